@@ -1,0 +1,1 @@
+"""One validated store for the contexts of Talend, Pentaho and Python jobs."""

@@ -1,0 +1,66 @@
+"""Check typed data against its variable's constraints."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from configsvc.model.data import Data, as_text
+from configsvc.model.problems import BadValue
+from configsvc.model.types import typed
+from configsvc.model.variables import Variable
+
+_HINT = "Correct the value, or change the constraint in the schema."
+
+
+def accepted(data: Data, variable: Variable) -> Data:
+    """The data as the variable's type, if it meets every constraint. In a list, all but length apply to the items."""
+    data = typed(data, variable)
+    if data is None:
+        return None
+    if variable.min_length is not None or variable.max_length is not None:
+        _check_length(data, variable)
+    for item in data if variable.type == "list" and isinstance(data, list) else [data]:
+        _check_item(item, variable)
+    return data
+
+
+def _check_length(data: Data, variable: Variable) -> None:
+    length, unit = (len(data), "items") if isinstance(data, list) else (len(as_text(data)), "characters")
+    if variable.min_length is not None and length < variable.min_length:
+        raise BadValue("too-short", f"Expected at least {variable.min_length} {unit} (min_length).", _HINT)
+    if variable.max_length is not None and length > variable.max_length:
+        raise BadValue("too-long", f"Expected at most {variable.max_length} {unit} (max_length).", _HINT)
+
+
+def _check_item(data: Data, variable: Variable) -> None:
+    if variable.choices and data not in variable.choices:
+        choices = ", ".join(map(as_text, variable.choices))
+        raise BadValue("not-a-choice", f"Expected one of the choices {choices}.", _HINT)
+    if variable.min is not None and is_below(data, variable.min):
+        raise BadValue("below-min", f"Expected at least {as_text(variable.min)} (min).", _HINT)
+    if variable.max is not None and is_below(variable.max, data):
+        raise BadValue("above-max", f"Expected at most {as_text(variable.max)} (max).", _HINT)
+    if variable.pattern is not None and not compiled(variable.pattern).fullmatch(as_text(data)):
+        raise BadValue("pattern-mismatch", f"Expected the whole value to match the pattern {variable.pattern}.", _HINT)
+
+
+def is_below(left: Any, right: Any) -> bool:
+    """Order two values of one ordered type. A time without a zone counts as UTC, as it does in expressions."""
+    if isinstance(left, datetime):
+        left, right = (moment if moment.tzinfo else moment.replace(tzinfo=UTC) for moment in (left, right))
+    return bool(left < right)
+
+
+@lru_cache(maxsize=1024)
+def compiled(pattern: str) -> Any:
+    """RE2 matches in linear time, so no pattern can hang a run."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as failure:
+        reason = failure.args[0].decode(errors="replace")
+        hint = "Patterns are RE2: it has no look-around and no back-references."
+        raise BadValue("bad-schema", f"The pattern is not valid: {reason}.", hint) from None

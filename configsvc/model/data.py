@@ -1,0 +1,73 @@
+"""The typed data that a value can be, and its one spelling as text and as JSON."""
+
+import json
+from datetime import date
+from decimal import Decimal
+from typing import NoReturn, TypeAlias
+
+from configsvc.model import limits
+from configsvc.model.problems import BadValue
+from configsvc.model.spelled_numbers import exact
+
+Data: TypeAlias = str | bool | int | Decimal | date | list["Data"] | dict[str, "Data"] | None
+"""`date` includes `datetime`. There are no floats: a number keeps its digits."""
+
+
+def as_text(data: Data) -> str:
+    """Text as it is, dates as ISO 8601, and everything else as JSON."""
+    if isinstance(data, str):
+        return data
+    if isinstance(data, date):
+        return data.isoformat()
+    return as_json(data)
+
+
+def as_json(data: Data) -> str:
+    """Compact JSON. The standard encoder cannot write a decimal's own digits."""
+    if isinstance(data, Decimal):
+        return format(data, "f")
+    if isinstance(data, list):
+        return f"[{','.join(map(as_json, data))}]"
+    if isinstance(data, dict):
+        return "{" + ",".join(f"{as_json(key)}:{as_json(item)}" for key, item in data.items()) + "}"
+    return json.dumps(data.isoformat() if isinstance(data, date) else data, ensure_ascii=False)
+
+
+def from_json(text: str | bytes) -> Data:
+    """Strict JSON, within the limits: no NaN, no key twice, and numbers keep their digits."""
+    try:
+        data: Data = json.loads(
+            text,
+            parse_float=exact,
+            parse_int=lambda digits: int(exact(digits)),
+            parse_constant=_not_a_number,
+            object_pairs_hook=_without_duplicates,
+        )
+    except json.JSONDecodeError as failure:
+        where = f"line {failure.lineno}, column {failure.colno}"
+        raise BadValue("bad-json", f"Expected JSON, but it breaks at {where}.", "Correct the JSON there.") from None
+    except UnicodeDecodeError:
+        raise BadValue("bad-json", "Expected JSON, but it is not UTF-8.", "Save it as UTF-8.") from None
+    except RecursionError:
+        raise limits.too_deep() from None
+    _check_depth(data, 0)
+    return data
+
+
+def _not_a_number(_name: str) -> NoReturn:
+    raise BadValue("bad-json", "JSON has no NaN or Infinity.", "Use a number, a string or null.")
+
+
+def _without_duplicates(pairs: list[tuple[str, Data]]) -> Data:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        raise BadValue("duplicate-key", "The JSON gives a key twice.", "Keep one of them.")
+    return members
+
+
+def _check_depth(data: Data, depth: int) -> None:
+    if isinstance(data, list | dict):
+        if depth >= limits.NESTING:
+            raise limits.too_deep()
+        for item in data.values() if isinstance(data, dict) else data:
+            _check_depth(item, depth + 1)

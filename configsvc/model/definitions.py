@@ -1,0 +1,149 @@
+"""What a file or a run says that a variable's value is, and where it says so."""
+
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+from configsvc.model.data import Data, as_text
+from configsvc.model.problems import Problem
+
+MASK = "********"
+
+
+class Layer(IntEnum):
+    """The precedence: later wins. An environment's ancestors each apply GROUP to CUSTOMER_JOB before it does."""
+
+    DEFAULT = 1
+    GROUP = 3
+    JOB = 4
+    INSTANCE = 5
+    CUSTOMER = 6
+    CUSTOMER_JOB = 7
+    LOAD = 8
+    SET = 10
+
+
+class Origin(NamedTuple):
+    layer: Layer
+    file: str | None = None
+    line: int | None = None
+    environment: str | None = None
+    """The environment whose file it is, which may be an ancestor of the one asked for."""
+
+    def __str__(self) -> str:
+        if self.file is None:
+            return "--set"
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Literal(NamedTuple):
+    """Data from a document, already typed and within its constraints."""
+
+    data: Data
+
+
+class Reference(NamedTuple):
+    """Something that a provider reads on the runner."""
+
+    kind: str
+    """`vault`, `env` or `file`."""
+    target: str
+    """`MOUNT/PATH#KEY`, the OS variable's name, or a path in which `${env:NAME}` is still to be expanded."""
+    version: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.target}" + (f" (version {self.version})" if self.version else "")
+
+
+class Name(NamedTuple):
+    """A variable or a field of `run`, by its key."""
+
+    key: str
+
+
+class Local(NamedTuple):
+    """A use of the name that a CEL macro such as `map` binds."""
+
+    name: str
+
+
+class Template(NamedTuple):
+    text: str
+    parts: tuple[str | Name | Reference, ...]
+
+
+class Expression(NamedTuple):
+    text: str
+    parts: tuple[str | Name | Local, ...]
+    """Its tokens, with the names bound."""
+
+
+class Reading:
+    """Untyped data from outside the documents: a reference's content, a loaded line, a `--set`. It may be a secret."""
+
+    __slots__ = ("_data",)
+
+    def __init__(self, data: Data) -> None:
+        self._data = data
+
+    def __repr__(self) -> str:
+        return f"Reading({MASK})"
+
+    def reveal(self) -> Data:
+        return self._data
+
+
+class Assignment(NamedTuple):
+    """A value given at run time, under the name that its giver used."""
+
+    name: str
+    value: Reading
+    origin: Origin
+
+
+Source: TypeAlias = Literal | Reference | Template | Expression | Reading | Problem
+"""A Problem stands for a value that could not be understood: it stops only the contexts in which it wins."""
+
+UNSET = "env-unset"
+"""The code of the problem that a provider gives for an unset OS variable, which a `default:` forgives."""
+
+
+class Definition(NamedTuple):
+    source: Source
+    origin: Origin
+    fallback: Literal | None = None
+    """The `default:` of an OS variable."""
+
+
+def inputs(source: Source | None) -> list[str]:
+    """The keys that a source is computed from, each once."""
+    if isinstance(source, Template | Expression):
+        return list(dict.fromkeys(part.key for part in source.parts if isinstance(part, Name)))
+    return []
+
+
+def references(source: Source | None) -> list[Reference]:
+    if isinstance(source, Template):
+        return [part for part in source.parts if isinstance(part, Reference)]
+    return [source] if isinstance(source, Reference) else []
+
+
+def is_vault(source: Source | None) -> bool:
+    return isinstance(source, Reference) and source.kind == "vault"
+
+
+def describe(definition: Definition, secret: bool = False) -> str:
+    """A definition for people. Documents hold no secrets, so only what came from outside is ever masked."""
+    match definition.source:
+        case Literal(data):
+            return as_text(data)
+        case Reference() as reference:
+            fallback = definition.fallback
+            return f"{reference} (default {as_text(fallback.data)})" if fallback else str(reference)
+        case Template(text):
+            return f"template: {text}"
+        case Expression(text):
+            return f"expr: {text}"
+        case Reading() as reading:
+            return MASK if secret else as_text(reading.reveal())
+        case Problem():
+            return "(invalid)"

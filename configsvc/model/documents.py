@@ -1,0 +1,50 @@
+"""Where documents come from: a folder, a stored revision, or either with changes laid over it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
+
+EXTENSIONS = (".yaml", ".yml")
+TOP_FOLDERS = ("schemas", "environments")
+
+
+class Documents(Protocol):
+    """Paths are relative to the workspace, with forward slashes."""
+
+    def entries(self, folder: str) -> Collection[str]:
+        """The names in a folder, those of folders with a final slash. Empty if there is no such folder."""
+
+    def read(self, path: str) -> bytes:
+        """May stop one byte past the limit of a document. Raises Refusal if it cannot be read."""
+
+
+def is_document(name: str) -> bool:
+    return name.lower().endswith(EXTENSIONS) and not name.startswith(".")
+
+
+def walk(documents: Documents, folders: Collection[str] = TOP_FOLDERS, depth: int = 6) -> Iterator[str]:
+    """The path of every document. The depth, two more than the layout has, ends a loop of links."""
+    for folder in folders:
+        for name in sorted(documents.entries(folder)):
+            if is_document(name):
+                yield f"{folder}/{name}"
+            elif name.endswith("/") and not name.startswith(".") and depth > 1:
+                yield from walk(documents, [f"{folder}/{name[:-1]}"], depth - 1)
+
+
+class InMemory:
+    def __init__(self, contents: Mapping[str, bytes]) -> None:
+        """A path that ends in a slash is a folder, which may be empty."""
+        self._contents = contents
+        self._folders: dict[str, set[str]] = {}
+        for path in contents:
+            folder, _, name = path.rpartition("/")
+            while folder:
+                self._folders.setdefault(folder, set()).update([name] if name else [])
+                folder, _, name = folder.rpartition("/")
+                name += "/"
+
+    def entries(self, folder: str) -> Collection[str]:
+        return self._folders.get(folder, ())
+
+    def read(self, path: str) -> bytes:
+        return self._contents[path]

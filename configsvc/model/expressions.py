@@ -1,0 +1,82 @@
+"""Find the names in a CEL expression and bind them to variables. Parsing and running it is CEL's own work.
+
+Binding by token lets a variable be called `type` or `db.host`, which CEL could not declare.
+"""
+
+import re
+from collections.abc import Callable
+
+from configsvc.model import limits
+from configsvc.model.definitions import Expression, Local, Name
+from configsvc.model.problems import BadValue
+
+_TOKEN = re.compile(
+    r"""//[^\n]*
+    | (?:[bB]?[rR]|[rR][bB])(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')
+    | [bB]?(?:\"\"\"(?:\\.|[^\\])*?\"\"\"|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')
+    | \d\w*(?:\.\d\w*)? | \w+ | `[^`]*` | == | != | <= | >= | && | \|\| | \S""",
+    re.VERBOSE | re.DOTALL,
+)
+_KEYWORDS = frozenset({"true", "false", "null", "in"})
+_TYPE_NAMES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
+_MACROS = frozenset({"all", "exists", "exists_one", "filter", "map"})
+
+
+def parse_expression(text: str, find: Callable[[str], str | None], unknown: Callable[[str], BadValue]) -> Expression:
+    """`find` gives the key that a name means, if any; `unknown` makes the error for a name that means none."""
+    if len(text.encode()) > limits.EXPRESSION_BYTES:
+        raise limits.too_large("The expression", limits.EXPRESSION_BYTES)
+    tokens = [token for token in _TOKEN.findall(text) if not token.startswith("//")]
+    if any(tokens[at : at + 2] == ["$", "{"] for at in range(len(tokens))):
+        raise BadValue("bad-expression", "An expression has no `${...}`.", "Write the name alone, as in port + 1.")
+    tokens += ["", "", ""]
+    parts: list[str | Name | Local] = []
+    bound: list[str | None] = []  # For each open parenthesis, the name that its macro binds.
+    at = 0
+    while token := tokens[at]:
+        if token == "(" and tokens[at - 2] == "." and tokens[at - 1] in _MACROS and tokens[at + 2] == ",":
+            bound.append(tokens[at + 1])
+            parts += ["(", tokens[at + 1] + "_", ","]  # The suffix keeps it apart from every other name.
+            at += 3
+        elif not _is_word(token) or token in _KEYWORDS or tokens[at - 1] == "." or _is_call(tokens, at):
+            if token == "(":
+                bound.append(None)
+            elif token == ")" and bound:
+                bound.pop()
+            parts.append(token)
+            at += 1
+        elif token in bound:
+            parts.append(Local(token + "_"))
+            at += 1
+        else:
+            part, at = _bind(tokens, at, find, unknown)
+            parts.append(part)
+    return Expression(text, tuple(parts))
+
+
+def _is_word(token: str) -> bool:
+    return token.isidentifier() or (len(token) > 2 and token[0] == "`")
+
+
+def _is_call(tokens: list[str], at: int) -> bool:
+    return tokens[at + 1] == "(" or tokens[at : at + 4] == ["strings", ".", "quote", "("]
+
+
+def _bind(
+    tokens: list[str], start: int, find: Callable[[str], str | None], unknown: Callable[[str], BadValue]
+) -> tuple[str | Name, int]:
+    """The longest dotted name that is a variable; the rest selects fields of its JSON."""
+    end = start + 1
+    while tokens[end] == "." and _is_word(tokens[end + 1]) and tokens[end + 2] != "(":
+        end += 2
+    words = [token.strip("`") for token in tokens[start:end:2]]
+    for count in range(len(words), 0, -1):
+        if key := find(".".join(words[:count])):
+            return Name(key), start + 2 * count - 1
+    name = ".".join(words)
+    if name in _TYPE_NAMES:
+        return name, end
+    if tokens[end] == "-" and find(hyphenated := f"{name}-{tokens[end + 1]}"):
+        message = f'In an expression, the hyphen in "{hyphenated}" is a minus.'
+        raise BadValue("unknown-variable", message, f"Put the name in backticks: `{words[-1]}-{tokens[end + 1]}`.")
+    raise unknown(name)

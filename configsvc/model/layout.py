@@ -1,0 +1,81 @@
+"""Which document says what: the meaning of a path in a workspace."""
+
+from typing import NamedTuple
+
+from configsvc.model.definitions import Layer
+from configsvc.model.documents import Documents, is_document
+from configsvc.model.problems import Problem
+
+
+class Place(NamedTuple):
+    """One file of values: a group's, or the overrides of a job, an instance, a customer, or a customer's job."""
+
+    environment: str
+    group: str | None = None
+    job: str | None = None
+    instance: str | None = None
+    customer: str | None = None
+
+    @property
+    def layer(self) -> Layer:
+        if self.customer:
+            return Layer.CUSTOMER_JOB if self.job else Layer.CUSTOMER
+        if self.job:
+            return Layer.INSTANCE if self.instance else Layer.JOB
+        return Layer.GROUP
+
+    @property
+    def stem(self) -> str:
+        """Its path without the extension."""
+        if self.customer:
+            names = ["customers", self.customer, self.job]
+        else:
+            names = ["jobs", self.job, self.instance] if self.job else [self.group]
+        return "/".join(filter(None, ["environments", self.environment, *names]))
+
+
+class Listing(NamedTuple):
+    folder: str
+    files: dict[str, str]
+    """File names by their stem."""
+    folders: list[str]
+    problems: list[Problem]
+
+    @property
+    def names(self) -> list[str]:
+        """What exists here, as a file or as a folder."""
+        return sorted({*self.files, *self.folders})
+
+    def path(self, name: str) -> str:
+        return f"{self.folder}/{self.files.get(name, name)}"
+
+
+class Layout:
+    """Lists each folder once, and only when asked."""
+
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        self._listings: dict[str, Listing] = {}
+
+    def listing(self, folder: str) -> Listing:
+        if folder not in self._listings:
+            self._listings[folder] = self._list(folder)
+        return self._listings[folder]
+
+    def path(self, stem: str) -> str | None:
+        """The document at this path without extension, if there is one."""
+        folder, _, name = stem.rpartition("/")
+        listing = self.listing(folder)
+        return listing.path(name) if name in listing.files else None
+
+    def _list(self, folder: str) -> Listing:
+        listing = Listing(folder, {}, [], [])
+        for name in sorted(self._documents.entries(folder)):
+            if is_document(name):
+                stem = name.rpartition(".")[0]
+                if (first := listing.files.setdefault(stem, name)) != name:
+                    message = f"{first} and {name} are the same document."
+                    listing.problems.append(Problem("duplicate-file", message, "Keep one.", f"{folder}/{name}"))
+            elif name.endswith("/") and not name.startswith("."):
+                listing.folders.append(name[:-1])
+        return listing

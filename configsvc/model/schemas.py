@@ -1,0 +1,78 @@
+"""What the schema and environment documents declare."""
+
+from typing import NamedTuple
+
+from configsvc.model.definitions import Expression
+from configsvc.model.nodes import Node
+from configsvc.model.problems import Problem
+from configsvc.model.variables import Variable
+
+LOAD_FORMATS = ("talend", "properties", "dotenv", "csv", "json")
+
+
+class Load(NamedTuple):
+    """A file of values that is read on the runner."""
+
+    path: str
+    """`${env:NAME}` is still to be expanded."""
+    optional: bool = False
+    format: str | None = None
+    separator: str | None = None
+    file: str | None = None
+    line: int | None = None
+    """Where the load is declared."""
+
+
+class Use(NamedTuple):
+    """A job's use of a group, or of some of its variables."""
+
+    group: str
+    names: tuple[str, ...] | None
+    prefix: str
+    line: int
+
+
+class WrittenRule(NamedTuple):
+    check: str
+    message: str
+    environments: tuple[str, ...] | None
+    line: int
+
+
+class Rule(NamedTuple):
+    check: Expression
+    message: str
+    environments: tuple[str, ...] | None
+    file: str
+    line: int
+
+
+class Schema(NamedTuple):
+    """A group or a job. Its defaults and rules name other schemas, so the Snapshot binds them when asked."""
+
+    name: str
+    file: str
+    is_job: bool
+    variables: dict[str, Variable]
+    defaults: dict[str, tuple[Node, int]]
+    """By variable name: the default as written, and its line."""
+    rules: tuple[WrittenRule, ...] = ()
+    description: str = ""
+    environments: tuple[str, ...] | None = None
+    uses: tuple[Use, ...] = ()
+    returns: tuple[Variable, ...] = ()
+    loads: tuple[Load, ...] | None = None
+    """None leaves the environment's implicit load in force."""
+    problems: tuple[Problem, ...] = ()
+    readable: bool = True
+    """False if the document could not be parsed, so that nothing is known of its variables."""
+
+
+class Environment(NamedTuple):
+    name: str
+    file: str | None = None
+    description: str = ""
+    extends: str | None = None
+    extends_line: int | None = None
+    loads: tuple[Load, ...] = ()
+    problems: tuple[Problem, ...] = ()

@@ -1,0 +1,60 @@
+"""A resolved value, and the context that a runner gets."""
+
+from typing import NamedTuple
+
+from configsvc.model.data import Data, as_text
+from configsvc.model.definitions import MASK, Definition
+from configsvc.model.problems import Problem
+from configsvc.model.variables import Variable
+
+
+class Value:
+    """Typed data that knows where it came from and whether it is secret. Only `reveal` gives a secret away."""
+
+    __slots__ = ("_data", "definition", "known", "secret", "variable")
+
+    def __init__(
+        self,
+        variable: Variable,
+        data: Data,
+        *,
+        secret: bool = False,
+        known: bool = True,
+        definition: Definition | None = None,
+    ) -> None:
+        self.variable = variable
+        self._data = data
+        self.secret = secret
+        self.known = known
+        """False where it waits for a reference that was not read or a parameter that was not given, or is invalid."""
+        self.definition = definition
+        """The definition that won, if there is any."""
+
+    def reveal(self) -> Data:
+        return self._data
+
+    def masked(self) -> "Value":
+        """This value as it may be shown: a secret becomes a string of stars, whatever it holds."""
+        if not self.secret:
+            return self
+        return Value(self.variable._replace(type="string"), MASK, secret=True, definition=self.definition)
+
+    def __str__(self) -> str:
+        return MASK if self.secret else as_text(self._data)
+
+    def __repr__(self) -> str:
+        return f"Value({self.variable.key}={self})"
+
+
+class Context(NamedTuple):
+    environment: str
+    values: dict[str, Value]
+    """By exported name, sorted."""
+    warnings: tuple[Problem, ...] = ()
+
+    @property
+    def secrets(self) -> list[str]:
+        return [name for name, value in self.values.items() if value.secret]
+
+    def masked(self) -> "Context":
+        return self._replace(values={name: value.masked() for name, value in self.values.items()})

@@ -1,0 +1,60 @@
+"""A variable as its schema declares it."""
+
+from typing import NamedTuple
+
+from configsvc.model.data import Data
+
+JOB = "job"
+"""The group of a job's own variables."""
+RUN = "run"
+RUN_KEYS = ("run.environment", "run.job", "run.instance", "run.customer", "run.now")
+RESERVED_GROUPS = (RUN, JOB, "jobs", "customers")
+
+VARIABLE_NAME = r"\w[\w.-]*"
+GROUP_NAME = r"\w[\w-]*"
+
+
+class Variable(NamedTuple):
+    key: str
+    """`group.name`. A group's name holds no dot, so the key splits at its first."""
+    file: str | None = None
+    line: int | None = None
+    type: str = "string"
+    items: str = "string"
+    description: str = ""
+    required: bool = True
+    parameter: bool = False
+    locked: bool = False
+    export: bool = True
+    secret: bool = False
+    per_environment: bool | None = None
+    """None leaves it to the value: secrets and Vault references stay in their environment."""
+    per_customer: bool = False
+    distinct: bool = False
+    choices: tuple[Data, ...] = ()
+    min: Data = None
+    max: Data = None
+    min_length: int | None = None
+    max_length: int | None = None
+    pattern: str | None = None
+    format: str | None = None
+    thousands: str | None = None
+    environments: tuple[str, ...] | None = None
+    """Where it exists, its group's own restriction included. None is everywhere."""
+
+    @property
+    def group(self) -> str:
+        return group_of(self.key)
+
+    @property
+    def name(self) -> str:
+        return self.key.partition(".")[2]
+
+
+def group_of(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def applies(environments: tuple[str, ...] | None, environment: str) -> bool:
+    """Whether something restricted by an `environments:` list exists in this environment."""
+    return environments is None or environment in environments
