@@ -1,0 +1,59 @@
+"""Servers as child processes on loopback: found, started, waited for and stopped by their own id."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+TOOLS = Path(__file__).resolve().parents[2] / ".tools" / "bin"
+
+
+def program(name, *folders):
+    """The program on PATH, in the checkout's tools or in the folders given. Skips the test without it."""
+    found = shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), str(TOOLS), *map(str, folders)]))
+    if not found:
+        pytest.skip(f"{name} is not installed; .ci/install installs it")
+    return found
+
+
+def free_port():
+    """A free port whose successor is free too, since Vault takes both."""
+    while True:
+        with socket.socket() as first, socket.socket() as second, suppress(OSError, OverflowError):
+            first.bind(("127.0.0.1", 0))
+            port = first.getsockname()[1]
+            second.bind(("127.0.0.1", port + 1))
+            return port
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            pytest.fail(f"Gave up waiting until {what}")
+        time.sleep(0.05)
+
+
+@contextmanager
+def serving(command_for, is_ready, log, stop_signal, **options):
+    """Runs `command_for(port)` and gives the port. Another process may take a free port first, so it tries thrice."""
+    for _ in range(3):
+        port = free_port()
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                command_for(port), stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, **options
+            )
+        try:
+            wait_until(lambda: process.poll() is not None or is_ready(port), f"{log.stem} is ready")  # noqa: B023
+            if process.poll() is None:
+                yield port
+                return
+        finally:
+            process.send_signal(stop_signal)
+            process.wait()
+    pytest.fail(f"{log.stem} did not start:\n{log.read_text()}")
