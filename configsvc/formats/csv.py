@@ -1,0 +1,146 @@
+"""A table of names and values as a spreadsheet saves it. It is only read.
+
+A header says which columns hold them. Without one there are just those two, since a third could as well be another
+environment's value, or the rest of a value that lacks its quotes.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from configsvc.formats.loading import Findings, is_name
+from configsvc.model import limits
+from configsvc.model.problems import BadValue, Problem
+
+_DELIMITERS = (",", ";", "\t", "|")
+_NAME_HEADING = re.compile(r"(context[ _-]?)?(key|name|(variable|parameter|param|property|setting)([ _-]?name)?)s?")
+_VALUE_HEADING = re.compile(r"((context|variable|parameter|param|property|setting)[ _-]?)?values?")
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class _Table(NamedTuple):
+    """The file as one delimiter splits it."""
+
+    titles: list[_Row]
+    header: _Row | None
+    rows: list[_Row]
+    broken_lines: list[int]
+    name_column: int
+    value_column: int
+    width: int
+
+    def pair(self, row: _Row) -> tuple[str, str] | None:
+        if len(row.cells) <= max(self.name_column, self.value_column):
+            return None
+        name = row.cells[self.name_column].strip()
+        return (name, row.cells[self.value_column]) if is_name(name) else None
+
+    def fit(self) -> tuple[bool, bool, int]:
+        """Greater is better. Misfits count, not fits: under a wrong delimiter one cell's lines can pass for rows."""
+        misfits = sum(self.pair(row) is None for row in self.rows)
+        return self.header is not None, misfits < len(self.rows), -misfits - len(self.broken_lines)
+
+
+def read(text: str, findings: Findings, separator: str | None = None) -> None:
+    if declared := re.match(r'(?i)\s*"?sep=(.)"?[,;\t| ]*$', text, re.MULTILINE):
+        separator = separator or declared[1]
+        text = "\n" * declared[0].count("\n") + text[declared.end() :]
+    if separator and (len(separator) > 1 or separator == '"'):
+        raise BadValue("bad-separator", "A CSV separator is one character, and no quote.", "Correct `separator`.")
+    table = _table(text, separator) if separator else _best_table(text)
+    for line in table.broken_lines:
+        hint = "Close the quotes right before the separator, and double a quote inside them."
+        findings.report(Problem("bad-line", "The row's quotes are not as CSV has them.", hint), line)
+    if table.header and any(len(columns) > 1 for columns in _headed_columns(table.header)):
+        message = "More than one column could hold the names, or the values."
+        findings.report(Problem("ambiguous-columns", message, "Keep one `name` and one `value`."), table.header.line)
+        return
+    for row in table.titles:
+        if (pair := table.pair(row)) and pair[1].strip():
+            findings.skip(row.line, "it is above the header")
+    for row in table.rows:
+        _read_row(row, table, findings)
+
+
+def _read_row(row: _Row, table: _Table, findings: Findings) -> None:
+    pair = table.pair(row)
+    if pair is None:
+        findings.skip(row.line, "it is not a name and a value")
+    elif any(cell.strip() for cell in row.cells[table.width :]):
+        message = f"The row has more cells than {'the header' if table.header else 'a name and a value'}."
+        hint = "Quote a value that holds the separator, or add a header with `name`, `value` and the other columns."
+        findings.report(Problem("ambiguous-columns", message, hint), row.line)
+    else:
+        name, value = pair
+        if row.cells[table.name_column] != name:
+            value = value.strip(" \t")  # Where the name is padded, so is the value.
+        elif value != value.strip():
+            findings.kept_spaces(row.line)
+        findings.assign(name, value, row.line)
+
+
+def _best_table(text: str) -> _Table:
+    present = [delimiter for delimiter in _DELIMITERS if delimiter in text] or [","]
+    best, *others = sorted((_table(text, delimiter) for delimiter in present), key=_Table.fit, reverse=True)
+    if others and others[0].fit() == best.fit() and any(map(best.pair, best.rows)):
+        hint = "Use one of them throughout, or say which with `separator`."
+        raise BadValue("ambiguous-separator", "Two separators fit the file equally well.", hint)
+    return best
+
+
+def _table(text: str, delimiter: str) -> _Table:
+    rows, broken_lines = _rows(text, delimiter, padded=False)
+    later_cells = [cell for row in rows for cell in row.cells[1:] if cell]
+    if later_cells and all(cell.startswith(" ") for cell in later_cells):
+        rows, broken_lines = _rows(text, delimiter, padded=True)
+    for position, row in enumerate(rows):
+        names, values = _headed_columns(row)
+        if names and values:
+            below = [other for other in rows[position + 1 :] if other.cells != row.cells]
+            return _Table(rows[:position], row, below, broken_lines, names[0], values[0], len(row.cells))
+    first = min((next(_filled_columns(row)) for row in rows), default=0)
+    return _Table([], None, rows, broken_lines, first, first + 1, first + 2)
+
+
+def _rows(text: str, delimiter: str, padded: bool) -> tuple[list[_Row], list[int]]:
+    """The rows that are neither empty nor comments, and the lines where one could not be split."""
+    # The module's own limit on a cell is below ours on a value, and can only be set for the whole process.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=True)
+    rows: list[_Row] = []
+    broken_lines: list[int] = []
+    while True:
+        line = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return rows, broken_lines
+        except csv.Error:
+            broken_lines.append(line)
+        else:
+            if "".join(cells).strip() and not _is_comment(cells):
+                rows.append(_Row(line, cells))
+
+
+def _is_comment(cells: list[str]) -> bool:
+    # A lone # heads a column of row numbers.
+    return cells[0].lstrip().startswith("#") and not all(_headed_columns(_Row(0, cells)))
+
+
+def _filled_columns(row: _Row) -> Iterator[int]:
+    return (column for column, cell in enumerate(row.cells) if cell.strip())
+
+
+def _headed_columns(row: _Row) -> tuple[list[int], list[int]]:
+    """The columns that this row, taken as a header, gives to names and to values."""
+    headings = [cell.strip().lower() for cell in row.cells]
+    return (
+        [column for column, heading in enumerate(headings) if _NAME_HEADING.fullmatch(heading)],
+        [column for column, heading in enumerate(headings) if _VALUE_HEADING.fullmatch(heading)],
+    )

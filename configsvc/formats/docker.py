@@ -1,0 +1,22 @@
+"""A file for `docker run --env-file`, which takes all that follows the first `=` as it is, quotes and spaces too."""
+
+from configsvc.formats.os_variables import os_name, os_text
+from configsvc.formats.writing import Writer, cannot_carry
+from configsvc.model.data import Data
+
+# The buffer of Go's line scanner, which must hold the line end too.
+_LINE_BYTES = 64 * 1024
+
+
+def writer() -> Writer:
+    return Writer(_entry, os_name)
+
+
+def _entry(name: str, data: Data) -> str:
+    text = os_text(data)
+    if "\n" in text or "\r" in text:
+        raise cannot_carry("docker", "a line break", "the dotenv or json format")
+    line = f"{name}={text}\n"
+    if len(line.encode()) > _LINE_BYTES:
+        raise cannot_carry("docker", "a line of over 64 KiB", "the dotenv or json format")
+    return line

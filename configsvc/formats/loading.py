@@ -1,0 +1,75 @@
+"""What every reader shares: one text whatever the file was saved as, and one value for each name.
+
+A problem gives a line's number and nothing of its content: a stray line may be half of a secret.
+"""
+
+import codecs
+import re
+from collections import Counter
+
+from configsvc.model import limits
+from configsvc.model.data import Data
+from configsvc.model.definitions import Assignment, Layer, Origin, Reading
+from configsvc.model.problems import BadValue, Problem, refuse_errors
+from configsvc.model.text import decode
+from configsvc.model.variables import VARIABLE_NAME
+
+_PROBLEMS_OF_A_KIND = 100
+_EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NAME = re.compile(VARIABLE_NAME)
+
+
+def text_of(content: bytes) -> str:
+    """The file's text, in which every line end is LF."""
+    if len(content) > limits.DOCUMENT_BYTES:
+        raise limits.too_large("The file", limits.DOCUMENT_BYTES)
+    text = "" if content in _EMPTY_FILES else decode(content)
+    if "\0" in text:
+        raise BadValue("not-text", "The file is not text: it holds NUL characters.", "Save it as text in UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
+class Findings:
+    """The values and problems of one file, as its reader meets them."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._assignments: dict[str, Assignment] = {}
+        self._problems: list[Problem] = []
+        self._counts: Counter[str] = Counter()
+
+    def assign(self, name: str, data: Data, line: int) -> None:
+        earlier = self._assignments.get(name)
+        if earlier and earlier.value.reveal() != data:
+            message = f"This line replaces the value that line {earlier.origin.line} gives to the same name."
+            self.warn("duplicate-name", message, "Remove one of them.", line)
+        self._assignments[name] = Assignment(name, Reading(data), Origin(Layer.LOAD, self._file, line))
+
+    def skip(self, line: int, reason: str) -> None:
+        self.warn("line-skipped", f"This line is not read: {reason}.", "Correct it, or start it with #.", line)
+
+    def kept_spaces(self, line: int) -> None:
+        message = "The value starts or ends with white space, which is kept as part of it."
+        self.warn("spaces-kept", message, "Remove it unless it is meant.", line)
+
+    def warn(self, code: str, message: str, hint: str, line: int) -> None:
+        self.report(Problem(code, message, hint, warning=True), line)
+
+    def report(self, problem: Problem, line: int | None = None) -> None:
+        self._counts[problem.code] += 1
+        count = self._counts[problem.code]
+        if count == _PROBLEMS_OF_A_KIND:
+            problem = problem._replace(message=f"{problem.message} Any more of this kind are not listed.")
+        if count <= _PROBLEMS_OF_A_KIND:
+            self._problems.append(problem._replace(file=self._file, line=line))
+
+    def result(self) -> tuple[list[Assignment], list[Problem]]:
+        if self._counts["line-skipped"] and not self._assignments:
+            hint = "Check that it is the right file, or give its `format` or `separator`."
+            self.report(Problem("nothing-read", "No line of the file gives a name and a value.", hint))
+        refuse_errors(self._problems)
+        return list(self._assignments.values()), self._problems

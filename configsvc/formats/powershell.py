@@ -1,0 +1,36 @@
+"""A script for `.` in PowerShell, one line for each variable.
+
+It is ASCII: Windows PowerShell 5.1 reads a script in the ANSI code page, and every version ends a string at a curly
+quote.
+"""
+
+import re
+
+from configsvc.formats.os_variables import os_name, os_text
+from configsvc.formats.writing import Writer, cannot_carry, unicode_escapes
+from configsvc.model.data import Data
+
+_WINDOWS_UNITS = 32_766
+
+
+def writer() -> Writer:
+    return Writer(_entry, os_name, ignores_case=True)
+
+
+def _entry(name: str, data: Data) -> str:
+    text = os_text(data)
+    if len(text.encode("utf-16-le")) // 2 > _WINDOWS_UNITS:
+        raise cannot_carry("powershell", f"a value of over {_WINDOWS_UNITS:,} characters")
+    if text:
+        return f"$env:{name} = {_string(text)}\n"
+    # Before 7.5, assigning '' removes the variable, and only the script can know which version runs it.
+    refusal = f"{name} is empty, which PowerShell before 7.5 cannot carry. Use the dotenv or json format."
+    return f"$env:{name} = ''; if (-not (Test-Path env:{name})) {{ throw '{refusal}' }}\n"
+
+
+def _string(text: str) -> str:
+    quoted = "'" + text.replace("'", "''") + "'"
+    if text.isascii() and text.isprintable():
+        return quoted
+    escaped = re.sub(r"[^ -~]+", lambda run: unicode_escapes(run[0]), quoted.replace("\\", "\\\\"))
+    return f"[regex]::Unescape({escaped})"

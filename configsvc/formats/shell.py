@@ -1,0 +1,37 @@
+"""A script for `.` in sh and bash. It exports each variable, and nothing in a value is ever expanded or run."""
+
+import shlex
+
+from configsvc.formats.os_variables import os_name, os_text
+from configsvc.formats.writing import Writer, cannot_carry
+from configsvc.model.data import Data
+from configsvc.model.problems import BadValue
+
+# Past this, Linux starts no program at all from the shell that holds the variable.
+_VARIABLE_BYTES = 128 * 1024
+
+_READ_ONLY = {"BASHOPTS", "EUID", "PPID", "SHELLOPTS", "UID"}
+_SET_BY_THE_SHELL = {"_", "BASHPID", "EPOCHREALTIME", "EPOCHSECONDS", "LINENO", "SECONDS", "SHLVL"}
+_NEVER_EXPORTED = {"DIRSTACK", "FUNCNAME", "GROUPS", "PIPESTATUS"}
+# bash evaluates what is assigned to these as arithmetic, which can run a command.
+_ARITHMETIC = {"HISTCMD", "MAILCHECK", "OPTIND", "RANDOM", "SRANDOM"}
+_RESERVED = _READ_ONLY | _SET_BY_THE_SHELL | _NEVER_EXPORTED | _ARITHMETIC
+
+
+def writer() -> Writer:
+    return Writer(_entry, _name)
+
+
+def _name(given: str) -> str:
+    name = os_name(given)
+    if name in _RESERVED or name.startswith("BASH_"):
+        hint = "Add a --prefix, or use the dotenv or json format."
+        raise BadValue("unwritable-name", f'The shell keeps the name "{name}" for itself.', hint)
+    return name
+
+
+def _entry(name: str, data: Data) -> str:
+    text = os_text(data)
+    if len(f"{name}={text}".encode()) >= _VARIABLE_BYTES:
+        raise cannot_carry("shell", "a variable of 128 KiB or more")
+    return f"export {name}={shlex.quote(text)}\n"

@@ -1,0 +1,132 @@
+"""The delimited file of Talend's implicit load and tContextLoad: a name, a separator, and the rest of the line.
+
+A job does not fail on a line that it cannot use: it runs on with the old value. So the writer refuses whatever a job
+would drop, and the reader warns of it.
+"""
+
+import re
+from datetime import date, datetime, time
+from functools import partial
+
+from configsvc.formats.loading import Findings, is_name
+from configsvc.formats.writing import Writer, cannot_carry
+from configsvc.model.data import Data, as_text
+from configsvc.model.problems import BadValue, Problem
+
+_USUAL_SEPARATORS = (";", "=")
+# Java's regular expressions end a line at these too, so the line that holds one matches nothing.
+_UNICODE_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
+_CIPHERTEXT = re.compile(r"enc:[a-z.]+\.encryption\.key[^:]*:|ENC:\[.*\]\Z")
+_JAVA_LONG = range(-(2**63), 2**63)
+_JAVA_KEYWORD = re.compile(
+    "_|abstract|assert|boolean|break|byte|case|catch|char|class|const|continue|default|do|double|else|enum|extends"
+    "|false|final|finally|float|for|goto|if|implements|import|instanceof|int|interface|long|native|new|null|package"
+    "|private|protected|public|return|short|static|strictfp|super|switch|synchronized|this|throw|throws|transient"
+    "|true|try|void|volatile|while"
+)
+
+
+def writer(separator: str = ";") -> Writer:
+    return Writer(partial(_entry, separator), partial(_name, separator), _document, omits_null=False)
+
+
+def _name(separator: str, name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or _JAVA_KEYWORD.fullmatch(name):
+        message = f'"{name}" cannot name a Talend variable: that takes a Java identifier in ASCII, and no keyword.'
+        raise BadValue("unwritable-name", message, "Rename the variable, or use the properties format.")
+    if set(name) & set(separator):
+        hint = "Choose another --separator, or use the properties format."
+        raise BadValue("unwritable-name", f'"{name}" holds a character of the separator.', hint)
+    return name
+
+
+def _entry(separator: str, name: str, data: Data) -> str:
+    if data is None:
+        raise _cannot_carry("null: the job would keep its old value", "Give the variable a value")
+    if isinstance(data, int) and data not in _JAVA_LONG:
+        raise _cannot_carry("a whole number beyond Java's long", "Make it a decimal, for a BigDecimal")
+    text = _moment(data) if isinstance(data, date) else as_text(data)
+    if re.search(r"[\r\n\0]", text) or _UNICODE_LINE_ENDS.search(text):
+        raise cannot_carry("talend", "a line break or a NUL character", "the properties format")
+    if text == "<TALEND_NULL>":
+        raise _cannot_carry("Talend's marker for null, which a job would take as text", "Give the real value")
+    if _CIPHERTEXT.match(text):
+        raise _cannot_carry("a password that Talend encrypted: a load never decrypts", "Refer to the real password")
+    return f"{name}{separator}{text}\n"
+
+
+def _moment(day: date) -> str:
+    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
+    if moment.microsecond:
+        raise _cannot_carry("a fraction of a second", "Give whole seconds")
+    return (_on_the_local_clock(moment) if moment.tzinfo else moment).isoformat(" ")
+
+
+def _on_the_local_clock(moment: datetime) -> datetime:
+    try:
+        local = moment.astimezone().replace(tzinfo=None)
+        # Of a time that the clock shows twice, Java takes the second.
+        as_java_reads_it = local.replace(fold=1).timestamp()
+    except (OverflowError, OSError, ValueError):
+        raise _cannot_carry("a time outside this machine's calendar", "Give it without a zone") from None
+    if as_java_reads_it != moment.timestamp():
+        raise _cannot_carry("a time that the local clock repeats when it is put back", "Run ctx and the job in UTC")
+    return local
+
+
+def _cannot_carry(what: str, remedy: str) -> BadValue:
+    return BadValue("unwritable-value", f"The talend format cannot carry {what}.", f"{remedy}, or use the json format.")
+
+
+def _document(entries: list[str]) -> str:
+    text = "".join(entries)
+    # Without a byte-order mark, a job reads ISO-8859-15.
+    return text if text.isascii() else "\ufeff" + text
+
+
+def read(text: str, findings: Findings, separator: str | None = None) -> None:
+    lines = {
+        number: line
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip() and not line.lstrip().startswith(("#", "!"))
+    }
+    separator = separator or _separator_of(lines, findings)
+    if separator is None:
+        return
+    for number, line in lines.items():
+        name, found, value = line.partition(separator)
+        if not found:
+            findings.skip(number, "it has no separator")
+        elif not is_name(name.strip()):
+            findings.skip(number, "it does not start with a name")
+        elif _UNICODE_LINE_ENDS.search(value):
+            findings.skip(number, "Talend drops a line that holds U+0085, U+2028 or U+2029")
+        elif name[-1].isspace() and value[:1].isspace():
+            # Talend would keep these spaces, but whoever pads a separator on both sides does not mean them.
+            findings.assign(name.strip(), value.strip(" \t"), number)
+        else:
+            findings.assign(name.strip(), value, number)
+            if value != value.strip():
+                findings.kept_spaces(number)
+
+
+def _separator_of(lines: dict[int, str], findings: Findings) -> str | None:
+    """The one that follows the names, or None after reporting a doubt. A name holds neither, so no line has both."""
+    semicolons, equals = (
+        [
+            number
+            for number, line in lines.items()
+            if separator in line and is_name(line.partition(separator)[0].strip())
+        ]
+        for separator in _USUAL_SEPARATORS
+    )
+    if semicolons and equals:
+        message = f"Line {semicolons[0]} has ; after its name, and line {equals[0]} has =."
+        hint = "Use one of them throughout, or say which with `separator`."
+        findings.report(Problem("ambiguous-separator", message, hint), max(semicolons[0], equals[0]))
+        return None
+    if equals and all(lines[number].partition("=")[2].startswith(">") for number in equals):
+        message = "The separator could be =>, or = with every value starting with >."
+        findings.report(Problem("ambiguous-separator", message, "Say which with `separator`."), equals[0])
+        return None
+    return "=" if equals else ";"

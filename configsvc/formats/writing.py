@@ -1,0 +1,91 @@
+"""What every writer shares: names adjusted and sorted, and a whole document or every reason why there is none."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from configsvc.model.data import Data, as_text
+from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.values import Value
+
+
+class WriteOptions(NamedTuple):
+    prefix: str = ""
+    upper: bool = False
+    """Applies to the prefix too."""
+    separator: str | None = None
+
+
+class Writer(NamedTuple):
+    entry: Callable[[str, Data], str]
+    """One variable's text. Raises BadValue for a value that the format cannot carry."""
+    name: Callable[[str], str] = str
+    """A name as the format spells it. Raises BadValue for one that it cannot."""
+    document: Callable[[list[str]], str] = "".join
+    ignores_case: bool = False
+    omits_null: bool = True
+
+
+def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -> bytes:
+    named, problems = renamed(values, options, writer.name, writer.ignores_case)
+    entries = []
+    for name, value in named.items():
+        data = value.reveal()
+        if data is None and writer.omits_null:
+            continue
+        try:
+            _check_unicode(name + as_text(data))
+            entries.append(writer.entry(name, data))
+        except BadValue as failure:
+            problems.append(about(value, failure.problem))
+    if problems:
+        raise Refusal(*problems)
+    return writer.document(entries).encode()
+
+
+def renamed(
+    values: Mapping[str, Value], options: WriteOptions, spell: Callable[[str], str], ignores_case: bool
+) -> tuple[dict[str, Value], list[Problem]]:
+    """The values by their final names, sorted, and a problem for each whose name is impossible or is not its own."""
+    problems = []
+    claims: dict[str, list[tuple[str, Value]]] = {}
+    for given, value in sorted(values.items()):
+        adjusted = options.prefix + given
+        try:
+            name = spell(adjusted.upper() if options.upper else adjusted)
+        except BadValue as failure:
+            problems.append(about(value, failure.problem))
+        else:
+            claims.setdefault(name.upper() if ignores_case else name, []).append((name, value))
+    for rivals in claims.values():
+        if len(rivals) > 1:
+            for position, (name, value) in enumerate(rivals):
+                problems.append(about(value, _collision(name, rivals[position - 1][1], options.upper)))
+    return dict(sorted(rivals[0] for rivals in claims.values())), problems
+
+
+def about(value: Value, problem: Problem) -> Problem:
+    """The problem, placed where the value was given, else where its variable is declared."""
+    where = value.definition.origin if value.definition else value.variable
+    return problem._replace(variable=value.variable.key, file=where.file, line=where.line)
+
+
+def cannot_carry(format: str, what: str, instead: str = "the json format") -> BadValue:
+    return BadValue("unwritable-value", f"The {format} format cannot carry {what}.", f"Use {instead}.")
+
+
+def unicode_escapes(text: str) -> str:
+    """Each UTF-16 unit as \\uXXXX, the spelling that Java, JSON and .NET share."""
+    digits = text.encode("utf-16-be").hex()
+    return "".join(f"\\u{digits[start : start + 4]}" for start in range(0, len(digits), 4))
+
+
+def _collision(name: str, rival: Value, upper: bool) -> Problem:
+    hint = f"Rename one of them, or use the json format{' without --upper' if upper else ''}."
+    return Problem("name-collision", f'It and {rival.variable.key} would both be read as "{name}".', hint)
+
+
+def _check_unicode(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise BadValue("unwritable-value", "The name or value is not valid Unicode.", "Give it in UTF-8.") from None

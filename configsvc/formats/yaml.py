@@ -1,0 +1,42 @@
+"""One flat YAML mapping of typed values that reads the same under YAML 1.1 and 1.2.
+
+The two disagree on what plain text means, so all text is quoted. So are dates, which 1.2 does not have.
+"""
+
+import re
+import sys
+from datetime import date
+
+import yaml
+
+from configsvc.formats.writing import Writer
+from configsvc.model.data import Data, as_text
+
+_TAG = "tag:yaml.org,2002:"
+_PLAIN_KEY = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_.-]*")
+
+
+def writer() -> Writer:
+    return Writer(_entry, document=lambda entries: "".join(entries) or "{}\n", omits_null=False)
+
+
+def _entry(name: str, data: Data) -> str:
+    mapping = yaml.MappingNode(_TAG + "map", [(_key(name), _node(data))], flow_style=False)
+    text: str = yaml.serialize(mapping, Dumper=yaml.SafeDumper, allow_unicode=True, width=sys.maxsize)
+    return text
+
+
+def _key(name: str) -> yaml.Node:
+    return yaml.ScalarNode(_TAG + "str", name, style=None if _PLAIN_KEY.fullmatch(name) else '"')
+
+
+def _node(data: Data) -> yaml.Node:
+    if isinstance(data, list):
+        return yaml.SequenceNode(_TAG + "seq", [_node(item) for item in data], flow_style=True)
+    if isinstance(data, dict):
+        return yaml.MappingNode(_TAG + "map", [(_key(key), _node(item)) for key, item in data.items()], flow_style=True)
+    text = as_text(data)
+    if isinstance(data, str | date):
+        return yaml.ScalarNode(_TAG + "str", text, style='"')
+    kind = "null" if data is None else "bool" if isinstance(data, bool) else "float" if "." in text else "int"
+    return yaml.ScalarNode(_TAG + kind, text)
