@@ -1,0 +1,104 @@
+"""`{file: PATH}` and loaded files: read within the limits of size and time, with `${env:NAME}` expanded in the path.
+
+`file-missing` means only that the file does not exist, since `optional: true` forgives that and nothing else.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from configsvc.model import limits
+from configsvc.model.definitions import Reading, Reference
+from configsvc.model.problems import BadValue, Problem
+from configsvc.model.templates import parse_path
+from configsvc.model.text import decode
+from configsvc.providers.deadline import Deadline
+
+
+class Files:
+    def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
+        self._environ = environ
+        self._folder = folder
+
+    def read(
+        self, references: Collection[Reference], deadline: Deadline, leases: bool
+    ) -> dict[Reference, Reading | Problem]:
+        found: dict[Reference, Reading | Problem] = {}
+        for reference in references:
+            try:
+                found[reference] = Reading(self._text(reference.target, deadline))
+            except BadValue as failure:
+                found[reference] = failure.problem
+        return found
+
+    def _text(self, target: str, deadline: Deadline) -> str:
+        path, label = _expand(target, self._environ)
+        # The limit is on the text, which takes up to four times its size as UTF-32.
+        data = _read_in_time(self._folder / path, label, 4 * limits.VALUE_BYTES, deadline)
+        text = re.sub(r"(\r\n|\n|\r)\Z", "", decode(data), count=1) if data else ""
+        if len(data) > 4 * limits.VALUE_BYTES or len(text.encode(errors="replace")) > limits.VALUE_BYTES:
+            raise limits.too_large(label, limits.VALUE_BYTES)
+        if "\0" in text:
+            hint = "Save it as UTF-8. For a binary file, give the job its path, or encode it as Base64."
+            raise BadValue("file-not-text", f"{label} is not text.", hint)
+        return text
+
+
+def read_document(
+    target: str, environ: Mapping[str, str] | None, folder: Path, deadline: Deadline
+) -> tuple[str, bytes]:
+    """Without `environ` the path is one typed on the command line: taken as it is, and waited for if it is a pipe."""
+    if environ is None:
+        path, label = target, f"The file {target}"
+        data = _read(folder / path, label, limits.DOCUMENT_BYTES)
+    else:
+        path, label = _expand(target, environ)
+        data = _read_in_time(folder / path, label, limits.DOCUMENT_BYTES, deadline)
+    if len(data) > limits.DOCUMENT_BYTES:
+        raise limits.too_large(label, limits.DOCUMENT_BYTES)
+    return path, data
+
+
+def _expand(target: str, environ: Mapping[str, str]) -> tuple[str, str]:
+    """The path, and how a message names it."""
+    parts = parse_path(target)
+    path = "".join(part if isinstance(part, str) else _path_part(part.target, target, environ) for part in parts)
+    match parts:
+        case [Reference(target=name)]:
+            # A common slip is to put the password itself in PASSWORD_FILE.
+            return path, f"The file that {name} names"
+    return path, f"The file {path}"
+
+
+def _path_part(name: str, target: str, environ: Mapping[str, str]) -> str:
+    hint = "Set and export it where the runner starts."
+    if name not in environ:
+        raise BadValue("path-variable-unset", f"The path {target} needs the OS variable {name}, which is unset.", hint)
+    if not environ[name]:
+        # Left empty, `${env:DIR}/x` would be the root's file, and `in/${env:CUSTOMER}/x` another than the one meant.
+        raise BadValue("path-variable-empty", f"The path {target} needs the OS variable {name}, which is empty.", hint)
+    return environ[name]
+
+
+def _read_in_time(path: Path, label: str, limit: int, deadline: Deadline) -> bytes:
+    finished = deadline.run_each(lambda _: _read(path, label, limit), [path])
+    if not finished:
+        hint = "If it is a pipe, start its writer first; if it is on a network drive, check the drive."
+        raise BadValue("file-timeout", f"{label} was not read within {deadline.seconds:g} s.", hint)
+    return finished[path]
+
+
+def _read(path: Path, label: str, limit: int) -> bytes:
+    """At most one byte more than the limit."""
+    try:
+        if path.is_dir():
+            raise BadValue("file-is-folder", f"{label} is a folder.", "Name a file in it.")
+        with path.open("rb") as stream:
+            return stream.read(limit + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        raise BadValue("file-missing", f"{label} does not exist.", "Create it, or correct the path.") from None
+    except OSError as failure:
+        hint = "Check the path, and that the user who runs ctx may read the file and enter its folders."
+        raise BadValue("file-unreadable", f"{label} cannot be read: {failure.strerror}.", hint) from None
+    except ValueError:
+        raise BadValue("file-unreadable", "A file's path holds a character that no path can.", "Correct it.") from None

@@ -1,0 +1,106 @@
+"""Find the mount that holds a path, and its engine: as stated in CTX_VAULT_MOUNTS, else by asking Vault.
+
+Only KV and database mounts are ever given, since other paths hold such things as the caller's own token. Mounts cannot
+nest, so a known prefix settles a path; they can be upgraded, so what Vault said is soon forgotten.
+"""
+
+import threading
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
+
+from configsvc.model.problems import Status
+from configsvc.providers.vault.failures import Failure, bad_setting, unexpected
+from configsvc.providers.vault.session import Session
+from configsvc.providers.vault.settings import Variables, is_plain_path
+
+REMEMBER_SECONDS = 60
+
+_VAULTS_OWN = ("auth", "cubbyhole", "identity", "sys")
+
+
+class Engine(StrEnum):
+    KV1 = "kv1"
+    KV2 = "kv2"
+    DATABASE = "database"
+
+
+class Mount(NamedTuple):
+    path: str
+    engine: Engine
+    stated: bool = False
+
+    def holds(self, path: str) -> bool:
+        return f"{path}/".startswith(f"{self.path}/")
+
+
+class Mounts:
+    def __init__(self, variables: Variables, clock: Callable[[], float]) -> None:
+        self._stated = _stated(variables)
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._expiries: dict[Mount, float] = {}
+
+    def known(self, path: str) -> Mount | None:
+        with self._lock:
+            now = self._clock()
+            self._expiries = {mount: expiry for mount, expiry in self._expiries.items() if now < expiry}
+            return next((mount for mount in [*self._stated, *self._expiries] if mount.holds(path)), None)
+
+    def find(self, path: str, session: Session) -> Mount:
+        if mount := self.known(path):
+            return mount
+        mount = _discover(path, session)
+        with self._lock:
+            self._expiries[mount] = self._clock() + REMEMBER_SECONDS
+        return mount
+
+    def forget(self, mount: Mount) -> None:
+        with self._lock:
+            self._expiries.pop(mount, None)
+
+
+def _discover(path: str, session: Session) -> Mount:
+    if path.partition("/")[0] in _VAULTS_OWN:
+        raise _unsupported(path, "one of Vault's own mounts")
+    reply = session.send(f"sys/internal/ui/mounts/{path}")
+    if reply.status == 403:
+        message = f"Vault has no mount that holds {path}, or this login may read nothing in it."
+        hint = "Check the start of the path, VAULT_NAMESPACE and the login's policy."
+        raise Failure("vault-mount-denied", message, hint, Status.DENIED)
+    if reply.status == 404 and reply.get("errors") is not None:
+        hint = "Check VAULT_NAMESPACE, or state the mount in CTX_VAULT_MOUNTS, as in secret=kv2."
+        raise Failure("vault-mount-unknown", f"Vault does not say which mount holds {path}.", hint)
+    prefix, kind = reply.get("data", "path"), reply.get("data", "type")
+    if reply.status != 200 or not isinstance(prefix, str) or not isinstance(kind, str):
+        raise unexpected(reply, f"finding the mount of {path}")
+    if kind == "database":
+        engine = Engine.DATABASE
+    elif kind in ("kv", "generic"):  # The second is KV v1's older name.
+        engine = Engine.KV2 if reply.get("data", "options", "version") == "2" else Engine.KV1
+    else:
+        raise _unsupported(path, f"a mount of type {kind}")
+    mount = Mount(prefix.rstrip("/"), engine)
+    if not mount.holds(path):
+        hint = "Start the reference at the mount, and put any namespace in VAULT_NAMESPACE."
+        raise Failure("vault-mount-unknown", f"The mount that Vault gives for {path} is not at its start.", hint)
+    return mount
+
+
+def _unsupported(path: str, place: str) -> Failure:
+    hint = "A reference can read only KV secrets and database credentials."
+    return Failure("vault-unsupported", f"The Vault path {path} is in {place}.", hint)
+
+
+def _stated(variables: Variables) -> list[Mount]:
+    mounts: list[Mount] = []
+    for item in variables.items("CTX_VAULT_MOUNTS"):
+        path, _, engine = (part.strip().strip("/") for part in item.rpartition("="))
+        if engine not in list(Engine) or not is_plain_path(path) or path.partition("/")[0] in _VAULTS_OWN:
+            hint = "Write it like secret=kv2,legacy=kv1,database=database."
+            raise bad_setting("CTX_VAULT_MOUNTS is not a list of KV and database mounts.", hint)
+        mount = Mount(path, Engine(engine), stated=True)
+        if any(mount.holds(other.path) or other.holds(path) for other in mounts):
+            raise bad_setting("CTX_VAULT_MOUNTS states a mount twice, or one inside another.", "Keep one of them.")
+        mounts.append(mount)
+    return mounts

@@ -1,0 +1,102 @@
+"""Read the Vault references of one resolution.
+
+Each path and version is read once, so keys that share a path agree, and distinct ones are read concurrently. Between
+reads it keeps the login, the mounts and the connections, and never a secret that it read.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from configsvc.model.definitions import Reading, Reference
+from configsvc.model.problems import BadValue, Problem
+from configsvc.model.vault_targets import split_target
+from configsvc.providers.deadline import Deadline
+from configsvc.providers.vault.failures import Failure, timed_out
+from configsvc.providers.vault.login import Login
+from configsvc.providers.vault.mounts import Mount, Mounts
+from configsvc.providers.vault.reading import Place, Secret, read_secret
+from configsvc.providers.vault.session import Session
+from configsvc.providers.vault.settings import Variables, read_settings
+from configsvc.providers.vault.transport import Transport
+
+
+class VaultSecrets:
+    def __init__(self, environ: Mapping[str, str], folder: Path, clock: Callable[[], float] = time.monotonic) -> None:
+        self._variables = Variables(environ, folder)
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._client: _Client | None = None
+
+    def read(
+        self, references: Collection[Reference], deadline: Deadline, leases: bool
+    ) -> dict[Reference, Reading | Problem]:
+        found: dict[Reference, Reading | Problem] = {}
+        wanted: dict[Reference, tuple[Place, str]] = {}
+        for reference in references:
+            try:
+                wanted[reference] = _locate(reference)
+            except BadValue as failure:
+                found[reference] = failure.problem
+        try:
+            secrets = self._connect().read(list(dict.fromkeys(place for place, _ in wanted.values())), deadline, leases)
+        except Failure as failure:
+            return found | dict.fromkeys(wanted, failure.problem)
+        for reference, (place, key) in wanted.items():
+            if secret := secrets[place]:
+                found[reference] = secret if isinstance(secret, Problem) else secret.field(key)
+        return found
+
+    def _connect(self) -> "_Client":
+        with self._lock:
+            self._client = self._client or _Client(self._variables, self._clock)
+            return self._client
+
+
+class _Client:
+    """What is made from the settings, once they have proved good."""
+
+    def __init__(self, variables: Variables, clock: Callable[[], float]) -> None:
+        self._transport = Transport(read_settings(variables), variables)
+        self._login = Login(variables, self._transport, clock)
+        self._mounts = Mounts(variables, clock)
+
+    def read(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
+        session = Session(self._transport, self._login, deadline)
+
+        def find(path: str) -> Mount | Problem:
+            try:
+                return self._mounts.find(path, session)
+            except Failure as failure:
+                return failure.problem
+
+        def read(place: Place) -> Secret | Problem | None:
+            mount = scouted.get(place.path) or find(place.path)
+            if isinstance(mount, Problem):
+                return mount
+            try:
+                return read_secret(place, mount, session, leases)
+            except Failure as failure:
+                doubted.add(mount)
+                return failure.problem
+
+        # Paths that start alike are most often in one mount, so one of them asks for all.
+        scouts = {place.path.partition("/")[0]: place.path for place in places if not self._mounts.known(place.path)}
+        scouted = deadline.run_each(find, scouts.values())
+        doubted: set[Mount] = set()
+        finished = deadline.run_each(read, places)
+        # A mount that was upgraded since it was found fails like a missing or forbidden secret.
+        for mount in doubted.copy():
+            self._mounts.forget(mount)
+        late = timed_out(self._transport.address, deadline.seconds).problem
+        return {place: finished.get(place, late) for place in places}
+
+
+def _locate(reference: Reference) -> tuple[Place, str]:
+    """Checked here as well as in documents, since a reference can also arrive in a plan."""
+    path, key = split_target(reference.target)
+    if reference.version is not None and not 0 < reference.version < 2**31:
+        # Vault would take zero or less for the latest.
+        raise BadValue("bad-vault-reference", "A Vault version counts from 1.", "Remove `version` for the latest.")
+    return Place(path, reference.version), key
