@@ -96,8 +96,7 @@ def _best_table(text: str) -> _Table:
 
 def _table(text: str, delimiter: str) -> _Table:
     rows, broken_lines = _rows(text, delimiter, padded=False)
-    later_cells = [cell for row in rows for cell in row.cells[1:] if cell]
-    if later_cells and all(cell.startswith(" ") for cell in later_cells):
+    if _is_padded(rows):
         rows, broken_lines = _rows(text, delimiter, padded=True)
     for position, row in enumerate(rows):
         names, values = _headed_columns(row)
@@ -106,6 +105,13 @@ def _table(text: str, delimiter: str) -> _Table:
             return _Table(rows[:position], row, below, broken_lines, names[0], values[0], len(row.cells))
     first = min((next(_filled_columns(row)) for row in rows), default=0)
     return _Table([], None, rows, broken_lines, first, first + 1, first + 2)
+
+
+def _is_padded(rows: list[_Row]) -> bool:
+    """Whether it was typed with a space after each delimiter: as its header is, or without one, as every row is."""
+    header = next((row for row in rows if all(_headed_columns(row))), None)
+    second_cells = [cell for row in ([header] if header else rows) for cell in row.cells[1:2] if cell]
+    return bool(second_cells) and all(cell.startswith(" ") for cell in second_cells)
 
 
 def _rows(text: str, delimiter: str, padded: bool) -> tuple[list[_Row], list[int]]:
