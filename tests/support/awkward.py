@@ -1,0 +1,69 @@
+"""Values that formats tend to damage, and the means to hand them to a writer."""
+
+import json
+
+from hypothesis import strategies as st
+
+from configsvc.model.definitions import Definition, Layer, Literal, Origin
+from configsvc.model.values import Value
+from configsvc.model.variables import Variable
+from tests.support.shared import shared
+
+AWKWARD = {
+    "only_spaces": "   ",
+    "starts_with_tab": "\tx",
+    "starts_with_form_feed": "\fx",
+    "starts_with_hash": "#x",
+    "starts_with_equals": "=>x",
+    "starts_with_tilde": "~/inbox:~root",
+    "ends_in_line_feed": "x\n",
+    "windows_lines": "one\r\ntwo",
+    "carriage_return": "one\rtwo",
+    "next_line": "one\x85two",
+    "paragraph_separator": "one\u2029two",
+    "line_that_looks_like_an_entry": "x\nINJECTED=1",
+    "nul": "one\0two",
+    "controls": "\x01\x08\x0b\x1a\x1c\x7f\x9b",
+    "byte_order_mark": "\ufeffx",
+    "no_break_space": "\xa0x\xa0",
+    "right_to_left": "\u202etxt.exe",
+    "non_character": "\uffff",
+    "polish": "Łódź",
+    "curly_quotes": "\u2018a\u2019 \u201ab\u201b \u201cc\u201d",
+    "in_double_quotes": '"x"',
+    "in_single_quotes": "'x'",
+    "backslash_then_quote": "\\'\\\"",
+    "network_share": "\\\\server\\share\\",
+    "looks_like_an_escape": "\\u0041\\n",
+    "substitution": "$(echo ran) !! $((1+1))",
+    "expansion_with_default": "${HOME:-none}",
+    "dotenv_escapes": "${:-$}{ ${:-} $${",
+    "sexagesimal": "12:30",
+    "octal": "0o17",
+    "exponent": "1e3",
+    "yaml_null": "~",
+    "yaml_syntax": "- &a *a !!str {b: [c]} # d",
+    "long_with_spaces": "word  " * 400,
+}
+
+_SYNTAX = [*"\\'\"`$#!=:;,|%&~{}[] \t\n\r\f", "${", ":-", "\\u", "\x85", "\u2028", "\u2019", "é", "\U0001f511"]
+texts = st.lists(st.sampled_from(_SYNTAX) | st.characters(codec="utf-8"), max_size=12).map("".join)
+
+
+def shared_awkward():
+    """The awkward values kept beside the checkout, under names that every format takes."""
+    cases = json.loads(shared("cases/awkward-values.json").read_text(encoding="utf-8"))
+    return {name.replace("-", "_"): text for name, text in cases.items()}
+
+
+def values_of(data, secret=False):
+    """Resolved values of the group `app`, as if each had its own line of environments/Test/app.yaml."""
+    return {
+        name: Value(
+            Variable(f"app.{name}"),
+            item,
+            secret=secret,
+            definition=Definition(Literal(item), Origin(Layer.GROUP, "environments/Test/app.yaml", line)),
+        )
+        for line, (name, item) in enumerate(data.items(), 1)
+    }
