@@ -143,14 +143,14 @@ class Transport:
             message = f"The certificate of Vault at {address} is not trusted: {reason}."
             hint = "Name its CA in VAULT_CACERT. If it is for another host name, set VAULT_TLS_SERVER_NAME."
             return Failure("vault-untrusted", message, hint, Status.UNREACHABLE)
-        if found(urllib3_errors.ConnectTimeoutError, urllib3_errors.ProxyError, urllib3_errors.LocationValueError):
-            system = next((c.strerror for c in causes if isinstance(c, OSError) and c.errno), None)
+        # A ProxyError proves nothing: urllib3 also raises it for a connection that broke after the request was sent.
+        no_tunnel = any(str(cause).startswith("Tunnel connection failed") for cause in causes)
+        if no_tunnel or found(urllib3_errors.ConnectTimeoutError, urllib3_errors.LocationValueError):
+            system = next((c.strerror for c in causes if isinstance(c, OSError) and c.strerror), None)
             route = " through its proxy" if self._settings.proxy else ""
             message = f"Vault at {address} cannot be reached{route}{f': {system}' if system else ''}."
             hint = "Check VAULT_ADDR and the network. A proxy is used only if VAULT_PROXY_ADDR names it."
-            # urllib3 also blames the proxy for a connection that broke after the request was sent.
-            if not found(urllib3_errors.ProtocolError, ConnectionResetError, BrokenPipeError):
-                return Failure(_NEVER_CONNECTED, message, hint, Status.UNREACHABLE)
+            return Failure(_NEVER_CONNECTED, message, hint, Status.UNREACHABLE)
         if found(ssl.SSLError):
             hint = "Check that it serves https://, and whether it wants VAULT_CLIENT_CERT and VAULT_CLIENT_KEY."
             return Failure("vault-tls", f"TLS with Vault at {address} failed.", hint, Status.UNREACHABLE)
