@@ -19,7 +19,7 @@ _TOKEN = re.compile(
 )
 _KEYWORDS = frozenset({"true", "false", "null", "in"})
 _TYPE_NAMES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
-_MACROS = frozenset({"all", "exists", "exists_one", "filter", "map"})
+MACROS = frozenset({"all", "exists", "exists_one", "filter", "map"})
 
 
 def parse_expression(text: str, find: Callable[[str], str | None], unknown: Callable[[str], BadValue]) -> Expression:
@@ -34,7 +34,7 @@ def parse_expression(text: str, find: Callable[[str], str | None], unknown: Call
     bound: list[str | None] = []  # For each open parenthesis, the name that its macro binds.
     at = 0
     while token := tokens[at]:
-        if token == "(" and tokens[at - 2] == "." and tokens[at - 1] in _MACROS and tokens[at + 2] == ",":
+        if token == "(" and tokens[at - 2] == "." and tokens[at - 1] in MACROS and tokens[at + 2] == ",":
             bound.append(tokens[at + 1])
             parts += ["(", tokens[at + 1] + "_", ","]  # The suffix keeps it apart from every other name.
             at += 3

@@ -1,10 +1,12 @@
 """Which document says what: the meaning of a path in a workspace."""
 
+import re
 from typing import NamedTuple
 
 from configsvc.model.definitions import Layer
 from configsvc.model.documents import Documents, is_document
-from configsvc.model.problems import Problem
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.variables import GROUP_NAME, RESERVED_GROUPS
 
 
 class Place(NamedTuple):
@@ -32,6 +34,20 @@ class Place(NamedTuple):
         else:
             names = ["jobs", self.job, self.instance] if self.job else [self.group]
         return "/".join(filter(None, ["environments", self.environment, *names]))
+
+
+def check_name(kind: str, name: str) -> None:
+    """Refuse a new name that could not be a file's on every system."""
+    if not re.fullmatch(r"\w([\w. -]{0,98}\w)?", name) or is_document(name):
+        hint = "Use up to 100 letters, digits and underscores, with dots, hyphens or spaces between them."
+        raise Refusal(Problem("bad-name", f'"{name}" cannot be the name of this {kind}.', hint))
+
+
+def bad_group_name(name: str) -> Problem | None:
+    if name not in RESERVED_GROUPS and re.fullmatch(GROUP_NAME, name):
+        return None
+    hint = f"Use letters, digits, underscores and hyphens, and none of {', '.join(RESERVED_GROUPS)}."
+    return Problem("bad-name", f'"{name}" is no valid name for a group.', hint)
 
 
 class Listing(NamedTuple):
@@ -67,6 +83,10 @@ class Layout:
         folder, _, name = stem.rpartition("/")
         listing = self.listing(folder)
         return listing.path(name) if name in listing.files else None
+
+    def path_for(self, stem: str) -> str:
+        """Where that document is, or would be written."""
+        return self.path(stem) or f"{stem}.yaml"
 
     def _list(self, folder: str) -> Listing:
         listing = Listing(folder, {}, [], [])

@@ -12,6 +12,7 @@ class Status(IntEnum):
     """What kind of refusal a problem leads to. The numbers are the command's exit statuses."""
 
     INVALID = 1
+    USAGE = 2
     UNREACHABLE = 3
     DENIED = 4
 
@@ -44,7 +45,8 @@ class Refusal(Exception):
     def status(self) -> Status:
         """Unreachable says that a retry may help, so it is given only when nothing else is wrong."""
         found = {problem.status for problem in errors(self.problems)}
-        return next((s for s in (Status.DENIED, Status.INVALID, Status.UNREACHABLE) if s in found), Status.INVALID)
+        order = (Status.USAGE, Status.DENIED, Status.INVALID, Status.UNREACHABLE)
+        return next((status for status in order if status in found), Status.INVALID)
 
 
 class BadValue(Exception):
@@ -53,6 +55,10 @@ class BadValue(Exception):
     def __init__(self, code: str, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.problem = Problem(code, message, hint)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "BadValue":
+        return cls(problem.code, problem.message, problem.hint)
 
 
 def errors(problems: Iterable[Problem]) -> list[Problem]:
@@ -90,3 +96,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not names:
         return "There are none yet."
     return f"Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> Problem:
+    """The problem of a name that means nothing: `kind` is environment, group, job, variable and so on."""
+    return Problem(f"unknown-{kind}", f'There is no {kind} "{name}"{where and " " + where}.', suggest(name, known))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from configsvc.model.definitions import Expression
 from configsvc.model.nodes import Node
 from configsvc.model.problems import Problem
-from configsvc.model.variables import Variable
+from configsvc.model.variables import JOB, Variable
 
 LOAD_FORMATS = ("talend", "properties", "dotenv", "csv", "json")
 
@@ -43,6 +43,8 @@ class Rule(NamedTuple):
     check: Expression
     message: str
     environments: tuple[str, ...] | None
+    group: str
+    """The group whose rule it is, or `job`."""
     file: str
     line: int
 
@@ -66,6 +68,11 @@ class Schema(NamedTuple):
     problems: tuple[Problem, ...] = ()
     readable: bool = True
     """False if the document could not be parsed, so that nothing is known of its variables."""
+
+    @property
+    def group(self) -> str:
+        """What the keys of its variables start with."""
+        return JOB if self.is_job else self.name
 
 
 class Environment(NamedTuple):

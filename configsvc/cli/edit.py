@@ -1,0 +1,58 @@
+"""`ctx set` and `ctx unset`."""
+
+import click
+
+from configsvc.cli.options import completing, pairs, place_options, workspace
+from configsvc.cli.output import print_problems, say
+from configsvc.resolve.plan import Selection
+from configsvc.sdk.edits import Saved
+from configsvc.sdk.set_values import set_values, unset_values
+
+
+def print_saved(saved: Saved) -> None:
+    print_problems(saved.warnings)
+    say(*[f"Changed {file}" for file in saved.files] or ["Nothing changed."])
+
+
+def _one_file(selection: Selection) -> Selection:
+    if selection.instance and selection.customer:
+        raise click.UsageError("A customer overrides a job, not one instance of it: leave out --instance.")
+    return selection
+
+
+@click.command("set")
+@click.argument(
+    "values",
+    metavar="GROUP.NAME=VALUE...",
+    nargs=-1,
+    required=True,
+    callback=pairs,
+    shell_complete=completing("variables"),
+)
+@place_options
+@click.option("--new", is_flag=True, help="Add the customer or instance, although its name is close to another's.")
+def set_command(values: list[tuple[str, str]], selection: Selection, new: bool) -> None:
+    """Set values in an environment's files, unless that adds a problem.
+
+    A value is literal text, or one of the other kinds written as in the files.
+
+    \b
+    Examples:
+      ctx set hr_db.pool_max=8 --env Test
+      ctx set batch_size=200 --env Test --job load_employees
+      ctx set 'hr_db.password={vault: secret/test/hr#password}' --env Test
+    """
+    print_saved(set_values(workspace(), _one_file(selection), values, new))
+
+
+@click.command()
+@click.argument("names", metavar="GROUP.NAME...", nargs=-1, required=True, shell_complete=completing("variables"))
+@place_options
+def unset(names: tuple[str, ...], selection: Selection) -> None:
+    """Take values out of an environment's files, unless that adds a problem.
+
+    \b
+    Example:
+      ctx unset hr_db.log_level --env Development
+    """
+    print_saved(unset_values(workspace(), _one_file(selection), names))

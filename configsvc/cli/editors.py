@@ -1,0 +1,39 @@
+"""Help for shells and editors: `ctx completion` and `ctx json-schema`."""
+
+import json
+
+import click
+from click.shell_completion import get_completion_class
+
+from configsvc.cli.output import print_lines
+from configsvc.model.json_schema import KINDS, json_schema
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(("bash", "zsh", "fish")))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that completes commands, environments, groups and jobs.
+
+    Load it from your shell's start-up file: eval "$(ctx completion bash)", the same for zsh,
+    or `ctx completion fish | source`.
+
+    \b
+    Example:
+      ctx completion bash
+    """
+    completer = get_completion_class(shell)
+    assert completer is not None
+    print_lines([completer(context.find_root().command, {}, "ctx", "_CTX_COMPLETE").source()])
+
+
+@click.command("json-schema")
+@click.argument("kind", type=click.Choice(KINDS))
+def json_schema_command(kind: str) -> None:
+    """Print the JSON Schema with which editors complete one kind of file.
+
+    \b
+    Example:
+      ctx json-schema group
+    """
+    print_lines([json.dumps(json_schema(kind), indent=2)])

@@ -1,0 +1,59 @@
+"""`ctx env add`, `rename` and `remove`."""
+
+import click
+
+from configsvc.cli.edit import print_saved
+from configsvc.cli.options import completing, directory_option, name_option, workspace
+from configsvc.sdk import environments
+
+
+@click.group()
+def env() -> None:
+    """Add, rename or remove an environment.
+
+    \b
+    Example:
+      ctx env add Training --extends Test
+    """
+
+
+@env.command()
+@click.argument("name")
+@directory_option
+@name_option("--extends", "environment", "The environment to inherit values from.")
+@click.option("--description", help="What it is for.")
+def add(name: str, environment: str | None, description: str | None) -> None:
+    """Add an environment, and list the values that it still needs.
+
+    \b
+    Example:
+      ctx env add Training --extends Test
+    """
+    print_saved(environments.add(workspace(), name, environment, description))
+
+
+@env.command()
+@click.argument("old", shell_complete=completing("environments"))
+@click.argument("new")
+@directory_option
+def rename(old: str, new: str) -> None:
+    """Rename an environment, wherever the files mention it.
+
+    \b
+    Example:
+      ctx env rename Test Acceptance
+    """
+    print_saved(environments.rename(workspace(), old, new))
+
+
+@env.command()
+@click.argument("name", shell_complete=completing("environments"))
+@directory_option
+def remove(name: str) -> None:
+    """Delete an environment's files, unless another file mentions it.
+
+    \b
+    Example:
+      ctx env remove Staging
+    """
+    print_saved(environments.remove(workspace(), name))

@@ -1,0 +1,84 @@
+"""`ctx explain`."""
+
+from collections.abc import Iterator
+
+import click
+
+from configsvc.cli.export import reveal_option
+from configsvc.cli.options import Request, completing, format_option, request_options
+from configsvc.cli.output import print_json, print_lines, print_problems, printable, shown, styled
+from configsvc.model.data import Data
+from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
+from configsvc.model.values import Value
+from configsvc.sdk import contexts
+from configsvc.sdk.contexts import Step
+
+_LAYERS = {
+    Layer.DEFAULT: "the schema's default",
+    Layer.GROUP: "the group file",
+    Layer.JOB: "the job's override",
+    Layer.INSTANCE: "the instance's override",
+    Layer.CUSTOMER: "the customer's override",
+    Layer.CUSTOMER_JOB: "the customer's override for the job",
+    Layer.LOAD: "a loaded file",
+    Layer.SET: "the command line",
+}
+
+
+@click.command()
+@click.argument("name", metavar="[GROUP.]NAME", shell_complete=completing("variables"))
+@request_options
+@format_option("text", "json")
+@reveal_option
+def explain(request: Request, name: str, output: str, reveal: bool) -> None:
+    """Say where a value came from, what it overrode and what it was computed from.
+
+    \b
+    Example:
+      ctx explain pool_max --env Production --job load_employees
+    """
+    steps, warnings = contexts.explain(*request, name, reveal)
+    print_problems(warnings)
+    if output == "json":
+        first, *rest = (_record(step, reveal) for step in steps)
+        print_json(first | {"computed_from": list(rest)})
+    else:
+        print_lines(line for step in steps for line in _lines(step, reveal))
+
+
+def _data(value: Value, reveal: bool) -> Data:
+    return (value if reveal else value.masked()).reveal()
+
+
+def _lines(step: Step, reveal: bool) -> Iterator[str]:
+    value, winner = step.value, step.value.definition
+    yield styled(printable(f"{value.variable.key} = {shown(_data(value, reveal))}"), bold=True)
+    facts = [("set in", _place(winner) if winner else "nowhere: it is optional")]
+    if winner and not isinstance(winner.source, Literal | Reading):
+        facts.append(("as", describe(winner)))
+    facts += [("overrides", f"{describe(lost, value.secret)}, in {_place(lost)}") for lost in step.overridden]
+    if step.inputs:
+        facts.append(("computed from", ", ".join(step.inputs)))
+    yield from (printable(f"  {label:<14}{text}") for label, text in facts)
+
+
+def _place(definition: Definition) -> str:
+    return f"{definition.origin} ({_LAYERS[definition.origin.layer]})"
+
+
+def _record(step: Step, reveal: bool) -> dict[str, Data]:
+    value = step.value
+
+    def placed(definition: Definition) -> dict[str, Data]:
+        layer, file, line, _ = definition.origin
+        written = describe(definition, value.secret)
+        return {"file": file, "line": line, "layer": layer.name.lower(), "definition": written}
+
+    return {
+        "variable": value.variable.key,
+        "value": _data(value, reveal),
+        "secret": value.secret,
+        "origin": placed(value.definition) if value.definition else None,
+        "overrides": [placed(lost) for lost in step.overridden],
+        "inputs": list(step.inputs),
+    }

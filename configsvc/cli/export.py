@@ -1,0 +1,101 @@
+"""`ctx export` and `ctx get`."""
+
+from pathlib import Path
+
+import click
+
+from configsvc import formats
+from configsvc.cli.options import Request, completing, format_option, request_options
+from configsvc.cli.output import counted, print_bytes, print_json, print_problems, print_table, say, shown
+from configsvc.model.data import as_text
+from configsvc.sdk import contexts
+from configsvc.sdk.contexts import Secrets
+
+reveal_option = click.option("--reveal", is_flag=True, help="Print secrets.")
+mask_option = click.option("--mask", is_flag=True, help="Put stars in the place of secrets.")
+
+
+def _secrets(reveal: bool, mask: bool, otherwise: Secrets) -> Secrets:
+    if reveal and mask:
+        raise click.UsageError("Give --reveal or --mask, not both.")
+    return Secrets.REVEAL if reveal else Secrets.MASK if mask else otherwise
+
+
+@click.command()
+@request_options
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(("table", *formats.WRITABLE), case_sensitive=False),
+    help="The default is a table for people, or with -o what the file's extension says, else properties.",
+)
+@click.option("-o", "--output", "file", type=Path, metavar="FILE", help="Write real values to a private file.")
+@click.option("--qualify", is_flag=True, help="Name each value group.name.")
+@reveal_option
+@mask_option
+@click.option("--prefix", default="", help="Put this before each name.")
+@click.option("--upper", is_flag=True, help="Write names in upper case.")
+@click.option("--separator", help="For the talend format: what follows a name. The default is a semicolon.")
+def export(
+    request: Request,
+    output: str | None,
+    file: Path | None,
+    qualify: bool,
+    reveal: bool,
+    mask: bool,
+    prefix: str,
+    upper: bool,
+    separator: str | None,
+) -> None:
+    """Print or write a resolved, validated context.
+
+    \b
+    Examples:
+      ctx export --env Production
+      ctx export --env Production --job load_employees -o context.properties
+      ctx export --env Production --group hr_db --format json --mask
+    """
+    options = formats.WriteOptions(prefix, upper, separator)
+    if file is not None and str(file) == "-":
+        file, output = None, output or "properties"
+    output = output or (formats.format_for(file.name) if file else "table")
+    if output == "table" and (file or options != formats.WriteOptions()):
+        raise click.UsageError("The table is for people: -o, --prefix, --upper and --separator need another --format.")
+    otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
+    context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
+    print_problems(context.warnings)
+    if output == "table":
+        origins = {name: value.definition.origin for name, value in context.values.items() if value.definition}
+        rows = [(name, shown(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()]
+        print_table(("Name", "Value", "Origin"), rows)
+    elif file:
+        from configsvc.workspace.atomic import write_private
+
+        write_private(file, formats.write(output, context.values, options))
+        say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file}.")
+    else:
+        print_bytes(formats.write(output, context.values, options))
+
+
+@click.command()
+@click.argument("name", metavar="[GROUP.]NAME", shell_complete=completing("variables"))
+@request_options
+@format_option("text", "json")
+@reveal_option
+@mask_option
+def get(request: Request, name: str, output: str, reveal: bool, mask: bool) -> None:
+    """Print one value, reading only the references that it needs.
+
+    As text, a null prints nothing, not even a line end.
+
+    \b
+    Example:
+      ctx get hr_db.jdbc_url --env Production
+    """
+    context = contexts.get(*request, name, _secrets(reveal, mask, Secrets.REFUSE))
+    print_problems(context.warnings)
+    (value,) = context.values.values()
+    if output == "json":
+        print_json(value.reveal())
+    elif value.reveal() is not None:
+        print_bytes(f"{as_text(value.reveal())}\n".encode())

@@ -1,0 +1,24 @@
+"""`ctx init`."""
+
+from pathlib import Path
+
+import click
+
+from configsvc.cli.options import directory, directory_option
+from configsvc.cli.output import counted, say
+from configsvc.workspace.example import start_from_example
+
+
+@click.command()
+@click.argument("target", metavar="[DIR]", type=Path, default=".")
+@directory_option
+def init(target: Path) -> None:
+    """Start a workspace from a small example.
+
+    \b
+    Example:
+      ctx init demo
+    """
+    root = directory() / target
+    files = start_from_example(root)
+    say(f"Wrote {counted(len(files), 'file')} to {root.absolute()}. There, try: ctx export --env Production")

@@ -1,0 +1,156 @@
+"""The options that mean the same in every command."""
+
+import os
+from collections.abc import Callable
+from functools import reduce, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from configsvc.model.problems import Refusal
+from configsvc.model.snapshot import Snapshot
+from configsvc.resolve.plan import Selection
+from configsvc.workspace import folder
+
+if TYPE_CHECKING:
+    from configsvc.sdk.runs import Run
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def _remember_directory(context: click.Context, _option: click.Parameter, directory: Path | None) -> None:
+    if directory:
+        context.meta["directory"] = directory
+
+
+directory_option = click.option(
+    "-C",
+    "directory",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    expose_value=False,
+    is_eager=True,
+    callback=_remember_directory,
+    help="Look for the workspace from DIR instead of the current folder.",
+)
+
+
+def directory(context: click.Context | None = None) -> Path:
+    found: Path = (context or click.get_current_context()).meta.get("directory", Path())
+    return found
+
+
+def workspace(context: click.Context | None = None) -> folder.Workspace:
+    return folder.require(directory(context))
+
+
+def completing(kind: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Shell completion of environments, groups, jobs, instances, customers or variables."""
+
+    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+        from configsvc.sdk.browsing import names
+
+        try:
+            found = names(Snapshot(workspace(context)), kind, context.params.get("job"))
+        except Refusal:
+            return []
+        return [name for name in found if name.casefold().startswith(start.casefold())]
+
+    return complete
+
+
+def _named(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    if name == "":  # An unset shell variable must not quietly select another context.
+        raise click.BadParameter("it is empty.")
+    return name
+
+
+def name_option(flag: str, parameter: str, text: str, **settings: Any) -> Decorator:
+    complete = completing(f"{parameter.removesuffix('s')}s")
+    return click.option(
+        flag, parameter, metavar="NAME", help=text, shell_complete=complete, callback=_named, **settings
+    )
+
+
+def format_option(*formats: str) -> Decorator:
+    choice = click.Choice(formats, case_sensitive=False)
+    return click.option("--format", "output", type=choice, default=formats[0], help="How to print it.")
+
+
+def pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
+    if not all(text.find("=") > 0 for text in texts):
+        raise click.BadParameter("write each as NAME=VALUE.")  # What was written instead may be a secret.
+    return [(text.partition("=")[0], text.partition("=")[2]) for text in texts]
+
+
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=10.0,
+    metavar="SECONDS",
+    help="How long to wait for Vault. The default is 10.",
+)
+
+
+def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes --env, --job, --instance and --customer on as `selection`."""
+
+    @_together(
+        directory_option,
+        name_option("--env", "environment", "The environment. Also CTX_ENV.", envvar="CTX_ENV", required=True),
+        name_option("--job", "job", "A job."),
+        name_option("--instance", "instance", "An instance of that job."),
+        name_option("--customer", "customer", "A customer."),
+    )
+    @wraps(command)
+    def with_selection(
+        environment: str, job: str | None, instance: str | None, customer: str | None, **rest: Any
+    ) -> Any:
+        if instance and not job:
+            raise click.UsageError("--instance needs --job.")
+        return command(selection=Selection(environment, job, instance, customer), **rest)
+
+    return with_selection
+
+
+class Request(NamedTuple):
+    """A context, as a command line asks for it."""
+
+    snapshot: Snapshot
+    selection: Selection
+    run: "Run"
+
+
+def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes all the selection flags on as `request`."""
+
+    @place_options
+    @_together(
+        name_option("--group", "groups", "Only this group. Repeatable.", multiple=True),
+        click.option("--set", "sets", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Override a value."),
+        click.option("--load", "loads", multiple=True, type=Path, metavar="FILE", help="Override from a file."),
+        timeout_option,
+    )
+    @wraps(command)
+    def with_request(
+        selection: Selection,
+        groups: tuple[str, ...],
+        sets: list[tuple[str, str]],
+        loads: tuple[Path, ...],
+        timeout: float,
+        **rest: Any,
+    ) -> Any:
+        from configsvc.sdk.runs import Run
+
+        if groups and selection.job:
+            raise click.UsageError("Give --job or --group, not both: a job's schema says which groups it gets.")
+        found = workspace()
+        run = Run(os.environ, found.root, sets=sets, loads=loads, timeout=timeout)
+        return command(request=Request(Snapshot(found), selection._replace(groups=groups), run), **rest)
+
+    return with_request

@@ -1,0 +1,69 @@
+"""`ctx validate`."""
+
+import os
+
+import click
+
+from configsvc.cli.options import directory_option, format_option, name_option, timeout_option, workspace
+from configsvc.cli.output import counted, print_json, print_lines, print_problems, printable, say, subject
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.model.snapshot import Snapshot
+from configsvc.sdk import validation
+from configsvc.sdk.runs import Run
+
+_JSON_FIELDS = ("code", "message", "hint", "file", "line", "environment", "variable", "context")
+
+
+@click.command()
+@directory_option
+@name_option("--env", "environments", "Only this environment. Repeatable.", multiple=True)
+@click.option("--live", is_flag=True, help="Read Vault, OS variables and files too. No credentials are created.")
+@timeout_option
+@format_option("text", "json", "github")
+def validate(environments: tuple[str, ...], live: bool, timeout: float, output: str) -> None:
+    """Check every environment, customer, job and instance.
+
+    \b
+    Examples:
+      ctx validate
+      ctx validate --env Staging --live
+    """
+    found = workspace()
+    snapshot = Snapshot(found)
+    try:
+        problems = validation.validate(snapshot, Run(os.environ, found.root, timeout=timeout), environments, live)
+    except Refusal as refusal:
+        problems = refusal.problems
+    if output == "json":
+        warnings = [problem for problem in problems if problem.warning]
+        print_json({"problems": [*map(_record, errors(problems))], "warnings": [*map(_record, warnings)]})
+    elif output == "github":
+        # GitHub wants paths from the top of the repository, which is where its jobs start.
+        top = os.path.relpath(found.root, os.environ.get("GITHUB_WORKSPACE", "."))
+        print_lines(_annotation(problem, top) for problem in problems)
+    else:
+        print_problems(problems)
+    if errors(problems):
+        raise SystemExit(Refusal(*problems).status)
+    if output == "text":
+        sizes = (len(environments or snapshot.environment_names), len(snapshot.group_names), len(snapshot.job_names))
+        say(f"Valid: {', '.join(map(counted, sizes, ('environment', 'group', 'job')))}.")
+
+
+def _record(problem: Problem) -> Data:
+    return {field: getattr(problem, field) for field in _JSON_FIELDS}
+
+
+def _annotation(problem: Problem, top: str) -> str:
+    def escaped(text: str, specials: str) -> str:
+        return printable("".join(f"%{ord(c):02X}" if c in specials else c for c in text))
+
+    file = problem.file and os.path.normpath(os.path.join("" if top.startswith("..") else top, problem.file))
+    properties = {"file": file and file.replace(os.sep, "/"), "line": problem.line, "title": problem.code}
+    listed = ",".join(f"{key}={escaped(str(value), '%:,' + _BREAKS)}" for key, value in properties.items() if value)
+    text = "\n".join(filter(None, (subject(problem), problem.message, problem.hint)))
+    return f"::{'warning' if problem.warning else 'error'} {listed}::{escaped(text, '%' + _BREAKS)}"
+
+
+_BREAKS = "\r\n"

@@ -1,0 +1,80 @@
+"""What a name means where it is written."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from configsvc.model.problems import BadValue, closest, unknown
+from configsvc.model.schemas import Schema
+from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable
+
+
+def ambiguous(name: str, keys: Collection[str]) -> BadValue:
+    readings = " or ".join(sorted(keys))
+    return BadValue("ambiguous-name", f'"{name}" could mean {readings}.', "Write it with its group, or rename one.")
+
+
+class Scope(NamedTuple):
+    schema_of: Callable[[str], Schema | None]
+    groups: Collection[str]
+    group: Schema | None = None
+    """The group of the variable or rule being defined."""
+    job: Schema | None = None
+    """The job whose file this is."""
+
+    def variable(self, key: str) -> Variable | None:
+        group, _, name = key.partition(".")
+        schema = self.job if group == JOB else self.schema_of(group)
+        return schema.variables.get(name) if schema else None
+
+    def find(self, name: str) -> str | None:
+        """The key that a name means, if any. Raises if it could mean two."""
+        readings = self._own(name) or self._used(name, prefixed=True) or self._used(name, prefixed=False)
+        if "." in name and (name in RUN_KEYS or self.variable(name) or self._in_unreadable_group(name)):
+            readings.add(name)
+        if len(readings) > 1:
+            raise ambiguous(name, readings)
+        return next(iter(readings), None)
+
+    def bind(self, name: str) -> str:
+        if key := self.find(name):
+            return key
+        raise self.unknown(name)
+
+    def unknown(self, name: str) -> BadValue:
+        group, dot, rest = name.partition(".")
+        candidates = list(self._bare_names())
+        if group == RUN:
+            candidates += RUN_KEYS
+        elif dot and (schema := self.schema_of(closest(group, self.groups) or group)):
+            if match := closest(rest, schema.variables):
+                return BadValue.of(unknown("variable", name, [f"{schema.name}.{match}"]))
+            candidates += [variable.key for variable in schema.variables.values()]
+        problem = unknown("variable", name, candidates)
+        if not dot and not closest(name, candidates):
+            problem = problem._replace(hint=f"Another group's variable is written group.name. {problem.hint}")
+        return BadValue.of(problem._replace(hint=problem.hint.removesuffix(" There are none yet.")))
+
+    def _own(self, name: str) -> set[str]:
+        return {schema.variables[name].key for schema in (self.group, self.job) if schema and name in schema.variables}
+
+    def _used(self, name: str, prefixed: bool) -> set[str]:
+        found = set()
+        for use in self.job.uses if self.job else ():
+            if prefixed and not name.startswith(use.prefix):
+                continue
+            bare = name.removeprefix(use.prefix) if prefixed else name
+            if (use.names is None or bare in use.names) and (variable := self.variable(f"{use.group}.{bare}")):
+                found.add(variable.key)
+        return found
+
+    def _in_unreadable_group(self, name: str) -> bool:
+        """Such a name is given the benefit of the doubt: the group's own problem is the one to report."""
+        schema = self.schema_of(name.partition(".")[0])
+        return schema is not None and not schema.readable
+
+    def _bare_names(self) -> Iterator[str]:
+        for own in filter(None, (self.group, self.job)):
+            yield from own.variables
+        for use in self.job.uses if self.job else ():
+            if schema := self.schema_of(use.group):
+                yield from (use.prefix + name for name in use.names or schema.variables)

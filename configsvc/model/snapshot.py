@@ -1,0 +1,168 @@
+"""The whole configuration, read lazily: a document is parsed when it is first asked for, and only once.
+
+Nothing here raises for a bad document. What is read carries its own problems, so that a caller answers for
+exactly the documents that it consulted.
+"""
+
+from functools import cached_property
+
+from configsvc.model.documents import Documents
+from configsvc.model.expressions import parse_expression
+from configsvc.model.layout import Layout, Listing, Place
+from configsvc.model.problems import BadValue, Problem, Refusal, unknown
+from configsvc.model.schema_reader import read_environment, read_schema
+from configsvc.model.schemas import Environment, Rule, Schema
+from configsvc.model.scope import Scope
+from configsvc.model.settings import NO_SETTINGS, Settings, read_defaults, read_settings
+from configsvc.model.variables import RESERVED_GROUPS
+
+
+class Snapshot:
+    def __init__(self, documents: Documents) -> None:
+        self.documents = documents
+        self.layout = Layout(documents)
+        self._environments: dict[str, Environment] = {}
+        self._groups: dict[str, Schema] = {}
+        self._jobs: dict[str, Schema] = {}
+        self._defaults: dict[str, Settings] = {}
+        self._rules: dict[str, tuple[list[Rule], list[Problem]]] = {}
+        self._settings: dict[Place, Settings] = {}
+
+    @cached_property
+    def environment_names(self) -> dict[str, str]:
+        """Each environment's own spelling, by its casefolded name."""
+        return {name.casefold(): name for name in self.layout.listing("environments").names}
+
+    @cached_property
+    def group_names(self) -> dict[str, None]:
+        return dict.fromkeys(name for name in self.layout.listing("schemas").files if name not in RESERVED_GROUPS)
+
+    @property
+    def job_names(self) -> dict[str, str]:
+        return self.layout.listing("schemas/jobs").files
+
+    def environment(self, name: str) -> Environment:
+        """By its name in any letter case. Raises Refusal if there is none."""
+        spelled = self.environment_names.get(name.casefold())
+        if spelled is None:
+            raise Refusal(unknown("environment", name, self.environment_names.values()))
+        if spelled not in self._environments:
+            file = self.layout.path(f"environments/{spelled}")
+            self._environments[spelled] = (
+                read_environment(self.documents, file, spelled, self.environment_names)
+                if file
+                else Environment(spelled)
+            )
+        return self._environments[spelled]
+
+    def lineage(self, name: str) -> tuple[list[str], list[Problem]]:
+        """An environment's ancestors, the oldest first, then itself; and the problems of their files."""
+        environment = self.environment(name)
+        names, problems = [environment.name], list(environment.problems)
+        while environment.extends and environment.extends not in names:
+            environment = self.environment(environment.extends)
+            names.append(environment.name)
+            problems += environment.problems
+        if environment.extends:
+            cycle = names[names.index(environment.extends) :]
+            first = self.environment(min(cycle))
+            start = cycle.index(first.name)
+            message = f"Environments extend each other in a cycle: {' -> '.join(cycle[start:] + cycle[: start + 1])}."
+            problems.append(Problem("cycle", message, "Remove one `extends`.", first.file, first.extends_line))
+        return names[::-1], problems
+
+    def group(self, name: str) -> Schema | None:
+        if name not in self._groups and name in self.group_names:
+            file = self.layout.listing("schemas").path(name)
+            self._groups[name] = read_schema(self.documents, file, name, False, self.environment_names)
+        return self._groups.get(name)
+
+    def job(self, name: str) -> Schema | None:
+        if name not in self._jobs and name in self.job_names:
+            file = self.layout.listing("schemas/jobs").path(name)
+            job = read_schema(self.documents, file, name, True, self.environment_names)
+            self._jobs[name] = job._replace(problems=(*job.problems, *self._unknown_uses(job)))
+        return self._jobs.get(name)
+
+    def groups(self) -> list[Schema]:
+        return [group for name in self.group_names if (group := self.group(name))]
+
+    def jobs(self) -> list[Schema]:
+        return [job for name in self.job_names if (job := self.job(name))]
+
+    def customers(self, environment: str) -> list[str]:
+        """Those of an environment and of its ancestors."""
+        return self._names_below("customers", environment)
+
+    def instances(self, environment: str, job: str) -> list[str]:
+        return self._names_below(f"jobs/{job}", environment)
+
+    def customer_jobs(self, environment: str, customer: str) -> list[str]:
+        """The jobs for which a customer has overrides."""
+        return self._names_below(f"customers/{customer}", environment)
+
+    def places(self, environment: str) -> list[Place]:
+        """The files of values that an environment itself holds, for groups and jobs that exist."""
+
+        def below(folder: str) -> Listing:
+            return self.layout.listing(f"environments/{environment}{folder}")
+
+        jobs, customers = below("/jobs"), below("/customers")
+        places = [Place(environment, group=group) for group in below("").files if group in self.group_names]
+        places += [Place(environment, job=job) for job in jobs.files]
+        places += [Place(environment, job=job, instance=i) for job in jobs.folders for i in below(f"/jobs/{job}").files]
+        places += [Place(environment, customer=customer) for customer in customers.files]
+        for customer in customers.folders:
+            places += [Place(environment, job=job, customer=customer) for job in below(f"/customers/{customer}").files]
+        return [place for place in places if place.job is None or place.job in self.job_names]
+
+    def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
+        return Scope(self.group, self.group_names, group, job)
+
+    def defaults(self, schema: Schema) -> Settings:
+        if schema.file not in self._defaults:
+            self._defaults[schema.file] = read_defaults(self._own_scope(schema))
+        return self._defaults[schema.file]
+
+    def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
+        """A schema's rules with their names bound, and the problems of those that could not be."""
+        if schema.file not in self._rules:
+            scope = self._own_scope(schema)
+            rules, problems = [], []
+            for rule in schema.rules:
+                try:
+                    check = parse_expression(rule.check, scope.find, scope.unknown)
+                    rules.append(Rule(check, rule.message, rule.environments, schema.group, schema.file, rule.line))
+                except BadValue as failure:
+                    problems.append(failure.problem._replace(file=schema.file, line=rule.line))
+            self._rules[schema.file] = rules, problems
+        return self._rules[schema.file]
+
+    def settings(self, place: Place) -> Settings:
+        """The values in one file. Empty where there is no such file."""
+        if place not in self._settings:
+            file = self.layout.path(place.stem)
+            if file is None:
+                return NO_SETTINGS
+            scope = self.scope(self.group(place.group or ""), self.job(place.job or ""))
+            self._settings[place] = read_settings(self.documents, file, place, scope)
+        return self._settings[place]
+
+    def _own_scope(self, schema: Schema) -> Scope:
+        return self.scope(job=schema) if schema.is_job else self.scope(group=schema)
+
+    def _names_below(self, folder: str, environment: str) -> list[str]:
+        listings = [self.layout.listing(f"environments/{name}/{folder}") for name in self.lineage(environment)[0]]
+        return sorted({name for listing in listings for name in listing.names})
+
+    def _unknown_uses(self, job: Schema) -> list[Problem]:
+        problems = []
+        for use in job.uses:
+            group = self.group(use.group)
+            if group is None:
+                found = [unknown("group", use.group, self.group_names)]
+            else:
+                missing = [name for name in use.names or () if name not in group.variables and group.readable]
+                found = [unknown("variable", name, group.variables, f"in the group {group.name}") for name in missing]
+            problems += [problem._replace(file=job.file, line=use.line) for problem in found]
+        return problems

@@ -1,0 +1,76 @@
+"""Find files and folders that mean nothing where they are. A misspelt one would be a silently lost override."""
+
+from collections.abc import Collection, Iterator
+
+from configsvc.model.documents import walk
+from configsvc.model.layout import Listing, bad_group_name
+from configsvc.model.problems import Problem, suggest, unknown
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import applies
+
+
+def in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
+    groups, jobs = snapshot.layout.listing("schemas"), snapshot.layout.listing("schemas/jobs")
+    yield from _folders(snapshot, groups, ["jobs"])
+    yield from _folders(snapshot, jobs, [])
+    for name in groups.files:
+        if problem := bad_group_name(name):
+            yield problem._replace(file=groups.path(name))
+    environments = snapshot.layout.listing("environments")
+    yield from environments.problems
+    for name in environments.names:
+        if (twin := snapshot.environment_names[name.casefold()]) != name:
+            message = f"The environments {name} and {twin} differ only in letter case."
+            yield Problem("duplicate-environment", message, "Give them one spelling.", environments.path(name))
+
+
+def in_environment(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
+    listing = snapshot.layout.listing(f"environments/{environment}")
+    yield from _folders(snapshot, listing, ["jobs", "customers"])
+    yield from _unknown(listing, listing.files, "group", snapshot.group_names)
+
+
+def in_job(snapshot: Snapshot, environment: str, job: str) -> Iterator[Problem]:
+    """Among one job's instances."""
+    yield from _folders(snapshot, snapshot.layout.listing(f"environments/{environment}/jobs/{job}"), [])
+
+
+def among_jobs(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
+    listing = snapshot.layout.listing(f"environments/{environment}/jobs")
+    yield from listing.problems
+    yield from _unknown(listing, [*listing.files, *listing.folders], "job", snapshot.job_names)
+
+
+def in_customer(snapshot: Snapshot, environment: str, customer: str) -> Iterator[Problem]:
+    yield from snapshot.layout.listing(f"environments/{environment}/customers").problems
+    listing = snapshot.layout.listing(f"environments/{environment}/customers/{customer}")
+    yield from _folders(snapshot, listing, [])
+    yield from _unknown(listing, listing.files, "job", snapshot.job_names)
+
+
+def out_of_place(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
+    """Overrides for a job that does not exist in their environment."""
+    folder = f"environments/{environment}"
+    customers = snapshot.layout.listing(f"{folder}/customers").folders
+    for listing in map(snapshot.layout.listing, [f"{folder}/jobs", *(f"{folder}/customers/{c}" for c in customers)]):
+        for name in listing.names:
+            if (job := snapshot.job(name)) and not applies(job.environments, environment):
+                message = f"The job {name} does not exist in {environment}."
+                hint = f"Remove this, or extend `environments` in {job.file}."
+                yield Problem("not-in-environment", message, hint, listing.path(name), environment=environment)
+
+
+def _unknown(listing: Listing, names: Collection[str], kind: str, known: Collection[str]) -> Iterator[Problem]:
+    for name in names:
+        if name not in known:
+            yield unknown(kind, name, known)._replace(file=listing.path(name))
+
+
+def _folders(snapshot: Snapshot, listing: Listing, expected: Collection[str]) -> Iterator[Problem]:
+    """The listing's own problems, and folders other than the expected ones that hold documents."""
+    yield from listing.problems
+    for name in listing.folders:
+        path = f"{listing.folder}/{name}"
+        if name not in expected and any(walk(snapshot.documents, [path])):
+            hint = suggest(name, expected) if expected else "Move or remove them."
+            yield Problem("stray-folder", f'Nothing reads the documents in the folder "{name}".', hint, path)

@@ -1,0 +1,198 @@
+"""Read one value from a document: a literal, a reference, a template or an expression."""
+
+import re
+
+from configsvc.model.constraints import accepted
+from configsvc.model.data import Data, as_json, as_text
+from configsvc.model.definitions import Definition, Expression, Literal, Origin, Reference, Source, Template
+from configsvc.model.expressions import parse_expression
+from configsvc.model.fields import COMMA_HINT, is_empty, is_null
+from configsvc.model.nodes import Mapping, Node, Scalar, Sequence
+from configsvc.model.problems import BadValue, closest, suggest
+from configsvc.model.scope import Scope
+from configsvc.model.spelled_numbers import exact
+from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
+from configsvc.model.variables import Variable
+from configsvc.model.vault_targets import split_target
+
+KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (), "expr": (), "literal": ()}
+"""Each kind of value, with the other keys that it takes."""
+
+_JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
+
+
+def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope) -> Definition:
+    try:
+        kind = _kind(node, variable)
+        if kind is None or not isinstance(node, Mapping):
+            return Definition(_plain(node, variable, scope), origin)
+        fallback = node.entries.get("default")
+        return Definition(
+            _source(kind, node, variable, scope), origin, fallback and _fallback(fallback, variable, scope)
+        )
+    except BadValue as failure:
+        problem = failure.problem._replace(
+            file=origin.file, line=origin.line, environment=origin.environment, variable=variable.key
+        )
+        return Definition(problem, origin)
+
+
+def with_value(failure: BadValue, data: Data) -> BadValue:
+    """The same failure, saying what was found. For values that are known not to be secret."""
+    problem, text = failure.problem, as_text(data)
+    if problem.code == "limit":
+        return failure
+    found = as_json(text if len(text) <= 60 else text[:57] + "...")
+    return BadValue.of(problem._replace(message=f"{problem.message} The value is {found}."))
+
+
+def _kind(node: Node, variable: Variable) -> str | None:
+    """Which kind of value a mapping is. None for anything that is plain data."""
+    if not isinstance(node, Mapping):
+        return None
+    keys = list(node.entries)
+    kind = next((key for key in keys if key in KINDS), None)
+    extra = [key for key in keys if key != kind and key not in KINDS.get(kind or "", ())]
+    if kind and not extra:
+        return kind
+    if variable.type == "json" and not variable.secret:
+        if kind is None or not all(closest(key, KINDS[kind]) or is_empty(node.entries[key]) for key in extra):
+            return None
+        hint = "Correct its keys, or mark it as data with {literal: ...}."
+        raise BadValue("bad-value", f"This is neither clearly JSON nor a whole {{{kind}: ...}}.", hint)
+    raise _bad_keys(node, kind, extra, variable)
+
+
+def _bad_keys(node: Mapping, kind: str | None, extra: list[str], variable: Variable) -> BadValue:
+    if any(key in KINDS for key in extra):
+        return BadValue("bad-value", "A value can be of one kind only.", f"Keep one of {', '.join(KINDS)}.")
+    if not extra or is_empty(node.entries[extra[0]]):
+        hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(KINDS)}."
+        return BadValue("bad-value", "The braces do not hold `kind: value`.", hint)
+    # In a secret's place, an unknown key may be a piece of the secret.
+    shown = "this key" if variable.secret else f'the key "{extra[0]}"'
+    if kind is None:
+        return BadValue("unknown-key", f"No kind of value has {shown}.", suggest(extra[0], KINDS))
+    hint = suggest(extra[0], KINDS[kind]) if KINDS[kind] else "Remove it."
+    return BadValue("unknown-key", f"{{{kind}: ...}} does not take {shown}.", hint)
+
+
+def _source(kind: str, node: Mapping, variable: Variable, scope: Scope) -> Source:
+    argument = node.entries[kind]
+    if kind == "literal":
+        return _literal(argument, variable)
+    if not isinstance(argument, Scalar) or argument.null or (kind != "template" and not argument.text.strip()):
+        raise BadValue("bad-value", f'Expected text after "{kind}:".', "Put it in quotes.")
+    text = argument.text
+    if kind == "vault":
+        split_target(text)
+        return Reference(kind, text, _version(node.entries.get("version")))
+    if kind == "env":
+        if not re.fullmatch(OS_VARIABLE_NAME, text):
+            raise BadValue("bad-value", "This is not the name of an OS variable.", "Write it like {env: DB_HOST}.")
+        return Reference(kind, text)
+    if kind == "file":
+        parse_path(text)
+        return Reference(kind, text)
+    return _computed(kind, text, variable, scope)
+
+
+def _version(node: Node | None) -> int | None:
+    if node is None:
+        return None
+    # Vault reads zero and negative numbers as "the latest", which is no pin.
+    if not isinstance(node, Scalar) or not re.fullmatch("0*[1-9][0-9]{0,8}", node.text):
+        raise BadValue("bad-value", "Expected the version to be a number from 1.", "Remove it to get the latest.")
+    return int(node.text)
+
+
+def _computed(kind: str, text: str, variable: Variable, scope: Scope) -> Template | Expression:
+    if kind == "expr" and "decimal" in (variable.type, variable.items):
+        hint = "Use a template, or make the variable an int (cents, say) or a string."
+        raise BadValue("bad-expression", "An expression cannot yield a decimal: CEL has only doubles.", hint)
+    try:
+        source = (
+            parse_expression(text, scope.find, scope.unknown) if kind == "expr" else parse_template(text, scope.bind)
+        )
+    except BadValue as failure:
+        if variable.secret and failure.problem.code == "unknown-variable":
+            # The name may be a password that was typed here by mistake.
+            problem = failure.problem._replace(message="This secret is computed from a name that is no variable.")
+            raise BadValue.of(problem) from None
+        raise
+    if variable.secret and all(isinstance(part, str) for part in source.parts):
+        raise stored_secret()
+    return source
+
+
+def stored_secret() -> BadValue:
+    return BadValue(
+        "secret-literal",
+        "A secret cannot be stored as a literal: it must come from a reference.",
+        "Use {vault: MOUNT/PATH#KEY}, {env: NAME} or {file: PATH}. If this one was ever shared, change it.",
+    )
+
+
+def _fallback(node: Node, variable: Variable, scope: Scope) -> Literal:
+    if is_empty(node):
+        raise BadValue("empty-option", 'The option "default" has no value.', 'Write "" or null, or remove it.')
+    kind = _kind(node, variable)
+    if kind == "literal" and isinstance(node, Mapping):
+        return _literal(node.entries[kind], variable)
+    if kind:
+        hint = 'Make this variable optional, and choose in another: {expr: "a != null ? a : b"}.'
+        raise BadValue("bad-value", "The default of an OS variable is a literal.", hint)
+    return _plain(node, variable, scope)
+
+
+def _plain(node: Node, variable: Variable, scope: Scope) -> Literal:
+    for scalar in [] if variable.secret else node.items if isinstance(node, Sequence) else [node]:
+        for name in mentioned_names(scalar.text) if isinstance(scalar, Scalar) else ():
+            if scope.find(name):
+                raise BadValue(
+                    "unexpanded-name",
+                    f"A plain value is never expanded, but this one holds ${{{name}}}.",
+                    'Write {template: "..."} to expand it, or {literal: "..."} to keep it as it is.',
+                )
+    return _literal(node, variable)
+
+
+def _literal(node: Node, variable: Variable) -> Literal:
+    if is_null(node):
+        return Literal(None)
+    data = _data(node, variable)
+    if variable.secret and data != "":
+        raise stored_secret()
+    try:
+        return Literal(accepted(data, variable))
+    except BadValue as failure:
+        raise with_value(failure, data) from None
+
+
+def _data(node: Node, variable: Variable) -> Data:
+    if isinstance(node, Scalar):
+        return node.text
+    if variable.type == "json" or (variable.type, variable.items) == ("list", "json"):
+        return _json(node)
+    if variable.type != "list" or isinstance(node, Mapping):
+        found = "mapping" if isinstance(node, Mapping) else "list"
+        hint = "Put it in quotes if it is text, or make the variable's type list or json."
+        raise BadValue("wrong-type", f"Expected a value of the type {variable.type}, not a {found}.", hint)
+    if not all(isinstance(item, Scalar) for item in node.items):
+        raise BadValue("wrong-type", "A list's items are plain values.", "Build it with {expr: ...}, or use json.")
+    return [item.text if isinstance(item, Scalar) and not item.null else None for item in node.items]
+
+
+def _json(node: Node) -> Data:
+    """Inside a JSON value, an unquoted scalar is a number or a boolean only if JSON would spell it so."""
+    if isinstance(node, Mapping):
+        return {key: _json(item) for key, item in node.entries.items()}
+    if isinstance(node, Sequence):
+        return [_json(item) for item in node.items]
+    if node.null:
+        return None
+    if node.plain and node.text in ("true", "false"):
+        return node.text == "true"
+    if node.plain and (number := re.fullmatch(_JSON_NUMBER, node.text)):
+        return exact(node.text) if number[2] or number[3] else int(exact(node.text))
+    return node.text

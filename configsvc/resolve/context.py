@@ -1,0 +1,48 @@
+"""From evaluated values to the Context that a runner gets: whole and valid, or not at all."""
+
+from configsvc.model.data import as_text
+from configsvc.model.problems import Problem, refuse_errors, unique
+from configsvc.model.values import Context, Value
+from configsvc.resolve.evaluate import Evaluation
+from configsvc.resolve.plan import Plan
+
+
+def context_of(plan: Plan, evaluation: Evaluation, qualify: bool = False) -> Context:
+    """Raises Refusal with every problem. `qualify` names each value `group.name`."""
+    problems = list(evaluation.problems)
+    values: dict[str, Value] = {}
+    for name, key in plan.selected:
+        value = evaluation.values[key]
+        if not value.variable.export:
+            continue
+        name = key if qualify else name
+        other = values.setdefault(name, value)
+        if plan.selection.job is None and _differ(other, value):
+            problems.append(_clash(name, other, value, plan))
+        elif value.secret:
+            values[name] = value
+    refuse_errors(problems)
+    return Context(plan.selection.environment, dict(sorted(values.items())), tuple(unique(problems)))
+
+
+def _differ(one: Value, other: Value) -> bool:
+    if one.known and other.known:
+        return _text(one) != _text(other)
+    sources = [value.definition and value.definition.source for value in (one, other)]
+    return all(sources) and sources[0] != sources[1]
+
+
+def _text(value: Value) -> str | None:
+    return None if value.reveal() is None else as_text(value.reveal())
+
+
+def _clash(name: str, one: Value, other: Value, plan: Plan) -> Problem:
+    return Problem(
+        "name-clash",
+        f'{one.variable.key} and {other.variable.key} are both called "{name}", and their values differ.',
+        "Choose with --job or --group, or add --qualify to name each value group.name.",
+        other.variable.file,
+        other.variable.line,
+        plan.selection.environment,
+        other.variable.key,
+    )

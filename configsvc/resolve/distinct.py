@@ -1,0 +1,84 @@
+"""`distinct`: no two environments share a value, nor two customers where each has its own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from configsvc.model.data import as_text
+from configsvc.model.definitions import Origin, Reference, is_vault
+from configsvc.model.problems import Problem
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.values import Value
+from configsvc.model.variables import JOB, applies
+from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.select import plan_for
+
+
+class _Holder(NamedTuple):
+    environment: str
+    customer: str | None
+
+    def __str__(self) -> str:
+        return f"{self.customer} in {self.environment}" if self.customer else self.environment
+
+
+class Register:
+    """Who holds each value of each distinct variable."""
+
+    def __init__(self) -> None:
+        self._holders: dict[tuple[str, str | None, str], dict[_Holder, Origin]] = {}
+
+    def note(self, selection: Selection, values: dict[str, Value]) -> None:
+        for key, value in values.items():
+            variable = value.variable
+            if variable.distinct and value.definition and (mark := _mark(value)) is not None:
+                if variable.per_customer and selection.customer is None:
+                    continue
+                holder = _Holder(selection.environment, selection.customer if variable.per_customer else None)
+                holders = self._holders.setdefault((key, variable.file, mark), {})
+                holders.setdefault(holder, value.definition.origin)
+
+    def problems(self) -> Iterator[tuple[_Holder, Problem]]:
+        """One for each holder of a shared value, since nothing says which of them is wrong."""
+        for (key, _, mark), holders in self._holders.items():
+            first = list(holders)[:2]
+            for holder, origin in holders.items() if len(holders) > 1 else ():
+                other = first[1] if holder == first[0] else first[0]
+                what = "Vault secret" if mark.startswith("vault") else "value"
+                message = f"It must be distinct, but {holder} has the same {what} as {other} ({holders[other]})."
+                hint = "Give each its own, or remove `distinct` from the schema."
+                yield holder, Problem("not-distinct", message, hint, origin.file, origin.line, holder.environment, key)
+
+
+def _mark(value: Value) -> str | None:
+    """What may not be shared. OS variables and files differ by machine, so nothing can be said of them here."""
+    source = value.definition.source if value.definition else None
+    if isinstance(source, Reference):
+        return f"vault {source.target}" if is_vault(source) else None
+    return f"text {as_text(value.reveal())}" if value.known and value.reveal() is not None else None
+
+
+def shared_with_others(snapshot: Snapshot, plan: Plan) -> list[Problem]:
+    """The problems of one plan's distinct variables, against the same selection elsewhere."""
+    keys = [key for key, entry in plan.entries.items() if entry.variable.distinct]
+    if not keys:
+        return []
+    register = Register()
+    for selection in _counterparts(snapshot, plan, keys):
+        part = plan_for(snapshot, selection, [key for key in keys if selection.job or not key.startswith(f"{JOB}.")])
+        register.note(selection, evaluate(part._replace(rules=()), None, ahead=True).values)
+    own = [_Holder(plan.selection.environment, customer) for customer in (None, plan.selection.customer)]
+    return [problem for holder, problem in register.problems() if holder in own and problem.variable in keys]
+
+
+def _counterparts(snapshot: Snapshot, plan: Plan, keys: list[str]) -> Iterator[Selection]:
+    yield plan.selection
+    job = snapshot.job(plan.selection.job or "")
+    per_customer = any(plan.entries[key].variable.per_customer for key in keys)
+    for environment in snapshot.environment_names.values():
+        there = plan.selection._replace(environment=environment)
+        if job and not applies(job.environments, environment):
+            there = there._replace(job=None, instance=None)
+        yield from dict.fromkeys([there, Selection(environment)])
+        if per_customer:
+            yield from (there._replace(customer=customer) for customer in snapshot.customers(environment))

@@ -1,0 +1,110 @@
+"""The layers that the documents hold, for one selection: which definitions a variable has, in order of precedence."""
+
+from configsvc.model.definitions import Definition, Layer, is_vault
+from configsvc.model.layout import Place
+from configsvc.model.problems import Problem
+from configsvc.model.schemas import Schema
+from configsvc.model.settings import Settings
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import JOB, Variable
+from configsvc.resolve.plan import Entry, Selection
+
+CUSTOMER_NEEDED = "customer-needed"
+
+_FOR_JOB = (Layer.JOB, Layer.INSTANCE)
+_FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
+
+
+def override_places(selection: Selection, environment: str) -> list[Place]:
+    """Layers 4 to 7 of one environment, in order."""
+    _, job, instance, customer, _ = selection
+    places = [
+        job and Place(environment, job=job),
+        instance and Place(environment, job=job, instance=instance),
+        customer and Place(environment, customer=customer),
+        customer and job and Place(environment, job=job, customer=customer),
+    ]
+    return [place for place in places if place]
+
+
+def is_inherited(variable: Variable, definition: Definition) -> bool:
+    """Whether a definition may leave its environment, for a child or by promotion."""
+    if variable.per_environment is None:
+        return not (variable.secret or is_vault(definition.source))
+    return not variable.per_environment
+
+
+class Layers:
+    def __init__(self, snapshot: Snapshot, selection: Selection) -> None:
+        self._snapshot = snapshot
+        self._selection = selection
+        self.lineage, self.problems = snapshot.lineage(selection.environment)
+        """`problems` grows with those of each document that is consulted."""
+        self._overrides = {
+            name: [snapshot.settings(place) for place in override_places(selection, name)] for name in self.lineage
+        }
+        self._stacks: dict[str, list[Settings]] = {}
+        for settings in self.overrides:
+            self.problems += settings.problems
+
+    @property
+    def overrides(self) -> list[Settings]:
+        return [settings for stack in self._overrides.values() for settings in stack]
+
+    def entry(self, schema: Schema, variable: Variable) -> Entry:
+        key, own = variable.key, (None, self._selection.environment)
+        stack = self._stacks.get(schema.file) or self._stack(schema)
+        written = [settings.definitions[key] for settings in stack if key in settings.definitions]
+        definitions = tuple(d for d in written if d.origin.environment in own or is_inherited(variable, d))
+        problem = None
+        if variable.per_customer:
+            problem = self._without_customer(variable, definitions)
+        if len(definitions) > 1:
+            problem = problem or self._conflict(definitions)
+        if problem or not definitions:
+            # What a document that cannot be read would have said is not known, so its own problem is the one.
+            problem = next((settings.problems[-1] for settings in stack if not settings.readable), problem)
+        return Entry(variable, definitions, problem)
+
+    def _stack(self, schema: Schema) -> list[Settings]:
+        stack = [self._snapshot.defaults(schema)]
+        for name in self.lineage:
+            if not schema.is_job:
+                stack.append(self._snapshot.settings(Place(name, group=schema.name)))
+                self.problems += stack[-1].problems
+            stack += self._overrides[name]
+        self._stacks[schema.file] = stack
+        return stack
+
+    def _without_customer(self, variable: Variable, definitions: tuple[Definition, ...]) -> Problem | None:
+        environment, job, _, customer, _ = self._selection
+        if customer is None:
+            message = "Each customer has its own value, and no customer is named."
+            customers = ", ".join(self._snapshot.customers(environment)[:20]) or "there are none yet"
+            return Problem(CUSTOMER_NEEDED, message, f"Add --customer ({customers}).", variable.file, variable.line)
+        if (definitions and definitions[-1].origin.layer in _FOR_CUSTOMER) or (variable.parameter and not definitions):
+            return None
+        place = Place(environment, job=job if variable.group == JOB else None, customer=customer)
+        message = f"The customer {customer} does not state its own value, which `per_customer` asks for."
+        hint = f"Add {variable.key} to {place.stem}.yaml."
+        return Problem("missing-value", message, hint, variable.file, variable.line)
+
+    def _conflict(self, definitions: tuple[Definition, ...]) -> Problem | None:
+        """Neither a job nor a customer may win silently: either could send one customer's rows to another's place."""
+        if definitions[-1].origin.layer is Layer.CUSTOMER_JOB:
+            return None
+        job = customer = None
+        for origin in (definition.origin for definition in definitions):
+            if origin.layer in _FOR_JOB:
+                job = origin
+            elif origin.layer in _FOR_CUSTOMER:
+                customer = origin
+            else:
+                job = customer = None
+        if job is None or customer is None:
+            return None
+        selection = self._selection
+        settling = Place(selection.environment, job=selection.job, customer=selection.customer)
+        message = f"It is set both for the job {selection.job} ({job}) and for the customer {selection.customer}."
+        hint = f"Say which value this job gets for this customer in {settling.stem}.yaml."
+        return Problem("override-conflict", message, hint, customer.file, customer.line)

@@ -1,0 +1,90 @@
+"""The layers that a run brings: loaded files and `--set`. Their values are literal text, typed like any other."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from configsvc.model.definitions import Assignment, Definition, Layer
+from configsvc.model.problems import BadValue, Problem, closest, unknown
+from configsvc.model.scope import ambiguous
+from configsvc.resolve.plan import Plan, computed_from, narrowed
+
+_NAMES_SHOWN = 10
+
+
+class Names:
+    """What the names that a runner uses mean in a plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._entries = plan.entries
+        self._exported: dict[str, set[str]] = defaultdict(set)
+        self._prefixed: dict[str, set[str]] = defaultdict(set)
+        self._bare: dict[str, set[str]] = defaultdict(set)
+        for name, key in plan.selected:
+            (self._exported if plan.entries[key].variable.export else self._prefixed)[name].add(key)
+        for key, entry in plan.entries.items():
+            variable = entry.variable
+            self._prefixed[plan.prefixes.get(variable.group, "") + variable.name].add(key)
+            self._bare[variable.name].add(key)
+
+    def find(self, name: str, *, without_prefix: bool = True) -> str | None:
+        """The key that a name means, if any. Raises if it could mean two."""
+        readings = self._exported.get(name) or self._prefixed.get(name)
+        if not readings and without_prefix:
+            readings = self._bare.get(name)
+        readings = {*(readings or ()), *([name] if name in self._entries else ())}
+        if len(readings) > 1:
+            raise ambiguous(name, readings)
+        return next(iter(readings), None)
+
+    def bind(self, name: str) -> str:
+        if key := self.find(name):
+            return key
+        raise BadValue.of(unknown("variable", name, self.spellings(name), "in this context"))
+
+    def spellings(self, name: str) -> list[str]:
+        """The known names that someone who wrote this one may have meant."""
+        return [*self._exported, *self._prefixed, *(self._entries if "." in name else ())]
+
+
+def overridden(plan: Plan, assignments: Iterable[Assignment]) -> Plan:
+    """The plan with these values on top, in their order, and without what only the losers needed."""
+    names, entries, problems = Names(plan), dict(plan.entries), list(plan.problems)
+    locks = _locks(plan)
+    strangers: dict[str | None, list[Assignment]] = defaultdict(list)
+    for assignment in assignments:
+        name, value, origin = assignment
+        try:
+            # A loaded file is shared among jobs: its `host` is not meant for the job that gets that as `dwh_host`.
+            key = names.find(name, without_prefix=False) if origin.layer is Layer.LOAD else names.bind(name)
+        except BadValue as failure:
+            problems.append(failure.problem._replace(file=origin.file, line=origin.line))
+            continue
+        if key is None:
+            strangers[origin.file].append(assignment)
+        elif key in locks:
+            why = "It is locked" if locks[key] == key else f"The locked {locks[key]} is computed from it"
+            message = f"{why}, so {'a loaded file' if origin.file else origin} cannot change it."
+            hint = "Change it in the environment's files instead."
+            problems.append(Problem("locked", message, hint, origin.file, origin.line, variable=key))
+        else:
+            entries[key] = entries[key]._replace(definitions=(*entries[key].definitions, Definition(value, origin)))
+    problems += [_unknown_names(unused, names) for unused in strangers.values()]
+    return narrowed(plan._replace(entries=entries, problems=tuple(problems)), plan.selected)
+
+
+def _locks(plan: Plan) -> dict[str, str]:
+    """What cannot be changed, each with the locked variable that is the reason. Parameters are meant to be given."""
+    locked = [key for key, entry in plan.entries.items() if entry.variable.locked]
+    open_entries = {key: entry for key, entry in plan.entries.items() if not entry.variable.parameter}
+    locks = {source: key for key in locked for source in computed_from(open_entries, [key])}
+    return locks | {key: key for key in locked}
+
+
+def _unknown_names(assignments: list[Assignment], names: Names) -> Problem:
+    shown = [assignment.name for assignment in assignments[:_NAMES_SHOWN]]
+    more = len(assignments) - len(shown)
+    message = f"Not in this context, and so ignored: {', '.join(shown)}{f' and {more} more' if more else ''}."
+    near = [f'"{match}" for "{name}"' for name in shown if (match := closest(name, names.spellings(name)))]
+    hint = f"Did you mean {', '.join(near)}?" if near else "This is fine if the file is shared with other jobs."
+    origin = assignments[0].origin
+    return Problem("unknown-variable", message, hint, origin.file, origin.line, warning=True)

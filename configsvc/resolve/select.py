@@ -1,0 +1,163 @@
+"""From a Snapshot and a Selection to a Plan, reading only the documents that the selection needs."""
+
+from collections.abc import Iterable, Iterator
+
+from configsvc.model import strays
+from configsvc.model.definitions import inputs
+from configsvc.model.problems import Problem, refuse_errors, unknown
+from configsvc.model.schemas import Rule, Schema
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import JOB, RUN_KEYS, Variable, applies, group_of
+from configsvc.resolve.layers import Layers
+from configsvc.resolve.plan import Entry, Plan, Selection, guards
+
+
+def select(snapshot: Snapshot, selection: Selection) -> Plan:
+    """Raises Refusal if the selection names something unknown. Problems in the documents travel with the plan."""
+    selection = checked(snapshot, selection)
+    job = snapshot.job(selection.job or "")
+    named = selected(snapshot, selection)
+    plan = plan_for(snapshot, selection, [variable.key for _, variable in named], _schemas(snapshot, selection))
+    problems = [*plan.problems, *_strays(snapshot, selection), *(name_clashes(job, named) if job else ())]
+    return plan._replace(
+        selected=tuple(dict.fromkeys((name, variable.key) for name, variable in named)),
+        loads=job.loads if job and job.loads is not None else snapshot.environment(selection.environment).loads,
+        prefixes={use.group: use.prefix for use in job.uses} if job else {},
+        problems=tuple(problems),
+    )
+
+
+def checked(snapshot: Snapshot, selection: Selection) -> Selection:
+    """The selection with its environment's own spelling, if everything that it names exists there."""
+    environment = snapshot.environment(selection.environment).name
+    _, job, instance, customer, groups = selection
+    problems = [unknown("group", name, snapshot.group_names) for name in groups if name not in snapshot.group_names]
+    if job is not None and job not in snapshot.job_names:
+        problems.append(unknown("job", job, snapshot.job_names))
+    elif instance is not None and instance not in (known := snapshot.instances(environment, job or "") if job else []):
+        problems.append(unknown("instance", instance, known, f"of the job {job} in {environment}"))
+    if customer is not None and customer not in (known := snapshot.customers(environment)):
+        problems.append(unknown("customer", customer, known, f"in {environment}"))
+    for schema in filter(None, [snapshot.job(job or ""), *map(snapshot.group, groups)]):
+        if not applies(schema.environments, environment):
+            message = f"The {'job' if schema.is_job else 'group'} {schema.name} does not exist in {environment}."
+            hint = f"It exists in: {', '.join(schema.environments or ())}."
+            problems += [Problem("not-in-environment", message, hint, schema.file), *schema.problems]
+    refuse_errors(problems)
+    return selection._replace(environment=environment)
+
+
+def holding(snapshot: Snapshot, selection: Selection, name: str) -> Selection:
+    """The selection, cut down to a name's group where it names neither a job nor groups."""
+    group = snapshot.group(group_of(name))
+    if selection.job or selection.groups or group is None or name.partition(".")[2] not in group.variables:
+        return selection
+    return selection._replace(groups=(group.name,))
+
+
+def selected(snapshot: Snapshot, selection: Selection) -> list[tuple[str, Variable]]:
+    """The variables that a selection names directly, each under the name that a runner knows it by."""
+    job = snapshot.job(selection.job or "")
+    named: list[tuple[str, Variable]] = []
+    for schema in [job] if job else _schemas(snapshot, selection):
+        named += schema.variables.items()
+    for use in job.uses if job else ():
+        variables = group.variables if (group := snapshot.group(use.group)) else {}
+        named += [(use.prefix + name, variables[name]) for name in use.names or variables if name in variables]
+    return [(name, variable) for name, variable in named if applies(variable.environments, selection.environment)]
+
+
+def name_clashes(job: Schema, named: Iterable[tuple[str, Variable]]) -> Iterator[Problem]:
+    first: dict[str, Variable] = {}
+    for name, variable in named:
+        if variable.export and (other := first.setdefault(name, variable)) is not variable:
+            line = max((use.line for use in job.uses if use.group == variable.group), default=None)
+            message = f'The job {job.name} would get both {other.key} and {variable.key} as "{name}".'
+            hint = f"Give one a prefix: {{group: {variable.group}, prefix: {variable.group}_}}."
+            yield Problem("name-clash", message, hint, job.file, line, variable=variable.key)
+
+
+def plan_for(snapshot: Snapshot, selection: Selection, keys: Iterable[str], schemas: Iterable[Schema] = ()) -> Plan:
+    """A plan of these variables, what they are computed from, and their rules. The selection must be `checked`."""
+    planner = _Planner(snapshot, selection)
+    for schema in schemas:
+        planner.consult(schema)
+    keys = list(keys)
+    planner.add(keys)
+    rules = planner.add_rules()
+    problems = (*planner.layers.problems, *planner.problems)
+    return Plan(selection, planner.entries, tuple((key, key) for key in keys), rules, problems=problems)
+
+
+def _schemas(snapshot: Snapshot, selection: Selection) -> list[Schema]:
+    if job := snapshot.job(selection.job or ""):
+        return [job, *filter(None, (snapshot.group(use.group) for use in job.uses))]
+    return list(filter(None, map(snapshot.group, dict.fromkeys(selection.groups) or snapshot.group_names)))
+
+
+def _strays(snapshot: Snapshot, selection: Selection) -> Iterator[Problem]:
+    yield from strays.in_schemas(snapshot)
+    for environment in snapshot.lineage(selection.environment)[0]:
+        yield from strays.in_environment(snapshot, environment)
+        if selection.job:
+            yield from strays.among_jobs(snapshot, environment)
+            yield from strays.in_job(snapshot, environment, selection.job)
+        if selection.customer:
+            yield from strays.in_customer(snapshot, environment, selection.customer)
+
+
+class _Planner:
+    def __init__(self, snapshot: Snapshot, selection: Selection) -> None:
+        self._snapshot = snapshot
+        self._environment = selection.environment
+        self._scope = snapshot.scope(job=snapshot.job(selection.job or ""))
+        self._schemas: dict[str, Schema] = {}
+        self.layers = Layers(snapshot, selection)
+        self.entries: dict[str, Entry] = {}
+        self.problems: list[Problem] = []
+
+    def consult(self, schema: Schema) -> None:
+        if schema.file not in self._schemas:
+            self._schemas[schema.file] = schema
+            self.problems += [*schema.problems, *self._snapshot.rules(schema)[1]]
+
+    def add(self, keys: Iterable[str]) -> None:
+        waiting = list(keys)[::-1]
+        while waiting:
+            key = waiting.pop()
+            if key not in self.entries and (found := self._find(key)):
+                entry = self.entries[key] = self.layers.entry(*found)
+                if needs := inputs(entry.source):
+                    self.entries[key] = entry._replace(problem=entry.problem or self._absent_input(entry, needs))
+                    waiting += needs
+
+    def add_rules(self) -> tuple[Rule, ...]:
+        """Bring the rules of the entries so far, with what those mention."""
+        needed = dict.fromkeys(self.entries)
+        rules = []
+        for schema in list(self._schemas.values()):
+            for rule in self._snapshot.rules(schema)[0] if applies(schema.environments, self._environment) else ():
+                mentioned = [key for key in inputs(rule.check) if key not in RUN_KEYS]
+                brought = applies(rule.environments, self._environment) and guards(rule, needed)
+                if brought and all(map(self._find, mentioned)):
+                    rules.append(rule)
+                    self.add(mentioned)
+        return tuple(rules)
+
+    def _find(self, key: str) -> tuple[Schema, Variable] | None:
+        group, _, name = key.partition(".")
+        schema = self._scope.job if group == JOB else self._snapshot.group(group)
+        if schema is None:
+            return None
+        self.consult(schema)
+        variable = schema.variables.get(name)
+        return (schema, variable) if variable and applies(variable.environments, self._environment) else None
+
+    def _absent_input(self, entry: Entry, needs: list[str]) -> Problem | None:
+        for key in needs:
+            if (variable := self._scope.variable(key)) and not applies(variable.environments, self._environment):
+                origin = entry.definitions[-1].origin
+                message = f"It is computed from {key}, which does not exist in {self._environment}."
+                hint = f"Give it another value here, or extend `environments` in {variable.file}."
+                return Problem("not-in-environment", message, hint, origin.file, origin.line)
+        return None

@@ -1,0 +1,108 @@
+"""Check a whole Snapshot: every document, and every context that any runner could ask for."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+
+from configsvc.model import limits, strays
+from configsvc.model.definitions import Layer, Origin
+from configsvc.model.documents import walk
+from configsvc.model.layout import Place
+from configsvc.model.problems import Problem, Refusal, unique
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import applies
+from configsvc.resolve.distinct import Register
+from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.select import name_clashes, selected
+from configsvc.resolve.variations import Variations
+
+
+def validate(
+    snapshot: Snapshot,
+    now: datetime,
+    environments: Collection[str] = (),
+    fill: Callable[[Plan], Plan] | None = None,
+) -> list[Problem]:
+    """Every problem, warnings too, of these environments or of all. No reference is read unless `fill` reads it."""
+    chosen = [snapshot.environment(name).name for name in environments or snapshot.environment_names.values()]
+    if too_large := _over_limit(snapshot):
+        return [too_large]
+    problems = [*strays.in_schemas(snapshot), *_in_schemas(snapshot)]
+    register = Register()
+    has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
+    for environment in snapshot.environment_names.values() if has_distinct else chosen:
+        found: dict[Problem, None] = {}
+        used: set[tuple[str, Origin]] = set()
+        for plan in Variations(snapshot, environment):
+            evaluation = evaluate(plan, now, ahead=True)
+            register.note(plan.selection, evaluation.values)
+            if environment in chosen:
+                evaluation = evaluate(fill(plan), now, ahead=True) if fill else evaluation
+                found |= dict.fromkeys([*evaluation.problems, *_hidden_overrides(plan)])
+                used |= {(key, d.origin) for key, entry in plan.entries.items() for d in entry.definitions}
+        if environment in chosen:
+            problems += [*found, *_in_environment(snapshot, environment, used)]
+    problems += [problem for holder, problem in register.problems() if holder.environment in chosen]
+    return unique(problems)
+
+
+def _over_limit(snapshot: Snapshot) -> Problem | None:
+    paths = list(walk(snapshot.documents))
+    hint = "Split it into several projects."
+    if len(paths) > limits.REVISION_DOCUMENTS:
+        return Problem("limit", f"The workspace is over the limit of {limits.REVISION_DOCUMENTS:,} documents.", hint)
+    size = 0
+    for path in paths:
+        try:
+            size += len(snapshot.documents.read(path))
+        except Refusal:
+            continue  # It is reported where the document is parsed.
+        if size > limits.REVISION_BYTES:
+            return limits.too_large("The workspace", limits.REVISION_BYTES).problem._replace(hint=hint)
+    return None
+
+
+def _in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
+    for schema in snapshot.groups() + snapshot.jobs():
+        yield from schema.problems
+        yield from snapshot.defaults(schema).all_problems
+        yield from snapshot.rules(schema)[1]
+
+
+def _in_environment(snapshot: Snapshot, environment: str, used: set[tuple[str, Origin]]) -> Iterator[Problem]:
+    """The problems of its documents, whether or not their values win. `used` is what some plan holds."""
+    yield from strays.in_environment(snapshot, environment)
+    yield from strays.among_jobs(snapshot, environment)
+    yield from strays.out_of_place(snapshot, environment)
+    for customer in snapshot.customers(environment):
+        yield from strays.in_customer(snapshot, environment, customer)
+    for job in snapshot.jobs():
+        yield from strays.in_job(snapshot, environment, job.name)
+        if applies(job.environments, environment):
+            yield from name_clashes(job, selected(snapshot, Selection(environment, job.name)))
+    for place in snapshot.places(environment):
+        settings = snapshot.settings(place)
+        yield from settings.all_problems
+        if (owner := snapshot.job(place.job or "")) and applies(owner.environments, environment):
+            yield from (
+                _unused(k, place, d.origin) for k, d in settings.definitions.items() if (k, d.origin) not in used
+            )
+
+
+def _unused(key: str, place: Place, origin: Origin) -> Problem:
+    message = f"The job {place.job} does not use this variable, so the override has no effect."
+    hint = "Add it to the job's `uses`, or remove the override."
+    return Problem("unused-override", message, hint, origin.file, origin.line, place.environment, key, warning=True)
+
+
+def _hidden_overrides(plan: Plan) -> Iterator[Problem]:
+    environment = plan.selection.environment
+    for key, entry in plan.entries.items() if plan.selection.label else ():
+        origin = entry.winner.origin if entry.winner else None
+        if origin and origin.layer is Layer.GROUP and origin.environment == environment:
+            for hidden in (d.origin for d in entry.definitions if d.origin.layer > Layer.GROUP):
+                message = f"This hides the override that {environment} would inherit from {hidden}."
+                hint = f"If that override should hold here too, repeat it in {environment}."
+                yield Problem(
+                    "hidden-override", message, hint, origin.file, origin.line, environment, key, warning=True
+                )

@@ -1,0 +1,116 @@
+"""The contexts of an environment that differ from each other, each cut down to what differs.
+
+Walking every job for every customer would be hundreds of thousands of contexts. Instead: the groups once; then,
+for each job, instance and customer, only what its overrides reach; and a job with a customer only where the two
+touch the same variables. Every other value of every other context equals one of these.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from configsvc.model.definitions import inputs
+from configsvc.model.schemas import Schema
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import JOB, applies
+from configsvc.resolve.layers import Layers
+from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.select import plan_for, selected
+
+
+class _Reach(NamedTuple):
+    changes: set[str]
+    """The keys that a selection gives a value of its own."""
+    touches: set[str]
+    """Those, what they affect, and all that is read to compute and check these."""
+
+
+class Variations:
+    def __init__(self, snapshot: Snapshot, environment: str) -> None:
+        self._snapshot = snapshot
+        self._environment = environment
+        selection = Selection(environment)
+        keys = [variable.key for _, variable in selected(snapshot, selection)]
+        self.base = plan_for(snapshot, selection, keys, snapshot.groups())
+        """Every group, for no job and no customer."""
+        self._per_customer = {key for key, entry in self.base.entries.items() if entry.variable.per_customer}
+        self._dependents: dict[str, list[str]] = defaultdict(list)
+        for key, entry in self.base.entries.items():
+            for needed in inputs(entry.source):
+                self._dependents[needed].append(key)
+        self._rule_mates: dict[str, list[str]] = defaultdict(list)
+        for rule in self.base.rules:
+            group = snapshot.group(rule.group)
+            members = [variable.key for variable in group.variables.values()] if group else []
+            mentioned = inputs(rule.check)
+            for key in mentioned:
+                self._rule_mates[key] += [mate for mate in mentioned if mate in members] or members
+
+    def __iter__(self) -> Iterator[Plan]:
+        yield self.base
+        changers: dict[str, set[str]] = defaultdict(set)
+        touchers: dict[str, set[str]] = defaultdict(set)
+        with_file: dict[str, set[str]] = defaultdict(set)
+        customers = self._snapshot.customers(self._environment)
+        for customer in customers:
+            plan, reach = self._vary(Selection(self._environment, customer=customer))
+            yield plan
+            for index, keys in (
+                (changers, reach.changes),
+                (touchers, reach.touches),
+                (with_file, self._snapshot.customer_jobs(self._environment, customer)),
+            ):
+                for key in keys:
+                    index[key].add(customer)
+        for job in self.jobs():
+            needs_all = any(variable.per_customer for variable in job.variables.values())
+            for instance in [None, *self._snapshot.instances(self._environment, job.name)]:
+                selection = Selection(self._environment, job.name, instance)
+                plan, reach = self._vary(selection)
+                yield plan
+                meeting = _union(changers, reach.touches) | _union(touchers, reach.changes) | with_file[job.name]
+                for customer in customers if needs_all else sorted(meeting):
+                    yield self.plan(selection._replace(customer=customer))
+
+    def jobs(self) -> list[Schema]:
+        return [job for job in self._snapshot.jobs() if applies(job.environments, self._environment)]
+
+    def plan(self, selection: Selection) -> Plan:
+        """The part of one selection's plan that may differ from the base."""
+        return self._vary(selection)[0]
+
+    def _vary(self, selection: Selection) -> tuple[Plan, _Reach]:
+        job = self._snapshot.job(selection.job or "")
+        changes = {key for settings in Layers(self._snapshot, selection).overrides for key in settings.definitions}
+        changes |= {f"run.{field}" for field in ("job", "instance", "customer") if getattr(selection, field)}
+        if selection.customer:
+            changes |= self._per_customer
+        if job:
+            changes |= {variable.key for variable in job.variables.values()}
+        affected = self.affected(changes)
+        affected |= self.affected(mate for key in affected for mate in self._rule_mates.get(key, ()))
+        if job:
+            affected = self._within(job, affected)
+        plan = plan_for(self._snapshot, selection, sorted(affected), [job] if job else [])
+        sources = [*(entry.source for entry in plan.entries.values()), *(rule.check for rule in plan.rules)]
+        return plan, _Reach(changes, {*changes, *plan.entries, *(key for s in sources for key in inputs(s))})
+
+    def affected(self, keys: Iterable[str]) -> set[str]:
+        """These keys, and all that the groups compute from them."""
+        found: set[str] = set()
+        waiting = list(keys)
+        while waiting:
+            if (key := waiting.pop()) not in found:
+                found.add(key)
+                waiting += self._dependents.get(key, ())
+        return found
+
+    def _within(self, job: Schema, affected: set[str]) -> set[str]:
+        """The job's own variables, and those that it uses which are affected or are computed from an affected one."""
+        whole = {JOB, *(use.group for use in job.uses if use.names is None)}
+        single = {f"{use.group}.{name}" for use in job.uses for name in use.names or ()}
+        return {key for key in affected if key in single or key.partition(".")[0] in whole}
+
+
+def _union(index: dict[str, set[str]], keys: Iterable[str]) -> set[str]:
+    return {customer for key in keys for customer in index.get(key, ())}

@@ -1,0 +1,1 @@
+"""The use cases: each takes plain arguments, returns data and never prints."""

@@ -1,0 +1,83 @@
+"""What a runner asks for: a whole context, one value, or where a value came from."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from configsvc.model.definitions import Definition, inputs
+from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.values import Context, Value
+from configsvc.resolve.context import context_of
+from configsvc.resolve.distinct import shared_with_others
+from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.overrides import Names
+from configsvc.resolve.plan import Plan, Selection, computed_from, narrowed
+from configsvc.resolve.select import holding, select
+from configsvc.sdk.runs import Run
+
+
+class Secrets(Enum):
+    """What the caller will do with a secret, which decides whether it is worth reading."""
+
+    REVEAL = "reveal"
+    MASK = "mask"
+    REFUSE = "refuse"
+
+
+class Step(NamedTuple):
+    """One value in an explanation."""
+
+    value: Value
+    overridden: tuple[Definition, ...]
+    """The latest first."""
+    inputs: list[str]
+
+
+def export(snapshot: Snapshot, selection: Selection, run: Run, secrets: Secrets, qualify: bool = False) -> Context:
+    """The whole, valid context; or a Refusal with every problem."""
+    plan = run.override(select(snapshot, selection))
+    return _finish(_with_distinct(snapshot, plan), list(plan.entries), run, secrets, qualify)
+
+
+def get(snapshot: Snapshot, selection: Selection, run: Run, name: str, secrets: Secrets) -> Context:
+    """A context of one value. Only the references that it is computed from are read."""
+    plan, key = _plan_of_one(snapshot, selection, run, name)
+    entry = plan.entries[key]
+    exported = plan.entries | {key: entry._replace(variable=entry.variable._replace(export=True))}
+    return _finish(plan._replace(entries=exported), [key], run, secrets, qualify=True)
+
+
+def explain(
+    snapshot: Snapshot, selection: Selection, run: Run, name: str, reveal: bool
+) -> tuple[list[Step], list[Problem]]:
+    """The value, then each that it is computed from; and warnings. A secret that is not to be shown is not read."""
+    plan, key = _plan_of_one(snapshot, selection, run, name)
+    keys = list(computed_from(plan.entries, [key]))
+    unfilled = evaluate(plan, run.now).values
+    values, problems = run.evaluate(plan, [k for k in keys if reveal or not unfilled[k].secret], leases=reveal)
+    refuse_errors(problems)
+    entries = [plan.entries[key] for key in keys]
+    return [Step(values[e.variable.key], e.definitions[-2::-1], inputs(e.source)) for e in entries], unique(problems)
+
+
+def _plan_of_one(snapshot: Snapshot, selection: Selection, run: Run, name: str) -> tuple[Plan, str]:
+    plan = select(snapshot, holding(snapshot, selection, name))
+    try:
+        key = Names(plan).bind(name)
+    except BadValue as failure:
+        raise Refusal(*plan.problems, failure.problem._replace(environment=plan.selection.environment)) from None
+    plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
+    return _with_distinct(snapshot, narrowed(plan, [(key, key)])), key
+
+
+def _with_distinct(snapshot: Snapshot, plan: Plan) -> Plan:
+    return plan._replace(problems=(*plan.problems, *shared_with_others(snapshot, plan)))
+
+
+def _finish(plan: Plan, keys: list[str], run: Run, secrets: Secrets, qualify: bool) -> Context:
+    context = context_of(plan, run.evaluate(plan, keys, leases=secrets is Secrets.REVEAL), qualify)
+    if secrets is Secrets.REFUSE and context.secrets:
+        message = f"Secrets reach standard output only when asked for, and this holds {', '.join(context.secrets)}."
+        hint = "Add --reveal to print them or --mask to hide them. `ctx export -o FILE` writes a private file."
+        raise Refusal(Problem("holds-secret", message, hint, environment=context.environment, status=Status.USAGE))
+    return context if secrets is Secrets.REVEAL else context.masked()

@@ -1,0 +1,67 @@
+"""Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from configsvc import formats
+from configsvc.model.definitions import Assignment, Layer, Origin, Reading, is_vault
+from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.model.schemas import Load
+from configsvc.providers import Providers
+from configsvc.resolve.evaluate import Evaluation, evaluate
+from configsvc.resolve.overrides import overridden
+from configsvc.resolve.plan import Plan, unread
+
+
+class Run:
+    """What one runner brings to a plan: its machine, its own values and its start time."""
+
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        folder: Path,
+        *,
+        sets: Iterable[tuple[str, str]] = (),
+        loads: Iterable[Path] = (),
+        timeout: float = 10.0,
+    ) -> None:
+        """`folder` is where the documents' relative paths start."""
+        self.now = datetime.now(UTC).replace(microsecond=0)
+        self.providers = Providers(environ, folder, timeout)
+        self._sets = [Assignment(name, Reading(text), Origin(Layer.SET)) for name, text in sets]
+        self._loads = [Load(str(path.absolute())) for path in loads]
+
+    def override(self, plan: Plan) -> Plan:
+        """Layers 8 to 10."""
+        problems = list(plan.problems)
+        loaded = list(self.loaded([*plan.loads, *self._loads], problems))
+        return overridden(plan._replace(problems=tuple(problems)), [*loaded, *self._sets])
+
+    def loaded(self, loads: Iterable[Load], problems: list[Problem]) -> Iterator[Assignment]:
+        for load in loads:
+            # A path from the command line has been through the user's shell, so it is taken as it is.
+            file = self.providers.read_file(load.path, expand=load.file is not None)
+            if isinstance(file, Problem):
+                if not (load.optional and file.code == "file-missing"):
+                    problems.append(file._replace(file=load.file, line=load.line))
+                continue
+            try:
+                assignments, warnings = formats.read(file[1], file[0], load.format, load.separator)
+            except Refusal as refusal:
+                problems += refusal.problems
+            else:
+                problems += warnings
+                yield from assignments
+
+    def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool) -> Evaluation:
+        """Read what these values need, and evaluate. Without `leases`, Vault is not made to create credentials."""
+        wanted = unread(plan, keys)
+        if leases and any(map(is_vault, wanted)):
+            # A context that is refused anyway should leave no database user behind.
+            local = self.providers.read([reference for reference in wanted if not is_vault(reference)])
+            plan = plan._replace(readings={**plan.readings, **local})
+            wanted = [reference for reference in wanted if reference not in local]
+            leases = not errors(evaluate(plan, self.now).problems)
+        readings = self.providers.read(wanted, leases=leases)
+        return evaluate(plan._replace(readings={**plan.readings, **readings}), self.now)

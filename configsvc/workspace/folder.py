@@ -1,0 +1,54 @@
+"""A workspace on disk, as the Documents of a Snapshot."""
+
+import os
+from pathlib import Path
+
+from configsvc.model import limits
+from configsvc.model.documents import TOP_FOLDERS
+from configsvc.model.problems import Problem, Refusal
+
+
+def find(start: Path) -> "Workspace | None":
+    """The nearest folder, from this one upwards, that holds `schemas/` and `environments/`."""
+    start = start.absolute()
+    for folder in (start, *start.parents):
+        if all(os.path.isdir(folder / name) for name in TOP_FOLDERS):
+            return Workspace(folder)
+    return None
+
+
+def require(start: Path) -> "Workspace":
+    if workspace := find(start):
+        return workspace
+    message = f"There is no workspace here: neither {start.absolute()} nor a parent holds schemas/ and environments/."
+    raise Refusal(Problem("no-workspace", message, "Name one with -C DIR, or start one with `ctx init`."))
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def entries(self, folder: str) -> list[str]:
+        try:
+            with os.scandir(os.path.join(self.root, folder)) as found:
+                return [f"{entry.name}/" if entry.is_dir() else entry.name for entry in found]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as failure:
+            raise _unreadable(folder, failure) from None
+
+    def read(self, path: str) -> bytes:
+        try:
+            with open(os.path.join(self.root, path), "rb") as file:
+                # Asking for the whole limit at once would allocate it for every small file.
+                start = file.read(_USUAL_BYTES)
+                return start if len(start) < _USUAL_BYTES else start + file.read(limits.DOCUMENT_BYTES + 1 - len(start))
+        except OSError as failure:
+            raise _unreadable(path, failure) from None
+
+
+_USUAL_BYTES = 16 * limits.KIB
+
+
+def _unreadable(path: str, failure: OSError) -> Refusal:
+    return Refusal(Problem("unreadable", f"This cannot be read: {failure.strerror}.", "Check its permissions.", path))

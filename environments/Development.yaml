@@ -1,0 +1,1 @@
+description: Each developer's own machine

@@ -1,0 +1,2 @@
+dwh_host: localhost
+dwh_port: 5433

@@ -1,0 +1,1 @@
+dwh_db.dwh_schema: acme

@@ -1,0 +1,1 @@
+cost_centre: "0725"

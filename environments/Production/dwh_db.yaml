@@ -1,0 +1,1 @@
+dwh_host: dwh.prod.example.com

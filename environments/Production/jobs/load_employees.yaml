@@ -1,0 +1,2 @@
+hr_db.pool_max: 20
+batch_size: 5000

@@ -1,0 +1,2 @@
+description: Production's settings on servers of its own
+extends: Production

@@ -1,0 +1,3 @@
+host: hr.staging.example.com
+user: etl_staging
+password: {vault: secret/staging/hr#password}
