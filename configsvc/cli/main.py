@@ -1,6 +1,5 @@
-"""The entry point. A subcommand's module is imported only when it is called, since every job pays for start-up."""
+"""The table of commands. A subcommand's module is imported only when it is called, since every job pays for start-up."""
 
-import sys
 from importlib import import_module
 
 import click
@@ -65,16 +64,3 @@ def ctx() -> None:
       ctx init demo && cd demo
       ctx export --env Production
     """
-
-
-def main() -> None:
-    try:
-        ctx(prog_name="ctx")
-    except OSError as failure:
-        sys.exit(f"error: {failure.strerror or type(failure).__name__}.")
-    except Exception as failure:
-        import traceback
-
-        # An exception's text may quote a secret. The frames cannot.
-        frames = "".join(traceback.format_tb(failure.__traceback__))
-        sys.exit(f"{frames}error: {type(failure).__name__}. This is a fault in ctx: please report it.")

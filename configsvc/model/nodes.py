@@ -65,6 +65,8 @@ def parse(content: bytes, file: str) -> tuple[Node, list[Problem]]:
 def _syntax_problem(failure: yaml.MarkedYAMLError) -> Problem:
     # The C parser's texts are fixed phrases, which never quote the document.
     reason = " ".join(filter(None, (failure.problem, failure.context)))
+    if "nesting depth" in reason:  # The parser looks ahead, and may reach its own limit before we reach ours.
+        return limits.too_deep().problem._replace(line=failure.problem_mark.line + 1 if failure.problem_mark else None)
     hint = _QUOTE_HINT
     if "escape" in reason or "hexdecimal" in reason:
         hint = "In double quotes a backslash starts an escape: use single quotes, as in 'C:\\data'."

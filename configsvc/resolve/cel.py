@@ -17,7 +17,6 @@ from configsvc.model.definitions import Expression, Local, Name, inputs
 from configsvc.model.expressions import MACROS
 from configsvc.model.problems import BadValue
 from configsvc.model.values import Value
-from configsvc.model.variables import Variable
 from configsvc.resolve.cel_functions import BUDGET, Budget, declarations, spend
 
 _CEL_TYPES = {
@@ -41,10 +40,10 @@ class Program(NamedTuple):
         return self.compiled.return_type().name() in ("BOOL", "DYN")
 
 
-def compile_expression(expression: Expression, variables: Mapping[str, Variable]) -> Program:
+def compile_expression(expression: Expression, values: Mapping[str, Value]) -> Program:
     """Needs only the inputs' types, so an expression is checked even while their values are unknown."""
     keys = inputs(expression)
-    types = tuple(_CEL_TYPES.get(variables[key].type, "DYN") for key in keys)
+    types = tuple(_cel_type(values[key]) for key in keys)
     return Program(_compile(_code(expression, keys), types), keys)
 
 
@@ -65,6 +64,11 @@ def run(program: Program, expression: Expression, values: Mapping[str, Value]) -
     if budget.exhausted:
         raise limits.too_large("The data that the expression handles", limits.EXPRESSION_WORK_BYTES)
     raise _failure(str(failure), [values[key] for key in program.keys])
+
+
+def _cel_type(value: Value) -> str:
+    is_null = value.known and value.reveal() is None  # A typed variable cannot hold null.
+    return "DYN" if is_null else _CEL_TYPES.get(value.variable.type, "DYN")
 
 
 def _code(expression: Expression, keys: list[str]) -> str:

@@ -190,7 +190,7 @@ class _Evaluator:
         needs = inputs(expression)
         if not all(key in self.values for key in needs):
             raise _Unknown
-        program = cel.compile_expression(expression, {key: self.values[key].variable for key in needs})
+        program = cel.compile_expression(expression, self.values)
         if is_rule and not program.may_yield_bool:
             raise _not_a_condition()
         if not all(map(self._is_known, needs)):

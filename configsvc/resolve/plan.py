@@ -78,10 +78,15 @@ def narrowed(plan: Plan, selected: Iterable[tuple[str, str]]) -> Plan:
     return plan._replace(entries={key: plan.entries[key] for key in needed}, selected=selected, rules=rules)
 
 
+def subjects(rule: Rule) -> list[str]:
+    """The variables of its own group that a rule mentions. One with none, like a job's, comes with its schema."""
+    return [] if rule.group == JOB else [key for key in inputs(rule.check) if group_of(key) == rule.group]
+
+
 def guards(rule: Rule, keys: Container[str]) -> bool:
-    """Whether a rule comes with these variables: a job's always does, a group's if it is about one of them or none."""
-    own = [key for key in inputs(rule.check) if group_of(key) == rule.group]
-    return rule.group == JOB or not own or any(key in keys for key in inputs(rule.check))
+    """Whether a rule comes with these variables."""
+    own = subjects(rule)
+    return not own or any(key in keys for key in own)
 
 
 def unread(plan: Plan, keys: Iterable[str]) -> list[Reference]:

@@ -14,7 +14,7 @@ from configsvc.model.schemas import Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, applies
 from configsvc.resolve.layers import Layers
-from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.plan import Plan, Selection, subjects
 from configsvc.resolve.select import plan_for, selected
 
 
@@ -39,12 +39,14 @@ class Variations:
             for needed in inputs(entry.source):
                 self._dependents[needed].append(key)
         self._rule_mates: dict[str, list[str]] = defaultdict(list)
+        self._with_loose_rules: dict[str, Schema] = {}
         for rule in self.base.rules:
-            group = snapshot.group(rule.group)
-            members = [variable.key for variable in group.variables.values()] if group else []
-            mentioned = inputs(rule.check)
-            for key in mentioned:
-                self._rule_mates[key] += [mate for mate in mentioned if mate in members] or members
+            mates = subjects(rule)
+            if not mates and (group := snapshot.group(rule.group)):
+                self._with_loose_rules[group.name] = group
+                mates = [variable.key for variable in group.variables.values()]
+            for key in inputs(rule.check):
+                self._rule_mates[key] += mates
 
     def __iter__(self) -> Iterator[Plan]:
         yield self.base
@@ -89,9 +91,11 @@ class Variations:
             changes |= {variable.key for variable in job.variables.values()}
         affected = self.affected(changes)
         affected |= self.affected(mate for key in affected for mate in self._rule_mates.get(key, ()))
+        schemas = list(self._with_loose_rules.values())
         if job:
             affected = self._within(job, affected)
-        plan = plan_for(self._snapshot, selection, sorted(affected), [job] if job else [])
+            schemas = [job, *(group for group in schemas if any(use.group == group.name for use in job.uses))]
+        plan = plan_for(self._snapshot, selection, sorted(affected), schemas)
         sources = [*(entry.source for entry in plan.entries.values()), *(rule.check for rule in plan.rules)]
         return plan, _Reach(changes, {*changes, *plan.entries, *(key for s in sources for key in inputs(s))})
 

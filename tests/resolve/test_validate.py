@@ -1,0 +1,46 @@
+from hypothesis import given, settings
+
+from configsvc.model.problems import errors
+from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.select import select
+from configsvc.resolve.variations import Variations
+from tests.support.estates import estates, every_selection
+from tests.support.workspaces import NOW, codes, one_group, problems, snapshot
+
+
+@settings(max_examples=150)
+@given(estates())
+def test_validation_finds_exactly_what_a_walk_of_every_context_finds(files):
+    whole = snapshot(files)
+    walked = [p for s in every_selection() for p in evaluate(select(whole, s), NOW, ahead=True).problems]
+
+    assert {p._replace(context=None) for p in errors(problems(files))} == {p._replace(context=None) for p in walked}
+
+
+def test_a_job_and_a_customer_that_are_each_valid_can_be_invalid_together():
+    files = one_group(
+        "low: {type: int, default: 1}\nhigh: {type: int, default: 9}", rules="rules: [{check: low <= high}]"
+    ) | {
+        "schemas/jobs/j.yaml": "uses: [g]",
+        "environments/Dev/jobs/j.yaml": "low: 5",
+        "environments/Dev/customers/c.yaml": "g.high: 3",
+    }
+
+    assert [(p.code, p.context) for p in problems(files)] == [("rule-broken", "job j, customer c")]
+
+
+def test_jobs_and_customers_that_do_not_meet_are_not_multiplied():
+    files = one_group("a: {default: 1}\nb: {default: 1}")
+    for n in range(20):
+        files |= {f"schemas/jobs/j{n}.yaml": "uses: [g]", f"environments/Dev/jobs/j{n}.yaml": f"a: {n}"}
+        files[f"environments/Dev/customers/c{n}.yaml"] = f"g.b: {n}"
+
+    assert len(list(Variations(snapshot(files), "Dev"))) == 1 + 20 + 20
+
+
+def test_every_problem_comes_in_one_run_and_an_environment_can_be_checked_alone():
+    files = one_group("a: {type: int}\nb: {}\nc: {choices: [x]}", "a: one\nc: y\nd: 1")
+    files["environments/Prod/g.yaml"] = "a: 1\nb: 1\nc: x"
+
+    assert codes(problems(files)) == ["wrong-type", "not-a-choice", "unknown-variable", "missing-value"]
+    assert problems(files, "prod") == []
