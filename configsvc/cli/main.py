@@ -1,4 +1,4 @@
-"""The table of commands. A subcommand's module is imported only when it is called, since every job pays for start-up."""
+"""The table of commands. Each one's module is imported only when it is called, since every job pays for start-up."""
 
 from importlib import import_module
 

@@ -4,6 +4,7 @@ YAML types nothing here: only an unquoted `null`, `~` or nothing is null. The tr
 events, because PyYAML's own composer accepts duplicate keys, cycles and alias bombs.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -59,6 +60,9 @@ def parse(content: bytes, file: str) -> tuple[Node, list[Problem]]:
         fatal = Problem("bad-encoding", message, "Save it with the encoding UTF-8.", line=line)
     except yaml.MarkedYAMLError as failure:
         fatal = _syntax_problem(failure)
+        if pasted := re.search(rb"(?m)(^ *|:)\xc2\xa0", content):
+            line = content.count(b"\n", 0, pasted.start()) + 1
+            fatal = fatal._replace(hint=f"Line {line} has a no-break space, as pasted text does: type a plain one.")
     raise Refusal(*builder.problems, fatal._replace(file=file))
 
 

@@ -53,7 +53,7 @@ class Layers:
 
     def entry(self, schema: Schema, variable: Variable) -> Entry:
         key, own = variable.key, (None, self._selection.environment)
-        stack = self._stacks.get(schema.file) or self._stack(schema)
+        stack = self.stack(schema)
         written = [settings.definitions[key] for settings in stack if key in settings.definitions]
         definitions = tuple(d for d in written if d.origin.environment in own or is_inherited(variable, d))
         problem = None
@@ -66,7 +66,10 @@ class Layers:
             problem = next((settings.problems[-1] for settings in stack if not settings.readable), problem)
         return Entry(variable, definitions, problem)
 
-    def _stack(self, schema: Schema) -> list[Settings]:
+    def stack(self, schema: Schema) -> list[Settings]:
+        """Every layer that may define a schema's variables."""
+        if schema.file in self._stacks:
+            return self._stacks[schema.file]
         stack = [self._snapshot.defaults(schema)]
         for name in self.lineage:
             if not schema.is_job:

@@ -82,6 +82,7 @@ def plan_for(snapshot: Snapshot, selection: Selection, keys: Iterable[str], sche
     planner = _Planner(snapshot, selection)
     for schema in schemas:
         planner.consult(schema)
+        planner.layers.stack(schema)  # Even of a schema with no variables: values for it show that it was emptied.
     keys = list(keys)
     planner.add(keys)
     rules = planner.add_rules()

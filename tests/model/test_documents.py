@@ -55,6 +55,7 @@ def test_anchors_and_merges_share_declarations():
         row('a: "C:\\users"', "bad-yaml", 1, "single quotes", id="windows-path-in-double-quotes"),
         row("a:\n\t- x", "bad-yaml", 2, "tabs", id="indented-with-a-tab"),
         row("a: x\n---\na: y", "bad-yaml", 3, "second", id="two-documents"),
+        row("host: h\na:\xa0x\n", "bad-yaml", 2, "no-break space", id="pasted-from-a-web-page"),
         row("a=x", "bad-shape", 1, "name: value", id="written-as-properties"),
         row("#\na: é".encode("cp1252"), "bad-encoding", 2, "UTF-8", id="windows-code-page"),
         row("a: x\nhots: y", "unknown-variable", 2, '"host"', id="misspelt-variable"),
@@ -158,3 +159,7 @@ def test_an_unreadable_document_is_one_problem_not_one_for_each_variable(broken)
     }
 
     assert [(p.code, p.file) for p in problems(files)] == [("bad-yaml", broken)]
+
+
+def test_an_emptied_schema_does_not_quietly_drop_its_group():
+    assert codes(refused({"schemas/g.yaml": "", "environments/Dev/g.yaml": "a: 1"})) == ["unknown-variable"]
