@@ -50,7 +50,7 @@ def rename(old: str, new: str) -> None:
 @click.argument("name", shell_complete=completing("environments"))
 @directory_option
 def remove(name: str) -> None:
-    """Delete an environment's files, unless another file mentions it.
+    """Delete an environment's files, unless an `extends` or an `environments` list names it.
 
     \b
     Example:

@@ -6,7 +6,7 @@ import click
 
 from configsvc.cli.options import directory, directory_option, format_option, name_option, pairs
 from configsvc.cli.output import counted, print_json, print_problems, print_table, say
-from configsvc.importers.flat import Target
+from configsvc.importers.flat import Report, Target
 from configsvc.sdk.imports import import_properties
 from configsvc.workspace import folder
 
@@ -54,18 +54,33 @@ def properties(
     workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
     report, saved = import_properties(workspace, source, Target(environment, group, vault_prefix, overwrite), dry_run)
     print_problems(saved.warnings)
-    secrets = {f"{group}.{name}": str(reference) for name, reference in report.secrets.items()}
-    if output == "json":
-        lists = {"variables": report.imported, "files": saved.files, "notes": report.notes}
-        print_json(
-            {"environment": environment, "group": group, "secrets": {**secrets}, **{k: [*v] for k, v in lists.items()}}
-        )
-        return
-    say(
-        f"Read {counted(len(report.imported), 'variable')} for {group} in {environment}.",
-        *report.notes,
-        *[f"{'Would change' if dry_run else 'Changed'} {file}" for file in saved.files] or ["Nothing changed."],
+    (_print_as_json if output == "json" else _print_for_people)(report, saved.files, dry_run)
+
+
+def _secrets(report: Report) -> list[tuple[str, str]]:
+    return [(f"{report.group}.{name}", str(reference)) for name, reference in report.secrets.items()]
+
+
+def _print_as_json(report: Report, files: list[str], dry_run: bool) -> None:
+    print_json(
+        {
+            "environment": report.environment,
+            "group": report.group,
+            "variables": list(report.imported),
+            "secrets": dict(_secrets(report)),
+            "files": list(files),
+            "notes": list(report.notes),
+            "dry_run": dry_run,
+        }
     )
-    if secrets:
+
+
+def _print_for_people(report: Report, files: list[str], dry_run: bool) -> None:
+    say(
+        f"Read {counted(len(report.imported), 'variable')} for {report.group} in {report.environment}.",
+        *report.notes,
+        *[f"{'Would change' if dry_run else 'Changed'} {file}" for file in files] or ["Nothing changed."],
+    )
+    if report.secrets:
         say("These look secret, so their values were not copied. Put each where its reference points:")
-        print_table(("Secret", "Reference"), secrets.items())
+        print_table(("Secret", "Reference"), _secrets(report))

@@ -1,224 +1,177 @@
-"""Change one entry of a YAML document and leave every other character as it was typed.
+"""Change entries of a YAML document and leave every other byte as it was saved.
 
-A round-trip library would respell what it did not touch: alignment, `~`, `010`. Here the parser says where an
-entry stands and only that stretch is replaced. Each change is read back, and refused if anything else moved.
+A round-trip library would respell what it did not touch: alignment, `~`, `010`. Here only an entry's own stretch of
+text is replaced. Each change is read back; if anything else moved, it is refused and the document stays as it was.
 """
 
+import codecs
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
-
-import yaml
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 
 from configsvc.model import nodes
+from configsvc.model.patches import Patch, Patcher, Removals, Values, patched
 from configsvc.model.problems import Problem, Refusal, refuse_errors
-from configsvc.model.text import decode
-from configsvc.model.yaml_text import Plain, flow, plain
+from configsvc.model.spans import Keys, Outline, Span
+from configsvc.model.yaml_text import Plain, flow, one_line, plain
 
-Path = tuple[str, ...]
+_ENCODINGS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    b"": "utf-8",
+}
 
 
-class _Span(NamedTuple):
-    start: int
-    end: int
-    text: str | None = None
-    """A scalar's value."""
-    entries: "dict[str, tuple[_Span, _Span]] | None" = None
-    """A mapping's keys and values."""
-    items: "tuple[_Span, ...]" = ()
-    braced: bool = False
+class _Version:
+    """One state of a document. Raises Refusal if it cannot be parsed."""
+
+    def __init__(self, file: str, content: bytes) -> None:
+        self.content = content
+        self.root, problems = nodes.parse(content, file)
+        refuse_errors(problems)
+        self.data = plain(self.root)
+        self._file = file
+        self._mark = next(mark for mark in _ENCODINGS if content.startswith(mark))
+        self.text = content.removeprefix(self._mark).decode(_ENCODINGS[self._mark])
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.text)
+
+    def first_meaning(self, expected: Plain, *texts: str) -> "_Version":
+        """The first of these texts that reads as expected, in this version's encoding."""
+        for text in texts:
+            try:
+                version = _Version(self._file, self._mark + text.encode(_ENCODINGS[self._mark]))
+            except Refusal as refusal:
+                if refusal.problems[-1].code == "limit":
+                    raise
+            else:
+                if (version.data or None) == (expected or None):
+                    return version
+        message = "This change would alter other entries too, or break the YAML."
+        hint = (
+            "Make it in an editor. The usual causes are an anchor (&), a merge (<<), "
+            "and a block of text (| or >) that ends the file without a line break."
+        )
+        raise Refusal(Problem("cannot-edit", message, hint, self._file))
 
 
 class Editable:
     def __init__(self, file: str, content: bytes = b"") -> None:
         """Raises Refusal for a document that cannot be parsed."""
         self.file = file
-        self._data = self._read(content)
-        self._text = decode(content)
-        self._newline = found[0] if (found := re.search("\r\n|\r|\n", self._text)) else "\n"
+        self._now = _Version(file, content)
+        self._newline = found[0] if (found := re.search("\r\n|\r|\n", self._now.text)) else "\n"
 
     @property
     def content(self) -> bytes:
-        return self._text.encode()
+        return self._now.content
 
     @property
-    def data(self) -> Plain:
-        return self._data
+    def data(self) -> dict[str, Plain]:
+        """Raises Refusal if the document holds something other than entries."""
+        if self._now.data is not None and not isinstance(self._now.data, dict):
+            message, hint = "Expected the document to be a mapping.", "Write it like `name: value`."
+            raise Refusal(Problem("bad-shape", message, hint, self.file, self._now.root.line))
+        return self._now.data or {}
 
-    def source(self, path: Path) -> str:
-        """A value as it is written, if it stands alone on one line; else the same value in braces and quotes."""
-        span, data = self._root(), self._data
-        for key in path:
-            assert isinstance(data, dict)
-            data = data[key]
-            span = span.entries[key][1] if span.entries and key in span.entries else _Span(0, 0)
-        text = self._text[span.start : span.end]
-        try:
-            if text and len(text.splitlines()) == 1 and self._read(f"[{text}]".encode()) == [data]:
-                return text
-        except Refusal:
-            pass  # It holds an alias.
-        return flow(data)
+    def source(self, keys: Keys) -> str:
+        """A value as one line that `set` takes, spelled as it is here if that can stand anywhere. Or a KeyError."""
+        node, span = self._now.root, self._now.outline.root
+        for key in keys:
+            if not isinstance(node, nodes.Mapping):
+                raise KeyError(key)
+            node = node.entries[key]
+            span = span.entries[key].value if span.entries and key in span.entries else Span(0, 0)
+        text = self._now.text[span.start : span.end]
+        stands_alone = not span.block and len(text.splitlines()) == 1 and not re.search(r"(^|[\s\[{,])[&*]", text)
+        is_quoted = not (isinstance(node, nodes.Scalar) and node.plain)
+        return text if stands_alone and (is_quoted or text == "~") else one_line(node)
 
-    def set(self, path: Path, value: str) -> None:
+    def set(self, keys: Keys, value: str) -> None:
         """Give an entry this one line of YAML as its value, adding the entry and its parents where they are missing."""
-        self.update(path[:-1], {path[-1]: value})
+        self.change({keys: value})
 
-    def update(self, parent: Path, values: dict[str, str]) -> None:
-        """`set` for many entries of one mapping, at the cost of one."""
-        if not values:
-            return
-        expected = self._data
-        mapping = {key: self._read(f"value: {value}".encode()) for key, value in values.items()}
-        expected = _updated(expected, parent, {k: v["value"] for k, v in mapping.items() if isinstance(v, dict)})
-        self._commit(self._updates(self._root(), parent, values, None), expected)
+    def remove(self, keys: Keys) -> None:
+        """Take an entry out, if it is there, with the comment on its line. Those above it stay."""
+        self.change({keys: None})
 
-    def remove(self, path: Path) -> None:
-        """Take an entry out with the comment on its line. Those above it stay."""
-        mapping = self._root()
-        for key in path[:-1]:
-            mapping = (mapping.entries or {}).get(key, (mapping, mapping))[1]
-        if not mapping.entries or path[-1] not in mapping.entries:
-            raise self._unsafe()
-        key_span, value = mapping.entries[path[-1]]
-        start, end = key_span.start, value.end
-        if not mapping.braced:
-            start, end = self._line_start(start), self._line_end(end) + len(self._newline)
-        elif after := re.compile(r"\s*,\s*").match(self._text, end):
-            end = after.end()
-        else:
-            start = len(self._text[:start].rstrip().removesuffix(","))
-        self._commit([(start, end, "")], _without(self._data, path))
+    def change(self, changes: Mapping[Keys, str | None]) -> None:
+        """`set` many entries, and `remove` those with None, at the cost of one. None may lie inside another."""
+        version, data = self._now, self.data
+        if values := _values(changes):
+            data = self._with(data, values)
+            patches = Patcher(version.outline, self._newline).setting(values)
+            version = version.first_meaning(data, patched(version.text, patches))
+        if removals := _removals(keys for keys, value in changes.items() if value is None):
+            text = patched(version.text, Patcher(version.outline, self._newline).removing(removals))
+            unended = [] if version.text.endswith(("\r", "\n")) else [text.removesuffix(self._newline)]
+            version = version.first_meaning(_without(data, removals), *unended, text)
+        self._now = version
 
-    def rewrite(self, change: Callable[[Path, str], str]) -> None:
-        """Pass each scalar value, with the keys that lead to it, through `change`."""
-        scalars = _scalars(self._root(), ())
-        edits = [(s.start, s.end, flow(new)) for path, s, old in scalars if (new := change(path, old)) != old]
-        self._commit(edits, _changed(self._data, (), change))
+    def rewrite(self, change: Callable[[Keys, str], str]) -> None:
+        """Pass each scalar value, with the keys that lead to it, through `change`. Its quotes stay if they can."""
+        text, in_style, requoted = self._now.text, [], []
+        for keys, span, old in self._now.outline.root.scalars():
+            if (new := change(keys, old)) != old:
+                in_style.append(Patch(span.start, span.end, _in_style(text[span.start : span.end], old, new)))
+                requoted.append(Patch(span.start, span.end, flow(new)))
+        expected = _rewritten(self._now.data, (), change)
+        if expected != self._now.data:
+            self._now = self._now.first_meaning(expected, patched(text, in_style), patched(text, requoted))
 
-    def _updates(
-        self, span: _Span, parent: Path, values: dict[str, str], key: _Span | None
-    ) -> list[tuple[int, int, str]]:
-        entries = span.entries or {}
-        if parent and parent[0] in entries:
-            return self._updates(entries[parent[0]][1], parent[1:], values, entries[parent[0]][0])
-        edits = [] if parent else [self._replaced(*entries[k], value) for k, value in values.items() if k in entries]
-        added = {name: value for name, value in values.items() if parent or name not in entries}
-        return [*edits, *self._added(span, parent, added, key)] if added else edits
+    def _with(self, data: Plain, values: Values) -> dict[str, Plain]:
+        mapping = dict(data) if isinstance(data, dict) else {}
+        for key, value in values.items():
+            mapping[key] = self._read(value) if isinstance(value, str) else self._with(mapping.get(key), value)
+        return mapping
 
-    def _replaced(self, key: _Span, old: _Span, value: str) -> tuple[int, int, str]:
-        if old.start < old.end and old.start < self._line_end(key.end):
-            return old.start, old.end, value
-        # The old value is empty or starts on a later line. A comment after the key stays on the key's line.
-        comment = re.search(r"\s+#.*", self._text[key.end : self._line_end(key.end)])
-        return key.end, old.end, f": {value}{comment[0] if comment and old.start < old.end else ''}"
-
-    def _added(
-        self, span: _Span, parent: Path, values: dict[str, str], key: _Span | None
-    ) -> list[tuple[int, int, str]]:
-        lines = [f"{flow(name)}: {value}" for name, value in values.items()]
-        spans = list((span.entries or {}).values())
-        for name in reversed(parent):
-            nested = [f"{flow(name)}:", *(f"  {line}" for line in lines)]
-            lines = [f"{flow(name)}: {{{', '.join(lines)}}}"] if span.braced and spans else nested
-        if span.braced and spans:
-            return [(spans[-1][1].end, spans[-1][1].end, "".join(f", {line}" for line in lines))]
-        if key is None and not spans:
-            before = self._text[: span.start] + self._text[span.end :]
-            gap = "" if not before or before.endswith(self._newline) else self._newline
-            block = gap + "".join(line + self._newline for line in lines)
-            return [(span.start, span.end, ""), (len(self._text), len(self._text), block)]
-        first = spans[0][0] if spans else key
-        assert first is not None
-        indent = " " * (first.start - self._line_start(first.start) + (0 if spans else 2))
-        at = self._line_end(span.end)
-        emptied = [] if spans else [(first.end, span.end, ":")]
-        return [*emptied, (at, at, "".join(self._newline + indent + line for line in lines))]
-
-    def _commit(self, edits: list[tuple[int, int, str]], expected: Plain) -> None:
-        pieces, position = [], 0
-        for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
-            pieces += [self._text[position:start], replacement]
-            position = end
-        text = "".join([*pieces, self._text[position:]])
-        try:
-            data = self._read(text.encode())
-        except Refusal as refusal:
-            raise (refusal if refusal.problems[0].code == "limit" else self._unsafe()) from None
-        if _emptied(data) != _emptied(expected):
-            raise self._unsafe()
-        self._text, self._data = text, data
-
-    def _unsafe(self) -> Refusal:
-        message = "This entry cannot be changed alone: it shares its YAML with others, through an anchor or a merge."
-        return Refusal(Problem("cannot-edit", message, "Change the file in an editor.", self.file))
-
-    def _read(self, content: bytes) -> Plain:
-        root, problems = nodes.parse(content, self.file)
-        refuse_errors(problems)
-        return plain(root)
-
-    def _line_start(self, position: int) -> int:
-        return max(self._text.rfind("\n", 0, position), self._text.rfind("\r", 0, position)) + 1
-
-    def _line_end(self, position: int) -> int:
-        found = re.compile("[\r\n]").search(self._text, position)
-        return found.start() if found else len(self._text)
-
-    def _root(self) -> _Span:
-        starts = [0, *(found.end() for found in re.finditer("\r\n|[\r\n\x85\u2028\u2029]", self._text))]
-        events = yaml.parse(self._text, yaml.CBaseLoader)
-
-        def offset(mark: Any) -> int:
-            return starts[mark.line] + int(mark.column) if mark.line < len(starts) else len(self._text)
-
-        def build(event: Any) -> _Span:
-            start, end = offset(event.start_mark), offset(event.end_mark)
-            if not isinstance(event, yaml.CollectionStartEvent):
-                return _Span(start, start + len(self._text[start:end].rstrip()), getattr(event, "value", None))
-            children = []
-            while not isinstance(last := next(events), yaml.CollectionEndEvent):
-                children.append(build(last))
-            braced = bool(event.flow_style)
-            end = offset(last.end_mark) if braced else children[-1].end
-            if isinstance(event, yaml.SequenceStartEvent):
-                return _Span(start, end, items=tuple(children))
-            pairs = zip(children[::2], children[1::2], strict=True)
-            return _Span(start, end, entries={key.text or "": (key, value) for key, value in pairs}, braced=braced)
-
-        first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
-        return build(first) if first else _Span(0, 0)
+    def _read(self, value: str) -> Plain:
+        return _Version(self.file, f" {value}".encode()).data
 
 
-def _scalars(span: _Span, path: Path) -> Iterator[tuple[Path, _Span, str]]:
-    if span.text:
-        yield path, span, span.text
-    for item in span.items:
-        yield from _scalars(item, path)
-    for name, (_, value) in (span.entries or {}).items():
-        yield from _scalars(value, (*path, name))
+def _values(changes: Mapping[Keys, str | None]) -> Values:
+    values: Values = {}
+    for keys, value in changes.items():
+        if value is not None:
+            parent = values
+            for key in keys[:-1]:
+                below = parent.setdefault(key, {})
+                assert isinstance(below, dict)
+                parent = below
+            parent[keys[-1]] = value
+    return values
 
 
-def _changed(data: Plain, path: Path, change: Callable[[Path, str], str]) -> Plain:
+def _removals(paths: Iterable[Keys]) -> Removals:
+    removals: Removals = {}
+    for keys in paths:
+        parent = removals
+        for key in keys:
+            parent = parent.setdefault(key, {})
+    return removals
+
+
+def _without(data: Plain, removals: Removals) -> Plain:
+    if not isinstance(data, dict) or not removals:
+        return data
+    return {key: _without(item, removals.get(key, {})) for key, item in data.items() if removals.get(key) != {}}
+
+
+def _rewritten(data: Plain, keys: Keys, change: Callable[[Keys, str], str]) -> Plain:
     if isinstance(data, dict):
-        return {key: _changed(item, (*path, key), change) for key, item in data.items()}
+        return {key: _rewritten(item, (*keys, key), change) for key, item in data.items()}
     if isinstance(data, list):
-        return [_changed(item, path, change) for item in data]
-    return data and change(path, data)
+        return [_rewritten(item, keys, change) for item in data]
+    return data and change(keys, data)
 
 
-def _updated(data: Plain, parent: Path, values: dict[str, Plain]) -> Plain:
-    mapping = data if isinstance(data, dict) else {}
-    return mapping | ({parent[0]: _updated(mapping.get(parent[0]), parent[1:], values)} if parent else values)
-
-
-def _without(data: Plain, path: Path) -> Plain:
-    assert isinstance(data, dict)
-    if len(path) > 1:
-        return data | {path[0]: _without(data[path[0]], path[1:])}
-    return {key: item for key, item in data.items() if key != path[0]}
-
-
-def _emptied(data: Plain) -> Plain:
-    """A block mapping that has lost its last entry reads as null."""
-    return ({key: _emptied(item) for key, item in data.items()} or None) if isinstance(data, dict) else data
+def _in_style(source: str, old: str, new: str) -> str:
+    """Only the words that differ are replaced, as long as they stand in the source as they do in the value."""
+    pieces, old_words, new_words = re.split(r"(\w+)", source), re.findall(r"\w+", old), re.findall(r"\w+", new)
+    if pieces[1::2] == old_words and re.split(r"\w+", old) == re.split(r"\w+", new):
+        pieces[1::2] = new_words
+        return "".join(pieces)
+    return source.replace(old, new) if old in source else flow(new)

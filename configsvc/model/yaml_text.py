@@ -4,12 +4,16 @@ import json
 import re
 from typing import TypeAlias
 
-import yaml
-
 from configsvc.model.nodes import Mapping, Node, Sequence
 
 Plain: TypeAlias = "str | list[Plain] | dict[str, Plain] | None"
 """A node without its places and its quoting."""
+
+_SAFE_UNQUOTED = re.compile(r"(-?\w|/|\./)([\w/.@+=\\ -]|:(?=[\w/\\])|(?<! )#)*(?<! )")
+_TYPED_BY_YAML = re.compile(
+    r"y|n|yes|no|on|off|true|false|null|-?0[xob]\w+|-?[\d_][\d_:]*(\.[\d_]*)?(e[-+]?\d+)?|\d{4}-\d+-\d+([t ].*)?",
+    re.IGNORECASE,
+)
 
 
 def plain(node: Node) -> Plain:
@@ -27,14 +31,21 @@ def flow(value: Plain) -> str:
         return "[" + ", ".join(map(flow, value)) + "]"
     if value is None:
         return "null"
-    is_safe = re.fullmatch(r"(-?\w|/|\./)([\w/.@+=\\ -]|:(?=[\w/\\])|(?<! )#)*(?<! )", value) and value != "null"
-    return value if is_safe else quoted(value)
+    return value if value != "null" and _SAFE_UNQUOTED.fullmatch(value) else quoted(value)
+
+
+def one_line(node: Node) -> str:
+    """Unlike `flow`, this leaves quoted what was quoted: in a JSON value, `"1"` is not `1`."""
+    if isinstance(node, Mapping):
+        return "{" + ", ".join(f"{flow(key)}: {one_line(item)}" for key, item in node.entries.items()) + "}"
+    if isinstance(node, Sequence):
+        return "[" + ", ".join(map(one_line, node.items)) + "]"
+    return flow(plain(node)) if node.plain else quoted(node.text)
 
 
 def string(text: str) -> str:
     """Text for a string variable. It is quoted where other tools would take it for a number, a date or a bool."""
-    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
-    return flow(text) if tag.endswith(":str") else quoted(text)
+    return quoted(text) if _TYPED_BY_YAML.fullmatch(text) else flow(text)
 
 
 def quoted(text: str) -> str:

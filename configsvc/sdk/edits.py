@@ -1,14 +1,17 @@
 """Save a draft only if it adds no problem. Problems that were there before do not stand in the way of mending."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.validate import validate
 from configsvc.workspace.draft import Draft
+
+_BETWEEN_VALUES = ("rule-broken", "not-distinct", "override-conflict")
+"""Problems that no single value is to blame for, so that mending one may take several edits."""
 
 
 class Saved(NamedTuple):
@@ -17,29 +20,41 @@ class Saved(NamedTuple):
     """New warnings, and what a new environment still needs."""
 
 
-def save(draft: Draft, *, rename: Callable[[str], str] = str, dry_run: bool = False) -> Saved:
-    """`rename` turns the text of an old problem into what it would read after the change."""
+def save(
+    draft: Draft,
+    *,
+    written: Collection[tuple[str, str]] = (),
+    rename: Callable[[str], str] = str,
+    is_to_do: Callable[[Problem], bool] = lambda _: False,
+    dry_run: bool = False,
+) -> Saved:
+    """Raises Refusal with the problems that the draft adds, unless they are warnings or `is_to_do` makes them so.
+
+    `written` has the file and the variable of each value that was just given: a bad value is no excuse for another.
+    `rename` turns the text of an old problem into what it would read after the change.
+    """
     now = datetime.now(UTC)
-    before = Snapshot(draft.before)
     added = validate(Snapshot(draft.after), now)
     if added:
-        known = {rename(_identity(problem)) for problem in validate(before, now)}
-        added = [problem for problem in added if _identity(problem) not in known]
-    # An environment has to exist before its own values can be set.
-    environments = {None, *map(rename, before.environment_names.values())}
-    added = [p._replace(warning=True) if _is_to_do(p) and p.environment not in environments else p for p in added]
-    if errors(added):
-        raise Refusal(*added)
+        known = {rename(_identity(problem)) for problem in validate(Snapshot(draft.before), now)}
+        added = [
+            problem._replace(warning=problem.warning or is_to_do(problem))
+            for problem in added
+            if rename(_identity(problem)) not in known
+            or ((problem.file, problem.variable) in written and problem.code not in _BETWEEN_VALUES)
+        ]
+    refuse_errors(added)
     if not dry_run:
         draft.save()
     return Saved(draft.changed, added)
 
 
-def _is_to_do(problem: Problem) -> bool:
-    return problem.code in ("missing-value", "not-distinct")
-
-
 def _identity(problem: Problem) -> str:
-    """What stays the same about a problem when the lines around it move."""
-    message = re.sub(r"(:|line )\d+", "", problem.message)
-    return " ".join(map(str, (problem.code, problem.file, problem.environment, problem.variable, message)))
+    """What stays the same about a problem when the lines and the values around it change."""
+    if problem.code == "rule-broken":
+        subject = problem.hint  # It quotes the rule, where the message quotes the values.
+    elif problem.code == "not-distinct":
+        subject = str(problem.variable)  # The message names just one of those who share the value.
+    else:
+        subject = f"{problem.variable} {problem.message}"
+    return " ".join(map(str, (problem.code, problem.file, problem.environment, re.sub(r"(:|line )\d+", "", subject))))

@@ -1,14 +1,14 @@
-"""Add, rename and remove environments."""
+"""Add, rename and remove environments, without adding a problem to any other."""
 
 import re
 
 from configsvc.model import yaml_text
-from configsvc.model.documents import is_document, walk
+from configsvc.model.documents import walk
 from configsvc.model.layout import check_name
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.splice import Path
 from configsvc.sdk.edits import Saved, save
+from configsvc.sdk.mentions import rename_mentions
 from configsvc.workspace.draft import drafting
 from configsvc.workspace.folder import Workspace
 
@@ -20,8 +20,9 @@ def add(workspace: Workspace, name: str, extends: str | None = None, description
         _check_free(snapshot, name)
         options = {"description": description, "extends": extends and snapshot.environment(extends).name}
         with draft.edit(f"environments/{name}.yaml") as document:
-            document.update((), {key: yaml_text.string(text) for key, text in options.items() if text})
-        return save(draft)
+            document.change({(key,): yaml_text.string(text) for key, text in options.items() if text})
+        # An environment has to exist before its own values can be set.
+        return save(draft, is_to_do=lambda problem: problem.environment == name)
 
 
 def rename(workspace: Workspace, old: str, new: str) -> Saved:
@@ -30,14 +31,11 @@ def rename(workspace: Workspace, old: str, new: str) -> Saved:
         snapshot = Snapshot(draft.before)
         old = snapshot.environment(old).name
         _check_free(snapshot, new, but=old)
-        for path in walk(draft.before):
-            with draft.edit(path) as document:
-                document.rewrite(lambda keys, text: _renamed(document.file, keys, text, old, new))
-        moved = _paths(snapshot, old)
-        for path in moved:
+        doubts = [doubt for path in walk(draft.before) for doubt in rename_mentions(draft, path, old, new)]
+        for path in _paths(snapshot, old):
             draft.move(path, f"environments/{new}{path.removeprefix(f'environments/{old}')}")
         saved = save(draft, rename=lambda text: re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", lambda _: new, text))
-        return saved._replace(files=sorted({*saved.files, *_paths(Snapshot(draft.after), new)}))
+        return Saved(sorted({*saved.files, *_paths(Snapshot(draft.after), new)}), [*saved.warnings, *doubts])
 
 
 def remove(workspace: Workspace, name: str) -> Saved:
@@ -45,7 +43,8 @@ def remove(workspace: Workspace, name: str) -> Saved:
         snapshot = Snapshot(draft.before)
         name = snapshot.environment(name).name
         folder = workspace.root / "environments" / name
-        if other := next((f for f in folder.rglob("*") if f.is_file() and not is_document(f.name)), None):
+        documents = {workspace.root / path for path in walk(draft.before)}
+        if other := next((file for file in folder.rglob("*") if not (file.is_dir() or file in documents)), None):
             message = f"{other.relative_to(workspace.root)} is not ctx's to delete."
             raise Refusal(Problem("cannot-edit", message, "Move or delete it first."))
         for path in _paths(snapshot, name):
@@ -64,17 +63,3 @@ def _paths(snapshot: Snapshot, name: str) -> list[str]:
     listing = snapshot.layout.listing("environments")
     file = [listing.path(name)] if name in listing.files else []
     return [*file, f"environments/{name}"] if name in listing.folders else file
-
-
-def _renamed(file: str, keys: Path, text: str, old: str, new: str) -> str:
-    if file.startswith("schemas/"):
-        is_name = keys[-1:] == ("environments",) and (len(keys) == 1 or len(keys) == (2 if keys[0] == "rules" else 3))
-    else:
-        is_name = keys == ("extends",) and file.count("/") == 1
-    if is_name and text.casefold() == old.casefold():
-        return new
-    if keys[-1:] in (("expr",), ("check",)) and "run.environment" in text:
-        return re.sub(rf"""(["']){re.escape(old)}\1""", lambda found: found[1] + new + found[1], text)
-    if keys[-1:] in (("file",), ("load",)) and text.startswith(f"environments/{old}/"):
-        return f"environments/{new}/{text.removeprefix(f'environments/{old}/')}"
-    return text

@@ -30,7 +30,12 @@ def import_properties(
         known = Snapshot(draft.before).environment_names
         target = target._replace(environment=known.get(target.environment.casefold(), target.environment))
         report = import_flat(draft, assignments, target)
-        saved = save(draft, dry_run=dry_run)
+        # A new environment has to exist before the values of its other groups can be set.
+        saved = save(
+            draft,
+            is_to_do=lambda problem: problem.code == "missing-value" and problem.environment not in known.values(),
+            dry_run=dry_run,
+        )
     return report, saved._replace(warnings=[*warnings, *saved.warnings])
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 from configsvc.model import nodes, yaml_text
 from configsvc.model.layout import Place, check_name
@@ -10,7 +11,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, closest, refuse
 from configsvc.model.scope import Scope, ambiguous
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
-from configsvc.model.types import TEXT_TYPES
+from configsvc.model.types import TEXT_TYPES, typed
 from configsvc.model.value_reader import KINDS
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
@@ -28,31 +29,35 @@ def set_values(workspace: Workspace, where: Selection, values: Iterable[tuple[st
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
         where = _with_new_names(snapshot, where, new)
-        scope = snapshot.scope(job=snapshot.job(where.job or ""))
-        by_file: dict[str, list[tuple[Variable, str]]] = defaultdict(list)
+        scope = _scope(snapshot, where)
+        by_file: dict[str, dict[Variable, str]] = defaultdict(dict)
         for name, text in values:
             variable = _variable(snapshot, scope, name)
-            by_file[snapshot.layout.path_for(place_of(where, variable).stem)].append((variable, text))
-        for path, settings in by_file.items():
+            _check_declaration(scope, variable)
+            by_file[snapshot.layout.path_for(place_of(where, variable).stem)][variable] = _yaml(text, variable)
+        for path, lines in by_file.items():
             with draft.edit(path) as document:
                 written = written_keys(document, scope, where)
-                document.update(
-                    (), {written.get(v.key) or key_in_file(where, v): _yaml(text, v) for v, text in settings}
-                )
-        return save(draft)
+                document.change({(written.get(v.key) or key_in_file(where, v),): line for v, line in lines.items()})
+        return save(draft, written={(path, variable.key) for path, lines in by_file.items() for variable in lines})
 
 
 def unset_values(workspace: Workspace, where: Selection, names: Iterable[str]) -> Saved:
+    """A name that is no variable goes too if the file has it, as after a typing slip or a change of the schema."""
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
         where = checked(snapshot, where)
-        scope = snapshot.scope(job=snapshot.job(where.job or ""))
-        for name in names:
+        scope = _scope(snapshot, where)
+        for name in dict.fromkeys(names):
+            if stray := _stray(snapshot, scope, where, name):
+                with draft.edit(stray[0]) as document:
+                    document.remove((stray[1],))
+                continue
             variable = _variable(snapshot, scope, name)
             path = snapshot.layout.path_for(place_of(where, variable).stem)
             with draft.edit(path) as document:
                 key = written_keys(document, scope, where).get(variable.key, key_in_file(where, variable))
-                if not isinstance(document.data, dict) or key not in document.data:
+                if key not in document.data:
                     hint = "`ctx explain` shows where its value comes from."
                     raise Refusal(Problem("not-set", "It is not set in this file.", hint, path, variable=variable.key))
                 document.remove((key,))
@@ -72,12 +77,39 @@ def key_in_file(where: Selection, variable: Variable) -> str:
 def written_keys(document: Editable, scope: Scope, where: Selection) -> dict[str, str]:
     """How a job's file spells each variable that it sets: it may leave the group out."""
     found = {}
-    for name in document.data if where.job and isinstance(document.data, dict) else ():
+    for name in document.data if where.job else ():
         try:
             found[scope.bind(name)] = name
         except BadValue:
             continue  # Validation reports it.
     return found
+
+
+def _scope(snapshot: Snapshot, where: Selection) -> Scope:
+    job = snapshot.job(where.job or "")
+    if job and not job.readable:
+        raise Refusal(*job.problems)  # Nothing in its overrides could be checked.
+    return snapshot.scope(job=job)
+
+
+def _check_declaration(scope: Scope, variable: Variable) -> None:
+    """What is misspelt in a declaration may be the very option that makes it a secret."""
+    schema = scope.job if variable.group == JOB else scope.schema_of(variable.group)
+    refuse_errors(problem for problem in (schema.problems if schema else ()) if problem.variable == variable.key)
+
+
+def _stray(snapshot: Snapshot, scope: Scope, where: Selection, name: str) -> tuple[str, str] | None:
+    """The file and the key of an entry that is written under this name and means no variable."""
+    with suppress(BadValue):
+        if scope.find(name):
+            return None
+    if where.job or where.customer:
+        place, key = place_of(where, Variable(name)), name
+    else:
+        group, _, key = name.partition(".")
+        place = Place(where.environment, group)
+    path = snapshot.layout.path(place.stem)
+    return (path, key) if path and key in Editable(path, snapshot.documents.read(path)).data else None
 
 
 def _variable(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
@@ -111,11 +143,23 @@ def _with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selectio
 
 
 def _yaml(text: str, variable: Variable) -> str:
-    is_kind = re.match(rf"\{{\s*({'|'.join(KINDS)})\s*:", text)
-    if not is_kind and not (variable.type in ("list", "json") and text.startswith(("[", "{"))):
-        return yaml_text.string(text) if variable.type in TEXT_TYPES else yaml_text.flow(text)
     try:
-        refuse_errors(nodes.parse(text.encode(errors="replace"), "")[1])
+        typed(text, Variable(variable.key))  # Text that is too long, or not Unicode, cannot even be written down.
+        if re.match(rf"\{{\s*({'|'.join(KINDS)})\s*:", text):
+            return yaml_text.one_line(_parsed(text))
+        if variable.type not in ("list", "json") or not text.startswith(("[", "{")):
+            return yaml_text.string(text) if variable.type in TEXT_TYPES else yaml_text.flow(text)
+        node = _parsed(text)
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(variable=variable.key)) from None
+    looks_like_a_kind = isinstance(node, nodes.Mapping) and not KINDS.keys().isdisjoint(node.entries)
+    return f"{{literal: {yaml_text.one_line(node)}}}" if looks_like_a_kind else yaml_text.one_line(node)
+
+
+def _parsed(text: str) -> nodes.Node:
+    try:
+        node, problems = nodes.parse(text.encode(), "")
+        refuse_errors(problems)
     except Refusal as refusal:
-        raise Refusal(*(p._replace(file=None, line=None, variable=variable.key) for p in refusal.problems)) from None
-    return " ".join(line.strip() for line in text.splitlines())
+        raise BadValue.of(refusal.problems[0]) from None
+    return node

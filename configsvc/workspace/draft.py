@@ -1,16 +1,17 @@
 """Changes to a workspace, gathered in memory so that they can be checked, then written together or not at all."""
 
 import os
-import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from configsvc.model.documents import TOP_FOLDERS, InMemory, walk
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.splice import Editable
-from configsvc.workspace.atomic import staged, unwritable
 from configsvc.workspace.folder import Workspace
+from configsvc.workspace.transaction import Transaction
 
 
 class Draft:
@@ -41,10 +42,8 @@ class Draft:
     def edit(self, path: str) -> Iterator[Editable]:
         """A document to change. It need not exist yet."""
         document = Editable(path, self._contents.get(path, b""))
-        untouched = document.content
         yield document
-        if document.content != untouched or path not in self._contents:
-            self.write(path, document.content)
+        self.write(path, document.content)
 
     def write(self, path: str, content: bytes) -> None:
         self._contents[path] = content
@@ -55,42 +54,51 @@ class Draft:
 
     def move(self, old: str, new: str) -> None:
         """A file, or a folder with all that it holds, documents or not."""
-        self._moves.append((old, new))
+        if any(_is_within(path, new) for path in (*self._on_disk, *self._contents)):
+            raise Refusal(Problem("exists", f"{new} is there already.", "Choose another name."))
+        if any(_is_within(path, old) for path in self._on_disk):
+            self._moves.append((old, new))
         self._contents, self._on_disk = (
             {new + p.removeprefix(old) if _is_within(p, old) else p: content for p, content in contents.items()}
             for contents in (self._contents, self._on_disk)
         )
 
     def save(self) -> None:
-        """If any step fails, those before it are undone."""
-        root, path = self.workspace.root, ""
-        try:
-            with ExitStack() as undo:
-                for path in TOP_FOLDERS:
-                    _make_folder(root / path, undo.callback)
-                for path, new in self._moves:
-                    (root / path).rename(root / new)
-                    undo.callback((root / new).rename, root / path)
-                for path in (path for path in self.changed if not path.endswith("/")):
-                    _make_folder((root / path).parent, undo.callback)
-                    _put(root / path, self._contents.get(path))
-                    undo.callback(_put, root / path, self._on_disk.get(path))
-                undo.pop_all()
-        except OSError as failure:
-            raise unwritable(path, failure) from None
+        """If any step fails, those before it are undone. A draft is saved once."""
+        documents = [path for path in self.changed if not path.endswith("/")]
+        with Transaction(self.workspace.root) as transaction:
+            for folder in TOP_FOLDERS:
+                transaction.make_folder(folder)
+            for old, new in self._moves:
+                transaction.move(old, new)
+            self._check_links(documents)
+            for path in documents:
+                transaction.put(path, self._contents.get(path))
         self._drop_empty_folders()
+
+    def _check_links(self, documents: list[str]) -> None:
+        """Through a link, a change to one environment could reach another that nobody meant or checked."""
+        root = self.workspace.root
+        names: dict[str, list[Path]] = defaultdict(list)
+        for known in {part for path in self._on_disk for part in _with_folders(path)}:
+            if not (root / known).exists():
+                raise _linked(known, "This is a link, and the change would leave it pointing at nothing.")
+            names[os.path.realpath(root / known)].append(known)
+        for path in documents:
+            is_only_unlinked = path not in self._contents and (root / path).is_symlink()
+            for part in _with_folders(path)[1 if is_only_unlinked else 0 :]:
+                if others := [name for name in names[os.path.realpath(root / part)] if name != part]:
+                    raise _linked(part, f"A link makes this the same as {min(others)}, which would change too.")
 
     def _drop_empty_folders(self) -> None:
         """An empty folder would go on saying that its environment or customer exists."""
-        after = self.after
-        for path in (path for path in self.changed if path not in self._contents):
-            for folder, _, _ in os.walk(self.workspace.root / path if path.endswith("/") else "", topdown=False):
-                with suppress(OSError):
-                    os.rmdir(folder)
-            for parent in Path(path).parents[:-3]:
-                if not after.entries(parent.as_posix()):
-                    with suppress(OSError):
-                        (self.workspace.root / parent).rmdir()
+        after, root = self.after, self.workspace.root
+        for path in self._on_disk.keys() - self._contents.keys():
+            for part in _with_folders(path):
+                if f"{part.as_posix()}/" not in self._contents and not after.entries(part.as_posix()):
+                    for folder, _, _ in os.walk(root / part, topdown=False):
+                        with suppress(OSError):  # It holds something that is no document.
+                            os.rmdir(folder)
 
 
 @contextmanager
@@ -111,24 +119,11 @@ def _is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(f"{folder}/")
 
 
-def _make_folder(folder: Path, on_failure: Callable[[Callable[[], None]], object]) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent, on_failure)
-        folder.mkdir()
-        on_failure(folder.rmdir)
+def _with_folders(path: str) -> list[Path]:
+    """A path, then its folders below `schemas` or `environments`."""
+    return [Path(path), *Path(path).parents[:-2]]
 
 
-def _put(path: Path, content: bytes | None) -> None:
-    if content is None:
-        path.unlink()
-        return
-    target = Path(os.path.realpath(path))
-    temporary = staged(target, content)
-    try:
-        if target.exists():
-            shutil.copymode(target, temporary)
-        else:
-            temporary.chmod(target.parent.stat().st_mode & 0o666)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+def _linked(path: Path, message: str) -> Refusal:
+    hint = "Replace the link with a copy, or make the change by hand."
+    return Refusal(Problem("cannot-edit", message, hint, path.as_posix()))
