@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -145,12 +146,13 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
         timeout: float,
         **rest: Any,
     ) -> Any:
+        from configsvc.providers import Providers
         from configsvc.sdk.runs import Run
 
         if groups and selection.job:
             raise click.UsageError("Give --job or --group, not both: a job's schema says which groups it gets.")
         found = workspace()
-        run = Run(os.environ, found.root, sets=sets, loads=loads, timeout=timeout)
+        run = Run(Providers(os.environ, found.root, timeout), datetime.now(UTC), sets, loads)
         return command(request=Request(Snapshot(found), selection._replace(groups=groups), run), **rest)
 
     return with_request

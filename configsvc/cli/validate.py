@@ -1,18 +1,19 @@
 """`ctx validate`."""
 
 import os
+from datetime import UTC, datetime
 
 import click
 
 from configsvc.cli.options import directory_option, format_option, name_option, timeout_option, workspace
 from configsvc.cli.output import counted, print_json, print_lines, print_problems, printable, say, subject
-from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.snapshot import Snapshot
+from configsvc.providers import Providers
 from configsvc.sdk import validation
 from configsvc.sdk.runs import Run
 
-_JSON_FIELDS = ("code", "message", "hint", "file", "line", "environment", "variable", "context")
+_BREAKS = "\r\n"
 
 
 @click.command()
@@ -31,13 +32,14 @@ def validate(environments: tuple[str, ...], live: bool, timeout: float, output: 
     """
     found = workspace()
     snapshot = Snapshot(found)
+    run = Run(Providers(os.environ, found.root, timeout), datetime.now(UTC))
     try:
-        problems = validation.validate(snapshot, Run(os.environ, found.root, timeout=timeout), environments, live)
+        problems = validation.validate(snapshot, run, environments, live)
     except Refusal as refusal:
         problems = refusal.problems
     if output == "json":
         warnings = [problem for problem in problems if problem.warning]
-        print_json({"problems": [*map(_record, errors(problems))], "warnings": [*map(_record, warnings)]})
+        print_json({"problems": [*map(Problem.record, errors(problems))], "warnings": [*map(Problem.record, warnings)]})
     elif output == "github":
         # GitHub wants paths from the top of the repository, which is where its jobs start.
         top = os.path.relpath(found.root, os.environ.get("GITHUB_WORKSPACE", "."))
@@ -51,10 +53,6 @@ def validate(environments: tuple[str, ...], live: bool, timeout: float, output: 
         say(f"Valid: {', '.join(map(counted, sizes, ('environment', 'group', 'job')))}.")
 
 
-def _record(problem: Problem) -> Data:
-    return {field: getattr(problem, field) for field in _JSON_FIELDS}
-
-
 def _annotation(problem: Problem, top: str) -> str:
     def escaped(text: str, specials: str) -> str:
         return printable("".join(f"%{ord(c):02X}" if c in specials else c for c in text))
@@ -64,6 +62,3 @@ def _annotation(problem: Problem, top: str) -> str:
     listed = ",".join(f"{key}={escaped(str(value), '%:,' + _BREAKS)}" for key, value in properties.items() if value)
     text = "\n".join(filter(None, (subject(problem), problem.message, problem.hint)))
     return f"::{'warning' if problem.warning else 'error'} {listed}::{escaped(text, '%' + _BREAKS)}"
-
-
-_BREAKS = "\r\n"

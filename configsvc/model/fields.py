@@ -9,6 +9,14 @@ from configsvc.model.types import BOOLEANS
 
 COMMA_HINT = "Inside braces a comma ends a value: put text that holds one in quotes."
 
+_OTHER_WORDS = {
+    "optional": ("required", "required: false"),
+    "enum": ("choices", "choices: [a, b]"),
+    "password": ("string", "secret: true"),
+    **dict.fromkeys(("float", "double", "number"), ("decimal", "type: decimal")),
+}
+"""What other tools call things: the word of ours that must be known at that place, and what to write."""
+
 
 class Reporter(NamedTuple):
     """Adds problems to a document's list, with what is known of their place."""
@@ -41,6 +49,11 @@ def as_mapping(node: Node | None, what: str, example: str, reporter: Reporter) -
     return Mapping({}, node.line if node else 1, {})
 
 
+def _hint(word: str, known: Collection[str]) -> str:
+    ours, example = _OTHER_WORDS.get(word, ("", ""))
+    return f"Write `{example}`." if ours in known else suggest(word, known)
+
+
 class Fields:
     def __init__(self, mapping: Mapping, known: Collection[str], reporter: Reporter) -> None:
         self.reporter = reporter
@@ -53,7 +66,7 @@ class Fields:
                 hint = f"{COMMA_HINT} An option is written `key: value`; the keys are {', '.join(known)}."
                 reporter.report("unknown-key", "There is an unknown key with no value.", hint, line)
             elif key not in known:
-                reporter.report("unknown-key", f'There is no key "{key}" here.', suggest(key, known), line)
+                reporter.report("unknown-key", f'There is no key "{key}" here.', _hint(key, known), line)
             elif is_empty(node) or (is_null(node) and key != "default"):
                 reporter.report("empty-option", f'The option "{key}" has no value.', "Give one, or remove it.", line)
             else:
@@ -84,7 +97,7 @@ class Fields:
         text = self.text(key)
         if text is None or text in choices:
             return text
-        self.invalid(key, f'There is no {key} "{text}".', suggest(text, choices))
+        self.invalid(key, f'There is no {key} "{text}".', _hint(text, choices))
         return None
 
     def flag(self, key: str) -> bool | None:

@@ -96,6 +96,9 @@ class Layout:
                 if (first := listing.files.setdefault(stem, name)) != name:
                     message = f"{first} and {name} are the same document."
                     listing.problems.append(Problem("duplicate-file", message, "Keep one.", f"{folder}/{name}"))
+            elif name.lower().endswith(".txt") and is_document(name[:-4]):
+                hint = f"Rename it to {name[:-4]}: an editor may have added the .txt."
+                listing.problems.append(Problem("stray-file", "Nothing reads this file.", hint, f"{folder}/{name}"))
             elif name.endswith("/") and not name.startswith("."):
                 listing.folders.append(name[:-1])
         return listing

@@ -5,7 +5,7 @@ No field of a problem ever holds a secret, not even an invalid one.
 
 from collections.abc import Iterable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Status(IntEnum):
@@ -29,6 +29,10 @@ class Problem(NamedTuple):
     """The job, instance and customer for which it was found, where that matters."""
     status: Status = Status.INVALID
     warning: bool = False
+
+    def record(self) -> dict[str, Any]:
+        """As it stands in JSON."""
+        return {field: value for field, value in self._asdict().items() if field not in ("status", "warning")}
 
 
 class Refusal(Exception):
@@ -90,7 +94,7 @@ def closest(name: str, known: Iterable[str]) -> str | None:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A hint for an unknown name: the nearest known one, or the choice if it is short."""
-    names = sorted(known)
+    names = sorted(set(known))
     if match := closest(name, names):
         return f'Did you mean "{match}"?'
     if not names:
@@ -101,3 +105,21 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> Problem:
     """The problem of a name that means nothing: `kind` is environment, group, job, variable and so on."""
     return Problem(f"unknown-{kind}", f'There is no {kind} "{name}"{where and " " + where}.', suggest(name, known))
+
+
+class Suggester:
+    """Each suggestion searches all known names, so one configuration gets only so many."""
+
+    def __init__(self) -> None:
+        self._left = 100
+
+    def may_suggest(self) -> bool:
+        self._left -= 1
+        return self._left >= 0
+
+    def unknown(self, kind: str, name: str, known: Iterable[str], where: str = "") -> Problem:
+        return unknown(kind, name, known, where) if self.may_suggest() else without_suggestion(kind, name, where)
+
+
+def without_suggestion(kind: str, name: str, where: str = "") -> Problem:
+    return unknown(kind, name, (), where)._replace(hint="Correct the name, or remove it.")

@@ -1,9 +1,9 @@
 """What a name means where it is written."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from configsvc.model.problems import BadValue, closest, unknown
+from configsvc.model.problems import BadValue, Suggester, closest, unknown, without_suggestion
 from configsvc.model.schemas import Schema
 from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable
 
@@ -16,6 +16,9 @@ def ambiguous(name: str, keys: Collection[str]) -> BadValue:
 class Scope(NamedTuple):
     schema_of: Callable[[str], Schema | None]
     groups: Collection[str]
+    environments: Mapping[str, str]
+    """By casefolded name."""
+    suggester: Suggester
     group: Schema | None = None
     """The group of the variable or rule being defined."""
     job: Schema | None = None
@@ -41,6 +44,8 @@ class Scope(NamedTuple):
         raise self.unknown(name)
 
     def unknown(self, name: str) -> BadValue:
+        if not self.suggester.may_suggest():
+            return BadValue.of(without_suggestion("variable", name))
         group, dot, rest = name.partition(".")
         candidates = list(self._bare_names())
         if group == RUN:

@@ -6,7 +6,7 @@ from configsvc.model.definitions import Definition, Layer, Origin
 from configsvc.model.documents import Documents
 from configsvc.model.layout import Place
 from configsvc.model.nodes import Mapping, Node
-from configsvc.model.problems import BadValue, Problem, unknown
+from configsvc.model.problems import BadValue, Problem
 from configsvc.model.schema_reader import read_root
 from configsvc.model.scope import Scope
 from configsvc.model.value_reader import read_definition
@@ -67,11 +67,14 @@ def _variable(name: str, node: Node, place: Place, scope: Scope) -> Variable | N
     variable: Variable | None
     if scope.group:
         if name not in scope.group.variables:
-            raise BadValue.of(unknown("variable", name, scope.group.variables, f"in the group {scope.group.name}"))
+            where = f"in the group {scope.group.name}"
+            raise BadValue.of(scope.suggester.unknown("variable", name, scope.group.variables, where))
         variable = scope.group.variables[name]
     elif isinstance(node, Mapping) and name in scope.groups and not scope.find(name):
         hint = f"Write each variable on a line of its own, as {name}.NAME: value."
         raise BadValue("unknown-variable", f'"{name}" is a group, not a variable.', hint)
+    elif name == "load" and scope.job and not scope.find(name):
+        raise BadValue("unknown-variable", "A job's `load` belongs in its schema.", f"Move it to {scope.job.file}.")
     elif (key := scope.bind(name)).startswith("run."):
         raise BadValue("unknown-variable", f"{key} is no variable that can be set.", "Remove it.")
     else:

@@ -9,7 +9,7 @@ from functools import cached_property
 from configsvc.model.documents import Documents
 from configsvc.model.expressions import parse_expression
 from configsvc.model.layout import Layout, Listing, Place
-from configsvc.model.problems import BadValue, Problem, Refusal, unknown
+from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, unknown
 from configsvc.model.schema_reader import read_environment, read_schema
 from configsvc.model.schemas import Environment, Rule, Schema
 from configsvc.model.scope import Scope
@@ -21,6 +21,7 @@ class Snapshot:
     def __init__(self, documents: Documents) -> None:
         self.documents = documents
         self.layout = Layout(documents)
+        self.suggester = Suggester()
         self._environments: dict[str, Environment] = {}
         self._groups: dict[str, Schema] = {}
         self._jobs: dict[str, Schema] = {}
@@ -117,7 +118,7 @@ class Snapshot:
         return [place for place in places if place.job is None or place.job in self.job_names]
 
     def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
-        return Scope(self.group, self.group_names, group, job)
+        return Scope(self.group, self.group_names, self.environment_names, self.suggester, group, job)
 
     def defaults(self, schema: Schema) -> Settings:
         if schema.file not in self._defaults:
@@ -131,7 +132,7 @@ class Snapshot:
             rules, problems = [], []
             for rule in schema.rules:
                 try:
-                    check = parse_expression(rule.check, scope.find, scope.unknown)
+                    check = parse_expression(rule.check, scope)
                     rules.append(Rule(check, rule.message, rule.environments, schema.group, schema.file, rule.line))
                 except BadValue as failure:
                     problems.append(failure.problem._replace(file=schema.file, line=rule.line))
@@ -160,9 +161,10 @@ class Snapshot:
         for use in job.uses:
             group = self.group(use.group)
             if group is None:
-                found = [unknown("group", use.group, self.group_names)]
+                found = [self.suggester.unknown("group", use.group, self.group_names)]
             else:
                 missing = [name for name in use.names or () if name not in group.variables and group.readable]
-                found = [unknown("variable", name, group.variables, f"in the group {group.name}") for name in missing]
+                where = f"in the group {group.name}"
+                found = [self.suggester.unknown("variable", name, group.variables, where) for name in missing]
             problems += [problem._replace(file=job.file, line=use.line) for problem in found]
         return problems

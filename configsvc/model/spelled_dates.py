@@ -12,13 +12,14 @@ _LONGEST = 100
 
 
 def read_datetime(text: str, pattern: str | None) -> datetime | None:
-    """None if the text is no date. A variable's own pattern comes first, and ISO 8601 is always understood."""
+    """None if the text is no date. A variable's own pattern comes first, then ISO 8601 unless they look alike."""
     if len(text) > _LONGEST:
         return None
     if pattern:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
-    if re.fullmatch(r"\d{4}-?\d\d-?\d\d([T ].+)?", text):
+    has_day_before_month = re.match(r"%Y\W?%d", pattern or "")
+    if not has_day_before_month and re.fullmatch(r"\d{4}-?\d\d-?\d\d([T ].+)?", text):
         with suppress(ValueError):
             return datetime.fromisoformat(text)
     if pattern:
@@ -48,7 +49,7 @@ def _read_day(text: str) -> date | None:
         raise BadValue(
             "ambiguous-date",
             "The date can be read in more than one way.",
-            'Write it as YYYY-MM-DD, or give its spelling in the schema: format: "%d/%m/%Y".',
+            'Write it as YYYY-MM-DD, or give its strptime pattern in the schema, such as format: "%d/%m/%y".',
         )
     return next(iter(meanings), None)
 

@@ -48,7 +48,7 @@ def _only_meaning(text: str, thousands: str | None) -> Decimal | None:
         raise BadValue(
             "ambiguous-number",
             "The separator could mark thousands or decimals.",
-            'Write the number without it, or say which mark separates thousands in the schema: thousands: ",".',
+            'Write the number without it, or give the mark for thousands in the schema: thousands: "," or ".".',
         )
     return next(iter(meanings), None)
 

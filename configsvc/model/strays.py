@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from configsvc.model.documents import walk
 from configsvc.model.layout import Listing, bad_group_name
-from configsvc.model.problems import Problem, suggest, unknown
+from configsvc.model.problems import Problem, suggest
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import applies
 
@@ -27,7 +27,7 @@ def in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
 def in_environment(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
     listing = snapshot.layout.listing(f"environments/{environment}")
     yield from _folders(snapshot, listing, ["jobs", "customers"])
-    yield from _unknown(listing, listing.files, "group", snapshot.group_names)
+    yield from _unknown(snapshot, listing, listing.files, "group", snapshot.group_names)
 
 
 def in_job(snapshot: Snapshot, environment: str, job: str) -> Iterator[Problem]:
@@ -38,14 +38,14 @@ def in_job(snapshot: Snapshot, environment: str, job: str) -> Iterator[Problem]:
 def among_jobs(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
     listing = snapshot.layout.listing(f"environments/{environment}/jobs")
     yield from listing.problems
-    yield from _unknown(listing, [*listing.files, *listing.folders], "job", snapshot.job_names)
+    yield from _unknown(snapshot, listing, [*listing.files, *listing.folders], "job", snapshot.job_names)
 
 
 def in_customer(snapshot: Snapshot, environment: str, customer: str) -> Iterator[Problem]:
     yield from snapshot.layout.listing(f"environments/{environment}/customers").problems
     listing = snapshot.layout.listing(f"environments/{environment}/customers/{customer}")
     yield from _folders(snapshot, listing, [])
-    yield from _unknown(listing, listing.files, "job", snapshot.job_names)
+    yield from _unknown(snapshot, listing, listing.files, "job", snapshot.job_names)
 
 
 def out_of_place(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
@@ -60,10 +60,12 @@ def out_of_place(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
                 yield Problem("not-in-environment", message, hint, listing.path(name), environment=environment)
 
 
-def _unknown(listing: Listing, names: Collection[str], kind: str, known: Collection[str]) -> Iterator[Problem]:
+def _unknown(
+    snapshot: Snapshot, listing: Listing, names: Collection[str], kind: str, known: Collection[str]
+) -> Iterator[Problem]:
     for name in names:
         if name not in known:
-            yield unknown(kind, name, known)._replace(file=listing.path(name))
+            yield snapshot.suggester.unknown(kind, name, known)._replace(file=listing.path(name))
 
 
 def _folders(snapshot: Snapshot, listing: Listing, expected: Collection[str]) -> Iterator[Problem]:

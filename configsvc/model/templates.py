@@ -29,6 +29,9 @@ def parse_path(text: str) -> list[str | Reference]:
         message = f"A path cannot use the variable ${{{name}}}."
         raise BadValue("bad-template", message, f"Only OS variables expand here: write ${{env:{name}}}.")
 
+    if other_syntax := re.match(r"%(\w+)%|\$(\w+)|~[/\\]", text):
+        hint = f"Write ${{env:{other_syntax[1] or other_syntax[2] or 'HOME'}}}."
+        raise BadValue("bad-template", f"`{other_syntax[0]}` is not expanded in a path.", hint)
     return [part for part in _parts(text, refuse) if not isinstance(part, Name)]
 
 

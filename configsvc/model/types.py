@@ -96,7 +96,7 @@ def _date(data: Data, variable: Variable) -> Data:
 
 def _url(data: Data, _variable: Variable) -> Data:
     # JDBC URLs hold spaces among their properties, so only the part before those is held to a URL's rules.
-    shape = r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(/|$))/*[^\s;?/][^\s;?]*([;?][^\x00-\x1f]*)?"
+    shape = r"[A-Za-z][A-Za-z0-9+.-]+:(?!\d+(/|$))/*[^\s;?/][^\s;?]*([;?][^\x00-\x1f]*)?"
     return data if isinstance(data, str) and re.fullmatch(shape, data) else None
 
 
@@ -107,7 +107,7 @@ def _path(data: Data, _variable: Variable) -> Data:
 def _list(data: Data, variable: Variable) -> Data:
     if isinstance(data, str):
         text = data.strip()
-        data = from_json(text) if text.startswith("[") else [item.strip() for item in text.split(",") if text]
+        data = from_json(text) if text.startswith("[") else _split(text, variable)
     if not isinstance(data, list):
         return None
     if variable.items == "json":
@@ -119,6 +119,14 @@ def _list(data: Data, variable: Variable) -> Data:
         raise BadValue("wrong-type", f"Expected {kind.expected} as item {position}.", "Correct it, or change `items`.")
     _check_size(items)
     return items
+
+
+def _split(text: str, variable: Variable) -> Data:
+    doubtful = {"int": r"\d,\d{3}(?!\d)", "decimal": r"\d,\d"}.get(variable.items, r'(^|,)\s*"')
+    if re.search(doubtful, text):
+        hint = 'Put a space after each comma between items, or write a JSON array such as ["a,b", "c"].'
+        raise BadValue("ambiguous-list", "A comma could separate items, or be part of one.", hint)
+    return [item.strip() for item in text.split(",") if text]
 
 
 class Type(NamedTuple):
@@ -135,7 +143,7 @@ TYPES = {
     "date": Type(_date, "a date"),
     "datetime": Type(_datetime, "a date and time"),
     "port": Type(_port, "a port from 1 to 65535"),
-    "url": Type(_url, "a URL with its scheme, such as https://example.com"),
+    "url": Type(_url, "a URL with its scheme and no spaces, such as https://example.com"),
     "path": Type(_path, "a path: not empty, and without control characters"),
     "list": Type(_list, "a list"),
     "json": Type(_json, "JSON"),

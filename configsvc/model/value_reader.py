@@ -18,6 +18,8 @@ from configsvc.model.vault_targets import split_target
 KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (), "expr": (), "literal": ()}
 """Each kind of value, with the other keys that it takes."""
 
+_SPELLED_REFERENCE = re.compile(r"vault: ?\S+/\S+#")
+_ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 
@@ -68,6 +70,8 @@ def _bad_keys(node: Mapping, kind: str | None, extra: list[str], variable: Varia
         return BadValue("bad-value", "A value can be of one kind only.", f"Keep one of {', '.join(KINDS)}.")
     if not extra or is_empty(node.entries[extra[0]]):
         hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(KINDS)}."
+        if extra and extra[0].partition(":")[0] in KINDS:
+            hint = "Put a space after the colon."
         return BadValue("bad-value", "The braces do not hold `kind: value`.", hint)
     # In a secret's place, an unknown key may be a piece of the secret.
     shown = "this key" if variable.secret else f'the key "{extra[0]}"'
@@ -111,9 +115,7 @@ def _computed(kind: str, text: str, variable: Variable, scope: Scope) -> Templat
         hint = "Use a template, or make the variable an int (cents, say) or a string."
         raise BadValue("bad-expression", "An expression cannot yield a decimal: CEL has only doubles.", hint)
     try:
-        source = (
-            parse_expression(text, scope.find, scope.unknown) if kind == "expr" else parse_template(text, scope.bind)
-        )
+        source = parse_expression(text, scope) if kind == "expr" else parse_template(text, scope.bind)
     except BadValue as failure:
         if variable.secret and failure.problem.code == "unknown-variable":
             # The name may be a password that was typed here by mistake.
@@ -146,15 +148,29 @@ def _fallback(node: Node, variable: Variable, scope: Scope) -> Literal:
 
 
 def _plain(node: Node, variable: Variable, scope: Scope) -> Literal:
-    for scalar in [] if variable.secret else node.items if isinstance(node, Sequence) else [node]:
-        for name in mentioned_names(scalar.text) if isinstance(scalar, Scalar) else ():
-            if scope.find(name):
-                raise BadValue(
-                    "unexpanded-name",
-                    f"A plain value is never expanded, but this one holds ${{{name}}}.",
-                    'Write {template: "..."} to expand it, or {literal: "..."} to keep it as it is.',
-                )
+    if not variable.secret:
+        _check_meant_as_data(node, scope)
     return _literal(node, variable)
+
+
+def _check_meant_as_data(node: Node, scope: Scope) -> None:
+    """Refuse plain data that was nearly surely meant as something else. `{literal: ...}` says that it was not."""
+    keep = "or {literal: ...} to keep it as it is."
+    if not isinstance(node, Scalar):
+        target = node.entries.get("vault") if isinstance(node, Mapping) else None
+        if isinstance(target, Scalar) and "#" in target.text:
+            hint = f"Give the secret a variable, and build this with {{expr: ...}}; {keep}"
+            raise BadValue("bad-value", "A reference is not read inside other data.", hint)
+        for item in node.items if isinstance(node, Sequence) else node.entries.values():
+            _check_meant_as_data(item, scope)
+    elif name := next(filter(scope.find, mentioned_names(node.text)), None):
+        message = f"A plain value is never expanded, but this one holds ${{{name}}}."
+        raise BadValue("unexpanded-name", message, f'Write {{template: "..."}} to expand it, {keep}')
+    elif _SPELLED_REFERENCE.match(node.text):
+        raise BadValue("bad-value", "This is text, not a reference.", f"Write {{vault: MOUNT/PATH#KEY}}, {keep}")
+    elif _ESCAPED_PATH.match(node.text):
+        message = "In double quotes, a backslash in this Windows path became a control character."
+        raise BadValue("bad-value", message, f"Use single quotes, {keep}")
 
 
 def _literal(node: Node, variable: Variable) -> Literal:

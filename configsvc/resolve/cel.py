@@ -28,6 +28,7 @@ _CEL_TYPES = {
 }
 """The rest are dynamic: JSON can be anything, and only a dynamic double compares with an int."""
 _RENAMED = {"replace": "ctx_replace", "join": "ctx_join"}
+_MIXED_TYPES = "CEL does not mix types: use string(x), int(x), 2.0 beside a decimal, duration('24h') beside a time."
 _GROWING = ("format", "quote")
 
 
@@ -83,6 +84,8 @@ def _code(expression: Expression, keys: list[str]) -> str:
             code.append(f"[{name}][ctx_solvent() && ctx_spend([{name}]) ? 0 : 1]" if in_loop else name)
         elif part in _RENAMED and parts[at + 1 : at + 2] == ("(",):
             code.append(_RENAMED[part])
+        elif part in ("map", "filter") and parts[at - 1 : at + 2] == (".", part, "("):
+            code.append(f"ctx_in_order().{part}")
         elif part == "null":
             code.append("dyn(null)")  # CEL's checker lets nothing typed be compared with, or chosen against, null.
         elif part == ")" and calls and calls.pop() in _GROWING:
@@ -108,7 +111,7 @@ def _compile(code: str, types: tuple[str, ...]) -> Any:
         reason = str(failure).partition("\n")[0]
     if "recursion limit" in reason:
         raise limits.too_deep()
-    hint = "Convert with string(x), int(x) or double(x)." if "overload" in reason else "See the manual on expressions."
+    hint = _MIXED_TYPES if "overload" in reason else "Correct it as CEL: conditions are written a ? b : c."
     raise BadValue("bad-expression", f"The expression is not valid: {_tidy(reason)}.", hint)
 
 
@@ -118,10 +121,11 @@ def _tidy(reason: str) -> str:
 
 
 def _failure(reason: str, operands: list[Value]) -> BadValue:
-    hint = "Correct the expression, or the values that it uses."
+    is_secret = any(value.secret for value in operands)
+    hint = _MIXED_TYPES if "overload" in reason and not is_secret else "Correct the expression, or what it uses."
     if nulls := [value.variable.key for value in operands if value.reveal() is None]:
         hint = f"{nulls[0]} has no value here. Test for that first: x == null ? ... : ..."
-    if any(value.secret for value in operands):
+    if is_secret:
         return BadValue("expression-failed", "The expression failed. It uses a secret, so the cause is withheld.", hint)
     return BadValue("expression-failed", f"The expression failed: {_tidy(reason)}.", hint)
 
@@ -131,6 +135,8 @@ def _to_cel(data: Data) -> object:
         # The library cuts a string off at its first NUL.
         raise BadValue("expression-failed", "An expression cannot use text that holds a NUL.", "Use a template.")
     if isinstance(data, Decimal):
+        if Decimal(repr(float(data))) != data:
+            raise BadValue("expression-failed", "A decimal has more digits than CEL's doubles hold.", "Use a template.")
         return float(data)
     if isinstance(data, date):
         moment = data if isinstance(data, datetime) else datetime.combine(data, time())

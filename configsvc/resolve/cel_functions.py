@@ -51,18 +51,27 @@ def _reserve(size: int) -> None:
 
 def _metered(text: str) -> str:
     _reserve(len(text))
+    if "\0" in text:  # The library would cut it off there.
+        raise ValueError("text cannot hold a NUL here")
     return text
+
+
+def _in_order(items: list[Any] | dict[Any, Any]) -> list[Any]:
+    """CEL walks a map's keys in another order on every run."""
+    if not spend(items):
+        raise MemoryError
+    return items if isinstance(items, list) else sorted(items)
 
 
 def _replace(text: str, old: str, new: str, count: int = -1) -> str:
     matches = text.count(old)
     _reserve(len(text) + len(new) * (matches if count < 0 else min(count, matches)))
-    return text.replace(old, new, count)
+    return _metered(text.replace(old, new, count))
 
 
 def _join(items: list[str], separator: str = "") -> str:
     _reserve(sum(map(len, items)) + len(separator) * len(items))
-    return separator.join(items)
+    return _metered(separator.join(items))
 
 
 def _urlencode(text: str) -> str:
@@ -72,6 +81,8 @@ def _urlencode(text: str) -> str:
 
 
 def _strftime(moment: datetime, pattern: str) -> str:
+    if "%" not in pattern:
+        raise ValueError("strftime takes a pattern such as %Y%m%d")
     _reserve(256 * len(pattern))  # Python allows strftime this much room, and a field's width can fill it.
     return moment.strftime(pattern)
 
@@ -79,7 +90,7 @@ def _strftime(moment: datetime, pattern: str) -> str:
 @cache
 def declarations() -> list[Any]:
     kind = cel.Type
-    text, texts = kind.STRING, kind.List(kind.STRING)
+    text, texts, anything = kind.STRING, kind.List(kind.STRING), kind.List(kind.DYN)
 
     def declare(name: str, impl: Callable[..., object], result: Any, *signatures: list[Any], member: bool) -> Any:
         overloads = [
@@ -95,6 +106,7 @@ def declarations() -> list[Any]:
         declare("ctx_replace", _replace, text, [text] * 3, [text, text, text, kind.INT], member=True),
         declare("ctx_join", _join, text, [texts], [texts, text], member=True),
         declare("ctx_metered", _metered, text, [text], member=True),
-        declare("ctx_spend", spend, kind.BOOL, [kind.List(kind.DYN)], member=False),
+        declare("ctx_in_order", _in_order, anything, [anything], [kind.Map(kind.DYN, kind.DYN)], member=True),
+        declare("ctx_spend", spend, kind.BOOL, [anything], member=False),
         declare("ctx_solvent", lambda: not BUDGET.get().exhausted, kind.BOOL, [], member=False),
     ]

@@ -1,6 +1,6 @@
 """From evaluated values to the Context that a runner gets: whole and valid, or not at all."""
 
-from configsvc.model.data import as_text
+from configsvc.model.data import as_json
 from configsvc.model.problems import Problem, refuse_errors, unique
 from configsvc.model.values import Context, Value
 from configsvc.resolve.evaluate import Evaluation
@@ -27,13 +27,9 @@ def context_of(plan: Plan, evaluation: Evaluation, qualify: bool = False) -> Con
 
 def _differ(one: Value, other: Value) -> bool:
     if one.known and other.known:
-        return _text(one) != _text(other)
+        return as_json(one.reveal()) != as_json(other.reveal())
     sources = [value.definition and value.definition.source for value in (one, other)]
     return all(sources) and sources[0] != sources[1]
-
-
-def _text(value: Value) -> str | None:
-    return None if value.reveal() is None else as_text(value.reveal())
 
 
 def _clash(name: str, one: Value, other: Value, plan: Plan) -> Problem:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from configsvc.model.data import as_text
-from configsvc.model.definitions import Origin, Reference, is_vault
+from configsvc.model.definitions import Origin, Reading, Reference, is_vault
 from configsvc.model.problems import Problem
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, applies
-from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import plan_for
 
@@ -51,22 +51,24 @@ class Register:
 
 
 def _mark(value: Value) -> str | None:
-    """What may not be shared. OS variables and files differ by machine, so nothing can be said of them here."""
+    """What may not be shared. Host names know no letter case. OS variables and files differ by machine."""
     source = value.definition.source if value.definition else None
     if isinstance(source, Reference):
         return f"vault {source.target}" if is_vault(source) else None
-    return f"text {as_text(value.reveal())}" if value.known and value.reveal() is not None else None
+    return f"text {as_text(value.reveal()).casefold()}" if value.known and value.reveal() is not None else None
 
 
 def shared_with_others(snapshot: Snapshot, plan: Plan) -> list[Problem]:
     """The problems of one plan's distinct variables, against the same selection elsewhere."""
-    keys = [key for key, entry in plan.entries.items() if entry.variable.distinct]
+    keys = [
+        key for key, entry in plan.entries.items() if entry.variable.distinct and not isinstance(entry.source, Reading)
+    ]
     if not keys:
         return []
     register = Register()
     for selection in _counterparts(snapshot, plan, keys):
         part = plan_for(snapshot, selection, [key for key in keys if selection.job or not key.startswith(f"{JOB}.")])
-        register.note(selection, evaluate(part._replace(rules=()), None, ahead=True).values)
+        register.note(selection, evaluate(part._replace(rules=()), Stage.PREVIEW).values)
     own = [_Holder(plan.selection.environment, customer) for customer in (None, plan.selection.customer)]
     return [problem for holder, problem in register.problems() if holder in own and problem.variable in keys]
 

@@ -4,8 +4,8 @@ A reference that was not read is unknown, and so is all that is computed from it
 is computed from a secret is secret. Every problem is collected, but none that only follows from another.
 """
 
-from collections.abc import Iterator
 from datetime import datetime
+from enum import Enum
 from typing import NamedTuple
 
 from configsvc.model import limits
@@ -15,7 +15,6 @@ from configsvc.model.definitions import (
     UNSET,
     Definition,
     Expression,
-    Layer,
     Literal,
     Name,
     Reading,
@@ -23,7 +22,6 @@ from configsvc.model.definitions import (
     Source,
     Template,
     inputs,
-    is_vault,
     references,
 )
 from configsvc.model.layout import Place
@@ -32,10 +30,23 @@ from configsvc.model.schemas import Rule
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.value_reader import stored_secret, with_value
 from configsvc.model.values import Value
-from configsvc.model.variables import JOB, Variable
+from configsvc.model.variables import JOB, RUN_KEYS, Variable
 from configsvc.resolve.layers import CUSTOMER_NEEDED
 from configsvc.resolve.order import in_order
 from configsvc.resolve.plan import Entry, Plan
+from configsvc.resolve.rules import broken, not_a_condition
+from configsvc.resolve.secrecy import outside_keys, secret_keys
+
+_RUN = [Variable(key, type="datetime" if key == "run.now" else "string") for key in RUN_KEYS]
+
+
+class Stage(Enum):
+    RUN = "run"
+    """All is given that will be."""
+    PREVIEW = "preview"
+    """Who the run is for may be open, and so is a parameter that has no value yet."""
+    VALIDATION = "validation"
+    """Every parameter is open, since a run may replace the value that it has."""
 
 
 class Evaluation(NamedTuple):
@@ -48,10 +59,10 @@ class _Unknown(Exception):
     """A value cannot be computed, for a reason that is reported elsewhere or is no problem."""
 
 
-def evaluate(plan: Plan, now: datetime | None, *, ahead: bool = False) -> Evaluation:
-    """`ahead` is for looking at a plan before any run, when parameters, and who the run is for, are still open."""
-    evaluator = _Evaluator(plan, now, ahead)
+def evaluate(plan: Plan, stage: Stage, now: datetime | None = None) -> Evaluation:
+    """Without `now`, what is computed from the time is unknown."""
     order, cycles = in_order(plan.entries)
+    evaluator = _Evaluator(plan, stage, now, order)
     for cycle in cycles:
         problem = Problem("cycle", f"These are computed from each other: {' -> '.join(cycle)}.", "Break the cycle.")
         evaluator.report(problem, plan.entries[cycle[0]])
@@ -63,27 +74,22 @@ def evaluate(plan: Plan, now: datetime | None, *, ahead: bool = False) -> Evalua
 
 
 class _Evaluator:
-    def __init__(self, plan: Plan, now: datetime | None, ahead: bool) -> None:
+    def __init__(self, plan: Plan, stage: Stage, now: datetime | None, order: list[str]) -> None:
         self._plan = plan
-        self._ahead = ahead
+        self._stage = stage
+        self._secrets = secret_keys(plan.entries, order)
+        self._from_outside = outside_keys(plan.entries, order) if self._secrets else set()
+        self._room = limits.COMPUTED_BYTES
         self.problems = list(plan.problems)
         self.values: dict[str, Value] = {}
-        self._from_outside: set[str] = set()
         environment, job, instance, customer, _ = plan.selection
-        run = {"environment": environment, "job": job, "instance": instance, "customer": customer, "now": now}
-        for field, data in run.items():
-            variable = Variable(f"run.{field}", type="datetime" if field == "now" else "string")
-            known = data is not None or not (ahead or field == "now")
+        run = (environment, job, instance, customer, now)
+        for variable, data in zip(_RUN, run, strict=True):
+            known = data is not None or (stage is Stage.RUN and variable.type == "string")
             self.values[variable.key] = Value(variable, data, known=known)
 
     def compute(self, entry: Entry) -> None:
-        variable, source = entry.variable, entry.source
-        needs = inputs(source)
-        secret = variable.secret or is_vault(source) or any(self.values[k].secret for k in needs if k in self.values)
-        if isinstance(source, Reading):  # What stands in for a secret at run time is one too.
-            secret = secret or any(is_vault(definition.source) for definition in entry.definitions)
-        if variable.parameter or isinstance(source, Reading) or references(source) or self._any_from_outside(needs):
-            self._from_outside.add(variable.key)
+        variable, secret = entry.variable, entry.variable.key in self._secrets
         data, known = None, False
         try:
             data, known = self._data(entry, secret), True
@@ -93,29 +99,29 @@ class _Evaluator:
             pass
         self.values[variable.key] = Value(variable, data, secret=secret, known=known, definition=entry.winner)
 
-    def _any_from_outside(self, keys: list[str]) -> bool:
-        # A key without a value is in a cycle or in a broken schema, and gets the benefit of the doubt.
-        return any(key in self._from_outside or key not in self.values for key in keys)
-
     def report(self, problem: Problem, entry: Entry) -> None:
         """Add a problem, placed at the winning definition, or else at the declaration, unless it has a place."""
         if problem.file is None:
             place = entry.winner.origin if entry.winner else entry.variable
             problem = problem._replace(file=place.file, line=place.line)
+        self._add(problem._replace(variable=entry.variable.key))
+
+    def _add(self, problem: Problem) -> None:
         selection = self._plan.selection
-        self.problems.append(
-            problem._replace(environment=selection.environment, variable=entry.variable.key, context=selection.label)
-        )
+        if problem.code != "bad-expression":  # That is the same fault in every environment.
+            problem = problem._replace(environment=selection.environment, context=selection.label)
+        self.problems.append(problem)
 
     def _data(self, entry: Entry, secret: bool) -> Data:
         variable, definition = entry.variable, entry.winner
         if entry.problem:
-            if not (self._ahead and entry.problem.code == CUSTOMER_NEEDED) and entry.problem not in self._plan.problems:
+            waits = self._stage is not Stage.RUN and entry.problem.code == CUSTOMER_NEEDED
+            if not waits and entry.problem not in self._plan.problems:
                 self.report(entry.problem, entry)
             raise _Unknown
         data = None if definition is None else self._defined(definition, entry, secret)
         if data is None and variable.required:
-            if variable.parameter and self._ahead:
+            if variable.parameter and self._stage is not Stage.RUN:
                 raise _Unknown
             raise self._missing(entry)
         return data
@@ -146,10 +152,14 @@ class _Evaluator:
             raise (failure if secret else with_value(failure, data)) from None
 
     def _untyped(self, source: Source, entry: Entry) -> Data:
-        if isinstance(source, Template):
-            return self._expanded(source, entry)
-        if isinstance(source, Expression):
-            return self._calculated(source)
+        if isinstance(source, Template | Expression):
+            if self._room < 0:
+                raise _Unknown
+            data = self._expanded(source, entry) if isinstance(source, Template) else self._calculated(source)
+            self._room -= len(as_text(data))
+            if self._room < 0:
+                raise limits.too_large("What this context computes", limits.COMPUTED_BYTES)
+            return data
         if isinstance(source, Reference):
             return self._read([source], entry)[source]
         assert isinstance(source, Reading)
@@ -167,9 +177,12 @@ class _Evaluator:
 
     def _is_known(self, key: str) -> bool:
         value = self.values.get(key)
-        return value is not None and value.known and not (self._ahead and value.variable.parameter)
+        if value is None or not value.known:
+            return False
+        is_open = self._stage is Stage.VALIDATION or (self._stage is Stage.PREVIEW and value.reveal() is None)
+        return not (value.variable.parameter and is_open)
 
-    def _expanded(self, template: Template, entry: Entry) -> str:
+    def _expanded(self, template: Template, entry: Entry) -> Data:
         needs = inputs(template)
         for key in needs:
             if self._is_known(key) and self.values[key].reveal() is None:
@@ -178,6 +191,8 @@ class _Evaluator:
         texts: dict[object, str] = {r: as_text(data) for r, data in self._read(references(template), entry).items()}
         if not all(map(self._is_known, needs)):
             raise _Unknown
+        if len(template.parts) == len(needs) == 1 and entry.variable.type not in TEXT_TYPES:
+            return self.values[needs[0]].reveal()  # As text, `format` and `thousands` could misread it.
         texts |= {Name(key): as_text(self.values[key].reveal()) for key in needs}
         pieces = [part if isinstance(part, str) else texts[part] for part in template.parts]
         if sum(map(len, pieces)) > limits.VALUE_BYTES:
@@ -192,7 +207,7 @@ class _Evaluator:
             raise _Unknown
         program = cel.compile_expression(expression, self.values)
         if is_rule and not program.may_yield_bool:
-            raise _not_a_condition()
+            raise not_a_condition()
         if not all(map(self._is_known, needs)):
             raise _Unknown
         return cel.run(program, expression, self.values)
@@ -213,41 +228,13 @@ class _Evaluator:
         return BadValue("missing-value", "It is required, but has no value.", hint)
 
     def check(self, rule: Rule) -> None:
-        selection = self._plan.selection
         try:
             holds = self._calculated(rule.check, is_rule=True)
             if not isinstance(holds, bool):
-                raise _not_a_condition()
-            problem = None if holds else self._broken(rule)
+                raise not_a_condition()
+            if not holds:
+                self._add(broken(rule, self.values))
         except BadValue as failure:
-            problem = failure.problem._replace(file=rule.file, line=rule.line)
+            self._add(failure.problem._replace(file=rule.file, line=rule.line))
         except _Unknown:
-            problem = None
-        if problem:
-            self.problems.append(problem._replace(environment=selection.environment, context=selection.label))
-
-    def _broken(self, rule: Rule) -> Problem:
-        """Placed at the value from the latest layer, which is most likely the one to mend."""
-        values = [self.values[key] for key in inputs(rule.check)]
-        message = rule.message.rstrip(". \n") or "A rule does not hold"
-        if shown := ", ".join(_shown(values)):
-            message += f" ({shown})"
-        hint = f"The rule is `{rule.check.text.strip()}`, at {rule.file}:{rule.line}."
-        problem = Problem("rule-broken", f"{message}.", hint, rule.file, rule.line)
-        origins = {value.variable.key: value.definition.origin for value in values if value.definition}
-        if not origins:
-            return problem
-        key = max(origins, key=lambda key: origins[key].layer)
-        if origins[key].layer is Layer.DEFAULT:
-            return problem._replace(variable=key)
-        return problem._replace(file=origins[key].file, line=origins[key].line, variable=key)
-
-
-def _not_a_condition() -> BadValue:
-    return BadValue("bad-expression", "A rule must be true or false.", "Make it a comparison, as in a <= b.")
-
-
-def _shown(values: list[Value]) -> Iterator[str]:
-    for value in values:
-        if value.variable.key != "run.now":
-            yield f"{value.variable.name} is {str(value)[:60]}"
+            pass

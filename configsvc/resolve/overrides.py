@@ -1,12 +1,17 @@
 """The layers that a run brings: loaded files and `--set`. Their values are literal text, typed like any other."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from configsvc.model.definitions import Assignment, Definition, Layer
+from configsvc.model.data import as_text
+from configsvc.model.definitions import Assignment, Definition, Layer, inputs
 from configsvc.model.problems import BadValue, Problem, closest, unknown
 from configsvc.model.scope import ambiguous
-from configsvc.resolve.plan import Plan, computed_from, narrowed
+from configsvc.model.variables import VARIABLE_NAME
+from configsvc.resolve.order import in_order
+from configsvc.resolve.plan import Entry, Plan, narrowed
+from configsvc.resolve.secrecy import secret_keys
 
 _NAMES_SHOWN = 10
 
@@ -17,19 +22,17 @@ class Names:
     def __init__(self, plan: Plan) -> None:
         self._entries = plan.entries
         self._exported: dict[str, set[str]] = defaultdict(set)
-        self._prefixed: dict[str, set[str]] = defaultdict(set)
+        self._unexported: dict[str, set[str]] = defaultdict(set)
         self._bare: dict[str, set[str]] = defaultdict(set)
         for name, key in plan.selected:
-            (self._exported if plan.entries[key].variable.export else self._prefixed)[name].add(key)
+            (self._exported if plan.entries[key].variable.export else self._unexported)[name].add(key)
         for key, entry in plan.entries.items():
-            variable = entry.variable
-            self._prefixed[plan.prefixes.get(variable.group, "") + variable.name].add(key)
-            self._bare[variable.name].add(key)
+            self._bare[entry.variable.name].add(key)
 
-    def find(self, name: str, *, without_prefix: bool = True) -> str | None:
+    def find(self, name: str, *, selected_only: bool = False) -> str | None:
         """The key that a name means, if any. Raises if it could mean two."""
-        readings = self._exported.get(name) or self._prefixed.get(name)
-        if not readings and without_prefix:
+        readings = self._exported.get(name) or self._unexported.get(name)
+        if not readings and not selected_only:
             readings = self._bare.get(name)
         readings = {*(readings or ()), *([name] if name in self._entries else ())}
         if len(readings) > 1:
@@ -41,21 +44,24 @@ class Names:
             return key
         raise BadValue.of(unknown("variable", name, self.spellings(name), "in this context"))
 
-    def spellings(self, name: str) -> list[str]:
+    def spellings(self, name: str) -> set[str]:
         """The known names that someone who wrote this one may have meant."""
-        return [*self._exported, *self._prefixed, *(self._entries if "." in name else ())]
+        return {*self._exported, *self._unexported, *(self._entries if "." in name else ())}
 
 
-def overridden(plan: Plan, assignments: Iterable[Assignment]) -> Plan:
+def overridden(plan: Plan, assignments: Sequence[Assignment]) -> Plan:
     """The plan with these values on top, in their order, and without what only the losers needed."""
+    if not assignments:
+        return plan
     names, entries, problems = Names(plan), dict(plan.entries), list(plan.problems)
-    locks = _locks(plan)
+    order = in_order(plan.entries)[0]
+    locks, secrets = _locks(plan, order), secret_keys(plan.entries, order)
     strangers: dict[str | None, list[Assignment]] = defaultdict(list)
     for assignment in assignments:
         name, value, origin = assignment
         try:
             # A loaded file is shared among jobs: its `host` is not meant for the job that gets that as `dwh_host`.
-            key = names.find(name, without_prefix=False) if origin.layer is Layer.LOAD else names.bind(name)
+            key = names.find(name, selected_only=True) if origin.layer is Layer.LOAD else names.bind(name)
         except BadValue as failure:
             problems.append(failure.problem._replace(file=origin.file, line=origin.line))
             continue
@@ -67,24 +73,35 @@ def overridden(plan: Plan, assignments: Iterable[Assignment]) -> Plan:
             hint = "Change it in the environment's files instead."
             problems.append(Problem("locked", message, hint, origin.file, origin.line, variable=key))
         else:
-            entries[key] = entries[key]._replace(definitions=(*entries[key].definitions, Definition(value, origin)))
+            variable, definitions, problem = entries[key]
+            variable = variable._replace(secret=key in secrets)  # What stands in for a secret is one too.
+            entries[key] = Entry(variable, (*definitions, Definition(value, origin)), problem)
     problems += [_unknown_names(unused, names) for unused in strangers.values()]
     return narrowed(plan._replace(entries=entries, problems=tuple(problems)), plan.selected)
 
 
-def _locks(plan: Plan) -> dict[str, str]:
+def _locks(plan: Plan, order: list[str]) -> dict[str, str]:
     """What cannot be changed, each with the locked variable that is the reason. Parameters are meant to be given."""
-    locked = [key for key, entry in plan.entries.items() if entry.variable.locked]
-    open_entries = {key: entry for key, entry in plan.entries.items() if not entry.variable.parameter}
-    locks = {source: key for key in locked for source in computed_from(open_entries, [key])}
-    return locks | {key: key for key in locked}
+    locks = {key: key for key, entry in plan.entries.items() if entry.variable.locked}
+    for key in reversed(order):
+        for needed in inputs(plan.entries[key].source) if key in locks else ():
+            if needed in plan.entries and not plan.entries[needed].variable.parameter:
+                locks.setdefault(needed, locks[key])
+    return locks
 
 
 def _unknown_names(assignments: list[Assignment], names: Names) -> Problem:
-    shown = [assignment.name for assignment in assignments[:_NAMES_SHOWN]]
+    shown = [_label(assignment) for assignment in assignments[:_NAMES_SHOWN]]
     more = len(assignments) - len(shown)
     message = f"Not in this context, and so ignored: {', '.join(shown)}{f' and {more} more' if more else ''}."
     near = [f'"{match}" for "{name}"' for name in shown if (match := closest(name, names.spellings(name)))]
     hint = f"Did you mean {', '.join(near)}?" if near else "This is fine if the file is shared with other jobs."
     origin = assignments[0].origin
     return Problem("unknown-variable", message, hint, origin.file, origin.line, warning=True)
+
+
+def _label(assignment: Assignment) -> str:
+    """A line such as `c2VjcmV0==` is no name and value, but the tail of a secret that was wrapped."""
+    name, value, origin = assignment
+    is_name = re.fullmatch(VARIABLE_NAME, name) and as_text(value.reveal()).strip("= ")
+    return name if is_name else f"line {origin.line}"

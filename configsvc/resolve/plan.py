@@ -50,8 +50,6 @@ class Plan(NamedTuple):
     """The name that a runner knows, and the key. A name may stand twice, and so may a key."""
     rules: tuple[Rule, ...] = ()
     loads: tuple[Load, ...] = ()
-    prefixes: Mapping[str, str] = MappingProxyType({})
-    """By group: the prefix that the job puts before its names."""
     problems: tuple[Problem, ...] = ()
     readings: Mapping[Reference, Reading | Problem] = MappingProxyType({})
     """What the providers gave. A reference that is not here is unknown."""

@@ -22,7 +22,6 @@ def select(snapshot: Snapshot, selection: Selection) -> Plan:
     return plan._replace(
         selected=tuple(dict.fromkeys((name, variable.key) for name, variable in named)),
         loads=job.loads if job and job.loads is not None else snapshot.environment(selection.environment).loads,
-        prefixes={use.group: use.prefix for use in job.uses} if job else {},
         problems=tuple(problems),
     )
 
@@ -48,8 +47,11 @@ def checked(snapshot: Snapshot, selection: Selection) -> Selection:
 
 
 def holding(snapshot: Snapshot, selection: Selection, name: str) -> Selection:
-    """The selection, cut down to a name's group where it names neither a job nor groups."""
-    group = snapshot.group(group_of(name))
+    """The selection, cut down to a name's group if it names neither a job nor groups, and loads no file.
+
+    With fewer groups, a name in a loaded file could come to mean another variable.
+    """
+    group = None if snapshot.environment(selection.environment).loads else snapshot.group(group_of(name))
     if selection.job or selection.groups or group is None or name.partition(".")[2] not in group.variables:
         return selection
     return selection._replace(groups=(group.name,))
@@ -140,9 +142,14 @@ class _Planner:
             for rule in self._snapshot.rules(schema)[0] if applies(schema.environments, self._environment) else ():
                 mentioned = [key for key in inputs(rule.check) if key not in RUN_KEYS]
                 brought = applies(rule.environments, self._environment) and guards(rule, needed)
-                if brought and all(map(self._find, mentioned)):
+                absent = [key for key in mentioned if not self._find(key)] if brought else []
+                if brought and not absent:
                     rules.append(rule)
                     self.add(mentioned)
+                elif absent and rule.environments and self._scope.variable(absent[0]):
+                    message = f"The rule is meant for {self._environment}, where {absent[0]} does not exist."
+                    hint = "Split the rule, or correct one of the `environments` lists."
+                    self.problems.append(Problem("not-in-environment", message, hint, rule.file, rule.line))
         return tuple(rules)
 
     def _find(self, key: str) -> tuple[Schema, Variable] | None:

@@ -1,7 +1,6 @@
 """Check a whole Snapshot: every document, and every context that any runner could ask for."""
 
 from collections.abc import Callable, Collection, Iterator
-from datetime import datetime
 
 from configsvc.model import limits, strays
 from configsvc.model.definitions import Layer, Origin
@@ -11,7 +10,7 @@ from configsvc.model.problems import Problem, Refusal, unique
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import applies
 from configsvc.resolve.distinct import Register
-from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import name_clashes, selected
 from configsvc.resolve.variations import Variations
@@ -19,11 +18,13 @@ from configsvc.resolve.variations import Variations
 
 def validate(
     snapshot: Snapshot,
-    now: datetime,
     environments: Collection[str] = (),
     fill: Callable[[Plan], Plan] | None = None,
 ) -> list[Problem]:
-    """Every problem, warnings too, of these environments or of all. No reference is read unless `fill` reads it."""
+    """Every problem, warnings too, of these environments or of all. No reference is read unless `fill` reads it.
+
+    The time is unknown here, so that what is valid today stays valid.
+    """
     chosen = [snapshot.environment(name).name for name in environments or snapshot.environment_names.values()]
     if too_large := _over_limit(snapshot):
         return [too_large]
@@ -34,10 +35,10 @@ def validate(
         found: dict[Problem, None] = {}
         used: set[tuple[str, Origin]] = set()
         for plan in Variations(snapshot, environment):
-            evaluation = evaluate(plan, now, ahead=True)
+            evaluation = evaluate(plan, Stage.VALIDATION)
             register.note(plan.selection, evaluation.values)
             if environment in chosen:
-                evaluation = evaluate(fill(plan), now, ahead=True) if fill else evaluation
+                evaluation = evaluate(fill(plan), Stage.VALIDATION) if fill else evaluation
                 found |= dict.fromkeys([*evaluation.problems, *_hidden_overrides(plan)])
                 used |= {(key, d.origin) for key, entry in plan.entries.items() for d in entry.definitions}
         if environment in chosen:

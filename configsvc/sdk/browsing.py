@@ -8,7 +8,7 @@ from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable, applies
-from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 
@@ -77,7 +77,7 @@ def show(snapshot: Snapshot, group: str) -> Grid:
     for environment in environments:
         plan = plan_for(snapshot, Selection(environment), [variable.key for variable, _ in grid.rows])
         problems += plan.problems
-        values, found = evaluate(plan._replace(rules=()), None, ahead=True)
+        values, found = evaluate(plan._replace(rules=()), Stage.PREVIEW)
         faults = {problem.variable: problem for problem in found}
         for variable, cells in grid.rows:
             if variable.key in values:

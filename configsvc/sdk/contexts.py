@@ -9,9 +9,10 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Context, Value
 from configsvc.resolve.context import context_of
 from configsvc.resolve.distinct import shared_with_others
-from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.order import in_order
 from configsvc.resolve.overrides import Names
 from configsvc.resolve.plan import Plan, Selection, computed_from, narrowed
+from configsvc.resolve.secrecy import secret_keys
 from configsvc.resolve.select import holding, select
 from configsvc.sdk.runs import Run
 
@@ -53,19 +54,20 @@ def explain(
     """The value, then each that it is computed from; and warnings. A secret that is not to be shown is not read."""
     plan, key = _plan_of_one(snapshot, selection, run, name)
     keys = list(computed_from(plan.entries, [key]))
-    unfilled = evaluate(plan, run.now).values
-    values, problems = run.evaluate(plan, [k for k in keys if reveal or not unfilled[k].secret], leases=reveal)
+    hidden = set() if reveal else secret_keys(plan.entries, in_order(plan.entries)[0])
+    values, problems = run.evaluate(plan, [key for key in keys if key not in hidden], leases=reveal)
     refuse_errors(problems)
     entries = [plan.entries[key] for key in keys]
     return [Step(values[e.variable.key], e.definitions[-2::-1], inputs(e.source)) for e in entries], unique(problems)
 
 
 def _plan_of_one(snapshot: Snapshot, selection: Selection, run: Run, name: str) -> tuple[Plan, str]:
-    plan = select(snapshot, holding(snapshot, selection, name))
+    plan = select(snapshot, selection if run.loads_files else holding(snapshot, selection, name))
     try:
         key = Names(plan).bind(name)
     except BadValue as failure:
-        raise Refusal(*plan.problems, failure.problem._replace(environment=plan.selection.environment)) from None
+        hint = failure.problem.hint + ("" if selection.job else " A job's own variable needs --job.")
+        raise Refusal(*plan.problems, failure.problem._replace(hint=hint)) from None
     plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
     return _with_distinct(snapshot, narrowed(plan, [(key, key)])), key
 

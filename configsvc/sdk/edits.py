@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from configsvc.model.problems import Problem, refuse_errors
@@ -33,10 +32,9 @@ def save(
     `written` has the file and the variable of each value that was just given: a bad value is no excuse for another.
     `rename` turns the text of an old problem into what it would read after the change.
     """
-    now = datetime.now(UTC)
-    added = validate(Snapshot(draft.after), now)
+    added = validate(Snapshot(draft.after))
     if added:
-        known = {rename(_identity(problem)) for problem in validate(Snapshot(draft.before), now)}
+        known = {rename(_identity(problem)) for problem in validate(Snapshot(draft.before))}
         added = [
             problem._replace(warning=problem.warning or is_to_do(problem))
             for problem in added

@@ -1,6 +1,6 @@
 """Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from configsvc.model.definitions import Assignment, Layer, Origin, Reading, is_v
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.schemas import Load
 from configsvc.providers import Providers
-from configsvc.resolve.evaluate import Evaluation, evaluate
+from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.overrides import overridden
 from configsvc.resolve.plan import Plan, unread
 
@@ -19,18 +19,19 @@ class Run:
 
     def __init__(
         self,
-        environ: Mapping[str, str],
-        folder: Path,
-        *,
+        providers: Providers,
+        now: datetime,
         sets: Iterable[tuple[str, str]] = (),
         loads: Iterable[Path] = (),
-        timeout: float = 10.0,
     ) -> None:
-        """`folder` is where the documents' relative paths start."""
-        self.now = datetime.now(UTC).replace(microsecond=0)
-        self.providers = Providers(environ, folder, timeout)
+        self.providers = providers
+        self.now = now.astimezone(UTC).replace(microsecond=0)
         self._sets = [Assignment(name, Reading(text), Origin(Layer.SET)) for name, text in sets]
         self._loads = [Load(str(path.absolute())) for path in loads]
+
+    @property
+    def loads_files(self) -> bool:
+        return bool(self._loads)
 
     def override(self, plan: Plan) -> Plan:
         """Layers 8 to 10."""
@@ -62,6 +63,6 @@ class Run:
             local = self.providers.read([reference for reference in wanted if not is_vault(reference)])
             plan = plan._replace(readings={**plan.readings, **local})
             wanted = [reference for reference in wanted if reference not in local]
-            leases = not errors(evaluate(plan, self.now).problems)
+            leases = not errors(evaluate(plan, Stage.RUN, self.now).problems)
         readings = self.providers.read(wanted, leases=leases)
-        return evaluate(plan._replace(readings={**plan.readings, **readings}), self.now)
+        return evaluate(plan._replace(readings={**plan.readings, **readings}), Stage.RUN, self.now)

@@ -37,6 +37,11 @@ DOUBLING = "v0: {default: xx}\n" + "".join(
         row(one_group("x: {}", "#" * KIB * KIB + "\nx: 1"), "1 MiB", id="document"),
         row(one_group("x: {}", "x: " + "é" * 129 * KIB), "256 KiB", id="value"),
         row(one_group("x: {}", "x: {file: /dev/zero}"), "256 KiB", id="endless-file"),
+        row(
+            one_group(BIG + "".join(f"v{n}: {{default: {{template: '.${{big}}'}}}}\n" for n in range(9000))),
+            "32 MiB",
+            id="many-large-values",
+        ),
         row(one_group(DOUBLING), "256 KiB", id="templates-that-double"),
         row(one_group(BIG + "x: {}", f"x: {{template: '{'${big}' * 20_000}'}}"), "256 KiB", id="one-wide-template"),
         row(one_group("x: {type: json}", "x: " + "[" * 200_000), "32 levels", id="nesting"),
@@ -57,7 +62,7 @@ DOUBLING = "v0: {default: xx}\n" + "".join(
         row(expression("string(size([[1]]" + ".map(x, [x, x, x, x, x, x, x, x])" * 12 + "))"), "4 MiB", id="lists"),
         row(expression("big.split('').map(c, big + big)[0]"), "4 MiB", id="loop-over-a-large-value"),
         row(expression("'%x'.format([" * 8 + "big" + "])" * 8), "4 MiB", id="nested-format"),
-        row(expression("strftime(run.now, big)"), "4 MiB", id="strftime"),
+        row(expression("strftime(run.now, '%Y' + big)"), "4 MiB", id="strftime"),
     ],
 )
 def test_past_a_limit_comes_a_refusal_that_names_it(folder, files, limit):

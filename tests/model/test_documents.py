@@ -56,6 +56,9 @@ def test_anchors_and_merges_share_declarations():
         row("a:\n\t- x", "bad-yaml", 2, "tabs", id="indented-with-a-tab"),
         row("a: x\n---\na: y", "bad-yaml", 3, "second", id="two-documents"),
         row("host: h\na:\xa0x\n", "bad-yaml", 2, "no-break space", id="pasted-from-a-web-page"),
+        row("a: {vault:s/p#k}", "bad-value", 1, "space after", id="no-space-after-the-kind"),
+        row("a: {file: '%APPDATA%/x'}", "bad-template", 1, "${env:APPDATA}", id="windows-variable-in-a-path"),
+        row("a: {expr: true and false}", "bad-expression", 1, "&&", id="python-operator"),
         row("a=x", "bad-shape", 1, "name: value", id="written-as-properties"),
         row("#\na: é".encode("cp1252"), "bad-encoding", 2, "UTF-8", id="windows-code-page"),
         row("a: x\nhots: y", "unknown-variable", 2, '"host"', id="misspelt-variable"),
@@ -88,6 +91,7 @@ def test_a_bad_values_file_names_its_line_and_the_cause(text, code, line, said):
     ("declaration", "code", "said"),
     [
         row("{type: integer}", "bad-schema", '"int"', id="misspelt-type"),
+        row("{type: float}", "bad-schema", "type: decimal", id="another-tools-word"),
         row("{secert: true}", "unknown-key", '"secret"', id="misspelt-option"),
         row("{secret: }", "empty-option", "no value", id="option-without-a-value"),
         row("{default: }", "empty-option", "no value", id="default-without-a-value"),
@@ -122,6 +126,7 @@ def test_a_bad_declaration_is_refused(declaration, code, said):
         row("environments/Dev/job/load.yaml", "", "stray-folder", '"jobs"', id="misspelt-folder"),
         row("environments/Dev/customers/acme/lod.yaml", "", "unknown-job", '"load"', id="misspelt-customer-job"),
         row("environments/Dev/hr_db.yml", "", "duplicate-file", "same document", id="both-extensions"),
+        row("environments/Dev/hr_db.yaml.txt", "", "stray-file", "Rename", id="saved-by-notepad"),
         row("environments/DEV.yaml", "", "duplicate-environment", "letter case", id="environments-alike"),
         row("schemas/run.yaml", "", "bad-name", "run, job", id="reserved-group"),
         row("environments/Dev.yaml", "extends: Dev", "cycle", "Dev -> Dev", id="extends-itself"),
@@ -163,3 +168,12 @@ def test_an_unreadable_document_is_one_problem_not_one_for_each_variable(broken)
 
 def test_an_emptied_schema_does_not_quietly_drop_its_group():
     assert codes(refused({"schemas/g.yaml": "", "environments/Dev/g.yaml": "a: 1"})) == ["unknown-variable"]
+
+
+def test_a_wholly_renamed_group_gets_every_problem_but_not_endless_suggestions():
+    schema = "\n".join(f"new_name{n}: {{default: x}}" for n in range(300))
+
+    found = problems(one_group(schema, "".join(f"old_name{n}: x\n" for n in range(300))))
+
+    assert codes(found) == ["unknown-variable"] * 300
+    assert sum("Did you mean" in problem.hint for problem in found) == 100

@@ -57,6 +57,8 @@ def test_a_plain_value_is_never_expanded():
     ("text", "kind", "expected"),
     [
         row("run.environment == 'Dev' ? 1 : 10", "int", 1, id="conditional"),
+        row("run.environment == 'DEV' && run.environment in ['dev']", "bool", True, id="environment-in-any-case"),
+        row("{'c': 1, 'a': 2, 'd': 3, 'b': 4, 'e': 5}.map(k, k).join()", "string", "abcde", id="map-keys-in-order"),
         row("nothing == null ? 'none' : nothing", "string", "none", id="null-default"),
         row("given != null && n != null", "bool", True, id="required-compares-with-null-too"),
         row("n > 5 ? null : given", "string, required: false", None, id="null-as-a-branch"),
@@ -106,6 +108,8 @@ def test_expression(text, kind, expected, monkeypatch, request):
         row("expr", "n / (n - 6)", "expression-failed", "zero", id="division-by-zero"),
         row("expr", "size(nothing)", "expression-failed", "g.nothing has no value", id="unguarded-null"),
         row("expr", "duration('1h')", "wrong-type", "string(x)", id="no-type-of-ours"),
+        row("expr", "strftime(day, 'yyyy')", "expression-failed", "%Y", id="java-date-pattern"),
+        row("expr", "'a\\000b'.replace('a', 'c')", "expression-failed", "NUL", id="nul-in-a-literal"),
         row("expr", "null", "missing-value", "null", id="null-for-a-required-variable"),
         row("expr", "n * 100", "above-max", "600", id="constraint"),
     ],
@@ -121,6 +125,14 @@ def test_a_bad_computation_is_found_by_validate_and_export(kind, text, code, sai
 
 def test_text_that_cel_would_cut_short_is_refused():
     assert codes(refused(computed("expr", "given"), sets={"given": "a\0b"})) == ["expression-failed"]
+
+
+def test_a_decimal_that_cel_would_round_is_refused():
+    assert codes(refused(computed("expr", "ratio"), sets={"ratio": "12345678901234567.50"})) == ["expression-failed"]
+
+
+def test_a_template_of_one_name_is_not_read_again_as_text():
+    assert values(computed("template", "${ratio}", "type: decimal, thousands: ."), sets={"ratio": "1.500"})["x"] == 1.5
 
 
 def test_an_expression_is_type_checked_while_its_inputs_are_unknown():
@@ -172,6 +184,19 @@ class TestRules:
         assert problems(files) == []
         assert codes(refused(files, sets={"p": "9"})) == ["rule-broken"]
         assert values(files, sets={"p": "3"})["p"] == 3
+
+    def test_a_rule_over_the_time_waits_too_so_that_valid_files_stay_valid(self):
+        files = self.files("run.now < timestamp('2020-01-01T00:00:00Z')")
+
+        assert (problems(files), codes(refused(files, sets={"p": "1"}))) == ([], ["rule-broken"])
+
+    def test_a_rule_that_can_never_run_where_it_is_meant_to_is_refused(self):
+        rules = "rules: [{check: a < 5 && !debug, environments: [Prod]}]"
+        files = one_group(
+            "a: {type: int, default: 9}\ndebug: {type: bool, default: no, environments: [Dev]}", "", rules
+        )
+
+        assert codes(problems(files | {"environments/Prod.yaml": ""})) == ["not-in-environment"]
 
     def test_a_rule_must_be_a_condition(self):
         assert codes(problems(self.files("p + 1"))) == ["bad-expression"]

@@ -150,6 +150,7 @@ class TestPerCustomer:
     ("dev", "prod", "shared"),
     [
         row("db1", "db1", True, id="same-text"),
+        row("DB1", "db1", True, id="other-letter-case"),
         row("db1", "db2", False, id="other-text"),
         row("{template: 'db${n}'}", "db1", True, id="computed-to-the-same"),
         row("{vault: s/p#k}", "{vault: s/p#k, version: 2}", True, id="same-vault-secret"),

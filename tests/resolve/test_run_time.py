@@ -127,3 +127,16 @@ class TestImplicitLoad:
         self.file.write_bytes("host;Zürich €\r\n\r\n n ;2\r\n".encode(encoding))
 
         assert values(self.files(), environ=self.environ) == {"host": "Zürich €", "n": 2}
+
+    def test_it_does_not_reach_what_a_job_only_computes_from(self):
+        self.file.write_text("host=other\n")
+        job = {"schemas/jobs/j.yaml": "variables: {url: {default: {template: '//${g.host}'}}}"}
+
+        assert values(self.files() | job, job="j", environ=self.environ) == {"url": "//h"}
+
+    def test_the_tail_of_a_wrapped_secret_is_not_shown_as_a_name(self):
+        self.file.write_text("host=AAAA\nc2VjcmV0==\n")
+
+        assert [p.message for p in context(self.files(), environ=self.environ).warnings] == [
+            "Not in this context, and so ignored: line 2."
+        ]

@@ -24,8 +24,11 @@ def test_secrecy_follows_a_value_through_all_that_is_computed_from_it():
     assert CANARY not in f"{found!r} {found.values['url']} {[v.reveal() for v in found.masked().values.values()]}"
 
 
-def test_what_stands_in_for_a_vault_secret_is_secret_too():
-    found = context(one_group("x: {default: {vault: secret/a#b}}"), sets={"x": CANARY})
+@pytest.mark.parametrize("default", ["{vault: secret/a#b}", "{template: 'db://u:${password}@h'}"])
+def test_what_stands_in_for_a_secret_is_secret_too(default):
+    files = one_group(f"x: {{default: {default}}}\npassword: {{secret: true, export: false, default: {{env: P}}}}")
+
+    found = context(files, sets={"x": CANARY}, environ={"P": "p"})
 
     assert found.secrets == ["x"]
     assert CANARY not in repr(found.values["x"].definition)
@@ -39,13 +42,17 @@ def test_what_stands_in_for_a_vault_secret_is_secret_too():
         row(f"{{env: P, default: {CANARY}}}", id="default-of-an-os-variable"),
         row(f"{{template: {CANARY}}}", id="template-of-nothing"),
         row(f"{{template: '${{other}}{CANARY}'}}", id="template-of-a-literal"),
+        row("{template: '${with_default}'}", id="template-of-an-os-variables-default"),
         row(f"{{expr: \"'{CANARY}'\"}}", id="expression-of-nothing"),
     ],
 )
 @pytest.mark.parametrize("place", ["value", "default", "override"])
 def test_a_secret_is_never_stored_as_a_literal(written, place):
+    others = "other: {default: o}\nwith_default: {default: {env: P, default: o}}"
     default, value = (written, "") if place == "default" else ("{env: P}", f"x: {written}")
-    files = one_group(f"other: {{default: o}}\nx:\n  secret: true\n  default: {default}", value * (place == "value"))
+    files = one_group(
+        f"{others}\nx:\n  secret: true\n  parameter: true\n  default: {default}", value * (place == "value")
+    )
     if place == "override":
         files["environments/Dev/customers/c.yaml"] = f"g.{value}"
 

@@ -1,18 +1,18 @@
 from hypothesis import given, settings
 
 from configsvc.model.problems import errors
-from configsvc.resolve.evaluate import evaluate
+from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.select import select
 from configsvc.resolve.variations import Variations
 from tests.support.estates import estates, every_selection
-from tests.support.workspaces import NOW, codes, one_group, problems, snapshot
+from tests.support.workspaces import codes, one_group, problems, snapshot
 
 
 @settings(max_examples=150)
 @given(estates())
 def test_validation_finds_exactly_what_a_walk_of_every_context_finds(files):
     whole = snapshot(files)
-    walked = [p for s in every_selection() for p in evaluate(select(whole, s), NOW, ahead=True).problems]
+    walked = [p for s in every_selection() for p in evaluate(select(whole, s), Stage.VALIDATION).problems]
 
     assert {p._replace(context=None) for p in errors(problems(files))} == {p._replace(context=None) for p in walked}
 

@@ -16,6 +16,7 @@ from configsvc.cli.main import ctx
 from configsvc.model.documents import InMemory
 from configsvc.model.problems import Refusal
 from configsvc.model.snapshot import Snapshot
+from configsvc.providers import Providers
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.validate import validate
 from configsvc.sdk import contexts
@@ -37,8 +38,7 @@ def snapshot(files):
 
 
 def context(files, environment="Dev", *, sets=(), environ=None, folder=None, qualify=False, **selection):
-    run = Run(environ or {}, folder or Path(), sets=dict(sets).items())
-    run.now = NOW
+    run = Run(Providers(environ or {}, folder or Path()), NOW, dict(sets).items())
     return contexts.export(snapshot(files), Selection(environment, **selection), run, contexts.Secrets.REVEAL, qualify)
 
 
@@ -53,7 +53,7 @@ def refused(*args, **options):
 
 
 def problems(files, *environments):
-    return validate(snapshot(files), NOW, environments)
+    return validate(snapshot(files), environments)
 
 
 def codes(found):

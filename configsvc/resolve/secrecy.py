@@ -1,0 +1,36 @@
+"""Which values are secret. That follows from the definitions alone, before any reference is read."""
+
+from collections.abc import Iterable, Mapping
+
+from configsvc.model.definitions import Definition, Literal, Reading, Reference, inputs, is_vault, references
+from configsvc.resolve.plan import Entry
+
+
+def secret_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
+    """Those marked secret, those from Vault, and all that is computed from either."""
+    found: set[str] = set()
+    for key in order:
+        entry = entries[key]
+        if entry.variable.secret or is_vault(entry.source) or not found.isdisjoint(inputs(entry.source)):
+            found.add(key)
+    return found
+
+
+def outside_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
+    """Those with a part that no document holds. A secret that is not among them would be stored as a literal."""
+    found: set[str] = set()
+    inside: set[str] = set()
+    for key in order:
+        variable, winner = entries[key].variable, entries[key].winner
+        is_open = variable.parameter and (winner is None or winner.source == Literal(None))
+        # An input that is in neither set yet is in a cycle or a broken schema, and gets the benefit of the doubt.
+        from_inputs = any(k not in inside or entries[k].variable.secret for k in inputs(entries[key].source))
+        (found if is_open or from_inputs or (winner and _reads(winner)) else inside).add(key)
+    return found
+
+
+def _reads(definition: Definition) -> bool:
+    source, _, fallback = definition
+    if isinstance(source, Reference):
+        return fallback is None or fallback.data in (None, "")
+    return isinstance(source, Reading) or bool(references(source))
