@@ -1,17 +1,27 @@
 """`ctx set` and `ctx unset`."""
 
+from collections.abc import Callable
+
 import click
 
 from configsvc.cli.options import completing, pairs, place_options, workspace
 from configsvc.cli.output import print_problems, say
+from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
 from configsvc.sdk.edits import Saved
 from configsvc.sdk.set_values import set_values, unset_values
 
 
-def print_saved(saved: Saved) -> None:
+def report(edit: Callable[[], Saved], done: str = "Changed") -> None:
+    """Make an edit, and end by saying what became of the files."""
+    try:
+        saved = edit()
+    except Refusal as refusal:
+        print_problems(refusal.problems)
+        say("Nothing was changed.")
+        click.get_current_context().exit(refusal.status)
     print_problems(saved.warnings)
-    say(*[f"Changed {file}" for file in saved.files] or ["Nothing changed."])
+    say(*[f"{done} {file}" for file in saved.files] or ["Nothing changed."])
 
 
 def _one_file(selection: Selection) -> Selection:
@@ -42,7 +52,7 @@ def set_command(values: list[tuple[str, str]], selection: Selection, new: bool) 
       ctx set batch_size=200 --env Test --job load_employees
       ctx set 'hr_db.password={vault: secret/test/hr#password}' --env Test
     """
-    print_saved(set_values(workspace(), _one_file(selection), values, new))
+    report(lambda: set_values(workspace(), _one_file(selection), values, new))
 
 
 @click.command()
@@ -55,4 +65,4 @@ def unset(names: tuple[str, ...], selection: Selection) -> None:
     Example:
       ctx unset hr_db.log_level --env Development
     """
-    print_saved(unset_values(workspace(), _one_file(selection), names))
+    report(lambda: unset_values(workspace(), _one_file(selection), names))

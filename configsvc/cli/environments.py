@@ -2,7 +2,7 @@
 
 import click
 
-from configsvc.cli.edit import print_saved
+from configsvc.cli.edit import report
 from configsvc.cli.options import completing, directory_option, name_option, workspace
 from configsvc.sdk import environments
 
@@ -29,7 +29,7 @@ def add(name: str, environment: str | None, description: str | None) -> None:
     Example:
       ctx env add Training --extends Test
     """
-    print_saved(environments.add(workspace(), name, environment, description))
+    report(lambda: environments.add(workspace(), name, environment, description))
 
 
 @env.command()
@@ -43,7 +43,7 @@ def rename(old: str, new: str) -> None:
     Example:
       ctx env rename Test Acceptance
     """
-    print_saved(environments.rename(workspace(), old, new))
+    report(lambda: environments.rename(workspace(), old, new))
 
 
 @env.command()
@@ -56,4 +56,4 @@ def remove(name: str) -> None:
     Example:
       ctx env remove Staging
     """
-    print_saved(environments.remove(workspace(), name))
+    report(lambda: environments.remove(workspace(), name), "Removed")

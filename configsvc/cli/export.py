@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from configsvc import formats
-from configsvc.cli.options import Request, completing, format_option, request_options
+from configsvc.cli.options import Request, completing, directory, format_option, request_options
 from configsvc.cli.output import counted, print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.model.data import as_text
 from configsvc.sdk import contexts
@@ -19,6 +19,23 @@ def _secrets(reveal: bool, mask: bool, otherwise: Secrets) -> Secrets:
     if reveal and mask:
         raise click.UsageError("Give --reveal or --mask, not both.")
     return Secrets.REVEAL if reveal else Secrets.MASK if mask else otherwise
+
+
+def _check_target(file: Path) -> None:
+    from configsvc.workspace.atomic import refuse_document
+    from configsvc.workspace.folder import find
+
+    refuse_document(file, find(directory()))
+
+
+def _format_notes(file: Path, output: str, chosen: bool) -> list[str]:
+    """Where the file's name suggests another format than the one that it holds."""
+    loaded_as = formats.loaded_as(file.name)
+    if not chosen and output == "properties" and loaded_as != output:
+        return ["Its name gives no format. For Talend's implicit load, write it with --format talend."]
+    if output == "talend" and loaded_as != output:
+        return [f"ctx loads a file of this name as {loaded_as}: name it .txt, or say `format: talend` in `load:`."]
+    return []
 
 
 @click.command()
@@ -58,9 +75,12 @@ def export(
     options = formats.WriteOptions(prefix, upper, separator)
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
+    chosen = output is not None
     output = output or (formats.format_for(file.name) if file else "table")
     if output == "table" and (file or options != formats.WriteOptions()):
         raise click.UsageError("The table is for people: -o, --prefix, --upper and --separator need another --format.")
+    if file:
+        _check_target(file)
     otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
     context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
     print_problems(context.warnings)
@@ -71,8 +91,9 @@ def export(
     elif file:
         from configsvc.workspace.atomic import write_private
 
-        write_private(file, formats.write(output, context.values, options))
-        say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file}.")
+        write_private(file, formats.write(output, context.values, options, file.name))
+        say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
+        say(*_format_notes(file, output, chosen))
     else:
         print_bytes(formats.write(output, context.values, options))
 

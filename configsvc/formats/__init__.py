@@ -4,19 +4,19 @@ What is written reads back exactly, or is refused with every variable in the way
 A format's module is imported when it is first used, since every job pays for start-up.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import PurePath
 from types import ModuleType
 from typing import NamedTuple
 
-from configsvc.formats.loading import Findings, text_of
+from configsvc.formats.loading import Findings, is_tab_separated, text_of
 from configsvc.formats.writing import WriteOptions, Writer, render
 from configsvc.model.definitions import Assignment
 from configsvc.model.problems import BadValue, Problem, Refusal, suggest
 from configsvc.model.values import Value
 
-__all__ = ["READABLE", "WRITABLE", "WriteOptions", "format_for", "read", "write"]
+__all__ = ["READABLE", "WRITABLE", "WriteOptions", "format_for", "loaded_as", "read", "write"]
 
 
 class _Format(NamedTuple):
@@ -27,22 +27,25 @@ class _Format(NamedTuple):
     """Its module has `read(text, findings)`."""
     separated: bool = False
     """Both also take a `separator`."""
+    marked_for: str | None = None
+    """The reader to which a first-line comment sends a file whose name would pick another."""
 
 
 _FORMATS = {
-    "properties": _Format((".properties",), readable=True),
+    "properties": _Format((".properties",), readable=True, marked_for="properties"),
     "json": _Format((".json",), readable=True),
     "yaml": _Format((".yaml", ".yml")),
     "shell": _Format((".sh",)),
     "powershell": _Format((".ps1",)),
-    "dotenv": _Format((".env",), readable=True),
-    "docker": _Format(),
+    "dotenv": _Format((".env",), readable=True, marked_for="dotenv"),
+    "docker": _Format(marked_for="talend"),
     "talend": _Format(readable=True, separated=True),
     "csv": _Format((".csv", ".tsv"), writable=False, readable=True, separated=True),
 }
 WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)
 READABLE = tuple(name for name, format in _FORMATS.items() if format.readable)
 _AS_IS = WriteOptions()
+_MARK = "# Written by ctx in the {} format\n"
 
 
 def format_for(file_name: str) -> str:
@@ -50,26 +53,55 @@ def format_for(file_name: str) -> str:
     return _by_name(file_name, WRITABLE) or "properties"
 
 
-def write(format: str, values: Mapping[str, Value], options: WriteOptions = _AS_IS) -> bytes:
+def loaded_as(file_name: str) -> str:
+    """The format in which to read a file of this name, unless its content tells."""
+    return _by_name(file_name, READABLE) or "talend"
+
+
+def write(
+    format: str, values: Mapping[str, Value], options: WriteOptions = _AS_IS, file_name: str | None = None
+) -> bytes:
     """The values, secrets included, sorted by the names that they are written under."""
     try:
         writer: Writer = _module(format, WRITABLE).writer(**_separator(format, options.separator, WRITABLE))
     except BadValue as failure:
         raise Refusal(failure.problem) from None
-    return render(writer, values, options)
+    reader = _FORMATS[format].marked_for
+    mark = _MARK.format(format) if reader and file_name and loaded_as(file_name) != reader else ""
+    return mark.encode() + render(writer, values, options)
 
 
 def read(
-    content: bytes, file: str, format: str | None = None, separator: str | None = None
+    content: bytes,
+    file: str,
+    format: str | None = None,
+    separator: str | None = None,
+    is_variable: Callable[[str], bool] = lambda _: False,
 ) -> tuple[list[Assignment], list[Problem]]:
-    """A loaded file's values, one for each name in the order of the file, and the warnings. Errors are a Refusal."""
-    format = format or _by_name(file, READABLE) or "talend"
-    findings = Findings(file)
+    """A loaded file's values, one for each name in the order of the file, and the warnings. Errors are a Refusal.
+
+    Only `is_variable` can tell a table of two columns with its names across the top from one with them down the side.
+    """
+    findings = Findings(file, is_variable)
     try:
-        _module(format, READABLE).read(text_of(content), findings, **_separator(format, separator, READABLE))
+        text = text_of(content)
+        format, separator = _reading(text, file, format, separator)
+        _module(format, READABLE).read(text, findings, **_separator(format, separator, READABLE))
     except BadValue as failure:
         findings.report(failure.problem)
     return findings.result()
+
+
+def _reading(text: str, file: str, format: str | None, separator: str | None) -> tuple[str, str | None]:
+    for name, written in _FORMATS.items():
+        if written.marked_for and text.startswith(_MARK.format(name)):
+            if format not in (None, written.marked_for):
+                message = f"The file's first line says that it is in the {name} format, not {format}."
+                raise BadValue("wrong-format", message, f"Write it again with --format {format}, or load it as it is.")
+            return written.marked_for, separator
+    if format is None and separator is None and loaded_as(file) == "talend" and is_tab_separated(text):
+        return "csv", "\t"
+    return format or loaded_as(file), separator
 
 
 def _by_name(file_name: str, among: tuple[str, ...]) -> str | None:

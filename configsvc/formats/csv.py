@@ -61,11 +61,24 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
         message = "More than one column could hold the names, or the values."
         findings.report(Problem("ambiguous-columns", message, "Keep one `name` and one `value`."), table.header.line)
         return
+    if _has_names_across(table, findings):
+        hint = "Give each variable a row of its own: its name, then its value."
+        message = "The names are across the top, and not down the first column."
+        findings.report(Problem("names-across", message, hint), table.rows[0].line)
+        return
     for row in table.titles:
         if (pair := table.pair(row)) and pair[1].strip():
             findings.skip(row.line, "it is above the header")
     for row in table.rows:
         _read_row(row, table, findings)
+
+
+def _has_names_across(table: _Table, findings: Findings) -> bool:
+    if table.header or len(table.rows) < 2:
+        return False
+    top = {cell.strip() for cell in table.rows[0].cells} - {""}
+    side = (pair[0] for pair in map(table.pair, table.rows[1:]) if pair)
+    return sum(map(findings.is_variable, top)) > 1 and not any(map(findings.is_variable, side))
 
 
 def _read_row(row: _Row, table: _Table, findings: Findings) -> None:
@@ -74,7 +87,10 @@ def _read_row(row: _Row, table: _Table, findings: Findings) -> None:
         findings.skip(row.line, "it is not a name and a value")
     elif any(cell.strip() for cell in row.cells[table.width :]):
         message = f"The row has more cells than {'the header' if table.header else 'a name and a value'}."
-        hint = "Quote a value that holds the separator, or add a header with `name`, `value` and the other columns."
+        hint = (
+            "Give each variable a row, not a column. Quote a value that holds the separator, "
+            "or add a header with `name`, `value` and the other columns."
+        )
         findings.report(Problem("ambiguous-columns", message, hint), row.line)
     else:
         name, value = pair
@@ -89,7 +105,7 @@ def _best_table(text: str) -> _Table:
     present = [delimiter for delimiter in _DELIMITERS if delimiter in text] or [","]
     best, *others = sorted((_table(text, delimiter) for delimiter in present), key=_Table.fit, reverse=True)
     if others and others[0].fit() == best.fit() and any(map(best.pair, best.rows)):
-        hint = "Use one of them throughout, or say which with `separator`."
+        hint = "Use one of them throughout, or say which with a first line such as sep=; or with `separator`."
         raise BadValue("ambiguous-separator", "Two separators fit the file equally well.", hint)
     return best
 

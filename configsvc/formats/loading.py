@@ -6,6 +6,7 @@ A problem gives a line's number and nothing of its content: a stray line may be 
 import codecs
 import re
 from collections import Counter
+from collections.abc import Callable
 
 from configsvc.model import limits
 from configsvc.model.data import Data
@@ -33,10 +34,19 @@ def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+def is_tab_separated(text: str) -> bool:
+    """Whether a tab follows every name, and is no mere padding before another separator."""
+    rows = [line.partition("\t") for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")]
+    return bool(rows) and all(
+        tab and is_name(name.strip()) and not rest.lstrip().startswith(("=", ";")) for name, tab, rest in rows
+    )
+
+
 class Findings:
     """The values and problems of one file, as its reader meets them."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, is_variable: Callable[[str], bool]) -> None:
+        self.is_variable = is_variable
         self._file = file
         self._assignments: dict[str, Assignment] = {}
         self._problems: list[Problem] = []
@@ -69,7 +79,10 @@ class Findings:
 
     def result(self) -> tuple[list[Assignment], list[Problem]]:
         if self._counts["line-skipped"] and not self._assignments:
-            hint = "Check that it is the right file, or give its `format` or `separator`."
+            hint = (
+                "Write name=value lines, or end the file's name in .csv, .properties, .env or .json if it is one. "
+                "A `load:` entry can also give its `format` or `separator`."
+            )
             self.report(Problem("nothing-read", "No line of the file gives a name and a value.", hint))
         refuse_errors(self._problems)
         return list(self._assignments.values()), self._problems

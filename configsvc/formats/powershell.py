@@ -6,15 +6,22 @@ quote.
 
 import re
 
-from configsvc.formats.os_variables import os_name, os_text
+from configsvc.formats.os_variables import os_name, os_text, refuse_steering
 from configsvc.formats.writing import Writer, cannot_carry, unicode_escapes
 from configsvc.model.data import Data
 
 _WINDOWS_UNITS = 32_766
+_SETTINGS = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
 
 
 def writer() -> Writer:
-    return Writer(_entry, os_name, ignores_case=True)
+    return Writer(_entry, _name, ignores_case=True)
+
+
+def _name(given: str) -> str:
+    name = os_name(given)
+    refuse_steering(name.upper(), _SETTINGS)
+    return name
 
 
 def _entry(name: str, data: Data) -> str:

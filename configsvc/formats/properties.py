@@ -13,6 +13,10 @@ _SHORT_ESCAPES = {"\t": "\\t", "\n": "\\n", "\f": "\\f", "\r": "\\r"}
 _ESCAPED_IN_NAMES = re.compile(r"[^!-~]|[\\=:#!]")
 # Less than javaproperties escapes, so that URLs stay readable. A last space is escaped to show that it is meant.
 _ESCAPED_IN_VALUES = re.compile(r"[^ -~]|\\|\A | \Z")
+_ESCAPE = re.compile(r"\\(.)")
+_MEANT_ESCAPES = frozenset("\\tnrfu=:#! \t\f")
+_BROKEN_PATH = re.compile(r"""(\b[A-Za-z]:|\A"?(\.\.?|([A-Za-z]:)?\\[^\t\n\r\f]+))[\t\n\r\f]\w""")
+_DRIVE_ALONE = re.compile(r"[=:\s][A-Za-z]\\?:\\\Z")
 
 
 def writer() -> Writer:
@@ -36,7 +40,8 @@ def read(text: str, findings: Findings) -> None:
     if text.lstrip().startswith("<?xml"):
         hint = "A Talend project's .properties files describe its items. Use a built job's contexts/<Env>.properties."
         raise BadValue("not-properties", "The file is XML, not Java properties.", hint)
-    for line, source in _joined_lines(text):
+    lines = text.split("\n")
+    for line, source in _joined_lines(lines):
         try:
             pairs = javaproperties.loads(source)
         except javaproperties.InvalidUEscapeError:
@@ -45,14 +50,19 @@ def read(text: str, findings: Findings) -> None:
             continue
         for name, value in pairs.items():
             findings.assign(name, value, line)
+            dropped = not _MEANT_ESCAPES.issuperset(_ESCAPE.findall(source)) or _DRIVE_ALONE.search(lines[line - 1])
+            if dropped or _BROKEN_PATH.search(value):
+                fate = "is dropped" if dropped else "in a Windows path becomes a control character"
+                hint = "Double each backslash that is meant as one, or write the path with /."
+                findings.warn("backslash-lost", f"A backslash {fate}, as in Java.", hint, line)
             if value and source[-1] in _SPACES and not _ends_in_escape(source[:-1]):
                 findings.kept_spaces(line)
 
 
-def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
+def _joined_lines(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Each entry on one line, with the number of its first. javaproperties takes quadratic time to join them."""
     first, parts = 0, list[str]()
-    for number, line in enumerate([*text.split("\n"), ""], 1):
+    for number, line in enumerate([*lines, ""], 1):
         part = line.lstrip(_SPACES)
         if not parts:
             if part in ("", "\\") or part.startswith(("#", "!")):

@@ -2,7 +2,7 @@
 
 import shlex
 
-from configsvc.formats.os_variables import os_name, os_text
+from configsvc.formats.os_variables import os_name, os_text, refuse_steering
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
@@ -11,11 +11,13 @@ from configsvc.model.problems import BadValue
 _VARIABLE_BYTES = 128 * 1024
 
 _READ_ONLY = {"BASHOPTS", "EUID", "PPID", "SHELLOPTS", "UID"}
-_SET_BY_THE_SHELL = {"_", "BASHPID", "EPOCHREALTIME", "EPOCHSECONDS", "LINENO", "SECONDS", "SHLVL"}
+_SET_BY_THE_SHELL = {"_", "BASHPID", "EPOCHREALTIME", "EPOCHSECONDS", "LINENO", "OLDPWD", "PWD", "SECONDS", "SHLVL"}
 _NEVER_EXPORTED = {"DIRSTACK", "FUNCNAME", "GROUPS", "PIPESTATUS"}
 # bash evaluates what is assigned to these as arithmetic, which can run a command.
 _ARITHMETIC = {"HISTCMD", "MAILCHECK", "OPTIND", "RANDOM", "SRANDOM"}
 _RESERVED = _READ_ONLY | _SET_BY_THE_SHELL | _NEVER_EXPORTED | _ARITHMETIC
+_SETTINGS = {"BASH", "CDPATH", "EXECIGNORE", "GLOBIGNORE", "IFS", "POSIXLY_CORRECT", "SHELL", "TMOUT"}
+_RUN_AS_CODE = {"ENV", "PROMPT_COMMAND", "PS0", "PS1", "PS2", "PS3", "PS4"}
 
 
 def writer() -> Writer:
@@ -27,6 +29,7 @@ def _name(given: str) -> str:
     if name in _RESERVED or name.startswith("BASH_"):
         hint = "Add a --prefix, or use the dotenv or json format."
         raise BadValue("unwritable-name", f'The shell keeps the name "{name}" for itself.', hint)
+    refuse_steering(name, _SETTINGS | _RUN_AS_CODE)
     return name
 
 

@@ -42,7 +42,9 @@ def _name(separator: str, name: str) -> str:
 
 def _entry(separator: str, name: str, data: Data) -> str:
     if data is None:
-        raise _cannot_carry("null: the job would keep its old value", "Give the variable a value")
+        message = "The talend format cannot carry null: the job would keep its old value."
+        hint = "Give the variable a value or a default, or use the properties format, which leaves it out."
+        raise BadValue("unwritable-value", message, hint)
     if isinstance(data, int) and data not in _JAVA_LONG:
         raise _cannot_carry("a whole number beyond Java's long", "Make it a decimal, for a BigDecimal")
     text = _moment(data) if isinstance(data, date) else as_text(data)
@@ -75,7 +77,7 @@ def _on_the_local_clock(moment: datetime) -> datetime:
 
 
 def _cannot_carry(what: str, remedy: str) -> BadValue:
-    return BadValue("unwritable-value", f"The talend format cannot carry {what}.", f"{remedy}, or use the json format.")
+    return BadValue("unwritable-value", f"The talend format cannot carry {what}.", f"{remedy}.")
 
 
 def _document(entries: list[str]) -> str:
@@ -90,9 +92,14 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
         for number, line in enumerate(text.split("\n"), 1)
         if line.strip() and not line.lstrip().startswith(("#", "!"))
     }
-    separator = separator or _separator_of(lines, findings)
     if separator is None:
-        return
+        separator = _separator_of(lines, findings)
+        if separator is None:
+            return
+        if lines and all(line.partition(";")[2].endswith(";") for line in lines.values()) and separator == ";":
+            message = "Every line ends in ;, which is kept as part of its value."
+            hint = "If that is a spreadsheet's empty last column, remove it, or end the file's name in .csv."
+            findings.warn("separator-kept", message, hint, min(lines))
     for number, line in lines.items():
         name, found, value = line.partition(separator)
         if not found:
@@ -122,11 +129,12 @@ def _separator_of(lines: dict[int, str], findings: Findings) -> str | None:
     )
     if semicolons and equals:
         message = f"Line {semicolons[0]} has ; after its name, and line {equals[0]} has =."
-        hint = "Use one of them throughout, or say which with `separator`."
+        hint = "Use one of them throughout, or say which with `separator` in a `load:` entry."
         findings.report(Problem("ambiguous-separator", message, hint), max(semicolons[0], equals[0]))
         return None
     if equals and all(lines[number].partition("=")[2].startswith(">") for number in equals):
         message = "The separator could be =>, or = with every value starting with >."
-        findings.report(Problem("ambiguous-separator", message, "Say which with `separator`."), equals[0])
+        hint = "Write name;value lines, or say which with `separator` in a `load:` entry."
+        findings.report(Problem("ambiguous-separator", message, hint), equals[0])
         return None
     return "=" if equals else ";"

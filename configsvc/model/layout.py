@@ -41,6 +41,9 @@ def check_name(kind: str, name: str) -> None:
     if not re.fullmatch(r"\w([\w. -]{0,98}\w)?", name) or is_document(name):
         hint = "Use up to 100 letters, digits and underscores, with dots, hyphens or spaces between them."
         raise Refusal(Problem("bad-name", f'"{name}" cannot be the name of this {kind}.', hint))
+    if re.fullmatch(r"(CON|PRN|AUX|NUL|(COM|LPT)[0-9¹²³]) *(\..*)?", name, re.IGNORECASE):
+        message = f'"{name}" cannot be the name of this {kind}: Windows keeps it for a device.'
+        raise Refusal(Problem("bad-name", message, "Choose another name."))
 
 
 def bad_group_name(name: str) -> Problem | None:

@@ -31,7 +31,12 @@ def rename(workspace: Workspace, old: str, new: str) -> Saved:
         snapshot = Snapshot(draft.before)
         old = snapshot.environment(old).name
         _check_free(snapshot, new, but=old)
-        doubts = [doubt for path in walk(draft.before) for doubt in rename_mentions(draft, path, old, new)]
+        sources = ("schemas/", *(f"environments/{name}/" for name in _with_ancestors(snapshot, old)))
+        doubts = [
+            doubt
+            for path in walk(draft.before)
+            for doubt in rename_mentions(draft, path, old, new, applies=path.startswith(sources))
+        ]
         for path in _paths(snapshot, old):
             draft.move(path, f"environments/{new}{path.removeprefix(f'environments/{old}')}")
         saved = save(draft, rename=lambda text: re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", lambda _: new, text))
@@ -49,7 +54,27 @@ def remove(workspace: Workspace, name: str) -> Saved:
             raise Refusal(Problem("cannot-edit", message, "Move or delete it first."))
         for path in _paths(snapshot, name):
             draft.delete(path)
-        return save(draft)
+        try:
+            return save(draft)
+        except Refusal as refusal:
+            raise Refusal(*(_as_mention(problem, name) for problem in refusal.problems)) from None
+
+
+def _as_mention(problem: Problem, name: str) -> Problem:
+    """Validation speaks of the workspace without the environment, but the user still has it."""
+    if problem.code != "unknown-environment":
+        return problem
+    message = f"{name} cannot be removed while this file mentions it."
+    return problem._replace(code="still-mentioned", message=message, hint="Change or remove the mention first.")
+
+
+def _with_ancestors(snapshot: Snapshot, name: str) -> list[str]:
+    """As far as `extends` can be followed: an environment with problems can be renamed too."""
+    names: list[str] = []
+    while (found := snapshot.environment_names.get(name.casefold())) and found not in names:
+        names.append(found)
+        name = snapshot.environment(found).extends or ""
+    return names
 
 
 def _check_free(snapshot: Snapshot, name: str, but: str | None = None) -> None:

@@ -147,6 +147,9 @@ def _yaml(text: str, variable: Variable) -> str:
         typed(text, Variable(variable.key))  # Text that is too long, or not Unicode, cannot even be written down.
         if re.match(rf"\{{\s*({'|'.join(KINDS)})\s*:", text):
             return yaml_text.one_line(_parsed(text))
+        _refuse_misspelt_kind(text, variable)
+        if text in ("", "null") and not variable.required and variable.type not in TEXT_TYPES:
+            return "null"
         if variable.type not in ("list", "json") or not text.startswith(("[", "{")):
             return yaml_text.string(text) if variable.type in TEXT_TYPES else yaml_text.flow(text)
         node = _parsed(text)
@@ -154,6 +157,15 @@ def _yaml(text: str, variable: Variable) -> str:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
     looks_like_a_kind = isinstance(node, nodes.Mapping) and not KINDS.keys().isdisjoint(node.entries)
     return f"{{literal: {yaml_text.one_line(node)}}}" if looks_like_a_kind else yaml_text.one_line(node)
+
+
+def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
+    key = re.match(r"\{\s*(\w+)\s*:", text)
+    kind = closest(key[1], KINDS) if key else None
+    # JSON may have any key, so there only the shape of a Vault target tells.
+    if kind and (variable.type != "json" or (kind == "vault" and "#" in text)):
+        hint = f'Did you mean "{kind}"? To keep it as it is, write it inside {{literal: ...}}.'
+        raise BadValue("unknown-key", "No kind of value has this key.", hint)
 
 
 def _parsed(text: str) -> nodes.Node:

@@ -1,10 +1,19 @@
 """Write files whole or not at all."""
 
 import os
+import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+from configsvc.model.documents import TOP_FOLDERS, is_document, walk
 from configsvc.model.problems import Problem, Refusal
+from configsvc.workspace.folder import Workspace, find
+
+# Not all that is below /dev: /dev/shm is a good place for a file of secrets.
+_STREAM_FOLDER = re.compile(r"/dev(/fd)?|/proc/.+/fd")
+_MOST_LINKS = 40
+_TOP_FILES = ("ctx.yaml", "ctx.yml", "ctx.lock")
 
 
 def staged(target: Path, content: bytes) -> Path:
@@ -24,9 +33,11 @@ def staged(target: Path, content: bytes) -> Path:
 def write_private(path: Path, content: bytes) -> None:
     """Replace a file atomically with one that only its owner can read. A link is followed, and stays a link."""
     try:
+        hint = "Name a file of its own. For standard output, use `-o -`."
+        if _is_stream(path):
+            raise Refusal(Problem("unwritable", f"{path} is a device, or a file that is open as a stream.", hint))
         if path.exists() and not path.is_file():
-            message = f"{path} is not a regular file."
-            raise Refusal(Problem("unwritable", message, "Name a file. For standard output, use --format instead."))
+            raise Refusal(Problem("unwritable", f"{path} is not a regular file.", hint))
         target = Path(os.path.realpath(path))
         temporary = staged(target, content)
         try:
@@ -35,6 +46,51 @@ def write_private(path: Path, content: bytes) -> None:
             temporary.unlink(missing_ok=True)
     except OSError as failure:
         raise unwritable(path, failure) from None
+
+
+def refuse_document(path: Path, workspace: Workspace | None) -> None:
+    """Refuse an output file that this workspace, or the one that it lies in, would read as its own."""
+    spellings = [Path(os.path.abspath(path)), *_followed(path)]
+    if any(map(_is_placed_as_document, spellings)) or (workspace and _is_linked_from(workspace, spellings[-1])):
+        hint = "Write it outside schemas/ and environments/, under a name other than ctx.yaml and ctx.lock."
+        raise Refusal(Problem("unwritable", f"{path} would be a document of the workspace.", hint))
+
+
+def _is_placed_as_document(path: Path) -> bool:
+    workspace = find(path.parent)
+    if workspace is None:
+        return False
+    top, *below = (part.lower() for part in path.relative_to(workspace.root).parts or ("",))
+    return top in TOP_FOLDERS and is_document(path.name) if below else top in _TOP_FILES
+
+
+def _is_linked_from(workspace: Workspace, path: Path) -> bool:
+    if not (is_document(path.name) and os.path.exists(path)):
+        return False  # Spares most exports a walk of the whole estate.
+    for document in walk(workspace):
+        with suppress(OSError):
+            if path.samefile(workspace.root / document):
+                return True
+    return False
+
+
+def _is_stream(path: Path) -> bool:
+    """Behind a stream is usually a log, which would be replaced with the secrets."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return True
+    return any(_STREAM_FOLDER.fullmatch(step.parent.as_posix()) for step in _followed(path))
+
+
+def _followed(path: Path) -> list[Path]:
+    """The path and each that its links lead to, in their real folders."""
+    steps: list[Path] = []
+    with suppress(OSError):  # The last one is no link.
+        while len(steps) < _MOST_LINKS:
+            steps.append(Path(os.path.realpath(path.parent), path.name))
+            path = steps[-1].parent / steps[-1].readlink()
+    return steps
 
 
 def unwritable(path: Path | str, failure: OSError) -> Refusal:

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.java import java_properties
-from tests.support.workspaces import clean_environ
+from tests.support.workspaces import CTX, clean_environ, one_group
 
 DEMO = "demo-not-a-real-password"
 PRODUCTION = ("--env", "Production")
@@ -203,3 +203,57 @@ def test_an_export_imports_nothing_heavy(example):
         done.stdout.split()
     )
     assert "yaml" in done.stdout.split()
+
+
+@pytest.mark.parametrize("target", ["/dev/stdout", "job.log", "link", "/dev/fd/{}", "/proc/self/fd/{}"])
+def test_a_log_is_never_replaced(example, target):
+    example.write({"job.log": "earlier\n", "other.log": "earlier\n"})
+    with open(example.root / "job.log", "a") as log, open(example.root / "other.log", "a") as other:
+        (example.root / "link").symlink_to(f"/dev/fd/{other.fileno()}")
+        command = [CTX, "export", *PRODUCTION, "-o", target.format(other.fileno())]
+        done = subprocess.run(
+            command,
+            cwd=example.root,
+            env=clean_environ(),
+            stdout=log,
+            stderr=subprocess.PIPE,
+            pass_fds=[other.fileno()],
+        )
+
+    assert (done.returncode, example.text("job.log"), example.text("other.log")) == (1, "earlier\n", "earlier\n")
+    assert b"-o -" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "target", ["environments/Test/hr_db.yaml", "schemas/jobs/new.YML", "ctx.yaml", "ctx.lock", "link", "kept.yaml"]
+)
+def test_a_document_is_never_replaced(example, target):
+    (example.root / "link").symlink_to("schemas/hr_db.yaml")
+    (example.root / "schemas/common.yaml").rename(example.root / "kept.yaml")
+    (example.root / "schemas/common.yaml").symlink_to("../kept.yaml")
+    before = example.tree()
+
+    result = example.run("export", *PRODUCTION, "-o", target)
+
+    assert (result.status, example.tree()) == (1, before)
+    assert "document of the workspace" in result.err
+    example.ok("export", *PRODUCTION, "-o", "out.yaml")
+
+
+@pytest.mark.parametrize("file", ["out.txt", "out.csv", "out.env", "out.properties"])
+@pytest.mark.parametrize("format", ["properties", "dotenv", "docker"])
+def test_a_written_file_loads_back_under_any_name(folder, format, file):
+    folder.write(one_group("dir: {}", "dir: x"))
+    said = folder.ok("export", "--env", "Dev", "--set", r"dir=C:\data 'é'", "--format", format, "-o", file).err
+
+    assert said == f"Wrote 1 value of Dev to {file} as {format}.\n"
+    assert folder.ok("get", "dir", "--env", "Dev", "--load", file) == (0, "C:\\data 'é'\n", "")
+
+
+def test_a_name_that_suggests_another_format_gets_a_note(folder):
+    folder.write(one_group("dir: {}", r"dir: C:\data"))
+
+    assert "--format talend" in folder.ok("export", "--env", "Dev", "-o", "ctx.txt").err
+    assert "as csv" in folder.ok("export", "--env", "Dev", "--format", "talend", "-o", "ctx.csv").err
+    assert folder.ok("export", "--env", "Dev", "-o", "-").out == "dir=C:\\\\data\n"
+    assert java_properties(folder.root / "ctx.txt") == {"dir": r"C:\data"}

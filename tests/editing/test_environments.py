@@ -47,6 +47,23 @@ def test_rename_leaves_a_result_that_resembles_the_name_and_says_so(folder):
     assert folder.ok("get", "x", "--env", "QA").out == "Dev\n"
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        """{expr: "run.environment.lowerAscii() == 'dev' ? 'a' : 'b'"}""",
+        """{expr: "'x' + run.environment == 'xDev' ? 'a' : 'b'"}""",
+        """{expr: "run.environment == 'Dev' ? run.environment : 'b'"}""",
+        '{template: "/data/${run.environment}"}',
+    ],
+)
+def test_rename_warns_of_each_use_whose_result_may_change(folder, value):
+    folder.write(one_group(f"x: {{}}\ny: {{default: {value}}}", f"x: {value}"))
+    said = folder.write({"environments/Other/g.yaml": f"x: {value}"}).ok("env", "rename", "Dev", "QA").err
+    assert "value of x" in said
+    assert "default of y" in said
+    assert "warning: environments/Other" not in said
+
+
 def test_an_environment_with_problems_can_be_renamed(folder):
     folder.write(one_group("x: {}\ny: {type: int}", "y: Dev")).ok("env", "rename", "Dev", "QA")
     assert folder.text("environments/QA/g.yaml") == "y: Dev"
@@ -70,7 +87,7 @@ def test_remove_leaves_nothing_of_it(example):
     example.write({"environments/Staging/jobs/load_employees/x.yaml": ""})
     (example.root / "environments/Staging/customers").mkdir()
     before = example.tree()
-    example.ok("env", "remove", "staging")
+    assert example.ok("env", "remove", "staging").err.startswith("Removed environments/Staging")
     assert example.tree() == {path: content for path, content in before.items() if "Staging" not in path}
 
 
@@ -82,6 +99,9 @@ def test_remove_leaves_nothing_of_it(example):
         pytest.param("env add QA --extends Tset", '"Test"', id="misspelt-parent"),
         pytest.param("env rename Test production", "exists already", id="rename-onto-another"),
         pytest.param("env remove Production", "Staging.yaml", id="remove-a-parent"),
+        pytest.param("env remove Production", "this file mentions it", id="remove-says-why"),
+        pytest.param("env add CON", "Windows", id="device"),
+        pytest.param("env rename Test lpt1.old", "Windows", id="device-with-an-extension"),
         pytest.param("env remove Test", "notes.txt", id="remove-with-other-files"),
         pytest.param("env remove Staging", "old.yaml", id="remove-with-a-hidden-folder"),
         pytest.param("init", "not empty", id="init-twice"),

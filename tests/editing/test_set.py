@@ -18,6 +18,7 @@ def refusal(folder, *args):
     before = folder.tree()
     result = folder.run(*args)
     assert (result.status, result.out, folder.tree()) == (1, "", before)
+    assert result.err.endswith("Nothing was changed.\n")
     return result.err
 
 
@@ -36,6 +37,9 @@ def test_awkward_values_come_back(folder, load):
     [
         pytest.param("type: int", "010", 10, id="padded-int"),
         pytest.param("type: int", "{literal: null}", None, id="null"),
+        pytest.param("type: int", "null", None, id="bare-null"),
+        pytest.param("type: date", "", None, id="nothing"),
+        pytest.param("type: json", "{title: x}", {"title": "x"}, id="json-key-near-a-kind"),
         pytest.param("type: list", "[a, 'b, c']", ["a", "b, c"], id="list"),
         pytest.param("type: list", "a,b", ["a", "b"], id="list-with-commas"),
         pytest.param("type: json", '{"a": "1",\n "b": [1, true]}', {"a": "1", "b": [1, True]}, id="json"),
@@ -93,6 +97,8 @@ def test_a_key_keeps_its_spelling_in_a_jobs_file(example):
         pytest.param(["set", "database=\udce9"], "UTF-8", id="terminal-in-latin-1"),
         pytest.param(["set", "dwh_port=1", "--customer", "acne"], "--new", id="misspelt-customer"),
         pytest.param(["set", "dwh_port=1", "--customer", "../x"], "cannot be the name", id="customer-is-a-path"),
+        pytest.param(["set", "database={vualt: secret/a#b}"], 'Did you mean "vault"', id="misspelt-kind"),
+        pytest.param(["set", "port=null"], "port", id="null-for-a-required-variable"),
         pytest.param(["unset", "host"], "required", id="needed-value"),
         pytest.param(["unset", "port"], "not set", id="only-a-default"),
     ],

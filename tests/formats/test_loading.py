@@ -79,6 +79,9 @@ def test_empty_file_gives_nothing_quietly(file, content, caplog):
         pytest.param("f.txt", "a=>1\nb=2", {"a": ">1", "b": "2"}, id="one-value-starts-with-an-angle"),
         pytest.param(".env", 'CERT="top\nend"\nN=1', {"CERT": "top\nend", "N": "1"}, id="certificate-on-two-lines"),
         pytest.param("f.properties", "a=\\u0141\\:\\ \nb\n", {"a": "Ł: ", "b": ""}, id="java-escapes"),
+        pytest.param("f.properties", r"a=C\:\\temp" "\nb=x\\ny", {"a": r"C:\temp", "b": "x\ny"}, id="meant-escapes"),
+        pytest.param("f.txt", 'a\tx=1;y\nb\t"1,2"\nc\t', {"a": "x=1;y", "b": "1,2", "c": ""}, id="excel-text"),
+        pytest.param("f.txt", "a;x;\nb;2", {"a": "x;", "b": "2"}, id="one-value-ends-in-the-separator"),
         pytest.param("f.properties", "a=1\\", {"a": "1"}, id="last-line-continued"),
         pytest.param(
             "f.json",
@@ -136,6 +139,11 @@ def test_spreadsheet_cells_are_read_exactly(cells, delimiter):
         pytest.param("f.txt", "a=hunter2\na=2", "2", ("duplicate-name", 2), id="last-duplicate-wins"),
         pytest.param("f.txt", "a= hunter2 ", " hunter2 ", ("spaces-kept", 1), id="spaces-that-talend-keeps"),
         pytest.param("f.properties", "a=hunter2 ", "hunter2 ", ("spaces-kept", 1), id="space-that-java-keeps"),
+        pytest.param("f.properties", r"a=C:\data\in", "C:datain", ("backslash-lost", 1), id="dropped-backslash"),
+        pytest.param("f.properties", r"a=C:\temp", "C:\temp", ("backslash-lost", 1), id="tab-in-a-path"),
+        pytest.param("f.properties", r"a=\\nas\new", "\\nas\new", ("backslash-lost", 1), id="line-end-in-a-share"),
+        pytest.param("f.properties", "a=C:\\\nb=1", "C:b=1", ("backslash-lost", 1), id="drive-joins-the-next-line"),
+        pytest.param("f.txt", "a;hunter2;", "hunter2;", ("separator-kept", 1), id="empty-last-column"),
         pytest.param(".env", "a=${PATH}", "${PATH}", ("not-expanded", 1), id="os-variable-is-not-expanded"),
         pytest.param(".env", "a=1\n\nhunter2", "1", ("line-skipped", 3), id="name-alone"),
         pytest.param("f.csv", "b,hunter2\nkey,value\na,1", "1", ("line-skipped", 1), id="row-above-the-header"),
@@ -165,6 +173,7 @@ def test_format_and_separator_settle_doubt(file, text, options, expected):
         pytest.param("f.txt", "a;hunter2\nb=2", "ambiguous-separator", [2], "`separator`", id="both-separators"),
         pytest.param("f.txt", "a=>hunter2\nb=>2", "ambiguous-separator", [1], "`separator`", id="arrows"),
         pytest.param("f.txt", "a|hunter2", "nothing-read", [None], "`separator`", id="pipes"),
+        pytest.param("f.txt", "a,hunter2", "nothing-read", [None], ".csv", id="csv-named-txt"),
         pytest.param("f.yaml", "a: hunter2", "nothing-read", [None], "`format`", id="yaml"),
         pytest.param("f.txt", "a=hunter2\0", "not-text", [None], "UTF-8", id="binary"),
         pytest.param("f.txt", "a=hunter2".ljust(limits.MIB + 1), "limit", [None], "smaller", id="over-the-limit"),
@@ -239,3 +248,16 @@ def test_largest_file_is_read_in_seconds(format, piece):
         read(content, "f", format)
 
     assert time.process_time() - started < 10
+
+
+def test_names_across_the_top_are_told_by_the_variables():
+    is_variable = {"host", "port", "sort_by"}.__contains__
+    with pytest.raises(Refusal, match="across the top"):
+        load("f.csv", "host,port\nh1,99", is_variable=is_variable)
+
+    assert load("f.csv", "sort_by,host\nport,99", is_variable=is_variable) == ({"sort_by": "host", "port": "99"}, [])
+
+
+def test_format_that_contradicts_the_first_line_is_refused():
+    with pytest.raises(Refusal, match="properties format"):
+        load("f.txt", "# Written by ctx in the properties format\na=1", format="talend")

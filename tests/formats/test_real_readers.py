@@ -158,7 +158,7 @@ def test_each_of_the_shells_own_names_is_exported_or_refused(shell, path):
             accepted[name] = "some text"
     path.write_bytes(write("shell", values_of(accepted)))
 
-    assert "PATH" in accepted
+    assert "HOSTNAME" in accepted
     assert accepted.items() <= sourced(shell, path).items()
 
 

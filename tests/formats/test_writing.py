@@ -147,6 +147,10 @@ def test_each_value_that_cannot_be_carried_is_named_and_never_shown(format, data
         pytest.param("dotenv", "größe", {}, id="accent"),
         pytest.param("shell", "a", {"prefix": "x; rm "}, id="prefix-with-syntax"),
         pytest.param("shell", "uid", {"upper": True}, id="read-only-in-bash"),
+        pytest.param("shell", "path", {"upper": True}, id="no-program-would-be-found"),
+        pytest.param("shell", "IFS", {}, id="splits-the-shells-words"),
+        pytest.param("shell", "LD_PRELOAD", {}, id="loads-code"),
+        pytest.param("powershell", "path", {}, id="path-on-windows"),
         pytest.param("talend", "db.host", {}, id="dot-for-java"),
         pytest.param("talend", "class", {}, id="java-keyword"),
         pytest.param("talend", "db_host", {"separator": "_|"}, id="character-of-the-separator"),
@@ -221,3 +225,14 @@ def test_writing_imports_no_reader(format):
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
 
     assert not {"bs4", "javaproperties", "dotenv", "csv", "rich"}.intersection(imported)
+
+
+def test_harmless_names_pass_for_the_shell():
+    assert written("shell", {"HOME": "h", "USER": "u", "path": "p"}).count("export") == 3
+
+
+def test_null_for_talend_is_told_what_a_job_can_use():
+    [problem] = refusal("talend", {"a": None})
+
+    assert "default" in problem.hint
+    assert "json" not in problem.hint
