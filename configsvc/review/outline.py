@@ -1,0 +1,185 @@
+"""What a rendered Diff says and in which order, whatever its format.
+
+All text here is on one line and printable. What came from a user is a `Marked` value, a `Named` part of a phrase, or
+a row's subject: each format must keep those from being read as its own syntax.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
+from configsvc.model.definitions import Layer
+from configsvc.review.spelling import Marked, marked_pair, spelled, spelled_pair, visible
+
+SIGNS = {ADDED: "+", REMOVED: "-", CHANGED: "~"}
+
+_OWNERS = {
+    Layer.JOB: ("job",),
+    Layer.INSTANCE: ("job", "instance"),
+    Layer.CUSTOMER: ("customer",),
+    Layer.CUSTOMER_JOB: ("job", "customer"),
+}
+_MOST_NAMES = 6
+
+
+class Named(NamedTuple):
+    text: str
+
+
+Phrase: TypeAlias = tuple[str | Named, ...]
+
+
+class Row(NamedTuple):
+    kind: str
+    subject: str
+    old: Marked | None
+    new: Marked | None
+    """None where that side has nothing, which is not the same as null."""
+    notes: tuple[Phrase, ...] = ()
+    reference: bool = False
+    origin: str = ""
+
+
+class Section(NamedTuple):
+    title: Phrase
+    rows: list[Row]
+    heading: str = "Variable"
+    """What its rows' subjects are."""
+    folded: bool = False
+
+
+class Outline(NamedTuple):
+    old_label: str
+    new_label: str
+    summary: str
+    """It holds nothing that came from a user."""
+    sections: list[Section]
+    jobs: list[str]
+    references: int
+    between_environments: bool
+
+    @property
+    def jobs_title(self) -> str:
+        if not self.jobs:
+            return "No job differs" if self.between_environments else "No job is affected"
+        return f"{counted(len(self.jobs), 'job')} {'with differences' if self.between_environments else 'affected'}"
+
+
+def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
+    labels = visible(old_label), visible(new_label)
+    between = any(old != new for old, new in diff.environments)
+    sections = list(_by_surprise(diff, *labels) if between else _by_environment(diff))
+    compared = {new for _, new in diff.environments}
+    declared = [_declaration(declaration, compared) for declaration in diff.declarations]
+    sections.append(Section(("Schemas, rules and loads",), declared, "Declaration"))
+    return Outline(
+        *labels,
+        _summary(diff, between),
+        sorted((section for section in sections if section.rows), key=lambda section: section.folded),
+        [visible(job) for job in diff.jobs],
+        sum(change.reference and not change.expected for change in diff.changes),
+        between,
+    )
+
+
+def row(change: Change, diff: Diff) -> Row:
+    old: Marked | None
+    new: Marked | None
+    if change.kind == CHANGED:
+        old, new = spelled_pair(change.old, change.new)
+    else:
+        old = Marked(spelled(change.old)) if change.kind == REMOVED else None
+        new = Marked(spelled(change.new)) if change.kind == ADDED else None
+    notes = tuple(_notes(change, diff))
+    origin = visible(str(change.origin or ""))
+    return Row(change.kind, visible(change.variable), old, new, notes, change.reference, origin)
+
+
+def whose(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:
+    """Its job, instance and customer."""
+    return _joined((f"{part} ", Named(visible(name))) for part in parts if (name := getattr(change, part)))
+
+
+def plain(phrase: Phrase) -> str:
+    return "".join(part.text if isinstance(part, Named) else part for part in phrase)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _by_surprise(diff: Diff, old_label: str, new_label: str) -> Iterator[Section]:
+    titles: dict[str, Phrase] = {
+        REMOVED: ("Missing in ", Named(new_label)),
+        ADDED: ("Missing in ", Named(old_label)),
+        CHANGED: ("Unexpected differences",),
+    }
+    for kind, title in titles.items():
+        yield Section(title, [row(c, diff) for c in diff.changes if c.kind == kind and not c.expected])
+    yield Section(("Expected differences",), [row(c, diff) for c in diff.changes if c.expected], folded=True)
+
+
+def _by_environment(diff: Diff) -> Iterator[Section]:
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for change in diff.changes:
+        rows[change.environment].append(row(change, diff))
+    return (Section((Named(visible(name)),), rows[name]) for name in sorted(rows))
+
+
+def _summary(diff: Diff, between: bool) -> str:
+    if diff.is_empty:
+        return "No differences."
+    kinds = Counter("expected" if change.expected else change.kind for change in diff.changes)
+    if between:
+        counts = {"missing": kinds[ADDED] + kinds[REMOVED], "unexpected": kinds[CHANGED], "expected": kinds["expected"]}
+    else:
+        counts = {kind: kinds[kind] for kind in (CHANGED, ADDED, REMOVED)}
+    values = "No value differs" if between else "No value changes"
+    if diff.changes:
+        values = f"Values: {', '.join(f'{count:,} {word}' for word, count in counts.items() if count)}"
+    if not between and (changed := {change.environment for change in diff.changes}) and len(diff.environments) > 1:
+        values += f", in {len(changed):,} of {len(diff.environments):,} environments"
+    return f"{values}." + (f" Declarations: {len(diff.declarations):,}." if diff.declarations else "")
+
+
+def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
+    origin = change.origin
+    context = whose(change)
+    owner = whose(change, _OWNERS.get(origin.layer, ())) if origin else ()
+    if context and context != owner:
+        yield ("for ", *context)
+    if owner:
+        yield ("override of ", *owner)
+    if change.via:
+        yield ("computed from ", *_names(change.via))
+    elif origin and origin.layer is Layer.DEFAULT:
+        yield ("the default",)
+    own = change.environment
+    if change.kind == REMOVED:
+        own = next((old for old, new in diff.environments if new == own), own)
+    if origin and origin.environment and origin.environment != own:
+        yield ("inherited from ", Named(visible(origin.environment)))
+    if not change.exported:
+        yield ("not exported",)
+
+
+def _declaration(declaration: Declaration, compared: set[str]) -> Row:
+    kind, what, name, option, old, new, environments = declaration
+    subject = f"{what} of {name}" if what in ("rule", "use", "load") else f"{what} {name}"
+    before, after = (None if text is None else Marked(visible(text) or '""') for text in (old, new))
+    if before and after:
+        before, after = marked_pair(before.text, after.text)
+    notes: tuple[Phrase, ...] = ()
+    if environments and not compared <= set(environments) and what != "environment":
+        notes = (("in ", *_names(environments)),)
+    return Row(kind, visible(f"{subject}: {option}" if option else subject), before, after, notes)
+
+
+def _names(names: Sequence[str]) -> Phrase:
+    listed = _joined((Named(visible(name)),) for name in names[:_MOST_NAMES])
+    return (*listed, f" and {len(names) - _MOST_NAMES:,} more") if len(names) > _MOST_NAMES else listed
+
+
+def _joined(phrases: Iterable[Phrase]) -> Phrase:
+    return tuple(part for phrase in phrases for part in (", ", *phrase))[1:]

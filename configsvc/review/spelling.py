@@ -1,0 +1,75 @@
+"""Spell values for a reviewer: on one line, with nothing invisible, and so that unlike values look unlike."""
+
+import re
+import unicodedata
+from os.path import commonprefix
+from typing import NamedTuple
+
+from configsvc.model.data import Data, as_json, as_text
+
+NULL = "(null)"
+
+_MISREADABLE = re.compile(
+    r"""^($|[ "(\[{]) | [ ]$ | [ ][ ] | -> | \\\|
+      | ^(true|false|null|-?\d+(\.\d+)?|\d{4}-\d\d-\d\d(T.*)?)$""",
+    re.VERBOSE,
+)
+_BLANK_YET_PRINTABLE = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\ufe00-\ufe0f\uffa0]")
+
+
+class Marked(NamedTuple):
+    """A spelled value, cut around the part that differs from the other side's."""
+
+    before: str
+    differing: str = ""
+    after: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(self)
+
+
+def visible(text: str) -> str:
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else _escape(c) for c in text)
+    return _BLANK_YET_PRINTABLE.sub(lambda found: _escape(found[0]), text)
+
+
+def spelled(data: Data) -> str:
+    """Text is bare, unless it could pass for another type or hides something: then it is a JSON string."""
+    if data is None:
+        return NULL
+    if isinstance(data, str) and (_MISREADABLE.search(data) or visible(data) != data):
+        return _as_visible_json(data)
+    return _as_visible_json(data) if isinstance(data, list | dict) else as_text(data)
+
+
+def spelled_pair(old: Data, new: Data) -> tuple[Marked, Marked]:
+    one, other = spelled(old), spelled(new)
+    if one != other and unicodedata.normalize("NFKC", one) == unicodedata.normalize("NFKC", other):
+        one, other = ("".join(c if c.isascii() else _escape(c) for c in _as_visible_json(d)) for d in (old, new))
+    return marked_pair(one, other)
+
+
+def marked_pair(old: str, new: str) -> tuple[Marked, Marked]:
+    """Whole words are marked, and nothing where the two have no word in common at either end."""
+    one, other = (re.findall(r"\w+|\W", text) for text in (old, new))
+    start = len(commonprefix([one, other]))
+    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))
+
+    def cut(words: list[str]) -> Marked:
+        stop = len(words) - end
+        return Marked("".join(words[:start]), "".join(words[start:stop]), "".join(words[stop:]))
+
+    first = cut(one)
+    return (first, cut(other)) if re.search(r"\w", first.before + first.after) else (Marked(old), Marked(new))
+
+
+def _as_visible_json(data: Data) -> str:
+    # Markdown readers disagree on whether a bar after a backslash ends a table's cell.
+    return visible(as_json(data)).replace("\\|", "\\\\u007c")
+
+
+def _escape(character: str) -> str:
+    units = character.encode("utf-16-be", "surrogatepass").hex()
+    return "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))
