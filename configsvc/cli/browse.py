@@ -2,7 +2,7 @@
 
 import click
 
-from configsvc.cli.options import completing, directory_option, format_option, name_option, workspace
+from configsvc.cli.options import completing, format_option, name_option, store_options, version_options
 from configsvc.cli.output import print_json, print_table, say, shown
 from configsvc.model.data import Data, as_text
 from configsvc.model.snapshot import Snapshot
@@ -12,17 +12,18 @@ from configsvc.sdk.browsing import Cell
 
 @click.command("list")
 @click.argument("kind", type=click.Choice(browsing.LISTABLE, case_sensitive=False))
-@directory_option
+@store_options
+@version_options
 @name_option("--env", "environment", "Only those that exist in this environment.")
 @format_option("table", "json")
-def list_command(kind: str, environment: str | None, output: str) -> None:
+def list_command(snapshot: Snapshot, kind: str, environment: str | None, output: str) -> None:
     """List the environments, groups, jobs or customers.
 
     \b
     Example:
       ctx list jobs
     """
-    records = browsing.listed(Snapshot(workspace()), kind, environment)
+    records = browsing.listed(snapshot, kind, environment)
     if output == "json":
         print_json({kind: list(records)})
     elif records:
@@ -39,16 +40,17 @@ def _text(data: Data) -> str:
 
 @click.command()
 @click.argument("group", shell_complete=completing("groups"))
-@directory_option
+@store_options
+@version_options
 @format_option("table", "json")
-def show(group: str, output: str) -> None:
+def show(snapshot: Snapshot, group: str, output: str) -> None:
     """Show a group's variables by environment. References are shown, not read.
 
     \b
     Example:
       ctx show hr_db
     """
-    grid = browsing.show(Snapshot(workspace()), group)
+    grid = browsing.show(snapshot, group)
     if output == "json":
         variables: dict[str, Data] = {
             variable.name: {

@@ -1,7 +1,8 @@
 """The options that mean the same in every command."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import reduce, wraps
 from pathlib import Path
@@ -12,9 +13,11 @@ import click
 from configsvc.model.problems import Refusal
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
+from configsvc.sdk.stores import Stores
 from configsvc.workspace import folder
 
 if TYPE_CHECKING:
+    from configsvc.sdk.planners import Planner
     from configsvc.sdk.runs import Run
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -89,13 +92,72 @@ def pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, .
     return [(text.partition("=")[0], text.partition("=")[2]) for text in texts]
 
 
+def _remember_timeout(context: click.Context, _option: click.Parameter, seconds: float) -> None:
+    context.meta["timeout"] = seconds
+
+
 timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(0, 86400, min_open=True),
     default=10.0,
     metavar="SECONDS",
-    help="How long to wait for Vault. The default is 10.",
+    expose_value=False,
+    callback=_remember_timeout,
+    help="How long to wait for the store or Vault. The default is 10.",
 )
+store_options = _together(directory_option, timeout_option)
+
+
+def stores(workspace: folder.Workspace | None = None) -> Stores:
+    """This command's files and store. They are closed when it ends."""
+    context = click.get_current_context()
+    if "stores" not in context.meta:
+        found = Stores(os.environ, workspace or folder.find(directory()), context.meta.get("timeout", 10.0))
+        context.meta["stores"] = found
+        context.call_on_close(found.close)
+    remembered: Stores = context.meta["stores"]
+    return remembered
+
+
+@contextmanager
+def working() -> Iterator[Stores]:
+    """`stores`, for work that may be long enough to show its progress."""
+    from configsvc.cli.progress import showing_progress
+
+    with showing_progress() as stores().progress:
+        yield stores()
+
+
+def new_run(sets: Iterable[tuple[str, str]] = (), loads: Iterable[Path] = ()) -> "Run":
+    from configsvc.providers import Providers
+    from configsvc.sdk.runs import Run
+
+    root = found.root if (found := stores().workspace) else directory()
+    providers = Providers(os.environ, root, click.get_current_context().meta["timeout"])
+    return Run(providers, datetime.now(UTC), sets, loads)
+
+
+def _version(command: Callable[..., Any]) -> Callable[..., Any]:
+    @click.option("--at", metavar="REVISION|TAG|TIME", callback=_named, help="Read what was published then.")
+    @click.option("--draft", is_flag=True, help="Read the files, although a store is named.")
+    @wraps(command)
+    def with_version(at: str | None, draft: bool, **rest: Any) -> Any:
+        if at and draft:
+            raise click.UsageError("Give --at or --draft, not both.")
+        return command(at=at, draft=draft, **rest)
+
+    return with_version
+
+
+def version_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes --at and --draft on as `snapshot`."""
+
+    @_version
+    @wraps(command)
+    def with_snapshot(at: str | None, draft: bool, **rest: Any) -> Any:
+        return command(snapshot=stores().snapshot(at, draft), **rest)
+
+    return with_snapshot
 
 
 def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -122,7 +184,7 @@ def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
 class Request(NamedTuple):
     """A context, as a command line asks for it."""
 
-    snapshot: Snapshot
+    planner: "Planner"
     selection: Selection
     run: "Run"
 
@@ -136,6 +198,7 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--set", "sets", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Override a value."),
         click.option("--load", "loads", multiple=True, type=Path, metavar="FILE", help="Override from a file."),
         timeout_option,
+        _version,
     )
     @wraps(command)
     def with_request(
@@ -143,16 +206,13 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
         groups: tuple[str, ...],
         sets: list[tuple[str, str]],
         loads: tuple[Path, ...],
-        timeout: float,
+        at: str | None,
+        draft: bool,
         **rest: Any,
     ) -> Any:
-        from configsvc.providers import Providers
-        from configsvc.sdk.runs import Run
-
         if groups and selection.job:
             raise click.UsageError("Give --job or --group, not both: a job's schema says which groups it gets.")
-        found = workspace()
-        run = Run(Providers(os.environ, found.root, timeout), datetime.now(UTC), sets, loads)
-        return command(request=Request(Snapshot(found), selection._replace(groups=groups), run), **rest)
+        request = Request(stores().planner(at, draft), selection._replace(groups=groups), new_run(sets, loads))
+        return command(request=request, **rest)
 
     return with_request

@@ -1,28 +1,24 @@
 """`ctx validate`."""
 
 import os
-from datetime import UTC, datetime
 
 import click
 
-from configsvc.cli.options import directory_option, format_option, name_option, timeout_option, workspace
+from configsvc.cli.options import format_option, name_option, new_run, store_options, working, workspace
 from configsvc.cli.output import counted, print_json, print_lines, print_problems, printable, say, subject
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.snapshot import Snapshot
-from configsvc.providers import Providers
 from configsvc.sdk import validation
-from configsvc.sdk.runs import Run
 
 _BREAKS = "\r\n"
 
 
 @click.command()
-@directory_option
+@store_options
 @name_option("--env", "environments", "Only this environment. Repeatable.", multiple=True)
 @click.option("--live", is_flag=True, help="Read Vault, OS variables and files too. No credentials are created.")
-@timeout_option
 @format_option("text", "json", "github")
-def validate(environments: tuple[str, ...], live: bool, timeout: float, output: str) -> None:
+def validate(environments: tuple[str, ...], live: bool, output: str) -> None:
     """Check every environment, customer, job and instance.
 
     \b
@@ -32,9 +28,9 @@ def validate(environments: tuple[str, ...], live: bool, timeout: float, output: 
     """
     found = workspace()
     snapshot = Snapshot(found)
-    run = Run(Providers(os.environ, found.root, timeout), datetime.now(UTC))
     try:
-        problems = validation.validate(snapshot, run, environments, live)
+        with working() as stores:
+            problems = validation.validate(snapshot, new_run(), environments, live, stores.progress)
     except Refusal as refusal:
         problems = refusal.problems
     if output == "json":

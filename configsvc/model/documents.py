@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 
+from configsvc.model.problems import Problem, Refusal
+
 EXTENSIONS = (".yaml", ".yml")
 TOP_FOLDERS = ("schemas", "environments")
 
@@ -29,6 +31,21 @@ def walk(documents: Documents, folders: Collection[str] = TOP_FOLDERS, depth: in
                 yield f"{folder}/{name}"
             elif name.endswith("/") and not name.startswith(".") and depth > 1:
                 yield from walk(documents, [f"{folder}/{name[:-1]}"], depth - 1)
+
+
+def changed_paths(old: Documents, new: Documents) -> list[str]:
+    before, after = set(walk(old)), set(walk(new))
+    edited = () if old is new else (path for path in before & after if old.read(path) != new.read(path))
+    return sorted({*edited, *(before ^ after)})
+
+
+def check_path(path: str) -> None:
+    """Refuse a path that is no document's, or that would not stay below the workspace on every system."""
+    parts = path.split("/")
+    is_safe = all(part and part.isprintable() and part[0] != "." and not set(part) & set("\\:") for part in parts)
+    if not (is_safe and parts[0] in TOP_FOLDERS and 1 < len(parts) <= 5 and is_document(parts[-1]) and len(path) < 500):
+        hint = "Documents are YAML files below schemas/ or environments/, with no colon or backslash in their names."
+        raise Refusal(Problem("bad-name", "This cannot be the path of a stored document.", hint, path))
 
 
 class InMemory:

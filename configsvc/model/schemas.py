@@ -74,6 +74,11 @@ class Schema(NamedTuple):
         """What the keys of its variables start with."""
         return JOB if self.is_job else self.name
 
+    @property
+    def label(self) -> str:
+        """Its name among groups and jobs together."""
+        return f"jobs/{self.name}" if self.is_job else self.name
+
 
 class Environment(NamedTuple):
     name: str

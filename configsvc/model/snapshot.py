@@ -4,6 +4,7 @@ Nothing here raises for a bad document. What is read carries its own problems, s
 exactly the documents that it consulted.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 
 from configsvc.model.documents import Documents
@@ -28,6 +29,14 @@ class Snapshot:
         self._defaults: dict[str, Settings] = {}
         self._rules: dict[str, tuple[list[Rule], list[Problem]]] = {}
         self._settings: dict[Place, Settings] = {}
+
+    def borrow(self, other: "Snapshot", changed: Collection[str]) -> None:
+        """Share what another has parsed, where these changed paths cannot have altered it. Call it first."""
+        if self.environment_names == other.environment_names and not any(p.startswith("schemas/") for p in changed):
+            self._groups, self._jobs = other._groups, other._jobs
+            self._defaults, self._rules = other._defaults, other._rules
+            stems = {path.rpartition(".")[0] for path in changed}
+            self._settings = {place: found for place, found in other._settings.items() if place.stem not in stems}
 
     @cached_property
     def environment_names(self) -> dict[str, str]:

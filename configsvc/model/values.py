@@ -51,6 +51,8 @@ class Context(NamedTuple):
     values: dict[str, Value]
     """By exported name, sorted."""
     warnings: tuple[Problem, ...] = ()
+    revision: int | None = None
+    """None for the files."""
 
     @property
     def secrets(self) -> list[str]:

@@ -22,7 +22,7 @@ def context_of(plan: Plan, evaluation: Evaluation, qualify: bool = False) -> Con
         elif value.secret:
             values[name] = value
     refuse_errors(problems)
-    return Context(plan.selection.environment, dict(sorted(values.items())), tuple(unique(problems)))
+    return Context(plan.selection.environment, dict(sorted(values.items())), tuple(unique(problems)), plan.revision)
 
 
 def _differ(one: Value, other: Value) -> bool:

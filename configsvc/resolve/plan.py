@@ -53,6 +53,8 @@ class Plan(NamedTuple):
     problems: tuple[Problem, ...] = ()
     readings: Mapping[Reference, Reading | Problem] = MappingProxyType({})
     """What the providers gave. A reference that is not here is unknown."""
+    revision: int | None = None
+    """None for the files."""
 
 
 def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str, None]:

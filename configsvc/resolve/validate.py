@@ -7,6 +7,7 @@ from configsvc.model.definitions import Layer, Origin
 from configsvc.model.documents import walk
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, unique
+from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import applies
 from configsvc.resolve.distinct import Register
@@ -20,6 +21,7 @@ def validate(
     snapshot: Snapshot,
     environments: Collection[str] = (),
     fill: Callable[[Plan], Plan] | None = None,
+    progress: Progress = silently,
 ) -> list[Problem]:
     """Every problem, warnings too, of these environments or of all. No reference is read unless `fill` reads it.
 
@@ -31,7 +33,7 @@ def validate(
     problems = [*strays.in_schemas(snapshot), *_in_schemas(snapshot)]
     register = Register()
     has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
-    for environment in snapshot.environment_names.values() if has_distinct else chosen:
+    for environment in progress(snapshot.environment_names.values() if has_distinct else chosen, "Validating"):
         found: dict[Problem, None] = {}
         used: set[tuple[str, Origin]] = set()
         for plan in Variations(snapshot, environment):

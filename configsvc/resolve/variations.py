@@ -26,8 +26,10 @@ class _Reach(NamedTuple):
 
 
 class Variations:
-    def __init__(self, snapshot: Snapshot, environment: str) -> None:
+    def __init__(self, snapshot: Snapshot, environment: str, job: str | None = None) -> None:
+        """With `job`, other jobs are left out."""
         self._snapshot = snapshot
+        self._job = job
         self._environment = environment
         selection = Selection(environment)
         keys = [variable.key for _, variable in selected(snapshot, selection)]
@@ -75,7 +77,8 @@ class Variations:
                     yield self.plan(selection._replace(customer=customer))
 
     def jobs(self) -> list[Schema]:
-        return [job for job in self._snapshot.jobs() if applies(job.environments, self._environment)]
+        jobs = self._snapshot.jobs() if self._job is None else [self._snapshot.job(self._job)]
+        return [job for job in jobs if job and applies(job.environments, self._environment)]
 
     def plan(self, selection: Selection) -> Plan:
         """The part of one selection's plan that may differ from the base."""

@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 from configsvc.model.definitions import Definition, inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Context, Value
 from configsvc.resolve.context import context_of
-from configsvc.resolve.distinct import shared_with_others
 from configsvc.resolve.order import in_order
 from configsvc.resolve.overrides import Names
 from configsvc.resolve.plan import Plan, Selection, computed_from, narrowed
 from configsvc.resolve.secrecy import secret_keys
-from configsvc.resolve.select import holding, select
+from configsvc.sdk.planners import Planner
 from configsvc.sdk.runs import Run
 
 
@@ -34,25 +32,25 @@ class Step(NamedTuple):
     inputs: list[str]
 
 
-def export(snapshot: Snapshot, selection: Selection, run: Run, secrets: Secrets, qualify: bool = False) -> Context:
+def export(planner: Planner, selection: Selection, run: Run, secrets: Secrets, qualify: bool = False) -> Context:
     """The whole, valid context; or a Refusal with every problem."""
-    plan = run.override(select(snapshot, selection))
-    return _finish(_with_distinct(snapshot, plan), list(plan.entries), run, secrets, qualify)
+    plan = run.override(planner.plan(selection))
+    return _finish(planner.checked(plan), list(plan.entries), run, secrets, qualify)
 
 
-def get(snapshot: Snapshot, selection: Selection, run: Run, name: str, secrets: Secrets) -> Context:
+def get(planner: Planner, selection: Selection, run: Run, name: str, secrets: Secrets) -> Context:
     """A context of one value. Only the references that it is computed from are read."""
-    plan, key = _plan_of_one(snapshot, selection, run, name)
+    plan, key = _plan_of_one(planner, selection, run, name)
     entry = plan.entries[key]
     exported = plan.entries | {key: entry._replace(variable=entry.variable._replace(export=True))}
     return _finish(plan._replace(entries=exported), [key], run, secrets, qualify=True)
 
 
 def explain(
-    snapshot: Snapshot, selection: Selection, run: Run, name: str, reveal: bool
+    planner: Planner, selection: Selection, run: Run, name: str, reveal: bool
 ) -> tuple[list[Step], list[Problem]]:
     """The value, then each that it is computed from; and warnings. A secret that is not to be shown is not read."""
-    plan, key = _plan_of_one(snapshot, selection, run, name)
+    plan, key = _plan_of_one(planner, selection, run, name)
     keys = list(computed_from(plan.entries, [key]))
     hidden = set() if reveal else secret_keys(plan.entries, in_order(plan.entries)[0])
     values, problems = run.evaluate(plan, [key for key in keys if key not in hidden], leases=reveal)
@@ -61,19 +59,15 @@ def explain(
     return [Step(values[e.variable.key], e.definitions[-2::-1], inputs(e.source)) for e in entries], unique(problems)
 
 
-def _plan_of_one(snapshot: Snapshot, selection: Selection, run: Run, name: str) -> tuple[Plan, str]:
-    plan = select(snapshot, selection if run.loads_files else holding(snapshot, selection, name))
+def _plan_of_one(planner: Planner, selection: Selection, run: Run, name: str) -> tuple[Plan, str]:
+    plan = planner.plan(selection, None if run.loads_files else name)
     try:
         key = Names(plan).bind(name)
     except BadValue as failure:
         hint = failure.problem.hint + ("" if selection.job else " A job's own variable needs --job.")
         raise Refusal(*plan.problems, failure.problem._replace(hint=hint)) from None
     plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
-    return _with_distinct(snapshot, narrowed(plan, [(key, key)])), key
-
-
-def _with_distinct(snapshot: Snapshot, plan: Plan) -> Plan:
-    return plan._replace(problems=(*plan.problems, *shared_with_others(snapshot, plan)))
+    return planner.checked(narrowed(plan, [(key, key)])), key
 
 
 def _finish(plan: Plan, keys: list[str], run: Run, secrets: Secrets, qualify: bool) -> Context:

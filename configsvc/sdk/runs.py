@@ -1,6 +1,6 @@
 """Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -36,10 +36,12 @@ class Run:
     def override(self, plan: Plan) -> Plan:
         """Layers 8 to 10."""
         problems = list(plan.problems)
-        loaded = list(self.loaded([*plan.loads, *self._loads], problems))
+        loaded = list(self.loaded([*plan.loads, *self._loads], problems, {name for name, _ in plan.selected}))
         return overridden(plan._replace(problems=tuple(problems)), [*loaded, *self._sets])
 
-    def loaded(self, loads: Iterable[Load], problems: list[Problem]) -> Iterator[Assignment]:
+    def loaded(
+        self, loads: Iterable[Load], problems: list[Problem], names: Container[str] = ()
+    ) -> Iterator[Assignment]:
         for load in loads:
             # A path from the command line has been through the user's shell, so it is taken as it is.
             file = self.providers.read_file(load.path, expand=load.file is not None)
@@ -48,7 +50,9 @@ class Run:
                     problems.append(file._replace(file=load.file, line=load.line))
                 continue
             try:
-                assignments, warnings = formats.read(file[1], file[0], load.format, load.separator)
+                assignments, warnings = formats.read(
+                    file[1], file[0], load.format, load.separator, is_variable=names.__contains__
+                )
             except Refusal as refusal:
                 problems += refusal.problems
             else:

@@ -20,13 +20,27 @@ def find(start: Path) -> "Workspace | None":
 def require(start: Path) -> "Workspace":
     if workspace := find(start):
         return workspace
-    message = f"There is no workspace here: neither {start.absolute()} nor a parent holds schemas/ and environments/."
-    raise Refusal(Problem("no-workspace", message, "Name one with -C DIR, or start one with `ctx init`."))
+    raise no_workspace()
+
+
+def no_workspace() -> Refusal:
+    message = "There is no workspace here: neither this folder nor a parent holds schemas/ and environments/."
+    return Refusal(Problem("no-workspace", message, "Name one with -C DIR, or start one with `ctx init`."))
 
 
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root
+
+    def make_state_folder(self) -> None:
+        """`.ctx/`, which keeps itself out of git."""
+        try:
+            (self.root / ".ctx").mkdir(exist_ok=True)
+            if not (ignore := self.root / ".ctx" / ".gitignore").exists():
+                ignore.write_text("*\n")
+        except OSError as failure:
+            message = f"The folder .ctx cannot be made: {failure.strerror}."
+            raise Refusal(Problem("unwritable", message, "Check that you may write here.")) from None
 
     def entries(self, folder: str) -> list[str]:
         try:

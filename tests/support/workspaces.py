@@ -20,6 +20,7 @@ from configsvc.providers import Providers
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.validate import validate
 from configsvc.sdk import contexts
+from configsvc.sdk.planners import DraftPlanner
 from configsvc.sdk.runs import Run
 
 NOW = datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC)
@@ -39,7 +40,9 @@ def snapshot(files):
 
 def context(files, environment="Dev", *, sets=(), environ=None, folder=None, qualify=False, **selection):
     run = Run(Providers(environ or {}, folder or Path()), NOW, dict(sets).items())
-    return contexts.export(snapshot(files), Selection(environment, **selection), run, contexts.Secrets.REVEAL, qualify)
+    return contexts.export(
+        DraftPlanner(snapshot(files)), Selection(environment, **selection), run, contexts.Secrets.REVEAL, qualify
+    )
 
 
 def values(*args, **options):

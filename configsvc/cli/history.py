@@ -1,0 +1,114 @@
+"""`ctx log`, `ctx blame` and `ctx tag`."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+import click
+
+from configsvc.cli.options import completing, format_option, name_option, store_options, stores
+from configsvc.cli.output import print_json, print_lines, print_table, printable, say, shown, styled
+from configsvc.model.data import Data
+from configsvc.model.revisions import GroupVersion, LogEntry
+
+_GROUPS_SHOWN = 8
+
+
+def _local(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S %z")
+
+
+@click.command()
+@store_options
+@name_option("--env", "environment", "Only revisions that changed this environment.")
+@name_option("--group", "group", "Only revisions that changed this group, or jobs/NAME.")
+@click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=50, help="How many to show. The default is 50.")
+@format_option("text", "json")
+def log(environment: str | None, group: str | None, limit: int, output: str) -> None:
+    """List the revisions, the newest first, with the version that each gave a group.
+
+    \b
+    Example:
+      ctx log --env Production --group hr_db
+    """
+    entries = stores().store.log(environment, group, limit + 1)
+    if output == "json":
+        print_json({"revisions": [entry.record() for entry in entries[:limit]], "more": len(entries) > limit})
+        return
+    print_lines(line for entry in entries[:limit] for line in _entry(entry))
+    if not entries or len(entries) > limit:
+        say("There are older ones: raise --limit." if entries else "There are no revisions. `ctx push` makes one.")
+
+
+def _entry(entry: LogEntry) -> Iterator[str]:
+    revision = entry.revision
+    facts = [_local(revision.time), revision.author, revision.git_commit and f"git {revision.git_commit[:10]}"]
+    facts += [f"tag {name}" for name in entry.tags]
+    yield f"{styled(f'Revision {revision.number}', bold=True)}  {printable('  '.join(filter(None, facts)))}"
+    yield from (f"  {printable(line)}" for line in revision.message.splitlines())
+    by_environment: dict[str, list[GroupVersion]] = defaultdict(list)
+    for version in sorted(entry.versions, key=lambda v: (v.environment, "/" in v.group or not v.group, v.group)):
+        by_environment[version.environment].append(version)
+    for environment, versions in by_environment.items():
+        named = [f"{version.group} v{version.version}" if version.group else "its settings" for version in versions]
+        more = [f"{len(named) - _GROUPS_SHOWN} more"] if len(named) > _GROUPS_SHOWN else []
+        yield styled(printable(f"    {environment}: {', '.join(named[:_GROUPS_SHOWN] + more)}"), dim=True)
+
+
+@click.command()
+@click.argument("group", shell_complete=completing("groups"))
+@store_options
+@name_option("--env", "environment", "The environment. Also CTX_ENV.", envvar="CTX_ENV", required=True)
+@format_option("table", "json")
+def blame(group: str, environment: str, output: str) -> None:
+    """Say who last changed each of a group's published values, also through a default, a parent or an input.
+
+    \b
+    Example:
+      ctx blame hr_db --env Production
+    """
+    blamed = stores().store.blame(environment, group)
+    if output == "json":
+        rows: list[Data] = [{"variable": f"{group}.{b.name}", "value": b.value, **b.revision.record()} for b in blamed]
+        print_json({"variables": rows})
+        return
+    print_table(
+        ("Variable", "Value", "Revision", "Time", "Author", "Message"),
+        [
+            (name, shown(value), str(r.number), _local(r.time), r.author, r.message.partition("\n")[0])
+            for name, value, r in blamed
+        ],
+    )
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.argument("revision", default="head")
+@store_options
+@format_option("table", "json")
+def tag(name: str | None, revision: str, output: str) -> None:
+    """Name a revision, by default the latest, for good. Without a name, list the tags.
+
+    \b
+    Example:
+      ctx tag year-end 1
+    """
+    found = stores()
+    if name is None:
+        tags = found.store.tags()
+    else:
+        from configsvc.sdk.sync import authorship
+
+        author = authorship(os.environ, found.workspace, "").author
+        tags = [found.store.tag(name, str(found.revision(revision).number), author)]
+    if output == "json":
+        print_json({"tags": [dict(item._asdict()) for item in tags]})
+    elif name is not None:
+        say(f"{name} is revision {tags[0].revision}.")
+    elif tags:
+        print_table(
+            ("Tag", "Revision", "Time", "Author"), [(t.name, str(t.revision), _local(t.time), t.author) for t in tags]
+        )
+    else:
+        say("There are no tags.")

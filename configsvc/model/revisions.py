@@ -1,0 +1,115 @@
+"""What a store says of its history. A revision is an immutable tree of documents, known by their content's hash."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from hashlib import sha256
+from typing import NamedTuple, TypeAlias
+
+from configsvc.model.changes import Diff
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem
+
+HEAD_MOVED = "head-moved"
+
+Tree: TypeAlias = Mapping[str, str]
+"""Each document's hash, by its path."""
+
+
+class Authorship(NamedTuple):
+    """Who made a revision, why, and from where."""
+
+    author: str
+    message: str
+    git_commit: str | None = None
+    git_author: str | None = None
+
+
+class Revision(NamedTuple):
+    number: int
+    """1, 2, 3 and so on, within a project."""
+    digest: str
+    """Of its tree. With the number, it tells this revision from another store's."""
+    time: datetime
+    author: str
+    message: str
+    git_commit: str | None = None
+    git_author: str | None = None
+
+    def record(self) -> dict[str, Data]:
+        """As it stands in JSON."""
+        fields = self._asdict()
+        return {"revision": fields.pop("number"), **fields}
+
+
+class Touched(NamedTuple):
+    """A group that a revision changed in one environment, in effect."""
+
+    environment: str
+    group: str
+    """A group's name, `jobs/NAME` for what is a job's own, or empty for the environment itself."""
+    variables: tuple[str, ...] = ()
+    """The names whose value changed for no particular job or customer."""
+
+
+class GroupVersion(NamedTuple):
+    environment: str
+    group: str
+    version: int
+    """How many revisions have touched this group in this environment, this one included."""
+
+
+class Tag(NamedTuple):
+    name: str
+    revision: int
+    time: datetime
+    author: str
+
+
+class LogEntry(NamedTuple):
+    revision: Revision
+    versions: tuple[GroupVersion, ...]
+    tags: tuple[str, ...]
+
+    def record(self) -> dict[str, Data]:
+        versions: list[Data] = [version._asdict() for version in self.versions]
+        return self.revision.record() | {"tags": list(self.tags), "groups": versions}
+
+
+class Published(NamedTuple):
+    revision: Revision
+    """The head afterwards."""
+    is_new: bool
+    diff: Diff
+    warnings: tuple[Problem, ...] = ()
+
+
+class Blamed(NamedTuple):
+    """A variable's published value, and the revision that last changed it."""
+
+    name: str
+    value: Data
+    revision: Revision
+
+
+def nothing_published() -> Problem:
+    hint = "Publish the files with `ctx push`, or read them with --draft. If something was, check CTX_PROJECT."
+    return Problem("nothing-published", "Nothing is published in this project of the store.", hint)
+
+
+def content_hash(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def tree_digest(tree: Tree) -> str:
+    """A sum over the documents, so that a change costs only what it changed. It shows accidents, not forgeries."""
+    return changed_digest("0", {}, tree)
+
+
+def changed_digest(digest: str, removed: Tree, added: Tree) -> str:
+    """The digest of a tree after it has lost some entries and gained others."""
+    return f"{(int(digest, 16) - _weight(removed) + _weight(added)) % 2**256:064x}"
+
+
+def _weight(tree: Tree) -> int:
+    entries = (f"{path}\0{found}".encode(errors="surrogatepass") for path, found in tree.items())
+    return sum(int.from_bytes(sha256(entry).digest()) for entry in entries)

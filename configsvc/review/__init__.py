@@ -1,0 +1,1 @@
+"""What a change does: diff, impact, promotion and three-way merge. All of it is pure."""

@@ -1,0 +1,83 @@
+"""Compare two configurations by what runners would get, so that inherited and computed changes show."""
+
+from collections.abc import Collection, Iterable
+
+from configsvc.model.changes import CHANGED, Change, Declaration, Diff
+from configsvc.model.data import Data
+from configsvc.model.documents import changed_paths
+from configsvc.model.problems import refuse_errors
+from configsvc.model.progress import Progress, silently
+from configsvc.model.snapshot import Snapshot
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import plan_for
+from configsvc.review.declarations import Pairs, declarations
+from configsvc.review.previews import previews
+from configsvc.review.sides import Side
+from configsvc.review.values import Comparison
+
+
+def compare(
+    old: Snapshot,
+    new: Snapshot,
+    pairs: Iterable[tuple[str, str]] | None = None,
+    job: str | None = None,
+    *,
+    intermediates: bool = False,
+    progress: Progress = silently,
+) -> Diff:
+    """Each pair is an old environment and a new one; by default every environment is compared with itself.
+
+    `job` keeps only what that job would see. `intermediates` adds the variables that are not exported.
+    """
+    names = old.environment_names | new.environment_names
+    pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
+    changed = changed_paths(old.documents, new.documents)
+    old.borrow(new, changed)
+    touched = touched_environments(old, new, changed)
+    changes: list[Change] = []
+    jobs: set[str] = set()
+    for before, after in progress([(a, b) for a, b in pairs if a != b or b in touched], "Comparing"):
+        comparison = Comparison(Side(old, before, job), Side(new, after, job), after, before != after)
+        found = (change for change in comparison.changes() if change.exported or intermediates)
+        changes += [change for change in found if job is None or comparison.reaches(change, job)]
+        jobs |= comparison.jobs()
+    refuse_errors(
+        problem for side in (old, new) if changed for s in side.groups() + side.jobs() for problem in s.problems
+    )
+    declared = [item for item in declarations(old, new, pairs) if job is None or _concerns(item, job, old, new)]
+    changes.sort(key=lambda change: _rank(change, two_environments=any(a != b for a, b in pairs)))
+    return Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
+
+
+def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -> set[str]:
+    """Those, of either side, whose contexts these documents can have any bearing on."""
+    names = {*old.environment_names.values(), *new.environment_names.values()}
+    if old.environment_names != new.environment_names or any(path.startswith("schemas/") for path in paths):
+        return names
+    edited = {path.split("/")[1] if path.count("/") > 1 else path.split("/")[1].rpartition(".")[0] for path in paths}
+    return {name for name in names if not edited.isdisjoint([*old.lineage(name)[0], *new.lineage(name)[0]])}
+
+
+def _rank(change: Change, two_environments: bool) -> tuple[object, ...]:
+    urgency = (change.expected, change.kind == CHANGED) if two_environments else ()
+    who = (change.job or "", change.instance or "", change.customer or "")
+    return *urgency, change.environment, who, change.variable
+
+
+def _concerns(item: Declaration, job: str, *sides: Snapshot) -> bool:
+    if item.what == "instance":
+        return item.name.startswith(f"{job}/")
+    used = {use.group for side in sides if (schema := side.job(job)) for use in schema.uses}
+    return item.schema in ("", f"jobs/{job}", *used)
+
+
+def _unchanged(new: Snapshot, pairs: Pairs, changes: list[Change]) -> dict[tuple[str, str], Data]:
+    changed = {(c.environment, c.variable) for c in changes if c.job is None and c.customer is None}
+    keys = {change.variable for change in changes}
+    masked = {change.variable for change in changes if change.reference}
+    found: dict[tuple[str, str], Data] = {}
+    for name in (after for _, after in pairs if after in new.environment_names.values()):
+        wanted = [key for key in keys if (name, key) not in changed]
+        shown = previews(plan_for(new, Selection(name), wanted)) if wanted else {}
+        found |= {(name, key): p.data for key in wanted if (p := shown.get(key)) and (p.is_open or key not in masked)}
+    return found

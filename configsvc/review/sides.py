@@ -1,0 +1,77 @@
+"""One side of a comparison: every context of one environment, looked up without being computed whole."""
+
+from typing import NamedTuple
+
+from configsvc.model.problems import refuse_errors
+from configsvc.model.schemas import Load, Schema
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import JOB, group_of
+from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.select import selected
+from configsvc.resolve.variations import Variations
+from configsvc.review.previews import Preview, previews
+
+
+class Who(NamedTuple):
+    """A context within an environment."""
+
+    job: str | None = None
+    instance: str | None = None
+    customer: str | None = None
+
+    @property
+    def below(self) -> list["Who"]:
+        """The contexts that it overrides."""
+        without_job = self._replace(instance=None) if self.instance else self._replace(job=None)
+        return [who for who in (without_job, self._replace(customer=None)) if who != self]
+
+
+class Side:
+    def __init__(self, snapshot: Snapshot, environment: str, job: str | None = None) -> None:
+        """An environment that does not exist has no values. Raises Refusal for a document that cannot be read."""
+        self._snapshot = snapshot
+        self._environment = snapshot.environment_names.get(environment.casefold(), "")
+        self._variations = Variations(snapshot, self._environment, job) if self._environment else None
+        self.jobs = {job.name: job for job in self._variations.jobs()} if self._variations else {}
+        self._views = {Who(*plan.selection[1:4]): self._view(plan) for plan in self._variations or ()}
+        self.contexts = list(self._views)
+        """Those that may differ from the ones below them."""
+
+    def view(self, who: Who) -> dict[str, Preview | None]:
+        """The part of a context that may differ from the groups' own values, each key after its inputs."""
+        if who not in self._views:
+            if self._variations is None:
+                return {}
+            if who.job is not None and who.job not in self.jobs:
+                return self.view(Who(customer=who.customer))
+            self._views[who] = self._view(self._variations.plan(Selection(self._environment, *who)))
+        return self._views[who]
+
+    def value(self, who: Who, key: str) -> Preview | None:
+        """Whether or not the context exports it."""
+        view = self.view(who)
+        return view[key] if key in view else self.view(Who()).get(key)
+
+    def given(self, who: Who, key: str) -> Preview | None:
+        """The value, unless the context is a job's that does not use it."""
+        job = self.jobs.get(who.job or "")
+        return self.value(who, key) if job is None or uses(job, key) else None
+
+    def names(self, job: str) -> dict[str, str]:
+        """The key behind each name that a job gets."""
+        named = selected(self._snapshot, Selection(self._environment, job)) if job in self.jobs else []
+        return {name: variable.key for name, variable in named if variable.export}
+
+    def loads(self, job: Schema) -> list[Load]:
+        loads = self._snapshot.environment(self._environment).loads if job.loads is None else job.loads
+        return [load._replace(file=None, line=None) for load in loads]
+
+    def _view(self, plan: Plan) -> dict[str, Preview | None]:
+        refuse_errors(plan.problems)
+        return previews(plan)
+
+
+def uses(job: Schema, key: str) -> bool:
+    group = group_of(key)
+    name = key[len(group) + 1 :]
+    return group == JOB or any(use.group == group and (use.names is None or name in use.names) for use in job.uses)

@@ -1,0 +1,164 @@
+"""Compare the values of two sides: which differ, for whom, and which jobs that reaches."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change
+from configsvc.model.data import Data
+from configsvc.model.definitions import MASK, Expression, Template, inputs
+from configsvc.model.variables import group_of
+from configsvc.resolve.layers import is_inherited
+from configsvc.review.previews import Preview
+from configsvc.review.sides import Side, Who
+
+Pair = tuple[Preview | None, Preview | None]
+
+
+class Comparison:
+    def __init__(self, old: Side, new: Side, environment: str, two_environments: bool) -> None:
+        self._old, self._new = old, new
+        self._environment = environment
+        self._two_environments = two_environments
+        self._contexts = dict.fromkeys([Who(), *old.contexts, *new.contexts])
+
+    def changes(self) -> Iterator[Change]:
+        for who in self._contexts:
+            for key in self._keys(who):
+                old, new = pair = self._given(who, key)
+                if _marks(pair)[0] != _marks(pair)[1] and not self._is_as_below(who, key, pair):
+                    yield self._change(who, key, old, new)
+
+    def reaches(self, change: Change, job: str) -> bool:
+        """Whether a job gets a change: it may be the job's own, or one that the job does not override."""
+        if change.job is not None or job not in self._old.jobs | self._new.jobs:
+            return change.job == job
+        theirs = _marks(self._given(Who(customer=change.customer), change.variable))
+        instances = {who.instance for who in self._contexts if who.job == job}
+        return any(_marks(self._given(Who(job, i, change.customer), change.variable)) == theirs for i in instances)
+
+    def jobs(self) -> set[str]:
+        """Those that would get another name, value or implicit load in some context."""
+        old, new = self._old, self._new
+        found = old.jobs.keys() ^ new.jobs.keys()
+        for name in old.jobs.keys() & new.jobs.keys():
+            is_renamed = self._uses_differ(name) and old.names(name) != new.names(name)
+            if is_renamed or old.loads(old.jobs[name]) != new.loads(new.jobs[name]):
+                found.add(name)
+        shared: dict[str, list[tuple[str | None, str]]] = defaultdict(list)
+        for who in (who for who in self._contexts if who.job is None):
+            for key in self._keys(who):
+                if _runner_sees(self._given(who, key)):
+                    shared[group_of(key)].append((who.customer, key))
+        for who in self._contexts:
+            if who.job is not None and who.job not in found and self._is_reached(who, shared):
+                found.add(who.job)
+        return found
+
+    def _is_reached(self, who: Who, shared: dict[str, list[tuple[str | None, str]]]) -> bool:
+        if any(_runner_sees(self._given(who, key)) for key in self._keys(who)):
+            return True
+        groups = {use.group for use in self._new.jobs[who.job or ""].uses}
+        return any(
+            _runner_sees(self._given(who._replace(customer=who.customer or customer), key))
+            for group in groups
+            for customer, key in shared.get(group, ())
+        )
+
+    def _uses_differ(self, job: str) -> bool:
+        old, new = self._old.jobs.get(job), self._new.jobs.get(job)
+        return bool(old and new and [use[:3] for use in old.uses] != [use[:3] for use in new.uses])
+
+    def _keys(self, who: Who) -> list[str]:
+        keys = [*self._old.view(who), *self._new.view(who)]
+        if who.job and self._uses_differ(who.job):
+            keys += [*self._old.names(who.job).values(), *self._new.names(who.job).values()]
+        return list(dict.fromkeys(keys))
+
+    def _given(self, who: Who, key: str) -> Pair:
+        old, new = self._old.given(who, key), self._new.given(who, key)
+        if old and new and old.entry.variable.export != new.entry.variable.export:
+            return (old, None) if old.entry.variable.export else (None, new)  # For a runner, it comes or goes.
+        return old, new
+
+    def _is_as_below(self, who: Who, key: str, pair: Pair) -> bool:
+        return any(_marks(self._given(below, key)) == _marks(pair) for below in who.below)
+
+    def _change(self, who: Who, key: str, old: Preview | None, new: Preview | None) -> Change:
+        present = [preview for preview in (new, old) if preview]
+        winner, secret = present[0].entry.winner, any(preview.secret for preview in present)
+        via = tuple(self._changed_inputs(who, old, new))
+        return Change(
+            self._environment,
+            who.customer,
+            who.job,
+            who.instance,
+            key,
+            CHANGED if old and new else ADDED if new else REMOVED,
+            _shown(old, secret),
+            _shown(new, secret),
+            expected=self._two_environments and bool(old and new) and self._is_expected(who, key),
+            reference=bool(old and new and old.references != new.references),
+            via=via,
+            origin=winner.origin if winner else None,
+            exported=any(preview.entry.variable.export for preview in present),
+        )
+
+    def _changed_inputs(self, who: Who, old: Preview | None, new: Preview | None) -> list[str]:
+        """Nothing unless both sides compute it in the same way."""
+        if not (old and new and isinstance(new.entry.source, Template | Expression)):
+            return []
+        if old.entry.source != new.entry.source or type(old.entry.source) is not type(new.entry.source):
+            return []
+        return [key for key in inputs(new.entry.source) if self._input_differs(who, key)]
+
+    def _input_differs(self, who: Who, key: str) -> bool:
+        if key == "run.environment":
+            return self._two_environments
+        old, new = _marks((self._old.value(who, key), self._new.value(who, key)))
+        return old != new
+
+    def _is_expected(self, who: Who, key: str) -> bool:
+        """Whether every difference that it comes from is of a variable that each environment has for itself."""
+        waiting, seen = [key], {key, "run.environment"}
+        while waiting:
+            key = waiting.pop()
+            old, new = self._old.value(who, key), self._new.value(who, key)
+            if old is None or new is None or old.data is None or new.data is None or "invalid" in (old.mark, new.mark):
+                return False
+            if not any(_is_own(preview) for preview in (old, new)):
+                causes = self._changed_inputs(who, old, new)
+                if not causes:
+                    return False
+                waiting += [cause for cause in causes if cause not in seen]
+                seen.update(causes)
+        return True
+
+
+def _is_own(preview: Preview) -> bool:
+    variable, winner = preview.entry.variable, preview.entry.winner
+    return not is_inherited(variable, winner) if winner else bool(variable.per_environment)
+
+
+def _marks(pair: Pair) -> tuple[str | None, str | None]:
+    old, new = pair
+    return old.mark if old else None, new.mark if new else None
+
+
+def _runner_sees(pair: Pair) -> bool:
+    old, new = (preview if preview and preview.entry.variable.export else None for preview in pair)
+    return _as_typed(old) != _as_typed(new)
+
+
+def _as_typed(preview: Preview | None) -> object:
+    """What is still to be read comes out differently under another type or spelling."""
+    if preview is None or not preview.is_open:
+        return preview and preview.mark
+    variable = preview.entry.variable
+    return preview.mark, variable.type, variable.items, variable.format, variable.thousands
+
+
+def _shown(preview: Preview | None, secret: bool) -> Data:
+    """A literal whose place a secret takes on the other side was most likely that secret."""
+    if preview is None:
+        return None
+    return MASK if secret and not preview.secret and not preview.references and preview.data else preview.data

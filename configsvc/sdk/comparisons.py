@@ -1,0 +1,75 @@
+"""Compare two sides, each written `Env`, `Env@VERSION` or `@VERSION`."""
+
+from typing import NamedTuple
+
+from configsvc.model.changes import Diff
+from configsvc.model.documents import InMemory
+from configsvc.model.problems import Problem, Refusal, Status, unknown
+from configsvc.model.snapshot import Snapshot
+from configsvc.review.diff import compare
+from configsvc.sdk.stores import Stores, stored
+from configsvc.workspace.git import documents_at
+
+
+class Side(NamedTuple):
+    environment: str | None
+    version: str | None
+    """`draft`, `git:REF`, or what `--at` takes. None is what other reads use."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Side":
+        environment, at, version = text.partition("@")
+        if not (version if at else environment):
+            raise _usage(f'"{text}" is not a side.')
+        return cls(environment or None, version or None)
+
+
+class Compared(NamedTuple):
+    diff: Diff
+    old: str
+    new: str
+    """The sides' names, for people."""
+
+
+def diff(stores: Stores, sides: list[Side], environment: str | None = None, job: str | None = None) -> Compared:
+    """With fewer than two sides, what is published, or the one side, is compared with the draft."""
+    first = sides[0] if sides else Side(None, None)
+    if len(sides) < 2:
+        sides = [first._replace(version=first.version or "head"), Side(first.environment, "draft")]
+    opened = {version: _open(stores, version) for version in {side.version for side in sides}}
+    (old, old_version), (new, new_version) = (opened[side.version] for side in sides)
+    names = [side.environment or environment for side in sides]
+    known = old.environment_names | new.environment_names
+    pair = [_spelled(name or names[0] or names[1], known) for name in names] if any(names) else []
+    if pair and pair[0] != pair[1]:
+        pair = [old.environment(pair[0]).name, new.environment(pair[1]).name]
+    if job and job not in (jobs := {*old.job_names, *new.job_names}):
+        raise Refusal(unknown("job", job, jobs))
+    found = compare(old, new, [(pair[0], pair[1])] if pair else None, job, progress=stores.progress)
+    labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
+    return Compared(found, *labels)
+
+
+def _open(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
+    if version is None:
+        return stores.snapshot(), ""
+    if version == "draft":
+        return stores.snapshot(draft=True), "@draft"
+    if version.startswith("git:"):
+        return Snapshot(InMemory(documents_at(stores.files().root, version.removeprefix("git:")))), f"@{version}"
+    if version == "head" and stores.store.head() is None:
+        return Snapshot(InMemory({})), "@nothing"
+    number = stores.revision(version).number
+    return Snapshot(stored(stores.store, number)), f"@{number}"
+
+
+def _spelled(name: str | None, known: dict[str, str]) -> str:
+    if name is None or name.casefold() not in known:
+        problem = unknown("environment", name or "", known.values())
+        raise Refusal(problem._replace(hint=f"{problem.hint} A revision or a tag is written @{name}."))
+    return known[name.casefold()]
+
+
+def _usage(message: str) -> Refusal:
+    hint = "Write Env, Env@REVISION, Env@TAG, Env@draft or Env@git:REF. Leave Env out for all environments."
+    return Refusal(Problem("bad-side", message, hint, status=Status.USAGE))

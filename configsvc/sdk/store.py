@@ -1,0 +1,41 @@
+"""What a store does for one project, whether it is a database or a server. Each refuses with a Refusal."""
+
+from collections.abc import Collection, Mapping
+from typing import Protocol
+
+from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
+
+
+class Store(Protocol):
+    def head(self) -> Revision | None:
+        """None while nothing is published."""
+
+    def revision(self, at: str) -> Revision:
+        """By its number, a tag, an ISO 8601 time with its zone, or `head`."""
+
+    def tree(self, revision: int) -> Tree: ...
+
+    def contents(self, hashes: Collection[str]) -> dict[str, bytes]: ...
+
+    def sources(self, after: int) -> dict[str, int]:
+        """For the revisions after this one: the git commits known to hold exactly their documents."""
+
+    def push(
+        self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, source: str | None = None
+    ) -> Published:
+        """One valid revision on top of `parent`, which is 0 at first; none if nothing changes. None deletes a path.
+
+        Refuses with the code HEAD_MOVED if `parent` is no longer the head. `source` is a git commit that holds
+        exactly the resulting documents and descends from all that is published.
+        """
+
+    def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published: ...
+
+    def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
+        """The newest first."""
+
+    def blame(self, environment: str, group: str) -> list[Blamed]: ...
+
+    def tag(self, name: str, at: str, author: str) -> Tag: ...
+
+    def tags(self) -> list[Tag]: ...

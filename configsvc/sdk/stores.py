@@ -1,0 +1,113 @@
+"""Decide where a command reads: the files, the store in `.ctx/`, or a store that is named.
+
+With a store named, reads never fall back to the files. With none, they use the files and create nothing.
+"""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from configsvc.model.documents import Documents
+from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.progress import Progress, silently
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.spelled_dates import read_datetime
+from configsvc.sdk.planners import DraftPlanner, Planner, RevisionPlanner
+from configsvc.workspace.folder import Workspace, no_workspace
+from configsvc.workspace.settings import Settings, read_settings
+
+if TYPE_CHECKING:
+    from configsvc.model.revisions import Revision
+    from configsvc.sdk.store import Store
+    from configsvc.store.database import Database
+
+EMBEDDED = ".ctx/store.db"
+
+
+class Stores:
+    def __init__(self, environ: Mapping[str, str], workspace: Workspace | None, timeout: float = 10.0) -> None:
+        self.workspace = workspace
+        self.progress: Progress = silently
+        self._timeout = timeout
+        self._databases: dict[str, Database] = {}
+        settings = read_settings(workspace) if workspace else Settings()
+        self.project = environ.get("CTX_PROJECT") or settings.project or "default"
+        self._url = environ.get("CTX_DATABASE_URL") or settings.store
+        if workspace and not environ.get("CTX_DATABASE_URL") and self._url and self._url.startswith("sqlite:///"):
+            self._url = f"sqlite:///{workspace.root / self._url.removeprefix('sqlite:///')}"
+        if not re.fullmatch(r"\w[\w.-]{0,99}", self.project):
+            hint = "Use up to 100 letters, digits, underscores, dots and hyphens."
+            raise Refusal(Problem("bad-name", f'"{self.project}" cannot be the name of a project.', hint))
+
+    @property
+    def is_named(self) -> bool:
+        return self._url is not None
+
+    @property
+    def location(self) -> str:
+        """For people: without a password or options."""
+        return re.sub(r"(?<=//).*@|\?.*", "", self._url) if self._url else EMBEDDED
+
+    def files(self) -> Workspace:
+        if self.workspace is None:
+            raise no_workspace()
+        return self.workspace
+
+    def database(self, create: bool = False) -> "Database":
+        """Without `create`, a SQLite file that is not there yet reads as empty, and stays absent."""
+        from configsvc.store.database import Database
+
+        url = self._url or f"sqlite:///{self.files().root / EMBEDDED}"
+        if create and not self._url:
+            self.files().make_state_folder()
+        elif not create and url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
+            url = "sqlite://"
+        if url not in self._databases:
+            self._databases[url] = Database(url, self._timeout)
+        return self._databases[url]
+
+    def open(self, create: bool = False) -> "Store":
+        from configsvc.service.project import Project
+
+        return Project(self.database(create).history(self.project), progress=lambda *step: self.progress(*step))
+
+    def close(self) -> None:
+        for database in self._databases.values():
+            database.close()
+
+    @cached_property
+    def store(self) -> "Store":
+        return self.open()
+
+    def revision(self, at: str) -> "Revision":
+        """Like the store's, but a time may be spelled in any usual way: local unless said, and a day means its end."""
+        try:
+            moment = None if at.isdigit() else read_datetime(at, None)
+        except BadValue as failure:
+            raise Refusal(failure.problem._replace(hint="Write it as 2026-12-30 03:00.")) from None
+        if moment and 1970 < moment.year < 9999:
+            at = (moment if ":" in at else datetime.combine(moment, time.max)).astimezone().isoformat()
+        return self.store.revision(at)
+
+    def snapshot(self, at: str | None = None, draft: bool = False) -> Snapshot:
+        if self.reads_files(at, draft):
+            return Snapshot(self.files())
+        return Snapshot(stored(self.store, self.revision(at or "head").number))
+
+    def planner(self, at: str | None = None, draft: bool = False) -> Planner:
+        if self.reads_files(at, draft):
+            return DraftPlanner(Snapshot(self.files()))
+        revision = self.revision(at or "head").number
+        return RevisionPlanner(Snapshot(stored(self.store, revision)), revision)
+
+    def reads_files(self, at: str | None, draft: bool) -> bool:
+        return draft or (at is None and not self.is_named)
+
+
+def stored(store: "Store", revision: int) -> Documents:
+    from configsvc.model.stored import stored_documents
+
+    return stored_documents(store.tree(revision), store.contents)

@@ -1,0 +1,30 @@
+"""`ctx.yaml`: which store and project a workspace belongs to."""
+
+import os
+import re
+from typing import NamedTuple
+
+from configsvc.model.fields import Fields, Reporter
+from configsvc.model.problems import Problem, refuse_errors
+from configsvc.model.schema_reader import read_root
+from configsvc.workspace.folder import Workspace
+
+
+class Settings(NamedTuple):
+    store: str | None = None
+    project: str | None = None
+
+
+def read_settings(workspace: Workspace) -> Settings:
+    file = next((name for name in ("ctx.yaml", "ctx.yml") if os.path.lexists(workspace.root / name)), None)
+    if file is None:
+        return Settings()
+    problems: list[Problem] = []
+    root = read_root(workspace, file, "store: postgresql://db.example.com/ctx", problems)
+    fields = root and Fields(root, Settings._fields, Reporter(problems, file))
+    settings = Settings(fields.text("store"), fields.text("project")) if fields else Settings()
+    if fields and re.search(r"//[^/@]*:.+@|[?&]password=", settings.store or ""):
+        hint = "Give it in PGPASSWORD or ~/.pgpass, or the whole URL in CTX_DATABASE_URL."
+        fields.invalid("store", "This file is committed, so the store's URL cannot hold a password.", hint)
+    refuse_errors(problems)
+    return settings

@@ -1,0 +1,218 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from configsvc.model.problems import Refusal
+from configsvc.resolve.select import select
+from configsvc.review.diff import compare
+from configsvc.review.previews import previews
+from tests.support.estates import estates, every_selection
+from tests.support.workspaces import snapshot
+
+row = pytest.param
+FILES = {
+    "schemas/db.yaml": """
+        variables:
+          host: {per_environment: true}
+          port: {type: int, default: 1}
+          password: {secret: true}
+          root: {export: false, default: /a}
+          url: {default: {template: "${host}:${port}"}}
+          dsn: {default: {template: "${password}@${url}"}}
+          inbox: {default: {template: "${root}/in"}}
+        rules: [{check: port > 0}]
+    """,
+    "schemas/jobs/all.yaml": "uses: [db]",
+    "schemas/jobs/pinned.yaml": "uses: [db.port]",
+    "schemas/jobs/url.yaml": "uses: [db.url]",
+    "schemas/jobs/idle.yaml": "variables: {n: {default: 1}}",
+    "environments/Prod/db.yaml": "host: p\npassword: {vault: secret/p#k}",
+    "environments/Prod/jobs/pinned.yaml": "port: 9",
+    "environments/Prod/customers/acme.yaml": "",
+    "environments/Test.yaml": "extends: Prod",
+    "environments/Test/db.yaml": "host: t\npassword: {vault: secret/t#k}",
+}
+PROD = [("Prod", "Prod")]
+
+
+def edited(path, old, new, files=FILES):
+    assert old in files.get(path, "")
+    return files | {path: files.get(path, "").replace(old, new, 1)}
+
+
+def diff(new, pairs=None, old=FILES, **options):
+    return compare(snapshot(old), snapshot(new), pairs, **options)
+
+
+def brief(found):
+    return [(c.job or c.customer, c.variable.partition(".")[2], c.old, c.new) for c in found.changes]
+
+
+def test_comments_spelling_and_line_ends_are_no_change():
+    assert diff(edited("environments/Prod/jobs/pinned.yaml", "port: 9", "# why\r\ndb.port: '09'\r\n")).is_empty
+
+
+def test_inherited_and_computed_changes_show_and_a_job_that_overrides_is_spared():
+    found = diff(edited("environments/Prod/db.yaml", "host: p", "host: p\nport: 2"))
+
+    assert [(c.environment, c.variable, c.via) for c in found.changes if c.environment == "Test"] == [
+        ("Test", "db.dsn", ("db.url",)),
+        ("Test", "db.port", ()),
+        ("Test", "db.url", ("db.port",)),
+    ]
+    assert found.changes[-2].origin.environment == "Prod"
+    assert (found.changes[-2].old, found.changes[-2].new, found.jobs) == (1, 2, ("all", "url"))
+
+
+def test_an_override_is_listed_as_whose_it_is():
+    found = diff(edited("environments/Prod/customers/acme.yaml", "", "db.root: /b"), PROD)
+
+    assert (brief(found), found.jobs) == ([("acme", "inbox", "/a/in", "/b/in")], ("all",))
+
+
+def test_a_changed_reference_is_flagged_and_shown_as_a_reference():
+    found = diff(edited("environments/Prod/db.yaml", "secret/p#k", "secret/q#k, version: 2"))
+
+    assert brief(found) == [
+        (None, "dsn", "${vault:secret/p#k}@p:1", "${vault:secret/q#k (version 2)}@p:1"),
+        (None, "password", "vault:secret/p#k", "vault:secret/q#k (version 2)"),
+    ]
+    assert [change.reference for change in found.changes] == [True, True]
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_a_literal_that_became_a_secret_is_not_shown(backwards):
+    old = edited("schemas/db.yaml", "password: {secret: true}", "password: {default: canary4711}")
+    old |= {"environments/Prod/db.yaml": "host: p", "environments/Test/db.yaml": "host: t"}
+
+    found = diff(old, old=FILES) if backwards else diff(FILES, old=old)
+
+    assert found.changes
+    assert "canary4711" not in repr(found)
+
+
+def test_a_literal_secret_in_an_invalid_draft_is_not_shown():
+    found = diff(edited("environments/Prod/db.yaml", "{vault: secret/p#k}", "canary4711"))
+
+    assert "(invalid)" in [change.new for change in found.changes]
+    assert "canary4711" not in repr(found)
+
+
+def test_between_environments_the_missing_and_unexpected_come_first():
+    files = edited("environments/Test/db.yaml", "host: t", "host: t\nroot: /t")
+    files = edited("schemas/db.yaml", "  port:", "  trace: {default: on, environments: [Test]}\n          port:", files)
+
+    found = diff(files, [("Test", "Prod")], old=files)
+
+    assert [(c.variable, c.kind, c.expected) for c in found.changes] == [
+        ("db.trace", "removed", False),
+        ("db.inbox", "changed", False),
+        ("db.dsn", "changed", True),
+        ("db.host", "changed", True),
+        ("db.password", "changed", True),
+        ("db.url", "changed", True),
+    ]
+
+
+def test_a_value_computed_from_an_unexpected_difference_too_is_unexpected():
+    files = edited("environments/Test/db.yaml", "host: t", "host: t\nport: 5")
+
+    assert {c.variable for c in diff(files, [("Test", "Prod")], old=files).changes if c.expected} == {
+        "db.host",
+        "db.password",
+    }
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "declared", "jobs"),
+    [
+        row(
+            "schemas/db.yaml",
+            "type: int,",
+            "type: int, max: 9,",
+            ("changed", "variable", "max", None, "9"),
+            (),
+            id="max",
+        ),
+        row("schemas/db.yaml", "secret: true", "", ("changed", "variable", "secret", "true", None), (), id="secret"),
+        row("schemas/db.yaml", "{check: port > 0}", "", ("removed", "rule", None, "port > 0", None), (), id="rule"),
+        row(
+            "schemas/db.yaml",
+            "secret: true",
+            "secret: true, type: int",
+            ("changed", "variable", "type", "string", "int"),
+            ("all",),
+            id="type-of-a-reference",
+        ),
+        row(
+            "environments/Prod.yaml",
+            "",
+            "load: [a.txt]",
+            ("added", "load", None, None, "a.txt"),
+            ("all", "idle", "pinned", "url"),
+            id="load",
+        ),
+        row("schemas/jobs/new.yaml", "", "uses: [db]", ("added", "job", None, None, None), ("new",), id="job"),
+        row("environments/Prod/customers/b.yaml", "", "", ("added", "customer", None, None, None), (), id="customer"),
+    ],
+)
+def test_schemas_rules_and_loads_are_listed_too(path, old, new, declared, jobs):
+    found = diff(edited(path, old, new), PROD)
+
+    assert [(d.kind, d.what, d.option, d.old, d.new) for d in found.declarations] == [declared]
+    assert (found.changes, found.jobs) == ((), jobs)
+
+
+def test_a_job_that_uses_more_or_under_other_names_is_affected():
+    more = diff(edited("schemas/jobs/url.yaml", "db.url", "db.url, db.port"), PROD)
+    renamed = diff(edited("schemas/jobs/all.yaml", "db", "{group: db, prefix: db_}"), PROD)
+
+    assert (brief(more), more.jobs) == ([("url", "port", None, 1)], ("url",))
+    assert (brief(renamed), renamed.jobs) == ([], ("all",))
+
+
+@pytest.mark.parametrize(("old", "new"), [("1.5", "1.50"), ("1", "true"), ("1", '"1"'), ('""', "null")])
+def test_values_that_python_calls_equal_differ(old, new):
+    def files(value):
+        return {"schemas/g.yaml": f"variables: {{x: {{type: json, default: [{value}]}}}}", "environments/E.yaml": ""}
+
+    assert len(diff(files(new), old=files(old)).changes) == 1
+
+
+def test_one_jobs_view_leaves_out_what_it_does_not_get():
+    files = edited("environments/Prod/db.yaml", "host: p", "host: p\nport: 2\nroot: /b")
+
+    assert brief(diff(files, PROD, job="url")) == [(None, "url", "p:1", "p:2")]
+    assert diff(files, PROD, job="pinned").is_empty
+
+
+def test_a_document_that_cannot_be_read_is_refused_not_shown_as_removed():
+    with pytest.raises(Refusal, match="YAML"):
+        diff(FILES | {"environments/Prod/db.yaml": "["})
+
+
+def walked(files):
+    """What every runner gets, the slow way."""
+    whole, found = snapshot(files), {}
+    for selection in every_selection():
+        plan = select(whole, selection)
+        shown = previews(plan)
+        found[selection] = {key: shown[key] and shown[key].mark for _, key in plan.selected}
+    return found
+
+
+@settings(max_examples=100)
+@given(estates(), estates(), st.data())
+def test_the_affected_jobs_are_exactly_those_that_a_walk_of_every_context_finds(old, other, data):
+    new = old | {
+        path: other[path] for path in data.draw(st.lists(st.sampled_from(sorted(old)), min_size=1, max_size=3))
+    }
+    before, after = walked(old), walked(new)
+    differing = [selection for selection in before if before[selection] != after[selection]]
+
+    found = diff(new, old=old)
+
+    assert set(found.jobs) == {selection.job for selection in differing} - {None}
+    assert {(c.environment, c.variable) for c in found.changes} >= {
+        (s.environment, key) for s in differing for key in after[s] if before[s].get(key) != after[s][key]
+    }
