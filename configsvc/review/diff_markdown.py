@@ -6,12 +6,11 @@ Whatever came from a user stands in a code span, where it can be no link, mentio
 import re
 from bisect import bisect_right
 from itertools import accumulate
-from os.path import commonprefix
 from typing import NamedTuple
 
 from configsvc.model.changes import Diff
 from configsvc.review.outline import SIGNS, Named, Outline, Phrase, Row, Section, counted, outline
-from configsvc.review.spelling import Marked
+from configsvc.review.spelling import Marked, shared_start
 
 LIMIT = 65_000
 """In bytes, which are never fewer than characters. GitHub takes 65,536, so a bot can add a line of its own."""
@@ -81,7 +80,7 @@ def _jobs(page: Outline) -> _Block:
 
 def _row(row: Row) -> str:
     flag = ["⚠️ **reference changed**"] if row.reference else []
-    same = len(commonprefix([row.old.text, row.new.text])) if row.old and row.new else 0
+    same = shared_start(row.old.text, row.new.text) if row.old and row.new else 0
     notes = "; ".join([*flag, *map(_phrase, row.notes)])
     return _line(SIGNS[row.kind], _code(row.subject), _value(row.old, same), _value(row.new, same), notes)
 

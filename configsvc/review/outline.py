@@ -72,13 +72,13 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     sections = list(_by_surprise(diff, *labels) if between else _by_environment(diff))
     compared = {new for _, new in diff.environments}
     declared = [_declaration(declaration, compared) for declaration in diff.declarations]
-    sections.append(Section(("Schemas, rules and loads",), declared, "Declaration"))
+    sections.append(Section(("Schemas, rules and loads",), declared, "What"))
     return Outline(
         *labels,
         _summary(diff, between),
         sorted((section for section in sections if section.rows), key=lambda section: section.folded),
         [visible(job) for job in diff.jobs],
-        sum(change.reference and not change.expected for change in diff.changes),
+        sum(row.reference for section in sections for row in section.rows),
         between,
     )
 
@@ -93,7 +93,8 @@ def row(change: Change, diff: Diff) -> Row:
         new = Marked(spelled(change.new)) if change.kind == ADDED else None
     notes = tuple(_notes(change, diff))
     origin = visible(str(change.origin or ""))
-    return Row(change.kind, visible(change.variable), old, new, notes, change.reference, origin)
+    flagged = change.reference and not change.expected
+    return Row(change.kind, visible(change.variable), old, new, notes, flagged, origin)
 
 
 def whose(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:
@@ -137,10 +138,12 @@ def _summary(diff: Diff, between: bool) -> str:
         counts = {kind: kinds[kind] for kind in (CHANGED, ADDED, REMOVED)}
     values = "No value differs" if between else "No value changes"
     if diff.changes:
-        values = f"Values: {', '.join(f'{count:,} {word}' for word, count in counts.items() if count)}"
+        listed = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+        values = f"{'Differences' if between else 'Values'}: {listed}"
     if not between and (changed := {change.environment for change in diff.changes}) and len(diff.environments) > 1:
         values += f", in {len(changed):,} of {len(diff.environments):,} environments"
-    return f"{values}." + (f" Declarations: {len(diff.declarations):,}." if diff.declarations else "")
+    declared = counted(len(diff.declarations), "other difference" if between else "other change")
+    return f"{values}; {declared}." if diff.declarations else f"{values}."
 
 
 def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
@@ -165,7 +168,7 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
 
 
 def _declaration(declaration: Declaration, compared: set[str]) -> Row:
-    kind, what, name, option, old, new, environments = declaration
+    kind, what, name, option, old, new, environments = declaration[:7]
     subject = f"{what} of {name}" if what in ("rule", "use", "load") else f"{what} {name}"
     before, after = (None if text is None else Marked(visible(text) or '""') for text in (old, new))
     if before and after:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from os.path import commonprefix
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from configsvc.model.data import Data, as_json, as_text
@@ -54,8 +54,8 @@ def spelled_pair(old: Data, new: Data) -> tuple[Marked, Marked]:
 def marked_pair(old: str, new: str) -> tuple[Marked, Marked]:
     """Whole words are marked, and nothing where the two have no word in common at either end."""
     one, other = (re.findall(r"\w+|\W", text) for text in (old, new))
-    start = len(commonprefix([one, other]))
-    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))
+    start = shared_start(one, other)
+    end = shared_start(one[start:][::-1], other[start:][::-1])
 
     def cut(words: list[str]) -> Marked:
         stop = len(words) - end
@@ -63,6 +63,11 @@ def marked_pair(old: str, new: str) -> tuple[Marked, Marked]:
 
     first = cut(one)
     return (first, cut(other)) if re.search(r"\w", first.before + first.after) else (Marked(old), Marked(new))
+
+
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
 
 
 def _as_visible_json(data: Data) -> str:

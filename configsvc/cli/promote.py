@@ -1,0 +1,66 @@
+"""`ctx promote`."""
+
+from collections.abc import Iterator
+
+import click
+
+from configsvc.cli.diff_text import print_diff, wrapped
+from configsvc.cli. import print_saved
+from configsvc.cli.options import completing, format_option, store_options, working
+from configsvc.cli.output import print_json, print_lines, print_problems, printable, say, styled
+from configsvc.model.data import Data
+from configsvc.resolve.plan import Selection
+from configsvc.review.diff_json import record
+from configsvc.review.promote import REASONS, Left
+from configsvc.sdk import promotion
+from configsvc.sdk.promotion import Promoted
+
+
+@click.command()
+@click.argument("source", metavar="FROM[@TAG|@REVISION]", shell_complete=completing("environments"))
+@click.argument("target", metavar="TO", shell_complete=completing("environments"))
+@click.argument("names", metavar="[GROUP[.NAME]]...", nargs=-1, shell_complete=completing("variables"))
+@store_options
+@click.option("--all", "everything", is_flag=True, help="Every group, and the jobs' own variables.")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and write nothing.")
+@format_option("table", "json")
+def promote(source: str, target: str, names: tuple[str, ...], everything: bool, dry_run: bool, output: str) -> None:
+    """Copy values and overrides into another environment's files.
+
+    Afterwards TO's runners get what FROM's get. Secrets and per_environment values stay, and are listed.
+
+    \b
+    Examples:
+      ctx promote Production Test --all --dry-run
+      ctx promote Production Test hr_db.pool_max
+    """
+    if bool(names) == everything:
+        raise click.UsageError("Either name the groups or variables to promote, or say --all.")
+    with working() as stores:
+        done = promotion.promote(stores, source, target, names or None, dry_run)
+    if output == "json":
+        left: list[Data] = [{"variable": v, **context._asdict(), "reason": why} for v, context, why in done.left]
+        print_json(record(done.diff) | {"left": left, "files": list(done.saved.files), "dry_run": dry_run})
+    else:
+        if not done.diff.is_empty:
+            print_diff(done.diff, "before", "after")
+        print_lines(list(_left(done))[1 if done.diff.is_empty else 0 :])
+    if dry_run:
+        print_problems(done.saved.warnings)
+        say(*[f"Would change {file}" for file in done.saved.files] or ["Nothing would change."])
+    else:
+        print_saved(done.saved)
+
+
+def _left(done: Promoted) -> Iterator[str]:
+    if done.left:
+        yield from ("", styled(printable(f"Left as it is in {done.target} ({len(done.left):,})"), bold=True))
+    for reason, text in REASONS.items():
+        if names := [_named(left) for left in done.left if left.reason == reason]:
+            yield printable(f"  {text.format(source=done.source, target=done.target)}:")
+            yield from (f"  {line}" for line in wrapped(names))
+
+
+def _named(left: Left) -> str:
+    label = Selection("", *left.context).label
+    return printable(f"{left.variable} ({label})" if label else left.variable)

@@ -1,0 +1,221 @@
+"""What depends on a variable or a reference, found without reading any reference.
+
+A reverse index of every definition says what might. Each such context is then planned as a runner's would be, so a
+dependency that an override cuts is left out, and one that an override adds is found.
+"""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
+from configsvc.model.layout import Place
+from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
+from configsvc.model.schemas import Load, Schema
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.templates import parse_path
+from configsvc.model.variables import JOB, applies, group_of
+from configsvc.resolve.plan import Plan, Selection, computed_from, subjects
+from configsvc.resolve.select import plan_for, selected
+from configsvc.review.naming import keys_named
+
+VALUE, LOAD, RULE = "value", "load", "rule"
+
+
+class Dependent(NamedTuple):
+    """A definition that reads the subject or is computed from it, and that wins in some context."""
+
+    environment: str
+    variable: str
+    via: tuple[str, ...]
+    """Its inputs and references that lead to the subject."""
+    origin: Origin
+    job: str | None = None
+    instance: str | None = None
+    customer: str | None = None
+    """Whose definition it is."""
+
+
+class Runner(NamedTuple):
+    environment: str
+    job: str
+    instance: str | None
+    through: str
+    """VALUE if its context holds the subject or a dependent; else LOAD or RULE, whichever reads it."""
+    only_customers: tuple[str, ...] = ()
+    except_customers: tuple[str, ...] = ()
+
+
+class Impact(NamedTuple):
+    environments: list[str]
+    variables: list[Dependent]
+    runners: list[Runner]
+
+    @property
+    def jobs(self) -> list[str]:
+        return sorted({runner.job for runner in self.runners})
+
+
+def impact(snapshot: Snapshot, name: str, environments: Collection[str] = ()) -> Impact:
+    """Raises Refusal for an unknown name, and for a document that is too broken to say what it depends on."""
+    subject = _subject(snapshot, name)
+    names = sorted({snapshot.environment(e).name for e in environments or snapshot.environment_names.values()})
+    searches = [_Search(snapshot, subject, environment) for environment in names]
+    refuse_errors(problem for search in searches for problem in search.problems)
+    runners = [runner for search in searches for runner in search.runners()]
+    variables = [dependent for search in searches for dependent in search.variables()]
+    return Impact(names, variables, runners)
+
+
+class _Subject(NamedTuple):
+    keys: Collection[str] = ()
+    kind: str = ""
+    target: str = ""
+
+    def read_by(self, source: Source | None) -> list[str]:
+        return [str(found) for found in references(source) if self._matches(found)] if self.kind else []
+
+    def is_loaded(self, load: Load) -> bool:
+        return self._matches(Reference("file", load.path))
+
+    def _matches(self, reference: Reference) -> bool:
+        kind, target, _ = reference
+        if (self.kind, kind) == ("env", "file"):
+            return Reference("env", self.target) in parse_path(target)
+        if kind != self.kind or kind == "env":
+            return (kind, target) == (self.kind, self.target)
+        path = posixpath.normpath(target.rpartition("#")[0] if kind == "vault" else target)
+        wanted = posixpath.normpath(self.target.removesuffix("/*") or "/").rstrip("/")
+        return target == self.target or f"{path}/".startswith(f"{wanted}/")
+
+
+def _subject(snapshot: Snapshot, name: str) -> _Subject:
+    kind, colon, target = name.partition(":")
+    if not colon:
+        return _Subject(keys_named([name], snapshot))
+    if kind not in ("vault", "env", "file") or not target.strip():
+        hint = "Write GROUP, GROUP.NAME, vault:MOUNT/PATH, env:NAME or file:PATH."
+        raise Refusal(Problem("bad-name", "This is neither a variable nor a reference.", hint, status=Status.USAGE))
+    return _Subject((), kind, target.strip())
+
+
+class _Search:
+    def __init__(self, snapshot: Snapshot, subject: _Subject, environment: str) -> None:
+        self._snapshot, self._subject, self._environment = snapshot, subject, environment
+        self._schemas = [s for s in snapshot.groups() + snapshot.jobs() if applies(s.environments, environment)]
+        self._lineage, self.problems = snapshot.lineage(environment)
+        self._found: dict[tuple[str, Origin], Dependent] = {}
+        files = {place: snapshot.settings(place) for name in self._lineage for place in snapshot.places(name)}
+        for schema in self._schemas:
+            self.problems += [*schema.problems, *snapshot.rules(schema)[1]]
+        self._readers: dict[str, set[str]] = defaultdict(set)
+        holders = set()
+        for settings in (*map(snapshot.defaults, self._schemas), *files.values()):
+            self.problems += settings.all_problems
+            for key, definition in settings.definitions.items():
+                for needed in inputs(definition.source):
+                    self._readers[needed].add(key)
+                if subject.read_by(definition.source):
+                    holders.add(key)
+        self._reach = self._with_readers([*subject.keys, *holders])
+        self._reach |= self._with_readers(list(self._bringing_rules()))
+        self._groups = set(map(group_of, self._reach))
+        # Overriding a variable that is plain data everywhere cannot add or cut a dependency.
+        pivots = holders.union(*(self._readers.get(key, ()) for key in self._reach))
+        self._shapes: dict[str | None, dict[str, list[object]]] = defaultdict(lambda: defaultdict(list))
+        """By job and customer: all that matters here of the customer's overrides."""
+        for place, settings in files.items():
+            for key in sorted(pivots & settings.definitions.keys()) if place.customer else ():
+                shape = place.environment, key, self._shape(settings.definitions[key])
+                self._shapes[place.job][place.customer or ""].append(shape)
+
+    def variables(self) -> list[Dependent]:
+        """Complete once `runners` has gone through the jobs."""
+        keys = sorted(key for key in self._reach if group_of(key) != JOB)
+        for customers in [[], *self._alike(None)]:
+            self._visit(Selection(self._environment), customers, keys, [])
+        return sorted(self._found.values(), key=lambda found: (found.variable, *(part or "" for part in found[4:])))
+
+    def runners(self) -> Iterator[Runner]:
+        implicit = self._snapshot.environment(self._environment).loads
+        for job in (schema for schema in self._schemas if schema.is_job):
+            loads = any(map(self._subject.is_loaded, implicit if job.loads is None else job.loads))
+            groups = [JOB, *(use.group for use in job.uses)]
+            if not (loads or job.rules or self._groups.intersection(groups)):
+                continue
+            selection = Selection(self._environment, job.name)
+            keys = [variable.key for _, variable in selected(self._snapshot, selection) if variable.key in self._reach]
+            schemas = [job, *filter(None, map(self._snapshot.group, groups))]
+            alike = self._alike(job.name)
+            for instance in [None, *self._snapshot.instances(self._environment, job.name)]:
+                selection = selection._replace(instance=instance)
+                usual, *others = (self._visit(selection, customers, keys, schemas) for customers in [[], *alike])
+                ways = [way for way in (VALUE, LOAD, RULE) if way in (usual, *others, loads and LOAD)]
+                unlike = [c for c, way in zip(alike, others, strict=True) if bool(way) != bool(usual) and not loads]
+                names = tuple(sorted(name for customers in unlike for name in customers))
+                if ways:
+                    only, but = ((), names) if usual else (names, ())
+                    yield Runner(self._environment, job.name, instance, ways[0], only, but)
+
+    def _alike(self, job: str | None) -> list[list[str]]:
+        """Customers whose overrides matter, in sets for which one plan answers."""
+        general, for_job = self._shapes[None], self._shapes[job]
+        sets: dict[object, list[str]] = defaultdict(list)
+        for customer in sorted({*general, *for_job}):
+            sets[tuple(general.get(customer, ())), tuple(for_job.get(customer, ()))].append(customer)
+        return list(sets.values())
+
+    def _visit(self, selection: Selection, customers: list[str], keys: list[str], schemas: list[Schema]) -> str | None:
+        """Note the dependents of one context, and say how the context itself depends on the subject."""
+        plan = plan_for(self._snapshot, selection._replace(customer=next(iter(customers), None)), keys, schemas)
+        reading = [key for key, entry in plan.entries.items() if self._subject.read_by(entry.source)]
+        depending: set[str] = set()
+        waiting = [*reading, *(key for key in plan.entries if key in self._subject.keys)]
+        while waiting:
+            if (key := waiting.pop()) not in depending:
+                depending.add(key)
+                readers = plan.entries.keys() & self._readers.get(key, ())
+                waiting += [reader for reader in readers if key in inputs(plan.entries[reader].source)]
+        for key in depending:
+            self._note(plan, key, depending, customers)
+        if not depending:
+            return None
+        return RULE if depending.isdisjoint(computed_from(plan.entries, keys)) else VALUE
+
+    def _note(self, plan: Plan, key: str, depending: set[str], customers: list[str]) -> None:
+        winner = plan.entries[key].winner
+        if winner is None or (key, winner.origin) in self._found:
+            return
+        layer, (_, job, instance, _, _) = winner.origin.layer, plan.selection
+        if layer not in (Layer.JOB, Layer.INSTANCE, Layer.CUSTOMER_JOB) and group_of(key) != JOB:
+            job = None
+        winners: dict[str | None, Definition] = {None: winner}
+        if layer >= Layer.CUSTOMER:
+            places = (Place(winner.origin.environment or "", job=job, customer=customer) for customer in customers)
+            winners = {place.customer: self._snapshot.settings(place).definitions[key] for place in places}
+        for customer, (source, origin, _) in winners.items():
+            if via := (*self._subject.read_by(source), *(needed for needed in inputs(source) if needed in depending)):
+                whose = job, instance if layer is Layer.INSTANCE else None, customer
+                self._found[key, origin] = Dependent(self._environment, key, via, origin, *whose)
+
+    def _shape(self, definition: Definition) -> object:
+        source = definition.source
+        kind = source.kind if isinstance(source, Reference) else None  # It decides whether the value is inherited.
+        return kind, bool(self._subject.read_by(source)), frozenset(self._reach.intersection(inputs(source)))
+
+    def _with_readers(self, keys: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        waiting = list(keys)
+        while waiting:
+            if (key := waiting.pop()) not in found:
+                found.add(key)
+                waiting += self._readers.get(key, ())
+        return found
+
+    def _bringing_rules(self) -> Iterator[str]:
+        """The variables with which a group's rule over the subject comes into a context."""
+        for schema in (schema for schema in self._schemas if not schema.is_job):
+            for rule in self._snapshot.rules(schema)[0]:
+                if not self._reach.isdisjoint(inputs(rule.check)):
+                    yield from subjects(rule) or (variable.key for variable in schema.variables.values())
