@@ -1,0 +1,141 @@
+"""Copy a whole store to a file and back, in bounded memory, wholly or not at all.
+
+A backup is a SQLite store with a mark in its header, so the migrations upgrade an old one like any other store.
+"""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sqlalchemy import Connection, Table, func, insert, literal, select
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.store.columns import Compressed
+from configsvc.store.database import Database
+from configsvc.store.failures import Failure
+from configsvc.store.integrity import find_damage
+from configsvc.store.sqlite import Sqlite
+from configsvc.store.tables import metadata, projects
+from configsvc.store.transactions import Transactions
+
+Progress: TypeAlias = Callable[[int, int], None]
+"""Is told the rows copied so far, and the rows in all."""
+
+_MARK = b"ctxB"
+
+
+def backup(database: Database, path: Path, progress: Progress | None = None) -> dict[str, int]:
+    """One consistent state of all projects, in a file that only its owner can read. Gives each project's head.
+
+    It replaces only an earlier backup, and only after the new one has been checked.
+    """
+    store = database.transactions
+    with _refusing("unwritable", f"{path} cannot be written", "Check its folder, your access and the free space."):
+        target = Path(os.path.realpath(path))
+        _check_replaceable(store, target)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctx-", suffix=".tmp") as folder:
+            staged = Path(folder, "backup")
+            with _opened(staged, path) as copy, store.snapshot() as source, copy.writing() as destination:
+                destination.exec_driver_sql(f"PRAGMA application_id = {int.from_bytes(_MARK)}")
+                _copy(source, destination, store, progress)
+                if damage := find_damage(destination):
+                    raise Failure.DAMAGED.of(store.backend.name, damage)
+                heads = _heads(destination)
+            _check_replaceable(store, target)
+            staged.replace(target)
+        _sync_folder(target.parent)
+    return heads
+
+
+def restore(database: Database, path: Path, progress: Progress | None = None) -> dict[str, int]:
+    """Check a backup, and copy it into an empty store. The file is not changed. Gives each project's head."""
+    store = database.transactions
+    with _refusing("unreadable", f"{path} cannot be read", "Check its name and your access."):
+        if store.backend.owns(path) or not _is_backup(path):
+            raise Refusal(Problem("not-a-backup", f"{path} is not a backup.", "Name a file that `ctx backup` wrote."))
+    with (
+        _refusing("unwritable", f"A working copy of {path} cannot be made", "Free some space, or set TMPDIR."),
+        tempfile.TemporaryDirectory(prefix="ctx-restore-") as folder,
+        _opened(Path(shutil.copyfile(path, Path(folder, "backup"))), path) as copy,
+        copy.snapshot() as source,
+    ):
+        if damage := find_damage(source):
+            raise Failure.DAMAGED.of(copy.backend.name, damage)
+        with store.writing() as destination:
+            store.backend.lock_tables(destination, metadata.sorted_tables)
+            if any(destination.scalar(select(literal(1)).select_from(t).limit(1)) for t in metadata.sorted_tables):
+                message = f"{store.backend.name} is not empty."
+                raise Refusal(Problem("store-not-empty", message, "Restore into a new database or a new file."))
+            _copy(source, destination, copy, progress)
+            store.backend.finish_loading(destination, metadata.sorted_tables)
+            return _heads(destination)
+
+
+def _copy(source: Connection, destination: Connection, origin: Transactions, progress: Progress | None) -> None:
+    def batches() -> Generator[tuple[int, Table, list[dict[str, Any]]], None, None]:
+        # Both sides may be SQLite, so a failure is put down to the source here, before the destination sees it.
+        with origin.explaining():
+            tables = metadata.sorted_tables
+            total = sum(source.execute(select(func.count()).select_from(table)).scalar_one() for table in tables)
+            for table in tables:
+                size = 32 if any(isinstance(column.type, Compressed) for column in table.columns) else 1000
+                with source.execute(select(table).execution_options(yield_per=size)) as result:
+                    for rows in result.mappings().partitions(size):
+                        yield total, table, [dict(row) for row in rows]
+
+    done = 0
+    with closing(batches()) as reading:
+        for total, table, rows in reading:
+            destination.execute(insert(table), rows)
+            done += len(rows)
+            if progress:
+                progress(done, total)
+
+
+def _heads(connection: Connection) -> dict[str, int]:
+    return dict(sorted((name, head) for name, head in connection.execute(select(projects.c.name, projects.c.head))))
+
+
+def _opened(file: Path, shown: Path) -> closing[Transactions]:
+    return closing(Transactions(Sqlite(file, timeout=0, name=f"The backup {shown}", write_ahead=False)))
+
+
+def _is_backup(path: Path) -> bool:
+    if not stat.S_ISREG(path.stat().st_mode):
+        return False
+    with path.open("rb") as file:
+        header = file.read(72)
+    # A backup that was written to as a store has a write-ahead log, and holds history that nothing else does.
+    has_log = header[18:20] != b"\1\1"
+    return header.startswith(b"SQLite format 3\0") and header[68:72] == _MARK and not has_log
+
+
+def _check_replaceable(store: Transactions, target: Path) -> None:
+    if store.backend.owns(target):
+        raise Refusal(Problem("not-a-backup", f"{target} is the store itself.", "Name another file."))
+    if target.exists() and not _is_backup(target):
+        message = f"{target} exists and is not a backup, so it was not replaced."
+        raise Refusal(Problem("not-a-backup", message, "Name another file, or remove this one."))
+
+
+def _sync_folder(folder: Path) -> None:
+    """Makes a rename durable. Windows cannot open a folder."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _refusing(code: str, message: str, hint: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        raise Refusal(Problem(code, f"{message}: {failure.strerror}.", hint)) from None

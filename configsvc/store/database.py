@@ -1,0 +1,22 @@
+"""One store, named by its URL. It may be shared between threads, and it fails only with a Refusal."""
+
+from configsvc.store.backend import backend_for
+from configsvc.store.history import History
+from configsvc.store.transactions import Transactions
+
+
+class Database:
+    """Connects and migrates on first use. A SQLite file is created then, but not its folder.
+
+    All that follows `sqlite:///` is the path, with no escapes. `timeout` bounds each wait for a connection or a lock.
+    """
+
+    def __init__(self, url: str, timeout: float = 10.0) -> None:
+        self.transactions = Transactions(backend_for(url, timeout))
+
+    def history(self, project: str) -> History:
+        """A project exists from its first commit."""
+        return History(self.transactions, project)
+
+    def close(self) -> None:
+        self.transactions.close()

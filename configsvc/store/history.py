@@ -1,0 +1,142 @@
+"""One project's revisions, tags and git sources. A revision is whole or absent, and never changes.
+
+No answer holds anything of another project. Times must have a zone, and come back in UTC.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
+
+from sqlalchemy import bindparam, select
+
+from configsvc.model.revisions import Authorship, LogEntry, Revision, Tag, Touched
+from configsvc.store.commits import Writer
+from configsvc.store.log import read_log
+from configsvc.store.rows import REVISIONS, batches, find_revision, find_revisions, require_revision
+from configsvc.store.spans import OPEN, anchors_around
+from configsvc.store.tables import blobs, documents, last_changes, projects, revisions, sources, tags
+from configsvc.store.transactions import Transactions
+
+_HEAD = REVISIONS.where(
+    revisions.c.number == select(projects.c.head).where(projects.c.name == bindparam("project")).scalar_subquery()
+)
+
+
+class History:
+    def __init__(self, transactions: Transactions, project: str) -> None:
+        self._transactions = transactions
+        self._project = project
+        self._tags = select(*(tags.c[field] for field in Tag._fields)).where(tags.c.project == project)
+
+    def head(self) -> Revision | None:
+        with self._transactions.reading() as connection:
+            row = connection.execute(_HEAD, {"project": self._project}).first()
+        return Revision(*row) if row else None
+
+    def revision(self, number: int) -> Revision | None:
+        with self._transactions.reading() as connection:
+            return find_revision(connection, self._project, number)
+
+    def revision_at(self, time: datetime) -> Revision | None:
+        """The latest at or before it."""
+        query = REVISIONS.where(revisions.c.time <= time).order_by(revisions.c.time.desc(), revisions.c.number.desc())
+        with self._transactions.reading() as connection:
+            row = connection.execute(query.limit(1), {"project": self._project}).first()
+        return Revision(*row) if row else None
+
+    def tree(self, number: int) -> dict[str, str]:
+        """Each document's hash by its path, in no particular order. Empty for 0; refuses an unknown revision."""
+        if number == 0:
+            return {}
+        with self._transactions.reading() as connection:
+            require_revision(connection, self._project, number)
+            query = select(documents.c.path, documents.c.hash).where(
+                documents.c.project == self._project,
+                documents.c.anchor.in_(anchors_around(number)),
+                documents.c.first_revision <= number,
+                documents.c.last_revision >= number,
+            )
+            return dict(connection.execute(query).all())
+
+    def contents(self, hashes: Collection[str]) -> dict[str, bytes]:
+        """A hash that this project never held is left out."""
+        query = select(blobs.c.hash, blobs.c.content).where(blobs.c.project == self._project)
+        with self._transactions.reading() as connection:
+            return {
+                found: content
+                for batch in batches(hashes)
+                for found, content in connection.execute(query.where(blobs.c.hash.in_(batch))).all()
+            }
+
+    def commit(
+        self,
+        parent: int,
+        changes: Mapping[str, bytes | None],
+        authorship: Authorship,
+        touched: Iterable[Touched],
+        now: datetime,
+        source: str | None = None,
+    ) -> Revision | None:
+        """The revision after `parent`, durable on return; None if the head was not `parent`, which is 0 at first.
+
+        None as a content deletes the path. The revision's time is never before its parent's.
+        """
+        with self._transactions.writing() as connection:
+            writer = Writer(self._transactions.backend, connection, self._project)
+            if not writer.move_head(parent):
+                return None
+            revision = writer.add_revision(parent, changes, authorship, now)
+            writer.add_touched(revision.number, touched)
+            if source is not None:
+                writer.add_source(source, revision.number)
+        return revision
+
+    def add_source(self, commit: str, revision: int) -> None:
+        """A git commit that holds exactly that revision's documents. It keeps the highest revision it was given."""
+        with self._transactions.writing() as connection:
+            require_revision(connection, self._project, revision)
+            Writer(self._transactions.backend, connection, self._project).add_source(commit, revision)
+
+    def sources(self, after: int) -> dict[str, int]:
+        """The revision of each git commit, for revisions later than `after`."""
+        query = select(sources.c.git_commit, sources.c.revision).where(
+            sources.c.project == self._project, sources.c.revision > min(max(after, 0), OPEN)
+        )
+        with self._transactions.reading() as connection:
+            return {row.git_commit: row.revision for row in connection.execute(query)}
+
+    def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
+        """The newest first. With a filter: only revisions that touched it, and only the matching versions."""
+        with self._transactions.reading() as connection:
+            return read_log(connection, self._project, environment, group, limit)
+
+    def last_changes(self, environment: str, group: str, names: Collection[str]) -> dict[str, Revision]:
+        """For each of the variables that a revision has touched, the newest that did."""
+        query = select(last_changes.c.variable, last_changes.c.revision).where(
+            last_changes.c.project == self._project,
+            last_changes.c.folded_environment == environment.casefold(),
+            last_changes.c.group_name == group,
+        )
+        wanted = set(names)
+        with self._transactions.reading() as connection:
+            numbers = {name: number for name, number in connection.execute(query) if name in wanted}
+            found = find_revisions(connection, self._project, set(numbers.values()))
+        return {name: found[number] for name, number in numbers.items()}
+
+    def add_tag(self, name: str, revision: int, author: str, now: datetime) -> Tag:
+        """A tag never moves: if the name exists, this gives the existing one."""
+        tag = {"project": self._project, "name": name, "revision": revision, "time": now, "author": author}
+        with self._transactions.writing() as connection:
+            require_revision(connection, self._project, revision)
+            connection.execute(self._transactions.backend.insert(tags).on_conflict_do_nothing(), tag)
+            return Tag(*connection.execute(self._tags.where(tags.c.name == name)).one())
+
+    def tag(self, name: str) -> Tag | None:
+        with self._transactions.reading() as connection:
+            row = connection.execute(self._tags.where(tags.c.name == name)).first()
+        return Tag(*row) if row else None
+
+    def tags(self) -> list[Tag]:
+        """The newest revision's first, then by name."""
+        with self._transactions.reading() as connection:
+            found = [Tag(*row) for row in connection.execute(self._tags)]
+        return sorted(found, key=lambda tag: (-tag.revision, tag.name))

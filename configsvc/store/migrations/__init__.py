@@ -1,0 +1,1 @@
+"""The Alembic environment. `configsvc.store.schema` runs it."""

@@ -1,0 +1,1 @@
+"""One module for each format, numbered from 0001. A released one never changes."""

@@ -1,0 +1,121 @@
+"""A store in one SQLite file, which only its owner can read. Writers take turns, and readers wait for none."""
+
+import errno
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, QueuePool, Table, create_engine
+from sqlalchemy.dialects.sqlite import Insert, insert
+
+from configsvc.model.problems import Refusal
+from configsvc.store.failures import Failure
+
+_BY_CODE = {
+    sqlite3.SQLITE_BUSY: (Failure.LOCKED, "another process held its lock for too long"),
+    sqlite3.SQLITE_LOCKED: (Failure.LOCKED, "another process held its lock for too long"),
+    sqlite3.SQLITE_PROTOCOL: (Failure.LOCKED, "another process held its lock for too long"),
+    sqlite3.SQLITE_PERM: (Failure.DENIED, "the file may not be opened"),
+    sqlite3.SQLITE_CANTOPEN: (Failure.DENIED, "the file, or the log beside it, may not be opened"),
+    sqlite3.SQLITE_READONLY: (Failure.DENIED, "the file or its folder may not be written"),
+    sqlite3.SQLITE_NOTADB: (Failure.DAMAGED, "the file is not a SQLite database"),
+    sqlite3.SQLITE_CORRUPT: (Failure.DAMAGED, "the file is malformed"),
+    sqlite3.SQLITE_CONSTRAINT: (Failure.DAMAGED, "its rows contradict each other"),
+    sqlite3.SQLITE_ERROR: (Failure.DAMAGED, "its tables are not those of a store"),
+    sqlite3.SQLITE_FULL: (Failure.FULL, "the disk is full"),
+    sqlite3.SQLITE_IOERR: (Failure.OTHER, "the disk could not be read or written, and may be full"),
+}
+_BY_ERRNO = {
+    errno.ENOENT: (Failure.MISSING, "its folder is missing"),
+    errno.ENOTDIR: (Failure.MISSING, "its folder is missing"),
+    errno.EACCES: (Failure.DENIED, "its folder may not be written"),
+    errno.EPERM: (Failure.DENIED, "its folder may not be written"),
+    errno.EROFS: (Failure.DENIED, "the disk is read-only"),
+    errno.ENOSPC: (Failure.FULL, "the disk is full"),
+    errno.EDQUOT: (Failure.FULL, "the disk quota is used up"),
+}
+
+
+class Sqlite:
+    def __init__(self, path: Path, timeout: float, name: str | None = None, write_ahead: bool = True) -> None:
+        self.name = name or f"The store {path}"
+        self._path = Path(os.path.realpath(path))
+        self._timeout = timeout
+        self._wants_log = write_ahead
+        self.engine = create_engine(
+            "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
+        )
+
+    def explain(self, failure: BaseException) -> Refusal | None:
+        if not isinstance(failure, sqlite3.Error):
+            return None
+        # Python's own errors, such as for text that is not UTF-8, have no code and quote the value.
+        if not hasattr(failure, "sqlite_errorcode"):
+            return Failure.DAMAGED.of(self.name, "a value cannot be read")
+        kind, cause = _BY_CODE.get(failure.sqlite_errorcode & 0xFF, (Failure.OTHER, failure.sqlite_errorname))
+        return kind.of(self.name, cause)
+
+    def insert(self, table: Table) -> Insert:
+        return insert(table)
+
+    def owns(self, path: Path) -> bool:
+        with suppress(OSError):
+            if path.samefile(self._path):
+                return True
+        return os.path.realpath(path) in [f"{self._path}{suffix}" for suffix in ("", "-wal", "-shm", "-journal")]
+
+    def begin_writing(self, connection: Connection) -> None:
+        if self._wants_log:
+            self._use_write_ahead_log(connection)
+            self._wants_log = False
+        # A transaction that starts as a reader fails at once, without waiting, if another writer got in first.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def begin_snapshot(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN")
+
+    def lock_schema(self, connection: Connection) -> None:
+        """A writer has the whole file."""
+
+    def lock_tables(self, connection: Connection, tables: Sequence[Table]) -> None:
+        """A writer has the whole file."""
+
+    def finish_loading(self, connection: Connection, tables: Sequence[Table]) -> None:
+        """SQLite keeps neither sequences nor statistics."""
+
+    def _connect(self) -> sqlite3.Connection:
+        self._create_privately()
+        connection = sqlite3.connect(self._path, self._timeout, isolation_level=None, check_same_thread=False)
+        try:
+            for setting in ("foreign_keys = ON", "synchronous = FULL", "fullfsync = ON"):
+                connection.execute(f"PRAGMA {setting}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _create_privately(self) -> None:
+        """SQLite would follow the umask. It gives its logs the mode of the file."""
+        try:
+            os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        except FileExistsError:
+            if not self._path.is_file():
+                raise Failure.MISSING.of(self.name, "what has that name is not a file") from None
+        except OSError as failure:
+            kind, cause = _BY_ERRNO.get(failure.errno or 0, (Failure.OTHER, str(failure.strerror)))
+            raise kind.of(self.name, cause) from None
+
+    def _use_write_ahead_log(self, connection: Connection) -> None:
+        """SQLite does not wait for the lock that this change needs."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            try:
+                connection.connection.cursor().execute("PRAGMA journal_mode = WAL").close()
+                return
+            except sqlite3.OperationalError as failure:
+                if failure.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.01)

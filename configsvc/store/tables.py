@@ -1,0 +1,113 @@
+"""The tables as the newest migration leaves them. A backup holds every table that is declared here."""
+
+from sqlalchemy import Column, ForeignKeyConstraint, Index, Integer, MetaData, PrimaryKeyConstraint, Table, Text
+
+from configsvc.store.columns import AnyText, Compressed, Instant
+
+metadata = MetaData()
+
+_NAME = AnyText("A name", 512)
+_PATH = AnyText("A document's path", 2048)
+
+
+def _of_a_revision() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(["project", "revision"], ["ctx_revisions.project", "ctx_revisions.number"])
+
+
+projects = Table(
+    "ctx_projects",
+    metadata,
+    Column("name", _NAME, primary_key=True),
+    Column("head", Integer, nullable=False),
+)
+
+revisions = Table(
+    "ctx_revisions",
+    metadata,
+    Column("project", _NAME),
+    Column("number", Integer),
+    Column("digest", Text, nullable=False),
+    Column("time", Instant, nullable=False),
+    Column("author", AnyText, nullable=False),
+    Column("message", AnyText, nullable=False),
+    Column("git_commit", AnyText),
+    Column("git_author", AnyText),
+    PrimaryKeyConstraint("project", "number"),
+    ForeignKeyConstraint(["project"], ["ctx_projects.name"]),
+    Index("ctx_revisions_by_time", "project", "time", "number"),
+)
+
+blobs = Table(
+    "ctx_blobs",
+    metadata,
+    Column("project", _NAME),
+    Column("hash", _NAME),
+    Column("content", Compressed, nullable=False),
+    PrimaryKeyConstraint("project", "hash"),
+)
+
+documents = Table(
+    "ctx_documents",
+    metadata,
+    Column("project", _NAME),
+    Column("path", _PATH),
+    Column("hash", _NAME, nullable=False),
+    Column("first_revision", Integer, nullable=False),
+    Column("last_revision", Integer),
+    Column("anchor", Integer, nullable=False),
+    PrimaryKeyConstraint("path", "project", "last_revision"),
+    ForeignKeyConstraint(["project", "hash"], ["ctx_blobs.project", "ctx_blobs.hash"]),
+    Index("ctx_documents_by_anchor", "anchor", "project", "first_revision", "last_revision"),
+)
+
+group_versions = Table(
+    "ctx_group_versions",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("group_name", _NAME),
+    Column("version", Integer),
+    Column("revision", Integer, nullable=False),
+    Column("environment", AnyText, nullable=False),
+    PrimaryKeyConstraint("folded_environment", "group_name", "project", "version"),
+    _of_a_revision(),
+    Index("ctx_group_versions_by_revision", "revision", "project"),
+    Index("ctx_group_versions_by_environment", "folded_environment", "project", "revision"),
+    Index("ctx_group_versions_by_group", "group_name", "project", "revision"),
+)
+
+last_changes = Table(
+    "ctx_last_changes",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("group_name", _NAME),
+    Column("variable", AnyText("A variable's name", 1024)),
+    Column("revision", Integer, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment", "group_name", "variable"),
+    _of_a_revision(),
+)
+
+sources = Table(
+    "ctx_sources",
+    metadata,
+    Column("project", _NAME),
+    Column("git_commit", _NAME),
+    Column("revision", Integer, nullable=False),
+    PrimaryKeyConstraint("git_commit", "project"),
+    _of_a_revision(),
+    Index("ctx_sources_by_revision", "project", "revision"),
+)
+
+tags = Table(
+    "ctx_tags",
+    metadata,
+    Column("project", _NAME),
+    Column("name", _NAME),
+    Column("revision", Integer, nullable=False),
+    Column("time", Instant, nullable=False),
+    Column("author", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "name"),
+    _of_a_revision(),
+    Index("ctx_tags_by_revision", "revision", "project"),
+)

@@ -1,0 +1,47 @@
+"""Making histories, and reading all that one holds."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import text
+
+from configsvc.model.revisions import Authorship, Touched
+
+NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
+ANN = Authorship("ann", "A change")
+
+
+def push(history, changes, touched=(), now=NOON, authorship=ANN, source=None):
+    head = history.head()
+    return history.commit(head.number if head else 0, changes, authorship, touched, now, source)
+
+
+def files(history, number):
+    tree = history.tree(number)
+    contents = history.contents(tree.values())
+    return {path: contents[found] for path, found in tree.items()}
+
+
+def fill(database):
+    """Two projects, with rows in every table."""
+    first, second = database.history("default"), database.history("other")
+    odd = Authorship("Zoë\0", "half a pair \ud83d", "c" * 40, "Bo <bo@example.com>")
+    push(first, {"a": b"1", "b": b"\0\xff", "c": b""}, [Touched("Prod", "db", ("host", "port"))], source="c1")
+    push(first, {"a": b"2", "b": None}, [Touched("Prod", "db", ("host",))], NOON + timedelta(hours=1), odd)
+    first.add_tag("v1", 1, "ann", NOON)
+    push(second, {"a": b"1"}, [Touched("Test", "")])
+
+
+def everything(database):
+    found = {}
+    for project in ("default", "other"):
+        history = database.history(project)
+        log = history.log(None, None, 1000)
+        trees = [files(history, entry.revision.number) for entry in log]
+        blame = history.last_changes("Prod", "db", ["host", "port"])
+        found[project] = (history.head(), log, trees, history.tags(), history.sources(0), blame)
+    return found
+
+
+def execute(database, statement, **parameters):
+    with database.transactions.writing() as connection:
+        connection.execute(text(statement), parameters)
