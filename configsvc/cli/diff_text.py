@@ -70,8 +70,7 @@ def _sides(row: Row) -> list[tuple[Marked, str]]:
 
 
 def _coloured(value: Marked, kind: str) -> str:
-    parts = zip(value, (False, True, False), strict=True)
-    return "".join(styled(text, fg=_COLOURS[kind], bold=marked, underline=marked) for text, marked in parts if text)
+    return "".join(styled(text, fg=_COLOURS[kind], bold=differs, underline=differs) for text, differs in value.pieces)
 
 
 def _notes(row: Row) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import click
 
 from configsvc.cli.diff_text import print_diff, wrapped
-from configsvc.cli. import print_saved
 from configsvc.cli.options import completing, format_option, store_options, working
 from configsvc.cli.output import print_json, print_lines, print_problems, printable, say, styled
 from configsvc.model.data import Data
@@ -45,11 +44,9 @@ def promote(source: str, target: str, names: tuple[str, ...], everything: bool, 
         if not done.diff.is_empty:
             print_diff(done.diff, "before", "after")
         print_lines(list(_left(done))[1 if done.diff.is_empty else 0 :])
-    if dry_run:
-        print_problems(done.saved.warnings)
-        say(*[f"Would change {file}" for file in done.saved.files] or ["Nothing would change."])
-    else:
-        print_saved(done.saved)
+    print_problems(done.saved.warnings)
+    verb = "Would change" if dry_run else "Changed"
+    say(*[f"{verb} {file}" for file in done.saved.files] or ["Nothing to change."])
 
 
 def _left(done: Promoted) -> Iterator[str]:

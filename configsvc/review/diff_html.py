@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from configsvc.model.changes import Diff
-from configsvc.review.outline import SIGNS, Phrase, Row, counted, outline, row, whose
+from configsvc.review.outline import SIGNS, Phrase, Row, outline, row, whose
 from configsvc.review.spelling import spelled, visible
 
 
@@ -26,7 +26,7 @@ def html(diff: Diff, old_label: str, new_label: str) -> str:
     # With one pair of sides, the sections' own two columns are the grid.
     grid = _grid(diff, names) if len(names) > 1 and not page.between_environments else []
     environments = [visible(name) for name in names]
-    return _template().render(page=page, grid=grid, environments=environments, signs=SIGNS, counted=counted)
+    return _template().render(page=page, grid=grid, environments=environments, signs=SIGNS)
 
 
 def _grid(diff: Diff, environments: list[str]) -> list[_Line]:

@@ -8,14 +8,15 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import NamedTuple
 
-from configsvc.model.changes import Diff
-from configsvc.review.outline import SIGNS, Named, Outline, Phrase, Row, Section, counted, outline
-from configsvc.review.spelling import Marked, shared_start
+from configsvc.model.changes import CHANGED, Diff
+from configsvc.review.outline import SIGNS, Named, Outline, Phrase, Row, Section, outline
+from configsvc.review.spelling import shared_start
 
 LIMIT = 65_000
 """In bytes, which are never fewer than characters. GitHub takes 65,536, so a bot can add a line of its own."""
 
 _LONGEST_TEXT = 240
+_WIDEST_PAIR = 40
 _MOST_JOBS_UNFOLDED = 20
 _NOTE_OF_CUT = (
     "> **This comment is cut to fit:** {} not shown. `ctx diff` with `--format html` or `--format json` has them all."
@@ -39,7 +40,7 @@ def markdown(diff: Diff, old_label: str, new_label: str) -> str:
     if not diff.is_empty:
         top += f" **{page.jobs_title}.**"
     if page.references:
-        top += f"\n\n⚠️ **{counted(page.references, 'value')} read from somewhere else:** check each changed reference."
+        top += f"\n\n⚠️ **{page.references_title}.**"
     blocks = [_table(section, page) for section in page.sections]
     if page.jobs:
         blocks.append(_jobs(page))
@@ -63,7 +64,8 @@ def _fitting(blocks: list[_Block], room: int) -> list[int]:
 
 
 def _table(section: Section, page: Outline) -> _Block:
-    header = _line(" ", section.heading, _code(page.old_label), _code(page.new_label), "Notes") + "|---" * 5 + "|\n"
+    sides = f"{_code(page.old_label)} → {_code(page.new_label)}"
+    header = _line(" ", section.heading, sides, "Notes") + "|:--" * 4 + "|\n"
     rows = [_row(row) for row in section.rows]
     title = f"{_phrase(section.title)} ({len(rows):,})"
     if section.folded:
@@ -80,16 +82,20 @@ def _jobs(page: Outline) -> _Block:
 
 def _row(row: Row) -> str:
     flag = ["⚠️ **reference changed**"] if row.reference else []
-    same = shared_start(row.old.text, row.new.text) if row.old and row.new else 0
-    notes = "; ".join([*flag, *map(_phrase, row.notes)])
-    return _line(SIGNS[row.kind], _code(row.subject), _value(row.old, same), _value(row.new, same), notes)
+    return _line(SIGNS[row.kind], _code(row.subject), _values(row), "; ".join([*flag, *map(_phrase, row.notes)]))
 
 
-def _value(value: Marked | None, same: int) -> str:
+def _values(row: Row) -> str:
+    """A comment is narrow: with a column for each side, two URLs would push the notes out of sight."""
+    old, new = (value.text if value else "" for value in (row.old, row.new))
+    if row.kind != CHANGED or not (old or new):
+        return _value(old or new, 0) if old or new else ""
+    before, after = (_value(text, shared_start(old, new)) if text else "_not set_" for text in (old, new))
+    return f"{before} →{'<br>' if len(old + new) > _WIDEST_PAIR else ' '}{after}"
+
+
+def _value(text: str, same: int) -> str:
     """Of a long value, the stretch where it starts to differ."""
-    if value is None:
-        return "—"
-    text = value.text
     if len(text) <= _LONGEST_TEXT:
         return _code(text)
     start = max(0, same - _LONGEST_TEXT // 4)

@@ -20,6 +20,7 @@ _OWNERS = {
     Layer.CUSTOMER: ("customer",),
     Layer.CUSTOMER_JOB: ("job", "customer"),
 }
+_MEMBERS = ("environment", "customer", "instance")
 _MOST_NAMES = 6
 
 
@@ -60,6 +61,10 @@ class Outline(NamedTuple):
     between_environments: bool
 
     @property
+    def references_title(self) -> str:
+        return f"A changed reference reaches {counted(self.references, 'value')}"
+
+    @property
     def jobs_title(self) -> str:
         if not self.jobs:
             return "No job differs" if self.between_environments else "No job is affected"
@@ -70,9 +75,11 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     labels = visible(old_label), visible(new_label)
     between = any(old != new for old, new in diff.environments)
     sections = list(_by_surprise(diff, *labels) if between else _by_environment(diff))
-    compared = {new for _, new in diff.environments}
-    declared = [_declaration(declaration, compared) for declaration in diff.declarations]
-    sections.append(Section(("Schemas, rules and loads",), declared, "What"))
+    members = [_declaration(item, diff) for item in diff.declarations if item.what in _MEMBERS]
+    guards = [_declaration(item, diff) for item in diff.declarations if item.what not in _MEMBERS]
+    # Who comes or goes explains many of the changes, so it is said before them.
+    sections.insert(0, Section(("Environments, customers and instances",), members, "What"))
+    sections.append(Section(("Schemas, rules and loads",), guards, "What"))
     return Outline(
         *labels,
         _summary(diff, between),
@@ -167,14 +174,18 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
         yield ("not exported",)
 
 
-def _declaration(declaration: Declaration, compared: set[str]) -> Row:
+def _declaration(declaration: Declaration, diff: Diff) -> Row:
     kind, what, name, option, old, new, environments = declaration[:7]
     subject = f"{what} of {name}" if what in ("rule", "use", "load") else f"{what} {name}"
     before, after = (None if text is None else Marked(visible(text) or '""') for text in (old, new))
     if before and after:
         before, after = marked_pair(before.text, after.text)
     notes: tuple[Phrase, ...] = ()
-    if environments and not compared <= set(environments) and what != "environment":
+    if len(diff.environments) == 1 and what == "load" and not declaration.schema:
+        subject = "implicit load"
+    if len(pairs := diff.environments) == 1 and pairs[0][0] != pairs[0][1] and kind != CHANGED:
+        notes = (("only in ", Named(visible(pairs[0][kind == ADDED]))),)
+    elif 0 < len(environments) < len(pairs) and name not in environments:
         notes = (("in ", *_names(environments)),)
     return Row(kind, visible(f"{subject}: {option}" if option else subject), before, after, notes)
 
