@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -46,7 +47,8 @@ class Backend(Protocol):
 
 def backend_for(url: str, timeout: float) -> Backend:
     """Connects to nothing yet."""
-    match = re.fullmatch(r"([A-Za-z][A-Za-z0-9+_]{0,30})://([^\0]*)", url)
+    # The surrogates that are let through stand for the bytes of a file name that is not UTF-8.
+    match = re.fullmatch(r"([A-Za-z][A-Za-z0-9+_]{0,30})://([^\0\ud800-\udc7f\udd00-\udfff]*)", url)
     if not match:
         raise bad_url("cannot be read")
     scheme, rest = match[1].lower(), match[2]
@@ -65,8 +67,8 @@ def backend_for(url: str, timeout: float) -> Backend:
 
 
 def _require_psycopg() -> None:
-    try:
+    with suppress(ImportError):
         import_module("psycopg")
-    except ImportError:
-        message = "A PostgreSQL store needs psycopg, which is not installed."
-        raise Refusal(Problem("store-driver", message, 'In the clone, run: pip install ".[postgres]"')) from None
+        return
+    message = "A PostgreSQL store needs psycopg, which is not installed."
+    raise Refusal(Problem("store-driver", message, 'In the clone, run: pip install ".[postgres]"'))

@@ -15,6 +15,13 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
+class Damaged(Exception):
+    """A stored value that nothing here could have written. SQLite lets any column hold any type."""
+
+
+_WRONG_TYPE = "a value is not of its column's type"
+
+
 class AnyText(TypeDecorator[str]):
     """Any Python string. One that is part of a key has a limit, since PostgreSQL's index entries have one."""
 
@@ -36,8 +43,11 @@ class AnyText(TypeDecorator[str]):
         return text
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        if value is None or "\x1a" not in value:
-            return value
+        try:
+            if value is None or "\x1a" not in value:
+                return value
+        except TypeError:
+            raise Damaged(_WRONG_TYPE) from None
         return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
 
 
@@ -51,7 +61,10 @@ class Instant(TypeDecorator[datetime]):
         return None if value is None else (value - _EPOCH) // _MICROSECOND
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
-        return None if value is None else _EPOCH + value * _MICROSECOND
+        try:
+            return None if value is None else _EPOCH + value * _MICROSECOND
+        except (TypeError, OverflowError):
+            raise Damaged(_WRONG_TYPE) from None
 
 
 class Compressed(TypeDecorator[bytes]):
@@ -64,4 +77,7 @@ class Compressed(TypeDecorator[bytes]):
         return None if value is None else zlib.compress(value)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> bytes | None:
-        return None if value is None else zlib.decompress(value)
+        try:
+            return None if value is None else zlib.decompress(value)
+        except (TypeError, zlib.error):
+            raise Damaged("a document fails its checksum") from None

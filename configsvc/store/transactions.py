@@ -1,6 +1,5 @@
 """Every use of a database goes through here: it is migrated first, and whatever it fails with becomes a Refusal."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ from sqlalchemy import Connection, exc
 from configsvc.model.problems import Refusal
 from configsvc.store import schema
 from configsvc.store.backend import Backend
+from configsvc.store.columns import Damaged
 from configsvc.store.failures import Failure
 
 
@@ -84,6 +84,6 @@ class Transactions:
             return failure
         if isinstance(failure, exc.TimeoutError):
             return Failure.LOCKED.of(self.backend.name, "all connections to it stayed in use")
-        if isinstance(failure, zlib.error):
-            return Failure.DAMAGED.of(self.backend.name, "a document fails its checksum")
+        if isinstance(failure, Damaged):
+            return Failure.DAMAGED.of(self.backend.name, str(failure))
         return self.backend.explain(failure)
