@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -48,9 +48,15 @@ class Draft:
     def write(self, path: str, content: bytes) -> None:
         self._contents[path] = content
 
-    def delete(self, path: str) -> None:
-        """A document, or a folder with its documents."""
-        self._contents = {p: content for p, content in self._contents.items() if not _is_within(p, path)}
+    def delete(self, *paths: str) -> None:
+        """Documents, or folders with their documents."""
+        documents, folders = set(paths), tuple(f"{path}/" for path in paths if path not in self._contents)
+        self._contents = {p: c for p, c in self._contents.items() if p not in documents and not p.startswith(folders)}
+
+    def delete_folder(self, path: str) -> None:
+        """Also one that holds no document."""
+        self._on_disk[f"{path}/"] = b""
+        self.delete(path)
 
     def move(self, old: str, new: str) -> None:
         """A file, or a folder with all that it holds, documents or not."""
@@ -63,8 +69,11 @@ class Draft:
             for contents in (self._contents, self._on_disk)
         )
 
-    def save(self) -> None:
-        """If any step fails, those before it are undone. A draft is saved once."""
+    def save(self, last: Mapping[str, bytes] | None = None) -> None:
+        """If any step fails, those before it are undone. A draft is saved once.
+
+        `last` has other files, which not even a killed process leaves written without all the documents.
+        """
         documents = [path for path in self.changed if not path.endswith("/")]
         with Transaction(self.workspace.root) as transaction:
             for folder in TOP_FOLDERS:
@@ -74,6 +83,8 @@ class Draft:
             self._check_links(documents)
             for path in documents:
                 transaction.put(path, self._contents.get(path))
+            for path, content in (last or {}).items():
+                transaction.put(path, content)
         self._drop_empty_folders()
 
     def _check_links(self, documents: list[str]) -> None:

@@ -1,0 +1,148 @@
+"""`ctx status`, `ctx push` and `ctx pull`."""
+
+import os
+from collections.abc import Iterable
+
+import click
+
+from configsvc.cli.options import directory, format_option, store_options, stores, working
+from configsvc.cli.output import counted, print_json, print_lines, print_problems, print_table, printable, say
+from configsvc.model.changes import Diff
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem
+from configsvc.review.diff_json import record
+from configsvc.review.merge_parts import Side
+from configsvc.sdk import sync
+from configsvc.workspace import folder
+
+_MOST_NAMES = 8
+_MOST_FILES = 20
+_DUE = {
+    (False, False): "Nothing to push or pull.",
+    (True, False): "A push is due: ctx push -m MESSAGE",
+    (False, True): "A pull is due: ctx pull",
+    (True, True): "A pull is due, and then a push: ctx pull",
+}
+
+
+@click.command()
+@store_options
+@format_option("table", "json")
+def status(output: str) -> None:
+    """Compare the files with the store, and say whether a push or a pull is due.
+
+    \b
+    Example:
+      ctx status
+    """
+    found = sync.status(stores().files(), stores().open())
+    head = found.head
+    print_problems(found.warnings)
+    if output == "json":
+        place: dict[str, Data] = {"store": stores().location, "project": stores().project}
+        due = {"push_due": found.push_due, "pull_due": found.pull_due}
+        files: list[Data] = [file._asdict() for file in found.files]
+        print_json(place | {"base": found.base, "head": head.number if head else None, "files": files} | due)
+        return
+    subject = head.message.strip().partition("\n")[0] if head else ""
+    lines = [
+        f"Store: {stores().location}, project {stores().project}",
+        f"Base:  {f'revision {found.base}' if found.base else 'none'}",
+        f"Head:  {f'revision {head.number} by {head.author}: {subject}' if head else 'nothing is published'}",
+        "",
+    ]
+    print_lines(map(printable, lines))
+    if found.files:
+        print_table(["File", "Here", "In the store"], ([cell or "" for cell in file] for file in found.files))
+        print_lines([""])
+    print_lines([_DUE[found.push_due, found.pull_due]])
+
+
+def _not_blank(_context: click.Context, _option: click.Parameter, message: str) -> str:
+    if not message.strip():
+        raise click.BadParameter("say what the change is for.")
+    return message
+
+
+@click.command()
+@click.option("-m", "--message", required=True, metavar="MESSAGE", callback=_not_blank, help="What the change is for.")
+@click.option("--overwrite", is_flag=True, help="Publish the files although that undoes changes in the store.")
+@store_options
+@format_option("text", "json")
+def push(message: str, overwrite: bool, output: str) -> None:
+    """Publish the files as one revision, unless they are invalid or lack changes that the store holds.
+
+    \b
+    Example:
+      ctx set hr_db.pool_max=9 --env Test
+      ctx push -m "Give Test a larger pool"
+    """
+    workspace = stores().files()
+    with working() as found:
+        by = sync.authorship(os.environ, workspace, message)
+        published = sync.push(workspace, found.open(create=True), by, overwrite)
+    number = published.revision.number
+    print_problems(published.warnings)
+    if output == "json":
+        facts: dict[str, Data] = {"revision": number, "new": published.is_new}
+        print_json(facts | record(published.diff) | {"warnings": _records(published.warnings)})
+    elif published.is_new:
+        print_lines(map(printable, [f"Published revision {number}.", *_effect(published.diff)]))
+    else:
+        print_lines([f"Nothing to push: the files are revision {number}."])
+
+
+@click.command()
+@click.option("--keep", type=click.Choice(["mine", "theirs"]), help="Settle conflicts for the files, or for the store.")
+@click.option("--overwrite", is_flag=True, help="Replace the files with the store's, and lose their edits.")
+@store_options
+@format_option("text", "json")
+def pull(keep: Side | None, overwrite: bool, output: str) -> None:
+    """Merge the store's changes into the files, variable by variable. In an empty folder, start a workspace.
+
+    \b
+    Examples:
+      ctx pull
+      ctx pull --keep theirs
+    """
+    if keep and overwrite:
+        raise click.UsageError("Give --keep or --overwrite, not both.")
+    workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
+    store = stores(workspace).open()
+    with working():
+        pulled = sync.pull(workspace, store, keep, overwrite)
+    if output == "json":
+        print_problems([*pulled.settled, *pulled.warnings])
+        facts: dict[str, Data] = {"revision": pulled.revision.number, "files": list(pulled.files)}
+        print_json(facts | {"conflicts": _records(pulled.settled), "warnings": _records(pulled.warnings)})
+    else:
+        print_pulled(pulled)
+
+
+def print_pulled(pulled: sync.Pulled) -> None:
+    files, number = pulled.files, pulled.revision.number
+    print_problems([*pulled.settled, *pulled.warnings])
+    if len(files) <= _MOST_FILES:
+        say(*(f"Changed {file}" for file in files))
+    say(f"Pulled revision {number}: {counted(len(files), 'file') if files else 'no file'} changed.")
+
+
+def _effect(diff: Diff) -> list[str]:
+    if diff.is_empty:
+        return ["Runners get what they got before."]
+    lines = {
+        "Variables": [change.variable for change in diff.changes],
+        "Declarations": [declaration.name for declaration in diff.declarations],
+        "Environments": [change.environment for change in diff.changes],
+        "Jobs": list(diff.jobs),
+    }
+    return [f"  {title}: {_some(sorted(set(names)))}" for title, names in lines.items() if names]
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _records(problems: Iterable[Problem]) -> list[Data]:
+    return [problem.record() for problem in problems]

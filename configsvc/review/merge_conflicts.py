@@ -1,0 +1,49 @@
+"""Conflicts as problems that show both values, but never what a draft holds in place of a secret's reference."""
+
+from configsvc.model.definitions import MASK
+from configsvc.model.documents import InMemory
+from configsvc.model.nodes import Mapping, Scalar
+from configsvc.model.problems import Problem
+from configsvc.model.snapshot import Snapshot
+from configsvc.review.merge import Conflict, Contents, subject
+from configsvc.review.merge_parts import DECLARING, Part, spelled
+
+_LONGEST = 200
+
+
+def describe(conflicts: list[Conflict], *versions: Contents) -> list[Problem]:
+    """A variable counts as secret if any of the versions says so."""
+    snapshots = [Snapshot(InMemory(version)) for version in versions] if conflicts else []
+    schemas = [schema for snapshot in snapshots for schema in snapshot.groups() + snapshot.jobs()]
+    secrets = tuple({name for schema in schemas for name, variable in schema.variables.items() if variable.secret})
+    return [_problem(conflict, secrets) for conflict in conflicts]
+
+
+def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
+    file, keys, mine, theirs = conflict
+    folders = file.split("/")[:-1]
+    environment = folders[1] if folders[0] == "environments" and folders[1:] else None
+    if not keys:
+        here, there = ("deleted", "changed") if mine is None else ("changed", "deleted")
+        return Problem("conflict", f"This file is {here} here, and {there} in the store.", "", file, None, environment)
+    name = subject(file, keys)
+    # An override may spell the name with a group or a prefix before it.
+    is_hidden = mine is not None and name.endswith(secrets) and keys[2:] in ((), ("default",)) and not _refers(mine)
+    what = f"Its option {keys[2]}" if keys[0] in DECLARING and keys[2:] else "It"
+    message = f"{what} is {MASK if is_hidden else _shown(mine)} here, and {_shown(theirs)} in the store."
+    line = None if mine is None or isinstance(mine, dict) else mine.line
+    return Problem("conflict", message, "", file, line, environment, name)
+
+
+def _refers(part: Part) -> bool:
+    if not isinstance(part, Mapping) or not part.entries or not part.entries.keys() <= {"vault", "version"}:
+        return False
+    target = part.entries.get("vault")
+    return isinstance(target, Scalar) and "/" in target.text and "#" in target.text
+
+
+def _shown(part: "Part | None") -> str:
+    if part is None:
+        return "deleted"
+    text = spelled(part)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."

@@ -1,0 +1,209 @@
+"""`status`, `push` and `pull`: move edits between the files and the store, and lose none unless told to."""
+
+import getpass
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.model.changes import ADDED, CHANGED, REMOVED
+from configsvc.model.documents import InMemory, check_path, walk
+from configsvc.model.layout import Layout
+from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
+from configsvc.model.snapshot import Snapshot
+from configsvc.resolve.validate import validate
+from configsvc.review import merge_conflicts
+from configsvc.review.merge import Contents, merge
+from configsvc.review.merge_parts import Side
+from configsvc.sdk.store import Store
+from configsvc.sdk.sync_base import documents_in
+from configsvc.sdk.sync_files import Spelling, differing, meaningful_folders, publishable
+from configsvc.sdk.sync_revisions import Revisions
+from configsvc.sdk.sync_standing import Standing
+from configsvc.workspace import lock
+from configsvc.workspace.draft import Draft, drafting
+from configsvc.workspace.folder import Workspace
+from configsvc.workspace.git import Repository
+from configsvc.workspace.transaction import Transaction
+
+_ATTEMPTS = 20
+
+
+class FileStatus(NamedTuple):
+    """A file that differs from the head's: how each side has changed it since the base, if it has."""
+
+    file: str
+    here: str | None
+    store: str | None
+
+
+class Status(NamedTuple):
+    base: int | None
+    head: Revision | None
+    files: list[FileStatus]
+    push_due: bool
+    pull_due: bool
+    """A push would be refused, or the files are simply behind."""
+    warnings: list[Problem]
+
+
+class Pulled(NamedTuple):
+    revision: Revision
+    files: list[str]
+    """Those written or deleted."""
+    settled: list[Problem]
+    """The conflicts that `keep` decided, as warnings."""
+    warnings: list[Problem]
+
+
+def authorship(environ: Mapping[str, str], workspace: Workspace | None, message: str) -> Authorship:
+    repository = Repository(workspace.root if workspace else Path(), environ)
+    author = environ.get("CTX_AUTHOR") or repository.user() or _os_user()
+    commit = repository.head if workspace else None
+    return Authorship(author, message, commit, repository.author(commit) if commit else None)
+
+
+def status(workspace: Workspace, store: Store) -> Status:
+    files = publishable(workspace)
+    standing = Standing(workspace.root, Repository(workspace.root), files, Revisions(store, files))
+    base, published, warnings = standing.based_on, standing.published, []
+    rows = [
+        FileStatus(path, _kind(path, base, files), _kind(path, base, published)) for path in differing(files, published)
+    ]
+    try:
+        standing.refuse_foreign()
+        standing.refuse_hidden_base()
+    except Refusal as refusal:
+        warnings = _as_warnings(refusal.problems)
+    push_due = bool(rows) and merge(base, files, published).documents != published
+    pull_due = standing.is_unrelated or bool(standing.lacks)
+    return Status(standing.base.revision or None, standing.head, rows, push_due, pull_due, warnings)
+
+
+def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = False) -> Published:
+    """Publish the files as one revision. Without `overwrite`, refuses if that would undo another's change."""
+    with drafting(workspace) as draft:
+        files, repository = publishable(draft.before, workspace), Repository(workspace.root)
+        revisions, attempts = Revisions(store, files), 0
+        while True:
+            standing = Standing(workspace.root, repository, files, revisions)
+            if not overwrite:
+                standing.refuse_undoing()
+            changes = {path: files.get(path) for path in differing(standing.published, files)}
+            source = _source(standing, repository, overwrite)
+            try:
+                published = store.push(standing.number, changes, by, source)
+                break
+            except Refusal as refusal:
+                attempts += 1
+                if refusal.problems[0].code != HEAD_MOVED or attempts == _ATTEMPTS:
+                    raise
+        try:
+            with Transaction(workspace.root) as transaction:
+                for path, content in _new_lock(standing, published.revision, repository, draft).items():
+                    transaction.put(path, content)
+        except Refusal as refusal:
+            return published._replace(warnings=(*published.warnings, *_as_warnings(refusal.problems)))
+    return published
+
+
+def pull(workspace: Workspace, store: Store, keep: Side | None = None, overwrite: bool = False) -> Pulled:
+    """Merge the head into the files, or with `overwrite` replace them. A conflict is refused unless `keep` settles it.
+
+    The folder need not be a workspace yet.
+    """
+    with drafting(workspace) as draft:
+        files, repository = publishable(draft.before, workspace), Repository(workspace.root)
+        standing = Standing(workspace.root, repository, files, Revisions(store, files))
+        if standing.head is None:
+            raise Refusal(nothing_published())
+        result, settled = (standing.published, []) if overwrite else _merged(standing, keep)
+        changed = _lay_over(draft, files, result)
+        draft.save(last=_new_lock(standing, standing.head, repository, draft))
+    return Pulled(standing.head, changed, settled, _pull_warnings(workspace, standing, result) if changed else [])
+
+
+def _merged(standing: Standing, keep: Side | None) -> tuple[Contents, list[Problem]]:
+    if keep is None:
+        standing.refuse_foreign()
+    standing.refuse_hidden_base()
+    versions = standing.based_on, standing.files, standing.published
+    merged = merge(*versions, keep or "mine")
+    if merged.unreadable:
+        message = "Nothing is pulled: a file that the store has changed cannot be read here."
+        raise Refusal(Problem("cannot-merge", message, "Mend it, then pull again."), *merged.unreadable)
+    conflicts = merge_conflicts.describe(merged.conflicts, *versions)
+    if conflicts and keep is None:
+        message = f"Nothing is pulled: the files conflict with revision {standing.number}."
+        hint = "Pull with --keep mine or --keep theirs, which settles these and merges the rest."
+        raise Refusal(Problem("cannot-merge", message, hint), *conflicts)
+    kept = "The files' side is kept." if keep == "mine" else "The store's side is taken."
+    return merged.documents, [conflict._replace(hint=kept, warning=True) for conflict in conflicts]
+
+
+def _lay_over(draft: Draft, files: Contents, result: Contents) -> list[str]:
+    """Make the draft publish as `result`. Gives the documents that this changes."""
+    changed, spelling, after = differing(files, result), Spelling(draft.before), InMemory(result)
+    stand_ins = files.keys() - set(walk(draft.before))
+    # Once a folder holds a document, nothing would stand in for its empty one any more.
+    changed += [path for path in stand_ins - {*changed} if after.entries(path.removesuffix(".yaml"))]
+    for path in changed:
+        if path in result:
+            check_path(path)
+            draft.write(path, spelling.of(path, result[path]))
+    draft.delete(*(path for path in changed if path not in result))
+    for folder in _removed_folders(draft.workspace, result):
+        draft.delete_folder(folder)
+    return sorted(changed)
+
+
+def _removed_folders(workspace: Workspace, result: Contents) -> list[str]:
+    after = InMemory(result)
+    layout = Layout(after)
+    return [folder for folder in meaningful_folders(workspace) if not (after.entries(folder) or layout.path(folder))]
+
+
+def _pull_warnings(workspace: Workspace, standing: Standing, result: Contents) -> list[Problem]:
+    message = "The store no longer has this, but it holds other files, so it stays and a push would bring it back."
+    found = [Problem("folder-stays", message, "Delete it.", folder) for folder in _removed_folders(workspace, result)]
+    if result != standing.published and (invalid := errors(validate(Snapshot(InMemory(result))))):
+        found += [Problem("merged-invalid", "The merged files are invalid.", "Mend them before you push."), *invalid]
+    return _as_warnings(found)
+
+
+def _source(standing: Standing, repository: Repository, overwrite: bool) -> str | None:
+    """The commit whose descendants may take the pushed revision for their base."""
+    if standing.files == standing.published and not overwrite:
+        # An old commit can equal the head by a rollback. Its descendants hold what was rolled back.
+        witness = standing.base.witness
+        if witness.revision != standing.number or witness.commit == repository.head:
+            return None
+    return repository.head if documents_in(repository, repository.head) == standing.files else None
+
+
+def _new_lock(standing: Standing, revision: Revision, repository: Repository, draft: Draft) -> dict[str, bytes]:
+    """Nothing if the lock is still right, so that git has no change to show."""
+    with suppress(Refusal):  # An overwrite replaces a lock that cannot be read.
+        if revision == standing.head and not draft.changed:
+            witness, written = standing.base.witness, lock.read(draft.workspace.root)
+            if written and written.revision == witness.revision == revision.number and not standing.base.is_foreign:
+                return {}
+    return {lock.FILE: lock.Lock(revision.number, revision.digest, repository.head).content}
+
+
+def _kind(path: str, old: Contents, new: Contents) -> str | None:
+    if old.get(path) == new.get(path):
+        return None
+    return ADDED if path not in old else CHANGED if path in new else REMOVED
+
+
+def _as_warnings(problems: list[Problem]) -> list[Problem]:
+    return [problem._replace(warning=True) for problem in problems]
+
+
+def _os_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a number that has no name.
+        return "unknown"

@@ -1,0 +1,134 @@
+"""Find the revision that a workspace's files are based on, from `ctx.lock` and from git's history.
+
+A base that is too late lets a push undo what the files never had; one that is too early costs at worst a needless
+conflict. So whatever is in doubt is not believed.
+"""
+
+from collections.abc import Iterator
+from heapq import merge as in_order
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.model.documents import InMemory
+from configsvc.model.problems import Refusal
+from configsvc.review.merge import Contents, lacking
+from configsvc.sdk.sync_files import publishable
+from configsvc.sdk.sync_revisions import Revisions
+from configsvc.workspace import lock
+from configsvc.workspace.git import Repository
+from configsvc.workspace.lock import Lock
+
+_UNRECORDED_REVISIONS = 50
+"""How far past the recorded base to look for revisions that the files hold already."""
+
+
+class Witness(NamedTuple):
+    """Says that the files had a revision's changes when they were at a git commit."""
+
+    revision: int = 0
+    commit: str | None = None
+    is_lock: bool = False
+
+
+class Base(NamedTuple):
+    revision: int
+    """0 if there is none."""
+    witness: Witness
+    """The lock or the source that it was found from."""
+    is_foreign: bool = False
+    """`ctx.lock` is from another store or project."""
+
+
+def documents_in(repository: Repository, commit: str | None) -> dict[str, bytes] | None:
+    """As a push from there would send them. None if this clone cannot tell."""
+    try:
+        return publishable(InMemory(repository.documents(commit))) if commit else None
+    except Refusal:
+        return None
+
+
+class BaseFinder:
+    def __init__(self, root: Path, repository: Repository, files: Contents, revisions: Revisions) -> None:
+        self._root = root
+        self._git = repository
+        self._files = files
+        self._revisions = revisions
+
+    def find(self, head: int) -> Base:
+        """Raises Refusal if `ctx.lock` cannot be read."""
+        written = lock.read(self._root)
+        is_foreign = written is not None and not self._is_of_this_store(written, head)
+        believed = self._believed(None if is_foreign else written, head)
+        locks = [Witness(believed.revision, believed.commit, is_lock=True)] if believed else []
+        witness = self._first_sound(in_order(locks, self._sources(head), key=lambda found: -found.revision))
+        if witness.revision and not witness.is_lock and not self._is_of_this_workspace(witness):
+            witness = locks[0] if locks else Witness()
+        return Base(self._advanced(witness.revision, head), witness, is_foreign)
+
+    def _is_of_this_store(self, found: Lock, head: int) -> bool:
+        return found.revision <= head and self._revisions.store.revision(str(found.revision)).digest == found.digest
+
+    def _believed(self, written: Lock | None, head: int) -> Lock | None:
+        """A committed lock moves with the files. An uncommitted one stays behind when git replaces them."""
+        if written is None or not self._git.head:
+            return written
+        try:
+            committed = lock.parse(self._git.committed(lock.FILE) or b"")
+        except Refusal:
+            committed = None
+        if written == committed or not self._is_left_behind(written):
+            return written
+        return committed if committed and self._is_of_this_store(committed, head) else None
+
+    def _is_left_behind(self, written: Lock) -> bool:
+        if written.commit and written.commit != self._git.head and written.commit not in self._git.ancestry:
+            return bool(documents_in(self._git, self._git.head))
+        if not self._git.has_replaced_files_since((self._root / lock.FILE).stat().st_mtime):
+            return False
+        then = documents_in(self._git, written.commit) or {}
+        is_lacking = bool(lacking(then, self._files, self._revisions.documents(written.revision)))
+        return is_lacking and bool(documents_in(self._git, self._git.head))
+
+    def _sources(self, head: int) -> Iterator[Witness]:
+        for revision, commit in self._revisions.sources(head) if self._git.head else ():
+            if commit in self._git.ancestry:
+                yield Witness(revision, commit)
+
+    def _first_sound(self, witnesses: Iterator[Witness]) -> Witness:
+        """A witness cannot speak for an earlier published commit that git merged in after it.
+
+        That commit's changes may have been rolled back, and would pass for new edits.
+        """
+        waiting: list[Witness] = []
+        for witness in witnesses:
+            if not witness.is_lock and witness.commit:
+                for later in (later for later in waiting if later.revision > witness.revision):
+                    if not later.commit or not self._git.lacks(later.commit, witness.commit):
+                        return later
+                waiting = [later for later in waiting if later.revision == witness.revision]
+            if not waiting and witness.commit in (None, self._git.head):
+                return witness
+            waiting.append(witness)
+        return waiting[0] if waiting else Witness()
+
+    def _is_of_this_workspace(self, source: Witness) -> bool:
+        """One repository may hold several workspaces, and each one's commits are the others' ancestors too."""
+        published = self._revisions.tree(source.revision)
+        if (committed := documents_in(self._git, source.commit)) is None:
+            return any(path.startswith("schemas/") and path in self._files for path in published)
+        return committed == self._revisions.documents(source.revision)
+
+    def _advanced(self, base: int, head: int) -> int:
+        """Pass the later revisions whose changes the files hold, as a pull at the time would have.
+
+        After a crash or a squash merge nothing records those, and if one was rolled back it would look like an edit.
+        """
+        for number in range(base + 1, min(head, base + _UNRECORDED_REVISIONS) + 1) if base else ():
+            edited = {path for path, _ in self._revisions.own_tree.items() ^ self._revisions.tree(base).items()}
+            if not edited:
+                break
+            if self._revisions.changed(base, number) <= edited and not lacking(
+                self._revisions.documents(base), self._files, self._revisions.documents(number)
+            ):
+                base = number
+        return base

@@ -1,0 +1,41 @@
+"""The documents of a store's revisions, fetching none that the files or another revision already hold."""
+
+from collections.abc import Iterator
+
+from configsvc.model.revisions import Tree, content_hash
+from configsvc.review.merge import Contents
+from configsvc.sdk.store import Store
+
+_FIRST_WINDOW = 16
+
+
+class Revisions:
+    def __init__(self, store: Store, files: Contents) -> None:
+        self.store = store
+        self.own_tree = {path: content_hash(content) for path, content in files.items()}
+        self._contents = {self.own_tree[path]: content for path, content in files.items()}
+        self._trees: dict[int, Tree] = {0: {}}
+
+    def tree(self, number: int) -> Tree:
+        """Revision 0 is the empty one before the first."""
+        if number not in self._trees:
+            self._trees[number] = self.store.tree(number)
+        return self._trees[number]
+
+    def documents(self, number: int) -> dict[str, bytes]:
+        tree = self.tree(number)
+        if missing := set(tree.values()) - self._contents.keys():
+            self._contents |= self.store.contents(missing)
+        return {path: self._contents[digest] for path, digest in tree.items()}
+
+    def changed(self, old: int, new: int) -> set[str]:
+        return {path for path, _ in self.tree(old).items() ^ self.tree(new).items()}
+
+    def sources(self, head: int) -> Iterator[tuple[int, str]]:
+        """Revisions with their git commits, the latest first. The history is read only as far as it is asked for."""
+        window, top = _FIRST_WINDOW, head
+        while top:
+            after = max(top - window, 0)
+            found = self.store.sources(after).items()
+            yield from sorted(((number, commit) for commit, number in found if number <= top), reverse=True)
+            window, top = window * _FIRST_WINDOW, after
