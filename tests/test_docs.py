@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 
 import click
 import pytest
@@ -11,9 +12,15 @@ from tests.support.shared import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
+AUTHOR = {"CTX_AUTHOR": "etl"}
+
 
 def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def timeless(text):
+    return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [+-]\d{4}|(?<=git )[0-9a-f]{10}", "...", text)
 
 
 def commands(group=ctx, path=("ctx",)):
@@ -22,7 +29,18 @@ def commands(group=ctx, path=("ctx",)):
         yield from commands(group.get_command(None, name), (*path, name))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/values.md", "docs/commands.md"])
+@pytest.fixture
+def example(example):
+    """The example in git, with two revisions published."""
+    example.ok("push", "-m", "Start", env=AUTHOR)
+    example.ok("set", "hr_db.pool_max=6", "--env", "Test")
+    example.ok("push", "-m", "Give Test a larger pool", env=AUTHOR)
+    for command in ("init -q -b main", "add .", "-c user.name=etl -c user.email=etl@example.com commit -qm Start"):
+        subprocess.run(["git", *command.split()], cwd=example.root, check=True)
+    return example
+
+
+@pytest.mark.parametrize("page", ["docs/history.md", "README.md", "docs/values.md", "docs/commands.md"])
 def test_a_pages_transcripts_are_what_the_commands_print(example, page):
     """A YAML block that starts with its path is added to the example. Then come the page's console blocks."""
     expected, printed = [], []
@@ -32,9 +50,9 @@ def test_a_pages_transcripts_are_what_the_commands_print(example, page):
         for line, output in (
             re.findall(r"^\$ ctx (.*)\n((?:(?!\$ ).*\n)*)", text, re.M) if language == "console" else ()
         ):
-            result = example.run(*shlex.split(line))
-            expected.append((line, output))
-            printed.append((line, result.err + result.out))
+            result = example.run(*shlex.split(line), env=AUTHOR)
+            expected.append((line, timeless(output)))
+            printed.append((line, timeless(result.both)))
 
     assert expected
     assert printed == expected

@@ -131,6 +131,10 @@ def is_vault(source: Source | None) -> bool:
     return isinstance(source, Reference) and source.kind == "vault"
 
 
+def is_bare_reference(definition: Definition) -> bool:
+    return isinstance(definition.source, Reference) and definition.fallback is None
+
+
 def describe(definition: Definition, secret: bool = False) -> str:
     """A definition for people. Documents hold no secrets, so only what came from outside is ever masked."""
     match definition.source:

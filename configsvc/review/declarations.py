@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Declaration
 from configsvc.model.data import as_text
-from configsvc.model.definitions import MASK, Literal, describe
+from configsvc.model.definitions import MASK, describe, is_bare_reference
 from configsvc.model.schemas import Load, Schema, Use
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import Variable, applies
@@ -131,8 +131,8 @@ class _Schemas:
         options = [_options(before), _options(after)]
         for found, snapshot, schema in zip(options, (self._old, self._new), (old, new), strict=True):
             if default := snapshot.defaults(schema).definitions.get(after.key):
-                was_secret = (before.secret or after.secret) and isinstance(default.source, Literal)
-                found["default"] = MASK if was_secret else describe(default)
+                is_harmless = schema.variables[name].secret or not (before.secret or after.secret)
+                found["default"] = describe(default) if is_harmless or is_bare_reference(default) else MASK
         for option, was, now in _differences(*options):
             if option == "choices" and (before.secret or after.secret):
                 was, now = was and MASK, now and MASK

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change
 from configsvc.model.data import Data
-from configsvc.model.definitions import MASK, Expression, Template, inputs
+from configsvc.model.definitions import MASK, Expression, Template, inputs, is_bare_reference
 from configsvc.model.variables import group_of
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.previews import Preview
@@ -158,7 +158,9 @@ def _as_typed(preview: Preview | None) -> object:
 
 
 def _shown(preview: Preview | None, secret: bool) -> Data:
-    """A literal whose place a secret takes on the other side was most likely that secret."""
+    """What stands in a document where the other side has a secret was most likely that secret."""
     if preview is None:
         return None
-    return MASK if secret and not preview.secret and not preview.references and preview.data else preview.data
+    winner = preview.entry.winner
+    is_harmless = not preview.data or preview.mark == "invalid" or winner is None or is_bare_reference(winner)
+    return MASK if secret and not preview.secret and not is_harmless else preview.data

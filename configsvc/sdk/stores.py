@@ -5,6 +5,7 @@ With a store named, reads never fall back to the files. With none, they use the 
 
 import re
 from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from datetime import datetime, time
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,7 @@ class Stores:
         self.progress: Progress = silently
         self._timeout = timeout
         self._databases: dict[str, Database] = {}
+        self._open = ExitStack()
         settings = read_settings(workspace) if workspace else Settings()
         self.project = environ.get("CTX_PROJECT") or settings.project or "default"
         self._url = environ.get("CTX_DATABASE_URL") or settings.store
@@ -51,6 +53,16 @@ class Stores:
         """For people: without a password or options."""
         return re.sub(r"(?<=//).*@|\?.*", "", self._url) if self._url else EMBEDDED
 
+    @property
+    def database_url(self) -> str:
+        return self._url or f"sqlite:///{self.files().root / EMBEDDED}"
+
+    @property
+    def is_absent(self) -> bool:
+        """It is a SQLite file that is not there yet."""
+        url = self.database_url
+        return url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists()
+
     def files(self) -> Workspace:
         if self.workspace is None:
             raise no_workspace()
@@ -60,13 +72,15 @@ class Stores:
         """Without `create`, a SQLite file that is not there yet reads as empty, and stays absent."""
         from configsvc.store.database import Database
 
-        url = self._url or f"sqlite:///{self.files().root / EMBEDDED}"
+        url = self.database_url
         if create and not self._url:
             self.files().make_state_folder()
-        elif not create and url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
-            url = "sqlite://"
+        elif not create and self.is_absent:
+            from tempfile import TemporaryDirectory
+
+            url = f"sqlite:///{self._open.enter_context(TemporaryDirectory())}/empty.db"
         if url not in self._databases:
-            self._databases[url] = Database(url, self._timeout)
+            self._databases[url] = self._open.enter_context(closing(Database(url, self._timeout)))
         return self._databases[url]
 
     def open(self, create: bool = False) -> "Store":
@@ -75,8 +89,7 @@ class Stores:
         return Project(self.database(create).history(self.project), progress=lambda *step: self.progress(*step))
 
     def close(self) -> None:
-        for database in self._databases.values():
-            database.close()
+        self._open.close()
 
     @cached_property
     def store(self) -> "Store":

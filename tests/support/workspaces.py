@@ -73,6 +73,7 @@ class Result(NamedTuple):
     status: int
     out: str
     err: str
+    both: str = ""
 
     @property
     def json(self):
@@ -107,7 +108,7 @@ class Folder:
             result = CliRunner().invoke(
                 ctx, [str(arg) for arg in args], env=cleared | (env or {}), catch_exceptions=False
             )
-        return Result(result.exit_code, result.stdout, result.stderr)
+        return Result(result.exit_code, result.stdout, result.stderr, result.output)
 
     def ok(self, *args, env=None):
         result = self.run(*args, env=env)

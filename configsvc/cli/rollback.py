@@ -1,0 +1,44 @@
+"""`ctx rollback`."""
+
+import os
+
+import click
+
+from configsvc.cli.diff_text import print_diff
+from configsvc.cli.options import format_option, name_option, store_options, working
+from configsvc.cli.output import print_json, print_problems, say
+from configsvc.cli.sync import print_pulled
+from configsvc.review.diff_json import record
+from configsvc.sdk import rollbacks
+from configsvc.sdk.sync import authorship
+
+
+@click.command()
+@click.argument("revision")
+@store_options
+@name_option("--env", "environment", "Only this environment. CTX_ENV does not count here.")
+@name_option("--group", "group", "Only this group.")
+@click.option("-m", "--message", default="", help="Why.")
+@format_option("text", "json")
+def rollback(revision: str, environment: str | None, group: str | None, message: str, output: str) -> None:
+    """Publish a new revision with the content of an earlier revision, tag or time. In a workspace, then pull.
+
+    \b
+    Example:
+      ctx rollback 1 --env Production
+    """
+    with working() as stores:
+        by = authorship(os.environ, stores.workspace, message)
+        target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, environment, group)
+    number = published.revision.number
+    if output == "json":
+        print_json({"revision": number, "new": published.is_new, "target": target, **record(published.diff)})
+    elif published.is_new:
+        print_diff(published.diff, f"@{number - 1}", f"@{number}")
+    say(
+        f"Published revision {number}." if published.is_new else f"Nothing to roll back: revision {number} stands.",
+        "A rollback restores references, not secrets: each reads what Vault, the OS variable or the file holds now.",
+    )
+    print_problems(warnings)
+    if pulled:
+        print_pulled(pulled)

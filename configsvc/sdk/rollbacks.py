@@ -1,0 +1,30 @@
+"""Publish an earlier state again, then bring it into the files."""
+
+from typing import NamedTuple
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import Authorship, Published
+from configsvc.sdk import sync
+from configsvc.sdk.stores import Stores
+
+
+class RolledBack(NamedTuple):
+    target: int
+    published: Published
+    pulled: sync.Pulled | None
+    warnings: list[Problem]
+
+
+def rollback(stores: Stores, at: str, by: Authorship, environment: str | None, group: str | None) -> RolledBack:
+    """The store comes first: a pull that cannot be made is only a warning."""
+    target = stores.revision(at).number
+    what = " in ".join(filter(None, (group, environment)))
+    message = by.message or f"Roll {what and what + ' '}back to revision {target}"
+    # It comes from the store's history, not from the commit that happens to be checked out.
+    published = stores.store.rollback(str(target), Authorship(by.author, message), environment, group)
+    pulled, warnings = None, list(published.warnings)
+    try:
+        pulled = sync.pull(stores.workspace, stores.store) if stores.workspace else None
+    except Refusal as refusal:
+        warnings += [problem._replace(warning=True) for problem in refusal.problems]
+    return RolledBack(target, published, pulled, warnings)

@@ -1,0 +1,64 @@
+"""Backups through the commands, and the stores of released formats."""
+
+import shutil
+
+import pytest
+
+from tests.support.shared import ROOT
+from tests.support.workspaces import Folder
+
+STORED = sorted((ROOT / "tests/stored").glob("*.db"))
+
+
+def history(folder, env):
+    commands = [["log"], ["tag"], ["blame", "hr_db", "--env", "Production"], ["diff", "@1", "@head"]]
+    return [folder.ok(*command, "--format", "json", env=env).json for command in commands]
+
+
+def test_a_backup_restores_to_the_same_history_and_only_into_an_empty_store(example, database_url, tmp_path):
+    example.ok("push", "-m", "Start")
+    example.ok("set", "hr_db.port=2", "--env", "Production")
+    example.ok("push", "-m", "Two")
+    example.ok("tag", "v2")
+    there, back = {"CTX_DATABASE_URL": database_url}, {"CTX_DATABASE_URL": f"sqlite:///{tmp_path}/back.db"}
+
+    for source, target in ((None, there), (there, back)):
+        example.ok("backup", "store.backup", env=source)
+        example.ok("restore", "store.backup", env=target)
+
+    assert history(example, there) == history(example, back) == history(example, None)
+    assert example.ok("status", "--format", "json", env=there).json["base"] == 2
+    assert "not empty" in example.run("restore", "store.backup", env=there).err
+
+
+def test_no_secret_is_in_the_store(example):
+    example.ok("push", "-m", "Start")
+    runner = Folder(example.root.parent / "runner")
+
+    runner.ok("pull", env={"CTX_DATABASE_URL": f"sqlite:///{example.root}/.ctx/store.db"})
+
+    assert "environments/Production/hr_db.yaml" in runner.tree()
+    assert not any(b"demo-not-a-real-password" in (content or b"") for content in runner.tree().values())
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.stem)
+def test_a_store_of_each_released_format_opens_whole(folder, stored, tmp_path, database_url):
+    env = {"CTX_DATABASE_URL": f"sqlite:///{shutil.copy(stored, tmp_path / 'old.db')}"}
+    folder.ok("backup", tmp_path / "backup", env=env)
+    folder.ok("restore", tmp_path / "backup", env={"CTX_DATABASE_URL": database_url})
+
+    for store in (env, {"CTX_DATABASE_URL": database_url}):
+        log, tags, blame, _ = history(folder, store)
+        ports = [folder.ok("get", "port", "--env=Staging", f"--at={at}", env=store).out for at in (1, "moved", 3)]
+        other = folder.ok("log", "--format", "json", env=store | {"CTX_PROJECT": "other"}).json
+
+        assert [(entry["revision"], entry["author"]) for entry in log["revisions"]] == [
+            (3, "ops"),
+            (2, "dba"),
+            (1, "etl"),
+        ]
+        assert ports == ["5432\n", "6432\n", "5432\n"]
+        assert (tags["tags"][0]["name"], blame["variables"][1]["revision"], len(other["revisions"])) == ("moved", 3, 1)
+    folder.ok("pull", env=env)
+    folder.ok("set", "hr_db.port=7", "--env", "Production")
+    assert folder.ok("push", "-m", "Four", "--format", "json", env=env).json["revision"] == 4

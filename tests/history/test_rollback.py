@@ -1,0 +1,80 @@
+def test_a_rollback_is_a_new_revision_with_the_old_content(team):
+    before = team.text("environments/Production/hr_db.yaml")
+    team.publish("Two", "hr_db.pool_max=6")
+
+    result = team.ok("rollback", "1")
+
+    assert [entry["revision"] for entry in team.report("log")["revisions"]] == [3, 2, 1]
+    assert (team.value("pool_max"), team.value("pool_max", "--at", "2")) == (10, 6)
+    assert team.text("environments/Production/hr_db.yaml") == before
+    assert "not secrets" in result.err
+    assert team.report("rollback", "1")["new"] is False
+
+
+def test_it_works_without_a_workspace_and_creates_none(team):
+    team.publish("Two", "hr_db.pool_max=6")
+
+    team.elsewhere().ok("rollback", "1", "-m", "At night")
+
+    assert (team.value("pool_max"), team.elsewhere().tree()) == (10, {})
+    assert team.run("push", "-m", "Again").status == 1
+
+
+def test_local_edits_in_the_way_of_the_pull_do_not_stop_it_and_are_not_lost(team):
+    team.publish("Two", "hr_db.pool_max=6")
+    team.ok("set", "hr_db.pool_max=7", "--env", "Production")
+
+    assert "--keep" in team.ok("rollback", "1").err
+    assert (team.value("pool_max"), team.value("pool_max", "--draft")) == (10, 7)
+
+
+def test_one_environment_goes_back_with_its_overrides_and_the_others_stay(team):
+    team.ok("set", "dwh_db.dwh_port=7", "--env", "Development")
+    team.ok("set", "keep_days=1", "--job", "archive_files", "--env", "Production")
+    team.write({"schemas/jobs/new.yaml": "uses: [hr_db]"}).publish("Two", "hr_db.pool_max=6")
+
+    team.ok("rollback", "1", "--env", "production")
+
+    assert (team.value("pool_max"), team.value("keep_days", "--job", "archive_files")) == (10, 30)
+    assert (team.value("dwh_port", env="Development"), team.value("pool_max", "--job", "new")) == (7, 10)
+
+
+def test_a_shared_schema_in_the_way_is_named_and_nothing_is_published(team):
+    team.write({"schemas/hr_db.yaml": team.text("schemas/hr_db.yaml").replace("5432", "6432")})
+    team.write({"schemas/common.yaml": "# Harmless\n" + team.text("schemas/common.yaml")})
+    team.publish("Two", "dwh_db.dwh_port=6")
+
+    result = team.run("rollback", "1", "--env", "Production")
+
+    assert (result.status, len(team.report("log")["revisions"])) == (1, 2)
+    assert "schemas/hr_db.yaml" in result.err
+    assert "common" not in result.err
+    team.ok("rollback", "1", "--env", "Production", "--group", "dwh_db")
+    assert (team.value("dwh_port"), team.value("port")) == (5432, 6432)
+
+
+def test_a_parent_in_the_way_is_named(team):
+    team.publish("Two", "hr_db.pool_max=6")
+
+    assert "environments/Production/hr_db.yaml" in team.run("rollback", "1", "--env", "Staging").err
+
+
+def test_a_schema_that_the_old_values_no_longer_fit_is_named(team):
+    team.write({"schemas/hr_db.yaml": team.text("schemas/hr_db.yaml").replace("max: 100", "max: 9")})
+    team.ok("set", "hr_db.pool_max=9", "--job", "load_employees", "--env", "Production")
+    team.publish("Two", "hr_db.pool_max=6")
+
+    assert "shared: schemas/hr_db.yaml" in team.run("rollback", "1", "--env", "Production").err
+
+
+def test_one_group_goes_back_with_its_schema_and_only_its_own_overrides(team):
+    team.write({"schemas/hr_db.yaml": team.text("schemas/hr_db.yaml").replace("5432", "6432")})
+    team.publish("Two", "pool_max=30", "pool_min=3", "batch_size=1", "dwh_port=2", "--job", "load_employees")
+
+    team.ok("rollback", "1", "--group", "hr_db")
+
+    found = [
+        team.value(name, "--job", "load_employees")
+        for name in ("port", "pool_max", "pool_min", "batch_size", "dwh_port")
+    ]
+    assert found == [5432, 20, 1, 1, 2]
