@@ -38,7 +38,9 @@ def read_log(
     names: defaultdict[int, list[str]] = defaultdict(list)
     for batch in batches(numbers):
         touched = select(_touch.revision, _touch.environment, _touch.group_name, _touch.version)
-        for number, *version in connection.execute(touched.where(*matching, _touch.revision.in_(batch))):
+        # Without statistics, PostgreSQL bounds an index scan by a range but not by a list.
+        in_batch = _touch.revision.in_(batch) & _touch.revision.between(batch[-1], batch[0])
+        for number, *version in connection.execute(touched.where(*matching, in_batch)):
             versions[number].append(GroupVersion(*version))
         tagged = select(tags.c.revision, tags.c.name).where(tags.c.project == project, tags.c.revision.in_(batch))
         for number, name in connection.execute(tagged):
