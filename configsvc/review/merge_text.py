@@ -6,6 +6,7 @@ until it holds exactly the merged data.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from typing import TypeAlias, TypeVar
 
 from merge3 import Merge3
@@ -46,18 +47,22 @@ def _comments(lines: list[Line]) -> dict[str, None]:
     return dict.fromkeys(line.comment.strip() for line in lines if line.comment)
 
 
+def _code(block: Block) -> list[str]:
+    return [line.code for line in block.lines if line.code]
+
+
 def _weave(part: "Part | None", base: Block, mine: Block, theirs: Block) -> list[Line]:
-    versions = base.lines, mine.lines, theirs.lines
     for side, other in ((mine, theirs), (theirs, mine)):
-        if other.lines in (versions[0], side.lines) and (part is None or same(part, side.part)):
+        if other.lines in (base.lines, side.lines) and (part is None or same(part, side.part)):
             return side.lines
     if all(side.children or not side.head for side in (mine, theirs)) and _NOTHING not in (mine, theirs):
         return _weave_block(below(part), base, mine, theirs)
-    fitting = [side for side in (mine, theirs) if side is not _NOTHING and same(part, side.part)]
-    is_respelled = [line.code for line in mine.lines] != [line.code for line in base.lines]
-    if mine is _NOTHING or (theirs in fitting and not (mine in fitting and is_respelled)):
-        return _graft(base.lines, theirs.lines, mine.lines)
-    return _graft(base.lines, mine.lines, theirs.lines)
+
+    def fitness(side: Block) -> tuple[bool, ...]:
+        return side is not _NOTHING, same(part, side.part), _code(side) != _code(base)
+
+    kept, other = (theirs, mine) if fitness(theirs) > fitness(mine) else (mine, theirs)
+    return _graft(base.lines, kept.lines, other.lines)
 
 
 def _weave_block(parts: Parts, *versions: Block) -> list[Line]:
@@ -68,7 +73,7 @@ def _weave_block(parts: Parts, *versions: Block) -> list[Line]:
     for side in (mine, theirs):
         _insert(rows, side.rows, {*side.children} - {*rows})
     lines: list[Line] = []
-    names = set()
+    names, placed = set(), _comments([row for row in rows if isinstance(row, Line)])
     for row in rows:
         if isinstance(row, Line):
             lines.append(row)
@@ -76,10 +81,11 @@ def _weave_block(parts: Parts, *versions: Block) -> list[Line]:
             names.add(row)
             old, ours, other = (version.children.get(row, _NOTHING) for version in (base, mine, theirs))
             if row in parts or row == "<<":
-                lines += _weave(parts.get(row), old, ours, other)
+                own = _weave(parts.get(row), old, ours, other)
             else:
-                known = _comments([*old.lines, *(r for r in rows if isinstance(r, Line))])
-                lines += [Line("", " " * indent + c) for c in _comments(ours.lines + other.lines) if c not in known]
+                known = _comments(old.lines)
+                own = [Line("", " " * indent + c) for c in _comments(ours.lines + other.lines) if c not in known]
+            lines += dropwhile(lambda line: not line.code and line.comment.strip() in placed, own)
     if head and not parts:
         head[-1] = head[-1]._replace(code=head[-1].code + (" []" if isinstance(parts, Items) else " {}"))
     return head + lines

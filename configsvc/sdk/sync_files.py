@@ -19,7 +19,7 @@ _LINE_END = re.compile("\r\n|\r|\n")
 
 def publishable(documents: Documents, folders: Documents | None = None) -> dict[str, bytes]:
     """In UTF-8 with LF. The store has no folders, so an empty document stands in for an empty one of `folders`."""
-    found = {path: _normalised(documents.read(path)) for path in walk(documents)}
+    found = {path: normalised(documents.read(path)) for path in walk(documents)}
     held = Layout(InMemory(found))
     empty = [name for name in meaningful_folders(folders or documents) if not held.path(name)]
     for folder in (folder for folder in empty if not any(walk(documents, [folder]))):
@@ -59,7 +59,7 @@ def differing(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> list[str]:
     return sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
 
 
-def _normalised(content: bytes) -> bytes:
+def normalised(content: bytes) -> bytes:
     """What cannot be read stays as it is, for validation to refuse. An oversized document may have been cut short."""
     text = _decoded(content)[1] if len(content) <= limits.DOCUMENT_BYTES else None
     return content if text is None else text.replace("\r\n", "\n").replace("\r", "\n").encode()

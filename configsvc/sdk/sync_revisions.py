@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from configsvc.model.revisions import Tree, content_hash
 from configsvc.review.merge import Contents
 from configsvc.sdk.store import Store
+from configsvc.sdk.sync_files import normalised
 
 _FIRST_WINDOW = 16
 
@@ -25,7 +26,7 @@ class Revisions:
     def documents(self, number: int) -> dict[str, bytes]:
         tree = self.tree(number)
         if missing := set(tree.values()) - self._contents.keys():
-            self._contents |= self.store.contents(missing)
+            self._contents |= {digest: normalised(found) for digest, found in self.store.contents(missing).items()}
         return {path: self._contents[digest] for path, digest in tree.items()}
 
     def changed(self, old: int, new: int) -> set[str]:
