@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import click
 
 from configsvc.cli.diff_text import print_diff, wrapped
+from configsvc.cli.edit import report
 from configsvc.cli.options import completing, format_option, store_options, working
-from configsvc.cli.output import print_json, print_lines, print_problems, printable, say, styled
+from configsvc.cli.output import print_json, print_lines, printable, styled
 from configsvc.model.data import Data
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff_json import record
 from configsvc.review.promote import REASONS, Left
 from configsvc.sdk import promotion
+from configsvc.sdk.edits import Saved
 from configsvc.sdk.promotion import Promoted
 
 
@@ -35,23 +37,26 @@ def promote(source: str, target: str, names: tuple[str, ...], everything: bool, 
     """
     if bool(names) == everything:
         raise click.UsageError("Either name the groups or variables to promote, or say --all.")
-    with working() as stores:
-        done = promotion.promote(stores, source, target, names or None, dry_run)
-    if output == "json":
-        left: list[Data] = [{"variable": v, **context._asdict(), "reason": why} for v, context, why in done.left]
-        print_json(record(done.diff) | {"left": left, "files": list(done.saved.files), "dry_run": dry_run})
-    else:
-        if not done.diff.is_empty:
+
+    def edit() -> Saved:
+        with working() as stores:
+            done = promotion.promote(stores, source, target, names or None, dry_run)
+        if output == "json":
+            left: list[Data] = [{"variable": v, **who._asdict(), "reason": why} for v, who, why in done.left]
+            print_json(record(done.diff) | {"left": left, "files": list(done.saved.files), "dry_run": dry_run})
+        elif done.diff.is_empty:
+            print_lines(_left(done))
+        else:
             print_diff(done.diff, "before", "after")
-        print_lines(list(_left(done))[1 if done.diff.is_empty else 0 :])
-    print_problems(done.saved.warnings)
-    verb = "Would change" if dry_run else "Changed"
-    say(*[f"{verb} {file}" for file in done.saved.files] or ["Nothing to change."])
+            print_lines(["", *_left(done)] if done.left else [])
+        return done.saved
+
+    report(edit, "Would change" if dry_run else "Changed")
 
 
 def _left(done: Promoted) -> Iterator[str]:
     if done.left:
-        yield from ("", styled(printable(f"Left as it is in {done.target} ({len(done.left):,})"), bold=True))
+        yield styled(printable(f"Left as it is in {done.target} ({len(done.left):,})"), bold=True)
     for reason, text in REASONS.items():
         if names := [_named(left) for left in done.left if left.reason == reason]:
             yield printable(f"  {text.format(source=done.source, target=done.target)}:")

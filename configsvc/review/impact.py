@@ -185,7 +185,8 @@ class _Search:
 
     def _note(self, plan: Plan, key: str, depending: set[str], customers: list[str]) -> None:
         winner = plan.entries[key].winner
-        if winner is None or (key, winner.origin) in self._found:
+        leading = [needed for needed in inputs(plan.entries[key].source) if needed in depending]
+        if winner is None or not (leading or self._subject.read_by(winner.source)):
             return
         layer, (_, job, instance, _, _) = winner.origin.layer, plan.selection
         if layer not in (Layer.JOB, Layer.INSTANCE, Layer.CUSTOMER_JOB) and group_of(key) != JOB:
@@ -195,9 +196,10 @@ class _Search:
             places = (Place(winner.origin.environment or "", job=job, customer=customer) for customer in customers)
             winners = {place.customer: self._snapshot.settings(place).definitions[key] for place in places}
         for customer, (source, origin, _) in winners.items():
-            if via := (*self._subject.read_by(source), *(needed for needed in inputs(source) if needed in depending)):
-                whose = job, instance if layer is Layer.INSTANCE else None, customer
-                self._found[key, origin] = Dependent(self._environment, key, via, origin, *whose)
+            known = self._found.get((key, origin))
+            via = tuple(sorted({*self._subject.read_by(source), *leading, *(known.via if known else ())}))
+            whose = job, instance if layer is Layer.INSTANCE else None, customer
+            self._found[key, origin] = Dependent(self._environment, key, via, origin, *whose)
 
     def _shape(self, definition: Definition) -> object:
         source = definition.source

@@ -80,6 +80,8 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     # Who comes or goes explains many of the changes, so it is said before them.
     sections.insert(0, Section(("Environments, customers and instances",), members, "What"))
     sections.append(Section(("Schemas, rules and loads",), guards, "What"))
+    for section in sections:
+        section.rows.sort(key=lambda row: not row.reference)  # A format that must cut keeps the first rows.
     return Outline(
         *labels,
         _summary(diff, between),

@@ -4,24 +4,19 @@ Edits are tried against the real layers, one variable at a time, and a variable 
 whole. Where an override that stays meets one that comes, neither is chosen: validating the result reports it.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from functools import cache
+from collections.abc import Collection
 from typing import NamedTuple
 
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Template, is_vault
 from configsvc.model.layout import Place
-from configsvc.model.problems import Problem, refuse_errors
-from configsvc.model.schemas import Schema
-from configsvc.model.settings import Settings
+from configsvc.model.problems import refuse_errors
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.splice import Editable
-from configsvc.model.variables import JOB, Variable, applies
-from configsvc.resolve.layers import Layers
-from configsvc.resolve.plan import Entry, Selection
+from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.validate import validate
 from configsvc.review.naming import keys_named
+from configsvc.review.sides import Who
+from configsvc.review.written import NO_VALUE, Scratch, Subject, Written
 
 REASONS = {
     "per-environment": "Each environment has its own (per_environment)",
@@ -35,14 +30,7 @@ REASONS = {
     "other-inputs": "Computed from values that still differ",
 }
 
-_NO_VALUE = Definition(Literal(None), Origin(Layer.DEFAULT))
 _FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
-
-
-class Context(NamedTuple):
-    job: str | None = None
-    instance: str | None = None
-    customer: str | None = None
 
 
 class Edit(NamedTuple):
@@ -56,7 +44,7 @@ class Left(NamedTuple):
     """A difference that stays."""
 
     variable: str
-    context: Context
+    context: Who
     reason: str
     """A key of REASONS."""
 
@@ -73,7 +61,7 @@ def plan(source: Snapshot, start: str, target: Snapshot, end: str, names: Collec
 
     Raises Refusal for an unknown name, and where a problem leaves in doubt what is to be copied or replaced.
     """
-    offered, before, trial = _Side(source, start), _Side(target, end), _Side(_Scratch(target), end)
+    offered, before, trial = Written(source, start), Written(target, end), Written(Scratch(target), end)
     keys = keys_named([*source.group_names, *target.group_names, JOB] if names is None else names, source, target)
     subjects = sorted(s for s in {*offered.variables, *before.variables} if s.key in keys)
     promoters = [_Promoter(subject, offered, before, trial) for subject in subjects]
@@ -84,97 +72,19 @@ def plan(source: Snapshot, start: str, target: Snapshot, end: str, names: Collec
     return Promotion(edits, [left for promoter in promoters for left in promoter.left], keys)
 
 
-class _Subject(NamedTuple):
-    key: str
-    job: str
-    """Whose own variable it is, or empty."""
-
-
-class _Scratch(Snapshot):
-    """The same documents, with definitions that may be changed in place."""
-
-    def __init__(self, original: Snapshot) -> None:
-        super().__init__(original.documents)
-        self._original = original
-        self._copies: dict[Place, Settings] = {}
-
-    def settings(self, place: Place) -> Settings:
-        if place not in self._copies:
-            self._copies[place] = Settings(dict(self._original.settings(place).definitions))
-        return self._copies[place]
-
-
-class _Side:
-    def __init__(self, snapshot: Snapshot, environment: str) -> None:
-        self.snapshot = snapshot
-        self.environment = snapshot.environment(environment).name
-        self.lineage, self._problems = snapshot.lineage(environment)
-        self.customers = set(snapshot.customers(environment))
-        self._layers = cache(lambda context: Layers(snapshot, Selection(self.environment, *context)))
-        self._document = cache(lambda file: Editable(file, snapshot.documents.read(file)))
-        self.variables: dict[_Subject, tuple[Schema, Variable]] = {
-            _Subject(variable.key, schema.name if schema.is_job else ""): (schema, variable)
-            for schema in snapshot.groups() + snapshot.jobs()
-            for variable in schema.variables.values()
-            if applies(variable.environments, self.environment) and applies(schema.environments, self.environment)
-        }
-        self.overriders: dict[_Subject, set[Context]] = defaultdict(set)
-        self._places = [place for name in self.lineage for place in snapshot.places(name)]
-        for place in (place for place in self._places if not place.group):
-            for key in snapshot.settings(place).definitions:
-                owner = place.job if key.startswith(f"{JOB}.") else None
-                self.overriders[_Subject(key, owner or "")].add(Context(place.job, place.instance, place.customer))
-
-    def problems(self, keys: Collection[str]) -> Iterator[Problem]:
-        """What is misspelt in a declaration may be the very option that keeps a value in its environment."""
-        yield from self._problems
-        for schema in self.snapshot.groups() + self.snapshot.jobs():
-            yield from (problem for problem in schema.problems if not schema.readable or problem.variable in keys)
-        for settings in map(self.snapshot.settings, self._places):
-            yield from () if settings.readable else settings.problems
-
-    def entry(self, subject: _Subject, context: Context) -> Entry:
-        return self._layers(context).entry(*self.variables[subject])
-
-    def winner(self, subject: _Subject, context: Context) -> Definition:
-        return (self.entry(subject, context).winner if subject in self.variables else None) or _NO_VALUE
-
-    def has_job(self, job: str | None) -> bool:
-        schema = self.snapshot.job(job or "")
-        return job is None or (schema is not None and applies(schema.environments, self.environment))
-
-    def has_instance(self, context: Context) -> bool:
-        return not context.instance or context.instance in self.snapshot.instances(self.environment, context.job or "")
-
-    def text(self, variable: Variable, definition: Definition) -> str:
-        """A definition as its file spells it."""
-        layer, file, _, _ = definition.origin
-        if file is None:
-            return "null"
-        document = self._document(file)
-        if layer is Layer.DEFAULT:
-            return document.source(("variables", variable.name, "default"))
-        if layer is Layer.GROUP:
-            return document.source((variable.name,))
-        place = next(place for place in self._places if self.snapshot.layout.path(place.stem) == file)
-        scope = self.snapshot.scope(job=self.snapshot.job(place.job or ""))
-        written = (name for name in document.data if name.endswith(variable.name))
-        return document.source((next(name for name in written if scope.find(name) == variable.key),))
-
-
 class _Goal(NamedTuple):
     definition: Definition
-    side: _Side
+    side: Written
 
 
 class _Promoter:
     """One variable, in every context where either side may give it a value of its own."""
 
-    def __init__(self, subject: _Subject, offered: _Side, before: _Side, trial: _Side) -> None:
+    def __init__(self, subject: Subject, offered: Written, before: Written, trial: Written) -> None:
         self.subject, self._offered, self._before, self._trial = subject, offered, before, trial
         self._declared = [side.variables[subject][1] for side in (offered, before) if subject in side.variables]
         self._variable = self._declared[-1]
-        self._base = Context(subject.job or None)
+        self._base = Who(subject.job or None)
         self._stated = {self._base, *offered.overriders[subject], *before.overriders[subject]}
         self._written: dict[Place, _Goal] = {}
         self.barred = self._bar()
@@ -211,19 +121,19 @@ class _Promoter:
         }
         return next((reason for reason, holds in bars.items() if holds), None)
 
-    def _contexts(self) -> list[Context]:
+    def _contexts(self) -> list[Who]:
         """In order of precedence, since what each needs depends on those below it."""
         jobs = {context._replace(customer=None) for context in self._stated if context.job}
         customers = {context.customer for context in self._stated if context.customer}
         contexts = self._stated | {
             job._replace(customer=customer)
-            for job in jobs | {Context(job.job) for job in jobs}
+            for job in jobs | {Who(job.job) for job in jobs}
             for customer in customers
-            if not self._stated.isdisjoint([Context(customer=customer), Context(job.job, None, customer)])
+            if not self._stated.isdisjoint([Who(customer=customer), Who(job.job, None, customer)])
         }
         return sorted(contexts, key=lambda c: (self._place(c).layer, c.instance or "", c.job or "", c.customer or ""))
 
-    def _goal(self, context: Context) -> _Goal | None:
+    def _goal(self, context: Who) -> _Goal | None:
         """What the context is to get. None where it just follows the layers below."""
         if self._variable.per_customer and not context.customer:
             return None
@@ -238,7 +148,7 @@ class _Promoter:
         # What stays may be inherited, and then has to be repeated if a new value would hide it.
         return _Goal(had, self._before) if had.origin.layer is layer and self._before.has_job(context.job) else None
 
-    def _obstacle(self, context: Context, offered: Definition, had: Definition) -> str | None:
+    def _obstacle(self, context: Who, offered: Definition, had: Definition) -> str | None:
         source, target = self._offered, self._before
         if context.customer and context.customer not in target.customers:
             return "new-customer"
@@ -256,7 +166,7 @@ class _Promoter:
             return "per-customer"
         return None
 
-    def _meet(self, context: Context, goal: _Goal, force: bool) -> None:
+    def _meet(self, context: Who, goal: _Goal, force: bool) -> None:
         place, origin = self._place(context), goal.definition.origin
         own = self._trial.snapshot.settings(place).definitions
         if not (force or self._adds_instance(context, goal)):
@@ -270,15 +180,15 @@ class _Promoter:
         own[self.subject.key] = goal.definition._replace(origin=Origin(place.layer, environment=place.environment))
         self._written[place] = goal
 
-    def _is_met(self, context: Context, goal: _Goal) -> bool:
+    def _is_met(self, context: Who, goal: _Goal) -> bool:
         entry = self._trial.entry(self.subject, context)
-        return entry.problem is None and _meaning(entry.winner or _NO_VALUE) == _meaning(goal.definition)
+        return entry.problem is None and _meaning(entry.winner or NO_VALUE) == _meaning(goal.definition)
 
-    def _adds_instance(self, context: Context, goal: _Goal) -> bool:
+    def _adds_instance(self, context: Who, goal: _Goal) -> bool:
         is_its_own = goal.definition.origin.layer is Layer.INSTANCE and not context.customer
         return is_its_own and not self._before.has_instance(context)
 
-    def _differs(self, context: Context) -> bool:
+    def _differs(self, context: Who) -> bool:
         offered, had = (side.winner(self.subject, context) for side in (self._offered, self._before))
         return _meaning(offered) != _meaning(had)
 
@@ -297,13 +207,13 @@ class _Promoter:
         if old := self._before.snapshot.settings(place).definitions.get(self.subject.key):
             own[self.subject.key] = old
 
-    def _place(self, context: Context) -> Place:
+    def _place(self, context: Who) -> Place:
         """The target's file with the last word in a context."""
         job, instance, customer = context
         group = None if job or customer else self._variable.group
         return Place(self._before.environment, group, job, None if customer else instance, customer)
 
-    def _leave(self, context: Context, reason: str) -> None:
+    def _leave(self, context: Who, reason: str) -> None:
         self.left.append(Left(self.subject.key, context, reason))
 
 

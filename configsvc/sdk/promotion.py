@@ -11,7 +11,8 @@ from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
-from configsvc.review.promote import Context, Edit, Left, Promotion, plan
+from configsvc.review.promote import Edit, Left, Promotion, plan
+from configsvc.review.sides import Who
 from configsvc.sdk.comparisons import Side
 from configsvc.sdk.edits import Saved, save
 from configsvc.sdk.set_values import key_in_file, written_keys
@@ -77,7 +78,7 @@ def _short_of_inputs(promotion: Promotion, offered: Snapshot, start: str, after:
     """The variables that are now computed alike, but from others that were not asked for."""
     copied = promotion.keys - {left.variable for left in promotion.left}
     return [
-        Left(change.variable, Context(change.job, change.instance, change.customer), "other-inputs")
+        Left(change.variable, Who(change.job, change.instance, change.customer), "other-inputs")
         for change in compare(offered, after, [(start, end)], intermediates=True).changes
         if change.variable in copied and not change.expected and not promotion.keys.issuperset(change.via)
     ]
