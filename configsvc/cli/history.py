@@ -1,22 +1,16 @@
 """`ctx log`, `ctx blame` and `ctx tag`."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 
 import click
 
-from configsvc.cli.options import completing, format_option, name_option, store_options, stores
-from configsvc.cli.output import print_json, print_lines, print_table, printable, say, shown, styled
+from configsvc.cli.options import author, completing, format_option, name_option, store_options, stores
+from configsvc.cli.output import local_time, print_json, print_lines, print_table, printable, say, shown, styled
 from configsvc.model.data import Data
 from configsvc.model.revisions import GroupVersion, LogEntry
 
 _GROUPS_SHOWN = 8
-
-
-def _local(moment: datetime) -> str:
-    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S %z")
 
 
 @click.command()
@@ -43,7 +37,7 @@ def log(environment: str | None, group: str | None, limit: int, output: str) -> 
 
 def _entry(entry: LogEntry) -> Iterator[str]:
     revision = entry.revision
-    facts = [_local(revision.time), revision.author, revision.git_commit and f"git {revision.git_commit[:10]}"]
+    facts = [local_time(revision.time), revision.author, revision.git_commit and f"git {revision.git_commit[:10]}"]
     facts += [f"tag {name}" for name in entry.tags]
     yield f"{styled(f'Revision {revision.number}', bold=True)}  {printable('  '.join(filter(None, facts)))}"
     yield from (f"  {printable(line)}" for line in revision.message.splitlines())
@@ -76,7 +70,7 @@ def blame(group: str, environment: str, output: str) -> None:
     print_table(
         ("Variable", "Value", "Revision", "Time", "Author", "Message"),
         [
-            (name, shown(value), str(r.number), _local(r.time), r.author, r.message.partition("\n")[0])
+            (name, shown(value), str(r.number), local_time(r.time), r.author, r.message.partition("\n")[0])
             for name, value, r in blamed
         ],
     )
@@ -98,17 +92,15 @@ def tag(name: str | None, revision: str, output: str) -> None:
     if name is None:
         tags = found.store.tags()
     else:
-        from configsvc.sdk.sync import authorship
-
-        author = authorship(os.environ, found.workspace, "").author
-        tags = [found.store.tag(name, str(found.revision(revision).number), author)]
+        tags = [found.store.tag(name, str(found.revision(revision).number), author())]
     if output == "json":
         print_json({"tags": [dict(item._asdict()) for item in tags]})
     elif name is not None:
         say(f"{name} is revision {tags[0].revision}.")
     elif tags:
         print_table(
-            ("Tag", "Revision", "Time", "Author"), [(t.name, str(t.revision), _local(t.time), t.author) for t in tags]
+            ("Tag", "Revision", "Time", "Author"),
+            [(t.name, str(t.revision), local_time(t.time), t.author) for t in tags],
         )
     else:
         say("There are no tags.")

@@ -32,6 +32,9 @@ COMMANDS = {
     "rollback": "rollback",
     "backup": "backup",
     "restore": "backup",
+    "token": "access",
+    "allow": "access",
+    "audit": "access",
     "completion": "editors",
     "json-schema": "editors",
 }

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +14,7 @@ from configsvc.model.problems import Refusal
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.sdk.stores import Stores
+from configsvc.sdk.times import read_duration
 from configsvc.workspace import folder
 
 if TYPE_CHECKING:
@@ -126,6 +127,22 @@ def working() -> Iterator[Stores]:
 
     with showing_progress() as stores().progress:
         yield stores()
+
+
+def author() -> str:
+    from configsvc.sdk.sync import authorship
+
+    return authorship(os.environ, stores().workspace, "").author
+
+
+class Duration(click.ParamType[timedelta | None]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta | None:
+        """None for `never`."""
+        if value == "never":
+            return None
+        return read_duration(str(value)) or self.fail("write it like 90s, 15m, 24h or 30d.", param, ctx)
 
 
 def new_run(sets: Iterable[tuple[str, str]] = (), loads: Iterable[Path] = ()) -> "Run":

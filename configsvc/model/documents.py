@@ -7,6 +7,8 @@ from configsvc.model.problems import Problem, Refusal
 
 EXTENSIONS = (".yaml", ".yml")
 TOP_FOLDERS = ("schemas", "environments")
+PARTIAL = "environments/_partial.yaml"
+"""Marks documents that are only the part of a project that a token may see."""
 
 
 class Documents(Protocol):

@@ -7,7 +7,7 @@ exactly the documents that it consulted.
 from collections.abc import Collection
 from functools import cached_property
 
-from configsvc.model.documents import Documents
+from configsvc.model.documents import PARTIAL, Documents
 from configsvc.model.expressions import parse_expression
 from configsvc.model.layout import Layout, Listing, Place
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, unknown
@@ -41,7 +41,8 @@ class Snapshot:
     @cached_property
     def environment_names(self) -> dict[str, str]:
         """Each environment's own spelling, by its casefolded name."""
-        return {name.casefold(): name for name in self.layout.listing("environments").names}
+        listing = self.layout.listing("environments")
+        return {name.casefold(): name for name in listing.names if listing.path(name) != PARTIAL}
 
     @cached_property
     def group_names(self) -> dict[str, None]:
@@ -84,13 +85,13 @@ class Snapshot:
     def group(self, name: str) -> Schema | None:
         if name not in self._groups and name in self.group_names:
             file = self.layout.listing("schemas").path(name)
-            self._groups[name] = read_schema(self.documents, file, name, False, self.environment_names)
+            self._groups[name] = self._schema(file, name, is_job=False)
         return self._groups.get(name)
 
     def job(self, name: str) -> Schema | None:
         if name not in self._jobs and name in self.job_names:
             file = self.layout.listing("schemas/jobs").path(name)
-            job = read_schema(self.documents, file, name, True, self.environment_names)
+            job = self._schema(file, name, is_job=True)
             self._jobs[name] = job._replace(problems=(*job.problems, *self._unknown_uses(job)))
         return self._jobs.get(name)
 
@@ -157,6 +158,13 @@ class Snapshot:
             scope = self.scope(self.group(place.group or ""), self.job(place.job or ""))
             self._settings[place] = read_settings(self.documents, file, place, scope)
         return self._settings[place]
+
+    def _schema(self, file: str, name: str, is_job: bool) -> Schema:
+        schema = read_schema(self.documents, file, name, is_job, self.environment_names)
+        if schema.problems and self.layout.path(PARTIAL.removesuffix(".yaml")):
+            # In a part of a project, a schema may name environments that are not there.
+            return schema._replace(problems=tuple(p for p in schema.problems if p.code != "unknown-environment"))
+        return schema
 
     def _own_scope(self, schema: Schema) -> Scope:
         return self.scope(job=schema) if schema.is_job else self.scope(group=schema)

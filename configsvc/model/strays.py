@@ -19,7 +19,7 @@ def in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
     environments = snapshot.layout.listing("environments")
     yield from environments.problems
     for name in environments.names:
-        if (twin := snapshot.environment_names[name.casefold()]) != name:
+        if (twin := snapshot.environment_names.get(name.casefold(), name)) != name:
             message = f"The environments {name} and {twin} differ only in letter case."
             yield Problem("duplicate-environment", message, "Give them one spelling.", environments.path(name))
 

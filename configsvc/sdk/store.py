@@ -1,12 +1,37 @@
 """What a store does for one project, whether it is a database or a server. Each refuses with a Refusal."""
 
 from collections.abc import Collection, Mapping
+from datetime import timedelta
 from typing import Protocol
 
+from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Token
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
 
 
+class Admin(Protocol):
+    """`author` says who acts where no token does."""
+
+    def create_token(self, name: str, grant: Grant, life: timedelta | None, author: str) -> tuple[Token, str]:
+        """The token, and its text, which is not kept."""
+
+    def tokens(self) -> list[Token]: ...
+
+    def revoke_token(self, name: str, author: str) -> None: ...
+
+    def allowances(self) -> list[Allowance]: ...
+
+    def allow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
+
+    def disallow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
+
+    def audit(self, query: AuditQuery) -> list[AuditEntry]:
+        """The newest first."""
+
+
 class Store(Protocol):
+    @property
+    def admin(self) -> Admin: ...
+
     def head(self) -> Revision | None:
         """None while nothing is published."""
 
@@ -15,7 +40,8 @@ class Store(Protocol):
 
     def tree(self, revision: int) -> Tree: ...
 
-    def contents(self, hashes: Collection[str]) -> dict[str, bytes]: ...
+    def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
+        """Of documents in that revision's tree, by hash."""
 
     def sources(self, after: int) -> dict[str, int]:
         """For the revisions after this one: the git commits known to hold exactly their documents."""

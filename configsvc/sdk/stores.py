@@ -6,17 +6,16 @@ With a store named, reads never fall back to the files. With none, they use the 
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from datetime import datetime, time
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from configsvc.model.documents import Documents
-from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.spelled_dates import read_datetime
 from configsvc.sdk.planners import DraftPlanner, Planner, RevisionPlanner
+from configsvc.sdk.times import read_moment
 from configsvc.workspace.folder import Workspace, no_workspace
 from configsvc.workspace.settings import Settings, read_settings
 
@@ -86,7 +85,7 @@ class Stores:
     def open(self, create: bool = False) -> "Store":
         from configsvc.service.project import Project
 
-        return Project(self.database(create).history(self.project), progress=lambda *step: self.progress(*step))
+        return Project(self.database(create), self.project, progress=lambda *step: self.progress(*step))
 
     def close(self) -> None:
         self._open.close()
@@ -96,14 +95,8 @@ class Stores:
         return self.open()
 
     def revision(self, at: str) -> "Revision":
-        """Like the store's, but a time may be spelled in any usual way: local unless said, and a day means its end."""
-        try:
-            moment = None if at.isdigit() else read_datetime(at, None)
-        except BadValue as failure:
-            raise Refusal(failure.problem._replace(hint="Write it as 2026-12-30 03:00.")) from None
-        if moment and 1970 < moment.year < 9999:
-            at = (moment if ":" in at else datetime.combine(moment, time.max)).astimezone().isoformat()
-        return self.store.revision(at)
+        """Like the store's, but a time may be spelled in any usual way."""
+        return self.store.revision(exact_version(at))
 
     def snapshot(self, at: str | None = None, draft: bool = False) -> Snapshot:
         if self.reads_files(at, draft):
@@ -120,7 +113,13 @@ class Stores:
         return draft or (at is None and not self.is_named)
 
 
+def exact_version(at: str) -> str:
+    """A time as ISO 8601 with its zone; a revision or a tag as it is."""
+    moment = read_moment(at, end=True)
+    return moment.isoformat() if moment else at
+
+
 def stored(store: "Store", revision: int) -> Documents:
     from configsvc.model.stored import stored_documents
 
-    return stored_documents(store.tree(revision), store.contents)
+    return stored_documents(store.tree(revision), lambda hashes: store.contents(revision, hashes))

@@ -26,7 +26,9 @@ class Revisions:
     def documents(self, number: int) -> dict[str, bytes]:
         tree = self.tree(number)
         if missing := set(tree.values()) - self._contents.keys():
-            self._contents |= {digest: normalised(found) for digest, found in self.store.contents(missing).items()}
+            self._contents |= {
+                digest: normalised(found) for digest, found in self.store.contents(number, missing).items()
+            }
         return {path: self._contents[digest] for path, digest in tree.items()}
 
     def changed(self, old: int, new: int) -> set[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from configsvc.model.access import Caller
 from configsvc.model.changes import Diff
 from configsvc.model.documents import InMemory, check_path
 from configsvc.model.problems import Problem, refuse_errors
@@ -12,21 +13,39 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB
 from configsvc.resolve.validate import validate
 from configsvc.review.diff import compare, touched_environments
+from configsvc.service.permissions import require_effect
+from configsvc.service.visibility import require_own_parents, seen_problems
 
 
 def prepare(
-    before: Mapping[str, bytes], changes: Mapping[str, bytes | None], progress: Progress
+    caller: Caller, before: Mapping[str, bytes], changes: Mapping[str, bytes | None], progress: Progress
 ) -> tuple[Diff, tuple[Problem, ...]]:
-    """The effect of these changes, intermediates included, and their warnings. Refuses an invalid result."""
+    """The effect of these changes, intermediates included, and their warnings.
+
+    Refuses an invalid result, and an effect beyond the caller's scope.
+    """
     for path in changes:
         check_path(path)
     after = {path: content for path, content in {**before, **changes}.items() if content is not None}
     old, new = Snapshot(InMemory(before)), Snapshot(InMemory(after))
+    if caller.grant.environments:
+        require_own_parents(caller, old, new)
     # What is published is valid, so only what the changes bear on needs checking.
     touched = touched_environments(old, new, changes) & set(new.environment_names.values())
-    problems = validate(new, sorted(touched), progress=progress)
+    problems = seen_problems(caller, validate(new, sorted(touched), progress=progress))
     refuse_errors(problems)
-    return compare(old, new, intermediates=True, progress=progress), tuple(problems)
+    diff = compare(old, new, intermediates=True, progress=progress)
+    require_effect(caller, diff)
+    return diff, tuple(problems)
+
+
+def shown(caller: Caller, diff: Diff) -> Diff:
+    """A permitted effect, without intermediates or anything of other environments."""
+    return diff._replace(
+        changes=tuple(change for change in diff.changes if change.exported),
+        environments=tuple(pair for pair in diff.environments if caller.grant.covers(pair[1])),
+        unchanged={},
+    )
 
 
 def touched_by(diff: Diff) -> list[Touched]:

@@ -1,5 +1,7 @@
 """One store, named by its URL. It may be shared between threads, and it fails only with a Refusal."""
 
+from configsvc.store.access import Access
+from configsvc.store.audit import Audit
 from configsvc.store.backend import backend_for
 from configsvc.store.history import History
 from configsvc.store.transactions import Transactions
@@ -17,6 +19,12 @@ class Database:
     def history(self, project: str) -> History:
         """A project exists from its first commit."""
         return History(self.transactions, project)
+
+    def access(self, project: str) -> Access:
+        return Access(self.transactions, project)
+
+    def audit(self, project: str) -> Audit:
+        return Audit(self.transactions, project)
 
     def close(self) -> None:
         self.transactions.close()

@@ -8,12 +8,14 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, select
 
+from configsvc.model.access import AuditEntry
 from configsvc.model.revisions import Authorship, LogEntry, Revision, Tag, Touched
+from configsvc.store.audit import add_entries
 from configsvc.store.commits import Writer
 from configsvc.store.log import read_log
 from configsvc.store.rows import REVISIONS, batches, find_revision, find_revisions, require_revision
 from configsvc.store.spans import OPEN, anchors_around
-from configsvc.store.tables import blobs, documents, last_changes, projects, revisions, sources, tags
+from configsvc.store.tables import blobs, documents, group_versions, last_changes, projects, revisions, sources, tags
 from configsvc.store.transactions import Transactions
 
 _HEAD = REVISIONS.where(
@@ -75,6 +77,7 @@ class History:
         touched: Iterable[Touched],
         now: datetime,
         source: str | None = None,
+        audited: Iterable[AuditEntry] = (),
     ) -> Revision | None:
         """The revision after `parent`, durable on return; None if the head was not `parent`, which is 0 at first.
 
@@ -88,6 +91,7 @@ class History:
             writer.add_touched(revision.number, touched)
             if source is not None:
                 writer.add_source(source, revision.number)
+            add_entries(self._transactions.backend, connection, self._project, audited)
         return revision
 
     def add_source(self, commit: str, revision: int) -> None:
@@ -109,6 +113,17 @@ class History:
         with self._transactions.reading() as connection:
             return read_log(connection, self._project, environment, group, limit)
 
+    def environments_of(self, numbers: Collection[int]) -> dict[int, set[str]]:
+        """The environments that each revision touched."""
+        query = select(group_versions.c.revision, group_versions.c.environment).distinct()
+        found: dict[int, set[str]] = {number: set() for number in numbers}
+        with self._transactions.reading() as connection:
+            for batch in batches(numbers):
+                wanted = query.where(group_versions.c.project == self._project, group_versions.c.revision.in_(batch))
+                for number, environment in connection.execute(wanted):
+                    found[number].add(environment)
+        return found
+
     def last_changes(self, environment: str, group: str, names: Collection[str]) -> dict[str, Revision]:
         """For each of the variables that a revision has touched, the newest that did."""
         query = select(last_changes.c.variable, last_changes.c.revision).where(
@@ -127,7 +142,10 @@ class History:
         tag = {"project": self._project, "name": name, "revision": revision, "time": now, "author": author}
         with self._transactions.writing() as connection:
             require_revision(connection, self._project, revision)
-            connection.execute(self._transactions.backend.insert(tags).on_conflict_do_nothing(), tag)
+            adding = self._transactions.backend.insert(tags).on_conflict_do_nothing().returning(tags.c.name)
+            if connection.execute(adding, tag).first():
+                entry = AuditEntry(now, author, "tag", revision=revision, detail={"tag": name})
+                add_entries(self._transactions.backend, connection, self._project, [entry])
             return Tag(*connection.execute(self._tags.where(tags.c.name == name)).one())
 
     def tag(self, name: str) -> Tag | None:

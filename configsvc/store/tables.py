@@ -1,6 +1,16 @@
 """The tables as the newest migration leaves them. A backup holds every table that is declared here."""
 
-from sqlalchemy import Column, ForeignKeyConstraint, Index, Integer, MetaData, PrimaryKeyConstraint, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+)
 
 from configsvc.store.columns import AnyText, Compressed, Instant
 
@@ -110,4 +120,56 @@ tags = Table(
     PrimaryKeyConstraint("project", "name"),
     _of_a_revision(),
     Index("ctx_tags_by_revision", "revision", "project"),
+)
+
+access = Table(
+    "ctx_access",
+    metadata,
+    Column("project", _NAME, primary_key=True),
+    Column("epoch", Integer, nullable=False),
+    Column("etag_key", Text, nullable=False),
+)
+"""The epoch rises with every change to a project's tokens or allowances, so that servers know when to read them."""
+
+tokens = Table(
+    "ctx_tokens",
+    metadata,
+    Column("project", _NAME),
+    Column("hash", _NAME),
+    Column("name", _NAME, nullable=False),
+    Column("rights", AnyText, nullable=False),
+    Column("created", Instant, nullable=False),
+    Column("creator", AnyText, nullable=False),
+    Column("expires", Instant),
+    Column("revoked", Instant),
+    PrimaryKeyConstraint("project", "hash"),
+)
+
+allowances = Table(
+    "ctx_allowances",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("pattern", AnyText("A pattern", 1024)),
+    Column("environment", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment", "pattern"),
+)
+
+audit = Table(
+    "ctx_audit",
+    metadata,
+    Column("project", _NAME),
+    Column("time", Instant),
+    Column("identity", _NAME),
+    Column("actor", AnyText, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("folded_environment", AnyText),
+    Column("environment", AnyText),
+    Column("job", AnyText),
+    Column("instance", AnyText),
+    Column("customer", AnyText),
+    Column("revision", Integer),
+    Column("detail", AnyText, nullable=False),
+    Column("times", BigInteger, nullable=False),
+    PrimaryKeyConstraint("project", "time", "identity"),
 )

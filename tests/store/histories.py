@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import text
 
+from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Token
 from configsvc.model.revisions import Authorship, Touched
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
@@ -28,6 +29,9 @@ def fill(database):
     push(first, {"a": b"1", "b": b"\0\xff", "c": b""}, [Touched("Prod", "db", ("host", "port"))], source="c1")
     push(first, {"a": b"2", "b": None}, [Touched("Prod", "db", ("host",))], NOON + timedelta(hours=1), odd)
     first.add_tag("v1", 1, "ann", NOON)
+    entry = AuditEntry(NOON, "ann", "allow")
+    database.access("default").add_token("hash", Token("t", Grant(("runner",), ("Prod",)), NOON, "ann"), entry)
+    database.access("default").allow("Prod", ["env:X"], entry)
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
 
@@ -39,6 +43,7 @@ def everything(database):
         trees = [files(history, entry.revision.number) for entry in log]
         blame = history.last_changes("Prod", "db", ["host", "port"])
         found[project] = (history.head(), log, trees, history.tags(), history.sources(0), blame)
+        found[project] += (database.access(project).state(), database.audit(project).find(AuditQuery(), OWNER.grant))
     return found
 
 

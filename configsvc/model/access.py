@@ -1,0 +1,100 @@
+"""Who may do what in a project, and the record of what they did. Nothing here holds a secret or a token's text."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from types import MappingProxyType
+from typing import NamedTuple
+
+from configsvc.model.data import Data
+
+RUNNER, VIEWER, EDITOR, APPROVER, ADMIN = ROLES = ("runner", "viewer", "editor", "approver", "admin")
+
+
+class Grant(NamedTuple):
+    """Roles within a scope. An empty list of names is no restriction."""
+
+    roles: tuple[str, ...]
+    environments: tuple[str, ...] = ()
+    jobs: tuple[str, ...] = ()
+    customers: tuple[str, ...] = ()
+
+    @property
+    def is_scoped(self) -> bool:
+        return bool(self.environments) or self.is_narrow
+
+    @property
+    def is_narrow(self) -> bool:
+        """Restricted to jobs or customers."""
+        return bool(self.jobs or self.customers)
+
+    def covers(self, environment: str) -> bool:
+        return not self.environments or environment.casefold() in map(str.casefold, self.environments)
+
+
+class Caller(NamedTuple):
+    name: str | None
+    """None for someone who has the database itself, and says who they are with each change."""
+    grant: Grant
+
+
+OWNER = Caller(None, Grant((ADMIN,)))
+
+
+class Token(NamedTuple):
+    name: str
+    grant: Grant
+    created: datetime
+    creator: str
+    expires: datetime | None = None
+    revoked: datetime | None = None
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.name, self.grant)
+
+    def state(self, now: datetime) -> str:
+        return "revoked" if self.revoked else "expired" if self.expires and self.expires <= now else "active"
+
+    def record(self) -> dict[str, Data]:
+        """As it stands in JSON."""
+        fields = self._asdict()
+        return {"name": self.name} | {key: list(names) for key, names in fields.pop("grant")._asdict().items()} | fields
+
+
+class Allowance(NamedTuple):
+    """References that the server may read for an environment, such as `vault:secret/prod/*`."""
+
+    environment: str
+    pattern: str
+
+
+class AuditEntry(NamedTuple):
+    time: datetime
+    """For fetches and refusals, the minute."""
+    actor: str
+    action: str
+    environment: str | None = None
+    job: str | None = None
+    instance: str | None = None
+    customer: str | None = None
+    revision: int | None = None
+    detail: Mapping[str, Data] = MappingProxyType({})
+    times: int = 1
+    """Entries that are otherwise equal are counted."""
+
+    def record(self) -> dict[str, Data]:
+        """As it stands in JSON."""
+        fields = self._asdict() | {"detail": dict(self.detail)}
+        fields["count"] = fields.pop("times")
+        return fields
+
+
+class AuditQuery(NamedTuple):
+    environment: str | None = None
+    job: str | None = None
+    customer: str | None = None
+    actor: str | None = None
+    action: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    limit: int = 100

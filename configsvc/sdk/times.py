@@ -1,0 +1,26 @@
+"""Times and durations as people type them on a command line."""
+
+import re
+from datetime import datetime, time, timedelta
+
+from configsvc.model.problems import BadValue, Refusal
+from configsvc.model.spelled_dates import read_datetime
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+
+
+def read_moment(text: str, *, end: bool) -> datetime | None:
+    """Local unless it has a zone. A day alone means its start or its `end`. None if the text is no time."""
+    try:
+        moment = None if text.isdigit() else read_datetime(text, None)
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(hint="Write it as 2026-12-30 03:00.")) from None
+    if moment is None or not 1970 < moment.year < 9999:
+        return None
+    return (datetime.combine(moment, time.max) if end and ":" not in text else moment).astimezone()
+
+
+def read_duration(text: str) -> timedelta | None:
+    """Such as `90s`, `15m`, `24h` or `30d`. None if the text is none."""
+    found = re.fullmatch(r"([0-9]{1,6}) ?([smhdwy])", text.strip().lower())
+    return timedelta(seconds=int(found[1]) * _SECONDS[found[2]]) if found else None

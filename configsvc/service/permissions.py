@@ -1,0 +1,96 @@
+"""What each role may do, and where its scope ends. A refusal here is the same whether or not its subject exists."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from configsvc.model.access import ADMIN, APPROVER, EDITOR, RUNNER, VIEWER, Caller, Grant
+from configsvc.model.changes import Change, Declaration, Diff
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.resolve.plan import Selection
+
+FETCH, PLAN, VIEW, EDIT, ADMINISTER = "fetch contexts", "fetch plans", "view", "change", "administer"
+
+_ROLES = {
+    FETCH: (RUNNER,),
+    PLAN: (RUNNER, VIEWER, EDITOR, APPROVER),
+    VIEW: (VIEWER, EDITOR, APPROVER),
+    EDIT: (EDITOR,),
+    ADMINISTER: (),
+}
+
+
+def may(caller: Caller, action: str) -> bool:
+    return any(role in (ADMIN, *_ROLES[action]) for role in caller.grant.roles)
+
+
+def require(caller: Caller, action: str, environment: str | None = None) -> None:
+    if not may(caller, action):
+        raise denied(f"may not {action}", f"It takes the role {' or '.join(_ROLES[action]) or ADMIN}.", caller)
+    if environment is not None and not caller.grant.covers(environment):
+        raise denied("is not for that environment", f"It is for {', '.join(caller.grant.environments)}.", caller)
+
+
+def require_selection(caller: Caller, action: str, selection: Selection) -> None:
+    require(caller, action, selection.environment)
+    grant = caller.grant
+    for kind, scope, named in (("job", grant.jobs, selection.job), ("customer", grant.customers, selection.customer)):
+        if scope and named not in scope:
+            raise denied(f"must name one of its {kind}s", f"They are: {', '.join(scope)}.", caller)
+    if grant.is_narrow and selection.groups:
+        raise denied("cannot ask by group", "It is for certain jobs or customers.", caller)
+
+
+def require_effect(caller: Caller, diff: Diff) -> None:
+    """Permission follows what a change does, not the names of its files."""
+    grant = caller.grant
+    within = all(_covers(grant, change) for change in diff.changes) and all(
+        _covers_declaration(grant, item) for item in diff.declarations
+    )
+    if not within or (grant.jobs and not set(diff.jobs) <= set(grant.jobs)):
+        raise beyond_scope(caller)
+
+
+def beyond_scope(caller: Caller) -> Refusal:
+    hint = "A schema or a parent environment is shared: a change to it reaches all who use it."
+    return denied("may not make this change, which reaches beyond its scope", hint, caller)
+
+
+def denied(what: str, hint: str, caller: Caller) -> Refusal:
+    return Refusal(Problem("forbidden", f"The token {caller.name} {what}.", hint, status=Status.DENIED))
+
+
+@contextmanager
+def discreetly(caller: Caller) -> Iterator[None]:
+    """Keeps a scoped caller from learning other names through the suggestions in a refusal."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(*(without_names(caller.grant, problem) for problem in refusal.problems)) from None
+
+
+def without_names(grant: Grant, problem: Problem) -> Problem:
+    listed = {"unknown-environment": grant.environments, "unknown-job": grant.jobs, "unknown-customer": grant.customers}
+    if listed.get(problem.code) or (grant.is_scoped and problem.code == "not-in-environment"):
+        return problem._replace(hint="")
+    if grant.is_scoped and problem.code in ("not-distinct", "shared-change"):
+        return problem._replace(message="It conflicts with something else in the project.")
+    if grant.is_narrow and problem.code in ("override-conflict", "missing-value", "unknown-group"):
+        return problem._replace(message="It is invalid for some job or customer.", hint="", context=None)
+    return problem._replace(context=None) if grant.is_narrow else problem
+
+
+def _covers(grant: Grant, change: Change) -> bool:
+    return (
+        grant.covers(change.environment)
+        and (not grant.jobs or change.job in grant.jobs)
+        and (not grant.customers or change.customer in grant.customers)
+    )
+
+
+def _covers_declaration(grant: Grant, item: Declaration) -> bool:
+    job = item.name.partition("/")[0] if item.what == "instance" else item.schema.partition("jobs/")[2]
+    return (
+        all(map(grant.covers, item.environments))
+        and (not grant.jobs or job in grant.jobs)
+        and (not grant.customers or (item.what == "customer" and item.name in grant.customers))
+    )

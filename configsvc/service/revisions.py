@@ -1,0 +1,48 @@
+"""Find a revision by what people call it."""
+
+import re
+from datetime import UTC, datetime
+
+from configsvc.model.problems import Problem, Refusal, suggest
+from configsvc.model.revisions import Revision, nothing_published
+from configsvc.store.history import History
+
+_KEYWORDS = ("head", "draft", "published", "git", "file", "main", "master")
+
+
+def find_revision(history: History, at: str) -> Revision:
+    """By its number, a tag, an ISO 8601 time with its zone, or `head`."""
+    head = history.head()
+    if head is None:
+        raise Refusal(nothing_published())
+    if at in ("head", "published"):
+        return head
+    if re.fullmatch("[0-9]+", at):
+        found = history.revision(int(at)) if len(at) < 10 else None
+        message, hint = f"There is no revision {at}.", f"The revisions are 1 to {head.number}."
+    elif len(at) <= 100 and (tag := history.tag(at)):
+        return find_revision(history, str(tag.revision))
+    elif moment := _moment(at):
+        found = history.revision_at(moment)
+        message, hint = f"Nothing was published by {at}.", "`ctx log` shows when each revision was."
+    else:
+        found, message = None, f'"{at}" is no revision, tag or time.'
+        hint = f"A time is written 2026-12-30 03:00. Tags: {suggest(at, [tag.name for tag in history.tags()])}"
+    if found is None:
+        raise Refusal(Problem("unknown-revision", message, hint))
+    return found
+
+
+def check_tag_name(name: str) -> None:
+    could_be_a_time = re.match(r"\d+$|\d{4}\D\d\d?\D\d\d?$|\d\d?\D\w+\D\d{4}$", name) or _moment(name)
+    if not re.fullmatch(r"\w[\w./+-]{0,99}", name) or name.lower() in _KEYWORDS or could_be_a_time:
+        hint = "Use up to 100 letters, digits and ._/+-, and nothing that reads as a number or a date: v1.2, say."
+        raise Refusal(Problem("bad-name", f'"{name}" cannot be the name of a tag.', hint))
+
+
+def _moment(text: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else None
+    except (ValueError, OverflowError):
+        return None

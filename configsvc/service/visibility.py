@@ -1,0 +1,93 @@
+"""The part of a project's documents and history that a scope takes in."""
+
+from collections.abc import Mapping
+
+from configsvc.model.access import Caller, Grant
+from configsvc.model.documents import PARTIAL
+from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.model.revisions import GroupVersion, Revision, Tree, content_hash
+from configsvc.model.snapshot import Snapshot
+from configsvc.service.permissions import beyond_scope, denied, without_names
+
+PARTIAL_NOTE = (
+    b"# These files are only the part of the project that a token's scope takes in. Keep this file with them.\n"
+)
+
+
+def sees(grant: Grant, path: str) -> bool:
+    top, *names = path.rpartition(".")[0].split("/")
+    job = customer = None
+    if top == "environments":
+        environment, kind, first, second = [*names, "", "", ""][:4]
+        if not grant.covers(environment):
+            return False
+        job, customer = (first, None) if kind == "jobs" else (second, first) if kind == "customers" else (None, None)
+    elif names[:1] == ["jobs"]:
+        job = names[-1]
+    return not (job and grant.jobs and job not in grant.jobs) and not (
+        customer and grant.customers and customer not in grant.customers
+    )
+
+
+def seen_tree(grant: Grant, tree: Tree) -> Tree:
+    if not grant.is_scoped:
+        return tree
+    return {path: digest for path, digest in tree.items() if sees(grant, path)} | {PARTIAL: content_hash(PARTIAL_NOTE)}
+
+
+def own_changes(
+    caller: Caller, head: Mapping[str, bytes], changes: Mapping[str, bytes | None]
+) -> dict[str, bytes | None]:
+    """What really differs from the head. Refuses a change to anything that the caller cannot see.
+
+    A scoped caller may push from a whole workspace, which then lacks the note: its other documents must be the head's.
+    """
+    grant = caller.grant
+    if changes.get(PARTIAL) is not None and not grant.is_scoped:
+        message = "These files are only a part of the project, so a push would delete the rest."
+        raise Refusal(
+            Problem("partial", message, "Use the token that pulled them, or pull into a new folder.", PARTIAL)
+        )
+    if grant.is_scoped and changes.get(PARTIAL, b"") is None:
+        changes = {path: None for path in head if not sees(grant, path)} | dict(changes)
+    differing = {path: content for path, content in changes.items() if path != PARTIAL and head.get(path) != content}
+    if not all(sees(grant, path) for path in differing):
+        hint = "Outside its scope, the files must be as published. `ctx pull` into a new folder gives just its part."
+        raise denied("may not change documents outside its scope", hint, caller)
+    return differing
+
+
+def require_own_parents(caller: Caller, old: Snapshot, new: Snapshot) -> None:
+    """Extending an environment would read its values."""
+    for name in filter(caller.grant.covers, new.environment_names.values()):
+        before = old.lineage(name)[0] if name.casefold() in old.environment_names else []
+        if not all(caller.grant.covers(parent) or parent in before for parent in new.lineage(name)[0]):
+            raise beyond_scope(caller)
+
+
+def seen_problems(caller: Caller, problems: list[Problem]) -> list[Problem]:
+    """Those within the scope. If all errors are outside it, so is the change."""
+    grant = caller.grant
+    seen = [
+        without_names(grant, problem)
+        for problem in problems
+        if (problem.environment is None or grant.covers(problem.environment))
+        and (problem.file is None or sees(grant, problem.file))
+        and not (grant.is_scoped and problem.code == "hidden-override")
+    ]
+    if errors(problems) and not errors(seen):
+        raise beyond_scope(caller)
+    return seen
+
+
+def seen_revision(caller: Caller, revision: Revision, touched: set[str]) -> Revision:
+    """A message may speak of anything that its revision changed."""
+    is_within = bool(touched) and all(map(caller.grant.covers, touched)) and not caller.grant.is_narrow
+    if is_within or revision.author == caller.name:
+        return revision
+    return revision._replace(message="(outside this token's scope)", git_author=None)
+
+
+def sees_version(grant: Grant, version: GroupVersion) -> bool:
+    job = version.group.partition("jobs/")[2]
+    return grant.covers(version.environment) and not (job and grant.jobs and job not in grant.jobs)

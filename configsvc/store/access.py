@@ -1,0 +1,101 @@
+"""One project's tokens, by their hashes, and its allowances. Each change is audited in its own transaction."""
+
+import json
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from configsvc.model.access import Allowance, AuditEntry, Grant, Token
+from configsvc.model.problems import Problem, Refusal
+from configsvc.store.audit import add_entries
+from configsvc.store.tables import access, allowances, tokens
+from configsvc.store.transactions import Transactions
+
+
+class AccessState(NamedTuple):
+    epoch: int
+    """0 while the project has never had a token or an allowance."""
+    etag_key: bytes
+    tokens: dict[str, Token]
+    """By hash, revoked and expired ones too."""
+    allowances: list[Allowance]
+
+
+class Access:
+    def __init__(self, transactions: Transactions, project: str) -> None:
+        self._transactions = transactions
+        self._project = project
+
+    def state(self) -> AccessState:
+        with self._transactions.snapshot() as connection:
+            own = connection.execute(select(access).where(access.c.project == self._project)).first()
+            allowed = select(allowances.c.environment, allowances.c.pattern).where(
+                allowances.c.project == self._project
+            )
+            return AccessState(
+                own.epoch if own else 0,
+                bytes.fromhex(own.etag_key if own else ""),
+                self._tokens(connection),
+                sorted(Allowance(*row) for row in connection.execute(allowed)),
+            )
+
+    def add_token(self, hashed: str, token: Token, entry: AuditEntry) -> None:
+        with self._changing(entry) as connection:
+            if any(
+                old.name == token.name and old.state(token.created) == "active"
+                for old in self._tokens(connection).values()
+            ):
+                hint = "Choose another name, or revoke that one first."
+                raise Refusal(Problem("exists", f"There is a token called {token.name} already.", hint))
+            fields = token._asdict() | {"project": self._project, "hash": hashed}
+            del fields["grant"]
+            fields["rights"] = json.dumps(token.grant._asdict())
+            connection.execute(insert(tokens), fields)
+
+    def revoke(self, name: str, now: datetime, entry: AuditEntry) -> None:
+        with self._changing(entry) as connection:
+            named = update(tokens).where(tokens.c.project == self._project, tokens.c.name == name)
+            connection.execute(named.where(tokens.c.revoked.is_(None)).values(revoked=now))
+
+    def allow(self, environment: str, patterns: Collection[str], entry: AuditEntry) -> None:
+        place = {"project": self._project, "folded_environment": environment.casefold(), "environment": environment}
+        with self._changing(entry) as connection:
+            adding = self._transactions.backend.insert(allowances).on_conflict_do_nothing()
+            connection.execute(adding, [place | {"pattern": pattern} for pattern in patterns])
+
+    def disallow(self, environment: str, patterns: Collection[str], entry: AuditEntry) -> None:
+        with self._changing(entry) as connection:
+            connection.execute(
+                delete(allowances).where(
+                    allowances.c.project == self._project,
+                    allowances.c.folded_environment == environment.casefold(),
+                    allowances.c.pattern.in_(patterns),
+                )
+            )
+
+    @contextmanager
+    def _changing(self, entry: AuditEntry) -> Iterator[Connection]:
+        """Raising the epoch also holds the project's row, so that changes take turns."""
+        backend = self._transactions.backend
+        with self._transactions.writing() as connection:
+            first = backend.insert(access).values(project=self._project, epoch=1, etag_key=secrets.token_hex(32))
+            connection.execute(
+                first.on_conflict_do_update(index_elements=["project"], set_={"epoch": access.c.epoch + 1})
+            )
+            yield connection
+            add_entries(backend, connection, self._project, [entry])
+
+    def _tokens(self, connection: Connection) -> dict[str, Token]:
+        rows = connection.execute(select(tokens).where(tokens.c.project == self._project).order_by(tokens.c.created))
+        return {
+            row.hash: Token(row.name, _grant(row.rights), row.created, row.creator, row.expires, row.revoked)
+            for row in rows
+        }
+
+
+def _grant(rights: str) -> Grant:
+    return Grant(**{key: tuple(names) for key, names in json.loads(rights).items()})

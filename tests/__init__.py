@@ -1,0 +1,1 @@
+"""A package, so that it is not shadowed by the one that a test dependency installs under this name."""
