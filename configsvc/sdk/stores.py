@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from configsvc.model.documents import Documents
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
 from configsvc.sdk.planners import DraftPlanner, Planner, RevisionPlanner
@@ -20,6 +20,7 @@ from configsvc.workspace.folder import Workspace, no_workspace
 from configsvc.workspace.settings import Settings, read_settings
 
 if TYPE_CHECKING:
+    from configsvc.client.connection import Connection
     from configsvc.model.revisions import Revision
     from configsvc.sdk.store import Store
     from configsvc.store.database import Database
@@ -31,12 +32,16 @@ class Stores:
     def __init__(self, environ: Mapping[str, str], workspace: Workspace | None, timeout: float = 10.0) -> None:
         self.workspace = workspace
         self.progress: Progress = silently
+        self._environ = environ
         self._timeout = timeout
         self._databases: dict[str, Database] = {}
         self._open = ExitStack()
         settings = read_settings(workspace) if workspace else Settings()
         self.project = environ.get("CTX_PROJECT") or settings.project or "default"
-        self._url = environ.get("CTX_DATABASE_URL") or settings.store
+        self._url = environ.get("CTX_URL") or environ.get("CTX_DATABASE_URL") or settings.store
+        self.is_remote = bool(environ.get("CTX_URL")) or (
+            not environ.get("CTX_DATABASE_URL") and bool(re.match("https?://", self._url or "", re.IGNORECASE))
+        )
         if workspace and not environ.get("CTX_DATABASE_URL") and self._url and self._url.startswith("sqlite:///"):
             self._url = f"sqlite:///{workspace.root / self._url.removeprefix('sqlite:///')}"
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.project):
@@ -52,14 +57,30 @@ class Stores:
         """For people: without a password or options."""
         return re.sub(r"(?<=//).*@|\?.*", "", self._url) if self._url else EMBEDDED
 
+    @cached_property
+    def connection(self) -> "Connection | None":
+        """None unless the store is a server."""
+        if not (self.is_remote and self._url):
+            return None
+        from configsvc.client.connection import Connection
+        from configsvc.client.settings import refuse_unchosen
+
+        if not self._environ.get("CTX_URL"):
+            refuse_unchosen(self._url)
+        return Connection(self._environ, self._url, self.project, self._timeout)
+
     @property
     def database_url(self) -> str:
+        if self.is_remote:
+            hint = "Set CTX_DATABASE_URL, and unset CTX_URL."
+            message = "This needs the store's database, and a server is named instead."
+            raise Refusal(Problem("needs-database", message, hint, status=Status.USAGE))
         return self._url or f"sqlite:///{self.files().root / EMBEDDED}"
 
     @property
     def is_absent(self) -> bool:
         """It is a SQLite file that is not there yet."""
-        url = self.database_url
+        url = "" if self.is_remote else self.database_url
         return url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists()
 
     def files(self) -> Workspace:

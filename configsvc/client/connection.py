@@ -1,0 +1,138 @@
+"""Ask a project's server, or whichever of its replicas answers within the timeout.
+
+The token goes only to the URLs given: no redirect is followed, and no proxy variable is read. A request that is not
+repeatable is never sent again once it may have arrived.
+"""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
+
+from configsvc.client import settings
+from configsvc.client.replies import RETRIED, Reply, refusal_in
+from configsvc.client.settings import Replica
+from configsvc.model.problems import Problem, Refusal, Status
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+__all__ = ["NO_REPLY", "Connection", "Reply", "segment"]
+
+NO_REPLY = "no-reply"
+"""The code of a request that is not repeatable, and may or may not have been carried out."""
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_SHORTEST_ATTEMPT = 0.05
+
+
+def segment(name: str) -> str:
+    """A name as one step of a path."""
+    return quote(name, safe="", errors="replace")
+
+
+class Connection:
+    def __init__(self, environ: Mapping[str, str], urls: str, project: str, timeout: float) -> None:
+        self.project = project
+        self.timeout = timeout
+        self._environ = environ
+        self._replicas = settings.read_replicas(urls)
+        settings.refuse_plain_http(self._replicas, environ)
+        self.urls = tuple(replica.url for replica in self._replicas)
+
+    @property
+    def token(self) -> str:
+        """Read anew each time, so that a file can be rotated under a long watch."""
+        return settings.read_token(self._environ)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Iterable[tuple[str, str | int | None]] = (),
+        body: bytes | Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        repeatable: bool = True,
+        wait: float = 0,
+    ) -> Reply:
+        """A success or a 304; anything else is raised as a Refusal.
+
+        `path` is below the project, with its names quoted by `segment`. A parameter that is None is left out. `body`
+        is JSON, or a mapping to send as JSON. `wait` is how long the server may take on top of the timeout.
+        """
+        from configsvc.client.exchange import Exchange, Failed
+
+        given = urlencode([(name, value) for name, value in query if value is not None], errors="replace")
+        target = f"/v1/projects/{segment(self.project)}/{path.lstrip('/')}{given and '?'}{given}"
+        content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        sent = {"Authorization": f"Bearer {self.token}", "Connection": "close", **(headers or {})}
+        if content is not None:
+            sent["Content-Type"] = "application/json"
+        left, pause = _Budget(self.timeout, wait), _FIRST_PAUSE
+        replicas, failures = list(self._replicas), dict[Replica, list[Problem]]()
+        while replicas:
+            for untried, replica in zip(range(len(replicas), 0, -1), list(replicas), strict=True):
+                share = max(left.seconds / untried, _SHORTEST_ATTEMPT)
+                to_answer = (share if repeatable else max(share, left.seconds)) + wait
+                exchange = Exchange(replica, self._tls if replica.is_secure else None, share, to_answer)
+                started = time.monotonic()
+                try:
+                    reply = exchange.run(method, replica.prefix + target, content, sent)
+                except Failed as failure:
+                    if failure.may_have_arrived and not repeatable:
+                        raise Refusal(_no_reply(replica, str(failure))) from None
+                    # The last attempt is cut short by the deadline, so an earlier one tells more.
+                    failures.setdefault(replica, [_unreachable(replica, str(failure), failure.is_lasting)])
+                    if failure.is_lasting:
+                        replicas.remove(replica)
+                    left.spend(time.monotonic() - started, on_waiting=failure.may_have_arrived)
+                    continue
+                refusal = refusal_in(reply, replica.url)
+                if refusal is None or reply.status not in RETRIED:
+                    self._replicas = [replica, *(other for other in self._replicas if other != replica)]
+                    if refusal:
+                        raise refusal
+                    return reply
+                if not repeatable and reply.status != 429:
+                    raise Refusal(_no_reply(replica, f"it answered HTTP {reply.status}"), *refusal.problems)
+                failures[replica] = refusal.problems
+                left.spend(time.monotonic() - started, on_waiting=True)
+            if not replicas or left.seconds <= pause:
+                break
+            time.sleep(pause)
+            left.spend(pause, on_waiting=False)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+        raise Refusal(*(problem for problems in failures.values() for problem in problems))
+
+    @cached_property
+    def _tls(self) -> "SSLContext":
+        return settings.tls_context(self._environ)
+
+
+class _Budget:
+    """The time that is left. A replica that fails late in a wait leaves the others their whole share of the timeout."""
+
+    def __init__(self, seconds: float, wait: float) -> None:
+        self.seconds = seconds
+        self._unspent_wait = wait
+
+    def spend(self, seconds: float, on_waiting: bool) -> None:
+        waited = min(seconds, self._unspent_wait) if on_waiting else 0
+        self._unspent_wait -= waited
+        self.seconds -= seconds - waited
+
+
+def _unreachable(replica: Replica, reason: str, is_lasting: bool) -> Problem:
+    if is_lasting:
+        hint = "Check CTX_URL. A private authority's certificate goes in CTX_CA_FILE."
+        return Problem("untrusted-server", f"The server {replica.url} cannot be used: {reason}.", hint)
+    message = f"The server {replica.url} cannot be reached: {reason}."
+    return Problem("unreachable", message, "Check CTX_URL, or try again.", status=Status.UNREACHABLE)
+
+
+def _no_reply(replica: Replica, reason: str) -> Problem:
+    message = f"The request was sent to {replica.url}, but {reason}. It may or may not have been carried out."
+    return Problem(NO_REPLY, message, "`ctx audit` shows what was done.", status=Status.UNREACHABLE)

@@ -1,0 +1,109 @@
+"""One request to one replica, within a time that holds for the name's look-up and a trickling answer too."""
+
+import socket
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from http.client import HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
+from threading import Lock, Thread
+
+from configsvc.client.replies import Reply
+from configsvc.client.settings import Replica
+from configsvc.model.limits import MIB
+
+_LARGEST_REPLY = 512 * MIB
+
+
+class Failed(Exception):
+    """Its text says why, in our own words."""
+
+    def __init__(self, reason: str, may_have_arrived: bool, is_lasting: bool = False) -> None:
+        super().__init__(reason)
+        self.may_have_arrived = may_have_arrived
+        self.is_lasting = is_lasting
+
+
+class Exchange:
+    def __init__(self, replica: Replica, tls: ssl.SSLContext | None, to_connect: float, to_answer: float) -> None:
+        """Both times, in seconds, count from the start."""
+        self._http = (
+            HTTPSConnection(replica.host, replica.port, timeout=to_connect, context=tls)
+            if replica.is_secure
+            else HTTPConnection(replica.host, replica.port, timeout=to_connect)
+        )
+        self._to_connect, self._to_answer = to_connect, to_answer
+        self._lock = Lock()
+        self._socket: socket.socket | None = None
+        self._is_abandoned = False
+        self._outcome: Reply | Exception = TimeoutError()
+
+    def run(self, method: str, target: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
+        thread = Thread(target=self._converse, args=(method, target, body, headers), daemon=True)
+        thread.start()
+        try:
+            thread.join(self._to_connect)
+            if self._socket:
+                thread.join(self._to_answer - self._to_connect)
+            outcome = self._outcome
+        finally:
+            self._abandon()
+        if isinstance(outcome, Reply):
+            return outcome
+        if not isinstance(outcome, OSError | HTTPException | UnicodeError):
+            raise outcome
+        is_lasting = isinstance(outcome, ssl.SSLCertVerificationError | UnicodeError) or _speaks_no_tls(outcome)
+        raise Failed(_reason(outcome), self._socket is not None, is_lasting)
+
+    def _abandon(self) -> None:
+        with self._lock, suppress(OSError):
+            self._is_abandoned = True
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _converse(self, method: str, target: str, body: bytes | None, headers: Mapping[str, str]) -> None:
+        try:
+            self._http.connect()
+            with self._lock:
+                if self._is_abandoned:  # The caller takes it as never sent.
+                    return
+                self._socket = self._http.sock
+            self._http.sock.settimeout(self._to_answer)
+            # A server may refuse a large body before it has read it, and its answer says why.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                self._http.request(method, target, body, headers)
+            self._outcome = self._read()
+        except Exception as failure:
+            self._outcome = failure
+        finally:
+            self._http.close()
+
+    def _read(self) -> Reply:
+        with self._http.getresponse() as response:
+            content = bytearray()
+            while len(content) <= _LARGEST_REPLY and (piece := response.read(MIB)):
+                content += piece
+            if response.length or len(content) > _LARGEST_REPLY:
+                raise IncompleteRead(b"")
+            return Reply(response.status, {name.lower(): text for name, text in response.getheaders()}, bytes(content))
+
+
+def _speaks_no_tls(failure: Exception) -> bool:
+    return getattr(failure, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+
+
+def _reason(failure: Exception) -> str:
+    if isinstance(failure, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({failure.verify_message.rstrip('.')})"
+    if _speaks_no_tls(failure):
+        return "it does not speak TLS"
+    if isinstance(failure, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(failure, socket.gaierror | UnicodeError):
+        return "its name is not known"
+    if isinstance(failure, ConnectionRefusedError):
+        return "it refuses connections"
+    if isinstance(failure, IncompleteRead):
+        return "its answer was cut short"
+    if isinstance(failure, ConnectionError | ssl.SSLError):
+        return "the connection broke"
+    return (failure.strerror or "the connection broke") if isinstance(failure, OSError) else "it does not speak HTTP"
