@@ -1,0 +1,236 @@
+"""A Plan and its readings as plain JSON types, and back exactly: digits, zones, order and kinds all survive.
+
+A plan's JSON holds no reading, and so no secret. Readings travel apart, and theirs is as secret as they are.
+Whatever is not of this format is refused whole, without being quoted.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from configsvc.model.data import Data
+from configsvc.model.definitions import (
+    Definition,
+    Expression,
+    Layer,
+    Literal,
+    Local,
+    Name,
+    Origin,
+    Reading,
+    Reference,
+    Template,
+)
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.schemas import Load, Rule
+from configsvc.model.variables import Variable
+from configsvc.resolve.plan import Entry, Plan, Selection
+
+FORMAT = 1
+"""Raise it for any change that an older runner would misread, such as a constraint that it would not check."""
+
+_EXACT_IN_A_DOUBLE = 2**53
+
+
+def plan_to_json(plan: Plan) -> dict[str, Any]:
+    """For a plan that no run has touched: its readings are left out, and an override is a fault."""
+    return {
+        "format": FORMAT,
+        "revision": plan.revision,
+        "selection": [*plan.selection[:-1], list(plan.selection.groups)],
+        "entries": [_entry(entry) for entry in plan.entries.values()],
+        "selected": [list(pair) for pair in plan.selected],
+        "rules": [[_tagged(r.check), r.message, _listed(r.environments), r.group, r.file, r.line] for r in plan.rules],
+        "loads": [_given(load) for load in plan.loads],
+        "problems": [_problem(problem) for problem in plan.problems],
+    }
+
+
+def plan_from_json(record: Any) -> Plan:
+    with _reading("plan"):
+        if record["format"] > FORMAT:
+            message = f"The server's plan is of format {record['format']:d}, and this ctx knows only up to {FORMAT}."
+            raise Refusal(Problem("newer-plan", message, "Upgrade configsvc on this machine."))
+        environment, job, instance, customer, groups = record["selection"]
+        entries = [_read_entry(*entry) for entry in record["entries"]]
+        return Plan(
+            Selection(environment, job, instance, customer, tuple(groups)),
+            {entry.variable.key: entry for entry in entries},
+            tuple((name, key) for name, key in record["selected"]),
+            tuple(Rule(_untagged(check), text, _tupled(where), *rest) for check, text, where, *rest in record["rules"]),
+            tuple(Load(**load) for load in record["loads"]),
+            tuple(map(_read_problem, record["problems"])),
+            revision=record["revision"],
+        )
+
+
+def reference_to_json(reference: Reference) -> dict[str, Any]:
+    return _given(reference)
+
+
+def reference_from_json(record: Any) -> Reference:
+    """Checked field by field, since the server takes these from any runner."""
+    with _reading("reference"):
+        reference = Reference(**record)
+        if [type(field) for field in reference] not in ([str, str, int], [str, str, type(None)]):
+            raise TypeError
+        return reference
+
+
+def readings_to_json(readings: Mapping[Reference, Reading | Problem]) -> list[dict[str, Any]]:
+    return [{"reference": reference_to_json(reference), **_outcome(found)} for reference, found in readings.items()]
+
+
+def readings_from_json(records: Any) -> dict[Reference, Reading | Problem]:
+    with _reading("list of readings"):
+        return {reference_from_json(record["reference"]): _read_outcome(record) for record in records}
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError):
+        hint = "Check that the runner and the server have compatible versions of configsvc."
+        raise Refusal(Problem("bad-plan", f"What was sent is not a {what} that this version can read.", hint)) from None
+
+
+def _given(record: Variable | Load | Problem | Reference) -> dict[str, Any]:
+    """The fields that are not at their default. The type counts, since 0 == False."""
+    defaults = record._field_defaults
+    return {
+        field: value
+        for field, value in zip(record._fields, record, strict=True)
+        if field not in defaults or type(value) is not type(defaults[field]) or value != defaults[field]
+    }
+
+
+def _listed(names: tuple[str, ...] | None) -> list[str] | None:
+    return None if names is None else list(names)
+
+
+def _tupled(names: list[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else tuple(names)
+
+
+def _outcome(found: Reading | Problem) -> dict[str, Any]:
+    if isinstance(found, Problem):
+        return {"problem": _problem(found)}
+    return {"data": _data(found.reveal()), "version": found.version, "leased": found.leased}
+
+
+def _read_outcome(record: dict[str, Any]) -> Reading | Problem:
+    if "problem" in record:
+        return _read_problem(record["problem"])
+    return Reading(_read_data(record["data"]), record["version"], record["leased"])
+
+
+def _problem(problem: Problem) -> dict[str, Any]:
+    return _given(problem) | {"status": int(problem.status)}
+
+
+def _read_problem(record: dict[str, Any]) -> Problem:
+    return Problem(**record | {"status": Status(record["status"])})
+
+
+def _entry(entry: Entry) -> list[Any]:
+    variable = _given(entry.variable)
+    for field in variable.keys() & {"choices", "min", "max", "environments"}:
+        variable[field] = _data(list(variable[field]) if isinstance(variable[field], tuple) else variable[field])
+    definitions = [
+        [_tagged(source), int(origin.layer), *origin[1:], *([_tagged(fallback)] if fallback else [])]
+        for source, origin, fallback in entry.definitions
+    ]
+    return [variable, definitions, *([_problem(entry.problem)] if entry.problem else [])]
+
+
+def _read_entry(fields: dict[str, Any], definitions: list[list[Any]], problem: dict[str, Any] | None = None) -> Entry:
+    typed: dict[str, Any] = {field: _read_data(fields[field]) for field in ("min", "max") if field in fields}
+    typed |= {field: tuple(map(_read_data, fields[field])) for field in ("choices", "environments") if field in fields}
+    found = tuple(
+        Definition(_untagged(source), Origin(Layer(layer), file, line, environment), *map(_untagged, fallback))
+        for source, layer, file, line, environment, *fallback in definitions
+    )
+    return Entry(Variable(**fields | typed), found, None if problem is None else _read_problem(problem))
+
+
+def _tagged(item: object) -> Any:
+    """A source, or a part of one."""
+    match item:
+        case Literal(data):
+            return ["literal", _data(data)]
+        case str():
+            return item
+        case Name(key):
+            return ["name", key]
+        case Local(name):
+            return ["local", name]
+        case Reference():
+            return ["reference", reference_to_json(item)]
+        case Template(text, parts):
+            return ["template", text, [_tagged(part) for part in parts]]
+        case Expression(text, tokens):
+            return ["expression", text, [_tagged(token) for token in tokens]]
+        case Problem():
+            return ["problem", _problem(item)]
+    raise TypeError(f"A {type(item).__name__} does not travel in a plan.")
+
+
+def _untagged(record: Any) -> Any:
+    match record:
+        case ["literal", data]:
+            return Literal(_read_data(data))
+        case str():
+            return record
+        case ["name", key]:
+            return Name(key)
+        case ["local", name]:
+            return Local(name)
+        case ["reference", reference]:
+            return reference_from_json(reference)
+        case ["template", text, parts]:
+            return Template(text, tuple(map(_untagged, parts)))
+        case ["expression", text, tokens]:
+            return Expression(text, tuple(map(_untagged, tokens)))
+        case ["problem", problem]:
+            return _read_problem(problem)
+    raise ValueError
+
+
+def _data(data: Data) -> Any:
+    """What JSON carries exactly stands as it is. Every JSON object is a tag."""
+    match data:
+        case int() if abs(data) >= _EXACT_IN_A_DOUBLE:
+            return {"int": hex(data)}  # Python limits the digits of a number in base 10.
+        case Decimal():
+            return {"decimal": str(data)}
+        case datetime():
+            return {"datetime": data.isoformat()}
+        case date():
+            return {"date": data.isoformat()}
+        case list():
+            return [_data(item) for item in data]
+        case dict():
+            return {"object": [[key, _data(item)] for key, item in data.items()]}
+    return data
+
+
+def _read_data(record: Any) -> Data:
+    match record:
+        case None | str() | int():
+            return record
+        case list():
+            return [_read_data(item) for item in record]
+        case {"int": digits}:
+            return int(digits, 16)
+        case {"decimal": str(digits)}:
+            return Decimal(digits)
+        case {"datetime": text}:
+            return datetime.fromisoformat(text)
+        case {"date": text}:
+            return date.fromisoformat(text)
+        case {"object": members}:
+            return {key: _read_data(item) for key, item in members}
+    raise ValueError
