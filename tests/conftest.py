@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "tests.support.databases",
     "tests.support.postgres",
+    "tests.support.servers",
     "tests.support.vault",
     "tests.support.workspaces",
 ]

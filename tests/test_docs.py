@@ -80,7 +80,7 @@ def test_each_command_is_in_the_manual_and_its_examples_run(example, vault, path
 
     assert " ".join(path) in (ROOT / "docs/commands.md").read_text()
     assert lines
-    for line in lines:
+    for line in lines if path != ("ctx", "serve") else ():  # It never ends: tests/server/test_serve.py runs those.
         example.ok(*shlex.split(line.partition("&&")[0]), env=env)
 
 

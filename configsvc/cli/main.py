@@ -32,6 +32,7 @@ COMMANDS = {
     "rollback": "rollback",
     "backup": "backup",
     "restore": "backup",
+    "serve": "serve",
     "token": "access",
     "allow": "access",
     "audit": "access",

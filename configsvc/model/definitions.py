@@ -80,10 +80,14 @@ class Expression(NamedTuple):
 class Reading:
     """Untyped data from outside the documents: a reference's content, a loaded line, a `--set`. It may be a secret."""
 
-    __slots__ = ("_data",)
+    __slots__ = ("_data", "leased", "version")
 
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: Data, version: int | None = None, leased: bool = False) -> None:
         self._data = data
+        self.version = version
+        """The version of the Vault secret that it came from, if that has versions."""
+        self.leased = leased
+        """Vault made it for this one read, so it is never kept or shared."""
 
     def __repr__(self) -> str:
         return f"Reading({MASK})"

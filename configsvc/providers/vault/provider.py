@@ -36,17 +36,21 @@ class VaultSecrets:
         wanted: dict[Reference, tuple[Place, str]] = {}
         for reference in references:
             try:
-                wanted[reference] = _locate(reference)
+                wanted[reference] = locate(reference)
             except BadValue as failure:
                 found[reference] = failure.problem
-        try:
-            secrets = self._connect().read(list(dict.fromkeys(place for place, _ in wanted.values())), deadline, leases)
-        except Failure as failure:
-            return found | dict.fromkeys(wanted, failure.problem)
+        secrets = self.secrets(list(dict.fromkeys(place for place, _ in wanted.values())), deadline, leases)
         for reference, (place, key) in wanted.items():
             if secret := secrets[place]:
                 found[reference] = secret if isinstance(secret, Problem) else secret.field(key)
         return found
+
+    def secrets(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
+        """Whole secrets. None for one whose read would create credentials, unless `leases` is true."""
+        try:
+            return self._connect().read(places, deadline, leases)
+        except Failure as failure:
+            return dict.fromkeys(places, failure.problem)
 
     def _connect(self) -> "_Client":
         with self._lock:
@@ -93,7 +97,7 @@ class _Client:
         return {place: finished.get(place, late) for place in places}
 
 
-def _locate(reference: Reference) -> tuple[Place, str]:
+def locate(reference: Reference) -> tuple[Place, str]:
     """Checked here as well as in documents, since a reference can also arrive in a plan."""
     path, key = split_target(reference.target)
     if reference.version is not None and not 0 < reference.version < 2**31:

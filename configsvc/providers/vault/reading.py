@@ -29,7 +29,9 @@ class Place(NamedTuple):
 class Secret:
     """The fields of one reply, so that a user name and its password belong together."""
 
-    def __init__(self, place: Place, engine: Engine, fields: dict[str, Any]) -> None:
+    def __init__(self, place: Place, engine: Engine, fields: dict[str, Any], version: int | None, leased: bool) -> None:
+        self._version = version
+        self._leased = leased
         self._place = place
         self._engine = engine
         self._fields = fields
@@ -51,7 +53,7 @@ class Secret:
         if self._engine is Engine.KV2 and _may_be_rounded(data):
             message = f"{label} holds a number so large that KV v2 may have rounded it."
             return Problem("vault-number-rounded", message, "Write it to Vault again, as a string.")
-        return Reading(data)
+        return Reading(data, self._version, self._leased)
 
 
 def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> Secret | None:
@@ -68,7 +70,8 @@ def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> S
         raise _explain(reply, place, mount, inside)
     if mount.engine is not Engine.DATABASE and reply.get("lease_id"):
         raise _mismatch(mount)
-    return Secret(place, mount.engine, fields)
+    version = reply.get("data", "metadata", "version") if versioned else None
+    return Secret(place, mount.engine, fields, version if type(version) is int else None, bool(reply.get("lease_id")))
 
 
 def _check(place: Place, mount: Mount, inside: str) -> None:

@@ -1,0 +1,52 @@
+"""The application of one worker: FastAPI with all its routes, behind the front."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from configsvc.model.problems import Refusal
+from configsvc.server import api, operations, replies
+from configsvc.server.description import describe_errors
+from configsvc.server.front import Front
+from configsvc.server.settings import Site
+from configsvc.server.worker import Worker
+
+_ROUTING = {404: ("unknown-route", "There is no such route."), 405: ("bad-method", "This route takes other methods.")}
+
+
+def create_app(site: Site) -> Front:
+    worker = Worker(site)
+    # The pages of documentation would load scripts from another site, and a redirect would carry a token on.
+    app = FastAPI(
+        title="configsvc",
+        version=version("configsvc"),
+        lifespan=worker.running,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.worker = worker
+    for router in (operations.router, api.router):
+        app.include_router(router)
+    for kind in (Refusal, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _refuse)
+    describe_errors(app)
+    return Front(worker, app)
+
+
+async def _refuse(request: Request, failure: Exception) -> Response:
+    headers: dict[str, str] = {}
+    if isinstance(failure, Refusal):
+        refusal = Refusal(*failure.problems)
+    elif isinstance(failure, RequestValidationError):
+        refusal = replies.malformed(failure.errors())
+    else:
+        assert isinstance(failure, HTTPException)
+        code, message = _ROUTING.get(failure.status_code, ("bad-request", "The request cannot be read."))
+        refusal, headers = replies.bad_request(message, code=code), dict(failure.headers or {})
+    request.scope["visit"].refusal = refusal
+    response = replies.refused(refusal).response()
+    response.headers.update(headers)
+    return response

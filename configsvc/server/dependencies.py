@@ -1,0 +1,48 @@
+"""What a FastAPI route asks for. `CallerFor` and `ProjectFor` authenticate, for the `{project}` in its path."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+
+from configsvc.model.access import Caller
+from configsvc.server.visits import Visit
+from configsvc.server.worker import Worker
+from configsvc.service.project import Project
+from configsvc.store.database import Database
+
+BEARER = Depends(HTTPBearer(scheme_name="token", description="From `ctx token create`.", auto_error=False))
+"""Only describes the route: the Visit has read the token."""
+
+
+async def _worker(request: Request) -> Worker:
+    worker: Worker = request.app.state.worker
+    return worker
+
+
+async def _visit(request: Request) -> Visit:
+    visit: Visit = request.scope["visit"]
+    return visit
+
+
+WorkerFor = Annotated[Worker, Depends(_worker)]
+VisitFor = Annotated[Visit, Depends(_visit)]
+
+
+async def _database(worker: WorkerFor) -> Database:
+    return worker.database
+
+
+async def _caller(project: str, worker: WorkerFor, visit: VisitFor, _scheme: Annotated[object, BEARER]) -> Caller:
+    return (await worker.gate.admit(visit, project))[1]
+
+
+DatabaseFor = Annotated[Database, Depends(_database)]
+CallerFor = Annotated[Caller, Depends(_caller)]
+
+
+async def _project(project: str, database: DatabaseFor, caller: CallerFor) -> Project:
+    return Project(database, project, caller)
+
+
+ProjectFor = Annotated[Project, Depends(_project)]

@@ -1,0 +1,128 @@
+"""Where each project stands, read after the asking began: so a request sees every change made before it arrived."""
+
+import asyncio
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from configsvc.model.problems import Refusal
+from configsvc.server.replies import unavailable
+from configsvc.server.sharing import Flights, Threads
+from configsvc.store.access import AccessState
+from configsvc.store.database import Database
+from configsvc.store.pulse import Pulse, Pulses
+
+POLL_SECONDS = 0.1
+_PROJECTS = 256
+
+
+class Standing(NamedTuple):
+    project: str
+    pulse: Pulse
+    access: AccessState
+
+
+class Freshness:
+    def __init__(self, database: Database, threads: Threads, timeout: float) -> None:
+        self._database = database
+        self._threads = threads
+        self._timeout = timeout
+        self._pulses = Pulses(database.transactions)
+        self._pulse_thread = Threads("pulse", 1)
+        self._asking: list[tuple[str, asyncio.Future[Pulse | None]]] = []
+        self._reader: asyncio.Task[None] | None = None
+        self._standings: LRUCache[str, Standing] = LRUCache(_PROJECTS)
+        self._flights = Flights()
+        self._waiting: dict[tuple[str, Pulse], set[asyncio.Future[None]]] = {}
+        self._poller: asyncio.Task[None] | None = None
+        self.is_closing = False
+
+    @property
+    def watchers(self) -> int:
+        return sum(map(len, self._waiting.values()))
+
+    async def standing(self, project: str) -> Standing | None:
+        """None for a project that never had a token."""
+        pulse = (self._reader is None and self._pulses.at_once(project)) or await self.pulse(project)
+        if pulse is None:
+            return None
+        known = self._standings.get(project)
+        if known and known.pulse == pulse:
+            return known
+        if known and known.pulse[1:] == pulse[1:]:
+            access = known.access
+        else:
+            state = self._database.access(project).state
+            access = await self._flights.share((project, pulse), lambda: self._threads.run(state))
+        known = self._standings[project] = Standing(project, pulse, access)
+        return known
+
+    def pulse(self, project: str) -> "asyncio.Future[Pulse | None]":
+        """One query is in flight at a time. It may have been sent before this call, so the next one answers."""
+        asked = asyncio.get_running_loop().create_future()
+        self._asking.append((project, asked))
+        self._reader = self._reader or asyncio.create_task(self._read())
+        return asked
+
+    async def change(self, standing: Standing, seconds: float) -> None:
+        """Returns when the project may stand elsewhere, the time is up or the server stops."""
+        loop, key = asyncio.get_running_loop(), (standing.project, standing.pulse)
+        woken = loop.create_future()
+        timer = loop.call_later(seconds, _wake, woken)
+        self._waiting.setdefault(key, set()).add(woken)
+        self._poller = self._poller or asyncio.create_task(self._poll())
+        try:
+            await woken
+        finally:
+            timer.cancel()
+            self._waiting[key].remove(woken)
+            if not self._waiting[key]:
+                del self._waiting[key]
+
+    def release_watchers(self) -> None:
+        self.is_closing = True
+        for waiting in self._waiting.values():
+            _wake(*waiting)
+
+    async def _read(self) -> None:
+        try:
+            while self._asking:
+                asking, self._asking = self._asking, []
+                reading = self._pulse_thread.run(self._pulses.read, {project for project, _ in asking})
+                # A database that hangs is not one that refuses: all who ask meanwhile are told in time.
+                while not (await asyncio.wait([reading], timeout=self._timeout))[0]:
+                    late = unavailable("store-unreachable", f"The database gave no answer in {self._timeout:g} s.")
+                    _fail([*asking, *self._asking], late)
+                    self._asking = []
+                if failure := reading.exception():
+                    _fail(asking, failure)
+                    continue
+                for project, asked in asking:
+                    if not asked.done():
+                        asked.set_result(reading.result().get(project))
+        finally:
+            self._reader = None
+
+    async def _poll(self) -> None:
+        try:
+            while self._waiting:
+                await asyncio.sleep(POLL_SECONDS)
+                keys = list(self._waiting)
+                pulses = await asyncio.gather(*(self.pulse(project) for project, _ in keys), return_exceptions=True)
+                for key, pulse in zip(keys, pulses, strict=True):
+                    if pulse != key[1]:
+                        _wake(*self._waiting.get(key, ()))
+        finally:
+            self._poller = None
+
+
+def _wake(*waiting: "asyncio.Future[None]") -> None:
+    for woken in waiting:
+        if not woken.done():
+            woken.set_result(None)
+
+
+def _fail(asking: "list[tuple[str, asyncio.Future[Pulse | None]]]", failure: BaseException) -> None:
+    for _, asked in asking:
+        if not asked.done():
+            asked.set_exception(Refusal(*failure.problems) if isinstance(failure, Refusal) else failure)

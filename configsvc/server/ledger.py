@@ -1,0 +1,82 @@
+"""Fetches and refusals, counted by the minute and added to the audit in batches. A batch that fails is kept."""
+
+import asyncio
+import json
+import logging
+import re
+import time
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from configsvc.model.access import AuditEntry
+from configsvc.model.problems import Refusal
+from configsvc.resolve.plan import Selection
+from configsvc.server.logs import log
+from configsvc.server.sharing import Threads
+from configsvc.store.database import Database
+
+_DETAILED_ROWS = 50_000
+_NAME = re.compile(r"(?!.*ctx_[\w-]{43})\w[\w. -]{0,99}")
+
+
+class Event(NamedTuple):
+    action: str
+    environment: str | None = None
+    job: str | None = None
+    instance: str | None = None
+    customer: str | None = None
+    revision: int | None = None
+    detail: str = "{}"
+    """As JSON, so that equal events count together."""
+
+
+def fetched(selection: Selection, revision: int | None, **detail: object) -> Event:
+    given = {key: value for key, value in (detail | {"groups": selection.groups}).items() if value}
+    return Event("fetch", *selection[:4], revision, json.dumps(given, sort_keys=True))
+
+
+def denied(selection: Selection | None, route: str, code: str) -> Event:
+    """What was asked for is the caller's own text, so only what could be a name is kept."""
+    environment, job, instance, customer = (
+        name if name and _NAME.fullmatch(name) else None for name in (selection or Selection(""))[:4]
+    )
+    return Event("denied", environment, job, instance, customer, None, json.dumps({"code": code, "route": route}))
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._thread = Threads("audit", 1)
+        self._counts: Counter[tuple[str, float, str, Event]] = Counter()
+        self._turn = asyncio.Lock()
+
+    @property
+    def pending(self) -> int:
+        return len(self._counts)
+
+    def count(self, project: str, actor: str, event: Event) -> None:
+        if len(self._counts) >= _DETAILED_ROWS:
+            event = Event(event.action, detail='{"overflow": true}')
+        self._counts[project, time.time() // 60, actor, event] += 1
+
+    async def flush(self) -> None:
+        async with self._turn:
+            if self._counts:
+                batch, self._counts = self._counts, Counter()
+                unwritten = await self._thread.run(self._write, batch)
+                self._counts.update({key: times for key, times in batch.items() if key[0] in unwritten})
+
+    def _write(self, batch: Counter[tuple[str, float, str, Event]]) -> set[str]:
+        """Gives the projects whose entries were not written."""
+        entries: dict[str, list[AuditEntry]] = defaultdict(list)
+        for (project, minute, actor, event), times in batch.items():
+            fields = event._asdict() | {"detail": json.loads(event.detail), "times": times}
+            entries[project].append(AuditEntry(datetime.fromtimestamp(minute * 60, UTC), actor, **fields))
+        try:
+            for project in list(entries):
+                self._database.audit(project).add(entries[project])
+                del entries[project]
+        except Refusal as refusal:
+            log("audit-delayed", logging.ERROR, cause=str(refusal))
+        return set(entries)

@@ -1,0 +1,41 @@
+"""The log: one JSON object a line, on standard error. It never holds a URL, a header, a body or an exception's text."""
+
+import json
+import logging
+import traceback
+from datetime import UTC, datetime
+from typing import Any
+
+_logger = logging.getLogger("configsvc")
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "pid": record.process,
+            **getattr(record, "fields", {}),
+        }
+        if record.name == _logger.name:
+            line["event"] = record.msg
+        else:
+            # Another library may quote what it was handling: in its arguments, or after its first line.
+            line |= {"event": "library", "logger": record.name, "message": str(record.msg).partition("\n")[0]}
+        if record.exc_info and record.exc_info[1]:
+            frames = traceback.extract_tb(record.exc_info[1].__traceback__)
+            line["exception"] = type(record.exc_info[1]).__name__
+            line["frames"] = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+        return json.dumps(line)
+
+
+CONFIGURATION = {
+    "formatters": {"json": {"()": f"{__name__}.JsonLines"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "stream": "ext://sys.stderr"}},
+    "loggers": {_logger.name: {"level": "INFO"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+}
+
+
+def log(event: str, level: int = logging.INFO, failure: BaseException | None = None, **fields: Any) -> None:
+    _logger.log(level, event, exc_info=failure, extra={"fields": fields})

@@ -1,0 +1,103 @@
+"""Run the workers on granian until a signal ends them. What can be wrong with the set-up is refused first."""
+
+import logging
+import os
+import socket
+import ssl
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from ipaddress import ip_address
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces, SSLProtocols
+from granian.log import LogLevels
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.server import logs
+from configsvc.server.settings import Settings, Site, bad_setting
+from configsvc.store.database import Database
+
+_SPARE_CONNECTIONS = 4096
+
+
+def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
+    """`announce` is given the URL just before the workers start."""
+    settings = site.settings
+    _check_tls(settings)
+    with closing(Database(site.database_url, settings.timeout)) as database:
+        database.history(site.project).head()
+    address, port = _free_address(settings)
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    url = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
+    _allow_many_connections()
+    server = Granian(
+        "configsvc",
+        address,
+        port,
+        interface=Interfaces.ASGI,
+        workers=settings.workers,
+        http=HTTPModes.http1,
+        websockets=False,
+        backlog=_SPARE_CONNECTIONS,
+        backpressure=settings.watchers + _SPARE_CONNECTIONS,
+        log_level=LogLevels.warning,
+        log_dictconfig=logs.CONFIGURATION,
+        ssl_cert=settings.tls_cert,
+        ssl_key=settings.tls_key,
+        ssl_protocol_min=SSLProtocols.tls12,
+        respawn_failed_workers=True,
+        workers_kill_timeout=settings.drain_seconds + 2 * round(settings.timeout) + 1,
+    )
+    logs.log("serving", url=url, workers=settings.workers)
+    if not settings.tls_cert and not ip_address(address).is_loopback:
+        logs.log("plain-http", logging.WARNING, hint="Tokens and secrets travel unencrypted, unless through a proxy.")
+    if announce:
+        announce(url)
+    with ExitStack() as stack:
+        if settings.workers > 1:
+            # The library reads this when a worker imports it.
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="ctx-metrics-"))
+        server.serve(target_loader=partial(_load, site), wrap_loader=False)
+
+
+def _load(site: Site) -> Any:
+    from configsvc.server.app import create_app
+
+    return create_app(site)
+
+
+def _check_tls(settings: Settings) -> None:
+    if settings.tls_cert:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, lambda: "")
+        except OSError:
+            hint = "Both must be readable PEM files that belong together, and the key can have no password."
+            raise Refusal(bad_setting("The TLS certificate or its key cannot be used.", hint)) from None
+
+
+def _free_address(settings: Settings) -> tuple[str, int]:
+    """granian shares its port with any other granian, so two stores would answer in turns."""
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        with socket.create_server((settings.host, settings.port), family=family) as probe:
+            address, port = probe.getsockname()[:2]
+            return address, port
+    except (OSError, TypeError) as failure:
+        cause = (
+            os.strerror(failure.errno) if isinstance(failure, OSError) and (failure.errno or 0) > 0 else "no such host"
+        )
+        message = f"The server cannot listen on {settings.host} port {settings.port}: {cause}."
+        raise Refusal(Problem("cannot-listen", message, "Choose another --host or --port.")) from None
+
+
+def _allow_many_connections() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        with suppress(ValueError, OSError):
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,0 +1,105 @@
+"""What the server sends, and the one way from a Refusal to an RFC 9457 document. No error repeats a request's input."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from starlette.responses import Response
+
+from configsvc.model.limits import spelled
+from configsvc.model.problems import Problem, Refusal, Status, errors
+
+JSON = b"application/json"
+PROBLEM_JSON = "application/problem+json"
+PRIVATE = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
+
+_NAMED = ("environment", "job", "instance", "customer", "group", "revision", "token", "allowance", "route")
+_BY_CODE = {
+    "unauthenticated": 401,
+    "nothing-published": 404,
+    "bad-method": 405,
+    "slow-request": 408,
+    "head-moved": 409,
+    "exists": 409,
+    "body-too-large": 413,
+    "url-too-long": 414,
+    "too-many-logins": 429,
+    "server-fault": 500,
+}
+_BY_STATUS = {Status.INVALID: 422, Status.USAGE: 400, Status.DENIED: 403, Status.UNREACHABLE: 503}
+_HEADERS = {
+    401: [(b"www-authenticate", b'Bearer realm="configsvc"')],
+    429: [(b"retry-after", b"60")],
+    503: [(b"retry-after", b"1")],
+}
+_QUOTING = ("value_error", "assertion_error", "union_tag_invalid", "uuid_parsing")
+"""The kinds of pydantic's errors whose message can hold the input."""
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Sequence[tuple[bytes, bytes]]
+    body: bytes = b""
+
+    def response(self) -> Response:
+        return Response(self.body, self.status, {name.decode(): value.decode() for name, value in self.headers})
+
+
+def status_of(refusal: Refusal) -> int:
+    problems = errors(refusal.problems)
+    if any(map(is_store_failure, problems)):
+        return 503
+    if named := next((_BY_CODE[p.code] for p in problems if p.code in _BY_CODE), None):
+        return named
+    # With a file, it is a document that names something unknown, and not the request.
+    if problems and all(p.file is None and p.code.removeprefix("unknown-") in _NAMED for p in problems):
+        return 404
+    return _BY_STATUS[refusal.status]
+
+
+def is_store_failure(problem: Problem) -> bool:
+    return problem.code.startswith("store-")
+
+
+def refused(refusal: Refusal) -> Reply:
+    status = status_of(refusal)
+    problems = [_without_the_store(p) if is_store_failure(p) else p for p in refusal.problems]
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": " ".join(dict.fromkeys(problem.message for problem in errors(problems)[:3])),
+        "problems": [problem.record() for problem in errors(problems)],
+    }
+    headers = [(b"content-type", PROBLEM_JSON.encode()), *PRIVATE, *_HEADERS.get(status, ())]
+    return Reply(status, headers, f"{json.dumps(document)}\n".encode())
+
+
+def bad_request(message: str, hint: str = "/openapi.json describes each route.", code: str = "bad-request") -> Refusal:
+    return Refusal(Problem(code, message, hint, status=Status.USAGE))
+
+
+def malformed(faults: Iterable[Mapping[str, Any]], *place: str) -> Refusal:
+    """From pydantic's errors. A key that the caller chose is input too, so only declared names are shown."""
+    problems = []
+    for fault in list(faults)[:20]:
+        path = (*place, *fault["loc"])
+        path = path[:-1] if fault["type"] == "extra_forbidden" else path
+        where = " ".join(part for part in path[:2] if isinstance(part, str))
+        what = "It is not valid" if fault["type"] in _QUOTING else fault["msg"]
+        problems += bad_request(f"In the {where or 'request'}: {what}.").problems
+    return Refusal(*problems)
+
+
+def too_large(limit: int) -> Refusal:
+    return bad_request(f"The body is over the limit of {spelled(limit)}.", "Send less.", "body-too-large")
+
+
+def unavailable(code: str, message: str, hint: str = "Try again. The server's log has the cause.") -> Refusal:
+    return Refusal(Problem(code, message, hint, status=Status.UNREACHABLE))
+
+
+def _without_the_store(problem: Problem) -> Problem:
+    """Where the database is, is for the log: this may go to someone who has no token."""
+    return unavailable(problem.code, "The server cannot use its database.").problems[0]

@@ -1,0 +1,46 @@
+"""Blocking work, off the event loop, done once for all who want it at the same time."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from configsvc.model.problems import Refusal
+
+Result = TypeVar("Result")
+
+
+class Threads:
+    """Each kind of work has its own, so that a slow one holds up no other."""
+
+    def __init__(self, name: str, count: int) -> None:
+        self._pool = ThreadPoolExecutor(count, name)
+
+    def run(self, work: Callable[..., Result], *arguments: Any) -> "asyncio.Future[Result]":
+        return asyncio.get_running_loop().run_in_executor(self._pool, work, *arguments)
+
+
+class Flights:
+    def __init__(self) -> None:
+        self._flying: dict[Hashable, asyncio.Future[Any]] = {}
+
+    async def share(self, key: Hashable, start: Callable[[], Awaitable[Result]]) -> Result:
+        if key not in self._flying:
+            self._flying[key] = asyncio.ensure_future(start())
+            self._flying[key].add_done_callback(lambda _: self._land(key))
+        result: Result = await outcome(self._flying[key])
+        return result
+
+    def _land(self, key: Hashable) -> None:
+        flight = self._flying.pop(key)
+        if not flight.cancelled():
+            flight.exception()  # Or asyncio would log it, if all its callers have hung up.
+
+
+async def outcome(shared: "asyncio.Future[Result]") -> Result:
+    """A caller who hangs up does not cancel the work of the others."""
+    try:
+        return await asyncio.shield(shared)
+    except Refusal as refusal:
+        problems = refusal.problems
+    raise Refusal(*problems)  # A shared exception would gain a traceback for each caller.

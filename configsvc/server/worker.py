@@ -1,0 +1,85 @@
+"""The parts of one worker process, and its life: housekeeping while it runs, and an orderly end."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from types import FrameType
+
+from configsvc.server.freshness import Freshness
+from configsvc.server.ledger import Ledger
+from configsvc.server.logs import log
+from configsvc.server.metrics import Metrics
+from configsvc.server.settings import Site
+from configsvc.server.sharing import Threads
+from configsvc.server.visits import Gate
+from configsvc.store.database import Database
+
+
+class Worker:
+    def __init__(self, site: Site) -> None:
+        settings = site.settings
+        self.site = site
+        self.database = Database(site.database_url, settings.timeout)
+        store_threads = Threads("store", 4)
+        self.freshness = Freshness(self.database, store_threads, settings.timeout)
+        self.gate = Gate(self.freshness, settings.failed_logins)
+        self.ledger = Ledger(self.database)
+        self.metrics = Metrics()
+        self.requests = 0
+        """Those that are being answered."""
+        self._parent = os.getppid()
+
+    def publish_metrics(self) -> None:
+        self.metrics.publish(self.freshness.watchers, self.ledger.pending)
+
+    @asynccontextmanager
+    async def running(self, _app: object) -> AsyncIterator[None]:
+        settings = self.site.settings
+        self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
+        chores = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._look_around)]
+        gc.freeze()
+        yield
+        self.freshness.release_watchers()
+        end = time.monotonic() + settings.drain_seconds
+        while self.requests and time.monotonic() < end:
+            await asyncio.sleep(0.02)
+        await self.ledger.flush()
+        for chore in chores:
+            chore.cancel()
+        log("stopped", logging.ERROR if self.ledger.pending else logging.INFO, unwritten_audit=self.ledger.pending)
+        self.database.close()
+
+    async def _look_around(self) -> None:
+        self.publish_metrics()
+        if os.getppid() != self._parent and not self.freshness.is_closing:
+            signal.raise_signal(signal.SIGTERM)  # An orphan would keep the port from the next server.
+
+    def _release_watchers_on(self, *signals: signal.Signals) -> None:
+        """granian waits for open requests before it tells the app to stop, and a watcher's would stay open."""
+        loop = asyncio.get_running_loop()
+        earlier = {number: signal.getsignal(number) for number in signals}
+
+        def handle(number: int, frame: FrameType | None) -> None:
+            loop.call_soon_threadsafe(self.freshness.release_watchers)
+            if callable(granians := earlier[signal.Signals(number)]):
+                granians(number, frame)
+
+        for number in signals:
+            signal.signal(number, handle)
+
+
+def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> "asyncio.Task[None]":
+    async def repeat() -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                await chore()
+            except Exception as failure:
+                log("fault", logging.ERROR, failure)
+
+    return asyncio.create_task(repeat())

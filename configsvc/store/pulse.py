@@ -1,0 +1,94 @@
+"""The one question that a server asks for every request: where do a project's head and access stand now?
+
+It keeps a connection of its own and goes straight to the driver, since a pool would cost more than the query.
+"""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from configsvc.model.problems import Refusal
+from configsvc.store.tables import access, projects
+from configsvc.store.transactions import Transactions
+
+_QUERY = (
+    f"SELECT a.project, a.epoch, p.head FROM {access.name} a LEFT JOIN {projects.name} p ON p.name = a.project"
+    " WHERE a.project "
+)
+
+
+class Pulse(NamedTuple):
+    head: int
+    """0 while nothing is published."""
+    epoch: int
+    connection: int
+    """Rises with each new connection: in between, the store may have been restored, and its numbers used again."""
+
+
+class Pulses:
+    """For one thread at a time. A project that never had a token or an allowance has no pulse."""
+
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+        self._is_local = transactions.backend.engine.dialect.name == "sqlite"
+        self._cursor: Any = None
+        self._connections = 0
+        self._file = ""
+        self._inode = 0
+
+    def at_once(self, project: str) -> Pulse | None:
+        """None unless a local file can tell without waiting."""
+        if self._is_local and self._cursor:
+            try:
+                return self._ask([project]).get(project)
+            except Exception:
+                self.close()
+        return None
+
+    def read(self, names: Collection[str]) -> dict[str, Pulse]:
+        """A connection that has died since the last read is replaced."""
+        if self._cursor:
+            with suppress(Exception):
+                return self._ask(names)
+            self.close()
+        try:
+            with self._transactions.explaining():
+                self._connect()
+                found = self._ask(names)
+                if self._is_local:
+                    self._cursor.execute("PRAGMA busy_timeout = 0")
+                return found
+        except (Refusal, OSError):
+            self.close()
+            raise
+
+    def close(self) -> None:
+        cursor, self._cursor = self._cursor, None
+        if cursor:
+            cursor.connection.close()
+
+    def _ask(self, names: Collection[str]) -> dict[str, Pulse]:
+        if not self._is_local:
+            rows = self._cursor.execute(_QUERY + "= ANY(%s)", [list(names)]).fetchall()
+        elif os.stat(self._file).st_ino == self._inode:
+            rows = [row for name in names for row in self._cursor.execute(_QUERY + "= ?", (name,)).fetchall()]
+        else:
+            raise FileNotFoundError  # An open file that was replaced would go on giving its last state.
+        return {name: Pulse(head or 0, epoch, self._connections) for name, epoch, head in rows}
+
+    def _connect(self) -> None:
+        if self._is_local:
+            self._transactions.close()  # The pool's connections may be to a file that was replaced.
+        with self._transactions.reading():
+            pooled = self._transactions.backend.engine.raw_connection()
+        connection: Any = pooled.driver_connection
+        pooled.detach()
+        self._detached = pooled
+        self._cursor = connection.cursor()
+        self._connections += 1
+        if self._is_local:
+            self._file = self._cursor.execute("PRAGMA database_list").fetchall()[0][2]
+            self._inode = os.stat(self._file).st_ino
+        else:
+            connection.autocommit = True
