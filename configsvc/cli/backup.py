@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from configsvc.cli.options import format_option, store_options, working
-from configsvc.cli.output import counted, print_json, say
+from configsvc.cli.output import print_json, say
+from configsvc.model.text import counted
 from configsvc.sdk import backups
 
 

@@ -6,8 +6,9 @@ import click
 
 from configsvc import formats
 from configsvc.cli.options import Request, completing, directory, format_option, request_options
-from configsvc.cli.output import counted, print_bytes, print_json, print_problems, print_table, say, shown
+from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.model.data import as_text
+from configsvc.model.text import counted
 from configsvc.sdk import contexts
 from configsvc.sdk.contexts import Secrets
 

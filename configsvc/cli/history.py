@@ -32,12 +32,18 @@ def log(environment: str | None, group: str | None, limit: int, output: str) -> 
         return
     print_lines(line for entry in entries[:limit] for line in _entry(entry))
     if not entries or len(entries) > limit:
-        say("There are older ones: raise --limit." if entries else "There are no revisions. `ctx push` makes one.")
+        say(
+            "There are older ones: raise --limit."
+            if entries
+            else f"There are no such revisions in {stores().location}."
+        )
 
 
 def _entry(entry: LogEntry) -> Iterator[str]:
     revision = entry.revision
     facts = [local_time(revision.time), revision.author, revision.git_commit and f"git {revision.git_commit[:10]}"]
+    if revision.git_author and not revision.git_author.startswith(f"{revision.author} <"):
+        facts.append(f"committed by {revision.git_author}")
     facts += [f"tag {name}" for name in entry.tags]
     yield f"{styled(f'Revision {revision.number}', bold=True)}  {printable('  '.join(filter(None, facts)))}"
     yield from (f"  {printable(line)}" for line in revision.message.splitlines())

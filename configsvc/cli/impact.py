@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import click
 
 from configsvc.cli.options import completing, format_option, name_option, store_options, version_options
-from configsvc.cli.output import counted, print_json, print_lines, print_table, say
+from configsvc.cli.output import print_json, print_lines, print_table, say
 from configsvc.model.snapshot import Snapshot
+from configsvc.model.text import counted
 from configsvc.resolve.plan import Selection
 from configsvc.review.impact import LOAD, RULE, Dependent, Runner
 from configsvc.sdk import impacts

@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from configsvc.cli.options import directory, directory_option, format_option, name_option, pairs
-from configsvc.cli.output import counted, print_json, print_problems, print_table, say
+from configsvc.cli.output import print_json, print_problems, print_table, say
 from configsvc.importers.flat import Report, Target
+from configsvc.model.text import counted
 from configsvc.sdk.imports import import_properties
 from configsvc.workspace import folder
 

@@ -9,6 +9,7 @@ import click
 
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.problems import Problem, errors
+from configsvc.model.text import unicode_escapes
 
 _WIDEST_COLUMN = 70
 
@@ -49,13 +50,8 @@ def say(*messages: str) -> None:
 
 
 def print_json(data: Data) -> None:
-    escaped = (c if c.isprintable() else _json_escape(c) for c in as_json(data))
+    escaped = (c if c.isprintable() else unicode_escapes(c) for c in as_json(data))
     print_bytes(f"{''.join(escaped)}\n".encode())
-
-
-def _json_escape(character: str) -> str:
-    units = character.encode("utf-16-be", "surrogatepass").hex()
-    return "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -90,10 +86,6 @@ def subject(problem: Problem) -> str:
     """The variable, and the context in which it has this problem."""
     where = ", ".join(filter(None, (problem.environment, problem.context)))
     return " ".join(filter(None, (problem.variable, where and f"in {where}")))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def local_time(moment: datetime) -> str:

@@ -16,7 +16,7 @@ from configsvc.sdk.sync import authorship
 @click.command()
 @click.argument("revision")
 @store_options
-@name_option("--env", "environment", "Only this environment. CTX_ENV does not count here.")
+@name_option("--env", "environment", "Only this environment.")
 @name_option("--group", "group", "Only this group.")
 @click.option("-m", "--message", default="", help="Why.")
 @format_option("text", "json")
@@ -27,6 +27,8 @@ def rollback(revision: str, environment: str | None, group: str | None, message:
     Example:
       ctx rollback 1 --env Production
     """
+    if os.environ.get("CTX_ENV") and not environment:
+        raise click.UsageError("CTX_ENV is set: give --env to roll back one environment, or unset it for all.")
     with working() as stores:
         by = authorship(os.environ, stores.workspace, message)
         target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, environment, group)

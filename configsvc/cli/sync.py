@@ -6,14 +6,15 @@ from collections.abc import Iterable
 import click
 
 from configsvc.cli.options import directory, format_option, store_options, stores, working
-from configsvc.cli.output import counted, print_json, print_lines, print_problems, print_table, printable, say
+from configsvc.cli.output import print_json, print_lines, print_problems, print_table, printable, say
 from configsvc.model.changes import Diff
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
+from configsvc.model.text import counted
 from configsvc.review.diff_json import record
 from configsvc.review.merge_parts import Side
 from configsvc.sdk import sync
-from configsvc.workspace import folder
+from configsvc.workspace import folder, lock
 
 _MOST_NAMES = 8
 _MOST_FILES = 20
@@ -78,6 +79,9 @@ def push(message: str, overwrite: bool, output: str) -> None:
       ctx push -m "Give Test a larger pool"
     """
     workspace = stores().files()
+    empty = [name for name in ("CTX_URL", "CTX_DATABASE_URL") if os.environ.get(name) == ""]
+    if empty and not stores().is_named and stores().is_absent and (workspace.root / lock.FILE).exists():
+        raise click.UsageError(f"{empty[0]} is empty, as a missing CI secret would be. Unset it to push to .ctx/.")
     with working() as found:
         by = sync.authorship(os.environ, workspace, message)
         published = sync.push(workspace, found.open(create=True), by, overwrite)
@@ -88,6 +92,7 @@ def push(message: str, overwrite: bool, output: str) -> None:
         print_json(facts | record(published.diff) | {"warnings": _records(published.warnings)})
     elif published.is_new:
         print_lines(map(printable, [f"Published revision {number}.", *_effect(published.diff)]))
+        say(f"The store is {found.location}, project {found.project}.")
     else:
         print_lines([f"Nothing to push: the files are revision {number}."])
 
@@ -123,7 +128,7 @@ def print_pulled(pulled: sync.Pulled) -> None:
     files, number = pulled.files, pulled.revision.number
     print_problems([*pulled.settled, *pulled.warnings])
     if len(files) <= _MOST_FILES:
-        say(*(f"Changed {file}" for file in files))
+        say(*(f"{'Removed' if file in pulled.deleted else 'Changed'} {file}" for file in files))
     say(f"Pulled revision {number}: {counted(len(files), 'file') if files else 'no file'} changed.")
 
 

@@ -5,9 +5,10 @@ import os
 import click
 
 from configsvc.cli.options import format_option, name_option, new_run, store_options, working, workspace
-from configsvc.cli.output import counted, print_json, print_lines, print_problems, printable, say, subject
+from configsvc.cli.output import print_json, print_lines, print_problems, printable, say, subject
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.snapshot import Snapshot
+from configsvc.model.text import counted
 from configsvc.sdk import validation
 
 _BREAKS = "\r\n"

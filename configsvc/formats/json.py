@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from json import JSONDecodeError
 
 from configsvc.formats.loading import Findings
-from configsvc.formats.writing import Writer, unicode_escapes
+from configsvc.formats.writing import Writer
 from configsvc.model.data import Data, as_json, from_json
 from configsvc.model.problems import BadValue, Problem
+from configsvc.model.text import unicode_escapes
 
 
 def writer() -> Writer:

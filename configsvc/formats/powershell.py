@@ -7,8 +7,9 @@ quote.
 import re
 
 from configsvc.formats.os_variables import os_name, os_text, refuse_steering
-from configsvc.formats.writing import Writer, cannot_carry, unicode_escapes
+from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
+from configsvc.model.text import unicode_escapes
 
 _WINDOWS_UNITS = 32_766
 _SETTINGS = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}

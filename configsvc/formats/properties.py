@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from configsvc.formats.loading import Findings
-from configsvc.formats.writing import Writer, unicode_escapes
+from configsvc.formats.writing import Writer
 from configsvc.model.data import Data, as_text
 from configsvc.model.problems import BadValue, Problem
+from configsvc.model.text import unicode_escapes
 
 _SPACES = " \t\f"
 _SHORT_ESCAPES = {"\t": "\\t", "\n": "\\n", "\f": "\\f", "\r": "\\r"}

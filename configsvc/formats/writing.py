@@ -73,12 +73,6 @@ def cannot_carry(format: str, what: str, instead: str = "the json format") -> Ba
     return BadValue("unwritable-value", f"The {format} format cannot carry {what}.", f"Use {instead}.")
 
 
-def unicode_escapes(text: str) -> str:
-    """Each UTF-16 unit as \\uXXXX, the spelling that Java, JSON and .NET share."""
-    digits = text.encode("utf-16-be").hex()
-    return "".join(f"\\u{digits[start : start + 4]}" for start in range(0, len(digits), 4))
-
-
 def _collision(name: str, rival: Value, upper: bool) -> Problem:
     hint = f"Rename one of them, or use the json format{' without --upper' if upper else ''}."
     return Problem("name-collision", f'It and {rival.variable.key} would both be read as "{name}".', hint)

@@ -39,7 +39,7 @@ class Declaration(NamedTuple):
 
     kind: str
     what: str
-    """`environment`, `group`, `job`, `variable`, `rule`, `use`, `load`, `customer` or `instance`."""
+    """`environment`, `group`, `job`, `variable`, `formula`, `rule`, `use`, `load`, `customer` or `instance`."""
     name: str
     """Of the environment, group, job, variable, customer or instance that it is, or that it belongs to."""
     option: str | None = None

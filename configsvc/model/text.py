@@ -1,4 +1,4 @@
-"""The one place where the bytes of a user's text file become text."""
+"""Plain text: the one place where the bytes of a user's file become text, and the spellings that all rooms share."""
 
 
 def decode(data: bytes) -> str:
@@ -7,3 +7,13 @@ def decode(data: bytes) -> str:
 
     # Latin-1 takes the five bytes that the code page lacks, so the library never goes on to guess.
     return (data and UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup) or ""
+
+
+def unicode_escapes(text: str) -> str:
+    """Each UTF-16 unit as \\uXXXX, the spelling that Java, JSON and .NET share."""
+    digits = text.encode("utf-16-be", "surrogatepass").hex()
+    return "".join(f"\\u{digits[start : start + 4]}" for start in range(0, len(digits), 4))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from configsvc.model.definitions import Definition, Literal, Reading, Reference, inputs, is_vault, references
+from configsvc.model.variables import RUN_KEYS
 from configsvc.resolve.plan import Entry
 
 
@@ -24,7 +25,8 @@ def outside_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]
         variable, winner = entries[key].variable, entries[key].winner
         is_open = variable.parameter and (winner is None or winner.source == Literal(None))
         # An input that is in neither set yet is in a cycle or a broken schema, and gets the benefit of the doubt.
-        from_inputs = any(k not in inside or entries[k].variable.secret for k in inputs(entries[key].source))
+        needs = (needed for needed in inputs(entries[key].source) if needed not in RUN_KEYS)
+        from_inputs = any(needed not in inside or entries[needed].variable.secret for needed in needs)
         (found if is_open or from_inputs or (winner and _reads(winner)) else inside).add(key)
     return found
 

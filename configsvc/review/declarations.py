@@ -1,10 +1,10 @@
 """Compare what shapes and guards the values: schemas, rules, uses, loads, and who exists."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Declaration
-from configsvc.model.data import as_text
-from configsvc.model.definitions import MASK, describe, is_bare_reference
+from configsvc.model.data import Data, as_json, as_text
+from configsvc.model.definitions import MASK, describe, is_bare_reference, is_vault
 from configsvc.model.schemas import Load, Schema, Use
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import Variable, applies
@@ -17,13 +17,15 @@ _PLAIN = Variable("")
 _OPTIONS = Variable._fields[3:]
 
 
-def declarations(old: Snapshot, new: Snapshot, pairs: Pairs) -> Iterator[Declaration]:
+def declarations(old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> Iterator[Declaration]:
+    """`hidden` has the keys whose literal values are not to be shown."""
+    schemas = _Schemas(old, new, pairs, hidden)
     for before, after in pairs:
         yield from _of_environment(old, new, before, after)
     for name in sorted({*old.group_names, *new.group_names}):
-        yield from _Schemas(old, new, pairs).compare(old.group(name), new.group(name))
+        yield from schemas.compare(old.group(name), new.group(name))
     for name in sorted({*old.job_names, *new.job_names}):
-        yield from _Schemas(old, new, pairs).compare(old.job(name), new.job(name))
+        yield from schemas.compare(old.job(name), new.job(name))
 
 
 def _kind(old: object, new: object) -> str:
@@ -34,10 +36,16 @@ def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[tup
     return ((key, old.get(key), new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key))
 
 
+def _item(data: Data) -> str:
+    """In quotes where it could be taken for two, or for one with options."""
+    text = as_text(data)
+    return as_json(text) if set(text) & set(',("') else text
+
+
 def _loads(loads: Iterable[Load]) -> str:
     def spelled(load: Load) -> str:
-        options = ["optional" * load.optional, load.format, load.separator and f"separator {load.separator}"]
-        return load.path + (f" ({', '.join(filter(None, options))})" if any(options) else "")
+        options = ["optional" * load.optional, load.format, load.separator and f"separator {as_json(load.separator)}"]
+        return _item(load.path) + (f" ({', '.join(filter(None, options))})" if any(options) else "")
 
     return ", then ".join(map(spelled, loads))
 
@@ -52,6 +60,7 @@ def _of_environment(old: Snapshot, new: Snapshot, before: str, after: str) -> It
         environment = snapshot.environment(name)
         found: dict[tuple[str, str, str | None], str] = {("load", after, None): _loads(environment.loads)}
         if before == after:
+            found["environment", after, "name"] = environment.name
             found["environment", after, "extends"] = environment.extends or ""
             found["environment", after, "description"] = environment.description
         found |= {("customer", customer, None): customer for customer in snapshot.customers(name)}
@@ -72,14 +81,16 @@ def _of_environment(old: Snapshot, new: Snapshot, before: str, after: str) -> It
 
 
 class _Schemas:
-    def __init__(self, old: Snapshot, new: Snapshot, pairs: Pairs) -> None:
-        self._old, self._new, self._pairs = old, new, pairs
+    def __init__(self, old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> None:
+        self._old, self._new, self._pairs, self._hidden = old, new, pairs, hidden
 
     def compare(self, old: Schema | None, new: Schema | None) -> Iterator[Declaration]:
         schema = new or old
         if schema and old is not new:
             found = self._changed(old, new) if old and new else [self._whole(old, new, schema)]
-            yield from (item._replace(schema=schema.label) for item in found if item.environments or not self._pairs)
+            for item in (item for item in found if item.environments or not self._pairs):
+                # Where a default has any effect, that is a changed value of its own.
+                yield item._replace(schema=schema.label, environments=item.environments * (item.option != "default"))
 
     def _where(self, old: Restriction, new: Restriction, option: str | None = None) -> tuple[str, ...]:
         """The environments in which it exists on either side; for its `environments`, on just one."""
@@ -107,7 +118,7 @@ class _Schemas:
     def _rules(self, old: Schema, new: Schema, everywhere: tuple[str, ...]) -> Iterator[Declaration]:
         def spelled(schema: Schema) -> dict[str, Restriction]:
             return {
-                " ".join(rule.check.split())
+                rule.check.strip()
                 + (f" in {', '.join(rule.environments)}" if rule.environments else "")
                 + (f" ({rule.message.strip()})" if rule.message else ""): rule.environments
                 for rule in schema.rules
@@ -128,11 +139,20 @@ class _Schemas:
             texts: Texts = (summary, None) if before else (None, summary)
             yield Declaration(_kind(before, after), "variable", label, None, *texts, self._where(*restrictions))
             return
+        defaults = [
+            self._old.defaults(old).definitions.get(after.key),
+            self._new.defaults(new).definitions.get(after.key),
+        ]
+        is_hidden = (
+            before.secret
+            or after.secret
+            or after.key in self._hidden
+            or any(d and is_vault(d.source) for d in defaults)
+        )
         options = [_options(before), _options(after)]
-        for found, snapshot, schema in zip(options, (self._old, self._new), (old, new), strict=True):
-            if default := snapshot.defaults(schema).definitions.get(after.key):
-                is_harmless = schema.variables[name].secret or not (before.secret or after.secret)
-                found["default"] = describe(default) if is_harmless or is_bare_reference(default) else MASK
+        for found, default in zip(options, defaults, strict=True):
+            if default:
+                found["default"] = describe(default) if not is_hidden or is_bare_reference(default) else MASK
         for option, was, now in _differences(*options):
             if option == "choices" and (before.secret or after.secret):
                 was, now = was and MASK, now and MASK
@@ -144,7 +164,7 @@ def _options(variable: Variable) -> dict[str, str]:
     """Those that it does not leave at their defaults, and its type."""
     given = {option: getattr(variable, option) for option in _OPTIONS}
     return {
-        option: ", ".join(map(as_text, value)) if isinstance(value, tuple) else as_text(value)
+        option: ", ".join(map(_item, value)) if isinstance(value, tuple) else as_text(value)
         for option, value in given.items()
         if option == "type" or repr(value) != repr(getattr(_PLAIN, option))
     }

@@ -1,9 +1,11 @@
 """Compare two configurations by what runners would get, so that inherited and computed changes show."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from configsvc.model.changes import CHANGED, Change, Declaration, Diff
 from configsvc.model.data import Data
+from configsvc.model.definitions import MASK
 from configsvc.model.documents import changed_paths
 from configsvc.model.problems import refuse_errors
 from configsvc.model.progress import Progress, silently
@@ -23,11 +25,13 @@ def compare(
     job: str | None = None,
     *,
     intermediates: bool = False,
+    strict: bool = False,
     progress: Progress = silently,
 ) -> Diff:
     """Each pair is an old environment and a new one; by default every environment is compared with itself.
 
-    `job` keeps only what that job would see. `intermediates` adds the variables that are not exported.
+    `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor in a
+    rule. With `strict`, an invalid value on the new side is refused instead of shown as such.
     """
     names = old.environment_names | new.environment_names
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
@@ -35,16 +39,27 @@ def compare(
     old.borrow(new, changed)
     touched = touched_environments(old, new, changed)
     changes: list[Change] = []
+    formulas: dict[Declaration, dict[str, None]] = defaultdict(dict)
     jobs: set[str] = set()
     for before, after in progress([(a, b) for a, b in pairs if a != b or b in touched], "Comparing"):
-        comparison = Comparison(Side(old, before, job), Side(new, after, job), after, before != after)
-        found = (change for change in comparison.changes() if change.exported or intermediates)
+        sides = Side(old, before, job), Side(new, after, job)
+        if strict:
+            refuse_errors(sides[1].invalid)
+        comparison = Comparison(*sides, after, before != after)
+        found = (c for c in comparison.changes() if c.exported or intermediates or comparison.is_guarded(c))
         changes += [change for change in found if job is None or comparison.reaches(change, job)]
+        for item in comparison.formulas() if before == after else ():
+            formulas[item._replace(environments=())][after] = None
         jobs |= comparison.jobs()
     refuse_errors(
-        problem for side in (old, new) if changed for s in side.groups() + side.jobs() for problem in s.problems
+        p for side in (old, new) if changed for schema in side.groups() + side.jobs() for p in schema.problems
     )
-    declared = [item for item in declarations(old, new, pairs) if job is None or _concerns(item, job, old, new)]
+    hidden = {change.variable for change in changes if MASK in (change.old, change.new)}
+    declared = [
+        *declarations(old, new, pairs, hidden),
+        *(f._replace(environments=(*at,)) for f, at in formulas.items()),
+    ]
+    declared = [item for item in declared if job is None or _concerns(item, job, old, new)]
     changes.sort(key=lambda change: _rank(change, two_environments=any(a != b for a, b in pairs)))
     return Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
 
@@ -67,7 +82,10 @@ def _rank(change: Change, two_environments: bool) -> tuple[object, ...]:
 def _concerns(item: Declaration, job: str, *sides: Snapshot) -> bool:
     if item.what == "instance":
         return item.name.startswith(f"{job}/")
-    used = {use.group for side in sides if (schema := side.job(job)) for use in schema.uses}
+    schemas = [schema for side in sides if (schema := side.job(job))]
+    if item.what == "load" and not item.schema:
+        return any(schema.loads is None for schema in schemas)
+    used = {use.group for schema in schemas for use in schema.uses}
     return item.schema in ("", f"jobs/{job}", *used)
 
 

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
+from configsvc.model.data import as_json
 from configsvc.model.definitions import Layer
+from configsvc.model.text import counted
 from configsvc.review.spelling import Marked, marked_pair, spelled, spelled_pair, visible
 
 SIGNS = {ADDED: "+", REMOVED: "-", CHANGED: "~"}
@@ -115,10 +117,6 @@ def plain(phrase: Phrase) -> str:
     return "".join(part.text if isinstance(part, Named) else part for part in phrase)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _by_surprise(diff: Diff, old_label: str, new_label: str) -> Iterator[Section]:
     titles: dict[str, Phrase] = {
         REMOVED: ("Missing in ", Named(new_label)),
@@ -167,6 +165,8 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
         yield ("computed from ", *_names(change.via))
     elif origin and origin.layer is Layer.DEFAULT:
         yield ("the default",)
+    if change.kind == CHANGED and as_json(change.old) == as_json(change.new):
+        yield ("reads alike, but is typed or made otherwise",)
     own = change.environment
     if change.kind == REMOVED:
         own = next((old for old, new in diff.environments if new == own), own)
@@ -178,7 +178,7 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
 
 def _declaration(declaration: Declaration, diff: Diff) -> Row:
     kind, what, name, option, old, new, environments = declaration[:7]
-    subject = f"{what} of {name}" if what in ("rule", "use", "load") else f"{what} {name}"
+    subject = f"{what} of {name}" if what in ("rule", "use", "load", "formula") else f"{what} {name}"
     before, after = (None if text is None else Marked(visible(text) or '""') for text in (old, new))
     if before and after:
         before, after = marked_pair(before.text, after.text)

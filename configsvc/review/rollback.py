@@ -22,7 +22,13 @@ def rolled_back(
 ) -> dict[str, bytes | None]:
     """With an environment, its runners get exactly what they got then, or this refuses and says what is in the way."""
     now, then = Snapshot(InMemory(head)), Snapshot(InMemory(target))
-    environment = environment and then.environment(environment).name
+    if environment and environment.casefold() not in then.environment_names:
+        raise Refusal(unknown("environment", environment, then.environment_names.values(), "in that revision"))
+    if environment:
+        was = then.environment(environment).name
+        environment = now.environment_names.get(was.casefold(), was)
+        target = {_respelled(path, was, environment): content for path, content in target.items()}
+        then = Snapshot(InMemory(target))
     if group and group not in then.group_names:
         raise Refusal(unknown("group", group, then.group_names, "in that revision"))
     if group:
@@ -41,6 +47,10 @@ def _belongs(path: str, environment: str) -> bool:
     return path.startswith(f"environments/{environment}/") or path.rpartition(".")[0] == f"environments/{environment}"
 
 
+def _respelled(path: str, old: str, new: str) -> str:
+    return path.replace(f"/{old}", f"/{new}", 1) if _belongs(path, old) else path
+
+
 def _shared(result: Contents, target: Contents) -> list[str]:
     return sorted(path for path in {*result, *target} if result.get(path) != target.get(path))
 
@@ -57,12 +67,20 @@ def _with_group(
             result[path] = target[path]
     for name in environments:
         for place in dict.fromkeys([*now.places(name), *then.places(name)]):
-            is_gone = (place.job and not now.job(place.job)) or (
-                place.customer and place.customer not in now.customers(name)
-            )
-            if place.group is None and not is_gone:
+            if place.group is None and _still_exists(now, place):
                 _restore_overrides(result, now, then, place, group)
     return result
+
+
+def _still_exists(now: Snapshot, place: Place) -> bool:
+    environment, _, job, instance, customer = place
+    if environment not in now.environment_names.values():
+        return False
+    return (
+        (job is None or job in now.job_names)
+        and (instance is None or instance in now.instances(environment, job or ""))
+        and (customer is None or customer in now.customers(environment))
+    )
 
 
 def _restore_overrides(result: dict[str, bytes], now: Snapshot, then: Snapshot, place: Place, group: str) -> None:
@@ -99,17 +117,18 @@ def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str 
         raise Refusal(_in_the_way(environment, "would be invalid", files), *invalid)
     diff = compare(then, result, [(environment, environment)])
     jobs = then.job_names.keys() & result.job_names.keys()
-    added = {item.name for item in diff.declarations if item.what == "group"}
+    added = result.group_names.keys() - then.group_names.keys()
     changes = [
         change
         for change in diff.changes
-        # A job or a group that has come or gone since takes nothing from those that were there.
+        # A job that has come or gone since, or a new group, takes nothing from those that were there.
         if (change.job is None or change.job in jobs)
         and (change.job or group_of(change.variable) not in added)
         and group in (None, group_of(change.variable))
     ]
-    if changes:
-        names = ", ".join(sorted({change.variable for change in changes})[:_NAMED])
+    formulas = [item.name for item in diff.declarations if item.what == "formula" and group in (None, item.schema)]
+    if changes or formulas:
+        names = ", ".join(sorted({*formulas, *(change.variable for change in changes)})[:_NAMED])
         raise Refusal(_in_the_way(environment, f"would not get {names} as it was", _causes(changes, differing)))
     if group is None and (others := sorted(jobs & set(diff.jobs))):
         files = [path for path in differing if path.startswith("schemas/")]
@@ -126,5 +145,5 @@ def _causes(changes: list[Change], differing: list[str]) -> list[str]:
 
 def _in_the_way(environment: str, consequence: str, files: list[str]) -> Problem:
     message = f"Rolled back alone, {environment} {consequence}. Changed since, and shared: {', '.join(files[:_NAMED])}."
-    hint = "Roll back without --env, or only one --group, or set the old values with `ctx set` and push."
+    hint = f"Roll back without --env, or `ctx set` the old values (`ctx diff {environment} @REVISION`) and push."
     return Problem("shared-change", message, hint, environment=environment)

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from configsvc.model.problems import refuse_errors
+from configsvc.model.definitions import inputs
+from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.schemas import Load, Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, group_of
@@ -30,6 +31,10 @@ class Side:
     def __init__(self, snapshot: Snapshot, environment: str, job: str | None = None) -> None:
         """An environment that does not exist has no values. Raises Refusal for a document that cannot be read."""
         self._snapshot = snapshot
+        self.invalid: list[Problem] = []
+        """The problems of values, other than being missing."""
+        self.guarded: set[str] = set()
+        """The keys that rules mention."""
         self._environment = snapshot.environment_names.get(environment.casefold(), "")
         self._variations = Variations(snapshot, self._environment, job) if self._environment else None
         self.jobs = {job.name: job for job in self._variations.jobs()} if self._variations else {}
@@ -53,9 +58,12 @@ class Side:
         return view[key] if key in view else self.view(Who()).get(key)
 
     def given(self, who: Who, key: str) -> Preview | None:
-        """The value, unless the context is a job's that does not use it."""
-        job = self.jobs.get(who.job or "")
-        return self.value(who, key) if job is None or uses(job, key) else None
+        """The value, as unexported if the context is a job's that does not use it."""
+        job, preview = self.jobs.get(who.job or ""), self.value(who, key)
+        if preview is None or job is None or uses(job, key):
+            return preview
+        entry = preview.entry
+        return preview._replace(entry=entry._replace(variable=entry.variable._replace(export=False)))
 
     def names(self, job: str) -> dict[str, str]:
         """The key behind each name that a job gets."""
@@ -68,7 +76,8 @@ class Side:
 
     def _view(self, plan: Plan) -> dict[str, Preview | None]:
         refuse_errors(plan.problems)
-        return previews(plan)
+        self.guarded.update(key for rule in plan.rules for key in inputs(rule.check))
+        return previews(plan, self.invalid)
 
 
 def uses(job: Schema, key: str) -> bool:

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from configsvc.model.data import Data, as_json, as_text
+from configsvc.model.text import unicode_escapes
 
 NULL = "(null)"
 
@@ -37,8 +38,8 @@ class Marked(NamedTuple):
 
 def visible(text: str) -> str:
     if not text.isprintable():
-        text = "".join(c if c.isprintable() else _escape(c) for c in text)
-    return _BLANK_YET_PRINTABLE.sub(lambda found: _escape(found[0]), text)
+        text = "".join(c if c.isprintable() else unicode_escapes(c) for c in text)
+    return _BLANK_YET_PRINTABLE.sub(lambda found: unicode_escapes(found[0]), text)
 
 
 def spelled(data: Data) -> str:
@@ -53,7 +54,9 @@ def spelled(data: Data) -> str:
 def spelled_pair(old: Data, new: Data) -> tuple[Marked, Marked]:
     one, other = spelled(old), spelled(new)
     if one != other and unicodedata.normalize("NFKC", one) == unicodedata.normalize("NFKC", other):
-        one, other = ("".join(c if c.isascii() else _escape(c) for c in _as_visible_json(d)) for d in (old, new))
+        one, other = (
+            "".join(c if c.isascii() else unicode_escapes(c) for c in _as_visible_json(d)) for d in (old, new)
+        )
     return marked_pair(one, other)
 
 
@@ -87,8 +90,3 @@ def _shared_runs(one: list[str], other: list[str]) -> list[tuple[int, int, int]]
 def _as_visible_json(data: Data) -> str:
     # Markdown readers disagree on whether a bar after a backslash ends a table's cell.
     return visible(as_json(data)).replace("\\|", "\\\\u007c")
-
-
-def _escape(character: str) -> str:
-    units = character.encode("utf-16-be", "surrogatepass").hex()
-    return "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change
+from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Declaration
 from configsvc.model.data import Data
-from configsvc.model.definitions import MASK, Expression, Template, inputs, is_bare_reference
-from configsvc.model.variables import group_of
+from configsvc.model.definitions import MASK, Expression, Template, describe, inputs, is_bare_reference
+from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.layers import is_inherited
-from configsvc.review.previews import Preview
-from configsvc.review.sides import Side, Who
+from configsvc.review.previews import INVALID, Preview
+from configsvc.review.sides import Side, Who, uses
 
 Pair = tuple[Preview | None, Preview | None]
 
@@ -28,13 +28,27 @@ class Comparison:
                 if _marks(pair)[0] != _marks(pair)[1] and not self._is_as_below(who, key, pair):
                     yield self._change(who, key, old, new)
 
+    def formulas(self) -> Iterator[Declaration]:
+        """Values that come out the same, but are computed otherwise: what a run overrides can tell them apart."""
+        for who in self._contexts:
+            for key in self._keys(who):
+                old, new = self._old.value(who, key), self._new.value(who, key)
+                if old and new and old.mark == new.mark and old.formula != new.formula:
+                    texts = [_shown_definition(preview, old.secret or new.secret) for preview in (old, new)]
+                    schema = f"jobs/{who.job}" if group_of(key) == JOB else group_of(key)
+                    yield Declaration(CHANGED, "formula", key, None, texts[0], texts[1], (self._environment,), schema)
+
+    def is_guarded(self, change: Change) -> bool:
+        return change.variable in self._old.guarded or change.variable in self._new.guarded
+
     def reaches(self, change: Change, job: str) -> bool:
         """Whether a job gets a change: it may be the job's own, or one that the job does not override."""
         if change.job is not None or job not in self._old.jobs | self._new.jobs:
             return change.job == job
         theirs = _marks(self._given(Who(customer=change.customer), change.variable))
         instances = {who.instance for who in self._contexts if who.job == job}
-        return any(_marks(self._given(Who(job, i, change.customer), change.variable)) == theirs for i in instances)
+        pairs = (self._given(Who(job, instance, change.customer), change.variable) for instance in instances)
+        return any(_marks(pair) == theirs and _runner_sees(pair) for pair in pairs)
 
     def jobs(self) -> set[str]:
         """Those that would get another name, value or implicit load in some context."""
@@ -44,24 +58,27 @@ class Comparison:
             is_renamed = self._uses_differ(name) and old.names(name) != new.names(name)
             if is_renamed or old.loads(old.jobs[name]) != new.loads(new.jobs[name]):
                 found.add(name)
-        shared: dict[str, list[tuple[str | None, str]]] = defaultdict(list)
+        shared: dict[str, dict[str, list[str | None]]] = defaultdict(dict)
         for who in (who for who in self._contexts if who.job is None):
             for key in self._keys(who):
                 if _runner_sees(self._given(who, key)):
-                    shared[group_of(key)].append((who.customer, key))
+                    shared[group_of(key)].setdefault(key, []).append(who.customer)
         for who in self._contexts:
             if who.job is not None and who.job not in found and self._is_reached(who, shared):
                 found.add(who.job)
         return found
 
-    def _is_reached(self, who: Who, shared: dict[str, list[tuple[str | None, str]]]) -> bool:
+    def _is_reached(self, who: Who, shared: dict[str, dict[str, list[str | None]]]) -> bool:
+        """`shared` has, by group and key, the customers (or None) for whom it differs without a job."""
         if any(_runner_sees(self._given(who, key)) for key in self._keys(who)):
             return True
-        groups = {use.group for use in self._new.jobs[who.job or ""].uses}
+        job = self._new.jobs[who.job or ""]
         return any(
-            _runner_sees(self._given(who._replace(customer=who.customer or customer), key))
-            for group in groups
-            for customer, key in shared.get(group, ())
+            _runner_sees(self._given(who._replace(customer=customer), key))
+            for use in job.uses
+            for key, customers in shared.get(use.group, {}).items()
+            if uses(job, key)
+            for customer in ([who.customer] if who.customer else customers)
         )
 
     def _uses_differ(self, job: str) -> bool:
@@ -107,7 +124,7 @@ class Comparison:
         """Nothing unless both sides compute it in the same way."""
         if not (old and new and isinstance(new.entry.source, Template | Expression)):
             return []
-        if old.entry.source != new.entry.source or type(old.entry.source) is not type(new.entry.source):
+        if old.formula != new.formula:
             return []
         return [key for key in inputs(new.entry.source) if self._input_differs(who, key)]
 
@@ -123,7 +140,7 @@ class Comparison:
         while waiting:
             key = waiting.pop()
             old, new = self._old.value(who, key), self._new.value(who, key)
-            if old is None or new is None or old.data is None or new.data is None or "invalid" in (old.mark, new.mark):
+            if old is None or new is None or old.data is None or new.data is None or INVALID in (old.mark, new.mark):
                 return False
             if not any(_is_own(preview) for preview in (old, new)):
                 causes = self._changed_inputs(who, old, new)
@@ -145,16 +162,13 @@ def _marks(pair: Pair) -> tuple[str | None, str | None]:
 
 
 def _runner_sees(pair: Pair) -> bool:
-    old, new = (preview if preview and preview.entry.variable.export else None for preview in pair)
-    return _as_typed(old) != _as_typed(new)
+    old, new = ((p.mark, p.with_parameters) if p and p.entry.variable.export else None for p in pair)
+    return old != new
 
 
-def _as_typed(preview: Preview | None) -> object:
-    """What is still to be read comes out differently under another type or spelling."""
-    if preview is None or not preview.is_open:
-        return preview and preview.mark
-    variable = preview.entry.variable
-    return preview.mark, variable.type, variable.items, variable.format, variable.thousands
+def _shown_definition(preview: Preview, secret: bool) -> str:
+    winner = preview.entry.winner
+    return MASK if winner is None or (secret and not preview.secret) else describe(winner)
 
 
 def _shown(preview: Preview | None, secret: bool) -> Data:
@@ -162,5 +176,5 @@ def _shown(preview: Preview | None, secret: bool) -> Data:
     if preview is None:
         return None
     winner = preview.entry.winner
-    is_harmless = not preview.data or preview.mark == "invalid" or winner is None or is_bare_reference(winner)
+    is_harmless = not preview.data or preview.mark == INVALID or winner is None or is_bare_reference(winner)
     return MASK if secret and not preview.secret and not is_harmless else preview.data

@@ -36,7 +36,7 @@ def diff(stores: Stores, sides: list[Side], environment: str | None = None, job:
     first = sides[0] if sides else Side(None, None)
     if len(sides) < 2:
         sides = [first._replace(version=first.version or "head"), Side(first.environment, "draft")]
-    opened = {version: _open(stores, version) for version in {side.version for side in sides}}
+    opened = {version: open_version(stores, version) for version in {side.version for side in sides}}
     (old, old_version), (new, new_version) = (opened[side.version] for side in sides)
     names = [side.environment or environment for side in sides]
     known = old.environment_names | new.environment_names
@@ -45,16 +45,19 @@ def diff(stores: Stores, sides: list[Side], environment: str | None = None, job:
         pair = [old.environment(pair[0]).name, new.environment(pair[1]).name]
     if job and job not in (jobs := {*old.job_names, *new.job_names}):
         raise Refusal(unknown("job", job, jobs))
-    found = compare(old, new, [(pair[0], pair[1])] if pair else None, job, progress=stores.progress)
+    found = compare(old, new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=stores.progress)
     labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
     return Compared(found, *labels)
 
 
-def _open(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
-    if version is None:
+def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
+    """The configuration, and what to put after an environment's name to say which it is."""
+    if version is None and not stores.is_named:
         return stores.snapshot(), ""
     if version == "draft":
         return stores.snapshot(draft=True), "@draft"
+    if version is None:
+        version = str(stores.revision("head").number)
     if version.startswith("git:"):
         return Snapshot(InMemory(documents_at(stores.files().root, version.removeprefix("git:")))), f"@{version}"
     if version == "head" and stores.store.head() is None:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from configsvc.model.changes import Diff
-from configsvc.model.documents import InMemory
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.snapshot import Snapshot
@@ -13,12 +12,11 @@ from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
 from configsvc.review.promote import Edit, Left, Promotion, plan
 from configsvc.review.sides import Who
-from configsvc.sdk.comparisons import Side
+from configsvc.sdk.comparisons import Side, open_version
 from configsvc.sdk.edits import Saved, save
 from configsvc.sdk.set_values import key_in_file, written_keys
 from configsvc.sdk.stores import Stores
 from configsvc.workspace.draft import Draft, drafting
-from configsvc.workspace.git import documents_at
 
 
 class Promoted(NamedTuple):
@@ -38,7 +36,7 @@ def promote(stores: Stores, source: str, target: str, names: Collection[str] | N
         raise _usage("Promotion goes from one environment into the files of another.")
     with drafting(stores.files()) as draft:
         before = Snapshot(draft.before)
-        offered = before if version in (None, "draft") else _version(stores, version or "")
+        offered = before if version in (None, "draft") else open_version(stores, version)[0]
         start, end = offered.environment(environment).name, before.environment(target).name
         if offered is before and start == end:
             raise _usage(f"{end} cannot be promoted to itself.")
@@ -50,12 +48,6 @@ def promote(stores: Stores, source: str, target: str, names: Collection[str] | N
         left = promotion.left + ([] if names is None else _short_of_inputs(promotion, offered, start, after, end))
         saved = save(draft, written=written, dry_run=dry_run) if draft.changed else Saved([], [])
         return Promoted(start, end, diff, left, saved)
-
-
-def _version(stores: Stores, version: str) -> Snapshot:
-    if version.startswith("git:"):
-        return Snapshot(InMemory(documents_at(stores.files().root, version.removeprefix("git:"))))
-    return stores.snapshot(version)
 
 
 def _apply(draft: Draft, snapshot: Snapshot, edits: list[Edit]) -> set[tuple[str, str]]:

@@ -52,6 +52,7 @@ class Pulled(NamedTuple):
     revision: Revision
     files: list[str]
     """Those written or deleted."""
+    deleted: list[str]
     settled: list[Problem]
     """The conflicts that `keep` decided, as warnings."""
     warnings: list[Problem]
@@ -121,7 +122,10 @@ def pull(workspace: Workspace, store: Store, keep: Side | None = None, overwrite
         result, settled = (standing.published, []) if overwrite else _merged(standing, keep)
         changed = _lay_over(draft, files, result)
         draft.save(last=_new_lock(standing, standing.head, repository, draft))
-    return Pulled(standing.head, changed, settled, _pull_warnings(workspace, standing, result) if changed else [])
+    deleted = [path for path in changed if path not in result]
+    return Pulled(
+        standing.head, changed, deleted, settled, _pull_warnings(workspace, standing, result) if changed else []
+    )
 
 
 def _merged(standing: Standing, keep: Side | None) -> tuple[Contents, list[Problem]]:
@@ -177,7 +181,7 @@ def _source(standing: Standing, repository: Repository, overwrite: bool) -> str 
     if standing.files == standing.published and not overwrite:
         # An old commit can equal the head by a rollback. Its descendants hold what was rolled back.
         witness = standing.base.witness
-        if witness.revision != standing.number or witness.commit == repository.head:
+        if witness.commit == repository.head or not (witness.revision == standing.number or standing.has_caught_up):
             return None
     return repository.head if documents_in(repository, repository.head) == standing.files else None
 

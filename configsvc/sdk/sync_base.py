@@ -5,6 +5,7 @@ conflict. So whatever is in doubt is not believed.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from heapq import merge as in_order
 from pathlib import Path
 from typing import NamedTuple
@@ -76,9 +77,19 @@ class BaseFinder:
             committed = lock.parse(self._git.committed(lock.FILE) or b"")
         except Refusal:
             committed = None
-        if written == committed or not self._is_left_behind(written):
+        if written != committed and not self._is_left_behind(written):
             return written
-        return committed if committed and self._is_of_this_store(committed, head) else None
+        return self._latest_committed(head) if committed and self._is_of_this_store(committed, head) else None
+
+    def _latest_committed(self, head: int) -> Lock | None:
+        """`git revert` takes the lock back with the files, but it is an edit made after the revision that it undoes."""
+        locks = []
+        for content in self._git.versions(lock.FILE):
+            with suppress(Refusal):
+                locks.append(lock.parse(content))
+        current = lock.parse(self._git.committed(lock.FILE) or b"")
+        by_revision = sorted(filter(None, [current, *locks]), key=lambda found: -found.revision)
+        return next((found for found in by_revision if self._is_of_this_store(found, head)), None)
 
     def _is_left_behind(self, written: Lock) -> bool:
         if written.commit and written.commit != self._git.head and written.commit not in self._git.ancestry:

@@ -51,6 +51,15 @@ class Standing:
         """Nothing tells the files' edits from the store's."""
         return bool(self.head) and not self.base.revision and self.files != self.published
 
+    @property
+    def has_caught_up(self) -> bool:
+        """The files came to equal the head by changes of their own, and no published commit lies in between."""
+        start = self.base.witness.revision
+        later = takewhile(lambda source: source[0] > start, self._revisions.sources(self.number))
+        return (
+            bool(start) and self.files != self._revisions.documents(start) and all(n == self.number for n, _ in later)
+        )
+
     def refuse_undoing(self) -> None:
         if self.head and self.is_unrelated:
             message = f"{self._no_base()}, so a push could undo anything up to {_spelled(self.head)}."

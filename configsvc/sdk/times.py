@@ -17,7 +17,11 @@ def read_moment(text: str, *, end: bool) -> datetime | None:
         raise Refusal(failure.problem._replace(hint="Write it as 2026-12-30 03:00.")) from None
     if moment is None or not 1970 < moment.year < 9999:
         return None
-    return (datetime.combine(moment, time.max) if end and ":" not in text else moment).astimezone()
+    if end and ":" not in text:
+        moment = datetime.combine(moment, time.max)
+    elif end and not moment.microsecond:
+        moment = moment.replace(microsecond=time.max.microsecond)  # The log shows a revision's time cut to seconds.
+    return moment.astimezone()
 
 
 def read_duration(text: str) -> timedelta | None:

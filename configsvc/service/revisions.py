@@ -35,7 +35,9 @@ def find_revision(history: History, at: str) -> Revision:
 
 def check_tag_name(name: str) -> None:
     could_be_a_time = re.match(r"\d+$|\d{4}\D\d\d?\D\d\d?$|\d\d?\D\w+\D\d{4}$", name) or _moment(name)
-    if not re.fullmatch(r"\w[\w./+-]{0,99}", name) or name.lower() in _KEYWORDS or could_be_a_time:
+    if name.lower() in _KEYWORDS:
+        raise Refusal(Problem("bad-name", f'"{name}" is reserved, so no tag can have that name.', "Choose another."))
+    if not re.fullmatch(r"\w[\w./+-]{0,99}", name) or could_be_a_time:
         hint = "Use up to 100 letters, digits and ._/+-, and nothing that reads as a number or a date: v1.2, say."
         raise Refusal(Problem("bad-name", f'"{name}" cannot be the name of a tag.', hint))
 

@@ -47,6 +47,9 @@ def backup(database: Database, path: Path, progress: Progress | None = None) -> 
                     raise Failure.DAMAGED.of(store.backend.name, damage)
                 heads = _heads(destination)
             _check_replaceable(store, target)
+            if not heads and target.exists():
+                message = f"{store.backend.name} holds no revisions, so the backup {path} was not replaced."
+                raise Refusal(Problem("empty", message, "Check the store's URL."))
             staged.replace(target)
         _sync_folder(target.parent)
     return heads

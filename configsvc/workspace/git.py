@@ -19,6 +19,7 @@ COMMIT = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")
 _LINK = "120000"
 _DEEPEST = 6
 _RECENT_MOVES = 200
+_RECENT_VERSIONS = 50
 
 
 def documents_at(root: Path, ref: str) -> dict[str, bytes]:
@@ -89,6 +90,12 @@ class Repository:
     def committed(self, path: str) -> bytes | None:
         """A file of the workspace as HEAD holds it."""
         return self._output("cat-file", "blob", f"{self.head}:./{path}") if self.head else None
+
+    def versions(self, path: str) -> list[bytes]:
+        """What a file of the workspace held in the latest commits that wrote it."""
+        options = (f"-{_RECENT_VERSIONS}", "--no-show-signature", "--format=%H", "--diff-filter=AM")
+        commits = self._text("log", *options, "HEAD", "--", path).split()
+        return list(self._objects([f"{commit}:./{path}" for commit in commits])) if commits else []
 
     def has_replaced_files_since(self, time: float) -> bool:
         """Whether the reflog shows a stash, a reset, or a checkout of another commit."""

@@ -31,6 +31,16 @@ def test_a_backup_restores_to_the_same_history_and_only_into_an_empty_store(exam
     assert "not empty" in example.run("restore", "store.backup", env=there).err
 
 
+def test_an_empty_store_does_not_replace_a_backup(example, postgres):
+    example.ok("push", "-m", "Start")
+    example.ok("backup", "store.backup")
+    before = example.tree()
+
+    result = example.run("backup", "store.backup", env={"CTX_DATABASE_URL": postgres.create_database()})
+
+    assert (result.status, example.tree()) == (1, before)
+
+
 def test_no_secret_is_in_the_store(example):
     example.ok("push", "-m", "Start")
     runner = Folder(example.root.parent / "runner")

@@ -66,9 +66,11 @@ def test_at_takes_a_revision_a_tag_or_a_time(team):
     second = datetime.fromisoformat(team.report("log")["revisions"][1]["time"])
     tomorrow = (second + timedelta(days=1)).strftime("%d %b %Y")
 
-    found = [team.value("port", "--at", at) for at in ("1", "v2", second.isoformat(), tomorrow)]
+    logged = team.ok("log").out.split("  ")[1]
 
-    assert found == [5432, 2, 2, 3]
+    found = [team.value("port", "--at", at) for at in ("1", "v2", second.isoformat(), tomorrow, logged)]
+
+    assert found == [5432, 2, 2, 3, 3]
 
 
 @pytest.mark.parametrize(

@@ -78,3 +78,22 @@ def test_one_group_goes_back_with_its_schema_and_only_its_own_overrides(team):
         for name in ("port", "pool_max", "pool_min", "batch_size", "dwh_port")
     ]
     assert found == [5432, 20, 1, 1, 2]
+
+
+def test_a_described_group_is_checked_like_any_other(team):
+    schema = team.text("schemas/hr_db.yaml").replace("5432", "6432").replace("The HR", "Our HR")
+    team.write({"schemas/hr_db.yaml": schema}).publish("Two")
+
+    assert "hr_db.port" in team.run("rollback", "1", "--env", "Production", "--group", "hr_db").err
+
+
+def test_a_group_does_not_bring_back_a_deleted_instance(team):
+    team.publish("Two", "pool_max=3", "--job", "load_employees", "--instance", "weekly")
+    (team.root / "environments/Production/jobs/load_employees/weekly.yaml").unlink()
+    team.publish("Three")
+
+    assert team.report("rollback", "2", "--group", "hr_db")["new"] is False
+
+
+def test_ctx_env_neither_narrows_it_nor_is_ignored(team):
+    assert team.run("rollback", "1", env={"CTX_ENV": "Test"}).status == 2

@@ -42,6 +42,7 @@ def test_what_stands_in_for_a_secret_is_secret_too(default):
         row(f"{{env: P, default: {CANARY}}}", id="default-of-an-os-variable"),
         row(f"{{template: {CANARY}}}", id="template-of-nothing"),
         row(f"{{template: '${{other}}{CANARY}'}}", id="template-of-a-literal"),
+        row(f"{{template: '{CANARY}${{run.environment}}'}}", id="template-of-the-environments-name"),
         row("{template: '${with_default}'}", id="template-of-an-os-variables-default"),
         row(f"{{expr: \"'{CANARY}'\"}}", id="expression-of-nothing"),
     ],

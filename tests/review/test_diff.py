@@ -96,6 +96,8 @@ def test_a_literal_secret_in_an_invalid_draft_is_not_shown():
 
     assert "(invalid)" in [change.new for change in found.changes]
     assert "canary4711" not in repr(found)
+    with pytest.raises(Refusal, match="literal"):
+        diff(edited("environments/Prod/db.yaml", "{vault: secret/p#k}", "canary4711"), strict=True)
 
 
 def test_between_environments_the_missing_and_unexpected_come_first():
@@ -138,11 +140,11 @@ def test_a_value_computed_from_an_unexpected_difference_too_is_unexpected():
         row("schemas/db.yaml", "{check: port > 0}", "", ("removed", "rule", None, "port > 0", None), (), id="rule"),
         row(
             "schemas/db.yaml",
-            "secret: true",
-            "secret: true, type: int",
-            ("changed", "variable", "type", "string", "int"),
-            ("all",),
-            id="type-of-a-reference",
+            '{template: "${root}/in"}',
+            "/a/in",
+            ("changed", "formula", None, "template: ${root}/in", "/a/in"),
+            (),
+            id="the-same-value-unless-a-run-overrides-its-input",
         ),
         row(
             "environments/Prod.yaml",
@@ -159,8 +161,66 @@ def test_a_value_computed_from_an_unexpected_difference_too_is_unexpected():
 def test_schemas_rules_and_loads_are_listed_too(path, old, new, declared, jobs):
     found = diff(edited(path, old, new), PROD)
 
-    assert [(d.kind, d.what, d.option, d.old, d.new) for d in found.declarations] == [declared]
+    assert [(d.kind, d.what, d.option, d.old, d.new) for d in found.declarations if d.environments] == [declared]
     assert (found.changes, found.jobs) == ((), jobs)
+
+
+def small(variables, values="", more=None):
+    schema = f"variables:\n{variables}"
+    return {"schemas/g.yaml": schema, "schemas/jobs/j.yaml": "uses: [g.x]", "environments/E/g.yaml": values} | (
+        more or {}
+    )
+
+
+@pytest.mark.parametrize(
+    ("variables", "old", "new"),
+    [
+        row(" x: {type: date, format: '%d/%m/%Y', default: {env: X}}", "%d/%m", "%m/%d", id="spelling-of-a-reference"),
+        row(" x: {default: {template: '$${env:X}${env:Y}'}}", "$$", "$", id="text-that-reads-like-a-reference"),
+        row(
+            " mode: {parameter: true, default: a}\n x: {default: {expr: \"mode == 'b' ? 'good' : 'same'\"}}",
+            "good",
+            "evil",
+            id="a-branch-that-only-a-parameter-takes",
+        ),
+    ],
+)
+def test_a_change_that_shows_only_in_a_run_is_a_change(variables, old, new):
+    found = diff(small(variables.replace(old, new)), old=small(variables))
+
+    assert found.jobs == ("j",)
+    assert found.changes or any(item.environments == ("E",) for item in found.declarations)
+
+
+@pytest.mark.parametrize("file", ["environments/E/g.yaml", "environments/E/jobs/j.yaml"])
+def test_what_a_rule_compares_with_is_shown_although_no_runner_gets_it(file):
+    variables = (
+        " x: {type: int, parameter: true}\n cap: {type: int, export: false, default: 1}\nrules: [{check: x <= cap}]"
+    )
+    name = "g.cap" if "jobs" in file else "cap"
+
+    found = diff(small(variables, more={file: f"{name}: 100"}), old=small(variables))
+
+    assert [(c.variable, c.old, c.new, c.exported) for c in found.changes] == [("g.cap", 1, 100, False)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("choices: ['a, b', c]", "choices: [a, b, c]"), ("pattern: 'c| '", "pattern: 'c|  '")]
+)
+def test_guards_that_read_alike_differ(old, new):
+    assert diff(small(f" x: {{default: c, {new}}}"), old=small(f" x: {{default: c, {old}}}")).declarations
+
+
+def test_a_default_that_moved_to_vault_is_not_shown():
+    found = diff(small(" x: {default: {vault: a/b#c}}"), old=small(" x: {default: canary4711}"))
+
+    assert (len(found.declarations), "canary4711" in repr(found)) == (1, False)
+
+
+def test_another_letter_case_is_a_rename():
+    (item,) = diff({"environments/PROD.yaml": ""}, old={"environments/Prod.yaml": ""}).declarations
+
+    assert (item.old, item.new, item.environments) == ("Prod", "PROD", ("PROD",))
 
 
 def test_a_job_that_uses_more_or_under_other_names_is_affected():

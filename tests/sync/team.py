@@ -108,6 +108,6 @@ class Team:
 
     def published(self, at="head"):
         with self.store() as store:
-            tree = store.tree(store.revision(str(at)).number)
-            contents = store.contents(set(tree.values()))
+            tree = store.tree(number := store.revision(str(at)).number)
+            contents = store.contents(number, set(tree.values()))
         return {path: contents[digest].decode() for path, digest in tree.items()}

@@ -234,3 +234,32 @@ def test_without_git_a_ref_is_refused_and_a_push_works(team, monkeypatch):
     with pytest.raises(Refusal, match="no repository"):
         documents_at(ann.root, "main")
     assert [ann.push(), ann.set(a=2).push()] == [1, 2]
+
+
+def test_a_git_revert_of_a_published_change_is_published(team):
+    ann = team.repository()
+    ann.push()
+    ann.commit(with_lock=True)
+    ann.set(a=2).push()
+    ann.commit(with_lock=True)
+
+    ann.git("revert", "--no-edit", "HEAD")
+    ann.ok("pull")
+
+    assert team.published(ann.push()) == team.published(1)
+
+
+def test_ci_goes_on_once_git_has_followed_a_rollback(team):
+    ann = team.repository()
+    merged(team, ann)
+    merged(team, ann, a=2)
+    team.roll_back(1)
+
+    assert (merged(team, ann, a=1), merged(team, ann, a=3)) == (3, 4)
+
+
+def test_a_missing_ci_secret_does_not_publish_to_a_throwaway_store(team):
+    ann = team.founder()
+
+    assert "is empty" in ann.run("push", "-m", "from CI", env={"CTX_DATABASE_URL": ""}).err
+    assert not (ann.root / ".ctx").exists()
