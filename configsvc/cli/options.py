@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from configsvc.model.problems import Refusal
-from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.sdk.stores import Stores
 from configsvc.sdk.times import read_duration
@@ -58,6 +57,7 @@ def completing(kind: str) -> Callable[[click.Context, click.Parameter, str], lis
     """Shell completion of environments, groups, jobs, instances, customers or variables."""
 
     def complete(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+        from configsvc.model.snapshot import Snapshot
         from configsvc.sdk.browsing import names
 
         try:
@@ -214,6 +214,12 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
         name_option("--group", "groups", "Only this group. Repeatable.", multiple=True),
         click.option("--set", "sets", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Override a value."),
         click.option("--load", "loads", multiple=True, type=Path, metavar="FILE", help="Override from a file."),
+        click.option(
+            "--max-stale",
+            type=Duration(),
+            metavar="DURATION",
+            help="Keep the store's answer, and use one up to this old (24h) while the store cannot be reached.",
+        ),
         timeout_option,
         _version,
     )
@@ -223,13 +229,15 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
         groups: tuple[str, ...],
         sets: list[tuple[str, str]],
         loads: tuple[Path, ...],
+        max_stale: timedelta | None,
         at: str | None,
         draft: bool,
         **rest: Any,
     ) -> Any:
         if groups and selection.job:
             raise click.UsageError("Give --job or --group, not both: a job's schema says which groups it gets.")
-        request = Request(stores().planner(at, draft), selection._replace(groups=groups), new_run(sets, loads))
+        planner = stores().planner(at, draft, max_stale, [name for name, _ in sets])
+        request = Request(planner, selection._replace(groups=groups), new_run(sets, loads))
         return command(request=request, **rest)
 
     return with_request

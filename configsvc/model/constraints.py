@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from configsvc.model.data import Data, as_text
+from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.problems import BadValue
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable
@@ -22,6 +22,23 @@ def accepted(data: Data, variable: Variable) -> Data:
     for item in data if variable.type == "list" and isinstance(data, list) else [data]:
         _check_item(item, variable)
     return data
+
+
+def with_value(failure: BadValue, data: Data) -> BadValue:
+    """The same failure, saying what was found. For values that are known not to be secret."""
+    problem, text = failure.problem, as_text(data)
+    if problem.code == "limit":
+        return failure
+    found = as_json(text if len(text) <= 60 else text[:57] + "...")
+    return BadValue.of(problem._replace(message=f"{problem.message} The value is {found}."))
+
+
+def stored_secret() -> BadValue:
+    return BadValue(
+        "secret-literal",
+        "A secret cannot be stored as a literal: it must come from a reference.",
+        "Use {vault: MOUNT/PATH#KEY}, {env: NAME} or {file: PATH}. If this one was ever shared, change it.",
+    )
 
 
 def _check_length(data: Data, variable: Variable) -> None:

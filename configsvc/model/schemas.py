@@ -1,11 +1,13 @@
 """What the schema and environment documents declare."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from configsvc.model.definitions import Expression
-from configsvc.model.nodes import Node
 from configsvc.model.problems import Problem
 from configsvc.model.variables import JOB, Variable
+
+if TYPE_CHECKING:
+    from configsvc.model.nodes import Node
 
 LOAD_FORMATS = ("talend", "properties", "dotenv", "csv", "json")
 
@@ -56,7 +58,7 @@ class Schema(NamedTuple):
     file: str
     is_job: bool
     variables: dict[str, Variable]
-    defaults: dict[str, tuple[Node, int]]
+    defaults: dict[str, tuple["Node", int]]
     """By variable name: the default as written, and its line."""
     rules: tuple[WrittenRule, ...] = ()
     description: str = ""

@@ -2,8 +2,8 @@
 
 import re
 
-from configsvc.model.constraints import accepted
-from configsvc.model.data import Data, as_json, as_text
+from configsvc.model.constraints import accepted, stored_secret, with_value
+from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Expression, Literal, Origin, Reference, Source, Template
 from configsvc.model.expressions import parse_expression
 from configsvc.model.fields import COMMA_HINT, is_empty, is_null
@@ -37,15 +37,6 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
             file=origin.file, line=origin.line, environment=origin.environment, variable=variable.key
         )
         return Definition(problem, origin)
-
-
-def with_value(failure: BadValue, data: Data) -> BadValue:
-    """The same failure, saying what was found. For values that are known not to be secret."""
-    problem, text = failure.problem, as_text(data)
-    if problem.code == "limit":
-        return failure
-    found = as_json(text if len(text) <= 60 else text[:57] + "...")
-    return BadValue.of(problem._replace(message=f"{problem.message} The value is {found}."))
 
 
 def _kind(node: Node, variable: Variable) -> str | None:
@@ -125,14 +116,6 @@ def _computed(kind: str, text: str, variable: Variable, scope: Scope) -> Templat
     if variable.secret and all(isinstance(part, str) for part in source.parts):
         raise stored_secret()
     return source
-
-
-def stored_secret() -> BadValue:
-    return BadValue(
-        "secret-literal",
-        "A secret cannot be stored as a literal: it must come from a reference.",
-        "Use {vault: MOUNT/PATH#KEY}, {env: NAME} or {file: PATH}. If this one was ever shared, change it.",
-    )
 
 
 def _fallback(node: Node, variable: Variable, scope: Scope) -> Literal:

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from configsvc.model import limits
-from configsvc.model.constraints import accepted
+from configsvc.model.constraints import accepted, stored_secret, with_value
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import (
     UNSET,
@@ -28,12 +28,10 @@ from configsvc.model.layout import Place
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.schemas import Rule
 from configsvc.model.types import TEXT_TYPES
-from configsvc.model.value_reader import stored_secret, with_value
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, RUN_KEYS, Variable
-from configsvc.resolve.layers import CUSTOMER_NEEDED
 from configsvc.resolve.order import in_order
-from configsvc.resolve.plan import Entry, Plan
+from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan
 from configsvc.resolve.rules import broken, not_a_condition
 from configsvc.resolve.secrecy import outside_keys, secret_keys
 

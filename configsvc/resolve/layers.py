@@ -7,9 +7,7 @@ from configsvc.model.schemas import Schema
 from configsvc.model.settings import Settings
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, Variable
-from configsvc.resolve.plan import Entry, Selection
-
-CUSTOMER_NEEDED = "customer-needed"
+from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Selection
 
 _FOR_JOB = (Layer.JOB, Layer.INSTANCE)
 _FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)

@@ -9,6 +9,9 @@ from configsvc.model.problems import Problem
 from configsvc.model.schemas import Load, Rule
 from configsvc.model.variables import JOB, Variable, group_of
 
+CUSTOMER_NEEDED = "customer-needed"
+"""The code of an entry's problem that naming a customer would solve."""
+
 
 class Selection(NamedTuple):
     """Whose context is asked for. With neither a job nor groups, it is every group of the environment."""

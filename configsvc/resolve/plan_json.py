@@ -132,7 +132,7 @@ def _problem(problem: Problem) -> dict[str, Any]:
 
 
 def _read_problem(record: dict[str, Any]) -> Problem:
-    return Problem(**record | {"status": Status(record["status"])})
+    return Problem(**record)._replace(status=Status(record["status"]))
 
 
 def _entry(entry: Entry) -> list[Any]:

@@ -11,7 +11,7 @@ from configsvc.resolve.order import in_order
 from configsvc.resolve.overrides import Names
 from configsvc.resolve.plan import Plan, Selection, computed_from, narrowed
 from configsvc.resolve.secrecy import secret_keys
-from configsvc.sdk.planners import Planner
+from configsvc.sdk.planners import Planner, Server
 from configsvc.sdk.runs import Run
 
 
@@ -35,7 +35,7 @@ class Step(NamedTuple):
 def export(planner: Planner, selection: Selection, run: Run, secrets: Secrets, qualify: bool = False) -> Context:
     """The whole, valid context; or a Refusal with every problem."""
     plan = run.override(planner.plan(selection))
-    return _finish(planner.checked(plan), list(plan.entries), run, secrets, qualify)
+    return _finish(planner, planner.checked(plan), list(plan.entries), run, secrets, qualify)
 
 
 def get(planner: Planner, selection: Selection, run: Run, name: str, secrets: Secrets) -> Context:
@@ -43,7 +43,7 @@ def get(planner: Planner, selection: Selection, run: Run, name: str, secrets: Se
     plan, key = _plan_of_one(planner, selection, run, name)
     entry = plan.entries[key]
     exported = plan.entries | {key: entry._replace(variable=entry.variable._replace(export=True))}
-    return _finish(plan._replace(entries=exported), [key], run, secrets, qualify=True)
+    return _finish(planner, plan._replace(entries=exported), [key], run, secrets, qualify=True)
 
 
 def explain(
@@ -53,7 +53,8 @@ def explain(
     plan, key = _plan_of_one(planner, selection, run, name)
     keys = list(computed_from(plan.entries, [key]))
     hidden = set() if reveal else secret_keys(plan.entries, in_order(plan.entries)[0])
-    values, problems = run.evaluate(plan, [key for key in keys if key not in hidden], leases=reveal)
+    shown = [key for key in keys if key not in hidden]
+    values, problems = run.evaluate(plan, shown, leases=reveal, server=_server(planner))
     refuse_errors(problems)
     entries = [plan.entries[key] for key in keys]
     return [Step(values[e.variable.key], e.definitions[-2::-1], inputs(e.source)) for e in entries], unique(problems)
@@ -70,8 +71,13 @@ def _plan_of_one(planner: Planner, selection: Selection, run: Run, name: str) ->
     return planner.checked(narrowed(plan, [(key, key)])), key
 
 
-def _finish(plan: Plan, keys: list[str], run: Run, secrets: Secrets, qualify: bool) -> Context:
-    context = context_of(plan, run.evaluate(plan, keys, leases=secrets is Secrets.REVEAL), qualify)
+def _server(planner: Planner) -> Server | None:
+    return planner if isinstance(planner, Server) else None
+
+
+def _finish(planner: Planner, plan: Plan, keys: list[str], run: Run, secrets: Secrets, qualify: bool) -> Context:
+    evaluation = run.evaluate(plan, keys, leases=secrets is Secrets.REVEAL, server=_server(planner))
+    context = context_of(plan, evaluation, qualify)
     if secrets is Secrets.REFUSE and context.secrets:
         message = f"Secrets reach standard output only when asked for, and this holds {', '.join(context.secrets)}."
         hint = "Add --reveal to print them or --mask to hide them. `ctx export -o FILE` writes a private file."

@@ -5,13 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from configsvc import formats
-from configsvc.model.definitions import Assignment, Layer, Origin, Reading, is_vault
+from configsvc.model.data import Data
+from configsvc.model.definitions import Assignment, Layer, Origin, Reading, Reference, is_vault
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.schemas import Load
 from configsvc.providers import Providers
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.overrides import overridden
 from configsvc.resolve.plan import Plan, unread
+from configsvc.sdk.planners import Server
 
 
 class Run:
@@ -21,12 +23,12 @@ class Run:
         self,
         providers: Providers,
         now: datetime,
-        sets: Iterable[tuple[str, str]] = (),
+        sets: Iterable[tuple[str, Data]] = (),
         loads: Iterable[Path] = (),
     ) -> None:
         self.providers = providers
         self.now = now.astimezone(UTC).replace(microsecond=0)
-        self._sets = [Assignment(name, Reading(text), Origin(Layer.SET)) for name, text in sets]
+        self._sets = [Assignment(name, Reading(data), Origin(Layer.SET)) for name, data in sets]
         self._loads = [Load(str(path.absolute())) for path in loads]
 
     @property
@@ -59,14 +61,27 @@ class Run:
                 problems += warnings
                 yield from assignments
 
-    def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool) -> Evaluation:
+    def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:
         """Read what these values need, and evaluate. Without `leases`, Vault is not made to create credentials."""
+        return evaluate(self.fill(plan, keys, leases=leases, server=server), Stage.RUN, self.now)
+
+    def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
+        """Credentials are created last, since a context that is refused anyway should leave no database user behind."""
         wanted = unread(plan, keys)
+        if server is None:
+            return self._read(plan, wanted, leases)
+        served = dict.fromkeys(filter(server.serves, wanted))
+        plan = server.fill(plan, served, leases=False)
+        plan = self._read(plan, [reference for reference in wanted if reference not in served], leases)
+        leased = [reference for reference in served if reference not in plan.readings]
+        return server.fill(plan, leased, leases=True) if leased and leases and self._is_sound(plan) else plan
+
+    def _read(self, plan: Plan, wanted: list[Reference], leases: bool) -> Plan:
         if leases and any(map(is_vault, wanted)):
-            # A context that is refused anyway should leave no database user behind.
-            local = self.providers.read([reference for reference in wanted if not is_vault(reference)])
-            plan = plan._replace(readings={**plan.readings, **local})
-            wanted = [reference for reference in wanted if reference not in local]
-            leases = not errors(evaluate(plan, Stage.RUN, self.now).problems)
-        readings = self.providers.read(wanted, leases=leases)
-        return evaluate(plan._replace(readings={**plan.readings, **readings}), Stage.RUN, self.now)
+            plan = self._read(plan, [reference for reference in wanted if not is_vault(reference)], leases=False)
+            wanted = [reference for reference in wanted if is_vault(reference)]
+            leases = self._is_sound(plan)
+        return plan._replace(readings={**plan.readings, **self.providers.read(wanted, leases=leases)})
+
+    def _is_sound(self, plan: Plan) -> bool:
+        return not errors(evaluate(plan, Stage.RUN, self.now).problems)

@@ -4,8 +4,9 @@ With a store named, reads never fall back to the files. With none, they use the 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +14,7 @@ from typing import TYPE_CHECKING
 from configsvc.model.documents import Documents
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.progress import Progress, silently
-from configsvc.model.snapshot import Snapshot
-from configsvc.sdk.planners import DraftPlanner, Planner, RevisionPlanner
+from configsvc.sdk.planners import DatabasePlanner, DraftPlanner, Planner
 from configsvc.sdk.times import read_moment
 from configsvc.workspace.folder import Workspace, no_workspace
 from configsvc.workspace.settings import Settings, read_settings
@@ -22,6 +22,8 @@ from configsvc.workspace.settings import Settings, read_settings
 if TYPE_CHECKING:
     from configsvc.client.connection import Connection
     from configsvc.model.revisions import Revision
+    from configsvc.model.snapshot import Snapshot
+    from configsvc.sdk.kept import Shelf
     from configsvc.sdk.store import Store
     from configsvc.store.database import Database
 
@@ -104,6 +106,10 @@ class Stores:
         return self._databases[url]
 
     def open(self, create: bool = False) -> "Store":
+        if self.connection:
+            from configsvc.client.store import RemoteStore
+
+            return RemoteStore(self.connection)
         from configsvc.service.project import Project
 
         return Project(self.database(create), self.project, progress=lambda *step: self.progress(*step))
@@ -119,16 +125,47 @@ class Stores:
         """Like the store's, but a time may be spelled in any usual way."""
         return self.store.revision(exact_version(at))
 
-    def snapshot(self, at: str | None = None, draft: bool = False) -> Snapshot:
+    def snapshot(self, at: str | None = None, draft: bool = False) -> "Snapshot":
         if self.reads_files(at, draft):
-            return Snapshot(self.files())
-        return Snapshot(stored(self.store, self.revision(at or "head").number))
+            return _snapshot(self.files())
+        return _snapshot(stored(self.store, self.revision(at or "head").number))
 
-    def planner(self, at: str | None = None, draft: bool = False) -> Planner:
+    def planner(
+        self,
+        at: str | None = None,
+        draft: bool = False,
+        max_stale: timedelta | None = None,
+        overridden: Iterable[str] = (),
+    ) -> Planner:
+        """`overridden` are names for a server's audit."""
         if self.reads_files(at, draft):
-            return DraftPlanner(Snapshot(self.files()))
-        revision = self.revision(at or "head").number
-        return RevisionPlanner(Snapshot(stored(self.store, revision)), revision)
+            return self.live_planner(at, draft)
+        from configsvc.sdk.stale import KeepingPlanner
+
+        return KeepingPlanner(self.live_planner(at, draft, overridden), self._shelf, at, max_stale)
+
+    def live_planner(self, at: str | None = None, draft: bool = False, overridden: Iterable[str] = ()) -> Planner:
+        """One that has nothing to do with kept answers."""
+        if self.reads_files(at, draft):
+            return DraftPlanner(_snapshot(self.files()))
+        if self.connection:
+            from configsvc.client.plans import RemotePlanner
+
+            return RemotePlanner(self.connection, at and exact_version(at), overridden)
+        return DatabasePlanner(
+            lambda: self.revision(at or "head").number, lambda revision: _snapshot(stored(self.store, revision))
+        )
+
+    def _shelf(self) -> "Shelf":
+        from configsvc.sdk.kept import Shelf, cache_folder
+
+        if self.connection:
+            login = [*sorted(self.connection.urls), self.connection.token]
+        elif (file := self.database_url.removeprefix("sqlite:///")) != self.database_url:
+            login = [str(Path(file).absolute())]
+        else:
+            login = [self.database_url, *sorted(f"{k}={v}" for k, v in self._environ.items() if k.startswith("PG"))]
+        return Shelf(cache_folder(self._environ), [self.project, *login])
 
     def reads_files(self, at: str | None, draft: bool) -> bool:
         return draft or (at is None and not self.is_named)
@@ -138,6 +175,12 @@ def exact_version(at: str) -> str:
     """A time as ISO 8601 with its zone; a revision or a tag as it is."""
     moment = read_moment(at, end=True)
     return moment.isoformat() if moment else at
+
+
+def _snapshot(documents: Documents) -> "Snapshot":
+    from configsvc.model.snapshot import Snapshot  # A server's runner reads no documents.
+
+    return Snapshot(documents)
 
 
 def stored(store: "Store", revision: int) -> Documents:

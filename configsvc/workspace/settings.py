@@ -4,9 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from configsvc.model.fields import Fields, Reporter
 from configsvc.model.problems import Problem, refuse_errors
-from configsvc.model.schema_reader import read_root
 from configsvc.workspace.folder import Workspace
 
 
@@ -19,6 +17,9 @@ def read_settings(workspace: Workspace) -> Settings:
     file = next((name for name in ("ctx.yaml", "ctx.yml") if os.path.lexists(workspace.root / name)), None)
     if file is None:
         return Settings()
+    from configsvc.model.fields import Fields, Reporter
+    from configsvc.model.schema_reader import read_root
+
     problems: list[Problem] = []
     root = read_root(workspace, file, "store: postgresql://db.example.com/ctx", problems)
     fields = root and Fields(root, Settings._fields, Reporter(problems, file))

@@ -1,0 +1,160 @@
+"""`--max-stale`: a store's last answer stands in for it while it cannot be reached, and at no other time.
+
+What is kept is the store's half: the plan, and the static references that a server read. The runner's half is done
+afresh, so its parameters, files, OS variables and time are never old and never on disk.
+"""
+
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from configsvc.model.definitions import Reading, Reference, references
+from configsvc.model.problems import Problem, Refusal, Status, errors
+from configsvc.resolve.plan import Plan, Selection
+from configsvc.sdk.planners import Planner, Server
+
+if TYPE_CHECKING:
+    from configsvc.sdk.kept import Answer, Shelf
+
+STALE = "stale"
+"""The code of the warning that gives an old answer's age."""
+
+_ABSENT = ("unreachable", "no-reply", "bad-reply", "store-unreachable", "store-locked", "shutting-down", "busy")
+"""A store whose Vault is sealed, or which has locked a client out, has been reached."""
+_NOT_THE_STORES_WORD = ("bad-reply", "redirect", "untrusted-server", "server-fault")
+_CLOCK_SLACK = timedelta(minutes=1)
+
+
+class _Question(NamedTuple):
+    selection: Selection
+    name: str | None
+    at: str | None
+
+
+class KeepingPlanner:
+    """Without `max_stale` it keeps nothing and uses nothing, but a refusal still drops what another run has kept."""
+
+    def __init__(
+        self,
+        live: Planner,
+        shelf: Callable[[], "Shelf"],
+        at: str | None,
+        max_stale: timedelta | None,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._live = live
+        self._server = live if isinstance(live, Server) else None
+        self._find_shelf = shelf
+        self._at = at
+        self._max_stale = max_stale
+        self._clock = clock
+        self._question: _Question
+        self._answer: Answer | None = None
+        self._outage: Refusal | None = None
+
+    def plan(self, selection: Selection, name: str | None = None) -> Plan:
+        self._question, self._outage = _Question(selection, name, self._at), None
+        try:
+            plan = self._live.plan(selection, name)
+        except Refusal as refusal:
+            self._outage = self._absence(refusal)
+            self._answer = self._shelf.read(self._question)
+            if self._answer is None:
+                raise _no_stand_in(refusal, "no answer is kept for this request") from None
+            return self._aged(self._answer.plan, self._answer.time, refusal)
+        if self._max_stale is None:
+            if errors(plan.problems):
+                self._shelf.drop(self._question)
+            return plan
+        from configsvc.sdk.kept import Answer
+
+        found = (reference for entry in plan.entries.values() for reference in references(entry.source))
+        served = [reference for reference in dict.fromkeys(found) if self.serves(reference)]
+        earlier = self._shelf.read(self._question)
+        readings = {r: earlier.readings[r] for r in served if earlier and r in earlier.readings}
+        return self._keep(Answer(self._clock(), plan, served, readings), plan)
+
+    def checked(self, plan: Plan) -> Plan:
+        return self._live.checked(plan)
+
+    def serves(self, reference: Reference) -> bool:
+        if self._outage and self._answer:
+            return reference in self._answer.served
+        return self._server is not None and self._server.serves(reference)
+
+    def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
+        if self._outage or self._server is None:
+            return self._fill_from_shelf(plan, references)
+        try:
+            plan = self._server.fill(plan, references, leases=leases)
+        except Refusal as refusal:
+            self._outage = self._absence(refusal)
+            return self._fill_from_shelf(plan, references)
+        found = {reference: plan.readings.get(reference) for reference in references}
+        if self._answer is None or not references:
+            if any(isinstance(item, Problem) and item.status is Status.DENIED for item in found.values()):
+                self._shelf.drop(self._question)
+            return plan
+        readings = {reference: kept for reference, kept in self._answer.readings.items() if reference not in found}
+        readings |= {r: (self._clock(), item) for r, item in found.items() if item is not None and _may_keep(item)}
+        return self._keep(self._answer._replace(readings=readings), plan)
+
+    @cached_property
+    def _shelf(self) -> "Shelf":
+        return self._find_shelf()
+
+    def _absence(self, refusal: Refusal) -> Refusal:
+        """Raises it, unless it says that the store cannot be reached and an old answer is allowed."""
+        found = errors(refusal.problems)
+        said = [p for p in found if p.status is Status.DENIED or p.code not in _NOT_THE_STORES_WORD]
+        if any(problem.status is Status.DENIED and problem.code != "forbidden" for problem in said):
+            self._shelf.clear()  # It is the login that is refused, whatever it asks for.
+        elif any(problem.status is not Status.UNREACHABLE for problem in said):
+            self._shelf.drop(self._question)
+        if self._max_stale is None or not all(p.status is Status.UNREACHABLE and p.code in _ABSENT for p in found):
+            raise refusal
+        return refusal
+
+    def _fill_from_shelf(self, plan: Plan, wanted: Collection[Reference]) -> Plan:
+        if not (wanted and self._outage and self._answer):
+            return plan
+        kept = self._answer.readings
+        if missing := [str(reference) for reference in wanted if reference not in kept]:
+            raise _no_stand_in(self._outage, f"{missing[0]} is not kept. Leased credentials never are")
+        plan = plan._replace(readings={**plan.readings, **{reference: kept[reference][1] for reference in wanted}})
+        return self._aged(plan, min(self._answer.time, *(kept[reference][0] for reference in wanted)), self._outage)
+
+    def _aged(self, plan: Plan, time: datetime, outage: Refusal) -> Plan:
+        age = self._clock() - time
+        if age < -_CLOCK_SLACK:
+            raise _no_stand_in(outage, "the clock has gone back, so the kept answer's age is unknown")
+        if self._max_stale is None or age > self._max_stale:
+            raise _no_stand_in(outage, f"the kept answer is {_spelled(age)} old")
+        message = f"The store cannot be reached. These values are {_spelled(age)} old (revision {plan.revision})."
+        warning = Problem(STALE, message, outage.problems[0].message, warning=True)
+        return plan._replace(problems=(*(problem for problem in plan.problems if problem.code != STALE), warning))
+
+    def _keep(self, answer: "Answer", plan: Plan) -> Plan:
+        self._answer = answer
+        problem = self._shelf.write(self._question, answer)
+        return plan._replace(problems=(*plan.problems, problem)) if problem else plan
+
+
+def _may_keep(found: Reading | Problem) -> bool:
+    """A problem is kept too: an unset OS variable is what lets its default apply."""
+    return not found.leased if isinstance(found, Reading) else found.status is not Status.UNREACHABLE
+
+
+def _no_stand_in(outage: Refusal, reason: str) -> Refusal:
+    problem = Problem("nothing-kept", f"--max-stale cannot help: {reason}.", status=Status.UNREACHABLE)
+    return Refusal(*outage.problems, problem)
+
+
+def _spelled(age: timedelta) -> str:
+    minutes, seconds = divmod(max(int(age.total_seconds()), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if hours or days:
+        return f"{days} d {hours} h" if days else f"{hours} h {minutes} min"
+    return f"{minutes} min" if minutes else f"{seconds} s"
