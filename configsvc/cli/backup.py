@@ -22,7 +22,7 @@ def _report(done: str, heads: dict[str, int], output: str) -> None:
 @store_options
 @format_option("text", "json")
 def backup(file: Path, output: str) -> None:
-    """Write the whole store, with all its projects, to one private file.
+    """Write the whole store, with all its projects, to one private file. A server gives only your project.
 
     \b
     Example:

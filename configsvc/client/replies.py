@@ -1,7 +1,9 @@
 """What a server's answer means. Only its problems are ever quoted: any other body may be a proxy's echo of a token."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from configsvc.model.problems import Problem, Refusal, Status
@@ -47,3 +49,12 @@ def unreadable() -> Refusal:
     """For an answer that claims success and is not what was asked for."""
     hint = f"{_CHECK_URL} The server and this program may be of different versions."
     return Refusal(Problem("bad-reply", "The server's answer cannot be read.", hint))
+
+
+@contextmanager
+def reading(reply: Reply) -> Iterator[Any]:
+    """Gives its JSON, with decimals' digits. A failure to make sense of that is a Refusal."""
+    try:
+        yield json.loads(reply.content, parse_float=Decimal)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise unreadable() from None

@@ -1,15 +1,21 @@
-"""Back a store up and restore it. Each gives the head of every project."""
+"""Back a store up and restore it. Each gives the head of every project. A server backs up one, and restores none."""
 
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from configsvc.client.store import RemoteStore
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.sdk.stores import Stores
 from configsvc.store import backup as copying
+from configsvc.store.database import Database
 
 
 def backup(stores: Stores, file: Path) -> dict[str, int]:
+    if stores.connection:
+        return _keep(RemoteStore(stores.connection).backup(), file, stores.progress)
     if stores.is_absent:  # An empty backup must not replace last night's.
         raise Refusal(Problem("no-store", f"There is no store at {stores.location}.", "`ctx push` starts one."))
     return copying.backup(stores.database(), file, _in_percent(stores.progress, "Backing up"))
@@ -17,6 +23,19 @@ def backup(stores: Stores, file: Path) -> dict[str, int]:
 
 def restore(stores: Stores, file: Path) -> dict[str, int]:
     return copying.restore(stores.database(create=True), file, _in_percent(stores.progress, "Restoring"))
+
+
+def _keep(received: bytes, file: Path, progress: Progress) -> dict[str, int]:
+    """By way of a restore, so that what a server sent is checked before it replaces anything."""
+    with TemporaryDirectory(prefix="ctx-backup-") as folder, closing(Database(f"sqlite:///{folder}/store.db")) as copy:
+        download = Path(folder, "download")
+        download.write_bytes(received)
+        try:
+            copying.restore(copy, download)
+        except Refusal as refusal:
+            message = f"The server's backup fails its check, so {file} was not written."
+            raise Refusal(Problem("bad-reply", message, "Try again."), *refusal.problems) from None
+        return copying.backup(copy, file, _in_percent(progress, "Backing up"))
 
 
 def _in_percent(progress: Progress, doing: str) -> Callable[[int, int], None]:

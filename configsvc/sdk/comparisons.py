@@ -1,13 +1,17 @@
 """Compare two sides, each written `Env`, `Env@VERSION` or `@VERSION`."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from configsvc.model.changes import Diff
 from configsvc.model.documents import InMemory
 from configsvc.model.problems import Problem, Refusal, Status, unknown
+from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
 from configsvc.review.diff import compare
 from configsvc.sdk.stores import Stores, stored
+from configsvc.sdk.sync_files import publishable
+from configsvc.sdk.sync_scope import Scope
 from configsvc.workspace.git import documents_at
 
 
@@ -36,7 +40,28 @@ def diff(stores: Stores, sides: list[Side], environment: str | None = None, job:
     first = sides[0] if sides else Side(None, None)
     if len(sides) < 2:
         sides = [first._replace(version=first.version or "head"), Side(first.environment, "draft")]
-    opened = {version: open_version(stores, version) for version in {side.version for side in sides}}
+    is_stored = [_is_stored(side.version) for side in sides]
+    scope = Scope.of(stores.store) if stores.is_remote and any(is_stored) else Scope()
+
+    def within_scope(version: str | None) -> tuple[Snapshot, str]:
+        """Files that the token cannot see would otherwise all look new."""
+        snapshot, label = open_version(stores, version)
+        if scope.mark and not _is_stored(version):
+            snapshot = Snapshot(InMemory(scope.marked(scope.within(publishable(snapshot.documents)))))
+        return snapshot, label
+
+    return between(sides, within_scope, environment, job, stores.progress)
+
+
+def between(
+    sides: list[Side],
+    open_side: Callable[[str | None], tuple[Snapshot, str]],
+    environment: str | None = None,
+    job: str | None = None,
+    progress: Progress = silently,
+) -> Compared:
+    """Two sides. `open_side` does what `open_version` does."""
+    opened = {version: open_side(version) for version in {side.version for side in sides}}
     (old, old_version), (new, new_version) = (opened[side.version] for side in sides)
     names = [side.environment or environment for side in sides]
     known = old.environment_names | new.environment_names
@@ -45,7 +70,7 @@ def diff(stores: Stores, sides: list[Side], environment: str | None = None, job:
         pair = [old.environment(pair[0]).name, new.environment(pair[1]).name]
     if job and job not in (jobs := {*old.job_names, *new.job_names}):
         raise Refusal(unknown("job", job, jobs))
-    found = compare(old, new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=stores.progress)
+    found = compare(old, new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
     labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
     return Compared(found, *labels)
 
@@ -64,6 +89,10 @@ def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
         return Snapshot(InMemory({})), "@nothing"
     number = stores.revision(version).number
     return Snapshot(stored(stores.store, number)), f"@{number}"
+
+
+def _is_stored(version: str | None) -> bool:
+    return version != "draft" and not (version or "").startswith("git:")
 
 
 def _spelled(name: str | None, known: dict[str, str]) -> str:

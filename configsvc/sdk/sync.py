@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED
-from configsvc.model.documents import InMemory, check_path, walk
+from configsvc.model.documents import PARTIAL, InMemory, check_path, walk
 from configsvc.model.layout import Layout
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
@@ -20,6 +20,7 @@ from configsvc.sdk.store import Store
 from configsvc.sdk.sync_base import documents_in
 from configsvc.sdk.sync_files import Spelling, differing, meaningful_folders, publishable
 from configsvc.sdk.sync_revisions import Revisions
+from configsvc.sdk.sync_scope import Scope
 from configsvc.sdk.sync_standing import Standing
 from configsvc.workspace import lock
 from configsvc.workspace.draft import Draft, drafting
@@ -66,13 +67,15 @@ def authorship(environ: Mapping[str, str], workspace: Workspace | None, message:
 
 
 def status(workspace: Workspace, store: Store) -> Status:
-    files = publishable(workspace)
-    standing = Standing(workspace.root, Repository(workspace.root), files, Revisions(store, files))
+    whole, scope = publishable(workspace), Scope.of(store)
+    files = scope.within(whole)
+    standing = Standing(workspace.root, Repository(workspace.root), files, Revisions(store, files, scope))
     base, published, warnings = standing.based_on, standing.published, []
     rows = [
         FileStatus(path, _kind(path, base, files), _kind(path, base, published)) for path in differing(files, published)
     ]
     try:
+        scope.refuse_other(whole)
         standing.refuse_foreign()
         standing.refuse_hidden_base()
     except Refusal as refusal:
@@ -85,14 +88,18 @@ def status(workspace: Workspace, store: Store) -> Status:
 def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = False) -> Published:
     """Publish the files as one revision. Without `overwrite`, refuses if that would undo another's change."""
     with drafting(workspace) as draft:
-        files, repository = publishable(draft.before, workspace), Repository(workspace.root)
-        revisions, attempts = Revisions(store, files), 0
+        whole, scope, repository = publishable(draft.before, workspace), Scope.of(store), Repository(workspace.root)
+        scope.refuse_other(whole)
+        files = scope.within(whole)
+        revisions, attempts = Revisions(store, files, scope), 0
         while True:
             standing = Standing(workspace.root, repository, files, revisions)
             if not overwrite:
                 standing.refuse_undoing()
-            changes = {path: files.get(path) for path in differing(standing.published, files)}
-            source = _source(standing, repository, overwrite)
+            changes = {path: files.get(path) for path in differing(standing.published, files)} | scope.vouched_for(
+                whole
+            )
+            source = _source(standing, whole, repository, overwrite)
             try:
                 published = store.push(standing.number, changes, by, source)
                 break
@@ -100,9 +107,11 @@ def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = F
                 attempts += 1
                 if refusal.problems[0].code != HEAD_MOVED or attempts == _ATTEMPTS:
                     raise
+        published = published._replace(warnings=(*published.warnings, *scope.warnings(whole)))
+        locked = scope if PARTIAL in whole else Scope()
         try:
             with Transaction(workspace.root) as transaction:
-                for path, content in _new_lock(standing, published.revision, repository, draft).items():
+                for path, content in _new_lock(standing, published.revision, locked, repository, draft).items():
                     transaction.put(path, content)
         except Refusal as refusal:
             return published._replace(warnings=(*published.warnings, *_as_warnings(refusal.problems)))
@@ -115,17 +124,20 @@ def pull(workspace: Workspace, store: Store, keep: Side | None = None, overwrite
     The folder need not be a workspace yet.
     """
     with drafting(workspace) as draft:
-        files, repository = publishable(draft.before, workspace), Repository(workspace.root)
-        standing = Standing(workspace.root, repository, files, Revisions(store, files))
+        whole, scope, repository = publishable(draft.before, workspace), Scope.of(store), Repository(workspace.root)
+        if not overwrite:
+            scope.refuse_other(whole)
+        files = scope.within(whole)
+        standing = Standing(workspace.root, repository, files, Revisions(store, files, scope))
         if standing.head is None:
             raise Refusal(nothing_published())
-        result, settled = (standing.published, []) if overwrite else _merged(standing, keep)
-        changed = _lay_over(draft, files, result)
-        draft.save(last=_new_lock(standing, standing.head, repository, draft))
+        merged, settled = (standing.published, []) if overwrite else _merged(standing, keep)
+        result = scope.marked({**scope.outside(whole), **merged})
+        changed = _lay_over(draft, whole, result)
+        draft.save(last=_new_lock(standing, standing.head, scope, repository, draft))
     deleted = [path for path in changed if path not in result]
-    return Pulled(
-        standing.head, changed, deleted, settled, _pull_warnings(workspace, standing, result) if changed else []
-    )
+    warnings = _pull_warnings(workspace, result, merged != standing.published) if changed else []
+    return Pulled(standing.head, changed, deleted, settled, warnings + scope.warnings(result))
 
 
 def _merged(standing: Standing, keep: Side | None) -> tuple[Contents, list[Problem]]:
@@ -168,32 +180,34 @@ def _removed_folders(workspace: Workspace, result: Contents) -> list[str]:
     return [folder for folder in meaningful_folders(workspace) if not (after.entries(folder) or layout.path(folder))]
 
 
-def _pull_warnings(workspace: Workspace, standing: Standing, result: Contents) -> list[Problem]:
+def _pull_warnings(workspace: Workspace, result: Contents, has_edits: bool) -> list[Problem]:
     message = "The store no longer has this, but it holds other files, so it stays and a push would bring it back."
     found = [Problem("folder-stays", message, "Delete it.", folder) for folder in _removed_folders(workspace, result)]
-    if result != standing.published and (invalid := errors(validate(Snapshot(InMemory(result))))):
+    if has_edits and (invalid := errors(validate(Snapshot(InMemory(result))))):
         found += [Problem("merged-invalid", "The merged files are invalid.", "Mend them before you push."), *invalid]
     return _as_warnings(found)
 
 
-def _source(standing: Standing, repository: Repository, overwrite: bool) -> str | None:
+def _source(standing: Standing, whole: Contents, repository: Repository, overwrite: bool) -> str | None:
     """The commit whose descendants may take the pushed revision for their base."""
     if standing.files == standing.published and not overwrite:
         # An old commit can equal the head by a rollback. Its descendants hold what was rolled back.
         witness = standing.base.witness
         if witness.commit == repository.head or not (witness.revision == standing.number or standing.has_caught_up):
             return None
-    return repository.head if documents_in(repository, repository.head) == standing.files else None
+    return repository.head if documents_in(repository, repository.head) == whole else None
 
 
-def _new_lock(standing: Standing, revision: Revision, repository: Repository, draft: Draft) -> dict[str, bytes]:
+def _new_lock(
+    standing: Standing, revision: Revision, scope: Scope, repository: Repository, draft: Draft
+) -> dict[str, bytes]:
     """Nothing if the lock is still right, so that git has no change to show."""
     with suppress(Refusal):  # An overwrite replaces a lock that cannot be read.
         if revision == standing.head and not draft.changed:
             witness, written = standing.base.witness, lock.read(draft.workspace.root)
             if written and written.revision == witness.revision == revision.number and not standing.base.is_foreign:
                 return {}
-    return {lock.FILE: lock.Lock(revision.number, revision.digest, repository.head).content}
+    return {lock.FILE: lock.Lock(revision.number, scope.digest(revision), repository.head).content}
 
 
 def _kind(path: str, old: Contents, new: Contents) -> str | None:

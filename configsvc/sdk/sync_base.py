@@ -67,7 +67,10 @@ class BaseFinder:
         return Base(self._advanced(witness.revision, head), witness, is_foreign)
 
     def _is_of_this_store(self, found: Lock, head: int) -> bool:
-        return found.revision <= head and self._revisions.store.revision(str(found.revision)).digest == found.digest
+        if found.revision > head:
+            return False
+        revision = self._revisions.store.revision(str(found.revision))
+        return found.digest in (revision.digest, self._revisions.scope.digest(revision))
 
     def _believed(self, written: Lock | None, head: int) -> Lock | None:
         """A committed lock moves with the files. An uncommitted one stays behind when git replaces them."""
@@ -96,7 +99,7 @@ class BaseFinder:
             return bool(documents_in(self._git, self._git.head))
         if not self._git.has_replaced_files_since((self._root / lock.FILE).stat().st_mtime):
             return False
-        then = documents_in(self._git, written.commit) or {}
+        then = self._revisions.scope.within(documents_in(self._git, written.commit) or {})
         is_lacking = bool(lacking(then, self._files, self._revisions.documents(written.revision)))
         return is_lacking and bool(documents_in(self._git, self._git.head))
 
@@ -127,7 +130,7 @@ class BaseFinder:
         published = self._revisions.tree(source.revision)
         if (committed := documents_in(self._git, source.commit)) is None:
             return any(path.startswith("schemas/") and path in self._files for path in published)
-        return committed == self._revisions.documents(source.revision)
+        return self._revisions.scope.within(committed) == self._revisions.documents(source.revision)
 
     def _advanced(self, base: int, head: int) -> int:
         """Pass the later revisions whose changes the files hold, as a pull at the time would have.

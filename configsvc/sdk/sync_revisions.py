@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 
+from configsvc.model.documents import PARTIAL
 from configsvc.model.revisions import Tree, content_hash
 from configsvc.review.merge import Contents
 from configsvc.sdk.store import Store
 from configsvc.sdk.sync_files import normalised
+from configsvc.sdk.sync_scope import Scope
 
 _FIRST_WINDOW = 16
 
 
 class Revisions:
-    def __init__(self, store: Store, files: Contents) -> None:
+    def __init__(self, store: Store, files: Contents, scope: Scope) -> None:
         self.store = store
+        self.scope = scope
         self.own_tree = {path: content_hash(content) for path, content in files.items()}
         self._contents = {self.own_tree[path]: content for path, content in files.items()}
         self._trees: dict[int, Tree] = {0: {}}
@@ -20,7 +23,7 @@ class Revisions:
     def tree(self, number: int) -> Tree:
         """Revision 0 is the empty one before the first."""
         if number not in self._trees:
-            self._trees[number] = self.store.tree(number)
+            self._trees[number] = {path: digest for path, digest in self.store.tree(number).items() if path != PARTIAL}
         return self._trees[number]
 
     def documents(self, number: int) -> dict[str, bytes]:

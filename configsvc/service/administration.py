@@ -71,7 +71,7 @@ class Administration:
         require(self._caller, ADMINISTER)
         for pattern in patterns or [""]:
             check_pattern(pattern)
-        environment = self._spelled(environment)
+        environment, patterns = self._spelled(environment), [*dict.fromkeys(patterns)]
         self._access.allow(environment, patterns, self._entry(author, "allow", environment, {"patterns": [*patterns]}))
 
     def disallow(self, environment: str, patterns: Collection[str], author: str) -> None:

@@ -11,7 +11,9 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.templates import parse_path
 
 _OWN_VARIABLES = ("CTX_", "VAULT_", "PG")
-"""The server's own credentials, which no wildcard reaches."""
+_OWN_MOUNTS = ("auth/", "sys/", "identity/", "cubbyhole/")
+_OWN_FOLDERS = {"proc"}
+"""Where the server's own credentials are, which no wildcard reaches."""
 
 
 def check_pattern(pattern: str) -> None:
@@ -33,12 +35,25 @@ def is_allowed(reference: Reference, patterns: list[str], environ: Mapping[str, 
         is_own = target.upper().startswith(_OWN_VARIABLES)
         return f"env:{target}" in patterns if is_own else _matches(f"env:{target}", patterns)
     if kind == "vault":
-        return _matches(f"vault:{target}", patterns) or f"vault:{target.rpartition('#')[0]}" in patterns
+        return any(_allows_secret(pattern, target) for pattern in patterns)
     parts = parse_path(target)
     if not all(isinstance(part, str) or is_allowed(part, patterns, environ) for part in parts):
         return False
     path = PurePath("".join(part if isinstance(part, str) else environ.get(part.target, "") for part in parts))
+    if _OWN_FOLDERS & set(path.parts[:2]):
+        return f"file:{path.as_posix()}" in patterns
     return ".." not in path.parts and _matches(f"file:{path.as_posix()}", patterns)
+
+
+def _allows_secret(pattern: str, target: str) -> bool:
+    """The path and the key are matched apart, so that a key cannot spell the rest of an allowed path."""
+    path, _, key = target.rpartition("#")
+    if pattern == f"vault:{path}":
+        return True
+    wanted_path, _, wanted_key = pattern.rpartition("#") if "#" in pattern else (pattern, "", "*")
+    if path.lower().startswith(_OWN_MOUNTS) and wanted_path != f"vault:{path}":
+        return False
+    return _matches(f"vault:{path}", [wanted_path]) and _matches(key, [wanted_key])
 
 
 def _matches(text: str, patterns: list[str]) -> bool:

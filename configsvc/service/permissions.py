@@ -30,6 +30,13 @@ def require(caller: Caller, action: str, environment: str | None = None) -> None
         raise denied("is not for that environment", f"It is for {', '.join(caller.grant.environments)}.", caller)
 
 
+def require_tagging(caller: Caller) -> None:
+    """A tag never moves, so whoever takes a name decides what every runner gets under it."""
+    require(caller, EDIT)
+    if caller.grant.is_scoped:
+        raise denied("may not tag", "A tag holds for the whole project, so it takes a token without a scope.", caller)
+
+
 def require_selection(caller: Caller, action: str, selection: Selection) -> None:
     require(caller, action, selection.environment)
     grant = caller.grant

@@ -17,7 +17,7 @@ from configsvc.review.previews import previews
 from configsvc.review.rollback import rolled_back
 from configsvc.service import visibility
 from configsvc.service.administration import Administration
-from configsvc.service.permissions import EDIT, VIEW, discreetly, require
+from configsvc.service.permissions import EDIT, VIEW, discreetly, require, require_tagging
 from configsvc.service.publishing import prepare, shown, touched_by
 from configsvc.service.revisions import check_tag_name, find_revision
 from configsvc.store.database import Database
@@ -56,7 +56,7 @@ class Project:
         if not self._caller.grant.is_scoped:
             return self._history.contents(hashes)
         tree = self.tree(revision)
-        note = {tree[PARTIAL]: visibility.PARTIAL_NOTE} if tree[PARTIAL] in hashes else {}
+        note = {tree[PARTIAL]: visibility.partial_note(self._caller.grant)} if tree[PARTIAL] in hashes else {}
         return self._history.contents(set(hashes) & set(tree.values())) | note
 
     def sources(self, after: int) -> dict[str, int]:
@@ -114,7 +114,7 @@ class Project:
         return [Blamed(name, preview.data, seen[name]) for name, preview in found.items() if preview]
 
     def tag(self, name: str, at: str, author: str) -> Tag:
-        require(self._caller, EDIT)
+        require_tagging(self._caller)
         check_tag_name(name)
         revision = find_revision(self._history, at).number
         tag = self._history.add_tag(name, revision, self._caller.name or author, self._clock())

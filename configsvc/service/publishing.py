@@ -14,7 +14,7 @@ from configsvc.model.variables import JOB
 from configsvc.resolve.validate import validate
 from configsvc.review.diff import compare, touched_environments
 from configsvc.service.permissions import require_effect
-from configsvc.service.visibility import require_own_parents, seen_problems
+from configsvc.service.visibility import require_own_defaults, require_own_parents, seen_problems
 
 
 def prepare(
@@ -30,6 +30,7 @@ def prepare(
     old, new = Snapshot(InMemory(before)), Snapshot(InMemory(after))
     if caller.grant.environments:
         require_own_parents(caller, old, new)
+        require_own_defaults(caller, old, new)
     # What is published is valid, so only what the changes bear on needs checking.
     touched = touched_environments(old, new, changes) & set(new.environment_names.values())
     problems = seen_problems(caller, validate(new, sorted(touched), progress=progress))

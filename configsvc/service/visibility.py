@@ -1,5 +1,7 @@
 """The part of a project's documents and history that a scope takes in."""
 
+import json
+import re
 from collections.abc import Mapping
 
 from configsvc.model.access import Caller, Grant
@@ -7,11 +9,25 @@ from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import GroupVersion, Revision, Tree, content_hash
 from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import applies
 from configsvc.service.permissions import beyond_scope, denied, without_names
 
-PARTIAL_NOTE = (
-    b"# These files are only the part of the project that a token's scope takes in. Keep this file with them.\n"
-)
+_NOTE = "# Only the part of the project that a token's scope takes in was pulled here. ctx needs this file.\n# Scope: "
+
+
+def partial_note(grant: Grant) -> bytes:
+    """The document that marks a part, and says which. It is the same for all tokens of one scope."""
+    scope = {
+        "environments": sorted({name.casefold() for name in grant.environments}),
+        "jobs": sorted(set(grant.jobs)),
+        "customers": sorted(set(grant.customers)),
+    }
+    return f"{_NOTE}{json.dumps(scope)}\n".encode()
+
+
+def scope_in(note: bytes) -> Grant:
+    scope = json.loads(note.partition(b"# Scope: ")[2])
+    return Grant((), tuple(scope["environments"]), tuple(scope["jobs"]), tuple(scope["customers"]))
 
 
 def sees(grant: Grant, path: str) -> bool:
@@ -32,7 +48,8 @@ def sees(grant: Grant, path: str) -> bool:
 def seen_tree(grant: Grant, tree: Tree) -> Tree:
     if not grant.is_scoped:
         return tree
-    return {path: digest for path, digest in tree.items() if sees(grant, path)} | {PARTIAL: content_hash(PARTIAL_NOTE)}
+    seen = {path: digest for path, digest in tree.items() if sees(grant, path)}
+    return seen | {PARTIAL: content_hash(partial_note(grant))}
 
 
 def own_changes(
@@ -48,13 +65,13 @@ def own_changes(
         raise Refusal(
             Problem("partial", message, "Use the token that pulled them, or pull into a new folder.", PARTIAL)
         )
-    if grant.is_scoped and changes.get(PARTIAL, b"") is None:
-        changes = {path: None for path in head if not sees(grant, path)} | dict(changes)
-    differing = {path: content for path, content in changes.items() if path != PARTIAL and head.get(path) != content}
-    if not all(sees(grant, path) for path in differing):
-        hint = "Outside its scope, the files must be as published. `ctx pull` into a new folder gives just its part."
+    unseen = {path: content for path, content in changes.items() if path != PARTIAL and not sees(grant, path)}
+    is_whole = changes.get(PARTIAL, b"") is None
+    # All or none, so that the answer confirms no guess at one document, nor that it exists.
+    if unseen != ({path: content for path, content in head.items() if not sees(grant, path)} if is_whole else {}):
+        hint = "Outside its scope, the files must be as published. After `ctx pull`, a push sends only its own part."
         raise denied("may not change documents outside its scope", hint, caller)
-    return differing
+    return {path: content for path, content in changes.items() if path != PARTIAL and head.get(path) != content}
 
 
 def require_own_parents(caller: Caller, old: Snapshot, new: Snapshot) -> None:
@@ -65,6 +82,20 @@ def require_own_parents(caller: Caller, old: Snapshot, new: Snapshot) -> None:
             raise beyond_scope(caller)
 
 
+def require_own_defaults(caller: Caller, old: Snapshot, new: Snapshot) -> None:
+    """Also where it changes no value today: a formula could wait for one, or test what another environment holds."""
+    others = [name for name in old.environment_names.values() if not caller.grant.covers(name)]
+    for schema in old.groups() + old.jobs():
+        after = new.job(schema.name) if schema.is_job else new.group(schema.name)
+        if after is None or not after.readable or old.documents.read(schema.file) == new.documents.read(after.file):
+            continue
+        defaults = old.defaults(schema).definitions, new.defaults(after).definitions
+        for variable in schema.variables.values():
+            was, now = ((d.source, d.fallback) if (d := found.get(variable.key)) else None for found in defaults)
+            if was != now and any(applies(variable.environments, name) for name in others):
+                raise beyond_scope(caller)
+
+
 def seen_problems(caller: Caller, problems: list[Problem]) -> list[Problem]:
     """Those within the scope. If all errors are outside it, so is the change."""
     grant = caller.grant
@@ -73,11 +104,19 @@ def seen_problems(caller: Caller, problems: list[Problem]) -> list[Problem]:
         for problem in problems
         if (problem.environment is None or grant.covers(problem.environment))
         and (problem.file is None or sees(grant, problem.file))
+        and _is_own_context(grant, problem.context)
         and not (grant.is_scoped and problem.code == "hidden-override")
     ]
     if errors(problems) and not errors(seen):
         raise beyond_scope(caller)
     return seen
+
+
+def _is_own_context(grant: Grant, label: str | None) -> bool:
+    """A broken rule quotes the values of the job and customer for which it broke."""
+    job, customer = (re.search(pattern, label or "") for pattern in (r"^job (.*?)(, |$)", r"(?:^|, )customer (.*)"))
+    scopes = (job, grant.jobs), (customer, grant.customers)
+    return all(named[1] in scope for named, scope in scopes if named and scope)
 
 
 def seen_revision(caller: Caller, revision: Revision, touched: set[str]) -> Revision:

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, Table, func, insert, literal, select
+from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, select, true
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.store.columns import Compressed
@@ -29,8 +29,10 @@ Progress: TypeAlias = Callable[[int, int], None]
 _MARK = b"ctxB"
 
 
-def backup(database: Database, path: Path, progress: Progress | None = None) -> dict[str, int]:
-    """One consistent state of all projects, in a file that only its owner can read. Gives each project's head.
+def backup(
+    database: Database, path: Path, progress: Progress | None = None, project: str | None = None
+) -> dict[str, int]:
+    """One consistent state of all projects or one, in a file that only its owner can read. Gives each one's head.
 
     It replaces only an earlier backup, and only after the new one has been checked.
     """
@@ -42,7 +44,7 @@ def backup(database: Database, path: Path, progress: Progress | None = None) -> 
             staged = Path(folder, "backup")
             with _opened(staged, path) as copy, store.snapshot() as source, copy.writing() as destination:
                 destination.exec_driver_sql(f"PRAGMA application_id = {int.from_bytes(_MARK)}")
-                _copy(source, destination, store, progress)
+                _copy(source, destination, store, progress, project)
                 if damage := find_damage(destination):
                     raise Failure.DAMAGED.of(store.backend.name, damage)
                 heads = _heads(destination)
@@ -79,15 +81,27 @@ def restore(database: Database, path: Path, progress: Progress | None = None) ->
             return _heads(destination)
 
 
-def _copy(source: Connection, destination: Connection, origin: Transactions, progress: Progress | None) -> None:
+def _copy(
+    source: Connection,
+    destination: Connection,
+    origin: Transactions,
+    progress: Progress | None,
+    project: str | None = None,
+) -> None:
+    def wanted(table: Table) -> ColumnElement[bool]:
+        return true() if project is None else table.c["name" if table is projects else "project"] == project
+
     def batches() -> Generator[tuple[int, Table, list[dict[str, Any]]], None, None]:
         # Both sides may be SQLite, so a failure is put down to the source here, before the destination sees it.
         with origin.explaining():
             tables = metadata.sorted_tables
-            total = sum(source.execute(select(func.count()).select_from(table)).scalar_one() for table in tables)
+            total = sum(
+                source.execute(select(func.count()).select_from(table).where(wanted(table))).scalar_one()
+                for table in tables
+            )
             for table in tables:
                 size = 32 if any(isinstance(column.type, Compressed) for column in table.columns) else 1000
-                with source.execute(select(table).execution_options(yield_per=size)) as result:
+                with source.execute(select(table).where(wanted(table)).execution_options(yield_per=size)) as result:
                     for rows in result.mappings().partitions(size):
                         yield total, table, [dict(row) for row in rows]
 

@@ -1,0 +1,161 @@
+"""A project of a store, through its server.
+
+Documents are checked against their hashes. When the reply to a change is lost, the history says whether it landed.
+"""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from configsvc.client import records
+from configsvc.client.admin import RemoteAdmin
+from configsvc.client.connection import NO_REPLY, Connection
+from configsvc.client.replies import reading, unreadable
+from configsvc.model.changes import Diff
+from configsvc.model.documents import PARTIAL
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import (
+    HEAD_MOVED,
+    Authorship,
+    Blamed,
+    LogEntry,
+    Published,
+    Revision,
+    Tag,
+    Tree,
+    content_hash,
+)
+
+_PUBLISHING_SECONDS = 120
+"""On top of the timeout, as the server validates and compares a whole estate."""
+_BACKUP_SECONDS = 600
+_PUSH_ATTEMPTS = 3
+_REVISIONS_SEARCHED = 50
+
+
+class RemoteStore:
+    def __init__(self, connection: Connection) -> None:
+        self._request = connection.request
+        self.admin = RemoteAdmin(connection)
+
+    def head(self) -> Revision | None:
+        with reading(self._request("GET", "head")) as found:
+            return records.read_revision(found["head"]) if found["head"] else None
+
+    def revision(self, at: str) -> Revision:
+        with reading(self._request("GET", "revision", [("at", at)])) as found:
+            return records.read_revision(found)
+
+    def tree(self, revision: int) -> Tree:
+        with reading(self._request("GET", f"revisions/{revision}/tree")) as found:
+            return dict(found["documents"])
+
+    def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
+        with reading(self._request("POST", f"revisions/{revision}/contents", body={"hashes": [*hashes]})) as found:
+            contents = {digest: records.read_document(found["contents"][digest]) for digest in hashes}
+        if any(content_hash(content) != digest for digest, content in contents.items()):
+            raise unreadable()
+        return contents
+
+    def sources(self, after: int) -> dict[str, int]:
+        with reading(self._request("GET", "sources", [("after", after)])) as found:
+            return dict(found["sources"])
+
+    def push(
+        self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, source: str | None = None
+    ) -> Published:
+        """It is sent again only if the history lacks it. Even so it cannot land twice, as it names its parent."""
+        documents = {path: None if new is None else records.document_record(new) for path, new in changes.items()}
+        body: dict[str, Any] = _reason(authorship) | {"parent": parent, "changes": documents, "source": source}
+        lost: list[Refusal] = []
+        while len(lost) < _PUSH_ATTEMPTS:
+            try:
+                return self._publish("revisions", body)
+            except Refusal as refusal:
+                if _is_lost(refusal):
+                    lost.append(refusal)
+                if not lost:
+                    raise
+                try:
+                    landed = self._landed(parent, changes, body["message"])
+                except Refusal:
+                    raise lost[-1] from None
+                if landed:
+                    return self._recovered(landed)
+                if not _is_lost(refusal):
+                    # With the head elsewhere it can no longer land. Otherwise the first may still be at work.
+                    raise (refusal if refusal.problems[0].code == HEAD_MOVED else lost[-1]) from None
+        raise lost[-1]
+
+    def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published:
+        """It names no parent, so it is never sent again."""
+        body = _reason(authorship) | {"at": at, "environment": environment, "group": group}
+        before = self.revision("head").number
+        try:
+            return self._publish("rollback", body)
+        except Refusal as refusal:
+            with suppress(Refusal):
+                for revision, *_ in self.log(None, None, _REVISIONS_SEARCHED) if _is_lost(refusal) else ():
+                    if revision.number > before and revision.message == body["message"]:
+                        return self._recovered(revision)
+            raise
+
+    def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
+        query = {"environment": environment, "group": group, "limit": str(limit)}
+        with reading(self._request("GET", "revisions", query.items())) as found:
+            return [records.read_log_entry(entry) for entry in found["revisions"]]
+
+    def blame(self, environment: str, group: str) -> list[Blamed]:
+        with reading(self._request("GET", "blame", [("environment", environment), ("group", group)])) as found:
+            return [records.read_blamed(row) for row in found["variables"]]
+
+    def tag(self, name: str, at: str, author: str) -> Tag:
+        with reading(self._request("POST", "tags", body={"name": name, "at": at})) as found:
+            return records.read_tag(found)
+
+    def tags(self) -> list[Tag]:
+        with reading(self._request("GET", "tags")) as found:
+            return [records.read_tag(tag) for tag in found["tags"]]
+
+    def backup(self) -> bytes:
+        """Of this project alone. It is not checked here."""
+        return self._request("GET", "backup", wait=_BACKUP_SECONDS).content
+
+    def _publish(self, path: str, body: Mapping[str, Any]) -> Published:
+        reply = self._request("POST", path, body=body, repeatable=False, wait=_PUBLISHING_SECONDS)
+        try:
+            with reading(reply) as found:
+                return records.read_published(found)
+        except Refusal as refusal:
+            raise Refusal(refusal.problems[0]._replace(code=NO_REPLY)) from None
+
+    def _landed(self, parent: int, changes: Mapping[str, bytes | None], message: str) -> Revision | None:
+        head = self.head()
+        if head is None or head.number <= parent:
+            return None
+        revision, before, after = self.revision(str(parent + 1)), self.tree(parent), self.tree(parent + 1)
+        pushed = {path: None if content is None else content_hash(content) for path, content in changes.items()}
+        # A scoped token may send documents that it is not shown.
+        paths = {*before, *after} - {PARTIAL}
+        is_same = all(after.get(path) == pushed.get(path, before.get(path)) for path in paths)
+        adds_all = PARTIAL in after or all(path in after for path, digest in pushed.items() if digest)
+        return revision if is_same and adds_all and revision.message == message else None
+
+    def _recovered(self, revision: Revision) -> Published:
+        sides = [("old", f"@{revision.number - 1}"), ("new", f"@{revision.number}")]
+        diff, hint = Diff(), "Its changes could not be fetched, so none are listed here: see `ctx log`."
+        with suppress(Refusal), reading(self._request("GET", "diff", sides, wait=_PUBLISHING_SECONDS)) as found:
+            diff, hint = records.read_diff(found), ""
+        message = f"The server's reply was lost, but its history has this change as revision {revision.number}."
+        return Published(revision, True, diff, (Problem("reply-lost", message, hint, warning=True),))
+
+
+def _reason(authorship: Authorship) -> dict[str, Any]:
+    """A command line may hold bytes that are no text, and JSON cannot."""
+    fields = authorship._asdict()
+    del fields["author"]
+    return {name: text and text.encode(errors="replace").decode() for name, text in fields.items()}
+
+
+def _is_lost(refusal: Refusal) -> bool:
+    return any(problem.code == NO_REPLY for problem in refusal.problems)

@@ -1,0 +1,88 @@
+"""Tokens, allowances and the audit."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import AwareDatetime, Field
+
+from configsvc.model.access import AuditQuery, Grant
+from configsvc.server.api import shapes
+from configsvc.server.api.fields import Input, Name, answer
+from configsvc.server.dependencies import ProjectFor
+
+router = APIRouter(tags=["access"])
+
+_DAY = 86_400
+
+Scope = Annotated[list[Name], Field(max_length=1000, description="Empty is no restriction.")]
+
+
+class NewToken(Input):
+    name: Name
+    roles: list[Literal["runner", "viewer", "editor", "approver", "admin"]] = Field(min_length=1, max_length=100)
+    environments: Scope = Field([])
+    jobs: Scope = Field([])
+    customers: Scope = Field([])
+    expires_in: int | None = Field(90 * _DAY, ge=1, le=36_500 * _DAY, description="In seconds. Null is never.")
+
+
+class Patterns(Input):
+    environment: Name
+    patterns: list[Annotated[str, Field(min_length=1, max_length=1024)]] = Field(min_length=1, max_length=1000)
+
+
+class AuditFilter(Input):
+    environment: Name | None = None
+    job: Name | None = None
+    customer: Name | None = None
+    actor: Name | None = None
+    action: str | None = Field(None, pattern="^[a-z-]{1,40}$")
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    limit: int = Field(100, ge=1, le=10_000)
+
+
+@router.get("/tokens", response_model=shapes.Tokens)
+def tokens(store: ProjectFor) -> Response:
+    """Every token, ended ones too, without its text."""
+    return answer({"tokens": [token.record() for token in store.admin.tokens()]})
+
+
+@router.post("/tokens", response_model=shapes.CreatedToken, status_code=201)
+def create_token(store: ProjectFor, new: NewToken) -> Response:
+    """Make a token. Only this answer holds its text."""
+    grant = Grant(tuple(new.roles), tuple(new.environments), tuple(new.jobs), tuple(new.customers))
+    life = timedelta(seconds=new.expires_in) if new.expires_in else None
+    token, text = store.admin.create_token(new.name, grant, life, "")
+    return answer(token.record() | {"token": text}, 201)
+
+
+@router.delete("/tokens/{name}", status_code=204)
+def revoke_token(store: ProjectFor, name: Annotated[str, Path(max_length=255)]) -> None:
+    """End a token on every replica."""
+    store.admin.revoke_token(name, "")
+
+
+@router.get("/allowances", response_model=shapes.Allowances)
+def allowances(store: ProjectFor) -> Response:
+    """The references that the server may read."""
+    return answer({"allowances": [item._asdict() for item in store.admin.allowances()]})
+
+
+@router.post("/allowances", status_code=204)
+def allow(store: ProjectFor, given: Patterns) -> None:
+    """Let the server read these references for an environment."""
+    store.admin.allow(given.environment, given.patterns, "")
+
+
+@router.delete("/allowances", status_code=204)
+def disallow(store: ProjectFor, given: Annotated[Patterns, Query()]) -> None:
+    """Take these patterns away again."""
+    store.admin.disallow(given.environment, given.patterns, "")
+
+
+@router.get("/audit", response_model=shapes.Audit)
+def audit(store: ProjectFor, wanted: Annotated[AuditFilter, Query()]) -> Response:
+    """Who changed and who fetched what, the newest first."""
+    return answer({"entries": [entry.record() for entry in store.admin.audit(AuditQuery(**dict(wanted)))]})

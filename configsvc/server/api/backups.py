@@ -1,0 +1,23 @@
+"""Send one project's backup, and leave no copy of it on the server."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fastapi import APIRouter, Response
+
+from configsvc.server.dependencies import CallerFor, DatabaseFor
+from configsvc.service.backups import back_up_project
+
+router = APIRouter(tags=["access"])
+
+_SQLITE = "application/vnd.sqlite3"
+
+
+@router.get("/backup", response_class=Response, responses={200: {"content": {_SQLITE: {}}}})
+def backup(project: str, caller: CallerFor, database: DatabaseFor) -> Response:
+    """This project alone, as a file for `ctx restore`."""
+    with TemporaryDirectory(prefix="ctx-backup-") as folder:
+        file = Path(folder, "backup")
+        back_up_project(database, project, caller, file, datetime.now(UTC))
+        return Response(file.read_bytes(), media_type=_SQLITE)

@@ -1,0 +1,49 @@
+"""Compare two published sides. Only the documents that the token may see are ever opened."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from configsvc.model.documents import InMemory
+from configsvc.model.snapshot import Snapshot
+from configsvc.review.diff_json import record
+from configsvc.review.diff_markdown import markdown
+from configsvc.sdk.comparisons import Side, between
+from configsvc.sdk.stores import stored
+from configsvc.server.api import shapes
+from configsvc.server.api.fields import Name, answer
+from configsvc.server.dependencies import CallerFor, ProjectFor
+from configsvc.service.permissions import VIEW, require
+from configsvc.service.project import Project
+
+router = APIRouter(tags=["history"])
+
+SideText = Annotated[
+    str, Query(min_length=1, max_length=512, description="`Env`, `Env@VERSION` or `@VERSION`. `@0` is nothing.")
+]
+
+
+@router.get("/diff", response_model=shapes.Diff, responses={200: {"content": {"text/markdown": {}}}})
+def diff(
+    store: ProjectFor,
+    caller: CallerFor,
+    old: SideText,
+    new: SideText = "@head",
+    job: Name | None = None,
+    output: Annotated[Literal["json", "markdown"], Query(alias="format")] = "json",
+) -> Response:
+    """What runners would get differently, as `ctx diff` gives it. No secret is read."""
+    sides = [side._replace(version=side.version or "head") for side in map(Side.parse, (old, new))]
+    for side in sides:
+        require(caller, VIEW, side.environment)
+    compared = between(sides, lambda version: _open(store, version or "head"), job=job)
+    if output == "json":
+        return answer(record(compared.diff))
+    return Response(markdown(*compared).encode(errors="replace"), media_type="text/markdown")
+
+
+def _open(store: Project, version: str) -> tuple[Snapshot, str]:
+    if version == "0":
+        return Snapshot(InMemory({})), "@nothing"
+    number = store.revision(version).number
+    return Snapshot(stored(store, number)), f"@{number}"

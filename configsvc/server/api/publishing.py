@@ -1,0 +1,65 @@
+"""Make a revision. Its author is the token, whatever the request says."""
+
+from base64 import b64decode
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from configsvc.client.records import published_record
+from configsvc.model.limits import KIB, REVISION_DOCUMENTS
+from configsvc.model.revisions import Authorship
+from configsvc.server.api import shapes
+from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
+from configsvc.server.dependencies import ProjectFor
+
+router = APIRouter(tags=["publishing"])
+
+Commit = Annotated[str, Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")]
+
+
+class Bytes(Input):
+    """A document that is not UTF-8."""
+
+    base64: str = Field(pattern="^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$")
+
+
+class Reason(Input):
+    message: str = Field(min_length=1, max_length=64 * KIB)
+    git_commit: Commit | None = None
+    git_author: str | None = Field(None, max_length=KIB)
+
+    @property
+    def authorship(self) -> Authorship:
+        return Authorship("", self.message, self.git_commit, self.git_author)
+
+
+class Push(Reason):
+    parent: int = Field(ge=0, le=LAST_REVISION, description="The head that the changes are for, or 0 at first.")
+    changes: dict[str, str | Bytes | None] = Field(
+        max_length=2 * REVISION_DOCUMENTS, description="Each document's whole text by its path. Null deletes it."
+    )
+    source: Commit | None = Field(None, description="A git commit that holds exactly the resulting documents.")
+
+
+class Rollback(Reason):
+    at: Version
+    environment: Name | None = None
+    group: Name | None = None
+
+
+@router.post("/revisions", response_model=shapes.Published)
+def push(store: ProjectFor, given: Push) -> Response:
+    """Publish one valid revision on top of `parent`. It is a 409 if that is no longer the head."""
+    changes = {path: None if text is None else _content(text) for path, text in given.changes.items()}
+    return answer(published_record(store.push(given.parent, changes, given.authorship, given.source)))
+
+
+@router.post("/rollback", response_model=shapes.Published)
+def rollback(store: ProjectFor, given: Rollback) -> Response:
+    """Publish a new revision with the content of an earlier one, or of one environment or group in it."""
+    return answer(published_record(store.rollback(given.at, given.authorship, given.environment, given.group)))
+
+
+def _content(text: str | Bytes) -> bytes:
+    return text.encode(errors="surrogatepass") if isinstance(text, str) else b64decode(text.base64)
