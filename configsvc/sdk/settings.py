@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 from pydantic import AliasChoices, AliasPath, PrivateAttr, ValidationError
 from pydantic.fields import FieldInfo
@@ -48,10 +48,10 @@ class ContextConfigDict(SettingsConfigDict, total=False):
 class ContextSettings(BaseSettings):
     model_config: ClassVar[ContextConfigDict] = ContextConfigDict(hide_input_in_errors=True)
 
-    _secret_fields: frozenset[str] = PrivateAttr(frozenset())
+    _secret_fields: frozenset[str] | None = PrivateAttr(None)
 
-    def __init__(self, /, _context: Context | None = None, **given: Any) -> None:
-        """`_context` is one that is at hand already, such as from `watch`. Without it, each instance fetches."""
+    def __init__(self, /, *, _context: Context | None = None, **given: Any) -> None:
+        """Each instance fetches its context."""
         cls = type(self)
         context = _context if _context is not None else fetch(**_fetch_options(cls.model_config))
         taken = _taken(cls, context, given)
@@ -68,6 +68,11 @@ class ContextSettings(BaseSettings):
         raise ValidationError.from_exception_data(cls.__name__, details, hide_input=True)
 
     @classmethod
+    def from_context(cls, context: Context, /, **given: Any) -> Self:
+        """From a context that is at hand already, such as one from `watch`."""
+        return cls(_context=context, **given)
+
+    @classmethod
     def settings_customise_sources(
         cls,
         settings_cls: type[BaseSettings],
@@ -81,7 +86,7 @@ class ContextSettings(BaseSettings):
         return (init_settings, *os_variables, dotenv_settings, file_secret_settings)
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
-        secret = (self.__pydantic_private__ or {}).get("_secret_fields")
+        secret = getattr(self, "_secret_fields", None)
         for name, value in super().__repr_args__():
             yield name, MASK if secret is None or name in secret else value  # None while it is being validated.
 

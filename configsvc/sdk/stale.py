@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from configsvc.model.definitions import Reading, Reference, references
+from configsvc.model.definitions import UNSET, Reading, Reference, references
 from configsvc.model.problems import Problem, Refusal, Status, errors
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.sdk.planners import Planner, Server
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 STALE = "stale"
 """The code of the warning that gives an old answer's age."""
 
-_ABSENT = ("unreachable", "no-reply", "bad-reply", "store-unreachable", "store-locked", "shutting-down", "busy")
-"""A store whose Vault is sealed, or which has locked a client out, has been reached."""
 _NOT_THE_STORES_WORD = ("bad-reply", "redirect", "untrusted-server", "server-fault")
 _CLOCK_SLACK = timedelta(minutes=1)
 
@@ -41,14 +39,12 @@ class KeepingPlanner:
         shelf: Callable[[], "Shelf"],
         at: str | None,
         max_stale: timedelta | None,
-        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self._live = live
         self._server = live if isinstance(live, Server) else None
         self._find_shelf = shelf
         self._at = at
         self._max_stale = max_stale
-        self._clock = clock
         self._question: _Question
         self._answer: Answer | None = None
         self._outage: Refusal | None = None
@@ -73,7 +69,7 @@ class KeepingPlanner:
         served = [reference for reference in dict.fromkeys(found) if self.serves(reference)]
         earlier = self._shelf.read(self._question)
         readings = {r: earlier.readings[r] for r in served if earlier and r in earlier.readings}
-        return self._keep(Answer(self._clock(), plan, served, readings), plan)
+        return self._keep(Answer(_now(), plan, served, readings), plan)
 
     def checked(self, plan: Plan) -> Plan:
         return self._live.checked(plan)
@@ -93,11 +89,11 @@ class KeepingPlanner:
             return self._fill_from_shelf(plan, references)
         found = {reference: plan.readings.get(reference) for reference in references}
         if self._answer is None or not references:
-            if any(isinstance(item, Problem) and item.status is Status.DENIED for item in found.values()):
+            if any(map(_is_refusal, found.values())):
                 self._shelf.drop(self._question)
             return plan
         readings = {reference: kept for reference, kept in self._answer.readings.items() if reference not in found}
-        readings |= {r: (self._clock(), item) for r, item in found.items() if item is not None and _may_keep(item)}
+        readings |= {r: (_now(), item) for r, item in found.items() if item is not None and _may_keep(item)}
         return self._keep(self._answer._replace(readings=readings), plan)
 
     @cached_property
@@ -112,7 +108,7 @@ class KeepingPlanner:
             self._shelf.clear()  # It is the login that is refused, whatever it asks for.
         elif any(problem.status is not Status.UNREACHABLE for problem in said):
             self._shelf.drop(self._question)
-        if self._max_stale is None or not all(p.status is Status.UNREACHABLE and p.code in _ABSENT for p in found):
+        if self._max_stale is None or not all(map(_is_absence, found)):
             raise refusal
         return refusal
 
@@ -126,7 +122,7 @@ class KeepingPlanner:
         return self._aged(plan, min(self._answer.time, *(kept[reference][0] for reference in wanted)), self._outage)
 
     def _aged(self, plan: Plan, time: datetime, outage: Refusal) -> Plan:
-        age = self._clock() - time
+        age = _now() - time
         if age < -_CLOCK_SLACK:
             raise _no_stand_in(outage, "the clock has gone back, so the kept answer's age is unknown")
         if self._max_stale is None or age > self._max_stale:
@@ -141,9 +137,28 @@ class KeepingPlanner:
         return plan._replace(problems=(*plan.problems, problem)) if problem else plan
 
 
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
 def _may_keep(found: Reading | Problem) -> bool:
     """A problem is kept too: an unset OS variable is what lets its default apply."""
     return not found.leased if isinstance(found, Reading) else found.status is not Status.UNREACHABLE
+
+
+def _is_absence(problem: Problem) -> bool:
+    """A server whose Vault is sealed has been reached. One that is stopping, or has lost its database, has not."""
+    is_of_store = problem.code.startswith("store-") or problem.code in (
+        "unreachable",
+        "no-reply",
+        "bad-reply",
+        "stopping",
+    )
+    return is_of_store and problem.status is Status.UNREACHABLE
+
+
+def _is_refusal(found: Reading | Problem | None) -> bool:
+    return isinstance(found, Problem) and found.status is not Status.UNREACHABLE and found.code != UNSET
 
 
 def _no_stand_in(outage: Refusal, reason: str) -> Refusal:

@@ -1,0 +1,139 @@
+"""`export`, `get` and `explain` against a server: who reads what, and what is sent."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.processes import wait_until
+from tests.support.servers import CANARY
+from tests.support.stand_in import HANG_UP, Answer
+from tests.support.workspaces import clean_environ
+
+
+def test_a_runner_needs_only_a_url_and_a_token(runner):
+    result = runner.export()
+
+    assert (result.status, result.err) == (0, "")
+    assert '"ratio": 1.50' in result.out
+    assert result.json == {
+        "day": "2026-01-31",
+        "folder": "/var/talend",
+        "host": "one",
+        "password": CANARY,
+        "port": 5432,
+        "ratio": 1.5,
+        "url": "db://one:5432",
+        "user": "etl",
+    }
+    assert runner.tree() == {}
+    assert not runner.cache.exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export --job=load_employees --format=properties --reveal",
+        "export --job=export_payroll --customer=acme --set=month=2026-01 --format=yaml --reveal",
+        "export --group=common --group=dwh_db --qualify",
+        "export --set=log_level=DEBUG",
+        "export --job=export_payroll --customer=acme",
+        "export --format=json",
+        "get hr_db.jdbc_url --at=1",
+        "get hots",
+        "explain pool_max --job=load_employees --set=pool_max=7",
+    ],
+)
+def test_a_server_gives_what_the_files_give(example, server, command):
+    project = server.project().publish({path: text for path, text in example.tree().items() if path.endswith(".yaml")})
+    words = [*command.split(), "--env=Production"]
+
+    assert example.run(*words, env=project.environ) == example.run(*(w for w in words if w != "--at=1"))
+
+
+def test_an_os_variable_is_the_runners_unless_the_servers_is_allowed(runner):
+    mine = {"SERVER_FOLDER": "/home/etl"}
+    before = runner.export(env=mine).json["folder"]
+    runner.project.allow("Prod", "env:SERVER_FOLDER")
+
+    assert (before, runner.export(env=mine).json["folder"]) == ("/home/etl", "/srv/talend")
+
+
+def test_only_the_names_of_overrides_are_sent(runner):
+    runner.write({"mine.properties": "host=private-host\nprivateTail==\n"})
+
+    found = runner.export("--set=password=private-word", "--load=mine.properties", env={"SERVER_FOLDER": "private"})
+
+    assert (found.json["password"], found.json["url"]) == ("private-word", "db://private-host:5432")
+    assert "private" not in repr([(request.path, request.body) for request in runner.relay.requests])
+    assert runner.posted() == []
+    assert runner.relay.requests[-1].path.endswith("overridden=password&overridden=host")
+    wait_until(lambda: "host" in repr(runner.project.request("GET", "audit").json()), "the audit has the names")
+
+
+@pytest.mark.parametrize("command", ["get url", "explain password"])
+def test_a_secret_that_is_not_needed_is_not_asked_for(runner, command):
+    runner.ok(*command.split(), "--job=load")
+
+    assert [request.method for request in runner.relay.requests] == ["GET"]
+
+
+def test_a_push_between_the_two_requests_mixes_nothing(runner):
+    def push(request):
+        if request.method == "POST":
+            runner.project.publish({"environments/Prod/db.yaml": "host: two\npassword: {env: OTHER}\n"})
+
+    runner.interfere = push
+    found = runner.export().json
+
+    assert (found["host"], found["password"]) == ("one", CANARY)
+
+
+def test_static_secrets_are_asked_for_again_when_the_answer_is_lost(runner):
+    runner.interfere = lambda request: request.method == "POST" and len(runner.posted()) == 1 and HANG_UP
+
+    assert runner.export().json["password"] == CANARY
+    assert len(runner.posted()) == 2
+
+
+def test_credentials_are_created_once_and_only_for_a_context_that_is_given(vault_runner, leases):
+    assert vault_runner.export("--set=port=1").status == 1
+    assert vault_runner.ok("export", "--job=load", "--format=json", "--mask").json["user"] == "********"
+    assert leases() == 0
+    assert vault_runner.export().json["user"].startswith("database-")
+    assert leases() == 1
+
+
+def test_credentials_are_not_asked_for_again_when_the_answer_is_lost(vault_runner, leases):
+    def lose(request):
+        return request.body and json.loads(request.body)["leases"] and vault_runner.forward(request) and HANG_UP
+
+    vault_runner.interfere = lose
+    result = vault_runner.export()
+
+    assert (result.status, result.out, leases()) == (3, "", 1)
+
+
+@pytest.mark.parametrize("body", [{"readings": []}, {"readings": [CANARY]}, [], f'{{"{CANARY}'.encode()], ids=repr)
+def test_a_partial_or_broken_answer_is_refused(runner, body):
+    runner.interfere = lambda request: request.method == "POST" and Answer(200, body)
+
+    result = runner.export()
+
+    assert (result.status, result.out) == (1, "")
+    assert CANARY not in result.err
+
+
+def test_a_remote_export_imports_no_document_reader(runner):
+    code = (
+        "import sys; from configsvc.cli.main import ctx; ctx(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", code, "export", "--job=load", "-o", "out.json"]
+
+    done = subprocess.run(command, cwd=runner.root, env=clean_environ(runner.environ), capture_output=True, check=True)
+
+    modules = set(done.stdout.decode().split())
+    assert "configsvc.client.plans" in modules
+    assert not modules & {"yaml", "configsvc.model.nodes", "configsvc.model.snapshot", "configsvc.client.store"}
+    assert not modules & {"cryptography", "pydantic", "sqlalchemy", "requests", "hvac", "rich", "bs4", "logging"}
