@@ -69,7 +69,10 @@ def test_only_the_names_of_overrides_are_sent(runner):
     assert "private" not in repr([(request.path, request.body) for request in runner.relay.requests])
     assert runner.posted() == []
     assert runner.relay.requests[-1].path.endswith("overridden=password&overridden=host")
-    wait_until(lambda: "host" in repr(runner.project.request("GET", "audit").json()), "the audit has the names")
+    wait_until(
+        lambda: "['db.host', 'db.password']" in repr(runner.project.request("GET", "audit").json()),
+        "the audit has the names",
+    )
 
 
 @pytest.mark.parametrize("command", ["get url", "explain password"])
