@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "tests.support.databases",
     "tests.support.postgres",
-    "tests.support.servers",
     "tests.support.vault",
     "tests.support.workspaces",
+    "tests.support.servers",
 ]
 
 settings.register_profile(

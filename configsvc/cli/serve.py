@@ -1,11 +1,15 @@
 """`ctx serve`."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
-from configsvc.cli.options import directory, directory_option, stores
+from configsvc.cli.options import directory, directory_option
+from configsvc.cli.output import print_lines, say
+from configsvc.sdk.stores import Stores
+from configsvc.workspace.folder import find
 
 
 @click.command()
@@ -15,17 +19,30 @@ from configsvc.cli.options import directory, directory_option, stores
 @click.option("--workers", type=click.IntRange(1, 256), metavar="N", help="How many processes. The default is 1.")
 @click.option("--tls-cert", type=Path, metavar="FILE", help="Speak HTTPS with this certificate chain.")
 @click.option("--tls-key", type=Path, metavar="FILE", help="The certificate's key.")
-def serve(**flags: Any) -> None:
+@click.option("--dev", is_flag=True, help="Serve the files from a throwaway store, and print a token and a request.")
+def serve(dev: bool, **flags: Any) -> None:
     """Serve the store over HTTP, until interrupted.
 
     \b
     Examples:
+      ctx serve --dev
       ctx serve --workers 2
     """
     from configsvc.server import process
     from configsvc.server.settings import Site, read_settings
+    from configsvc.server.trial import trial
 
-    settings, found = read_settings(**flags), stores()
-    found.database(create=True)
-    folder = found.workspace.root if found.workspace else directory().absolute()
-    process.serve(Site(settings, found.database_url, folder, found.project))
+    settings, environ = read_settings(**flags), dict(os.environ)
+    if environ.get("CTX_DATABASE_URL"):
+        environ.pop("CTX_URL", None)  # On a server's machine, that most likely names this very server.
+    stores = Stores(environ, find(directory()))
+    folder = stores.workspace.root if stores.workspace else directory().absolute()
+    if dev:
+        with trial(stores.files(), stores.project, environ) as made:
+            say("Serving the files as they are now. The store and its token end with this server.")
+            site = Site(settings, made.database_url, folder, stores.project)
+            process.serve(site, lambda url: print_lines(made.instructions(url)))
+    else:
+        if not stores.is_named:
+            stores.files().make_state_folder()
+        process.serve(Site(settings, stores.database_url, folder, stores.project))

@@ -32,16 +32,20 @@ class Files:
         return found
 
     def _text(self, target: str, deadline: Deadline) -> str:
-        path, label = _expand(target, self._environ)
+        path, label = expand_path(target, self._environ)
         # The limit is on the text, which takes up to four times its size as UTF-32.
-        data = _read_in_time(self._folder / path, label, 4 * limits.VALUE_BYTES, deadline)
-        text = re.sub(r"(\r\n|\n|\r)\Z", "", decode(data), count=1) if data else ""
-        if len(data) > 4 * limits.VALUE_BYTES or len(text.encode(errors="replace")) > limits.VALUE_BYTES:
-            raise limits.too_large(label, limits.VALUE_BYTES)
-        if "\0" in text:
-            hint = "Save it as UTF-8. For a binary file, give the job its path, or encode it as Base64."
-            raise BadValue("file-not-text", f"{label} is not text.", hint)
-        return text
+        return file_text(_read_in_time(self._folder / path, label, 4 * limits.VALUE_BYTES, deadline), label)
+
+
+def file_text(data: bytes, label: str) -> str:
+    """A referenced file's value: its text without the last line break."""
+    text = re.sub(r"(\r\n|\n|\r)\Z", "", decode(data), count=1) if data else ""
+    if len(data) > 4 * limits.VALUE_BYTES or len(text.encode(errors="replace")) > limits.VALUE_BYTES:
+        raise limits.too_large(label, limits.VALUE_BYTES)
+    if "\0" in text:
+        hint = "Save it as UTF-8. For a binary file, give the job its path, or encode it as Base64."
+        raise BadValue("file-not-text", f"{label} is not text.", hint)
+    return text
 
 
 def read_document(
@@ -52,14 +56,14 @@ def read_document(
         path, label = target, f"The file {target}"
         data = _read(folder / path, label, limits.DOCUMENT_BYTES)
     else:
-        path, label = _expand(target, environ)
+        path, label = expand_path(target, environ)
         data = _read_in_time(folder / path, label, limits.DOCUMENT_BYTES, deadline)
     if len(data) > limits.DOCUMENT_BYTES:
         raise limits.too_large(label, limits.DOCUMENT_BYTES)
     return path, data
 
 
-def _expand(target: str, environ: Mapping[str, str]) -> tuple[str, str]:
+def expand_path(target: str, environ: Mapping[str, str]) -> tuple[str, str]:
     """The path, and how a message names it."""
     parts = parse_path(target)
     path = "".join(part if isinstance(part, str) else _path_part(part.target, target, environ) for part in parts)

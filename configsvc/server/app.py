@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from configsvc.model.problems import Refusal
-from configsvc.server import api, operations, replies
+from configsvc.server import api, operations, replies, runners, spring
 from configsvc.server.description import describe_errors
 from configsvc.server.front import Front
 from configsvc.server.settings import Site
@@ -28,7 +28,7 @@ def create_app(site: Site) -> Front:
         redirect_slashes=False,
     )
     app.state.worker = worker
-    for router in (operations.router, api.router):
+    for router in (runners.router, spring.router, api.router, operations.router):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)

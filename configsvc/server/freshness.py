@@ -23,7 +23,8 @@ class Standing(NamedTuple):
 
 
 class Freshness:
-    def __init__(self, database: Database, threads: Threads, timeout: float) -> None:
+    def __init__(self, database: Database, threads: Threads, timeout: float, most_watchers: int) -> None:
+        self._most_watchers = most_watchers
         self._database = database
         self._threads = threads
         self._timeout = timeout
@@ -66,6 +67,9 @@ class Freshness:
 
     async def change(self, standing: Standing, seconds: float) -> None:
         """Returns when the project may stand elsewhere, the time is up or the server stops."""
+        if self.watchers >= self._most_watchers:
+            message = f"This worker holds its limit of {self._most_watchers} waiting requests."
+            raise unavailable("too-many-watchers", message, "Try again, or raise CTX_SERVER_WATCHERS.")
         loop, key = asyncio.get_running_loop(), (standing.project, standing.pulse)
         woken = loop.create_future()
         timer = loop.call_later(seconds, _wake, woken)

@@ -1,4 +1,7 @@
-"""What every request passes, as plain ASGI: the limits, and afterwards its trace in the metrics, log and audit."""
+"""What every request passes, as plain ASGI: the limits, and afterwards its trace in the metrics, log and audit.
+
+The usual fetches are answered from here, since FastAPI would cost several times what they do.
+"""
 
 import asyncio
 import logging
@@ -11,6 +14,7 @@ from configsvc.model.limits import spelled
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import ledger, replies
 from configsvc.server.logs import log
+from configsvc.server.queries import plain_fetch
 from configsvc.server.replies import Reply
 from configsvc.server.settings import BODY_BYTES, BODY_SECONDS, PUSH_BYTES, URL_BYTES
 from configsvc.server.visits import Visit
@@ -28,54 +32,64 @@ class Front:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         worker, visit, start = self._worker, Visit(scope), perf_counter()
         worker.requests += 1
         try:
-            try:
-                reply = await self._answer(visit, scope, receive)
-            except Refusal as refusal:
-                visit.refusal, reply = Refusal(*refusal.problems), replies.refused(refusal)
-            except Exception as failure:
-                log("fault", logging.ERROR, failure, route=visit.route)
-                reply = replies.refused(Refusal(_FAULT))
-            seconds = perf_counter() - start
-            worker.metrics.answered(visit.route, reply.status, seconds)
-            if reply.status >= 400 or (visit.actor and not visit.selection):
-                self._record(visit, scope["method"], reply.status, seconds)
-            await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
-            await send({"type": "http.response.body", "body": reply.body})
+            reply = await self._answer(visit, scope, receive, send)
+        except Refusal as refusal:
+            visit.refusal, reply = Refusal(*refusal.problems), replies.refused(refusal)
+        except Exception as failure:
+            log("fault", logging.ERROR, failure, route=visit.route)
+            reply = replies.refused(Refusal(_FAULT))
         finally:
             worker.requests -= 1
+        if reply and not visit.status:
+            visit.status = reply.status
+            await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+            await send({"type": "http.response.body", "body": reply.body})
+        seconds = perf_counter() - start
+        worker.metrics.answered(visit.route, visit.status, seconds)
+        # A fetch that went well is in the audit, and a line for each would halve the rate.
+        if visit.status >= 400 or (visit.actor and not visit.selection):
+            self._record(visit, scope["method"], visit.status, seconds)
 
-    async def _answer(self, visit: Visit, scope: Scope, receive: Receive) -> Reply:
+    async def _answer(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> Reply | None:
+        """None if the app has sent it."""
         path, query = scope["raw_path"], scope["query_string"]
         if len(path) + len(query) > URL_BYTES:
             message = f"The URL is over the limit of {spelled(URL_BYTES)}."
             raise replies.bad_request(message, "POST the values instead.", "url-too-long")
         body = b""
-        # Nobody's body is read before they have shown a token.
-        if scope["method"] not in ("GET", "HEAD") and (within := _IN_A_PROJECT.match(scope["path"])):
+        if scope["method"] == "GET":
+            if shortcut := plain_fetch(path, query):
+                visit.route, ask, wait = shortcut
+                return await self._worker.fetches.fetch(visit, ask, wait)
+        elif within := _IN_A_PROJECT.match(scope["path"]):
+            # Nobody's body is read before they have shown a token.
             _, caller = await self._worker.gate.admit(visit, within[1])
             body = await _body(visit, receive, PUSH_BYTES if may(caller, EDIT) and not within[2] else BODY_BYTES)
-        return await self._through_the_app(visit, scope, body)
+        await self._through_the_app(visit, scope, body, send)
+        return None
 
-    async def _through_the_app(self, visit: Visit, scope: Scope, body: bytes) -> Reply:
-        """The reply is held until it is whole, so that a failure midway is an error and not half an answer."""
-        sent: list[Message] = []
+    async def _through_the_app(self, visit: Visit, scope: Scope, body: bytes, send: Send) -> None:
         incoming: asyncio.Queue[Message] = asyncio.Queue()
         incoming.put_nowait({"type": "http.request", "body": body})
 
-        async def keep(message: Message) -> None:
-            sent.append(message)
+        async def pass_on(message: Message) -> None:
+            # Starlette sends a 500 of its own before it raises. That one is held back for ours.
+            if message["type"] == "http.response.start" and message["status"] != 500:
+                visit.status = message["status"]
+                message["headers"] = list((dict(replies.PRIVATE) | dict(message["headers"])).items())
+            if visit.status:
+                await send(message)
 
         scope["visit"] = visit
         try:
-            await self._app(scope, incoming.get, keep)
+            await self._app(scope, incoming.get, pass_on)
         finally:
             visit.route = getattr(scope.get("route"), "name", visit.route)
-        headers = dict(replies.PRIVATE) | dict(sent[0]["headers"])
-        return Reply(sent[0]["status"], list(headers.items()), b"".join(part.get("body", b"") for part in sent[1:]))
 
     def _record(self, visit: Visit, method: str, status: int, seconds: float) -> None:
         problems = visit.refusal.problems if visit.refusal else []
@@ -95,7 +109,7 @@ class Front:
                 project=visit.project,
                 actor=visit.actor,
                 codes=codes,
-                **{"cause": problem.message for problem in problems if replies.is_store_failure(problem)},
+                cause=next((problem.message for problem in problems if replies.is_store_failure(problem)), None),
             )
 
 

@@ -7,7 +7,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Refusal
@@ -26,14 +26,17 @@ class Event(NamedTuple):
     job: str | None = None
     instance: str | None = None
     customer: str | None = None
-    revision: int | None = None
     detail: str = "{}"
     """As JSON, so that equal events count together."""
 
 
-def fetched(selection: Selection, revision: int | None, **detail: object) -> Event:
+_Row = tuple[str, float, str, Event, int | None]
+"""The project, the minute, the actor, what happened and the revision."""
+
+
+def fetched(selection: Selection, **detail: object) -> Event:
     given = {key: value for key, value in (detail | {"groups": selection.groups}).items() if value}
-    return Event("fetch", *selection[:4], revision, json.dumps(given, sort_keys=True))
+    return Event("fetch", *selection[:4], json.dumps(given, sort_keys=True))
 
 
 def denied(selection: Selection | None, route: str, code: str) -> Event:
@@ -41,24 +44,24 @@ def denied(selection: Selection | None, route: str, code: str) -> Event:
     environment, job, instance, customer = (
         name if name and _NAME.fullmatch(name) else None for name in (selection or Selection(""))[:4]
     )
-    return Event("denied", environment, job, instance, customer, None, json.dumps({"code": code, "route": route}))
+    return Event("denied", environment, job, instance, customer, json.dumps({"code": code, "route": route}))
 
 
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._thread = Threads("audit", 1)
-        self._counts: Counter[tuple[str, float, str, Event]] = Counter()
+        self._counts: Counter[_Row] = Counter()
         self._turn = asyncio.Lock()
 
     @property
     def pending(self) -> int:
         return len(self._counts)
 
-    def count(self, project: str, actor: str, event: Event) -> None:
+    def count(self, project: str, actor: str, event: Event, revision: int | None = None) -> None:
         if len(self._counts) >= _DETAILED_ROWS:
             event = Event(event.action, detail='{"overflow": true}')
-        self._counts[project, time.time() // 60, actor, event] += 1
+        self._counts[project, time.time() // 60, actor, event, revision] += 1
 
     async def flush(self) -> None:
         async with self._turn:
@@ -67,11 +70,12 @@ class Ledger:
                 unwritten = await self._thread.run(self._write, batch)
                 self._counts.update({key: times for key, times in batch.items() if key[0] in unwritten})
 
-    def _write(self, batch: Counter[tuple[str, float, str, Event]]) -> set[str]:
+    def _write(self, batch: Counter[_Row]) -> set[str]:
         """Gives the projects whose entries were not written."""
         entries: dict[str, list[AuditEntry]] = defaultdict(list)
-        for (project, minute, actor, event), times in batch.items():
-            fields = event._asdict() | {"detail": json.loads(event.detail), "times": times}
+        for (project, minute, actor, event, revision), times in batch.items():
+            fields: dict[str, Any] = event._asdict()
+            fields |= {"detail": json.loads(event.detail), "revision": revision, "times": times}
             entries[project].append(AuditEntry(datetime.fromtimestamp(minute * 60, UTC), actor, **fields))
         try:
             for project in list(entries):

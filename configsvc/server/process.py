@@ -87,9 +87,8 @@ def _free_address(settings: Settings) -> tuple[str, int]:
             address, port = probe.getsockname()[:2]
             return address, port
     except (OSError, TypeError) as failure:
-        cause = (
-            os.strerror(failure.errno) if isinstance(failure, OSError) and (failure.errno or 0) > 0 else "no such host"
-        )
+        number = getattr(failure, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else "there is no such host"
         message = f"The server cannot listen on {settings.host} port {settings.port}: {cause}."
         raise Refusal(Problem("cannot-listen", message, "Choose another --host or --port.")) from None
 

@@ -1,9 +1,12 @@
 """Blocking work, off the event loop, done once for all who want it at the same time."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+import time
+from collections.abc import Awaitable, Callable, Hashable, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from cachetools import Cache
 
 from configsvc.model.problems import Refusal
 
@@ -44,3 +47,14 @@ async def outcome(shared: "asyncio.Future[Result]") -> Result:
     except Refusal as refusal:
         problems = refusal.problems
     raise Refusal(*problems)  # A shared exception would gain a traceback for each caller.
+
+
+def keep(cache: Cache[Hashable, Result], key: Hashable, item: Result) -> None:
+    """What is larger than the whole cache is not kept."""
+    if cache.getsizeof(item) <= cache.maxsize:
+        cache[key] = item
+
+
+def forget_at(until: float, cache: MutableMapping[Hashable, Any], key: Hashable) -> None:
+    """So that a secret leaves memory even if nobody asks again. `until` is on the monotonic clock."""
+    asyncio.get_running_loop().call_later(until - time.monotonic(), cache.pop, key, None)

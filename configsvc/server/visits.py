@@ -21,7 +21,7 @@ _ADDRESSES = 10_000
 class Visit:
     """What is known of a request so far, for the audit and the log."""
 
-    __slots__ = ("actor", "address", "headers", "project", "refusal", "route", "selection", "token")
+    __slots__ = ("actor", "address", "headers", "project", "refusal", "route", "selection", "status", "token")
 
     def __init__(self, scope: Scope) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
@@ -33,6 +33,8 @@ class Visit:
         self.actor: str | None = None
         self.selection: Selection | None = None
         self.refusal: Refusal | None = None
+        self.status = 0
+        """0 until the reply has begun."""
 
 
 class Gate:

@@ -10,12 +10,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from types import FrameType
 
+from configsvc.server.answers import Answers
+from configsvc.server.catalog import Catalog
+from configsvc.server.fetches import Fetches
 from configsvc.server.freshness import Freshness
 from configsvc.server.ledger import Ledger
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
 from configsvc.server.settings import Site
 from configsvc.server.sharing import Threads
+from configsvc.server.sources import Sources
 from configsvc.server.visits import Gate
 from configsvc.store.database import Database
 
@@ -26,10 +30,14 @@ class Worker:
         self.site = site
         self.database = Database(site.database_url, settings.timeout)
         store_threads = Threads("store", 4)
-        self.freshness = Freshness(self.database, store_threads, settings.timeout)
+        self.freshness = Freshness(self.database, store_threads, settings.timeout, settings.watchers)
         self.gate = Gate(self.freshness, settings.failed_logins)
         self.ledger = Ledger(self.database)
         self.metrics = Metrics()
+        computer = Threads("compute", 1)
+        catalog = Catalog(self.database, store_threads, computer, settings.cached_values)
+        sources = Sources(dict(os.environ), site.folder, settings.timeout, self.metrics)
+        self.fetches = Fetches(self.gate, self.freshness, catalog, Answers(catalog, sources, computer), self.ledger)
         self.requests = 0
         """Those that are being answered."""
         self._parent = os.getppid()
