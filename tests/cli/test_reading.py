@@ -247,7 +247,7 @@ def test_a_written_file_loads_back_under_any_name(folder, format, file):
     said = folder.ok("export", "--env", "Dev", "--set", r"dir=C:\data 'é'", "--format", format, "-o", file).err
 
     assert said == f"Wrote 1 value of Dev to {file} as {format}.\n"
-    assert folder.ok("get", "dir", "--env", "Dev", "--load", file) == (0, "C:\\data 'é'\n", "")
+    assert folder.ok("get", "dir", "--env", "Dev", "--load", file)[:3] == (0, "C:\\data 'é'\n", "")
 
 
 def test_a_name_that_suggests_another_format_gets_a_note(folder):
