@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.authors import Authors
+from tests.support.databases import KINDS
 from tests.sync.team import Team
 
 
@@ -10,5 +12,14 @@ def team(tmp_path, new_database_url):
 
 
 @pytest.fixture
-def any_team(tmp_path, database_url):
+def direct_team(tmp_path, database_url):
+    """For what happens inside the pushing process."""
     return Team(tmp_path, database_url)
+
+
+@pytest.fixture(params=[*KINDS, "server"])
+def any_team(request, tmp_path, new_database_url):
+    if request.param != "server":
+        return Team(tmp_path, new_database_url(request.param))
+    hosted = request.getfixturevalue("server").project()
+    return Team(tmp_path, hosted.server.database_url, hosted.name, Authors(hosted))

@@ -66,12 +66,13 @@ class Desk(Folder):
 
 
 class Team:
-    def __init__(self, root, url, project="default"):
-        self.root, self.url = root, url
+    def __init__(self, root, url, project="default", authors=None):
+        """With `authors`, the desks go through their server."""
+        self.root, self.url, self.authors = root, url, authors
         self.environ = {"CTX_DATABASE_URL": url, "CTX_PROJECT": project}
 
     def desk(self, name):
-        return Desk(self.root / name, self.environ, name)
+        return Desk(self.root / name, self.authors.environ(name) if self.authors else self.environ, name)
 
     def founder(self, name="ann", files=START):
         """Who has published revision 1, without git."""

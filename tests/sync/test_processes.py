@@ -78,16 +78,16 @@ def test_of_eight_pushes_at_once_none_that_is_acknowledged_is_lost(any_team):
     assert [len(whole(any_team.published(number))) for number in range(1, 10)] == list(range(9))
 
 
-def test_a_killed_push_leaves_a_whole_revision_or_none(any_team):
-    ann = any_team.founder(files=START)
+def test_a_killed_push_leaves_a_whole_revision_or_none(direct_team):
+    ann = direct_team.founder(files=START)
 
     for head, moment in enumerate(["write 2", "commit", "lock"], start=1):
-        before = whole(any_team.published())
+        before = whole(direct_team.published())
         edit(ann, "v0", moment)
         command = [sys.executable, "-c", KILLED_PUSH, moment]
         killed = subprocess.run(command, cwd=ann.root, env=clean_environ(ann.environ), capture_output=True)
 
         assert (killed.returncode, killed.stdout) == (-signal.SIGKILL, b""), killed.stderr
-        assert whole(any_team.published()) == ({"v0": moment} if moment == "lock" else before)
+        assert whole(direct_team.published()) == ({"v0": moment} if moment == "lock" else before)
         assert ann.push() == head + 1
-        assert whole(any_team.published()) == {"v0": moment}
+        assert whole(direct_team.published()) == {"v0": moment}

@@ -209,8 +209,8 @@ def test_a_failed_write_leaves_files_and_lock_as_they_were(team, monkeypatch):
 
 
 @pytest.mark.parametrize(("theirs", "status"), [({"b": 2}, 1), ({"a": 2}, 0)], ids=["another-edit", "the-same-edit"])
-def test_a_push_that_is_overtaken_is_decided_again(any_team, monkeypatch, theirs, status):
-    ann, bob = any_team.founder(), any_team.joiner().set(**theirs)
+def test_a_push_that_is_overtaken_is_decided_again(direct_team, monkeypatch, theirs, status):
+    ann, bob = direct_team.founder(), direct_team.joiner().set(**theirs)
     push = Project.push
 
     def overtaken(*args):
@@ -221,7 +221,7 @@ def test_a_push_that_is_overtaken_is_decided_again(any_team, monkeypatch, theirs
     monkeypatch.setattr(Project, "push", overtaken)
 
     assert ann.set(a=2, c=2).run("push", "-m", "slower").status == status
-    assert any_team.published()[VALUES] == ("a: 1\nb: 2\n" if status else "a: 2\nb: 1\nc: 2\n")
+    assert direct_team.published()[VALUES] == ("a: 1\nb: 2\n" if status else "a: 2\nb: 1\nc: 2\n")
 
 
 def test_a_crash_before_the_lock_is_written_loses_nothing(team):
