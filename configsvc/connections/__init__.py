@@ -1,0 +1,1 @@
+"""Reach users' own databases: check a login, and read or feed a context table."""
