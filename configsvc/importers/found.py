@@ -3,11 +3,29 @@
 A reader says what the other product would really give each job. Secrets, types, names and files are the writer's.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem
+from configsvc.model.progress import Progress, silently
 from configsvc.model.schemas import Load
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user said beside the source. A reader takes what concerns it."""
+
+    environment: str | None = None
+    """For values whose source names no environment."""
+    group: str | None = None
+    """For variables whose source names no group."""
+    separator: str | None = None
+    sheet: str | None = None
+    table: str | None = None
+    project: str | None = None
+    progress: Progress = silently
+    environ: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
