@@ -1,0 +1,264 @@
+"""Bounded access to what is imported: a folder, a single file or a zip, and the XML in it.
+
+Nothing outside the source is read: no link that leads out of it, and no external entity. A zip is never unpacked to
+disk. Past a limit comes a refusal that names it, and no message quotes a file's content.
+"""
+
+import io
+import os
+import re
+import stat
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from xml.etree import ElementTree
+from xml.parsers.expat import ErrorString
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import DefusedXMLParser
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.text import decode
+
+MIB = 1024 * 1024
+MAX_FILES = 500_000
+MAX_FILE_BYTES = 128 * MIB
+MAX_EXPANSION = 200
+"""What is read from a zip may be this many times its size, or one file's limit if that is more."""
+MAX_XML_DEPTH = 200
+MAX_XML_ELEMENTS = 2_000_000
+
+_ZIP_ENDINGS = (".zip", ".jar")
+_ZIP_FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_OTHER_ENCODING = re.compile(rb"""<\?xml[^>]{0,80}encoding=["'](?!utf-?(8|16))""", re.IGNORECASE)
+
+
+class Source:
+    """Files by name: a path with `/`, relative to the folder or the zip. A single file goes by its own name."""
+
+    def __init__(self, root: Path, names: Iterable[str], left_out: Iterable[Problem] = ()) -> None:
+        self._root = root
+        self.names = sorted(names)
+        self.left_out = list(left_out)
+        """The links that were not followed."""
+
+    def shown(self, name: str) -> str:
+        """The file as a message names it."""
+        return (self._root / name).as_posix()
+
+    def head(self, name: str, size: int = 4096) -> bytes:
+        """The first bytes, by which to tell what a file is."""
+        with self._reading(name) as file:
+            return file.read(size)
+
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
+        with self._reading(name) as file:
+            size = self._size(name)
+            if size > limit:
+                message = f"The file is over the limit of {limit / MIB:g} MiB."
+                raise Refusal(Problem("too-large", message, "Import a copy without it.", self.shown(name)))
+            self._spend(size)
+            return file.read(size)
+
+    def xml(self, name: str, keep: Callable[[list[str]], bool] | None = None) -> "Element":
+        return parse_xml(self.read(name), self.shown(name), keep)
+
+    def archive(self, name: str) -> "Source":
+        """A zip among the files, such as a jar."""
+        content = self.read(name)
+        return _Zip(Path(self.shown(name)), io.BytesIO(content), len(content), self)
+
+    def _open(self, name: str) -> IO[bytes]:
+        return (self._root / name).open("rb")
+
+    def _size(self, name: str) -> int:
+        return (self._root / name).stat().st_size
+
+    def _spend(self, size: int) -> None:
+        """Only a zip has an allowance."""
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[IO[bytes]]:
+        with _refusing(self.shown(name)), self._open(name) as file:
+            yield file
+
+
+class _Zip(Source):
+    def __init__(self, path: Path, file: IO[bytes], size: int, outer: Source | None = None) -> None:
+        with _refusing(path.as_posix()):
+            self._zip = zipfile.ZipFile(file)
+        _check_count(len(self._zip.infolist()), path)
+        # Some Windows tools write backslashes.
+        entries = {entry.filename.replace("\\", "/").lstrip("/"): entry for entry in self._zip.infolist()}
+        links = {name for name, entry in entries.items() if stat.S_ISLNK(entry.external_attr >> 16)}
+        self._entries = {
+            name: entry
+            for name, entry in entries.items()
+            if name and not name.endswith("/") and name not in links and not any(map(_is_litter, name.split("/")))
+        }
+        self._allowance = max(size * MAX_EXPANSION, MAX_FILE_BYTES)
+        self._outer = outer
+        super().__init__(path, self._entries, (_link(path / name) for name in sorted(links)))
+
+    def _open(self, name: str) -> IO[bytes]:
+        # Only with these does the library bound what one read expands to.
+        if self._entries[name].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise zipfile.BadZipFile
+        return self._zip.open(self._entries[name])
+
+    def _size(self, name: str) -> int:
+        return self._entries[name].file_size
+
+    def _spend(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            message = f"The zip expands to over {MAX_EXPANSION} times its size, which is the limit."
+            raise Refusal(Problem("too-large", message, "Unpack it, and import the folder.", self._root.as_posix()))
+        if self._outer:
+            self._outer._spend(size)
+
+
+@contextmanager
+def open_source(path: Path, beside: Iterable[str] = ()) -> Iterator[Source]:
+    """`beside` names the files that belong with a single file, where its folder has them."""
+    with _refusing(path.as_posix()):
+        mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        yield _folder(path)
+    elif not stat.S_ISREG(mode):
+        raise Refusal(Problem("unreadable-file", "It is neither a file nor a folder.", "Save it to a file.", str(path)))
+    elif path.name.lower().endswith(_ZIP_ENDINGS):
+        with _refusing(path.as_posix()):
+            file = path.open("rb")
+        with file:
+            yield _Zip(path, file, path.stat().st_size)
+    else:
+        folder = path.parent
+        yield Source(folder, {path.name, *(name for name in beside if _is_file_in(folder / name, folder))})
+
+
+def _folder(root: Path) -> Source:
+    names, left_out, count = [], [], 0
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        with _refusing((root / prefix).as_posix()), os.scandir(root / prefix) as entries:
+            for entry in entries:
+                _check_count(count := count + 1, root)
+                if _is_litter(entry.name):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{prefix}{entry.name}/")
+                elif entry.is_file(follow_symlinks=False) or _is_file_in(Path(entry.path), root):
+                    names.append(prefix + entry.name)
+                elif entry.is_symlink():
+                    left_out.append(_link(Path(entry.path)))
+    return Source(root, names, sorted(left_out))
+
+
+def _is_file_in(path: Path, folder: Path) -> bool:
+    return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def _is_litter(name: str) -> bool:
+    return name in (".git", ".svn", ".hg", "__MACOSX") or name.startswith("._")
+
+
+def _link(path: Path) -> Problem:
+    return Problem("link", "The link is not followed.", "Import what it leads to by its own path.", path.as_posix())
+
+
+def _check_count(count: int, root: Path) -> None:
+    if count > MAX_FILES:
+        message = f"It holds over {MAX_FILES:,} files, which is the limit."
+        raise Refusal(Problem("too-large", message, "Import one project at a time.", root.as_posix()))
+
+
+@contextmanager
+def _refusing(file: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        message = f"It cannot be read: {failure.strerror or 'it is damaged'}."
+        raise Refusal(Problem("unreadable-file", message, "Check the path and its permissions.", file)) from None
+    except _ZIP_FAILURES:
+        message = "The zip is damaged, encrypted, or packed in an unusual way."
+        raise Refusal(Problem("bad-zip", message, "Unpack it, and import the folder.", file)) from None
+
+
+class Element(ElementTree.Element):
+    """Its tag has no namespace."""
+
+    __slots__ = ("line",)
+    line: int
+
+    def each(self, path: str) -> list["Element"]:
+        """`findall`, for elements that know their line."""
+        return [element for element in self.iterfind(path) if isinstance(element, Element)]
+
+
+def parse_xml(content: bytes, file: str, keep: Callable[[list[str]], bool] | None = None) -> Element:
+    """`keep` is given the tags from the root down to an element. What it declines is dropped with all inside it."""
+    builder = _Builder(file, keep)
+    parser = DefusedXMLParser(target=builder)
+    builder.line = lambda: parser.parser.CurrentLineNumber
+    try:
+        # An editor that saves in another encoding leaves the declaration of UTF-8 as it was.
+        parser.feed(content if _OTHER_ENCODING.match(content) else decode(content))
+        root: Element = parser.close()
+    except ElementTree.ParseError as failure:
+        message = f"The file is not well-formed XML: {ErrorString(failure.code)}."
+        hint = "Repair it, looking for a merge conflict or a cut-off end, or import a copy without it."
+        raise Refusal(Problem("bad-xml", message, hint, file, failure.position[0])) from None
+    except DefusedXmlException:
+        message = "The file declares XML entities, which are never expanded."
+        raise Refusal(Problem("bad-xml", message, "Remove its DOCTYPE.", file, builder.line())) from None
+    except (LookupError, ValueError):
+        raise Refusal(Problem("bad-xml", "The file's encoding is not known.", "Save it as UTF-8.", file, 1)) from None
+    finally:
+        builder.line = int  # Else a cycle keeps the parser's buffers until the next collection.
+    return root
+
+
+class _Builder:
+    def __init__(self, file: str, keep: Callable[[list[str]], bool] | None) -> None:
+        self.line: Callable[[], int] = int
+        self._file, self._keep = file, keep
+        self._tree = ElementTree.TreeBuilder(Element)
+        self._path: list[str] = []
+        self._dropped = self._count = 0
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._path.append(tag.rpartition("}")[2])
+        if len(self._path) > MAX_XML_DEPTH:
+            raise self._over(f"{MAX_XML_DEPTH} levels")
+        if self._dropped or (self._keep and len(self._path) > 1 and not self._keep(self._path)):
+            self._dropped += 1
+            return
+        self._count += 1
+        if self._count > MAX_XML_ELEMENTS:
+            raise self._over(f"{MAX_XML_ELEMENTS:,} elements")
+        element = self._tree.start(self._path[-1], attributes)
+        assert isinstance(element, Element)
+        element.line = self.line()
+
+    def end(self, _tag: str) -> None:
+        tag = self._path.pop()
+        if self._dropped:
+            self._dropped -= 1
+        else:
+            self._tree.end(tag)
+
+    def data(self, text: str) -> None:
+        if not self._dropped:
+            self._tree.data(text)
+
+    def close(self) -> ElementTree.Element:
+        return self._tree.close()
+
+    def _over(self, limit: str) -> Refusal:
+        message = f"The XML is over the limit of {limit}."
+        return Refusal(Problem("too-large", message, "Import a copy without this file.", self._file, self.line()))
