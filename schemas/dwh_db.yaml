@@ -6,3 +6,5 @@ variables:
   dwh_url:
     type: url
     default: {template: "jdbc:postgresql://${dwh_host}:${dwh_port}/dwh?currentSchema=${dwh_schema}"}
+connection:
+  url: "${dwh_url}"

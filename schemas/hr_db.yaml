@@ -15,3 +15,7 @@ rules:
   - check: log_level != "DEBUG"
     message: No debug logging here
     environments: [Production]
+connection:
+  url: "${jdbc_url}"
+  user: "${user}"
+  password: "${password}"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from configsvc.model.connection import CONNECTION_KEYS
 from configsvc.model.schemas import LOAD_FORMATS
 from configsvc.model.spelled_numbers import THOUSANDS
 from configsvc.model.types import TYPES
@@ -104,7 +105,7 @@ def _load() -> Json:
     )
 
 
-def _group() -> Json:
+def _schema() -> Json:
     rule = {
         "check": _text("A CEL expression that must be true."),
         "message": _text("What to say when it is not."),
@@ -120,6 +121,12 @@ def _group() -> Json:
     )
 
 
+def _group() -> Json:
+    connection = _object({key: _text(description) for key, description in CONNECTION_KEYS.items()})
+    about = {"description": "The database that it describes. Each value is a template over its variables."}
+    return _object(_schema()["properties"] | {"connection": about | connection})
+
+
 def _job() -> Json:
     use = {
         "group": _text("The group."),
@@ -128,7 +135,7 @@ def _job() -> Json:
     }
     uses = _list("Groups, or group.name for one variable.", {"anyOf": [{"type": "string"}, _object(use, "group")]})
     own = {"uses": uses, "returns": _variables("The results that it reports."), "load": _load()}
-    return _object(_group()["properties"] | own)
+    return _object(_schema()["properties"] | own)
 
 
 def _environment() -> Json:

@@ -3,6 +3,7 @@
 import re
 
 from configsvc.model import nodes
+from configsvc.model.connection import read_connection
 from configsvc.model.documents import Documents
 from configsvc.model.fields import Fields, Reporter, as_mapping
 from configsvc.model.nodes import Mapping, Node, Scalar
@@ -13,8 +14,9 @@ from configsvc.model.types import BOOLEANS
 from configsvc.model.variable_reader import OPTIONS, read_variable
 from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
 
-GROUP_KEYS = ("description", "environments", "variables", "rules")
-JOB_KEYS = (*GROUP_KEYS, "uses", "returns", "load")
+_SCHEMA_KEYS = ("description", "environments", "variables", "rules")
+GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
+JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load")
 ENVIRONMENT_KEYS = ("description", "extends", "load")
 RULE_KEYS = ("check", "message", "environments")
 USE_KEYS = ("group", "prefix", "variables")
@@ -53,6 +55,7 @@ def read_schema(documents: Documents, file: str, name: str, is_job: bool, enviro
         uses=tuple(filter(None, (_use(node, fields.reporter) for node in fields.items("uses")))),
         returns=tuple(_variables(fields, "returns", "returns", None, environments)[0].values()),
         loads=_loads(fields),
+        connection=read_connection(fields, variables),
         problems=tuple(problems),
     )
 

@@ -67,6 +67,8 @@ class Schema(NamedTuple):
     returns: tuple[Variable, ...] = ()
     loads: tuple[Load, ...] | None = None
     """None leaves the environment's implicit load in force."""
+    connection: tuple[tuple[str, str], ...] = ()
+    """A group's `connection:`: each key, with a template over the group's own variables."""
     problems: tuple[Problem, ...] = ()
     readable: bool = True
     """False if the document could not be parsed, so that nothing is known of its variables."""
