@@ -15,6 +15,8 @@ from configsvc.store.pulse import Pulse, Pulses
 POLL_SECONDS = 0.1
 _PROJECTS = 256
 
+_Asking = list[tuple[str, asyncio.Future[Pulse | None]]]
+
 
 class Standing(NamedTuple):
     project: str
@@ -30,7 +32,7 @@ class Freshness:
         self._timeout = timeout
         self._pulses = Pulses(database.transactions)
         self._pulse_thread = Threads("pulse", 1)
-        self._asking: list[tuple[str, asyncio.Future[Pulse | None]]] = []
+        self._asking: _Asking = []
         self._reader: asyncio.Task[None] | None = None
         self._standings: LRUCache[str, Standing] = LRUCache(_PROJECTS)
         self._flights = Flights()
@@ -44,7 +46,7 @@ class Freshness:
 
     async def standing(self, project: str) -> Standing | None:
         """None for a project that never had a token."""
-        pulse = (self._reader is None and self._pulses.at_once(project)) or await self.pulse(project)
+        pulse = await self.pulse(project)
         if pulse is None:
             return None
         known = self._standings.get(project)
@@ -59,26 +61,32 @@ class Freshness:
         return known
 
     def pulse(self, project: str) -> "asyncio.Future[Pulse | None]":
-        """One query is in flight at a time. It may have been sent before this call, so the next one answers."""
+        """All who ask together share a query. One in flight was sent before this call, so the next one answers."""
         asked = asyncio.get_running_loop().create_future()
         self._asking.append((project, asked))
         self._reader = self._reader or asyncio.create_task(self._read())
         return asked
 
-    async def change(self, standing: Standing, seconds: float) -> None:
-        """Returns when the project may stand elsewhere, the time is up or the server stops."""
+    async def change(self, standing: Standing, seconds: float, gone: "asyncio.Future[None]") -> None:
+        """Returns when the project may stand elsewhere, the time is up, the caller is gone or the server stops."""
         if self.watchers >= self._most_watchers:
             message = f"This worker holds its limit of {self._most_watchers} waiting requests."
             raise unavailable("too-many-watchers", message, "Try again, or raise CTX_SERVER_WATCHERS.")
         loop, key = asyncio.get_running_loop(), (standing.project, standing.pulse)
         woken = loop.create_future()
         timer = loop.call_later(seconds, _wake, woken)
+
+        def leave(_: object) -> None:
+            _wake(woken)
+
+        gone.add_done_callback(leave)
         self._waiting.setdefault(key, set()).add(woken)
         self._poller = self._poller or asyncio.create_task(self._poll())
         try:
             await woken
         finally:
             timer.cancel()
+            gone.remove_done_callback(leave)
             self._waiting[key].remove(woken)
             if not self._waiting[key]:
                 del self._waiting[key]
@@ -92,20 +100,27 @@ class Freshness:
         try:
             while self._asking:
                 asking, self._asking = self._asking, []
-                reading = self._pulse_thread.run(self._pulses.read, {project for project, _ in asking})
-                # A database that hangs is not one that refuses: all who ask meanwhile are told in time.
-                while not (await asyncio.wait([reading], timeout=self._timeout))[0]:
-                    late = unavailable("store-unreachable", f"The database gave no answer in {self._timeout:g} s.")
-                    _fail([*asking, *self._asking], late)
-                    self._asking = []
-                if failure := reading.exception():
+                try:
+                    projects = {project for project, _ in asking}
+                    found = self._pulses.at_once(projects)
+                    found = await self._read_slowly(projects, asking) if found is None else found
+                except Exception as failure:
                     _fail(asking, failure)
                     continue
                 for project, asked in asking:
                     if not asked.done():
-                        asked.set_result(reading.result().get(project))
+                        asked.set_result(found.get(project))
         finally:
             self._reader = None
+
+    async def _read_slowly(self, projects: set[str], asking: _Asking) -> dict[str, Pulse]:
+        reading = self._pulse_thread.run(self._pulses.read, projects)
+        # A database that hangs is not one that refuses: all who ask meanwhile are told in time.
+        while not (await asyncio.wait([reading], timeout=self._timeout))[0]:
+            late = unavailable("store-unreachable", f"The database gave no answer in {self._timeout:g} s.")
+            _fail([*asking, *self._asking], late)
+            self._asking = []
+        return reading.result()
 
     async def _poll(self) -> None:
         try:
@@ -126,7 +141,7 @@ def _wake(*waiting: "asyncio.Future[None]") -> None:
             woken.set_result(None)
 
 
-def _fail(asking: "list[tuple[str, asyncio.Future[Pulse | None]]]", failure: BaseException) -> None:
+def _fail(asking: _Asking, failure: BaseException) -> None:
     for _, asked in asking:
         if not asked.done():
             asked.set_exception(Refusal(*failure.problems) if isinstance(failure, Refusal) else failure)

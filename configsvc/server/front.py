@@ -34,10 +34,10 @@ class Front:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        worker, visit, start = self._worker, Visit(scope), perf_counter()
+        worker, visit, start = self._worker, Visit(scope, receive), perf_counter()
         worker.requests += 1
         try:
-            reply = await self._answer(visit, scope, receive, send)
+            reply = await self._answer(visit, scope, send)
         except Refusal as refusal:
             visit.refusal, reply = Refusal(*refusal.problems), replies.refused(refusal)
         except Exception as failure:
@@ -55,7 +55,7 @@ class Front:
         if visit.status >= 400 or (visit.actor and not visit.selection):
             self._record(visit, scope["method"], visit.status, seconds)
 
-    async def _answer(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> Reply | None:
+    async def _answer(self, visit: Visit, scope: Scope, send: Send) -> Reply | None:
         """None if the app has sent it."""
         path, query = scope["raw_path"], scope["query_string"]
         if len(path) + len(query) > URL_BYTES:
@@ -69,7 +69,7 @@ class Front:
         elif within := _IN_A_PROJECT.match(scope["path"]):
             # Nobody's body is read before they have shown a token.
             _, caller = await self._worker.gate.admit(visit, within[1])
-            body = await _body(visit, receive, PUSH_BYTES if may(caller, EDIT) and not within[2] else BODY_BYTES)
+            body = await _body(visit, PUSH_BYTES if may(caller, EDIT) and not within[2] else BODY_BYTES)
         await self._through_the_app(visit, scope, body, send)
         return None
 
@@ -113,14 +113,14 @@ class Front:
             )
 
 
-async def _body(visit: Visit, receive: Receive, limit: int) -> bytes:
+async def _body(visit: Visit, limit: int) -> bytes:
     if int(visit.headers.get(b"content-length", 0)) > limit:
         raise replies.too_large(limit)
     body, more = bytearray(), True
     try:
         async with asyncio.timeout(BODY_SECONDS):
             while more:
-                message = await receive()
+                message = await visit.receive()
                 if message["type"] != "http.request":
                     raise replies.bad_request("The body was cut short.", "Send it again.")
                 body += message.get("body", b"")

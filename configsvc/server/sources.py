@@ -1,6 +1,6 @@
 """The references that the server reads: its own OS variables, files and Vault, once an admin has allowed them.
 
-All who want a static secret share one read of its path, for 2 seconds from its start. A leased one is never shared.
+All who want a static secret share one read of its path, for at most 2 seconds. A leased one is never shared.
 """
 
 import asyncio
@@ -68,6 +68,7 @@ class Sources:
         self._file_threads = Threads("file", 8)
         self._vault_threads = Threads("vault", 64)
         self._flights = Flights()
+        self._expiry = -math.inf
         self._kept: dict[Hashable, tuple[_Content, float]] = {}
 
     def allowed(self, standing: Standing, environment: str, references: Iterable[Reference]) -> list[Reference]:
@@ -100,6 +101,10 @@ class Sources:
 
     async def _read(self, holder: Place | Reference) -> tuple[_Content, float]:
         start = time.monotonic()
+        # All expire together: at staggered times, a context with five secrets would be made five times as often.
+        if start >= self._expiry:
+            self._expiry = start + SECRET_SECONDS
+        until = self._expiry
         content: _Content
         if isinstance(holder, Place):
             content = await self._secret(holder, leases=False)
@@ -107,7 +112,7 @@ class Sources:
             content = (await self._file_threads.run(self._files.read, [holder], Deadline(self._timeout), False))[holder]
         if isinstance(content, Problem):
             return content, start
-        kept = self._kept[holder] = content, start + (SECRET_SECONDS if content else _KNOWN_AS_LEASED_SECONDS)
+        kept = self._kept[holder] = content, until if content else start + _KNOWN_AS_LEASED_SECONDS
         forget_at(kept[1], self._kept, holder)
         return kept
 

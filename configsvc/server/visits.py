@@ -6,7 +6,7 @@ from base64 import b64decode
 from collections import Counter
 from datetime import UTC, datetime
 
-from starlette.types import Scope
+from starlette.types import Receive, Scope
 
 from configsvc.model.access import Caller
 from configsvc.model.problems import Problem, Refusal, Status
@@ -21,9 +21,21 @@ _ADDRESSES = 10_000
 class Visit:
     """What is known of a request so far, for the audit and the log."""
 
-    __slots__ = ("actor", "address", "headers", "project", "refusal", "route", "selection", "status", "token")
+    __slots__ = (
+        "actor",
+        "address",
+        "headers",
+        "project",
+        "receive",
+        "refusal",
+        "route",
+        "selection",
+        "status",
+        "token",
+    )
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self.receive = receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.address: str = scope["client"][0]
         self.token = _token(self.headers, scope["path"].startswith("/spring/"))
@@ -35,6 +47,11 @@ class Visit:
         self.refusal: Refusal | None = None
         self.status = 0
         """0 until the reply has begun."""
+
+    async def hang_up(self) -> None:
+        """Returns when the caller has gone."""
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
 
 
 class Gate:

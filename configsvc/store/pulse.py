@@ -37,11 +37,11 @@ class Pulses:
         self._file = ""
         self._inode = 0
 
-    def at_once(self, project: str) -> Pulse | None:
+    def at_once(self, names: Collection[str]) -> dict[str, Pulse] | None:
         """None unless a local file can tell without waiting."""
         if self._is_local and self._cursor:
             try:
-                return self._ask([project]).get(project)
+                return self._ask(names)
             except Exception:
                 self.close()
         return None

@@ -173,7 +173,7 @@ def test_a_loaded_file_takes_a_post(project):
     [
         pytest.param(prod_db("port: 1"), 1, id="edited-values"),
         pytest.param({"environments/Prod/jobs/load.yaml": "port: 2"}, 2, id="new-override"),
-        pytest.param({"schemas/db.yaml": "variables: {host: {}, port: {type: string}}"}, "9", id="schema"),
+        pytest.param({"schemas/db.yaml": "variables: {host: {}, port: {required: false}}"}, "9", id="schema"),
         pytest.param({"environments/Base/db.yaml": "host: base\nport: 4"}, 4, id="parents-values"),
         pytest.param({"environments/Prod.yaml": ""}, 5432, id="no-more-parent"),
     ],

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -54,8 +55,8 @@ def _owner():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-@pytest.fixture(scope="session")
-def postgres():
+@contextmanager
+def running_postgres():
     initdb = Path(program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))).resolve()
     password, owner = secrets.token_hex(12), _owner()
     # pytest's own temporary folders are closed to other users.
@@ -73,12 +74,33 @@ def postgres():
             stdout=subprocess.DEVNULL,
             **owner,
         )
-        with serving(
-            lambda port: [initdb.with_name("postgres"), "-D", "data", "-F", "-k", "", "-h", "127.0.0.1", f"-p{port}"],
-            lambda port: Postgres(port, password).accepts(Postgres.user, password),
-            folder / "postgres.log",
-            signal.SIGINT,
-            cwd=folder,
-            **owner,
-        ) as port:
-            yield Postgres(port, password)
+
+        def command(port):
+            return [initdb.with_name("postgres"), "-D", "data", "-F", "-k", "", "-h", "127.0.0.1", f"-p{port}"]
+
+        def start(port=None):
+            def is_ready(free):
+                return Postgres(port or free, password).accepts(Postgres.user, password)
+
+            log = folder / "postgres.log"
+            return serving(lambda free: command(port or free), is_ready, log, signal.SIGINT, cwd=folder, **owner)
+
+        with ExitStack() as running:
+            cluster = Postgres(running.enter_context(start()), password)
+
+            @contextmanager
+            def stopped():
+                running.close()
+                try:
+                    yield
+                finally:
+                    running.enter_context(start(cluster.port))
+
+            cluster.stopped = stopped
+            yield cluster
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as cluster:
+        yield cluster

@@ -1,0 +1,95 @@
+"""Servers on PostgreSQL, while they and it come and go."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import configsvc
+from configsvc.model.access import AuditQuery
+from tests.server.estate import FILES, LOAD, audited, metric, prod_db, refusal, unless, values, watching
+from tests.support.processes import wait_until
+from tests.support.servers import running_server
+
+
+@pytest.fixture(scope="module")
+def server(postgres):
+    with running_server(postgres.create_database()) as running:
+        yield running
+
+
+@pytest.fixture
+def replica(project):
+    """The same project through a second server."""
+    with running_server(project.server.database_url) as second:
+        yield project._replace(server=second)
+
+
+def test_each_replica_sees_every_change_at_once(project, replica):
+    token = project.new_token("runner", name="cron", environments=["Prod"])
+
+    with ThreadPoolExecutor(6) as pool:
+        for port in range(1, 11):
+            noise = [pool.submit(replica.request, "GET", LOAD) for _ in range(6)]
+            project.publish(prod_db(f"port: {port}"))
+            assert values(replica.request("GET", LOAD, token))["port"] == port
+            assert all(future.result().ok for future in noise)
+    assert replica.request("GET", LOAD, headers=unless(project.request("GET", LOAD))).status_code == 304
+    with watching(replica, LOAD) as watcher:
+        project.publish(prod_db("port: 11"))
+        assert values(watcher.result())["port"] == 11
+    project.direct.admin.revoke_token("cron", "etl")
+    assert replica.request("GET", LOAD, token).status_code == 401
+
+
+def test_runners_see_no_error_when_a_replica_is_killed_under_load(project, replica, folder, monkeypatch):
+    environ = project.environ | {"CTX_URL": f"{replica.server.url},{project.server.url}"}
+    for name, text in environ.items():
+        monkeypatch.setenv(name, text)
+    hosts, halfway = [], threading.Event()
+
+    def run():
+        for _ in range(25):
+            hosts.append(configsvc.fetch("Prod", job="load")["host"])
+            if len(hosts) >= 30:
+                halfway.set()
+
+    with ThreadPoolExecutor(4) as pool:
+        runners = [pool.submit(run) for _ in range(4)]
+        halfway.wait(30)
+        replica.server.kill()
+
+    assert [runner.result() for runner in runners] == [None] * 4
+    assert hosts == ["prod"] * 100
+    assert folder.spawn("get", "host", "--env=Prod", "--job=load", env=environ).out == "prod\n"
+
+
+def test_while_postgresql_restarts_the_answer_is_503_and_no_audit_is_lost(server, postgres):
+    with running_server(server.database_url, {"CTX_SERVER_AUDIT_SECONDS": "1"}) as own:
+        project = own.project().publish(FILES)
+        with watching(project, LOAD) as watcher:
+            assert all(project.request("GET", LOAD).ok for _ in range(5))
+            with postgres.stopped():
+                reply = project.request("GET", LOAD)
+                assert refusal(reply) == refusal(watcher.result()) == (503, "store-unreachable")
+                assert str(postgres.port) not in reply.text
+                assert [own.request("GET", path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+
+        project.publish(prod_db("port: 1"))
+        assert values(project.request("GET", LOAD))["port"] == 1
+        assert sum(entry.times for entry in audited(project, "fetch", 7)) == 7
+
+
+def test_an_audit_that_cannot_be_written_is_kept_until_it_can(project, postgres):
+    database = project.server.database_url.rpartition("/")[2]
+
+    postgres.query("ALTER TABLE ctx_audit RENAME TO away", database=database)
+    try:
+        assert all(project.request("GET", LOAD).ok for _ in range(3))
+        wait_until(lambda: metric(project, "ctx_audit_pending"), "a batch is waiting")
+        wait_until(lambda: "audit-delayed" in project.server.log.read_text(), "a batch fails")
+    finally:
+        postgres.query("ALTER TABLE away RENAME TO ctx_audit", database=database)
+
+    audited(project, "fetch", 3)
+    assert sum(entry.times for entry in project.direct.admin.audit(AuditQuery(action="fetch"))) == 3
