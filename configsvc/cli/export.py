@@ -54,6 +54,7 @@ def _format_notes(file: Path, output: str, chosen: bool) -> list[str]:
 @click.option("--prefix", default="", help="Put this before each name.")
 @click.option("--upper", is_flag=True, help="Write names in upper case.")
 @click.option("--separator", help="For the talend format: what follows a name. The default is a semicolon.")
+@click.option("--raw", is_flag=True, help="For the kettle and hop formats: leave ${...} for the engine to expand.")
 def export(
     request: Request,
     output: str | None,
@@ -64,6 +65,7 @@ def export(
     prefix: str,
     upper: bool,
     separator: str | None,
+    raw: bool,
 ) -> None:
     """Print or write a resolved, validated context.
 
@@ -73,11 +75,13 @@ def export(
       ctx export --env Production --job load_employees -o context.properties
       ctx export --env Production --group hr_db --format json --mask
     """
-    options = formats.WriteOptions(prefix, upper, separator)
+    options = formats.WriteOptions(prefix, upper, separator, raw)
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
     chosen = output is not None
     output = output or (formats.format_for(file.name) if file else "table")
+    if raw and output not in ("kettle", "hop"):
+        raise click.UsageError("--raw is for the kettle and hop formats.")
     if output == "table" and (file or options != formats.WriteOptions()):
         raise click.UsageError("The table is for people: -o, --prefix, --upper and --separator need another --format.")
     if file:
@@ -85,6 +89,8 @@ def export(
     otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
     context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
     print_problems(context.warnings)
+    if output != "table":
+        print_problems(formats.warnings(output, context.values, options))
     if output == "table":
         origins = {name: value.definition.origin for name, value in context.values.items() if value.definition}
         rows = [(name, shown(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()]

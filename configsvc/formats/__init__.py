@@ -16,7 +16,7 @@ from configsvc.model.definitions import Assignment
 from configsvc.model.problems import BadValue, Problem, Refusal, suggest
 from configsvc.model.values import Value
 
-__all__ = ["READABLE", "WRITABLE", "WriteOptions", "format_for", "loaded_as", "read", "write"]
+__all__ = ["READABLE", "WRITABLE", "WriteOptions", "format_for", "loaded_as", "read", "warnings", "write"]
 
 
 class _Format(NamedTuple):
@@ -29,6 +29,8 @@ class _Format(NamedTuple):
     """Both also take a `separator`."""
     marked_for: str | None = None
     """The reader to which a first-line comment sends a file whose name would pick another."""
+    substitutes: bool = False
+    """Its reader expands references, and `writer` takes `raw`."""
 
 
 _FORMATS = {
@@ -40,6 +42,8 @@ _FORMATS = {
     "dotenv": _Format((".env",), readable=True, marked_for="dotenv"),
     "docker": _Format(marked_for="talend"),
     "talend": _Format(readable=True, separated=True),
+    "kettle": _Format(substitutes=True),
+    "hop": _Format(substitutes=True),
     "csv": _Format((".csv", ".tsv"), writable=False, readable=True, separated=True),
 }
 WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)
@@ -50,6 +54,8 @@ _MARK = "# Written by ctx in the {} format\n"
 
 def format_for(file_name: str) -> str:
     """The format in which to write a file of this name."""
+    if PurePath(file_name).name.lower().endswith("kettle.properties"):
+        return "kettle"
     return _by_name(file_name, WRITABLE) or "properties"
 
 
@@ -63,12 +69,23 @@ def write(
 ) -> bytes:
     """The values, secrets included, sorted by the names that they are written under."""
     try:
-        writer: Writer = _module(format, WRITABLE).writer(**_separator(format, options.separator, WRITABLE))
+        module = _module(format, WRITABLE)
+        raw = {"raw": options.raw} if _FORMATS[format].substitutes else {}
+        writer: Writer = module.writer(**_separator(format, options.separator, WRITABLE), **raw)
     except BadValue as failure:
         raise Refusal(failure.problem) from None
     reader = _FORMATS[format].marked_for
     mark = _MARK.format(format) if reader and file_name and loaded_as(file_name) != reader else ""
     return mark.encode() + render(writer, values, options)
+
+
+def warnings(format: str, values: Mapping[str, Value], options: WriteOptions = _AS_IS) -> list[Problem]:
+    """What a person should know about values that `write` took."""
+    if options.raw or not _FORMATS[format].substitutes:
+        return []
+    from configsvc.formats.substitution import escape_warnings
+
+    return escape_warnings(values.values())
 
 
 def read(

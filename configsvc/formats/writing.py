@@ -13,6 +13,8 @@ class WriteOptions(NamedTuple):
     upper: bool = False
     """Applies to the prefix too."""
     separator: str | None = None
+    raw: bool = False
+    """Nothing is escaped for Kettle's or Hop's substitution."""
 
 
 class Writer(NamedTuple):
@@ -23,16 +25,18 @@ class Writer(NamedTuple):
     document: Callable[[list[str]], str] = "".join
     ignores_case: bool = False
     omits_null: bool = True
+    data: Callable[[Value], Data] = Value.reveal
+    """What to write for a value. Raises BadValue as `entry` does."""
 
 
 def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -> bytes:
     named, problems = renamed(values, options, writer.name, writer.ignores_case)
     entries = []
     for name, value in named.items():
-        data = value.reveal()
-        if data is None and writer.omits_null:
+        if value.reveal() is None and writer.omits_null:
             continue
         try:
+            data = writer.data(value)
             _check_unicode(name + as_text(data))
             entries.append(writer.entry(name, data))
         except BadValue as failure:

@@ -49,6 +49,8 @@ class FoundVariable:
     secret: bool = False
     """The source says so. The writer also goes by names and values."""
     parameter: bool = False
+    raw: bool = False
+    """A value holds references that Kettle or Hop resolves. It is declared `raw: true`."""
     choices: tuple[str, ...] = ()
     format: str | None = None
     default: FoundValue | None = None

@@ -72,6 +72,7 @@ def _variables(description: str) -> Json:
             "per_environment": _flag("It is never inherited from a parent environment."),
             "per_customer": _flag("Every customer states its own value."),
             "distinct": _flag("No two environments share the value."),
+            "raw": _flag("Its ${...} is meant for Kettle or Hop, so their formats do not escape it."),
             "choices": _list("The values allowed.", _text("A value.")),
             "min": _text("The least value allowed."),
             "max": _text("The greatest value allowed."),

@@ -9,7 +9,7 @@ from configsvc.model.spelled_numbers import THOUSANDS
 from configsvc.model.types import ORDERED_TYPES, TEXT_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
 
-FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct")
+FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct", "raw")
 CONSTRAINTS = ("choices", "min", "max", "min_length", "max_length", "pattern")
 OPTIONS = ("type", "items", "default", "description", *FLAGS, *CONSTRAINTS, "format", "thousands", "environments")
 ITEM_TYPES = tuple(name for name in TYPES if name != "list")

@@ -41,6 +41,8 @@ class Variable(NamedTuple):
     thousands: str | None = None
     environments: tuple[str, ...] | None = None
     """Where it exists, its group's own restriction included. None is everywhere."""
+    raw: bool = False
+    """Its `${...}` and the like are meant for Kettle or Hop, so their formats do not escape it."""
 
     @property
     def group(self) -> str:

@@ -37,6 +37,16 @@ DOCUMENTS = {
     "talend": 'at;2026-01-02 03:04:05\nday;2026-01-02 00:00:00\nids;[1,"b"]\nok;true\nrate;1.50\n'
     "url;jdbc:pg://h:1/a?b=c\n",
 }
+DOCUMENTS["kettle"] = DOCUMENTS["properties"]
+DOCUMENTS["hop"] = """{"variables": [
+  {"name": "at", "value": "2026-01-02T03:04:05", "description": ""},
+  {"name": "day", "value": "2026-01-02", "description": ""},
+  {"name": "ids", "value": "[1,\\"b\\"]", "description": ""},
+  {"name": "ok", "value": "true", "description": ""},
+  {"name": "rate", "value": "1.50", "description": ""},
+  {"name": "url", "value": "jdbc:pg://h:1/a?b=c", "description": ""}
+]}
+"""
 
 
 def written(format, data, **options):

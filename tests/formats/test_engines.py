@@ -1,0 +1,60 @@
+"""What is written for Kettle and Hop reaches a field exactly, through the file's reader and the substitution."""
+
+import random
+
+import pytest
+
+from configsvc.formats import WriteOptions, format_for, write
+from configsvc.model.problems import Refusal
+from tests.support.awkward import AWKWARD, values_of
+from tests.support.engines import VARIABLES_OF, as_fields
+
+
+@pytest.mark.parametrize("engine", ["kettle", "hop"])
+def test_a_field_gets_every_value_back(engine, tmp_path):
+    chance, pieces = random.Random(5), [*"$%{}[]\\ ,=é\n", "${A}", "%%A%%", "$[24]", "$[zz]", "\U0001f511"]
+    data = {f"v{n}": "".join(chance.choices(pieces, k=chance.randrange(9))) for n in range(3000)}
+    data |= {"A": "other"} | {name: text for name, text in AWKWARD.items() if "\0" not in text}
+    (path := tmp_path / "file").write_bytes(write(engine, values_of(data)))
+
+    variables = VARIABLES_OF[engine](path)
+
+    assert path.read_bytes().isascii()
+    assert as_fields(variables) == as_fields(variables, "%%", "%%") == data
+
+
+@pytest.mark.parametrize(
+    ("engine", "name", "text"),
+    [
+        pytest.param("kettle", "a", "canary\0", id="nul"),
+        pytest.param("kettle", "a}", "canary", id="brace-in-the-name"),
+        pytest.param("hop", "%%a", "canary", id="percents-in-the-name"),
+        pytest.param("kettle", "a", "Encrypted canary", id="clear-password-that-looks-encoded"),
+        pytest.param("hop", "a", "AES2 canary", id="clear-password-that-looks-like-aes"),
+        pytest.param("hop", "a", "#{canary}", id="resolver"),
+    ],
+)
+def test_what_the_engine_would_misread_is_refused(engine, name, text):
+    with pytest.raises(Refusal) as caught:
+        write(engine, values_of({name: text}, secret=True))
+
+    assert caught.value.problems[0].code.startswith("unwritable")
+    assert "canary" not in repr(caught.value.problems)
+
+
+def test_an_encoded_password_and_raw_text_pass_unchanged():
+    assert write("kettle", values_of({"a": "Encrypted 2be9"}, secret=True)) == b"a=Encrypted 2be9\n"
+    assert b'"#{a:b} ${c}"' in write("hop", values_of({"a": "#{a:b} ${c}"}), WriteOptions(raw=True))
+
+
+def test_export_escapes_with_a_warning_unless_the_variable_is_raw(folder):
+    schema = "variables: {text: {default: '${x}'}, meant: {raw: true, default: '${y}'}, none: {required: false}}"
+    folder.write({"schemas/g.yaml": schema, "environments/Dev.yaml": ""})
+
+    result = folder.ok("export", "--env=Dev", "-o", "kettle.properties")
+
+    assert folder.text("kettle.properties") == "meant=${y}\ntext=$[24]{x}\n"
+    assert "g.text" in result.err
+    assert "g.meant" not in result.err
+    assert folder.ok("export", "--env=Dev", "--format=kettle", "--raw").both == "meant=${y}\ntext=${x}\n"
+    assert format_for("Prod.Kettle.properties") == "kettle"
