@@ -1,0 +1,165 @@
+"""What Kettle's jobs and transformations, and Hop's workflows and pipelines, declare, mention and set.
+
+A flow hands its variables down to those that it runs, so it needs what they need.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from configsvc.importers.sources import Element, Source
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.progress import Progress
+from configsvc.model.text import decode
+
+KETTLE_ENDINGS = (".kjb", ".ktr")
+HOP_ENDINGS = (".hwf", ".hpl")
+
+_DECLARED = {
+    "job": "parameters/parameter",
+    "workflow": "parameters/parameter",
+    "transformation": "info/parameters/parameter",
+    "pipeline": "info/parameters/parameter",
+}
+_STEPS = ("entries/entry", "actions/action", "step", "transform")
+_PROSE = ("notepads", "description", "extended_description")
+_MENTION = re.compile(r"""\$\{(\w[\w.-]*)\}|%%(\w[\w.-]*)%%|getVariable\(\s*["'](\w[\w.-]*)["']""")
+_SET_BY_SCRIPT = re.compile(r"""setVariable\(\s*["'](\w[\w.-]*)["']""")
+_SETTING = re.compile(r"(KETTLE|HOP|PENTAHO)_|(s3\.)?vfs\.")
+_BUILT_IN = re.compile(
+    r"(Internal|java|jdk|sun|os)\.|user\.(dir|home|name|language|country|timezone)$|(file|path|line)\.separator$"
+    r"|file\.encoding$|(PARENT_)?PROJECT_HOME$|PARENT_PROJECT_NAME$|DI_HOME$"
+)
+_RUNS_ANOTHER = re.compile(
+    "JOB|TRANS|WORKFLOW|PIPELINE|Repeat|(Simple)?Mapping|MetaInject|SingleThreader|(Job|Trans|Workflow|Pipeline)Executor"
+)
+_SHARED = re.compile(r"(^|/)(shared\.xml|repositories\.xml|metadata/.+\.json)$")
+
+
+class Parameter(NamedTuple):
+    default: str
+    description: str
+    line: int
+
+
+@dataclass(eq=False)
+class Flow:
+    name: str
+    file: str
+    description: str
+    parameters: dict[str, Parameter]
+    mentions: dict[str, None]
+    sets: set[str]
+    """While it runs, for itself or for a flow that it runs."""
+    calls: set[str]
+    """The file names of the flows that it runs, in lower case and without their endings."""
+    needs: dict[str, None] = field(default_factory=dict)
+    """What it and the flows below it mention, and nothing gives them while they run."""
+    may_use: set[str] = field(default_factory=set)
+    """All that it and the flows below it mention or declare."""
+    runs_unknown: bool = False
+    """It runs a flow that is not in the source, which could use any variable."""
+
+
+def is_setting(name: str) -> bool:
+    """Whether the engine itself reads it."""
+    return _SETTING.match(name) is not None
+
+
+def is_engines_own(name: str) -> bool:
+    return is_setting(name) or _BUILT_IN.match(name) is not None
+
+
+def mentioned(text: str) -> list[str]:
+    return [match[1] or match[2] or match[3] for match in _MENTION.finditer(text)]
+
+
+def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> list[Flow]:
+    names = _job_names([name for name in source.names if name.lower().endswith(endings)])
+    flows, by_stem = [], defaultdict(list)
+    for file in progress(names, "Reading"):
+        flows.append(flow := _flow(names[file], source.shown(file), source.xml(file, _is_not_prose)))
+        by_stem[PurePosixPath(file).stem.lower()].append(flow)
+    shared = {name for file in source.names if _SHARED.search(file) for name in mentioned(decode(source.read(file)))}
+    given: dict[Flow, set[str]] = defaultdict(set)
+    for flow in flows:
+        family = _with_those_below(flow, by_stem)
+        supplied = set(flow.parameters).union(*(member.sets for member in family))
+        for member in family:
+            given[member] |= supplied
+            flow.may_use.update(member.mentions, member.parameters)
+            flow.runs_unknown |= any(call not in by_stem for call in member.calls)
+        flow.may_use |= shared
+    for flow in flows:
+        for member in _with_those_below(flow, by_stem):
+            flow.needs |= {name: None for name in member.mentions if name not in given[member]}
+    return flows
+
+
+def _is_not_prose(path: list[str]) -> bool:
+    return path[-1] != "notepads"
+
+
+def _with_those_below(flow: Flow, by_stem: dict[str, list[Flow]]) -> list[Flow]:
+    family, seen = [flow], set()
+    for member in family:
+        for call in sorted(member.calls - seen):
+            seen.add(call)
+            family += by_stem.get(call, ())
+    return family
+
+
+def _job_names(files: list[str]) -> dict[str, str]:
+    """A file's name; where two share it, with the folders, and then with the ending."""
+    paths = {file: PurePosixPath(file) for file in files}
+    names = {file: _plain(path.stem) for file, path in paths.items()}
+    for spell in (lambda path: path.with_suffix(""), lambda path: path):
+        counts = Counter(name.casefold() for name in names.values())
+        names |= {file: _plain(str(spell(paths[file]))) for file, name in names.items() if counts[name.casefold()] > 1}
+    taken: dict[str, str] = {}
+    for file, name in names.items():
+        if (other := taken.setdefault(name.casefold(), file)) != file:
+            raise Refusal(Problem("name-clash", f'It and {other} would both be the job "{name}".', "Rename one.", file))
+    return names
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text)[-100:].strip("-") or "_"
+
+
+def _flow(name: str, file: str, root: Element) -> Flow:
+    if root.tag not in _DECLARED:
+        message = "The file is no job, transformation, workflow or pipeline."
+        raise Refusal(Problem("not-a-flow", message, "Move it away, or correct its ending.", file))
+    parameters = {
+        label: Parameter(element.findtext("default_value") or "", element.findtext("description") or "", element.line)
+        for element in root.each(_DECLARED[root.tag])
+        if (label := element.findtext("name"))
+    }
+    texts = [element.text for element in root.iter() if element.text and element.tag not in _PROSE]
+    steps = [step for path in _STEPS for step in root.each(path)]
+    return Flow(
+        name,
+        file,
+        root.findtext("description") or root.findtext("info/description") or "",
+        parameters,
+        dict.fromkeys(mention for text in texts for mention in mentioned(text)),
+        {*(found for text in texts for found in _SET_BY_SCRIPT.findall(text)), *(n for s in steps for n in _set_by(s))},
+        {_called(step) for step in steps if _RUNS_ANOTHER.fullmatch(step.findtext("type") or "")},
+    )
+
+
+def _set_by(step: Element) -> Iterator[str]:
+    passed = ("parameters/parameter/name", ".//variablemapping/variable", ".//variable_mapping/variable")
+    sets = step.findtext("type") in ("SetVariable", "SET_VARIABLES")
+    for path in (".//variable_name",) if sets else passed:
+        yield from (element.text for element in step.iterfind(path) if element.text)
+
+
+def _called(step: Element) -> str:
+    tags = ("filename", "transname", "jobname", "trans_name", "job_name")
+    target = next(filter(None, map(step.findtext, tags)), "").replace("\\", "/").rpartition("/")[2].lower()
+    return target[:-4] if target.endswith(KETTLE_ENDINGS + HOP_ENDINGS) else target

@@ -1,0 +1,174 @@
+"""From Kettle's or Hop's variables and flows to what is found: one group, and a job for each flow.
+
+A reference becomes a template only where that gives what the engine would. Any other stays for the engine, and makes
+its variable raw.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from configsvc.formats.loading import is_name
+from configsvc.formats.substitution import is_ciphertext
+from configsvc.importers.engine_flows import Flow, is_engines_own, is_setting, mentioned
+from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundValue, FoundVariable
+from configsvc.model.definitions import Reading
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.text import counted
+
+DEFAULT_ENVIRONMENT = "Default"
+REFERENCE = re.compile(r"\$\{(\w[\w.-]*)\}|%%(\w[\w.-]*)%%")
+
+_FOR_THE_ENGINE = re.compile(r"\$\{[^{}]*\}|\$\[[^\[\]]*\]|%%[^%]+%%")
+_RESOLVER = re.compile(r"#\{[^{}]*\}")
+
+
+class Setting(NamedTuple):
+    text: Reading
+    file: str
+    line: int | None = None
+    description: str = ""
+
+    def reveal(self) -> str:
+        return str(self.text.reveal())
+
+
+Environments = dict[str, dict[str, Setting]]
+
+
+def gather(found: Found, engine: str, group_name: str, environments: Environments, flows: list[Flow]) -> None:
+    group = FoundGroup(group_name)
+    changing = {name for flow in flows for name in (*flow.parameters, *flow.sets)}
+    for environment, settings in environments.items():
+        _add_values(found, group, environment, _usable(found, settings), changing, engine)
+    kept = _spread_raw(group)
+    if group.variables:
+        found.groups[group.name] = group
+    settings_of_engine = set(filter(is_setting, group.variables))
+    for flow in flows:
+        job = found.jobs[flow.name] = FoundJob(flow.name, description=flow.description)
+        _add_parameters(found, job, flow, group, environments, engine)
+        wanted = set(group.variables) if flow.runs_unknown else _reached(flow.may_use | settings_of_engine, kept)
+        if used := sorted(name for name in wanted if name in group.variables and name not in job.variables):
+            job.uses[group.name] = used
+        if lacking := [name for name in flow.needs if name not in group.variables and not is_engines_own(name)]:
+            message = f"The job {flow.name} mentions {', '.join(lacking)}, which this source does not define."
+            hint = "`ctx scan --add` gives it those that the workspace has, and declares the rest."
+            found.to_do.append(Problem("undefined-variable", message, hint, flow.file))
+
+
+def refuse_nothing(found: Found, source: str, expected: str) -> None:
+    if not found.groups and not found.jobs:
+        raise Refusal(Problem("nothing-read", "It holds no variables and no jobs.", f"Give {expected}.", source))
+
+
+def _usable(found: Found, settings: dict[str, Setting]) -> dict[str, Setting]:
+    usable, unset = {}, defaultdict(list)
+    for name, setting in settings.items():
+        if not is_name(name):
+            found.to_do.append(_bad_name(setting.file, setting.line))
+        elif is_setting(name) and not setting.reveal():
+            unset[setting.file].append(name)
+        else:
+            usable[name] = setting
+    for name in {name for setting in usable.values() for name in mentioned(setting.reveal())} & settings.keys():
+        usable[name] = settings[name]
+    for file, names in unset.items():
+        if left := sorted(name for name in names if name not in usable):
+            message = f"{counted(len(left), 'empty engine setting')}: {', '.join(left)}."
+            found.left_out.append(Problem("empty-setting", message, file=file))
+    return usable
+
+
+def _bad_name(file: str, line: int | None) -> Problem:
+    hint = "Rename it with letters, digits, underscores, dots and hyphens, and import again."
+    return Problem("bad-name", "A variable is left out, since it has a name that no schema can hold.", hint, file, line)
+
+
+def _add_values(
+    found: Found, group: FoundGroup, environment: str, settings: dict[str, Setting], changing: set[str], engine: str
+) -> None:
+    """A name in `changing` may have another value by the time that the engine expands it."""
+    fixed = settings.keys() - changing - _in_cycles(found, settings)
+    for name, setting in settings.items():
+        variable = group.variables.setdefault(name, FoundVariable(name))
+        variable.description = variable.description or setting.description
+        variable.values[environment] = _value(variable, setting, fixed, engine)
+
+
+def _in_cycles(found: Found, settings: dict[str, Setting]) -> set[str]:
+    """Those in a cycle, and those computed from one."""
+    sorter = TopologicalSorter({name: mentioned(setting.reveal()) for name, setting in settings.items()})
+    try:
+        sorter.prepare()
+    except CycleError as failure:
+        first, message = settings[failure.args[1][0]], f"These refer to each other: {', '.join(failure.args[1][1:])}."
+        found.suspicious.append(Problem("cycle", message, "The engine fails on them.", first.file, first.line))
+    left = set(settings)
+    while ready := sorter.get_ready():
+        sorter.done(*ready)
+        left.difference_update(ready)
+    return left
+
+
+def _value(variable: FoundVariable, setting: Setting, fixed: Collection[str], engine: str) -> FoundValue:
+    text, pieces, position = setting.reveal(), [], 0
+    for match in REFERENCE.finditer(text):
+        if (name := match[1] or match[2]) in fixed:
+            pieces += [text[position : match.start()], name]
+            position = match.end()
+    pieces.append(text[position:])
+    rest = "x".join(pieces[::2])
+    variable.raw |= bool(_FOR_THE_ENGINE.search(rest) or (engine == "hop" and _RESOLVER.search(rest)))
+    variable.secret |= is_ciphertext(text)
+    if position:
+        text = "".join(f"${{{piece}}}" if n % 2 else piece.replace("$", "$$") for n, piece in enumerate(pieces))
+    return FoundValue(Reading(text), is_template=bool(position), file=setting.file, line=setting.line)
+
+
+def _spread_raw(group: FoundGroup) -> dict[str, set[str]]:
+    """Make raw what is computed from a raw variable. Gives the names that each raw variable mentions."""
+    names = {
+        name: {other for value in variable.values.values() for other in mentioned(str(value.text.reveal()))}
+        for name, variable in group.variables.items()
+    }
+    users = defaultdict(set)
+    for name, others in names.items():
+        for other in others:
+            users[other].add(name)
+    raw = _reached((name for name, variable in group.variables.items() if variable.raw), users)
+    for name in raw:
+        group.variables[name].raw, group.variables[name].type = True, "string"
+    return {name: names[name] for name in raw}
+
+
+def _reached(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
+    reached = set(start)
+    waiting = list(reached)
+    while waiting:
+        new = edges.get(waiting.pop(), set()) - reached
+        reached |= new
+        waiting += new
+    return reached
+
+
+def _add_parameters(
+    found: Found, job: FoundJob, flow: Flow, group: FoundGroup, environments: Environments, engine: str
+) -> None:
+    for name, (default, description, line) in flow.parameters.items():
+        if not is_name(name):
+            found.to_do.append(_bad_name(flow.file, line))
+            continue
+        # In Hop a variable that is not empty beats the default. In Kettle it is hidden.
+        given = {e: s[name] for e, s in environments.items() if engine == "hop" and name in s and s[name].reveal()}
+        if given and len(given) == len(environments):
+            continue
+        variable = job.variables[name] = FoundVariable(name, "string", description, parameter=True)
+        variable.default = _value(variable, Setting(Reading(default), flow.file, line), (), engine)
+        variable.values = {environment: _value(variable, setting, (), engine) for environment, setting in given.items()}
+        if engine == "kettle" and name in group.variables:
+            message = f"The parameter {name} of {flow.name} hides the variable of that name in kettle.properties."
+            hint = "The job gets the parameter's default, as in Kettle."
+            found.suspicious.append(Problem("hidden-variable", message, hint, flow.file, line))

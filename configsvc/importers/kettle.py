@@ -1,0 +1,75 @@
+"""Read `kettle.properties` files as Kettle does, one for each environment, and the jobs and transformations."""
+
+import codecs
+import re
+from pathlib import Path, PurePosixPath
+
+from configsvc import formats
+from configsvc.importers.engine_flows import KETTLE_ENDINGS, read_flows
+from configsvc.importers.engine_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
+from configsvc.importers.found import Found, ReadOptions
+from configsvc.importers.sources import open_source
+from configsvc.model import limits
+from configsvc.model.problems import Problem, Refusal
+
+_FILE_NAME = re.compile(r"(?:(.+)[._-])?kettle(?:[._-](.+))?\.properties(?:[._-](.+))?", re.IGNORECASE)
+_NO_ENVIRONMENT = re.compile(r"bak|backup|old|orig|sample|example|template|dist|j2", re.IGNORECASE)
+_UTF_8_AS_LATIN_1 = re.compile("[\xc2-\xf4][\x80-\xbf]")
+
+
+def read(source: Path, options: ReadOptions) -> Found:
+    found = Found()
+    environments: Environments = {}
+    with open_source(source) as files:
+        found.left_out += files.left_out
+        alone = files.names == [source.name] and not source.name.lower().endswith(KETTLE_ENDINGS)
+        names = files.names if alone else [name for name in files.names if is_properties(name)]
+        taken: dict[str, str] = {}
+        for name in names:
+            file, environment = files.shown(name), _environment(name, options.environment, len(names) == 1)
+            if not alone and _NO_ENVIRONMENT.fullmatch(_label(name)):
+                found.left_out.append(Problem("spare-copy", "A backup or a template, by its name.", file=file))
+            elif (other := taken.setdefault(environment.casefold(), file)) != file:
+                message = f"It and {other} would both be the environment {environment}, but Kettle reads one file."
+                raise Refusal(Problem("name-clash", message, "Import each with its own --env.", file))
+            else:
+                environments[environment] = settings_in(files.read(name, limits.DOCUMENT_BYTES), file, found.suspicious)
+        flows = read_flows(files, KETTLE_ENDINGS, options.progress)
+    gather(found, "kettle", options.group or "kettle", environments, flows)
+    refuse_nothing(found, str(source), "a kettle.properties, a .kjb or .ktr file, or a folder of them")
+    return found
+
+
+def is_properties(name: str) -> bool:
+    return _FILE_NAME.fullmatch(PurePosixPath(name).name) is not None
+
+
+def settings_in(content: bytes, file: str, warnings: list[Problem]) -> dict[str, Setting]:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        warnings.append(Problem("encoding", "Kettle cannot read UTF-16, so it has none of these values.", file=file))
+    else:
+        if content.startswith(codecs.BOM_UTF8):
+            message = "Kettle takes the byte-order mark for part of the first line. It is ignored here."
+            warnings.append(Problem("encoding", message, file=file, line=1))
+        # Kettle reads ISO-8859-1 whatever the file was saved as, and its jobs are to get what they got before.
+        content = content.removeprefix(codecs.BOM_UTF8).decode("latin-1").encode()
+    assignments, problems = formats.read(content, file, "properties")
+    warnings += problems
+    settings = {item.name: Setting(item.value, file, item.origin.line) for item in assignments}
+    for setting in settings.values():
+        if _UTF_8_AS_LATIN_1.search(setting.reveal()):
+            message = "The value is saved as UTF-8, which Kettle garbles. It is taken as Kettle reads it."
+            warnings.append(Problem("encoding", message, "Correct it with `ctx set`.", file, setting.line))
+    return settings
+
+
+def _label(name: str) -> str:
+    match = _FILE_NAME.fullmatch(PurePosixPath(name).name)
+    return (match[3] or match[2] or match[1] or "") if match else PurePosixPath(name).stem
+
+
+def _environment(name: str, given: str | None, is_only: bool) -> str:
+    if is_only:
+        return given or _label(name) or DEFAULT_ENVIRONMENT
+    folders = [part for part in PurePosixPath(name).parts[:-1] if part.lower() not in (".kettle", "kettle")]
+    return _label(name) or (folders[-1] if folders else given or DEFAULT_ENVIRONMENT)

@@ -1,0 +1,173 @@
+"""The cells of a CSV file or a workbook as text, within limits. No formula is computed and no link is followed."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from configsvc.formats.loading import text_of
+from configsvc.model import limits
+from configsvc.model.problems import BadValue
+
+MAX_BYTES = 16 * limits.MIB
+MAX_UNPACKED_BYTES = 64 * limits.MIB
+MAX_ROWS = 100_000
+MAX_COLUMNS = 256
+
+_DELIMITERS = (",", ";", "\t", "|")
+_ERRORS = re.compile(r"#(REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!)")
+_EXACT_DIGITS = 15
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    faults: dict[int, str]
+    """By column, why a cell's text cannot be trusted."""
+
+
+Sheets = dict[str, list[Row]]
+
+
+def csv_sheet(content: bytes, separator: str | None, fit: Callable[[list[Row]], int]) -> list[Row]:
+    """`fit` rates the rows that a delimiter gives."""
+    text = text_of(content)
+    if declared := re.match(r'(?i)\s*"?sep=(.)"?[,;\t| ]*$', text, re.MULTILINE):
+        separator = separator or declared[1]
+        text = "\n" * declared[0].count("\n") + text[declared.end() :]
+    separator = "\t" if separator in ("\\t", "tab") else separator
+    if separator and (len(separator) > 1 or separator in '"\n\r'):
+        raise BadValue("bad-separator", "A CSV separator is one character, and no quote.", "Correct --separator.")
+    delimiter = separator or max(_DELIMITERS, key=lambda one: fit(list(_split(text, one, strict=False))))
+    rows = list(_split(text, delimiter, strict=False))
+    padded = [all(cell[0] == " " for cell in row.cells[1:] if cell) for row in rows if any(row.cells[1:])]
+    return list(_split(text, delimiter, strict=True, padded=len(padded) > 1 and all(padded)))
+
+
+def _split(text: str, delimiter: str, strict: bool, padded: bool = False) -> Iterator[Row]:
+    # The module's own limit on a cell is below ours on a value, and can only be set for the whole process.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
+    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=strict, skipinitialspace=padded), 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                # A spreadsheet keeps leading zeros that are written as ="007".
+                texts = [match[1] if (match := re.fullmatch(r'="([^"]*)"', cell)) else cell for cell in cells]
+                yield Row(line, texts, {n: "is a formula's error" for n, c in enumerate(cells) if _ERRORS.fullmatch(c)})
+            line = reader.line_num + 1
+    except csv.Error:
+        hint = "Close the quotes right before the separator, and double a quote inside them."
+        raise BadValue("bad-line", f"The quotes in line {line} are not as CSV has them.", hint) from None
+
+
+def workbook_sheets(content: bytes) -> tuple[Sheets, set[str]]:
+    """Each sheet's rows, and the names of the hidden sheets."""
+    from openpyxl import load_workbook
+
+    try:
+        merged = _checked(content)
+        with (
+            warnings.catch_warnings(action="ignore"),  # They are about features that only saving would lose.
+            closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)) as results,
+            closing(load_workbook(io.BytesIO(content), read_only=True, keep_links=False)) as formulas,
+        ):
+            sheets = {s.title: _rows(s, formulas[s.title], merged) for s in results.worksheets}
+            return sheets, {sheet.title for sheet in results.worksheets if sheet.sheet_state != "visible"}
+    except BadValue:
+        raise
+    except Exception:  # The library has no error of its own for a damaged file, and its messages quote cells.
+        message = "The file is no readable .xlsx workbook: it is damaged, has a password, or is in an older format."
+        raise BadValue("bad-workbook", message, "Save it as .xlsx without a password, or as CSV.") from None
+
+
+def _checked(content: bytes) -> dict[str, list[str]]:
+    """By a sheet's part, its merged ranges, which the library does not give in read-only mode."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        parts = archive.infolist()
+        if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
+            raise limits.too_large("The unpacked workbook", MAX_UNPACKED_BYTES)
+        if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in parts):
+            raise zipfile.BadZipFile
+        merged = {}
+        for part in (part for part in parts if part.filename.endswith(".xml")):
+            with archive.open(part) as file:
+                found = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', file.read(part.file_size))
+            merged[part.filename] = [cells.decode() for cells in found]
+        return merged
+
+
+def _rows(sheet: Any, formulas: Any, merged: dict[str, list[str]]) -> list[Row]:
+    rows = {}
+    for one in (sheet, formulas):
+        one.reset_dimensions()  # The size that a file states may be wrong either way.
+    for line, (cells, written) in enumerate(zip(sheet.iter_rows(), formulas.iter_rows(), strict=True), 1):
+        if all(cell.value is None for cell in written):
+            continue
+        if line > MAX_ROWS or any(cell.value is not None for cell in written[MAX_COLUMNS:]):
+            message = f"The sheet {sheet.title} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS} columns."
+            raise BadValue("limit", message, "Import a copy without the rest.")
+        pairs = enumerate(zip(cells[:MAX_COLUMNS], written, strict=False))
+        faults = {column: fault for column, pair in pairs if (fault := _fault(*pair))}
+        rows[line] = Row(line, [_text(cell) for cell in cells[:MAX_COLUMNS]], faults)
+    _spread(rows, merged.get(sheet._worksheet_path, []))
+    return [row for row in rows.values() if row.faults or any(map(str.strip, row.cells))]
+
+
+def _spread(rows: dict[int, Row], ranges: list[str]) -> None:
+    """Give each cell of a merged range its text, unless it starts the row and spans columns, as a title does."""
+    from openpyxl.utils.cell import range_boundaries
+
+    room = MAX_ROWS * 20
+    for cells in ranges:
+        left, top, right, bottom = (bound or 0 for bound in range_boundaries(cells))
+        first, right, bottom = rows.get(top), min(right, MAX_COLUMNS), min(bottom, MAX_ROWS)
+        if not first or left > min(len(first.cells), right) or (right > left and not any(first.cells[: left - 1])):
+            continue
+        if (room := room - (right - left + 1) * max(bottom - top + 1, 0)) < 0:
+            raise BadValue("limit", f"Over {MAX_ROWS * 20:,} cells are merged, which is the limit.", "Unmerge them.")
+        for row in filter(None, map(rows.get, range(top, bottom + 1))):
+            row.cells.extend([""] * (right - len(row.cells)))
+            row.cells[left - 1 : right] = [first.cells[left - 1]] * (right - left + 1)
+
+
+def _fault(cell: Any, written: Any) -> str | None:
+    if cell.data_type == "e":
+        return "is a formula's error"
+    if cell.value is None:
+        is_computed = written.data_type != "f" or cell.data_type == "str"
+        return None if is_computed else "is a formula with no saved result"
+    if isinstance(cell.value, int | float) and abs(cell.value) >= 10**_EXACT_DIGITS:
+        return f"is a number of over {_EXACT_DIGITS} digits, of which a spreadsheet loses the last"
+    if isinstance(cell.value, int | float) and "%" in cell.number_format:
+        return "is a percentage, which could mean 5 or 0.05"
+    return None if isinstance(cell.value, str | int | float | date | time) else "is a duration"
+
+
+def _text(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return _number(Decimal(f"{value:.{_EXACT_DIGITS}g}"), cell.number_format)
+    if isinstance(value, datetime):
+        shows_time = value.time() != time() or "h" in cell.number_format.lower()
+        return value.isoformat(" ") if shows_time else value.date().isoformat()
+    if isinstance(value, time):
+        return value.isoformat("auto" if value.second or "s" in cell.number_format.lower() else "minutes")
+    return "" if value is None else unescape(str(value))
+
+
+def _number(number: Decimal, shown_as: str) -> str:
+    """With the zeros that a format such as 00000 or 0.00 shows, and never rounded to it."""
+    whole, _, fraction = format(abs(number), "f").partition(".")
+    if zeros := re.fullmatch(r"(?:#,##)?(0+)(?:\.(0+))?", shown_as):
+        whole, fraction = whole.zfill(len(zeros[1])), fraction.ljust(len(zeros[2] or ""), "0")
+    return "-" * (number < 0) + whole + (f".{fraction}" if fraction else "")
