@@ -16,7 +16,7 @@ _ABOUT_A_SECRET = re.compile(
     r"_(file|path|dir|folder|url|uri|endpoint|type|mode|method|length|size|policy|enabled|required|timeout|ttl|expiry"
     r"|days|minutes|seconds|count|column|name|user|username|host|server|port)$|^(max|min)_tokens$"
 )
-_SECRET_WORD = r"password|passwd|passphrase|pwd|psw|secret|token|(api|access|account|secret|private)[_-]?key"
+SECRET_WORD = r"password|passwd|passphrase|pwd|psw|secret|token|(api|access|account|secret|private)[_-]?key"
 _VALUE = re2.compile(
     "|".join(
         (
@@ -26,8 +26,8 @@ _VALUE = re2.compile(
             # After a host's colon stand the digits of a port, and after a user's the password.
             r"://[^/:@\s;]*:([^\s;]+|\d*[^\d;/].*)@",
             r"(^|jdbc:oracle:\w+:)\w+/[^/\s]+@[\w/(]|^\w+:[^/\s]\S*@(tcp\(|[\w.-]+[:/])",
-            rf"""(?i:({_SECRET_WORD}|authorization|(\b|_)(pass|sig))["']?\s*[=:]\s*[^\s;&])""",
-            rf"(?i:--({_SECRET_WORD})\s+\S|<({_SECRET_WORD})>[^<]|[?&]key=[^&])",
+            rf"""(?i:({SECRET_WORD}|authorization|(\b|_)(pass|sig))["']?\s*[=:]\s*[^\s;&])""",
+            rf"(?i:--({SECRET_WORD})\s+\S|<({SECRET_WORD})>[^<]|[?&]key=[^&])",
         )
     )
 )
@@ -35,7 +35,7 @@ _VALUE = re2.compile(
 
 def looks_secret(name: str, text: str) -> bool:
     is_switch = text.lower() in ("true", "false")
-    return (_is_secret_name(name) and not is_switch) or holds_secret(text)
+    return (is_secret_name(name) and not is_switch) or holds_secret(text)
 
 
 def holds_secret(text: str) -> bool:
@@ -43,6 +43,6 @@ def holds_secret(text: str) -> bool:
     return bool(_VALUE.search(text))
 
 
-def _is_secret_name(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     words = "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", name)).lower()
     return bool(_NAME.search(words)) and not _ABOUT_A_SECRET.search(words)

@@ -1,51 +1,116 @@
 """Import a source into a workspace, which is started if there is none yet."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from configsvc import formats
-from configsvc.importers.flat import Report, Target, import_flat
+from configsvc.importers import kinds, writer
+from configsvc.importers.found import Found, ReadOptions
+from configsvc.importers.report import Report, Secret, WriteOptions
 from configsvc.model.layout import bad_group_name, check_name
-from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.vault_targets import split_target
-from configsvc.providers import Providers
 from configsvc.sdk.edits import Saved, save
 from configsvc.workspace.draft import drafting
 from configsvc.workspace.folder import Workspace
 
 
-def import_properties(
-    workspace: Workspace, source: Path, target: Target, dry_run: bool = False
+def import_source(
+    workspace: Workspace,
+    kind: str,
+    source: Path | str,
+    reading: ReadOptions,
+    writing: WriteOptions,
+    timeout: float = 10,
 ) -> tuple[Report, Saved]:
-    _check(target)
-    file = Providers({}, Path.cwd()).read_file(str(source), expand=False)
-    if isinstance(file, Problem):
-        raise Refusal(file)
-    assignments, warnings = formats.read(file[1], str(source), "properties")
-    if not assignments:
-        raise Refusal(
-            Problem("empty-file", "The file holds no values.", "Check that it is the right one.", str(source))
-        )
+    """Raises Refusal. Only one that says so leaves anything written."""
+    _check(reading, writing)
+    found = _read(kind, source, reading)
+    if not (found.groups or found.jobs or found.overrides):
+        file = str(source) if isinstance(source, Path) else None
+        empty = Problem("empty-file", "The source holds no values.", "Check that it is the right one.", file)
+        raise Refusal(empty, *(problem._replace(warning=True) for problem in found.left_out + found.to_do))
+    writing = writing._replace(environment=reading.environment)
+    return import_found(workspace, found, reading, writing, timeout, is_flat=kind in kinds.FLAT)
+
+
+def import_found(
+    workspace: Workspace,
+    found: Found,
+    reading: ReadOptions,
+    writing: WriteOptions,
+    timeout: float = 10,
+    is_flat: bool = False,
+) -> tuple[Report, Saved]:
+    """A flat source is taken whole or not at all, so a value that differs from the files refuses it."""
     with drafting(workspace) as draft:
-        known = Snapshot(draft.before).environment_names
-        target = target._replace(environment=known.get(target.environment.casefold(), target.environment))
-        report = import_flat(draft, assignments, target)
+        known = set(Snapshot(draft.before).environment_names.values())
+        report = writer.write(draft, found, writing, reading.progress, is_partial=is_flat)
+        refuse_errors(problem for problem in report.kept if is_flat and problem.code == "exists")
         # A new environment has to exist before the values of its other groups can be set.
         saved = save(
             draft,
-            is_to_do=lambda problem: problem.code == "missing-value" and problem.environment not in known.values(),
-            dry_run=dry_run,
+            is_to_do=lambda p: bool(known) and p.code == "missing-value" and p.environment not in known,
+            dry_run=True,
         )
-    return report, saved._replace(warnings=[*warnings, *saved.warnings])
+        if not writing.dry_run:
+            store = _prepare_vault(report.secrets, reading, timeout) if writing.write_secrets else lambda: None
+            draft.save()
+            store()
+    return report, saved
 
 
-def _check(target: Target) -> None:
-    check_name("environment", target.environment)
-    check_name("group", target.group)
-    if problem := bad_group_name(target.group):
-        raise Refusal(problem)
-    if target.vault_prefix is not None:
+def _read(kind: str, source: Path | str, options: ReadOptions) -> Found:
+    if kind == "table":
+        from configsvc.sdk.tables import read_table
+
+        return read_table(str(source), options)
+    return kinds.read(kind, source, options)
+
+
+def _prepare_vault(secrets: list[Secret], options: ReadOptions, timeout: float) -> Callable[[], None]:
+    """Refuses now what Vault would refuse later, and gives the step that stores the secrets."""
+    from configsvc.providers.vault.writing import VaultWriter
+
+    by_path: dict[str, dict[str, Secret]] = {}
+    for secret in secrets:
+        if secret.value is not None:
+            path, key = split_target(secret.reference.target)
+            by_path.setdefault(path, {})[key] = secret
+    if not by_path:
+        return lambda: None
+    vault = VaultWriter(options.environ, Path.cwd(), timeout)
+    for path in options.progress(by_path, "Checking Vault"):
+        vault.check(path, by_path[path])
+
+    def store() -> None:
+        for path in options.progress(by_path, "Storing secrets"):
+            try:
+                outcomes = vault.add(path, {key: s.value for key, s in by_path[path].items() if s.value is not None})
+            except Refusal as refusal:
+                message = "The files are written, but not every secret is stored."
+                note = Problem("secrets-not-stored", message, "Run the same import again.", warning=True)
+                raise Refusal(*refusal.problems, note) from None
+            for key, outcome in outcomes.items():
+                by_path[path][key].outcome = outcome
+
+    return store
+
+
+def _check(reading: ReadOptions, writing: WriteOptions) -> None:
+    mapped = {old.casefold() for old, _ in writing.renames}
+    for name in [reading.environment, *(new for _, new in writing.renames)]:
+        if name is not None and not (name is reading.environment and name.casefold() in mapped):
+            check_name("environment", name)
+    if reading.group is not None:
+        check_name("group", reading.group)
+        if problem := bad_group_name(reading.group):
+            raise Refusal(problem)
+    if writing.write_secrets and writing.vault_prefix is None:
+        message, hint = "--write-secrets needs a place in Vault.", "Add --vault-prefix MOUNT/PATH."
+        raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
+    if writing.vault_prefix is not None:
         try:
-            split_target(f"{target.vault_prefix.strip('/')}/path#key")
+            split_target(f"{writing.vault_prefix.strip('/')}/path#key")
         except BadValue:
             raise Refusal(Problem("bad-value", "The Vault prefix is no path.", "Write it like secret/etl.")) from None

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from configsvc.importers.embedded import passwords
 from configsvc.model import nodes
 from tests.support.awkward import AWKWARD, shared_awkward, texts
 from tests.support.workspaces import Folder, one_group
@@ -26,7 +27,12 @@ def command(folder, environment, values, *flags):
 def bring(folder, environment, values, *flags):
     """Imports, and gives the OS variables that the report asks for."""
     report = folder.ok(*command(folder, environment, values, "--format", "json", *flags)).json
-    return {target.removeprefix("env:"): values[key.partition(".")[2]] for key, target in report["secrets"].items()}
+    environ = {}
+    for entry in report["references"]:
+        text = values[entry["variable"].partition(".")[2]]
+        stretches = passwords(text) if entry["part"] else []
+        environ[entry["reference"].removeprefix("env:")] = text[slice(*stretches[0])] if stretches else text
+    return environ
 
 
 def exported(folder, environment, environ=None, group="context"):

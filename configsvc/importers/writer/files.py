@@ -1,0 +1,100 @@
+"""Gather the entries of an import, then write each document once: a new one as text, an old one by splicing."""
+
+from typing import Any
+
+from configsvc.importers.report import Report
+from configsvc.model.layout import Place
+from configsvc.model.problems import BadValue, Problem
+from configsvc.model.progress import Progress
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.spans import Keys
+from configsvc.model.splice import Editable
+from configsvc.model.yaml_text import Plain, flow
+from configsvc.workspace.draft import Draft
+
+
+class Files:
+    def __init__(self, before: Snapshot, overwrite: bool, report: Report) -> None:
+        self.before = before
+        self._overwrite = overwrite
+        self._report = report
+        self._changes: dict[str, dict[Keys, str | None]] = {}
+        self._data: dict[str, dict[str, Plain]] = {}
+        self._entries: dict[Place, dict[str, tuple[str, Plain]]] = {}
+
+    def path(self, stem: str) -> str:
+        return self.before.layout.path_for(stem)
+
+    def written(self, stem: str, *keys: str) -> Plain:
+        """What the workspace has under these keys."""
+        if stem not in self._data:
+            file = self.before.layout.path(stem)
+            self._data[stem] = Editable(file, self.before.documents.read(file)).data if file else {}
+        data: Plain = self._data[stem]
+        for key in keys:
+            data = data.get(key) if isinstance(data, dict) else None
+        return data
+
+    def entries(self, place: Place) -> dict[str, tuple[str, Plain]]:
+        """A file of values by the variables' keys: how each is named there, and its value, valid or not."""
+        if place not in self._entries:
+            data = self.written(place.stem)
+            assert isinstance(data, dict)
+            self._entries[place] = {self._key(place, name): (name, value) for name, value in data.items()}
+        return self._entries[place]
+
+    def _key(self, place: Place, name: str) -> str:
+        if place.group:
+            return f"{place.group}.{name}"
+        try:
+            return self.before.scope(job=self.before.job(place.job or "")).find(name) or name
+        except BadValue:
+            return name
+
+    def touch(self, stem: str) -> None:
+        self._changes.setdefault(stem, {})
+
+    def put(self, stem: str, keys: Keys, line: str | None) -> None:
+        self._changes.setdefault(stem, {})[keys] = line
+
+    def may_replace(self, stem: str, what: str, variable: str | None = None, code: str = "kept") -> bool:
+        """For something that the files say otherwise than the source. What is to stay is listed."""
+        if not self._overwrite:
+            hint = "Add --overwrite to take the source's."
+            self._report.kept.append(Problem(code, f"{what} differs.", hint, self.path(stem), variable=variable))
+        return self._overwrite
+
+    def offer(self, stem: str, keys: Keys, value: Plain, variable: str | None = None) -> None:
+        """Give an option of a schema that was there before the source's value, if that may be."""
+        if self.written(stem, *keys) != value and self.may_replace(stem, f"`{keys[-1]}`", variable):
+            self.put(stem, keys, None if value is None else flow(value))
+
+    def save(self, draft: Draft, progress: Progress) -> None:
+        for stem in progress(self._changes, "Writing"):
+            file, changes = self.path(stem), self._changes[stem]
+            if self.before.layout.path(stem) is None:
+                draft.write(file, _text(changes).encode())
+            elif changes:
+                with draft.edit(file) as document:
+                    document.change(changes)
+
+
+def _text(changes: dict[Keys, str | None]) -> str:
+    tree: dict[str, Any] = {}
+    for keys, line in changes.items():
+        if line is not None:
+            parent = tree
+            for key in keys[:-1]:
+                parent = parent.setdefault(key, {})
+            parent[keys[-1]] = line
+    return "".join(_lines(tree, ""))
+
+
+def _lines(tree: dict[str, Any], indent: str) -> list[str]:
+    lines = []
+    for key, item in tree.items():
+        if isinstance(item, dict):
+            lines += [f"{indent}{flow(key)}:\n", *_lines(item, f"{indent}  ")]
+        else:
+            lines.append(f"{indent}{flow(key)}:{'' if item.startswith(chr(10)) else ' '}{item}\n")
+    return lines

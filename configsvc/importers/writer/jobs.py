@@ -1,0 +1,80 @@
+"""Write what only a job has: the variables that it uses, and its implicit load."""
+
+from configsvc.importers.writer.estate import Estate, Owner
+from configsvc.importers.writer.files import Files
+from configsvc.model.schemas import Load, Use
+from configsvc.model.yaml_text import Plain, flow
+
+
+def load_option(loads: tuple[Load, ...]) -> Plain:
+    files: list[Plain] = []
+    for load in loads:
+        options = {"file": load.path, "optional": "true" if load.optional else None}
+        options |= {"format": load.format, "separator": load.separator}
+        files.append({name: value for name, value in options.items() if value is not None})
+    return files or "false"
+
+
+class Uses:
+    def __init__(self, files: Files, estate: Estate) -> None:
+        self._files = files
+        self._estate = estate
+        self._had: dict[str, set[str]] = {}
+        self._whole: dict[str, set[str]] = {}
+        for name, group in estate.groups.items():
+            known = files.before.group(name)
+            self._had[name] = {v.name for v in known.variables.values() if v.export} if known else set()
+            self._whole[name] = self._had[name] | group.columns.keys()
+
+    def write(self, job: Owner) -> None:
+        known = self._files.before.job(job.name)
+        if known is None:
+            items = [self._item(group, list(names), "") for group, names in job.uses.items()]
+            self._files.put(job.stem, ("uses",), "".join(f"\n  - {flow(item)}" for item in items) or None)
+            return
+        old: dict[str, list[Use]] = {}
+        for use in known.uses:
+            old.setdefault(use.group, []).append(use)
+        items, is_changed = [], False
+        for group in old | job.uses:
+            uses = old.get(group, [])
+            names = self._merged(job, group, uses) if group in self._whole else None
+            is_changed = is_changed or names is not None
+            if names is None:
+                items += [_written(use) for use in uses]
+            elif names:
+                items.append(self._item(group, names, uses[0].prefix if uses else ""))
+        if is_changed:
+            self._files.put(job.stem, ("uses",), flow(items) if items else None)
+
+    def _merged(self, job: Owner, group: str, uses: list[Use]) -> list[str] | None:
+        """What the job is to use of a group, or None to leave that as it is written."""
+        wanted = list(job.uses.get(group, ()))
+        had = {name for use in uses for name in use.names or self._had[group]}
+        would = {name for use in uses for name in use.names or self._whole[group]}
+        if would == set(wanted):
+            return None
+        if len(uses) > 1 or had - set(wanted):
+            if self._files.may_replace(job.stem, f"What it uses of {group}"):
+                return wanted
+            wanted = [*wanted, *sorted(had - set(wanted))]
+        return None if len(uses) > 1 or would == set(wanted) else wanted
+
+    def _item(self, group: str, names: list[str], prefix: str) -> Plain:
+        return _written(Use(group, None if set(names) == self._whole[group] else tuple(names), prefix, 0))
+
+    def drop_old_overrides(self, job: Owner) -> None:
+        """The files override a value for which the source now gives the job the group's."""
+        for place in map(job.place, sorted({*job.stated, *job.borrowed})):
+            for key, (name, _) in self._files.entries(place).items():
+                group, _, bare = key.partition(".")
+                column = self._estate.groups[group].columns[bare] if bare in job.uses.get(group, ()) else None
+                if column and place not in column.overrides and self._files.may_replace(place.stem, "The value", key):
+                    self._files.put(place.stem, (name,), None)
+
+
+def _written(use: Use) -> Plain:
+    options: dict[str, Plain] = {"prefix": use.prefix} if use.prefix else {}
+    if use.names is not None:
+        options["variables"] = [*use.names]
+    return {"group": use.group, **options} if options else use.group

@@ -1,0 +1,31 @@
+"""Name the place of each secret: in Vault, or in an OS variable that nothing else refers to."""
+
+import re
+
+from configsvc.model.definitions import Reference, references
+from configsvc.model.snapshot import Snapshot
+
+
+class References:
+    def __init__(self, before: Snapshot, vault_prefix: str | None) -> None:
+        self._prefix = vault_prefix and vault_prefix.strip("/")
+        self._users: dict[str, set[tuple[str, str]]] = {}
+        """For each OS variable, the documents and the variables that refer to it."""
+        self._given: dict[tuple[str, str], Reference] = {}
+        layers = [before.settings(place) for name in before.environment_names.values() for place in before.places(name)]
+        for settings in [*map(before.defaults, before.groups() + before.jobs()), *layers]:
+            for key, definition in settings.definitions.items():
+                for reference in references(definition.source):
+                    self._users.setdefault(reference.target, set()).add((definition.origin.file or "", key))
+
+    def name(self, path: str, field: str, user: tuple[str, str]) -> Reference:
+        """`path` starts with the environment, so that a shell or a policy for one cannot serve another."""
+        if self._prefix:
+            return Reference("vault", f"{self._prefix}/{path}#{field}")
+        if (path, field) not in self._given:
+            name = base = re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", f"{path}_{field}".upper())
+            number = 1
+            while user not in self._users.setdefault(name, {user}):
+                name = f"{base}_{(number := number + 1)}"
+            self._given[path, field] = Reference("env", name)
+        return self._given[path, field]
