@@ -55,6 +55,12 @@ def _format_notes(file: Path, output: str, chosen: bool) -> list[str]:
 @click.option("--upper", is_flag=True, help="Write names in upper case.")
 @click.option("--separator", help="For the talend format: what follows a name. The default is a semicolon.")
 @click.option("--raw", is_flag=True, help="For the kettle and hop formats: leave ${...} for the engine to expand.")
+@click.option(
+    "--allow",
+    type=click.Choice(("secrets", "null")),
+    multiple=True,
+    help="For talend-args: pass secrets, which process lists show, or null, which older jobs take as text.",
+)
 def export(
     request: Request,
     output: str | None,
@@ -66,6 +72,7 @@ def export(
     upper: bool,
     separator: str | None,
     raw: bool,
+    allow: tuple[str, ...],
 ) -> None:
     """Print or write a resolved, validated context.
 
@@ -75,11 +82,13 @@ def export(
       ctx export --env Production --job load_employees -o context.properties
       ctx export --env Production --group hr_db --format json --mask
     """
-    options = formats.WriteOptions(prefix, upper, separator, raw)
+    options = formats.WriteOptions(prefix, upper, separator, raw, allow)
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
     chosen = output is not None
     output = output or (formats.format_for(file.name) if file else "table")
+    if allow and output != "talend-args":
+        raise click.UsageError("--allow is for the talend-args format.")
     if raw and output not in ("kettle", "hop"):
         raise click.UsageError("--raw is for the kettle and hop formats.")
     if output == "table" and (file or options != formats.WriteOptions()):
@@ -98,6 +107,10 @@ def export(
     elif file:
         from configsvc.workspace.atomic import write_private
 
+        if output == "talend-properties":
+            from configsvc.formats.talend_properties import refuse_partial
+
+            refuse_partial(file, context.values, options)
         write_private(file, formats.write(output, context.values, options, file.name))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
         say(*_format_notes(file, output, chosen))

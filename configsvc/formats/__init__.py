@@ -29,6 +29,8 @@ class _Format(NamedTuple):
     """Both also take a `separator`."""
     marked_for: str | None = None
     """The reader to which a first-line comment sends a file whose name would pick another."""
+    allows: bool = False
+    """Its `writer` takes `allow`."""
     substitutes: bool = False
     """Its reader expands references, and `writer` takes `raw`."""
 
@@ -42,6 +44,8 @@ _FORMATS = {
     "dotenv": _Format((".env",), readable=True, marked_for="dotenv"),
     "docker": _Format(marked_for="talend"),
     "talend": _Format(readable=True, separated=True),
+    "talend-properties": _Format(marked_for="properties"),
+    "talend-args": _Format(allows=True),
     "kettle": _Format(substitutes=True),
     "hop": _Format(substitutes=True),
     "csv": _Format((".csv", ".tsv"), writable=False, readable=True, separated=True),
@@ -71,7 +75,8 @@ def write(
     try:
         module = _module(format, WRITABLE)
         raw = {"raw": options.raw} if _FORMATS[format].substitutes else {}
-        writer: Writer = module.writer(**_separator(format, options.separator, WRITABLE), **raw)
+        allow = {"allow": options.allow} if _FORMATS[format].allows else {}
+        writer: Writer = module.writer(**_separator(format, options.separator, WRITABLE), **raw, **allow)
     except BadValue as failure:
         raise Refusal(failure.problem) from None
     reader = _FORMATS[format].marked_for
@@ -130,7 +135,7 @@ def _by_name(file_name: str, among: tuple[str, ...]) -> str | None:
 def _module(format: str, among: tuple[str, ...]) -> ModuleType:
     if format not in among:
         raise BadValue("unknown-format", f'There is no format "{format}" for this.', suggest(format, among))
-    return import_module(f"{__name__}.{format}")
+    return import_module(f"{__name__}.{format.replace('-', '_')}")
 
 
 def _separator(format: str, separator: str | None, among: tuple[str, ...]) -> dict[str, str]:

@@ -25,10 +25,10 @@ def writer() -> Writer:
 
 
 def _entry(name: str, data: Data) -> str:
-    return f"{_ESCAPED_IN_NAMES.sub(_escape, name)}={_ESCAPED_IN_VALUES.sub(_escape, as_text(data))}\n"
+    return f"{_ESCAPED_IN_NAMES.sub(escape, name)}={_ESCAPED_IN_VALUES.sub(escape, as_text(data))}\n"
 
 
-def _escape(match: re.Match[str]) -> str:
+def escape(match: re.Match[str]) -> str:
     character = match[0]
     if " " <= character <= "~":
         return "\\" + character

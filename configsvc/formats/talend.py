@@ -5,25 +5,17 @@ would drop, and the reader warns of it.
 """
 
 import re
-from datetime import date, datetime, time
 from functools import partial
 
 from configsvc.formats.loading import Findings, is_name
+from configsvc.formats.talend_values import java_name, spelled
 from configsvc.formats.writing import Writer, cannot_carry
-from configsvc.model.data import Data, as_text
+from configsvc.model.data import Data
 from configsvc.model.problems import BadValue, Problem
 
 _USUAL_SEPARATORS = (";", "=")
 # Java's regular expressions end a line at these too, so the line that holds one matches nothing.
 _UNICODE_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
-_CIPHERTEXT = re.compile(r"enc:[a-z.]+\.encryption\.key[^:]*:|ENC:\[.*\]\Z")
-_JAVA_LONG = range(-(2**63), 2**63)
-_JAVA_KEYWORD = re.compile(
-    "_|abstract|assert|boolean|break|byte|case|catch|char|class|const|continue|default|do|double|else|enum|extends"
-    "|false|final|finally|float|for|goto|if|implements|import|instanceof|int|interface|long|native|new|null|package"
-    "|private|protected|public|return|short|static|strictfp|super|switch|synchronized|this|throw|throws|transient"
-    "|true|try|void|volatile|while"
-)
 
 
 def writer(separator: str = ";") -> Writer:
@@ -31,10 +23,7 @@ def writer(separator: str = ";") -> Writer:
 
 
 def _name(separator: str, name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or _JAVA_KEYWORD.fullmatch(name):
-        message = f'"{name}" cannot name a Talend variable: that takes a Java identifier in ASCII, and no keyword.'
-        raise BadValue("unwritable-name", message, "Rename the variable, or use the properties format.")
-    if set(name) & set(separator):
+    if set(java_name(name)) & set(separator):
         hint = "Choose another --separator, or use the properties format."
         raise BadValue("unwritable-name", f'"{name}" holds a character of the separator.', hint)
     return name
@@ -45,39 +34,10 @@ def _entry(separator: str, name: str, data: Data) -> str:
         message = "The talend format cannot carry null: the job would keep its old value."
         hint = "Give the variable a value or a default, or use the properties format, which leaves it out."
         raise BadValue("unwritable-value", message, hint)
-    if isinstance(data, int) and data not in _JAVA_LONG:
-        raise _cannot_carry("a whole number beyond Java's long", "Make it a decimal, for a BigDecimal")
-    text = _moment(data) if isinstance(data, date) else as_text(data)
+    text = spelled("talend", data)
     if re.search(r"[\r\n\0]", text) or _UNICODE_LINE_ENDS.search(text):
         raise cannot_carry("talend", "a line break or a NUL character", "the properties format")
-    if text == "<TALEND_NULL>":
-        raise _cannot_carry("Talend's marker for null, which a job would take as text", "Give the real value")
-    if _CIPHERTEXT.match(text):
-        raise _cannot_carry("a password that Talend encrypted: a load never decrypts", "Refer to the real password")
     return f"{name}{separator}{text}\n"
-
-
-def _moment(day: date) -> str:
-    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
-    if moment.microsecond:
-        raise _cannot_carry("a fraction of a second", "Give whole seconds")
-    return (_on_the_local_clock(moment) if moment.tzinfo else moment).isoformat(" ")
-
-
-def _on_the_local_clock(moment: datetime) -> datetime:
-    try:
-        local = moment.astimezone().replace(tzinfo=None)
-        # Of a time that the clock shows twice, Java takes the second.
-        as_java_reads_it = local.replace(fold=1).timestamp()
-    except (OverflowError, OSError, ValueError):
-        raise _cannot_carry("a time outside this machine's calendar", "Give it without a zone") from None
-    if as_java_reads_it != moment.timestamp():
-        raise _cannot_carry("a time that the local clock repeats when it is put back", "Run ctx and the job in UTC")
-    return local
-
-
-def _cannot_carry(what: str, remedy: str) -> BadValue:
-    return BadValue("unwritable-value", f"The talend format cannot carry {what}.", f"{remedy}.")
 
 
 def _document(entries: list[str]) -> str:

@@ -15,6 +15,11 @@ class WriteOptions(NamedTuple):
     separator: str | None = None
     raw: bool = False
     """Nothing is escaped for Kettle's or Hop's substitution."""
+    allow: tuple[str, ...] = ()
+    """What talend-args may carry beyond the usual: secrets, null."""
+
+    def adjusted(self, name: str) -> str:
+        return (self.prefix + name).upper() if self.upper else self.prefix + name
 
 
 class Writer(NamedTuple):
@@ -53,9 +58,8 @@ def renamed(
     problems = []
     claims: dict[str, list[tuple[str, Value]]] = {}
     for given, value in sorted(values.items()):
-        adjusted = options.prefix + given
         try:
-            name = spell(adjusted.upper() if options.upper else adjusted)
+            name = spell(options.adjusted(given))
         except BadValue as failure:
             problems.append(about(value, failure.problem))
         else:

@@ -208,7 +208,7 @@ def parse_xml(content: bytes, file: str, keep: Callable[[list[str]], bool] | Non
     try:
         # An editor that saves in another encoding leaves the declaration of UTF-8 as it was.
         parser.feed(content if _OTHER_ENCODING.match(content) else decode(content))
-        root: Element = parser.close()
+        root = parser.close()
     except ElementTree.ParseError as failure:
         message = f"The file is not well-formed XML: {ErrorString(failure.code)}."
         hint = "Repair it, looking for a merge conflict or a cut-off end, or import a copy without it."
@@ -220,6 +220,7 @@ def parse_xml(content: bytes, file: str, keep: Callable[[list[str]], bool] | Non
         raise Refusal(Problem("bad-xml", "The file's encoding is not known.", "Save it as UTF-8.", file, 1)) from None
     finally:
         builder.line = int  # Else a cycle keeps the parser's buffers until the next collection.
+    assert isinstance(root, Element)
     return root
 
 

@@ -10,7 +10,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.server.replies import JSON
 
 TEXT = b"text/plain; charset=utf-8"
-_MEDIA_TYPES = {"json": JSON, "yaml": b"application/yaml"}
+_MEDIA_TYPES = {"json": JSON, "talend-args": JSON, "yaml": b"application/yaml"}
 
 
 class Document(NamedTuple):

@@ -34,6 +34,11 @@ DOCUMENTS = {
     "dotenv": "at=2026-01-02T03:04:05\nday=2026-01-02\nids='[1,\"b\"]'\nok=true\nrate=1.50\n"
     "url='jdbc:pg://h:1/a?b=c'\n",
     "docker": 'at=2026-01-02T03:04:05\nday=2026-01-02\nids=[1,"b"]\nok=true\nrate=1.50\nurl=jdbc:pg://h:1/a?b=c\n',
+    "talend-properties": 'at=2026-01-02 03\\:04\\:05\nday=2026-01-02 00\\:00\\:00\nids=[1,"b"]\nok=true\nrate=1.50\n'
+    "url=jdbc\\:pg\\://h\\:1/a?b\\=c\n",
+    "talend-args": '[\n  "--context_param", "at=2026-01-02 03:04:05",\n  "--context_param", "day=2026-01-02 00:00:00",'
+    '\n  "--context_param", "ids=[1,\\"b\\"]",\n  "--context_param", "ok=true",\n  "--context_param", "rate=1.50",\n'
+    '  "--context_param", "url=jdbc:pg://h:1/a?b=c"\n]\n',
     "talend": 'at;2026-01-02 03:04:05\nday;2026-01-02 00:00:00\nids;[1,"b"]\nok;true\nrate;1.50\n'
     "url;jdbc:pg://h:1/a?b=c\n",
 }
@@ -61,7 +66,8 @@ def refusal(format, data, **options):
 
 @pytest.mark.parametrize("format", WRITABLE)
 def test_typed_values_give_the_same_bytes_in_any_order(format):
-    assert written(format, TYPED) == written(format, dict(reversed(TYPED.items()))) == DOCUMENTS[format]
+    documents = {written(format, dict(order), allow=("secrets",)) for order in (TYPED, reversed(TYPED.items()))}
+    assert documents == {DOCUMENTS[format]}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,169 @@
+"""A built job's `contexts/<Env>.properties`, which are what it really reads, and how they meet its item."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from configsvc.importers.found import Found
+from configsvc.importers.sources import MIB, Source
+from configsvc.importers.talend.items import JOB, Content, Entry, Item, default_of, is_xml, version
+from configsvc.importers.talend.projects import Project
+from configsvc.importers.talend.values import PASSWORDS, as_built, as_read
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.text import decode
+
+_PLACE = re.compile(r"([^/]*)/([^/]+?)(?:_(\d+_\d+)|/config|)/contexts/([^/]+)\.properties\Z")
+_JOB_JAR = re.compile(r"(?<!lib/)(?<![^/])\w+_\d+_\d+\.jar\Z")
+_STUDIO_OUTPUT = re.compile(r"(?<![^/])(poms|\.Java)/")
+
+
+class _File(NamedTuple):
+    source: Source
+    name: str
+    place: str
+    """Its name in the outermost source, or its jar's."""
+    project: str
+    label: str
+    version: tuple[int, ...]
+    environment: str
+
+
+def has_builds(source: Source) -> bool:
+    return any(_files(source))
+
+
+def with_builds(source: Source, jobs: list[Item], described: list[Item], found: Found) -> list[Item]:
+    """The jobs, with what their own build holds in place of their items' values, and those that are only built."""
+    builds = defaultdict(list)
+    for file in _files(source):
+        builds[file.project, file.label].append(file)
+    by_label = defaultdict(list)
+    for job in jobs:
+        by_label[job.label.lower()].append(job)
+    known = {(item.project.label, item.label.lower()) for item in described if item.kind == JOB}
+    folders = {
+        item.name[: end.end()] for item in described if item.kind == JOB for end in re.finditer("^|/", item.name)
+    }
+    facts, only_built, unused = _job_info(source), [], []
+    for (project, label), files in builds.items():
+        if (project, label) in known or ("", label) in known:
+            used = []
+            for job in by_label[label]:
+                if job.project.label in (project, ""):
+                    own = [file for file in files if _is_build_of(file, job)]
+                    _overlay(job, _contexts(own, found), found)
+                    used += own
+        else:
+            usable = [file for file in files if not _is_leftover(file, folders)]
+            newest = max((file.version for file in usable), default=())
+            used = [file for file in usable if file.version == newest]
+            if used:
+                only_built.append(_job(used, facts, found))
+        unused += [file for file in files if file not in used]
+    if unused:
+        message = f"{len(unused):,} built context files, such as this, are passed over for the latest items and builds."
+        hint = "To take what a deployed job reads, import its folder alone."
+        found.left_out.append(Problem("other-build", message, hint, unused[0].source.shown(unused[0].name)))
+    return jobs + only_built
+
+
+def _files(source: Source) -> Iterator[_File]:
+    """Loose files come first, as on a job's class path."""
+    yield from _in(source)
+    for name in source.names:
+        if _JOB_JAR.search(name) and not _STUDIO_OUTPUT.search(name) and source.head(name, 2) == b"PK":
+            yield from _in(source.archive(name), name)
+
+
+def _in(source: Source, jar: str | None = None) -> Iterator[_File]:
+    for name in source.names:
+        if name.endswith(".properties"):
+            # The folders above the source name its job, where a file or `contexts` is given by itself.
+            place = _PLACE.search("/" + os.path.abspath(source.shown(name)).replace(os.sep, "/"))
+            if place and not is_xml(source.head(name)):
+                project, label, number, environment = place.groups("")
+                yield _File(source, name, jar or name, project.lower(), label.lower(), version(number), environment)
+
+
+def _is_build_of(file: _File, job: Item) -> bool:
+    return job.build is not None and file.place.startswith(job.build) and file.version == job.version
+
+
+def _is_leftover(file: _File, folders_with_jobs: set[str]) -> bool:
+    """What Studio builds inside a project outlives the jobs that are renamed or removed."""
+    output = _STUDIO_OUTPUT.search(file.place)
+    return output is not None and file.place[: output.start()] in folders_with_jobs
+
+
+def _job_info(source: Source) -> dict[str, dict[str, str]]:
+    names = (name for name in source.names if posixpath.basename(name) == "jobInfo.properties")
+    return {info.get("job", "").lower(): info for info in (_pairs(source, name) for name in names)}
+
+
+def _job(files: list[_File], facts: dict[str, dict[str, str]], found: Found) -> Item:
+    first, contexts = files[0], _contexts(files, found)
+    info = facts.get(first.label, {})
+    label, file = info.get("job", first.label), first.source.shown(first.name)
+    content = Content(contexts, default_of(contexts, info.get("contextName")))
+    if any(contexts.values()):
+        message = f'The job "{label}" is built without its items, so its types and any implicit load are unknown.'
+        hint = "Import its project instead, or add `load:` to the job if it has one."
+        found.to_do.append(Problem("items-missing", message, hint, file))
+    return Item(JOB, first.place, file, label, first.version, Project(first.project), content=content)
+
+
+def _contexts(files: list[_File], found: Found) -> dict[str, dict[str, Entry]]:
+    first: dict[str, tuple[str, dict[str, str]]] = {}
+    for file in files:
+        shown, pairs = file.source.shown(file.name), _pairs(file.source, file.name)
+        used, expected = first.setdefault(file.environment, (shown, pairs))
+        if pairs != expected and file.place == file.name:
+            hint = "If this one is right, import its folder alone."
+            found.suspicious.append(Problem("copies-differ", f"It differs from {used}, which is used.", hint, shown))
+    return {
+        environment: {name: Entry("", text, file=shown, is_built=True) for name, text in pairs.items()}
+        for environment, (shown, pairs) in first.items()
+    }
+
+
+def _pairs(source: Source, name: str) -> dict[str, str]:
+    import javaproperties
+
+    content = source.read(name, MIB)
+    # A job reads ISO-8859-1, whatever an editor saved. Only a byte-order mark is beyond doubt not meant so.
+    is_marked = content.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
+    try:
+        return javaproperties.loads(decode(content) if is_marked else content)
+    except javaproperties.InvalidUEscapeError:
+        hint = "Double each backslash that is meant as one, as in a Windows path."
+        problem = Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint, source.shown(name))
+        raise Refusal(problem) from None
+
+
+def _overlay(job: Item, built: dict[str, dict[str, Entry]], found: Found) -> None:
+    contexts = job.content.contexts
+    declared = dict(contexts.get(job.content.default or "", {}))
+    for environment, entries in built.items():
+        before = contexts.get(environment, {})
+        after = {
+            name: before.get(name, declared.get(name, entry))._replace(
+                text=entry.text, file=entry.file, line=None, is_built=True
+            )
+            for name, entry in entries.items()
+        }
+        if changed := sorted(name for name in before | after if not _agree(before.get(name), after.get(name))):
+            message = f'The built job "{job.label}" does not read what its item says for {", ".join(changed)}.'
+            hint = "The built values come in. Studio's next build would undo them."
+            found.suspicious.append(Problem("build-differs", message, hint, job.file, environment=environment))
+        contexts[environment] = after
+
+
+def _agree(written: Entry | None, built: Entry | None) -> bool:
+    if written is None or built is None:
+        return False
+    return written.type in PASSWORDS or (
+        as_read(written.type, as_built(written.text).text or "").text == as_read(written.type, built.text).text
+    )

@@ -1,0 +1,59 @@
+"""The projects in a source: whose an item is, and their settings for the implicit load."""
+
+import json
+import posixpath
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from configsvc.importers.sources import Source
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.text import decode
+
+_SECTION = "implicitContextSettings"
+_SETTINGS = (
+    "IMPLICITCONTEXT_USE_PROJECT_SETTINGS",
+    "IMPLICIT_TCONTEXTLOAD",
+    "FROM_FILE_FLAG_IMPLICIT_CONTEXT",
+    "FROM_DATABASE_FLAG_IMPLICIT_CONTEXT",
+    "IMPLICIT_TCONTEXTLOAD_FILE",
+    "FIELDSEPARATOR",
+)
+
+
+class Project(NamedTuple):
+    label: str = ""
+    """In lower case, as a build spells it. Empty where the source does not tell."""
+    settings: Mapping[str, str] = {}
+
+
+class Projects:
+    def __init__(self, source: Source) -> None:
+        names = set(source.names)
+        roots = (name.removesuffix("talend.project") for name in names if posixpath.basename(name) == "talend.project")
+        self._by_folder = {root: _project(source, root, names) for root in sorted(roots)}
+
+    def of(self, name: str) -> Project:
+        while name:
+            name = posixpath.dirname(name)
+            if project := self._by_folder.get(name and f"{name}/"):
+                return project
+        return Project()
+
+
+def implicit_settings(parameters: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    return {entry["name"]: str(entry.get("value") or "") for entry in parameters if entry.get("name") in _SETTINGS}
+
+
+def _project(source: Source, root: str, names: set[str]) -> Project:
+    document = source.xml(f"{root}talend.project", lambda path: path[-1] == "Project" or _SECTION in path)
+    label = next((element.get("technicalLabel", "") for element in document.iter("Project")), "")
+    settings = implicit_settings(element.attrib for element in document.iter("elementParameter"))
+    if (name := f"{root}.settings/project.settings") in names:
+        try:
+            section = json.loads(decode(source.read(name)).strip() or "{}").get(_SECTION) or {}
+            settings = implicit_settings((section.get("parameters") or {}).get("elementParameter") or ()) or settings
+        except (ValueError, AttributeError, TypeError, RecursionError) as failure:
+            message, hint = "The project's settings are not the JSON that Studio writes.", "Restore the file."
+            line = failure.lineno if isinstance(failure, json.JSONDecodeError) else None
+            raise Refusal(Problem("bad-item", message, hint, source.shown(name), line)) from None
+    return Project(label.lower(), settings)
