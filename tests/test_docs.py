@@ -76,6 +76,7 @@ def test_each_command_is_in_the_manual_and_its_examples_run(example, vault, path
     vault.write("secret/staging/hr", {"password": "canary4711"})
     env = vault.environ("secret/staging/hr")
     example.write({"old.properties": "rate=1\n"})
+    example.write({"etl/load.kjb": "<job><entries><entry><sql>${region}</sql></entry></entries></job>"})
     lines = re.findall(r"^\s+ctx (.*)$", example.ok(*path[1:], "--help").out.partition("Example")[2], re.MULTILINE)
 
     assert " ".join(path) in (ROOT / "docs/commands.md").read_text()

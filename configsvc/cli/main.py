@@ -20,6 +20,7 @@ COMMANDS = {
     "unset": "edit",
     "env": "environments",
     "import": "imports",
+    "scan": "scan",
     "status": "sync",
     "push": "sync",
     "pull": "sync",
