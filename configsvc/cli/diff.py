@@ -2,9 +2,14 @@
 
 import click
 
+from configsvc import formats
 from configsvc.cli.diff_text import print_diff
-from configsvc.cli.options import completing, format_option, name_option, store_options, working
-from configsvc.cli.output import print_bytes, print_json
+from configsvc.cli.options import completing, format_option, name_option, new_run, store_options, working
+from configsvc.cli.output import print_bytes, print_json, print_problems, say
+from configsvc.formats.substitution import ENGINES
+from configsvc.model.data import Data
+from configsvc.model.text import counted
+from configsvc.resolve.plan import Selection
 from configsvc.review.diff_json import record
 from configsvc.sdk import comparisons
 
@@ -14,29 +19,64 @@ from configsvc.sdk import comparisons
 @store_options
 @name_option("--env", "environment", "Only this environment, for sides that name none.")
 @name_option("--job", "job", "Only what this job would see.")
+@name_option("--instance", "instance", "With a file: an instance of that job.")
+@name_option("--customer", "customer", "With a file: a customer.")
+@name_option("--group", "groups", "With a file: only this group. Repeatable.", multiple=True)
+@click.option(
+    "--file-format",
+    type=click.Choice((*formats.READABLE, *ENGINES), case_sensitive=False),
+    help="The file's format, where its name does not say.",
+)
+@click.option("--separator", help="What follows a name in the file.")
 @click.option("--all", "unfold", is_flag=True, help="Show the expected differences too.")
 @click.option("--exit-code", is_flag=True, help="Exit with 1 if anything differs.")
 @format_option("table", "markdown", "html", "json")
 def diff(
-    sides: tuple[str, ...], environment: str | None, job: str | None, unfold: bool, exit_code: bool, output: str
+    sides: tuple[str, ...],
+    environment: str | None,
+    job: str | None,
+    instance: str | None,
+    customer: str | None,
+    groups: tuple[str, ...],
+    file_format: str | None,
+    separator: str | None,
+    unfold: bool,
+    exit_code: bool,
+    output: str,
 ) -> None:
     """Show what runners would get differently. No secret is read.
 
     A side is Env, Env@REVISION, Env@TAG, Env@draft or Env@git:REF; without Env, it is all environments.
-    With no side, what is published is compared with the files.
+    With no side, what is published is compared with the files. One side may be file:PATH, an existing
+    context file.
 
     \b
     Examples:
       ctx diff
       ctx diff Test Production
       ctx diff @git:main @draft --format markdown
+      ctx diff Production file:old.properties --job load_employees
     """
     if len(sides) > 2:
         raise click.UsageError("Give two sides at most.")
+    has_file = any(side.startswith(comparisons.FILE) for side in sides)
+    if not has_file and (instance or customer or groups or file_format or separator):
+        raise click.UsageError("--instance, --customer, --group, --file-format and --separator need a side file:PATH.")
+    if (instance and not job) or (groups and job):
+        raise click.UsageError("--instance needs --job, and --group cannot go with it.")
+    secrets: list[str] = []
     with working() as stores:
-        compared = comparisons.diff(stores, [comparisons.Side.parse(side) for side in sides], environment, job)
+        if has_file:
+            selection = Selection(environment or "", job, instance, customer, groups)
+            compared, secrets, warnings = comparisons.diff_file(
+                stores, list(sides), selection, new_run(), file_format, separator
+            )
+            print_problems(warnings)
+        else:
+            compared = comparisons.diff(stores, [comparisons.Side.parse(side) for side in sides], environment, job)
     if output == "json":
-        print_json(record(compared.diff))
+        extra: dict[str, Data] = {"not_compared": list(secrets)} if has_file else {}
+        print_json(record(compared.diff) | extra)
     elif output == "markdown":
         from configsvc.review.diff_markdown import markdown
 
@@ -47,5 +87,7 @@ def diff(
         print_bytes(html(*compared).encode())
     else:
         print_diff(*compared, unfold=unfold)
+    if secrets:
+        say(f"{counted(len(secrets), 'secret')} not compared: {', '.join(secrets)}.")
     if exit_code and not compared.diff.is_empty:
         raise SystemExit(1)

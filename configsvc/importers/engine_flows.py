@@ -104,7 +104,7 @@ def _is_not_prose(path: list[str]) -> bool:
 
 
 def _with_those_below(flow: Flow, by_stem: dict[str, list[Flow]]) -> list[Flow]:
-    family, seen = [flow], set()
+    family, seen = [flow], set[str]()
     for member in family:
         for call in sorted(member.calls - seen):
             seen.add(call)
@@ -116,9 +116,9 @@ def _job_names(files: list[str]) -> dict[str, str]:
     """A file's name; where two share it, with the folders, and then with the ending."""
     paths = {file: PurePosixPath(file) for file in files}
     names = {file: _plain(path.stem) for file, path in paths.items()}
-    for spell in (lambda path: path.with_suffix(""), lambda path: path):
+    for longer in ({file: str(path.with_suffix("")) for file, path in paths.items()}, {file: file for file in files}):
         counts = Counter(name.casefold() for name in names.values())
-        names |= {file: _plain(str(spell(paths[file]))) for file, name in names.items() if counts[name.casefold()] > 1}
+        names |= {file: _plain(longer[file]) for file, name in names.items() if counts[name.casefold()] > 1}
     taken: dict[str, str] = {}
     for file, name in names.items():
         if (other := taken.setdefault(name.casefold(), file)) != file:

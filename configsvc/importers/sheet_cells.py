@@ -35,8 +35,8 @@ class Row(NamedTuple):
 Sheets = dict[str, list[Row]]
 
 
-def csv_sheet(content: bytes, separator: str | None, fit: Callable[[list[Row]], int]) -> list[Row]:
-    """`fit` rates the rows that a delimiter gives."""
+def csv_sheet(content: bytes, separator: str | None, headings: Callable[[list[Row]], list[str]]) -> list[Row]:
+    """`headings` gives those of the header among some rows. The delimiter that gives the most is meant."""
     text = text_of(content)
     if declared := re.match(r'(?i)\s*"?sep=(.)"?[,;\t| ]*$', text, re.MULTILINE):
         separator = separator or declared[1]
@@ -44,10 +44,10 @@ def csv_sheet(content: bytes, separator: str | None, fit: Callable[[list[Row]], 
     separator = "\t" if separator in ("\\t", "tab") else separator
     if separator and (len(separator) > 1 or separator in '"\n\r'):
         raise BadValue("bad-separator", "A CSV separator is one character, and no quote.", "Correct --separator.")
-    delimiter = separator or max(_DELIMITERS, key=lambda one: fit(list(_split(text, one, strict=False))))
-    rows = list(_split(text, delimiter, strict=False))
-    padded = [all(cell[0] == " " for cell in row.cells[1:] if cell) for row in rows if any(row.cells[1:])]
-    return list(_split(text, delimiter, strict=True, padded=len(padded) > 1 and all(padded)))
+    found = {one: headings(list(_split(text, one, strict=False))) for one in separator or _DELIMITERS}
+    delimiter = max(found, key=lambda one: len(found[one]))
+    padded = all(heading.startswith(" ") for heading in found[delimiter][1:])
+    return list(_split(text, delimiter, strict=True, padded=padded))
 
 
 def _split(text: str, delimiter: str, strict: bool, padded: bool = False) -> Iterator[Row]:

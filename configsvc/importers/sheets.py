@@ -75,7 +75,7 @@ def _chosen(source: Path, options: ReadOptions, found: Found) -> dict[str, tuple
         if content.startswith(_WORKBOOK_STARTS) or source.suffix.lower() in (".xlsx", ".xlsm"):
             sheets, hidden = sheet_cells.workbook_sheets(content)
         else:
-            sheets, hidden = {"": sheet_cells.csv_sheet(content, options.separator, _fit)}, set()
+            sheets, hidden = {"": sheet_cells.csv_sheet(content, options.separator, _headings)}, set()
     except BadValue as failure:
         raise Refusal(failure.problem._replace(file=str(source))) from None
     if options.sheet is not None:
@@ -117,9 +117,9 @@ def _header(rows: list[Row]) -> _Header | None:
     return next(wider, first)
 
 
-def _fit(rows: list[Row]) -> int:
+def _headings(rows: list[Row]) -> list[str]:
     header = _header(rows)
-    return sum(map(bool, header.roles)) if header else 0
+    return [cell for cell in rows[header.position].cells if cell.strip()] if header else []
 
 
 def _letters(column: int) -> str:
@@ -143,8 +143,10 @@ class _Table:
             group = self._cell(row, "group") or group  # People name a group once, above or beside its first row.
             name = self._cell(row, "name")
             has_values = any(self._role(column) in ("environment", "value", "default") for column in filled)
-            if name.startswith("#") or row.cells[0].lstrip().startswith("# ") or not (has_values or is_name(name)):
-                if filled.keys() - {self._roles.index("group") if "group" in self._roles else None}:
+            roles = {self._role(column) for column in filled} - {"group"}
+            is_heading = not has_values and (roles == {"name"} or not is_name(name))
+            if is_heading or name.startswith("#") or row.cells[0].lstrip().startswith("# "):
+                if roles:
                     self._found.left_out.append(self._problem("row-skipped", "A heading or a comment.", "", row))
             elif self._is_sound(row, name, filled):
                 self._add(self._found.groups.setdefault(group, FoundGroup(group)), self._variable(row, name), row)

@@ -1,4 +1,4 @@
-"""Compare two sides, each written `Env`, `Env@VERSION` or `@VERSION`."""
+"""Compare two sides, each written `Env`, `Env@VERSION` or `@VERSION`, or one of them with `file:PATH`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,11 +8,15 @@ from configsvc.model.documents import InMemory
 from configsvc.model.problems import Problem, Refusal, Status, unknown
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
+from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
+from configsvc.sdk.runs import Run
 from configsvc.sdk.stores import Stores, stored
 from configsvc.sdk.sync_files import publishable
 from configsvc.sdk.sync_scope import Scope
 from configsvc.workspace.git import documents_at
+
+FILE = "file:"
 
 
 class Side(NamedTuple):
@@ -51,6 +55,32 @@ def diff(stores: Stores, sides: list[Side], environment: str | None = None, job:
         return snapshot, label
 
     return between(sides, within_scope, environment, job, stores.progress)
+
+
+def diff_file(
+    stores: Stores,
+    sides: list[str],
+    selection: Selection,
+    run: Run,
+    format: str | None = None,
+    separator: str | None = None,
+) -> tuple[Compared, list[str], list[Problem]]:
+    """Also the secrets that were not compared, and warnings. The selection's environment is for a side with none."""
+    from configsvc.sdk.file_comparisons import FileSide, compare_file  # Slow to import.
+
+    files = [side for side in sides if side.startswith(FILE)]
+    side = next((Side.parse(side) for side in sides if side not in files), Side(None, None))
+    environment = side.environment or selection.environment
+    if len(files) != 1 or files[0] == FILE or not environment:
+        message, hint = "One file is compared with one environment.", "Write it like: Production file:old.properties"
+        raise Refusal(Problem("bad-side", message, hint, status=Status.USAGE))
+    snapshot, version = open_version(stores, side.version)
+    selection = selection._replace(environment=snapshot.environment(environment).name)
+    file_first = sides[0] == files[0]
+    file = FileSide(files[0].removeprefix(FILE), format, separator)
+    found, not_compared, warnings = compare_file(snapshot, selection, run, file, file_first)
+    labels = selection.environment + version, files[0]
+    return Compared(found, *(labels[::-1] if file_first else labels)), not_compared, warnings
 
 
 def between(

@@ -1,0 +1,87 @@
+"""An existing context file as one side of a comparison: each value as it is written, and as its reader gets it."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc import formats
+from configsvc.formats.loading import is_name, text_of
+from configsvc.importers import hop, kettle
+from configsvc.importers.engine_flows import is_setting
+from configsvc.importers.engine_variables import REFERENCE, Setting
+from configsvc.model import limits
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem, Refusal
+from configsvc.providers import Providers
+
+_HEX = re.compile(r"\$\[([0-7][0-9a-fA-F](?:,[0-7][0-9a-fA-F])*)\]")
+_MOST_LEVELS = 50
+
+
+class Item(NamedTuple):
+    written: Data
+    line: int | None
+    is_stray: bool = False
+    """Its name may be a piece of a secret that runs over several lines."""
+
+
+class ContextFile(NamedTuple):
+    items: dict[str, Item]
+    warnings: list[Problem]
+    substitutes: bool = False
+    """Kettle or Hop reads it."""
+
+    def is_noise(self, name: str) -> bool:
+        return self.substitutes and is_setting(name) and self.items[name].written == ""
+
+    def as_read(self, data: Data) -> Data:
+        """What the file's reader makes of a value."""
+        if not self.substitutes or not isinstance(data, str):
+            return data
+        text = data
+        for _ in range(_MOST_LEVELS):
+            if (expanded := self._expanded(text)) == text:
+                break
+            text = expanded
+        return _HEX.sub(lambda match: bytes.fromhex(match[1].replace(",", "")).decode(), text)
+
+    def _expanded(self, text: str) -> str:
+        room = limits.VALUE_BYTES
+
+        def value(match: re.Match[str]) -> str:
+            nonlocal room
+            item = self.items.get(match[1] or match[2])
+            found = str(item.written) if item else match[0]
+            room -= len(found)
+            return found if room >= 0 else ""
+
+        expanded = REFERENCE.sub(value, text)
+        return expanded if room >= 0 and len(expanded) <= limits.VALUE_BYTES else text
+
+
+def read_context_file(path: str, format: str | None, separator: str | None, names: set[str]) -> ContextFile:
+    file = Providers({}, Path.cwd()).read_file(path, expand=False)
+    if isinstance(file, Problem):
+        raise Refusal(file)
+    content, warnings = file[1], list[Problem]()
+    if format == "kettle" or (format is None and kettle.is_properties(Path(path).name)):
+        return _of_engine(kettle.settings_in(content, path, warnings), warnings)
+    if format == "hop" or (format is None and formats.loaded_as(path) == "json" and b'"variables"' in content):
+        layer = hop.layer_in(hop.document_in(content, path), path)
+        if layer is not None and (format or "variables" not in names):
+            return _of_engine({name: setting for name, setting in layer.items() if setting}, warnings)
+        format = "json"
+    assignments, warnings = formats.read(content, path, format, separator, names.__contains__)
+    lines, items, strays = text_of(content).split("\n"), {}, set()
+    for name, reading, origin in assignments:
+        data, line = reading.reveal(), origin.line or 1
+        is_bare = lines[line - 1].strip() == name or (data in ("", "=") and line - 1 in strays)
+        if is_stray := is_bare or not is_name(name):
+            strays.add(line)
+        items[name] = Item(data, line, is_stray)
+    return ContextFile(items, warnings)
+
+
+def _of_engine(settings: dict[str, Setting], warnings: list[Problem]) -> ContextFile:
+    items = {name: Item(setting.reveal(), setting.line, not is_name(name)) for name, setting in settings.items()}
+    return ContextFile(items, warnings, substitutes=True)
