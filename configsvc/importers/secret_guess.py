@@ -16,7 +16,7 @@ _ABOUT_A_SECRET = re.compile(
     r"_(file|path|dir|folder|url|uri|endpoint|type|mode|method|length|size|policy|enabled|required|timeout|ttl|expiry"
     r"|days|minutes|seconds|count|column|name|user|username|host|server|port)$|^(max|min)_tokens$"
 )
-SECRET_WORD = r"password|passwd|passphrase|pwd|psw|secret|token|(api|access|account|secret|private)[_-]?key"
+SECRET_WORD = r"password|passwd|passphrase|pwd|psw|secret|token|(?:api|access|account|secret|private)[_-]?key"
 _VALUE = re2.compile(
     "|".join(
         (

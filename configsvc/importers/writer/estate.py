@@ -13,7 +13,7 @@ from configsvc.model.layout import Place
 from configsvc.model.problems import BadValue, Problem, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.types import typed
-from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
+from configsvc.model.variables import JOB, VARIABLE_NAME, Variable, group_of
 
 
 class Cell(NamedTuple):
@@ -99,7 +99,7 @@ class Estate:
         self.groups = {ours: self._owner(ours, groups[name]) for name, ours in sorted(self._group_names.items())}
         self.jobs = {ours: self._owner(ours, jobs[name]) for name, ours in sorted(self._job_names.items())}
         for name, job in jobs.items():
-            self._take_uses(self.jobs[self._job_names[name]], job, name in found.jobs)
+            self._take_uses(self.jobs[self._job_names[name]], job)
         self.selections: dict[Place, None] = {}
         """The instances and customers, which exist even if all their overrides are no news."""
         self._take_overrides(found.overrides, before)
@@ -115,7 +115,7 @@ class Estate:
         owner = Owner(name, source)
         for variable in source.variables.values():
             if column := self._column(owner, variable):
-                column.default = variable.default and self._cell(variable.default, None, column)
+                column.default = self._cell(variable.default, None, column) if variable.default else None
                 for spelling, value in variable.values.items():
                     cell = self._cell(value, environment := self._ours[spelling], column)
                     self._agree(column.values.setdefault(environment, cell), cell, column)
@@ -151,8 +151,8 @@ class Estate:
             place = cell.value.file, cell.value.line
             self._problems.append(Problem("merge-conflict", message, hint, *place, cell.environment, column.key))
 
-    def _take_uses(self, owner: Owner, job: FoundJob, is_described: bool) -> None:
-        for name, used in job.uses.items() if is_described else ():
+    def _take_uses(self, owner: Owner, job: FoundJob) -> None:
+        for name, used in job.uses.items():
             group = self.groups.get(self._group_names.get(name, ""))
             if group and (known := [variable for variable in used if variable in group.columns]):
                 owner.uses[group.name] = dict.fromkeys(known)
@@ -212,3 +212,5 @@ class Estate:
                     column.values[environment] = column.values[lender]
             for column, cell in self._of_job.get((owner.name, lender), ()) if owner.is_job else ():
                 column.overrides[owner.place(environment)] = cell
+                if environment not in (group := self.groups[group_of(column.key)]).borrowed:
+                    group.stated.add(environment)

@@ -22,9 +22,9 @@ def prune(column: Column, report: Report) -> None:
         if place.instance:
             below = kept.get(place._replace(instance=None), below)
         # Where a job and a customer both speak, even the group's own value is one side of a choice.
-        is_contested = environment in with_customer and (not place.customer or bool(place.job) or environment in jobs)
-        if place.layer is Layer.CUSTOMER_JOB and environment in jobs:
-            is_contested = True
+        is_contested = (environment in with_customer and bool(place.job)) or (
+            environment in jobs and bool(place.customer)
+        )
         if below is None or below.identity != cell.identity or is_contested:
             kept[place] = cell
             if not place.customer:

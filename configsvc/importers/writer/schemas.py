@@ -195,7 +195,8 @@ class SchemaWriter:
     def _description(self, text: str, column: Column | None) -> str | None:
         if (text := text.strip()) and not self._secrecy.may_show(text, column):
             message = f"A description in {self._owner.name} is left out, since it may hold a password."
-            self._shared.report.left_out.append(Problem("secret-description", message, variable=column and column.key))
+            key = column.key if column else None
+            self._shared.report.left_out.append(Problem("secret-description", message, variable=key))
             return None
         return text or None
 

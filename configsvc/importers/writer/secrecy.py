@@ -13,6 +13,7 @@ from configsvc.importers.writer.estate import Cell, Column, Estate, Owner
 _TOKEN = re.compile(r"\$\$|\$\{[^{}]*\}|.", re.DOTALL)
 _TOLD = re.compile(rf"({SECRET_WORD}|kennwort|passwort|mot de passe)\W{{1,3}}(is|was|ist|est)\b", re.IGNORECASE)
 _PROSE = re.compile(r"[^\W\d_][^\W\dA-Z_]*([ ,.'()/-]+([^\W\d_][^\W\dA-Z_]*|[A-Z]{2,5}))+[.)]?")
+_ENGINE_REFERENCE = re.compile(r"\$\{[\w.-]+\}|%%[\w.-]+%%|#\{[\w -]+:[^{}]+\}")
 _SHORTEST_TO_RECOGNISE = 4
 
 
@@ -87,6 +88,8 @@ def _is_secret(column: Column) -> bool:
     if any(cell.value.is_needed for cell in cells):
         return True
     texts = {cell.text for cell in cells if cell.text and not cell.value.is_template}
+    if column.found.raw and texts and all(map(_ENGINE_REFERENCE.fullmatch, texts)):
+        return False
     is_switch = column.found.type == "bool" or bool(texts)
     if _is_secret_name(column.found.name) and not (is_switch and {text.lower() for text in texts} <= {"true", "false"}):
         return True

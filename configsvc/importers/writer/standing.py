@@ -68,8 +68,8 @@ class Standing:
         values: dict[str, Plain] = {name: cell.text for name, cell in column.values.items()}
         for place, (_, value) in self._values(variable).items():
             is_own = place.group or (variable.group == JOB and not (place.instance or place.customer))
-            if is_own and place.environment not in values and not isinstance(value, dict):
-                values[place.environment] = value
+            if is_own and place.environment not in values:
+                values[place.environment] = value.get("literal", value) if isinstance(value, dict) else value
         return len(set(map(str, values.values()))) > 1
 
     def guard_os_variables(self, variable: Variable) -> None:

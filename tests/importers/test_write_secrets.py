@@ -1,0 +1,72 @@
+"""`ctx import --write-secrets`, against a real Vault, with a dotenv file as the source."""
+
+import pytest
+
+from configsvc.providers.vault.session import Session
+from tests.support.vault import unique
+
+SECRET = "hunter2-Zq8"
+
+
+@pytest.fixture
+def run(folder, vault):
+    source = folder.root.parent / ".env.production"
+    source.write_text(f"HOST=db\nDB_PASSWORD='{SECRET}'\nURL=ftp://u:{SECRET}2@h\n")
+    root = {"VAULT_ADDR": vault.address, "VAULT_TOKEN": vault.root_token}
+
+    def run(prefix, *flags, env=root):
+        result = folder.run("import", "dotenv", source, "--vault-prefix", prefix, "--write-secrets", *flags, env=env)
+        assert SECRET not in str((result, folder.tree()))
+        return result
+
+    return run
+
+
+def exported(folder, vault, prefix):
+    flags = "--env", "production", "--format", "json", "--reveal"
+    return folder.ok("export", *flags, env=vault.environ(f"{prefix}/*")).json
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_secrets_are_added_and_never_replaced(folder, vault, run, version):
+    vault.mount_kv(mount := unique("kv"), version)
+    path = f"{mount}/etl/production/context"
+    vault.write(path, {"DB_PASSWORD": "rotated", "ratio": 0.5})
+
+    states = [entry["state"] for entry in run(f"{mount}/etl", "--format", "json").json["references"]]
+
+    assert states == ["Vault has another", "stored"]
+    assert exported(folder, vault, mount) == {"HOST": "db", "DB_PASSWORD": "rotated", "URL": f"ftp://u:{SECRET}2@h"}
+    assert "'ratio': 0.5" in str(vault.call("GET", vault.api_path(path)))
+
+
+def test_another_writers_secret_is_not_lost(folder, vault, run, monkeypatch):
+    prefix, send, raced = f"secret/{unique()}", Session.send, []
+
+    def racing(session, path, *, body=None, version=None):
+        if body and "options" in body and not raced:
+            raced.append(vault.write(f"{prefix}/production/context", {"DB_PASSWORD": "theirs"}))
+        return send(session, path, body=body, version=version)
+
+    monkeypatch.setattr(Session, "send", racing)
+    assert run(prefix).status == 0
+    assert exported(folder, vault, prefix)["DB_PASSWORD"] == "theirs"
+
+
+@pytest.mark.parametrize("cause", ["dry-run", "refused", "read-only-login"])
+def test_nothing_is_written_anywhere(folder, vault, run, cause):
+    prefix = f"secret/{unique()}"
+    folder.write({"schemas/context.yaml": "variables: {HOST: {type: url}}"} if cause == "refused" else {})
+    before = folder.tree()
+    login = {"env": vault.environ(f"{prefix}/*")} if cause == "read-only-login" else {}
+
+    result = run(prefix, *["--dry-run"][: cause == "dry-run"], **login)
+
+    assert result.status == {"dry-run": 0, "refused": 1, "read-only-login": 4}[cause]
+    assert folder.tree() == before
+    assert vault.request("GET", vault.api_path(f"{prefix}/production/context")).status_code == 404
+
+
+def test_a_plain_env_file_needs_an_environment(folder):
+    (source := folder.root.parent / ".env").write_text("A=1\n")
+    assert "--env" in folder.run("import", "dotenv", source).err
