@@ -113,6 +113,8 @@ def _agree(value: Value, item: Item | None, file: ContextFile) -> bool:
     nulls = (None, _TALEND_NULL) if variable.type in TEXT_TYPES else (None, _TALEND_NULL, "", "null")
     if ours is None or theirs is None:
         return ours is None and theirs in nulls
+    if ours is False and theirs in ("", "null"):
+        return True  # As a built Talend job reads a Boolean.
     if variable.type in ("date", "datetime") and isinstance(theirs, str):
         theirs = _without_pattern(theirs)
     for reading in (variable, variable._replace(format=None, thousands=None)):

@@ -26,7 +26,8 @@ def import_source(
     """Raises Refusal. Only one that says so leaves anything written."""
     _check(reading, writing)
     found = _read(kind, source, reading)
-    if not (found.groups or found.jobs or found.overrides):
+    # Talend's reader refuses what is not Talend's. An item that is only left out is reported, as in a whole project.
+    if not (found.groups or found.jobs or found.overrides or kind == "talend"):
         file = str(source) if isinstance(source, Path) else None
         empty = Problem("empty-file", "The source holds no values.", "Check that it is the right one.", file)
         raise Refusal(empty, *(problem._replace(warning=True) for problem in found.left_out + found.to_do))

@@ -27,8 +27,11 @@ def read(source: Path, options: ReadOptions) -> Found:
             raise Refusal(Problem("nothing-found", message, hint, str(source)))
         chosen = current.one_of_each(_with_contents(files, current.latest(described, found), options), found)
         jobs = builds.with_builds(files, [item for item in chosen if item.kind == JOB], described, found)
+    groups = [item for item in chosen if item.kind == GROUP]
+    for item in groups + jobs:
+        current.keep_environments_apart(item, found)
     estate = Estate(found)
-    for name, item in current.named([item for item in chosen if item.kind == GROUP], found).items():
+    for name, item in current.named(groups, found).items():
         estate.add_group(name, item)
     for item in chosen:
         if item.kind == CONNECTION:

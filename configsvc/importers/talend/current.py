@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import count
 
 from configsvc.importers.found import Found
 from configsvc.importers.talend.items import CONNECTION, GROUP, JOB, JOBLET, Item
@@ -79,6 +80,22 @@ def named(items: list[Item], found: Found) -> dict[str, Item]:
             message = f'Several {NOUNS[item.kind]}s are labelled "{item.label}". This one comes in as "{name}".'
             found.to_do.append(Problem("same-label", message, "Ask for it by that name.", item.file))
     return names
+
+
+def keep_environments_apart(item: Item, found: Found) -> None:
+    """To one job, Default and default are two environments. To a workspace they would be one."""
+    contexts, first = item.content.contexts, dict[str, object]()
+    for environment in sorted(contexts, key=lambda name: name != item.content.default):
+        texts = {name: entry.text for name, entry in contexts[environment].items()}
+        if first.setdefault(environment.lower(), texts) != texts:
+            taken = {name.lower() for name in contexts}
+            name = next(f"{environment}_{n}" for n in count(2) if f"{environment.lower()}_{n}" not in taken)
+            contexts[name] = contexts.pop(environment)
+            message = (
+                f'The {NOUNS[item.kind]} "{item.label}" has two environments that differ only in letter case.'
+                f' Its "{environment}" comes in as "{name}".'
+            )
+            found.to_do.append(Problem("same-environment", message, f"Rename it with --map {name}=NAME.", item.file))
 
 
 def _marks(rivals: list[Item]) -> list[str]:
