@@ -34,7 +34,7 @@ from configsvc.server.sharing import Flights, Threads, forget_at, keep
 from configsvc.server.sources import Read, Readings, Sources, versions
 from configsvc.service.permissions import FETCH, denied, may
 
-_KEPT_BYTES = 48 * MIB
+_KEPT_BYTES = 32 * MIB
 _NO_INPUTS = Inputs({}, {}, {})
 
 

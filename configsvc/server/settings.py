@@ -31,7 +31,7 @@ class Settings(BaseSettings):
     failed_logins: int = Field(30, ge=1)
     audit_seconds: float = Field(2, gt=0, le=60)
     drain_seconds: int = Field(20, ge=1)
-    cached_values: int = Field(100_000, ge=1)
+    cached_values: int = Field(50_000, ge=1)
 
 
 class Site(NamedTuple):
