@@ -8,6 +8,7 @@ import click
 import pytest
 
 from configsvc.cli.main import ctx
+from tests.support.import_sources import write_sources
 from tests.support.shared import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -77,6 +78,8 @@ def test_each_command_is_in_the_manual_and_its_examples_run(example, vault, path
     env = vault.environ("secret/staging/hr")
     example.write({"old.properties": "rate=1\n"})
     example.write({"etl/load.kjb": "<job><entries><entry><sql>${region}</sql></entry></entries></job>"})
+    if path[1:2] == ("import",):
+        write_sources(example)
     lines = re.findall(r"^\s+ctx (.*)$", example.ok(*path[1:], "--help").out.partition("Example")[2], re.MULTILINE)
 
     assert " ".join(path) in (ROOT / "docs/commands.md").read_text()

@@ -54,6 +54,8 @@ class Standing:
 
     def can_become_text(self, variable: Variable, replaced: Collection[Place]) -> bool:
         """Only a bare type, as an import writes it, gives way; and only if no other export would change."""
+        if variable.type in ("url", "list", "json") and not self.overwrite:
+            return False
         bare = Variable(variable.key, variable.file, variable.line, variable.type)
         if variable._replace(per_environment=None, environments=None, description="", required=True) != bare:
             return False
