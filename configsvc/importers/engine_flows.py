@@ -5,7 +5,7 @@ A flow hands its variables down to those that it runs, so it needs what they nee
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -52,6 +52,8 @@ class Flow:
     description: str
     parameters: dict[str, Parameter]
     mentions: dict[str, None]
+    idle: set[str]
+    """Mentioned in connections that nothing in the file uses. Spoon copies every shared one into each file."""
     sets: set[str]
     """While it runs, for itself or for a flow that it runs."""
     calls: set[str]
@@ -90,7 +92,7 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
         supplied = set(flow.parameters).union(*(member.sets for member in family))
         for member in family:
             given[member] |= supplied
-            flow.may_use.update(member.mentions, member.parameters)
+            flow.may_use.update(member.mentions, member.idle, member.parameters)
             flow.runs_unknown |= any(call not in by_stem for call in member.calls)
         flow.may_use |= shared
     for flow in flows:
@@ -139,7 +141,11 @@ def _flow(name: str, file: str, root: Element) -> Flow:
         for element in root.each(_DECLARED[root.tag])
         if (label := element.findtext("name"))
     }
-    texts = [element.text for element in root.iter() if element.text and element.tag not in _PROSE]
+    connections = root.each("connection")
+    texts = _texts(part for part in root.each("*") if part.tag != "connection")
+    named = {*texts}
+    is_open = any(mentioned(element.text or "") for element in root.iter("connection"))
+    texts += _texts(connection for connection in connections if is_open or connection.findtext("name") in named)
     steps = [step for path in _STEPS for step in root.each(path)]
     return Flow(
         name,
@@ -147,9 +153,14 @@ def _flow(name: str, file: str, root: Element) -> Flow:
         root.findtext("description") or root.findtext("info/description") or "",
         parameters,
         dict.fromkeys(mention for text in texts for mention in mentioned(text)),
+        {mention for text in _texts(connections) for mention in mentioned(text)},
         {*(found for text in texts for found in _SET_BY_SCRIPT.findall(text)), *(n for s in steps for n in _set_by(s))},
         {_called(step) for step in steps if _RUNS_ANOTHER.fullmatch(step.findtext("type") or "")},
     )
+
+
+def _texts(parts: Iterable[Element]) -> list[str]:
+    return [element.text for part in parts for element in part.iter() if element.text and element.tag not in _PROSE]
 
 
 def _set_by(step: Element) -> Iterator[str]:

@@ -68,6 +68,13 @@ def test_adding_keeps_the_workspace_valid_and_invents_nothing(estate):
     assert "port (db or ftp)" in estate.ok("scan", "etl").out
 
 
+def test_a_connection_that_no_step_uses_needs_nothing(estate):
+    connections = "".join(f"<connection><name>{n}</name><server>${{{n}_host}}</server></connection>" for n in "ab")
+    estate.write({"load.ktr": f"<transformation>{connections}<step><connection>b</connection></step></transformation>"})
+
+    assert estate.ok("scan", "load.ktr", "--format=json").json["jobs"][0]["variables"] == ["b_host"]
+
+
 def test_a_folder_without_jobs_is_refused(estate):
     assert "no job" in estate.run("scan", "schemas").err
 
