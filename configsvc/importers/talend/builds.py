@@ -17,6 +17,7 @@ from configsvc.model.text import decode
 
 _PLACE = re.compile(r"([^/]*)/([^/]+?)(?:_(\d+_\d+)|/config|)/contexts/([^/]+)\.properties\Z")
 _JOB_JAR = re.compile(r"(?<!lib/)(?<![^/])\w+_\d+_\d+\.jar\Z")
+_UTF8_AS_LATIN1 = re.compile(r"[\xc2-\xf4][\x80-\xbf]")
 _STUDIO_OUTPUT = re.compile(r"(?<![^/])(poms|\.Java)/")
 
 
@@ -119,6 +120,10 @@ def _contexts(files: list[_File], found: Found) -> dict[str, dict[str, Entry]]:
     first: dict[str, tuple[str, dict[str, str]]] = {}
     for file in files:
         shown, pairs = file.source.shown(file.name), _pairs(file.source, file.name)
+        if any(_UTF8_AS_LATIN1.search(text) for text in pairs.values()):
+            message = "The file seems to be saved as UTF-8, but a job reads it as ISO-8859-1, which garbles accents."
+            hint = "Its values come in as the job gets them. Correct them if that is not meant."
+            found.suspicious.append(Problem("odd-value", message, hint, shown, environment=file.environment))
         used, expected = first.setdefault(file.environment, (shown, pairs))
         if pairs != expected and file.place == file.name:
             hint = "If this one is right, import its folder alone."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sys import intern
 from typing import NamedTuple
 
-from configsvc.importers.sources import Element, Source
+from configsvc.importers.sources import Element, Source, parse_xml
 from configsvc.importers.talend.projects import Project, Projects, implicit_settings
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import decode
@@ -20,6 +20,7 @@ _DESCRIBED_AS = {
     "JobletProcessItem": JOBLET,
 }
 _ROOT = re.compile(rf"<\w+:({'|'.join(_DESCRIBED_AS.values())})[\s>]")
+_SCREENSHOT = re.compile(rb'(<screenshots [^<>]{0,200}?value=)"[A-Za-z0-9+/=]*+"')
 _WANTED = frozenset((GROUP, JOB, CONNECTION, "context", "contextParameter", "parameters", "elementParameter"))
 
 
@@ -130,7 +131,9 @@ def version(text: str) -> tuple[int, ...]:
 
 
 def content_of(source: Source, item: Item) -> Content:
-    root = source.xml(item.name, lambda path: path[-1] in _WANTED)
+    # The parser goes over an unfinished attribute again for each MiB of it.
+    content = _SCREENSHOT.sub(rb'\1""', source.read(item.name))
+    root = parse_xml(content, item.file, lambda path: path[-1] in _WANTED)
     elements = [root] if root.tag == item.kind else root.each(item.kind)
     if not elements and (item.kind == JOB or root.tag != "XMI"):
         message = f"The file does not hold the {item.kind} that its .properties describes."

@@ -144,6 +144,12 @@ def test_a_zipped_build_without_items_reads_loose_files_before_its_jar(found):
     assert load.variables["pwd"].values["Dev"].is_needed
 
 
+def test_a_built_file_saved_as_utf8_is_read_as_the_job_does_and_reported(found):
+    result = found({f"{BUILT}/Dev.properties": "x=é"})
+
+    assert (texts(result.jobs["load"]), codes(result.suspicious)) == ({"x": "Ã©"}, ["odd-value"])
+
+
 @pytest.mark.parametrize("name", ["context", "context/g_0.1.item", "context/g_0.1.properties", "talend.project"])
 def test_a_part_can_be_named(found, name):
     result = found(project("SHOP") | group("g", one("a") | {"Prod": []}, default="Prod"), name)
