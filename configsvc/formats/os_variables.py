@@ -10,9 +10,13 @@ _FINDS_PROGRAMS = {"PATH", "LIBPATH", "GCONV_PATH", "GLIBC_TUNABLES", "PYTHONHOM
 _ADDS_CODE = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "NODE_OPTIONS", "PERL5OPT"}
 
 
+def steers(name: str) -> bool:
+    return name in _FINDS_PROGRAMS or name in _ADDS_CODE or name.startswith(("LD_", "DYLD_"))
+
+
 def refuse_steering(name: str, shells_own: Collection[str]) -> None:
     """A script that sets one of these breaks the shell that reads it, or decides what code that shell starts."""
-    if name in shells_own or name in _FINDS_PROGRAMS or name in _ADDS_CODE or name.startswith(("LD_", "DYLD_")):
+    if name in shells_own or steers(name):
         hint = "Add a --prefix, or use the dotenv or json format."
         raise BadValue("unwritable-name", f'Setting "{name}" would change how the shell or its programs run.', hint)
 

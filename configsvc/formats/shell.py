@@ -2,7 +2,7 @@
 
 import shlex
 
-from configsvc.formats.os_variables import os_name, os_text, refuse_steering
+from configsvc.formats.os_variables import os_name, os_text, refuse_steering, steers
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
@@ -22,6 +22,11 @@ _RUN_AS_CODE = {"ENV", "PROMPT_COMMAND", "PS0", "PS1", "PS2", "PS3", "PS4"}
 
 def writer() -> Writer:
     return Writer(_entry, _name)
+
+
+def is_special(name: str) -> bool:
+    """Whether a shell that inherits this variable, or a program that it starts, would overwrite it or act on it."""
+    return name in _RESERVED or name in _SETTINGS or name in _RUN_AS_CODE or name.startswith("BASH_") or steers(name)
 
 
 def _name(given: str) -> str:

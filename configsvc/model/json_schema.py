@@ -136,6 +136,7 @@ def _job() -> Json:
     }
     uses = _list("Groups, or group.name for one variable.", {"anyOf": [{"type": "string"}, _object(use, "group")]})
     own = {"uses": uses, "returns": _variables("The results that it reports."), "load": _load()}
+    own["os_variables"] = _list("OS variables such as PATH that `ctx run` may set for it.", {"type": "string"})
     return _object(_schema()["properties"] | own)
 
 

@@ -16,7 +16,7 @@ from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
 
 _SCHEMA_KEYS = ("description", "environments", "variables", "rules")
 GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
-JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load")
+JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load", "os_variables")
 ENVIRONMENT_KEYS = ("description", "extends", "load")
 RULE_KEYS = ("check", "message", "environments")
 USE_KEYS = ("group", "prefix", "variables")
@@ -55,6 +55,7 @@ def read_schema(documents: Documents, file: str, name: str, is_job: bool, enviro
         uses=tuple(filter(None, (_use(node, fields.reporter) for node in fields.items("uses")))),
         returns=tuple(_variables(fields, "returns", "returns", None, environments)[0].values()),
         loads=_loads(fields),
+        os_variables=_os_variables(fields),
         connection=read_connection(fields, variables),
         problems=tuple(problems),
     )
@@ -118,6 +119,14 @@ def _use(node: Node, reporter: Reporter) -> Use | None:
     if prefix and not re.fullmatch(VARIABLE_NAME, prefix):
         fields.invalid("prefix", f'No name can start with "{prefix}".', "Use letters, digits and underscores.")
     return None if used is None else Use(used, None if names is None else tuple(names), prefix or "", node.line)
+
+
+def _os_variables(fields: Fields) -> tuple[str, ...]:
+    names = tuple(fields.texts("os_variables") or ())
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            fields.invalid("os_variables", f'"{name}" cannot name an OS variable.', "List whole names, such as PATH.")
+    return names
 
 
 def _loads(parent: Fields) -> tuple[Load, ...] | None:

@@ -72,6 +72,8 @@ class Schema(NamedTuple):
     problems: tuple[Problem, ...] = ()
     readable: bool = True
     """False if the document could not be parsed, so that nothing is known of its variables."""
+    os_variables: tuple[str, ...] = ()
+    """The OS variables such as PATH that a job's context may set."""
 
     @property
     def group(self) -> str:

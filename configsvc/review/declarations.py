@@ -180,6 +180,7 @@ def _schema_options(schema: Schema) -> dict[str, str]:
         "environments": ", ".join(schema.environments or ()),
         "returns": "; ".join(f"{variable.name} ({_summary(variable)})" for variable in schema.returns),
         "load": "" if schema.loads is None else _loads(schema.loads) or "false",
+        "os_variables": ", ".join(schema.os_variables),
         "connection": ", ".join(f"{key}: {_item(text)}" for key, text in schema.connection),
     }
     return {option: text for option, text in found.items() if text}
