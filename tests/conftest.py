@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
     "tests.support.databases",
+    "tests.support.mariadb",
     "tests.support.postgres",
     "tests.support.vault",
     "tests.support.workspaces",

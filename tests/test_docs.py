@@ -15,6 +15,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 AUTHOR = {"CTX_AUTHOR": "etl"}
 
+# `serve` never ends, and the others would contact the example's hosts. tests/server and tests/connections run them.
+RUN_ELSEWHERE = [("ctx", *command.split()) for command in ("serve", "check", "sync", "sync table", "import table")]
+
 
 def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
@@ -84,7 +87,7 @@ def test_each_command_is_in_the_manual_and_its_examples_run(example, vault, path
 
     assert " ".join(path) in (ROOT / "docs/commands.md").read_text()
     assert lines
-    for line in lines if path != ("ctx", "serve") else ():  # It never ends: tests/server/test_serve.py runs those.
+    for line in lines if path not in RUN_ELSEWHERE else ():
         example.ok(*shlex.split(line.partition("&&")[0]), env=env)
 
 

@@ -102,7 +102,7 @@ _command(
 _command(
     "table",
     "Bring in a database table with key and value columns. Rows for a job or a customer become overrides.",
-    "sqlite:///contexts.db --env Test --group billing",
+    "env:CONTEXT_DB --env Test --group billing",
     click.option("--table", metavar="NAME", help="The table. The default is talend_context."),
     click.option("--project", metavar="NAME", help="Read only this project's rows."),
     is_url=True,

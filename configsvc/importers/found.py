@@ -87,7 +87,8 @@ class FoundOverride:
     """What a job, an instance or a customer gets for a group's variable. The writer drops it if that is no news."""
 
     environment: str
-    group: str
+    group: str | None
+    """None for a variable of the job's own, which an instance or a customer overrides."""
     name: str
     value: FoundValue
     job: str | None = None

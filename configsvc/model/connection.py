@@ -60,7 +60,7 @@ def _check(key: str, text: str, variables: Collection[str]) -> None:
     passwords = [fixed] if key == "password" else ["".join(found) for found in _PASSWORDS_IN_URLS.findall(fixed)]
     if any(password.strip(_VARIABLE) for password in passwords):
         hint = 'Declare a variable with `secret: true`, and write `password: "${password}"`.'
-        raise BadValue("literal-secret", f"The connection's {key} spells out a password.", hint)
+        raise BadValue("secret-literal", f"The connection's {key} spells out a password.", hint)
     for part in parts:
         if isinstance(part, Reference):
             hint = f"Declare one with `default: {{env: {part.target}}}`."

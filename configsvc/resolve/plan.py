@@ -58,6 +58,8 @@ class Plan(NamedTuple):
     """What the providers gave. A reference that is not here is unknown."""
     revision: int | None = None
     """None for the files."""
+    connections: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
+    """Each selected group that has a `connection:`, with that."""
 
 
 def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str, None]:

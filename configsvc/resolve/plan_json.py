@@ -45,6 +45,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "rules": [[_tagged(r.check), r.message, _listed(r.environments), r.group, r.file, r.line] for r in plan.rules],
         "loads": [_given(load) for load in plan.loads],
         "problems": [_problem(problem) for problem in plan.problems],
+        **({"connections": {group: dict(keys) for group, keys in plan.connections}} if plan.connections else {}),
     }
 
 
@@ -63,6 +64,7 @@ def plan_from_json(record: Any) -> Plan:
             tuple(Load(**load) for load in record["loads"]),
             tuple(map(_read_problem, record["problems"])),
             revision=record["revision"],
+            connections=tuple((group, tuple(keys.items())) for group, keys in record.get("connections", {}).items()),
         )
 
 

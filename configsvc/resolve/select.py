@@ -23,6 +23,13 @@ def select(snapshot: Snapshot, selection: Selection) -> Plan:
         selected=tuple(dict.fromkeys((name, variable.key) for name, variable in named)),
         loads=job.loads if job and job.loads is not None else snapshot.environment(selection.environment).loads,
         problems=tuple(problems),
+        connections=tuple(
+            {
+                schema.name: schema.connection
+                for schema in _schemas(snapshot, selection)
+                if schema.connection and applies(schema.environments, selection.environment)
+            }.items()
+        ),
     )
 
 

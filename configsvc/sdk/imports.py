@@ -25,7 +25,7 @@ def import_source(
 ) -> tuple[Report, Saved]:
     """Raises Refusal. Only one that says so leaves anything written."""
     _check(reading, writing)
-    found = _read(kind, source, reading)
+    found = _read(kind, source, reading, workspace, timeout)
     # Talend's reader refuses what is not Talend's. An item that is only left out is reported, as in a whole project.
     if not (found.groups or found.jobs or found.overrides or kind == "talend"):
         file = str(source) if isinstance(source, Path) else None
@@ -61,11 +61,11 @@ def import_found(
     return report, saved
 
 
-def _read(kind: str, source: Path | str, options: ReadOptions) -> Found:
+def _read(kind: str, source: Path | str, options: ReadOptions, workspace: Workspace, timeout: float) -> Found:
     if kind == "table":
         from configsvc.sdk.tables import read_table
 
-        return read_table(str(source), options)
+        return read_table(str(source), options, workspace, timeout)
     return kinds.read(kind, source, options)
 
 

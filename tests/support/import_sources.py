@@ -1,8 +1,5 @@
 """The smallest source of each kind that the examples of `ctx import` name."""
 
-import sqlite3
-from contextlib import closing
-
 import openpyxl
 
 _TALEND_GROUP = """<talendfile:ContextType name="PRD"
@@ -26,7 +23,3 @@ def write_sources(folder):
     for row in (("name", "Test", "Production"), ("rate", 1, 2)):
         workbook.active.append(row)
     workbook.save(folder.root / "contexts.xlsx")
-    with closing(sqlite3.connect(folder.root / "contexts.db")) as database:
-        database.executescript(
-            "create table talend_context(key, value); insert into talend_context values ('rate', '1')"
-        )

@@ -92,7 +92,7 @@ class Estate:
         self._ours = names.environments(spellings, options.renames, before.environment_names, report.notes)
         self._folded = {spelling.casefold(): name for spelling, name in self._ours.items()}
         self.environments = sorted(set(self._ours.values()))
-        groups = {o.group: FoundGroup(o.group) for o in found.overrides} | found.groups
+        groups = {o.group: FoundGroup(o.group) for o in found.overrides if o.group} | found.groups
         jobs = {o.job: FoundJob(o.job) for o in found.overrides if o.job} | found.jobs
         self._group_names = names.adjusted("group", groups, before.group_names, report.notes)
         self._job_names = names.adjusted("job", jobs, before.job_names, report.notes)
@@ -171,7 +171,11 @@ class Estate:
         }
         self._of_job: dict[tuple[str, str], list[tuple[Column, Cell]]] = {}
         for override in overrides:
-            environment, group = self._ours[override.environment], self.groups[self._group_names[override.group]]
+            environment = self._ours[override.environment]
+            if override.group:
+                group = self.groups[self._group_names[override.group]]
+            else:
+                group = self.jobs[self._job_names[override.job or ""]]
             column = group.columns.get(override.name) or self._column(group, FoundVariable(override.name))
             if column is None:
                 continue
@@ -192,6 +196,7 @@ class Estate:
                 group.stated.add(environment)
             if job:
                 self.jobs[job].stated.add(environment)
+            if job and override.group:
                 self.jobs[job].uses.setdefault(group.name, {})[override.name] = None
             if instance or place.customer:
                 self.selections[place._replace(job=job if instance else None)] = None

@@ -1,0 +1,37 @@
+"""`ctx check`."""
+
+import click
+
+from configsvc.cli.options import Request, directory, format_option, request_options, stores
+from configsvc.cli.output import print_json, print_problems, print_table
+from configsvc.model.data import Data
+from configsvc.model.problems import Refusal, errors
+
+
+@click.command()
+@request_options
+@format_option("table", "json")
+def check(request: Request, output: str) -> None:
+    """Log in to each database that a `connection:` describes, and say which step failed.
+
+    The steps are name, port, TLS, login and database. The logins happen at once, within --timeout.
+
+    \b
+    Examples:
+      ctx check --env Production
+      ctx check --env Production --group hr_db --timeout 5
+    """
+    from configsvc.sdk import checks
+
+    context, workspace = click.get_current_context(), stores().workspace
+    found = checks.check(*request, context.meta["timeout"], workspace.root if workspace else directory())
+    problems = [problem for one in found for problem in one.problems]
+    if output == "json":
+        records: list[Data] = [one._asdict() | {"problems": [p.record() for p in one.problems]} for one in found]
+        print_json({"ok": not errors(problems), "connections": records})
+    else:
+        rows = [[one.group, one.target or "", f"{one.step} failed" if one.step else one.result] for one in found]
+        print_table(["Group", "Database", "Result"], rows)
+        print_problems(problems)
+    if errors(problems):
+        context.exit(Refusal(*problems).status)

@@ -1,0 +1,68 @@
+"""Which rows of a context table ctx wrote. It is a second table, so that the jobs' own holds only their values."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from configsvc.connections.tables import ContextTable, Place
+from configsvc.model.problems import Problem, Refusal
+
+SECRET = "secret"
+"""In place of a digest, which would let a secret be guessed."""
+
+
+class Claim(NamedTuple):
+    owner: str
+    """Our project and environment."""
+    place: Place
+
+    @property
+    def id(self) -> str:
+        return digest("\0".join((self.owner, *self.place)))
+
+
+def digest(value: str | None) -> str:
+    return "" if value is None else sha256(value.encode()).hexdigest()
+
+
+class Ledger:
+    def __init__(self, table: ContextTable) -> None:
+        self._connection = table.connection
+        self._table = sa.Table(
+            f"{table.table.name}_ctx",
+            sa.MetaData(),
+            sa.Column("claim", sa.String(64), primary_key=True),
+            *(sa.Column(name, sa.Text) for name in ("owner", *Place._fields[:-1], "variable", "digest")),
+            schema=table.table.schema,
+            comment="The rows that ctx sync table wrote",
+            mysql_engine="InnoDB",
+            mysql_charset="utf8mb4",
+        )
+        inspector, name = sa.inspect(self._connection), self._table.name
+        if len(name.encode()) > 63:
+            raise Refusal(Problem("bad-table", f"The name {name} is too long for a table.", "Use a shorter name."))
+        self.exists = name in inspector.get_table_names(self._table.schema)
+        columns = [column["name"] for column in inspector.get_columns(name, self._table.schema)] if self.exists else []
+        if self.exists and columns != self._table.columns.keys():
+            message = f"ctx notes its rows in {name}, but another table has that name."
+            raise Refusal(Problem("bad-table", message, "Rename that table."))
+
+    def create(self) -> None:
+        self._table.create(self._connection, checkfirst=True)
+        self.exists = True
+
+    def claims(self) -> dict[Claim, str]:
+        """Each with the digest of the value that was written."""
+        rows = self._connection.execute(sa.select(self._table).with_for_update()) if self.exists else ()
+        return {Claim(row[1], Place(*row[2:-1])): row[-1] for row in rows}
+
+    def replace(self, old: Mapping[Claim, str], new: Mapping[Claim, str]) -> None:
+        gone = [{"id": claim.id} for claim in old if old[claim] != new.get(claim)]
+        come = [(claim.id, claim.owner, *claim.place, new[claim]) for claim in new if old.get(claim) != new[claim]]
+        if gone:
+            self._connection.execute(self._table.delete().where(self._table.c.claim == sa.bindparam("id")), gone)
+        if come:
+            names = self._table.columns.keys()
+            self._connection.execute(self._table.insert(), [dict(zip(names, row, strict=True)) for row in come])

@@ -1,0 +1,64 @@
+"""A connection URL as a group: a variable for each part, and a template that gives exactly that URL back."""
+
+import re
+
+from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
+from configsvc.importers.secret_guess import looks_secret
+from configsvc.model.database_url import USUAL_PORTS, DatabaseUrl, Part, parse_url
+from configsvc.model.definitions import Reading
+from configsvc.model.problems import BadValue, Problem, Refusal, Status
+from configsvc.providers.given import given_url
+
+
+def read(source: str, options: ReadOptions) -> Found:
+    if options.environment is None:
+        raise Refusal(Problem("needs-environment", "A URL names no environment.", "Add --env.", status=Status.USAGE))
+    try:
+        text = given_url(source, options.environ)
+        url = parse_url(text)
+    except BadValue as failure:
+        raise Refusal(failure.problem) from None
+    group = FoundGroup(
+        options.group or "db", connection={"url": "${url}", "user": "${user}", "password": "${password}"}
+    )
+    found = Found({group.name: group})
+    variables, template = _taken_apart(text, url)
+    for variable, value in variables:
+        variable.values[options.environment] = FoundValue(Reading(value))
+        group.variables[variable.name] = variable
+        if value is None and variable.name in ("user", "password"):
+            key = f"{group.name}.{variable.name}"
+            hint = "If the database asks for one, give it with `ctx set`."
+            found.to_do.append(Problem("value-needed", f"The URL has no {variable.name}.", hint, variable=key))
+    values = {options.environment: FoundValue(Reading(template), is_template=True)}
+    group.variables["url"] = FoundVariable("url", "url", values=values)
+    return found
+
+
+def _taken_apart(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable, str | None]], str]:
+    parts: dict[str, Part | None] = {name: url.parts.get(name) for name in ("host", "port", "database", "user")}
+    secrets = {"password": url.parts.get("password")}
+    for name, option in url.options.items():
+        if option.text and option not in url.parts.values() and looks_secret(name, option.text):
+            secrets["option_" + re.sub(r"\W", "_", name)] = option
+    variables: list[tuple[FoundVariable, str | None]] = []
+    places = []
+    for name, part in (parts | secrets).items():
+        variable = FoundVariable(name, "port" if name == "port" else "string", secret=name in secrets)
+        if part is None:
+            is_usual = name == "port" and url.dialect in USUAL_PORTS and "instance" not in url.options
+            variable.description = "The usual port, which the URL leaves out" if is_usual else ""
+            variables.append((variable, str(USUAL_PORTS[url.dialect]) if is_usual else None))
+            continue
+        value, spelled = str(int(part.text)) if name == "port" else part.text, text[part.start : part.end]
+        variables.append((variable, value))
+        if spelled != value:
+            about = f"The {name} as the URL spells it: change the two together"
+            variable = FoundVariable(f"url_{name}", "string", about, secret=variable.secret)
+            variables.append((variable, spelled))
+        places.append((part.start, part.end, variable.name))
+    template, position = "", 0
+    for start, end, name in sorted(places):
+        template += text[position:start].replace("$", "$$") + f"${{{name}}}"
+        position = end
+    return variables, template + text[position:].replace("$", "$$")

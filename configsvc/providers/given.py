@@ -1,0 +1,24 @@
+"""A database URL as a command is given it. Others can read a process's arguments, so it may also come another way."""
+
+import sys
+from collections.abc import Mapping
+
+from configsvc.model.database_url import LONGEST_URL
+from configsvc.model.problems import BadValue
+from configsvc.model.text import decode
+
+
+def given_url(source: str, environ: Mapping[str, str]) -> str:
+    """From standard input for `-`, from an OS variable for `env:NAME`, and otherwise the text itself."""
+    if source == "-":
+        text, where = decode(sys.stdin.buffer.read(4 * LONGEST_URL)), "Standard input"
+    elif source.startswith("env:"):
+        name = source.removeprefix("env:")
+        # With env:$NAME by mistake, the name is the URL.
+        text, where = environ.get(name, ""), f"The OS variable {name if name.isidentifier() else 'after env:'}"
+    else:
+        text, where = source, "The argument"
+    if not text.strip():
+        raise BadValue("bad-url", f"{where} holds no database URL.", "Give the URL itself, - or env:NAME.")
+    text = text.strip()
+    return text[1:-1] if text[0] == text[-1] and text[0] in "\"'" else text
