@@ -47,7 +47,6 @@ def _taken_apart(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable,
         variable = FoundVariable(name, "port" if name == "port" else "string", secret=name in secrets)
         if part is None:
             is_usual = name == "port" and url.dialect in USUAL_PORTS and "instance" not in url.options
-            variable.description = "The usual port, which the URL leaves out" if is_usual else ""
             variables.append((variable, str(USUAL_PORTS[url.dialect]) if is_usual else None))
             continue
         value, spelled = str(int(part.text)) if name == "port" else part.text, text[part.start : part.end]

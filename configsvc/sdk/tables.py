@@ -15,6 +15,7 @@ from configsvc.formats.writing import about
 from configsvc.importers.context_rows import Whose, found_in
 from configsvc.importers.found import Found, ReadOptions
 from configsvc.model.definitions import Reading, inputs
+from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique, unknown
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
@@ -124,9 +125,11 @@ def sync_table(
                     problems += refusal.problems
     refuse_errors(problems)
     named = set(jobs)
+    # A job that a scoped token cannot see is not a job that was removed.
+    is_whole = not (sync.jobs or sync.shared or snapshot.layout.path(PARTIAL.removesuffix(".yaml")))
 
     def covers(place: Place) -> bool:
-        is_named = place.job in named or (bool(place.job) and not sync.jobs and not sync.shared)
+        is_named = place.job in named or (is_whole and bool(place.job))
         return is_named and place.project == project and place.customer in customers
 
     with session(login, seconds) as connection:

@@ -230,3 +230,13 @@ def test_an_imported_password_stays_out_of_the_files(folder, table):
 
     assert result.status == 0, result.err
     assert "canary" not in result.both + repr(folder.tree())
+
+
+def test_a_token_for_one_job_leaves_the_others_rows(folder, table, server):
+    project = server.project().publish(FILES)
+    table.sync(folder, **project.environ)
+    rows, token = table.rows(), project.new_token("viewer", "runner", environments=["Test"], jobs=["send"])
+
+    table.sync(folder, **project.environ | {"CTX_TOKEN": token})
+
+    assert table.rows() == rows
