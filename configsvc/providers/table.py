@@ -4,6 +4,7 @@ A kind's module is imported when a reference first needs it, since every job pay
 """
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol
@@ -12,6 +13,7 @@ from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import read_document
+from configsvc.providers.leases import Upkeep, Warn
 
 KINDS = {
     "env": ("configsvc.providers.env", "OsVariables"),
@@ -37,6 +39,7 @@ class Providers:
         self._folder = folder
         self._timeout = timeout
         self._providers: dict[str, Provider] = {}
+        self.upkeep = Upkeep()
 
     def read(self, references: Collection[Reference], *, leases: bool = True) -> dict[Reference, Reading | Problem]:
         """What each reference holds or why it cannot be read, all within the timeout.
@@ -54,6 +57,10 @@ class Providers:
                 found |= dict.fromkeys(wanted, unknown)
         return found
 
+    def keeping_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
+        """Renews the dynamic credentials that are read while it is open. `warn` is called from another thread."""
+        return self.upkeep.keeping(warn)
+
     def read_file(self, path: str, *, expand: bool = True) -> tuple[str, bytes] | Problem:
         """A loaded file's path, as expanded, and its bytes. Only a file that does not exist is `file-missing`."""
         try:
@@ -65,6 +72,9 @@ class Providers:
         if kind not in self._providers:
             module, name = KINDS[kind]
             build: Callable[[Mapping[str, str], Path], Provider] = getattr(import_module(module), name)
+            provider = build(self._environ, self._folder)
+            if hasattr(provider, "upkeep"):
+                provider.upkeep = self.upkeep
             # Of two threads that get here together, both go on with the first one's provider.
-            self._providers.setdefault(kind, build(self._environ, self._folder))
+            self._providers.setdefault(kind, provider)
         return self._providers[kind]

@@ -7,19 +7,22 @@ reads it keeps the login, the mounts and the connections, and never a secret tha
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pathlib import Path
 
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.vault_targets import split_target
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.vault.failures import Failure, timed_out
+from configsvc.providers.leases import Renewal, Upkeep
+from configsvc.providers.vault.failures import Failure, Reply, timed_out
 from configsvc.providers.vault.login import Login
 from configsvc.providers.vault.mounts import Mount, Mounts
 from configsvc.providers.vault.reading import Place, Secret, read_secret
+from configsvc.providers.vault.renewal import Lease, renew
 from configsvc.providers.vault.session import Session
 from configsvc.providers.vault.settings import Variables, read_settings
-from configsvc.providers.vault.transport import Transport
+from configsvc.providers.vault.transport import Budget, Transport
 
 
 class VaultSecrets:
@@ -28,6 +31,7 @@ class VaultSecrets:
         self._clock = clock
         self._lock = threading.Lock()
         self._client: _Client | None = None
+        self.upkeep = Upkeep()
 
     def read(
         self, references: Collection[Reference], deadline: Deadline, leases: bool
@@ -40,6 +44,9 @@ class VaultSecrets:
             except BadValue as failure:
                 found[reference] = failure.problem
         secrets = self.secrets(list(dict.fromkeys(place for place, _ in wanted.values())), deadline, leases)
+        for place, secret in secrets.items():
+            if isinstance(secret, Secret) and secret.lease:
+                self.upkeep.add(place.path, partial(self.renew, secret.lease, deadline.seconds))
         for reference, (place, key) in wanted.items():
             if secret := secrets[place]:
                 found[reference] = secret if isinstance(secret, Problem) else secret.field(key)
@@ -51,6 +58,12 @@ class VaultSecrets:
             return self._connect().read(places, deadline, leases)
         except Failure as failure:
             return dict.fromkeys(places, failure.problem)
+
+    def renew(self, lease: Lease, timeout: float) -> Renewal | Problem:
+        try:
+            return self._connect().renew(lease, Deadline(timeout))
+        except Failure as failure:
+            return failure.problem
 
     def _connect(self) -> "_Client":
         with self._lock:
@@ -65,6 +78,12 @@ class _Client:
         self._transport = Transport(read_settings(variables), variables)
         self._login = Login(variables, self._transport, clock)
         self._mounts = Mounts(variables, clock)
+
+    def renew(self, lease: Lease, deadline: Deadline) -> Renewal:
+        def send(path: str, body: object) -> Reply:
+            return self._transport.send(Budget(deadline), path, lease.token, body=body)
+
+        return renew(lease.id, send)
 
     def read(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
         session = Session(self._transport, self._login, deadline)

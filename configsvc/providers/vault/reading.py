@@ -13,6 +13,7 @@ from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, suggest
 from configsvc.providers.vault.failures import Failure, Reply, denied, unexpected
 from configsvc.providers.vault.mounts import Engine, Mount
+from configsvc.providers.vault.renewal import Lease
 from configsvc.providers.vault.session import Session
 
 _EXACT_IN_A_DOUBLE = 2**53
@@ -29,9 +30,11 @@ class Place(NamedTuple):
 class Secret:
     """The fields of one reply, so that a user name and its password belong together."""
 
-    def __init__(self, place: Place, engine: Engine, fields: dict[str, Any], version: int | None, leased: bool) -> None:
+    def __init__(
+        self, place: Place, engine: Engine, fields: dict[str, Any], version: int | None, lease: Lease | None
+    ) -> None:
         self._version = version
-        self._leased = leased
+        self.lease = lease
         self._place = place
         self._engine = engine
         self._fields = fields
@@ -53,7 +56,7 @@ class Secret:
         if self._engine is Engine.KV2 and _may_be_rounded(data):
             message = f"{label} holds a number so large that KV v2 may have rounded it."
             return Problem("vault-number-rounded", message, "Write it to Vault again, as a string.")
-        return Reading(data, self._version, self._leased)
+        return Reading(data, self._version, self.lease is not None)
 
 
 def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> Secret | None:
@@ -64,14 +67,15 @@ def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> S
         _check_access(place.path, session)
         return None
     versioned = mount.engine is Engine.KV2
-    reply = session.send(f"{mount.path}/data/{inside}" if versioned else place.path, version=place.version)
+    reply, token = session.send_as(f"{mount.path}/data/{inside}" if versioned else place.path, version=place.version)
     fields = reply.get("data", "data") if versioned else reply.get("data")
     if reply.status != 200 or not isinstance(fields, dict):
         raise _explain(reply, place, mount, inside)
     if mount.engine is not Engine.DATABASE and reply.get("lease_id"):
         raise _mismatch(mount)
     version = reply.get("data", "metadata", "version") if versioned else None
-    return Secret(place, mount.engine, fields, version if type(version) is int else None, bool(reply.get("lease_id")))
+    lease = Lease(str(reply.get("lease_id")), token.text) if reply.get("lease_id") else None
+    return Secret(place, mount.engine, fields, version if type(version) is int else None, lease)
 
 
 def _check(place: Place, mount: Mount, inside: str) -> None:

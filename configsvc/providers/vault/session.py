@@ -20,6 +20,10 @@ class Session:
 
     def send(self, path: str, *, body: object = None, version: int | None = None) -> Reply:
         """Raises unless the token is good, so a 403 that comes back is the policy's."""
+        return self.send_as(path, body=body, version=version)[0]
+
+    def send_as(self, path: str, *, body: object = None, version: int | None = None) -> tuple[Reply, Token]:
+        """Also gives the token that got the reply."""
         token = first = self._first.get(lambda: self._login.token(self._budget))
         reply = self._transport.send(self._budget, path, token.text, body=body, version=version)
         if reply.status == 403:
@@ -30,7 +34,7 @@ class Session:
             message = f"Vault does not accept the token from {token.source}: it is wrong, expired or revoked."
             hint = "Get a new one, and check that VAULT_ADDR and VAULT_NAMESPACE are where it was issued."
             raise Failure("vault-bad-token", message, hint, Status.DENIED)
-        return reply
+        return reply, token
 
 
 class _Once:

@@ -1,0 +1,66 @@
+"""The bytes by which a secret can show in a job's output."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import quote
+
+SHORTEST = 4
+"""In characters. Masking less would riddle ordinary output, and the gaps would spell the secret out."""
+
+_LEFT_IN_URLS = ("", "/", "*", "!*'()", "!#$&'()*+,/:;=?@")
+"""What the common encoders leave alone: RFC 3986's, Python's, Java's, and JavaScript's two."""
+_PROPERTIES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r", "\f": r"\f"} | {c: f"\\{c}" for c in "\\=:#!"})
+
+
+def spellings(secrets: Iterable[str]) -> set[bytes]:
+    """Whitespace around a secret or one of its lines is not part of it, so that no line break is ever held back."""
+    found: set[bytes] = set()
+    for secret in secrets:
+        whole = secret.strip()
+        lines = [line.strip() for line in whole.splitlines()]
+        unix = whole.replace("\r\n", "\n")
+        for text in {whole, unix, unix.replace("\n", "\r\n"), *lines}:
+            if len(text) >= SHORTEST:
+                for spelling in {text} if text.isascii() and text.isalnum() else set(_escaped(text)):
+                    found.update(_encoded(spelling))
+    return found
+
+
+def _escaped(text: str) -> Iterator[str]:
+    yield text
+    for ascii_only in (True, False):
+        plain = json.dumps(text, ensure_ascii=ascii_only)[1:-1]
+        # PHP escapes slashes; Go and Gson escape what is special in HTML.
+        for spelling in (plain, plain.replace("/", r"\/"), _as_units("[<>&]", plain), _as_units("[<>&=']", plain)):
+            yield from _in_both_cases(spelling)
+    properties = text.translate(_PROPERTIES)
+    yield properties
+    yield from _in_both_cases(_as_units("[^ -~]", properties))
+    yield from _in_both_cases(_as_units("[^ -~]", text))
+    for safe in _LEFT_IN_URLS:
+        quoted = quote(text.encode(errors="replace"), safe)
+        for spelling in (quoted, quoted.replace("%20", "+"), quoted.replace("%20", "+").replace("~", "%7E")):
+            yield spelling
+            yield re.sub("%..", lambda match: match[0].lower(), spelling)
+
+
+def _as_units(pattern: str, text: str) -> str:
+    def units(match: re.Match[str]) -> str:
+        return "\\u" + match[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", "\\u")
+
+    return re.sub(pattern, units, text)
+
+
+def _in_both_cases(text: str) -> tuple[str, str]:
+    return text, re.sub(r"\\(?:u(....)|.)", lambda match: f"\\u{match[1].upper()}" if match[1] else match[0], text)
+
+
+def _encoded(text: str) -> Iterator[bytes]:
+    with suppress(UnicodeError):
+        yield text.encode(errors="surrogateescape")
+    # Java under cron has no locale, and prints a question mark for each character that it cannot encode.
+    for encoding in () if text.isascii() else ("latin-1", "cp1252", "ascii"):
+        if len((data := text.encode(encoding, "replace")).replace(b"?", b"")) >= SHORTEST:
+            yield data

@@ -1,0 +1,127 @@
+"""Watch over jobs: each gets a signal once, its output is masked, its status comes back and it leaves no process."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any, Self
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.runner.launch import Launch
+from configsvc.runner.process_start import END, Process, cannot_start, check
+
+if TYPE_CHECKING:
+    from configsvc.runner.process_output import Relay
+
+
+def _signals(*names: str) -> list[int]:
+    return [int(getattr(signal, name)) for name in names if hasattr(signal, name)]
+
+
+_ENDING = _signals("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_FOR_THE_JOB = _signals("SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+"""A job may well carry on after these: Java prints its threads on SIGQUIT."""
+
+
+class Supervisor:
+    """Entered on the main thread. A signal goes to the jobs that run; with none, it raises SystemExit(128 + N)."""
+
+    def __init__(self) -> None:
+        self.interrupted: int | None = None
+        """The first signal that asked for an end. No job starts after it."""
+        self._before: dict[int, Any] = {}
+        self._running: set[Process] = set()
+        self._calls = 0
+        self._is_closed = False
+        self._lock = threading.Condition(threading.RLock())  # The handler may interrupt the thread that holds it.
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (*_ENDING, *_FOR_THE_JOB):
+                # What nohup has ctx ignore, the job ignores too.
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._before[number] = signal.signal(number, self._on_signal)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            with self._lock:
+                self._is_closed = True
+                for process in self._running:
+                    process.tell(END)
+                self._lock.wait_for(lambda: not self._calls)
+        finally:
+            for number, handler in self._before.items():
+                signal.signal(number, handler)
+
+    def run(self, launch: Launch, secrets: Collection[str], *, stdin: bool = True) -> int:
+        """The job's exit status, or 128 + N if signal N killed it. Any number of threads may call it at once.
+
+        Without `stdin` the job reads nothing, and is taken for one of several, whose lines are kept whole.
+        """
+        check(launch)
+        relays: list[Relay] = []
+        with ExitStack() as stack:
+            with self._lock:
+                self._calls += 1
+            stack.callback(self._leave)
+            stack.callback(self._drain, relays)
+            try:
+                process = Process()
+                stack.callback(self._forget, process)
+                with self._lock:
+                    self._running.add(process)
+                    if self.interrupted or self._is_closed:
+                        return 128 + (self.interrupted or signal.SIGTERM)
+                self._start(process, launch, secrets, stdin, relays)
+                status = process.wait()
+            except OSError as error:
+                raise cannot_start(launch, error.errno) from None
+        if not status and (lost := next((relay.error for relay in relays if relay.error), None)):
+            message = f"The job succeeded, but not all of its output could be written: {lost.strerror}."
+            raise Refusal(Problem("output-lost", message, "Check where the output goes."))
+        return status
+
+    def _start(
+        self, process: Process, launch: Launch, secrets: Collection[str], stdin: bool, relays: list["Relay"]
+    ) -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        try:
+            if secrets:
+                from configsvc.runner.process_output import Relay, targets
+
+                relays.extend(Relay(target, secrets, not stdin or self._calls > 1) for target in targets())
+            stdout, stderr = (relays[0].inlet, relays[-1].inlet) if relays else (None, None)
+            process.start(launch, (None if stdin else subprocess.DEVNULL, stdout, stderr), list(self._before))
+        finally:
+            for relay in relays:
+                os.close(relay.inlet)
+
+    def _forget(self, process: Process) -> None:
+        with self._lock:
+            self._running.discard(process)
+        process.close()
+
+    def _drain(self, relays: list["Relay"]) -> None:
+        for relay in relays:
+            relay.finish(lambda: self.interrupted is not None or self._is_closed)
+
+    def _leave(self) -> None:
+        with self._lock:
+            self._calls -= 1
+            self._lock.notify_all()
+
+    def _on_signal(self, number: int, _: object) -> None:
+        with self._lock:
+            for process in self._running:
+                process.tell(number)
+            # A second signal must not cut short the tidying that the first one began.
+            if self.interrupted is None and (number in _ENDING or not self._calls):
+                self.interrupted = number
+                if not self._calls:
+                    raise SystemExit(128 + number)

@@ -1,0 +1,180 @@
+"""The job's parent on POSIX: a small program of its own, which outlives a killed ctx and leaves no process behind.
+
+The job stays in ctx's process group, so terminals, pipelines and job control treat it as they would without ctx.
+The keeper is in that group too: a signal that it gets itself has reached the job as well, and is not passed on.
+
+Its arguments are three pipes. It reads the command and OS variables from the first, and a byte for each signal that
+ctx gets from the second, where END or the pipe's closing ends the job. On the third it writes the errno of a failed
+start. It exits with the job's status. Every job waits for its imports, so they are few, and none is configsvc's.
+"""
+
+import marshal
+import os
+import select
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # Without the enums, which take longer to import than Python takes to start.
+
+END = 0
+LINGER_SECONDS = 1.0
+"""For what a job leaves running to finish by itself, as a `tee` does."""
+GRACE_SECONDS = 10.0
+
+_TOGETHER_SECONDS = 0.05
+"""A service manager signals each process in turn."""
+_REPORTED_WITHIN_SECONDS = 2.0
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class _Keeper:
+    def __init__(self, orders: int, watched: list[int]) -> None:
+        self._orders = orders
+        self._watched = watched
+        self._job = 0
+        self._status: int | None = None
+        self._is_abandoned = False
+        self._due: list[tuple[float, int]] = []
+        self._witnessed: dict[int, float] = {}
+        """Until when ctx's report of each signal is taken for the one that the job got directly."""
+        self._wakeup, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+
+    def start(self, command: list[bytes], environ: dict[bytes, bytes], failure: int) -> None:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._job = os.fork()
+        if not self._job:
+            try:
+                _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                for number in (*self._watched, signal.SIGPIPE, signal.SIGXFSZ):
+                    signal.signal(number, signal.SIG_DFL)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, self._watched)
+                os.execvpe(command[0], command, environ)
+            except OSError as error:
+                os.write(failure, b"%d" % (error.errno or 0))
+            finally:
+                os._exit(127)
+        for number in self._watched:
+            signal.signal(number, signal.SIG_IGN)  # Discards one that came before there was a job to get it.
+            signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [*self._watched, signal.SIGCHLD])
+        # Else the other end of a pipe would not notice when the job closes it.
+        null = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (0, 1):
+            os.dup2(null, descriptor)
+
+    def watch(self) -> int:
+        while self._reap() and self._status is None and not self._is_abandoned:
+            self._listen(max(0, self._due[0][0] - time.monotonic()) if self._due else None)
+            while self._due and self._due[0][0] <= time.monotonic():
+                self._pass_on(self._due.pop(0)[1])
+        if not self._is_abandoned:
+            self._wait(LINGER_SECONDS)
+        if self._reap():
+            for process, group in self._descendants():
+                if signal.SIGTERM not in self._witnessed or group != os.getpgrp():
+                    _kill(process, signal.SIGTERM)
+            self._wait(GRACE_SECONDS)
+        while self._reap() and sum(_kill(process, signal.SIGKILL) for process, _ in self._descendants()):
+            self._wait(0.1)
+        return 128 + signal.SIGKILL if self._status is None else self._status
+
+    def _listen(self, seconds: float | None) -> None:
+        poll = select.poll()
+        for descriptor in [self._wakeup] if self._is_abandoned else [self._wakeup, self._orders]:
+            poll.register(descriptor, select.POLLIN)
+        for descriptor, _ in poll.poll(None if seconds is None else seconds * 1000):
+            numbers, now = os.read(descriptor, 512), time.monotonic()
+            if descriptor == self._wakeup:
+                self._witnessed |= dict.fromkeys(numbers, now + _REPORTED_WITHIN_SECONDS)
+            elif not numbers or END in numbers:
+                self._is_abandoned = True
+            else:
+                self._due += [(now + _TOGETHER_SECONDS, number) for number in numbers]
+
+    def _pass_on(self, number: int) -> None:
+        now, until = time.monotonic(), self._witnessed.get(number, 0)
+        if now < until and self._shares_group():
+            # Not closed at once, since `timeout` signals both its child and its group.
+            self._witnessed[number] = min(until, now + _TOGETHER_SECONDS)
+        else:
+            _kill(self._job, number)
+
+    def _shares_group(self) -> bool:
+        try:
+            return os.getpgid(self._job) == os.getpgrp()
+        except OSError:
+            return False
+
+    def _wait(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while self._reap() and (left := end - time.monotonic()) > 0:
+            self._listen(left)
+
+    def _reap(self) -> bool:
+        """Whether any process is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._job:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    self._status = 128 - code if code < 0 else code
+        except ChildProcessError:
+            return False
+        return True
+
+    def _descendants(self) -> list[tuple[int, int]]:
+        """Each with its process group. Without Linux's /proc, only the job is known."""
+        children: dict[int, list[tuple[int, int]]] = {}
+        for name in filter(str.isdecimal, os.listdir("/proc") if os.path.exists("/proc/self/stat") else ()):
+            try:
+                with open(f"/proc/{name}/stat", "rb") as stream:
+                    _, parent, group = stream.read().rpartition(b")")[2].split()[:3]
+            except (OSError, ValueError):
+                continue
+            children.setdefault(int(parent), []).append((int(name), int(group)))
+        found = children.pop(os.getpid(), [(self._job, 0)] if self._status is None else [])
+        for process, _ in found:
+            found += children.pop(process, [])
+        return found
+
+
+def _kill(process: int, number: int) -> bool:
+    try:
+        os.kill(process, number)
+    except OSError:
+        return False
+    return True
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        try:
+            import ctypes
+        except ImportError:
+            return
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _main() -> None:
+    launch, orders, failure = map(int, sys.argv[1:])
+    for descriptor in (orders, failure):
+        os.set_inheritable(descriptor, False)
+    with open(launch, "rb") as stream:
+        try:
+            command, environ, watched = marshal.loads(stream.read())
+        except EOFError:
+            os._exit(127)
+    keeper = _Keeper(orders, watched)
+    keeper.start(command, environ, failure)
+    os._exit(keeper.watch())
+
+
+if __name__ == "__main__":
+    _main()

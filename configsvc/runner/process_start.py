@@ -1,0 +1,135 @@
+"""One job's process: under a keeper on POSIX, and directly on Windows."""
+
+import errno
+import marshal
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.runner.launch import Launch
+
+Streams = tuple[int | None, int | None, int | None]
+
+END = 0
+"""In place of a signal's number: end the job and all that it started."""
+
+_HINTS = {
+    errno.ENOENT: "Check its name and PATH. For a script, check its #! line too, and that it has Unix line ends.",
+    errno.EACCES: "Make it executable with chmod +x, or name its interpreter first, like `sh job.sh`.",
+    errno.ENOEXEC: "Give it a #! line, or name its interpreter first, like `sh job.sh`.",
+    errno.E2BIG: "Linux allows an OS variable 128 KiB. Give the job a large value in a file.",
+}
+
+
+def cannot_start(launch: Launch, number: int | None) -> Refusal:
+    reason = os.strerror(number or errno.EINVAL)
+    message = f'The command "{"".join(launch.command[:1])}" cannot be started: {reason}.'
+    return Refusal(Problem("cannot-start", message, _HINTS.get(number or 0, "Check the command.")))
+
+
+def check(launch: Launch) -> None:
+    if not launch.command or not launch.command[0]:
+        raise cannot_start(launch, errno.ENOENT)
+    texts = (*launch.command, *launch.environ, *launch.environ.values())
+    if any("\0" in text for text in texts) or any(not name or "=" in name[1:] for name in launch.environ):
+        raise cannot_start(launch, errno.EINVAL)
+
+
+if sys.platform == "win32":
+
+    class Process:
+        def __init__(self) -> None:
+            self._process: subprocess.Popen[bytes] | None = None
+
+        def start(self, launch: Launch, streams: Streams, watched: list[int]) -> None:
+            stdin, stdout, stderr = streams
+            self._process = subprocess.Popen(
+                launch.command, env=launch.environ, stdin=stdin, stdout=stdout, stderr=stderr
+            )
+
+        def tell(self, number: int) -> None:
+            """The console gives Ctrl-C and Ctrl-Break to the job itself."""
+            if self._process and number in (END, signal.SIGTERM):
+                self._process.terminate()
+
+        def wait(self) -> int:
+            assert self._process
+            return self._process.wait()
+
+        def close(self) -> None:
+            self.tell(END)
+
+else:
+    _STARTING = threading.Lock()
+
+    class Process:
+        """It can be told of a signal before it has started."""
+
+        def __init__(self) -> None:
+            self._keeper: subprocess.Popen[bytes] | None = None
+            self._orders = os.pipe()
+            self._failure = os.pipe()
+            os.set_blocking(self._orders[1], False)
+            os.set_blocking(self._failure[0], False)
+
+        def start(self, launch: Launch, streams: Streams, watched: list[int]) -> None:
+            environ = {_encode(name): _encode(value) for name, value in launch.environ.items()}
+            message = marshal.dumps(([*map(_encode, launch.command)], environ, [*map(int, watched)]))
+            reading, writing = os.pipe()
+            with suppress(BrokenPipeError), open(writing, "wb") as stream:
+                try:
+                    self._start_keeper((reading, self._orders[0], self._failure[1]), streams, watched)
+                finally:
+                    os.close(reading)
+                stream.write(message)
+
+        def _start_keeper(self, pipes: tuple[int, ...], streams: Streams, watched: list[int]) -> None:
+            program = os.path.join(os.path.dirname(__file__), "process_keeper.py")
+            # The job inherits what ctx did, such as a shell's <(...), so no other keeper may start meanwhile.
+            with _STARTING:
+                mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+                try:
+                    for pipe in pipes:
+                        os.set_inheritable(pipe, True)
+                    self._keeper = subprocess.Popen(
+                        [sys.executable, "-I", "-S", program, *map(str, pipes)],
+                        env={name: value for name, value in os.environ.items() if name.startswith(("LD_", "DYLD_"))},
+                        stdin=streams[0],
+                        stdout=streams[1],
+                        stderr=streams[2],
+                        close_fds=False,
+                    )
+                finally:
+                    for pipe in pipes:
+                        os.set_inheritable(pipe, False)
+                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+        def tell(self, number: int) -> None:
+            with suppress(OSError):
+                os.write(self._orders[1], bytes([number]))
+
+        def wait(self) -> int:
+            """Raises OSError if the command did not start."""
+            assert self._keeper
+            status = self._keeper.wait()
+            try:
+                number = int(os.read(self._failure[0], 16))
+            except BlockingIOError:
+                return 128 - status if status < 0 else status
+            raise OSError(number, os.strerror(number))
+
+        def close(self) -> None:
+            for pipe in (*self._orders, *self._failure):
+                os.close(pipe)
+            if self._keeper:
+                self._keeper.wait()
+
+    def _encode(text: str) -> bytes:
+        try:
+            return os.fsencode(text)
+        except UnicodeError:  # The locale's encoding lacks a character.
+            return text.encode(errors="surrogatepass")
