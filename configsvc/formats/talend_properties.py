@@ -26,6 +26,10 @@ def _entry(name: str, data: Data) -> str:
     return f"{name}={_ESCAPED.sub(escape, spelled('talend-properties', data))}\n"
 
 
+def names_in(text: str) -> set[str]:
+    return set(_ENTRY.findall(re.sub(r"\\(\r\n?|\n)|\\.", "", text)))
+
+
 def refuse_partial(file: Path, names: Iterable[str], options: WriteOptions) -> None:
     """Refuse to replace a file that sets a variable which is not among these."""
     try:
@@ -33,8 +37,7 @@ def refuse_partial(file: Path, names: Iterable[str], options: WriteOptions) -> N
     except OSError:
         problem = Problem("unreadable-file", "The file to replace cannot be read.", "Remove it first.", str(file))
         raise Refusal(problem) from None
-    joined = re.sub(r"\\(\r\n?|\n)|\\.", "", text)
-    if lost := sorted(set(_ENTRY.findall(joined)) - set(map(options.adjusted, names))):
+    if lost := sorted(names_in(text) - set(map(options.adjusted, names))):
         message = f"The file sets {', '.join(lost)}, which this context lacks. The job would get null for them."
         hint = "Export the whole job with --job, or remove the file first if they are no longer used."
         raise Refusal(Problem("partial-file", message, hint, str(file)))

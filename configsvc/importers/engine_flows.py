@@ -8,9 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
-from configsvc.importers.sources import Element, Source
+from configsvc.formats.bounded_xml import Element
+from configsvc.formats.flows import Parameter, declared_parameters
+from configsvc.importers.sources import Source
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.model.text import decode
@@ -18,12 +19,6 @@ from configsvc.model.text import decode
 KETTLE_ENDINGS = (".kjb", ".ktr")
 HOP_ENDINGS = (".hwf", ".hpl")
 
-_DECLARED = {
-    "job": "parameters/parameter",
-    "workflow": "parameters/parameter",
-    "transformation": "info/parameters/parameter",
-    "pipeline": "info/parameters/parameter",
-}
 _STEPS = ("entries/entry", "actions/action", "step", "transform")
 _PROSE = ("notepads", "description", "extended_description")
 _MENTION = re.compile(r"""\$\{(\w[\w.-]*)\}|%%(\w[\w.-]*)%%|getVariable\(\s*["'](\w[\w.-]*)["']""")
@@ -37,12 +32,6 @@ _RUNS_ANOTHER = re.compile(
     "JOB|TRANS|WORKFLOW|PIPELINE|Repeat|(Simple)?Mapping|MetaInject|SingleThreader|(Job|Trans|Workflow|Pipeline)Executor"
 )
 _SHARED = re.compile(r"(^|/)(shared\.xml|repositories\.xml|metadata/.+\.json)$")
-
-
-class Parameter(NamedTuple):
-    default: str
-    description: str
-    line: int
 
 
 @dataclass(eq=False)
@@ -133,14 +122,7 @@ def _plain(text: str) -> str:
 
 
 def _flow(name: str, file: str, root: Element) -> Flow:
-    if root.tag not in _DECLARED:
-        message = "The file is no job, transformation, workflow or pipeline."
-        raise Refusal(Problem("not-a-flow", message, "Move it away, or correct its ending.", file))
-    parameters = {
-        label: Parameter(element.findtext("default_value") or "", element.findtext("description") or "", element.line)
-        for element in root.each(_DECLARED[root.tag])
-        if (label := element.findtext("name"))
-    }
+    parameters = declared_parameters(root, file)
     connections = root.each("connection")
     texts = _texts(part for part in root.each("*") if part.tag != "connection")
     named = {*texts}

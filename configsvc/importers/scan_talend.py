@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from configsvc.formats.bounded_xml import Element
 from configsvc.importers.found import Found
 from configsvc.importers.scan_usage import Usage
-from configsvc.importers.sources import Element, Source
+from configsvc.importers.sources import Source
 from configsvc.importers.talend import current, items
 from configsvc.importers.talend.projects import Projects
 from configsvc.model.progress import Progress

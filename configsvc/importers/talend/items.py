@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from sys import intern
 from typing import NamedTuple
 
-from configsvc.importers.sources import Element, Source, parse_xml
+from configsvc.formats.bounded_xml import Element, parse_xml
+from configsvc.importers.sources import Source
 from configsvc.importers.talend.projects import Project, Projects, implicit_settings
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import decode

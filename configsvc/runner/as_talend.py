@@ -1,0 +1,160 @@
+"""A context for a built Talend job and its children, in a private folder that comes first on their class path."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from configsvc.formats import talend_properties
+from configsvc.formats.talend_values import spelled
+from configsvc.formats.writing import WriteOptions, about, render
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.values import Context, Value
+from configsvc.runner.launch import Job, Launch
+from configsvc.runner.launchers import refuse_odd_folder, write
+from configsvc.runner.talend_build import BuiltJob, intact, read_build
+from configsvc.runner.talend_launcher import Launcher, read_launcher
+from configsvc.runner.talend_load_code import OS_VARIABLE, VARIABLE
+from configsvc.runner.talend_loads import Loads, Texts
+
+_BITS = {"Byte": 8, "Short": 16, "Integer": 32, "Long": 64}
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_SPELLINGS = {
+    **dict.fromkeys(("Float", "Double", "BigDecimal"), _NUMBER),
+    **dict.fromkeys(_BITS, r"[-+]?\d{1,19}"),
+    "Boolean": "(?i:true|false)|0|1",
+    "Character": r"[\0-\uffff]",
+    "Date": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|.+;.+",
+}
+_PARAMETER = re.compile(r"--context_param[ =]([^=]*)=(.*)", re.DOTALL)
+# What every launcher, locale and version of Talend passes on unchanged.
+_SAFE_ARGUMENT = re.compile(r"[\w.,:/@+=-]{0,4096}", re.ASCII)
+
+
+def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
+    return read_launcher(command, environ).job.candidates
+
+
+def deliver(job: Job, options: WriteOptions) -> Launch:
+    refuse_odd_folder(job.private, f'["{os.pathsep}]|[^ -~]', "Java")
+    launcher = read_launcher(job.command, job.environ)
+    built = read_build(launcher)
+    contexts = [job.context, *(_of_child(job, child) for child in built[1:])]
+    values = [{options.adjusted(name): value for name, value in context.values.items()} for context in contexts]
+    for context in contexts:
+        render(talend_properties.writer(), context.values, options)
+    tree = [(one, _texts(named)) for one, named in zip(built, values, strict=True)]
+    with intact(launcher.file):
+        leads = Loads(tree, launcher.folder, job.environ).settle(job.private / "loads")
+    led = {term.text: path for term, path in leads.items() if term.kind == VARIABLE}
+    if problems := [p for one, named in zip(built, values, strict=True) for p in _misfits(one, named, led, launcher)]:
+        raise Refusal(*problems)
+    arguments, warnings = _overriding(launcher, values[0], led)
+
+    classes, writer = job.private / "classes", talend_properties.writer()
+    environments = _environments(launcher, built, job.context.environment)
+    for one, texts in tree:
+        # Every job gets the led variables, since a parent may pass its own to the child that has the load.
+        entries = (writer.entry(name, text) for name, text in {**texts, **led}.items() if text is not None)
+        content = "".join(entries).encode()
+        for environment in environments:
+            write(classes / one.id.package / "contexts" / f"{environment}.properties", content)
+    environ = {**job.environ, **{term.text: path for term, path in leads.items() if term.kind == OS_VARIABLE}}
+    # First, so that it also comes before the folder of a run that this one is inside.
+    option = f"-Xbootclasspath/a:{classes}"
+    quoted = f'"{option}"' if re.search("[ ']", option) else option
+    environ["JAVA_TOOL_OPTIONS"] = f"{quoted} {environ.get('JAVA_TOOL_OPTIONS', '')}".rstrip()
+    inherited = (warning for context in contexts[1:] for warning in context.warnings)
+    return Launch((*job.command, *arguments), environ, (*warnings, *inherited))
+
+
+def _of_child(job: Job, child: BuiltJob) -> Context:
+    for name in child.id.candidates:
+        try:
+            return job.context_of(name)
+        except Refusal as refusal:
+            if any(problem.code != "unknown-job" for problem in refusal.problems):
+                raise
+    if not child.variables:
+        return Context(job.context.environment, {})
+    message = f'The child job "{child.id.name}" is not in the configuration, and would run on its built-in values.'
+    hint = f"Declare it in schemas/jobs/{child.id.name}.yaml, or import the build with `ctx import talend`."
+    raise Refusal(Problem("unknown-child", message, hint))
+
+
+def _text(value: Value) -> str | None:
+    return None if value.reveal() is None else spelled("talend-properties", value.reveal())
+
+
+def _texts(values: Mapping[str, Value]) -> Texts:
+    return {name: _text(value) for name, value in values.items()}
+
+
+def _misfits(
+    job: BuiltJob, values: Mapping[str, Value], led: Mapping[str, str], launcher: Launcher
+) -> Iterator[Problem]:
+    if missing := sorted(job.variables.keys() - values.keys() - led.keys()):
+        message = f'The built job "{job.id.name}" has {", ".join(missing)}, which its context lacks.'
+        hint = "Add each to the job's schema, with `required: false` if null is meant. Names are case-sensitive."
+        yield Problem("missing-variable", message, hint, launcher.file)
+    for name, kind in job.variables.items():
+        if name in values and (text := _text(values[name])) and not _fits(kind, text):
+            message = f'The built job "{job.id.name}" takes it as a Java {kind}, and would not read this value as one.'
+            yield about(values[name], Problem("wrong-java-type", message, "Correct the value, or its type in the job."))
+
+
+def _fits(kind: str, text: str) -> bool:
+    if kind in _SPELLINGS and not re.fullmatch(_SPELLINGS[kind], text, re.ASCII):
+        return False
+    return kind not in _BITS or -(2 ** (_BITS[kind] - 1)) <= int(text) < 2 ** (_BITS[kind] - 1)
+
+
+def _environments(launcher: Launcher, built: list[BuiltJob], ours: str) -> set[str]:
+    """Every name under which a job may look for its context. One that finds no file runs with everything null."""
+    words = (*launcher.fixed, *(launcher.given if launcher.forwards else ()))
+    chosen = [word.removeprefix("--context=") for word in words if word.startswith("--context=")]
+    if chosen and not re.fullmatch(r"\w[\w .-]{0,200}", chosen[-1]):
+        message = "The job's --context is no plain name, so ctx cannot tell which file the job will look for."
+        raise Refusal(Problem("unknown-launcher", message, "End the command with --context=Default.", launcher.file))
+    names = {ours, "Default", *chosen, *(name for job in built for name in job.environments)}
+    return {name for name in names if re.fullmatch(r"[^/\\\0]{1,200}", name)}
+
+
+def _parameters(words: Sequence[str]) -> dict[str, str]:
+    joined = (
+        f"{before} {word}" if before == "--context_param" else word
+        for before, word in zip(("", *words), words, strict=False)
+    )
+    return {found[1]: found[2] for word in joined if (found := _PARAMETER.fullmatch(word))}
+
+
+def _overriding(
+    launcher: Launcher, values: Mapping[str, Value], led: Mapping[str, str]
+) -> tuple[list[str], list[Problem]]:
+    """The arguments that undo the launcher's own, of which the last wins. The command's are the user's to remove."""
+    if any(word.startswith("--context_file") for word in (*launcher.fixed, *launcher.given)):
+        hint = "Remove it, and give its values with --set or --load."
+        raise Refusal(Problem("overriding-argument", "--context_file would override the validated values.", hint))
+    arguments, warnings, problems = [], [], []
+    given = _parameters(launcher.given)
+    for name, theirs in (_parameters(launcher.fixed) | given).items():
+        if name not in led and name not in values:
+            continue
+        ours = led[name] if name in led else _text(values[name])
+        is_secret = name not in led and values[name].secret
+        if ours == theirs and _SAFE_ARGUMENT.fullmatch(theirs) and not (is_secret and name in given):
+            continue
+        if name in given:
+            message = f"The command's --context_param {name} would override the validated value."
+            problems.append(
+                Problem("overriding-argument", message, f"Remove it, or give --set {name}=VALUE before --.")
+            )
+        elif ours is not None and launcher.forwards and not is_secret and _SAFE_ARGUMENT.fullmatch(ours):
+            arguments += ["--context_param", f"{name}={ours}"]
+            message = f"The launcher's --context_param {name} is overridden by the context."
+            warnings.append(Problem("overriding-argument", message, "Remove it there.", launcher.file, warning=True))
+        else:
+            message = f"The launcher's --context_param {name} would override a value that no argument can put back."
+            problems.append(Problem("overriding-argument", message, "Remove it from the launcher.", launcher.file))
+    if problems:
+        raise Refusal(*problems)
+    return arguments, warnings

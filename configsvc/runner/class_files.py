@@ -1,0 +1,116 @@
+"""As much of a Java class file as tells what a built job expects: its fields, its texts, and its methods' code."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+LDC, LDC_W, GETSTATIC, GETFIELD, INVOKEVIRTUAL, INVOKESPECIAL, INVOKESTATIC = 18, 19, 178, 180, 182, 183, 184
+ALOAD_0, DUP, INVOKEDYNAMIC, NEW = 42, 89, 186, 187
+DAMAGE = (struct.error, LookupError, ValueError)
+"""What reading a damaged class raises."""
+
+_UTF8, _LONG, _DOUBLE, _STRING = 1, 5, 6, 8
+_CONSTANT_SIZES = {7: 2, 8: 2, 16: 2, 19: 2, 20: 2, 15: 3, 5: 8, 6: 8} | dict.fromkeys((3, 4, 9, 10, 11, 12, 17, 18), 4)
+_STATIC = 8
+_IINC, _TABLESWITCH, _LOOKUPSWITCH, _WIDE = 132, 170, 171, 196
+_OPERAND_SIZES = (
+    dict.fromkeys((16, 18, *range(21, 26), *range(54, 59), 169, 188), 1)
+    | dict.fromkeys((17, 19, 20, 132, *range(153, 169), *range(178, 185), 187, 189, 192, 193, 198, 199), 2)
+    | {197: 3, 185: 4, 186: 4, 200: 4, 201: 4}
+)
+
+
+class Member(NamedTuple):
+    owner: str
+    name: str
+    descriptor: str
+
+
+class ClassFile:
+    def __init__(self, content: bytes) -> None:
+        if not content.startswith(b"\xca\xfe\xba\xbe"):
+            raise ValueError
+        self._content, self._at = content, 8
+        self._pool = self._constants()
+        self._take(6)
+        self._take(2 * self._number())
+        self.fields = {name: descriptor for flags, name, descriptor, _ in self._members() if not flags & _STATIC}
+        """Each instance field's descriptor."""
+        self.methods = {
+            name + descriptor: found["Code"] for _, name, descriptor, found in self._members() if "Code" in found
+        }
+        self._bootstraps = self._attributes().get("BootstrapMethods", b"")
+
+    def texts(self) -> list[str]:
+        """Every name and literal in it."""
+        return [self._text(index) for index, (tag, _) in self._pool.items() if tag == _UTF8]
+
+    def literal(self, index: int) -> str | None:
+        return self.named(index) if self._pool[index][0] == _STRING else None
+
+    def named(self, index: int) -> str:
+        return self._text(int.from_bytes(self._pool[index][1]))
+
+    def member(self, index: int) -> Member:
+        owner, signature = struct.unpack(">HH", self._pool[index][1])
+        return Member(self.named(owner), *self._signature(signature))
+
+    def concatenation(self, index: int) -> str | None:
+        """The recipe of a sum of strings as Java 9 and later compile it, with U+0001 for each operand."""
+        position, signature = struct.unpack(">HH", self._pool[index][1])
+        if self._signature(signature)[0] != "makeConcatWithConstants":
+            return None
+        at = 2
+        for _ in range(position):
+            at += 4 + 2 * struct.unpack_from(">H", self._bootstraps, at + 2)[0]
+        count, recipe = struct.unpack_from(">HH", self._bootstraps, at + 2)
+        return self.literal(recipe) if count == 1 else None
+
+    def instructions(self, method: str) -> Iterator[tuple[int, int]]:
+        """Each operation with its first operand."""
+        attribute = self.methods[method]
+        code, at = attribute[8 : 8 + int.from_bytes(attribute[4:8])], 0
+        while at < len(code):
+            operation, size = code[at], _OPERAND_SIZES.get(code[at], 0)
+            yield operation, int.from_bytes(code[at + 1 : at + 1 + min(size, 2)])
+            if operation in (_TABLESWITCH, _LOOKUPSWITCH):
+                at += 4 - at % 4
+                first, second = struct.unpack_from(">ii", code, at + 4)
+                at += max(8, 12 + 4 * (second - first + 1) if operation == _TABLESWITCH else 8 + 8 * first)
+            elif operation == _WIDE:
+                at += 6 if code[at + 1] == _IINC else 4
+            else:
+                at += 1 + size
+
+    def _signature(self, index: int) -> tuple[str, str]:
+        name, descriptor = struct.unpack(">HH", self._pool[index][1])
+        return self._text(name), self._text(descriptor)
+
+    def _text(self, index: int) -> str:
+        return self._pool[index][1].decode(errors="replace")
+
+    def _take(self, size: int) -> bytes:
+        self._at += size
+        if self._at > len(self._content):
+            raise ValueError
+        return self._content[self._at - size : self._at]
+
+    def _number(self, size: int = 2) -> int:
+        return int.from_bytes(self._take(size))
+
+    def _constants(self) -> dict[int, tuple[int, bytes]]:
+        pool, index, count = {}, 1, self._number()
+        while index < count:
+            tag = self._number(1)
+            pool[index] = tag, self._take(self._number() if tag == _UTF8 else _CONSTANT_SIZES[tag])
+            index += 2 if tag in (_LONG, _DOUBLE) else 1
+        return pool
+
+    def _members(self) -> list[tuple[int, str, str, dict[str, bytes]]]:
+        return [
+            (self._number(), self._text(self._number()), self._text(self._number()), self._attributes())
+            for _ in range(self._number())
+        ]
+
+    def _attributes(self) -> dict[str, bytes]:
+        return {self._text(self._number()): self._take(self._number(4)) for _ in range(self._number())}

@@ -1,0 +1,155 @@
+"""Keep every implicit load of a build from beating the validated values.
+
+A load is led to a private file where its path allows that. Otherwise its own file must agree with the context.
+"""
+
+import codecs
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.formats import talend
+from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.runner.launchers import link_entries, read, write
+from configsvc.runner.talend_build import BuiltJob
+from configsvc.runner.talend_load_code import (
+    OS_VARIABLE,
+    TEXT,
+    VARIABLE,
+    ImplicitLoad,
+    Sum,
+    Term,
+    implicit_load,
+    mentions_elsewhere,
+)
+
+Texts = Mapping[str, str | None]
+"""A job's values as Talend spells them."""
+
+_REBUILD = "Build the job with that path in a context variable, or without the implicit load."
+_LIKE_ASCII = re.compile(r"ISO-?8859.*|UTF-?8|(US-)?ASCII|(windows-|cp)125\d", re.IGNORECASE)
+_MAX_BYTES = 16 * 2**20
+
+
+class _Load(NamedTuple):
+    job: BuiltJob
+    texts: Texts
+    settings: ImplicitLoad
+    path: Sum
+
+
+class Loads:
+    def __init__(self, jobs: list[tuple[BuiltJob, Texts]], folder: Path, environ: Mapping[str, str]) -> None:
+        self._jobs, self._folder, self._environ = jobs, folder, environ
+        self._by_start: dict[Term, list[_Load]] = {}
+        for job, texts in jobs:
+            if settings := implicit_load(job.code):
+                load = _Load(job, texts, settings, _path(job, settings))
+                self._by_start.setdefault(load.path[0], []).append(load)
+
+    def settle(self, private: Path) -> dict[Term, str]:
+        """Write the private files. Gives the variables and OS variables that lead to them, with their values."""
+        leads = {}
+        for number, (start, loads) in enumerate(self._by_start.items()):
+            if self._can_lead(start, loads):
+                leads[start] = self._lead(start, loads, private / str(number))
+            else:
+                for load in loads:
+                    self._refuse_disagreement(load)
+        return leads
+
+    def _can_lead(self, start: Term, loads: list[_Load]) -> bool:
+        """Only if nothing else that the job does would end up in the private folder."""
+        rests = [self._text(load, load.path[1:]) for load in loads]
+        later = {term for found in self._by_start.values() for load in found for term in load.path[1:]}
+        if start.kind == TEXT or start in later or any(".." in re.split(r"[/\\]", rest) for rest in rests):
+            return False
+        if not any(rests):
+            return True
+        if start.kind == OS_VARIABLE:
+            return all(rests) and not any(mentions_elsewhere(job.code, start.text) for job, _ in self._jobs)
+        return start.text in self._lines(loads[0])
+
+    def _lead(self, start: Term, loads: list[_Load], folder: Path) -> str:
+        rests = {self._text(load, load.path[1:]): load for load in loads}
+        lead = f"{folder}/" if any(rests) else str(folder / "context.txt")
+        files = {Path(lead + rest): load for rest, load in rests.items()}
+        for file, load in files.items():
+            write(file, "".join(self._lines(load).values()).encode())
+        if start.kind == OS_VARIABLE and any(rests) and (original := self._environ.get(start.text)):
+            # The programs that the job starts inherit the variable, and may look there for other files.
+            for inner in {parent for file in files for parent in file.relative_to(folder).parents}:
+                link_entries(self._folder / original / inner, folder / inner)
+        return lead
+
+    def _lines(self, load: _Load) -> dict[str, str]:
+        """What the file can carry, which gives a leading variable its own value back. The rest is on the class path.
+
+        In a tree there is nothing, since a child's load would undo what its parent passes.
+        """
+        separator, lines = load.settings.separator, {}
+        if len(self._jobs) == 1 and separator and _LIKE_ASCII.fullmatch(load.settings.encoding or ""):
+            writer = talend.writer(separator)
+            for name, text in load.texts.items():
+                try:
+                    if text and text.isascii():
+                        lines[name] = writer.entry(writer.name(name), text)
+                except BadValue:
+                    continue
+        return lines
+
+    def _text(self, load: _Load, terms: Sum) -> str:
+        sources: dict[str, Texts] = {VARIABLE: load.texts, OS_VARIABLE: self._environ}
+        texts = (text if kind == TEXT else sources[kind].get(text) for kind, text in terms)
+        return "".join("null" if text is None else text for text in texts)
+
+    def _refuse_disagreement(self, load: _Load) -> None:
+        file, settings = self._folder / self._text(load, load.path), load.settings
+        shown = " + ".join(text if kind == TEXT else f"the {kind} {text}" for kind, text in load.path)
+        start = f'The implicit load of "{load.job.id.name}" reads {shown}, which ctx cannot replace.'
+        if not os.path.isfile(file):
+            message = f"{start} The file is missing, so the job would run and then fail."
+            raise Refusal(Problem("implicit-load", message, f"Create it empty. Or: {_REBUILD}"))
+        loaded = _as_the_job_reads(read(file, _MAX_BYTES), settings)
+        if loaded is None:
+            message = f"{start} Its separator or encoding is not plain, so ctx cannot tell what it would override."
+            raise Refusal(Problem("implicit-load", message, f"Empty the file. Or: {_REBUILD}"))
+        if beaten := sorted(name for name, text in loaded.items() if _differs(load, name, text)):
+            message = f"{start} It would override {', '.join(beaten)}."
+            hint = f"Remove those lines, or name the file in the job's `load:`. Or: {_REBUILD}"
+            raise Refusal(Problem("implicit-load", message, hint))
+
+
+def _path(job: BuiltJob, settings: ImplicitLoad) -> Sum:
+    if not settings.from_file:
+        message = f'The implicit load of "{job.id.name}" reads a database table, which would override the context.'
+        raise Refusal(Problem("implicit-load", message, "Build the job without it, or start it without ctx."))
+    if not settings.path:
+        message = f'The implicit load of "{job.id.name}" reads a path that Java computes, and could override anything.'
+        raise Refusal(Problem("implicit-load", message, _REBUILD))
+    return settings.path
+
+
+def _as_the_job_reads(content: bytes, settings: ImplicitLoad) -> dict[str, str] | None:
+    if not content.strip():
+        return {}
+    if not (settings.separator and settings.encoding) or b"\0" in content:
+        return None
+    try:
+        # The job's own choice of encoding, right or wrong, decides what it gets.
+        text = content.decode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else settings.encoding, "replace")
+    except LookupError:
+        return None
+    pairs = (line.partition(settings.separator) for line in re.split("[\r\n]", text))
+    return {name.strip(): value for name, found, value in pairs if found}
+
+
+def _differs(load: _Load, name: str, text: str) -> bool:
+    if name not in load.texts:
+        return False
+    kind, ours = load.job.variables.get(name), load.texts[name]
+    if kind == "Boolean":
+        return (text.lower() == "true") != ((ours or "").lower() in ("true", "1"))
+    return text != ours and not (text == "" and kind not in (None, "", "String", "Object"))
