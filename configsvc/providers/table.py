@@ -58,7 +58,7 @@ class Providers:
         return found
 
     def keeping_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
-        """Renews the dynamic credentials that are read while it is open. `warn` is called from another thread."""
+        """While it is open, the dynamic credentials that are read are renewed. Another thread calls `warn`."""
         return self.upkeep.keeping(warn)
 
     def read_file(self, path: str, *, expand: bool = True) -> tuple[str, bytes] | Problem:

@@ -46,7 +46,8 @@ class Masker:
             while 0 <= start < cut:
                 spans.append((start, start + len(spelling)))
                 start = data.find(spelling, start + 1)
-        parts, position = [], self._covered
+        parts: list[bytes] = []
+        position = self._covered
         for start, end in sorted(spans):
             if start >= position:
                 parts += data[position:start], _MASK

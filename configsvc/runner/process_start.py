@@ -3,6 +3,7 @@
 import errno
 import marshal
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -72,19 +73,20 @@ else:
         def __init__(self) -> None:
             self._keeper: subprocess.Popen[bytes] | None = None
             self._orders = os.pipe()
-            self._failure = os.pipe()
+            self._failure: int | None = None
             os.set_blocking(self._orders[1], False)
-            os.set_blocking(self._failure[0], False)
 
         def start(self, launch: Launch, streams: Streams, watched: list[int]) -> None:
             environ = {_encode(name): _encode(value) for name, value in launch.environ.items()}
             message = marshal.dumps(([*map(_encode, launch.command)], environ, [*map(int, watched)]))
+            self._failure, failing = os.pipe()
             reading, writing = os.pipe()
             with suppress(BrokenPipeError), open(writing, "wb") as stream:
                 try:
-                    self._start_keeper((reading, self._orders[0], self._failure[1]), streams, watched)
+                    self._start_keeper((reading, self._orders[0], failing), streams, watched)
                 finally:
                     os.close(reading)
+                    os.close(failing)
                 stream.write(message)
 
         def _start_keeper(self, pipes: tuple[int, ...], streams: Streams, watched: list[int]) -> None:
@@ -114,17 +116,21 @@ else:
 
         def wait(self) -> int:
             """Raises OSError if the command did not start."""
-            assert self._keeper
+            assert self._keeper and self._failure is not None
+            poll = select.poll()
+            poll.register(self._failure, select.POLLIN)
+            # Python would sleep through a signal that came just before an endless wait, or to another thread.
+            while not poll.poll(200):
+                continue
             status = self._keeper.wait()
-            try:
-                number = int(os.read(self._failure[0], 16))
-            except BlockingIOError:
-                return 128 - status if status < 0 else status
-            raise OSError(number, os.strerror(number))
+            if number := os.read(self._failure, 16):
+                raise OSError(int(number), os.strerror(int(number)))
+            return 128 - status if status < 0 else status
 
         def close(self) -> None:
-            for pipe in (*self._orders, *self._failure):
-                os.close(pipe)
+            for pipe in (*self._orders, self._failure):
+                if pipe is not None:
+                    os.close(pipe)
             if self._keeper:
                 self._keeper.wait()
 

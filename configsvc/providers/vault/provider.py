@@ -15,11 +15,11 @@ from configsvc.model.problems import BadValue, Problem
 from configsvc.model.vault_targets import split_target
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.leases import Renewal, Upkeep
-from configsvc.providers.vault.failures import Failure, Reply, timed_out
+from configsvc.providers.vault.failures import Failure, timed_out
 from configsvc.providers.vault.login import Login
 from configsvc.providers.vault.mounts import Mount, Mounts
-from configsvc.providers.vault.reading import Place, Secret, read_secret
-from configsvc.providers.vault.renewal import Lease, renew
+from configsvc.providers.vault.reading import Place, Secret, not_in_a_lease, read_secret
+from configsvc.providers.vault.renewal import Lease, Send, own_accessor, renew
 from configsvc.providers.vault.session import Session
 from configsvc.providers.vault.settings import Variables, read_settings
 from configsvc.providers.vault.transport import Budget, Transport
@@ -43,13 +43,21 @@ class VaultSecrets:
                 wanted[reference] = locate(reference)
             except BadValue as failure:
                 found[reference] = failure.problem
-        secrets = self.secrets(list(dict.fromkeys(place for place, _ in wanted.values())), deadline, leases)
+        faults = {r: fault for r, at in wanted.items() if "/creds/" in at[0].path and (fault := not_in_a_lease(*at))}
+        # Only its mount tells whether such a path is a lease, so it is first read in the way that creates nothing.
+        doubted = list(dict.fromkeys(wanted[reference][0] for reference in faults))
+        secrets = self.secrets(doubted, deadline, leases=False) if doubted else {}
+        faults = {reference: fault for reference, fault in faults.items() if secrets[wanted[reference][0]] is None}
+        others = list(dict.fromkeys(place for place, _ in wanted.values() if place not in secrets))
+        secrets |= self.secrets(others, deadline, leases and not faults)
         for place, secret in secrets.items():
             if isinstance(secret, Secret) and secret.lease:
                 self.upkeep.add(place.path, partial(self.renew, secret.lease, deadline.seconds))
         for reference, (place, key) in wanted.items():
             if secret := secrets[place]:
                 found[reference] = secret if isinstance(secret, Problem) else secret.field(key)
+            elif reference in faults or leases:
+                found[reference] = faults.get(reference) or next(iter(faults.values()))
         return found
 
     def secrets(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
@@ -61,7 +69,22 @@ class VaultSecrets:
 
     def renew(self, lease: Lease, timeout: float) -> Renewal | Problem:
         try:
-            return self._connect().renew(lease, Deadline(timeout))
+            return renew(lease.id, self._connect().as_owner(lease, Deadline(timeout)))
+        except Failure as failure:
+            return failure.problem
+
+    def accessor(self, lease: Lease, deadline: Deadline) -> str:
+        """What names the lease's token to another process, without being able to act as it. Empty if unknown."""
+        try:
+            return own_accessor(self._connect().as_owner(lease, deadline))
+        except Failure:
+            return ""
+
+    def renew_for(self, lease_id: str, accessor: str, deadline: Deadline) -> Renewal | Problem:
+        """A lease that another process, or an earlier login, may have read."""
+        try:
+            send = self._connect().as_logged_in(deadline)
+            return renew(lease_id, send, "" if accessor == own_accessor(send) else accessor)
         except Failure as failure:
             return failure.problem
 
@@ -79,11 +102,12 @@ class _Client:
         self._login = Login(variables, self._transport, clock)
         self._mounts = Mounts(variables, clock)
 
-    def renew(self, lease: Lease, deadline: Deadline) -> Renewal:
-        def send(path: str, body: object) -> Reply:
-            return self._transport.send(Budget(deadline), path, lease.token, body=body)
+    def as_owner(self, lease: Lease, deadline: Deadline) -> Send:
+        return lambda path, body: self._transport.send(Budget(deadline), path, lease.token, body=body)
 
-        return renew(lease.id, send)
+    def as_logged_in(self, deadline: Deadline) -> Send:
+        session = Session(self._transport, self._login, deadline)
+        return lambda path, body: session.send(path, body=body)
 
     def read(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
         session = Session(self._transport, self._login, deadline)

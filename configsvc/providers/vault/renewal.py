@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from configsvc.model.problems import Status
-from configsvc.providers.leases import Renewal
+from configsvc.providers.leases import GONE, Renewal
 from configsvc.providers.vault.failures import Failure, Reply, unexpected
 
 Send = Callable[[str, object], Reply]
@@ -18,38 +18,46 @@ class Lease:
     token: str = field(repr=False)
 
 
-def renew(lease_id: str, send: Send) -> Renewal:
-    """`send` speaks as the lease's own token. Vault's default policy allows all of this."""
-    return min(_renew_token(send), _renew_lease(lease_id, send))
+def renew(lease_id: str, send: Send, accessor: str = "") -> Renewal:
+    """`accessor` names the lease's token, unless `send` speaks as that token."""
+    try:
+        token = _renew_token(send, accessor)
+    finally:
+        lease = _renew_lease(lease_id, send)  # The token may well have long to live as it is.
+    return min(token, lease)
 
 
-def _renew_token(send: Send) -> Renewal:
-    reply = send("auth/token/renew-self", {})
+def own_accessor(send: Send) -> str:
+    """Empty for a batch token, and for one that may not ask."""
+    return str(send("auth/token/lookup-self", None).get("data", "accessor") or "")
+
+
+def _renew_token(send: Send, accessor: str) -> Renewal:
+    whose, body = ("accessor", {"accessor": accessor}) if accessor else ("self", {})
+    reply = send(f"auth/token/renew-{whose}", body)
     if reply.status == 200 and isinstance(seconds := reply.get("auth", "lease_duration"), int):
-        return Renewal(seconds or math.inf, "the maximum TTL of the Vault token" if _is_capped(reply) else "")
-    if reply.status == 400:
+        return Renewal(seconds, "the maximum TTL of the Vault token" if reply.says("capped") else "")
+    if reply.status == 400 and not accessor:
         reply = send("auth/token/lookup-self", None)
         if reply.status == 200 and isinstance(seconds := reply.get("data", "ttl"), int):
-            return Renewal(seconds, "a Vault token that is not renewable") if seconds else Renewal(math.inf)
-    raise _refused(reply, "auth/token/renew-self")
+            if not reply.get("data", "expire_time"):
+                return Renewal(math.inf)
+            return Renewal(seconds, "a Vault token that is not renewable")
+    raise _refused(reply, f"auth/token/renew-{whose}")
 
 
 def _renew_lease(lease_id: str, send: Send) -> Renewal:
     reply = send("sys/leases/renew", {"lease_id": lease_id})
     if reply.status == 200 and isinstance(seconds := reply.get("lease_duration"), int):
-        return Renewal(seconds, "the maximum TTL of their role" if _is_capped(reply) else "")
+        return Renewal(seconds, "the maximum TTL of their role" if reply.says("capped") else "")
     raise _refused(reply, "sys/leases/renew")
 
 
-def _is_capped(reply: Reply) -> bool:
-    return reply.says("capped")
-
-
 def _refused(reply: Reply, path: str) -> Failure:
-    if reply.status == 400 or reply.refuses_token:
+    if reply.status == 400 or reply.refuses_token or reply.says("invalid accessor"):
         message = "Their lease or its token has expired, was revoked or is not renewable."
-        return Failure("vault-lease-gone", message, "Check the TTLs of the database role and of the login.")
+        return Failure(GONE, message, "Check the TTLs of the database role and of the login.")
     if reply.status == 403:
-        hint = f"Have `update` on {path} granted, as Vault's default policy does."
-        return Failure("vault-denied", "Vault's policy does not let this login renew them.", hint, Status.DENIED)
+        message = "Vault's policy does not let the login that read them renew them."
+        return Failure("vault-renewal-denied", message, f"Have `update` on {path} granted.", Status.DENIED)
     return unexpected(reply, "renewing a lease")
