@@ -6,7 +6,20 @@ Each public name is imported when it is first used, since the `ctx` command star
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Context", "ContextConfigDict", "ContextSettings", "Problem", "Refusal", "Status", "fetch", "watch"]
+__all__ = [
+    "Context",
+    "ContextConfigDict",
+    "ContextSettings",
+    "Problem",
+    "Refusal",
+    "Status",
+    "fetch",
+    "get_variable",
+    "return_row",
+    "run",
+    "set_variable",
+    "watch",
+]
 
 _MODULES = {
     "Context": "sdk.mapping",
@@ -16,6 +29,10 @@ _MODULES = {
     "Refusal": "model.problems",
     "Status": "model.problems",
     "fetch": "sdk.fetching",
+    "get_variable": "sdk.running_api",
+    "return_row": "sdk.running_api",
+    "run": "sdk.running_api",
+    "set_variable": "sdk.running_api",
     "watch": "sdk.watching",
 }
 
@@ -23,6 +40,7 @@ if TYPE_CHECKING:
     from configsvc.model.problems import Problem, Refusal, Status
     from configsvc.sdk.fetching import fetch
     from configsvc.sdk.mapping import Context
+    from configsvc.sdk.running_api import get_variable, return_row, run, set_variable
     from configsvc.sdk.settings import ContextConfigDict, ContextSettings
     from configsvc.sdk.watching import watch
 else:

@@ -1,14 +1,19 @@
 """`ctx token`, `ctx allow` and `ctx audit`."""
 
+import sys
 from datetime import UTC, datetime, timedelta
 
 import click
 
 from configsvc.cli.options import Duration, author, format_option, name_option, store_options, stores
-from configsvc.cli.output import local_time, print_json, print_lines, print_table, say
-from configsvc.model.access import ROLES, AuditEntry, AuditQuery, Grant
+from configsvc.cli.output import local_time, print_json, print_lines, print_problems, print_table, say
+from configsvc.model.access import COUNTED_ACTIONS, ROLES, AuditEntry, AuditQuery, Grant, token_in
 from configsvc.model.data import as_text
-from configsvc.sdk.times import read_moment
+from configsvc.model.problems import Problem
+from configsvc.model.text import decode
+from configsvc.sdk.times import read_duration, read_moment
+
+_LONGEST_INPUT = 4096
 
 
 @click.group()
@@ -75,18 +80,27 @@ def list_tokens(output: str) -> None:
 
 
 @token.command()
-@click.argument("name")
+@click.argument("given", nargs=-1, metavar="NAME|TOKEN|-")
 @store_options
-def revoke(name: str) -> None:
+def revoke(given: tuple[str, ...]) -> None:
     """End a token, on every replica at once.
+
+    Give its name or its text. With -, that is read from standard input, and so stays out of the shell's history.
 
     \b
     Example:
       ctx token create trial --role viewer
       ctx token revoke trial
     """
-    stores().store.admin.revoke_token(name, author())
-    say(f"Revoked {name}.")
+    if given == ("-",):
+        given = tuple(decode(sys.stdin.buffer.read(_LONGEST_INPUT)).split())
+    if len(given) != 1 or not given[0]:  # click's own message would quote the others.
+        raise click.UsageError("Give one token, by its name or its text.")
+    name, was, was_last_admin = stores().store.admin.revoke_token(given[0], author())
+    say(f"Revoked {name}." if was == "active" else f"The token {name} is {was} already.")
+    if was_last_admin:
+        hint = "Only the database can make another: `ctx token create NAME --role admin`, without CTX_URL."
+        print_problems([Problem("last-admin", "That was the last admin's token.", hint, warning=True)])
 
 
 @click.command()
@@ -100,13 +114,18 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
 
     \b
     Example:
-      ctx allow --env Staging 'vault:secret/staging/*' env:TALEND_CONTEXT_DIRECTORY 'file:/run/secrets/*'
+      ctx allow --env Staging 'vault:secret/staging/*' env:DWH_PASSWORD 'file:/run/secrets/*'
     """
     if (patterns and not environment) or (remove and not patterns):
         raise click.UsageError("Give --env and one or more patterns, or neither to list them.")
-    admin = stores().open(create=bool(patterns)).admin
+    store = stores().open(create=bool(patterns))
+    admin = store.admin
     if patterns and environment:
         (admin.disallow if remove else admin.allow)(environment, patterns, author())
+        if not remove and store.head():
+            from configsvc.sdk.allowances import idle_patterns
+
+            print_problems(idle_patterns(stores().snapshot("head"), environment, patterns))
     found = [a for a in admin.allowances() if not environment or a.environment.casefold() == environment.casefold()]
     if output == "json":
         print_json({"allowances": [item._asdict() for item in found]})
@@ -120,9 +139,9 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
 @name_option("--job", "job", "Only this job.")
 @name_option("--customer", "customer", "Only this customer.")
 @click.option("--actor", metavar="NAME", help="Only this token or author.")
-@click.option("--action", metavar="ACTION", help="Such as fetch, push, rollback or denied.")
-@click.option("--since", metavar="TIME", help="From this time, or the start of this day.")
-@click.option("--until", metavar="TIME", help="Up to this time, or the end of this day.")
+@click.option("--action", metavar="ACTION", help="Such as fetch, run, push, rollback or denied.")
+@click.option("--since", metavar="TIME", help="From this time, the start of this day, or so long ago, such as 1h.")
+@click.option("--until", metavar="TIME", help="Up to this time, the end of this day, or so long ago.")
 @click.option("-n", "--limit", type=click.IntRange(1, 10_000), default=100, help="How many. The default is 100.")
 @format_option("table", "json")
 def audit(since: str | None, until: str | None, limit: int, output: str, **names: str | None) -> None:
@@ -132,9 +151,9 @@ def audit(since: str | None, until: str | None, limit: int, output: str, **names
     Example:
       ctx audit --env Production --since 2026-01-01
     """
-    period = {"since": since and read_moment(since, end=False), "until": until and read_moment(until, end=True)}
-    if any(given and not moment for given, moment in zip((since, until), period.values(), strict=True)):
-        raise click.UsageError("Write a time as 2026-12-30 or 2026-12-30 03:00.")
+    if any(token_in(name or "") for name in names.values()):
+        raise click.UsageError("Give a token's name, not its text.")
+    period = {"since": _moment(since, end=False), "until": _moment(until, end=True)}
     entries = stores().store.admin.audit(AuditQuery()._replace(limit=limit, **names, **period))  # type: ignore[arg-type]
     if output == "json":
         print_json({"entries": [entry.record() for entry in entries]})
@@ -142,11 +161,24 @@ def audit(since: str | None, until: str | None, limit: int, output: str, **names
         print_table(("Time", "Actor", "Action", "Context", "Revision", "Count", "Detail"), map(_row, entries))
 
 
+def _moment(text: str | None, end: bool) -> datetime | None:
+    if not text:
+        return None
+    if ago := read_duration(text):
+        now = datetime.now(UTC)
+        return now - min(ago, now - datetime.fromtimestamp(0, UTC))
+    if moment := read_moment(text, end=end):
+        return moment
+    raise click.UsageError("Write a time as 2026-12-30, 2026-12-30 03:00 or 1h.")
+
+
 def _row(entry: AuditEntry) -> list[str]:
     context = " ".join(filter(None, (entry.environment, entry.job, entry.instance, entry.customer)))
     detail = ", ".join(f"{key} {as_text(value)}" for key, value in entry.detail.items())
     return [
-        local_time(entry.time),
+        f"{entry.time.astimezone():%Y-%m-%d %H:%M    %z}"
+        if entry.action in COUNTED_ACTIONS
+        else local_time(entry.time),
         entry.actor,
         entry.action,
         context,

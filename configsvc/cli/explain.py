@@ -21,6 +21,7 @@ _LAYERS = {
     Layer.CUSTOMER: "the customer's override",
     Layer.CUSTOMER_JOB: "the customer's override for the job",
     Layer.LOAD: "a loaded file",
+    Layer.PARENT: "passed down",
     Layer.SET: "the command line",
 }
 

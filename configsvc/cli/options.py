@@ -1,7 +1,7 @@
 """The options that mean the same in every command."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import reduce, wraps
@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from configsvc.model.problems import Refusal
+from configsvc.resolve.passing import INHERIT
 from configsvc.resolve.plan import Selection
 from configsvc.sdk.stores import Stores
 from configsvc.sdk.times import read_duration
 from configsvc.workspace import folder
 
 if TYPE_CHECKING:
+    from configsvc.sdk.arguments import Arguments
     from configsvc.sdk.planners import Planner
     from configsvc.sdk.runs import Run
 
@@ -109,11 +111,20 @@ timeout_option = click.option(
 store_options = _together(directory_option, timeout_option)
 
 
+def _environ() -> Mapping[str, str]:
+    """Inside a run, with the logins that the job was not given."""
+    if not os.environ.get("CTX_RUN"):
+        return os.environ
+    from configsvc.runner import tree, tree_environ
+
+    return tree_environ.restored(os.environ, tree.require_current(os.environ))
+
+
 def stores(workspace: folder.Workspace | None = None) -> Stores:
     """This command's files and store. They are closed when it ends."""
     context = click.get_current_context()
     if "stores" not in context.meta:
-        found = Stores(os.environ, workspace or folder.find(directory()), context.meta.get("timeout", 10.0))
+        found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", 10.0))
         context.meta["stores"] = found
         context.call_on_close(found.close)
     remembered: Stores = context.meta["stores"]
@@ -145,13 +156,13 @@ class Duration(click.ParamType[timedelta | None]):
         return read_duration(str(value)) or self.fail("write it like 90s, 15m, 24h or 30d.", param, ctx)
 
 
-def new_run(sets: Iterable[tuple[str, str]] = (), loads: Iterable[Path] = ()) -> "Run":
+def new_run() -> "Run":
     from configsvc.providers import Providers
     from configsvc.sdk.runs import Run
 
     root = found.root if (found := stores().workspace) else directory()
-    providers = Providers(os.environ, root, click.get_current_context().meta["timeout"])
-    return Run(providers, datetime.now(UTC), sets, loads)
+    providers = Providers(_environ(), root, click.get_current_context().meta["timeout"])
+    return Run(providers, datetime.now(UTC))
 
 
 def _version(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -206,8 +217,8 @@ class Request(NamedTuple):
     run: "Run"
 
 
-def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes all the selection flags on as `request`."""
+def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes all the selection flags on as `asked`."""
 
     @place_options
     @_together(
@@ -220,24 +231,54 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
             metavar="DURATION",
             help="Keep the store's answer, and use one up to this old (24h) while the store cannot be reached.",
         ),
+        click.option("--inherit", type=click.Choice(INHERIT), help="What passes down from a parent run."),
         timeout_option,
         _version,
     )
     @wraps(command)
-    def with_request(
+    def with_arguments(
         selection: Selection,
         groups: tuple[str, ...],
         sets: list[tuple[str, str]],
         loads: tuple[Path, ...],
         max_stale: timedelta | None,
+        inherit: str | None,
         at: str | None,
         draft: bool,
         **rest: Any,
     ) -> Any:
         if groups and selection.job:
             raise click.UsageError("Give --job or --group, not both: a job's schema says which groups it gets.")
-        planner = stores().planner(at, draft, max_stale, [name for name, _ in sets])
-        request = Request(planner, selection._replace(groups=groups), new_run(sets, loads))
-        return command(request=request, **rest)
+        from configsvc.sdk.arguments import Arguments
+
+        meta = click.get_current_context().meta
+        asked = Arguments(
+            selection._replace(groups=groups),
+            list(sets),
+            [path.absolute() for path in loads],
+            at,
+            draft,
+            qualify=False,
+            timeout=meta["timeout"],
+            directory=directory().absolute(),
+            environ=os.environ,
+            max_stale=max_stale,
+            inherit=inherit,
+        )
+        return command(asked=asked.joined("directory" in meta), **rest)
+
+    return with_arguments
+
+
+def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes all the selection flags on as `request`."""
+
+    @selection_options
+    @wraps(command)
+    def with_request(asked: "Arguments", **rest: Any) -> Any:
+        context = click.get_current_context()
+        found = context.meta["stores"] = asked.stores()
+        context.call_on_close(found.close)
+        return command(request=Request(asked.planner(found), asked.selection, asked.run(found)), **rest)
 
     return with_request

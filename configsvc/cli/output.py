@@ -82,6 +82,16 @@ def print_problems(problems: Sequence[Problem]) -> None:
     print_lines(lines, err=True)
 
 
+def fault(failure: Exception) -> str:
+    """An exception's text may quote a secret. The frames cannot."""
+    if isinstance(failure, OSError):
+        return f"error: {failure.strerror or type(failure).__name__}."
+    import traceback
+
+    frames = "".join(traceback.format_tb(failure.__traceback__))
+    return f"{frames}error: {type(failure).__name__}. This is a fault in ctx: please report it."
+
+
 def subject(problem: Problem) -> str:
     """The variable, and the context in which it has this problem."""
     where = ", ".join(filter(None, (problem.environment, problem.context)))

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from configsvc.client import records
-from configsvc.client.connection import Connection, segment
+from configsvc.client.connection import Connection
 from configsvc.client.replies import reading
-from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Token
+from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RunRecord, Token
 
 
 class RemoteAdmin:
@@ -22,8 +22,9 @@ class RemoteAdmin:
         with reading(self._request("GET", "tokens")) as found:
             return [records.read_token(token) for token in found["tokens"]]
 
-    def revoke_token(self, name: str, author: str) -> None:
-        self._request("DELETE", f"tokens/{segment(name)}", repeatable=False)
+    def revoke_token(self, given: str, author: str) -> Revocation:
+        with reading(self._request("POST", "revocations", body={"token": given}, repeatable=False)) as found:
+            return Revocation(*(found[field] for field in Revocation._fields))
 
     def allowances(self) -> list[Allowance]:
         with reading(self._request("GET", "allowances")) as found:
@@ -35,6 +36,9 @@ class RemoteAdmin:
     def disallow(self, environment: str, patterns: Collection[str], author: str) -> None:
         query = [("environment", environment), *(("patterns", pattern) for pattern in patterns)]
         self._request("DELETE", "allowances", query, repeatable=False)
+
+    def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
+        self._request("POST", "runs", body={"runs": [run._asdict() for run in runs]}, repeatable=False)
 
     def audit(self, query: AuditQuery) -> list[AuditEntry]:
         given = [(key, v.isoformat() if isinstance(v, datetime) else v) for key, v in query._asdict().items()]

@@ -1,6 +1,7 @@
 """Who may do what in a project, and the record of what they did. Nothing here holds a secret or a token's text."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
@@ -8,6 +9,28 @@ from typing import NamedTuple
 from configsvc.model.data import Data
 
 RUNNER, VIEWER, EDITOR, APPROVER, ADMIN = ROLES = ("runner", "viewer", "editor", "approver", "admin")
+
+COUNTED_ACTIONS = ("fetch", "denied", "failed")
+"""Their entries are counted by the minute."""
+ACTIONS = (
+    *COUNTED_ACTIONS,
+    "push",
+    "rollback",
+    "tag",
+    "backup",
+    "token-create",
+    "token-revoke",
+    "allow",
+    "disallow",
+    "run-start",
+    "run",
+)
+
+
+def token_in(text: str) -> str | None:
+    """Also from a pasted header or assignment."""
+    found = re.search(r"ctx_[\w-]{43}", text, re.ASCII)
+    return found[0] if found else None
 
 
 class Grant(NamedTuple):
@@ -61,6 +84,13 @@ class Token(NamedTuple):
         return {"name": self.name} | {key: list(names) for key, names in fields.pop("grant")._asdict().items()} | fields
 
 
+class Revocation(NamedTuple):
+    name: str
+    was: str
+    """The token's state before. Only an active one is changed."""
+    was_last_admin: bool
+
+
 class Allowance(NamedTuple):
     """References that the server may read for an environment, such as `vault:secret/prod/*`."""
 
@@ -87,6 +117,25 @@ class AuditEntry(NamedTuple):
         fields = self._asdict() | {"detail": dict(self.detail)}
         fields["count"] = fields.pop("times")
         return fields
+
+
+class RunRecord(NamedTuple):
+    """A job's start, or with a status its end."""
+
+    environment: str
+    job: str | None
+    instance: str | None
+    customer: str | None
+    groups: Sequence[str]
+    revision: int | None
+    run: str | None = None
+    """None for one that was refused."""
+    parent: str | None = None
+    line: int | None = None
+    """Its row's."""
+    overridden: Sequence[str] = ()
+    status: int | None = None
+    milliseconds: int | None = None
 
 
 class AuditQuery(NamedTuple):

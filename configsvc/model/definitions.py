@@ -1,7 +1,8 @@
 """What a file or a run says that a variable's value is, and where it says so."""
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from configsvc.model.data import Data, as_text
 from configsvc.model.problems import Problem
@@ -19,6 +20,7 @@ class Layer(IntEnum):
     CUSTOMER = 6
     CUSTOMER_JOB = 7
     LOAD = 8
+    PARENT = 9
     SET = 10
 
 
@@ -31,7 +33,7 @@ class Origin(NamedTuple):
 
     def __str__(self) -> str:
         if self.file is None:
-            return "--set"
+            return "the parent run" if self.layer is Layer.PARENT else "--set"
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
@@ -80,7 +82,7 @@ class Expression(NamedTuple):
 class Reading:
     """Untyped data from outside the documents: a reference's content, a loaded line, a `--set`. It may be a secret."""
 
-    __slots__ = ("_data", "leased", "version")
+    __slots__ = ("_data", "leased", "renew", "version")
 
     def __init__(self, data: Data, version: int | None = None, leased: bool = False) -> None:
         self._data = data
@@ -88,6 +90,8 @@ class Reading:
         """The version of the Vault secret that it came from, if that has versions."""
         self.leased = leased
         """Vault made it for this one read, so it is never kept or shared."""
+        self.renew: Callable[[], Any] | None = None
+        """Asks the server that read it to extend its lease. Of the readings of one lease, one has it."""
 
     def __repr__(self) -> str:
         return f"Reading({MASK})"

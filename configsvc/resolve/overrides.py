@@ -1,15 +1,16 @@
-"""The layers that a run brings: loaded files and `--set`. Their values are literal text, typed like any other."""
+"""The layers that a run brings: loaded files, its parent's values and `--set`. All are literal, and typed like any."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from configsvc.model.data import as_text
-from configsvc.model.definitions import Assignment, Definition, Layer, inputs
+from configsvc.model.definitions import Assignment, Definition, Layer, Origin, inputs
 from configsvc.model.problems import BadValue, Problem, closest, unknown
 from configsvc.model.scope import ambiguous
 from configsvc.model.variables import VARIABLE_NAME
 from configsvc.resolve.order import in_order
+from configsvc.resolve.passing import Passed, gives_way
 from configsvc.resolve.plan import Entry, Plan, narrowed
 from configsvc.resolve.secrecy import secret_keys
 
@@ -49,7 +50,7 @@ class Names:
         return {*self._exported, *self._unexported, *(self._entries if "." in name else ())}
 
 
-def overridden(plan: Plan, assignments: Sequence[Assignment]) -> Plan:
+def overridden(plan: Plan, assignments: Sequence[Assignment | Passed]) -> Plan:
     """The plan with these values on top, in their order, and without what only the losers needed."""
     if not assignments:
         return plan
@@ -57,7 +58,16 @@ def overridden(plan: Plan, assignments: Sequence[Assignment]) -> Plan:
     order = in_order(plan.entries)[0]
     locks, secrets = _locks(plan, order), secret_keys(plan.entries, order)
     strangers: dict[str | None, list[Assignment]] = defaultdict(list)
+    key: str | None
     for assignment in assignments:
+        if isinstance(assignment, Passed):
+            key = assignment.key
+            if key in locks:
+                problems += [_kept_locked(key, locks[key])] if assignment.stamp else []
+            elif not gives_way(assignment, entries):
+                definition = Definition(assignment.value, Origin(Layer.PARENT))
+                entries[key] = _with(entries[key], definition, assignment.secret or key in secrets)
+            continue
         name, value, origin = assignment
         try:
             # A loaded file is shared among jobs: its `host` is not meant for the job that gets that as `dwh_host`.
@@ -73,11 +83,20 @@ def overridden(plan: Plan, assignments: Sequence[Assignment]) -> Plan:
             hint = "Change it in the environment's files instead."
             problems.append(Problem("locked", message, hint, origin.file, origin.line, variable=key))
         else:
-            variable, definitions, problem = entries[key]
-            variable = variable._replace(secret=key in secrets)  # What stands in for a secret is one too.
-            entries[key] = Entry(variable, (*definitions, Definition(value, origin)), problem)
+            entries[key] = _with(entries[key], Definition(value, origin), key in secrets)
     problems += [_unknown_names(unused, names) for unused in strangers.values()]
     return narrowed(plan._replace(entries=entries, problems=tuple(problems)), plan.selected)
+
+
+def _with(entry: Entry, definition: Definition, secret: bool) -> Entry:
+    """What stands in for a secret is one too."""
+    variable = entry.variable._replace(secret=secret or entry.variable.secret)
+    return Entry(variable, (*entry.definitions, definition), entry.problem)
+
+
+def _kept_locked(key: str, lock: str) -> Problem:
+    why = "It is locked" if lock == key else f"The locked {lock} is computed from it"
+    return Problem("locked", f"{why}, so it does not take the parent run's value.", variable=key, warning=True)
 
 
 def _locks(plan: Plan, order: list[str]) -> dict[str, str]:

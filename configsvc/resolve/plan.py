@@ -60,6 +60,9 @@ class Plan(NamedTuple):
     """None for the files."""
     connections: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
     """Each selected group that has a `connection:`, with that."""
+    returns: tuple[Variable, ...] = ()
+    os_variables: tuple[str, ...] = ()
+    """As in the job's schema."""
 
 
 def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str, None]:

@@ -46,6 +46,8 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "loads": [_given(load) for load in plan.loads],
         "problems": [_problem(problem) for problem in plan.problems],
         **({"connections": {group: dict(keys) for group, keys in plan.connections}} if plan.connections else {}),
+        **({"returns": [variable_to_json(variable) for variable in plan.returns]} if plan.returns else {}),
+        **({"os_variables": list(plan.os_variables)} if plan.os_variables else {}),
     }
 
 
@@ -65,6 +67,8 @@ def plan_from_json(record: Any) -> Plan:
             tuple(map(_read_problem, record["problems"])),
             revision=record["revision"],
             connections=tuple((group, tuple(keys.items())) for group, keys in record.get("connections", {}).items()),
+            returns=tuple(map(variable_from_json, record.get("returns", ()))),
+            os_variables=tuple(record.get("os_variables", ())),
         )
 
 
@@ -120,13 +124,13 @@ def _tupled(names: list[str] | None) -> tuple[str, ...] | None:
 def _outcome(found: Reading | Problem) -> dict[str, Any]:
     if isinstance(found, Problem):
         return {"problem": _problem(found)}
-    return {"data": _data(found.reveal()), "version": found.version, "leased": found.leased}
+    return {"data": data_to_json(found.reveal()), "version": found.version, "leased": found.leased}
 
 
 def _read_outcome(record: dict[str, Any]) -> Reading | Problem:
     if "problem" in record:
         return _read_problem(record["problem"])
-    return Reading(_read_data(record["data"]), record["version"], record["leased"])
+    return Reading(data_from_json(record["data"]), record["version"], record["leased"])
 
 
 def _problem(problem: Problem) -> dict[str, Any]:
@@ -137,32 +141,41 @@ def _read_problem(record: dict[str, Any]) -> Problem:
     return Problem(**record)._replace(status=Status(record["status"]))
 
 
+def variable_to_json(variable: Variable) -> dict[str, Any]:
+    fields = _given(variable)
+    for field in fields.keys() & {"choices", "min", "max", "environments"}:
+        fields[field] = data_to_json(list(fields[field]) if isinstance(fields[field], tuple) else fields[field])
+    return fields
+
+
+def variable_from_json(fields: dict[str, Any]) -> Variable:
+    typed: dict[str, Any] = {field: data_from_json(fields[field]) for field in ("min", "max") if field in fields}
+    for field in fields.keys() & {"choices", "environments"}:
+        typed[field] = tuple(map(data_from_json, fields[field]))
+    return Variable(**fields | typed)
+
+
 def _entry(entry: Entry) -> list[Any]:
-    variable = _given(entry.variable)
-    for field in variable.keys() & {"choices", "min", "max", "environments"}:
-        variable[field] = _data(list(variable[field]) if isinstance(variable[field], tuple) else variable[field])
     definitions = [
         [_tagged(source), int(origin.layer), *origin[1:], *([_tagged(fallback)] if fallback else [])]
         for source, origin, fallback in entry.definitions
     ]
-    return [variable, definitions, *([_problem(entry.problem)] if entry.problem else [])]
+    return [variable_to_json(entry.variable), definitions, *([_problem(entry.problem)] if entry.problem else [])]
 
 
 def _read_entry(fields: dict[str, Any], definitions: list[list[Any]], problem: dict[str, Any] | None = None) -> Entry:
-    typed: dict[str, Any] = {field: _read_data(fields[field]) for field in ("min", "max") if field in fields}
-    typed |= {field: tuple(map(_read_data, fields[field])) for field in ("choices", "environments") if field in fields}
     found = tuple(
         Definition(_untagged(source), Origin(Layer(layer), file, line, environment), *map(_untagged, fallback))
         for source, layer, file, line, environment, *fallback in definitions
     )
-    return Entry(Variable(**fields | typed), found, None if problem is None else _read_problem(problem))
+    return Entry(variable_from_json(fields), found, None if problem is None else _read_problem(problem))
 
 
 def _tagged(item: object) -> Any:
     """A source, or a part of one."""
     match item:
         case Literal(data):
-            return ["literal", _data(data)]
+            return ["literal", data_to_json(data)]
         case str():
             return item
         case Name(key):
@@ -183,7 +196,7 @@ def _tagged(item: object) -> Any:
 def _untagged(record: Any) -> Any:
     match record:
         case ["literal", data]:
-            return Literal(_read_data(data))
+            return Literal(data_from_json(data))
         case str():
             return record
         case ["name", key]:
@@ -201,7 +214,7 @@ def _untagged(record: Any) -> Any:
     raise ValueError
 
 
-def _data(data: Data) -> Any:
+def data_to_json(data: Data) -> Any:
     """What JSON carries exactly stands as it is. Every JSON object is a tag."""
     match data:
         case int() if abs(data) >= _EXACT_IN_A_DOUBLE:
@@ -213,18 +226,18 @@ def _data(data: Data) -> Any:
         case date():
             return {"date": data.isoformat()}
         case list():
-            return [_data(item) for item in data]
+            return [data_to_json(item) for item in data]
         case dict():
-            return {"object": [[key, _data(item)] for key, item in data.items()]}
+            return {"object": [[key, data_to_json(item)] for key, item in data.items()]}
     return data
 
 
-def _read_data(record: Any) -> Data:
+def data_from_json(record: Any) -> Data:
     match record:
         case None | str() | int():
             return record
         case list():
-            return [_read_data(item) for item in record]
+            return [data_from_json(item) for item in record]
         case {"int": digits}:
             return int(digits, 16)
         case {"decimal": str(digits)}:
@@ -234,5 +247,5 @@ def _read_data(record: Any) -> Data:
         case {"date": text}:
             return date.fromisoformat(text)
         case {"object": members}:
-            return {key: _read_data(item) for key, item in members}
+            return {key: data_from_json(item) for key, item in members}
     raise ValueError

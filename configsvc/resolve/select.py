@@ -23,6 +23,8 @@ def select(snapshot: Snapshot, selection: Selection) -> Plan:
         selected=tuple(dict.fromkeys((name, variable.key) for name, variable in named)),
         loads=job.loads if job and job.loads is not None else snapshot.environment(selection.environment).loads,
         problems=tuple(problems),
+        returns=job.returns if job else (),
+        os_variables=job.os_variables if job else (),
         connections=tuple(
             {
                 schema.name: schema.connection

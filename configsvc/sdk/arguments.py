@@ -2,19 +2,26 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
-from datetime import date, datetime, timedelta
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypedDict
+from types import UnionType
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict
 
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, suggest
 from configsvc.providers import Providers
+from configsvc.resolve.passing import GIVEN, INHERIT, Passed
 from configsvc.resolve.plan import Selection
+from configsvc.sdk.planners import Planner
+from configsvc.sdk.runs import Run
 from configsvc.sdk.stores import Stores
 from configsvc.sdk.times import read_duration
-from configsvc.workspace.folder import find
+from configsvc.workspace.folder import Workspace, find
+
+if TYPE_CHECKING:
+    from configsvc.runner.tree import Node
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -32,6 +39,7 @@ class Options(TypedDict, total=False):
     timeout: float
     directory: File
     environ: Mapping[str, str]
+    inherit: str
 
 
 class Arguments(NamedTuple):
@@ -44,6 +52,10 @@ class Arguments(NamedTuple):
     timeout: float
     directory: Path
     environ: Mapping[str, str]
+    max_stale: timedelta | None = None
+    inherit: str | None = None
+    parent: "Node | None" = None
+    """The run that it is inside."""
 
     def __repr__(self) -> str:
         return f"Arguments({self.selection})"  # Error trackers show a frame's locals, and these hold a token.
@@ -52,16 +64,86 @@ class Arguments(NamedTuple):
     def overridden(self) -> list[str]:
         return [name for name, _ in self.sets]
 
+    @property
+    def inherited(self) -> str:
+        return self.inherit or (self.parent.tree.inherit if self.parent else GIVEN)
+
+    def joined(self, names_directory: bool) -> "Arguments":
+        """Inside a run, as that run's child."""
+        if not self.environ.get("CTX_RUN"):
+            return self
+        from configsvc.sdk.running_children import as_child
+
+        return as_child(self, names_directory)
+
+    def passed(self) -> list[Passed]:
+        if self.parent is None:
+            return []
+        from configsvc.runner.tree_variables import handed_down
+
+        return handed_down(self.parent)
+
     def stores(self) -> Stores:
-        return Stores(self.environ, find(self.directory), self.timeout)
+        stores = Stores(self.environ, self._workspace(), self.timeout)
+        hidden = [name for name in ("CTX_URL", "CTX_DATABASE_URL") if os.environ.get(name)]
+        if hidden and not (stores.is_named or stores.workspace):
+            raise misuse(f"`environ` replaces all of os.environ, and has no {hidden[0]}. Write os.environ | {{...}}.")
+        return stores
+
+    def planner(self, stores: Stores) -> Planner:
+        return stores.planner(self.at, self.draft, self.max_stale, self.overridden)
+
+    def run(self, stores: Stores) -> Run:
+        now = self.parent.tree.now if self.parent else datetime.now(UTC)
+        return Run(self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited)
+
+    def _workspace(self) -> Workspace | None:
+        if self.parent is None:
+            return find(self.directory)
+        if self.parent.tree.files:
+            from configsvc.runner.tree_files import PinnedFiles
+
+            return PinnedFiles.load(self.directory, Path(self.parent.tree.files))
+        return Workspace(self.directory) if self.parent.tree.has_workspace else None
 
     def providers(self, stores: Stores) -> Providers:
         return Providers(self.environ, stores.workspace.root if stores.workspace else self.directory, self.timeout)
 
 
-def read_arguments(environment: str | None, options: Options) -> Arguments:
-    for unknown in sorted(options.keys() - Options.__optional_keys__):
-        raise TypeError(f'There is no option "{unknown}". {suggest(unknown, Options.__optional_keys__)}')
+_KINDS: dict[str, tuple[type | UnionType, str]] = {
+    **dict.fromkeys(("job", "instance", "customer"), (str | None, "text")),
+    **dict.fromkeys(("draft", "qualify"), (bool, "True or False")),
+    "groups": (Iterable, "a name or a list of names"),
+    "set": (Mapping, 'a mapping of names to values, such as {"port": 1}'),
+    "load": (os.PathLike | Iterable, "a path or a list of paths"),
+    "at": (int | str | date | None, "a revision's number, a tag or a datetime"),
+    "timeout": (int | float, "a number of seconds"),
+    "directory": (str | os.PathLike, "a path"),
+    "environ": (Mapping, "a mapping of names to text, like os.environ"),
+}
+
+
+def _fits(name: str, value: object) -> bool:
+    if name not in _KINDS:
+        return True
+    items = value if isinstance(value, Collection) and name in ("groups", "set", "load") else ()
+    kind = str | os.PathLike if name == "load" else str
+    return isinstance(value, _KINDS[name][0]) and all(isinstance(item, kind) for item in items)
+
+
+def check_names(given: Iterable[str], known: Collection[str], prefix: str = "") -> None:
+    for name in sorted(set(given) - set(known)):
+        # By spelling alone, `env` is nearer to `environ`.
+        hint = f'Did you mean "{prefix}environment"?' if name == f"{prefix}env" else suggest(name, known)
+        raise TypeError(f'There is no option "{name}". {hint}')
+
+
+def read_arguments(environment: str | None, options: Options, max_stale: str | timedelta | None = None) -> Arguments:
+    check_names(options, Options.__optional_keys__)
+    if mistyped := [name for name, value in options.items() if not _fits(name, value)]:
+        raise misuse(*(f"`{name}` is {_KINDS[name][1]}." for name in mistyped))
+    if not isinstance(environment, str | None):
+        raise misuse("The environment is text.")
     environ, groups, load = options.get("environ", os.environ), options.get("groups", ()), options.get("load", ())
     selection = Selection(
         environ.get("CTX_ENV", "") if environment is None else environment,
@@ -73,7 +155,8 @@ def read_arguments(environment: str | None, options: Options) -> Arguments:
     at, draft, timeout = options.get("at"), options.get("draft", False), options.get("timeout", 10.0)
     directory = Path(options.get("directory", "")).absolute()
     faults = {
-        "No environment is given, as an argument or in CTX_ENV.": not selection.environment,
+        "No environment is given, as an argument or in CTX_ENV.": not (selection.environment or environ.get("CTX_RUN")),
+        f"`inherit` is one of {', '.join(INHERIT)}.": options.get("inherit", GIVEN) not in INHERIT,
         "A job, instance, customer, group or version is empty.": "" in (*selection[1:4], *selection.groups, at),
         "An instance needs a job.": selection.instance and not selection.job,
         "Give a job or groups, not both: a job's schema says which groups it gets.": selection.job and selection.groups,
@@ -85,7 +168,7 @@ def read_arguments(environment: str | None, options: Options) -> Arguments:
         raise misuse(*(message for message, is_at_fault in faults.items() if is_at_fault))
     return Arguments(
         selection,
-        [(name, _data(value, name)) for name, value in options.get("set", {}).items()],
+        [(name, read_data(value, name)) for name, value in options.get("set", {}).items()],
         [Path(file).absolute() for file in ([load] if isinstance(load, str | os.PathLike) else load)],
         None if at is None else at.isoformat() if isinstance(at, datetime) else str(at),
         draft,
@@ -93,10 +176,12 @@ def read_arguments(environment: str | None, options: Options) -> Arguments:
         timeout,
         directory,
         environ,
-    )
+        _age(max_stale),
+        options.get("inherit"),
+    ).joined("directory" in options)
 
 
-def read_age(age: str | timedelta | None) -> timedelta | None:
+def _age(age: str | timedelta | None) -> timedelta | None:
     if age is None or isinstance(age, timedelta):
         return age
     if found := read_duration(str(age)):
@@ -108,7 +193,7 @@ def misuse(*messages: str) -> Refusal:
     return Refusal(*(Problem("usage", message, status=Status.USAGE) for message in messages))
 
 
-def _data(value: object, name: str) -> Data:
+def read_data(value: object, name: str) -> Data:
     match value:
         case None | str() | int() | date():
             return value
@@ -119,7 +204,7 @@ def _data(value: object, name: str) -> Data:
         case os.PathLike():
             return os.fsdecode(value)
         case list() | tuple():
-            return [_data(item, name) for item in value]
+            return [read_data(item, name) for item in value]
         case Mapping() if all(isinstance(key, str) for key in value):
-            return {key: _data(item, name) for key, item in value.items()}
+            return {key: read_data(item, name) for key, item in value.items()}
     raise misuse(f"{name} cannot be set to this {type(value).__name__}: give text, a number, a date, a list or a dict.")

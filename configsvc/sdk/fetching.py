@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Iterable
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Unpack
 
 from configsvc.model.problems import Problem
 from configsvc.sdk import contexts
-from configsvc.sdk.arguments import Options, read_age, read_arguments
+from configsvc.sdk.arguments import Options, read_arguments
 from configsvc.sdk.mapping import Context
-from configsvc.sdk.runs import Run
 
 log = logging.getLogger("configsvc")
 
@@ -19,10 +18,9 @@ def fetch(
     environment: str | None = None, *, max_stale: str | timedelta | None = None, **options: Unpack[Options]
 ) -> Context:
     """The whole, valid context; or a Refusal with every problem. The environment defaults to CTX_ENV."""
-    asked = read_arguments(environment, options)
+    asked = read_arguments(environment, options, max_stale)
     with closing(asked.stores()) as stores:
-        planner = stores.planner(asked.at, asked.draft, read_age(max_stale), asked.overridden)
-        run = Run(asked.providers(stores), datetime.now(UTC), asked.sets, asked.loads)
+        planner, run = asked.planner(stores), asked.run(stores)
         context = contexts.export(planner, asked.selection, run, contexts.Secrets.REVEAL, asked.qualify)
     log_warnings(context.warnings)
     return Context(context)

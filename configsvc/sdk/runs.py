@@ -12,6 +12,7 @@ from configsvc.model.schemas import Load
 from configsvc.providers import Providers
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.overrides import overridden
+from configsvc.resolve.passing import GIVEN, Passed, offered, taken
 from configsvc.resolve.plan import Plan, unread
 from configsvc.sdk.planners import Server
 
@@ -25,11 +26,15 @@ class Run:
         now: datetime,
         sets: Iterable[tuple[str, Data]] = (),
         loads: Iterable[Path] = (),
+        passed: Iterable[Passed] = (),
+        inherit: str = GIVEN,
     ) -> None:
         self.providers = providers
         self.now = now.astimezone(UTC).replace(microsecond=0)
-        self._sets = [Assignment(name, Reading(data), Origin(Layer.SET)) for name, data in sets]
+        self.sets = [Assignment(name, Reading(data), Origin(Layer.SET)) for name, data in sets]
         self._loads = [Load(str(path.absolute())) for path in loads]
+        self._passed = offered(passed, inherit)
+        self._inherit = inherit
 
     @property
     def loads_files(self) -> bool:
@@ -38,8 +43,11 @@ class Run:
     def override(self, plan: Plan) -> Plan:
         """Layers 8 to 10."""
         problems = list(plan.problems)
-        loaded = list(self.loaded([*plan.loads, *self._loads], problems, {name for name, _ in plan.selected}))
-        return overridden(plan._replace(problems=tuple(problems)), [*loaded, *self._sets])
+        loaded, passed = self.loaded_for(plan, problems), taken(self._passed, plan, self._inherit)
+        return overridden(plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets])
+
+    def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
+        return list(self.loaded([*plan.loads, *self._loads], problems, {name for name, _ in plan.selected}))
 
     def loaded(
         self, loads: Iterable[Load], problems: list[Problem], names: Container[str] = ()
@@ -72,9 +80,17 @@ class Run:
             return self._read(plan, wanted, leases)
         served = dict.fromkeys(filter(server.serves, wanted))
         plan = server.fill(plan, served, leases=False)
-        plan = self._read(plan, [reference for reference in wanted if reference not in served], leases)
+        own = [reference for reference in wanted if reference not in served]
+        plan = self._read(plan, own, leases)
+        failed = {r: server.explained(found) for r in own if isinstance(found := plan.readings.get(r), Problem)}
+        plan = plan._replace(readings={**plan.readings, **failed})
         leased = [reference for reference in served if reference not in plan.readings]
-        return server.fill(plan, leased, leases=True) if leased and leases and self._is_sound(plan) else plan
+        if leased and leases and self._is_sound(plan):
+            plan = server.fill(plan, leased, leases=True)
+            for reference in leased:
+                if isinstance(found := plan.readings.get(reference), Reading) and found.renew:
+                    self.providers.upkeep.add(reference.target.partition("#")[0], found.renew)
+        return plan
 
     def _read(self, plan: Plan, wanted: list[Reference], leases: bool) -> Plan:
         if leases and any(map(is_vault, wanted)):

@@ -18,7 +18,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import MASK
 from configsvc.model.problems import Problem, Refusal
-from configsvc.sdk.arguments import File
+from configsvc.sdk.arguments import File, check_names
 from configsvc.sdk.fetching import fetch
 from configsvc.sdk.mapping import Context
 
@@ -43,6 +43,7 @@ class ContextConfigDict(SettingsConfigDict, total=False):
     ctx_timeout: float
     ctx_directory: File
     ctx_environ: Mapping[str, str]
+    ctx_inherit: str
 
 
 class ContextSettings(BaseSettings):
@@ -92,7 +93,9 @@ class ContextSettings(BaseSettings):
 
 
 def _fetch_options(config: Mapping[str, object]) -> dict[str, Any]:
-    return {key.removeprefix("ctx_"): value for key, value in config.items() if key.startswith("ctx_")}
+    given = [key for key in config if key.startswith("ctx_")]
+    check_names(given, [key for key in ContextConfigDict.__optional_keys__ if key.startswith("ctx_")], "ctx_")
+    return {key.removeprefix("ctx_"): config[key] for key in given}
 
 
 def _keys(cls: type[ContextSettings], name: str, field: FieldInfo) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Protocol
 
-from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Token
+from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RunRecord, Token
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
 
 
@@ -16,13 +16,16 @@ class Admin(Protocol):
 
     def tokens(self) -> list[Token]: ...
 
-    def revoke_token(self, name: str, author: str) -> None: ...
+    def revoke_token(self, given: str, author: str) -> Revocation:
+        """By its name or its text."""
 
     def allowances(self) -> list[Allowance]: ...
 
     def allow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
 
     def disallow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
+
+    def record_runs(self, runs: Collection[RunRecord], author: str) -> None: ...
 
     def audit(self, query: AuditQuery) -> list[AuditEntry]:
         """The newest first."""

@@ -38,7 +38,7 @@ def watch(
 ) -> Generator[Context, None, None]:
     """A server tells of a push at once. All else is looked at every `interval` seconds."""
     asked = read_arguments(environment, options)
-    if not 0 < interval <= 86400:
+    if not (isinstance(interval, int | float) and 0 < interval <= 86400):
         raise misuse("The interval is in seconds, above 0 and up to 86400.")
     return _changes(asked, interval)
 
@@ -58,14 +58,16 @@ class _Watched:
         self._asked = asked
         self._stores = stores
         self._interval = interval
-        self._run = _LongRun(asked.providers(stores), datetime.now(UTC), asked.sets, asked.loads)
+        now = asked.parent.tree.now if asked.parent else datetime.now(UTC)
+        self._run = _LongRun(asked.providers(stores), now, asked.sets, asked.loads, asked.passed(), asked.inherited)
         self._planner = stores.live_planner(asked.at, asked.draft, asked.overridden)
         self._reads_files = stores.reads_files(asked.at, asked.draft)
+        self._keeping = stores.keeping(self._planner, asked.at)
         self._last_wait = -math.inf
 
     def look(self) -> values.Context:
         asked = self._asked
-        planner = self._stores.live_planner(draft=True) if self._reads_files else self._planner
+        planner = self._stores.live_planner(draft=True) if self._reads_files else self._keeping
         return contexts.export(planner, asked.selection, self._run, contexts.Secrets.REVEAL, asked.qualify)
 
     def changed_from(self, known: values.Context) -> values.Context:
@@ -106,9 +108,10 @@ class _Watched:
 
 
 class _LongRun(Run):
-    """Keeps the leased credentials that it was given, for as long as its plans need them."""
+    """Keeps leased credentials while its plans need them, and the server may still read those that it gave."""
 
     _leased: tuple[tuple[Reference, Reading], ...] = ()
+    _served: frozenset[Reference] = frozenset()
     has_loads = False
     reads_outside = False
     """Its last plan had inputs of whose change no server tells."""
@@ -118,8 +121,10 @@ class _LongRun(Run):
         return super().override(plan)
 
     def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
-        keys, held = list(keys), dict(self._leased)
+        keys = list(keys)
         wanted = unread(plan, keys)
+        served = frozenset(filter(server.serves, wanted) if server else ())
+        held = {r: item for r, item in self._leased if r in served or r not in self._served}
         # A user name and its password belong to one lease, so a key that is new to a path renews the whole path.
         renewed = {_path(reference) for reference in wanted if reference not in held}
         kept = {reference: held[reference] for reference in wanted if _path(reference) not in renewed}
@@ -127,6 +132,7 @@ class _LongRun(Run):
         self._leased = tuple(
             (r, item) for r, item in plan.readings.items() if isinstance(item, Reading) and item.leased
         )
+        self._served = (self._served & kept.keys()) | (served - kept.keys())
         self.reads_outside = self.has_loads or len(plan.readings) > len(self._leased)
         return plan
 

@@ -2,16 +2,33 @@
 
 import re
 import secrets
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from hashlib import sha256
+from typing import Any
 
-from configsvc.model.access import ADMIN, ROLES, RUNNER, Allowance, AuditEntry, AuditQuery, Caller, Grant, Token
+from configsvc.model.access import (
+    ACTIONS,
+    ADMIN,
+    ROLES,
+    RUNNER,
+    Allowance,
+    AuditEntry,
+    AuditQuery,
+    Caller,
+    Grant,
+    Revocation,
+    RunRecord,
+    Token,
+    token_in,
+)
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.model.snapshot import Snapshot
+from configsvc.resolve.plan import Selection
+from configsvc.service import timeline
 from configsvc.service.allowances import check_pattern, patterns_for
-from configsvc.service.permissions import ADMINISTER, VIEW, require
+from configsvc.service.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
 from configsvc.store.access import Access
 from configsvc.store.audit import Audit
 
@@ -58,10 +75,18 @@ class Administration:
         require(self._caller, ADMINISTER)
         return list(self._access.state().tokens.values())
 
-    def revoke_token(self, name: str, author: str) -> None:
-        if name not in (names := [token.name for token in self.tokens()]):
-            raise Refusal(unknown("token", name, names))
-        self._access.revoke(name, self._clock(), self._entry(author, "token-revoke", None, {"name": name}))
+    def revoke_token(self, given: str, author: str) -> Revocation:
+        require(self._caller, ADMINISTER)
+        tokens, now, text = self._access.state().tokens, self._clock(), token_in(given)
+        hashed = text and token_hash(text)
+        meant = [token for key, token in tokens.items() if key == hashed or token.name == given]
+        if not meant:
+            raise Refusal(_unknown("token", given, [token.name for token in tokens.values()]))
+        active = [token for token in tokens.values() if token.state(now) == "active"]
+        token = next((token for token in meant if token in active), meant[-1])
+        if token in active:
+            self._access.revoke(token.name, now, self._entry(author, "token-revoke", None, {"name": token.name}))
+        return Revocation(token.name, token.state(now), [t for t in active if ADMIN in t.grant.roles] == [token])
 
     def allowances(self) -> list[Allowance]:
         require(self._caller, ADMINISTER)
@@ -80,9 +105,43 @@ class Administration:
         entry = self._entry(author, "disallow", environment, {"patterns": [*patterns]})
         self._access.disallow(environment, patterns, entry)
 
+    def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
+        """Whoever may fetch a context may say that they ran it."""
+        now, actor, entries = self._clock(), self._caller.name or author, []
+        for order, run in enumerate(runs):
+            selection = Selection(run.environment, run.job, run.instance, run.customer, tuple(run.groups))
+            require_selection(self._caller, FETCH, selection)
+            facts = run._asdict() | {"groups": list(run.groups), "overridden": list(run.overridden)}
+            detail: dict[str, Any] = {
+                k: v for k, v in facts.items() if k not in AuditEntry._fields and v not in (None, [])
+            }
+            time, action = now + timedelta(microseconds=order), "run-start" if run.status is None else "run"
+            entries.append(AuditEntry(time, actor, action, *selection[:4], run.revision, detail))
+        self._audit.add(entries)
+
     def audit(self, query: AuditQuery) -> list[AuditEntry]:
         require(self._caller, VIEW, query.environment)
-        return self._audit.find(query, self._caller.grant)
+        entries = timeline.newest(query, lambda asked: self._audit.find(asked, self._caller.grant))
+        if not entries:
+            refuse_errors(self._unknown_filters(query))
+        return entries
+
+    def _unknown_filters(self, query: AuditQuery) -> Iterator[Problem]:
+        """A name that is gone may still have entries. Only names that the caller may see are judged, or suggested."""
+        grant, snapshot = self._caller.grant, self._published()
+        known: dict[str, Collection[str]] = {"action": ACTIONS}
+        if ADMIN in grant.roles:
+            known["actor"] = [token.name for token in self.tokens()]
+        if snapshot:
+            environments = list(filter(grant.covers, snapshot.environment_names.values()))
+            known |= {"environment": environments, "job": snapshot.job_names}
+            if query.customer and not grant.is_scoped:
+                known["customer"] = {name for environment in environments for name in snapshot.customers(environment)}
+        for kind, names in known.items():
+            name = getattr(query, kind)
+            is_known = name in names or (kind == "environment" and name and name.casefold() in map(str.casefold, names))
+            if name and not is_known and not self._audit.find(AuditQuery(limit=1)._replace(**{kind: name}), grant):
+                yield _unknown(kind, name, names)
 
     def _spelled(self, environment: str) -> str:
         """A misspelt name would grant nothing today, and something to whoever adds that environment."""
@@ -93,9 +152,17 @@ class Administration:
         return AuditEntry(self._clock(), self._caller.name or author, action, environment, detail=detail)
 
 
+def _unknown(kind: str, name: str, known: Collection[str]) -> Problem:
+    """What may be a token, even a part of one or another service's, is not quoted."""
+    if re.search(r"ctx_[\w-]{8}|[\w-]{24}", name):
+        return Problem(f"unknown-{kind}", f"This project has no such {kind}.", "What you gave is not shown.")
+    return unknown(kind, name, known)
+
+
 def _bad_token(name: str, grant: Grant, life: timedelta | None) -> list[Problem]:
     faults = {
         "A token's name has up to 100 letters, digits and ._@-.": not re.fullmatch(r"\w[\w.@-]{0,99}", name),
+        "A token's name is shown and stored, so it cannot be a token.": token_in(name),
         f"A token has one or more of the roles {', '.join(ROLES)}.": not grant.roles or set(grant.roles) - set(ROLES),
         "A runner's token needs --env.": RUNNER in grant.roles and not grant.environments,
         "An admin may do everything, so its token takes no scope.": ADMIN in grant.roles and grant.is_scoped,

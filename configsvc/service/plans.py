@@ -4,14 +4,14 @@ from configsvc.model.access import Caller
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Entry, Plan, Selection
 from configsvc.resolve.select import holding, select
-from configsvc.service.permissions import PLAN, discreetly, require_selection
+from configsvc.service.permissions import FETCH, discreetly, require_selection
 
 
 def plan_for_caller(
     caller: Caller, snapshot: Snapshot, revision: int, selection: Selection, name: str | None = None
 ) -> Plan:
     """With `name`, it may leave out the groups that this one variable does not need."""
-    require_selection(caller, PLAN, selection)
+    require_selection(caller, FETCH, selection)
     with discreetly(caller):
         plan = select(snapshot, holding(snapshot, selection, name) if name else selection)
 
@@ -27,5 +27,6 @@ def plan_for_caller(
     return plan._replace(
         entries={key: trimmed(entry) for key, entry in plan.entries.items()},
         rules=tuple(rule._replace(environments=None) for rule in plan.rules),
+        returns=tuple(variable._replace(environments=None) for variable in plan.returns),
         revision=revision,
     )

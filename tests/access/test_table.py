@@ -44,6 +44,7 @@ WHO = "job=load&customer=acme"
 PATTERN = {"environment": "Production", "patterns": ["env:A"]}
 BACK = {"at": "1", "message": "Back", "environment": "Production"}
 REFERENCES = {"job": "load", "customer": "acme", "revision": 1, "references": []}
+RUNS = {"runs": [{"environment": "Production", "job": "load", "customer": "acme", "status": 0}]}
 P = "/v1/projects/{project}"
 ROWS = {
     f"GET {P}/head": Row(VIEW),
@@ -62,14 +63,17 @@ ROWS = {
     f"GET {P}/tokens": Row(ADMIN),
     f"POST {P}/tokens": Row(ADMIN, body={"name": "new", "roles": ["viewer"]}, allowed=(201,)),
     f"DELETE {P}/tokens/{{name}}": Row(ADMIN, allowed=(204, 404)),
+    f"POST {P}/revocations": Row(ADMIN, body={"token": "nobody"}, allowed=(200, 404)),
     f"GET {P}/allowances": Row(ADMIN),
     f"POST {P}/allowances": Row(ADMIN, body=PATTERN, allowed=(204,)),
     f"DELETE {P}/allowances": Row(ADMIN, query="environment=Production&patterns=env:A", allowed=(204, 404)),
     f"GET {P}/backup": Row(ADMIN),
     f"GET {P}/environments/{{env}}/context": Row(FETCH, SELECTION, WHO),
     f"POST {P}/environments/{{env}}/context": Row(FETCH, SELECTION, WHO, {}),
-    f"GET {P}/environments/{{env}}/plan": Row(FETCH | VIEW, SELECTION, WHO),
+    f"GET {P}/environments/{{env}}/plan": Row(FETCH, SELECTION, WHO),
     f"POST {P}/environments/{{env}}/references": Row(FETCH, SELECTION, body=REFERENCES),
+    f"POST {P}/environments/{{env}}/renewals": Row(FETCH, ENVIRONMENT, body={"ticket": "made-up"}, allowed=(400,)),
+    f"POST {P}/runs": Row(FETCH, SELECTION, body=RUNS, allowed=(204,)),
     "GET /spring/{project}/{job}/{env}": Row(FETCH, SPRING),
     "GET /spring/{project}/{job}/{env}/{label}": Row(FETCH, SPRING),
     "GET /spring/{project}/{file}": Row(FETCH, SPRING),

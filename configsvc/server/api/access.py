@@ -4,11 +4,11 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
-from configsvc.model.access import AuditQuery, Grant
+from configsvc.model.access import AuditQuery, Grant, RunRecord
 from configsvc.server.api import shapes
-from configsvc.server.api.fields import Input, Name, answer
+from configsvc.server.api.fields import LAST_REVISION, Input, Name, answer
 from configsvc.server.dependencies import ProjectFor
 
 router = APIRouter(tags=["access"])
@@ -27,9 +27,38 @@ class NewToken(Input):
     expires_in: int | None = Field(90 * _DAY, ge=1, le=36_500 * _DAY, description="In seconds. Null is never.")
 
 
+class Revoking(Input):
+    token: str = Field(min_length=1, max_length=4096, description="Its name or its text.")
+
+
+class Revoked(BaseModel):
+    name: str
+    was: Literal["active", "expired", "revoked"]
+    was_last_admin: bool
+
+
 class Patterns(Input):
     environment: Name
     patterns: list[Annotated[str, Field(min_length=1, max_length=1024)]] = Field(min_length=1, max_length=1000)
+
+
+class Run(Input):
+    environment: Name
+    job: Name | None = None
+    instance: Name | None = None
+    customer: Name | None = None
+    groups: list[Name] = Field([], max_length=1000)
+    revision: int | None = Field(None, ge=1, le=LAST_REVISION, description="Null for the files.")
+    run: str | None = Field(None, pattern="^[0-9a-f]{16}$")
+    parent: str | None = Field(None, pattern="^[0-9a-f]{16}$")
+    line: int | None = Field(None, ge=1, lt=2**31, description="Its row's, with `--each`.")
+    overridden: list[Name] = Field([], max_length=10_000)
+    status: int | None = Field(None, ge=0, lt=2**32, description="Null for a start.")
+    milliseconds: int | None = Field(None, ge=0, lt=2**53)
+
+
+class Runs(Input):
+    runs: list[Run] = Field(min_length=1, max_length=1000)
 
 
 class AuditFilter(Input):
@@ -64,6 +93,12 @@ def revoke_token(store: ProjectFor, name: Annotated[str, Path(max_length=255)]) 
     store.admin.revoke_token(name, "")
 
 
+@router.post("/revocations", response_model=Revoked)
+def revoke(store: ProjectFor, given: Revoking) -> Response:
+    """End a token by its name or its text, which has no place in a URL."""
+    return answer(store.admin.revoke_token(given.token, "")._asdict())
+
+
 @router.get("/allowances", response_model=shapes.Allowances)
 def allowances(store: ProjectFor) -> Response:
     """The references that the server may read."""
@@ -80,6 +115,12 @@ def allow(store: ProjectFor, given: Patterns) -> None:
 def disallow(store: ProjectFor, given: Annotated[Patterns, Query()]) -> None:
     """Take these patterns away again."""
     store.admin.disallow(given.environment, given.patterns, "")
+
+
+@router.post("/runs", status_code=204)
+def record_runs(store: ProjectFor, given: Runs) -> None:
+    """Add the starts and ends of jobs to the audit, on their runner's word."""
+    store.admin.record_runs([RunRecord(**dict(run)) for run in given.runs], "")
 
 
 @router.get("/audit", response_model=shapes.Audit)

@@ -1,0 +1,96 @@
+"""`ctx run`."""
+
+import sys
+import time
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import click
+
+from configsvc.cli.options import selection_options
+from configsvc.cli.output import fault, print_problems, say
+from configsvc.formats.writing import WriteOptions
+from configsvc.model.problems import Refusal
+from configsvc.model.text import counted
+from configsvc.runner.deliveries import KINDS
+from configsvc.sdk import running
+from configsvc.sdk.arguments import Arguments
+
+_BAR_WIDTH = 30
+_LINES_SHOWN = 20
+
+
+class _Run(click.Command):
+    """Every other status is the job's."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.ClickException as failure:
+            failure.show()
+            ctx.exit(running.REFUSED)
+
+    def invoke(self, ctx: click.Context) -> None:
+        status = running.REFUSED
+        try:
+            status = super().invoke(ctx)
+        except click.ClickException as failure:
+            failure.show()
+        except Refusal as refusal:
+            print_problems(refusal.problems)
+        except KeyboardInterrupt:
+            status = 130
+        except Exception as failure:
+            click.echo(fault(failure), err=True)
+        ctx.exit(status)
+
+
+class _Bar:
+    """A line of its own each time: one that redrew itself would erase what the jobs print."""
+
+    def __init__(self) -> None:
+        self._done = self._failed = 0
+        self._shown = time.monotonic()
+        self._lock = Lock()
+
+    def advance(self, finished: running.Finished, total: int) -> None:
+        with self._lock:
+            self._done += 1
+            self._failed += bool(finished.status)
+            if total > 1 and sys.stderr.isatty() and (self._done == total or time.monotonic() - self._shown >= 1):
+                self._shown, bar = time.monotonic(), "#" * (_BAR_WIDTH * self._done // total)
+                say(f"[{bar:.<{_BAR_WIDTH}}] {self._done:,}/{total:,} rows, {self._failed:,} failed")
+
+
+@click.command(cls=_Run, context_settings={"allow_interspersed_args": False})
+@selection_options
+@click.option("--as", "kind", type=click.Choice(KINDS), default="env", help="How the job gets its context.")
+@click.option("--prefix", default="", help="Put this before each name.")
+@click.option("--upper", is_flag=True, help="Give names in upper case.")
+@click.option("--qualify", is_flag=True, help="Name each value group.name.")
+@click.option("--no-mask", is_flag=True, help="Leave secrets in the job's output.")
+@click.option("--each", type=Path, metavar="ROWS", help="Run the job once for each row of a CSV or xlsx file.")
+@click.option("--parallel", type=int, default=1, metavar="N", help="Run up to N rows at once.")
+@click.option("--keep-going", is_flag=True, help="Start the other rows although one has failed.")
+@click.option("--returns", type=Path, metavar="FILE", help="Write what the job returns here, as JSON lines.")
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+def run(asked: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: bool, **rest: Any) -> int:
+    """Run a job with its validated context.
+
+    It exits with the job's status. On any problem it starts nothing, and exits with 125.
+
+    \b
+    Examples:
+      ctx run --env Production --job archive_files -- printenv target
+      ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
+    """
+    wish = running.Wish(names=WriteOptions(prefix, upper), mask=not no_mask, **rest)
+    outcome = running.run(asked._replace(qualify=qualify), wish, print_problems, _Bar().advance)
+    if wish.each:
+        failed = [one for one in outcome.finished if one.status]
+        say(*(f"{wish.each}:{one.line}: exit status {one.status}" for one in failed[:_LINES_SHOWN]))
+        rows = counted(len(outcome.finished) + outcome.not_started, "row")
+        done = len(outcome.finished) - len(failed)
+        say(f"{rows}: {done:,} succeeded, {len(failed):,} failed, {outcome.not_started:,} not started.")
+    return outcome.status

@@ -1,0 +1,65 @@
+"""A job inherits no login to Vault or the store, and a `ctx` inside it gets them back from the run's private folder."""
+
+import os
+from collections.abc import Mapping
+
+from configsvc.runner.tree import Node
+
+_STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
+_STORE_LOGIN = ("CTX_TOKEN", "CTX_TOKEN_FILE")
+_VAULT = ("VAULT_ADDR", "VAULT_AGENT_ADDR")
+_VAULT_LOGIN = (
+    *("VAULT_TOKEN", "VAULT_TOKEN_FILE", "VAULT_ROLE_ID", "VAULT_ROLE_ID_FILE"),
+    *("VAULT_SECRET_ID", "VAULT_SECRET_ID_FILE", "CTX_VAULT_KUBERNETES_ROLE", "CTX_VAULT_KUBERNETES_JWT_FILE"),
+)
+_VAULT_ACCESS = ("VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY", "VAULT_HEADERS", "VAULT_MFA")
+_WITHHELD = frozenset(("CTX_DATABASE_URL", *_STORE_LOGIN, *_VAULT_LOGIN, *_VAULT_ACCESS))
+_SQLITE = "sqlite:///"
+
+
+def anchored(environ: Mapping[str, str]) -> dict[str, str]:
+    """With paths that still hold when the job changes folder."""
+    found = dict(environ)
+    for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR")):
+        found[name] = os.path.abspath(found[name])
+    if (url := found.get("CTX_DATABASE_URL", "")).startswith(_SQLITE):
+        found["CTX_DATABASE_URL"] = _SQLITE + os.path.abspath(url.removeprefix(_SQLITE))
+    return found
+
+
+def for_job(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in environ.items() if name not in _WITHHELD}
+
+
+def logins(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: environ[name] for name in (*_STORE, *_VAULT, *_WITHHELD) if environ.get(name)}
+
+
+def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str | None]]:
+    return {
+        name: [before.get(name), after.get(name)] for name in {*before, *after} if before.get(name) != after.get(name)
+    }
+
+
+def other_store(environ: Mapping[str, str], node: Node) -> str | None:
+    """The OS variable with which the job names a store that is not its run's."""
+    given = anchored(environ)
+    return next((name for name in _STORE if given.get(name) and given[name] != node.logins.get(name)), None)
+
+
+def restored(environ: Mapping[str, str], node: Node) -> dict[str, str]:
+    """Without the parent's context, which is not the child's, and with its logins.
+
+    A login goes only to the address that it was for, and one that the job brings itself is used instead.
+    """
+    found = dict(environ)
+    for name, (before, delivered) in node.delivered.items():
+        if found.get(name) == delivered:
+            found.pop(name, None)
+            found |= {} if before is None else {name: before}
+    wanted: list[str] = []
+    if not other_store(found, node):
+        wanted += _STORE if any(map(found.get, _STORE_LOGIN)) else (*_STORE, *_STORE_LOGIN)
+    if all(found.get(name) in (None, "", node.logins.get(name)) for name in _VAULT):
+        wanted += (*_VAULT, *_VAULT_ACCESS, *(() if any(map(found.get, _VAULT_LOGIN)) else _VAULT_LOGIN))
+    return found | {name: node.logins[name] for name in wanted if name in node.logins and not found.get(name)}

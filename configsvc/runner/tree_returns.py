@@ -1,0 +1,61 @@
+"""A job's results: rows that fit its schema's `returns` and hold no secret, kept in its run's folder until it ends."""
+
+import os
+from collections.abc import Sequence
+
+from configsvc.model.constraints import accepted, with_value
+from configsvc.model.data import Data
+from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, unknown
+from configsvc.model.types import TEXT_TYPES
+from configsvc.model.variables import Variable
+from configsvc.resolve.plan_json import data_from_json, data_to_json
+from configsvc.runner import tree_variables
+from configsvc.runner.tree import Node, ended, read_all, write_whole
+
+_PREFIX = "returned-"
+
+
+def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
+    """One row, whole or not at all."""
+    declared = {variable.name: variable for variable in node.returns}
+    if not declared:
+        message = f"The job {node.job} declares no results." if node.job else "This run names no job."
+        raise Refusal(Problem("no-returns", message, "Declare them under `returns` in the schema of the run's --job."))
+    secrets = [*node.secrets, *tree_variables.secret_texts(tree_variables.visible(node))]
+    given = dict(pairs)
+    problems = [unknown("result", name, declared, f"of the job {node.job}") for name in given if name not in declared]
+    if len(given) < len(pairs):
+        problems.append(Problem("duplicate-key", "A name is given twice.", "Return each row with a call of its own."))
+    row: dict[str, Data] = {}
+    for name, variable in declared.items():
+        try:
+            data = _checked(given.get(name), variable, secrets)
+        except BadValue as failure:
+            problems.append(failure.problem._replace(file=variable.file, line=variable.line, variable=variable.key))
+        else:
+            row |= {name: data} if name in given else {}
+    refuse_errors(problems)
+    try:
+        write_whole(node.folder / f"{_PREFIX}{tree_variables.stamp():020}-{os.urandom(4).hex()}", data_to_json(row))
+    except FileNotFoundError:
+        raise ended() from None
+
+
+def rows(node: Node) -> list[dict[str, Data]]:
+    """In the order in which they were returned."""
+    return [row for row in map(data_from_json, read_all(node.folder, _PREFIX)) if isinstance(row, dict)]
+
+
+def _checked(data: Data, variable: Variable, secrets: list[str]) -> Data:
+    if data is not None and (variable.secret or tree_variables.holds_secret(data, secrets)):
+        hint = "Pass a secret with `ctx var set NAME --stdin --scope parent`."
+        raise BadValue("holds-secret", "Results are written to a file, so none can hold a secret.", hint)
+    if data is None or (data == "" and not variable.required and variable.type not in TEXT_TYPES):
+        if variable.required:
+            hint = "Give all of a row's results in one call, or declare this one `required: false`."
+            raise BadValue("missing-value", "This result has no value.", hint)
+        return None
+    try:
+        return accepted(data, variable)
+    except BadValue as failure:
+        raise with_value(failure, data) from None

@@ -1,0 +1,51 @@
+"""`ctx run`, `ctx var` and `ctx return` for Python programs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Unpack
+
+from configsvc.formats.writing import WriteOptions
+from configsvc.runner import tree_returns, tree_variables
+from configsvc.runner.tree import require_current
+from configsvc.sdk import running
+from configsvc.sdk.arguments import File, Options, misuse, read_arguments, read_data
+from configsvc.sdk.fetching import log_warnings
+
+
+def run(
+    command: Sequence[File],
+    environment: str | None = None,
+    *,
+    kind: str = "env",
+    prefix: str = "",
+    upper: bool = False,
+    mask: bool = True,
+    each: File | None = None,
+    parallel: int = 1,
+    keep_going: bool = False,
+    max_stale: str | timedelta | None = None,
+    **options: Unpack[Options],
+) -> running.Outcome:
+    """Raises Refusal, with nothing started, on any problem. A job that fails is an Outcome with its status."""
+    if isinstance(command, str):
+        raise misuse("The command is a list of words, and no shell reads it.")
+    words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
+    wish = running.Wish(words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going)
+    return running.run(read_arguments(environment, options, max_stale), wish, log_warnings)
+
+
+def get_variable(name: str, *, scope: str = "job", environ: Mapping[str, str] = os.environ) -> Any:
+    """A secret is given as it is."""
+    return tree_variables.get(require_current(environ), name, scope).value.reveal()
+
+
+def set_variable(
+    name: str, value: object, *, scope: str = "job", secret: bool = False, environ: Mapping[str, str] = os.environ
+) -> None:
+    tree_variables.put(require_current(environ), [(name, read_data(value, name))], scope, secret)
+
+
+def return_row(row: Mapping[str, object], *, environ: Mapping[str, str] = os.environ) -> None:
+    tree_returns.add(require_current(environ), [(name, read_data(value, name)) for name, value in row.items()])

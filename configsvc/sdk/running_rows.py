@@ -1,0 +1,88 @@
+"""The rows of `ctx run --each`: a header of variables' names, then one start of the job for each row.
+
+No problem quotes a cell, since it may be a secret.
+"""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.importers import sheet_cells
+from configsvc.model import limits
+from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
+from configsvc.model.variables import VARIABLE_NAME
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ROWS_BEFORE_A_HEADER = 20
+
+
+class Rows(NamedTuple):
+    header_line: int
+    names: list[str]
+    rows: list[tuple[int, list[str]]]
+    """Each one's line, and a cell for each name."""
+
+
+def read_rows(file: Path) -> Rows:
+    try:
+        found = _cells(file)
+    except OSError as failure:
+        message = f"The rows cannot be read: {failure.strerror}."
+        raise Refusal(Problem("unreadable", message, "Check --each.", str(file))) from None
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(file=str(file))) from None
+    header = _header(found)
+    if header is None:
+        hint = "Start it with a row of variables' names, such as EMP_ID;EMP_NAME."
+        raise Refusal(Problem("no-header", "The file has no header.", hint, str(file)))
+    columns = {column: cell.strip() for column, cell in enumerate(header.cells) if cell.strip()}
+    is_padded = all(cell.startswith(" ") or cell.endswith(" ") for cell in header.cells[1:] or [""])
+    problems, rows = [], []
+    for line, cells, faults in (row for row in found if row.line > header.line):
+        if len(columns) > 1 and cells == header.cells:
+            continue  # A report repeats its header on each page.
+        if any(cell.strip() for column, cell in enumerate(cells) if column not in columns):
+            hint = "Quote a value that holds the separator, and give each column a name."
+            problems.append(Problem("bad-line", "The row has a cell under no name.", hint, str(file), line))
+        for column, fault in faults.items():
+            message = f"The cell in column {column + 1} {fault}."
+            problems.append(Problem("bad-cell", message, "Write its value as text.", str(file), line))
+        texts = [cells[column] if column < len(cells) else "" for column in columns]
+        rows.append((line, [text.strip(" ") for text in texts] if is_padded else texts))
+    refuse_errors(problems)
+    return Rows(header.line, list(columns.values()), rows)
+
+
+def _cells(file: Path) -> list[sheet_cells.Row]:
+    with file.open("rb") as stream:
+        content = stream.read(sheet_cells.MAX_BYTES + 1)
+    if not content.startswith(_WORKBOOKS):
+        return sheet_cells.csv_sheet(content, None, _headings)
+    if len(content) > sheet_cells.MAX_BYTES:
+        raise limits.too_large("The workbook", sheet_cells.MAX_BYTES)
+    sheets, hidden = sheet_cells.workbook_sheets(content)
+    filled = {name: rows for name, rows in sheets.items() if rows and name not in hidden}
+    if len(filled) > 1:
+        raise BadValue(
+            "ambiguous-sheet", f"The rows could be in {' or '.join(filled)}.", "Keep one sheet, or save it as CSV."
+        )
+    return next(iter(filled.values()), [])
+
+
+def _headings(rows: list[sheet_cells.Row]) -> list[str]:
+    header = _header(rows)
+    return [cell for cell in header.cells if cell.strip()] if header else []
+
+
+def _header(rows: list[sheet_cells.Row]) -> sheet_cells.Row | None:
+    """The first row that is no title. A title is one cell above a wider row, or a comment.
+
+    A misspelt header is not passed over for a row of data: the rows above that would be lost.
+    """
+    top = [row for row in rows[:_ROWS_BEFORE_A_HEADER] if not row.cells[0].lstrip().startswith("#")]
+    filled = [[cell.strip() for cell in row.cells if cell.strip()] for row in top]
+    names = [[bool(re.fullmatch(VARIABLE_NAME, cell)) for cell in cells] for cells in filled]
+    wide = next((n for n, cells in enumerate(filled) if len(cells) > 1), None)
+    if wide is not None and any(names[wide]):
+        return top[wide]
+    return next((row for row, found in zip(top, names, strict=True) if any(found)), None)
