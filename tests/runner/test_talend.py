@@ -1,5 +1,7 @@
 """A context for built Talend jobs, against Java stand-ins that load theirs in the same way."""
 
+import json
+import os
 import shutil
 import subprocess
 import zipfile
@@ -9,6 +11,7 @@ import pytest
 from configsvc.runner.deliveries import identify
 from tests.runner.delivering import SECRET, STAND_INS, delivered, printed, refusal
 from tests.support.awkward import AWKWARD
+from tests.support.workspaces import CTX
 
 VALUES = {"host": "db", "password": SECRET, "folder": "/data", "port": "5432"}
 LOAD = "Implicit_Context_RegexProcess"
@@ -106,6 +109,19 @@ def test_each_child_gets_its_own_context_and_what_its_parent_passes(build):
         ("passed", "1", SECRET),
         ("db", "2", SECRET),
     ]
+
+
+def test_ctx_run_finds_the_jobs_of_a_build_in_the_workspace(build, folder):
+    _, root, command = build("Parent")
+    folder.write({"ctx.yaml": "", "schemas/db.yaml": "variables: {host: , password: , folder: }"})
+    folder.write({"environments/Test/db.yaml": "{host: db, password: x, folder: /data}"})
+    for port, name in enumerate(("Parent", "Whole", "Apart")):
+        folder.write({f"schemas/jobs/{name}.yaml": f"uses: [db]\nvariables: {{port: {{type: int, default: {port}}}}}"})
+    run = [CTX, "run", "--env", "Test", "--as", "talend", "--", *command]
+    done = subprocess.run(
+        run, cwd=root, env={"PATH": os.environ["PATH"]}, stdout=subprocess.PIPE, check=True, timeout=120
+    )
+    assert [json.loads(line)["port"] for line in done.stdout.splitlines()] == ["0", "1", "2"]
 
 
 def test_unknown_child_is_refused(build):
