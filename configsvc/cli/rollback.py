@@ -35,7 +35,7 @@ def rollback(revision: str, environment: str | None, group: str | None, message:
     number = published.revision.number
     if output == "json":
         print_json({"revision": number, "new": published.is_new, "target": target, **record(published.diff)})
-    elif published.is_new:
+    elif published.is_new and published.is_diff_known:
         print_diff(published.diff, f"@{number - 1}", f"@{number}")
     say(
         f"Published revision {number}." if published.is_new else f"Nothing to roll back: revision {number} stands.",

@@ -91,7 +91,8 @@ def push(message: str, overwrite: bool, output: str) -> None:
         facts: dict[str, Data] = {"revision": number, "new": published.is_new}
         print_json(facts | record(published.diff) | {"warnings": _records(published.warnings)})
     elif published.is_new:
-        print_lines(map(printable, [f"Published revision {number}.", *_effect(published.diff)]))
+        effect = _effect(published.diff) if published.is_diff_known else []
+        print_lines(map(printable, [f"Published revision {number}.", *effect]))
         say(f"The store is {found.location}, project {found.project}.")
     else:
         print_lines([f"Nothing to push: the files are revision {number}."])

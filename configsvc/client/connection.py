@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from configsvc.client import settings
-from configsvc.client.replies import RETRIED, Reply, refusal_in
+from configsvc.client.replies import TOO_MANY_LOGINS, TRY_HTTPS, Reply, refusal_in
 from configsvc.client.settings import Replica
 from configsvc.model.problems import Problem, Refusal, Status
 
 if TYPE_CHECKING:
     from ssl import SSLContext
+
+    from configsvc.client.exchange import Failed
 
 __all__ = ["NO_REPLY", "Connection", "Reply", "segment"]
 
@@ -26,6 +28,7 @@ NO_REPLY = "no-reply"
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _SHORTEST_ATTEMPT = 0.05
+_OF_A_TOKEN = ("no-token", "unauthenticated", TOO_MANY_LOGINS, "forbidden", "unknown-token")
 
 
 def segment(name: str) -> str:
@@ -45,7 +48,10 @@ class Connection:
     @property
     def token(self) -> str:
         """Read anew each time, so that a file can be rotated under a long watch."""
-        return settings.read_token(self._environ)
+        try:
+            return settings.read_token(self._environ)
+        except Refusal as refusal:
+            raise self._naming(", ".join(self.urls), refusal) from None
 
     def request(
         self,
@@ -83,18 +89,18 @@ class Connection:
                     reply = exchange.run(method, replica.prefix + target, content, sent)
                 except Failed as failure:
                     if failure.may_have_arrived and not repeatable:
-                        raise Refusal(_no_reply(replica, str(failure))) from None
+                        raise Refusal(_no_reply(replica, str(failure), failure)) from None
                     # The last attempt is cut short by the deadline, so an earlier one tells more.
-                    failures.setdefault(replica, [_unreachable(replica, str(failure), failure.is_lasting)])
+                    failures.setdefault(replica, [_unreachable(replica, failure)])
                     if failure.is_lasting:
                         replicas.remove(replica)
                     left.spend(time.monotonic() - started, on_waiting=failure.may_have_arrived)
                     continue
                 refusal = refusal_in(reply, replica.url)
-                if refusal is None or reply.status not in RETRIED:
+                if refusal is None or refusal.status is not Status.UNREACHABLE:
                     self._replicas = [replica, *(other for other in self._replicas if other != replica)]
                     if refusal:
-                        raise refusal
+                        raise self._naming(replica.url, refusal)
                     return reply
                 if not repeatable and reply.status != 429:
                     raise Refusal(_no_reply(replica, f"it answered HTTP {reply.status}"), *refusal.problems)
@@ -106,6 +112,15 @@ class Connection:
             left.spend(pause, on_waiting=False)
             pause = min(pause * 2, _LONGEST_PAUSE)
         raise Refusal(*(problem for problems in failures.values() for problem in problems))
+
+    def _naming(self, url: str, refusal: Refusal) -> Refusal:
+        """Says which server a token's trouble is with, since it may not be the store that the user has in mind."""
+        where = f"The server is {url}, project {self.project}."
+        if self._environ.get("CTX_DATABASE_URL"):
+            where += " CTX_URL beats CTX_DATABASE_URL: unset it to use the database."
+        return Refusal(
+            *(p._replace(hint=f"{p.hint} {where}".lstrip()) if p.code in _OF_A_TOKEN else p for p in refusal.problems)
+        )
 
     @cached_property
     def _tls(self) -> "SSLContext":
@@ -125,14 +140,20 @@ class _Budget:
         self.seconds -= seconds - waited
 
 
-def _unreachable(replica: Replica, reason: str, is_lasting: bool) -> Problem:
-    if is_lasting:
+def _unreachable(replica: Replica, failure: "Failed") -> Problem:
+    if failure.is_lasting:
         hint = "Check CTX_URL. A private authority's certificate goes in CTX_CA_FILE."
-        return Problem("untrusted-server", f"The server {replica.url} cannot be used: {reason}.", hint)
-    message = f"The server {replica.url} cannot be reached: {reason}."
-    return Problem("unreachable", message, "Check CTX_URL, or try again.", status=Status.UNREACHABLE)
+        return Problem("untrusted-server", f"The server {replica.url} cannot be used: {failure}.", hint)
+    message = f"The server {replica.url} cannot be reached: {failure}."
+    return Problem(
+        "unreachable", message, _or_https("Check CTX_URL, or try again.", failure), status=Status.UNREACHABLE
+    )
 
 
-def _no_reply(replica: Replica, reason: str) -> Problem:
+def _or_https(hint: str, failure: "Failed | None") -> str:
+    return f"{hint} {TRY_HTTPS}" if failure and failure.may_want_tls else hint
+
+
+def _no_reply(replica: Replica, reason: str, failure: "Failed | None" = None) -> Problem:
     message = f"The request was sent to {replica.url}, but {reason}. It may or may not have been carried out."
-    return Problem(NO_REPLY, message, "`ctx audit` shows what was done.", status=Status.UNREACHABLE)
+    return Problem(NO_REPLY, message, _or_https("`ctx audit` shows what was done.", failure), status=Status.UNREACHABLE)

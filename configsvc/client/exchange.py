@@ -4,7 +4,7 @@ import socket
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
+from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
 from threading import Lock, Thread
 
 from configsvc.client.replies import Reply
@@ -17,10 +17,11 @@ _LARGEST_REPLY = 512 * MIB
 class Failed(Exception):
     """Its text says why, in our own words."""
 
-    def __init__(self, reason: str, may_have_arrived: bool, is_lasting: bool = False) -> None:
+    def __init__(self, reason: str, may_have_arrived: bool, is_lasting: bool, may_want_tls: bool) -> None:
         super().__init__(reason)
         self.may_have_arrived = may_have_arrived
         self.is_lasting = is_lasting
+        self.may_want_tls = may_want_tls
 
 
 class Exchange:
@@ -52,7 +53,10 @@ class Exchange:
         if not isinstance(outcome, OSError | HTTPException | UnicodeError):
             raise outcome
         is_lasting = isinstance(outcome, ssl.SSLCertVerificationError | UnicodeError) or _speaks_no_tls(outcome)
-        raise Failed(_reason(outcome), self._socket is not None, is_lasting)
+        # A TLS port answers plain text with an alert, or hangs up.
+        is_rebuffed = isinstance(outcome, BadStatusLine | ConnectionResetError)
+        may_want_tls = is_rebuffed and not isinstance(self._http, HTTPSConnection)
+        raise Failed(_reason(outcome), self._socket is not None, is_lasting, may_want_tls)
 
     def _abandon(self) -> None:
         with self._lock, suppress(OSError):

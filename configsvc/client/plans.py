@@ -7,12 +7,15 @@ repeated, so a context with none survives the loss of a replica at any moment.
 import json
 import re
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from configsvc.client.connection import Connection, segment
 from configsvc.client.replies import Reply, unreadable
 from configsvc.model.definitions import Reading, Reference
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.variables import VARIABLE_NAME
+from configsvc.providers.leases import Renewal
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json, reference_from_json, reference_to_json
 
@@ -44,6 +47,11 @@ class RemotePlanner:
         known = self._last if self._last and self._last[:2] == (selection, name) and self._last.etag else None
         reply = self._get(selection, name, self._at, known and known.etag, self.wait if known else 0)
         if known and reply.status == 304:
+            revision = reply.headers.get(
+                "ctx-revision", ""
+            )  # An ETag holds across revisions that leave the plan alone.
+            if re.fullmatch(r"[0-9]{1,18}", revision):
+                self._last = known = known._replace(plan=known.plan._replace(revision=int(revision)))
             return known.plan
         plan, served = _members(reply, plan=dict, served=list)
         references = frozenset(map(reference_from_json, served))
@@ -55,6 +63,10 @@ class RemotePlanner:
 
     def serves(self, reference: Reference) -> bool:
         return self._last is not None and reference in self._last.served
+
+    def explained(self, problem: Problem) -> Problem:
+        hint = "The server is not allowed to read it, so it was tried here. An admin can change that with `ctx allow`."
+        return problem._replace(hint=f"{problem.hint} {hint}".lstrip())
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         assert self._last is not None
@@ -77,12 +89,30 @@ class RemotePlanner:
             "overridden": self._overridden,
         }
         path = f"environments/{segment(selection.environment)}/references"
-        (records,) = _members(self._connection.request("POST", path, body=body, repeatable=not leases), readings=list)
+        reply = self._connection.request("POST", path, body=body, repeatable=not leases)
+        (records,) = _members(reply, readings=list)
         readings = readings_from_json(records)
         left_out = set(references) - readings.keys()
         if readings.keys() - set(references) or any(leases or reference.kind != "vault" for reference in left_out):
             raise unreadable()
+        tickets = _record(reply).get("tickets") if leases else None
+        for reference, found in readings.items():
+            if isinstance(found, Reading) and isinstance(tickets, dict) and reference.target in tickets:
+                found.renew = partial(self._renew, selection.environment, tickets[reference.target])
         return plan._replace(readings={**plan.readings, **readings})
+
+    def _renew(self, environment: str, ticket: str) -> Renewal | Problem:
+        try:
+            path = f"environments/{segment(environment)}/renewals"
+            record = _record(self._connection.request("POST", path, body={"ticket": ticket}))
+        except Refusal as refusal:
+            return refusal.problems[0]
+        match record:
+            case {"seconds": int(seconds), "limit": str(limit)}:
+                return Renewal(seconds, limit)
+            case {"problem": {"code": str(code), "message": str(message), "hint": str(hint)}}:
+                return Problem(code, message, hint)
+        return unreadable().problems[0]
 
     def _get(self, selection: Selection, name: str | None, at: str | None, etag: str | None, wait: int) -> Reply:
         environment, job, instance, customer, groups = selection
@@ -107,11 +137,16 @@ def _overridden(plan: Plan) -> list[list[str]]:
     ]
 
 
-def _members(reply: Reply, **kinds: type) -> list[Any]:
+def _record(reply: Reply) -> dict[str, Any]:
     try:
         record = json.loads(reply.content)
     except (ValueError, RecursionError):
-        record = None  # Raised in here, the refusal would keep the reply, secrets and all, as its context.
-    if not isinstance(record, dict) or not all(isinstance(record.get(name), kind) for name, kind in kinds.items()):
+        return {}  # Raised in here, a refusal would keep the reply, secrets and all, as its context.
+    return record if isinstance(record, dict) else {}
+
+
+def _members(reply: Reply, **kinds: type) -> list[Any]:
+    record = _record(reply)
+    if not all(isinstance(record.get(name), kind) for name, kind in kinds.items()):
         raise unreadable()
     return [record[name] for name in kinds]

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 from configsvc.model.problems import Problem, Refusal, Status
 
-RETRIED = (429, 502, 503, 504)
+TOO_MANY_LOGINS = "too-many-logins"
+"""It comes as a 429, but only ever to a token that is refused."""
+TRY_HTTPS = "If that port speaks TLS, write https:// in CTX_URL."
 
-_STATUSES = {400: Status.USAGE, 401: Status.DENIED, 403: Status.DENIED} | dict.fromkeys(RETRIED, Status.UNREACHABLE)
+_RETRIED = (429, 502, 503, 504)
+_STATUSES = {400: Status.USAGE, 401: Status.DENIED, 403: Status.DENIED} | dict.fromkeys(_RETRIED, Status.UNREACHABLE)
 _FIELDS = set(Problem._fields) - {"status"}
 _CHECK_URL = "Check CTX_URL, and any proxy in between."
 
@@ -38,11 +41,12 @@ def refusal_in(reply: Reply, url: str) -> Refusal | None:
     try:
         problems = [read_problem(record, status) for record in json.loads(reply.content)["problems"]]
         if problems and all(isinstance(problem.message, str) for problem in problems):
-            return Refusal(*problems)
+            return Refusal(*(p._replace(status=Status.DENIED) if p.code == TOO_MANY_LOGINS else p for p in problems))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     message = f"{url} answered HTTP {reply.status}, and not as this service does."
-    return Refusal(Problem("bad-reply", message, _CHECK_URL, status=status))
+    hint = f"{_CHECK_URL} {TRY_HTTPS}" if reply.status == 400 and url.lower().startswith("http:") else _CHECK_URL
+    return Refusal(Problem("bad-reply", message, hint, status=status))
 
 
 def unreadable() -> Refusal:

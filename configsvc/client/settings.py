@@ -46,6 +46,10 @@ def _replica(url: str) -> Replica:
     is_plain = re.fullmatch(r"[!-~]+", url) and not set(url) & set("@?#")
     if not (is_plain and parts.scheme in ("http", "https") and parts.hostname):
         raise _bad_url()
+    if re.search(r"/v1/projects(/|$)|^/v1/?$", parts.path):
+        message = "CTX_URL includes the path of a route. /v1/projects/... is added to it for each request."
+        hint = "End it before /v1. The project goes in CTX_PROJECT, and the environment in --env."
+        raise Refusal(Problem("bad-url", message, hint, status=Status.USAGE))
     is_secure = parts.scheme == "https"
     port = (443 if is_secure else 80) if port is None else port
     return Replica(url.rstrip("/"), is_secure, parts.hostname, port, parts.path.rstrip("/"))

@@ -15,6 +15,7 @@ from configsvc.model.changes import Diff
 from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import (
+    CHANGES_UNKNOWN,
     HEAD_MOVED,
     Authorship,
     Blamed,
@@ -143,11 +144,14 @@ class RemoteStore:
 
     def _recovered(self, revision: Revision) -> Published:
         sides = [("old", f"@{revision.number - 1}"), ("new", f"@{revision.number}")]
-        diff, hint = Diff(), "Its changes could not be fetched, so none are listed here: see `ctx log`."
-        with suppress(Refusal), reading(self._request("GET", "diff", sides, wait=_PUBLISHING_SECONDS)) as found:
-            diff, hint = records.read_diff(found), ""
         message = f"The server's reply was lost, but its history has this change as revision {revision.number}."
-        return Published(revision, True, diff, (Problem("reply-lost", message, hint, warning=True),))
+        lost = Problem("reply-lost", message, warning=True)
+        with suppress(Refusal), reading(self._request("GET", "diff", sides, wait=_PUBLISHING_SECONDS)) as found:
+            return Published(revision, True, records.read_diff(found), (lost,))
+        message = "Its changes could not be fetched, so none are listed here."
+        return Published(
+            revision, True, Diff(), (lost, Problem(CHANGES_UNKNOWN, message, "See `ctx log`.", warning=True))
+        )
 
 
 def _reason(authorship: Authorship) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from configsvc.model.changes import Diff
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
 
+CHANGES_UNKNOWN = "changes-unknown"
+"""The code of the warning that a published revision's diff is empty only because it could not be fetched."""
+
 HEAD_MOVED = "head-moved"
 
 Tree: TypeAlias = Mapping[str, str]
@@ -81,6 +84,10 @@ class Published(NamedTuple):
     is_new: bool
     diff: Diff
     warnings: tuple[Problem, ...] = ()
+
+    @property
+    def is_diff_known(self) -> bool:
+        return all(warning.code != CHANGES_UNKNOWN for warning in self.warnings)
 
 
 class Blamed(NamedTuple):

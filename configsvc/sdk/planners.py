@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from configsvc.model.definitions import Reference
+from configsvc.model.problems import Problem
 from configsvc.resolve.plan import Plan, Selection
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ class Server(Protocol):
     """A planner that also reads some of its last plan's references, in the runner's stead."""
 
     def serves(self, reference: Reference) -> bool: ...
+
+    def explained(self, problem: Problem) -> Problem:
+        """The problem of a reference that it left to the runner, saying so."""
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         """The plan with their readings. Without `leases`, those that would create credentials stay unread."""

@@ -4,18 +4,16 @@ What is kept is the store's half: the plan, and the static references that a ser
 afresh, so its parameters, files, OS variables and time are never old and never on disk.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
 
-from configsvc.model.definitions import UNSET, Reading, Reference, references
+from configsvc.model.definitions import Reading, Reference, references
 from configsvc.model.problems import Problem, Refusal, Status, errors
 from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.plan_json import readings_to_json
+from configsvc.sdk.kept import Answer, Question, Shelf
 from configsvc.sdk.planners import Planner, Server
-
-if TYPE_CHECKING:
-    from configsvc.sdk.kept import Answer, Shelf
 
 STALE = "stale"
 """The code of the warning that gives an old answer's age."""
@@ -24,50 +22,47 @@ _NOT_THE_STORES_WORD = ("bad-reply", "redirect", "untrusted-server", "server-fau
 _CLOCK_SLACK = timedelta(minutes=1)
 
 
-class _Question(NamedTuple):
-    selection: Selection
-    name: str | None
-    at: str | None
-
-
 class KeepingPlanner:
-    """Without `max_stale` it keeps nothing and uses nothing, but a refusal still drops what another run has kept."""
+    """Without `max_stale` it adds nothing and uses nothing, but still refreshes or drops what other runs have kept."""
 
     def __init__(
         self,
         live: Planner,
-        shelf: Callable[[], "Shelf"],
+        shelf: Callable[[], Shelf],
         at: str | None,
         max_stale: timedelta | None,
     ) -> None:
         self._live = live
         self._server = live if isinstance(live, Server) else None
         self._find_shelf = shelf
-        self._at = at
+        self._at = None if at == "head" else at
         self._max_stale = max_stale
-        self._question: _Question
+        self._question: Question
+        self._others: dict[Question, Answer] = {}
         self._answer: Answer | None = None
         self._outage: Refusal | None = None
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
-        self._question, self._outage = _Question(selection, name, self._at), None
+        self._question, self._outage = Question(selection, name, self._at), None
         try:
             plan = self._live.plan(selection, name)
         except Refusal as refusal:
             self._outage = self._absence(refusal)
-            self._answer = self._shelf.read(self._question)
+            self._answer = self._shelf.answers(selection).get(self._question)
             if self._answer is None:
                 raise _no_stand_in(refusal, "no answer is kept for this request") from None
             return self._aged(self._answer.plan, self._answer.time, refusal)
-        if self._max_stale is None:
-            if errors(plan.problems):
-                self._shelf.drop(self._question)
+        found = dict.fromkeys(reference for entry in plan.entries.values() for reference in references(entry.source))
+        served = [reference for reference in found if self.serves(reference)]
+        self._answer, self._others = None, self._shelf.answers(selection)
+        earlier = self._others.pop(self._question, None)
+        withheld = found.keys() - set(served)
+        for question, other in list(self._others.items()):
+            if self._is_behind(question, other.plan, plan) or not withheld.isdisjoint(other.served):
+                self._shelf.drop(question)
+                del self._others[question]
+        if self._max_stale is None and earlier is None:
             return plan
-        from configsvc.sdk.kept import Answer
-
-        found = (reference for entry in plan.entries.values() for reference in references(entry.source))
-        served = [reference for reference in dict.fromkeys(found) if self.serves(reference)]
-        earlier = self._shelf.read(self._question)
         readings = {r: earlier.readings[r] for r in served if earlier and r in earlier.readings}
         return self._keep(Answer(_now(), plan, served, readings), plan)
 
@@ -79,6 +74,9 @@ class KeepingPlanner:
             return reference in self._answer.served
         return self._server is not None and self._server.serves(reference)
 
+    def explained(self, problem: Problem) -> Problem:
+        return self._server.explained(problem) if self._server else problem
+
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         if self._outage or self._server is None:
             return self._fill_from_shelf(plan, references)
@@ -88,16 +86,19 @@ class KeepingPlanner:
             self._outage = self._absence(refusal)
             return self._fill_from_shelf(plan, references)
         found = {reference: plan.readings.get(reference) for reference in references}
-        if self._answer is None or not references:
-            if any(map(_is_refusal, found.values())):
-                self._shelf.drop(self._question)
-            return plan
-        readings = {reference: kept for reference, kept in self._answer.readings.items() if reference not in found}
-        readings |= {r: (_now(), item) for r, item in found.items() if item is not None and _may_keep(item)}
-        return self._keep(self._answer._replace(readings=readings), plan)
+        for question, other in self._others.items():
+            if changed := {r: item for r, item in found.items() if _differs(other, r, item)}:
+                self._others[question] = _with_readings(other, changed)
+                self._shelf.write(question, self._others[question])
+        return self._keep(_with_readings(self._answer, found), plan) if self._answer and found else plan
+
+    def _is_behind(self, question: Question, kept: Plan, live: Plan) -> bool:
+        if question.at == self._at:
+            return kept.revision != live.revision
+        return question.at is None and (kept.revision or 0) < (live.revision or 0)
 
     @cached_property
-    def _shelf(self) -> "Shelf":
+    def _shelf(self) -> Shelf:
         return self._find_shelf()
 
     def _absence(self, refusal: Refusal) -> Refusal:
@@ -107,7 +108,9 @@ class KeepingPlanner:
         if any(problem.status is Status.DENIED and problem.code != "forbidden" for problem in said):
             self._shelf.clear()  # It is the login that is refused, whatever it asks for.
         elif any(problem.status is not Status.UNREACHABLE for problem in said):
-            self._shelf.drop(self._question)
+            for question in self._shelf.answers(self._question.selection):
+                if question.at == self._at:
+                    self._shelf.drop(question)
         if self._max_stale is None or not all(map(_is_absence, found)):
             raise refusal
         return refusal
@@ -131,7 +134,7 @@ class KeepingPlanner:
         warning = Problem(STALE, message, outage.problems[0].message, warning=True)
         return plan._replace(problems=(*(problem for problem in plan.problems if problem.code != STALE), warning))
 
-    def _keep(self, answer: "Answer", plan: Plan) -> Plan:
+    def _keep(self, answer: Answer, plan: Plan) -> Plan:
         self._answer = answer
         problem = self._shelf.write(self._question, answer)
         return plan._replace(problems=(*plan.problems, problem)) if problem else plan
@@ -139,6 +142,19 @@ class KeepingPlanner:
 
 def _now() -> datetime:
     return datetime.now(UTC)
+
+
+def _with_readings(answer: Answer, found: Mapping[Reference, Reading | Problem | None]) -> Answer:
+    readings = {reference: kept for reference, kept in answer.readings.items() if reference not in found}
+    readings |= {r: (_now(), item) for r, item in found.items() if item is not None and _may_keep(item)}
+    return answer._replace(readings=readings)
+
+
+def _differs(answer: Answer, reference: Reference, found: Reading | Problem | None) -> bool:
+    if reference not in answer.readings:
+        return False
+    kept = answer.readings[reference][1]
+    return found is None or readings_to_json({reference: kept}) != readings_to_json({reference: found})
 
 
 def _may_keep(found: Reading | Problem) -> bool:
@@ -155,10 +171,6 @@ def _is_absence(problem: Problem) -> bool:
         "stopping",
     )
     return is_of_store and problem.status is Status.UNREACHABLE
-
-
-def _is_refusal(found: Reading | Problem | None) -> bool:
-    return isinstance(found, Problem) and found.status is not Status.UNREACHABLE and found.code != UNSET
 
 
 def _no_stand_in(outage: Refusal, reason: str) -> Refusal:

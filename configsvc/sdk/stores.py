@@ -140,9 +140,13 @@ class Stores:
         """`overridden` are names for a server's audit."""
         if self.reads_files(at, draft):
             return self.live_planner(at, draft)
+        return self.keeping(self.live_planner(at, draft, overridden), at, max_stale)
+
+    def keeping(self, live: Planner, at: str | None, max_stale: timedelta | None = None) -> Planner:
+        """A store's planner, whose answers also bring the kept ones up to date."""
         from configsvc.sdk.stale import KeepingPlanner
 
-        return KeepingPlanner(self.live_planner(at, draft, overridden), self._shelf, at, max_stale)
+        return KeepingPlanner(live, self._shelf, at, max_stale)
 
     def live_planner(self, at: str | None = None, draft: bool = False, overridden: Iterable[str] = ()) -> Planner:
         """One that has nothing to do with kept answers."""

@@ -89,11 +89,10 @@ class Project:
         grant = self._caller.grant
         merged: dict[int, LogEntry] = {}
         for name in [environment] if environment or not grant.environments else grant.environments:
-            for entry in self._history.log(name, group, limit):
+            for entry in self._log_in_scope(name, group, limit):
                 known = merged[entry.revision.number].versions if entry.revision.number in merged else ()
-                seen = (version for version in entry.versions if visibility.sees_version(grant, version))
-                merged[entry.revision.number] = entry._replace(versions=(*known, *seen))
-        entries = [merged[n] for n in sorted(merged, reverse=True) if merged[n].versions or not grant.is_scoped][:limit]
+                merged[entry.revision.number] = entry._replace(versions=(*known, *entry.versions))
+        entries = [merged[number] for number in sorted(merged, reverse=True)][:limit]
         if not entries:
             self._check_names(environment, group)
         revisions = self._seen([entry.revision for entry in entries])
@@ -151,6 +150,21 @@ class Project:
         if revision is None:
             raise _head_moved()
         return Published(revision, True, shown(self._caller, diff), warnings)
+
+    def _log_in_scope(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
+        """Reads ever further back, until it has `limit` entries that the caller sees, or all that there are."""
+        grant, reach = self._caller.grant, limit
+        while True:
+            entries = self._history.log(environment, group, reach)
+            seen = [
+                entry._replace(versions=versions)
+                for entry in entries
+                if (versions := tuple(v for v in entry.versions if visibility.sees_version(grant, v)))
+                or not grant.is_scoped
+            ]
+            if len(seen) >= limit or len(entries) < reach:
+                return seen[:limit]
+            reach *= 4
 
     def _check_names(self, environment: str | None, group: str | None) -> None:
         if head := self._history.head():

@@ -82,7 +82,7 @@ def test_the_audit_says_who_changed_what(admin, hosted):
 
     assert found("--env", "production") == [("admin", "allow", None), ("etl", "push", 1)]
     assert found("--action", "push", "-n", "1", "--since", "2020-01-01") == [("etl", "push", 2)]
-    assert found("--until", "2020-01-01") == found("--actor", "nobody") == []
+    assert found("--until", "2020-01-01") == found("--action", "tag") == []
     assert "env:A" in admin.ok("audit").out
     assert admin.run("audit", "--since", "soon").status == 2
 

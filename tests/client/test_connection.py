@@ -244,3 +244,31 @@ def test_certificates_are_verified(tmp_path, name, trusts, is_accepted):
 
 def test_a_missing_authority_is_not_replaced_by_the_systems(dead, tmp_path):
     assert outcome(refusal(dead.replace("http:", "https:"), CTX_CA_FILE=str(tmp_path / "none")))[1] == "bad-ca"
+
+
+def test_plain_http_to_a_tls_port_suggests_https(dead):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(tls)
+    with StandIn(lambda _: FINE) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+
+        assert "https://" in refusal(server.address, timeout=0.5).problems[0].hint
+    assert "https://" not in refusal(dead, timeout=0.1).problems[0].hint
+
+
+def test_a_url_that_includes_a_route_is_named_as_the_cause(dead):
+    assert "/v1/projects" in str(refusal(f"{dead}/v1/projects/default"))
+
+
+@pytest.mark.parametrize("token", ["", TOKEN], ids=["none", "unknown"])
+def test_trouble_with_a_token_names_the_server(server, token):
+    (problem,) = refusal_of_head(connect(server.url, CTX_TOKEN=token, CTX_DATABASE_URL="sqlite:///a")).problems
+
+    assert (server.url in problem.hint, "beats CTX_DATABASE_URL" in problem.hint) == (True, True)
+
+
+def refusal_of_head(connection):
+    with pytest.raises(Refusal) as caught:
+        connection.request("GET", "head")
+    return caught.value

@@ -155,3 +155,12 @@ def test_the_diff_route_gives_what_the_command_gives(hosted, ann):
 
         assert served.json() == printed.json if output == "json" else served.text == printed.out
     assert [hosted.request("GET", f"diff?old=@{side}").status_code for side in ("draft", "git:HEAD")] == [404, 404]
+
+
+def test_a_recovered_push_without_its_diff_claims_no_effect(hosted, ann, monkeypatch):
+    monkeypatch.setattr("configsvc.client.records.read_diff", lambda found: found["no such member"])
+
+    with proxy(hosted, "/revisions", reply_lost) as env:
+        result = ann.ok("push", "-m", "Two", env=env)
+
+    assert (result.out, "could not be fetched" in result.err) == ("Published revision 2.\n", True)

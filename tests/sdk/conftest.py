@@ -44,7 +44,7 @@ class Runner(Folder):
     def forward(self, request):
         headers = {name: request.headers[name] for name in ("Authorization", "If-None-Match", "Content-Type")}
         reply = self.project.server.request(request.method, request.path, headers=headers, data=request.body)
-        kept = tuple((name, reply.headers[name]) for name in ["ETag"] if name in reply.headers)
+        kept = tuple((name, reply.headers[name]) for name in ["ETag", "Ctx-Revision"] if name in reply.headers)
         return Answer(reply.status_code, reply.content, kept)
 
     def cut_off(self):

@@ -116,3 +116,26 @@ def test_the_public_names_are_imported_when_used():
     assert {"pydantic", "click", "yaml", "sqlalchemy"}.isdisjoint(modules)
     assert all(getattr(configsvc, name).__name__ == name for name in configsvc.__all__)
     assert not hasattr(configsvc, "nothing")
+
+
+@pytest.mark.parametrize(
+    "options", [{"timeout": "5s"}, {"set": ["port=1"]}, {"set": {1: 2}}, {"groups": 1}, {"load": [1]}, {"draft": "no"}]
+)
+def test_an_argument_of_the_wrong_type_is_named(options):
+    with pytest.raises(configsvc.Refusal, match=f"`{next(iter(options))}` is "):
+        configsvc.fetch("Dev", **options)
+
+
+def test_env_is_taken_to_mean_the_environment():
+    class Settings(configsvc.ContextSettings):
+        model_config = {"ctx_env": "Dev"}  # noqa: RUF012
+
+    with pytest.raises(TypeError, match='"ctx_environment"'):
+        Settings()
+
+
+def test_an_environ_that_hides_the_server_is_named(runner, monkeypatch):
+    monkeypatch.setenv("CTX_URL", runner.relay.address)
+
+    with pytest.raises(configsvc.Refusal, match="has no CTX_URL"):
+        configsvc.fetch("Prod", environ={"A": "b"}, directory=runner.root)

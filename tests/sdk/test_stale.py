@@ -182,3 +182,55 @@ def test_a_database_can_be_stood_in_for_too(runner, monkeypatch, caplog):
     assert "old (revision 1)" in caplog.text
     with pytest.raises(Refusal):
         configsvc.fetch(**runner.options)
+
+
+def test_a_token_refused_among_many_others_is_no_outage(runner):
+    runner.export(STALE)
+    asked = len(runner.relay.requests)
+    runner.interfere = lambda request: Answer(429, {"problems": [{"code": "too-many-logins", "message": "."}]})
+
+    assert (runner.export(STALE).status, runner.kept(), len(runner.relay.requests)) == (4, [], asked + 1)
+
+
+LATER_RUNS = {
+    "export": lambda runner: runner.export(),
+    "another-spelling": lambda runner: runner.export("--env=PROD"),
+    "get": lambda runner: runner.run("get", "password", "--job=load", "--reveal"),
+    "pinned": lambda runner: runner.export(f"--at={runner.project.direct.head().number}"),
+    "watch": lambda runner: next(configsvc.watch(**runner.options)),
+}
+
+
+@pytest.mark.parametrize("run", LATER_RUNS)
+def test_it_never_goes_back_behind_what_the_runner_has_seen(runner, run):
+    runner.export(STALE)
+    runner.project.publish({"environments/Prod/db.yaml": "host: two\npassword: {env: SERVER_SECRET}\n"})
+    LATER_RUNS[run](runner)
+    runner.cut_off()
+
+    result = runner.export(STALE, "--env=prod")
+
+    assert (result.status, result.out) == (3, "") if run in ("get", "pinned") else result.json["host"] == "two"
+
+
+@pytest.mark.parametrize("run", ["export", "get", "pinned"])
+def test_a_secret_whose_allowance_was_withdrawn_does_not_come_back(runner, run):
+    runner.export(STALE)
+    runner.project.direct.admin.disallow("Prod", ["env:SERVER_SECRET"], "etl")
+    assert "`ctx allow`" in LATER_RUNS[run](runner).err
+    runner.cut_off()
+
+    assert runner.export(STALE).out == ""
+
+
+def test_a_rotated_secret_reaches_every_kept_answer_of_the_selection(runner, tmp_path):
+    secret = tmp_path / "secret"
+    secret.write_text("old")
+    runner.project.publish({"environments/Prod/db.yaml": f"host: one\npassword: {{file: {secret}}}\n"})
+    runner.project.allow("Prod", f"file:{secret}")
+    runner.export(STALE)
+    secret.write_text("new")
+    wait_until(lambda: LATER_RUNS["get"](runner).out.strip() == "new", "the server reads the new secret")
+    runner.cut_off()
+
+    assert (runner.export(STALE).json["password"], len(runner.kept())) == ("new", 1)

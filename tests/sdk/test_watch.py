@@ -123,3 +123,23 @@ def test_a_file_that_is_being_saved_is_no_change(folder, meanwhile):
     meanwhile += [lambda text=text: folder.write({"environments/Dev/g.yaml": text}) for text in saved]
 
     assert str(next(contexts)["n"]) == "1.50"
+
+
+def test_it_gives_up_credentials_that_the_server_may_no_longer_read(vault_runner, leases, meanwhile):
+    contexts = configsvc.watch(interval=1, **vault_runner.options)
+    next(contexts)
+    vault_runner.project.direct.admin.disallow("Prod", ["vault:*"], "etl")
+
+    with pytest.raises(configsvc.Refusal, match="VAULT_ADDR") as caught:
+        next(contexts)
+
+    assert "`ctx allow`" in caught.value.problems[0].hint
+
+
+def test_an_unchanged_plan_has_the_current_revision(runner, meanwhile):
+    contexts = configsvc.watch(interval=0.1, **runner.options)
+    next(contexts)
+    runner.project.publish({"environments/Prod/jobs/other.yaml": "port: 2\n"})
+    runner.environ["SERVER_FOLDER"] = "/new"
+
+    assert (next(contexts).revision, runner.posted()[-1]["revision"]) == (2, 2)
