@@ -71,7 +71,7 @@ class Catalog:
         self._revisions: LRUCache[tuple[str, int, int], _Revision] = LRUCache(
             _DOCUMENTS, lambda loaded: min(len(loaded.tree) * 2 + _DOCUMENTS // _REVISIONS, _DOCUMENTS)
         )
-        self._plans: LRUCache[Hashable, Planned] = LRUCache(most_values, lambda made: len(made.plan.entries) + 10)
+        self._plans: LRUCache[Hashable, Planned] = LRUCache(most_values, _weight)
         self._named: LRUCache[Hashable, int] = LRUCache(1024)
 
     async def number(self, standing: Standing, at: str | None) -> int:
@@ -97,7 +97,7 @@ class Catalog:
     ) -> Planned:
         """The caller's permission is not checked again for a plan that is kept."""
         pinned = None if number == standing.pulse.head else number
-        key = (standing.project, standing.pulse.connection, pinned, caller.grant, selection, name)
+        key = (standing.project, standing.generation, pinned, caller.grant, selection, name)
         if (kept := self._plans.get(key)) and await self.holds(standing, kept.basis, number):
             return kept
         revision = await self._revision(standing, number)
@@ -108,7 +108,7 @@ class Catalog:
         return planned
 
     async def _revision(self, standing: Standing, number: int) -> _Revision:
-        key = (standing.project, standing.pulse.connection, number)
+        key = (standing.project, standing.generation, number)
         return self._revisions.get(key) or await self._flights.share(key, lambda: self._load(key))
 
     async def _load(self, key: tuple[str, int, int]) -> _Revision:
@@ -148,6 +148,11 @@ def _assemble(number: int, tree: Tree, contents: dict[str, bytes], near: _Revisi
             earlier = list(near.edits.items())[-_REMEMBERED_PUSHES:]
             edits = {other: theirs | stems for other, theirs in earlier} | {near.number: stems}
     return _Revision(number, tree, contents, snapshot, edits)
+
+
+def _weight(planned: Planned) -> int:
+    """In variables. The groups count for the key that holds them."""
+    return len(planned.plan.entries) + len(planned.plan.selection.groups) + 10
 
 
 def _holds_values(path: str) -> bool:

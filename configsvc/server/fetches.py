@@ -1,22 +1,21 @@
 """A runner's request, from its token to its reply. Each turn of a wait starts again at the token."""
 
 import asyncio
-import json
 import time
-from functools import lru_cache
 
-from configsvc.model.definitions import Reference
-from configsvc.resolve.plan_json import readings_to_json
-from configsvc.server.answers import Answer, Answers, Unleased
+from configsvc.model.problems import Refusal
+from configsvc.server import events
+from configsvc.server.answers import Answers
 from configsvc.server.catalog import Catalog
+from configsvc.server.evaluation import Answer, Unleased
 from configsvc.server.forms import Ask
 from configsvc.server.freshness import POLL_SECONDS, Freshness, Standing
 from configsvc.server.inputs import Inputs
-from configsvc.server.ledger import Event, Ledger
-from configsvc.server.replies import JSON, PRIVATE, Reply
+from configsvc.server.ledger import Ledger
+from configsvc.server.replies import PRIVATE, Reply, with_parameters
 from configsvc.server.settings import WAIT_SECONDS
 from configsvc.server.visits import Gate, Visit
-from configsvc.service.permissions import FETCH, PLAN, require_selection
+from configsvc.service.permissions import FETCH, require_selection
 
 
 class Fetches:
@@ -30,6 +29,14 @@ class Fetches:
     async def fetch(self, visit: Visit, ask: Ask, wait: float = 0, given: Inputs | None = None) -> Reply:
         """A context or a plan. `given` is what a POST brought."""
         visit.selection = ask.selection
+        try:
+            return await self._fetch(visit, ask, wait, given)
+        except Refusal as refusal:
+            if ask.form is None:  # A plan goes to ctx, which has the flags.
+                raise
+            raise Refusal(*map(with_parameters, refusal.problems)) from None
+
+    async def _fetch(self, visit: Visit, ask: Ask, wait: float, given: Inputs | None) -> Reply:
         standing, answer = await self._current(visit, ask, given)
         if wait and _is_held(visit, answer):
             end = time.monotonic() + min(wait, WAIT_SECONDS)
@@ -45,38 +52,30 @@ class Fetches:
         revision = answer.basis.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
         if _is_held(visit, answer):
-            self._ledger.count(ask.project, visit.actor or "", _unchanged(answer.event), revision)
+            self._ledger.count(ask.project, visit.actor or "", events.unchanged(answer.event), revision)
             return Reply(304, headers)
         if isinstance(answer.content, Unleased):
-            document, event = await self._answers.leased(ask, answer.content)
+            selection = answer.content.plan.selection
+            document, event = await self._answers.leased(
+                ask,
+                answer.content,
+                lambda path: self._ledger.count(
+                    ask.project, visit.actor or "", events.leased(selection, path), revision
+                ),
+            )
         else:
             document, event = answer.content, answer.event
         self._ledger.count(ask.project, visit.actor or "", event, revision)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))
 
-    async def references(self, visit: Visit, ask: Ask, wanted: list[Reference], leases: bool) -> Reply:
-        visit.selection = ask.selection
-        standing, caller = await self._gate.admit(visit, ask.project)
-        require_selection(caller, FETCH, ask.selection)
-        revision = await self._catalog.number(standing, ask.at)
-        readings, event = await self._answers.readings(standing, caller, revision, ask, wanted, leases)
-        self._ledger.count(ask.project, caller.name or "", event, revision)
-        body = json.dumps({"readings": readings_to_json(readings)}).encode()
-        return Reply(200, [(b"content-type", JSON), *PRIVATE], body)
-
     async def _current(self, visit: Visit, ask: Ask, given: Inputs | None) -> tuple[Standing, Answer]:
         standing, caller = await self._gate.admit(visit, ask.project)
-        require_selection(caller, FETCH if ask.form else PLAN, ask.selection)
+        require_selection(caller, FETCH, ask.selection)
         revision = await self._catalog.number(standing, ask.at)
         return standing, await self._answers.answer(standing, caller, revision, ask, given)
 
 
 def _is_held(visit: Visit, answer: Answer) -> bool:
-    """An ETag is quoted hexadecimal, so it is found alike in a list and behind the W/ that a proxy adds."""
+    """An ETag's digits are found alike in a list, behind a proxy's W/, and when a shell has eaten the quotes."""
     held = visit.headers.get(b"if-none-match", b"")
-    return answer.etag in held or held == b"*"
-
-
-@lru_cache(maxsize=1024)
-def _unchanged(event: Event) -> Event:
-    return event._replace(detail=json.dumps(json.loads(event.detail) | {"unchanged": True}, sort_keys=True))
+    return answer.etag[1:-1] in held or held == b"*"

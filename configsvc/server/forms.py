@@ -1,7 +1,9 @@
 """What is asked for, and how a context is written for whoever asked."""
 
+import hmac
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from configsvc import formats
 from configsvc.model.data import Data, as_json
@@ -20,6 +22,11 @@ class Document(NamedTuple):
 
     def at(self, revision: int) -> bytes:
         return (b"%d" % revision).join(self.parts)
+
+    def etag(self, key: bytes, also: str = "") -> bytes:
+        """Keyed, so that it confirms no guess at a secret. It does not cover the revision."""
+        covered = b"\0".join([*self.parts, also.encode(errors="backslashreplace")])
+        return b'"%s"' % hmac.digest(key, covered, "sha256").hex()[:32].encode()
 
 
 class Form(Protocol):
@@ -50,7 +57,7 @@ class Envelope:
         }
         if context.warnings:
             rest["warnings"] = [warning.record() for warning in context.warnings]
-        return json_document(opening(project, context.environment), f",{as_json(rest)[1:]}\n")
+        return json_document(opening(project, context.environment), f",{members(rest)}}}\n")
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,12 @@ class Export:
 
 
 def opening(project: str, environment: str) -> str:
-    return as_json({"project": project, "environment": environment})[:-1] + ',"revision":'
+    return "{" + members({"project": project, "environment": environment}) + ',"revision":'
+
+
+def members(record: Mapping[str, Any], write: Callable[[Any], str] = as_json) -> str:
+    """What stands between a JSON object's braces."""
+    return ",".join(f"{write(key)}:{write(item)}" for key, item in record.items())
 
 
 def json_document(*parts: str) -> Document:

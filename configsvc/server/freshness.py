@@ -1,16 +1,18 @@
 """Where each project stands, read after the asking began: so a request sees every change made before it arrived."""
 
 import asyncio
+from itertools import count
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
 from configsvc.model.problems import Refusal
 from configsvc.server.replies import unavailable
 from configsvc.server.sharing import Flights, Threads
-from configsvc.store.access import AccessState
+from configsvc.store.access import AccessState, has_tokens
 from configsvc.store.database import Database
-from configsvc.store.pulse import Pulse, Pulses
+from configsvc.store.pulse import Pulse, Pulses, still_holds
 
 POLL_SECONDS = 0.1
 _PROJECTS = 256
@@ -22,6 +24,8 @@ class Standing(NamedTuple):
     project: str
     pulse: Pulse
     access: AccessState
+    generation: int
+    """While it stays, a revision's number keeps its meaning. No two projects share one."""
 
 
 class Freshness:
@@ -36,6 +40,8 @@ class Freshness:
         self._reader: asyncio.Task[None] | None = None
         self._standings: LRUCache[str, Standing] = LRUCache(_PROJECTS)
         self._flights = Flights()
+        self._generations = count()
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._waiting: dict[tuple[str, Pulse], set[asyncio.Future[None]]] = {}
         self._poller: asyncio.Task[None] | None = None
         self.is_closing = False
@@ -52,13 +58,11 @@ class Freshness:
         known = self._standings.get(project)
         if known and known.pulse == pulse:
             return known
-        if known and known.pulse[1:] == pulse[1:]:
-            access = known.access
-        else:
-            state = self._database.access(project).state
-            access = await self._flights.share((project, pulse), lambda: self._threads.run(state))
-        known = self._standings[project] = Standing(project, pulse, access)
-        return known
+        return await self._flights.share((project, pulse), lambda: self._advance(project, pulse))
+
+    async def has_tokens(self) -> bool:
+        """Whether any project of the store ever had one."""
+        return await self._flights.share("tokens", lambda: self._threads.run(has_tokens, self._database.transactions))
 
     def pulse(self, project: str) -> "asyncio.Future[Pulse | None]":
         """All who ask together share a query. One in flight was sent before this call, so the next one answers."""
@@ -95,6 +99,28 @@ class Freshness:
         self.is_closing = True
         for waiting in self._waiting.values():
             _wake(*waiting)
+
+    async def _advance(self, project: str, pulse: Pulse) -> Standing:
+        # In turns, or two heads that both descend from the known one could share its generation.
+        turn = self._turns.setdefault(project, asyncio.Lock())
+        async with turn:
+            known = self._standings.get(project)
+            if known and known.access.stamp == pulse.stamp:
+                access = known.access
+            else:
+                access = await self._threads.run(self._database.access(project).state)
+            if known and await self._descends(project, known.pulse, pulse):
+                generation = known.generation
+            else:
+                generation = next(self._generations)
+            standing = Standing(project, pulse._replace(stamp=access.stamp), access, generation)
+            self._standings[project] = standing
+            return standing
+
+    async def _descends(self, project: str, earlier: Pulse, later: Pulse) -> bool:
+        if later.head <= earlier.head:
+            return later._replace(stamp=earlier.stamp) == earlier
+        return await self._threads.run(still_holds, self._database.transactions, project, earlier)
 
     async def _read(self) -> None:
         try:

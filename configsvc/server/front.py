@@ -12,11 +12,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from configsvc.model.limits import spelled
 from configsvc.model.problems import Problem, Refusal
-from configsvc.server import ledger, replies
+from configsvc.server import events, replies
+from configsvc.server.bodies import read_body
 from configsvc.server.logs import log
 from configsvc.server.queries import plain_fetch
 from configsvc.server.replies import Reply
-from configsvc.server.settings import BODY_BYTES, BODY_SECONDS, PUSH_BYTES, URL_BYTES
+from configsvc.server.settings import BODY_BYTES, BODY_NODES, PUSH_BYTES, PUSH_NODES, URL_BYTES
 from configsvc.server.visits import Visit
 from configsvc.server.worker import Worker
 from configsvc.service.permissions import EDIT, may
@@ -69,7 +70,8 @@ class Front:
         elif within := _IN_A_PROJECT.match(scope["path"]):
             # Nobody's body is read before they have shown a token.
             _, caller = await self._worker.gate.admit(visit, within[1])
-            body = await _body(visit, PUSH_BYTES if may(caller, EDIT) and not within[2] else BODY_BYTES)
+            is_push = may(caller, EDIT) and not within[2]
+            body = await read_body(visit, *((PUSH_BYTES, PUSH_NODES) if is_push else (BODY_BYTES, BODY_NODES)))
         await self._through_the_app(visit, scope, body, send)
         return None
 
@@ -95,8 +97,10 @@ class Front:
         problems = visit.refusal.problems if visit.refusal else []
         codes = list(dict.fromkeys(problem.code for problem in problems))
         if visit.project and codes and status in (401, 403, 429):
-            event = ledger.denied(visit.selection if visit.actor else None, visit.route, codes[0])
+            event = events.denied(visit.selection if visit.actor else None, visit.route, codes[0])
             self._worker.ledger.count(visit.project, visit.actor or "(unknown token)", event)
+        elif visit.project and visit.actor and visit.selection and codes and status in (404, 422, 503):
+            self._worker.ledger.count(visit.project, visit.actor, events.failed(visit.selection, visit.route, codes))
         if status != 429:
             log(
                 "request",
@@ -111,22 +115,3 @@ class Front:
                 codes=codes,
                 cause=next((problem.message for problem in problems if replies.is_store_failure(problem)), None),
             )
-
-
-async def _body(visit: Visit, limit: int) -> bytes:
-    if int(visit.headers.get(b"content-length", 0)) > limit:
-        raise replies.too_large(limit)
-    body, more = bytearray(), True
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            while more:
-                message = await visit.receive()
-                if message["type"] != "http.request":
-                    raise replies.bad_request("The body was cut short.", "Send it again.")
-                body += message.get("body", b"")
-                more = message.get("more_body", False)
-                if len(body) > limit:
-                    raise replies.too_large(limit)
-    except TimeoutError:
-        raise replies.bad_request(f"The body took over {BODY_SECONDS} s.", "Send it again.", "slow-request") from None
-    return bytes(body)

@@ -3,14 +3,19 @@
 Every reference that the server may not read is looked for here, and nowhere else.
 """
 
+import posixpath
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from configsvc.model import limits
 from configsvc.model.definitions import UNSET, Reading, Reference
-from configsvc.model.problems import BadValue, Problem
+from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.templates import parse_path
 from configsvc.providers import Providers
 from configsvc.providers.file import expand_path, file_text
+from configsvc.server.replies import bad_request
 
 _ALLOW = "or have an admin `ctx allow` the server to read it."
 
@@ -20,7 +25,26 @@ class Inputs(Providers):
         super().__init__(env, Path())
         self.sets = sets
         self._env = env
-        self._files = files
+        self._files = {_normal(path): text for path, text in files.items()}
+        if len(self._files) < len(files):
+            raise bad_request("Two entries of `files` name the same path.", "Keep one of them.")
+
+    def refuse_unread(self, paths: Collection[str], served: Collection[Reference]) -> None:
+        """`paths` are those of the context's files that are the runner's, and `served` is what the server reads."""
+        unread = self._files.keys() - set(map(self._key, paths))
+        files = [reference for reference in served if reference.kind == "file"]
+        parts = [part for file in files for part in parse_path(file.target) if isinstance(part, Reference)]
+        overruled = [r for r in (*served, *parts) if r.kind == "env" and r.target in self._env]
+        overruled += [file for file in files if self._key(file.target) in unread]
+        if overruled:
+            message = "The request brings {}, but that is allowed, so the server reads its own."
+            hint = "Leave it out, or give the variable's value in `set`."
+            raise Refusal(*(Problem("input-overruled", message.format(reference), hint) for reference in overruled))
+        if unread:
+            expected = ", ".join(dict.fromkeys(paths)) or "none"
+            message = f"Nothing reads {len(unread)} of the entries in `files`. This context's files are: {expected}."
+            hint = "Name each by that path, as it is written or as the request's `env` expands it."
+            raise Refusal(Problem("input-unread", message, hint))
 
     def read(self, references: Collection[Reference], *, leases: bool = True) -> dict[Reference, Reading | Problem]:
         return {reference: self._reading(reference) for reference in references}
@@ -52,10 +76,21 @@ class Inputs(Providers):
         """By its path as the document writes it, or as `env` expands that."""
         hint = f"POST its text in `files`, {otherwise}"
         try:
-            path = written if written in self._files else expand_path(written, self._env)[0]
+            path = written if _normal(written) in self._files else expand_path(written, self._env)[0]
         except BadValue as failure:
             raise BadValue.of(failure.problem._replace(hint=f"POST the OS variable in `env`. Or {hint}")) from None
-        if path not in self._files:
+        if _normal(path) not in self._files:
             message = f"The file {written} is the runner's, and the request does not bring it."
             raise BadValue("file-missing", message, hint)
-        return path, self._files[path].encode()
+        return path, self._files[_normal(path)].encode()
+
+    def _key(self, written: str) -> str:
+        if _normal(written) not in self._files:
+            with suppress(BadValue):
+                return _normal(expand_path(written, self._env)[0])
+        return _normal(written)
+
+
+def _normal(path: str) -> str:
+    """One spelling for a path of any system."""
+    return posixpath.normpath(re.sub(r"[/\\]+", "/", path))

@@ -3,48 +3,22 @@
 import asyncio
 import json
 import logging
-import re
 import time
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Refusal
-from configsvc.resolve.plan import Selection
+from configsvc.server.events import Event
 from configsvc.server.logs import log
 from configsvc.server.sharing import Threads
 from configsvc.store.database import Database
 
 _DETAILED_ROWS = 50_000
-_NAME = re.compile(r"(?!.*ctx_[\w-]{43})\w[\w. -]{0,99}")
-
-
-class Event(NamedTuple):
-    action: str
-    environment: str | None = None
-    job: str | None = None
-    instance: str | None = None
-    customer: str | None = None
-    detail: str = "{}"
-    """As JSON, so that equal events count together."""
-
 
 _Row = tuple[str, float, str, Event, int | None]
 """The project, the minute, the actor, what happened and the revision."""
-
-
-def fetched(selection: Selection, **detail: object) -> Event:
-    given = {key: value for key, value in (detail | {"groups": selection.groups}).items() if value}
-    return Event("fetch", *selection[:4], json.dumps(given, sort_keys=True))
-
-
-def denied(selection: Selection | None, route: str, code: str) -> Event:
-    """What was asked for is the caller's own text, so only what could be a name is kept."""
-    environment, job, instance, customer = (
-        name if name and _NAME.fullmatch(name) else None for name in (selection or Selection(""))[:4]
-    )
-    return Event("denied", environment, job, instance, customer, json.dumps({"code": code, "route": route}))
 
 
 class Ledger:
@@ -83,4 +57,6 @@ class Ledger:
                 del entries[project]
         except Refusal as refusal:
             log("audit-delayed", logging.ERROR, cause=str(refusal))
+        except Exception as failure:
+            log("audit-delayed", logging.ERROR, failure)
         return set(entries)

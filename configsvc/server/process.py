@@ -52,7 +52,7 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
         respawn_failed_workers=True,
         workers_kill_timeout=settings.drain_seconds + 2 * round(settings.timeout) + 1,
     )
-    logs.log("serving", url=url, workers=settings.workers)
+    logs.log("serving", url=url, store=site.location, workers=settings.workers)
     if not settings.tls_cert and not ip_address(address).is_loopback:
         logs.log("plain-http", logging.WARNING, hint="Tokens and secrets travel unencrypted, unless through a proxy.")
     if announce:

@@ -16,7 +16,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.server.forms import Ask, Envelope, Export
 from configsvc.server.inputs import Inputs
 from configsvc.server.replies import bad_request, malformed
-from configsvc.server.settings import WAIT_SECONDS
+from configsvc.server.settings import GROUPS, NAMES, WAIT_SECONDS
 
 Name = Annotated[str, Field(min_length=1, max_length=300, pattern=r"^[^\x00]*$")]
 Format = StrEnum("Format", {name: name for name in formats.WRITABLE})  # type: ignore[misc]
@@ -38,7 +38,7 @@ class _Whose(BaseModel):
             raise bad_request("An instance needs a job.")
         if self.job and groups:
             raise bad_request("Give a job or groups, not both: a job's schema says which groups it gets.")
-        return Selection(environment, self.job, self.instance, self.customer, tuple(groups))
+        return Selection(environment, self.job, self.instance, self.customer, tuple(dict.fromkeys(groups)))
 
 
 class _Query(_Whose):
@@ -72,7 +72,7 @@ class PlanQuery(_Query):
 
     def ask(self, project: str, environment: str) -> Ask:
         selection = self.selection(environment, self.group)
-        return Ask(project, selection, None, self.at, name=self.name, overridden=tuple(self.overridden))
+        return Ask(project, selection, None, self.at, name=self.name, overridden=tuple(sorted(set(self.overridden))))
 
 
 class ReferenceIn(BaseModel):
@@ -84,24 +84,34 @@ class ReferenceIn(BaseModel):
 
 
 class ReferencesBody(_Whose):
-    groups: list[Name] = []
+    groups: list[Name] = Field([], max_length=GROUPS)
     name: Name | None = None
     revision: int = Field(ge=1, lt=2**31)
-    references: list[ReferenceIn]
+    references: list[ReferenceIn] = Field(max_length=NAMES)
     leases: bool = Field(False, description="Whether Vault may be made to create credentials.")
-    overridden: list[str] = []
+    overridden: list[str] = Field([], max_length=NAMES)
 
     def ask(self, project: str, environment: str) -> Ask:
         selection = self.selection(environment, self.groups)
-        return Ask(project, selection, None, str(self.revision), name=self.name, overridden=tuple(self.overridden))
+        return Ask(
+            project, selection, None, str(self.revision), name=self.name, overridden=tuple(sorted(set(self.overridden)))
+        )
+
+
+class RenewalBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    ticket: str = Field(max_length=20_000, description="One of the `tickets` that came with the readings.")
 
 
 class ContextBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    set: dict[str, Any] = Field({}, description="Values by name, secrets too. Null is the empty text.")
-    env: dict[str, str] = Field({}, description="The runner's OS variables.")
-    files: dict[str, str] = Field({}, description="The text of the runner's files, by path.")
+    set: dict[str, Any] = Field(
+        {}, max_length=NAMES, description="Values by name, secrets too. Null is the empty text."
+    )
+    env: dict[str, str] = Field({}, max_length=NAMES, description="The runner's OS variables.")
+    files: dict[str, str] = Field({}, max_length=NAMES, description="The text of the runner's files, by path.")
 
 
 def read_inputs(content: bytes) -> Inputs:
@@ -130,8 +140,10 @@ def parameters(query: bytes) -> dict[str, Any]:
     for name, text in pairs:
         if name in _REPEATABLE:
             found.setdefault(name, []).append(text)
-        elif found.setdefault(name, text) != text:
+        elif name in found:
             raise bad_request(f"Only these parameters may be given twice: {', '.join(_REPEATABLE)}.")
+        else:
+            found[name] = text
     return found
 
 

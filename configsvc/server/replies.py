@@ -1,6 +1,10 @@
-"""What the server sends, and the one way from a Refusal to an RFC 9457 document. No error repeats a request's input."""
+"""What the server sends, and the one way from a Refusal to an RFC 9457 document.
+
+No error repeats a value from a request, nor a key of `set`, `env` or `files` that the context does not know.
+"""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -13,7 +17,10 @@ from configsvc.model.problems import Problem, Refusal, Status, errors
 JSON = b"application/json"
 PROBLEM_JSON = "application/problem+json"
 PRIVATE = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
+RETRY = "Try again. The server's log has the cause."
 
+_PARAMETER = re.compile(r"[A-Za-z_-]{1,20}")
+_FLAG = re.compile(r"--(set|customer|job|group|qualify)\b(?: (?=\S+=VALUE))?")
 _NAMED = ("environment", "job", "instance", "customer", "group", "revision", "token", "allowance", "route")
 _BY_CODE = {
     "unauthenticated": 401,
@@ -69,7 +76,7 @@ def refused(refusal: Refusal) -> Reply:
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
         "status": status,
-        "detail": " ".join(dict.fromkeys(problem.message for problem in errors(problems)[:3])),
+        "detail": " ".join(dict.fromkeys(str(Refusal(problem)) for problem in errors(problems)[:3])),
         "problems": [problem.record() for problem in errors(problems)],
     }
     headers = [(b"content-type", PROBLEM_JSON.encode()), *PRIVATE, *_HEADERS.get(status, ())]
@@ -81,22 +88,36 @@ def bad_request(message: str, hint: str = "/openapi.json describes each route.",
 
 
 def malformed(faults: Iterable[Mapping[str, Any]], *place: str) -> Refusal:
-    """From pydantic's errors. A key that the caller chose is input too, so only declared names are shown."""
+    """From pydantic's errors. A key that the caller chose may be a stray secret, so only a plain word is shown."""
     problems = []
     for fault in list(faults)[:20]:
         path = (*place, *fault["loc"])
         path = path[:-1] if fault["type"] == "extra_forbidden" else path
         where = " ".join(part for part in path[:2] if isinstance(part, str))
         what = "It is not valid" if fault["type"] in _QUOTING else fault["msg"]
+        if fault["type"] == "extra_forbidden":
+            name = str(fault["loc"][-1])
+            is_plain = _PARAMETER.fullmatch(name) and fault.get("input") != ""
+            what = f"There is no parameter `{name}`" if is_plain else "One of the parameters is unknown"
         problems += bad_request(f"In the {where or 'request'}: {what}.").problems
     return Refusal(*problems)
+
+
+def with_parameters(problem: Problem) -> Problem:
+    """For a caller who has a URL's parameters in place of ctx's flags."""
+
+    def reworded(text: str) -> str:
+        return _FLAG.sub(lambda flag: "qualify=true" if flag[1] == "qualify" else f"{flag[1]}=", text)
+
+    message = reworded(problem.message) if problem.code == "locked" else problem.message
+    return problem._replace(message=message, hint=reworded(problem.hint))
 
 
 def too_large(limit: int) -> Refusal:
     return bad_request(f"The body is over the limit of {spelled(limit)}.", "Send less.", "body-too-large")
 
 
-def unavailable(code: str, message: str, hint: str = "Try again. The server's log has the cause.") -> Refusal:
+def unavailable(code: str, message: str, hint: str = RETRY) -> Refusal:
     return Refusal(Problem(code, message, hint, status=Status.UNREACHABLE))
 
 

@@ -1,12 +1,21 @@
 """The routes that runners use. The front answers a well-formed GET itself, by the same models and the same code."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
 from configsvc.model.definitions import Reference
 from configsvc.server.dependencies import CallerFor, VisitFor, WorkerFor
-from configsvc.server.queries import ContextBody, ContextQuery, PlanQuery, ReferencesBody, parameters, read_inputs
+from configsvc.server.queries import (
+    ContextBody,
+    ContextQuery,
+    PlanQuery,
+    ReferencesBody,
+    RenewalBody,
+    parameters,
+    read_inputs,
+)
 
 
 def _object(**members: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +72,7 @@ async def context_with_inputs(
     request: Request,
 ) -> Response:
     """The same, for a runner that brings its own values, OS variables and files."""
-    given = read_inputs(await request.body())
+    given = await asyncio.to_thread(read_inputs, await request.body())
     return (await worker.fetches.fetch(visit, query.ask(project, env), query.wait, given)).response()
 
 
@@ -84,5 +93,11 @@ async def plan(
 )
 async def references(project: str, env: str, body: ReferencesBody, worker: WorkerFor, visit: VisitFor) -> Response:
     """What a plan's served references hold. Without `leases`, one that would create credentials is left out."""
-    wanted = [Reference(item.kind, item.target, item.version) for item in body.references]
-    return (await worker.fetches.references(visit, body.ask(project, env), wanted, body.leases)).response()
+    wanted = list(dict.fromkeys(Reference(item.kind, item.target, item.version) for item in body.references))
+    return (await worker.references.read(visit, body.ask(project, env), wanted, body.leases)).response()
+
+
+@router.post("/renewals", response_class=Response, responses={200: {"content": {"application/json": _object()}}})
+async def renewals(project: str, env: str, body: RenewalBody, worker: WorkerFor, visit: VisitFor) -> Response:
+    """Extends credentials that the server read for this token. Gives `seconds` and `limit`, or Vault's `problem`."""
+    return (await worker.references.renew(visit, project, env, body.ticket)).response()

@@ -12,6 +12,10 @@ from configsvc.model.problems import Problem, Refusal, Status
 URL_BYTES = 16 * KIB
 BODY_BYTES = 4 * MIB
 PUSH_BYTES = 2 * REVISION_BYTES
+BODY_NODES = 100_000
+PUSH_NODES = 500_000
+GROUPS = 1000
+NAMES = 10_000
 BODY_SECONDS = 60
 WAIT_SECONDS = 300
 SECRET_SECONDS = 2.0
@@ -39,10 +43,14 @@ class Site(NamedTuple):
 
     settings: Settings
     database_url: str
-    folder: Path
-    """Where relative paths in references start."""
+    location: str
+    """The store's, for the log: without a password."""
+    workspace: Path | None
+    """The one that is served, if any. Relative paths in references start there."""
     project: str
     """The one whose tokens open /metrics, unless another is asked for."""
+    republishes: bool = False
+    """Whether the workspace is published whenever its files change."""
 
 
 def read_settings(**flags: Any) -> Settings:

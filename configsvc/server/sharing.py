@@ -56,5 +56,11 @@ def keep(cache: Cache[Hashable, Result], key: Hashable, item: Result) -> None:
 
 
 def forget_at(until: float, cache: MutableMapping[Hashable, Any], key: Hashable) -> None:
-    """So that a secret leaves memory even if nobody asks again. `until` is on the monotonic clock."""
-    asyncio.get_running_loop().call_later(until - time.monotonic(), cache.pop, key, None)
+    """So that the present entry's secret leaves memory even if nobody asks again. `until` is on the monotonic clock."""
+    entry = cache.get(key)
+
+    def forget() -> None:
+        if cache.get(key) is entry:
+            cache.pop(key, None)
+
+    asyncio.get_running_loop().call_later(until - time.monotonic(), forget)

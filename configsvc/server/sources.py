@@ -7,23 +7,27 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.model.definitions import UNSET, Reading, Reference
-from configsvc.model.problems import Problem
+from configsvc.model.problems import BadValue, Problem
 from configsvc.providers import Providers
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.file import Files
+from configsvc.providers.file import Files, expand_path
+from configsvc.providers.leases import GONE, Renewal
 from configsvc.providers.vault.provider import VaultSecrets, locate
-from configsvc.providers.vault.reading import Place, Secret
+from configsvc.providers.vault.reading import Place, Secret, not_in_a_lease
+from configsvc.providers.vault.renewal import Lease
 from configsvc.server.freshness import Standing
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
-from configsvc.server.replies import unavailable
+from configsvc.server.replies import RETRY, unavailable
 from configsvc.server.settings import SECRET_SECONDS
 from configsvc.server.sharing import Flights, Threads, forget_at
+from configsvc.server.tickets import Ticket
 from configsvc.service.allowances import is_allowed, patterns_for
 
 Readings = dict[Reference, Reading | Problem]
@@ -46,7 +50,15 @@ _CAUSES = {
     "vault-denied": "Vault's policy does not let it",
     "vault-mount-denied": "Vault has no such mount, or its policy does not let it",
     "vault-no-address": "it has no VAULT_ADDR",
+    "vault-no-login": "it has no way to log in to Vault",
 }
+_LASTING = {
+    "vault-no-address": "Start the server with VAULT_ADDR and a login, or remove the allowance.",
+    "vault-no-login": "Start the server with a Vault login, or remove the allowance.",
+    "vault-denied": "Add the path to the server's Vault policy, or remove the allowance.",
+    "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
+}
+"""Hints where trying again is of no use."""
 
 
 class Read(NamedTuple):
@@ -58,7 +70,9 @@ class Read(NamedTuple):
 
 
 class Sources:
-    def __init__(self, environ: Mapping[str, str], folder: Path, timeout: float, metrics: Metrics) -> None:
+    def __init__(self, environ: Mapping[str, str], workspace: Path | None, timeout: float, metrics: Metrics) -> None:
+        folder = workspace or Path.cwd()
+        self._workspace = workspace
         self._environ = environ
         self._timeout = timeout
         self._metrics = metrics
@@ -83,15 +97,46 @@ class Sources:
         contents = dict(zip(distinct, await asyncio.gather(*map(self._shared, distinct)), strict=True))
         leased = [reference for reference, holder in holders.items() if contents[holder][0] is None]
         readings |= _picked({reference: contents[holder][0] for reference, holder in holders.items()})
+        faults = {reference: fault for reference in leased if (fault := not_in_a_lease(*locate(reference)))}
+        readings |= faults
+        leased = [reference for reference in leased if reference not in faults]
         until = min((until for _, until in contents.values()), default=math.inf)
         return Read({reference: _as_the_servers(found) for reference, found in readings.items()}, leased, until)
 
-    async def lease(self, leased: Collection[Reference]) -> Readings:
-        """New credentials: one set for each path."""
+    async def lease(
+        self, leased: Collection[Reference], created: Callable[[str], None]
+    ) -> tuple[Readings, dict[Reference, Lease]]:
+        """New credentials: one set for each path. Each lease comes under one of its references.
+
+        `created` is told each path, whatever becomes of the request.
+        """
+
+        async def create(place: Place) -> Secret | Problem | None:
+            secret = await self._secret(place, leases=True)
+            if isinstance(secret, Secret):
+                created(place.path)
+            return secret
+
         places = list(dict.fromkeys(locate(reference)[0] for reference in leased))
-        secrets = dict(zip(places, await asyncio.gather(*(self._secret(p, leases=True) for p in places)), strict=True))
+        secrets = dict(zip(places, await asyncio.shield(asyncio.gather(*map(create, places))), strict=True))
         readings = _picked({reference: secrets[locate(reference)[0]] for reference in leased})
-        return {reference: _as_the_servers(found) for reference, found in readings.items()}
+        named = {locate(reference)[0]: reference for reference in leased}
+        leases = {named[p]: found.lease for p, found in secrets.items() if isinstance(found, Secret) and found.lease}
+        return {reference: _as_the_servers(found) for reference, found in readings.items()}, leases
+
+    async def ticket(self, reference: Reference, lease: Lease) -> Ticket:
+        accessor = await self._vault_threads.run(self._vault.accessor, lease, Deadline(self._timeout))
+        return Ticket(reference.target, lease.id, accessor)
+
+    async def renew(self, ticket: Ticket) -> Renewal | Problem:
+        deadline = Deadline(self._timeout)
+        found = await self._vault_threads.run(self._vault.renew_for, ticket.lease_id, ticket.accessor, deadline)
+        if isinstance(found, Problem) and found.code != GONE:
+            log("vault-failed", logging.ERROR, code=found.code, cause=found.message, hint=found.hint)
+            if found.code != "vault-renewal-denied":
+                message = f"The server cannot renew them: {_CAUSES.get(found.code, 'it cannot use Vault')}."
+                return Problem(found.code, message, "The server's log has the cause.")
+        return found
 
     async def _shared(self, holder: Place | Reference) -> tuple[_Content, float]:
         kept = self._kept.get(holder)
@@ -108,6 +153,9 @@ class Sources:
         content: _Content
         if isinstance(holder, Place):
             content = await self._secret(holder, leases=False)
+        elif not self._workspace and self._is_relative(holder):
+            message = f"The path {holder.target} is relative, and this server has no workspace where it could start."
+            content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
         else:
             content = (await self._file_threads.run(self._files.read, [holder], Deadline(self._timeout), False))[holder]
         if isinstance(content, Problem):
@@ -116,13 +164,20 @@ class Sources:
         forget_at(kept[1], self._kept, holder)
         return kept
 
+    def _is_relative(self, file: Reference) -> bool:
+        with suppress(BadValue):  # Reading it names that fault.
+            return not Path(expand_path(file.target, self._environ)[0]).is_absolute()
+        return False
+
     async def _secret(self, place: Place, leases: bool) -> Secret | Problem | None:
         secret = (await self._vault_threads.run(self._vault.secrets, [place], Deadline(self._timeout), leases))[place]
         self._metrics.vault_reads.labels(secret.code if isinstance(secret, Problem) else "ok").inc()
         if isinstance(secret, Problem) and secret.code not in _OF_THE_SECRET:
             log("vault-failed", logging.ERROR, code=secret.code, cause=secret.message, hint=secret.hint)
             cause = _CAUSES.get(secret.code, "it cannot use Vault")
-            raise unavailable(secret.code, f"The server cannot read {place}: {cause}.")
+            raise unavailable(
+                secret.code, f"The server cannot read {place}: {cause}.", _LASTING.get(secret.code, RETRY)
+            )
         return secret
 
 

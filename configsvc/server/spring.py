@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBasic
 
-from configsvc.model.problems import Refusal
 from configsvc.model.values import Context
 from configsvc.resolve.plan import Selection
 from configsvc.server.dependencies import CallerFor, VisitFor, WorkerFor
@@ -45,15 +44,11 @@ async def _answer(project: str, request: Request, caller: CallerFor, worker: Wor
         hint = "Set spring.cloud.config.profile to the environment, and spring.cloud.config.name to the job."
         raise bad_request("A context is for one job in one environment, so they cannot be lists.", hint)
     form: Form = Merged(merged[3]) if merged else Sources(name, profiles, environment, label or None)
+    if environment == _NO_PROFILE:  # The Java client asks for this profile before it knows its own.
+        nothing = form.write(project, Context(environment, {}))
+        return Reply(200, [(b"content-type", nothing.media_type), *PRIVATE], nothing.at(0))
     selection = Selection(environment, None if name == _NO_JOB else name)
-    try:
-        return await worker.fetches.fetch(visit, Ask(project, selection, form, None if label in _CURRENT else label))
-    except Refusal as refusal:
-        # The Java client asks for this profile before it knows its own.
-        if environment != _NO_PROFILE or refusal.problems[0].code not in ("unknown-environment", "forbidden"):
-            raise
-    nothing = form.write(project, Context(environment, {}))
-    return Reply(200, [(b"content-type", nothing.media_type), *PRIVATE], nothing.at(0))
+    return await worker.fetches.fetch(visit, Ask(project, selection, form, None if label in _CURRENT else label))
 
 
 _Answer = Annotated[Reply, Depends(_answer)]

@@ -12,6 +12,7 @@ from configsvc.model.access import Caller
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
 from configsvc.server.freshness import Freshness, Standing
+from configsvc.server.replies import unavailable
 from configsvc.service.administration import token_hash
 
 _PROJECT = re.compile(r"\w[\w.-]{0,99}")
@@ -68,10 +69,16 @@ class Gate:
         token = standing.access.tokens.get(token_hash(visit.token)) if standing else None
         visit.project = project if standing else None
         if standing is None or token is None:
+            # Only of the whole store: said of one project, it would tell anyone which projects exist.
+            if not (standing and standing.access.tokens) and not await self._freshness.has_tokens():
+                message = "The server's store holds no token at all, so it cannot judge this one."
+                raise unavailable("no-tokens", message, "Check which store it serves, or run `ctx token create` there.")
             raise self._refusal(visit, "This project has no such token.", "Check the token and the project's name.")
         visit.actor = token.name
         if (state := token.state(datetime.now(UTC))) != "active":
-            raise self._refusal(visit, f"The token {token.name} is {state}.", "Ask an admin for a new one.")
+            # It is no guess, so no limit applies: its runner must hear the verdict.
+            message, hint = f"The token {token.name} is {state}.", "Ask an admin for a new one."
+            raise Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
         return standing, token.caller
 
     def _refusal(self, visit: Visit, message: str, hint: str) -> Refusal:

@@ -17,6 +17,7 @@ from configsvc.server.freshness import Freshness
 from configsvc.server.ledger import Ledger
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
+from configsvc.server.references import References
 from configsvc.server.settings import Site
 from configsvc.server.sharing import Threads
 from configsvc.server.sources import Sources
@@ -36,8 +37,9 @@ class Worker:
         self.metrics = Metrics()
         computer = Threads("compute", 1)
         catalog = Catalog(self.database, store_threads, computer, settings.cached_values)
-        sources = Sources(dict(os.environ), site.folder, settings.timeout, self.metrics)
+        sources = Sources(dict(os.environ), site.workspace, settings.timeout, self.metrics)
         self.fetches = Fetches(self.gate, self.freshness, catalog, Answers(catalog, sources, computer), self.ledger)
+        self.references = References(self.gate, catalog, sources, self.ledger)
         self.requests = 0
         """Those that are being answered."""
         self._parent = os.getppid()
@@ -50,7 +52,14 @@ class Worker:
         settings = self.site.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
         chores = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._look_around)]
+        if self.site.republishes and self.site.workspace:
+            from configsvc.server.republishing import POLL_SECONDS, Republisher
+
+            republisher = Republisher(self.database, self.site.project, self.site.workspace, dict(os.environ))
+            chores.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.look)))
         gc.freeze()
+        # At the usual 700, making many plans anew sets off one full collection after another.
+        gc.set_threshold(10_000)
         yield
         self.freshness.release_watchers()
         end = time.monotonic() + settings.drain_seconds

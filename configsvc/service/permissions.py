@@ -8,11 +8,10 @@ from configsvc.model.changes import Change, Declaration, Diff
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
 
-FETCH, PLAN, VIEW, EDIT, ADMINISTER = "fetch contexts", "fetch plans", "view", "change", "administer"
+FETCH, VIEW, EDIT, ADMINISTER = "fetch contexts", "view", "change", "administer"
 
 _ROLES = {
     FETCH: (RUNNER,),
-    PLAN: (RUNNER, VIEWER, EDITOR, APPROVER),
     VIEW: (VIEWER, EDITOR, APPROVER),
     EDIT: (EDITOR,),
     ADMINISTER: (),
@@ -25,7 +24,10 @@ def may(caller: Caller, action: str) -> bool:
 
 def require(caller: Caller, action: str, environment: str | None = None) -> None:
     if not may(caller, action):
-        raise denied(f"may not {action}", f"It takes the role {' or '.join(_ROLES[action]) or ADMIN}.", caller)
+        hint = f"It takes the role {' or '.join(_ROLES[action]) or ADMIN}."
+        if action == FETCH and may(caller, VIEW):
+            hint += " To look at values, use `ctx show` or `ctx diff`; to try your own files, add --draft."
+        raise denied(f"may not {action}", hint, caller)
     if environment is not None and not caller.grant.covers(environment):
         raise denied("is not for that environment", f"It is for {', '.join(caller.grant.environments)}.", caller)
 

@@ -17,8 +17,8 @@ from configsvc.store.transactions import Transactions
 
 
 class AccessState(NamedTuple):
-    epoch: int
-    """0 while the project has never had a token or an allowance."""
+    stamp: str
+    """Empty while the project has never had a token or an allowance."""
     etag_key: bytes
     tokens: dict[str, Token]
     """By hash, revoked and expired ones too."""
@@ -37,7 +37,7 @@ class Access:
                 allowances.c.project == self._project
             )
             return AccessState(
-                own.epoch if own else 0,
+                own.stamp if own else "",
                 bytes.fromhex(own.etag_key if own else ""),
                 self._tokens(connection),
                 sorted(Allowance(*row) for row in connection.execute(allowed)),
@@ -79,13 +79,12 @@ class Access:
 
     @contextmanager
     def _changing(self, entry: AuditEntry) -> Iterator[Connection]:
-        """Raising the epoch also holds the project's row, so that changes take turns."""
+        """Changing the stamp also holds the project's row, so that changes take turns."""
         backend = self._transactions.backend
         with self._transactions.writing() as connection:
-            first = backend.insert(access).values(project=self._project, epoch=1, etag_key=secrets.token_hex(32))
-            connection.execute(
-                first.on_conflict_do_update(index_elements=["project"], set_={"epoch": access.c.epoch + 1})
-            )
+            stamp = {"stamp": _new_stamp()}
+            first = backend.insert(access).values(project=self._project, etag_key=secrets.token_hex(32), **stamp)
+            connection.execute(first.on_conflict_do_update(index_elements=["project"], set_=stamp))
             yield connection
             add_entries(backend, connection, self._project, [entry])
 
@@ -95,6 +94,21 @@ class Access:
             row.hash: Token(row.name, _grant(row.rights), row.created, row.creator, row.expires, row.revoked)
             for row in rows
         }
+
+
+def restamp(connection: Connection, project: str) -> None:
+    """Makes servers forget what they know of the project beside its revisions."""
+    connection.execute(update(access).where(access.c.project == project).values(stamp=_new_stamp()))
+
+
+def has_tokens(transactions: Transactions) -> bool:
+    """In any project, revoked and expired ones too."""
+    with transactions.reading() as connection:
+        return connection.execute(select(tokens.c.name).limit(1)).first() is not None
+
+
+def _new_stamp() -> str:
+    return secrets.token_hex(16)
 
 
 def _grant(rights: str) -> Grant:

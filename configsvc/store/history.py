@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, select
 
 from configsvc.model.access import AuditEntry
 from configsvc.model.revisions import Authorship, LogEntry, Revision, Tag, Touched
+from configsvc.store.access import restamp
 from configsvc.store.audit import add_entries
 from configsvc.store.commits import Writer
 from configsvc.store.log import read_log
@@ -144,6 +145,7 @@ class History:
             require_revision(connection, self._project, revision)
             adding = self._transactions.backend.insert(tags).on_conflict_do_nothing().returning(tags.c.name)
             if connection.execute(adding, tag).first():
+                restamp(connection, self._project)
                 entry = AuditEntry(now, author, "tag", revision=revision, detail={"tag": name})
                 add_entries(self._transactions.backend, connection, self._project, [entry])
             return Tag(*connection.execute(self._tags.where(tags.c.name == name)).one())

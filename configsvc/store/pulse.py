@@ -8,22 +8,38 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from sqlalchemy import BigInteger, select, type_coerce
+
 from configsvc.model.problems import Refusal
-from configsvc.store.tables import access, projects
+from configsvc.store.tables import access, projects, revisions
 from configsvc.store.transactions import Transactions
 
 _QUERY = (
-    f"SELECT a.project, a.epoch, p.head FROM {access.name} a LEFT JOIN {projects.name} p ON p.name = a.project"
+    f"SELECT a.project, a.stamp, r.number, r.digest, r.time FROM {access.name} a"
+    f" LEFT JOIN {projects.name} p ON p.name = a.project"
+    f" LEFT JOIN {revisions.name} r ON r.project = p.name AND r.number = p.head"
     " WHERE a.project "
 )
 
 
 class Pulse(NamedTuple):
+    """No two states share one, although a restore has revisions' numbers used again."""
+
     head: int
     """0 while nothing is published."""
-    epoch: int
-    connection: int
-    """Rises with each new connection: in between, the store may have been restored, and its numbers used again."""
+    digest: str | None
+    time: int | None
+    """The head's, as it is stored."""
+    stamp: str
+
+
+def still_holds(transactions: Transactions, project: str, earlier: Pulse) -> bool:
+    """Whether the head of that pulse is in the project's history now."""
+    query = select(revisions.c.digest, type_coerce(revisions.c.time, BigInteger)).where(
+        revisions.c.project == project, revisions.c.number == earlier.head
+    )
+    with transactions.reading() as connection:
+        return tuple(connection.execute(query).first() or ()) == (earlier.digest, earlier.time)
 
 
 class Pulses:
@@ -33,7 +49,6 @@ class Pulses:
         self._transactions = transactions
         self._is_local = transactions.backend.engine.dialect.name == "sqlite"
         self._cursor: Any = None
-        self._connections = 0
         self._file = ""
         self._inode = 0
 
@@ -75,7 +90,7 @@ class Pulses:
             rows = [row for name in names for row in self._cursor.execute(_QUERY + "= ?", (name,)).fetchall()]
         else:
             raise FileNotFoundError  # An open file that was replaced would go on giving its last state.
-        return {name: Pulse(head or 0, epoch, self._connections) for name, epoch, head in rows}
+        return {name: Pulse(head or 0, digest, time, stamp) for name, stamp, head, digest, time in rows}
 
     def _connect(self) -> None:
         if self._is_local:
@@ -86,7 +101,6 @@ class Pulses:
         pooled.detach()
         self._detached = pooled
         self._cursor = connection.cursor()
-        self._connections += 1
         if self._is_local:
             self._file = self._cursor.execute("PRAGMA database_list").fetchall()[0][2]
             self._inode = os.stat(self._file).st_ino

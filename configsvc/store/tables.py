@@ -126,10 +126,10 @@ access = Table(
     "ctx_access",
     metadata,
     Column("project", _NAME, primary_key=True),
-    Column("epoch", Integer, nullable=False),
+    Column("stamp", Text, nullable=False),
     Column("etag_key", Text, nullable=False),
 )
-"""The epoch rises with every change to a project's tokens or allowances, so that servers know when to read them."""
+"""The stamp is drawn anew for each change to tokens, allowances or tags. A count would recur after a restore."""
 
 tokens = Table(
     "ctx_tokens",

@@ -31,7 +31,7 @@ def test_nothing_that_can_be_read_tells_of_the_rest(hosted, scope, words):
         "viewer", name=words[0]
     )
     every_hash = [*store.tree(1).values(), *store.tree(2).values()]
-    token = hosted.new_token("editor", **scope)
+    token = hosted.new_token("editor", "runner", **{"environments": ["Development", "Production"]} | scope)
     environments = ("Development", "Production", "Hiddenen")
     reads = ["head", "revision?at=1", "revisions", "revisions?group=jobs/other", "sources", "tags", "audit"]
     reads += ["revisions/1/tree", "revisions/2/tree", "diff?old=@0", "diff?old=@1", "diff?old=@1&format=markdown"]

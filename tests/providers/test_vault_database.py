@@ -99,3 +99,11 @@ def test_read_whose_reply_is_lost_is_not_repeated(vault, mount, users, stand_in,
     environ = vault.environ(f"{mount}/*") | {"CTX_VAULT_MOUNTS": f"{mount}=database"}
     problem = read(environ | {variable: stand_in(lose_reply).address}, f"{mount}/creds/etl#password")
     assert (problem.code, problem.status, len(users())) == (code, Status.UNREACHABLE, 1)
+
+
+def test_a_misspelt_field_creates_no_user(vault, mount, users):
+    path = f"{mount}/creds/etl"
+
+    problems = read_all(vault.environ(path), f"{path}#username", f"{path}#pasword")
+
+    assert ([problem.hint for problem in problems], users()) == (['Did you mean "password"?'] * 2, [])

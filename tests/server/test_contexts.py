@@ -44,6 +44,8 @@ def test_a_format_gives_the_bytes_of_an_export(project, folder, format):
         pytest.param(f"{CONTEXT}?jbo=load", (400, "bad-request"), id="misspelt-parameter"),
         pytest.param(f"{CONTEXT}?job=", (400, "bad-request"), id="unset-shell-variable"),
         pytest.param(f"{LOAD}&job=notify", (400, "bad-request"), id="two-jobs"),
+        pytest.param(f"{LOAD}&job=load", (400, "bad-request"), id="job-twice"),
+        pytest.param(f"{LOAD}&set={CANARY}=1", (422, "unknown-variable"), id="secret-with-an-equals-sign"),
         pytest.param(f"{LOAD}&group=db", (400, "bad-request"), id="job-and-group"),
         pytest.param(f"{CONTEXT}?instance=i", (400, "bad-request"), id="instance-alone"),
         pytest.param(f"{LOAD}&{CANARY}", (400, "bad-request"), id="stray-secret"),
@@ -71,6 +73,8 @@ def test_a_bad_request_is_refused_without_its_input(project, path, expected):
         pytest.param(f'{{"env": {{"{CANARY}": 1}}}}', 400, id="secret-as-a-key"),
         pytest.param(f"password={CANARY}", 400, id="not-json"),
         pytest.param('{"set": {"host": "\\ud800"}}', 400, id="not-unicode"),
+        pytest.param(b'{"set":{"host":[' + b"[1]," * 700_000 + b"1]}}", 413, id="too-many-values"),
+        pytest.param(b'{"files":{"a//b":"1","a/b":"2"}}', 400, id="one-file-twice"),
         pytest.param(b" " * (4 * 2**20 + 1), 413, id="too-large"),
         pytest.param(iter([b" " * 2**20] * 4 + [b" "]), 413, id="too-large-in-chunks"),
     ],
@@ -196,6 +200,7 @@ def test_an_etag_follows_the_context_and_not_the_revision(project, path):
 
     assert project.request("GET", f"{path}&wait=0.01", headers=unless(first)).status_code == 304
     assert project.request("GET", path, headers={"If-None-Match": f'"a", W/{first.headers["ETag"]}'}).status_code == 304
+    assert project.request("GET", path, headers={"If-None-Match": first.headers["ETag"].strip('"')}).status_code == 304
     assert project.request("GET", path).json()["revision"] == 2
     assert project.publish(prod_db("port: 1")).request("GET", path, headers=unless(first)).status_code == 200
 
@@ -238,7 +243,14 @@ def test_a_plan_holds_no_secret_and_says_what_the_server_will_read(project):
 
     assert CANARY not in reply.text
     assert (plan_from_json(reply.json()["plan"]).revision, reply.json()["served"]) == (2, [SECRET])
-    assert project.request("GET", PLAN, project.new_token("viewer")).json()["served"] == []
+
+
+@pytest.mark.parametrize("role", ["viewer", "editor", "approver"])
+def test_only_a_runner_gets_a_plan(project, role):
+    reply = project.request("GET", PLAN, project.new_token(role))
+
+    assert refusal(reply) == (403, "forbidden")
+    assert "ctx show" in reply.text
 
 
 def test_references_are_read_only_if_in_the_plan_and_allowed(project):
@@ -286,3 +298,68 @@ def test_fetches_and_refusals_are_counted_with_names_and_never_values(project):
         ("cron", "Dev", None),
         ("(unknown token)", None, None),
     }
+
+
+def test_a_failed_fetch_is_counted_with_what_is_valid_of_its_selection(project):
+    for path in (f"{LOAD}&set=port=x", f"{CONTEXT}?job=nope", "environments/Nope/context"):
+        project.request("GET", path)
+
+    assert {(e.environment, e.job) for e in audited(project, "failed", 3)} == {
+        ("Prod", "load"),
+        ("Prod", None),
+        (None, None),
+    }
+
+
+def test_lists_count_each_name_once_and_are_capped(project):
+    def read(groups):
+        return project.request("POST", REFERENCES, json={"groups": groups, "revision": 1, "references": []})
+
+    assert (read(["db"] * 1000).status_code, read(["db"] * 1001).status_code) == (200, 400)
+    assert [entry.detail["groups"] for entry in audited(project, "fetch", 1)] == [["db"]]
+
+
+def test_punctuation_in_a_text_does_not_count_as_values(project):
+    text = '",[' * 60_000 + "\\"
+
+    assert values(project.request("POST", LOAD, json={"set": {"host": text}}))["host"] == text
+
+
+def test_a_posted_file_is_read_under_any_spelling_of_its_path_or_refused(project):
+    project.publish({"environments/Prod.yaml": "load: [{file: '${env:T}/x.properties', optional: true}]"})
+
+    def post(path):
+        return project.request("POST", LOAD, json={"env": {"T": "/opt/t/"}, "files": {path: "port=9"}})
+
+    assert [values(post(path))["port"] for path in ("/opt/t/x.properties", "/opt/t//./x.properties")] == [9, 9]
+    assert refusal(post("x.properties")) == (422, "input-unread")
+    assert "${env:T}/x.properties" in post("x.properties").json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{"env": {"SERVER_SECRET": "x"}}, {"env": {"SERVER_FOLDER": "/r"}}, {"files": {"${env:SERVER_FOLDER}/a": "1"}}],
+)
+def test_an_input_that_an_allowance_overrules_is_refused(project, body):
+    project.publish(prod_db("password: {env: SERVER_SECRET}", "port: {file: '${env:SERVER_FOLDER}/a'}"))
+    project.allow("Prod", "env:SERVER_*", "file:/srv/talend/*")
+
+    assert refusal(project.request("POST", LOAD, json=body)) == (422, "input-overruled")
+
+
+def test_a_relative_file_is_not_read_from_where_the_server_was_started(project):
+    project.publish(prod_db("password: {file: server.log}")).allow("Prod", "file:*")
+
+    assert refusal(project.request("GET", LOAD)) == (422, "relative-path")
+
+
+def test_refusals_speak_of_parameters_and_name_what_is_wrong(project):
+    project.publish({"schemas/jobs/notify.yaml": "variables: {day: {parameter: true}}"})
+    project.publish(prod_db("password: {vault: secret/a#b}")).allow("Prod", "vault:secret/*")
+
+    missing, no_vault = project.request("GET", NOTIFY).json(), project.request("GET", LOAD)
+
+    assert "day" in missing["detail"]
+    assert missing["problems"][0]["hint"] == "Give it with set=day=VALUE."
+    assert "`jbo`" in project.request("GET", f"{CONTEXT}?jbo=load").json()["detail"]
+    assert no_vault.json()["problems"][0]["hint"].startswith("Start the server with VAULT_ADDR")

@@ -1,5 +1,6 @@
 """Servers on PostgreSQL, while they and it come and go."""
 
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import pytest
 import configsvc
 from configsvc.model.access import AuditQuery
 from tests.server.estate import FILES, LOAD, audited, metric, prod_db, refusal, unless, values, watching
-from tests.support.processes import wait_until
+from tests.support.processes import program, wait_until
 from tests.support.servers import running_server
 
 
@@ -93,3 +94,22 @@ def test_an_audit_that_cannot_be_written_is_kept_until_it_can(project, postgres)
 
     audited(project, "fetch", 3)
     assert sum(entry.times for entry in project.direct.admin.audit(AuditQuery(action="fetch"))) == 3
+
+
+@pytest.mark.parametrize("pushes", [1, 2], ids=["same-number-again", "past-the-old-head"])
+def test_nothing_from_before_a_restore_is_served_after_it(postgres, tmp_path, pushes):
+    url, dump = postgres.create_database(), tmp_path / "dump"
+    with running_server(url) as server:
+        project = server.project().publish(FILES)
+        subprocess.run([program("pg_dump"), "-Fc", "-f", dump, url], check=True)
+        lost = project.publish(prod_db("port: 1")).new_token("admin")
+        assert values(project.request("GET", LOAD, lost))["port"] == 1
+        audited(project, "fetch", 1)
+
+        subprocess.run([program("pg_restore"), "--clean", "-1", "-d", url, dump], check=True)
+        project.publish(prod_db("port: 2")).new_token("admin")
+        if pushes > 1:
+            project.publish({"environments/Prod/mail.yaml": "relay: two"})
+
+        assert [values(project.request("GET", path))["port"] for path in (LOAD, f"{LOAD}&at=2")] == [2, 2]
+        assert project.request("GET", LOAD, lost).status_code == 401

@@ -18,6 +18,7 @@ from configsvc.model.access import AuditQuery
 from tests.server.estate import FILES, LOAD, metric, prod_db, refusal, unless, values, watching
 from tests.support.processes import program, wait_until
 from tests.support.servers import running_server
+from tests.support.workspaces import encoded
 
 
 def is_listening(server):
@@ -105,6 +106,9 @@ def test_tls_and_the_limits_on_logins_and_watchers(tmp_path):
     with running_server(f"sqlite:///{tmp_path}/store.db", limits, tls, verify=str(tmp_path / "ca.pem")) as server:
         project = server.project().publish(FILES)
         statuses = [project.request("GET", LOAD, "wrong").status_code for _ in range(6)]
+        revoked = project.new_token("admin", name="old")
+        project.direct.admin.revoke_token("old", "etl")
+        assert refusal(project.request("GET", LOAD, revoked)) == (401, "unauthenticated")
         with watching(project, LOAD):
             second = project.request("GET", f"{LOAD}&wait=9", headers=unless(project.request("GET", LOAD)))
             project.publish(prod_db("port: 1"))
@@ -133,11 +137,14 @@ def test_a_watcher_who_hangs_up_is_forgotten(project):
         pytest.param(["--tls-cert=x.pem"], {}, 2, "both a certificate and its key", id="no-key"),
         pytest.param(["--tls-cert=x.pem", "--tls-key=x.pem"], {}, 2, "cannot be used", id="no-such-certificate"),
         pytest.param([], {"CTX_SERVER_TIMEOUT": "soon"}, 2, "CTX_SERVER_TIMEOUT", id="bad-setting"),
-        pytest.param([], {"CTX_DATABASE_URL": "sqlite:///no/folder.db"}, 1, "folder is missing", id="no-store"),
+        pytest.param([], {"CTX_DATABASE_URL": "sqlite:///typo.db"}, 1, "typo.db does not exist", id="misspelt-store"),
+        pytest.param([], {}, 1, "store.db does not exist", id="nothing-pushed"),
     ],
 )
 def test_a_bad_set_up_is_refused_before_it_listens(example, server, arguments, environ, status, said):
     arguments = [word.replace("PORT", server.url.rpartition(":")[2]) for word in arguments]
+
+    environ = environ if "does not exist" in said else environ | {"CTX_DATABASE_URL": server.database_url}
 
     result = example.spawn("serve", "--port=0", *arguments, env=environ, timeout=60)
 
@@ -151,3 +158,30 @@ def test_the_open_routes_need_no_token_and_the_description_has_the_runners_route
     assert all(server.request("GET", path).ok for path in ("/", "/healthz", "/readyz"))
     assert set(paths["/v1/projects/{project}/environments/{env}/context"]) == {"get", "post"}
     assert "/spring/{project}/{job}/{env}" in paths
+
+
+def test_a_store_without_any_token_is_named_and_passes_no_verdict(tmp_path):
+    with running_server(f"sqlite:///{tmp_path}/store.db") as server:
+        assert refusal(server.request("GET", f"/v1/projects/p/{LOAD}", "some")) == (503, "no-tokens")
+        server.project("other")
+        assert refusal(server.request("GET", f"/v1/projects/p/{LOAD}", "some")) == (401, "unauthenticated")
+        assert json.loads(server.log.read_text().splitlines()[0])["store"] == server.database_url
+
+
+def test_dev_serves_each_valid_edit(tmp_path):
+    for path, content in encoded(FILES).items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_bytes(content)
+    file = tmp_path / "environments/Prod/db.yaml"
+
+    with running_server(None, {"NEW_PORT": "7"}, ["--dev"], tmp_path) as server:
+        token = re.search(r"CTX_TOKEN=(\S+)", server.log.read_text())[1]
+
+        def port():
+            return server.request("GET", f"/v1/projects/default/{LOAD}", token).json().get("values", {}).get("port")
+
+        file.write_text("host: prod\nport: {env: NEW_PORT}")
+        wait_until(lambda: port() == 7, "the edit is served")
+        file.write_text("host: prod\nport: many")
+        wait_until(lambda: "not-republished" in server.log.read_text(), "the invalid edit is logged")
+        assert port() == 7

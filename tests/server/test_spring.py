@@ -110,3 +110,10 @@ def test_names_that_cannot_both_be_nested_are_refused(project):
     project.publish({"schemas/jobs/web-app.yaml": "variables: {a: {default: x}, a.b: {default: y}}"})
 
     assert refusal(spring(project, "web-app-Prod.json")) == (422, "name-collision")
+
+
+def test_the_default_profile_is_empty_even_beside_an_environment_called_so(project):
+    project.publish({"environments/Default/db.yaml": "host: laptop"})
+
+    assert spring(project, "load/default").json()["propertySources"][0]["source"] == {}
+    assert spring(project, "load/Default").json()["propertySources"][0]["source"]["host"] == "laptop"

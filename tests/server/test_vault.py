@@ -167,3 +167,19 @@ def test_each_answer_has_its_own_credentials_and_nothing_else_makes_any(server, 
     assert postgres.accepts(values(first)["host"], values(first)["password"])
     assert leased.leased
     assert postgres.query("SELECT count(*) FROM pg_roles WHERE rolname LIKE %s", [f"{mount}-%"]) == [(3,)]
+
+
+def test_a_misspelt_field_creates_no_user_and_each_user_is_audited(server, postgres, mount):
+    path = f"{mount}/creds/etl"
+    project = using(server, path)
+
+    def users():
+        return postgres.query("SELECT count(*) FROM pg_roles WHERE rolname LIKE %s", [f"{mount}-%"])[0][0]
+
+    before = users()
+    project.publish(prod_db(f"password: {{vault: {path}#pasword}}"))
+    assert (refusal(project.request("GET", LOAD)), users()) == ((422, "vault-field-missing"), before)
+
+    project.publish(prod_db(f"password: {{vault: {path}#rsa_private_key}}"))
+    assert (refusal(project.request("GET", LOAD)), users()) == ((422, "vault-field-missing"), before + 1)
+    assert [(entry.job, entry.detail["vault"]) for entry in audited(project, "lease", 1)] == [("load", [path])]

@@ -109,6 +109,9 @@ class Server:
 def running_server(database_url, env=None, args=(), cwd=None, verify=True):
     """`ctx serve` on a free port. With None for the URL, it finds its store from `cwd`. `verify` is a CA's file."""
     environ = clean_environ(_FOR_TESTS | ({"CTX_DATABASE_URL": database_url} if database_url else {}) | (env or {}))
+    if database_url and database_url.startswith("sqlite:"):
+        with closing(Database(database_url)) as database:
+            database.history("default").head()
     with tempfile.TemporaryDirectory(prefix="configsvc-server-") as folder:
         log = Path(folder, "server.log")
         with log.open("w") as output:

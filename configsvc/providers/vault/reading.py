@@ -17,6 +17,8 @@ from configsvc.providers.vault.renewal import Lease
 from configsvc.providers.vault.session import Session
 
 _EXACT_IN_A_DOUBLE = 2**53
+_LEASE_FIELDS = ("username", "password", "rsa_private_key", "client_certificate", "private_key", "private_key_type")
+"""Those of all the database engine's types of credentials."""
 
 
 class Place(NamedTuple):
@@ -57,6 +59,14 @@ class Secret:
             message = f"{label} holds a number so large that KV v2 may have rounded it."
             return Problem("vault-number-rounded", message, "Write it to Vault again, as a string.")
         return Reading(data, self._version, self.lease is not None)
+
+
+def not_in_a_lease(place: Place, key: str) -> Problem | None:
+    """The problem of a field that no database credentials have, which is known without creating any."""
+    if key in _LEASE_FIELDS:
+        return None
+    message = f'The credentials that Vault creates at {place} have no field "{key}".'
+    return Problem("vault-field-missing", message, suggest(key, _LEASE_FIELDS))
 
 
 def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> Secret | None:

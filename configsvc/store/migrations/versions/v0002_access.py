@@ -11,7 +11,7 @@ def upgrade() -> None:
     op.create_table(
         "ctx_access",
         Column("project", Text, primary_key=True),
-        Column("epoch", Integer, nullable=False),
+        Column("stamp", Text, nullable=False),
         Column("etag_key", Text, nullable=False),
     )
     op.create_table(

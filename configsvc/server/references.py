@@ -1,0 +1,64 @@
+"""Read for a runner the references of its plan that are allowed, and no others; and renew what that leased."""
+
+import json
+
+from configsvc.model.definitions import UNSET, Reference
+from configsvc.model.problems import Problem
+from configsvc.resolve.plan_json import readings_to_json
+from configsvc.server import events
+from configsvc.server.catalog import Catalog
+from configsvc.server.forms import Ask
+from configsvc.server.ledger import Ledger
+from configsvc.server.replies import JSON, PRIVATE, Reply, bad_request
+from configsvc.server.sources import Sources, versions
+from configsvc.server.tickets import Tickets
+from configsvc.server.visits import Gate, Visit
+from configsvc.service.permissions import FETCH, denied, require, require_selection
+
+
+class References:
+    def __init__(self, gate: Gate, catalog: Catalog, sources: Sources, ledger: Ledger) -> None:
+        self._gate = gate
+        self._catalog = catalog
+        self._sources = sources
+        self._ledger = ledger
+
+    async def read(self, visit: Visit, ask: Ask, wanted: list[Reference], leases: bool) -> Reply:
+        visit.selection = ask.selection
+        standing, caller = await self._gate.admit(visit, ask.project)
+        require_selection(caller, FETCH, ask.selection)
+        revision = await self._catalog.number(standing, ask.at)
+        plan, _, references = await self._catalog.plan(standing, revision, caller, ask.selection, ask.name)
+        if not set(wanted) <= set(self._sources.allowed(standing, ask.selection.environment, references)):
+            hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
+            raise denied("may not have the server read these references", hint, caller)
+
+        def count(event: events.Event) -> None:
+            self._ledger.count(ask.project, caller.name or "", event, revision)
+
+        readings, leased, _ = await self._sources.read(wanted)
+        tickets = []
+        # A context that is refused anyway should leave no database user behind.
+        if leases and not any(isinstance(found, Problem) and found.code != UNSET for found in readings.values()):
+            created, held = await self._sources.lease(leased, lambda path: count(events.leased(plan.selection, path)))
+            readings |= created
+            tickets = [await self._sources.ticket(reference, lease) for reference, lease in held.items()]
+        overridden = events.known_keys(plan, ask.overridden)
+        count(events.fetched(plan.selection, what="references", vault=versions(readings), overridden=overridden))
+        sealed = {t.target: Tickets(standing, visit.token, ask.selection.environment).seal(t) for t in tickets}
+        return _json({"readings": readings_to_json(readings), **({"tickets": sealed} if sealed else {})})
+
+    async def renew(self, visit: Visit, project: str, environment: str, sealed: str) -> Reply:
+        standing, caller = await self._gate.admit(visit, project)
+        require(caller, FETCH, environment)
+        ticket = Tickets(standing, visit.token, environment).open(sealed)
+        if ticket is None:
+            raise bad_request("This ticket was not issued to this token for this environment.")
+        if not self._sources.allowed(standing, environment, [Reference("vault", ticket.target)]):
+            raise denied("may not have this lease renewed", "Its reference is no longer allowed.", caller)
+        found = await self._sources.renew(ticket)
+        return _json({"problem": found.record()} if isinstance(found, Problem) else found._asdict())
+
+
+def _json(record: object) -> Reply:
+    return Reply(200, [(b"content-type", JSON), *PRIVATE], json.dumps(record).encode())
