@@ -35,7 +35,9 @@ def main(scratch: Path) -> bool:
     commands = {
         "export": Command(usual, EXPORT),
         "run": Command(usual, run("job0", "true")),
-        "export, 20 secrets": Command(usual, [word.replace("job0", "masked") for word in EXPORT], secrets),
+        "export, 20 secrets": Command(
+            usual, [*(word.replace("job0", "masked") for word in EXPORT), "--reveal"], secrets
+        ),
         "run, 20 secrets": Command(usual, run("masked", "true"), secrets),
     }
     costs = medians(commands, rounds=31)

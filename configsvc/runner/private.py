@@ -30,9 +30,9 @@ def private_folder(environ: Mapping[str, str]) -> Iterator[Path]:
         yield folder
     finally:
         try:
-            _remove(folder)
+            remove_folder(folder)
         finally:
-            _remove(folder)  # A signal may have cut the first attempt short.
+            remove_folder(folder)  # A signal may have cut the first attempt short.
             os.close(lock)
 
 
@@ -66,7 +66,7 @@ def _create(places: list[Path]) -> tuple[Path, int]:
             # Another run's sweep can take it between these two steps.
             if (lock := _lock(folder)) is not None:
                 return folder, lock
-            _remove(folder)
+            remove_folder(folder)
     hint = "Set XDG_RUNTIME_DIR or TMPDIR to a folder that this user owns."
     raise Refusal(Problem("no-private-folder", "There is no safe place for the job's private files.", hint))
 
@@ -75,7 +75,7 @@ def _sweep(place: Path) -> None:
     with suppress(OSError):
         for name in filter(_NAME.fullmatch, os.listdir(place)):
             if (lock := _lock(place / name)) is not None:
-                _remove(place / name)
+                remove_folder(place / name)
                 os.close(lock)
 
 
@@ -110,18 +110,20 @@ else:
         return None
 
 
-def _remove(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
-    if not folder.exists():
-        return
-    import shutil
-
-    # The job may have left a folder that even its owner cannot write in.
-    with suppress(OSError):
-        folder.chmod(0o700)
-        for parent, names, _ in os.walk(folder):
-            for inner in (Path(parent, name) for name in names):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+def remove_folder(folder: Path) -> None:
+    """As much as can be, following no link. shutil is slow to import, and stops at a folder that is read-only."""
+    folders = [] if folder.is_symlink() else [folder]
+    for found in folders:
+        with suppress(OSError):
+            found.chmod(0o700)
+            for entry in list(os.scandir(found)):
+                with suppress(OSError):
+                    # A Windows junction passes for a folder, and only its reparse tag tells.
+                    status = entry.stat(follow_symlinks=False)
+                    if stat.S_ISDIR(status.st_mode) and not getattr(status, "st_reparse_tag", 0):
+                        folders.append(Path(entry))
+                    else:
+                        os.unlink(entry)
+    for found in reversed(folders):
+        with suppress(OSError):
+            found.rmdir()

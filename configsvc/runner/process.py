@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Collection
@@ -44,6 +43,9 @@ class Supervisor:
                 # What nohup has ctx ignore, the job ignores too.
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._before[number] = signal.signal(number, self._on_signal)
+            # Else the system would discard the exit status.
+            if sys.platform != "win32" and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -91,16 +93,18 @@ class Supervisor:
         for stream in filter(None, (sys.stdout, sys.stderr)):
             with suppress(OSError, ValueError):
                 stream.flush()
+        nothing = None if stdin else os.open(os.devnull, os.O_RDONLY)
         try:
             if secrets:
                 from configsvc.runner.process_output import Relay, targets
 
                 relays.extend(Relay(target, secrets, not stdin or self._calls > 1) for target in targets())
             stdout, stderr = (relays[0].inlet, relays[-1].inlet) if relays else (None, None)
-            process.start(launch, (None if stdin else subprocess.DEVNULL, stdout, stderr), list(self._before))
+            process.start(launch, (nothing, stdout, stderr), list(self._before))
         finally:
-            for relay in relays:
-                os.close(relay.inlet)
+            for descriptor in (nothing, *(relay.inlet for relay in relays)):
+                if descriptor is not None:
+                    os.close(descriptor)
 
     def _forget(self, process: Process) -> None:
         with self._lock:

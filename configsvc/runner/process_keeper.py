@@ -162,7 +162,7 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def _main() -> None:
+def main() -> None:
     launch, orders, failure = map(int, sys.argv[1:])
     for descriptor in (orders, failure):
         os.set_inheritable(descriptor, False)
@@ -174,7 +174,3 @@ def _main() -> None:
     keeper = _Keeper(orders, watched)
     keeper.start(command, environ, failure)
     os._exit(keeper.watch())
-
-
-if __name__ == "__main__":
-    _main()

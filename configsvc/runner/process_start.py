@@ -5,7 +5,6 @@ import marshal
 import os
 import select
 import signal
-import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -41,6 +40,7 @@ def check(launch: Launch) -> None:
 
 
 if sys.platform == "win32":
+    import subprocess
 
     class Process:
         def __init__(self) -> None:
@@ -71,7 +71,7 @@ else:
         """It can be told of a signal before it has started."""
 
         def __init__(self) -> None:
-            self._keeper: subprocess.Popen[bytes] | None = None
+            self._keeper: int | None = None
             self._orders = os.pipe()
             self._failure: int | None = None
             os.set_blocking(self._orders[1], False)
@@ -90,25 +90,20 @@ else:
                 stream.write(message)
 
         def _start_keeper(self, pipes: tuple[int, ...], streams: Streams, watched: list[int]) -> None:
-            program = os.path.join(os.path.dirname(__file__), "process_keeper.py")
+            # Imported and not run as a script, so that it is not compiled for every job.
+            program = "import sys; sys.path.append(sys.argv.pop(1)); import process_keeper; process_keeper.main()"
+            words = [sys.executable, "-I", "-S", "-B", "-c", program, os.path.dirname(__file__), *map(str, pipes)]
+            environ = {name: value for name, value in os.environ.items() if name.startswith(("LD_", "DYLD_"))}
+            actions = [(os.POSIX_SPAWN_DUP2, given, own) for own, given in enumerate(streams) if given is not None]
             # The job inherits what ctx did, such as a shell's <(...), so no other keeper may start meanwhile.
             with _STARTING:
-                mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
                 try:
                     for pipe in pipes:
                         os.set_inheritable(pipe, True)
-                    self._keeper = subprocess.Popen(
-                        [sys.executable, "-I", "-S", program, *map(str, pipes)],
-                        env={name: value for name, value in os.environ.items() if name.startswith(("LD_", "DYLD_"))},
-                        stdin=streams[0],
-                        stdout=streams[1],
-                        stderr=streams[2],
-                        close_fds=False,
-                    )
+                    self._keeper = os.posix_spawn(words[0], words, environ, file_actions=actions, setsigmask=watched)
                 finally:
                     for pipe in pipes:
                         os.set_inheritable(pipe, False)
-                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
         def tell(self, number: int) -> None:
             with suppress(OSError):
@@ -122,7 +117,8 @@ else:
             # Python would sleep through a signal that came just before an endless wait, or to another thread.
             while not poll.poll(200):
                 continue
-            status = self._keeper.wait()
+            keeper, self._keeper = self._keeper, None
+            status = os.waitstatus_to_exitcode(os.waitpid(keeper, 0)[1])
             if number := os.read(self._failure, 16):
                 raise OSError(int(number), os.strerror(int(number)))
             return 128 - status if status < 0 else status
@@ -132,7 +128,7 @@ else:
                 if pipe is not None:
                     os.close(pipe)
             if self._keeper:
-                self._keeper.wait()
+                os.waitpid(self._keeper, 0)
 
     def _encode(text: str) -> bytes:
         try:

@@ -6,7 +6,6 @@ A run sees its own and its ancestors', and of those with one name, the last that
 import re
 import time
 from collections.abc import Iterable, Sequence
-from hashlib import sha256
 
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text
@@ -71,6 +70,8 @@ def put(node: Node, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool)
     refuse_errors(problems)
     try:
         for item in items:
+            from hashlib import sha256  # Only `ctx var set` should wait for OpenSSL to load.
+
             file = target.folder / f"{_PREFIX}{sha256(item.key.encode()).hexdigest()}"
             write_whole(file, passed_to_json(item._replace(stamp=stamp())))
     except FileNotFoundError:

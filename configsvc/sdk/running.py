@@ -1,6 +1,5 @@
 """Run a job with its context, once or for each row. Nothing starts until every start is known to be valid."""
 
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -17,7 +16,7 @@ from configsvc.resolve.overrides import Names
 from configsvc.resolve.plan import Selection
 from configsvc.runner import tree_environ, tree_returns
 from configsvc.runner.deliveries import identify
-from configsvc.runner.private import private_folder
+from configsvc.runner.private import private_folder, remove_folder
 from configsvc.runner.process import Supervisor
 from configsvc.runner.tree import Tree
 from configsvc.runner.tree_files import PinnedFiles
@@ -175,7 +174,7 @@ class _Running:
             self._report(self._placed(refusal.problems, start))
             status = REFUSED
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_folder(folder)
         self._audit.add(record._replace(status=status, milliseconds=int((time.monotonic() - began) * 1000)))
         return Finished(start.line, status, returned)
 
@@ -194,7 +193,7 @@ class _Running:
                     if len(problems) >= _MOST_PROBLEMS or refusal.status in (Status.UNREACHABLE, Status.DENIED):
                         break
                 finally:
-                    shutil.rmtree(private / "trial", ignore_errors=True)
+                    remove_folder(private / "trial")
             refuse_errors(problems)
         return None
 
