@@ -8,6 +8,7 @@ import click
 
 from configsvc.cli.options import directory, directory_option
 from configsvc.cli.output import print_lines, say
+from configsvc.model.problems import Problem, Refusal
 from configsvc.sdk.stores import Stores
 from configsvc.workspace.folder import find
 
@@ -36,13 +37,16 @@ def serve(dev: bool, **flags: Any) -> None:
     if environ.get("CTX_DATABASE_URL"):
         environ.pop("CTX_URL", None)  # On a server's machine, that most likely names this very server.
     stores = Stores(environ, find(directory()))
-    folder = stores.workspace.root if stores.workspace else directory().absolute()
     if dev:
         with trial(stores.files(), stores.project, environ) as made:
-            say("Serving the files as they are now. The store and its token end with this server.")
-            site = Site(settings, made.database_url, folder, stores.project)
+            say("Serving the files, and each valid edit a moment after it is saved: there is no need to push.")
+            say("The store and its token end with this server.")
+            site = Site(settings, made.database_url, made.database_url, stores.files().root, stores.project, True)
             process.serve(site, lambda url: print_lines(made.instructions(url)))
     else:
-        if not stores.is_named:
-            stores.files().make_state_folder()
-        process.serve(Site(settings, stores.database_url, folder, stores.project))
+        if stores.is_absent:
+            message = f"The store {stores.location} does not exist."
+            hint = "Check its path. `ctx push` makes a store, and `ctx serve --dev` needs none."
+            raise Refusal(Problem("store-missing", message, hint))
+        workspace = None if stores.is_named else stores.files().root
+        process.serve(Site(settings, stores.database_url, stores.location, workspace, stores.project))
