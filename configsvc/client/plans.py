@@ -47,9 +47,8 @@ class RemotePlanner:
         known = self._last if self._last and self._last[:2] == (selection, name) and self._last.etag else None
         reply = self._get(selection, name, self._at, known and known.etag, self.wait if known else 0)
         if known and reply.status == 304:
-            revision = reply.headers.get(
-                "ctx-revision", ""
-            )  # An ETag holds across revisions that leave the plan alone.
+            # An ETag holds across revisions that leave the plan alone.
+            revision = reply.headers.get("ctx-revision", "")
             if re.fullmatch(r"[0-9]{1,18}", revision):
                 self._last = known = known._replace(plan=known.plan._replace(revision=int(revision)))
             return known.plan
