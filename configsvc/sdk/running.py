@@ -215,7 +215,7 @@ class _Running:
             return [Start(selection, self._run.sets)]
         from configsvc.sdk.running_rows import read_rows
 
-        file, (header_line, names, rows) = str(self._wish.each), read_rows(self._wish.each)
+        file, (header_line, names, rows) = str(self._wish.each), read_rows(self._wish.each, self._is_variable)
         column = next((n for n, name in enumerate(names) if name.casefold() == _CUSTOMER), None)
         customers = [selection.customer if column is None else cells[column].strip() for _, cells in rows]
         refuse_errors(self._bad_customers(file, [(line, c) for (line, _), c in zip(rows, customers, strict=True)]))
@@ -233,6 +233,18 @@ class _Running:
             )
             for (line, cells), customer in zip(rows, customers, strict=True)
         ]
+
+    def _is_variable(self, name: str) -> bool:
+        if name.casefold() == _CUSTOMER:
+            return True
+        try:
+            return bool(Names(self._contexts.plan(self._identified(self._asked.selection))).find(name))
+        except BadValue:
+            return True
+        except Refusal as refusal:
+            if refusal.status is Status.DENIED:
+                return False  # A token for certain customers gets no plan until a row names one.
+            raise
 
     def _bad_customers(self, file: str, customers: list[tuple[int, str | None]]) -> list[Problem]:
         named = self._asked.selection.customer

@@ -4,6 +4,7 @@ No problem quotes a cell, since it may be a secret.
 """
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from configsvc.model.variables import VARIABLE_NAME
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROWS_BEFORE_A_HEADER = 20
+_NO_SEPARATOR = "\x1f"
+"""A spreadsheet quotes only its own separator, which a file of one column does not show."""
 
 
 class Rows(NamedTuple):
@@ -23,15 +26,16 @@ class Rows(NamedTuple):
     """Each one's line, and a cell for each name."""
 
 
-def read_rows(file: Path) -> Rows:
+def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
+    """`is_variable` is asked only where a lone name could be a title or the header."""
     try:
-        found = _cells(file)
+        found = _cells(file, is_variable)
     except OSError as failure:
         message = f"The rows cannot be read: {failure.strerror}."
         raise Refusal(Problem("unreadable", message, "Check --each.", str(file))) from None
     except BadValue as failure:
         raise Refusal(failure.problem._replace(file=str(file))) from None
-    header = _header(found)
+    header = _header(found, is_variable)
     if header is None:
         hint = "Start it with a row of variables' names, such as EMP_ID;EMP_NAME."
         raise Refusal(Problem("no-header", "The file has no header.", hint, str(file)))
@@ -53,11 +57,14 @@ def read_rows(file: Path) -> Rows:
     return Rows(header.line, list(columns.values()), rows)
 
 
-def _cells(file: Path) -> list[sheet_cells.Row]:
+def _cells(file: Path, is_variable: Callable[[str], bool]) -> list[sheet_cells.Row]:
     with file.open("rb") as stream:
         content = stream.read(sheet_cells.MAX_BYTES + 1)
     if not content.startswith(_WORKBOOKS):
-        return sheet_cells.csv_sheet(content, None, _headings)
+        rows = sheet_cells.csv_sheet(content, None, lambda some: _headings(some, is_variable))
+        header = _header(rows, is_variable)
+        is_one_column = header is not None and len(header.cells) == 1
+        return sheet_cells.csv_sheet(content, _NO_SEPARATOR, lambda _: []) if is_one_column else rows
     if len(content) > sheet_cells.MAX_BYTES:
         raise limits.too_large("The workbook", sheet_cells.MAX_BYTES)
     sheets, hidden = sheet_cells.workbook_sheets(content)
@@ -69,12 +76,12 @@ def _cells(file: Path) -> list[sheet_cells.Row]:
     return next(iter(filled.values()), [])
 
 
-def _headings(rows: list[sheet_cells.Row]) -> list[str]:
-    header = _header(rows)
+def _headings(rows: list[sheet_cells.Row], is_variable: Callable[[str], bool]) -> list[str]:
+    header = _header(rows, is_variable)
     return [cell for cell in header.cells if cell.strip()] if header else []
 
 
-def _header(rows: list[sheet_cells.Row]) -> sheet_cells.Row | None:
+def _header(rows: list[sheet_cells.Row], is_variable: Callable[[str], bool]) -> sheet_cells.Row | None:
     """The first row that is no title. A title is one cell above a wider row, or a comment.
 
     A misspelt header is not passed over for a row of data: the rows above that would be lost.
@@ -84,5 +91,5 @@ def _header(rows: list[sheet_cells.Row]) -> sheet_cells.Row | None:
     names = [[bool(re.fullmatch(VARIABLE_NAME, cell)) for cell in cells] for cells in filled]
     wide = next((n for n, cells in enumerate(filled) if len(cells) > 1), None)
     if wide is not None and any(names[wide]):
-        return top[wide]
+        return top[next((n for n in range(wide) if any(names[n]) and is_variable(filled[n][0])), wide)]
     return next((row for row, found in zip(top, names, strict=True) if any(found)), None)

@@ -1,0 +1,1 @@
+description: Where the examples run

@@ -1,0 +1,3 @@
+description: The parent
+variables:
+  CUSTOMER_NAME: {parameter: true}
