@@ -13,6 +13,7 @@ from configsvc.model import limits
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
 from configsvc.model.variables import VARIABLE_NAME
 
+_MOST_PROBLEMS = 100
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROWS_BEFORE_A_HEADER = 20
 _NO_SEPARATOR = "\x1f"
@@ -42,18 +43,22 @@ def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
     columns = {column: cell.strip() for column, cell in enumerate(header.cells) if cell.strip()}
     is_padded = all(cell.startswith(" ") or cell.endswith(" ") for cell in header.cells[1:] or [""])
     problems, rows = [], []
-    for line, cells, faults in (row for row in found if row.line > header.line):
+    for row in (row for row in found if row.line > header.line):
+        line, cells = row.line, row.cells
         if len(columns) > 1 and cells == header.cells:
             continue  # A report repeats its header on each page.
         if any(cell.strip() for column, cell in enumerate(cells) if column not in columns):
             hint = "Quote a value that holds the separator, and give each column a name."
             problems.append(Problem("bad-line", "The row has a cell under no name.", hint, str(file), line))
-        for column, fault in faults.items():
+        if row.is_hidden or row.struck:
+            message = "The row is hidden or struck through, so it may not be meant to run."
+            problems.append(Problem("doubtful-row", message, "Delete it, or show it plainly.", str(file), line))
+        for column, fault in row.faults.items():
             message = f"The cell in column {column + 1} {fault}."
             problems.append(Problem("bad-cell", message, "Write its value as text.", str(file), line))
         texts = [cells[column] if column < len(cells) else "" for column in columns]
         rows.append((line, [text.strip(" ") for text in texts] if is_padded else texts))
-    refuse_errors(problems)
+    refuse_errors(problems[:_MOST_PROBLEMS])
     return Rows(header.line, list(columns.values()), rows)
 
 

@@ -19,10 +19,12 @@ def each(folder, rows, script, *flags, **options):
     return run(folder.write(FILES | {"rows.csv": rows}), script, "--each=rows.csv", *flags, job="pay", **options)
 
 
-def workbook():
+def workbook(hidden=None):
     book, content = Workbook(), io.BytesIO()
     for row in (["Payroll"], HEADER.strip().split(";"), [1, "Zoë", "20,000"], [2, "Ben", 500]):
         book.active.append(row)
+    if hidden:
+        book.active.row_dimensions[hidden].hidden = True
     book.save(content)
     return content.getvalue()
 
@@ -60,11 +62,12 @@ def test_one_column_keeps_the_separators_in_its_cells(folder):
     [
         pytest.param("EMP_ID,EMP_SALARY\n1,20,000\n", "bad-line", id="thousands-without-quotes"),
         pytest.param("EMP_ID;EMP_NAME\n1;#N/A\n", "bad-cell", id="failed-formula"),
+        pytest.param(workbook(hidden=3), "doubtful-row", id="filtered-workbook"),
         pytest.param("", "no-header", id="empty-file"),
     ],
 )
 def test_doubtful_rows_are_refused(tmp_path, text, code):
-    (tmp_path / "rows").write_text(text)
+    (tmp_path / "rows").write_bytes(text if isinstance(text, bytes) else text.encode())
 
     with pytest.raises(Refusal) as caught:
         read_rows(tmp_path / "rows", HEADER.__contains__)
