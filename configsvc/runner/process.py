@@ -105,6 +105,8 @@ class Supervisor:
             for descriptor in (nothing, *(relay.inlet for relay in relays)):
                 if descriptor is not None:
                     os.close(descriptor)
+            for relay in relays:
+                relay.start()
 
     def _forget(self, process: Process) -> None:
         with self._lock:

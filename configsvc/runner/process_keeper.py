@@ -56,7 +56,7 @@ class _Keeper:
                 for number in (*self._watched, signal.SIGPIPE, signal.SIGXFSZ):
                     signal.signal(number, signal.SIG_DFL)
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, self._watched)
-                os.execvpe(command[0], command, environ)
+                _execute(command, environ)
             except OSError as error:
                 os.write(failure, b"%d" % (error.errno or 0))
             finally:
@@ -143,6 +143,17 @@ class _Keeper:
         for process, _ in found:
             found += children.pop(process, [])
         return found
+
+
+def _execute(command: list[bytes], environ: dict[bytes, bytes]) -> None:
+    """As os.execvpe, which imports `warnings`."""
+    failures = []
+    for folder in [b""] if b"/" in command[0] else environ.get(b"PATH", os.defpath.encode()).split(b":"):
+        try:
+            os.execve(os.path.join(folder, command[0]), command, environ)
+        except OSError as error:
+            failures.append(error)
+    raise min(failures, key=lambda error: isinstance(error, FileNotFoundError | NotADirectoryError))
 
 
 def _kill(process: int, number: int) -> bool:

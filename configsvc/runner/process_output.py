@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from configsvc.runner.masking import Masker
-
 _CHUNK = 1 << 16
 _LINE_SECONDS = 0.2
 """How long an unfinished line waits for its end, when other jobs write too."""
@@ -28,7 +26,7 @@ def targets() -> list[int]:
 
 
 class Relay:
-    """`inlet` is for the job, and the caller closes it."""
+    """`inlet` is for the job, and the caller closes it. It must be started even if the job was not."""
 
     def __init__(self, target: int, secrets: Collection[str], whole_lines: bool) -> None:
         self._target = target
@@ -41,6 +39,8 @@ class Relay:
         self.error: OSError | None = None
         """Why output was lost, unless its reader just went away."""
         self._thread = threading.Thread(target=self._carry, daemon=True)
+
+    def start(self) -> None:
         self._thread.start()
 
     def finish(self, is_hurried: Callable[[], bool]) -> None:
@@ -54,6 +54,8 @@ class Relay:
 
     def _carry(self) -> None:
         try:
+            from configsvc.runner.masking import Masker  # While the job starts, and not before.
+
             masker, line, since, left = Masker(self._secrets), b"", 0.0, _LEFT_IN_A_PIPE
             while left > 0:
                 has_ended = self._has_ended
