@@ -25,7 +25,7 @@ def print_as_json(report: Report, saved: Saved, dry_run: bool, is_flat: bool) ->
         "files": [*saved.files],
         "dry_run": dry_run,
     }
-    for name in ("notes", "kept", "left_out", "to_do", "suspicious"):
+    for name in ("notes", "kept", "replaced", "left_out", "to_do", "suspicious"):
         record[name] = [problem.record() for problem in getattr(report, name)]
     record["warnings"] = [problem.record() for problem in saved.warnings]
     if is_flat:
@@ -50,14 +50,16 @@ def print_for_people(report: Report, saved: Saved, dry_run: bool) -> None:
     variables = sum(map(len, [*report.groups.values(), *report.jobs.values()]))
     counts = [(variables, "variable"), (len(report.groups), "group"), (len(report.jobs), "job")]
     came = ", ".join(counted(*count) for count in [*counts, (report.overrides, "override")] if count[0])
+    where = f" for {', '.join(report.environments)}" if report.environments else ""
     verb, files = "Would change" if dry_run else "Changed", saved.files
     say(
-        f"Read {came or 'nothing'} for {', '.join(report.environments) or 'every environment'}.",
+        f"Read {came}{where}." if came else "Found nothing to import.",
         *[f"{verb} {file}" for file in (files if len(files) <= _SHOWN_FILES else [counted(len(files), "file")])]
         or ["Nothing changed."],
         *_section("Notes", report.notes),
         *_section("Left out", report.left_out),
         *_section("Kept as the files have it", report.kept),
+        *_section("Would be replaced" if dry_run else "Replaced", report.replaced, len(report.replaced)),
         *_section("Looks wrong", report.suspicious),
         *_section("Needs a person", report.to_do + saved.warnings),
     )
@@ -76,18 +78,18 @@ def _row(secret: Secret) -> tuple[str, str, str]:
     return name, str(secret.reference), secret.state + (" (only the password inside it)" if secret.is_part else "")
 
 
-def _section(title: str, problems: list[Problem]) -> Iterator[str]:
+def _section(title: str, problems: list[Problem], most: int = _SHOWN_OF_A_KIND) -> Iterator[str]:
     by_code: dict[str, list[Problem]] = {}
     for problem in dict.fromkeys(problems):
         by_code.setdefault(problem.code, []).append(problem)
     if problems:
         yield f"{title} ({sum(map(len, by_code.values()))}):"
     for alike in by_code.values():
-        for problem in alike[:_SHOWN_OF_A_KIND]:
+        for problem in alike[:most]:
             place = ":".join(str(part) for part in (problem.file, problem.line) if part)
             yield "  " + ": ".join(filter(None, (place, subject(problem), problem.message)))
-        if len(alike) > _SHOWN_OF_A_KIND:
-            yield f"  {_more(len(alike) - _SHOWN_OF_A_KIND)}"
+        if len(alike) > most:
+            yield f"  {_more(len(alike) - most)}"
         if alike[0].hint:
             yield f"    {alike[0].hint}"
 

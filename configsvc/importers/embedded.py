@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import re2
 
-from configsvc.importers.secret_guess import SECRET_WORD, holds_secret
+from configsvc.importers.secret_guess import SECRET_WORD, URL_LOGIN, holds_secret
 
 Stretch = tuple[int, int]
 
@@ -25,7 +25,7 @@ _PAIRS = [
 ]
 """Each with what must follow, for the password to have ended there."""
 _LOGINS = [
-    re2.compile(r"(?s)://[^/:@\s;]*:([^\s;]+|\d*[^\d;/].*)@"),
+    re2.compile(f"(?s){URL_LOGIN}"),
     re2.compile(r"(?s)^jdbc:oracle:\w+:[^/@\s]+/(.+)@"),
 ]
 _MOST = 8

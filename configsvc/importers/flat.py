@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 from configsvc import formats
+from configsvc.formats.loading import text_of
+from configsvc.importers.dotenv_references import templates
 from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
-from configsvc.importers.secret_guess import holds_secret
+from configsvc.importers.secret_guess import is_usable_name
 from configsvc.model.data import as_text
+from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal, refuse_errors
-from configsvc.model.variables import VARIABLE_NAME
 from configsvc.providers import Providers
 
 
@@ -30,9 +32,11 @@ def _read(source: Path, format: str, environment: str, options: ReadOptions) -> 
     if isinstance(file, Problem):
         raise Refusal(file)
     assignments, warnings = formats.read(file[1], str(source), format)
+    expanded = templates(text_of(file[1])) if format == "dotenv" else {}
+    warnings, to_do = [warning for warning in warnings if warning.code != "not-expanded"], []
     group, problems = FoundGroup(options.group or "context"), []
     for name, reading, origin in assignments:
-        if not re.fullmatch(VARIABLE_NAME, name) or holds_secret(name):
+        if not is_usable_name(name):
             message = "The name on this line cannot be a variable's."
             hint = "Rename it: a name has letters, digits, underscores, dots and hyphens."
             problems.append(Problem("bad-name", message, hint, origin.file, origin.line))
@@ -40,6 +44,12 @@ def _read(source: Path, format: str, environment: str, options: ReadOptions) -> 
             message = f"{name} is in quotes, which are kept as part of its value."
             warnings.append(Problem("quoted", message, "", origin.file, origin.line))
         value = FoundValue(reading, file=origin.file, line=origin.line)
+        if name in expanded:
+            value = FoundValue(Reading(expanded[name].template), is_template=True, file=origin.file, line=origin.line)
+            if expanded[name].lost_default:
+                message = f"{name} has a default for an OS variable, which is not carried over."
+                hint = "Set that OS variable wherever this runs, or `ctx set` the value."
+                to_do.append(Problem("default-lost", message, hint, origin.file, origin.line))
         group.variables[name] = FoundVariable(name, values={environment: value})
     refuse_errors(problems)
-    return Found({group.name: group} if assignments else {}, suspicious=warnings)
+    return Found({group.name: group} if assignments else {}, to_do=to_do, suspicious=warnings)

@@ -24,6 +24,8 @@ class ReadOptions:
     sheet: str | None = None
     table: str | None = None
     project: str | None = None
+    environments: tuple[str, ...] = ()
+    """The names that are known to be environments: the workspace's, and those of `--map`."""
     progress: Progress = silently
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -38,6 +40,12 @@ class FoundValue:
     """The source holds it encrypted, so a person must supply it. Its text is never to be used."""
     file: str | None = None
     line: int | None = None
+    digest: str | None = field(default=None, repr=False)
+    """Of the ciphertext. It is never written."""
+    is_comparable: bool = False
+    """One password always has this ciphertext, so another digest means another password."""
+    is_url_encoded: bool = False
+    """The template is one `${name}`, and the value is that variable's with percent escapes."""
 
 
 @dataclass
@@ -51,7 +59,6 @@ class FoundVariable:
     parameter: bool = False
     raw: bool = False
     """A value holds references that Kettle or Hop resolves. It is declared `raw: true`."""
-    choices: tuple[str, ...] = ()
     format: str | None = None
     default: FoundValue | None = None
     values: dict[str, FoundValue] = field(default_factory=dict)

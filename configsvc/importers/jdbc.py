@@ -1,6 +1,7 @@
 """A connection URL as a group: a variable for each part, and a template that gives exactly that URL back."""
 
 import re
+from urllib.parse import quote
 
 from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.importers.secret_guess import looks_secret
@@ -24,37 +25,41 @@ def read(source: str, options: ReadOptions) -> Found:
     found = Found({group.name: group})
     variables, template = _taken_apart(text, url)
     for variable, value in variables:
-        variable.values[options.environment] = FoundValue(Reading(value))
+        variable.values[options.environment] = value
         group.variables[variable.name] = variable
-        if value is None and variable.name in ("user", "password"):
+        if variable.name.startswith("url_") and not value.is_url_encoded:
+            message = f"It is the {variable.name.removeprefix('url_')} as the URL spells it, escaped or quoted."
+            key = f"{group.name}.{variable.name}"
+            found.to_do.append(Problem("two-spellings", message, "Change the two together.", variable=key))
+        if value.text.reveal() is None and variable.name in ("user", "password"):
             key = f"{group.name}.{variable.name}"
             hint = "If the database asks for one, give it with `ctx set`."
             found.to_do.append(Problem("value-needed", f"The URL has no {variable.name}.", hint, variable=key))
     values = {options.environment: FoundValue(Reading(template), is_template=True)}
-    group.variables["url"] = FoundVariable("url", "url", values=values)
+    group.variables["url"] = FoundVariable("url", "string", values=values)
     return found
 
 
-def _taken_apart(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable, str | None]], str]:
+def _taken_apart(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable, FoundValue]], str]:
     parts: dict[str, Part | None] = {name: url.parts.get(name) for name in ("host", "port", "database", "user")}
     secrets = {"password": url.parts.get("password")}
     for name, option in url.options.items():
         if option.text and option not in url.parts.values() and looks_secret(name, option.text):
             secrets["option_" + re.sub(r"\W", "_", name)] = option
-    variables: list[tuple[FoundVariable, str | None]] = []
+    variables: list[tuple[FoundVariable, FoundValue]] = []
     places = []
     for name, part in (parts | secrets).items():
         variable = FoundVariable(name, "port" if name == "port" else "string", secret=name in secrets)
         if part is None:
             is_usual = name == "port" and url.dialect in USUAL_PORTS and "instance" not in url.options
-            variables.append((variable, str(USUAL_PORTS[url.dialect]) if is_usual else None))
+            variables.append((variable, FoundValue(Reading(str(USUAL_PORTS[url.dialect]) if is_usual else None))))
             continue
         value, spelled = str(int(part.text)) if name == "port" else part.text, text[part.start : part.end]
-        variables.append((variable, value))
+        variables.append((variable, FoundValue(Reading(value))))
         if spelled != value:
-            about = f"The {name} as the URL spells it: change the two together"
-            variable = FoundVariable(f"url_{name}", "string", about, secret=variable.secret)
-            variables.append((variable, spelled))
+            variable = FoundVariable(f"url_{name}", "string", "As the URL spells it", secret=variable.secret)
+            derived = FoundValue(Reading(f"${{{name}}}"), is_template=True, is_url_encoded=True)
+            variables.append((variable, derived if quote(value, safe="") == spelled else FoundValue(Reading(spelled))))
         places.append((part.start, part.end, variable.name))
     template, position = "", 0
     for start, end, name in sorted(places):

@@ -11,10 +11,10 @@ from configsvc.importers.found import Found, ReadOptions
 from configsvc.importers.sources import open_source
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.text import is_garbled
 
 _FILE_NAME = re.compile(r"(?:(.+)[._-])?kettle(?:[._-](.+))?\.properties(?:[._-](.+))?", re.IGNORECASE)
 _NO_ENVIRONMENT = re.compile(r"bak|backup|old|orig|sample|example|template|dist|j2", re.IGNORECASE)
-_UTF_8_AS_LATIN_1 = re.compile("[\xc2-\xf4][\x80-\xbf]")
 
 
 def read(source: Path, options: ReadOptions) -> Found:
@@ -57,7 +57,7 @@ def settings_in(content: bytes, file: str, warnings: list[Problem]) -> dict[str,
     warnings += problems
     settings = {item.name: Setting(item.value, file, item.origin.line) for item in assignments}
     for setting in settings.values():
-        if _UTF_8_AS_LATIN_1.search(setting.reveal()):
+        if is_garbled(setting.reveal()):
             message = "The value is saved as UTF-8, which Kettle garbles. It is taken as Kettle reads it."
             warnings.append(Problem("encoding", message, "Correct it with `ctx set`.", file, setting.line))
     return settings

@@ -17,6 +17,8 @@ class WriteOptions(NamedTuple):
     dry_run: bool = False
     environment: str | None = None
     """The one to make if neither the source nor the workspace has any."""
+    engine: str | None = None
+    """The product whose jobs the source defines."""
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Report:
     notes: list[Problem] = field(default_factory=list)
     kept: list[Problem] = field(default_factory=list)
     """Where the files differ from the source, and stay as they are."""
+    replaced: list[Problem] = field(default_factory=list)
+    """Where they differed, and --overwrite takes the source's word."""
     left_out: list[Problem] = field(default_factory=list)
     to_do: list[Problem] = field(default_factory=list)
     suspicious: list[Problem] = field(default_factory=list)

@@ -1,11 +1,15 @@
 """Import a source into a workspace, which is started if there is none yet."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from configsvc.importers import kinds, writer
 from configsvc.importers.found import Found, ReadOptions
 from configsvc.importers.report import Report, Secret, WriteOptions
+from configsvc.importers.writer import record as records
+from configsvc.importers.writer.removals import REMOVED
+from configsvc.model.documents import walk
 from configsvc.model.layout import bad_group_name, check_name
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors
 from configsvc.model.snapshot import Snapshot
@@ -13,6 +17,8 @@ from configsvc.model.vault_targets import split_target
 from configsvc.sdk.edits import Saved, save
 from configsvc.workspace.draft import drafting
 from configsvc.workspace.folder import Workspace
+
+_ENGINES = ("talend", "kettle", "hop")
 
 
 def import_source(
@@ -25,13 +31,16 @@ def import_source(
 ) -> tuple[Report, Saved]:
     """Raises Refusal. Only one that says so leaves anything written."""
     _check(reading, writing)
+    if kind in ("csv", "xlsx"):
+        mapped = (name for pair in writing.renames for name in pair)
+        reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
     found = _read(kind, source, reading, workspace, timeout)
     # Talend's reader refuses what is not Talend's. An item that is only left out is reported, as in a whole project.
     if not (found.groups or found.jobs or found.overrides or kind == "talend"):
         file = str(source) if isinstance(source, Path) else None
         empty = Problem("empty-file", "The source holds no values.", "Check that it is the right one.", file)
         raise Refusal(empty, *(problem._replace(warning=True) for problem in found.left_out + found.to_do))
-    writing = writing._replace(environment=reading.environment)
+    writing = writing._replace(environment=reading.environment, engine=kind if kind in _ENGINES else None)
     return import_found(workspace, found, reading, writing, timeout, is_flat=kind in kinds.FLAT)
 
 
@@ -46,24 +55,37 @@ def import_found(
     """A flat source is taken whole or not at all, so a value that differs from the files refuses it."""
     with drafting(workspace) as draft:
         known = set(Snapshot(draft.before).environment_names.values())
-        report = writer.write(draft, found, writing, reading.progress, is_partial=is_flat)
-        refuse_errors(problem for problem in report.kept if is_flat and problem.code == "exists")
+        # Whoever deleted every document means to start afresh.
+        record = _record(workspace) if any(walk(draft.before)) else records.Record()
+        report = writer.write(draft, found, writing, record, reading.progress, is_partial=is_flat)
+        refuse_errors(problem for problem in report.kept if is_flat and problem.code in ("exists", REMOVED))
         # A new environment has to exist before the values of its other groups can be set.
         saved = save(
             draft,
             is_to_do=lambda p: bool(known) and p.code == "missing-value" and p.environment not in known,
             dry_run=True,
         )
+        recorded = record.changed()
         if not writing.dry_run:
             store = _prepare_vault(report.secrets, reading, timeout) if writing.write_secrets else lambda: None
-            draft.save()
+            draft.save(recorded)
             store()
-    return report, saved
+    return report, saved._replace(files=[*saved.files, *recorded])
+
+
+def _record(workspace: Workspace) -> records.Record:
+    try:
+        return records.Record((workspace.root / records.FILE).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return records.Record()
+    except OSError as failure:
+        message = f"This cannot be read: {failure.strerror}."
+        raise Refusal(Problem("unreadable", message, "Check its permissions.", records.FILE)) from None
 
 
 def _read(kind: str, source: Path | str, options: ReadOptions, workspace: Workspace, timeout: float) -> Found:
     if kind == "table":
-        from configsvc.sdk.tables import read_table
+        from configsvc.sdk.table_imports import read_table
 
         return read_table(str(source), options, workspace, timeout)
     return kinds.read(kind, source, options)

@@ -194,3 +194,24 @@ def test_the_text_parsed_grows_with_the_file_and_no_faster(tmp_path, monkeypatch
         return sum(sizes)
 
     assert parsed(500) < 11 * parsed(50)
+
+
+def test_a_dotenv_file_expands_as_python_dotenv_does(folder, monkeypatch):
+    from dotenv import dotenv_values
+
+    environ = {"OUTSIDE": "/srv", "LATER": "os", "GIVEN": SECRET}
+    text = "A=1$\nB=${A}/${OUTSIDE}/${LATER}\nLATER=x\nP=a\nQ=${P}\nP=${P}:b\nT=${:-$}{A}\nDB_PASSWORD=${GIVEN}\n"
+    (source := folder.root.parent / ".env.dev").write_text(text)
+    for name, value in environ.items():
+        monkeypatch.setenv(name, value)
+    folder.ok("import", "dotenv", source)
+    assert exported(folder, "dev", environ) == dotenv_values(source)
+    assert SECRET not in folder.run("show", "--env", "dev", env=environ).both
+    assert SECRET not in folder.run("export", "--env", "dev", "--format", "json", env=environ).both
+
+
+def test_a_url_encoded_password_is_one_secret(folder):
+    url = "postgresql://etl:a%2Fb@db.test/hr"
+    report = folder.ok("import", "jdbc", "env:U", "--env=Test", "--format=json", env={"U": url}).json
+    assert [entry["reference"] for entry in report["references"]] == ["env:TEST_DB_PASSWORD"]
+    assert exported(folder, "Test", {"TEST_DB_PASSWORD": "a/b"}, "db")["url"] == url

@@ -5,9 +5,11 @@ import pytest
 from configsvc.importers.secret_guess import looks_secret
 
 SECRET_NAMES = """password dbPassword DB_PASSWD db.pwd smtppass ftp_pass_2 adminPW clientSecret AWS_SECRET_ACCESS_KEY
-    apiKey api-key authToken keyPassphrase motDePasse credentials secret_id"""
+    apiKey api-key authToken keyPassphrase motDePasse credentials secret_id
+    PASSWORD_SQL_SERVER pwd_user mdp_user password_db_host"""
 ORDINARY_NAMES = """bypass_cache passenger_count password_file compass secretary tokenizer token_url sort_key author
-    code_passenger pass_through auth_method auth_user sas_library max_tokens shipping passwordMinLength secretName"""
+    code_passenger pass_through auth_method auth_user sas_library max_tokens shipping passwordMinLength secretName
+    password_file_path credentials_file secret_key_file db_pass_file token_endpoint_url"""
 
 
 @pytest.mark.parametrize("name", SECRET_NAMES.split())
@@ -41,6 +43,16 @@ def test_a_switch_is_no_secret():
         pytest.param("Authorization: Basic ZXRsOnB3", id="header"),
         pytest.param('{"db_pass": "pw"}', id="json"),
         pytest.param("--user etl --password pw", id="command-line"),
+        pytest.param("ftp://etl@corp.example:pw@host/", id="user-is-a-mail-address"),
+        pytest.param("smb://DOM;etl:pw@h/x", id="user-in-a-windows-domain"),
+        pytest.param(f"https://{'0a' * 16}@host/1", id="key-as-user"),
+        pytest.param("sqlplus scott/pw@orcl", id="sqlplus-command"),
+        pytest.param("sqlplus -s scott/pw @run.sql", id="sqlplus-local"),
+        pytest.param("mysql -uroot -ppw", id="mysql-command"),
+        pytest.param("curl -u etl:pw https://h", id="curl"),
+        pytest.param("sqlcmd -S h -U etl -P pw", id="sqlcmd"),
+        pytest.param("sshpass -p pw ssh h", id="sshpass"),
+        pytest.param("CREATE USER etl IDENTIFIED BY pw", id="sql"),
         pytest.param("Encrypted 2be98afc86aa7f2e4", id="kettle"),
         pytest.param("-----BEGIN RSA PRIVATE KEY-----\nabc", id="private-key"),
     ],
@@ -54,6 +66,8 @@ def test_secret_by_value(text):
     [
         pytest.param("jdbc:sqlserver://db:1433;user=etl@corp", id="user-with-domain"),
         pytest.param("ssh://git@host:22/x", id="url-with-user"),
+        pytest.param("mysql -u root -p hr", id="mysql-asks"),
+        pytest.param("mkdir -p /data/in", id="other-command"),
         pytest.param("mailto:ops@example.com", id="mail"),
         pytest.param("Server=db;Password=;", id="empty-password"),
         pytest.param("bypass=1&design=2", id="similar-words"),

@@ -248,3 +248,24 @@ def test_a_workspace_stays_valid_beside_a_new_environment(example):
     report = bring(example, drifted())
     example.ok("validate")
     assert "kept-out" in {problem.code for problem in report.notes}
+
+
+@pytest.mark.parametrize("description", ["pw is Hunter22", "login etl / Hunter23", "pwd for etl Hunter24"])
+def test_a_description_of_another_variable_gives_no_password_away(folder, description):
+    bring(folder, estate(group("g", variable("host", Dev="h"), description=description)))
+    assert "Hunter" not in str(folder.tree())
+
+
+@pytest.mark.parametrize(
+    ("password", "text"), [(SECRET, f"etl|{SECRET}|db"), (SECRET, SECRET), ("sunshine", "run.sh etl sunshine")]
+)
+def test_a_value_that_repeats_a_password_is_secret_and_says_why(folder, password, text):
+    report = bring(folder, estate(group("g", variable("pwd", Dev=password)), group("h", variable("line", Dev=text))))
+    assert password not in str((folder.tree(), report))
+    assert [(note.code, note.variable) for note in report.notes] == [("made-secret", "h.line")]
+    assert given(folder, report, "Dev")["line"] == text
+
+
+def test_a_user_called_like_a_password_stays_readable(folder):
+    bring(folder, estate(group("g", variable("pwd", Dev="postgres"), variable("user", Dev="postgres"))))
+    assert "user: postgres" in folder.text("environments/Dev/g.yaml")

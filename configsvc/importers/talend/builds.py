@@ -7,17 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from configsvc.formats.talend_reading import PASSWORDS, as_read
 from configsvc.importers.found import Found
 from configsvc.importers.sources import MIB, Source
 from configsvc.importers.talend.items import JOB, Content, Entry, Item, default_of, is_xml, version
 from configsvc.importers.talend.projects import Project
-from configsvc.importers.talend.values import PASSWORDS, as_built, as_read
+from configsvc.importers.talend.values import as_built
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.text import decode
+from configsvc.model.text import decode, is_garbled
 
 _PLACE = re.compile(r"([^/]*)/([^/]+?)(?:_(\d+_\d+)|/config|)/contexts/([^/]+)\.properties\Z")
 _JOB_JAR = re.compile(r"(?<!lib/)(?<![^/])\w+_\d+_\d+\.jar\Z")
-_UTF8_AS_LATIN1 = re.compile(r"[\xc2-\xf4][\x80-\xbf]")
 _STUDIO_OUTPUT = re.compile(r"(?<![^/])(poms|\.Java)/")
 
 
@@ -45,9 +45,7 @@ def with_builds(source: Source, jobs: list[Item], described: list[Item], found: 
     for job in jobs:
         by_label[job.label.lower()].append(job)
     known = {(item.project.label, item.label.lower()) for item in described if item.kind == JOB}
-    folders = {
-        item.name[: end.end()] for item in described if item.kind == JOB for end in re.finditer("^|/", item.name)
-    }
+    folders = {item.name[: end.end()] for item in described if item.name for end in re.finditer("^|/", item.name)}
     facts, only_built, unused = _job_info(source), [], []
     for (project, label), files in builds.items():
         if (project, label) in known or ("", label) in known:
@@ -93,10 +91,10 @@ def _is_build_of(file: _File, job: Item) -> bool:
     return job.build is not None and file.place.startswith(job.build) and file.version == job.version
 
 
-def _is_leftover(file: _File, folders_with_jobs: set[str]) -> bool:
+def _is_leftover(file: _File, folders_with_items: set[str]) -> bool:
     """What Studio builds inside a project outlives the jobs that are renamed or removed."""
     output = _STUDIO_OUTPUT.search(file.place)
-    return output is not None and file.place[: output.start()] in folders_with_jobs
+    return output is not None and file.place[: output.start()] in folders_with_items
 
 
 def _job_info(source: Source) -> dict[str, dict[str, str]]:
@@ -120,7 +118,7 @@ def _contexts(files: list[_File], found: Found) -> dict[str, dict[str, Entry]]:
     first: dict[str, tuple[str, dict[str, str]]] = {}
     for file in files:
         shown, pairs = file.source.shown(file.name), _pairs(file.source, file.name)
-        if any(_UTF8_AS_LATIN1.search(text) for text in pairs.values()):
+        if any(is_garbled(text) for text in pairs.values()):
             message = "The file seems to be saved as UTF-8, but a job reads it as ISO-8859-1, which garbles accents."
             hint = "Its values come in as the job gets them. Correct them if that is not meant."
             found.suspicious.append(Problem("odd-value", message, hint, shown, environment=file.environment))

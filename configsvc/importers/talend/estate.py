@@ -1,13 +1,16 @@
 """Groups and jobs from their items. A job's build uses the job's own copy of each value, so every copy is passed on."""
 
 from collections import defaultdict
+from hashlib import sha256
 
+from configsvc.formats.talend_reading import PASSWORDS, Read, as_read, date_format, our_type
+from configsvc.formats.talend_values import is_ciphertext
 from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.importers.secret_guess import looks_secret
 from configsvc.importers.talend import implicit_load
 from configsvc.importers.talend.connections import add_connection
 from configsvc.importers.talend.items import Entry, Item
-from configsvc.importers.talend.values import PASSWORDS, Read, as_built, as_read, is_encrypted, our_type
+from configsvc.importers.talend.values import as_built, is_encrypted
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem
 
@@ -67,9 +70,9 @@ class Estate:
         if group is None:
             if entry.group_id not in self._missing:
                 self._missing.add(entry.group_id)
-                message = f'The group from which the job "{job}" has {copy.name} is deleted or not in the source.'
-                hint = "As in Studio, each job that uses it keeps those variables as its own."
-                self._found.suspicious.append(Problem("group-missing", message, hint, item.file, entry.line))
+                message = f'The job "{job}" uses a group that is deleted or not in the source.'
+                hint = "As in Studio, each job keeps such a group's variables as its own."
+                self._found.suspicious.append(Problem("group-missing", message, hint, variable=copy.name))
             return None
         original = group.variables.get(copy.name)
         if original and original.type == copy.type and (original.secret or not copy.secret):
@@ -91,13 +94,28 @@ class Estate:
         present = [entry for entry in entries.values() if entry]
         comment = declared.comment or next((entry.comment for entry in present if entry.comment), "")
         secret = any(entry.type in PASSWORDS for entry in present) or any(value.is_needed for value in values.values())
-        return FoundVariable(name, our_type(declared.type), comment.strip(), secret, values=values)
+        kind = our_type(declared.type)
+        formats = {date_format(as_built(entry.text).text or "") for entry in present if kind == "datetime"} - {None}
+        # Of two patterns, each could misread the other's dates.
+        spelling = formats.pop() if len(formats) == 1 else None
+        return FoundVariable(name, kind, comment.strip(), secret, format=spelling, values=values)
 
     def _value(self, name: str, talend_type: str, entry: Entry, environment: str) -> FoundValue:
         built = Read(entry.text) if entry.is_built else as_built(entry.text)
         is_password = entry.type in PASSWORDS or (entry.is_built and not entry.type and looks_secret(name, entry.text))
         if is_encrypted(built.text or "", is_password, entry.is_built):
-            return FoundValue(Reading(None), is_needed=True, file=entry.file, line=entry.line)
+            text = built.text or ""
+            # Only an item's old form has no salt. A build encrypts anew, in another form.
+            is_comparable = not (entry.is_built or is_ciphertext(text))
+            digest = sha256(text.encode(errors="replace")).hexdigest()
+            return FoundValue(
+                Reading(None),
+                is_needed=True,
+                file=entry.file,
+                line=entry.line,
+                digest=digest,
+                is_comparable=is_comparable,
+            )
         read = as_read(talend_type, built.text or "")
         # Said once, not for every job's copy.
         if (doubt := read.doubt or built.doubt) and (name, entry.text, doubt) not in self._doubts:

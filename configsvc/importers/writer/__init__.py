@@ -11,7 +11,9 @@ from configsvc.importers.writer.files import Files
 from configsvc.importers.writer.findings import suspicious
 from configsvc.importers.writer.jobs import Uses, load_option
 from configsvc.importers.writer.others import keep_out_of_new_environments
+from configsvc.importers.writer.record import Record
 from configsvc.importers.writer.references import References
+from configsvc.importers.writer.removals import leave_removed_out
 from configsvc.importers.writer.schemas import SchemaWriter
 from configsvc.importers.writer.secrecy import Secrecy
 from configsvc.importers.writer.standing import Standing
@@ -23,28 +25,32 @@ from configsvc.workspace.draft import Draft
 
 
 def write(
-    draft: Draft, found: Found, options: WriteOptions, progress: Progress = silently, *, is_partial: bool = False
+    draft: Draft,
+    found: Found,
+    options: WriteOptions,
+    record: Record,
+    progress: Progress = silently,
+    *,
+    is_partial: bool = False,
 ) -> Report:
-    """Raises Refusal, after which the draft is of no use.
+    """Raises Refusal, after which the draft is of no use. The record gains what this import brings.
 
     `is_partial` says that more sources will fill a new environment, so that the other groups stay in it.
     """
     before = Snapshot(draft.before)
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
-    estate = Estate(found, before, options, report)
+    estate = Estate(found, before, options, report, record)
+    secrecy, files = Secrecy(estate, report.notes), Files(before, options.overwrite, report, record)
+    leave_removed_out(estate, files)
     report.environments = estate.environments
     if not estate.environments and not before.environment_names:
         report.environments = [options.environment or "Default"]
         report.notes.append(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is made.")
         )
-    files = Files(before, options.overwrite, report)
-    shared = Shared(files, References(before, options.vault_prefix), report, {*before.group_names, *estate.groups})
-    secrecy, standing, uses = (
-        Secrecy(estate),
-        Standing(files, report.environments, options.overwrite),
-        Uses(files, estate),
-    )
+    record.vault_prefix = options.vault_prefix or record.vault_prefix
+    shared = Shared(files, References(before, record.vault_prefix), report, {*before.group_names, *estate.groups})
+    standing, uses = Standing(files, report.environments, options.overwrite), Uses(files, estate)
     for owner in progress(estate.owners, "Importing"):
         writer = SchemaWriter(shared, secrecy, standing, owner)
         writer.write_head()
@@ -59,7 +65,8 @@ def write(
     if not is_partial:
         keep_out_of_new_environments(files, standing, estate, report)
     for place in estate.selections:
-        files.touch(place.stem)
+        if files.may_add(place.stem, "exists", before.layout.path(place.stem) is not None, "The file"):
+            files.touch(place.stem)
     files.save(draft, progress)
     for name in standing.everywhere - set(Snapshot(draft.after).environment_names.values()):
         draft.write(f"environments/{name}.yaml", b"")

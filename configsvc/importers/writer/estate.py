@@ -1,19 +1,19 @@
 """What was found, under our names, with each value at the place where it will stand."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.importers.report import Report, WriteOptions
-from configsvc.importers.secret_guess import holds_secret
+from configsvc.importers.secret_guess import is_usable_name
 from configsvc.importers.writer import names
+from configsvc.importers.writer.record import Record
 from configsvc.model.data import as_text
 from configsvc.model.layout import Place
 from configsvc.model.problems import BadValue, Problem, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.types import typed
-from configsvc.model.variables import JOB, VARIABLE_NAME, Variable, group_of
+from configsvc.model.variables import JOB, Variable, group_of
 
 
 class Cell(NamedTuple):
@@ -28,8 +28,9 @@ class Cell(NamedTuple):
 
     @property
     def identity(self) -> tuple[str | None, bool, bool]:
-        """Ciphertexts of one password differ, so those of one environment are taken to be the same."""
-        return self.environment if self.value.is_needed else self.text, self.value.is_template, self.value.is_needed
+        """Where the ciphertexts of one password differ, those of one environment are taken to be the same."""
+        hidden = self.value.digest if self.value.is_comparable else self.environment
+        return hidden if self.value.is_needed else self.text, self.value.is_template, self.value.is_needed
 
 
 @dataclass
@@ -83,19 +84,22 @@ class Owner:
 class Estate:
     """Raises Refusal for values that no document can hold, and for those that a merge would lose."""
 
-    def __init__(self, found: Found, before: Snapshot, options: WriteOptions, report: Report) -> None:
+    def __init__(self, found: Found, before: Snapshot, options: WriteOptions, report: Report, record: Record) -> None:
+        self._uncompared: dict[Problem, None] = {}
         self._report = report
         self._problems: list[Problem] = []
         sources: list[FoundGroup | FoundJob] = [*found.groups.values(), *found.jobs.values()]
         spellings = {name for source in sources for v in source.variables.values() for name in v.values}
         spellings |= {override.environment for override in found.overrides}
-        self._ours = names.environments(spellings, options.renames, before.environment_names, report.notes)
+        names.refuse_unused(options.renames, spellings)
+        record.remember(options.renames)
+        self._ours = names.environments(spellings, record.renames, before.environment_names, report.notes)
         self._folded = {spelling.casefold(): name for spelling, name in self._ours.items()}
         self.environments = sorted(set(self._ours.values()))
         groups = {o.group: FoundGroup(o.group) for o in found.overrides if o.group} | found.groups
         jobs = {o.job: FoundJob(o.job) for o in found.overrides if o.job} | found.jobs
         self._group_names = names.adjusted("group", groups, before.group_names, report.notes)
-        self._job_names = names.adjusted("job", jobs, before.job_names, report.notes)
+        self._job_names = names.jobs(jobs, options.engine, before.job_names, record, report)
         self.groups = {ours: self._owner(ours, groups[name]) for name, ours in sorted(self._group_names.items())}
         self.jobs = {ours: self._owner(ours, jobs[name]) for name, ours in sorted(self._job_names.items())}
         for name, job in jobs.items():
@@ -104,6 +108,7 @@ class Estate:
         """The instances and customers, which exist even if all their overrides are no news."""
         self._take_overrides(found.overrides, before)
         refuse_errors(self._problems)
+        report.to_do += self._uncompared
         for owner in self.owners:
             self._borrow(owner)
 
@@ -124,8 +129,7 @@ class Estate:
 
     def _column(self, owner: Owner, variable: FoundVariable) -> Column | None:
         name = variable.name
-        if not re.fullmatch(VARIABLE_NAME, name) or holds_secret(name):
-            # Text that is no name may be a piece of a password.
+        if not is_usable_name(name):
             value = next(iter(variable.values.values()), variable.default)
             message = f"A variable of {owner.name} is left out, since its name cannot be one here."
             hint = "Rename it: a name has letters, digits, underscores, dots and hyphens."
@@ -144,12 +148,24 @@ class Estate:
         return Cell(value, None if data is None else as_text(data), environment)
 
     def _agree(self, first: Cell, cell: Cell, column: Column) -> None:
-        if first.identity != cell.identity:
+        if first.identity != self._like(first, cell, column).identity:
             spellings = [f'"{spelling}"' for spelling, name in self._ours.items() if name == cell.environment]
             message = f"The source gives it two values in {' and '.join(spellings)}."
             hint = "Keep one there, or keep environments apart by giving each exact spelling its own --map."
             place = cell.value.file, cell.value.line
             self._problems.append(Problem("merge-conflict", message, hint, *place, cell.environment, column.key))
+
+    def _like(self, first: Cell | None, cell: Cell, column: Column) -> Cell:
+        """The first in place of the other, if both are ciphertexts that cannot be told apart."""
+        if first is None or not (first.value.is_needed and cell.value.is_needed):
+            return cell
+        if first.value.is_comparable and cell.value.is_comparable:
+            return cell
+        if first.value.digest != cell.value.digest:
+            message = "Its encrypted copies could not be compared, and are taken to be one password."
+            hint = "If a job or a merged environment has another, give it a reference of its own."
+            self._uncompared[Problem("not-compared", message, hint, None, None, cell.environment, column.key)] = None
+        return first
 
     def _take_uses(self, owner: Owner, job: FoundJob) -> None:
         for name, used in job.uses.items():
@@ -180,6 +196,7 @@ class Estate:
             if column is None:
                 continue
             cell, job = self._cell(override.value, environment, column), self._job_names.get(override.job or "")
+            cell = self._like(column.values.get(environment), cell, column)
             if override.instance and (override.customer or not job):
                 message = "A value for an instance is left out, since it names a customer too, or no job."
                 hint = "Set it for the job's instance, or for the customer's job."

@@ -3,6 +3,8 @@
 from typing import Any
 
 from configsvc.importers.report import Report
+from configsvc.importers.writer.lists import grown
+from configsvc.importers.writer.record import Record
 from configsvc.model.layout import Place
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.progress import Progress
@@ -14,11 +16,13 @@ from configsvc.workspace.draft import Draft
 
 
 class Files:
-    def __init__(self, before: Snapshot, overwrite: bool, report: Report) -> None:
+    def __init__(self, before: Snapshot, overwrite: bool, report: Report, record: Record) -> None:
+        self._record = record
         self.before = before
         self._overwrite = overwrite
         self._report = report
         self._changes: dict[str, dict[Keys, str | None]] = {}
+        self._lists: dict[str, tuple[str, list[Plain]]] = {}
         self._data: dict[str, dict[str, Plain]] = {}
         self._entries: dict[Place, dict[str, tuple[str, Plain]]] = {}
 
@@ -57,11 +61,34 @@ class Files:
     def put(self, stem: str, keys: Keys, line: str | None) -> None:
         self._changes.setdefault(stem, {})[keys] = line
 
+    def put_list(self, stem: str, key: str, items: list[Plain]) -> None:
+        """For a document that is there already, and one list in it."""
+        self.put(stem, (key,), flow(items) if items else None)
+        if items:
+            self._lists[stem] = key, items
+
     def may_replace(self, stem: str, what: str, variable: str | None = None, code: str = "kept") -> bool:
         """For something that the files say otherwise than the source. What is to stay is listed."""
-        if not self._overwrite:
+        return self._settle(stem, f"{what} differs.", variable, code)
+
+    def may_add(
+        self, stem: str, fact: str, is_there: bool, what: str, variable: str | None = None, code: str = "kept"
+    ) -> bool:
+        """For something that the source has. If an earlier import brought it and it is gone, someone removed it."""
+        self._record.add(stem, fact)
+        if is_there or not self._record.had(stem, fact):
+            return True
+        return self._settle(stem, f"{what} was removed after an earlier import.", variable, code)
+
+    def stays_removed(self, place: Place, key: str) -> bool:
+        return not self._overwrite and self._record.had(place.stem, key) and key not in self.entries(place)
+
+    def _settle(self, stem: str, message: str, variable: str | None, code: str) -> bool:
+        if self._overwrite:
+            self._report.replaced.append(Problem("replaced", message, "", self.path(stem), variable=variable))
+        else:
             hint = "Add --overwrite to take the source's."
-            self._report.kept.append(Problem(code, f"{what} differs.", hint, self.path(stem), variable=variable))
+            self._report.kept.append(Problem(code, message, hint, self.path(stem), variable=variable))
         return self._overwrite
 
     def offer(self, stem: str, keys: Keys, value: Plain, variable: str | None = None) -> None:
@@ -72,6 +99,11 @@ class Files:
     def save(self, draft: Draft, progress: Progress) -> None:
         for stem in progress(self._changes, "Writing"):
             file, changes = self.path(stem), self._changes[stem]
+            if stem in self._lists:
+                key, items = self._lists[stem]
+                if content := grown(Editable(file, self.before.documents.read(file)), key, items):
+                    draft.write(file, content)
+                    del changes[key,]
             if self.before.layout.path(stem) is None:
                 draft.write(file, _text(changes).encode())
             elif changes:

@@ -21,8 +21,8 @@ def suspicious(estate: Estate, secrets: list[Secret]) -> Iterator[Problem]:
 
 def _borrowed(owner: Owner) -> Iterator[Problem]:
     subject = f"The {'job' if owner.is_job else 'group'} {owner.name}"
-    for environment in filter(_PRODUCTION.search, owner.borrowed):
-        if not _PRODUCTION.search(owner.lender or ""):
+    for environment in owner.borrowed:
+        if bool(_PRODUCTION.search(environment)) != bool(_PRODUCTION.search(owner.lender or "")):
             message = f"{subject} has no {environment}, so it runs there on {owner.lender}'s values."
             yield Problem("borrowed-values", message, "Give it values of its own.", environment=environment)
     for environment in filter(_PRODUCTION.search, sorted(owner.stated)):

@@ -29,6 +29,8 @@ class Uses:
     def write(self, job: Owner) -> None:
         known = self._files.before.job(job.name)
         if known is None:
+            for group, used in job.uses.items():
+                self._admitted(job, group, set(used))
             items = [self._item(group, list(names), "") for group, names in job.uses.items()]
             self._files.put(job.stem, ("uses",), "".join(f"\n  - {flow(item)}" for item in items) or None)
             return
@@ -43,14 +45,16 @@ class Uses:
             if names is None:
                 items += [_written(use) for use in uses]
             elif names:
+                order = {name: number for number, name in enumerate(uses[0].names or ())} if uses else {}
+                names.sort(key=lambda name: order.get(name, len(order)))
                 items.append(self._item(group, names, uses[0].prefix if uses else ""))
         if is_changed:
-            self._files.put(job.stem, ("uses",), flow(items) if items else None)
+            self._files.put_list(job.stem, "uses", items)
 
     def _merged(self, job: Owner, group: str, uses: list[Use]) -> list[str] | None:
         """What the job is to use of a group, or None to leave that as it is written."""
-        wanted = list(job.uses.get(group, ()))
         had = {name for use in uses for name in use.names or self._had[group]}
+        wanted = self._admitted(job, group, had)
         would = {name for use in uses for name in use.names or self._whole[group]}
         if would == set(wanted):
             return None
@@ -59,6 +63,14 @@ class Uses:
                 return wanted
             wanted = [*wanted, *sorted(had - set(wanted))]
         return None if len(uses) > 1 or would == set(wanted) else wanted
+
+    def _admitted(self, job: Owner, group: str, had: set[str]) -> list[str]:
+        """Without the variables that someone took out of its `uses`."""
+        return [
+            name
+            for name in job.uses.get(group, ())
+            if self._files.may_add(job.stem, f"uses {group}.{name}", name in had, "Its use", f"{group}.{name}")
+        ]
 
     def _item(self, group: str, names: list[str], prefix: str) -> Plain:
         return _written(Use(group, None if set(names) == self._whole[group] else tuple(names), prefix, 0))

@@ -1,10 +1,12 @@
 """Give what a source names a name that is valid here, and that no other has in any letter case."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from configsvc.importers.report import Report
+from configsvc.importers.writer.record import Record
 from configsvc.model.layout import bad_group_name, check_name
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import Problem, Refusal, refuse_errors, suggest
 
 
 def adjusted(kind: str, names: Iterable[str], existing: Iterable[str], notes: list[Problem]) -> dict[str, str]:
@@ -26,10 +28,10 @@ def adjusted(kind: str, names: Iterable[str], existing: Iterable[str], notes: li
 
 
 def environments(
-    spellings: Iterable[str], renames: Sequence[tuple[str, str]], existing: dict[str, str], notes: list[Problem]
+    spellings: Iterable[str], renames: dict[str, str], existing: dict[str, str], notes: list[Problem]
 ) -> dict[str, str]:
     """Our name for each spelling. `existing` has the workspace's by their casefolded names."""
-    exact, folded = dict(renames), {old.casefold(): new for old, new in renames}
+    exact, folded = renames, {old.casefold(): new for old, new in renames.items()}
     mapped = {name: exact.get(name, folded.get(name.casefold(), name)) for name in sorted(set(spellings))}
     chosen = {name.casefold(): name for name in [*reversed(mapped.values()), *exact.values()]} | existing
     valid = adjusted("environment", (chosen[name.casefold()] for name in mapped.values()), existing.values(), notes)
@@ -37,8 +39,36 @@ def environments(
     for spelling, name in mapped.items():
         if spelling != chosen[name.casefold()]:
             notes.append(Problem("merged", f'The environment "{spelling}" is {result[spelling]} here.'))
-    for old in sorted(folded.keys() - {spelling.casefold() for spelling in mapped}):
-        notes.append(Problem("unused-map", f'--map names "{old}", which is no environment of the source.'))
+    return result
+
+
+def refuse_unused(renames: Sequence[tuple[str, str]], spellings: Collection[str]) -> None:
+    known = {spelling.casefold() for spelling in spellings}
+    refuse_errors(
+        Problem("unused-map", f'--map names "{old}", which is no environment of the source.', suggest(old, spellings))
+        for old, _ in renames
+        if old.casefold() not in known
+    )
+
+
+def jobs(
+    names: Collection[str], engine: str | None, existing: Collection[str], record: Record, report: Report
+) -> dict[str, str]:
+    """A job of one product is not the job of that name which came from another."""
+    result = adjusted("job", names, existing, report.notes)
+    if engine is None:
+        return result
+    present, taken = set(existing), {ours.casefold() for ours in result.values()}
+    for name, first in result.items():
+        ours = first
+        while ours in present and record.engines.get(ours, engine) != engine:
+            ours += f"_{engine}"
+            while ours.casefold() in taken:
+                ours += "_"
+        if ours != first:
+            message = f'The job "{first}" here came from {record.engines[first]}, so this one is called {ours}.'
+            report.to_do.append(Problem("same-label", message, "Ask for it by that name."))
+        result[name], record.engines[ours] = ours, engine
     return result
 
 

@@ -33,8 +33,20 @@ class SchemaWriter:
         self._wanted = standing.everywhere if owner.environments is None else owner.environments
         self._had = standing.where(self._known.environments) if self._known else set()
         is_whole = owner.environments is None and self._known
-        self._environments = self._had | (self._wanted & standing.imported if is_whole else self._wanted)
+        offered = self._wanted & standing.imported if is_whole else self._wanted
+        self._environments = self._had | self._admitted(offered, self._had if self._known else offered, None)
         self._taken = {*owner.columns, *(name for name, v in self._variables.items() if v.export or not v.secret)}
+
+    def _admitted(self, offered: set[str], listed: set[str], name: str | None, key: str | None = None) -> set[str]:
+        """Without the environments that someone took out of the `environments` of this schema, or of a variable."""
+        stem, subject = self._owner.stem, f"variable {name} " if name else ""
+        return {
+            environment
+            for environment in sorted(offered)
+            if self._files.may_add(
+                stem, f"{subject}in {environment}", environment in listed, f"{environment} in `environments`", key
+            )
+        }
 
     def write_head(self) -> None:
         owner, found = self._owner, self._owner.found
@@ -46,10 +58,14 @@ class SchemaWriter:
             self.option("connection", dict(found.connection))
 
     def option(self, name: str, value: Plain) -> None:
-        if self._files.written(self._owner.stem, name) is None:
-            self._files.put(self._owner.stem, (name,), flow(value))
+        stem = self._owner.stem
+        is_there = self._files.written(stem, name) is not None
+        if not self._files.may_add(stem, name, is_there or not self._known, f"`{name}`"):
+            return
+        if is_there:
+            self._files.offer(stem, (name,), value)
         else:
-            self._files.offer(self._owner.stem, (name,), value)
+            self._files.put(stem, (name,), flow(value))
 
     def write_variables(self) -> None:
         written = set(self._owner.columns)
@@ -94,11 +110,6 @@ class SchemaWriter:
         found = column.found
         cells = [column.values.get(environment, column.default) for environment in environments]
         differs = len({cell and cell.identity for cell in cells}) > 1
-        choices = list(dict.fromkeys(found.choices))
-        fit = all(exported(choice, variable) == choice and self._secrecy.may_show(choice) for choice in choices)
-        fit = fit and all(c.text is None or (c.text in choices and not c.value.is_template) for c in column.cells)
-        if choices and not (fit := fit and not column.secret):
-            self._note(column, "Its choices are left out: a value is not among them, or is a secret.")
         options: dict[str, Plain] = {
             "type": variable.type,
             "format": variable.format,
@@ -107,7 +118,6 @@ class SchemaWriter:
             "parameter": "true" if found.parameter else None,
             "raw": "true" if found.raw else None,
             "per_environment": "true" if differs and not variable.secret else None,
-            "choices": [*choices] if choices and fit else None,
             "description": self._description(found.description, column),
         }
         return {option: value for option, value in options.items() if value is not None}
@@ -116,6 +126,7 @@ class SchemaWriter:
         """Gives the variable as the schema will have it."""
         stem, standing, found = self._owner.stem, self._standing, column.found
         cells = {self._owner.place(environment): cell for environment, cell in column.values.items()} | column.overrides
+        cells = {p: c for p, c in cells.items() if not self._files.stays_removed(p, known.key)}
         incoming = {p: c for p, c in cells.items() if standing.overwrite or known.key not in self._files.entries(p)}
 
         def put(option: str, value: str) -> None:
@@ -140,7 +151,7 @@ class SchemaWriter:
             put("per_environment", "true")
         if found.raw and incoming and self._files.written(stem, "variables", known.name, "raw") is None:
             put("raw", "true")
-        for option in ("description", "choices", "parameter", "format"):
+        for option in ("description", "parameter", "format"):
             if option in options:
                 self._files.offer(stem, ("variables", known.name, option), options[option], known.key)
         return result
@@ -165,6 +176,7 @@ class SchemaWriter:
         if known := self._variables.get(name):
             self._exists_in(known, environments)
             return
+        self._admitted(environments, environments, name)
         if not environments >= self._environments:
             options["environments"] = [*sorted(environments)]
         self._files.put(self._owner.stem, ("variables", name), flow(options))
@@ -174,6 +186,7 @@ class SchemaWriter:
         keys = "variables", known.name
         own = self._standing.listed(self._files.written(self._owner.stem, *keys, "environments"))
         would = own & self._environments
+        wanted = self._admitted(wanted, own, known.name, known.key)
         lacking = {
             name
             for name in (would & self._wanted & self._standing.imported) - wanted

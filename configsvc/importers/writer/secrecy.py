@@ -9,12 +9,18 @@ from typing import NamedTuple
 from configsvc.importers.embedded import HOLE, passwords
 from configsvc.importers.secret_guess import SECRET_WORD, holds_secret, is_secret_name
 from configsvc.importers.writer.estate import Cell, Column, Estate, Owner
+from configsvc.model.problems import Problem
 
 _TOKEN = re.compile(r"\$\$|\$\{[^{}]*\}|.", re.DOTALL)
-_TOLD = re.compile(rf"({SECRET_WORD}|kennwort|passwort|mot de passe)\W{{1,3}}(is|was|ist|est)\b", re.IGNORECASE)
+_WORD = rf"{SECRET_WORD}|kennwort|passwort|mot de passe|\b(pw|pass|mdp|pin)\b"
+_LOGIN = r"\b(log[io]n|user(name)?|account|creds|credentials?)\b"
+_TOLD = re.compile(rf"({_WORD})(\W{{1,3}}(is|was|ist|est)\b|\s?[:=])|{_LOGIN}\W{{1,3}}\w\S{{0,80}}\s?/", re.IGNORECASE)
+_ABOUT_A_LOGIN = re.compile(f"{_WORD}|{_LOGIN}", re.IGNORECASE)
+_UNLIKE_A_WORD = re.compile(r"[^\W\d_]{2}[!#$%*@_-]?\d|\d[^\W\d_]{2}")
 _PROSE = re.compile(r"[^\W\d_][^\W\dA-Z_]*([ ,.'()/-]+([^\W\d_][^\W\dA-Z_]*|[A-Z]{2,5}))+[.)]?")
 _ENGINE_REFERENCE = re.compile(r"\$\{[\w.-]+\}|%%[\w.-]+%%|#\{[\w -]+:[^{}]+\}")
 _SHORTEST_TO_RECOGNISE = 4
+_SHORTEST_INSIDE_A_WORD = 6
 
 
 class Piece(NamedTuple):
@@ -42,12 +48,24 @@ def pieces(cell: Cell, is_secret: bool) -> list[Piece]:
 class Secrecy:
     """Marks the secret columns of an estate."""
 
-    def __init__(self, estate: Estate) -> None:
+    def __init__(self, estate: Estate, notes: list[Problem]) -> None:
         self._estate = estate
+        self._notes = notes
         self._clear: set[str] = set()
-        waiting = [(owner, column) for owner in estate.owners for column in owner.columns.values()]
-        for _, column in waiting:
+        self._lengths: dict[str, set[int]] = {}
+        """Of the passwords that are like no ordinary word, by how they start."""
+        columns = [(owner, column) for owner in estate.owners for column in owner.columns.values()]
+        for _, column in columns:
             column.secret = column.secret or _is_secret(column)
+        self._spread(list(columns))
+        for text in filter(_is_distinctive, self._clear):
+            self._lengths.setdefault(text[:_SHORTEST_INSIDE_A_WORD], set()).add(len(text))
+        repeating = [(owner, column) for owner, column in columns if self._repeats_a_password(column)]
+        for owner, column in repeating:
+            self._mark(owner, column, "it contains another secret of this source")
+        self._spread(repeating)
+
+    def _spread(self, waiting: list[tuple[Owner, Column]]) -> None:
         while waiting:
             owner, column = waiting.pop()
             for piece in _secret_pieces(column):
@@ -56,8 +74,29 @@ class Secrecy:
                     continue
                 for holder, source in self._named(owner, piece.text[2:-1].strip()):
                     if not source.secret:
-                        source.secret = True
+                        self._mark(holder, source, f"the secret in {column.key} is made from it")
                         waiting.append((holder, source))
+
+    def _mark(self, owner: Owner, column: Column, reason: str) -> None:
+        column.secret = True
+        message, context = f"It is a secret, since {reason}.", f"job {owner.name}" if owner.is_job else None
+        self._notes.append(Problem("made-secret", message, variable=column.key, context=context))
+
+    def _repeats_a_password(self, column: Column) -> bool:
+        if column.secret or not self._clear:
+            return False
+        cells = {cell.identity: cell for cell in column.cells}.values()
+        shown = (p.text for cell in cells for p in pieces(cell, False) if not (p.is_secret or p.is_name))
+        return any(map(self._has_password, shown))
+
+    def _has_password(self, text: str) -> bool:
+        """One like `postgres` is also a user and a folder, so it counts only as a later word, as in a command."""
+        words = (word.strip("\"'") for word in text.split()[1:])
+        return any(len(word) >= _SHORTEST_TO_RECOGNISE and word in self._clear for word in words) or any(
+            text[at : at + length] in self._clear
+            for at in range(len(text) if self._lengths else 0)
+            for length in self._lengths.get(text[at : at + _SHORTEST_INSIDE_A_WORD], ())
+        )
 
     def _named(self, owner: Owner, name: str) -> list[tuple[Owner, Column]]:
         groups = self._estate.groups
@@ -75,7 +114,14 @@ class Secrecy:
         own = [piece.text for piece in _secret_pieces(column) if not piece.is_name] if column else []
         if any(secret in text for secret in own) or holds_secret(text) or _TOLD.search(text):
             return False
+        if self._has_password(text) or (_ABOUT_A_LOGIN.search(text) and _UNLIKE_A_WORD.search(text)):
+            return False
         return not (column and column.secret) or (len(text) < 500 and bool(_PROSE.fullmatch(text)))
+
+
+def _is_distinctive(password: str) -> bool:
+    is_word = password.isalpha() and (password.islower() or password.istitle() or password.isupper())
+    return len(password) >= (12 if is_word or password.isdigit() else _SHORTEST_INSIDE_A_WORD)
 
 
 def _secret_pieces(column: Column) -> Iterable[Piece]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from configsvc.importers.report import Report, Secret
+from configsvc.importers.secret_guess import is_secret_name
 from configsvc.importers.writer.estate import Cell, Column, Owner
 from configsvc.importers.writer.files import Files
 from configsvc.importers.writer.overrides import label
@@ -95,11 +96,16 @@ class Values:
     def _put(self, place: Place, variable: Variable, spelled: Spelled, cell: Cell | None) -> bool:
         """Gives whether the file will hold this value."""
         entry = self._files.entries(place).get(variable.key)
+        is_override = not entry and cell is not None and self._is_changing_a_job(place)
+        if not is_override and not self._files.may_add(
+            place.stem, variable.key, bool(entry), "The value", variable.key
+        ):
+            return False
         if entry and cell and _is_text(entry[1], cell):
             return False
         if entry and _is_same(entry[1], spelled.value):
             return True
-        if entry or (cell and self._is_changing_a_job(place)):
+        if entry or is_override:
             is_plain = isinstance(spelled.value, str) or not (entry and isinstance(entry[1], dict))
             if not self._files.may_replace(place.stem, "The value", variable.key, "exists" if is_plain else "kept"):
                 return False
@@ -110,7 +116,7 @@ class Values:
         return True
 
     def _is_changing_a_job(self, place: Place) -> bool:
-        """An override that someone took out must not come back unasked."""
+        """An override, be it new or one that someone took out, would change what the job gets."""
         before, variable = self._files.before, self._variable
         job = before.job(place.job or "") if place.layer is Layer.JOB and not self._owner.is_job else None
         if job is None or not applies(job.environments, place.environment):
@@ -126,6 +132,8 @@ class Values:
         variable, result = self._variable, Spelled(None)
         if cell.text is None and not cell.value.is_needed:
             return result
+        if cell.value.is_url_encoded:
+            return Spelled({"expr": f"urlencode({(cell.text or '')[2:-1]})"})
         parts = pieces(cell, self._column.secret or variable.secret)
         if variable.secret and not cell.value.is_template and cell.text != "":
             result.value = self._referring(
@@ -134,8 +142,11 @@ class Values:
         elif cell.value.is_needed or cell.value.is_template or any(part.is_secret for part in parts):
             texts = [self._hold(result, cell, place, None)] if cell.value.is_needed else []
             for text, is_name, is_secret in parts:
-                if is_name:
-                    name = text[2:-1].strip()
+                name = text[2:-1].strip()
+                if is_name and name.startswith("env:") and (is_secret or is_secret_name(name)):
+                    result.held[holder := self._next_holder(result)] = {"template": text}
+                    texts.append(self._mention(holder))
+                elif is_name:
                     texts.append(self._mention(name) if name in self._owner.columns else text)
                 else:
                     texts.append(self._hold(result, cell, place, text) if is_secret else text.replace("$", "$$"))
@@ -147,14 +158,17 @@ class Values:
     def _mention(self, name: str) -> str:
         return f"${{{self._variable.group}.{name}}}" if self._is_ambiguous(name) else f"${{{name}}}"
 
-    def _hold(self, result: Spelled, cell: Cell, place: Place | None, text: str | None) -> str:
+    def _next_holder(self, result: Spelled) -> str:
         if len(result.held) == len(self._holder_names):
             name = f"{self._variable.name}_secret"
             while name in self._taken:
                 name += "_"
             self._taken.add(name)
             self._holder_names.append(name)
-        name = self._holder_names[len(result.held)]
+        return self._holder_names[len(result.held)]
+
+    def _hold(self, result: Spelled, cell: Cell, place: Place | None, text: str | None) -> str:
+        name = self._next_holder(result)
         result.held[name] = self._referring(self._refer(result, cell, place, name, text), is_required=False)
         return self._mention(name)
 

@@ -122,3 +122,57 @@ def test_environments_of_one_job_that_differ_in_case_both_come_in(folder, tmp_pa
     values = [folder.ok("get", "x", "--env", name, "--job", "j").out for name in ("Default", "default_2")]
 
     assert values == ["upper\n", "lower\n"]
+
+
+@pytest.mark.parametrize("start", ["", "enc:system.encryption.key.v1:"], ids=["studio-7.2", "salted"])
+def test_different_encrypted_passwords_do_not_merge_silently(folder, tmp_path, start):
+    one, two = ([variable("pwd", f"{start}{letter * 11}=", "Password", "g")] for letter in "AB")
+    files = group("g", {"PRD": one, "Prod": two}) | job("other", {"PRD": two}) | job("same", {"PRD": one})
+    source = save(tmp_path / "project", files)
+
+    merged = folder.run("import", "talend", source, "--map", "PRD=Prod", "--dry-run")
+    report = folder.ok("import", "talend", source, "--format", "json").json
+
+    drifted = [problem["context"] for problem in report["suspicious"] if problem["code"] == "drift"]
+    if start:
+        assert (merged.status, "could not be compared" in merged.err, drifted) == (0, True, [])
+        assert [problem["code"] for problem in report["to_do"]] == ["not-compared"]
+    else:
+        assert (merged.status, "two values" in merged.err, drifted) == (1, True, ["job other"])
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        pytest.param("day;05/04/2022", "2022-04-05T00:00:00", id="date-in-its-pattern"),
+        *(pytest.param(f"on;{word}", True, id=f"boolean-{word}") for word in ("1", "yes", "on")),
+        pytest.param("on;maybe", "refused", id="no-boolean"),
+        pytest.param("optional;", None, id="empty-optional-number"),
+        pytest.param("required;", "refused", id="empty-required-number"),
+    ],
+)
+def test_the_implicit_load_reads_as_the_guide_says(folder, tmp_path, line, expected):
+    load = settings(
+        IMPLICIT_TCONTEXTLOAD="true",
+        FROM_FILE_FLAG_IMPLICIT_CONTEXT="true",
+        IMPLICIT_TCONTEXTLOAD_FILE=f'"{tmp_path.as_posix()}/project/x.txt"',
+    )
+    own = [variable("day", "dd/MM/yyyy;03/04/2021", "Date"), variable("on", "false", "Boolean")]
+    numbers = [variable("optional", "", "Integer"), variable("required", "1", "Integer")]
+    folder.ok(
+        "import", "talend", save(tmp_path / "project", job("j", {"Dev": own + numbers}, body=load) | {"x.txt": line})
+    )
+
+    result = folder.run("export", "--env", "Dev", "--job", "j", "--format", "json")
+
+    assert ("refused" if result.status else result.json[line.partition(";")[0]]) == expected
+
+
+def test_a_build_under_poms_comes_in_only_by_itself_and_its_lending_is_reported(folder, tmp_path):
+    built = {"poms/shop/load_0_1/contexts/Production.properties": "x=live\n"}
+    files = group("g", {"Dev": [variable("y", "1")]})
+    source = save(tmp_path / "project", files | built)
+    assert folder.ok("import", "talend", source, "--format", "json").json["jobs"] == {}
+
+    deployed = save(tmp_path / "deployed", files | {name.removeprefix("poms/"): text for name, text in built.items()})
+    assert "has no Dev, so it runs there on Production's values" in folder.ok("import", "talend", deployed).err
