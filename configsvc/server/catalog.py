@@ -14,6 +14,7 @@ from configsvc.model.documents import InMemory
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import Tree, nothing_published
+from configsvc.model.schemas import Schema
 from configsvc.model.settings import Settings
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Plan, Selection, unread
@@ -33,7 +34,7 @@ class Basis(NamedTuple):
 
     revision: int
     stems: frozenset[str]
-    """The files of values that were consulted."""
+    """The schemas and files of values that were consulted."""
 
 
 class Planned(NamedTuple):
@@ -46,11 +47,19 @@ class Planned(NamedTuple):
 class _Watched(Snapshot):
     def __init__(self, documents: InMemory) -> None:
         super().__init__(documents)
-        self.consulted: set[Place] = set()
+        self.consulted: set[str] = set()
 
     def settings(self, place: Place) -> Settings:
-        self.consulted.add(place)
+        self.consulted.add(place.stem)
         return super().settings(place)
+
+    def group(self, name: str) -> Schema | None:
+        self.consulted.add(f"schemas/{name}")
+        return super().group(name)
+
+    def job(self, name: str) -> Schema | None:
+        self.consulted.add(f"schemas/jobs/{name}")
+        return super().job(name)
 
 
 class _Revision(NamedTuple):
@@ -59,7 +68,7 @@ class _Revision(NamedTuple):
     contents: dict[str, bytes]
     snapshot: _Watched
     edits: dict[int, frozenset[str]]
-    """For other revisions that differ from this one only within files of values: those files' stems."""
+    """For other revisions that differ from this one only within files that bear on none but their readers: those files' stems."""
 
 
 class Catalog:
@@ -143,7 +152,7 @@ def _assemble(number: int, tree: Tree, contents: dict[str, bytes], near: _Revisi
     if near:
         changed = {path for path, _ in tree.items() ^ near.tree.items()}
         snapshot.borrow(near.snapshot, changed)
-        if tree.keys() == near.tree.keys() and all(map(_holds_values, changed)):
+        if tree.keys() == near.tree.keys() and all(_is_local(path, near.snapshot, snapshot) for path in changed):
             stems = frozenset(path.rpartition(".")[0].casefold() for path in changed)
             earlier = list(near.edits.items())[-_REMEMBERED_PUSHES:]
             edits = {other: theirs | stems for other, theirs in earlier} | {near.number: stems}
@@ -155,12 +164,17 @@ def _weight(planned: Planned) -> int:
     return len(planned.plan.entries) + len(planned.plan.selection.groups) + 10
 
 
-def _holds_values(path: str) -> bool:
-    return path.startswith("environments/") and path.count("/") > 1
+def _is_local(path: str, old: Snapshot, new: Snapshot) -> bool:
+    """A group that gains or loses a variable can change what a name means in any document."""
+    top, *names = path.rpartition(".")[0].split("/")
+    if top != "schemas" or len(names) > 1:
+        return len(names) > 1
+    before, after = old.group(names[0]), new.group(names[0])
+    return bool(before and after and before.variables.keys() == after.variables.keys())
 
 
 def _plan(revision: _Revision, caller: Caller, selection: Selection, name: str | None) -> Planned:
     revision.snapshot.consulted.clear()
     plan = plan_for_caller(caller, revision.snapshot, revision.number, selection, name)
-    stems = frozenset(place.stem.casefold() for place in revision.snapshot.consulted)
+    stems = frozenset(map(str.casefold, revision.snapshot.consulted))
     return Planned(plan, Basis(revision.number, stems), unread(plan, plan.entries))

@@ -6,7 +6,7 @@ import pytest
 
 from configsvc import formats
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json
-from tests.server.estate import CONTEXT, LOAD, NOTIFY, audited, prod_db, refusal, unless, values, watching
+from tests.server.estate import CONTEXT, FILES, LOAD, NOTIFY, audited, prod_db, refusal, unless, values, watching
 from tests.support.processes import wait_until
 from tests.support.servers import CANARY
 
@@ -191,6 +191,20 @@ def test_the_next_fetch_sees_a_push_even_after_others_that_changed_nothing(proje
 
     assert values(project.request("GET", LOAD))["port"] == port
     assert values(project.request("GET", f"{LOAD}&at=2"))["port"] == 9
+
+
+def test_an_edited_schema_reaches_those_who_use_it_or_compute_from_it(project):
+    project.publish({"schemas/mail.yaml": "variables: {relay: {default: x}, via: {default: {template: '${db.port}'}}}"})
+    assert (values(project.request("GET", LOAD))["port"], values(project.request("GET", NOTIFY))["via"]) == (
+        5432,
+        "5432",
+    )
+
+    project.publish({"schemas/db.yaml": FILES["schemas/db.yaml"].replace("5432", "7")})
+    assert (values(project.request("GET", LOAD))["port"], values(project.request("GET", NOTIFY))["via"]) == (7, "7")
+
+    project.publish({"schemas/jobs/load.yaml": "uses: [db.port]"})
+    assert values(project.request("GET", LOAD)) == {"port": 7}
 
 
 @pytest.mark.parametrize("path", [LOAD, PLAN])
