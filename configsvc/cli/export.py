@@ -8,8 +8,9 @@ from configsvc import formats
 from configsvc.cli.options import Request, completing, directory, format_option, request_options
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.model.data import as_text
+from configsvc.model.problems import Refusal
 from configsvc.model.text import counted
-from configsvc.sdk import contexts
+from configsvc.sdk import contexts, replacing
 from configsvc.sdk.contexts import Secrets
 
 reveal_option = click.option("--reveal", is_flag=True, help="Print secrets.")
@@ -86,7 +87,7 @@ def export(
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
     chosen = output is not None
-    output = output or (formats.format_for(file.name) if file else "table")
+    output = output or (replacing.format_of(file) if file else "table")
     if allow and output != "talend-args":
         raise click.UsageError("--allow is for the talend-args format.")
     if raw and output not in ("kettle", "hop"):
@@ -96,7 +97,13 @@ def export(
     if file:
         _check_target(file)
     otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
-    context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
+    try:
+        context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
+    except Refusal as refusal:
+        if output != "talend-args" or refusal.problems[0].code != "holds-secret":
+            raise
+        hint = "Add both --reveal and --allow secrets, as process lists show arguments, or use talend-properties."
+        raise Refusal(refusal.problems[0]._replace(hint=hint)) from None
     print_problems(context.warnings)
     if output != "table":
         print_problems(formats.warnings(output, context.values, options))
@@ -107,11 +114,9 @@ def export(
     elif file:
         from configsvc.workspace.atomic import write_private
 
-        if output == "talend-properties":
-            from configsvc.formats.talend_properties import refuse_partial
-
-            refuse_partial(file, context.values, options)
-        write_private(file, formats.write(output, context.values, options, file.name))
+        replacing.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
+        content = formats.write(output, context.values, options, file.name)
+        write_private(file, replacing.stamped(file, output, content))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
         say(*_format_notes(file, output, chosen))
     else:

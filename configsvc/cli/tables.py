@@ -35,6 +35,8 @@ def sync() -> None:
 @click.option("--skip-secrets", is_flag=True, help="Leave the rows of secrets alone.")
 @click.option("--write-secrets", is_flag=True, help="Write secrets, in the clear.")
 @click.option("--overwrite", is_flag=True, help="Take over these variables' rows, although others wrote them.")
+@click.option("--prune", is_flag=True, help="Delete the rows of removed jobs, and shared rows that contradict a job's.")
+@click.option("--job-wins", is_flag=True, help="Say that the jobs' queries prefer a job's row to a shared one.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and roll it back.")
 @click.option("--at", metavar="REVISION|TAG|TIME", help="Read what was published then.")
 @click.option("--draft", is_flag=True, help="Read the files, although a store is named.")
@@ -51,6 +53,8 @@ def table(
     skip_secrets: bool,
     write_secrets: bool,
     overwrite: bool,
+    prune: bool,
+    job_wins: bool,
     dry_run: bool,
     at: str | None,
     draft: bool,
@@ -66,7 +70,8 @@ def table(
       ctx sync table env:CONTEXT_DB --env Production --skip-secrets --dry-run
       ctx sync table env:CONTEXT_DB --env Production --job load_employees --write-secrets
     """
-    from configsvc.sdk.tables import Sync, database_login, sync_table
+    from configsvc.sdk.table_logins import database_login
+    from configsvc.sdk.table_syncs import Sync, sync_table
 
     if skip_secrets and write_secrets:
         raise click.UsageError("Give --skip-secrets or --write-secrets, not both.")
@@ -79,6 +84,8 @@ def table(
     wish = Sync(environment, stores().project, name, project, jobs, customers, shared, "refuse", overwrite, dry_run)
     wish = wish._replace(secrets="write" if write_secrets else "skip" if skip_secrets else "refuse")
     root = workspace.root if (workspace := stores().workspace) else directory()
+    is_unnamed = stores().project == "default" and not stores().is_named
+    wish = wish._replace(prune=prune, job_wins=job_wins, folder=root.resolve() if is_unnamed else None)
     run, seconds = new_run(), click.get_current_context().meta["timeout"]
     with working() as found:
         snapshot, planner = found.snapshot(at, draft), found.live_planner(at, draft)

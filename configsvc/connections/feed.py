@@ -6,8 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from configsvc.connections.feed_plan import Changes, Feed, about, plan
+from configsvc.connections.feed_plan import Changes, Feed, about, doubtful_project, plan
 from configsvc.connections.ledger import Ledger
+from configsvc.connections.shared_rows import settled
 from configsvc.connections.tables import ContextTable, Place, Row, error_code
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 
@@ -41,7 +42,9 @@ def _transact(table: ContextTable, ledger: Ledger, feed: Feed) -> Changes:
     for row in table.rows(lock=True):
         rows.setdefault(row.place, []).append(row)
     claims = ledger.claims()
-    changes = plan(table, feed, rows, claims)
+    refuse_errors(doubtful_project(table, feed, rows))
+    feed, doomed = settled(table, feed, rows)
+    changes = plan(table, feed, rows, claims, doomed)
     if changes.added or changes.changed or changes.removed:
         _write(table, changes, rows)
         _verify(table, changes, rows)

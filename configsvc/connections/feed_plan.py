@@ -1,10 +1,10 @@
 """Decide what a sync changes. A row is ours if the ledger says that we wrote it, and nobody has changed it since."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from configsvc.connections.ledger import SECRET, Claim, digest
+from configsvc.connections.ledger import Claim, Digests
 from configsvc.connections.tables import ContextTable, Place, Row
 from configsvc.model.problems import Problem, Status, refuse_errors
 
@@ -16,6 +16,15 @@ class Wanted:
     secret: bool = False
 
 
+class Sharing(NamedTuple):
+    """What may be done about a row for all jobs that contradicts a job's context."""
+
+    of_groups: Callable[[Collection[str]], Mapping[str, Wanted]] | None = None
+    """What such rows should hold, by key. None unless every job is being synced."""
+    prune: bool = False
+    job_wins: bool = False
+
+
 class Feed(NamedTuple):
     owner: str
     rows: Mapping[Place, Wanted]
@@ -23,6 +32,9 @@ class Feed(NamedTuple):
     """Whether this sync answers for a place, so that a row of ours there goes unless it is wanted."""
     overwrite: bool = False
     is_project_named: bool = True
+    nulls: Sequence[Place] = ()
+    """Where no row may give a value."""
+    sharing: Sharing = Sharing()
 
 
 @dataclass
@@ -41,12 +53,17 @@ def about(place: Place, code: str, message: str, hint: str) -> Problem:
     return Problem(code, message, hint, variable=place.key, context=context)
 
 
-def plan(table: ContextTable, feed: Feed, rows: Mapping[Place, list[Row]], claims: Mapping[Claim, str]) -> Changes:
-    """Raises Refusal with all that stands in the way."""
-    refuse_errors(_doubtful_project(table, feed, rows))
+def plan(
+    table: ContextTable,
+    feed: Feed,
+    rows: Mapping[Place, list[Row]],
+    claims: Mapping[Claim, str],
+    doomed: Iterable[Place] = (),
+) -> Changes:
+    """Raises Refusal with all that stands in the way. The `doomed` rows go, whoever wrote them."""
     problems: list[Problem] = []
     wanted = _by_row(table, feed, problems)
-    changes = Changes()
+    changes, digests = Changes(), Digests(claims.values())
     mine: dict[Place, dict[Claim, str]] = {}
     others: dict[Place, list[Claim]] = {}
     for claim, written in claims.items():
@@ -59,7 +76,7 @@ def plan(table: ContextTable, feed: Feed, rows: Mapping[Place, list[Row]], claim
 
     def is_untouched(place: Place) -> bool:
         written = set(mine.get(place, {}).values())
-        return all(SECRET in written or digest(row.value) in written for row in rows[place])
+        return all(any(digests.matches(row.value, one) for one in written) for row in rows[place])
 
     for place, users in wanted.items():
         new = feed.rows[users[0]]
@@ -77,9 +94,21 @@ def plan(table: ContextTable, feed: Feed, rows: Mapping[Place, list[Row]], claim
         for claim in sharing:
             if claim.owner != feed.owner or place in changes.changed:
                 del changes.claims[claim]
-        changes.claims |= {Claim(feed.owner, user): SECRET if new.secret else digest(new.text) for user in users}
+        changes.claims |= {Claim(feed.owner, user): digests.of(new.text, new.secret) for user in users}
+    gone = dict.fromkeys(doomed)
+    for user in feed.nulls:
+        if (place := table.held(user)) in wanted:
+            message = f"It is null, but not for {wanted[place][0].label}, and no column tells them apart."
+            problems.append(about(user, "collision", message, "Sync each to a table of its own, with --table."))
+        elif any(row.value is not None for row in rows.get(place, ())):
+            if feed.overwrite or (is_untouched(place) and place not in others):
+                gone[place] = None
+            else:
+                problems.append(_not_ours(place, others.get(place, []), place in mine))
+    changes.removed += gone
+    changes.claims = {claim: text for claim, text in changes.claims.items() if table.held(claim.place) not in gone}
     for place in mine:
-        if place in rows and place not in wanted and place not in others:
+        if place in rows and place not in wanted and place not in others and place not in gone:
             if feed.overwrite or is_untouched(place):
                 changes.removed.append(place)
             else:
@@ -116,7 +145,7 @@ def _not_ours(place: Place, sharing: list[Claim], was_ours: bool) -> Problem:
     return about(place, "foreign-row", message, "Add --overwrite to take the row over.")
 
 
-def _doubtful_project(table: ContextTable, feed: Feed, rows: Iterable[Place]) -> Iterator[Problem]:
+def doubtful_project(table: ContextTable, feed: Feed, rows: Iterable[Place]) -> Iterator[Problem]:
     """Rows under a project that no job asks for would feed nobody."""
     if feed.is_project_named or "project" not in table.columns or not feed.rows:
         return

@@ -1,7 +1,8 @@
 """Which rows of a context table ctx wrote. It is a second table, so that the jobs' own holds only their values."""
 
-from collections.abc import Mapping
-from hashlib import sha256
+import os
+from collections.abc import Iterable, Mapping
+from hashlib import scrypt, sha256
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -9,8 +10,7 @@ import sqlalchemy as sa
 from configsvc.connections.tables import ContextTable, Place
 from configsvc.model.problems import Problem, Refusal
 
-SECRET = "secret"
-"""In place of a digest, which would let a secret be guessed."""
+_SLOW = "scrypt:"
 
 
 class Claim(NamedTuple):
@@ -25,6 +25,27 @@ class Claim(NamedTuple):
 
 def digest(value: str | None) -> str:
     return "" if value is None else sha256(value.encode()).hexdigest()
+
+
+class Digests:
+    """A secret's digest is slow and salted, so that the ledger does not help to guess one that has left the table."""
+
+    def __init__(self, written: Iterable[str]) -> None:
+        # One salt for a table, or a password that 400 jobs share would be digested 400 times.
+        salts = (text.split(":")[1] for text in written if text.startswith(_SLOW))
+        self._salt = next(salts, os.urandom(16).hex())
+        self._slow: dict[str | None, str] = {None: ""}
+
+    def of(self, value: str | None, secret: bool) -> str:
+        if not secret:
+            return digest(value)
+        if value is not None and value not in self._slow:
+            key = scrypt(value.encode(), salt=self._salt.encode(), n=2**14, r=8, p=5, dklen=32)
+            self._slow[value] = f"{_SLOW}{self._salt}:{key.hex()}"
+        return self._slow[value]
+
+    def matches(self, value: str | None, written: str) -> bool:
+        return self.of(value, written.startswith(_SLOW)) == written
 
 
 class Ledger:

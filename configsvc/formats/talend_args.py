@@ -26,7 +26,7 @@ def _data(allow: Collection[str], value: Value) -> Data:
     data = value.reveal()
     if value.secret and data not in (None, "", value.masked().reveal()) and "secrets" not in allow:
         message = "It is a secret, and every user of a machine can see a process's arguments."
-        raise BadValue("secret-in-arguments", message, f"Use {_INSTEAD}, or give --allow secrets.")
+        raise BadValue("secret-in-arguments", message, f"Use {_INSTEAD}, or give --allow secrets, with --reveal or -o.")
     if data is None and value.variable.type in _NULL_WHEN_EMPTY:
         return ""
     if data is None and "null" not in allow:

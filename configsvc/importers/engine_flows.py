@@ -5,7 +5,7 @@ A flow hands its variables down to those that it runs, so it needs what they nee
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -23,6 +23,7 @@ _STEPS = ("entries/entry", "actions/action", "step", "transform")
 _PROSE = ("notepads", "description", "extended_description")
 _MENTION = re.compile(r"""\$\{(\w[\w.-]*)\}|%%(\w[\w.-]*)%%|getVariable\(\s*["'](\w[\w.-]*)["']""")
 _SET_BY_SCRIPT = re.compile(r"""setVariable\(\s*["'](\w[\w.-]*)["']""")
+_IN_SHELL = re.compile(r"(?:\$\{?(?:env:)?|[%!](?=\w+[%!:]))([A-Za-z_]\w*)")
 _SETTING = re.compile(r"(KETTLE|HOP|PENTAHO)_|(s3\.)?vfs\.")
 _BUILT_IN = re.compile(
     r"(Internal|java|jdk|sun|os)\.|user\.(dir|home|name|language|country|timezone)$|(file|path|line)\.separator$"
@@ -42,17 +43,22 @@ class Flow:
     parameters: dict[str, Parameter]
     mentions: dict[str, None]
     idle: set[str]
-    """Mentioned in connections that nothing in the file uses. Spoon copies every shared one into each file."""
+    """Mentioned in connections that nothing in the file uses. Spoon copies every shared one into each file.
+
+    Also what a shell script reads as an OS variable, which may as well be the script's or the machine's own.
+    """
     sets: set[str]
     """While it runs, for itself or for a flow that it runs."""
     calls: set[str]
     """The file names of the flows that it runs, in lower case and without their endings."""
+    runs_script: bool
+    """It runs a script file, which gets every variable."""
     needs: dict[str, None] = field(default_factory=dict)
     """What it and the flows below it mention, and nothing gives them while they run."""
     may_use: set[str] = field(default_factory=set)
     """All that it and the flows below it mention or declare."""
     runs_unknown: bool = False
-    """It runs a flow that is not in the source, which could use any variable."""
+    """It runs a script file or a flow that is not in the source, which could use any variable."""
 
 
 def is_setting(name: str) -> bool:
@@ -75,18 +81,18 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
         flows.append(flow := _flow(names[file], source.shown(file), source.xml(file, _is_not_prose)))
         by_stem[PurePosixPath(file).stem.lower()].append(flow)
     shared = {name for file in source.names if _SHARED.search(file) for name in mentioned(decode(source.read(file)))}
-    given: dict[Flow, set[str]] = defaultdict(set)
+    below = {flow: [child for call in sorted(flow.calls) for child in by_stem.get(call, ())] for flow in flows}
+    above: dict[Flow, list[Flow]] = {flow: [] for flow in flows}
     for flow in flows:
-        family = _with_those_below(flow, by_stem)
-        supplied = set(flow.parameters).union(*(member.sets for member in family))
-        for member in family:
-            given[member] |= supplied
-            flow.may_use.update(member.mentions, member.idle, member.parameters)
-            flow.runs_unknown |= any(call not in by_stem for call in member.calls)
-        flow.may_use |= shared
+        for child in below[flow]:
+            above[child].append(flow)
+    sets = _gathered(below, lambda flow: flow.sets)
+    given = _gathered(above, lambda flow: [*flow.parameters, *sets[flow]])
+    needs = _gathered(below, lambda flow: (name for name in flow.mentions if name not in given[flow]))
+    may_use = _gathered(below, lambda flow: [*flow.mentions, *flow.idle, *flow.parameters])
+    unknown = _gathered(below, lambda flow: ["?"] * (flow.runs_script or any(c not in by_stem for c in flow.calls)))
     for flow in flows:
-        for member in _with_those_below(flow, by_stem):
-            flow.needs |= {name: None for name in member.mentions if name not in given[member]}
+        flow.needs, flow.may_use, flow.runs_unknown = needs[flow], shared.union(may_use[flow]), bool(unknown[flow])
     return flows
 
 
@@ -94,13 +100,29 @@ def _is_not_prose(path: list[str]) -> bool:
     return path[-1] != "notepads"
 
 
-def _with_those_below(flow: Flow, by_stem: dict[str, list[Flow]]) -> list[Flow]:
-    family, seen = [flow], set[str]()
-    for member in family:
-        for call in sorted(member.calls - seen):
-            seen.add(call)
-            family += by_stem.get(call, ())
-    return family
+def _gathered(edges: dict[Flow, list[Flow]], own: Callable[[Flow], Iterable[str]]) -> dict[Flow, dict[str, None]]:
+    """For each flow its own names, then those of all that it leads to. Only a cycle takes more than one round."""
+    order = _deepest_first(edges)
+    names = {flow: dict.fromkeys(own(flow)) for flow in order}
+    size = -1
+    while size != (size := sum(map(len, names.values()))):
+        for flow in order:
+            for other in edges[flow]:
+                names[flow] |= names[other]
+    return names
+
+
+def _deepest_first(edges: dict[Flow, list[Flow]]) -> list[Flow]:
+    order, seen = [], set[Flow]()
+    waiting = [(flow, False) for flow in edges]
+    while waiting:
+        flow, is_done = waiting.pop()
+        if is_done:
+            order.append(flow)
+        elif flow not in seen:
+            seen.add(flow)
+            waiting += [(flow, True), *((other, False) for other in edges[flow])]
+    return order
 
 
 def _job_names(files: list[str]) -> dict[str, str]:
@@ -129,15 +151,18 @@ def _flow(name: str, file: str, root: Element) -> Flow:
     is_open = any(mentioned(element.text or "") for element in root.iter("connection"))
     texts += _texts(connection for connection in connections if is_open or connection.findtext("name") in named)
     steps = [step for path in _STEPS for step in root.each(path)]
+    shells = [step for step in steps if step.findtext("type") == "SHELL"]
+    in_shells = {name for text in _texts(shells) for name in _IN_SHELL.findall(text)}
     return Flow(
         name,
         file,
         root.findtext("description") or root.findtext("info/description") or "",
         parameters,
         dict.fromkeys(mention for text in texts for mention in mentioned(text)),
-        {mention for text in _texts(connections) for mention in mentioned(text)},
+        {mention for text in _texts(connections) for mention in mentioned(text)} | in_shells,
         {*(found for text in texts for found in _SET_BY_SCRIPT.findall(text)), *(n for s in steps for n in _set_by(s))},
         {_called(step) for step in steps if _RUNS_ANOTHER.fullmatch(step.findtext("type") or "")},
+        any(step.findtext("filename") and step.findtext("insertScript") != "Y" for step in shells),
     )
 
 

@@ -19,7 +19,8 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 
 DEFAULT_ENVIRONMENT = "Default"
-REFERENCE = re.compile(r"\$\{(\w[\w.-]*)\}|%%(\w[\w.-]*)%%")
+REFERENCE = re.compile(r"\$\{(\w[\w.-]*)\}")
+"""Not `%%x%%`: inside a value, that expands only for a field that says `%%name%%`."""
 
 _FOR_THE_ENGINE = re.compile(r"\$\{[^{}]*\}|\$\[[^\[\]]*\]|%%[^%]+%%")
 _RESOLVER = re.compile(r"#\{[^{}]*\}")
@@ -92,6 +93,7 @@ def _add_values(
 ) -> None:
     """A name in `changing` may have another value by the time that the engine expands it."""
     fixed = settings.keys() - changing - _in_cycles(found, settings)
+    fixed -= {name for name, setting in settings.items() if re.search("%%[^%]+%%", setting.reveal())}
     for name, setting in settings.items():
         variable = group.variables.setdefault(name, FoundVariable(name))
         variable.description = variable.description or setting.description
@@ -116,7 +118,7 @@ def _in_cycles(found: Found, settings: dict[str, Setting]) -> set[str]:
 def _value(variable: FoundVariable, setting: Setting, fixed: Collection[str], engine: str) -> FoundValue:
     text, pieces, position = setting.reveal(), [], 0
     for match in REFERENCE.finditer(text):
-        if (name := match[1] or match[2]) in fixed:
+        if (name := match[1]) in fixed:
             pieces += [text[position : match.start()], name]
             position = match.end()
     pieces.append(text[position:])

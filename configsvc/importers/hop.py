@@ -25,7 +25,7 @@ def read(source: Path, options: ReadOptions) -> Found:
     with open_source(source) as files:
         found.left_out += files.left_out
         alone = files.names == [source.name] and not source.name.lower().endswith(HOP_ENDINGS)
-        names = files.names if alone else [name for name in files.names if _may_hold_variables(files, name)]
+        names = files.names if alone else [name for name in files.names if _may_hold_variables(files, name, found)]
         documents = {name: document_in(files.read(name, limits.DOCUMENT_BYTES), files.shown(name)) for name in names}
         environments = _environments(files, documents, options.environment, found)
         flows = read_flows(files, HOP_ENDINGS, options.progress)
@@ -68,11 +68,16 @@ def _listed(data: Data) -> list[Data]:
     return data if isinstance(data, list) else []
 
 
-def _may_hold_variables(files: Source, name: str) -> bool:
+def _may_hold_variables(files: Source, name: str, found: Found) -> bool:
     path = PurePosixPath(name.lower())
     if path.suffix != ".json" or {"metadata", "audit"} & set(path.parts):
         return False
-    return path.name in (_SYSTEM, _PROJECT) or b'"variables"' in files.head(name).replace(b"\0", b"")
+    content = files.head(name, limits.DOCUMENT_BYTES + 1)
+    if len(content) > limits.DOCUMENT_BYTES and path.name not in (_SYSTEM, _PROJECT):
+        content = files.head(name)  # Most likely data. One that starts like an environment file is refused instead.
+        message = "It is over the limit for an environment file, and is taken for data."
+        found.left_out.append(Problem("too-large", message, file=files.shown(name)))
+    return path.name in (_SYSTEM, _PROJECT) or b'"variables"' in content.replace(b"\0", b"")
 
 
 def _environments(files: Source, documents: dict[str, Data], given: str | None, found: Found) -> Environments:

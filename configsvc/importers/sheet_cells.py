@@ -30,6 +30,9 @@ class Row(NamedTuple):
     cells: list[str]
     faults: dict[int, str]
     """By column, why a cell's text cannot be trusted."""
+    struck: frozenset[int] = frozenset()
+    """The columns whose text is struck through."""
+    is_hidden: bool = False
 
 
 Sheets = dict[str, list[Row]]
@@ -104,9 +107,7 @@ def _checked(content: bytes) -> dict[str, list[str]]:
 
 def _rows(sheet: Any, formulas: Any, merged: dict[str, list[str]]) -> list[Row]:
     rows = {}
-    for one in (sheet, formulas):
-        one.reset_dimensions()  # The size that a file states may be wrong either way.
-    for line, (cells, written) in enumerate(zip(sheet.iter_rows(), formulas.iter_rows(), strict=True), 1):
+    for (line, cells, is_hidden), (_, written, _) in zip(_stored_rows(sheet), _stored_rows(formulas), strict=True):
         if all(cell.value is None for cell in written):
             continue
         if line > MAX_ROWS or any(cell.value is not None for cell in written[MAX_COLUMNS:]):
@@ -114,9 +115,23 @@ def _rows(sheet: Any, formulas: Any, merged: dict[str, list[str]]) -> list[Row]:
             raise BadValue("limit", message, "Import a copy without the rest.")
         pairs = enumerate(zip(cells[:MAX_COLUMNS], written, strict=False))
         faults = {column: fault for column, pair in pairs if (fault := _fault(*pair))}
-        rows[line] = Row(line, [_text(cell) for cell in cells[:MAX_COLUMNS]], faults)
+        struck = frozenset(n for n, cell in enumerate(cells) if cell.value is not None and cell.font.strike)
+        rows[line] = Row(line, [_text(cell) for cell in cells[:MAX_COLUMNS]], faults, struck, is_hidden)
     _spread(rows, merged.get(sheet._worksheet_path, []))
     return [row for row in rows.values() if row.faults or any(map(str.strip, row.cells))]
+
+
+def _stored_rows(sheet: Any) -> Iterator[tuple[int, Any, bool]]:
+    """Each row's number, cells, and whether it is hidden. `iter_rows` would make up every row that is not stored."""
+    from openpyxl.worksheet._reader import WorkSheetParser
+
+    book = sheet.parent
+    with sheet._get_source() as source:
+        settings = book.data_only, book.epoch, book._date_formats, book._timedelta_formats
+        parser = WorkSheetParser(source, sheet._shared_strings, *settings)
+        for line, cells in parser.parse():
+            is_hidden = parser.row_dimensions.pop(str(line), {}).get("hidden") in ("1", "true")
+            yield line, sheet._get_row(cells), is_hidden
 
 
 def _spread(rows: dict[int, Row], ranges: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Read the sheet that teams keep: a row for each variable, and a column for each environment.
+"""Read the sheet that teams keep: a row for each variable, and a column or a row for each environment.
 
 An empty cell takes the row's default, and without one it is null. It never takes a neighbour's value. No problem
 quotes a value.
@@ -13,6 +13,7 @@ from configsvc.formats.loading import is_name
 from configsvc.importers import sheet_cells
 from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.importers.sheet_cells import Row, Sheets
+from configsvc.importers.sheet_environments import environment_in
 from configsvc.importers.sources import Source
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, suggest, unknown
@@ -26,7 +27,9 @@ _HEADINGS = {
     "secret": r"(is )?(secret|sensitive|password)",
     "default": r"default( value)?",
     "value": r"((context|variable|parameter) )?values?|wert|valeur|valor",
-    "ignored": r"#|no|nr|id|row|owner|status|example|required|mandatory|used (by|in)|date|author|unit|category"
+    "where": r"(environment|env|stage)( name)?|umgebung|environnement|entorno",
+    "whose": r"(job|instance|customer|tenant)( name)?",
+    "ignored": r"#.*|no|nr|id|row|owner|status|example|required|mandatory|used (by|in)|date|author|unit|category"
     r"|(last )?(changed|updated|modified)( by| on| at)?",
 }
 _TYPES = {
@@ -39,6 +42,7 @@ _TYPES = {
     "timestamp": "datetime",
 }
 _MARKS = BOOLEANS | {"": False, "-": False} | dict.fromkeys(("x", "✓", "✔", "ja", "oui", "secret"), True)
+_SEVERAL = re.compile(r"all|any|common|shared|global|.*[*%,;/&+].*", re.IGNORECASE)
 _UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad)\s*\d*|", re.IGNORECASE)
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MOST_PROBLEMS = 100
@@ -47,7 +51,7 @@ _MOST_PROBLEMS = 100
 class _Header(NamedTuple):
     position: int
     roles: list[str | None]
-    """For each column one of the headings, `environment`, or None."""
+    """For each column one of the headings, `environment` for any other, or None."""
 
 
 def read(source: Path, options: ReadOptions) -> Found:
@@ -56,15 +60,16 @@ def read(source: Path, options: ReadOptions) -> Found:
     for title, (rows, header) in sheets.items():
         file = f"{source} [{title}]" if title else str(source)
         named = re.sub(r"[^\w-]+", "_", title.strip()) if not _UNNAMED_SHEET.fullmatch(title) else None
-        table = _Table(found, problems, file, header.roles, rows[header.position])
+        known = [*options.environments, *filter(None, [options.environment])]
+        table = _Table(found, problems, file, header.roles, rows[header.position], known)
         environment = options.environment
-        if len(sheets) > 1 and named and "value" in header.roles and not environment:
-            environment, named = named, None
+        if len(sheets) > 1 and named and "value" in header.roles and "where" not in header.roles and not environment:
+            environment, named = environment_in(title, known), None
         group = options.group or (named if len(sheets) > 1 else None) or "context"
         table.read(rows[header.position + 1 :], group, environment)
     refuse_errors(problems[:_MOST_PROBLEMS])
     if not found.groups:
-        raise Refusal(Problem("nothing-read", "No row holds a variable.", "Check the file.", str(source)))
+        raise Refusal(*found.to_do, Problem("nothing-read", "No row holds a variable.", "Check the file.", str(source)))
     return found
 
 
@@ -127,15 +132,19 @@ def _letters(column: int) -> str:
 
 
 class _Table:
-    def __init__(self, found: Found, problems: list[Problem], file: str, roles: list[str | None], header: Row) -> None:
+    def __init__(
+        self, found: Found, problems: list[Problem], file: str, roles: list[str | None], header: Row, known: list[str]
+    ) -> None:
         self._found, self._problems, self._file = found, problems, file
-        self._roles, self._header = roles, header
+        self._roles, self._header, self._known = list(roles), header, known
         self._environments: dict[int, str] = {}
+        """By column. Where each row names its own, only the column counts."""
 
     def read(self, rows: list[Row], group: str, environment: str | None) -> None:
         if not self._read_header(environment):
             return
         headings = _filled(self._header)
+        spellings: dict[str, str] = {}
         for row in rows:
             filled = _filled(row)
             if filled == headings:
@@ -148,28 +157,69 @@ class _Table:
             if is_heading or name.startswith("#") or row.cells[0].lstrip().startswith("# "):
                 if roles:
                     self._found.left_out.append(self._problem("row-skipped", "A heading or a comment.", "", row))
+            elif self._roles.index("name") in row.struck:
+                self._found.left_out.append(self._problem("row-skipped", "The name is struck through.", "", row))
             elif self._is_sound(row, name, filled):
+                if "where" in self._roles:
+                    own = self._own_environment(row, environment)
+                    self._environments = {self._roles.index("value"): spellings.setdefault(own.casefold(), own)}
+                if row.is_hidden:
+                    message, hint = (
+                        f"The row of {name} is hidden, and is imported.",
+                        "Strike it through to leave it out.",
+                    )
+                    self._found.suspicious.append(self._problem("hidden-row", message, hint, row))
                 self._add(self._found.groups.setdefault(group, FoundGroup(group)), self._variable(row, name), row)
+        if spellings:
+            self._fill_missing_rows()
+
+    def _own_environment(self, row: Row, given: str | None) -> str:
+        name = self._cell(row, "where") or given or ""
+        if not name or _SEVERAL.fullmatch(name):
+            hint = "Give each environment a row, and put what they share in a `default` column."
+            self._refuse("no-environment", "The row does not name one environment.", hint, row)
+        return name
+
+    def _fill_missing_rows(self) -> None:
+        """A row that an environment lacks is as an empty cell."""
+        for group in self._found.groups.values():
+            environments = dict.fromkeys(name for variable in group.variables.values() for name in variable.values)
+            for variable in group.variables.values():
+                empty = variable.default or FoundValue(Reading(None), file=self._file)
+                variable.values = dict.fromkeys(environments, empty) | variable.values
 
     def _read_header(self, environment: str | None) -> bool:
-        before = len(self._problems)
+        before, is_long = len(self._problems), "where" in self._roles
         for column, role in enumerate(self._roles):
             heading = " ".join(self._header.cells[column].split())
-            if role == "environment":
-                self._environments[column] = heading
-            elif role == "value" and environment:
-                self._environments[column] = environment
+            if role == "environment" and (named := environment_in(heading, self._known)):
+                self._environments[column] = named
+            elif role == "environment":
+                self._roles[column] = "ignored"
+                message = f'The column "{heading}" is left out, since it does not look like an environment.'
+                hint = f'If it is one, add --map "{heading}=NAME". If not, start its heading with #.'
+                self._found.to_do.append(self._problem("unknown-column", message, hint))
+            elif role == "value" and (environment or is_long):
+                self._environments[column] = environment or ""
             elif role == "value":
-                self._refuse("no-environment", f'The column "{heading}" names no environment.', "Give --env.")
+                hint = "Give --env, or if a tab's title is one, --map TITLE=NAME."
+                self._refuse("no-environment", f'The column "{heading}" names no environment.', hint)
+            elif role == "whose":
+                message = f'The column "{heading}" says whom a value is for, but all would get it.'
+                hint = "Head it `group` for a group each, or start its heading with # to ignore it."
+                self._refuse("ambiguous-columns", message, hint)
             elif role == "ignored":
                 self._found.left_out.append(self._problem("column-skipped", f'"{heading}" is no environment.'))
-        single = [role for role in self._roles if role in ("name", "group", "type", "secret", "default")]
+        if is_long and [self._roles[column] for column in self._environments] != ["value"]:
+            message = "A column names each row's environment, so the values need one column, headed `value`."
+            self._refuse("ambiguous-columns", message, "Rename the columns, or start a heading with # to ignore it.")
+        single = [role for role in self._roles if role in ("name", "group", "type", "secret", "default", "where")]
         for label, count in Counter(
             [*single, *(f"{name.casefold()} " for name in self._environments.values())]
         ).items():
             if count > 1:
                 self._refuse("ambiguous-columns", f'{count} columns stand for "{label.strip()}".', "Keep one of them.")
-        return len(self._problems) == before
+        return len(self._problems) == before and bool(self._environments or "default" in self._roles)
 
     def _is_sound(self, row: Row, name: str, filled: dict[int, str]) -> bool:
         before = len(self._problems)
@@ -180,9 +230,9 @@ class _Table:
             if self._role(column) is None:
                 hint = "Give the column a heading, such as `comment`. In CSV, quote a value that holds the separator."
                 self._refuse("ambiguous-columns", f"Column {_letters(column)} has no heading.", hint, row)
-        for column, fault in row.faults.items():
+        for column, fault in (dict.fromkeys(row.struck, "is struck through, but its name is not") | row.faults).items():
             if self._role(column) not in ("ignored", "description"):
-                hint = "Type the value as text, or calculate and save the sheet again."
+                hint = "Type the value as plain text, or calculate and save the sheet again."
                 self._refuse("bad-cell", f"The cell {_letters(column)}{row.line} {fault}.", hint, row)
         return len(self._problems) == before
 
@@ -191,7 +241,10 @@ class _Table:
         if kind and kind not in _TYPES:
             self._refuse("unknown-type", f"The type of {name} is not known.", suggest(kind, TYPES), row)
         if mark not in _MARKS:
-            self._refuse("bad-cell", f"It is unclear whether {name} is secret.", "Write yes or no.", row)
+            column = self._roles.index("secret")
+            heading = f'{_letters(column)}, "{self._header.cells[column].strip()}",'
+            message = f"Column {heading} is read as whether {name} is secret, and holds neither yes nor no."
+            self._refuse("bad-cell", message, "Write yes or no, or start its heading with # to ignore it.", row)
         secret = _MARKS.get(mark, True) or kind in ("password", "secret")
         variable = FoundVariable(name, _TYPES.get(kind), self._cell(row, "description"), secret)
         variable.default = self._value(row, self._roles.index("default")) if "default" in self._roles else None
@@ -212,6 +265,7 @@ class _Table:
     def _add(self, group: FoundGroup, variable: FoundVariable, row: Row) -> None:
         first = group.variables.setdefault(variable.name, variable)
         first.secret |= variable.secret
+        first.type, first.default = first.type or variable.type, first.default or variable.default
         pairs = [(first.values.setdefault(name, value), value) for name, value in variable.values.items()]
         if first.default and variable.default:
             pairs.append((first.default, variable.default))

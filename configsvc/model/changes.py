@@ -62,6 +62,8 @@ class Diff(NamedTuple):
     """The pairs compared, the old side's first. Both are the same unless two environments are compared."""
     unchanged: Mapping[tuple[str, str], Data] = MappingProxyType({})
     """By environment and variable: what a variable that changed somewhere is where it did not."""
+    knows_jobs: bool = True
+    """False where the values were compared for no job, so that `jobs` says nothing."""
 
     @property
     def is_empty(self) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
 from configsvc.model.data import as_json
-from configsvc.model.definitions import Layer
+from configsvc.model.definitions import MASK, Layer
 from configsvc.model.text import counted
 from configsvc.review.spelling import Marked, marked_pair, spelled, spelled_pair, visible
 
@@ -61,6 +61,7 @@ class Outline(NamedTuple):
     jobs: list[str]
     references: int
     between_environments: bool
+    knows_jobs: bool
 
     @property
     def references_title(self) -> str:
@@ -68,6 +69,8 @@ class Outline(NamedTuple):
 
     @property
     def jobs_title(self) -> str:
+        if not self.knows_jobs:
+            return "Jobs are not compared without --job"
         if not self.jobs:
             return "No job differs" if self.between_environments else "No job is affected"
         return f"{counted(len(self.jobs), 'job')} {'with differences' if self.between_environments else 'affected'}"
@@ -91,6 +94,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
         [visible(job) for job in diff.jobs],
         sum(row.reference for section in sections for row in section.rows),
         between,
+        diff.knows_jobs,
     )
 
 
@@ -165,7 +169,9 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
         yield ("computed from ", *_names(change.via))
     elif origin and origin.layer is Layer.DEFAULT:
         yield ("the default",)
-    if change.kind == CHANGED and as_json(change.old) == as_json(change.new):
+    if change.kind == CHANGED and change.old == change.new == MASK:
+        yield ("differs, and is masked on both sides",)
+    elif change.kind == CHANGED and as_json(change.old) == as_json(change.new):
         yield ("reads alike, but is typed or made otherwise",)
     own = change.environment
     if change.kind == REMOVED:

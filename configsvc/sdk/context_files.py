@@ -50,7 +50,7 @@ class ContextFile(NamedTuple):
 
         def value(match: re.Match[str]) -> str:
             nonlocal room
-            item = self.items.get(match[1] or match[2])
+            item = self.items.get(match[1])
             found = str(item.written) if item else match[0]
             room -= len(found)
             return found if room >= 0 else ""

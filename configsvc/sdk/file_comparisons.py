@@ -1,14 +1,18 @@
 """Compare a context with an existing context file, by exported name and by each variable's type.
 
-No secret is read, compared or shown. Other OS variables and files are read and compared, but show only as their
-references. The implicit load is not applied, since the file may be the very one that it loads.
+No secret is read, compared or shown, but the text that a template puts around one is compared. Other OS variables and
+files are read and compared, but show only as their references.
+
+The implicit load is not applied, since the file may be the very one that it loads.
 """
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
+from configsvc.formats.talend_reading import as_read, is_null
 from configsvc.importers.secret_guess import holds_secret, looks_secret
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Diff
 from configsvc.model.data import Data, as_json, as_text
@@ -27,9 +31,9 @@ from configsvc.resolve.select import select
 from configsvc.review.previews import Preview, previews
 from configsvc.sdk.context_files import ContextFile, Item, read_context_file
 from configsvc.sdk.runs import Run
+from configsvc.sdk.secret_patterns import Pattern, fits, patterns
 
-_TALEND_NULL = "<TALEND_NULL>"
-_JAVA_FIELDS = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S", "SSS": "%f", "'": ""}
+_SHOWN_REFERENCE = re.compile(r"\$\{[^{}]*\}")
 
 
 class FileSide(NamedTuple):
@@ -41,7 +45,7 @@ class FileSide(NamedTuple):
 class FileComparison(NamedTuple):
     diff: Diff
     not_compared: list[str]
-    """The secrets that both sides have."""
+    """The secrets that both sides have, with the same text around them."""
     warnings: list[Problem]
 
 
@@ -55,20 +59,20 @@ def compare_file(
     names = {name for pair in plan.selected for name in pair}
     file = read_context_file(side.path, side.format, side.separator, names)
     is_qualified = any(key in file.items and name not in file.items for name, key in plan.selected)
-    values, unread = _values(plan, run, is_qualified)
+    values, around, unread = _values(plan, run, is_qualified)
     changes, not_compared = [], []
     for name in sorted(values.keys() | file.items.keys()):
         value, item = values.get(name), file.items.get(name)
         if value is None and file.is_noise(name):
             continue
-        if value is not None and value.secret and item and not (value.known and value.reveal() in (None, "")):
+        if value is not None and item and _may_be_same_secret(value, around.get(value.variable.key), item, file):
             not_compared.append(value.variable.key)
         elif value is None or not _agree(value, item, file):
             preview = shown.get(value.variable.key) if value else None
             changes.append(_change(plan.selection, name, value, preview, item, side.path, file_first))
     environment = plan.selection.environment
     jobs = (selection.job,) if changes and selection.job else ()
-    diff = Diff(tuple(changes), (), jobs, ((environment, environment),))
+    diff = Diff(tuple(changes), (), jobs, ((environment, environment),), knows_jobs=bool(selection.job))
     return FileComparison(diff, not_compared, [*file.warnings, *unread, *_load_note(plan)])
 
 
@@ -76,9 +80,10 @@ def _needs_customer(problem: Problem) -> bool:
     return problem.code == CUSTOMER_NEEDED
 
 
-def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], list[Problem]]:
-    """By exported name; and a warning for each that cannot be had on this machine."""
-    secrets = secret_keys(plan.entries, in_order(plan.entries)[0])
+def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict[str, Pattern], list[Problem]]:
+    """By exported name; the secret templates by key; and a warning for each that cannot be had on this machine."""
+    order = in_order(plan.entries)[0]
+    secrets = secret_keys(plan.entries, order)
     filled = run.fill(plan, [key for key in plan.entries if key not in secrets], leases=False)
     values, problems = evaluate(filled._replace(rules=(), problems=()), Stage.RUN, run.now)
     try:
@@ -93,12 +98,20 @@ def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], list
         for problem in problems
         if problem.code != "missing-parameter"
     )
-    return context.values, list(unread)
+    return context.values, patterns(values, order), list(unread)
 
 
 def _load_note(plan: Plan) -> Iterable[Problem]:
     for load in plan.loads[:1]:
         yield Problem("load-skipped", "The implicit load is not applied.", "", load.file, load.line, warning=True)
+
+
+def _may_be_same_secret(value: Value, pattern: Pattern | None, item: Item, file: ContextFile) -> bool:
+    if not value.secret or (value.known and value.reveal() in (None, "")):
+        return False
+    if pattern and value.variable.raw:
+        pattern = [as_text(file.as_read(piece)) for piece in pattern]
+    return pattern is None or fits(as_text(file.as_read(item.written)), pattern)
 
 
 def _agree(value: Value, item: Item | None, file: ContextFile) -> bool:
@@ -110,30 +123,20 @@ def _agree(value: Value, item: Item | None, file: ContextFile) -> bool:
     if variable.raw:
         ours = file.as_read(ours)
     theirs = file.as_read(item.written)
-    nulls = (None, _TALEND_NULL) if variable.type in TEXT_TYPES else (None, _TALEND_NULL, "", "null")
+    if variable.type in ("date", "datetime") and isinstance(theirs, str) and ";" in theirs:
+        # Talend may put a date's Java pattern before it.
+        theirs = (moment := as_read("id_Date", theirs).text) and moment.rpartition(";")[2]
     if ours is None or theirs is None:
-        return ours is None and theirs in nulls
-    if ours is False and theirs in ("", "null"):
-        return True  # As a built Talend job reads a Boolean.
-    if variable.type in ("date", "datetime") and isinstance(theirs, str):
-        theirs = _without_pattern(theirs)
+        is_text = variable.type in TEXT_TYPES
+        return ours is None and (theirs is None or (isinstance(theirs, str) and is_null(theirs, is_text)))
+    if ours is False and isinstance(theirs, str) and as_read("id_Boolean", theirs) == ("false", ""):
+        return True
     for reading in (variable, variable._replace(format=None, thousands=None)):
         try:
             return _same(ours, typed(theirs, reading), variable)
         except BadValue:
             continue  # An export is spelled in the standard way, whatever `format` says of what comes in.
     return False
-
-
-def _without_pattern(text: str) -> Data:
-    """Talend may put a date's Java pattern before it."""
-    pattern, separator, rest = text.partition(";")
-    for java, python in _JAVA_FIELDS.items():
-        pattern = pattern.replace(java, python)
-    try:
-        return datetime.strptime(rest, pattern).isoformat() if separator else text
-    except ValueError:
-        return rest
 
 
 def _same(ours: Data, theirs: Data, variable: Variable) -> bool:
@@ -156,7 +159,9 @@ def _change(
     ours = preview.data if preview else None
     theirs = item.written if item else None
     if (value and value.secret) or any(looks_secret(name, as_text(data or "")) for data in (ours, theirs)):
-        is_reference = preview is not None and preview.is_open and not holds_secret(as_text(ours))
+        is_reference = (
+            preview is not None and preview.is_open and not holds_secret(_SHOWN_REFERENCE.sub("", as_text(ours)))
+        )
         ours, theirs = ours if is_reference else ours and MASK, theirs and MASK
     if value is not None:
         label, origin = value.variable.key, value.definition.origin if value.definition else None

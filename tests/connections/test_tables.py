@@ -1,5 +1,7 @@
 """`ctx import table` and `ctx sync table`, on real MariaDB and PostgreSQL."""
 
+from hashlib import sha256
+
 import pytest
 
 COLUMNS = 'project, job, job_instance, customer, "key", value'
@@ -87,7 +89,9 @@ def test_only_our_own_rows_change_or_go(files, table):
     assert (table.of("load"), table.of("send")) == ({"by_hand": "2", "region": "ch"}, {"region": "eu"})
 
     (files.root / "schemas/jobs/send.yaml").unlink()
-    table.sync(files)
+    assert "send" in table.sync(files, "--overwrite").err
+    assert table.of("send") == {"region": "eu"}
+    table.sync(files, "--prune")
     assert [row[5] for row in table.rows()] == ["region", "by_hand", "batch", "region"]
 
 
@@ -100,7 +104,7 @@ def test_others_rows_are_taken_over_only_when_asked(files, table):
     table.sql("UPDATE talend_context SET value = 'x' WHERE job = 'send'")
     assert "Somebody changed" in table.refusal(files)
     (files.root / "schemas/jobs/send.yaml").unlink()
-    assert "its row stays" in table.sync(files).err
+    assert "its row stays" in table.sync(files, "--prune").err
     assert table.of("send") == {"region": "x"}
 
 
@@ -149,8 +153,65 @@ def test_a_secret_is_written_only_when_asked(files, table):
 
     assert "--write-secrets" in table.refusal(files, PW="canary")
     assert "canary" not in table.sync(files, "--write-secrets", PW="canary").both
-    table.sync(files, "--skip-secrets")
+    assert "stay: pw." in table.sync(files, "--skip-secrets").err
     assert table.of("send") == {"pw": "canary"}
+
+
+def test_a_password_rotated_in_the_table_is_not_reverted(files, table):
+    files.write({"schemas/jobs/send.yaml": "variables: {pw: {secret: true, default: {env: PW}}}"})
+    table.sync(files, "--write-secrets", PW="first")
+    table.sync(files, "--write-secrets", PW="second")
+    table.sql("UPDATE talend_context SET value = 'canary' WHERE job = 'send'")
+
+    assert "Somebody changed" in table.refusal(files, "--write-secrets", PW="second")
+    assert sha256(b"second").hexdigest() not in repr(table.sql("SELECT * FROM talend_context_ctx"))
+    table.sync(files, "--write-secrets", "--overwrite", PW="second")
+    assert table.of("send") == {"pw": "second"}
+
+
+@pytest.mark.parametrize("flags", [["--prune"], ["--shared"]], ids=["jobs", "groups"])
+def test_two_unnamed_workspaces_keep_each_others_rows(folder, table, flags):
+    for name in "ab":
+        own = {"schemas/g.yaml": f"variables: {{{name}: {{default: 1}}}}", f"schemas/jobs/{name}.yaml": "uses: [g]"}
+        table.sync(type(folder)(folder.root / name).write(own | {"environments/Test/g.yaml": ""}), *flags)
+
+    assert [row[5] for row in table.rows()] == ["a", "b"]
+
+
+def test_a_shared_row_follows_its_group(folder, table):
+    table.add(("default", "", "", "", "host", "h1"), ("default", "load", "", "", "batch", "5"))
+    table.run(folder, "import")
+    folder.ok("set", "context.host=h2", "--env=Test")
+
+    assert "--overwrite" in table.refusal(folder)
+    assert "row for all jobs" in table.refusal(folder, "--job=load", "--overwrite")
+    table.sync(folder, "--overwrite")
+    folder.ok("set", "context.host=h3", "--env=Test")
+    table.sync(folder)
+    assert (table.of(""), table.of("load")) == ({"host": "h3"}, {"host": "h3", "batch": "5"})
+
+    folder.ok("set", "context.host=own", "--env=Test", "--job=load")
+    assert "--job-wins" in table.refusal(folder, "--overwrite")
+    table.sync(folder, "--job-wins")
+    table.sync(folder)
+    assert (table.of("")["host"], table.of("load")["host"]) == ("h3", "own")
+
+
+def test_no_row_gives_a_value_to_a_job_with_null(files, table):
+    files.write({"schemas/g.yaml": "variables: {region: {default: eu, required: false}}"})
+    files.ok("set", "g.region={literal: null}", "--env=Test", "--job=send")
+    table.add(("default", "", "", "", "region", "eu"), ("default", "send", "", "", "region", "us"))
+
+    assert "It is null" in table.refusal(files, "--overwrite", "--job-wins")
+    assert "not from ctx" in table.refusal(files, "--prune")
+    table.sync(files, "--prune", "--overwrite")
+    assert (table.of(""), table.of("send"), table.of("load")["region"]) == ({}, {}, "eu")
+
+
+def test_a_forgotten_env_prefix_is_named(folder):
+    result = folder.run("import", "table", "U", "--env=Test")
+
+    assert "env:U" in result.err and "no workspace" not in result.err
 
 
 def test_a_plain_table_with_an_awkward_name_is_reached_through_a_group(files, table):
@@ -192,7 +253,7 @@ def test_import_then_sync_gives_each_job_what_it_got(folder, table):
     folder.ok("validate")
     assert "--project" in table.refusal(folder)
 
-    table.sync(folder, "--project=copy")
+    table.sync(folder, "--project=copy", "--job-wins")
 
     shared = {"region": "eu", "since": "2026-01-02", "code": "007"}
     assert table.of("send", project="copy") == shared | {"to": ""}

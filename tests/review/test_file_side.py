@@ -89,3 +89,24 @@ def test_what_cannot_be_compared_is_refused(estate, arguments, status):
     result = estate.run("diff", *arguments)
 
     assert (result.status, result.out) == (status, "")
+
+
+def test_the_text_around_a_password_is_compared(estate):
+    urls = '  host: {default: h1}\n  user: {default: {template: "u:${login}"}}\n'
+    estate.write({"schemas/db.yaml": SCHEMA + urls + '  url: {default: {template: "x://${user}@${host}/d"}}'})
+
+    def against(url):
+        estate.write({"old.properties": f"{SAME}host=h1\nuser=u:canary\nurl={url}\n"})
+        return changes(estate, "Prod", "file:old.properties")
+
+    assert against("x://u:canary@@h1/d") == {}
+    assert list(against("x://other:canary@h1/d")) == ["db.url"]
+    assert against("x://u:canary@h2/d") == {"db.url": ("changed", "x://u:${vault:secret/db#login}@h1/d", "********")}
+
+
+def test_a_masked_difference_is_not_played_down(estate):
+    estate.write({"schemas/db.yaml": SCHEMA + "  pwd: {default: a}", "old.properties": SAME + "pwd=canary"})
+
+    said = estate.ok("diff", "Prod", "file:old.properties").out
+
+    assert "masked on both sides" in said and "not compared without --job" in said

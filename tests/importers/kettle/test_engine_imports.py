@@ -59,7 +59,7 @@ def test_an_encoded_password_is_a_secret_that_passes_unchanged(folder):
     assert "KETTLE_JNDI_ROOT" in result.both
     name = written.partition("{env: ")[2].partition("}")[0]
     after = exported(folder, "kettle", "--env=Default", env={name: "Encrypted 2be98afc"})
-    assert after == {"LOGIN": "Encrypted 2be98afc", "A": "1", "B": "1"}
+    assert after == {"LOGIN": "Encrypted 2be98afc", "A": "1", "B": "%%A%%"}
 
 
 def test_a_job_gets_its_parameters_and_what_the_flows_below_it_mention(folder):
@@ -88,6 +88,45 @@ def test_a_job_gets_its_parameters_and_what_the_flows_below_it_mention(folder):
         "KETTLE_LOG_SIZE_LIMIT": "5",
     }
     assert "IDLE" in folder.ok("export", "--env=test", "--job=any").out
+
+
+def test_percent_references_give_what_kettle_gives_either_way(folder):
+    folder.write({"kettle.properties": "B=b\nA=%%B%%/x\nC=${A}/y\n"}).ok("import", "kettle", "kettle.properties")
+
+    before, after = java_properties(folder.root / "kettle.properties"), exported(folder, "kettle", "--env=Default")
+
+    assert as_fields(after) == as_fields(before)
+    assert as_fields(after, "%%", "%%") == as_fields(before, "%%", "%%")
+
+
+@pytest.mark.parametrize(
+    ("entry", "names"),
+    [
+        pytest.param("<insertScript>Y</insertScript><script>x $A %B% $HOME</script>", "AB", id="inline"),
+        pytest.param("<filename>/opt/load.sh</filename>", "ABC", id="script-file"),
+    ],
+)
+def test_a_job_gets_what_its_shell_entries_read(folder, entry, names):
+    job = flow("job", body=f"<entries><entry><type>SHELL</type>{entry}</entry></entries>")
+    folder.write({"s/kettle.properties": "A=1\nB=2\nC=3\n", "s/j.kjb": job}).ok("import", "kettle", "s")
+
+    assert list(folder.ok("export", "--env=Default", "--job=j", "--format=json").json) == list(names)
+
+
+def test_flows_that_run_each_other_share_their_needs(folder):
+    entry = "<entries><entry><type>JOB</type><filename>j{}.kjb</filename><a>${{V{}}}</a></entry></entries>"
+    folder.write({f"s/j{n}.kjb": flow("job", body=entry.format((n + 1) % 3, n)) for n in range(3)})
+    folder.write({"s/kettle.properties": "V0=0\nV1=1\nV2=2\nIDLE=1\n"}).ok("import", "kettle", "s")
+
+    for n in range(3):
+        assert list(folder.ok("export", "--env=Default", f"--job=j{n}", "--format=json").json) == ["V0", "V1", "V2"]
+
+
+def test_hops_variables_may_come_late_in_the_file(folder):
+    late = json.dumps({"description": "x" * 5000, "variables": [{"name": "A", "value": "1"}]})
+    folder.write({"p/dev.json": late}).ok("import", "hop", "p")
+
+    assert exported(folder, "hop", "--env=dev") == {"A": "1"}
 
 
 def test_a_cycle_stays_for_the_engine(folder):

@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 import pytest
 from openpyxl import Workbook
+from openpyxl.styles import Font
 
 from configsvc.importers import sheets
 from configsvc.importers.found import ReadOptions
@@ -40,6 +41,10 @@ def workbook(tmp_path, change=lambda book: None, **rows_by_title):
         pytest.param('Variable;Test;Prod\r\ncity;Zürich;"a,b;c"\r\nzip;007\r\n', "cp1252", id="german-excel"),
         pytest.param("KEY\tTest\tProd\ncity\tZürich\ta,b;c\nzip\t007\t\n", "utf-16", id="unicode-text"),
         pytest.param('name, Test, Prod\ncity, Zürich, "a,b;c"\nzip, 007,\n', "utf-8", id="typed-with-spaces"),
+        pytest.param('name,Test Value,Value (Prod),Phone\ncity,Zürich,"a,b;c",1\nzip,007,\n', "utf-8", id="wordy"),
+        pytest.param(
+            'Environment,Variable,Value\nTest,city,Zürich\nProd,city,"a,b;c"\ntest,zip,007\n', "utf-8", id="a-row-each"
+        ),
         pytest.param(
             'Contexts, v2;;;\n;Name;Billing\n\n;Name;Test;Prod;Owner\n;Places\n;city;Zürich;"a,b;c";Ann\n;;;\n'
             ';Name;Test;Prod;Owner\n;zip;="007";\n',
@@ -58,6 +63,8 @@ def test_csv_as_people_save_it(tmp_path, text, encoding):
     ("text", "code"),
     [
         pytest.param("host,canary\n", "no-header", id="no-header"),
+        pytest.param("Job,name,Prod\nload,a,canary\n", "ambiguous-columns", id="values-of-one-job"),
+        pytest.param("Env,name,value\nAll,a,canary\n", "no-environment", id="row-for-all-environments"),
         pytest.param("name,Prod\na,canary,b\n", "ambiguous-columns", id="unquoted-comma"),
         pytest.param("name,Prod,prod\na,canary,b\n", "ambiguous-columns", id="environment-twice"),
         pytest.param("name,Prod\na,canary\na,b\n", "duplicate-name", id="name-twice"),
@@ -98,7 +105,7 @@ def test_cells_give_what_a_person_sees(tmp_path):
         book["One"]["B2"].number_format, book["One"]["C2"].number_format = "00000", "0.00"
         book["One"].merge_cells("B5:C5")
 
-    rows = [["Name", "A", "B"], ["a", 123, 1.5], ["b", date(2026, 1, 2), datetime(2026, 1, 2, 3, 4, 5)]]
+    rows = [["Name", "Test", "Prod"], ["a", 123, 1.5], ["b", date(2026, 1, 2), datetime(2026, 1, 2, 3, 4, 5)]]
     rows += [["c", True, 0.1 + 0.2], ["d", "both"], ["e", 5432.0, "007"]]
 
     assert [list(values.values()) for values in read(workbook(tmp_path, style, One=rows)).values()] == [
@@ -132,6 +139,44 @@ def test_sheets_are_groups_or_environments(tmp_path):
 
     path = workbook(tmp_path, Test=[["Key", "Value"], ["a", "1"]], Prod=[["Key", "Value"], ["a", "2"]])
     assert read(path) == {"context.a": {"Test": "1", "Prod": "2"}}
+
+
+def test_an_unusual_environment_is_listed_until_it_is_known(folder):
+    contacts = [["Name", "Phone", "Email"], ["Ann", "1", "a@example.com"]]
+    path = workbook(folder.root, db=[["Name", "Prod", "Blue"], ["a", "1", "2"]], Contacts=contacts)
+
+    said = folder.ok("import", "xlsx", path).both
+    assert "Blue=NAME" in said and "Phone" in said
+    assert {entry.stem for entry in (folder.root / "environments").iterdir()} == {"Prod"}
+    folder.ok("import", "xlsx", path, "--map=Blue=Blue")
+    assert folder.ok("get", "db.a", "--env=Blue").out == "2\n"
+    assert "Blue=NAME" not in folder.ok("import", "xlsx", path).both
+
+
+def test_hidden_and_struck_rows_are_reported(tmp_path):
+    def mark(book):
+        book["One"].row_dimensions[2].hidden = True
+        book["One"]["A3"].font = Font(strike=True)
+
+    found = sheets.read(workbook(tmp_path, mark, One=[["Name", "Prod"], ["a", "1"], ["b", "2"]]), ReadOptions())
+
+    assert list(found.groups["context"].variables) == ["a"]
+    assert [(p.code, p.line) for p in found.suspicious + found.left_out] == [("hidden-row", 2), ("row-skipped", 3)]
+
+
+def test_a_column_of_passwords_is_named(tmp_path):
+    with pytest.raises(Refusal, match='Column C, "Password"'):
+        read(workbook(tmp_path, One=[["Name", "Prod", "Password"], ["db_user", "etl", "canary"]]))
+
+
+def test_a_far_row_is_refused_without_counting_up_to_it(tmp_path):
+    path = workbook(tmp_path, One=[["Name", "Prod"], ["a", "1"]])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "far.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'<row r="2"', b'<row r="2000000000"'))
+
+    with pytest.raises(Refusal, match="100,000 rows"):
+        read(tmp_path / "far.xlsx")
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path):

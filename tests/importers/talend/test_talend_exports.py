@@ -73,4 +73,4 @@ def test_a_jobs_file_is_not_replaced_by_a_part_of_it(folder):
     assert "sets c, which" in folder.run(*export).err
     assert folder.text("Dev.properties") == "a=1\nb=2\nc=3\n"
     folder.write({"Dev.properties": "a=1\\\n  c=3\nb=2\n"}).ok(*export)
-    assert folder.text("Dev.properties") == "a=new\n"
+    assert folder.text("Dev.properties").startswith("a=new\n# ctx export:")

@@ -1,0 +1,22 @@
+"""Whether a heading or a tab's title names an environment. In doubt it does not."""
+
+import re
+from collections.abc import Iterable
+
+_STAGE = re.compile(
+    r"dev|devel|develop(ment)?|local|sandbox|sbx|te?st|testing|qa|qas|qs|qual|quality|uat|sit|int|integ(ration)?|acc"
+    r"|acceptance|stage|staging|stg|(pre|non)?pro?d|pro|ppd|(pre)?production|live|dr|demo|training|perf|ci|hotfix"
+    r"|entwicklung|produktion|abnahme|d[eé]veloppement|rec|recette|préprod|desarrollo|pruebas|producci[oó]n|hml"
+)
+_QUALIFIER = re.compile(r"pre|non|eu|us|uk|emea|apac|east|west|north|south|[a-d]")
+_FILLER = re.compile(r"(?<![^\W_])(values?|wert|valeur|env|environment)(?![^\W_])|[()\[\]:]", re.IGNORECASE)
+
+
+def environment_in(heading: str, known: Iterable[str]) -> str | None:
+    """`Dev Value` is Dev. `known` are the names that are environments whatever they look like."""
+    names, whole = {name.casefold() for name in known}, " ".join(heading.split())
+    if whole.casefold() in names:
+        return whole
+    name = " ".join(_FILLER.sub(" ", whole).split()).strip(" _-")
+    words = [word for word in re.findall(r"[^\W\d_]+", name.lower()) if not _QUALIFIER.fullmatch(word)]
+    return name if name.casefold() in names or (words and all(map(_STAGE.fullmatch, words))) else None
