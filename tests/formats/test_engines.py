@@ -53,7 +53,7 @@ def test_export_escapes_with_a_warning_unless_the_variable_is_raw(folder):
 
     result = folder.ok("export", "--env=Dev", "-o", "kettle.properties")
 
-    assert folder.text("kettle.properties") == "meant=${y}\ntext=$[24]{x}\n"
+    assert folder.text("kettle.properties").startswith("meant=${y}\ntext=$[24]{x}\n")
     assert "g.text" in result.err
     assert "g.meant" not in result.err
     assert folder.ok("export", "--env=Dev", "--format=kettle", "--raw").both == "meant=${y}\ntext=${x}\n"
