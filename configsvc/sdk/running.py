@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
@@ -235,16 +236,19 @@ class _Running:
         ]
 
     def _is_variable(self, name: str) -> bool:
-        if name.casefold() == _CUSTOMER:
-            return True
         try:
-            return bool(Names(self._contexts.plan(self._identified(self._asked.selection))).find(name))
+            return name.casefold() == _CUSTOMER or bool(self._names and self._names.find(name))
         except BadValue:
             return True
+
+    @cached_property
+    def _names(self) -> Names | None:
+        try:
+            return Names(self._contexts.plan(self._identified(self._asked.selection)))
         except Refusal as refusal:
-            if refusal.status is Status.DENIED:
-                return False  # A token for certain customers gets no plan until a row names one.
-            raise
+            if self._asked.selection.customer or refusal.problems[0].code != "forbidden":
+                raise
+        return None  # A token for certain customers gets no plan until a row names one.
 
     def _bad_customers(self, file: str, customers: list[tuple[int, str | None]]) -> list[Problem]:
         named = self._asked.selection.customer

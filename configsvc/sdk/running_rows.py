@@ -3,7 +3,6 @@
 No problem quotes a cell, since it may be a secret.
 """
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from typing import NamedTuple
 from configsvc.importers import sheet_cells
 from configsvc.model import limits
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
-from configsvc.model.variables import VARIABLE_NAME
 
 _MOST_PROBLEMS = 100
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -28,7 +26,7 @@ class Rows(NamedTuple):
 
 
 def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
-    """`is_variable` is asked only where a lone name could be a title or the header."""
+    """The header is the first row that names a variable."""
     try:
         found = _cells(file, is_variable)
     except OSError as failure:
@@ -38,8 +36,8 @@ def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
         raise Refusal(failure.problem._replace(file=str(file))) from None
     header = _header(found, is_variable)
     if header is None:
-        hint = "Start it with a row of variables' names, such as EMP_ID;EMP_NAME."
-        raise Refusal(Problem("no-header", "The file has no header.", hint, str(file)))
+        hint = "Start it with a row of names, spelled as in the job's schema: EMP_ID;EMP_NAME."
+        raise Refusal(Problem("no-header", "No row near the top names a variable of this context.", hint, str(file)))
     columns = {column: cell.strip() for column, cell in enumerate(header.cells) if cell.strip()}
     is_padded = all(cell.startswith(" ") or cell.endswith(" ") for cell in header.cells[1:] or [""])
     problems, rows = [], []
@@ -50,13 +48,16 @@ def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
         if any(cell.strip() for column, cell in enumerate(cells) if column not in columns):
             hint = "Quote a value that holds the separator, and give each column a name."
             problems.append(Problem("bad-line", "The row has a cell under no name.", hint, str(file), line))
+        if len(cells) <= max(columns):
+            hint = "Give it a cell for each name, or delete it if it is a note."
+            problems.append(Problem("bad-line", "The row has fewer cells than the header.", hint, str(file), line))
         if row.is_hidden or row.struck:
             message = "The row is hidden or struck through, so it may not be meant to run."
             problems.append(Problem("doubtful-row", message, "Delete it, or show it plainly.", str(file), line))
         for column, fault in row.faults.items():
             message = f"The cell in column {column + 1} {fault}."
             problems.append(Problem("bad-cell", message, "Write its value as text.", str(file), line))
-        texts = [cells[column] if column < len(cells) else "" for column in columns]
+        texts = [cells[column] for column in columns if column < len(cells)]
         rows.append((line, [text.strip(" ") for text in texts] if is_padded else texts))
     refuse_errors(problems[:_MOST_PROBLEMS])
     return Rows(header.line, list(columns.values()), rows)
@@ -69,7 +70,7 @@ def _cells(file: Path, is_variable: Callable[[str], bool]) -> list[sheet_cells.R
         rows = sheet_cells.csv_sheet(content, None, lambda some: _headings(some, is_variable))
         header = _header(rows, is_variable)
         is_one_column = header is not None and len(header.cells) == 1
-        return sheet_cells.csv_sheet(content, _NO_SEPARATOR, lambda _: []) if is_one_column else rows
+        return sheet_cells.csv_sheet(content, _NO_SEPARATOR, lambda _: ["", ""]) if is_one_column else rows
     if len(content) > sheet_cells.MAX_BYTES:
         raise limits.too_large("The workbook", sheet_cells.MAX_BYTES)
     sheets, hidden = sheet_cells.workbook_sheets(content)
@@ -78,7 +79,9 @@ def _cells(file: Path, is_variable: Callable[[str], bool]) -> list[sheet_cells.R
         raise BadValue(
             "ambiguous-sheet", f"The rows could be in {' or '.join(filled)}.", "Keep one sheet, or save it as CSV."
         )
-    return next(iter(filled.values()), [])
+    rows = next(iter(filled.values()), [])
+    width = max((len(row.cells) for row in rows), default=0)
+    return [row._replace(cells=row.cells + [""] * (width - len(row.cells))) for row in rows]
 
 
 def _headings(rows: list[sheet_cells.Row], is_variable: Callable[[str], bool]) -> list[str]:
@@ -87,14 +90,4 @@ def _headings(rows: list[sheet_cells.Row], is_variable: Callable[[str], bool]) -
 
 
 def _header(rows: list[sheet_cells.Row], is_variable: Callable[[str], bool]) -> sheet_cells.Row | None:
-    """The first row that is no title. A title is one cell above a wider row, or a comment.
-
-    A misspelt header is not passed over for a row of data: the rows above that would be lost.
-    """
-    top = [row for row in rows[:_ROWS_BEFORE_A_HEADER] if not row.cells[0].lstrip().startswith("#")]
-    filled = [[cell.strip() for cell in row.cells if cell.strip()] for row in top]
-    names = [[bool(re.fullmatch(VARIABLE_NAME, cell)) for cell in cells] for cells in filled]
-    wide = next((n for n, cells in enumerate(filled) if len(cells) > 1), None)
-    if wide is not None and any(names[wide]):
-        return top[next((n for n in range(wide) if any(names[n]) and is_variable(filled[n][0])), wide)]
-    return next((row for row, found in zip(top, names, strict=True) if any(found)), None)
+    return next((row for row in rows[:_ROWS_BEFORE_A_HEADER] if any(map(is_variable, map(str.strip, row.cells)))), None)

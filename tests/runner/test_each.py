@@ -43,12 +43,25 @@ def workbook(hidden=None):
 def test_rows_as_people_save_them(tmp_path, content):
     (tmp_path / "rows").write_bytes(content)
 
-    _, names, rows = read_rows(tmp_path / "rows", HEADER.__contains__)
+    _, names, rows = read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__)
 
     assert (names, [cells for _, cells in rows]) == (
         ["EMP_ID", "EMP_NAME", "EMP_SALARY"],
         [["1", "Zoë", "20,000"], ["2", "Ben", "500"]],
     )
+
+
+def test_commas_in_the_numbers_do_not_pass_for_the_separator(folder):
+    assert lines(each(folder, "EMP_ID;EMP_SALARY\n1;20,000\n", "echo $EMP_SALARY", "--set=EMP_NAME=A")) == ["20000"]
+
+
+def test_a_token_for_one_customer_runs_that_customers_rows(folder, server):
+    hosted = server.project().publish(FILES)
+    env = hosted.environ | {"CTX_TOKEN": hosted.new_token("runner", environments=["Dev"], customers=["acme"])}
+
+    result = each(folder, f"customer;{HEADER}acme;1;A;1\n", "echo $host", env=env)
+
+    assert (lines(result), "warning" in result.err) == (["acme-db"], False)
 
 
 def test_one_column_keeps_the_separators_in_its_cells(folder):
@@ -63,6 +76,7 @@ def test_one_column_keeps_the_separators_in_its_cells(folder):
         pytest.param("EMP_ID,EMP_SALARY\n1,20,000\n", "bad-line", id="thousands-without-quotes"),
         pytest.param("EMP_ID;EMP_NAME\n1;#N/A\n", "bad-cell", id="failed-formula"),
         pytest.param(workbook(hidden=3), "doubtful-row", id="filtered-workbook"),
+        pytest.param(f"{CLASSIC}Two in all\n", "bad-line", id="footer"),
         pytest.param("", "no-header", id="empty-file"),
     ],
 )
@@ -70,7 +84,7 @@ def test_doubtful_rows_are_refused(tmp_path, text, code):
     (tmp_path / "rows").write_bytes(text if isinstance(text, bytes) else text.encode())
 
     with pytest.raises(Refusal) as caught:
-        read_rows(tmp_path / "rows", HEADER.__contains__)
+        read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__)
 
     assert caught.value.problems[0].code == code
 

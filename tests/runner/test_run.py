@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 import configsvc
+from configsvc.sdk import running
 from tests.support.trees import ENVIRON, FILES, SECRET, lines, run
 
 
@@ -41,6 +42,14 @@ def test_a_problem_starts_nothing(estate, flags, said):
     result = estate.run("run", *flags.split(), "--", "touch", "started", env=ENVIRON)
 
     assert (result.status, said in result.err, (estate.root / "started").exists()) == (125, True, False), result.err
+
+
+def test_an_engines_job_is_the_one_that_its_launcher_names(estate, monkeypatch):
+    monkeypatch.setattr(running, "identify", lambda *_: ("unheard_of", "upload"))
+
+    estate.ok("run", "--env=Dev", "--", "sh", "-c", "echo $host > got")
+
+    assert estate.text("got") == "ftp1\n"
 
 
 def test_the_schemas_os_variables_and_returns_come_through_a_server(folder, server):

@@ -82,6 +82,11 @@ PLAN = st.builds(
     several(PROBLEM),
     readings=st.just(Plan._field_defaults["readings"]),
     revision=LINE,
+    returns=several(VARIABLE),
+    os_variables=several(TEXT),
+    connections=several(st.tuples(TEXT, several(st.tuples(TEXT, TEXT)))).map(
+        lambda groups: tuple({name: tuple(sorted(dict(keys).items())) for name, keys in sorted(groups)}.items())
+    ),
 )
 
 
