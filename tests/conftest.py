@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.support.browser",
     "tests.support.databases",
     "tests.support.mariadb",
     "tests.support.postgres",

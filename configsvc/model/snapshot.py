@@ -36,7 +36,8 @@ class Snapshot:
             self._groups, self._jobs = other._groups, other._jobs
             self._defaults, self._rules = other._defaults, other._rules
             stems = {path.rpartition(".")[0] for path in changed}
-            self._settings = {place: found for place, found in other._settings.items() if place.stem not in stems}
+            parsed = other._settings.copy()  # Another thread may be adding to it.
+            self._settings = {place: found for place, found in parsed.items() if place.stem not in stems}
 
     @cached_property
     def environment_names(self) -> dict[str, str]:

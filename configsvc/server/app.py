@@ -7,10 +7,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from configsvc.model.problems import Refusal
-from configsvc.server import api, operations, replies, runners, spring
+from configsvc.server import api, operations, replies, runners, spring, web
 from configsvc.server.description import describe_errors
 from configsvc.server.front import Front
 from configsvc.server.settings import Site
+from configsvc.server.web.rendering import error_page
 from configsvc.server.worker import Worker
 
 _ROUTING = {404: ("unknown-route", "There is no such route."), 405: ("bad-method", "This route takes other methods.")}
@@ -28,7 +29,7 @@ def create_app(site: Site) -> Front:
         redirect_slashes=False,
     )
     app.state.worker = worker
-    for router in (runners.router, spring.router, api.router, operations.router):
+    for router in (runners.router, spring.router, api.router, operations.router, web.router):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
@@ -47,6 +48,7 @@ async def _refuse(request: Request, failure: Exception) -> Response:
         code, message = _ROUTING.get(failure.status_code, ("bad-request", "The request cannot be read."))
         refusal, headers = replies.bad_request(message, code=code), dict(failure.headers or {})
     request.scope["visit"].refusal = refusal
-    response = replies.refused(refusal).response()
+    is_page = request.scope["path"].startswith("/ui/")
+    response = error_page(request, refusal) if is_page else replies.refused(refusal).response()
     response.headers.update(headers)
     return response

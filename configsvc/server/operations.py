@@ -1,30 +1,12 @@
-"""The routes for those who run the server: liveness, readiness, metrics and the first page."""
+"""The routes for those who run the server: liveness, readiness and metrics."""
 
 from fastapi import APIRouter, Response
-from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from configsvc.server.dependencies import BEARER, VisitFor, WorkerFor
 from configsvc.server.replies import unavailable
 
 router = APIRouter(tags=["operations"])
-
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>configsvc</title>
-<h1>configsvc</h1>
-<p>This server gives jobs their contexts. With a token from <code>ctx token create</code>:
-<pre>curl -H "Authorization: Bearer $CTX_TOKEN" "$CTX_URL/v1/projects/default/environments/Production/context"</pre>
-<p><a href="openapi.json">openapi.json</a> describes every route.
-</html>
-"""
-
-
-@router.get("/", response_class=HTMLResponse)
-async def home() -> str:
-    return _PAGE
 
 
 @router.get("/healthz")

@@ -69,9 +69,13 @@ def is_store_failure(problem: Problem) -> bool:
     return problem.code.startswith("store-")
 
 
+def public_problems(refusal: Refusal) -> list[Problem]:
+    return [_without_the_store(p) if is_store_failure(p) else p for p in refusal.problems]
+
+
 def refused(refusal: Refusal) -> Reply:
     status = status_of(refusal)
-    problems = [_without_the_store(p) if is_store_failure(p) else p for p in refusal.problems]
+    problems = public_problems(refusal)
     document = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,

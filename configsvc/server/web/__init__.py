@@ -1,0 +1,10 @@
+"""The pages, under `/ui/{project}/`. They call the same use cases as the API, and never read a reference."""
+
+from fastapi import APIRouter
+
+from configsvc.server.web import entrance
+
+router = APIRouter(include_in_schema=False)
+# The entrance comes last, since its `/ui/{project}` would take `/ui/sign-in`.
+for module in (entrance,):
+    router.include_router(module.router)

@@ -1,0 +1,90 @@
+"""Turn a template into a page. All text is escaped, and a page may load nothing but the stylesheet."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from hashlib import sha256
+from http import HTTPStatus
+from importlib.resources import files
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from configsvc.model.problems import Refusal, errors
+from configsvc.model.text import counted
+from configsvc.review.spelling import spelled, visible
+from configsvc.server import replies
+from configsvc.server.web.paging import Paged, paged
+from configsvc.service import permissions
+
+STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes()
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "referrer-policy": "same-origin",
+}
+
+
+def page(request: Request, template: str, status: int = 200, **context: object) -> Response:
+    """A template also has `project`, `signed` (None before a sign-in), `may`, `link`, `here` and `paged`."""
+    signed = context.get("signed") or getattr(request.state, "signed", None)
+
+    def some(items: list[object], size: int = 50) -> Paged[object]:
+        return paged(request, items, size)
+
+    common = {
+        "request": request,
+        "project": request.path_params.get("project"),
+        "signed": signed,
+        "may": lambda action: signed is not None and permissions.may(signed.caller, action),  # type: ignore[attr-defined]
+        "link": partial(link, request),
+        "here": lambda **changed: _address(quote(request.scope["path"]), dict(request.query_params) | changed),
+        "paged": some,
+    }
+    text = _TEMPLATES.get_template(template).render(common | context)
+    return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
+
+
+def link(request: Request, /, *segments: object, **query: object) -> str:
+    """The address of a page of this project. Parameters that are None or empty are left out."""
+    path = "/".join(quote(str(segment), safe="") for segment in segments)
+    return _address(f"/ui/{quote(request.path_params['project'], safe='')}/{path}", query)
+
+
+def redirect(request: Request, /, *segments: object, **query: object) -> Response:
+    return RedirectResponse(link(request, *segments, **query), HTTPStatus.SEE_OTHER)
+
+
+def error_page(request: Request, refusal: Refusal) -> Response:
+    status = replies.status_of(refusal)
+    problems = replies.public_problems(refusal)
+    return page(request, "error.html", status, code=status, problems=errors(problems))
+
+
+def _address(path: str, query: Mapping[str, object]) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def _moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {"spelled": spelled, "visible": visible, "counted": counted, "moment": _moment}
+_TEMPLATES.globals |= {
+    "style_version": sha256(STYLESHEET).hexdigest()[:12],
+    **{name: getattr(permissions, name) for name in ("VIEW", "EDIT", "ADMINISTER")},
+}
