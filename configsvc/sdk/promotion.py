@@ -5,9 +5,11 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from configsvc.model.changes import Diff
+from configsvc.model.documents import InMemory, walk
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.snapshot import Snapshot
+from configsvc.model.splice import Editable
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
 from configsvc.review.promote import Edit, Left, Promotion, plan
@@ -16,7 +18,7 @@ from configsvc.sdk.comparisons import Side, open_version
 from configsvc.sdk.edits import Saved, save
 from configsvc.sdk.set_values import key_in_file, written_keys
 from configsvc.sdk.stores import Stores
-from configsvc.workspace.draft import Draft, drafting
+from configsvc.workspace.draft import drafting
 
 
 class Promoted(NamedTuple):
@@ -29,6 +31,15 @@ class Promoted(NamedTuple):
     saved: Saved
 
 
+class Copied(NamedTuple):
+    source: str
+    target: str
+    documents: dict[str, bytes]
+    written: set[tuple[str, str]]
+    """The file and the variable of each value written."""
+    left: list[Left]
+
+
 def promote(stores: Stores, source: str, target: str, names: Collection[str] | None, dry_run: bool = False) -> Promoted:
     """`source` is `Env` for the files, or `Env@VERSION`. None for `names` is every variable."""
     environment, version = Side.parse(source)
@@ -37,33 +48,49 @@ def promote(stores: Stores, source: str, target: str, names: Collection[str] | N
     with drafting(stores.files()) as draft:
         before = Snapshot(draft.before)
         offered = before if version in (None, "draft") else open_version(stores, version)[0]
-        start, end = offered.environment(environment).name, before.environment(target).name
-        if offered is before and start == end:
-            raise _usage(f"{end} cannot be promoted to itself.")
-        promotion = plan(offered, start, before, end, names)
-        written = _apply(draft, before, promotion.edits)
-        after = Snapshot(draft.after)
+        copied = copy(offered, environment, before, target, names)
+        for path, content in copied.documents.items():
+            draft.write(path, content)
         # All that may refuse comes before the saving.
-        diff = compare(before, after, intermediates=True, progress=stores.progress)
-        left = promotion.left + ([] if names is None else _short_of_inputs(promotion, offered, start, after, end))
-        saved = save(draft, written=written, dry_run=dry_run) if draft.changed else Saved([], [])
-        return Promoted(start, end, diff, left, saved)
+        diff = compare(before, Snapshot(draft.after), intermediates=True, progress=stores.progress)
+        saved = save(draft, written=copied.written, dry_run=dry_run) if draft.changed else Saved([], [])
+        return Promoted(copied.source, copied.target, diff, copied.left, saved)
 
 
-def _apply(draft: Draft, snapshot: Snapshot, edits: list[Edit]) -> set[tuple[str, str]]:
-    """Gives the file and the variable of each value written."""
+def copy(offered: Snapshot, source: str, before: Snapshot, target: str, names: Collection[str] | None) -> Copied:
+    """The documents of `before` that a promotion changes. Nothing is written, and the result is not validated."""
+    start, end = offered.environment(source).name, before.environment(target).name
+    if offered is before and start == end:
+        raise _usage(f"{end} cannot be promoted to itself.")
+    promotion = plan(offered, start, before, end, names)
+    documents, written = _edited(before, promotion.edits)
+    left = promotion.left
+    if names is not None:
+        after = Snapshot(InMemory(_contents(before) | documents))
+        left = left + _short_of_inputs(promotion, offered, start, after, end)
+    return Copied(start, end, documents, written, left)
+
+
+def _contents(snapshot: Snapshot) -> dict[str, bytes]:
+    """An environment may be no more than an empty folder."""
+    folders = {f"environments/{name}/": b"" for name in snapshot.layout.listing("environments").folders}
+    return folders | {path: snapshot.documents.read(path) for path in walk(snapshot.documents)}
+
+
+def _edited(snapshot: Snapshot, edits: list[Edit]) -> tuple[dict[str, bytes], set[tuple[str, str]]]:
     by_place: dict[Place, list[Edit]] = defaultdict(list)
     for edit in edits:
         by_place[edit.place].append(edit)
-    written = set()
+    documents, written = {}, set()
     for place, found in by_place.items():
         where = Selection(place.environment, place.job, place.instance, place.customer)
         path = snapshot.layout.path_for(place.stem)
-        with draft.edit(path) as document:
-            keys = written_keys(document, snapshot.scope(job=snapshot.job(place.job or "")), where)
-            document.change({(keys.get(v.key) or key_in_file(where, v),): text for _, v, text in found})
+        document = Editable(path, snapshot.documents.read(path) if snapshot.layout.path(place.stem) else b"")
+        keys = written_keys(document, snapshot.scope(job=snapshot.job(place.job or "")), where)
+        document.change({(keys.get(v.key) or key_in_file(where, v),): text for _, v, text in found})
+        documents[path] = document.content
         written |= {(path, edit.variable.key) for edit in found if edit.text is not None}
-    return written
+    return documents, written
 
 
 def _short_of_inputs(promotion: Promotion, offered: Snapshot, start: str, after: Snapshot, end: str) -> list[Left]:
