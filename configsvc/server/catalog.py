@@ -68,7 +68,7 @@ class _Revision(NamedTuple):
     contents: dict[str, bytes]
     snapshot: _Watched
     edits: dict[int, frozenset[str]]
-    """For other revisions that differ from this one only within files that bear on none but their readers: those files' stems."""
+    """For other revisions that differ only in files that bear on none but their readers: those files' stems."""
 
 
 class Catalog:
