@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from configsvc.model.changes import Diff
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
+from configsvc.model.requests import ChangeRequest
 
 CHANGES_UNKNOWN = "changes-unknown"
 """The code of the warning that a published revision's diff is empty only because it could not be fetched."""
@@ -84,6 +85,10 @@ class Published(NamedTuple):
     is_new: bool
     diff: Diff
     warnings: tuple[Problem, ...] = ()
+    request: ChangeRequest | None = None
+    """What waits for approval instead of being published."""
+    protected: tuple[str, ...] = ()
+    """The environments for whose sake it waits or, in a preview, would wait."""
 
     @property
     def is_diff_known(self) -> bool:

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from configsvc.model.access import ADMIN, APPROVER, EDITOR, RUNNER, VIEWER, Caller, Grant
-from configsvc.model.changes import Change, Declaration, Diff
+from configsvc.model.changes import Diff
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
+from configsvc.review.effects import reached
 
 FETCH, VIEW, EDIT, ADMINISTER = "fetch contexts", "view", "change", "administer"
+APPROVE, COMMENT = "approve or reject others' changes", "take part in reviews"
 
 _ROLES = {
     FETCH: (RUNNER,),
     VIEW: (VIEWER, EDITOR, APPROVER),
     EDIT: (EDITOR,),
+    APPROVE: (APPROVER,),
+    COMMENT: (EDITOR, APPROVER),
     ADMINISTER: (),
 }
 
@@ -51,12 +55,23 @@ def require_selection(caller: Caller, action: str, selection: Selection) -> None
 
 def require_effect(caller: Caller, diff: Diff) -> None:
     """Permission follows what a change does, not the names of its files."""
-    grant = caller.grant
-    within = all(_covers(grant, change) for change in diff.changes) and all(
-        _covers_declaration(grant, item) for item in diff.declarations
-    )
-    if not within or (grant.jobs and not set(diff.jobs) <= set(grant.jobs)):
+    if not covers(caller.grant, reach_of(diff)):
         raise beyond_scope(caller)
+
+
+def reach_of(diff: Diff) -> Grant:
+    """Whom a change concerns. An empty name stands for all jobs, or all customers."""
+    jobs = {*diff.jobs, *(change.job or "" for change in diff.changes)}
+    customers = {change.customer or "" for change in diff.changes}
+    for item in diff.declarations:
+        jobs.add(item.name.partition("/")[0] if item.what == "instance" else item.schema.partition("jobs/")[2])
+        customers.add(item.name if item.what == "customer" else "")
+    return Grant((), *(tuple(sorted(names)) for names in (reached(diff), jobs, customers)))
+
+
+def covers(grant: Grant, reach: Grant) -> bool:
+    scopes = (grant.jobs, reach.jobs), (grant.customers, reach.customers)
+    return all(map(grant.covers, reach.environments)) and all(set(names) <= set(own) for own, names in scopes if own)
 
 
 def beyond_scope(caller: Caller) -> Refusal:
@@ -86,20 +101,3 @@ def without_names(grant: Grant, problem: Problem) -> Problem:
     if grant.is_narrow and problem.code in ("override-conflict", "missing-value", "unknown-group"):
         return problem._replace(message="It is invalid for some job or customer.", hint="", context=None)
     return problem._replace(context=None) if grant.is_narrow else problem
-
-
-def _covers(grant: Grant, change: Change) -> bool:
-    return (
-        grant.covers(change.environment)
-        and (not grant.jobs or change.job in grant.jobs)
-        and (not grant.customers or change.customer in grant.customers)
-    )
-
-
-def _covers_declaration(grant: Grant, item: Declaration) -> bool:
-    job = item.name.partition("/")[0] if item.what == "instance" else item.schema.partition("jobs/")[2]
-    return (
-        all(map(grant.covers, item.environments))
-        and (not grant.jobs or job in grant.jobs)
-        and (not grant.customers or (item.what == "customer" and item.name in grant.customers))
-    )

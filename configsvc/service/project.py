@@ -3,8 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 
-from configsvc.model.access import OWNER, AuditEntry, Caller
-from configsvc.model.changes import Diff
+from configsvc.model.access import OWNER, Caller
 from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.progress import Progress, silently
@@ -17,8 +16,9 @@ from configsvc.review.previews import previews
 from configsvc.review.rollback import rolled_back
 from configsvc.service import visibility
 from configsvc.service.administration import Administration
+from configsvc.service.changes import Changes
 from configsvc.service.permissions import EDIT, VIEW, discreetly, require, require_tagging
-from configsvc.service.publishing import prepare, shown, touched_by
+from configsvc.service.publisher import Publisher
 from configsvc.service.revisions import check_tag_name, find_revision
 from configsvc.store.database import Database
 
@@ -35,7 +35,8 @@ class Project:
         self._history = database.history(name)
         self._caller = caller
         self._clock = clock
-        self._progress = progress
+        self._publisher = Publisher(self._history, database.requests(name), caller, clock, progress)
+        self.changes = Changes(self._history, database.requests(name), caller, clock, progress)
         self.admin = Administration(database.access(name), database.audit(name), caller, clock, self._published)
 
     def head(self) -> Revision | None:
@@ -67,19 +68,25 @@ class Project:
         self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, source: str | None = None
     ) -> Published:
         require(self._caller, EDIT)
-        return self._publish(parent, changes, authorship, source, "push")
+        return self._answer(self._publisher.publish(parent, changes, authorship, source))
+
+    def preview(self, parent: int, changes: Mapping[str, bytes | None]) -> Published:
+        """What a push would do, and its refusals. Nothing is stored."""
+        require(self._caller, EDIT)
+        return self._answer(self._publisher.preview(parent, changes))
 
     def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published:
         require(self._caller, EDIT, environment)
-        target = self._documents(find_revision(self._history, at).number)
+        number = find_revision(self._history, at).number
+        target = self._history.documents(number)
         while True:
             parent = find_revision(self._history, "head").number
             try:
-                changes = rolled_back(self._documents(parent), target, environment, group)
+                changes = rolled_back(self._history.documents(parent), target, environment, group)
             except Refusal as refusal:
                 raise Refusal(*visibility.seen_problems(self._caller, refusal.problems)) from None
             try:
-                return self._publish(parent, changes, authorship, None, "rollback")
+                return self._answer(self._publisher.publish(parent, changes, authorship, back_to=number))
             except Refusal as refusal:
                 if refusal.problems[0].code != HEAD_MOVED:
                     raise
@@ -126,30 +133,8 @@ class Project:
         require(self._caller, VIEW)
         return self._history.tags()
 
-    def _publish(
-        self, parent: int, changes: Mapping[str, bytes | None], by: Authorship, source: str | None, action: str
-    ) -> Published:
-        head = self._history.head()
-        if parent != (head.number if head else 0):
-            raise _head_moved()
-        if self._caller.grant.is_scoped and changes.get(PARTIAL, b"") is not None:
-            source = None  # That commit holds only a part of the revision.
-        before = self._documents(parent) if changes else {}
-        changes = visibility.own_changes(self._caller, before, changes)
-        if not changes:
-            if head is None:
-                raise Refusal(Problem("empty", "There are no documents to publish.", "Start with `ctx init`."))
-            if source:
-                self._history.add_source(source, head.number)
-            return Published(self._seen([head])[0], False, Diff())
-        diff, warnings = prepare(self._caller, before, changes, self._progress)
-        by, now, touched = by._replace(author=self._caller.name or by.author), self._clock(), touched_by(diff)
-        environments = {item.environment for item in touched}
-        audited = [AuditEntry(now, by.author, action, name, revision=parent + 1) for name in environments or [None]]
-        revision = self._history.commit(parent, changes, by, touched, now, source, audited)
-        if revision is None:
-            raise _head_moved()
-        return Published(revision, True, shown(self._caller, diff), warnings)
+    def _answer(self, published: Published) -> Published:
+        return published if published.is_new else published._replace(revision=self._seen([published.revision])[0])
 
     def _log_in_scope(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
         """Reads ever further back, until it has `limit` entries that the caller sees, or all that there are."""
@@ -183,18 +168,9 @@ class Project:
         touched = self._history.environments_of({revision.number for revision in revisions})
         return [visibility.seen_revision(self._caller, revision, touched[revision.number]) for revision in revisions]
 
-    def _documents(self, revision: int) -> dict[str, bytes]:
-        tree = self._history.tree(revision)
-        contents = self._history.contents(set(tree.values()))
-        return {path: contents[digest] for path, digest in tree.items()}
-
     def _snapshot(self, revision: int) -> Snapshot:
         return Snapshot(stored_documents(self._history.tree(revision), self._history.contents))
 
     def _published(self) -> Snapshot | None:
         head = self._history.head()
         return self._snapshot(head.number) if head else None
-
-
-def _head_moved() -> Refusal:
-    return Refusal(Problem(HEAD_MOVED, "Someone has published since this was prepared.", "Pull, then try again."))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from configsvc.model.access import Caller
 from configsvc.model.changes import Diff
@@ -17,17 +18,25 @@ from configsvc.service.permissions import require_effect
 from configsvc.service.visibility import require_own_defaults, require_own_parents, seen_problems
 
 
+class Prepared(NamedTuple):
+    old: Snapshot
+    new: Snapshot
+    diff: Diff
+    """The effect, intermediates included."""
+    warnings: tuple[Problem, ...]
+
+
+def applied(before: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> dict[str, bytes]:
+    return {path: content for path, content in {**before, **changes}.items() if content is not None}
+
+
 def prepare(
     caller: Caller, before: Mapping[str, bytes], changes: Mapping[str, bytes | None], progress: Progress
-) -> tuple[Diff, tuple[Problem, ...]]:
-    """The effect of these changes, intermediates included, and their warnings.
-
-    Refuses an invalid result, and an effect beyond the caller's scope.
-    """
+) -> Prepared:
+    """Refuses an invalid result, and an effect beyond the caller's scope."""
     for path in changes:
         check_path(path)
-    after = {path: content for path, content in {**before, **changes}.items() if content is not None}
-    old, new = Snapshot(InMemory(before)), Snapshot(InMemory(after))
+    old, new = Snapshot(InMemory(before)), Snapshot(InMemory(applied(before, changes)))
     if caller.grant.environments:
         require_own_parents(caller, old, new)
         require_own_defaults(caller, old, new)
@@ -37,7 +46,7 @@ def prepare(
     refuse_errors(problems)
     diff = compare(old, new, intermediates=True, progress=progress)
     require_effect(caller, diff)
-    return diff, tuple(problems)
+    return Prepared(old, new, diff, tuple(problems))
 
 
 def shown(caller: Caller, diff: Diff) -> Diff:

@@ -37,6 +37,24 @@ class Writer:
         self._connection = connection
         self._project = project
 
+    def commit(
+        self,
+        parent: int,
+        changes: Mapping[str, bytes | None],
+        authorship: Authorship,
+        touched: Iterable[Touched],
+        now: datetime,
+        source: str | None,
+    ) -> Revision | None:
+        """None if the head was not `parent`."""
+        if not self.move_head(parent):
+            return None
+        revision = self.add_revision(parent, changes, authorship, now)
+        self.add_touched(revision.number, touched)
+        if source is not None:
+            self.add_source(source, revision.number)
+        return revision
+
     def move_head(self, parent: int) -> bool:
         """Compare and swap. The winner holds the project's row until its transaction ends."""
         if parent == 0:

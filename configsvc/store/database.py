@@ -4,6 +4,8 @@ from configsvc.store.access import Access
 from configsvc.store.audit import Audit
 from configsvc.store.backend import backend_for
 from configsvc.store.history import History
+from configsvc.store.requests import Requests
+from configsvc.store.sign_ins import SignIns
 from configsvc.store.transactions import Transactions
 
 
@@ -23,8 +25,14 @@ class Database:
     def access(self, project: str) -> Access:
         return Access(self.transactions, project)
 
+    def requests(self, project: str) -> Requests:
+        return Requests(self.transactions, project)
+
     def audit(self, project: str) -> Audit:
         return Audit(self.transactions, project)
+
+    def sign_ins(self, project: str) -> SignIns:
+        return SignIns(self.transactions, project)
 
     def close(self) -> None:
         self.transactions.close()

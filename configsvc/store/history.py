@@ -70,6 +70,12 @@ class History:
                 for found, content in connection.execute(query.where(blobs.c.hash.in_(batch))).all()
             }
 
+    def documents(self, number: int) -> dict[str, bytes]:
+        """Each document's content by its path."""
+        tree = self.tree(number)
+        contents = self.contents(set(tree.values()))
+        return {path: contents[digest] for path, digest in tree.items()}
+
     def commit(
         self,
         parent: int,
@@ -86,13 +92,8 @@ class History:
         """
         with self._transactions.writing() as connection:
             writer = Writer(self._transactions.backend, connection, self._project)
-            if not writer.move_head(parent):
-                return None
-            revision = writer.add_revision(parent, changes, authorship, now)
-            writer.add_touched(revision.number, touched)
-            if source is not None:
-                writer.add_source(source, revision.number)
-            add_entries(self._transactions.backend, connection, self._project, audited)
+            if revision := writer.commit(parent, changes, authorship, touched, now, source):
+                add_entries(self._transactions.backend, connection, self._project, audited)
         return revision
 
     def add_source(self, commit: str, revision: int) -> None:

@@ -173,3 +173,103 @@ audit = Table(
     Column("times", BigInteger, nullable=False),
     PrimaryKeyConstraint("project", "time", "identity"),
 )
+
+sign_ins = Table(
+    "ctx_sign_ins",
+    metadata,
+    Column("project", _NAME),
+    Column("hash", _NAME),
+    Column("name", AnyText, nullable=False),
+    Column("expires", Instant, nullable=False),
+    Column("token_hash", Text),
+    Column("groups", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "hash"),
+)
+
+webhooks = Table(
+    "ctx_webhooks",
+    metadata,
+    Column("project", _NAME),
+    Column("name", _NAME),
+    Column("shown", AnyText, nullable=False),
+    Column("sealed", Text, nullable=False),
+    Column("salt", Text, nullable=False),
+    Column("events", Text, nullable=False),
+    Column("created", Instant, nullable=False),
+    Column("creator", AnyText, nullable=False),
+    Column("last_time", Instant),
+    Column("last_outcome", AnyText),
+    PrimaryKeyConstraint("project", "name"),
+)
+
+deliveries = Table(
+    "ctx_deliveries",
+    metadata,
+    Column("project", _NAME),
+    Column("webhook", _NAME),
+    Column("id", _NAME),
+    Column("event", AnyText, nullable=False),
+    Column("due", Instant, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    PrimaryKeyConstraint("project", "webhook", "id"),
+    Index("ctx_deliveries_by_due", "due"),
+)
+"""What webhooks have yet to be told."""
+
+protections = Table(
+    "ctx_protections",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("environment", AnyText, nullable=False),
+    Column("approvals", Integer, nullable=False),
+    Column("since", Integer, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment"),
+)
+
+requests = Table(
+    "ctx_requests",
+    metadata,
+    Column("project", _NAME),
+    Column("id", Integer),
+    Column("state", Text, nullable=False),
+    Column("description", AnyText, nullable=False),
+    Column("author", AnyText, nullable=False),
+    Column("created", Instant, nullable=False),
+    Column("git_commit", AnyText),
+    Column("git_author", AnyText),
+    Column("required", Integer, nullable=False),
+    Column("revision", Integer),
+    Column("closed_by", AnyText),
+    Column("reason", AnyText),
+    Column("parent", Integer, nullable=False),
+    Column("source", AnyText),
+    Column("action", Text, nullable=False),
+    Column("effect", Text, nullable=False),
+    Column("extent", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "id"),
+)
+
+request_documents = Table(
+    "ctx_request_documents",
+    metadata,
+    Column("project", _NAME),
+    Column("request", Integer),
+    Column("path", _PATH),
+    Column("content", Compressed),
+    PrimaryKeyConstraint("project", "request", "path"),
+)
+"""What a request changes in its parent. Without content, it deletes the document."""
+
+request_notes = Table(
+    "ctx_request_notes",
+    metadata,
+    Column("project", _NAME),
+    Column("request", Integer),
+    Column("number", Integer),
+    Column("author", AnyText, nullable=False),
+    Column("time", Instant, nullable=False),
+    Column("effect", Text),
+    Column("text", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "request", "number"),
+)

@@ -1,0 +1,70 @@
+"""Protected environments, and the changes that wait for approval to reach them. Nothing here holds a secret."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from configsvc.model.changes import Diff
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem
+
+OPEN, APPROVED, REJECTED, REPLACED = STATES = ("open", "approved", "rejected", "replaced")
+
+MOST_APPROVALS = 10
+LONGEST_COMMENT = 10_000
+LAST_REQUEST = 999_999_999
+
+
+class Protection(NamedTuple):
+    environment: str
+    approvals: int
+    since: int
+    """The head when it began. What the environment had then, and at each later revision, counts as approved."""
+
+
+class Approval(NamedTuple):
+    author: str
+    time: datetime
+    lapsed: bool = False
+    """It was given for another effect, and does not count."""
+
+
+class Comment(NamedTuple):
+    author: str
+    time: datetime
+    text: str
+
+
+class ChangeRequest(NamedTuple):
+    id: int
+    state: str
+    description: str
+    author: str
+    created: datetime
+    git_commit: str | None
+    git_author: str | None
+    environments: tuple[str, ...]
+    """The protected ones that it reaches."""
+    required: int
+    revision: int | None = None
+    """The one that its approval published."""
+    closed_by: str | None = None
+    reason: str | None = None
+    """Why it was rejected, or what replaced it."""
+    approvals: tuple[Approval, ...] = ()
+    comments: tuple[Comment, ...] = ()
+    diff: Diff = Diff()
+    """With intermediates. While it is open, against the current head. A list leaves out this and what follows."""
+    problems: tuple[Problem, ...] = ()
+    """An error among them stands in the way of approval."""
+    effect: str | None = None
+    """The digest that an approval names. None if it cannot be approved."""
+
+    @property
+    def approved_by(self) -> list[str]:
+        return [approval.author for approval in self.approvals if not approval.lapsed]
+
+    def record(self) -> dict[str, Data]:
+        """As it stands in JSON, without what a list leaves out."""
+        fields = {name: value for name, value in self._asdict().items() if name not in ("diff", "problems", "effect")}
+        notes = {name: [note._asdict() for note in fields[name]] for name in ("approvals", "comments")}
+        return fields | notes | {"environments": list(self.environments)}

@@ -1,0 +1,58 @@
+"""A request's documents against any head: what they become, what they would do, and which work they are."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from configsvc.model.changes import Diff
+from configsvc.model.problems import Problem, refuse_errors
+from configsvc.model.requests import Approval, ChangeRequest, Comment, Protection
+from configsvc.review.effects import reached
+from configsvc.review.merge import Contents, changed, merge, subject
+from configsvc.service.publishing import applied
+from configsvc.store.requests import Filed
+
+Edits: TypeAlias = Mapping[str, bytes | None]
+Subjects: TypeAlias = Mapping[str, list[str]]
+
+
+def rebased(base: Contents, changes: Edits, head: Contents) -> dict[str, bytes | None]:
+    """The changes that do to `head` what these did to `base`. Refuses a conflict."""
+    merged = merge(base, applied(base, changes), head)
+    message, hint = "This was changed in another way since the request was made.", "Pull, then push again."
+    conflicts = [
+        Problem("conflict", message, hint, file, variable=subject(file, keys) if keys else None)
+        for file, keys, *_ in merged.conflicts
+    ]
+    refuse_errors([*conflicts, *merged.unreadable])
+    result = merged.documents
+    return {path: result.get(path) for path in sorted({*head, *result}) if head.get(path) != result.get(path)}
+
+
+def guarding(protections: Iterable[Protection], diff: Diff) -> list[Protection]:
+    names = {name.casefold() for name in reached(diff)}
+    return [item for item in protections if item.environment.casefold() in names]
+
+
+def subjects_of(before: Contents, changes: Edits) -> Subjects:
+    return {path: changed(path, before.get(path, b""), content or b"") for path, content in changes.items()}
+
+
+def overlap(one: Subjects, other: Subjects) -> bool:
+    return any(one[path] == other[path] or set(one[path]) & set(other[path]) for path in one.keys() & other.keys())
+
+
+def under(request: ChangeRequest, guards: list[Protection]) -> ChangeRequest:
+    """A request that no longer reaches anything protected still takes one approval."""
+    required = max((guard.approvals for guard in guards), default=1)
+    return request._replace(environments=tuple(guard.environment for guard in guards), required=required)
+
+
+def with_notes(filed: Filed, effect: str | None = None) -> ChangeRequest:
+    """Approvals for another effect have lapsed. By default it is the effect that was last approved."""
+    approvals = [note for note in filed.notes if note.effect]
+    if effect is None and approvals:
+        effect = approvals[-1].effect
+    return filed.request._replace(
+        approvals=tuple(Approval(note.author, note.time, note.effect != effect) for note in approvals),
+        comments=tuple(Comment(note.author, note.time, note.text) for note in filed.notes if not note.effect),
+    )
