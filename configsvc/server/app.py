@@ -12,6 +12,7 @@ from configsvc.server.description import describe_errors
 from configsvc.server.front import Front
 from configsvc.server.settings import Site
 from configsvc.server.web.rendering import error_page
+from configsvc.server.web.sessions import SignInFirst, to_sign_in
 from configsvc.server.worker import Worker
 
 _ROUTING = {404: ("unknown-route", "There is no such route."), 405: ("bad-method", "This route takes other methods.")}
@@ -33,6 +34,7 @@ def create_app(site: Site) -> Front:
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
+    app.add_exception_handler(SignInFirst, to_sign_in)
     describe_errors(app)
     return Front(worker, app)
 

@@ -6,24 +6,35 @@ The usual fetches are answered from here, since FastAPI would cost several times
 import asyncio
 import logging
 import re
+from collections.abc import Sequence
 from time import perf_counter
 
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from configsvc.model.limits import spelled
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import events, replies
 from configsvc.server.bodies import read_body
+from configsvc.server.browsers import PAGE_HEADERS, SIGN_IN
 from configsvc.server.logs import log
 from configsvc.server.queries import plain_fetch
 from configsvc.server.replies import Reply
-from configsvc.server.settings import BODY_BYTES, BODY_NODES, PUSH_BYTES, PUSH_NODES, URL_BYTES
+from configsvc.server.settings import BODY_BYTES, BODY_NODES, PUSH_BYTES, PUSH_NODES, SIGN_IN_BYTES, URL_BYTES
 from configsvc.server.visits import Visit
+from configsvc.server.web.sessions import has_cookie
 from configsvc.server.worker import Worker
 from configsvc.service.permissions import EDIT, may
 
 _IN_A_PROJECT = re.compile(r"/v1/projects/([^/]+)/(environments/)?")
 _FAULT = Problem("server-fault", "The server failed.", "This is a fault in ctx: please report it, with its log.")
+
+
+def _completed(scope: Scope, headers: Sequence[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """A reply's own headers win, and one such as Set-Cookie may recur."""
+    usual = PAGE_HEADERS.items() if scope["path"].startswith("/ui") else replies.PRIVATE
+    own = {name for name, _ in headers}
+    return [*headers, *(header for header in usual if header[0] not in own)]
 
 
 class Front:
@@ -48,7 +59,9 @@ class Front:
             worker.requests -= 1
         if reply and not visit.status:
             visit.status = reply.status
-            await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
+            await send(
+                {"type": "http.response.start", "status": reply.status, "headers": _completed(scope, reply.headers)}
+            )
             await send({"type": "http.response.body", "body": reply.body})
         seconds = perf_counter() - start
         worker.metrics.answered(visit.route, visit.status, seconds)
@@ -67,6 +80,12 @@ class Front:
             if shortcut := plain_fetch(path, query):
                 visit.route, ask, wait = shortcut
                 return await self._worker.fetches.fetch(visit, ask, wait)
+        elif scope["path"] == SIGN_IN:
+            body = await read_body(visit, SIGN_IN_BYTES, BODY_NODES)
+        elif scope["path"].startswith("/ui/"):
+            # Without a cookie the form stays unread, and its route leads to the sign-in.
+            if await has_cookie(self._worker, HTTPConnection(scope), scope["path"].split("/")[2]):
+                body = await read_body(visit, BODY_BYTES, BODY_NODES)
         elif within := _IN_A_PROJECT.match(scope["path"]):
             # Nobody's body is read before they have shown a token.
             _, caller = await self._worker.gate.admit(visit, within[1])
@@ -83,7 +102,7 @@ class Front:
             # Starlette sends a 500 of its own before it raises. That one is held back for ours.
             if message["type"] == "http.response.start" and message["status"] != 500:
                 visit.status = message["status"]
-                message["headers"] = list((dict(replies.PRIVATE) | dict(message["headers"])).items())
+                message["headers"] = _completed(scope, message["headers"])
             if visit.status:
                 await send(message)
 

@@ -1,24 +1,32 @@
 """The server's own settings, from flags and `CTX_SERVER_*`; and the limits that are not for changing."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from configsvc.model.limits import KIB, MIB, REVISION_BYTES
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.webhooks import is_private_in_transit
+from configsvc.server.people import GroupRights
 
 URL_BYTES = 16 * KIB
 BODY_BYTES = 4 * MIB
 PUSH_BYTES = 2 * REVISION_BYTES
 BODY_NODES = 100_000
 PUSH_NODES = 500_000
+SIGN_IN_BYTES = 16 * KIB
+FORM_FIELDS = 20_000
 GROUPS = 1000
 NAMES = 10_000
 BODY_SECONDS = 60
 WAIT_SECONDS = 300
 SECRET_SECONDS = 2.0
+
+_OIDC = ("oidc_issuer", "oidc_client_id", "oidc_client_secret", "oidc_groups")
+_GROUPS_HINT = 'Write it as [{"group": "etl", "project": "default", "roles": ["editor"]}].'
 
 
 class Settings(BaseSettings):
@@ -36,6 +44,33 @@ class Settings(BaseSettings):
     audit_seconds: float = Field(2, gt=0, le=60)
     drain_seconds: int = Field(20, ge=1)
     cached_values: int = Field(50_000, ge=1)
+    public_url: str | None = None
+    sign_in_seconds: int = Field(8 * 3600, ge=1, le=30 * 86_400)
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_groups: tuple[GroupRights, ...] = ()
+    oidc_groups_claim: str = "groups"
+    oidc_name_claim: str | None = None
+    oidc_scopes: str = Field("openid email profile", pattern=r"(^| )openid( |$)")
+    webhook_seconds: float = Field(2, gt=0, le=60)
+
+    @field_validator("public_url")
+    @classmethod
+    def _as_an_origin(cls, url: str | None) -> str | None:
+        """Spelled as a browser does."""
+        if url is None:
+            return None
+        if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?/?", url := url.lower(), re.ASCII):
+            raise ValueError("it is a scheme and a host with no path, such as https://ctx.example.com")
+        return url.removesuffix("/").removesuffix(":443" if url.startswith("https") else ":80")
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _with_tls(cls, url: str | None) -> str | None:
+        if url and not is_private_in_transit(url):
+            raise ValueError("it is an https URL, or http on loopback")
+        return url
 
 
 class Site(NamedTuple):
@@ -58,10 +93,23 @@ def read_settings(**flags: Any) -> Settings:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as failure:
         faults = failure.errors(include_input=False)
-        raise Refusal(*(bad_setting(f"CTX_SERVER_{str(f['loc'][0]).upper()}: {f['msg']}.") for f in faults)) from None
+        raise Refusal(*(bad_setting(f"CTX_SERVER_{_place(*f['loc'])}: {f['msg']}.") for f in faults)) from None
+    except SettingsError:
+        raise Refusal(bad_setting("CTX_SERVER_OIDC_GROUPS is not JSON.", _GROUPS_HINT)) from None
+    oidc = {name: getattr(settings, name) for name in _OIDC}
+    if any(oidc.values()) and (
+        missing := [k for k, v in (oidc | {"public_url": settings.public_url}).items() if not v]
+    ):
+        names = ", ".join(f"CTX_SERVER_{name.upper()}" for name in missing)
+        raise Refusal(bad_setting(f"OpenID Connect also needs {names}.", "Set all of its settings, or none."))
     if bool(settings.tls_cert) != bool(settings.tls_key):
         raise Refusal(bad_setting("TLS takes both a certificate and its key.", "Give --tls-cert and --tls-key."))
     return settings
+
+
+def _place(name: str | int, *within: str | int) -> str:
+    parts = (f"entry {part + 1}" if isinstance(part, int) else part for part in within[:2])
+    return ", ".join([str(name).upper(), *parts])
 
 
 def bad_setting(message: str, hint: str = "Correct it, or its flag.") -> Problem:

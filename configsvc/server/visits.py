@@ -15,7 +15,7 @@ from configsvc.server.freshness import Freshness, Standing
 from configsvc.server.replies import unavailable
 from configsvc.service.administration import token_hash
 
-_PROJECT = re.compile(r"\w[\w.-]{0,99}")
+PROJECT = re.compile(r"\w[\w.-]{0,99}")
 _ADDRESSES = 10_000
 
 
@@ -64,8 +64,8 @@ class Gate:
 
     async def admit(self, visit: Visit, project: str) -> tuple[Standing, Caller]:
         if not visit.token:
-            raise self._refusal(visit, "This needs a token.", "Send it as `Authorization: Bearer TOKEN`.")
-        standing = await self._freshness.standing(project) if _PROJECT.fullmatch(project) else None
+            raise self.failed(visit, "This needs a token.", "Send it as `Authorization: Bearer TOKEN`.")
+        standing = await self._freshness.standing(project) if PROJECT.fullmatch(project) else None
         token = standing.access.tokens.get(token_hash(visit.token)) if standing else None
         visit.project = project if standing else None
         if standing is None or token is None:
@@ -73,7 +73,7 @@ class Gate:
             if not (standing and standing.access.tokens) and not await self._freshness.has_tokens():
                 message = "The server's store holds no token at all, so it cannot judge this one."
                 raise unavailable("no-tokens", message, "Check which store it serves, or run `ctx token create` there.")
-            raise self._refusal(visit, "This project has no such token.", "Check the token and the project's name.")
+            raise self.failed(visit, "This project has no such token.", "Check the token and the project's name.")
         visit.actor = token.name
         if (state := token.state(datetime.now(UTC))) != "active":
             # It is no guess, so no limit applies: its runner must hear the verdict.
@@ -81,7 +81,7 @@ class Gate:
             raise Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
         return standing, token.caller
 
-    def _refusal(self, visit: Visit, message: str, hint: str) -> Refusal:
+    def failed(self, visit: Visit, message: str, hint: str) -> Refusal:
         """A good token is never held back: behind a proxy, one runner's mistake would lock out all the others."""
         if (minute := time.time() // 60) != self._minute:
             self._minute, self._failures = minute, Counter()

@@ -40,6 +40,7 @@ class Worker:
         sources = Sources(dict(os.environ), site.workspace, settings.timeout, self.metrics)
         self.fetches = Fetches(self.gate, self.freshness, catalog, Answers(catalog, sources, computer), self.ledger)
         self.references = References(self.gate, catalog, sources, self.ledger)
+        self.provider_threads = Threads("oidc", 4)
         self.requests = 0
         """Those that are being answered."""
         self._parent = os.getppid()

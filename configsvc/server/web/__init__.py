@@ -2,9 +2,12 @@
 
 from fastapi import APIRouter
 
-from configsvc.server.web import entrance
+from configsvc.server.web import entrance, sign_in
 
 router = APIRouter(include_in_schema=False)
 # The entrance comes last, since its `/ui/{project}` would take `/ui/sign-in`.
-for module in (entrance,):
+for module in (
+    sign_in,
+    entrance,
+):
     router.include_router(module.router)

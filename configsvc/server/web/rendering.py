@@ -21,14 +21,6 @@ from configsvc.service import permissions
 
 STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes()
 
-_HEADERS = {
-    "content-security-policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; "
-        "frame-ancestors 'none'"
-    ),
-    "referrer-policy": "same-origin",
-}
-
 
 def page(request: Request, template: str, status: int = 200, **context: object) -> Response:
     """A template also has `project`, `signed` (None before a sign-in), `may`, `link`, `here` and `paged`."""
@@ -47,7 +39,7 @@ def page(request: Request, template: str, status: int = 200, **context: object) 
         "paged": some,
     }
     text = _TEMPLATES.get_template(template).render(common | context)
-    return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
+    return HTMLResponse(text.encode(errors="replace"), status)
 
 
 def link(request: Request, /, *segments: object, **query: object) -> str:

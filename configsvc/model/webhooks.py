@@ -1,0 +1,61 @@
+"""Webhooks as an admin sees them, and the addresses that they may have. An address's path is a secret."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from ipaddress import ip_address
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem, Refusal, Status
+
+EVENTS = ("request", "approve", "reject", "push", "rollback")
+"""They are actions of the audit."""
+
+FROM_SERVER = "env:"
+
+
+class Webhook(NamedTuple):
+    name: str
+    shown: str
+    """Its scheme and host, or `env:NAME`."""
+    events: tuple[str, ...]
+    created: datetime
+    creator: str
+    waiting: int = 0
+    last_time: datetime | None = None
+    last_outcome: str | None = None
+
+    def record(self) -> dict[str, Data]:
+        """As it stands in JSON."""
+        return self._asdict() | {"events": list(self.events)}
+
+
+def is_private_in_transit(url: str) -> bool:
+    """Whether it is https, or http that stays on this machine."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if re.fullmatch(r"[!-\[\]-~]{1,2000}", url) and parts.hostname and parts.port != 0:
+            is_plain = parts.scheme == "http"
+            return parts.scheme == "https" or (
+                is_plain and (parts.hostname == "localhost" or ip_address(parts.hostname).is_loopback)
+            )
+    return False
+
+
+def shown_address(address: str) -> str:
+    """The part that is no secret. A refusal does not quote the address."""
+    if address.startswith(FROM_SERVER):
+        if not re.fullmatch(r"env:(?!(?i:CTX_|VAULT_|PG))[A-Za-z_]\w{0,99}", address, re.ASCII):
+            raise bad_webhook("After env: comes the name of an OS variable, other than CTX_*, VAULT_* and PG*.")
+        return address
+    if not is_private_in_transit(address):
+        hint = "Plain http is for loopback only. A URL has up to 2000 ASCII characters, and no spaces."
+        raise bad_webhook("A webhook's address is an https URL, or env:NAME.", hint)
+    parts = urlsplit(address)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def bad_webhook(message: str, hint: str = "") -> Refusal:
+    return Refusal(Problem("bad-webhook", message, hint, status=Status.USAGE))

@@ -1,0 +1,138 @@
+"""Signing in by token or through OpenID Connect, and out. Afterwards a browser goes only to that project's pages."""
+
+import json
+import re
+from urllib.parse import quote, unquote, urlencode
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.exceptions import HTTPException
+
+from configsvc.model.access import token_in
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.server import oidc, replies
+from configsvc.server.browsers import SIGN_IN, Cookie, require_own_origin
+from configsvc.server.dependencies import VisitFor, WorkerFor
+from configsvc.server.people import grant_for
+from configsvc.server.visits import PROJECT, Visit
+from configsvc.server.web import sessions
+from configsvc.server.web.rendering import page
+from configsvc.server.worker import Worker
+from configsvc.service.administration import token_hash
+from configsvc.service.permissions import VIEW, require
+
+router = APIRouter(include_in_schema=False)
+
+_ATTEMPT_SECONDS = 600
+_LONGEST_RETURN = 2000
+"""It has to fit in a cookie."""
+
+
+@router.get(SIGN_IN)
+async def sign_in_page(request: Request, worker: WorkerFor, project: str = "", next: str = "") -> Response:
+    return _form(request, worker, project, next)
+
+
+@router.post(SIGN_IN)
+async def sign_in(request: Request, worker: WorkerFor, visit: VisitFor) -> Response:
+    form = await request.form(max_files=0)
+    project, given, back = (str(form.get(field, "")).strip() for field in ("project", "token", "next"))
+    project, visit.token = project or worker.site.project, token_in(given) or given
+    try:
+        require_own_origin(request, worker.site.settings)
+        if not given:
+            raise replies.bad_request("Enter a token.", "An admin makes one with `ctx token create`.")
+        _, caller = await worker.gate.admit(visit, project)
+        require(caller, VIEW)
+    except Refusal as refusal:
+        return _refused(request, worker, visit, refusal, project, back)
+    response = RedirectResponse(_within(project, back), 303)
+    await sessions.begin(worker, response, project, caller.name or "", token_hash(visit.token))
+    return response
+
+
+@router.get(f"{SIGN_IN}/provider")
+async def sign_in_at_provider(
+    request: Request, worker: WorkerFor, visit: VisitFor, project: str = "", next: str = ""
+) -> Response:
+    cookie, project = _attempt_cookie(worker), _named(worker, project)
+    try:
+        address, attempt = await worker.provider_threads.run(oidc.start, worker.site.settings)
+    except Refusal as refusal:
+        return _refused(request, worker, visit, refusal, project, next)
+    response = RedirectResponse(address, 303)
+    cookie.write(response, worker.site.settings, json.dumps([project, _within(project, next), *attempt]))
+    return response
+
+
+@router.get(oidc.CALLBACK)
+async def sign_in_callback(
+    request: Request, worker: WorkerFor, visit: VisitFor, state: str = "", code: str = ""
+) -> Response:
+    cookie, settings = _attempt_cookie(worker), worker.site.settings
+    project, back, *attempt = json.loads(cookie.read(request) or '["", ""]')
+    mapped = list(dict.fromkeys(entry.project for entry in settings.oidc_groups))
+    visit.project = project if project in mapped else None
+    try:
+        if not attempt:
+            raise oidc.not_accepted("This sign-in was not started in this browser, or took too long.")
+        person = await worker.provider_threads.run(oidc.finish, settings, oidc.Attempt(*attempt), state, code)
+        visit.actor = person.name
+        # `/` leads to the server's own project, which may be one that no group is for.
+        wanted = [project] if project in mapped else mapped
+        project = next((name for name in wanted if grant_for(settings.oidc_groups, name, person.groups)), project)
+        if not grant_for(settings.oidc_groups, project, person.groups):
+            message, hint = f"{person.name} is in no group that may enter this project.", "Ask an admin."
+            raise Refusal(Problem("forbidden", message, hint, status=Status.DENIED))
+    except Refusal as refusal:
+        is_failed_login = refusal.problems[0].code == "unauthenticated"
+        counted = worker.gate.failed(visit, *refusal.problems[0][1:3]) if is_failed_login else refusal
+        response = _refused(request, worker, visit, counted, project, back)
+    else:
+        response = RedirectResponse(_within(project, back), 303)
+        groups = tuple(sorted(person.groups & {entry.group for entry in settings.oidc_groups}))
+        await sessions.begin(worker, response, project, person.name, None, groups)
+    cookie.write(response, settings, None)
+    return response
+
+
+@router.post("/ui/{project}/sign-out")
+async def sign_out(request: Request, worker: WorkerFor, session: sessions.Signed) -> Response:
+    response = RedirectResponse(f"{SIGN_IN}?{urlencode({'project': session.name})}", 303)
+    await sessions.end(worker, request, response, session)
+    return response
+
+
+def _attempt_cookie(worker: Worker) -> Cookie:
+    if not (secret := worker.site.settings.oidc_client_secret):
+        raise HTTPException(404)
+    return Cookie("ctx_attempt", SIGN_IN, _ATTEMPT_SECONDS, secret.get_secret_value().encode())
+
+
+def _refused(request: Request, worker: Worker, visit: Visit, refusal: Refusal, project: str, back: str) -> Response:
+    if any(map(replies.is_store_failure, refusal.problems)):
+        raise refusal
+    visit.refusal = refusal
+    return _form(request, worker, project, back, replies.status_of(refusal), refusal.problems[0])
+
+
+def _form(
+    request: Request, worker: Worker, project: str, back: str, status: int = 200, problem: Problem | None = None
+) -> Response:
+    project = _named(worker, project)
+    back = _within(project, back)
+    provider = (
+        worker.site.settings.oidc_issuer and f"{SIGN_IN}/provider?{urlencode({'project': project, 'next': back})}"
+    )
+    return page(request, "sign_in.html", status, wanted=project, back=back, provider=provider, problem=problem)
+
+
+def _named(worker: Worker, project: str) -> str:
+    """A token that was pasted into the wrong field is not sent back."""
+    return project if PROJECT.fullmatch(project) and not token_in(project) else worker.site.project
+
+
+def _within(project: str, address: str) -> str:
+    home = f"/ui/{quote(project)}/"
+    is_plain = re.fullmatch(r"[!-\[\]-~]*", address) and ".." not in unquote(address.partition("?")[0]).split("/")
+    return address if address.startswith(home) and is_plain and len(address) <= _LONGEST_RETURN else home
