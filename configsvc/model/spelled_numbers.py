@@ -32,6 +32,10 @@ def read_decimal(text: str, thousands: str | None) -> Decimal | None:
 
 def read_int(text: str, thousands: str | None) -> int | None:
     """None if the text is no whole number. Exponents are not read: spreadsheets round what they write so."""
+    if thousands and (other := re.fullmatch("[+-]?[1-9][0-9]{0,2}([.,])000", text)) and other[1] != thousands:
+        # Nobody writes a whole number with three decimals: this comes from where the other mark is for thousands.
+        message = f'"{other[1]}" seems to mark thousands here, but the schema says thousands: "{thousands}".'
+        raise BadValue("ambiguous-number", message, "Write the number without it.")
     number = exact(text) if re.fullmatch("[+-]?[0-9]+", text) else _only_meaning(text, thousands)
     return int(number) if number is not None and number == number.to_integral_value() else None
 

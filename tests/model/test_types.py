@@ -88,6 +88,7 @@ def test_a_spelling_with_one_meaning_is_read(options, written, expected):
     [
         row("type: int", "20,000", "ambiguous-number", "thousands", id="comma-either-way"),
         row("type: int", "1.000", "ambiguous-number", "thousands", id="point-either-way"),
+        row("type: int, thousands: ','", "20.000", "ambiguous-number", "thousands", id="another-countrys-thousands"),
         row("type: decimal", "20,000", "ambiguous-number", "thousands", id="decimal-either-way"),
         row("type: date", "03/04/2026", "ambiguous-date", "format", id="day-or-month-first"),
         row("type: date", "30/12/26", "ambiguous-date", "format", id="two-digit-year"),
