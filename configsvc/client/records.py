@@ -10,11 +10,14 @@ from configsvc.model.access import AuditEntry, Grant, Token
 from configsvc.model.changes import Change, Declaration, Diff
 from configsvc.model.data import Data
 from configsvc.model.definitions import Layer, Origin
+from configsvc.model.problems import Problem
+from configsvc.model.requests import Approval, ChangeRequest, Comment
 from configsvc.model.revisions import Blamed, GroupVersion, LogEntry, Published, Revision, Tag
+from configsvc.model.webhooks import Webhook
 
 Record: TypeAlias = Mapping[str, Any]
 
-_TIMES = ("time", "created", "expires", "revoked")
+_TIMES = ("time", "last_time", "created", "expires", "revoked")
 _DATA = ("old", "new")
 
 
@@ -30,24 +33,42 @@ def read_document(record: str | Record) -> bytes:
 
 
 def published_record(published: Published) -> dict[str, Data]:
-    from configsvc.review.diff_json import record
-
-    effect: dict[str, Any] = record(published.diff)
-    for written, origin in zip(effect["changes"], (c.origin for c in published.diff.changes), strict=True):
-        written["layer"] = origin.layer.name.lower() if origin else None
-        written["defined_in"] = origin.environment if origin else None
     return {
         "head": published.revision.record(),
         "new": published.is_new,
-        **effect,
+        **_diff_record(published.diff),
         "environments": [name for _, name in published.diff.environments],
         "warnings": [problem.record() for problem in published.warnings],
+        "request": published.request.record() if published.request else None,
+    }
+
+
+def request_record(request: ChangeRequest) -> dict[str, Data]:
+    """With its review."""
+    return request.record() | {
+        "effect": request.effect,
+        **_diff_record(request.diff),
+        "compared": [name for _, name in request.diff.environments],
+        "problems": [problem.record() for problem in request.problems if not problem.warning],
+        "warnings": [problem.record() for problem in request.problems if problem.warning],
     }
 
 
 def read_published(record: Record) -> Published:
-    warnings = tuple(read_problem(problem)._replace(warning=True) for problem in record["warnings"])
-    return Published(read_revision(record["head"]), record["new"], read_diff(record), warnings)
+    published = Published(read_revision(record["head"]), record["new"], read_diff(record), _warnings(record))
+    request = read_request(record["request"]) if record.get("request") else None
+    return published._replace(request=request, protected=request.environments) if request else published
+
+
+def read_request(record: Record) -> ChangeRequest:
+    request = ChangeRequest(**_fields(ChangeRequest, record))._replace(
+        approvals=tuple(Approval(**_fields(Approval, item)) for item in record["approvals"]),
+        comments=tuple(Comment(**_fields(Comment, item)) for item in record["comments"]),
+    )
+    if "changes" not in record:
+        return request
+    problems = (*map(read_problem, record["problems"]), *_warnings(record))
+    return request._replace(diff=read_diff({**record, "environments": record["compared"]}), problems=problems)
 
 
 def read_diff(record: Record) -> Diff:
@@ -80,8 +101,27 @@ def read_token(record: Record) -> Token:
     return Token(grant=Grant(**_fields(Grant, record)), **_fields(Token, record))
 
 
+def read_webhook(record: Record) -> Webhook:
+    return Webhook(**_fields(Webhook, record))
+
+
 def read_audit_entry(record: Record) -> AuditEntry:
     return AuditEntry(**_fields(AuditEntry, record), times=record["count"])
+
+
+def _diff_record(diff: Diff) -> dict[str, Data]:
+    from configsvc.review.diff_json import record
+
+    effect: dict[str, Any] = record(diff)
+    for written, change in zip(effect["changes"], diff.changes, strict=True):
+        written["layer"] = change.origin.layer.name.lower() if change.origin else None
+        written["defined_in"] = change.origin.environment if change.origin else None
+        written["exported"] = change.exported
+    return effect
+
+
+def _warnings(record: Record) -> tuple[Problem, ...]:
+    return tuple(read_problem(problem)._replace(warning=True) for problem in record["warnings"])
 
 
 def _origin(change: Record) -> Origin | None:

@@ -9,8 +9,10 @@ from typing import Any
 
 from configsvc.client import records
 from configsvc.client.admin import RemoteAdmin
+from configsvc.client.changes import PUBLISHING_SECONDS, RemoteChanges
 from configsvc.client.connection import NO_REPLY, Connection
 from configsvc.client.replies import reading, unreadable
+from configsvc.client.webhooks import RemoteWebhooks
 from configsvc.model.changes import Diff
 from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal
@@ -27,8 +29,6 @@ from configsvc.model.revisions import (
     content_hash,
 )
 
-_PUBLISHING_SECONDS = 120
-"""On top of the timeout, as the server validates and compares a whole estate."""
 _BACKUP_SECONDS = 600
 _PUSH_ATTEMPTS = 3
 _REVISIONS_SEARCHED = 50
@@ -38,6 +38,8 @@ class RemoteStore:
     def __init__(self, connection: Connection) -> None:
         self._request = connection.request
         self.admin = RemoteAdmin(connection)
+        self.webhooks = RemoteWebhooks(connection)
+        self.changes = RemoteChanges(connection)
 
     def head(self) -> Revision | None:
         with reading(self._request("GET", "head")) as found:
@@ -123,7 +125,7 @@ class RemoteStore:
         return self._request("GET", "backup", wait=_BACKUP_SECONDS).content
 
     def _publish(self, path: str, body: Mapping[str, Any]) -> Published:
-        reply = self._request("POST", path, body=body, repeatable=False, wait=_PUBLISHING_SECONDS)
+        reply = self._request("POST", path, body=body, repeatable=False, wait=PUBLISHING_SECONDS)
         try:
             with reading(reply) as found:
                 return records.read_published(found)
@@ -146,7 +148,7 @@ class RemoteStore:
         sides = [("old", f"@{revision.number - 1}"), ("new", f"@{revision.number}")]
         message = f"The server's reply was lost, but its history has this change as revision {revision.number}."
         lost = Problem("reply-lost", message, warning=True)
-        with suppress(Refusal), reading(self._request("GET", "diff", sides, wait=_PUBLISHING_SECONDS)) as found:
+        with suppress(Refusal), reading(self._request("GET", "diff", sides, wait=PUBLISHING_SECONDS)) as found:
             return Published(revision, True, records.read_diff(found), (lost,))
         message = "Its changes could not be fetched, so none are listed here."
         return Published(

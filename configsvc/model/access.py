@@ -10,6 +10,9 @@ from configsvc.model.data import Data
 
 RUNNER, VIEWER, EDITOR, APPROVER, ADMIN = ROLES = ("runner", "viewer", "editor", "approver", "admin")
 
+PERSON = "oidc:"
+"""Starts the name of someone whom an OpenID provider vouched for. No token's name has a colon."""
+
 COUNTED_ACTIONS = ("fetch", "denied", "failed")
 """Their entries are counted by the minute."""
 ACTIONS = (

@@ -7,12 +7,14 @@ from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from configsvc.model.access import token_in
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status
 
 EVENTS = ("request", "approve", "reject", "push", "rollback")
 """They are actions of the audit."""
 
+MOST_WEBHOOKS = 20
 FROM_SERVER = "env:"
 
 
@@ -42,6 +44,12 @@ def is_private_in_transit(url: str) -> bool:
                 is_plain and (parts.hostname == "localhost" or ip_address(parts.hostname).is_loopback)
             )
     return False
+
+
+def check_name(name: str) -> None:
+    """It is not quoted, since it may be the address."""
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) or token_in(name):
+        raise bad_webhook("A webhook's name has up to 100 ASCII letters, digits and ._-, and is no token.")
 
 
 def shown_address(address: str) -> str:

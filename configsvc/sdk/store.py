@@ -1,11 +1,14 @@
 """What a store does for one project, whether it is a database or a server. Each refuses with a Refusal."""
 
+import builtins
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Protocol
 
 from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RunRecord, Token
+from configsvc.model.requests import ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
+from configsvc.model.webhooks import Webhook
 
 
 class Admin(Protocol):
@@ -31,7 +34,43 @@ class Admin(Protocol):
         """The newest first."""
 
 
+class Changes(Protocol):
+    """A caller with a scope finds only the requests that lie wholly within it."""
+
+    def protections(self) -> builtins.list[Protection]: ...
+
+    def protect(self, environment: str, approvals: int, author: str) -> None:
+        """0 lifts the protection."""
+
+    def list(self, state: str | None = None, limit: int = 50) -> builtins.list[ChangeRequest]:
+        """The newest first, each as it stood when it was last pushed or approved."""
+
+    def get(self, id: int) -> ChangeRequest: ...
+
+    def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
+        """Refuses unless the effect is this one, or with None the one first pushed. The last approval publishes."""
+
+    def reject(self, id: int, reason: str, author: str) -> ChangeRequest: ...
+
+    def comment(self, id: int, text: str, author: str) -> ChangeRequest: ...
+
+
+class Webhooks(Protocol):
+    def add(self, name: str, address: str, events: Collection[str], author: str) -> tuple[Webhook, str]:
+        """The webhook, and its signing secret, which is not given again. No events is all."""
+
+    def all(self) -> list[Webhook]: ...
+
+    def remove(self, name: str, author: str) -> None: ...
+
+
 class Store(Protocol):
+    @property
+    def webhooks(self) -> Webhooks: ...
+
+    @property
+    def changes(self) -> Changes: ...
+
     @property
     def admin(self) -> Admin: ...
 
@@ -55,7 +94,8 @@ class Store(Protocol):
         """One valid revision on top of `parent`, which is 0 at first; none if nothing changes. None deletes a path.
 
         Refuses with the code HEAD_MOVED if `parent` is no longer the head. `source` is a git commit that holds
-        exactly the resulting documents and descends from all that is published.
+        exactly the resulting documents and descends from all that is published. What reaches a protected
+        environment becomes a request instead.
         """
 
     def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published: ...

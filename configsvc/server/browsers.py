@@ -1,10 +1,10 @@
-"""What holds for every exchange with a browser: the headers of a page, signed cookies, and where a form may come from."""
+"""What holds for every exchange with a browser: a page's headers, signed cookies, and where a form may come from."""
 
 import hmac
 from base64 import urlsafe_b64encode
 
 from cryptography.fernet import Fernet, InvalidToken
-from starlette.requests import HTTPConnection, cookie_parser
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from configsvc.model.problems import Problem, Refusal, Status
@@ -34,8 +34,7 @@ class Cookie:
         self._cipher = Fernet(urlsafe_b64encode(hmac.digest(secret, f"cookie {name}".encode(), "sha3_256")))
 
     def read(self, request: HTTPConnection) -> str | None:
-        # HTTP/2 sends each cookie in a header of its own.
-        given = cookie_parser("; ".join(request.headers.getlist("cookie"))).get(self._name, "")
+        given = request.cookies.get(self._name, "")
         try:
             return self._cipher.decrypt(given + "=" * (-len(given) % 4), self._seconds).decode()
         except (InvalidToken, ValueError):

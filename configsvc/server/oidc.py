@@ -15,6 +15,7 @@ from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
+from configsvc.model.access import PERSON
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.webhooks import is_private_in_transit
 from configsvc.server.browsers import SIGN_IN
@@ -38,7 +39,6 @@ class Attempt(NamedTuple):
 
 class Person(NamedTuple):
     name: str
-    """It has a colon, which no token's name can."""
     groups: frozenset[str]
 
 
@@ -94,7 +94,7 @@ def _person(settings: Settings, claims: dict[str, Any]) -> Person:
         raise not_accepted(f"The provider gave no usable `{claim}`.", "Check CTX_SERVER_OIDC_NAME_CLAIM.")
     listed = groups if isinstance(groups, list) else [groups]
     name = name.lower() if claim == "email" else name
-    return Person(f"oidc:{name}", frozenset(group for group in listed if isinstance(group, str)))
+    return Person(PERSON + name, frozenset(group for group in listed if isinstance(group, str)))
 
 
 def _client(settings: Settings, method: str = "client_secret_basic") -> Any:

@@ -21,7 +21,7 @@ RETRY = "Try again. The server's log has the cause."
 
 _PARAMETER = re.compile(r"[A-Za-z_-]{1,20}")
 _FLAG = re.compile(r"--(set|customer|job|group|qualify)\b(?: (?=\S+=VALUE))?")
-_NAMED = ("environment", "job", "instance", "customer", "group", "revision", "token", "allowance", "route")
+_NAMED = ("environment", "job", "instance", "customer", "group", "revision", "token", "allowance", "webhook", "route")
 _BY_CODE = {
     "unauthenticated": 401,
     "nothing-published": 404,
@@ -29,6 +29,9 @@ _BY_CODE = {
     "slow-request": 408,
     "head-moved": 409,
     "exists": 409,
+    "closed": 409,
+    "effect-changed": 409,
+    "unknown-change": 404,
     "body-too-large": 413,
     "url-too-long": 414,
     "too-many-logins": 429,

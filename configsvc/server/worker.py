@@ -12,6 +12,7 @@ from types import FrameType
 
 from configsvc.server.answers import Answers
 from configsvc.server.catalog import Catalog
+from configsvc.server.courier import Courier
 from configsvc.server.fetches import Fetches
 from configsvc.server.freshness import Freshness
 from configsvc.server.ledger import Ledger
@@ -53,6 +54,8 @@ class Worker:
         settings = self.site.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
         chores = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._look_around)]
+        courier = Courier(self.database, settings, dict(os.environ))
+        chores.append(_repeat(settings.webhook_seconds, courier.look))
         if self.site.republishes and self.site.workspace:
             from configsvc.server.republishing import POLL_SECONDS, Republisher
 
@@ -66,7 +69,7 @@ class Worker:
         end = time.monotonic() + settings.drain_seconds
         while self.requests and time.monotonic() < end:
             await asyncio.sleep(0.02)
-        await self.ledger.flush()
+        await asyncio.gather(self.ledger.flush(), courier.close())
         for chore in chores:
             chore.cancel()
         log("stopped", logging.ERROR if self.ledger.pending else logging.INFO, unwritten_audit=self.ledger.pending)

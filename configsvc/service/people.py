@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from configsvc.model.access import PERSON
+
 
 def is_same_person(one: str, other: str) -> bool:
     """Each is a name, an e-mail address, or both as git writes them. Case, accents and punctuation do not count."""
@@ -13,6 +15,7 @@ def is_same_person(one: str, other: str) -> bool:
 
 
 def _parts(text: str) -> tuple[str, str, str]:
+    text = text.removeprefix(PERSON)
     name, bracket, address = text.rpartition("<")
     if not bracket and "@" not in text:
         return _folded(text), "", ""

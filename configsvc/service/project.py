@@ -20,6 +20,7 @@ from configsvc.service.changes import Changes
 from configsvc.service.permissions import EDIT, VIEW, discreetly, require, require_tagging
 from configsvc.service.publisher import Publisher
 from configsvc.service.revisions import check_tag_name, find_revision
+from configsvc.service.webhooks import Notifications
 from configsvc.store.database import Database
 
 
@@ -37,6 +38,7 @@ class Project:
         self._clock = clock
         self._publisher = Publisher(self._history, database.requests(name), caller, clock, progress)
         self.changes = Changes(self._history, database.requests(name), caller, clock, progress)
+        self.webhooks = Notifications(database.webhooks(name), caller, clock)
         self.admin = Administration(database.access(name), database.audit(name), caller, clock, self._published)
 
     def head(self) -> Revision | None:
@@ -75,21 +77,27 @@ class Project:
         require(self._caller, EDIT)
         return self._answer(self._publisher.preview(parent, changes))
 
-    def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published:
+    def rollback(
+        self, at: str, authorship: Authorship, environment: str | None, group: str | None, parent: int | None = None
+    ) -> Published:
+        """With `parent`, only on top of that revision, as a push."""
         require(self._caller, EDIT, environment)
         number = find_revision(self._history, at).number
-        target = self._history.documents(number)
         while True:
-            parent = find_revision(self._history, "head").number
+            head = find_revision(self._history, "head").number if parent is None else parent
+            changes = self._rolled_back(head, number, environment, group)
             try:
-                changes = rolled_back(self._history.documents(parent), target, environment, group)
+                return self._answer(self._publisher.publish(head, changes, authorship, back_to=number))
             except Refusal as refusal:
-                raise Refusal(*visibility.seen_problems(self._caller, refusal.problems)) from None
-            try:
-                return self._answer(self._publisher.publish(parent, changes, authorship, back_to=number))
-            except Refusal as refusal:
-                if refusal.problems[0].code != HEAD_MOVED:
+                if parent is not None or refusal.problems[0].code != HEAD_MOVED:
                     raise
+
+    def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
+        """None if it would change nothing."""
+        require(self._caller, EDIT, environment)
+        number = find_revision(self._history, at).number
+        changes = self._rolled_back(parent, number, environment, group)
+        return self._answer(self._publisher.preview(parent, changes, back_to=number)) if changes else None
 
     def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
         require(self._caller, VIEW, environment)
@@ -132,6 +140,14 @@ class Project:
     def tags(self) -> list[Tag]:
         require(self._caller, VIEW)
         return self._history.tags()
+
+    def _rolled_back(
+        self, parent: int, target: int, environment: str | None, group: str | None
+    ) -> dict[str, bytes | None]:
+        try:
+            return rolled_back(self._history.documents(parent), self._history.documents(target), environment, group)
+        except Refusal as refusal:
+            raise Refusal(*visibility.seen_problems(self._caller, refusal.problems)) from None
 
     def _answer(self, published: Published) -> Published:
         return published if published.is_new else published._replace(revision=self._seen([published.revision])[0])

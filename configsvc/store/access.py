@@ -44,7 +44,7 @@ class Access:
             )
 
     def add_token(self, hashed: str, token: Token, entry: AuditEntry) -> None:
-        with self._changing(entry) as connection:
+        with self.changing(entry) as connection:
             if any(
                 old.name == token.name and old.state(token.created) == "active"
                 for old in self._tokens(connection).values()
@@ -57,18 +57,18 @@ class Access:
             connection.execute(insert(tokens), fields)
 
     def revoke(self, name: str, now: datetime, entry: AuditEntry) -> None:
-        with self._changing(entry) as connection:
+        with self.changing(entry) as connection:
             named = update(tokens).where(tokens.c.project == self._project, tokens.c.name == name)
             connection.execute(named.where(tokens.c.revoked.is_(None)).values(revoked=now))
 
     def allow(self, environment: str, patterns: Collection[str], entry: AuditEntry) -> None:
         place = {"project": self._project, "folded_environment": environment.casefold(), "environment": environment}
-        with self._changing(entry) as connection:
+        with self.changing(entry) as connection:
             adding = self._transactions.backend.insert(allowances).on_conflict_do_nothing()
             connection.execute(adding, [place | {"pattern": pattern} for pattern in patterns])
 
     def disallow(self, environment: str, patterns: Collection[str], entry: AuditEntry) -> None:
-        with self._changing(entry) as connection:
+        with self.changing(entry) as connection:
             connection.execute(
                 delete(allowances).where(
                     allowances.c.project == self._project,
@@ -78,7 +78,7 @@ class Access:
             )
 
     @contextmanager
-    def _changing(self, entry: AuditEntry) -> Iterator[Connection]:
+    def changing(self, entry: AuditEntry) -> Iterator[Connection]:
         """Changing the stamp also holds the project's row, so that changes take turns."""
         backend = self._transactions.backend
         with self._transactions.writing() as connection:

@@ -10,13 +10,16 @@ from configsvc.model.access import AuditEntry, AuditQuery, Grant
 from configsvc.model.data import as_json
 from configsvc.model.revisions import content_hash
 from configsvc.store.backend import Backend
+from configsvc.store.outbox import announce
 from configsvc.store.rows import batches
 from configsvc.store.tables import audit
 from configsvc.store.transactions import Transactions
 
 
 def add_entries(backend: Backend, connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
-    """In the caller's transaction."""
+    """In the caller's transaction, and with them what webhooks are to be told."""
+    entries = list(entries)
+    announce(connection, project, entries)
     rows: dict[str, dict[str, Any]] = {}
     for entry in entries:
         row = entry._asdict() | {"project": project, "detail": as_json(dict(entry.detail)), "times": 0}

@@ -7,6 +7,7 @@ from configsvc.store.history import History
 from configsvc.store.requests import Requests
 from configsvc.store.sign_ins import SignIns
 from configsvc.store.transactions import Transactions
+from configsvc.store.webhooks import Webhooks
 
 
 class Database:
@@ -33,6 +34,9 @@ class Database:
 
     def sign_ins(self, project: str) -> SignIns:
         return SignIns(self.transactions, project)
+
+    def webhooks(self, project: str) -> Webhooks:
+        return Webhooks(self.transactions, project)
 
     def close(self) -> None:
         self.transactions.close()

@@ -29,6 +29,8 @@ def description(server):
 
 def call(case, hosted):
     headers = {"Authorization": f"Bearer {hosted.token}"}
+    if isinstance(case.body, dict) and str(case.body.get("address")).strip().lower().startswith("http"):
+        case.body["address"] = "env:UNSET_HOOK"  # The server would send to a generated URL.
     with requests.Session() as session:
         session.trust_env = False
         return case.call_and_validate(hosted.server.url, session, headers, checks=CHECKS, allow_redirects=False)
@@ -61,6 +63,8 @@ def test_generated_requests(description, hosted, mode):
         ("GET", "/blame", {"query": {"environment": "Production", "group": "db"}}),
         ("POST", "/tags", {"body": {"name": "v1"}}),
         ("POST", "/tokens", {"body": {"name": "described", "roles": ["viewer"]}}),
+        ("POST", "/webhooks", {"body": {"name": "described", "address": "env:UNSET_HOOK"}}),
+        ("GET", "/webhooks", {}),
         ("POST", "/rollback", {"body": {"at": "1", "message": "Back"}}),
     ],
 )

@@ -60,6 +60,13 @@ ROWS = {
     f"POST {P}/tags": Row(EDIT, {"none"}, body={"name": "v1"}),
     f"POST {P}/revisions": Row(EDIT, body={"parent": 1, "message": "Nothing", "changes": {}}),
     f"POST {P}/rollback": Row(EDIT, ENVIRONMENT, body=BACK),
+    f"GET {P}/protections": Row(VIEW),
+    f"POST {P}/protections": Row(ADMIN, body={"environment": "Production", "approvals": 0}, allowed=(204,)),
+    f"GET {P}/changes": Row(VIEW),
+    f"GET {P}/changes/{{id}}": Row(VIEW, allowed=(404,)),
+    f"POST {P}/changes/{{id}}/approve": Row({"approver", "admin"}, body={}, allowed=(404,)),
+    f"POST {P}/changes/{{id}}/reject": Row(VIEW - {"viewer"}, body={}, allowed=(404,)),
+    f"POST {P}/changes/{{id}}/comments": Row(VIEW - {"viewer"}, body={"text": "Why?"}, allowed=(404,)),
     f"GET {P}/tokens": Row(ADMIN),
     f"POST {P}/tokens": Row(ADMIN, body={"name": "new", "roles": ["viewer"]}, allowed=(201,)),
     f"DELETE {P}/tokens/{{name}}": Row(ADMIN, allowed=(204, 404)),
@@ -67,6 +74,9 @@ ROWS = {
     f"GET {P}/allowances": Row(ADMIN),
     f"POST {P}/allowances": Row(ADMIN, body=PATTERN, allowed=(204,)),
     f"DELETE {P}/allowances": Row(ADMIN, query="environment=Production&patterns=env:A", allowed=(204, 404)),
+    f"GET {P}/webhooks": Row(ADMIN),
+    f"POST {P}/webhooks": Row(ADMIN, body={"name": "new", "address": "env:UNSET_HOOK"}, allowed=(201,)),
+    f"DELETE {P}/webhooks/{{name}}": Row(ADMIN, allowed=(204, 404)),
     f"GET {P}/backup": Row(ADMIN),
     f"GET {P}/environments/{{env}}/context": Row(FETCH, SELECTION, WHO),
     f"POST {P}/environments/{{env}}/context": Row(FETCH, SELECTION, WHO, {}),
@@ -81,6 +91,7 @@ ROWS = {
 }
 OPEN = {"GET /", "GET /healthz", "GET /readyz"}
 NAMES = {"revision": "1", "name": "nobody", "env": "Production", "job": "load", "label": "1"}
+NAMES["id"] = "1"
 NAMES["file"] = "load-Production.properties"
 
 

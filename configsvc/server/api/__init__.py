@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from configsvc.server.api import access, backups, diffs, history, publishing
+from configsvc.server.api import access, backups, changes, diffs, history, publishing, webhooks
 
 router = APIRouter(prefix="/v1/projects/{project}")
-for _part in (history, publishing, diffs, access, backups):
+for _part in (history, publishing, changes, diffs, access, backups, webhooks):
     router.include_router(_part.router)

@@ -1,0 +1,153 @@
+"""Send what webhooks have yet to be told: signed, at least once, and never on to another address.
+
+Each webhook takes one thread at a time, so one that hangs does not hold up the others.
+"""
+
+import asyncio
+import hmac
+import html
+import json
+import logging
+from base64 import b64encode
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import requests
+
+from configsvc.model.access import AuditEntry
+from configsvc.model.problems import Refusal
+from configsvc.model.webhooks import FROM_SERVER, is_private_in_transit
+from configsvc.server.logs import log
+from configsvc.server.settings import Settings
+from configsvc.server.sharing import Threads
+from configsvc.store import outbox
+from configsvc.store.database import Database
+from configsvc.store.webhooks import Delivery
+
+ATTEMPTS = 36
+DELIVERED = "delivered"
+
+_LONGEST_PAUSE = 3600
+_DID = {
+    "request": "asks for approval of change {request}",
+    "approve": "approved change {request}",
+    "reject": "rejected change {request}",
+    "push": "published revision {revision}",
+    "rollback": "rolled back, as revision {revision},",
+}
+
+
+class Courier:
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        environ: Mapping[str, str],
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._database = database
+        self._settings = settings
+        self._environ = environ
+        self._clock = clock
+        self._threads = Threads("webhook", 16)
+        self._sending: dict[tuple[str, str], asyncio.Future[None]] = {}
+        self._is_closing = False
+
+    async def look(self) -> None:
+        try:
+            due = await self._threads.run(outbox.waiting, self._database.transactions, self._clock())
+        except Refusal:
+            return  # Requests report a store that is down, and the deliveries keep.
+        self._sending = {key: sending for key, sending in self._sending.items() if not sending.done()}
+        for key in due:
+            if key not in self._sending and not self._is_closing:
+                self._sending[key] = self._threads.run(self.send, *key)
+
+    async def close(self) -> None:
+        """A delivery that is under way is settled, or the next server would repeat it."""
+        self._is_closing = True
+        if self._sending:
+            await asyncio.wait(self._sending.values(), timeout=self._settings.timeout)
+
+    def send(self, project: str, name: str) -> None:
+        """What is due for one webhook, up to its first failure."""
+        try:
+            while not self._is_closing and self._send_next(project, name):
+                pass
+        except Refusal as refusal:
+            log("webhook-delayed", logging.ERROR, project=project, webhook=name, cause=str(refusal))
+        except Exception as failure:
+            log("fault", logging.ERROR, failure)
+
+    def _send_next(self, project: str, name: str) -> bool:
+        webhooks, now = self._database.webhooks(project), self._clock()
+        delivery = webhooks.claim(name, now, now + timedelta(seconds=30 + 6 * self._settings.timeout))
+        if delivery is None:
+            return False
+        outcome, now = self._post(delivery), self._clock()
+        if outcome == DELIVERED:
+            webhooks.settle(delivery, now, outcome, None)
+            return True
+        log("webhook-failed", logging.WARNING, project=project, webhook=name, attempt=delivery.attempt, cause=outcome)
+        if delivery.attempt < ATTEMPTS:
+            pause = min(self._settings.webhook_seconds * 2 ** (delivery.attempt - 1), _LONGEST_PAUSE)
+            webhooks.settle(delivery, now, outcome, now + timedelta(seconds=pause))
+        else:
+            detail = {"name": name, "event": delivery.event["event"], "cause": outcome}
+            entry = AuditEntry(now, "(server)", "webhook-failed", revision=delivery.event["revision"], detail=detail)
+            webhooks.settle(delivery, now, f"{outcome}; given up", None, entry)
+        return False
+
+    def _post(self, delivery: Delivery) -> str:
+        """Gives the outcome in words of its own, since the library's would quote the address."""
+        url = delivery.address
+        if url.startswith(FROM_SERVER):
+            variable = url.removeprefix(FROM_SERVER)
+            if not (url := self._environ.get(variable, "").strip()):
+                return f"the server has no {variable}"
+            if not is_private_in_transit(url):
+                return f"the server's {variable} is not an https URL"
+        body = json.dumps(_message(delivery, self._settings.public_url)).encode()
+        seconds = str(int(self._clock().timestamp()))
+        signature = hmac.digest(delivery.key, f"{delivery.id}.{seconds}.".encode() + body, "sha256")
+        headers = {
+            "content-type": "application/json",
+            "user-agent": "configsvc",
+            "webhook-id": delivery.id,
+            "webhook-timestamp": seconds,
+            "webhook-signature": f"v1,{b64encode(signature).decode()}",
+        }
+        try:
+            with _Session() as session:
+                login = requests.utils.get_auth_from_url(url) if urlsplit(url).username else _without_netrc
+                timeout = self._settings.timeout
+                with session.post(url, body, headers=headers, auth=login, timeout=timeout, stream=True) as reply:
+                    return DELIVERED if 200 <= reply.status_code < 300 else f"status {reply.status_code}"
+        except requests.exceptions.SSLError:
+            return "TLS failed"
+        except requests.Timeout:
+            return "no answer in time"
+        except (OSError, ValueError):
+            return "no connection"
+
+
+class _Session(requests.Session):
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """With only `allow_redirects=False`, requests still reads a redirect's body, however long."""
+
+
+def _without_netrc(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    return request
+
+
+def _message(delivery: Delivery, public_url: str | None) -> dict[str, Any]:
+    event = delivery.event
+    page = f"changes/{event['request']}" if event["request"] else "history"
+    url = public_url and f"{public_url}/ui/{quote(event['project'])}/{page}"
+    where = ", ".join(event["environments"]) or "no environment"
+    text = f"{event['project']}: {event['actor']} {_DID[event['event']].format_map(event)} for {where}."
+    # Slack would read an author's <!channel> as a call to everyone.
+    text = html.escape(text, quote=False) + (f" {url}" if url else "")
+    return {"id": delivery.id, **event, "url": url, "text": text}

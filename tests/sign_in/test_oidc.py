@@ -1,0 +1,213 @@
+"""Signing in through a real OpenID provider on loopback."""
+
+import json
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import pytest
+from oidc_provider_mock import User, run_server_in_thread
+
+from configsvc.model.access import AuditQuery, Grant
+from configsvc.model.problems import Refusal
+from configsvc.server import oidc
+from configsvc.server.people import GroupRights, grant_for
+from configsvc.server.settings import Settings, read_settings
+from configsvc.service.people import is_same_person
+from tests.access.estate import FILES
+from tests.support.processes import wait_until
+from tests.support.servers import CANARY, running_server
+from tests.support.sign_in import Browser
+
+PUBLIC = "http://127.0.0.1:1"
+"""Stands for a proxy, and is never contacted."""
+GROUPS = [
+    {"group": "etl", "project": "hr", "roles": ["editor"], "environments": ["Development"]},
+    {"group": "finance", "project": "ledger", "roles": ["viewer"]},
+]
+PEOPLE = {
+    "ana": {"email": "Ana@example.com", "email_verified": True, "groups": ["etl", "staff"]},
+    "admin": {"email": "ana@example.com", "groups": "etl"},
+    "guest": {"groups": ["staff"]},
+    "clerk": {"groups": ["finance"]},
+}
+
+
+@pytest.fixture(scope="module")
+def settings():
+    users = [User(sub=name, claims=claims) for name, claims in PEOPLE.items()]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
+        with run_server_in_thread(require_nonce=True, user_claims=users) as provider:
+            yield {
+                "public_url": PUBLIC,
+                "oidc_issuer": f"http://localhost:{provider.server_port}",
+                "oidc_client_id": "configsvc",
+                "oidc_client_secret": CANARY,
+            }
+
+
+@pytest.fixture(scope="module")
+def hosted(settings, tmp_path_factory):
+    environ = {f"CTX_SERVER_{name.upper()}": value for name, value in settings.items()}
+    environ |= {"CTX_SERVER_OIDC_GROUPS": json.dumps(GROUPS), "AUTHLIB_INSECURE_TRANSPORT": ""}
+    with running_server(f"sqlite:///{tmp_path_factory.mktemp('oidc')}/store.db", environ) as server:
+        yield server.project("hr").publish(FILES)
+
+
+def at_provider(address, form, **changed):
+    """Gives the query with which the provider sends the browser back."""
+    page, _, query = address.partition("?")
+    reply = Browser("").post(f"{page}?{urlencode(dict(parse_qsl(query)) | changed)}", data=form, allow_redirects=False)
+    assert reply.headers["location"].startswith(f"{PUBLIC}/ui/sign-in/callback?")
+    return dict(parse_qsl(urlsplit(reply.headers["location"]).query))
+
+
+def start(hosted, project="hr", **query):
+    browser = Browser(hosted.server.url)
+    reply = browser.get("/ui/sign-in/provider", params={"project": project} | query, allow_redirects=False)
+    return browser, reply.headers["location"]
+
+
+def finish(browser, answer):
+    return browser.get("/ui/sign-in/callback", params=answer, allow_redirects=False)
+
+
+@pytest.mark.parametrize(("person", "name"), [("ana", "oidc:ana@example.com"), ("admin", "oidc:admin")])
+def test_a_person_enters_with_their_groups_scope_under_a_name_they_cannot_choose(hosted, person, name):
+    browser, address = start(hosted, next="/ui/hr/?a=1")
+
+    reply = finish(browser, at_provider(address, {"sub": person}))
+    page = browser.get(reply.headers["location"])
+
+    assert "/ui/sign-in/provider?project=hr" in browser.get("/ui/sign-in?project=hr").text
+    assert page.url.endswith("/ui/hr/?a=1")
+    assert name in page.text and "editor, scoped" in page.text and "Hiddenenv" not in page.text
+    assert browser.cookies.keys() == ["ctx_sign_in"]
+    assert hosted.direct.admin.audit(AuditQuery(action="sign-in"))[0].actor == name
+
+
+def test_from_the_first_page_a_person_reaches_their_project_though_it_has_no_token(hosted):
+    browser, address = start(hosted, "default")
+
+    reply = finish(browser, at_provider(address, {"sub": "clerk"}))
+
+    assert "oidc:clerk" in browser.get(reply.headers["location"]).text
+    assert reply.headers["location"] == "/ui/ledger/"
+
+
+@pytest.mark.parametrize("person", ["guest", "clerk"])
+def test_without_a_group_for_the_project_there_is_no_entry(hosted, person):
+    browser, address = start(hosted)
+
+    reply = finish(browser, at_provider(address, {"sub": person}))
+
+    assert (reply.status_code, browser.cookies.keys()) == (403, [])
+    assert "is in no group" in reply.text
+    denied = AuditQuery(action="denied")
+    wait_until(
+        lambda: f"oidc:{person}" in [entry.actor for entry in hosted.direct.admin.audit(denied)], "it is audited"
+    )
+
+
+@pytest.mark.parametrize(
+    ("form", "asked", "answered", "said"),
+    [
+        pytest.param({"action": "deny"}, {}, {}, "did not sign you in", id="declined"),
+        pytest.param({"sub": "ana"}, {}, {"state": "other"}, "another sign-in", id="another state"),
+        pytest.param({"sub": "ana"}, {"nonce": "other"}, {}, "invalid_claim", id="another nonce"),
+        pytest.param({"sub": "ana"}, {}, {"code": "other"}, "invalid_grant", id="another code"),
+    ],
+)
+def test_an_answer_that_is_not_for_this_attempt_is_refused(hosted, form, asked, answered, said):
+    browser, address = start(hosted)
+
+    reply = finish(browser, at_provider(address, form, **asked) | answered)
+
+    assert (reply.status_code, browser.cookies.keys()) == (401, [])
+    assert said in reply.text
+
+
+def test_an_answer_is_refused_in_another_browser(hosted):
+    _, address = start(hosted)
+
+    assert finish(Browser(hosted.server.url), at_provider(address, {"sub": "ana"})).status_code == 401
+
+
+def test_the_request_has_the_challenge_of_its_verifier(settings):
+    address, attempt = oidc.start(Settings(**settings))
+    asked = dict(parse_qsl(urlsplit(address).query))
+
+    assert (asked["code_challenge_method"], asked["response_type"]) == ("S256", "code")
+    assert f"{asked['code_challenge']}=".encode() == urlsafe_b64encode(sha256(attempt.verifier.encode()).digest())
+
+
+@pytest.mark.parametrize("fault", ["keys", "issuer"])
+def test_an_id_token_of_another_key_or_issuer_is_refused(settings, monkeypatch, fault):
+    from joserfc.jwk import RSAKey
+
+    given, get, discover = Settings(**settings), oidc._get, oidc._discover
+    address, attempt = oidc.start(given)
+    answer = at_provider(address, {"sub": "ana"})
+
+    def with_other_keys(*arguments):
+        found = get(*arguments)
+        other = RSAKey.generate_key(2048).as_dict(private=False)
+        return {"keys": [key | {"n": other["n"]} for key in found["keys"]]} if "keys" in found else found
+
+    if fault == "keys":
+        monkeypatch.setattr(oidc, "_get", with_other_keys)
+    else:
+        monkeypatch.setattr(oidc, "_discover", lambda given: discover(given) | {"issuer": "https://example.com"})
+
+    with pytest.raises(Refusal, match="bad_signature" if fault == "keys" else "invalid_claim"):
+        oidc.finish(given, attempt, answer["state"], answer["code"])
+
+
+@pytest.mark.parametrize(("author", "is_same"), [("Ana Lind <ana@example.com>", True), ("ana", True), ("ben", False)])
+def test_signing_in_does_not_make_a_changes_author_another_person(author, is_same):
+    assert is_same_person("oidc:ana@example.com", author) == is_same
+
+
+def test_a_wrong_issuer_is_named_as_the_cause(settings):
+    with pytest.raises(Refusal, match="provider answered with status 404"):
+        oidc.start(Settings(**settings | {"oidc_issuer": settings["oidc_issuer"] + "/realms/none"}))
+
+
+@pytest.mark.parametrize(
+    ("groups", "grant"),
+    [
+        ({"etl", "release"}, Grant(("editor", "approver"), ("Test",))),
+        ({"etl", "auditors"}, Grant(("editor",), ("Test",))),
+        ({"etl", "platform"}, Grant(("admin",))),
+        ({"staff"}, None),
+    ],
+)
+def test_no_mix_of_groups_gives_more_than_one_of_them(groups, grant):
+    mapping = [
+        GroupRights(group="etl", roles=["editor"], environments=["Test"]),
+        GroupRights(group="auditors", roles=["viewer"], environments=["Production"]),
+        GroupRights(group="release", roles=["approver"]),
+        GroupRights(group="platform", roles=["admin"]),
+    ]
+
+    assert grant_for(mapping, "default", groups) == grant
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [
+        ("OIDC_GROUPS", "etl=editor", "is not JSON"),
+        ("OIDC_GROUPS", '[{"group": "etl", "roles": ["runner"]}]', "entry 1, roles"),
+        ("OIDC_GROUPS", '[{"group": "etl", "roles": ["editor"], "env": ["Test"]}]', "entry 1, env"),
+        ("OIDC_GROUPS", '[{"group": "etl", "roles": ["admin"], "jobs": ["load"]}]', "takes no scope"),
+        ("OIDC_ISSUER", "http://login.example.com", "https URL"),
+        ("OIDC_CLIENT_ID", "configsvc", "also needs CTX_SERVER_OIDC_ISSUER"),
+        ("PUBLIC_URL", "https://example.com/ctx", "no path"),
+    ],
+)
+def test_a_wrong_setting_stops_the_server_and_names_the_cause(monkeypatch, name, value, said):
+    monkeypatch.setenv(f"CTX_SERVER_{name}", value)
+
+    with pytest.raises(Refusal, match=said):
+        read_settings()
