@@ -83,6 +83,10 @@ def test_each_command_is_in_the_manual_and_its_examples_run(example, vault, path
     example.write({"etl/load.kjb": "<job><entries><entry><sql>${region}</sql></entry></entries></job>"})
     if path[1:2] == ("import",):
         write_sources(example)
+    if path[1:2] == ("change",):
+        example.ok("protect", "Production")
+        example.ok("set", "hr_db.pool_max=19", "--env", "Production")
+        assert example.run("push", "-m", "A larger pool", env={"CTX_AUTHOR": "colleague"}).status == 5
     lines = re.findall(r"^\s+ctx (.*)$", example.ok(*path[1:], "--help").out.partition("Example")[2], re.MULTILINE)
 
     assert " ".join(path) in (ROOT / "docs/commands.md").read_text()

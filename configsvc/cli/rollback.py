@@ -4,10 +4,12 @@ import os
 
 import click
 
+from configsvc.cli.changes import exit_waiting
 from configsvc.cli.diff_text import print_diff
 from configsvc.cli.options import format_option, name_option, store_options, working
 from configsvc.cli.output import print_json, print_problems, say
 from configsvc.cli.sync import print_pulled
+from configsvc.model.data import Data
 from configsvc.review.diff_json import record
 from configsvc.sdk import rollbacks
 from configsvc.sdk.sync import authorship
@@ -33,8 +35,12 @@ def rollback(revision: str, environment: str | None, group: str | None, message:
         by = authorship(os.environ, stores.workspace, message)
         target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, environment, group)
     number = published.revision.number
+    facts: dict[str, Data] = {"revision": number, "new": published.is_new, "target": target, **record(published.diff)}
+    if published.request:
+        print_problems(warnings)
+        exit_waiting(published.request, facts if output == "json" else None)
     if output == "json":
-        print_json({"revision": number, "new": published.is_new, "target": target, **record(published.diff)})
+        print_json(facts)
     elif published.is_new and published.is_diff_known:
         print_diff(published.diff, f"@{number - 1}", f"@{number}")
     say(

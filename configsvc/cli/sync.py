@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import click
 
+from configsvc.cli.changes import exit_waiting
 from configsvc.cli.options import directory, format_option, store_options, stores, working
 from configsvc.cli.output import print_json, print_lines, print_problems, print_table, printable, say
 from configsvc.model.changes import Diff
@@ -87,9 +88,12 @@ def push(message: str, overwrite: bool, output: str) -> None:
         published = sync.push(workspace, found.open(create=True), by, overwrite)
     number = published.revision.number
     print_problems(published.warnings)
+    facts: dict[str, Data] = {"revision": number, "new": published.is_new}
+    facts |= record(published.diff) | {"warnings": _records(published.warnings)}
+    if published.request:
+        exit_waiting(published.request, facts if output == "json" else None)
     if output == "json":
-        facts: dict[str, Data] = {"revision": number, "new": published.is_new}
-        print_json(facts | record(published.diff) | {"warnings": _records(published.warnings)})
+        print_json(facts)
     elif published.is_new:
         effect = _effect(published.diff) if published.is_diff_known else []
         print_lines(map(printable, [f"Published revision {number}.", *effect]))

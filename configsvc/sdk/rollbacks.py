@@ -24,7 +24,7 @@ def rollback(stores: Stores, at: str, by: Authorship, environment: str | None, g
     published = stores.store.rollback(str(target), Authorship(by.author, message), environment, group)
     pulled, warnings = None, list(published.warnings)
     try:
-        pulled = sync.pull(stores.workspace, stores.store) if stores.workspace else None
+        pulled = sync.pull(stores.workspace, stores.store) if stores.workspace and not published.request else None
     except Refusal as refusal:
         warnings += [problem._replace(warning=True) for problem in refusal.problems]
     return RolledBack(target, published, pulled, warnings)

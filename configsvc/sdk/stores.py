@@ -10,6 +10,7 @@ from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from configsvc.model.documents import Documents
 from configsvc.model.problems import Problem, Refusal, Status
@@ -58,6 +59,10 @@ class Stores:
     def location(self) -> str:
         """For people: without a password or options."""
         return re.sub(r"(?<=//).*@|\?.*", "", self._url) if self._url else EMBEDDED
+
+    def link(self, page: str) -> str | None:
+        """To one of the project's pages, if the store is a server."""
+        return f"{self.connection.urls[0].rstrip('/')}/ui/{quote(self.project)}/{page}" if self.connection else None
 
     @cached_property
     def connection(self) -> "Connection | None":

@@ -22,7 +22,7 @@ from configsvc.sdk.sync_files import Spelling, differing, meaningful_folders, pu
 from configsvc.sdk.sync_revisions import Revisions
 from configsvc.sdk.sync_scope import Scope
 from configsvc.sdk.sync_standing import Standing
-from configsvc.workspace import lock
+from configsvc.workspace import lock, requested
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 from configsvc.workspace.git import Repository
@@ -108,6 +108,9 @@ def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = F
                 if refusal.problems[0].code != HEAD_MOVED or attempts == _ATTEMPTS:
                     raise
         published = published._replace(warnings=(*published.warnings, *scope.warnings(whole)))
+        if published.request:
+            requested.add(workspace, published.request, repository.head)
+            return published
         locked = scope if PARTIAL in whole else Scope()
         try:
             with Transaction(workspace.root) as transaction:

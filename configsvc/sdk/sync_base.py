@@ -6,16 +6,18 @@ conflict. So whatever is in doubt is not believed.
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from heapq import merge as in_order
 from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.model.documents import InMemory
 from configsvc.model.problems import Refusal
-from configsvc.review.merge import Contents, lacking
+from configsvc.model.requests import APPROVED
+from configsvc.review.merge import Contents, lacking, merge
 from configsvc.sdk.sync_files import publishable
 from configsvc.sdk.sync_revisions import Revisions
-from configsvc.workspace import lock
+from configsvc.workspace import lock, requested
 from configsvc.workspace.git import Repository
 from configsvc.workspace.lock import Lock
 
@@ -141,8 +143,24 @@ class BaseFinder:
             edited = {path for path, _ in self._revisions.own_tree.items() ^ self._revisions.tree(base).items()}
             if not edited:
                 break
-            if self._revisions.changed(base, number) <= edited and not lacking(
-                self._revisions.documents(base), self._files, self._revisions.documents(number)
-            ):
+            if self._revisions.changed(base, number) <= edited and self._holds(base, number):
                 base = number
         return base
+
+    def _holds(self, base: int, number: int) -> bool:
+        """What was requested from here may have been edited further. What was taken back here is lacking."""
+        versions = self._revisions.documents(base), self._files, self._revisions.documents(number)
+        if not lacking(*versions):
+            return True
+        return number == base + 1 and number in self._requested and merge(*versions).documents == self._files
+
+    @cached_property
+    def _requested(self) -> set[int]:
+        """The revisions that were approved after a push of these files, and not of another branch's."""
+        own = {
+            mark
+            for mark, commit in requested.read(self._root).items()
+            if commit == self._git.head or commit in self._git.ancestry
+        }
+        approved = self._revisions.store.changes.list(APPROVED, requested.KEPT) if own else []
+        return {request.revision for request in approved if request.revision and requested.mark(request) in own}

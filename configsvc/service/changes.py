@@ -1,7 +1,5 @@
 """Protect environments, and review the changes that wait. An approval publishes only the effect that it names."""
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Callable
 from datetime import datetime
@@ -18,6 +16,7 @@ from configsvc.model.requests import (
     MOST_APPROVALS,
     OPEN,
     REJECTED,
+    SHORTEST_EFFECT,
     STATES,
     ChangeRequest,
     Protection,
@@ -37,7 +36,6 @@ from configsvc.store.history import History
 from configsvc.store.requests import Filed, Note, Reader, Requests, Turn
 
 _PAGE = 200
-_SHORTEST_EFFECT = 12
 
 
 class _Review(NamedTuple):
@@ -86,6 +84,12 @@ class Changes:
                 below = page[-1].request.id
         return found[:limit]
 
+    def brief(self, id: int) -> ChangeRequest:
+        """As a list has it."""
+        require(self._caller, VIEW)
+        with self._requests.reading() as reader:
+            return with_notes(self._find(reader, id))
+
     def get(self, id: int) -> ChangeRequest:
         require(self._caller, VIEW)
         filed, pushed, protections = self._read(id)
@@ -102,8 +106,8 @@ class Changes:
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
         require(self._caller, APPROVE)
         approver = self._caller.name or author
-        if effect is not None and len(effect) < _SHORTEST_EFFECT:
-            raise _misuse(f"An effect is named by at least the first {_SHORTEST_EFFECT} characters of its digest.")
+        if effect is not None and len(effect) < SHORTEST_EFFECT:
+            raise _misuse(f"An effect is named by at least the first {SHORTEST_EFFECT} characters of its digest.")
         while True:
             filed, pushed, protections = self._read(id)
             request = filed.request

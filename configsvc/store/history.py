@@ -84,7 +84,6 @@ class History:
         touched: Iterable[Touched],
         now: datetime,
         source: str | None = None,
-        audited: Iterable[AuditEntry] = (),
     ) -> Revision | None:
         """The revision after `parent`, durable on return; None if the head was not `parent`, which is 0 at first.
 
@@ -92,9 +91,7 @@ class History:
         """
         with self._transactions.writing() as connection:
             writer = Writer(self._transactions.backend, connection, self._project)
-            if revision := writer.commit(parent, changes, authorship, touched, now, source):
-                add_entries(self._transactions.backend, connection, self._project, audited)
-        return revision
+            return writer.commit(parent, changes, authorship, touched, now, source)
 
     def add_source(self, commit: str, revision: int) -> None:
         """A git commit that holds exactly that revision's documents. It keeps the highest revision it was given."""

@@ -1,19 +1,23 @@
 """Make a revision. Its author is the token, whatever the request says."""
 
 from base64 import b64decode
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
 from pydantic import Field
 
 from configsvc.client.records import published_record
 from configsvc.model.limits import KIB, REVISION_DOCUMENTS
-from configsvc.model.revisions import Authorship
+from configsvc.model.revisions import Authorship, Published
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
 from configsvc.server.dependencies import ProjectFor
 
 router = APIRouter(tags=["publishing"])
+
+_WAITING: dict[int | str, dict[str, Any]] = {
+    202: {"model": shapes.Published, "description": "It reaches a protected environment, and waits as `request`."}
+}
 
 Commit = Annotated[str, Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")]
 
@@ -48,17 +52,21 @@ class Rollback(Reason):
     group: Name | None = None
 
 
-@router.post("/revisions", response_model=shapes.Published)
+@router.post("/revisions", response_model=shapes.Published, responses=_WAITING)
 def push(store: ProjectFor, given: Push) -> Response:
     """Publish one valid revision on top of `parent`. It is a 409 if that is no longer the head."""
     changes = {path: None if text is None else _content(text) for path, text in given.changes.items()}
-    return answer(published_record(store.push(given.parent, changes, given.authorship, given.source)))
+    return _answer(store.push(given.parent, changes, given.authorship, given.source))
 
 
-@router.post("/rollback", response_model=shapes.Published)
+@router.post("/rollback", response_model=shapes.Published, responses=_WAITING)
 def rollback(store: ProjectFor, given: Rollback) -> Response:
     """Publish a new revision with the content of an earlier one, or of one environment or group in it."""
-    return answer(published_record(store.rollback(given.at, given.authorship, given.environment, given.group)))
+    return _answer(store.rollback(given.at, given.authorship, given.environment, given.group))
+
+
+def _answer(published: Published) -> Response:
+    return answer(published_record(published), 202 if published.request else 200)
 
 
 def _content(text: str | Bytes) -> bytes:

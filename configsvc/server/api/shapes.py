@@ -109,6 +109,7 @@ class Diff(BaseModel):
 class PublishedChange(Change):
     layer: str | None = Field(description="Of the definition in `file`, such as `default` or `job`.")
     defined_in: str | None = Field(description="The environment of `file`, which may be an ancestor.")
+    exported: bool
 
 
 class Caution(BaseModel):
@@ -122,14 +123,68 @@ class Caution(BaseModel):
     context: str | None
 
 
+class Protection(BaseModel):
+    environment: str
+    approvals: int
+    since: int = Field(description="The head when the protection began.")
+
+
+class Protections(BaseModel):
+    protections: list[Protection]
+
+
+class Approval(BaseModel):
+    author: str
+    time: datetime
+    lapsed: bool
+
+
+class Comment(BaseModel):
+    author: str
+    time: datetime
+    text: str
+
+
+class ChangeRequest(BaseModel):
+    id: int
+    state: Literal["open", "approved", "rejected", "replaced"]
+    description: str
+    author: str
+    created: datetime
+    git_commit: str | None
+    git_author: str | None
+    environments: list[str] = Field(description="The protected ones that it reaches.")
+    required: int
+    revision: int | None = Field(description="The one that its approval published.")
+    closed_by: str | None
+    reason: str | None
+    approvals: list[Approval]
+    comments: list[Comment]
+
+
+class ChangeRequests(BaseModel):
+    requests: list[ChangeRequest]
+
+
+class Review(ChangeRequest):
+    effect: str | None = Field(description="The digest to approve. Null if it cannot be approved.")
+    changes: list[PublishedChange]
+    declarations: list[Declaration]
+    jobs: list[str]
+    compared: list[str]
+    problems: list[Caution]
+    warnings: list[Caution]
+
+
 class Published(BaseModel):
     head: Revision
-    new: bool = Field(description="False if nothing changed, so that no revision was made.")
+    new: bool = Field(description="False if no revision was made: nothing changed, or it waits.")
     changes: list[PublishedChange]
     declarations: list[Declaration]
     jobs: list[str]
     environments: list[str] = Field(description="Those that were compared.")
     warnings: list[Caution]
+    request: ChangeRequest | None = Field(description="What waits for approval instead of being published.")
 
 
 class Token(BaseModel):
