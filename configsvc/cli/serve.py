@@ -40,7 +40,8 @@ def serve(dev: bool, **flags: Any) -> None:
     if dev:
         with trial(stores.files(), stores.project, environ) as made:
             say("Serving the files, and each valid edit a moment after it is saved: there is no need to push.")
-            say("The store and its token end with this server.")
+            say("For the pages, open CTX_URL in a browser and sign in with CTX_TOKEN.")
+            say("The store, its token and what the pages change end with this server.")
             site = Site(settings, made.database_url, made.database_url, stores.files().root, stores.project, True)
             process.serve(site, lambda url: print_lines(made.instructions(url)))
     else:

@@ -16,7 +16,7 @@ from configsvc.review.promote import Edit, Left, Promotion, plan
 from configsvc.review.sides import Who
 from configsvc.sdk.comparisons import Side, open_version
 from configsvc.sdk.edits import Saved, save
-from configsvc.sdk.set_values import key_in_file, written_keys
+from configsvc.sdk.entries import key_in_file, written_keys
 from configsvc.sdk.stores import Stores
 from configsvc.workspace.draft import drafting
 

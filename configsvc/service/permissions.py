@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from configsvc.model.access import ADMIN, APPROVER, EDITOR, RUNNER, VIEWER, Caller, Grant
+from configsvc.model.access import ADMIN, APPROVER, EDITOR, PERSON, RUNNER, VIEWER, Caller, Grant
 from configsvc.model.changes import Diff
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
@@ -24,6 +24,14 @@ _ROLES = {
 
 def may(caller: Caller, action: str) -> bool:
     return any(role in (ADMIN, *_ROLES[action]) for role in caller.grant.roles)
+
+
+def may_in(caller: Caller, action: str, selection: Selection) -> bool:
+    try:
+        require_selection(caller, action, selection)
+    except Refusal:
+        return False
+    return True
 
 
 def require(caller: Caller, action: str, environment: str | None = None) -> None:
@@ -80,7 +88,8 @@ def beyond_scope(caller: Caller) -> Refusal:
 
 
 def denied(what: str, hint: str, caller: Caller) -> Refusal:
-    return Refusal(Problem("forbidden", f"The token {caller.name} {what}.", hint, status=Status.DENIED))
+    who = caller.name if (caller.name or "").startswith(PERSON) else f"The token {caller.name}"
+    return Refusal(Problem("forbidden", f"{who} {what}.", hint, status=Status.DENIED))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from configsvc.model.definitions import Definition, Literal, describe
 from configsvc.model.problems import Refusal, errors
 from configsvc.model.text import counted
 from configsvc.review.spelling import spelled, visible
@@ -63,6 +64,11 @@ def _address(path: str, query: Mapping[str, object]) -> str:
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
+def _defined(definition: Definition) -> str:
+    source = definition.source
+    return spelled(source.data) if isinstance(source, Literal) else visible(describe(definition))
+
+
 def _moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
@@ -75,7 +81,13 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= {"spelled": spelled, "visible": visible, "counted": counted, "moment": _moment}
+_TEMPLATES.filters |= {
+    "defined": _defined,
+    "spelled": spelled,
+    "visible": visible,
+    "counted": counted,
+    "moment": _moment,
+}
 _TEMPLATES.globals |= {
     "style_version": sha256(STYLESHEET).hexdigest()[:12],
     **{name: getattr(permissions, name) for name in ("VIEW", "EDIT", "ADMINISTER")},

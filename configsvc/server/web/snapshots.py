@@ -38,7 +38,7 @@ def seen(request: Request, store: Project, caller: Caller, at: str = "head") -> 
     revision = store.revision(at)
     whose = request.path_params["project"], caller.grant._replace(roles=())
     # After a restore, a number can mean another revision.
-    key = whose, (revision.number, revision.time)
+    key = whose, (revision.number, revision.digest)
     with _LOCK:
         if kept := _KEPT.get(key):
             return kept

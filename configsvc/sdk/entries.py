@@ -1,0 +1,103 @@
+"""Where a variable's value stands in the documents, and how it is written there. Nothing here touches a workspace."""
+
+import re
+
+from configsvc.model import nodes, yaml_text
+from configsvc.model.layout import Place
+from configsvc.model.problems import BadValue, Refusal, closest, refuse_errors
+from configsvc.model.scope import Scope, ambiguous
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.splice import Editable
+from configsvc.model.types import TEXT_TYPES, typed
+from configsvc.model.value_reader import KINDS
+from configsvc.model.variables import JOB, Variable
+from configsvc.resolve.plan import Selection
+
+
+def place_of(where: Selection, variable: Variable) -> Place:
+    if where.job or where.customer:
+        return Place(where.environment, None, where.job, where.instance, where.customer)
+    return Place(where.environment, variable.group)
+
+
+def key_in_file(where: Selection, variable: Variable) -> str:
+    return variable.key if (where.job or where.customer) and variable.group != JOB else variable.name
+
+
+def written_keys(document: Editable, scope: Scope, where: Selection) -> dict[str, str]:
+    """How a job's file spells each variable that it sets: it may leave the group out."""
+    found = {}
+    for name in document.data if where.job else ():
+        try:
+            found[scope.bind(name)] = name
+        except BadValue:
+            continue  # Validation reports it.
+    return found
+
+
+def scope_for(snapshot: Snapshot, where: Selection) -> Scope:
+    job = snapshot.job(where.job or "")
+    if job and not job.readable:
+        raise Refusal(*job.problems)  # Nothing in its overrides could be checked.
+    return snapshot.scope(job=job)
+
+
+def check_declaration(scope: Scope, variable: Variable) -> None:
+    """What is misspelt in a declaration may be the very option that makes it a secret."""
+    schema = scope.job if variable.group == JOB else scope.schema_of(variable.group)
+    refuse_errors(problem for problem in (schema.problems if schema else ()) if problem.variable == variable.key)
+
+
+def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
+    try:
+        key = scope.find(name)
+        if key is None and scope.job is None:
+            keys = [group.variables[name].key for group in snapshot.groups() if name in group.variables]
+            if len(keys) > 1:
+                raise ambiguous(name, keys)
+            key = next(iter(keys), None)
+        if key and (variable := scope.variable(key)):
+            return variable
+        refuse_errors(p for schema in snapshot.groups() if not schema.readable for p in schema.problems)
+        raise scope.unknown(name)
+    except BadValue as failure:
+        raise Refusal(failure.problem) from None
+
+
+def looks_like_a_kind(text: str) -> bool:
+    return bool(re.match(rf"\{{\s*({'|'.join(KINDS)})\s*:", text))
+
+
+def as_yaml(text: str, variable: Variable) -> str:
+    try:
+        typed(text, Variable(variable.key))  # Text that is too long, or not Unicode, cannot even be written down.
+        if looks_like_a_kind(text):
+            return yaml_text.one_line(parsed(text))
+        _refuse_misspelt_kind(text, variable)
+        if text in ("", "null") and not variable.required and variable.type not in TEXT_TYPES:
+            return "null"
+        if variable.type not in ("list", "json") or not text.startswith(("[", "{")):
+            return yaml_text.string(text) if variable.type in TEXT_TYPES else yaml_text.flow(text)
+        node = parsed(text)
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(variable=variable.key)) from None
+    has_a_kinds_key = isinstance(node, nodes.Mapping) and not KINDS.keys().isdisjoint(node.entries)
+    return f"{{literal: {yaml_text.one_line(node)}}}" if has_a_kinds_key else yaml_text.one_line(node)
+
+
+def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
+    key = re.match(r"\{\s*(\w+)\s*:", text)
+    kind = closest(key[1], KINDS) if key else None
+    # JSON may have any key, so there only the shape of a Vault target tells.
+    if kind and (variable.type != "json" or (kind == "vault" and "#" in text)):
+        hint = f'Did you mean "{kind}"? To keep it as it is, write it inside {{literal: ...}}.'
+        raise BadValue("unknown-key", "No kind of value has this key.", hint)
+
+
+def parsed(text: str) -> nodes.Node:
+    try:
+        node, problems = nodes.parse(text.encode(), "")
+        refuse_errors(problems)
+    except Refusal as refusal:
+        raise BadValue.of(refusal.problems[0]) from None
+    return node

@@ -1,0 +1,63 @@
+"""The pages of jobs: their list, and the context that one gets."""
+
+from fastapi import APIRouter, Request, Response
+
+from configsvc.model.problems import Refusal, unknown
+from configsvc.model.variables import applies
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import selected
+from configsvc.server.web.cells import cells
+from configsvc.server.web.groups import Words
+from configsvc.server.web.paging import paged
+from configsvc.server.web.rendering import page
+from configsvc.server.web.selecting import Asked, allowed
+from configsvc.server.web.sessions import Signed
+from configsvc.server.web.snapshots import seen
+from configsvc.service.permissions import EDIT, may_in
+
+router = APIRouter(prefix="/ui/{project}")
+
+
+@router.get("/jobs")
+def jobs_page(request: Request, signed: Signed, q: Words = "") -> Response:
+    if signed.project.head() is None:
+        return page(request, "unpublished.html", section="jobs")
+    snapshot, wanted = seen(request, signed.project, signed.caller).snapshot, q.strip().casefold()
+    some = paged(request, [name for name in snapshot.job_names if wanted in name.casefold()])
+    return page(request, "jobs.html", some=some, jobs=[snapshot.job(name) for name in some.rows], q=q)
+
+
+@router.get("/jobs/{name}")
+def job_page(request: Request, signed: Signed, name: str, asked: Asked) -> Response:
+    snapshot = seen(request, signed.project, signed.caller).snapshot
+    job = snapshot.job(name)
+    if job is None:
+        raise Refusal(unknown("job", name, snapshot.job_names))
+    environments = [each for each in snapshot.environment_names.values() if applies(job.environments, each)]
+    environment = asked.environment or next(iter(environments), "")
+    if not environment:
+        return page(request, "job.html", job=job, where=None)
+    where = allowed(snapshot, signed.caller, Selection(environment, name))
+    customers, instances = snapshot.customers(where.environment), snapshot.instances(where.environment, name)
+    # After a change of environment, the form still holds the last one's customer and instance.
+    chosen = ("customer", asked.customer, customers), ("instance", asked.instance, instances)
+    absent = {kind: one for kind, one, known in chosen if one and one not in known}
+    if not absent:
+        where = where._replace(customer=asked.customer, instance=asked.instance)
+    named = {exported: variable.key for exported, variable in selected(snapshot, where) if variable.export}
+    some = paged(request, sorted(named.items()), 200)
+    return page(
+        request,
+        "job.html",
+        404 if absent else 200,
+        job=job,
+        where=where,
+        absent=absent,
+        environments=environments,
+        customers=customers,
+        instances=instances,
+        some=some,
+        cells=cells(snapshot, signed.caller, where, [key for _, key in some.rows]),
+        loads=snapshot.environment(where.environment).loads if job.loads is None else job.loads,
+        may_edit=may_in(signed.caller, EDIT, where),
+    )

@@ -1,0 +1,148 @@
+"""The page of one value: where it came from, who overrides it, and the form that changes it.
+
+A save changes one entry of the newest revision, so it keeps whatever else was published since the form was made.
+"""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from configsvc.model.data import as_text
+from configsvc.model.definitions import Expression, Literal, Template
+from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.model.revisions import HEAD_MOVED, Authorship, Published
+from configsvc.model.variables import JOB
+from configsvc.resolve.plan import Selection
+from configsvc.sdk.slots import PLAIN, Slot, Written
+from configsvc.server import replies
+from configsvc.server.web import finding
+from configsvc.server.web.cells import Cell, cells
+from configsvc.server.web.rendering import page, redirect
+from configsvc.server.web.selecting import Asked, allowed
+from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.snapshots import Seen, seen
+from configsvc.server.web.value_form import KIND_NAMES, Fields, in_a_forms_words, kinds_for
+from configsvc.service.permissions import EDIT, discreetly, may_in, require_selection
+
+router = APIRouter(prefix="/ui/{project}")
+
+Text = Annotated[str, Form()]
+
+
+@router.get("/values/{key}")
+def value_page(request: Request, signed: Signed, key: str, asked: Asked, saved: int | None = None) -> Response:
+    head = seen(request, signed.project, signed.caller)
+    return _page(request, signed, head, _slot(head, signed, asked, key), saved=saved)
+
+
+@router.post("/values/{key}")
+def save_value(
+    request: Request,
+    signed: Signed,
+    key: str,
+    asked: Asked,
+    base: Annotated[int, Form(ge=1)],
+    kind: Text = PLAIN,
+    text: Text = "",
+    escaped: Annotated[bool, Form()] = False,
+    version: Text = "",
+    fallback: Text = "",
+    message: Annotated[str, Form(max_length=2000)] = "",
+    remove: Annotated[bool, Form()] = False,
+) -> Response:
+    require_selection(signed.caller, EDIT, asked)
+    fields = Fields(kind, text, escaped, version, fallback)
+    shown = _slot(seen(request, signed.project, signed.caller, str(base)), signed, asked, key).written
+    while True:
+        head = seen(request, signed.project, signed.caller)
+        slot = _slot(head, signed, asked, key)
+        try:
+            mine = None if remove else fields.written()
+            line = slot.line(mine) if mine else None
+            if mine == slot.written:
+                return _back(request, slot, saved=0)
+            if slot.written != shown:
+                return _page(request, signed, head, slot, 409, fields, message=message, conflict=True, mine=mine)
+            published = _publish(signed, head, slot, line, message)
+        except Refusal as refusal:
+            if refusal.problems[0].code == HEAD_MOVED:
+                continue
+            request.scope["visit"].refusal = Refusal(*refusal.problems)
+            if slot.variable.secret or kind == "vault":
+                fields = Fields("vault" if kind in (PLAIN, "literal") else kind)  # It may be the secret itself.
+            problems = [in_a_forms_words(problem) for problem in errors(replies.public_problems(refusal))]
+            status = replies.status_of(refusal)
+            # The form keeps its base, so that a mended value still meets what was published meanwhile.
+            return _page(request, signed, head, slot, status, fields, base=base, message=message, problems=problems)
+        if published.request:
+            return redirect(request, "changes", published.request.id)
+        return _back(request, slot, saved=published.revision.number if published.is_new else 0)
+
+
+def _slot(revision: Seen, signed: Session, asked: Selection, key: str) -> Slot:
+    where = allowed(revision.snapshot, signed.caller, asked)
+    with discreetly(signed.caller):
+        return Slot(revision.snapshot, where, key)
+
+
+def _publish(signed: Session, head: Seen, slot: Slot, line: str | None, message: str) -> Published:
+    where = slot.where
+    whose = f" for {where.label}" if where.label else ""
+    usual = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{whose}"
+    authorship = Authorship(signed.caller.name or "", message.strip() or usual)
+    return signed.project.push(head.number, {slot.path: slot.content_with(line)}, authorship)
+
+
+def _back(request: Request, slot: Slot, saved: int) -> Response:
+    environment, job, instance, customer, _ = slot.where
+    key = slot.variable.key
+    return redirect(request, "values", key, env=environment, job=job, instance=instance, customer=customer, saved=saved)
+
+
+def _page(
+    request: Request,
+    signed: Session,
+    head: Seen,
+    slot: Slot,
+    status: int = 200,
+    fields: Fields | None = None,
+    **said: object,
+) -> Response:
+    snapshot, where, variable, written = head.snapshot, slot.where, slot.variable, slot.written
+    found = cells(snapshot, signed.caller, where, [variable.key])
+    fields = fields or Fields.of(written or _first_draft(found[variable.key]))
+    is_for_all = not where.label and variable.group != JOB
+    context = {
+        "base": head.number,
+        "saved": None,
+        "message": "",
+        "problems": list[Problem](),
+        "conflict": False,
+        "slot": slot,
+        "written": written,
+        "cells": found,
+        "fields": fields,
+        "kinds": kinds_for(variable, fields.kind),
+        "kind_names": KIND_NAMES,
+        "overrides": finding.overrides(snapshot, variable, where.environment) if is_for_all else [],
+        "customers": snapshot.customers(where.environment) if is_for_all else [],
+        "may_edit": may_in(signed.caller, EDIT, where),
+    }
+    return page(request, "value.html", status, **context | said)
+
+
+def _first_draft(cell: Cell) -> Written:
+    """For a file that does not set it yet: the value that it has there now."""
+    source = cell.definitions[0].source if cell.definitions else None
+    if isinstance(source, Template | Expression):
+        return Written("template" if isinstance(source, Template) else "expr", source.text)
+    if cell.is_secret:
+        return Written("vault")
+    # With a format of its own, a value would not read back from its usual spelling.
+    if (
+        isinstance(source, Literal)
+        and source.data is not None
+        and not (cell.variable.format or cell.variable.thousands)
+    ):
+        return Written(PLAIN, as_text(source.data))
+    return Written(PLAIN)

@@ -1,0 +1,89 @@
+"""The pages of groups, jobs and values, as a person uses them."""
+
+from pathlib import Path
+
+import pytest
+
+from configsvc.model.documents import walk
+from configsvc.model.yaml_text import quoted
+from configsvc.workspace.folder import Workspace
+from tests.support.awkward import AWKWARD, shared_awkward
+from tests.support.browser import assert_accessible, sign_in
+
+
+@pytest.fixture
+def project(server):
+    files = Workspace(Path(__file__).parents[2])
+    return server.project().publish({path: files.read(path) for path in walk(files)})
+
+
+def fetched(project, query):
+    return project.request("GET", f"environments/Production/context?{query}").json()["values"]
+
+
+def test_an_analyst_finds_a_value_mends_a_mistake_and_publishes(tab, project):
+    sign_in(tab, project)
+    assert_accessible(tab)
+    tab.get_by_label("Search variables and values").fill("pool")
+    tab.keyboard.press("Enter")
+    tab.wait_for_url("**/search?q=pool")
+    assert_accessible(tab)
+    tab.get_by_role("link", name="hr_db.pool_max").click()
+    tab.get_by_role("link", name="Show all").click()
+    tab.wait_for_url("**/groups/hr_db")
+    assert_accessible(tab)
+
+    tab.goto(tab.url.replace("hr_db", "dwh_db"))
+    tab.locator("td a[href$='dwh_port?env=Production']").click()
+    tab.get_by_label("Value", exact=True).fill("70000")
+    tab.get_by_role("button", name="Save").click()
+    assert "1 to 65535" in tab.locator("#problems").inner_text()
+    assert_accessible(tab)
+    tab.get_by_label("Value", exact=True).fill("6432")
+    tab.get_by_label("Message").fill("Through the pooler")
+    tab.keyboard.press("Enter")
+
+    assert "Published as revision 2" in tab.get_by_role("status").inner_text()
+    assert_accessible(tab)
+    assert fetched(project, "group=dwh_db")["dwh_port"] == 6432
+
+
+def test_a_jobs_context_opens_by_keyboard_and_leads_to_an_override(tab, project):
+    sign_in(tab, project, path="jobs")
+    assert_accessible(tab)
+    tab.get_by_role("link", name="load_employees").click()
+    tab.get_by_label("Environment").select_option("Production")
+    tab.get_by_role("button", name="Show").click()
+    tab.get_by_label("Customer").select_option("acme")
+    tab.get_by_role("button", name="Show").click()
+    tab.wait_for_url("**customer=acme**")
+    tab.locator("#dwh_url summary").press("Enter")
+
+    assert "dwh_db.dwh_schema = acme" in tab.locator("#dwh_url").inner_text()
+    assert_accessible(tab)
+    tab.get_by_role("link", name="dwh_db.dwh_schema").click()
+    tab.get_by_label("Value", exact=True).fill("acme_hr")
+    tab.get_by_role("button", name="Save").click()
+    assert "customer's job override" in tab.locator(".now").inner_text()
+    tab.get_by_role("status").wait_for()
+    assert project.direct.head().message.endswith("for job load_employees, customer acme")
+
+
+@pytest.mark.parametrize("cases", [lambda: AWKWARD, shared_awkward], ids=["own", "shared"])
+def test_awkward_values_survive_the_form(tab, server, cases):
+    """Each value is shown in one form, and what the browser holds there is saved to another variable."""
+    values = {f"v{n}": text for n, text in enumerate(cases().values())}
+    project = server.project().publish(
+        {
+            "schemas/g.yaml": "variables:\n" + "".join(f"  {name}: {{default: x}}\n" for name in values),
+            "environments/Source/g.yaml": "".join(f"{name}: {quoted(text)}\n" for name, text in values.items()),
+            "environments/Production.yaml": "description: The copies\n",
+        }
+    )
+    sign_in(tab, project)
+    for name in values:
+        tab.goto(f"{server.url}/ui/{project.name}/values/g.{name}?env=Source")
+        with tab.expect_navigation():
+            tab.evaluate("f => {f = document.querySelector('.edit'); f.action = '?env=Production'; f.submit()}")
+
+    assert fetched(project, "group=g") == values
