@@ -89,7 +89,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
         section.rows.sort(key=lambda row: not row.reference)  # A format that must cut keeps the first rows.
     return Outline(
         *labels,
-        _summary(diff, between),
+        summary(diff, between),
         sorted((section for section in sections if section.rows), key=lambda section: section.folded),
         [visible(job) for job in diff.jobs],
         sum(row.reference for section in sections for row in section.rows),
@@ -139,7 +139,7 @@ def _by_environment(diff: Diff) -> Iterator[Section]:
     return (Section((Named(visible(name)),), rows[name]) for name in sorted(rows))
 
 
-def _summary(diff: Diff, between: bool) -> str:
+def summary(diff: Diff, between: bool) -> str:
     if diff.is_empty:
         return "No differences."
     kinds = Counter("expected" if change.expected else change.kind for change in diff.changes)

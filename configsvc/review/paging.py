@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
-from configsvc.model.changes import Change, Diff
+from configsvc.model.changes import Change, Declaration, Diff
 from configsvc.model.documents import InMemory
 from configsvc.model.revisions import Tree
 from configsvc.model.snapshot import Snapshot
@@ -64,7 +64,7 @@ class Words:
         return found + [(named, named) for named in named_by_customers]
 
 
-class Paged:
+class Comparer:
     def __init__(self, old: Words, new: Words, pairs: Pairs) -> None:
         self._sides = old, new
         self._distinct = [old] if old is new else [old, new]
@@ -88,10 +88,10 @@ class Paged:
             found = _closure(found, [(read, made) for side in self._distinct for made, read in side.links])
         return sorted(found, key=lambda subject: (_is_job(subject), subject))
 
-    def members(self) -> Diff:
+    def members(self) -> list[Declaration]:
         """What belongs to no subject: environments, their loads, customers and instances."""
         old, new = (_Part(side.snapshot, {}, (), (), None) for side in self._sides)
-        return Diff(declarations=tuple(declarations(old, new, self._pairs, ())), environments=tuple(self._pairs))
+        return list(declarations(old, new, self._pairs, ()))
 
     def page(self, subjects: Collection[str]) -> Diff:
         needed = _closure(subjects, [link for side in self._distinct for link in side.links])
@@ -105,7 +105,7 @@ class Paged:
         )
         diff = compare(old, new, self._pairs, intermediates=True)
         return Diff(
-            tuple(change for change in diff.changes if subject_of(change) in subjects),
+            tuple(change for change in diff.changes if _subject_of(change) in subjects),
             tuple(item for item in diff.declarations if item.schema in subjects),
             environments=diff.environments,
             knows_jobs=False,
@@ -149,7 +149,7 @@ class Paged:
         return found.union(*(side.customers_of.get(job, ()) for side in self._distinct for job in jobs))
 
 
-def subject_of(change: Change) -> str:
+def _subject_of(change: Change) -> str:
     group = group_of(change.variable)
     return f"jobs/{change.job}" if group == JOB else group
 

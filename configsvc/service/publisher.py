@@ -36,7 +36,7 @@ class Publisher:
         self._clock = clock
         self._progress = progress
 
-    def preview(self, parent: int, changes: Edits) -> Published:
+    def preview(self, parent: int, changes: Edits, back_to: int | None = None) -> Published:
         head, before, changes = self._against(parent, changes)
         if head is None:
             raise Refusal(nothing_published())
@@ -44,7 +44,9 @@ class Publisher:
             return Published(head, False, Diff())
         prepared = prepare(self._caller, before, changes, self._progress)
         with self._requests.reading() as reader:
-            protected = tuple(guard.environment for guard in guarding(reader.protections(), prepared.diff))
+            guards = guarding(reader.protections(), prepared.diff)
+        is_restoring = back_to and all(self._is_approved(guard, back_to, prepared.new) for guard in guards)
+        protected = () if is_restoring else tuple(guard.environment for guard in guards)
         return Published(head, False, shown(self._caller, prepared.diff), prepared.warnings, protected=protected)
 
     def publish(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from benchmarks.estate import documents
 from configsvc.model.revisions import content_hash
 from configsvc.review.diff import compare
-from configsvc.review.paging import Paged, Words
+from configsvc.review.paging import Comparer, Words
 from tests.support.estates import estates
 from tests.support.workspaces import encoded, snapshot
 
@@ -16,11 +16,11 @@ def words(files):
 
 
 def assert_pages_make_the_whole(old, new, pairs):
-    paged = Paged(words(old), words(new), pairs)
-    pages = [paged.members(), *(paged.page([subject]) for subject in paged.subjects)]
+    paged = Comparer(words(old), words(new), pairs)
+    pages = [paged.page([subject]) for subject in paged.subjects]
     whole = compare(snapshot(old), snapshot(new), pairs, intermediates=True)
     assert sorted(repr(change) for page in pages for change in page.changes) == sorted(map(repr, whole.changes))
-    assert {item for page in pages for item in page.declarations} == set(whole.declarations)
+    assert {*paged.members(), *(item for page in pages for item in page.declarations)} == set(whole.declarations)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -42,7 +42,7 @@ def test_pages_of_a_revision_make_the_whole_comparison(old, other, data):
 def test_a_page_has_the_overrides_of_its_groups_and_reads_few_others():
     files = documents()
     side, pairs = words(files), [("Test", "Production")]
-    page = Paged(side, side, pairs).page(["g1", "g2"])
+    page = Comparer(side, side, pairs).page(["g1", "g2"])
     whole = compare(snapshot(files), snapshot(files), pairs, intermediates=True)
     assert page.changes == tuple(c for c in whole.changes if c.variable.startswith(("g1.", "g2.")))
     assert any(change.job for change in page.changes)
@@ -52,4 +52,4 @@ def test_a_page_has_the_overrides_of_its_groups_and_reads_few_others():
 def test_only_the_groups_that_a_revision_bears_on_have_pages():
     old = documents()
     new = old | {"environments/Test/g7.yaml": "g7_host: h\ng7_user: u\n"}
-    assert Paged(words(old), words(new), [("Test", "Test")]).subjects == ["g7"]
+    assert Comparer(words(old), words(new), [("Test", "Test")]).subjects == ["g7"]

@@ -1,11 +1,13 @@
 """One page of a long list, as the request's `page` parameter chooses it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from fastapi import Request
 
 T = TypeVar("T")
+
+_DEEPEST = 200
 
 
 class Paged(NamedTuple, Generic[T]):
@@ -20,3 +22,19 @@ def paged(request: Request, items: Sequence[T], size: int = 50) -> Paged[T]:
     asked, pages = request.query_params.get("page", ""), max(1, -(-len(items) // size))
     number = min(max(int(asked[:9]), 1), pages) if asked.isdecimal() else 1
     return Paged(items[(number - 1) * size : number * size], number, pages, len(items))
+
+
+class Newest(NamedTuple, Generic[T]):
+    rows: Sequence[T]
+    number: int
+    has_older: bool
+    is_deepest: bool
+
+
+def newest(request: Request, find: Callable[[int], Sequence[T]], size: int = 50) -> Newest[T]:
+    """For a list whose length is unknown. `find` gives its first so many."""
+    asked = request.query_params.get("page", "")
+    number = min(max(int(asked[:9]), 1), _DEEPEST) if asked.isdecimal() else 1
+    found = find(number * size + 1)
+    some = paged(request, found[: number * size], size)
+    return Newest(some.rows, some.number, len(found) > number * size, number == _DEEPEST)

@@ -1,0 +1,105 @@
+"""Tokens, allowances and protection, for admins. A new token's text is in the answer to its form and nowhere else."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from pydantic import BaseModel, Field
+
+from configsvc.model.access import ROLES, Grant, token_in
+from configsvc.server.web.outcomes import Attempt, attempt
+from configsvc.server.web.rendering import page, redirect
+from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.snapshots import seen
+from configsvc.service.permissions import ADMINISTER, require
+
+router = APIRouter(prefix="/ui/{project}/access")
+
+Text = Annotated[str, Form()]
+
+
+class NewToken(BaseModel):
+    name: str = ""
+    roles: list[str] = []
+    environments: list[str] = []
+    jobs: str = ""
+    customers: str = ""
+    days: int = Field(90, ge=0, le=36_500)
+    """0 is for ever."""
+
+    @property
+    def grant(self) -> Grant:
+        jobs, customers = (tuple(filter(None, map(str.strip, text.split(",")))) for text in (self.jobs, self.customers))
+        return Grant(tuple(self.roles), tuple(self.environments), jobs, customers)
+
+
+@router.get("")
+def access(request: Request, signed: Signed) -> Response:
+    return _page(request, signed, Attempt())
+
+
+@router.post("/tokens")
+def create_token(request: Request, signed: Signed, form: Annotated[NewToken, Form()]) -> Response:
+    with attempt(request) as tried:
+        life = timedelta(days=form.days) if form.days else None
+        tried.context["created"] = signed.project.admin.create_token(
+            form.name.strip(), form.grant, life, _author(signed)
+        )
+    if tried.problems and not token_in(form.model_dump_json()):
+        tried.context["form"] = form
+    return _page(request, signed, tried)
+
+
+@router.post("/revoke")
+def revoke_token(request: Request, signed: Signed, name: Text = "") -> Response:
+    with attempt(request) as tried:
+        signed.project.admin.revoke_token(name, _author(signed))
+    return _after(request, signed, tried, "revoked")
+
+
+@router.post("/allow")
+def allow(request: Request, signed: Signed, env: Text = "", pattern: Text = "") -> Response:
+    with attempt(request) as tried:
+        signed.project.admin.allow(env, [pattern.strip()], _author(signed))
+    return _after(request, signed, tried, "allowed")
+
+
+@router.post("/disallow")
+def disallow(request: Request, signed: Signed, env: Text = "", pattern: Text = "") -> Response:
+    with attempt(request) as tried:
+        signed.project.admin.disallow(env, [pattern], _author(signed))
+    return _after(request, signed, tried, "disallowed")
+
+
+@router.post("/protect")
+def protect(request: Request, signed: Signed, env: Text = "", approvals: Annotated[int, Form()] = 1) -> Response:
+    with attempt(request) as tried:
+        signed.project.changes.protect(env, approvals, _author(signed))
+    return _after(request, signed, tried, "protected")
+
+
+def _author(signed: Session) -> str:
+    return signed.caller.name or ""
+
+
+def _after(request: Request, signed: Session, tried: Attempt, done: str) -> Response:
+    return _page(request, signed, tried) if tried.problems else redirect(request, "access", done=done)
+
+
+def _page(request: Request, signed: Session, tried: Attempt) -> Response:
+    require(signed.caller, ADMINISTER)
+    store, now = signed.project, datetime.now(UTC)
+    names = seen(request, store, signed.caller).snapshot.environment_names.values() if store.head() else ()
+    return page(
+        request,
+        "access.html",
+        tried.status,
+        now=now,
+        roles=ROLES,
+        environments=list(names),
+        tokens=sorted(store.admin.tokens(), key=lambda token: (token.state(now) != "active", token.name)),
+        allowances=store.admin.allowances(),
+        protections=store.changes.protections(),
+        problems=tried.problems,
+        **{"created": None, "form": NewToken(roles=["viewer"])} | tried.context,
+    )

@@ -1,0 +1,137 @@
+"""Two environments or revisions side by side, and promotion from one to the other.
+
+A promotion is pushed onto the revision that its preview read, so it is what was previewed or nothing.
+"""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from pydantic import BaseModel
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import HEAD_MOVED, Authorship
+from configsvc.review.promote import REASONS
+from configsvc.sdk import promotion
+from configsvc.server import replies
+from configsvc.server.web import differences
+from configsvc.server.web.outcomes import MOVED, attempt, outcome
+from configsvc.server.web.rendering import page
+from configsvc.server.web.reviews import kept
+from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.snapshots import Seen, seen
+from configsvc.service.permissions import EDIT, VIEW, may, require
+
+router = APIRouter(prefix="/ui/{project}")
+
+
+class Promotion(BaseModel):
+    old: str = ""
+    old_at: str = ""
+    """Empty for whatever the promotion is pushed onto."""
+    new: str = ""
+    names: list[str] = []
+    everything: bool = False
+    parent: str = "head"
+    message: str = ""
+
+
+@router.get("/compare")
+def compare(
+    request: Request, signed: Signed, old: str | None = None, old_at: str = "", new: str = "", new_at: str = ""
+) -> Response:
+    if signed.project.head() is None:
+        return page(request, "unpublished.html", section="compare")
+    head = seen(request, signed.project, signed.caller)
+    environments = list(head.snapshot.environment_names.values())
+    if old is None and not (new or old_at or new_at):
+        old, new = (environments[0], environments[-1]) if len(environments) > 1 else ("", "")
+    old, new = old or new, new or old or ""
+    asked = {"old": old, "old_at": old_at.strip(), "new": new, "new_at": new_at.strip()}
+    with attempt(request) as tried:
+        tried.context = _sides(request, signed, head, **asked)
+    options = dict.fromkeys([*environments, *filter(None, (old, new))])
+    context = {"shown": None, "problems": tried.problems} | asked | tried.context
+    return page(request, "compare.html", tried.status, environments=options, head=head.number, **context)
+
+
+@router.post("/promote/preview")
+def preview_promotion(request: Request, signed: Signed, form: Annotated[Promotion, Form()]) -> Response:
+    require(signed.caller, EDIT, form.new)
+    return _preview(request, signed, form)
+
+
+@router.post("/promote")
+def promote(request: Request, signed: Signed, form: Annotated[Promotion, Form()]) -> Response:
+    require(signed.caller, EDIT, form.new)
+    if not form.parent.isdecimal():
+        raise replies.bad_request("This promotion was not previewed.", "Start from the comparison.")
+    parent = seen(request, signed.project, signed.caller, form.parent)
+    copied = _copied(request, signed, form, parent)
+    by = Authorship(signed.caller.name or "", form.message.strip() or _message(form))
+    try:
+        return outcome(request, signed.project.push(parent.number, copied.documents, by))
+    except Refusal as refusal:
+        if refusal.problems[0].code != HEAD_MOVED:
+            raise
+    return _preview(request, signed, form, MOVED)
+
+
+def _sides(
+    request: Request, signed: Session, head: Seen, old: str, old_at: str, new: str, new_at: str
+) -> dict[str, object]:
+    for name in (old, new):
+        require(signed.caller, VIEW, name or None)
+    before, after = (seen(request, signed.project, signed.caller, at) if at else head for at in (old_at, new_at))
+    if old.casefold() != new.casefold():
+        old, new = before.snapshot.environment(old).name, after.snapshot.environment(new).name
+    elif old:
+        old = new = (
+            (after if new.casefold() in after.snapshot.environment_names else before).snapshot.environment(new).name
+        )
+    if (old, before.number) == (new, after.number):
+        return {}
+    labels = _label(old, before, head), _label(new, after, head)
+    return {
+        "old": old,
+        "new": new,
+        "shown": differences.compared(request, before, after, ((old, new),) if old else None, labels),
+        "promotable": bool(new) and after.number == head.number and may(signed.caller, EDIT),
+        "pinned": before.number if old_at else "",
+    }
+
+
+def _label(environment: str, side: Seen, head: Seen) -> str:
+    if not environment:
+        return f"Revision {side.number}"
+    return environment if side.number == head.number else f"{environment} at revision {side.number}"
+
+
+def _preview(request: Request, signed: Session, form: Promotion, *notices: Problem) -> Response:
+    head = seen(request, signed.project, signed.caller)
+    with attempt(request) as tried:
+        copied = _copied(request, signed, form, head)
+        reasons = {key: text.format(source=copied.source, target=copied.target) for key, text in REASONS.items()}
+        tried.context = {"left": copied.left, "reasons": reasons}
+        if copied.documents:
+            asked = head.number, *copied.documents.items()
+            preview = kept(signed, asked, lambda: signed.project.preview(head.number, copied.documents))
+            tried.context |= {"preview": preview, "shown": differences.effect(request, preview.diff)}
+    context = {"left": [], "preview": None, "problems": [*notices, *tried.problems]} | tried.context
+    status = 409 if notices else tried.status
+    message = form.message or _message(form)
+    return page(request, "promote.html", status, form=form, parent=head.number, message=message, **context)
+
+
+def _copied(request: Request, signed: Session, form: Promotion, parent: Seen) -> promotion.Copied:
+    require(signed.caller, VIEW, form.old)
+    if not (form.names or form.everything):
+        raise replies.bad_request("No variable is chosen.", "Go back, and tick those to promote.")
+    offered = seen(request, signed.project, signed.caller, form.old_at) if form.old_at else parent
+    return promotion.copy(
+        offered.snapshot, form.old, parent.snapshot, form.new, None if form.everything else form.names
+    )
+
+
+def _message(form: Promotion) -> str:
+    what = "everything" if form.everything else ", ".join(form.names) if len(form.names) < 4 else "chosen variables"
+    return f"Promote {what} from {form.old}{form.old_at and '@' + form.old_at} to {form.new}"

@@ -1,0 +1,65 @@
+"""What a page shows of a comparison. Revisions never change, so the latest comparisons and their pages are kept."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from threading import Lock
+from typing import NamedTuple
+
+from cachetools import LRUCache, cached
+from fastapi import Request
+
+from configsvc.model.changes import Diff
+from configsvc.model.documents import InMemory
+from configsvc.model.snapshot import Snapshot
+from configsvc.review.outline import Outline, outline, summary
+from configsvc.review.paging import Comparer, Words
+from configsvc.server.web.paging import Paged, paged
+from configsvc.server.web.snapshots import Seen
+
+NOTHING = Seen(0, Snapshot(InMemory({})), {})
+
+_SUBJECTS_A_PAGE = 10
+_CHANGES_A_PAGE = 200
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+class Shown(NamedTuple):
+    outline: Outline
+    paging: Paged[object]
+
+
+def compared(request: Request, old: Seen, new: Seen, pairs: Pairs | None, labels: tuple[str, str]) -> Shown:
+    """One page of the groups whose name holds the parameter `group`. None pairs each environment with itself."""
+    names = old.snapshot.environment_names | new.snapshot.environment_names
+    subjects, page_of = _comparison(old, new, pairs or tuple((name, name) for name in sorted(names.values())))
+    wanted = request.query_params.get("group", "").strip().casefold()
+    exact = [subject for subject in subjects if subject.casefold() == wanted]
+    some = paged(request, exact or [s for s in subjects if wanted in s.casefold()], _SUBJECTS_A_PAGE)
+    return Shown(outline(page_of(tuple(some.rows), some.number == 1 and not wanted), *labels), Paged(*some))
+
+
+def effect(request: Request, diff: Diff) -> Shown:
+    """One page of a change's effect, under a summary of all of it. The answer to a form has no further pages."""
+    some = paged(request, diff.changes, _CHANGES_A_PAGE if request.method == "GET" else len(diff.changes) + 1)
+    part = diff._replace(changes=tuple(some.rows), declarations=diff.declarations if some.number == 1 else ())
+    references = sum(change.reference for change in diff.changes)
+    whole = outline(part, "Before", "After")._replace(summary=summary(diff, between=False), references=references)
+    return Shown(whole, Paged(*some))
+
+
+@cached(LRUCache(6), key=lambda old, new, pairs: (old.snapshot, new.snapshot, pairs), lock=Lock())
+def _comparison(old: Seen, new: Seen, pairs: Pairs) -> tuple[list[str], Callable[[tuple[str, ...], bool], Diff]]:
+    comparer = Comparer(_words(old), _words(new), list(pairs))
+
+    @lru_cache(16)
+    def page_of(subjects: tuple[str, ...], with_members: bool) -> Diff:
+        found = comparer.page(subjects)
+        return found._replace(declarations=(*comparer.members(), *found.declarations)) if with_members else found
+
+    return comparer.subjects, page_of
+
+
+@cached(LRUCache(4), key=lambda side: side.snapshot, lock=Lock())
+def _words(side: Seen) -> Words:
+    return Words(side.snapshot, side.tree)

@@ -1,0 +1,111 @@
+"""The revisions, what each did, who last changed each value, and going back behind a preview."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import BaseModel
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import HEAD_MOVED, Authorship, LogEntry
+from configsvc.server.web import differences
+from configsvc.server.web.outcomes import MOVED, attempt, outcome
+from configsvc.server.web.paging import newest
+from configsvc.server.web.rendering import page
+from configsvc.server.web.reviews import kept
+from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.snapshots import seen
+from configsvc.service.permissions import EDIT, require
+
+router = APIRouter(prefix="/ui/{project}")
+
+
+class Rollback(BaseModel):
+    to: str = ""
+    env: str = ""
+    group: str = ""
+    parent: int = 0
+    message: str = ""
+
+    @property
+    def description(self) -> str:
+        what = " in ".join(filter(None, (self.group, self.env)))
+        return f"Roll {what or 'everything'} back to revision {self.to}"
+
+
+@router.get("/history")
+def history(request: Request, signed: Signed, env: str = "", group: str = "") -> Response:
+    if signed.project.head() is None:
+        return page(request, "unpublished.html", section="history")
+    head, group = seen(request, signed.project, signed.caller), group.strip()
+    with attempt(request) as tried:
+        tried.context["log"] = newest(request, lambda limit: signed.project.log(env or None, group or None, limit))
+    context = {"log": None, "problems": tried.problems} | tried.context
+    return page(request, "history.html", tried.status, head=head, env=env, group=group, touched=_touched, **context)
+
+
+@router.get("/history/{at}")
+def revision(request: Request, signed: Signed, at: str) -> Response:
+    store, caller = signed.project, signed.caller
+    found = store.revision(at)
+    new = seen(request, store, caller, str(found.number))
+    old = seen(request, store, caller, str(found.number - 1)) if found.number > 1 else differences.NOTHING
+    with attempt(request) as tried:
+        tried.context["shown"] = differences.compared(request, old, new, None, ("Before", "After"))
+    return page(
+        request,
+        "revision.html",
+        tried.status,
+        revision=found,
+        head=store.revision("head").number,
+        tags=[tag.name for tag in store.tags() if tag.revision == found.number],
+        environments=new.snapshot.environment_names.values(),
+        problems=tried.problems,
+        shown=tried.context.get("shown"),
+    )
+
+
+@router.get("/blame/{group}")
+def blame(request: Request, signed: Signed, group: str, env: str = "") -> Response:
+    environments = list(seen(request, signed.project, signed.caller).snapshot.environment_names.values())
+    env = env or next(iter(environments), "")
+    lines = signed.project.blame(env, group)
+    return page(request, "blame.html", group=group, env=env, environments=environments, lines=lines)
+
+
+@router.get("/rollback")
+def preview_rollback(request: Request, signed: Signed, form: Annotated[Rollback, Query()]) -> Response:
+    require(signed.caller, EDIT, form.env or None)
+    return _preview(request, signed, form)
+
+
+@router.post("/rollback")
+def rollback(request: Request, signed: Signed, form: Annotated[Rollback, Form()]) -> Response:
+    by = Authorship(signed.caller.name or "", form.message.strip() or form.description)
+    try:
+        return outcome(request, signed.project.rollback(form.to, by, form.env or None, form.group or None, form.parent))
+    except Refusal as refusal:
+        if refusal.problems[0].code != HEAD_MOVED:
+            raise
+    return _preview(request, signed, form, MOVED)
+
+
+def _touched(entry: LogEntry) -> dict[str, list[str]]:
+    return {
+        "environments": sorted({version.environment for version in entry.versions}),
+        "names": sorted({version.group for version in entry.versions} - {""}),
+    }
+
+
+def _preview(request: Request, signed: Session, form: Rollback, *notices: Problem) -> Response:
+    store = signed.project
+    target = seen(request, store, signed.caller, form.to)
+    pinned = {"to": str(target.number), "parent": store.revision("head").number, "group": form.group.strip()}
+    form = form.model_copy(update=pinned)
+    with attempt(request) as tried:
+        asked = form.parent, form.to, form.env or None, form.group or None
+        if preview := kept(signed, asked, lambda: store.preview_rollback(*asked)):
+            tried.context = {"preview": preview, "shown": differences.effect(request, preview.diff)}
+    context = {"preview": None, "problems": [*notices, *tried.problems]} | tried.context
+    environments = target.snapshot.environment_names.values()
+    status = 409 if notices else tried.status
+    return page(request, "rollback.html", status, form=form, environments=environments, **context)

@@ -1,0 +1,47 @@
+"""Where a page goes after a change, and how it stays when what was asked for is refused."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import Request, Response
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import HEAD_MOVED, Published
+from configsvc.server import replies
+from configsvc.server.web.rendering import redirect
+
+MOVED = Problem(
+    HEAD_MOVED,
+    "Nothing was published: someone else has published since your preview.",
+    "This is what it would do now.",
+    warning=True,
+)
+
+
+@dataclass
+class Attempt:
+    status: int = 200
+    problems: list[Problem] = field(default_factory=list)
+    context: dict[str, Any] = field(default_factory=dict)
+    """What was found, for the template."""
+
+
+@contextmanager
+def attempt(request: Request) -> Iterator[Attempt]:
+    """Keeps a refusal, so that the page can show it beside the form that led to it."""
+    tried = Attempt()
+    try:
+        yield tried
+    except Refusal as refusal:
+        request.scope["visit"].refusal = refusal
+        tried.status, tried.problems = replies.status_of(refusal), replies.public_problems(refusal)
+
+
+def outcome(request: Request, published: Published) -> Response:
+    if published.request:
+        return redirect(request, "changes", published.request.id)
+    if published.is_new:
+        return redirect(request, "history", published.revision.number, done="published")
+    return redirect(request, "history", done="nothing")
