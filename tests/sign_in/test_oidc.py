@@ -1,12 +1,13 @@
 """Signing in through a real OpenID provider on loopback."""
 
 import json
-from base64 import urlsafe_b64encode
-from hashlib import sha256
-from urllib.parse import parse_qsl, urlencode, urlsplit
+import shutil
+import socket
+import subprocess
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from oidc_provider_mock import User, run_server_in_thread
+from joserfc.jwk import RSAKey
 
 from configsvc.model.access import AuditQuery, Grant
 from configsvc.model.problems import Refusal
@@ -15,12 +16,13 @@ from configsvc.server.people import GroupRights, grant_for
 from configsvc.server.settings import Settings, read_settings
 from configsvc.service.people import is_same_person
 from tests.access.estate import FILES
+from tests.support.browser import assert_accessible
 from tests.support.processes import wait_until
 from tests.support.servers import CANARY, running_server
+from tests.support.shared import ROOT
 from tests.support.sign_in import Browser
+from tests.support.workspaces import clean_environ
 
-PUBLIC = "http://127.0.0.1:1"
-"""Stands for a proxy, and is never contacted."""
 GROUPS = [
     {"group": "etl", "project": "hr", "roles": ["editor"], "environments": ["Development"]},
     {"group": "finance", "project": "ledger", "roles": ["viewer"]},
@@ -35,32 +37,43 @@ PEOPLE = {
 
 @pytest.fixture(scope="module")
 def settings():
-    users = [User(sub=name, claims=claims) for name, claims in PEOPLE.items()]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-        with run_server_in_thread(require_nonce=True, user_claims=users) as provider:
+    if not (ROOT / ".tools/oidc/node_modules/oidc-provider").exists() or not shutil.which("node"):
+        pytest.skip("oidc-provider is not installed: run .ci/install")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        public = f"http://127.0.0.1:{free.getsockname()[1]}"
+    client = {"client_id": "configsvc", "client_secret": CANARY, "redirect_uris": [public + oidc.CALLBACK]}
+    environ = clean_environ({"PROVIDER": json.dumps({"client": client, "people": PEOPLE})})
+    command = ["node", ROOT / "tests/sign_in/provider.mjs"]
+    with subprocess.Popen(command, env=environ, stdout=subprocess.PIPE, text=True) as provider:
+        try:
+            issuer = next(line.split()[-1] for line in provider.stdout if line.startswith("listening"))
             yield {
-                "public_url": PUBLIC,
-                "oidc_issuer": f"http://localhost:{provider.server_port}",
+                "public_url": public,
+                "oidc_issuer": issuer,
                 "oidc_client_id": "configsvc",
                 "oidc_client_secret": CANARY,
             }
+        finally:
+            provider.terminate()
 
 
 @pytest.fixture(scope="module")
 def hosted(settings, tmp_path_factory):
     environ = {f"CTX_SERVER_{name.upper()}": value for name, value in settings.items()}
-    environ |= {"CTX_SERVER_OIDC_GROUPS": json.dumps(GROUPS), "AUTHLIB_INSECURE_TRANSPORT": ""}
-    with running_server(f"sqlite:///{tmp_path_factory.mktemp('oidc')}/store.db", environ) as server:
+    environ["CTX_SERVER_OIDC_GROUPS"] = json.dumps(GROUPS)
+    store, port = f"sqlite:///{tmp_path_factory.mktemp('oidc')}/store.db", urlsplit(settings["public_url"]).port
+    with running_server(store, environ, ["--port", port]) as server:
         yield server.project("hr").publish(FILES)
 
 
-def at_provider(address, form, **changed):
+def at_provider(address, person, **changed):
     """Gives the query with which the provider sends the browser back."""
-    page, _, query = address.partition("?")
-    reply = Browser("").post(f"{page}?{urlencode(dict(parse_qsl(query)) | changed)}", data=form, allow_redirects=False)
-    assert reply.headers["location"].startswith(f"{PUBLIC}/ui/sign-in/callback?")
-    return dict(parse_qsl(urlsplit(reply.headers["location"]).query))
+    browser, (page, _, query) = Browser(""), address.partition("?")
+    asked = browser.get(page, params=dict(parse_qsl(query)) | changed)
+    onward = browser.get(asked.url, params={"person": person}, allow_redirects=False).headers["location"]
+    back = urlsplit(browser.get(onward, allow_redirects=False).headers["location"])
+    assert back.path == oidc.CALLBACK
+    return dict(parse_qsl(back.query))
 
 
 def start(hosted, project="hr", **query):
@@ -77,7 +90,7 @@ def finish(browser, answer):
 def test_a_person_enters_with_their_groups_scope_under_a_name_they_cannot_choose(hosted, person, name):
     browser, address = start(hosted, next="/ui/hr/?a=1")
 
-    reply = finish(browser, at_provider(address, {"sub": person}))
+    reply = finish(browser, at_provider(address, person))
     page = browser.get(reply.headers["location"])
 
     assert "/ui/sign-in/provider?project=hr" in browser.get("/ui/sign-in?project=hr").text
@@ -90,7 +103,7 @@ def test_a_person_enters_with_their_groups_scope_under_a_name_they_cannot_choose
 def test_from_the_first_page_a_person_reaches_their_project_though_it_has_no_token(hosted):
     browser, address = start(hosted, "default")
 
-    reply = finish(browser, at_provider(address, {"sub": "clerk"}))
+    reply = finish(browser, at_provider(address, "clerk"))
 
     assert "oidc:clerk" in browser.get(reply.headers["location"]).text
     assert reply.headers["location"] == "/ui/ledger/"
@@ -100,7 +113,7 @@ def test_from_the_first_page_a_person_reaches_their_project_though_it_has_no_tok
 def test_without_a_group_for_the_project_there_is_no_entry(hosted, person):
     browser, address = start(hosted)
 
-    reply = finish(browser, at_provider(address, {"sub": person}))
+    reply = finish(browser, at_provider(address, person))
 
     assert (reply.status_code, browser.cookies.keys()) == (403, [])
     assert "is in no group" in reply.text
@@ -111,18 +124,19 @@ def test_without_a_group_for_the_project_there_is_no_entry(hosted, person):
 
 
 @pytest.mark.parametrize(
-    ("form", "asked", "answered", "said"),
+    ("person", "asked", "answered", "said"),
     [
-        pytest.param({"action": "deny"}, {}, {}, "did not sign you in", id="declined"),
-        pytest.param({"sub": "ana"}, {}, {"state": "other"}, "another sign-in", id="another state"),
-        pytest.param({"sub": "ana"}, {"nonce": "other"}, {}, "invalid_claim", id="another nonce"),
-        pytest.param({"sub": "ana"}, {}, {"code": "other"}, "invalid_grant", id="another code"),
+        pytest.param("nobody", {}, {}, "did not sign you in", id="declined"),
+        pytest.param("ana", {}, {"state": "other"}, "another sign-in", id="another state"),
+        pytest.param("ana", {"nonce": "other"}, {}, "invalid_claim", id="another nonce"),
+        pytest.param("ana", {"code_challenge": "A" * 43}, {}, "invalid_grant", id="another challenge"),
+        pytest.param("ana", {}, {"code": "other"}, "invalid_grant", id="another code"),
     ],
 )
-def test_an_answer_that_is_not_for_this_attempt_is_refused(hosted, form, asked, answered, said):
+def test_an_answer_that_is_not_for_this_attempt_is_refused(hosted, person, asked, answered, said):
     browser, address = start(hosted)
 
-    reply = finish(browser, at_provider(address, form, **asked) | answered)
+    reply = finish(browser, at_provider(address, person, **asked) | answered)
 
     assert (reply.status_code, browser.cookies.keys()) == (401, [])
     assert said in reply.text
@@ -131,24 +145,29 @@ def test_an_answer_that_is_not_for_this_attempt_is_refused(hosted, form, asked, 
 def test_an_answer_is_refused_in_another_browser(hosted):
     _, address = start(hosted)
 
-    assert finish(Browser(hosted.server.url), at_provider(address, {"sub": "ana"})).status_code == 401
+    assert finish(Browser(hosted.server.url), at_provider(address, "ana")).status_code == 401
 
 
-def test_the_request_has_the_challenge_of_its_verifier(settings):
-    address, attempt = oidc.start(Settings(**settings))
-    asked = dict(parse_qsl(urlsplit(address).query))
+def test_in_chromium_a_link_leads_through_the_provider_to_its_page_and_out_again(hosted, tab):
+    page = f"{hosted.server.url}/ui/hr/history"
+    tab.goto(page)
+    assert_accessible(tab)
 
-    assert (asked["code_challenge_method"], asked["response_type"]) == ("S256", "code")
-    assert f"{asked['code_challenge']}=".encode() == urlsafe_b64encode(sha256(attempt.verifier.encode()).digest())
+    tab.get_by_role("link", name="Sign in with your organization").click()
+    tab.locator("input[name=person]").fill("ana")
+    tab.keyboard.press("Enter")
+    tab.wait_for_url(page)
+    tab.get_by_role("button", name="Sign out").click()
+    tab.wait_for_url("**/ui/sign-in?project=hr")
+
+    assert "/ui/sign-in?" in tab.goto(page).url
 
 
 @pytest.mark.parametrize("fault", ["keys", "issuer"])
 def test_an_id_token_of_another_key_or_issuer_is_refused(settings, monkeypatch, fault):
-    from joserfc.jwk import RSAKey
-
     given, get, discover = Settings(**settings), oidc._get, oidc._discover
     address, attempt = oidc.start(given)
-    answer = at_provider(address, {"sub": "ana"})
+    answer = at_provider(address, "ana")
 
     def with_other_keys(*arguments):
         found = get(*arguments)
