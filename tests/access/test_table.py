@@ -89,7 +89,7 @@ ROWS = {
     "GET /spring/{project}/{file}": Row(FETCH, SPRING),
     "GET /metrics": Row(set(ROLES), query="project={project}"),
 }
-OPEN = {"GET /", "GET /healthz", "GET /readyz"}
+OPEN = {"GET /healthz", "GET /readyz"}
 NAMES = {"revision": "1", "name": "nobody", "env": "Production", "job": "load", "label": "1"}
 NAMES["id"] = "1"
 NAMES["file"] = "load-Production.properties"
