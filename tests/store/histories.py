@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import text
 
 from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Token
+from configsvc.model.requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
+from configsvc.store.requests import Filed, Note
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
 ANN = Authorship("ann", "A change")
@@ -32,6 +34,11 @@ def fill(database):
     entry = AuditEntry(NOON, "ann", "allow")
     database.access("default").add_token("hash", Token("t", Grant(("runner",), ("Prod",)), NOON, "ann"), entry)
     database.access("default").allow("Prod", ["env:X"], entry)
+    request = ChangeRequest(0, "open", "A change", "ann", NOON, None, None, ("Prod",), 1)
+    with database.requests("default").turn() as turn:
+        turn.protect("Prod", 1)
+        id = turn.add(Filed(request, 2, None, "push", "effect", Grant(()), {}), {"a": b"3", "c": None})
+        turn.note(turn.one(id), Note("bo", NOON, text="Why?"))
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
 
@@ -44,6 +51,8 @@ def everything(database):
         blame = history.last_changes("Prod", "db", ["host", "port"])
         found[project] = (history.head(), log, trees, history.tags(), history.sources(0), blame)
         found[project] += (database.access(project).state(), database.audit(project).find(AuditQuery(), OWNER.grant))
+        with database.requests(project).reading() as reader:
+            found[project] += (reader.protections(), reader.one(1), reader.documents(1))
     return found
 
 
