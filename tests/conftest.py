@@ -1,6 +1,7 @@
 """Settings for the whole suite."""
 
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +15,9 @@ pytest_plugins = [
     "tests.support.workspaces",
     "tests.support.servers",
 ]
+
+# Examples, hooks and jobs call `ctx` by its name.
+os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

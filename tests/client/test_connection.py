@@ -263,6 +263,7 @@ def test_a_url_that_includes_a_route_is_named_as_the_cause(dead):
 
 @pytest.mark.parametrize("token", ["", TOKEN], ids=["none", "unknown"])
 def test_trouble_with_a_token_names_the_server(server, token):
+    server.project()  # A store without any token gives another answer.
     (problem,) = refusal_of_head(connect(server.url, CTX_TOKEN=token, CTX_DATABASE_URL="sqlite:///a")).problems
 
     assert (server.url in problem.hint, "beats CTX_DATABASE_URL" in problem.hint) == (True, True)
