@@ -28,7 +28,7 @@ def announce(connection: Connection, project: str, entries: Iterable[AuditEntry]
     hooks = connection.execute(select(webhooks.c.name, webhooks.c.events).where(webhooks.c.project == project)).all()
     for facts, environments in events.items():
         event = dict(zip(("event", "time", "actor", "revision", "request"), facts, strict=True))
-        event |= {"project": project, "environments": sorted(environments)}
+        event |= {"project": project, "environments": [*sorted(environments)]}
         text = as_json(event)
         row = {"project": project, "id": secrets.token_hex(16), "event": text, "due": event["time"], "attempts": 0}
         if rows := [row | {"webhook": name} for name, wanted in hooks if event["event"] in json.loads(wanted)]:
