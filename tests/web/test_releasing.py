@@ -60,7 +60,7 @@ def test_promote_into_a_protected_environment_approve_and_roll_back(tab, project
     ann = project.new_token("editor", "approver", name="ann")
     sign_in(tab, project, ann, "compare?old=Test&new=Production")
     assert {*map(spelled, values.values())} <= {*tab.locator("code.value").all_text_contents()}
-    assert tab.get_by_text("dwh_db.dwh_host", exact=True).first.is_hidden()
+    assert tab.locator(".expected").get_by_text("dwh_db.dwh_host", exact=True).first.is_hidden()
     tab.locator("[name=names][value^='odd.']").evaluate_all("boxes => boxes.forEach(box => box.click())")
     press(tab, "Promote the ticked")
     press(tab, "Request approval")
