@@ -91,7 +91,7 @@ def test_each_merge_is_published_from_a_fresh_checkout(repository, tmp_path):
     [pytest.param(BAD, GOOD, 1, id="mended but not staged"), pytest.param(GOOD, BAD, 0, id="broken but not staged")],
 )
 def test_the_hook_judges_what_is_staged(repository, staged, unstaged, status):
-    repository.write({".git/hooks/pre-commit": blocks("sh")[0]} | staged)
+    repository.write({".git/hooks/pre-commit": blocks("sh")[-1]} | staged)
     shell(repository, "chmod +x .git/hooks/pre-commit && git add -A")
 
     done = shell(repository.write(unstaged), "git commit -q -m Change", check=False)
