@@ -55,10 +55,11 @@ class Slot:
         entries.check_declaration(self._scope, variable)
         try:
             line = _line(written, variable)
+            node = entries.parsed(f" {line}")
         except BadValue as failure:
             raise Refusal(failure.problem._replace(variable=variable.key)) from None
         scope = self._scope._replace(group=self._scope.schema_of(variable.group))
-        source = read_definition(entries.parsed(f" {line}"), Origin(self.place.layer), variable, scope).source
+        source = read_definition(node, Origin(self.place.layer), variable, scope).source
         if isinstance(source, Problem):
             raise Refusal(source._replace(file=None, line=None))
         return line

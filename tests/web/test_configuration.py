@@ -105,7 +105,13 @@ def test_a_jobs_value_opens_to_where_it_came_from(project):
     page = User(project).open("jobs/load?env=Stage&customer=acme")
 
     assert words(page.select_one("#high summary")) == "high 20 job override ↳ from Prod"
-    assert "environments/Prod/jobs/load.yaml:1 Overrides 10" in words(page.select_one("#high"))
+    steps = [words(step) for step in page.select("#high dd")]
+    assert [step.split()[-1] for step in steps] == [
+        "environments/Prod/jobs/load.yaml:1",
+        f"{DB}:3",
+        "schemas/db.yaml:5",
+    ]
+    assert [step.split()[0] for step in steps[1:]] == ["10", "4"]
     assert "db.host = stage.example db.high = 20" in words(page.select_one("#url"))
     assert "for-acme customer override" in words(page.select_one("#note summary"))
     assert "given by each run" in words(page.select_one("#month summary"))
@@ -188,6 +194,10 @@ def test_a_bad_value_stays_in_its_field_with_the_error_beside_it(project, name, 
     assert said in words(field.select_one("#problems"))
     assert field.textarea.text.split() == text.split()
     assert project.direct.head().number == 1
+
+
+def test_a_value_that_outgrows_its_file_is_refused(project):
+    assert User(project).save("db.note?env=Prod", 422, text="\x01" * 250_000).select_one("#problems")
 
 
 @pytest.mark.parametrize("kind", ["plain", "literal", "template", "expr", "vault", "env"])

@@ -25,7 +25,7 @@ STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes()
 
 def page(request: Request, template: str, status: int = 200, **context: object) -> Response:
     """A template also has `project`, `signed` (None before a sign-in), `may`, `link`, `here` and `paged`."""
-    signed = context.get("signed") or getattr(request.state, "signed", None)
+    signed = getattr(request.state, "signed", None)
 
     def some(items: list[object], size: int = 50) -> Paged[object]:
         return paged(request, items, size)
@@ -34,7 +34,7 @@ def page(request: Request, template: str, status: int = 200, **context: object) 
         "request": request,
         "project": request.path_params.get("project"),
         "signed": signed,
-        "may": lambda action: signed is not None and permissions.may(signed.caller, action),  # type: ignore[attr-defined]
+        "may": lambda action: signed is not None and permissions.may(signed.caller, action),
         "link": partial(link, request),
         "here": lambda **changed: _address(quote(request.scope["path"]), dict(request.query_params) | changed),
         "paged": some,
