@@ -40,6 +40,8 @@ def print_bytes(content: bytes) -> None:
 
 
 def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
+    if err and sys.stderr is None:  # It was closed, as by 2>&-.
+        return
     text = "".join(f"{line}\n" for line in lines)
     encoding = (sys.stderr if err else sys.stdout).encoding
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False, err=err)

@@ -12,6 +12,11 @@ SHORTEST = 4
 _LEFT_IN_URLS = ("", "/", "*", "!*'()", "!#$&'()*+,/:;=?@")
 """What the common encoders leave alone: RFC 3986's, Python's, Java's, and JavaScript's two."""
 _PROPERTIES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r", "\f": r"\f"} | {c: f"\\{c}" for c in "\\=:#!"})
+_DOUBLE_QUOTED = str.maketrans({c: f"\\{c}" for c in '\\"$`'})
+_DOLLAR_QUOTED = {byte: f"\\{byte:03o}" for byte in (*range(32), 127)} | {
+    ord(character): f"\\{letter}" for character, letter in zip("\a\b\t\n\v\f\r\x1b\\'", "abtnvfrE\\'", strict=True)
+}
+_OCTAL = {byte: f"\\{byte:03o}" for byte in range(128, 256)}
 
 
 def spellings(secrets: Iterable[str]) -> set[bytes]:
@@ -30,6 +35,9 @@ def spellings(secrets: Iterable[str]) -> set[bytes]:
 
 def _escaped(text: str) -> Iterator[str]:
     yield text
+    yield from _in_shells(text)
+    yield from _in_python(text)
+    yield from (text.replace(mark, mark * 2) for mark in "'\"")  # SQL and CSV.
     for ascii_only in (True, False):
         plain = json.dumps(text, ensure_ascii=ascii_only)[1:-1]
         # PHP escapes slashes; Go and Gson escape what is special in HTML.
@@ -44,6 +52,23 @@ def _escaped(text: str) -> Iterator[str]:
         for spelling in (quoted, quoted.replace("%20", "+"), quoted.replace("%20", "+").replace("~", "%7E")):
             yield spelling
             yield re.sub("%..", lambda match: match[0].lower(), spelling)
+
+
+def _in_shells(text: str) -> Iterator[str]:
+    """As `set -x`, shlex and `export -p` quote it. Without a locale, bash gives other than ASCII in octal."""
+    yield text.replace("'", r"'\''")
+    yield text.replace("'", "'\"'\"'")
+    yield text.translate(_DOUBLE_QUOTED)
+    yield (quoted := text.translate(_DOLLAR_QUOTED))
+    yield quoted.encode(errors="replace").decode("latin-1").translate(_OCTAL)
+
+
+def _in_python(text: str) -> Iterator[str]:
+    """Whether repr() escapes an apostrophe depends on what else is in the string that holds the secret."""
+    both = f'{text}"'
+    for escaped in (repr(both)[1:-2], ascii(both)[1:-2], repr(both.encode(errors="replace"))[2:-2]):
+        yield escaped
+        yield escaped.replace("\\'", "'")
 
 
 def _as_units(pattern: str, text: str) -> str:

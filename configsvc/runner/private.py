@@ -1,7 +1,7 @@
 """A folder for one run's secrets: its owner's alone, in memory where the system allows, and gone afterwards.
 
 A run holds a lock on its folder, which the system drops however the run ends. A folder that can be locked is
-therefore a dead run's, whatever has become of its process id, and the next run removes it.
+therefore a dead run's, whatever has become of its process id, and any run removes it as it starts or ends.
 """
 
 import os
@@ -23,8 +23,7 @@ _ATTEMPTS = 5
 @contextmanager
 def private_folder(environ: Mapping[str, str]) -> Iterator[Path]:
     places = _places(environ)
-    for place in places:
-        _sweep(place)
+    _sweep(places)
     folder, lock = _create(places)
     try:
         yield folder
@@ -34,6 +33,7 @@ def private_folder(environ: Mapping[str, str]) -> Iterator[Path]:
         finally:
             remove_folder(folder)  # A signal may have cut the first attempt short.
             os.close(lock)
+            _sweep(places)  # A child run may have been killed.
 
 
 def _places(environ: Mapping[str, str]) -> list[Path]:
@@ -71,12 +71,13 @@ def _create(places: list[Path]) -> tuple[Path, int]:
     raise Refusal(Problem("no-private-folder", "There is no safe place for the job's private files.", hint))
 
 
-def _sweep(place: Path) -> None:
-    with suppress(OSError):
-        for name in filter(_NAME.fullmatch, os.listdir(place)):
-            if (lock := _lock(place / name)) is not None:
-                remove_folder(place / name)
-                os.close(lock)
+def _sweep(places: list[Path]) -> None:
+    for place in places:
+        with suppress(OSError):
+            for name in filter(_NAME.fullmatch, os.listdir(place)):
+                if (lock := _lock(place / name)) is not None:
+                    remove_folder(place / name)
+                    os.close(lock)
 
 
 if sys.platform == "win32":

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.launch import Launch
-from configsvc.runner.process_start import END, Process, cannot_start, check
+from configsvc.runner.process_keeper import END, open_standard_streams
+from configsvc.runner.process_start import Process, cannot_start, check
 
 if TYPE_CHECKING:
     from configsvc.runner.process_output import Relay
@@ -25,27 +26,60 @@ _FOR_THE_JOB = _signals("SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
 """A job may well carry on after these: Java prints its threads on SIGQUIT."""
 
 
+class Interrupted(SystemExit):
+    """A signal came while no job ran."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.number = number
+
+
+def die_by(number: int) -> None:
+    """A shell stops its script only if the command died by the signal. Returns where the process cannot."""
+    if sys.platform != "win32" and number in _ENDING:  # QUIT would dump the secrets in a core file.
+        _flush()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+
+def _flush() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):
+            stream.flush()
+
+
 class Supervisor:
-    """Entered on the main thread. A signal goes to the jobs that run; with none, it raises SystemExit(128 + N)."""
+    """Entered on the main thread. A signal goes to the jobs that run; with none, it raises Interrupted.
+
+    Between two jobs, a signal that asks for no end is dropped.
+    """
 
     def __init__(self) -> None:
         self.interrupted: int | None = None
         """The first signal that asked for an end. No job starts after it."""
         self._before: dict[int, Any] = {}
         self._running: set[Process] = set()
+        self._spare: list[Process] = []
+        """For the first job, so that its keeper starts while its context is resolved."""
         self._calls = 0
+        self._has_begun = False
         self._is_closed = False
         self._lock = threading.Condition(threading.RLock())  # The handler may interrupt the thread that holds it.
 
     def __enter__(self) -> Self:
+        open_standard_streams()
         if threading.current_thread() is threading.main_thread():
             for number in (*_ENDING, *_FOR_THE_JOB):
                 # What nohup has ctx ignore, the job ignores too.
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._before[number] = signal.signal(number, self._on_signal)
+                if (handler := signal.getsignal(number)) not in (signal.SIG_IGN, None):
+                    self._before[number] = handler
             # Else the system would discard the exit status.
             if sys.platform != "win32" and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        with suppress(OSError):  # The job's start tries again, and reports it.
+            self._spare.append(Process(list(self._before)))
+        for number in self._before:
+            signal.signal(number, self._on_signal)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -58,6 +92,8 @@ class Supervisor:
         finally:
             for number, handler in self._before.items():
                 signal.signal(number, handler)
+            while self._spare:
+                self._spare.pop().close()
 
     def run(self, launch: Launch, secrets: Collection[str], *, stdin: bool = True) -> int:
         """The job's exit status, or 128 + N if signal N killed it. Any number of threads may call it at once.
@@ -69,10 +105,12 @@ class Supervisor:
         with ExitStack() as stack:
             with self._lock:
                 self._calls += 1
+                self._has_begun = True
+                spare = self._spare.pop() if self._spare else None
             stack.callback(self._leave)
             stack.callback(self._drain, relays)
             try:
-                process = Process()
+                process = spare or Process(list(self._before))
                 stack.callback(self._forget, process)
                 with self._lock:
                     self._running.add(process)
@@ -90,9 +128,7 @@ class Supervisor:
     def _start(
         self, process: Process, launch: Launch, secrets: Collection[str], stdin: bool, relays: list["Relay"]
     ) -> None:
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            with suppress(OSError, ValueError):
-                stream.flush()
+        _flush()
         nothing = None if stdin else os.open(os.devnull, os.O_RDONLY)
         try:
             if secrets:
@@ -100,7 +136,7 @@ class Supervisor:
 
                 relays.extend(Relay(target, secrets, not stdin or self._calls > 1) for target in targets())
             stdout, stderr = (relays[0].inlet, relays[-1].inlet) if relays else (None, None)
-            process.start(launch, (nothing, stdout, stderr), list(self._before))
+            process.start(launch, (nothing, stdout, stderr))
         finally:
             for descriptor in (nothing, *(relay.inlet for relay in relays)):
                 if descriptor is not None:
@@ -127,7 +163,7 @@ class Supervisor:
             for process in self._running:
                 process.tell(number)
             # A second signal must not cut short the tidying that the first one began.
-            if self.interrupted is None and (number in _ENDING or not self._calls):
+            if self.interrupted is None and (number in _ENDING or not self._has_begun):
                 self.interrupted = number
                 if not self._calls:
-                    raise SystemExit(128 + number)
+                    raise Interrupted(number)

@@ -3,9 +3,10 @@
 The job stays in ctx's process group, so terminals, pipelines and job control treat it as they would without ctx.
 The keeper is in that group too: a signal that it gets itself has reached the job as well, and is not passed on.
 
-Its arguments are three pipes. It reads the command and OS variables from the first, and a byte for each signal that
-ctx gets from the second, where END or the pipe's closing ends the job. On the third it writes the errno of a failed
-start. It exits with the job's status. Every job waits for its imports, so they are few, and none is configsvc's.
+Its arguments are a socket and two pipes. It reads the job's streams, command and OS variables from the socket, so it
+can start before they are known. From the first pipe it reads a byte for each signal that ctx gets, where END or the
+pipe's closing ends the job. On the second it writes the errno of a failed start. It exits with the job's status.
+Every job pays for its imports, so they are few, and none is configsvc's.
 """
 
 import marshal
@@ -17,10 +18,14 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    import socket
+    from collections.abc import Callable
 else:
     import _signal as signal  # Without the enums, which take longer to import than Python takes to start.
+    import _socket as socket
 
 END = 0
+"""In place of a signal's number: end the job and all that it started."""
 LINGER_SECONDS = 1.0
 """For what a job leaves running to finish by itself, as a `tee` does."""
 GRACE_SECONDS = 10.0
@@ -28,43 +33,46 @@ GRACE_SECONDS = 10.0
 _TOGETHER_SECONDS = 0.05
 """A service manager signals each process in turn."""
 _REPORTED_WITHIN_SECONDS = 2.0
+_NOTICED_WITHIN_SECONDS = 0.25
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 class _Keeper:
-    def __init__(self, orders: int, watched: list[int]) -> None:
+    def __init__(self, orders: int) -> None:
         self._orders = orders
-        self._watched = watched
+        self._prctl = _prctl()
         self._job = 0
         self._status: int | None = None
         self._is_abandoned = False
         self._due: list[tuple[float, int]] = []
         self._witnessed: dict[int, float] = {}
         """Until when ctx's report of each signal is taken for the one that the job got directly."""
+        self._group_term = float("-inf")
+        """When the process group last got TERM."""
         self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
 
-    def start(self, command: list[bytes], environ: dict[bytes, bytes], failure: int) -> None:
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    def start(self, command: list[bytes], environ: dict[bytes, bytes], watched: list[int], failure: int) -> None:
+        self._prctl(_PR_SET_CHILD_SUBREAPER, 1)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._job = os.fork()
         if not self._job:
             try:
-                _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-                for number in (*self._watched, signal.SIGPIPE, signal.SIGXFSZ):
+                self._prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                for number in (*watched, signal.SIGPIPE, signal.SIGXFSZ):
                     signal.signal(number, signal.SIG_DFL)
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, self._watched)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, watched)
                 _execute(command, environ)
             except OSError as error:
                 os.write(failure, b"%d" % (error.errno or 0))
             finally:
                 os._exit(127)
-        for number in self._watched:
+        for number in watched:
             signal.signal(number, signal.SIG_IGN)  # Discards one that came before there was a job to get it.
             signal.signal(number, lambda *_: None)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [*self._watched, signal.SIGCHLD])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [*watched, signal.SIGCHLD])
         # Else the other end of a pipe would not notice when the job closes it.
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in (0, 1):
@@ -78,13 +86,18 @@ class _Keeper:
         if not self._is_abandoned:
             self._wait(LINGER_SECONDS)
         if self._reap():
-            for process, group in self._descendants():
-                if signal.SIGTERM not in self._witnessed or group != os.getpgrp():
+            for process, group, started in self._descendants():
+                if not self._has_just_had_term(group, started):
                     _kill(process, signal.SIGTERM)
             self._wait(GRACE_SECONDS)
-        while self._reap() and sum(_kill(process, signal.SIGKILL) for process, _ in self._descendants()):
+        while self._reap() and sum(_kill(process, signal.SIGKILL) for process, *_ in self._descendants()):
             self._wait(0.1)
         return 128 + signal.SIGKILL if self._status is None else self._status
+
+    def _has_just_had_term(self, group: int, started: float) -> bool:
+        """Many programs take a second TERM as an order to stop tidying."""
+        was_there = group == os.getpgrp() and started < self._group_term - _NOTICED_WITHIN_SECONDS
+        return was_there and time.monotonic() < self._group_term + GRACE_SECONDS
 
     def _listen(self, seconds: float | None) -> None:
         poll = select.poll()
@@ -94,6 +107,8 @@ class _Keeper:
             numbers, now = os.read(descriptor, 512), time.monotonic()
             if descriptor == self._wakeup:
                 self._witnessed |= dict.fromkeys(numbers, now + _REPORTED_WITHIN_SECONDS)
+                if signal.SIGTERM in numbers:
+                    self._group_term = now
             elif not numbers or END in numbers:
                 self._is_abandoned = True
             else:
@@ -129,18 +144,20 @@ class _Keeper:
             return False
         return True
 
-    def _descendants(self) -> list[tuple[int, int]]:
-        """Each with its process group. Without Linux's /proc, only the job is known."""
-        children: dict[int, list[tuple[int, int]]] = {}
+    def _descendants(self) -> list[tuple[int, int, float]]:
+        """Each with its process group and when it started. Without Linux's /proc, only the job is known."""
+        children: dict[int, list[tuple[int, int, float]]] = {}
+        boot = time.monotonic() - time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else 0
         for name in filter(str.isdecimal, os.listdir("/proc") if os.path.exists("/proc/self/stat") else ()):
             try:
                 with open(f"/proc/{name}/stat", "rb") as stream:
-                    _, parent, group = stream.read().rpartition(b")")[2].split()[:3]
-            except (OSError, ValueError):
+                    fields = stream.read().rpartition(b")")[2].split()
+                parent, group, ticks = int(fields[1]), int(fields[2]), int(fields[19])
+            except (OSError, ValueError, IndexError):
                 continue
-            children.setdefault(int(parent), []).append((int(name), int(group)))
-        found = children.pop(os.getpid(), [(self._job, 0)] if self._status is None else [])
-        for process, _ in found:
+            children.setdefault(parent, []).append((int(name), group, boot + ticks / os.sysconf("SC_CLK_TCK")))
+        found = children.pop(os.getpid(), [(self._job, 0, 0.0)] if self._status is None else [])
+        for process, *_ in found:
             found += children.pop(process, [])
         return found
 
@@ -164,24 +181,48 @@ def _kill(process: int, number: int) -> bool:
     return True
 
 
-def _prctl(option: int, value: int) -> None:
+def _prctl() -> "Callable[[int, int], object]":
     if sys.platform == "linux":
         try:
             import ctypes
         except ImportError:
-            return
-        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+            pass
+        else:
+            prctl = ctypes.CDLL(None).prctl
+            return lambda option, value: prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+    return lambda *_: None
+
+
+def open_standard_streams() -> None:
+    """Else the next pipe or file would take the place of a closed one."""
+    while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(null, True)
+    os.close(null)
+
+
+def _take_streams(launch: int) -> None:
+    """One byte, with a bit for each standard stream whose descriptor comes with it."""
+    channel = socket.socket(fileno=launch)
+    bits, attached, _, _ = channel.recvmsg(1, socket.CMSG_SPACE(3 * 4))
+    channel.detach()
+    given = [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
+    replaced = [own for own in range(3) if bits and bits[0] >> own & 1]
+    for descriptor, own in zip(given, replaced, strict=True):
+        os.dup2(descriptor, own)
+        os.close(descriptor)
 
 
 def main() -> None:
+    open_standard_streams()
     launch, orders, failure = map(int, sys.argv[1:])
     for descriptor in (orders, failure):
         os.set_inheritable(descriptor, False)
+    keeper = _Keeper(orders)
+    _take_streams(launch)
     with open(launch, "rb") as stream:
         try:
             command, environ, watched = marshal.loads(stream.read())
         except EOFError:
             os._exit(127)
-    keeper = _Keeper(orders, watched)
-    keeper.start(command, environ, failure)
+    keeper.start(command, environ, watched, failure)
     os._exit(keeper.watch())

@@ -8,6 +8,11 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from configsvc.runner.masking import Masker
 
 _CHUNK = 1 << 16
 _LINE_SECONDS = 0.2
@@ -54,28 +59,34 @@ class Relay:
 
     def _carry(self) -> None:
         try:
-            from configsvc.runner.masking import Masker  # While the job starts, and not before.
-
-            masker, line, since, left = Masker(self._secrets), b"", 0.0, _LEFT_IN_A_PIPE
+            line, since, left, is_fed = b"", 0.0, _LEFT_IN_A_PIPE, False
             while left > 0:
                 has_ended = self._has_ended
                 chunk = self._read()
                 if chunk == b"" or (chunk is None and has_ended):
                     break
                 left -= len(chunk) if chunk and has_ended else 0
-                data, now = line + masker.feed(chunk or b""), time.monotonic()
+                data, now = line + self._masker.feed(chunk or b""), time.monotonic()
                 cut = data.rfind(b"\n") + 1 if self._whole_lines else len(data)
                 if cut or not line:
                     since = now
                 if now - since >= _LINE_SECONDS or len(data) - cut > _LEFT_IN_A_PIPE:
                     cut = len(data)
                 self._write(data[:cut])
-                line = data[cut:]
-            self._write(line + masker.finish())
+                line, is_fed = data[cut:], True
+            if is_fed:
+                self._write(line + self._masker.finish())
         except OSError as error:
             self.error = None if error.errno in (errno.EPIPE, errno.ECONNRESET) else error
         finally:
             os.close(self._outlet)
+
+    @cached_property
+    def _masker(self) -> "Masker":
+        """Made when the job first writes or pauses, so that it takes no processor from the job's start."""
+        from configsvc.runner.masking import Masker
+
+        return Masker(self._secrets)
 
     def _read(self) -> bytes | None:
         """None if nothing comes for a moment."""

@@ -7,15 +7,19 @@ import select
 import signal
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.launch import Launch
+from configsvc.runner.process_keeper import END
+
+if TYPE_CHECKING:
+    import socket
+else:
+    import _socket as socket  # Without the enums, which are slow to import.
 
 Streams = tuple[int | None, int | None, int | None]
-
-END = 0
-"""In place of a signal's number: end the job and all that it started."""
 
 _HINTS = {
     errno.ENOENT: "Check its name and PATH. For a script, check its #! line too, and that it has Unix line ends.",
@@ -43,10 +47,10 @@ if sys.platform == "win32":
     import subprocess
 
     class Process:
-        def __init__(self) -> None:
+        def __init__(self, watched: list[int]) -> None:
             self._process: subprocess.Popen[bytes] | None = None
 
-        def start(self, launch: Launch, streams: Streams, watched: list[int]) -> None:
+        def start(self, launch: Launch, streams: Streams) -> None:
             stdin, stdout, stderr = streams
             self._process = subprocess.Popen(
                 launch.command, env=launch.environ, stdin=stdin, stdout=stdout, stderr=stderr
@@ -68,50 +72,59 @@ else:
     _STARTING = threading.Lock()
 
     class Process:
-        """It can be told of a signal before it has started."""
+        """Its keeper starts at once, and waits for the launch. It can be told of a signal before that."""
 
-        def __init__(self) -> None:
+        def __init__(self, watched: list[int]) -> None:
+            self._watched = watched
             self._keeper: int | None = None
-            self._orders = os.pipe()
-            self._failure: int | None = None
-            os.set_blocking(self._orders[1], False)
+            with ExitStack() as own, ExitStack() as keepers:
+                self._launch, launch = socket.socketpair()
+                own.callback(self._launch.close)
+                keepers.callback(launch.close)
+                orders, self._orders = os.pipe()
+                own.callback(os.close, self._orders)
+                own.callback(os.close, orders)  # Kept, so that telling a keeper that has ended raises no SIGPIPE.
+                self._failure, failing = os.pipe()
+                own.callback(os.close, self._failure)
+                keepers.callback(os.close, failing)
+                os.set_blocking(self._orders, False)
+                for end in (self._launch, launch):
+                    end.setblocking(True)  # Whatever socket.setdefaulttimeout() says.
+                self._start_keeper((launch.fileno(), orders, failing))
+                self._own = own.pop_all()
 
-        def start(self, launch: Launch, streams: Streams, watched: list[int]) -> None:
+        def start(self, launch: Launch, streams: Streams) -> None:
             environ = {_encode(name): _encode(value) for name, value in launch.environ.items()}
-            message = marshal.dumps(([*map(_encode, launch.command)], environ, [*map(int, watched)]))
-            self._failure, failing = os.pipe()
-            reading, writing = os.pipe()
-            with suppress(BrokenPipeError), open(writing, "wb") as stream:
-                try:
-                    self._start_keeper((reading, self._orders[0], failing), streams, watched)
-                finally:
-                    os.close(reading)
-                    os.close(failing)
-                stream.write(message)
+            message = marshal.dumps(([*map(_encode, launch.command)], environ, self._watched))
+            given = {own: descriptor for own, descriptor in enumerate(streams) if descriptor is not None}
+            rights = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in given.values())
+            attached = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)] if given else []
+            with suppress(ConnectionError), closing(self._launch):
+                self._launch.sendmsg([bytes([sum(1 << own for own in given)])], attached)
+                self._launch.sendall(message)
 
-        def _start_keeper(self, pipes: tuple[int, ...], streams: Streams, watched: list[int]) -> None:
+        def _start_keeper(self, pipes: tuple[int, ...]) -> None:
             # Imported and not run as a script, so that it is not compiled for every job.
             program = "import sys; sys.path.append(sys.argv.pop(1)); import process_keeper; process_keeper.main()"
             words = [sys.executable, "-I", "-S", "-B", "-c", program, os.path.dirname(__file__), *map(str, pipes)]
             environ = {name: value for name, value in os.environ.items() if name.startswith(("LD_", "DYLD_"))}
-            actions = [(os.POSIX_SPAWN_DUP2, given, own) for own, given in enumerate(streams) if given is not None]
             # The job inherits what ctx did, such as a shell's <(...), so no other keeper may start meanwhile.
             with _STARTING:
                 try:
                     for pipe in pipes:
                         os.set_inheritable(pipe, True)
-                    self._keeper = os.posix_spawn(words[0], words, environ, file_actions=actions, setsigmask=watched)
+                    self._keeper = os.posix_spawn(words[0], words, environ, setsigmask=self._watched)
                 finally:
                     for pipe in pipes:
                         os.set_inheritable(pipe, False)
 
         def tell(self, number: int) -> None:
             with suppress(OSError):
-                os.write(self._orders[1], bytes([number]))
+                os.write(self._orders, bytes([number]))
 
         def wait(self) -> int:
             """Raises OSError if the command did not start."""
-            assert self._keeper and self._failure is not None
+            assert self._keeper
             poll = select.poll()
             poll.register(self._failure, select.POLLIN)
             # Python would sleep through a signal that came just before an endless wait, or to another thread.
@@ -124,9 +137,7 @@ else:
             return 128 - status if status < 0 else status
 
         def close(self) -> None:
-            for pipe in (*self._orders, self._failure):
-                if pipe is not None:
-                    os.close(pipe)
+            self._own.close()
             if self._keeper:
                 os.waitpid(self._keeper, 0)
 

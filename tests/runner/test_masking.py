@@ -1,5 +1,7 @@
 import json
 import random
+import shlex
+import subprocess
 from urllib.parse import quote, quote_plus
 
 import javaproperties
@@ -7,9 +9,11 @@ import pytest
 
 from configsvc.runner import masking
 from configsvc.runner.masking import Masker
+from tests.support.processes import program
 
 MASK = b"********"
 SECRET = 'p@ss "wörd"/=<1>\\~😀'
+QUOTES = "ab'cd\\ef\"gh"
 KEY = "-----BEGIN KEY-----\nMIIEvQIBADAN\nBgkqhkiG9w0B\n-----END KEY-----\n"
 
 
@@ -38,6 +42,15 @@ def masked(secrets, *chunks):
         pytest.param(SECRET, javaproperties.dumps({"k": SECRET}, timestamp=False)[2:-1], id="properties"),
         pytest.param("wörd=1", r"w\u00F6rd\=1", id="properties-by-java"),
         pytest.param("password-ö", "password-?", id="java-without-a-locale"),
+        pytest.param(QUOTES, repr(QUOTES)[1:-1], id="python-repr"),
+        pytest.param("it's\\mine", repr("it's\\mine")[1:-1], id="python-repr-in-double-quotes"),
+        pytest.param("it's mine", repr("\"it's mine")[2:-1], id="python-repr-of-a-longer-text"),
+        pytest.param(SECRET, repr(SECRET.encode())[2:-1], id="python-bytes"),
+        pytest.param("pässword", repr("pässword".encode())[2:-1], id="python-bytes-of-letters"),
+        pytest.param(SECRET, ascii(SECRET)[1:-1], id="python-ascii"),
+        pytest.param(QUOTES, shlex.quote(QUOTES)[1:-1], id="shlex"),
+        pytest.param("it's mine", "it''s mine", id="sql"),
+        pytest.param('say "when', 'say ""when', id="csv"),
         pytest.param(KEY, KEY.strip(), id="several-lines"),
         pytest.param(KEY, KEY.strip().replace("\n", "\r\n"), id="crlf"),
         pytest.param(KEY, "BgkqhkiG9w0B", id="one-of-its-lines"),
@@ -48,6 +61,18 @@ def test_a_secret_is_masked_whole_or_byte_by_byte(secret, shown):
     data = f"> {shown} <\n".encode()
 
     assert masked([secret], data) == masked([secret], *(bytes([byte]) for byte in data)) == b"> " + MASK + b" <\n"
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+@pytest.mark.parametrize(
+    "secret", ["it's-Secret99", "'Secret99'", "pä'ss\\ Secret99", 'a\tb"$`Secret99', "\x1bSecret99ö"]
+)
+def test_what_bash_traces_and_lists_is_masked(secret, locale):
+    words, environ = [program("bash"), "-xc", ': "$PW" "--password=$PW"; export -p'], {"PW": secret, "LC_ALL": locale}
+    done = subprocess.run(words, env=environ, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    shown = masked([secret], done.stdout, done.stderr)
+
+    assert (shown.count(MASK), b"Secret99" in shown) == (3, False)
 
 
 def test_secrets_that_overlap_leave_no_part():

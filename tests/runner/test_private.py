@@ -48,6 +48,15 @@ def test_a_killed_runs_folder_goes_at_the_next_and_a_live_ones_stays(environ, tm
         assert not folder.exists()
 
 
+def test_a_killed_childs_folder_goes_when_its_parent_ends(environ, tmp_path):
+    command, pipes = [sys.executable, "-c", HOLDER, tmp_path], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with private_folder(environ), subprocess.Popen(command, start_new_session=True, **pipes) as child:
+        assert child.stdout.readline()
+        child.kill()
+
+    assert not list(tmp_path.iterdir())
+
+
 def test_runs_that_start_together_keep_their_folders(environ, tmp_path):
     def run(_):
         with private_folder(environ) as folder:

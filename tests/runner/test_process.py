@@ -24,6 +24,9 @@ from configsvc.runner.process import Supervisor
 launch, secrets = Launch(tuple(sys.argv[1:]), os.environ), os.environ["SECRETS"].split()
 try:
     with Supervisor() as supervisor, private_folder(os.environ):
+        if "BETWEEN" in os.environ:
+            supervisor.run(launch, secrets)
+            os.kill(os.getpid(), int(os.environ["BETWEEN"]))
         while "PAUSE" in os.environ:
             print("paused", flush=True)
             time.sleep(0.1)
@@ -152,6 +155,39 @@ def test_a_signal_before_the_job_unwinds(start, tmp_path):
 
     assert process.wait(30) == 143
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("name", "status", "jobs"), [("USR1", 0, 2), ("QUIT", 0, 2), ("ALRM", 0, 2), ("TERM", 143, 1)])
+def test_between_two_jobs_only_an_ending_signal_ends_the_run(start, name, status, jobs):
+    process = start("echo", "ran", env={"BETWEEN": str(int(signal.Signals[f"SIG{name}"]))})
+
+    assert (process.communicate(timeout=30)[0], process.returncode) == (b"ran\n" * jobs, status)
+
+
+def test_what_starts_after_the_groups_term_gets_its_own(start):
+    late = "trap 'echo tidied; exit' TERM; while :; do sleep 0.1; done"
+    process = start("sh", "-c", """trap 'sh -c "$0" & exit' TERM; echo; while :; do sleep 0.1; done""", late)
+    process.stdout.readline()
+    os.killpg(process.pid, signal.SIGTERM)
+
+    assert process.communicate(timeout=30)[0] == b"tidied\n"
+
+
+def test_what_is_tidying_after_the_groups_term_gets_no_second(start):
+    slow = "trap 'echo term' TERM; sleep 0.5; echo; sleep 20 & wait; sleep 2"
+    process = start("sh", "-c", 'sh -c "$0" & wait', slow)
+    process.stdout.readline()
+    os.killpg(process.pid, signal.SIGTERM)
+
+    assert process.communicate(timeout=30)[0] == b"term\n"
+
+
+def test_with_input_closed_a_signal_reaches_the_job_once(start):
+    process = start(*counter(signal.SIGTERM), preexec_fn=lambda: os.close(0))
+    process.stdout.readline()
+    os.killpg(process.pid, signal.SIGTERM)
+
+    assert (process.wait(30), process.stderr.read()) == (41, b"")
 
 
 def test_what_nohup_ignores_the_job_ignores(start):
