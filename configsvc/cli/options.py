@@ -13,6 +13,7 @@ import click
 from configsvc.model.problems import Refusal
 from configsvc.resolve.passing import INHERIT
 from configsvc.resolve.plan import Selection
+from configsvc.runner import RUN_VARIABLE
 from configsvc.sdk.stores import Stores
 from configsvc.sdk.times import read_duration
 from configsvc.workspace import folder
@@ -113,7 +114,7 @@ store_options = _together(directory_option, timeout_option)
 
 def _environ() -> Mapping[str, str]:
     """Inside a run, with the logins that the job was not given."""
-    if not os.environ.get("CTX_RUN"):
+    if not os.environ.get(RUN_VARIABLE):
         return os.environ
     from configsvc.runner import tree, tree_environ
 

@@ -1,21 +1,25 @@
 """`ctx run`."""
 
+import signal
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import click
 
-from configsvc.cli.options import selection_options
+from configsvc.cli.options import directory, selection_options
 from configsvc.cli.output import fault, print_problems, say
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from configsvc.model.text import counted
 from configsvc.runner.deliveries import KINDS
+from configsvc.runner.process import Interrupted, die_by
 from configsvc.sdk import running
 from configsvc.sdk.arguments import Arguments
+from configsvc.workspace.folder import find
 
 _BAR_WIDTH = 30
 _LINES_SHOWN = 20
@@ -26,21 +30,47 @@ class _Run(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
-            return super().parse_args(ctx, args)
+            words = list(args)
+            rest = super().parse_args(ctx, args)
+            command = ctx.params.get("command") or ()
+            if not ctx.resilient_parsing and words[-len(command) - 1 :][:1] != ["--"]:
+                self._check_unseparated(ctx, command)
+            return rest
         except click.ClickException as failure:
             failure.show()
             ctx.exit(running.REFUSED)
 
+    def _check_unseparated(self, ctx: click.Context, command: Sequence[str]) -> None:
+        from shutil import which
+
+        if "--" in command and not which(command[0]):
+            raise click.UsageError(f"Only flags come before `--`. To name a job, write --job {command[0]}.", ctx)
+        flags = {flag for option in self.params if isinstance(option, click.Option) for flag in option.opts}
+        if late := next((flag for word in command[1:] if (flag := word.partition("=")[0]) in flags), None):
+            message = (
+                f"{late} comes after the command. Put ctx's flags first, then `--`, then the command with its own."
+            )
+            raise click.UsageError(message, ctx)
+
     def invoke(self, ctx: click.Context) -> None:
         status = running.REFUSED
         try:
+            if returns := ctx.params["returns"]:
+                from configsvc.sdk import running_returns
+
+                inputs = filter(None, (ctx.params["each"], *ctx.params["loads"]))
+                running_returns.clear(returns, inputs, find(directory(ctx)))
             status = super().invoke(ctx)
         except click.ClickException as failure:
             failure.show()
         except Refusal as refusal:
             print_problems(refusal.problems)
         except KeyboardInterrupt:
-            status = 130
+            die_by(signal.SIGINT)
+            status = 128 + signal.SIGINT
+        except Interrupted as interruption:
+            die_by(interruption.number)
+            raise
         except Exception as failure:
             click.echo(fault(failure), err=True)
         ctx.exit(status)
@@ -53,12 +83,13 @@ class _Bar:
         self._done = self._failed = 0
         self._shown = time.monotonic()
         self._lock = Lock()
+        self._is_seen = sys.stderr is not None and sys.stderr.isatty()
 
     def advance(self, finished: running.Finished, total: int) -> None:
         with self._lock:
             self._done += 1
             self._failed += bool(finished.status)
-            if total > 1 and sys.stderr.isatty() and (self._done == total or time.monotonic() - self._shown >= 1):
+            if total > 1 and self._is_seen and (self._done == total or time.monotonic() - self._shown >= 1):
                 self._shown, bar = time.monotonic(), "#" * (_BAR_WIDTH * self._done // total)
                 say(f"[{bar:.<{_BAR_WIDTH}}] {self._done:,}/{total:,} rows, {self._failed:,} failed")
 
@@ -70,7 +101,7 @@ class _Bar:
 @click.option("--upper", is_flag=True, help="Give names in upper case.")
 @click.option("--qualify", is_flag=True, help="Name each value group.name.")
 @click.option("--no-mask", is_flag=True, help="Leave secrets in the job's output.")
-@click.option("--each", type=Path, metavar="ROWS", help="Run the job once for each row of a CSV or xlsx file.")
+@click.option("--each", type=Path, metavar="ROWS", help="Run the job for each row of a CSV or xlsx file, or of -.")
 @click.option("--parallel", type=int, default=1, metavar="N", help="Run up to N rows at once.")
 @click.option("--keep-going", is_flag=True, help="Start the other rows although one has failed.")
 @click.option("--returns", type=Path, metavar="FILE", help="Write what the job returns here, as JSON lines.")
@@ -93,4 +124,6 @@ def run(asked: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: bool
         rows = counted(len(outcome.finished) + outcome.not_started, "row")
         done = len(outcome.finished) - len(failed)
         say(f"{rows}: {done:,} succeeded, {len(failed):,} failed, {outcome.not_started:,} not started.")
+    if outcome.interrupted and outcome.status == 128 + outcome.interrupted:
+        die_by(outcome.interrupted)
     return outcome.status

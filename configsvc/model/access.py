@@ -148,6 +148,8 @@ class RunRecord(NamedTuple):
     overridden: Sequence[str] = ()
     status: int | None = None
     milliseconds: int | None = None
+    problems: Sequence[str] = ()
+    """The codes of those for which it was refused."""
 
 
 class AuditQuery(NamedTuple):

@@ -15,6 +15,7 @@ from configsvc.model.definitions import (
     UNSET,
     Definition,
     Expression,
+    Layer,
     Literal,
     Name,
     Reading,
@@ -99,6 +100,9 @@ class _Evaluator:
 
     def report(self, problem: Problem, entry: Entry) -> None:
         """Add a problem, placed at the winning definition, or else at the declaration, unless it has a place."""
+        if entry.winner and entry.winner.origin.layer is Layer.PARENT:
+            source = "The value was set with `ctx var set`, or passed down by a parent run."
+            problem = problem._replace(hint=f"{source} {problem.hint}".strip())
         if problem.file is None:
             place = entry.winner.origin if entry.winner else entry.variable
             problem = problem._replace(file=place.file, line=place.line)

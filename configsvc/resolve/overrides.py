@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from configsvc.model.data import as_text
+from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import Assignment, Definition, Layer, Origin, inputs
 from configsvc.model.problems import BadValue, Problem, closest, unknown
 from configsvc.model.scope import ambiguous
@@ -50,7 +50,9 @@ class Names:
         return {*self._exported, *self._unexported, *(self._entries if "." in name else ())}
 
 
-def overridden(plan: Plan, assignments: Sequence[Assignment | Passed]) -> Plan:
+def overridden(
+    plan: Plan, assignments: Sequence[Assignment | Passed], holds_secret: Callable[[Data], bool] | None = None
+) -> Plan:
     """The plan with these values on top, in their order, and without what only the losers needed."""
     if not assignments:
         return plan
@@ -83,7 +85,8 @@ def overridden(plan: Plan, assignments: Sequence[Assignment | Passed]) -> Plan:
             hint = "Change it in the environment's files instead."
             problems.append(Problem("locked", message, hint, origin.file, origin.line, variable=key))
         else:
-            entries[key] = _with(entries[key], Definition(value, origin), key in secrets)
+            is_secret = key in secrets or (holds_secret is not None and holds_secret(value.reveal()))
+            entries[key] = _with(entries[key], Definition(value, origin), is_secret)
     problems += [_unknown_names(unused, names) for unused in strangers.values()]
     return narrowed(plan._replace(entries=entries, problems=tuple(problems)), plan.selected)
 

@@ -19,8 +19,6 @@ class Job(NamedTuple):
     """Another job's context, from the same environment and revision. Raises Refusal. Its secrets get masked too."""
     allowed: frozenset[str] = frozenset()
     """The dangerous OS variables that the job's schema lets its context set."""
-    has_load: bool = False
-    """Whether the context was made with an implicit load."""
 
 
 class Launch(NamedTuple):

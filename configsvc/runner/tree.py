@@ -15,10 +15,9 @@ from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.variables import Variable
 from configsvc.resolve.passing import Passed
 from configsvc.resolve.plan_json import data_from_json, data_to_json, variable_from_json, variable_to_json
+from configsvc.runner import RUN_VARIABLE
 
-RUN_VARIABLE = "CTX_RUN"
-
-_FORMAT = 1
+_FORMAT = 2
 _FILE = "run.json"
 
 
@@ -49,12 +48,17 @@ class Node(NamedTuple):
     tree: Tree
     ancestors: list[str]
     """Their folders, the parent's first."""
+    reach: int
+    """How many of them hand their variables down through it: `--inherit none` cuts the line."""
     job: str | None
     instance: str | None
     customer: str | None
     values: dict[str, Passed]
     """Its context, by exported name."""
-    locked: list[str]
+    declared: dict[str, Variable]
+    """By key."""
+    customers_own: list[str]
+    """The keys whose values belong to its customer."""
     passed: list[Passed]
     """What it hands down, its ancestors' values included."""
     returns: list[Variable]
@@ -63,6 +67,28 @@ class Node(NamedTuple):
     """The OS variables that say which store and Vault it uses, and as whom."""
     delivered: dict[str, list[str | None]]
     """The OS variables that its delivery changed: each as it was, and as the job got it."""
+
+    @classmethod
+    def without_job(cls, folder: Path, tree: Tree) -> "Node":
+        """A root that only holds variables."""
+        return cls(
+            folder,
+            id="",
+            tree=tree,
+            ancestors=[],
+            reach=0,
+            job=None,
+            instance=None,
+            customer=None,
+            values={},
+            declared={},
+            customers_own=[],
+            passed=[],
+            returns=[],
+            secrets=[],
+            logins={},
+            delivered={},
+        )
 
     def __repr__(self) -> str:
         return f"Node({self.id})"
@@ -78,6 +104,7 @@ class Node(NamedTuple):
             "folder": None,
             "tree": self.tree._asdict() | {"now": self.tree.now.isoformat()},
             "values": {name: passed_to_json(item) for name, item in self.values.items()},
+            "declared": [variable_to_json(variable) for variable in self.declared.values()],
             "passed": [passed_to_json(item) for item in self.passed],
             "returns": [variable_to_json(variable) for variable in self.returns],
         }
@@ -105,6 +132,7 @@ def load(folder: Path) -> Node:
             "folder": folder,
             "tree": Tree(**record["tree"] | {"now": datetime.fromisoformat(record["tree"]["now"])}),
             "values": {name: passed_from_json(item) for name, item in record["values"].items()},
+            "declared": {variable.key: variable for variable in map(variable_from_json, record["declared"])},
             "passed": [passed_from_json(item) for item in record["passed"]],
             "returns": [variable_from_json(variable) for variable in record["returns"]],
         }

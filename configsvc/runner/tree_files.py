@@ -1,6 +1,7 @@
 """A tree that reads files reads them as they were when its root started, or not at all.
 
-The root copies as many documents as it can without delaying the job. Any other is refused once it has changed.
+The root copies as many documents as it can without delaying the job, and those that it reads. Any other is refused once
+it has changed, or a folder above it has been replaced.
 """
 
 import json
@@ -8,6 +9,7 @@ import os
 import time
 from collections import deque
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 from configsvc.model import limits
@@ -21,15 +23,23 @@ _MOST_BYTES = 2 * limits.MIB
 
 
 class PinnedFiles(Workspace):
-    def __init__(self, root: Path, since: int, folders: dict[str, list[str]], documents: dict[str, str]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        since: int,
+        folders: dict[str, list[str]],
+        documents: dict[str, str],
+        inodes: dict[str, int | None],
+    ) -> None:
         super().__init__(root)
         self._since = since
         self._folders = folders
         self._documents = documents
+        self._inodes = inodes
 
     @classmethod
     def copy(cls, workspace: Workspace) -> "PinnedFiles":
-        pinned = cls(workspace.root, time.time_ns(), {}, {})
+        pinned = cls(workspace.root, time.time_ns(), {}, {}, {})
         waiting, room = deque(f"{name}/" for name in TOP_FOLDERS), _MOST_BYTES
         for _ in range(MOST_COPIED):
             if not waiting or room < 0:
@@ -37,6 +47,7 @@ class PinnedFiles(Workspace):
             path = waiting.popleft()
             with suppress(Refusal):  # It is reported to whoever needs it.
                 if path.endswith("/"):
+                    pinned._inodes[path[:-1]] = pinned._inode(path[:-1])
                     names = pinned._folders[path[:-1]] = workspace.entries(path[:-1])
                     waiting += (path + n for n in names[:MOST_COPIED] if is_document(n) or n.endswith("/"))
                 else:
@@ -52,7 +63,7 @@ class PinnedFiles(Workspace):
             raise ended() from None
 
     def save(self, file: Path) -> None:
-        write_whole(file, [self._since, self._folders, self._documents])
+        write_whole(file, [self._since, self._folders, self._documents, self._inodes])
 
     def entries(self, folder: str) -> list[str]:
         if folder in self._folders:
@@ -60,8 +71,9 @@ class PinnedFiles(Workspace):
         above, _, name = folder.rpartition("/")
         if above and f"{name}/" not in self.entries(above):
             return []
-        found = self._folders[folder] = super().entries(folder)
+        inode, found = self._inode(folder), super().entries(folder)
         self._refuse_changed(folder)
+        self._inodes[folder], self._folders[folder] = inode, found
         return found
 
     def read(self, path: str) -> bytes:
@@ -69,14 +81,27 @@ class PinnedFiles(Workspace):
             return self._documents[path].encode("latin-1")
         content = super().read(path)
         self._refuse_changed(path)
+        self._documents[path] = content.decode("latin-1")
         return content
 
-    def _refuse_changed(self, path: str) -> None:
+    def _inode(self, path: str) -> int | None:
         try:
-            # A time that is still to come is a file server's clock, and no change.
-            is_changed = self._since < os.stat(self.root / path).st_ctime_ns <= time.time_ns()
+            return os.stat(self.root / path).st_ino
         except OSError:
-            is_changed = True
-        if is_changed:
+            return None
+
+    def _is_changed(self, path: str) -> bool:
+        """A renamed folder brings its files with their old times. A known folder may gain and lose other files."""
+        if path in self._inodes:
+            return self._inode(path) != self._inodes[path]
+        try:
+            times = [look(self.root / path).st_ctime_ns for look in (os.stat, os.lstat)]
+        except OSError:
+            return True
+        # A time that is still to come is a file server's clock, and no change.
+        return any(self._since < changed <= time.time_ns() for changed in times)
+
+    def _refuse_changed(self, path: str) -> None:
+        if any(map(self._is_changed, accumulate(path.split("/"), "{}/{}".format))):
             hint = "Start the tree again. One that reads a store keeps its revision whatever changes."
             raise Refusal(Problem("changed-during-run", "This has changed since the job tree started.", hint, path))

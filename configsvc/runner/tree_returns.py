@@ -11,6 +11,7 @@ from configsvc.model.variables import Variable
 from configsvc.resolve.plan_json import data_from_json, data_to_json
 from configsvc.runner import tree_variables
 from configsvc.runner.tree import Node, ended, read_all, write_whole
+from configsvc.runner.tree_secrets import Secrets, secrets_of
 
 _PREFIX = "returned-"
 
@@ -21,7 +22,7 @@ def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
     if not declared:
         message = f"The job {node.job} declares no results." if node.job else "This run names no job."
         raise Refusal(Problem("no-returns", message, "Declare them under `returns` in the schema of the run's --job."))
-    secrets = [*node.secrets, *tree_variables.secret_texts(tree_variables.visible(node))]
+    secrets = secrets_of(node, tree_variables.visible(node))
     given = dict(pairs)
     problems = [unknown("result", name, declared, f"of the job {node.job}") for name in given if name not in declared]
     if len(given) < len(pairs):
@@ -46,8 +47,8 @@ def rows(node: Node) -> list[dict[str, Data]]:
     return [row for row in map(data_from_json, read_all(node.folder, _PREFIX)) if isinstance(row, dict)]
 
 
-def _checked(data: Data, variable: Variable, secrets: list[str]) -> Data:
-    if data is not None and (variable.secret or tree_variables.holds_secret(data, secrets)):
+def _checked(data: Data, variable: Variable, secrets: Secrets) -> Data:
+    if data is not None and (variable.secret or secrets.are_in(data)):
         hint = "Pass a secret with `ctx var set NAME --stdin --scope parent`."
         raise BadValue("holds-secret", "Results are written to a file, so none can hold a secret.", hint)
     if data is None or (data == "" and not variable.required and variable.type not in TEXT_TYPES):

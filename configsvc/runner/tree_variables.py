@@ -5,22 +5,24 @@ A run sees its own and its ancestors', and of those with one name, the last that
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from configsvc.model import limits
-from configsvc.model.data import Data, as_text
+from configsvc.model.constraints import accepted, with_value
+from configsvc.model.data import Data
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unknown
-from configsvc.model.types import typed
+from configsvc.model.types import TEXT_TYPES, typed
 from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
 from configsvc.resolve.passing import Passed
 from configsvc.runner.tree import Node, ended, load, passed_from_json, passed_to_json, read_all, write_whole
+from configsvc.runner.tree_secrets import secrets_of
 
 SCOPES = ("job", "parent", "grandparent", "root")
 
 _PREFIX = "variable-"
-_UNMISTAKABLE = 6
-"""A secret of this length is not part of other text by chance."""
 
 
 def stamp() -> int:
@@ -29,86 +31,99 @@ def stamp() -> int:
 
 
 def visible(node: Node) -> list[Passed]:
-    try:
-        return [passed_from_json(record) for folder in node.lineage for record in read_all(folder, _PREFIX)]
-    except OSError:
-        raise ended() from None
+    return _written(node.lineage)
 
 
 def handed_down(node: Node) -> list[Passed]:
     """To a child that starts now."""
-    return [*node.passed, *visible(node)]
+    return [*node.passed, *_written(node.lineage[: 1 + node.reach])]
 
 
-def get(node: Node, name: str, scope: str) -> Passed:
-    """A variable, or else a value of that run's context, or one that was passed to it."""
-    node = _in_scope(node, scope)
-    own, variables = node.values.get(name), visible(node)
+def _written(folders: Sequence[Path]) -> list[Passed]:
+    try:
+        return [passed_from_json(record) for folder in folders for record in read_all(folder, _PREFIX)]
+    except OSError:
+        raise ended() from None
+
+
+def get(reader: Node, name: str, scope: str) -> Passed:
+    """A variable, or else a value of that run's context, or one that was passed to it. It has its declared type."""
+    node = _in_scope(reader, scope)
+    own = node.values.get(name) or reader.values.get(name)
+    variables = [item for item in visible(node) if item.reaches(reader.customer, item.key in reader.customers_own)]
     keys = (own.key, name) if own else (f"{JOB}.{name}", name)
     context = [item for item in node.values.values() if item.key in keys]
     found = context or [item for item in node.passed if item.key in keys]
-    found += [item for item in variables if item.key in keys and item.key not in node.locked]
+    found += [item for item in variables if item.key in keys and not any(v.locked for v in _declared(item.key, node))]
     if not found:
         known = [*node.values, *(item.key.removeprefix(f"{JOB}.") for item in variables)]
         raise Refusal(unknown("variable", name, known, "in this run"))
-    return max(reversed(found), key=lambda item: item.stamp)
+    last = max(reversed(found), key=lambda item: item.stamp)
+    for variable in _declared(last.key, node, reader) if last.is_variable else ():
+        with suppress(BadValue):  # A writer that does not declare it may have written anything.
+            return last._replace(value=Reading(_accepted(last.value.reveal(), variable)))
+    return last
 
 
 def put(node: Node, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool) -> None:
     """All or none. What replaces or holds a secret is one too."""
     target, variables = _in_scope(node, scope), visible(node)
-    secrets = [*node.secrets, *secret_texts(variables)]
-    secret_keys = {item.key for item in (*node.values.values(), *node.passed, *variables) if item.secret}
+    secrets = secrets_of(node, variables)
+    known = (*node.values.values(), *target.values.values(), *node.passed, *variables)
+    secret_keys = {item.key for item in known if item.secret}
     problems, items = [], []
     for name, data in pairs:
-        own = node.values.get(name) or target.values.get(name)
-        key = own.key if own else name if "." in name else f"{JOB}.{name}"
-        if problem := _fault(name, data, key in (*node.locked, *target.locked)):
+        meant = [run.values[name].key for run in (target, node) if name in run.values]
+        key = meant[0] if meant else name if "." in name else f"{JOB}.{name}"
+        declared = _declared(key, target, node)
+        is_secret = secret or key in secret_keys or any(v.secret for v in declared) or secrets.are_in(data)
+        if len(set(meant)) > 1:
+            message = f"It means {key} for the {scope}, and {meant[1]} for this job."
+            problems.append(Problem("ambiguous-name", message, f"To set the {scope}'s, write {key}.", variable=name))
+        elif problem := _fault(name, data, declared, is_secret):
             problems.append(problem)
-        is_secret = secret or key in secret_keys or holds_secret(data, secrets)
-        items.append(Passed(key, Reading(data), is_secret, is_variable=True))
+        item = Passed(key, Reading(data), is_secret, is_variable=True, customer=node.customer)
+        items.append(item._replace(is_customers_own=key in node.customers_own))
     refuse_errors(problems)
     try:
         for item in items:
             from hashlib import sha256  # Only `ctx var set` should wait for OpenSSL to load.
 
-            file = target.folder / f"{_PREFIX}{sha256(item.key.encode()).hexdigest()}"
+            # One customer's write must not erase another's.
+            file = target.folder / f"{_PREFIX}{sha256(repr((item.key, item.customer)).encode()).hexdigest()}"
             write_whole(file, passed_to_json(item._replace(stamp=stamp())))
     except FileNotFoundError:
         raise ended() from None
 
 
-def secret_texts(items: Iterable[Passed]) -> list[str]:
-    return [text for item in items if item.secret for text in _texts(item.value.reveal())]
+def _declared(key: str, *nodes: Node) -> list[Variable]:
+    return [node.declared[key] for node in nodes if key in node.declared]
 
 
-def holds_secret(data: Data, secrets: Iterable[str]) -> bool:
-    texts = _texts(data)
-    return any(
-        secret in text and (len(secret) >= _UNMISTAKABLE or re.search(rf"(?<!\w){re.escape(secret)}(?!\w)", text))
-        for secret in secrets
-        for text in texts
-    )
+def _accepted(data: Data, variable: Variable) -> Data:
+    if data is None and variable.required:
+        raise BadValue("missing-value", "It is required, so it cannot be null.", "Give it a value.")
+    is_empty = data == "" and not variable.required and variable.type not in TEXT_TYPES
+    return None if is_empty else accepted(data, variable)
 
 
-def _texts(data: Data) -> list[str]:
-    """The whole, and each text within a list or an object."""
-    if isinstance(data, list | dict):
-        inner = [i for i in (data.values() if isinstance(data, dict) else data) if isinstance(i, str | list | dict)]
-        return [as_text(data), *(text for item in inner for text in _texts(item))] if data else []
-    return [] if data is None or data == "" else [as_text(data)]
-
-
-def _fault(name: str, data: Data, is_locked: bool) -> Problem | None:
+def _fault(name: str, data: Data, declared: Sequence[Variable], is_secret: bool) -> Problem | None:
     if not re.fullmatch(VARIABLE_NAME, name) or len(name) > limits.KIB:
         hint = "Use letters, digits, underscores, dots and hyphens."
         return Problem("bad-name", "That is no valid name for a variable.", hint, status=Status.USAGE)
-    if is_locked:
+    if any(variable.locked for variable in declared):
         return Problem("locked", "It is locked, so a run cannot change it.", "Use another name.", variable=name)
     try:
-        typed(data, Variable(name))
+        if not declared:
+            typed(data, Variable(name))
     except BadValue as failure:
         return failure.problem._replace(variable=name)
+    for variable in declared:
+        try:
+            _accepted(data, variable)
+        except BadValue as failure:
+            problem = (failure if is_secret else with_value(failure, data)).problem
+            return problem._replace(file=variable.file, line=variable.line, variable=variable.key)
     return None
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -14,6 +14,7 @@ from configsvc.model.problems import Problem, Refusal, Status, suggest
 from configsvc.providers import Providers
 from configsvc.resolve.passing import GIVEN, INHERIT, Passed
 from configsvc.resolve.plan import Selection
+from configsvc.runner import RUN_VARIABLE
 from configsvc.sdk.planners import Planner
 from configsvc.sdk.runs import Run
 from configsvc.sdk.stores import Stores
@@ -70,7 +71,7 @@ class Arguments(NamedTuple):
 
     def joined(self, names_directory: bool) -> "Arguments":
         """Inside a run, as that run's child."""
-        if not self.environ.get("CTX_RUN"):
+        if not self.environ.get(RUN_VARIABLE):
             return self
         from configsvc.sdk.running_children import as_child
 
@@ -82,6 +83,15 @@ class Arguments(NamedTuple):
         from configsvc.runner.tree_variables import handed_down
 
         return handed_down(self.parent)
+
+    def secret_test(self) -> Callable[[Data], bool] | None:
+        """Inside a run, tells what holds one of the tree's secrets."""
+        if self.parent is None:
+            return None
+        from configsvc.runner.tree_secrets import secrets_of
+        from configsvc.runner.tree_variables import visible
+
+        return secrets_of(self.parent, visible(self.parent)).are_in
 
     def stores(self) -> Stores:
         stores = Stores(self.environ, self._workspace(), self.timeout)
@@ -95,7 +105,9 @@ class Arguments(NamedTuple):
 
     def run(self, stores: Stores) -> Run:
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
-        return Run(self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited)
+        return Run(
+            self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited, self.secret_test()
+        )
 
     def _workspace(self) -> Workspace | None:
         if self.parent is None:
@@ -155,7 +167,9 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
     at, draft, timeout = options.get("at"), options.get("draft", False), options.get("timeout", 10.0)
     directory = Path(options.get("directory", "")).absolute()
     faults = {
-        "No environment is given, as an argument or in CTX_ENV.": not (selection.environment or environ.get("CTX_RUN")),
+        "No environment is given, as an argument or in CTX_ENV.": not (
+            selection.environment or environ.get(RUN_VARIABLE)
+        ),
         f"`inherit` is one of {', '.join(INHERIT)}.": options.get("inherit", GIVEN) not in INHERIT,
         "A job, instance, customer, group or version is empty.": "" in (*selection[1:4], *selection.groups, at),
         "An instance needs a job.": selection.instance and not selection.job,

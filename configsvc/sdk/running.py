@@ -1,39 +1,44 @@
 """Run a job with its context, once or for each row. Nothing starts until every start is known to be valid."""
 
+import errno
+import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.access import RunRecord
-from configsvc.model.data import Data, as_json
-from configsvc.model.definitions import Assignment, Layer, Origin, Reading
-from configsvc.model.problems import BadValue, Problem, Refusal, Status, errors, refuse_errors, unique
-from configsvc.resolve.overrides import Names
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_errors, unique
 from configsvc.resolve.plan import Selection
 from configsvc.runner import tree_environ, tree_returns
 from configsvc.runner.deliveries import identify
 from configsvc.runner.private import private_folder, remove_folder
 from configsvc.runner.process import Supervisor
+from configsvc.runner.process_keeper import open_standard_streams
 from configsvc.runner.tree import Tree
 from configsvc.runner.tree_files import PinnedFiles
 from configsvc.sdk.arguments import Arguments, misuse
 from configsvc.sdk.planners import Planner
 from configsvc.sdk.running_audit import RunAudit
 from configsvc.sdk.running_contexts import Contexts
-from configsvc.sdk.running_starts import Ready, Start, Starter
+from configsvc.sdk.running_starts import MOST_PROBLEMS, Ready, Start, Starter
 from configsvc.sdk.stores import Stores
 
 REFUSED = 125
 """The exit status of a failure that is not the job's."""
 MOST_PARALLEL = 256
 
-_CUSTOMER = "customer"
-_MOST_PROBLEMS = 100
+MOST_SECRET_CELLS = 1000
+"""Each row's output is searched for all of them."""
+
+_DESCRIPTORS_OF_A_ROW = 12
+_DESCRIPTORS_OF_CTX = 32
+_FAULTS_OF_THE_COMMAND = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR)
 
 
 class Wish(NamedTuple):
@@ -45,6 +50,7 @@ class Wish(NamedTuple):
     parallel: int = 1
     keep_going: bool = False
     returns: Path | None = None
+    """A file that `running_returns.clear` has accepted."""
 
 
 class Finished(NamedTuple):
@@ -60,6 +66,8 @@ class Outcome(NamedTuple):
     finished: list[Finished]
     """In the order of the rows."""
     not_started: int
+    interrupted: int | None = None
+    """The signal that asked this process to end, which the caller must act on."""
 
     @property
     def returned(self) -> list[dict[str, Data]]:
@@ -74,6 +82,7 @@ Advance = Callable[[Finished, int], None]
 def run(asked: Arguments, wish: Wish, report: Report, advance: Advance = lambda *_: None) -> Outcome:
     """Raises Refusal only if nothing has started. Signals are passed on only from the main thread."""
     _check(wish)
+    open_standard_streams()
     asked = asked._replace(environ=tree_environ.anchored(asked.environ))
     with closing(asked.stores()) as stores:
         audit = RunAudit(asked, stores.is_named or (stores.workspace is not None and not stores.is_absent))
@@ -89,9 +98,6 @@ def _check(wish: Wish) -> None:
         "No command is given.": not wish.command,
         f"Between 1 and {MOST_PARALLEL} rows can run in parallel.": not 1 <= wish.parallel <= MOST_PARALLEL,
         "--parallel and --keep-going need --each.": not wish.each and (wish.parallel > 1 or wish.keep_going),
-        "--returns would replace the rows.": wish.each
-        and wish.returns
-        and wish.each.resolve() == wish.returns.resolve(),
     }
     if any(faults.values()):
         raise misuse(*(message for message, is_at_fault in faults.items() if is_at_fault))
@@ -111,20 +117,23 @@ class _Running:
         self._contexts = Contexts(self._planner, self._run, asked.qualify)
         self._starter = Starter(asked, self._contexts, wish.command, wish.kind, wish.names)
         self._stop = Event()
+        self._secret_cells: set[str] = set()
 
     def run(self, stack: ExitStack, advance: Advance) -> Outcome:
         supervisor = stack.enter_context(Supervisor())
         stack.enter_context(self._run.providers.keeping_leases(lambda problem: self._report([problem])))
         private = stack.enter_context(private_folder(self._asked.environ))
         try:
-            starts = self._starts()
+            starts, problems = self._starts()
             tree = self._tree(private) if starts else None
-            first = self._validated(starts, tree, private) if tree else None
-            self._write_returns([])
-        except Refusal:
+            first = self._validated(starts, problems, tree, private) if tree else None
+        except Refusal as refusal:
             if plan := self._contexts.first:
-                self._audit.add(self._record(plan.selection)._replace(status=REFUSED))
+                codes = sorted({problem.code for problem in errors(refusal.problems)})
+                self._audit.add(self._record(plan.selection)._replace(status=REFUSED, problems=codes))
             raise
+        if self._asked.parent is None and isinstance(self._stores.workspace, PinnedFiles):
+            self._stores.workspace.save(private / "files.json")  # Only now has it read all that it needs.
         if tree is None:
             return Outcome(0, [], 0)
         ended: dict[int, Finished] = {}
@@ -142,7 +151,7 @@ class _Running:
         status = next((found.status for found in finished if found.status), 0)
         if not status and len(finished) < len(starts):
             status = 128 + int(supervisor.interrupted or 0)
-        outcome = Outcome(status, finished, len(starts) - len(finished))
+        outcome = Outcome(status, finished, len(starts) - len(finished), supervisor.interrupted)
         try:
             self._write_returns(outcome.returned)
         except Refusal as refusal:
@@ -151,20 +160,26 @@ class _Running:
         return outcome
 
     def _each(self, one: Callable[[int], None], count: int) -> None:
-        if self._wish.parallel == 1:
+        parallel = min(self._wish.parallel, count)
+        if parallel > (most := _most_at_once()):
+            message = f"The limit on open files lets only {most} of the rows run at once."
+            self._report([Problem("few-descriptors", message, "Raise it with `ulimit -n`.", warning=True)])
+            parallel = most
+        if parallel == 1:
             for number in range(count):
                 one(number)
             return
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(self._wish.parallel) as pool:
+        with ThreadPoolExecutor(parallel) as pool:
             list(pool.map(one, range(count)))
 
     def _one(self, supervisor: Supervisor, start: Start, tree: Tree, folder: Path, ready: Ready | None) -> Finished:
         record, began, returned = self._record(start.selection)._replace(line=start.line), time.monotonic(), []
         try:
             ready = ready or self._starter.prepare(start, tree, folder, leases=True)
-            self._warn(ready.warnings)
+            self._report_once(ready.warnings)
+            ready.node.secrets.extend(self._secret_cells)
             ready.node.save()
             record = record._replace(run=ready.node.id, overridden=ready.overridden)
             self._audit.add(record)
@@ -172,89 +187,51 @@ class _Running:
             status = supervisor.run(ready.launch, secrets, stdin=self._wish.each is None)
             returned = tree_returns.rows(ready.node) if ready.node.folder.exists() else []
         except Refusal as refusal:
-            self._report(self._placed(refusal.problems, start))
-            status = REFUSED
+            if any(map(_is_of_the_command, refusal.problems)):
+                self._stop.set()
+                self._report_once(refusal.problems)
+            else:
+                self._report(start.placed(refusal.problems))
+            status, record = REFUSED, record._replace(problems=sorted({p.code for p in errors(refusal.problems)}))
         finally:
             remove_folder(folder)
         self._audit.add(record._replace(status=status, milliseconds=int((time.monotonic() - began) * 1000)))
         return Finished(start.line, status, returned)
 
-    def _validated(self, starts: list[Start], tree: Tree, private: Path) -> Ready | None:
+    def _validated(self, starts: list[Start], found: list[Problem], tree: Tree, private: Path) -> Ready | None:
         """A lone start is ready after this. Credentials are created only once every row has passed."""
         if self._wish.each is None:
             return self._starter.prepare(starts[0], tree, private / "0", leases=True)
         self._starter.share_root(tree, private / "root")
         for leases, tried in ((False, starts), (True, list({start.selection: start for start in starts}.values()))):
-            problems: dict[Problem, None] = {}
+            problems = dict.fromkeys(found)
             for start in tried:
                 try:
-                    self._warn(self._starter.prepare(start, tree, private / "trial", leases=leases).warnings)
+                    ready = self._starter.prepare(start, tree, private / "trial", leases=leases)
+                    self._report_once(ready.warnings)
+                    self._secret_cells.update(ready.secret_cells if self._wish.mask else ())
                 except Refusal as refusal:
-                    problems |= dict.fromkeys(self._placed(refusal.problems, start))
-                    if len(problems) >= _MOST_PROBLEMS or refusal.status in (Status.UNREACHABLE, Status.DENIED):
+                    problems |= dict.fromkeys(start.placed(refusal.problems))
+                    if len(problems) >= MOST_PROBLEMS or refusal.status in (Status.UNREACHABLE, Status.DENIED):
                         break
                 finally:
                     remove_folder(private / "trial")
             refuse_errors(problems)
+            if len(self._secret_cells) > MOST_SECRET_CELLS:
+                message = f"The rows hold more than {MOST_SECRET_CELLS:,} secrets, which is too many to mask."
+                raise Refusal(Problem("limit", message, "Split the file.", starts[0].file))
         return None
 
-    def _placed(self, problems: Sequence[Problem], start: Start) -> list[Problem]:
-        """A problem that may follow from a row's cells is placed at that row."""
-        file, of_rows = str(self._wish.each), ("rule-broken", "unknown-customer", "unwritable-value")
-        return [
-            p._replace(file=file, line=start.line, hint=" ".join(filter(None, (p.hint, _place(p)))))
-            if start.line and p.code in of_rows and p.file != file
-            else p
-            for p in problems
-        ]
-
-    def _starts(self) -> list[Start]:
-        selection = self._asked.selection
+    def _starts(self) -> tuple[list[Start], list[Problem]]:
         if self._wish.each is None:
-            selection = self._identified(selection)
+            selection = self._identified(self._asked.selection)
             self._contexts.plan(selection)
-            return [Start(selection, self._run.sets)]
-        from configsvc.sdk.running_rows import read_rows
+            return [Start(selection, self._run.sets)], []
+        from configsvc.sdk.running_binding import Binding
 
-        file, (header_line, names, rows) = str(self._wish.each), read_rows(self._wish.each, self._is_variable)
-        column = next((n for n, name in enumerate(names) if name.casefold() == _CUSTOMER), None)
-        customers = [selection.customer if column is None else cells[column].strip() for _, cells in rows]
-        refuse_errors(self._bad_customers(file, [(line, c) for (line, _), c in zip(rows, customers, strict=True)]))
-        selection = self._identified(selection._replace(customer=customers[0] if rows else selection.customer))
-        try:
-            known = Names(self._contexts.plan(selection))
-        except Refusal as refusal:
-            raise Refusal(*self._placed(refusal.problems, Start(selection, (), rows[0][0] if rows else None))) from None
-        keys = _columns(known, names, column, [name for name, _ in self._asked.sets], file, header_line)
-        return [
-            Start(
-                selection._replace(customer=customer),
-                [*(Assignment(k, Reading(cells[n]), Origin(Layer.SET, file, line)) for n, k in keys), *self._run.sets],
-                line,
-            )
-            for (line, cells), customer in zip(rows, customers, strict=True)
-        ]
-
-    def _is_variable(self, name: str) -> bool:
-        try:
-            return name.casefold() == _CUSTOMER or bool(self._names and self._names.find(name))
-        except BadValue:
-            return True
-
-    @cached_property
-    def _names(self) -> Names | None:
-        try:
-            return Names(self._contexts.plan(self._identified(self._asked.selection)))
-        except Refusal as refusal:
-            if self._asked.selection.customer or refusal.problems[0].code != "forbidden":
-                raise
-        return None  # A token for certain customers gets no plan until a row names one.
-
-    def _bad_customers(self, file: str, customers: list[tuple[int, str | None]]) -> list[Problem]:
-        named = self._asked.selection.customer
-        message = f"The row is not for {named}, the customer of this run." if named else "The row names no customer."
-        wrong = [line for line, customer in customers if customer == "" or (named and customer != named)]
-        return [Problem("bad-customer", message, "Correct the row.", file, line) for line in wrong[:_MOST_PROBLEMS]]
+        return Binding(
+            self._wish.each, self._asked.selection, self._run.sets, self._contexts, self._identified
+        ).starts()
 
     def _identified(self, selection: Selection) -> Selection:
         if selection.job or selection.groups:
@@ -277,8 +254,6 @@ class _Running:
         if asked.parent:
             return asked.parent.tree
         assert plan is not None
-        if isinstance(workspace, PinnedFiles):
-            workspace.save(private / "files.json")
         return Tree(
             plan.selection.environment,
             plan.revision,
@@ -298,38 +273,25 @@ class _Running:
             plan.selection.environment, *selection[1:], plan.revision, parent=parent.id if parent else None
         )
 
-    def _warn(self, warnings: Sequence[Problem]) -> None:
-        if new := [problem for problem in unique(warnings) if problem._replace(context=None) not in self._reported]:
+    def _report_once(self, problems: Sequence[Problem]) -> None:
+        if new := [problem for problem in unique(problems) if problem._replace(context=None) not in self._reported]:
             self._reported.update(problem._replace(context=None) for problem in new)
             self._report(new)
 
     def _write_returns(self, rows: list[dict[str, Data]]) -> None:
-        """It is emptied before the start, so that an earlier run's results never pass for this one's."""
         if file := self._wish.returns:
-            from configsvc.workspace.atomic import refuse_document, write_private
+            from configsvc.sdk import running_returns
 
-            refuse_document(file, self._stores.workspace)
-            write_private(file, "".join(f"{as_json(row)}\n" for row in rows).encode())
-
-
-def _place(problem: Problem) -> str:
-    return f"See {problem.file}:{problem.line}." if problem.file and problem.line else ""
+            running_returns.write(file, rows)
 
 
-def _columns(
-    known: Names, names: list[str], customer: int | None, sets: list[str], file: str, line: int
-) -> list[tuple[int, str]]:
-    """Each column that gives a variable, with that variable's key."""
-    problems = []
-    columns: dict[str, int] = {}
-    for column, name in enumerate(names):
-        try:
-            key = known.find(name) if column == customer else known.bind(name)
-            if key and (key in columns or key in map(known.find, sets)):
-                raise BadValue("duplicate-key", f"{key} is given by two columns, or by --set too.", "Keep one.")
-        except BadValue as failure:
-            problems.append(failure.problem._replace(file=file, line=line))
-        else:
-            columns |= {key: column} if key else {}
-    refuse_errors(problems)
-    return [(column, key) for key, column in columns.items()]
+def _is_of_the_command(problem: Problem) -> bool:
+    """No other row would start either, unlike after a value that is too large."""
+    return problem.code == "cannot-start" and any(os.strerror(n) in problem.message for n in _FAULTS_OF_THE_COMMAND)
+
+
+def _most_at_once() -> int:
+    if sys.platform == "win32":
+        return MOST_PARALLEL
+    limit = os.sysconf("SC_OPEN_MAX")
+    return MOST_PARALLEL if limit < 0 else max(1, (limit - _DESCRIPTORS_OF_CTX) // _DESCRIPTORS_OF_A_ROW)

@@ -10,7 +10,7 @@ from configsvc.model.values import Context, Value
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.overrides import overridden
-from configsvc.resolve.passing import Passed, taken
+from configsvc.resolve.passing import Passed, missed, taken
 from configsvc.resolve.plan import Plan, Selection, unread
 from configsvc.sdk.planners import Planner, Server
 from configsvc.sdk.runs import Run
@@ -60,8 +60,8 @@ class Contexts:
         """Raises Refusal. Without `leases`, what would create credentials is left unknown."""
         with self._lock:
             plan, prepared = self.plan(selection), self._prepared[selection]
-            plan = plan._replace(readings=prepared.readings)
-            plan = overridden(plan, [*prepared.loaded, *taken(passed, plan, inherit), *given])
+            plan = plan._replace(readings=prepared.readings, problems=(*plan.problems, *missed(passed, plan)))
+            plan = overridden(plan, [*prepared.loaded, *taken(passed, plan, inherit), *given], self._run.holds_secret)
             if not prepared.is_checked:
                 plan, prepared.is_checked = prepared.planner.checked(plan), True
             if wanted := [r for r in unread(plan, plan.entries) if leases or r not in prepared.asked]:

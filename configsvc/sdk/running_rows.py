@@ -3,15 +3,18 @@
 No problem quotes a cell, since it may be a secret.
 """
 
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.importers import sheet_cells
 from configsvc.model import limits
-from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
+from configsvc.model.problems import BadValue, Problem, Refusal
 
-_MOST_PROBLEMS = 100
+STANDARD_INPUT = Path("-")
+
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROWS_BEFORE_A_HEADER = 20
 _NO_SEPARATOR = "\x1f"
@@ -23,6 +26,8 @@ class Rows(NamedTuple):
     names: list[str]
     rows: list[tuple[int, list[str]]]
     """Each one's line, and a cell for each name."""
+    problems: list[Problem]
+    """Of the rows that are left out for their shape."""
 
 
 def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
@@ -38,11 +43,18 @@ def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
     if header is None:
         hint = "Start it with a row of names, spelled as in the job's schema: EMP_ID;EMP_NAME."
         raise Refusal(Problem("no-header", "No row near the top names a variable of this context.", hint, str(file)))
+    if wide := next((row for row in found if row.line < header.line and _width(row) >= _width(header)), None):
+        message = f"The row is as wide as line {header.line}, the first that names a variable, so it may be no title."
+        hint = (
+            "If it is the header, spell its names as in the job's schema. Else move it below the header, or delete it."
+        )
+        raise Refusal(Problem("doubtful-row", message, hint, str(file), wide.line))
     columns = {column: cell.strip() for column, cell in enumerate(header.cells) if cell.strip()}
     is_padded = all(cell.startswith(" ") or cell.endswith(" ") for cell in header.cells[1:] or [""])
-    problems, rows = [], []
+    problems: list[Problem] = []
+    rows = []
     for row in (row for row in found if row.line > header.line):
-        line, cells = row.line, row.cells
+        line, cells, before = row.line, row.cells, len(problems)
         if len(columns) > 1 and cells == header.cells:
             continue  # A report repeats its header on each page.
         if any(cell.strip() for column, cell in enumerate(cells) if column not in columns):
@@ -57,14 +69,17 @@ def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
         for column, fault in row.faults.items():
             message = f"The cell in column {column + 1} {fault}."
             problems.append(Problem("bad-cell", message, "Write its value as text.", str(file), line))
-        texts = [cells[column] for column in columns if column < len(cells)]
-        rows.append((line, [text.strip(" ") for text in texts] if is_padded else texts))
-    refuse_errors(problems[:_MOST_PROBLEMS])
-    return Rows(header.line, list(columns.values()), rows)
+        if len(problems) == before:
+            rows.append((line, [cells[column].strip(" ") if is_padded else cells[column] for column in columns]))
+    return Rows(header.line, list(columns.values()), rows, problems)
+
+
+def _width(row: sheet_cells.Row) -> int:
+    return max((column for column, cell in enumerate(row.cells, 1) if cell.strip()), default=0)
 
 
 def _cells(file: Path, is_variable: Callable[[str], bool]) -> list[sheet_cells.Row]:
-    with file.open("rb") as stream:
+    with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else file.open("rb") as stream:
         content = stream.read(sheet_cells.MAX_BYTES + 1)
     if not content.startswith(_WORKBOOKS):
         rows = sheet_cells.csv_sheet(content, None, lambda some: _headings(some, is_variable))

@@ -9,22 +9,38 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.definitions import Assignment, Layer
 from configsvc.model.problems import Problem
 from configsvc.model.values import Context, Value
-from configsvc.resolve.passing import Passed, is_worth_passing, offered, passed_of
+from configsvc.resolve.passing import NONE, Passed, is_customers_own, is_worth_passing, offered, passed_of
 from configsvc.resolve.plan import Selection
-from configsvc.runner import tree_environ
+from configsvc.runner import RUN_VARIABLE, tree_environ
 from configsvc.runner.deliveries import deliver
 from configsvc.runner.launch import Job, Launch
-from configsvc.runner.tree import RUN_VARIABLE, Node, Tree
-from configsvc.runner.tree_variables import handed_down, secret_texts, stamp
+from configsvc.runner.tree import Node, Tree
+from configsvc.runner.tree_secrets import secret_texts
+from configsvc.runner.tree_variables import handed_down, stamp, visible
 from configsvc.sdk.arguments import Arguments
 from configsvc.sdk.running_contexts import Contexts, Resolved
+
+MOST_PROBLEMS = 100
+"""Of rows, in one refusal."""
+
+_OF_ROWS = ("rule-broken", "unknown-customer", "unwritable-value")
 
 
 class Start(NamedTuple):
     selection: Selection
     given: Sequence[Assignment]
     """Its row, and each `--set`."""
+    file: str | None = None
     line: int | None = None
+
+    def placed(self, problems: Sequence[Problem]) -> list[Problem]:
+        """A problem that may follow from a row's cells is placed at that row."""
+        return [
+            p._replace(file=self.file, line=self.line, hint=" ".join(filter(None, (p.hint, _place(p)))))
+            if self.line and p.code in _OF_ROWS and p.file != self.file
+            else p
+            for p in problems
+        ]
 
 
 class Ready(NamedTuple):
@@ -32,6 +48,8 @@ class Ready(NamedTuple):
     node: Node
     overridden: list[str]
     warnings: tuple[Problem, ...]
+    secret_cells: list[str]
+    """Those of its row."""
 
 
 class Starter:
@@ -51,7 +69,7 @@ class Starter:
         """Rows that have no parent get one, so that they are one tree."""
         if self._above is None:
             folder.mkdir(0o700)
-            self._above = Node(folder, "", tree, [], None, None, None, {}, [], [], [], [], {}, {})
+            self._above = Node.without_job(folder, tree)
             self._above.save()
 
     def prepare(self, start: Start, tree: Tree, folder: Path, *, leases: bool) -> Ready:
@@ -65,7 +83,9 @@ class Starter:
 
         def context_of(job: str) -> Context:
             selection = Selection(tree.environment, job, None, start.selection.customer)
-            passed = offered([*node.passed, *(item for item in available if item.is_variable)], tree.inherit)
+            passed = offered(
+                [*node.passed, *(item for item in offered(available, inherit) if item.is_variable)], tree.inherit
+            )
             found = self._contexts.resolve(selection, passed, tree.inherit, (), leases=leases)
             node.secrets.extend(secret_texts(passed_of(value, 0, job) for value in found.values.values()))
             return found.context
@@ -74,16 +94,20 @@ class Starter:
         folder.mkdir(0o700)
         private.mkdir(0o700)
         allowed = frozenset(plan.os_variables)
-        job = Job(self._command, resolved.context, self._environ, private, context_of, allowed, bool(plan.loads))
+        job = Job(self._command, resolved.context, self._environ, private, context_of, allowed)
         launch = deliver(self._kind, job, self._options)
         delivered = tree_environ.changes(self._environ, launch.environ)
         own = {RUN_VARIABLE: str(folder), "CTX_ENV": tree.environment}
         overridden = [key for key, value in resolved.values.items() if _layer(value) >= Layer.LOAD]
+        cells = [
+            v for v in resolved.values.values() if _layer(v) == Layer.SET and v.definition and v.definition.origin.line
+        ]
         return Ready(
             launch._replace(environ={**launch.environ, **own}),
             node._replace(delivered=delivered, secrets=list(dict.fromkeys(node.secrets))),
             sorted(overridden),
             (*resolved.context.warnings, *launch.warnings),
+            secret_texts(passed_of(value, 0, None) for value in cells),
         )
 
     def _node(self, resolved: Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> Node:
@@ -92,19 +116,22 @@ class Starter:
         stamps = {item.key: item.stamp for item in carried}
         own = {key: passed_of(value, self._given_at(value, stamps, now), job) for key, value in resolved.values.items()}
         passing = [item for key, item in own.items() if is_worth_passing(resolved.values[key], item.stamp)]
+        above = [*parent.secrets, *secret_texts(visible(parent))] if parent else []
         return Node(
             folder,
-            os.urandom(8).hex(),
-            tree,
-            [str(path) for path in parent.lineage] if parent else [],
-            job,
-            instance,
-            customer,
+            id=os.urandom(8).hex(),
+            tree=tree,
+            ancestors=[str(path) for path in parent.lineage] if parent else [],
+            reach=1 + parent.reach if parent and self._asked.inherited != NONE else 0,
+            job=job,
+            instance=instance,
+            customer=customer,
             values={name: own[value.variable.key] for name, value in resolved.context.values.items()},
-            locked=[key for key, value in resolved.values.items() if value.variable.locked],
+            declared={key: value.variable for key, value in resolved.values.items()},
+            customers_own=[key for key, entry in resolved.plan.entries.items() if is_customers_own(entry)],
             passed=[*(item for item in carried if not item.is_variable), *passing],
             returns=list(resolved.plan.returns),
-            secrets=[*(parent.secrets if parent else ()), *secret_texts([*available, *own.values()])],
+            secrets=[*above, *secret_texts([*available, *own.values()])],
             logins=tree_environ.logins(self._asked.environ),
             delivered={},
         )
@@ -115,6 +142,10 @@ class Starter:
             return passed.get(value.variable.key, now)
         is_loaded = value.definition is not None and value.definition.origin.file in self._loads
         return now if _layer(value) == Layer.SET or is_loaded else 0
+
+
+def _place(problem: Problem) -> str:
+    return f"See {problem.file}:{problem.line}." if problem.file and problem.line else ""
 
 
 def _layer(value: Value) -> Layer:

@@ -1,6 +1,6 @@
 """Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from configsvc.model.schemas import Load
 from configsvc.providers import Providers
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.overrides import overridden
-from configsvc.resolve.passing import GIVEN, Passed, offered, taken
+from configsvc.resolve.passing import GIVEN, Passed, missed, offered, taken
 from configsvc.resolve.plan import Plan, unread
 from configsvc.sdk.planners import Server
 
@@ -28,6 +28,7 @@ class Run:
         loads: Iterable[Path] = (),
         passed: Iterable[Passed] = (),
         inherit: str = GIVEN,
+        holds_secret: Callable[[Data], bool] | None = None,
     ) -> None:
         self.providers = providers
         self.now = now.astimezone(UTC).replace(microsecond=0)
@@ -35,6 +36,8 @@ class Run:
         self._loads = [Load(str(path.absolute())) for path in loads]
         self._passed = offered(passed, inherit)
         self._inherit = inherit
+        self.holds_secret = holds_secret
+        """Knows the secrets of the tree that it is inside."""
 
     @property
     def loads_files(self) -> bool:
@@ -42,9 +45,9 @@ class Run:
 
     def override(self, plan: Plan) -> Plan:
         """Layers 8 to 10."""
-        problems = list(plan.problems)
+        problems = [*plan.problems, *missed(self._passed, plan)]
         loaded, passed = self.loaded_for(plan, problems), taken(self._passed, plan, self._inherit)
-        return overridden(plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets])
+        return overridden(plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret)
 
     def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
         return list(self.loaded([*plan.loads, *self._loads], problems, {name for name, _ in plan.selected}))

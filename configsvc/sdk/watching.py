@@ -59,7 +59,9 @@ class _Watched:
         self._stores = stores
         self._interval = interval
         now = asked.parent.tree.now if asked.parent else datetime.now(UTC)
-        self._run = _LongRun(asked.providers(stores), now, asked.sets, asked.loads, asked.passed(), asked.inherited)
+        self._run = _LongRun(
+            asked.providers(stores), now, asked.sets, asked.loads, asked.passed(), asked.inherited, asked.secret_test()
+        )
         self._planner = stores.live_planner(asked.at, asked.draft, asked.overridden)
         self._reads_files = stores.reads_files(asked.at, asked.draft)
         self._keeping = stores.keeping(self._planner, asked.at)

@@ -111,7 +111,7 @@ class Administration:
         for order, run in enumerate(runs):
             selection = Selection(run.environment, run.job, run.instance, run.customer, tuple(run.groups))
             require_selection(self._caller, FETCH, selection)
-            facts = run._asdict() | {"groups": list(run.groups), "overridden": list(run.overridden)}
+            facts = run._asdict() | {name: list(getattr(run, name)) for name in ("groups", "overridden", "problems")}
             detail: dict[str, Any] = {
                 k: v for k, v in facts.items() if k not in AuditEntry._fields and v not in (None, [])
             }

@@ -43,11 +43,12 @@ def workbook(hidden=None):
 def test_rows_as_people_save_them(tmp_path, content):
     (tmp_path / "rows").write_bytes(content)
 
-    _, names, rows = read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__)
+    _, names, rows, problems = read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__)
 
-    assert (names, [cells for _, cells in rows]) == (
+    assert (names, [cells for _, cells in rows], problems) == (
         ["EMP_ID", "EMP_NAME", "EMP_SALARY"],
         [["1", "Zoë", "20,000"], ["2", "Ben", "500"]],
+        [],
     )
 
 
@@ -78,22 +79,30 @@ def test_one_column_keeps_the_separators_in_its_cells(folder):
         pytest.param(workbook(hidden=3), "doubtful-row", id="filtered-workbook"),
         pytest.param(f"{CLASSIC}Two in all\n", "bad-line", id="footer"),
         pytest.param("", "no-header", id="empty-file"),
+        pytest.param(f"0;;5\n{CLASSIC}", "doubtful-row", id="data-above-the-header"),
+        pytest.param("Id;Name\nEMP_ID;EMP_NAME\n1;A\n", "doubtful-row", id="wrong-header-over-a-row-of-names"),
     ],
 )
 def test_doubtful_rows_are_refused(tmp_path, text, code):
     (tmp_path / "rows").write_bytes(text if isinstance(text, bytes) else text.encode())
 
-    with pytest.raises(Refusal) as caught:
-        read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__)
+    try:
+        problems = read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__).problems
+    except Refusal as refusal:
+        problems = refusal.problems
 
-    assert caught.value.problems[0].code == code
+    assert problems[0].code == code
 
 
 def test_every_bad_row_is_named_and_none_starts(folder):
-    result = each(folder, f"{CLASSIC}x;Cy;1\n4;Di;-5\n", "echo started")
+    result = each(folder, f"{CLASSIC}x;Cy;1\n4;Di;-5\n5;Ed\n", "echo started")
 
     assert (result.status, result.out) == (125, "")
-    assert [line.split(":")[2] for line in result.err.splitlines() if line.startswith("error: rows.csv")] == ["4", "5"]
+    assert [line.split(":")[2] for line in result.err.splitlines() if line.startswith("error: rows.csv")] == [
+        "4",
+        "5",
+        "6",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -139,6 +148,56 @@ def test_parallel_rows_overlap_and_their_results_keep_the_rows_order(folder):
 
 def test_later_rows_see_what_earlier_ones_set(folder):
     assert lines(each(folder, CLASSIC, "echo $pool; ctx var set pool=8 --scope root")) == ["1", "8"]
+
+
+@pytest.mark.parametrize("host", ["{per_customer: true}", "{default: db1}"])
+def test_a_customers_own_value_never_reaches_another(folder, host):
+    rows = "customer\nacme\nglobex\nacme\n"
+    folder.write(FILES | {"schemas/db.yaml": f"variables: {{host: {host}}}", "rows.csv": rows})
+    script = "echo $host $(ctx var get host); ctx var set host=$host+ --scope root"
+
+    result = run(folder, script, "--each=rows.csv")
+
+    assert lines(result) == ["acme-db acme-db", "globex-db globex-db", "acme-db+ acme-db+"]
+
+
+def test_each_row_masks_the_secrets_of_all(folder):
+    folder.write(FILES | {"rows.csv": "password\nfirst-secret\nsecond-secret\n"})
+
+    assert lines(run(folder, "tail -n 2 rows.csv", "--each=rows.csv")) == ["********"] * 4
+
+
+def test_rows_from_standard_input(folder):
+    assert lines(run(folder.write(FILES), "echo $EMP_ID", "--each=-", job="pay", input=THREE)) == ["1", "2", "3"]
+
+
+def test_a_jobs_own_variable_called_customer(folder):
+    folder.write(
+        FILES | {"schemas/jobs/own.yaml": "variables: {customer: {parameter: true}}", "rows.csv": "customer\nZed\n"}
+    )
+    flags = ("--job=own", "--each=rows.csv", "--", "printenv", "customer")
+
+    assert lines(folder.spawn("run", "--env=Test", *flags, env=ENVIRON)) == ["Zed"]
+    assert "name the column job.customer" in folder.run("run", "--env=Dev", *flags).err
+    assert lines(folder.write({"rows.csv": "job.customer\nZed\n"}).spawn("run", "--env=Dev", *flags, env=ENVIRON)) == [
+        "Zed"
+    ]
+
+
+def test_a_command_that_cannot_start_is_reported_once(folder):
+    folder.write(FILES | {"rows.csv": THREE})
+
+    result = folder.run("run", "--env=Dev", "--job=pay", "--each=rows.csv", "--keep-going", "--", "./no", env=ENVIRON)
+
+    assert (result.status, result.err.count("cannot be started"), "2 not started" in result.err) == (125, 1, True)
+
+
+def test_parallel_rows_stay_within_the_limit_on_open_files(folder):
+    folder.write(FILES | {"rows.csv": "pool\n" + "1\n" * 20})
+
+    result = run(folder, "ulimit -n 70; ctx run --job child --each rows.csv --parallel 20 -- sleep 0.1")
+
+    assert (result.status, "only 3 of the rows" in result.err, "20 succeeded" in result.err) == (0, True, True)
 
 
 def test_a_signal_starts_no_more_rows(folder):

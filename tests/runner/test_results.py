@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.trees import FILES, SECRET, lines, run
+from tests.support.trees import ENVIRON, FILES, SECRET, lines, run
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def estate(folder):
 
 
 def test_rows_are_typed_and_kept_when_the_job_fails(estate):
-    estate.write({"r": "an earlier run's"})
+    estate.write({"r": '{"nb_line":9}\n'})
     script = "cat r; ctx return nb_line=3 note=007; ctx return nb_line=0; exit 2"
 
     result = run(estate, script, "--returns=r", job="child")
@@ -35,6 +35,77 @@ def test_a_row_that_does_not_fit_is_refused(estate, row, said):
     result = run(estate, f"ctx return {row}", "--returns=r", "--no-mask", job="child")
 
     assert (result.status, said in result.err, SECRET in result.err, estate.text("r")) == (1, True, False, "")
+
+
+@pytest.mark.parametrize("spelling", ["p@ss/w0rd&x", "p%40ss%2Fw0rd%26x", "second-line"])
+def test_no_spelling_of_a_secret_becomes_a_result_or_a_plain_variable(estate, spelling):
+    script = f"ctx var set v='{spelling}'; ctx var get v --mask; ctx return nb_line=1 note='{spelling}'"
+
+    result = run(estate, script, "--no-mask", job="child", env={"DB_SECRET": " p@ss/w0rd&x\nsecond-line\n"})
+
+    assert (result.out, "none can hold a secret" in result.err) == ("********\n", True)
+
+
+@pytest.mark.parametrize(
+    "command", ["run --set pool=$password -- true", "get pool --set pool=$password", "var set pool=$password"]
+)
+def test_no_error_of_a_child_quotes_the_trees_secret(estate, command):
+    result = run(estate, f"ctx {command.replace('--set', '--job child --set')}", "--no-mask")
+
+    assert ("whole number" in result.err, SECRET in result.err) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("file", "said"),
+    [("j.sh", "other than results"), ("in.json", "loaded file"), *((f, "the job's") for f in ("-", "", "/dev/stdout"))],
+)
+def test_results_replace_nothing_else(estate, file, said):
+    before = estate.write({"j.sh": "true", "in.json": '{"pool": 2}'}).tree()
+
+    result = run(estate, "true", f"--returns={file}", "--load=in.json")
+
+    assert (result.status, said in result.err, estate.tree()) == (125, True, before)
+
+
+def test_a_refused_run_leaves_no_earlier_results(estate):
+    estate.write({"r": '{"nb_line":9}\n'})
+
+    result = estate.run("run", "--env=Dev", "--job=nope", "--returns=r", "--", "true", env=ENVIRON)
+
+    assert (result.status, estate.text("r")) == (125, "")
+
+
+def test_a_name_that_means_two_variables_is_refused(estate):
+    script = """ctx run --job upload -- sh -c 'ctx var set host=a --scope root || ctx var set db.host=b --scope root'
+        ctx var get host"""
+
+    result = run(estate, script)
+
+    assert (lines(result), "write db.host" in result.err) == (["b"], True)
+
+
+def test_a_child_says_when_a_variable_misses_its_groups(estate):
+    result = run(estate, "ctx var set pool=2; ctx run --job child -- true; ctx get pool --job child", job="upload")
+
+    assert (lines(result), result.err.count("ctx var set db.pool=VALUE")) == (["1"], 2)
+
+
+def test_a_variable_has_its_declared_type(estate):
+    result = run(estate, "ctx var set pool=3; ctx var set pool=many || ctx var get pool --format json")
+
+    assert (lines(result), "whole number" in result.err) == (["3"], True)
+
+
+def test_a_failure_names_var_set_as_the_values_source(estate):
+    result = run(estate, "ctx var set db.pool=many; ctx run --job child -- true", job="upload")
+
+    assert (result.status, "set with `ctx var set`" in result.err) == (125, True)
+
+
+def test_inherit_none_cuts_variables_off_for_grandchildren(estate):
+    script = "ctx var set pool=5; ctx run --job upload --inherit none -- ctx get pool --job child"
+
+    assert lines(run(estate, script)) == ["1"]
 
 
 @pytest.mark.parametrize("command", ["return n=1", "var get n", "var set n=1"])

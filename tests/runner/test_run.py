@@ -44,6 +44,21 @@ def test_a_problem_starts_nothing(estate, flags, said):
     assert (result.status, said in result.err, (estate.root / "started").exists()) == (125, True, False), result.err
 
 
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        pytest.param("--job parent true --set batch=3", 125, "--set comes after the command", id="late-flag"),
+        pytest.param("parent -- true", 125, "--job parent", id="job-without-its-flag"),
+        pytest.param("--job parent -- true --set batch=3", 0, "", id="the-jobs-own-flag"),
+        pytest.param("--job parent true --other -- x", 0, "", id="no-flag-of-ctx"),
+    ],
+)
+def test_no_flag_of_ctx_goes_to_the_job_by_mistake(estate, words, status, said):
+    result = estate.run("run", "--env=Dev", *words.split(), env=ENVIRON)
+
+    assert (result.status, said in result.err) == (status, True), result.err
+
+
 def test_an_engines_job_is_the_one_that_its_launcher_names(estate, monkeypatch):
     monkeypatch.setattr(running, "identify", lambda *_: ("unheard_of", "upload"))
 
@@ -90,7 +105,7 @@ def test_a_tree_is_in_the_audit(estate, server, store):
 
     audit = estate.ok("audit", "--action=run", "--format=json", env=env)
     refused, parent, child = audit.json["entries"]
-    assert (result.status, result.err, refused["detail"]) == (3, "", {"status": 125})
+    assert (result.status, result.err, refused["detail"]) == (3, "", {"status": 125, "problems": ["wrong-type"]})
     assert (child["job"], child["revision"], child["detail"]["status"]) == ("child", 1, 3)
     assert child["detail"]["parent"] == parent["detail"]["run"]
     assert child["detail"]["overridden"] == parent["detail"]["overridden"] == ["db.password"]

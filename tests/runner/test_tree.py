@@ -122,11 +122,21 @@ def test_an_edit_meanwhile_changes_nothing(estate):
 
 
 def test_in_a_large_workspace_an_edit_meanwhile_is_refused(estate):
-    estate.write({f"schemas/g{n}.yaml": "" for n in range(MOST_COPIED)} | {"environments/Dev/db.yaml": "host: one"})
+    estate.write({f"schemas/g{n}.yaml": "" for n in range(MOST_COPIED)} | {"environments/Dev/ftp.yaml": "host: one"})
 
-    result = run(estate, "ctx get db.host; echo 'host: two' > environments/Dev/db.yaml; ctx get db.host")
+    result = run(estate, "ctx get ftp.host; echo 'host: two' > environments/Dev/ftp.yaml; ctx get ftp.host")
 
     assert (result.status, result.out, "has changed since" in result.err) == (1, "one\n", True)
+
+
+def test_in_a_large_workspace_a_renamed_folder_mixes_no_versions(estate):
+    estate.write({f"schemas/g{n}.yaml": "" for n in range(MOST_COPIED)} | {"next/Dev.yaml": ""})
+    for top in ("environments", "next"):
+        estate.write({f"{top}/Dev/{group}.yaml": f"host: {top}" for group in ("db", "ftp")})
+
+    result = run(estate, "mv environments prev; mv next environments; ctx get host --job parent; ctx get ftp.host")
+
+    assert (result.status, result.out, "has changed since" in result.err) == (1, "environments\n", True)
 
 
 def test_a_child_of_a_run_that_has_ended_is_refused(estate):

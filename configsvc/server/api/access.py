@@ -55,6 +55,7 @@ class Run(Input):
     overridden: list[Name] = Field([], max_length=10_000)
     status: int | None = Field(None, ge=0, lt=2**32, description="Null for a start.")
     milliseconds: int | None = Field(None, ge=0, lt=2**53)
+    problems: list[Name] = Field([], max_length=1000, description="The codes of those for which it was refused.")
 
 
 class Runs(Input):

@@ -1,0 +1,51 @@
+"""Tell whether data holds one of a tree's secrets, in any spelling that would be masked in a job's output."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from configsvc.model.data import Data, as_text
+from configsvc.resolve.passing import Passed
+from configsvc.runner.tree import Node
+
+_UNMISTAKABLE = 6
+"""A secret of this length is not part of other text by chance."""
+
+
+class Secrets:
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = set(texts)
+
+    @cached_property
+    def _spellings(self) -> set[bytes]:
+        from configsvc.runner.masking_spellings import spellings
+
+        return {*spellings(self._texts), *(_bytes(text.strip() or text) for text in self._texts)}
+
+    def are_in(self, data: Data) -> bool:
+        return any(
+            secret in text
+            and (len(secret) >= _UNMISTAKABLE or re.search(rb"(?<!\w)%b(?!\w)" % re.escape(secret), text))
+            for text in map(_bytes, _texts(data))
+            for secret in self._spellings
+        )
+
+
+def secrets_of(node: Node, variables: Iterable[Passed]) -> Secrets:
+    return Secrets([*node.secrets, *secret_texts(variables)])
+
+
+def secret_texts(items: Iterable[Passed]) -> list[str]:
+    return [text for item in items if item.secret for text in _texts(item.value.reveal())]
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _texts(data: Data) -> list[str]:
+    """The whole, and each text within a list or an object."""
+    if isinstance(data, list | dict):
+        inner = [i for i in (data.values() if isinstance(data, dict) else data) if isinstance(i, str | list | dict)]
+        return [as_text(data), *(text for item in inner for text in _texts(item))] if data else []
+    return [] if data is None or data == "" else [as_text(data)]

@@ -1,0 +1,122 @@
+"""From the rows of `ctx run --each` to starts: which column gives which variable, and which chooses the customer."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from configsvc.model.definitions import Assignment, Layer, Origin, Reading
+from configsvc.model.problems import BadValue, Problem, Refusal, suggest
+from configsvc.resolve.overrides import Names
+from configsvc.resolve.plan import Selection
+from configsvc.sdk.running_contexts import Contexts
+from configsvc.sdk.running_rows import Rows, read_rows
+from configsvc.sdk.running_starts import MOST_PROBLEMS, Start
+
+_CUSTOMER = "customer"
+
+
+class Binding:
+    def __init__(
+        self,
+        file: Path,
+        selection: Selection,
+        sets: Sequence[Assignment],
+        contexts: Contexts,
+        identified: Callable[[Selection], Selection],
+    ) -> None:
+        """`identified` adds the job that the command names."""
+        self._file = str(file)
+        self._selection = selection
+        self._sets = sets
+        self._contexts = contexts
+        self._identified = identified
+
+    def starts(self) -> tuple[list[Start], list[Problem]]:
+        """A start for each row that can have one, and the problems of the others."""
+        file, found = self._file, read_rows(Path(self._file), self._is_variable)
+        column, named = self._customer_column(found), self._selection.customer
+        problems, rows = list(found.problems), []
+        for line, cells in found.rows:
+            customer = named if column is None else cells[column].strip()
+            if customer == "" or (named and customer != named):
+                message = (
+                    f"The row is not for {named}, the customer of this run." if named else "The row names no customer."
+                )
+                problems.append(Problem("bad-customer", message, "Correct the row.", file, line))
+            else:
+                rows.append((line, customer, cells))
+        del problems[MOST_PROBLEMS:]
+        if problems and not rows:
+            raise Refusal(*problems)
+        first_line, first_customer = rows[0][:2] if rows else (None, named)
+        try:
+            selection = self._identified(self._selection._replace(customer=first_customer))
+            keys = self._columns(Names(self._contexts.plan(selection)), found, column)
+        except Refusal as refusal:
+            placed = Start(self._selection, (), file, first_line).placed(refusal.problems)
+            raise Refusal(*problems, *(self._advised(problem, found, column) for problem in placed)) from None
+        return [
+            Start(
+                selection._replace(customer=customer),
+                [
+                    *(Assignment(k, Reading(cells[n]), Origin(Layer.SET, file, line)) for k, n in keys.items()),
+                    *self._sets,
+                ],
+                file,
+                line,
+            )
+            for line, customer, cells in rows
+        ], problems
+
+    def _customer_column(self, found: Rows) -> int | None:
+        """Where there are no customers to choose from, a variable of that name has the column to itself."""
+        column = next((n for n, name in enumerate(found.names) if name.casefold() == _CUSTOMER), None)
+        if column is None or not self._key(found.names[column]):
+            return column
+        customer = next(filter(None, (cells[column].strip() for _, cells in found.rows)), _CUSTOMER)
+        try:
+            self._contexts.plan(self._identified(self._selection._replace(customer=customer)))
+        except Refusal as refusal:
+            if any(p.code == "unknown-customer" and p.hint == suggest(customer, ()) for p in refusal.problems):
+                return None
+        return column
+
+    def _advised(self, problem: Problem, found: Rows, column: int | None) -> Problem:
+        if problem.code == "unknown-customer" and column is not None and (key := self._key(found.names[column])):
+            return problem._replace(hint=f"{problem.hint} To give only the variable, name the column {key}.")
+        return problem
+
+    def _key(self, name: str) -> str | None:
+        try:
+            return self._names.find(name) if self._names else None
+        except BadValue:
+            return name
+
+    def _is_variable(self, name: str) -> bool:
+        return name.casefold() == _CUSTOMER or bool(self._key(name))
+
+    @cached_property
+    def _names(self) -> Names | None:
+        try:
+            return Names(self._contexts.plan(self._identified(self._selection)))
+        except Refusal as refusal:
+            if self._selection.customer or refusal.problems[0].code != "forbidden":
+                raise
+        return None  # A token for certain customers gets no plan until a row names one.
+
+    def _columns(self, known: Names, found: Rows, customer: int | None) -> dict[str, int]:
+        """By the key of the variable that each gives."""
+        problems = []
+        columns: dict[str, int] = {}
+        for column, name in enumerate(found.names):
+            try:
+                key = known.find(name) if column == customer else known.bind(name)
+                if key and (key in columns or any(key == known.find(given.name) for given in self._sets)):
+                    raise BadValue("duplicate-key", f"{key} is given by two columns, or by --set too.", "Keep one.")
+            except BadValue as failure:
+                problems.append(failure.problem._replace(file=self._file, line=found.header_line))
+            else:
+                columns |= {key: column} if key else {}
+        if problems:
+            raise Refusal(*problems)
+        return columns
