@@ -28,7 +28,7 @@ PAGES = (
     "history/1",
     "history/2",
     "blame/g7?env=Production",
-    "rollback?at=1",
+    "rollback?to=1",
     "changes",
     "changes/1",
     "audit",

@@ -10,6 +10,13 @@ from configsvc.workspace.folder import Workspace
 from tests.support.awkward import AWKWARD, shared_awkward
 from tests.support.browser import assert_accessible, sign_in
 
+_RESUBMIT = """([html, action]) => {
+    const form = new DOMParser().parseFromString(html, "text/html").querySelector("form.edit");
+    document.querySelector("main").replaceChildren(form);
+    form.action = action;
+    form.submit();
+}"""
+
 
 @pytest.fixture
 def project(server):
@@ -81,9 +88,16 @@ def test_awkward_values_survive_the_form(tab, server, cases):
         }
     )
     sign_in(tab, project)
+
+    def stay_on_the_page(route):
+        """Two page loads for each value would take most of the time."""
+        route.fulfill(status=204, headers={"saved": str(route.fetch(max_redirects=0).status)})
+
+    tab.route("**/values/*", stay_on_the_page)
     for name in values:
-        tab.goto(f"{server.url}/ui/{project.name}/values/g.{name}?env=Source")
-        with tab.expect_navigation():
-            tab.evaluate("f => {f = document.querySelector('.edit'); f.action = '?env=Production'; f.submit()}")
+        address = f"{server.url}/ui/{project.name}/values/g.{name}"
+        with tab.expect_response("**/values/*") as reply:
+            tab.evaluate(_RESUBMIT, [tab.request.get(f"{address}?env=Source").text(), f"{address}?env=Production"])
+        assert reply.value.headers["saved"] == "303", values[name]
 
     assert fetched(project, "group=g") == values
