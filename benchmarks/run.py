@@ -1,10 +1,14 @@
 """Start a job beside `ctx export`, and mask its output. Run: python -m benchmarks.run"""
 
 import json
+import os
 import random
+import statistics
 import string
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks import estate
@@ -17,6 +21,24 @@ SECRETS = 20
 
 def run(job: str, *command: str) -> list[str]:
     return [tool("ctx"), "run", "--env", "Production", "--job", job, "--", *command]
+
+
+def start_over_export(folder: Path, rounds: int) -> float:
+    """Until the first byte of each, since the audit is written after a short job has ended."""
+
+    def first_byte(words: list[str]) -> float:
+        began = time.perf_counter()
+        with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE) as process:
+            assert process.stdout
+            os.read(process.stdout.fileno(), 1)
+            seconds = time.perf_counter() - began
+            process.stdout.read()
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, words)
+        return seconds
+
+    starts, exports = zip(*((first_byte(run("job0", "echo")), first_byte(EXPORT)) for _ in range(rounds)), strict=True)
+    return float(statistics.median(starts) / statistics.median(exports))
 
 
 def main(scratch: Path) -> bool:
@@ -43,10 +65,12 @@ def main(scratch: Path) -> bool:
     costs = medians(commands, rounds=31)
     costs |= medians({"masking": Command(usual, run("masked", "cat", str(log)), secrets)}, rounds=3)
     seconds = {name: cost.seconds for name, cost in costs.items()}
+    output(Command(usual, [tool("ctx"), "push", "--message", "First"]))
     return all(
         [
             meets("run / export", seconds["run"] / seconds["export"], 1.3),
             meets("run / export, 20 secrets", seconds["run, 20 secrets"] / seconds["export, 20 secrets"], 1.3),
+            meets("start / export, with a store", start_over_export(usual, rounds=21), 1.3),
             meets("seconds to mask 100 MB", seconds["masking"] * 100 / MEGABYTES, 1),
         ]
     )

@@ -1,6 +1,7 @@
 """`ctx run`, `ctx var` and `ctx return` for Python programs."""
 
 import os
+import signal
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Unpack
 
 from configsvc.formats.writing import WriteOptions
 from configsvc.runner import tree_returns, tree_variables
+from configsvc.runner.process import Interrupted
 from configsvc.runner.tree import require_current
 from configsvc.sdk import running
 from configsvc.sdk.arguments import File, Options, misuse, read_arguments, read_data
@@ -28,12 +30,21 @@ def run(
     max_stale: str | timedelta | None = None,
     **options: Unpack[Options],
 ) -> running.Outcome:
-    """Raises Refusal, with nothing started, on any problem. A job that fails is an Outcome with its status."""
+    """Raises Refusal, with nothing started, on any problem. A job that fails is an Outcome with its status.
+
+    INT, TERM or HUP goes to the job first. Once that has ended and its files are gone, the caller gets the signal too.
+    """
     if isinstance(command, str):
         raise misuse("The command is a list of words, and no shell reads it.")
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
     wish = running.Wish(words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going)
-    return running.run(read_arguments(environment, options, max_stale), wish, log_warnings)
+    try:
+        outcome = running.run(read_arguments(environment, options, max_stale), wish, log_warnings)
+    except Interrupted as interruption:
+        outcome = running.Outcome(128 + interruption.number, [], 0, interruption.number)
+    if outcome.interrupted:
+        signal.raise_signal(outcome.interrupted)
+    return outcome
 
 
 def get_variable(name: str, *, scope: str = "job", environ: Mapping[str, str] = os.environ) -> Any:
