@@ -10,13 +10,13 @@ from tests.support.sign_in import Browser, signed_in
 
 PROJECT = "/ui/{project}/"
 OPEN_TO_ALL = re.compile(r"/|/ui/?|/ui/-/[\w.]+|/ui/sign-in(/\w+)?|/ui/\{project\}")
-PARAMETERS = {"id": "1", "at": "1", "group": "app", "name": "size", "variable": "size", "job": "load"}
+PARAMETERS = {"id": "1", "at": "1", "group": "app", "job": "load", "key": "app.size"}
 FORM = {
-    **dict.fromkeys(("env", "environment", "new"), "Prod"),
+    **dict.fromkeys(("env", "new"), "Prod"),
     "old": "Dev",
     "names": "app.size",
     "parent": "2",
-    "revision": "2",
+    "base": "2",
     "to": "1",
     "effect": "0" * 64,
     "name": "admin",
@@ -55,7 +55,9 @@ def send(project, method, path, token=None, with_csrf=False):
         form = FORM | ({"csrf": browser.csrf} if with_csrf else {})
         path = re.sub(r"\{(\w+)[^}]*\}", lambda m: (PARAMETERS | {"project": project.name}).get(m[1], "x"), path)
         before = state(project)
-        reply = browser.request(method, path, data=form if method != "GET" else None, allow_redirects=False)
+        reply = browser.request(
+            method, f"{path}?env=Prod", data=form if method != "GET" else None, allow_redirects=False
+        )
         assert state(project) == before
         return reply
 

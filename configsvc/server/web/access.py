@@ -24,7 +24,7 @@ class NewToken(BaseModel):
     environments: list[str] = []
     jobs: str = ""
     customers: str = ""
-    days: int = Field(90, ge=0, le=36_500)
+    days: int = Field(default=90, ge=0, le=36_500)
     """0 is for ever."""
 
     @property

@@ -127,9 +127,9 @@ def _copied(request: Request, signed: Session, form: Promotion, parent: Seen) ->
     if not (form.names or form.everything):
         raise replies.bad_request("No variable is chosen.", "Go back, and tick those to promote.")
     offered = seen(request, signed.project, signed.caller, form.old_at) if form.old_at else parent
-    return promotion.copy(
-        offered.snapshot, form.old, parent.snapshot, form.new, None if form.everything else form.names
-    )
+    names = None if form.everything else tuple(form.names)
+    asked = offered.number, form.old, parent.number, form.new, names
+    return kept(signed, asked, lambda: promotion.copy(offered.snapshot, form.old, parent.snapshot, form.new, names))
 
 
 def _message(form: Promotion) -> str:

@@ -68,7 +68,7 @@ def revision(request: Request, signed: Signed, at: str) -> Response:
 def blame(request: Request, signed: Signed, group: str, env: str = "") -> Response:
     environments = list(seen(request, signed.project, signed.caller).snapshot.environment_names.values())
     env = env or next(iter(environments), "")
-    lines = signed.project.blame(env, group)
+    lines = kept(signed, ("blame", env, group), lambda: signed.project.blame(env, group))
     return page(request, "blame.html", group=group, env=env, environments=environments, lines=lines)
 
 

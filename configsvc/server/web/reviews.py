@@ -1,4 +1,4 @@
-"""A preview or a review validates and compares the whole project, so it is kept while all that it read stands."""
+"""A preview, a review or a blame reads the whole project, so it is kept while all that it read stands."""
 
 from collections.abc import Callable, Hashable
 from threading import Lock
@@ -7,17 +7,23 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 
 from configsvc.model.requests import ChangeRequest
-from configsvc.model.revisions import Published
+from configsvc.model.revisions import Blamed, Published
+from configsvc.sdk.promotion import Copied
 from configsvc.server.web.sessions import Session
 
-Review = TypeVar("Review", bound=ChangeRequest | Published | None)
+Answer = ChangeRequest | Published | Copied | list[Blamed] | None
+Review = TypeVar("Review", bound=Answer)
 
 _ROWS = 200_000
 _ROWS_AT_LEAST = 2_000
 
 
-def _weight(review: ChangeRequest | Published | None) -> int:
-    return min(_ROWS_AT_LEAST + (len(review.diff.changes) if review else 0), _ROWS)
+def _weight(answer: Answer) -> int:
+    if isinstance(answer, Copied):
+        rows = len(answer.written) + len(answer.left)
+    else:
+        rows = len(answer.diff.changes if isinstance(answer, ChangeRequest | Published) else answer or ())
+    return min(_ROWS_AT_LEAST + rows, _ROWS)
 
 
 _KEPT: LRUCache[Hashable, Any] = LRUCache(_ROWS, _weight)
