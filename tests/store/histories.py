@@ -7,7 +7,12 @@ from sqlalchemy import text
 from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Token
 from configsvc.model.requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
+from configsvc.model.webhooks import Webhook
+from configsvc.model.webhooks import Webhook
 from configsvc.store.requests import Filed, Note
+from configsvc.store.sign_ins import SignIn
+from configsvc.store.sign_ins import SignIn, SignIns
+from configsvc.store.webhooks import Webhooks
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
 ANN = Authorship("ann", "A change")
@@ -34,11 +39,18 @@ def fill(database):
     entry = AuditEntry(NOON, "ann", "allow")
     database.access("default").add_token("hash", Token("t", Grant(("runner",), ("Prod",)), NOON, "ann"), entry)
     database.access("default").allow("Prod", ["env:X"], entry)
+    hook = Webhook("chat", "http://127.0.0.1", ("request",), NOON, "ann")
+    Webhooks(database.transactions, "default").add(hook, hook.shown, entry)
     request = ChangeRequest(0, "open", "A change", "ann", NOON, None, None, ("Prod",), 1)
     with database.requests("default").turn() as turn:
         turn.protect("Prod", 1)
         id = turn.add(Filed(request, 2, None, "push", "effect", Grant(()), {}), {"a": b"3", "c": None})
         turn.note(turn.one(id), Note("bo", NOON, text="Why?"))
+        turn.audit([AuditEntry(NOON, "ann", "request", detail={"request": id})])
+    SignIns(database.transactions, "default").begin("hash", SignIn("t", NOON, "hash"), NOON)
+    database.sign_ins("default").begin("key", SignIn("t", NOON + timedelta(hours=8), "hash"), NOON)
+    database.webhooks("default").add(Webhook("chat", "env:CHAT", ("push",), NOON, "ann"), "env:CHAT", entry)
+    database.audit("default").add([AuditEntry(NOON, "ann", "push", revision=2)])
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
 
@@ -51,6 +63,7 @@ def everything(database):
         blame = history.last_changes("Prod", "db", ["host", "port"])
         found[project] = (history.head(), log, trees, history.tags(), history.sources(0), blame)
         found[project] += (database.access(project).state(), database.audit(project).find(AuditQuery(), OWNER.grant))
+        found[project] += (database.webhooks(project).all(), database.sign_ins(project).find("key", NOON))
         with database.requests(project).reading() as reader:
             found[project] += (reader.protections(), reader.one(1), reader.documents(1))
     return found
