@@ -8,11 +8,8 @@ from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Token
 from configsvc.model.requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
 from configsvc.model.webhooks import Webhook
-from configsvc.model.webhooks import Webhook
 from configsvc.store.requests import Filed, Note
 from configsvc.store.sign_ins import SignIn
-from configsvc.store.sign_ins import SignIn, SignIns
-from configsvc.store.webhooks import Webhooks
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
 ANN = Authorship("ann", "A change")
@@ -39,15 +36,12 @@ def fill(database):
     entry = AuditEntry(NOON, "ann", "allow")
     database.access("default").add_token("hash", Token("t", Grant(("runner",), ("Prod",)), NOON, "ann"), entry)
     database.access("default").allow("Prod", ["env:X"], entry)
-    hook = Webhook("chat", "http://127.0.0.1", ("request",), NOON, "ann")
-    Webhooks(database.transactions, "default").add(hook, hook.shown, entry)
     request = ChangeRequest(0, "open", "A change", "ann", NOON, None, None, ("Prod",), 1)
     with database.requests("default").turn() as turn:
         turn.protect("Prod", 1)
         id = turn.add(Filed(request, 2, None, "push", "effect", Grant(()), {}), {"a": b"3", "c": None})
         turn.note(turn.one(id), Note("bo", NOON, text="Why?"))
         turn.audit([AuditEntry(NOON, "ann", "request", detail={"request": id})])
-    SignIns(database.transactions, "default").begin("hash", SignIn("t", NOON, "hash"), NOON)
     database.sign_ins("default").begin("key", SignIn("t", NOON + timedelta(hours=8), "hash"), NOON)
     database.webhooks("default").add(Webhook("chat", "env:CHAT", ("push",), NOON, "ann"), "env:CHAT", entry)
     database.audit("default").add([AuditEntry(NOON, "ann", "push", revision=2)])
