@@ -1,9 +1,8 @@
 """How history weighs: 10 revisions against 10,000, at ten times the usual estate. Run: python -m benchmarks.history
 
-Give it the URL of an empty PostgreSQL database, or several URLs, to measure those too.
+It starts a PostgreSQL server of its own, as the tests do.
 """
 
-import shutil
 import sys
 import tempfile
 from contextlib import closing
@@ -16,6 +15,7 @@ from benchmarks import estate
 from benchmarks.measure import Command, medians, meets, output, tool
 from configsvc.model.revisions import Authorship, Touched
 from configsvc.store.database import Database
+from tests.support.postgres import running_postgres
 
 CTX = tool("ctx")
 HOT = "environments/Production/g0.yaml"
@@ -41,40 +41,51 @@ def size(database: Database) -> int:
         return int(connection.scalar(text("SELECT pg_database_size(current_database())")))
 
 
-def timings(folder: Path, url: str, middle: int) -> dict[str, float]:
+def commands(folder: Path, url: str, middle: int) -> dict[str, Command]:
     environ = {"CTX_DATABASE_URL": url}
     output(Command(folder, [CTX, "pull", "--overwrite"], environ))
     edit = f"sed -i '/^g0_setting8:/d' {HOT}; echo \"g0_setting8: $(date +%s%N)\" >> {HOT}; exec {CTX}"
-    commands = {
+    lines = {
         "push": ["sh", "-c", f"{edit} push -m Tune"],
         "diff": ["sh", "-c", f"{edit} diff"],
         "log": [CTX, "log", "--env", "Production", "--group", "g0"],
         "export --at": [CTX, "export", "--env=Production", "--job=job0", "--format=json", f"--at={middle}"],
     }
-    costs = medians({name: Command(folder, words, environ) for name, words in commands.items()}, rounds=3)
-    return {name: cost.seconds for name, cost in costs.items()}
+    return {name: Command(folder, words, environ) for name, words in lines.items()}
 
 
-def measure(folder: Path, url: str) -> bool:
+def measure(scratch: Path, backup: Path, short_url: str, long_url: str) -> bool:
+    print(f"\n{short_url.partition(':')[0]}")
     files = estate.documents(10)
-    output(Command(estate.write(folder, 10), [CTX, "push", "-m", "Start"], {"CTX_DATABASE_URL": url}))
-    with closing(Database(url)) as database:
-        grow(database, files, 10)
-        print(f"\n{url.partition(':')[0]}, 10 revisions")
-        short = timings(folder, url, 5)
-        grow(database, files, 9_000)
-        before = size(database)
-        grow(database, files, 10_000)
-        added = (size(database) - before) / 1000
-        print(f"{url.partition(':')[0]}, 10,000 revisions")
-        long = timings(folder, url, 5_000)
-    shutil.rmtree(folder)
-    results = [meets(f"{name} at 10,000 revisions / at 10", long[name] / short[name], 1.5) for name in short]
+    for url in (short_url, long_url):
+        output(Command(scratch, [CTX, "restore", str(backup)], {"CTX_DATABASE_URL": url}))
+    with closing(Database(short_url)) as short, closing(Database(long_url)) as long:
+        grow(short, files, 10)
+        grow(long, files, 9_000)
+        before = size(long)
+        grow(long, files, 10_000)
+        added = (size(long) - before) / 1000
+    timed = {}
+    for url, revisions in ((short_url, 10), (long_url, 10_000)):
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        timed |= {f"{name}, {revisions:,}": found for name, found in commands(folder, url, revisions // 2).items()}
+    seconds = {name: cost.seconds for name, cost in medians(timed, rounds=3).items()}
+    names = [name.removesuffix(", 10") for name in seconds if name.endswith(", 10")]
+    results = [
+        meets(f"{n} at 10,000 revisions / at 10", seconds[f"{n}, 10,000"] / seconds[f"{n}, 10"], 1.5) for n in names
+    ]
     return meets("KB added by a one-variable push", added / 1000, 10) and all(results)
 
 
+def main(scratch: Path) -> bool:
+    first, backup = estate.write(scratch / "first", 10), scratch / "backup"
+    for words in (["push", "-m", "Start"], ["backup", str(backup)]):
+        output(Command(first, [CTX, *words]))
+    on_sqlite = measure(scratch, backup, f"sqlite:///{scratch}/short.db", f"sqlite:///{scratch}/long.db")
+    with running_postgres() as postgres:
+        return measure(scratch, backup, postgres.create_database(), postgres.create_database()) and on_sqlite
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        urls = [f"sqlite:///{scratch}/store.db", *sys.argv[1:]]
-        results = [measure(Path(scratch, "workspace"), url) for url in urls]
-    sys.exit(not all(results))
+    with tempfile.TemporaryDirectory() as temporary:
+        sys.exit(not main(Path(temporary)))
