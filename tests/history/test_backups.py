@@ -72,3 +72,21 @@ def test_a_store_of_each_released_format_opens_whole(folder, stored, tmp_path, d
     folder.ok("pull", env=env)
     folder.ok("set", "hr_db.port=7", "--env", "Production")
     assert folder.ok("push", "-m", "Four", "--format", "json", env=env).json["revision"] == 4
+
+
+def test_stored_access_and_requests_open_whole(folder, tmp_path):
+    env = {"CTX_DATABASE_URL": f"sqlite:///{shutil.copy(ROOT / 'tests/stored/format-0004.db', tmp_path / 'old.db')}"}
+
+    def listed(key, *command):
+        return folder.ok(*command, "--format", "json", env=env).json[key]
+
+    assert [(t["name"], t["environments"]) for t in listed("tokens", "token", "list")] == [("nightly", ["Production"])]
+    assert [item["pattern"] for item in listed("allowances", "allow")] == ["vault:secret/staging/*"]
+    assert [hook["shown"] for hook in listed("webhooks", "webhook", "list")] == ["env:CHAT_URL"]
+    assert [request["comments"][0]["text"] for request in listed("requests", "change", "list")] == ["Why five?"]
+    assert len(listed("entries", "audit")) == 5
+    folder.ok("change", "approve", "1", env=env | {"CTX_AUTHOR": "dba"})
+    assert (
+        folder.ok("get", "pool_max", "--env", "Test", "--at", "4", env=env | {"TALEND_CONTEXT_DIRECTORY": "/none"}).out
+        == "5\n"
+    )
