@@ -117,6 +117,7 @@ def _diff_record(diff: Diff) -> dict[str, Data]:
         written["layer"] = change.origin.layer.name.lower() if change.origin else None
         written["defined_in"] = change.origin.environment if change.origin else None
         written["exported"] = change.exported
+        written["override_removed"] = change.override_removed
     return effect
 
 

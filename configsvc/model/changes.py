@@ -32,6 +32,8 @@ class Change(NamedTuple):
     origin: Origin | None = None
     """Where the new value is defined, or else the old. Its environment is an ancestor's if it is inherited."""
     exported: bool = True
+    override_removed: bool = False
+    """The old value was a job's, instance's or customer's own, and the new one comes from a wider layer."""
 
 
 class Declaration(NamedTuple):

@@ -163,6 +163,9 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
     owner = whose(change, _OWNERS.get(origin.layer, ())) if origin else ()
     if context and context != owner:
         yield ("for ", *context)
+    if change.override_removed:
+        other = next((old for old, new in diff.environments if old != new == change.environment), None)
+        yield ("override only in ", Named(visible(other))) if other else ("override removed",)
     if owner:
         yield ("override of ", *owner)
     if change.via:

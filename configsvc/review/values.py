@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Declaration
 from configsvc.model.data import Data
-from configsvc.model.definitions import MASK, Expression, Template, describe, inputs, is_bare_reference
+from configsvc.model.definitions import MASK, Expression, Layer, Template, describe, inputs, is_bare_reference
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.previews import INVALID, Preview
@@ -118,6 +118,7 @@ class Comparison:
             via=via,
             origin=winner.origin if winner else None,
             exported=any(preview.entry.variable.export for preview in present),
+            override_removed=bool(old and new and max(_layer(new), Layer.GROUP) < _layer(old) <= Layer.CUSTOMER_JOB),
         )
 
     def _changed_inputs(self, who: Who, old: Preview | None, new: Preview | None) -> list[str]:
@@ -149,6 +150,11 @@ class Comparison:
                 waiting += [cause for cause in causes if cause not in seen]
                 seen.update(causes)
         return True
+
+
+def _layer(preview: Preview) -> Layer:
+    winner = preview.entry.winner
+    return winner.origin.layer if winner else Layer.DEFAULT
 
 
 def _is_own(preview: Preview) -> bool:

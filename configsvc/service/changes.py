@@ -103,6 +103,13 @@ class Changes:
             request = under(request, guarding(protections, review.prepared.diff))._replace(effect=review.effect)
         return self._with_diff(request, review.prepared)
 
+    def as_made(self, id: int) -> ChangeRequest:
+        """With its effect on the revision that it was made on. That is nothing to approve, so it has no digest."""
+        require(self._caller, VIEW)
+        filed, pushed, _ = self._read(id)
+        prepared = prepare(self._caller, self._history.documents(filed.parent), pushed, self._progress)
+        return self._with_diff(with_notes(filed), prepared)
+
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
         require(self._caller, APPROVE)
         approver = self._caller.name or author

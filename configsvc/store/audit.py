@@ -52,7 +52,7 @@ class Audit:
             ("folded_environment", map(str.casefold, within.environments)),
             ("job", within.jobs),
             ("customer", within.customers),
-            *((field, [getattr(query, field)]) for field in ("job", "customer", "actor", "action")),
+            ("action", [query.action]),
         ]
         for column, names in wanted:
             if given := [name for name in names if name is not None]:
@@ -62,5 +62,13 @@ class Audit:
         if query.until:
             found = found.where(audit.c.time <= query.until)
         with self._transactions.reading() as connection:
+            for field in ("job", "customer", "actor"):
+                if (name := getattr(query, field)) is not None:
+                    found = found.where(audit.c[field].in_(self._spellings(connection, field, name)))
             rows = connection.execute(found.order_by(audit.c.time.desc(), audit.c.identity).limit(query.limit))
             return [AuditEntry(*row)._replace(detail=json.loads(row.detail)) for row in rows]
+
+    def _spellings(self, connection: Connection, column: str, name: str) -> list[str]:
+        """Compared here, since SQLite folds the case of ASCII letters only."""
+        known = connection.scalars(select(audit.c[column]).where(audit.c.project == self._project).distinct())
+        return [other for other in known if other and other.casefold() == name.casefold()]

@@ -110,6 +110,7 @@ class PublishedChange(Change):
     layer: str | None = Field(description="Of the definition in `file`, such as `default` or `job`.")
     defined_in: str | None = Field(description="The environment of `file`, which may be an ancestor.")
     exported: bool
+    override_removed: bool = Field(description="The old value was an override, and the new one is from a wider layer.")
 
 
 class Caution(BaseModel):

@@ -1,10 +1,14 @@
 """Change requests, and their review. An approval carries the effect that its page showed."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Path, Request, Response
 
+from configsvc.model.changes import Diff
+from configsvc.model.problems import Refusal, errors
 from configsvc.model.requests import LAST_REQUEST, LONGEST_COMMENT, OPEN, STATES, ChangeRequest
+from configsvc.server import replies
 from configsvc.server.web import differences
 from configsvc.server.web.outcomes import Attempt, attempt
 from configsvc.server.web.paging import newest
@@ -33,25 +37,33 @@ def change(request: Request, signed: Signed, id: Id) -> Response:
 
 
 @router.post("/{id}/approve")
-def approve(request: Request, signed: Signed, id: Id, effect: Text = "") -> Response:
-    with attempt(request) as tried:
-        signed.project.changes.approve(id, effect, signed.caller.name or "")
-    if any(problem.code == "effect-changed" for problem in tried.problems):
-        tried.problems = [problem._replace(hint="This is what it would do now.") for problem in tried.problems]
-    return _after(request, signed, id, tried)
+def approve(request: Request, signed: Signed, id: Id, effect: Text = "", text: Text = "") -> Response:
+    return _decide(request, signed, id, text, lambda by: signed.project.changes.approve(id, effect, by))
 
 
 @router.post("/{id}/reject")
-def reject(request: Request, signed: Signed, id: Id, reason: Text = "") -> Response:
-    with attempt(request) as tried:
-        signed.project.changes.reject(id, reason.strip(), signed.caller.name or "")
-    return _after(request, signed, id, tried)
+def reject(request: Request, signed: Signed, id: Id, reason: Text = "", text: Text = "") -> Response:
+    line = " ".join(reason.split())
+    return _decide(request, signed, id, text, lambda by: signed.project.changes.reject(id, line, by))
 
 
 @router.post("/{id}/comment")
 def comment(request: Request, signed: Signed, id: Id, text: Text = "") -> Response:
     with attempt(request) as tried:
         signed.project.changes.comment(id, text.replace("\r\n", "\n"), signed.caller.name or "")
+    tried.context["text"] = text
+    return _after(request, signed, id, tried)
+
+
+def _decide(request: Request, signed: Session, id: int, text: str, decide: Callable[[str], object]) -> Response:
+    """A comment that was typed goes with the decision, or stays in its box if that is refused."""
+    text, name = text.replace("\r\n", "\n"), signed.caller.name or ""
+    with attempt(request) as tried:
+        if len(text) > LONGEST_COMMENT:
+            raise replies.bad_request(f"A comment has up to {LONGEST_COMMENT} characters.", "Shorten it.")
+        decide(name)
+        if text.strip():
+            signed.project.changes.comment(id, text, name)
     tried.context["text"] = text
     return _after(request, signed, id, tried)
 
@@ -69,12 +81,14 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
     is_open, is_own = found.state == OPEN, is_among(found.author, found.git_author)
     is_awaited = not is_among(*found.approved_by) or len(found.approved_by) >= found.required
     may_comment = may(caller, COMMENT)
+    made = _as_made(signed, id) if is_open and errors(found.problems) else None
     return page(
         request,
         "change.html",
         tried.status,
         change=found,
         shown=differences.effect(request, found.diff),
+        made=made and differences.effect(request, made),
         problems=tried.problems,
         text=tried.context.get("text", ""),
         longest=LONGEST_COMMENT,
@@ -83,6 +97,14 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
         may_approve=is_open and found.effect and may(caller, APPROVE) and not is_own and is_awaited,
         may_reject=is_open and (may(caller, APPROVE) or (may_comment and found.author == caller.name)),
     )
+
+
+def _as_made(signed: Session, id: int) -> Diff | None:
+    """None if this caller cannot review it there either. The page then has the problems alone."""
+    try:
+        return kept(signed, ("as made", id), lambda: signed.project.changes.as_made(id)).diff
+    except Refusal:
+        return None
 
 
 def _reviewed(signed: Session, id: int) -> ChangeRequest:

@@ -31,6 +31,8 @@ class Promotion(BaseModel):
     new: str = ""
     names: list[str] = []
     everything: bool = False
+    group: str = ""
+    """The comparison's filter, which narrows `everything`."""
     parent: str = "head"
     message: str = ""
 
@@ -96,6 +98,8 @@ def _sides(
         "new": new,
         "shown": differences.compared(request, before, after, ((old, new),) if old else None, labels),
         "promotable": bool(new) and after.number == head.number and may(signed.caller, EDIT),
+        "group": (group := request.query_params.get("group", "").strip()),
+        "groups": _groups(group, before, after),
         "pinned": before.number if old_at else "",
     }
 
@@ -128,10 +132,17 @@ def _copied(request: Request, signed: Session, form: Promotion, parent: Seen) ->
         raise replies.bad_request("No variable is chosen.", "Go back, and tick those to promote.")
     offered = seen(request, signed.project, signed.caller, form.old_at) if form.old_at else parent
     names = None if form.everything else tuple(form.names)
+    if form.everything and form.group and not (names := _groups(form.group, offered, parent)):
+        raise replies.bad_request("No group has such a name.", "Go back, and tick the variables to promote.")
     asked = offered.number, form.old, parent.number, form.new, names
     return kept(signed, asked, lambda: promotion.copy(offered.snapshot, form.old, parent.snapshot, form.new, names))
 
 
+def _groups(group: str, *sides: Seen) -> tuple[str, ...]:
+    return tuple(differences.narrowed(sorted({name for side in sides for name in side.snapshot.group_names}), group))
+
+
 def _message(form: Promotion) -> str:
     what = "everything" if form.everything else ", ".join(form.names) if len(form.names) < 4 else "chosen variables"
+    what += f' in groups matching "{form.group}"' if form.everything and form.group else ""
     return f"Promote {what} from {form.old}{form.old_at and '@' + form.old_at} to {form.new}"

@@ -33,10 +33,15 @@ def compared(request: Request, old: Seen, new: Seen, pairs: Pairs | None, labels
     """One page of the groups whose name holds the parameter `group`. None pairs each environment with itself."""
     names = old.snapshot.environment_names | new.snapshot.environment_names
     subjects, page_of = _comparison(old, new, pairs or tuple((name, name) for name in sorted(names.values())))
-    wanted = request.query_params.get("group", "").strip().casefold()
-    exact = [subject for subject in subjects if subject.casefold() == wanted]
-    some = paged(request, exact or [s for s in subjects if wanted in s.casefold()], _SUBJECTS_A_PAGE)
+    wanted = request.query_params.get("group", "").strip()
+    some = paged(request, narrowed(subjects, wanted), _SUBJECTS_A_PAGE)
     return Shown(outline(page_of(tuple(some.rows), some.number == 1 and not wanted), *labels), Paged(*some))
+
+
+def narrowed(names: list[str], group: str) -> list[str]:
+    """What the field Group leaves: the one of that name, or else all whose name holds it."""
+    wanted = group.strip().casefold()
+    return [name for name in names if name.casefold() == wanted] or [n for n in names if wanted in n.casefold()]
 
 
 def effect(request: Request, diff: Diff) -> Shown:

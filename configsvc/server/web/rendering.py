@@ -18,6 +18,7 @@ from configsvc.model.text import counted
 from configsvc.review.spelling import spelled, visible
 from configsvc.server import replies
 from configsvc.server.web.paging import Paged, paged
+from configsvc.server.web.wording import for_a_page
 from configsvc.service import permissions
 
 STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes()
@@ -87,6 +88,7 @@ _TEMPLATES.filters |= {
     "visible": visible,
     "counted": counted,
     "moment": _moment,
+    "for_a_page": for_a_page,
 }
 _TEMPLATES.globals |= {
     "style_version": sha256(STYLESHEET).hexdigest()[:12],

@@ -48,6 +48,8 @@ async def to_sign_in(request: Request, failure: Exception) -> Response:
     assert isinstance(failure, SignInFirst)
     here = quote(request.scope["path"]) + (f"?{query}" if (query := request.url.query) else "")
     back = {"next": here} if request.method == "GET" else {}
+    if request.method == "POST" and not request.scope["path"].endswith("/sign-out"):
+        back = {"unsaved": "true"}
     return RedirectResponse(f"{SIGN_IN}?{urlencode({'project': failure.project} | back)}", 303)
 
 

@@ -26,11 +26,14 @@ router = APIRouter(include_in_schema=False)
 _ATTEMPT_SECONDS = 600
 _LONGEST_RETURN = 2000
 """It has to fit in a cookie."""
+_UNSAVED = Problem("unauthenticated", "Nothing was saved: your sign-in had ended.", "Sign in, and do it again.")
 
 
 @router.get(SIGN_IN)
-async def sign_in_page(request: Request, worker: WorkerFor, project: str = "", next: str = "") -> Response:
-    return _form(request, worker, project, next)
+async def sign_in_page(
+    request: Request, worker: WorkerFor, project: str = "", next: str = "", unsaved: str = ""
+) -> Response:
+    return _form(request, worker, project, next, problem=_UNSAVED if unsaved else None)
 
 
 @router.post(SIGN_IN)

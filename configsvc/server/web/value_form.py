@@ -24,6 +24,8 @@ KIND_NAMES = {
     NULL: "No value (null)",
 }
 
+_TEXT_KINDS = (PLAIN, "literal", "template")
+_SPACES = " \t\u00a0"
 _STRAY_BREAK = re.compile(r"\n*[^\n]+\n+|\n+[^\n]+")
 _KIND_IN_A_HINT = re.compile(r'\{(literal|template|expr|vault|env|file): "?(\.\.\.|MOUNT/PATH#KEY|NAME|PATH)"?\}')
 
@@ -36,18 +38,26 @@ class Fields(NamedTuple):
     fallback: str = ""
 
     @classmethod
-    def of(cls, written: Written) -> "Fields":
+    def of(cls, written: Written, is_draft: bool = False) -> "Fields":
+        """A draft's empty text is a box to fill in, and not a value."""
         kind, text, option = written
         bare = text.replace("\n", "").replace("\t", "")
-        escaped = visible(bare) != bare or bool(_STRAY_BREAK.fullmatch(text))
+        escaped = visible(bare) != bare or bool(_STRAY_BREAK.fullmatch(text)) or text != text.strip(_SPACES)
+        escaped |= not text.strip("\n") and bool(text or not is_draft) and kind in _TEXT_KINDS
         text = visible(json.dumps(text, ensure_ascii=False)) if escaped else text
         return cls(kind, text, escaped, *((option or "") if kind == owner else "" for owner in ("vault", "env")))
 
-    def written(self) -> Written:
+    def written(self, variable: Variable) -> Written:
         text = _unescaped(self.text) if self.escaped else self.text.replace("\r\n", "\n")
         if not self.escaped and _STRAY_BREAK.fullmatch(text):
             hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text\\n"`.'
             raise Refusal(Problem("bad-value", "There is a line break before or after this one line.", hint))
+        if not self.escaped and self.kind != NULL and text != text.strip(_SPACES):
+            hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text "`.'
+            raise Refusal(Problem("bad-value", "There is a space before or after this value.", hint))
+        if not self.escaped and self.kind in _TEXT_KINDS and variable.required and not text.strip("\n"):
+            hint = 'Type a value. If empty text is meant, tick "Written with escapes" and write `""`.'
+            raise Refusal(Problem("bad-value", "The box is empty, and this variable is required.", hint))
         option = {"vault": self.version.strip(), "env": self.fallback}.get(self.kind)
         return Written(self.kind, "" if self.kind == NULL else text, option or None)
 

@@ -57,7 +57,7 @@ def save_value(
         head = seen(request, signed.project, signed.caller)
         slot = _slot(head, signed, asked, key)
         try:
-            mine = None if remove else fields.written()
+            mine = None if remove else fields.written(slot.variable)
             line = slot.line(mine) if mine else None
             if mine == slot.written:
                 return _back(request, slot, saved=0)
@@ -110,7 +110,7 @@ def _page(
 ) -> Response:
     snapshot, where, variable, written = head.snapshot, slot.where, slot.variable, slot.written
     found = cells(snapshot, signed.caller, where, [variable.key])
-    fields = fields or Fields.of(written or _first_draft(found[variable.key]))
+    fields = fields or Fields.of(written or _first_draft(found[variable.key]), is_draft=not written)
     is_for_all = not where.label and variable.group != JOB
     context = {
         "base": head.number,
@@ -126,6 +126,9 @@ def _page(
         "kind_names": KIND_NAMES,
         "overrides": finding.overrides(snapshot, variable, where.environment) if is_for_all else [],
         "customers": snapshot.customers(where.environment) if is_for_all else [],
+        "is_protected": any(
+            item.environment.casefold() == where.environment.casefold() for item in signed.project.changes.protections()
+        ),
         "may_edit": may_in(signed.caller, EDIT, where),
     }
     return page(request, "value.html", status, **context | said)

@@ -1,0 +1,16 @@
+"""Problems are worded for the command line. On a page, they advise what can be done in a browser."""
+
+from configsvc.model.problems import Problem
+
+_HINTS = {
+    "conflict": "It cannot be approved. Reject or withdraw it, and make the change again if it is still wanted.",
+    "effect-changed": "This is what it would do now.",
+    "nothing-published": "Publish the files with `ctx push`.",
+    "shared-change": "Roll back every environment, or set the old values on their pages. Compare shows them.",
+    "unknown-change": "Changes lists those that lie wholly within your scope.",
+}
+
+
+def for_a_page(problem: Problem) -> Problem:
+    message = problem.message.replace("token needs --env.", "token needs an environment.")
+    return problem._replace(message=message, hint=_HINTS.get(problem.code, problem.hint))
