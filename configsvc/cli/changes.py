@@ -120,7 +120,7 @@ def show(id: int, output: str) -> None:
     if output == "json":
         print_json(request_record(request))
         return
-    written = f", written by {request.git_author}" if request.git_author else ""
+    written = f", written by {', '.join(request.authors[1:])}" if request.authors[1:] else ""
     lines = [_standing(request), f"Pushed by {request.author} at {local_time(request.created)}{written}."]
     lines += _quoted(request.description)
     for name, time, lapsed in request.approvals:

@@ -40,6 +40,7 @@ def published_record(published: Published) -> dict[str, Data]:
         "environments": [name for _, name in published.diff.environments],
         "warnings": [problem.record() for problem in published.warnings],
         "request": published.request.record() if published.request else None,
+        "replaced": list(published.replaced),
     }
 
 
@@ -56,6 +57,7 @@ def request_record(request: ChangeRequest) -> dict[str, Data]:
 
 def read_published(record: Record) -> Published:
     published = Published(read_revision(record["head"]), record["new"], read_diff(record), _warnings(record))
+    published = published._replace(replaced=tuple(record.get("replaced", ())))
     request = read_request(record["request"]) if record.get("request") else None
     return published._replace(request=request, protected=request.environments) if request else published
 

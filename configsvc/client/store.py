@@ -158,9 +158,9 @@ class RemoteStore:
 
 def _reason(authorship: Authorship) -> dict[str, Any]:
     """A command line may hold bytes that are no text, and JSON cannot."""
-    fields = authorship._asdict()
-    del fields["author"]
-    return {name: text and text.encode(errors="replace").decode() for name, text in fields.items()}
+    texts = {name: getattr(authorship, name) for name in ("message", "git_commit", "git_author")}
+    lists = {name: list(items) for name in ("git_authors", "stands_on") if (items := getattr(authorship, name))}
+    return {name: text and text.encode(errors="replace").decode() for name, text in texts.items()} | lists
 
 
 def _is_lost(refusal: Refusal) -> bool:

@@ -13,6 +13,7 @@ MOST_APPROVALS = 10
 LONGEST_COMMENT = 10_000
 MOST_LISTED = 10_000
 SHORTEST_EFFECT = 12
+MOST_AUTHORS = 1_000
 LAST_REQUEST = 999_999_999
 
 
@@ -27,7 +28,7 @@ class Approval(NamedTuple):
     author: str
     time: datetime
     lapsed: bool = False
-    """It was given for another effect, and does not count."""
+    """It was given for another effect, or by someone since known as an author, and does not count."""
 
 
 class Comment(NamedTuple):
@@ -52,6 +53,8 @@ class ChangeRequest(NamedTuple):
     closed_by: str | None = None
     reason: str | None = None
     """Why it was rejected, or what replaced it."""
+    git_authors: tuple[str, ...] = ()
+    """Of all its commits, and of the requests that it follows."""
     approvals: tuple[Approval, ...] = ()
     comments: tuple[Comment, ...] = ()
     diff: Diff = Diff()
@@ -62,6 +65,11 @@ class ChangeRequest(NamedTuple):
     """The digest that an approval names. None if it cannot be approved."""
 
     @property
+    def authors(self) -> list[str]:
+        """All who may not approve it."""
+        return list(dict.fromkeys(filter(None, (self.author, self.git_author, *self.git_authors))))
+
+    @property
     def approved_by(self) -> list[str]:
         return [approval.author for approval in self.approvals if not approval.lapsed]
 
@@ -69,4 +77,4 @@ class ChangeRequest(NamedTuple):
         """As it stands in JSON, without what a list leaves out."""
         fields = {name: value for name, value in self._asdict().items() if name not in ("diff", "problems", "effect")}
         notes = {name: [note._asdict() for note in fields[name]] for name in ("approvals", "comments")}
-        return fields | notes | {"environments": list(self.environments)}
+        return fields | notes | {"environments": list(self.environments), "git_authors": list(self.git_authors)}

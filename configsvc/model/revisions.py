@@ -26,6 +26,10 @@ class Authorship(NamedTuple):
     message: str
     git_commit: str | None = None
     git_author: str | None = None
+    git_authors: tuple[str, ...] = ()
+    """Of all the commits that the change is made of. Only a change request keeps them."""
+    stands_on: tuple[int, ...] = ()
+    """The open change requests that the pushed files descend from."""
 
 
 class Revision(NamedTuple):
@@ -89,6 +93,8 @@ class Published(NamedTuple):
     """What waits for approval instead of being published."""
     protected: tuple[str, ...] = ()
     """The environments for whose sake it waits or, in a preview, would wait."""
+    replaced: tuple[int, ...] = ()
+    """The change requests that it closed."""
 
     @property
     def is_diff_known(self) -> bool:

@@ -1,5 +1,6 @@
 """One variable's entry in one file of values, read and changed as a form has it: a kind and its text."""
 
+import re
 from typing import NamedTuple
 
 from configsvc.model import nodes, yaml_text
@@ -16,6 +17,14 @@ from configsvc.resolve.select import checked
 from configsvc.sdk import entries
 
 PLAIN, NULL = "plain", "null"
+
+_USUAL_PLACES = {
+    "env": (re.compile(r"[A-Z_][A-Z0-9_]*"), "an OS variable's name of capitals, digits and underscores"),
+    "file": (
+        re.compile(r"((\.{0,2}|~|[A-Za-z]:)/|(\.{1,2}|[A-Za-z]:|\\)\\)[\w ./\\@$-]+"),
+        "a path such as /run/db or ./db",
+    ),
+}
 
 
 class Written(NamedTuple):
@@ -53,6 +62,7 @@ class Slot:
         """As YAML. Raises Refusal unless it is a valid value of the variable, other variables aside."""
         variable = self.variable
         entries.check_declaration(self._scope, variable)
+        self._refuse_pasted_secret(written)
         try:
             line = _line(written, variable)
             node = entries.parsed(f" {line}")
@@ -69,6 +79,14 @@ class Slot:
         document, key = self._document()
         document.change({(key,): line})
         return document.content
+
+    def _refuse_pasted_secret(self, written: Written) -> None:
+        if self.variable.secret and written.kind in _USUAL_PLACES and written != self.written:
+            shape, words = _USUAL_PLACES[written.kind]
+            if not shape.fullmatch(written.text):
+                message = f"This is not {words}, so it may be the secret itself. Nothing is saved."
+                hint = "Say where the secret is kept. An unusual name or path can be written in the files."
+                raise Refusal(Problem("bad-value", message, hint, variable=self.variable.key))
 
     def _document(self) -> tuple[Editable, str]:
         exists = self._snapshot.layout.path(self.place.stem)

@@ -18,6 +18,7 @@ from configsvc.review.merge import Contents, merge
 from configsvc.review.merge_parts import Side
 from configsvc.sdk.store import Store
 from configsvc.sdk.sync_base import documents_in
+from configsvc.sdk.sync_descent import with_descent
 from configsvc.sdk.sync_files import Spelling, differing, meaningful_folders, publishable
 from configsvc.sdk.sync_revisions import Revisions
 from configsvc.sdk.sync_scope import Scope
@@ -100,8 +101,9 @@ def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = F
                 whole
             )
             source = _source(standing, whole, repository, overwrite)
+            authorship = with_descent(by, workspace.root, repository, standing, store)
             try:
-                published = store.push(standing.number, changes, by, source)
+                published = store.push(standing.number, changes, authorship, source)
                 break
             except Refusal as refusal:
                 attempts += 1

@@ -14,6 +14,7 @@ from configsvc.model.requests import (
     LAST_REQUEST,
     LONGEST_COMMENT,
     MOST_APPROVALS,
+    MOST_LISTED,
     OPEN,
     REJECTED,
     SHORTEST_EFFECT,
@@ -25,9 +26,10 @@ from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.stored import stored_documents
 from configsvc.review.effects import effect_digest
+from configsvc.review.hindsight import masked
 from configsvc.service.people import is_same_person
 from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, covers, require
-from configsvc.service.proposals import Edits, guarding, rebased, under, with_notes
+from configsvc.service.proposals import Edits, guarding, is_author, rebased, under, with_notes
 from configsvc.service.publisher import audit_in, commit, require_unchanged
 from configsvc.service.publishing import Prepared, prepare, shown
 from configsvc.service.revisions import find_revision
@@ -64,9 +66,8 @@ class Changes:
         require(self._caller, ADMINISTER)
         if not 0 <= approvals <= MOST_APPROVALS:
             raise _misuse(f"An environment takes up to {MOST_APPROVALS} approvals, and 0 lifts its protection.")
-        tree = self._history.tree(find_revision(self._history, "head").number)
         known = {item.environment.casefold(): item.environment for item in self.protections()}
-        known |= Snapshot(stored_documents(tree, self._history.contents)).environment_names
+        known |= self._head().environment_names
         if environment.casefold() not in known:
             raise Refusal(unknown("environment", environment, known.values()))
         with self._requests.turn() as turn:
@@ -83,6 +84,13 @@ class Changes:
                 found += [with_notes(filed) for filed in page if self._sees(filed)]
                 below = page[-1].request.id
         return found[:limit]
+
+    def changing(self, path: str, names: set[str]) -> builtins.list[ChangeRequest]:
+        """The open requests that change any of these subjects in a document."""
+        require(self._caller, VIEW)
+        with self._requests.reading() as reader:
+            found = reader.newest(OPEN, LAST_REQUEST + 1, MOST_LISTED)
+        return [with_notes(one) for one in found if names & set(one.subjects.get(path, ())) and self._sees(one)]
 
     def brief(self, id: int) -> ChangeRequest:
         """As a list has it."""
@@ -101,14 +109,15 @@ class Changes:
         request = with_notes(filed, review.effect if is_open else None)
         if is_open:
             request = under(request, guarding(protections, review.prepared.diff))._replace(effect=review.effect)
-        return self._with_diff(request, review.prepared)
+            return self._with_diff(request, review.prepared)
+        return self._with_past_diff(request, review.prepared)
 
     def as_made(self, id: int) -> ChangeRequest:
         """With its effect on the revision that it was made on. That is nothing to approve, so it has no digest."""
         require(self._caller, VIEW)
         filed, pushed, _ = self._read(id)
         prepared = prepare(self._caller, self._history.documents(filed.parent), pushed, self._progress)
-        return self._with_diff(with_notes(filed), prepared)
+        return self._with_past_diff(with_notes(filed), prepared)
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
         require(self._caller, APPROVE)
@@ -118,10 +127,14 @@ class Changes:
         while True:
             filed, pushed, protections = self._read(id)
             request = filed.request
-            if any(name and is_same_person(approver, name) for name in (request.author, request.git_author)):
+            if is_author(approver, request):
                 message = f"{approver} pushed or wrote this change, and so cannot approve it."
                 raise Refusal(Problem("own-change", message, "Ask someone else.", status=Status.DENIED))
             if request.state == APPROVED:
+                published = [note.effect for note in filed.notes if note.effect][-1]
+                if not published.startswith(effect or ""):
+                    message = f"Change request {id} was published as revision {request.revision}, with another effect."
+                    raise Refusal(Problem("other-effect", message, f"See it with `ctx change show {id}`."))
                 return self.get(id)
             _require_open(request)
             try:
@@ -211,6 +224,14 @@ class Changes:
     def _with_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
         diff = shown(self._caller, prepared.diff)._replace(changes=prepared.diff.changes)
         return request._replace(diff=diff, problems=prepared.warnings)
+
+    def _with_past_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
+        diff = masked(prepared.diff, prepared.old, prepared.new, self._head())
+        return self._with_diff(request, prepared._replace(diff=diff))
+
+    def _head(self) -> Snapshot:
+        tree = self._history.tree(find_revision(self._history, "head").number)
+        return Snapshot(stored_documents(tree, self._history.contents))
 
     def _read(self, id: int) -> tuple[Filed, Edits, builtins.list[Protection]]:
         with self._requests.reading() as reader:

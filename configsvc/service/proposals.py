@@ -8,6 +8,7 @@ from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.requests import Approval, ChangeRequest, Comment, Protection
 from configsvc.review.effects import reached
 from configsvc.review.merge import Contents, changed, merge, subject
+from configsvc.service.people import is_same_person
 from configsvc.service.publishing import applied
 from configsvc.store.requests import Filed
 
@@ -41,6 +42,17 @@ def overlap(one: Subjects, other: Subjects) -> bool:
     return any(one[path] == other[path] or set(one[path]) & set(other[path]) for path in one.keys() & other.keys())
 
 
+def includes(new: Subjects, old: Subjects) -> bool:
+    """Whether the new work says something of all that the old one changes."""
+    return all(
+        path in new and (set(names) <= set(new[path]) if names else not new[path]) for path, names in old.items()
+    )
+
+
+def is_author(name: str, request: ChangeRequest) -> bool:
+    return any(is_same_person(name, author) for author in request.authors)
+
+
 def under(request: ChangeRequest, guards: list[Protection]) -> ChangeRequest:
     """A request that no longer reaches anything protected still takes one approval."""
     required = max((guard.approvals for guard in guards), default=1)
@@ -48,11 +60,14 @@ def under(request: ChangeRequest, guards: list[Protection]) -> ChangeRequest:
 
 
 def with_notes(filed: Filed, effect: str | None = None) -> ChangeRequest:
-    """Approvals for another effect have lapsed. By default it is the effect that was last approved."""
+    """Approvals for another effect, or by an author, have lapsed. By default it is the effect last approved."""
     approvals = [note for note in filed.notes if note.effect]
     if effect is None and approvals:
         effect = approvals[-1].effect
     return filed.request._replace(
-        approvals=tuple(Approval(note.author, note.time, note.effect != effect) for note in approvals),
+        approvals=tuple(
+            Approval(note.author, note.time, note.effect != effect or is_author(note.author, filed.request))
+            for note in approvals
+        ),
         comments=tuple(Comment(note.author, note.time, note.text) for note in filed.notes if not note.effect),
     )

@@ -1,8 +1,9 @@
 """The one way from changed documents to a revision: at once, or as a request if they reach what is protected."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.changes import Diff
@@ -18,10 +19,27 @@ from configsvc.review.effects import effect_digest, reached
 from configsvc.review.merge import Contents
 from configsvc.service import visibility
 from configsvc.service.permissions import reach_of
-from configsvc.service.proposals import Edits, Subjects, guarding, overlap, rebased, subjects_of, under, with_notes
+from configsvc.service.proposals import (
+    Edits,
+    Subjects,
+    guarding,
+    includes,
+    overlap,
+    rebased,
+    subjects_of,
+    under,
+    with_notes,
+)
 from configsvc.service.publishing import Prepared, prepare, shown, touched_by
 from configsvc.store.history import History
 from configsvc.store.requests import Filed, Requests, Turn
+
+
+class _Related(NamedTuple):
+    """The pusher's open requests that share a subject with a push."""
+
+    superseded: list[Filed]
+    others: list[Filed]
 
 
 class Publisher:
@@ -56,14 +74,15 @@ class Publisher:
         if self._caller.grant.is_scoped and changes.get(PARTIAL, b"") is not None:
             source = None  # That commit holds only a part of the revision.
         head, before, changes = self._against(parent, changes)
+        by, action = by._replace(author=self._caller.name or by.author), "rollback" if back_to else "push"
         if not changes:
             if head is None:
                 raise Refusal(Problem("empty", "There are no documents to publish.", "Start with `ctx init`."))
             if source:
                 self._history.add_source(source, head.number)
-            return Published(head, False, Diff())
+            with self._requests.reading() as reader:
+                return Published(head, False, Diff(), _still_open(reader.open_by(by.author)))
         prepared = prepare(self._caller, before, changes, self._progress)
-        by, action = by._replace(author=self._caller.name or by.author), "rollback" if back_to else "push"
         with self._requests.reading() as reader:
             protections, earlier = reader.protections(), reader.open_by(by.author)
         guards = guarding(protections, prepared.diff)
@@ -72,19 +91,20 @@ class Publisher:
         diff, now = shown(self._caller, prepared.diff), self._clock()
         if head and guards != restored:
             request = ChangeRequest(0, OPEN, by.message, by.author, now, by.git_commit, by.git_author, (), 0)
+            request = request._replace(git_authors=by.git_authors)
             effect, reach = effect_digest(prepared.old, prepared.new, prepared.diff), reach_of(prepared.diff)
             filed = Filed(under(request, guards), parent, source, action, effect, reach, subjects)
             same = next((old for old in earlier if self._is_identical(old, filed, changes, before)), None)
             with self._requests.turn() as turn:
                 require_unchanged(turn, parent, protections)
-                request = _file(turn, filed, changes, same)
-            return Published(head, False, diff, prepared.warnings, request, request.environments)
+                waiting = Published(head, False, diff, prepared.warnings, protected=filed.request.environments)
+                return _file(turn, filed, changes, same, _related(turn, by, subjects), waiting)
         detail: dict[str, Data] = {"restores_approved": back_to} if restored else {}
         with self._requests.turn() as turn:
             require_unchanged(turn, parent, protections)
             revision = commit(turn, changes, prepared, by, source, AuditEntry(now, by.author, action, detail=detail))
-            _replace(turn, _same_work(turn, by.author, subjects), f"Replaced by revision {revision.number}.")
-        return Published(revision, True, diff, prepared.warnings)
+            published = Published(revision, True, diff, prepared.warnings)
+            return _replace(turn, _related(turn, by, subjects), f"revision {revision.number}", published)
 
     def _against(self, parent: int, changes: Edits) -> tuple[Revision | None, Contents, Edits]:
         head = self._history.head()
@@ -133,34 +153,69 @@ def audit_in(turn: Turn, environments: Iterable[str], entry: AuditEntry) -> None
     turn.audit([entry._replace(environment=name) for name in environments] or [entry])
 
 
-def _file(turn: Turn, filed: Filed, changes: Mapping[str, bytes | None], same: Filed | None) -> ChangeRequest:
-    request = filed.request
-    earlier = _same_work(turn, request.author, filed.subjects)
+def _file(
+    turn: Turn, filed: Filed, changes: Edits, same: Filed | None, related: _Related, answer: Published
+) -> Published:
+    request, earlier = filed.request, [*related.superseded, *related.others]
     for old in earlier:
         # The second case is one push that arrived twice at once.
         if (same and old.request.id == same.request.id) or (
             old.parent == filed.parent and turn.documents(old.request.id) == changes
         ):
             source = filed.source or (old.source if old.parent == filed.parent else None)
-            terms = old.request._replace(environments=request.environments, required=request.required)
+            committed = request if request.git_commit else old.request
+            terms = old.request._replace(
+                environments=request.environments,
+                required=request.required,
+                description=request.description,
+                git_commit=committed.git_commit,
+                git_author=committed.git_author,
+                git_authors=_git_authors(old.request, request),
+            )
             kept = old._replace(request=terms, parent=filed.parent, source=source)
             turn.save(kept)
             turn.put_documents(old.request.id, changes)
-            return with_notes(kept, filed.effect)
-    id = turn.add(filed, changes)
-    _replace(turn, earlier, f"Replaced by change request {id}.")
+            return answer._replace(request=with_notes(kept, filed.effect))
+    # Also of those that stay open, since a shallow clone cannot tell whose edits it holds.
+    request = request._replace(git_authors=_git_authors(*(old.request for old in earlier), request))
+    id = turn.add(filed._replace(request=request), changes)
+    answer = _replace(turn, related, f"change request {id}", answer)
     detail: dict[str, Data] = {"request": id}
-    if earlier:
-        detail["replaces"] = [old.request.id for old in earlier]
+    if answer.replaced:
+        detail["replaces"] = list(answer.replaced)
     audit_in(turn, request.environments, AuditEntry(request.created, request.author, "request", detail=detail))
-    return request._replace(id=id)
+    return answer._replace(request=request._replace(id=id))
 
 
-def _same_work(turn: Turn, author: str, subjects: Subjects) -> list[Filed]:
-    return [old for old in turn.open_by(author) if overlap(old.subjects, subjects)]
+def _git_authors(*requests: ChangeRequest) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for one in requests for name in (*one.git_authors, one.git_author) if name))
 
 
-def _replace(turn: Turn, earlier: list[Filed], reason: str) -> None:
-    for old in earlier:
-        closed = old.request._replace(state=REPLACED, closed_by=old.request.author, reason=reason)
+def _related(turn: Turn, by: Authorship, subjects: Subjects) -> _Related:
+    found = _Related([], [])
+    for old in turn.open_by(by.author):
+        if overlap(old.subjects, subjects):
+            is_superseded = old.request.id in by.stands_on or includes(subjects, old.subjects)
+            (found.superseded if is_superseded else found.others).append(old)
+    return found
+
+
+def _replace(turn: Turn, related: _Related, successor: str, answer: Published) -> Published:
+    for old in related.superseded:
+        closed = old.request._replace(state=REPLACED, closed_by=old.request.author, reason=f"Replaced by {successor}.")
         turn.save(old._replace(request=closed))
+    ids = tuple(old.request.id for old in related.superseded)
+    said = (Problem("replaced", f"This replaces your change request {id}.", warning=True) for id in ids)
+    return answer._replace(replaced=ids, warnings=(*answer.warnings, *said, *_still_open(related.others)))
+
+
+def _still_open(requests: list[Filed]) -> tuple[Problem, ...]:
+    return tuple(
+        Problem(
+            "still-open",
+            f"Your change request {filed.request.id} is still open.",
+            f"If it is no longer wanted, withdraw it with `ctx change reject {filed.request.id}`.",
+            warning=True,
+        )
+        for filed in requests
+    )

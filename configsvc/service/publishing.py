@@ -14,6 +14,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB
 from configsvc.resolve.validate import validate
 from configsvc.review.diff import compare, touched_environments
+from configsvc.review.hindsight import rotation_warnings
 from configsvc.service.permissions import require_effect
 from configsvc.service.visibility import require_own_defaults, require_own_parents, seen_problems
 
@@ -46,7 +47,7 @@ def prepare(
     refuse_errors(problems)
     diff = compare(old, new, intermediates=True, progress=progress)
     require_effect(caller, diff)
-    return Prepared(old, new, diff, tuple(problems))
+    return Prepared(old, new, diff, (*problems, *rotation_warnings(diff, old, new)))
 
 
 def shown(caller: Caller, diff: Diff) -> Diff:

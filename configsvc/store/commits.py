@@ -73,7 +73,7 @@ class Writer:
         for paths in batches(changes):
             digest = self._change_documents(parent, digest, {path: changes[path] for path in paths})
         time = (max(now, previous.time) if previous else now).astimezone(UTC)
-        revision = Revision(parent + 1, digest, time, *authorship)
+        revision = Revision(parent + 1, digest, time, *authorship[:4])
         self._connection.execute(insert(revisions), {"project": self._project, **revision._asdict()})
         return revision
 

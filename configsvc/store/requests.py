@@ -166,6 +166,7 @@ class Requests:
 
 def _row(filed: Filed) -> dict[str, Any]:
     extent = {"protected": filed.request.environments, "reach": filed.reach, "subjects": filed.subjects}
+    extent["git_authors"] = filed.request.git_authors
     own = {name: getattr(filed, name) for name in _OWN}
     return {name: getattr(filed.request, name) for name in _PLAIN} | own | {"extent": json.dumps(extent)}
 
@@ -173,7 +174,11 @@ def _row(filed: Filed) -> dict[str, Any]:
 def _filed(row: Mapping[str, Any], notes: list[Note]) -> Filed:
     extent = json.loads(row["extent"])
     return Filed(
-        ChangeRequest(**{name: row[name] for name in _PLAIN}, environments=tuple(extent["protected"])),
+        ChangeRequest(
+            **{name: row[name] for name in _PLAIN},
+            environments=tuple(extent["protected"]),
+            git_authors=tuple(extent.get("git_authors", ())),
+        ),
         **{name: row[name] for name in _OWN},
         reach=Grant(*map(tuple, extent["reach"])),
         subjects=extent["subjects"],

@@ -20,6 +20,8 @@ _LINK = "120000"
 _DEEPEST = 6
 _RECENT_MOVES = 200
 _RECENT_VERSIONS = 50
+_RECENT_COMMITS = 20
+_MOST_PATHS = 200
 
 
 def documents_at(root: Path, ref: str) -> dict[str, bytes]:
@@ -87,6 +89,15 @@ class Repository:
     def author(self, commit: str) -> str | None:
         return self._text("rev-list", "-1", "--format=%an <%ae>", commit, "--").partition("\n")[2] or None
 
+    def authors(self, since: str | None, paths: Sequence[str]) -> list[str]:
+        """Of the commits after `since` that wrote any of these files, the latest first."""
+        commits = f"{since}..HEAD" if since else "HEAD"
+        return list(dict.fromkeys(self._log("%an <%ae>", paths, "--full-history", "--no-merges", commits)))
+
+    def commits(self, paths: Sequence[str]) -> list[str]:
+        """The latest that wrote any of these files."""
+        return self._log("%H", paths, f"-{_RECENT_COMMITS}", "HEAD")
+
     def committed(self, path: str) -> bytes | None:
         """A file of the workspace as HEAD holds it."""
         return self._output("cat-file", "blob", f"{self.head}:./{path}") if self.head else None
@@ -115,6 +126,13 @@ class Repository:
             folders = {path.rpartition("/")[0] for path in files.keys() - found.keys()}
             self._documents[commit] = found | {f"{name}/": b"" for name in folders if name and not held.entries(name)}
         return self._documents[commit]
+
+    def _log(self, format: str, paths: Sequence[str], *options: str) -> list[str]:
+        named = paths if len(paths) <= _MOST_PATHS else TOP_FOLDERS
+        log = self._text(
+            "--literal-pathspecs", "log", "--no-show-signature", f"--format={format}", *options, "--", *named
+        )
+        return log.split("\n") if log else []
 
     def _files(self, commit: str, folder: str, *tree: str) -> Iterator[tuple[str, str]]:
         """Each file's path and object. Links are followed, as they are on disk."""

@@ -25,7 +25,7 @@ def test_a_revision_is_read_as_it_was_acknowledged(history):
     authorship = Authorship("ann", "Start\r\n\r\nWhy", "c" * 40, "Bo")
     made = history.commit(0, {"a.yaml": b"x: 1\r\n"}, authorship, [], NOON.astimezone(timezone(5 * HOUR)))
 
-    assert made == Revision(1, tree_digest({"a.yaml": content_hash(b"x: 1\r\n")}), NOON, *authorship)
+    assert made == Revision(1, tree_digest({"a.yaml": content_hash(b"x: 1\r\n")}), NOON, *authorship[:4])
     assert history.head() == history.revision(1) == made
     assert made.time.tzinfo == history.head().time.tzinfo == UTC
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from bs4 import BeautifulSoup
 
+from configsvc.model.revisions import Authorship
 from configsvc.sdk.stores import stored
 from tests.support.servers import CANARY
 from tests.support.sign_in import signed_in
@@ -278,3 +279,46 @@ def test_a_long_list_comes_in_pages(server):
     user = User(server.project().publish(files | {"environments/Prod.yaml": "description: x\n"}))
 
     assert [len(user.open(f"?page={page}").select("tbody tr")) for page in (1, 2, 99, "x")] == [50, 10, 10, 50]
+
+
+@pytest.mark.parametrize("kind", ["env", "file"])
+def test_a_password_pasted_as_a_place_is_refused(project, kind):
+    page = User(project).save("db.password?env=Prod", 422, kind=kind, text="hunter2!S3")
+
+    assert ("hunter2" in str(page), project.direct.head().number) == (False, 1)
+
+
+@pytest.mark.parametrize("path", ["/run/secrets/db", "./db.txt", "C:\\keys\\db", "\\\\host\\keys\\db"])
+def test_a_stale_form_of_a_secret_is_not_sent_back(project, path):
+    user = User(project)
+    user.save("db.password?env=Prod", kind="file", text=path)
+
+    assert "HUNTER2" not in str(user.save("db.password?env=Prod", 409, kind="env", text="HUNTER2"))
+
+
+def test_a_value_names_the_requests_that_it_replaces_or_leaves_open(project):
+    project.direct.changes.protect("Prod", 1, "root")
+    user = User(project)
+    user.save("db.high?env=Prod", text="11")
+
+    assert "replaces your change request 1" in user.save("db.high?env=Prod", text="12").text
+    notice = user.save("db.high?env=Prod", text="10").select_one(".waiting").text
+    assert "Change request 2" in notice
+    assert "Withdraw" in notice
+    assert not user.open("values/db.low?env=Prod").select(".waiting")
+
+
+def test_a_literal_that_became_secret_is_masked_on_older_pages(server):
+    schema = "variables:\n  pw: {secret: %s}\n  url: {default: {template: 'db://${pw}'}}\n  port: {default: p1}\n"
+    project = server.project().publish({"schemas/db.yaml": schema % "false", DB: "pw: hunter1\n"})
+    project.direct.changes.protect("Prod", 1, "root")
+    project.direct.push(1, {DB: b"pw: hunter2\nport: p2\n"}, Authorship("ann", "Another"))
+    project.direct.changes.approve(1, None, "bob")
+    project.direct.changes.protect("Prod", 0, "root")
+    user, older = User(project), ["history/2", "changes/1", "compare?old_at=1&new_at=2"]
+    assert all("hunter" in user.open(path).text for path in older)
+    project.publish({"schemas/db.yaml": schema % "true", DB: "pw: {env: PW}\n"})
+
+    for path in [*older, "history/1", "history/3", "compare?old_at=1", "blame/db", "rollback?to=1"]:
+        assert "hunter" not in user.open(path).text, path
+    assert all("p2" in user.open(path).text for path in older)

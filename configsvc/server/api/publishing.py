@@ -8,6 +8,7 @@ from pydantic import Field
 
 from configsvc.client.records import published_record
 from configsvc.model.limits import KIB, REVISION_DOCUMENTS
+from configsvc.model.requests import MOST_AUTHORS, MOST_LISTED
 from configsvc.model.revisions import Authorship, Published
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
@@ -44,6 +45,16 @@ class Push(Reason):
         max_length=2 * REVISION_DOCUMENTS, description="Each document's whole text by its path. Null deletes it."
     )
     source: Commit | None = Field(None, description="A git commit that holds exactly the resulting documents.")
+    git_authors: list[Annotated[str, Field(max_length=KIB)]] = Field(
+        [], max_length=MOST_AUTHORS, description="Of all the commits that it is made of. None of them can approve it."
+    )
+    stands_on: list[int] = Field(
+        [], max_length=MOST_LISTED, description="Your open change requests that these documents descend from."
+    )
+
+    @property
+    def authorship(self) -> Authorship:
+        return super().authorship._replace(git_authors=tuple(self.git_authors), stands_on=tuple(self.stands_on))
 
 
 class Rollback(Reason):

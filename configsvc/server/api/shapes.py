@@ -154,6 +154,7 @@ class ChangeRequest(BaseModel):
     created: datetime
     git_commit: str | None
     git_author: str | None
+    git_authors: list[str] = Field(description="Of all its commits. None of them can approve it.")
     environments: list[str] = Field(description="The protected ones that it reaches.")
     required: int
     revision: int | None = Field(description="The one that its approval published.")
@@ -186,6 +187,7 @@ class Published(BaseModel):
     environments: list[str] = Field(description="Those that were compared.")
     warnings: list[Caution]
     request: ChangeRequest | None = Field(description="What waits for approval instead of being published.")
+    replaced: list[int] = Field(description="The change requests that it closed.")
 
 
 class Token(BaseModel):

@@ -17,6 +17,7 @@ from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
 from configsvc.service.people import is_same_person
 from configsvc.service.permissions import APPROVE, COMMENT, may
+from configsvc.service.proposals import is_author
 
 router = APIRouter(prefix="/ui/{project}/changes")
 
@@ -78,7 +79,7 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
     def is_among(*names: str | None) -> bool:
         return any(name and is_same_person(caller.name or "", name) for name in names)
 
-    is_open, is_own = found.state == OPEN, is_among(found.author, found.git_author)
+    is_open, is_own = found.state == OPEN, is_among(*found.authors)
     is_awaited = not is_among(*found.approved_by) or len(found.approved_by) >= found.required
     may_comment = may(caller, COMMENT)
     made = _as_made(signed, id) if is_open and errors(found.problems) else None
@@ -93,6 +94,7 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
         text=tried.context.get("text", ""),
         longest=LONGEST_COMMENT,
         is_own=is_own,
+        is_author=is_author,
         may_comment=may_comment,
         may_approve=is_open and found.effect and may(caller, APPROVE) and not is_own and is_awaited,
         may_reject=is_open and (may(caller, APPROVE) or (may_comment and found.author == caller.name)),

@@ -11,6 +11,7 @@ from fastapi import Request
 from configsvc.model.changes import Diff
 from configsvc.model.documents import InMemory
 from configsvc.model.snapshot import Snapshot
+from configsvc.review.hindsight import masked
 from configsvc.review.outline import Outline, outline, summary
 from configsvc.review.paging import Comparer, Words
 from configsvc.server.web.paging import Paged, paged
@@ -29,13 +30,14 @@ class Shown(NamedTuple):
     paging: Paged[object]
 
 
-def compared(request: Request, old: Seen, new: Seen, pairs: Pairs | None, labels: tuple[str, str]) -> Shown:
+def compared(request: Request, old: Seen, new: Seen, head: Seen, pairs: Pairs | None, labels: tuple[str, str]) -> Shown:
     """One page of the groups whose name holds the parameter `group`. None pairs each environment with itself."""
     names = old.snapshot.environment_names | new.snapshot.environment_names
     subjects, page_of = _comparison(old, new, pairs or tuple((name, name) for name in sorted(names.values())))
     wanted = request.query_params.get("group", "").strip()
     some = paged(request, narrowed(subjects, wanted), _SUBJECTS_A_PAGE)
-    return Shown(outline(page_of(tuple(some.rows), some.number == 1 and not wanted), *labels), Paged(*some))
+    found = page_of(tuple(some.rows), some.number == 1 and not wanted)
+    return Shown(outline(masked(found, old.snapshot, new.snapshot, head.snapshot), *labels), Paged(*some))
 
 
 def narrowed(names: list[str], group: str) -> list[str]:

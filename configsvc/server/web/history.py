@@ -47,16 +47,17 @@ def history(request: Request, signed: Signed, env: str = "", group: str = "") ->
 def revision(request: Request, signed: Signed, at: str) -> Response:
     store, caller = signed.project, signed.caller
     found = store.revision(at)
+    head = seen(request, store, caller)
     new = seen(request, store, caller, str(found.number))
     old = seen(request, store, caller, str(found.number - 1)) if found.number > 1 else differences.NOTHING
     with attempt(request) as tried:
-        tried.context["shown"] = differences.compared(request, old, new, None, ("Before", "After"))
+        tried.context["shown"] = differences.compared(request, old, new, head, None, ("Before", "After"))
     return page(
         request,
         "revision.html",
         tried.status,
         revision=found,
-        head=store.revision("head").number,
+        head=head.number,
         tags=[tag.name for tag in store.tags() if tag.revision == found.number],
         environments=new.snapshot.environment_names.values(),
         problems=tried.problems,

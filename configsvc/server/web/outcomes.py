@@ -41,7 +41,9 @@ def attempt(request: Request) -> Iterator[Attempt]:
 
 def outcome(request: Request, published: Published) -> Response:
     if published.request:
-        return redirect(request, "changes", published.request.id)
+        return redirect(request, "changes", published.request.id, replaced=published.replaced or None)
     if published.is_new:
-        return redirect(request, "history", published.revision.number, done="published")
+        return redirect(
+            request, "history", published.revision.number, done="published", replaced=published.replaced or None
+        )
     return redirect(request, "history", done="nothing")

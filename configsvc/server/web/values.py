@@ -17,6 +17,7 @@ from configsvc.sdk.slots import PLAIN, Slot, Written
 from configsvc.server import replies
 from configsvc.server.web import finding
 from configsvc.server.web.cells import Cell, cells
+from configsvc.server.web.outcomes import outcome
 from configsvc.server.web.rendering import page, redirect
 from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Session, Signed
@@ -52,31 +53,33 @@ def save_value(
 ) -> Response:
     require_selection(signed.caller, EDIT, asked)
     fields = Fields(kind, text, escaped, version, fallback)
+    blank = Fields("vault" if kind in (PLAIN, "literal") else kind)
     shown = _slot(seen(request, signed.project, signed.caller, str(base)), signed, asked, key).written
     while True:
         head = seen(request, signed.project, signed.caller)
         slot = _slot(head, signed, asked, key)
+        is_withheld = slot.variable.secret or kind == "vault"  # What was typed may be the secret itself.
+        again = blank if is_withheld else fields
         try:
             mine = None if remove else fields.written(slot.variable)
             line = slot.line(mine) if mine else None
             if mine == slot.written:
                 return _back(request, slot, saved=0)
             if slot.written != shown:
-                return _page(request, signed, head, slot, 409, fields, message=message, conflict=True, mine=mine)
+                said = {"message": message, "conflict": True, "mine": mine, "is_withheld": is_withheld}
+                return _page(request, signed, head, slot, 409, again, **said)
             published = _publish(signed, head, slot, line, message)
         except Refusal as refusal:
             if refusal.problems[0].code == HEAD_MOVED:
                 continue
             request.scope["visit"].refusal = Refusal(*refusal.problems)
-            if slot.variable.secret or kind == "vault":
-                fields = Fields("vault" if kind in (PLAIN, "literal") else kind)  # It may be the secret itself.
             problems = [in_a_forms_words(problem) for problem in errors(replies.public_problems(refusal))]
             status = replies.status_of(refusal)
             # The form keeps its base, so that a mended value still meets what was published meanwhile.
-            return _page(request, signed, head, slot, status, fields, base=base, message=message, problems=problems)
+            return _page(request, signed, head, slot, status, again, base=base, message=message, problems=problems)
         if published.request:
-            return redirect(request, "changes", published.request.id)
-        return _back(request, slot, saved=published.revision.number if published.is_new else 0)
+            return outcome(request, published)
+        return _back(request, slot, published.revision.number if published.is_new else 0, published.replaced)
 
 
 def _slot(revision: Seen, signed: Session, asked: Selection, key: str) -> Slot:
@@ -93,10 +96,10 @@ def _publish(signed: Session, head: Seen, slot: Slot, line: str | None, message:
     return signed.project.push(head.number, {slot.path: slot.content_with(line)}, authorship)
 
 
-def _back(request: Request, slot: Slot, saved: int) -> Response:
+def _back(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = ()) -> Response:
     environment, job, instance, customer, _ = slot.where
-    key = slot.variable.key
-    return redirect(request, "values", key, env=environment, job=job, instance=instance, customer=customer, saved=saved)
+    where = {"env": environment, "job": job, "instance": instance, "customer": customer}
+    return redirect(request, "values", slot.variable.key, **where, saved=saved, replaced=replaced or None)
 
 
 def _page(
@@ -120,6 +123,7 @@ def _page(
         "conflict": False,
         "slot": slot,
         "written": written,
+        "waiting": signed.project.changes.changing(slot.path, {variable.key, variable.name}),
         "cells": found,
         "fields": fields,
         "kinds": kinds_for(variable, fields.kind),

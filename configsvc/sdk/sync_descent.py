@@ -1,0 +1,40 @@
+"""What a change request must know of a push from files: who wrote it, and which requests it descends from."""
+
+from pathlib import Path
+
+from configsvc.model.requests import MOST_AUTHORS, MOST_LISTED, OPEN
+from configsvc.model.revisions import Authorship
+from configsvc.sdk.store import Store
+from configsvc.sdk.sync_base import documents_in
+from configsvc.sdk.sync_files import differing
+from configsvc.sdk.sync_standing import Standing
+from configsvc.workspace import requested
+from configsvc.workspace.git import Repository
+
+
+def with_descent(by: Authorship, root: Path, git: Repository, standing: Standing, store: Store) -> Authorship:
+    paths = differing(standing.published, standing.files)
+    if not (paths and standing.head and store.changes.protections()):
+        return by
+    authors = git.authors(_start(git, standing, paths), paths) if git.head else []
+    return by._replace(git_authors=tuple(authors[:MOST_AUTHORS]), stands_on=_stands_on(root, git, store))
+
+
+def _start(git: Repository, standing: Standing, paths: list[str]) -> str | None:
+    """The commit that has these documents as the base does. That of a pull may hold unpublished edits already."""
+    witness = standing.base.witness.commit
+    recorded = [witness] if witness and witness in git.ancestry and git.commit(witness) else []
+    for commit in [*recorded, *git.commits(paths)]:
+        found = documents_in(git, commit)
+        if found is not None and all(found.get(path) == standing.based_on.get(path) for path in paths):
+            return commit
+    return next(iter(recorded), None)
+
+
+def _stands_on(root: Path, git: Repository, store: Store) -> tuple[int, ...]:
+    noted = {mark for mark, commit in requested.read(root).items() if commit == git.head or commit in git.ancestry}
+    return tuple(
+        request.id
+        for request in store.changes.list(OPEN, MOST_LISTED)
+        if requested.mark(request) in noted or (request.git_commit and request.git_commit in git.ancestry)
+    )
