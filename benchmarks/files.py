@@ -1,6 +1,7 @@
 """Export and validate from files, beside Dynaconf on the same values. Run: python -m benchmarks.files"""
 
 import json
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,12 +14,14 @@ EXPORT = [tool("ctx"), "export", "--env", "Production", "--job", "job0", "--form
 
 def dynaconf(folder: Path, values: dict[str, object]) -> Command:
     """Dynaconf listing these values from one flat TOML file, which is its default and its quickest."""
-    folder.mkdir()
+    # In an environment of its own: it imports Flask and more wherever they are installed, which would flatter us.
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", "dynaconf"], check=True, stderr=subprocess.DEVNULL)
     (folder / "settings.toml").write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in values.items()))
     (folder / "config.py").write_text(
         'from dynaconf import Dynaconf\nsettings = Dynaconf(settings_files=["settings.toml"])\n'
     )
-    command = Command(folder, [tool("dynaconf"), "-i", "config.settings", "list", "--json"])
+    command = Command(folder, [str(folder / "venv/bin/dynaconf"), "-i", "config.settings", "list", "--json"])
     listed = {name.lower(): value for name, value in json.loads(output(command)).items()}
     if len(values) != 100 or any(listed[name] != value for name, value in values.items()):
         sys.exit("The two commands do not give the same 100 values.")

@@ -43,9 +43,10 @@ def main(scratch: Path) -> bool:
     token = output(Command(usual, create, store)).decode().strip()
     with serving(scratch, store) as url:
         environ = {"CTX_URL": url, "CTX_TOKEN": token, "CTX_CACHE_DIR": str(scratch / "cache")}
+        kept = {"CTX_CACHE_DIR": str(scratch / "kept")}
         commands = {
             "export": Command(runner, EXPORT, environ),
-            "export --max-stale": Command(runner, [*EXPORT, "--max-stale=24h"], environ),
+            "export --max-stale": Command(runner, [*EXPORT, "--max-stale=24h"], environ | kept),
         }
         commands["dynaconf list"] = dynaconf(scratch / "dynaconf", json.loads(output(commands["export"])))
         costs = medians(commands, rounds=31)

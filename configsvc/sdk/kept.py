@@ -6,7 +6,6 @@ The key comes from the login and is not stored. A file that is damaged, or anoth
 import hmac
 import json
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +24,6 @@ from configsvc.resolve.plan_json import (
     reference_from_json,
     reference_to_json,
 )
-from configsvc.workspace.atomic import staged
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -74,6 +72,8 @@ class Shelf:
 
     def write(self, question: Question, answer: Answer) -> Problem | None:
         """A warning if it cannot, since the run has its values all the same."""
+        from configsvc.workspace.atomic import staged
+
         try:
             file, nonce = self._file(question), os.urandom(_NONCE_BYTES)
             content = nonce + self._cipher(file).encrypt(nonce, _content(question, answer), None)
@@ -95,6 +95,8 @@ class Shelf:
             self._file(question).unlink()
 
     def clear(self) -> None:
+        import shutil
+
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -5,7 +5,6 @@ A file that ctx wrote, and to which nobody added a name since, is always replace
 
 import re
 from collections.abc import Iterable
-from hashlib import sha256
 from pathlib import Path
 
 from configsvc import formats
@@ -65,6 +64,8 @@ def _is_among_contexts(file: Path) -> bool:
 
 
 def _of_names(content: bytes) -> str:
+    from hashlib import sha256
+
     return sha256(b"\n".join(_NAME.findall(content))).hexdigest()[:12]
 
 

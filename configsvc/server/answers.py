@@ -19,7 +19,7 @@ from configsvc.server.inputs import Inputs
 from configsvc.server.sharing import Flights, Threads, forget_at, keep
 from configsvc.server.sources import Sources
 
-_KEPT_BYTES = 24 * MIB
+_KEPT_BYTES = 32 * MIB
 
 
 class _Kept(NamedTuple):

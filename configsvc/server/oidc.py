@@ -8,12 +8,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import requests
-from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.requests_client import OAuth2Session
-from authlib.oidc.core import CodeIDToken
-from joserfc import jwt
-from joserfc.errors import JoseError
-from joserfc.jwk import KeySet
 
 from configsvc.model.access import PERSON
 from configsvc.model.problems import Problem, Refusal, Status
@@ -53,6 +47,10 @@ def start(settings: Settings) -> tuple[str, Attempt]:
 
 
 def finish(settings: Settings, attempt: Attempt, state: str, code: str) -> Person:
+    from authlib.oidc.core import CodeIDToken
+    from joserfc import jwt
+    from joserfc.jwk import KeySet
+
     if not state.isascii() or not hmac.compare_digest(state, attempt.state):
         raise not_accepted("This answer belongs to another sign-in.")
     if not code:
@@ -98,6 +96,8 @@ def _person(settings: Settings, claims: dict[str, Any]) -> Person:
 
 
 def _client(settings: Settings, method: str = "client_secret_basic") -> Any:
+    from authlib.integrations.requests_client import OAuth2Session  # Every worker would pay for it in memory.
+
     assert settings.oidc_client_secret
     return OAuth2Session(
         settings.oidc_client_id,
@@ -129,6 +129,9 @@ def _get(settings: Settings, address: str) -> Any:
 
 @contextmanager
 def _explaining() -> Iterator[None]:
+    from authlib.common.errors import AuthlibBaseError
+    from joserfc.errors import JoseError
+
     try:
         yield
     except (AuthlibBaseError, JoseError) as failure:

@@ -43,7 +43,7 @@ class Settings(BaseSettings):
     failed_logins: int = Field(30, ge=1)
     audit_seconds: float = Field(2, gt=0, le=60)
     drain_seconds: int = Field(20, ge=1)
-    cached_values: int = Field(50_000, ge=1)
+    cached_values: int = Field(46_000, ge=1)
     public_url: str | None = None
     sign_in_seconds: int = Field(8 * 3600, ge=1, le=30 * 86_400)
     oidc_issuer: str | None = None

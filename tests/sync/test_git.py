@@ -197,8 +197,8 @@ def test_a_revision_records_its_author_and_commit(team):
     ann.git("config", "user.name", "Ann Lee")
     commit = ann.git("rev-parse", "HEAD")
 
-    assert authorship(PLAIN_GIT, Workspace(ann.root), "why") == ("Ann Lee", "why", commit, "ann <ann@example.com>")
-    assert authorship({"CTX_AUTHOR": "ci"}, None, "why") == ("ci", "why", None, None)
+    assert authorship(PLAIN_GIT, Workspace(ann.root), "why")[:4] == ("Ann Lee", "why", commit, "ann <ann@example.com>")
+    assert authorship({"CTX_AUTHOR": "ci"}, None, "why")[:4] == ("ci", "why", None, None)
 
 
 def test_documents_are_read_at_a_ref_from_a_subfolder_through_links(team):
