@@ -13,7 +13,7 @@ RUNNER, VIEWER, EDITOR, APPROVER, ADMIN = ROLES = ("runner", "viewer", "editor",
 PERSON = "oidc:"
 """Starts the name of someone whom an OpenID provider vouched for. No token's name has a colon."""
 
-COUNTED_ACTIONS = ("fetch", "denied", "failed")
+COUNTED_ACTIONS = ("fetch", "lease", "denied", "failed")
 """Their entries are counted by the minute."""
 ACTIONS = (
     *COUNTED_ACTIONS,
