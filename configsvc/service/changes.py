@@ -24,7 +24,6 @@ from configsvc.model.requests import (
 )
 from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.stored import stored_documents
 from configsvc.review.effects import effect_digest
 from configsvc.review.hindsight import masked
 from configsvc.service.people import is_same_person
@@ -32,7 +31,7 @@ from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, co
 from configsvc.service.proposals import Edits, guarding, is_author, rebased, under, with_notes
 from configsvc.service.publisher import audit_in, commit, require_unchanged
 from configsvc.service.publishing import Prepared, prepare, shown
-from configsvc.service.revisions import find_revision
+from configsvc.service.revisions import find_revision, snapshot_of
 from configsvc.service.visibility import sees
 from configsvc.store.history import History
 from configsvc.store.requests import Filed, Note, Reader, Requests, Turn
@@ -230,8 +229,7 @@ class Changes:
         return self._with_diff(request, prepared._replace(diff=diff))
 
     def _head(self) -> Snapshot:
-        tree = self._history.tree(find_revision(self._history, "head").number)
-        return Snapshot(stored_documents(tree, self._history.contents))
+        return snapshot_of(self._history, find_revision(self._history, "head").number)
 
     def _read(self, id: int) -> tuple[Filed, Edits, builtins.list[Protection]]:
         with self._requests.reading() as reader:

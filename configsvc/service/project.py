@@ -19,7 +19,7 @@ from configsvc.service.administration import Administration
 from configsvc.service.changes import Changes
 from configsvc.service.permissions import EDIT, VIEW, discreetly, require, require_tagging
 from configsvc.service.publisher import Publisher
-from configsvc.service.revisions import check_tag_name, find_revision
+from configsvc.service.revisions import check_tag_name, find_revision, snapshot_of
 from configsvc.service.webhooks import Notifications
 from configsvc.store.database import Database
 
@@ -115,7 +115,7 @@ class Project:
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
         require(self._caller, VIEW, environment)
-        snapshot = self._snapshot(find_revision(self._history, "head").number)
+        snapshot = snapshot_of(self._history, find_revision(self._history, "head").number)
         with discreetly(self._caller):
             selection = checked(snapshot, Selection(environment, groups=(group,)))
         variables = schema.variables if (schema := snapshot.group(group)) else {}
@@ -184,9 +184,6 @@ class Project:
         touched = self._history.environments_of({revision.number for revision in revisions})
         return [visibility.seen_revision(self._caller, revision, touched[revision.number]) for revision in revisions]
 
-    def _snapshot(self, revision: int) -> Snapshot:
-        return Snapshot(stored_documents(self._history.tree(revision), self._history.contents))
-
     def _published(self) -> Snapshot | None:
         head = self._history.head()
-        return self._snapshot(head.number) if head else None
+        return snapshot_of(self._history, head.number) if head else None
