@@ -27,12 +27,18 @@ _HINTS = {
     errno.ENOEXEC: "Give it a #! line, or name its interpreter first, like `sh job.sh`.",
     errno.E2BIG: "Linux allows an OS variable 128 KiB. Give the job a large value in a file.",
 }
+_FAULTS_OF_THE_COMMAND = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR)
+
+
+class BadCommand(Refusal):
+    """No other row would start either, unlike after a value that is too large."""
 
 
 def cannot_start(launch: Launch, number: int | None) -> Refusal:
     reason = os.strerror(number or errno.EINVAL)
     message = f'The command "{"".join(launch.command[:1])}" cannot be started: {reason}.'
-    return Refusal(Problem("cannot-start", message, _HINTS.get(number or 0, "Check the command.")))
+    kind = BadCommand if number in _FAULTS_OF_THE_COMMAND else Refusal
+    return kind(Problem("cannot-start", message, _HINTS.get(number or 0, "Check the command.")))
 
 
 def check(launch: Launch) -> None:

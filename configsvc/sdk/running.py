@@ -1,6 +1,5 @@
 """Run a job with its context, once or for each row. Nothing starts until every start is known to be valid."""
 
-import errno
 import os
 import sys
 import time
@@ -20,6 +19,7 @@ from configsvc.runner.deliveries import identify
 from configsvc.runner.private import private_folder, remove_folder
 from configsvc.runner.process import Supervisor
 from configsvc.runner.process_keeper import open_standard_streams
+from configsvc.runner.process_start import BadCommand
 from configsvc.runner.tree import Tree
 from configsvc.runner.tree_files import PinnedFiles
 from configsvc.sdk.arguments import Arguments, misuse
@@ -38,7 +38,6 @@ MOST_SECRET_CELLS = 1000
 
 _DESCRIPTORS_OF_A_ROW = 12
 _DESCRIPTORS_OF_CTX = 32
-_FAULTS_OF_THE_COMMAND = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR)
 
 
 class Wish(NamedTuple):
@@ -187,7 +186,7 @@ class _Running:
             status = supervisor.run(ready.launch, secrets, stdin=self._wish.each is None)
             returned = tree_returns.rows(ready.node) if ready.node.folder.exists() else []
         except Refusal as refusal:
-            if any(map(_is_of_the_command, refusal.problems)):
+            if isinstance(refusal, BadCommand):
                 self._stop.set()
                 self._report_once(refusal.problems)
             else:
@@ -283,11 +282,6 @@ class _Running:
             from configsvc.sdk import running_returns
 
             running_returns.write(file, rows)
-
-
-def _is_of_the_command(problem: Problem) -> bool:
-    """No other row would start either, unlike after a value that is too large."""
-    return problem.code == "cannot-start" and any(os.strerror(n) in problem.message for n in _FAULTS_OF_THE_COMMAND)
 
 
 def _most_at_once() -> int:
