@@ -1,0 +1,36 @@
+"""Which documents may hold a word, told from their bytes without parsing any. It errs only towards too many."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
+
+import re2
+
+# A YAML escape can spell any character or join two lines, and UTF-16 has a zero beside each ASCII letter.
+_OPAQUE = rb"\x00|\\(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[\r\n\xc2\xe2\x85])"
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)
+
+
+class Mentions:
+    def __init__(self, contents: Mapping[str, bytes]) -> None:
+        self._paths = list(contents)
+        self._text = b"\n".join(contents.values())
+        self._starts = [0, *accumulate(len(content) + 1 for content in contents.values())]
+
+    def of(self, names: Iterable[str]) -> set[str]:
+        """The paths of the documents that may hold any of these names, at the end of a word."""
+        words = {max(_ASCII_WORD.findall(name), key=len, default="") for name in names}
+        if "" in words:
+            return set(self._paths)
+        return self._matching(rf"(?:{'|'.join(words)})\b".encode()) if words else set()
+
+    def _matching(self, pattern: bytes) -> set[str]:
+        options = re2.Options()
+        options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, 1 << 28
+        search, found, start = re2.compile(pattern + b"|" + _OPAQUE, options).search, set(), 0
+        while start < len(self._text) and (match := search(self._text, start)):
+            index = bisect_right(self._starts, match.start()) - 1
+            found.add(self._paths[index])
+            start = self._starts[index + 1]
+        return found
