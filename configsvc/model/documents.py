@@ -1,6 +1,7 @@
 """Where documents come from: a folder, a stored revision, or either with changes laid over it."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from typing import Protocol
 
 from configsvc.model.problems import Problem, Refusal
@@ -53,17 +54,43 @@ def check_path(path: str) -> None:
 class InMemory:
     def __init__(self, contents: Mapping[str, bytes]) -> None:
         """A path that ends in a slash is a folder, which may be empty."""
-        self._contents = contents
-        self._folders: dict[str, set[str]] = {}
-        for path in contents:
-            folder, _, name = path.rpartition("/")
-            while folder:
-                self._folders.setdefault(folder, set()).update([name] if name else [])
-                folder, _, name = folder.rpartition("/")
-                name += "/"
+        self.contents = contents
 
     def entries(self, folder: str) -> Collection[str]:
         return self._folders.get(folder, ())
 
     def read(self, path: str) -> bytes:
-        return self._contents[path]
+        return self.contents[path]
+
+    @cached_property
+    def _folders(self) -> dict[str, set[str]]:
+        folders: dict[str, set[str]] = {}
+        for path in self.contents:
+            folder, _, name = path.rpartition("/")
+            while folder and folder not in folders:
+                folders[folder] = {name} - {""}
+                folder, _, name = folder.rpartition("/")
+                name += "/"
+            if folder and name:
+                folders[folder].add(name)
+        return folders
+
+
+def contents_of(documents: Documents) -> Mapping[str, bytes]:
+    return documents.contents if isinstance(documents, InMemory) else {p: documents.read(p) for p in walk(documents)}
+
+
+def applied(before: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> dict[str, bytes]:
+    """None deletes a document."""
+    after = dict(before)
+    for path, content in changes.items():
+        if content is None:
+            after.pop(path, None)
+        else:
+            after[path] = content
+    return after
+
+
+def differences(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> dict[str, bytes | None]:
+    """The changes that make one of the other."""
+    return {path: after.get(path) for path in sorted({path for path, _ in before.items() ^ after.items()})}

@@ -1,6 +1,7 @@
 """Which document says what: the meaning of a path in a workspace."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from configsvc.model.definitions import Layer
@@ -34,6 +35,22 @@ class Place(NamedTuple):
         else:
             names = ["jobs", self.job, self.instance] if self.job else [self.group]
         return "/".join(filter(None, ["environments", self.environment, *names]))
+
+
+def place_of(path: str) -> Place | None:
+    """None unless it is where a file of values would be."""
+    match path.rpartition(".")[0].split("/"):
+        case ["environments", environment, group]:
+            return Place(environment, group)
+        case ["environments", environment, "jobs", job]:
+            return Place(environment, job=job)
+        case ["environments", environment, "jobs", job, instance]:
+            return Place(environment, job=job, instance=instance)
+        case ["environments", environment, "customers", customer]:
+            return Place(environment, customer=customer)
+        case ["environments", environment, "customers", customer, job]:
+            return Place(environment, job=job, customer=customer)
+    return None
 
 
 def check_name(kind: str, name: str) -> None:
@@ -75,6 +92,13 @@ class Layout:
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self._listings: dict[str, Listing] = {}
+
+    def borrow(self, other: "Layout", moved: Iterable[str]) -> None:
+        """Share the listings of another, which differs by these added and removed paths."""
+        self._listings = other._listings.copy()
+        for folder in moved:
+            while folder := folder.rpartition("/")[0]:
+                self._listings.pop(folder, None)
 
     def listing(self, folder: str) -> Listing:
         if folder not in self._listings:

@@ -19,11 +19,11 @@ class Mentions:
         self._starts = [0, *accumulate(len(content) + 1 for content in contents.values())]
 
     def of(self, names: Iterable[str]) -> set[str]:
-        """The paths of the documents that may hold any of these names, at the end of a word."""
+        """The paths of the documents that may hold any of these names as a word. `\\n` may stand before it."""
         words = {max(_ASCII_WORD.findall(name), key=len, default="") for name in names}
         if "" in words:
             return set(self._paths)
-        return self._matching(rf"(?:{'|'.join(words)})\b".encode()) if words else set()
+        return self._matching(rf"(?:\b|\\\w)(?:{'|'.join(words)})\b".encode()) if words else set()
 
     def _matching(self, pattern: bytes) -> set[str]:
         options = re2.Options()

@@ -4,18 +4,22 @@ Nothing here raises for a bad document. What is read carries its own problems, s
 exactly the documents that it consulted.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from configsvc.model.documents import PARTIAL, Documents
+from configsvc.model.documents import PARTIAL, Documents, InMemory, applied, contents_of
 from configsvc.model.expressions import parse_expression
-from configsvc.model.layout import Layout, Listing, Place
+from configsvc.model.layout import Layout, Listing, Place, place_of
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, unknown
 from configsvc.model.schema_reader import read_environment, read_schema
 from configsvc.model.schemas import Environment, Rule, Schema
 from configsvc.model.scope import Scope
 from configsvc.model.settings import NO_SETTINGS, Settings, read_defaults, read_settings
 from configsvc.model.variables import RESERVED_GROUPS
+
+if TYPE_CHECKING:
+    from configsvc.model.mentions import Mentions
 
 
 class Snapshot:
@@ -35,9 +39,28 @@ class Snapshot:
         if self.environment_names == other.environment_names and not any(p.startswith("schemas/") for p in changed):
             self._groups, self._jobs = other._groups, other._jobs
             self._defaults, self._rules = other._defaults, other._rules
-            stems = {path.rpartition(".")[0] for path in changed}
-            parsed = other._settings.copy()  # Another thread may be adding to it.
-            self._settings = {place: found for place, found in parsed.items() if place.stem not in stems}
+            self._settings = other._settings.copy()
+            for place in filter(None, map(place_of, changed)):
+                self._settings.pop(place, None)
+
+    def edited(self, changes: Mapping[str, bytes | None]) -> "Snapshot":
+        """Another with these changes, which shares what they cannot have altered."""
+        result = Snapshot(InMemory(applied(self.contents, changes)))
+        moved = [path for path in changes if (path in self.contents) != (path in result.contents)]
+        result.layout.borrow(self.layout, moved)
+        result.borrow(self, changes)
+        return result
+
+    @cached_property
+    def contents(self) -> Mapping[str, bytes]:
+        """Every document by its path."""
+        return contents_of(self.documents)
+
+    @cached_property
+    def mentions(self) -> "Mentions":
+        from configsvc.model.mentions import Mentions  # An export has no need of it.
+
+        return Mentions(self.contents)
 
     @cached_property
     def environment_names(self) -> dict[str, str]:
@@ -177,11 +200,11 @@ class Snapshot:
     def _unknown_uses(self, job: Schema) -> list[Problem]:
         problems = []
         for use in job.uses:
-            group = self.group(use.group)
-            if group is None:
+            found = []
+            if use.group not in self.group_names:
                 found = [self.suggester.unknown("group", use.group, self.group_names)]
-            else:
-                missing = [name for name in use.names or () if name not in group.variables and group.readable]
+            elif use.names and (group := self.group(use.group)):
+                missing = [name for name in use.names if name not in group.variables and group.readable]
                 where = f"in the group {group.name}"
                 found = [self.suggester.unknown("variable", name, group.variables, where) for name in missing]
             problems += [problem._replace(file=job.file, line=use.line) for problem in found]
