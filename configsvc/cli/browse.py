@@ -2,7 +2,15 @@
 
 import click
 
-from configsvc.cli.options import completing, format_option, name_option, store_options, version_options
+from configsvc.cli.options import (
+    completing,
+    format_option,
+    name_option,
+    reads_the_past,
+    store_options,
+    stores,
+    version_options,
+)
 from configsvc.cli.output import print_json, print_table, say, shown
 from configsvc.model.data import Data, as_text
 from configsvc.model.snapshot import Snapshot
@@ -50,7 +58,7 @@ def show(snapshot: Snapshot, group: str, output: str) -> None:
     Example:
       ctx show hr_db
     """
-    grid = browsing.show(snapshot, group)
+    grid = browsing.show(snapshot, group, stores().snapshot("head") if reads_the_past() else None)
     if output == "json":
         variables: dict[str, Data] = {
             variable.name: {

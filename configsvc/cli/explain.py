@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from configsvc.cli.export import reveal_option
-from configsvc.cli.options import Request, completing, format_option, request_options
+from configsvc.cli.options import Request, completing, format_option, marked_since, request_options
 from configsvc.cli.output import print_json, print_lines, print_problems, printable, shown, styled
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
@@ -38,7 +38,7 @@ def explain(request: Request, name: str, output: str, reveal: bool) -> None:
     Example:
       ctx explain pool_max --env Production --job load_employees
     """
-    steps, warnings = contexts.explain(*request, name, reveal)
+    steps, warnings = contexts.explain(*request, name, reveal, marked_since)
     print_problems(warnings)
     if output == "json":
         first, *rest = (_record(step, reveal) for step in steps)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from configsvc import formats
-from configsvc.cli.options import Request, completing, directory, format_option, request_options
+from configsvc.cli.options import Request, completing, directory, format_option, marked_since, request_options
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.model.data import as_text
 from configsvc.model.problems import Refusal
@@ -98,7 +98,7 @@ def export(
         _check_target(file)
     otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
     try:
-        context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
+        context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify, marked_since)
     except Refusal as refusal:
         if output != "talend-args" or refusal.problems[0].code != "holds-secret":
             raise
@@ -138,7 +138,7 @@ def get(request: Request, name: str, output: str, reveal: bool, mask: bool) -> N
     Example:
       ctx get hr_db.jdbc_url --env Production
     """
-    context = contexts.get(*request, name, _secrets(reveal, mask, Secrets.REFUSE))
+    context = contexts.get(*request, name, _secrets(reveal, mask, Secrets.REFUSE), marked_since)
     print_problems(context.warnings)
     (value,) = context.values.values()
     if output == "json":

@@ -12,7 +12,7 @@ import click
 
 from configsvc.model.problems import Refusal
 from configsvc.resolve.passing import INHERIT
-from configsvc.resolve.plan import Selection
+from configsvc.resolve.plan import Plan, Selection
 from configsvc.runner import RUN_VARIABLE
 from configsvc.sdk.stores import Stores
 from configsvc.sdk.times import read_duration
@@ -176,6 +176,19 @@ def _version(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(at=at, draft=draft, **rest)
 
     return with_version
+
+
+def reads_the_past() -> bool:
+    return click.get_current_context().params.get("at") is not None
+
+
+def marked_since(plan: Plan) -> set[str]:
+    """With --at: the keys that are marked secret today."""
+    if not reads_the_past():
+        return set()
+    from configsvc.sdk.late_secrets import marked_now
+
+    return marked_now(stores(), plan)
 
 
 def version_options(command: Callable[..., Any]) -> Callable[..., Any]:

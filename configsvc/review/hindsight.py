@@ -1,30 +1,46 @@
-"""What was stored in the open and marked `secret` later: it is masked in older comparisons, and must be rotated."""
+"""What was stored in the open and marked `secret` later: it is masked for people, and must be rotated."""
 
 from collections import defaultdict
+from collections.abc import Container, Iterable
+from weakref import WeakKeyDictionary
 
-from configsvc.model.changes import Diff
-from configsvc.model.definitions import MASK, inputs
+from configsvc.model.changes import Change, Declaration, Diff
+from configsvc.model.definitions import MASK, inputs, is_bare_reference
+from configsvc.model.mentions import Mentions
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.order import in_order
-from configsvc.resolve.plan import Selection
+from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import plan_for
 
 Name = tuple[str | None, str]
 """A variable's key, with the job if it is that job's own."""
 
+_SECRETS: WeakKeyDictionary[Snapshot, set[Name]] = WeakKeyDictionary()
 
-def masked(diff: Diff, old: Snapshot, new: Snapshot, head: Snapshot) -> Diff:
-    """Without the values of what the head marks secret and their side did not, or of what is computed from them."""
-    for field, side, pairs in (("old", old, {b: a for a, b in diff.environments}), ("new", new, {})):
-        if names := _newly_secret(side, head):
-            diff = _masked_side(diff, field, side, names, pairs)
+
+def masked(diff: Diff, old: Snapshot, new: Snapshot, *later: Snapshot) -> Diff:
+    """Without the values that only another of these marks secret, or what is computed from them."""
+    was, now = (_newly_secret(side, [old, new, *later]) for side in (old, new))
+    if was:
+        diff = _masked_changes(diff, "old", old, was, {b: a for a, b in diff.environments})
+    if now:
+        diff = _masked_changes(diff, "new", new, now, {})
+        diff = _without_unchanged(diff, new, now)
+    # The comparison itself has masked the declarations of what either side marks.
+    if unmarked := (was | now) - _secrets(old) - _secrets(new):
+        diff = diff._replace(declarations=tuple(_masked_declarations(diff.declarations, unmarked)))
     return diff
 
 
+def marked_in(later: Snapshot, plan: Plan) -> set[str]:
+    """The keys of an older plan that it marks secret. Only their own schemas are read."""
+    return {key for key in plan.entries if _is_marked(later, _name(plan.selection.job, key))}
+
+
 def rotation_warnings(diff: Diff, old: Snapshot, new: Snapshot) -> list[Problem]:
-    names = _newly_secret(old, new) if any(item.option == "secret" for item in diff.declarations) else set()
+    names = _newly_secret(old, [new]) if any(item.option == "secret" for item in diff.declarations) else set()
     keys = {c.variable for c in diff.changes if c.old == MASK and _name(c.job, c.variable) in names}
     message = "This becomes a secret, but the history still holds its earlier value."
     hint = "Rotate it: whoever may read the store can read the old one."
@@ -35,20 +51,40 @@ def _name(job: str | None, key: str) -> Name:
     return job if group_of(key) == JOB else None, key
 
 
-def _newly_secret(side: Snapshot, head: Snapshot) -> set[Name]:
-    found: set[Name] = set()
-    if side is head:
-        return found
-    for job, name in [*((None, group) for group in head.group_names), *((job, job) for job in head.job_names.values())]:
-        now = head.job(name) if job else head.group(name)
-        secrets = [own for own, variable in now.variables.items() if variable.secret] if now else []
-        if secrets and (then := side.job(name) if job else side.group(name)):
-            variables = filter(None, map(then.variables.get, secrets))
-            found |= {(then.name if job else None, variable.key) for variable in variables if not variable.secret}
-    return found
+def _is_marked(snapshot: Snapshot, name: Name) -> bool | None:
+    """None if it has no such variable."""
+    job, key = name
+    group, _, own = key.partition(".")
+    schema = snapshot.job(job) if job else snapshot.group(group)
+    variable = schema.variables.get(own) if schema else None
+    return bool(variable.secret) if variable else None
 
 
-def _masked_side(diff: Diff, field: str, side: Snapshot, names: set[Name], environments: dict[str, str]) -> Diff:
+def _secrets(snapshot: Snapshot) -> set[Name]:
+    """Only the schemas that have the word are parsed."""
+    if snapshot not in _SECRETS:
+        groups, jobs = (snapshot.layout.listing(folder) for folder in ("schemas", "schemas/jobs"))
+        readers = {groups.path(name): (snapshot.group, name) for name in snapshot.group_names}
+        readers |= {jobs.path(name): (snapshot.job, name) for name in snapshot.job_names}
+        paths = Mentions({path: snapshot.documents.read(path) for path in readers}).of(["secret"])
+        _SECRETS[snapshot] = {
+            _name(schema.name, variable.key)
+            for schema in filter(None, (read(name) for read, name in map(readers.__getitem__, paths)))
+            for variable in schema.variables.values()
+            if variable.secret
+        }
+    return _SECRETS[snapshot]
+
+
+def _newly_secret(side: Snapshot, others: list[Snapshot]) -> set[Name]:
+    marked = {name for other in others if other is not side for name in _secrets(other)}
+    return {name for name in marked - _secrets(side) if _is_marked(side, name) is False} if marked else set()
+
+
+def _masked_changes(diff: Diff, field: str, side: Snapshot, names: set[Name], environments: dict[str, str]) -> Diff:
+    def hide(change: Change) -> Change:
+        return change._replace(old=MASK) if field == "old" else change._replace(new=MASK)
+
     changes, rows = list(diff.changes), defaultdict(list)
     for index, change in enumerate(changes):
         if getattr(change, field) not in (None, ""):
@@ -58,27 +94,39 @@ def _masked_side(diff: Diff, field: str, side: Snapshot, names: set[Name], envir
         hidden = _holding(side, where, [changes[index].variable for index in indexes], names)
         for index in indexes:
             if changes[index].variable in hidden:
-                changes[index] = (
-                    changes[index]._replace(old=MASK) if field == "old" else changes[index]._replace(new=MASK)
-                )
-    keys = {key for _, key in names}
-    declarations = (
-        (item._replace(old=MASK) if field == "old" else item._replace(new=MASK))
-        if item.name in keys and item.option in (None, "default", "choices") and getattr(item, field)
-        else item
-        for item in diff.declarations
-    )
-    return diff._replace(changes=tuple(changes), declarations=tuple(declarations), unchanged={})
+                changes[index] = hide(changes[index])
+    return diff._replace(changes=tuple(changes))
 
 
-def _holding(side: Snapshot, where: Selection, keys: list[str], names: set[Name]) -> set[str]:
-    """In doubt, a value holds one of these."""
+def _without_unchanged(diff: Diff, side: Snapshot, names: set[Name]) -> Diff:
+    keys = defaultdict(list)
+    for environment, key in diff.unchanged:
+        keys[environment].append(key)
+    hidden = {(name, key) for name, own in keys.items() for key in _holding(side, Selection(name), own, names)}
+    return diff._replace(unchanged={cell: MASK if cell in hidden else data for cell, data in diff.unchanged.items()})
+
+
+def _masked_declarations(declarations: Iterable[Declaration], names: set[Name]) -> Iterable[Declaration]:
+    for item in declarations:
+        job = item.schema.partition("jobs/")[2] or None
+        # A job's own variable is named after its job, but its formula by its key.
+        key = f"{JOB}.{item.name.removeprefix(f'{job}.')}" if job and item.what == "variable" else item.name
+        is_quoting = item.option in ("default", "choices") or item.what == "formula"
+        is_summary = item.what == "variable" and item.option is None and "choices: " in (item.old or item.new or "")
+        is_hidden = (is_quoting or is_summary) and _name(job, key) in names
+        yield item._replace(old=item.old and MASK, new=item.new and MASK) if is_hidden else item
+
+
+def _holding(side: Snapshot, where: Selection, keys: list[str], names: Container[Name]) -> set[str]:
+    """In doubt, a value holds one of these. A bare reference does not: it shows as its name."""
     try:
         entries = plan_for(side, where, keys).entries
     except Refusal:
         return set(keys)
     found = set(keys) - entries.keys()
     for key in in_order(entries)[0]:
-        if _name(where.job, key) in names or not found.isdisjoint(inputs(entries[key].source)):
+        winner = entries[key].winner
+        is_written = _name(where.job, key) in names and not (winner and is_bare_reference(winner))
+        if is_written or not found.isdisjoint(inputs(entries[key].source)):
             found.add(key)
     return found

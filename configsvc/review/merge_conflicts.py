@@ -28,9 +28,12 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
         return Problem("conflict", f"This file is {here} here, and {there} in the store.", "", file, None, environment)
     name = subject(file, keys)
     # An override may spell the name with a group or a prefix before it.
-    is_hidden = mine is not None and name.endswith(secrets) and keys[2:] in ((), ("default",)) and not _refers(mine)
+    is_secret = name.endswith(secrets) and keys[2:] in ((), ("default",))
+    here = MASK if is_secret and mine is not None and not _refers(mine) else _shown(mine)
+    # The store holds a literal if only the files mark it secret so far.
+    there = MASK if is_secret and isinstance(theirs, Scalar) else _shown(theirs)
     what = f"Its option {keys[2]}" if keys[0] in DECLARING and keys[2:] else "It"
-    message = f"{what} is {MASK if is_hidden else _shown(mine)} here, and {_shown(theirs)} in the store."
+    message = f"{what} is {here} here, and {there} in the store."
     line = None if mine is None or isinstance(mine, dict) else mine.line
     return Problem("conflict", message, "", file, line, environment, name)
 

@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 from configsvc.model.data import Data
-from configsvc.model.definitions import Definition, Literal, describe
+from configsvc.model.definitions import MASK, Definition, Literal, describe
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Selection
+from configsvc.resolve.secrecy import holding
 from configsvc.resolve.select import plan_for
+from configsvc.review.hindsight import marked_in
 
 LISTABLE = ("environments", "groups", "jobs", "customers")
 
@@ -66,8 +68,11 @@ def listed(snapshot: Snapshot, kind: str, environment: str | None = None) -> lis
     return records
 
 
-def show(snapshot: Snapshot, group: str) -> Grid:
-    """A group's variables by environment. A missing or bad value is a cell, but a bad document is a Refusal."""
+def show(snapshot: Snapshot, group: str, latest: Snapshot | None = None) -> Grid:
+    """A group's variables by environment. A missing or bad value is a cell, but a bad document is a Refusal.
+
+    What `latest` marks secret is masked.
+    """
     schema = snapshot.group(group)
     if schema is None:
         raise Refusal(unknown("group", group, snapshot.group_names))
@@ -79,9 +84,13 @@ def show(snapshot: Snapshot, group: str) -> Grid:
         problems += plan.problems
         values, found = evaluate(plan._replace(rules=()), Stage.PREVIEW)
         faults = {problem.variable: problem for problem in found}
+        marked = {key for key in marked_in(latest, plan) if not plan.entries[key].variable.secret} if latest else set()
+        hidden = holding(plan.entries, marked)
         for variable, cells in grid.rows:
             if variable.key in values:
-                cells[environment] = _cell(values[variable.key], faults.get(variable.key))
+                cell = _cell(values[variable.key], faults.get(variable.key))
+                is_hidden = variable.key in hidden and cell.value not in (None, "")
+                cells[environment] = cell._replace(value=MASK) if is_hidden else cell
     refuse_errors(problems)
     return grid
 

@@ -10,6 +10,7 @@ from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
+from configsvc.review.hindsight import masked
 from configsvc.sdk.runs import Run
 from configsvc.sdk.stores import Stores, stored
 from configsvc.sdk.sync_files import publishable
@@ -78,7 +79,8 @@ def diff_file(
     selection = selection._replace(environment=snapshot.environment(environment).name)
     file_first = sides[0] == files[0]
     file = FileSide(files[0].removeprefix(FILE), format, separator)
-    found, not_compared, warnings = compare_file(snapshot, selection, run, file, file_first)
+    latest = snapshot if (newer := _latest(side.version)) == side.version else open_version(stores, newer)[0]
+    found, not_compared, warnings = compare_file(snapshot, selection, run, file, file_first, latest)
     labels = selection.environment + version, files[0]
     return Compared(found, *(labels[::-1] if file_first else labels)), not_compared, warnings
 
@@ -90,8 +92,9 @@ def between(
     job: str | None = None,
     progress: Progress = silently,
 ) -> Compared:
-    """Two sides. `open_side` does what `open_version` does."""
-    opened = {version: open_side(version) for version in {side.version for side in sides}}
+    """Two sides. `open_side` does what `open_version` does. What is secret today is masked in both."""
+    versions = {side.version for side in sides}
+    opened = {version: open_side(version) for version in versions | set(map(_latest, versions))}
     (old, old_version), (new, new_version) = (opened[side.version] for side in sides)
     names = [side.environment or environment for side in sides]
     known = old.environment_names | new.environment_names
@@ -102,7 +105,7 @@ def between(
         raise Refusal(unknown("job", job, jobs))
     found = compare(old, new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
     labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
-    return Compared(found, *labels)
+    return Compared(masked(found, old, new, *(snapshot for snapshot, _ in opened.values())), *labels)
 
 
 def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
@@ -123,6 +126,11 @@ def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
 
 def _is_stored(version: str | None) -> bool:
     return version != "draft" and not (version or "").startswith("git:")
+
+
+def _latest(version: str | None) -> str | None:
+    """What has come of a version. A comparison of git commits needs no store."""
+    return version and ("head" if _is_stored(version) else "draft")
 
 
 def _spelled(name: str | None, known: dict[str, str]) -> str:
