@@ -13,6 +13,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.declarations import Pairs, declarations
+from configsvc.review.hindsight import masked
 from configsvc.review.previews import previews
 from configsvc.review.sides import Side
 from configsvc.review.values import Comparison
@@ -61,7 +62,8 @@ def compare(
     ]
     declared = [item for item in declared if job is None or _concerns(item, job, old, new)]
     changes.sort(key=lambda change: _rank(change, two_environments=any(a != b for a, b in pairs)))
-    return Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
+    diff = Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
+    return masked(diff, old, new)
 
 
 def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -> set[str]:
@@ -92,10 +94,10 @@ def _concerns(item: Declaration, job: str, *sides: Snapshot) -> bool:
 def _unchanged(new: Snapshot, pairs: Pairs, changes: list[Change]) -> dict[tuple[str, str], Data]:
     changed = {(c.environment, c.variable) for c in changes if c.job is None and c.customer is None}
     keys = {change.variable for change in changes}
-    masked = {change.variable for change in changes if change.reference}
+    moved = {change.variable for change in changes if change.reference}
     found: dict[tuple[str, str], Data] = {}
     for name in (after for _, after in pairs if after in new.environment_names.values()):
         wanted = [key for key in keys if (name, key) not in changed]
         shown = previews(plan_for(new, Selection(name), wanted)) if wanted else {}
-        found |= {(name, key): p.data for key in wanted if (p := shown.get(key)) and (p.is_open or key not in masked)}
+        found |= {(name, key): p.data for key in wanted if (p := shown.get(key)) and (p.is_open or key not in moved)}
     return found

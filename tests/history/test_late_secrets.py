@@ -86,6 +86,20 @@ def test_the_diff_of_the_api_masks_it(server):
         assert ("host1" in text, "leak" in text) == (True, False)
 
 
+def test_the_change_that_marks_it_hides_what_was_computed_from_it(server, folder):
+    project = server.project().publish(in_the_open(1))
+    project.direct.changes.protect("Prod", 1, "root")
+    folder.ok("pull", env=project.environ)
+
+    pushed = folder.write(MARKED).run("push", "-m", "Mark", "--format", "json", env=project.environ)
+    waiting = folder.ok("change", "show", "1", env=project.environ)
+    project.direct.changes.approve(1, None, "root")
+    undone = folder.ok("rollback", "1", "--format", "json", env=project.environ)
+
+    for result in (pushed, waiting, undone):
+        assert ("url" in result.out, "leak" in result.out + result.err) == (True, False)
+
+
 def test_a_value_that_stayed_in_one_environment_is_masked():
     old, new = snapshot(in_the_open(1)), snapshot(in_the_open(1) | {PROD: "password: leak\nhost: h\n"})
 
@@ -98,7 +112,7 @@ def test_a_reference_that_becomes_secret_still_shows_as_its_name():
     new = snapshot(MARKED)
     old = snapshot(MARKED | {SCHEMA: MARKED[SCHEMA].replace("secret: true", ""), PROD: "password: {env: OLD}\n"})
 
-    (change,) = masked(compare(old, new), old, new).changes
+    (change,) = compare(old, new).changes
 
     assert (change.old, change.new) == ("env:OLD", "env:PROD_PASSWORD")
 
