@@ -8,7 +8,7 @@ from configsvc.model.schemas import Load, Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.plan import Plan, Selection
-from configsvc.resolve.select import selected
+from configsvc.resolve.select import plan_for, selected
 from configsvc.resolve.variations import Variations
 from configsvc.review.previews import Preview, previews
 
@@ -54,12 +54,17 @@ class Side:
 
     def value(self, who: Who, key: str) -> Preview | None:
         """Whether or not the context exports it."""
-        view = self.view(who)
-        return view[key] if key in view else self.view(Who()).get(key)
+        view, job = self.view(who), self.jobs.get(who.job or "")
+        if key in view:
+            return view[key]
+        if job and not uses(job, key) and key in self.view(Who()):
+            # A job's view leaves out what the job has no use for, though it may override that too.
+            return previews(plan_for(self._snapshot, Selection(self._environment, *who), [key])).get(key)
+        return self.view(Who()).get(key)
 
-    def given(self, who: Who, key: str) -> Preview | None:
-        """The value, as unexported if the context is a job's that does not use it."""
-        job, preview = self.jobs.get(who.job or ""), self.value(who, key)
+    def given(self, who: Who, key: str, stand_in: Schema | None = None) -> Preview | None:
+        """The value, as unexported if the context is a job's that does not use it. `stand_in` is for an absent job."""
+        job, preview = self.jobs.get(who.job or "", stand_in), self.value(who, key)
         if preview is None or job is None or uses(job, key):
             return preview
         entry = preview.entry

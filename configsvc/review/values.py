@@ -86,13 +86,15 @@ class Comparison:
         return bool(old and new and [use[:3] for use in old.uses] != [use[:3] for use in new.uses])
 
     def _keys(self, who: Who) -> list[str]:
-        keys = [*self._old.view(who), *self._new.view(who)]
+        sides = [side for side in (self._old, self._new) if who.job is None or who.job in side.jobs]
+        keys = [key for side in sides for key in side.view(who)]
         if who.job and self._uses_differ(who.job):
             keys += [*self._old.names(who.job).values(), *self._new.names(who.job).values()]
         return list(dict.fromkeys(keys))
 
     def _given(self, who: Who, key: str) -> Pair:
-        old, new = self._old.given(who, key), self._new.given(who, key)
+        job = self._new.jobs.get(who.job or "") or self._old.jobs.get(who.job or "")
+        old, new = self._old.given(who, key, job), self._new.given(who, key, job)
         if old and new and old.entry.variable.export != new.entry.variable.export:
             return (old, None) if old.entry.variable.export else (None, new)  # For a runner, it comes or goes.
         return old, new

@@ -239,6 +239,27 @@ def test_values_that_python_calls_equal_differ(old, new):
     assert len(diff(files(new), old=files(old)).changes) == 1
 
 
+def test_a_job_that_comes_or_goes_has_rows_only_for_values_of_its_own():
+    files = {f"schemas/{group}.yaml": "variables: {x: {default: 1}, y: {default: 1}}" for group in "ab"}
+    files["environments/Prod.yaml"] = ""
+    job = {"schemas/jobs/j.yaml": "uses: [a]", "environments/Prod/jobs/j.yaml": "x: 2"}
+    without, with_job = snapshot(files), snapshot(files | job)
+    assert [(c.variable, c.old, c.new) for c in compare(without, with_job).changes] == [("a.x", "1", "2")]
+    assert [(c.variable, c.old, c.new) for c in compare(with_job, without).changes] == [("a.x", "2", "1")]
+
+
+def test_an_override_that_a_job_only_begins_to_read_has_not_changed():
+    files = {
+        "schemas/a.yaml": "variables: {x: {default: 1}}",
+        "schemas/b.yaml": "variables: {y: {default: 1}}",
+        "schemas/jobs/j.yaml": "uses: [b]",
+        "environments/Prod/jobs/j.yaml": "a.x: 2",
+    }
+    reading = files | {"environments/Prod/b.yaml": 'y: {template: "${a.x}"}'}
+    changes = compare(snapshot(files), snapshot(reading), intermediates=True).changes
+    assert [(c.job, c.variable, c.old, c.new) for c in changes] == [("j", "b.y", "1", "2")]
+
+
 def test_one_jobs_view_leaves_out_what_it_does_not_get():
     files = edited("environments/Prod/db.yaml", "host: p", "host: p\nport: 2\nroot: /b")
 
