@@ -1,4 +1,4 @@
-"""Every page at ten times the usual estate, against the usual one. It starts its own server.
+"""Every page at ten times the usual estate, against the usual one. It starts a server for each.
 
 python -m benchmarks.pages
 """
@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 
 from benchmarks import estate
 from benchmarks.measure import meets
@@ -16,19 +17,21 @@ from tests.support.sign_in import signed_in
 ROUNDS, GOAL = 7, 3
 PAGES = (
     "",
-    "groups/g7",
-    "search?q=g7.production",
+    "groups/g{n}",
+    "search?q=g{n}.production",
     "search?q=pool",
     "jobs",
-    "jobs/job8?env=Production&customer=customer3",
-    "values/g7.g7_pool_max?env=Production",
+    "jobs/job{n}?env=Production&customer=customer{n}",
+    "values/g{n}.g{n}_pool_max?env=Production",
     "compare?old=Staging&new=Production",
     "compare?old=Production&old_at=1&new=Production",
     "history",
     "history/1",
-    "history/2",
-    "blame/g7?env=Production",
-    "rollback?to=1",
+    "history/{head}",
+    "blame/g{n}?env=Production",
+    "rollback?to={before}",
+    "rollback?to={before}&env=Production",
+    "rollback?to={before}&group=g{n}",
     "changes",
     "changes/1",
     "audit",
@@ -38,45 +41,69 @@ PAGES = (
 
 class Visitor:
     def __init__(self, project: Hosted, scale: int) -> None:
-        project.publish(estate.documents(scale))
+        self.project = project.publish(estate.documents(scale))
+        start = time.perf_counter()
         self.browser, self.root = signed_in(project), f"/ui/{project.name}/"
-        self.project = project
-        self.saves = 0
+        self.signing_in = time.perf_counter() - start
+        """With the first page, which loads the project."""
+        self.head, self.edits = 1, 0
 
-    def open(self, path: str) -> float:
+    def publish(self, n: int) -> None:
+        """Not through the server, which so meets a revision that it has never seen."""
+        self.edits += 1
+        self.project.publish({f"environments/Production/g{n}.yaml": f"g{n}_host: h{self.edits}\ng{n}_user: etl\n"})
+        self.head = self.project.direct.head().number
+
+    def open(self, path: str, n: int) -> float:
         start = time.perf_counter()
-        self.browser.get(self.root + path).raise_for_status()
+        self.browser.get(self.root + path.format(n=n, head=self.head, before=self.head - 1)).raise_for_status()
         return time.perf_counter() - start
 
-    def save(self, environment: str) -> float:
-        self.saves += 1
-        form = {"csrf": self.browser.csrf, "base": self.project.direct.head().number, "text": f"edit {self.saves}"}
+    def send(self, path: str, **form: object) -> float:
         start = time.perf_counter()
-        reply = self.browser.post(f"{self.root}values/g7.g7_setting0?env={environment}", data=form)
-        reply.raise_for_status()
+        self.browser.post(self.root + path, data={"csrf": self.browser.csrf, **form}).raise_for_status()
         return time.perf_counter() - start
 
+    def save(self, n: int, where: str) -> float:
+        self.edits += 1
+        return self.send(f"values/g{n}.g{n}_setting0?{where}", base=self.head, text=f"edit {self.edits}")
 
-def report(what: str, usual: float, large: float) -> None:
-    print(f"{what:<60}{large / usual:>9,.2f}  {usual * 1000:,.0f} ms, {large * 1000:,.0f} ms")
+
+FORMS = {
+    "a save, with the page after it": lambda visitor, n: visitor.save(n, "env=Production"),
+    "a save for a customer": lambda visitor, n: visitor.save(n, f"env=Staging&customer=customer{n}"),
+    "a save that becomes a request": lambda visitor, n: visitor.save(n, "env=Test"),
+    "a promotion's preview": lambda visitor, n: visitor.send(
+        "promote/preview", old="Staging", new="Development", names=f"g{n}.g{n}_setting1"
+    ),
+}
+
+
+def judge(what: str, rounds: list[list[float]]) -> bool:
+    usual, large = map(statistics.median, zip(*rounds, strict=True))
+    return meets(f"{what[:44]} ({usual * 1000:,.0f}, {large * 1000:,.0f} ms)", large / usual, GOAL)
 
 
 def main() -> bool:
-    with tempfile.TemporaryDirectory() as folder, running_server(f"sqlite:///{folder}/store.db") as server:
-        visitors = [Visitor(server.project(), scale) for scale in (1, 10)]
-        report("a save, with the page after it", *(visitor.save("Production") for visitor in visitors))
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        servers = {scale: stack.enter_context(running_server(f"sqlite:///{folder}/{scale}.db")) for scale in (1, 10)}
+        visitors = [Visitor(server.project(), scale) for scale, server in servers.items()]
+        met = [judge("signing in to a new server", [[visitor.signing_in for visitor in visitors]])]
         for visitor in visitors:
             visitor.project.direct.changes.protect("Test", 1, "etl")
-            visitor.save("Test")
-        print("The first view, which may parse documents that no page has needed yet:")
+
+        def after_a_push(act, n: int) -> list[float]:
+            for visitor in visitors:
+                visitor.publish(n)
+            return [act(visitor, n) for visitor in visitors]
+
+        met += [judge(what, [after_a_push(act, n) for n in range(ROUNDS)]) for what, act in FORMS.items()]
         for path in PAGES:
-            report(f"/{path}", *(visitor.open(path) for visitor in visitors))
-        print("Later views:")
-        met = []
-        for path in PAGES:
-            rounds = [[visitor.open(path) for visitor in visitors] for _ in range(ROUNDS)]
-            usual, large = map(statistics.median, zip(*rounds, strict=True))
-            met.append(meets(f"/{path[:42]} ({usual * 1000:,.0f}, {large * 1000:,.0f} ms)", large / usual, GOAL))
+            first, later = [], []
+            for n in range(10, 10 + ROUNDS):
+                first.append(after_a_push(lambda visitor, n, path=path: visitor.open(path, n), n))
+                later.append([visitor.open(path, n) for visitor in visitors])
+            met += [judge(f"/{path}", first), judge("  again", later)]
         return all(met)
 
 

@@ -25,6 +25,15 @@ class Mentions:
             return set(self._paths)
         return self._matching(rf"(?:\b|\\\w)(?:{'|'.join(words)})\b".encode()) if words else set()
 
+    def within(self, names: Iterable[str]) -> set[str]:
+        """The same, but a name may be the end of a longer word, as after a prefix."""
+        words = {max(_ASCII_WORD.findall(name), key=len, default="") for name in names}
+        return self._matching(rf"(?:{'|'.join(words)})\b".encode()) if words and all(words) else self.of(words)
+
+    def like(self, pattern: str) -> set[str]:
+        """Those whose bytes may match a pattern in any ASCII letter case."""
+        return self._matching(f"(?i:{pattern})".encode())
+
     def _matching(self, pattern: bytes) -> set[str]:
         options = re2.Options()
         options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, 1 << 28

@@ -83,6 +83,15 @@ class LogEntry(NamedTuple):
         return self.revision.record() | {"tags": list(self.tags), "groups": versions}
 
 
+class Extent(NamedTuple):
+    """What a revision touched, in short."""
+
+    environments: tuple[str, ...]
+    first_groups: tuple[str, ...]
+    groups: int
+    """How many there are in all."""
+
+
 class Published(NamedTuple):
     revision: Revision
     """The head afterwards."""

@@ -20,12 +20,16 @@ _OPTIONS = Variable._fields[3:]
 def declarations(old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> Iterator[Declaration]:
     """`hidden` has the keys whose literal values are not to be shown."""
     schemas = _Schemas(old, new, pairs, hidden)
-    for before, after in pairs:
-        yield from _of_environment(old, new, before, after)
+    yield from of_environments(old, new, pairs)
     for name in sorted({*old.group_names, *new.group_names}):
         yield from schemas.compare(old.group(name), new.group(name))
     for name in sorted({*old.job_names, *new.job_names}):
         yield from schemas.compare(old.job(name), new.job(name))
+
+
+def of_environments(old: Snapshot, new: Snapshot, pairs: Pairs) -> Iterator[Declaration]:
+    for before, after in pairs:
+        yield from _of_environment(old, new, before, after)
 
 
 def _kind(old: object, new: object) -> str:

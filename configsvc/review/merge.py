@@ -3,7 +3,7 @@
 What one side changed is in the result, comments and order too. What both changed differently is a conflict.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
 from configsvc.model.problems import Problem, Refusal
@@ -31,9 +31,10 @@ class Merge(NamedTuple):
     """Of my documents that need merging and cannot be parsed. They stay as they are."""
 
 
-def merge(base: Contents, mine: Contents, theirs: Contents, keep: Side = "mine") -> Merge:
+def merge(base: Contents, mine: Contents, theirs: Contents, keep: Side = "mine", files: Collection[str] = ()) -> Merge:
+    """Of these files, or of all."""
     result = Merge({}, [], [])
-    for file in sorted({*mine, *theirs}):
+    for file in sorted(files or {*mine, *theirs}):
         old, ours, other = base.get(file), mine.get(file), theirs.get(file)
         if old == b"":
             # An empty document says only that its environment or customer exists, as a folder does.

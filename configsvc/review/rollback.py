@@ -1,46 +1,41 @@
 """The changes that take a configuration, or one environment or group of it, back to an earlier state."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 
 from configsvc.model.changes import Change
-from configsvc.model.documents import InMemory
-from configsvc.model.layout import Place
+from configsvc.model.documents import InMemory, differences
+from configsvc.model.layout import Place, place_of
 from configsvc.model.problems import Problem, Refusal, errors, unknown
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
 from configsvc.model.variables import group_of
-from configsvc.resolve.validate import validate
 from configsvc.review.diff import compare
+from configsvc.review.narrowing import narrowed
+from configsvc.review.parts import Paths, owner_of
 
-Contents = Mapping[str, bytes]
+Changes = dict[str, bytes | None]
 
 _NAMED = 10
 
 
-def rolled_back(
-    head: Contents, target: Contents, environment: str | None, group: str | None
-) -> dict[str, bytes | None]:
+def rolled_back(now: Snapshot, then: Snapshot, environment: str | None, group: str | None) -> Changes:
     """With an environment, its runners get exactly what they got then, or this refuses and says what is in the way."""
-    now, then = Snapshot(InMemory(head)), Snapshot(InMemory(target))
     if environment and environment.casefold() not in then.environment_names:
         raise Refusal(unknown("environment", environment, then.environment_names.values(), "in that revision"))
     if environment:
         was = then.environment(environment).name
-        environment = now.environment_names.get(was.casefold(), was)
-        target = {_respelled(path, was, environment): content for path, content in target.items()}
-        then = Snapshot(InMemory(target))
+        if (environment := now.environment_names.get(was.casefold(), was)) != was:
+            then = Snapshot(InMemory({_respelled(p, was, environment): text for p, text in then.contents.items()}))
     if group and group not in then.group_names:
         raise Refusal(unknown("group", group, then.group_names, "in that revision"))
+    changes = differences(now.contents, then.contents)
     if group:
-        result = _with_group(head, target, now, then, [environment] if environment else None, group)
+        changes = _of_group(now, then, changes, [environment] if environment else None, group)
     elif environment:
-        result = {path: content for path, content in head.items() if not _belongs(path, environment)}
-        result |= {path: content for path, content in target.items() if _belongs(path, environment)}
-    else:
-        result = dict(target)
+        changes = {path: content for path, content in changes.items() if _belongs(path, environment)}
     if environment:
-        _check_exact(then, Snapshot(InMemory(result)), environment, group, _shared(result, target))
-    return {path: result.get(path) for path in {*head, *result} if head.get(path) != result.get(path)}
+        _check_exact(then, now.edited(changes), environment, group)
+    return changes
 
 
 def _belongs(path: str, environment: str) -> bool:
@@ -51,25 +46,24 @@ def _respelled(path: str, old: str, new: str) -> str:
     return path.replace(f"/{old}", f"/{new}", 1) if _belongs(path, old) else path
 
 
-def _shared(result: Contents, target: Contents) -> list[str]:
-    return sorted(path for path in {*result, *target} if result.get(path) != target.get(path))
-
-
-def _with_group(
-    head: Contents, target: Contents, now: Snapshot, then: Snapshot, only: list[str] | None, group: str
-) -> dict[str, bytes]:
+def _of_group(now: Snapshot, then: Snapshot, differing: Collection[str], only: list[str] | None, group: str) -> Changes:
     """Its files whole, and its lines in the files of jobs and customers. Its schema too, unless `only` is given."""
-    result = dict(head)
+    changes: Changes = {}
     environments = only or [name for name in now.environment_names.values() if name in then.environment_names.values()]
     for stem in [*([] if only else [f"schemas/{group}"]), *(Place(name, group).stem for name in environments)]:
-        result.pop(now.layout.path(stem) or "", None)
+        if path := now.layout.path(stem):
+            changes[path] = None
         if path := then.layout.path(stem):
-            result[path] = target[path]
-    for name in environments:
-        for place in dict.fromkeys([*now.places(name), *then.places(name)]):
-            if place.group is None and _still_exists(now, place):
-                _restore_overrides(result, now, then, place, group)
-    return result
+            changes[path] = then.contents[path]
+    # Under another schema, the same line of a job's file may mean another variable.
+    schemas = [path for path in differing if path.startswith("schemas/")]
+    if any(owner_of(path).group == group for path in schemas):
+        schemas += now.mentions.of([group]) | then.mentions.of([group])
+    of_jobs = Paths([now, then]).of_jobs({job for path in schemas if (job := owner_of(path).job)})
+    for place in {place for path in (*differing, *of_jobs) if (place := place_of(path))}:
+        if place.group is None and place.environment in environments and _still_exists(now, place):
+            changes |= _restored_overrides(now, then, place, group)
+    return {path: content for path, content in changes.items() if now.contents.get(path) != content}
 
 
 def _still_exists(now: Snapshot, place: Place) -> bool:
@@ -83,7 +77,7 @@ def _still_exists(now: Snapshot, place: Place) -> bool:
     )
 
 
-def _restore_overrides(result: dict[str, bytes], now: Snapshot, then: Snapshot, place: Place, group: str) -> None:
+def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str) -> Changes:
     def lines(snapshot: Snapshot) -> dict[str, tuple[str, str]]:
         """By key: its name in the file, and its value as written."""
         path = snapshot.layout.path(place.stem)
@@ -104,18 +98,20 @@ def _restore_overrides(result: dict[str, bytes], now: Snapshot, then: Snapshot, 
         name, was = current.get(key, (key, None))
         if was != value:
             edits[name,] = value
-    if edits:
-        path = now.layout.path_for(place.stem)
-        document = Editable(path, result.get(path, b""))
-        document.change(edits)
-        result[path] = document.content
+    if not edits:
+        return {}
+    path = now.layout.path_for(place.stem)
+    document = Editable(path, now.contents.get(path, b""))
+    document.change(edits)
+    return {path: document.content}
 
 
-def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None, differing: list[str]) -> None:
-    if invalid := errors(validate(result, [environment])):
+def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None) -> None:
+    part, differing = narrowed(then, result), list(differences(then.contents, result.contents))
+    if invalid := errors(part.problems([environment])):
         files = [path for path in differing if path.startswith("schemas/")] or differing
         raise Refusal(_in_the_way(environment, "would be invalid", files), *invalid)
-    diff = compare(then, result, [(environment, environment)])
+    diff = compare(part.old, part.new, [(environment, environment)])
     jobs = then.job_names.keys() & result.job_names.keys()
     added = result.group_names.keys() - then.group_names.keys()
     changes = [

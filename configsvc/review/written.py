@@ -32,6 +32,8 @@ class Scratch(Snapshot):
     def __init__(self, original: Snapshot) -> None:
         super().__init__(original.documents)
         self._original = original
+        for reader in ("group", "job", "defaults"):
+            setattr(self, reader, getattr(original, reader))
         self._copies: dict[Place, Settings] = {}
 
     def settings(self, place: Place) -> Settings:

@@ -12,6 +12,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
+from configsvc.review.overriding import around
 from configsvc.review.promote import Edit, Left, Promotion, plan
 from configsvc.review.sides import Who
 from configsvc.sdk.comparisons import Side, open_version
@@ -57,17 +58,31 @@ def promote(stores: Stores, source: str, target: str, names: Collection[str] | N
         return Promoted(copied.source, copied.target, diff, copied.left, saved)
 
 
-def copy(offered: Snapshot, source: str, before: Snapshot, target: str, names: Collection[str] | None) -> Copied:
-    """The documents of `before` that a promotion changes. Nothing is written, and the result is not validated."""
+def copy(
+    offered: Snapshot,
+    source: str,
+    before: Snapshot,
+    target: str,
+    names: Collection[str] | None,
+    published: bool = False,
+) -> Copied:
+    """The documents of `before` that a promotion changes. Nothing is written, and the result is not validated.
+
+    What is `published` is valid, so of such Snapshots only what bears on the names is read.
+    """
     start, end = offered.environment(source).name, before.environment(target).name
     if offered is before and start == end:
         raise _usage(f"{end} cannot be promoted to itself.")
-    promotion = plan(offered, start, before, end, names)
+    old, new = around(names, offered, before) if published and names is not None else (offered, before)
+    promotion = plan(old, start, new, end, names)
     documents, written = _edited(before, promotion.edits)
     left = promotion.left
     if names is not None:
-        after = Snapshot(InMemory(_contents(before) | documents))
-        left = left + _short_of_inputs(promotion, offered, start, after, end)
+        if published:
+            old, new = around(names, offered, before.edited(documents))
+        else:
+            new = Snapshot(InMemory(_contents(before) | documents))
+        left = left + _short_of_inputs(promotion, old, start, new, end)
     return Copied(start, end, documents, written, left)
 
 

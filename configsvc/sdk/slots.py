@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from configsvc.model import nodes, yaml_text
 from configsvc.model.definitions import Definition, Literal, Origin, Reference, Template
+from configsvc.model.documents import walk
 from configsvc.model.layout import Place
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.snapshot import Snapshot
@@ -79,6 +80,16 @@ class Slot:
         document, key = self._document()
         document.change({(key,): line})
         return document.content
+
+    def refuse_new_name(self, written: Written) -> None:
+        """A password in capitals passes for an OS variable's name, but not for one that the documents read already."""
+        if self.variable.secret and written.kind == "env":
+            read = re.compile(rf"""\benv["']?:\s*["']?{re.escape(written.text)}(?!\w)""".encode())
+            documents = self._snapshot.documents
+            if not any(read.search(documents.read(path)) for path in walk(documents)):
+                message = "No value reads an OS variable of this name yet, so it may be the secret itself."
+                hint = 'Nothing is saved. If it is a name, type it again and tick "This is a new OS variable\'s name".'
+                raise Refusal(Problem("bad-value", message, hint, variable=self.variable.key))
 
     def _refuse_pasted_secret(self, written: Written) -> None:
         if self.variable.secret and written.kind in _USUAL_PLACES and written != self.written:

@@ -24,14 +24,13 @@ from configsvc.model.requests import (
 )
 from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.snapshot import Snapshot
-from configsvc.review.effects import effect_digest
 from configsvc.review.hindsight import masked
+from configsvc.service.opened import opened
 from configsvc.service.people import is_same_person
 from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, covers, require
 from configsvc.service.proposals import Edits, guarding, is_author, rebased, under, with_notes
 from configsvc.service.publisher import audit_in, commit, require_unchanged
 from configsvc.service.publishing import Prepared, prepare, shown
-from configsvc.service.revisions import find_revision, snapshot_of
 from configsvc.service.visibility import sees
 from configsvc.store.history import History
 from configsvc.store.requests import Filed, Note, Reader, Requests, Turn
@@ -115,7 +114,7 @@ class Changes:
         """With its effect on the revision that it was made on. That is nothing to approve, so it has no digest."""
         require(self._caller, VIEW)
         filed, pushed, _ = self._read(id)
-        prepared = prepare(self._caller, self._history.documents(filed.parent), pushed, self._progress)
+        prepared = prepare(self._caller, opened(self._history, filed.parent).snapshot, pushed, self._progress)
         return self._with_past_diff(with_notes(filed), prepared)
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
@@ -210,15 +209,15 @@ class Changes:
     def _review(self, filed: Filed, pushed: Edits) -> _Review:
         """An open request on the head, a closed one where it was last. Refuses what cannot be published there."""
         request = filed.request
-        number = request.revision - 1 if request.revision else filed.parent
-        if request.state == OPEN:
-            number = find_revision(self._history, "head").number
-        before = self._history.documents(number)
-        changes = pushed if number == filed.parent else rebased(self._history.documents(filed.parent), pushed, before)
+        last = request.revision - 1 if request.revision else filed.parent
+        number, before = opened(self._history, "head" if request.state == OPEN else last)
+        changes = pushed
+        if number != filed.parent:
+            changes = rebased(opened(self._history, filed.parent).snapshot.contents, pushed, before.contents)
         if not changes:
             raise Refusal(Problem("nothing-left", "All that this request changes is published already.", "Reject it."))
         prepared = prepare(self._caller, before, changes, self._progress)
-        return _Review(number, changes, prepared, effect_digest(prepared.old, prepared.new, prepared.diff))
+        return _Review(number, changes, prepared, prepared.digest())
 
     def _with_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
         diff = shown(self._caller, prepared.diff)._replace(changes=prepared.diff.changes)
@@ -229,7 +228,7 @@ class Changes:
         return self._with_diff(request, prepared._replace(diff=diff))
 
     def _head(self) -> Snapshot:
-        return snapshot_of(self._history, find_revision(self._history, "head").number)
+        return opened(self._history, "head").snapshot
 
     def _read(self, id: int) -> tuple[Filed, Edits, builtins.list[Protection]]:
         with self._requests.reading() as reader:
@@ -245,7 +244,7 @@ class Changes:
     def _sees(self, filed: Filed) -> bool:
         """All of it or nothing, since its description and comments may speak of any part."""
         grant = self._caller.grant
-        return covers(grant, filed.reach) and all(sees(grant, path) for path in filed.subjects)
+        return not grant.is_scoped or (covers(grant, filed.reach) and all(sees(grant, p) for p in filed.subjects))
 
 
 def _require_open(request: ChangeRequest) -> None:

@@ -7,9 +7,8 @@ from configsvc.model.access import OWNER, Caller
 from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.progress import Progress, silently
-from configsvc.model.revisions import HEAD_MOVED, Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
+from configsvc.model.revisions import HEAD_MOVED, Authorship, Blamed, Extent, LogEntry, Published, Revision, Tag, Tree
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.stored import stored_documents
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import checked, plan_for
 from configsvc.review.previews import previews
@@ -17,9 +16,10 @@ from configsvc.review.rollback import rolled_back
 from configsvc.service import visibility
 from configsvc.service.administration import Administration
 from configsvc.service.changes import Changes
+from configsvc.service.opened import Opened, opened
 from configsvc.service.permissions import EDIT, VIEW, discreetly, require, require_tagging
 from configsvc.service.publisher import Publisher
-from configsvc.service.revisions import check_tag_name, find_revision, snapshot_of
+from configsvc.service.revisions import check_tag_name, find_revision
 from configsvc.service.webhooks import Notifications
 from configsvc.store.database import Database
 
@@ -49,6 +49,11 @@ class Project:
     def revision(self, at: str) -> Revision:
         require(self._caller, VIEW)
         return self._seen([find_revision(self._history, at)])[0]
+
+    def opened(self, at: str | int = "head") -> Opened:
+        """The part that the caller may see."""
+        require(self._caller, VIEW)
+        return opened(self._history, at, self._caller.grant)
 
     def tree(self, revision: int) -> Tree:
         require(self._caller, VIEW)
@@ -99,23 +104,24 @@ class Project:
         changes = self._rolled_back(parent, number, environment, group)
         return self._answer(self._publisher.preview(parent, changes, back_to=number)) if changes else None
 
-    def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
+    def log(self, environment: str | None, group: str | None, limit: int, with_versions: bool = True) -> list[LogEntry]:
         require(self._caller, VIEW, environment)
-        grant = self._caller.grant
-        merged: dict[int, LogEntry] = {}
-        for name in [environment] if environment or not grant.environments else grant.environments:
-            for entry in self._log_in_scope(name, group, limit):
-                known = merged[entry.revision.number].versions if entry.revision.number in merged else ()
-                merged[entry.revision.number] = entry._replace(versions=(*known, *entry.versions))
-        entries = [merged[number] for number in sorted(merged, reverse=True)][:limit]
+        entries = self._history.log(environment, group, limit, self._caller.grant, with_versions)
         if not entries:
             self._check_names(environment, group)
         revisions = self._seen([entry.revision for entry in entries])
         return [entry._replace(revision=revision) for entry, revision in zip(entries, revisions, strict=True)]
 
+    def extents(
+        self, environment: str | None, group: str | None, numbers: Collection[int], named: int
+    ) -> dict[int, Extent]:
+        """The versions that `log` gives for these revisions, in short: each names its first so many groups."""
+        require(self._caller, VIEW, environment)
+        return self._history.extents(environment, group, self._caller.grant, numbers, named)
+
     def blame(self, environment: str, group: str) -> list[Blamed]:
         require(self._caller, VIEW, environment)
-        snapshot = snapshot_of(self._history, find_revision(self._history, "head").number)
+        snapshot = opened(self._history, "head").snapshot
         with discreetly(self._caller):
             selection = checked(snapshot, Selection(environment, groups=(group,)))
         variables = schema.variables if (schema := snapshot.group(group)) else {}
@@ -145,33 +151,17 @@ class Project:
         self, parent: int, target: int, environment: str | None, group: str | None
     ) -> dict[str, bytes | None]:
         try:
-            return rolled_back(self._history.documents(parent), self._history.documents(target), environment, group)
+            now, then = (opened(self._history, number).snapshot for number in (parent, target))
+            return rolled_back(now, then, environment, group)
         except Refusal as refusal:
             raise Refusal(*visibility.seen_problems(self._caller, refusal.problems)) from None
 
     def _answer(self, published: Published) -> Published:
         return published if published.is_new else published._replace(revision=self._seen([published.revision])[0])
 
-    def _log_in_scope(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
-        """Reads ever further back, until it has `limit` entries that the caller sees, or all that there are."""
-        grant, reach = self._caller.grant, limit
-        while True:
-            entries = self._history.log(environment, group, reach)
-            seen = [
-                entry._replace(versions=versions)
-                for entry in entries
-                if (versions := tuple(v for v in entry.versions if visibility.sees_version(grant, v)))
-                or not grant.is_scoped
-            ]
-            if len(seen) >= limit or len(entries) < reach:
-                return seen[:limit]
-            reach *= 4
-
     def _check_names(self, environment: str | None, group: str | None) -> None:
         if head := self._history.head():
-            snapshot = Snapshot(
-                stored_documents(self.tree(head.number), lambda hashes: self.contents(head.number, hashes))
-            )
+            snapshot = self.opened(head.number).snapshot
             if environment:
                 snapshot.environment(environment)
             known = [*snapshot.group_names, *(f"jobs/{job}" for job in snapshot.job_names)]
@@ -186,4 +176,4 @@ class Project:
 
     def _published(self) -> Snapshot | None:
         head = self._history.head()
-        return snapshot_of(self._history, head.number) if head else None
+        return opened(self._history, head.number).snapshot if head else None

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from configsvc.model.changes import Diff
+from configsvc.model.documents import applied
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.requests import Approval, ChangeRequest, Comment, Protection
 from configsvc.review.effects import reached
 from configsvc.review.merge import Contents, changed, merge, subject
 from configsvc.service.people import is_same_person
-from configsvc.service.publishing import applied
 from configsvc.store.requests import Filed
 
 Edits: TypeAlias = Mapping[str, bytes | None]
@@ -18,7 +18,7 @@ Subjects: TypeAlias = Mapping[str, list[str]]
 
 def rebased(base: Contents, changes: Edits, head: Contents) -> dict[str, bytes | None]:
     """The changes that do to `head` what these did to `base`. Refuses a conflict."""
-    merged = merge(base, applied(base, changes), head)
+    merged = merge(base, applied(base, changes), head, files=changes)
     message, hint = "This was changed in another way since the request was made.", "Pull, then push again."
     conflicts = [
         Problem("conflict", message, hint, file, variable=subject(file, keys) if keys else None)
@@ -26,7 +26,7 @@ def rebased(base: Contents, changes: Edits, head: Contents) -> dict[str, bytes |
     ]
     refuse_errors([*conflicts, *merged.unreadable])
     result = merged.documents
-    return {path: result.get(path) for path in sorted({*head, *result}) if head.get(path) != result.get(path)}
+    return {path: result.get(path) for path in sorted(changes) if head.get(path) != result.get(path)}
 
 
 def guarding(protections: Iterable[Protection], diff: Diff) -> list[Protection]:

@@ -8,16 +8,17 @@ from typing import NamedTuple
 from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.changes import Diff
 from configsvc.model.data import Data
-from configsvc.model.documents import PARTIAL, InMemory
+from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.model.requests import OPEN, REPLACED, ChangeRequest, Protection
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
 from configsvc.model.snapshot import Snapshot
 from configsvc.review.diff import compare
-from configsvc.review.effects import effect_digest, reached
-from configsvc.review.merge import Contents
+from configsvc.review.effects import reached
+from configsvc.review.narrowing import narrowed
 from configsvc.service import visibility
+from configsvc.service.opened import opened
 from configsvc.service.permissions import reach_of
 from configsvc.service.proposals import (
     Edits,
@@ -87,12 +88,12 @@ class Publisher:
             protections, earlier = reader.protections(), reader.open_by(by.author)
         guards = guarding(protections, prepared.diff)
         restored = [guard for guard in guards if back_to and self._is_approved(guard, back_to, prepared.new)]
-        subjects = subjects_of(before, changes) if guards or earlier else {}
+        subjects = subjects_of(before.contents, changes) if guards or earlier else {}
         diff, now = shown(self._caller, prepared.diff), self._clock()
         if head and guards != restored:
             request = ChangeRequest(0, OPEN, by.message, by.author, now, by.git_commit, by.git_author, (), 0)
             request = request._replace(git_authors=by.git_authors)
-            effect, reach = effect_digest(prepared.old, prepared.new, prepared.diff), reach_of(prepared.diff)
+            effect, reach = prepared.digest(), reach_of(prepared.diff)
             filed = Filed(under(request, guards), parent, source, action, effect, reach, subjects)
             same = next((old for old in earlier if self._is_identical(old, filed, changes, before)), None)
             with self._requests.turn() as turn:
@@ -106,25 +107,25 @@ class Publisher:
             published = Published(revision, True, diff, prepared.warnings)
             return _replace(turn, _related(turn, by, subjects), f"revision {revision.number}", published)
 
-    def _against(self, parent: int, changes: Edits) -> tuple[Revision | None, Contents, Edits]:
+    def _against(self, parent: int, changes: Edits) -> tuple[Revision | None, Snapshot, Edits]:
         head = self._history.head()
         if parent != (head.number if head else 0):
             raise head_moved()
-        before = self._history.documents(parent) if changes else {}
-        return head, before, visibility.own_changes(self._caller, before, changes)
+        before = opened(self._history, parent if changes else 0).snapshot
+        return head, before, visibility.own_changes(self._caller, before.contents, changes)
 
     def _is_approved(self, guard: Protection, target: int, result: Snapshot) -> bool:
         """Whatever a rollback names, it is the result that must equal a state from under the protection."""
-        approved = Snapshot(InMemory(self._history.documents(max(target, guard.since))))
+        part = narrowed(opened(self._history, max(target, guard.since)).snapshot, result)
         name = result.environment_names.get(guard.environment.casefold(), guard.environment)
-        return not reached(compare(approved, result, [(name, name)], intermediates=True))
+        return not reached(compare(part.old, part.new, [(name, name)], intermediates=True))
 
-    def _is_identical(self, old: Filed, new: Filed, changes: Edits, head: Contents) -> bool:
+    def _is_identical(self, old: Filed, new: Filed, changes: Edits, head: Snapshot) -> bool:
         if overlap(old.subjects, new.subjects):
             with self._requests.reading() as reader:
                 pushed = reader.documents(old.request.id)
             with suppress(Refusal):
-                return rebased(self._history.documents(old.parent), pushed, head) == changes
+                return rebased(opened(self._history, old.parent).snapshot.contents, pushed, head.contents) == changes
         return False
 
 

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from configsvc.model.access import Caller
 from configsvc.model.changes import Diff
-from configsvc.model.documents import InMemory, check_path
+from configsvc.model.documents import check_path
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.progress import Progress
 from configsvc.model.revisions import Touched
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB
-from configsvc.resolve.validate import validate
 from configsvc.review.diff import compare, touched_environments
+from configsvc.review.effects import effect_digest
 from configsvc.review.hindsight import rotation_warnings
+from configsvc.review.narrowing import Narrowed, narrowed
 from configsvc.service.permissions import require_effect
 from configsvc.service.visibility import require_own_defaults, require_own_parents, seen_problems
 
@@ -22,32 +23,31 @@ from configsvc.service.visibility import require_own_defaults, require_own_paren
 class Prepared(NamedTuple):
     old: Snapshot
     new: Snapshot
+    part: Narrowed
     diff: Diff
     """The effect, intermediates included."""
     warnings: tuple[Problem, ...]
 
+    def digest(self) -> str:
+        return effect_digest(self.part.old, self.part.new, self.diff)
 
-def applied(before: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> dict[str, bytes]:
-    return {path: content for path, content in {**before, **changes}.items() if content is not None}
 
-
-def prepare(
-    caller: Caller, before: Mapping[str, bytes], changes: Mapping[str, bytes | None], progress: Progress
-) -> Prepared:
+def prepare(caller: Caller, old: Snapshot, changes: Mapping[str, bytes | None], progress: Progress) -> Prepared:
     """Refuses an invalid result, and an effect beyond the caller's scope."""
     for path in changes:
         check_path(path)
-    old, new = Snapshot(InMemory(before)), Snapshot(InMemory(applied(before, changes)))
-    if caller.grant.environments:
-        require_own_parents(caller, old, new)
-        require_own_defaults(caller, old, new)
+    new = old.edited(changes)
     # What is published is valid, so only what the changes bear on needs checking.
+    part = narrowed(old, new)
+    if caller.grant.environments:
+        require_own_parents(caller, part.old, part.new)
+        require_own_defaults(caller, part.old, part.new)
     touched = touched_environments(old, new, changes) & set(new.environment_names.values())
-    problems = seen_problems(caller, validate(new, sorted(touched), progress=progress))
+    problems = seen_problems(caller, part.problems(sorted(touched), progress))
     refuse_errors(problems)
-    diff = compare(old, new, intermediates=True, progress=progress)
+    diff = compare(part.old, part.new, intermediates=True, progress=progress)
     require_effect(caller, diff)
-    return Prepared(old, new, diff, (*problems, *rotation_warnings(diff, old, new)))
+    return Prepared(old, new, part, diff, (*problems, *rotation_warnings(diff, part.old, part.new)))
 
 
 def shown(caller: Caller, diff: Diff) -> Diff:

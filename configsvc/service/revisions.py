@@ -1,12 +1,10 @@
-"""Find a revision by what people call it, and open it."""
+"""Find a revision by what people call it."""
 
 import re
 from datetime import UTC, datetime
 
 from configsvc.model.problems import Problem, Refusal, suggest
 from configsvc.model.revisions import Revision, nothing_published
-from configsvc.model.snapshot import Snapshot
-from configsvc.model.stored import stored_documents
 from configsvc.store.history import History
 
 _KEYWORDS = ("head", "draft", "published", "git", "file", "main", "master")
@@ -33,11 +31,6 @@ def find_revision(history: History, at: str) -> Revision:
     if found is None:
         raise Refusal(Problem("unknown-revision", message, hint))
     return found
-
-
-def snapshot_of(history: History, revision: int) -> Snapshot:
-    """All of it, whatever the caller may see."""
-    return Snapshot(stored_documents(history.tree(revision), history.contents))
 
 
 def check_tag_name(name: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from configsvc.model.access import Caller, Grant
 from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.revisions import GroupVersion, Revision, Tree, content_hash
+from configsvc.model.revisions import Revision, Tree, content_hash
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import applies
 from configsvc.service.permissions import beyond_scope, denied, without_names
@@ -125,8 +125,3 @@ def seen_revision(caller: Caller, revision: Revision, touched: set[str]) -> Revi
     if is_within or revision.author == caller.name:
         return revision
     return revision._replace(message="(outside this token's scope)", git_author=None)
-
-
-def sees_version(grant: Grant, version: GroupVersion) -> bool:
-    job = version.group.partition("jobs/")[2]
-    return grant.covers(version.environment) and not (job and grant.jobs and job not in grant.jobs)

@@ -6,17 +6,17 @@ No answer holds anything of another project. Times must have a zone, and come ba
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Select, bindparam, select
 
-from configsvc.model.access import AuditEntry
-from configsvc.model.revisions import Authorship, LogEntry, Revision, Tag, Touched
+from configsvc.model.access import OWNER, AuditEntry, Grant
+from configsvc.model.revisions import Authorship, Extent, LogEntry, Revision, Tag, Touched
 from configsvc.store.access import restamp
 from configsvc.store.audit import add_entries
 from configsvc.store.commits import Writer
-from configsvc.store.log import read_log
+from configsvc.store.log import Log, read_environments
 from configsvc.store.rows import REVISIONS, batches, find_revision, find_revisions, require_revision
 from configsvc.store.spans import OPEN, anchors_around
-from configsvc.store.tables import blobs, documents, group_versions, last_changes, projects, revisions, sources, tags
+from configsvc.store.tables import blobs, documents, last_changes, projects, revisions, sources, tags
 from configsvc.store.transactions import Transactions
 
 _HEAD = REVISIONS.where(
@@ -27,23 +27,23 @@ _HEAD = REVISIONS.where(
 class History:
     def __init__(self, transactions: Transactions, project: str) -> None:
         self._transactions = transactions
-        self._project = project
+        self.project = project
         self._tags = select(*(tags.c[field] for field in Tag._fields)).where(tags.c.project == project)
 
     def head(self) -> Revision | None:
         with self._transactions.reading() as connection:
-            row = connection.execute(_HEAD, {"project": self._project}).first()
+            row = connection.execute(_HEAD, {"project": self.project}).first()
         return Revision(*row) if row else None
 
     def revision(self, number: int) -> Revision | None:
         with self._transactions.reading() as connection:
-            return find_revision(connection, self._project, number)
+            return find_revision(connection, self.project, number)
 
     def revision_at(self, time: datetime) -> Revision | None:
         """The latest at or before it."""
         query = REVISIONS.where(revisions.c.time <= time).order_by(revisions.c.time.desc(), revisions.c.number.desc())
         with self._transactions.reading() as connection:
-            row = connection.execute(query.limit(1), {"project": self._project}).first()
+            row = connection.execute(query.limit(1), {"project": self.project}).first()
         return Revision(*row) if row else None
 
     def tree(self, number: int) -> dict[str, str]:
@@ -51,18 +51,23 @@ class History:
         if number == 0:
             return {}
         with self._transactions.reading() as connection:
-            require_revision(connection, self._project, number)
-            query = select(documents.c.path, documents.c.hash).where(
-                documents.c.project == self._project,
-                documents.c.anchor.in_(anchors_around(number)),
-                documents.c.first_revision <= number,
-                documents.c.last_revision >= number,
-            )
-            return dict(connection.execute(query).all())
+            require_revision(connection, self.project, number)
+            return dict(connection.execute(self._rows_of(number)).all())
+
+    def changes(self, old: int, new: int) -> dict[str, str | None]:
+        """What makes one revision's tree of another's: each hash by its path, and None for what is removed."""
+
+        def only_in(number: int, other: int) -> Select[str, str]:
+            is_outside = documents.c.first_revision > other if other < number else documents.c.last_revision < other
+            return self._rows_of(number).where(is_outside)
+
+        with self._transactions.reading() as connection:
+            gone: dict[str, str | None] = dict.fromkeys(connection.scalars(only_in(old, new)))
+            return gone | dict(connection.execute(only_in(new, old)).all())
 
     def contents(self, hashes: Collection[str]) -> dict[str, bytes]:
         """A hash that this project never held is left out."""
-        query = select(blobs.c.hash, blobs.c.content).where(blobs.c.project == self._project)
+        query = select(blobs.c.hash, blobs.c.content).where(blobs.c.project == self.project)
         with self._transactions.reading() as connection:
             return {
                 found: content
@@ -90,62 +95,70 @@ class History:
         None as a content deletes the path. The revision's time is never before its parent's.
         """
         with self._transactions.writing() as connection:
-            writer = Writer(self._transactions.backend, connection, self._project)
+            writer = Writer(self._transactions.backend, connection, self.project)
             return writer.commit(parent, changes, authorship, touched, now, source)
 
     def add_source(self, commit: str, revision: int) -> None:
         """A git commit that holds exactly that revision's documents. It keeps the highest revision it was given."""
         with self._transactions.writing() as connection:
-            require_revision(connection, self._project, revision)
-            Writer(self._transactions.backend, connection, self._project).add_source(commit, revision)
+            require_revision(connection, self.project, revision)
+            Writer(self._transactions.backend, connection, self.project).add_source(commit, revision)
 
     def sources(self, after: int) -> dict[str, int]:
         """The revision of each git commit, for revisions later than `after`."""
         query = select(sources.c.git_commit, sources.c.revision).where(
-            sources.c.project == self._project, sources.c.revision > min(max(after, 0), OPEN)
+            sources.c.project == self.project, sources.c.revision > min(max(after, 0), OPEN)
         )
         with self._transactions.reading() as connection:
             return {row.git_commit: row.revision for row in connection.execute(query)}
 
-    def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
-        """The newest first. With a filter: only revisions that touched it, and only the matching versions."""
+    def log(
+        self,
+        environment: str | None,
+        group: str | None,
+        limit: int,
+        within: Grant = OWNER.grant,
+        with_versions: bool = True,
+    ) -> list[LogEntry]:
+        """The newest first. With a filter or a scope: only revisions that touched it, and the matching versions."""
         with self._transactions.reading() as connection:
-            return read_log(connection, self._project, environment, group, limit)
+            return Log(connection, self.project, environment, group, within).entries(limit, with_versions)
+
+    def extents(
+        self, environment: str | None, group: str | None, within: Grant, numbers: Collection[int], named: int
+    ) -> dict[int, Extent]:
+        """Of the versions that `log` gives for each of these revisions."""
+        with self._transactions.reading() as connection:
+            return Log(connection, self.project, environment, group, within).extents(numbers, named)
 
     def environments_of(self, numbers: Collection[int]) -> dict[int, set[str]]:
-        """The environments that each revision touched."""
-        query = select(group_versions.c.revision, group_versions.c.environment).distinct()
-        found: dict[int, set[str]] = {number: set() for number in numbers}
+        """The environments that each revision touched, casefolded."""
         with self._transactions.reading() as connection:
-            for batch in batches(numbers):
-                wanted = query.where(group_versions.c.project == self._project, group_versions.c.revision.in_(batch))
-                for number, environment in connection.execute(wanted):
-                    found[number].add(environment)
-        return found
+            return read_environments(connection, self.project, numbers)
 
     def last_changes(self, environment: str, group: str, names: Collection[str]) -> dict[str, Revision]:
         """For each of the variables that a revision has touched, the newest that did."""
         query = select(last_changes.c.variable, last_changes.c.revision).where(
-            last_changes.c.project == self._project,
+            last_changes.c.project == self.project,
             last_changes.c.folded_environment == environment.casefold(),
             last_changes.c.group_name == group,
         )
         wanted = set(names)
         with self._transactions.reading() as connection:
             numbers = {name: number for name, number in connection.execute(query) if name in wanted}
-            found = find_revisions(connection, self._project, set(numbers.values()))
+            found = find_revisions(connection, self.project, set(numbers.values()))
         return {name: found[number] for name, number in numbers.items()}
 
     def add_tag(self, name: str, revision: int, author: str, now: datetime) -> Tag:
         """A tag never moves: if the name exists, this gives the existing one."""
-        tag = {"project": self._project, "name": name, "revision": revision, "time": now, "author": author}
+        tag = {"project": self.project, "name": name, "revision": revision, "time": now, "author": author}
         with self._transactions.writing() as connection:
-            require_revision(connection, self._project, revision)
+            require_revision(connection, self.project, revision)
             adding = self._transactions.backend.insert(tags).on_conflict_do_nothing().returning(tags.c.name)
             if connection.execute(adding, tag).first():
-                restamp(connection, self._project)
+                restamp(connection, self.project)
                 entry = AuditEntry(now, author, "tag", revision=revision, detail={"tag": name})
-                add_entries(self._transactions.backend, connection, self._project, [entry])
+                add_entries(self._transactions.backend, connection, self.project, [entry])
             return Tag(*connection.execute(self._tags.where(tags.c.name == name)).one())
 
     def tag(self, name: str) -> Tag | None:
@@ -158,3 +171,11 @@ class History:
         with self._transactions.reading() as connection:
             found = [Tag(*row) for row in connection.execute(self._tags)]
         return sorted(found, key=lambda tag: (-tag.revision, tag.name))
+
+    def _rows_of(self, number: int) -> Select[str, str]:
+        return select(documents.c.path, documents.c.hash).where(
+            documents.c.project == self.project,
+            documents.c.anchor.in_(anchors_around(number)),
+            documents.c.first_revision <= number,
+            documents.c.last_revision >= number,
+        )

@@ -2,21 +2,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.estate import documents
-from configsvc.model.revisions import content_hash
 from configsvc.review.diff import compare
-from configsvc.review.paging import Comparer, Words
+from configsvc.review.paging import Comparer
 from tests.support.estates import estates
-from tests.support.workspaces import encoded, snapshot
+from tests.support.workspaces import snapshot
 
 EACH = [("Dev", "Dev"), ("Prod", "Prod")]
 
 
-def words(files):
-    return Words(snapshot(files), {path: content_hash(content) for path, content in encoded(files).items()})
-
-
 def assert_pages_make_the_whole(old, new, pairs):
-    paged = Comparer(words(old), words(new), pairs)
+    paged = Comparer(snapshot(old), snapshot(new), pairs)
     pages = [paged.page([subject]) for subject in paged.subjects]
     whole = compare(snapshot(old), snapshot(new), pairs, intermediates=True)
     assert sorted(repr(change) for page in pages for change in page.changes) == sorted(map(repr, whole.changes))
@@ -41,15 +36,15 @@ def test_pages_of_a_revision_make_the_whole_comparison(old, other, data):
 
 def test_a_page_has_the_overrides_of_its_groups_and_reads_few_others():
     files = documents()
-    side, pairs = words(files), [("Test", "Production")]
+    side, pairs = snapshot(files), [("Test", "Production")]
     page = Comparer(side, side, pairs).page(["g1", "g2"])
     whole = compare(snapshot(files), snapshot(files), pairs, intermediates=True)
     assert page.changes == tuple(c for c in whole.changes if c.variable.startswith(("g1.", "g2.")))
     assert any(change.job for change in page.changes)
-    assert len(side.snapshot._jobs) < 20
+    assert len(side._jobs) < 20
 
 
 def test_only_the_groups_that_a_revision_bears_on_have_pages():
     old = documents()
     new = old | {"environments/Test/g7.yaml": "g7_host: h\ng7_user: u\n"}
-    assert Comparer(words(old), words(new), [("Test", "Test")]).subjects == ["g7"]
+    assert Comparer(snapshot(old), snapshot(new), [("Test", "Test")]).subjects == ["g7"]

@@ -5,19 +5,22 @@ from itertools import product
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from configsvc.model.problems import errors
+from benchmarks.estate import documents
+from configsvc.model.problems import Refusal, errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.yaml_text import quoted
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select
-from configsvc.sdk.promotion import promote
+from configsvc.review.sides import Who
+from configsvc.sdk.promotion import copy, promote
 from configsvc.sdk.stores import Stores
 from configsvc.workspace.folder import require
 from tests.support.awkward import AWKWARD
-from tests.support.workspaces import Folder, problems
+from tests.support.estates import KEYS, estates
+from tests.support.workspaces import Folder, problems, snapshot
 
 ESTATE = {
     "schemas/g.yaml": "variables:\n  x: {type: int, default: 1}\n  y: {required: false}\n",
@@ -254,3 +257,71 @@ def test_every_runner_gets_what_the_sources_got(files):
         assert winners(root, "From") == offered
         assert all(path.startswith("environments/To/") for path in done.saved.files)
         assert promote(stores, "From", "To", None).saved.files == []
+
+
+def copied(old, new, names, published):
+    offered = snapshot(old)
+    return copy(offered, "Dev", offered if old is new else snapshot(new), "Prod", names, published)
+
+
+@st.composite
+def sparse_estates(draw):
+    """Valid, and with so few files that some groups, jobs and customers have no bearing on a variable."""
+    files = {
+        path: text.replace("max: 6", "max: 999").replace("< 8", "< 999")
+        for path, text in draw(estates()).items()
+        if path.count("/") < 3 or draw(st.booleans())
+    }
+    assume(not errors(problems(files)))
+    return files
+
+
+@settings(max_examples=30)
+@given(sparse_estates(), st.none() | sparse_estates())
+def test_reading_only_what_bears_on_the_names_gives_the_same(old, new):
+    for names in [*([key] for key in KEYS), ["job.own"], ["a"], ["a.y", "b.v"]]:
+        assert copied(old, new or old, names, True) == copied(old, new or old, names, False)
+
+
+@pytest.mark.parametrize("name", ["g.xx", "gg", "job.onw"])
+def test_an_unknown_name_is_refused_alike_for_what_is_published(name):
+    found = []
+    for published in (True, False):
+        with pytest.raises(Refusal) as caught:
+            copy(whole := snapshot(ESTATE), "From", whole, "To", [name], published)
+        found.append(caught.value.problems)
+
+    assert found[0] == found[1]
+
+
+def test_a_few_published_variables_are_promoted_without_parsing_the_rest():
+    whole, read = snapshot(documents()), set()
+    whole.documents.read = lambda path: read.add(path) or whole.contents[path]
+
+    done = copy(whole, "Staging", whole, "Production", ["g7.g7_setting1", "g7.g7_url"], published=True)
+
+    assert list(done.documents) == ["environments/Production/g7.yaml"]
+    assert {path.rpartition("/")[2] for path in read} == {"g7.yaml"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "override", "who"),
+    [
+        pytest.param("h.x", {"jobs/j": "h.x: 5"}, Who("j"), id="a job overrides an input"),
+        pytest.param("h.x", {"customers/c": "h.x: 5"}, Who(customer="c"), id="a customer does"),
+        pytest.param("h.x + (run.job == 'j' ? 5 : 0)", {}, Who("j"), id="it reads the job's name"),
+        pytest.param("h.x + (run.customer == 'c' ? 5 : 0)", {}, Who(customer="c"), id="or the customer's"),
+    ],
+)
+def test_each_context_with_other_inputs_is_listed_for_what_is_published(formula, override, who):
+    values = {"From/h": "x: 2", "From/customers/c": "", "To/customers/c": ""}
+    values |= {f"To/{stem}": text for stem, text in override.items()}
+    schemas = {
+        "schemas/g.yaml": f'variables: {{y: {{type: int, default: {{expr: "{formula}"}}}}}}',
+        "schemas/h.yaml": "variables: {x: {type: int, default: 1}}",
+    }
+    whole = snapshot(ESTATE | schemas | {f"environments/{stem}.yaml": text for stem, text in values.items()})
+
+    left = copy(whole, "From", whole, "To", ["g.y"], published=True).left
+
+    assert left == [("g.y", Who(), "other-inputs"), ("g.y", who, "other-inputs")]

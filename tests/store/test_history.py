@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from configsvc.model.access import Grant
 from configsvc.model.problems import Refusal
 from configsvc.model.revisions import Authorship, GroupVersion, Revision, Tag, Touched, content_hash, tree_digest
 from configsvc.store.spans import OPEN, anchor, anchors_around
@@ -178,3 +179,30 @@ def test_any_text_comes_back_exactly(database, odd):
     assert history.log(odd, odd, 1) == [(made, (GroupVersion(odd, odd, 1),), (odd,))]
     assert (files(history, 1), history.sources(0), history.contents([odd])) == ({odd: b"1"}, {odd: 1}, {})
     assert history.last_changes(odd, odd, [odd]) == {odd: made}
+
+
+@pytest.mark.parametrize(
+    ("scope", "expected"),
+    [
+        pytest.param(
+            {},
+            {4: ((), (), 0), 3: (("Test",), ("jobs/b",), 1), 1: (("Prod", "Test"), ("db", "jobs/a"), 3)},
+            id="everything",
+        ),
+        pytest.param({"environments": ("PROD", "Dev")}, {1: (("Prod",), ("db", "jobs/a"), 2)}, id="environments"),
+        pytest.param({"jobs": ("a",)}, {1: (("Prod", "Test"), ("db", "jobs/a"), 2)}, id="job"),
+        pytest.param({"environments": ("Test",), "jobs": ("a",)}, {1: (("Test",), ("db",), 1)}, id="both"),
+    ],
+)
+def test_a_scope_narrows_the_log_and_its_extents_alike(history, scope, expected):
+    first = [("Prod", ""), ("Prod", "db"), ("Prod", "jobs/a"), ("Test", "db"), ("Test", "jobs/b")]
+    for touched in (first, [("Other", "jobs/c")], [("Test", "jobs/b")], []):
+        push(history, {}, [Touched(*pair) for pair in touched])
+    within = Grant(("viewer",), **scope)
+
+    log = [entry for entry in history.log(None, None, 9, within) if scope or entry.revision.number != 2]
+
+    assert history.extents(None, None, within, [entry.revision.number for entry in log], 2) == expected
+    assert [len({v.group for v in entry.versions} - {""}) for entry in log] == [n for *_, n in expected.values()]
+    assert history.log(None, None, 1, within, with_versions=False) == [log[0]._replace(versions=())]
+    assert history.environments_of([1, 2, 4]) == {1: {"prod", "test"}, 2: {"other"}, 4: set()}

@@ -288,6 +288,24 @@ def test_a_password_pasted_as_a_place_is_refused(project, kind):
     assert ("hunter2" in str(page), project.direct.head().number) == (False, 1)
 
 
+@pytest.mark.parametrize("typed", ["HUNTER2", "Summer2026", "SERVER"])
+def test_a_password_shaped_like_a_name_is_refused(project, typed):
+    page = User(project).save("db.password?env=Stage", 422, kind="env", text=typed)
+
+    assert (page.textarea.text.strip(), project.direct.head().number) == ("", 1)
+    assert "may be the secret itself" in page.select_one("#problems").text
+    assert not page.select_one("[name=new_name]").has_attr("checked")
+
+
+def test_a_secrets_os_variable_is_one_in_use_or_is_confirmed(project):
+    user, stage = User(project), "environments/Stage/db.yaml"
+
+    user.save("db.password?env=Stage", kind="env", text="SERVER_SECRET")
+    assert "{env: SERVER_SECRET}" in published(project, stage)
+    user.save("db.password?env=Stage", base=2, kind="env", text="STAGE_PASSWORD", new_name="true")
+    assert "{env: STAGE_PASSWORD}" in published(project, stage)
+
+
 @pytest.mark.parametrize("path", ["/run/secrets/db", "./db.txt", "C:\\keys\\db", "\\\\host\\keys\\db"])
 def test_a_stale_form_of_a_secret_is_not_sent_back(project, path):
     user = User(project)

@@ -10,7 +10,6 @@ from configsvc.model.access import ROLES, Grant, token_in
 from configsvc.server.web.outcomes import Attempt, attempt
 from configsvc.server.web.rendering import page, redirect
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.server.web.snapshots import seen
 from configsvc.service.permissions import ADMINISTER, require
 
 router = APIRouter(prefix="/ui/{project}/access")
@@ -89,7 +88,7 @@ def _after(request: Request, signed: Session, tried: Attempt, done: str) -> Resp
 def _page(request: Request, signed: Session, tried: Attempt) -> Response:
     require(signed.caller, ADMINISTER)
     store, now = signed.project, datetime.now(UTC)
-    names = seen(request, store, signed.caller).snapshot.environment_names.values() if store.head() else ()
+    names = store.opened().snapshot.environment_names.values() if store.head() else ()
     return page(
         request,
         "access.html",

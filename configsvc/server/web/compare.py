@@ -18,7 +18,7 @@ from configsvc.server.web.outcomes import MOVED, attempt, outcome
 from configsvc.server.web.rendering import page
 from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.server.web.snapshots import Seen, seen
+from configsvc.service.opened import Opened
 from configsvc.service.permissions import EDIT, VIEW, may, require
 
 router = APIRouter(prefix="/ui/{project}")
@@ -43,7 +43,7 @@ def compare(
 ) -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="compare")
-    head = seen(request, signed.project, signed.caller)
+    head = signed.project.opened()
     environments = list(head.snapshot.environment_names.values())
     if old is None and not (new or old_at or new_at):
         old, new = (environments[0], environments[-1]) if len(environments) > 1 else ("", "")
@@ -67,7 +67,7 @@ def promote(request: Request, signed: Signed, form: Annotated[Promotion, Form()]
     require(signed.caller, EDIT, form.new)
     if not form.parent.isdecimal():
         raise replies.bad_request("This promotion was not previewed.", "Start from the comparison.")
-    parent = seen(request, signed.project, signed.caller, form.parent)
+    parent = signed.project.opened(form.parent)
     copied = _copied(request, signed, form, parent)
     by = Authorship(signed.caller.name or "", form.message.strip() or _message(form))
     try:
@@ -79,11 +79,11 @@ def promote(request: Request, signed: Signed, form: Annotated[Promotion, Form()]
 
 
 def _sides(
-    request: Request, signed: Session, head: Seen, old: str, old_at: str, new: str, new_at: str
+    request: Request, signed: Session, head: Opened, old: str, old_at: str, new: str, new_at: str
 ) -> dict[str, object]:
     for name in (old, new):
         require(signed.caller, VIEW, name or None)
-    before, after = (seen(request, signed.project, signed.caller, at) if at else head for at in (old_at, new_at))
+    before, after = (signed.project.opened(at) if at else head for at in (old_at, new_at))
     if old.casefold() != new.casefold():
         old, new = before.snapshot.environment(old).name, after.snapshot.environment(new).name
     elif old:
@@ -104,14 +104,14 @@ def _sides(
     }
 
 
-def _label(environment: str, side: Seen, head: Seen) -> str:
+def _label(environment: str, side: Opened, head: Opened) -> str:
     if not environment:
         return f"Revision {side.number}"
     return environment if side.number == head.number else f"{environment} at revision {side.number}"
 
 
 def _preview(request: Request, signed: Session, form: Promotion, *notices: Problem) -> Response:
-    head = seen(request, signed.project, signed.caller)
+    head = signed.project.opened()
     with attempt(request) as tried:
         copied = _copied(request, signed, form, head)
         reasons = {key: text.format(source=copied.source, target=copied.target) for key, text in REASONS.items()}
@@ -126,19 +126,20 @@ def _preview(request: Request, signed: Session, form: Promotion, *notices: Probl
     return page(request, "promote.html", status, form=form, parent=head.number, message=message, **context)
 
 
-def _copied(request: Request, signed: Session, form: Promotion, parent: Seen) -> promotion.Copied:
+def _copied(request: Request, signed: Session, form: Promotion, parent: Opened) -> promotion.Copied:
     require(signed.caller, VIEW, form.old)
     if not (form.names or form.everything):
         raise replies.bad_request("No variable is chosen.", "Go back, and tick those to promote.")
-    offered = seen(request, signed.project, signed.caller, form.old_at) if form.old_at else parent
+    offered = signed.project.opened(form.old_at) if form.old_at else parent
     names = None if form.everything else tuple(form.names)
     if form.everything and form.group and not (names := _groups(form.group, offered, parent)):
         raise replies.bad_request("No group has such a name.", "Go back, and tick the variables to promote.")
     asked = offered.number, form.old, parent.number, form.new, names
-    return kept(signed, asked, lambda: promotion.copy(offered.snapshot, form.old, parent.snapshot, form.new, names))
+    sides = offered.snapshot, form.old, parent.snapshot, form.new
+    return kept(signed, asked, lambda: promotion.copy(*sides, names, published=True))
 
 
-def _groups(group: str, *sides: Seen) -> tuple[str, ...]:
+def _groups(group: str, *sides: Opened) -> tuple[str, ...]:
     return tuple(differences.narrowed(sorted({name for side in sides for name in side.snapshot.group_names}), group))
 
 

@@ -9,15 +9,11 @@ from cachetools import LRUCache, cached
 from fastapi import Request
 
 from configsvc.model.changes import Diff
-from configsvc.model.documents import InMemory
-from configsvc.model.snapshot import Snapshot
 from configsvc.review.hindsight import masked
 from configsvc.review.outline import Outline, outline, summary
-from configsvc.review.paging import Comparer, Words
+from configsvc.review.paging import Comparer
 from configsvc.server.web.paging import Paged, paged
-from configsvc.server.web.snapshots import Seen
-
-NOTHING = Seen(0, Snapshot(InMemory({})), {})
+from configsvc.service.opened import Opened
 
 _SUBJECTS_A_PAGE = 10
 _CHANGES_A_PAGE = 200
@@ -30,7 +26,9 @@ class Shown(NamedTuple):
     paging: Paged[object]
 
 
-def compared(request: Request, old: Seen, new: Seen, head: Seen, pairs: Pairs | None, labels: tuple[str, str]) -> Shown:
+def compared(
+    request: Request, old: Opened, new: Opened, head: Opened, pairs: Pairs | None, labels: tuple[str, str]
+) -> Shown:
     """One page of the groups whose name holds the parameter `group`. None pairs each environment with itself."""
     names = old.snapshot.environment_names | new.snapshot.environment_names
     subjects, page_of = _comparison(old, new, pairs or tuple((name, name) for name in sorted(names.values())))
@@ -56,8 +54,8 @@ def effect(request: Request, diff: Diff) -> Shown:
 
 
 @cached(LRUCache(6), key=lambda old, new, pairs: (old.snapshot, new.snapshot, pairs), lock=Lock())
-def _comparison(old: Seen, new: Seen, pairs: Pairs) -> tuple[list[str], Callable[[tuple[str, ...], bool], Diff]]:
-    comparer = Comparer(_words(old), _words(new), list(pairs))
+def _comparison(old: Opened, new: Opened, pairs: Pairs) -> tuple[list[str], Callable[[tuple[str, ...], bool], Diff]]:
+    comparer = Comparer(old.snapshot, new.snapshot, list(pairs))
 
     @lru_cache(16)
     def page_of(subjects: tuple[str, ...], with_members: bool) -> Diff:
@@ -65,8 +63,3 @@ def _comparison(old: Seen, new: Seen, pairs: Pairs) -> tuple[list[str], Callable
         return found._replace(declarations=(*comparer.members(), *found.declarations)) if with_members else found
 
     return comparer.subjects, page_of
-
-
-@cached(LRUCache(4), key=lambda side: side.snapshot, lock=Lock())
-def _words(side: Seen) -> Words:
-    return Words(side.snapshot, side.tree)

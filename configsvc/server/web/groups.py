@@ -9,10 +9,9 @@ from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
 from configsvc.server.web import finding
 from configsvc.server.web.cells import cells
-from configsvc.server.web.paging import paged
+from configsvc.server.web.paging import newest, paged
 from configsvc.server.web.rendering import page
 from configsvc.server.web.sessions import Signed
-from configsvc.server.web.snapshots import seen
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -23,7 +22,7 @@ Words = Annotated[str, Query(max_length=200)]
 def groups_page(request: Request, signed: Signed, q: Words = "") -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="groups")
-    number, snapshot, _ = seen(request, signed.project, signed.caller)
+    number, snapshot = signed.project.opened()
     some = paged(request, [name for name in snapshot.group_names if q.strip().casefold() in name.casefold()])
     groups = [snapshot.group(name) for name in some.rows]
     return page(request, "groups.html", revision=number, snapshot=snapshot, some=some, groups=groups, q=q)
@@ -31,15 +30,14 @@ def groups_page(request: Request, signed: Signed, q: Words = "") -> Response:
 
 @router.get("/search")
 def search_page(request: Request, signed: Signed, q: Words = "") -> Response:
-    snapshot, words = seen(request, signed.project, signed.caller).snapshot, q.casefold().split()
-    some = paged(request, finding.search(snapshot, words) if words else [])
-    rows = [(found.variable, finding.matching(found.settings, words)) for found in some.rows]
-    return page(request, "search.html", searched=q, some=some, rows=rows)
+    snapshot, words = signed.project.opened().snapshot, q.casefold().split()
+    some = newest(request, lambda most: finding.search(snapshot, words, most))
+    return page(request, "search.html", searched=q, some=some)
 
 
 @router.get("/groups/{name}")
 def grid_page(request: Request, signed: Signed, name: str, q: Words = "") -> Response:
-    snapshot = seen(request, signed.project, signed.caller).snapshot
+    snapshot = signed.project.opened().snapshot
     group = snapshot.group(name)
     if group is None:
         raise Refusal(unknown("group", name, snapshot.group_names))

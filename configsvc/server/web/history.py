@@ -6,14 +6,14 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import HEAD_MOVED, Authorship, LogEntry
+from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.server.web import differences
+from configsvc.server.web.extents import extents
 from configsvc.server.web.outcomes import MOVED, attempt, outcome
 from configsvc.server.web.paging import newest
 from configsvc.server.web.rendering import page
 from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.server.web.snapshots import seen
 from configsvc.service.permissions import EDIT, require
 
 router = APIRouter(prefix="/ui/{project}")
@@ -36,20 +36,22 @@ class Rollback(BaseModel):
 def history(request: Request, signed: Signed, env: str = "", group: str = "") -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="history")
-    head, group = seen(request, signed.project, signed.caller), group.strip()
+    head, group = signed.project.opened(), group.strip()
     with attempt(request) as tried:
-        tried.context["log"] = newest(request, lambda limit: signed.project.log(env or None, group or None, limit))
+        asked = env or None, group or None
+        log = newest(request, lambda limit: signed.project.log(*asked, limit, with_versions=False))
+        tried.context = {"log": log, "extents": extents(signed, *asked, [entry.revision for entry in log.rows])}
     context = {"log": None, "problems": tried.problems} | tried.context
-    return page(request, "history.html", tried.status, head=head, env=env, group=group, touched=_touched, **context)
+    return page(request, "history.html", tried.status, head=head, env=env, group=group, **context)
 
 
 @router.get("/history/{at}")
 def revision(request: Request, signed: Signed, at: str) -> Response:
-    store, caller = signed.project, signed.caller
+    store = signed.project
     found = store.revision(at)
-    head = seen(request, store, caller)
-    new = seen(request, store, caller, str(found.number))
-    old = seen(request, store, caller, str(found.number - 1)) if found.number > 1 else differences.NOTHING
+    head = store.opened()
+    new = store.opened(found.number)
+    old = store.opened(found.number - 1)
     with attempt(request) as tried:
         tried.context["shown"] = differences.compared(request, old, new, head, None, ("Before", "After"))
     return page(
@@ -67,7 +69,7 @@ def revision(request: Request, signed: Signed, at: str) -> Response:
 
 @router.get("/blame/{group}")
 def blame(request: Request, signed: Signed, group: str, env: str = "") -> Response:
-    environments = list(seen(request, signed.project, signed.caller).snapshot.environment_names.values())
+    environments = list(signed.project.opened().snapshot.environment_names.values())
     env = env or next(iter(environments), "")
     lines = kept(signed, ("blame", env, group), lambda: signed.project.blame(env, group))
     return page(request, "blame.html", group=group, env=env, environments=environments, lines=lines)
@@ -90,16 +92,9 @@ def rollback(request: Request, signed: Signed, form: Annotated[Rollback, Form()]
     return _preview(request, signed, form, MOVED)
 
 
-def _touched(entry: LogEntry) -> dict[str, list[str]]:
-    return {
-        "environments": sorted({version.environment for version in entry.versions}),
-        "names": sorted({version.group for version in entry.versions} - {""}),
-    }
-
-
 def _preview(request: Request, signed: Session, form: Rollback, *notices: Problem) -> Response:
     store = signed.project
-    target = seen(request, store, signed.caller, form.to)
+    target = store.opened(form.to)
     pinned = {"to": str(target.number), "parent": store.revision("head").number, "group": form.group.strip()}
     form = form.model_copy(update=pinned)
     with attempt(request) as tried:

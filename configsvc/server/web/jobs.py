@@ -12,7 +12,6 @@ from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
 from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Signed
-from configsvc.server.web.snapshots import seen
 from configsvc.service.permissions import EDIT, may_in
 
 router = APIRouter(prefix="/ui/{project}")
@@ -22,14 +21,14 @@ router = APIRouter(prefix="/ui/{project}")
 def jobs_page(request: Request, signed: Signed, q: Words = "") -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="jobs")
-    snapshot, wanted = seen(request, signed.project, signed.caller).snapshot, q.strip().casefold()
+    snapshot, wanted = signed.project.opened().snapshot, q.strip().casefold()
     some = paged(request, [name for name in snapshot.job_names if wanted in name.casefold()])
     return page(request, "jobs.html", some=some, jobs=[snapshot.job(name) for name in some.rows], q=q)
 
 
 @router.get("/jobs/{name}")
 def job_page(request: Request, signed: Signed, name: str, asked: Asked) -> Response:
-    snapshot = seen(request, signed.project, signed.caller).snapshot
+    snapshot = signed.project.opened().snapshot
     job = snapshot.job(name)
     if job is None:
         raise Refusal(unknown("job", name, snapshot.job_names))

@@ -21,8 +21,8 @@ from configsvc.server.web.outcomes import outcome
 from configsvc.server.web.rendering import page, redirect
 from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.server.web.snapshots import Seen, seen
 from configsvc.server.web.value_form import KIND_NAMES, Fields, in_a_forms_words, kinds_for
+from configsvc.service.opened import Opened
 from configsvc.service.permissions import EDIT, discreetly, may_in, require_selection
 
 router = APIRouter(prefix="/ui/{project}")
@@ -32,7 +32,7 @@ Text = Annotated[str, Form()]
 
 @router.get("/values/{key}")
 def value_page(request: Request, signed: Signed, key: str, asked: Asked, saved: int | None = None) -> Response:
-    head = seen(request, signed.project, signed.caller)
+    head = signed.project.opened()
     return _page(request, signed, head, _slot(head, signed, asked, key), saved=saved)
 
 
@@ -50,13 +50,14 @@ def save_value(
     fallback: Text = "",
     message: Annotated[str, Form(max_length=2000)] = "",
     remove: Annotated[bool, Form()] = False,
+    new_name: Annotated[bool, Form()] = False,
 ) -> Response:
     require_selection(signed.caller, EDIT, asked)
     fields = Fields(kind, text, escaped, version, fallback)
     blank = Fields("vault" if kind in (PLAIN, "literal") else kind)
-    shown = _slot(seen(request, signed.project, signed.caller, str(base)), signed, asked, key).written
+    shown = _slot(signed.project.opened(base), signed, asked, key).written
     while True:
-        head = seen(request, signed.project, signed.caller)
+        head = signed.project.opened()
         slot = _slot(head, signed, asked, key)
         is_withheld = slot.variable.secret or kind == "vault"  # What was typed may be the secret itself.
         again = blank if is_withheld else fields
@@ -68,6 +69,8 @@ def save_value(
             if slot.written != shown:
                 said = {"message": message, "conflict": True, "mine": mine, "is_withheld": is_withheld}
                 return _page(request, signed, head, slot, 409, again, **said)
+            if mine and not new_name:
+                slot.refuse_new_name(mine)
             published = _publish(signed, head, slot, line, message)
         except Refusal as refusal:
             if refusal.problems[0].code == HEAD_MOVED:
@@ -82,13 +85,13 @@ def save_value(
         return _back(request, slot, published.revision.number if published.is_new else 0, published.replaced)
 
 
-def _slot(revision: Seen, signed: Session, asked: Selection, key: str) -> Slot:
+def _slot(revision: Opened, signed: Session, asked: Selection, key: str) -> Slot:
     where = allowed(revision.snapshot, signed.caller, asked)
     with discreetly(signed.caller):
         return Slot(revision.snapshot, where, key)
 
 
-def _publish(signed: Session, head: Seen, slot: Slot, line: str | None, message: str) -> Published:
+def _publish(signed: Session, head: Opened, slot: Slot, line: str | None, message: str) -> Published:
     where = slot.where
     whose = f" for {where.label}" if where.label else ""
     usual = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{whose}"
@@ -105,7 +108,7 @@ def _back(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = 
 def _page(
     request: Request,
     signed: Session,
-    head: Seen,
+    head: Opened,
     slot: Slot,
     status: int = 200,
     fields: Fields | None = None,

@@ -1,0 +1,62 @@
+"""Validate and compare an edit of a valid project by looking only at the part that the edit can reach."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from configsvc.model import limits
+from configsvc.model.layout import place_of
+from configsvc.model.problems import Problem
+from configsvc.model.progress import Progress, silently
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import JOB, group_of
+from configsvc.resolve.validate import validate
+from configsvc.review.bearing import Bearings
+from configsvc.review.parts import Owner, Part, owner_of
+
+
+class Narrowed(NamedTuple):
+    """Two Snapshots that compare, environment with same environment, as the whole ones do."""
+
+    old: Snapshot
+    new: Snapshot
+    groups: set[str] | None = None
+    """Those that the edit can reach. None if the Snapshots are whole."""
+
+    def problems(self, environments: Collection[str], progress: Progress = silently) -> list[Problem]:
+        """Every error that the edit brings to these environments, and the warnings of what it reaches."""
+        found = validate(self.new, environments, progress=progress)
+        if self.groups is None:
+            return found
+        reached = {JOB, *self.groups}
+        return [p for p in found if not (p.warning and p.variable and group_of(p.variable) not in reached)]
+
+
+def narrowed(old: Snapshot, new: Snapshot) -> Narrowed:
+    bearings = Bearings(old, new)
+    if not (is_local(old, new, bearings.changed) and _is_within_limits(new)):
+        # New ones, so that the caller's do not come to hold a whole parsed project.
+        return Narrowed(Snapshot(old.documents), Snapshot(new.documents))
+    reached = bearings.reached_from(bearings.edited())
+    members, _ = bearings.needed_by(reached)
+    return Narrowed(Part(old, members), Part(new, members), reached.groups)
+
+
+def is_local(old: Snapshot, new: Snapshot, changed: Iterable[str]) -> bool:
+    """Whether the environments stay as they are, and each document is a known group's, job's or customer's."""
+    return old.environment_names == new.environment_names and all(_is_in_place(new, path) for path in changed)
+
+
+def _is_in_place(side: Snapshot, path: str) -> bool:
+    owner, place = owner_of(path), place_of(path)
+    if owner == Owner() or (place and place.environment not in side.environment_names.values()):
+        return False
+    return path not in side.contents or (
+        (owner.group is None or owner.group in side.group_names)
+        and (owner.job is None or owner.job in side.job_names)
+        and not side.layout.listing(path.rpartition("/")[0]).problems
+    )
+
+
+def _is_within_limits(side: Snapshot) -> bool:
+    sizes = list(map(len, side.contents.values()))
+    return len(sizes) <= limits.REVISION_DOCUMENTS and sum(sizes) <= limits.REVISION_BYTES

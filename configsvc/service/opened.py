@@ -1,0 +1,71 @@
+"""Revisions as Snapshots, kept within bounds. Each is made from the nearest one kept, and costs what differs.
+
+Threads share a Snapshot. Its documents are all in memory and it only ever adds what it has parsed, so at worst two
+threads parse one document twice.
+"""
+
+from threading import Lock
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from configsvc.model.access import Grant
+from configsvc.model.documents import PARTIAL, InMemory
+from configsvc.model.snapshot import Snapshot
+from configsvc.service.revisions import find_revision
+from configsvc.service.visibility import partial_note, sees
+from configsvc.store.history import History
+
+_DOCUMENTS = 60_000
+_REVISIONS = 16
+_EVERYTHING = Grant(())
+
+
+class Opened(NamedTuple):
+    number: int
+    snapshot: Snapshot
+
+
+NOTHING = Opened(0, Snapshot(InMemory({})))
+
+
+class _Key(NamedTuple):
+    project: str
+    scope: Grant
+    number: int
+    digest: str
+    """After a restore, a number can mean another revision."""
+
+
+_KEPT: LRUCache[_Key, Snapshot] = LRUCache(
+    _DOCUMENTS, lambda kept: min(len(kept.contents) + _DOCUMENTS // _REVISIONS, _DOCUMENTS)
+)
+_LOCK = Lock()
+
+
+def opened(history: History, at: str | int, grant: Grant = _EVERYTHING) -> Opened:
+    """What a scope takes in of a revision, a tag or a time. The number 0 is what there was before the first."""
+    if at == 0:
+        return NOTHING
+    revision = find_revision(history, str(at))
+    key = _Key(history.project, grant._replace(roles=()), revision.number, revision.digest)
+    with _LOCK:
+        if kept := _KEPT.get(key):
+            return Opened(key.number, kept)
+        others = (other for other in _KEPT if other[:2] == key[:2])
+        near = min(others, key=lambda other: abs(other.number - key.number), default=None)
+        kept = _KEPT[near] if near else None
+    if near and kept and (stored := history.revision(near.number)) and stored.digest == near.digest:
+        snapshot = kept.edited(_contents(history, grant, history.changes(near.number, key.number)))
+    else:
+        note = {PARTIAL: partial_note(grant)} if grant.is_scoped else {}
+        snapshot = NOTHING.snapshot.edited(_contents(history, grant, dict(history.tree(key.number))) | note)
+    with _LOCK:
+        return Opened(key.number, _KEPT.setdefault(key, snapshot))
+
+
+def _contents(history: History, grant: Grant, hashes: dict[str, str | None]) -> dict[str, bytes | None]:
+    if grant.is_scoped:
+        hashes = {path: digest for path, digest in hashes.items() if sees(grant, path)}
+    contents = history.contents(set(filter(None, hashes.values())))
+    return {path: contents[digest] if digest else None for path, digest in hashes.items()}
