@@ -20,6 +20,8 @@ PAGES = (
     "groups/g{n}",
     "search?q=g{n}.production",
     "search?q=pool",
+    "search?q=customer",
+    "search?q=type",
     "jobs",
     "jobs/job{n}?env=Production&customer=customer{n}",
     "values/g{n}.g{n}_pool_max?env=Production",

@@ -18,21 +18,13 @@ class Mentions:
         self._text = b"\n".join(contents.values())
         self._starts = [0, *accumulate(len(content) + 1 for content in contents.values())]
 
-    def of(self, names: Iterable[str]) -> set[str]:
-        """The paths of the documents that may hold any of these names as a word. `\\n` may stand before it."""
+    def of(self, names: Iterable[str], *, prefixed: bool = False) -> set[str]:
+        """The paths of the documents that may hold any of these names as a word, or if `prefixed` as the end of one."""
         words = {max(_ASCII_WORD.findall(name), key=len, default="") for name in names}
         if "" in words:
             return set(self._paths)
-        return self._matching(rf"(?:\b|\\\w)(?:{'|'.join(words)})\b".encode()) if words else set()
-
-    def within(self, names: Iterable[str]) -> set[str]:
-        """The same, but a name may be the end of a longer word, as after a prefix."""
-        words = {max(_ASCII_WORD.findall(name), key=len, default="") for name in names}
-        return self._matching(rf"(?:{'|'.join(words)})\b".encode()) if words and all(words) else self.of(words)
-
-    def like(self, pattern: str) -> set[str]:
-        """Those whose bytes may match a pattern in any ASCII letter case."""
-        return self._matching(f"(?i:{pattern})".encode())
+        before = "" if prefixed else r"(?:\b|\\\w)"  # An escape such as \n ends in a letter.
+        return self._matching(rf"{before}(?:{'|'.join(words)})\b".encode()) if words else set()
 
     def _matching(self, pattern: bytes) -> set[str]:
         options = re2.Options()

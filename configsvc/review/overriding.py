@@ -12,7 +12,7 @@ from configsvc.review.parts import Members, Owner, Part, Paths, owner_of
 def overriding(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
     """By path, in order of precedence within an environment. None is parsed, so there may be too many."""
     groups = set(map(group_of, keys))
-    paths = snapshot.mentions.within(key.partition(".")[2] for key in keys)
+    paths = snapshot.mentions.of((key.partition(".")[2] for key in keys), prefixed=True)
     places = {path: place for path in paths if (place := place_of(path)) and not place.group}
     if places and JOB not in groups:
         # A bare name stands only in the files of a job whose schema names its group.

@@ -2,16 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Query, Request, Response
 
 from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
-from configsvc.server.web import finding
 from configsvc.server.web.cells import cells
-from configsvc.server.web.paging import newest, paged
+from configsvc.server.web.overrides import overrides
+from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
-from configsvc.server.web.sessions import Signed
+from configsvc.server.web.search import Index, index_of
+from configsvc.server.web.sessions import Session, Signed
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -19,10 +20,11 @@ Words = Annotated[str, Query(max_length=200)]
 
 
 @router.get("/")
-def groups_page(request: Request, signed: Signed, q: Words = "") -> Response:
+def groups_page(request: Request, signed: Signed, afterwards: BackgroundTasks, q: Words = "") -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="groups")
     number, snapshot = signed.project.opened()
+    afterwards.add_task(_index(signed).follow, snapshot)  # A visit starts here, so its first search need not wait.
     some = paged(request, [name for name in snapshot.group_names if q.strip().casefold() in name.casefold()])
     groups = [snapshot.group(name) for name in some.rows]
     return page(request, "groups.html", revision=number, snapshot=snapshot, some=some, groups=groups, q=q)
@@ -31,8 +33,9 @@ def groups_page(request: Request, signed: Signed, q: Words = "") -> Response:
 @router.get("/search")
 def search_page(request: Request, signed: Signed, q: Words = "") -> Response:
     snapshot, words = signed.project.opened().snapshot, q.casefold().split()
-    some = newest(request, lambda most: finding.search(snapshot, words, most))
-    return page(request, "search.html", searched=q, some=some)
+    some = paged(request, _index(signed).search(snapshot, words) if words else [])
+    rows = [(found.variable, found.matching(words)) for found in some.rows]
+    return page(request, "search.html", searched=q, some=some, rows=rows)
 
 
 @router.get("/groups/{name}")
@@ -48,7 +51,11 @@ def grid_page(request: Request, signed: Signed, name: str, q: Words = "") -> Res
         for environment in snapshot.environment_names.values()
         if applies(group.environments, environment)
     }
-    overrides = {(v.key, column): finding.overrides(snapshot, v, column) for v in some.rows for column in columns}
+    overridden = {(v.key, column): overrides(snapshot, v, column) for v in some.rows for column in columns}
     return page(
-        request, "grid.html", snapshot=snapshot, group=group, some=some, columns=columns, overrides=overrides, q=q
+        request, "grid.html", snapshot=snapshot, group=group, some=some, columns=columns, overrides=overridden, q=q
     )
+
+
+def _index(signed: Session) -> Index:
+    return index_of(signed.name, signed.caller.grant._replace(roles=()))

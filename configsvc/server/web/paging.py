@@ -29,8 +29,6 @@ class Newest(NamedTuple, Generic[T]):
     number: int
     has_older: bool
     is_deepest: bool
-    so_far: int
-    """How many are on this page and those before it."""
 
 
 def newest(request: Request, find: Callable[[int], Sequence[T]], size: int = 50) -> Newest[T]:
@@ -39,4 +37,4 @@ def newest(request: Request, find: Callable[[int], Sequence[T]], size: int = 50)
     number = min(max(int(asked[:9]), 1), _DEEPEST) if asked.isdecimal() else 1
     found = find(number * size + 1)
     some = paged(request, found[: number * size], size)
-    return Newest(some.rows, some.number, len(found) > number * size, number == _DEEPEST, some.total)
+    return Newest(some.rows, some.number, len(found) > number * size, number == _DEEPEST)

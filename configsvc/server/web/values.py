@@ -15,9 +15,9 @@ from configsvc.model.variables import JOB
 from configsvc.resolve.plan import Selection
 from configsvc.sdk.slots import PLAIN, Slot, Written
 from configsvc.server import replies
-from configsvc.server.web import finding
 from configsvc.server.web.cells import Cell, cells
 from configsvc.server.web.outcomes import outcome
+from configsvc.server.web.overrides import overrides
 from configsvc.server.web.rendering import page, redirect
 from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Session, Signed
@@ -131,7 +131,7 @@ def _page(
         "fields": fields,
         "kinds": kinds_for(variable, fields.kind),
         "kind_names": KIND_NAMES,
-        "overrides": finding.overrides(snapshot, variable, where.environment) if is_for_all else [],
+        "overrides": overrides(snapshot, variable, where.environment) if is_for_all else [],
         "customers": snapshot.customers(where.environment) if is_for_all else [],
         "is_protected": any(
             item.environment.casefold() == where.environment.casefold() for item in signed.project.changes.protections()

@@ -1,0 +1,51 @@
+"""Where jobs and customers set a variable. Only documents whose bytes may matter are parsed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from threading import Lock
+from typing import NamedTuple
+from weakref import ref
+
+from cachetools import LRUCache, cached
+
+from configsvc.model.definitions import Definition
+from configsvc.model.layout import Place
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import Variable
+from configsvc.resolve.layers import is_inherited
+from configsvc.review.overriding import overriding
+
+
+class Setting(NamedTuple):
+    place: Place | None
+    """None for the schema's default."""
+    definition: Definition
+
+
+def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[Setting]:
+    """The values of jobs and customers that take the place of an environment's, inherited ones included."""
+    settings, key = _overrides_in(snapshot, variable.group).get(variable.key), variable.key
+    found: dict[Place, Setting] = {}
+    for name in snapshot.lineage(environment)[0] if settings else ():
+        own = snapshot.settings(Place(name, variable.group)).definitions.get(key)
+        if own and (name == environment or is_inherited(variable, own)):
+            found.clear()  # A child's own value wins over its parent's overrides.
+        for setting in settings or ():
+            place, definition = setting
+            if place and place.environment == name and (name == environment or is_inherited(variable, definition)):
+                found[place._replace(environment=environment)] = setting
+    return [Setting(place, setting.definition) for place, setting in found.items()]
+
+
+@cached(LRUCache(256), key=lambda snapshot, group: (ref(snapshot), group), lock=Lock())
+def _overrides_in(snapshot: Snapshot, group: str) -> dict[str, list[Setting]]:
+    keys = [variable.key for variable in schema.variables.values()] if (schema := snapshot.group(group)) else []
+    return by_variable(snapshot, overriding(snapshot, keys).values())
+
+
+def by_variable(snapshot: Snapshot, places: Iterable[Place]) -> dict[str, list[Setting]]:
+    found = defaultdict(list)
+    for place in places:
+        for key, definition in snapshot.settings(place).definitions.items():
+            found[key].append(Setting(place, definition))
+    return found
