@@ -39,9 +39,10 @@ class Snapshot:
         if self.environment_names == other.environment_names and not any(p.startswith("schemas/") for p in changed):
             self._groups, self._jobs = other._groups, other._jobs
             self._defaults, self._rules = other._defaults, other._rules
-            self._settings = other._settings.copy()
+            settings = other._settings.copy()
             for place in filter(None, map(place_of, changed)):
-                self._settings.pop(place, None)
+                settings.pop(place, None)
+            self._settings = settings  # Only now, since another thread may be reading this Snapshot.
 
     def edited(self, changes: Mapping[str, bytes | None]) -> "Snapshot":
         """Another with these changes, which shares what they cannot have altered."""

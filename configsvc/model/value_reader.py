@@ -16,6 +16,8 @@ from configsvc.model.variables import Variable
 from configsvc.model.vault_targets import split_target
 
 KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (), "expr": (), "literal": ()}
+COMPUTING_KINDS = ("template", "expr")
+"""Those that can name another variable."""
 """Each kind of value, with the other keys that it takes."""
 
 _SPELLED_REFERENCE = re.compile(r"vault: ?\S+/\S+#")

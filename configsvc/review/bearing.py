@@ -14,6 +14,7 @@ from configsvc.model.mentions import Mentions
 from configsvc.model.schemas import Schema
 from configsvc.model.settings import NO_SETTINGS, Settings
 from configsvc.model.snapshot import Snapshot
+from configsvc.model.value_reader import COMPUTING_KINDS
 from configsvc.model.variables import JOB, RUN, RUN_KEYS, group_of
 from configsvc.review.parts import Members, Owner, Paths, owner_of
 
@@ -98,7 +99,7 @@ class Bearings:
 
     def _links(self, paths: Collection[str]) -> Iterator[_Link]:
         """A job's or customer's plain values link nothing, and to parse a job's is to parse all its groups."""
-        computing = self._among(paths, ["template", "expr", "rules", "per_customer"])
+        computing = self._among(paths, [*COMPUTING_KINDS, "rules", "per_customer"])
         for path in paths:
             if path in computing or owner_of(path).group:
                 for side in self._sides:

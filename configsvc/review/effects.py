@@ -7,6 +7,8 @@ from configsvc.model.changes import Diff
 from configsvc.model.snapshot import Snapshot
 from configsvc.review.sides import Side, Who
 
+_Marks = tuple[object, ...] | None
+
 
 def reached(diff: Diff) -> set[str]:
     """The environments whose values or declarations differ."""
@@ -21,7 +23,7 @@ def effect_digest(old: Snapshot, new: Snapshot, diff: Diff) -> str:
     def sides(environment: str) -> tuple[Side, Side]:
         return Side(old, environment), Side(new, environment)
 
-    def marks(environment: str, who: Who, key: str) -> list[object]:
+    def marks(environment: str, who: Who, key: str) -> list[_Marks]:
         found = (side.given(who, key) for side in sides(environment))
         return [p and (p.mark, p.formula, p.with_parameters, p.secret, p.entry.variable.export) for p in found]
 
@@ -34,6 +36,12 @@ def effect_digest(old: Snapshot, new: Snapshot, diff: Diff) -> str:
         for name in item.environments if item.what == "formula" else ():
             # A formula's declaration does not say for which jobs and customers it holds.
             for who in {*sides(name)[0].contexts, *sides(name)[1].contexts}:
-                before, after = marks(name, who, item.name)
-                facts += [(name, who, item.name, before, after)] * (before != after)
+                before, after = own = marks(name, who, item.name)
+                if before != after and not any(_same(own, marks(name, below, item.name)) for below in who.below):
+                    facts.append((name, who, item.name, before, after))
     return sha256("\n".join(sorted(map(ascii, facts))).encode()).hexdigest()
+
+
+def _same(one: list[_Marks], other: list[_Marks]) -> bool:
+    """But for being exported, which a job that merely has no use for the variable would alter."""
+    return [marks and marks[:-1] for marks in one] == [marks and marks[:-1] for marks in other]

@@ -36,7 +36,12 @@ def narrowed(old: Snapshot, new: Snapshot) -> Narrowed:
     if not (is_local(old, new, bearings.changed) and _is_within_limits(new)):
         # New ones, so that the caller's do not come to hold a whole parsed project.
         return Narrowed(Snapshot(old.documents), Snapshot(new.documents))
-    reached = bearings.reached_from(bearings.edited())
+    edited = bearings.edited()
+    reached = bearings.reached_from(edited)
+    # A context that begins to read a distinct variable may bring a value of it that no context had before.
+    read = bearings.needed_by(reached._replace(jobs=edited.jobs))[0].groups - reached.groups
+    if distinct := {name for name in read if _has_distinct(new, name)}:
+        reached = bearings.reached_from(edited._replace(groups=edited.groups | distinct))
     members, _ = bearings.needed_by(reached)
     return Narrowed(Part(old, members), Part(new, members), reached.groups)
 
@@ -55,6 +60,11 @@ def _is_in_place(side: Snapshot, path: str) -> bool:
         and (owner.job is None or owner.job in side.job_names)
         and not side.layout.listing(path.rpartition("/")[0]).problems
     )
+
+
+def _has_distinct(side: Snapshot, name: str) -> bool:
+    group = side.group(name)
+    return group is not None and any(variable.distinct for variable in group.variables.values())
 
 
 def _is_within_limits(side: Snapshot) -> bool:

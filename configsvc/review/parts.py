@@ -6,7 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from configsvc.model.documents import InMemory
-from configsvc.model.layout import Listing, place_of
+from configsvc.model.layout import Listing, Place, place_of
+from configsvc.model.problems import Problem
+from configsvc.model.schemas import Environment, Rule, Schema
+from configsvc.model.scope import Scope
+from configsvc.model.settings import Settings
 from configsvc.model.snapshot import Snapshot
 
 
@@ -92,8 +96,28 @@ class Part(Snapshot):
         folders = [f"environments/{name}/" for name in environments.folders]
         folders += [f"{each.folder}/{name}/" for each in customers for name in _folders(each, members.customers)]
         super().__init__(InMemory({path: whole.contents[path] for path in held} | dict.fromkeys(folders, b"")))
-        for reader in ("environment", "group", "job", "scope", "defaults", "rules", "settings"):
-            setattr(self, reader, getattr(whole, reader))
+        self._whole = whole
+
+    def environment(self, name: str) -> Environment:
+        return self._whole.environment(name)
+
+    def group(self, name: str) -> Schema | None:
+        return self._whole.group(name)
+
+    def job(self, name: str) -> Schema | None:
+        return self._whole.job(name)
+
+    def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
+        return self._whole.scope(group, job)
+
+    def defaults(self, schema: Schema) -> Settings:
+        return self._whole.defaults(schema)
+
+    def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
+        return self._whole.rules(schema)
+
+    def settings(self, place: Place) -> Settings:
+        return self._whole.settings(place)
 
 
 def _files(listings: Iterable[Listing], names: Collection[str]) -> set[str]:

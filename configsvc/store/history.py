@@ -75,12 +75,6 @@ class History:
                 for found, content in connection.execute(query.where(blobs.c.hash.in_(batch))).all()
             }
 
-    def documents(self, number: int) -> dict[str, bytes]:
-        """Each document's content by its path."""
-        tree = self.tree(number)
-        contents = self.contents(set(tree.values()))
-        return {path: contents[digest] for path, digest in tree.items()}
-
     def commit(
         self,
         parent: int,

@@ -8,6 +8,7 @@ from configsvc.model.problems import errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.validate import validate
 from configsvc.review.diff import compare
+from configsvc.review.effects import effect_digest
 from configsvc.review.narrowing import narrowed
 from configsvc.review.paging import Comparer
 from tests.support.workspaces import encoded, snapshot
@@ -86,10 +87,26 @@ def test_a_part_validates_and_compares_as_the_whole_does(seed):
     for old, new, part, whole in walk(seed, 80):
         diff, expected = compare(part.old, part.new, intermediates=True), compare(*whole, intermediates=True)
         assert diff == expected
+        assert effect_digest(part.old, part.new, diff) == effect_digest(*whole, expected)
         paged = Comparer(old, new, list(expected.environments))
         assert {c for subject in paged.subjects for c in paged.page([subject]).changes} == set(expected.changes)
         narrow += len(part.new.group_names) < len(new.group_names)
     assert narrow > 10
+
+
+def test_a_job_that_begins_to_read_a_distinct_variable_is_checked_against_other_jobs():
+    old = snapshot(
+        {
+            "schemas/db.yaml": "variables: {name: {distinct: true, default: {expr: run.environment}}}",
+            "schemas/jobs/j.yaml": "",
+            "schemas/jobs/k.yaml": "uses: [db]",
+            "environments/Dev/jobs/j.yaml": "db.name: ledger",
+            "environments/Prod/jobs/k.yaml": "db.name: ledger",
+        }
+    )
+    new = old.edited({"schemas/jobs/j.yaml": b'variables: {url: {default: {template: "x/${db.name}"}}}'})
+    assert errors(validate(old)) == []
+    assert {problem.code for problem in errors(narrowed(old, new).problems(ENVIRONMENTS))} == {"not-distinct"}
 
 
 def test_an_edit_of_one_value_parses_few_documents():
