@@ -60,6 +60,9 @@ class Reader:
     def one(self, id: int) -> Filed | None:
         return next(iter(self._find(requests.c.id == id)), None) if 0 < id <= LAST_REQUEST else None
 
+    def published_as(self, revision: int) -> Filed | None:
+        return next(iter(self._find(requests.c.revision == revision)), None)
+
     def open_by(self, author: str) -> list[Filed]:
         return self._find(requests.c.state == OPEN, requests.c.author == author)
 

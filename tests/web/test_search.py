@@ -14,20 +14,20 @@ from tests.support.workspaces import snapshot
 def by_parsing_all(whole, words):
     places = [place for name in whole.environment_names.values() for place in whole.places(name)]
     found = []
-    for group in whole.groups():
+    for group in whole.groups() + whole.jobs():
+        own = [place for place in places if not group.is_job or place.job == group.name]
         for variable in group.variables.values():
-            layers = [*((place, whole.settings(place)) for place in places), (None, whole.defaults(group))]
+            layers = [*((place, whole.settings(place)) for place in own), (None, whole.defaults(group))]
             written = [(p, s.definitions[variable.key]) for p, s in layers if variable.key in s.definitions]
             texts = [variable.key, variable.description, group.description, *(describe(d) for _, d in written)]
+            texts += [group.name, *(name for place, _ in written for name in place or () if name)]
             if all(word in "\n".join(texts).casefold() for word in words):
-                found.append(
-                    (variable, [(p, d) for p, d in written if any(w in describe(d).casefold() for w in words)])
-                )
+                found.append((variable, written))
     return sorted(found, key=lambda each: words[0] not in each[0].key.casefold())
 
 
 def found_by(index, whole, words):
-    return [(each.variable, each.matching(words)) for each in index.search(whole, words)]
+    return [(each.variable, each.settings) for each in index.search(whole, words)]
 
 
 def test_a_value_is_found_as_a_page_shows_it():
@@ -40,7 +40,7 @@ def test_an_index_that_follows_an_edit_misses_nothing(files, other, data):
     path = data.draw(st.sampled_from(sorted(files)))
     index, old = Index(), snapshot(files)
     for whole in (old, old.edited({path: other[path].encode()})):
-        for words in ["a.x", "b", "3", "expr", "b.u 2", "job a.y", "=="]:
+        for words in ["a.x", "b", "3", "expr", "b.u 2", "job a.y", "==", "own", "own k"]:
             assert found_by(index, whole, words.split()) == by_parsing_all(whole, words.split())
 
 

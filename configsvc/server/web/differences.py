@@ -8,7 +8,8 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 from fastapi import Request
 
-from configsvc.model.changes import Diff
+from configsvc.model.changes import CHANGED, Change, Diff
+from configsvc.model.definitions import Layer
 from configsvc.review.hindsight import masked
 from configsvc.review.outline import Outline, outline, summary
 from configsvc.review.paging import Comparer
@@ -24,6 +25,8 @@ Pairs = tuple[tuple[str, str], ...]
 class Shown(NamedTuple):
     outline: Outline
     paging: Paged[object]
+    following: frozenset[str] = frozenset()
+    """The variables that differ only through their inputs, and so have nothing of their own to promote."""
 
 
 def compared(
@@ -35,7 +38,9 @@ def compared(
     wanted = request.query_params.get("group", "").strip()
     some = paged(request, narrowed(subjects, wanted), _SUBJECTS_A_PAGE)
     found = page_of(tuple(some.rows), some.number == 1 and not wanted)
-    return Shown(outline(masked(found, old.snapshot, new.snapshot, head.snapshot), *labels), Paged(*some))
+    own = {change.variable for change in found.changes if not _only_follows(change)}
+    following = frozenset(change.variable for change in found.changes) - own
+    return Shown(outline(masked(found, old.snapshot, new.snapshot, head.snapshot), *labels), Paged(*some), following)
 
 
 def narrowed(names: list[str], group: str) -> list[str]:
@@ -51,6 +56,12 @@ def effect(request: Request, diff: Diff) -> Shown:
     references = sum(change.reference for change in diff.changes)
     whole = outline(part, "Before", "After")._replace(summary=summary(diff, between=False), references=references)
     return Shown(whole, Paged(*some))
+
+
+def _only_follows(change: Change) -> bool:
+    """A customer or instance that one side lacks also has rows for what is computed from its overrides."""
+    is_one_sided = change.kind != CHANGED and bool(change.customer or change.instance)
+    return bool(change.via or (is_one_sided and change.origin and change.origin.layer <= Layer.GROUP))
 
 
 @cached(LRUCache(6), key=lambda old, new, pairs: (old.snapshot, new.snapshot, pairs), lock=Lock())

@@ -34,8 +34,9 @@ def groups_page(request: Request, signed: Signed, afterwards: BackgroundTasks, q
 def search_page(request: Request, signed: Signed, q: Words = "") -> Response:
     snapshot, words = signed.project.opened().snapshot, q.casefold().split()
     some = paged(request, _index(signed).search(snapshot, words) if words else [])
-    rows = [(found.variable, found.matching(words)) for found in some.rows]
-    return page(request, "search.html", searched=q, some=some, rows=rows)
+    rows = [(found, found.matching(snapshot, words)) for found in some.rows]
+    jobs = [name for name in snapshot.job_names if words and all(word in name.casefold() for word in words)]
+    return page(request, "search.html", searched=q, some=some, rows=rows, jobs=jobs)
 
 
 @router.get("/groups/{name}")

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import HEAD_MOVED, Authorship
+from configsvc.model.snapshot import Snapshot
 from configsvc.server.web import differences
 from configsvc.server.web.extents import extents
 from configsvc.server.web.outcomes import MOVED, attempt, outcome
@@ -36,7 +37,8 @@ class Rollback(BaseModel):
 def history(request: Request, signed: Signed, env: str = "", group: str = "") -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="history")
-    head, group = signed.project.opened(), group.strip()
+    head = signed.project.opened()
+    group = _subject(head.snapshot, group.strip())
     with attempt(request) as tried:
         asked = env or None, group or None
         log = newest(request, lambda limit: signed.project.log(*asked, limit, with_versions=False))
@@ -59,6 +61,7 @@ def revision(request: Request, signed: Signed, at: str) -> Response:
         "revision.html",
         tried.status,
         revision=found,
+        change=store.changes.published_as(found.number),
         head=head.number,
         tags=[tag.name for tag in store.tags() if tag.revision == found.number],
         environments=new.snapshot.environment_names.values(),
@@ -90,6 +93,14 @@ def rollback(request: Request, signed: Signed, form: Annotated[Rollback, Form()]
         if refusal.problems[0].code != HEAD_MOVED:
             raise
     return _preview(request, signed, form, MOVED)
+
+
+def _subject(snapshot: Snapshot, typed: str) -> str:
+    """A group or a job as the log spells it. Other text stays, since it may name one that is gone."""
+    known = [(name, name) for name in snapshot.group_names]
+    known += [(name, f"jobs/{job}") for job in snapshot.job_names for name in (job, f"jobs/{job}")]
+    alike = [(name, subject) for name, subject in known if name.casefold() == typed.casefold()]
+    return min(alike, key=lambda each: each[0] != typed)[1] if alike else typed
 
 
 def _preview(request: Request, signed: Session, form: Rollback, *notices: Problem) -> Response:

@@ -3,6 +3,7 @@
 A save changes one entry of the newest revision, so it keeps whatever else was published since the form was made.
 """
 
+from bisect import bisect_left
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
@@ -10,7 +11,7 @@ from fastapi import APIRouter, Form, Request, Response
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Expression, Literal, Template
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.revisions import HEAD_MOVED, Authorship, Published
+from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB
 from configsvc.resolve.plan import Selection
 from configsvc.sdk.slots import PLAIN, Slot, Written
@@ -67,7 +68,8 @@ def save_value(
             if mine == slot.written:
                 return _back(request, slot, saved=0)
             if slot.written != shown:
-                said = {"message": message, "conflict": True, "mine": mine, "is_withheld": is_withheld}
+                theirs = _changed_in(signed, slot, base, head.number)
+                said = {"message": message, "conflict": theirs, "mine": mine, "is_withheld": is_withheld}
                 return _page(request, signed, head, slot, 409, again, **said)
             if mine and not new_name:
                 slot.refuse_new_name(mine)
@@ -89,6 +91,19 @@ def _slot(revision: Opened, signed: Session, asked: Selection, key: str) -> Slot
     where = allowed(revision.snapshot, signed.caller, asked)
     with discreetly(signed.caller):
         return Slot(revision.snapshot, where, key)
+
+
+def _changed_in(signed: Session, slot: Slot, base: int, head: int) -> Revision:
+    """A revision after `base` that made the entry what it is now. Bisection opens few, however old the page."""
+    now = slot.written
+
+    def has_it(number: int) -> bool:
+        try:
+            return Slot(signed.project.opened(number).snapshot, slot.where, slot.variable.key).written == now
+        except Refusal:
+            return False
+
+    return signed.project.revision(str(bisect_left(range(head), True, lo=base + 1, key=has_it)))
 
 
 def _publish(signed: Session, head: Opened, slot: Slot, line: str | None, message: str) -> Published:
@@ -123,7 +138,7 @@ def _page(
         "saved": None,
         "message": "",
         "problems": list[Problem](),
-        "conflict": False,
+        "conflict": None,
         "slot": slot,
         "written": written,
         "waiting": signed.project.changes.changing(slot.path, {variable.key, variable.name}),
