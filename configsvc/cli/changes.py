@@ -13,6 +13,7 @@ from configsvc.model.requests import (
     MOST_APPROVALS,
     MOST_LISTED,
     OPEN,
+    REPLACED,
     SHORTEST_EFFECT,
     STATES,
     ChangeRequest,
@@ -114,6 +115,7 @@ def show(id: int, output: str) -> None:
       ctx change show 1
     """
     from configsvc.cli.diff_text import print_diff
+    from configsvc.review.outline import led_by
 
     with working() as found:
         request = found.store.changes.get(id)
@@ -129,7 +131,7 @@ def show(id: int, output: str) -> None:
         lines += [f"Comment by {name} at {local_time(time)}:", *_quoted(text)]
     print_lines(map(printable, [*lines, ""]))
     if not request.diff.is_empty:
-        print_diff(request.diff, "before", "after", unfold=True)
+        print_diff(led_by(request.environments, request.diff), "before", "after", unfold=True)
     print_problems(request.problems)
     if request.effect:
         say(f"To approve exactly this: ctx change approve {id} --effect {request.effect[: 2 * SHORTEST_EFFECT]}")
@@ -199,6 +201,8 @@ def _standing(request: ChangeRequest) -> str:
         )
     if request.revision:
         return f"{subject} is approved, and published as revision {request.revision}."
+    if request.state == REPLACED:
+        return f"{subject} was {(request.reason or '').lower()}"
     return f"{subject} was {request.state} by {request.closed_by}. {request.reason}".rstrip()
 
 

@@ -104,6 +104,8 @@ class Published(NamedTuple):
     """The environments for whose sake it waits or, in a preview, would wait."""
     replaced: tuple[int, ...] = ()
     """The change requests that it closed."""
+    restored: tuple[str, ...] = ()
+    """In a preview that would not wait: the protected environments that go back to an approved state."""
 
     @property
     def is_diff_known(self) -> bool:

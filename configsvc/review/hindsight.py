@@ -47,6 +47,17 @@ def rotation_warnings(diff: Diff, old: Snapshot, new: Snapshot) -> list[Problem]
     return [Problem("secret-in-history", message, hint, variable=key, warning=True) for key in sorted(keys)]
 
 
+def dropped_secrets(diff: Diff) -> list[Declaration]:
+    """Of the variables that stay, and lose `secret`."""
+    return [item for item in diff.declarations if item.option == "secret" and item.old == "true"]
+
+
+def exposure_warnings(diff: Diff) -> list[Problem]:
+    message = "This stops being a secret."
+    hint = "What is written for it, now and in the history, shows unmasked. Keep `secret: true` unless that is meant."
+    return [Problem("secret-dropped", message, hint, variable=d.name, warning=True) for d in dropped_secrets(diff)]
+
+
 def _name(job: str | None, key: str) -> Name:
     return job if group_of(key) == JOB else None, key
 

@@ -22,7 +22,7 @@ _OWNERS = {
     Layer.CUSTOMER: ("customer",),
     Layer.CUSTOMER_JOB: ("job", "customer"),
 }
-_MEMBERS = ("environment", "customer", "instance")
+_MEMBERS = ("job", "customer", "instance", "group", "environment")
 _MOST_NAMES = 6
 
 
@@ -65,7 +65,9 @@ class Outline(NamedTuple):
 
     @property
     def references_title(self) -> str:
-        return f"A changed reference reaches {counted(self.references, 'value')}"
+        verb = "reads" if self.references == 1 else "read"
+        when = "" if self.between_environments else "now "
+        return f"{counted(self.references, 'value')} {when}{verb} from a different Vault secret, OS variable or file"
 
     @property
     def jobs_title(self) -> str:
@@ -80,10 +82,13 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     labels = visible(old_label), visible(new_label)
     between = any(old != new for old, new in diff.environments)
     sections = list(_by_surprise(diff, *labels) if between else _by_environment(diff))
-    members = [_declaration(item, diff) for item in diff.declarations if item.what in _MEMBERS]
-    guards = [_declaration(item, diff) for item in diff.declarations if item.what not in _MEMBERS]
-    # Who comes or goes explains many of the changes, so it is said before them.
-    sections.insert(0, Section(("Environments, customers and instances",), members, "What"))
+    members = [_declaration(item, diff) for item in _coming_or_going(diff)]
+    staying = [item for item in diff.declarations if not _comes_or_goes(item)]
+    settings = [_declaration(item, diff) for item in staying if item.what == "environment"]
+    guards = [_declaration(item, diff) for item in staying if item.what != "environment"]
+    # These explain many of the changes, so they are said before them.
+    sections.insert(0, Section(("Only on one side" if between else "Removed and added",), members, "What"))
+    sections.insert(1, Section(("Environments",), settings, "What"))
     sections.append(Section(("Schemas, rules and loads",), guards, "What"))
     for section in sections:
         section.rows.sort(key=lambda row: not row.reference)  # A format that must cut keeps the first rows.
@@ -96,6 +101,12 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
         between,
         diff.knows_jobs,
     )
+
+
+def led_by(environments: Iterable[str], diff: Diff) -> Diff:
+    """With the changes of these environments first."""
+    first = {name.casefold() for name in environments}
+    return diff._replace(changes=tuple(sorted(diff.changes, key=lambda c: c.environment.casefold() not in first)))
 
 
 def row(change: Change, diff: Diff) -> Row:
@@ -136,7 +147,7 @@ def _by_environment(diff: Diff) -> Iterator[Section]:
     rows: dict[str, list[Row]] = defaultdict(list)
     for change in diff.changes:
         rows[change.environment].append(row(change, diff))
-    return (Section((Named(visible(name)),), rows[name]) for name in sorted(rows))
+    return (Section((Named(visible(name)),), own) for name, own in rows.items())
 
 
 def summary(diff: Diff, between: bool) -> str:
@@ -153,8 +164,28 @@ def summary(diff: Diff, between: bool) -> str:
         values = f"{'Differences' if between else 'Values'}: {listed}"
     if not between and (changed := {change.environment for change in diff.changes}) and len(diff.environments) > 1:
         values += f", in {len(changed):,} of {len(diff.environments):,} environments"
-    declared = counted(len(diff.declarations), "other difference" if between else "other change")
-    return f"{values}; {declared}." if diff.declarations else f"{values}."
+    members = _coming_or_going(diff)
+    if others := len(diff.declarations) - len(members):
+        values += f"; {counted(others, 'other difference' if between else 'other change')}"
+    leads = {"Only on one side": (REMOVED, ADDED)} if between else {"Removed": (REMOVED,), "Added": (ADDED,)}
+    tallies = {lead: _tally(item for item in members if item.kind in which) for lead, which in leads.items()}
+    return "".join(f"{lead}: {tally}. " for lead, tally in tallies.items() if tally) + f"{values}."
+
+
+def _comes_or_goes(item: Declaration) -> bool:
+    return item.what in _MEMBERS and item.kind != CHANGED
+
+
+def _coming_or_going(diff: Diff) -> list[Declaration]:
+    """What goes comes first, since its runners are refused from then on."""
+    found = filter(_comes_or_goes, diff.declarations)
+    return sorted(found, key=lambda item: (item.kind != REMOVED, _MEMBERS.index(item.what)))
+
+
+def _tally(members: Iterable[Declaration]) -> str:
+    """A customer or an instance counts once, however many environments have it."""
+    counts = Counter(what for what, _ in {(item.what, item.name) for item in members})
+    return ", ".join(counted(counts[what], what) for what in _MEMBERS if counts[what])
 
 
 def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
@@ -168,17 +199,20 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
         yield ("override only in ", Named(visible(other))) if other else ("override removed",)
     if owner:
         yield ("override of ", *owner)
+    own = change.environment
+    if change.kind == REMOVED:
+        own = next((old for old, new in diff.environments if new == own), own)
     if change.via:
         yield ("computed from ", *_names(change.via))
     elif origin and origin.layer is Layer.DEFAULT:
-        yield ("the default",)
+        if any(old != new for old, new in diff.environments):
+            yield ("the default in ", Named(visible(own)))
+        else:
+            yield (f"the {'old' if change.kind == REMOVED else 'new'} value is the default",)
     if change.kind == CHANGED and change.old == change.new == MASK:
         yield ("differs, and is masked on both sides",)
     elif change.kind == CHANGED and as_json(change.old) == as_json(change.new):
         yield ("reads alike, but is typed or made otherwise",)
-    own = change.environment
-    if change.kind == REMOVED:
-        own = next((old for old, new in diff.environments if new == own), own)
     if origin and origin.environment and origin.environment != own:
         yield ("inherited from ", Named(visible(origin.environment)))
     if not change.exported:

@@ -107,10 +107,17 @@ def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str)
 
 
 def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None) -> None:
-    part, differing = narrowed(then, result), list(differences(then.contents, result.contents))
+    part = narrowed(then, result)
+    lineage = list(dict.fromkeys([*result.lineage(environment)[0], *then.lineage(environment)[0]]))
+    ancestors = [name for name in lineage if name != environment]
+    differing = [
+        path
+        for path in differences(then.contents, result.contents)
+        if not path.startswith("environments/") or any(_belongs(path, name) for name in lineage)
+    ]
     if invalid := errors(part.problems([environment])):
         files = [path for path in differing if path.startswith("schemas/")] or differing
-        raise Refusal(_in_the_way(environment, "would be invalid", files), *invalid)
+        raise Refusal(_in_the_way(environment, "would be invalid", files, ancestors), *invalid)
     diff = compare(part.old, part.new, [(environment, environment)])
     jobs = then.job_names.keys() & result.job_names.keys()
     added = result.group_names.keys() - then.group_names.keys()
@@ -125,10 +132,13 @@ def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str 
     formulas = [item.name for item in diff.declarations if item.what == "formula" and group in (None, item.schema)]
     if changes or formulas:
         names = ", ".join(sorted({*formulas, *(change.variable for change in changes)})[:_NAMED])
-        raise Refusal(_in_the_way(environment, f"would not get {names} as it was", _causes(changes, differing)))
+        files = _causes(changes, differing)
+        raise Refusal(_in_the_way(environment, f"would not get {names} as it was", files, ancestors))
     if group is None and (others := sorted(jobs & set(diff.jobs))):
         files = [path for path in differing if path.startswith("schemas/")]
-        raise Refusal(_in_the_way(environment, f"would give {', '.join(others[:_NAMED])} another context", files))
+        raise Refusal(
+            _in_the_way(environment, f"would give {', '.join(others[:_NAMED])} another context", files, ancestors)
+        )
 
 
 def _causes(changes: list[Change], differing: list[str]) -> list[str]:
@@ -139,7 +149,12 @@ def _causes(changes: list[Change], differing: list[str]) -> list[str]:
     return [path for path in differing if path in origins or path.rpartition(".")[0] in stems] or differing
 
 
-def _in_the_way(environment: str, consequence: str, files: list[str]) -> Problem:
+def _in_the_way(environment: str, consequence: str, files: list[str], ancestors: list[str]) -> Problem:
     message = f"Rolled back alone, {environment} {consequence}. Changed since, and shared: {', '.join(files[:_NAMED])}."
+    owners = [name for name in ancestors if any(_belongs(path, name) for path in files)]
+    if owners and all(any(_belongs(path, name) for name in owners) for path in files):
+        parents = ", then ".join(owners)
+        hint = f"It inherits these. First roll back {parents}, or set the old values in {environment} itself."
+        return Problem("inherited-change", message, hint, environment=environment)
     hint = f"Roll back without --env, or `ctx set` the old values (`ctx diff {environment} @REVISION`) and push."
     return Problem("shared-change", message, hint, environment=environment)

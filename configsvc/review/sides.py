@@ -41,6 +41,28 @@ class Side:
         self._views = {Who(*plan.selection[1:4]): self._view(plan) for plan in self._variations or ()}
         self.contexts = list(self._views)
         """Those that may differ from the ones below them."""
+        self._listed = set(self.contexts)
+        self._present: dict[Who, bool] = {}
+
+    def has(self, who: Who) -> bool:
+        """Whether a runner may ask for this context."""
+        if who not in self._present:
+            self._present[who] = bool(self._environment) and (
+                (who.job is None or who.job in self.jobs)
+                and (who.instance is None or who.instance in self._snapshot.instances(self._environment, who.job or ""))
+                and (who.customer is None or Who(customer=who.customer) in self._listed)
+            )
+        return self._present[who]
+
+    def is_own(self, who: Who, key: str) -> bool:
+        """Whether a context's value is defined, or comes out, otherwise than in each context below it."""
+
+        def facts(context: Who) -> object:
+            found = self.value(context, key)
+            return found and (found.mark, found.entry.winner and found.entry.winner.origin)
+
+        own = facts(who)
+        return all(facts(below) != own for below in who.below)
 
     def view(self, who: Who) -> dict[str, Preview | None]:
         """The part of a context that may differ from the groups' own values, each key after its inputs."""

@@ -23,6 +23,9 @@ class Comparison:
 
     def changes(self) -> Iterator[Change]:
         for who in self._contexts:
+            if not self._is_on_both(who):
+                yield from self._own_values(who)
+                continue
             for key in self._keys(who):
                 old, new = pair = self._given(who, key)
                 if _marks(pair)[0] != _marks(pair)[1] and not self._is_as_below(who, key, pair):
@@ -30,7 +33,7 @@ class Comparison:
 
     def formulas(self) -> Iterator[Declaration]:
         """Values that come out the same, but are computed otherwise: what a run overrides can tell them apart."""
-        for who in self._contexts:
+        for who in filter(self._is_on_both, self._contexts):
             for key in self._keys(who):
                 old, new = self._old.value(who, key), self._new.value(who, key)
                 if old and new and old.mark == new.mark and old.formula != new.formula:
@@ -45,9 +48,10 @@ class Comparison:
         """Whether a job gets a change: it may be the job's own, or one that the job does not override."""
         if change.job is not None or job not in self._old.jobs | self._new.jobs:
             return change.job == job
-        theirs = _marks(self._given(Who(customer=change.customer), change.variable))
+        given = self._given if self._is_on_both(Who(customer=change.customer)) else self._where_present
+        theirs = _marks(given(Who(customer=change.customer), change.variable))
         instances = {who.instance for who in self._contexts if who.job == job}
-        pairs = (self._given(Who(job, instance, change.customer), change.variable) for instance in instances)
+        pairs = (given(Who(job, instance, change.customer), change.variable) for instance in instances)
         return any(_marks(pair) == theirs and _runner_sees(pair) for pair in pairs)
 
     def jobs(self) -> set[str]:
@@ -67,6 +71,20 @@ class Comparison:
             if who.job is not None and who.job not in found and self._is_reached(who, shared):
                 found.add(who.job)
         return found
+
+    def _is_on_both(self, who: Who) -> bool:
+        return self._old.has(who) and self._new.has(who)
+
+    def _own_values(self, who: Who) -> Iterator[Change]:
+        """Of a context that comes or goes. The rest of what it gets is told by the contexts below it."""
+        for side in (side for side in (self._old, self._new) if side.has(who)):
+            for key in side.view(who):
+                if any(pair := self._where_present(who, key)) and side.is_own(who, key):
+                    yield self._change(who, key, *pair)
+
+    def _where_present(self, who: Who, key: str) -> Pair:
+        old, new = (side.given(who, key) if side.has(who) else None for side in (self._old, self._new))
+        return old, new
 
     def _is_reached(self, who: Who, shared: dict[str, dict[str, list[str | None]]]) -> bool:
         """`shared` has, by group and key, the customers (or None) for whom it differs without a job."""
@@ -93,6 +111,7 @@ class Comparison:
         return list(dict.fromkeys(keys))
 
     def _given(self, who: Who, key: str) -> Pair:
+        """On a side that lacks the context, what it would get there without any value of its own."""
         job = self._new.jobs.get(who.job or "") or self._old.jobs.get(who.job or "")
         old, new = self._old.given(who, key, job), self._new.given(who, key, job)
         if old and new and old.entry.variable.export != new.entry.variable.export:
@@ -104,7 +123,8 @@ class Comparison:
 
     def _change(self, who: Who, key: str, old: Preview | None, new: Preview | None) -> Change:
         present = [preview for preview in (new, old) if preview]
-        winner, secret = present[0].entry.winner, any(preview.secret for preview in present)
+        winner = present[0].entry.winner
+        secret = any(p.secret for p in (*present, *self._given(who, key)) if p)
         via = tuple(self._changed_inputs(who, old, new))
         return Change(
             self._environment,

@@ -17,6 +17,7 @@ from configsvc.model.requests import (
     MOST_LISTED,
     OPEN,
     REJECTED,
+    REPLACED,
     SHORTEST_EFFECT,
     STATES,
     ChangeRequest,
@@ -90,11 +91,23 @@ class Changes:
             found = reader.newest(OPEN, LAST_REQUEST + 1, MOST_LISTED)
         return [with_notes(one) for one in found if names & set(one.subjects.get(path, ())) and self._sees(one)]
 
+    def own(self) -> builtins.list[int]:
+        """The ids of the caller's open requests."""
+        with self._requests.reading() as reader:
+            return [filed.request.id for filed in reader.open_by(self._caller.name or "")]
+
     def brief(self, id: int) -> ChangeRequest:
         """As a list has it."""
         require(self._caller, VIEW)
         with self._requests.reading() as reader:
             return with_notes(self._find(reader, id))
+
+    def published_as(self, revision: int) -> ChangeRequest | None:
+        """The request whose approval made this revision, as a list has it."""
+        require(self._caller, VIEW)
+        with self._requests.reading() as reader:
+            filed = reader.published_as(revision)
+        return with_notes(filed) if filed and self._sees(filed) else None
 
     def get(self, id: int) -> ChangeRequest:
         require(self._caller, VIEW)
@@ -248,6 +261,8 @@ class Changes:
 
 
 def _require_open(request: ChangeRequest) -> None:
+    if request.state == REPLACED:
+        raise Refusal(Problem("closed", f"Change request {request.id} is closed.", request.reason or ""))
     if request.state != OPEN:
         raise Refusal(Problem("closed", f"Change request {request.id} was {request.state}.", request.reason or ""))
 

@@ -16,6 +16,7 @@ from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revisio
 from configsvc.model.snapshot import Snapshot
 from configsvc.review.diff import compare
 from configsvc.review.effects import reached
+from configsvc.review.hindsight import dropped_secrets
 from configsvc.review.narrowing import narrowed
 from configsvc.service import visibility
 from configsvc.service.opened import opened
@@ -64,9 +65,12 @@ class Publisher:
         prepared = prepare(self._caller, before, changes, self._progress)
         with self._requests.reading() as reader:
             guards = guarding(reader.protections(), prepared.diff)
-        is_restoring = back_to and all(self._is_approved(guard, back_to, prepared.new) for guard in guards)
-        protected = () if is_restoring else tuple(guard.environment for guard in guards)
-        return Published(head, False, shown(self._caller, prepared.diff), prepared.warnings, protected=protected)
+            earlier = reader.open_by(self._caller.name) if self._caller.name else []
+        waits = not (back_to and all(self._is_approved(guard, back_to, prepared) for guard in guards)) and bool(guards)
+        warnings = *prepared.warnings, *self._foreseen(earlier, changes, before, waits)
+        answer = Published(head, False, shown(self._caller, prepared.diff), warnings)
+        names = tuple(guard.environment for guard in guards)
+        return answer._replace(protected=names) if waits else answer._replace(restored=names)
 
     def publish(
         self, parent: int, changes: Edits, by: Authorship, source: str | None = None, back_to: int | None = None
@@ -87,7 +91,7 @@ class Publisher:
         with self._requests.reading() as reader:
             protections, earlier = reader.protections(), reader.open_by(by.author)
         guards = guarding(protections, prepared.diff)
-        restored = [guard for guard in guards if back_to and self._is_approved(guard, back_to, prepared.new)]
+        restored = [guard for guard in guards if back_to and self._is_approved(guard, back_to, prepared)]
         subjects = subjects_of(before.contents, changes) if guards or earlier else {}
         diff, now = shown(self._caller, prepared.diff), self._clock()
         if head and guards != restored:
@@ -95,17 +99,20 @@ class Publisher:
             request = request._replace(git_authors=by.git_authors)
             effect, reach = prepared.digest(), reach_of(prepared.diff)
             filed = Filed(under(request, guards), parent, source, action, effect, reach, subjects)
-            same = next((old for old in earlier if self._is_identical(old, filed, changes, before)), None)
+            same = next((old for old in earlier if self._is_identical(old, subjects, changes, before)), None)
             with self._requests.turn() as turn:
                 require_unchanged(turn, parent, protections)
                 waiting = Published(head, False, diff, prepared.warnings, protected=filed.request.environments)
-                return _file(turn, filed, changes, same, _related(turn, by, subjects), waiting)
+                return _file(
+                    turn, filed, changes, same, _related(turn.open_by(by.author), subjects, by.stands_on), waiting
+                )
         detail: dict[str, Data] = {"restores_approved": back_to} if restored else {}
         with self._requests.turn() as turn:
             require_unchanged(turn, parent, protections)
             revision = commit(turn, changes, prepared, by, source, AuditEntry(now, by.author, action, detail=detail))
             published = Published(revision, True, diff, prepared.warnings)
-            return _replace(turn, _related(turn, by, subjects), f"revision {revision.number}", published)
+            related = _related(turn.open_by(by.author), subjects, by.stands_on)
+            return _replace(turn, related, f"revision {revision.number}", published)
 
     def _against(self, parent: int, changes: Edits) -> tuple[Revision | None, Snapshot, Edits]:
         head = self._history.head()
@@ -114,14 +121,31 @@ class Publisher:
         before = opened(self._history, parent if changes else 0).snapshot
         return head, before, visibility.own_changes(self._caller, before.contents, changes)
 
-    def _is_approved(self, guard: Protection, target: int, result: Snapshot) -> bool:
-        """Whatever a rollback names, it is the result that must equal a state from under the protection."""
+    def _is_approved(self, guard: Protection, target: int, prepared: Prepared) -> bool:
+        """Whatever a rollback names, it is the result that must equal a state from under the protection.
+
+        Whoever approved a state without `secret` did not know that the value was one.
+        """
+        exposed = {name.casefold() for item in dropped_secrets(prepared.diff) for name in item.environments}
+        if guard.environment.casefold() in exposed:
+            return False
+        result = prepared.new
         part = narrowed(opened(self._history, max(target, guard.since)).snapshot, result)
         name = result.environment_names.get(guard.environment.casefold(), guard.environment)
         return not reached(compare(part.old, part.new, [(name, name)], intermediates=True))
 
-    def _is_identical(self, old: Filed, new: Filed, changes: Edits, head: Snapshot) -> bool:
-        if overlap(old.subjects, new.subjects):
+    def _foreseen(self, earlier: list[Filed], changes: Edits, head: Snapshot, waits: bool) -> tuple[Problem, ...]:
+        """What publishing would do to the caller's open requests."""
+        subjects = subjects_of(head.contents, changes) if earlier else {}
+        if waits and (same := next((o for o in earlier if self._is_identical(o, subjects, changes, head)), None)):
+            message = f"Your change request {same.request.id} already asks for this, and stays as the request."
+            return (Problem("requested", message, warning=True),)
+        superseded, others = _related(earlier, subjects)
+        said = (f"This would replace your open change request {old.request.id}." for old in superseded)
+        return *(Problem("replaced", message, warning=True) for message in said), *_still_open(others)
+
+    def _is_identical(self, old: Filed, subjects: Subjects, changes: Edits, head: Snapshot) -> bool:
+        if overlap(old.subjects, subjects):
             with self._requests.reading() as reader:
                 pushed = reader.documents(old.request.id)
             with suppress(Refusal):
@@ -192,11 +216,11 @@ def _git_authors(*requests: ChangeRequest) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for one in requests for name in (*one.git_authors, one.git_author) if name))
 
 
-def _related(turn: Turn, by: Authorship, subjects: Subjects) -> _Related:
+def _related(earlier: list[Filed], subjects: Subjects, stands_on: tuple[int, ...] = ()) -> _Related:
     found = _Related([], [])
-    for old in turn.open_by(by.author):
+    for old in earlier:
         if overlap(old.subjects, subjects):
-            is_superseded = old.request.id in by.stands_on or includes(subjects, old.subjects)
+            is_superseded = old.request.id in stands_on or includes(subjects, old.subjects)
             (found.superseded if is_superseded else found.others).append(old)
     return found
 

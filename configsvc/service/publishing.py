@@ -14,7 +14,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB
 from configsvc.review.diff import compare, touched_environments
 from configsvc.review.effects import effect_digest
-from configsvc.review.hindsight import rotation_warnings
+from configsvc.review.hindsight import exposure_warnings, rotation_warnings
 from configsvc.review.narrowing import Narrowed, narrowed
 from configsvc.service.permissions import require_effect
 from configsvc.service.visibility import require_own_defaults, require_own_parents, seen_problems
@@ -47,7 +47,8 @@ def prepare(caller: Caller, old: Snapshot, changes: Mapping[str, bytes | None], 
     refuse_errors(problems)
     diff = compare(part.old, part.new, intermediates=True, progress=progress)
     require_effect(caller, diff)
-    return Prepared(old, new, part, diff, (*problems, *rotation_warnings(diff, part.old, part.new)))
+    warnings = *exposure_warnings(diff), *problems, *rotation_warnings(diff, part.old, part.new)
+    return Prepared(old, new, part, diff, warnings)
 
 
 def shown(caller: Caller, diff: Diff) -> Diff:

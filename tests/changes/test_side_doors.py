@@ -99,3 +99,26 @@ def test_going_back_with_one_group_to_a_mix_that_never_was_waits(office):
     office.publish({PROD: "pool: 11\n", "environments/Production/mail.yaml": "host: other\n"})
 
     assert (office.rollback(1, "Production", "db").request.id, office.head) == (2, 2)
+
+
+def test_going_back_to_before_a_variable_was_secret_waits_and_warns(office):
+    office.publish(edited("required: false}", "required: false}\n  pin: {default: '4711'}"))
+    office.publish(edited("required: false}", "required: false}\n  pin: {secret: true, required: false}"))
+
+    preview, back = office.direct.preview_rollback(3, "2", None, None), office.rollback(2)
+
+    assert (preview.protected, back.request.environments, office.head) == (("Production",), ("Production",), 3)
+    for warnings in (preview.warnings, back.warnings, office.store("bob").changes.get(back.request.id).problems):
+        assert [p.variable for p in warnings if p.code == "secret-dropped"] == ["db.pin"]
+    assert office.approve("bob", back.request.id).revision == 4
+
+
+def test_dropping_secret_warns_where_nothing_is_protected(served):
+    served.direct.changes.protect("Production", 0, "root")
+
+    pushed = served.push("ann", DOORS["a-dropped-secret"])
+
+    assert (pushed.is_new, [(p.code, p.variable) for p in pushed.warnings]) == (
+        True,
+        [("secret-dropped", "db.password")],
+    )

@@ -56,7 +56,13 @@ def test_a_shared_schema_in_the_way_is_named_and_nothing_is_published(team):
 def test_a_parent_in_the_way_is_named(team):
     team.publish("Two", "hr_db.pool_max=6")
 
-    assert "environments/Production/hr_db.yaml" in team.run("rollback", "1", "--env", "Staging").err
+    said = " ".join(team.run("rollback", "1", "--env", "Staging").err.split())
+
+    assert "environments/Production/hr_db.yaml" in said
+    assert "First roll back Production," in said
+    assert "without --env" not in said
+    team.ok("rollback", "1", "--env", "Production")
+    assert team.value("pool_max", env="Staging") == 10
 
 
 def test_a_schema_that_the_old_values_no_longer_fit_is_named(team):

@@ -244,8 +244,30 @@ def test_a_job_that_comes_or_goes_has_rows_only_for_values_of_its_own():
     files["environments/Prod.yaml"] = ""
     job = {"schemas/jobs/j.yaml": "uses: [a]", "environments/Prod/jobs/j.yaml": "x: 2"}
     without, with_job = snapshot(files), snapshot(files | job)
-    assert [(c.variable, c.old, c.new) for c in compare(without, with_job).changes] == [("a.x", "1", "2")]
-    assert [(c.variable, c.old, c.new) for c in compare(with_job, without).changes] == [("a.x", "2", "1")]
+    assert [(c.variable, c.old, c.new) for c in compare(without, with_job).changes] == [("a.x", None, "2")]
+    assert [(c.variable, c.old, c.new) for c in compare(with_job, without).changes] == [("a.x", "2", None)]
+
+
+@pytest.mark.parametrize(
+    ("path", "whose", "jobs"),
+    [
+        row("environments/Prod/customers/globex.yaml", "globex", ("all",), id="customer"),
+        row("environments/Prod/jobs/all/weekly.yaml", "all", ("all",), id="instance"),
+    ],
+)
+def test_a_customer_or_instance_is_not_there_on_the_side_that_lacks_it(path, whose, jobs):
+    files = FILES | {path: "db.root: /b"}
+    added, removed = diff(files, PROD), diff(FILES, PROD, old=files)
+
+    assert (brief(added), added.changes[0].kind, added.jobs) == ([(whose, "inbox", None, "/b/in")], "added", jobs)
+    assert (brief(removed), removed.changes[0].kind) == ([(whose, "inbox", "/b/in", None)], "removed")
+    assert (diff(files, PROD, job="all").changes, diff(files, PROD, job="url").changes) == (added.changes, ())
+
+
+def test_a_new_customer_has_no_row_for_what_changes_for_everyone():
+    files = edited("schemas/db.yaml", "default: /a", "default: /b") | {"environments/Prod/customers/new.yaml": ""}
+
+    assert brief(diff(files, PROD)) == [(None, "inbox", "/a/in", "/b/in")]
 
 
 def test_an_override_that_a_job_only_begins_to_read_has_not_changed():

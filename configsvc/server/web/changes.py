@@ -8,6 +8,7 @@ from fastapi import APIRouter, Form, Path, Request, Response
 from configsvc.model.changes import Diff
 from configsvc.model.problems import Refusal, errors
 from configsvc.model.requests import LAST_REQUEST, LONGEST_COMMENT, OPEN, STATES, ChangeRequest
+from configsvc.review.outline import led_by
 from configsvc.server import replies
 from configsvc.server.web import differences
 from configsvc.server.web.outcomes import Attempt, attempt
@@ -88,8 +89,8 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
         "change.html",
         tried.status,
         change=found,
-        shown=differences.effect(request, found.diff),
-        made=made and differences.effect(request, made),
+        shown=differences.effect(request, led_by(found.environments, found.diff)),
+        made=made and differences.effect(request, led_by(found.environments, made)),
         problems=tried.problems,
         text=tried.context.get("text", ""),
         longest=LONGEST_COMMENT,

@@ -31,8 +31,9 @@ _LOCK = Lock()
 
 
 def kept(signed: Session, question: Hashable, review: Callable[[], Review]) -> Review:
-    """For this caller, head and protections. A refusal is not kept."""
-    key = signed.name, signed.caller, signed.project.head(), *signed.project.changes.protections(), question
+    """For this caller, their open requests, the head and the protections. A refusal is not kept."""
+    changes = signed.project.changes
+    key = signed.name, signed.caller, tuple(changes.own()), signed.project.head(), *changes.protections(), question
     with _LOCK:
         if key in _KEPT:
             known: Review = _KEPT[key]
