@@ -94,7 +94,8 @@ def test_the_change_that_marks_it_hides_what_was_computed_from_it(server, folder
     pushed = folder.write(MARKED).run("push", "-m", "Mark", "--format", "json", env=project.environ)
     waiting = folder.ok("change", "show", "1", env=project.environ)
     project.direct.changes.approve(1, None, "root")
-    undone = folder.ok("rollback", "1", "--format", "json", env=project.environ)
+    undone = folder.run("rollback", "1", "--format", "json", env=project.environ)
+    assert (undone.status, undone.err.count("stops being a secret")) == (5, 2)
 
     for result in (pushed, waiting, undone):
         assert ("url" in result.out, "leak" in result.out + result.err) == (True, False)
