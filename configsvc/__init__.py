@@ -29,10 +29,10 @@ _MODULES = {
     "Refusal": "model.problems",
     "Status": "model.problems",
     "fetch": "sdk.fetching",
-    "get_variable": "sdk.running_api",
-    "return_row": "sdk.running_api",
-    "run": "sdk.running_api",
-    "set_variable": "sdk.running_api",
+    "get_variable": "sdk.running.api",
+    "return_row": "sdk.running.api",
+    "run": "sdk.running.api",
+    "set_variable": "sdk.running.api",
     "watch": "sdk.watching",
 }
 
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from configsvc.model.problems import Problem, Refusal, Status
     from configsvc.sdk.fetching import fetch
     from configsvc.sdk.mapping import Context
-    from configsvc.sdk.running_api import get_variable, return_row, run, set_variable
+    from configsvc.sdk.running.api import get_variable, return_row, run, set_variable
     from configsvc.sdk.settings import ContextConfigDict, ContextSettings
     from configsvc.sdk.watching import watch
 else:

@@ -116,7 +116,8 @@ def _environ() -> Mapping[str, str]:
     """Inside a run, with the logins that the job was not given."""
     if not os.environ.get(RUN_VARIABLE):
         return os.environ
-    from configsvc.runner import tree, tree_environ
+    from configsvc.runner.tree import environ as tree_environ
+    from configsvc.runner.tree import record as tree
 
     return tree_environ.restored(os.environ, tree.require_current(os.environ))
 
@@ -142,7 +143,7 @@ def working() -> Iterator[Stores]:
 
 
 def author() -> str:
-    from configsvc.sdk.sync import authorship
+    from configsvc.sdk.sync.exchange import authorship
 
     return authorship(os.environ, stores().workspace, "").author
 

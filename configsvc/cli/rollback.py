@@ -12,7 +12,7 @@ from configsvc.cli.sync import print_pulled
 from configsvc.model.data import Data
 from configsvc.review.diff_json import record
 from configsvc.sdk import rollbacks
-from configsvc.sdk.sync import authorship
+from configsvc.sdk.sync.exchange import authorship
 
 
 @click.command()

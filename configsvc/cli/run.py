@@ -16,9 +16,9 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from configsvc.model.text import counted
 from configsvc.runner.deliveries import KINDS
-from configsvc.runner.process import Interrupted, die_by
-from configsvc.sdk import running
+from configsvc.runner.process.watch import Interrupted, die_by
 from configsvc.sdk.arguments import Arguments
+from configsvc.sdk.running import launching as running
 from configsvc.workspace.folder import find
 
 _BAR_WIDTH = 30
@@ -56,7 +56,7 @@ class _Run(click.Command):
         status = running.REFUSED
         try:
             if returns := ctx.params["returns"]:
-                from configsvc.sdk import running_returns
+                from configsvc.sdk.running import returns as running_returns
 
                 inputs = filter(None, (ctx.params["each"], *ctx.params["loads"]))
                 running_returns.clear(returns, inputs, find(directory(ctx)))

@@ -14,7 +14,7 @@ from configsvc.model.problems import Problem
 from configsvc.model.text import counted
 from configsvc.review.diff_json import record
 from configsvc.review.merge_parts import Side
-from configsvc.sdk import sync
+from configsvc.sdk.sync import exchange as sync
 from configsvc.workspace import folder, lock
 
 _MOST_NAMES = 8

@@ -11,8 +11,9 @@ from configsvc.model import limits
 from configsvc.model.data import as_text
 from configsvc.model.definitions import MASK
 from configsvc.model.text import decode
-from configsvc.runner import tree_returns, tree_variables
-from configsvc.runner.tree import require_current
+from configsvc.runner.tree import returns as tree_returns
+from configsvc.runner.tree import variables as tree_variables
+from configsvc.runner.tree.record import require_current
 
 scope_option = click.option(
     "--scope", type=click.Choice(tree_variables.SCOPES), default="job", help="Whose it is. The default is this job's."

@@ -22,7 +22,7 @@ from configsvc.sdk.times import read_duration
 from configsvc.workspace.folder import Workspace, find
 
 if TYPE_CHECKING:
-    from configsvc.runner.tree import Node
+    from configsvc.runner.tree.record import Node
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -73,14 +73,14 @@ class Arguments(NamedTuple):
         """Inside a run, as that run's child."""
         if not self.environ.get(RUN_VARIABLE):
             return self
-        from configsvc.sdk.running_children import as_child
+        from configsvc.sdk.running.children import as_child
 
         return as_child(self, names_directory)
 
     def passed(self) -> list[Passed]:
         if self.parent is None:
             return []
-        from configsvc.runner.tree_variables import handed_down
+        from configsvc.runner.tree.variables import handed_down
 
         return handed_down(self.parent)
 
@@ -88,8 +88,8 @@ class Arguments(NamedTuple):
         """Inside a run, tells what holds one of the tree's secrets."""
         if self.parent is None:
             return None
-        from configsvc.runner.tree_secrets import secrets_of
-        from configsvc.runner.tree_variables import visible
+        from configsvc.runner.tree.secrets import secrets_of
+        from configsvc.runner.tree.variables import visible
 
         return secrets_of(self.parent, visible(self.parent)).are_in
 
@@ -113,7 +113,7 @@ class Arguments(NamedTuple):
         if self.parent is None:
             return find(self.directory)
         if self.parent.tree.files:
-            from configsvc.runner.tree_files import PinnedFiles
+            from configsvc.runner.tree.files import PinnedFiles
 
             return PinnedFiles.load(self.directory, Path(self.parent.tree.files))
         return Workspace(self.directory) if self.parent.tree.has_workspace else None

@@ -13,8 +13,8 @@ from configsvc.review.diff import compare
 from configsvc.review.hindsight import masked
 from configsvc.sdk.runs import Run
 from configsvc.sdk.stores import Stores, stored
-from configsvc.sdk.sync_files import publishable
-from configsvc.sdk.sync_scope import Scope
+from configsvc.sdk.sync.files import publishable
+from configsvc.sdk.sync.scope import Scope
 from configsvc.workspace.git import documents_at
 
 FILE = "file:"

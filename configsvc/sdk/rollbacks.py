@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import Authorship, Published
-from configsvc.sdk import sync
 from configsvc.sdk.stores import Stores
+from configsvc.sdk.sync import exchange as sync
 
 
 class RolledBack(NamedTuple):

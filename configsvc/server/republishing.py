@@ -11,7 +11,7 @@ from configsvc.model.problems import Refusal, errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship, content_hash
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.templates import parse_path
-from configsvc.sdk.sync_files import publishable
+from configsvc.sdk.sync.files import publishable
 from configsvc.server.logs import log
 from configsvc.server.replies import is_store_failure
 from configsvc.service.allowances import check_pattern, patterns_for

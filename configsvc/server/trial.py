@@ -18,7 +18,7 @@ from configsvc.resolve.context import context_of
 from configsvc.resolve.plan import Selection, unread
 from configsvc.resolve.select import select
 from configsvc.sdk.runs import Run
-from configsvc.sdk.sync_files import publishable
+from configsvc.sdk.sync.files import publishable
 from configsvc.server.republishing import AUTHOR, publish
 from configsvc.service.project import Project
 from configsvc.store.database import Database

@@ -7,7 +7,7 @@ from openpyxl import Workbook
 
 from configsvc.model.problems import Refusal
 from configsvc.providers import Providers
-from configsvc.sdk.running_rows import read_rows
+from configsvc.sdk.running.rows import read_rows
 from tests.support.trees import ENVIRON, FILES, lines, run
 
 HEADER = "EMP_ID;EMP_NAME;EMP_SALARY\n"

@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from configsvc.model.problems import Refusal
 from configsvc.runner.launch import Launch
 from configsvc.runner.private import private_folder
-from configsvc.runner.process import Supervisor
+from configsvc.runner.process.watch import Supervisor
 launch, secrets = Launch(tuple(sys.argv[1:]), os.environ), os.environ["SECRETS"].split()
 try:
     with Supervisor() as supervisor, private_folder(os.environ):

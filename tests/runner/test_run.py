@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 import configsvc
-from configsvc.sdk import running
+from configsvc.sdk.running import launching as running
 from tests.support.trees import ENVIRON, FILES, SECRET, lines, run
 
 

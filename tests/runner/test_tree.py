@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from configsvc.runner.tree_files import MOST_COPIED
+from configsvc.runner.tree.files import MOST_COPIED
 from tests.support.trees import ENVIRON, FILES, SECRET, TIMED, lines, run
 
 EXPORT = "ctx export --format json --mask --job"

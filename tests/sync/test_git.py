@@ -3,7 +3,7 @@
 import pytest
 
 from configsvc.model.problems import Refusal
-from configsvc.sdk.sync import authorship
+from configsvc.sdk.sync.exchange import authorship
 from configsvc.workspace.folder import Workspace
 from configsvc.workspace.git import documents_at
 from tests.sync.team import PLAIN_GIT, SCHEMA, START, VALUES, Desk

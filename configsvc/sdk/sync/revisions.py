@@ -6,8 +6,8 @@ from configsvc.model.documents import PARTIAL
 from configsvc.model.revisions import Tree, content_hash
 from configsvc.review.merge import Contents
 from configsvc.sdk.store import Store
-from configsvc.sdk.sync_files import normalised
-from configsvc.sdk.sync_scope import Scope
+from configsvc.sdk.sync.files import normalised
+from configsvc.sdk.sync.scope import Scope
 
 _FIRST_WINDOW = 16
 

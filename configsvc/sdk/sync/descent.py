@@ -5,9 +5,9 @@ from pathlib import Path
 from configsvc.model.requests import MOST_AUTHORS, MOST_LISTED, OPEN
 from configsvc.model.revisions import Authorship
 from configsvc.sdk.store import Store
-from configsvc.sdk.sync_base import documents_in
-from configsvc.sdk.sync_files import differing
-from configsvc.sdk.sync_standing import Standing
+from configsvc.sdk.sync.base import documents_in
+from configsvc.sdk.sync.files import differing
+from configsvc.sdk.sync.standing import Standing
 from configsvc.workspace import requested
 from configsvc.workspace.git import Repository
 

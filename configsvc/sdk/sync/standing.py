@@ -8,8 +8,8 @@ from pathlib import Path
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import Revision
 from configsvc.review.merge import Contents, changed, lacking, merge
-from configsvc.sdk.sync_base import Base, BaseFinder
-from configsvc.sdk.sync_revisions import Revisions
+from configsvc.sdk.sync.base import Base, BaseFinder
+from configsvc.sdk.sync.revisions import Revisions
 from configsvc.workspace import lock
 from configsvc.workspace.git import Repository
 

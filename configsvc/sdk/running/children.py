@@ -5,8 +5,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from configsvc.model.problems import Problem, Refusal, Status
-from configsvc.runner import RUN_VARIABLE, tree_environ
-from configsvc.runner.tree import Node, require_current
+from configsvc.runner import RUN_VARIABLE
+from configsvc.runner.tree import environ as tree_environ
+from configsvc.runner.tree.record import Node, require_current
 from configsvc.sdk.arguments import Arguments
 from configsvc.workspace.folder import find
 

@@ -17,12 +17,12 @@ from configsvc.review import merge_conflicts
 from configsvc.review.merge import Contents, merge
 from configsvc.review.merge_parts import Side
 from configsvc.sdk.store import Store
-from configsvc.sdk.sync_base import documents_in
-from configsvc.sdk.sync_descent import with_descent
-from configsvc.sdk.sync_files import Spelling, differing, meaningful_folders, publishable
-from configsvc.sdk.sync_revisions import Revisions
-from configsvc.sdk.sync_scope import Scope
-from configsvc.sdk.sync_standing import Standing
+from configsvc.sdk.sync.base import documents_in
+from configsvc.sdk.sync.descent import with_descent
+from configsvc.sdk.sync.files import Spelling, differing, meaningful_folders, publishable
+from configsvc.sdk.sync.revisions import Revisions
+from configsvc.sdk.sync.scope import Scope
+from configsvc.sdk.sync.standing import Standing
 from configsvc.workspace import lock, requested
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace

@@ -9,9 +9,9 @@ from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, 
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan_json import data_from_json, data_to_json
-from configsvc.runner import tree_variables
-from configsvc.runner.tree import Node, ended, read_all, write_whole
-from configsvc.runner.tree_secrets import Secrets, secrets_of
+from configsvc.runner.tree import variables as tree_variables
+from configsvc.runner.tree.record import Node, ended, read_all, write_whole
+from configsvc.runner.tree.secrets import Secrets, secrets_of
 
 _PREFIX = "returned-"
 

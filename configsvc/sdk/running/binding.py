@@ -8,9 +8,9 @@ from configsvc.model.definitions import Assignment, Layer, Origin, Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, suggest
 from configsvc.resolve.overrides import Names
 from configsvc.resolve.plan import Selection
-from configsvc.sdk.running_contexts import Contexts
-from configsvc.sdk.running_rows import Rows, read_rows
-from configsvc.sdk.running_starts import MOST_PROBLEMS, Start
+from configsvc.sdk.running.contexts import Contexts
+from configsvc.sdk.running.rows import Rows, read_rows
+from configsvc.sdk.running.starts import MOST_PROBLEMS, Start
 
 _CUSTOMER = "customer"
 

@@ -11,14 +11,15 @@ from configsvc.model.problems import Problem
 from configsvc.model.values import Context, Value
 from configsvc.resolve.passing import NONE, Passed, is_customers_own, is_worth_passing, offered, passed_of
 from configsvc.resolve.plan import Selection
-from configsvc.runner import RUN_VARIABLE, tree_environ
+from configsvc.runner import RUN_VARIABLE
 from configsvc.runner.deliveries import deliver
 from configsvc.runner.launch import Job, Launch
-from configsvc.runner.tree import Node, Tree
-from configsvc.runner.tree_secrets import secret_texts
-from configsvc.runner.tree_variables import handed_down, stamp, visible
+from configsvc.runner.tree import environ as tree_environ
+from configsvc.runner.tree.record import Node, Tree
+from configsvc.runner.tree.secrets import secret_texts
+from configsvc.runner.tree.variables import handed_down, stamp, visible
 from configsvc.sdk.arguments import Arguments
-from configsvc.sdk.running_contexts import Contexts, Resolved
+from configsvc.sdk.running.contexts import Contexts, Resolved
 
 MOST_PROBLEMS = 100
 """Of rows, in one refusal."""

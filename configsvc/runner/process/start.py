@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.launch import Launch
-from configsvc.runner.process_keeper import END
+from configsvc.runner.process.keeper import END
 
 if TYPE_CHECKING:
     import socket
@@ -111,7 +111,10 @@ else:
 
         def _start_keeper(self, pipes: tuple[int, ...]) -> None:
             # Imported and not run as a script, so that it is not compiled for every job.
-            program = "import sys; sys.path.append(sys.argv.pop(1)); import process_keeper; process_keeper.main()"
+            # Users tell this process by the word process_keeper.
+            program = (
+                "import sys; sys.path += [sys.argv.pop(1)]; import keeper as process_keeper; process_keeper.main()"
+            )
             words = [sys.executable, "-I", "-S", "-B", "-c", program, os.path.dirname(__file__), *map(str, pipes)]
             environ = {name: value for name, value in os.environ.items() if name.startswith(("LD_", "DYLD_"))}
             # The job inherits what ctx did, such as a shell's <(...), so no other keeper may start meanwhile.

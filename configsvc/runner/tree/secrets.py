@@ -6,7 +6,7 @@ from functools import cached_property
 
 from configsvc.model.data import Data, as_text
 from configsvc.resolve.passing import Passed
-from configsvc.runner.tree import Node
+from configsvc.runner.tree.record import Node
 
 _UNMISTAKABLE = 6
 """A secret of this length is not part of other text by chance."""

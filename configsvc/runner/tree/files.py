@@ -15,7 +15,7 @@ from pathlib import Path
 from configsvc.model import limits
 from configsvc.model.documents import TOP_FOLDERS, is_document
 from configsvc.model.problems import Problem, Refusal
-from configsvc.runner.tree import ended, write_whole
+from configsvc.runner.tree.record import ended, write_whole
 from configsvc.workspace.folder import Workspace
 
 MOST_COPIED = 200

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from configsvc.formats.writing import WriteOptions
-from configsvc.runner import tree_returns, tree_variables
-from configsvc.runner.process import Interrupted
-from configsvc.runner.tree import require_current
-from configsvc.sdk import running
+from configsvc.runner.process.watch import Interrupted
+from configsvc.runner.tree import returns as tree_returns
+from configsvc.runner.tree import variables as tree_variables
+from configsvc.runner.tree.record import require_current
 from configsvc.sdk.arguments import File, Options, misuse, read_arguments, read_data
 from configsvc.sdk.fetching import log_warnings
+from configsvc.sdk.running import launching as running
 
 
 def run(

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from configsvc.runner.tree import Node
+from configsvc.runner.tree.record import Node
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
 _STORE_LOGIN = ("CTX_TOKEN", "CTX_TOKEN_FILE")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.launch import Launch
-from configsvc.runner.process_keeper import END, open_standard_streams
-from configsvc.runner.process_start import Process, cannot_start, check
+from configsvc.runner.process.keeper import END, open_standard_streams
+from configsvc.runner.process.start import Process, cannot_start, check
 
 if TYPE_CHECKING:
-    from configsvc.runner.process_output import Relay
+    from configsvc.runner.process.output import Relay
 
 
 def _signals(*names: str) -> list[int]:
@@ -132,7 +132,7 @@ class Supervisor:
         nothing = None if stdin else os.open(os.devnull, os.O_RDONLY)
         try:
             if secrets:
-                from configsvc.runner.process_output import Relay, targets
+                from configsvc.runner.process.output import Relay, targets
 
                 relays.extend(Relay(target, secrets, not stdin or self._calls > 1) for target in targets())
             stdout, stderr = (relays[0].inlet, relays[-1].inlet) if relays else (None, None)

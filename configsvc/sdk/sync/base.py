@@ -15,8 +15,8 @@ from configsvc.model.documents import InMemory
 from configsvc.model.problems import Refusal
 from configsvc.model.requests import APPROVED
 from configsvc.review.merge import Contents, lacking, merge
-from configsvc.sdk.sync_files import publishable
-from configsvc.sdk.sync_revisions import Revisions
+from configsvc.sdk.sync.files import publishable
+from configsvc.sdk.sync.revisions import Revisions
 from configsvc.workspace import lock, requested
 from configsvc.workspace.git import Repository
 from configsvc.workspace.lock import Lock

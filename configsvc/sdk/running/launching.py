@@ -14,19 +14,20 @@ from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_errors, unique
 from configsvc.resolve.plan import Selection
-from configsvc.runner import tree_environ, tree_returns
 from configsvc.runner.deliveries import identify
 from configsvc.runner.private import private_folder, remove_folder
-from configsvc.runner.process import Supervisor
-from configsvc.runner.process_keeper import open_standard_streams
-from configsvc.runner.process_start import BadCommand
-from configsvc.runner.tree import Tree
-from configsvc.runner.tree_files import PinnedFiles
+from configsvc.runner.process.keeper import open_standard_streams
+from configsvc.runner.process.start import BadCommand
+from configsvc.runner.process.watch import Supervisor
+from configsvc.runner.tree import environ as tree_environ
+from configsvc.runner.tree import returns as tree_returns
+from configsvc.runner.tree.files import PinnedFiles
+from configsvc.runner.tree.record import Tree
 from configsvc.sdk.arguments import Arguments, misuse
 from configsvc.sdk.planners import Planner
-from configsvc.sdk.running_audit import RunAudit
-from configsvc.sdk.running_contexts import Contexts
-from configsvc.sdk.running_starts import MOST_PROBLEMS, Ready, Start, Starter
+from configsvc.sdk.running.audit import RunAudit
+from configsvc.sdk.running.contexts import Contexts
+from configsvc.sdk.running.starts import MOST_PROBLEMS, Ready, Start, Starter
 from configsvc.sdk.stores import Stores
 
 REFUSED = 125
@@ -226,7 +227,7 @@ class _Running:
             selection = self._identified(self._asked.selection)
             self._contexts.plan(selection)
             return [Start(selection, self._run.sets)], []
-        from configsvc.sdk.running_binding import Binding
+        from configsvc.sdk.running.binding import Binding
 
         return Binding(
             self._wish.each, self._asked.selection, self._run.sets, self._contexts, self._identified
@@ -279,7 +280,7 @@ class _Running:
 
     def _write_returns(self, rows: list[dict[str, Data]]) -> None:
         if file := self._wish.returns:
-            from configsvc.sdk import running_returns
+            from configsvc.sdk.running import returns as running_returns
 
             running_returns.write(file, rows)
 

@@ -1,0 +1,1 @@
+"""What the runs of one job tree share."""

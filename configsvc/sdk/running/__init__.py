@@ -1,0 +1,1 @@
+"""`ctx run`: from a selection to the starts of a job."""

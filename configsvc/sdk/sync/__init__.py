@@ -1,0 +1,1 @@
+"""Between the files and the store: `status`, `push` and `pull`."""
