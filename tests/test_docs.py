@@ -44,7 +44,9 @@ def example(example):
     return example
 
 
-@pytest.mark.parametrize("page", ["docs/history.md", "README.md", "docs/values.md", "docs/commands.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/publishing.md", "README.md", "docs/files.md", "docs/editing.md", "docs/formats.md"]
+)
 def test_a_pages_transcripts_are_what_the_commands_print(example, page):
     """A YAML block that starts with its path is added to the example. Then come the page's console blocks."""
     expected, printed = [], []
@@ -101,7 +103,9 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor and target.exists() else []
-        if not target.exists() or (anchor and anchor not in [h.lower().replace(" ", "-") for h in headings]):
+        if not target.exists() or (
+            anchor and anchor not in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+        ):
             broken.append(f"{file}#{anchor}")
 
     assert broken == []

@@ -71,7 +71,7 @@ def test_the_python_page(run):
 
 @pytest.mark.parametrize("name", ["cron.sh", "airflow_tasks.py", "FetchContext.java"])
 def test_the_manual_shows_the_recipe(name):
-    page = (ROOT / "docs/runners.md").read_text()
+    page = (ROOT / "docs/fetching.md").read_text()
 
     shown = re.search(rf"examples/{name}\).*?^```\w+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1]
 
