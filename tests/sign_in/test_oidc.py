@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import socket
 import subprocess
 from urllib.parse import parse_qsl, urlsplit
@@ -17,7 +18,7 @@ from configsvc.server.settings import Settings, read_settings
 from configsvc.service.people import is_same_person
 from tests.access.estate import FILES
 from tests.support.browser import assert_accessible
-from tests.support.processes import wait_until
+from tests.support.processes import tethered, wait_until
 from tests.support.servers import CANARY, running_server
 from tests.support.shared import ROOT
 from tests.support.sign_in import Browser
@@ -44,7 +45,7 @@ def settings():
     client = {"client_id": "configsvc", "client_secret": CANARY, "redirect_uris": [public + oidc.CALLBACK]}
     environ = clean_environ({"PROVIDER": json.dumps({"client": client, "people": PEOPLE})})
     command = ["node", ROOT / "tests/sign_in/provider.mjs"]
-    with subprocess.Popen(command, env=environ, stdout=subprocess.PIPE, text=True) as provider:
+    with tethered(command, signal.SIGTERM, env=environ, stdout=subprocess.PIPE, text=True) as provider, provider:
         try:
             issuer = next(line.split()[-1] for line in provider.stdout if line.startswith("listening"))
             yield {

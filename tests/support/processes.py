@@ -1,4 +1,4 @@
-"""Servers as child processes on loopback: found, started, waited for and stopped by their own id."""
+"""Servers as child processes on loopback: found, started, waited for, and stopped however the tests end."""
 
 import os
 import shutil
@@ -40,20 +40,33 @@ def wait_until(condition, what, seconds=60):
 
 
 @contextmanager
+def tethered(command, stop_signal, **options):
+    """A process that leads a group of its own, which gets the signal when the block or this process ends.
+
+    A shell in that group waits for the end of a pipe that only this process holds. Linux's PDEATHSIG would instead
+    fire as soon as the starting thread ends.
+    """
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0, **options)
+    script = f"read _; kill -s {stop_signal.name.removeprefix('SIG')} 0"
+    with subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, process_group=process.pid):
+        yield process
+
+
+@contextmanager
 def serving(command_for, is_ready, log, stop_signal, **options):
     """Runs `command_for(port)` and gives the port. Another process may take a free port first, so it tries thrice."""
     for _ in range(3):
         port = free_port()
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                command_for(port), stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, **options
-            )
-        try:
-            wait_until(lambda: process.poll() is not None or is_ready(port), f"{log.stem} is ready")  # noqa: B023
-            if process.poll() is None:
-                yield port
-                return
-        finally:
-            process.send_signal(stop_signal)
-            process.wait()
+        with (
+            log.open("w") as output,
+            tethered(command_for(port), stop_signal, stdout=output, stderr=output, **options) as process,
+        ):
+            try:
+                wait_until(lambda: process.poll() is not None or is_ready(port), f"{log.stem} is ready")  # noqa: B023
+                if process.poll() is None:
+                    yield port
+                    return
+            finally:
+                process.send_signal(stop_signal)
+                process.wait()
     pytest.fail(f"{log.stem} did not start:\n{log.read_text()}")

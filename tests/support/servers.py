@@ -6,7 +6,7 @@ import secrets
 import signal
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from configsvc.model.access import Grant
 from configsvc.model.revisions import Authorship
 from configsvc.service.project import Project
 from configsvc.store.database import Database
-from tests.support.processes import wait_until
+from tests.support.processes import tethered, wait_until
 from tests.support.workspaces import CTX, clean_environ, encoded
 
 CANARY = "canary-5ecre7-4711"
@@ -112,18 +112,11 @@ def running_server(database_url, env=None, args=(), cwd=None, verify=True):
     if database_url and database_url.startswith("sqlite:"):
         with closing(Database(database_url)) as database:
             database.history("default").head()
-    with tempfile.TemporaryDirectory(prefix="configsvc-server-") as folder:
-        log = Path(folder, "server.log")
+    with tempfile.TemporaryDirectory(prefix="configsvc-server-") as folder, ExitStack() as stack:
+        log, command = Path(folder, "server.log"), [CTX, "serve", "--port=0", *map(str, args)]
         with log.open("w") as output:
-            process = subprocess.Popen(
-                [CTX, "serve", "--port=0", *map(str, args)],
-                cwd=cwd or folder,
-                env=environ,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+            options = {"cwd": cwd or folder, "env": environ, "stdout": output, "stderr": output}
+            process = stack.enter_context(tethered(command, signal.SIGKILL, **options))
         server = Server(process, None, log, database_url, verify)
         try:
             wait_until(lambda: _is_ready(server), "the server is ready")
