@@ -32,7 +32,10 @@ def parse_xml(content: bytes, file: str, keep: Callable[[list[str]], bool] | Non
     """`keep` is given the tags from the root down to an element. What it declines is dropped with all inside it."""
     builder = _Builder(file, keep)
     parser = DefusedXMLParser(target=builder)
-    builder.line = lambda: parser.parser.CurrentLineNumber
+    expat = parser.parser
+    builder.line = lambda: expat.CurrentLineNumber
+    # Straight from expat: ElementTree's layer between would respell every name, also of the elements that are dropped.
+    expat.StartElementHandler, expat.EndElementHandler, expat.ordered_attributes = builder.start, builder.end, False
     try:
         # An editor that saves in another encoding leaves the declaration of UTF-8 as it was.
         parser.feed(content if _OTHER_ENCODING.match(content) else decode(content))
@@ -70,7 +73,7 @@ class _Builder:
         self._count += 1
         if self._count > MAX_XML_ELEMENTS:
             raise self._over(f"{MAX_XML_ELEMENTS:,} elements")
-        element = self._tree.start(self._path[-1], attributes)
+        element = self._tree.start(self._path[-1], {"{" * ("}" in k) + k: v for k, v in attributes.items()})
         assert isinstance(element, Element)
         element.line = self.line()
 

@@ -8,6 +8,7 @@ from configsvc.model.documents import walk
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, unique
 from configsvc.model.progress import Progress, silently
+from configsvc.model.schemas import Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import applies
 from configsvc.resolve.distinct import Register
@@ -81,7 +82,7 @@ def _in_environment(snapshot: Snapshot, environment: str, used: set[tuple[str, O
         yield from strays.in_customer(snapshot, environment, customer)
     for job in snapshot.jobs():
         yield from strays.in_job(snapshot, environment, job.name)
-        if applies(job.environments, environment):
+        if applies(job.environments, environment) and _may_clash(snapshot, job):
             yield from name_clashes(job, selected(snapshot, Selection(environment, job.name)))
     for place in snapshot.places(environment):
         settings = snapshot.settings(place)
@@ -90,6 +91,16 @@ def _in_environment(snapshot: Snapshot, environment: str, used: set[tuple[str, O
             yield from (
                 _unused(k, place, d.origin) for k, d in settings.definitions.items() if (k, d.origin) not in used
             )
+
+
+def _may_clash(snapshot: Snapshot, job: Schema) -> bool:
+    """Much quicker than naming each variable, and seldom true."""
+    names, count = set(job.variables), len(job.variables)
+    for use in job.uses:
+        used = use.names or (group.variables if (group := snapshot.group(use.group)) else ())
+        names.update([use.prefix + name for name in used] if use.prefix else used)
+        count += len(used)
+    return len(names) < count
 
 
 def _unused(key: str, place: Place, origin: Origin) -> Problem:

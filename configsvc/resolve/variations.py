@@ -86,8 +86,13 @@ class Variations:
 
     def _vary(self, selection: Selection) -> tuple[Plan, _Reach]:
         job = self._snapshot.job(selection.job or "")
-        changes = {key for settings in Layers(self._snapshot, selection).overrides for key in settings.definitions}
+        layers = Layers(self._snapshot, selection)
+        changes = {key for settings in layers.overrides for key in settings.definitions}
+        is_plain = job and not (changes or job.variables or job.rules or selection.customer or self._with_loose_rules)
         changes |= {f"run.{field}" for field in ("job", "instance", "customer") if getattr(selection, field)}
+        # Most jobs only use groups.
+        if job and is_plain and not any(key in self._dependents or key in self._rule_mates for key in changes):
+            return Plan(selection, {}, (), problems=(*layers.problems, *job.problems)), _Reach(changes, changes)
         if selection.customer:
             changes |= self._per_customer
         if job:

@@ -22,8 +22,8 @@ class Narrowed(NamedTuple):
     groups: set[str] | None = None
     """Those that the edit can reach. None if the Snapshots are whole."""
 
-    def problems(self, environments: Collection[str], progress: Progress = silently) -> list[Problem]:
-        """Every error that the edit brings to these environments, and the warnings of what it reaches."""
+    def problems(self, environments: Collection[str] = (), progress: Progress = silently) -> list[Problem]:
+        """Every error that the edit brings to these environments or to all, and the warnings of what it reaches."""
         found = validate(self.new, environments, progress=progress)
         if self.groups is None:
             return found

@@ -11,6 +11,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
 from configsvc.review.hindsight import masked
+from configsvc.review.narrowing import Narrowed, narrowed
 from configsvc.sdk.runs import Run
 from configsvc.sdk.stores import Stores, stored
 from configsvc.sdk.sync.files import publishable
@@ -103,7 +104,8 @@ def between(
         pair = [old.environment(pair[0]).name, new.environment(pair[1]).name]
     if job and job not in (jobs := {*old.job_names, *new.job_names}):
         raise Refusal(unknown("job", job, jobs))
-    found = compare(old, new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
+    part = Narrowed(old, new) if pair and pair[0] != pair[1] else narrowed(old, new)
+    found = compare(part.old, part.new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
     labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
     return Compared(masked(found, old, new, *(snapshot for snapshot, _ in opened.values())), *labels)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.validate import validate
+from configsvc.review.narrowing import narrowed
 from configsvc.workspace.draft import Draft
 
 _BETWEEN_VALUES = ("rule-broken", "not-distinct", "override-conflict")
@@ -32,9 +33,10 @@ def save(
     `written` has the file and the variable of each value that was just given: a bad value is no excuse for another.
     `rename` turns the text of an old problem into what it would read after the change.
     """
-    added = validate(Snapshot(draft.after))
+    part = narrowed(Snapshot(draft.before), Snapshot(draft.after))
+    added = part.problems()
     if added:
-        known = {rename(_identity(problem)) for problem in validate(Snapshot(draft.before))}
+        known = {rename(_identity(problem)) for problem in validate(part.old)}
         added = [
             problem._replace(warning=problem.warning or is_to_do(problem))
             for problem in added

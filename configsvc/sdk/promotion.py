@@ -12,6 +12,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
+from configsvc.review.narrowing import narrowed
 from configsvc.review.overriding import around
 from configsvc.review.promote import Edit, Left, Promotion, plan
 from configsvc.review.sides import Who
@@ -53,7 +54,8 @@ def promote(stores: Stores, source: str, target: str, names: Collection[str] | N
         for path, content in copied.documents.items():
             draft.write(path, content)
         # All that may refuse comes before the saving.
-        diff = compare(before, Snapshot(draft.after), intermediates=True, progress=stores.progress)
+        part = narrowed(before, Snapshot(draft.after))
+        diff = compare(part.old, part.new, intermediates=True, progress=stores.progress)
         saved = save(draft, written=copied.written, dry_run=dry_run) if draft.changed else Saved([], [])
         return Promoted(copied.source, copied.target, diff, copied.left, saved)
 

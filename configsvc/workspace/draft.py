@@ -5,6 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from configsvc.model.documents import TOP_FOLDERS, InMemory, walk
@@ -90,15 +91,20 @@ class Draft:
     def _check_links(self, documents: list[str]) -> None:
         """Through a link, a change to one environment could reach another that nobody meant or checked."""
         root = self.workspace.root
-        names: dict[str, list[Path]] = defaultdict(list)
-        for known in {part for path in self._on_disk for part in _with_folders(path)}:
-            if not (root / known).exists():
-                raise _linked(known, "This is a link, and the change would leave it pointing at nothing.")
-            names[os.path.realpath(root / known)].append(known)
+        names: dict[str, list[str]] = defaultdict(list)
+        real_folder = cache(lambda folder: os.path.realpath(root / folder))
+        parents = {path.rpartition("/")[0] for path in self._on_disk} - set(TOP_FOLDERS)
+        folders = {part.as_posix() for parent in parents for part in _with_folders(parent)}
+        for known in {*folders, *(path.rstrip("/") for path in self._on_disk)}:
+            folder, _, name = known.rpartition("/")
+            real = os.path.join(real_folder(folder), name)
+            if not os.path.exists(real):
+                raise _linked(Path(known), "This is a link, and the change would leave it pointing at nothing.")
+            names[os.path.realpath(real) if os.path.islink(real) else real].append(known)
         for path in documents:
             is_only_unlinked = path not in self._contents and (root / path).is_symlink()
             for part in _with_folders(path)[1 if is_only_unlinked else 0 :]:
-                if others := [name for name in names[os.path.realpath(root / part)] if name != part]:
+                if others := [name for name in names[os.path.realpath(root / part)] if name != part.as_posix()]:
                     raise _linked(part, f"A link makes this the same as {min(others)}, which would change too.")
 
     def _drop_empty_folders(self) -> None:
