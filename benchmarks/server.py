@@ -1,6 +1,6 @@
 """One worker of `ctx serve` under wrk, beside etcd's HTTP gateway with the same body. It starts all that it needs.
 
-    python benchmarks/server.py
+    python -m benchmarks.server
 
 It takes wrk and etcd (Debian's `wrk` and `etcd-server`), and what `.ci/install` installs. Linux only.
 """
@@ -21,12 +21,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import estate
 import requests
-from measure import meets
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
+from benchmarks import estate
+from benchmarks.measure import meets
 from configsvc.model.access import AuditQuery
 from configsvc.model.revisions import Authorship
 from configsvc.sdk.stores import Stores
