@@ -12,9 +12,11 @@ from configsvc.model.values import Context, Value
 from configsvc.runner.launch import Job, Launch
 from configsvc.runner.launchers import refuse_odd_folder, write
 from configsvc.runner.talend_build import BuiltJob, intact, read_build
+from configsvc.runner.talend_calls import passed_as_null
 from configsvc.runner.talend_launcher import Launcher, read_launcher
 from configsvc.runner.talend_load_code import OS_VARIABLE, VARIABLE
 from configsvc.runner.talend_loads import Loads, Texts
+from configsvc.runner.talend_passwords import would_decrypt
 
 _BITS = {"Byte": 8, "Short": 16, "Integer": 32, "Long": 64}
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -44,18 +46,21 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
         render(talend_properties.writer(), context.values, options)
     tree = [(one, _texts(named)) for one, named in zip(built, values, strict=True)]
     with intact(launcher.file):
-        leads = Loads(tree, launcher.folder, job.environ).settle(job.private / "loads")
-    led = {term.text: path for term, path in leads.items() if term.kind == VARIABLE}
-    if problems := [p for one, named in zip(built, values, strict=True) for p in _misfits(one, named, led, launcher)]:
-        raise Refusal(*problems)
-    arguments, warnings = _overriding(launcher, values[0], led)
+        loads = Loads(tree, launcher.folder, job.environ)
+        leads = loads.settle(job.private / "loads")
+        led = [
+            {term.text: path for term, path in leads.items() if term.kind == VARIABLE and loads.follows(one, term)}
+            for one in built
+        ]
+        if problems := [p for each in zip(built, values, led, strict=True) for p in _misfits(*each, launcher)]:
+            raise Refusal(*problems)
+    arguments, warnings = _overriding(launcher, values[0], led[0])
 
     classes, writer = job.private / "classes", talend_properties.writer()
     environments = _environments(launcher, built, job.context.environment)
-    for one, texts in tree:
-        # Every job gets the led variables, since a parent may pass its own to the child that has the load.
-        entries = (writer.entry(name, text) for name, text in {**texts, **led}.items() if text is not None)
-        content = "".join(entries).encode()
+    for (one, texts), paths in zip(tree, led, strict=True):
+        given = {**texts, **paths, **dict.fromkeys(passed_as_null(one, built))}
+        content = "".join(writer.entry(name, text) for name, text in given.items() if text is not None).encode()
         for environment in environments:
             write(classes / one.id.package / "contexts" / f"{environment}.properties", content)
     environ = {**job.environ, **{term.text: path for term, path in leads.items() if term.kind == OS_VARIABLE}}
@@ -97,7 +102,13 @@ def _misfits(
         hint = "Add each to the job's schema, with `required: false` if null is meant. Names are case-sensitive."
         yield Problem("missing-variable", message, hint, launcher.file)
     for name, kind in job.variables.items():
-        if name in values and (text := _text(values[name])) and not _fits(kind, text):
+        if name not in values or not (text := _text(values[name])):
+            continue
+        if would_decrypt(job, name, text):
+            message = f'The built job "{job.id.name}" would take it for an encrypted password, and decrypt it.'
+            hint = "Refer to the real password. If this is it, change it, or build the job with Talend 7.3 or later."
+            yield about(values[name], Problem("unwritable-value", message, hint))
+        elif not _fits(kind, text):
             message = f'The built job "{job.id.name}" takes it as a Java {kind}, and would not read this value as one.'
             yield about(values[name], Problem("wrong-java-type", message, "Correct the value, or its type in the job."))
 

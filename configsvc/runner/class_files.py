@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 LDC, LDC_W, GETSTATIC, GETFIELD, INVOKEVIRTUAL, INVOKESPECIAL, INVOKESTATIC = 18, 19, 178, 180, 182, 183, 184
-ALOAD_0, DUP, INVOKEDYNAMIC, NEW = 42, 89, 186, 187
+ALOAD_0, DUP, GOTO, PUTFIELD, INVOKEDYNAMIC, NEW = 42, 89, 167, 181, 186, 187
+ASTORES = (58, 75, 76, 77, 78)
 DAMAGE = (struct.error, LookupError, ValueError)
 """What reading a damaged class raises."""
 
@@ -40,10 +41,14 @@ class ClassFile:
             name + descriptor: found["Code"] for _, name, descriptor, found in self._members() if "Code" in found
         }
         self._bootstraps = self._attributes().get("BootstrapMethods", b"")
-
-    def texts(self) -> list[str]:
+        self.texts = {self._text(index) for index, (tag, _) in self._pool.items() if tag == _UTF8}
         """Every name and literal in it."""
-        return [self._text(index) for index, (tag, _) in self._pool.items() if tag == _UTF8]
+
+    def text_in(self, operation: int, operand: int) -> str | None:
+        """The literal that an instruction loads, or the recipe by which it adds strings."""
+        if operation == INVOKEDYNAMIC:
+            return self.concatenation(operand)
+        return self.literal(operand) if operation in (LDC, LDC_W) else None
 
     def literal(self, index: int) -> str | None:
         return self.named(index) if self._pool[index][0] == _STRING else None
@@ -72,7 +77,10 @@ class ClassFile:
         code, at = attribute[8 : 8 + int.from_bytes(attribute[4:8])], 0
         while at < len(code):
             operation, size = code[at], _OPERAND_SIZES.get(code[at], 0)
-            yield operation, int.from_bytes(code[at + 1 : at + 1 + min(size, 2)])
+            if operation == _WIDE:
+                yield code[at + 1], int.from_bytes(code[at + 2 : at + 4])
+            else:
+                yield operation, int.from_bytes(code[at + 1 : at + 1 + min(size, 2)])
             if operation in (_TABLESWITCH, _LOOKUPSWITCH):
                 at += 4 - at % 4
                 first, second = struct.unpack_from(">ii", code, at + 4)

@@ -14,7 +14,8 @@ from configsvc.runner.class_files import DAMAGE, ClassFile
 from configsvc.runner.launchers import MAX_FILE_BYTES, accessing, read
 from configsvc.runner.talend_launcher import JOB_CLASS, JobName, Launcher
 
-_JOB_JAR = re.compile(r"\w+_\d+_\d+\.jar")
+_OWN_JAR = re.compile(r"\w+_\d+_\d+\.jar|(system-?)?routines\.jar", re.IGNORECASE)
+_PASSWORD_ROUTINE = "routines/system/PasswordEncryptUtil.class"
 _ENVIRONMENT = re.compile(r"(?:^|\s)--context=([^\s\x01]+)")
 
 Files = dict[str, Callable[[], bytes]]
@@ -23,11 +24,15 @@ Files = dict[str, Callable[[], bytes]]
 
 class BuiltJob(NamedTuple):
     id: JobName
-    code: ClassFile
+    classes: list[ClassFile]
+    """Its own, then the inner ones, in which a tRunJob is when its iterations run in parallel."""
     variables: dict[str, str]
     """Each one's Java class, such as Integer. Empty for one that only its context files have."""
     environments: set[str]
     """Those that it has files for, and those that it starts its children with."""
+    children: set[JobName]
+    decrypts_hex: bool
+    """Whether its routines take bare hexadecimal for an encrypted password."""
 
 
 def read_build(launcher: Launcher) -> list[BuiltJob]:
@@ -40,9 +45,8 @@ def read_build(launcher: Launcher) -> list[BuiltJob]:
                 message = f'The classes of the job "{name.name}" are neither beside the launcher nor on its class path.'
                 raise Refusal(Problem("bad-build", message, "Unpack the whole build.", launcher.file))
             with intact(launcher.file):
-                job, children = _job(name, files)
-            jobs.append(job)
-            names += sorted(children - set(names))
+                jobs.append(_job(name, files))
+            names += sorted(jobs[-1].children - set(names))
         return jobs
 
 
@@ -63,7 +67,7 @@ def _files(launcher: Launcher, stack: ExitStack) -> Files:
             if place.is_dir():
                 loose = (*place.glob("*/*_*_*/*.class"), *place.glob("*/*_*_*/contexts/*.properties"))
                 files = {path.relative_to(place).as_posix(): partial(read, path) for path in loose} | files
-            elif place.is_file() and (_JOB_JAR.fullmatch(place.name) or place.parent == launcher.folder):
+            elif place.is_file() and (_OWN_JAR.fullmatch(place.name) or place.parent == launcher.folder):
                 jar = stack.enter_context(zipfile.ZipFile(place))
                 files = {entry.filename: partial(_unpacked, jar, entry) for entry in jar.infolist()} | files
     return files
@@ -76,16 +80,23 @@ def _unpacked(jar: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
         return file.read(entry.file_size)
 
 
-def _job(name: JobName, files: Files) -> tuple[BuiltJob, set[JobName]]:
+def _job(name: JobName, files: Files) -> BuiltJob:
     stem, folder = f"{name.package}/{name.name}", f"{name.package}/contexts/"
-    code = ClassFile(files[f"{stem}.class"]())
+    inner = (file for file in files if file.startswith(f"{stem}$") and file.endswith(".class"))
+    classes = {file: ClassFile(files[file]()) for file in (f"{stem}.class", *inner)}
     contexts = [file for file in files if file.startswith(folder) and file.endswith(".properties")]
     # A job reads these as ISO-8859-1, whatever they were saved as.
     variables = {variable: "" for file in contexts for variable in names_in(files[file]().decode("latin-1"))}
-    if holder := files.get(f"{stem}$ContextProperties.class"):
-        fields = ClassFile(holder()).fields
+    if holder := classes.get(f"{stem}$ContextProperties.class"):
+        fields = holder.fields
         variables |= {field: kind.rpartition("/")[2].rstrip(";") for field, kind in fields.items() if "$" not in field}
-    texts = "\n".join(code.texts())
+    texts = "\n".join({text for code in classes.values() for text in code.texts})
     environments = {file.removeprefix(folder).removesuffix(".properties") for file in contexts}
-    job = BuiltJob(name, code, variables, environments | set(_ENVIRONMENT.findall(texts)))
-    return job, set(map(JobName.of, JOB_CLASS.finditer(texts)))
+    return BuiltJob(
+        name,
+        list(classes.values()),
+        variables,
+        environments | set(_ENVIRONMENT.findall(texts)),
+        children=set(map(JobName.of, JOB_CLASS.finditer(texts))) - {name},
+        decrypts_hex=_PASSWORD_ROUTINE in files and "DES" in ClassFile(files[_PASSWORD_ROUTINE]()).texts,
+    )

@@ -47,13 +47,11 @@ def implicit_load(code: ClassFile) -> ImplicitLoad | None:
 def mentions_elsewhere(code: ClassFile, text: str) -> bool:
     """Whether the job has this literal outside its implicit load."""
     others = (method for method in code.methods if not _METHOD.match(method))
-    return text in code.texts() and any(text in _literals(code, method) for method in others)
+    return text in code.texts and any(text in _literals(code, method) for method in others)
 
 
 def _literals(code: ClassFile, method: str) -> Iterator[str]:
-    for operation, operand in code.instructions(method):
-        if operation in (java.LDC, java.LDC_W) and (text := code.literal(operand)):
-            yield text
+    return filter(None, (code.text_in(*step) for step in code.instructions(method)))
 
 
 def _separator(literal: str) -> str | None:

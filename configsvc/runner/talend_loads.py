@@ -14,6 +14,7 @@ from configsvc.formats import talend
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.runner.launchers import link_entries, read, write
 from configsvc.runner.talend_build import BuiltJob
+from configsvc.runner.talend_calls import passes_another, passes_on
 from configsvc.runner.talend_load_code import (
     OS_VARIABLE,
     TEXT,
@@ -45,7 +46,7 @@ class Loads:
         self._jobs, self._folder, self._environ = jobs, folder, environ
         self._by_start: dict[Term, list[_Load]] = {}
         for job, texts in jobs:
-            if settings := implicit_load(job.code):
+            if settings := implicit_load(job.classes[0]):
                 load = _Load(job, texts, settings, _path(job, settings))
                 self._by_start.setdefault(load.path[0], []).append(load)
 
@@ -58,7 +59,33 @@ class Loads:
             else:
                 for load in loads:
                     self._refuse_disagreement(load)
+            for load in loads:
+                for term in load.path:
+                    if term.kind == VARIABLE:
+                        self._refuse_passed_path(load, term.text, is_led=term in leads)
         return leads
+
+    def follows(self, job: BuiltJob, start: Term) -> bool:
+        """Whether the job needs this variable's lead: for a load of its own, or to pass to a child."""
+        return any(load.job is job for load in self._by_start[start]) or passes_on(job, start.text)
+
+    def _refuse_passed_path(self, load: _Load, name: str, is_led: bool) -> None:
+        """A parent's value beats the child's, so the child would read another file than the one that was settled."""
+        heirs = [load.job.id]
+        for heir in heirs:
+            for parent, texts in self._jobs:
+                if heir not in parent.children:
+                    continue
+                hands_down = bool(parent.variables.get(name)) and passes_on(parent, name)
+                start = f'"{parent.id.name}" passes {name} to a child, and the implicit load of "{load.job.id.name}"'
+                message = f"{start} would then read a file that could override anything."
+                if passes_another(parent, name):
+                    hint = f"Build it without that parameter in its tRunJob, or with context.{name} as its value."
+                    raise Refusal(Problem("implicit-load", message, hint))
+                if hands_down and not is_led and texts.get(name) != load.texts.get(name):
+                    raise Refusal(Problem("implicit-load", message, f"Give {name} the same value in both jobs."))
+                if hands_down and parent.id not in heirs:
+                    heirs.append(parent.id)
 
     def _can_lead(self, start: Term, loads: list[_Load]) -> bool:
         """Only if nothing else that the job does would end up in the private folder."""
@@ -69,7 +96,8 @@ class Loads:
         if not any(rests):
             return True
         if start.kind == OS_VARIABLE:
-            return all(rests) and not any(mentions_elsewhere(job.code, start.text) for job, _ in self._jobs)
+            classes = (code for job, _ in self._jobs for code in job.classes)
+            return all(rests) and not any(mentions_elsewhere(code, start.text) for code in classes)
         return start.text in self._lines(loads[0])
 
     def _lead(self, start: Term, loads: list[_Load], folder: Path) -> str:
@@ -94,7 +122,7 @@ class Loads:
             writer = talend.writer(separator)
             for name, text in load.texts.items():
                 try:
-                    if text and text.isascii():
+                    if text and text.isascii() and not _differs(load, name, text):
                         lines[name] = writer.entry(writer.name(name), text)
                 except BadValue:
                     continue
@@ -152,4 +180,6 @@ def _differs(load: _Load, name: str, text: str) -> bool:
     kind, ours = load.job.variables.get(name), load.texts[name]
     if kind == "Boolean":
         return (text.lower() == "true") != ((ours or "").lower() in ("true", "1"))
-    return text != ours and not (text == "" and kind not in (None, "", "String", "Object"))
+    if kind == "Date" and ";" in text:  # A load takes no pattern with the value.
+        return True
+    return text != ours and not (text == "" and kind not in (None, "", "String", "Object", "Character"))

@@ -18,13 +18,42 @@ LOAD = "Implicit_Context_RegexProcess"
 APART = (
     'new ProcessBuilder("java", "-cp", "apart_0_1.jar:../lib/routines.jar", "shop.apart_0_1.Apart", "--context=Gone")'
 )
+TRANSMIT = """context.synchronizeContext();
+    for (Object key : Collections.list(context.propertyNames())) list.add("--context_param " + key + "=" + context.get(key));"""
+
+
+def passing(value):
+    return f'Object value = {value}; if (value != null) list.add("--context_param folder=" + value);'
+
+
+def calling(child, passed=""):
+    """As a tRunJob does."""
+    run = f"new shop.{child.lower()}_0_1.{child}().run(list.toArray(new String[0]));"
+    return f"List<String> list = new ArrayList<>(); {passed} {run}"
+
+
+def in_parallel(code):
+    return f"class Iteration {{ void run() throws Exception {{ {code} }} }} new Iteration().run();"
+
+
 JOBS = {
     "Plain": {},
     "Apart": {},
     "Parent": {
-        "AFTER": 'new shop.whole_0_1.Whole().run("--context=PRD", "--context_param", "host=passed", "--context_param",'
-        f' "folder=" + context.folder); {APART}.inheritIO().start().waitFor();'
+        "AFTER": calling("Whole", 'list.add("--context_param host=passed");' + passing("context.folder"))
+        + f"{APART}.inheritIO().start().waitFor();"
     },
+    "Parallel": {
+        "AFTER": in_parallel(calling("Whole", 'list.add("--context=Elsewhere");' + passing("context.folder")))
+    },
+    "Silent": {"AFTER": calling("Whole")},
+    "Transmits": {"AFTER": calling("Wider", TRANSMIT)},
+    "Wider": {"FIELDS": "public String region; public Boolean full;", "METHOD": LOAD, "PATH": "context.folder"},
+    "OwnPath": {"AFTER": calling("Whole", passing('"../own.txt"'))},
+    "OtherVariable": {"AFTER": in_parallel(calling("Whole", passing("context.host")))},
+    "EitherPath": {"AFTER": calling("Whole", passing('list.isEmpty() ? "../own.txt" : context.folder'))},
+    "Grandparent": {"AFTER": calling("Parallel", passing('"../own.txt"'))},
+    "OtherFolder": {"AFTER": calling("InFolder", TRANSMIT)},
     "Whole": {"METHOD": LOAD, "PATH": "context.folder"},
     "InFolder": {
         "METHOD": LOAD,
@@ -50,13 +79,12 @@ def classes(tmp_path_factory):
     root = tmp_path_factory.mktemp("talend")
     for name, parts in JOBS.items():
         source = (STAND_INS / "Job.java.in").read_text()
-        for key, text in (
-            {"NAME": name, "PACKAGE": f"{name.lower()}_0_1", "METHOD": "idle", "PATH": '""', "AFTER": ""} | parts
-        ).items():
+        usual = {"METHOD": "idle", "PATH": '""', "AFTER": "", "FIELDS": ""}
+        for key, text in ({"NAME": name, "PACKAGE": f"{name.lower()}_0_1"} | usual | parts).items():
             source = source.replace(f"@{key}@", text)
         (root / f"{name}.java").write_text(source)
     for release in ("8", "11"):
-        sources = (*root.glob("*.java"), STAND_INS / "TOSDelimitedReader.java")
+        sources = (*root.glob("*.java"), STAND_INS / "TOSDelimitedReader.java", STAND_INS / "PasswordEncryptUtil.java")
         subprocess.run(
             ["javac", "-g", "-nowarn", "--release", release, "-d", root / release, *sources], check=True, timeout=120
         )
@@ -68,17 +96,18 @@ def build(classes, folder):
     def pack(jar, source, package, extra=()):
         jar.parent.mkdir(exist_ok=True)
         with zipfile.ZipFile(jar, "w") as archive:
-            for file in (source / package).rglob("*.class"):
+            for file in source.glob(f"{package}/**/*.class"):
                 archive.write(file, file.relative_to(source))
             for name in extra:
                 archive.writestr(name, "host=built-in\nport=1\n")
 
     def build(name, arguments='--context=PRD "$@"', release="8", before=""):
-        pack(folder.root / "lib/routines.jar", classes / release, "org")
+        pack(folder.root / "lib/routines.jar", classes / release, "[or]*")
         for job in map(str.lower, JOBS):
             contexts = [f"shop/{job}_0_1/contexts/{environment}.properties" for environment in ("Default", "PRD")]
             pack(folder.root / f"job/{job}_0_1.jar", classes / release, f"shop/{job}_0_1", contexts)
-        path = f".:$ROOT_PATH/../lib/routines.jar:$ROOT_PATH/{name.lower()}_0_1.jar:$ROOT_PATH/whole_0_1.jar:"
+        jars = (f"$ROOT_PATH/{job.lower()}_0_1.jar" for job in (name, "Whole", "Wider"))
+        path = f".:$ROOT_PATH/../lib/routines.jar:{':'.join(jars)}:"
         line = f"java -XX:TieredStopAtLevel=1 -cp {path} shop.{name.lower()}_0_1.{name} {arguments}"
         folder.write({"job/run.sh": f"#!/bin/sh\ncd `dirname $0`\nROOT_PATH=`pwd`\n{before}\n{line}\n"})
         (folder.root / "job/run.sh").chmod(0o755)
@@ -122,6 +151,50 @@ def test_ctx_run_finds_the_jobs_of_a_build_in_the_workspace(build, folder):
         run, cwd=root, env={"PATH": os.environ["PATH"]}, stdout=subprocess.PIPE, check=True, timeout=120
     )
     assert [json.loads(line)["port"] for line in done.stdout.splitlines()] == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("release", ["8", "11"])
+def test_child_of_parallel_iterations_gets_its_context(build, release):
+    launch = delivered(*build("Parallel", release=release), VALUES, children={"Whole": VALUES | {"port": "1"}})
+    assert [(job["host"], job["port"]) for job in printed(launch)] == [("db", "5432"), ("db", "1")]
+
+
+@pytest.mark.parametrize("release", ["8", "11"])
+def test_transmitted_context_does_not_erase_what_only_the_child_has(build, release):
+    data = VALUES | {"region": "north", "full": "true"}
+    _, child = printed(delivered(*build("Transmits", release=release), data, children={"Wider": data}))
+    assert (child["region"], child["password"]) == ("north", SECRET)
+
+
+def test_parent_keeps_its_value_of_the_name_that_leads_a_childs_load(build):
+    assert printed(delivered(*build("Silent"), VALUES, children={"Whole": VALUES}))[0] == VALUES
+
+
+@pytest.mark.parametrize("release", ["8", "11"])
+@pytest.mark.parametrize("name", ["OwnPath", "OtherVariable", "EitherPath", "Grandparent"])
+def test_path_passed_for_a_childs_load_is_refused(build, name, release):
+    problem = refusal(*build(name, release=release), VALUES, children={"Whole": VALUES, "Parallel": VALUES})
+    assert (problem.code, f'"{name}" passes folder' in problem.message) == ("implicit-load", True)
+
+
+def test_transmitted_folder_must_be_the_one_whose_file_was_checked(build, folder):
+    folder.write({"own/db.txt": ""})
+    job, own = build("OtherFolder"), VALUES | {"folder": str(folder.root / "own")}
+    assert "same value" in refusal(*job, VALUES, children={"InFolder": own}).hint
+    assert delivered(*job, own, children={"InFolder": own}).warnings == ()
+
+
+def test_private_load_leaves_out_a_boolean_that_it_would_turn_false(build, folder):
+    delivered(*build("Wider"), VALUES | {"region": "1", "full": "1"})
+    [file] = folder.root.glob("private*/loads/0/context.txt")
+    assert ("region|1" in file.read_text(), "full|" in file.read_text()) == (True, False)
+
+
+def test_hexadecimal_password_that_an_old_job_would_decrypt_is_refused(build):
+    job, unlucky, usual = build("Plain"), "0941bb53d3944b61591cd20c3a7ba48d", "0" * 32
+    assert "decrypt" in refusal(*job, VALUES | {"password": unlucky}).message
+    data = VALUES | {"password": usual, "host": unlucky}
+    assert printed(delivered(*job, data)) == [data]
 
 
 def test_unknown_child_is_refused(build):
