@@ -24,6 +24,8 @@ else:
     import _signal as signal  # Without the enums, which take longer to import than Python takes to start.
     import _socket as socket
 
+assert sys.platform != "win32"
+
 END = 0
 """In place of a signal's number: end the job and all that it started."""
 LINGER_SECONDS = 1.0
@@ -193,13 +195,6 @@ def _prctl() -> "Callable[[int, int], object]":
     return lambda *_: None
 
 
-def open_standard_streams() -> None:
-    """Else the next pipe or file would take the place of a closed one."""
-    while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(null, True)
-    os.close(null)
-
-
 def _take_streams(launch: int) -> None:
     """One byte, with a bit for each standard stream whose descriptor comes with it."""
     channel = socket.socket(fileno=launch)
@@ -213,7 +208,6 @@ def _take_streams(launch: int) -> None:
 
 
 def main() -> None:
-    open_standard_streams()
     launch, orders, failure = map(int, sys.argv[1:])
     for descriptor in (orders, failure):
         os.set_inheritable(descriptor, False)

@@ -10,8 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.launch import Launch
-from configsvc.runner.process.keeper import END, open_standard_streams
-from configsvc.runner.process.start import Process, cannot_start, check
+from configsvc.runner.process.start import cannot_start, check, open_standard_streams
+
+if sys.platform == "win32":
+    from configsvc.runner.process.windows import Process
+else:
+    from configsvc.runner.process.posix import Process
 
 if TYPE_CHECKING:
     from configsvc.runner.process.output import Relay
@@ -87,7 +91,7 @@ class Supervisor:
             with self._lock:
                 self._is_closed = True
                 for process in self._running:
-                    process.tell(END)
+                    process.end()
                 self._lock.wait_for(lambda: not self._calls)
         finally:
             for number, handler in self._before.items():

@@ -16,8 +16,7 @@ from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_er
 from configsvc.resolve.plan import Selection
 from configsvc.runner.deliveries import identify
 from configsvc.runner.private import private_folder, remove_folder
-from configsvc.runner.process.keeper import open_standard_streams
-from configsvc.runner.process.start import BadCommand
+from configsvc.runner.process.start import BadCommand, open_standard_streams
 from configsvc.runner.process.watch import Supervisor
 from configsvc.runner.tree import environ as tree_environ
 from configsvc.runner.tree import returns as tree_returns
