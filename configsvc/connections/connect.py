@@ -11,11 +11,12 @@ import sqlalchemy as sa
 
 from configsvc.connections.failures import TLS_FILES, Failure, NoDriver, diagnosis, silence
 from configsvc.connections.logins import Login
+from configsvc.model.drivers import install_hint
 
 MYSQL = ("mysql", "mariadb")
 
 _DRIVERS = {"postgresql": ("psycopg",), "mssql": ("pymssql", "pyodbc"), "oracle": ("oracledb", "cx_oracle")}
-_EXTRAS = {"postgresql": "configsvc[postgres]", "mssql": "pymssql", "oracle": "oracledb"}
+_EXTRAS = {"postgresql": "postgres", "mssql": "mssql", "oracle": "oracle"}
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
         context = _tls_context(login)
         with suppress(ImportError):
             return sa.create_engine("mysql+pymysql://", creator=lambda: _mysql(login, context, port), **settings)
-        raise NoDriver("No driver for MySQL is installed.", "Run: pip install configsvc[mysql]")
+        raise NoDriver("No driver for MySQL is installed.", install_hint("mysql"))
     port.close()
     query = {} if login.is_jdbc else dict(login.options)
     database = login.database
@@ -86,8 +87,8 @@ def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
         url = sa.URL.create(name, login.user, login.password, login.host, login.port, database, query)
         with suppress(ImportError, sa.exc.ArgumentError):
             return sa.create_engine(url, **settings)
-    package = _EXTRAS.get(login.dialect)
-    hint = f"Run: pip install {package}" if package else "Install its SQLAlchemy dialect."
+    extra = _EXTRAS.get(login.dialect)
+    hint = install_hint(extra) if extra else "Install its SQLAlchemy dialect."
     raise NoDriver(f"No driver for {login.dialect} is installed.", hint)
 
 

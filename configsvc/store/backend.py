@@ -70,5 +70,7 @@ def _require_psycopg() -> None:
     with suppress(ImportError):
         import_module("psycopg")
         return
+    from configsvc.model.drivers import install_hint
+
     message = "A PostgreSQL store needs psycopg, which is not installed."
-    raise Refusal(Problem("store-driver", message, 'In the clone, run: pip install ".[postgres]"'))
+    raise Refusal(Problem("store-driver", message, install_hint("postgres")))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import socket
 import sqlite3
@@ -69,7 +70,7 @@ def test_a_missing_driver_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     _, status, text = opening(f"postgresql://u:{CANARY}@127.0.0.1:1/d")
     assert status == Status.INVALID
-    assert 'pip install ".[postgres]"' in text
+    assert re.search(r'Run: .*pip install .*"psycopg\[binary]>=[\d.]+"', text)
 
 
 @pytest.mark.parametrize("scheme", ["postgres", "postgresql+psycopg"])

@@ -1,0 +1,19 @@
+"""Database drivers are extras. This gives the command that adds one to the installation that is running."""
+
+import re
+import sys
+from importlib.metadata import requires
+from importlib.util import find_spec
+from pathlib import Path
+
+
+def install_hint(extra: str) -> str:
+    """It names the driver, since `configsvc[extra]` would send pip to look for this project in a public index."""
+    declared = (line.partition(";") for line in requires("configsvc") or ())
+    drivers = [f'"{driver.strip()}"' for driver, _, marker in declared if re.search(rf"extra == .{extra}\b", marker)]
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    if Path(sys.prefix, "pipx_metadata.json").exists():
+        installer = f"pipx inject {Path(sys.prefix).name}"
+    else:
+        installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return " ".join(("Run:", installer, *drivers))
