@@ -1,0 +1,192 @@
+"""Judge a soak's records. Each check yields its violations, and none of them quotes a secret."""
+
+import math
+import statistics
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
+
+from benchmarks.soak import oracle
+from benchmarks.soak.records import (
+    NO_CONNECTION,
+    POSTGRESQL,
+    REFUSED,
+    REPLICAS,
+    UNAVAILABLE,
+    VAULT,
+    Answer,
+    Failure,
+    Records,
+)
+
+SECRET_SECONDS = 2
+"""For how long the docs let a server keep a secret."""
+GROWTH_MB = 4
+FAULTS = ("killed", "restarted", "stopped at once", "sealed")
+
+_CAUSES = {"store-unreachable": (POSTGRESQL,), "vault-sealed": (VAULT,), "unreachable": REPLICAS}
+
+
+def exact(records: Records) -> Iterator[str]:
+    states = _states(records)
+    for answer in records.answers:
+        if not _revisions(answer, states) or answer.at not in (None, answer.revision):
+            plain = {name: value for name, value in answer.values.items() if oracle.SECRET not in str(value)}
+            yield f"{_named(answer)} is not that revision's context: {plain}"
+
+
+def in_order(records: Records) -> Iterator[str]:
+    """As one register for all clients: what any of them was told has happened, no later request may miss."""
+    states = _states(records)
+    heads = [(a, fits) for a in records.answers if a.at is None and (fits := _revisions(a, states))]
+    acknowledged = [(push.end, push.outcome) for push in records.pushes if isinstance(push.outcome, int)]
+    known = _highest_before([*acknowledged, *((answer.end, min(fits)) for answer, fits in heads)])
+    sent = {push.message: push.start for push in records.pushes}
+    begun = _highest_before((sent.get(message, 0), n) for n, message in enumerate(records.history, 2))
+    for answer, fits in heads:
+        if max(fits) < known(answer.start):
+            yield f"{_named(answer)} goes back behind revision {known(answer.start)}"
+        if min(fits) > begun(answer.end):
+            yield f"{_named(answer)} came before that revision was pushed"
+
+
+def fresh_secrets(records: Records) -> Iterator[str]:
+    rotations = {(rotation.path, rotation.version): rotation for rotation in records.rotations}
+    for answer in records.answers:
+        if held := oracle.secret_in(answer.values):
+            own, following = rotations.get(held), rotations.get((held[0], held[1] + 1))
+            if own is None or own.start > answer.end:
+                yield f"{_named(answer)} has a secret that was not written yet"
+            elif following and (age := answer.start - following.end) > SECRET_SECONDS:
+                yield f"{_named(answer)} has a secret that was replaced {age:.1f} s before"
+
+
+def pushed_once(records: Records) -> Iterator[str]:
+    landed = Counter(records.history)
+    for push in records.pushes:
+        name = f'"{push.message}"'
+        if isinstance(push.outcome, int) and records.history[push.outcome - 2 : push.outcome - 1] != [push.message]:
+            yield f"{name} was acknowledged as revision {push.outcome}, and is not there"
+        if landed[push.message] > 1:
+            yield f"{name} was applied {landed[push.message]} times"
+        if push.outcome == REFUSED and landed[push.message]:
+            yield f"{name} was refused, and applied"
+    for message in landed.keys() - {push.message for push in records.pushes}:
+        yield f'Nobody pushed "{message}"'
+
+
+def clear_refusals(records: Records) -> Iterator[str]:
+    for failure in records.failures:
+        if not _is_explained(failure, records):
+            said = "" if _holds_a_secret(failure.said, records) else failure.said
+            yield f"{failure.client} at {failure.start:.2f} s: {failure.status} {failure.codes} {said}"
+
+
+def nothing_old(records: Records) -> Iterator[str]:
+    for outage in records.outages:
+        if outage.part in (POSTGRESQL, VAULT):
+            since = outage.down + (SECRET_SECONDS if outage.part == VAULT else 0)
+            for answer in records.answers:
+                needs_it = outage.part == POSTGRESQL or answer.selection.has_secrets
+                if needs_it and since < answer.start and answer.end < outage.rising:
+                    yield f"{_named(answer)} was served without {outage.part}"
+
+
+def watchers_current(records: Records) -> Iterator[str]:
+    last, state = {answer.client: answer for answer in records.answers}, _states(records)[len(records.history) + 1]
+    path = oracle.VAULT_PATHS[state["db"] % 2]
+    version = max(rotation.version for rotation in records.rotations if rotation.path == path)
+    for watcher in records.watchers:
+        answer = last.get(watcher)
+        if answer is None or answer.values != oracle.context(state, answer.selection, version):
+            yield f"{watcher} ends behind the last revision or secret"
+
+
+def no_leaks(records: Records) -> Iterator[str]:
+    for name, text in (records.texts | {"A refusal": " ".join(f.said for f in records.failures)}).items():
+        if _holds_a_secret(text, records):
+            yield f"{name} holds a secret, a token or a password"
+
+
+def no_crashes(records: Records) -> Iterator[str]:
+    for name, text in records.texts.items():
+        if '"exception"' in text or "Traceback" in text or '"event": "library"' in text:
+            yield f"{name} tells of an exception, or of a library's complaint"
+
+
+def flat_memory(records: Records) -> Iterator[str]:
+    early, late = memory_levels(records)
+    if not late - early <= GROWTH_MB:
+        yield f"The worker went from {early:.1f} MB to {late:.1f} MB"
+
+
+def exercised(records: Records) -> Iterator[str]:
+    """A run in which little happened would pass all the other checks."""
+    served = {a.client for a in records.answers} | {p.client for p in records.pushes if isinstance(p.outcome, int)}
+    yield from (f"{client} never succeeded" for client in records.clients if client not in served)
+    yield from (f"Nothing was {how}" for how in FAULTS if how not in {outage.how for outage in records.outages})
+    if not any((oracle.secret_in(answer.values) or ("", 1))[1] > 1 for answer in records.answers):
+        yield "No rotated secret was served"
+
+
+CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
+    "each answer is exactly one revision's context": exact,
+    "no answer goes back behind a push or another answer": in_order,
+    f"no secret is served over {SECRET_SECONDS} s after its rotation": fresh_secrets,
+    "each acknowledged push is there once, and no refused one": pushed_once,
+    "each failure is the right refusal for an outage at that time": clear_refusals,
+    "nothing is served without the database or Vault": nothing_old,
+    "watchers end on the last revision and secret": watchers_current,
+    "no log, refusal or table holds a secret": no_leaks,
+    "no log tells of an exception": no_crashes,
+    f"the worker grows by at most {GROWTH_MB} MB": flat_memory,
+    "each client succeeded, and each fault happened": exercised,
+}
+
+
+def memory_levels(records: Records) -> tuple[float, float]:
+    """The medians of the second and the last quarter of the worker's life. In the first, its caches fill."""
+    sizes = [megabytes for _, megabytes in records.memory]
+    if not (quarter := len(sizes) // 4):
+        return math.nan, math.nan
+    return statistics.median(sizes[quarter : 2 * quarter]), statistics.median(sizes[-quarter:])
+
+
+def _states(records: Records) -> dict[int, oracle.State]:
+    slots = {push.message: push.slot for push in records.pushes}
+    edits = (Counter([slots.get(message, "")]) for message in records.history)
+    return dict(enumerate(accumulate(edits, initial=Counter()), 1))
+
+
+def _revisions(answer: Answer, states: dict[int, oracle.State]) -> list[int]:
+    """Those whose context it is, of those that it may be."""
+    _, version = oracle.secret_in(answer.values) or ("", 0)
+    numbers = states if answer.revision is None else states.keys() & {answer.revision}
+    return [n for n in numbers if answer.values == oracle.context(states[n], answer.selection, version)]
+
+
+def _highest_before(facts: Iterable[tuple[float, int]]) -> Callable[[float], int]:
+    ordered = sorted(facts)
+    times, highest = [time for time, _ in ordered], list(accumulate((n for _, n in ordered), max, initial=1))
+    return lambda time: highest[bisect_left(times, time)]
+
+
+def _is_explained(failure: Failure, records: Records) -> bool:
+    out = {outage.part for outage in records.outages if outage.start <= failure.end and failure.start <= outage.end}
+    if failure.status == NO_CONNECTION:
+        return failure.replica in out
+    if not failure.needs_vault:
+        out.discard(VAULT)
+    # One replica's loss must not show to a client that has both.
+    is_excused = bool(out - set(REPLICAS)) or out >= set(REPLICAS)
+    names_causes = all(out.intersection(_CAUSES.get(code, ())) for code in failure.codes)
+    return failure.status == UNAVAILABLE and is_excused and names_causes
+
+
+def _holds_a_secret(text: str, records: Records) -> bool:
+    return any(secret in text for secret in (oracle.SECRET, *records.credentials))
+
+
+def _named(answer: Answer) -> str:
+    return f"The answer to {answer.client} at {answer.start:.2f} s (revision {answer.revision})"

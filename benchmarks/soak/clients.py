@@ -1,0 +1,99 @@
+"""What runners, watchers and editors share: three ways to ask the replicas, each of which records its failures."""
+
+import json
+import random
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.soak.cluster import Cluster
+from benchmarks.soak.records import NO_CONNECTION, REPLICAS, UNAVAILABLE, Failure
+from configsvc import Refusal, Status
+from tests.support.workspaces import CTX, clean_environ
+
+_parsed = lru_cache(maxsize=None)(json.loads)
+"""Equal answers share one record."""
+
+
+class Failed(Exception):
+    def __init__(self, status: str, said: str, codes: tuple[str, ...] = (), replica: str | None = None) -> None:
+        self.status, self.said, self.codes, self.replica = status, said, codes, replica
+
+
+class Reply(NamedTuple):
+    body: Any
+    """None for a 304."""
+    headers: Mapping[str, str]
+
+
+class Client:
+    def __init__(self, name: str, cluster: Cluster, token: str, seed: int) -> None:
+        self.name, self.cluster, self.records = name, cluster, cluster.records
+        self.chance = random.Random(f"{seed} {name}")
+        self._token = token
+        self._connections = {r: HTTPConnection("127.0.0.1", port, timeout=60) for r, port in cluster.ports.items()}
+        self._last_used = dict.fromkeys(REPLICAS, 0.0)
+
+    def environ(self) -> dict[str, str]:
+        """With both replicas, in either order."""
+        urls = ",".join(f"http://127.0.0.1:{self.cluster.ports[name]}" for name in self.chance.sample(REPLICAS, 2))
+        return clean_environ({"CTX_URL": urls, "CTX_TOKEN": self._token, "CTX_CACHE_DIR": str(self.cluster.folder)})
+
+    @contextmanager
+    def attempt(self, needs_vault: bool = False) -> Iterator[float]:
+        """Gives the time of its start. A failure ends the block, and is recorded."""
+        start = self.cluster.now()
+        try:
+            with refusals():
+                yield start
+        except Failed as failed:
+            what = failed.status, failed.said, failed.codes, needs_vault, failed.replica
+            self.records.failures.append(Failure(self.name, start, self.cluster.now(), *what))
+
+    def http(self, replica: str, path: str, body: object = None, etag: str | None = None) -> Reply:
+        connection = self._connections[replica]
+        # As a pool does: the server may have closed a connection that lay idle.
+        if self.cluster.now() - self._last_used[replica] > 0.25:
+            connection.close()
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        try:
+            method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+            connection.request(method, f"/v1/projects/default/{path}", content, headers | {"If-None-Match": etag or ""})
+            reply = connection.getresponse()
+            text = reply.read().decode()
+        except (OSError, HTTPException) as failure:
+            connection.close()
+            raise Failed(NO_CONNECTION, repr(failure), replica=replica) from None
+        self._last_used[replica] = self.cluster.now()
+        if reply.status in (200, 304):
+            return Reply(_parsed(text) if text else None, dict(reply.headers))
+        codes: tuple[str, ...] = ()
+        with suppress(ValueError, LookupError):
+            codes = tuple(problem["code"] for problem in json.loads(text)["problems"])
+        is_clear = reply.status == 503 and codes and reply.headers["Retry-After"]
+        raise Failed(UNAVAILABLE if is_clear else f"HTTP {reply.status}", text, codes, replica)
+
+    def ctx(self, *words: str, folder: Path | None = None) -> str:
+        done = subprocess.run(
+            [CTX, *words], cwd=folder or self.cluster.folder, env=self.environ(), capture_output=True, text=True
+        )
+        name = f"The standard error of {self.name}"
+        self.records.texts[name] = self.records.texts.get(name, "") + done.stderr
+        if done.returncode:
+            is_clear = done.returncode == 3 and "error: " in done.stderr and not done.stdout
+            raise Failed(UNAVAILABLE if is_clear else f"exit status {done.returncode}", done.stderr)
+        return done.stdout
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """The SDK's, as the failures of the other two ways."""
+    try:
+        yield
+    except Refusal as refusal:
+        status = UNAVAILABLE if refusal.status is Status.UNREACHABLE else refusal.status.name
+        raise Failed(status, str(refusal), tuple(problem.code for problem in refusal.problems)) from None

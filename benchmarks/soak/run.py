@@ -1,0 +1,135 @@
+"""Set the clients going, break things under them, let all settle, and judge."""
+
+import io
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+
+from benchmarks.soak import checks, oracle
+from benchmarks.soak.cluster import Cluster
+from benchmarks.soak.editors import CtxEditor, HttpEditor, SdkEditor
+from benchmarks.soak.records import REFUSED, REPLICAS, UNKNOWN, Records
+from benchmarks.soak.runners import CtxRunner, HttpRunner, HttpWatcher, SdkRunner, SdkWatcher
+
+SECONDS = 170
+_SETTLING_SECONDS = 10
+_SHOWN = 5
+
+
+def main(seconds: float = SECONDS, seed: int = 1) -> bool:
+    records = Records()
+    with TemporaryDirectory(prefix="configsvc-soak-") as folder, ExitStack() as stack:
+        handler, logger = logging.StreamHandler(log := io.StringIO()), logging.getLogger("configsvc")
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        cluster = Cluster(stack, Path(folder), records)
+        _soak(cluster, seconds, seed)
+        cluster.collect_texts()
+        records.texts["The SDK's log"] = log.getvalue()
+    _describe(records, seconds, seed)
+    return all([_passes(what, list(check(records))) for what, check in checks.CHECKS.items()])  # noqa: C419
+
+
+def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
+    records, chance, editing_ends, all_ends = cluster.records, random.Random(seed), Event(), Event()
+    tokens = {
+        "runner": cluster.project.new_token("runner", name="runner", environments=[oracle.ENVIRONMENT]),
+        "editor": cluster.project.new_token("editor"),
+    }
+    records.credentials += tokens.values()
+
+    def client(kind: type, role: str = "runner"):  # type: ignore[no-untyped-def]
+        records.clients.append(f"{kind.__name__} {len(records.clients) + 1}")
+        return kind(records.clients[-1], cluster, tokens[role], seed)
+
+    runners = [client(kind) for kind in (HttpRunner, HttpRunner, HttpRunner, SdkRunner, SdkRunner, CtxRunner)]
+    watchers = [client(kind).watching(one) for kind in (HttpWatcher, SdkWatcher) for one in oracle.SELECTIONS]
+    editors = [client(kind, "editor") for kind in (HttpEditor, SdkEditor, CtxEditor)]
+    with ThreadPoolExecutor(len(records.clients) + 2) as pool:
+
+        def repeat(turn: Callable[[], None], pause: float, end: Event):  # type: ignore[no-untyped-def]
+            def loop() -> None:
+                while not end.wait(chance.uniform(0, 2 * pause)):
+                    turn()
+
+            return pool.submit(loop)
+
+        def measure() -> None:
+            records.memory.append((cluster.now(), cluster.megabytes(REPLICAS[0])))
+
+        watching = [repeat(one.turn, one.pause, all_ends) for one in watchers]
+        working = [repeat(one.turn, one.pause, editing_ends) for one in (*runners, *editors)]
+        working.append(repeat(lambda: cluster.rotate(chance.choice(oracle.VAULT_PATHS)), 1.5, editing_ends))
+        try:
+            start, faults = cluster.now(), random.Random(seed)
+            _break_things(cluster, faults, start + seconds / 6, REPLICAS)
+            working.append(repeat(measure, 0.5, editing_ends))
+            _break_things(cluster, faults, start + seconds, REPLICAS[1:])
+            editing_ends.set()
+            for future in working:
+                future.result()
+            records.history = cluster.history()
+            end = cluster.now() + _SETTLING_SECONDS
+            while any(checks.watchers_current(records)) and cluster.now() < end:
+                time.sleep(0.2)
+            for runner in runners:  # So that the last push is checked too.
+                runner.turn()
+        finally:
+            editing_ends.set()
+            all_ends.set()
+            cluster.is_over = True
+            cluster.project.direct.admin.revoke_token("runner", "soak")
+        for future in watching:
+            future.result()
+
+
+def _break_things(cluster: Cluster, chance: random.Random, until: float, mortal: tuple[str, ...]) -> None:
+    """In shuffled rounds of every fault. Some overlap, and most strike while a push is under way."""
+    while True:
+        others = [cluster.restart_postgresql, cluster.crash_postgresql, cluster.seal]
+        kills = [partial(cluster.kill, replica) for replica in (mortal * 2)[:2]]
+        for fault in chance.sample([*kills, *others], len(kills) + len(others)):
+            time.sleep(chance.uniform(1, 4))
+            if cluster.now() > until:
+                return
+            cluster.pushing.clear()
+            cluster.pushing.wait(2)
+            time.sleep(chance.uniform(0, 0.06))
+            with ThreadPoolExecutor(1) as pool:
+                first = pool.submit(fault, chance.uniform(0, 4.5))
+                if chance.random() < 0.3:
+                    (chance.choice(kills) if fault == cluster.seal else cluster.seal)(chance.uniform(0, 3))
+                first.result()
+
+
+def _describe(records: Records, seconds: float, seed: int) -> None:
+    def line(what: str, counts: Counter[str]) -> None:
+        print(f"{counts.total():>9,} {what}: {', '.join(f'{n:,} {kind}' for kind, n in sorted(counts.items()))}")
+
+    def outcome(told: int | str, message: str) -> str:
+        if told == UNKNOWN:
+            return "in doubt and applied" if message in records.history else "in doubt and not applied"
+        return REFUSED if told == REFUSED else "acknowledged"
+
+    print(f"{seconds:g} s with the seed {seed}, and {len(records.rotations)} rotations")
+    line("outages", Counter(f"{outage.part} {outage.how}" for outage in records.outages))
+    line("answers", Counter(answer.client.split()[0] for answer in records.answers))
+    line("failures", Counter(" and ".join(dict.fromkeys(f.codes)) or f.status for f in records.failures))
+    line("pushes", Counter(outcome(push.outcome, push.message) for push in records.pushes))
+    early, late = checks.memory_levels(records)
+    print(f"The worker of {REPLICAS[0]} holds {early:.1f} MB in its second quarter, and {late:.1f} MB in its last")
+
+
+def _passes(what: str, violations: list[str]) -> bool:
+    print(f"{what:<70}{f'VIOLATED {len(violations):,} times' if violations else 'holds'}")
+    for violation in violations[:_SHOWN]:
+        print(f"  {violation}")
+    return not violations
