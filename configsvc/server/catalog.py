@@ -1,32 +1,34 @@
-"""Revisions and the plans made from them, within bounds. What a push cannot have changed is not made again.
+"""Plans, kept within bounds. What a push cannot have changed is not made again."""
 
-A Snapshot parses as it is asked, so only the one computing thread ever touches it.
-"""
-
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, MutableMapping
+from functools import partial
+from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
 from configsvc.model.access import Caller
 from configsvc.model.definitions import Reference
-from configsvc.model.documents import InMemory
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import Tree, nothing_published
+from configsvc.model.revisions import nothing_published
 from configsvc.model.schemas import Schema
 from configsvc.model.settings import Settings
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Plan, Selection, unread
 from configsvc.server.freshness import Standing
 from configsvc.server.sharing import Flights, Threads, keep
+from configsvc.service.opened import opened
 from configsvc.service.plans import plan_for_caller
 from configsvc.service.revisions import find_revision
 from configsvc.store.database import Database
+from configsvc.store.history import History
 
-_DOCUMENTS = 60_000
-_REVISIONS = 32
+Asked = TypeVar("Asked", bound=Hashable)
+Found = TypeVar("Found")
+
 _REMEMBERED_PUSHES = 16
+"""A plan from further back is made anew, which costs less than a comparison that few others would share."""
 
 
 class Basis(NamedTuple):
@@ -45,8 +47,12 @@ class Planned(NamedTuple):
 
 
 class _Watched(Snapshot):
-    def __init__(self, documents: InMemory) -> None:
-        super().__init__(documents)
+    """A view of a Snapshot that notes what is asked of it. Both have the one state, but for this slot."""
+
+    __slots__ = ("consulted",)
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.__dict__ = snapshot.__dict__
         self.consulted: set[str] = set()
 
     def settings(self, place: Place) -> Settings:
@@ -62,43 +68,34 @@ class _Watched(Snapshot):
         return super().job(name)
 
 
-class _Revision(NamedTuple):
-    number: int
-    tree: Tree
-    contents: dict[str, bytes]
-    snapshot: _Watched
-    edits: dict[int, frozenset[str]]
-    """For other revisions that differ only in files that bear on none but their readers: those files' stems."""
-
-
 class Catalog:
     def __init__(self, database: Database, store_threads: Threads, computer: Threads, most_values: int) -> None:
         self._database = database
         self._store_threads = store_threads
         self._computer = computer
         self._flights = Flights()
-        self._revisions: LRUCache[tuple[str, int, int], _Revision] = LRUCache(
-            _DOCUMENTS, lambda loaded: min(len(loaded.tree) * 2 + _DOCUMENTS // _REVISIONS, _DOCUMENTS)
-        )
         self._plans: LRUCache[Hashable, Planned] = LRUCache(most_values, _weight)
         self._named: LRUCache[Hashable, int] = LRUCache(1024)
+        self._edits: LRUCache[Hashable, frozenset[str] | None] = LRUCache(16 * _REMEMBERED_PUSHES)
+        self._snapshots: WeakValueDictionary[Hashable, Snapshot] = WeakValueDictionary()
+        """Those that `opened` still keeps, which would ask the database each time."""
 
     async def number(self, standing: Standing, at: str | None) -> int:
         """The revision that `at` names. While the head stands, a number, a tag or a time keeps its meaning."""
-        head, key = standing.pulse.head, (standing.project, standing.pulse, at)
+        head = standing.pulse.head
         if not head:
             raise Refusal(nothing_published())
         if at is None or at == str(head):
             return head
-        if (number := self._named.get(key)) is None:
-            number = self._named[key] = await self._store_threads.run(self._find, standing.project, at)
-        return number
+        return await self._read(self._named, standing, _number, at, standing.pulse)
 
     async def holds(self, standing: Standing, basis: Basis, number: int) -> bool:
         """Whether that revision would give the same."""
         if basis.revision == number:
             return True
-        edited = (await self._revision(standing, number)).edits.get(basis.revision)
+        if abs(basis.revision - number) > _REMEMBERED_PUSHES:
+            return False
+        edited = await self._read(self._edits, standing, _edited, (basis.revision, number))
         return edited is not None and edited.isdisjoint(basis.stems)
 
     async def plan(
@@ -106,57 +103,57 @@ class Catalog:
     ) -> Planned:
         """The caller's permission is not checked again for a plan that is kept."""
         pinned = None if number == standing.pulse.head else number
-        key = (standing.project, standing.generation, pinned, caller.grant, selection, name)
+        key = (standing.generation, pinned, caller.grant, selection, name)
         if (kept := self._plans.get(key)) and await self.holds(standing, kept.basis, number):
-            return kept
-        revision = await self._revision(standing, number)
-        planned = await self._flights.share(
-            (key, number), lambda: self._computer.run(_plan, revision, caller, selection, name)
-        )
+            planned = kept._replace(basis=Basis(number, kept.basis.stems))
+        else:
+            snapshot = await self._read(self._snapshots, standing, _snapshot, number)
+            planning = partial(self._computer.run, _plan, _Watched(snapshot), number, caller, selection, name)
+            planned = await self._flights.share((key, number), planning)
         keep(self._plans, key, planned)
         return planned
 
-    async def _revision(self, standing: Standing, number: int) -> _Revision:
-        key = (standing.project, standing.generation, number)
-        return self._revisions.get(key) or await self._flights.share(key, lambda: self._load(key))
-
-    async def _load(self, key: tuple[str, int, int]) -> _Revision:
-        project, _, number = key
-        nearest = min((k for k in self._revisions if k[:2] == key[:2]), key=lambda k: abs(k[2] - number), default=None)
-        near = self._revisions[nearest] if nearest else None
-        tree, contents = await self._store_threads.run(self._read, project, number, near)
-        loaded = self._revisions[key] = await self._computer.run(_assemble, number, tree, contents, near)
-        return loaded
-
-    def _read(self, project: str, number: int, near: _Revision | None) -> tuple[Tree, dict[str, bytes]]:
-        """All at once: a Snapshot would remember a database's outage as a document that cannot be read."""
-        history = self._database.history(project)
-        tree = history.tree(number)
-        known = {digest: near.contents[path] for path, digest in near.tree.items()} if near else {}
-        known |= history.contents(set(tree.values()) - known.keys())
-        return tree, {path: known[digest] for path, digest in tree.items()}
-
-    def _find(self, project: str, at: str) -> int:
+    async def _read(
+        self,
+        cache: MutableMapping[Hashable, Found],
+        standing: Standing,
+        read: Callable[[History, Asked], Found],
+        asked: Asked,
+        valid_while: Hashable = None,
+    ) -> Found:
+        key = (read, asked, standing.generation, valid_while)
         try:
-            return find_revision(self._database.history(project), at).number
-        except Refusal as refusal:
-            if refusal.problems[0].code != "unknown-revision":
-                raise
-        # The usual hint lists the tags, which a runner may not view.
-        hint = "Give a revision's number, a tag, or a time with its zone, such as 2026-12-30T03:00Z."
-        raise Refusal(Problem("unknown-revision", "There is no such revision, tag or time.", hint))
+            return cache[key]
+        except KeyError:
+            reading = partial(self._store_threads.run, read, self._database.history(standing.project), asked)
+        cache[key] = found = await self._flights.share(key, reading)
+        return found
 
 
-def _assemble(number: int, tree: Tree, contents: dict[str, bytes], near: _Revision | None) -> _Revision:
-    snapshot, edits = _Watched(InMemory(contents)), {}
-    if near:
-        changed = {path for path, _ in tree.items() ^ near.tree.items()}
-        snapshot.borrow(near.snapshot, changed)
-        if tree.keys() == near.tree.keys() and all(_is_local(path, near.snapshot, snapshot) for path in changed):
-            stems = frozenset(path.rpartition(".")[0].casefold() for path in changed)
-            earlier = list(near.edits.items())[-_REMEMBERED_PUSHES:]
-            edits = {other: theirs | stems for other, theirs in earlier} | {near.number: stems}
-    return _Revision(number, tree, contents, snapshot, edits)
+def _number(history: History, at: str) -> int:
+    try:
+        return find_revision(history, at).number
+    except Refusal as refusal:
+        if refusal.problems[0].code != "unknown-revision":
+            raise
+    # The usual hint lists the tags, which a runner may not view.
+    hint = "Give a revision's number, a tag, or a time with its zone, such as 2026-12-30T03:00Z."
+    raise Refusal(Problem("unknown-revision", "There is no such revision, tag or time.", hint))
+
+
+def _snapshot(history: History, number: int) -> Snapshot:
+    return opened(history, number).snapshot
+
+
+def _edited(history: History, numbers: tuple[int, int]) -> frozenset[str] | None:
+    """The stems of the files in which two revisions differ. None unless these bear on none but their readers."""
+    old, new = (_snapshot(history, number) for number in numbers)
+    if old.contents.keys() != new.contents.keys():
+        return None
+    changed = [path for path, content in new.contents.items() if content != old.contents[path]]
+    if not all(_is_local(path, old, new) for path in changed):
+        return None
+    return frozenset(path.rpartition(".")[0].casefold() for path in changed)
 
 
 def _weight(planned: Planned) -> int:
@@ -173,8 +170,6 @@ def _is_local(path: str, old: Snapshot, new: Snapshot) -> bool:
     return bool(before and after and before.variables.keys() == after.variables.keys())
 
 
-def _plan(revision: _Revision, caller: Caller, selection: Selection, name: str | None) -> Planned:
-    revision.snapshot.consulted.clear()
-    plan = plan_for_caller(caller, revision.snapshot, revision.number, selection, name)
-    stems = frozenset(map(str.casefold, revision.snapshot.consulted))
-    return Planned(plan, Basis(revision.number, stems), unread(plan, plan.entries))
+def _plan(snapshot: _Watched, number: int, caller: Caller, selection: Selection, name: str | None) -> Planned:
+    plan = plan_for_caller(caller, snapshot, number, selection, name)
+    return Planned(plan, Basis(number, frozenset(map(str.casefold, snapshot.consulted))), unread(plan, plan.entries))
