@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import quote
@@ -9,6 +10,8 @@ from urllib.parse import quote
 SHORTEST = 4
 """In characters. Masking less would riddle ordinary output, and the gaps would spell the secret out."""
 
+_CODE_PAGES = ("mbcs", "oem") if sys.platform == "win32" else ()
+"""Windows programs write to a pipe in the first, and cmd.exe in the second."""
 _LEFT_IN_URLS = ("", "/", "*", "!*'()", "!#$&'()*+,/:;=?@")
 """What the common encoders leave alone: RFC 3986's, Python's, Java's, and JavaScript's two."""
 _PROPERTIES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r", "\f": r"\f"} | {c: f"\\{c}" for c in "\\=:#!"})
@@ -86,6 +89,6 @@ def _encoded(text: str) -> Iterator[bytes]:
     with suppress(UnicodeError):
         yield text.encode(errors="surrogateescape")
     # Java under cron has no locale, and prints a question mark for each character that it cannot encode.
-    for encoding in () if text.isascii() else ("latin-1", "cp1252", "ascii"):
+    for encoding in () if text.isascii() else ("latin-1", "cp1252", "ascii", *_CODE_PAGES):
         if len((data := text.encode(encoding, "replace")).replace(b"?", b"")) >= SHORTEST:
             yield data
