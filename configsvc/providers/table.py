@@ -3,7 +3,8 @@
 A kind's module is imported when a reference first needs it, since every job pays for start-up.
 """
 
-from collections.abc import Callable, Collection, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
@@ -28,6 +29,22 @@ class Provider(Protocol):
     ) -> dict[Reference, Reading | Problem]: ...
 
 
+class _InAnyCase(Mapping[str, str]):
+    """Windows ignores the case of a name. A copy of os.environ does not, and has every name in upper case."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+
+    def __getitem__(self, name: str) -> str:
+        return self._environ[name if name in self._environ else name.upper()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._environ)
+
+    def __len__(self) -> int:
+        return len(self._environ)
+
+
 class Providers:
     """Safe to share among threads and to keep: it remembers a Vault login and mounts, and never a value.
 
@@ -35,7 +52,7 @@ class Providers:
     """
 
     def __init__(self, environ: Mapping[str, str], folder: Path, timeout: float = 10.0) -> None:
-        self._environ = environ
+        self._environ = _InAnyCase(environ) if sys.platform == "win32" else environ
         self._folder = folder
         self._timeout = timeout
         self._providers: dict[str, Provider] = {}
