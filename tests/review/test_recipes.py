@@ -1,4 +1,4 @@
-"""The commands of docs/reviewing.md, taken from the page and run in a real git repository."""
+"""The workflow and the hook of docs/reviewing.md, taken from the page and run in a real git repository."""
 
 import os
 import re
@@ -46,13 +46,6 @@ def run_job(name, repository, temporary, commit, **variables):
     shell(checkout, f"{fetch} && git checkout -q --detach origin/{commit}", ORIGIN=str(repository.root))
     script = "\n".join(step["run"] for step in steps if step.get("run", "").startswith(("git ", "ctx ")))
     return shell(checkout, script, check=False, RUNNER_TEMP=str(temporary), **variables)
-
-
-def test_the_transcripts_are_what_the_commands_print(repository):
-    expected = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks("console")), re.MULTILINE)
-
-    assert expected
-    assert [(line, shell(repository, line).stdout) for line, _ in expected] == expected
 
 
 def test_a_pull_request_gets_its_diff(repository, tmp_path):

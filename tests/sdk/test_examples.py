@@ -61,14 +61,6 @@ def test_java(run):
     assert (refused.returncode, refused.stdout, "HTTP 403" in refused.stderr) == (1, "", True)
 
 
-def test_the_python_page(run):
-    code = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.MULTILINE | re.DOTALL)
-
-    done = run(sys.executable, "-W", "error", "-c", "\n".join(["reconfigure = lambda _: exit(7)", *code]))
-
-    assert (done.returncode, done.stderr) == (7, "")
-
-
 @pytest.mark.parametrize("name", ["cron.sh", "airflow_tasks.py", "FetchContext.java"])
 def test_the_manual_shows_the_recipe(name):
     page = (ROOT / "docs/fetching.md").read_text()

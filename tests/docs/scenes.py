@@ -1,0 +1,185 @@
+"""What each page takes for granted. A function has its page's name, and asks for fixtures by its other parameters.
+
+A page with no function starts in the example workspace.
+"""
+
+import shutil
+
+import trustme
+
+from tests.docs.pages import blocks
+from tests.support import talend
+from tests.support.servers import running_server
+from tests.support.shared import ROOT
+from tests.support.workspaces import Folder
+
+
+def example(reader):
+    reader.folder.ok("init")
+
+
+def _published(reader):
+    example(reader)
+    reader.folder.ok("push", "-m", "Start", env={"CTX_AUTHOR": "etl"})
+
+
+def _served(reader, exits, *role):
+    """The example, on a server that may read Production's password. Gives a token."""
+    _published(reader)
+    reader.folder.ok("allow", "--env", "Production", "file:environments/demo-password.txt")
+    reader.real["https://ctx.example.com"] = exits.enter_context(running_server(None, cwd=reader.folder.root)).url
+    return reader.folder.ok("token", "create", "reader", "--role", *role).out.strip()
+
+
+def _database(reader, postgres, shown):
+    url = postgres.create_database()
+    reader.real[shown] = url.replace(f":{postgres.password}@", "@")
+    reader.environ["PGPASSWORD"] = postgres.password
+    return url
+
+
+def readme(reader):
+    """The clone's own script would make a .venv."""
+    example(reader)
+    reader.executable("scripts/ctx", 'exec ctx "$@"')
+
+
+def tutorial(reader):
+    reader.folder.root.rmdir()
+    reader.folder = Folder(reader.home)
+    del reader.environ["CTX_AUTHOR"]
+
+
+def access(reader):
+    _published(reader)
+    reader.real |= {"https://ctx.example.com": "https://127.0.0.1", "https://login.example.com": "https://127.0.0.1"}
+
+
+def approvals(reader):
+    _published(reader)
+
+
+def webhooks(reader):
+    _published(reader)
+    reader.folder.write({"ci-url.txt": "https://127.0.0.1/hook\n"})  # No server runs, so nothing is sent.
+
+
+def reviewing(reader):
+    example(reader)
+    reader.folder.write(
+        {"old.properties": reader.folder.ok("export", *_EMPLOYEES, "--format=properties", "--reveal").out}
+    )
+    reader.do("git init -qb main; git add .; git -c user.name=etl -c user.email=etl@localhost commit -qm Start")
+    reader.before["Against a file"] = lambda: reader.do("sed -i.bak s/pool_max=20/pool_max=30/ old.properties")
+
+
+_EMPLOYEES = ("--env=Production", "--job=load_employees")
+
+
+def publishing(reader, postgres):
+    example(reader)
+    _database(reader, postgres, "postgresql://ctx@db.example.com/ctx")
+    _database(reader, postgres, "postgresql://ctx@db.example.com/ctx_new")
+    reader.before["Pushing"] = lambda: reader.do("""
+        ctx push -m Start
+        cp -R . ../ann
+        ctx -C ../ann set hr_db.pool_max=6 --env Test
+        CTX_AUTHOR=ann ctx -C ../ann push -m "Give Test a larger pool"
+    """)
+
+
+def deploying(reader, postgres):
+    example(reader)
+    _database(reader, postgres, "postgresql://ctx@db.example.com/ctx")
+    authority = trustme.CA()
+    certificate = authority.issue_cert("127.0.0.1")
+    reader.folder.write(
+        {
+            "ca.pem": authority.cert_pem.bytes(),
+            "chain.pem": certificate.cert_chain_pems[0].bytes(),
+            "key.pem": certificate.private_key_pem.bytes(),
+        }
+    )
+    reader.authority = reader.real["/etc/configsvc/ca.pem"] = str(reader.folder.root / "ca.pem")
+
+
+def fetching(reader, exits):
+    (reader.home / "token").write_text(_served(reader, exits, "runner", "--env=Production"))
+    reader.real["/etc/etl/token"] = str(reader.home / "token")
+    reader.folder = Folder(reader.home / "runner")
+
+
+def python(reader, exits):
+    fetching(reader, exits)
+    reader.do("export CTX_URL=https://ctx.example.com CTX_TOKEN_FILE=/etc/etl/token")
+    reader.executable("load_employees.sh", "ctx return nb_line=3")
+    reader.prelude = "import sys\nreconfigure = lambda settings: sys.exit(settings.pool_max != 20)\n"
+
+
+def http(reader, exits):
+    reader.environ["CTX_TOKEN"] = _served(reader, exits, "admin")
+    reader.environ |= {"CTX_URL": reader.real["https://ctx.example.com"], "no_proxy": "*"}
+
+
+def vault(reader, vault):
+    """Its token has the page's policy, and no other."""
+    example(reader)
+    vault.write("secret/staging/hr", {"password": "canary4711"})
+    policy = next(block.text for block in blocks("vault") if block.language == "hcl")
+    vault.call("PUT", "sys/policies/acl/manual", {"policy": policy})
+    token = vault.call("POST", "auth/token/create", {"policies": ["manual"], "no_default_policy": True})
+    reader.real |= {"https://vault.example.com:8200": vault.address, "hvs...": token["auth"]["client_token"]}
+
+
+def running(reader):
+    example(reader)
+    reader.executable("load_employees.sh", 'test "$batch_size" = 5000')
+
+    def enter_the_trees():
+        reader.folder = Folder(shutil.copytree(ROOT / "examples/trees", reader.home / "trees"))
+
+    reader.before["Job trees"] = enter_the_trees
+
+
+def formats(reader):
+    example(reader)
+    reader.executable("load_employees/load_employees_run.sh", 'echo "$@" | grep -q "context_param batch_size=5000"')
+
+
+def databases(reader, postgres):
+    example(reader)
+    url = reader.environ["CONTEXT_DB"] = postgres.create_database()
+    name, user = url.rpartition("/")[2], f"etl_{url[-12:]}"
+    columns = ", ".join(f"{column} text" for column in ("project", "job", "job_instance", "key", "value"))
+    postgres.query(f"CREATE TABLE talend_context ({columns}); CREATE USER {user} PASSWORD 'canary4711'", None, name)
+    reader.environ["CRM_PASSWORD"] = "canary4711"
+    reader.real |= {"db.example.com/crm": f"127.0.0.1:{postgres.port}/{name}", "default: etl": f"default: {user}"}
+
+
+def migrating(reader):
+    def database(host, link=""):
+        password = talend.variable("password", "enc:system.encryption.key.v1:AAAA", "Password", link)
+        return [
+            talend.variable("host", host, "String", link),
+            talend.variable("port", "5432", "Integer", link),
+            password,
+        ]
+
+    group = talend.group("db", {"DEV": database("localhost"), "PRD": database("db1")})
+    job = talend.job("load_orders", {"DEV": database("localhost", "db"), "PRD": database("db2", "db")})
+    talend.save(reader.home / "project", talend.project("SHOP") | group | job)
+    reader.folder.write({"old.properties": "host=db2\nport=5432\npassword=enc\n"})
+    reader.environ["PRODUCTION_DB_PASSWORD"] = "canary4711"
+    ftp = "environments: [Production]\nvariables: {url: {type: url}, url_secret: {secret: true, export: false}}"
+    reader.before["Secrets"] = lambda: reader.folder.write({"schemas/ftp.yaml": ftp})
+
+
+def import_sources(reader):
+    reader.folder.write(
+        {
+            "etl/kettle.properties": "region=emea\n",
+            "etl/load_sales.kjb": "<job><entries><entry><sql>${region}</sql></entry></entries></job>",
+            "Default.properties": "rate=1\n",
+            ".env.production": "RATE=2\n",
+        }
+    )
