@@ -71,6 +71,13 @@ def test_mount_that_is_not_the_paths_start_is_not_used(stand_in):
     assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize("namespace", ["admin", "admin/"])
+def test_path_may_start_with_a_namespace_below_the_logins(stand_in, namespace):
+    server = stand_in(in_turn(Answer(200, {"data": {"path": "admin/team/secret/", "type": "kv"}}), SECRET))
+    assert read(environ_for(server.address, VAULT_NAMESPACE=namespace), "team/secret/app#password") == PASSWORD
+    assert server.requests[1].path == "/v1/team/secret/app"
+
+
 def test_agent_needs_no_token(stand_in, closed_address):
     agent = stand_in(lambda _: SECRET)
     assert read(environ_for(closed_address, VAULT_AGENT_ADDR=agent.address, VAULT_TOKEN=""), TARGET) == PASSWORD
@@ -83,6 +90,10 @@ def test_agent_needs_no_token(stand_in, closed_address):
         pytest.param([Answer(412)], id="node-catches-up"),
         pytest.param([Answer(473)], id="performance-standby"),
         pytest.param([Answer(429)] * 3, id="quota-is-waited-out-longer"),
+        pytest.param([Answer(500), Answer(503)], id="change-of-leader"),
+        pytest.param([Answer(502, b"<html>"), Answer(504, b"<html>")], id="load-balancer"),
+        pytest.param([Answer(200, b'{"data"', [("Content-Length", "99")])], id="connection-breaks"),
+        pytest.param([Answer(400, {"errors": ["Upgrading from non-versioned to versioned data."]})], id="upgrade"),
     ],
 )
 def test_passing_refusal_is_retried(stand_in, answers):
@@ -95,8 +106,8 @@ def test_passing_refusal_is_retried(stand_in, answers):
         pytest.param(Answer(412), "vault-not-ready", Status.UNREACHABLE, 3, id="node-stays-behind"),
         pytest.param(Answer(473), "vault-standby", Status.UNREACHABLE, 3, id="standby-does-not-forward"),
         pytest.param(Answer(472), "vault-wrong-cluster", Status.INVALID, 1, id="disaster-recovery-secondary"),
-        pytest.param(Answer(503, b"<h1>Back soon"), "vault-unavailable", Status.UNREACHABLE, 1, id="maintenance"),
-        pytest.param(Answer(500, {"errors": [PASSWORD]}), "vault-error", Status.UNREACHABLE, 1, id="internal-error"),
+        pytest.param(Answer(503, b"<h1>Back soon"), "vault-unavailable", Status.UNREACHABLE, 3, id="maintenance"),
+        pytest.param(Answer(500, {"errors": [PASSWORD]}), "vault-error", Status.UNREACHABLE, 3, id="internal-error"),
         pytest.param(
             Answer(429, None, [("Retry-After", "3600")]), "vault-rate-limited", Status.UNREACHABLE, 1, id="long-wait"
         ),
@@ -106,7 +117,7 @@ def test_passing_refusal_is_retried(stand_in, answers):
         pytest.param(Answer(200, b"[" * 100_000), "vault-bad-reply", Status.INVALID, 1, id="bottomless-json"),
         pytest.param(Answer(200, itertools.repeat(b" " * 65536)), "limit", Status.INVALID, 1, id="endless-reply"),
         pytest.param(
-            Answer(200, b'{"data"', [("Content-Length", "99")]), "vault-reply-lost", Status.UNREACHABLE, 1, id="cut-off"
+            Answer(200, b'{"data"', [("Content-Length", "99")]), "vault-reply-lost", Status.UNREACHABLE, 3, id="cut-off"
         ),
     ],
 )
@@ -114,6 +125,13 @@ def test_lasting_refusal(stand_in, answer, code, status, requests):
     server = stand_in(lambda _: answer)
     problem = read(environ_for(server.address), TARGET)
     assert (problem.code, problem.status, len(server.requests)) == (code, status, requests)
+
+
+@pytest.mark.parametrize("status", [500, 504])
+def test_read_that_may_have_created_a_user_is_not_repeated(stand_in, status):
+    server = stand_in(lambda _: Answer(status))
+    problem = read(environ_for(server.address, CTX_VAULT_MOUNTS="db=database"), "db/creds/etl#password")
+    assert (problem.code, len(server.requests)) == ("vault-error", 1)
 
 
 @pytest.mark.parametrize(("retries", "attempts"), [("", 3), ("0", 1)])

@@ -1,6 +1,7 @@
 """TLS, sealing and quotas, on a real Vault that no other tests share."""
 
 import json
+import ssl
 
 import pytest
 import trustme
@@ -8,6 +9,7 @@ import trustme
 from configsvc.model.problems import Status
 from tests.support.processes import free_port
 from tests.support.references import PASSWORD, read, read_all
+from tests.support.stand_in import Answer
 from tests.support.vault import running_vault
 
 TARGET = "secret/app#password"
@@ -111,6 +113,18 @@ def test_wrong_scheme(vault):
     plain_to_tls = read(environ | {"VAULT_ADDR": vault.listeners["usual"].replace("https", "http")}, TARGET)
     tls_to_plain = read(environ | {"VAULT_ADDR": vault.address.replace("http", "https")}, TARGET)
     assert (plain_to_tls.code, tls_to_plain.code) == ("vault-bad-reply", "vault-tls")
+
+
+def test_redirect_from_tls_to_plain_http_is_not_followed_even_if_listed(files, stand_in, monkeypatch):
+    monkeypatch.chdir(files)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("server.pem", "server.key")
+    active = stand_in(lambda _: Answer(500))
+    standby = stand_in(lambda _: Answer(307, None, [("Location", active.address)]))
+    standby.socket = context.wrap_socket(standby.socket, server_side=True)
+    addresses = {"VAULT_ADDR": standby.address.replace("http", "https"), "CTX_VAULT_REDIRECTS": active.address}
+    problem = read(addresses | COMPANY | {"VAULT_TOKEN": "hvs.stand-in"}, TARGET)
+    assert (problem.code, "unencrypted" in problem.hint, active.requests) == ("vault-redirect", True, [])
 
 
 def test_sealed_vault_is_not_retried_and_not_remembered(vault, relay, long_lived):

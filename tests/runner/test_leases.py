@@ -82,6 +82,22 @@ def test_what_cannot_be_extended_is_a_warning(vault, mount, tmp_path, role, opti
     assert password not in str(warnings) and environ["VAULT_TOKEN"] not in str(warnings)
 
 
+def test_renewing_goes_on_after_the_database_has_failed_once(vault, mount, tmp_path):
+    role = vault.call("GET", f"{mount}/roles/etl")["data"]
+    role = {"db_name": "main", "creation_statements": role["creation_statements"]}
+    vault.call("POST", f"{mount}/roles/shaky", role | {"renew_statements": ["SELECT 1/0"]})
+    providers, warnings = Providers(vault.environ(f"{mount}/creds/*"), tmp_path), []
+    login(providers, f"{mount}/creds/shaky")
+    [lease] = vault.call("LIST", f"sys/leases/lookup/{mount}/creds/shaky")["data"]["keys"]
+    about = {"lease_id": f"{mount}/creds/shaky/{lease}"}
+    with providers.keeping_leases(warnings.append):
+        wait_until(lambda: warnings, "it warns", 10)
+        vault.call("POST", f"{mount}/roles/shaky", role | {"renew_statements": ["SELECT 1"]})
+        wait_until(lambda: vault.call("PUT", "sys/leases/lookup", about)["data"]["last_renewal"], "it is renewed", 20)
+
+    assert ["in the database" in warning.message for warning in warnings] == [True]
+
+
 def test_nothing_runs_without_a_lease(tmp_path):
     providers, before = Providers({"A": "1"}, tmp_path), set(threading.enumerate())
     with providers.keeping_leases():

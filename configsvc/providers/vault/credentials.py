@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from configsvc.model import limits
 from configsvc.model.problems import Status
-from configsvc.model.text import decode
+from configsvc.model.text import saved_text
 from configsvc.providers.vault.failures import Failure, bad_setting
 from configsvc.providers.vault.settings import Variables, is_plain_path
 
@@ -122,6 +122,5 @@ def _login_path(variables: Variables, name: str, default: str) -> str:
 def _read(path: Path) -> str:
     """A small file's text, or nothing."""
     with suppress(OSError, ValueError), path.open("rb") as stream:
-        data = stream.read(_FILE_BYTES)
-        return (data.decode() if data.isascii() else decode(data)).strip()
+        return saved_text(stream.read(_FILE_BYTES)).text.strip()
     return ""

@@ -43,6 +43,21 @@ class Reply:
     def refuses_token(self) -> bool:
         return self.status == 403 and self.says("invalid token")
 
+    @property
+    def is_upgrading(self) -> bool:
+        """A KV v2 mount says so for a moment after it is made or upgraded."""
+        return self.status == 400 and self.says("from non-versioned to versioned")
+
+    @property
+    def is_turned_away(self) -> bool:
+        """Vault did nothing, and may well serve the request in a moment."""
+        return self.status in (412, 429, 473) or self.is_upgrading
+
+    @property
+    def may_pass(self) -> bool:
+        """What a cluster or its load balancer answers during a change of leader. The request may have been served."""
+        return self.status in (500, 502, 503, 504) and not self.says("sealed")
+
 
 def bad_setting(message: str, hint: str) -> Failure:
     return Failure("vault-setting", message, hint)
@@ -71,8 +86,9 @@ def outage(reply: Reply, address: str) -> Failure | None:
 
 def unexpected(reply: Reply, task: str) -> Failure:
     """For a reply that the caller has no better words for. `task` is like "reading secret/app"."""
-    if reply.status == 412:
-        message = f"The Vault node had not caught up with its cluster when {task}."
+    if reply.status == 412 or reply.is_upgrading:
+        fault = "mount was being upgraded" if reply.is_upgrading else "node had not caught up with its cluster"
+        message = f"The Vault {fault} when {task}."
         return Failure("vault-not-ready", message, "Try again shortly.", Status.UNREACHABLE)
     if reply.status == 429:
         hint = "Try again later, or ask Vault's operator to raise the quota."

@@ -80,11 +80,12 @@ def _discover(path: str, session: Session) -> Mount:
         engine = Engine.KV2 if reply.get("data", "options", "version") == "2" else Engine.KV1
     else:
         raise _unsupported(path, f"a mount of type {kind}")
-    mount = Mount(prefix.rstrip("/"), engine)
-    if not mount.holds(path):
-        hint = "Start the reference at the mount, and put any namespace in VAULT_NAMESPACE."
-        raise Failure("vault-mount-unknown", f"The mount that Vault gives for {path} is not at its start.", hint)
-    return mount
+    # Vault spells a mount in a namespace below the request's from the root, whereas a path starts at the request's.
+    for start in (prefix, prefix.removeprefix(f"{session.namespace}/")):
+        if (mount := Mount(start.rstrip("/"), engine)).holds(path):
+            return mount
+    hint = "Start the reference at the mount, and put any namespace in VAULT_NAMESPACE."
+    raise Failure("vault-mount-unknown", f"The mount that Vault gives for {path} is not at its start.", hint)
 
 
 def _unsupported(path: str, place: str) -> Failure:

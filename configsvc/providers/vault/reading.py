@@ -73,11 +73,13 @@ def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> S
     """None if reading it would create credentials and `leases` is false."""
     inside = place.path.removeprefix(mount.path).removeprefix("/")
     _check(place, mount, inside)
-    if mount.engine is Engine.DATABASE and inside.startswith("creds/") and not leases:
+    creates = mount.engine is Engine.DATABASE and inside.startswith("creds/")
+    if creates and not leases:
         _check_access(place.path, session)
         return None
     versioned = mount.engine is Engine.KV2
-    reply, token = session.send_as(f"{mount.path}/data/{inside}" if versioned else place.path, version=place.version)
+    api_path = f"{mount.path}/data/{inside}" if versioned else place.path
+    reply, token = session.send_as(api_path, version=place.version, harmless=not creates)
     fields = reply.get("data", "data") if versioned else reply.get("data")
     if reply.status != 200 or not isinstance(fields, dict):
         raise _explain(reply, place, mount, inside)
@@ -116,8 +118,6 @@ def _explain(reply: Reply, place: Place, mount: Mount, inside: str) -> Failure:
     if reply.status == 400 and reply.says("unknown role"):
         message = f'The Vault mount {mount.path} has no role "{inside.partition("/")[2]}".'
         return Failure("vault-role-missing", message, "Check its name; static roles are under static-creds/.")
-    if reply.status == 400 and reply.says("upgrad"):
-        return unexpected(Reply(412, None), f"reading {place}")
     if reply.status != 404 or (reply.get("errors"), reply.get("warnings"), reply.get("data")) == (None, None, None):
         return unexpected(reply, f"reading {place}")
     if reply.says("no handler for route") or reply.says("versioned k/v") or reply.says("unsupported path"):

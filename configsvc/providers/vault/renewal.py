@@ -11,6 +11,9 @@ from configsvc.providers.vault.failures import Failure, Reply, unexpected
 Send = Callable[[str, object], Reply]
 """A path and a body, or None for a GET."""
 
+_CAPPED = "ttl value is capped"
+"""A period can be capped too, and that ends nothing."""
+
 
 @dataclass(frozen=True)
 class Lease:
@@ -36,7 +39,7 @@ def _renew_token(send: Send, accessor: str) -> Renewal:
     whose, body = ("accessor", {"accessor": accessor}) if accessor else ("self", {})
     reply = send(f"auth/token/renew-{whose}", body)
     if reply.status == 200 and isinstance(seconds := reply.get("auth", "lease_duration"), int):
-        return Renewal(seconds, "the maximum TTL of the Vault token" if reply.says("capped") else "")
+        return Renewal(seconds, "the maximum TTL of the Vault token" if reply.says(_CAPPED) else "")
     if reply.status == 400 and not accessor:
         reply = send("auth/token/lookup-self", None)
         if reply.status == 200 and isinstance(seconds := reply.get("data", "ttl"), int):
@@ -49,11 +52,14 @@ def _renew_token(send: Send, accessor: str) -> Renewal:
 def _renew_lease(lease_id: str, send: Send) -> Renewal:
     reply = send("sys/leases/renew", {"lease_id": lease_id})
     if reply.status == 200 and isinstance(seconds := reply.get("lease_duration"), int):
-        return Renewal(seconds, "the maximum TTL of their role" if reply.says("capped") else "")
+        return Renewal(seconds, "the maximum TTL of their role" if reply.says(_CAPPED) else "")
     raise _refused(reply, "sys/leases/renew")
 
 
 def _refused(reply: Reply, path: str) -> Failure:
+    if reply.status == 400 and reply.says("failed to renew entry") and not reply.says("past the max ttl"):
+        message = "Vault could not extend them in the database."
+        return Failure("vault-error", message, "Check that Vault can reach it.", Status.UNREACHABLE)
     if reply.status == 400 or reply.refuses_token or reply.says("invalid accessor"):
         message = "Their lease or its token has expired, was revoked or is not renewable."
         return Failure(GONE, message, "Check the TTLs of the database role and of the login.")

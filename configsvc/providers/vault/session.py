@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from configsvc.model.problems import Status
 from configsvc.providers.deadline import Deadline
@@ -12,24 +13,28 @@ from configsvc.providers.vault.transport import Budget, Transport
 
 class Session:
     def __init__(self, transport: Transport, login: Login, deadline: Deadline) -> None:
+        self.namespace = transport.namespace
         self._transport = transport
         self._login = login
         self._budget = Budget(deadline)
         self._first = _Once()
         self._second = _Once()
 
-    def send(self, path: str, *, body: object = None, version: int | None = None) -> Reply:
-        """Raises unless the token is good, so a 403 that comes back is the policy's."""
-        return self.send_as(path, body=body, version=version)[0]
+    def send(self, path: str, *, body: object = None) -> Reply:
+        """Raises unless the token is good, so a 403 that comes back is the policy's. A GET must be harmless."""
+        return self.send_as(path, body=body, harmless=body is None)[0]
 
-    def send_as(self, path: str, *, body: object = None, version: int | None = None) -> tuple[Reply, Token]:
+    def send_as(
+        self, path: str, *, body: object = None, version: int | None = None, harmless: bool
+    ) -> tuple[Reply, Token]:
         """Also gives the token that got the reply."""
+        send = partial(self._transport.send, self._budget, path, body=body, version=version, harmless=harmless)
         token = first = self._first.get(lambda: self._login.token(self._budget))
-        reply = self._transport.send(self._budget, path, token.text, body=body, version=version)
+        reply = send(token.text)
         if reply.status == 403:
             token = self._second.get(lambda: self._login.after_refusal(first, reply, self._budget))
             if token.text != first.text:
-                reply = self._transport.send(self._budget, path, token.text, body=body, version=version)
+                reply = send(token.text)
         if reply.refuses_token:
             message = f"Vault does not accept the token from {token.source}: it is wrong, expired or revoked."
             hint = "Get a new one, and check that VAULT_ADDR and VAULT_NAMESPACE are where it was issued."

@@ -1,7 +1,7 @@
 """Send one request to Vault. This module alone uses hvac and requests, and none of their exceptions leaves it.
 
-A request is repeated only if it never connected or Vault turned it away untouched, since a read can create a database
-user. It goes only to configured addresses, and takes nothing from the process's own OS variables.
+A read can create a database user, so unless a request is known to be harmless it is repeated only if it never connected
+or was turned away untouched. It goes only to configured addresses, and takes nothing from the process's OS variables.
 """
 
 import json
@@ -48,6 +48,7 @@ class Budget:
 class Transport:
     def __init__(self, settings: Settings, variables: Variables) -> None:
         self.address = settings.address
+        self.namespace = (settings.namespace or "").strip("/")
         self._settings = settings
         self._session = _Session()
         if any(address.startswith("https:") for address in [origin(self.address), *settings.redirects]):
@@ -55,7 +56,14 @@ class Transport:
             self._session.mount("https://", _TlsAdapter(context, variables.text("VAULT_TLS_SERVER_NAME")))
 
     def send(
-        self, budget: Budget, path: str, token: str = "", *, body: object = None, version: int | None = None
+        self,
+        budget: Budget,
+        path: str,
+        token: str = "",
+        *,
+        body: object = None,
+        version: int | None = None,
+        harmless: bool = False,
     ) -> Reply:
         """A GET, or a POST if there is a body. Raises if there is no reply, or one that says Vault is out of use."""
         url = f"/v1/{quote(path)}" + (f"?version={version}" if version else "")
@@ -65,13 +73,15 @@ class Transport:
             try:
                 reply, retry_after = self._follow(budget.deadline, url, token, body)
             except Failure as failure:
-                if failure.problem.code == _NEVER_CONNECTED and self._pause(budget.deadline, attempt):
+                code = failure.problem.code
+                may_repeat = code == _NEVER_CONNECTED or (harmless and code == _REPLY_LOST)
+                if may_repeat and self._pause(budget.deadline, attempt):
                     continue
-                if failure.problem.status is Status.UNREACHABLE and failure.problem.code != _REPLY_LOST:
+                if failure.problem.status is Status.UNREACHABLE and code != _REPLY_LOST:
                     budget.outage = failure.again()
                 raise
-            patient = reply.status == 429
-            if reply.status not in (412, 429, 473) or not self._pause(budget.deadline, attempt, patient, retry_after):
+            may_repeat = reply.is_turned_away or (harmless and reply.may_pass)
+            if not (may_repeat and self._pause(budget.deadline, attempt, reply.status == 429, retry_after)):
                 break
         if down := outage(reply, self.address):
             budget.outage = down
@@ -99,12 +109,15 @@ class Transport:
                 wait = response.headers.get("Retry-After", "")
                 return Reply(response.status_code, _parse(content)), float(wait) if wait.isdecimal() else 0
             target = _redirect_origin(address, response.headers.get("Location", ""))
-            if response.status_code not in (307, 308) or target not in self._settings.redirects:
+            is_downgrade = origin(address).startswith("https:") and target.startswith("http:")
+            if response.status_code not in (307, 308) or target not in self._settings.redirects or is_downgrade:
                 break
             # Only the origin is taken, so that a redirect cannot have another secret read.
             address = self.address if target == origin(self.address) else target
         message = f"Vault at {self.address} redirects to {target or 'no address'}, and that was not followed."
         hint = "Set VAULT_ADDR to the active node, or list the cluster's nodes in CTX_VAULT_REDIRECTS."
+        if is_downgrade:
+            hint = "The token would travel unencrypted. Have the active node's api_addr start with https://."
         raise Failure("vault-redirect", message, hint)
 
     def _exchange(
@@ -157,7 +170,7 @@ class Transport:
         if found(TimeoutError, urllib3_errors.TimeoutError):
             return timed_out(address, min(deadline.seconds, self._settings.request_timeout or deadline.seconds))
         message = f"The connection to Vault at {address} broke before its reply was complete."
-        hint = "Try again. The request was not repeated, since Vault may have carried it out."
+        hint = "Try again. A login, a write or a read of new credentials is not repeated: Vault may have done it."
         return Failure(_REPLY_LOST, message, hint, Status.UNREACHABLE)
 
 
