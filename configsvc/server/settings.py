@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     watchers: int = Field(10_000, ge=0)
     failed_logins: int = Field(30, ge=1)
     audit_seconds: float = Field(2, gt=0, le=60)
+    audit_fetch_days: int | None = Field(None, ge=1, le=36_500)
     drain_seconds: int = Field(20, ge=1)
     cached_values: int = Field(46_000, ge=1)
     public_url: str | None = None

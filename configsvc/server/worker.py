@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from types import FrameType
 
+from configsvc.model.problems import Refusal
 from configsvc.server.answers import Answers
 from configsvc.server.catalog import Catalog
 from configsvc.server.courier import Courier
@@ -54,6 +55,8 @@ class Worker:
         settings = self.site.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
         chores = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._look_around)]
+        if days := settings.audit_fetch_days:
+            chores.append(_repeat(settings.audit_seconds, lambda: self.ledger.prune(days)))
         courier = Courier(self.database, settings, dict(os.environ))
         chores.append(_repeat(settings.webhook_seconds, courier.look))
         if self.site.republishes and self.site.workspace:
@@ -100,6 +103,8 @@ def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> "asyncio.Ta
             await asyncio.sleep(seconds)
             try:
                 await chore()
+            except Refusal as refusal:
+                log("chore-delayed", logging.ERROR, cause=str(refusal))
             except Exception as failure:
                 log("fault", logging.ERROR, failure)
 

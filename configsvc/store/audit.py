@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select, tuple_
 
 from configsvc.model.access import AuditEntry, AuditQuery, Grant
 from configsvc.model.data import as_json
@@ -12,7 +13,7 @@ from configsvc.model.revisions import content_hash
 from configsvc.store.backend import Backend
 from configsvc.store.outbox import announce
 from configsvc.store.rows import batches
-from configsvc.store.tables import audit
+from configsvc.store.tables import access, audit
 from configsvc.store.transactions import Transactions
 
 
@@ -33,6 +34,15 @@ def add_entries(backend: Backend, connection: Connection, project: str, entries:
     # In one order on every replica, so that two batches cannot wait for each other's rows.
     for batch in batches(rows[identity] for identity in sorted(rows)):
         connection.execute(counting, batch)
+
+
+def prune_fetches(transactions: Transactions, before: datetime, most: int) -> int:
+    """Of all projects. Gives how many entries it deleted."""
+    # Each project with a fetch has had a token, and naming them lets the primary key find the times.
+    is_old = audit.c.project.in_(select(access.c.project)) & (audit.c.time < before)
+    keys = select(*audit.primary_key).where(is_old, audit.c.action == "fetch").limit(most)
+    with transactions.writing() as connection:
+        return connection.execute(delete(audit).where(tuple_(*audit.primary_key).in_(keys))).rowcount
 
 
 class Audit:
@@ -57,6 +67,10 @@ class Audit:
         for column, names in wanted:
             if given := [name for name in names if name is not None]:
                 found = found.where(audit.c[column].in_(given))
+        if query.first_revision:
+            found = found.where(audit.c.revision >= query.first_revision)
+        if query.last_revision:
+            found = found.where(audit.c.revision <= query.last_revision)
         if query.since:
             found = found.where(audit.c.time >= query.since)
         if query.until:

@@ -10,11 +10,12 @@ import signal
 import socket
 import subprocess
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
 
-from configsvc.model.access import AuditQuery
+from configsvc.model.access import AuditEntry, AuditQuery
 from tests.server.estate import FILES, LOAD, metric, prod_db, refusal, unless, values, watching
 from tests.support.processes import program, wait_until
 from tests.support.servers import running_server
@@ -94,6 +95,17 @@ def test_stopping_answers_open_requests_releases_watchers_and_writes_the_audit(t
         assert sum(entry.times for entry in project.direct.admin.audit(AuditQuery(action="fetch"))) == 3
         events = [json.loads(line)["event"] for line in server.log.read_text().splitlines()]
         assert (events[0], events[-1]) == ("serving", "stopped")
+
+
+def test_old_fetches_are_pruned_when_days_are_set(tmp_path):
+    with running_server(f"sqlite:///{tmp_path}/store.db") as server:
+        project, now = server.project(), datetime.now(UTC)
+        entries = [AuditEntry(now - timedelta(days), "cron", "fetch") for days in (29, 31)]
+        server.database.audit(project.name).add(entries)
+        with running_server(server.database_url, {"CTX_SERVER_AUDIT_FETCH_DAYS": "30"}) as pruning:
+            wait_until(lambda: "audit-pruned" in pruning.log.read_text(), "it has pruned")
+
+        assert [entry.time for entry in project.direct.admin.audit(AuditQuery(action="fetch"))] == [entries[0].time]
 
 
 def test_tls_and_the_limits_on_logins_and_watchers(tmp_path):
