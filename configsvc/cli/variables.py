@@ -76,7 +76,7 @@ def set_variable(context: click.Context, texts: tuple[str, ...], scope: str, std
 
 def _read_secret() -> str:
     content = sys.stdin.buffer.read(4 * limits.VALUE_BYTES + 16)  # Enough to pass the limit in any encoding.
-    text = content.decode() if content.isascii() else decode(content)
+    text = decode(content)
     return text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")
 
 

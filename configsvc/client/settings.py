@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.text import saved_text
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -85,8 +86,7 @@ def read_token(environ: Mapping[str, str]) -> str:
                 content = stream.read(_LONGEST_TOKEN)
         except OSError as failure:  # Its name is left out, as it may be the token itself.
             raise _no_token(f"{source} cannot be read: {failure.strerror}.") from None
-        is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # As `>` writes in Windows PowerShell.
-        token = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
+        token = saved_text(content).text.strip()
     elif not token:
         raise _no_token("The server needs a token.")
     if not re.fullmatch(r"[!-~]+", token) or len(token) >= _LONGEST_TOKEN:

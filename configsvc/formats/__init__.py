@@ -4,6 +4,7 @@ What is written reads back exactly, or is refused with every variable in the way
 A format's module is imported when it is first used, since every job pays for start-up.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import PurePath
@@ -53,6 +54,7 @@ _FORMATS = {
 WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)
 READABLE = tuple(name for name, format in _FORMATS.items() if format.readable)
 _AS_IS = WriteOptions()
+_ENCODING_HINT = "Save it as UTF-8. A `load:` entry can also give its `encoding`, such as windows-1250."
 _MARK = "# Written by ctx in the {} format\n"
 
 
@@ -99,6 +101,7 @@ def read(
     format: str | None = None,
     separator: str | None = None,
     is_variable: Callable[[str], bool] = lambda _: False,
+    code_page: str | None = None,
 ) -> tuple[list[Assignment], list[Problem]]:
     """A loaded file's values, one for each name in the order of the file, and the warnings. Errors are a Refusal.
 
@@ -106,7 +109,7 @@ def read(
     """
     findings = Findings(file, is_variable)
     try:
-        text = text_of(content)
+        text = text_of(content, lambda warning: findings.report(warning._replace(hint=_ENCODING_HINT)), code_page)
         format, separator = _reading(text, file, format, separator)
         _module(format, READABLE).read(text, findings, **_separator(format, separator, READABLE))
     except BadValue as failure:
@@ -128,6 +131,8 @@ def _reading(text: str, file: str, format: str | None, separator: str | None) ->
 
 def _by_name(file_name: str, among: tuple[str, ...]) -> str | None:
     name = PurePath(file_name).name.lower()
+    if short := re.fullmatch(r".{1,6}~\d+\.(pro|jso)", name):  # Windows' 8.3 names, which a batch file's %~s1 gives.
+        return "properties" if short[1] == "pro" else "json"
     by_extension = (format for format in among if name.endswith(_FORMATS[format].extensions))
     return next(by_extension, "dotenv" if name.startswith(".env.") else None)
 

@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.text import decode
+from configsvc.model.text import saved_text
 
 MAX_XML_DEPTH = 200
 MAX_XML_ELEMENTS = 2_000_000
@@ -28,7 +28,12 @@ class Element(ElementTree.Element):
         return [element for element in self.iterfind(path) if isinstance(element, Element)]
 
 
-def parse_xml(content: bytes, file: str, keep: Callable[[list[str]], bool] | None = None) -> Element:
+def parse_xml(
+    content: bytes,
+    file: str,
+    keep: Callable[[list[str]], bool] | None = None,
+    warn: Callable[[Problem], object] = lambda _: None,
+) -> Element:
     """`keep` is given the tags from the root down to an element. What it declines is dropped with all inside it."""
     builder = _Builder(file, keep)
     parser = DefusedXMLParser(target=builder)
@@ -38,7 +43,10 @@ def parse_xml(content: bytes, file: str, keep: Callable[[list[str]], bool] | Non
     expat.StartElementHandler, expat.EndElementHandler, expat.ordered_attributes = builder.start, builder.end, False
     try:
         # An editor that saves in another encoding leaves the declaration of UTF-8 as it was.
-        parser.feed(content if _OTHER_ENCODING.match(content) else decode(content))
+        text, warning = (content, None) if _OTHER_ENCODING.match(content) else saved_text(content)
+        if warning:
+            warn(warning._replace(file=file))
+        parser.feed(text)
         root = parser.close()
     except ElementTree.ParseError as failure:
         message = f"The file is not well-formed XML: {ErrorString(failure.code)}."

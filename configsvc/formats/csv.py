@@ -4,38 +4,30 @@ A header says which columns hold them. Without one there are just those two, sin
 environment's value, or the rest of a value that lacks its quotes.
 """
 
-import csv
-import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from configsvc.formats.delimited import BROKEN_QUOTES, DELIMITERS, Row, declared, split
 from configsvc.formats.loading import Findings, is_name
-from configsvc.model import limits
 from configsvc.model.problems import BadValue, Problem
 
-_DELIMITERS = (",", ";", "\t", "|")
 _NAME_HEADING = re.compile(r"(context[ _-]?)?(key|name|(variable|parameter|param|property|setting)([ _-]?name)?)s?")
 _VALUE_HEADING = re.compile(r"((context|variable|parameter|param|property|setting)[ _-]?)?values?")
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 class _Table(NamedTuple):
     """The file as one delimiter splits it."""
 
-    titles: list[_Row]
-    header: _Row | None
-    rows: list[_Row]
+    titles: list[Row]
+    header: Row | None
+    rows: list[Row]
     broken_lines: list[int]
     name_column: int
     value_column: int
     width: int
 
-    def pair(self, row: _Row) -> tuple[str, str] | None:
+    def pair(self, row: Row) -> tuple[str, str] | None:
         if len(row.cells) <= max(self.name_column, self.value_column):
             return None
         name = row.cells[self.name_column].strip()
@@ -48,15 +40,10 @@ class _Table(NamedTuple):
 
 
 def read(text: str, findings: Findings, separator: str | None = None) -> None:
-    if declared := re.match(r'(?i)\s*"?sep=(.)"?[,;\t| ]*$', text, re.MULTILINE):
-        separator = separator or declared[1]
-        text = "\n" * declared[0].count("\n") + text[declared.end() :]
-    if separator and (len(separator) > 1 or separator == '"'):
-        raise BadValue("bad-separator", "A CSV separator is one character, and no quote.", "Correct `separator`.")
+    text, separator = declared(text, separator)
     table = _table(text, separator) if separator else _best_table(text)
     for line in table.broken_lines:
-        hint = "Close the quotes right before the separator, and double a quote inside them."
-        findings.report(Problem("bad-line", "The row's quotes are not as CSV has them.", hint), line)
+        findings.report(BROKEN_QUOTES, line)
     if table.header and any(len(columns) > 1 for columns in _headed_columns(table.header)):
         message = "More than one column could hold the names, or the values."
         findings.report(Problem("ambiguous-columns", message, "Keep one `name` and one `value`."), table.header.line)
@@ -81,7 +68,7 @@ def _has_names_across(table: _Table, findings: Findings) -> bool:
     return sum(map(findings.is_variable, top)) > 1 and not any(map(findings.is_variable, side))
 
 
-def _read_row(row: _Row, table: _Table, findings: Findings) -> None:
+def _read_row(row: Row, table: _Table, findings: Findings) -> None:
     pair = table.pair(row)
     if pair is None:
         findings.skip(row.line, "it is not a name and a value")
@@ -92,17 +79,20 @@ def _read_row(row: _Row, table: _Table, findings: Findings) -> None:
             "or add a header with `name`, `value` and the other columns."
         )
         findings.report(Problem("ambiguous-columns", message, hint), row.line)
+    elif fault := row.faults.get(table.value_column):
+        hint = 'Correct it. If it is meant, write it as ="TEXT".'
+        findings.report(Problem("bad-cell", f"The value {fault}.", hint), row.line)
     else:
         name, value = pair
         if row.cells[table.name_column] != name:
-            value = value.strip(" \t")  # Where the name is padded, so is the value.
-        elif value != value.strip():
+            value = value.strip()  # Where the name is padded, so is the value.
+        elif value != value.strip(" \t"):
             findings.kept_spaces(row.line)
         findings.assign(name, value, row.line)
 
 
 def _best_table(text: str) -> _Table:
-    present = [delimiter for delimiter in _DELIMITERS if delimiter in text] or [","]
+    present = [delimiter for delimiter in DELIMITERS if delimiter in text] or [","]
     best, *others = sorted((_table(text, delimiter) for delimiter in present), key=_Table.fit, reverse=True)
     if others and others[0].fit() == best.fit() and any(map(best.pair, best.rows)):
         hint = "Use one of them throughout, or say which with a first line such as sep=; or with `separator`."
@@ -123,43 +113,25 @@ def _table(text: str, delimiter: str) -> _Table:
     return _Table([], None, rows, broken_lines, first, first + 1, first + 2)
 
 
-def _is_padded(rows: list[_Row]) -> bool:
+def _is_padded(rows: list[Row]) -> bool:
     """Whether it was typed with a space after each delimiter: as its header is, or without one, as every row is."""
     header = next((row for row in rows if all(_headed_columns(row))), None)
     second_cells = [cell for row in ([header] if header else rows) for cell in row.cells[1:2] if cell]
     return bool(second_cells) and all(cell.startswith(" ") for cell in second_cells)
 
 
-def _rows(text: str, delimiter: str, padded: bool) -> tuple[list[_Row], list[int]]:
+def _rows(text: str, delimiter: str, padded: bool) -> tuple[list[Row], list[int]]:
     """The rows that are neither empty nor comments, and the lines where one could not be split."""
-    # The module's own limit on a cell is below ours on a value, and can only be set for the whole process.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=True)
-    rows: list[_Row] = []
-    broken_lines: list[int] = []
-    while True:
-        line = reader.line_num + 1
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return rows, broken_lines
-        except csv.Error:
-            broken_lines.append(line)
-        else:
-            if "".join(cells).strip() and not _is_comment(cells):
-                rows.append(_Row(line, cells))
-
-
-def _is_comment(cells: list[str]) -> bool:
+    rows, broken_lines = split(text, delimiter, padded)
     # A lone # heads a column of row numbers.
-    return cells[0].lstrip().startswith("#") and not all(_headed_columns(_Row(0, cells)))
+    return [row for row in rows if not row.cells[0].lstrip().startswith("#") or all(_headed_columns(row))], broken_lines
 
 
-def _filled_columns(row: _Row) -> Iterator[int]:
+def _filled_columns(row: Row) -> Iterator[int]:
     return (column for column, cell in enumerate(row.cells) if cell.strip())
 
 
-def _headed_columns(row: _Row) -> tuple[list[int], list[int]]:
+def _headed_columns(row: Row) -> tuple[list[int], list[int]]:
     """The columns that this row, taken as a header, gives to names and to values."""
     headings = [cell.strip().lower() for cell in row.cells]
     return (

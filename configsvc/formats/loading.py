@@ -3,7 +3,6 @@
 A problem gives a line's number and nothing of its content: a stray line may be half of a secret.
 """
 
-import codecs
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -12,22 +11,27 @@ from configsvc.model import limits
 from configsvc.model.data import Data
 from configsvc.model.definitions import Assignment, Layer, Origin, Reading
 from configsvc.model.problems import BadValue, Problem, refuse_errors
-from configsvc.model.text import decode
+from configsvc.model.text import INVISIBLE, kept_spaces, pasted, saved_text
 from configsvc.model.variables import VARIABLE_NAME
 
 _PROBLEMS_OF_A_KIND = 100
-_EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NAME = re.compile(VARIABLE_NAME)
 
 
-def text_of(content: bytes) -> str:
-    """The file's text, in which every line end is LF."""
+def text_of(content: bytes, warn: Callable[[Problem], object] = lambda _: None, code_page: str | None = None) -> str:
+    """The file's text, in which every line end is LF. `warn` is told where an assumed code page first matters."""
     if len(content) > limits.DOCUMENT_BYTES:
         raise limits.too_large("The file", limits.DOCUMENT_BYTES)
-    text = "" if content in _EMPTY_FILES else decode(content)
+    text, warning = saved_text(content, code_page)
     if "\0" in text:
-        raise BadValue("not-text", "The file is not text: it holds NUL characters.", "Save it as text in UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        hint = "Save it as text in UTF-8. Windows PowerShell's >> adds UTF-16 to a file: use Add-Content instead."
+        raise BadValue("not-text", "The file is not text: it holds NUL characters.", hint)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    for number, line in enumerate(text.split("\n") if warning else (), 1):
+        if warning and not line.isascii() and not line.startswith("#"):
+            warn(warning._replace(line=number))
+            break
+    return text
 
 
 def is_name(text: str) -> bool:
@@ -53,6 +57,9 @@ class Findings:
         self._counts: Counter[str] = Counter()
 
     def assign(self, name: str, data: Data, line: int) -> None:
+        name = name.strip(INVISIBLE)
+        if isinstance(data, str) and (doubt := pasted(data)):
+            self.report(doubt, line)
         earlier = self._assignments.get(name)
         if earlier and earlier.value.reveal() != data:
             message = f"This line replaces the value that line {earlier.origin.line} gives to the same name."
@@ -63,8 +70,7 @@ class Findings:
         self.warn("line-skipped", f"This line is not read: {reason}.", "Correct it, or start it with #.", line)
 
     def kept_spaces(self, line: int) -> None:
-        message = "The value starts or ends with white space, which is kept as part of it."
-        self.warn("spaces-kept", message, "Remove it unless it is meant.", line)
+        self.report(kept_spaces(), line)
 
     def warn(self, code: str, message: str, hint: str, line: int) -> None:
         self.report(Problem(code, message, hint, warning=True), line)
@@ -75,7 +81,7 @@ class Findings:
         if count == _PROBLEMS_OF_A_KIND:
             problem = problem._replace(message=f"{problem.message} Any more of this kind are not listed.")
         if count <= _PROBLEMS_OF_A_KIND:
-            self._problems.append(problem._replace(file=self._file, line=line))
+            self._problems.append(problem._replace(file=self._file, line=line or problem.line))
 
     def result(self) -> tuple[list[Assignment], list[Problem]]:
         if self._counts["line-skipped"] and not self._assignments:

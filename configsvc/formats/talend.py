@@ -70,10 +70,10 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
             findings.skip(number, "Talend drops a line that holds U+0085, U+2028 or U+2029")
         elif name[-1].isspace() and value[:1].isspace():
             # Talend would keep these spaces, but whoever pads a separator on both sides does not mean them.
-            findings.assign(name.strip(), value.strip(" \t"), number)
+            findings.assign(name.strip(), value.strip(), number)
         else:
             findings.assign(name.strip(), value, number)
-            if value != value.strip():
+            if value != value.strip(" \t"):
                 findings.kept_spaces(number)
 
 

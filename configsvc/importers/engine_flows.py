@@ -8,10 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from unicodedata import normalize
 
 from configsvc.formats.bounded_xml import Element
 from configsvc.formats.flows import Parameter, declared_parameters
-from configsvc.importers.sources import Source
+from configsvc.importers.sources import Source, folded
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.model.text import decode
@@ -79,7 +80,7 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
     flows, by_stem = [], defaultdict(list)
     for file in progress(names, "Reading"):
         flows.append(flow := _flow(names[file], source.shown(file), source.xml(file, _is_not_prose)))
-        by_stem[PurePosixPath(file).stem.lower()].append(flow)
+        by_stem[folded(PurePosixPath(file).stem)].append(flow)
     shared = {name for file in source.names if _SHARED.search(file) for name in mentioned(decode(source.read(file)))}
     below = {flow: [child for call in sorted(flow.calls) for child in by_stem.get(call, ())] for flow in flows}
     above: dict[Flow, list[Flow]] = {flow: [] for flow in flows}
@@ -140,7 +141,7 @@ def _job_names(files: list[str]) -> dict[str, str]:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[^\w-]+", "_", text)[-100:].strip("-") or "_"
+    return re.sub(r"[^\w-]+", "_", normalize("NFC", text))[-100:].strip("-") or "_"
 
 
 def _flow(name: str, file: str, root: Element) -> Flow:
@@ -179,5 +180,5 @@ def _set_by(step: Element) -> Iterator[str]:
 
 def _called(step: Element) -> str:
     tags = ("filename", "transname", "jobname", "trans_name", "job_name")
-    target = next(filter(None, map(step.findtext, tags)), "").replace("\\", "/").rpartition("/")[2].lower()
+    target = folded(next(filter(None, map(step.findtext, tags)), "").replace("\\", "/").rpartition("/")[2])
     return target[:-4] if target.endswith(KETTLE_ENDINGS + HOP_ENDINGS) else target

@@ -7,7 +7,7 @@ from configsvc.formats.loading import text_of
 from configsvc.importers.engine_flows import HOP_ENDINGS, read_flows
 from configsvc.importers.engine_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
 from configsvc.importers.found import Found, ReadOptions
-from configsvc.importers.sources import Source, open_source
+from configsvc.importers.sources import Source, folded, open_source
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
 from configsvc.model.definitions import Reading
@@ -26,19 +26,28 @@ def read(source: Path, options: ReadOptions) -> Found:
         found.left_out += files.left_out
         alone = files.names == [source.name] and not source.name.lower().endswith(HOP_ENDINGS)
         names = files.names if alone else [name for name in files.names if _may_hold_variables(files, name, found)]
-        documents = {name: document_in(files.read(name, limits.DOCUMENT_BYTES), files.shown(name)) for name in names}
+        documents = {
+            name: document_in(files.read(name, limits.DOCUMENT_BYTES), files.shown(name), found.suspicious)
+            for name in names
+        }
         environments = _environments(files, documents, options.environment, found)
         flows = read_flows(files, HOP_ENDINGS, options.progress)
+    found.suspicious += files.doubts
     gather(found, "hop", options.group or "hop", environments, flows)
     refuse_nothing(found, str(source), "an environment file, a .hwf or .hpl file, or a project's folder")
     return found
 
 
-def document_in(content: bytes, file: str) -> Data:
+def document_in(content: bytes, file: str, warnings: list[Problem]) -> Data:
     try:
-        return from_json(text_of(content))
+        return from_json(text_of(content, lambda warning: warnings.append(warning._replace(file=file))))
     except BadValue as failure:
         raise Refusal(failure.problem._replace(file=file)) from None
+
+
+def mentions_variables(content: bytes) -> bool:
+    """Whether it may be an environment file, in UTF-16 too."""
+    return b'"variables"' in content.replace(b"\0", b"")
 
 
 def layer_in(document: Data, file: str) -> Layer | None:
@@ -77,7 +86,7 @@ def _may_hold_variables(files: Source, name: str, found: Found) -> bool:
         content = files.head(name)  # Most likely data. One that starts like an environment file is refused instead.
         message = "It is over the limit for an environment file, and is taken for data."
         found.left_out.append(Problem("too-large", message, file=files.shown(name)))
-    return path.name in (_SYSTEM, _PROJECT) or b'"variables"' in content.replace(b"\0", b"")
+    return path.name in (_SYSTEM, _PROJECT) or mentions_variables(content)
 
 
 def _environments(files: Source, documents: dict[str, Data], given: str | None, found: Found) -> Environments:
@@ -124,7 +133,8 @@ def _registered(path: str, names: list[str]) -> str | None:
     parts = path.replace("\\", "/").split("/")
     for start in range(len(parts)):
         ending = "/".join(["", *parts[start:]])
-        if alike := [name for name in names if f"/{name}".endswith(ending)]:
+        exact = [name for name in names if f"/{name}".endswith(ending)]
+        if alike := exact or [name for name in names if folded(f"/{name}").endswith(folded(ending))]:
             return alike[0] if len(alike) == 1 else None
     return None
 

@@ -35,6 +35,7 @@ def read(source: Path, options: ReadOptions) -> Found:
             else:
                 environments[environment] = settings_in(files.read(name, limits.DOCUMENT_BYTES), file, found.suspicious)
         flows = read_flows(files, KETTLE_ENDINGS, options.progress)
+    found.suspicious += files.doubts
     gather(found, "kettle", options.group or "kettle", environments, flows)
     refuse_nothing(found, str(source), "a kettle.properties, a .kjb or .ktr file, or a folder of them")
     return found

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+from unicodedata import normalize
 
 from configsvc.formats.bounded_xml import Element, parse_xml
 from configsvc.model.problems import Problem, Refusal
@@ -35,6 +36,8 @@ class Source:
         self.names = sorted(names)
         self.left_out = list(left_out)
         """The links that were not followed."""
+        self.doubts: list[Problem] = []
+        """The warnings about the XML that was read so far."""
 
     def shown(self, name: str) -> str:
         """The file as a message names it."""
@@ -55,7 +58,7 @@ class Source:
             return file.read(size)
 
     def xml(self, name: str, keep: Callable[[list[str]], bool] | None = None) -> Element:
-        return parse_xml(self.read(name), self.shown(name), keep)
+        return parse_xml(self.read(name), self.shown(name), keep, self.doubts.append)
 
     def archive(self, name: str) -> "Source":
         """A zip among the files, such as a jar."""
@@ -129,6 +132,11 @@ def open_source(path: Path, beside: Iterable[str] = ()) -> Iterator[Source]:
     else:
         folder = path.parent
         yield Source(folder, {path.name, *(name for name in beside if _is_file_in(folder / name, folder))})
+
+
+def folded(name: str) -> str:
+    """A file's name as Windows and macOS compare it: in any letter case, and however its accents are stored."""
+    return normalize("NFC", name).lower()
 
 
 def _folder(root: Path) -> Source:

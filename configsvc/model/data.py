@@ -8,6 +8,7 @@ from typing import NoReturn, TypeAlias
 from configsvc.model import limits
 from configsvc.model.problems import BadValue
 from configsvc.model.spelled_numbers import exact
+from configsvc.model.text import CURLY_QUOTES, INVISIBLE
 
 Data: TypeAlias = str | bool | int | Decimal | date | list["Data"] | dict[str, "Data"] | None
 """`date` includes `datetime`. There are no floats: a number keeps its digits."""
@@ -45,13 +46,20 @@ def from_json(text: str | bytes) -> Data:
         )
     except json.JSONDecodeError as failure:
         where = f"line {failure.lineno}, column {failure.colno}"
-        raise BadValue("bad-json", f"Expected JSON, but it breaks at {where}.", "Correct the JSON there.") from None
+        raise BadValue("bad-json", f"Expected JSON, but it breaks at {where}.", _json_hint(failure)) from None
     except UnicodeDecodeError:
         raise BadValue("bad-json", "Expected JSON, but it is not UTF-8.", "Save it as UTF-8.") from None
     except RecursionError:
         raise limits.too_deep() from None
     _check_depth(data, 0)
     return data
+
+
+def _json_hint(failure: json.JSONDecodeError) -> str:
+    found = failure.doc[failure.pos : failure.pos + 1]
+    if found and found in CURLY_QUOTES + INVISIBLE:
+        return "That is a curly quote or an invisible character, as pasted text has: type a plain one."
+    return "Correct the JSON there. It takes no comments, no comma after the last item, and \\\\ for a backslash."
 
 
 def _not_a_number(_name: str) -> NoReturn:

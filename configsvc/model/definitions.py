@@ -82,7 +82,7 @@ class Expression(NamedTuple):
 class Reading:
     """Untyped data from outside the documents: a reference's content, a loaded line, a `--set`. It may be a secret."""
 
-    __slots__ = ("_data", "leased", "renew", "version")
+    __slots__ = ("_data", "leased", "renew", "version", "warning")
 
     def __init__(self, data: Data, version: int | None = None, leased: bool = False) -> None:
         self._data = data
@@ -92,6 +92,8 @@ class Reading:
         """Vault made it for this one read, so it is never kept or shared."""
         self.renew: Callable[[], Any] | None = None
         """Asks the server that read it to extend its lease. Of the readings of one lease, one has it."""
+        self.warning: Problem | None = None
+        """Why it may not be what was meant."""
 
     def __repr__(self) -> str:
         return f"Reading({MASK})"

@@ -98,6 +98,7 @@ def _load() -> Json:
             "optional": _flag("True forgives a missing file."),
             "format": {"description": "By default the extension decides.", "enum": list(LOAD_FORMATS)},
             "separator": _text("What stands between a name and its value."),
+            "encoding": _text("Its code page where it is not Unicode, such as windows-1250."),
         },
         "file",
     )

@@ -55,9 +55,11 @@ def parse(content: bytes, file: str) -> tuple[Node, list[Problem]]:
     except BadValue as failure:
         fatal = failure.problem._replace(line=builder.line)
     except yaml.reader.ReaderError as failure:
-        message = "The file is not UTF-8 or UTF-16 text, or holds a control character."
-        line = content.count(b"\n", 0, failure.position) + 1
-        fatal = Problem("bad-encoding", message, "Save it with the encoding UTF-8.", line=line)
+        message, hint = "The file is not UTF-8, nor UTF-16 with a byte-order mark.", "Save it with the encoding UTF-8."
+        if "control characters" in failure.reason and failure.character:
+            message = "The file holds a control character, such as the Ctrl-Z with which Windows' `copy a+b` ends one."
+            hint = "Remove it, or write it as an escape in double quotes."
+        fatal = Problem("bad-encoding", message, hint, line=content.count(b"\n", 0, failure.position) + 1)
     except yaml.MarkedYAMLError as failure:
         fatal = _syntax_problem(failure)
         if pasted := re.search(rb"(?m)(^ *|:)\xc2\xa0", content):

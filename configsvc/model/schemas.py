@@ -23,6 +23,8 @@ class Load(NamedTuple):
     file: str | None = None
     line: int | None = None
     """Where the load is declared."""
+    encoding: str | None = None
+    """The code page in which the file is read if it is not Unicode."""
 
 
 class Use(NamedTuple):

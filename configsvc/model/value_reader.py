@@ -12,15 +12,17 @@ from configsvc.model.problems import BadValue, closest, suggest
 from configsvc.model.scope import Scope
 from configsvc.model.spelled_numbers import exact
 from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
+from configsvc.model.text import pasted
+from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
 from configsvc.model.vault_targets import split_target
 
 KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (), "expr": (), "literal": ()}
+"""Each kind of value, with the other keys that it takes."""
 COMPUTING_KINDS = ("template", "expr")
 """Those that can name another variable."""
-"""Each kind of value, with the other keys that it takes."""
 
-_SPELLED_REFERENCE = re.compile(r"vault: ?\S+/\S+#")
+_SPELLED_REFERENCE = re.compile(r"vault: ?\S[^\s/]*/\S+#")
 _ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
@@ -81,6 +83,7 @@ def _source(kind: str, node: Mapping, variable: Variable, scope: Scope) -> Sourc
     if not isinstance(argument, Scalar) or argument.null or (kind != "template" and not argument.text.strip()):
         raise BadValue("bad-value", f'Expected text after "{kind}:".', "Put it in quotes.")
     text = argument.text
+    _check_not_pasted(argument)
     if kind == "vault":
         split_target(text)
         return Reference(kind, text, _version(node.entries.get("version")))
@@ -135,6 +138,9 @@ def _fallback(node: Node, variable: Variable, scope: Scope) -> Literal:
 def _plain(node: Node, variable: Variable, scope: Scope) -> Literal:
     if not variable.secret:
         _check_meant_as_data(node, scope)
+        if variable.type in (*TEXT_TYPES, "list"):
+            for item in node.items if isinstance(node, Sequence) else [node]:
+                _check_not_pasted(item)
     return _literal(node, variable)
 
 
@@ -156,6 +162,11 @@ def _check_meant_as_data(node: Node, scope: Scope) -> None:
     elif _ESCAPED_PATH.match(node.text):
         message = "In double quotes, a backslash in this Windows path became a control character."
         raise BadValue("bad-value", message, f"Use single quotes, {keep}")
+
+
+def _check_not_pasted(node: Node) -> None:
+    if isinstance(node, Scalar) and node.plain and (doubt := pasted(node.text)):
+        raise BadValue(doubt.code, doubt.message, "Type it again, or put it in straight quotes to keep it as it is.")
 
 
 def _literal(node: Node, variable: Variable) -> Literal:

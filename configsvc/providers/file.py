@@ -3,7 +3,6 @@
 `file-missing` means only that the file does not exist, since `optional: true` forgives that and nothing else.
 """
 
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from configsvc.model import limits
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.templates import parse_path
-from configsvc.model.text import decode
+from configsvc.model.text import odd_edges, saved_text
 from configsvc.providers.deadline import Deadline
 
 
@@ -26,26 +25,30 @@ class Files:
         found: dict[Reference, Reading | Problem] = {}
         for reference in references:
             try:
-                found[reference] = Reading(self._text(reference.target, deadline))
+                found[reference] = self._reading(reference.target, deadline)
             except BadValue as failure:
                 found[reference] = failure.problem
         return found
 
-    def _text(self, target: str, deadline: Deadline) -> str:
+    def _reading(self, target: str, deadline: Deadline) -> Reading:
         path, label = expand_path(target, self._environ)
         # The limit is on the text, which takes up to four times its size as UTF-32.
-        return file_text(_read_in_time(self._folder / path, label, 4 * limits.VALUE_BYTES, deadline), label)
+        return file_reading(_read_in_time(self._folder / path, label, 4 * limits.VALUE_BYTES, deadline), label)
 
 
-def file_text(data: bytes, label: str) -> str:
+def file_reading(data: bytes, label: str) -> Reading:
     """A referenced file's value: its text without the last line break."""
-    text = re.sub(r"(\r\n|\n|\r)\Z", "", decode(data), count=1) if data else ""
+    text, warning = saved_text(data)
+    text = text.removesuffix("\n").removesuffix("\r")
     if len(data) > 4 * limits.VALUE_BYTES or len(text.encode(errors="replace")) > limits.VALUE_BYTES:
         raise limits.too_large(label, limits.VALUE_BYTES)
     if "\0" in text:
         hint = "Save it as UTF-8. For a binary file, give the job its path, or encode it as Base64."
         raise BadValue("file-not-text", f"{label} is not text.", hint)
-    return text
+    reading = Reading(text)
+    # `echo word > file` leaves a space on Windows, and an editor an empty line. Text of several lines may mean them.
+    reading.warning = warning or (None if "\n" in text.strip() else odd_edges(text))
+    return reading
 
 
 def read_document(

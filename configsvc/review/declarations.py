@@ -49,6 +49,7 @@ def _item(data: Data) -> str:
 def _loads(loads: Iterable[Load]) -> str:
     def spelled(load: Load) -> str:
         options = ["optional" * load.optional, load.format, load.separator and f"separator {as_json(load.separator)}"]
+        options.append(load.encoding)
         return _item(load.path) + (f" ({', '.join(filter(None, options))})" if any(options) else "")
 
     return ", then ".join(map(spelled, loads))

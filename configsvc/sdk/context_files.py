@@ -66,8 +66,8 @@ def read_context_file(path: str, format: str | None, separator: str | None, name
     content, warnings = file[1], list[Problem]()
     if format == "kettle" or (format is None and kettle.is_properties(Path(path).name)):
         return _of_engine(kettle.settings_in(content, path, warnings), warnings)
-    if format == "hop" or (format is None and formats.loaded_as(path) == "json" and b'"variables"' in content):
-        layer = hop.layer_in(hop.document_in(content, path), path)
+    if format == "hop" or (format is None and formats.loaded_as(path) == "json" and hop.mentions_variables(content)):
+        layer = hop.layer_in(hop.document_in(content, path, warnings), path)
         if layer is not None and (format or "variables" not in names):
             return _of_engine({name: setting for name, setting in layer.items() if setting}, warnings)
         format = "json"

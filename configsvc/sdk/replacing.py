@@ -81,12 +81,12 @@ def _content(file: Path) -> bytes:
 
 
 def _is_hop(content: bytes, file: Path) -> bool:
-    if b'"variables"' not in content:
+    if b'"variables"' not in content.replace(b"\0", b""):  # UTF-16 too.
         return False
     from configsvc.importers.hop import document_in, layer_in
 
     try:
-        return layer_in(document_in(content, str(file)), str(file)) is not None
+        return layer_in(document_in(content, str(file), []), str(file)) is not None
     except Refusal:
         return False
 

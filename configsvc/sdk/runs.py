@@ -64,7 +64,7 @@ class Run:
                 continue
             try:
                 assignments, warnings = formats.read(
-                    file[1], file[0], load.format, load.separator, is_variable=names.__contains__
+                    file[1], file[0], load.format, load.separator, names.__contains__, load.encoding
                 )
             except Refusal as refusal:
                 problems += refusal.problems

@@ -14,7 +14,7 @@ from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.templates import parse_path
 from configsvc.providers import Providers
-from configsvc.providers.file import expand_path, file_text
+from configsvc.providers.file import expand_path, file_reading
 from configsvc.server.replies import bad_request
 
 _ALLOW = "or have an admin `ctx allow` the server to read it."
@@ -66,7 +66,7 @@ class Inputs(Providers):
             return Problem(UNSET, message, f"POST it in `env`, {_ALLOW}") if is_unset else found
         if reference.kind == "file":
             try:
-                return Reading(file_text(self._file(reference.target, _ALLOW)[1], f"The file {reference.target}"))
+                return file_reading(self._file(reference.target, _ALLOW)[1], f"The file {reference.target}")
             except BadValue as failure:
                 return failure.problem
         message = f"{reference} is the runner's to read."

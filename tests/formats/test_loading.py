@@ -50,7 +50,7 @@ def test_values_and_their_lines_however_the_file_is_saved(file, line_end, encodi
         ("HOST", "h1", Origin(Layer.LOAD, file, 3)),
         ("CITY", "Zürich €", Origin(Layer.LOAD, file, 5)),
     ]
-    assert warnings == []
+    assert [(warning.code, warning.line) for warning in warnings] == [("code-page", 5)] * (encoding == "cp1252")
 
 
 @pytest.mark.parametrize("format", ["talend", "properties", "dotenv"])

@@ -43,7 +43,7 @@ def workbook(hidden=None):
 def test_rows_as_people_save_them(tmp_path, content):
     (tmp_path / "rows").write_bytes(content)
 
-    _, names, rows, problems = read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__)
+    _, names, rows, problems, _ = read_rows(tmp_path / "rows", HEADER.strip().split(";").__contains__)
 
     assert (names, [cells for _, cells in rows], problems) == (
         ["EMP_ID", "EMP_NAME", "EMP_SALARY"],
@@ -232,3 +232,15 @@ def test_credentials_are_created_once_and_only_for_valid_rows(folder, vault, pos
     assert vault.request("LIST", leases).status_code == 404
     first, second = lines(each(folder, CLASSIC, "echo $password", "--no-mask", env=env))
     assert (first, len(vault.call("LIST", leases)["data"]["keys"])) == (second, 1)
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    book = Workbook()
+    book.active.append(["Ask Ann"])
+    book.create_sheet("Rows").append(["EMP_ID"])
+    book["Rows"].append([1])
+    book.save(tmp_path / "rows.xlsx")
+
+    found = read_rows(tmp_path / "rows.xlsx", "EMP_ID".__eq__)
+
+    assert (found.rows, [warning.code for warning in found.warnings]) == ([(2, ["1"])], ["sheet-skipped"])

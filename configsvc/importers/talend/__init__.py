@@ -27,6 +27,7 @@ def read(source: Path, options: ReadOptions) -> Found:
             raise Refusal(Problem("nothing-found", message, hint, str(source)))
         chosen = current.one_of_each(_with_contents(files, current.latest(described, found), options), found)
         jobs = builds.with_builds(files, [item for item in chosen if item.kind == JOB], described, found)
+    found.suspicious += files.doubts
     groups = [item for item in chosen if item.kind == GROUP]
     for item in groups + jobs:
         current.keep_environments_apart(item, found)

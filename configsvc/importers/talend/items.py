@@ -134,7 +134,7 @@ def version(text: str) -> tuple[int, ...]:
 def content_of(source: Source, item: Item) -> Content:
     # The parser goes over an unfinished attribute again for each MiB of it.
     content = _SCREENSHOT.sub(rb'\1""', source.read(item.name))
-    root = parse_xml(content, item.file, lambda path: path[-1] in _WANTED)
+    root = parse_xml(content, item.file, lambda path: path[-1] in _WANTED, source.doubts.append)
     elements = [root] if root.tag == item.kind else root.each(item.kind)
     if not elements and (item.kind == JOB or root.tag != "XMI"):
         message = f"The file does not hold the {item.kind} that its .properties describes."

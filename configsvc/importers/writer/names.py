@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from unicodedata import normalize
 
 from configsvc.importers.report import Report
 from configsvc.importers.writer.record import Record
@@ -81,6 +82,7 @@ def _is_valid(kind: str, name: str) -> bool:
 
 
 def _valid(kind: str, name: str) -> str:
+    name = normalize("NFC", name)  # It may be a file's, from macOS.
     if _is_valid(kind, name):
         return name
     base = re.sub(r"[^\w-]+", "_", name).encode()[:90].decode(errors="ignore").strip("_-") or kind

@@ -32,7 +32,7 @@ class Binding:
         self._identified = identified
 
     def starts(self) -> tuple[list[Start], list[Problem]]:
-        """A start for each row that can have one, and the problems of the others."""
+        """A start for each row that can have one, the problems of the others, and the file's warnings."""
         file, found = self._file, read_rows(Path(self._file), self._is_variable)
         column, named = self._customer_column(found), self._selection.customer
         problems, rows = list(found.problems), []
@@ -66,7 +66,7 @@ class Binding:
                 line,
             )
             for line, customer, cells in rows
-        ], problems
+        ], problems + found.warnings
 
     def _customer_column(self, found: Rows) -> int | None:
         """Where there are no customers to choose from, a variable of that name has the column to itself."""

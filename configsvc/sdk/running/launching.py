@@ -123,9 +123,10 @@ class _Running:
         stack.enter_context(self._run.providers.keeping_leases(lambda problem: self._report([problem])))
         private = stack.enter_context(private_folder(self._asked.environ))
         try:
-            starts, problems = self._starts()
+            starts, found = self._starts()
+            self._report_once([problem for problem in found if problem.warning])
             tree = self._tree(private) if starts else None
-            first = self._validated(starts, problems, tree, private) if tree else None
+            first = self._validated(starts, errors(found), tree, private) if tree else None
         except Refusal as refusal:
             if plan := self._contexts.first:
                 codes = sorted({problem.code for problem in errors(refusal.problems)})

@@ -6,17 +6,21 @@ No problem quotes a cell, since it may be a secret.
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from configsvc.importers import sheet_cells
+from configsvc.formats import workbook
+from configsvc.formats.delimited import Row, headed_rows
+from configsvc.formats.loading import text_of
 from configsvc.model import limits
 from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.text import odd_edges
 
 STANDARD_INPUT = Path("-")
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROWS_BEFORE_A_HEADER = 20
+_MOST_WARNINGS = 10
 _NO_SEPARATOR = "\x1f"
 """A spreadsheet quotes only its own separator, which a file of one column does not show."""
 
@@ -28,12 +32,14 @@ class Rows(NamedTuple):
     """Each one's line, and a cell for each name."""
     problems: list[Problem]
     """Of the rows that are left out for their shape."""
+    warnings: list[Problem]
 
 
 def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
     """The header is the first row that names a variable."""
+    warnings: list[Problem] = []
     try:
-        found = _cells(file, is_variable)
+        found = _cells(file, is_variable, warnings.append)
     except OSError as failure:
         message = f"The rows cannot be read: {failure.strerror}."
         raise Refusal(Problem("unreadable", message, "Check --each.", str(file))) from None
@@ -70,39 +76,39 @@ def read_rows(file: Path, is_variable: Callable[[str], bool]) -> Rows:
             message = f"The cell in column {column + 1} {fault}."
             problems.append(Problem("bad-cell", message, "Write its value as text.", str(file), line))
         if len(problems) == before:
-            rows.append((line, [cells[column].strip(" ") if is_padded else cells[column] for column in columns]))
-    return Rows(header.line, list(columns.values()), rows, problems)
+            values = [cells[column].strip(" ") if is_padded else cells[column] for column in columns]
+            rows.append((line, values))
+            if len(warnings) < _MOST_WARNINGS and (doubt := next(filter(None, map(odd_edges, values)), None)):
+                warnings.append(doubt._replace(line=line))
+    return Rows(header.line, list(columns.values()), rows, problems, [w._replace(file=str(file)) for w in warnings])
 
 
-def _width(row: sheet_cells.Row) -> int:
+def _width(row: Row) -> int:
     return max((column for column, cell in enumerate(row.cells, 1) if cell.strip()), default=0)
 
 
-def _cells(file: Path, is_variable: Callable[[str], bool]) -> list[sheet_cells.Row]:
+def _cells(file: Path, is_variable: Callable[[str], bool], warn: Callable[[Problem], None]) -> list[Row]:
     with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else file.open("rb") as stream:
-        content = stream.read(sheet_cells.MAX_BYTES + 1)
-    if not content.startswith(_WORKBOOKS):
-        rows = sheet_cells.csv_sheet(content, None, lambda some: _headings(some, is_variable))
-        header = _header(rows, is_variable)
-        is_one_column = header is not None and len(header.cells) == 1
-        return sheet_cells.csv_sheet(content, _NO_SEPARATOR, lambda _: ["", ""]) if is_one_column else rows
-    if len(content) > sheet_cells.MAX_BYTES:
-        raise limits.too_large("The workbook", sheet_cells.MAX_BYTES)
-    sheets, hidden = sheet_cells.workbook_sheets(content)
-    filled = {name: rows for name, rows in sheets.items() if rows and name not in hidden}
-    if len(filled) > 1:
-        raise BadValue(
-            "ambiguous-sheet", f"The rows could be in {' or '.join(filled)}.", "Keep one sheet, or save it as CSV."
-        )
-    rows = next(iter(filled.values()), [])
+        content = stream.read(workbook.MAX_BYTES + 1)
+    if not content.startswith(workbook.STARTS):
+        text, find = text_of(content, warn), partial(_header, is_variable=is_variable)
+        header = find(rows := headed_rows(text, None, find))
+        return headed_rows(text, _NO_SEPARATOR, find) if header and len(header.cells) == 1 else rows
+    if len(content) > workbook.MAX_BYTES:
+        raise limits.too_large("The workbook", workbook.MAX_BYTES)
+    sheets, hidden = workbook.sheets_in(content)
+    filled = [name for name, rows in sheets.items() if rows and name not in hidden]
+    headed = [name for name in filled if _header(sheets[name], is_variable)]
+    if len(headed) > 1:
+        message = f"The rows could be in {' or '.join(headed)}."
+        raise BadValue("ambiguous-sheet", message, "Keep one sheet, or save it as CSV.")
+    for name in (name for name in filled if name not in headed):
+        message = f"The sheet {name} is not read, since no row near its top names a variable."
+        warn(Problem("sheet-skipped", message, "Hide it if it is not meant to run.", warning=True))
+    rows = sheets[headed[0]] if headed else []
     width = max((len(row.cells) for row in rows), default=0)
     return [row._replace(cells=row.cells + [""] * (width - len(row.cells))) for row in rows]
 
 
-def _headings(rows: list[sheet_cells.Row], is_variable: Callable[[str], bool]) -> list[str]:
-    header = _header(rows, is_variable)
-    return [cell for cell in header.cells if cell.strip()] if header else []
-
-
-def _header(rows: list[sheet_cells.Row], is_variable: Callable[[str], bool]) -> sheet_cells.Row | None:
+def _header(rows: list[Row], is_variable: Callable[[str], bool]) -> Row | None:
     return next((row for row in rows[:_ROWS_BEFORE_A_HEADER] if any(map(is_variable, map(str.strip, row.cells)))), None)

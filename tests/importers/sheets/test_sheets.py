@@ -5,6 +5,8 @@ from datetime import date, datetime
 
 import pytest
 from openpyxl import Workbook
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
 
 from configsvc.importers import sheets
@@ -186,3 +188,68 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path):
 
     with pytest.raises(Refusal, match="limit of 64 MiB"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "text"),
+    [
+        ("bool", "TRUE", "true"),
+        ("decimal", "1234,5", "1234.5"),
+        ("int", "20\xa0000", "20000"),
+        ("int", "20'000", "20000"),
+        ("int", "007", "007"),
+        ("", "TRUE", "TRUE"),
+    ],
+)
+def test_a_typed_row_is_read_in_any_locale(tmp_path, kind, cell, text):
+    (path := tmp_path / "sheet.csv").write_text(f"name;type;Prod\na;{kind};{cell}\n", "utf-8")
+
+    assert read(path) == {"context.a": {"Prod": text}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "code"),
+    [
+        ("int", "20.000", "ambiguous-number"),
+        ("date", "01.02.2024", "ambiguous-date"),
+        ("date", "45376", "wrong-type"),
+        ("bool", "FALSCH", "wrong-type"),
+    ],
+)
+def test_a_cell_that_is_not_plainly_of_its_type_is_refused(tmp_path, kind, cell, code):
+    (path := tmp_path / "sheet.csv").write_text(f"name;type;Prod\na;{kind};{cell}\n")
+
+    with pytest.raises(Refusal, match="C2") as caught:
+        read(path)
+
+    assert [problem.code for problem in caught.value.problems] == [code]
+    assert cell not in repr(caught.value.problems)
+
+
+def formatted(tmp_path, number_format):
+    def style(book):
+        book["One"]["B2"].number_format = number_format
+
+    return workbook(tmp_path, style, One=[["Name", "Prod"], ["a", 1234]])
+
+
+@pytest.mark.parametrize(
+    ("number_format", "text"), [("00000;@", "01234"), ("#,##0", "1234"), ('#,##0.00\\ "€";\\-#,##0.00\\ "€"', "1234")]
+)
+def test_number_formats(tmp_path, number_format, text):
+    assert read(formatted(tmp_path, number_format)) == {"context.a": {"Prod": text}}
+
+
+@pytest.mark.parametrize("number_format", ["00000\\-0000", "000 000", '"DE"000000'])
+def test_a_number_shown_in_a_pattern_is_refused(tmp_path, number_format):
+    with pytest.raises(Refusal, match="B2 is a number that is shown in a pattern"):
+        read(formatted(tmp_path, number_format))
+
+
+def test_a_value_corrected_by_striking_is_refused(tmp_path):
+    def cell(**font):
+        return [["Name", "Prod"], ["a", CellRichText(TextBlock(InlineFont(**font), "old"), "-db")]]
+
+    assert read(workbook(tmp_path, One=cell(b=True))) == {"context.a": {"Prod": "old-db"}}
+    with pytest.raises(Refusal, match="B2 has text that is struck through"):
+        read(workbook(tmp_path, One=cell(strike=True)))

@@ -1,17 +1,16 @@
-"""The cells of a CSV file or a workbook as text, within limits. No formula is computed and no link is followed."""
+"""The cells of an .xlsx workbook as text, within limits. No formula is computed and no link is followed."""
 
-import csv
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
-from configsvc.formats.loading import text_of
+from configsvc.formats.delimited import Row
 from configsvc.model import limits
 from configsvc.model.problems import BadValue
 
@@ -20,56 +19,17 @@ MAX_UNPACKED_BYTES = 64 * limits.MIB
 MAX_ROWS = 100_000
 MAX_COLUMNS = 256
 
-_DELIMITERS = (",", ";", "\t", "|")
-_ERRORS = re.compile(r"#(REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!)")
+STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""Those of .xlsx, and of the older and the encrypted workbooks, which are refused as such."""
+
 _EXACT_DIGITS = 15
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-    faults: dict[int, str]
-    """By column, why a cell's text cannot be trusted."""
-    struck: frozenset[int] = frozenset()
-    """The columns whose text is struck through."""
-    is_hidden: bool = False
-
+_PADDED = re.compile(r"(?:#,##)?(0+)(?:\.(0+))?")
+_PATTERN = re.compile(r'(?<![.0])0+[\\"]?[ /-]"?0|"00')
 
 Sheets = dict[str, list[Row]]
 
 
-def csv_sheet(content: bytes, separator: str | None, headings: Callable[[list[Row]], list[str]]) -> list[Row]:
-    """`headings` gives those of the header among some rows. The delimiter that gives the most is meant."""
-    text = text_of(content)
-    if declared := re.match(r'(?i)\s*"?sep=(.)"?[,;\t| ]*$', text, re.MULTILINE):
-        separator = separator or declared[1]
-        text = "\n" * declared[0].count("\n") + text[declared.end() :]
-    separator = "\t" if separator in ("\\t", "tab") else separator
-    if separator and (len(separator) > 1 or separator in '"\n\r'):
-        raise BadValue("bad-separator", "A CSV separator is one character, and no quote.", "Correct --separator.")
-    found = {one: headings(list(_split(text, one, strict=False))) for one in separator or _DELIMITERS}
-    delimiter = max(found, key=lambda one: len(found[one]))
-    padded = all(heading.startswith(" ") for heading in found[delimiter][1:])
-    return list(_split(text, delimiter, strict=True, padded=padded))
-
-
-def _split(text: str, delimiter: str, strict: bool, padded: bool = False) -> Iterator[Row]:
-    # The module's own limit on a cell is below ours on a value, and can only be set for the whole process.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
-    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=strict, skipinitialspace=padded), 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                # A spreadsheet keeps leading zeros that are written as ="007".
-                texts = [match[1] if (match := re.fullmatch(r'="([^"]*)"', cell)) else cell for cell in cells]
-                yield Row(line, texts, {n: "is a formula's error" for n, c in enumerate(cells) if _ERRORS.fullmatch(c)})
-            line = reader.line_num + 1
-    except csv.Error:
-        hint = "Close the quotes right before the separator, and double a quote inside them."
-        raise BadValue("bad-line", f"The quotes in line {line} are not as CSV has them.", hint) from None
-
-
-def workbook_sheets(content: bytes) -> tuple[Sheets, set[str]]:
+def sheets_in(content: bytes) -> tuple[Sheets, set[str]]:
     """Each sheet's rows, and the names of the hidden sheets."""
     from openpyxl import load_workbook
 
@@ -78,14 +38,14 @@ def workbook_sheets(content: bytes) -> tuple[Sheets, set[str]]:
         with (
             warnings.catch_warnings(action="ignore"),  # They are about features that only saving would lose.
             closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)) as results,
-            closing(load_workbook(io.BytesIO(content), read_only=True, keep_links=False)) as formulas,
+            closing(load_workbook(io.BytesIO(content), read_only=True, keep_links=False, rich_text=True)) as formulas,
         ):
             sheets = {s.title: _rows(s, formulas[s.title], merged) for s in results.worksheets}
             return sheets, {sheet.title for sheet in results.worksheets if sheet.sheet_state != "visible"}
     except BadValue:
         raise
     except Exception:  # The library has no error of its own for a damaged file, and its messages quote cells.
-        message = "The file is no readable .xlsx workbook: it is damaged, has a password, or is in an older format."
+        message = "The file is no readable .xlsx workbook: it is damaged, has a password, or is .xls or .ods."
         raise BadValue("bad-workbook", message, "Save it as .xlsx without a password, or as CSV.") from None
 
 
@@ -115,7 +75,7 @@ def _rows(sheet: Any, formulas: Any, merged: dict[str, list[str]]) -> list[Row]:
             raise BadValue("limit", message, "Import a copy without the rest.")
         pairs = enumerate(zip(cells[:MAX_COLUMNS], written, strict=False))
         faults = {column: fault for column, pair in pairs if (fault := _fault(*pair))}
-        struck = frozenset(n for n, cell in enumerate(cells) if cell.value is not None and cell.font.strike)
+        struck = frozenset(n for n, cell in enumerate(cells) if _is_struck(cell) and n not in faults)
         rows[line] = Row(line, [_text(cell) for cell in cells[:MAX_COLUMNS]], faults, struck, is_hidden)
     _spread(rows, merged.get(sheet._worksheet_path, []))
     return [row for row in rows.values() if row.faults or any(map(str.strip, row.cells))]
@@ -128,7 +88,7 @@ def _stored_rows(sheet: Any) -> Iterator[tuple[int, Any, bool]]:
     book = sheet.parent
     with sheet._get_source() as source:
         settings = book.data_only, book.epoch, book._date_formats, book._timedelta_formats
-        parser = WorkSheetParser(source, sheet._shared_strings, *settings)
+        parser = WorkSheetParser(source, sheet._shared_strings, *settings, rich_text=not book.data_only)
         for line, cells in parser.parse():
             is_hidden = parser.row_dimensions.pop(str(line), {}).get("hidden") in ("1", "true")
             yield line, sheet._get_row(cells), is_hidden
@@ -151,7 +111,14 @@ def _spread(rows: dict[int, Row], ranges: list[str]) -> None:
             row.cells[left - 1 : right] = [first.cells[left - 1]] * (right - left + 1)
 
 
+def _is_struck(cell: Any) -> bool:
+    return cell.value is not None and bool(cell.font.strike)
+
+
 def _fault(cell: Any, written: Any) -> str | None:
+    runs = written.value if isinstance(written.value, list) else []
+    if any(not isinstance(run, str) and run.font and run.font.strike for run in runs):
+        return "has text that is struck through"
     if cell.data_type == "e":
         return "is a formula's error"
     if cell.value is None:
@@ -161,6 +128,8 @@ def _fault(cell: Any, written: Any) -> str | None:
         return f"is a number of over {_EXACT_DIGITS} digits, of which a spreadsheet loses the last"
     if isinstance(cell.value, int | float) and "%" in cell.number_format:
         return "is a percentage, which could mean 5 or 0.05"
+    if isinstance(cell.value, int) and _PATTERN.search(cell.number_format):
+        return "is a number that is shown in a pattern, such as 000-000"
     return None if isinstance(cell.value, str | int | float | date | time) else "is a duration"
 
 
@@ -183,6 +152,6 @@ def _text(cell: Any) -> str:
 def _number(number: Decimal, shown_as: str) -> str:
     """With the zeros that a format such as 00000 or 0.00 shows, and never rounded to it."""
     whole, _, fraction = format(abs(number), "f").partition(".")
-    if zeros := re.fullmatch(r"(?:#,##)?(0+)(?:\.(0+))?", shown_as):
+    if zeros := _PADDED.fullmatch(shown_as.partition(";")[0]):
         whole, fraction = whole.zfill(len(zeros[1])), fraction.ljust(len(zeros[2] or ""), "0")
     return "-" * (number < 0) + whole + (f".{fraction}" if fraction else "")
