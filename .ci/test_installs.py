@@ -1,0 +1,184 @@
+"""HEAD installs as users install it, and works away from the checkout. It needs the network, and `.ci/install`."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tomllib
+import zipfile
+from contextlib import suppress
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+import requests
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from configsvc.model.problems import Status
+from tests.support.processes import TOOLS, serving
+from tests.support.shared import ROOT
+from tests.support.workspaces import clean_environ
+
+PYTHONS = ["3.11", "3.12", "3.13"]
+DRIVERS = ["mssql", "mysql", "oracle", "postgres"]
+ON_THE_LOWEST = [
+    "tests/connections/test_check.py",
+    "tests/formats/test_real_readers.py",
+    "tests/sdk/test_settings.py",
+    "tests/server/test_spring.py",
+    "tests/sign_in/test_oidc.py",
+    "tests/store/test_schema.py",
+    "tests/web/test_slips.py",
+]
+"""Quick, and between them they use most of the libraries."""
+
+
+def run(*command, status=0, cwd=None, env=None):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    done = subprocess.run(command, cwd=cwd, env=environ(env), timeout=900, **options)
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def environ(extra=None):
+    """pip would spend most of its time compiling modules that nothing imports. Python compiles the others, once."""
+    found = clean_environ({"PIP_COMPILE": "0", "PYTHONDONTWRITEBYTECODE": "", "PYTHONPATH": ""} | (extra or {}))
+    return found | {"PATH": os.pathsep.join([found["PATH"], os.path.dirname(sys.executable)])}
+
+
+def tool(name):
+    return Path(sys.executable).with_name(name)
+
+
+def python(version):
+    return (TOOLS / f"python{version}").resolve(strict=True)
+
+
+def requirements(root):
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    lines = project["dependencies"] + [line for extra in DRIVERS for line in project["optional-dependencies"][extra]]
+    return [Requirement(line) for line in lines]
+
+
+def contents(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.fixture(scope="session")
+def clone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clone")
+    run("git", "clone", "--quiet", ROOT, folder)
+    (folder / ".tools").symlink_to(TOOLS.parent)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wheel(clone, tmp_path_factory):
+    """Built from the sdist, which lies beside it."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(tool("uv"), "build", "--python", sys.executable, "--out-dir", folder, clone)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_lower_bounds_install_and_work(clone, tmp_path):
+    bounds = {found.name: Version(str(found.specifier).removeprefix(">=")) for found in requirements(clone)}
+    (tmp_path / "lowest.txt").write_text("".join(f"{name}=={version}\n" for name, version in bounds.items()))
+    lowest, extras = tmp_path / "venv/bin/python", ",".join(["test", *DRIVERS])
+
+    run(tool("uv"), "venv", "--python", python(PYTHONS[0]), tmp_path / "venv")
+    run(tool("uv"), "pip", "install", "--python", lowest, "-c", tmp_path / "lowest.txt", "-e", f"{clone}[{extras}]")
+
+    run(
+        lowest,
+        "-c",
+        "import sqlalchemy as s; s.create_engine('mssql+pymssql://'); s.create_engine('oracle+oracledb://')",
+    )
+    run(lowest, "-m", "pytest", "-q", *ON_THE_LOWEST, cwd=clone)
+
+
+def test_the_wheel_holds_the_whole_package_whether_from_the_sdist_or_not(clone, wheel, tmp_path):
+    run(tool("uv"), "build", "--python", sys.executable, "--wheel", "--out-dir", tmp_path, clone)
+    tracked = run("git", "ls-files", "configsvc", "schemas", "environments", cwd=clone).splitlines()
+
+    assert contents(tmp_path / wheel.name) == contents(wheel)
+    assert {name for name in contents(wheel) if ".dist-info/" not in name} == {
+        name if name.startswith("configsvc/") else f"configsvc/example/{name}" for name in tracked
+    }
+    assert "configsvc/py.typed" in contents(wheel)
+    run(tool("twine"), "check", "--strict", wheel, *wheel.parent.glob("*.tar.gz"))
+
+
+def test_what_is_imported_is_declared():
+    declared = {canonicalize_name(found.name) for found in requirements(ROOT)}
+    source = "".join(file.read_text() for file in (ROOT / "configsvc").rglob("*.py"))
+    modules = set(
+        re.findall(r"(?m)^\s*(?:from (?=[\w.]+ import )|import (?=[\w.]+(?: as \w+)?(?:$|  #)))(\w+)", source)
+    )
+    owners = packages_distributions()
+    imported = {canonicalize_name(owners[name][0]) for name in modules - sys.stdlib_module_names - {"configsvc"}}
+
+    assert imported - declared == set()
+    assert declared - imported == {"python-multipart", "uvloop", "pymssql", "oracledb"}, "Only libraries load these."
+
+
+@pytest.mark.parametrize("installer", ["pip", "pipx"])
+@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("version", PYTHONS)
+def test_an_installation_works(version, source, installer, clone, wheel, tmp_path, tmp_path_factory):
+    package = wheel if source == "wheel" else f"git+{clone.as_uri()}"
+    ctx, work = tmp_path / "bin/ctx", tmp_path / "demo"
+    env = {
+        "PIPX_HOME": str(tmp_path / "pipx"),
+        "PIPX_BIN_DIR": str(ctx.parent),
+        "PIPX_MAN_DIR": str(tmp_path / "man"),
+        "PIPX_SHARED_LIBS": str(tmp_path_factory.getbasetemp() / f"pipx-{version}"),
+        "PIPX_DEFAULT_BACKEND": "pip",
+        "CTX_CACHE_DIR": str(tmp_path / "cache"),
+    }
+    if installer == "pip":
+        run(python(version), "-m", "venv", tmp_path)
+        run(tmp_path / "bin/pip", "install", package)
+    else:
+        run(tool("pipx"), "install", "--python", python(version), package, env=env)
+
+    run(ctx, "init", work, env=env)
+    assert "hr.prod.example.com" in run(ctx, "export", "--env=Production", cwd=work, env=env)
+    run(ctx, "push", "-m", "Start", cwd=work, env=env)
+    job = ["run", "--env=Production", "--job=load_employees", "--", "printenv", "host"]
+    assert "hr.prod.example.com" in run(ctx, *job, cwd=work, env=env)
+    check_serving(ctx, work, env)
+    if (version, source) == (PYTHONS[-1], "wheel"):
+        check_adding_a_driver(ctx, work, env)
+    shutil.rmtree(tmp_path)  # Each takes hundreds of megabytes.
+
+
+def check_serving(ctx, work, env):
+    token = re.search(r"ctx_[\w-]{43}", run(ctx, "token", "create", "me", "--role=admin", cwd=work, env=env))[0]
+    browser = requests.Session()
+    browser.trust_env = False
+
+    def is_ready(port):
+        with suppress(requests.ConnectionError):
+            return browser.get(f"http://127.0.0.1:{port}/healthz", timeout=60).ok
+
+    log, options = work.with_name("serve.log"), {"cwd": work, "env": environ(env)}
+    with serving(lambda port: [ctx, "serve", f"--port={port}"], is_ready, log, signal.SIGTERM, **options) as port:
+        url = f"http://127.0.0.1:{port}"
+        page = browser.post(f"{url}/ui/sign-in", {"project": "default", "token": token}, timeout=60)
+        assert "hr_db" in page.text
+        assets = re.findall(r'<link [^>]*href="(/[^"]+)"', page.text)
+        assert [browser.get(url + asset, timeout=60).status_code for asset in assets] == [200, 200]
+        remote = env | {"CTX_URL": url, "CTX_TOKEN": token}
+        assert run(ctx, "get", "hr_db.host", "--env=Production", cwd=work.parent, env=remote) == "hr.prod.example.com\n"
+
+
+def check_adding_a_driver(ctx, work, env):
+    env = env | {"CTX_DATABASE_URL": f"postgresql:///ctx?host={work}"}
+    command = re.search(r"Run: (.+)", run(ctx, "log", status=Status.INVALID, cwd=work, env=env))[1]
+    run("sh", "-c", command, env=env)
+    assert "nothing is listening there" in run(ctx, "log", status=Status.UNREACHABLE, cwd=work, env=env)
