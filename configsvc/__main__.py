@@ -17,8 +17,11 @@ def main() -> None:
     from configsvc.cli.output import fault
 
     try:
-        ctx(prog_name="ctx")
+        # On Windows, click would replace *, ~, %NAME% and $NAME in every argument, though it is a value or the job's.
+        ctx(prog_name="ctx", windows_expand_args=False)
     except SystemExit as ending:
+        if isinstance(ending.code, int) and ending.code >= 2**31:
+            ending.code -= 2**32  # A job's status on Windows has 32 bits, and Python exits with a signed one.
         status.append(ending.code)
         raise
     except Exception as failure:

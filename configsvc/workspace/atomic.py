@@ -9,6 +9,7 @@ from pathlib import Path
 from configsvc.model.documents import TOP_FOLDERS, is_document, walk
 from configsvc.model.problems import Problem, Refusal
 from configsvc.workspace.folder import Workspace, find
+from configsvc.workspace.sharing import in_turn
 
 # Not all that is below /dev: /dev/shm is a good place for a file of secrets.
 _STREAM_FOLDER = re.compile(r"/dev(/fd)?|/proc/.+/fd")
@@ -41,7 +42,7 @@ def write_private(path: Path, content: bytes) -> None:
         target = Path(os.path.realpath(path))
         temporary = staged(target, content)
         try:
-            temporary.replace(target)
+            in_turn(temporary.replace, target)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as failure:
@@ -86,7 +87,7 @@ def _is_stream(path: Path) -> bool:
 def _followed(path: Path) -> list[Path]:
     """The path and each that its links lead to, in their real folders."""
     steps: list[Path] = []
-    with suppress(OSError):  # The last one is no link.
+    with suppress(OSError, ValueError):  # The last one is no link. A file in OneDrive gives the second.
         while len(steps) < _MOST_LINKS:
             steps.append(Path(os.path.realpath(path.parent), path.name))
             path = steps[-1].parent / steps[-1].readlink()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from configsvc.workspace.atomic import staged, unwritable
+from configsvc.workspace.sharing import in_turn
 
 
 class _Swap(NamedTuple):
@@ -91,9 +92,9 @@ class Transaction:
 
     def _swap(self, swap: _Swap) -> None:
         if swap.new:
-            swap.new.replace(swap.target)
+            in_turn(swap.new.replace, swap.target)
         elif swap.backup:
-            swap.target.replace(swap.backup)
+            in_turn(swap.target.replace, swap.backup)
         if swap.backup:
             self._only_copies.add(swap.backup)
             self._undo.callback(swap.backup.replace, swap.target)

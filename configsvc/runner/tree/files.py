@@ -6,6 +6,7 @@ it has changed, or a folder above it has been replaced.
 
 import json
 import os
+import sys
 import time
 from collections import deque
 from contextlib import suppress
@@ -95,7 +96,7 @@ class PinnedFiles(Workspace):
         if path in self._inodes:
             return self._inode(path) != self._inodes[path]
         try:
-            times = [look(self.root / path).st_ctime_ns for look in (os.stat, os.lstat)]
+            times = [at for look in (os.stat, os.lstat) for at in _changes(look(self.root / path))]
         except OSError:
             return True
         # A time that is still to come is a file server's clock, and no change.
@@ -105,3 +106,8 @@ class PinnedFiles(Workspace):
         if any(map(self._is_changed, accumulate(path.split("/"), "{}/{}".format))):
             hint = "Start the tree again. One that reads a store keeps its revision whatever changes."
             raise Refusal(Problem("changed-during-run", "This has changed since the job tree started.", hint, path))
+
+
+def _changes(status: os.stat_result) -> tuple[int, ...]:
+    """On Windows, ctime is when the file was made."""
+    return (status.st_ctime_ns, status.st_mtime_ns) if sys.platform == "win32" else (status.st_ctime_ns,)

@@ -16,6 +16,7 @@ from configsvc.model.variables import Variable
 from configsvc.resolve.passing import Passed
 from configsvc.resolve.plan_json import data_from_json, data_to_json, variable_from_json, variable_to_json
 from configsvc.runner import RUN_VARIABLE
+from configsvc.workspace.sharing import in_turn
 
 _FORMAT = 2
 _FILE = "run.json"
@@ -154,14 +155,14 @@ def write_whole(path: Path, record: object) -> None:
     draft = path.with_name(f".{os.urandom(8).hex()}")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="ascii") as file:
         file.write(json.dumps(record))
-    draft.replace(path)
+    in_turn(draft.replace, path)
 
 
 def read_all(folder: Path, prefix: str) -> Iterator[Any]:
     """What `write_whole` wrote under names with this prefix, in their order."""
     for name in sorted(os.listdir(folder)):
         if name.startswith(prefix):
-            yield json.loads((folder / name).read_bytes())
+            yield json.loads(in_turn((folder / name).read_bytes))
 
 
 def passed_to_json(item: Passed) -> list[Any]:

@@ -26,8 +26,8 @@ _PREFIX = "variable-"
 
 
 def stamp() -> int:
-    """One clock for all the machine's processes, which never goes back."""
-    return time.monotonic_ns()
+    """One clock for all the machine's processes, which never goes back. monotonic() ticks every 16 ms on Windows."""
+    return time.perf_counter_ns()
 
 
 def visible(node: Node) -> list[Passed]:
