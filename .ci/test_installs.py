@@ -73,7 +73,6 @@ def contents(wheel):
 def clone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clone")
     run("git", "clone", "--quiet", ROOT, folder)
-    (folder / ".tools").symlink_to(TOOLS.parent)
     return folder
 
 
@@ -85,7 +84,11 @@ def wheel(clone, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_the_lower_bounds_install_and_work(clone, tmp_path):
+def test_the_lower_bounds_install_and_work(tmp_path):
+    clone = tmp_path / "clone"
+    run("git", "clone", "--quiet", ROOT, clone)
+    (clone / ".tools").symlink_to(TOOLS.parent)
+    (tmp_path / "shared").symlink_to(ROOT.parent / "shared")
     bounds = {found.name: Version(str(found.specifier).removeprefix(">=")) for found in requirements(clone)}
     (tmp_path / "lowest.txt").write_text("".join(f"{name}=={version}\n" for name, version in bounds.items()))
     lowest, extras = tmp_path / "venv/bin/python", ",".join(["test", *DRIVERS])
