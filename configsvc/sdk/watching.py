@@ -1,7 +1,7 @@
 """`configsvc.watch`: a context now, and again whenever its values change.
 
-A watch is one long run: `run.now` is its start, and leased credentials are created once. It waits out an outage.
-Any other refusal ends it, since old values must not pass for current ones.
+A watch is one long run: `run.now` is its start, and leased credentials are created once and renewed. It waits out an
+outage. Any other refusal ends it, since old values must not pass for current ones.
 """
 
 import math
@@ -46,11 +46,12 @@ def watch(
 def _changes(asked: Arguments, interval: float) -> Generator[Context, None, None]:
     with closing(asked.stores()) as stores:
         watched = _Watched(asked, stores, interval)
-        context = watched.look()
-        while True:
-            log_warnings(context.warnings)
-            yield Context(context)
-            context = watched.changed_from(context)
+        with watched.providers.keeping_leases(lambda problem: log_warnings([problem])):
+            context = watched.look()
+            while True:
+                log_warnings(context.warnings)
+                yield Context(context)
+                context = watched.changed_from(context)
 
 
 class _Watched:
@@ -62,6 +63,7 @@ class _Watched:
         self._run = _LongRun(
             asked.providers(stores), now, asked.sets, asked.loads, asked.passed(), asked.inherited, asked.secret_test()
         )
+        self.providers = self._run.providers
         self._planner = stores.live_planner(asked.at, asked.draft, asked.overridden)
         self._reads_files = stores.reads_files(asked.at, asked.draft)
         self._keeping = stores.keeping(self._planner, asked.at)

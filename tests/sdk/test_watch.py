@@ -1,12 +1,14 @@
 """`configsvc.watch`. What happens meanwhile is done by the watch's own pauses or requests, so nothing races."""
 
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 import configsvc
 from configsvc.sdk import watching
+from tests.support.processes import wait_until
 from tests.support.servers import CANARY
 from tests.support.workspaces import one_group
 
@@ -81,6 +83,19 @@ def test_it_never_polls_leased_credentials(vault_runner, vault, leases, meanwhil
 
     assert dict(second) == dict(first) | {"port": 2, "url": "db://one:2"}
     assert (leases(), len(vault_runner.posted())) == (1, asked)
+
+
+@pytest.mark.parametrize("reader", ["server", "runner"])
+def test_it_renews_leased_credentials_while_its_caller_works(vault_runner, vault, leases, reader):
+    if reader == "runner":
+        url = vault_runner.project.server.database_url
+        vault_runner.environ |= {"CTX_URL": "", "CTX_DATABASE_URL": url} | vault.environ("database-*")
+    with closing(configsvc.watch(**vault_runner.options)) as contexts:
+        role = next(contexts)["user"].rpartition("-")[0] + "/creds/etl"
+        [lease] = vault.call("LIST", f"sys/leases/lookup/{role}")["data"]["keys"]
+        about = {"lease_id": f"{role}/{lease}"}
+
+        wait_until(lambda: vault.call("PUT", "sys/leases/lookup", about)["data"]["last_renewal"], "it is renewed", 20)
 
 
 def test_it_outlives_an_outage_and_says_so_once(runner, meanwhile, caplog):
