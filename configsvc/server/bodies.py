@@ -1,18 +1,48 @@
 """Read a request's body within the limits of size, time and JSON values, before anything parses it."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from configsvc.server import replies
-from configsvc.server.settings import BODY_SECONDS
+from configsvc.server.settings import BODY_BYTES, BODY_SECONDS
 from configsvc.server.visits import Visit
 
 
-async def read_body(visit: Visit, most_bytes: int, most_nodes: int) -> bytes:
-    body = await _received(visit, most_bytes)
-    if len(body) > most_nodes and await asyncio.to_thread(_has_more_nodes, body, most_nodes):
-        message = f"The body is over the limit of {most_nodes:,} JSON keys and values."
-        raise replies.bad_request(message, "Send less.", "body-too-large")
-    return body
+class Bodies:
+    def __init__(self) -> None:
+        self._large = asyncio.Lock()
+        """A body costs several times its size until it is answered, so those past the usual limit take turns."""
+
+    @asynccontextmanager
+    async def reading(self, visit: Visit, most_bytes: int, most_nodes: int) -> AsyncIterator[bytes]:
+        if int(visit.headers.get(b"content-length", 0)) > most_bytes:
+            raise replies.too_large(most_bytes)
+        async with AsyncExitStack() as turn:
+            try:
+                async with asyncio.timeout(BODY_SECONDS):
+                    body = await self._received(visit, most_bytes, turn)
+            except TimeoutError:
+                message = f"The body took over {BODY_SECONDS} s."
+                raise replies.bad_request(message, "Send it again.", "slow-request") from None
+            if len(body) > most_nodes and await asyncio.to_thread(_has_more_nodes, body, most_nodes):
+                message = f"The body is over the limit of {most_nodes:,} JSON keys and values."
+                raise replies.bad_request(message, "Send less.", "body-too-large")
+            yield body
+
+    async def _received(self, visit: Visit, limit: int, turn: AsyncExitStack) -> bytes:
+        body, more = bytearray(), True
+        while more:
+            message = await visit.receive()
+            if message["type"] != "http.request":
+                raise replies.bad_request("The body was cut short.", "Send it again.")
+            before, more = len(body), message.get("more_body", False)
+            body += message.get("body", b"")
+            if len(body) > limit:
+                raise replies.too_large(limit)
+            if before <= BODY_BYTES < len(body):
+                await turn.enter_async_context(self._large)
+        return bytes(body)
 
 
 def _has_more_nodes(body: bytes, most: int) -> bool:
@@ -25,22 +55,3 @@ def _has_more_nodes(body: bytes, most: int) -> bool:
 
 def _marks(text: bytes) -> int:
     return sum(map(text.count, (b",", b":", b"[", b"{")))
-
-
-async def _received(visit: Visit, limit: int) -> bytes:
-    if int(visit.headers.get(b"content-length", 0)) > limit:
-        raise replies.too_large(limit)
-    body, more = bytearray(), True
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            while more:
-                message = await visit.receive()
-                if message["type"] != "http.request":
-                    raise replies.bad_request("The body was cut short.", "Send it again.")
-                body += message.get("body", b"")
-                more = message.get("more_body", False)
-                if len(body) > limit:
-                    raise replies.too_large(limit)
-    except TimeoutError:
-        raise replies.bad_request(f"The body took over {BODY_SECONDS} s.", "Send it again.", "slow-request") from None
-    return bytes(body)

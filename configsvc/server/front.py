@@ -7,6 +7,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from time import perf_counter
 
 from starlette.requests import HTTPConnection
@@ -15,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from configsvc.model.limits import spelled
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import events, replies
-from configsvc.server.bodies import read_body
+from configsvc.server.bodies import Bodies
 from configsvc.server.browsers import PAGE_HEADERS, SIGN_IN
 from configsvc.server.logs import log
 from configsvc.server.queries import plain_fetch
@@ -41,6 +42,7 @@ class Front:
     def __init__(self, worker: Worker, app: ASGIApp) -> None:
         self._worker = worker
         self._app = app
+        self._bodies = Bodies()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -75,23 +77,27 @@ class Front:
         if len(path) + len(query) > URL_BYTES:
             message = f"The URL is over the limit of {spelled(URL_BYTES)}."
             raise replies.bad_request(message, "POST the values instead.", "url-too-long")
-        body = b""
+        if scope["method"] == "GET" and (shortcut := plain_fetch(path, query)):
+            visit.route, ask, wait = shortcut
+            return await self._worker.fetches.fetch(visit, ask, wait)
+        limits = await self._body_limits(visit, scope)
+        async with self._bodies.reading(visit, *limits) if limits else nullcontext(b"") as body:
+            await self._through_the_app(visit, scope, body, send)
+        return None
+
+    async def _body_limits(self, visit: Visit, scope: Scope) -> tuple[int, int] | None:
+        """In bytes and in JSON nodes. None leaves it unread, as is every body of one who has not shown a token."""
+        path = scope["path"]
         if scope["method"] == "GET":
-            if shortcut := plain_fetch(path, query):
-                visit.route, ask, wait = shortcut
-                return await self._worker.fetches.fetch(visit, ask, wait)
-        elif scope["path"] == SIGN_IN:
-            body = await read_body(visit, SIGN_IN_BYTES, BODY_NODES)
-        elif scope["path"].startswith("/ui/"):
-            # Without a cookie the form stays unread, and its route leads to the sign-in.
-            if await has_cookie(self._worker, HTTPConnection(scope), scope["path"].split("/")[2]):
-                body = await read_body(visit, BODY_BYTES, BODY_NODES)
-        elif within := _IN_A_PROJECT.match(scope["path"]):
-            # Nobody's body is read before they have shown a token.
+            return None
+        if path == SIGN_IN:
+            return SIGN_IN_BYTES, BODY_NODES
+        if path.startswith("/ui/"):
+            is_signed_in = await has_cookie(self._worker, HTTPConnection(scope), path.split("/")[2])
+            return (BODY_BYTES, BODY_NODES) if is_signed_in else None
+        if within := _IN_A_PROJECT.match(path):
             _, caller = await self._worker.gate.admit(visit, within[1])
-            is_push = may(caller, EDIT) and not within[2]
-            body = await read_body(visit, *((PUSH_BYTES, PUSH_NODES) if is_push else (BODY_BYTES, BODY_NODES)))
-        await self._through_the_app(visit, scope, body, send)
+            return (PUSH_BYTES, PUSH_NODES) if may(caller, EDIT) and not within[2] else (BODY_BYTES, BODY_NODES)
         return None
 
     async def _through_the_app(self, visit: Visit, scope: Scope, body: bytes, send: Send) -> None:

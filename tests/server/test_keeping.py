@@ -3,11 +3,14 @@
 import asyncio
 import time
 from contextlib import closing
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from configsvc.model.access import AuditQuery, Grant
+from configsvc.server.bodies import Bodies
 from configsvc.server.events import Event
 from configsvc.server.ledger import Ledger
+from configsvc.server.settings import BODY_BYTES, PUSH_BYTES
 from configsvc.server.sharing import forget_at
 from configsvc.store.audit import Audit
 from configsvc.store.database import Database
@@ -23,6 +26,27 @@ def test_an_audit_batch_outlives_any_failure(tmp_path):
     with closing(Database(f"sqlite:///{tmp_path}/store.db")) as database:
         asyncio.run(flush_twice(Ledger(database)))
         assert [entry.times for entry in database.audit("p").find(AuditQuery(), Grant(("admin",)))] == [1]
+
+
+def test_large_bodies_take_turns_and_hold_up_no_small_one():
+    bodies, held, seen = Bodies(), [], []
+
+    async def send(size):
+        pieces = asyncio.Queue()
+        for piece in (b" " * (size - 1), b" "):
+            pieces.put_nowait({"type": "http.request", "body": piece, "more_body": pieces.empty()})
+        async with bodies.reading(SimpleNamespace(headers={}, receive=pieces.get), PUSH_BYTES, PUSH_BYTES) as body:
+            held.append(len(body))
+            await asyncio.sleep(0.01)
+            seen.append(sorted(held))
+            held.remove(len(body))
+
+    async def send_all():
+        await asyncio.gather(*map(send, [BODY_BYTES + 1, BODY_BYTES + 2, BODY_BYTES]))
+
+    asyncio.run(send_all())
+    assert seen[0] == [BODY_BYTES, BODY_BYTES + 1]
+    assert seen[-1] == [BODY_BYTES + 2]
 
 
 def test_an_entrys_expiry_leaves_its_successor():
