@@ -55,7 +55,7 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
         return
     for row in table.titles:
         if (pair := table.pair(row)) and pair[1].strip():
-            findings.skip(row.line, "it is above the header")
+            findings.skip(row.line, "it is above the header", pair[0])
     for row in table.rows:
         _read_row(row, table, findings)
 
@@ -71,7 +71,7 @@ def _has_names_across(table: _Table, findings: Findings) -> bool:
 def _read_row(row: Row, table: _Table, findings: Findings) -> None:
     pair = table.pair(row)
     if pair is None:
-        findings.skip(row.line, "it is not a name and a value")
+        findings.skip(row.line, "it is not a name and a value", "".join(row.cells[table.name_column :][:1]))
     elif any(cell.strip() for cell in row.cells[table.width :]):
         message = f"The row has more cells than {'the header' if table.header else 'a name and a value'}."
         hint = (

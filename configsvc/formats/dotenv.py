@@ -47,7 +47,7 @@ def read(text: str, findings: Findings) -> None:
         elif binding.key is None:
             continue
         elif binding.value is None:
-            findings.skip(line, "it has no =")
+            findings.skip(line, "it has no =", binding.key)
         else:
             if "${" in _NAMELESS.sub("", binding.value):
                 hint = "Write the value out if another variable is meant."

@@ -55,6 +55,7 @@ class Findings:
         self._assignments: dict[str, Assignment] = {}
         self._problems: list[Problem] = []
         self._counts: Counter[str] = Counter()
+        self._named: set[str | None] = {None}
 
     def assign(self, name: str, data: Data, line: int) -> None:
         name = name.strip(INVISIBLE)
@@ -66,21 +67,26 @@ class Findings:
             self.warn("duplicate-name", message, "Remove one of them.", line)
         self._assignments[name] = Assignment(name, Reading(data), Origin(Layer.LOAD, self._file, line))
 
-    def skip(self, line: int, reason: str) -> None:
-        self.warn("line-skipped", f"This line is not read: {reason}.", "Correct it, or start it with #.", line)
+    def skip(self, line: int, reason: str, text: str) -> None:
+        name = _NAME.search(text)
+        hint = "Correct it, or start it with #."
+        self.warn("line-skipped", f"This line is not read: {reason}.", hint, line, lost=name and name[0])
 
     def kept_spaces(self, line: int) -> None:
         self.report(kept_spaces(), line)
 
-    def warn(self, code: str, message: str, hint: str, line: int) -> None:
-        self.report(Problem(code, message, hint, warning=True), line)
+    def warn(self, code: str, message: str, hint: str, line: int, lost: str | None = None) -> None:
+        """`lost` is the name that does not get the value meant for it. It is shown only if it is a variable's."""
+        variable = lost if lost and self.is_variable(lost) else None
+        self.report(Problem(code, message, hint, variable=variable, warning=True), line)
 
     def report(self, problem: Problem, line: int | None = None) -> None:
         self._counts[problem.code] += 1
         count = self._counts[problem.code]
         if count == _PROBLEMS_OF_A_KIND:
             problem = problem._replace(message=f"{problem.message} Any more of this kind are not listed.")
-        if count <= _PROBLEMS_OF_A_KIND:
+        if count <= _PROBLEMS_OF_A_KIND or problem.variable not in self._named:
+            self._named.add(problem.variable)
             self._problems.append(problem._replace(file=self._file, line=line or problem.line))
 
     def result(self) -> tuple[list[Assignment], list[Problem]]:

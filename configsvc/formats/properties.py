@@ -17,6 +17,7 @@ _ESCAPED_IN_VALUES = re.compile(r"[^ -~]|\\|\A | \Z")
 _ESCAPE = re.compile(r"\\(.)")
 _MEANT_ESCAPES = frozenset("\\tnrfu=:#! \t\f")
 _BROKEN_PATH = re.compile(r"""(\b[A-Za-z]:|\A"?(\.\.?|([A-Za-z]:)?\\[^\t\n\r\f]+))[\t\n\r\f]\w""")
+_WINDOWS_PATH = re.compile(r"""[=:\s"]([A-Za-z]\\?:|\.\.?|\\)\\\w""")
 _DRIVE_ALONE = re.compile(r"[=:\s][A-Za-z]\\?:\\\Z")
 
 
@@ -55,7 +56,14 @@ def read(text: str, findings: Findings) -> None:
             if dropped or _BROKEN_PATH.search(value):
                 fate = "is dropped" if dropped else "in a Windows path becomes a control character"
                 hint = "Double each backslash that is meant as one, or write the path with /."
-                findings.warn("backslash-lost", f"A backslash {fate}, as in Java.", hint, line)
+                is_path = (
+                    _BROKEN_PATH.match(value)
+                    or (dropped and _WINDOWS_PATH.search(source))
+                    or _DRIVE_ALONE.search(lines[line - 1])
+                )
+                findings.warn(
+                    "backslash-lost", f"A backslash {fate}, as in Java.", hint, line, name if is_path else None
+                )
             if value and source[-1] in _SPACES and not _ends_in_escape(source[:-1]):
                 findings.kept_spaces(line)
 

@@ -63,11 +63,11 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
     for number, line in lines.items():
         name, found, value = line.partition(separator)
         if not found:
-            findings.skip(number, "it has no separator")
+            findings.skip(number, "it has no separator", line)
         elif not is_name(name.strip()):
-            findings.skip(number, "it does not start with a name")
+            findings.skip(number, "it does not start with a name", line)
         elif _UNICODE_LINE_ENDS.search(value):
-            findings.skip(number, "Talend drops a line that holds U+0085, U+2028 or U+2029")
+            findings.skip(number, "Talend drops a line that holds U+0085, U+2028 or U+2029", line)
         elif name[-1].isspace() and value[:1].isspace():
             # Talend would keep these spaces, but whoever pads a separator on both sides does not mean them.
             findings.assign(name.strip(), value.strip(), number)

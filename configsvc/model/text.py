@@ -41,7 +41,7 @@ def decode(data: bytes) -> str:
 def saved_text(data: bytes, code_page: str | None = None) -> Decoded:
     """A file's text, without what joining files leaves: a byte-order mark for each, and the Ctrl-Z of `copy a+b`."""
     text, warning = _decoded(b"" if data in _EMPTY_FILES else data, code_page)
-    return Decoded(re.sub(f"(?m)^[{_ZERO_WIDTH}]+", "", text.rstrip("\x1a")), warning)
+    return Decoded(re.sub(f"\n[{_ZERO_WIDTH}]+", "\n", text.lstrip(_ZERO_WIDTH).rstrip("\x1a")), warning)
 
 
 def pasted(text: str) -> Problem | None:

@@ -69,7 +69,7 @@ class Run:
             except Refusal as refusal:
                 problems += refusal.problems
             else:
-                problems += warnings
+                problems += [warning._replace(warning=not warning.variable) for warning in warnings]
                 yield from assignments
 
     def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:

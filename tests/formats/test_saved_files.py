@@ -107,6 +107,27 @@ def test_a_load_names_its_code_page(folder, text, encoding):
     assert city(folder) == (text, "")
 
 
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [
+        pytest.param("f.txt", "{}: Bern", id="another-separator"),
+        pytest.param("f.txt", "- {}=Bern", id="bullet-from-a-wiki"),
+        pytest.param("f.txt", "text\n" * 150 + "{} Bern", id="past-the-listed-warnings"),
+        pytest.param("f.env", "{}", id="name-alone"),
+        pytest.param("f.properties", r"{}=C:\data\in", id="dropped-backslash"),
+        pytest.param("f.properties", r"{}=C:\temp", id="tab-in-a-path"),
+        pytest.param("f.properties", r"{}=\\nas\in", id="share"),
+    ],
+)
+def test_a_lost_value_refuses_only_the_context_that_has_its_variable(folder, file, line):
+    folder.write(FILES | {file: "zip=1\n" + line.format("city")})
+    result = folder.run("get", "city", "--env=Test", f"--load={folder.root / file}")
+    assert (result.status, result.out) == (1, "")
+
+    folder.write({file: "zip=1\n" + line.format("other")})
+    assert city(folder, f"--load={folder.root / file}")[0] == "none"
+
+
 @pytest.mark.parametrize("encoding", ["ansi-ish", "utf-16", "hex"])
 def test_what_is_no_code_page_is_refused(folder, encoding):
     folder.write(FILES | {"environments/Test.yaml": f"load: [{{file: f.txt, encoding: {encoding}}}]"})
@@ -164,7 +185,7 @@ def test_document_keeps_what_is_quoted_and_types_the_rest(folder):
         ("csv", "f.csv", "name;Test\ncity;Kraków"),
         ("hop", "f.json", '{"variables": [{"name": "city", "value": "Kraków"}]}'),
         ("kettle", "f.kjb", FLOW),
-        ("talend", "f_0.1.item", GROUP),
+        ("talend", "F_0.1.ITEM", GROUP),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

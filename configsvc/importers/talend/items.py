@@ -84,12 +84,12 @@ def is_xml(head: bytes) -> bool:
 
 def stems(source: Source) -> dict[str, tuple[str | None, str | None]]:
     """Each item's file and the file that describes it. Their names can differ in case."""
-    described = {name.removesuffix(".properties"): name for name in source.names if name.endswith(".properties")}
+    described = {name.rpartition(".")[0]: name for name in source.names if name.lower().endswith(".properties")}
     folded = {stem.lower(): name for stem, name in described.items()}
     pairs: dict[str, tuple[str | None, str | None]] = {}
     for name in source.names:
-        if name.endswith(".item"):
-            stem = name.removesuffix(".item")
+        if name.lower().endswith(".item"):
+            stem = name.rpartition(".")[0]
             pairs[stem] = name, described.get(stem) or folded.get(stem.lower())
     paired = {description for _, description in pairs.values()}
     alone = (stem for stem, name in described.items() if name not in paired and re.search(r"_\d+\.\d+\Z", stem))
