@@ -42,9 +42,13 @@ def status(output: str) -> None:
     print_problems(found.warnings)
     if output == "json":
         place: dict[str, Data] = {"store": stores().location, "project": stores().project}
-        due = {"push_due": found.push_due, "pull_due": found.pull_due}
+        facts: dict[str, Data] = {
+            "push_due": found.push_due,
+            "pull_due": found.pull_due,
+            "requests": list(found.requests),
+        }
         files: list[Data] = [file._asdict() for file in found.files]
-        print_json(place | {"base": found.base, "head": head.number if head else None, "files": files} | due)
+        print_json(place | {"base": found.base, "head": head.number if head else None, "files": files} | facts)
         return
     subject = head.message.strip().partition("\n")[0] if head else ""
     lines = [
@@ -57,7 +61,15 @@ def status(output: str) -> None:
     if found.files:
         print_table(["File", "Here", "In the store"], ([cell or "" for cell in file] for file in found.files))
         print_lines([""])
-    print_lines([_DUE[found.push_due, found.pull_due]])
+    waiting = [
+        f"Change request {id} was pushed from these files, and waits: ctx change show {id}" for id in found.requests
+    ]
+    due = (
+        "If they were edited since, push again."
+        if waiting and not found.pull_due
+        else _DUE[found.push_due, found.pull_due]
+    )
+    print_lines([*waiting, due])
 
 
 def _not_blank(_context: click.Context, _option: click.Parameter, message: str) -> str:

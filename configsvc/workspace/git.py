@@ -98,6 +98,10 @@ class Repository:
         """The latest that wrote any of these files."""
         return self._log("%H", paths, f"-{_RECENT_COMMITS}", "HEAD")
 
+    def commits_after(self, commit: str) -> list[str]:
+        """Those up to HEAD that wrote a document, the oldest first."""
+        return self._log("%H", TOP_FOLDERS, "--full-history", "--reverse", f"{commit}..HEAD")
+
     def committed(self, path: str) -> bytes | None:
         """A file of the workspace as HEAD holds it."""
         return self._output("cat-file", "blob", f"{self.head}:./{path}") if self.head else None

@@ -13,7 +13,12 @@ from configsvc.workspace.git import COMMIT
 FILE = "ctx.lock"
 
 _HEADER = "# The revision that these files are based on. ctx push and ctx pull write this; commit it with them.\n"
-_FIELDS = {"revision": "[1-9][0-9]{0,8}", "digest": "[0-9a-f]{64}", "commit": f"({COMMIT.pattern})?"}
+_FIELDS = {
+    "revision": "[1-9][0-9]{0,8}",
+    "digest": "[0-9a-f]{64}",
+    "commit": f"({COMMIT.pattern})?",
+    "pulled": "[0-9a-f ]*",
+}
 _HINT = f"Restore it from git, or delete it: `ctx pull` then compares the files with the store and writes a new {FILE}."
 
 
@@ -22,11 +27,14 @@ class Lock(NamedTuple):
     digest: str
     commit: str | None = None
     """git's HEAD when it was written."""
+    pulled: frozenset[str] = frozenset()
+    """Marks of the changes that were pulled, and that this commit lacks."""
 
     @property
     def content(self) -> bytes:
         commit = f'commit: "{self.commit}"\n' if self.commit else ""
-        return f'{_HEADER}revision: {self.revision}\ndigest: "{self.digest}"\n{commit}'.encode()
+        pulled = f'pulled: "{" ".join(sorted(self.pulled))}"\n' if self.pulled else ""
+        return f'{_HEADER}revision: {self.revision}\ndigest: "{self.digest}"\n{commit}{pulled}'.encode()
 
 
 def read(root: Path) -> Lock | None:
@@ -50,4 +58,4 @@ def parse(content: bytes) -> Lock:
         if not isinstance(value, str) or not re.fullmatch(pattern, value):
             raise Refusal(Problem("bad-lock", f'Its "{name}" is missing, or not as ctx wrote it.', _HINT, FILE))
         found.append(value)
-    return Lock(int(found[0]), found[1], found[2] or None)
+    return Lock(int(found[0]), found[1], found[2] or None, frozenset(found[3].split()))

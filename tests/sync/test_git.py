@@ -141,6 +141,61 @@ def test_an_untracked_lock_does_not_vouch_for_files_that_git_put_back(team, take
     assert '("from bob")' in ann.set(b=2).refused()
 
 
+@pytest.fixture
+def pulled(team, request):
+    """Ann has pulled Bob's a=2 into a clone whose files, and with the parameter the lock, are committed."""
+    ann = team.repository()
+    ann.push()
+    ann.commit(with_lock=getattr(request, "param", True))
+    team.joiner().set(a=2).push("from bob")
+    ann.ok("pull")
+    return ann
+
+
+@pytest.mark.parametrize("pulled", [True, False], ids=["tracked-lock", "untracked-lock"], indirect=True)
+@pytest.mark.parametrize("pushes_first", [False, True])
+def test_git_restore_of_pulled_changes_is_no_edit(team, pulled, pushes_first):
+    if pushes_first:
+        pulled.write({"environments/Test.yaml": "extends: Dev\n"}).push()
+
+    pulled.git("restore", "environments")
+
+    assert '("from bob")' in pulled.set(b=2).refused()
+    pulled.ok("pull")
+    assert team.published(pulled.push())[VALUES] == "a: 2\nb: 2\n"
+
+
+def test_ci_does_not_believe_a_lock_that_was_committed_without_the_pulled_changes(team, pulled):
+    pulled.git("restore", "environments")
+    pulled.set(b=2).commit(with_lock=True)
+
+    assert '("from bob")' in team.clone(pulled).refused()
+
+
+@pytest.mark.parametrize("with_lock", [True, False])
+def test_a_pulled_change_that_was_committed_may_be_taken_back(team, pulled, with_lock):
+    pulled.commit(with_lock)
+    pulled.set(a=1).commit(with_lock)
+
+    assert team.published(pulled.push()) == team.published(1)
+
+
+def test_a_pulled_change_may_be_edited_further_or_overwritten(team, pulled):
+    assert pulled.set(a=3).push() == 3
+    assert pulled.set(a=1).push("meant", "--overwrite") == 4
+    assert pulled.set(b=2).push() == 5
+
+
+def test_what_a_pull_kept_is_not_taken_for_a_restored_file(team):
+    ann = team.repository()
+    ann.push()
+    ann.set(a=5).commit(with_lock=True)
+    team.joiner().set(a=2, b=2).push()
+    ann.ok("pull", "--keep", "mine")
+
+    assert team.published(ann.push())[VALUES] == "a: 5\nb: 2\n"
+
+
 def test_a_popped_stash_keeps_its_base(team):
     ann = team.repository()
     ann.set(a=2).push()

@@ -55,9 +55,11 @@ def test_stale_files_that_hold_the_stores_change_may_be_pushed(team):
 
 def test_overwrite_undoes_on_purpose(team):
     ann, bob = team.founder(), team.joiner()
-    ann.set(a=2).push()
+    ann.set(a=2).push("from ann")
 
-    assert bob.set(b=3).push("mine", "--overwrite") == 3
+    pushed = bob.set(b=3).ok("push", "-m", "mine", "--overwrite")
+
+    assert f'warning: {VALUES}: g.a\n  This undoes revision 2 by ann ("from ann").' in pushed.err
     assert team.published()[VALUES] == "a: 1\nb: 3\n"
     ann.set(c=4).write({"environments/Mine.yaml": ""}).ok("pull", "--overwrite")
     assert ann.files() == bob.files()
@@ -280,6 +282,7 @@ def test_status_says_what_is_due(team):
         ],
         "push_due": True,
         "pull_due": True,
+        "requests": [],
     }
     assert "Nothing to push or pull" in ann.ok("status").out
 

@@ -11,11 +11,11 @@ from heapq import merge as in_order
 from pathlib import Path
 from typing import NamedTuple
 
-from configsvc.model.documents import InMemory
 from configsvc.model.problems import Refusal
 from configsvc.model.requests import APPROVED
 from configsvc.review.merge import Contents, lacking, merge
-from configsvc.sdk.sync.files import publishable
+from configsvc.sdk.sync.files import documents_in
+from configsvc.sdk.sync.pulled import is_taken_back
 from configsvc.sdk.sync.revisions import Revisions
 from configsvc.workspace import lock, requested
 from configsvc.workspace.git import Repository
@@ -40,14 +40,6 @@ class Base(NamedTuple):
     """The lock or the source that it was found from."""
     is_foreign: bool = False
     """`ctx.lock` is from another store or project."""
-
-
-def documents_in(repository: Repository, commit: str | None) -> dict[str, bytes] | None:
-    """As a push from there would send them. None if this clone cannot tell."""
-    try:
-        return publishable(InMemory(repository.documents(commit))) if commit else None
-    except Refusal:
-        return None
 
 
 class BaseFinder:
@@ -82,7 +74,7 @@ class BaseFinder:
             committed = lock.parse(self._git.committed(lock.FILE) or b"")
         except Refusal:
             committed = None
-        if written != committed and not self._is_left_behind(written):
+        if written != committed and not self._is_left_behind(written) and self._is_held(written):
             return written
         return self._latest_committed(head) if committed and self._is_of_this_store(committed, head) else None
 
@@ -94,7 +86,12 @@ class BaseFinder:
                 locks.append(lock.parse(content))
         current = lock.parse(self._git.committed(lock.FILE) or b"")
         by_revision = sorted(filter(None, [current, *locks]), key=lambda found: -found.revision)
-        return next((found for found in by_revision if self._is_of_this_store(found, head)), None)
+        return next(
+            (found for found in by_revision if self._is_of_this_store(found, head) and self._is_held(found)), None
+        )
+
+    def _is_held(self, found: Lock) -> bool:
+        return not is_taken_back(self._git, found, self._files)
 
     def _is_left_behind(self, written: Lock) -> bool:
         if written.commit and written.commit != self._git.head and written.commit not in self._git.ancestry:

@@ -5,8 +5,7 @@ from pathlib import Path
 from configsvc.model.requests import MOST_AUTHORS, MOST_LISTED, OPEN
 from configsvc.model.revisions import Authorship
 from configsvc.sdk.store import Store
-from configsvc.sdk.sync.base import documents_in
-from configsvc.sdk.sync.files import differing
+from configsvc.sdk.sync.files import differing, documents_in
 from configsvc.sdk.sync.standing import Standing
 from configsvc.workspace import requested
 from configsvc.workspace.git import Repository
@@ -17,7 +16,7 @@ def with_descent(by: Authorship, root: Path, git: Repository, standing: Standing
     if not (paths and standing.head and store.changes.protections()):
         return by
     authors = git.authors(_start(git, standing, paths), paths) if git.head else []
-    return by._replace(git_authors=tuple(authors[:MOST_AUTHORS]), stands_on=_stands_on(root, git, store))
+    return by._replace(git_authors=tuple(authors[:MOST_AUTHORS]), stands_on=open_requests(root, git, store))
 
 
 def _start(git: Repository, standing: Standing, paths: list[str]) -> str | None:
@@ -31,7 +30,8 @@ def _start(git: Repository, standing: Standing, paths: list[str]) -> str | None:
     return next(iter(recorded), None)
 
 
-def _stands_on(root: Path, git: Repository, store: Store) -> tuple[int, ...]:
+def open_requests(root: Path, git: Repository, store: Store) -> tuple[int, ...]:
+    """Those that were pushed from these files, or from a commit that they descend from."""
     noted = {mark for mark, commit in requested.read(root).items() if commit == git.head or commit in git.ancestry}
     return tuple(
         request.id

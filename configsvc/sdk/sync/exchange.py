@@ -17,9 +17,9 @@ from configsvc.review import merge_conflicts
 from configsvc.review.merge import Contents, merge
 from configsvc.review.merge_parts import Side
 from configsvc.sdk.store import Store
-from configsvc.sdk.sync.base import documents_in
-from configsvc.sdk.sync.descent import with_descent
-from configsvc.sdk.sync.files import Spelling, differing, meaningful_folders, publishable
+from configsvc.sdk.sync.descent import open_requests, with_descent
+from configsvc.sdk.sync.files import Spelling, differing, documents_in, meaningful_folders, publishable
+from configsvc.sdk.sync.pulled import uncommitted
 from configsvc.sdk.sync.revisions import Revisions
 from configsvc.sdk.sync.scope import Scope
 from configsvc.sdk.sync.standing import Standing
@@ -47,6 +47,8 @@ class Status(NamedTuple):
     push_due: bool
     pull_due: bool
     """A push would be refused, or the files are simply behind."""
+    requests: tuple[int, ...]
+    """The change requests that were pushed from these files, and wait."""
     warnings: list[Problem]
 
 
@@ -68,9 +70,9 @@ def authorship(environ: Mapping[str, str], workspace: Workspace | None, message:
 
 
 def status(workspace: Workspace, store: Store) -> Status:
-    whole, scope = publishable(workspace), Scope.of(store)
+    whole, scope, repository = publishable(workspace), Scope.of(store), Repository(workspace.root)
     files = scope.within(whole)
-    standing = Standing(workspace.root, Repository(workspace.root), files, Revisions(store, files, scope))
+    standing = Standing(workspace.root, repository, files, Revisions(store, files, scope))
     base, published, warnings = standing.based_on, standing.published, []
     rows = [
         FileStatus(path, _kind(path, base, files), _kind(path, base, published)) for path in differing(files, published)
@@ -83,7 +85,8 @@ def status(workspace: Workspace, store: Store) -> Status:
         warnings = _as_warnings(refusal.problems)
     push_due = bool(rows) and merge(base, files, published).documents != published
     pull_due = standing.is_unrelated or bool(standing.lacks)
-    return Status(standing.base.revision or None, standing.head, rows, push_due, pull_due, warnings)
+    requests = open_requests(workspace.root, repository, store) if push_due and standing.head else ()
+    return Status(standing.base.revision or None, standing.head, rows, push_due, pull_due, requests, warnings)
 
 
 def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = False) -> Published:
@@ -97,6 +100,7 @@ def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = F
             standing = Standing(workspace.root, repository, files, revisions)
             if not overwrite:
                 standing.refuse_undoing()
+            undone = standing.overwritten() if overwrite else []
             changes = {path: files.get(path) for path in differing(standing.published, files)} | scope.vouched_for(
                 whole
             )
@@ -109,14 +113,14 @@ def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = F
                 attempts += 1
                 if refusal.problems[0].code != HEAD_MOVED or attempts == _ATTEMPTS:
                     raise
-        published = published._replace(warnings=(*published.warnings, *scope.warnings(whole)))
+        published = published._replace(warnings=(*undone, *published.warnings, *scope.warnings(whole)))
         if published.request:
             requested.add(workspace, published.request, repository.head)
             return published
         locked = scope if PARTIAL in whole else Scope()
         try:
             with Transaction(workspace.root) as transaction:
-                for path, content in _new_lock(standing, published.revision, locked, repository, draft).items():
+                for path, content in _new_lock(standing, published.revision, locked, repository, draft, files).items():
                     transaction.put(path, content)
         except Refusal as refusal:
             return published._replace(warnings=(*published.warnings, *_as_warnings(refusal.problems)))
@@ -139,7 +143,7 @@ def pull(workspace: Workspace, store: Store, keep: Side | None = None, overwrite
         merged, settled = (standing.published, []) if overwrite else _merged(standing, keep)
         result = scope.marked({**scope.outside(whole), **merged})
         changed = _lay_over(draft, whole, result)
-        draft.save(last=_new_lock(standing, standing.head, scope, repository, draft))
+        draft.save(last=_new_lock(standing, standing.head, scope, repository, draft, merged))
     deleted = [path for path in changed if path not in result]
     warnings = _pull_warnings(workspace, result, merged != standing.published) if changed else []
     return Pulled(standing.head, changed, deleted, settled, warnings + scope.warnings(result))
@@ -204,15 +208,17 @@ def _source(standing: Standing, whole: Contents, repository: Repository, overwri
 
 
 def _new_lock(
-    standing: Standing, revision: Revision, scope: Scope, repository: Repository, draft: Draft
+    standing: Standing, revision: Revision, scope: Scope, repository: Repository, draft: Draft, files: Contents
 ) -> dict[str, bytes]:
     """Nothing if the lock is still right, so that git has no change to show."""
+    written = None
     with suppress(Refusal):  # An overwrite replaces a lock that cannot be read.
-        if revision == standing.head and not draft.changed:
-            witness, written = standing.base.witness, lock.read(draft.workspace.root)
-            if written and written.revision == witness.revision == revision.number and not standing.base.is_foreign:
-                return {}
-    return {lock.FILE: lock.Lock(revision.number, scope.digest(revision), repository.head).content}
+        written = lock.read(draft.workspace.root)
+    is_current = written and written.revision == revision.number and revision == standing.head and not draft.changed
+    if is_current and standing.base.witness.revision == revision.number and not standing.base.is_foreign:
+        return {}
+    pulled = uncommitted(repository, written, standing.files, files)
+    return {lock.FILE: lock.Lock(revision.number, scope.digest(revision), repository.head, pulled).content}
 
 
 def _kind(path: str, old: Contents, new: Contents) -> str | None:

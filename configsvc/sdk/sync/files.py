@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from configsvc.model import limits
 from configsvc.model.documents import Documents, InMemory, walk
 from configsvc.model.layout import Layout
+from configsvc.model.problems import Refusal
+from configsvc.workspace.git import Repository
 
 _ENCODINGS = {
     codecs.BOM_UTF8: "utf-8",
@@ -26,6 +28,14 @@ def publishable(documents: Documents, folders: Documents | None = None) -> dict[
         if not any(path.startswith(f"{folder}/") for path in found):
             found[f"{folder}.yaml"] = b""
     return found
+
+
+def documents_in(repository: Repository, commit: str | None) -> dict[str, bytes] | None:
+    """As a push from there would send them. None if this clone cannot tell."""
+    try:
+        return publishable(InMemory(repository.documents(commit))) if commit else None
+    except Refusal:
+        return None
 
 
 def meaningful_folders(documents: Documents) -> Iterator[str]:

@@ -74,6 +74,14 @@ class Standing:
             raise Refusal(Problem("stale", message, self._hint()), *self._undone())
         self.refuse_hidden_base()
 
+    def overwritten(self) -> list[Problem]:
+        """As warnings: what a push of the files undoes."""
+        try:
+            return [problem._replace(code="undone", warning=True) for problem in self._undone("This undoes")]
+        except Refusal as refusal:
+            message = f"What this undoes is not known, as the files' base is not: {refusal.problems[0].message}"
+            return [refusal.problems[0]._replace(code="undone", message=message, hint="", warning=True)]
+
     def refuse_hidden_base(self) -> None:
         """A shallow clone may descend from a published commit that it cannot see. It matters if that was undone."""
         start = self.base.witness.revision
@@ -98,19 +106,18 @@ class Standing:
     def _hint(self) -> str:
         return f"{_FETCH} Otherwise {_PULL}" if self._git.is_shallow else _PULL
 
-    def _undone(self) -> Iterator[Problem]:
+    def _undone(self, verb: str = "A push would undo") -> Iterator[Problem]:
         files = list(dict.fromkeys(file for file, _ in self.lacks))
         for file in files[:_FILES_LISTED]:
             for number, names in self._authors(file, [name for path, name in self.lacks if path == file]).items():
                 who = _spelled(self._revisions.store.revision(str(number))) if number else "an earlier revision"
                 for name in names[:_NAMES_LISTED]:
-                    yield Problem(
-                        "would-undo", f"A push would undo {who}{self._what(file, name)}.", "", file, variable=name
-                    )
+                    yield Problem("would-undo", f"{verb} {who}{self._what(file, name)}.", "", file, variable=name)
                 if names[_NAMES_LISTED:]:
                     yield Problem("would-undo", f"And {len(names) - _NAMES_LISTED:,} more changes of {who}.", "", file)
         if rest := files[_FILES_LISTED:]:
-            yield Problem("would-undo", f"And so on in {len(rest):,} more files.", "`ctx status` lists them.", rest[0])
+            hint = f"`ctx diff @{self.number} @draft` shows them."
+            yield Problem("would-undo", f"And so on in {len(rest):,} more files.", hint, rest[0])
 
     def _what(self, file: str, name: str | None) -> str:
         if name:

@@ -1,0 +1,47 @@
+"""The changes that a pull brought and git has not committed. `git restore` takes them out, and may leave the lock.
+
+The lock names each by a short digest. While one is as it was before the pull, and no commit has had it otherwise, the
+files are not based on the lock's revision.
+"""
+
+from configsvc.model.revisions import content_hash
+from configsvc.review.merge import Contents, changed
+from configsvc.sdk.sync.files import differing, documents_in
+from configsvc.workspace.git import Repository
+from configsvc.workspace.lock import Lock
+
+_MOST_NOTED = 20_000
+_COMMITS_SEARCHED = 20
+
+
+def uncommitted(git: Repository, lock: Lock | None, before: Contents, after: Contents) -> frozenset[str]:
+    """For the next lock: what this one names still, and what a pull changes from `before` to `after`."""
+    earlier = lock.pulled if lock else frozenset()
+    if (before == after and not earlier) or not (committed := documents_in(git, git.head)):
+        return frozenset()
+    if lock and earlier:
+        earlier = _never_committed(git, lock, committed)
+    return frozenset(sorted((earlier | _marks(before, after)) & _marks(committed, after))[:_MOST_NOTED])
+
+
+def is_taken_back(git: Repository, lock: Lock, files: Contents) -> bool:
+    return bool(_never_committed(git, lock, files))
+
+
+def _never_committed(git: Repository, lock: Lock, files: Contents) -> frozenset[str]:
+    """Of those that `files` lack. None is known in a clone without the commit that the pull was made on."""
+    if not (lock.pulled and lock.commit and (then := documents_in(git, lock.commit))):
+        return frozenset()
+    lost = lock.pulled - _marks(then, files)
+    for commit in git.commits_after(lock.commit)[:_COMMITS_SEARCHED] if lost else ():
+        if lost and (later := documents_in(git, commit)):
+            lost -= _marks(then, later)
+    return lost
+
+
+def _marks(old: Contents, new: Contents) -> set[str]:
+    return {
+        content_hash(ascii((path, name)).encode())[:8]
+        for path in differing(old, new)
+        for name in (None, *changed(path, old.get(path, b""), new.get(path, b"")))
+    }
