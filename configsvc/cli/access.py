@@ -140,21 +140,31 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
 @name_option("--customer", "customer", "Only this customer.")
 @click.option("--actor", metavar="NAME", help="Only this token or author.")
 @click.option("--action", metavar="ACTION", help="Such as fetch, run, push, rollback or denied.")
+@click.option(
+    "--revision", metavar="FIRST[..[LAST]]", help="Only this revision or tag, or these: 4, 4..6, or 4.. and on."
+)
 @click.option("--since", metavar="TIME", help="From this time, the start of this day, or so long ago, such as 1h.")
 @click.option("--until", metavar="TIME", help="Up to this time, the end of this day, or so long ago.")
 @click.option("-n", "--limit", type=click.IntRange(1, 10_000), default=100, help="How many. The default is 100.")
 @format_option("table", "json")
-def audit(since: str | None, until: str | None, limit: int, output: str, **names: str | None) -> None:
+def audit(
+    revision: str | None, since: str | None, until: str | None, limit: int, output: str, **names: str | None
+) -> None:
     """Say who changed and who fetched what, the newest first.
 
     \b
-    Example:
+    Examples:
       ctx audit --env Production --since 2026-01-01
+      ctx audit --revision 1.. --action run
     """
     if any(token_in(name or "") for name in names.values()):
         raise click.UsageError("Give a token's name, not its text.")
-    period = {"since": _moment(since, end=False), "until": _moment(until, end=True)}
-    entries = stores().store.admin.audit(AuditQuery()._replace(limit=limit, **names, **period))  # type: ignore[arg-type]
+    query = AuditQuery(since=_moment(since, end=False), until=_moment(until, end=True), limit=limit)
+    if revision is not None:
+        first, dots, last = revision.partition("..")
+        numbers = [stores().revision(at).number for at in (first, (last or "head") if dots else first)]
+        query = query._replace(first_revision=min(numbers), last_revision=max(numbers))
+    entries = stores().store.admin.audit(query._replace(**names))  # type: ignore[arg-type]
     if output == "json":
         print_json({"entries": [entry.record() for entry in entries]})
     else:

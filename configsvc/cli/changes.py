@@ -84,7 +84,7 @@ def change() -> None:
 
 @change.command("list")
 @click.option("--state", type=click.Choice(STATES), help="Only these.")
-@click.option("--limit", type=click.IntRange(1, MOST_LISTED), default=50, metavar="N", help="50 by default.")
+@click.option("-n", "--limit", type=click.IntRange(1, MOST_LISTED), default=50, metavar="N", help="50 by default.")
 @store_options
 @format_option("table", "json")
 def list_changes(state: str | None, limit: int, output: str) -> None:

@@ -7,8 +7,10 @@ import click
 
 from configsvc.cli.options import author, completing, format_option, name_option, store_options, stores
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, printable, say, shown, styled
-from configsvc.model.data import Data
-from configsvc.model.revisions import GroupVersion, LogEntry
+from configsvc.model.revisions import Blamed, GroupVersion, LogEntry
+from configsvc.model.variables import JOB
+from configsvc.resolve.plan import Selection
+from configsvc.sdk import blames
 
 _GROUPS_SHOWN = 8
 
@@ -48,7 +50,7 @@ def _entry(entry: LogEntry) -> Iterator[str]:
     yield f"{styled(f'Revision {revision.number}', bold=True)}  {printable('  '.join(filter(None, facts)))}"
     yield from (f"  {printable(line)}" for line in revision.message.splitlines())
     by_environment: dict[str, list[GroupVersion]] = defaultdict(list)
-    for version in sorted(entry.versions, key=lambda v: (v.environment, "/" in v.group or not v.group, v.group)):
+    for version in sorted(entry.versions, key=lambda v: (v.environment, not v.group, "/" in v.group, v.group)):
         by_environment[version.environment].append(version)
     for environment, versions in by_environment.items():
         named = [f"{version.group} v{version.version}" if version.group else "its settings" for version in versions]
@@ -57,29 +59,34 @@ def _entry(entry: LogEntry) -> Iterator[str]:
 
 
 @click.command()
-@click.argument("group", shell_complete=completing("groups"))
+@click.argument("subject", metavar="GROUP[.NAME]", shell_complete=completing("groups"))
 @store_options
 @name_option("--env", "environment", "The environment. Also CTX_ENV.", envvar="CTX_ENV", required=True)
+@name_option("--job", "job", "Leave out the overrides of other jobs. With it, the group `job` is its own variables.")
+@name_option("--customer", "customer", "Leave out the overrides of other customers.")
 @format_option("table", "json")
-def blame(group: str, environment: str, output: str) -> None:
-    """Say who last changed each of a group's published values, also through a default, a parent or an input.
+def blame(subject: str, environment: str, job: str | None, customer: str | None, output: str) -> None:
+    """Say who last changed each of a group's published values, and each override of a job or a customer.
 
     \b
-    Example:
+    Examples:
       ctx blame hr_db --env Production
+      ctx blame hr_db.pool_max --env Production --job load_employees
     """
-    blamed = stores().store.blame(environment, group)
+    if subject.partition(".")[0] == JOB and not job:
+        raise click.UsageError("Say with --job whose own variables these are.")
+    group, rows = blames.blame(stores(), subject, Selection(environment, job, customer=customer))
     if output == "json":
-        rows: list[Data] = [{"variable": f"{group}.{b.name}", "value": b.value, **b.revision.record()} for b in blamed]
-        print_json({"variables": rows})
-        return
-    print_table(
-        ("Variable", "Value", "Revision", "Time", "Author", "Message"),
-        [
-            (name, shown(value), str(r.number), local_time(r.time), r.author, r.message.partition("\n")[0])
-            for name, value, r in blamed
-        ],
-    )
+        print_json({"variables": [row.record(group) for row in rows]})
+    else:
+        print_table(("Variable", "For", "Value", "Revision", "Time", "Author", "Message"), map(_blamed, rows))
+
+
+def _blamed(row: Blamed) -> list[str]:
+    whose = ", ".join(f"{part} {name}" for part in ("job", "instance", "customer") if (name := getattr(row, part)))
+    revision = row.revision
+    facts = str(revision.number), local_time(revision.time), revision.author, revision.message.partition("\n")[0]
+    return [row.name, whose, shown(row.value), *facts]
 
 
 @click.command()

@@ -9,6 +9,7 @@ from configsvc.cli.diff_text import print_diff
 from configsvc.cli.options import format_option, name_option, store_options, working
 from configsvc.cli.output import print_json, print_problems, say
 from configsvc.cli.sync import print_pulled
+from configsvc.model.changes import Diff
 from configsvc.model.data import Data
 from configsvc.review.diff_json import record
 from configsvc.sdk import rollbacks
@@ -21,16 +22,23 @@ from configsvc.sdk.sync.exchange import authorship
 @name_option("--env", "environment", "Only this environment.")
 @name_option("--group", "group", "Only this group.")
 @click.option("-m", "--message", default="", help="Why.")
+@click.option("--dry-run", is_flag=True, help="Show what it would do, and whether it would wait. Publish nothing.")
 @format_option("text", "json")
-def rollback(revision: str, environment: str | None, group: str | None, message: str, output: str) -> None:
+def rollback(
+    revision: str, environment: str | None, group: str | None, message: str, dry_run: bool, output: str
+) -> None:
     """Publish a new revision with the content of an earlier revision, tag or time. In a workspace, then pull.
 
     \b
-    Example:
+    Examples:
+      ctx rollback 1 --env Production --dry-run
       ctx rollback 1 --env Production
     """
     if os.environ.get("CTX_ENV") and not environment:
         raise click.UsageError("CTX_ENV is set: give --env to roll back one environment, or unset it for all.")
+    if dry_run:
+        _preview(revision, environment, group, output)
+        return
     with working() as stores:
         by = authorship(os.environ, stores.workspace, message)
         target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, environment, group)
@@ -50,3 +58,19 @@ def rollback(revision: str, environment: str | None, group: str | None, message:
     print_problems(warnings)
     if pulled:
         print_pulled(pulled)
+
+
+def _preview(revision: str, environment: str | None, group: str | None, output: str) -> None:
+    with working() as stores:
+        head, target, preview = rollbacks.preview(stores, revision, environment, group)
+    diff, protected = (preview.diff, preview.protected) if preview else (Diff(), ())
+    print_problems(preview.warnings if preview else ())
+    if output == "json":
+        facts: dict[str, Data] = {"revision": head, "new": False, "target": target, **record(diff)}
+        print_json(facts | {"dry_run": True, "protected": list(protected)})
+    elif preview:
+        print_diff(diff, f"@{head}", "after")
+        waits = f"wait for approval, as it reaches {', '.join(protected)}" if protected else "be published at once"
+        say(f"Nothing is published. Without --dry-run, this would {waits}.")
+    else:
+        say(f"Nothing to roll back: revision {head} stands.")

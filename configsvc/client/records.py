@@ -41,6 +41,7 @@ def published_record(published: Published) -> dict[str, Data]:
         "warnings": [problem.record() for problem in published.warnings],
         "request": published.request.record() if published.request else None,
         "replaced": list(published.replaced),
+        "protected": list(published.protected),
     }
 
 
@@ -57,9 +58,11 @@ def request_record(request: ChangeRequest) -> dict[str, Data]:
 
 def read_published(record: Record) -> Published:
     published = Published(read_revision(record["head"]), record["new"], read_diff(record), _warnings(record))
-    published = published._replace(replaced=tuple(record.get("replaced", ())))
+    published = published._replace(
+        replaced=tuple(record.get("replaced", ())), protected=tuple(record.get("protected", ()))
+    )
     request = read_request(record["request"]) if record.get("request") else None
-    return published._replace(request=request, protected=request.environments) if request else published
+    return published._replace(request=request)
 
 
 def read_request(record: Record) -> ChangeRequest:
@@ -92,7 +95,8 @@ def read_log_entry(record: Record) -> LogEntry:
 
 
 def read_blamed(record: Record) -> Blamed:
-    return Blamed(record["variable"].partition(".")[2], record["value"], read_revision(record))
+    whose = (record.get(part) for part in ("job", "instance", "customer"))
+    return Blamed(record["variable"].partition(".")[2], record["value"], read_revision(record), *whose)
 
 
 def read_tag(record: Record) -> Tag:
@@ -120,6 +124,7 @@ def _diff_record(diff: Diff) -> dict[str, Data]:
         written["defined_in"] = change.origin.environment if change.origin else None
         written["exported"] = change.exported
         written["override_removed"] = change.override_removed
+        written["same_value"] = change.same_value
     return effect
 
 

@@ -103,6 +103,11 @@ class RemoteStore:
                         return self._recovered(revision)
             raise
 
+    def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
+        query = {"parent": str(parent), "at": at, "environment": environment, "group": group}
+        with reading(self._request("GET", "rollback", query.items(), wait=PUBLISHING_SECONDS)) as found:
+            return records.read_published(found["preview"]) if found["preview"] else None
+
     def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
         query = {"environment": environment, "group": group, "limit": str(limit)}
         with reading(self._request("GET", "revisions", query.items())) as found:

@@ -161,3 +161,5 @@ class AuditQuery(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
     limit: int = 100
+    first_revision: int | None = None
+    last_revision: int | None = None

@@ -34,6 +34,8 @@ class Change(NamedTuple):
     exported: bool = True
     override_removed: bool = False
     """The old value was a job's, instance's or customer's own, and the new one comes from a wider layer."""
+    same_value: bool = False
+    """An override comes or goes that equals the wider value. Only later changes to that value tell them apart."""
 
 
 class Declaration(NamedTuple):

@@ -118,6 +118,14 @@ class Blamed(NamedTuple):
     name: str
     value: Data
     revision: Revision
+    job: str | None = None
+    instance: str | None = None
+    customer: str | None = None
+
+    def record(self, group: str) -> dict[str, Data]:
+        variable = f"{'job' if group.startswith('jobs/') else group}.{self.name}"
+        whose: dict[str, Data] = {"job": self.job, "instance": self.instance, "customer": self.customer}
+        return {"variable": variable, "value": self.value, **whose, **self.revision.record()}
 
 
 def nothing_published() -> Problem:

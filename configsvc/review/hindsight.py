@@ -5,19 +5,21 @@ from collections.abc import Container, Iterable
 from weakref import WeakKeyDictionary
 
 from configsvc.model.changes import Change, Declaration, Diff
-from configsvc.model.definitions import MASK, inputs, is_bare_reference
+from configsvc.model.definitions import MASK, is_bare_reference
+from configsvc.model.documents import InMemory
 from configsvc.model.mentions import Mentions
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.variables import JOB, group_of
-from configsvc.resolve.order import in_order
+from configsvc.model.variables import JOB, Variable, group_of
 from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.secrecy import holding
 from configsvc.resolve.select import plan_for
+from configsvc.review.parts import owner_of
 
 Name = tuple[str | None, str]
 """A variable's key, with the job if it is that job's own."""
 
-_SECRETS: WeakKeyDictionary[Snapshot, set[Name]] = WeakKeyDictionary()
+_SECRETS: WeakKeyDictionary[Snapshot, dict[Name, Variable]] = WeakKeyDictionary()
 
 
 def masked(diff: Diff, old: Snapshot, new: Snapshot, *later: Snapshot) -> Diff:
@@ -29,7 +31,7 @@ def masked(diff: Diff, old: Snapshot, new: Snapshot, *later: Snapshot) -> Diff:
         diff = _masked_changes(diff, "new", new, now, {})
         diff = _without_unchanged(diff, new, now)
     # The comparison itself has masked the declarations of what either side marks.
-    if unmarked := (was | now) - _secrets(old) - _secrets(new):
+    if unmarked := (was | now) - _secrets(old).keys() - _secrets(new).keys():
         diff = diff._replace(declarations=tuple(_masked_declarations(diff.declarations, unmarked)))
     return diff
 
@@ -58,6 +60,22 @@ def exposure_warnings(diff: Diff) -> list[Problem]:
     return [Problem("secret-dropped", message, hint, variable=d.name, warning=True) for d in dropped_secrets(diff)]
 
 
+def removed_secrets(old: Snapshot, new: Snapshot) -> list[Variable]:
+    return [variable for name, variable in _secrets(old).items() if _is_marked(new, name) is None]
+
+
+def is_open_in(variable: Variable, schema: bytes) -> bool:
+    """Whether this text of its schema has the variable without `secret`."""
+    path = variable.file or ""
+    return _is_marked(Snapshot(InMemory({path: schema})), _name(owner_of(path).job, variable.key)) is False
+
+
+def unmasking_warning(variable: Variable) -> Problem:
+    message = "This secret goes, and with it the masking of the revisions from before it was one."
+    hint = "If you have not rotated it since then, do: their diffs now show what it was."
+    return Problem("secret-in-history", message, hint, variable.file, variable=variable.key, warning=True)
+
+
 def _name(job: str | None, key: str) -> Name:
     return job if group_of(key) == JOB else None, key
 
@@ -71,7 +89,7 @@ def _is_marked(snapshot: Snapshot, name: Name) -> bool | None:
     return bool(variable.secret) if variable else None
 
 
-def _secrets(snapshot: Snapshot) -> set[Name]:
+def _secrets(snapshot: Snapshot) -> dict[Name, Variable]:
     """Only the schemas that have the word are parsed."""
     if snapshot not in _SECRETS:
         groups, jobs = (snapshot.layout.listing(folder) for folder in ("schemas", "schemas/jobs"))
@@ -79,7 +97,7 @@ def _secrets(snapshot: Snapshot) -> set[Name]:
         readers |= {jobs.path(name): (snapshot.job, name) for name in snapshot.job_names}
         paths = Mentions({path: snapshot.documents.read(path) for path in readers}).of(["secret"])
         _SECRETS[snapshot] = {
-            _name(schema.name, variable.key)
+            _name(schema.name, variable.key): variable
             for schema in filter(None, (read(name) for read, name in map(readers.__getitem__, paths)))
             for variable in schema.variables.values()
             if variable.secret
@@ -89,7 +107,7 @@ def _secrets(snapshot: Snapshot) -> set[Name]:
 
 def _newly_secret(side: Snapshot, others: list[Snapshot]) -> set[Name]:
     marked = {name for other in others if other is not side for name in _secrets(other)}
-    return {name for name in marked - _secrets(side) if _is_marked(side, name) is False} if marked else set()
+    return {name for name in marked - _secrets(side).keys() if _is_marked(side, name) is False} if marked else set()
 
 
 def _masked_changes(diff: Diff, field: str, side: Snapshot, names: set[Name], environments: dict[str, str]) -> Diff:
@@ -134,10 +152,6 @@ def _holding(side: Snapshot, where: Selection, keys: list[str], names: Container
         entries = plan_for(side, where, keys).entries
     except Refusal:
         return set(keys)
-    found = set(keys) - entries.keys()
-    for key in in_order(entries)[0]:
-        winner = entries[key].winner
-        is_written = _name(where.job, key) in names and not (winner and is_bare_reference(winner))
-        if is_written or not found.isdisjoint(inputs(entries[key].source)):
-            found.add(key)
-    return found
+    marked = {key: entry.winner for key, entry in entries.items() if _name(where.job, key) in names}
+    written = {key for key, winner in marked.items() if not (winner and is_bare_reference(winner))}
+    return holding(entries, written | (set(keys) - entries.keys()))

@@ -209,7 +209,9 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
             yield ("the default in ", Named(visible(own)))
         else:
             yield (f"the {'old' if change.kind == REMOVED else 'new'} value is the default",)
-    if change.kind == CHANGED and change.old == change.new == MASK:
+    if change.same_value:
+        yield ("the value stays",)
+    elif change.kind == CHANGED and change.old == change.new == MASK:
         yield ("differs, and is masked on both sides",)
     elif change.kind == CHANGED and as_json(change.old) == as_json(change.new):
         yield ("reads alike, but is typed or made otherwise",)

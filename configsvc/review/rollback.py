@@ -125,7 +125,8 @@ def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str 
         change
         for change in diff.changes
         # A job that has come or gone since, or a new group, takes nothing from those that were there.
-        if (change.job is None or change.job in jobs)
+        if not change.same_value
+        and (change.job is None or change.job in jobs)
         and (change.job or group_of(change.variable) not in added)
         and group in (None, group_of(change.variable))
     ]

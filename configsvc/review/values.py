@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Declaration
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK, Expression, Layer, Template, describe, inputs, is_bare_reference
+from configsvc.model.layout import Place
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.previews import INVALID, Preview
@@ -28,8 +29,11 @@ class Comparison:
                 continue
             for key in self._keys(who):
                 old, new = pair = self._given(who, key)
-                if _marks(pair)[0] != _marks(pair)[1] and not self._is_as_below(who, key, pair):
+                differs = _marks(pair)[0] != _marks(pair)[1]
+                if differs and not self._is_as_below(who, key, pair):
                     yield self._change(who, key, old, new)
+                elif self._override_comes_or_goes(who, pair):
+                    yield self._change(who, key, old, new)._replace(same_value=not differs)
 
     def formulas(self) -> Iterator[Declaration]:
         """Values that come out the same, but are computed otherwise: what a run overrides can tell them apart."""
@@ -117,6 +121,14 @@ class Comparison:
         if old and new and old.entry.variable.export != new.entry.variable.export:
             return (old, None) if old.entry.variable.export else (None, new)  # For a runner, it comes or goes.
         return old, new
+
+    def _override_comes_or_goes(self, who: Who, pair: Pair) -> bool:
+        """Whatever its value: it decides whether the context follows the wider one from now on."""
+        old, new = pair
+        if self._two_environments or who == Who() or not (old and new):
+            return False
+        own = Place("", None, *who).layer
+        return _layer(old) != _layer(new) and max(_layer(old), _layer(new)) is own
 
     def _is_as_below(self, who: Who, key: str, pair: Pair) -> bool:
         return any(_marks(self._given(below, key)) == _marks(pair) for below in who.below)

@@ -15,6 +15,12 @@ class RolledBack(NamedTuple):
     warnings: list[Problem]
 
 
+def preview(stores: Stores, at: str, environment: str | None, group: str | None) -> tuple[int, int, Published | None]:
+    """The head, the revision to go back to, and what that would do, if anything."""
+    head, target = stores.revision("head").number, stores.revision(at).number
+    return head, target, stores.store.preview_rollback(head, str(target), environment, group)
+
+
 def rollback(stores: Stores, at: str, by: Authorship, environment: str | None, group: str | None) -> RolledBack:
     """The store comes first: a pull that cannot be made is only a warning."""
     target = stores.revision(at).number

@@ -100,10 +100,14 @@ class Store(Protocol):
 
     def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published: ...
 
+    def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
+        """What that would do on top of the head, `parent`; None if nothing. Nothing is stored."""
+
     def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
         """The newest first."""
 
-    def blame(self, environment: str, group: str) -> list[Blamed]: ...
+    def blame(self, environment: str, group: str) -> list[Blamed]:
+        """`group` may be `jobs/NAME`, for a job's own variables."""
 
     def tag(self, name: str, at: str, author: str) -> Tag: ...
 

@@ -1,14 +1,11 @@
 """Protect environments, and review the changes that wait. An approval publishes only the effect that it names."""
 
 import builtins
-from collections.abc import Callable
-from datetime import datetime
 from typing import NamedTuple
 
-from configsvc.model.access import AuditEntry, Caller
+from configsvc.model.access import AuditEntry
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, unknown
-from configsvc.model.progress import Progress
 from configsvc.model.requests import (
     APPROVED,
     LAST_REQUEST,
@@ -29,12 +26,12 @@ from configsvc.review.hindsight import masked
 from configsvc.service.opened import opened
 from configsvc.service.people import is_same_person
 from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, covers, require
+from configsvc.service.preparer import Preparer
 from configsvc.service.proposals import Edits, guarding, is_author, rebased, under, with_notes
 from configsvc.service.publisher import audit_in, commit, require_unchanged
-from configsvc.service.publishing import Prepared, prepare, shown
+from configsvc.service.publishing import Prepared, shown
 from configsvc.service.visibility import sees
-from configsvc.store.history import History
-from configsvc.store.requests import Filed, Note, Reader, Requests, Turn
+from configsvc.store.requests import Filed, Note, Reader, Turn
 
 _PAGE = 200
 
@@ -46,16 +43,7 @@ class _Review(NamedTuple):
     effect: str
 
 
-class Changes:
-    def __init__(
-        self, history: History, requests: Requests, caller: Caller, clock: Callable[[], datetime], progress: Progress
-    ) -> None:
-        self._history = history
-        self._requests = requests
-        self._caller = caller
-        self._clock = clock
-        self._progress = progress
-
+class Changes(Preparer):
     def protections(self) -> builtins.list[Protection]:
         require(self._caller, VIEW)
         with self._requests.reading() as reader:
@@ -127,7 +115,7 @@ class Changes:
         """With its effect on the revision that it was made on. That is nothing to approve, so it has no digest."""
         require(self._caller, VIEW)
         filed, pushed, _ = self._read(id)
-        prepared = prepare(self._caller, opened(self._history, filed.parent).snapshot, pushed, self._progress)
+        prepared = self._prepare(opened(self._history, filed.parent).snapshot, pushed)
         return self._with_past_diff(with_notes(filed), prepared)
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
@@ -229,7 +217,7 @@ class Changes:
             changes = rebased(opened(self._history, filed.parent).snapshot.contents, pushed, before.contents)
         if not changes:
             raise Refusal(Problem("nothing-left", "All that this request changes is published already.", "Reject it."))
-        prepared = prepare(self._caller, before, changes, self._progress)
+        prepared = self._prepare(before, changes)
         return _Review(number, changes, prepared, prepared.digest())
 
     def _with_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:

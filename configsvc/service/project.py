@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 from configsvc.model.access import OWNER, Caller
 from configsvc.model.documents import PARTIAL
-from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
+from configsvc.model.problems import Problem, Refusal, unknown
 from configsvc.model.progress import Progress, silently
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Blamed, Extent, LogEntry, Published, Revision, Tag, Tree
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import checked, plan_for
-from configsvc.review.previews import previews
+from configsvc.resolve.select import checked
 from configsvc.review.rollback import rolled_back
 from configsvc.service import visibility
 from configsvc.service.administration import Administration
+from configsvc.service.blame import blamed
 from configsvc.service.changes import Changes
 from configsvc.service.opened import Opened, opened
 from configsvc.service.permissions import EDIT, VIEW, discreetly, require, require_tagging
@@ -121,17 +121,14 @@ class Project:
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
         require(self._caller, VIEW, environment)
-        snapshot = opened(self._history, "head").snapshot
+        head, job = opened(self._history, "head"), group.removeprefix("jobs/") if "/" in group else None
+        if job and not visibility.sees(self._caller.grant, f"schemas/jobs/{job}.yaml"):
+            raise Refusal(unknown("job", job, self._caller.grant.jobs))
         with discreetly(self._caller):
-            selection = checked(snapshot, Selection(environment, groups=(group,)))
-        variables = schema.variables if (schema := snapshot.group(group)) else {}
-        plan = plan_for(snapshot, selection, [variable.key for variable in variables.values()])
-        refuse_errors(plan.problems)
-        values = previews(plan)
-        revisions = self._history.last_changes(selection.environment, group, variables)
-        seen = dict(zip(revisions, self._seen(list(revisions.values())), strict=True))
-        found = {name: values.get(variable.key) for name, variable in variables.items() if name in seen}
-        return [Blamed(name, preview.data, seen[name]) for name, preview in found.items() if preview]
+            selection = checked(head.snapshot, Selection(environment, job, groups=() if job else (group,)))
+        rows = blamed(self._history, head, selection, self._caller.grant)
+        revisions = self._seen([row.revision for row in rows])
+        return [row._replace(revision=revision) for row, revision in zip(rows, revisions, strict=True)]
 
     def tag(self, name: str, at: str, author: str) -> Tag:
         require_tagging(self._caller)

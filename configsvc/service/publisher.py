@@ -1,16 +1,14 @@
 """The one way from changed documents to a revision: at once, or as a request if they reach what is protected."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 from typing import NamedTuple
 
-from configsvc.model.access import AuditEntry, Caller
+from configsvc.model.access import AuditEntry
 from configsvc.model.changes import Diff
 from configsvc.model.data import Data
 from configsvc.model.documents import PARTIAL
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.progress import Progress
 from configsvc.model.requests import OPEN, REPLACED, ChangeRequest, Protection
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
 from configsvc.model.snapshot import Snapshot
@@ -21,6 +19,7 @@ from configsvc.review.narrowing import narrowed
 from configsvc.service import visibility
 from configsvc.service.opened import opened
 from configsvc.service.permissions import reach_of
+from configsvc.service.preparer import Preparer
 from configsvc.service.proposals import (
     Edits,
     Subjects,
@@ -32,9 +31,8 @@ from configsvc.service.proposals import (
     under,
     with_notes,
 )
-from configsvc.service.publishing import Prepared, prepare, shown, touched_by
-from configsvc.store.history import History
-from configsvc.store.requests import Filed, Requests, Turn
+from configsvc.service.publishing import Prepared, shown, touched_by
+from configsvc.store.requests import Filed, Turn
 
 
 class _Related(NamedTuple):
@@ -44,17 +42,8 @@ class _Related(NamedTuple):
     others: list[Filed]
 
 
-class Publisher:
+class Publisher(Preparer):
     """Its answers hold the head as it is, whatever the caller may see of it."""
-
-    def __init__(
-        self, history: History, requests: Requests, caller: Caller, clock: Callable[[], datetime], progress: Progress
-    ) -> None:
-        self._history = history
-        self._requests = requests
-        self._caller = caller
-        self._clock = clock
-        self._progress = progress
 
     def preview(self, parent: int, changes: Edits, back_to: int | None = None) -> Published:
         head, before, changes = self._against(parent, changes)
@@ -62,7 +51,7 @@ class Publisher:
             raise Refusal(nothing_published())
         if not changes:
             return Published(head, False, Diff())
-        prepared = prepare(self._caller, before, changes, self._progress)
+        prepared = self._prepare(before, changes)
         with self._requests.reading() as reader:
             guards = guarding(reader.protections(), prepared.diff)
             earlier = reader.open_by(self._caller.name) if self._caller.name else []
@@ -87,7 +76,7 @@ class Publisher:
                 self._history.add_source(source, head.number)
             with self._requests.reading() as reader:
                 return Published(head, False, Diff(), _still_open(reader.open_by(by.author)))
-        prepared = prepare(self._caller, before, changes, self._progress)
+        prepared = self._prepare(before, changes)
         with self._requests.reading() as reader:
             protections, earlier = reader.protections(), reader.open_by(by.author)
         guards = guarding(protections, prepared.diff)

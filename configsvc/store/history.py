@@ -5,6 +5,7 @@ No answer holds anything of another project. Times must have a zone, and come ba
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import Select, bindparam, select
 
@@ -24,6 +25,14 @@ _HEAD = REVISIONS.where(
 )
 
 
+class Version(NamedTuple):
+    """A document's content from one revision to another."""
+
+    first: int
+    last: int
+    hash: str
+
+
 class History:
     def __init__(self, transactions: Transactions, project: str) -> None:
         self._transactions = transactions
@@ -38,6 +47,10 @@ class History:
     def revision(self, number: int) -> Revision | None:
         with self._transactions.reading() as connection:
             return find_revision(connection, self.project, number)
+
+    def revisions(self, numbers: Collection[int]) -> dict[int, Revision]:
+        with self._transactions.reading() as connection:
+            return find_revisions(connection, self.project, numbers)
 
     def revision_at(self, time: datetime) -> Revision | None:
         """The latest at or before it."""
@@ -64,6 +77,18 @@ class History:
         with self._transactions.reading() as connection:
             gone: dict[str, str | None] = dict.fromkeys(connection.scalars(only_in(old, new)))
             return gone | dict(connection.execute(only_in(new, old)).all())
+
+    def versions(self, paths: Collection[str], until: int = OPEN) -> dict[str, list[Version]]:
+        """What each of these documents has held up to a revision, the newest first."""
+        row = documents.c
+        query = select(row.path, row.first_revision, row.last_revision, row.hash).order_by(row.last_revision.desc())
+        query = query.where(row.project == self.project, row.first_revision <= until)
+        found: dict[str, list[Version]] = {path: [] for path in paths}
+        with self._transactions.reading() as connection:
+            for batch in batches(paths):
+                for path, *version in connection.execute(query.where(row.path.in_(batch))):
+                    found[path].append(Version(*version))
+        return found
 
     def contents(self, hashes: Collection[str]) -> dict[str, bytes]:
         """A hash that this project never held is left out."""

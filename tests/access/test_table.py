@@ -59,6 +59,7 @@ ROWS = {
     f"GET {P}/audit": Row(VIEW, ENVIRONMENT, "environment=Production"),
     f"POST {P}/tags": Row(EDIT, {"none"}, body={"name": "v1"}),
     f"POST {P}/revisions": Row(EDIT, body={"parent": 1, "message": "Nothing", "changes": {}}),
+    f"GET {P}/rollback": Row(EDIT, ENVIRONMENT, "parent=1&at=1&environment=Production"),
     f"POST {P}/rollback": Row(EDIT, ENVIRONMENT, body=BACK),
     f"GET {P}/protections": Row(VIEW),
     f"POST {P}/protections": Row(ADMIN, body={"environment": "Production", "approvals": 0}, allowed=(204,)),

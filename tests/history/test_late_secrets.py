@@ -127,3 +127,14 @@ def test_a_conflict_hides_the_published_literal_of_what_the_files_mark(server, f
 
     assert f"{MASK} in the store" in result.err
     assert "leak" not in result.out + result.err
+
+
+@pytest.mark.parametrize("was_open", [True, False])
+def test_a_rename_warns_where_it_ends_the_masking(folder, was_open):
+    for files in [in_the_open(1)] * was_open + [MARKED]:
+        folder.write(files).ok("push", "-m", "Change")
+
+    renamed = folder.write({path: text.replace("password:", "pass:") for path, text in MARKED.items()})
+    warnings = renamed.ok("push", "-m", "Rename", "--format", "json").json["warnings"]
+
+    assert [(w["code"], w["variable"]) for w in warnings] == [("secret-in-history", "db.password")] * was_open

@@ -122,7 +122,8 @@ def test_blame_follows_inheritance_and_computation(team):
     team.publish("Move the port", "hr_db.port=2", by="dba")
     team.publish("Only for a job", "hr_db.pool_min=2", "--job", "load_employees", by="dev")
 
-    rows = {row["variable"]: row for row in team.report("blame", "hr_db", "--env", "Staging")["variables"]}
+    found = team.report("blame", "hr_db", "--env", "Staging")["variables"]
+    rows = {row["variable"]: row for row in found if not (row["job"] or row["customer"])}
 
     assert {name for name, row in rows.items() if row["author"] != "etl"} == {"hr_db.port", "hr_db.jdbc_url"}
     assert (rows["hr_db.port"]["revision"], rows["hr_db.port"]["message"]) == (2, "Move the port")

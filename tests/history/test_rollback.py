@@ -11,6 +11,17 @@ def test_a_rollback_is_a_new_revision_with_the_old_content(team):
     assert team.report("rollback", "1")["new"] is False
 
 
+def test_a_dry_run_shows_what_the_rollback_then_does_and_changes_nothing(team):
+    team.publish("Two", "hr_db.pool_max=6")
+    files = team.tree()
+
+    preview = team.report("rollback", "1", "--env", "Production", "--dry-run")
+
+    assert (team.value("pool_max"), team.tree(), preview["revision"]) == (6, files, 2)
+    assert "Nothing to roll back" in team.ok("rollback", "2", "--dry-run").err
+    assert preview["changes"] == team.report("rollback", "1", "--env", "Production")["changes"] != []
+
+
 def test_it_works_without_a_workspace_and_creates_none(team):
     team.publish("Two", "hr_db.pool_max=6")
 

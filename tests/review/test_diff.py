@@ -70,6 +70,17 @@ def test_an_override_is_listed_as_whose_it_is():
     assert (brief(found), found.jobs) == ([("acme", "inbox", "/a/in", "/b/in")], ("all",))
 
 
+@pytest.mark.parametrize("is_removed", [True, False], ids=["removed", "added"])
+def test_an_override_that_equals_the_wider_value_is_listed_though_no_job_is_affected(is_removed):
+    sides = [snapshot(edited("environments/Prod/jobs/pinned.yaml", "port: 9", text)) for text in ("port: 1", "")]
+
+    diff = compare(*(sides if is_removed else reversed(sides)), PROD)
+
+    (change,) = diff.changes
+    assert (change.job, change.variable, change.old, change.new) == ("pinned", "db.port", 1, 1)
+    assert (change.same_value, change.override_removed, diff.jobs) == (True, is_removed, ())
+
+
 def test_a_changed_reference_is_flagged_and_shown_as_a_reference():
     found = diff(edited("environments/Prod/db.yaml", "secret/p#k", "secret/q#k, version: 2"))
 

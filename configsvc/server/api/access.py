@@ -71,6 +71,8 @@ class AuditFilter(Input):
     since: AwareDatetime | None = None
     until: AwareDatetime | None = None
     limit: int = Field(100, ge=1, le=10_000)
+    first_revision: int | None = Field(None, ge=1, le=LAST_REVISION)
+    last_revision: int | None = Field(None, ge=1, le=LAST_REVISION)
 
 
 @router.get("/tokens", response_model=shapes.Tokens)

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
 from configsvc.client.records import document_record
-from configsvc.model.data import Data
 from configsvc.model.limits import REVISION_DOCUMENTS
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
@@ -71,10 +70,8 @@ def sources(store: ProjectFor, after: Annotated[int, Query(ge=0, le=LAST_REVISIO
 
 @router.get("/blame", response_model=shapes.Blame)
 def blame(store: ProjectFor, environment: Name, group: Name) -> Response:
-    """A group's values, each with the revision that last changed it."""
-    found = store.blame(environment, group)
-    rows: list[Data] = [{"variable": f"{group}.{b.name}", "value": b.value, **b.revision.record()} for b in found]
-    return answer({"variables": rows})
+    """The values and overrides of a group or of `jobs/NAME`, each with the revision that last changed it."""
+    return answer({"variables": [row.record(group) for row in store.blame(environment, group)]})
 
 
 @router.get("/tags", response_model=shapes.Tags)

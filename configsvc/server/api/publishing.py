@@ -3,7 +3,7 @@
 from base64 import b64decode
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from configsvc.client.records import published_record
@@ -41,7 +41,7 @@ class Reason(Input):
 
 class Push(Reason):
     parent: int = Field(ge=0, le=LAST_REVISION, description="The head that the changes are for, or 0 at first.")
-    changes: dict[str, str | Bytes | None] = Field(
+    changes: dict[Annotated[str, Field(max_length=KIB)], str | Bytes | None] = Field(
         max_length=2 * REVISION_DOCUMENTS, description="Each document's whole text by its path. Null deletes it."
     )
     source: Commit | None = Field(None, description="A git commit that holds exactly the resulting documents.")
@@ -74,6 +74,19 @@ def push(store: ProjectFor, given: Push) -> Response:
 def rollback(store: ProjectFor, given: Rollback) -> Response:
     """Publish a new revision with the content of an earlier one, or of one environment or group in it."""
     return _answer(store.rollback(given.at, given.authorship, given.environment, given.group))
+
+
+@router.get("/rollback", response_model=shapes.Preview)
+def preview_rollback(
+    store: ProjectFor,
+    parent: Annotated[int, Query(ge=1, le=LAST_REVISION, description="The head. It is a 409 if that has moved.")],
+    at: Version,
+    environment: Name | None = None,
+    group: Name | None = None,
+) -> Response:
+    """What a rollback would do. It changes nothing."""
+    preview = store.preview_rollback(parent, at, environment, group)
+    return answer({"preview": published_record(preview) if preview else None})
 
 
 def _answer(published: Published) -> Response:

@@ -56,6 +56,9 @@ class Sources(BaseModel):
 class Blamed(Revision):
     variable: str
     value: Any
+    job: str | None = Field(description="With `instance` and `customer`: whose override it is.")
+    instance: str | None
+    customer: str | None
 
 
 class Blame(BaseModel):
@@ -111,6 +114,7 @@ class PublishedChange(Change):
     defined_in: str | None = Field(description="The environment of `file`, which may be an ancestor.")
     exported: bool
     override_removed: bool = Field(description="The old value was an override, and the new one is from a wider layer.")
+    same_value: bool = Field(description="An override comes or goes, and equals the wider value.")
 
 
 class Caution(BaseModel):
@@ -188,6 +192,11 @@ class Published(BaseModel):
     warnings: list[Caution]
     request: ChangeRequest | None = Field(description="What waits for approval instead of being published.")
     replaced: list[int] = Field(description="The change requests that it closed.")
+    protected: list[str] = Field(description="The environments for whose sake it waits, or in a preview would wait.")
+
+
+class Preview(BaseModel):
+    preview: Published | None = Field(description="Null if it would change nothing.")
 
 
 class Token(BaseModel):

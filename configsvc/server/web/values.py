@@ -14,11 +14,11 @@ from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB
 from configsvc.resolve.plan import Selection
+from configsvc.review.overrides import overrides
 from configsvc.sdk.slots import PLAIN, Slot, Written
 from configsvc.server import replies
 from configsvc.server.web.cells import Cell, cells
 from configsvc.server.web.outcomes import outcome
-from configsvc.server.web.overrides import overrides
 from configsvc.server.web.rendering import page, redirect
 from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Session, Signed

@@ -14,6 +14,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import Variable
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.overriding import overriding
+from configsvc.review.parts import Owner, owner_of
 
 
 class Setting(NamedTuple):
@@ -24,7 +25,7 @@ class Setting(NamedTuple):
 
 def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[Setting]:
     """The values of jobs and customers that take the place of an environment's, inherited ones included."""
-    settings, key = _overrides_in(snapshot, variable.group).get(variable.key), variable.key
+    settings, key = _overrides_in(snapshot, owner_of(variable.file or "")).get(variable.key), variable.key
     found: dict[Place, Setting] = {}
     for name in snapshot.lineage(environment)[0] if settings else ():
         own = snapshot.settings(Place(name, variable.group)).definitions.get(key)
@@ -37,10 +38,11 @@ def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[
     return [Setting(place, setting.definition) for place, setting in found.items()]
 
 
-@cached(LRUCache(256), key=lambda snapshot, group: (ref(snapshot), group), lock=Lock())
-def _overrides_in(snapshot: Snapshot, group: str) -> dict[str, list[Setting]]:
-    keys = [variable.key for variable in schema.variables.values()] if (schema := snapshot.group(group)) else []
-    return by_variable(snapshot, overriding(snapshot, keys).values())
+@cached(LRUCache(256), key=lambda snapshot, owner: (ref(snapshot), owner), lock=Lock())
+def _overrides_in(snapshot: Snapshot, owner: Owner) -> dict[str, list[Setting]]:
+    schema = snapshot.job(owner.job) if owner.job else snapshot.group(owner.group or "")
+    places = overriding(snapshot, [variable.key for variable in schema.variables.values()] if schema else [])
+    return by_variable(snapshot, (place for place in places.values() if owner.job in (None, place.job)))
 
 
 def by_variable(snapshot: Snapshot, places: Iterable[Place]) -> dict[str, list[Setting]]:
