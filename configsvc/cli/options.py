@@ -116,10 +116,10 @@ def _environ() -> Mapping[str, str]:
     """Inside a run, with the logins that the job was not given."""
     if not os.environ.get(RUN_VARIABLE):
         return os.environ
-    from configsvc.runner.tree import environ as tree_environ
-    from configsvc.runner.tree import record as tree
+    from configsvc.runner.tree.environ import restored
+    from configsvc.runner.tree.record import require_current
 
-    return tree_environ.restored(os.environ, tree.require_current(os.environ))
+    return restored(os.environ, require_current(os.environ))
 
 
 def stores(workspace: folder.Workspace | None = None) -> Stores:

@@ -11,12 +11,11 @@ from configsvc.model import limits
 from configsvc.model.data import as_text
 from configsvc.model.definitions import MASK
 from configsvc.model.text import decode
-from configsvc.runner.tree import returns as tree_returns
-from configsvc.runner.tree import variables as tree_variables
+from configsvc.runner.tree import returns, variables
 from configsvc.runner.tree.record import require_current
 
 scope_option = click.option(
-    "--scope", type=click.Choice(tree_variables.SCOPES), default="job", help="Whose it is. The default is this job's."
+    "--scope", type=click.Choice(variables.SCOPES), default="job", help="Whose it is. The default is this job's."
 )
 
 
@@ -45,7 +44,7 @@ def get_variable(name: str, scope: str, output: str, reveal: bool, mask: bool) -
     """
     if reveal and mask:
         raise click.UsageError("Give --reveal or --mask, not both.")
-    found = tree_variables.get(require_current(os.environ), name, scope)
+    found = variables.get(require_current(os.environ), name, scope)
     if found.secret and not (reveal or mask):
         raise click.UsageError(f"{name} is a secret. Add --reveal to print it or --mask to hide it.")
     data = MASK if found.secret and mask else found.value.reveal()
@@ -71,7 +70,7 @@ def set_variable(context: click.Context, texts: tuple[str, ...], scope: str, std
         raise click.UsageError("With --stdin, give one NAME and no value.")
     node = require_current(os.environ)
     given = [(texts[0], _read_secret())] if stdin else pairs(context, context.command.params[0], texts)
-    tree_variables.put(node, given, scope, secret=stdin)
+    variables.put(node, given, scope, secret=stdin)
 
 
 def _read_secret() -> str:
@@ -89,4 +88,4 @@ def return_row(results: list[tuple[str, str]]) -> None:
     Example:
       ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
     """
-    tree_returns.add(require_current(os.environ), results)
+    returns.add(require_current(os.environ), results)

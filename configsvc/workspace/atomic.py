@@ -31,10 +31,11 @@ def staged(target: Path, content: bytes) -> Path:
     return Path(name)
 
 
-def write_private(path: Path, content: bytes) -> None:
+def write_private(
+    path: Path, content: bytes, hint: str = "Name a file of its own. For standard output, use `-o -`."
+) -> None:
     """Replace a file atomically with one that only its owner can read. A link is followed, and stays a link."""
     try:
-        hint = "Name a file of its own. For standard output, use `-o -`."
         if _is_stream(path):
             raise Refusal(Problem("unwritable", f"{path} is a device, or a file that is open as a stream.", hint))
         if path.exists() and not path.is_file():

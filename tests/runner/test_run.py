@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 import configsvc
-from configsvc.sdk.running import launching as running
 from tests.support.trees import ENVIRON, FILES, SECRET, lines, run
 
 
@@ -60,7 +59,7 @@ def test_no_flag_of_ctx_goes_to_the_job_by_mistake(estate, words, status, said):
 
 
 def test_an_engines_job_is_the_one_that_its_launcher_names(estate, monkeypatch):
-    monkeypatch.setattr(running, "identify", lambda *_: ("unheard_of", "upload"))
+    monkeypatch.setattr("configsvc.sdk.running.launching.identify", lambda *_: ("unheard_of", "upload"))
 
     estate.ok("run", "--env=Dev", "--", "sh", "-c", "echo $host > got")
 

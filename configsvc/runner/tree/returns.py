@@ -9,7 +9,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, 
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan_json import data_from_json, data_to_json
-from configsvc.runner.tree import variables as tree_variables
+from configsvc.runner.tree import variables
 from configsvc.runner.tree.record import Node, ended, read_all, write_whole
 from configsvc.runner.tree.secrets import Secrets, secrets_of
 
@@ -22,7 +22,7 @@ def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
     if not declared:
         message = f"The job {node.job} declares no results." if node.job else "This run names no job."
         raise Refusal(Problem("no-returns", message, "Declare them under `returns` in the schema of the run's --job."))
-    secrets = secrets_of(node, tree_variables.visible(node))
+    secrets = secrets_of(node, variables.visible(node))
     given = dict(pairs)
     problems = [unknown("result", name, declared, f"of the job {node.job}") for name in given if name not in declared]
     if len(given) < len(pairs):
@@ -37,7 +37,7 @@ def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
             row |= {name: data} if name in given else {}
     refuse_errors(problems)
     try:
-        write_whole(node.folder / f"{_PREFIX}{tree_variables.stamp():020}-{os.urandom(4).hex()}", data_to_json(row))
+        write_whole(node.folder / f"{_PREFIX}{variables.stamp():020}-{os.urandom(4).hex()}", data_to_json(row))
     except FileNotFoundError:
         raise ended() from None
 

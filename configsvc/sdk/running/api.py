@@ -9,12 +9,11 @@ from typing import Any, Unpack
 
 from configsvc.formats.writing import WriteOptions
 from configsvc.runner.process.watch import Interrupted
-from configsvc.runner.tree import returns as tree_returns
-from configsvc.runner.tree import variables as tree_variables
+from configsvc.runner.tree import returns, variables
 from configsvc.runner.tree.record import require_current
 from configsvc.sdk.arguments import File, Options, misuse, read_arguments, read_data
 from configsvc.sdk.fetching import log_warnings
-from configsvc.sdk.running import launching as running
+from configsvc.sdk.running import launching
 
 
 def run(
@@ -30,7 +29,7 @@ def run(
     keep_going: bool = False,
     max_stale: str | timedelta | None = None,
     **options: Unpack[Options],
-) -> running.Outcome:
+) -> launching.Outcome:
     """Raises Refusal, with nothing started, on any problem. A job that fails is an Outcome with its status.
 
     INT, TERM or HUP goes to the job first. Once that has ended and its files are gone, the caller gets the signal too.
@@ -38,11 +37,11 @@ def run(
     if isinstance(command, str):
         raise misuse("The command is a list of words, and no shell reads it.")
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
-    wish = running.Wish(words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going)
+    wish = launching.Wish(words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going)
     try:
-        outcome = running.run(read_arguments(environment, options, max_stale), wish, log_warnings)
+        outcome = launching.run(read_arguments(environment, options, max_stale), wish, log_warnings)
     except Interrupted as interruption:
-        outcome = running.Outcome(128 + interruption.number, [], 0, interruption.number)
+        outcome = launching.Outcome(128 + interruption.number, [], 0, interruption.number)
     if outcome.interrupted:
         signal.raise_signal(outcome.interrupted)
     return outcome
@@ -50,14 +49,14 @@ def run(
 
 def get_variable(name: str, *, scope: str = "job", environ: Mapping[str, str] = os.environ) -> Any:
     """A secret is given as it is."""
-    return tree_variables.get(require_current(environ), name, scope).value.reveal()
+    return variables.get(require_current(environ), name, scope).value.reveal()
 
 
 def set_variable(
     name: str, value: object, *, scope: str = "job", secret: bool = False, environ: Mapping[str, str] = os.environ
 ) -> None:
-    tree_variables.put(require_current(environ), [(name, read_data(value, name))], scope, secret)
+    variables.put(require_current(environ), [(name, read_data(value, name))], scope, secret)
 
 
 def return_row(row: Mapping[str, object], *, environ: Mapping[str, str] = os.environ) -> None:
-    tree_returns.add(require_current(environ), [(name, read_data(value, name)) for name, value in row.items()])
+    returns.add(require_current(environ), [(name, read_data(value, name)) for name, value in row.items()])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.runner import RUN_VARIABLE
-from configsvc.runner.tree import environ as tree_environ
+from configsvc.runner.tree.environ import other_store, restored
 from configsvc.runner.tree.record import Node, require_current
 from configsvc.sdk.arguments import Arguments
 from configsvc.workspace.folder import find
@@ -14,9 +14,9 @@ from configsvc.workspace.folder import find
 
 def as_child(asked: Arguments, names_directory: bool) -> Arguments:
     parent = require_current(asked.environ)
-    tree, selection, environ = parent.tree, asked.selection, tree_environ.restored(asked.environ, parent)
+    tree, selection, environ = parent.tree, asked.selection, restored(asked.environ, parent)
     version = "the files" if tree.revision is None else f"revision {tree.revision}"
-    store = tree_environ.other_store(environ, parent)
+    store = other_store(environ, parent)
     faults = {
         f"is in {tree.environment}, and this names {selection.environment}": (
             selection.environment.casefold() not in ("", tree.environment.casefold())

@@ -1,7 +1,5 @@
 """Run a job with its context, once or for each row. Nothing starts until every start is known to be valid."""
 
-import os
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -12,32 +10,27 @@ from typing import NamedTuple
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
-from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_errors, unique
+from configsvc.model.problems import Problem, Refusal, errors, unique
 from configsvc.resolve.plan import Selection
 from configsvc.runner.deliveries import identify
 from configsvc.runner.private import private_folder, remove_folder
 from configsvc.runner.process.start import BadCommand, open_standard_streams
 from configsvc.runner.process.watch import Supervisor
-from configsvc.runner.tree import environ as tree_environ
-from configsvc.runner.tree import returns as tree_returns
+from configsvc.runner.tree import returns
+from configsvc.runner.tree.environ import anchored
 from configsvc.runner.tree.files import PinnedFiles
 from configsvc.runner.tree.record import Tree
 from configsvc.sdk.arguments import Arguments, misuse
 from configsvc.sdk.planners import Planner
 from configsvc.sdk.running.audit import RunAudit
 from configsvc.sdk.running.contexts import Contexts
-from configsvc.sdk.running.starts import MOST_PROBLEMS, Ready, Start, Starter
+from configsvc.sdk.running.parallel import MOST_PARALLEL, for_each
+from configsvc.sdk.running.starts import Ready, Start, Starter
+from configsvc.sdk.running.trials import try_rows
 from configsvc.sdk.stores import Stores
 
 REFUSED = 125
 """The exit status of a failure that is not the job's."""
-MOST_PARALLEL = 256
-
-MOST_SECRET_CELLS = 1000
-"""Each row's output is searched for all of them."""
-
-_DESCRIPTORS_OF_A_ROW = 12
-_DESCRIPTORS_OF_CTX = 32
 
 
 class Wish(NamedTuple):
@@ -49,7 +42,7 @@ class Wish(NamedTuple):
     parallel: int = 1
     keep_going: bool = False
     returns: Path | None = None
-    """A file that `running_returns.clear` has accepted."""
+    """A file that `returns_file.clear` has accepted."""
 
 
 class Finished(NamedTuple):
@@ -82,7 +75,7 @@ def run(asked: Arguments, wish: Wish, report: Report, advance: Advance = lambda 
     """Raises Refusal only if nothing has started. Signals are passed on only from the main thread."""
     _check(wish)
     open_standard_streams()
-    asked = asked._replace(environ=tree_environ.anchored(asked.environ))
+    asked = asked._replace(environ=anchored(asked.environ))
     with closing(asked.stores()) as stores:
         audit = RunAudit(asked, stores.is_named or (stores.workspace is not None and not stores.is_absent))
         try:
@@ -146,7 +139,7 @@ class _Running:
                 advance(ended[number], len(starts))
 
         with suppress(SystemExit):  # A signal between two rows: those that have run still have their results.
-            self._each(one, len(starts))
+            for_each(one, len(starts), self._wish.parallel, self._report)
         finished = [ended[number] for number in sorted(ended)]
         status = next((found.status for found in finished if found.status), 0)
         if not status and len(finished) < len(starts):
@@ -159,21 +152,6 @@ class _Running:
             return outcome._replace(status=status or REFUSED)
         return outcome
 
-    def _each(self, one: Callable[[int], None], count: int) -> None:
-        parallel = min(self._wish.parallel, count)
-        if parallel > (most := _most_at_once()):
-            message = f"The limit on open files lets only {most} of the rows run at once."
-            self._report([Problem("few-descriptors", message, "Raise it with `ulimit -n`.", warning=True)])
-            parallel = most
-        if parallel == 1:
-            for number in range(count):
-                one(number)
-            return
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(parallel) as pool:
-            list(pool.map(one, range(count)))
-
     def _one(self, supervisor: Supervisor, start: Start, tree: Tree, folder: Path, ready: Ready | None) -> Finished:
         record, began, returned = self._record(start.selection)._replace(line=start.line), time.monotonic(), []
         try:
@@ -185,7 +163,7 @@ class _Running:
             self._audit.add(record)
             secrets = ready.node.secrets if self._wish.mask else []
             status = supervisor.run(ready.launch, secrets, stdin=self._wish.each is None)
-            returned = tree_returns.rows(ready.node) if ready.node.folder.exists() else []
+            returned = returns.rows(ready.node) if ready.node.folder.exists() else []
         except Refusal as refusal:
             if isinstance(refusal, BadCommand):
                 self._stop.set()
@@ -199,27 +177,11 @@ class _Running:
         return Finished(start.line, status, returned)
 
     def _validated(self, starts: list[Start], found: list[Problem], tree: Tree, private: Path) -> Ready | None:
-        """A lone start is ready after this. Credentials are created only once every row has passed."""
+        """A lone start is ready after this."""
         if self._wish.each is None:
             return self._starter.prepare(starts[0], tree, private / "0", leases=True)
         self._starter.share_root(tree, private / "root")
-        for leases, tried in ((False, starts), (True, list({start.selection: start for start in starts}.values()))):
-            problems = dict.fromkeys(found)
-            for start in tried:
-                try:
-                    ready = self._starter.prepare(start, tree, private / "trial", leases=leases)
-                    self._report_once(ready.warnings)
-                    self._secret_cells.update(ready.secret_cells if self._wish.mask else ())
-                except Refusal as refusal:
-                    problems |= dict.fromkeys(start.placed(refusal.problems))
-                    if len(problems) >= MOST_PROBLEMS or refusal.status in (Status.UNREACHABLE, Status.DENIED):
-                        break
-                finally:
-                    remove_folder(private / "trial")
-            refuse_errors(problems)
-            if len(self._secret_cells) > MOST_SECRET_CELLS:
-                message = f"The rows hold more than {MOST_SECRET_CELLS:,} secrets, which is too many to mask."
-                raise Refusal(Problem("limit", message, "Split the file.", starts[0].file))
+        self._secret_cells = try_rows(self._starter, starts, found, tree, private, self._report_once, self._wish.mask)
         return None
 
     def _starts(self) -> tuple[list[Start], list[Problem]]:
@@ -280,13 +242,6 @@ class _Running:
 
     def _write_returns(self, rows: list[dict[str, Data]]) -> None:
         if file := self._wish.returns:
-            from configsvc.sdk.running import returns as running_returns
+            from configsvc.sdk.running import returns_file
 
-            running_returns.write(file, rows)
-
-
-def _most_at_once() -> int:
-    if sys.platform == "win32":
-        return MOST_PARALLEL
-    limit = os.sysconf("SC_OPEN_MAX")
-    return MOST_PARALLEL if limit < 0 else max(1, (limit - _DESCRIPTORS_OF_CTX) // _DESCRIPTORS_OF_A_ROW)
+            returns_file.write(file, rows)

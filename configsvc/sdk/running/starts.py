@@ -14,7 +14,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.runner import RUN_VARIABLE
 from configsvc.runner.deliveries import deliver
 from configsvc.runner.launch import Job, Launch
-from configsvc.runner.tree import environ as tree_environ
+from configsvc.runner.tree.environ import changes, for_job, logins
 from configsvc.runner.tree.record import Node, Tree
 from configsvc.runner.tree.secrets import secret_texts
 from configsvc.runner.tree.variables import handed_down, stamp, visible
@@ -63,7 +63,7 @@ class Starter:
         self._kind = kind
         self._options = options
         self._above = asked.parent
-        self._environ = tree_environ.for_job(asked.environ)
+        self._environ = for_job(asked.environ)
         self._loads = {str(path) for path in asked.loads}
 
     def share_root(self, tree: Tree, folder: Path) -> None:
@@ -97,7 +97,7 @@ class Starter:
         allowed = frozenset(plan.os_variables)
         job = Job(self._command, resolved.context, self._environ, private, context_of, allowed)
         launch = deliver(self._kind, job, self._options)
-        delivered = tree_environ.changes(self._environ, launch.environ)
+        delivered = changes(self._environ, launch.environ)
         own = {RUN_VARIABLE: str(folder), "CTX_ENV": tree.environment}
         overridden = [key for key, value in resolved.values.items() if _layer(value) >= Layer.LOAD]
         cells = [
@@ -133,7 +133,7 @@ class Starter:
             passed=[*(item for item in carried if not item.is_variable), *passing],
             returns=list(resolved.plan.returns),
             secrets=[*above, *secret_texts([*available, *own.values()])],
-            logins=tree_environ.logins(self._asked.environ),
+            logins=logins(self._asked.environ),
             delivered={},
         )
 

@@ -30,10 +30,7 @@ def clear(file: Path, inputs: Iterable[Path], workspace: Workspace | None) -> No
 
 
 def write(file: Path, rows: Iterable[dict[str, Data]]) -> None:
-    try:
-        write_private(file, "".join(f"{as_json(row)}\n" for row in rows).encode())
-    except Refusal as refusal:
-        raise Refusal(*(p._replace(hint=_OWN_FILE) if "`-o -`" in p.hint else p for p in refusal.problems)) from None
+    write_private(file, "".join(f"{as_json(row)}\n" for row in rows).encode(), _OWN_FILE)
 
 
 def _holds_results(file: Path) -> bool:
