@@ -19,7 +19,8 @@ APART = (
     'new ProcessBuilder("java", "-cp", "apart_0_1.jar:../lib/routines.jar", "shop.apart_0_1.Apart", "--context=Gone")'
 )
 TRANSMIT = """context.synchronizeContext();
-    for (Object key : Collections.list(context.propertyNames())) list.add("--context_param " + key + "=" + context.get(key));"""
+    for (Object key : Collections.list(context.propertyNames()))
+        list.add("--context_param " + key + "=" + context.get(key));"""
 
 
 def passing(value):
