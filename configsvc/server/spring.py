@@ -19,6 +19,7 @@ from configsvc.service.permissions import FETCH, require
 _MERGED = re.compile(r"(.+)-([^-]+)\.(properties|yml|yaml|json)")
 _CURRENT = ("", "main", "master")
 _NO_PROFILE, _NO_JOB = "default", "application"
+_JAVA_ACCEPTS = "application/vnd.spring-cloud.config-server."
 _CONTENT: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json": {}, "text/plain": {}}}}
 
 
@@ -43,7 +44,8 @@ async def _answer(project: str, request: Request, caller: CallerFor, worker: Wor
     if others or "," in name:
         hint = "Set spring.cloud.config.profile to the environment, and spring.cloud.config.name to the job."
         raise bad_request("A context is for one job in one environment, so they cannot be lists.", hint)
-    form: Form = Merged(merged[3]) if merged else Sources(name, profiles, environment, label or None)
+    for_java = _JAVA_ACCEPTS in request.headers.get("accept", "")
+    form: Form = Merged(merged[3]) if merged else Sources(name, profiles, environment, label or None, for_java)
     if environment == _NO_PROFILE:  # The Java client asks for this profile before it knows its own.
         nothing = form.write(project, Context(environment, {}))
         return Reply(200, [(b"content-type", nothing.media_type), *PRIVATE], nothing.at(0))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 
 from configsvc import formats
 from configsvc.formats.writing import about
-from configsvc.model.data import Data, as_json
+from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Context, Value
 from configsvc.server.forms import TEXT, Document, json_document
@@ -20,9 +21,11 @@ class Sources:
     profiles: tuple[str, ...]
     environment: str
     label: str | None
+    for_java: bool
 
     def write(self, project: str, context: Context) -> Document:
-        source: Data = {name: value.reveal() for name, value in _flat(context).items()}
+        spell = _for_java if self.for_java else Value.reveal
+        source: Data = {name: spell(value) for name, value in _flat(context).items()}
         head = as_json({"name": self.name, "profiles": [*self.profiles], "label": self.label, "state": None})
         sources = as_json([{"name": f"{self.name}-{self.environment}", "source": source}])
         return json_document(head[:-1] + ',"version":"', f'","propertySources":{sources}}}\n')
@@ -37,6 +40,16 @@ class Merged:
             return Document(TEXT, (formats.write("properties", _flat(context)),))
         format, media_type = ("json", JSON) if self.extension == "json" else ("yaml", TEXT)
         return Document(media_type, (formats.write(format, _nested(context)),))
+
+
+def _for_java(value: Value) -> Data:
+    data = value.reveal()
+    # No escape holds in every version of Spring, which also logs a value whose placeholder it cannot expand.
+    if value.secret and isinstance(data, str) and "}" in data.partition("${")[2]:
+        message = "It is a secret that holds ${...}, which a Spring application would expand."
+        raise Refusal(about(value, Problem("unwritable-value", message, "Change the secret to one without ${.")))
+    # The client would read a number with a fraction as a double. Spring converts text to any type.
+    return as_text(data) if isinstance(data, Decimal) else data
 
 
 def _flat(context: Context) -> dict[str, Value]:
@@ -56,7 +69,7 @@ def _leaves(key: str, data: Data) -> Iterator[tuple[str, Data]]:
             yield from _leaves(f"{key}[{index}]", item)
     elif isinstance(data, dict) and data:
         for name, item in data.items():
-            yield from _leaves(f"{key}.{name}", item)
+            yield from _leaves(f"{key}{name}" if name.startswith("[") else f"{key}.{name}", item)
     else:
         yield key, "" if data is None or isinstance(data, list | dict) else data
 

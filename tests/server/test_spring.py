@@ -1,13 +1,18 @@
-"""Spring Cloud Config, as its real Python and Node clients speak it."""
+"""Spring Cloud Config, as its real Python and Node clients speak it, and as Spring's own classes read it."""
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 from config.spring import ConfigClient
 
+from configsvc.model.problems import Refusal
+from configsvc.model.values import Context
+from configsvc.server.spring_forms import Sources
 from tests.server.estate import prod_db, refusal
+from tests.support.awkward import values_of
 from tests.support.processes import TOOLS, program
 
 NESTED = """
@@ -63,6 +68,49 @@ def test_the_node_client(project, options, expected):
     printed = subprocess.check_output([program("node"), "-e", _NODE, client, json.dumps(options)], timeout=60)
 
     assert json.loads(printed) == expected
+
+
+@pytest.fixture
+def in_spring(project):
+    """What a Spring application has for each property of web-app."""
+    names = ("spring3-web", "spring3-core", "spring3-beans", "commons-logging", "jackson-databind", "jackson-core")
+    jars = [f"/usr/share/java/{name}.jar" for name in (*names, "jackson-annotations")]
+    if not all(Path(jar).exists() for jar in jars):
+        pytest.skip("Spring is not installed; .ci/install installs it")
+    source, url = Path(__file__).with_name("SpringReader.java"), f"{project.server.url}/spring/{project.name}"
+    command = [program("java"), "-XX:TieredStopAtLevel=1", "-cp", ":".join(jars), source, f"{url}/web-app/Prod"]
+    return lambda: json.loads(subprocess.check_output(command, input=project.token.encode(), timeout=120))
+
+
+def test_spring_gets_exact_values_and_expands_a_literal_placeholder(project, in_spring):
+    variables = """
+        variables:
+          amount: {type: decimal, default: 12345678901234567.10}
+          count: {type: int, default: 9007199254740993}
+          limits: {type: json, default: {"[a.b]": 0.50}}
+          path: {default: {template: 'C:\\é $${count}'}}
+    """
+    project.publish({"schemas/jobs/web-app.yaml": variables})
+
+    assert in_spring() == {
+        "amount": "12345678901234567.10",
+        "count": "9007199254740993",
+        "limits[a.b]": "0.50",
+        "path": "C:\\é 9007199254740993",
+    }
+
+
+def test_a_secret_that_spring_would_expand_is_refused_to_java_only():
+    def answer(secret, for_java):
+        context = Context("Prod", values_of({"password": secret}, secret=True))
+        return Sources("web-app", ("Prod",), "Prod", None, for_java).write("etl", context).at(1)
+
+    with pytest.raises(Refusal) as caught:
+        answer("s3cr3t${a:b}", for_java=True)
+
+    assert "would expand" in str(caught.value) and "s3cr3t" not in str(caught.value)
+    assert b"s3cr3t${a:b}" in answer("s3cr3t${a:b}", for_java=False)
+    assert b"s3cr3t}${" in answer("s3cr3t}${", for_java=True)
 
 
 def test_the_main_answer_has_one_flat_source(project):
