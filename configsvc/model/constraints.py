@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from configsvc.model.data import Data, as_json, as_text
-from configsvc.model.problems import BadValue
+from configsvc.model.problems import BadValue, first_of
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable
 
@@ -19,7 +19,10 @@ def accepted(data: Data, variable: Variable) -> Data:
         return None
     if variable.min_length is not None or variable.max_length is not None:
         _check_length(data, variable)
-    for item in data if variable.type == "list" and isinstance(data, list) else [data]:
+    items: list[Data] = data if variable.type == "list" and isinstance(data, list) else [data]
+    if variable.choices:
+        _check_choices(items, variable.choices)
+    for item in items:
         _check_item(item, variable)
     return data
 
@@ -49,10 +52,15 @@ def _check_length(data: Data, variable: Variable) -> None:
         raise BadValue("too-long", f"Expected at most {variable.max_length} {unit} (max_length).", _HINT)
 
 
+def _check_choices(items: list[Data], choices: tuple[Data, ...]) -> None:
+    hashable = len(items) > 1 and not any(isinstance(data, list | dict) for data in (*items, *choices))
+    allowed = frozenset(choices) if hashable else choices
+    if not all(item in allowed for item in items):
+        shown = first_of([as_text(choice) for choice in choices[:21]])
+        raise BadValue("not-a-choice", f"Expected one of the choices {shown}.", _HINT)
+
+
 def _check_item(data: Data, variable: Variable) -> None:
-    if variable.choices and data not in variable.choices:
-        choices = ", ".join(map(as_text, variable.choices))
-        raise BadValue("not-a-choice", f"Expected one of the choices {choices}.", _HINT)
     if variable.min is not None and is_below(data, variable.min):
         raise BadValue("below-min", f"Expected at least {as_text(variable.min)} (min).", _HINT)
     if variable.max is not None and is_below(variable.max, data):

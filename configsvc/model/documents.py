@@ -36,12 +36,6 @@ def walk(documents: Documents, folders: Collection[str] = TOP_FOLDERS, depth: in
                 yield from walk(documents, [f"{folder}/{name[:-1]}"], depth - 1)
 
 
-def changed_paths(old: Documents, new: Documents) -> list[str]:
-    before, after = set(walk(old)), set(walk(new))
-    edited = () if old is new else (path for path in before & after if old.read(path) != new.read(path))
-    return sorted({*edited, *(before ^ after)})
-
-
 def check_path(path: str) -> None:
     """Refuse a path that is no document's, or that would not stay below the workspace on every system."""
     parts = path.split("/")

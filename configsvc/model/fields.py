@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from configsvc.model.nodes import Mapping, Node, Scalar, Sequence
-from configsvc.model.problems import Problem, suggest, unknown
+from configsvc.model.problems import Problem, Suggester, suggest, unknown
 from configsvc.model.types import BOOLEANS
 
 COMMA_HINT = "Inside braces a comma ends a value: put text that holds one in quotes."
@@ -24,6 +24,10 @@ class Reporter(NamedTuple):
     problems: list[Problem]
     file: str
     variable: str | None = None
+    suggester: Suggester | None = None
+
+    def unknown_environment(self, name: str, known: dict[str, str], line: int) -> None:
+        self.add((self.suggester.unknown if self.suggester else unknown)("environment", name, known.values()), line)
 
     def report(self, code: str, message: str, hint: str, line: int) -> None:
         self.add(Problem(code, message, hint), line)
@@ -136,5 +140,5 @@ class Fields:
             return None
         for name in names:
             if name.casefold() not in known:
-                self.reporter.add(unknown("environment", name, known.values()), self.line("environments"))
+                self.reporter.unknown_environment(name, known, self.line("environments"))
         return tuple(known[name.casefold()] for name in names if name.casefold() in known)

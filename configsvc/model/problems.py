@@ -3,8 +3,9 @@
 No field of a problem ever holds a secret, not even an invalid one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 
@@ -86,9 +87,13 @@ def unique(problems: Iterable[Problem]) -> list[Problem]:
 
 def closest(name: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
+    from heapq import nsmallest
 
-    folded = {candidate.casefold(): candidate for candidate in known}
-    matches = get_close_matches(name.casefold()[:200], folded, n=1)
+    name, folded = name.casefold()[:100], {candidate.casefold(): candidate for candidate in known}
+    # difflib is slow, so it gets only the names that differ least in their pairs of letters.
+    pairs = set(pairwise(name))
+    likely = nsmallest(20, folded, key=lambda other: (len(pairs.symmetric_difference(pairwise(other[:100]))), other))
+    matches = get_close_matches(name, likely, n=1)
     return folded[matches[0]] if matches else None
 
 
@@ -96,10 +101,16 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A hint for an unknown name: the nearest known one, or the choice if it is short."""
     names = sorted(set(known))
     if match := closest(name, names):
-        return f'Did you mean "{match}"?'
-    if not names:
-        return "There are none yet."
-    return f"Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+        from unicodedata import normalize
+
+        is_twin = match != name and normalize("NFC", match) == normalize("NFC", name)
+        why = " One of the two has its accents as separate characters, as macOS may save a file's name." * is_twin
+        return f'Did you mean "{match}"?{why}'
+    return f"Known: {first_of(names)}." if names else "There are none yet."
+
+
+def first_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
 
 
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> Problem:
@@ -108,18 +119,20 @@ def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> Prob
 
 
 class Suggester:
-    """Each suggestion searches all known names, so one configuration gets only so many."""
+    """Each suggestion searches all known names, so one configuration gets only so many, and fewer among many names."""
 
     def __init__(self) -> None:
         self._left = 100
 
-    def may_suggest(self) -> bool:
-        self._left -= 1
-        return self._left >= 0
+    @property
+    def is_spent(self) -> bool:
+        return self._left <= 0
 
-    def unknown(self, kind: str, name: str, known: Iterable[str], where: str = "") -> Problem:
-        return unknown(kind, name, known, where) if self.may_suggest() else without_suggestion(kind, name, where)
+    def charge(self, known: Collection[str]) -> None:
+        self._left -= 1 + len(known) // 500
 
-
-def without_suggestion(kind: str, name: str, where: str = "") -> Problem:
-    return unknown(kind, name, (), where)._replace(hint="Correct the name, or remove it.")
+    def unknown(self, kind: str, name: str, known: Collection[str], where: str = "") -> Problem:
+        if self.is_spent:
+            return unknown(kind, name, (), where)._replace(hint="Correct the name, or remove it.")
+        self.charge(known)
+        return unknown(kind, name, known, where)

@@ -1,13 +1,14 @@
 """Read the documents that declare things: a group, a job, an environment."""
 
 import re
+from contextlib import suppress
 
 from configsvc.model import nodes
 from configsvc.model.connection import read_connection
 from configsvc.model.documents import Documents
 from configsvc.model.fields import Fields, Reporter, as_mapping
 from configsvc.model.nodes import Mapping, Node, Scalar
-from configsvc.model.problems import BadValue, Problem, Refusal, unknown
+from configsvc.model.problems import BadValue, Problem, Refusal, Suggester
 from configsvc.model.schemas import LOAD_FORMATS, Environment, Load, Schema, Use, WrittenRule
 from configsvc.model.templates import parse_path
 from configsvc.model.types import BOOLEANS
@@ -20,7 +21,7 @@ JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load", "os_variables")
 ENVIRONMENT_KEYS = ("description", "extends", "load")
 RULE_KEYS = ("check", "message", "environments")
 USE_KEYS = ("group", "prefix", "variables")
-LOAD_KEYS = ("file", "optional", "format", "separator")
+LOAD_KEYS = ("file", "optional", "format", "separator", "encoding")
 
 
 def read_root(documents: Documents, file: str, example: str, problems: list[Problem]) -> Mapping | None:
@@ -35,12 +36,14 @@ def read_root(documents: Documents, file: str, example: str, problems: list[Prob
     return mapping if mapping is root or (isinstance(root, Scalar) and root.null) else None
 
 
-def read_schema(documents: Documents, file: str, name: str, is_job: bool, environments: dict[str, str]) -> Schema:
+def read_schema(
+    documents: Documents, file: str, name: str, is_job: bool, environments: dict[str, str], suggester: Suggester
+) -> Schema:
     problems: list[Problem] = []
     root = read_root(documents, file, "variables: {host: {type: string}}", problems)
     if root is None:
         return Schema(name, file, is_job, {}, {}, problems=tuple(problems), readable=False)
-    fields = Fields(root, JOB_KEYS if is_job else GROUP_KEYS, Reporter(problems, file))
+    fields = Fields(root, JOB_KEYS if is_job else GROUP_KEYS, Reporter(problems, file, suggester=suggester))
     restriction = fields.environments(environments)
     variables, defaults = _variables(fields, "variables", JOB if is_job else name, restriction, environments)
     return Schema(
@@ -61,13 +64,15 @@ def read_schema(documents: Documents, file: str, name: str, is_job: bool, enviro
     )
 
 
-def read_environment(documents: Documents, file: str, name: str, environments: dict[str, str]) -> Environment:
+def read_environment(
+    documents: Documents, file: str, name: str, environments: dict[str, str], suggester: Suggester
+) -> Environment:
     problems: list[Problem] = []
     root = read_root(documents, file, "extends: Production", problems) or Mapping({}, 1, {})
-    fields = Fields(root, ENVIRONMENT_KEYS, Reporter(problems, file))
+    fields = Fields(root, ENVIRONMENT_KEYS, Reporter(problems, file, suggester=suggester))
     parent = fields.text("extends")
     if parent is not None and parent.casefold() not in environments:
-        fields.reporter.add(unknown("environment", parent, environments.values()), fields.line("extends"))
+        fields.reporter.unknown_environment(parent, environments, fields.line("extends"))
     return Environment(
         name,
         file,
@@ -154,4 +159,14 @@ def _load(node: Node, reporter: Reporter) -> Load | None:
     except BadValue as failure:
         reporter.add(failure.problem, fields.line("file"))
         return None
-    return Load(path, *options, reporter.file, fields.line("file"))
+    return Load(path, *options, reporter.file, fields.line("file"), _code_page(fields))
+
+
+def _code_page(fields: Fields) -> str | None:
+    name = fields.text("encoding")
+    with suppress(LookupError, ValueError):
+        if name is None or b"a".decode(name) == "a":
+            return name and name.lower()
+    hint = "Name one such as windows-1250 or iso-8859-15. UTF-8, and UTF-16 with a byte-order mark, need no `encoding`."
+    fields.invalid("encoding", "This is no code page that is known here.", hint)
+    return None

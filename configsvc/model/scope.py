@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from configsvc.model.problems import BadValue, Suggester, closest, unknown, without_suggestion
+from configsvc.model.problems import BadValue, Suggester, closest, unknown
 from configsvc.model.schemas import Schema
 from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable
 
@@ -13,8 +13,26 @@ def ambiguous(name: str, keys: Collection[str]) -> BadValue:
     return BadValue("ambiguous-name", f'"{name}" could mean {readings}.', "Write it with its group, or rename one.")
 
 
+class UsedNames(NamedTuple):
+    """The keys of the variables that a job uses."""
+
+    exported: dict[str, list[str]]
+    bare: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, job: Schema, schema_of: Callable[[str], Schema | None]) -> "UsedNames":
+        found = cls({}, {})
+        for use in job.uses:
+            variables = group.variables if (group := schema_of(use.group)) else {}
+            for name in variables if use.names is None else filter(variables.__contains__, use.names):
+                found.exported.setdefault(use.prefix + name, []).append(variables[name].key)
+                found.bare.setdefault(name, []).append(variables[name].key)
+        return found
+
+
 class Scope(NamedTuple):
     schema_of: Callable[[str], Schema | None]
+    used_by: Callable[[Schema], UsedNames]
     groups: Collection[str]
     environments: Mapping[str, str]
     """By casefolded name."""
@@ -31,7 +49,7 @@ class Scope(NamedTuple):
 
     def find(self, name: str) -> str | None:
         """The key that a name means, if any. Raises if it could mean two."""
-        readings = self._own(name) or self._used(name, prefixed=True) or self._used(name, prefixed=False)
+        readings = self._own(name) or self._used(name)
         if "." in name and (name in RUN_KEYS or self.variable(name) or self._in_unreadable_group(name)):
             readings.add(name)
         if len(readings) > 1:
@@ -44,13 +62,15 @@ class Scope(NamedTuple):
         raise self.unknown(name)
 
     def unknown(self, name: str) -> BadValue:
-        if not self.suggester.may_suggest():
-            return BadValue.of(without_suggestion("variable", name))
+        if self.suggester.is_spent:
+            return BadValue.of(self.suggester.unknown("variable", name, ()))
         group, dot, rest = name.partition(".")
         candidates = list(self._bare_names())
+        self.suggester.charge([*candidates, *self.groups])
         if group == RUN:
             candidates += RUN_KEYS
         elif dot and (schema := self.schema_of(closest(group, self.groups) or group)):
+            self.suggester.charge(schema.variables)
             if match := closest(rest, schema.variables):
                 return BadValue.of(unknown("variable", name, [f"{schema.name}.{match}"]))
             candidates += [variable.key for variable in schema.variables.values()]
@@ -62,15 +82,11 @@ class Scope(NamedTuple):
     def _own(self, name: str) -> set[str]:
         return {schema.variables[name].key for schema in (self.group, self.job) if schema and name in schema.variables}
 
-    def _used(self, name: str, prefixed: bool) -> set[str]:
-        found = set()
-        for use in self.job.uses if self.job else ():
-            if prefixed and not name.startswith(use.prefix):
-                continue
-            bare = name.removeprefix(use.prefix) if prefixed else name
-            if (use.names is None or bare in use.names) and (variable := self.variable(f"{use.group}.{bare}")):
-                found.add(variable.key)
-        return found
+    def _used(self, name: str) -> set[str]:
+        if self.job is None:
+            return set()
+        exported, bare = self.used_by(self.job)
+        return set(exported.get(name) or bare.get(name, []))
 
     def _in_unreadable_group(self, name: str) -> bool:
         """Such a name is given the benefit of the doubt: the group's own problem is the one to report."""
@@ -80,6 +96,5 @@ class Scope(NamedTuple):
     def _bare_names(self) -> Iterator[str]:
         for own in filter(None, (self.group, self.job)):
             yield from own.variables
-        for use in self.job.uses if self.job else ():
-            if schema := self.schema_of(use.group):
-                yield from (use.prefix + name for name in use.names or schema.variables)
+        if self.job:
+            yield from self.used_by(self.job).exported

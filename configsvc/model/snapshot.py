@@ -8,13 +8,14 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from configsvc.model import limits
 from configsvc.model.documents import PARTIAL, Documents, InMemory, applied, contents_of
 from configsvc.model.expressions import parse_expression
 from configsvc.model.layout import Layout, Listing, Place, place_of
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, unknown
 from configsvc.model.schema_reader import read_environment, read_schema
 from configsvc.model.schemas import Environment, Rule, Schema
-from configsvc.model.scope import Scope
+from configsvc.model.scope import Scope, UsedNames
 from configsvc.model.settings import NO_SETTINGS, Settings, read_defaults, read_settings
 from configsvc.model.variables import RESERVED_GROUPS
 
@@ -33,6 +34,8 @@ class Snapshot:
         self._defaults: dict[str, Settings] = {}
         self._rules: dict[str, tuple[list[Rule], list[Problem]]] = {}
         self._settings: dict[Place, Settings] = {}
+        self._customers: dict[str, list[str]] = {}
+        self._last_used: tuple[Schema, UsedNames] | None = None
 
     def borrow(self, other: "Snapshot", changed: Collection[str]) -> None:
         """Share what another has parsed, where these changed paths cannot have altered it. Call it first."""
@@ -85,7 +88,7 @@ class Snapshot:
         if spelled not in self._environments:
             file = self.layout.path(f"environments/{spelled}")
             self._environments[spelled] = (
-                read_environment(self.documents, file, spelled, self.environment_names)
+                read_environment(self.documents, file, spelled, self.environment_names, self.suggester)
                 if file
                 else Environment(spelled)
             )
@@ -96,6 +99,10 @@ class Snapshot:
         environment = self.environment(name)
         names, problems = [environment.name], list(environment.problems)
         while environment.extends and environment.extends not in names:
+            if len(names) > limits.NESTING:
+                message = f"The chain of `extends` is over the limit of {limits.NESTING} levels."
+                own = self.environment(name)
+                return names[::-1], [*problems, Problem("limit", message, "Shorten it.", own.file, own.extends_line)]
             environment = self.environment(environment.extends)
             names.append(environment.name)
             problems += environment.problems
@@ -128,7 +135,9 @@ class Snapshot:
 
     def customers(self, environment: str) -> list[str]:
         """Those of an environment and of its ancestors."""
-        return self._names_below("customers", environment)
+        if environment not in self._customers:
+            self._customers[environment] = self._names_below("customers", environment)
+        return self._customers[environment]
 
     def instances(self, environment: str, job: str) -> list[str]:
         return self._names_below(f"jobs/{job}", environment)
@@ -153,7 +162,7 @@ class Snapshot:
         return [place for place in places if place.job is None or place.job in self.job_names]
 
     def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
-        return Scope(self.group, self.group_names, self.environment_names, self.suggester, group, job)
+        return Scope(self.group, self._used_by, self.group_names, self.environment_names, self.suggester, group, job)
 
     def defaults(self, schema: Schema) -> Settings:
         if schema.file not in self._defaults:
@@ -185,11 +194,18 @@ class Snapshot:
         return self._settings[place]
 
     def _schema(self, file: str, name: str, is_job: bool) -> Schema:
-        schema = read_schema(self.documents, file, name, is_job, self.environment_names)
+        schema = read_schema(self.documents, file, name, is_job, self.environment_names, self.suggester)
         if schema.problems and self.layout.path(PARTIAL.removesuffix(".yaml")):
             # In a part of a project, a schema may name environments that are not there.
             return schema._replace(problems=tuple(p for p in schema.problems if p.code != "unknown-environment"))
         return schema
+
+    def _used_by(self, job: Schema) -> UsedNames:
+        """Only the last job's are kept: those of all would be as large as all contexts."""
+        last = self._last_used
+        if last is None or last[0] is not job:
+            last = self._last_used = job, UsedNames.of(job, self.group)
+        return last[1]
 
     def _own_scope(self, schema: Schema) -> Scope:
         return self.scope(job=schema) if schema.is_job else self.scope(group=schema)

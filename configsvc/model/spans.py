@@ -1,7 +1,7 @@
 """Where each part of a YAML document stands in its text. The text must be one that `nodes.parse` accepts."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -48,6 +48,7 @@ class Outline:
     def __init__(self, text: str) -> None:
         self.text = text
         self._line_starts = [0, *(found.end() for found in _BREAK.finditer(text))]
+        self._line_ends = [found.start() for found in _BREAK.finditer(text)]
         self._events = yaml.parse(text, yaml.CBaseLoader)
         first = next((event for event in self._events if isinstance(event, yaml.NodeEvent)), None)
         self.root = self._span(first) if first else Span(0, 0)
@@ -58,12 +59,12 @@ class Outline:
         return self._line_starts[bisect_right(self._line_starts, position) - 1]
 
     def line_end(self, position: int) -> int:
-        found = _BREAK.search(self.text, position)
-        return found.start() if found else len(self.text)
+        at = bisect_left(self._line_ends, position)
+        return self._line_ends[at] if at < len(self._line_ends) else len(self.text)
 
     def next_line(self, position: int) -> int:
-        found = _BREAK.search(self.text, position)
-        return found.end() if found else len(self.text)
+        at = bisect_right(self._line_starts, position)
+        return self._line_starts[at] if at < len(self._line_starts) else len(self.text)
 
     def past(self, pattern: re.Pattern[str], position: int) -> int:
         found = pattern.match(self.text, position)

@@ -16,7 +16,8 @@ def exact(digits: str) -> Decimal:
     """A number in plain or exponent notation, if writing it out stays within the limit."""
     try:
         number = Decimal(digits)
-        if len(digits) <= limits.NUMBER_DIGITS and abs(number.adjusted()) <= limits.NUMBER_DIGITS:
+        whole, decimals = max(number.adjusted() + 1, 1), max(-int(number.as_tuple().exponent), 0)
+        if whole + decimals <= limits.NUMBER_DIGITS:
             return number
     except InvalidOperation:  # The exponent alone is too large for a Decimal.
         pass

@@ -41,8 +41,11 @@ def among_jobs(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
     yield from _unknown(snapshot, listing, [*listing.files, *listing.folders], "job", snapshot.job_names)
 
 
+def among_customers(snapshot: Snapshot, environment: str) -> list[Problem]:
+    return snapshot.layout.listing(f"environments/{environment}/customers").problems
+
+
 def in_customer(snapshot: Snapshot, environment: str, customer: str) -> Iterator[Problem]:
-    yield from snapshot.layout.listing(f"environments/{environment}/customers").problems
     listing = snapshot.layout.listing(f"environments/{environment}/customers/{customer}")
     yield from _folders(snapshot, listing, [])
     yield from _unknown(snapshot, listing, listing.files, "job", snapshot.job_names)

@@ -111,6 +111,7 @@ def _list(data: Data, variable: Variable) -> Data:
     if not isinstance(data, list):
         return None
     if variable.items == "json":
+        _check_size(data)
         return data
     kind = TYPES[variable.items]
     items = [None if item is None or isinstance(item, list | dict) else kind.read(item, variable) for item in data]

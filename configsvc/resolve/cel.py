@@ -30,6 +30,8 @@ _CEL_TYPES = {
 _RENAMED = {"replace": "ctx_replace", "join": "ctx_join"}
 _MIXED_TYPES = "CEL does not mix types: use string(x), int(x), 2.0 beside a decimal, duration('24h') beside a time."
 _GROWING = ("format", "quote")
+_LOOPS = 10_000
+"""The library's own limit."""
 
 
 class Program(NamedTuple):
@@ -121,6 +123,8 @@ def _tidy(reason: str) -> str:
 
 
 def _failure(reason: str, operands: list[Value]) -> BadValue:
+    if re.match(r"([A-Z_]+: )*Iteration budget exceeded", reason):
+        return BadValue("limit", f"The expression loops over the limit of {_LOOPS:,} times.", "Give it less to walk.")
     is_secret = any(value.secret for value in operands)
     hint = _MIXED_TYPES if "overload" in reason and not is_secret else "Correct the expression, or what it uses."
     if nulls := [value.variable.key for value in operands if value.reveal() is None]:

@@ -79,6 +79,7 @@ class _Evaluator:
         self._secrets = secret_keys(plan.entries, order)
         self._from_outside = outside_keys(plan.entries, order) if self._secrets else set()
         self._room = limits.COMPUTED_BYTES
+        self._of_the_plan = set(plan.problems)
         self.problems = list(plan.problems)
         self.values: dict[str, Value] = {}
         environment, job, instance, customer, _ = plan.selection
@@ -118,7 +119,7 @@ class _Evaluator:
         variable, definition = entry.variable, entry.winner
         if entry.problem:
             waits = self._stage is not Stage.RUN and entry.problem.code == CUSTOMER_NEEDED
-            if not waits and entry.problem not in self._plan.problems:
+            if not waits and entry.problem not in self._of_the_plan:
                 self.report(entry.problem, entry)
             raise _Unknown
         data = None if definition is None else self._defined(definition, entry, secret)
@@ -172,6 +173,8 @@ class _Evaluator:
         for reading in readings.values():
             if isinstance(reading, Problem):
                 self.report(reading, entry)
+            elif reading and reading.warning:
+                self.report(reading.warning, entry)
         found = {reference: item.reveal() for reference, item in readings.items() if isinstance(item, Reading)}
         if len(found) < len(readings):
             raise _Unknown

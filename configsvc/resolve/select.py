@@ -80,12 +80,12 @@ def selected(snapshot: Snapshot, selection: Selection) -> list[tuple[str, Variab
 
 def name_clashes(job: Schema, named: Iterable[tuple[str, Variable]]) -> Iterator[Problem]:
     first: dict[str, Variable] = {}
+    lines = {use.group: use.line for use in job.uses}
     for name, variable in named:
         if variable.export and (other := first.setdefault(name, variable)) is not variable:
-            line = max((use.line for use in job.uses if use.group == variable.group), default=None)
             message = f'The job {job.name} would get both {other.key} and {variable.key} as "{name}".'
             hint = f"Give one a prefix: {{group: {variable.group}, prefix: {variable.group}_}}."
-            yield Problem("name-clash", message, hint, job.file, line, variable=variable.key)
+            yield Problem("name-clash", message, hint, job.file, lines.get(variable.group), variable=variable.key)
 
 
 def plan_for(snapshot: Snapshot, selection: Selection, keys: Iterable[str], schemas: Iterable[Schema] = ()) -> Plan:
@@ -115,6 +115,7 @@ def _strays(snapshot: Snapshot, selection: Selection) -> Iterator[Problem]:
             yield from strays.among_jobs(snapshot, environment)
             yield from strays.in_job(snapshot, environment, selection.job)
         if selection.customer:
+            yield from strays.among_customers(snapshot, environment)
             yield from strays.in_customer(snapshot, environment, selection.customer)
 
 

@@ -77,6 +77,7 @@ def _in_environment(snapshot: Snapshot, environment: str, used: set[tuple[str, O
     """The problems of its documents, whether or not their values win. `used` is what some plan holds."""
     yield from strays.in_environment(snapshot, environment)
     yield from strays.among_jobs(snapshot, environment)
+    yield from strays.among_customers(snapshot, environment)
     yield from strays.out_of_place(snapshot, environment)
     for customer in snapshot.customers(environment):
         yield from strays.in_customer(snapshot, environment, customer)

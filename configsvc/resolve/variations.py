@@ -42,13 +42,16 @@ class Variations:
                 self._dependents[needed].append(key)
         self._rule_mates: dict[str, list[str]] = defaultdict(list)
         self._with_loose_rules: dict[str, Schema] = {}
+        self._loosely_ruled: dict[str, set[str]] = defaultdict(set)
+        """By key, the groups with a rule over it that mentions none of their own variables."""
         for rule in self.base.rules:
             mates = subjects(rule)
             if not mates and (group := snapshot.group(rule.group)):
                 self._with_loose_rules[group.name] = group
-                mates = [variable.key for variable in group.variables.values()]
             for key in inputs(rule.check):
                 self._rule_mates[key] += mates
+                if not mates:
+                    self._loosely_ruled[key].add(rule.group)
 
     def __iter__(self) -> Iterator[Plan]:
         yield self.base
@@ -98,7 +101,10 @@ class Variations:
         if job:
             changes |= {variable.key for variable in job.variables.values()}
         affected = self.affected(changes)
-        affected |= self.affected(mate for key in affected for mate in self._rule_mates.get(key, ()))
+        mates = [mate for key in affected for mate in self._rule_mates.get(key, ())]
+        for name in _union(self._loosely_ruled, affected) & self._with_loose_rules.keys():
+            mates += [variable.key for variable in self._with_loose_rules[name].variables.values()]
+        affected |= self.affected(mates)
         schemas = list(self._with_loose_rules.values())
         if job:
             affected = self._within(job, affected)

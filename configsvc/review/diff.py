@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from configsvc.model.changes import CHANGED, Change, Declaration, Diff
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK
-from configsvc.model.documents import changed_paths
+from configsvc.model.documents import differences
 from configsvc.model.problems import refuse_errors
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
@@ -36,7 +36,7 @@ def compare(
     """
     names = old.environment_names | new.environment_names
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
-    changed = changed_paths(old.documents, new.documents)
+    changed = [] if old is new else list(differences(old.contents, new.contents))
     old.borrow(new, changed)
     touched = touched_environments(old, new, changed)
     changes: list[Change] = []
