@@ -19,6 +19,7 @@ from configsvc.model.problems import Refusal
 from configsvc.store.failures import URL_FORMS, Failure, bad_url
 
 _MIGRATION_LOCK = int.from_bytes(b"ctxstore")
+_SILENT_WRITER = "60s"
 _SESSION = """
     SELECT set_config('lock_timeout', %s, false),
            set_config('synchronous_commit', regexp_replace(current_setting('synchronous_commit'), '^off$', 'on'), false)
@@ -30,6 +31,7 @@ _BY_STATE = {
     "22P05": (Failure.OTHER, "its encoding lacks a character, and should be UTF8"),
     "23": (Failure.DAMAGED, "its rows contradict each other"),
     "25006": (Failure.DENIED, "it is read-only"),
+    "25P03": (Failure.UNREACHABLE, "the server ended a session that had fallen silent"),
     "3F000": (Failure.DENIED, "the user has no schema to make tables in"),
     "40": (Failure.LOCKED, "another transaction got in the way"),
     "42501": (Failure.DENIED, "the user lacks a privilege on its schema or tables"),
@@ -60,6 +62,7 @@ _BY_TEXT = (
     (r"Connection refused|No such file", Failure.UNREACHABLE, "nothing is listening there"),
     (r"too many|slots are reserved", Failure.UNREACHABLE, "it has too many connections"),
     (r"the database system is", Failure.UNREACHABLE, "the server is starting or stopping"),
+    (r"closed the connection|connection has been closed|eof detected|(send|receive) data", *_BY_STATE["08"]),
 )
 
 
@@ -101,7 +104,8 @@ class Postgresql:
         return False
 
     def begin_writing(self, connection: Connection) -> None:
-        """Rows are locked as they are written."""
+        """Rows are locked as they are written. A writer whose machine died would hold them until TCP gives up."""
+        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{_SILENT_WRITER}'")
 
     def begin_snapshot(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")

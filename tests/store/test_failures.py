@@ -6,15 +6,19 @@ import re
 import secrets
 import socket
 import sqlite3
+import struct
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from configsvc.model.problems import Refusal, Status
+from configsvc.model.revisions import Authorship
+from configsvc.store.commits import Writer
 from configsvc.store.database import Database
-from tests.store.histories import execute, files, push
+from tests.store.histories import NOON, execute, files, push
 from tests.support.processes import free_port
 
 CANARY = "canary-7f3a"
@@ -97,6 +101,35 @@ def test_a_server_that_never_answers():
 def test_a_refused_login(postgres, password):
     url = postgres.url().replace(f":{postgres.password}", password)
     assert opening(url)[:2] == ("store-login", Status.DENIED)
+
+
+def test_a_server_that_dies_during_the_login_has_not_refused_it():
+    def ask_for_the_password_and_hang_up(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(1024)
+            connection.sendall(struct.pack("!cii", b"R", 8, 3))
+            connection.recv(1024)
+
+    with socket.create_server(("127.0.0.1", 0)) as dying, ThreadPoolExecutor(1) as pool:
+        pool.submit(ask_for_the_password_and_hang_up, dying)
+        url = f"postgresql://etl:{CANARY}@127.0.0.1:{dying.getsockname()[1]}/ctx?sslmode=disable&gssencmode=disable"
+        assert refused(Database(url).history("default").head)[:2] == ("store-unreachable", Status.UNREACHABLE)
+
+
+def test_a_writer_that_falls_silent_does_not_keep_others_out(open_database, new_database_url, monkeypatch):
+    monkeypatch.setattr("configsvc.store.postgresql._SILENT_WRITER", "200ms")
+    url = new_database_url("postgresql")
+    frozen, history = open_database(url).transactions, open_database(url, timeout=5).history("default")
+    history.commit(0, {}, Authorship("etl", "First"), [], NOON)
+
+    def freeze():
+        with frozen.writing() as connection:
+            assert Writer(frozen.backend, connection, "default").move_head(1)
+            monkeypatch.undo()
+            history.commit(1, {}, Authorship("etl", "Second"), [], NOON)
+
+    assert refused(freeze)[:2] == ("store-unreachable", Status.UNREACHABLE)
+    assert history.head().message == "Second"
 
 
 def test_a_missing_database(postgres, tmp_path):
