@@ -39,6 +39,7 @@ class Cluster:
         for path in oracle.VAULT_PATHS:
             self.rotate(path)
         self._environ = _AS_DEPLOYED | self._vault.environ("secret/soak/*")
+        self.without_a_server = self._environ | {"CTX_URL": "", "CTX_DATABASE_URL": self._database_url}
         self._running = {name: stack.enter_context(ExitStack()) for name in REPLICAS}
         self._servers: dict[str, Server] = {}
         self.ports: dict[str, int] = {}

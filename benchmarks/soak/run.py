@@ -17,7 +17,7 @@ from benchmarks.soak import checks, oracle
 from benchmarks.soak.cluster import Cluster
 from benchmarks.soak.editors import CtxEditor, HttpEditor, SdkEditor
 from benchmarks.soak.records import REFUSED, REPLICAS, UNKNOWN, Records
-from benchmarks.soak.runners import CtxRunner, HttpRunner, HttpWatcher, SdkRunner, SdkWatcher
+from benchmarks.soak.runners import CtxRunner, DatabaseRunner, HttpRunner, HttpWatcher, SdkRunner, SdkWatcher
 
 SECONDS = 170
 _SETTLING_SECONDS = 10
@@ -50,7 +50,7 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
         records.clients.append(f"{kind.__name__} {len(records.clients) + 1}")
         return kind(records.clients[-1], cluster, tokens[role], seed)
 
-    runners = [client(kind) for kind in (HttpRunner, HttpRunner, HttpRunner, SdkRunner, SdkRunner, CtxRunner)]
+    runners = [client(kind) for kind in (HttpRunner, HttpRunner, HttpRunner, SdkRunner, DatabaseRunner, CtxRunner)]
     watchers = [client(kind).watching(one) for kind in (HttpWatcher, SdkWatcher) for one in oracle.SELECTIONS]
     editors = [client(kind, "editor") for kind in (HttpEditor, SdkEditor, CtxEditor)]
     with ThreadPoolExecutor(len(records.clients) + 2) as pool:

@@ -46,6 +46,13 @@ class SdkRunner(Runner):
         return context.revision, dict(context)
 
 
+class DatabaseRunner(SdkRunner):
+    pause = 0.2
+
+    def environ(self) -> dict[str, str]:
+        return super().environ() | self.cluster.without_a_server
+
+
 class CtxRunner(Runner):
     pause = 0.5
 
