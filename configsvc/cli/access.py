@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from configsvc.cli.options import Duration, author, format_option, name_option, store_options, stores
+from configsvc.cli.invocation import author, stores
+from configsvc.cli.options import Duration, format_option, name_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_problems, print_table, say
 from configsvc.model.access import COUNTED_ACTIONS, ROLES, AuditEntry, AuditQuery, Grant, token_in
 from configsvc.model.data import as_text

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from configsvc.cli.options import format_option, store_options, working
+from configsvc.cli.invocation import working
+from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import print_json, say
 from configsvc.model.text import counted
 from configsvc.sdk import backups

@@ -2,16 +2,10 @@
 
 import click
 
-from configsvc.cli.options import (
-    completing,
-    format_option,
-    name_option,
-    reads_the_past,
-    store_options,
-    stores,
-    version_options,
-)
+from configsvc.cli.invocation import stores
+from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_table, say, shown
+from configsvc.cli.selecting import reads_the_past, version_options
 from configsvc.model.data import Data, as_text
 from configsvc.model.snapshot import Snapshot
 from configsvc.sdk import browsing

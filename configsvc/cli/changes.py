@@ -4,7 +4,8 @@ from typing import NoReturn
 
 import click
 
-from configsvc.cli.options import author, completing, format_option, store_options, stores, working
+from configsvc.cli.invocation import author, stores, working
+from configsvc.cli.options import completing, format_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_problems, print_table, printable, say
 from configsvc.client.records import request_record
 from configsvc.model.data import Data

@@ -4,7 +4,8 @@ import click
 
 from configsvc import formats
 from configsvc.cli.diff_text import print_diff
-from configsvc.cli.options import completing, format_option, name_option, new_run, store_options, working
+from configsvc.cli.invocation import new_run, working
+from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import print_bytes, print_json, print_problems, say
 from configsvc.formats.substitution import ENGINES
 from configsvc.model.data import Data

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import click
 
-from configsvc.cli.options import completing, pairs, place_options, workspace
+from configsvc.cli.invocation import workspace
+from configsvc.cli.options import completing, pairs
 from configsvc.cli.output import print_problems, say
+from configsvc.cli.selecting import place_options
 from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
 from configsvc.sdk.edits import Saved

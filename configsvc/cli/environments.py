@@ -3,7 +3,8 @@
 import click
 
 from configsvc.cli.edit import report
-from configsvc.cli.options import completing, directory_option, name_option, workspace
+from configsvc.cli.invocation import workspace
+from configsvc.cli.options import completing, directory_option, name_option
 from configsvc.sdk import environments
 
 

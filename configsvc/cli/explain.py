@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import click
 
 from configsvc.cli.export import reveal_option
-from configsvc.cli.options import Request, completing, format_option, marked_since, request_options
+from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_json, print_lines, print_problems, printable, shown, styled
+from configsvc.cli.selecting import Request, marked_since, request_options
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
 from configsvc.model.values import Value

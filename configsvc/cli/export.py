@@ -5,8 +5,10 @@ from pathlib import Path
 import click
 
 from configsvc import formats
-from configsvc.cli.options import Request, completing, directory, format_option, marked_since, request_options
+from configsvc.cli.invocation import directory
+from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
+from configsvc.cli.selecting import Request, marked_since, request_options
 from configsvc.model.data import as_text
 from configsvc.model.problems import Refusal
 from configsvc.model.text import counted

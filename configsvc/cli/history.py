@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import click
 
-from configsvc.cli.options import author, completing, format_option, name_option, store_options, stores
+from configsvc.cli.invocation import author, stores
+from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, printable, say, shown, styled
 from configsvc.model.revisions import Blamed, GroupVersion, LogEntry
 from configsvc.model.variables import JOB

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import click
 
-from configsvc.cli.options import completing, format_option, name_option, store_options, version_options
+from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_table, say
+from configsvc.cli.selecting import version_options
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.text import counted
 from configsvc.resolve.plan import Selection

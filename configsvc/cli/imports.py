@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from configsvc.cli.import_report import print_as_json, print_for_people
-from configsvc.cli.options import Decorator, directory, format_option, name_option, pairs, store_options
+from configsvc.cli.invocation import directory
+from configsvc.cli.options import Decorator, format_option, name_option, pairs, store_options
 from configsvc.cli.output import print_problems
 from configsvc.cli.progress import showing_progress
 from configsvc.importers.found import ReadOptions

@@ -1,32 +1,24 @@
 """The options that mean the same in every command."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
-from functools import reduce, wraps
+from collections.abc import Callable
+from datetime import timedelta
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from configsvc.cli.invocation import workspace
 from configsvc.model.problems import Refusal
-from configsvc.resolve.passing import INHERIT
-from configsvc.resolve.plan import Plan, Selection
-from configsvc.runner import RUN_VARIABLE
-from configsvc.sdk.stores import Stores
 from configsvc.sdk.times import read_duration
-from configsvc.workspace import folder
 
 if TYPE_CHECKING:
-    from configsvc.sdk.arguments import Arguments
-    from configsvc.sdk.planners import Planner
-    from configsvc.sdk.runs import Run
+    pass
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
@@ -47,15 +39,6 @@ directory_option = click.option(
 )
 
 
-def directory(context: click.Context | None = None) -> Path:
-    found: Path = (context or click.get_current_context()).meta.get("directory", Path())
-    return found
-
-
-def workspace(context: click.Context | None = None) -> folder.Workspace:
-    return folder.require(directory(context))
-
-
 def completing(kind: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     """Shell completion of environments, groups, jobs, instances, customers or variables."""
 
@@ -72,17 +55,28 @@ def completing(kind: str) -> Callable[[click.Context, click.Parameter, str], lis
     return complete
 
 
-def _named(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+def not_empty(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
     if name == "":  # An unset shell variable must not quietly select another context.
         raise click.BadParameter("it is empty.")
     return name
 
 
-def name_option(flag: str, parameter: str, text: str, **settings: Any) -> Decorator:
-    complete = completing(f"{parameter.removesuffix('s')}s")
-    return click.option(
-        flag, parameter, metavar="NAME", help=text, shell_complete=complete, callback=_named, **settings
-    )
+class _Name(click.types.StringParamType):
+    envvar_list_splitter = "\0"  # An OS variable gives one name.
+
+
+def _only(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> str | None:
+    if len(set(names)) > 1:  # click would take the last without a word.
+        raise click.BadParameter("it is given more than once. Run the command for each.")
+    return not_empty(context, option, names[0] if names else None)
+
+
+def name_option(flag: str, parameter: str, text: str, multiple: bool = False, **settings: Any) -> Decorator:
+    settings |= {
+        "shell_complete": completing(f"{parameter.removesuffix('s')}s"),
+        "callback": None if multiple else _only,
+    }
+    return click.option(flag, parameter, type=_Name(), multiple=True, metavar="NAME", help=text, **settings)
 
 
 def format_option(*formats: str) -> Decorator:
@@ -109,43 +103,7 @@ timeout_option = click.option(
     callback=_remember_timeout,
     help="How long to wait for the store or Vault. The default is 10.",
 )
-store_options = _together(directory_option, timeout_option)
-
-
-def _environ() -> Mapping[str, str]:
-    """Inside a run, with the logins that the job was not given."""
-    if not os.environ.get(RUN_VARIABLE):
-        return os.environ
-    from configsvc.runner.tree.environ import restored
-    from configsvc.runner.tree.record import require_current
-
-    return restored(os.environ, require_current(os.environ))
-
-
-def stores(workspace: folder.Workspace | None = None) -> Stores:
-    """This command's files and store. They are closed when it ends."""
-    context = click.get_current_context()
-    if "stores" not in context.meta:
-        found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", 10.0))
-        context.meta["stores"] = found
-        context.call_on_close(found.close)
-    remembered: Stores = context.meta["stores"]
-    return remembered
-
-
-@contextmanager
-def working() -> Iterator[Stores]:
-    """`stores`, for work that may be long enough to show its progress."""
-    from configsvc.cli.progress import showing_progress
-
-    with showing_progress() as stores().progress:
-        yield stores()
-
-
-def author() -> str:
-    from configsvc.sdk.sync.exchange import authorship
-
-    return authorship(os.environ, stores().workspace, "").author
+store_options = together(directory_option, timeout_option)
 
 
 class Duration(click.ParamType[timedelta | None]):
@@ -156,144 +114,3 @@ class Duration(click.ParamType[timedelta | None]):
         if value == "never":
             return None
         return read_duration(str(value)) or self.fail("write it like 90s, 15m, 24h or 30d.", param, ctx)
-
-
-def new_run() -> "Run":
-    from configsvc.providers import Providers
-    from configsvc.sdk.runs import Run
-
-    root = found.root if (found := stores().workspace) else directory()
-    providers = Providers(_environ(), root, click.get_current_context().meta["timeout"])
-    return Run(providers, datetime.now(UTC))
-
-
-def _version(command: Callable[..., Any]) -> Callable[..., Any]:
-    @click.option("--at", metavar="REVISION|TAG|TIME", callback=_named, help="Read what was published then.")
-    @click.option("--draft", is_flag=True, help="Read the files, although a store is named.")
-    @wraps(command)
-    def with_version(at: str | None, draft: bool, **rest: Any) -> Any:
-        if at and draft:
-            raise click.UsageError("Give --at or --draft, not both.")
-        return command(at=at, draft=draft, **rest)
-
-    return with_version
-
-
-def reads_the_past() -> bool:
-    return click.get_current_context().params.get("at") is not None
-
-
-def marked_since(plan: Plan) -> set[str]:
-    """With --at: the keys that are marked secret today."""
-    if not reads_the_past():
-        return set()
-    from configsvc.sdk.late_secrets import marked_now
-
-    return marked_now(stores(), plan)
-
-
-def version_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes --at and --draft on as `snapshot`."""
-
-    @_version
-    @wraps(command)
-    def with_snapshot(at: str | None, draft: bool, **rest: Any) -> Any:
-        return command(snapshot=stores().snapshot(at, draft), **rest)
-
-    return with_snapshot
-
-
-def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes --env, --job, --instance and --customer on as `selection`."""
-
-    @_together(
-        directory_option,
-        name_option("--env", "environment", "The environment. Also CTX_ENV.", envvar="CTX_ENV", required=True),
-        name_option("--job", "job", "A job."),
-        name_option("--instance", "instance", "An instance of that job."),
-        name_option("--customer", "customer", "A customer."),
-    )
-    @wraps(command)
-    def with_selection(
-        environment: str, job: str | None, instance: str | None, customer: str | None, **rest: Any
-    ) -> Any:
-        if instance and not job:
-            raise click.UsageError("--instance needs --job.")
-        return command(selection=Selection(environment, job, instance, customer), **rest)
-
-    return with_selection
-
-
-class Request(NamedTuple):
-    """A context, as a command line asks for it."""
-
-    planner: "Planner"
-    selection: Selection
-    run: "Run"
-
-
-def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes all the selection flags on as `asked`."""
-
-    @place_options
-    @_together(
-        name_option("--group", "groups", "Only this group. Repeatable.", multiple=True),
-        click.option("--set", "sets", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Override a value."),
-        click.option("--load", "loads", multiple=True, type=Path, metavar="FILE", help="Override from a file."),
-        click.option(
-            "--max-stale",
-            type=Duration(),
-            metavar="DURATION",
-            help="Keep the store's answer, and use one up to this old (24h) while the store cannot be reached.",
-        ),
-        click.option("--inherit", type=click.Choice(INHERIT), help="What passes down from a parent run."),
-        timeout_option,
-        _version,
-    )
-    @wraps(command)
-    def with_arguments(
-        selection: Selection,
-        groups: tuple[str, ...],
-        sets: list[tuple[str, str]],
-        loads: tuple[Path, ...],
-        max_stale: timedelta | None,
-        inherit: str | None,
-        at: str | None,
-        draft: bool,
-        **rest: Any,
-    ) -> Any:
-        if groups and selection.job:
-            raise click.UsageError("Give --job or --group, not both: a job's schema says which groups it gets.")
-        from configsvc.sdk.arguments import Arguments
-
-        meta = click.get_current_context().meta
-        asked = Arguments(
-            selection._replace(groups=groups),
-            list(sets),
-            [path.absolute() for path in loads],
-            at,
-            draft,
-            qualify=False,
-            timeout=meta["timeout"],
-            directory=directory().absolute(),
-            environ=os.environ,
-            max_stale=max_stale,
-            inherit=inherit,
-        )
-        return command(asked=asked.joined("directory" in meta), **rest)
-
-    return with_arguments
-
-
-def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes all the selection flags on as `request`."""
-
-    @selection_options
-    @wraps(command)
-    def with_request(asked: "Arguments", **rest: Any) -> Any:
-        context = click.get_current_context()
-        found = context.meta["stores"] = asked.stores()
-        context.call_on_close(found.close)
-        return command(request=Request(asked.planner(found), asked.selection, asked.run(found)), **rest)
-
-    return with_request

@@ -6,7 +6,8 @@ import click
 
 from configsvc.cli.diff_text import print_diff, wrapped
 from configsvc.cli.edit import report
-from configsvc.cli.options import completing, format_option, store_options, working
+from configsvc.cli.invocation import working
+from configsvc.cli.options import completing, format_option, store_options
 from configsvc.cli.output import print_json, print_lines, printable, styled
 from configsvc.model.data import Data
 from configsvc.resolve.plan import Selection

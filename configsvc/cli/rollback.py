@@ -6,7 +6,8 @@ import click
 
 from configsvc.cli.changes import exit_waiting
 from configsvc.cli.diff_text import print_diff
-from configsvc.cli.options import format_option, name_option, store_options, working
+from configsvc.cli.invocation import working
+from configsvc.cli.options import format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_problems, say
 from configsvc.cli.sync import print_pulled
 from configsvc.model.changes import Diff

@@ -10,8 +10,9 @@ from typing import Any
 
 import click
 
-from configsvc.cli.options import directory, selection_options
+from configsvc.cli.invocation import directory
 from configsvc.cli.output import fault, print_problems, say
+from configsvc.cli.selecting import selection_options
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from configsvc.model.text import counted

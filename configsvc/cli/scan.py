@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from configsvc.cli.options import directory_option, format_option, workspace
+from configsvc.cli.invocation import workspace
+from configsvc.cli.options import directory_option, format_option
 from configsvc.cli.output import print_json, print_problems, print_table, say
 from configsvc.cli.progress import showing_progress
 from configsvc.model.text import counted

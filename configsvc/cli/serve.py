@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from configsvc.cli.options import directory, directory_option
+from configsvc.cli.invocation import directory
+from configsvc.cli.options import directory_option
 from configsvc.cli.output import print_lines, say
 from configsvc.model.problems import Problem, Refusal
 from configsvc.sdk.stores import Stores

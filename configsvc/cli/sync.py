@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import click
 
 from configsvc.cli.changes import exit_waiting
-from configsvc.cli.options import directory, format_option, store_options, stores, working
+from configsvc.cli.invocation import directory, stores, working
+from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_problems, print_table, printable, say
 from configsvc.model.changes import Diff
 from configsvc.model.data import Data

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from configsvc.cli.options import directory, format_option, name_option, new_run, store_options, stores, working
+from configsvc.cli.invocation import directory, new_run, stores, working
+from configsvc.cli.options import format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_problems, print_table, shown
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK

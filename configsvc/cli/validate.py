@@ -4,7 +4,8 @@ import os
 
 import click
 
-from configsvc.cli.options import format_option, name_option, new_run, store_options, working, workspace
+from configsvc.cli.invocation import new_run, working, workspace
+from configsvc.cli.options import format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_problems, printable, say, subject
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.snapshot import Snapshot

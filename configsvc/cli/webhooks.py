@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from configsvc.cli.options import author, format_option, store_options, stores
+from configsvc.cli.invocation import author, stores
+from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, say
 from configsvc.model.text import decode
 from configsvc.model.webhooks import EVENTS, Webhook

@@ -257,3 +257,12 @@ def test_a_name_that_suggests_another_format_gets_a_note(folder):
     assert "as csv" in folder.ok("export", "--env", "Dev", "--format", "talend", "-o", "ctx.csv").err
     assert folder.ok("export", "--env", "Dev", "-o", "-").out == "dir=C:\\\\data\n"
     assert java_properties(folder.root / "ctx.txt") == {"dir": r"C:\data"}
+
+
+def test_a_name_given_twice_is_refused_instead_of_the_last_one_winning(example):
+    before = example.tree()
+
+    result = example.run("set", "hr_db.pool_max=7", "--env", "Production", "--env", "Test")
+
+    assert (result.status, "more than once" in result.err, example.tree()) == (2, True, before)
+    assert example.ok("get", "hr_db.pool_max", "--env", "Production", "--env", "Production").out == "10\n"
