@@ -1,7 +1,7 @@
 """Where jobs and customers set a variable. Only documents whose bytes may matter are parsed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from threading import Lock
 from typing import NamedTuple
 from weakref import ref
@@ -9,11 +9,10 @@ from weakref import ref
 from cachetools import LRUCache, cached
 
 from configsvc.model.definitions import Definition
-from configsvc.model.layout import Place
+from configsvc.model.layout import Place, place_of
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.variables import Variable
+from configsvc.model.variables import JOB, Variable, group_of
 from configsvc.resolve.layers import is_inherited
-from configsvc.review.overriding import overriding
 from configsvc.review.parts import Owner, owner_of
 
 
@@ -21,6 +20,23 @@ class Setting(NamedTuple):
     place: Place | None
     """None for the schema's default."""
     definition: Definition
+
+
+def overriding(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
+    """By path, in order of precedence within an environment. None is parsed, so there may be too many."""
+    groups = set(map(group_of, keys))
+    paths = snapshot.mentions.of((key.partition(".")[2] for key in keys), prefixed=True)
+    places = {path: place for path in paths if (place := place_of(path)) and not place.group}
+    if places and JOB not in groups:
+        # A bare name stands only in the files of a job whose schema names its group.
+        naming = snapshot.mentions.of(groups)
+        places = {
+            path: place
+            for path, place in places.items()
+            if path in naming or (place.job and snapshot.layout.path(f"schemas/jobs/{place.job}") in naming)
+        }
+    known = (item for item in places.items() if item[1].job is None or item[1].job in snapshot.job_names)
+    return dict(sorted(known, key=lambda item: (item[1].layer, item[0])))
 
 
 def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[Setting]:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from configsvc.model.changes import Diff
-from configsvc.model.documents import InMemory, walk
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.snapshot import Snapshot
@@ -13,9 +12,9 @@ from configsvc.model.splice import Editable
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
 from configsvc.review.narrowing import narrowed
-from configsvc.review.overriding import around
 from configsvc.review.promote import Edit, Left, Promotion, plan
 from configsvc.review.sides import Who
+from configsvc.review.surroundings import around
 from configsvc.sdk.comparisons import Side, open_version
 from configsvc.sdk.edits import Saved, save
 from configsvc.sdk.entries import key_in_file, written_keys
@@ -80,18 +79,10 @@ def copy(
     documents, written = _edited(before, promotion.edits)
     left = promotion.left
     if names is not None:
-        if published:
-            old, new = around(names, offered, before.edited(documents))
-        else:
-            new = Snapshot(InMemory(_contents(before) | documents))
+        after = before.edited(documents)
+        old, new = around(names, offered, after) if published else (offered, after)
         left = left + _short_of_inputs(promotion, old, start, new, end)
     return Copied(start, end, documents, written, left)
-
-
-def _contents(snapshot: Snapshot) -> dict[str, bytes]:
-    """An environment may be no more than an empty folder."""
-    folders = {f"environments/{name}/": b"" for name in snapshot.layout.listing("environments").folders}
-    return folders | {path: snapshot.documents.read(path) for path in walk(snapshot.documents)}
 
 
 def _edited(snapshot: Snapshot, edits: list[Edit]) -> tuple[dict[str, bytes], set[tuple[str, str]]]:

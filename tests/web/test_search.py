@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from benchmarks import estate
 from configsvc.model.definitions import describe
-from configsvc.review.overriding import overriding
+from configsvc.review.overrides import overriding
 from configsvc.server.web.search import Index
 from tests.support.estates import KEYS, estates
 from tests.support.workspaces import snapshot

@@ -14,8 +14,7 @@ from configsvc.model.variables import Variable, applies
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.bearing import Bearings
 from configsvc.review.narrowing import is_local
-from configsvc.review.overrides import Setting, by_variable
-from configsvc.review.overriding import overriding
+from configsvc.review.overrides import Setting, by_variable, overriding
 from configsvc.review.parts import Paths, owner_of
 
 

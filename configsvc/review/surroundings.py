@@ -1,29 +1,16 @@
-"""The files of jobs and customers that may set some variables, and the part of a project that bears on those."""
+"""The part of a project that bears on some variables.
+
+It follows single variables where `Bearings` follows groups, and so leaves out the jobs that override only the others.
+"""
 
 from collections.abc import Collection, Iterator
 
 from configsvc.model.definitions import Definition, inputs
-from configsvc.model.layout import Place, place_of
+from configsvc.model.layout import Place
 from configsvc.model.snapshot import Snapshot
-from configsvc.model.variables import JOB, RUN, Variable, group_of
+from configsvc.model.variables import JOB, RUN, Variable
+from configsvc.review.overrides import overriding
 from configsvc.review.parts import Members, Owner, Part, Paths, owner_of
-
-
-def overriding(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
-    """By path, in order of precedence within an environment. None is parsed, so there may be too many."""
-    groups = set(map(group_of, keys))
-    paths = snapshot.mentions.of((key.partition(".")[2] for key in keys), prefixed=True)
-    places = {path: place for path in paths if (place := place_of(path)) and not place.group}
-    if places and JOB not in groups:
-        # A bare name stands only in the files of a job whose schema names its group.
-        naming = snapshot.mentions.of(groups)
-        places = {
-            path: place
-            for path, place in places.items()
-            if path in naming or (place.job and snapshot.layout.path(f"schemas/jobs/{place.job}") in naming)
-        }
-    known = (item for item in places.items() if item[1].job is None or item[1].job in snapshot.job_names)
-    return dict(sorted(known, key=lambda item: (item[1].layer, item[0])))
 
 
 def around(names: Collection[str], *sides: Snapshot) -> list[Snapshot]:
