@@ -5,6 +5,7 @@ would drop, and the reader warns of it.
 """
 
 import re
+from datetime import date
 from functools import partial
 
 from configsvc.formats.loading import Findings, is_name
@@ -12,6 +13,7 @@ from configsvc.formats.talend_values import java_name, spelled
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue, Problem
+from configsvc.model.values import Value
 
 _USUAL_SEPARATORS = (";", "=")
 # Java's regular expressions end a line at these too, so the line that holds one matches nothing.
@@ -19,7 +21,17 @@ _UNICODE_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 
 
 def writer(separator: str = ";") -> Writer:
-    return Writer(partial(_entry, separator), partial(_name, separator), _document, omits_null=False)
+    return Writer(partial(_entry, separator), partial(_name, separator), _document, omits_null=False, data=_data)
+
+
+def _data(value: Value) -> Data:
+    """A job loads a date by the pattern of the value that it was built with, which an import makes the `format`."""
+    pattern = value.variable.format
+    if pattern and isinstance(value.reveal(), date) and not "%Y-%m-%d %H:%M:%S".startswith(pattern):
+        message = "It has a `format`, and a job that loads it by that pattern would get another date or none."
+        hint = "Use the talend-properties format. If the job's date has no pattern of its own, remove `format`."
+        raise BadValue("unwritable-value", message, hint)
+    return value.reveal()
 
 
 def _name(separator: str, name: str) -> str:

@@ -6,17 +6,16 @@ from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
-from configsvc.formats.talend_values import NULL_MARKER
+from configsvc.formats.talend_values import JAVA_BITS, JAVA_DECIMAL, NULL_MARKER
 
 PASSWORDS = ("id_Password", "Password")
-_BITS = {"id_Byte": 8, "id_Short": 16, "id_Integer": 32, "id_Long": 64}
+_BITS = {f"id_{kind}": bits for kind, bits in JAVA_BITS.items()}
 _TYPES = {
     **dict.fromkeys(_BITS, "int"),
     **dict.fromkeys(("id_Float", "id_Double", "id_BigDecimal"), "decimal"),
     "id_Boolean": "bool",
     "id_Date": "datetime",
 }
-_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _ONLY_FOR_JAVA = re.compile(r"[+-]?(NaN|Infinity|0[xX][0-9a-fA-F.]+[pP][+-]?[0-9]+[fFdD]?)")
 _BLANKS = "".join(map(chr, range(33)))
 _USUAL_PATTERN = "yyyy-MM-dd HH:mm:ss"
@@ -65,7 +64,7 @@ def _whole(talend_type: str, text: str) -> str | None:
 def _decimal(talend_type: str, text: str) -> str | None:
     is_exact = talend_type == "id_BigDecimal"
     text = text if is_exact else text.strip(_BLANKS)
-    found = re.fullmatch(f"({_NUMBER}){'' if is_exact else '[fFdD]?'}", text)
+    found = re.fullmatch(f"({JAVA_DECIMAL}){'' if is_exact else '[fFdD]?'}", text)
     if not found:
         return text if not is_exact and _ONLY_FOR_JAVA.fullmatch(text) else None
     try:

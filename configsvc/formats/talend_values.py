@@ -7,6 +7,8 @@ from configsvc.model.data import Data, as_text
 from configsvc.model.problems import BadValue
 
 NULL_MARKER = "<TALEND_NULL>"
+JAVA_BITS = {"Byte": 8, "Short": 16, "Integer": 32, "Long": 64}
+JAVA_DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _CIPHERTEXT = re.compile(r"enc:[a-z.]+\.encryption\.key[^:]*:|ENC:\[.*\]\Z")
 _JAVA_LONG = range(-(2**63), 2**63)
 _JAVA_KEYWORD = re.compile(

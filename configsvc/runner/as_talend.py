@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from configsvc.formats import talend_properties
-from configsvc.formats.talend_values import spelled
+from configsvc.formats.talend_values import JAVA_BITS, JAVA_DECIMAL, spelled
 from configsvc.formats.writing import WriteOptions, about, render
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Context, Value
@@ -18,11 +18,9 @@ from configsvc.runner.talend_load_code import OS_VARIABLE, VARIABLE
 from configsvc.runner.talend_loads import Loads, Texts
 from configsvc.runner.talend_passwords import would_decrypt
 
-_BITS = {"Byte": 8, "Short": 16, "Integer": 32, "Long": 64}
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _SPELLINGS = {
-    **dict.fromkeys(("Float", "Double", "BigDecimal"), _NUMBER),
-    **dict.fromkeys(_BITS, r"[-+]?\d{1,19}"),
+    **dict.fromkeys(("Float", "Double", "BigDecimal"), JAVA_DECIMAL),
+    **dict.fromkeys(JAVA_BITS, r"[-+]?\d{1,19}"),
     "Boolean": "(?i:true|false)|0|1",
     "Character": r"[\0-\uffff]",
     "Date": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|.+;.+",
@@ -116,7 +114,7 @@ def _misfits(
 def _fits(kind: str, text: str) -> bool:
     if kind in _SPELLINGS and not re.fullmatch(_SPELLINGS[kind], text, re.ASCII):
         return False
-    return kind not in _BITS or -(2 ** (_BITS[kind] - 1)) <= int(text) < 2 ** (_BITS[kind] - 1)
+    return kind not in JAVA_BITS or -(bound := 2 ** (JAVA_BITS[kind] - 1)) <= int(text) < bound
 
 
 def _environments(launcher: Launcher, built: list[BuiltJob], ours: str) -> set[str]:

@@ -1,6 +1,6 @@
 """Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from configsvc.model.data import Data
 from configsvc.model.definitions import Assignment, Layer, Origin, Reading, Reference, is_vault
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.schemas import Load
+from configsvc.model.variables import Variable
 from configsvc.providers import Providers
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.overrides import overridden
@@ -50,10 +51,11 @@ class Run:
         return overridden(plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret)
 
     def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
-        return list(self.loaded([*plan.loads, *self._loads], problems, {name for name, _ in plan.selected}))
+        variables = {name: plan.entries[key].variable for name, key in plan.selected}
+        return list(self.loaded([*plan.loads, *self._loads], problems, variables))
 
     def loaded(
-        self, loads: Iterable[Load], problems: list[Problem], names: Container[str] = ()
+        self, loads: Iterable[Load], problems: list[Problem], variables: Mapping[str, Variable] = {}
     ) -> Iterator[Assignment]:
         for load in loads:
             # A path from the command line has been through the user's shell, so it is taken as it is.
@@ -64,12 +66,16 @@ class Run:
                 continue
             try:
                 assignments, warnings = formats.read(
-                    file[1], file[0], load.format, load.separator, names.__contains__, load.encoding
+                    file[1], file[0], load.format, load.separator, variables.__contains__, load.encoding
                 )
             except Refusal as refusal:
                 problems += refusal.problems
             else:
                 problems += [warning._replace(warning=not warning.variable) for warning in warnings]
+                if load.format == "talend":
+                    from configsvc.formats.talend_differences import differences
+
+                    problems += differences(file[1], load, assignments, variables)
                 yield from assignments
 
     def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:

@@ -145,9 +145,9 @@ def test_different_encrypted_passwords_do_not_merge_silently(folder, tmp_path, s
     ("line", "expected"),
     [
         pytest.param("day;05/04/2022", "2022-04-05T00:00:00", id="date-in-its-pattern"),
-        *(pytest.param(f"on;{word}", True, id=f"boolean-{word}") for word in ("1", "yes", "on")),
+        *(pytest.param(f"on;{word}", "refused", id=f"boolean-{word}") for word in ("1", "yes", "on")),
         pytest.param("on;maybe", "refused", id="no-boolean"),
-        pytest.param("optional;", None, id="empty-optional-number"),
+        pytest.param("optional;", "refused", id="empty-optional-number"),
         pytest.param("required;", "refused", id="empty-required-number"),
     ],
 )
