@@ -51,7 +51,7 @@ class Answers:
         async def make() -> Answer:
             return self._keep(key, ask, await self._make(standing, caller, revision, ask, None))
 
-        return await self._flights.share((key, revision), make)
+        return await self._flights.share_fresh((key, revision), make, lambda made: made.until)
 
     async def leased(self, ask: Ask, unleased: Unleased, created: Callable[[str], None]) -> tuple[Document, Event]:
         plan = unleased.plan

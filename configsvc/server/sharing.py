@@ -34,6 +34,14 @@ class Flights:
         result: Result = await outcome(self._flying[key])
         return result
 
+    async def share_fresh(
+        self, key: Hashable, start: Callable[[], Awaitable[Result]], until: Callable[[Result], float]
+    ) -> Result:
+        """A slow flight may bring what had expired before this caller asked. The next one cannot."""
+        asked = time.monotonic()
+        result = await self.share(key, start)
+        return result if asked <= until(result) else await self.share(key, start)
+
     def _land(self, key: Hashable) -> None:
         flight = self._flying.pop(key)
         if not flight.cancelled():

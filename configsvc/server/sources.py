@@ -142,7 +142,7 @@ class Sources:
         kept = self._kept.get(holder)
         if kept and time.monotonic() < kept[1]:
             return kept
-        return await self._flights.share(holder, lambda: self._read(holder))
+        return await self._flights.share_fresh(holder, lambda: self._read(holder), lambda read: read[1])
 
     async def _read(self, holder: Place | Reference) -> tuple[_Content, float]:
         start = time.monotonic()

@@ -2,12 +2,14 @@
 
 import http.client
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
 
 from configsvc.resolve.plan_json import readings_from_json
+from configsvc.server.settings import SECRET_SECONDS
 from tests.server.estate import FILES, LOAD, NOTIFY, audited, prod_db, refusal, unless, values, watching
 from tests.support.processes import wait_until
 from tests.support.servers import CANARY, running_server
@@ -17,12 +19,14 @@ from tests.support.stand_in import forward, running_stand_in
 @pytest.fixture(scope="module")
 def relay(vault):
     def answer(request):
+        found = forward(request, vault.address)
         if "slow" in request.path:
+            relay.holds.set()
             relay.released.wait(60)
-        return forward(request, vault.address)
+        return found
 
     with running_stand_in(answer) as relay:
-        relay.released = threading.Event()
+        relay.holds, relay.released = threading.Event(), threading.Event()
         yield relay
         relay.released.set()
 
@@ -101,7 +105,28 @@ def test_a_thousand_fetches_share_one_read_and_a_slow_one_holds_up_no_other(serv
         statuses = {connection.getresponse().status for connection in connections}
 
     assert statuses == {200}
-    assert relay.count(vault.api_path(slow)) == 1
+    assert relay.count(vault.api_path(slow)) <= 2  # On a busy machine, some ask after the first read has expired.
+
+
+def test_a_slow_read_is_not_shared_with_who_asks_after_its_secret_has_expired(server, vault, relay, path):
+    slow = f"secret/served/{vault.unique('slow')}"
+    vault.write(slow, {"password": "old"})
+    project = using(server, slow)
+    assert using(server, path).request("GET", LOAD).ok  # The server knows the mount from here on.
+    relay.released.clear()
+    relay.holds.clear()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(project.request, "GET", LOAD)
+        assert relay.holds.wait(60)
+        expired = pool.submit(time.sleep, SECRET_SECONDS)
+        vault.write(slow, {"password": "rotated"})
+        expired.result()
+        late = [pool.submit(project.request, "GET", asked) for asked in (LOAD, f"{LOAD}&set=port=1")]
+        time.sleep(0.3)
+        relay.released.set()
+
+    assert [values(reply.result())["password"] for reply in late] == ["rotated"] * 2
 
 
 def test_a_vault_that_does_not_answer_is_a_503(server, relay):
