@@ -377,3 +377,11 @@ def test_refusals_speak_of_parameters_and_name_what_is_wrong(project):
     assert missing["problems"][0]["hint"] == "Give it with set=day=VALUE."
     assert "`jbo`" in project.request("GET", f"{CONTEXT}?jbo=load").json()["detail"]
     assert no_vault.json()["problems"][0]["hint"].startswith("Start the server with VAULT_ADDR")
+
+
+def test_a_pushed_path_of_any_length_is_refused_in_a_few_words(project):
+    body = {"parent": 1, "message": "Add", "changes": {"schemas/" + "a/" * 2**20: ""}}
+    reply = project.request("POST", "revisions", json=body)
+
+    assert refusal(reply) == (400, "bad-request")
+    assert len(reply.content) < 1000
