@@ -169,21 +169,23 @@ class _Builder:
 
     def _mapping(self, line: int, depth: int) -> Mapping:
         mapping = Mapping({}, line, {})
-        merged: list[Node] = []
+        merged: list[Node] | None = None
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._node(event, depth)
             value = self._node(self._next(), depth)
             if not isinstance(key, Scalar):
                 self._report("bad-yaml", "A key here is not plain text.", _QUOTE_HINT, key.line)
             elif key.plain and key.text == "<<":
-                merged += value.items if isinstance(value, Sequence) else [value]
+                if merged is not None:  # Readers of YAML differ on which of the two wins.
+                    self._report("duplicate-key", "`<<` is given twice.", "Write `<<: [*first, *second]`.", key.line)
+                merged = value.items if isinstance(value, Sequence) else [value]
             elif key.text in mapping.entries:
                 message = f'The key "{key.text}" is given twice, first on line {mapping.lines[key.text]}.'
                 self._report("duplicate-key", message, "Keep one of them.", key.line)
             else:
                 mapping.entries[key.text] = value
                 mapping.lines[key.text] = key.line
-        for source in merged:
+        for source in merged or ():
             self._merge(source, mapping)
         return mapping
 

@@ -98,8 +98,8 @@ def _merge_rows(base: list[Row], mine: list[Row], theirs: list[Row]) -> Iterator
             yield from stretches[0]
             continue
         old, ours, other = stretches
-        rows = [row for row in ours if row in other or row not in old]
-        added = {row for row in other if row not in old and row not in ours}
+        removed, added = {*old} - {*other}, {*other} - {*old} - {*ours}
+        rows = [row for row in ours if row not in removed]
         if added and Line("") not in old:
             added.add(Line(""))
         _insert(rows, list(other), added)
@@ -108,20 +108,25 @@ def _merge_rows(base: list[Row], mine: list[Row], theirs: list[Row]) -> Iterator
 
 def _insert(rows: list[Row], source: list[Row], wanted: "set[str] | set[Row]") -> None:
     """Each goes before the row that follows it in its source, or else last."""
-    at = len(rows)
-    for row in reversed(source) if wanted else ():
+    at, places = len(rows), _first_places(rows)
+    before: list[list[Row]] = [[] for _ in range(at + 1)]
+    for row in reversed(source):
         if row in wanted:
-            rows.insert(at, row)
-        elif row in rows and row != Line(""):
-            at = rows.index(row)
+            before[at].append(row)
+        elif row != Line(""):
+            at = places.get(row, at)
+    rows[:] = [row for at, new in enumerate(before) for row in (*reversed(new), *rows[at : at + 1])]
+
+
+def _first_places(items: Sequence[T]) -> dict[T, int]:
+    return {items[at]: at for at in reversed(range(len(items)))}
 
 
 def _graft(base: list[Line], kept: list[Line], other: list[Line]) -> list[Line]:
     """One side's lines with the other's changes to comments. A comment whose place is taken goes above them."""
     lines, above = list(kept), []
     known = _comments(base + kept)
-    for index, line in enumerate(other):
-        old, at = _counterpart(base, index, line), _counterpart(kept, index, line)
+    for line, old, at in zip(other, _counterparts(base, other), _counterparts(kept, other), strict=True):
         before = "" if old is None else base[old].comment.strip()
         is_new = bool(line.comment) and line.comment.strip() not in known
         if at is not None and kept[at].comment.strip() == before and (is_new or not line.comment):
@@ -131,10 +136,11 @@ def _graft(base: list[Line], kept: list[Line], other: list[Line]) -> list[Line]:
     return above + lines
 
 
-def _counterpart(lines: list[Line], index: int, line: Line) -> int | None:
-    if index == 0 and line.code and lines and lines[0].code:
-        return 0
-    return next((at for at, found in enumerate(lines) if line.code.strip() and found.code == line.code), None)
+def _counterparts(lines: list[Line], others: list[Line]) -> list[int | None]:
+    """Where each of the others stands among the lines."""
+    places = _first_places([line.code for line in lines])
+    found = [places.get(line.code) if line.code.strip() else None for line in others]
+    return [0, *found[1:]] if others and lines and others[0].code and lines[0].code else found
 
 
 def _corrected(file: str, content: bytes, merged: Parts) -> bytes:
