@@ -9,7 +9,6 @@ from configsvc.cli.invocation import author, stores
 from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, printable, say, shown, styled
 from configsvc.model.revisions import Blamed, GroupVersion, LogEntry
-from configsvc.model.variables import JOB
 from configsvc.resolve.plan import Selection
 from configsvc.sdk import blames
 
@@ -74,8 +73,6 @@ def blame(subject: str, environment: str, job: str | None, customer: str | None,
       ctx blame hr_db --env Production
       ctx blame hr_db.pool_max --env Production --job load_employees
     """
-    if subject.partition(".")[0] == JOB and not job:
-        raise click.UsageError("Say with --job whose own variables these are.")
     group, rows = blames.blame(stores(), subject, Selection(environment, job, customer=customer))
     if output == "json":
         print_json({"variables": [row.record(group) for row in rows]})

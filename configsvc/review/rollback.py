@@ -6,6 +6,7 @@ from configsvc.model.changes import Change
 from configsvc.model.documents import InMemory, differences
 from configsvc.model.layout import Place, place_of
 from configsvc.model.problems import Problem, Refusal, errors, unknown
+from configsvc.model.schemas import Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
 from configsvc.model.variables import group_of
@@ -61,23 +62,25 @@ def _of_group(now: Snapshot, then: Snapshot, differing: Collection[str], only: l
         schemas += now.mentions.of([group]) | then.mentions.of([group])
     of_jobs = Paths([now, then]).of_jobs({job for path in schemas if (job := owner_of(path).job)})
     for place in {place for path in (*differing, *of_jobs) if (place := place_of(path))}:
-        if place.group is None and place.environment in environments and _still_exists(now, place):
-            changes |= _restored_overrides(now, then, place, group)
+        if place.group is None and place.environment in environments and _exists(now, place):
+            changes |= _restored_overrides(now, then, place, group, (now if only else then).group(group))
     return {path: content for path, content in changes.items() if now.contents.get(path) != content}
 
 
-def _still_exists(now: Snapshot, place: Place) -> bool:
+def _exists(side: Snapshot, place: Place) -> bool:
     environment, _, job, instance, customer = place
-    if environment not in now.environment_names.values():
+    if environment not in side.environment_names.values():
         return False
     return (
-        (job is None or job in now.job_names)
-        and (instance is None or instance in now.instances(environment, job or ""))
-        and (customer is None or customer in now.customers(environment))
+        (job is None or job in side.job_names)
+        and (instance is None or instance in side.instances(environment, job or ""))
+        and (customer is None or customer in side.customers(environment))
     )
 
 
-def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str) -> Changes:
+def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str, schema: Schema | None) -> Changes:
+    """A newer customer, job or instance keeps what the schema allows, or it would run on the values of others."""
+
     def lines(snapshot: Snapshot) -> dict[str, tuple[str, str]]:
         """By key: its name in the file, and its value as written."""
         path = snapshot.layout.path(place.stem)
@@ -90,7 +93,8 @@ def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str)
         keys = {scope.bind(name): name for name in document.data}
         return {key: (name, document.source((name,))) for key, name in keys.items() if group_of(key) == group}
 
-    current, wanted = lines(now), lines(then)
+    current, declared = lines(now), {variable.key for variable in schema.variables.values()} if schema else set()
+    wanted = lines(then) if _exists(then, place) else {key: line for key, line in current.items() if key in declared}
     edits: dict[tuple[str, ...], str | None] = {
         (name,): None for key, (name, _) in current.items() if key not in wanted
     }
@@ -128,7 +132,7 @@ def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str 
         if not change.same_value
         and (change.job is None or change.job in jobs)
         and (change.job or group_of(change.variable) not in added)
-        and group in (None, group_of(change.variable))
+        and (group is None or (group == group_of(change.variable) and _exists(then, _place(change))))
     ]
     formulas = [item.name for item in diff.declarations if item.what == "formula" and group in (None, item.schema)]
     if changes or formulas:
@@ -140,6 +144,10 @@ def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str 
         raise Refusal(
             _in_the_way(environment, f"would give {', '.join(others[:_NAMED])} another context", files, ancestors)
         )
+
+
+def _place(change: Change) -> Place:
+    return Place(change.environment, None, change.job, change.instance, change.customer)
 
 
 def _causes(changes: list[Change], differing: list[str]) -> list[str]:

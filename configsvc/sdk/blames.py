@@ -1,22 +1,25 @@
 """Who last changed a group's values or one of them, as far as it concerns a job or a customer."""
 
-from configsvc.model.problems import Refusal, unknown
+from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.revisions import Blamed
 from configsvc.model.variables import JOB
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import checked
+from configsvc.review.naming import keys_named
 from configsvc.sdk.stores import Stores
 
 
 def blame(stores: Stores, subject: str, where: Selection) -> tuple[str, list[Blamed]]:
-    """`subject` is GROUP or GROUP.NAME. Gives the group as the store knows it, and the rows."""
-    group, _, name = subject.partition(".")
+    """`subject` is a group or a variable. Gives the group as the store knows it, and the rows."""
+    head = stores.snapshot("head")
+    if where.job or where.customer:
+        checked(head, where)
+    is_group = subject == JOB or subject in head.group_names
+    group, _, name = (subject if is_group else min(keys_named([subject], head))).partition(".")
+    if group == JOB and not where.job:
+        raise Refusal(Problem("needs-job", "This is a job's own.", "Say which with --job.", status=Status.USAGE))
     group = f"jobs/{where.job}" if group == JOB else group
     rows = stores.store.blame(where.environment, group)
-    if name and all(row.name != name for row in rows):
-        raise Refusal(unknown("variable", name, {row.name for row in rows}, "with a published value there"))
-    if where.job or where.customer:
-        checked(stores.snapshot("head"), where)
     return group, [
         row
         for row in rows

@@ -61,7 +61,7 @@ def test_each_override_has_the_revision_since_which_it_has_stood(blame, environm
 
 def test_it_narrows_to_a_variable_a_job_or_a_customer(blame):
     assert [row[1] for row in blame("db.pool", "--job", "load")] == [None, "load"]
-    assert [row[1] for row in blame("db.owner", "--customer", "acme")] == ["acme"]
+    assert [row[1] for row in blame("owner", "--customer", "acme")] == ["acme"]
 
 
 def test_a_jobs_own_variables(blame):
@@ -75,6 +75,6 @@ def test_a_scope_hides_the_overrides_of_others(project, blame):
     assert project.request("GET", "blame?environment=Prod&group=jobs/other", token).status_code == 404
 
 
-@pytest.mark.parametrize(("args", "meant"), [(["db.poll"], "pool"), (["db", "--job", "laod"], "load")])
+@pytest.mark.parametrize(("args", "meant"), [(["db.poll"], "db.pool"), (["db", "--job", "laod"], "load")])
 def test_a_misspelt_name_is_refused(project, folder, args, meant):
     assert f'Did you mean "{meant}"?' in folder.run("blame", *args, "--env", "Prod", env=project.environ).err

@@ -1,3 +1,6 @@
+import pytest
+
+
 def test_a_rollback_is_a_new_revision_with_the_old_content(team):
     before = team.text("environments/Production/hr_db.yaml")
     team.publish("Two", "hr_db.pool_max=6")
@@ -95,6 +98,45 @@ def test_one_group_goes_back_with_its_schema_and_only_its_own_overrides(team):
         for name in ("port", "pool_max", "pool_min", "batch_size", "dwh_port")
     ]
     assert found == [5432, 20, 1, 1, 2]
+
+
+@pytest.mark.parametrize("where", [[], ["--env", "Prod"]], ids=["everywhere", "in-one-environment"])
+def test_a_group_leaves_those_who_came_since_on_their_own_database(folder, where):
+    folder.write(
+        {
+            "schemas/db.yaml": "variables: {name: {default: shared}, login: {default: etl}, pool: {default: small}}",
+            "schemas/jobs/old.yaml": "uses: [db]",
+            "environments/Prod.yaml": "",
+        }
+    ).ok("push", "-m", "One")
+    folder.write(
+        {
+            "schemas/jobs/new.yaml": "uses: [db]",
+            "environments/Prod/db.yaml": "pool: large",
+            "environments/Prod/customers/acme.yaml": "db.name: acme",
+            "environments/Prod/jobs/new.yaml": "login: new",
+            "environments/Prod/jobs/old/weekly.yaml": "login: weekly",
+        }
+    ).ok("push", "-m", "Two")
+
+    folder.ok("rollback", "1", "--group", "db", *where)
+
+    def gets(*whose):
+        return folder.ok("export", "--env", "Prod", "--at", "3", "--customer", "acme", *whose, "--format", "json").json
+
+    assert gets("--job", "new") == {"name": "acme", "login": "new", "pool": "small"}
+    assert gets("--job", "old", "--instance", "weekly")["login"] == "weekly"
+
+
+def test_a_newcomer_loses_only_what_the_old_schema_does_not_have(team):
+    team.write(
+        {"schemas/hr_db.yaml": team.text("schemas/hr_db.yaml").replace("  port:", "  extra: {default: x}\n  port:")}
+    )
+    team.write({"schemas/jobs/new.yaml": "uses: [hr_db]"}).publish("Two", "extra=y", "pool_max=6", "--job", "new")
+
+    team.ok("rollback", "1", "--group", "hr_db")
+
+    assert team.text("environments/Production/jobs/new.yaml") == "hr_db.pool_max: 6\n"
 
 
 def test_a_described_group_is_checked_like_any_other(team):
