@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from configsvc.model.definitions import Expression
+from configsvc.model.definitions import Expression, inputs
 from configsvc.model.problems import Problem
-from configsvc.model.variables import JOB, Variable
+from configsvc.model.variables import JOB, Variable, group_of
 
 if TYPE_CHECKING:
     from configsvc.model.nodes import Node
@@ -51,6 +51,11 @@ class Rule(NamedTuple):
     """The group whose rule it is, or `job`."""
     file: str
     line: int
+
+    @property
+    def subjects(self) -> list[str]:
+        """The variables of its own group that it mentions. A rule with none, like a job's, comes with its schema."""
+        return [] if self.group == JOB else [key for key in inputs(self.check) if group_of(key) == self.group]
 
 
 class Schema(NamedTuple):

@@ -4,7 +4,7 @@ Nothing here raises for a bad document. What is read carries its own problems, s
 exactly the documents that it consulted.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ class Snapshot:
         self._defaults: dict[str, Settings] = {}
         self._rules: dict[str, tuple[list[Rule], list[Problem]]] = {}
         self._settings: dict[Place, Settings] = {}
+        self._rules_by_subject: dict[str, dict[str, list[int]]] = {}
         self._customers: dict[str, list[str]] = {}
         self._last_used: tuple[Schema, UsedNames] | None = None
 
@@ -182,6 +183,19 @@ class Snapshot:
                     problems.append(failure.problem._replace(file=schema.file, line=rule.line))
             self._rules[schema.file] = rules, problems
         return self._rules[schema.file]
+
+    def guarding(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
+        """Those of a schema's rules that come with these variables, in their order."""
+        if not (rules := self.rules(schema)[0]):
+            return []
+        if schema.file not in self._rules_by_subject:
+            positions: dict[str, list[int]] = {}
+            for at, rule in enumerate(rules):
+                for key in rule.subjects or [""]:
+                    positions.setdefault(key, []).append(at)
+            self._rules_by_subject[schema.file] = positions
+        positions = self._rules_by_subject[schema.file]
+        return [rules[at] for at in sorted({at for key in ("", *keys) for at in positions.get(key, ())})]
 
     def settings(self, place: Place) -> Settings:
         """The values in one file. Empty where there is no such file."""

@@ -1,13 +1,13 @@
 """A Plan: the winning definitions for one runner. It is plain data, and complete without the Snapshot."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
 from configsvc.model.definitions import Definition, Reading, Reference, Source, inputs, references
 from configsvc.model.problems import Problem
 from configsvc.model.schemas import Load, Rule
-from configsvc.model.variables import JOB, Variable, group_of
+from configsvc.model.variables import Variable
 
 CUSTOMER_NEEDED = "customer-needed"
 """The code of an entry's problem that naming a customer would solve."""
@@ -81,20 +81,9 @@ def narrowed(plan: Plan, selected: Iterable[tuple[str, str]]) -> Plan:
     """The plan without what these selected variables and their rules do not need."""
     selected = tuple(selected)
     needed = computed_from(plan.entries, (key for _, key in selected))
-    rules = tuple(rule for rule in plan.rules if guards(rule, needed))
+    rules = tuple(rule for rule in plan.rules if not (own := rule.subjects) or any(key in needed for key in own))
     needed |= computed_from(plan.entries, (key for rule in rules for key in inputs(rule.check)))
     return plan._replace(entries={key: plan.entries[key] for key in needed}, selected=selected, rules=rules)
-
-
-def subjects(rule: Rule) -> list[str]:
-    """The variables of its own group that a rule mentions. One with none, like a job's, comes with its schema."""
-    return [] if rule.group == JOB else [key for key in inputs(rule.check) if group_of(key) == rule.group]
-
-
-def guards(rule: Rule, keys: Container[str]) -> bool:
-    """Whether a rule comes with these variables."""
-    own = subjects(rule)
-    return not own or any(key in keys for key in own)
 
 
 def unread(plan: Plan, keys: Iterable[str]) -> list[Reference]:

@@ -9,7 +9,7 @@ from configsvc.model.schemas import Rule, Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, RUN_KEYS, Variable, applies, group_of
 from configsvc.resolve.layers import Layers
-from configsvc.resolve.plan import Entry, Plan, Selection, guards
+from configsvc.resolve.plan import Entry, Plan, Selection
 
 
 def select(snapshot: Snapshot, selection: Selection) -> Plan:
@@ -146,12 +146,15 @@ class _Planner:
 
     def add_rules(self) -> tuple[Rule, ...]:
         """Bring the rules of the entries so far, with what those mention."""
-        needed = dict.fromkeys(self.entries)
+        needed: dict[str, list[str]] = {}
+        for key in self.entries:
+            needed.setdefault(group_of(key), []).append(key)
         rules = []
         for schema in list(self._schemas.values()):
-            for rule in self._snapshot.rules(schema)[0] if applies(schema.environments, self._environment) else ():
+            guarding = self._snapshot.guarding(schema, needed.get(schema.group, ()))
+            for rule in guarding if applies(schema.environments, self._environment) else ():
                 mentioned = [key for key in inputs(rule.check) if key not in RUN_KEYS]
-                brought = applies(rule.environments, self._environment) and guards(rule, needed)
+                brought = applies(rule.environments, self._environment)
                 absent = [key for key in mentioned if not self._find(key)] if brought else []
                 if brought and not absent:
                     rules.append(rule)

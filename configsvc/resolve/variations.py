@@ -14,7 +14,7 @@ from configsvc.model.schemas import Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, applies
 from configsvc.resolve.layers import Layers
-from configsvc.resolve.plan import Plan, Selection, subjects
+from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import plan_for, selected
 
 
@@ -45,7 +45,7 @@ class Variations:
         self._loosely_ruled: dict[str, set[str]] = defaultdict(set)
         """By key, the groups with a rule over it that mentions none of their own variables."""
         for rule in self.base.rules:
-            mates = subjects(rule)
+            mates = rule.subjects
             if not mates and (group := snapshot.group(rule.group)):
                 self._with_loose_rules[group.name] = group
             for key in inputs(rule.check):

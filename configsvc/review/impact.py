@@ -16,7 +16,7 @@ from configsvc.model.schemas import Load, Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.templates import parse_path
 from configsvc.model.variables import JOB, applies, group_of
-from configsvc.resolve.plan import Plan, Selection, computed_from, subjects
+from configsvc.resolve.plan import Plan, Selection, computed_from
 from configsvc.resolve.select import plan_for, selected
 from configsvc.review.naming import keys_named
 
@@ -220,4 +220,4 @@ class _Search:
         for schema in (schema for schema in self._schemas if not schema.is_job):
             for rule in self._snapshot.rules(schema)[0]:
                 if not self._reach.isdisjoint(inputs(rule.check)):
-                    yield from subjects(rule) or (variable.key for variable in schema.variables.values())
+                    yield from rule.subjects or (variable.key for variable in schema.variables.values())
