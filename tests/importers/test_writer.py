@@ -142,6 +142,27 @@ def test_a_url_stays_readable_around_its_password(folder):
     )
 
 
+def test_a_later_vault_prefix_moves_the_imports_own_references_and_keeps_edits(folder):
+    secrets = (
+        variable("password", Dev=SECRET),
+        variable("ftp_pass", Dev=SECRET),
+        variable("url", Dev=f"ftp://u:{SECRET}@h"),
+    )
+    source = estate(group("g", variable("host", Dev="old"), *secrets))
+    bring(folder, source)
+    folder.ok("set", "host=new", "ftp_pass={env: MINE}", "--env", "Dev")
+
+    bring(folder, source, vault_prefix="secret/etl")
+
+    assert sorted(folder.text("environments/Dev/g.yaml").splitlines()) == [
+        "ftp_pass: {env: MINE}",
+        "host: new",
+        "password: {vault: secret/etl/Dev/g#password}",
+        'url: {template: "ftp://u:${url_secret}@h"}',
+        "url_secret: {vault: secret/etl/Dev/g#url_secret}",
+    ]
+
+
 def test_what_a_template_puts_in_a_passwords_place_is_secret(folder):
     url = FoundVariable("url", values={"Dev": value("ftp://u:${x}@h", is_template=True)})
     login = FoundVariable("pwd", default=value(f"{SECRET}${{y}}", is_template=True))

@@ -49,7 +49,8 @@ def write(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is made.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
-    shared = Shared(files, References(before, record.vault_prefix), report, {*before.group_names, *estate.groups})
+    references = References(before, record.vault_prefix, moves=bool(options.vault_prefix))
+    shared = Shared(files, references, report, {*before.group_names, *estate.groups})
     standing, uses = Standing(files, report.environments, options.overwrite), Uses(files, estate)
     for owner in progress(estate.owners, "Importing"):
         writer = SchemaWriter(shared, secrecy, standing, owner)

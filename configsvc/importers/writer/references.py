@@ -7,7 +7,9 @@ from configsvc.model.snapshot import Snapshot
 
 
 class References:
-    def __init__(self, before: Snapshot, vault_prefix: str | None) -> None:
+    def __init__(self, before: Snapshot, vault_prefix: str | None, moves: bool) -> None:
+        """With `moves`, the OS variables that an import once named give way to Vault."""
+        self._moves = moves
         self._prefix = vault_prefix and vault_prefix.strip("/")
         self._users: dict[str, set[tuple[str, str]]] = {}
         """For each OS variable, the documents and the variables that refer to it."""
@@ -23,9 +25,17 @@ class References:
         if self._prefix:
             return Reference("vault", f"{self._prefix}/{path}#{field}")
         if (path, field) not in self._given:
-            name = base = re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", f"{path}_{field}".upper())
+            name = base = _os_name(f"{path}_{field}")
             number = 1
             while user not in self._users.setdefault(name, {user}):
                 name = f"{base}_{(number := number + 1)}"
             self._given[path, field] = Reference("env", name)
         return self._given[path, field]
+
+    def replaces(self, vault_target: str, os_variable: str) -> bool:
+        own = _os_name(vault_target.removeprefix(f"{self._prefix}/"))
+        return self._moves and bool(re.fullmatch(rf"{own}(_\d+)?", os_variable))
+
+
+def _os_name(text: str) -> str:
+    return re.sub(r"[^A-Z0-9]|^(?=[0-9])", "_", text.upper())

@@ -65,8 +65,9 @@ class Values:
             return None
         spelled = self._spelled(cell, None)
         keys = "variables", name, "default"
-        if not is_new and not _is_same(self._files.written(self._owner.stem, *keys), spelled.value):
-            if not self._files.may_replace(self._owner.stem, "`default`", self._variable.key):
+        if not is_new and not _is_same(written := self._files.written(self._owner.stem, *keys), spelled.value):
+            is_moved = self._moves_to_vault(written, spelled.value)
+            if not (is_moved or self._files.may_replace(self._owner.stem, "`default`", self._variable.key)):
                 return None
             self._files.put(self._owner.stem, keys, None if spelled.value is None else flow(spelled.value))
         self._accept(spelled, None)
@@ -105,7 +106,7 @@ class Values:
             return False
         if entry and _is_same(entry[1], spelled.value):
             return True
-        if entry or is_override:
+        if is_override or (entry and not self._moves_to_vault(entry[1], spelled.value)):
             is_plain = isinstance(spelled.value, str) or not (entry and isinstance(entry[1], dict))
             if not self._files.may_replace(place.stem, "The value", variable.key, "exists" if is_plain else "kept"):
                 return False
@@ -114,6 +115,10 @@ class Values:
         line = yaml_text.string(value) if isinstance(value, str) and variable.type in TEXT_TYPES else flow(value)
         self._files.put(place.stem, (entry[0] if entry else variable.name if is_own else variable.key,), line)
         return True
+
+    def _moves_to_vault(self, written: Plain, value: Plain) -> bool:
+        name, target = _os_variable(written), value.get("vault") if isinstance(value, dict) else None
+        return bool(name and target and self._shared.references.replaces(str(target), name))
 
     def _is_changing_a_job(self, place: Place) -> bool:
         """An override, be it new or one that someone took out, would change what the job gets."""
