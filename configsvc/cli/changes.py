@@ -208,9 +208,9 @@ def _standing(request: ChangeRequest) -> str:
 
 
 def _row(request: ChangeRequest) -> list[str]:
-    approvals, subject = f"{len(request.approved_by)} of {request.required}", request.description.strip().split("\n")[0]
+    approvals = f"{len(request.approved_by)} of {request.required}"
     who = [request.author, local_time(request.created)]
-    return [str(request.id), request.state, approvals, ", ".join(request.environments), *who, subject]
+    return [str(request.id), request.state, approvals, ", ".join(request.environments), *who, request.subject]
 
 
 def _quoted(text: str) -> list[str]:

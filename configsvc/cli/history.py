@@ -83,7 +83,7 @@ def blame(subject: str, environment: str, job: str | None, customer: str | None,
 def _blamed(row: Blamed) -> list[str]:
     whose = ", ".join(f"{part} {name}" for part in ("job", "instance", "customer") if (name := getattr(row, part)))
     revision = row.revision
-    facts = str(revision.number), local_time(revision.time), revision.author, revision.message.partition("\n")[0]
+    facts = str(revision.number), local_time(revision.time), revision.author, revision.subject
     return [row.name, whose, shown(row.value), *facts]
 
 

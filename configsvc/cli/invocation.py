@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from configsvc.runner import RUN_VARIABLE
-from configsvc.sdk.stores import Stores
+from configsvc.sdk.stores import TIMEOUT, Stores
 from configsvc.workspace import folder
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def stores(workspace: folder.Workspace | None = None) -> Stores:
     """This command's files and store. They are closed when it ends."""
     context = click.get_current_context()
     if "stores" not in context.meta:
-        found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", 10.0))
+        found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", TIMEOUT))
         context.meta["stores"] = found
         context.call_on_close(found.close)
     remembered: Stores = context.meta["stores"]

@@ -10,6 +10,7 @@ import click
 
 from configsvc.cli.invocation import workspace
 from configsvc.model.problems import Refusal
+from configsvc.sdk.stores import TIMEOUT
 from configsvc.sdk.times import read_duration
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def _remember_timeout(context: click.Context, _option: click.Parameter, seconds:
 timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(0, 86400, min_open=True),
-    default=10.0,
+    default=TIMEOUT,
     metavar="SECONDS",
     expose_value=False,
     callback=_remember_timeout,

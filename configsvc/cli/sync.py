@@ -51,11 +51,10 @@ def status(output: str) -> None:
         files: list[Data] = [file._asdict() for file in found.files]
         print_json(place | {"base": found.base, "head": head.number if head else None, "files": files} | facts)
         return
-    subject = head.message.strip().partition("\n")[0] if head else ""
     lines = [
         f"Store: {stores().location}, project {stores().project}",
         f"Base:  {f'revision {found.base}' if found.base else 'none'}",
-        f"Head:  {f'revision {head.number} by {head.author}: {subject}' if head else 'nothing is published'}",
+        f"Head:  {f'revision {head.number} by {head.author}: {head.subject}' if head else 'nothing is published'}",
         "",
     ]
     print_lines(map(printable, lines))

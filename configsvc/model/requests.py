@@ -65,6 +65,10 @@ class ChangeRequest(NamedTuple):
     """The digest that an approval names. None if it cannot be approved."""
 
     @property
+    def subject(self) -> str:
+        return self.description.strip().partition("\n")[0]
+
+    @property
     def authors(self) -> list[str]:
         """All who may not approve it."""
         return list(dict.fromkeys(filter(None, (self.author, self.git_author, *self.git_authors))))

@@ -43,6 +43,10 @@ class Revision(NamedTuple):
     git_commit: str | None = None
     git_author: str | None = None
 
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0]
+
     def record(self) -> dict[str, Data]:
         """As it stands in JSON."""
         fields = self._asdict()

@@ -17,7 +17,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.runner import RUN_VARIABLE
 from configsvc.sdk.planners import Planner
 from configsvc.sdk.runs import Run
-from configsvc.sdk.stores import Stores
+from configsvc.sdk.stores import TIMEOUT, Stores
 from configsvc.sdk.times import read_duration
 from configsvc.workspace.folder import Workspace, find
 
@@ -164,7 +164,7 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
         options.get("customer"),
         (groups,) if isinstance(groups, str) else tuple(groups),
     )
-    at, draft, timeout = options.get("at"), options.get("draft", False), options.get("timeout", 10.0)
+    at, draft, timeout = options.get("at"), options.get("draft", False), options.get("timeout", TIMEOUT)
     directory = Path(options.get("directory", "")).absolute()
     faults = {
         "No environment is given, as an argument or in CTX_ENV.": not (

@@ -29,10 +29,11 @@ if TYPE_CHECKING:
     from configsvc.store.database import Database
 
 EMBEDDED = ".ctx/store.db"
+TIMEOUT = 10.0
 
 
 class Stores:
-    def __init__(self, environ: Mapping[str, str], workspace: Workspace | None, timeout: float = 10.0) -> None:
+    def __init__(self, environ: Mapping[str, str], workspace: Workspace | None, timeout: float = TIMEOUT) -> None:
         self.workspace = workspace
         self.progress: Progress = silently
         self._environ = environ

@@ -20,6 +20,7 @@ def test_a_team_moves_from_talend_to_reviewed_releases(tmp_path, vault, postgres
     with ExitStack() as running:
         team = Team(tmp_path, vault, postgres.create_database(), running)
         team.imports_its_talend_project()
+        team.moves_its_passwords_to_vault()
         team.publishes_to_two_replicas()
         team.adds_a_required_variable()
         team.onboards_a_customer()
@@ -40,11 +41,17 @@ class Team:
         self.ann = Desk(root / "ann", {}, "Ann Lee")
 
     def imports_its_talend_project(self):
-        studio, ann = talend.save(self.root / "studio", TALEND_PROJECT), self.ann
-        login = {"VAULT_ADDR": self.vault.address, "VAULT_TOKEN": self.vault.root_token}
-        names = "--map", "TST=Test", "--map", "PRD=Production"
+        self.studio = talend.save(self.root / "studio", TALEND_PROJECT)
 
-        ann.ok("import", "talend", studio, *names, "--vault-prefix", self.secrets, "--write-secrets", env=login)
+        report = self.ann.ok("import", "talend", self.studio, "--map", "TST=Test", "--map", "PRD=Production")
+
+        assert "env:PRODUCTION_WAREHOUSE_DB_PASSWORD" in report.both
+        assert self.ann.ok("get", "host", "--env", "Test").out == "dwh.test.example.com\n"
+
+    def moves_its_passwords_to_vault(self):
+        ann, login = self.ann, {"VAULT_ADDR": self.vault.address, "VAULT_TOKEN": self.vault.root_token}
+
+        ann.ok("import", "talend", self.studio, "--vault-prefix", self.secrets, "--write-secrets", env=login)
 
         ann.ok("validate", "--live", env=login)
         assert ann.ok("export", *PRODUCTION, "--job", "load_table", "--format", "json", "--reveal", env=login).json == {
@@ -103,8 +110,6 @@ class Team:
         assert self.gets("schema") == "public"
 
     def gives_a_job_a_parameter(self):
-        for environment in ("Test", "Production"):
-            (self.ann.root / f"environments/{environment}/jobs/load_table.yaml").unlink(missing_ok=True)
         self.ann.write({"schemas/jobs/load_table.yaml": LOAD_TABLE})
 
         self.is_reviewed("Let the parent choose the table")
@@ -181,15 +186,16 @@ class Team:
         assert "Nothing to push or pull" in ann.ok("status").out
 
     def runs_with_the_servers_down(self):
-        job = "--timeout", "1", "--", "sh", "-c", f'test "$db_password" = {ROTATED} && echo "$batch_size"'
+        night = "--customer", "acme", "--", "sh", "nightly.sh"
         self.replicas[0].stop()
-        assert self.runs("--max-stale", "24h", *job[2:])[:3] == (0, "100\n", "")
+        usual = self.runs("--max-stale", "24h", *night)
+        assert (usual.status, "batches of 100" in usual.out, "warning" in usual.err) == (0, True, False), usual.err
 
         self.replicas[1].stop()
 
-        kept = self.runs("--max-stale", "24h", *job)
-        assert (kept.status, kept.out, "These values are" in kept.err) == (0, "100\n", True)
-        assert self.runs(*job)[:2] == (125, "")
+        kept = self.runs("--max-stale", "24h", "--timeout", "0.5", *night)
+        assert (kept.status, kept.out, "These values are" in kept.err) == (0, usual.out, True), kept.err
+        assert self.runs("--timeout", "0.5", *night)[:2] == (125, "")
 
     def has_let_no_password_out(self):
         self.ann.ok("backup", "../backup", env={"CTX_URL": None, "CTX_DATABASE_URL": self.database_url})

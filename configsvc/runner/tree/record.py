@@ -38,7 +38,8 @@ class Tree(NamedTuple):
     """The root's copy of the workspace's documents."""
     inherit: str
     max_stale: float | None
-    """In seconds."""
+    timeout: float
+    """Both in seconds."""
 
 
 class Node(NamedTuple):

@@ -52,7 +52,7 @@ class RunAudit:
                 for start in range(0, len(records), _BATCH):
                     stores.store.admin.record_runs(records[start : start + _BATCH], self._actor())
         except Exception as failure:  # Whatever it is, the job's status must come back.
-            cause = str(failure) if isinstance(failure, Refusal) else type(failure).__name__
+            cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
             self.warnings = [Problem("audit-unwritten", "The audit may lack this run.", cause, warning=True)]
 
     def _actor(self) -> str:

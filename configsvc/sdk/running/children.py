@@ -9,6 +9,7 @@ from configsvc.runner import RUN_VARIABLE
 from configsvc.runner.tree.environ import other_store, restored
 from configsvc.runner.tree.record import Node, require_current
 from configsvc.sdk.arguments import Arguments
+from configsvc.sdk.stores import TIMEOUT
 from configsvc.workspace.folder import find
 
 
@@ -45,6 +46,7 @@ def as_child(asked: Arguments, names_directory: bool) -> Arguments:
         directory=Path(tree.directory),
         environ=environ,
         max_stale=asked.max_stale or (timedelta(seconds=tree.max_stale) if tree.max_stale else None),
+        timeout=tree.timeout if asked.timeout == TIMEOUT else asked.timeout,
         parent=parent,
     )
 

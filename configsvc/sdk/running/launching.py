@@ -226,6 +226,7 @@ class _Running:
             str(private / "files.json") if isinstance(workspace, PinnedFiles) else None,
             asked.inherited,
             asked.max_stale.total_seconds() if asked.max_stale else None,
+            asked.timeout,
         )
 
     def _record(self, selection: Selection) -> RunRecord:

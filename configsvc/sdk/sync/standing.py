@@ -141,5 +141,4 @@ class Standing:
 
 
 def _spelled(revision: Revision) -> str:
-    subject = revision.message.strip().partition("\n")[0]
-    return f'revision {revision.number} by {revision.author} ("{subject}")'
+    return f'revision {revision.number} by {revision.author} ("{revision.subject}")'
