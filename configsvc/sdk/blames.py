@@ -14,8 +14,10 @@ def blame(stores: Stores, subject: str, where: Selection) -> tuple[str, list[Bla
     head = stores.snapshot("head")
     if where.job or where.customer:
         checked(head, where)
-    is_group = subject == JOB or subject in head.group_names
-    group, _, name = (subject if is_group else min(keys_named([subject], head))).partition(".")
+    group, _, name = subject.partition(".")
+    schema = head.group(group)
+    if not (subject == JOB or (schema and name in ("", *schema.variables))):  # Only then are all schemas read.
+        group, _, name = min(keys_named([subject], head)).partition(".")
     if group == JOB and not where.job:
         raise Refusal(Problem("needs-job", "This is a job's own.", "Say which with --job.", status=Status.USAGE))
     group = f"jobs/{where.job}" if group == JOB else group

@@ -1,6 +1,7 @@
 """Parents and children: one environment and revision, and only the right values pass down."""
 
 import json
+import sys
 
 import pytest
 
@@ -39,6 +40,14 @@ def test_what_a_child_takes(estate, inherit, expected):
 
 def test_the_roots_inherit_is_the_trees_default(estate):
     assert exported(run(estate, f"{EXPORT} child", "--set=name=N", "--inherit=none"), "name") == [None]
+
+
+@pytest.mark.parametrize(("own", "expected"), [({}, "2.5"), ({"timeout": 30}, "30")])
+def test_a_child_waits_as_long_as_the_root_unless_told_otherwise(estate, own, expected):
+    child = f"from configsvc.sdk.arguments import *\nprint(read_arguments(None, {own}).timeout)"
+    estate.write({"child.py": child})
+
+    assert lines(run(estate, f"{sys.executable} child.py", "--timeout=2.5")) == [expected]
 
 
 def test_the_parents_files_never_beat_a_childs_override_and_what_it_was_given_does(estate):
