@@ -33,7 +33,8 @@ def rolled_back(now: Snapshot, then: Snapshot, environment: str | None, group: s
     if group:
         changes = _of_group(now, then, changes, [environment] if environment else None, group)
     elif environment:
-        changes = {path: content for path, content in changes.items() if _belongs(path, environment)}
+        own = (path for path in changes if _belongs(path, environment) and not _is_of_a_newer_schema(path, then))
+        changes = {path: changes[path] for path in own}
     if environment:
         _check_exact(then, now.edited(changes), environment, group)
     return changes
@@ -41,6 +42,15 @@ def rolled_back(now: Snapshot, then: Snapshot, environment: str | None, group: s
 
 def _belongs(path: str, environment: str) -> bool:
     return path.startswith(f"environments/{environment}/") or path.rpartition(".")[0] == f"environments/{environment}"
+
+
+def _is_of_a_newer_schema(path: str, then: Snapshot) -> bool:
+    """Such a job or group stays when one environment goes back. Without its files it would run on other values."""
+    place = place_of(path)
+    if place is None or (place.customer and place.customer not in then.customers(place.environment)):
+        return False
+    name, known = (place.job, then.job_names) if place.job else (place.group, then.group_names)
+    return name is not None and name not in known
 
 
 def _respelled(path: str, old: str, new: str) -> str:

@@ -53,6 +53,23 @@ def test_one_environment_goes_back_with_its_overrides_and_the_others_stay(team):
     assert (team.value("dwh_port", env="Development"), team.value("pool_max", "--job", "new")) == (7, 10)
 
 
+def test_one_environment_leaves_a_newer_job_and_group_their_values(team):
+    team.write(
+        {
+            "schemas/mail.yaml": "variables: {server: {default: localhost}}",
+            "schemas/jobs/new.yaml": "uses: [hr_db, mail]",
+            "environments/Production/mail.yaml": "server: smtp",
+            "environments/Production/jobs/new.yaml": "database: archive",
+            "environments/Production/customers/acme/new.yaml": "database: acme",
+        }
+    ).publish("Two", "hr_db.pool_max=6")
+
+    team.ok("rollback", "1", "--env", "Production")
+
+    found = [team.value(name, "--job", "new") for name in ("pool_max", "server", "database")]
+    assert (found, team.value("database", "--job", "new", "--customer", "acme")) == ([10, "smtp", "archive"], "acme")
+
+
 def test_a_shared_schema_in_the_way_is_named_and_nothing_is_published(team):
     team.write({"schemas/hr_db.yaml": team.text("schemas/hr_db.yaml").replace("5432", "6432")})
     team.write({"schemas/common.yaml": "# Harmless\n" + team.text("schemas/common.yaml")})
