@@ -15,6 +15,7 @@ from configsvc.model.text import INVISIBLE, kept_spaces, pasted, saved_text
 from configsvc.model.variables import VARIABLE_NAME
 
 _PROBLEMS_OF_A_KIND = 100
+_UNLESS_MEANT = "Remove that unless it is meant."
 _NAME = re.compile(VARIABLE_NAME)
 
 
@@ -71,6 +72,13 @@ class Findings:
         name = _NAME.search(text)
         hint = "Correct it, or start it with #."
         self.warn("line-skipped", f"This line is not read: {reason}.", hint, line, lost=name and name[0])
+
+    def check_literal(self, value: str, line: int) -> None:
+        """For a format without quotes, and without comments after a value, where people type both."""
+        if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
+            self.warn("quoted", "The value is in quotes, which are kept as part of it.", _UNLESS_MEANT, line)
+        elif " # " in value:
+            self.warn("comment-kept", "What follows # is no comment here, but part of the value.", _UNLESS_MEANT, line)
 
     def kept_spaces(self, line: int) -> None:
         self.report(kept_spaces(), line)

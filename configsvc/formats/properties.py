@@ -52,6 +52,7 @@ def read(text: str, findings: Findings) -> None:
             continue
         for name, value in pairs.items():
             findings.assign(name, value, line)
+            findings.check_literal(value, line)
             dropped = not _MEANT_ESCAPES.issuperset(_ESCAPE.findall(source)) or _DRIVE_ALONE.search(lines[line - 1])
             if dropped or _BROKEN_PATH.search(value):
                 fate = "is dropped" if dropped else "in a Windows path becomes a control character"

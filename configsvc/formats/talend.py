@@ -83,8 +83,10 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
         elif name[-1].isspace() and value[:1].isspace():
             # Talend would keep these spaces, but whoever pads a separator on both sides does not mean them.
             findings.assign(name.strip(), value.strip(), number)
+            findings.check_literal(value.strip(), number)
         else:
             findings.assign(name.strip(), value, number)
+            findings.check_literal(value, number)
             if value != value.strip(" \t"):
                 findings.kept_spaces(number)
 

@@ -8,7 +8,6 @@ from configsvc.formats.loading import text_of
 from configsvc.importers.dotenv_references import templates
 from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.importers.secret_guess import is_usable_name
-from configsvc.model.data import as_text
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.providers import Providers
@@ -40,9 +39,6 @@ def _read(source: Path, format: str, environment: str, options: ReadOptions) -> 
             message = "The name on this line cannot be a variable's."
             hint = "Rename it: a name has letters, digits, underscores, dots and hyphens."
             problems.append(Problem("bad-name", message, hint, origin.file, origin.line))
-        elif format == "properties" and re.fullmatch(r"""(["']).*\1""", as_text(reading.reveal())):
-            message = f"{name} is in quotes, which are kept as part of its value."
-            warnings.append(Problem("quoted", message, "", origin.file, origin.line))
         value = FoundValue(reading, file=origin.file, line=origin.line)
         if name in expanded:
             value = FoundValue(Reading(expanded[name].template), is_template=True, file=origin.file, line=origin.line)

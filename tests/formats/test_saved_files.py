@@ -65,6 +65,8 @@ def test_token_file(tmp_path, join):
         pytest.param("f.csv", "a,\u202aC:\\in", "\u202aC:\\in", ["pasted-text"], id="path-copied-from-explorer"),
         pytest.param(".env", "a=“x y”", "“x y”", ["pasted-text"], id="curly-quotes"),
         pytest.param(".env", "a=“x” or “y”", "“x” or “y”", [], id="prose-with-quotes"),
+        pytest.param("f.txt", "a=x  # checked", "x  # checked", ["comment-kept"], id="comment-after-a-value"),
+        pytest.param("f.properties", 'a="x"', '"x"', ["quoted"], id="quotes-that-java-keeps"),
         pytest.param("f.csv", 'a,="007"', "007", [], id="zeros-kept-by-a-formula"),
         pytest.param("f.csv", "a,1.5E+10", "1.5E+10", [], id="typed-exponent"),
         pytest.param("f.txt", "# für\na=x".encode("cp1252"), "x", [], id="code-page-only-in-a-comment"),

@@ -124,7 +124,7 @@ def test_a_declared_type_stands_and_a_respelling_is_noted(folder):
 
 
 def test_quotes_are_kept_as_java_keeps_them_and_noted(folder):
-    assert "city is in quotes" in folder.ok(*command(folder, "Dev", {"city": '"Bern"'})).err
+    assert ":1: The value is in quotes" in folder.ok(*command(folder, "Dev", {"city": '"Bern"'})).err
     assert exported(folder, "Dev") == {"city": '"Bern"'}
 
 
