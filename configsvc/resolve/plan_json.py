@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar
 
 from configsvc.model.data import Data
 from configsvc.model.definitions import (
@@ -23,8 +25,10 @@ from configsvc.model.definitions import (
     Reference,
     Template,
 )
-from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.schemas import Load, Rule
+from configsvc.model.spelled_dates import usable_pattern
+from configsvc.model.types import ORDERED_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection
 
@@ -32,6 +36,7 @@ FORMAT = 1
 """Raise it for any change that an older runner would misread, such as a constraint that it would not check."""
 
 _EXACT_IN_A_DOUBLE = 2**53
+_Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
 def plan_to_json(plan: Plan) -> dict[str, Any]:
@@ -58,7 +63,7 @@ def plan_from_json(record: Any) -> Plan:
             raise Refusal(Problem("newer-plan", message, "Upgrade configsvc on this machine."))
         environment, job, instance, customer, groups = record["selection"]
         entries = [_read_entry(*entry) for entry in record["entries"]]
-        return Plan(
+        plan = Plan(
             Selection(environment, job, instance, customer, tuple(groups)),
             {entry.variable.key: entry for entry in entries},
             tuple((name, key) for name, key in record["selected"]),
@@ -70,6 +75,11 @@ def plan_from_json(record: Any) -> Plan:
             returns=tuple(map(variable_from_json, record.get("returns", ()))),
             os_variables=tuple(record.get("os_variables", ())),
         )
+        for part in (plan, plan.selection, *plan.rules, *plan.loads):
+            _sound(part)
+        if not all(isinstance(name, str) and key in plan.entries for name, key in plan.selected):
+            raise ValueError
+        return plan
 
 
 def reference_to_json(reference: Reference) -> dict[str, Any]:
@@ -77,12 +87,8 @@ def reference_to_json(reference: Reference) -> dict[str, Any]:
 
 
 def reference_from_json(record: Any) -> Reference:
-    """Checked field by field, since the server takes these from any runner."""
     with _reading("reference"):
-        reference = Reference(**record)
-        if [type(field) for field in reference] not in ([str, str, int], [str, str, type(None)]):
-            raise TypeError
-        return reference
+        return _sound(Reference(**record))
 
 
 def readings_to_json(readings: Mapping[Reference, Reading | Problem]) -> list[dict[str, Any]]:
@@ -98,9 +104,22 @@ def readings_from_json(records: Any) -> dict[Reference, Reading | Problem]:
 def _reading(what: str) -> Iterator[None]:
     try:
         yield
-    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError):
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError, BadValue):
         hint = "Check that the runner and the server have compatible versions of configsvc."
         raise Refusal(Problem("bad-plan", f"What was sent is not a {what} that this version can read.", hint)) from None
+
+
+def _sound(record: _Record) -> _Record:
+    """The named tuple, if each field that is declared with plain classes is of one of them."""
+    if any(type(record[at]) not in classes for at, classes in _plain_fields(type(record))):
+        raise TypeError
+    return record
+
+
+@cache
+def _plain_fields(record: type) -> list[tuple[int, tuple[type, ...]]]:
+    fields = (kind.__args__ if isinstance(kind, UnionType) else (kind,) for kind in record.__annotations__.values())
+    return [(at, kinds) for at, kinds in enumerate(fields) if all(isinstance(kind, type) for kind in kinds)]
 
 
 def _given(record: Variable | Load | Problem | Reference) -> dict[str, Any]:
@@ -138,7 +157,7 @@ def _problem(problem: Problem) -> dict[str, Any]:
 
 
 def _read_problem(record: dict[str, Any]) -> Problem:
-    return Problem(**record)._replace(status=Status(record["status"]))
+    return _sound(Problem(**record)._replace(status=Status(record["status"])))
 
 
 def variable_to_json(variable: Variable) -> dict[str, Any]:
@@ -149,10 +168,16 @@ def variable_to_json(variable: Variable) -> dict[str, Any]:
 
 
 def variable_from_json(fields: dict[str, Any]) -> Variable:
-    typed: dict[str, Any] = {field: data_from_json(fields[field]) for field in ("min", "max") if field in fields}
+    read: dict[str, Any] = {field: data_from_json(fields[field]) for field in ("min", "max") if field in fields}
     for field in fields.keys() & {"choices", "environments"}:
-        typed[field] = tuple(map(data_from_json, fields[field]))
-    return Variable(**fields | typed)
+        read[field] = tuple(map(data_from_json, fields[field]))
+    variable = _sound(Variable(**fields | read))
+    item = variable._replace(type=variable.items) if variable.type == "list" else variable
+    bounds = [bound for bound in (variable.min, variable.max) if bound is not None]
+    fit = all(item.type in ORDERED_TYPES and typed(bound, item) == bound for bound in bounds)
+    if not (fit and item.type in TYPES.keys() - {"list"} and (not variable.format or usable_pattern(variable.format))):
+        raise ValueError
+    return variable
 
 
 def _entry(entry: Entry) -> list[Any]:
@@ -165,8 +190,10 @@ def _entry(entry: Entry) -> list[Any]:
 
 def _read_entry(fields: dict[str, Any], definitions: list[list[Any]], problem: dict[str, Any] | None = None) -> Entry:
     found = tuple(
-        Definition(_untagged(source), Origin(Layer(layer), file, line, environment), *map(_untagged, fallback))
-        for source, layer, file, line, environment, *fallback in definitions
+        _sound(
+            Definition(_untagged(source), _sound(Origin(Layer(layer), file, line, where)), *map(_untagged, fallback))
+        )
+        for source, layer, file, line, where, *fallback in definitions
     )
     return Entry(variable_from_json(fields), found, None if problem is None else _read_problem(problem))
 
@@ -199,19 +226,26 @@ def _untagged(record: Any) -> Any:
             return Literal(data_from_json(data))
         case str():
             return record
-        case ["name", key]:
+        case ["name", str(key)]:
             return Name(key)
-        case ["local", name]:
+        case ["local", str(name)]:
             return Local(name)
         case ["reference", reference]:
             return reference_from_json(reference)
-        case ["template", text, parts]:
-            return Template(text, tuple(map(_untagged, parts)))
-        case ["expression", text, tokens]:
-            return Expression(text, tuple(map(_untagged, tokens)))
+        case ["template", str(text), parts]:
+            return Template(text, _parts(parts, Reference))
+        case ["expression", str(text), tokens]:
+            return Expression(text, _parts(tokens, Local))
         case ["problem", problem]:
             return _read_problem(problem)
     raise ValueError
+
+
+def _parts(records: list[Any], own: type) -> tuple[Any, ...]:
+    parts = tuple(map(_untagged, records))
+    if not all(type(part) in (str, Name, own) for part in parts):
+        raise TypeError
+    return parts
 
 
 def data_to_json(data: Data) -> Any:
@@ -240,7 +274,7 @@ def data_from_json(record: Any) -> Data:
             return [data_from_json(item) for item in record]
         case {"int": digits}:
             return int(digits, 16)
-        case {"decimal": str(digits)}:
+        case {"decimal": str(digits)} if Decimal(digits).is_finite():
             return Decimal(digits)
         case {"datetime": text}:
             return datetime.fromisoformat(text)

@@ -65,9 +65,21 @@ PROBLEM = st.builds(Problem, TEXT, TEXT, TEXT, MAYBE_TEXT, LINE, *[MAYBE_TEXT] *
 EXPRESSION = st.builds(Expression, TEXT, several(TEXT | NAME | st.builds(Local, TEXT)))
 SOURCE = LITERAL | REFERENCE | EXPRESSION | PROBLEM | st.builds(Template, TEXT, several(TEXT | NAME | REFERENCE))
 ORIGIN = st.builds(Origin, st.sampled_from(Layer), MAYBE_TEXT, LINE, MAYBE_TEXT)
-SPECIAL = {"choices": several(DATA), "min": DATA, "max": DATA, "environments": NAMES}
-VARIABLE = st.builds(
-    Variable, **{field: SPECIAL.get(field, st.from_type(kind)) for field, kind in Variable.__annotations__.items()}
+FIELDS = {field: st.from_type(kind) for field, kind in Variable.__annotations__.items()} | {
+    "choices": several(DATA),
+    "environments": NAMES,
+    "items": st.sampled_from(["string", "json"]),
+    "format": st.sampled_from([None, "%d/%m/%Y"]),
+}
+BOUNDS = {
+    "list": st.none(),
+    "int": st.integers(),
+    "date": st.dates(),
+    "datetime": st.datetimes().map(lambda moment: moment.replace(fold=0)),
+}
+VARIABLE = st.one_of(
+    st.builds(Variable, **FIELDS | {"type": st.just(kind), "min": st.none() | bound, "max": st.none() | bound})
+    for kind, bound in BOUNDS.items()
 )
 ENTRY = st.builds(
     Entry, VARIABLE, several(st.builds(Definition, SOURCE, ORIGIN, st.none() | LITERAL)), st.none() | PROBLEM
@@ -76,8 +88,8 @@ PLAN = st.builds(
     Plan,
     st.builds(Selection, TEXT, MAYBE_TEXT, MAYBE_TEXT, MAYBE_TEXT, several(TEXT)),
     several(ENTRY).map(lambda entries: {entry.variable.key: entry for entry in entries}),
-    several(st.tuples(TEXT, TEXT)),
-    several(st.builds(Rule, EXPRESSION, TEXT, NAMES, TEXT, TEXT, LINE)),
+    several(TEXT),
+    several(st.builds(Rule, EXPRESSION, TEXT, NAMES, TEXT, TEXT, st.integers(0, 9))),
     several(st.builds(Load, TEXT, FLAG, MAYBE_TEXT, MAYBE_TEXT, MAYBE_TEXT, LINE)),
     several(PROBLEM),
     readings=st.just(Plan._field_defaults["readings"]),
@@ -87,7 +99,7 @@ PLAN = st.builds(
     connections=several(st.tuples(TEXT, several(st.tuples(TEXT, TEXT)))).map(
         lambda groups: tuple({name: tuple(sorted(dict(keys).items())) for name, keys in sorted(groups)}.items())
     ),
-)
+).map(lambda plan: plan._replace(selected=tuple(zip(plan.selected, plan.entries, strict=False))))
 
 
 def sent(record):
@@ -150,3 +162,36 @@ def test_a_reading_that_cannot_be_read_is_not_quoted():
         readings_from_json(records)
 
     assert "canary4711" not in "".join(traceback.format_exception(caught.value))
+
+
+VARIABLES = """
+a: {type: list, items: int, min: 1, default: [2], export: false}
+b: {type: date, format: "%d/%m/%Y", required: false}
+c: {default: {template: "${a}"}}
+d: {type: decimal, default: 1.5}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        pytest.param('"type": "date"', '"type": "duration"', id="unknown-type"),
+        pytest.param('"items": "int"', '"items": "list"', id="unknown-type-of-items"),
+        pytest.param('"export": false', '"export": "false"', id="flag-as-text"),
+        pytest.param('"min": 1', '"min": "1"', id="bound-of-another-type"),
+        pytest.param("%d/%m/%Y", "%d/%d/%Y", id="unusable-format"),
+        pytest.param('["c", "g.c"]', '["c", "g.x"]', id="selected-but-absent"),
+        pytest.param('["name", "g.a"]', '["local", "g.a"]', id="part-of-another-kind"),
+        pytest.param('["literal", [2]]', '["name", "g.c"]', id="part-as-a-source"),
+        pytest.param('"1.5"', '"NaN"', id="no-number"),
+    ],
+)
+def test_a_plan_that_could_not_be_evaluated_is_refused_when_it_is_read(old, new):
+    plan = select(snapshot(one_group(VARIABLES)), Selection("Dev"))
+    text = json.dumps(plan_to_json(plan))
+    assert plan_from_json(json.loads(text)) == plan
+
+    with pytest.raises(Refusal) as caught:
+        plan_from_json(json.loads(text.replace(old, new)))
+
+    assert codes(caught.value.problems) == ["bad-plan"]
