@@ -1,0 +1,102 @@
+"""What holds for any YAML text: how it is read, written, edited and merged."""
+
+import yaml
+
+from configsvc.model import nodes
+from configsvc.model.problems import Refusal
+from configsvc.model.splice import Editable
+from configsvc.model.yaml_text import Plain, flow, one_line, plain, string
+from configsvc.review import merge_parts
+from configsvc.review.merge import merge
+from fuzz.workspaces import SEPARATOR
+
+
+def builder(data: bytes) -> None:
+    """It agrees with PyYAML's composer on what both accept, and what is written reads back."""
+    text = data.decode(errors="replace")
+    assert _read(f"{flow(text[:100])}: {string(text)}\n".encode()) == {text[:100]: text}
+    try:
+        root, problems = nodes.parse(data, "f")
+    except Refusal:
+        return
+    if problems:
+        return
+    for written in (flow(plain(root)), one_line(root)):
+        assert _read(f"v: {written}".encode()) == {"v": plain(root)} or len(written) > 1000  # YAML's limit for a key.
+    try:
+        composed = yaml.compose(data, yaml.CSafeLoader)
+    except yaml.YAMLError:
+        return
+    assert plain(root) == _composed(composed)
+
+
+def splice(data: bytes) -> None:
+    """A document, the dotted keys of an entry, and its new text or none. Only that entry changes, or nothing."""
+    content, keys, value, *_ = [*data.split(SEPARATOR), b"a", b""]
+    path = (*map(str, keys.decode(errors="replace").split(".")),)
+    text = value.decode(errors="replace")
+    try:
+        editable = Editable("f", content)
+        before = editable.data
+    except Refusal:
+        return
+    for key, item in before.items():
+        assert _read(f"v: {editable.source((key,))}\n".encode()) == {"v": item} or len(content) > 1000
+    try:
+        editable.change({path: flow(text) if text else None})
+    except Refusal:
+        assert editable.content == content
+    else:
+        assert (_read(editable.content) or {}) == _changed(before, path, text)
+    try:
+        editable.rewrite(lambda _, old: old.replace("a", "b"))
+    except Refusal:
+        return
+
+
+def three_way(data: bytes) -> None:
+    """A base and two sides. The text holds exactly the merged data, and without conflicts the order does not count."""
+    try:
+        texts = [text.encode() for text in data.decode().replace("\r", "").replace("\ufeff", "").split("\f")[:3]]
+        for text in texts:
+            merge_parts.read("f", text)
+    except (UnicodeDecodeError, Refusal):
+        return
+    for file in ("schemas/g.yaml", "environments/Dev/g.yaml") if len(texts) == 3 else ():
+        base, mine, theirs = ({file: text} for text in texts)
+        one, other = merge(base, mine, theirs), merge(base, theirs, mine)
+        assert not one.unreadable and len(one.conflicts) == len(other.conflicts)
+        results = [merge_parts.read(file, result.documents[file]) for result in (one, other)]
+        assert one.conflicts or merge_parts.same(*results)
+        if not one.conflicts and file.startswith("environments/"):
+            old, ours, others = (_read(text) or {} for text in texts)
+            merged = _read(one.documents[file]) or {}
+            for key in old | ours | others:
+                was, *now = (side.get(key, ...) for side in (old, ours, others))
+                assert merged.get(key, ...) == next((value for value in now if value != was), was)
+
+
+def _read(content: bytes) -> Plain:
+    root, problems = nodes.parse(content, "f")
+    assert not problems
+    return plain(root)
+
+
+def _composed(node: yaml.Node | None) -> Plain:
+    if isinstance(node, yaml.MappingNode):
+        yaml.constructor.SafeConstructor().flatten_mapping(node)
+        return {key.value: _composed(item) for key, item in node.value}
+    if isinstance(node, yaml.SequenceNode):
+        return [_composed(item) for item in node.value]
+    return None if node is None or (not node.style and node.value in ("", "~", "null")) else node.value
+
+
+def _changed(data: Plain, path: tuple[str, ...], text: str) -> Plain:
+    key, *rest = path
+    if not text and not (isinstance(data, dict) and key in data):
+        return data
+    result = dict(data) if isinstance(data, dict) else {}
+    if rest or text:
+        return result | {key: _changed(result.get(key), tuple(rest), text) if rest else text}
+    del result[key]
+    return result

@@ -1,0 +1,82 @@
+"""What holds for any file that a runner reads: a loaded one, and a built job's class."""
+
+import struct
+from contextlib import suppress
+
+from configsvc import formats
+from configsvc.model.problems import Refusal
+from configsvc.model.values import Value
+from configsvc.model.variables import Variable
+from configsvc.runner.class_files import DAMAGE, ClassFile
+from configsvc.runner.talend_load_code import implicit_load, mentions_elsewhere
+from fuzz.workspaces import SECRET
+
+
+def loaded(data: bytes) -> None:
+    """In every format it gives values or a Refusal, and no message quotes it."""
+    for format in (None, *formats.READABLE):
+        try:
+            _, problems = formats.read(data, "f", format, is_variable=lambda name: name in ("a", "b"))
+        except Refusal as refusal:
+            problems = refusal.problems
+        assert SECRET not in repr(problems)
+
+
+def written(data: bytes) -> None:
+    """Each line gives a name and a value. What a format writes of them, it reads back."""
+    pairs = dict(line.partition("\t")[::2] for line in data.decode(errors="replace").split("\f"))
+    texts = {name: text for name, text in pairs.items() if name.isascii() and name.isidentifier()}
+    values = {name: Value(Variable(f"g.{name}"), text) for name, text in texts.items()}
+    for format in formats.WRITABLE:
+        try:
+            content = formats.write(format, values)
+        except Refusal:
+            continue
+        if format in formats.READABLE:
+            assert {name: value.reveal() for name, value, _ in formats.read(content, "f", format)[0]} == texts
+
+
+def class_file(data: bytes) -> None:
+    """Damage raises only what its callers expect."""
+    with suppress(*DAMAGE):
+        code = ClassFile(data)
+        implicit_load(code)
+        mentions_elsewhere(code, "/context.txt")
+        for method in code.methods:
+            assert sum(1 for _ in code.instructions(method)) <= len(data)
+
+
+def job_class() -> bytes:
+    """A class whose implicit load opens a reader on `System.getenv("DIR") + "/context.txt"`."""
+    pool: list[bytes] = []
+
+    def constant(tag: int, *parts: bytes) -> bytes:
+        pool.append(bytes([tag]) + b"".join(parts))
+        return struct.pack(">H", len(pool))
+
+    def text(value: str) -> bytes:
+        return constant(1, struct.pack(">H", len(value)), value.encode())
+
+    def method(owner: str, name: str, descriptor: str) -> bytes:
+        return constant(10, constant(7, text(owner)), constant(12, text(name), text(descriptor)))
+
+    reader, string, builder = (
+        "org/talend/fileprocess/TOSDelimitedReader",
+        "Ljava/lang/String;",
+        "java/lang/StringBuilder",
+    )
+    code = b"".join(
+        [
+            b"\xbb" + constant(7, text(reader)) + b"\x59",
+            b"\x13" + constant(8, text("DIR")),
+            b"\xb8" + method("java/lang/System", "getenv", f"({string}){string}"),
+            b"\x13" + constant(8, text("/context.txt")),
+            b"\xb6" + method(builder, "append", f"({string})L{builder};"),
+            b"\xb7" + method(reader, "<init>", f"({string})V"),
+            b"\x13" + constant(8, text("^([^=]*)=(.*)$")),
+        ]
+    )
+    attribute = text("Code") + struct.pack(">IHHI", len(code) + 8, 4, 1, len(code)) + code
+    member = b"\0\1" + text("Implicit_Context_RegexProcess") + text("()V") + b"\0\1" + attribute
+    start = b"\xca\xfe\xba\xbe\0\0\0\x34" + struct.pack(">H", len(pool) + 1)
+    return start + b"".join(pool) + bytes(10) + b"\0\1" + member + bytes(2)
