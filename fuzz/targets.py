@@ -68,6 +68,15 @@ TARGETS = {
         ['[1, 2.50, "a\\u00e9", {"k": null}]', "a, b", "1, 2", '["2026-01-02", "x://y"]'],
         r"\ud800 \u0000 1e999 NaN true [[[[[[[[ ]]]]]]]]",
     ),
+    "url": _target(
+        values.database_url,
+        [
+            "mysql://u:hunter2Zq@[::1]:3306/d?ssl&a=%40",
+            "jdbc:sqlserver://h\\i:1;databaseName=d;password={hunter2Zq}}}",
+            "jdbc:oracle:thin:u/hunter2Zq@(DESCRIPTION=(HOST=h)(PORT=1)(SID=s))",
+        ],
+        "jdbc: postgresql:// @// user= port= service_name= ,h2:1 hunter2Zq",
+    ),
     "builder": _target(documents.builder, [*_DOCUMENTS], _YAML),
     "splice": _target(
         documents.splice, [f"{d}\f{e}" for d in _DOCUMENTS for e in ("b.c\fnew", "a\f", "z.y\fx")], _YAML

@@ -4,11 +4,13 @@ import json
 import posixpath
 import re
 from contextlib import suppress
+from itertools import pairwise
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
 from configsvc.model.data import as_json, as_text
+from configsvc.model.database_url import parse_url
 from configsvc.model.definitions import Name
 from configsvc.model.expressions import parse_expression
 from configsvc.model.problems import BadValue
@@ -76,6 +78,10 @@ def expression(data: bytes) -> None:
         ours = run(compile_expression(parsed, _VALUES), parsed, _VALUES)
     except BadValue as failure:
         assert SECRET not in repr(failure.problem)
+        if "Syntax error" in str(failure):
+            with suppress(RuntimeError):
+                _PLAIN_CEL.compile(text)
+                raise AssertionError("CEL alone parses it.") from None
         return
     try:
         theirs = _PLAIN_CEL.compile(text).eval(data=OPERANDS)
@@ -104,6 +110,18 @@ def date(data: bytes) -> None:
         group = snapshot_of({"schemas/g.yaml": f"variables: {{v: {{{options}}}}}".encode()}).group("g")
         if not group.problems:
             _read_back(text, group.variables["v"])
+
+
+def database_url(data: bytes) -> None:
+    """The parts lie in the text without overlapping, and no refusal quotes it."""
+    text = data.decode(errors="replace")
+    try:
+        url = parse_url(text)
+    except BadValue as failure:
+        assert SECRET not in repr(failure.problem)
+        return
+    spans = sorted((part.start, part.end) for part in url.parts.values())
+    assert all(0 <= start < end <= later for (start, end), (later, _) in pairwise([*spans, (len(text), 0)]))
 
 
 def structure(data: bytes) -> None:

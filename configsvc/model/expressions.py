@@ -15,9 +15,10 @@ _TOKEN = re.compile(
     r"""//[^\n]*
     | (?:[bB]?[rR]|[rR][bB])(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')
     | [bB]?(?:\"\"\"(?:\\.|[^\\])*?\"\"\"|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')
-    | \d\w*(?:\.\d\w*)? | \w+ | `[^`]*` | == | != | <= | >= | && | \|\| | \S""",
+    | (?:\d*\.)?\d+[eE][+-]\d+ | \.?\d\w*(?:\.\d\w*)? | \w+ | `[^`]*` | == | != | <= | >= | && | \|\| | \S""",
     re.VERBOSE | re.DOTALL,
 )
+_STRING = re.compile(r"""[rR]?('{3}|"{3}|['"])(.+)\1""")
 _KEYWORDS = frozenset({"true", "false", "null", "in"})
 _TYPE_NAMES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
 _MISTAKES = {"and": "&&", "or": "||", "not": "!", "=": "==", "True": "true", "False": "false", "None": "null"}
@@ -66,8 +67,9 @@ def _respell_environments(parts: list[str | Name | Local], scope: Scope) -> None
             compared += range(at + 3, parts.index("]", at))
         for position in compared:
             literal = parts[position] if 0 <= position < len(parts) else ""
-            if isinstance(literal, str) and literal[:1] in "'\"" and literal[1:-1].casefold() in scope.environments:
-                parts[position] = json.dumps(scope.environments[literal[1:-1].casefold()], ensure_ascii=False)
+            quoted = _STRING.fullmatch(literal) if isinstance(literal, str) else None
+            if quoted and (spelled := scope.environments.get(quoted[2].casefold())):
+                parts[position] = json.dumps(spelled, ensure_ascii=False)
 
 
 def _is_word(token: str) -> bool:

@@ -13,6 +13,13 @@ def ambiguous(name: str, keys: Collection[str]) -> BadValue:
     return BadValue("ambiguous-name", f'"{name}" could mean {readings}.', "Write it with its group, or rename one.")
 
 
+def only_reading(name: str, keys: Collection[str]) -> str | None:
+    """The one of these keys, if there is any. Raises if there are more."""
+    if len(keys) > 1:
+        raise ambiguous(name, keys)
+    return next(iter(keys), None)
+
+
 class UsedNames(NamedTuple):
     """The keys of the variables that a job uses."""
 
@@ -52,9 +59,7 @@ class Scope(NamedTuple):
         readings = self._own(name) or self._used(name)
         if "." in name and (name in RUN_KEYS or self.variable(name) or self._in_unreadable_group(name)):
             readings.add(name)
-        if len(readings) > 1:
-            raise ambiguous(name, readings)
-        return next(iter(readings), None)
+        return only_reading(name, readings)
 
     def bind(self, name: str) -> str:
         if key := self.find(name):

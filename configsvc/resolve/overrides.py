@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import Assignment, Definition, Layer, Origin, inputs
 from configsvc.model.problems import BadValue, Problem, closest, unknown
-from configsvc.model.scope import ambiguous
+from configsvc.model.scope import only_reading
 from configsvc.model.variables import VARIABLE_NAME
 from configsvc.resolve.order import in_order
 from configsvc.resolve.passing import Passed, gives_way
@@ -35,10 +35,7 @@ class Names:
         readings = self._exported.get(name) or self._unexported.get(name)
         if not readings and not selected_only:
             readings = self._bare.get(name)
-        readings = {*(readings or ()), *([name] if name in self._entries else ())}
-        if len(readings) > 1:
-            raise ambiguous(name, readings)
-        return next(iter(readings), None)
+        return only_reading(name, {*(readings or ()), *([name] if name in self._entries else ())})
 
     def bind(self, name: str) -> str:
         if key := self.find(name):

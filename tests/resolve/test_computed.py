@@ -58,6 +58,8 @@ def test_a_plain_value_is_never_expanded():
     [
         row("run.environment == 'Dev' ? 1 : 10", "int", 1, id="conditional"),
         row("run.environment == 'DEV' && run.environment in ['dev']", "bool", True, id="environment-in-any-case"),
+        row("run.environment == r'DEV' && '''dev''' == run.environment", "bool", True, id="environment-in-any-quotes"),
+        row("[1e-3, .5, 1.5E+3, .5e-1] == [0.001, 0.5, 1500.0, 0.05] && 0x1e-3 == 27", "bool", True, id="doubles"),
         row("{'c': 1, 'a': 2, 'd': 3, 'b': 4, 'e': 5}.map(k, k).join()", "string", "abcde", id="map-keys-in-order"),
         row("nothing == null ? 'none' : nothing", "string", "none", id="null-default"),
         row("given != null && n != null", "bool", True, id="required-compares-with-null-too"),
