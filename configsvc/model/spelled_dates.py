@@ -7,7 +7,9 @@ from datetime import date, datetime, time
 from configsvc.model.problems import BadValue
 
 _DAY_PATTERNS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
-_CLOCK = r"(?i)(?:,?\s+|T)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([ap]m)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
+_OFFSET = r"[+-]\d\d(?::?[0-5]\d){0,2}"
+_CLOCK = rf"(?i)(?:,?\s+|T)(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([ap]m)?\s*(Z|UTC|GMT|{_OFFSET})?$"
+_ISO = rf"\d{{4}}-?\d\d-?\d\d( \d\d|(T\d\d|[Tt ]\d\d:?\d\d(:?\d\d([.,:]\d+)?)?)( ?(Z|{_OFFSET}))?)?"
 _LONGEST = 100
 
 
@@ -19,15 +21,22 @@ def read_datetime(text: str, pattern: str | None) -> datetime | None:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
     has_day_before_month = re.match(r"%Y\W?%d", pattern or "")
-    if not has_day_before_month and re.fullmatch(r"\d{4}-?\d\d-?\d\d([T ].+)?", text):
+    if not has_day_before_month:
         with suppress(ValueError):
-            return datetime.fromisoformat(text)
+            return from_iso(text)
     if pattern:
         return None
     clock = re.search(_CLOCK, text)
     day = _read_day(text[: clock.start()] if clock else text)
     moment = _read_clock(*clock.groups()) if clock else time()
     return datetime.combine(day, moment) if day and moment else None
+
+
+def from_iso(text: str) -> datetime:
+    """Raises ValueError. Python alone reads 10.30 as 10:00:00.3 and 10-15 as a zone, and skips the p of 10:30pZ."""
+    if not re.fullmatch(_ISO, text):
+        raise ValueError
+    return datetime.fromisoformat(text)
 
 
 def usable_pattern(pattern: str) -> bool:

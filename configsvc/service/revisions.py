@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from configsvc.model.problems import Problem, Refusal, suggest
 from configsvc.model.revisions import Revision, nothing_published
+from configsvc.model.spelled_dates import from_iso
 from configsvc.store.history import History
 
 _KEYWORDS = ("head", "draft", "published", "git", "file", "main", "master")
@@ -44,7 +45,7 @@ def check_tag_name(name: str) -> None:
 
 def _moment(text: str) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(text)
+        moment = from_iso(text)
         return moment.astimezone(UTC) if moment.tzinfo else None
     except (ValueError, OverflowError):
         return None
