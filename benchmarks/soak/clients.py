@@ -31,12 +31,20 @@ class Reply(NamedTuple):
 
 
 class Client:
-    def __init__(self, name: str, cluster: Cluster, token: str, seed: int) -> None:
-        self.name, self.cluster, self.records = name, cluster, cluster.records
-        self.chance = random.Random(f"{seed} {name}")
+    pause: float
+    """The mean time between its turns, in seconds."""
+
+    def __init__(self, cluster: Cluster, token: str, seed: int) -> None:
+        self.cluster, self.records = cluster, cluster.records
+        self.name = f"{type(self).__name__} {len(self.records.clients) + 1}"
+        self.records.clients.append(self.name)
+        self.chance = random.Random(f"{seed} {self.name}")
         self._token = token
         self._connections = {r: HTTPConnection("127.0.0.1", port, timeout=60) for r, port in cluster.ports.items()}
         self._last_used = dict.fromkeys(REPLICAS, 0.0)
+
+    def turn(self) -> None:
+        raise NotImplementedError
 
     def environ(self) -> dict[str, str]:
         """With both replicas, in either order."""

@@ -34,7 +34,7 @@ class Failure(NamedTuple):
     status: str
     said: str
     codes: tuple[str, ...] = ()
-    """None from `ctx`, which prints only messages."""
+    """Empty from `ctx`, which prints only messages."""
     needs_vault: bool = False
     replica: str | None = None
     """The one that a plain HTTP client asked. The others have both."""

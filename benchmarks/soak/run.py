@@ -3,17 +3,20 @@
 import io
 import logging
 import random
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
 from benchmarks.soak import checks, oracle
+from benchmarks.soak.clients import Client
 from benchmarks.soak.cluster import Cluster
 from benchmarks.soak.editors import CtxEditor, HttpEditor, SdkEditor
 from benchmarks.soak.records import REFUSED, REPLICAS, UNKNOWN, Records
@@ -21,6 +24,7 @@ from benchmarks.soak.runners import CtxRunner, DatabaseRunner, HttpRunner, HttpW
 
 SECONDS = 170
 _SETTLING_SECONDS = 10
+_PATIENCE_SECONDS = 60
 _SHOWN = 5
 
 
@@ -35,64 +39,55 @@ def main(seconds: float = SECONDS, seed: int = 1) -> bool:
         cluster.collect_texts()
         records.texts["The SDK's log"] = log.getvalue()
     _describe(records, seconds, seed)
-    return all([_passes(what, list(check(records))) for what, check in checks.CHECKS.items()])  # noqa: C419
+    verdicts = [_passes(what, list(check(records))) for what, check in checks.CHECKS.items()]
+    return all(verdicts)
 
 
 def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
-    records, chance, editing_ends, all_ends = cluster.records, random.Random(seed), Event(), Event()
-    tokens = {
-        "runner": cluster.project.new_token("runner", name="runner", environments=[oracle.ENVIRONMENT]),
-        "editor": cluster.project.new_token("editor"),
-    }
-    records.credentials += tokens.values()
+    records, chance, work_ends, watching_ends = cluster.records, random.Random(seed), Event(), Event()
+    runner = cluster.project.new_token("runner", name="runner", environments=[oracle.ENVIRONMENT])
+    editor = cluster.project.new_token("editor")
+    records.credentials += [runner, editor]
+    runners = (HttpRunner, HttpRunner, HttpRunner, SdkRunner, DatabaseRunner, CtxRunner)
+    workers: list[Client] = [kind(cluster, runner, seed) for kind in runners]
+    workers += [kind(cluster, editor, seed) for kind in (HttpEditor, SdkEditor, CtxEditor)]
+    watchers = [kind(cluster, runner, seed, one) for kind in (HttpWatcher, SdkWatcher) for one in oracle.SELECTIONS]
+    # Its threads are daemons, so a client that hangs fails the run and does not prolong it.
+    with ThreadPool(len(records.clients) + 2) as pool:
 
-    def client(kind: type, role: str = "runner"):  # type: ignore[no-untyped-def]
-        records.clients.append(f"{kind.__name__} {len(records.clients) + 1}")
-        return kind(records.clients[-1], cluster, tokens[role], seed)
-
-    runners = [client(kind) for kind in (HttpRunner, HttpRunner, HttpRunner, SdkRunner, DatabaseRunner, CtxRunner)]
-    watchers = [client(kind).watching(one) for kind in (HttpWatcher, SdkWatcher) for one in oracle.SELECTIONS]
-    editors = [client(kind, "editor") for kind in (HttpEditor, SdkEditor, CtxEditor)]
-    with ThreadPoolExecutor(len(records.clients) + 2) as pool:
-
-        def repeat(turn: Callable[[], None], pause: float, end: Event):  # type: ignore[no-untyped-def]
+        def repeat(turn: Callable[[], None], pause: float, end: Event = work_ends) -> AsyncResult[None]:
             def loop() -> None:
                 while not end.wait(chance.uniform(0, 2 * pause)):
                     turn()
 
-            return pool.submit(loop)
+            return pool.apply_async(loop)
 
-        def measure() -> None:
-            records.memory.append((cluster.now(), cluster.megabytes(REPLICAS[0])))
-
-        watching = [repeat(one.turn, one.pause, all_ends) for one in watchers]
-        working = [repeat(one.turn, one.pause, editing_ends) for one in (*runners, *editors)]
-        working.append(repeat(lambda: cluster.rotate(chance.choice(oracle.VAULT_PATHS)), 1.5, editing_ends))
+        watching = [repeat(one.turn, one.pause, watching_ends) for one in watchers]
+        working = [repeat(one.turn, one.pause) for one in workers]
+        working.append(repeat(lambda: cluster.rotate(chance.choice(oracle.VAULT_PATHS)), 1.5))
         try:
             start, faults = cluster.now(), random.Random(seed)
             _break_things(cluster, faults, start + seconds / 6, REPLICAS)
-            working.append(repeat(measure, 0.5, editing_ends))
+            working.append(repeat(lambda: records.memory.append((cluster.now(), cluster.megabytes(REPLICAS[0]))), 0.5))
             _break_things(cluster, faults, start + seconds, REPLICAS[1:])
-            editing_ends.set()
-            for future in working:
-                future.result()
+            work_ends.set()
+            for loop in working:
+                loop.get(_PATIENCE_SECONDS)
             records.history = cluster.history()
             end = cluster.now() + _SETTLING_SECONDS
             while any(checks.watchers_current(records)) and cluster.now() < end:
                 time.sleep(0.2)
-            for runner in runners:  # So that the last push is checked too.
-                runner.turn()
         finally:
-            editing_ends.set()
-            all_ends.set()
-            cluster.is_over = True
-            cluster.project.direct.admin.revoke_token("runner", "soak")
-        for future in watching:
-            future.result()
+            work_ends.set()
+            watching_ends.set()
+        cluster.is_over = True
+        cluster.project.direct.admin.revoke_token("runner", "soak")
+        for loop in watching:
+            loop.get(_PATIENCE_SECONDS)
 
 
 def _break_things(cluster: Cluster, chance: random.Random, until: float, mortal: tuple[str, ...]) -> None:
-    """In shuffled rounds of every fault. Some overlap, and most strike while a push is under way."""
+    """In shuffled rounds of every fault. Some overlap, and each aims at a push that is under way."""
     while True:
         others = [cluster.restart_postgresql, cluster.crash_postgresql, cluster.seal]
         kills = [partial(cluster.kill, replica) for replica in (mortal * 2)[:2]]
@@ -102,12 +97,17 @@ def _break_things(cluster: Cluster, chance: random.Random, until: float, mortal:
                 return
             cluster.pushing.clear()
             cluster.pushing.wait(2)
-            time.sleep(chance.uniform(0, 0.06))
+            time.sleep(chance.random() * _usual_push(cluster.records))
             with ThreadPoolExecutor(1) as pool:
                 first = pool.submit(fault, chance.uniform(0, 4.5))
                 if chance.random() < 0.3:
                     (chance.choice(kills) if fault == cluster.seal else cluster.seal)(chance.uniform(0, 3))
                 first.result()
+
+
+def _usual_push(records: Records) -> float:
+    """In seconds."""
+    return statistics.median([p.end - p.start for p in records.pushes if isinstance(p.outcome, int)] or [0])
 
 
 def _describe(records: Records, seconds: float, seed: int) -> None:

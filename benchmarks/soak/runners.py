@@ -1,4 +1,4 @@
-"""Runners and watchers. A `turn` asks once and records the answer; `pause` is the time until the next."""
+"""Runners and watchers. A `turn` asks once and records the answer."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -7,20 +7,19 @@ from urllib.parse import urlencode
 
 import configsvc
 from benchmarks.soak.clients import Client, Failed, refusals
+from benchmarks.soak.cluster import Cluster
 from benchmarks.soak.oracle import ENVIRONMENT, SELECTIONS, Selection
 from benchmarks.soak.records import REPLICAS, Answer
 
-_PINNED = 8
-"""Some fetches name one of the first revisions. They are few, so that the caches fill early."""
+_PINNED = 12
+"""Some fetches name the revision of one of the first pushes. They are few, so that the caches fill early."""
 
 
 class Runner(Client):
-    pause = 0.0
-
     def turn(self) -> None:
         selection = self.chance.choice(SELECTIONS)
-        pushed = [push.outcome for push in self.records.pushes[: 2 * _PINNED] if isinstance(push.outcome, int)]
-        at = self.chance.choice([1, *pushed[: _PINNED - 1]]) if self.chance.random() < 0.1 else None
+        pushed = [push.outcome for push in self.records.pushes[:_PINNED] if isinstance(push.outcome, int)]
+        at = self.chance.choice([1, *pushed]) if self.chance.random() < 0.1 else None
         with self.attempt(selection.has_secrets) as start:
             revision, values = self.fetch(selection, at)
             self.records.answers.append(Answer(self.name, selection, start, self.cluster.now(), revision, values, at))
@@ -64,12 +63,11 @@ class CtxRunner(Runner):
 
 class Watcher(Client):
     pause = 0.05
-    selection: Selection
 
-    def watching(self, selection: Selection) -> "Watcher":
+    def __init__(self, cluster: Cluster, token: str, seed: int, selection: Selection) -> None:
+        super().__init__(cluster, token, seed)
         self.selection = selection
         self.records.watchers.append(self.name)
-        return self
 
     def turn(self) -> None:
         with self.attempt(self.selection.has_secrets) as start:
