@@ -79,14 +79,14 @@ def expression(data: bytes) -> None:
     except BadValue as failure:
         assert SECRET not in repr(failure.problem)
         if "Syntax error" in str(failure):
-            with suppress(RuntimeError):
+            with suppress(RuntimeError, UnicodeDecodeError):
                 _PLAIN_CEL.compile(text)
                 raise AssertionError("CEL alone parses it.") from None
         return
     try:
         theirs = _PLAIN_CEL.compile(text).eval(data=OPERANDS)
         expected = None if theirs.type() == cel.Type.ERROR else json.loads(json.dumps(theirs.plain_value()))
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError, UnicodeDecodeError):
         return
     walks_a_map = re.search(r"map|filter", text) and re.search(r"j|\{", text)  # CEL alone does so in any order.
     assert expected is None or walks_a_map or json.loads(as_json(ours)) == expected

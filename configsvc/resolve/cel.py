@@ -111,9 +111,13 @@ def _compile(code: str, types: tuple[str, ...]) -> Any:
         return _environment(types).compile(code)
     except RuntimeError as failure:
         reason = str(failure).partition("\n")[0]
+    except UnicodeDecodeError as failure:  # The library's own message quotes half a character.
+        reason = failure.object.decode(errors="ignore").partition("\n")[0]
     if "recursion limit" in reason:
         raise limits.too_deep()
     hint = _MIXED_TYPES if "overload" in reason else "Correct it as CEL: conditions are written a ? b : c."
+    if "escape sequence" in reason:
+        hint = "In quotes a backslash starts an escape: double it, or write r'C:\\data'."
     raise BadValue("bad-expression", f"The expression is not valid: {_tidy(reason)}.", hint)
 
 

@@ -104,6 +104,7 @@ def test_expression(text, kind, expected, monkeypatch, request):
         row("template", "${given}", "wrong-type", "Mary", id="not-the-type"),
         row("expr", "given + n", "bad-expression", "string(x)", id="text-plus-number"),
         row("expr", "n +", "bad-expression", "Syntax", id="unfinished"),
+        row("expr", "'C:\\Übersicht'", "bad-expression", "double it", id="backslash-before-an-accent"),
         row("expr", "open('f')", "bad-expression", "open", id="no-such-function"),
         row("expr", "pool-max", "unknown-variable", "`pool-max`", id="hyphen-is-a-minus"),
         row("expr", "run.enviroment", "unknown-variable", "run.environment", id="misspelt-field"),
