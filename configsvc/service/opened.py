@@ -37,9 +37,17 @@ class _Key(NamedTuple):
     """After a restore, a number can mean another revision."""
 
 
-_KEPT: LRUCache[_Key, Snapshot] = LRUCache(
-    _DOCUMENTS, lambda kept: min(len(kept.contents) + _DOCUMENTS // _REVISIONS, _DOCUMENTS)
-)
+class _Kept(NamedTuple):
+    snapshot: Snapshot
+    parses_anew: bool
+    """It has other schemas than the one that it was made from, so they share nothing that is parsed."""
+
+    def weight(self) -> int:
+        documents = len(self.snapshot.contents) * (2 if self.parses_anew else 1)
+        return min(documents + _DOCUMENTS // _REVISIONS, _DOCUMENTS)
+
+
+_KEPT: LRUCache[_Key, _Kept] = LRUCache(_DOCUMENTS, _Kept.weight)
 _LOCK = Lock()
 
 
@@ -51,17 +59,18 @@ def opened(history: History, at: str | int, grant: Grant = _EVERYTHING) -> Opene
     key = _Key(history.project, grant._replace(roles=()), revision.number, revision.digest)
     with _LOCK:
         if kept := _KEPT.get(key):
-            return Opened(key.number, kept)
+            return Opened(key.number, kept.snapshot)
         others = (other for other in _KEPT if other[:2] == key[:2])
         near = min(others, key=lambda other: abs(other.number - key.number), default=None)
         kept = _KEPT[near] if near else None
     if near and kept and (stored := history.revision(near.number)) and stored.digest == near.digest:
-        snapshot = kept.edited(_contents(history, grant, history.changes(near.number, key.number)))
+        base, changes = kept.snapshot, _contents(history, grant, history.changes(near.number, key.number))
     else:
         note = {PARTIAL: partial_note(grant)} if grant.is_scoped else {}
-        snapshot = NOTHING.snapshot.edited(_contents(history, grant, dict(history.tree(key.number))) | note)
+        base, changes = NOTHING.snapshot, _contents(history, grant, dict(history.tree(key.number))) | note
+    made = _Kept(base.edited(changes), any(path.startswith("schemas/") for path in changes))
     with _LOCK:
-        return Opened(key.number, _KEPT.setdefault(key, snapshot))
+        return Opened(key.number, _KEPT.setdefault(key, made).snapshot)
 
 
 def _contents(history: History, grant: Grant, hashes: dict[str, str | None]) -> dict[str, bytes | None]:

@@ -2,18 +2,22 @@
 
 import asyncio
 import time
+import weakref
 from contextlib import closing
 from types import SimpleNamespace
 from unittest.mock import patch
 
 from configsvc.model.access import AuditQuery, Grant
+from configsvc.model.revisions import Authorship
 from configsvc.server.bodies import Bodies
 from configsvc.server.events import Event
 from configsvc.server.ledger import Ledger
 from configsvc.server.settings import BODY_BYTES, PUSH_BYTES
 from configsvc.server.sharing import forget_at
+from configsvc.service.opened import opened
 from configsvc.store.audit import Audit
 from configsvc.store.database import Database
+from tests.support.workspaces import NOW
 
 
 def test_an_audit_batch_outlives_any_failure(tmp_path):
@@ -47,6 +51,20 @@ def test_large_bodies_take_turns_and_hold_up_no_small_one():
     asyncio.run(send_all())
     assert seen[0] == [BODY_BYTES, BODY_BYTES + 1]
     assert seen[-1] == [BODY_BYTES + 2]
+
+
+def test_a_large_project_keeps_fewer_revisions_whose_schemas_differ(tmp_path):
+    def still_kept(project, edited):
+        history, kept = database.history(project), weakref.WeakSet()
+        documents = {f"environments/Test/jobs/job{n}.yaml": b"" for n in range(10_000)}
+        for parent in range(6):
+            changes = {edited: b"# %d" % parent} | ({} if parent else documents)
+            history.commit(parent, changes, Authorship("etl", "Change"), [], NOW)
+            kept.add(opened(history, parent + 1).snapshot)
+        return len(kept)
+
+    with closing(Database(f"sqlite:///{tmp_path}/store.db")) as database:
+        assert (still_kept("a", "environments/Test/db.yaml"), still_kept("b", "schemas/db.yaml")) == (4, 2)
 
 
 def test_an_entrys_expiry_leaves_its_successor():
