@@ -88,7 +88,7 @@ class Sqlite:
 
     def _connect(self) -> sqlite3.Connection:
         self._create_privately()
-        connection = sqlite3.connect(self._path, self._timeout, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=self._timeout, isolation_level=None, check_same_thread=False)
         try:
             for setting in ("foreign_keys = ON", "synchronous = FULL", "fullfsync = ON"):
                 connection.execute(f"PRAGMA {setting}")
