@@ -1,6 +1,7 @@
 """`ctx check`, against servers of the tests' own on loopback."""
 
 import socket
+import sys
 import threading
 
 import pytest
@@ -106,12 +107,15 @@ def test_silent_servers_do_not_hold_up_the_others(folder, postgres, silent_port)
     assert found == (3, ["port", "port", "name", "ok"])
 
 
-def test_without_a_driver_only_the_port_is_checked(folder, silent_port):
+def test_without_a_driver_only_the_port_is_checked(folder, silent_port, monkeypatch):
+    for driver in ("pymssql", "pyodbc"):
+        monkeypatch.setitem(sys.modules, driver, None)
     describe(folder, silent_port, "sqlserver")
 
     result = folder.ok("check", "--env=Test", env={"DB_PASSWORD": "x"})
 
     assert "Only the port was checked" in result.err
+    assert "pip install" in result.err and "pymssql>=" in result.err
 
 
 def test_a_missing_value_fails_only_its_group(folder, postgres):
