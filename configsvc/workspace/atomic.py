@@ -2,8 +2,9 @@
 
 import os
 import re
+import sys
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from configsvc.model.documents import TOP_FOLDERS, is_document, walk
@@ -41,11 +42,15 @@ def write_private(
         if path.exists() and not path.is_file():
             raise Refusal(Problem("unwritable", f"{path} is not a regular file.", hint))
         target = Path(os.path.realpath(path))
-        temporary = staged(target, content)
-        try:
+        with ExitStack() as stack:
+            place = target
+            if sys.platform == "win32":
+                # A file has no mode there. It gets the access list of the folder that it is made in, and keeps it.
+                folder = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctx-"))
+                place = Path(folder, target.name)
+            temporary = staged(place, content)
+            stack.callback(temporary.unlink, missing_ok=True)
             in_turn(temporary.replace, target)
-        finally:
-            temporary.unlink(missing_ok=True)
     except OSError as failure:
         raise unwritable(path, failure) from None
 
