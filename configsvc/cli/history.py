@@ -77,7 +77,10 @@ def blame(subject: str, environment: str, job: str | None, customer: str | None,
     if output == "json":
         print_json({"variables": [row.record(group) for row in rows]})
     else:
-        print_table(("Variable", "For", "Value", "Revision", "Time", "Author", "Message"), map(_blamed, rows))
+        table = [["Variable", "For", "Value", "Revision", "Time", "Author", "Message"], *map(_blamed, rows)]
+        if not any(row.job or row.customer for row in rows):
+            table = [[name, *rest] for name, _, *rest in table]
+        print_table(table[0], table[1:])
 
 
 def _blamed(row: Blamed) -> list[str]:
