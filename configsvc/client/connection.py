@@ -7,6 +7,7 @@ repeatable is never sent again once it may have arrived.
 import json
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
@@ -19,7 +20,7 @@ from configsvc.model.problems import Problem, Refusal, Status
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from configsvc.client.exchange import Failed
+    from configsvc.client.exchange import Failed, Request
 
 __all__ = ["NO_REPLY", "Connection", "Reply", "segment"]
 
@@ -69,7 +70,7 @@ class Connection:
         `path` is below the project, with its names quoted by `segment`. A parameter that is None is left out. `body`
         is JSON, or a mapping to send as JSON. `wait` is how long the server may take on top of the timeout.
         """
-        from configsvc.client.exchange import Exchange, Failed
+        from configsvc.client.exchange import Request
 
         given = urlencode([(name, value) for name, value in query if value is not None], errors="replace")
         target = f"/v1/projects/{segment(self.project)}/{path.lstrip('/')}{given and '?'}{given}"
@@ -77,16 +78,24 @@ class Connection:
         sent = {"Authorization": f"Bearer {self.token}", "Connection": "close", **(headers or {})}
         if content is not None:
             sent["Content-Type"] = "application/json"
+        with ExitStack() as exchanges:
+            return self._ask(Request(method, target, content, sent), repeatable, wait, exchanges)
+
+    def _ask(self, request: "Request", repeatable: bool, wait: float, exchanges: ExitStack) -> Reply:
+        """A replica that is slower than its share is not asked again, and its reply counts until the time is up."""
+        from configsvc.client.exchange import Exchange, Failed
+
         left, pause = _Budget(self.timeout, wait), _FIRST_PAUSE
-        replicas, failures = list(self._replicas), dict[Replica, list[Problem]]()
+        replicas, failures, silent = list(self._replicas), dict[Replica, list[Problem]](), dict[Replica, Exchange]()
         while replicas:
             for untried, replica in zip(range(len(replicas), 0, -1), list(replicas), strict=True):
                 share = max(left.seconds / untried, _SHORTEST_ATTEMPT)
                 to_answer = (share if repeatable else max(share, left.seconds)) + wait
-                exchange = Exchange(replica, self._tls if replica.is_secure else None, share, to_answer)
-                started = time.monotonic()
+                tls, started = self._tls if replica.is_secure else None, time.monotonic()
+                exchange = silent.pop(replica, None) or Exchange(replica, tls, share, request)
+                exchanges.callback(exchange.close)
                 try:
-                    reply = exchange.run(method, replica.prefix + target, content, sent)
+                    reply = exchange.reply(share, to_answer)
                 except Failed as failure:
                     if failure.may_have_arrived and not repeatable:
                         raise Refusal(_no_reply(replica, str(failure), failure)) from None
@@ -94,6 +103,8 @@ class Connection:
                     failures.setdefault(replica, [_unreachable(replica, failure)])
                     if failure.is_lasting:
                         replicas.remove(replica)
+                    if failure.may_come:
+                        silent[replica] = exchange
                     left.spend(time.monotonic() - started, on_waiting=failure.may_have_arrived)
                     continue
                 refusal = refusal_in(reply, replica.url)
@@ -106,11 +117,12 @@ class Connection:
                     raise Refusal(_no_reply(replica, f"it answered HTTP {reply.status}"), *refusal.problems)
                 failures[replica] = refusal.problems
                 left.spend(time.monotonic() - started, on_waiting=True)
-            if not replicas or left.seconds <= pause:
-                break
-            time.sleep(pause)
-            left.spend(pause, on_waiting=False)
-            pause = min(pause * 2, _LONGEST_PAUSE)
+            if replicas and left.seconds > pause:
+                time.sleep(pause)
+                left.spend(pause, on_waiting=False)
+                pause = min(pause * 2, _LONGEST_PAUSE)
+            else:
+                replicas = [replica for replica, exchange in silent.items() if exchange.has_reply]
         raise Refusal(*(problem for problems in failures.values() for problem in problems))
 
     def _naming(self, url: str, refusal: Refusal) -> Refusal:

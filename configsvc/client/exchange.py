@@ -6,48 +6,66 @@ from collections.abc import Mapping
 from contextlib import suppress
 from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
 from threading import Lock, Thread
+from typing import NamedTuple
 
 from configsvc.client.replies import Reply
 from configsvc.client.settings import Replica
 from configsvc.model.limits import MIB
 
 _LARGEST_REPLY = 512 * MIB
+_SILENCE = TimeoutError()
 
 
 class Failed(Exception):
     """Its text says why, in our own words."""
 
-    def __init__(self, reason: str, may_have_arrived: bool, is_lasting: bool, may_want_tls: bool) -> None:
+    def __init__(
+        self, reason: str, may_have_arrived: bool, is_lasting: bool, may_want_tls: bool, may_come: bool
+    ) -> None:
         super().__init__(reason)
         self.may_have_arrived = may_have_arrived
         self.is_lasting = is_lasting
         self.may_want_tls = may_want_tls
+        self.may_come = may_come
+        """The exchange still listens for its reply."""
+
+
+class Request(NamedTuple):
+    method: str
+    target: str
+    body: bytes | None
+    headers: Mapping[str, str]
 
 
 class Exchange:
-    def __init__(self, replica: Replica, tls: ssl.SSLContext | None, to_connect: float, to_answer: float) -> None:
-        """Both times, in seconds, count from the start."""
+    """It starts at once, and listens until it is closed."""
+
+    def __init__(self, replica: Replica, tls: ssl.SSLContext | None, to_connect: float, request: Request) -> None:
         self._http = (
             HTTPSConnection(replica.host, replica.port, timeout=to_connect, context=tls)
             if replica.is_secure
             else HTTPConnection(replica.host, replica.port, timeout=to_connect)
         )
-        self._to_connect, self._to_answer = to_connect, to_answer
         self._lock = Lock()
         self._socket: socket.socket | None = None
         self._is_abandoned = False
-        self._outcome: Reply | Exception = TimeoutError()
+        self._outcome: Reply | Exception = _SILENCE
+        addressed = request._replace(target=replica.prefix + request.target)
+        self._thread = Thread(target=self._converse, args=addressed, daemon=True)
+        self._thread.start()
 
-    def run(self, method: str, target: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
-        thread = Thread(target=self._converse, args=(method, target, body, headers), daemon=True)
-        thread.start()
-        try:
-            thread.join(self._to_connect)
-            if self._socket:
-                thread.join(self._to_answer - self._to_connect)
-            outcome = self._outcome
-        finally:
-            self._abandon()
+    @property
+    def has_reply(self) -> bool:
+        return isinstance(self._outcome, Reply)
+
+    def reply(self, to_connect: float, to_answer: float) -> Reply:
+        """Both times, in seconds, count from this call. It may be called again after a silence."""
+        self._thread.join(to_connect)
+        with self._lock:
+            self._is_abandoned = self._socket is None
+        if self._socket:
+            self._thread.join(to_answer - to_connect)
+        outcome = self._outcome
         if isinstance(outcome, Reply):
             return outcome
         if not isinstance(outcome, OSError | HTTPException | UnicodeError):
@@ -56,9 +74,10 @@ class Exchange:
         # A TLS port answers plain text with an alert, or hangs up.
         is_rebuffed = isinstance(outcome, BadStatusLine | ConnectionResetError)
         may_want_tls = is_rebuffed and not isinstance(self._http, HTTPSConnection)
-        raise Failed(_reason(outcome), self._socket is not None, is_lasting, may_want_tls)
+        is_sent = self._socket is not None
+        raise Failed(_reason(outcome), is_sent, is_lasting, may_want_tls, is_sent and outcome is _SILENCE)
 
-    def _abandon(self) -> None:
+    def close(self) -> None:
         with self._lock, suppress(OSError):
             self._is_abandoned = True
             if self._socket:
@@ -71,7 +90,7 @@ class Exchange:
                 if self._is_abandoned:  # The caller takes it as never sent.
                     return
                 self._socket = self._http.sock
-            self._http.sock.settimeout(self._to_answer)
+            self._http.sock.settimeout(None)  # `close` ends any wait.
             # A server may refuse a large body before it has read it, and its answer says why.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                 self._http.request(method, target, body, headers)

@@ -3,6 +3,7 @@
 import socket
 import ssl
 import threading
+import time
 from contextlib import ExitStack
 from itertools import count
 
@@ -137,6 +138,14 @@ def test_the_replica_that_answers_is_found_and_kept(replica, dead, hung):
     assert (len(busy.requests), len(good.requests)) == (1, 2)
 
 
+@pytest.mark.parametrize("other", ["dead", "hung"])
+def test_a_replica_that_is_slower_than_its_share_is_still_heard(request, other):
+    with running_stand_in(lambda _: time.sleep(1.1) or FINE) as slow:
+        assert connect(slow.address, request.getfixturevalue(other), timeout=2).request("GET", "head").status == 200
+
+    assert len(slow.requests) == 1
+
+
 def test_each_replica_that_fails_is_named(dead, hung):
     found = refusal(dead, hung, timeout=0.3)
 
@@ -177,7 +186,7 @@ def test_no_proxy_variable_is_obeyed(replica, monkeypatch):
 @pytest.fixture
 def offline(monkeypatch):
     """For URLs that are not ours: nothing can be looked up or sent."""
-    monkeypatch.setattr(Exchange, "run", lambda *_: pytest.fail("A connection was attempted."))
+    monkeypatch.setattr(Exchange, "__init__", lambda *_: pytest.fail("A connection was attempted."))
 
 
 @pytest.mark.parametrize("host", ["ctx.invalid", "127.0.0.1.invalid", "localhost.invalid", "192.0.2.1"])
