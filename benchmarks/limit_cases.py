@@ -1,7 +1,6 @@
 """Inputs of any size: at each stated limit, and in each shape that could cost the square of its size."""
 
 import io
-import sqlite3
 import zipfile
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -76,15 +75,6 @@ def flow(elements: str) -> Files:
     return {"k/j.kjb": f"<job><name>j</name><parameters>{parameter}</parameters>{elements}</job>"}
 
 
-def table(rows: int) -> Files:
-    """Of a hundred variables for each customer."""
-    database = sqlite3.connect(":memory:")
-    database.execute("create table talend_context (key, value, customer)")
-    records = ((f"v{n % 100}", str(n), f"c{n // 100}") for n in range(rows))
-    database.executemany("insert into talend_context values (?, ?, ?)", records)
-    return {"t.db": database.serialize()}
-
-
 def loaded(name: str, content: Callable[[int], str]) -> Case:
     return Case(f"loaded {name}, bytes", MIB, lambda n: {name: content(n)}, f"{EXPORT} --load {name}", "1 MiB")
 
@@ -93,7 +83,7 @@ def lines(pattern: str) -> Callable[[int], str]:
     return lambda n: each(pattern, n // (len(pattern) + 6)).ljust(n, "\n")
 
 
-XLSX, KETTLE = "import xlsx w.xlsx --group h --dry-run", "import kettle k --env Dev --dry-run"
+XLSX, KETTLE = "import xlsx w.xlsx --dry-run", "import kettle k --env Dev --dry-run"
 ZIP = "import kettle k.zip --env Dev --dry-run"
 LIMITS = [
     Case("document, bytes", MIB, lambda n: {VALUES: "#" * n}, limit="1 MiB"),
@@ -372,16 +362,16 @@ SLOW = [
         "200 times",
     ),
     Case(
-        "largest table, rows",
-        500_000,
-        table,
-        "import table sqlite:///t.db --env Dev --group h --dry-run",
-        "500,000 rows",
-    ),
-    Case(
         "largest workbook, rows",
         100_000,
-        lambda n: workbook({(row, column): f"v{row}" for row in range(2, n + 1) for column in (1, 2)}),
+        lambda n: workbook(
+            {(1, 3): "group"}
+            | {
+                (row, at + 1): text
+                for row in range(2, n + 1)
+                for at, text in enumerate((f"v{row}", "1", f"g{row // 100}"))
+            }
+        ),
         XLSX,
         "100,000 rows",
     ),

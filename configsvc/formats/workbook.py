@@ -66,13 +66,20 @@ def _checked(content: bytes) -> dict[str, list[str]]:
 
 
 def _rows(sheet: Any, formulas: Any, merged: dict[str, list[str]]) -> list[Row]:
+    message = f"The sheet {sheet.title} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS} columns."
+    over = BadValue("limit", message, "Import a copy without the rest.")
+    with sheet._get_source() as source:  # Parsing would take seconds to come to such a row.
+        if any(
+            int(line) > MAX_ROWS
+            for line in re.findall(rb'<c r="[A-Z]+(\d{6,7})"[^<>]*><(?:v|is><t)>[^<]', source.read())
+        ):
+            raise over
     rows = {}
     for (line, cells, is_hidden), (_, written, _) in zip(_stored_rows(sheet), _stored_rows(formulas), strict=True):
         if all(cell.value is None for cell in written):
             continue
         if line > MAX_ROWS or any(cell.value is not None for cell in written[MAX_COLUMNS:]):
-            message = f"The sheet {sheet.title} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS} columns."
-            raise BadValue("limit", message, "Import a copy without the rest.")
+            raise over
         pairs = enumerate(zip(cells[:MAX_COLUMNS], written, strict=False))
         faults = {column: fault for column, pair in pairs if (fault := _fault(*pair))}
         struck = frozenset(n for n, cell in enumerate(cells) if _is_struck(cell) and n not in faults)
