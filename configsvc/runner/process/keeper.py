@@ -24,13 +24,13 @@ else:
     import _signal as signal  # Without the enums, which take longer to import than Python takes to start.
     import _socket as socket
 
-assert sys.platform != "win32"
-
 END = 0
 """In place of a signal's number: end the job and all that it started."""
 LINGER_SECONDS = 1.0
 """For what a job leaves running to finish by itself, as a `tee` does."""
 GRACE_SECONDS = 10.0
+
+assert sys.platform != "win32"
 
 _TOGETHER_SECONDS = 0.05
 """A service manager signals each process in turn."""
