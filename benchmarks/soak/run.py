@@ -66,10 +66,11 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
         working = [repeat(one.turn, one.pause) for one in workers]
         working.append(repeat(lambda: cluster.rotate(chance.choice(oracle.VAULT_PATHS)), 1.5))
         try:
-            start, faults = cluster.now(), random.Random(seed)
-            _break_things(cluster, faults, start + seconds / 6, REPLICAS)
+            end, faults = cluster.now() + seconds, random.Random(seed)
+            _break_things(cluster, faults, end, REPLICAS)
             working.append(repeat(lambda: records.memory.append((cluster.now(), cluster.megabytes(REPLICAS[0]))), 0.5))
-            _break_things(cluster, faults, start + seconds, REPLICAS[1:])
+            while cluster.now() < end:
+                _break_things(cluster, faults, end, (REPLICAS[1],) * 2)
             work_ends.set()
             for loop in working:
                 loop.get(_PATIENCE_SECONDS)
@@ -86,23 +87,22 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
             loop.get(_PATIENCE_SECONDS)
 
 
-def _break_things(cluster: Cluster, chance: random.Random, until: float, mortal: tuple[str, ...]) -> None:
-    """In shuffled rounds of every fault. Some overlap, and each aims at a push that is under way."""
-    while True:
-        others = [cluster.restart_postgresql, cluster.crash_postgresql, cluster.seal]
-        kills = [partial(cluster.kill, replica) for replica in (mortal * 2)[:2]]
-        for fault in chance.sample([*kills, *others], len(kills) + len(others)):
-            time.sleep(chance.uniform(1, 4))
-            if cluster.now() > until:
-                return
-            cluster.pushing.clear()
-            cluster.pushing.wait(2)
-            time.sleep(chance.random() * _usual_push(cluster.records))
-            with ThreadPoolExecutor(1) as pool:
-                first = pool.submit(fault, chance.uniform(0, 4.5))
-                if chance.random() < 0.3:
-                    (chance.choice(kills) if fault == cluster.seal else cluster.seal)(chance.uniform(0, 3))
-                first.result()
+def _break_things(cluster: Cluster, chance: random.Random, end: float, killed: tuple[str, ...]) -> None:
+    """One round of every fault, shuffled. Some overlap, and each aims at a push that is under way."""
+    kills = [partial(cluster.kill, replica) for replica in killed]
+    faults = [*kills, cluster.restart_postgresql, cluster.crash_postgresql, cluster.seal]
+    for fault in chance.sample(faults, len(faults)):
+        time.sleep(chance.uniform(1, 4))
+        if cluster.now() > end:
+            return
+        cluster.pushing.clear()
+        cluster.pushing.wait(2)
+        time.sleep(chance.random() * _usual_push(cluster.records))
+        with ThreadPoolExecutor(1) as pool:
+            first = pool.submit(fault, chance.uniform(0, 4.5))
+            if chance.random() < 0.3:
+                (chance.choice(kills) if fault == cluster.seal else cluster.seal)(chance.uniform(0, 3))
+            first.result()
 
 
 def _usual_push(records: Records) -> float:
