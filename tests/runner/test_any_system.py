@@ -167,12 +167,11 @@ def test_nothing_outlives_a_run(is_killed):
                 assert connection.recv(1) == b""
 
 
-def test_fetch_and_watch_follow_a_store(workspace):
+def test_fetch_reads_a_store_and_watch_follows_the_files(workspace):
     ctx("push", "-m", "Start")
 
     assert configsvc.fetch("Dev", job="load")["folder"] == "D:\\data"
-    with closing(configsvc.watch("Dev", job="load", interval=0.1)) as contexts:
+    with closing(configsvc.watch("Dev", job="load", draft=True, interval=0.1)) as contexts:
         assert next(contexts)["host"] == "Łódź"
-        ctx("set", "db.host=other", "--env=Dev")
-        ctx("push", "-m", "Move")
+        (workspace / "environments/Dev/db.yaml").write_text("host: other")
         assert next(contexts)["host"] == "other"
