@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import yaml
 
 from configsvc.model import limits
-from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.problems import MERGED_TWICE, BadValue, Problem, Refusal
 
 _QUOTE_HINT = (
     "Put the value in quotes if it holds `: ` or ` #`, or starts with punctuation. "
@@ -177,8 +177,9 @@ class _Builder:
                 self._report("bad-yaml", "A key here is not plain text.", _QUOTE_HINT, key.line)
             elif key.plain and key.text == "<<":
                 if merged is not None:  # Readers of YAML differ on which of the two wins.
-                    self._report("duplicate-key", "`<<` is given twice.", "Write `<<: [*first, *second]`.", key.line)
-                merged = value.items if isinstance(value, Sequence) else [value]
+                    said = MERGED_TWICE, "`<<` is given twice.", "Write `<<: [*first, *second]`."
+                    self.problems.append(Problem(*said, self._file, key.line, warning=True))
+                merged = [*(merged or ()), *(value.items if isinstance(value, Sequence) else [value])]
             elif key.text in mapping.entries:
                 message = f'The key "{key.text}" is given twice, first on line {mapping.lines[key.text]}.'
                 self._report("duplicate-key", message, "Keep one of them.", key.line)

@@ -8,6 +8,8 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+PASTED_YAML, MERGED_TWICE = "pasted-yaml", "merged-twice"
+
 
 class Status(IntEnum):
     """What kind of refusal a problem leads to. The numbers are the command's exit statuses."""
@@ -68,6 +70,11 @@ class BadValue(Exception):
 
 def errors(problems: Iterable[Problem]) -> list[Problem]:
     return [problem for problem in problems if not problem.warning]
+
+
+def strictly(problems: Iterable[Problem]) -> list[Problem]:
+    """For a draft. In a published revision these doubts stay warnings, since jobs may rely on it as it is."""
+    return [p._replace(warning=False) if p.code in (PASTED_YAML, MERGED_TWICE) else p for p in problems]
 
 
 def refuse_errors(problems: Iterable[Problem]) -> None:

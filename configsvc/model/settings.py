@@ -9,7 +9,7 @@ from configsvc.model.nodes import Mapping, Node
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.schema_reader import read_root
 from configsvc.model.scope import Scope
-from configsvc.model.value_reader import read_definition
+from configsvc.model.value_reader import doubts, read_definition
 from configsvc.model.variables import Variable, applies
 
 
@@ -31,12 +31,13 @@ NO_SETTINGS = Settings({})
 
 def read_defaults(scope: Scope) -> Settings:
     """The defaults of the scope's group or job."""
-    definitions = {}
+    definitions, problems = {}, []
     if schema := scope.group or scope.job:
         for name, (node, line) in schema.defaults.items():
-            variable = schema.variables[name]
-            definitions[variable.key] = read_definition(node, Origin(Layer.DEFAULT, schema.file, line), variable, scope)
-    return Settings(definitions)
+            variable, origin = schema.variables[name], Origin(Layer.DEFAULT, schema.file, line)
+            definitions[variable.key] = read_definition(node, origin, variable, scope)
+            problems += doubts(node, origin, variable)
+    return Settings(definitions, tuple(problems))
 
 
 def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -> Settings:
@@ -58,6 +59,7 @@ def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -
             if variable:
                 own_scope = scope if scope.group else scope._replace(group=scope.schema_of(variable.group))
                 definitions[variable.key] = read_definition(node, origin, variable, own_scope)
+                problems += doubts(node, origin, variable)
     placed = tuple(problem._replace(environment=place.environment) for problem in problems)
     return Settings(definitions, placed, readable=root is not None)
 

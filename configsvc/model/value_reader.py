@@ -8,7 +8,7 @@ from configsvc.model.definitions import Definition, Expression, Literal, Origin,
 from configsvc.model.expressions import parse_expression
 from configsvc.model.fields import COMMA_HINT, is_empty, is_null
 from configsvc.model.nodes import Mapping, Node, Scalar, Sequence
-from configsvc.model.problems import BadValue, closest, suggest
+from configsvc.model.problems import PASTED_YAML, BadValue, Problem, closest, suggest
 from configsvc.model.scope import Scope
 from configsvc.model.spelled_numbers import exact
 from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
@@ -41,6 +41,20 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
             file=origin.file, line=origin.line, environment=origin.environment, variable=variable.key
         )
         return Definition(problem, origin)
+
+
+def doubts(node: Node, origin: Origin, variable: Variable) -> list[Problem]:
+    """Unquoted text that looks pasted."""
+    texts = [node] if variable.type in (*TEXT_TYPES, "list") and not variable.secret else []
+    if isinstance(node, Mapping):
+        texts = [] if variable.type == "json" else [v for k, v in node.entries.items() if k != "literal"]
+    hint = "Type it again, or put it in straight quotes to keep it as it is."
+    return [
+        Problem(PASTED_YAML, found.message, hint, origin.file, origin.line, variable=variable.key, warning=True)
+        for text in texts
+        for item in (text.items if isinstance(text, Sequence) else [text])
+        if isinstance(item, Scalar) and item.plain and (found := pasted(item.text))
+    ]
 
 
 def _kind(node: Node, variable: Variable) -> str | None:
@@ -83,7 +97,6 @@ def _source(kind: str, node: Mapping, variable: Variable, scope: Scope) -> Sourc
     if not isinstance(argument, Scalar) or argument.null or (kind != "template" and not argument.text.strip()):
         raise BadValue("bad-value", f'Expected text after "{kind}:".', "Put it in quotes.")
     text = argument.text
-    _check_not_pasted(argument)
     if kind == "vault":
         split_target(text)
         return Reference(kind, text, _version(node.entries.get("version")))
@@ -138,9 +151,6 @@ def _fallback(node: Node, variable: Variable, scope: Scope) -> Literal:
 def _plain(node: Node, variable: Variable, scope: Scope) -> Literal:
     if not variable.secret:
         _check_meant_as_data(node, scope)
-        if variable.type in (*TEXT_TYPES, "list"):
-            for item in node.items if isinstance(node, Sequence) else [node]:
-                _check_not_pasted(item)
     return _literal(node, variable)
 
 
@@ -162,11 +172,6 @@ def _check_meant_as_data(node: Node, scope: Scope) -> None:
     elif _ESCAPED_PATH.match(node.text):
         message = "In double quotes, a backslash in this Windows path became a control character."
         raise BadValue("bad-value", message, f"Use single quotes, {keep}")
-
-
-def _check_not_pasted(node: Node) -> None:
-    if isinstance(node, Scalar) and node.plain and (doubt := pasted(node.text)):
-        raise BadValue(doubt.code, doubt.message, "Type it again, or put it in straight quotes to keep it as it is.")
 
 
 def _literal(node: Node, variable: Variable) -> Literal:

@@ -69,6 +69,7 @@ class Layers:
         if schema.file in self._stacks:
             return self._stacks[schema.file]
         stack = [self._snapshot.defaults(schema)]
+        self.problems += stack[0].problems
         for name in self.lineage:
             if not schema.is_job:
                 stack.append(self._snapshot.settings(Place(name, group=schema.name)))

@@ -6,7 +6,7 @@ from configsvc.model import limits, strays
 from configsvc.model.definitions import Layer, Origin
 from configsvc.model.documents import walk
 from configsvc.model.layout import Place
-from configsvc.model.problems import Problem, Refusal, unique
+from configsvc.model.problems import Problem, Refusal, strictly, unique
 from configsvc.model.progress import Progress, silently
 from configsvc.model.schemas import Schema
 from configsvc.model.snapshot import Snapshot
@@ -47,7 +47,7 @@ def validate(
         if environment in chosen:
             problems += [*found, *_in_environment(snapshot, environment, used)]
     problems += [problem for holder, problem in register.problems() if holder.environment in chosen]
-    return unique(problems)
+    return unique(strictly(problems))
 
 
 def _over_limit(snapshot: Snapshot) -> Problem | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from configsvc.model.definitions import Reference
-from configsvc.model.problems import Problem
+from configsvc.model.problems import Problem, strictly
 from configsvc.resolve.plan import Plan, Selection
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class DraftPlanner(RevisionPlanner):
     def checked(self, plan: Plan) -> Plan:
         from configsvc.resolve.distinct import shared_with_others
 
-        return plan._replace(problems=(*plan.problems, *shared_with_others(self._snapshot, plan)))
+        return plan._replace(problems=(*strictly(plan.problems), *shared_with_others(self._snapshot, plan)))
 
 
 class DatabasePlanner:

@@ -45,7 +45,7 @@ def test_anchors_and_merges_share_declarations():
     ("text", "code", "line", "said"),
     [
         row("a: 1\na: 2", "duplicate-key", 2, "first on line 1", id="key-given-twice"),
-        row("<<: {a: 1}\n<<: {a: 2}", "duplicate-key", 2, "[*first, *second]", id="merge-given-twice"),
+        row("<<: {a: 1}\n<<: {a: 2}", "merged-twice", 2, "[*first, *second]", id="merge-given-twice"),
         row("a: !!str 1", "yaml-tag", 1, "quotes", id="tag"),
         row("a: !!python/object/apply:os.getcwd x", "yaml-tag", 1, "not used", id="python-tag"),
         row("a: &x", "bad-yaml", 1, "quotes", id="starts-with-ampersand"),

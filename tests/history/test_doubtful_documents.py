@@ -1,0 +1,37 @@
+"""What a draft may not hold, but a stored revision may: it goes on giving the same values."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from configsvc.model.revisions import Authorship
+from configsvc.store.database import Database
+from tests.support.workspaces import encoded
+
+VALUES = "environments/Prod/g.yaml"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "value", "code"),
+    [
+        pytest.param(VALUES, "x: “Q1”", "“Q1”", "pasted-yaml", id="curly-quotes"),
+        pytest.param(VALUES, "x: db\u200b", "db\u200b", "pasted-yaml", id="invisible-end"),
+        pytest.param(VALUES, "x: {template: “a”}", "“a”", "pasted-yaml", id="template"),
+        pytest.param("schemas/g.yaml", "variables: {x: {default: “a”}}", "“a”", "pasted-yaml", id="default"),
+        pytest.param(VALUES, "<<: {x: first}\n<<: {x: second}", "first", "merged-twice", id="two-merges"),
+    ],
+)
+def test_it_is_refused_in_a_draft_and_served_from_a_revision(folder, path, text, value, code):
+    files = {"schemas/g.yaml": "variables: {x: {}}", VALUES: "", path: text}
+    folder.write(files)
+    url = f"sqlite:///{folder.root}/store.db"
+    with closing(Database(url)) as database:
+        database.history("default").commit(0, encoded(files), Authorship("etl", "Start"), [], datetime.now(UTC))
+
+    served = folder.ok("export", "--env=Prod", "--format=json", env={"CTX_DATABASE_URL": url})
+
+    assert served.json == {"x": value}
+    assert "warning" in served.err
+    assert folder.run("export", "--env=Prod").status == 1
+    assert [problem["code"] for problem in folder.run("validate", "--format=json").json["problems"]] == [code]
