@@ -65,7 +65,7 @@ def fresh_secrets(records: Records) -> Iterator[str]:
 def pushed_once(records: Records) -> Iterator[str]:
     landed = Counter(records.history)
     for push in records.pushes:
-        name = f'"{push.message}"'
+        name = f'"{push.message}" by {push.client}'
         if isinstance(push.outcome, int) and records.history[push.outcome - 2 : push.outcome - 1] != [push.message]:
             yield f"{name} was acknowledged as revision {push.outcome}, and is not there"
         if landed[push.message] > 1:

@@ -29,7 +29,7 @@ class Editor(Client):
     def edit(self, slot: str) -> None:
         raise NotImplementedError
 
-    def push(self, slot: str, send: Callable[[str], int]) -> None:
+    def push(self, slot: str, send: Callable[[str], int | str]) -> None:
         """`send` takes the message and gives the revision. Losing a race is no failure."""
         message, start = f"edit {next(_NUMBERS)} of {slot}", self.cluster.now()
         outcome: int | str = UNKNOWN
@@ -101,7 +101,13 @@ class CtxEditor(Editor):
             else:
                 (folder / path).parent.mkdir(exist_ok=True)
                 (folder / path).write_text(text)
-        self.push(slot, lambda m: json.loads(self.ctx("push", "-m", m, "--format=json", folder=folder))["revision"])
+
+        def send(message: str) -> int | str:
+            """There is nothing new to push if another editor has just made the same edit."""
+            told = json.loads(self.ctx("push", "-m", message, "--format=json", folder=folder))
+            return told["revision"] if told["new"] else REFUSED
+
+        self.push(slot, send)
 
     def lost_a_race(self, failed: Failed) -> bool:
         return failed.status == "exit status 1" and "`ctx pull`" in failed.said
