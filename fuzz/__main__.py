@@ -7,14 +7,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-import atheris
 
-with atheris.instrument_imports(include=["configsvc"]):
+def usage() -> str:
     from fuzz.targets import TARGETS
+
+    return f"Usage: python -m fuzz {{{','.join(TARGETS)}}} SECONDS"
 
 
 def main(name: str, seconds: str, *options: str) -> None:
-    target = TARGETS[name]
+    import atheris
+
+    with atheris.instrument_imports(include=["configsvc"]):
+        from fuzz.targets import TARGETS
+
+    target = TARGETS.get(name) or sys.exit(usage())
     # libFuzzer ends the process itself, so the folder stays. Name it among the options to go on from it.
     corpus = Path(tempfile.mkdtemp(prefix=f"fuzz-{name}-"))
     for number, seed in enumerate(target.seeds):
@@ -27,6 +33,6 @@ def main(name: str, seconds: str, *options: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[1] not in TARGETS:
-        sys.exit(f"Usage: python -m fuzz {{{','.join(TARGETS)}}} SECONDS")
+    if len(sys.argv) < 3:
+        sys.exit(usage())
     main(*sys.argv[1:])
