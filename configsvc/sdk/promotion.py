@@ -79,8 +79,7 @@ def copy(
     documents, written = _edited(before, promotion.edits)
     left = promotion.left
     if names is not None:
-        after = before.edited(documents)
-        old, new = around(names, offered, after) if published else (offered, after)
+        old, new = around(names, offered, before.edited(documents))
         left = left + _short_of_inputs(promotion, old, start, new, end)
     return Copied(start, end, documents, written, left)
 

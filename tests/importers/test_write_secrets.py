@@ -43,10 +43,10 @@ def test_secrets_are_added_and_never_replaced(folder, vault, run, version):
 def test_another_writers_secret_is_not_lost(folder, vault, run, monkeypatch):
     prefix, send, raced = f"secret/{unique()}", Session.send, []
 
-    def racing(session, path, *, body=None, version=None):
+    def racing(session, path, *, body=None, **options):
         if body and "options" in body and not raced:
             raced.append(vault.write(f"{prefix}/production/context", {"DB_PASSWORD": "theirs"}))
-        return send(session, path, body=body, version=version)
+        return send(session, path, body=body, **options)
 
     monkeypatch.setattr(Session, "send", racing)
     assert run(prefix).status == 0

@@ -44,7 +44,7 @@ class Secret:
     def field(self, key: str) -> Reading | Problem:
         if key not in self._fields:
             message = f'The Vault secret {self._place} has no field "{key}".'
-            return Problem("vault-field-missing", message, suggest(key, self._fields))
+            return Problem("vault-field-missing", message, f"{suggest(key, self._fields)} `vault kv patch` adds one.")
         label = f'The field "{key}" of the Vault secret {self._place}'
         try:
             # Checked field by field, so that one past the limits does not spoil its neighbours.

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from configsvc.model.access import ACTIONS, AuditEntry, AuditQuery, token_in
 from configsvc.model.data import as_text
+from configsvc.model.spelled_dates import from_iso
 from configsvc.review.spelling import visible
 from configsvc.server import replies
 from configsvc.server.web.outcomes import attempt
@@ -48,7 +49,7 @@ def _bound(text: str, end: bool) -> datetime | None:
     if not text:
         return None
     try:
-        moment = datetime.fromisoformat(text)
+        moment = from_iso(text)
         moment = datetime.combine(moment, time.max) if end and ":" not in text else moment
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
