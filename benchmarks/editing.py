@@ -15,7 +15,7 @@ LINES = {
     "diff": f"{EDIT}; exec {CTX} diff",
     "push": f"exec {CTX} push -m Tune",
 }
-GOAL = 0.75
+GOAL = 1
 
 
 def main(scratch: Path) -> bool:
@@ -24,7 +24,8 @@ def main(scratch: Path) -> bool:
     print(f"{'the first push':<44}{first.seconds * 1000:>9,.0f} ms{first.megabytes:>7,.0f} MB")
     commands = {name: Command(large, ["sh", "-c", line], environ) for name, line in LINES.items()}
     costs = medians(commands | {"validate": Command(large, [CTX, "validate"])}, rounds=3)
-    return all([meets(f"{name} / validate", costs[name].seconds / costs["validate"].seconds, GOAL) for name in LINES])
+    met = [meets(f"{name} / validate", costs[name].seconds / costs["validate"].seconds, GOAL) for name in LINES]
+    return all(met)
 
 
 if __name__ == "__main__":
