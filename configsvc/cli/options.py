@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,9 +12,6 @@ from configsvc.cli.invocation import workspace
 from configsvc.model.problems import Refusal
 from configsvc.sdk.stores import TIMEOUT
 from configsvc.sdk.times import read_duration
-
-if TYPE_CHECKING:
-    pass
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-PASTED_YAML, MERGED_TWICE = "pasted-yaml", "merged-twice"
+PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD = "pasted-yaml", "merged-twice", "open-password"
 
 
 class Status(IntEnum):
@@ -74,7 +74,7 @@ def errors(problems: Iterable[Problem]) -> list[Problem]:
 
 def strictly(problems: Iterable[Problem]) -> list[Problem]:
     """For a draft. In a published revision these doubts stay warnings, since jobs may rely on it as it is."""
-    return [p._replace(warning=False) if p.code in (PASTED_YAML, MERGED_TWICE) else p for p in problems]
+    return [p._replace(warning=False) if p.code in (PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD) else p for p in problems]
 
 
 def refuse_errors(problems: Iterable[Problem]) -> None:

@@ -8,7 +8,7 @@ from configsvc.model.definitions import Definition, Expression, Literal, Origin,
 from configsvc.model.expressions import parse_expression
 from configsvc.model.fields import COMMA_HINT, is_empty, is_null
 from configsvc.model.nodes import Mapping, Node, Scalar, Sequence
-from configsvc.model.problems import PASTED_YAML, BadValue, Problem, closest, suggest
+from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, BadValue, Problem, closest, suggest
 from configsvc.model.scope import Scope
 from configsvc.model.spelled_numbers import exact
 from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
@@ -22,6 +22,8 @@ KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (),
 COMPUTING_KINDS = ("template", "expr")
 """Those that can name another variable."""
 
+# In a URL's login or a connection string. One that starts with a mark such as $ or % is an engine's placeholder.
+_PASSWORD_INSIDE = re.compile(r"(?i)://[^\s/:@;]{0,200}:\w[^\s/@;]{0,200}@|[?&;](?:password|pwd)=\w")
 _SPELLED_REFERENCE = re.compile(r"vault: ?\S[^\s/]*/\S+#")
 _ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
@@ -44,7 +46,11 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
 
 
 def doubts(node: Node, origin: Origin, variable: Variable) -> list[Problem]:
-    """Unquoted text that looks pasted."""
+    """Unquoted text that looks pasted, and plain text with a password inside."""
+    if isinstance(node, Scalar) and not variable.secret and _PASSWORD_INSIDE.search(node.text):
+        message = "This seems to hold a password, and whoever may view the store could read it."
+        hint = "Give the password a secret variable, and build this with {template: ...}; or write {literal: ...}."
+        return [Problem(OPEN_PASSWORD, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
     texts = [node] if variable.type in (*TEXT_TYPES, "list") and not variable.secret else []
     if isinstance(node, Mapping):
         texts = [] if variable.type == "json" else [v for k, v in node.entries.items() if k != "literal"]

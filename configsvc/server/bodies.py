@@ -20,8 +20,8 @@ class Bodies:
             raise replies.too_large(most_bytes)
         async with AsyncExitStack() as turn:
             try:
-                async with asyncio.timeout(BODY_SECONDS):
-                    body = await self._received(visit, most_bytes, turn)
+                async with asyncio.timeout(BODY_SECONDS) as timeout:
+                    body = await self._received(visit, most_bytes, turn, timeout)
             except TimeoutError:
                 message = f"The body took over {BODY_SECONDS} s."
                 raise replies.bad_request(message, "Send it again.", "slow-request") from None
@@ -30,7 +30,7 @@ class Bodies:
                 raise replies.bad_request(message, "Send less.", "body-too-large")
             yield body
 
-    async def _received(self, visit: Visit, limit: int, turn: AsyncExitStack) -> bytes:
+    async def _received(self, visit: Visit, limit: int, turn: AsyncExitStack, timeout: asyncio.Timeout) -> bytes:
         body, more = bytearray(), True
         while more:
             message = await visit.receive()
@@ -41,7 +41,9 @@ class Bodies:
             if len(body) > limit:
                 raise replies.too_large(limit)
             if before <= BODY_BYTES < len(body):
+                timeout.reschedule(None)  # The wait for its turn is not the sender's slowness.
                 await turn.enter_async_context(self._large)
+                timeout.reschedule(asyncio.get_running_loop().time() + BODY_SECONDS)
         return bytes(body)
 
 

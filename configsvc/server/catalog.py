@@ -151,7 +151,7 @@ def _edited(history: History, numbers: tuple[int, int]) -> frozenset[str] | None
     if old.contents.keys() != new.contents.keys():
         return None
     changed = [path for path, content in new.contents.items() if content != old.contents[path]]
-    if not all(_is_local(path, old, new) for path in changed):
+    if not all(_bears_only_on_readers(path, old, new) for path in changed):
         return None
     return frozenset(path.rpartition(".")[0].casefold() for path in changed)
 
@@ -161,8 +161,11 @@ def _weight(planned: Planned) -> int:
     return len(planned.plan.entries) + len(planned.plan.selection.groups) + 10
 
 
-def _is_local(path: str, old: Snapshot, new: Snapshot) -> bool:
-    """A group that gains or loses a variable can change what a name means in any document."""
+def _bears_only_on_readers(path: str, old: Snapshot, new: Snapshot) -> bool:
+    """A group that gains or loses a variable can change what a name means in any document.
+
+    A Snapshot remembers names, and then consults no group for them. That is safe only while this holds.
+    """
     top, *names = path.rpartition(".")[0].split("/")
     if top != "schemas" or len(names) > 1:
         return len(names) > 1

@@ -38,7 +38,8 @@ class Table:
         return {row[5]: row[6] for row in self.rows() if row[1:4] == (project, job, instance)}
 
     def run(self, folder, verb, *flags, **env):
-        result = folder.run(verb, "table", "env:DB", "--env=Test", *flags, env={"DB": self.url, **env})
+        usual = [] if any(flag.startswith("--env=") for flag in flags) else ["--env=Test"]
+        result = folder.run(verb, "table", "env:DB", *usual, *flags, env={"DB": self.url, **env})
         assert self.dbms.password not in result.both
         return result
 

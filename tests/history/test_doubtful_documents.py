@@ -19,6 +19,8 @@ VALUES = "environments/Prod/g.yaml"
         pytest.param(VALUES, "x: db\u200b", "db\u200b", "pasted-yaml", id="invisible-end"),
         pytest.param(VALUES, "x: {template: “a”}", "“a”", "pasted-yaml", id="template"),
         pytest.param("schemas/g.yaml", "variables: {x: {default: “a”}}", "“a”", "pasted-yaml", id="default"),
+        pytest.param(VALUES, "x: ftp://etl:s3cret@h", "ftp://etl:s3cret@h", "open-password", id="login-in-a-url"),
+        pytest.param(VALUES, "x: a=b;Pwd=s3cret", "a=b;Pwd=s3cret", "open-password", id="connection-string"),
         pytest.param(VALUES, "<<: {x: first}\n<<: {x: second}", "first", "merged-twice", id="two-merges"),
     ],
 )
@@ -35,3 +37,13 @@ def test_it_is_refused_in_a_draft_and_served_from_a_revision(folder, path, text,
     assert "warning" in served.err
     assert folder.run("export", "--env=Prod").status == 1
     assert [problem["code"] for problem in folder.run("validate", "--format=json").json["problems"]] == [code]
+
+
+@pytest.mark.parametrize("text", ["http://h:80/a@b", "jdbc:x://h?password=${PASS}", '{literal: "ftp://a:b@h"}'])
+def test_what_only_looks_like_a_password_can_be_set(folder, text):
+    folder.write({"schemas/g.yaml": "variables: {x: {}}", VALUES: "x: 1"})
+
+    refused = folder.run("set", "x=jdbc:mysql://h/db?user=a&password=Hunter2", "--env=Prod")
+
+    assert (refused.status, "Hunter2" in refused.both) == (1, False)
+    assert folder.run("set", f"x={text}", "--env=Prod").status == 0

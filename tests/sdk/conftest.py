@@ -57,7 +57,8 @@ class Runner(Folder):
         return super().run(*args, env=self.environ | (env or {}))
 
     def export(self, *args, env=None):
-        return self.run("export", "--job=load", "--format=json", "--reveal", *args, env=env)
+        job = [] if any(word.startswith("--job=") for word in args) else ["--job=load"]
+        return self.run("export", *job, "--format=json", "--reveal", *args, env=env)
 
     def posted(self):
         return [json.loads(request.body) for request in self.relay.requests if request.method == "POST"]

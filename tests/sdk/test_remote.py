@@ -49,7 +49,10 @@ def test_a_server_gives_what_the_files_give(example, server, command):
     project = server.project().publish({path: text for path, text in example.tree().items() if path.endswith(".yaml")})
     words = [*command.split(), "--env=Production"]
 
-    assert example.run(*words, env=project.environ) == example.run(*(w for w in words if w != "--at=1"))
+    remote, local = example.run(*words, env=project.environ), example.run(*(w for w in words if w != "--at=1"))
+
+    assert (remote.status, remote.out) == (local.status, local.out)
+    assert remote.err.replace(" If it is not published yet, read the files with --draft.", "") == local.err
 
 
 def test_an_os_variable_is_the_runners_unless_the_servers_is_allowed(runner):

@@ -32,7 +32,8 @@ def test_an_audit_batch_outlives_any_failure(tmp_path):
         assert [entry.times for entry in database.audit("p").find(AuditQuery(), Grant(("admin",)))] == [1]
 
 
-def test_large_bodies_take_turns_and_hold_up_no_small_one():
+def test_large_bodies_take_turns_and_hold_up_no_small_one(monkeypatch):
+    monkeypatch.setattr("configsvc.server.bodies.BODY_SECONDS", 0.005)  # Shorter than the wait for a turn.
     bodies, held, seen = Bodies(), [], []
 
     async def send(size):

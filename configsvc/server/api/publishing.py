@@ -46,7 +46,10 @@ class Push(Reason):
     )
     source: Commit | None = Field(None, description="A git commit that holds exactly the resulting documents.")
     git_authors: list[Annotated[str, Field(max_length=KIB)]] = Field(
-        [], max_length=MOST_AUTHORS, description="Of all the commits that it is made of. None of them can approve it."
+        [],
+        max_length=MOST_AUTHORS,
+        fail_fast=True,
+        description="Of all the commits that it is made of. None of them can approve it.",
     )
     stands_on: list[int] = Field(
         [], max_length=MOST_LISTED, description="Your open change requests that these documents descend from."
