@@ -1,11 +1,11 @@
 """The changes that take a configuration, or one environment or group of it, back to an earlier state."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from configsvc.model.changes import Change
 from configsvc.model.documents import InMemory, differences
 from configsvc.model.layout import Place, place_of
-from configsvc.model.problems import Problem, Refusal, errors, unknown
+from configsvc.model.problems import Problem, Refusal, errors, refuse_errors, unknown
 from configsvc.model.schemas import Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
@@ -33,8 +33,7 @@ def rolled_back(now: Snapshot, then: Snapshot, environment: str | None, group: s
     if group:
         changes = _of_group(now, then, changes, [environment] if environment else None, group)
     elif environment:
-        own = (path for path in changes if _belongs(path, environment) and not _is_of_a_newer_schema(path, then))
-        changes = {path: changes[path] for path in own}
+        changes = _of_environment(now, then, {p: text for p, text in changes.items() if _belongs(p, environment)})
     if environment:
         _check_exact(then, now.edited(changes), environment, group)
     return changes
@@ -44,13 +43,23 @@ def _belongs(path: str, environment: str) -> bool:
     return path.startswith(f"environments/{environment}/") or path.rpartition(".")[0] == f"environments/{environment}"
 
 
-def _is_of_a_newer_schema(path: str, then: Snapshot) -> bool:
-    """Such a job or group stays when one environment goes back. Without its files it would run on other values."""
-    place = place_of(path)
-    if place is None or (place.customer and place.customer not in then.customers(place.environment)):
-        return False
-    name, known = (place.job, then.job_names) if place.job else (place.group, then.group_names)
-    return name is not None and name not in known
+def _of_environment(now: Snapshot, then: Snapshot, own: Changes) -> Changes:
+    """A newer job or group stays. Without its files, and its lines in others' files, it would run on other values."""
+    restored, newer = now.edited(own), now.group_names.keys() - then.group_names.keys()
+    changes = dict(own)
+    kept_lines: Changes = {}
+    for path in own:
+        place = place_of(path)
+        if place is None or (place.customer and place.customer not in restored.customers(place.environment)):
+            continue
+        if (place.group and place.group not in then.group_names) or (place.job and place.job not in then.job_names):
+            del changes[path]
+        elif newer and path in now.contents and _exists(restored, place) and (kept := _lines(now, place, newer)):
+            target = restored.layout.path(place.stem) or path
+            document = Editable(target, restored.contents.get(target, b""))
+            document.change({(key,): value for key, (_, value) in kept.items()})
+            kept_lines[target] = document.content
+    return {path: content for path, content in (changes | kept_lines).items() if now.contents.get(path) != content}
 
 
 def _respelled(path: str, old: str, new: str) -> str:
@@ -89,22 +98,11 @@ def _exists(side: Snapshot, place: Place) -> bool:
 
 
 def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str, schema: Schema | None) -> Changes:
-    """A newer customer, job or instance keeps what the schema allows, or it would run on the values of others."""
-
-    def lines(snapshot: Snapshot) -> dict[str, tuple[str, str]]:
-        """By key: its name in the file, and its value as written."""
-        path = snapshot.layout.path(place.stem)
-        if path is None or not any(group_of(key) == group for key in snapshot.settings(place).definitions):
-            return {}
-        document, scope = (
-            Editable(path, snapshot.documents.read(path)),
-            snapshot.scope(job=snapshot.job(place.job or "")),
-        )
-        keys = {scope.bind(name): name for name in document.data}
-        return {key: (name, document.source((name,))) for key, name in keys.items() if group_of(key) == group}
-
-    current, declared = lines(now), {variable.key for variable in schema.variables.values()} if schema else set()
-    wanted = lines(then) if _exists(then, place) else {key: line for key, line in current.items() if key in declared}
+    """A newer customer, job or instance keeps its values, or it would run on those of others."""
+    if not _exists(then, place):
+        refuse_errors(_lost(now, place, group, schema))
+        return {}
+    current, wanted = _lines(now, place, [group]), _lines(then, place, [group])
     edits: dict[tuple[str, ...], str | None] = {
         (name,): None for key, (name, _) in current.items() if key not in wanted
     }
@@ -118,6 +116,27 @@ def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str,
     document = Editable(path, now.contents.get(path, b""))
     document.change(edits)
     return {path: document.content}
+
+
+def _lost(now: Snapshot, place: Place, group: str, schema: Schema | None) -> Iterator[Problem]:
+    declared = {variable.key for variable in schema.variables.values()} if schema else set()
+    whose = ", ".join(f"{part} {name}" for part in ("job", "instance", "customer") if (name := getattr(place, part)))
+    for key, definition in now.settings(place).definitions.items():
+        if group_of(key) == group and key not in declared:
+            message = f"That revision has no such variable, so this value, added since for {whose}, would be lost."
+            hint = "Put the old schema and values back in the files, and push. Or remove this line and push first."
+            origin = definition.origin
+            yield Problem("newer-value", message, hint, origin.file, origin.line, place.environment, key)
+
+
+def _lines(side: Snapshot, place: Place, groups: Collection[str]) -> dict[str, tuple[str, str]]:
+    """Those of these groups in a job's or a customer's file. By key: its name there, and its value as written."""
+    path = side.layout.path(place.stem)
+    if path is None or not any(group_of(key) in groups for key in side.settings(place).definitions):
+        return {}
+    document, scope = Editable(path, side.documents.read(path)), side.scope(job=side.job(place.job or ""))
+    keys = {scope.bind(name): name for name in document.data}
+    return {key: (name, document.source((name,))) for key, name in keys.items() if group_of(key) in groups}
 
 
 def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None) -> None:

@@ -145,15 +145,60 @@ def test_a_group_leaves_those_who_came_since_on_their_own_database(folder, where
     assert gets("--job", "old", "--instance", "weekly")["login"] == "weekly"
 
 
-def test_a_newcomer_loses_only_what_the_old_schema_does_not_have(team):
-    team.write(
-        {"schemas/hr_db.yaml": team.text("schemas/hr_db.yaml").replace("  port:", "  extra: {default: x}\n  port:")}
-    )
-    team.write({"schemas/jobs/new.yaml": "uses: [hr_db]"}).publish("Two", "extra=y", "pool_max=6", "--job", "new")
+@pytest.mark.parametrize("file", ["customers/zed", "jobs/new", "jobs/load/weekly"])
+def test_a_group_is_refused_where_a_newcomer_would_lose_its_value(folder, file):
+    path = f"environments/Prod/{file}.yaml"
+    folder.write(
+        {
+            "schemas/db.yaml": "variables: {host: {default: shared}}",
+            "schemas/jobs/load.yaml": "uses: [db]",
+            "environments/Prod.yaml": "",
+        }
+    ).ok("push", "-m", "One")
+    folder.write(
+        {
+            "schemas/db.yaml": "variables: {server: {default: shared}}",
+            "schemas/jobs/new.yaml": "uses: [db]",
+            path: "# Its own\ndb.server: own\n",
+        }
+    ).ok("push", "-m", "Two")
 
-    team.ok("rollback", "1", "--group", "hr_db")
+    result = folder.run("rollback", "1", "--group", "db")
 
-    assert team.text("environments/Production/jobs/new.yaml") == "hr_db.pool_max: 6\n"
+    assert (result.status, len(folder.ok("log", "--format", "json").json["revisions"])) == (1, 2)
+    assert f"{path}:2" in result.err
+    assert "would be lost" in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize("before", ["acme.yaml", "acme.yml", "acme/load.yaml"])
+def test_one_environment_keeps_a_newer_groups_lines_in_a_customers_file(folder, before):
+    folder.write(
+        {
+            "schemas/db.yaml": "variables: {host: {default: shared}}",
+            "schemas/jobs/load.yaml": "uses: [db]",
+            f"environments/Prod/customers/{before}": "db.host: old\n",
+        }
+    ).ok("push", "-m", "One")
+    (folder.root / "environments/Prod/customers" / before).unlink()
+    folder.write(
+        {
+            "schemas/bill.yaml": "variables: {bucket: {default: shared}}",
+            "schemas/jobs/invoice.yaml": "uses: [bill]",
+            "environments/Prod/customers/acme.yaml": "db.host: new\nbill.bucket: private\n",
+            "environments/Prod/customers/zed.yaml": "bill.bucket: zed\n",
+        }
+    ).ok("push", "-m", "Two")
+
+    folder.ok("rollback", "1", "--env", "Prod")
+
+    def export(job, customer):
+        return folder.run(
+            "export", "--env", "Prod", "--at", "3", "--job", job, "--customer", customer, "--format", "json"
+        )
+
+    assert (export("load", "acme").json, export("invoice", "acme").json) == ({"host": "old"}, {"bucket": "private"})
+    assert export("invoice", "zed").status != 0
+    assert folder.ok("rollback", "1", "--env", "Prod", "--format", "json").json["new"] is False
 
 
 def test_a_described_group_is_checked_like_any_other(team):
