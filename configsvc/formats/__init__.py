@@ -106,7 +106,7 @@ def read(
     """A loaded file's values, one for each name in the order of the file, and the warnings. Errors are a Refusal.
 
     Only `is_variable` can tell a table of two columns with its names across the top from one with them down the side.
-    A warning that names a variable says that the value meant for it is lost.
+    It also decides which warnings have the code `VALUE_LOST`.
     """
     findings = Findings(file, is_variable)
     try:

@@ -79,11 +79,11 @@ def _read_row(row: Row, table: _Table, findings: Findings) -> None:
             "or add a header with `name`, `value` and the other columns."
         )
         findings.report(Problem("ambiguous-columns", message, hint), row.line)
-    elif fault := row.faults.get(table.value_column):
-        hint = 'Correct it. If it is meant, write it as ="TEXT".'
-        findings.report(Problem("bad-cell", f"The value {fault}.", hint), row.line)
     else:
         name, value = pair
+        if fault := row.faults.get(table.value_column):
+            hint = 'Correct it. If it is meant, write it as ="TEXT".'
+            findings.warn("bad-cell", f"The value {fault}.", hint, row.line, lost=name)
         if row.cells[table.name_column] != name:
             value = value.strip()  # Where the name is padded, so is the value.
         elif value != value.strip(" \t"):

@@ -14,6 +14,9 @@ from configsvc.model.problems import BadValue, Problem, refuse_errors
 from configsvc.model.text import INVISIBLE, kept_spaces, pasted, saved_text
 from configsvc.model.variables import VARIABLE_NAME
 
+VALUE_LOST = "value-lost"
+"""The code of the warning that a variable does not get the value which the file means for it."""
+
 _PROBLEMS_OF_A_KIND = 100
 _UNLESS_MEANT = "Remove that unless it is meant."
 _NAME = re.compile(VARIABLE_NAME)
@@ -56,7 +59,7 @@ class Findings:
         self._assignments: dict[str, Assignment] = {}
         self._problems: list[Problem] = []
         self._counts: Counter[str] = Counter()
-        self._named: set[str | None] = {None}
+        self._unread: list[Problem] = []
 
     def assign(self, name: str, data: Data, line: int) -> None:
         name = name.strip(INVISIBLE)
@@ -69,7 +72,7 @@ class Findings:
         self._assignments[name] = Assignment(name, Reading(data), Origin(Layer.LOAD, self._file, line))
 
     def skip(self, line: int, reason: str, text: str) -> None:
-        name = _NAME.search(text)
+        name = _NAME.match(text.strip().lstrip(INVISIBLE))
         hint = "Correct it, or start it with #."
         self.warn("line-skipped", f"This line is not read: {reason}.", hint, line, lost=name and name[0])
 
@@ -84,21 +87,27 @@ class Findings:
         self.report(kept_spaces(), line)
 
     def warn(self, code: str, message: str, hint: str, line: int, lost: str | None = None) -> None:
-        """`lost` is the name that does not get the value meant for it. It is shown only if it is a variable's."""
-        variable = lost if lost and self.is_variable(lost) else None
-        self.report(Problem(code, message, hint, variable=variable, warning=True), line)
+        """`lost` is the name that this line fails to give its value. It is shown only if it is a variable's."""
+        problem = Problem(code, message, hint, line=line, warning=True)
+        if lost and self.is_variable(lost):
+            self._unread.append(problem._replace(variable=lost))
+        else:
+            self.report(problem)
 
     def report(self, problem: Problem, line: int | None = None) -> None:
         self._counts[problem.code] += 1
         count = self._counts[problem.code]
         if count == _PROBLEMS_OF_A_KIND:
             problem = problem._replace(message=f"{problem.message} Any more of this kind are not listed.")
-        if count <= _PROBLEMS_OF_A_KIND or problem.variable not in self._named:
-            self._named.add(problem.variable)
+        if count <= _PROBLEMS_OF_A_KIND:
             self._problems.append(problem._replace(file=self._file, line=line or problem.line))
 
     def result(self) -> tuple[list[Assignment], list[Problem]]:
-        if self._counts["line-skipped"] and not self._assignments:
+        for problem in self._unread:
+            winner = self._assignments.get(problem.variable or "")
+            is_lost = winner is None or winner.origin.line == problem.line
+            self.report(problem._replace(code=VALUE_LOST) if is_lost else problem)
+        if (self._counts["line-skipped"] or self._unread) and not self._assignments:
             hint = (
                 "Write name=value lines, or end the file's name in .csv, .properties, .env or .json if it is one. "
                 "A `load:` entry can also give its `format` or `separator`."

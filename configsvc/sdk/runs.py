@@ -1,15 +1,15 @@
 """Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
 from configsvc import formats
+from configsvc.formats.loading import VALUE_LOST
 from configsvc.model.data import Data
 from configsvc.model.definitions import Assignment, Layer, Origin, Reading, Reference, is_vault
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.schemas import Load
-from configsvc.model.variables import Variable
 from configsvc.providers import Providers
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.overrides import overridden
@@ -52,12 +52,8 @@ class Run:
 
     def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
         variables = {name: plan.entries[key].variable for name, key in plan.selected}
-        return list(self.loaded([*plan.loads, *self._loads], problems, variables))
-
-    def loaded(
-        self, loads: Iterable[Load], problems: list[Problem], variables: Mapping[str, Variable] = {}
-    ) -> Iterator[Assignment]:
-        for load in loads:
+        names, loaded = {*variables, *plan.entries}, list[Assignment]()
+        for load in [*plan.loads, *self._loads]:
             # A path from the command line has been through the user's shell, so it is taken as it is.
             file = self.providers.read_file(load.path, expand=load.file is not None)
             if isinstance(file, Problem):
@@ -66,17 +62,18 @@ class Run:
                 continue
             try:
                 assignments, warnings = formats.read(
-                    file[1], file[0], load.format, load.separator, variables.__contains__, load.encoding
+                    file[1], file[0], load.format, load.separator, names.__contains__, load.encoding
                 )
             except Refusal as refusal:
                 problems += refusal.problems
             else:
-                problems += [warning._replace(warning=not warning.variable) for warning in warnings]
+                problems += [warning._replace(warning=warning.code != VALUE_LOST) for warning in warnings]
                 if load.format == "talend":
                     from configsvc.formats.talend_differences import differences
 
                     problems += differences(file[1], load, assignments, variables)
-                yield from assignments
+                loaded += assignments
+        return loaded
 
     def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:
         """Read what these values need, and evaluate. Without `leases`, Vault is not made to create credentials."""

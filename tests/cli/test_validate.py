@@ -1,3 +1,5 @@
+import pytest
+
 BROKEN = {"environments/Test/hr_db.yaml": "host: hr.prod.example.com\nport: 50%,x\npassword: {env: P}"}
 
 
@@ -46,3 +48,19 @@ def test_live_reads_references_and_loaded_files(example):
 
     assert [p["file"] for p in result.json["problems"]] == ["environments/Test.yaml", "environments/Test/hr_db.yaml"]
     assert example.run("validate", "--env", "Test", "--live", env=env).status == 0
+
+
+@pytest.mark.parametrize("job", [{}, {"schemas/jobs/j.yaml": "uses: [db]"}], ids=["group", "job"])
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [("pool 7", "value-lost"), ("pool=many", "wrong-type"), ("pool=0", "rule-broken"), ("host=b", "locked")],
+)
+def test_live_refuses_the_loaded_lines_that_export_refuses(folder, job, line, code):
+    schema = "variables: {pool: {type: int, default: 1}, host: {default: a, locked: true}}\nrules: [{check: pool > 0}]"
+    folder.write(job | {"schemas/db.yaml": schema, "environments/Test.yaml": "load: [f.txt]"})
+    assert folder.write({"f.txt": "other=1\npool=7"}).ok("validate", "--live", "--format=json").json["warnings"] == []
+
+    result = folder.write({"f.txt": f"other=1\n{line}"}).run("validate", "--live", "--format=json")
+
+    assert folder.run("export", "--env=Test", "--format=json").status == result.status == 1
+    assert [(p["code"], p["line"]) for p in result.json["problems"] + result.json["warnings"]] == [(code, 2)]

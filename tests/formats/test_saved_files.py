@@ -80,10 +80,6 @@ def test_loaded_value(file, text, value, warnings):
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        pytest.param("f.csv", b"a,#N/A", "formula's error", id="failed-lookup"),
-        pytest.param("f.csv", b"a;#BEZUG!", "formula's error", id="german-excel"),
-        pytest.param("f.csv", b"a,Err:502", "formula's error", id="libreoffice"),
-        pytest.param("f.csv", b"a;4,00638E+12", "rounds", id="long-number"),
         pytest.param("f.json", "{“a”: 1}".encode(), "curly quote", id="pasted-json"),
         pytest.param("f.txt", b"a=1\r\n" + "b=2".encode("utf-16-le"), "Add-Content", id="powershell-appended"),
     ],
@@ -113,7 +109,7 @@ def test_a_load_names_its_code_page(folder, text, encoding):
     ("file", "line"),
     [
         pytest.param("f.txt", "{}: Bern", id="another-separator"),
-        pytest.param("f.txt", "- {}=Bern", id="bullet-from-a-wiki"),
+        pytest.param("f.txt", "  {} Bern", id="indented"),
         pytest.param("f.txt", "text\n" * 150 + "{} Bern", id="past-the-listed-warnings"),
         pytest.param("f.env", "{}", id="name-alone"),
         pytest.param("f.properties", r"{}=C:\data\in", id="dropped-backslash"),
@@ -128,6 +124,39 @@ def test_a_lost_value_refuses_only_the_context_that_has_its_variable(folder, fil
 
     folder.write({file: "zip=1\n" + line.format("other")})
     assert city(folder, f"--load={folder.root / file}")[0] == "none"
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (",#N/A", "formula's error"),
+        (";#BEZUG!", "formula's error"),
+        (",Err:502", "formula"),
+        (";4,00638E+12", "rounds"),
+    ],
+)
+def test_a_spoilt_cell_refuses_only_the_context_that_has_its_variable(folder, row, cause):
+    export = "export", "--env=Test", "--format=json", f"--load={folder.root / 'f.csv'}"
+    for name in ("city", "app.city"):
+        result = folder.write(FILES | {"f.csv": f"{name}{row[0]}Bern\n{name}{row}"}).run(*export)
+        assert (result.status, result.out, cause in result.err) == (1, "", True)
+
+    assert folder.write({"f.csv": f"city{row[0]}Bern\nother{row}"}).ok(*export).json["city"] == "Bern"
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        *(("f.txt", f"{line}\ncity=Bern") for line in (";city=old", "// city of the shop", "[city]", "city settings")),
+        *(("f.txt", f"city=Bern\n{line}") for line in (";zip=old", "[zip]", "===== port =====", "city settings")),
+        ("f.csv", "city,#N/A\ncity,Bern"),
+        ("f.properties", "city=C:\\data\ncity=Bern"),
+    ],
+)
+def test_comments_headings_and_replaced_lines_only_warn(folder, file, text):
+    value, warnings = city(folder.write(FILES | {file: text}), f"--load={folder.root / file}")
+
+    assert (value, file in warnings) == ("Bern", True)
 
 
 @pytest.mark.parametrize("encoding", ["ansi-ish", "utf-16", "hex"])
