@@ -57,6 +57,9 @@ def import_found(
         known = set(Snapshot(draft.before).environment_names.values())
         # Whoever deleted every document means to start afresh.
         record = _record(workspace) if any(walk(draft.before)) else records.Record()
+        if writing.write_secrets and not (writing.vault_prefix or record.vault_prefix):
+            message, hint = "--write-secrets needs a place in Vault.", "Add --vault-prefix MOUNT/PATH."
+            raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
         report = writer.write(draft, found, writing, record, reading.progress, is_partial=is_flat)
         refuse_errors(problem for problem in report.kept if is_flat and problem.code in ("exists", REMOVED))
         # A new environment has to exist before the values of its other groups can be set.
@@ -129,9 +132,6 @@ def _check(reading: ReadOptions, writing: WriteOptions) -> None:
         check_name("group", reading.group)
         if problem := bad_group_name(reading.group):
             raise Refusal(problem)
-    if writing.write_secrets and writing.vault_prefix is None:
-        message, hint = "--write-secrets needs a place in Vault.", "Add --vault-prefix MOUNT/PATH."
-        raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
     if writing.vault_prefix is not None:
         try:
             split_target(f"{writing.vault_prefix.strip('/')}/path#key")

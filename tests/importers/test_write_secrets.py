@@ -40,6 +40,20 @@ def test_secrets_are_added_and_never_replaced(folder, vault, run, version):
     assert "'ratio': 0.5" in str(vault.call("GET", vault.api_path(path)))
 
 
+def test_the_remembered_prefix_is_the_place(folder, vault, run):
+    (source := folder.root.parent / "more.env").write_text(f"FTP_PASSWORD={SECRET}3\n")
+    again = "import", "dotenv", source, "--env=production", "--write-secrets"
+    root = {"VAULT_ADDR": vault.address, "VAULT_TOKEN": vault.root_token}
+    before = folder.tree()
+    assert "needs a place in Vault" in folder.run(*again, env=root).err
+    assert folder.tree() == before
+
+    run(prefix := f"secret/{unique()}")
+    folder.ok(*again, env=root)
+
+    assert exported(folder, vault, prefix)["FTP_PASSWORD"] == f"{SECRET}3"
+
+
 def test_another_writers_secret_is_not_lost(folder, vault, run, monkeypatch):
     prefix, send, raced = f"secret/{unique()}", Session.send, []
 

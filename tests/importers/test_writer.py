@@ -142,7 +142,8 @@ def test_a_url_stays_readable_around_its_password(folder):
     )
 
 
-def test_a_later_vault_prefix_moves_the_imports_own_references_and_keeps_edits(folder):
+@pytest.mark.parametrize("is_remembered", [False, True])
+def test_a_later_vault_prefix_moves_the_imports_own_references_and_keeps_edits(folder, is_remembered):
     secrets = (
         variable("password", Dev=SECRET),
         variable("ftp_pass", Dev=SECRET),
@@ -152,8 +153,11 @@ def test_a_later_vault_prefix_moves_the_imports_own_references_and_keeps_edits(f
     bring(folder, source)
     folder.ok("set", "host=new", "ftp_pass={env: MINE}", "--env", "Dev")
 
-    bring(folder, source, vault_prefix="secret/etl")
+    if is_remembered:
+        bring(folder, estate(group("other", variable("pwd", Dev=SECRET))), vault_prefix="secret/etl")
+    report = bring(folder, source, vault_prefix=None if is_remembered else "secret/etl")
 
+    assert {problem.variable for problem in report.kept} == {"g.host", "g.ftp_pass"}
     assert sorted(folder.text("environments/Dev/g.yaml").splitlines()) == [
         "ftp_pass: {env: MINE}",
         "host: new",

@@ -49,7 +49,7 @@ def write(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is made.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
-    references = References(before, record.vault_prefix, moves=bool(options.vault_prefix))
+    references = References(before, record.vault_prefix)
     shared = Shared(files, references, report, {*before.group_names, *estate.groups})
     standing, uses = Standing(files, report.environments, options.overwrite), Uses(files, estate)
     for owner in progress(estate.owners, "Importing"):

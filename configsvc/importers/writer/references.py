@@ -7,9 +7,7 @@ from configsvc.model.snapshot import Snapshot
 
 
 class References:
-    def __init__(self, before: Snapshot, vault_prefix: str | None, moves: bool) -> None:
-        """With `moves`, the OS variables that an import once named give way to Vault."""
-        self._moves = moves
+    def __init__(self, before: Snapshot, vault_prefix: str | None) -> None:
         self._prefix = vault_prefix and vault_prefix.strip("/")
         self._users: dict[str, set[tuple[str, str]]] = {}
         """For each OS variable, the documents and the variables that refer to it."""
@@ -33,8 +31,9 @@ class References:
         return self._given[path, field]
 
     def replaces(self, vault_target: str, os_variable: str) -> bool:
+        """Whether an import once gave this secret that OS variable, which then gives way to Vault."""
         own = _os_name(vault_target.removeprefix(f"{self._prefix}/"))
-        return self._moves and bool(re.fullmatch(rf"{own}(_\d+)?", os_variable))
+        return bool(re.fullmatch(rf"{own}(_\d+)?", os_variable))
 
 
 def _os_name(text: str) -> str:
