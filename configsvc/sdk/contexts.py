@@ -10,7 +10,7 @@ from configsvc.model.values import Context, Value
 from configsvc.resolve.context import context_of
 from configsvc.resolve.order import in_order
 from configsvc.resolve.overrides import Names
-from configsvc.resolve.plan import Plan, Selection, computed_from, narrowed
+from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan, Selection, computed_from, narrowed
 from configsvc.resolve.secrecy import holding, secret_keys
 from configsvc.sdk.planners import Planner, Server
 from configsvc.sdk.runs import Run
@@ -96,7 +96,18 @@ def _plan_of_one(planner: Planner, selection: Selection, run: Run, name: str) ->
         hint = failure.problem.hint + ("" if selection.job else " A job's own variable needs --job.")
         raise Refusal(*plan.problems, failure.problem._replace(hint=hint)) from None
     plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
-    return planner.checked(narrowed(plan, [(key, key)])), key
+    plan = narrowed(plan, [(key, key)])
+    lacking = {other for other, entry in plan.entries.items() if _is_not_given(entry)}
+    rules = tuple(rule for rule in plan.rules if lacking.isdisjoint(computed_from(plan.entries, inputs(rule.check))))
+    return planner.checked(narrowed(plan._replace(rules=rules), [(key, key)])), key
+
+
+def _is_not_given(entry: Entry) -> bool:
+    """Whether it waits for a value or a customer, so that no rule over it can be checked."""
+    if entry.problem:
+        return entry.problem.code == CUSTOMER_NEEDED
+    source = entry.source
+    return entry.variable.required and (source is None or (isinstance(source, Literal) and source.data is None))
 
 
 def _server(planner: Planner) -> Server | None:

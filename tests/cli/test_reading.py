@@ -266,3 +266,15 @@ def test_a_name_given_twice_is_refused_instead_of_the_last_one_winning(example):
 
     assert (result.status, "more than once" in result.err, example.tree()) == (2, True, before)
     assert example.ok("get", "hr_db.pool_max", "--env", "Production", "--env", "Production").out == "10\n"
+
+
+def test_one_value_skips_only_the_rules_over_a_parameter_that_is_not_given(folder):
+    job = "variables: {inbox: {default: in}, title: {parameter: true}}\nrules: [{check: size(title) > 1}]"
+    folder.write({"schemas/jobs/j.yaml": job, "environments/Test.yaml": ""})
+    where = "--env=Test", "--job=j"
+
+    assert folder.ok("get", "inbox", *where).out == "in\n"
+    assert "inbox = " in folder.ok("explain", "inbox", *where).out
+    assert "rule does not hold" in folder.run("get", "inbox", *where, "--set=title=x").err
+    for command in (["get", "title"], ["export", "--format=json"]):
+        assert "This parameter has no value" in folder.run(*command, *where).err
