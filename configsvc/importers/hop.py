@@ -12,6 +12,7 @@ from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.text import decode
 
 _SYSTEM, _PROJECT = "hop-config.json", "project-config.json"
 _SUFFIX = re.compile(r"([._-](env|environment))?([._-]config)?$", re.IGNORECASE)
@@ -46,8 +47,8 @@ def document_in(content: bytes, file: str, warnings: list[Problem]) -> Data:
 
 
 def mentions_variables(content: bytes) -> bool:
-    """Whether it may be an environment file, in UTF-16 too."""
-    return b'"variables"' in content.replace(b"\0", b"")
+    """Whether it may be an environment file."""
+    return '"variables"' in decode(content)
 
 
 def layer_in(document: Data, file: str) -> Layer | None:

@@ -81,7 +81,7 @@ def _content(file: Path) -> bytes:
 
 
 def _is_hop(content: bytes, file: Path) -> bool:
-    if b'"variables"' not in content.replace(b"\0", b""):  # UTF-16 too.
+    if b'"variables"' not in content and b"\0" not in content:  # What ctx writes is not worth loading the decoder for.
         return False
     from configsvc.importers.hop import document_in, layer_in
 

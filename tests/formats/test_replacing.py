@@ -37,6 +37,13 @@ def test_our_own_file_is_replaced_after_a_variable_goes(estate, target):
     assert "kept" in estate.text(target[0])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_a_hop_file_is_known_in_any_encoding(estate, encoding):
+    estate.write({"dev.json": HOP.replace("canary", "Köln").encode(encoding)})
+
+    assert "--format hop" in estate.run("export", "--env=Dev", "-o", "dev.json").err
+
+
 def test_an_entry_added_to_our_file_is_guarded(estate):
     estate.ok("export", "--env=Dev", "-o", "kettle.properties")
     estate.write({"kettle.properties": estate.text("kettle.properties") + "added=1\n"})
