@@ -204,7 +204,8 @@ def _standing(request: ChangeRequest) -> str:
         return f"{subject} is approved, and published as revision {request.revision}."
     if request.state == REPLACED:
         return f"{subject} was {(request.reason or '').lower()}"
-    return f"{subject} was {request.state} by {request.closed_by}. {request.reason}".rstrip()
+    reason = f' Reason: "{request.reason}"' if request.reason else ""
+    return f"{subject} was {request.state} by {request.closed_by}.{reason}"
 
 
 def _row(request: ChangeRequest) -> list[str]:

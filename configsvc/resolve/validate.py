@@ -23,10 +23,11 @@ def validate(
     environments: Collection[str] = (),
     fill: Callable[[Plan], Plan] | None = None,
     progress: Progress = silently,
+    strict: bool = True,
 ) -> list[Problem]:
     """Every problem, warnings too, of these environments or of all. No reference is read unless `fill` reads it.
 
-    The time is unknown here, so that what is valid today stays valid.
+    The time is unknown here, so that what is valid today stays valid. `strict` is for a draft.
     """
     chosen = [snapshot.environment(name).name for name in environments or snapshot.environment_names.values()]
     if too_large := _over_limit(snapshot):
@@ -47,7 +48,7 @@ def validate(
         if environment in chosen:
             problems += [*found, *_in_environment(snapshot, environment, used)]
     problems += [problem for holder, problem in register.problems() if holder.environment in chosen]
-    return unique(strictly(problems))
+    return unique(strictly(problems) if strict else problems)
 
 
 def _over_limit(snapshot: Snapshot) -> Problem | None:

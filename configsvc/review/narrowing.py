@@ -1,4 +1,4 @@
-"""Validate and compare an edit of a valid project by looking only at the part that the edit can reach."""
+"""Validate and compare an edit by looking only at the part that it can reach. Errors elsewhere may go unseen."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -22,9 +22,11 @@ class Narrowed(NamedTuple):
     groups: set[str] | None = None
     """Those that the edit can reach. None if the Snapshots are whole."""
 
-    def problems(self, environments: Collection[str] = (), progress: Progress = silently) -> list[Problem]:
+    def problems(
+        self, environments: Collection[str] = (), progress: Progress = silently, strict: bool = True
+    ) -> list[Problem]:
         """Every error that the edit brings to these environments or to all, and the warnings of what it reaches."""
-        found = validate(self.new, environments, progress=progress)
+        found = validate(self.new, environments, progress=progress, strict=strict)
         if self.groups is None:
             return found
         reached = {JOB, *self.groups}

@@ -148,7 +148,7 @@ def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str 
         for path in differences(then.contents, result.contents)
         if not path.startswith("environments/") or any(_belongs(path, name) for name in lineage)
     ]
-    if invalid := errors(part.problems([environment])):
+    if invalid := errors(part.problems([environment], strict=False)):
         files = [path for path in differing if path.startswith("schemas/")] or differing
         raise Refusal(_in_the_way(environment, "would be invalid", files, ancestors), *invalid)
     diff = compare(part.old, part.new, [(environment, environment)])

@@ -182,7 +182,8 @@ class Stores:
 
 
 def exact_version(at: str) -> str:
-    """A time as ISO 8601 with its zone; a revision or a tag as it is."""
+    """A time as ISO 8601 with its zone; a revision or a tag as it is. `ctx diff` writes an @ before them."""
+    at = at.removeprefix("@") or at
     moment = read_moment(at, end=True)
     return moment.isoformat() if moment else at
 

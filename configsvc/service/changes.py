@@ -25,12 +25,11 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.review.hindsight import masked
 from configsvc.service.opened import opened
 from configsvc.service.people import is_same_person
-from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, covers, require
+from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, require
 from configsvc.service.preparer import Preparer
 from configsvc.service.proposals import Edits, guarding, is_author, rebased, under, with_notes
 from configsvc.service.publisher import audit_in, commit, require_unchanged
 from configsvc.service.publishing import Prepared, shown
-from configsvc.service.visibility import sees
 from configsvc.store.requests import Filed, Note, Reader, Turn
 
 _PAGE = 200
@@ -108,14 +107,14 @@ class Changes(Preparer):
         request = with_notes(filed, review.effect if is_open else None)
         if is_open:
             request = under(request, guarding(protections, review.prepared.diff))._replace(effect=review.effect)
-            return self._with_diff(request, review.prepared)
+            return self._with_diff(request, self._noting_rejections(review.prepared, review.changes, request.author))
         return self._with_past_diff(request, review.prepared)
 
     def as_made(self, id: int) -> ChangeRequest:
         """With its effect on the revision that it was made on. That is nothing to approve, so it has no digest."""
         require(self._caller, VIEW)
         filed, pushed, _ = self._read(id)
-        prepared = self._prepare(opened(self._history, filed.parent).snapshot, pushed)
+        prepared = self._prepare(opened(self._history, filed.parent).snapshot, pushed, filed.action == "rollback")
         return self._with_past_diff(with_notes(filed), prepared)
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
@@ -217,7 +216,7 @@ class Changes(Preparer):
             changes = rebased(opened(self._history, filed.parent).snapshot.contents, pushed, before.contents)
         if not changes:
             raise Refusal(Problem("nothing-left", "All that this request changes is published already.", "Reject it."))
-        prepared = self._prepare(before, changes)
+        prepared = self._prepare(before, changes, filed.action == "rollback")
         return _Review(number, changes, prepared, prepared.digest())
 
     def _with_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
@@ -241,11 +240,6 @@ class Changes(Preparer):
             hint = "`ctx change list` shows those that lie wholly within your scope."
             raise Refusal(Problem("unknown-change", f"There is no change request {id}.", hint))
         return filed
-
-    def _sees(self, filed: Filed) -> bool:
-        """All of it or nothing, since its description and comments may speak of any part."""
-        grant = self._caller.grant
-        return not grant.is_scoped or (covers(grant, filed.reach) and all(sees(grant, p) for p in filed.subjects))
 
 
 def _require_open(request: ChangeRequest) -> None:

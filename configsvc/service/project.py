@@ -36,10 +36,11 @@ class Project:
         self._history = database.history(name)
         self._caller = caller
         self._clock = clock
-        self._publisher = Publisher(self._history, database.requests(name), caller, clock, progress)
-        self.changes = Changes(self._history, database.requests(name), caller, clock, progress)
+        requests, access = database.requests(name), database.access(name)
+        self._publisher = Publisher(self._history, requests, access, caller, clock, progress)
+        self.changes = Changes(self._history, requests, access, caller, clock, progress)
         self.webhooks = Notifications(database.webhooks(name), caller, clock)
-        self.admin = Administration(database.access(name), database.audit(name), caller, clock, self._published)
+        self.admin = Administration(access, database.audit(name), caller, clock, self._published)
 
     def head(self) -> Revision | None:
         require(self._caller, VIEW)

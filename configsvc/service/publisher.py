@@ -51,7 +51,7 @@ class Publisher(Preparer):
             raise Refusal(nothing_published())
         if not changes:
             return Published(head, False, Diff())
-        prepared = self._prepare(before, changes)
+        prepared = self._prepare(before, changes, bool(back_to))
         with self._requests.reading() as reader:
             guards = guarding(reader.protections(), prepared.diff)
             earlier = reader.open_by(self._caller.name) if self._caller.name else []
@@ -76,7 +76,7 @@ class Publisher(Preparer):
                 self._history.add_source(source, head.number)
             with self._requests.reading() as reader:
                 return Published(head, False, Diff(), _still_open(reader.open_by(by.author)))
-        prepared = self._prepare(before, changes)
+        prepared = self._prepare(before, changes, bool(back_to))
         with self._requests.reading() as reader:
             protections, earlier = reader.protections(), reader.open_by(by.author)
         guards = guarding(protections, prepared.diff)
@@ -84,6 +84,7 @@ class Publisher(Preparer):
         subjects = subjects_of(before.contents, changes) if guards or earlier else {}
         diff, now = shown(self._caller, prepared.diff), self._clock()
         if head and guards != restored:
+            prepared = self._noting_rejections(prepared, changes, by.author)
             request = ChangeRequest(0, OPEN, by.message, by.author, now, by.git_commit, by.git_author, (), 0)
             request = request._replace(git_authors=by.git_authors)
             effect, reach = prepared.digest(), reach_of(prepared.diff)

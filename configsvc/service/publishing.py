@@ -32,8 +32,13 @@ class Prepared(NamedTuple):
         return effect_digest(self.part.old, self.part.new, self.diff)
 
 
-def prepare(caller: Caller, old: Snapshot, changes: Mapping[str, bytes | None], progress: Progress) -> Prepared:
-    """Refuses an invalid result, and an effect beyond the caller's scope."""
+def prepare(
+    caller: Caller, old: Snapshot, changes: Mapping[str, bytes | None], progress: Progress, is_rollback: bool
+) -> Prepared:
+    """Refuses an invalid result, and an effect beyond the caller's scope.
+
+    A rollback holds only what was published, so what a draft may not hold is a warning there.
+    """
     for path in changes:
         check_path(path)
     new = old.edited(changes)
@@ -43,7 +48,7 @@ def prepare(caller: Caller, old: Snapshot, changes: Mapping[str, bytes | None], 
         require_own_parents(caller, part.old, part.new)
         require_own_defaults(caller, part.old, part.new)
     touched = touched_environments(old, new, changes) & set(new.environment_names.values())
-    problems = seen_problems(caller, part.problems(sorted(touched), progress))
+    problems = seen_problems(caller, part.problems(sorted(touched), progress, strict=not is_rollback))
     refuse_errors(problems)
     diff = compare(part.old, part.new, intermediates=True, progress=progress)
     require_effect(caller, diff)

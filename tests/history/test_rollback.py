@@ -1,4 +1,11 @@
+from contextlib import closing
+from datetime import UTC, datetime
+
 import pytest
+
+from configsvc.model.revisions import Authorship
+from configsvc.store.database import Database
+from tests.support.workspaces import encoded
 
 
 def test_a_rollback_is_a_new_revision_with_the_old_content(team):
@@ -218,3 +225,47 @@ def test_a_group_does_not_bring_back_a_deleted_instance(team):
 
 def test_ctx_env_neither_narrows_it_nor_is_ignored(team):
     assert team.run("rollback", "1", env={"CTX_ENV": "Test"}).status == 2
+
+
+def test_a_revision_may_be_written_as_in_a_diff(team):
+    team.publish("Two", "hr_db.pool_max=6")
+
+    team.ok("tag", "first", "@1")
+    team.ok("rollback", "@1")
+
+    assert [team.value("pool_max", "--at", at) for at in ("@first", "@2", "@head")] == [10, 6, 10]
+    assert team.report("audit", "--revision", "@2..@3") == team.report("audit", "--revision", "2..3")
+    assert team.run("rollback", "@").status == 1
+
+
+@pytest.mark.parametrize("only", [[], ["--env=Prod"], ["--group=g"]], ids=["all", "environment", "group"])
+@pytest.mark.parametrize("text", ["x: “a”", "<<: {x: '“a”'}\n<<: {x: b}"], ids=["curly-quotes", "two-merges"])
+def test_what_a_draft_may_not_hold_is_restored_with_a_warning(folder, text, only):
+    files, url = (
+        {"schemas/g.yaml": "variables: {x: {}}", "environments/Prod/g.yaml": text},
+        f"sqlite:///{folder.root}/s.db",
+    )
+    with closing(Database(url)) as database:
+        for parent, changes in enumerate([files, {"environments/Prod/g.yaml": "x: b"}]):
+            database.history("default").commit(
+                parent, encoded(changes), Authorship("etl", "Old"), [], datetime.now(UTC)
+            )
+    store = {"CTX_DATABASE_URL": url}
+
+    folder.ok("rollback", "1", "--dry-run", *only, env=store)
+    assert "warning" in folder.ok("rollback", "1", *only, env=store).err
+    assert folder.ok("export", "--env=Prod", "--at=3", "--format=json", env=store).json == {"x": "“a”"}
+
+
+def test_such_a_rollback_can_be_approved(folder):
+    path, url = "environments/Prod/g.yaml", f"sqlite:///{folder.root}/s.db"
+    with closing(Database(url)) as database:
+        for parent, changes in enumerate([{"schemas/g.yaml": "variables: {x: {}}", path: "x: “a”"}, {path: "x: b"}]):
+            database.history("default").commit(
+                parent, encoded(changes), Authorship("etl", "Old"), [], datetime.now(UTC)
+            )
+    ann, ben = ({"CTX_DATABASE_URL": url, "CTX_AUTHOR": name} for name in ("ann", "ben"))
+    folder.ok("protect", "Prod", env=ann)
+
+    assert folder.run("rollback", "1", env=ann).status == 5
+    assert "revision 3" in folder.ok("change", "approve", "1", env=ben).out

@@ -23,7 +23,8 @@ def as_child(asked: Arguments, names_directory: bool) -> Arguments:
             selection.environment.casefold() not in ("", tree.environment.casefold())
         ),
         f"reads {version}, and this names another version": (
-            asked.at not in (None, tree.at, str(tree.revision)) or (asked.draft and tree.revision is not None)
+            asked.at not in (None, tree.at, str(tree.revision), f"@{tree.revision}")
+            or (asked.draft and tree.revision is not None)
         ),
         f"is for the customer {parent.customer}, and this names {selection.customer}": (
             parent.customer and selection.customer not in (None, parent.customer)
