@@ -1,5 +1,6 @@
 """`ctx export` and `ctx get`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.cli.selecting import Request, marked_since, request_options
 from configsvc.model.data import as_text
-from configsvc.model.problems import Refusal
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 from configsvc.sdk import contexts, replacing
 from configsvc.sdk.contexts import Secrets
@@ -30,6 +31,20 @@ def _check_target(file: Path) -> None:
     from configsvc.workspace.folder import find
 
     refuse_document(file, find(directory()))
+
+
+def _git_warnings(file: Path) -> list[Problem]:
+    """For a file of secrets. Outside a work tree, git is not started."""
+    real = file.resolve()
+    if not any(os.path.exists(folder / ".git") for folder in real.parents):
+        return []
+    from configsvc.workspace.git import Repository
+
+    if not Repository(real.parent).would_add(real.name):
+        return []
+    message = f"{file} holds secrets, and git does not ignore it."
+    hint = "Write it outside the work tree, or add it to .gitignore. If git tracks it, also run `git rm --cached`."
+    return [Problem("not-ignored", message, hint, warning=True)]
 
 
 def _format_notes(file: Path, output: str, chosen: bool) -> list[str]:
@@ -121,6 +136,8 @@ def export(
         write_private(file, replacing.stamped(file, output, content))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
         say(*_format_notes(file, output, chosen))
+        if context.secrets and not mask:
+            print_problems(_git_warnings(file))
     else:
         print_bytes(formats.write(output, context.values, options))
 

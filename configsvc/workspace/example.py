@@ -1,11 +1,24 @@
 """The example that `ctx init` starts a workspace from."""
 
+import os
 from pathlib import Path
 
 from configsvc.model.documents import TOP_FOLDERS
 from configsvc.model.problems import Problem, Refusal
 from configsvc.workspace.draft import Draft
 from configsvc.workspace.folder import Workspace
+
+_IGNORED = b"""\
+# What `ctx export -o` writes holds real secrets.
+context.properties
+context.ps1
+context.sh
+context.txt
+/context.json
+/context.yaml
+kettle.properties
+*.env
+"""
 
 
 def start_from_example(root: Path) -> list[str]:
@@ -20,5 +33,6 @@ def start_from_example(root: Path) -> list[str]:
     draft = Draft(workspace)
     for file in (file for name in TOP_FOLDERS for file in (example / name).rglob("*") if file.is_file()):
         draft.write(file.relative_to(example).as_posix(), file.read_bytes())
-    draft.save()
-    return draft.changed
+    others = {} if os.path.lexists(root / ".gitignore") else {".gitignore": _IGNORED}
+    draft.save(last=others)
+    return [*draft.changed, *others]

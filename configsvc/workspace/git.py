@@ -83,6 +83,11 @@ class Repository:
         done = self._run("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
         return done is not None and done.returncode == 1
 
+    def would_add(self, path: str) -> bool:
+        """Whether a file is known to be in the work tree, and either tracked or not ignored."""
+        done = self._run("check-ignore", "--quiet", "--", f"./{path}")
+        return done is not None and done.returncode == 1
+
     def user(self) -> str | None:
         return self._text("config", "user.name") or self._text("config", "user.email") or None
 
