@@ -12,6 +12,8 @@ from configsvc.model.problems import Problem, errors
 from configsvc.model.text import unicode_escapes
 
 _WIDEST_COLUMN = 70
+_HEADLINES = ("stale", "no-base", "taken-back", "cannot-merge")
+"""The codes of problems that only sum up those after them."""
 
 
 def printable(text: str) -> str:
@@ -79,8 +81,8 @@ def print_problems(problems: Sequence[Problem]) -> None:
         heading = ": ".join(filter(None, (place, subject(problem))))
         first, *rest = [printable(text) for text in (heading, problem.message, problem.hint) if text]
         lines += [f"{label} {first}", *(f"  {text}" for text in rest)]
-    if len(errors(problems)) > 1:
-        lines.append(f"{len(errors(problems))} problems")
+    if (count := sum(problem.code not in _HEADLINES for problem in errors(problems))) > 1:
+        lines.append(f"{count} problems")
     print_lines(lines, err=True)
 
 

@@ -11,11 +11,12 @@ from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_problems, print_table, printable, say
 from configsvc.model.changes import Diff
 from configsvc.model.data import Data
-from configsvc.model.problems import Problem
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 from configsvc.review.diff_json import record
 from configsvc.review.merge_parts import Side
 from configsvc.sdk.sync import exchange as sync
+from configsvc.sdk.sync.starting import refuse_second_store
 from configsvc.workspace import folder, lock
 
 _MOST_NAMES = 8
@@ -41,6 +42,12 @@ def status(output: str) -> None:
     found = sync.status(stores().files(), stores().open())
     head = found.head
     print_problems(found.warnings)
+    due = _DUE[found.push_due, found.pull_due]
+    try:
+        refuse_second_store(stores())
+    except Refusal as refusal:
+        print_problems([problem._replace(warning=True) for problem in refusal.problems])
+        due = "A push would be refused: the files are from another store or project."
     if output == "json":
         place: dict[str, Data] = {"store": stores().location, "project": stores().project}
         facts: dict[str, Data] = {
@@ -64,12 +71,7 @@ def status(output: str) -> None:
     waiting = [
         f"Change request {id} was pushed from these files, and waits: ctx change show {id}" for id in found.requests
     ]
-    due = (
-        "If they were edited since, push again."
-        if waiting and not found.pull_due
-        else _DUE[found.push_due, found.pull_due]
-    )
-    print_lines([*waiting, due])
+    print_lines([*waiting, "If they were edited since, push again." if waiting and not found.pull_due else due])
 
 
 def _not_blank(_context: click.Context, _option: click.Parameter, message: str) -> str:
@@ -80,7 +82,7 @@ def _not_blank(_context: click.Context, _option: click.Parameter, message: str) 
 
 @click.command()
 @click.option("-m", "--message", required=True, metavar="MESSAGE", callback=_not_blank, help="What the change is for.")
-@click.option("--overwrite", is_flag=True, help="Publish the files although that undoes changes in the store.")
+@click.option("--overwrite", is_flag=True, help="Publish although that undoes changes, or starts a second store.")
 @store_options
 @format_option("text", "json")
 def push(message: str, overwrite: bool, output: str) -> None:
@@ -95,6 +97,8 @@ def push(message: str, overwrite: bool, output: str) -> None:
     empty = [name for name in ("CTX_URL", "CTX_DATABASE_URL") if os.environ.get(name) == ""]
     if empty and not stores().is_named and stores().is_absent and (workspace.root / lock.FILE).exists():
         raise click.UsageError(f"{empty[0]} is empty, as a missing CI secret would be. Unset it to push to .ctx/.")
+    if not overwrite:
+        refuse_second_store(stores())
     with working() as found:
         by = sync.authorship(os.environ, workspace, message)
         published = sync.push(workspace, found.open(create=True), by, overwrite)

@@ -40,6 +40,8 @@ class Base(NamedTuple):
     """The lock or the source that it was found from."""
     is_foreign: bool = False
     """`ctx.lock` is from another store or project."""
+    taken_back: int = 0
+    """The revision in `ctx.lock`, if it does not count because the files lack what was pulled and never committed."""
 
 
 class BaseFinder:
@@ -58,7 +60,10 @@ class BaseFinder:
         witness = self._first_sound(in_order(locks, self._sources(head), key=lambda found: -found.revision))
         if witness.revision and not witness.is_lock and not self._is_of_this_workspace(witness):
             witness = locks[0] if locks else Witness()
-        return Base(self._advanced(witness.revision, head), witness, is_foreign)
+        base = Base(self._advanced(witness.revision, head), witness, is_foreign)
+        if written and not is_foreign and base.revision < written.revision and not self._is_held(written):
+            return base._replace(taken_back=written.revision)
+        return base
 
     def _is_of_this_store(self, found: Lock, head: int) -> bool:
         if found.revision > head:

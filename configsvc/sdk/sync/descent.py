@@ -4,6 +4,7 @@ from pathlib import Path
 
 from configsvc.model.requests import MOST_AUTHORS, MOST_LISTED, OPEN
 from configsvc.model.revisions import Authorship
+from configsvc.review.merge import changed
 from configsvc.sdk.store import Store
 from configsvc.sdk.sync.files import differing, documents_in
 from configsvc.sdk.sync.standing import Standing
@@ -13,10 +14,29 @@ from configsvc.workspace.git import Repository
 
 def with_descent(by: Authorship, root: Path, git: Repository, standing: Standing, store: Store) -> Authorship:
     paths = differing(standing.published, standing.files)
+    if paths and not _is_in_commit(git, standing, paths):
+        by = by._replace(git_commit=None, git_author=None)
     if not (paths and standing.head and store.changes.protections()):
         return by
     authors = git.authors(_start(git, standing, paths), paths) if git.head else []
     return by._replace(git_authors=tuple(authors[:MOST_AUTHORS]), stands_on=open_requests(root, git, store))
+
+
+def _is_in_commit(git: Repository, standing: Standing, paths: list[str]) -> bool:
+    """Whether HEAD may hold any part of what is pushed. In doubt it does, as its author must not approve that."""
+    committed = documents_in(git, git.head)
+    if committed is None:
+        return True
+    for path in paths:
+        old, own, new = standing.published.get(path), committed.get(path), standing.files.get(path)
+        if own == old:
+            continue
+        if own == new or {*changed(path, old or b"", new or b"")} - {*changed(path, own or b"", new or b"")}:
+            return True
+        # Either the commit is merely behind the store, or it has an edit that was edited further.
+        if own is not None and not standing.was_published(path, own):
+            return True
+    return False
 
 
 def _start(git: Repository, standing: Standing, paths: list[str]) -> str | None:

@@ -80,6 +80,7 @@ def status(workspace: Workspace, store: Store) -> Status:
     try:
         scope.refuse_other(whole)
         standing.refuse_foreign()
+        standing.refuse_taken_back()
         standing.refuse_hidden_base()
     except Refusal as refusal:
         warnings = _as_warnings(refusal.problems)

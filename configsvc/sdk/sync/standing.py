@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import Revision
+from configsvc.model.revisions import Revision, content_hash
 from configsvc.review.merge import Contents, changed, lacking, merge
 from configsvc.sdk.sync.base import Base, BaseFinder
 from configsvc.sdk.sync.revisions import Revisions
@@ -60,7 +60,13 @@ class Standing:
             bool(start) and self.files != self._revisions.documents(start) and all(n == self.number for n, _ in later)
         )
 
+    def was_published(self, path: str, content: bytes) -> bool:
+        """By one of the latest revisions."""
+        digest, numbers = content_hash(content), range(self.number, 0, -1)[:_REVISIONS_SEARCHED]
+        return any(self._revisions.tree(number).get(path) == digest for number in numbers)
+
     def refuse_undoing(self) -> None:
+        self.refuse_taken_back()
         if self.head and self.is_unrelated:
             message = f"{self._no_base()}, so a push could undo anything up to {_spelled(self.head)}."
             raise Refusal(Problem("no-base", message, self._hint()), *self._undone())
@@ -73,6 +79,16 @@ class Standing:
             )
             raise Refusal(Problem("stale", message, self._hint()), *self._undone())
         self.refuse_hidden_base()
+
+    def refuse_taken_back(self) -> None:
+        """An edit back to the committed value looks just like `git restore`, so a pull would not keep it."""
+        if self.base.taken_back and self.lacks:
+            message = f"The files take back changes from the uncommitted pull of revision {self.base.taken_back}."
+            hint = (
+                "`ctx pull` brings the pulled values back. If taking them back is meant, "
+                "pull, commit, and make the edit again; or push with --overwrite."
+            )
+            raise Refusal(Problem("taken-back", message, hint), *self._undone())
 
     def overwritten(self) -> list[Problem]:
         """As warnings: what a push of the files undoes."""
