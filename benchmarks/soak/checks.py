@@ -111,8 +111,10 @@ def no_leaks(records: Records) -> Iterator[str]:
 
 def no_crashes(records: Records) -> Iterator[str]:
     for name, text in records.texts.items():
-        if '"exception"' in text or "Traceback" in text or '"event": "library"' in text:
-            yield f"{name} tells of an exception, or of a library's complaint"
+        for line in text.splitlines():
+            if '"exception"' in line or "Traceback" in line or '"event": "library"' in line:
+                shown = "" if _holds_a_secret(line, records) else line
+                yield f"{name} tells of an exception, or of a library's complaint: {shown}"
 
 
 def flat_memory(records: Records) -> Iterator[str]:

@@ -32,7 +32,8 @@ class JsonLines(logging.Formatter):
 CONFIGURATION = {
     "formatters": {"json": {"()": f"{__name__}.JsonLines"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "stream": "ext://sys.stderr"}},
-    "loggers": {_logger.name: {"level": "INFO"}},
+    # psycopg warns that it cannot tidy up on a connection whose loss is logged anyway.
+    "loggers": {_logger.name: {"level": "INFO"}, "psycopg": {"level": "ERROR"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
 }
 

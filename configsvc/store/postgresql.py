@@ -5,13 +5,14 @@ The driver's messages can quote the URL or a row, so none of their text is passe
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg import pq
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import Connection, Table, create_engine, func, select
 from sqlalchemy.dialects.postgresql import Insert, insert
 
@@ -62,6 +63,7 @@ _BY_TEXT = (
     (r"Connection refused|No such file", Failure.UNREACHABLE, "nothing is listening there"),
     (r"too many|slots are reserved", Failure.UNREACHABLE, "it has too many connections"),
     (r"the database system is", Failure.UNREACHABLE, "the server is starting or stopping"),
+    (r"terminating connection", *_BY_STATE["57"]),
     (r"closed the connection|connection has been closed|eof detected|(send|receive) data", *_BY_STATE["08"]),
 )
 
@@ -94,7 +96,7 @@ class Postgresql:
     def explain(self, failure: BaseException) -> Refusal | None:
         if not isinstance(failure, psycopg.Error):
             return None
-        kind, cause = _kind_and_cause(failure)
+        kind, cause = _kind_and_cause(failure, self._takes_connections)
         return kind.of(self.name, cause)
 
     def insert(self, table: Table) -> Insert:
@@ -122,6 +124,9 @@ class Postgresql:
                 sequence = func.pg_get_serial_sequence(table.name, serial.name)
                 connection.execute(select(func.setval(sequence, func.max(serial))))
             connection.exec_driver_sql(f"ANALYZE {table.name}")
+
+    def _takes_connections(self) -> bool:
+        return pq.PGconn.ping(make_conninfo(**self._options).encode()) == pq.Ping.OK
 
     def _connect(self) -> psycopg.Connection[Any]:
         try:
@@ -156,7 +161,7 @@ def _name(options: dict[str, Any]) -> str:
     return f"The PostgreSQL store{database}{place}{port}"
 
 
-def _kind_and_cause(failure: psycopg.Error) -> tuple[Failure, str]:
+def _kind_and_cause(failure: psycopg.Error, is_up: Callable[[], bool]) -> tuple[Failure, str]:
     if state := failure.sqlstate:
         other = Failure.OTHER, f"{type(failure).__name__} (SQLSTATE {state})"
         return _BY_STATE.get(state) or _BY_STATE.get(state[:2], other)
@@ -165,7 +170,7 @@ def _kind_and_cause(failure: psycopg.Error) -> tuple[Failure, str]:
             return kind, cause
     if not isinstance(failure, psycopg.OperationalError):
         return Failure.OTHER, type(failure).__name__
-    # A server may speak another language.
-    if failure.pgconn and (failure.pgconn.needs_password or failure.pgconn.used_password):
+    # A server may speak another language, and one that is stopping also ends a login.
+    if failure.pgconn and (failure.pgconn.needs_password or failure.pgconn.used_password) and is_up():
         return Failure.LOGIN, "it did not accept this user and password for this database"
     return Failure.UNREACHABLE, "the connection failed or was lost"

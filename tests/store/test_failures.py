@@ -103,12 +103,19 @@ def test_a_refused_login(postgres, password):
     assert opening(url)[:2] == ("store-login", Status.DENIED)
 
 
-def test_a_server_that_dies_during_the_login_has_not_refused_it():
+@pytest.mark.parametrize(
+    "last_words", [b"", b"terminating connection due to administrator command", b"Verbindung wird abgebrochen"]
+)
+def test_a_server_that_dies_during_the_login_has_not_refused_it(last_words):
     def ask_for_the_password_and_hang_up(listener):
         with listener.accept()[0] as connection:
             connection.recv(1024)
             connection.sendall(struct.pack("!cii", b"R", 8, 3))
             connection.recv(1024)
+            listener.close()
+            if last_words:
+                fields = b"SFATAL\0C57P01\0M" + last_words + b"\0\0"
+                connection.sendall(struct.pack("!ci", b"E", 4 + len(fields)) + fields)
 
     with socket.create_server(("127.0.0.1", 0)) as dying, ThreadPoolExecutor(1) as pool:
         pool.submit(ask_for_the_password_and_hang_up, dying)
