@@ -241,6 +241,8 @@ def main(folder: Path) -> bool:
         files = estate.documents(10)
         project = server.project().publish(files)
         show(f"ctx on SQLite, ten times the estate, {10 * estate.JOBS:,} jobs", fetches(project, 10 * estate.JOBS))
+        never_asked = [f"{path}&customer=customer0" for path in paths(project, 10 * estate.JOBS)]
+        show("  answers that are not kept", wrk(server.url, never_asked, runner(project)))
         edit(project, files, SCHEMA)
         warm(project, paths(project, 10 * estate.JOBS, "plan"), runner(project))
         goals.append(meets("the worker's peak MB: every context, a push, every plan", peak_megabytes(project), 300))
