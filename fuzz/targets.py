@@ -51,6 +51,7 @@ TARGETS = {
             "[n + size(l), s.split(',')[0] + r'\\n'] // n",
             "l.map(n, n + s).join('-').replace('a', \"b\")",
             "j.k.exists(x, x == n) || has(j.s) ? 1.5e3 : .5",
+            ".5e33",
             "[db.host, `pool-max` * 2.0, nothing == null, strftime(day, '%Y'), run.environment in ['dev']]",
             "[int(password), {'a': b}[password], '%s'.format([password])]",
         ],

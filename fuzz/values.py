@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from contextlib import suppress
+from decimal import Decimal
 from itertools import pairwise
 
 from cel_expr_python import cel
@@ -85,11 +86,16 @@ def expression(data: bytes) -> None:
         return
     try:
         theirs = _PLAIN_CEL.compile(text).eval(data=OPERANDS)
-        expected = None if theirs.type() == cel.Type.ERROR else json.loads(json.dumps(theirs.plain_value()))
+        expected = None if theirs.type() == cel.Type.ERROR else _digits(json.dumps(theirs.plain_value()))
     except (RuntimeError, TypeError, UnicodeDecodeError):
         return
     walks_a_map = re.search(r"map|filter", text) and re.search(r"j|\{", text)  # CEL alone does so in any order.
-    assert expected is None or walks_a_map or json.loads(as_json(ours)) == expected
+    assert expected is None or walks_a_map or _digits(as_json(ours)) == expected
+
+
+def _digits(text: str) -> object:
+    """We write the double 5e32 in full, which is the same number but not the same as its binary value."""
+    return json.loads(text, parse_float=Decimal)
 
 
 def number(data: bytes) -> None:
