@@ -11,12 +11,11 @@ from configsvc.model.definitions import inputs
 from configsvc.model.documents import differences
 from configsvc.model.layout import place_of
 from configsvc.model.mentions import Mentions
-from configsvc.model.schemas import Schema
 from configsvc.model.settings import NO_SETTINGS, Settings
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.value_reader import COMPUTING_KINDS
 from configsvc.model.variables import JOB, RUN, RUN_KEYS, group_of
-from configsvc.review.parts import Members, Owner, Paths, owner_of
+from configsvc.review.parts import Members, Paths, jobs_of, owner_of
 
 CUSTOMER = f"{RUN}.customer"
 """Stands among the groups for what differs by customer with no override: `per_customer`, and this name."""
@@ -44,7 +43,7 @@ class Bearings:
         return {path for text in self._texts for path in text.of(names)}
 
     def jobs_mentioning(self, names: Collection[str], jobs: Collection[str]) -> set[str]:
-        return {owner_of(path).job or "" for path in self._among(self._paths.of_jobs(jobs), names)}
+        return jobs_of(self._among(self._paths.of_jobs(jobs), names))
 
     def edited(self) -> Members:
         """What the documents that differ speak of themselves."""
@@ -113,17 +112,13 @@ def _words(groups: Collection[str]) -> list[str]:
     return [*(name for name in groups if name != CUSTOMER), *(["customer", "per_customer"] * (CUSTOMER in groups))]
 
 
-def _schema(side: Snapshot, owner: Owner) -> Schema | None:
-    return side.job(owner.job) if owner.job else side.group(owner.group or "")
-
-
 def _settings(side: Snapshot, path: str) -> Settings:
     return side.settings(place) if (place := place_of(path)) else NO_SETTINGS
 
 
 def _links_in(side: Snapshot, path: str) -> Iterator[_Link]:
     settings = _settings(side, path)
-    if path.startswith("schemas/") and (schema := _schema(side, owner_of(path))):
+    if path.startswith("schemas/") and (schema := owner_of(path).schema(side)):
         settings, (rules, problems) = side.defaults(schema), side.rules(schema)
         yield from (_Link(_source(key), schema.group) for rule in rules for key in inputs(rule.check))
         if any(variable.per_customer for variable in schema.variables.values()):

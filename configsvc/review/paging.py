@@ -14,7 +14,7 @@ from configsvc.review.bearing import Bearings
 from configsvc.review.declarations import Pairs, of_environments
 from configsvc.review.diff import compare
 from configsvc.review.narrowing import is_local
-from configsvc.review.parts import Members, Part, owner_of
+from configsvc.review.parts import Members, Part, jobs_of
 
 _JOBS = "jobs/"
 
@@ -33,7 +33,7 @@ class Comparer:
             groups, declaring = self._reached.groups, self._bearings.jobs_mentioning(words, self._reached.jobs)
         else:
             groups = {name for side in self._sides for name in side.group_names}
-            declaring = _jobs_in(self._bearings.mentioning(words))
+            declaring = jobs_of(self._bearings.mentioning(words))
         return [*sorted(groups), *(_JOBS + job for job in sorted(declaring | self._jobs_declared_otherwise))]
 
     def members(self) -> list[Declaration]:
@@ -65,7 +65,7 @@ class Comparer:
 
     @cached_property
     def _jobs_declared_otherwise(self) -> set[str]:
-        return _jobs_in([path for path in self._bearings.changed if path.startswith("schemas/")])
+        return jobs_of([path for path in self._bearings.changed if path.startswith("schemas/")])
 
     def _with_values_of_their_own(self, members: Members) -> set[str]:
         """The jobs that may have rows: most only use a group, and parsing one parses all the groups that it uses."""
@@ -75,10 +75,6 @@ class Comparer:
         edited = members.jobs & self._jobs_declared_otherwise
         edited = {job for job in edited if job in old.job_names and job in new.job_names}
         return edited | self._bearings.jobs_mentioning(names, members.jobs)
-
-
-def _jobs_in(paths: Collection[str]) -> set[str]:
-    return {job for path in paths if (job := owner_of(path).job)}
 
 
 def _subject_of(change: Change) -> str:

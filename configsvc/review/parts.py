@@ -21,6 +21,9 @@ class Owner(NamedTuple):
     job: str | None = None
     customer: str | None = None
 
+    def schema(self, snapshot: Snapshot) -> Schema | None:
+        return snapshot.job(self.job) if self.job else snapshot.group(self.group or "")
+
 
 class Members(NamedTuple):
     groups: set[str]
@@ -39,6 +42,10 @@ def owner_of(path: str) -> Owner:
         case ["schemas", "jobs", job]:
             return Owner(job=job)
     return Owner(place.group, place.job, place.customer) if (place := place_of(path)) else Owner()
+
+
+def jobs_of(paths: Iterable[str]) -> set[str]:
+    return {job for path in paths if (job := owner_of(path).job)}
 
 
 class Paths:

@@ -12,7 +12,7 @@ from configsvc.model.splice import Editable
 from configsvc.model.variables import group_of
 from configsvc.review.diff import compare
 from configsvc.review.narrowing import narrowed
-from configsvc.review.parts import Paths, owner_of
+from configsvc.review.parts import Paths, jobs_of, owner_of
 
 Changes = dict[str, bytes | None]
 
@@ -79,7 +79,7 @@ def _of_group(now: Snapshot, then: Snapshot, differing: Collection[str], only: l
     schemas = [path for path in differing if path.startswith("schemas/")]
     if any(owner_of(path).group == group for path in schemas):
         schemas += now.mentions.of([group]) | then.mentions.of([group])
-    of_jobs = Paths([now, then]).of_jobs({job for path in schemas if (job := owner_of(path).job)})
+    of_jobs = Paths([now, then]).of_jobs(jobs_of(schemas))
     for place in {place for path in (*differing, *of_jobs) if (place := place_of(path))}:
         if place.group is None and place.environment in environments and _exists(now, place):
             changes |= _restored_overrides(now, then, place, group, (now if only else then).group(group))

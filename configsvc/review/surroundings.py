@@ -50,7 +50,7 @@ def _definitions(snapshot: Snapshot, keys: set[str], owners: Members) -> Iterato
     places = list(overriding(snapshot, keys).values())
     for owner in map(owner_of, files):
         owners.add(owner)
-        if schema := snapshot.job(owner.job) if owner.job else snapshot.group(owner.group or ""):
+        if schema := owner.schema(snapshot):
             yield from (d for key, d in snapshot.defaults(schema).definitions.items() if key in keys)
         places += [Place(name, owner.group) for name in snapshot.environment_names.values() if owner.group]
     for place in places:

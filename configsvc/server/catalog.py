@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from configsvc.model.access import Caller
 from configsvc.model.definitions import Reference
+from configsvc.model.documents import differences
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import nothing_published
@@ -150,7 +151,7 @@ def _edited(history: History, numbers: tuple[int, int]) -> frozenset[str] | None
     old, new = (_snapshot(history, number) for number in numbers)
     if old.contents.keys() != new.contents.keys():
         return None
-    changed = [path for path, content in new.contents.items() if content != old.contents[path]]
+    changed = differences(old.contents, new.contents)
     if not all(_bears_only_on_readers(path, old, new) for path in changed):
         return None
     return frozenset(path.rpartition(".")[0].casefold() for path in changed)

@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
+from configsvc.model.documents import differences
 from configsvc.model.requests import MOST_AUTHORS, MOST_LISTED, OPEN
 from configsvc.model.revisions import Authorship
 from configsvc.review.merge import changed
 from configsvc.sdk.store import Store
-from configsvc.sdk.sync.files import differing, documents_in
+from configsvc.sdk.sync.files import documents_in
 from configsvc.sdk.sync.standing import Standing
 from configsvc.workspace import requested
 from configsvc.workspace.git import Repository
 
 
 def with_descent(by: Authorship, root: Path, git: Repository, standing: Standing, store: Store) -> Authorship:
-    paths = differing(standing.published, standing.files)
+    paths = list(differences(standing.published, standing.files))
     if paths and not _is_in_commit(git, standing, paths):
         by = by._replace(git_commit=None, git_author=None)
     if not (paths and standing.head and store.changes.protections()):

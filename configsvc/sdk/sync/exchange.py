@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.model.changes import ADDED, CHANGED, REMOVED
-from configsvc.model.documents import PARTIAL, InMemory, check_path, walk
+from configsvc.model.documents import PARTIAL, InMemory, check_path, differences, walk
 from configsvc.model.layout import Layout
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
@@ -18,7 +18,7 @@ from configsvc.review.merge import Contents, merge
 from configsvc.review.merge_parts import Side
 from configsvc.sdk.store import Store
 from configsvc.sdk.sync.descent import open_requests, with_descent
-from configsvc.sdk.sync.files import Spelling, differing, documents_in, meaningful_folders, publishable
+from configsvc.sdk.sync.files import Spelling, documents_in, meaningful_folders, publishable
 from configsvc.sdk.sync.pulled import uncommitted
 from configsvc.sdk.sync.revisions import Revisions
 from configsvc.sdk.sync.scope import Scope
@@ -75,7 +75,8 @@ def status(workspace: Workspace, store: Store) -> Status:
     standing = Standing(workspace.root, repository, files, Revisions(store, files, scope))
     base, published, warnings = standing.based_on, standing.published, []
     rows = [
-        FileStatus(path, _kind(path, base, files), _kind(path, base, published)) for path in differing(files, published)
+        FileStatus(path, _kind(path, base, files), _kind(path, base, published))
+        for path in differences(files, published)
     ]
     try:
         scope.refuse_other(whole)
@@ -102,9 +103,7 @@ def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = F
             if not overwrite:
                 standing.refuse_undoing()
             undone = standing.overwritten() if overwrite else []
-            changes = {path: files.get(path) for path in differing(standing.published, files)} | scope.vouched_for(
-                whole
-            )
+            changes = differences(standing.published, files) | scope.vouched_for(whole)
             source = _source(standing, whole, repository, overwrite)
             authorship = with_descent(by, workspace.root, repository, standing, store)
             try:
@@ -170,7 +169,7 @@ def _merged(standing: Standing, keep: Side | None) -> tuple[Contents, list[Probl
 
 def _lay_over(draft: Draft, files: Contents, result: Contents) -> list[str]:
     """Make the draft publish as `result`. Gives the documents that this changes."""
-    changed, spelling, after = differing(files, result), Spelling(draft.before), InMemory(result)
+    changed, spelling, after = list(differences(files, result)), Spelling(draft.before), InMemory(result)
     stand_ins = files.keys() - set(walk(draft.before))
     # Once a folder holds a document, nothing would stand in for its empty one any more.
     changed += [path for path in stand_ins - {*changed} if after.entries(path.removesuffix(".yaml"))]

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from configsvc.model import limits
 from configsvc.model.documents import Documents, InMemory, walk
@@ -63,10 +63,6 @@ class Spelling:
         mark, text = self._marks.get(path, b""), _decoded(content)[1]
         line_end = next((self._line_ends[place] for place in _upwards(path) if place in self._line_ends), "\n")
         return content if text is None else mark + _LINE_END.sub(line_end, text).encode(_ENCODINGS[mark])
-
-
-def differing(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> list[str]:
-    return sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
 
 
 def normalised(content: bytes) -> bytes:

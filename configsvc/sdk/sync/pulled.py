@@ -4,9 +4,10 @@ The lock names each by a short digest. While one is as it was before the pull, a
 files are not based on the lock's revision.
 """
 
+from configsvc.model.documents import differences
 from configsvc.model.revisions import content_hash
 from configsvc.review.merge import Contents, changed
-from configsvc.sdk.sync.files import differing, documents_in
+from configsvc.sdk.sync.files import documents_in
 from configsvc.workspace.git import Repository
 from configsvc.workspace.lock import Lock
 
@@ -42,6 +43,6 @@ def _never_committed(git: Repository, lock: Lock, files: Contents) -> frozenset[
 def _marks(old: Contents, new: Contents) -> set[str]:
     return {
         content_hash(ascii((path, name)).encode())[:8]
-        for path in differing(old, new)
+        for path in differences(old, new)
         for name in (None, *changed(path, old.get(path, b""), new.get(path, b"")))
     }

@@ -15,7 +15,7 @@ from configsvc.resolve.layers import is_inherited
 from configsvc.review.bearing import Bearings
 from configsvc.review.narrowing import is_local
 from configsvc.review.overrides import Setting, by_variable, overriding
-from configsvc.review.parts import Paths, owner_of
+from configsvc.review.parts import Paths, jobs_of
 
 
 class Findable(NamedTuple):
@@ -78,7 +78,7 @@ class Index:
                 self._subjects = self._subjects | _of_edited(snapshot, edited.groups) | _of_jobs(snapshot, edited.jobs)
             else:
                 places = [place for name in snapshot.environment_names.values() for place in snapshot.places(name)]
-                declaring = {job for path in snapshot.mentions.of(["variables"]) if (job := owner_of(path).job)}
+                declaring = jobs_of(snapshot.mentions.of(["variables"]))
                 self._subjects = _of_groups(snapshot, snapshot.group_names, places) | _of_jobs(snapshot, declaring)
             self._snapshot = snapshot
             return self._subjects
