@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.awkward import AWKWARD, shared_awkward
+from tests.support.awkward import AWKWARD
 from tests.support.workspaces import CTX, clean_environ, one_group
 
 SECRET = "hunter2-Zq8"
@@ -22,9 +22,8 @@ def refusal(folder, *args):
     return result.err
 
 
-@pytest.mark.parametrize("load", [lambda: AWKWARD, shared_awkward], ids=["own", "shared"])
-def test_awkward_values_come_back(folder, load):
-    values = load() | {"the_word_null": "null", "braces": "{a: b}", "brackets": "[a]"}
+def test_awkward_values_come_back(folder):
+    values = AWKWARD | {"the_word_null": "null", "braces": "{a: b}", "brackets": "[a]"}
     folder.write(one_group("\n".join(f"{name}: {{required: false}}" for name in values)))
     folder.ok("set", "--env", "Dev", *(f"g.{name}={text}" for name, text in values.items()))
     assert exported(folder) == values

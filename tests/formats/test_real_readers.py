@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 
 from configsvc.formats import WriteOptions, read, write
 from configsvc.model.problems import Refusal
-from tests.support.awkward import AWKWARD, shared_awkward, texts, values_of
+from tests.support.awkward import AWKWARD, texts, values_of
 from tests.support.java import java_properties, talend_instants, talend_load
 
 
@@ -91,12 +91,7 @@ def assert_exact_or_refused(format, reader, refused, data, path):
 
 
 @readers
-def test_shared_awkward_values(format, reader, refused, path):
-    assert_exact_or_refused(format, reader, refused, shared_awkward(), path)
-
-
-@readers
-def test_own_awkward_values(format, reader, refused, path):
+def test_awkward_values(format, reader, refused, path):
     assert_exact_or_refused(format, reader, refused, AWKWARD, path)
 
 

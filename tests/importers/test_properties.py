@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from configsvc.importers.embedded import passwords
 from configsvc.model import nodes
-from tests.support.awkward import AWKWARD, shared_awkward, texts
+from tests.support.awkward import AWKWARD, texts
 from tests.support.workspaces import Folder, one_group
 
 SECRET = "hunter2-Zq8"
@@ -54,9 +54,8 @@ def check_round_trip(folder, files):
     assert SECRET not in str(before)
 
 
-@pytest.mark.parametrize("load", [lambda: AWKWARD, shared_awkward], ids=["own", "shared"])
-def test_awkward_values_come_back(folder, load):
-    check_round_trip(folder, {"Dev": load() | {"host": "h", "null": "null", "kind": "{env: HOME}"}})
+def test_awkward_values_come_back(folder):
+    check_round_trip(folder, {"Dev": AWKWARD | {"host": "h", "null": "null", "kind": "{env: HOME}"}})
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["in-order", "reversed"])

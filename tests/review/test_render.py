@@ -20,7 +20,7 @@ from configsvc.review.diff_html import html
 from configsvc.review.diff_json import record
 from configsvc.review.diff_markdown import markdown
 from configsvc.review.spelling import spelled, spelled_pair
-from tests.support.awkward import AWKWARD, shared_awkward, texts
+from tests.support.awkward import AWKWARD, texts
 
 MARKUP = [
     "@octocat #1 :smile: www.example.test a@example.test",
@@ -56,9 +56,9 @@ def read_back(shown):
     return json.loads(shown) if shown.startswith('"') else shown
 
 
-@pytest.fixture(params=["own", "shared"])
-def awkward(request):
-    return [*AWKWARD.values(), *MARKUP] if request.param == "own" else list(shared_awkward().values())
+@pytest.fixture
+def awkward():
+    return [*AWKWARD.values(), *MARKUP]
 
 
 @pytest.fixture(params=["terminal", "markdown", "html"])

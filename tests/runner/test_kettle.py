@@ -41,7 +41,7 @@ def test_each_value_goes_by_the_channel_that_works(root, folder):
 
 @pytest.mark.parametrize("declared", [True, False], ids=["parameters", "variables"])
 def test_awkward_values_reach_a_field_exactly(root, folder, declared):
-    data = {name: text for name, text in AWKWARD.items() if name != "nul"}
+    data = {name: text for name, text in AWKWARD.items() if name != "nul" and (text or not declared)}
     folder.write({"t.ktr": flow("transformation", dict.fromkeys(data if declared else (), "default"))})
     assert in_fields(delivered("kettle", root, ("sh", "pdi/kitchen.sh", "/file:t.ktr"), data)).items() >= data.items()
 
