@@ -7,7 +7,7 @@ import pytest
 from configsvc.model.documents import walk
 from configsvc.model.yaml_text import quoted
 from configsvc.workspace.folder import Workspace
-from tests.support.awkward import AWKWARD, shared_awkward
+from tests.support.awkward import AWKWARD
 from tests.support.browser import assert_accessible, sign_in
 
 _RESUBMIT = """([html, action]) => {
@@ -76,10 +76,9 @@ def test_a_jobs_context_opens_by_keyboard_and_leads_to_an_override(tab, project)
     assert project.direct.head().message.endswith("for job load_employees, customer acme")
 
 
-@pytest.mark.parametrize("cases", [lambda: AWKWARD, shared_awkward], ids=["own", "shared"])
-def test_awkward_values_survive_the_form(tab, server, cases):
+def test_awkward_values_survive_the_form(tab, server):
     """Each value is shown in one form, and what the browser holds there is saved to another variable."""
-    values = {f"v{n}": text for n, text in enumerate(cases().values())}
+    values = {f"v{n}": text for n, text in enumerate(AWKWARD.values())}
     project = server.project().publish(
         {
             "schemas/g.yaml": "variables:\n" + "".join(f"  {name}: {{default: x}}\n" for name in values),

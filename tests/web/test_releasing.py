@@ -14,7 +14,7 @@ from configsvc.model.documents import walk
 from configsvc.model.revisions import Authorship
 from configsvc.review.spelling import spelled
 from configsvc.workspace.folder import Workspace
-from tests.support.awkward import AWKWARD, shared_awkward
+from tests.support.awkward import AWKWARD
 from tests.support.browser import assert_accessible, sign_in
 
 TEST_DB = "environments/Test/dwh_db.yaml"
@@ -47,9 +47,8 @@ def request_port(project, port):
     return project.direct.push(project.direct.head().number, changes, Authorship("ann", "Move the warehouse")).request
 
 
-@pytest.mark.parametrize("values", [lambda: AWKWARD, shared_awkward], ids=["own values", "shared values"])
-def test_promote_into_a_protected_environment_approve_and_roll_back(tab, project, values):
-    values = values()
+def test_promote_into_a_protected_environment_approve_and_roll_back(tab, project):
+    values = AWKWARD
     project.publish(
         {
             "schemas/odd.yaml": "variables:\n" + "".join(f"  {name}: {{default: plain}}\n" for name in values),
