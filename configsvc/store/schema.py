@@ -7,7 +7,7 @@ from sqlalchemy import Connection, column, inspect, select, table
 from configsvc.model.problems import Problem, Refusal
 
 VERSION_TABLE = "ctx_schema_version"
-FORMATS = ("0001", "0002", "0003", "0004")
+FORMATS = ("0001", "0002", "0003", "0004", "0005")
 """Every migration, oldest first."""
 
 _STORED_FORMAT = select(table(VERSION_TABLE, column("version_num")))

@@ -186,6 +186,31 @@ sign_ins = Table(
     PrimaryKeyConstraint("project", "hash"),
 )
 
+people = Table(
+    "ctx_people",
+    metadata,
+    Column("project", _NAME),
+    Column("name", AnyText("A name", 1024)),
+    Column("subject", AnyText, nullable=False),
+    Column("aliases", AnyText, nullable=False),
+    Column("groups", AnyText, nullable=False),
+    Column("rights", AnyText, nullable=False),
+    Column("revoked", Instant),
+    PrimaryKeyConstraint("project", "name"),
+)
+"""What the OpenID provider last said of each person who has signed in."""
+
+submissions = Table(
+    "ctx_submissions",
+    metadata,
+    Column("project", _NAME),
+    Column("id", _NAME),
+    Column("expires", Instant, nullable=False),
+    Column("location", AnyText),
+    PrimaryKeyConstraint("project", "id"),
+)
+"""The forms that were carried out, each with the address of the page that shows its result."""
+
 webhooks = Table(
     "ctx_webhooks",
     metadata,
@@ -271,5 +296,6 @@ request_notes = Table(
     Column("time", Instant, nullable=False),
     Column("effect", Text),
     Column("text", AnyText, nullable=False),
+    Column("token_hash", Text),
     PrimaryKeyConstraint("project", "request", "number"),
 )

@@ -1,0 +1,30 @@
+"""People who signed in through OpenID Connect, the token behind an approval, and the forms that were carried out."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Column, PrimaryKeyConstraint, Text
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    op.add_column("ctx_request_notes", Column("token_hash", Text))
+    op.create_table(
+        "ctx_people",
+        Column("project", Text),
+        Column("name", Text),
+        Column("subject", Text, nullable=False),
+        Column("aliases", Text, nullable=False),
+        Column("groups", Text, nullable=False),
+        Column("rights", Text, nullable=False),
+        Column("revoked", BigInteger),
+        PrimaryKeyConstraint("project", "name"),
+    )
+    op.create_table(
+        "ctx_submissions",
+        Column("project", Text),
+        Column("id", Text),
+        Column("expires", BigInteger, nullable=False),
+        Column("location", Text),
+        PrimaryKeyConstraint("project", "id"),
+    )
