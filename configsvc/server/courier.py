@@ -5,14 +5,12 @@ Each webhook takes one thread at a time, so one that hangs does not hold up the 
 
 import asyncio
 import hmac
-import html
 import json
 import logging
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import requests
 
@@ -22,6 +20,7 @@ from configsvc.model.webhooks import FROM_SERVER, is_private_in_transit
 from configsvc.server.logs import log
 from configsvc.server.settings import Settings
 from configsvc.server.sharing import Threads
+from configsvc.server.webhook_payloads import payload
 from configsvc.store import outbox
 from configsvc.store.database import Database
 from configsvc.store.webhooks import Delivery
@@ -30,13 +29,6 @@ ATTEMPTS = 36
 DELIVERED = "delivered"
 
 _LONGEST_PAUSE = 3600
-_DID = {
-    "request": "asks for approval of change {request}",
-    "approve": "approved change {request}",
-    "reject": "rejected change {request}",
-    "push": "published revision {revision}",
-    "rollback": "rolled back, as revision {revision},",
-}
 
 
 class Courier:
@@ -109,7 +101,7 @@ class Courier:
                 return f"the server has no {variable}"
             if not is_private_in_transit(url):
                 return f"the server's {variable} is not an https URL"
-        body = json.dumps(_message(delivery, self._settings.public_url)).encode()
+        body = json.dumps(payload(url, delivery.id, delivery.event, self._settings.public_url)).encode()
         seconds = str(int(self._clock().timestamp()))
         signature = hmac.digest(delivery.key, f"{delivery.id}.{seconds}.".encode() + body, "sha256")
         headers = {
@@ -140,14 +132,3 @@ class _Session(requests.Session):
 
 def _without_netrc(request: requests.PreparedRequest) -> requests.PreparedRequest:
     return request
-
-
-def _message(delivery: Delivery, public_url: str | None) -> dict[str, Any]:
-    event = delivery.event
-    page = f"changes/{event['request']}" if event["request"] else "history"
-    url = public_url and f"{public_url}/ui/{quote(event['project'])}/{page}"
-    where = ", ".join(event["environments"]) or "no environment"
-    text = f"{event['project']}: {event['actor']} {_DID[event['event']].format_map(event)} for {where}."
-    # Slack would read an author's <!channel> as a call to everyone.
-    text = html.escape(text, quote=False) + (f" {url}" if url else "")
-    return {"id": delivery.id, **event, "url": url, "text": text}
