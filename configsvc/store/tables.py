@@ -98,6 +98,26 @@ last_changes = Table(
     _of_a_revision(),
 )
 
+secrets = Table(
+    "ctx_secrets",
+    metadata,
+    Column("project", _NAME),
+    Column("variable", AnyText("A variable's name", 2048)),
+    PrimaryKeyConstraint("project", "variable"),
+)
+"""The variables that a revision has marked secret, under all their names."""
+
+renames = Table(
+    "ctx_renames",
+    metadata,
+    Column("project", _NAME),
+    Column("variable", AnyText("A variable's name", 2048)),
+    Column("revision", Integer),
+    Column("others", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "variable", "revision"),
+)
+"""The other names of a variable, as a JSON list. They become secret when it does."""
+
 sources = Table(
     "ctx_sources",
     metadata,

@@ -1,7 +1,7 @@
-"""People who signed in through OpenID Connect, the token behind an approval, and the forms that were carried out."""
+"""Add people from OpenID Connect, the token behind an approval, submitted forms, and the names of secrets."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, PrimaryKeyConstraint, Text
+from sqlalchemy import BigInteger, Column, Integer, PrimaryKeyConstraint, Text
 
 revision = "0005"
 down_revision = "0004"
@@ -27,4 +27,18 @@ def upgrade() -> None:
         Column("expires", BigInteger, nullable=False),
         Column("location", Text),
         PrimaryKeyConstraint("project", "id"),
+    )
+    op.create_table(
+        "ctx_secrets",
+        Column("project", Text),
+        Column("variable", Text),
+        PrimaryKeyConstraint("project", "variable"),
+    )
+    op.create_table(
+        "ctx_renames",
+        Column("project", Text),
+        Column("variable", Text),
+        Column("revision", Integer),
+        Column("others", Text, nullable=False),
+        PrimaryKeyConstraint("project", "variable", "revision"),
     )
