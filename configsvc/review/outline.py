@@ -42,6 +42,8 @@ class Row(NamedTuple):
     notes: tuple[Phrase, ...] = ()
     reference: bool = False
     origin: str = ""
+    change: Change | None = None
+    """What it shows, unless that is a declaration."""
 
 
 class Section(NamedTuple):
@@ -120,7 +122,7 @@ def row(change: Change, diff: Diff) -> Row:
     notes = tuple(_notes(change, diff))
     origin = visible(str(change.origin or ""))
     flagged = change.reference and not change.expected
-    return Row(change.kind, visible(change.variable), old, new, notes, flagged, origin)
+    return Row(change.kind, visible(change.variable), old, new, notes, flagged, origin, change)
 
 
 def whose(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:
