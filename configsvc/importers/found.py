@@ -46,6 +46,8 @@ class FoundValue:
     """One password always has this ciphertext, so another digest means another password."""
     is_url_encoded: bool = False
     """The template is one `${name}`, and the value is that variable's with percent escapes."""
+    os_variable: str | None = None
+    """The value is this OS variable's, and the text is only the default for when it is unset."""
 
 
 @dataclass
@@ -59,6 +61,7 @@ class FoundVariable:
     parameter: bool = False
     raw: bool = False
     """A value holds references that Kettle or Hop resolves. It is declared `raw: true`."""
+    export: bool = True
     format: str | None = None
     default: FoundValue | None = None
     values: dict[str, FoundValue] = field(default_factory=dict)

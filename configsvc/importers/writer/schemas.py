@@ -117,6 +117,7 @@ class SchemaWriter:
             "required": None if variable.required else "false",
             "parameter": "true" if found.parameter else None,
             "raw": "true" if found.raw else None,
+            "export": None if found.export else "false",
             "per_environment": "true" if differs and not variable.secret else None,
             "description": self._description(found.description, column),
         }

@@ -14,6 +14,7 @@ from configsvc.importers.writer.secrecy import pieces
 from configsvc.model import yaml_text
 from configsvc.model.definitions import Layer, Reading, Reference
 from configsvc.model.layout import Place
+from configsvc.model.problems import Problem
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import RESERVED_GROUPS, Variable, applies
 from configsvc.model.yaml_text import Plain, flow
@@ -140,7 +141,9 @@ class Values:
         if cell.value.is_url_encoded:
             return Spelled({"expr": f"urlencode({(cell.text or '')[2:-1]})"})
         parts = pieces(cell, self._column.secret or variable.secret)
-        if variable.secret and not cell.value.is_template and cell.text != "":
+        if cell.value.os_variable:
+            result.value = self._with_default(result, cell, any(part.is_secret for part in parts))
+        elif variable.secret and not cell.value.is_template and cell.text != "":
             result.value = self._referring(
                 self._refer(result, cell, place, variable.name, cell.text), variable.required
             )
@@ -159,6 +162,22 @@ class Values:
         else:
             result.value = {"literal": cell.text} if _MISTAKABLE.search(cell.text or "") else cell.text
         return result
+
+    def _with_default(self, result: Spelled, cell: Cell, is_secret: bool) -> Plain:
+        """Spell an OS variable that has a default. A default that is a secret is left out and reported."""
+        name = cell.value.os_variable or ""
+        if not is_secret:
+            return {
+                "env": name,
+                "default": {"literal": cell.text} if _MISTAKABLE.search(cell.text or "") else cell.text,
+            }
+        message = f"The default for the OS variable {name} is left out, since it holds a secret."
+        where = cell.value.file, cell.value.line, cell.environment, self._variable.key
+        self._shared.report.to_do.append(Problem("default-lost", message, f"Set {name} wherever the job runs.", *where))
+        if self._variable.secret:
+            return self._referring(Reference("env", name), self._variable.required)
+        result.held[holder := self._next_holder(result)] = self._referring(Reference("env", name), is_required=False)
+        return {"template": self._mention(holder)}
 
     def _mention(self, name: str) -> str:
         return f"${{{self._variable.group}.{name}}}" if self._is_ambiguous(name) else f"${{{name}}}"
@@ -211,7 +230,8 @@ def _is_same(written: Plain, value: Plain) -> bool:
 
 def _is_text(written: Plain, cell: Cell) -> bool:
     """Whether the file has the source's very text, as after someone undid a needless reference."""
-    return cell.text is not None and not cell.value.is_template and written in (cell.text, {"literal": cell.text})
+    is_plain = cell.text is not None and not (cell.value.is_template or cell.value.os_variable)
+    return is_plain and written in (cell.text, {"literal": cell.text})
 
 
 def _os_variable(value: Plain) -> str | None:
