@@ -10,6 +10,7 @@ from configsvc.cli.invocation import directory
 from configsvc.cli.options import directory_option
 from configsvc.cli.output import print_lines, say
 from configsvc.model.problems import Problem, Refusal
+from configsvc.sdk.own_store import note_served
 from configsvc.sdk.stores import Stores
 from configsvc.workspace.folder import find
 
@@ -46,9 +47,12 @@ def serve(dev: bool, **flags: Any) -> None:
             site = Site(settings, made.database_url, made.database_url, stores.files().root, stores.project, True)
             process.serve(site, lambda url: print_lines(made.instructions(url)))
     else:
+        stores.refuse_forgotten()
         if stores.is_absent:
             message = f"The store {stores.location} does not exist."
             hint = "Check its path. `ctx push` makes a store, and `ctx serve --dev` needs none."
             raise Refusal(Problem("store-missing", message, hint))
         workspace = None if stores.is_named else stores.files().root
+        if workspace:
+            note_served(workspace)
         process.serve(Site(settings, stores.database_url, stores.location, workspace, stores.project))

@@ -16,7 +16,7 @@ from configsvc.model.text import counted
 from configsvc.review.diff_json import record
 from configsvc.review.merge_parts import Side
 from configsvc.sdk.sync import exchange as sync
-from configsvc.sdk.sync.starting import refuse_second_store
+from configsvc.sdk.sync.starting import is_empty, refuse_second_store
 from configsvc.workspace import folder, lock
 
 _MOST_NAMES = 8
@@ -39,7 +39,7 @@ def status(output: str) -> None:
     Example:
       ctx status
     """
-    found = sync.status(stores().files(), stores().open())
+    found = sync.status(stores().files(), stores().open(any_lock=True))
     head = found.head
     print_problems(found.warnings)
     due = _DUE[found.push_due, found.pull_due]
@@ -99,9 +99,11 @@ def push(message: str, overwrite: bool, output: str) -> None:
         raise click.UsageError(f"{empty[0]} is empty, as a missing CI secret would be. Unset it to push to .ctx/.")
     if not overwrite:
         refuse_second_store(stores())
+    elif not is_empty(stores()):
+        stores().refuse_forgotten()
     with working() as found:
         by = sync.authorship(os.environ, workspace, message)
-        published = sync.push(workspace, found.open(create=True), by, overwrite)
+        published = sync.push(workspace, found.open(create=True, any_lock=True), found.kind, by, overwrite)
     number = published.revision.number
     print_problems(published.warnings)
     facts: dict[str, Data] = {"revision": number, "new": published.is_new}
@@ -136,7 +138,7 @@ def pull(keep: Side | None, overwrite: bool, output: str) -> None:
     workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
     store = stores(workspace).open()
     with working():
-        pulled = sync.pull(workspace, store, keep, overwrite)
+        pulled = sync.pull(workspace, store, stores().kind, keep, overwrite)
     if output == "json":
         print_problems([*pulled.settled, *pulled.warnings])
         facts: dict[str, Data] = {"revision": pulled.revision.number, "files": list(pulled.files)}

@@ -30,7 +30,8 @@ def rollback(stores: Stores, at: str, by: Authorship, environment: str | None, g
     published = stores.store.rollback(str(target), Authorship(by.author, message), environment, group)
     pulled, warnings = None, list(published.warnings)
     try:
-        pulled = sync.pull(stores.workspace, stores.store) if stores.workspace and not published.request else None
+        if stores.workspace and not published.request:
+            pulled = sync.pull(stores.workspace, stores.store, stores.kind)
     except Refusal as refusal:
         warnings += [problem._replace(warning=True) for problem in refusal.problems]
     return RolledBack(target, published, pulled, warnings)

@@ -1,8 +1,10 @@
 """Decide where a command reads: the files, the store in `.ctx/`, or a store that is named.
 
 With a store named, reads never fall back to the files. With none, they use the files and create nothing.
+Files that came from a named store are never read in its place unless asked for, and never get the store in `.ctx/`.
 """
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
@@ -15,6 +17,7 @@ from urllib.parse import quote
 from configsvc.model.documents import Documents
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.progress import Progress, silently
+from configsvc.sdk.own_store import EMBEDDED, LOCAL, NAMED, refuse_draft, refuse_embedded
 from configsvc.sdk.planners import DatabasePlanner, DraftPlanner, Planner
 from configsvc.sdk.times import read_moment
 from configsvc.workspace.folder import Workspace, no_workspace
@@ -28,7 +31,6 @@ if TYPE_CHECKING:
     from configsvc.sdk.store import Store
     from configsvc.store.database import Database
 
-EMBEDDED = ".ctx/store.db"
 TIMEOUT = 10.0
 
 
@@ -55,6 +57,12 @@ class Stores:
     @property
     def is_named(self) -> bool:
         return self._url is not None
+
+    @property
+    def kind(self) -> str:
+        """For `ctx.lock`: whether this is the workspace's own store."""
+        file = "" if self.is_remote else self.database_url.removeprefix("sqlite:///")
+        return LOCAL if os.path.realpath(file) == os.path.realpath(self.files().root / EMBEDDED) else NAMED
 
     @property
     def location(self) -> str:
@@ -96,11 +104,21 @@ class Stores:
             raise no_workspace()
         return self.workspace
 
-    def database(self, create: bool = False) -> "Database":
-        """Without `create`, a SQLite file that is not there yet reads as empty, and stays absent."""
+    def refuse_forgotten(self) -> None:
+        """Refuse if no store is named, and the files came from one that was."""
+        if not self.is_named:
+            refuse_embedded(self.files().root)
+
+    def database(self, create: bool = False, any_lock: bool = False) -> "Database":
+        """Without `create`, a SQLite file that is not there yet reads as empty, and stays absent.
+
+        With `any_lock`, the store in `.ctx/` is opened even if `ctx.lock` is from another.
+        """
         from configsvc.store.database import Database
 
         url = self.database_url
+        if not any_lock:
+            self.refuse_forgotten()
         if create and not self._url:
             self.files().make_state_folder()
         elif not create and self.is_absent:
@@ -111,14 +129,14 @@ class Stores:
             self._databases[url] = self._open.enter_context(closing(Database(url, self._timeout)))
         return self._databases[url]
 
-    def open(self, create: bool = False) -> "Store":
+    def open(self, create: bool = False, any_lock: bool = False) -> "Store":
         if self.connection:
             from configsvc.client.store import RemoteStore
 
             return RemoteStore(self.connection)
         from configsvc.service.project import Project
 
-        return Project(self.database(create), self.project, progress=lambda *step: self.progress(*step))
+        return Project(self.database(create, any_lock), self.project, progress=lambda *step: self.progress(*step))
 
     def close(self) -> None:
         self._open.close()
@@ -178,7 +196,11 @@ class Stores:
         return Shelf(cache_folder(self._environ), [self.project, *login])
 
     def reads_files(self, at: str | None, draft: bool) -> bool:
-        return draft or (at is None and not self.is_named)
+        """Refuses where the files would stand in for a store that was not named."""
+        if draft or at is not None or self.is_named:
+            return draft
+        refuse_draft(self.files().root)
+        return True
 
 
 def exact_version(at: str) -> str:

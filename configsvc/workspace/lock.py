@@ -18,6 +18,7 @@ _FIELDS = {
     "digest": "[0-9a-f]{64}",
     "commit": f"({COMMIT.pattern})?",
     "pulled": "[0-9a-f ]*",
+    "store": "[a-z]*",
 }
 _HINT = f"Restore it from git, or delete it: `ctx pull` then compares the files with the store and writes a new {FILE}."
 
@@ -29,12 +30,15 @@ class Lock(NamedTuple):
     """git's HEAD when it was written."""
     pulled: frozenset[str] = frozenset()
     """Marks of the changes that were pulled, and that this commit lacks."""
+    store: str | None = None
+    """`local` for the workspace's own store, and `named` for any other. None if the lock does not say."""
 
     @property
     def content(self) -> bytes:
         commit = f'commit: "{self.commit}"\n' if self.commit else ""
         pulled = f'pulled: "{" ".join(sorted(self.pulled))}"\n' if self.pulled else ""
-        return f'{_HEADER}revision: {self.revision}\ndigest: "{self.digest}"\n{commit}{pulled}'.encode()
+        store = f"store: {self.store}\n" if self.store else ""
+        return f'{_HEADER}revision: {self.revision}\ndigest: "{self.digest}"\n{commit}{pulled}{store}'.encode()
 
 
 def read(root: Path) -> Lock | None:
@@ -58,4 +62,4 @@ def parse(content: bytes) -> Lock:
         if not isinstance(value, str) or not re.fullmatch(pattern, value):
             raise Refusal(Problem("bad-lock", f'Its "{name}" is missing, or not as ctx wrote it.', _HINT, FILE))
         found.append(value)
-    return Lock(int(found[0]), found[1], found[2] or None, frozenset(found[3].split()))
+    return Lock(int(found[0]), found[1], found[2] or None, frozenset(found[3].split()), found[4] or None)

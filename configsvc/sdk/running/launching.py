@@ -21,6 +21,7 @@ from configsvc.runner.tree.environ import anchored
 from configsvc.runner.tree.files import PinnedFiles
 from configsvc.runner.tree.record import Tree
 from configsvc.sdk.arguments import Arguments, misuse
+from configsvc.sdk.own_store import is_own
 from configsvc.sdk.planners import Planner
 from configsvc.sdk.running.audit import RunAudit
 from configsvc.sdk.running.contexts import Contexts
@@ -77,7 +78,8 @@ def run(asked: Arguments, wish: Wish, report: Report, advance: Advance = lambda 
     open_standard_streams()
     asked = asked._replace(environ=anchored(asked.environ))
     with closing(asked.stores()) as stores:
-        audit = RunAudit(asked, stores.is_named or (stores.workspace is not None and not stores.is_absent))
+        has_own = stores.workspace is not None and not stores.is_absent and is_own(stores.workspace.root)
+        audit = RunAudit(asked, stores.is_named or has_own)
         try:
             with audit, ExitStack() as stack:
                 return _Running(asked, wish, stores, audit, report).run(stack, advance)

@@ -16,6 +16,7 @@ from configsvc.resolve.validate import validate
 from configsvc.review import merge_conflicts
 from configsvc.review.merge import Contents, merge
 from configsvc.review.merge_parts import Side
+from configsvc.sdk.own_store import NAMED, note_moved
 from configsvc.sdk.store import Store
 from configsvc.sdk.sync.descent import open_requests, with_descent
 from configsvc.sdk.sync.files import Spelling, documents_in, meaningful_folders, publishable
@@ -91,8 +92,11 @@ def status(workspace: Workspace, store: Store) -> Status:
     return Status(standing.base.revision or None, standing.head, rows, push_due, pull_due, requests, warnings)
 
 
-def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = False) -> Published:
-    """Publish the files as one revision. Without `overwrite`, refuses if that would undo another's change."""
+def push(workspace: Workspace, store: Store, kind: str, by: Authorship, overwrite: bool = False) -> Published:
+    """Publish the files as one revision. Without `overwrite`, refuses if that would undo another's change.
+
+    `kind` is what the lock is to say of the store.
+    """
     with drafting(workspace) as draft:
         whole, scope, repository = publishable(draft.before, workspace), Scope.of(store), Repository(workspace.root)
         scope.refuse_other(whole)
@@ -114,20 +118,24 @@ def push(workspace: Workspace, store: Store, by: Authorship, overwrite: bool = F
                 if refusal.problems[0].code != HEAD_MOVED or attempts == _ATTEMPTS:
                     raise
         published = published._replace(warnings=(*undone, *published.warnings, *scope.warnings(whole)))
+        if kind == NAMED and standing.head is None:
+            note_moved(workspace.root)
         if published.request:
             requested.add(workspace, published.request, repository.head)
-            return published
-        locked = scope if PARTIAL in whole else Scope()
+            locks = _lock_for(kind, workspace)
+        else:
+            locked = scope if PARTIAL in whole else Scope()
+            locks = _new_lock(standing, published.revision, locked, repository, draft, files, kind)
         try:
             with Transaction(workspace.root) as transaction:
-                for path, content in _new_lock(standing, published.revision, locked, repository, draft, files).items():
+                for path, content in locks.items():
                     transaction.put(path, content)
         except Refusal as refusal:
             return published._replace(warnings=(*published.warnings, *_as_warnings(refusal.problems)))
     return published
 
 
-def pull(workspace: Workspace, store: Store, keep: Side | None = None, overwrite: bool = False) -> Pulled:
+def pull(workspace: Workspace, store: Store, kind: str, keep: Side | None = None, overwrite: bool = False) -> Pulled:
     """Merge the head into the files, or with `overwrite` replace them. A conflict is refused unless `keep` settles it.
 
     The folder need not be a workspace yet.
@@ -143,7 +151,7 @@ def pull(workspace: Workspace, store: Store, keep: Side | None = None, overwrite
         merged, settled = (standing.published, []) if overwrite else _merged(standing, keep)
         result = scope.marked({**scope.outside(whole), **merged})
         changed = _lay_over(draft, whole, result)
-        draft.save(last=_new_lock(standing, standing.head, scope, repository, draft, merged))
+        draft.save(last=_new_lock(standing, standing.head, scope, repository, draft, merged, kind))
     deleted = [path for path in changed if path not in result]
     warnings = _pull_warnings(workspace, result, merged != standing.published) if changed else []
     return Pulled(standing.head, changed, deleted, settled, warnings + scope.warnings(result))
@@ -208,7 +216,13 @@ def _source(standing: Standing, whole: Contents, repository: Repository, overwri
 
 
 def _new_lock(
-    standing: Standing, revision: Revision, scope: Scope, repository: Repository, draft: Draft, files: Contents
+    standing: Standing,
+    revision: Revision,
+    scope: Scope,
+    repository: Repository,
+    draft: Draft,
+    files: Contents,
+    kind: str,
 ) -> dict[str, bytes]:
     """Nothing if the lock is still right, so that git has no change to show."""
     written = None
@@ -216,9 +230,17 @@ def _new_lock(
         written = lock.read(draft.workspace.root)
     is_current = written and written.revision == revision.number and revision == standing.head and not draft.changed
     if is_current and standing.base.witness.revision == revision.number and not standing.base.is_foreign:
-        return {}
+        return _lock_for(kind, draft.workspace)
     pulled = uncommitted(repository, written, standing.files, files)
-    return {lock.FILE: lock.Lock(revision.number, scope.digest(revision), repository.head, pulled).content}
+    return {lock.FILE: lock.Lock(revision.number, scope.digest(revision), repository.head, pulled, kind).content}
+
+
+def _lock_for(kind: str, workspace: Workspace) -> dict[str, bytes]:
+    """Nothing unless the lock is for another kind of store. Two stores can have the very same revision."""
+    with suppress(Refusal):
+        if (written := lock.read(workspace.root)) and written.store != kind:
+            return {lock.FILE: written._replace(store=kind).content}
+    return {}
 
 
 def _kind(path: str, old: Contents, new: Contents) -> str | None:

@@ -1,18 +1,23 @@
 """An empty store takes any files, so a push to the wrong one would pass for a release and replace the team's lock."""
 
-from contextlib import closing
-
 from configsvc.model.problems import Problem, Refusal
-from configsvc.sdk.stores import EMBEDDED, Stores
+from configsvc.sdk.own_store import holds_lock, is_own
+from configsvc.sdk.stores import Stores
 from configsvc.workspace import lock
+
+
+def is_empty(stores: Stores) -> bool:
+    return stores.is_absent or stores.open(any_lock=True).head() is None
 
 
 def refuse_second_store(stores: Stores) -> None:
     """Refuse an empty store for files that came from another, unless they move out of `.ctx/`. Creates nothing."""
-    written = lock.read(stores.files().root)
-    if written is None or (not stores.is_absent and stores.open().head()):
+    root = stores.files().root
+    written = lock.read(root)
+    if written is None or not is_empty(stores):
+        stores.refuse_forgotten()
         return
-    if stores.is_named and any(_is_embedded(stores, project, written) for project in {stores.project, "default"}):
+    if stores.is_named and is_own(root) and holds_lock(root, stores.project, "default"):
         return
     message = (
         f"{lock.FILE} names revision {written.revision} of another store or project: "
@@ -23,12 +28,3 @@ def refuse_second_store(stores: Stores) -> None:
         "To start a new store here, push with --overwrite."
     )
     raise Refusal(Problem("other-store", message, hint))
-
-
-def _is_embedded(stores: Stores, project: str, written: lock.Lock) -> bool:
-    environ = {"CTX_DATABASE_URL": f"sqlite:///{stores.files().root / EMBEDDED}", "CTX_PROJECT": project}
-    with closing(Stores(environ, None)) as embedded:
-        head = None if embedded.is_absent else embedded.store.head()
-        if head is None or head.number < written.revision:
-            return False
-        return embedded.store.revision(str(written.revision)).digest == written.digest
