@@ -87,6 +87,7 @@ def revoke(given: tuple[str, ...]) -> None:
     """End a token, on every replica at once.
 
     Give its name or its text. With -, that is read from standard input, and so stays out of the shell's history.
+    A person's name, such as oidc:ana@example.com, ends their sign-ins. Either way, approvals on open requests lapse.
 
     \b
     Example:

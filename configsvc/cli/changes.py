@@ -126,8 +126,9 @@ def show(id: int, output: str) -> None:
     written = f", written by {', '.join(request.authors[1:])}" if request.authors[1:] else ""
     lines = [_standing(request), f"Pushed by {request.author} at {local_time(request.created)}{written}."]
     lines += _quoted(request.description)
-    for name, time, lapsed in request.approvals:
-        lines.append(f"Approved by {name} at {local_time(time)}{' (lapsed)' * lapsed}.")
+    for name, time, lapsed, cause in request.approvals:
+        remark = f" (lapsed: {cause})" if cause else " (lapsed)" * lapsed
+        lines.append(f"Approved by {name} at {local_time(time)}{remark}.")
     for name, time, text in request.comments:
         lines += [f"Comment by {name} at {local_time(time)}:", *_quoted(text)]
     print_lines(map(printable, [*lines, ""]))

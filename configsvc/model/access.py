@@ -70,6 +70,8 @@ class Caller(NamedTuple):
     name: str | None
     """None for someone who has the database itself, and says who they are with each change."""
     grant: Grant
+    token_created: datetime | None = None
+    """Tells the caller's token from an earlier or a later one with the same name."""
 
 
 OWNER = Caller(None, Grant((ADMIN,)))
@@ -85,7 +87,7 @@ class Token(NamedTuple):
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.name, self.grant)
+        return Caller(self.name, self.grant, self.created)
 
     def state(self, now: datetime) -> str:
         return "revoked" if self.revoked else "expired" if self.expires and self.expires <= now else "active"
@@ -94,6 +96,20 @@ class Token(NamedTuple):
         """As it stands in JSON."""
         fields = self._asdict()
         return {"name": self.name} | {key: list(names) for key, names in fields.pop("grant")._asdict().items()} | fields
+
+
+class Person(NamedTuple):
+    """Someone whom an OpenID provider vouched for, as it last described them."""
+
+    name: str
+    subject: str
+    aliases: tuple[str, ...]
+    """Their other names and addresses. These may be unverified, so they can be a reason to refuse but not to allow."""
+    groups: tuple[str, ...]
+    grant: Grant = Grant(())
+    """What those groups gave in the project at the time."""
+    revoked: datetime | None = None
+    """When an admin last ended their sign-ins."""
 
 
 class Revocation(NamedTuple):

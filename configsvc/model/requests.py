@@ -28,7 +28,8 @@ class Approval(NamedTuple):
     author: str
     time: datetime
     lapsed: bool = False
-    """It was given for another effect, or by someone since known as an author, and does not count."""
+    cause: str | None = None
+    """Why it has lapsed and does not count, in words for the reader."""
 
 
 class Comment(NamedTuple):

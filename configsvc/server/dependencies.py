@@ -1,11 +1,13 @@
 """What a FastAPI route asks for. `CallerFor` and `ProjectFor` authenticate, for the `{project}` in its path."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
 from configsvc.model.access import Caller
+from configsvc.server.people import grant_for
 from configsvc.server.visits import Visit
 from configsvc.server.worker import Worker
 from configsvc.service.project import Project
@@ -41,8 +43,9 @@ DatabaseFor = Annotated[Database, Depends(_database)]
 CallerFor = Annotated[Caller, Depends(_caller)]
 
 
-async def _project(project: str, database: DatabaseFor, caller: CallerFor) -> Project:
-    return Project(database, project, caller)
+async def _project(project: str, worker: WorkerFor, caller: CallerFor) -> Project:
+    group_grant = partial(grant_for, worker.site.settings.oidc_groups, project)
+    return Project(worker.database, project, caller, group_grant=group_grant)
 
 
 ProjectFor = Annotated[Project, Depends(_project)]

@@ -1,17 +1,18 @@
-"""OpenID Connect's code flow, with PKCE, state and nonce. Nothing that the provider sends is logged or shown."""
+"""OpenID Connect's code flow, with PKCE, state and nonce. Of the provider's errors, only the code is shown."""
 
 import hmac
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import requests
 
-from configsvc.model.access import PERSON
+from configsvc.model.access import Person
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.webhooks import is_private_in_transit
+from configsvc.server import oidc_claims
 from configsvc.server.browsers import SIGN_IN
 from configsvc.server.replies import unavailable
 from configsvc.server.settings import Settings
@@ -21,6 +22,9 @@ CALLBACK = f"{SIGN_IN}/callback"
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
 _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 _LEEWAY_SECONDS = 60
+_LONGEST_HEADER = 16_384
+"""A header may hold a certificate chain."""
+_ISSUER_ALIASES = {"https://accounts.google.com": ["accounts.google.com"]}
 
 
 class Attempt(NamedTuple):
@@ -29,11 +33,6 @@ class Attempt(NamedTuple):
     state: str
     nonce: str
     verifier: str
-
-
-class Person(NamedTuple):
-    name: str
-    groups: frozenset[str]
 
 
 def start(settings: Settings) -> tuple[str, Attempt]:
@@ -46,15 +45,14 @@ def start(settings: Settings) -> tuple[str, Attempt]:
     return address, attempt
 
 
-def finish(settings: Settings, attempt: Attempt, state: str, code: str) -> Person:
+def finish(settings: Settings, attempt: Attempt, state: str, code: str, error: str = "") -> Person:
     from authlib.oidc.core import CodeIDToken
-    from joserfc import jwt
-    from joserfc.jwk import KeySet
 
     if not state.isascii() or not hmac.compare_digest(state, attempt.state):
         raise not_accepted("This answer belongs to another sign-in.")
     if not code:
-        raise not_accepted("The provider did not sign you in.")
+        hint = "Check CTX_SERVER_OIDC_SCOPES." if error == "invalid_scope" else "Start the sign-in again."
+        raise not_accepted(f"The provider did not sign you in: {_error_code(error)}.", hint)
     with _explaining():
         provider = _discover(settings)
         methods = provider.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
@@ -67,32 +65,73 @@ def finish(settings: Settings, attempt: Attempt, state: str, code: str) -> Perso
                 code_verifier=attempt.verifier,
                 allow_redirects=False,
             )
-        keys = KeySet.import_key_set(_get(settings, provider["jwks_uri"]))
-        signed = jwt.decode(tokens["id_token"], keys, _ALGORITHMS)
-        expected = {"iss": provider["issuer"], "aud": settings.oidc_client_id}
+        signed = _verified(settings, provider, tokens["id_token"])
+        client_id = settings.oidc_client_id or ""
+        issuers = [provider["issuer"], *_ISSUER_ALIASES.get(provider["issuer"], [])]
         claims = CodeIDToken(
             signed.claims,
             signed.header,
-            {name: {"essential": True, "value": value} for name, value in expected.items()},
-            {"nonce": attempt.nonce, "client_id": settings.oidc_client_id, "access_token": tokens["access_token"]},
+            {
+                "iss": {"essential": True, "values": issuers},
+                "aud": {"essential": True, "value": client_id},
+            },
+            {"nonce": attempt.nonce, "client_id": client_id, "access_token": tokens["access_token"]},
         )
         claims.validate(leeway=_LEEWAY_SECONDS)
-    return _person(settings, signed.claims)
+    return _person(settings, provider, signed.claims, tokens["access_token"])
 
 
 def not_accepted(message: str, hint: str = "Start the sign-in again.") -> Refusal:
     return Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
 
 
-def _person(settings: Settings, claims: dict[str, Any]) -> Person:
-    # Whoever could choose their name could approve their own change under another.
-    claim = settings.oidc_name_claim or ("email" if claims.get("email_verified") is True else "sub")
-    name, groups = claims.get(claim), claims.get(settings.oidc_groups_claim)
-    if not isinstance(name, str) or not re.fullmatch(r".{1,200}", name) or not name.isprintable():
-        raise not_accepted(f"The provider gave no usable `{claim}`.", "Check CTX_SERVER_OIDC_NAME_CLAIM.")
-    listed = groups if isinstance(groups, list) else [groups]
-    name = name.lower() if claim == "email" else name
-    return Person(PERSON + name, frozenset(group for group in listed if isinstance(group, str)))
+def _person(settings: Settings, provider: Any, claims: dict[str, Any], access_token: str) -> Person:
+    """In the code flow a provider may leave any claim out of the ID token, and give it only as user info."""
+    oidc_claims.refuse_overage(settings, claims)
+    if provider.get("userinfo_endpoint"):
+        if oidc_claims.lacks_required(settings, claims):
+            claims = oidc_claims.merged(claims, _user_info(settings, provider, claims["sub"], access_token))
+        elif "email" not in claims:
+            with suppress(Refusal):  # It would only add aliases, and a firewall may block it.
+                claims = oidc_claims.merged(claims, _user_info(settings, provider, claims["sub"], access_token))
+    return oidc_claims.person(settings, claims)
+
+
+def _user_info(settings: Settings, provider: Any, subject: str, access_token: str) -> dict[str, Any]:
+    def with_token(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["authorization"] = f"Bearer {access_token}"  # As a plain header, .netrc would replace it.
+        return request
+
+    with _explaining():
+        address = provider["userinfo_endpoint"]
+        if not is_private_in_transit(address):
+            raise _unusable("has endpoints without https")
+        reply = requests.get(address, auth=with_token, timeout=settings.timeout, allow_redirects=False)
+        if reply.status_code != 200:
+            message = (
+                f"The ID token lacks a claim, and the provider's user info answered with status {reply.status_code}."
+            )
+            raise unavailable("provider-unusable", message, "Have the provider put the groups in the ID token.")
+        is_signed = reply.headers.get("content-type", "").startswith("application/jwt")
+        found: dict[str, Any] = _verified(settings, provider, reply.text).claims if is_signed else reply.json()
+        if found["sub"] != subject:
+            raise not_accepted("The provider's user info is about someone else.")
+        return found
+
+
+def _verified(settings: Settings, provider: Any, text: str) -> Any:
+    """Check a JWT's signature. As RFC 7515 requires, an unknown header is ignored unless `crit` names it."""
+    from joserfc import jwt
+    from joserfc.jwk import KeySet
+    from joserfc.jws import JWSRegistry
+
+    registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+    registry.max_header_length = _LONGEST_HEADER
+    return jwt.decode(text, KeySet.import_key_set(_get(settings, provider["jwks_uri"])), registry=registry)
+
+
+def _error_code(error: object) -> str:
+    return str(error) if re.fullmatch(r"[a-z_]{1,40}", str(error)) else "error"
 
 
 def _client(settings: Settings, method: str = "client_secret_basic") -> Any:
@@ -113,6 +152,9 @@ def _client(settings: Settings, method: str = "client_secret_basic") -> Any:
 def _discover(settings: Settings) -> Any:
     issuer = (settings.oidc_issuer or "").rstrip("/")
     provider = _get(settings, f"{issuer}/.well-known/openid-configuration")
+    if "{tenantid}" in provider["issuer"]:
+        hint = "Put your tenant's ID in CTX_SERVER_OIDC_ISSUER, in place of `common` or `organizations`."
+        raise unavailable("provider-unusable", "The sign-in provider's address is for all of its tenants.", hint)
     if provider["issuer"].rstrip("/") != issuer:
         raise _unusable("calls itself by another address")
     if not all(is_private_in_transit(provider[name]) for name in _ENDPOINTS):
@@ -135,9 +177,8 @@ def _explaining() -> Iterator[None]:
     try:
         yield
     except (AuthlibBaseError, JoseError) as failure:
-        cause = failure.error if re.fullmatch(r"[a-z_]{1,40}", str(failure.error)) else "error"
         hint = "Start again. If it stays so, check the server's OIDC settings and its clock."
-        raise not_accepted(f"The provider's answer was not accepted: {cause}.", hint) from None
+        raise not_accepted(f"The provider's answer was not accepted: {_error_code(failure.error)}.", hint) from None
     except requests.exceptions.SSLError:
         raise _unusable("has a certificate that is not trusted") from None
     except (ValueError, KeyError, TypeError, AttributeError):

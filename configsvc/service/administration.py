@@ -10,6 +10,7 @@ from typing import Any
 from configsvc.model.access import (
     ACTIONS,
     ADMIN,
+    PERSON,
     ROLES,
     RUNNER,
     Allowance,
@@ -31,6 +32,7 @@ from configsvc.service.allowances import check_pattern, patterns_for
 from configsvc.service.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
 from configsvc.store.access import Access
 from configsvc.store.audit import Audit
+from configsvc.store.people import People
 
 _LONGEST_LIFE = timedelta(days=36_500)
 
@@ -44,18 +46,23 @@ class Administration:
     def __init__(
         self,
         access: Access,
+        people: People,
         audit: Audit,
         caller: Caller,
         clock: Callable[[], datetime],
         published: Callable[[], Snapshot | None],
     ) -> None:
         self._access = access
+        self._people = people
         self._audit = audit
         self._caller = caller
         self._clock = clock
         self._published = published
 
-    def create_token(self, name: str, grant: Grant, life: timedelta | None, author: str) -> tuple[Token, str]:
+    def create_token(
+        self, name: str, grant: Grant, life: timedelta | None, author: str, secret: str | None = None
+    ) -> tuple[Token, str]:
+        """`secret` is the text after `ctx_`, for a caller that must reproduce it. By default it is random."""
         require(self._caller, ADMINISTER)
         refuse_errors(_bad_token(name, grant, life))
         grant = grant._replace(environments=tuple(map(self._spelled, grant.environments)))
@@ -63,7 +70,7 @@ class Administration:
             refuse_errors(
                 unknown("job", job, snapshot.job_names) for job in grant.jobs if job not in snapshot.job_names
             )
-        now, text = self._clock(), f"ctx_{secrets.token_urlsafe(32)}"
+        now, text = self._clock(), f"ctx_{secret or secrets.token_urlsafe(32)}"
         token = Token(name, grant, now, self._caller.name or author, now + life if life else None)
         detail = {
             key: value for key, value in token.record().items() if value and key in ("name", "expires", *Grant._fields)
@@ -77,6 +84,8 @@ class Administration:
 
     def revoke_token(self, given: str, author: str) -> Revocation:
         require(self._caller, ADMINISTER)
+        if given.startswith(PERSON):
+            return self._revoke_person(given, author)
         tokens, now, text = self._access.state().tokens, self._clock(), token_in(given)
         hashed = text and token_hash(text)
         meant = [token for key, token in tokens.items() if key == hashed or token.name == given]
@@ -125,6 +134,13 @@ class Administration:
         if not entries:
             refuse_errors(self._unknown_filters(query))
         return entries
+
+    def _revoke_person(self, name: str, author: str) -> Revocation:
+        people = self._people.all()
+        if name not in people:
+            raise Refusal(_unknown("person", name, people))
+        self._people.revoke(people[name], self._entry(author, "token-revoke", None, {"name": name}))
+        return Revocation(name, "active", False)
 
     def _unknown_filters(self, query: AuditQuery) -> Iterator[Problem]:
         """A name that is gone may still have entries. Only names that the caller may see are judged, or suggested."""

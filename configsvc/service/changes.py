@@ -1,9 +1,10 @@
 """Protect environments, and review the changes that wait. An approval publishes only the effect that it names."""
 
 import builtins
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from configsvc.model.access import AuditEntry
+from configsvc.model.access import OWNER, AuditEntry, Grant
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, unknown
 from configsvc.model.requests import (
@@ -23,13 +24,14 @@ from configsvc.model.requests import (
 from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.snapshot import Snapshot
 from configsvc.review.hindsight import masked
+from configsvc.service import request_scope
+from configsvc.service.approvals import Approvals
 from configsvc.service.opened import opened
-from configsvc.service.people import is_same_person
-from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, require
+from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, covers, denied, reach_of, require
 from configsvc.service.preparer import Preparer
-from configsvc.service.proposals import Edits, guarding, is_author, rebased, under, with_notes
+from configsvc.service.proposals import Edits, guarding, rebased, under
 from configsvc.service.publisher import audit_in, commit, require_unchanged
-from configsvc.service.publishing import Prepared, shown
+from configsvc.service.publishing import Prepared
 from configsvc.store.requests import Filed, Note, Reader, Turn
 
 _PAGE = 200
@@ -40,6 +42,15 @@ class _Review(NamedTuple):
     changes: Edits
     prepared: Prepared
     effect: str
+    guards: list[Protection]
+    scope: Grant
+    """What an approver's scope has to cover."""
+
+
+class _Stored(NamedTuple):
+    filed: Filed
+    pushed: Edits
+    approvals: Approvals
 
 
 class Changes(Preparer):
@@ -66,8 +77,9 @@ class Changes(Preparer):
         found: builtins.list[ChangeRequest] = []
         below = LAST_REQUEST + 1
         with self._requests.reading() as reader:
+            approvals = self._approvals(reader)
             while len(found) < limit and (page := reader.newest(state, below, _PAGE)):
-                found += [with_notes(filed) for filed in page if self._sees(filed)]
+                found += self._listed(page, approvals)
                 below = page[-1].request.id
         return found[:limit]
 
@@ -76,7 +88,13 @@ class Changes(Preparer):
         require(self._caller, VIEW)
         with self._requests.reading() as reader:
             found = reader.newest(OPEN, LAST_REQUEST + 1, MOST_LISTED)
-        return [with_notes(one) for one in found if names & set(one.subjects.get(path, ())) and self._sees(one)]
+            found = [one for one in found if names & set(one.subjects.get(path, ()))]
+            return self._listed(found, self._approvals(reader)) if found else []
+
+    def is_caller_among(self, names: Iterable[str]) -> bool:
+        """Return whether one of these names may be the caller's, as an approval would judge it."""
+        with self._requests.reading() as reader:
+            return self._approvals(reader).match(self._caller.name or "", names) is not None
 
     def own(self) -> builtins.list[int]:
         """The ids of the caller's open requests."""
@@ -87,35 +105,38 @@ class Changes(Preparer):
         """As a list has it."""
         require(self._caller, VIEW)
         with self._requests.reading() as reader:
-            return with_notes(self._find(reader, id))
+            return self._seen(*self._find(reader, id))
 
     def published_as(self, revision: int) -> ChangeRequest | None:
         """The request whose approval made this revision, as a list has it."""
         require(self._caller, VIEW)
         with self._requests.reading() as reader:
             filed = reader.published_as(revision)
-        return with_notes(filed) if filed and self._sees(filed) else None
+            return next(iter(self._listed([filed], self._approvals(reader))), None) if filed else None
 
     def get(self, id: int) -> ChangeRequest:
         require(self._caller, VIEW)
-        filed, pushed, protections = self._read(id)
+        filed, _, approvals = stored = self._read(id)
         is_open = filed.request.state == OPEN
         try:
-            review = self._review(filed, pushed)
+            review = self._review(stored)
         except Refusal as refusal:
-            return with_notes(filed, "" if is_open else None)._replace(problems=tuple(refusal.problems))
-        request = with_notes(filed, review.effect if is_open else None)
-        if is_open:
-            request = under(request, guarding(protections, review.prepared.diff))._replace(effect=review.effect)
-            return self._with_diff(request, self._noting_rejections(review.prepared, review.changes, request.author))
-        return self._with_past_diff(request, review.prepared)
+            request = self._seen(filed, approvals, approvals.request(filed, "" if is_open else None))
+            return request._replace(problems=tuple(refusal.problems))
+        if not is_open:
+            return self._with_past_diff(self._seen(filed, approvals), review.prepared)
+        request = self._seen(filed, approvals, _counted(filed, approvals, review))._replace(effect=review.effect)
+        return self._with_diff(request, self._noting_rejections(review.prepared, review.changes, request.author))
 
     def as_made(self, id: int) -> ChangeRequest:
         """With its effect on the revision that it was made on. That is nothing to approve, so it has no digest."""
         require(self._caller, VIEW)
-        filed, pushed, _ = self._read(id)
-        prepared = self._prepare(opened(self._history, filed.parent).snapshot, pushed, filed.action == "rollback")
-        return self._with_past_diff(with_notes(filed), prepared)
+        filed, pushed, approvals = self._read(id)
+        with request_scope.hiding_problems(self._caller):
+            before = opened(self._history, filed.parent).snapshot
+            prepared = self._prepare(before, pushed, filed.action == "rollback", OWNER)
+        self._require_scope(reach_of(prepared.diff)._replace(environments=()))
+        return self._with_past_diff(self._seen(filed, approvals), prepared)
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
         require(self._caller, APPROVE)
@@ -123,30 +144,29 @@ class Changes(Preparer):
         if effect is not None and len(effect) < SHORTEST_EFFECT:
             raise _misuse(f"An effect is named by at least the first {SHORTEST_EFFECT} characters of its digest.")
         while True:
-            filed, pushed, protections = self._read(id)
+            filed, _, approvals = stored = self._read(id)
             request = filed.request
-            if is_author(approver, request):
-                message = f"{approver} pushed or wrote this change, and so cannot approve it."
-                raise Refusal(Problem("own-change", message, "Ask someone else.", status=Status.DENIED))
+            _require_other_person(approver, request, approvals)
             if request.state == APPROVED:
                 published = [note.effect for note in filed.notes if note.effect][-1]
                 if not published.startswith(effect or ""):
                     message = f"Change request {id} was published as revision {request.revision}, with another effect."
                     raise Refusal(Problem("other-effect", message, f"See it with `ctx change show {id}`."))
                 return self.get(id)
-            _require_open(request)
+            _require_open(self._seen(filed, approvals))
             try:
-                review = self._review(filed, pushed)
+                review = self._review(stored)
                 if not review.effect.startswith(effect or filed.effect):
                     message = f"The effect of change request {id} has changed, so nothing is approved."
                     hint = f"Review it again with `ctx change show {id}`, and approve with the --effect that it gives."
                     raise Refusal(Problem("effect-changed", message, hint))
                 with self._requests.turn() as turn:
-                    require_unchanged(turn, review.head, protections)
-                    return self._with_diff(self._approve(turn, id, review, approver), review.prepared)
+                    require_unchanged(turn, review.head, approvals.protections)
+                    request = self._approve(turn, id, review, approver)
+                return self._with_diff(request, review.prepared)
             except Refusal as refusal:
                 # Another's approval may have published it during the review.
-                if refusal.problems[0].code != HEAD_MOVED and self._read(id)[0].request.state == OPEN:
+                if refusal.problems[0].code != HEAD_MOVED and self._read(id).filed.request.state == OPEN:
                     raise
 
     def reject(self, id: int, reason: str, author: str) -> ChangeRequest:
@@ -154,15 +174,14 @@ class Changes(Preparer):
         _check_text(reason)
         actor = self._caller.name or author
         with self._requests.turn() as turn:
-            filed = self._find(turn, id)
+            filed, approvals = self._find(turn, id)
             if filed.request.author != actor:
                 require(self._caller, APPROVE)
-            _require_open(filed.request)
-            filed = filed._replace(request=filed.request._replace(state=REJECTED, closed_by=actor, reason=reason))
-            turn.save(filed)
-            entry = AuditEntry(self._clock(), actor, "reject", detail={"request": id})
-            audit_in(turn, filed.request.environments, entry)
-        return with_notes(filed)
+            _require_open(self._seen(filed, approvals))
+            request = approvals.request(filed)._replace(state=REJECTED, closed_by=actor, reason=reason)
+            turn.save(filed._replace(request=request))
+            audit_in(turn, request.environments, AuditEntry(self._clock(), actor, "reject", detail={"request": id}))
+        return self._seen(filed, approvals, request)
 
     def comment(self, id: int, text: str, author: str) -> ChangeRequest:
         require(self._caller, COMMENT)
@@ -170,17 +189,23 @@ class Changes(Preparer):
         if not text.strip():
             raise _misuse("A comment cannot be empty.")
         with self._requests.turn() as turn:
-            note = Note(self._caller.name or author, self._clock(), text=text)
-            return with_notes(turn.note(self._find(turn, id), note))
+            filed, approvals = self._find(turn, id)
+            return self._seen(turn.note(filed, Note(self._caller.name or author, self._clock(), text=text)), approvals)
 
     def _approve(self, turn: Turn, id: int, review: _Review, approver: str) -> ChangeRequest:
-        filed, now = self._find(turn, id), self._clock()
-        _require_open(filed.request)
-        guards = guarding(turn.protections(), review.prepared.diff)
-        is_new = not any(is_same_person(approver, name) for name in with_notes(filed, review.effect).approved_by)
+        turn.lock_access()
+        (filed, approvals), now = self._find(turn, id), self._clock()
+        _require_open(self._seen(filed, approvals))
+        # A repeated push may have added an author during the review, and an admin may have revoked the token.
+        _require_other_person(approver, filed.request, approvals)
+        note = Note(approver, now, review.effect, token_hash=approvals.token_hash(self._caller))
+        if cause := approvals.lost_right(note, review.scope):
+            message = f"{approver} cannot approve this change: {cause}."
+            raise Refusal(Problem("forbidden", message, "Ask an admin.", status=Status.DENIED))
+        is_new = not approvals.match(approver, _counted(filed, approvals, review).approved_by)
         if is_new:
-            filed = turn.note(filed, Note(approver, now, review.effect))
-        request = under(with_notes(filed, review.effect), guards)
+            filed = turn.note(filed, note)
+        request = _counted(filed, approvals, review)
         detail: dict[str, Data] = {"request": id}
         if len(request.approved_by) >= request.required:
             by = Authorship(request.author, request.description, request.git_commit, request.git_author)
@@ -188,40 +213,46 @@ class Changes(Preparer):
             entry = AuditEntry(now, by.author, filed.action, detail=detail)
             revision = commit(turn, review.changes, review.prepared, by, source, entry)
             request = request._replace(state=APPROVED, revision=revision.number, closed_by=approver)
-            self._follow_renames(turn, guards, review.prepared, approver)
+            for name, required in _inherited_protections(review.guards, review.prepared).items():
+                self._protect(turn, name, required, approver)
         turn.save(filed._replace(request=request))
         if is_new or request.revision:
             entry = AuditEntry(now, approver, "approve", revision=request.revision, detail=detail)
             audit_in(turn, request.environments, entry)
-        return request._replace(effect=None if request.revision else review.effect)
-
-    def _follow_renames(self, turn: Turn, guards: builtins.list[Protection], prepared: Prepared, actor: str) -> None:
-        """A rename looks like a removal and an addition, and must not shed the protection."""
-        old, new = prepared.old.environment_names, prepared.new.environment_names
-        if gone := [guard.approvals for guard in guards if guard.environment.casefold() not in new]:
-            for name in new.keys() - old.keys() - {guard.environment.casefold() for guard in guards}:
-                self._protect(turn, new[name], max(gone), actor)
+        return self._seen(filed, approvals, request)._replace(effect=None if request.revision else review.effect)
 
     def _protect(self, turn: Turn, environment: str, approvals: int, actor: str) -> None:
         turn.protect(environment, approvals)
         turn.audit([AuditEntry(self._clock(), actor, "protect", environment, detail={"approvals": approvals})])
 
-    def _review(self, filed: Filed, pushed: Edits) -> _Review:
+    def _review(self, stored: _Stored) -> _Review:
         """An open request on the head, a closed one where it was last. Refuses what cannot be published there."""
+        filed, changes, approvals = stored
         request = filed.request
         last = request.revision - 1 if request.revision else filed.parent
         number, before = opened(self._history, "head" if request.state == OPEN else last)
-        changes = pushed
-        if number != filed.parent:
-            changes = rebased(opened(self._history, filed.parent).snapshot.contents, pushed, before.contents)
-        if not changes:
-            raise Refusal(Problem("nothing-left", "All that this request changes is published already.", "Reject it."))
-        prepared = self._prepare(before, changes, filed.action == "rollback")
-        return _Review(number, changes, prepared, prepared.digest())
+        with request_scope.hiding_problems(self._caller):
+            if number != filed.parent:
+                changes = rebased(opened(self._history, filed.parent).snapshot.contents, changes, before.contents)
+            if not changes:
+                message = "All that this request changes is published already."
+                raise Refusal(Problem("nothing-left", message, "Reject it."))
+            # The whole change is checked, also where it lies outside the reviewer's scope.
+            prepared = self._prepare(before, changes, filed.action == "rollback", OWNER)
+        guards, reach = guarding(approvals.protections, prepared.diff), reach_of(prepared.diff)
+        protected = (*(guard.environment for guard in guards), *_inherited_protections(guards, prepared))
+        scope = reach._replace(environments=protected or reach.environments)
+        self._require_scope(scope if request.state == OPEN else reach._replace(environments=()))
+        return _Review(number, changes, prepared, prepared.digest(), guards, scope)
+
+    def _require_scope(self, scope: Grant) -> None:
+        if not covers(self._caller.grant, scope):
+            hint = "Ask an approver whose scope covers every protected environment, job and customer that it reaches."
+            raise denied("may not review this change, which reaches beyond its scope", hint, self._caller)
 
     def _with_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
-        diff = shown(self._caller, prepared.diff)._replace(changes=prepared.diff.changes)
-        return request._replace(diff=diff, problems=prepared.warnings)
+        diff, warnings = request_scope.seen_effect(self._caller, prepared)
+        return request._replace(diff=diff, problems=warnings)
 
     def _with_past_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
         diff = masked(prepared.diff, prepared.old, prepared.new, self._head())
@@ -230,16 +261,46 @@ class Changes(Preparer):
     def _head(self) -> Snapshot:
         return opened(self._history, "head").snapshot
 
-    def _read(self, id: int) -> tuple[Filed, Edits, builtins.list[Protection]]:
+    def _read(self, id: int) -> _Stored:
         with self._requests.reading() as reader:
-            return self._find(reader, id), reader.documents(id), reader.protections()
+            filed, approvals = self._find(reader, id)
+            return _Stored(filed, reader.documents(id), approvals)
 
-    def _find(self, reader: Reader, id: int) -> Filed:
-        filed = reader.one(id)
-        if filed is None or not self._sees(filed):
-            hint = "`ctx change list` shows those that lie wholly within your scope."
+    def _find(self, reader: Reader, id: int) -> tuple[Filed, Approvals]:
+        filed, approvals = reader.one(id), self._approvals(reader)
+        if filed is None or not self._sees(filed, approvals):
+            hint = "`ctx change list` shows the requests whose protected environments are all within your scope."
             raise Refusal(Problem("unknown-change", f"There is no change request {id}.", hint))
-        return filed
+        return filed, approvals
+
+    def _listed(self, found: Iterable[Filed], approvals: Approvals) -> builtins.list[ChangeRequest]:
+        return [self._seen(filed, approvals) for filed in found if self._sees(filed, approvals)]
+
+    def _sees(self, filed: Filed, approvals: Approvals) -> bool:
+        return request_scope.sees_part(self._caller.grant, filed, approvals.required_scope(filed))
+
+    def _seen(self, filed: Filed, approvals: Approvals, request: ChangeRequest | None = None) -> ChangeRequest:
+        return request_scope.seen_request(self._caller, filed, request or approvals.request(filed))
+
+
+def _counted(filed: Filed, approvals: Approvals, review: _Review) -> ChangeRequest:
+    reviewed = filed._replace(request=under(filed.request, review.guards))
+    return approvals.request(reviewed, review.effect, review.scope)
+
+
+def _inherited_protections(guards: list[Protection], prepared: Prepared) -> dict[str, int]:
+    """A rename looks like a removal and an addition, and must not shed the protection."""
+    old, new = prepared.old.environment_names, prepared.new.environment_names
+    gone = [guard.approvals for guard in guards if guard.environment.casefold() not in new]
+    added = new.keys() - old.keys() - {guard.environment.casefold() for guard in guards}
+    return {new[name]: max(gone) for name in sorted(added) if gone}
+
+
+def _require_other_person(approver: str, request: ChangeRequest, approvals: Approvals) -> None:
+    if author := approvals.match(approver, request.authors):
+        same = "" if author == approver else f" They are taken to be the same person as {author}."
+        message = f"{approver} pushed or wrote this change, and so cannot approve it.{same}"
+        raise Refusal(Problem("own-change", message, "Ask someone else.", status=Status.DENIED))
 
 
 def _require_open(request: ChangeRequest) -> None:

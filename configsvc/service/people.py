@@ -15,7 +15,8 @@ def is_same_person(one: str, other: str) -> bool:
 
 
 def _parts(text: str) -> tuple[str, str, str]:
-    text = text.removeprefix(PERSON)
+    # Windows writes an account as DOMAIN\name.
+    text = re.sub(r"^[\w.-]+\\", "", text.removeprefix(PERSON))
     name, bracket, address = text.rpartition("<")
     if not bracket and "@" not in text:
         return _folded(text), "", ""

@@ -9,14 +9,14 @@ from configsvc.model.progress import Progress
 from configsvc.model.requests import LAST_REQUEST, MOST_LISTED, REJECTED
 from configsvc.model.snapshot import Snapshot
 from configsvc.review.hindsight import is_open_in, removed_secrets, unmasking_warning
+from configsvc.service.approvals import Approvals, GroupGrant
 from configsvc.service.cautions import rejected_before, stranded
-from configsvc.service.permissions import covers
 from configsvc.service.proposals import Edits, subjects_of
 from configsvc.service.publishing import Prepared, prepare
-from configsvc.service.visibility import sees
+from configsvc.service.request_scope import sees_whole
 from configsvc.store.access import Access
 from configsvc.store.history import History
-from configsvc.store.requests import Filed, Requests
+from configsvc.store.requests import Reader, Requests
 
 
 class Preparer:
@@ -28,6 +28,7 @@ class Preparer:
         caller: Caller,
         clock: Callable[[], datetime],
         progress: Progress,
+        group_grant: GroupGrant | None,
     ) -> None:
         self._history = history
         self._requests = requests
@@ -35,24 +36,25 @@ class Preparer:
         self._caller = caller
         self._clock = clock
         self._progress = progress
+        self._group_grant = group_grant
 
-    def _prepare(self, before: Snapshot, changes: Edits, is_rollback: bool) -> Prepared:
-        prepared = prepare(self._caller, before, changes, self._progress, is_rollback)
+    def _approvals(self, reader: Reader) -> Approvals:
+        return Approvals(reader, self._clock(), self._group_grant)
+
+    def _prepare(self, before: Snapshot, changes: Edits, is_rollback: bool, caller: Caller | None = None) -> Prepared:
+        prepared = prepare(caller or self._caller, before, changes, self._progress, is_rollback)
         strands = stranded(prepared, self._access, self._clock())
         return prepared._replace(warnings=(*strands, *prepared.warnings, *self._unmasking(prepared)))
 
     def _noting_rejections(self, prepared: Prepared, changes: Edits, pusher: str) -> Prepared:
         with self._requests.reading() as reader:
             found = reader.newest(REJECTED, LAST_REQUEST + 1, MOST_LISTED)
-            rejected = [filed for filed in found if filed.request.author == pusher and self._sees(filed)]
+            rejected = [
+                filed for filed in found if filed.request.author == pusher and sees_whole(self._caller.grant, filed)
+            ]
             subjects = subjects_of(prepared.old.contents, changes) if rejected else {}
             repeats = rejected_before(changes, subjects, rejected, reader.documents)
             return prepared._replace(warnings=(*repeats, *prepared.warnings))
-
-    def _sees(self, filed: Filed) -> bool:
-        """All of it or nothing, since its description and comments may speak of any part."""
-        grant = self._caller.grant
-        return not grant.is_scoped or (covers(grant, filed.reach) and all(sees(grant, p) for p in filed.subjects))
 
     def _unmasking(self, prepared: Prepared) -> Iterator[Problem]:
         """Of the secrets that go, those that an earlier revision held in the open."""

@@ -14,6 +14,7 @@ from configsvc.resolve.select import checked
 from configsvc.review.rollback import rolled_back
 from configsvc.service import visibility
 from configsvc.service.administration import Administration
+from configsvc.service.approvals import GroupGrant
 from configsvc.service.blame import blamed
 from configsvc.service.changes import Changes
 from configsvc.service.opened import Opened, opened
@@ -22,6 +23,7 @@ from configsvc.service.publisher import Publisher
 from configsvc.service.revisions import check_tag_name, find_revision
 from configsvc.service.webhooks import Notifications
 from configsvc.store.database import Database
+from configsvc.store.people import People
 
 
 class Project:
@@ -32,15 +34,18 @@ class Project:
         caller: Caller = OWNER,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
         progress: Progress = silently,
+        group_grant: GroupGrant | None = None,
     ) -> None:
+        """Only a server has `group_grant`. Without it, people have the rights of their latest sign-in."""
         self._history = database.history(name)
         self._caller = caller
         self._clock = clock
         requests, access = database.requests(name), database.access(name)
-        self._publisher = Publisher(self._history, requests, access, caller, clock, progress)
-        self.changes = Changes(self._history, requests, access, caller, clock, progress)
+        self._publisher = Publisher(self._history, requests, access, caller, clock, progress, group_grant)
+        self.changes = Changes(self._history, requests, access, caller, clock, progress, group_grant)
         self.webhooks = Notifications(database.webhooks(name), caller, clock)
-        self.admin = Administration(access, database.audit(name), caller, clock, self._published)
+        people = People(database.transactions, name)
+        self.admin = Administration(access, people, database.audit(name), caller, clock, self._published)
 
     def head(self) -> Revision | None:
         require(self._caller, VIEW)

@@ -6,11 +6,10 @@ from typing import TypeAlias
 from configsvc.model.changes import Diff
 from configsvc.model.documents import applied
 from configsvc.model.problems import Problem, refuse_errors
-from configsvc.model.requests import Approval, ChangeRequest, Comment, Protection
+from configsvc.model.requests import ChangeRequest, Protection
 from configsvc.review.effects import reached
 from configsvc.review.merge import Contents, changed, merge, subject
 from configsvc.service.people import is_same_person
-from configsvc.store.requests import Filed
 
 Edits: TypeAlias = Mapping[str, bytes | None]
 Subjects: TypeAlias = Mapping[str, list[str]]
@@ -57,17 +56,3 @@ def under(request: ChangeRequest, guards: list[Protection]) -> ChangeRequest:
     """A request that no longer reaches anything protected still takes one approval."""
     required = max((guard.approvals for guard in guards), default=1)
     return request._replace(environments=tuple(guard.environment for guard in guards), required=required)
-
-
-def with_notes(filed: Filed, effect: str | None = None) -> ChangeRequest:
-    """Approvals for another effect, or by an author, have lapsed. By default it is the effect last approved."""
-    approvals = [note for note in filed.notes if note.effect]
-    if effect is None and approvals:
-        effect = approvals[-1].effect
-    return filed.request._replace(
-        approvals=tuple(
-            Approval(note.author, note.time, note.effect != effect or is_author(note.author, filed.request))
-            for note in approvals
-        ),
-        comments=tuple(Comment(note.author, note.time, note.text) for note in filed.notes if not note.effect),
-    )

@@ -17,6 +17,7 @@ from configsvc.review.effects import reached
 from configsvc.review.hindsight import dropped_secrets
 from configsvc.review.narrowing import narrowed
 from configsvc.service import visibility
+from configsvc.service.approvals import Approvals
 from configsvc.service.opened import opened
 from configsvc.service.permissions import reach_of
 from configsvc.service.preparer import Preparer
@@ -29,7 +30,6 @@ from configsvc.service.proposals import (
     rebased,
     subjects_of,
     under,
-    with_notes,
 )
 from configsvc.service.publishing import Prepared, shown, touched_by
 from configsvc.store.requests import Filed, Turn
@@ -93,16 +93,15 @@ class Publisher(Preparer):
             with self._requests.turn() as turn:
                 require_unchanged(turn, parent, protections)
                 waiting = Published(head, False, diff, prepared.warnings, protected=filed.request.environments)
-                return _file(
-                    turn, filed, changes, same, _related(turn.open_by(by.author), subjects, by.stands_on), waiting
-                )
+                related = _related(turn.open_by(by.author), subjects, by.stands_on)
+                return _file(turn, self._approvals(turn), filed, changes, same, related, waiting)
         detail: dict[str, Data] = {"restores_approved": back_to} if restored else {}
         with self._requests.turn() as turn:
             require_unchanged(turn, parent, protections)
             revision = commit(turn, changes, prepared, by, source, AuditEntry(now, by.author, action, detail=detail))
             published = Published(revision, True, diff, prepared.warnings)
             related = _related(turn.open_by(by.author), subjects, by.stands_on)
-            return _replace(turn, related, f"revision {revision.number}", published)
+            return _replace(turn, self._approvals(turn), related, f"revision {revision.number}", published)
 
     def _against(self, parent: int, changes: Edits) -> tuple[Revision | None, Snapshot, Edits]:
         head = self._history.head()
@@ -169,7 +168,13 @@ def audit_in(turn: Turn, environments: Iterable[str], entry: AuditEntry) -> None
 
 
 def _file(
-    turn: Turn, filed: Filed, changes: Edits, same: Filed | None, related: _Related, answer: Published
+    turn: Turn,
+    approvals: Approvals,
+    filed: Filed,
+    changes: Edits,
+    same: Filed | None,
+    related: _Related,
+    answer: Published,
 ) -> Published:
     request, earlier = filed.request, [*related.superseded, *related.others]
     for old in earlier:
@@ -190,11 +195,11 @@ def _file(
             kept = old._replace(request=terms, parent=filed.parent, source=source)
             turn.save(kept)
             turn.put_documents(old.request.id, changes)
-            return answer._replace(request=with_notes(kept, filed.effect))
+            return answer._replace(request=approvals.request(kept, filed.effect))
     # Also of those that stay open, since a shallow clone cannot tell whose edits it holds.
     request = request._replace(git_authors=_git_authors(*(old.request for old in earlier), request))
     id = turn.add(filed._replace(request=request), changes)
-    answer = _replace(turn, related, f"change request {id}", answer)
+    answer = _replace(turn, approvals, related, f"change request {id}", answer)
     detail: dict[str, Data] = {"request": id}
     if answer.replaced:
         detail["replaces"] = list(answer.replaced)
@@ -215,9 +220,10 @@ def _related(earlier: list[Filed], subjects: Subjects, stands_on: tuple[int, ...
     return found
 
 
-def _replace(turn: Turn, related: _Related, successor: str, answer: Published) -> Published:
+def _replace(turn: Turn, approvals: Approvals, related: _Related, successor: str, answer: Published) -> Published:
     for old in related.superseded:
-        closed = old.request._replace(state=REPLACED, closed_by=old.request.author, reason=f"Replaced by {successor}.")
+        reason = f"Replaced by {successor}."
+        closed = approvals.request(old)._replace(state=REPLACED, closed_by=old.request.author, reason=reason)
         turn.save(old._replace(request=closed))
     ids = tuple(old.request.id for old in related.superseded)
     said = (Problem("replaced", f"This replaces your change request {id}.", warning=True) for id in ids)

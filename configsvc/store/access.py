@@ -39,7 +39,7 @@ class Access:
             return AccessState(
                 own.stamp if own else "",
                 bytes.fromhex(own.etag_key if own else ""),
-                self._tokens(connection),
+                read_tokens(connection, self._project),
                 sorted(Allowance(*row) for row in connection.execute(allowed)),
             )
 
@@ -47,7 +47,7 @@ class Access:
         with self.changing(entry) as connection:
             if any(
                 old.name == token.name and old.state(token.created) == "active"
-                for old in self._tokens(connection).values()
+                for old in read_tokens(connection, self._project).values()
             ):
                 hint = "Choose another name, or revoke that one first."
                 raise Refusal(Problem("exists", f"There is a token called {token.name} already.", hint))
@@ -88,12 +88,14 @@ class Access:
             yield connection
             add_entries(backend, connection, self._project, [entry])
 
-    def _tokens(self, connection: Connection) -> dict[str, Token]:
-        rows = connection.execute(select(tokens).where(tokens.c.project == self._project).order_by(tokens.c.created))
-        return {
-            row.hash: Token(row.name, _grant(row.rights), row.created, row.creator, row.expires, row.revoked)
-            for row in rows
-        }
+
+def read_tokens(connection: Connection, project: str) -> dict[str, Token]:
+    """Return them by hash, the oldest first."""
+    rows = connection.execute(select(tokens).where(tokens.c.project == project).order_by(tokens.c.created))
+    return {
+        row.hash: Token(row.name, read_grant(row.rights), row.created, row.creator, row.expires, row.revoked)
+        for row in rows
+    }
 
 
 def restamp(connection: Connection, project: str) -> None:
@@ -111,5 +113,5 @@ def _new_stamp() -> str:
     return secrets.token_hex(16)
 
 
-def _grant(rights: str) -> Grant:
+def read_grant(rights: str) -> Grant:
     return Grant(**{key: tuple(names) for key, names in json.loads(rights).items()})

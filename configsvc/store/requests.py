@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, func, insert, select, update
 
-from configsvc.model.access import AuditEntry, Grant
+from configsvc.model.access import AuditEntry, Grant, Person, Token
 from configsvc.model.requests import LAST_REQUEST, OPEN, ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Revision, Touched
+from configsvc.store.access import read_tokens
 from configsvc.store.audit import add_entries
 from configsvc.store.backend import Backend
 from configsvc.store.commits import Writer
+from configsvc.store.people import read_people
 from configsvc.store.rows import batches
-from configsvc.store.tables import projects, protections, request_documents, request_notes, requests
+from configsvc.store.tables import access, projects, protections, request_documents, request_notes, requests
 from configsvc.store.transactions import Transactions
 
 
@@ -27,6 +29,8 @@ class Note(NamedTuple):
     time: datetime
     effect: str | None = None
     text: str = ""
+    token_hash: str | None = None
+    """Identifies the token that approved. It is empty for an approver without a token."""
 
 
 class Filed(NamedTuple):
@@ -42,6 +46,8 @@ class Filed(NamedTuple):
     subjects: Mapping[str, list[str]]
     """By document, the variables that it changes. None are listed for a document that changes as a whole."""
     notes: tuple[Note, ...] = ()
+    lapses: tuple[str | None, ...] = ()
+    """For each approval, why it had lapsed when the request was last saved, or None if it counted."""
 
 
 _PLAIN = [name for name in ChangeRequest._fields if name in requests.c and name != "effect"]
@@ -56,6 +62,12 @@ class Reader:
     def protections(self) -> list[Protection]:
         query = select(*(protections.c[name] for name in Protection._fields)).where(self._own(protections))
         return sorted(Protection(*row) for row in self._connection.execute(query))
+
+    def tokens(self) -> dict[str, Token]:
+        return read_tokens(self._connection, self._project)
+
+    def people(self) -> dict[str, Person]:
+        return read_people(self._connection, self._project)
 
     def one(self, id: int) -> Filed | None:
         return next(iter(self._find(requests.c.id == id)), None) if 0 < id <= LAST_REQUEST else None
@@ -80,7 +92,7 @@ class Reader:
         noted = select(request_notes).where(self._own(request_notes)).order_by(request_notes.c.number)
         for batch in batches(row["id"] for row in rows):
             for note in self._connection.execute(noted.where(request_notes.c.request.in_(batch))):
-                notes[note.request].append(Note(note.author, note.time, note.effect, note.text))
+                notes[note.request].append(Note(note.author, note.time, note.effect, note.text, note.token_hash))
         return [_filed(dict(row), notes[row["id"]]) for row in rows]
 
     def _own(self, table: Table) -> ColumnElement[bool]:
@@ -98,6 +110,10 @@ class Turn(Reader):
         self._backend = backend
         holding = update(projects).where(projects.c.name == project).values(head=projects.c.head)
         self.head: int = connection.scalar(holding.returning(projects.c.head)) or 0
+
+    def lock_access(self) -> None:
+        """Make revocations wait until this transaction ends."""
+        self._connection.execute(update(access).where(self._own(access)).values(stamp=access.c.stamp))
 
     def protect(self, environment: str, approvals: int) -> None:
         """A new number of approvals leaves `since` as it is. 0 lifts the protection."""
@@ -168,8 +184,9 @@ class Requests:
 
 
 def _row(filed: Filed) -> dict[str, Any]:
-    extent = {"protected": filed.request.environments, "reach": filed.reach, "subjects": filed.subjects}
+    extent: dict[str, Any] = {"protected": filed.request.environments, "reach": filed.reach, "subjects": filed.subjects}
     extent["git_authors"] = filed.request.git_authors
+    extent["lapses"] = [approval.cause for approval in filed.request.approvals]
     own = {name: getattr(filed, name) for name in _OWN}
     return {name: getattr(filed.request, name) for name in _PLAIN} | own | {"extent": json.dumps(extent)}
 
@@ -186,4 +203,5 @@ def _filed(row: Mapping[str, Any], notes: list[Note]) -> Filed:
         reach=Grant(*map(tuple, extent["reach"])),
         subjects=extent["subjects"],
         notes=tuple(notes),
+        lapses=tuple(extent.get("lapses", ())),
     )

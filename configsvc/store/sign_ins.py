@@ -9,7 +9,7 @@ from sqlalchemy import delete, insert, select
 
 from configsvc.model.access import AuditEntry
 from configsvc.store.audit import add_entries
-from configsvc.store.tables import access, sign_ins
+from configsvc.store.tables import access, people, sign_ins
 from configsvc.store.transactions import Transactions
 
 
@@ -39,10 +39,17 @@ class SignIns:
             add_entries(backend, connection, project, [AuditEntry(now, sign_in.name, "sign-in")])
 
     def find(self, hashed: str, now: datetime) -> SignIn | None:
-        query = select(sign_ins).where(self._own, sign_ins.c.hash == hashed, sign_ins.c.expires > now)
+        """A person keeps only the groups that the provider also named at their latest sign-in."""
+        its_person = (people.c.project == sign_ins.c.project) & (people.c.name == sign_ins.c.name)
+        query = select(sign_ins, people.c.groups.label("latest")).outerjoin(people, its_person)
         with self._transactions.reading() as connection:
-            row = connection.execute(query).first()
-        return SignIn(row.name, row.expires, row.token_hash, tuple(json.loads(row.groups))) if row else None
+            row = connection.execute(
+                query.where(self._own, sign_ins.c.hash == hashed, sign_ins.c.expires > now)
+            ).first()
+        if row is None:
+            return None
+        groups = set(json.loads(row.groups)) & set(json.loads(row.latest or "[]"))
+        return SignIn(row.name, row.expires, row.token_hash, tuple(sorted(groups)))
 
     def end(self, hashed: str, name: str, now: datetime) -> None:
         with self._transactions.writing() as connection:

@@ -126,13 +126,13 @@ def test_a_preview_stores_nothing(served):
     assert (preview.protected, len(preview.diff.changes), served.head, states(served)) == (("Production",), 1, 1, [])
 
 
-def test_a_scope_must_cover_the_whole_effect(served):
+def test_a_scope_must_cover_the_protected_effect(served):
     served.push("ann", edited("5432", "5433"))
     served.push("ann", LARGER)
     served.push("ann", {"environments/Production/jobs/load.yaml": "db.pool: 20\n"})
     seen = {
         "development": ({"environments": ["Development"]}, []),
-        "production": ({"environments": ["Production"]}, [3, 2]),
+        "production": ({"environments": ["Production"]}, [3, 2, 1]),
         "load": ({"jobs": ["load"]}, [3]),
         "acme": ({"customers": ["acme"]}, []),
     }
@@ -147,9 +147,10 @@ def test_a_scope_must_cover_the_whole_effect(served):
     assert served.approve("load", 3).revision == 2
 
 
-def test_an_effect_that_has_grown_beyond_a_scope_is_not_shown(served):
+def test_a_protected_effect_that_has_grown_beyond_a_scope_is_not_shown(served):
     served.push("ann", LARGER)
     served.push("ann", {"environments/Hiddenenv.yaml": "extends: Production\n"})
+    served.direct.changes.protect("Hiddenenv", 1, "root")
     token = served.login("bob", "approver", environments=["Production"])["CTX_TOKEN"]
     reply = served.hosted.request("GET", "changes/1", token)
 

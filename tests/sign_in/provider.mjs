@@ -2,14 +2,14 @@
 import { createServer } from "node:http";
 import Provider from "../../.tools/oidc/node_modules/oidc-provider/lib/index.js";
 
-const { client, people } = JSON.parse(process.env.PROVIDER);
+const { client, people, thinTokens } = JSON.parse(process.env.PROVIDER);
 const server = createServer().listen(0, "127.0.0.1", () => {
   const issuer = `http://localhost:${server.address().port}`;
   const provider = new Provider(issuer, {
     clients: [client],
     pkce: { required: () => true },
     claims: { email: ["email", "email_verified"], profile: ["groups"] },
-    conformIdTokenClaims: false,
+    conformIdTokenClaims: thinTokens,
     features: { devInteractions: { enabled: false } },
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...people[sub] }) }),
   });

@@ -1,6 +1,7 @@
 """Signing in through a real OpenID provider on loopback."""
 
 import json
+import re
 import shutil
 import signal
 import socket
@@ -16,7 +17,7 @@ from configsvc.server import oidc
 from configsvc.server.people import GroupRights, grant_for
 from configsvc.server.settings import Settings, read_settings
 from configsvc.service.people import is_same_person
-from tests.access.estate import FILES
+from tests.access.estate import FILES, PROD, push
 from tests.support.browser import assert_accessible
 from tests.support.processes import tethered, wait_until
 from tests.support.servers import CANARY, running_server
@@ -26,24 +27,26 @@ from tests.support.workspaces import clean_environ
 
 GROUPS = [
     {"group": "etl", "project": "hr", "roles": ["editor"], "environments": ["Development"]},
+    {"group": "release", "project": "hr", "roles": ["approver"]},
     {"group": "finance", "project": "ledger", "roles": ["viewer"]},
 ]
 PEOPLE = {
     "ana": {"email": "Ana@example.com", "email_verified": True, "groups": ["etl", "staff"]},
     "admin": {"email": "ana@example.com", "groups": "etl"},
+    "Zk3-x9": {"email": "ana@example.com", "groups": ["release"]},
     "guest": {"groups": ["staff"]},
     "clerk": {"groups": ["finance"]},
 }
 
 
-@pytest.fixture(scope="module")
-def settings():
+@pytest.fixture(scope="module", params=[False, True], ids=["claims-in-the-id-token", "claims-only-as-user-info"])
+def settings(request):
     if not (ROOT / ".tools/oidc/node_modules/oidc-provider").exists() or not shutil.which("node"):
         pytest.skip("oidc-provider is not installed: run .ci/install")
     with socket.create_server(("127.0.0.1", 0)) as free:
         public = f"http://127.0.0.1:{free.getsockname()[1]}"
     client = {"client_id": "configsvc", "client_secret": CANARY, "redirect_uris": [public + oidc.CALLBACK]}
-    environ = clean_environ({"PROVIDER": json.dumps({"client": client, "people": PEOPLE})})
+    environ = clean_environ({"PROVIDER": json.dumps({"client": client, "people": PEOPLE, "thinTokens": request.param})})
     command = ["node", ROOT / "tests/sign_in/provider.mjs"]
     with tethered(command, signal.SIGTERM, env=environ, stdout=subprocess.PIPE, text=True) as provider, provider:
         try:
@@ -83,6 +86,10 @@ def start(hosted, project="hr", **query):
     return browser, reply.headers["location"]
 
 
+def csrf(browser, project):
+    return re.search(r'name="csrf" value="(\w+)"', browser.get(f"/ui/{project}/").text)[1]
+
+
 def finish(browser, answer):
     return browser.get("/ui/sign-in/callback", params=answer, allow_redirects=False)
 
@@ -99,6 +106,19 @@ def test_a_person_enters_with_their_groups_scope_under_a_name_they_cannot_choose
     assert name in page.text and "editor, scoped" in page.text and "Hiddenenv" not in page.text
     assert browser.cookies.keys() == ["ctx_sign_in"]
     assert hosted.direct.admin.audit(AuditQuery(action="sign-in"))[0].actor == name
+
+
+def test_an_unverified_address_keeps_a_person_from_approving_what_their_token_pushed(hosted):
+    hosted.direct.changes.protect("Production", 1, "etl")
+    push(hosted, hosted.new_token("editor", name="ana"), {PROD: "host: other.example.com\n"})
+    browser, address = start(hosted)
+    finish(browser, at_provider(address, "Zk3-x9"))
+    form = {"csrf": csrf(browser, "hr"), "effect": hosted.direct.changes.get(1).effect}
+
+    reply = browser.post("/ui/hr/changes/1/approve", data=form)
+
+    assert (reply.status_code, hosted.direct.head().number) == (403, 1)
+    assert "taken to be the same person as ana" in reply.text
 
 
 def test_from_the_first_page_a_person_reaches_their_project_though_it_has_no_token(hosted):

@@ -142,6 +142,7 @@ class Approval(BaseModel):
     author: str
     time: datetime
     lapsed: bool
+    cause: str | None = Field(description="Why it has lapsed.")
 
 
 class Comment(BaseModel):

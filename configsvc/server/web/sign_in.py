@@ -5,14 +5,16 @@ import re
 from urllib.parse import quote, unquote, urlencode
 
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from configsvc.model.access import token_in
-from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.access import Grant, Person, token_in
+from configsvc.model.problems import Problem, Refusal
 from configsvc.server import oidc, replies
 from configsvc.server.browsers import SIGN_IN, Cookie, require_own_origin
 from configsvc.server.dependencies import VisitFor, WorkerFor
+from configsvc.server.oidc_claims import no_group
 from configsvc.server.people import grant_for
 from configsvc.server.visits import PROJECT, Visit
 from configsvc.server.web import sessions
@@ -20,6 +22,7 @@ from configsvc.server.web.rendering import page
 from configsvc.server.worker import Worker
 from configsvc.service.administration import token_hash
 from configsvc.service.permissions import VIEW, require
+from configsvc.store.people import People
 
 router = APIRouter(include_in_schema=False)
 
@@ -70,7 +73,7 @@ async def sign_in_at_provider(
 
 @router.get(oidc.CALLBACK)
 async def sign_in_callback(
-    request: Request, worker: WorkerFor, visit: VisitFor, state: str = "", code: str = ""
+    request: Request, worker: WorkerFor, visit: VisitFor, state: str = "", code: str = "", error: str = ""
 ) -> Response:
     cookie, settings = _attempt_cookie(worker), worker.site.settings
     project, back, *attempt = json.loads(cookie.read(request) or '["", ""]')
@@ -79,22 +82,21 @@ async def sign_in_callback(
     try:
         if not attempt:
             raise oidc.not_accepted("This sign-in was not started in this browser, or took too long.")
-        person = await worker.provider_threads.run(oidc.finish, settings, oidc.Attempt(*attempt), state, code)
+        person = await worker.provider_threads.run(oidc.finish, settings, oidc.Attempt(*attempt), state, code, error)
         visit.actor = person.name
         # `/` leads to the server's own project, which may be one that no group is for.
         wanted = [project] if project in mapped else mapped
         project = next((name for name in wanted if grant_for(settings.oidc_groups, name, person.groups)), project)
+        await run_in_threadpool(_record, worker, person, project)
         if not grant_for(settings.oidc_groups, project, person.groups):
-            message, hint = f"{person.name} is in no group that may enter this project.", "Ask an admin."
-            raise Refusal(Problem("forbidden", message, hint, status=Status.DENIED))
+            raise no_group(settings, person)
     except Refusal as refusal:
         is_failed_login = refusal.problems[0].code == "unauthenticated"
         counted = worker.gate.failed(visit, *refusal.problems[0][1:3]) if is_failed_login else refusal
         response = _refused(request, worker, visit, counted, project, back)
     else:
         response = RedirectResponse(_within(project, back), 303)
-        groups = tuple(sorted(person.groups & {entry.group for entry in settings.oidc_groups}))
-        await sessions.begin(worker, response, project, person.name, None, groups)
+        await sessions.begin(worker, response, project, person.name, None, _mapped_groups(worker, person))
     cookie.write(response, settings, None)
     return response
 
@@ -104,6 +106,19 @@ async def sign_out(request: Request, worker: WorkerFor, session: sessions.Signed
     response = RedirectResponse(f"{SIGN_IN}?{urlencode({'project': session.name})}", 303)
     await sessions.end(worker, request, response, session)
     return response
+
+
+def _record(worker: Worker, person: Person, project: str) -> None:
+    """A person who has lost a group loses it in every project, also if this sign-in is refused."""
+    mapping, groups = worker.site.settings.oidc_groups, _mapped_groups(worker, person)
+    for name in dict.fromkeys(entry.project for entry in mapping):
+        grant = grant_for(mapping, name, groups)
+        latest = person._replace(groups=groups, grant=grant or Grant(()))
+        People(worker.database.transactions, name).record(latest, is_entering=name == project and grant is not None)
+
+
+def _mapped_groups(worker: Worker, person: Person) -> tuple[str, ...]:
+    return tuple(sorted({entry.group for entry in worker.site.settings.oidc_groups}.intersection(person.groups)))
 
 
 def _attempt_cookie(worker: Worker) -> Cookie:
