@@ -1,21 +1,20 @@
 """`ctx backup` and `ctx restore`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from configsvc.cli.invocation import working
+from configsvc.cli.invocation import author, working
 from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import print_json, say
+from configsvc.model.data import Data
 from configsvc.model.text import counted
 from configsvc.sdk import backups
 
 
-def _report(done: str, heads: dict[str, int], output: str) -> None:
-    if output == "json":
-        print_json({"projects": dict(heads)})
-    else:
-        say(done, *(f"  {project}: {counted(head, 'revision')}" for project, head in heads.items()))
+def _revisions(project: str, head: int) -> str:
+    return f"  {project}: {counted(head, 'revision')}"
 
 
 @click.command()
@@ -31,15 +30,19 @@ def backup(file: Path, output: str) -> None:
     """
     with working() as stores:
         heads = backups.backup(stores, file)
-    _report(f"Wrote {file}.", heads, output)
+    if output == "json":
+        print_json({"projects": dict(heads)})
+    else:
+        say(f"Wrote {file}.", *(_revisions(project, head) for project, head in heads.items()))
 
 
 @click.command()
 @click.argument("file", type=Path)
 @store_options
+@click.option("--revoke-tokens", is_flag=True, help="Revoke every token, and let all approvals of open requests lapse.")
 @format_option("text", "json")
-def restore(file: Path, output: str) -> None:
-    """Fill an empty store, SQLite or PostgreSQL, from a backup.
+def restore(file: Path, revoke_tokens: bool, output: str) -> None:
+    """Fill an empty store, SQLite or PostgreSQL, from a backup, and list the access that it brings back.
 
     \b
     Example:
@@ -48,5 +51,42 @@ def restore(file: Path, output: str) -> None:
       ctx -C elsewhere restore store.backup
     """
     with working() as stores:
-        heads = backups.restore(stores, file)
-    _report(f"Restored {file} into {stores.location}.", heads, output)
+        heads = backups.restore(stores, file, author() if revoke_tokens else None)
+        access = backups.restored_access(stores)
+    if output == "json":
+        print_json({"projects": dict(heads), "access": {project: _record(found) for project, found in access.items()}})
+        return
+    say(f"Restored {file} into {stores.location}.")
+    for project, found in access.items():
+        say(_revisions(project, heads.get(project, 0)), *(f"    {line}" for line in _lines(found)))
+    if revoke_tokens:
+        say("Every token is revoked. Make new ones with `ctx token create`.")
+    if any(any(found) for found in access.values()):
+        say("Access is as it was at the backup. Repeat any later revocation, removal, protection or rejection.")
+    if any(found.tokens for found in access.values()):
+        say("Revoke a token with `ctx token revoke NAME`, or all by restoring into a new store with --revoke-tokens.")
+
+
+def _lines(found: backups.RestoredAccess) -> Iterator[str]:
+    for token in found.tokens:
+        yield f"live token {token.name} ({', '.join(token.grant.roles)})"
+    for allowance in found.allowances:
+        yield f"the server may read {allowance.pattern} for {allowance.environment}"
+    for webhook in found.webhooks:
+        yield f"webhook {webhook.name} to {webhook.shown}, with {counted(webhook.waiting, 'event')} to send"
+    for protection in found.protections:
+        yield f"{protection.environment} needs {counted(protection.approvals, 'approval')}"
+    if any(found) and not found.protections:
+        yield "no environment is protected"
+    for request in found.requests:
+        yield f"open change request {request.id}, with {counted(len(request.approved_by), 'approval')}"
+
+
+def _record(found: backups.RestoredAccess) -> dict[str, Data]:
+    return {
+        "tokens": [token.record() for token in found.tokens],
+        "allowances": [allowance._asdict() for allowance in found.allowances],
+        "webhooks": [webhook.record() for webhook in found.webhooks],
+        "protections": [protection._asdict() for protection in found.protections],
+        "requests": [request.record() for request in found.requests],
+    }

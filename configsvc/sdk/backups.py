@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from configsvc.client.store import RemoteStore
+from configsvc.model.access import Allowance, AuditEntry, Token
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
+from configsvc.model.requests import MOST_LISTED, OPEN, ChangeRequest, Protection
+from configsvc.model.webhooks import Webhook
 from configsvc.sdk.stores import Stores
+from configsvc.service.project import Project
 from configsvc.store import backup as copying
 from configsvc.store.database import Database
 
@@ -21,8 +27,34 @@ def backup(stores: Stores, file: Path) -> dict[str, int]:
     return copying.backup(stores.database(), file, _in_percent(stores.progress, "Backing up"))
 
 
-def restore(stores: Stores, file: Path) -> dict[str, int]:
-    return copying.restore(stores.database(create=True), file, _in_percent(stores.progress, "Restoring"))
+class RestoredAccess(NamedTuple):
+    """What is in force in a restored project. Any of it may have been withdrawn or tightened since the backup."""
+
+    tokens: list[Token]
+    allowances: list[Allowance]
+    webhooks: list[Webhook]
+    protections: list[Protection]
+    requests: list[ChangeRequest]
+
+
+def restore(stores: Stores, file: Path, revoker: str | None = None) -> dict[str, int]:
+    """With `revoker`, every token is revoked under that name."""
+    revocation = None if revoker is None else AuditEntry(datetime.now(UTC), revoker, "token-revoke")
+    return copying.restore(stores.database(create=True), file, _in_percent(stores.progress, "Restoring"), revocation)
+
+
+def restored_access(stores: Stores) -> dict[str, RestoredAccess]:
+    database, now, found = stores.database(), datetime.now(UTC), {}
+    for name in copying.project_names(database):
+        project = Project(database, name)
+        found[name] = RestoredAccess(
+            [token for token in project.admin.tokens() if token.state(now) == "active"],
+            project.admin.allowances(),
+            project.webhooks.all(),
+            project.changes.protections(),
+            project.changes.list(OPEN, MOST_LISTED),
+        )
+    return found
 
 
 def _keep(received: bytes, file: Path, progress: Progress) -> dict[str, int]:

@@ -12,15 +12,19 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, select, true
+from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, select, true, update
 
+from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Problem, Refusal
+from configsvc.store.access import read_tokens, restamp
+from configsvc.store.audit import add_entries
 from configsvc.store.columns import Compressed
 from configsvc.store.database import Database
 from configsvc.store.failures import Failure
 from configsvc.store.integrity import find_damage
+from configsvc.store.people import revoke_people
 from configsvc.store.sqlite import Sqlite
-from configsvc.store.tables import metadata, projects
+from configsvc.store.tables import access, metadata, projects, sign_ins, submissions, tokens
 from configsvc.store.transactions import Transactions
 
 Progress: TypeAlias = Callable[[int, int], None]
@@ -57,8 +61,13 @@ def backup(
     return heads
 
 
-def restore(database: Database, path: Path, progress: Progress | None = None) -> dict[str, int]:
-    """Check a backup, and copy it into an empty store. The file is not changed. Gives each project's head."""
+def restore(
+    database: Database, path: Path, progress: Progress | None = None, revocation: AuditEntry | None = None
+) -> dict[str, int]:
+    """Check a backup, and copy it into an empty store. The file is not changed. Gives each project's head.
+
+    With `revocation`, everyone's access is revoked before a server can see it, and audited with that entry.
+    """
     store = database.transactions
     with _refusing("unreadable", f"{path} cannot be read", "Check its name and your access."):
         if store.backend.owns(path) or not _is_backup(path):
@@ -77,8 +86,26 @@ def restore(database: Database, path: Path, progress: Progress | None = None) ->
                 message = f"{store.backend.name} is not empty."
                 raise Refusal(Problem("store-not-empty", message, "Restore into a new database or a new file."))
             _copy(source, destination, copy, progress)
+            if revocation:
+                _revoke_all(store, destination, revocation)
             store.backend.finish_loading(destination, metadata.sorted_tables)
             return _heads(destination)
+
+
+def project_names(database: Database) -> list[str]:
+    """Include the projects that have tokens, allowances or webhooks but no revision yet."""
+    with database.transactions.reading() as connection:
+        return sorted(connection.scalars(select(projects.c.name).union(select(access.c.project))))
+
+
+def _revoke_all(store: Transactions, connection: Connection, entry: AuditEntry) -> None:
+    for project in connection.scalars(select(access.c.project)).all():
+        live = {key: t.name for key, t in read_tokens(connection, project).items() if t.state(entry.time) == "active"}
+        for key in live:
+            connection.execute(update(tokens).filter_by(project=project, hash=key).values(revoked=entry.time))
+        revoke_people(connection, project, entry.time)
+        add_entries(store.backend, connection, project, [entry._replace(detail={"name": n}) for n in live.values()])
+        restamp(connection, project)
 
 
 def _copy(
@@ -94,7 +121,8 @@ def _copy(
     def batches() -> Generator[tuple[int, Table, list[dict[str, Any]]], None, None]:
         # Both sides may be SQLite, so a failure is put down to the source here, before the destination sees it.
         with origin.explaining():
-            tables = metadata.sorted_tables
+            # A sign-in may have been ended since the backup. Its submitted forms mean nothing without it.
+            tables = [table for table in metadata.sorted_tables if table not in (sign_ins, submissions)]
             total = sum(
                 source.execute(select(func.count()).select_from(table).where(wanted(table))).scalar_one()
                 for table in tables

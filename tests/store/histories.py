@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import text
 
-from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Token
+from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Person, Token
 from configsvc.model.requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
 from configsvc.model.webhooks import Webhook
+from configsvc.store.people import People
 from configsvc.store.requests import Filed, Note
 from configsvc.store.sign_ins import SignIn
 
@@ -43,6 +44,7 @@ def fill(database):
         turn.note(turn.one(id), Note("bo", NOON, text="Why?"))
         turn.audit([AuditEntry(NOON, "ann", "request", detail={"request": id})])
     database.sign_ins("default").begin("key", SignIn("t", NOON + timedelta(hours=8), "hash"), NOON)
+    People(database.transactions, "default").record(Person("oidc:bo", "bo", ("Bo",), ("etl",)), is_entering=True)
     database.webhooks("default").add(Webhook("chat", "env:CHAT", ("push",), NOON, "ann"), "env:CHAT", entry)
     database.audit("default").add([AuditEntry(NOON, "ann", "push", revision=2)])
     push(second, {"a": b"1"}, [Touched("Test", "")])
@@ -57,9 +59,9 @@ def everything(database):
         blame = history.last_changes("Prod", "db", ["host", "port"])
         found[project] = (history.head(), log, trees, history.tags(), history.sources(0), blame)
         found[project] += (database.access(project).state(), database.audit(project).find(AuditQuery(), OWNER.grant))
-        found[project] += (database.webhooks(project).all(), database.sign_ins(project).find("key", NOON))
+        found[project] += (database.webhooks(project).all(),)
         with database.requests(project).reading() as reader:
-            found[project] += (reader.protections(), reader.one(1), reader.documents(1))
+            found[project] += (reader.protections(), reader.one(1), reader.documents(1), reader.people())
     return found
 
 

@@ -39,8 +39,9 @@ def empty(open_database, new_database_url):
 
 
 def row_counts(database):
+    tables = [table for table in metadata.sorted_tables if table.name not in ("ctx_sign_ins", "ctx_submissions")]
     with database.transactions.reading() as connection:
-        return [connection.scalar(select(func.count()).select_from(table)) for table in metadata.sorted_tables]
+        return [connection.scalar(select(func.count()).select_from(table)) for table in tables]
 
 
 def alter(path, statement, *parameters):
