@@ -1,4 +1,4 @@
-"""Keep leased credentials valid while a job runs. With none to keep, no thread starts.
+"""Keep leased credentials and the Vault token valid while a job or a server runs.
 
 Each is renewed at once, since its true life is unknown until then, and again when a third of that has passed.
 Trouble is reported once for each cause, and never ends the job.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from ipaddress import ip_address
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -17,6 +18,7 @@ from granian.constants import HTTPModes, Interfaces, SSLProtocols
 from granian.log import LogLevels
 
 from configsvc.model.problems import Problem, Refusal
+from configsvc.providers.vault.provider import VaultSecrets
 from configsvc.server import logs
 from configsvc.server.settings import Settings, Site, bad_setting
 from configsvc.store.database import Database
@@ -34,6 +36,8 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
     _allow_many_connections()
+    vault = VaultSecrets(os.environ, site.workspace or Path.cwd())
+    site = site._replace(vault_login=vault.share_login(settings.timeout))
     server = Granian(
         "configsvc",
         address,

@@ -11,7 +11,7 @@ from configsvc.server.forms import Ask
 from configsvc.server.ledger import Ledger
 from configsvc.server.replies import JSON, PRIVATE, Reply, bad_request
 from configsvc.server.sources import Sources, versions
-from configsvc.server.tickets import Tickets
+from configsvc.server.tickets import Ticket, Tickets
 from configsvc.server.visits import Gate, Visit
 from configsvc.service.permissions import FETCH, denied, require, require_selection
 
@@ -42,7 +42,7 @@ class References:
         if leases and not any(isinstance(found, Problem) and found.code != UNSET for found in readings.values()):
             created, held = await self._sources.lease(leased, lambda path: count(events.leased(plan.selection, path)))
             readings |= created
-            tickets = [await self._sources.ticket(reference, lease) for reference, lease in held.items()]
+            tickets = [Ticket(reference.target, lease.id, lease.token.accessor) for reference, lease in held.items()]
         overridden = events.known_keys(plan, ask.overridden)
         count(events.fetched(plan.selection, what="references", vault=versions(readings), overridden=overridden))
         sealed = {t.target: Tickets(standing, visit.token, ask.selection.environment).seal(t) for t in tickets}

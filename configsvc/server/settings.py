@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from configsvc.model.limits import KIB, MIB, REVISION_BYTES
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.webhooks import is_private_in_transit
+from configsvc.providers.vault.login import SharedLogin
 from configsvc.server.people import GroupRights
 
 URL_BYTES = 16 * KIB
@@ -87,6 +88,8 @@ class Site(NamedTuple):
     """The one whose tokens open /metrics, unless another is asked for."""
     republishes: bool = False
     """Whether the workspace is published whenever its files change."""
+    vault_login: SharedLogin = None
+    """It is made once for all workers."""
 
 
 def read_settings(**flags: Any) -> Settings:

@@ -7,8 +7,9 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from configsvc.providers import Providers
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import Files, expand_path
 from configsvc.providers.leases import GONE, Renewal
-from configsvc.providers.vault.provider import VaultSecrets, locate
+from configsvc.providers.vault.login import SharedLogin
+from configsvc.providers.vault.provider import LOGIN, VaultSecrets, locate
 from configsvc.providers.vault.reading import Place, Secret, not_in_a_lease
 from configsvc.providers.vault.renewal import Lease
 from configsvc.server.freshness import Standing
@@ -46,6 +48,7 @@ _CAUSES = {
     "vault-sealed": "Vault is sealed",
     "vault-timeout": "Vault did not answer in time",
     "vault-bad-token": "Vault does not accept the server's token",
+    "vault-token-uses": "its Vault token has a limit on its uses (num_uses)",
     "vault-login-refused": "Vault refused the server's login",
     "vault-denied": "Vault's policy does not let it",
     "vault-mount-denied": "Vault has no such mount, or its policy does not let it",
@@ -55,6 +58,7 @@ _CAUSES = {
 _LASTING = {
     "vault-no-address": "Start the server with VAULT_ADDR and a login, or remove the allowance.",
     "vault-no-login": "Start the server with a Vault login, or remove the allowance.",
+    "vault-token-uses": "Give the server a Vault token or role without that limit.",
     "vault-denied": "Add the path to the server's Vault policy, or remove the allowance.",
     "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
 }
@@ -70,7 +74,9 @@ class Read(NamedTuple):
 
 
 class Sources:
-    def __init__(self, environ: Mapping[str, str], workspace: Path | None, timeout: float, metrics: Metrics) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], workspace: Path | None, timeout: float, metrics: Metrics, login: SharedLogin
+    ) -> None:
         folder = workspace or Path.cwd()
         self._workspace = workspace
         self._environ = environ
@@ -78,7 +84,7 @@ class Sources:
         self._metrics = metrics
         self._variables = Providers(environ, folder)
         self._files = Files(environ, folder)
-        self._vault = VaultSecrets(environ, folder)
+        self._vault = VaultSecrets(environ, folder, shared=login)
         self._file_threads = Threads("file", 8)
         self._vault_threads = Threads("vault", 64)
         self._flights = Flights()
@@ -124,9 +130,17 @@ class Sources:
         leases = {named[p]: found.lease for p, found in secrets.items() if isinstance(found, Secret) and found.lease}
         return {reference: _as_the_servers(found) for reference, found in readings.items()}, leases
 
-    async def ticket(self, reference: Reference, lease: Lease) -> Ticket:
-        accessor = await self._vault_threads.run(self._vault.accessor, lease, Deadline(self._timeout))
-        return Ticket(reference.target, lease.id, accessor)
+    @contextmanager
+    def keeping_login(self) -> Iterator[None]:
+        """Renews the Vault token even while no runner asks for a secret."""
+
+        def warn(problem: Problem) -> None:
+            log("vault-failed", logging.WARNING, code=problem.code, cause=problem.message, hint=problem.hint)
+
+        with self._vault.upkeep.keeping(warn):
+            if self._environ.get("VAULT_ADDR") or self._environ.get("VAULT_AGENT_ADDR"):
+                self._vault.upkeep.add(LOGIN, partial(self._vault.keep_alive, self._timeout))
+            yield
 
     async def renew(self, ticket: Ticket) -> Renewal | Problem:
         deadline = Deadline(self._timeout)

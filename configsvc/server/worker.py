@@ -39,7 +39,9 @@ class Worker:
         self.metrics = Metrics()
         computer = Threads("compute", 1)
         catalog = Catalog(self.database, store_threads, computer, settings.cached_values)
-        sources = Sources(dict(os.environ), site.workspace, settings.timeout, self.metrics)
+        sources = self._sources = Sources(
+            dict(os.environ), site.workspace, settings.timeout, self.metrics, site.vault_login
+        )
         self.fetches = Fetches(self.gate, self.freshness, catalog, Answers(catalog, sources, computer), self.ledger)
         self.references = References(self.gate, catalog, sources, self.ledger)
         self.provider_threads = Threads("oidc", 4)
@@ -67,7 +69,8 @@ class Worker:
         gc.freeze()
         # At the usual 700, making many plans anew sets off one full collection after another.
         gc.set_threshold(10_000)
-        yield
+        with self._sources.keeping_login():
+            yield
         self.freshness.release_watchers()
         end = time.monotonic() + settings.drain_seconds
         while self.requests and time.monotonic() < end:

@@ -9,6 +9,11 @@ from tests.support.references import PASSWORD
 from tests.support.stand_in import forward, running_stand_in
 
 
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("configsvc.providers.vault.transport.RETRY_SECONDS", 0.05)
+
+
 @pytest.fixture
 def stand_in():
     with ExitStack() as stack:

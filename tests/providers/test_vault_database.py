@@ -51,6 +51,11 @@ def test_check_creates_no_user(vault, mount, users, role, options, codes):
     assert users() == []
 
 
+def test_check_creates_no_user_where_the_mount_is_wrongly_stated(vault, mount, users):
+    environ = vault.environ(f"{mount}/creds/etl") | {"CTX_VAULT_MOUNTS": f"{mount}=kv1"}
+    assert (read_all(environ, f"{mount}/creds/etl#password", leases=False), users()) == ([], [])
+
+
 def test_static_credentials_are_read_even_by_a_check(vault, postgres, mount):
     user = vault.unique("static")
     postgres.query(f'CREATE ROLE "{user}" LOGIN')
@@ -89,12 +94,15 @@ def test_databases_own_error_is_not_quoted(vault, mount):
         pytest.param("VAULT_ADDR", HANG_UP, "vault-reply-lost", id="connection-breaks"),
         pytest.param("VAULT_PROXY_ADDR", HANG_UP, "vault-reply-lost", id="proxy-hangs-up"),
         pytest.param("VAULT_ADDR", Answer(504, b"Gateway Timeout"), "vault-error", id="load-balancer-gives-up"),
+        pytest.param(
+            "VAULT_ADDR", Answer(500, {"errors": ["failed to get the response: EOF"]}), "vault-error", id="vault-proxy"
+        ),
     ],
 )
 def test_read_whose_reply_is_lost_is_not_repeated(vault, mount, users, stand_in, variable, answer, code):
     def lose_reply(request):
-        forward(request, vault.address)
-        return answer
+        found = forward(request, vault.address)
+        return answer if "/creds/" in request.path else found
 
     environ = vault.environ(f"{mount}/*") | {"CTX_VAULT_MOUNTS": f"{mount}=database"}
     problem = read(environ | {variable: stand_in(lose_reply).address}, f"{mount}/creds/etl#password")

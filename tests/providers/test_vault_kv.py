@@ -8,13 +8,13 @@ import pytest
 
 from configsvc.model import limits
 from configsvc.model.problems import Status
+from tests.support.awkward import AWKWARD
 from tests.support.references import PASSWORD, client, read, read_all
-from tests.support.shared import shared
 
 
 @pytest.mark.parametrize("mount", ["secret", "legacy"])
 def test_awkward_values_arrive_unchanged(vault, mount):
-    values = json.loads(shared("cases/awkward-values.json").read_text())
+    values = AWKWARD
     path = f"{mount}/{vault.unique()}"
     vault.write(path, values)
     assert read_all(vault.environ(path), *(f"{path}#{name}" for name in values)) == list(values.values())

@@ -104,20 +104,43 @@ def test_wrong_secret_id_does_not_lock_the_role(vault, app, relay, tmp_path, lon
     assert server.read(f"{app}#password") == PASSWORD
 
 
-def test_role_logs_in_again_ahead_of_expiry(vault, app, relay, long_lived):
-    server = long_lived(vault.approle(app, token_ttl=1000) | {"VAULT_ADDR": relay.address})
+def test_role_renews_its_token_and_does_not_log_in_again(vault, app, relay, long_lived):
+    server = long_lived(vault.approle(app, token_ttl=1000, secret_id_num_uses=1) | {"VAULT_ADDR": relay.address})
+    for server.now, renewals in ((0, 0), (300, 0), (600, 1), (700, 1), (1500, 2)):
+        assert (server.read(f"{app}#password"), relay.count("renew-self")) == (PASSWORD, renewals)
+    assert relay.count("login") == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [pytest.param({"token_type": "batch"}, id="batch"), pytest.param({"token_no_default_policy": True}, id="denied")],
+)
+def test_role_logs_in_again_ahead_of_expiry_if_it_cannot_renew(vault, app, relay, long_lived, options):
+    server = long_lived(vault.approle(app, token_ttl=1000, **options) | {"VAULT_ADDR": relay.address})
     for server.now, logins in ((0, 1), (499, 1), (501, 2), (600, 2)):
         assert (server.read(f"{app}#password"), relay.count("login")) == (PASSWORD, logins)
     assert relay.count("revoke") == 0
 
 
-def test_single_use_secret_id_keeps_its_token_to_the_end(vault, app, relay, long_lived):
-    server = long_lived(vault.approle(app, token_ttl=1000, secret_id_num_uses=1) | {"VAULT_ADDR": relay.address})
+def test_single_use_secret_id_keeps_a_token_that_cannot_be_renewed_to_the_end(vault, app, relay, long_lived):
+    environ = vault.approle(app, token_ttl=1000, token_type="batch", secret_id_num_uses=1)
+    server = long_lived(environ | {"VAULT_ADDR": relay.address})
     for server.now in (0, 600, 900):
         assert server.read(f"{app}#password") == PASSWORD
         assert server.read("secret/payroll#password").code == "vault-denied"
     server.now = 1001
     assert (server.read(f"{app}#password").code, relay.count("login")) == ("vault-login-refused", 2)
+
+
+def test_failed_renewal_does_not_fail_the_read_and_is_tried_again(vault, app, relay, long_lived):
+    server = long_lived(vault.environ(app, period="1000s") | {"VAULT_ADDR": relay.address})
+    working = relay.answer
+    relay.answer = lambda request: Answer(502) if "renew" in request.path else working(request)
+    for server.now in (0, 60, 400):
+        assert server.read(f"{app}#password") == PASSWORD
+    failed, relay.answer, server.now = relay.count("renew-self"), working, 500
+    assert (server.read(f"{app}#password"), relay.count("renew-self")) == (PASSWORD, failed + 1)
+    assert failed
 
 
 def test_threads_share_one_login_and_one_more_after_revocation(vault, app, relay):
@@ -141,17 +164,31 @@ def test_denied_path_costs_no_login(vault, app, relay, long_lived):
     assert relay.count("login") == 1
 
 
-def test_revoked_token_is_replaced_where_vault_does_not_say_why(vault, app, relay, long_lived):
-    def tight_lipped(request):
-        answer = forward(request, vault.address)
-        return Answer(403, {"errors": ["permission denied"]}) if answer.status == 403 else answer
+@pytest.fixture
+def openbao(vault, stand_in):
+    """Like OpenBao, it does not add "invalid token" to the 403 for a dead token."""
 
-    relay.answer = tight_lipped
-    server = long_lived(vault.approle(app) | {"VAULT_ADDR": relay.address})
+    def answer(request):
+        found = forward(request, vault.address)
+        return Answer(403, {"errors": ["permission denied"]}) if b"invalid token" in found.body else found
+
+    return stand_in(answer)
+
+
+def test_revoked_token_is_replaced_where_vault_does_not_say_why(vault, app, openbao, long_lived):
+    server = long_lived(vault.approle(app) | {"VAULT_ADDR": openbao.address})
     assert server.read(f"{app}#password") == PASSWORD
-    revoke_last_token(vault, relay)
-    server.now = 61
+    revoke_last_token(vault, openbao)
     assert server.read(f"{app}#password") == PASSWORD
+
+
+@pytest.mark.parametrize("mounts", ["", "secret=kv2"])
+def test_dead_token_is_told_from_a_refusing_policy_where_vault_does_not_say_why(vault, app, openbao, mounts):
+    environ = vault.environ(app, no_default_policy=True) | {"VAULT_ADDR": openbao.address, "CTX_VAULT_MOUNTS": mounts}
+    assert read(environ, "secret/payroll#password").code == "vault-denied"
+    assert read(environ, "typo/payroll#password").code == "vault-mount-denied"
+    revoke_last_token(vault, openbao)
+    assert read(environ, f"{app}#password").code == "vault-bad-token"
 
 
 def test_read_logs_in_again_at_most_once(vault, app, stand_in):
@@ -195,7 +232,11 @@ def pod(vault, app, stand_in, tmp_path):
     config = {"kubernetes_host": stand_in(review_token).address, "disable_local_ca_jwt": True}
     vault.call("POST", f"auth/{mount}/config", config)
     role = {"bound_service_account_names": "etl", "bound_service_account_namespaces": "jobs", "audience": "vault"}
-    vault.call("POST", f"auth/{mount}/role/etl", role | {"token_policies": [vault.policy(app)], "token_ttl": 1000})
+    vault.call(
+        "POST",
+        f"auth/{mount}/role/etl",
+        role | {"token_policies": [vault.policy(app)], "token_type": "batch", "token_ttl": 1000},
+    )
     return {
         "VAULT_ADDR": vault.address,
         "CTX_VAULT_KUBERNETES_ROLE": "etl",

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 import urllib3.util.connection
@@ -12,7 +13,7 @@ import urllib3.util.connection
 from configsvc.model.problems import Status
 from configsvc.providers.deadline import WORKERS
 from tests.support.references import PASSWORD, read, read_all
-from tests.support.stand_in import Answer
+from tests.support.stand_in import Answer, forward
 
 SECRET = Answer(200, {"data": {"password": PASSWORD}})
 TARGET = "kv/app#password"
@@ -100,6 +101,24 @@ def test_passing_refusal_is_retried(stand_in, answers):
     assert read(environ_for(stand_in(in_turn(*answers, SECRET)).address), TARGET) == PASSWORD
 
 
+@pytest.mark.parametrize("status", [412, 500, 503])
+@pytest.mark.parametrize("during", ["login", "ui/mounts", "secret/data", "creds"])
+def test_election_of_three_seconds_is_waited_out(vault, postgres, app, stand_in, monkeypatch, status, during):
+    waits = []
+    monkeypatch.undo()
+    monkeypatch.setattr("configsvc.providers.vault.transport.time", SimpleNamespace(sleep=waits.append))
+
+    def answer(request):
+        if during in request.path and sum(waits) < 3:
+            return Answer(status, {"errors": ["local node not active but active cluster node not found"]})
+        return forward(request, vault.address)
+
+    path = f"{vault.mount_database(postgres)}/creds/etl" if during == "creds" else app
+    environ = vault.approle(path) | {"VAULT_ADDR": stand_in(answer).address}
+    assert isinstance(read(environ, f"{path}#password", timeout=10), str)
+    assert len(waits) == 2
+
+
 @pytest.mark.parametrize(
     ("answer", "code", "status", "requests"),
     [
@@ -129,9 +148,9 @@ def test_lasting_refusal(stand_in, answer, code, status, requests):
 
 @pytest.mark.parametrize("status", [500, 504])
 def test_read_that_may_have_created_a_user_is_not_repeated(stand_in, status):
-    server = stand_in(lambda _: Answer(status))
+    server = stand_in(lambda request: Answer(status if "/creds/" in request.path else 403))
     problem = read(environ_for(server.address, CTX_VAULT_MOUNTS="db=database"), "db/creds/etl#password")
-    assert (problem.code, len(server.requests)) == ("vault-error", 1)
+    assert (problem.code, server.count("/creds/")) == ("vault-error", 1)
 
 
 @pytest.mark.parametrize(("retries", "attempts"), [("", 3), ("0", 1)])

@@ -60,16 +60,13 @@ def chosen_role(variables: Variables) -> Role | None:
 
 
 def given_token(variables: Variables) -> tuple[str, str]:
-    """The token for a client with no role, and where it is from."""
+    """The token for a client with no role, and where it is from. Without one, a proxy may add its own."""
     source = variables.first_set("VAULT_TOKEN", "VAULT_TOKEN_FILE")
     if source:
         return checked_token(_value_or_file(variables, "VAULT_TOKEN"), source), source
-    if variables.text("VAULT_AGENT_ADDR"):
-        return "", "Vault Agent"
-    if token := _saved_token(variables):
+    if not variables.text("VAULT_AGENT_ADDR") and (token := _saved_token(variables)):
         return checked_token(token, "~/.vault-token"), "~/.vault-token"
-    hint = "Run `vault login`, or set VAULT_TOKEN, or VAULT_ROLE_ID and VAULT_SECRET_ID, or CTX_VAULT_KUBERNETES_ROLE."
-    raise Failure("vault-no-login", "A value comes from Vault, but there is no way to log in.", hint, Status.DENIED)
+    return "", "Vault Proxy or Agent"
 
 
 def checked_token(token: str, source: str) -> str:

@@ -49,14 +49,21 @@ class Reply:
         return self.status == 400 and self.says("from non-versioned to versioned")
 
     @property
-    def is_turned_away(self) -> bool:
-        """Vault did nothing, and may well serve the request in a moment."""
-        return self.status in (412, 429, 473) or self.is_upgrading
+    def is_capped(self) -> bool:
+        """A renewal has reached the maximum TTL. A period can be capped too, and that ends nothing."""
+        return self.says("ttl value is capped")
 
     @property
-    def may_pass(self) -> bool:
-        """What a cluster or its load balancer answers during a change of leader. The request may have been served."""
-        return self.status in (500, 502, 503, 504) and not self.says("sealed")
+    def is_turned_away(self) -> bool:
+        """Vault itself says that it did not serve the request, and it may well do so in a moment."""
+        # The words are those of a Vault Proxy or Agent that lost Vault's reply.
+        is_vaults_own = bool(self.get("errors")) and not self.says("failed to get the response")
+        return self.status in (412, 429, 473) or self.is_upgrading or (self.status in (500, 503) and is_vaults_own)
+
+    @property
+    def is_transient(self) -> bool:
+        """This includes what a load balancer answers during a change of leader, when Vault may have done the work."""
+        return (self.is_turned_away or self.status in (500, 502, 503, 504)) and not self.says("sealed")
 
 
 def bad_setting(message: str, hint: str) -> Failure:

@@ -6,13 +6,15 @@ nest, so a known prefix settles a path; they can be upgraded, so what Vault said
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
 
 from configsvc.model.problems import Status
 from configsvc.providers.vault.failures import Failure, bad_setting, unexpected
-from configsvc.providers.vault.session import Session
+from configsvc.providers.vault.session import MOUNTS, Session
 from configsvc.providers.vault.settings import Variables, is_plain_path
+from configsvc.providers.vault.tokens import Use
 
 REMEMBER_SECONDS = 60
 
@@ -49,6 +51,10 @@ class Mounts:
 
     def find(self, path: str, session: Session) -> Mount:
         if mount := self.known(path):
+            if mount.stated and mount.engine is Engine.KV1 and path.startswith(f"{mount.path}/creds/"):
+                # If the statement is wrong, even a check would create a database user.
+                with suppress(Failure):
+                    return _discover(path, session)
             return mount
         mount = _discover(path, session)
         with self._lock:
@@ -63,7 +69,7 @@ class Mounts:
 def _discover(path: str, session: Session) -> Mount:
     if path.partition("/")[0] in _VAULTS_OWN:
         raise _unsupported(path, "one of Vault's own mounts")
-    reply = session.send(f"sys/internal/ui/mounts/{path}")
+    reply = session.send(f"{MOUNTS}/{path}", use=Use.FREE)
     if reply.status == 403:
         message = f"Vault has no mount that holds {path}, or this login may read nothing in it."
         hint = "Check the start of the path, VAULT_NAMESPACE and the login's policy."

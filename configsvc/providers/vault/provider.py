@@ -7,6 +7,7 @@ reads it keeps the login, the mounts and the connections, and never a secret tha
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,21 +17,35 @@ from configsvc.model.vault_targets import split_target
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.leases import Renewal, Upkeep
 from configsvc.providers.vault.failures import Failure, timed_out
-from configsvc.providers.vault.login import Login
+from configsvc.providers.vault.login import Login, SharedLogin
 from configsvc.providers.vault.mounts import Mount, Mounts
 from configsvc.providers.vault.reading import Place, Secret, not_in_a_lease, read_secret
-from configsvc.providers.vault.renewal import Lease, Send, own_accessor, renew
-from configsvc.providers.vault.session import Session
+from configsvc.providers.vault.renewal import Lease, Send, renew
+from configsvc.providers.vault.session import Session, refused
 from configsvc.providers.vault.settings import Variables, read_settings
+from configsvc.providers.vault.tokens import Token, Use
 from configsvc.providers.vault.transport import Budget, Transport
+
+LOGIN = "the Vault login"
+
+_LONGEST_UNWATCHED_SECONDS = 180
+"""A token can be replaced by one with a shorter life."""
 
 
 class VaultSecrets:
-    def __init__(self, environ: Mapping[str, str], folder: Path, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        folder: Path,
+        clock: Callable[[], float] = time.monotonic,
+        shared: SharedLogin = None,
+    ) -> None:
         self._variables = Variables(environ, folder)
         self._clock = clock
         self._lock = threading.Lock()
         self._client: _Client | None = None
+        self._shared = shared
+        self._is_kept_alive = False
         self.upkeep = Upkeep()
 
     def read(
@@ -50,6 +65,9 @@ class VaultSecrets:
         faults = {reference: fault for reference, fault in faults.items() if secrets[wanted[reference][0]] is None}
         others = list(dict.fromkeys(place for place, _ in wanted.values() if place not in secrets))
         secrets |= self.secrets(others, deadline, leases and not faults)
+        if not self._is_kept_alive and any(isinstance(secret, Secret) for secret in secrets.values()):
+            self._is_kept_alive = True
+            self.upkeep.add(LOGIN, partial(self.keep_alive, deadline.seconds))
         for place, secret in secrets.items():
             if isinstance(secret, Secret) and secret.lease:
                 self.upkeep.add(place.path, partial(self.renew, secret.lease, deadline.seconds))
@@ -69,48 +87,63 @@ class VaultSecrets:
 
     def renew(self, lease: Lease, timeout: float) -> Renewal | Problem:
         try:
-            return renew(lease.id, self._connect().as_owner(lease, Deadline(timeout)))
+            return renew(lease.id, self._connect().as_owner(lease.token, Deadline(timeout)))
         except Failure as failure:
             return failure.problem
-
-    def accessor(self, lease: Lease, deadline: Deadline) -> str:
-        """What names the lease's token to another process, without being able to act as it. Empty if unknown."""
-        try:
-            return own_accessor(self._connect().as_owner(lease, deadline))
-        except Failure:
-            return ""
 
     def renew_for(self, lease_id: str, accessor: str, deadline: Deadline) -> Renewal | Problem:
         """A lease that another process, or an earlier login, may have read."""
         try:
-            send = self._connect().as_logged_in(deadline)
-            return renew(lease_id, send, "" if accessor == own_accessor(send) else accessor)
+            client = self._connect()
+            with suppress(Failure):
+                client.login.keep_alive(Budget(deadline))
+            token = client.login.token(Budget(deadline), Use.FREE)
+            if accessor in ("", token.accessor):
+                return renew(lease_id, client.as_owner(token, deadline))
+            return renew(lease_id, client.as_logged_in(deadline), accessor)
         except Failure as failure:
             return failure.problem
 
+    def keep_alive(self, timeout: float) -> Renewal | Problem:
+        """Log in or renew the token, for a process that may be idle for longer than the token lives."""
+        try:
+            token = self._connect().login.keep_alive(Budget(Deadline(timeout)))
+        except Failure as failure:
+            return failure.problem
+        seconds = token.expires - self._clock()
+        return Renewal(seconds if 0 < seconds < _LONGEST_UNWATCHED_SECONDS else _LONGEST_UNWATCHED_SECONDS)
+
+    def share_login(self, timeout: float) -> SharedLogin:
+        """One login for all of a server's workers, since a secret ID may be good for only one."""
+        try:
+            return self._connect().login.share(Budget(Deadline(timeout)))
+        except Failure:
+            return None
+
     def _connect(self) -> "_Client":
         with self._lock:
-            self._client = self._client or _Client(self._variables, self._clock)
+            self._client = self._client or _Client(self._variables, self._clock, self._shared)
             return self._client
 
 
 class _Client:
     """What is made from the settings, once they have proved good."""
 
-    def __init__(self, variables: Variables, clock: Callable[[], float]) -> None:
+    def __init__(self, variables: Variables, clock: Callable[[], float], shared: SharedLogin) -> None:
         self._transport = Transport(read_settings(variables), variables)
-        self._login = Login(variables, self._transport, clock)
+        self.login = Login(variables, self._transport, clock, shared)
         self._mounts = Mounts(variables, clock)
 
-    def as_owner(self, lease: Lease, deadline: Deadline) -> Send:
-        return lambda path, body: self._transport.send(Budget(deadline), path, lease.token, body=body)
+    def as_owner(self, token: Token, deadline: Deadline) -> Send:
+        budget = Budget(deadline)
+        return lambda path, body: self._transport.send(budget, path, lambda: self.login.spend(token).text, body=body)
 
     def as_logged_in(self, deadline: Deadline) -> Send:
-        session = Session(self._transport, self._login, deadline)
+        session = Session(self._transport, self.login, deadline)
         return lambda path, body: session.send(path, body=body)
 
     def read(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
-        session = Session(self._transport, self._login, deadline)
+        session = Session(self._transport, self.login, deadline)
 
         def find(path: str) -> Mount | Problem:
             try:
@@ -133,6 +166,13 @@ class _Client:
         scouted = deadline.run_each(find, scouts.values())
         doubted: set[Mount] = set()
         finished = deadline.run_each(read, places)
+        # A token that may not look itself up can have a limit of uses, which these reads may have reached.
+        unsure = {
+            place: secret.lease.token
+            for place, secret in finished.items()
+            if isinstance(secret, Secret) and secret.lease and secret.lease.token.max_uses is None
+        }
+        finished |= {p: refused(token).problem for p, token in unsure.items() if not session.is_accepted(token)}
         # A mount that was upgraded since it was found fails like a missing or forbidden secret.
         for mount in doubted.copy():
             self._mounts.forget(mount)

@@ -15,6 +15,7 @@ from configsvc.providers.vault.failures import Failure, Reply, denied, unexpecte
 from configsvc.providers.vault.mounts import Engine, Mount
 from configsvc.providers.vault.renewal import Lease
 from configsvc.providers.vault.session import Session
+from configsvc.providers.vault.tokens import Use
 
 _EXACT_IN_A_DOUBLE = 2**53
 _LEASE_FIELDS = ("username", "password", "rsa_private_key", "client_certificate", "private_key", "private_key_type")
@@ -79,14 +80,16 @@ def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> S
         return None
     versioned = mount.engine is Engine.KV2
     api_path = f"{mount.path}/data/{inside}" if versioned else place.path
-    reply, token = session.send_as(api_path, version=place.version, harmless=not creates)
+    reply, token = session.send_as(api_path, version=place.version, use=Use.LEASE if creates else Use.COUNTED)
+    if reply.status == 400 and reply.says("one use left"):
+        raise token.too_few_uses()
     fields = reply.get("data", "data") if versioned else reply.get("data")
     if reply.status != 200 or not isinstance(fields, dict):
         raise _explain(reply, place, mount, inside)
     if mount.engine is not Engine.DATABASE and reply.get("lease_id"):
         raise _mismatch(mount)
     version = reply.get("data", "metadata", "version") if versioned else None
-    lease = Lease(str(reply.get("lease_id")), token.text) if reply.get("lease_id") else None
+    lease = Lease(str(reply.get("lease_id")), token) if reply.get("lease_id") else None
     return Secret(place, mount.engine, fields, version if type(version) is int else None, lease)
 
 

@@ -7,18 +7,16 @@ from dataclasses import dataclass, field
 from configsvc.model.problems import Status
 from configsvc.providers.leases import GONE, Renewal
 from configsvc.providers.vault.failures import Failure, Reply, unexpected
+from configsvc.providers.vault.tokens import Token
 
 Send = Callable[[str, object], Reply]
 """A path and a body, or None for a GET."""
-
-_CAPPED = "ttl value is capped"
-"""A period can be capped too, and that ends nothing."""
 
 
 @dataclass(frozen=True)
 class Lease:
     id: str = field(repr=False)
-    token: str = field(repr=False)
+    token: Token
 
 
 def renew(lease_id: str, send: Send, accessor: str = "") -> Renewal:
@@ -30,16 +28,11 @@ def renew(lease_id: str, send: Send, accessor: str = "") -> Renewal:
     return min(token, lease)
 
 
-def own_accessor(send: Send) -> str:
-    """Empty for a batch token, and for one that may not ask."""
-    return str(send("auth/token/lookup-self", None).get("data", "accessor") or "")
-
-
 def _renew_token(send: Send, accessor: str) -> Renewal:
     whose, body = ("accessor", {"accessor": accessor}) if accessor else ("self", {})
     reply = send(f"auth/token/renew-{whose}", body)
     if reply.status == 200 and isinstance(seconds := reply.get("auth", "lease_duration"), int):
-        return Renewal(seconds, "the maximum TTL of the Vault token" if reply.says(_CAPPED) else "")
+        return Renewal(seconds, "the maximum TTL of the Vault token" if reply.is_capped else "")
     if reply.status == 400 and not accessor:
         reply = send("auth/token/lookup-self", None)
         if reply.status == 200 and isinstance(seconds := reply.get("data", "ttl"), int):
@@ -52,7 +45,7 @@ def _renew_token(send: Send, accessor: str) -> Renewal:
 def _renew_lease(lease_id: str, send: Send) -> Renewal:
     reply = send("sys/leases/renew", {"lease_id": lease_id})
     if reply.status == 200 and isinstance(seconds := reply.get("lease_duration"), int):
-        return Renewal(seconds, "the maximum TTL of their role" if reply.says(_CAPPED) else "")
+        return Renewal(seconds, "the maximum TTL of their role" if reply.is_capped else "")
     raise _refused(reply, "sys/leases/renew")
 
 

@@ -1,7 +1,7 @@
 """Send one request to Vault. This module alone uses hvac and requests, and none of their exceptions leaves it.
 
-A read can create a database user, so unless a request is known to be harmless it is repeated only if it never connected
-or was turned away untouched. It goes only to configured addresses, and takes nothing from the process's OS variables.
+A request is repeated as Vault's own client does, except one that may have created a database user although its reply
+was lost. It goes only to configured addresses, and takes nothing from the process's OS variables.
 """
 
 import json
@@ -9,7 +9,7 @@ import random
 import ssl
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http.cookiejar import DefaultCookiePolicy
 from itertools import count
 from typing import Any
@@ -28,11 +28,14 @@ from configsvc.providers.vault.failures import Failure, Reply, outage, timed_out
 from configsvc.providers.vault.settings import Settings, Variables, origin
 from configsvc.providers.vault.tls import tls_context
 
-BRIEF_RETRIES = 2
+RETRIES = 2
+RETRY_SECONDS = 1.0
+"""As in Vault's own client, the nth retry waits n times this long, and up to half as long again."""
 REDIRECTS = 3
 REPLY_BYTES = 8 * limits.MIB
 IDLE_CONNECTIONS = 32
 
+_LAST_ATTEMPT_SECONDS = 0.5
 _NEVER_CONNECTED = "vault-unreachable"
 _REPLY_LOST = "vault-reply-lost"
 
@@ -43,6 +46,7 @@ class Budget:
     def __init__(self, deadline: Deadline) -> None:
         self.deadline = deadline
         self.outage: Failure | None = None
+        self.login_failure: Failure | None = None
 
 
 class Transport:
@@ -59,28 +63,32 @@ class Transport:
         self,
         budget: Budget,
         path: str,
-        token: str = "",
+        token: Callable[[], str] = str,
         *,
         body: object = None,
         version: int | None = None,
-        harmless: bool = False,
+        creates: bool = False,
     ) -> Reply:
-        """A GET, or a POST if there is a body. Raises if there is no reply, or one that says Vault is out of use."""
+        """A GET, or a POST if there is a body. Raises if there is no reply, or one that says Vault is out of use.
+
+        `token` is called for each attempt, since Vault may count each as a use.
+        """
         url = f"/v1/{quote(path)}" + (f"?version={version}" if version else "")
         for attempt in count():
             if budget.outage:
                 raise budget.outage.again()
+            text = token()
             try:
-                reply, retry_after = self._follow(budget.deadline, url, token, body)
+                reply, retry_after = self._follow(budget.deadline, url, text, body)
             except Failure as failure:
                 code = failure.problem.code
-                may_repeat = code == _NEVER_CONNECTED or (harmless and code == _REPLY_LOST)
+                may_repeat = code == _NEVER_CONNECTED or (code == _REPLY_LOST and not creates)
                 if may_repeat and self._pause(budget.deadline, attempt):
                     continue
                 if failure.problem.status is Status.UNREACHABLE and code != _REPLY_LOST:
                     budget.outage = failure.again()
                 raise
-            may_repeat = reply.is_turned_away or (harmless and reply.may_pass)
+            may_repeat = reply.is_transient and (reply.is_turned_away or not creates)
             if not (may_repeat and self._pause(budget.deadline, attempt, reply.status == 429, retry_after)):
                 break
         if down := outage(reply, self.address):
@@ -92,12 +100,12 @@ class Transport:
         """Waits before another attempt, or says that there is to be none."""
         allowed = self._settings.max_retries
         if allowed is None and not patient:
-            allowed = BRIEF_RETRIES
-        seconds = at_least + 0.2 * 2 ** min(attempt, 3) * random.uniform(0.5, 1)
+            allowed = RETRIES
         # An attempt that the deadline cuts short would report a timeout in place of the cause.
-        if (allowed is not None and attempt >= allowed) or seconds + 0.25 > deadline.remaining():
+        longest = deadline.remaining() - _LAST_ATTEMPT_SECONDS
+        if (allowed is not None and attempt >= allowed) or longest <= at_least:
             return False
-        time.sleep(seconds)
+        time.sleep(min(longest, max(at_least, RETRY_SECONDS * (attempt + 1) * random.uniform(1, 1.5))))
         return True
 
     def _follow(self, deadline: Deadline, url: str, token: str, body: object) -> tuple[Reply, float]:
@@ -170,7 +178,7 @@ class Transport:
         if found(TimeoutError, urllib3_errors.TimeoutError):
             return timed_out(address, min(deadline.seconds, self._settings.request_timeout or deadline.seconds))
         message = f"The connection to Vault at {address} broke before its reply was complete."
-        hint = "Try again. A login, a write or a read of new credentials is not repeated: Vault may have done it."
+        hint = "Try again. A read of new credentials is not repeated, since Vault may have created them."
         return Failure(_REPLY_LOST, message, hint, Status.UNREACHABLE)
 
 
