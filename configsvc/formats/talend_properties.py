@@ -9,13 +9,22 @@ from configsvc.formats.properties import escape
 from configsvc.formats.talend_values import java_name, spelled
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
+from configsvc.model.problems import BadValue
+from configsvc.model.values import Value
 
 _ESCAPED = re.compile(r"[^ -~]|[\\=:#!]|\A ")
 _ENTRY = re.compile(r"^[ \t]*([A-Za-z_]\w*)[ \t]*[=:]", re.MULTILINE)
 
 
 def writer() -> Writer:
-    return Writer(_entry, java_name)
+    return Writer(_entry, java_name, data=_data)
+
+
+def _data(value: Value) -> Data:
+    if value.secret and value.reveal() == "":
+        message = "It is an empty secret, and a job reads an empty Password in this file as null."
+        raise BadValue("unwritable-value", message, "Leave it null, or start the job with `ctx run --as talend`.")
+    return value.reveal()
 
 
 def _entry(name: str, data: Data) -> str:

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 
 from configsvc.formats import talend_properties
 from configsvc.formats.talend_values import JAVA_BITS, JAVA_DECIMAL, spelled
@@ -12,19 +14,20 @@ from configsvc.model.values import Context, Value
 from configsvc.runner.launch import Job, Launch
 from configsvc.runner.launchers import refuse_odd_folder, write
 from configsvc.runner.talend_build import BuiltJob, intact, read_build
-from configsvc.runner.talend_calls import passed_as_null
+from configsvc.runner.talend_calls import passed_as_null, passed_in_arguments, passes_on
 from configsvc.runner.talend_launcher import Launcher, read_launcher
 from configsvc.runner.talend_load_code import OS_VARIABLE, VARIABLE
 from configsvc.runner.talend_loads import Loads, Texts
-from configsvc.runner.talend_passwords import would_decrypt
+from configsvc.runner.talend_passwords import passwords, would_decrypt
 
 _SPELLINGS = {
     **dict.fromkeys(("Float", "Double", "BigDecimal"), JAVA_DECIMAL),
     **dict.fromkeys(JAVA_BITS, r"[-+]?\d{1,19}"),
     "Boolean": "(?i:true|false)|0|1",
-    "Character": r"[\0-\uffff]",
+    "Character": r"[\0-\uffff]?",
     "Date": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|.+;.+",
 }
+_LARGEST = {"Float": 3.4028235e38, "Double": sys.float_info.max}
 _PARAMETER = re.compile(r"--context_param[ =]([^=]*)=(.*)", re.DOTALL)
 # What every launcher, locale and version of Talend passes on unchanged.
 _SAFE_ARGUMENT = re.compile(r"[\w.,:/@+=-]{0,4096}", re.ASCII)
@@ -41,8 +44,8 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     contexts = [job.context, *(_of_child(job, child) for child in built[1:])]
     values = [{options.adjusted(name): value for name, value in context.values.items()} for context in contexts]
     for context in contexts:
-        render(talend_properties.writer(), context.values, options)
-    tree = [(one, _texts(named)) for one, named in zip(built, values, strict=True)]
+        render(talend_properties.writer()._replace(data=Value.reveal), context.values, options)
+    tree = [(one, _texts(one, named)) for one, named in zip(built, values, strict=True)]
     with intact(launcher.file):
         loads = Loads(tree, launcher.folder, job.environ)
         leads = loads.settle(job.private / "loads")
@@ -50,9 +53,12 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
             {term.text: path for term, path in leads.items() if term.kind == VARIABLE and loads.follows(one, term)}
             for one in built
         ]
-        if problems := [p for each in zip(built, values, led, strict=True) for p in _misfits(*each, launcher)]:
+        problems = [p for each in zip(built, values, led, strict=True) for p in _misfits(*each, launcher)]
+        problems += [p for one, named in zip(built, values, strict=True) for p in _exposed(one, named)]
+        if problems:
             raise Refusal(*problems)
-    arguments, warnings = _overriding(launcher, values[0], led[0])
+        empty = _empty_passwords(launcher, built, values)
+    arguments, warnings = _overriding(launcher, values[0], led[0], passed_as_null(built[0], built))
 
     classes, writer = job.private / "classes", talend_properties.writer()
     environments = _environments(launcher, built, job.context.environment)
@@ -67,7 +73,7 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     quoted = f'"{option}"' if re.search("[ ']", option) else option
     environ["JAVA_TOOL_OPTIONS"] = f"{quoted} {environ.get('JAVA_TOOL_OPTIONS', '')}".rstrip()
     inherited = (warning for context in contexts[1:] for warning in context.warnings)
-    return Launch((*job.command, *arguments), environ, (*warnings, *inherited))
+    return Launch((*job.command, *arguments, *empty), environ, (*warnings, *inherited))
 
 
 def _of_child(job: Job, child: BuiltJob) -> Context:
@@ -88,8 +94,14 @@ def _text(value: Value) -> str | None:
     return None if value.reveal() is None else spelled("talend-properties", value.reveal())
 
 
-def _texts(values: Mapping[str, Value]) -> Texts:
-    return {name: _text(value) for name, value in values.items()}
+def _texts(job: BuiltJob, values: Mapping[str, Value]) -> Texts:
+    """A Date with a zone keeps it, since the job's JVM need not be in this machine's zone."""
+    zoned = {
+        name: f"yyyy-MM-dd HH:mm:ssXXX;{moment.astimezone(UTC).isoformat(' ')}"
+        for name, value in values.items()
+        if job.variables.get(name) == "Date" and isinstance(moment := value.reveal(), datetime) and moment.tzinfo
+    }
+    return {name: _text(value) for name, value in values.items()} | zoned
 
 
 def _misfits(
@@ -100,9 +112,15 @@ def _misfits(
         hint = "Add each to the job's schema, with `required: false` if null is meant. Names are case-sensitive."
         yield Problem("missing-variable", message, hint, launcher.file)
     for name, kind in job.variables.items():
-        if name not in values or not (text := _text(values[name])):
+        if name not in values:
             continue
-        if would_decrypt(job, name, text):
+        if (text := _text(values[name])) is None:
+            # Builds that check for null before they convert a value do so with this method.
+            if kind == "Character" and not any("getStringValue" in code.texts for code in job.classes):
+                message = f'The built job "{job.id.name}" takes it as a Java Character, and would fail on null.'
+                hint = "Give it a value, or build the job with Talend 8."
+                yield about(values[name], Problem("wrong-java-type", message, hint))
+        elif would_decrypt(job, name, text):
             message = f'The built job "{job.id.name}" would take it for an encrypted password, and decrypt it.'
             hint = "Refer to the real password. If this is it, change it, or build the job with Talend 7.3 or later."
             yield about(values[name], Problem("unwritable-value", message, hint))
@@ -114,7 +132,40 @@ def _misfits(
 def _fits(kind: str, text: str) -> bool:
     if kind in _SPELLINGS and not re.fullmatch(_SPELLINGS[kind], text, re.ASCII):
         return False
+    if kind == "Date" and ";" not in text:
+        try:
+            datetime.fromisoformat(text)
+        except ValueError:  # Java would carry a 13th month over into the next year.
+            return False
+    if kind in _LARGEST:
+        return abs(float(text)) <= _LARGEST[kind]
     return kind not in JAVA_BITS or -(bound := 2 ** (JAVA_BITS[kind] - 1)) <= int(text) < bound
+
+
+def _exposed(job: BuiltJob, values: Mapping[str, Value]) -> Iterator[Problem]:
+    secrets = {name for name, value in values.items() if value.secret and _text(value)}
+    for name in sorted(secrets & passed_in_arguments(job) if secrets and job.children else ()):
+        message = f'"{job.id.name}" would pass this secret to an independent child in arguments, which all users see.'
+        hint = 'Build it without that parameter or "Transmit whole context": ctx gives the child its own context.'
+        yield about(values[name], Problem("secret-in-arguments", message, hint))
+
+
+def _empty_passwords(launcher: Launcher, built: list[BuiltJob], values: Sequence[Mapping[str, Value]]) -> list[str]:
+    """The arguments that keep them empty. A job reads an empty Password in its context file as null."""
+    arguments, problems = [], []
+    for job, named in zip(built, values, strict=True):
+        empty = {name for name, value in named.items() if value.reveal() == ""}
+        parents = [parent for parent in built if job.id in parent.children]
+        for name in sorted(empty & passwords(job) if empty else ()):
+            if job is built[0] and launcher.forwards:
+                arguments += ["--context_param", f"{name}="]
+            elif job is built[0] or not all(one.variables.get(name) and passes_on(one, name) for one in parents):
+                message = f'It is empty, and the built job "{job.id.name}" would read an empty Password as null.'
+                hint = "Give it a value, or declare it `required: false` and leave it null."
+                problems.append(about(named[name], Problem("unwritable-value", message, hint)))
+    if problems:
+        raise Refusal(*problems)
+    return arguments
 
 
 def _environments(launcher: Launcher, built: list[BuiltJob], ours: str) -> set[str]:
@@ -137,15 +188,22 @@ def _parameters(words: Sequence[str]) -> dict[str, str]:
 
 
 def _overriding(
-    launcher: Launcher, values: Mapping[str, Value], led: Mapping[str, str]
+    launcher: Launcher, values: Mapping[str, Value], led: Mapping[str, str], childrens: set[str]
 ) -> tuple[list[str], list[Problem]]:
-    """The arguments that undo the launcher's own, of which the last wins. The command's are the user's to remove."""
+    """The arguments that undo the launcher's own, of which the last wins. The command's are the user's to remove.
+
+    `childrens` are the names that only its children have, and that the job would transmit to them.
+    """
     if any(word.startswith("--context_file") for word in (*launcher.fixed, *launcher.given)):
         hint = "Remove it, and give its values with --set or --load."
         raise Refusal(Problem("overriding-argument", "--context_file would override the validated values.", hint))
     arguments, warnings, problems = [], [], []
     given = _parameters(launcher.given)
     for name, theirs in (_parameters(launcher.fixed) | given).items():
+        if name in childrens and (name in led or name not in values):
+            message = f"The job would transmit its --context_param {name} to a child, over the validated value."
+            problems.append(Problem("overriding-argument", message, "Remove it, and set it in the child's context."))
+            continue
         if name not in led and name not in values:
             continue
         ours = led[name] if name in led else _text(values[name])

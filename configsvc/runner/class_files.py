@@ -33,7 +33,9 @@ class ClassFile:
             raise ValueError
         self._content, self._at = content, 8
         self._pool = self._constants()
-        self._take(6)
+        self._take(2)
+        self.name = self.named(self._number())
+        self._take(2)
         self._take(2 * self._number())
         self.fields = {name: descriptor for flags, name, descriptor, _ in self._members() if not flags & _STATIC}
         """Each instance field's descriptor."""

@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.runner.launchers import launcher_of, read
+from configsvc.runner.launchers import launcher_of, script_lines
 
 JOB_CLASS = re.compile(r"(?<![\w./])(\w+)[./](\w+?)(_\d+_\d+)[./]((?i:\2))(?![\w$./;])")
 """Its project, its name in lower case, its version and its name."""
-_FORWARDS = ("$@", "${@}", "$*", "%*", "$args")
+_FORWARDS = {".bat": ("%*",), ".cmd": ("%*",), ".ps1": ("$args", "@args")}
+"""By the ending of a launcher for Windows. Talend 7.2 writes %* into its .ps1, which then forwards nothing."""
+_SHELL_FORWARDS = ("$@", "${@}", "$*")
 _OWN_FOLDER = re.compile(r"\$\{?ROOT_PATH\}?|%cd%")
 _DROPS_OPTIONS = re.compile(
-    r"\bJAVA_TOOL_OPTIONS=(?!.*[$%]\{?JAVA_TOOL_OPTIONS)|\b(unset|-u)\b.*\bJAVA_TOOL_OPTIONS|\benv -i?\s"
+    r"\bJAVA_TOOL_OPTIONS *=(?!.*[$%]\{?(env:)?JAVA_TOOL_OPTIONS)"
+    r"|(\bunset|\s-u|\bRemove-Item)\b.*\bJAVA_TOOL_OPTIONS|\benv -i?\s",
+    re.IGNORECASE,
 )
-_MAX_BYTES = 2**20
 
 
 class JobName(NamedTuple):
@@ -54,22 +57,21 @@ def read_launcher(command: Sequence[str], environ: Mapping[str, str]) -> Launche
     if path.stem == "java":
         before, job, after = _around_job([list(command)], path)
         return Launcher(str(path), Path.cwd(), job, _class_path(before, Path.cwd()), (), after, True)
-    # A shell hands its script's bytes to the system as they are.
-    text = re.sub(r"\\\r?\n", "", os.fsdecode(read(path, _MAX_BYTES)))
-    lines = [line for line in text.splitlines() if not line.lstrip().lower().startswith(("#", "rem ", "::"))]
+    lines = script_lines(path)
     if any(map(_DROPS_OPTIONS.search, lines)):
         message = "The launcher replaces JAVA_TOOL_OPTIONS, so the job would run on its built-in values."
         hint = "Set it before `ctx run` instead, or let the launcher keep $JAVA_TOOL_OPTIONS in it."
         raise Refusal(Problem("unknown-launcher", message, hint, str(path)))
     before, job, after = _around_job([_words(line, path) for line in lines if JOB_CLASS.search(line)], path)
-    last = max((at for at, word in enumerate(after) if word in _FORWARDS), default=None)
+    forwarding = _FORWARDS.get(path.suffix.lower(), _SHELL_FORWARDS)
+    last = max((at for at, word in enumerate(after) if word in forwarding), default=None)
     forwards = last is not None and not any(word.startswith("--context_param") for word in after[last:])
     return Launcher(str(path), path.parent, job, _class_path(before, path.parent), after, command[1:], forwards)
 
 
 def _words(line: str, path: Path) -> list[str]:
     try:
-        return shlex.split(line.replace("\\", "/") if path.suffix.lower() in (".bat", ".ps1") else line)
+        return shlex.split(line.replace("\\", "/") if path.suffix.lower() in _FORWARDS else line)
     except ValueError:
         return line.split()
 

@@ -14,7 +14,7 @@ from configsvc.formats import talend
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.runner.launchers import link_entries, read, write
 from configsvc.runner.talend_build import BuiltJob
-from configsvc.runner.talend_calls import passes_another, passes_on
+from configsvc.runner.talend_calls import assigns, passed_as_null, passes_another, passes_on, uses
 from configsvc.runner.talend_load_code import (
     OS_VARIABLE,
     TEXT,
@@ -52,14 +52,15 @@ class Loads:
 
     def settle(self, private: Path) -> dict[Term, str]:
         """Write the private files. Gives the variables and OS variables that lead to them, with their values."""
-        leads = {}
-        for number, (start, loads) in enumerate(self._by_start.items()):
-            if self._can_lead(start, loads):
-                leads[start] = self._lead(start, loads, private / str(number))
-            else:
-                for load in loads:
-                    self._refuse_disagreement(load)
+        leads = {
+            start: self._lead(start, loads, private / str(number))
+            for number, (start, loads) in enumerate(self._by_start.items())
+            if self._can_lead(start, loads)
+        }
+        for start, loads in self._by_start.items():
             for load in loads:
+                if start not in leads:
+                    self._refuse_disagreement(load, leads)
                 for term in load.path:
                     if term.kind == VARIABLE:
                         self._refuse_passed_path(load, term.text, is_led=term in leads)
@@ -82,6 +83,10 @@ class Loads:
                 if passes_another(parent, name):
                     hint = f"Build it without that parameter in its tRunJob, or with context.{name} as its value."
                     raise Refusal(Problem("implicit-load", message, hint))
+                if passes_on(parent, name) and assigns(parent, name):
+                    cause = f'"{parent.id.name}" can change {name} in Java or in a tContextLoad.'
+                    hint = "Build the child without the implicit load: ctx gives it its context."
+                    raise Refusal(Problem("implicit-load", f"{cause} {message}", hint))
                 if hands_down and not is_led and texts.get(name) != load.texts.get(name):
                     raise Refusal(Problem("implicit-load", message, f"Give {name} the same value in both jobs."))
                 if hands_down and parent.id not in heirs:
@@ -93,12 +98,18 @@ class Loads:
         later = {term for found in self._by_start.values() for load in found for term in load.path[1:]}
         if start.kind == TEXT or start in later or any(".." in re.split(r"[/\\]", rest) for rest in rests):
             return False
+        is_given_back = start.text in self._lines(loads[0])
         if not any(rests):
-            return True
+            return start.kind == OS_VARIABLE or is_given_back or not self._is_used(start)
         if start.kind == OS_VARIABLE:
             classes = (code for job, _ in self._jobs for code in job.classes)
             return all(rests) and not any(mentions_elsewhere(code, start.text) for code in classes)
-        return start.text in self._lines(loads[0])
+        return is_given_back
+
+    def _is_used(self, start: Term) -> bool:
+        """Whether a component would find the private path in place of the variable's value."""
+        name = start.text
+        return any(texts.get(name) and self.follows(job, start) and uses(job, name) for job, texts in self._jobs)
 
     def _lead(self, start: Term, loads: list[_Load], folder: Path) -> str:
         rests = {self._text(load, load.path[1:]): load for load in loads}
@@ -133,7 +144,7 @@ class Loads:
         texts = (text if kind == TEXT else sources[kind].get(text) for kind, text in terms)
         return "".join("null" if text is None else text for text in texts)
 
-    def _refuse_disagreement(self, load: _Load) -> None:
+    def _refuse_disagreement(self, load: _Load, leads: Mapping[Term, str]) -> None:
         file, settings = self._folder / self._text(load, load.path), load.settings
         shown = " + ".join(text if kind == TEXT else f"the {kind} {text}" for kind, text in load.path)
         start = f'The implicit load of "{load.job.id.name}" reads {shown}, which ctx cannot replace.'
@@ -144,6 +155,18 @@ class Loads:
         if loaded is None:
             message = f"{start} Its separator or encoding is not plain, so ctx cannot tell what it would override."
             raise Refusal(Problem("implicit-load", message, f"Empty the file. Or: {_REBUILD}"))
+        # What the job passes on would also replace a child's value, or the path to a child's private file.
+        passed = {term.text for term in leads if term.kind == VARIABLE and passes_on(load.job, term.text)}
+        childrens = passed_as_null(load.job, [job for job, _ in self._jobs])
+        for_children = {
+            name
+            for job, texts in self._jobs
+            for name in childrens & loaded.keys() & job.variables.keys()
+            if _differs(load._replace(job=job, texts=texts), name, loaded[name])
+        }
+        if reaching := sorted(for_children | (passed & loaded.keys())):
+            message = f"{start} It would set {', '.join(reaching)}, which the job passes to a child."
+            raise Refusal(Problem("implicit-load", message, f"Remove those lines. Or: {_REBUILD}"))
         if beaten := sorted(name for name, text in loaded.items() if _differs(load, name, text)):
             message = f"{start} It would override {', '.join(beaten)}."
             hint = f"Remove those lines, or name the file in the job's `load:`. Or: {_REBUILD}"

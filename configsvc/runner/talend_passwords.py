@@ -22,10 +22,11 @@ def would_decrypt(job: BuiltJob, name: str, text: str) -> bool:
 
     # DES is triple DES with three equal keys.
     last = Cipher(TripleDES(_KEY * 3), modes.ECB()).decryptor().update(bytes.fromhex(text[-16:]))
-    return last[-1] > 0 and last.endswith(last[-1:] * last[-1]) and name in _passwords(job)
+    return last[-1] > 0 and last.endswith(last[-1:] * last[-1]) and name in passwords(job)
 
 
-def _passwords(job: BuiltJob) -> set[str]:
+def passwords(job: BuiltJob) -> set[str]:
+    """The names of its variables of the type Password."""
     return {
         code.member(field).name
         for code in job.classes

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import zipfile
+from datetime import datetime
 
 import pytest
 
@@ -18,6 +20,7 @@ LOAD = "Implicit_Context_RegexProcess"
 APART = (
     'new ProcessBuilder("java", "-cp", "apart_0_1.jar:../lib/routines.jar", "shop.apart_0_1.Apart", "--context=Gone")'
 )
+ASSIGN = 'context.folder = "../own.txt";'
 TRANSMIT = """context.synchronizeContext();
     for (Object key : Collections.list(context.propertyNames()))
         list.add("--context_param " + key + "=" + context.get(key));"""
@@ -29,7 +32,7 @@ def passing(value):
 
 def calling(child, passed=""):
     """As a tRunJob does."""
-    run = f"new shop.{child.lower()}_0_1.{child}().run(list.toArray(new String[0]));"
+    run = f"new shop.{child.lower()}_0_1.{child}().runJobInTOS(list.toArray(new String[0]));"
     return f"List<String> list = new ArrayList<>(); {passed} {run}"
 
 
@@ -68,6 +71,22 @@ JOBS = {
     },
     "Fixed": {"METHOD": LOAD, "PATH": '"../context.txt"'},
     "Computed": {"METHOD": LOAD, "PATH": "context.folder.trim()"},
+    "Assigns": {"AFTER": ASSIGN + calling("Whole", passing("context.folder"))},
+    "AssignsAndTransmits": {"AFTER": in_parallel(ASSIGN) + calling("Whole", TRANSMIT)},
+    "AssignsAbove": {"AFTER": ASSIGN + calling("Parallel", passing("context.folder"))},
+    "AssignsToItself": {"AFTER": ASSIGN + calling("Whole")},
+    "SetsAProperty": {"AFTER": 'context.setProperty("fi" + context.host, "../own.txt");' + calling("ByFile", TRANSMIT)},
+    "ByFile": {"FIELDS": "public String file;", "METHOD": LOAD, "PATH": 'context.getProperty("file")'},
+    "LoadsAndTransmits": {"METHOD": LOAD, "PATH": '"../context.txt"', "AFTER": calling("Wider", TRANSMIT)},
+    "UsesPath": {"AFTER": "context.folder.length();" + calling("Whole", passing("context.folder"))},
+    "TransmitsApart": {"AFTER": f"List<String> list = new ArrayList<>(); {TRANSMIT} {APART};"},
+    "PassesApart": {"AFTER": f"List<String> list = new ArrayList<>(); {passing('context.password')} {APART};"},
+    "Typed": {
+        "FIELDS": "public Character mark; public Boolean full; public Float rate; public Date since;",
+        "AFTER": 'String[] since = context.getProperty("since").split(";");'
+        "System.out.println(new java.text.SimpleDateFormat(since[0]).parse(since[1]).getTime());",
+    },
+    "Newer": {"FIELDS": "public Character mark; String getStringValue(String name) { return getProperty(name); }"},
     "Table": {"METHOD": "Implicit_Context_DatabaseProcess"},
 }
 
@@ -80,7 +99,9 @@ def classes(tmp_path_factory):
     root = tmp_path_factory.mktemp("talend")
     for name, parts in JOBS.items():
         source = (STAND_INS / "Job.java.in").read_text()
-        usual = {"METHOD": "idle", "PATH": '""', "AFTER": "", "FIELDS": ""}
+        if "METHOD" not in parts:
+            source = re.sub(r"(?s)    public void @METHOD@.*?\n    }\n|if \(.@METHOD@.*?;", "", source)
+        usual = {"PATH": '""', "AFTER": "", "FIELDS": ""}
         for key, text in ({"NAME": name, "PACKAGE": f"{name.lower()}_0_1"} | usual | parts).items():
             source = source.replace(f"@{key}@", text)
         (root / f"{name}.java").write_text(source)
@@ -280,3 +301,127 @@ def test_damaged_or_partial_build_is_refused(build, folder):
     assert '"Apart"' in refusal(*job, VALUES).message
     folder.write({"job/parent_0_1.jar": "cut off"})
     assert "damaged" in refusal(*job, VALUES).message
+
+
+@pytest.mark.parametrize("release", ["8", "11"])
+@pytest.mark.parametrize("name", ["Assigns", "AssignsAndTransmits", "AssignsAbove"])
+def test_path_that_a_parent_assigns_and_passes_is_refused(build, name, release):
+    problem = refusal(*build(name, release=release), VALUES, children={"Whole": VALUES, "Parallel": VALUES})
+    assert (problem.code, f'"{name}" can change folder' in problem.message) == ("implicit-load", True)
+
+
+def test_path_that_a_parent_could_transmit_as_a_property_is_refused(build):
+    problem = refusal(*build("SetsAProperty"), VALUES, children={"ByFile": VALUES | {"file": "own.txt"}})
+    assert "can change file" in problem.message
+
+
+def test_path_that_a_parent_assigns_but_does_not_pass_is_harmless(build, folder):
+    folder.write({"own.txt": "host|old\n"})
+    assert printed(delivered(*build("AssignsToItself"), VALUES, children={"Whole": VALUES}))[1]["host"] == "db"
+
+
+@pytest.mark.parametrize("line", ["folder|/data", "region|south"], ids=["path-of-the-childs-load", "childs-variable"])
+def test_parents_load_may_not_reach_a_child(build, folder, line):
+    job, children = build("LoadsAndTransmits"), {"Wider": VALUES | {"region": "north", "full": "true"}}
+    folder.write({"context.txt": line})
+    assert f"set {line.partition('|')[0]}, which" in refusal(*job, VALUES, children=children).message
+    folder.write({"context.txt": "host|db\nregion|north\n"})
+    assert printed(delivered(*job, VALUES, children=children))[1]["region"] == "north"
+
+
+def test_parameter_that_would_be_transmitted_over_a_childs_value_is_refused(build):
+    job = build("Transmits", '--context_param region=south "$@"')
+    problem = refusal(*job, VALUES, children={"Wider": VALUES | {"region": "north", "full": "true"}})
+    assert "transmit its --context_param region" in problem.message
+
+
+@pytest.mark.parametrize("release", ["8", "11"])
+def test_job_that_uses_the_path_of_a_load_keeps_its_value(build, folder, release):
+    job, data = build("UsesPath", release=release), VALUES | {"folder": "../own.txt"}
+    folder.write({"own.txt": "host|old\n"})
+    assert "override host" in refusal(*job, data, children={"Whole": data}).message
+    folder.write({"own.txt": "host|db\n"})
+    assert printed(delivered(*job, data, children={"Whole": data})) == [data, data]
+
+
+@pytest.mark.parametrize("release", ["8", "11"])
+@pytest.mark.parametrize("name", ["TransmitsApart", "PassesApart"])
+def test_secret_in_the_arguments_of_an_independent_child_is_refused(build, name, release):
+    assert refusal(*build(name, release=release), VALUES, children={"Apart": VALUES}).code == "secret-in-arguments"
+
+
+def test_empty_password_arrives_empty_or_is_refused(build):
+    data = VALUES | {"password": ""}
+    assert printed(delivered(*build("Plain"), data)) == [data]
+    assert "empty Password" in refusal(*build("Plain", "--context=PRD"), data).message
+    assert "empty Password" in refusal(*build("Silent"), VALUES, children={"Whole": data}).message
+    wider = data | {"region": "north", "full": "true"}
+    assert printed(delivered(*build("Transmits"), data, children={"Wider": wider}))[1]["password"] == ""
+
+
+TYPED = VALUES | {"mark": ";", "full": "true", "rate": "1.5", "since": "2026-01-02 03:04:05"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param({"mark": None}, id="null-character"),
+        pytest.param({"full": ""}, id="empty-boolean"),
+        pytest.param({"port": ""}, id="empty-number"),
+        pytest.param({"rate": "1e39"}, id="infinite-float"),
+        pytest.param({"since": "2026-13-02 03:04:05"}, id="thirteenth-month"),
+    ],
+)
+def test_value_that_a_java_type_would_change_is_refused(build, change):
+    problem = refusal(*build("Typed"), TYPED | change)
+    assert (problem.code, problem.variable.endswith(*change)) == ("wrong-java-type", True)
+
+
+def test_newer_build_takes_a_null_character(build):
+    assert printed(delivered(*build("Newer"), VALUES | {"mark": None})) == [VALUES]
+
+
+def test_time_with_a_zone_is_the_same_moment_in_any_zone_of_the_jvm(build):
+    moment, environ = (
+        datetime.fromisoformat("2026-01-02T03:04:05+01:00"),
+        {"JAVA_TOOL_OPTIONS": "-Duser.timezone=Asia/Tokyo"},
+    )
+    launch = delivered(*build("Typed"), TYPED | {"since": moment}, environ=environ)
+    assert printed(launch)[1] == moment.timestamp() * 1000
+
+
+def for_windows(folder, name, arguments, before=""):
+    line = f"java '-Xms256M' -cp '.;../lib/routines.jar;plain_0_1.jar;' shop.plain_0_1.Plain {arguments}"
+    folder.write({f"job/{name}": f"{before}\r\n{line}\r\n"})
+    return folder.root / "job" / name
+
+
+@pytest.mark.parametrize(
+    ("shell", "name", "forwarding"),
+    [
+        (["powershell", "-File"], "run.ps1", "$args"),
+        ([r"C:\Windows\PowerShell.exe", "-NoProfile", "-ExecutionPolicy", "Bypass", "-f"], "run.ps1", "$args"),
+        (["pwsh"], "run.ps1", "$args"),
+        (["cmd.exe", "/d", "/c"], "run.bat", "%*"),
+    ],
+)
+def test_launcher_is_found_behind_a_windows_shell(build, folder, shell, name, forwarding):
+    kind, root, command = build("Plain")
+    script = for_windows(folder, name, f"--context=PRD --context_param host=old {forwarding}")
+    launch = delivered(kind, root, [*shell, script], VALUES)
+    assert launch.command == (*shell, str(script), "--context_param", "host=db")
+    assert printed(launch._replace(command=command)) == [VALUES]
+
+
+@pytest.mark.parametrize(
+    ("option", "arguments", "before", "cause"),
+    [
+        pytest.param("-Command", "$args", "", "own command", id="command"),
+        pytest.param("-File", "--context_param host=old %*", "", "no argument can put back", id="forwards-nothing"),
+        pytest.param("-File", "$args", "$Env:JAVA_TOOL_OPTIONS = '-Xmx1g'", "replaces", id="replaces-java-options"),
+    ],
+)
+def test_powershell_launcher_that_would_miss_the_context_is_refused(build, folder, option, arguments, before, cause):
+    kind, root, _ = build("Plain")
+    command = ["powershell", option, for_windows(folder, "run.ps1", arguments, before)]
+    assert cause in refusal(kind, root, command, VALUES).message
