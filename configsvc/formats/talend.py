@@ -1,17 +1,18 @@
-"""The delimited file of Talend's implicit load and tContextLoad: a name, a separator, and the rest of the line.
+"""The delimited file of Talend's implicit load: a name, a separator, and the rest of the line.
 
 A job does not fail on a line that it cannot use: it runs on with the old value. So the writer refuses whatever a job
 would drop, and the reader warns of it.
 """
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from functools import partial
 
 from configsvc.formats.loading import Findings, is_name
 from configsvc.formats.talend_values import java_name, spelled
-from configsvc.formats.writing import Writer, cannot_carry
-from configsvc.model.data import Data
+from configsvc.formats.writing import Writer, about, cannot_carry
+from configsvc.model.data import Data, as_text
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.values import Value
 
@@ -56,6 +57,13 @@ def _document(entries: list[str]) -> str:
     text = "".join(entries)
     # Without a byte-order mark, a job reads ISO-8859-15.
     return text if text.isascii() else "\ufeff" + text
+
+
+def warnings(values: Iterable[Value], separator: str = ";") -> list[Problem]:
+    message = "It holds the separator. The implicit load reads it whole, but tFileInputDelimited would cut it there."
+    hint = "For a tContextLoad, use the talend-delimited format. Otherwise there is nothing to do."
+    problem = Problem("holds-separator", message, hint, warning=True)
+    return [about(value, problem) for value in values if separator in as_text(value.reveal())]
 
 
 def read(text: str, findings: Findings, separator: str | None = None) -> None:
