@@ -24,6 +24,15 @@ def escaped(text: str) -> str:
     return _SYNTAX.sub(lambda match: f"$[{ord(match[0]):x}]", text)
 
 
+def would_expand(text: str) -> bool:
+    """Whether a substitution could change this text, as happens once its escapes are used up."""
+    return any(closing in text.partition(opening)[2] for opening, closing in (("${", "}"), ("$[", "]"), ("%%", "%%")))
+
+
+def needs_escapes(value: Value, raw: bool = False) -> bool:
+    return not (raw or value.variable.raw) and would_expand(as_text(value.reveal()))
+
+
 def is_ciphertext(text: str) -> bool:
     return _CIPHERTEXT.fullmatch(text) is not None
 

@@ -4,20 +4,18 @@ A declared parameter takes the variable of its name. Only the project's own vari
 """
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from configsvc.formats import hop
-from configsvc.formats.loading import text_of
 from configsvc.formats.writing import WriteOptions
-from configsvc.model.problems import BadValue, Problem, Refusal, unknown
-from configsvc.runner.flow_values import FlowValues, job_names, parameters_of
+from configsvc.model.problems import Problem, Refusal
+from configsvc.runner import hop_projects
+from configsvc.runner.flow_calls import Call, Flow, expanded, read_flow
+from configsvc.runner.flow_values import FlowValues, job_names
+from configsvc.runner.hop_projects import Json, RunConfiguration, listed, named, section
 from configsvc.runner.launch import Job, Launch
-from configsvc.runner.launchers import launcher_of, link_entries, read, refuse_odd_folder, system_properties, write
-
-Json = dict[str, Any]
+from configsvc.runner.launchers import launcher_of, link_entries, refuse_odd_folder, system_properties, write
 
 _CONFIG, _FOLDER = "hop-config.json", "HOP_CONFIG_FOLDER"
 _LONG = {
@@ -27,7 +25,10 @@ _LONG = {
     "-p": "--parameters",
     "-ps": "--parameters-separator",
     "-s": "--system-properties",
+    "-r": "--runconfig",
+    "-m": "--metadata-export",
 }
+_SET_BY_THE_PROJECT = {"HOP_METADATA_FOLDER", "HOP_UNIT_TESTS_FOLDER", "HOP_DATASETS_FOLDER"}
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -43,31 +44,37 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
         raise Refusal(Problem("overriding-argument", message, f"Set the OS variable {_FOLDER} instead."))
     # Hop runs in its install folder, so that is where its relative paths start.
     theirs, ours = install / (job.environ.get(_FOLDER) or "config"), job.private / "config"
-    config = _document(theirs / _CONFIG)
+    config = hop_projects.document(theirs / _CONFIG)
     environment = _environment(config, job, theirs / _CONFIG)
-    known = {**_variables(config), **{name: found[0] for name, found in java.items()}, _FOLDER: str(theirs)}
-    home, hiding = _project(config, environment, install, known, theirs / _CONFIG)
-    place, named = _file(job.command)
-    file = Path(_expanded(named, known | {"PROJECT_HOME": str(home)}))
-    file = file.absolute() if file.exists() or not (home / file).exists() else home / file
-
+    known = {
+        **hop_projects.variables_of(config),
+        **{name: found[0] for name, found in java.items()},
+        _FOLDER: str(theirs),
+    }
     values = FlowValues("hop", job.context.values, options)
-    values.refuse_defaults(parameters_of(file), file)
+    project = hop_projects.enabled_project(config, environment, values.public, install, known, theirs / _CONFIG)
+    known = project.variables | {name: text for name, text in values.public.items() if name in project.own}
+    place, given = _file(job.command)
+    file = Path(expanded(given, known))
+    file = file.absolute() if file.exists() or not (project.home / file).exists() else project.home / file
+
+    flow = read_flow(file)
+    used = _run_configurations_used(flow, values.check_flows(flow, known), _last(job.command, "-r"), known)
+    _refuse_overriding(values, hop_projects.run_configurations(known, install, _last(job.command, "-m")), used)
     values.refuse_properties(java | dict.fromkeys(_names_given(job.command, "-s", ","), ("", "the command's -s")))
     separator = _last(job.command, "-ps") or ","
     for name in _names_given(job.command, "-p", separator):
         values.refuse_argument(name, "-p")
-    arguments = ["-f", str(file), *_over_project(values, hiding, separator)]
+    arguments = ["-f", str(file), *_over_project(values, project.own | _SET_BY_THE_PROJECT, separator)]
     if values.problems:
         raise Refusal(*values.problems)
 
     writer, variables = hop.writer(), job.private / "environment.json"
     write(variables, writer.document([writer.entry(name, text) for name, text in values.texts.items()]).encode())
-    files = environment.get("configurationFiles")
-    environment["configurationFiles"] = [*(files if isinstance(files, list) else ()), str(variables)]
+    environment["configurationFiles"] = [*hop_projects.files_of(environment), str(variables)]
     # Up to 2.18, a pipeline that is run directly puts these back over the environment's.
     config["variables"] = [
-        entry for entry in _listed(config, "variables") if str(entry.get("name")) not in values.values
+        entry for entry in listed(config, "variables") if str(entry.get("name")) not in values.values
     ]
     write(ours / _CONFIG, json.dumps(config).encode())
     link_entries(theirs, ours)
@@ -121,50 +128,41 @@ def _over_project(values: FlowValues, hiding: set[str], separator: str) -> list[
     return arguments
 
 
-def _document(file: Path) -> Json:
-    try:
-        document = json.loads(text_of(read(file, 2**20)))
-    except (BadValue, ValueError, RecursionError):
-        document = None
-    if not isinstance(document, dict):
-        raise Refusal(Problem("bad-json", "The file is not the JSON object that Hop writes.", "Repair it.", str(file)))
-    return document
+def _run_configurations_used(first: Flow, calls: list[Call], given: str, known: Mapping[str, str]) -> set[str | None]:
+    """The names that the run's pipelines ask for. Empty text is the default one, and None could be any."""
+    names: set[str | None] = {expanded(given, known)} if first.root.tag == "pipeline" else set()
+    for _, step, child in calls:
+        if child is None:
+            names.add(None)
+        elif child.root.tag == "pipeline":
+            names.add(expanded(step.findtext("run_configuration") or step.findtext("runConfiguration") or "", known))
+    return names
 
 
-def _section(document: Json, key: str) -> Json:
-    return found if isinstance(found := document.get(key), dict) else {}
-
-
-def _listed(document: Json, key: str) -> list[Json]:
-    found = document.get(key)
-    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
-
-
-def _variables(document: Json) -> dict[str, str]:
-    entries = _listed(_section(document, "config"), "variables") or _listed(document, "variables")
-    return {str(entry.get("name")): str(entry.get("value") or "") for entry in entries}
-
-
-def _expanded(text: str, known: Mapping[str, str]) -> str:
-    return re.sub(r"\$\{([^}]*)\}", lambda found: known.get(found[1], found[0]), text)
-
-
-def _named(entries: list[Json], key: str, name: str, kind: str, file: Path) -> Json:
-    by_name = {str(entry.get(key)): entry for entry in entries}
-    found = by_name.get(name) or next(
-        (entry for known, entry in by_name.items() if known.lower() == name.lower()), None
-    )
-    if found is None:
-        raise Refusal(unknown(kind, name, by_name, "in Hop's configuration")._replace(file=str(file)))
-    return found
+def _refuse_overriding(values: FlowValues, configurations: dict[str, RunConfiguration], used: set[str | None]) -> None:
+    """Hop applies a run configuration's variables to each pipeline that it starts, over all that it inherits."""
+    could_be_any = not used <= {"", *configurations}
+    for label, configuration in configurations.items():
+        if could_be_any or label in used or ("" in used and configuration.is_default):
+            for name, text in configuration.variables.items():
+                if name in values.values and text != values.texts[name]:
+                    message = f'The Hop run configuration "{label}" sets {name}, which would override it.'
+                    values.refuse(name, "overriding-file", message, f"Remove it from {configuration.file}.")
 
 
 def _environment(config: Json, job: Job, file: Path) -> Json:
     """The entry that Hop would use, else a new one for the project that it would use."""
-    projects, project = _section(config, "projectsConfig"), _last(job.command, "-j")
-    entries = _listed(projects, "lifecycleEnvironments")
-    if name := _last(job.command, "-e") or (not project and projects.get("defaultEnvironment")):
-        return _named(entries, "name", str(name), "environment", file)
+    projects, project = section(config, "projectsConfig"), _last(job.command, "-j")
+    entries = listed(projects, "lifecycleEnvironments")
+    if name := _last(job.command, "-e"):
+        return named(entries, "name", name, "environment", file)
+    if name := str(projects.get("defaultEnvironment") or ""):
+        default = named(entries, "name", name, "environment", file)
+        if project and project.lower() != str(default.get("projectName")).lower():
+            message = f'Hop would ignore -j {project}, and run in the project of its default environment "{name}".'
+            hint = f"Give hop-run -e with an environment of {project}, or remove defaultEnvironment."
+            raise Refusal(Problem("unknown-environment", message, hint, str(file)))
+        return default
     if not (project := project or str(projects.get("defaultProject") or "")):
         message = "Hop's configuration has no default project, and an environment needs a project."
         raise Refusal(Problem("unknown-project", message, "Give hop-run -j PROJECT or -e ENVIRONMENT.", str(file)))
@@ -174,17 +172,3 @@ def _environment(config: Json, job: Job, file: Path) -> Json:
     environment = {"name": name, "purpose": job.context.environment, "projectName": project}
     projects["lifecycleEnvironments"] = [*entries, environment]
     return environment
-
-
-def _project(
-    config: Json, environment: Json, install: Path, known: Mapping[str, str], file: Path
-) -> tuple[Path, set[str]]:
-    """Its home, and the names of its own variables."""
-    entries = _listed(_section(config, "projectsConfig"), "projectConfigurations")
-    project = _named(entries, "projectName", str(environment.get("projectName")), "project", file)
-    home = install / _expanded(str(project.get("projectHome")), known)
-    if not home.is_dir():
-        message = f"The home of the project {project['projectName']} is not found, so its variables are not known."
-        raise Refusal(Problem("unknown-project", message, "Correct its projectHome.", str(file)))
-    own = home / _expanded(str(project.get("configFilename") or "project-config.json"), known)
-    return home, set(_variables(_document(own))) if own.exists() else set()

@@ -4,19 +4,33 @@ A declared parameter hides kettle.properties, and a `-param` that is not declare
 """
 
 import re
+import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from configsvc.formats import properties
+from configsvc.formats.substitution import escaped
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal, suggest
-from configsvc.runner.flow_values import FlowValues, job_names, parameters_of
+from configsvc.runner.flow_calls import read_flow
+from configsvc.runner.flow_values import FlowValues, job_names
 from configsvc.runner.launch import Job, Launch
-from configsvc.runner.launchers import launcher_of, link_entries, read, refuse_odd_folder, system_properties, write
+from configsvc.runner.launchers import (
+    is_batch_file,
+    launcher_of,
+    link_entries,
+    read,
+    refuse_odd_folder,
+    script_properties,
+    system_properties,
+    write,
+)
 
 _FILE = re.compile(r"(?:--?|/)file(?:[=:](.*))?", re.IGNORECASE | re.DOTALL)
 _PARAMETER = re.compile(r"(?:--?|/)param(?:[=:]([^=]*)(=.*)?)?", re.IGNORECASE | re.DOTALL)
 _PROPERTIES = "kettle.properties"
+_LOADER = "org/pentaho/di/core/util/EnvUtil.class"
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -33,23 +47,78 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
                 Problem("overriding-file", message, "Move it to ~/.kettle/, where ctx keeps its entries.", str(own))
             )
     place, file = _file(job.command)
-    declared, values = parameters_of(file), FlowValues("kettle", job.context.values, options)
+    flow, values = read_flow(file), FlowValues("kettle", job.context.values, options)
     java = system_properties(job.environ, "OPT", "PENTAHO_DI_JAVA_OPTIONS")
-    values.refuse_defaults(declared, file)
-    values.refuse_properties({name: found for name, found in java.items() if name not in declared})
-    _check_given(job.command, list(declared), values, file)
-    arguments = [f"-param:{values.argument(name)}" for name in declared if name in values.values and values.texts[name]]
-    if values.problems:
-        raise Refusal(*values.problems)
-
     home = job.environ.get("KETTLE_HOME") or java.get("KETTLE_HOME", ("",))[0] or job.environ.get("HOME") or Path.home()
     # Kettle runs in its install folder, so that is where a relative home starts.
     theirs, ours = launcher.parent / home / ".kettle", job.private / ".kettle"
-    entries, entry = {**_entries(theirs / _PROPERTIES), **values.texts}, properties.writer().entry
-    write(ours / _PROPERTIES, "".join(entry(name, text) for name, text in entries.items() if text is not None).encode())
+    entries = _entries(theirs / _PROPERTIES)
+
+    values.check_flows(flow, entries)
+    fixed, environ = _launchers_properties(launcher, values)
+    values.refuse_properties({name: found for name, found in (fixed | java).items() if name not in flow.parameters})
+    _check_given(job.command, list(flow.parameters), values, file)
+    arguments = [f"-param:{values.argument(name)}" for name in flow.parameters if values.texts.get(name)]
+    texts = _as_loaded(launcher.resolve().parent, values)
+    if values.problems:
+        raise Refusal(*values.problems)
+
+    entry, content = properties.writer().entry, {**entries, **texts}
+    write(ours / _PROPERTIES, "".join(entry(name, text) for name, text in content.items() if text is not None).encode())
     link_entries(theirs, ours)
     command = (*job.command[: place.start], f"-file={file}", *arguments, *job.command[place.stop :])
-    return Launch(command, {**job.environ, "KETTLE_HOME": str(job.private)}, values.warnings)
+    if is_batch_file(launcher):
+        command = tuple(map(_for_batch_file, command))
+    return Launch(command, {**job.environ, **environ, "KETTLE_HOME": str(job.private)}, values.warnings)
+
+
+def _for_batch_file(word: str) -> str:
+    """Spoon.bat splits an argument at = , and ; unless it is in quotes.
+
+    Windows puts an argument in quotes if it holds a space, and Kettle trims its options.
+    """
+    return f"{word} " if re.match(r"[-/].*[=,;&]", word) else word
+
+
+def _launchers_properties(launcher: Path, values: FlowValues) -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
+    """The -D options in the launchers, which beat kettle.properties, and the OS variables that set some of them.
+
+    Spoon's has several such as -DKETTLE_JNDI_ROOT=$KETTLE_JNDI_ROOT, which win even when they are empty.
+    """
+    spoon = launcher.resolve().with_name("Spoon.bat" if is_batch_file(launcher) else "spoon.sh")
+    fixed = {
+        name: found for path in (launcher, spoon) if path.is_file() for name, found in script_properties(path).items()
+    }
+    environ = {
+        name: text or ""
+        for name, text in values.texts.items()
+        if name in fixed and name != "KETTLE_HOME" and fixed[name][0] in (f"${name}", f"${{{name}}}", f"%{name}%")
+        if not text or (values.is_plain(name) and " " not in text)
+    }
+    return {name: found for name, found in fixed.items() if name not in environ}, environ
+
+
+def _as_loaded(install: Path, values: FlowValues) -> dict[str, str | None]:
+    """The texts for the file, escaped once more for a Kettle that also substitutes while it loads it."""
+    substitutes = _substitutes_on_load(install)
+    if substitutes is None:
+        message = "Kettle would expand its ${...}, $[...] or %%...%%, and the escape for that depends on the release."
+        hint = "Give the kitchen or pan of Kettle's install folder, so that ctx finds lib/kettle-core-*.jar beside it."
+        for name in sorted(values.escaped):
+            values.refuse(name, "unwritable-value", message, hint)
+    return {name: escaped(text) if text and substitutes else text for name, text in values.texts.items()}
+
+
+def _substitutes_on_load(install: Path) -> bool | None:
+    """Read from the class that loads the file. None if it is not found, or if several jars disagree."""
+    answers = set()
+    for path in install.glob("lib/kettle-core*.jar"):
+        try:
+            with zipfile.ZipFile(path) as jar, jar.open(_LOADER) as loader:
+                answers.add(b"environmentSubstitute" in loader.read(2**20))
+        except (OSError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+            continue
+    return answers.pop() if len(answers) == 1 else None
 
 
 def _file(command: Sequence[str]) -> tuple[range, Path]:

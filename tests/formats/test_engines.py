@@ -7,7 +7,15 @@ import pytest
 from configsvc.formats import WriteOptions, format_for, write
 from configsvc.model.problems import Refusal
 from tests.support.awkward import AWKWARD, values_of
-from tests.support.engines import VARIABLES_OF, as_fields
+from tests.support.engines import VARIABLES_OF, as_fields, substituted
+
+
+def is_refused(format, text):
+    try:
+        write(format, values_of({"a": text}))
+    except Refusal:
+        return True
+    return False
 
 
 @pytest.mark.parametrize("engine", ["kettle", "hop"])
@@ -15,12 +23,16 @@ def test_a_field_gets_every_value_back(engine, tmp_path):
     chance, pieces = random.Random(5), [*"$%{}[]\\ ,=é\n", "${A}", "%%A%%", "$[24]", "$[zz]", "\U0001f511"]
     data = {f"v{n}": "".join(chance.choices(pieces, k=chance.randrange(9))) for n in range(3000)}
     data |= {"A": "other"} | {name: text for name, text in AWKWARD.items() if "\0" not in text}
+    data = {name: text for name, text in data.items() if engine == "hop" or not is_refused(engine, text)}
     (path := tmp_path / "file").write_bytes(write(engine, values_of(data)))
 
     variables = VARIABLES_OF[engine](path)
 
     assert path.read_bytes().isascii()
     assert as_fields(variables) == as_fields(variables, "%%", "%%") == data
+    assert len(data) > 1000
+    if engine == "kettle":  # Most releases substitute once more, while they load the file.
+        assert as_fields({name: substituted(text, variables) for name, text in variables.items()}) == data
 
 
 @pytest.mark.parametrize(
@@ -31,6 +43,9 @@ def test_a_field_gets_every_value_back(engine, tmp_path):
         pytest.param("hop", "%%a", "canary", id="percents-in-the-name"),
         pytest.param("kettle", "a", "Encrypted canary", id="clear-password-that-looks-encoded"),
         pytest.param("hop", "a", "AES2 canary", id="clear-password-that-looks-like-aes"),
+        pytest.param("kettle", "a", "canary$[w0rd]!", id="hexadecimal-on-an-unknown-release"),
+        pytest.param("kettle", "a", "canary${user.name}", id="reference-on-an-unknown-release"),
+        pytest.param("talend-properties", "a", "", id="empty-password"),
         pytest.param("hop", "a", "#{canary}", id="resolver"),
     ],
 )
@@ -48,13 +63,13 @@ def test_an_encoded_password_and_raw_text_pass_unchanged():
 
 
 def test_export_escapes_with_a_warning_unless_the_variable_is_raw(folder):
-    schema = "variables: {text: {default: '${x}'}, meant: {raw: true, default: '${y}'}, none: {required: false}}"
+    schema = "variables: {text: {default: '${x'}, meant: {raw: true, default: '${y}'}, none: {required: false}}"
     folder.write({"schemas/g.yaml": schema, "environments/Dev.yaml": ""})
 
     result = folder.ok("export", "--env=Dev", "-o", "kettle.properties")
 
-    assert folder.text("kettle.properties").startswith("meant=${y}\ntext=$[24]{x}\n")
+    assert folder.text("kettle.properties").startswith("meant=${y}\ntext=$[24]{x\n")
     assert "g.text" in result.err
     assert "g.meant" not in result.err
-    assert folder.ok("export", "--env=Dev", "--format=kettle", "--raw").both == "meant=${y}\ntext=${x}\n"
+    assert folder.ok("export", "--env=Dev", "--format=kettle", "--raw").both == "meant=${y}\ntext=${x\n"
     assert format_for("Prod.Kettle.properties") == "kettle"

@@ -65,11 +65,23 @@ def install_engine(folder, script, engine):
     (folder.root / script).chmod(0o755)
 
 
-def flow(root, parameters):
+def flow(root, parameters, steps=""):
     listed = "".join(
         f"<parameter><name>{name}</name><default_value>{default}</default_value></parameter>"
         for name, default in parameters.items()
     )
     passed = "<entries><entry><parameters><parameter><name>PLAIN</name></parameter></parameters></entry></entries>"
     declared = f"<parameters>{listed}</parameters>"
-    return f"<{root}>{declared if root in ('job', 'workflow') else f'<info>{declared}</info>'}{passed}</{root}>"
+    return f"<{root}>{declared if root in ('job', 'workflow') else f'<info>{declared}</info>'}{passed}{steps}</{root}>"
+
+
+def entry(kind, file, passes_all="Y", values=(), more=""):
+    """A job's entry or a workflow's action that runs another file."""
+    rows = "".join(f"<parameter><name>{name}</name><value>{text}</value></parameter>" for name, text in values)
+    parameters = f"<parameters><pass_all_parameters>{passes_all}</pass_all_parameters>{rows}</parameters>"
+    body = f"<name>next</name><type>{kind}</type><filename>{file}</filename>{parameters}{more}"
+    return (
+        f"<entries><entry>{body}</entry></entries>"
+        if kind in ("JOB", "TRANS")
+        else f"<actions><action>{body}</action></actions>"
+    )

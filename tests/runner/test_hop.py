@@ -5,7 +5,7 @@ import json
 import pytest
 
 from configsvc.runner.deliveries import identify
-from tests.runner.delivering import SECRET, delivered, flow, in_fields, install_engine, refusal
+from tests.runner.delivering import SECRET, delivered, entry, flow, in_fields, install_engine, refusal
 from tests.support.awkward import AWKWARD
 
 COMMAND = ("hop/hop-run.sh", "-r", "local", "-f", "${PROJECT_HOME}/load.hpl")
@@ -84,3 +84,89 @@ def test_file_that_hop_would_not_run_is_refused(root):
 def test_broken_configuration_is_named(root, folder):
     folder.write({"hop/config/hop-config.json": '{"variables": ['})
     assert refusal("hop", root, COMMAND, {}).file == str(root / "hop/config/hop-config.json")
+
+
+def configure(folder, **settings):
+    config = json.loads(folder.text("hop/config/hop-config.json"))
+    config["projectsConfig"] |= settings
+    folder.write({"hop/config/hop-config.json": json.dumps(config)})
+
+
+@pytest.mark.parametrize("arguments", [("-j", "shop"), ("-j", "Shop"), ()], ids=["project", "other-case", "default"])
+def test_default_environments_files_apply_under_the_context(root, folder, arguments):
+    configure(folder, defaultEnvironment="Test")
+    got = in_fields(delivered("hop", root, (*COMMAND, *arguments), {"HOST": "db"}))
+    assert (got["OWN"], got["HOST"]) == ("own", "db")
+
+
+def test_project_that_the_default_environment_would_replace_is_refused(root, folder):
+    configure(folder, defaultEnvironment="Test")
+    assert "ignore -j other" in refusal("hop", root, (*COMMAND, "-j", "other"), {}).message
+
+
+def run_configuration(name, is_default=False, **values):
+    return {"name": name, "defaultSelection": is_default, "configurationVariables": variables(**values)["variables"]}
+
+
+def metadata(home, name, **values):
+    return {f"{home}/pipeline-run-configuration/{name}.json": json.dumps(run_configuration(name, **values))}
+
+
+def test_run_configuration_may_not_override_the_context(root, folder):
+    folder.write(metadata(f"{PROJECT}/metadata", "local", HOST="old", MODE="fast"))
+    folder.write(metadata(f"{PROJECT}/metadata", "spark", PLAIN="old"))
+    assert '"local" sets HOST' in refusal("hop", root, COMMAND, {"HOST": "db"}).message
+    assert '"local" sets MODE' in refusal("hop", root, COMMAND, {"MODE": None}).message
+    data = {"HOST": "old", "PLAIN": "new"}
+    assert in_fields(delivered("hop", root, COMMAND, data)).items() >= (data | {"MODE": "fast"}).items()
+
+
+@pytest.mark.parametrize(
+    ("file", "asked", "is_used"),
+    [
+        pytest.param("${PROJECT_HOME}/load.hpl", "spark", True, id="named"),
+        pytest.param("${PROJECT_HOME}/load.hpl", "", True, id="default"),
+        pytest.param("${PROJECT_HOME}/load.hpl", "${LATER}", True, id="named-by-the-run"),
+        pytest.param("${LATER}.hpl", "local", True, id="file-named-by-the-run"),
+        pytest.param("${PROJECT_HOME}/load.hpl", "local", False, id="another"),
+    ],
+)
+def test_run_configuration_of_a_workflows_pipeline_counts(root, folder, file, asked, is_used):
+    action = entry("PIPELINE", file, more=f"<run_configuration>{asked}</run_configuration>")
+    folder.write({f"{PROJECT}/all.hwf": flow("workflow", {}, action), **metadata(f"{PROJECT}/metadata", "local")})
+    folder.write(metadata(f"{PROJECT}/metadata", "spark", is_default=True, PLAIN="old"))
+    command = (*COMMAND[:-1], "all.hwf")
+    if is_used:
+        assert refusal("hop", root, command, {"PLAIN": "new"}).hint.endswith("spark.json.")
+    else:
+        assert in_fields(delivered("hop", root, command, {"PLAIN": "new"}))["PLAIN"] == "new"
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "place"),
+    [
+        pytest.param({"parentProjectName": "base"}, (), "hop/base/metadata", id="parent-project"),
+        pytest.param({"metadataBaseFolder": "${OWN}/meta"}, ("-e", "Test"), "hop/own/meta", id="from-the-environment"),
+        pytest.param({"metadataBaseFolder": ""}, (), "hop/config/metadata", id="configuration-folder"),
+        pytest.param({}, ("-m", "export.json"), None, id="export-file"),
+    ],
+)
+def test_run_configuration_is_found_where_hop_looks(root, folder, settings, arguments, place):
+    homes = {"shop": "${HOP_CONFIG_FOLDER}/projects/shop", "base": "base"}
+    configure(folder, projectConfigurations=[{"projectName": n, "projectHome": home} for n, home in homes.items()])
+    export = {"pipeline-run-configuration": [run_configuration("local", PLAIN="old")]}
+    folder.write(metadata(place, "local", PLAIN="old") if place else {"hop/export.json": json.dumps(export)})
+    folder.write({f"{PROJECT}/project-config.json": json.dumps(settings)})
+    assert '"local" sets PLAIN' in refusal("hop", root, (*COMMAND, *arguments), {"PLAIN": "new"}).message
+
+
+def test_metadata_folder_that_the_context_names_is_checked(root, folder):
+    folder.write({f"{PROJECT}/project-config.json": json.dumps({"metadataBaseFolder": "${OWN}/meta"})})
+    folder.write(metadata("hop/ours/meta", "local", PLAIN="old"))
+    assert '"local" sets' in refusal("hop", root, (*COMMAND, "-e", "Test"), {"OWN": "ours", "PLAIN": "new"}).message
+
+
+def test_child_workflows_default_may_not_hide_the_context(root, folder):
+    folder.write({f"{PROJECT}/all.hwf": flow("workflow", {}, entry("WORKFLOW", "${PROJECT_HOME}/child.hwf"))})
+    folder.write({f"{PROJECT}/child.hwf": flow("workflow", {"HOST": ""})})
+    assert "child.hwf declares" in refusal("hop", root, (*COMMAND[:-1], "all.hwf"), {"HOST": "db"}).message
