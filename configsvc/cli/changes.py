@@ -70,7 +70,7 @@ def protect(environment: str | None, approvals: int | None, output: str) -> None
         if rows:
             print_table(("Environment", "Approvals", "Since revision"), rows)
         else:
-            say("No environment is protected.")
+            say(f"No environment{_within_scope()} is protected.")
 
 
 @click.group()
@@ -101,7 +101,7 @@ def list_changes(state: str | None, limit: int, output: str) -> None:
     elif found:
         print_table(("ID", "State", "Approvals", "Environments", "Author", "Time", "Description"), map(_row, found))
     else:
-        say(f"There are no {state + ' ' if state else ''}change requests.")
+        say(f"There are no {state + ' ' if state else ''}change requests{_within_scope()}.")
 
 
 @change.command()
@@ -185,6 +185,11 @@ def comment(id: int, message: str, output: str) -> None:
       ctx change comment 1 -m "Can the database take that many?"
     """
     _report(stores().store.changes.comment(id, message, author()), output)
+
+
+def _within_scope() -> str:
+    """A server leaves out what the token's scope does not cover."""
+    return " that this token may see" if stores().connection else ""
 
 
 def _report(request: ChangeRequest, output: str) -> None:

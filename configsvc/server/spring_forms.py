@@ -48,6 +48,10 @@ def _for_java(value: Value) -> Data:
     if value.secret and isinstance(data, str) and "}" in data.partition("${")[2]:
         message = "It is a secret that holds ${...}, which a Spring application would expand."
         raise Refusal(about(value, Problem("unwritable-value", message, "Change the secret to one without ${.")))
+    # @Value evaluates #{...}, and quotes the whole text in its error if the brace is never closed.
+    if value.secret and isinstance(data, str) and "#{" in data:
+        message = "It is a secret that holds #{, which a Spring application would read as an expression."
+        raise Refusal(about(value, Problem("unwritable-value", message, "Change the secret to one without #{.")))
     # The client would read a number with a fraction as a double. Spring converts text to any type.
     return as_text(data) if isinstance(data, Decimal) else data
 

@@ -53,6 +53,15 @@ def test_they_approve_a_change_that_also_reaches_unprotected_environments(office
     assert office.direct.opened().snapshot.contents[next(iter(files))] == encoded(files)[next(iter(files))]
 
 
+def test_an_empty_list_speaks_only_of_their_scope(office):
+    office.push("ann", {PROD: "pool: 11\n"})
+    office.login("dev", "approver", environments=["Development"])
+    desk = office.desk("dev")
+
+    assert desk.ok("protect").err == "No environment that this token may see is protected.\n"
+    assert desk.ok("change", "list").err == "There are no change requests that this token may see.\n"
+
+
 def test_the_affected_jobs_are_those_of_their_part(office):
     override = "db.pool: 20\n"
     office.push(

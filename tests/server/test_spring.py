@@ -109,6 +109,9 @@ def test_a_secret_that_spring_would_expand_is_refused_to_java_only():
         answer("s3cr3t${a:b}", for_java=True)
 
     assert "would expand" in str(caught.value) and "s3cr3t" not in str(caught.value)
+    with pytest.raises(Refusal, match="as an expression"):
+        answer("s3cr3t#{1", for_java=True)
+    assert b"s3cr3t#{1" in answer("s3cr3t#{1", for_java=False)
     assert b"s3cr3t${a:b}" in answer("s3cr3t${a:b}", for_java=False)
     assert b"s3cr3t}${" in answer("s3cr3t}${", for_java=True)
 

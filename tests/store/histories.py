@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import text
+from sqlalchemy import insert, text
 
 from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Person, Token
 from configsvc.model.requests import ChangeRequest
@@ -11,6 +11,7 @@ from configsvc.model.webhooks import Webhook
 from configsvc.store.people import People
 from configsvc.store.requests import Filed, Note
 from configsvc.store.sign_ins import SignIn
+from configsvc.store.tables import renames, secrets
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
 ANN = Authorship("ann", "A change")
@@ -47,6 +48,9 @@ def fill(database):
     People(database.transactions, "default").record(Person("oidc:bo", "bo", ("Bo",), ("etl",)), is_entering=True)
     database.webhooks("default").add(Webhook("chat", "env:CHAT", ("push",), NOON, "ann"), "env:CHAT", entry)
     database.audit("default").add([AuditEntry(NOON, "ann", "push", revision=2)])
+    with database.transactions.writing() as connection:
+        connection.execute(insert(secrets).values(project="default", variable="db.pin"))
+        connection.execute(insert(renames).values(project="default", variable="db.pin", revision=2, others="[]"))
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
 
