@@ -62,7 +62,7 @@ def restore(file: Path, revoke_tokens: bool, output: str) -> None:
     if revoke_tokens:
         say("Every token is revoked. Make new ones with `ctx token create`.")
     if any(any(found) for found in access.values()):
-        say("Access is as it was at the backup. Repeat any later revocation, removal, protection or rejection.")
+        say("Repeat any revocation, removal, protection or rejection that was made after the backup.")
     if any(found.tokens for found in access.values()):
         say("Revoke a token with `ctx token revoke NAME`, or all by restoring into a new store with --revoke-tokens.")
 
