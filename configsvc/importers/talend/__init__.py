@@ -12,13 +12,14 @@ from configsvc.importers.sources import Source, open_source
 from configsvc.importers.talend import builds, current, items
 from configsvc.importers.talend.estate import Estate
 from configsvc.importers.talend.items import CONNECTION, GROUP, JOB, Item
-from configsvc.importers.talend.projects import Projects
+from configsvc.importers.talend.projects import Projects, leave_out_studio_output
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 
 
 def read(source: Path, options: ReadOptions) -> Found:
     path = source.parent if source.name == "talend.project" and source.is_file() else source
     with open_source(path, beside=(f"{path.stem}.item", f"{path.stem}.properties")) as files:
+        leave_out_studio_output(files)
         found = Found(left_out=files.left_out)
         described = _described(files, options)
         if not described and not builds.has_builds(files):

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from configsvc.formats.talend_reading import PASSWORDS, as_read
@@ -18,7 +19,6 @@ from configsvc.model.text import decode, is_garbled
 
 _PLACE = re.compile(r"([^/]*)/([^/]+?)(?:_(\d+_\d+)|/config|)/contexts/([^/]+)\.properties\Z")
 _JOB_JAR = re.compile(r"(?<!lib/)(?<![^/])\w+_\d+_\d+\.jar\Z")
-_STUDIO_OUTPUT = re.compile(r"(?<![^/])(poms|\.Java)/")
 
 
 class _File(NamedTuple):
@@ -45,7 +45,6 @@ def with_builds(source: Source, jobs: list[Item], described: list[Item], found: 
     for job in jobs:
         by_label[job.label.lower()].append(job)
     known = {(item.project.label, item.label.lower()) for item in described if item.kind == JOB}
-    folders = {item.name[: end.end()] for item in described if item.name for end in re.finditer("^|/", item.name)}
     facts, only_built, unused = _job_info(source), [], []
     for (project, label), files in builds.items():
         if (project, label) in known or ("", label) in known:
@@ -56,11 +55,9 @@ def with_builds(source: Source, jobs: list[Item], described: list[Item], found: 
                     _overlay(job, _contexts(own, found), found)
                     used += own
         else:
-            usable = [file for file in files if not _is_leftover(file, folders)]
-            newest = max((file.version for file in usable), default=())
-            used = [file for file in usable if file.version == newest]
-            if used:
-                only_built.append(_job(used, facts, found))
+            newest = max(file.version for file in files)
+            used = [file for file in files if file.version == newest]
+            only_built.append(_job(used, facts, found))
         unused += [file for file in files if file not in used]
     if unused:
         message = f"{len(unused):,} built context files, such as this, are passed over for the latest items and builds."
@@ -73,7 +70,7 @@ def _files(source: Source) -> Iterator[_File]:
     """Loose files come first, as on a job's class path."""
     yield from _in(source)
     for name in source.names:
-        if _JOB_JAR.search(name) and not _STUDIO_OUTPUT.search(name) and source.head(name, 2) == b"PK":
+        if _JOB_JAR.search(name) and source.head(name, 2) == b"PK":
             yield from _in(source.archive(name), name)
 
 
@@ -91,20 +88,16 @@ def _is_build_of(file: _File, job: Item) -> bool:
     return job.build is not None and file.place.startswith(job.build) and file.version == job.version
 
 
-def _is_leftover(file: _File, folders_with_items: set[str]) -> bool:
-    """What Studio builds inside a project outlives the jobs that are renamed or removed."""
-    output = _STUDIO_OUTPUT.search(file.place)
-    return output is not None and file.place[: output.start()] in folders_with_items
-
-
 def _job_info(source: Source) -> dict[str, dict[str, str]]:
+    """What each build says about itself, by its folder."""
     names = (name for name in source.names if posixpath.basename(name) == "jobInfo.properties")
-    return {info.get("job", "").lower(): info for info in (_pairs(source, name) for name in names)}
+    return {posixpath.dirname(name): _pairs(source, name) for name in names}
 
 
 def _job(files: list[_File], facts: dict[str, dict[str, str]], found: Found) -> Item:
     first, contexts = files[0], _contexts(files, found)
-    info = facts.get(first.label, {})
+    above = (facts.get("/".join(folder.parts), {}) for folder in PurePosixPath(first.place).parents)
+    info = next((info for info in above if info.get("job", "").lower() == first.label), {})
     label, file = info.get("job", first.label), first.source.shown(first.name)
     content = Content(contexts, default_of(contexts, info.get("contextName")))
     if any(contexts.values()):
@@ -116,14 +109,17 @@ def _job(files: list[_File], facts: dict[str, dict[str, str]], found: Found) -> 
 
 def _contexts(files: list[_File], found: Found) -> dict[str, dict[str, Entry]]:
     first: dict[str, tuple[str, dict[str, str]]] = {}
+    loose = {(f.environment, folder) for f in files if f.place == f.name for folder in PurePosixPath(f.name).parents}
     for file in files:
+        if file.place != file.name and (file.environment, PurePosixPath(file.place).parent) in loose:
+            continue  # The job reads the loose file beside this jar.
         shown, pairs = file.source.shown(file.name), _pairs(file.source, file.name)
         if any(is_garbled(text) for text in pairs.values()):
             message = "The file seems to be saved as UTF-8, but a job reads it as ISO-8859-1, which garbles accents."
             hint = "Its values come in as the job gets them. Correct them if that is not meant."
             found.suspicious.append(Problem("odd-value", message, hint, shown, environment=file.environment))
         used, expected = first.setdefault(file.environment, (shown, pairs))
-        if pairs != expected and file.place == file.name:
+        if pairs != expected:
             hint = "If this one is right, import its folder alone."
             found.suspicious.append(Problem("copies-differ", f"It differs from {used}, which is used.", hint, shown))
     return {

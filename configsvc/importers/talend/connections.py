@@ -1,9 +1,9 @@
 """A database connection in context mode, as the `connection:` of the group whose variables it names."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
-from configsvc.importers.found import Found, FoundGroup
+from configsvc.importers.found import Found, FoundGroup, FoundVariable
 from configsvc.importers.talend.items import Item
 from configsvc.model.problems import Problem
 
@@ -23,6 +23,14 @@ _DRIVERS = {
     "sql server|mssql": "mssql",
     "db2": "db2",
 }
+_URLS = {
+    "mariadb": "jdbc:mariadb://{host}:{port}/{database}?",
+    "mysql": "jdbc:mysql://{host}:{port}/{database}?",
+    "postgresql": "jdbc:postgresql://{host}:{port}/{database}?",
+    "mssql": "jdbc:sqlserver://{host}:{port};databaseName={database};",
+    "jtds": "jdbc:jtds:sqlserver://{host}:{port}/{database};",
+}
+_ABOUT_TLS = re.compile("ssl|encrypt", re.IGNORECASE)
 
 
 def add_connection(item: Item, group: FoundGroup | None, found: Found) -> None:
@@ -42,7 +50,7 @@ def add_connection(item: Item, group: FoundGroup | None, found: Found) -> None:
         group.connection = connection
 
 
-def _connection(attributes: Mapping[str, str], variables: Container[str]) -> dict[str, str]:
+def _connection(attributes: Mapping[str, str], variables: Mapping[str, FoundVariable]) -> dict[str, str]:
     parts = {}
     for key, attribute in _ATTRIBUTES.items():
         text = attributes.get(attribute, "").strip()
@@ -62,4 +70,15 @@ def _connection(attributes: Mapping[str, str], variables: Container[str]) -> dic
         return {"url": f"jdbc:oracle:thin:@{parts['host']}:{parts.get('port', '1521')}:{parts['database']}"} | login
     product = "mariadb" if attributes.get("dbVersionString") == "MARIADB" else kind
     known = (driver for words, driver in _DRIVERS.items() if re.search(words, product))
-    return {"driver": next(known, re.sub(r"\W", "", kind))} | parts
+    driver = next(known, re.sub(r"\W", "", kind))
+    form = _URLS.get("jtds" if attributes.get("dbVersionString") == "JTDS" else driver)
+    if form and {"port", "database"} <= parts.keys() and (options := _tls_options(attributes, variables)):
+        return {"url": form.format(**parts) + options} | login
+    return {"driver": driver} | parts
+
+
+def _tls_options(attributes: Mapping[str, str], variables: Mapping[str, FoundVariable]) -> str | None:
+    """Return the template for a connection's additional parameters if they concern TLS, so that a login obeys them."""
+    variable = variables.get(attributes.get("AdditionalParams", "").strip().removeprefix("context."))
+    texts = (str(value.text.reveal()) for value in variable.values.values()) if variable else ()
+    return f"${{{variable.name}}}" if variable and any(map(_ABOUT_TLS.search, texts)) else None

@@ -8,6 +8,7 @@ from itertools import count
 
 from configsvc.importers.found import Found
 from configsvc.importers.talend.items import CONNECTION, GROUP, JOB, JOBLET, Item
+from configsvc.importers.talend.projects import ITEM_FOLDERS
 from configsvc.model.problems import Problem
 
 NOUNS = {GROUP: "group", JOB: "job", CONNECTION: "connection", JOBLET: "joblet"}
@@ -16,15 +17,22 @@ NOUNS = {GROUP: "group", JOB: "job", CONNECTION: "connection", JOBLET: "joblet"}
 def latest(items: list[Item], found: Found) -> list[list[Item]]:
     """For each item that counts, the copies of its latest version. The first is the one to believe."""
     projects = {(item.id, item.label.lower()): item.project.label for item in items if item.project.label}
+    ids = defaultdict(set)
+    for item in items:
+        if item.id:
+            ids[item.kind, item.project.label, item.label.lower(), item.version].add(item.id)
     versions = defaultdict(list)
     for item in items:
         project = item.project.label or projects.get((item.id, item.label.lower()), "")
-        versions[item.kind, project, item.id or posixpath.dirname(item.name), item.label.lower()].append(item)
+        # Studio does not see an item without its .properties, so that is a stray copy of the one that it does see.
+        originals = ids[item.kind, item.project.label, item.label.lower(), item.version]
+        identity = item.id or (min(originals) if len(originals) == 1 else posixpath.dirname(item.name))
+        versions[item.kind, project, identity, item.label.lower()].append(item)
     return [copies for rivals in versions.values() if (copies := list(_latest(rivals, found)))]
 
 
 def _latest(rivals: list[Item], found: Found) -> Iterator[Item]:
-    rivals.sort(key=lambda item: (item.version, bool(item.name), item.build is None, item.modified), reverse=True)
+    rivals.sort(key=_rank, reverse=True)
     best = rivals[0]
     for item in rivals:
         what = f'{NOUNS[item.kind]} "{item.label}"'
@@ -41,6 +49,11 @@ def _latest(rivals: list[Item], found: Found) -> Iterator[Item]:
         elif item is best:
             message = f"The {what} is described, but its .item file is missing."
             found.to_do.append(Problem("item-missing", message, "Restore it, and import again.", item.file))
+
+
+def _rank(item: Item) -> tuple[tuple[int, ...], bool, bool, bool, bool, str]:
+    is_in_place = item.name.removeprefix(item.project.folder).partition("/")[0] in ITEM_FOLDERS
+    return item.version, bool(item.name), bool(item.id), item.build is None, is_in_place, item.modified
 
 
 def one_of_each(copies: list[list[Item]], found: Found) -> list[Item]:

@@ -4,6 +4,7 @@ What cannot be translated exactly becomes a load from an OS variable that nobody
 refused until a person has settled it, rather than giving the values that the load would have replaced.
 """
 
+import codecs
 import re
 from collections.abc import Callable
 
@@ -40,7 +41,7 @@ def loads(name: str, job: Item, constant: Constant, found: Found) -> tuple[Load,
         return None
     stand_in = re.sub(r"\W", "_", f"TALEND_LOAD_{name}", flags=re.ASCII).upper()
     hint = f"Correct `load:` in the job's schema, or set {stand_in} to the file. Until then its export is refused."
-    separator, expression = None, settings.get("IMPLICIT_TCONTEXTLOAD_FILE", "")
+    separator, encoding, expression = None, None, settings.get("IMPLICIT_TCONTEXTLOAD_FILE", "")
     try:
         if not from_file:
             hint = (
@@ -48,6 +49,8 @@ def loads(name: str, job: Item, constant: Constant, found: Found) -> tuple[Load,
             )
             raise _Untranslatable("a database table")
         separator = _separator(settings.get("FIELDSEPARATOR", '";"'), constant)
+        if settings.get("OVERRIDE_ENCODING_FLAG") == "true":
+            encoding = _encoding(settings.get("OVERRIDE_ENCODING_IN_EXTRA", ""))
         path = _translated(expression, constant, "a path")
         if not _ABSOLUTE.match(path):
             raise _Untranslatable("a path that is empty, or relative to where the job is installed")
@@ -59,7 +62,16 @@ def loads(name: str, job: Item, constant: Constant, found: Found) -> tuple[Load,
             message = f'The job "{name}" takes the path of its implicit load from a variable. `load:` has it as it is.'
             hint = "If a launcher sets that variable, write ${env:NAME} in the job's `load:` instead."
             found.to_do.append(Problem("implicit-load", message, hint, job.file))
-    return (Load(path, format="talend", separator=separator),)
+    return (Load(path, format="talend", separator=separator, encoding=encoding),)
+
+
+def _encoding(name: str) -> str | None:
+    """Return the code page that the job reads the file in. Unicode is recognised without being named."""
+    try:
+        codec = codecs.lookup(name.strip('" ')).name
+    except (LookupError, ValueError):
+        raise _Untranslatable("a file in an encoding that is unknown here") from None
+    return None if codec.startswith("utf") else codec
 
 
 def _separator(expression: str, constant: Constant) -> str:

@@ -1,7 +1,9 @@
 """The projects in a source: whose an item is, and their settings for the implicit load."""
 
 import json
+import os
 import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,6 +11,10 @@ from configsvc.importers.sources import Source
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import decode
 
+ITEM_FOLDERS = ("process", "context", "metadata", "joblets")
+"""Where Studio keeps a project's items. The folders below them are the user's."""
+
+_OUTPUT = re.compile(r"(?<![^/])(poms|\.Java|temp)/")
 _SECTION = "implicitContextSettings"
 _SETTINGS = (
     "IMPLICITCONTEXT_USE_PROJECT_SETTINGS",
@@ -17,6 +23,8 @@ _SETTINGS = (
     "FROM_DATABASE_FLAG_IMPLICIT_CONTEXT",
     "IMPLICIT_TCONTEXTLOAD_FILE",
     "FIELDSEPARATOR",
+    "OVERRIDE_ENCODING_FLAG",
+    "OVERRIDE_ENCODING_IN_EXTRA",
 )
 
 
@@ -24,6 +32,7 @@ class Project(NamedTuple):
     label: str = ""
     """In lower case, as a build spells it. Empty where the source does not tell."""
     settings: Mapping[str, str] = {}
+    folder: str = ""
 
 
 class Projects:
@@ -38,6 +47,28 @@ class Projects:
             if project := self._by_folder.get(name and f"{name}/"):
                 return project
         return Project()
+
+
+def leave_out_studio_output(source: Source) -> None:
+    """Drop the files that Studio generates inside a project, since they are often out of date."""
+    roots = {name.removesuffix("talend.project") for name in source.names if name.endswith("talend.project")}
+    items = (name for name in source.names if name.lower().endswith(".item") and not _OUTPUT.search(name))
+    with_items = {name[: end.end()] for name in items for end in re.finditer("^|/", name)}
+    is_inside = os.path.basename(os.path.abspath(source.shown(""))) in ITEM_FOLDERS
+
+    def output_folder(name: str) -> str | None:
+        for match in _OUTPUT.finditer(name):
+            above = name[: match.start()]
+            is_users = is_inside or not set(ITEM_FOLDERS).isdisjoint(above.split("/"))
+            if above in roots or (above in with_items and match[1] != "temp" and not is_users):
+                return name[: match.end()]
+        return None
+
+    folders = {name: folder for name in source.names if (folder := output_folder(name))}
+    source.names = [name for name in source.names if name not in folders]
+    message, hint = "Studio generated this folder.", "To take a built job from there, import that job's folder alone."
+    for folder in sorted(set(folders.values())):
+        source.left_out.append(Problem("other-build", message, hint, source.shown(folder)))
 
 
 def implicit_settings(parameters: Iterable[Mapping[str, str]]) -> dict[str, str]:
@@ -56,4 +87,4 @@ def _project(source: Source, root: str, names: set[str]) -> Project:
             message, hint = "The project's settings are not the JSON that Studio writes.", "Restore the file."
             line = failure.lineno if isinstance(failure, json.JSONDecodeError) else None
             raise Refusal(Problem("bad-item", message, hint, source.shown(name), line)) from None
-    return Project(label.lower(), settings)
+    return Project(label.lower(), settings, root)

@@ -257,3 +257,76 @@ def test_links_out_of_the_source_are_listed_and_not_followed(found, tmp_path):
     result = found({}, "project")
 
     assert (list(result.groups), codes(result.left_out)) == (["g"], ["link", "link"])
+
+
+@pytest.mark.parametrize("root", [project("SHOP"), {}], ids=["project", "bare-folders"])
+@pytest.mark.parametrize(
+    "copy",
+    [
+        pytest.param({"load_0.1.item": job("load", one("stale"))["process/load_0.1.item"]}, id="item-alone"),
+        pytest.param(job("load", one("stale"), version="0.2"), id="later-version"),
+        pytest.param(job("load", one("stale")) | project("OTHER"), id="with-a-project-file"),
+        pytest.param(job("renamed", one("stale")) | group("old", one("stale")), id="items-that-are-gone"),
+        pytest.param({"broken_0.1.item": "<t:ProcessType "}, id="damaged"),
+    ],
+)
+def test_items_under_poms_are_left_out(found, root, copy):
+    result = found(root | job("load", one("new")) | under("poms/jobs/process/load_0.1/items", copy))
+
+    assert {name: texts(each) for name, each in result.jobs.items()} == {"load": {"x": "new"}}
+    assert (result.groups, codes(result.left_out)) == ({}, ["other-build"])
+
+
+def test_a_folder_that_a_user_called_poms_is_read(found):
+    files = project("SHOP") | job("a", one("1")) | job("b", one("2"), folder="process/poms")
+
+    assert sorted(found(files).jobs) == sorted(found(files, "process").jobs) == ["a", "b"]
+
+
+@pytest.mark.parametrize("endings", [(".item",), (".item", ".properties")])
+def test_a_stray_copy_does_not_stand_in_for_the_projects_item(found, endings):
+    copy = {name: text for name, text in job("load", one("stale"), folder="backup").items() if name.endswith(endings)}
+
+    result = found(project("SHOP") | job("load", one("new")) | copy)
+
+    assert {name: texts(each) for name, each in result.jobs.items()} == {"load": {"x": "new"}}
+    assert codes(result.suspicious) == ["copies-differ"]
+
+
+def test_each_build_has_its_own_default_environment(found):
+    files = {}
+    for name, default in (("shop", "Dev"), ("stock", "Prod")):
+        files |= {f"{name}/load/{name}/load_0_1/contexts/{each}.properties": "x=1" for each in ("Dev", "Prod")}
+        files[f"{name}/jobInfo.properties"] = f"job=load\ncontextName={default}"
+
+    defaults = {name: each.default_environment for name, each in found(files).jobs.items()}
+
+    assert defaults == {"load_shop": "Dev", "load_stock": "Prod"}
+
+
+def test_two_jars_of_one_job_that_differ_are_reported(found):
+    jars = {f"{x}/load_0_1.jar": zipped({"shop/load_0_1/contexts/Dev.properties": f"x={x}"}) for x in "ab"}
+
+    assert codes(found(jars).suspicious) == ["copies-differ"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "encoding"),
+    [("true", '"windows-1250"', "cp1250"), ("true", "UTF-8", None), ("false", "windows-1250", None)],
+)
+def test_an_implicit_load_keeps_the_encoding_that_the_job_sets(found, flag, name, encoding):
+    chosen = {"OVERRIDE_ENCODING_FLAG": flag, "OVERRIDE_ENCODING_IN_EXTRA": name}
+    body = settings(**FROM_FILE, **chosen, IMPLICIT_TCONTEXTLOAD_FILE='"/etc/load.txt"')
+
+    [load] = found(job("load", one("1"), body=body)).jobs["load"].loads
+
+    assert (load.path, load.encoding) == ("/etc/load.txt", encoding)
+
+
+def test_a_connection_keeps_the_tls_settings_of_its_additional_parameters(found):
+    values = {"Dev": [variable("host", "h"), variable("more", "sslmode=verify-full")]}
+    parts = {"ServerName": "context.host", "Port": "5432", "SID": "dwh", "AdditionalParams": "context.more"}
+
+    result = found(group("db", values) | connection("c", "db", DatabaseType="PostgreSQL", **parts))
+
+    assert result.groups["db"].connection == {"url": "jdbc:postgresql://${host}:5432/dwh?${more}"}
