@@ -3,6 +3,7 @@
 A flow hands its variables down to those that it runs, so it needs what they need.
 """
 
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,8 @@ HOP_ENDINGS = (".hwf", ".hpl")
 _STEPS = ("entries/entry", "actions/action", "step", "transform")
 _PROSE = ("notepads", "description", "extended_description")
 _MENTION = re.compile(r"""\$\{(\w[\w.-]*)\}|%%(\w[\w.-]*)%%|getVariable\(\s*["'](\w[\w.-]*)["']""")
+_COMPUTED_NAME = re.compile(r"""getVariable\(\s*+(?!["'][^"']*["']\s*[,)])""")
+_OWN_FOLDER = re.compile(r"\$\{internal\.(entry\.current|\w+\.filename)\.(directory|folder)\}(?=/)")
 _SET_BY_SCRIPT = re.compile(r"""setVariable\(\s*["'](\w[\w.-]*)["']""")
 _IN_SHELL = re.compile(r"(?:\$\{?(?:env:)?|[%!](?=\w+[%!:]))([A-Za-z_]\w*)")
 _SETTING = re.compile(r"(KETTLE|HOP|PENTAHO)_|(s3\.)?vfs\.")
@@ -39,6 +42,8 @@ _SHARED = re.compile(r"(^|/)(shared\.xml|repositories\.xml|metadata/.+\.json)$")
 @dataclass(eq=False)
 class Flow:
     name: str
+    path: str
+    """Of its file in the source."""
     file: str
     description: str
     parameters: dict[str, Parameter]
@@ -51,15 +56,15 @@ class Flow:
     sets: set[str]
     """While it runs, for itself or for a flow that it runs."""
     calls: set[str]
-    """The file names of the flows that it runs, in lower case and without their endings."""
-    runs_script: bool
-    """It runs a script file, which gets every variable."""
+    """The paths of the flows that it runs, or their names in a repository, in lower case."""
+    reads_any: bool
+    """It runs a script file, which gets every variable, or puts a variable's name together while it runs."""
     needs: dict[str, None] = field(default_factory=dict)
     """What it and the flows below it mention, and nothing gives them while they run."""
     may_use: set[str] = field(default_factory=set)
     """All that it and the flows below it mention or declare."""
     runs_unknown: bool = False
-    """It runs a script file or a flow that is not in the source, which could use any variable."""
+    """It or a flow below it could use any variable, as could a flow that is not in the source."""
 
 
 def is_setting(name: str) -> bool:
@@ -79,10 +84,17 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
     names = _job_names([name for name in source.names if name.lower().endswith(endings)])
     flows, by_stem = [], defaultdict(list)
     for file in progress(names, "Reading"):
-        flows.append(flow := _flow(names[file], source.shown(file), source.xml(file, _is_not_prose)))
+        flows.append(flow := _flow(names[file], file, source.shown(file), source.xml(file, _is_not_prose)))
         by_stem[folded(PurePosixPath(file).stem)].append(flow)
     shared = {name for file in source.names if _SHARED.search(file) for name in mentioned(decode(source.read(file)))}
-    below = {flow: [child for call in sorted(flow.calls) for child in by_stem.get(call, ())] for flow in flows}
+    called = {
+        flow: [
+            [child for child in by_stem.get(_stem(call), ()) if _may_mean(call, folded(flow.path), folded(child.path))]
+            for call in sorted(flow.calls)
+        ]
+        for flow in flows
+    }
+    below = {flow: [child for children in called[flow] for child in children] for flow in flows}
     above: dict[Flow, list[Flow]] = {flow: [] for flow in flows}
     for flow in flows:
         for child in below[flow]:
@@ -91,10 +103,25 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
     given = _gathered(above, lambda flow: [*flow.parameters, *sets[flow]])
     needs = _gathered(below, lambda flow: (name for name in flow.mentions if name not in given[flow]))
     may_use = _gathered(below, lambda flow: [*flow.mentions, *flow.idle, *flow.parameters])
-    unknown = _gathered(below, lambda flow: ["?"] * (flow.runs_script or any(c not in by_stem for c in flow.calls)))
+    unknown = _gathered(below, lambda flow: ["?"] * (flow.reads_any or not all(called[flow])))
     for flow in flows:
         flow.needs, flow.may_use, flow.runs_unknown = needs[flow], shared.union(may_use[flow]), bool(unknown[flow])
     return flows
+
+
+def _stem(call: str) -> str:
+    name = posixpath.basename(call)
+    return name[:-4] if name.endswith(KETTLE_ENDINGS + HOP_ENDINGS) else name
+
+
+def _may_mean(call: str, caller: str, file: str) -> bool:
+    """Whether a step can mean this file, which has the right name but may have another ending or folder."""
+    if not call.endswith(KETTLE_ENDINGS + HOP_ENDINGS):
+        return True
+    if (own := _OWN_FOLDER.match(call)) and not mentioned(rest := call[own.end() + 1 :]):
+        return posixpath.normpath(posixpath.join(posixpath.dirname(caller), rest)) == file
+    known = posixpath.normpath(re.split(r"(?:\}|%%|\.\.)[^/]*/", call)[-1]).split("/")
+    return all(one == other for one, other in zip(reversed(known), reversed(file.split("/")), strict=False))
 
 
 def _is_not_prose(path: list[str]) -> bool:
@@ -144,18 +171,19 @@ def _plain(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", normalize("NFC", text))[-100:].strip("-") or "_"
 
 
-def _flow(name: str, file: str, root: Element) -> Flow:
+def _flow(name: str, path: str, file: str, root: Element) -> Flow:
     parameters = declared_parameters(root, file)
     connections = root.each("connection")
     texts = _texts(part for part in root.each("*") if part.tag != "connection")
     named = {*texts}
     is_open = any(mentioned(element.text or "") for element in root.iter("connection"))
     texts += _texts(connection for connection in connections if is_open or connection.findtext("name") in named)
-    steps = [step for path in _STEPS for step in root.each(path)]
+    steps = [step for place in _STEPS for step in root.each(place)]
     shells = [step for step in steps if step.findtext("type") == "SHELL"]
     in_shells = {name for text in _texts(shells) for name in _IN_SHELL.findall(text)}
     return Flow(
         name,
+        path,
         file,
         root.findtext("description") or root.findtext("info/description") or "",
         parameters,
@@ -163,7 +191,8 @@ def _flow(name: str, file: str, root: Element) -> Flow:
         {mention for text in _texts(connections) for mention in mentioned(text)} | in_shells,
         {*(found for text in texts for found in _SET_BY_SCRIPT.findall(text)), *(n for s in steps for n in _set_by(s))},
         {_called(step) for step in steps if _RUNS_ANOTHER.fullmatch(step.findtext("type") or "")},
-        any(step.findtext("filename") and step.findtext("insertScript") != "Y" for step in shells),
+        any(step.findtext("filename") and step.findtext("insertScript") != "Y" for step in shells)
+        or any(map(_COMPUTED_NAME.search, texts)),
     )
 
 
@@ -180,5 +209,4 @@ def _set_by(step: Element) -> Iterator[str]:
 
 def _called(step: Element) -> str:
     tags = ("filename", "transname", "jobname", "trans_name", "job_name")
-    target = folded(next(filter(None, map(step.findtext, tags)), "").replace("\\", "/").rpartition("/")[2])
-    return target[:-4] if target.endswith(KETTLE_ENDINGS + HOP_ENDINGS) else target
+    return folded(next(filter(None, map(step.findtext, tags)), "").replace("\\", "/"))

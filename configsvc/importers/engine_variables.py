@@ -6,7 +6,7 @@ its variable raw.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -39,7 +39,16 @@ class Setting(NamedTuple):
 Environments = dict[str, dict[str, Setting]]
 
 
-def gather(found: Found, engine: str, group_name: str, environments: Environments, flows: list[Flow]) -> None:
+def gather(
+    found: Found,
+    engine: str,
+    group_name: str,
+    environments: Environments,
+    flows: list[Flow],
+    only: Mapping[Flow, list[str]] = {},
+    apart: Mapping[Flow, dict[str, Setting]] = {},
+) -> None:
+    """`only` restricts flows to some environments. `apart` has the variables of those that run without any."""
     group = FoundGroup(group_name)
     changing = {name for flow in flows for name in (*flow.parameters, *flow.sets)}
     for environment, settings in environments.items():
@@ -50,11 +59,19 @@ def gather(found: Found, engine: str, group_name: str, environments: Environment
     settings_of_engine = set(filter(is_setting, group.variables))
     for flow in flows:
         job = found.jobs[flow.name] = FoundJob(flow.name, description=flow.description)
-        _add_parameters(found, job, flow, group, environments, engine)
-        wanted = set(group.variables) if flow.runs_unknown else _reached(flow.may_use | settings_of_engine, kept)
+        job.environments = only.get(flow)
+        its_own = {name: environments[name] for name in job.environments or environments}
+        if flow in apart:
+            its_own = {"": apart[flow]}
+        _add_parameters(found, job, flow, group, its_own, engine)
+        defined = {name for settings in its_own.values() for name in settings}
+        if flow in apart:
+            wanted = _add_own(job, flow, apart[flow], environments)
+        else:
+            wanted = defined if flow.runs_unknown else defined & _reached(flow.may_use | settings_of_engine, kept)
         if used := sorted(name for name in wanted if name in group.variables and name not in job.variables):
             job.uses[group.name] = used
-        if lacking := [name for name in flow.needs if name not in group.variables and not is_engines_own(name)]:
+        if lacking := [name for name in flow.needs if name not in defined and not is_engines_own(name)]:
             message = f"The job {flow.name} mentions {', '.join(lacking)}, which this source does not define."
             hint = "`ctx scan --add` gives it those that the workspace has, and declares the rest."
             found.to_do.append(Problem("undefined-variable", message, hint, flow.file))
@@ -154,6 +171,21 @@ def _reached(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
         reached |= new
         waiting += new
     return reached
+
+
+def _add_own(job: FoundJob, flow: Flow, settings: dict[str, Setting], environments: Environments) -> set[str]:
+    """Give a Hop job its project's variables as its own. Return those that it can take from the group instead."""
+    mentions = {name: set(mentioned(setting.reveal())) for name, setting in settings.items()}
+    wanted = set(settings) if flow.runs_unknown else _reached({*flow.may_use, *filter(is_setting, settings)}, mentions)
+    shared = set()
+    for name in sorted(filter(is_name, (wanted & settings.keys()) - job.variables.keys())):
+        setting = settings[name]
+        if not mentions[name] and all(others.get(name) is setting for others in environments.values()):
+            shared.add(name)
+        elif setting.reveal() or not is_setting(name):
+            variable = job.variables[name] = FoundVariable(name, description=setting.description)
+            variable.default = _value(variable, setting, (), "hop")
+    return shared
 
 
 def _add_parameters(

@@ -90,6 +90,8 @@ class FoundJob:
     default_environment: str | None = None
     """As for a group: for its own variables and its overrides."""
     loads: tuple[Load, ...] | None = None
+    environments: list[str] | None = None
+    """The only ones that it runs in, if the source says so."""
 
 
 @dataclass(frozen=True)
@@ -117,3 +119,11 @@ class Found:
     """What needs a person."""
     suspicious: list[Problem] = field(default_factory=list)
     """What looks wrong in the source."""
+
+    @property
+    def environments(self) -> set[str]:
+        """The names of all environments, as the source spells them."""
+        owners: list[FoundGroup | FoundJob] = [*self.groups.values(), *self.jobs.values()]
+        names = {name for owner in owners for variable in owner.variables.values() for name in variable.values}
+        names.update(name for job in self.jobs.values() for name in job.environments or ())
+        return names | {override.environment for override in self.overrides}

@@ -1,21 +1,28 @@
-"""Read Hop's environment files in the order in which Hop applies them, and the workflows and pipelines."""
+"""Read Hop's environment files in the order in which Hop applies them, and the workflows and pipelines.
 
-import re
+An environment belongs to one project. As in Hop's `Project.modifyVariables`, its variables are those of
+`hop-config.json`, then of the project's ancestors from the oldest down, then of its files, then the project's own.
+"""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from configsvc.formats.loading import text_of
-from configsvc.importers.engine_flows import HOP_ENDINGS, read_flows
+from configsvc.importers.engine_flows import HOP_ENDINGS, Flow, read_flows
 from configsvc.importers.engine_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
 from configsvc.importers.found import Found, ReadOptions
-from configsvc.importers.sources import Source, folded, open_source
+from configsvc.importers.hop_names import environments_of
+from configsvc.importers.hop_projects import EXACT, PROJECT_FILE, Locator, Match, Project, expanded, folders_above
+from configsvc.importers.sources import Source, open_source
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import decode
 
-_SYSTEM, _PROJECT = "hop-config.json", "project-config.json"
-_SUFFIX = re.compile(r"([._-](env|environment))?([._-]config)?$", re.IGNORECASE)
+_SYSTEM = "hop-config.json"
 
 Layer = dict[str, Setting | None]
 """None unsets a variable."""
@@ -27,14 +34,15 @@ def read(source: Path, options: ReadOptions) -> Found:
         found.left_out += files.left_out
         alone = files.names == [source.name] and not source.name.lower().endswith(HOP_ENDINGS)
         names = files.names if alone else [name for name in files.names if _may_hold_variables(files, name, found)]
-        documents = {
-            name: document_in(files.read(name, limits.DOCUMENT_BYTES), files.shown(name), found.suspicious)
-            for name in names
-        }
-        environments = _environments(files, documents, options.environment, found)
         flows = read_flows(files, HOP_ENDINGS, options.progress)
+        setup = _Setup(files, names, flows, found)
+        environments = setup.environments(options)
+        only, apart = setup.scopes(environments)
     found.suspicious += files.doubts
-    gather(found, "hop", options.group or "hop", environments, flows)
+    gather(found, "hop", options.group or "hop", environments, setup.flows, only, apart)
+    if setup.missing and not (found.groups or found.jobs):
+        raise Refusal(*setup.missing)
+    found.to_do += setup.missing
     refuse_nothing(found, str(source), "an environment file, a .hwf or .hpl file, or a project's folder")
     return found
 
@@ -83,64 +91,246 @@ def _may_hold_variables(files: Source, name: str, found: Found) -> bool:
     if path.suffix != ".json" or {"metadata", "audit"} & set(path.parts):
         return False
     content = files.head(name, limits.DOCUMENT_BYTES + 1)
-    if len(content) > limits.DOCUMENT_BYTES and path.name not in (_SYSTEM, _PROJECT):
+    if len(content) > limits.DOCUMENT_BYTES and path.name not in (_SYSTEM, PROJECT_FILE):
         content = files.head(name)  # Most likely data. One that starts like an environment file is refused instead.
         message = "It is over the limit for an environment file, and is taken for data."
         found.left_out.append(Problem("too-large", message, file=files.shown(name)))
-    return path.name in (_SYSTEM, _PROJECT) or mentions_variables(content)
+    return path.name in (_SYSTEM, PROJECT_FILE) or mentions_variables(content)
 
 
-def _environments(files: Source, documents: dict[str, Data], given: str | None, found: Found) -> Environments:
-    layers = {name: layer for name in documents if (layer := layer_in(documents[name], files.shown(name))) is not None}
-    systems, projects = ([n for n in documents if PurePosixPath(n).name.lower() == k] for k in (_SYSTEM, _PROJECT))
-    if len(holding := [name for name in projects if layers.get(name)]) > 1:
-        message = f"It and {holding[0]} are two projects, each with variables of its own."
-        raise Refusal(Problem("several-projects", message, "Import one at a time.", files.shown(holding[1])))
-    own = [name for name in layers if name not in (*systems, *projects)]
-    stacks: dict[str, list[str]] = {}
-    for system in systems:
-        for entry in _listed(_at(documents[system], "projectsConfig", "lifecycleEnvironments")):
-            environment = as_text(_at(entry, "name"))
-            stack = [_registered(as_text(path), own) for path in _listed(_at(entry, "configurationFiles"))]
-            stacks[environment] = list(filter(None, stack))
-            if None in stack:
-                message = f"A file of the environment {environment} is not in the source."
-                hint = "Import it with --env and that name."
-                found.to_do.append(Problem("file-missing", message, hint, files.shown(system)))
-    registered = {name for stack in stacks.values() for name in stack}
-    for name in (name for name in own if name not in registered):
-        environment = (given if len(own) == 1 else None) or _named(PurePosixPath(name))
-        if other := stacks.get(environment):
-            message = f"It and {other[0]} would both be the environment {environment}."
-            raise Refusal(Problem("name-clash", message, "Import each with its own --env.", files.shown(name)))
-        stacks[environment] = [name]
-    if not stacks and any(layers.values()):
-        stacks[given or DEFAULT_ENVIRONMENT] = []
-    environments: Environments = {}
-    for environment, stack_of_files in stacks.items():
-        merged: Layer = {}
-        for name in (*systems, *stack_of_files, *projects):
-            for variable, setting in layers.get(name, {}).items():
-                if name in projects and (hidden := merged.get(variable)):
-                    message = f"The project's own {variable} hides the one of {environment}, as it does in Hop."
-                    found.suspicious.append(Problem("hidden-variable", message, file=hidden.file))
-                merged[variable] = setting
-        environments[environment] = {variable: setting for variable, setting in merged.items() if setting}
-    return environments
+class _Setup:
+    """The projects of a source, with their environments and their flows."""
+
+    def __init__(self, files: Source, names: list[str], flows: list[Flow], found: Found) -> None:
+        self.flows = flows
+        self.missing: list[Problem] = []
+        self._files = files
+        self._found = found
+        self._documents: dict[str, Data] = {}
+        self._layers: dict[str, Layer] = {}
+        self._chains: dict[Project, list[Project]] = {}
+        self._owners: dict[str, Project] = {}
+        """The project of each environment that is imported."""
+        self._locator = Locator(files)
+        self._systems = [name for name in names if posixpath.basename(name).lower() == _SYSTEM]
+        registered = [project for system in self._systems for project in self._registered_in(system)]
+        own_files = [name for name in names if posixpath.basename(name).lower() == PROJECT_FILE]
+        self._projects = self._locator.place(registered, own_files)
+        taken = {*self._systems, *(project.file for project in self._projects)}
+        self._others = [n for n in names if n not in taken and layer_in(self._read(n), files.shown(n)) is not None]
+        self._by_folder = {project.folder: project for project in reversed(self._projects)}
+        self._homes = {flow: self._project_at(flow.path) for flow in flows}
+        self._no_project = Project("")
+
+    def environments(self, options: ReadOptions) -> Environments:
+        stacks = self._registered_files()
+        registered = {name.casefold() for project in self._projects for name in project.environments}
+        environments: Environments = {}
+        for (project, name), stack in stacks.items():
+            if None not in stack:
+                environments[name] = self._claim(name, project, [match.file for match in stack if match])
+        used = {match.file for stack in stacks.values() for match in stack if match}
+        loose = {file: self._layer(file) for file in self._others if file not in used}
+        for (project, name), files in self._unregistered_files(loose, options, registered).items():
+            environments[name] = self._claim(name, project, files)
+        if not environments:
+            name, project = options.environment or DEFAULT_ENVIRONMENT, self._main_project() or self._no_project
+            if self.missing and (options.environment or name.casefold() in registered):
+                raise Refusal(*self.missing)
+            environments[name] = self._claim(name, project, [])
+        return environments
+
+    def scopes(self, environments: Environments) -> tuple[dict[Flow, list[str]], dict[Flow, dict[str, Setting]]]:
+        """Return the environments that each flow runs in, and the variables of each flow whose project has none.
+
+        A flow runs in its own project's environments, and in those of the projects that inherit from that.
+        """
+        runs_in = defaultdict(list)
+        for name, owner in self._owners.items():
+            for project in self._chain(owner):
+                runs_in[project].append(name)
+        only, apart, variables = {}, {}, dict[Project, dict[str, Setting]]()
+        for flow, home in self._homes.items():
+            if home is None or len(runs_in[home]) == len(environments):
+                continue
+            if runs_in[home]:
+                only[flow] = runs_in[home]
+            elif home.environments:
+                message = f"The job {flow.name} is left out, since every environment of its project lacks a file."
+                self._found.left_out.append(Problem("file-missing", message, file=flow.file))
+            else:
+                if home not in variables:
+                    variables[home] = self._variables(home, [], home.name)
+                apart[flow] = variables[home]
+        self.flows = [flow for flow, home in self._homes.items() if not home or runs_in[home] or flow in apart]
+        reached = {project for home in variables for project in self._chain(home)}
+        for project in self._projects:
+            if project.file and self._layer(project.file) and not runs_in[project] and project not in reached:
+                message = f"The project {project.name} has no environment and no job that is imported."
+                self._found.left_out.append(Problem("unused-project", message, file=self._files.shown(project.file)))
+        return only, apart
+
+    def _read(self, name: str) -> Data:
+        if name not in self._documents:
+            content, file = self._files.read(name, limits.DOCUMENT_BYTES), self._files.shown(name)
+            self._documents[name] = document_in(content, file, self._found.suspicious) if content.strip() else {}
+        return self._documents[name]
+
+    def _layer(self, name: str | None) -> Layer:
+        if name is not None and name not in self._layers:
+            self._layers[name] = layer_in(self._read(name), self._files.shown(name)) or {}
+        return {} if name is None else self._layers[name]
+
+    def _texts(self, files: Iterable[str | None]) -> dict[str, str]:
+        merged = {name: setting for file in files for name, setting in self._layer(file).items()}
+        return {name: setting.reveal() for name, setting in merged.items() if setting}
+
+    def _registered_in(self, system: str) -> list[Project]:
+        """Hop compares the names of projects in any letter case, and takes the first entry of a name."""
+        config, variables = _at(self._read(system), "projectsConfig"), self._texts([system])
+        projects: dict[str, Project] = {}
+        for entry in _listed(_at(config, "projectConfigurations")):
+            name, home, file = (_text(entry, key) for key in ("projectName", "projectHome", "configFilename"))
+            project = Project(name, system, expanded(home, variables), expanded(file, variables) or PROJECT_FILE)
+            projects.setdefault(name.casefold(), project)
+        for entry in _listed(_at(config, "lifecycleEnvironments")):
+            name, paths = _text(entry, "projectName"), _listed(_at(entry, "configurationFiles"))
+            project = projects.setdefault(name.casefold(), Project(name, system))
+            project.environments.setdefault(_text(entry, "name"), [as_text(path) for path in paths])
+        return list(projects.values())
+
+    def _project_at(self, name: str) -> Project | None:
+        return next((self._by_folder[folder] for folder in folders_above(name) if folder in self._by_folder), None)
+
+    def _main_project(self) -> Project | None:
+        """Find the project that is meant where none is named: the one with jobs, unless it is only a parent."""
+        located = [project for project in self._projects if project.file]
+        candidates = {home for home in self._homes.values() if home} or set(located)
+        candidates -= {parent for project in candidates for parent in self._chain(project)[:-1]}
+        return candidates.pop() if len(candidates) == 1 else None
+
+    def _system_of(self, project: Project) -> str | None:
+        if project.system:
+            return project.system
+        beside = [name for name in self._systems if posixpath.dirname(name) == project.folder]
+        systems = beside or [name for name in self._systems if self._layer(name)]
+        if len(systems) > 1:
+            message = f"It and {systems[0]} both have variables, and neither registers every project of the source."
+            hint = "Import a folder that holds only one of them."
+            raise Refusal(Problem("several-projects", message, hint, self._files.shown(systems[1])))
+        return systems[0] if systems else None
+
+    def _chain(self, project: Project) -> list[Project]:
+        """List a project's ancestors from the oldest down, and then the project."""
+        if project not in self._chains:
+            chain = [project]
+            while parent := self._parent(chain[0]):
+                if parent in chain:
+                    message, hint = f"The project {parent.name} is its own ancestor.", "Correct `parentProjectName`."
+                    raise Refusal(Problem("cycle", message, hint, self._files.shown(chain[0].file or "")))
+                chain.insert(0, parent)
+            self._chains[project] = chain
+        return self._chains[project]
+
+    def _parent(self, project: Project) -> Project | None:
+        if not project.file or not (name := _text(self._read(project.file), "parentProjectName")):
+            return None
+        name = expanded(name, self._texts([project.system]))
+        alike = [other for other in self._projects if other.name.casefold() == name.casefold() and other.file]
+        # Without a registration, a name is only a folder's, so the project's own folder may well have its parent's.
+        alike = [other for other in alike if other is not project or project.system]
+        alike = [other for other in alike if other.system == project.system] or alike
+        if len(alike) == 1:
+            return alike[0]
+        message = f"The parent project {name} is not in the source, so its variables are not imported."
+        hint = "If it has any, import a folder that holds both projects and hop-config.json."
+        problem = Problem("parent-missing", message, hint, self._files.shown(project.file))
+        # Hop gives every new project the parent `default`, which comes without variables.
+        findings = self._found.left_out if name == "default" else self._found.to_do
+        findings += [] if problem in findings else [problem]
+        return None
+
+    def _registered_files(self) -> dict[tuple[Project, str], list[Match | None]]:
+        """Find each registered environment's files. One that is missing is None, and is reported."""
+        stacks: dict[tuple[Project, str], list[tuple[str, Match | None]]] = {}
+        claims = defaultdict(set)
+        for project in self._projects:
+            for name, paths in project.environments.items():
+                variables = self._texts([project.system, *(parent.file for parent in self._chain(project)[:-1])])
+                variables |= {"HOP_PROJECT_NAME": project.name, "HOP_ENVIRONMENT_NAME": name}
+                stack = stacks[project, name] = []
+                for path in paths:
+                    meant = expanded(path, variables)
+                    if match := self._locator.find(meant, project):
+                        variables |= self._texts([match.file])
+                        claims[match.file].add((match.score, meant.replace("${PROJECT_HOME}", project.home)))
+                    stack.append((path, match))
+        result: dict[tuple[Project, str], list[Match | None]] = defaultdict(list)
+        for (project, name), stack in stacks.items():
+            matches = result[project, name]
+            for path, match in stack:
+                # A file that fits two different paths can only be the one that it fits better.
+                if match and match.score < EXACT and sum(score >= match.score for score, _ in claims[match.file]) > 1:
+                    match = None
+                matches.append(match)
+                if match is None:
+                    message = f"The environment {name} is not imported, since its file {path} is missing."
+                    hint = "Copy the file and its folders into the source, or take it out of hop-config.json."
+                    self.missing.append(Problem("file-missing", message, hint, self._files.shown(project.system or "")))
+        return result
+
+    def _unregistered_files(
+        self, layers: dict[str, Layer], options: ReadOptions, registered: set[str]
+    ) -> dict[tuple[Project, str], list[str]]:
+        stacks = defaultdict(list)
+        setters: dict[tuple[Project, str, str], str] = {}
+        for file, name in environments_of(layers, options.environment, options.environments).items():
+            shown, project = self._files.shown(file), self._project_at(file) or self._main_project()
+            if name is None or name.casefold() in registered:
+                message = "It is not imported, since no environment registers it and its name gives no new one."
+                hint = "Register it in hop-config.json, or import it by itself with --env NAME."
+                self._found.to_do.append(Problem("no-environment", message, hint, shown))
+                continue
+            if project is None and any(self._layer(other.file) for other in self._projects):
+                message = "The source has several projects, and it is not clear which one this file belongs to."
+                hint = "Move it into its project's folder, or register it in hop-config.json."
+                raise Refusal(Problem("several-projects", message, hint, shown))
+            project = project or self._no_project
+            for variable in layers[file]:
+                other = setters.setdefault((project, name, variable), file)
+                one, two = (
+                    setting and setting.reveal() for setting in (layers[other][variable], layers[file][variable])
+                )
+                if one != two:
+                    message = f"It and {other} would both be in the environment {name}, and differ in {variable}."
+                    hint = "Import each with its own --env, or register them in their order in hop-config.json."
+                    raise Refusal(Problem("name-clash", message, hint, shown))
+            stacks[project, name].append(file)
+        return stacks
+
+    def _claim(self, name: str, project: Project, files: list[str]) -> dict[str, Setting]:
+        """Give an environment to its project, and return its variables."""
+        if self._owners.setdefault(name, project) is not project:
+            message = f"Two projects each have an environment {name}."
+            hint = "Import one project at a time, each with its own --group."
+            file = self._files.shown(project.system or project.file or files[0])
+            raise Refusal(Problem("several-projects", message, hint, file))
+        if project.home and project.folder is None:
+            message = f"The project {project.name} is not in the source, so {name} lacks the project's own variables."
+            hint = "If it has any, import a folder that also holds the project."
+            self._found.to_do.append(Problem("project-missing", message, hint, self._files.shown(project.system or "")))
+        return self._variables(project, files, name)
+
+    def _variables(self, project: Project, files: list[str], environment: str) -> dict[str, Setting]:
+        inherited = [self._system_of(project), *(parent.file for parent in self._chain(project)[:-1])]
+        stated = {name: setting for file in files for name, setting in self._layer(file).items()}
+        for name in self._layer(project.file):
+            if hidden := stated.get(name):
+                message = f"The project's own {name} hides the one of {environment}, as it does in Hop."
+                self._found.suspicious.append(Problem("hidden-variable", message, file=hidden.file))
+        merged = {name: setting for file in inherited for name, setting in self._layer(file).items()}
+        return {name: setting for name, setting in (merged | stated | self._layer(project.file)).items() if setting}
 
 
-def _registered(path: str, names: list[str]) -> str | None:
-    """The file whose path ends most like one that Hop's configuration gives, for the machine that it was on."""
-    parts = path.replace("\\", "/").split("/")
-    for start in range(len(parts)):
-        ending = "/".join(["", *parts[start:]])
-        exact = [name for name in names if f"/{name}".endswith(ending)]
-        if alike := exact or [name for name in names if folded(f"/{name}").endswith(folded(ending))]:
-            return alike[0] if len(alike) == 1 else None
-    return None
-
-
-def _named(path: PurePosixPath) -> str:
-    if path.stem.lower() in ("config", "env", "environment", "variables"):
-        return path.parent.name or DEFAULT_ENVIRONMENT
-    return _SUFFIX.sub("", path.stem) or DEFAULT_ENVIRONMENT
+def _text(data: Data, key: str) -> str:
+    return as_text(_at(data, key) or "")

@@ -8,6 +8,7 @@ from configsvc import formats
 from configsvc.importers.engine_flows import KETTLE_ENDINGS, read_flows
 from configsvc.importers.engine_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
 from configsvc.importers.found import Found, ReadOptions
+from configsvc.importers.sheet_headings import environment_in
 from configsvc.importers.sources import open_source
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
@@ -24,16 +25,15 @@ def read(source: Path, options: ReadOptions) -> Found:
         found.left_out += files.left_out
         alone = files.names == [source.name] and not source.name.lower().endswith(KETTLE_ENDINGS)
         names = files.names if alone else [name for name in files.names if is_properties(name)]
+        spare = [] if alone else [name for name in names if _NO_ENVIRONMENT.fullmatch(_label(name))]
+        message = "A backup or a template, by its name."
+        found.left_out += (Problem("spare-copy", message, file=files.shown(name)) for name in spare)
         taken: dict[str, str] = {}
-        for name in names:
-            file, environment = files.shown(name), _environment(name, options.environment, len(names) == 1)
-            if not alone and _NO_ENVIRONMENT.fullmatch(_label(name)):
-                found.left_out.append(Problem("spare-copy", "A backup or a template, by its name.", file=file))
-            elif (other := taken.setdefault(environment.casefold(), file)) != file:
+        for name, environment in _environments([n for n in names if n not in spare], options.environment).items():
+            if (other := taken.setdefault(environment.casefold(), file := files.shown(name))) != file:
                 message = f"It and {other} would both be the environment {environment}, but Kettle reads one file."
                 raise Refusal(Problem("name-clash", message, "Import each with its own --env.", file))
-            else:
-                environments[environment] = settings_in(files.read(name, limits.DOCUMENT_BYTES), file, found.suspicious)
+            environments[environment] = settings_in(files.read(name, limits.DOCUMENT_BYTES), file, found.suspicious)
         flows = read_flows(files, KETTLE_ENDINGS, options.progress)
     found.suspicious += files.doubts
     gather(found, "kettle", options.group or "kettle", environments, flows)
@@ -69,8 +69,16 @@ def _label(name: str) -> str:
     return (match[3] or match[2] or match[1] or "") if match else PurePosixPath(name).stem
 
 
-def _environment(name: str, given: str | None, is_only: bool) -> str:
-    if is_only:
-        return given or _label(name) or DEFAULT_ENVIRONMENT
+def _environments(names: list[str], given: str | None) -> dict[str, str]:
+    if len(names) == 1:
+        return {names[0]: given or _label(names[0]) or DEFAULT_ENVIRONMENT}
+    named = {name: _one_of_several(name, given) for name in names}
+    if given and given not in named.values():
+        # The user says that the files whose names are no environment's are this one's.
+        return {name: own if environment_in(own, ()) else given for name, own in named.items()}
+    return named
+
+
+def _one_of_several(name: str, given: str | None) -> str:
     folders = [part for part in PurePosixPath(name).parts[:-1] if part.lower() not in (".kettle", "kettle")]
     return _label(name) or (folders[-1] if folders else given or DEFAULT_ENVIRONMENT)

@@ -3,19 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from configsvc.formats.bounded_xml import Element
 from configsvc.importers.found import Found
 from configsvc.importers.scan_usage import Usage
 from configsvc.importers.sources import Source
 from configsvc.importers.talend import current, items
-from configsvc.importers.talend.projects import Projects
+from configsvc.importers.talend.projects import Projects, leave_out_studio_output
 from configsvc.model.progress import Progress
 
 _JAVA = re.compile(
     r"""(?<![\w.$])context\s*\.\s*(?:
-        (?P<method>getProperty|get|containsKey|setProperty|put)\s*\(\s*"(?P<key>[^"\\]+)"
+        (?P<method>getProperty|get|containsKey|setProperty|put)\s*\(\s*"(?P<key>[^"\\]+)"(?=\s*[,)])
         | (?P<field>[^\W\d]\w*+)(?P<after>\s*(?:\(|=(?!=)))?
     )
     | "(?:[^"\\]|\\.)*+"? | '\\?.' | //[^\n]* | /\*.*?(?:\*/|\Z)""",
@@ -23,17 +23,26 @@ _JAVA = re.compile(
 )
 _PROSE = ("LABEL", "HINT", "COMMENT", "CONNECTION_FORMAT")
 _NO_CODE = ("context", "note", "screenshots", "subjob")
+_READS_ANY = ("getProperty", "get", "entrySet", "keySet", "keys", "propertyNames", "stringPropertyNames", "forEach")
+"""Methods of the context that can read any variable, unless they are given a literal name."""
+_DATABASE_SETTINGS = ("FROM_DATABASE_FLAG_IMPLICIT_CONTEXT", "ON_DATABASE_FLAG")
+_CIPHERTEXT = re.compile(r"enc:[a-z.]+\.encryption\.key|ENC:\[")
 
 
-class _Code(NamedTuple):
-    reads: dict[str, None]
-    sets: set[str]
+@dataclass
+class _Code:
     own: set[str]
-    hands_to: list[str]
+    copies: frozenset[str]
+    reads: dict[str, None] = field(default_factory=dict)
+    sets: set[str] = field(default_factory=set)
+    hands_to: list[str] = field(default_factory=list)
     """The ids of the jobs that get its whole context, and the labels of its joblets."""
+    reads_any: bool = False
+    has_encrypted_fields: bool = False
 
 
 def talend_usages(source: Source, progress: Progress) -> list[Usage]:
+    leave_out_studio_output(source)
     projects, unheard = Projects(source), Found()
     pairs = progress(items.stems(source).items(), "Finding items")
     described = [item for stem, pair in pairs if (item := items.describe(source, projects, stem, *pair))]
@@ -63,14 +72,17 @@ def _usage(name: str, item: items.Item, code: _Code, known: dict[str, list[_Code
         family += (other for key in new for other in known.get(key, ()))
     may_use = {used for member in family for used in (*member.reads, *member.sets)}
     needs = [read for read in code.reads if read not in code.sets]
-    return Usage(name, item.file, needs, may_use if all(key in known for key in seen) else None, code.own, set())
+    is_known = all(key in known for key in seen) and not any(member.reads_any for member in family)
+    is_encrypted = any(member.has_encrypted_fields for member in family)
+    return Usage(name, item.file, needs, may_use if is_known else None, code.own, set(), is_encrypted, code.copies)
 
 
 def _code(source: Source, item: items.Item, joblets: set[str]) -> _Code:
     root = source.xml(item.name)
     declared = {e.get("name", ""): e.get("repositoryContextId", "built-in") for e in root.iter("contextParameter")}
     getters = {f"get{name[:1].upper()}{name[1:]}": name for name in declared}
-    code = _Code({}, set(), {name for name, group in declared.items() if group in ("", "built-in")}, [])
+    own = {name for name, group in declared.items() if group in ("", "built-in")}
+    code = _Code(own, frozenset(declared.keys() - own))
     for part in root.each(f"{item.kind}/*") or root.each("*"):
         settings = {element.get("name", ""): element.get("value", "") for element in part.each("elementParameter")}
         if part.tag in _NO_CODE or settings.get("ACTIVATE") == "false":
@@ -79,13 +91,27 @@ def _code(source: Source, item: items.Item, joblets: set[str]) -> _Code:
             code.hands_to.append(settings.get("PROCESS:PROCESS_TYPE_PROCESS", "").rpartition(":")[2] or "?")
         if (component := part.get("componentName", "")) in joblets:
             code.hands_to.append(component)
+        code.reads_any |= component == "tContextDump"
+        # Every job's own settings hold passwords for its logs and its implicit load, even where those are off.
+        if part.tag != "parameters" or "true" in map(settings.get, _DATABASE_SETTINGS):
+            code.has_encrypted_fields |= any(_is_encrypted(element.attrib) for element in part.iter())
         for match in (match for text in _texts(part) for match in _JAVA.finditer(text)):
             name, after = match["key"] or match["field"], (match["after"] or "").strip()
             if after == "=" or match["method"] in ("setProperty", "put"):
                 code.sets.add(name)
+            elif after == "(" and name in _READS_ANY:
+                code.reads_any = True
             elif name := getters.get(name) if after == "(" else name:
                 code.reads[name] = None
     return code
+
+
+def _is_encrypted(attributes: dict[str, str]) -> bool:
+    """Studio encrypts the whole Java expression of a password field, even if that is `context.password`."""
+    value = attributes.get("value", "")
+    if attributes.get("field") == "PASSWORD" and value and not value.startswith(('"', "context.")):
+        return True
+    return _CIPHERTEXT.search(value) is not None
 
 
 def _texts(part: Element) -> Iterator[str]:

@@ -9,7 +9,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.snapshot import Snapshot
 from configsvc.sdk.edits import Saved, save
 from configsvc.sdk.mentions import rename_mentions
-from configsvc.workspace.draft import drafting
+from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
 
@@ -27,20 +27,38 @@ def add(workspace: Workspace, name: str, extends: str | None = None, description
 
 def rename(workspace: Workspace, old: str, new: str) -> Saved:
     """Every mention follows: `extends`, `environments`, comparisons with `run.environment`, and paths into it."""
+    from configsvc.importers.writer.record import read_record
+
     with drafting(workspace) as draft:
-        snapshot = Snapshot(draft.before)
-        old = snapshot.environment(old).name
-        _check_free(snapshot, new, but=old)
-        sources = ("schemas/", *(f"environments/{name}/" for name in _with_ancestors(snapshot, old)))
-        doubts = [
-            doubt
-            for path in walk(draft.before)
-            for doubt in rename_mentions(draft, path, old, new, applies=path.startswith(sources))
-        ]
-        for path in _paths(snapshot, old):
-            draft.move(path, f"environments/{new}{path.removeprefix(f'environments/{old}')}")
-        saved = save(draft, rename=lambda text: re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", lambda _: new, text))
-        return Saved(sorted({*saved.files, *_paths(Snapshot(draft.after), new)}), [*saved.warnings, *doubts])
+        old = Snapshot(draft.before).environment(old).name
+        moved = rename_in(draft, old, new)
+        saved = save(draft, rename=lambda text: with_new_names(text, {old: new}), dry_run=True)
+        record = read_record(workspace.root)
+        record.rename_environment(old, new)
+        draft.save(recorded := record.changed())
+        return Saved(sorted({*saved.files, *moved.files, *recorded}), [*saved.warnings, *moved.warnings])
+
+
+def rename_in(draft: Draft, old: str, new: str) -> Saved:
+    """Rename an environment in a draft. Return the paths that it moved to, and the mentions that need checking."""
+    documents = draft.after
+    snapshot = Snapshot(documents)
+    _check_free(snapshot, new, but=old)
+    sources = ("schemas/", *(f"environments/{name}/" for name in _with_ancestors(snapshot, old)))
+    doubts = [
+        doubt
+        for path in walk(documents)
+        for doubt in rename_mentions(draft, path, old, new, applies=path.startswith(sources))
+    ]
+    for path in _paths(snapshot, old):
+        draft.move(path, f"environments/{new}{path.removeprefix(f'environments/{old}')}")
+    return Saved(_paths(Snapshot(draft.after), new), doubts)
+
+
+def with_new_names(text: str, renamed: dict[str, str]) -> str:
+    """Turn the text of a problem into what it reads once these environments are renamed."""
+    pattern = rf"(?<!\w)({'|'.join(map(re.escape, renamed))})(?!\w)"
+    return re.sub(pattern, lambda match: renamed[match[1]], text) if renamed else text
 
 
 def remove(workspace: Workspace, name: str) -> Saved:

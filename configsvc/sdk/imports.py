@@ -15,7 +15,9 @@ from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.vault_targets import split_target
 from configsvc.sdk.edits import Saved, save
-from configsvc.workspace.draft import drafting
+from configsvc.sdk.environments import with_new_names
+from configsvc.sdk.import_renames import Renamed, follow_map
+from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
 _ENGINES = ("talend", "kettle", "hop")
@@ -31,7 +33,7 @@ def import_source(
 ) -> tuple[Report, Saved]:
     """Raises Refusal. Only one that says so leaves anything written."""
     _check(reading, writing)
-    if kind in ("csv", "xlsx"):
+    if kind in ("csv", "xlsx", "hop"):
         mapped = (name for pair in writing.renames for name in pair)
         reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
     found = _read(kind, source, reading, workspace, timeout)
@@ -54,18 +56,28 @@ def import_found(
 ) -> tuple[Report, Saved]:
     """A flat source is taken whole or not at all, so a value that differs from the files refuses it."""
     with drafting(workspace) as draft:
-        known = set(Snapshot(draft.before).environment_names.values())
-        # Whoever deleted every document means to start afresh.
-        record = _record(workspace) if any(walk(draft.before)) else records.Record()
+        record = _record(draft)
         if writing.write_secrets and not (writing.vault_prefix or record.vault_prefix):
             message, hint = "--write-secrets needs a place in Vault.", "Add --vault-prefix MOUNT/PATH."
             raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
+        renamed = follow_map(draft, found, writing.renames, record, remap=True)
+        known = set(Snapshot(draft.after).environment_names.values())
         report = writer.write(draft, found, writing, record, reading.progress, is_partial=is_flat)
+        if doubt := _doubt_about(renamed, report):
+            if not is_flat:
+                raise Refusal(doubt)
+            # A flat file that differs from the files is another file, and `--map` sends it to another environment.
+            draft, record = Draft(workspace), _record(draft)
+            renamed = follow_map(draft, found, writing.renames, record, remap=False)
+            known = set(Snapshot(draft.after).environment_names.values())
+            report = writer.write(draft, found, writing, record, reading.progress, is_partial=True)
+        report.notes[:0] = renamed.notes
         refuse_errors(problem for problem in report.kept if is_flat and problem.code in ("exists", REMOVED))
         # A new environment has to exist before the values of its other groups can be set.
         saved = save(
             draft,
             is_to_do=lambda p: bool(known) and p.code == "missing-value" and p.environment not in known,
+            rename=lambda text: with_new_names(text, renamed.names),
             dry_run=True,
         )
         recorded = record.changed()
@@ -73,17 +85,24 @@ def import_found(
             store = _prepare_vault(report.secrets, reading, timeout) if writing.write_secrets else lambda: None
             draft.save(recorded)
             store()
-    return report, saved._replace(files=[*saved.files, *recorded])
+    files = sorted({*saved.files, *renamed.saved.files})
+    return report, Saved([*files, *recorded], [*saved.warnings, *renamed.saved.warnings])
 
 
-def _record(workspace: Workspace) -> records.Record:
-    try:
-        return records.Record((workspace.root / records.FILE).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        return records.Record()
-    except OSError as failure:
-        message = f"This cannot be read: {failure.strerror}."
-        raise Refusal(Problem("unreadable", message, "Check its permissions.", records.FILE)) from None
+def _record(draft: Draft) -> records.Record:
+    # Whoever deleted every document means to start afresh.
+    return records.read_record(draft.workspace.root) if any(walk(draft.before)) else records.Record()
+
+
+def _doubt_about(renamed: Renamed, report: Report) -> Problem | None:
+    """Values that differ may be edits, or may show that an earlier `--map` was given for another source."""
+    files = [problem.file or "" for problem in report.kept + report.replaced]
+    for old, new in renamed.remapped.items():
+        if any(file.startswith(f"environments/{new}/") for file in files):
+            message = f"An earlier --map sent this environment to {old}, whose values differ from this source's."
+            hint = f"To rename it, run `ctx env rename {old} {new}`. To keep both, run `ctx env add {new}`."
+            return Problem("map-changed", message, f"{hint} Then import again.")
+    return None
 
 
 def _read(kind: str, source: Path | str, options: ReadOptions, workspace: Workspace, timeout: float) -> Found:

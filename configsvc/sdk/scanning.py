@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.formats.loading import is_name
-from configsvc.importers.engine_flows import is_setting
+from configsvc.importers.engine_flows import is_setting, mentioned
 from configsvc.importers.scan import scan_source
 from configsvc.importers.scan_usage import Usage
 from configsvc.importers.secret_guess import looks_secret
+from configsvc.importers.writer.supply import OwnValues, given_to, narrowed_placeholder
+from configsvc.model.definitions import Literal, Template
 from configsvc.model.layout import check_name
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.progress import Progress, silently
-from configsvc.model.schemas import Schema
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.spans import Keys
 from configsvc.model.variables import Variable
@@ -57,35 +58,74 @@ def scan(workspace: Workspace, path: Path, add: bool = False, progress: Progress
         offers = defaultdict(list)
         for variable in (v for group in snapshot.groups() for v in group.variables.values() if v.export):
             offers[variable.name].append(variable.group)
-        jobs = [_compare(snapshot, usage, offers) for usage in usages]
+        expanded, own = _expanded_by_engine(snapshot), OwnValues(snapshot)
+        jobs = [_compare(snapshot, usage, offers, expanded, own) for usage in usages]
         for usage, job in zip(usages, jobs, strict=True) if add else ():
             _add(draft, snapshot, job, usage)
         saved = save(draft) if draft.changed else Saved([], [])
     taken = {key for job in jobs for key in job.uses}
     taken |= {f"{group}.{name}" for job in jobs for name, groups in job.ambiguous.items() for group in groups}
-    taken |= {variable.key for schema in snapshot.jobs() for variable in _gets(snapshot, schema).values()}
+    taken |= {variable.key for schema in snapshot.jobs() for variable in given_to(snapshot, schema).values()}
     keys = (f"{group}.{name}" for name, groups in offers.items() for group in groups if not is_setting(name))
     return Scan(jobs, sorted(key for key in keys if key not in taken), saved)
 
 
-def _gets(snapshot: Snapshot, job: Schema | None) -> dict[str, Variable]:
-    """By the name that the job knows, in any environment."""
-    named = dict(job.variables) if job else {}
-    for use in job.uses if job else ():
-        variables = group.variables if (group := snapshot.group(use.group)) else {}
-        named |= {use.prefix + name: variables[name] for name in use.names or variables if variables[name].export}
-    return named
+def _expanded_by_engine(snapshot: Snapshot) -> dict[str, set[str]]:
+    """By key, the names in a variable's values that Kettle or Hop replaces while the job runs."""
+    schemas = snapshot.groups() + snapshot.jobs()
+    raw = {variable.key for schema in schemas for variable in schema.variables.values() if variable.raw}
+    places = (place for name in snapshot.environment_names.values() for place in snapshot.places(name))
+    names = defaultdict[str, set[str]](set)
+    for settings in [*map(snapshot.defaults, schemas), *map(snapshot.settings, places)] if raw else ():
+        for key in raw.intersection(settings.definitions):
+            source = settings.definitions[key].source
+            if isinstance(source, Literal | Template):
+                names[key].update(mentioned(source.text if isinstance(source, Template) else str(source.data)))
+    return names
 
 
-def _compare(snapshot: Snapshot, usage: Usage, offers: dict[str, list[str]]) -> JobScan:
+def _is_secret(variable: Variable) -> bool:
+    return variable.secret or looks_secret(variable.name, "")
+
+
+def _unused(gets: dict[str, Variable], usage: Usage, expanded: dict[str, set[str]]) -> list[str]:
+    secrets = {name for name, variable in gets.items() if _is_secret(variable)}
+    # An encrypted password field is taken to name one of the job's secrets. If it has none, it could name anything.
+    if usage.may_use is None or (usage.has_encrypted_fields and not secrets):
+        return []
+    used = usage.may_use | secrets if usage.has_encrypted_fields else set(usage.may_use)
+    waiting = list(used)
+    while waiting:
+        if variable := gets.get(waiting.pop()):
+            waiting += expanded.get(variable.key, set()) - used
+            used |= expanded.get(variable.key, set())
+    return sorted(v.key for name, v in gets.items() if v.export and name not in used and not is_setting(name))
+
+
+def _compare(
+    snapshot: Snapshot, usage: Usage, offers: dict[str, list[str]], expanded: dict[str, set[str]], own: OwnValues
+) -> JobScan:
     schema = snapshot.job(usage.job)
-    gets = _gets(snapshot, schema)
+    gets = given_to(snapshot, schema)
+    needs = dict.fromkeys(usage.needs)
+    for name in sorted(usage.copies) if usage.has_encrypted_fields else ():
+        groups_with_it = filter(None, map(snapshot.group, offers.get(name, ())))
+        if any(_is_secret(group.variables[name]) for group in groups_with_it):
+            needs[name] = None
     found = JobScan(usage.job, usage.file, schema is None, [], [], {}, [])
     missing = {
-        name: [] if name in usage.own else offers.get(name, [])
-        for name in usage.needs
-        if name not in gets and is_name(name)
+        name: [] if name in usage.own else offers.get(name, []) for name in needs if name not in gets and is_name(name)
     }
+    used = given_to(snapshot, schema and schema._replace(variables={}))
+    for name in needs:
+        if (
+            schema
+            and name in offers
+            and name not in usage.own
+            and name not in used
+            and own.is_placeholder(schema, name)
+        ):
+            missing[name] = offers[name]
     in_use = {use.group for use in (schema.uses if schema else ()) if not use.prefix}
     for name, groups in missing.items():
         groups = [group for group in groups if group in in_use] or groups
@@ -95,9 +135,7 @@ def _compare(snapshot: Snapshot, usage: Usage, offers: dict[str, list[str]]) -> 
             found.uses.append(f"{groups[0]}.{name}")
         else:
             found.variables.append(name)
-    if usage.may_use is not None:
-        idle = (v for name, v in gets.items() if v.export and name not in usage.may_use and not is_setting(name))
-        found.unused.extend(sorted(variable.key for variable in idle))
+    found.unused.extend(_unused(gets, usage, expanded))
     return found
 
 
@@ -111,6 +149,12 @@ def _add(draft: Draft, snapshot: Snapshot, job: JobScan, usage: Usage) -> None:
         if job.uses:
             before = document.data.get("uses") or []
             changes["uses",] = flow([*(before if isinstance(before, list) else [before]), *job.uses])
+        schema = snapshot.job(job.job)
+        for group, _, name in (key.partition(".") for key in job.uses):
+            if schema and name in schema.variables and (offering := snapshot.group(group)):
+                everywhere = set(snapshot.environment_names.values())
+                left = set(schema.variables[name].environments or everywhere)
+                changes |= narrowed_placeholder(name, left - set(offering.variables[name].environments or everywhere))
         for name in job.variables:
             options: dict[str, Plain] = {"parameter": "true"}
             options |= {"required": "false"} if name in usage.optional else {}

@@ -17,6 +17,7 @@ from configsvc.importers.writer.removals import leave_removed_out
 from configsvc.importers.writer.schemas import SchemaWriter
 from configsvc.importers.writer.secrecy import Secrecy
 from configsvc.importers.writer.standing import Standing
+from configsvc.importers.writer.supply import settle_shared_names
 from configsvc.importers.writer.values import Shared
 from configsvc.model.problems import Problem
 from configsvc.model.progress import Progress, silently
@@ -37,11 +38,12 @@ def write(
 
     `is_partial` says that more sources will fill a new environment, so that the other groups stay in it.
     """
-    before = Snapshot(draft.before)
+    before = Snapshot(draft.after)  # An environment may have been renamed in the draft.
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
     estate = Estate(found, before, options, report, record)
     secrecy, files = Secrecy(estate, report.notes), Files(before, options.overwrite, report, record)
-    leave_removed_out(estate, files)
+    leave_removed_out(estate, files, report)
+    settle_shared_names(estate, files, report)
     report.environments = estate.environments
     if not estate.environments and not before.environment_names:
         report.environments = [options.environment or "Default"]
@@ -49,7 +51,7 @@ def write(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is made.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
-    references = References(before, record.vault_prefix)
+    references = References(before, record.vault_prefix, record.former_names)
     shared = Shared(files, references, report, {*before.group_names, *estate.groups})
     standing, uses = Standing(files, report.environments, options.overwrite), Uses(files, estate)
     for owner in progress(estate.owners, "Importing"):

@@ -62,6 +62,10 @@ class Owner:
     borrowed: list[str] = field(default_factory=list)
     """Those that get the values of `lender`, its default environment."""
     lender: str | None = None
+    only: set[str] | None = None
+    """The environments that a job is restricted to, whatever values it has."""
+    dropped: set[str] = field(default_factory=set)
+    """The job's own variables in the workspace that give way to a group's."""
 
     @property
     def is_job(self) -> bool:
@@ -74,6 +78,8 @@ class Owner:
     @property
     def environments(self) -> set[str] | None:
         """None is everywhere."""
+        if self.only is not None:
+            return self.only
         given = any(c.default is None and (c.values or c.overrides) for c in self.columns.values())
         return {*self.stated, *self.borrowed} if given else None
 
@@ -88,12 +94,11 @@ class Estate:
         self._uncompared: dict[Problem, None] = {}
         self._report = report
         self._problems: list[Problem] = []
-        sources: list[FoundGroup | FoundJob] = [*found.groups.values(), *found.jobs.values()]
-        spellings = {name for source in sources for v in source.variables.values() for name in v.values}
-        spellings |= {override.environment for override in found.overrides}
-        names.refuse_unused(options.renames, spellings)
+        spellings = found.environments
+        names.refuse_unused(options.renames, spellings, found.to_do)
         record.remember(options.renames)
-        self._ours = names.environments(spellings, record.renames, before.environment_names, report.notes)
+        mapping = record.mapping([*before.environment_names, options.environment or ""])
+        self._ours = names.environments(spellings, mapping, before.environment_names, report.notes)
         self._folded = {spelling.casefold(): name for spelling, name in self._ours.items()}
         self.environments = sorted(set(self._ours.values()))
         groups = {o.group: FoundGroup(o.group) for o in found.overrides if o.group} | found.groups
@@ -103,7 +108,8 @@ class Estate:
         self.groups = {ours: self._owner(ours, groups[name]) for name, ours in sorted(self._group_names.items())}
         self.jobs = {ours: self._owner(ours, jobs[name]) for name, ours in sorted(self._job_names.items())}
         for name, job in jobs.items():
-            self._take_uses(self.jobs[self._job_names[name]], job)
+            self._take_uses(owner := self.jobs[self._job_names[name]], job)
+            owner.only = None if job.environments is None else {self._ours[own] for own in job.environments}
         self.selections: dict[Place, None] = {}
         """The instances and customers, which exist even if all their overrides are no news."""
         self._take_overrides(found.overrides, before)

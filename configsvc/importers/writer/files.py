@@ -19,7 +19,7 @@ class Files:
     def __init__(self, before: Snapshot, overwrite: bool, report: Report, record: Record) -> None:
         self._record = record
         self.before = before
-        self._overwrite = overwrite
+        self.overwrite = overwrite
         self._report = report
         self._changes: dict[str, dict[Keys, str | None]] = {}
         self._lists: dict[str, tuple[str, list[Plain]]] = {}
@@ -80,16 +80,20 @@ class Files:
             return True
         return self._settle(stem, f"{what} was removed after an earlier import.", variable, code)
 
+    def had(self, stem: str, fact: str) -> bool:
+        """Whether an earlier import brought it."""
+        return self._record.had(stem, fact)
+
     def stays_removed(self, place: Place, key: str) -> bool:
-        return not self._overwrite and self._record.had(place.stem, key) and key not in self.entries(place)
+        return not self.overwrite and self._record.had(place.stem, key) and key not in self.entries(place)
 
     def _settle(self, stem: str, message: str, variable: str | None, code: str) -> bool:
-        if self._overwrite:
+        if self.overwrite:
             self._report.replaced.append(Problem("replaced", message, "", self.path(stem), variable=variable))
         else:
             hint = "Add --overwrite to take the source's."
             self._report.kept.append(Problem(code, message, hint, self.path(stem), variable=variable))
-        return self._overwrite
+        return self.overwrite
 
     def offer(self, stem: str, keys: Keys, value: Plain, variable: str | None = None) -> None:
         """Give an option of a schema that was there before the source's value, if that may be."""

@@ -10,7 +10,7 @@ def load_option(loads: tuple[Load, ...]) -> Plain:
     files: list[Plain] = []
     for load in loads:
         options = {"file": load.path, "optional": "true" if load.optional else None}
-        options |= {"format": load.format, "separator": load.separator}
+        options |= {"format": load.format, "separator": load.separator, "encoding": load.encoding}
         files.append({name: value for name, value in options.items() if value is not None})
     return files or "false"
 
@@ -58,11 +58,12 @@ class Uses:
         would = {name for use in uses for name in use.names or self._whole[group]}
         if would == set(wanted):
             return None
-        if len(uses) > 1 or had - set(wanted):
+        is_mixed = len({use.prefix for use in uses}) > 1
+        if is_mixed or had - set(wanted):
             if self._files.may_replace(job.stem, f"What it uses of {group}"):
                 return wanted
             wanted = [*wanted, *sorted(had - set(wanted))]
-        return None if len(uses) > 1 or would == set(wanted) else wanted
+        return None if is_mixed or would == set(wanted) else wanted
 
     def _admitted(self, job: Owner, group: str, had: set[str]) -> list[str]:
         """Without the variables that someone took out of its `uses`."""

@@ -7,7 +7,7 @@ from unicodedata import normalize
 from configsvc.importers.report import Report
 from configsvc.importers.writer.record import Record
 from configsvc.model.layout import bad_group_name, check_name
-from configsvc.model.problems import Problem, Refusal, refuse_errors, suggest
+from configsvc.model.problems import Problem, Refusal, suggest
 
 
 def adjusted(kind: str, names: Iterable[str], existing: Iterable[str], notes: list[Problem]) -> dict[str, str]:
@@ -43,13 +43,16 @@ def environments(
     return result
 
 
-def refuse_unused(renames: Sequence[tuple[str, str]], spellings: Collection[str]) -> None:
+def refuse_unused(renames: Sequence[tuple[str, str]], spellings: Collection[str], to_do: list[Problem]) -> None:
     known = {spelling.casefold() for spelling in spellings}
-    refuse_errors(
+    unused = [
         Problem("unused-map", f'--map names "{old}", which is no environment of the source.', suggest(old, spellings))
         for old, _ in renames
         if old.casefold() not in known
-    )
+    ]
+    if unused:
+        # A missing file may be the reason why the source lacks the environment.
+        raise Refusal(*unused, *(problem for problem in to_do if problem.code == "file-missing"))
 
 
 def jobs(

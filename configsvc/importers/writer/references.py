@@ -7,7 +7,8 @@ from configsvc.model.snapshot import Snapshot
 
 
 class References:
-    def __init__(self, before: Snapshot, vault_prefix: str | None) -> None:
+    def __init__(self, before: Snapshot, vault_prefix: str | None, former_names: dict[str, list[str]]) -> None:
+        self._former_names = former_names
         self._prefix = vault_prefix and vault_prefix.strip("/")
         self._users: dict[str, set[tuple[str, str]]] = {}
         """For each OS variable, the documents and the variables that refer to it."""
@@ -20,6 +21,11 @@ class References:
 
     def name(self, path: str, field: str, user: tuple[str, str]) -> Reference:
         """`path` starts with the environment, so that a shell or a policy for one cannot serve another."""
+        for former in self._former_paths(path):
+            # The secret is already where the reference points, so that stays when its environment is renamed.
+            target = f"{self._prefix}/{former}#{field}" if self._prefix else _os_name(f"{former}_{field}")
+            if user in self._users.get(target, ()):
+                return Reference("vault" if self._prefix else "env", target)
         if self._prefix:
             return Reference("vault", f"{self._prefix}/{path}#{field}")
         if (path, field) not in self._given:
@@ -32,8 +38,12 @@ class References:
 
     def replaces(self, vault_target: str, os_variable: str) -> bool:
         """Whether an import once gave this secret that OS variable, which then gives way to Vault."""
-        own = _os_name(vault_target.removeprefix(f"{self._prefix}/"))
-        return bool(re.fullmatch(rf"{own}(_\d+)?", os_variable))
+        path = vault_target.removeprefix(f"{self._prefix}/")
+        return any(re.fullmatch(rf"{_os_name(own)}(_\d+)?", os_variable) for own in (path, *self._former_paths(path)))
+
+    def _former_paths(self, path: str) -> list[str]:
+        environment, _, rest = path.partition("/")
+        return [f"{name}/{rest}" for name in self._former_names.get(environment, ())]
 
 
 def _os_name(text: str) -> str:

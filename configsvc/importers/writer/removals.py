@@ -1,13 +1,25 @@
-"""Take out of an estate the environments, groups, jobs and variables that someone removed after an earlier import."""
+"""Take out of an estate the environments, groups, jobs and variables that someone removed after an earlier import.
 
-from configsvc.importers.writer.estate import Estate, Owner
+A job that has begun to use a removed variable since then still gets it, or the import is refused.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from configsvc.importers.engine_flows import is_setting
+from configsvc.importers.report import Report
+from configsvc.importers.writer.estate import Cell, Column, Estate, Owner
 from configsvc.importers.writer.files import Files
+from configsvc.importers.writer.supply import given_to
+from configsvc.model.layout import Place
+from configsvc.model.problems import Problem, refuse_errors
+from configsvc.model.variables import JOB, group_of
 
 REMOVED = "removed"
 """The code for a whole environment, group or job."""
 
 
-def leave_removed_out(estate: Estate, files: Files) -> None:
+def leave_removed_out(estate: Estate, files: Files, report: Report) -> None:
     before = files.before
     present = set(before.environment_names.values())
     gone = {
@@ -16,6 +28,7 @@ def leave_removed_out(estate: Estate, files: Files) -> None:
         if not files.may_add(f"environments/{name}", "exists", name in present, f"The environment {name}", code=REMOVED)
     }
     estate.environments = [name for name in estate.environments if name not in gone]
+    _NewUses(estate, files, report, gone).settle()
     estate.jobs = {name: job for name, job in estate.jobs.items() if _stays(job, files, gone)}
     estate.groups = {name: group for name, group in estate.groups.items() if _stays(group, files, gone)}
     jobs = {None, *estate.jobs}
@@ -39,6 +52,10 @@ def _stays(owner: Owner, files: Files, gone: set[str]) -> bool:
     if not files.may_add(owner.stem, "exists", known is not None, what, code=REMOVED):
         return False
     owner.stated -= gone
+    if owner.only is not None:
+        owner.only -= gone
+        if not owner.only:
+            return False
     owner.borrowed = [name for name in owner.borrowed if name not in gone]
     for name, column in list(owner.columns.items()):
         had_values = bool(column.cells)
@@ -50,3 +67,97 @@ def _stays(owner: Owner, files: Files, gone: set[str]) -> bool:
         ):
             del owner.columns[name]
     return True
+
+
+class _NewUses:
+    """The uses that no earlier import brought, of which the workspace may have lost the other end."""
+
+    def __init__(self, estate: Estate, files: Files, report: Report, gone: set[str]) -> None:
+        self._estate = estate
+        self._files = files
+        self._report = report
+        self._gone = gone
+        self._overrides: dict[tuple[str | None, str], dict[Place, Cell]] = defaultdict(dict)
+        """By job and key, the overrides that differ from the group's value."""
+        self._removed: set[str] = set()
+        for group in estate.groups.values():
+            known = files.before.group(group.name)
+            for name, column in group.columns.items():
+                was_there = files.had(group.stem, f"variable {name}" if known else "exists")
+                if was_there and not (files.overwrite or (known and name in known.variables)):
+                    self._removed.add(column.key)
+                for place, cell in column.overrides.items():
+                    below = column.values.get(place.environment, column.default)
+                    if place.instance or place.customer or below is None or below.identity != cell.identity:
+                        self._overrides[place.job, column.key][place] = cell
+        self._moved_to = defaultdict(list)
+        """By name, the groups that have such a variable although no import put it there."""
+        for schema in files.before.groups() if self._removed else ():
+            for name in schema.variables:
+                if not files.had(f"schemas/{schema.name}", f"variable {name}"):
+                    self._moved_to[name].append(schema.name)
+
+    def settle(self) -> None:
+        problems = []
+        for job in self._estate.jobs.values():
+            known = self._files.before.job(job.name)
+            if known is None and self._files.had(job.stem, "exists") and not self._files.overwrite:
+                continue
+            columns = [self._estate.groups[group].columns[name] for group in job.uses for name in job.uses[group]]
+            columns = [column for column in columns if not self._files.had(job.stem, f"uses {column.key}")]
+            places = {place for column in columns for place in self._overrides.get((job.name, column.key), ())}
+            if known is None and any(place.environment in self._gone for place in places):
+                # Where that environment was renamed by hand, the job would run there without its overrides.
+                job.only = job.environments or set(self._estate.environments)
+            if removed := [c for c in columns if c.key in self._removed and not is_setting(c.found.name)]:
+                given = given_to(self._files.before, known)
+                problems += self._supply(job, removed, {name: variable.key for name, variable in given.items()})
+        refuse_errors(problems)
+
+    def _supply(self, job: Owner, removed: list[Column], given: dict[str, str]) -> list[Problem]:
+        files, problems, lacking, adopted = self._files, [], [], []
+        for column in removed:
+            name = column.found.name
+            if files.had(job.stem, f"variable {name}"):
+                self._adopt(job, column)
+            elif name in given:
+                files.may_add(job.stem, f"uses {column.key}", True, "Its use")
+                for place in self._overrides.get((job.name, column.key), ()):
+                    if place.environment not in self._gone and given[name] not in files.entries(place):
+                        message = f"The job {job.name} has its own value for {column.key}, which is {given[name]} here."
+                        hint = f"Give {given[name]} the job's value in this file, and import again."
+                        problems.append(Problem("use-removed", message, hint, files.path(place.stem)))
+            elif name in self._moved_to or any(cell.value.is_template for cell in column.cells):
+                lacking.append(column)
+            else:
+                self._adopt(job, column)
+                adopted.append(column.key)
+        if adopted:
+            message = f"The job {job.name} uses {', '.join(adopted)}, which you removed, so it gets its own copy."
+            hint = "If the job does not need it, take it out of the job's files."
+            self._report.to_do.append(Problem("use-removed", message, hint, files.path(job.stem)))
+        if lacking:
+            keys = ", ".join(column.key for column in lacking)
+            message = f"The job {job.name} uses {keys}, which was renamed or removed after an earlier import."
+            names = (column.found.name for column in lacking)
+            uses = ", ".join(f"{self._moved_to.get(name, ['GROUP'])[0]}.{name}" for name in names)
+            hint = (
+                f"Write `uses: [{uses}]` in this file, or declare the job's own variables there, and import again."
+                " --overwrite brings back what was removed instead."
+            )
+            problems.append(Problem("use-removed", message, hint, files.path(job.stem)))
+        return problems
+
+    def _adopt(self, job: Owner, column: Column) -> None:
+        """Make a group's variable the job's own, with the values that the job has in the source."""
+        name, group = column.found.name, self._estate.groups[group_of(column.key)]
+        own = job.columns[name] = replace(column, key=f"{JOB}.{name}", values=dict(column.values), overrides={})
+        for selector in (None, job.name):
+            for place, cell in self._overrides.get((selector, column.key), {}).items():
+                if place.instance or place.customer:
+                    own.overrides[place._replace(job=job.name)] = cell
+                else:
+                    own.values[place.environment] = cell
+        if job.only is not None:
+            own.values = {environment: cell for environment, cell in own.values.items() if environment in job.only}
+        job.stated |= {*group.stated, *group.borrowed} - set(job.borrowed)

@@ -29,7 +29,8 @@ class SchemaWriter:
         before = self._files.before
         self._known = before.job(owner.name) if owner.is_job else before.group(owner.name)
         refuse_errors(self._known.problems if self._known else ())
-        self._variables = self._known.variables if self._known else {}
+        declared = self._known.variables if self._known else {}
+        self._variables = {name: variable for name, variable in declared.items() if name not in owner.dropped}
         self._wanted = standing.everywhere if owner.environments is None else owner.environments
         self._had = standing.where(self._known.environments) if self._known else set()
         is_whole = owner.environments is None and self._known

@@ -196,3 +196,42 @@ def test_the_resolver_sample_comes_back_as_it_was(folder):
     folder.ok("import", "hop", source)
 
     assert exported(folder, "hop", "--env=resolvers") == hop_variables(source)
+
+
+@pytest.mark.parametrize(
+    ("target", "names"),
+    [
+        pytest.param("${Internal.Entry.Current.Directory}/dev/load.ktr", ["A"], id="the-file-itself"),
+        pytest.param("C:\\etl\\dev\\load.ktr", ["A"], id="on-another-machine"),
+        pytest.param("${Internal.Entry.Current.Directory}/load.ktr", ["A", "B"], id="beside-the-job"),
+        pytest.param("/etl/prd/load.ktr", ["A", "B"], id="another-folder"),
+        pytest.param("/etl/dev/load.kjb", ["A", "B"], id="another-ending"),
+    ],
+)
+def test_a_flow_of_the_same_name_does_not_stand_in_for_a_missing_one(folder, target, names):
+    entry = f"<entries><entry><type>TRANS</type><filename>{target}</filename></entry></entries>"
+    child = flow("transformation", body="<step><a>${A}</a></step>")
+    folder.write({"s/kettle.properties": "A=1\nB=2\n", "s/j.kjb": flow("job", body=entry), "s/dev/load.ktr": child})
+
+    folder.ok("import", "kettle", "s")
+
+    assert list(folder.ok("export", "--env=Default", "--job=j", "--format=json").json) == names
+
+
+def test_a_job_that_computes_a_variables_name_gets_them_all(folder):
+    script = flow("transformation", body='<step><a>getVariable("A" + n, "")</a></step>')
+    folder.write({"s/kettle.properties": "A1=1\nA2=2\n", "s/j.ktr": script}).ok("import", "kettle", "s")
+
+    assert list(folder.ok("export", "--env=Default", "--job=j", "--format=json").json) == ["A1", "A2"]
+
+
+def test_a_backup_beside_kettle_properties_does_not_defeat_env(folder):
+    folder.write({"s/conf/kettle.properties": "A=1\n", "s/conf/kettle.properties.bak": "A=0\n"})
+
+    assert folder.ok("import", "kettle", "s", "--env=prd", "--format=json").json["environments"] == ["prd"]
+
+
+def test_two_kettle_files_for_one_given_environment_are_refused(folder):
+    folder.write({"s/kettle-db.properties": "A=1\n", "s/kettle-ftp.properties": "B=1\n"})
+
+    assert "Kettle reads one file" in folder.run("import", "kettle", "s", "--env=prd").err

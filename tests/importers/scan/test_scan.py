@@ -83,3 +83,62 @@ def test_a_folder_without_jobs_is_refused(estate):
 def test_real_jobs_can_be_added(estate, samples):
     assert estate.ok("scan", shared(f"samples/{samples}"), "--add", "--format=json").json["files"]
     estate.ok("validate")
+
+
+def unused_by(estate, job, uses="[db]"):
+    estate.write(
+        {
+            "schemas/db.yaml": "variables: {host: {default: h}, idle: {default: i}, pw: {secret: true}}",
+            "environments/Prod/db.yaml": "pw: {env: PW}",
+            "schemas/jobs/load.yaml": f"uses: {uses}",
+            "p/load_0.1.item": job,
+        }
+    )
+    return estate.ok("scan", "p", "--format=json").json["jobs"][0]["unused"]
+
+
+def password_field(value, part="node"):
+    return f'<{part}><elementParameter field="PASSWORD" name="PASS" value={quoteattr(value)}/></{part}>'
+
+
+@pytest.mark.parametrize(
+    ("code", "more", "unused"),
+    [
+        pytest.param("", password_field("enc:system.encryption.key.v1:QUJD"), ["db.idle"], id="encrypted-field"),
+        pytest.param("", password_field("QUJDREVGR0g="), ["db.idle"], id="encrypted-by-an-old-studio"),
+        pytest.param("", password_field('"literal"'), ["db.idle", "db.pw"], id="clear-field"),
+        pytest.param("", password_field("QUJDREVGR0g=", "parameters"), ["db.idle", "db.pw"], id="setting-that-is-off"),
+        pytest.param("", '<node componentName="tContextDump"/>', [], id="dump"),
+        pytest.param('context.getProperty("i" + rest)', "", [], id="computed-name"),
+    ],
+)
+def test_what_a_talend_job_may_use_unseen_is_not_called_unused(estate, code, more, unused):
+    assert unused_by(estate, talend_job(f"context.host; {code}", more)) == unused
+
+
+def test_a_job_needs_the_passwords_that_it_holds_copies_of_beside_an_encrypted_field(estate):
+    copy = '<context name="Default"><contextParameter name="pw" repositoryContextId="db"/></context>'
+    job = talend_job("context.host", copy + password_field("enc:system.encryption.key.v1:QUJD"))
+
+    assert unused_by(estate, job, "[db.host, db.idle]") == []
+    found = estate.ok("scan", "p", "--format=json").json
+    assert found["jobs"][0]["uses"] == ["db.pw"]
+    assert "db.pw" not in found["unused"]
+
+
+def test_a_variable_that_kettle_expands_inside_another_is_used(estate):
+    estate.write(
+        {
+            "schemas/k.yaml": "variables: {OUT: {raw: true, default: {literal: '%%DIR%%/x'}}, DIR: {default: d}}",
+            "schemas/jobs/load.yaml": "uses: [k, db.idle]",
+            "load.ktr": "<transformation><step><a>%%OUT%%</a></step></transformation>",
+        }
+    )
+
+    assert estate.ok("scan", "load.ktr", "--format=json").json["jobs"][0]["unused"] == ["db.idle"]
+
+
+def test_a_copy_under_poms_is_no_second_job(estate):
+    estate.write({f"p/{place}/load_0.1.item": talend_job("context.host") for place in ("process", "poms/jobs/load")})
+
+    assert [job["job"] for job in estate.ok("scan", "p", "--format=json").json["jobs"]] == ["load"]
