@@ -7,6 +7,7 @@ its variable raw.
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -57,6 +58,7 @@ def gather(
     if group.variables:
         found.groups[group.name] = group
     settings_of_engine = set(filter(is_setting, group.variables))
+    names_in = cache(lambda *chosen: {name for environment in chosen for name in environments[environment]})
     for flow in flows:
         job = found.jobs[flow.name] = FoundJob(flow.name, description=flow.description)
         job.environments = only.get(flow)
@@ -64,7 +66,7 @@ def gather(
         if flow in apart:
             its_own = {"": apart[flow]}
         _add_parameters(found, job, flow, group, its_own, engine)
-        defined = {name for settings in its_own.values() for name in settings}
+        defined = set(apart[flow]) if flow in apart else names_in(*its_own)
         if flow in apart:
             wanted = _add_own(job, flow, apart[flow], environments)
         else:

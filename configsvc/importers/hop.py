@@ -173,7 +173,7 @@ class _Setup:
     def _read(self, name: str) -> Data:
         if name not in self._documents:
             content, file = self._files.read(name, limits.DOCUMENT_BYTES), self._files.shown(name)
-            self._documents[name] = document_in(content, file, self._found.suspicious) if content.strip() else {}
+            self._documents[name] = document_in(content, file, self._found.suspicious)
         return self._documents[name]
 
     def _layer(self, name: str | None) -> Layer:
@@ -204,9 +204,10 @@ class _Setup:
 
     def _main_project(self) -> Project | None:
         """Find the project that is meant where none is named: the one with jobs, unless it is only a parent."""
-        located = [project for project in self._projects if project.file]
-        candidates = {home for home in self._homes.values() if home} or set(located)
-        candidates -= {parent for project in candidates for parent in self._chain(project)[:-1]}
+        candidates = set(self._homes.values())
+        if not any(candidates):
+            candidates = {project for project in self._projects if project.file}
+        candidates -= {parent for project in candidates if project for parent in self._chain(project)[:-1]}
         return candidates.pop() if len(candidates) == 1 else None
 
     def _system_of(self, project: Project) -> str | None:

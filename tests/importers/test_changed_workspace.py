@@ -237,3 +237,15 @@ def test_a_record_without_former_names_is_left_as_it_is(folder):
     bring(folder, source())
 
     assert sorted(json.loads(folder.text("imported.json"))) == ["brought", "jobs", "map", "vault_prefix"]
+
+
+def test_a_borrowed_password_keeps_its_reference_until_it_moves_to_vault(folder):
+    job = FoundJob("j", uses={"db": ["pwd"]}, default_environment="dev")
+    found = estate(source().groups["db"], job, overrides=[FoundOverride("dev", "db", "pwd", value(f"{SECRET}d"), "j")])
+    first = bring(folder, found)
+    assert "PROD_DB_FROM_DEV_PWD" in [secret.reference.target for secret in first.secrets]
+
+    assert bring(folder, found, renames=[*TO_PRODUCTION, ("dev", "Development")]).kept == []
+    assert given(folder, first, "Production", job="j") == {"pwd": f"{SECRET}d"}
+    assert bring(folder, found, vault_prefix="secret/etl").kept == []
+    assert "env:" not in str(folder.tree())

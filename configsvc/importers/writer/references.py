@@ -1,6 +1,7 @@
 """Name the place of each secret: in Vault, or in an OS variable that nothing else refers to."""
 
 import re
+from itertools import product
 
 from configsvc.model.definitions import Reference, references
 from configsvc.model.snapshot import Snapshot
@@ -42,8 +43,11 @@ class References:
         return any(re.fullmatch(rf"{_os_name(own)}(_\d+)?", os_variable) for own in (path, *self._former_paths(path)))
 
     def _former_paths(self, path: str) -> list[str]:
-        environment, _, rest = path.partition("/")
-        return [f"{name}/{rest}" for name in self._former_names.get(environment, ())]
+        """List what a path was before the environments in it were renamed. One that lends a password is in it too."""
+        parts = re.split("([/#])", path)
+        places = (0, 6) if parts[4:5] == ["from"] else (0,)
+        choices = [[part, *(self._former_names.get(part, ()) if n in places else ())] for n, part in enumerate(parts)]
+        return ["".join(choice) for choice in product(*choices)][1:]
 
 
 def _os_name(text: str) -> str:

@@ -158,6 +158,7 @@ def test_without_hop_config_a_parent_is_found_by_its_folder(folder):
         pytest.param(["blue/app", "green/app"], None, ["blue", "green"], id="unusual-folders"),
         pytest.param(["app-eu-prd", "app-us-prd"], None, ["app-eu-prd", "app-us-prd"], id="two-of-one-stage"),
         pytest.param(["app-blue-config", "app-green-config"], None, ["app-blue", "app-green"], id="unusual-names"),
+        pytest.param(["blue-config", "green-env-config"], None, ["blue", "green"], id="named-by-hop"),
         pytest.param(["dev-config"], "Development", ["Development"], id="one-file"),
     ],
 )
@@ -188,6 +189,9 @@ def test_a_file_that_belongs_to_no_clear_environment_is_reported(folder):
     ("files", "message"),
     [
         pytest.param({f"{name}.json": environment_file(H=name) for name in "ab"}, "differ in H", id="unknown-order"),
+        pytest.param(
+            {"hop-config.json": hop_config({}, {"prd": ("p", "x.json")}), "x.json": ""}, "JSON", id="empty-file"
+        ),
         pytest.param(
             {"a/project-config.json": project("b"), "b/project-config.json": project("a", H="x")},
             "its own ancestor",
