@@ -1,4 +1,7 @@
-"""Keep a `--dev` store like its workspace, with the references allowed. An invalid edit changes nothing."""
+"""Publish each edit of the workspace to a `--dev` store, and allow its references. An invalid edit changes nothing.
+
+What was published in another way, as from a page, stays. Where both changed one value, the file's edit is the later.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -7,14 +10,16 @@ from pathlib import Path
 
 from configsvc.model.definitions import Reference, references
 from configsvc.model.documents import InMemory
-from configsvc.model.problems import Refusal, errors
-from configsvc.model.revisions import HEAD_MOVED, Authorship, content_hash
+from configsvc.model.problems import Refusal, errors, refuse_errors
+from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.templates import parse_path
+from configsvc.review.merge import Contents, merge
 from configsvc.sdk.sync.files import publishable
 from configsvc.server.logs import log
 from configsvc.server.replies import is_store_failure
 from configsvc.service.allowances import check_pattern, patterns_for
+from configsvc.service.opened import NOTHING
 from configsvc.service.project import Project
 from configsvc.store.database import Database
 from configsvc.workspace.folder import Workspace
@@ -22,45 +27,54 @@ from configsvc.workspace.folder import Workspace
 AUTHOR = "dev"
 POLL_SECONDS = 0.2
 
+_STILL_SERVED = "The last valid files are still served. The problem may also lie in a value that was saved on a page."
+
 
 class Republisher:
     def __init__(self, database: Database, project: str, root: Path, environ: Mapping[str, str]) -> None:
         self._store = Project(database, project)
         self._workspace = Workspace(root)
         self._environ = environ
-        self._seen: dict[str, bytes] | None = None
+        self._base: Contents | None = None
+        """The files as they were when they were last published."""
+        self._seen: tuple[dict[str, bytes], int] | None = None
         self._logged: list[dict[str, object]] = []
 
     def look(self) -> None:
         try:
             documents = publishable(self._workspace)
-            if documents != self._seen:
-                self._seen = documents
-                if publish(self._store, documents, self._environ):
+            if self._base is None:
+                self._base = self._store.opened(1).snapshot.contents
+            if documents != self._base and (seen := (documents, self._store.opened().number)) != self._seen:
+                self._seen = seen
+                if publish(self._store, self._base, documents, self._environ):
+                    self._base = documents
                     log("republished")
-                self._logged = []
+            if documents == self._base:
+                self._seen, self._logged = None, []
         except Refusal as refusal:
             if any(problem.code == HEAD_MOVED or is_store_failure(problem) for problem in refusal.problems):
                 self._seen = None
             elif (problems := [problem.record() for problem in errors(refusal.problems)[:20]]) != self._logged:
                 self._logged = problems
-                log("not-republished", logging.ERROR, problems=problems, hint="The last valid files are still served.")
+                log("not-republished", logging.ERROR, problems=problems, hint=_STILL_SERVED)
 
 
-def publish(store: Project, documents: dict[str, bytes], environ: Mapping[str, str]) -> bool:
-    """Whether the store differed."""
-    head = store.head()
-    tree = store.tree(head.number) if head else {}
-    changes: dict[str, bytes | None] = dict.fromkeys(tree.keys() - documents.keys())
-    changes |= {path: content for path, content in documents.items() if tree.get(path) != content_hash(content)}
-    if head and not changes:
-        return False
-    store.push(head.number if head else 0, changes, Authorship(AUTHOR, "The workspace"))
+def publish(store: Project, base: Contents, documents: Contents, environ: Mapping[str, str]) -> bool:
+    """Publishes how the documents differ from `base`. Returns False if that waits for approval."""
+    number, head = store.opened() if store.head() else NOTHING
+    merged = merge(base, documents, head.contents)
+    refuse_errors(merged.unreadable)
+    changes: dict[str, bytes | None] = dict.fromkeys(head.contents.keys() - merged.documents.keys())
+    changes |= {path: content for path, content in merged.documents.items() if head.contents.get(path) != content}
+    published = store.push(number, changes, Authorship(AUTHOR, "The workspace"))
+    if merged.conflicts:
+        log("replaced-by-files", logging.WARNING, files=sorted({conflict.file for conflict in merged.conflicts}))
     snapshot, allowed = Snapshot(InMemory(documents)), store.admin.allowances()
     for environment in snapshot.environment_names.values():
         if patterns := set(_patterns(snapshot, environment, environ)) - set(patterns_for(allowed, environment)):
             store.admin.allow(environment, sorted(patterns), AUTHOR)
-    return True
+    return published.request is None
 
 
 def _patterns(snapshot: Snapshot, environment: str, environ: Mapping[str, str]) -> Iterator[str]:

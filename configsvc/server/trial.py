@@ -50,7 +50,7 @@ def trial(workspace: Workspace, project: str, environ: Mapping[str, str]) -> Ite
         url, snapshot = f"sqlite:///{Path(folder, 'store.db')}", Snapshot(workspace)
         with closing(Database(url)) as database:
             store = Project(database, project)
-            publish(store, publishable(workspace), environ)
+            publish(store, {}, publishable(workspace), environ)
             token = store.admin.create_token(AUTHOR, Grant((ADMIN,)), None, AUTHOR)[1]
         yield Trial(url, project, token, _example(snapshot, Run(Providers(environ, workspace.root), datetime.now(UTC))))
 
