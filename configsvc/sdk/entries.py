@@ -4,7 +4,7 @@ import re
 
 from configsvc.model import nodes, yaml_text
 from configsvc.model.layout import Place
-from configsvc.model.problems import BadValue, Refusal, closest, refuse_errors
+from configsvc.model.problems import BadValue, Problem, Refusal, closest, refuse_errors
 from configsvc.model.scope import Scope, ambiguous
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
@@ -48,6 +48,13 @@ def check_declaration(scope: Scope, variable: Variable) -> None:
     refuse_errors(problem for problem in (schema.problems if schema else ()) if problem.variable == variable.key)
 
 
+def check_customer(where: Selection, variable: Variable) -> None:
+    """Refuses a value that no run would get."""
+    if variable.per_customer and not where.customer:
+        message = "Each customer has its own value (per_customer), so no run would get this one."
+        raise Refusal(Problem("per-customer", message, "Name the customer with --customer.", variable=variable.key))
+
+
 def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
     try:
         key = scope.find(name)
@@ -76,6 +83,7 @@ def as_yaml(text: str, variable: Variable) -> str:
         _refuse_misspelt_kind(text, variable)
         if text in ("", "null") and not variable.required and variable.type not in TEXT_TYPES:
             return "null"
+        text = lines_as_list(text, variable)
         if variable.type not in ("list", "json") or not text.startswith(("[", "{")):
             return yaml_text.string(text) if variable.type in TEXT_TYPES else yaml_text.flow(text)
         node = parsed(text)
@@ -83,6 +91,22 @@ def as_yaml(text: str, variable: Variable) -> str:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
     has_a_kinds_key = isinstance(node, nodes.Mapping) and not KINDS.keys().isdisjoint(node.entries)
     return f"{{literal: {yaml_text.one_line(node)}}}" if has_a_kinds_key else yaml_text.one_line(node)
+
+
+def lines_as_list(text: str, variable: Variable) -> str:
+    """Returns a list that is typed with one item on each line in brackets, and any other text as it is."""
+    if variable.type != "list" or "\n" not in text or text.lstrip().startswith("["):
+        return text
+    items = [line.strip() for line in text.split("\n") if line.strip()]
+    if all(item.startswith("- ") for item in items):
+        return yaml_text.one_line(parsed("\n".join(items)))
+    items = [item.removesuffix(",") for item in items]
+    if variable.items == "json":
+        return f"[{', '.join(items)}]"
+    if any("," in item or item.startswith('"') for item in items):
+        hint = 'Put one item on each line, or write a JSON array such as ["a,b", "c"].'
+        raise BadValue("ambiguous-list", "A comma or a quote could separate items, or be part of one.", hint)
+    return f"[{', '.join(map(yaml_text.string if variable.items in TEXT_TYPES else yaml_text.flow, items))}]"
 
 
 def _refuse_misspelt_kind(text: str, variable: Variable) -> None:

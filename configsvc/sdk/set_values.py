@@ -15,6 +15,7 @@ from configsvc.resolve.select import checked
 from configsvc.sdk.edits import Saved, save
 from configsvc.sdk.entries import (
     as_yaml,
+    check_customer,
     check_declaration,
     key_in_file,
     place_of,
@@ -39,6 +40,7 @@ def set_values(workspace: Workspace, where: Selection, values: Iterable[tuple[st
         for name, text in values:
             variable = variable_named(snapshot, scope, name)
             check_declaration(scope, variable)
+            check_customer(where, variable)
             by_file[snapshot.layout.path_for(place_of(where, variable).stem)][variable] = as_yaml(text, variable)
         for path, lines in by_file.items():
             with draft.edit(path) as document:

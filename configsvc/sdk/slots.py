@@ -63,6 +63,7 @@ class Slot:
         """As YAML. Raises Refusal unless it is a valid value of the variable, other variables aside."""
         variable = self.variable
         entries.check_declaration(self._scope, variable)
+        entries.check_customer(self.where, variable)
         self._refuse_pasted_secret(written)
         try:
             line = _line(written, variable)
@@ -147,6 +148,7 @@ def _line(written: Written, variable: Variable) -> str:
     if kind == PLAIN:
         return entries.as_yaml(text, variable)
     if kind == "literal":
+        text = entries.lines_as_list(text, variable)
         is_data = variable.type in ("list", "json") and text.startswith(("[", "{"))
         return f"{{literal: {yaml_text.one_line(entries.parsed(text)) if is_data else yaml_text.string(text)}}}"
     extra = ""
