@@ -4,8 +4,8 @@ Edits are tried against the real layers, one variable at a time, and a variable 
 whole. Where an override that stays meets one that comes, neither is chosen: validating the result reports it.
 """
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, TypeAlias
 
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Template, is_vault
@@ -28,9 +28,13 @@ REASONS = {
     "per-customer": "The customer states no value of its own in {source}",
     "inherited-override": "{target} inherits an override that its own files cannot cancel",
     "other-inputs": "Computed from values that still differ",
+    "not-chosen": "Not chosen",
 }
 
 _FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
+
+Only: TypeAlias = Mapping[str, Collection[Who]]
+"""By variable, the only contexts to promote. A variable that is not listed is promoted with all its overrides."""
 
 
 class Edit(NamedTuple):
@@ -56,7 +60,9 @@ class Promotion(NamedTuple):
     """All the variables that were asked for."""
 
 
-def plan(source: Snapshot, start: str, target: Snapshot, end: str, names: Collection[str] | None) -> Promotion:
+def plan(
+    source: Snapshot, start: str, target: Snapshot, end: str, names: Collection[str] | None, only: Only | None = None
+) -> Promotion:
     """From the environment `start` of one snapshot to `end` of another, which may be the same. None names everything.
 
     Raises Refusal for an unknown name, and where a problem leaves in doubt what is to be copied or replaced.
@@ -64,7 +70,7 @@ def plan(source: Snapshot, start: str, target: Snapshot, end: str, names: Collec
     offered, before, trial = Written(source, start), Written(target, end), Written(Scratch(target), end)
     keys = keys_named([*source.group_names, *target.group_names, JOB] if names is None else names, source, target)
     subjects = sorted(s for s in {*offered.variables, *before.variables} if s.key in keys)
-    promoters = [_Promoter(subject, offered, before, trial) for subject in subjects]
+    promoters = [_Promoter(subject, offered, before, trial, (only or {}).get(subject.key)) for subject in subjects]
     copied = {promoter.subject.key for promoter in promoters if not promoter.barred}
     refuse_errors(p for p in validate(source, [start]) if p.variable is None or p.variable in copied)
     refuse_errors([*offered.problems(keys), *before.problems(keys)])
@@ -80,12 +86,16 @@ class _Goal(NamedTuple):
 class _Promoter:
     """One variable, in every context where either side may give it a value of its own."""
 
-    def __init__(self, subject: Subject, offered: Written, before: Written, trial: Written) -> None:
+    def __init__(
+        self, subject: Subject, offered: Written, before: Written, trial: Written, chosen: Collection[Who] | None
+    ) -> None:
         self.subject, self._offered, self._before, self._trial = subject, offered, before, trial
         self._declared = [side.variables[subject][1] for side in (offered, before) if subject in side.variables]
         self._variable = self._declared[-1]
         self._base = Who(subject.job or None)
         self._stated = {self._base, *offered.overriders[subject], *before.overriders[subject]}
+        self._chosen = chosen
+        self._stated.update(context for context in chosen or () if self._exists(context))
         self._written: dict[Place, _Goal] = {}
         self.barred = self._bar()
         self.left: list[Left] = []
@@ -164,7 +174,17 @@ class _Promoter:
             return "secret"
         if any(variable.per_customer for variable in self._declared) and offered.origin.layer not in _FOR_CUSTOMER:
             return "per-customer"
-        return None
+        return "not-chosen" if self._chosen is not None and context not in self._chosen else None
+
+    def _exists(self, context: Who) -> bool:
+        """Returns whether the target has this context, and this variable could be set for it."""
+        target = self._before
+        return (
+            self.subject.job in ("", context.job)
+            and target.has_job(context.job)
+            and (not context.instance or bool(context.job and target.has_instance(context)))
+            and (not context.customer or context.customer in target.customers)
+        )
 
     def _meet(self, context: Who, goal: _Goal, force: bool) -> None:
         place, origin = self._place(context), goal.definition.origin

@@ -12,7 +12,7 @@ from configsvc.model.splice import Editable
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
 from configsvc.review.narrowing import narrowed
-from configsvc.review.promote import Edit, Left, Promotion, plan
+from configsvc.review.promote import Edit, Left, Only, Promotion, plan
 from configsvc.review.sides import Who
 from configsvc.review.surroundings import around
 from configsvc.sdk.comparisons import Side, open_version
@@ -66,6 +66,7 @@ def copy(
     target: str,
     names: Collection[str] | None,
     published: bool = False,
+    only: Only | None = None,
 ) -> Copied:
     """The documents of `before` that a promotion changes. Nothing is written, and the result is not validated.
 
@@ -75,7 +76,7 @@ def copy(
     if offered is before and start == end:
         raise _usage(f"{end} cannot be promoted to itself.")
     old, new = around(names, offered, before) if published and names is not None else (offered, before)
-    promotion = plan(old, start, new, end, names)
+    promotion = plan(old, start, new, end, names, only)
     documents, written = _edited(before, promotion.edits)
     left = promotion.left
     if names is not None:
