@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 from benchmarks import estate
 from benchmarks.measure import meets
+from tests.support.forms import filled, parsed
 from tests.support.servers import Hosted, running_server
 from tests.support.sign_in import signed_in
 
@@ -63,7 +64,10 @@ class Visitor:
 
     def send(self, path: str, **form: object) -> float:
         start = time.perf_counter()
-        self.browser.post(self.root + path, data={"csrf": self.browser.csrf, **form}).raise_for_status()
+        reply = self.browser.post(self.root + path, data={"csrf": self.browser.csrf, **form})
+        if 'class="preview"' in reply.text:
+            reply = filled(parsed(reply), "Save").send(self.browser)
+        reply.raise_for_status()
         return time.perf_counter() - start
 
     def save(self, n: int, where: str) -> float:
@@ -76,7 +80,7 @@ FORMS = {
     "a save for a customer": lambda visitor, n: visitor.save(n, f"env=Staging&customer=customer{n}"),
     "a save that becomes a request": lambda visitor, n: visitor.save(n, "env=Test"),
     "a promotion's preview": lambda visitor, n: visitor.send(
-        "promote/preview", old="Staging", new="Development", names=f"g{n}.g{n}_setting1"
+        "promote/preview", old="Staging", new="Development", names=f"g{n}.g{n}_setting1///"
     ),
 }
 

@@ -12,6 +12,7 @@ from configsvc.server.description import describe_errors
 from configsvc.server.front import Front
 from configsvc.server.settings import Site
 from configsvc.server.web.rendering import error_page
+from configsvc.server.web.repeats import AnswerRepeats
 from configsvc.server.web.sessions import SignInFirst, to_sign_in
 from configsvc.server.worker import Worker
 
@@ -35,6 +36,7 @@ def create_app(site: Site) -> Front:
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
     app.add_exception_handler(SignInFirst, to_sign_in)
+    app.add_middleware(AnswerRepeats)
     describe_errors(app)
     return Front(worker, app)
 

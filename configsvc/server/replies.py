@@ -31,6 +31,7 @@ _BY_CODE = {
     "exists": 409,
     "closed": 409,
     "effect-changed": 409,
+    "out-of-date": 409,
     "unknown-change": 404,
     "body-too-large": 413,
     "url-too-long": 414,

@@ -1,5 +1,7 @@
 """One store, named by its URL. It may be shared between threads, and it fails only with a Refusal."""
 
+from copy import copy
+
 from configsvc.store.access import Access
 from configsvc.store.audit import Audit
 from configsvc.store.backend import backend_for
@@ -18,6 +20,12 @@ class Database:
 
     def __init__(self, url: str, timeout: float = 10.0) -> None:
         self.transactions = Transactions(backend_for(url, timeout))
+
+    def through(self, transactions: Transactions) -> "Database":
+        """Returns the same store, with every query made through these transactions."""
+        view = copy(self)
+        view.transactions = transactions
+        return view
 
     def history(self, project: str) -> History:
         """A project exists from its first commit."""

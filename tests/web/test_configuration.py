@@ -7,6 +7,7 @@ from bs4 import BeautifulSoup
 
 from configsvc.model.revisions import Authorship
 from configsvc.sdk.stores import stored
+from tests.support.forms import filled, parsed
 from tests.support.servers import CANARY
 from tests.support.sign_in import signed_in
 
@@ -52,8 +53,12 @@ class User:
         return _parsed(self.browser.get(self.root + path), status)
 
     def save(self, path, status=200, base=1, **fields):
+        """Also confirms the preview, if there is one."""
         form = {"csrf": self.browser.csrf, "base": base} | fields
-        return _parsed(self.browser.post(f"{self.root}values/{path}", data=form), status)
+        reply = self.browser.post(f"{self.root}values/{path}", data=form)
+        if (page := parsed(reply)).select(".preview"):
+            reply = filled(page, "Remove" if "remove" in fields else "Save").send(self.browser)
+        return _parsed(reply, status)
 
 
 def _parsed(reply, status):
@@ -234,10 +239,8 @@ def test_edits_of_a_protected_environment_wait_side_by_side(project):
     project.direct.changes.protect("Prod", 1, "etl")
     user = User(project)
 
-    for name in ("host", "note"):
-        form = {"csrf": user.browser.csrf, "base": 1, "text": "new"}
-        reply = user.browser.post(f"{user.root}values/db.{name}?env=Prod", data=form, allow_redirects=False)
-        assert reply.headers["location"].startswith(f"{user.root}changes/")
+    for number, name in enumerate(("host", "note"), 1):
+        assert user.save(f"db.{name}?env=Prod", text="new").h1.text == f"Change request {number}"
 
     assert project.direct.head().number == 1
     assert [project.direct.changes.get(number).state for number in (1, 2)] == ["open", "open"]

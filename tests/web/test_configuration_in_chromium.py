@@ -49,6 +49,8 @@ def test_an_analyst_finds_a_value_mends_a_mistake_and_publishes(tab, project):
     tab.get_by_label("Value", exact=True).fill("6432")
     tab.get_by_label("Message").fill("Through the pooler")
     tab.keyboard.press("Enter")
+    assert "dwh_db.dwh_url" in tab.locator(".preview").inner_text()
+    tab.get_by_role("button", name="Save").click()
 
     assert "Published as revision 2" in tab.get_by_role("status").inner_text()
     assert_accessible(tab)
@@ -71,8 +73,10 @@ def test_a_jobs_context_opens_by_keyboard_and_leads_to_an_override(tab, project)
     tab.get_by_role("link", name="dwh_db.dwh_schema").click()
     tab.get_by_label("Value", exact=True).fill("acme_hr")
     tab.get_by_role("button", name="Save").click()
-    assert "customer's job override" in tab.locator(".now").inner_text()
+    tab.locator(".preview").wait_for()
+    tab.get_by_role("button", name="Save").click()
     tab.get_by_role("status").wait_for()
+    assert "customer's job override" in tab.locator(".now").inner_text()
     assert project.direct.head().message.endswith("for job load_employees, customer acme")
 
 

@@ -94,7 +94,7 @@ def test_a_value_that_only_follows_its_inputs_has_no_tick(project):
     project.publish({"environments/Stage/customers/solo.yaml": "db.high: 13\n"})
     page = User(project).open("compare?old=Stage&new=Prod")
     assert "db.url" in [code.text for code in page.select(".differences:not(.expected) th code")]
-    assert [box["value"] for box in page.select("[name=names]")] == ["db.high"]
+    assert {box["value"].partition("/")[0] for box in page.select("[name=names]")} == {"db.high"}
 
 
 @pytest.mark.parametrize(("typed", "subject"), [("DB", "db"), ("load", "jobs/load"), ("jobs/LOAD", "jobs/load")])

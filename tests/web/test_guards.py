@@ -14,7 +14,7 @@ PARAMETERS = {"id": "1", "at": "1", "group": "app", "job": "load", "key": "app.s
 FORM = {
     **dict.fromkeys(("env", "new"), "Prod"),
     "old": "Dev",
-    "names": "app.size",
+    "names": "app.size///",
     "parent": "2",
     "base": "2",
     "to": "1",

@@ -99,7 +99,7 @@ def test_each_page_is_accessible(tab, project):
         tab.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
         assert_accessible(tab)
     tab.get_by_label("dwh_db.dwh_port").check()
-    tab.get_by_label("hr_db.pool_max").check()
+    tab.get_by_label("hr_db.pool_max").first.check()
     press(tab, "Promote the ticked")
     assert_accessible(tab)
 

@@ -47,7 +47,7 @@ def test_promoting_everything_keeps_to_the_group_filter(project):
 def test_a_promotion_says_that_it_removes_an_override(project):
     project.publish({"environments/Stage/db.yaml": FILES["environments/Stage/db.yaml"] + "high: 12\n"})
     user = User(project)
-    page = post(user, "promote/preview", old="Stage", new="Prod", names="db.high")
+    page = post(user, "promote/preview", old="Stage", new="Prod", names=["db.high///", "db.high/load//"])
     assert "for job load; override removed" in words(page)
     assert "for job load; override only in Prod" in words(user.open("compare?old=Prod&new=Stage"))
     diff = project.direct.preview(2, {"environments/Prod/jobs/load.yaml": None}).diff

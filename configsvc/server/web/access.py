@@ -1,16 +1,19 @@
 """Tokens, allowances and protection, for admins. A new token's text is in the answer to its form and nowhere else."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel, Field
 
-from configsvc.model.access import ROLES, Grant, token_in
+from configsvc.model.access import ROLES, Grant, Token, token_in
 from configsvc.server.web.outcomes import Attempt, attempt
-from configsvc.server.web.rendering import page, redirect
+from configsvc.server.web.rendering import fingerprint, page, redirect
 from configsvc.server.web.sessions import Session, Signed
+from configsvc.service.administration import token_hash
 from configsvc.service.permissions import ADMINISTER, require
+from configsvc.store.submissions import AlreadySubmitted
 
 router = APIRouter(prefix="/ui/{project}/access")
 
@@ -39,25 +42,40 @@ def access(request: Request, signed: Signed) -> Response:
 
 @router.post("/tokens")
 def create_token(request: Request, signed: Signed, form: Annotated[NewToken, Form()]) -> Response:
-    with attempt(request) as tried:
-        life = timedelta(days=form.days) if form.days else None
-        tried.context["created"] = signed.project.admin.create_token(
-            form.name.strip(), form.grant, life, _author(signed)
-        )
+    """A browser shows only the last answer to a form, so one page makes one token, and every answer shows that one."""
+    require(signed.caller, ADMINISTER)
+    life, text = timedelta(days=form.days) if form.days else None, f"ctx_{signed.secret}"
+
+    def made() -> Token | None:
+        return signed.database.access(signed.name).state().tokens.get(token_hash(text))
+
+    with attempt(request) as tried, suppress(AlreadySubmitted):
+        signed.only_if(lambda: made() is None)
+        signed.project.admin.create_token(form.name.strip(), form.grant, life, _author(signed), signed.secret)
+    if token := made():
+        request.state.answers_repeat, request.scope["visit"].refusal = True, None
+        tried = Attempt(context={"created": (token, text)})
     if tried.problems and not token_in(form.model_dump_json()):
         tried.context["form"] = form
     return _page(request, signed, tried)
 
 
 @router.post("/revoke")
-def revoke_token(request: Request, signed: Signed, name: Text = "") -> Response:
+def revoke_token(request: Request, signed: Signed, name: Text = "", shown: Text = "") -> Response:
+    def is_as_shown() -> bool:
+        now = datetime.now(UTC)
+        active = [token for token in signed.project.admin.tokens() if token.state(now) == "active"]
+        return any(token.name == name and fingerprint(token.created.timestamp()) == shown for token in active)
+
     with attempt(request) as tried:
+        signed.only_if(is_as_shown)
         signed.project.admin.revoke_token(name, _author(signed))
     return _after(request, signed, tried, "revoked")
 
 
 @router.post("/allow")
 def allow(request: Request, signed: Signed, env: Text = "", pattern: Text = "") -> Response:
+    signed.unconditionally()
     with attempt(request) as tried:
         signed.project.admin.allow(env, [pattern.strip()], _author(signed))
     return _after(request, signed, tried, "allowed")
@@ -66,13 +84,18 @@ def allow(request: Request, signed: Signed, env: Text = "", pattern: Text = "") 
 @router.post("/disallow")
 def disallow(request: Request, signed: Signed, env: Text = "", pattern: Text = "") -> Response:
     with attempt(request) as tried:
+        signed.only_if(lambda: (env, pattern) in signed.project.admin.allowances())
         signed.project.admin.disallow(env, [pattern], _author(signed))
     return _after(request, signed, tried, "disallowed")
 
 
 @router.post("/protect")
-def protect(request: Request, signed: Signed, env: Text = "", approvals: Annotated[int, Form()] = 1) -> Response:
+def protect(
+    request: Request, signed: Signed, env: Text = "", approvals: Annotated[int, Form()] = 1, shown: Text = ""
+) -> Response:
+    require(signed.caller, ADMINISTER)
     with attempt(request) as tried:
+        signed.only_if(lambda: fingerprint(signed.project.changes.protections()) == shown)
         signed.project.changes.protect(env, approvals, _author(signed))
     return _after(request, signed, tried, "protected")
 

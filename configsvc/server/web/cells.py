@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from configsvc.model.access import Caller
-from configsvc.model.definitions import Definition, Expression, Layer, Reference, Template, inputs
+from configsvc.model.definitions import Definition, Expression, Layer, Literal, Reference, Template, inputs
 from configsvc.model.problems import Problem
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import Variable
@@ -29,6 +29,14 @@ class Cell(NamedTuple):
     @property
     def is_secret(self) -> bool:
         return self.variable.secret or bool(self.preview and self.preview.secret)
+
+    @property
+    def sources(self) -> list[object]:
+        return [definition.source for definition in self.definitions]
+
+    @property
+    def is_null(self) -> bool:
+        return self.state == "unset" or self.sources[:1] == [Literal(None)]
 
     @property
     def layer(self) -> Layer | None:

@@ -1,4 +1,4 @@
-"""Change requests, and their review. An approval carries the effect that its page showed."""
+"""Change requests, and their review. An approval carries the effect that its page showed, and whether it publishes."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -6,24 +6,28 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Path, Request, Response
 
 from configsvc.model.changes import Diff
-from configsvc.model.problems import Refusal, errors
+from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.requests import LAST_REQUEST, LONGEST_COMMENT, OPEN, STATES, ChangeRequest
 from configsvc.review.outline import led_by
 from configsvc.server import replies
 from configsvc.server.web import differences
 from configsvc.server.web.outcomes import Attempt, attempt
 from configsvc.server.web.paging import newest
-from configsvc.server.web.rendering import page, redirect
+from configsvc.server.web.rendering import fingerprint, page, redirect
 from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.service.people import is_same_person
-from configsvc.service.permissions import APPROVE, COMMENT, may
-from configsvc.service.proposals import is_author
+from configsvc.service.permissions import APPROVE, COMMENT, may, require
 
 router = APIRouter(prefix="/ui/{project}/changes")
 
 Id = Annotated[int, Path(ge=1, le=LAST_REQUEST)]
 Text = Annotated[str, Form()]
+
+_NOT_AS_SHOWN = Problem(
+    "out-of-date",
+    "The request has changed since you opened its page, so nothing is approved.",
+    "This is how it stands now.",
+)
 
 
 @router.get("")
@@ -39,25 +43,36 @@ def change(request: Request, signed: Signed, id: Id) -> Response:
 
 
 @router.post("/{id}/approve")
-def approve(request: Request, signed: Signed, id: Id, effect: Text = "", text: Text = "") -> Response:
-    return _decide(request, signed, id, text, lambda by: signed.project.changes.approve(id, effect, by))
+def approve(request: Request, signed: Signed, id: Id, effect: Text = "", shown: Text = "", text: Text = "") -> Response:
+    def decide(by: str) -> None:
+        require(signed.caller, APPROVE)
+        signed.only_if(lambda: _fingerprint(signed, _reviewed(signed, id)) == shown, _NOT_AS_SHOWN)
+        signed.project.changes.approve(id, effect, by)
+        if not signed.submission.has_acted:  # Someone else's approval has just published it.
+            raise Refusal(_NOT_AS_SHOWN)
+
+    return _decide(request, signed, id, "approved", decide, text)
 
 
 @router.post("/{id}/reject")
 def reject(request: Request, signed: Signed, id: Id, reason: Text = "", text: Text = "") -> Response:
+    signed.unconditionally()  # The store refuses a request that is closed.
     line = " ".join(reason.split())
-    return _decide(request, signed, id, text, lambda by: signed.project.changes.reject(id, line, by))
+    return _decide(request, signed, id, "closed", lambda by: signed.project.changes.reject(id, line, by), text, reason)
 
 
 @router.post("/{id}/comment")
 def comment(request: Request, signed: Signed, id: Id, text: Text = "") -> Response:
+    signed.unconditionally()
     with attempt(request) as tried:
         signed.project.changes.comment(id, text.replace("\r\n", "\n"), signed.caller.name or "")
     tried.context["text"] = text
-    return _after(request, signed, id, tried)
+    return _after(request, signed, id, tried, "commented")
 
 
-def _decide(request: Request, signed: Session, id: int, text: str, decide: Callable[[str], object]) -> Response:
+def _decide(
+    request: Request, signed: Session, id: int, done: str, decide: Callable[[str], object], text: str, reason: str = ""
+) -> Response:
     """A comment that was typed goes with the decision, or stays in its box if that is refused."""
     text, name = text.replace("\r\n", "\n"), signed.caller.name or ""
     with attempt(request) as tried:
@@ -66,22 +81,29 @@ def _decide(request: Request, signed: Session, id: int, text: str, decide: Calla
         decide(name)
         if text.strip():
             signed.project.changes.comment(id, text, name)
-    tried.context["text"] = text
-    return _after(request, signed, id, tried)
+    tried.context |= {"text": text, "reason": reason}
+    return _after(request, signed, id, tried, done)
 
 
-def _after(request: Request, signed: Session, id: int, tried: Attempt) -> Response:
-    return _page(request, signed, id, tried) if tried.problems else redirect(request, "changes", id)
+def _after(request: Request, signed: Session, id: int, tried: Attempt, done: str) -> Response:
+    return _page(request, signed, id, tried) if tried.problems else redirect(request, "changes", id, done=done)
+
+
+def _publishes(signed: Session, found: ChangeRequest) -> bool:
+    """Returns whether this caller's approval would be the last one that is needed."""
+    is_new = not signed.project.changes.is_caller_among(found.approved_by)
+    return len(found.approved_by) + is_new >= found.required
+
+
+def _fingerprint(signed: Session, found: ChangeRequest) -> str:
+    return fingerprint(found.state, found.effect, _publishes(signed, found))
 
 
 def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Response:
     found, caller = _reviewed(signed, id), signed.caller
-
-    def is_among(*names: str | None) -> bool:
-        return any(name and is_same_person(caller.name or "", name) for name in names)
-
-    is_open, is_own = found.state == OPEN, is_among(*found.authors)
-    is_awaited = not is_among(*found.approved_by) or len(found.approved_by) >= found.required
+    is_among = signed.project.changes.is_caller_among
+    is_open, is_own = found.state == OPEN, is_among(found.authors)
+    is_awaited = not is_among(found.approved_by) or len(found.approved_by) >= found.required
     may_comment = may(caller, COMMENT)
     made = _as_made(signed, id) if is_open and errors(found.problems) else None
     return page(
@@ -89,13 +111,15 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
         "change.html",
         tried.status,
         change=found,
-        shown=differences.effect(request, led_by(found.environments, found.diff)),
+        shown=differences.effect(request, led_by(found.environments, found.diff), (found.effect or "")[:32]),
+        publishes=_publishes(signed, found),
+        as_shown=_fingerprint(signed, found),
         made=made and differences.effect(request, led_by(found.environments, made)),
         problems=tried.problems,
         text=tried.context.get("text", ""),
+        reason=tried.context.get("reason", ""),
         longest=LONGEST_COMMENT,
         is_own=is_own,
-        is_author=is_author,
         may_comment=may_comment,
         may_approve=is_open and found.effect and may(caller, APPROVE) and not is_own and is_awaited,
         may_reject=is_open and (may(caller, APPROVE) or (may_comment and found.author == caller.name)),

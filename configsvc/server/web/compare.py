@@ -3,19 +3,22 @@
 A promotion is pushed onto the revision that its preview read, so it is what was previewed or nothing.
 """
 
+from collections import defaultdict
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel
 
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.changes import Change
+from configsvc.model.problems import Refusal
 from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.review.promote import REASONS
+from configsvc.review.sides import Who
 from configsvc.sdk import promotion
 from configsvc.server import replies
 from configsvc.server.web import differences
-from configsvc.server.web.outcomes import MOVED, attempt, outcome
-from configsvc.server.web.rendering import page
+from configsvc.server.web.outcomes import MOVED, attempt, outcome, published_since, publishing_terms
+from configsvc.server.web.rendering import fingerprint, page
 from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
 from configsvc.service.opened import Opened
@@ -30,11 +33,23 @@ class Promotion(BaseModel):
     """Empty for whatever the promotion is pushed onto."""
     new: str = ""
     names: list[str] = []
+    """The ticked rows, each as VARIABLE/JOB/INSTANCE/CUSTOMER."""
     everything: bool = False
     group: str = ""
     """The comparison's filter, which narrows `everything`."""
     parent: str = "head"
+    shown: str = ""
     message: str = ""
+
+    @property
+    def ticked(self) -> dict[str, frozenset[Who]]:
+        found = defaultdict(set)
+        for name in self.names:
+            variable, *parts = name.split("/")
+            if len(parts) != len(Who._fields):
+                raise replies.bad_request("This is not a row of the comparison.", "Go back, and tick it again.")
+            found[variable].add(Who(*(part or None for part in parts)))
+        return {variable: frozenset(contexts) for variable, contexts in found.items()}
 
 
 @router.get("/compare")
@@ -71,11 +86,12 @@ def promote(request: Request, signed: Signed, form: Annotated[Promotion, Form()]
     copied = _copied(request, signed, form, parent)
     by = Authorship(signed.caller.name or "", form.message.strip() or _message(form))
     try:
+        signed.only_if(lambda: fingerprint(publishing_terms(signed)) == form.shown, MOVED)
         return outcome(request, signed.project.push(parent.number, copied.documents, by))
     except Refusal as refusal:
         if refusal.problems[0].code != HEAD_MOVED:
             raise
-    return _preview(request, signed, form, MOVED)
+    return _preview(request, signed, form, parent.number)
 
 
 def _sides(
@@ -100,8 +116,16 @@ def _sides(
         "promotable": bool(new) and after.number == head.number and may(signed.caller, EDIT),
         "group": (group := request.query_params.get("group", "").strip()),
         "groups": _groups(group, before, after),
+        "tick": _tick,
         "pinned": before.number if old_at else "",
     }
+
+
+def _tick(change: Change | None) -> str | None:
+    """Returns the value of a row's checkbox, or None for a row that has nothing to promote."""
+    if change is None or differences.only_follows(change):
+        return None
+    return "/".join(part or "" for part in (change.variable, change.job, change.instance, change.customer))
 
 
 def _label(environment: str, side: Opened, head: Opened) -> str:
@@ -110,8 +134,11 @@ def _label(environment: str, side: Opened, head: Opened) -> str:
     return environment if side.number == head.number else f"{environment} at revision {side.number}"
 
 
-def _preview(request: Request, signed: Session, form: Promotion, *notices: Problem) -> Response:
+def _preview(request: Request, signed: Session, form: Promotion, previewed: int = 0) -> Response:
+    """`previewed` is the revision of an earlier preview, which has turned out to be out of date."""
     head = signed.project.opened()
+    form = form.model_copy(update={"shown": fingerprint(publishing_terms(signed))})
+    notices, since = ([MOVED], published_since(signed, previewed)) if previewed else ([], [])
     with attempt(request) as tried:
         copied = _copied(request, signed, form, head)
         reasons = {key: text.format(source=copied.source, target=copied.target) for key, text in REASONS.items()}
@@ -120,7 +147,7 @@ def _preview(request: Request, signed: Session, form: Promotion, *notices: Probl
             asked = head.number, *copied.documents.items()
             preview = kept(signed, asked, lambda: signed.project.preview(head.number, copied.documents))
             tried.context |= {"preview": preview, "shown": differences.effect(request, preview.diff)}
-    context = {"left": [], "preview": None, "problems": [*notices, *tried.problems]} | tried.context
+    context = {"left": [], "preview": None, "since": since, "problems": [*notices, *tried.problems]} | tried.context
     status = 409 if notices else tried.status
     message = form.message or _message(form)
     return page(request, "promote.html", status, form=form, parent=head.number, message=message, **context)
@@ -131,12 +158,13 @@ def _copied(request: Request, signed: Session, form: Promotion, parent: Opened) 
     if not (form.names or form.everything):
         raise replies.bad_request("No variable is chosen.", "Go back, and tick those to promote.")
     offered = signed.project.opened(form.old_at) if form.old_at else parent
-    names = None if form.everything else tuple(form.names)
+    only = {} if form.everything else form.ticked
+    names = tuple(only) or None
     if form.everything and form.group and not (names := _groups(form.group, offered, parent)):
         raise replies.bad_request("No group has such a name.", "Go back, and tick the variables to promote.")
-    asked = offered.number, form.old, parent.number, form.new, names
+    asked = offered.number, form.old, parent.number, form.new, names, tuple(only.values())
     sides = offered.snapshot, form.old, parent.snapshot, form.new
-    return kept(signed, asked, lambda: promotion.copy(*sides, names, published=True))
+    return kept(signed, asked, lambda: promotion.copy(*sides, names, published=True, only=only))
 
 
 def _groups(group: str, *sides: Opened) -> tuple[str, ...]:
@@ -144,6 +172,8 @@ def _groups(group: str, *sides: Opened) -> tuple[str, ...]:
 
 
 def _message(form: Promotion) -> str:
-    what = "everything" if form.everything else ", ".join(form.names) if len(form.names) < 4 else "chosen variables"
+    rows = [name.split("/") for name in form.names]
+    names = [f"{variable} for {'/'.join(filter(None, whose))}" if any(whose) else variable for variable, *whose in rows]
+    what = "everything" if form.everything else ", ".join(names) if len(names) < 4 else "chosen variables"
     what += f' in groups matching "{form.group}"' if form.everything and form.group else ""
     return f"Promote {what} from {form.old}{form.old_at and '@' + form.old_at} to {form.new}"

@@ -25,8 +25,10 @@ Pairs = tuple[tuple[str, str], ...]
 class Shown(NamedTuple):
     outline: Outline
     paging: Paged[object]
-    following: frozenset[str] = frozenset()
-    """The variables that differ only through their inputs, and so have nothing of their own to promote."""
+    version: str = ""
+    """What the links to the other pages of an effect carry in the parameter `seen`."""
+    is_restarted: bool = False
+    """The effect has changed since the page that linked here."""
 
 
 def compared(
@@ -38,9 +40,7 @@ def compared(
     wanted = request.query_params.get("group", "").strip()
     some = paged(request, narrowed(subjects, wanted), _SUBJECTS_A_PAGE)
     found = page_of(tuple(some.rows), some.number == 1 and not wanted)
-    own = {change.variable for change in found.changes if not _only_follows(change)}
-    following = frozenset(change.variable for change in found.changes) - own
-    return Shown(outline(masked(found, old.snapshot, new.snapshot, head.snapshot), *labels), Paged(*some), following)
+    return Shown(outline(masked(found, old.snapshot, new.snapshot, head.snapshot), *labels), Paged(*some))
 
 
 def narrowed(names: list[str], group: str) -> list[str]:
@@ -49,17 +49,25 @@ def narrowed(names: list[str], group: str) -> list[str]:
     return [name for name in names if name.casefold() == wanted] or [n for n in names if wanted in n.casefold()]
 
 
-def effect(request: Request, diff: Diff) -> Shown:
-    """One page of a change's effect, under a summary of all of it. The answer to a form has no further pages."""
-    some = paged(request, diff.changes, _CHANGES_A_PAGE if request.method == "GET" else len(diff.changes) + 1)
+def effect(request: Request, diff: Diff, version: str = "") -> Shown:
+    """One page of a change's effect, under a summary of all of it. The answer to a form has no further pages.
+
+    If the pages that were read so far were of another version, it starts again at the first.
+    """
+    restart = request.query_params.get("seen", version) != version
+    size = _CHANGES_A_PAGE if request.method == "GET" else len(diff.changes) + 1
+    some = paged(request, diff.changes, size, restart)
     part = diff._replace(changes=tuple(some.rows), declarations=diff.declarations if some.number == 1 else ())
     references = sum(change.reference for change in diff.changes)
     whole = outline(part, "Before", "After")._replace(summary=summary(diff, between=False), references=references)
-    return Shown(whole, Paged(*some))
+    return Shown(whole, Paged(*some), version, restart)
 
 
-def _only_follows(change: Change) -> bool:
-    """A customer or instance that one side lacks also has rows for what is computed from its overrides."""
+def only_follows(change: Change) -> bool:
+    """Returns whether a value differs only through its inputs, and so has nothing of its own to promote.
+
+    A customer or instance that one side lacks also has rows for what is computed from its overrides.
+    """
     is_one_sided = change.kind != CHANGED and bool(change.customer or change.instance)
     return bool(change.via or (is_one_sided and change.origin and change.origin.layer <= Layer.GROUP))
 

@@ -10,14 +10,21 @@ from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.snapshot import Snapshot
 from configsvc.server.web import differences
 from configsvc.server.web.extents import extents
-from configsvc.server.web.outcomes import MOVED, attempt, outcome
+from configsvc.server.web.outcomes import MOVED, attempt, outcome, published_since, publishing_terms
 from configsvc.server.web.paging import newest
-from configsvc.server.web.rendering import page
+from configsvc.server.web.rendering import fingerprint, page, redirect
 from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
 from configsvc.service.permissions import EDIT, require
 
 router = APIRouter(prefix="/ui/{project}")
+
+_OTHER_SELECTION = Problem(
+    "other-selection",
+    "Nothing was published, because you chose another environment or group than the preview showed.",
+    "This is what your choice would do.",
+    warning=True,
+)
 
 
 class Rollback(BaseModel):
@@ -26,6 +33,10 @@ class Rollback(BaseModel):
     group: str = ""
     parent: int = 0
     message: str = ""
+    previewed: str = ""
+    """The description of the selection that the page showed. The fields `env` and `group` may have been changed."""
+    shown: str = ""
+    preview: bool = False
 
     @property
     def description(self) -> str:
@@ -81,13 +92,22 @@ def blame(request: Request, signed: Signed, group: str, env: str = "") -> Respon
 @router.get("/rollback")
 def preview_rollback(request: Request, signed: Signed, form: Annotated[Rollback, Query()]) -> Response:
     require(signed.caller, EDIT, form.env or None)
-    return _preview(request, signed, form)
+    seen = request.query_params.get("seen", "")[:9]
+    return _preview(request, signed, form.model_copy(update={"parent": int(seen) if seen.isdecimal() else 0}))
 
 
 @router.post("/rollback")
 def rollback(request: Request, signed: Signed, form: Annotated[Rollback, Form()]) -> Response:
-    by = Authorship(signed.caller.name or "", form.message.strip() or form.description)
+    require(signed.caller, EDIT, form.env or None)
+    message = "" if form.message == form.previewed else form.message.strip()
+    form = form.model_copy(update={"group": form.group.strip(), "message": message})
+    if form.preview:
+        return redirect(request, "rollback", to=form.to, env=form.env, group=form.group, message=message)
+    if form.description != form.previewed:
+        return _preview(request, signed, form, _OTHER_SELECTION)
+    by = Authorship(signed.caller.name or "", message or form.description)
     try:
+        signed.only_if(lambda: _fingerprint(signed, form) == form.shown, MOVED)
         return outcome(request, signed.project.rollback(form.to, by, form.env or None, form.group or None, form.parent))
     except Refusal as refusal:
         if refusal.problems[0].code != HEAD_MOVED:
@@ -103,16 +123,22 @@ def _subject(snapshot: Snapshot, typed: str) -> str:
     return min(alike, key=lambda each: each[0] != typed)[1] if alike else typed
 
 
+def _fingerprint(signed: Session, form: Rollback) -> str:
+    return fingerprint(form.env, form.group, publishing_terms(signed))
+
+
 def _preview(request: Request, signed: Session, form: Rollback, *notices: Problem) -> Response:
     store = signed.project
     target = store.opened(form.to)
+    since = published_since(signed, form.parent) if form.parent else []
     pinned = {"to": str(target.number), "parent": store.revision("head").number, "group": form.group.strip()}
     form = form.model_copy(update=pinned)
+    form.shown = _fingerprint(signed, form)
     with attempt(request) as tried:
         asked = form.parent, form.to, form.env or None, form.group or None
         if preview := kept(signed, asked, lambda: store.preview_rollback(*asked)):
-            tried.context = {"preview": preview, "shown": differences.effect(request, preview.diff)}
-    context = {"preview": None, "problems": [*notices, *tried.problems]} | tried.context
+            tried.context = {"preview": preview, "shown": differences.effect(request, preview.diff, str(form.parent))}
+    context = {"preview": None, "since": since, "problems": [*notices, *tried.problems]} | tried.context
     environments = target.snapshot.environment_names.values()
     status = 409 if notices else tried.status
     return page(request, "rollback.html", status, form=form, environments=environments, **context)

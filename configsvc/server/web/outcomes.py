@@ -8,16 +8,19 @@ from typing import Any
 from fastapi import Request, Response
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import HEAD_MOVED, Published
+from configsvc.model.revisions import HEAD_MOVED, Published, Revision
 from configsvc.server import replies
 from configsvc.server.web.rendering import redirect
+from configsvc.server.web.sessions import Session
 
 MOVED = Problem(
     HEAD_MOVED,
-    "Nothing was published: someone else has published since your preview.",
+    "Nothing was published, because the preview was out of date.",
     "This is what it would do now.",
     warning=True,
 )
+
+_REVISIONS_NAMED = 10
 
 
 @dataclass
@@ -37,6 +40,18 @@ def attempt(request: Request) -> Iterator[Attempt]:
     except Refusal as refusal:
         request.scope["visit"].refusal = refusal
         tried.status, tried.problems = replies.status_of(refusal), replies.public_problems(refusal)
+
+
+def publishing_terms(signed: Session) -> tuple[object, ...]:
+    """Returns what decides, besides the head, whether a change waits for approval and which requests it replaces."""
+    changes = signed.project.changes
+    return changes.protections(), changes.own()
+
+
+def published_since(signed: Session, number: int) -> list[Revision]:
+    """Returns the latest revisions after this one that the caller may see."""
+    log = signed.project.log(None, None, _REVISIONS_NAMED, with_versions=False)
+    return [entry.revision for entry in log if entry.revision.number > number]
 
 
 def outcome(request: Request, published: Published) -> Response:

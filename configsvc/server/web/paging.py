@@ -19,10 +19,10 @@ class Paged(NamedTuple, Generic[T]):
     """How many are on earlier pages."""
 
 
-def paged(request: Request, items: Sequence[T], size: int = 50) -> Paged[T]:
+def paged(request: Request, items: Sequence[T], size: int = 50, restart: bool = False) -> Paged[T]:
     """A page that does not exist gives the nearest one: the list may have shrunk since the link was made."""
     asked, pages = request.query_params.get("page", ""), max(1, -(-len(items) // size))
-    number = min(max(int(asked[:9]), 1), pages) if asked.isdecimal() else 1
+    number = min(max(int(asked[:9]), 1), pages) if asked.isdecimal() and not restart else 1
     skipped = (number - 1) * size
     return Paged(items[skipped : skipped + size], number, pages, len(items), skipped)
 

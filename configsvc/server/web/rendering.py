@@ -27,6 +27,7 @@ STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes()
 def page(request: Request, template: str, status: int = 200, **context: object) -> Response:
     """A template also has `project`, `signed` (None before a sign-in), `may`, `link`, `here` and `paged`."""
     signed = getattr(request.state, "signed", None)
+    query = {name: value for name, value in request.query_params.items() if name != "repeated"}
 
     def some(items: list[object], size: int = 50) -> Paged[object]:
         return paged(request, items, size)
@@ -37,7 +38,7 @@ def page(request: Request, template: str, status: int = 200, **context: object) 
         "signed": signed,
         "may": lambda action: signed is not None and permissions.may(signed.caller, action),
         "link": partial(link, request),
-        "here": lambda **changed: _address(quote(request.scope["path"]), dict(request.query_params) | changed),
+        "here": lambda **changed: _address(quote(request.scope["path"]), query | changed),
         "paged": some,
     }
     text = _TEMPLATES.get_template(template).render(common | context)
@@ -58,6 +59,11 @@ def error_page(request: Request, refusal: Refusal) -> Response:
     status = replies.status_of(refusal)
     problems = replies.public_problems(refusal)
     return page(request, "error.html", status, code=status, problems=errors(problems))
+
+
+def fingerprint(*facts: object) -> str:
+    """Returns a digest of what a page shows, which its form sends back in the hidden field `shown`."""
+    return sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
 def _address(path: str, query: Mapping[str, object]) -> str:
@@ -91,6 +97,7 @@ _TEMPLATES.filters |= {
     "for_a_page": for_a_page,
 }
 _TEMPLATES.globals |= {
+    "fingerprint": fingerprint,
     "style_version": sha256(STYLESHEET).hexdigest()[:12],
     **{name: getattr(permissions, name) for name in ("VIEW", "EDIT", "ADMINISTER")},
 }

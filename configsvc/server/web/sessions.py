@@ -2,11 +2,17 @@
 
 The cookie holds a random key, of which the store has only the hash: neither a cookie nor a backup gives a token away,
 and a backup cannot make a cookie. A token's state and a group's rights are looked up for each request.
+
+A form reaches the store only through its Session, which carries it out once, and only after `only_if` has been called.
 """
 
 import hmac
+import json
 import secrets
+from base64 import urlsafe_b64encode
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -26,7 +32,16 @@ from configsvc.server.visits import PROJECT
 from configsvc.server.worker import Worker
 from configsvc.service.administration import token_hash
 from configsvc.service.project import Project
+from configsvc.store.database import Database
 from configsvc.store.sign_ins import SignIn
+from configsvc.store.submissions import Submission
+
+OUT_OF_DATE = Problem(
+    "out-of-date",
+    "Nothing was changed, because your page was out of date.",
+    "This is how it stands now. Do it again if you still want to.",
+)
+_NONCE_LENGTH = 32
 
 
 class Session(NamedTuple):
@@ -34,8 +49,30 @@ class Session(NamedTuple):
     """The project's."""
     caller: Caller
     project: Project
+    database: Database
     csrf: str
-    """For the hidden field `csrf` of each form that is posted."""
+    """For the hidden field `csrf` of each form that is posted. It differs for each page that is sent."""
+    secret: str = ""
+    """256 bits that are the same for all that one page submits, and that cannot be derived from the store."""
+
+    @property
+    def submission(self) -> Submission:
+        assert isinstance(self.database.transactions, Submission)
+        return self.database.transactions
+
+    def only_if(self, is_as_shown: Callable[[], bool], problem: Problem = OUT_OF_DATE) -> None:
+        """Refuses the form unless what its page showed still holds, both now and at the moment of its change."""
+
+        def check() -> None:
+            if not is_as_shown():
+                raise Refusal(problem)
+
+        self.submission.check = check
+        check()
+
+    def unconditionally(self) -> None:
+        """Takes the place of `only_if` for a form that means the same whatever has changed since its page was sent."""
+        self.only_if(lambda: True)
 
 
 class SignInFirst(Exception):
@@ -73,29 +110,49 @@ async def begin(
 async def end(worker: Worker, request: Request, response: Response, session: Session) -> None:
     if found := await _key(worker, request, session.name):
         standing, key = found
-        sign_ins = worker.database.sign_ins(session.name)
+        session.unconditionally()
+        sign_ins = session.database.sign_ins(session.name)
         await run_in_threadpool(sign_ins.end, token_hash(key), session.caller.name or "", datetime.now(UTC))
         _cookie(worker, standing).write(response, worker.site.settings, None)
 
 
 async def _signed(project: str, request: Request, worker: WorkerFor, visit: VisitFor) -> Session:
-    found = await _key(worker, request, project)
-    caller = await _caller(worker, *found) if found else None
-    if not found or not caller:
+    if not (found := await _key(worker, request, project)):
+        raise SignInFirst(project)
+    standing, key = found
+    settings, database, secret = worker.site.settings, worker.database, ""
+    form = None if request.method in ("GET", "HEAD") else await request.form(max_files=0, max_fields=FORM_FIELDS)
+    if form is not None:
+        # This comes before the sign-in is checked, since the first submission may have ended it.
+        content = json.dumps([request.scope["path"], request.url.query, form.multi_items()], default=str)
+        secret = urlsafe_b64encode(_signature(key, "secret", str(form.get("csrf")))).decode().rstrip("=")
+        id, life = _signature(key, "submission", content).hex(), timedelta(seconds=settings.sign_in_seconds)
+        request.state.submission = Submission(database.transactions, project, id, datetime.now(UTC), life)
+        database = database.through(request.state.submission)
+    if not (caller := await _caller(worker, standing, key)):
         raise SignInFirst(project)
     visit.project, visit.actor = project, caller.name
-    csrf = hmac.digest(found[1].encode(), b"csrf", "sha256").hex()
-    session = request.state.signed = Session(project, caller, Project(worker.database, project, caller), csrf)
-    if request.method not in ("GET", "HEAD"):
-        require_own_origin(request, worker.site.settings)
-        given = (await request.form(max_files=0, max_fields=FORM_FIELDS)).get("csrf")
-        if not isinstance(given, str) or not given.isascii() or not hmac.compare_digest(given, csrf):
+    csrf = _csrf(key, secrets.token_hex(_NONCE_LENGTH // 2))
+    store = Project(database, project, caller, group_grant=partial(grant_for, settings.oidc_groups, project))
+    session = request.state.signed = Session(project, caller, store, database, csrf, secret)
+    if form is not None:
+        require_own_origin(request, settings)
+        given = str(form.get("csrf", ""))
+        if not given.isascii() or not hmac.compare_digest(given, _csrf(key, given[:_NONCE_LENGTH])):
             message, hint = "This form is not from your present sign-in.", "Open the page again, and repeat it there."
             raise Refusal(Problem("stale-form", message, hint, status=Status.DENIED))
     return session
 
 
 Signed = Annotated[Session, Depends(_signed)]
+
+
+def _csrf(key: str, nonce: str) -> str:
+    return nonce + _signature(key, "csrf", nonce).hex()
+
+
+def _signature(key: str, purpose: str, text: str) -> bytes:
+    return hmac.digest(key.encode(), f"{purpose} {text}".encode(), "sha256")
 
 
 async def _key(worker: Worker, request: HTTPConnection, project: str) -> tuple[Standing, str] | None:

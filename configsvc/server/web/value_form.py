@@ -38,26 +38,37 @@ class Fields(NamedTuple):
     fallback: str = ""
 
     @classmethod
-    def of(cls, written: Written, is_draft: bool = False) -> "Fields":
-        """A draft's empty text is a box to fill in, and not a value."""
+    def of(cls, written: Written) -> "Fields":
         kind, text, option = written
         bare = text.replace("\n", "").replace("\t", "")
         escaped = visible(bare) != bare or bool(_STRAY_BREAK.fullmatch(text)) or text != text.strip(_SPACES)
-        escaped |= not text.strip("\n") and bool(text or not is_draft) and kind in _TEXT_KINDS
+        escaped |= not text.strip("\n") and kind in _TEXT_KINDS
         text = visible(json.dumps(text, ensure_ascii=False)) if escaped else text
         return cls(kind, text, escaped, *((option or "") if kind == owner else "" for owner in ("vault", "env")))
 
-    def written(self, variable: Variable) -> Written:
+    @property
+    def is_empty(self) -> bool:
+        """An empty box is never a value: empty text is written with escapes, and null is a kind."""
+        return self.kind != NULL and not self.text.strip("\r\n")
+
+    def written(self, variable: Variable, before: Written | None) -> Written:
+        """`before` is the entry that the form was filled from."""
+        if self.is_empty:
+            null = "" if variable.required else f'For no value, choose the kind "{KIND_NAMES[NULL]}". '
+            empty = 'For empty text, tick "Written with escapes" and write `""`.' if self.kind in _TEXT_KINDS else ""
+            raise Refusal(Problem("bad-value", "The box is empty.", f"Type a value. {null}{empty}".strip()))
+        if self.kind == NULL and self.text.strip() and before == Written(NULL):
+            message = f'You typed a value, but its kind is still "{KIND_NAMES[NULL]}".'
+            raise Refusal(Problem("bad-value", message, "Choose another kind."))
         text = _unescaped(self.text) if self.escaped else self.text.replace("\r\n", "\n")
+        if variable.type == "list" and self.kind == PLAIN and not self.escaped:
+            text = text.strip()
         if not self.escaped and _STRAY_BREAK.fullmatch(text):
             hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text\\n"`.'
             raise Refusal(Problem("bad-value", "There is a line break before or after this one line.", hint))
         if not self.escaped and self.kind != NULL and text != text.strip(_SPACES):
             hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text "`.'
             raise Refusal(Problem("bad-value", "There is a space before or after this value.", hint))
-        if not self.escaped and self.kind in _TEXT_KINDS and variable.required and not text.strip("\n"):
-            hint = 'Type a value. If empty text is meant, tick "Written with escapes" and write `""`.'
-            raise Refusal(Problem("bad-value", "The box is empty, and this variable is required.", hint))
         option = {"vault": self.version.strip(), "env": self.fallback}.get(self.kind)
         return Written(self.kind, "" if self.kind == NULL else text, option or None)
 

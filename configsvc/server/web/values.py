@@ -1,6 +1,7 @@
 """The page of one value: where it came from, who overrides it, and the form that changes it.
 
 A save changes one entry of the newest revision, so it keeps whatever else was published since the form was made.
+If it would do more than change that one value, the page first shows the whole effect.
 """
 
 from bisect import bisect_left
@@ -8,6 +9,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from configsvc.model.changes import Diff
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Expression, Literal, Template
 from configsvc.model.problems import Problem, Refusal, errors
@@ -17,9 +19,10 @@ from configsvc.resolve.plan import Selection
 from configsvc.review.overrides import overrides
 from configsvc.sdk.slots import PLAIN, Slot, Written
 from configsvc.server import replies
+from configsvc.server.web import differences
 from configsvc.server.web.cells import Cell, cells
-from configsvc.server.web.outcomes import outcome
-from configsvc.server.web.rendering import page, redirect
+from configsvc.server.web.outcomes import MOVED, outcome, publishing_terms
+from configsvc.server.web.rendering import fingerprint, page, redirect
 from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Session, Signed
 from configsvc.server.web.value_form import KIND_NAMES, Fields, in_a_forms_words, kinds_for
@@ -52,28 +55,48 @@ def save_value(
     message: Annotated[str, Form(max_length=2000)] = "",
     remove: Annotated[bool, Form()] = False,
     new_name: Annotated[bool, Form()] = False,
+    waits: Annotated[bool, Form()] = False,
+    shown: Text = "",
 ) -> Response:
+    """`waits` is whether the button said that it requests approval, and `shown` identifies a preview."""
     require_selection(signed.caller, EDIT, asked)
     fields = Fields(kind, text, escaped, version, fallback)
     blank = Fields("vault" if kind in (PLAIN, "literal") else kind)
-    shown = _slot(signed.project.opened(base), signed, asked, key).written
+    then = signed.project.opened(base)
+    slot_then = _slot(then, signed, asked, key)
     while True:
         head = signed.project.opened()
         slot = _slot(head, signed, asked, key)
         is_withheld = slot.variable.secret or kind == "vault"  # What was typed may be the secret itself.
-        again = blank if is_withheld else fields
+        again = None if remove else blank if is_withheld else fields
+        said: dict[str, object] = {"message": message, "removing": remove}
         try:
-            mine = None if remove else fields.written(slot.variable)
+            if not remove and fields.is_empty and _cell(head, signed, slot).is_null:
+                return _back(request, slot, saved=0)
+            mine = None if remove else fields.written(slot.variable, slot_then.written)
             line = slot.line(mine) if mine else None
             if mine == slot.written:
                 return _back(request, slot, saved=0)
-            if slot.written != shown:
-                theirs = _changed_in(signed, slot, base, head.number)
-                said = {"message": message, "conflict": theirs, "mine": mine, "is_withheld": is_withheld}
-                return _page(request, signed, head, slot, 409, again, **said)
+            if slot.written != slot_then.written:
+                said |= {"conflict": _changed_in(signed, slot, base, head.number), "mine": mine}
+                return _page(request, signed, head, slot, 409, again, is_withheld=is_withheld, **said)
             if mine and not new_name:
                 slot.refuse_new_name(mine)
-            published = _publish(signed, head, slot, line, message)
+            _keep_terms(signed)
+            changes = {slot.path: slot.content_with(line)}
+            preview = signed.project.preview(head.number, changes)
+            effect = _fingerprint(line, preview)
+            is_as_expected = (
+                waits == bool(preview.protected)
+                and not preview.warnings
+                and _stays_in_the_cell(preview.diff, slot)
+                and _cell(then, signed, slot_then).sources == _cell(head, signed, slot).sources
+            )
+            if effect != shown and not is_as_expected:
+                said |= {"preview": preview, "effect": differences.effect(request, preview.diff), "shown": effect}
+                # What was typed has proved to be a valid reference, which the preview shows anyway.
+                return _page(request, signed, head, slot, 200, None if remove else fields, new_name=new_name, **said)
+            published = signed.project.push(head.number, changes, _authorship(signed, slot, line, message))
         except Refusal as refusal:
             if refusal.problems[0].code == HEAD_MOVED:
                 continue
@@ -85,6 +108,30 @@ def save_value(
         if published.request:
             return outcome(request, published)
         return _back(request, slot, published.revision.number if published.is_new else 0, published.replaced)
+
+
+def _keep_terms(signed: Session) -> None:
+    """Makes the save start again if a protection or a request changes between its preview and its push."""
+    terms = publishing_terms(signed)
+    signed.only_if(lambda: publishing_terms(signed) == terms, MOVED)
+
+
+def _stays_in_the_cell(diff: Diff, slot: Slot) -> bool:
+    key, where = slot.variable.key, slot.where
+    changed = {(c.variable, c.environment, c.job, c.instance, c.customer) for c in diff.changes}
+    declared = {(item.what, item.name, name) for item in diff.declarations for name in item.environments}
+    return changed <= {(key, *where[:4])} and declared <= {("formula", key, where.environment)}
+
+
+def _fingerprint(line: str | None, preview: Published) -> str:
+    """Leaves out line numbers, so that an edit elsewhere in a file does not put a preview out of date."""
+    changes = [change._replace(origin=None) for change in preview.diff.changes]
+    warnings = [problem._replace(line=None) for problem in preview.warnings]
+    return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
+
+
+def _cell(revision: Opened, signed: Session, slot: Slot) -> Cell:
+    return cells(revision.snapshot, signed.caller, slot.where, [slot.variable.key])[slot.variable.key]
 
 
 def _slot(revision: Opened, signed: Session, asked: Selection, key: str) -> Slot:
@@ -106,12 +153,11 @@ def _changed_in(signed: Session, slot: Slot, base: int, head: int) -> Revision:
     return signed.project.revision(str(bisect_left(range(head), True, lo=base + 1, key=has_it)))
 
 
-def _publish(signed: Session, head: Opened, slot: Slot, line: str | None, message: str) -> Published:
+def _authorship(signed: Session, slot: Slot, line: str | None, message: str) -> Authorship:
     where = slot.where
     whose = f" for {where.label}" if where.label else ""
     usual = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{whose}"
-    authorship = Authorship(signed.caller.name or "", message.strip() or usual)
-    return signed.project.push(head.number, {slot.path: slot.content_with(line)}, authorship)
+    return Authorship(signed.caller.name or "", message.strip() or usual)
 
 
 def _back(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = ()) -> Response:
@@ -131,7 +177,9 @@ def _page(
 ) -> Response:
     snapshot, where, variable, written = head.snapshot, slot.where, slot.variable, slot.written
     found = cells(snapshot, signed.caller, where, [variable.key])
-    fields = fields or Fields.of(written or _first_draft(found[variable.key]), is_draft=not written)
+    if fields is None:
+        draft = written or _first_draft(found[variable.key])
+        fields = Fields.of(draft) if draft else Fields("vault" if found[variable.key].is_secret else PLAIN)
     is_for_all = not where.label and variable.group != JOB
     context = {
         "base": head.number,
@@ -139,6 +187,9 @@ def _page(
         "message": "",
         "problems": list[Problem](),
         "conflict": None,
+        "preview": None,
+        "removing": False,
+        "new_name": False,
         "slot": slot,
         "written": written,
         "waiting": signed.project.changes.changing(slot.path, {variable.key, variable.name}),
@@ -147,7 +198,7 @@ def _page(
         "kinds": kinds_for(variable, fields.kind),
         "kind_names": KIND_NAMES,
         "overrides": overrides(snapshot, variable, where.environment) if is_for_all else [],
-        "customers": snapshot.customers(where.environment) if is_for_all else [],
+        "customers": snapshot.customers(where.environment) if is_for_all or variable.per_customer else [],
         "is_protected": any(
             item.environment.casefold() == where.environment.casefold() for item in signed.project.changes.protections()
         ),
@@ -156,13 +207,13 @@ def _page(
     return page(request, "value.html", status, **context | said)
 
 
-def _first_draft(cell: Cell) -> Written:
-    """For a file that does not set it yet: the value that it has there now."""
+def _first_draft(cell: Cell) -> Written | None:
+    """For a file that does not set it yet: the value that it has there now, if a form can hold that."""
     source = cell.definitions[0].source if cell.definitions else None
     if isinstance(source, Template | Expression):
         return Written("template" if isinstance(source, Template) else "expr", source.text)
     if cell.is_secret:
-        return Written("vault")
+        return None
     # With a format of its own, a value would not read back from its usual spelling.
     if (
         isinstance(source, Literal)
@@ -170,4 +221,4 @@ def _first_draft(cell: Cell) -> Written:
         and not (cell.variable.format or cell.variable.thousands)
     ):
         return Written(PLAIN, as_text(source.data))
-    return Written(PLAIN)
+    return None

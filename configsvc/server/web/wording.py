@@ -6,8 +6,9 @@ _HINTS = {
     "conflict": "It cannot be approved. Reject or withdraw it, and make the change again if it is still wanted.",
     "effect-changed": "This is what it would do now.",
     "nothing-published": "Publish the files with `ctx push`.",
+    "per-customer": "Open the value for one customer.",
     "shared-change": "Roll back every environment, or set the old values on their pages. Compare shows them.",
-    "unknown-change": "Changes lists those that lie wholly within your scope.",
+    "unknown-change": "Changes lists those whose protected environments are all within your scope.",
 }
 
 
