@@ -249,3 +249,20 @@ def test_a_borrowed_password_keeps_its_reference_until_it_moves_to_vault(folder)
     assert given(folder, first, "Production", job="j") == {"pwd": f"{SECRET}d"}
     assert bring(folder, found, vault_prefix="secret/etl").kept == []
     assert "env:" not in str(folder.tree())
+
+
+def test_a_job_is_not_added_to_an_environment_that_its_renamed_group_lacks(folder):
+    found = source()
+    found.jobs["old"].variables = {}
+    bring(folder, found)
+    rename_group(folder)
+    found.groups["db"].variables["host"].values["test"] = value("t")
+
+    report = bring(folder, found)
+
+    assert [problem.code for problem in report.to_do] == ["use-removed"]
+    assert folder.run("export", "--env=test", "--job=old").status == 1
+    assert folder.ok("export", "--env=prod", "--job=old", "--format=json").json == {"host": "p"}
+    tree = folder.tree()
+    bring(folder, found)
+    assert folder.tree() == tree

@@ -13,7 +13,7 @@ from configsvc.importers.writer.files import Files
 from configsvc.importers.writer.supply import given_to
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, refuse_errors
-from configsvc.model.variables import JOB, group_of
+from configsvc.model.variables import JOB, Variable, group_of
 
 REMOVED = "removed"
 """The code for a whole environment, group or job."""
@@ -104,15 +104,34 @@ class _NewUses:
             if known is None and self._files.had(job.stem, "exists") and not self._files.overwrite:
                 continue
             columns = [self._estate.groups[group].columns[name] for group in job.uses for name in job.uses[group]]
+            given = given_to(self._files.before, known) if self._removed else {}
+            moved = [c for c in columns if c.key in self._removed and c.found.name in given]
+            self._keep_within(job, [(column, given[column.found.name]) for column in moved])
             columns = [column for column in columns if not self._files.had(job.stem, f"uses {column.key}")]
             places = {place for column in columns for place in self._overrides.get((job.name, column.key), ())}
             if known is None and any(place.environment in self._gone for place in places):
                 # Where that environment was renamed by hand, the job would run there without its overrides.
                 job.only = job.environments or set(self._estate.environments)
             if removed := [c for c in columns if c.key in self._removed and not is_setting(c.found.name)]:
-                given = given_to(self._files.before, known)
                 problems += self._supply(job, removed, {name: variable.key for name, variable in given.items()})
         refuse_errors(problems)
+
+    def _keep_within(self, job: Owner, moved: list[tuple[Column, Variable]]) -> None:
+        """Keep a job out of the source's environments that the renamed groups which it uses do not have."""
+        before, lacking = self._files.before, set[str]()
+        old = set(before.environment_names.values())
+        for column, variable in moved:
+            if (group := before.group(variable.group)) and (
+                variable.environments or variable.name not in group.defaults
+            ):
+                lacking |= column.values.keys() - set(variable.environments or old) - self._gone
+        if lacking:
+            job.only = (job.environments or set(self._estate.environments)) - lacking
+            for column in job.columns.values():
+                column.values = {name: cell for name, cell in column.values.items() if name not in lacking}
+            message = f"The job {job.name} is not added to {', '.join(sorted(lacking))}, where it would lack variables."
+            hint = "Give the groups that it uses values there, and import again."
+            self._report.to_do.append(Problem("use-removed", message, hint, self._files.path(job.stem)))
 
     def _supply(self, job: Owner, removed: list[Column], given: dict[str, str]) -> list[Problem]:
         files, problems, lacking, adopted = self._files, [], [], []
