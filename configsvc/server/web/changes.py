@@ -13,7 +13,7 @@ from configsvc.server import replies
 from configsvc.server.web import differences
 from configsvc.server.web.outcomes import Attempt, attempt
 from configsvc.server.web.paging import newest
-from configsvc.server.web.rendering import fingerprint, page, redirect
+from configsvc.server.web.rendering import page, redirect
 from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
 from configsvc.service.permissions import APPROVE, COMMENT, may, require
@@ -43,10 +43,23 @@ def change(request: Request, signed: Signed, id: Id) -> Response:
 
 
 @router.post("/{id}/approve")
-def approve(request: Request, signed: Signed, id: Id, effect: Text = "", shown: Text = "", text: Text = "") -> Response:
+def approve(
+    request: Request,
+    signed: Signed,
+    id: Id,
+    effect: Text = "",
+    publishes: Annotated[bool, Form()] = False,
+    text: Text = "",
+) -> Response:
+    """`publishes` is whether the button said that this approval would publish the change."""
+
+    def is_as_shown() -> bool:
+        found = _reviewed(signed, id)
+        return found.state == OPEN and _publishes(signed, found) == publishes
+
     def decide(by: str) -> None:
         require(signed.caller, APPROVE)
-        signed.only_if(lambda: _fingerprint(signed, _reviewed(signed, id)) == shown, _NOT_AS_SHOWN)
+        signed.only_if(is_as_shown, _NOT_AS_SHOWN)
         signed.project.changes.approve(id, effect, by)
         if not signed.submission.has_acted:  # Someone else's approval has just published it.
             raise Refusal(_NOT_AS_SHOWN)
@@ -95,10 +108,6 @@ def _publishes(signed: Session, found: ChangeRequest) -> bool:
     return len(found.approved_by) + is_new >= found.required
 
 
-def _fingerprint(signed: Session, found: ChangeRequest) -> str:
-    return fingerprint(found.state, found.effect, _publishes(signed, found))
-
-
 def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Response:
     found, caller = _reviewed(signed, id), signed.caller
     is_among = signed.project.changes.is_caller_among
@@ -113,7 +122,6 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
         change=found,
         shown=differences.effect(request, led_by(found.environments, found.diff), (found.effect or "")[:32]),
         publishes=_publishes(signed, found),
-        as_shown=_fingerprint(signed, found),
         made=made and differences.effect(request, led_by(found.environments, made)),
         problems=tried.problems,
         text=tried.context.get("text", ""),
