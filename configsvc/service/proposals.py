@@ -9,7 +9,6 @@ from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.requests import ChangeRequest, Protection
 from configsvc.review.effects import reached
 from configsvc.review.merge import Contents, changed, merge, subject
-from configsvc.service.people import is_same_person
 
 Edits: TypeAlias = Mapping[str, bytes | None]
 Subjects: TypeAlias = Mapping[str, list[str]]
@@ -46,10 +45,6 @@ def includes(new: Subjects, old: Subjects) -> bool:
     return all(
         path in new and (set(names) <= set(new[path]) if names else not new[path]) for path, names in old.items()
     )
-
-
-def is_author(name: str, request: ChangeRequest) -> bool:
-    return any(is_same_person(name, author) for author in request.authors)
 
 
 def under(request: ChangeRequest, guards: list[Protection]) -> ChangeRequest:

@@ -11,7 +11,7 @@ from configsvc.model.revisions import Authorship
 from configsvc.service.project import Project
 from tests.access.estate import FILES, PROD, push
 from tests.changes.estate import refusal
-from tests.sign_in.test_oidc import csrf, finish, start
+from tests.sign_in.test_oidc import approve, csrf, finish, start
 from tests.support.servers import running_server
 
 RELEASE = {"groups": ["release"]}
@@ -53,11 +53,6 @@ def enter(provider, hosted):
         return browser
 
     return as_person
-
-
-def approve(hosted, browser):
-    form = {"csrf": csrf(browser, hosted.name), "effect": hosted.direct.changes.get(1).effect}
-    return browser.post(f"/ui/{hosted.name}/changes/1/approve", data=form)
 
 
 def causes(hosted):
@@ -141,6 +136,18 @@ def test_an_admin_revokes_a_person_and_a_new_sign_in_brings_nothing_back(hosted,
     assert "/ui/sign-in" in earlier.get(f"/ui/{hosted.name}/").url
     assert (approve(hosted, later).status_code, causes(hosted)) == (200, ["the sign-in was revoked", None])
     assert refusal(hosted.direct.admin.revoke_token, "oidc:nobody", "etl") == "unknown-person"
+
+
+def test_the_page_offers_no_approval_of_their_own_change_and_says_why_one_lapsed(hosted, enter):
+    hosted.request("POST", "changes/1/approve", hosted.new_token("approver", name="ben"), json={})
+    browser = enter(RELEASE | {"email": "ana.lind@example.com"})
+    before = browser.get(f"/ui/{hosted.name}/changes/1").text
+    hosted.direct.admin.revoke_token("ben", "etl")
+
+    after = browser.get(f"/ui/{hosted.name}/changes/1").text
+
+    assert "1 of 2 given" in before and "It is your change" in before and "/approve" not in before
+    assert "0 of 2 given" in after and "lapsed: the token was revoked" in after
 
 
 def test_an_approval_lapses_when_the_server_takes_the_role_from_its_group(hosted, enter, provider):

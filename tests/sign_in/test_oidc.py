@@ -16,6 +16,7 @@ from configsvc.model.problems import Refusal
 from configsvc.server import oidc
 from configsvc.server.people import GroupRights, grant_for
 from configsvc.server.settings import Settings, read_settings
+from configsvc.server.web.rendering import fingerprint
 from configsvc.service.people import is_same_person
 from tests.access.estate import FILES, PROD, push
 from tests.support.browser import assert_accessible
@@ -90,6 +91,13 @@ def csrf(browser, project):
     return re.search(r'name="csrf" value="(\w+)"', browser.get(f"/ui/{project}/").text)[1]
 
 
+def approve(hosted, browser, publishes=False):
+    """Posts the form for request 1, also where the page offers none."""
+    effect = hosted.direct.changes.get(1).effect
+    form = {"csrf": csrf(browser, hosted.name), "effect": effect, "shown": fingerprint("open", effect, publishes)}
+    return browser.post(f"/ui/{hosted.name}/changes/1/approve", data=form)
+
+
 def finish(browser, answer):
     return browser.get("/ui/sign-in/callback", params=answer, allow_redirects=False)
 
@@ -113,9 +121,8 @@ def test_an_unverified_address_keeps_a_person_from_approving_what_their_token_pu
     push(hosted, hosted.new_token("editor", name="ana"), {PROD: "host: other.example.com\n"})
     browser, address = start(hosted)
     finish(browser, at_provider(address, "Zk3-x9"))
-    form = {"csrf": csrf(browser, "hr"), "effect": hosted.direct.changes.get(1).effect}
 
-    reply = browser.post("/ui/hr/changes/1/approve", data=form)
+    reply = approve(hosted, browser, publishes=True)
 
     assert (reply.status_code, hosted.direct.head().number) == (403, 1)
     assert "taken to be the same person as ana" in reply.text
