@@ -266,3 +266,14 @@ def test_a_job_is_not_added_to_an_environment_that_its_renamed_group_lacks(folde
     tree = folder.tree()
     bring(folder, found)
     assert folder.tree() == tree
+
+
+def test_a_variable_is_not_written_over_the_holder_of_a_password(folder):
+    bring(folder, estate(group("g", variable("a", A=f"Server=h;Pwd={SECRET}"))))
+    second = estate(group("g", variable("a_secret", B="x")))
+
+    with pytest.raises(Refusal, match="holds the password inside another value"):
+        bring(folder, second)
+    edit(folder, dict.fromkeys(("schemas/g.yaml", "environments/A/g.yaml"), ("a_secret", "a_secret_")))
+
+    assert given(folder, bring(folder, second), "B") == {"a_secret": "x"}

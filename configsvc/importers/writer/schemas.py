@@ -13,7 +13,7 @@ from configsvc.importers.writer.secrecy import Secrecy
 from configsvc.importers.writer.standing import Standing
 from configsvc.importers.writer.values import Holder, Shared, Values
 from configsvc.model.layout import Place
-from configsvc.model.problems import Problem, refuse_errors
+from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
 from configsvc.model.yaml_text import Plain, flow
@@ -78,6 +78,10 @@ class SchemaWriter:
 
     def _write(self, column: Column) -> Collection[str]:
         name, known = column.found.name, self._variables.get(column.found.name)
+        if known and column.found.export and self._is_holder(known):
+            message = f"The source has a variable {name}, but here that name holds the password inside another value."
+            hint = f"Rename it to {name}_ in this schema, its values and the template that uses it, and import again."
+            raise Refusal(Problem("name-clash", message, hint, known.file, known.line))
         variable = types.chosen(column)
         if column.found.type not in (None, variable.type):
             self._note(column, f"It is a string: as {column.found.type}, not every value would come out unchanged.")
@@ -102,6 +106,11 @@ class SchemaWriter:
         for holder in values.holders.values():
             self._declare_holder(holder, environments)
         return values.holders
+
+    def _is_holder(self, known: Variable) -> bool:
+        is_named_so = known.name.rstrip("_").endswith("_secret")
+        was_brought = self._files.had(self._owner.stem, f"variable {known.name}")
+        return is_named_so and known.secret and not known.export and not was_brought
 
     @staticmethod
     def _stands_alone(column: Column) -> bool:
