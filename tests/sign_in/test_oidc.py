@@ -16,7 +16,6 @@ from configsvc.model.problems import Refusal
 from configsvc.server import oidc
 from configsvc.server.people import GroupRights, grant_for
 from configsvc.server.settings import Settings, read_settings
-from configsvc.server.web.rendering import fingerprint
 from configsvc.service.people import is_same_person
 from tests.access.estate import FILES, PROD, push
 from tests.support.browser import assert_accessible
@@ -94,7 +93,7 @@ def csrf(browser, project):
 def approve(hosted, browser, publishes=False):
     """Posts the form for request 1, also where the page offers none."""
     effect = hosted.direct.changes.get(1).effect
-    form = {"csrf": csrf(browser, hosted.name), "effect": effect, "shown": fingerprint("open", effect, publishes)}
+    form = {"csrf": csrf(browser, hosted.name), "effect": effect, "publishes": publishes}
     return browser.post(f"/ui/{hosted.name}/changes/1/approve", data=form)
 
 
