@@ -7,10 +7,9 @@ from typing import Any
 import click
 
 from configsvc.cli.import_report import print_as_json, print_for_people
-from configsvc.cli.invocation import directory
+from configsvc.cli.invocation import directory, working
 from configsvc.cli.options import Decorator, format_option, name_option, pairs, store_options
 from configsvc.cli.output import print_problems
-from configsvc.cli.progress import showing_progress
 from configsvc.importers.found import ReadOptions
 from configsvc.importers.kinds import FLAT
 from configsvc.importers.report import WriteOptions
@@ -49,8 +48,8 @@ def _command(kind: str, text: str, example: str, *own: Decorator, is_url: bool =
         writing = WriteOptions(**{name: given.pop(name) for name in flags})
         workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
         timeout = click.get_current_context().meta["timeout"]
-        with showing_progress() as progress:
-            reading = ReadOptions(**given, progress=progress, environ=os.environ)
+        with working() as stores:
+            reading = ReadOptions(**given, progress=stores.progress, environ=os.environ)
             report, saved = import_source(workspace, kind, source, reading, writing, timeout)
         if output == "json":
             print_problems(saved.warnings)

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from configsvc.model.text import team_code_page
 from configsvc.runner import RUN_VARIABLE
 from configsvc.sdk.stores import TIMEOUT, Stores
 from configsvc.workspace import folder
@@ -43,6 +45,7 @@ def stores(workspace: folder.Workspace | None = None) -> Stores:
         found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", TIMEOUT))
         context.meta["stores"] = found
         context.call_on_close(found.close)
+        context.call_on_close(partial(team_code_page.reset, team_code_page.set(found.encoding)))
     remembered: Stores = context.meta["stores"]
     return remembered
 

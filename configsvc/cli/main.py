@@ -6,7 +6,7 @@ import click
 
 from configsvc.cli.options import directory_option
 from configsvc.cli.output import print_problems
-from configsvc.model.problems import Refusal
+from configsvc.model.problems import BadValue, Refusal
 
 COMMANDS = {
     "init": "init",
@@ -73,7 +73,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except Refusal as refusal:
+        except (Refusal, BadValue) as failure:
+            refusal = failure if isinstance(failure, Refusal) else Refusal(failure.problem)
             print_problems(refusal.problems)
             ctx.exit(refusal.status)
 

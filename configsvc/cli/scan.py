@@ -5,10 +5,9 @@ from pathlib import Path
 
 import click
 
-from configsvc.cli.invocation import workspace
+from configsvc.cli.invocation import working
 from configsvc.cli.options import directory_option, format_option
 from configsvc.cli.output import print_json, print_problems, print_table, say
-from configsvc.cli.progress import showing_progress
 from configsvc.model.text import counted
 from configsvc.sdk import scanning
 
@@ -26,8 +25,8 @@ def scan(path: Path, add: bool, output: str) -> None:
       ctx scan etl
       ctx scan etl --add
     """
-    with showing_progress() as progress:
-        found = scanning.scan(workspace(), path, add, progress)
+    with working() as stores:
+        found = scanning.scan(stores.files(), path, add, stores.progress)
     print_problems(found.saved.warnings)
     if output == "json":
         jobs = [job._asdict() for job in found.jobs]

@@ -39,6 +39,8 @@ def serve(dev: bool, **flags: Any) -> None:
     if environ.get("CTX_DATABASE_URL"):
         environ.pop("CTX_URL", None)  # On a server's machine, that most likely names this very server.
     stores = Stores(environ, find(directory()))
+    if stores.encoding:
+        os.environ["CTX_ENCODING"] = stores.encoding  # The workers read no ctx.yaml.
     if dev:
         with trial(stores.files(), stores.project, environ) as made:
             say("Serving the files, and each valid edit a moment after it is saved: there is no need to push.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
-from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.text import saved_text
 
 if TYPE_CHECKING:
@@ -83,10 +83,11 @@ def read_token(environ: Mapping[str, str]) -> str:
         source = "The file in CTX_TOKEN_FILE"
         try:
             with Path(file).open("rb") as stream:
-                content = stream.read(_LONGEST_TOKEN)
+                token = saved_text(stream.read(_LONGEST_TOKEN)).text.strip()
         except OSError as failure:  # Its name is left out, as it may be the token itself.
             raise _no_token(f"{source} cannot be read: {failure.strerror}.") from None
-        token = saved_text(content).text.strip()
+        except BadValue:
+            raise _no_token(f"{source} holds something other than one token.") from None
     elif not token:
         raise _no_token("The server needs a token.")
     if not re.fullmatch(r"[!-~]+", token) or len(token) >= _LONGEST_TOKEN:

@@ -54,7 +54,6 @@ _FORMATS = {
 WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)
 READABLE = tuple(name for name, format in _FORMATS.items() if format.readable)
 _AS_IS = WriteOptions()
-_ENCODING_HINT = "Save it as UTF-8. A `load:` entry can also give its `encoding`, such as windows-1250."
 _MARK = "# Written by ctx in the {} format\n"
 
 
@@ -110,7 +109,7 @@ def read(
     """
     findings = Findings(file, is_variable)
     try:
-        text = text_of(content, lambda warning: findings.report(warning._replace(hint=_ENCODING_HINT)), code_page)
+        text = text_of(content, findings.report, code_page)
         format, separator = _reading(text, file, format, separator)
         _module(format, READABLE).read(text, findings, **_separator(format, separator, READABLE))
     except BadValue as failure:

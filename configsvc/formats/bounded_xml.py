@@ -8,7 +8,7 @@ from xml.parsers.expat import ErrorString
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import saved_text
 
 MAX_XML_DEPTH = 200
@@ -55,6 +55,8 @@ def parse_xml(
     except DefusedXmlException:
         message = "The file declares XML entities, which are never expanded."
         raise Refusal(Problem("bad-xml", message, "Remove its DOCTYPE.", file, builder.line())) from None
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(file=file)) from None
     except (LookupError, ValueError):
         raise Refusal(Problem("bad-xml", "The file's encoding is not known.", "Save it as UTF-8.", file, 1)) from None
     finally:

@@ -7,12 +7,9 @@ from itertools import pairwise
 
 import re2
 
-from configsvc.importers.secret_guess import SECRET_WORD, URL_LOGIN, holds_secret
+from configsvc.model.passwords import HOLE, SECRET_WORD, URL_LOGIN, may_hold_secret
 
 Stretch = tuple[int, int]
-
-HOLE = "\ue000"
-"""Stands for one `${name}` of a template."""
 
 _KEY = rf"[\w. -]*(?:{SECRET_WORD})\s*=\s*"
 _PAIRS = [
@@ -33,7 +30,7 @@ _MOST = 8
 
 def passwords(text: str) -> list[Stretch]:
     """In the order of the text. A text that holds no secret has none."""
-    if not holds_secret(text):
+    if not may_hold_secret(text):
         return []
     found: list[Stretch] = []
     rest = text
@@ -52,7 +49,7 @@ def passwords(text: str) -> list[Stretch]:
             rest = _blanked(rest, match.span())
     found.sort()
     overlap = any(first[1] > second[0] for first, second in pairwise(found))
-    return [(0, len(text))] if overlap or holds_secret(rest.replace(HOLE, ";")) else found
+    return [(0, len(text))] if overlap or may_hold_secret(rest.replace(HOLE, ";")) else found
 
 
 def _blanked(text: str, stretch: Stretch) -> str:

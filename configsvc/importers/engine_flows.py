@@ -16,7 +16,7 @@ from configsvc.formats.flows import Parameter, declared_parameters
 from configsvc.importers.sources import Source, folded
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
-from configsvc.model.text import decode
+from configsvc.model.text import searchable
 
 KETTLE_ENDINGS = (".kjb", ".ktr")
 HOP_ENDINGS = (".hwf", ".hpl")
@@ -86,7 +86,9 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
     for file in progress(names, "Reading"):
         flows.append(flow := _flow(names[file], file, source.shown(file), source.xml(file, _is_not_prose)))
         by_stem[folded(PurePosixPath(file).stem)].append(flow)
-    shared = {name for file in source.names if _SHARED.search(file) for name in mentioned(decode(source.read(file)))}
+    shared = {
+        name for file in source.names if _SHARED.search(file) for name in mentioned(searchable(source.read(file)))
+    }
     called = {
         flow: [
             [child for child in by_stem.get(_stem(call), ()) if _may_mean(call, folded(flow.path), folded(child.path))]

@@ -7,8 +7,8 @@ from configsvc import formats
 from configsvc.formats.loading import text_of
 from configsvc.importers.dotenv_references import templates
 from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
-from configsvc.importers.secret_guess import is_usable_name
 from configsvc.model.definitions import Reading
+from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.providers import Providers
 

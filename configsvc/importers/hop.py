@@ -20,7 +20,7 @@ from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.text import decode
+from configsvc.model.text import searchable
 
 _SYSTEM = "hop-config.json"
 
@@ -56,7 +56,7 @@ def document_in(content: bytes, file: str, warnings: list[Problem]) -> Data:
 
 def mentions_variables(content: bytes) -> bool:
     """Whether it may be an environment file."""
-    return '"variables"' in decode(content)
+    return '"variables"' in searchable(content)
 
 
 def layer_in(document: Data, file: str) -> Layer | None:

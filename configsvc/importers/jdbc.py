@@ -4,9 +4,9 @@ import re
 from urllib.parse import quote
 
 from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
-from configsvc.importers.secret_guess import looks_secret
 from configsvc.model.database_url import USUAL_PORTS, DatabaseUrl, Part, parse_url
 from configsvc.model.definitions import Reading
+from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.providers.given import given_url
 
@@ -44,7 +44,7 @@ def _taken_apart(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable,
     parts: dict[str, Part | None] = {name: url.parts.get(name) for name in ("host", "port", "database", "user")}
     secrets = {"password": url.parts.get("password")}
     for name, option in url.options.items():
-        if option.text and option not in url.parts.values() and looks_secret(name, option.text):
+        if option.text and option not in url.parts.values() and may_be_secret(name, option.text):
             secrets["option_" + re.sub(r"\W", "_", name)] = option
     variables: list[tuple[FoundVariable, FoundValue]] = []
     places = []

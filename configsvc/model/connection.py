@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 from configsvc.model.definitions import Name, Reference
 from configsvc.model.fields import Fields, as_mapping
-from configsvc.model.problems import BadValue, suggest, unknown
+from configsvc.model.passwords import HOLE, holds_password
+from configsvc.model.problems import SECRET_LITERAL, BadValue, Problem, suggest, unknown
 from configsvc.model.templates import parse_template
 
 CONNECTION_KEYS = {
@@ -24,10 +25,6 @@ CONNECTION_KEYS = {
 TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
 
 _ADDRESS = ("driver", "host", "port", "database")
-_VARIABLE = "\0"
-_PASSWORDS_IN_URLS = re.compile(
-    r"://[^/:;?]*:([^/;?]*)@|^jdbc:oracle:\w+:[^/@]*/([^@]*)@|(?:password|pwd)\d?\s*=\s*\{?([^;&}]*)", re.IGNORECASE
-)
 
 
 def read_connection(group: Fields, variables: Collection[str]) -> tuple[tuple[str, str], ...]:
@@ -47,27 +44,27 @@ def read_connection(group: Fields, variables: Collection[str]) -> tuple[tuple[st
     for key in CONNECTION_KEYS:
         if (text := fields.text(key)) is not None:
             try:
-                _check(key, text, variables)
+                _check(key, text, variables, fields)
                 entries.append((key, text))
             except BadValue as failure:
                 fields.reporter.add(failure.problem, fields.line(key))
     return tuple(entries)
 
 
-def _check(key: str, text: str, variables: Collection[str]) -> None:
+def _check(key: str, text: str, variables: Collection[str], fields: Fields) -> None:
     parts = parse_template(text, str).parts
-    fixed = "".join(part if isinstance(part, str) else _VARIABLE for part in parts)
-    passwords = [fixed] if key == "password" else ["".join(found) for found in _PASSWORDS_IN_URLS.findall(fixed)]
-    if any(password.strip(_VARIABLE) for password in passwords):
+    fixed = "".join(part if isinstance(part, str) else HOLE for part in parts)
+    if fixed.strip(HOLE) if key == "password" else holds_password(fixed):
+        message = f"The connection's {key} spells out a password."
         hint = 'Declare a variable with `secret: true`, and write `password: "${password}"`.'
-        raise BadValue("secret-literal", f"The connection's {key} spells out a password.", hint)
+        fields.reporter.add(Problem(SECRET_LITERAL, message, hint, warning=key != "password"), fields.line(key))
     for part in parts:
         if isinstance(part, Reference):
             hint = f"Declare one with `default: {{env: {part.target}}}`."
             raise BadValue("bad-template", "A connection uses only its group's variables.", hint)
         if isinstance(part, Name) and part.key not in variables:
             raise BadValue.of(unknown("variable", part.key, variables, "in this group"))
-    if _VARIABLE in fixed:
+    if HOLE in fixed:
         return
     if key == "tls" and fixed not in TLS_MODES:
         raise BadValue("bad-schema", f'There is no tls "{fixed}".', suggest(fixed, TLS_MODES))

@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from configsvc.model.data import Data, as_json, as_text
-from configsvc.model.problems import BadValue, first_of
+from configsvc.model.passwords import may_hold_secret
+from configsvc.model.problems import SECRET_LITERAL, BadValue, first_of
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable
 
@@ -28,9 +29,9 @@ def accepted(data: Data, variable: Variable) -> Data:
 
 
 def with_value(failure: BadValue, data: Data) -> BadValue:
-    """The same failure, saying what was found. For values that are known not to be secret."""
+    """The same failure, saying what was found. For values that are not marked as secret."""
     problem, text = failure.problem, as_text(data)
-    if problem.code == "limit":
+    if problem.code == "limit" or may_hold_secret(text):
         return failure
     found = as_json(text if len(text) <= 60 else text[:57] + "...")
     return BadValue.of(problem._replace(message=f"{problem.message} The value is {found}."))
@@ -38,7 +39,7 @@ def with_value(failure: BadValue, data: Data) -> BadValue:
 
 def stored_secret() -> BadValue:
     return BadValue(
-        "secret-literal",
+        SECRET_LITERAL,
         "A secret cannot be stored as a literal: it must come from a reference.",
         "Use {vault: MOUNT/PATH#KEY}, {env: NAME} or {file: PATH}. If this one was ever shared, change it.",
     )

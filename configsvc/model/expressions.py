@@ -59,6 +59,12 @@ def parse_expression(text: str, scope: Scope) -> Expression:
     return Expression(text, tuple(parts))
 
 
+def quoted_texts(expression: Expression) -> list[str | None]:
+    """Its strings in order, with None for whatever else stands between them. A `+` only joins them."""
+    tokens = (_STRING.fullmatch(part) if isinstance(part, str) else None for part in expression.parts if part != "+")
+    return [quoted[2] if quoted else None for quoted in tokens]
+
+
 def _respell_environments(parts: list[str | Name | Local], scope: Scope) -> None:
     """Environments match in any letter case, so `run.environment == 'production'` must not be always false."""
     for at in (at for at, part in enumerate(parts) if part == Name("run.environment")):

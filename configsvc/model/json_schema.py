@@ -68,10 +68,12 @@ def _variables(description: str) -> Json:
             "parameter": _flag("It may be given at run time instead of in the files."),
             "locked": _flag("Loaded files and --set cannot change it."),
             "export": _flag("False makes it an intermediate that runners do not get."),
-            "secret": _flag("It must come from a reference, and is masked."),
+            "secret": _flag(
+                "It must come from a reference, and is masked. A name like a password needs true or false."
+            ),
             "per_environment": _flag("It is never inherited from a parent environment."),
             "per_customer": _flag("Every customer states its own value."),
-            "distinct": _flag("No two environments share the value."),
+            "distinct": _flag("No two environments share the value. False lets them, and customers, share a secret."),
             "raw": _flag("Its ${...} is meant for Kettle or Hop, so their formats do not escape it."),
             "choices": _list("The values allowed.", _text("A value.")),
             "min": _text("The least value allowed."),

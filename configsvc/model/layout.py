@@ -1,11 +1,12 @@
 """Which document says what: the meaning of a path in a workspace."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from configsvc.model.definitions import Layer
-from configsvc.model.documents import Documents, is_document
+from configsvc.model.documents import TOP_FOLDERS, Documents, is_document, walk
+from configsvc.model.misnamed import STRAY_FILE, in_another_format, misspelt_yaml, unread_file
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.variables import GROUP_NAME, RESERVED_GROUPS
 
@@ -105,6 +106,12 @@ class Layout:
             self._listings[folder] = self._list(folder)
         return self._listings[folder]
 
+    def unread_files(self, folders: Iterable[str] = TOP_FOLDERS, depth: int = 4) -> Iterator[Problem]:
+        """Find the files, in these folders or below, that are meant to be documents but are not named so."""
+        for listing in map(self.listing, folders if depth else ()):
+            yield from (problem for problem in listing.problems if problem.code == STRAY_FILE)
+            yield from self.unread_files((f"{listing.folder}/{name}" for name in listing.folders), depth - 1)
+
     def path(self, stem: str) -> str | None:
         """The document at this path without extension, if there is one."""
         folder, _, name = stem.rpartition("/")
@@ -117,15 +124,28 @@ class Layout:
 
     def _list(self, folder: str) -> Listing:
         listing = Listing(folder, {}, [], [])
+        others: list[str] = []
         for name in sorted(self._documents.entries(folder)):
             if is_document(name):
                 stem = name.rpartition(".")[0]
                 if (first := listing.files.setdefault(stem, name)) != name:
                     message = f"{first} and {name} are the same document."
                     listing.problems.append(Problem("duplicate-file", message, "Keep one.", f"{folder}/{name}"))
-            elif name.lower().endswith(".txt") and is_document(name[:-4]):
-                hint = f"Rename it to {name[:-4]}: an editor may have added the .txt."
-                listing.problems.append(Problem("stray-file", "Nothing reads this file.", hint, f"{folder}/{name}"))
-            elif name.endswith("/") and not name.startswith("."):
-                listing.folders.append(name[:-1])
+            elif not name.startswith("."):
+                (listing.folders if name.endswith("/") else others).append(name.removesuffix("/"))
+        if others:
+            listing.problems.extend(self._misnamed(listing, others))
         return listing
+
+    def _misnamed(self, listing: Listing, names: list[str]) -> Iterator[Problem]:
+        """Find the files that are not documents but are meant to be. One that a document names is meant as it is."""
+        place = place_of(f"{listing.folder}/name.yaml")
+        schemas = place and ("schemas" if place.group else "schemas/jobs" if place.job == "name" else None)
+        missing = {*listing.folders, *(self.listing(schemas).files if schemas else ())} - {*listing.files}
+        for name in names:
+            meant = misspelt_yaml(name)
+            if meant or ((meant := in_another_format(name, missing)) and not self._is_mentioned(name)):
+                yield unread_file(f"{listing.folder}/{name}", meant)
+
+    def _is_mentioned(self, name: str) -> bool:
+        return any(f"/{name}".encode() in self._documents.read(path) for path in walk(self._documents))

@@ -10,6 +10,7 @@ import re2
 # A YAML escape can spell any character or join two lines, and UTF-16 has a zero beside each ASCII letter.
 _OPAQUE = rb"\x00|\\(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[\r\n\xc2\xe2\x85])"
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
+_PLAIN_RUN = re.compile(r"[\w/#.-]+", re.ASCII)
 
 
 class Mentions:
@@ -25,6 +26,13 @@ class Mentions:
             return set(self._paths)
         before = "" if prefixed else r"(?:\b|\\\w)"  # An escape such as \n ends in a letter.
         return self._matching(rf"{before}(?:{'|'.join(words)})\b".encode()) if words else set()
+
+    def of_texts(self, texts: Iterable[str]) -> set[str]:
+        """The paths of the documents that may hold any of these texts. YAML may respell a space or a quote."""
+        parts = {max(_PLAIN_RUN.findall(text), key=len, default="") for text in texts}
+        if "" in parts:
+            return set(self._paths)
+        return self._matching("|".join(map(re.escape, parts)).encode() + rb"|\\/") if parts else set()
 
     def _matching(self, pattern: bytes) -> set[str]:
         options = re2.Options()

@@ -9,6 +9,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD = "pasted-yaml", "merged-twice", "open-password"
+SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET = "secret-literal", "unmarked-secret", "shared-secret"
+SIMILAR_NAME = "similar-name"
+_DRAFT_ERRORS = (PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD, SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET, SIMILAR_NAME)
 
 
 class Status(IntEnum):
@@ -74,7 +77,7 @@ def errors(problems: Iterable[Problem]) -> list[Problem]:
 
 def strictly(problems: Iterable[Problem]) -> list[Problem]:
     """For a draft. In a published revision these doubts stay warnings, since jobs may rely on it as it is."""
-    return [p._replace(warning=False) if p.code in (PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD) else p for p in problems]
+    return [p._replace(warning=False) if p.code in _DRAFT_ERRORS else p for p in problems]
 
 
 def refuse_errors(problems: Iterable[Problem]) -> None:

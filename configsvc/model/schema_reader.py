@@ -1,7 +1,6 @@
 """Read the documents that declare things: a group, a job, an environment."""
 
 import re
-from contextlib import suppress
 
 from configsvc.model import nodes
 from configsvc.model.connection import read_connection
@@ -11,9 +10,10 @@ from configsvc.model.nodes import Mapping, Node, Scalar
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester
 from configsvc.model.schemas import LOAD_FORMATS, Environment, Load, Schema, Use, WrittenRule
 from configsvc.model.templates import parse_path
+from configsvc.model.text import code_page_named
 from configsvc.model.types import BOOLEANS
 from configsvc.model.variable_reader import OPTIONS, read_variable
-from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
+from configsvc.model.variables import JOB, RETURNS, VARIABLE_NAME, Variable
 
 _SCHEMA_KEYS = ("description", "environments", "variables", "rules")
 GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
@@ -56,7 +56,7 @@ def read_schema(
         description=fields.text("description") or "",
         environments=restriction,
         uses=tuple(filter(None, (_use(node, fields.reporter) for node in fields.items("uses")))),
-        returns=tuple(_variables(fields, "returns", "returns", None, environments)[0].values()),
+        returns=tuple(_variables(fields, "returns", RETURNS, None, environments)[0].values()),
         loads=_loads(fields),
         os_variables=_os_variables(fields),
         connection=read_connection(fields, variables),
@@ -159,14 +159,12 @@ def _load(node: Node, reporter: Reporter) -> Load | None:
     except BadValue as failure:
         reporter.add(failure.problem, fields.line("file"))
         return None
-    return Load(path, *options, reporter.file, fields.line("file"), _code_page(fields))
+    return Load(path, *options, reporter.file, fields.line("file"), read_encoding(fields))
 
 
-def _code_page(fields: Fields) -> str | None:
-    name = fields.text("encoding")
-    with suppress(LookupError, ValueError):
-        if name is None or b"a".decode(name) == "a":
-            return name and name.lower()
-    hint = "Name one such as windows-1250 or iso-8859-15. UTF-8, and UTF-16 with a byte-order mark, need no `encoding`."
-    fields.invalid("encoding", "This is no code page that is known here.", hint)
-    return None
+def read_encoding(fields: Fields) -> str | None:
+    try:
+        return None if (name := fields.text("encoding")) is None else code_page_named(name)
+    except BadValue as failure:
+        fields.reporter.add(failure.problem, fields.line("encoding"))
+        return None

@@ -36,7 +36,7 @@ def read_defaults(scope: Scope) -> Settings:
         for name, (node, line) in schema.defaults.items():
             variable, origin = schema.variables[name], Origin(Layer.DEFAULT, schema.file, line)
             definitions[variable.key] = read_definition(node, origin, variable, scope)
-            problems += doubts(node, origin, variable)
+            problems += doubts(node, definitions[variable.key], variable)
     return Settings(definitions, tuple(problems))
 
 
@@ -59,7 +59,7 @@ def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -
             if variable:
                 own_scope = scope if scope.group else scope._replace(group=scope.schema_of(variable.group))
                 definitions[variable.key] = read_definition(node, origin, variable, own_scope)
-                problems += doubts(node, origin, variable)
+                problems += doubts(node, definitions[variable.key], variable)
     placed = tuple(problem._replace(environment=place.environment) for problem in problems)
     return Settings(definitions, placed, readable=root is not None)
 

@@ -1,10 +1,12 @@
 """Find files and folders that mean nothing where they are. A misspelt one would be a silently lost override."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from configsvc.model.documents import walk
 from configsvc.model.layout import Listing, bad_group_name
-from configsvc.model.problems import Problem, suggest
+from configsvc.model.misnamed import is_slip_for, shortened
+from configsvc.model.problems import SIMILAR_NAME, Problem, suggest
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import applies
 
@@ -18,10 +20,25 @@ def in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
             yield problem._replace(file=groups.path(name))
     environments = snapshot.layout.listing("environments")
     yield from environments.problems
+    yield from _misspelt_environments(environments)
     for name in environments.names:
         if (twin := snapshot.environment_names.get(name.casefold(), name)) != name:
             message = f"The environments {name} and {twin} differ only in letter case."
             yield Problem("duplicate-environment", message, "Give them one spelling.", environments.path(name))
+
+
+def _misspelt_environments(listing: Listing) -> Iterator[Problem]:
+    """A folder alone makes an environment exist, so `Prodution/` would take the values that are meant for another."""
+    by_spelling = defaultdict(list)
+    for name in listing.names:
+        for spelling in shortened(name.casefold()):
+            by_spelling[spelling].append(name)
+    for name in (name for name in listing.folders if name not in listing.files):
+        near = sorted({other for spelling in shortened(name.casefold()) for other in by_spelling[spelling]})
+        if meant := next((other for other in near if is_slip_for(name, other)), None):
+            message = f"The folder {name} makes an environment whose name is nearly that of {meant}."
+            hint = f"Keep one of the two. If both are meant, add the empty file environments/{name}.yaml."
+            yield Problem(SIMILAR_NAME, message, hint, listing.path(name), warning=True)
 
 
 def in_environment(snapshot: Snapshot, environment: str) -> Iterator[Problem]:

@@ -1,18 +1,25 @@
 """Plain text: the one place where the bytes of a user's file become text, and the spellings that all rooms share."""
 
 import codecs
+import locale
+import os
 import re
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import NamedTuple
 
-from configsvc.model.problems import Problem
+from configsvc.model.problems import BadValue, Problem
 
 _ZERO_WIDTH = "\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"
 INVISIBLE = f"\u00a0\u2007\u202f{_ZERO_WIDTH}"
 CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e"
 
-# Latin-1 takes the five bytes that the code page lacks, so the library never goes on to guess.
-_ASSUMED = ("cp1252", "latin-1")
 _EMPTY_FILES = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_USUAL_CODE_PAGE = "cp1252"
+_STATE_IT = "Save it as UTF-8, or name its code page in ctx.yaml (`encoding: windows-1250`) or in CTX_ENCODING."
+
+team_code_page: ContextVar[str | None] = ContextVar("team_code_page", default=None)
+"""The code page of files that are not UTF-8, from the settings of the command or call in progress."""
 
 
 class Decoded(NamedTuple):
@@ -21,21 +28,42 @@ class Decoded(NamedTuple):
     """That its code page is only assumed."""
 
 
-def _decoded(data: bytes, code_page: str | None) -> Decoded:
+def code_page_named(name: str) -> str:
+    """The name in lower case. Raises BadValue unless it is of an encoding in which ASCII stays as it is."""
+    with suppress(LookupError, ValueError):
+        if b"a\\u".decode(name) == "a\\u":
+            return name.lower()
+    hint = "Name one such as windows-1250 or iso-8859-15. UTF-8, and UTF-16 with a byte-order mark, need no setting."
+    raise BadValue("bad-schema", f'Unknown encoding "{name}".', hint)
+
+
+def _decoded(data: bytes, code_page: str | None, may_guess: bool = False) -> Decoded:
     if data.isascii():  # The library takes as long to import as an export takes to run.
         return Decoded(data.decode())
     from bs4 import UnicodeDammit
 
-    read = UnicodeDammit(data, user_encodings=["utf-8", code_page or "utf-8", *_ASSUMED])
-    message = "The file is not UTF-8, so it is read as Windows-1252. That garbles the letters of any other code page."
-    warning = Problem("code-page", message, "Save it as UTF-8.", warning=True)
-    is_assumed = read.original_encoding in _ASSUMED and read.original_encoding != code_page
-    return Decoded(read.unicode_markup or "", warning if is_assumed else None)
+    stated = code_page or team_code_page.get() or os.environ.get("CTX_ENCODING")
+    code_page = codecs.lookup(stated or (locale.getencoding() if os.name == "nt" else _USUAL_CODE_PAGE)).name
+    read = UnicodeDammit(data, user_encodings=["utf-8", code_page])
+    # Where these fail, the library goes on to guess. No guess is sure on files this short.
+    allowed = [read.detector.sniffed_encoding] if read.detector.sniffed_encoding else ["utf-8", code_page]
+    name = code_page.replace("cp125", "Windows-125")
+    if not may_guess and (read.original_encoding not in allowed or read.contains_replacement_characters):
+        found = f"neither UTF-8 nor valid {name}" if allowed[1:] else f"marked as {allowed[0].upper()}, but is not"
+        raise BadValue("bad-encoding", f"The text is {found}.", _STATE_IT)
+    message = f"The file is not UTF-8, so it is read as {name}. That garbles the letters of any other code page."
+    warning = Problem("code-page", message, _STATE_IT, warning=True)
+    return Decoded(read.unicode_markup or "", None if stated or read.original_encoding == allowed[0] else warning)
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32 by a byte-order mark; else UTF-8 where that fits; else Windows-1252."""
+    """Read UTF-8, UTF-16 or UTF-32 by a byte-order mark, else UTF-8, else the code page. Raises BadValue."""
     return _decoded(data, None).text
+
+
+def searchable(data: bytes) -> str:
+    """Text to search for a keyword, never to take a value from. Where `decode` refuses, this is the library's guess."""
+    return _decoded(data, None, may_guess=True).text
 
 
 def saved_text(data: bytes, code_page: str | None = None) -> Decoded:

@@ -5,9 +5,10 @@ import re
 from configsvc.model.constraints import accepted, stored_secret, with_value
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Expression, Literal, Origin, Reference, Source, Template
-from configsvc.model.expressions import parse_expression
+from configsvc.model.expressions import parse_expression, quoted_texts
 from configsvc.model.fields import COMMA_HINT, is_empty, is_null
 from configsvc.model.nodes import Mapping, Node, Scalar, Sequence
+from configsvc.model.passwords import HOLE, holds_password
 from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, BadValue, Problem, closest, suggest
 from configsvc.model.scope import Scope
 from configsvc.model.spelled_numbers import exact
@@ -22,8 +23,6 @@ KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (),
 COMPUTING_KINDS = ("template", "expr")
 """Those that can name another variable."""
 
-# In a URL's login or a connection string. One that starts with a mark such as $ or % is an engine's placeholder.
-_PASSWORD_INSIDE = re.compile(r"(?i)://[^\s/:@;]{0,200}:\w[^\s/@;]{0,200}@|[?&;](?:password|pwd)=\w")
 _SPELLED_REFERENCE = re.compile(r"vault: ?\S[^\s/]*/\S+#")
 _ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
@@ -45,11 +44,15 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
         return Definition(problem, origin)
 
 
-def doubts(node: Node, origin: Origin, variable: Variable) -> list[Problem]:
-    """Unquoted text that looks pasted, and plain text with a password inside."""
-    if isinstance(node, Scalar) and not variable.secret and _PASSWORD_INSIDE.search(node.text):
+def doubts(node: Node, definition: Definition, variable: Variable) -> list[Problem]:
+    """Find a password that is written out, and unquoted text that looks pasted."""
+    origin = definition.origin
+    if holds_password(_written_out(node, definition)):
         message = "This seems to hold a password, and whoever may view the store could read it."
-        hint = "Give the password a secret variable, and build this with {template: ...}; or write {literal: ...}."
+        hint = (
+            "Give the password a variable with `secret: true`, and build this value with {template: ...}. "
+            "Text that holds no password can be written as {literal: ...}."
+        )
         return [Problem(OPEN_PASSWORD, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
     texts = [node] if variable.type in (*TEXT_TYPES, "list") and not variable.secret else []
     if isinstance(node, Mapping):
@@ -61,6 +64,20 @@ def doubts(node: Node, origin: Origin, variable: Variable) -> list[Problem]:
         for item in (text.items if isinstance(text, Sequence) else [text])
         if isinstance(item, Scalar) and item.plain and (found := pasted(item.text))
     ]
+
+
+def _written_out(node: Node, definition: Definition) -> Data:
+    """The text that the document itself supplies, unless `{literal: ...}` vouches for it."""
+    match definition:
+        case Definition(Template(_, parts)):
+            return "".join(part if isinstance(part, str) else HOLE for part in parts)
+        case Definition(Expression() as expression):
+            return "".join(HOLE if text is None else text for text in quoted_texts(expression))
+        case Definition(Reference(), _, Literal() as fallback) if isinstance(node, Mapping):
+            return _written_out(node.entries["default"], Definition(fallback, definition.origin))
+        case Definition(Literal(data)) if not (isinstance(node, Mapping) and list(node.entries) == ["literal"]):
+            return data
+    return None
 
 
 def _kind(node: Node, variable: Variable) -> str | None:
@@ -196,7 +213,7 @@ def _data(node: Node, variable: Variable) -> Data:
     if isinstance(node, Scalar):
         return node.text
     if variable.type == "json" or (variable.type, variable.items) == ("list", "json"):
-        return _json(node)
+        return json_data(node)
     if variable.type != "list" or isinstance(node, Mapping):
         found = "mapping" if isinstance(node, Mapping) else "list"
         hint = "Put it in quotes if it is text, or make the variable's type list or json."
@@ -206,12 +223,12 @@ def _data(node: Node, variable: Variable) -> Data:
     return [item.text if isinstance(item, Scalar) and not item.null else None for item in node.items]
 
 
-def _json(node: Node) -> Data:
+def json_data(node: Node) -> Data:
     """Inside a JSON value, an unquoted scalar is a number or a boolean only if JSON would spell it so."""
     if isinstance(node, Mapping):
-        return {key: _json(item) for key, item in node.entries.items()}
+        return {key: json_data(item) for key, item in node.entries.items()}
     if isinstance(node, Sequence):
-        return [_json(item) for item in node.items]
+        return [json_data(item) for item in node.items]
     if node.null:
         return None
     if node.plain and node.text in ("true", "false"):

@@ -3,11 +3,12 @@
 from configsvc.model.constraints import compiled, is_below
 from configsvc.model.data import Data
 from configsvc.model.fields import Fields
-from configsvc.model.problems import BadValue
+from configsvc.model.passwords import is_password_name
+from configsvc.model.problems import UNMARKED_SECRET, BadValue, Problem
 from configsvc.model.spelled_dates import usable_pattern
 from configsvc.model.spelled_numbers import THOUSANDS
 from configsvc.model.types import ORDERED_TYPES, TEXT_TYPES, TYPES, typed
-from configsvc.model.variables import Variable
+from configsvc.model.variables import RETURNS, Variable
 
 FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct", "raw")
 CONSTRAINTS = ("choices", "min", "max", "min_length", "max_length", "pattern")
@@ -39,7 +40,16 @@ def read_variable(variable: Variable, fields: Fields, environments: dict[str, st
     if fields.text("type") in (None, variable.type):
         variable = _with_constraints(_with_spelling(variable, fields), fields)
         _check_agreement(variable, fields)
+    if "secret" not in flags and variable.group != RETURNS and needs_secret_option(variable):
+        message = "It is named like a password, but does not say whether it is secret."
+        hint = "Add `secret: true` and give it a reference such as {env: NAME}, or add `secret: false` if it is none."
+        fields.reporter.add(Problem(UNMARKED_SECRET, message, hint, warning=True), variable.line or 1)
     return variable
+
+
+def needs_secret_option(variable: Variable) -> bool:
+    """Whether it must say `secret: true` or `secret: false`. A switch, a date or a path holds no password."""
+    return _item(variable).type in ("string", "int", "decimal", "json") and is_password_name(variable.name)
 
 
 def _item(variable: Variable) -> Variable:

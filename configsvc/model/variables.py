@@ -6,6 +6,8 @@ from configsvc.model.data import Data
 
 JOB = "job"
 """The group of a job's own variables."""
+RETURNS = "returns"
+"""The group of the results that a job reports."""
 RUN = "run"
 RUN_KEYS = ("run.environment", "run.job", "run.instance", "run.customer", "run.now")
 RESERVED_GROUPS = (RUN, JOB, "jobs", "customers")
@@ -30,7 +32,8 @@ class Variable(NamedTuple):
     per_environment: bool | None = None
     """None leaves it to the value: secrets and Vault references stay in their environment."""
     per_customer: bool = False
-    distinct: bool = False
+    distinct: bool | None = None
+    """None keeps only secrets apart: see `resolve/distinct.py`."""
     choices: tuple[Data, ...] = ()
     min: Data = None
     max: Data = None

@@ -38,7 +38,10 @@ class Files:
 
 def file_reading(data: bytes, label: str) -> Reading:
     """A referenced file's value: its text without the last line break."""
-    text, warning = saved_text(data)
+    try:
+        text, warning = saved_text(data)
+    except BadValue as failure:
+        raise BadValue(failure.problem.code, f"{label} cannot be read. {failure}", failure.problem.hint) from None
     text = text.removesuffix("\n").removesuffix("\r")
     if len(data) > 4 * limits.VALUE_BYTES or len(text.encode(errors="replace")) > limits.VALUE_BYTES:
         raise limits.too_large(label, limits.VALUE_BYTES)

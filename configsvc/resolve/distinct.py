@@ -46,7 +46,7 @@ class Register:
                 other = first[1] if holder == first[0] else first[0]
                 what = "Vault secret" if mark.startswith("vault") else "value"
                 message = f"It must be distinct, but {holder} has the same {what} as {other} ({holders[other]})."
-                hint = "Give each its own, or remove `distinct` from the schema."
+                hint = "Give each its own, or write `distinct: false` in the schema."
                 yield holder, Problem("not-distinct", message, hint, origin.file, origin.line, holder.environment, key)
 
 

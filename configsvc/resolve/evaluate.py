@@ -72,6 +72,10 @@ def evaluate(plan: Plan, stage: Stage, now: datetime | None = None) -> Evaluatio
     return Evaluation({key: evaluator.values[key] for key in plan.entries}, evaluator.problems)
 
 
+def _is_blank(reading: Reading | Problem | None) -> bool:
+    return isinstance(reading, Reading) and isinstance(text := reading.reveal(), str) and not text.strip()
+
+
 class _Evaluator:
     def __init__(self, plan: Plan, stage: Stage, now: datetime | None, order: list[str]) -> None:
         self._plan = plan
@@ -143,6 +147,9 @@ class _Evaluator:
             unset = isinstance(reading, Problem) and reading.code == UNSET
             if unset and (definition.fallback or not variable.required):
                 return definition.fallback.data if definition.fallback else None
+        if variable.secret and (empty := self._empty_source(entry)):
+            hint = 'Give it a value. One that may be empty needs `required: false` and no template, or is written "".'
+            raise BadValue("empty-secret", f"The secret is empty: {empty} holds nothing.", hint)
         data = self._untyped(source, entry)
         if data == "" and isinstance(source, Reading) and not variable.required and variable.type not in TEXT_TYPES:
             return None  # A run has only text to give, and no number or date is spelled as nothing.
@@ -153,6 +160,18 @@ class _Evaluator:
                 message = f"{failure} {source} holds something else."
                 raise BadValue.of(failure.problem._replace(message=message)) from None
             raise (failure if secret else with_value(failure, data)) from None
+
+    def _empty_source(self, entry: Entry) -> str | None:
+        """What gives a secret no text, unless the documents allow that. CI sets a secret that it lacks to nothing."""
+        written = [definition for definition in entry.definitions if definition.origin.layer < Layer.LOAD]
+        if written and Literal("") in (written[-1].source, written[-1].fallback):
+            return None
+        source = entry.source
+        if not (entry.variable.required or isinstance(source, Template)):
+            return None
+        if isinstance(source, Reading) and _is_blank(source):
+            return "the value that this run gives"
+        return next((str(each) for each in references(source) if _is_blank(self._plan.readings.get(each))), None)
 
     def _untyped(self, source: Source, entry: Entry) -> Data:
         if isinstance(source, Template | Expression):

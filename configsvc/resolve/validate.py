@@ -15,6 +15,7 @@ from configsvc.resolve.distinct import Register
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import name_clashes, selected
+from configsvc.resolve.shared_secrets import all_places, shared_beyond, shared_secrets, without_repeats
 from configsvc.resolve.variations import Variations
 
 
@@ -24,10 +25,12 @@ def validate(
     fill: Callable[[Plan], Plan] | None = None,
     progress: Progress = silently,
     strict: bool = True,
+    whole: Snapshot | None = None,
 ) -> list[Problem]:
     """Every problem, warnings too, of these environments or of all. No reference is read unless `fill` reads it.
 
-    The time is unknown here, so that what is valid today stays valid. `strict` is for a draft.
+    The time is unknown here, so that what is valid today stays valid. `strict` is for a draft. `whole` is the
+    project that the Snapshot is a part of, if it is one.
     """
     chosen = [snapshot.environment(name).name for name in environments or snapshot.environment_names.values()]
     if too_large := _over_limit(snapshot):
@@ -48,6 +51,8 @@ def validate(
         if environment in chosen:
             problems += [*found, *_in_environment(snapshot, environment, used)]
     problems += [problem for holder, problem in register.problems() if holder.environment in chosen]
+    shared = shared_secrets(snapshot, all_places(snapshot)) if whole is None else shared_beyond(snapshot, whole)
+    problems += without_repeats([problem for problem in shared if problem.environment in chosen], problems)
     return unique(strictly(problems) if strict else problems)
 
 

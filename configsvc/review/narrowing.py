@@ -21,12 +21,14 @@ class Narrowed(NamedTuple):
     new: Snapshot
     groups: set[str] | None = None
     """Those that the edit can reach. None if the Snapshots are whole."""
+    whole: Snapshot | None = None
+    """The project that `new` is a part of."""
 
     def problems(
         self, environments: Collection[str] = (), progress: Progress = silently, strict: bool = True
     ) -> list[Problem]:
         """Every error that the edit brings to these environments or to all, and the warnings of what it reaches."""
-        found = validate(self.new, environments, progress=progress, strict=strict)
+        found = validate(self.new, environments, progress=progress, strict=strict, whole=self.whole)
         if self.groups is None:
             return found
         reached = {JOB, *self.groups}
@@ -45,7 +47,7 @@ def narrowed(old: Snapshot, new: Snapshot) -> Narrowed:
     if distinct := {name for name in read if _has_distinct(new, name)}:
         reached = bearings.reached_from(edited._replace(groups=edited.groups | distinct))
     members, _ = bearings.needed_by(reached)
-    return Narrowed(Part(old, members), Part(new, members), reached.groups)
+    return Narrowed(Part(old, members), Part(new, members), reached.groups, new)
 
 
 def is_local(old: Snapshot, new: Snapshot, changed: Iterable[str]) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict
 
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, suggest
+from configsvc.model.text import team_code_page
 from configsvc.providers import Providers
 from configsvc.resolve.passing import GIVEN, INHERIT, Passed
 from configsvc.resolve.plan import Selection
@@ -104,6 +105,7 @@ class Arguments(NamedTuple):
         return stores.planner(self.at, self.draft, self.max_stale, self.overridden)
 
     def run(self, stores: Stores) -> Run:
+        team_code_page.set(stores.encoding)
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
         return Run(
             self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited, self.secret_test()

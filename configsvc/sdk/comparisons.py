@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from configsvc.model.changes import Diff
 from configsvc.model.documents import InMemory
-from configsvc.model.problems import Problem, Refusal, Status, unknown
+from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
@@ -52,6 +52,7 @@ def diff(stores: Stores, sides: list[Side], environment: str | None = None, job:
     def within_scope(version: str | None) -> tuple[Snapshot, str]:
         """Files that the token cannot see would otherwise all look new."""
         snapshot, label = open_version(stores, version)
+        refuse_errors(() if _is_stored(version) else snapshot.layout.unread_files())
         if scope.mark and not _is_stored(version):
             snapshot = Snapshot(InMemory(scope.marked(scope.within(publishable(snapshot.documents)))))
         return snapshot, label

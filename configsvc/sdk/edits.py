@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from configsvc.model.problems import Problem, refuse_errors
+from configsvc.model.problems import SHARED_SECRET, Problem, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.validate import validate
 from configsvc.review.narrowing import narrowed
 from configsvc.workspace.draft import Draft
 
-_BETWEEN_VALUES = ("rule-broken", "not-distinct", "override-conflict")
+_BETWEEN_VALUES = ("rule-broken", "not-distinct", SHARED_SECRET, "override-conflict")
 """Problems that no single value is to blame for, so that mending one may take several edits."""
 
 
@@ -53,7 +53,7 @@ def _identity(problem: Problem) -> str:
     """What stays the same about a problem when the lines and the values around it change."""
     if problem.code == "rule-broken":
         subject = problem.hint  # It quotes the rule, where the message quotes the values.
-    elif problem.code == "not-distinct":
+    elif problem.code in ("not-distinct", SHARED_SECRET):
         subject = str(problem.variable)  # The message names just one of those who share the value.
     else:
         subject = f"{problem.variable} {problem.message}"

@@ -13,10 +13,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from configsvc.formats.talend_reading import as_read, is_null
-from configsvc.importers.secret_guess import holds_secret, looks_secret
 from configsvc.model.changes import ADDED, CHANGED, REMOVED, Change, Diff
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.definitions import MASK, Layer, Origin
+from configsvc.model.passwords import may_be_secret, may_hold_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.types import TEXT_TYPES, typed
@@ -168,16 +168,16 @@ def _change(
 ) -> Change:
     ours = preview.data if preview else None
     theirs = item.written if item else None
-    if (value and value.secret) or any(looks_secret(name, as_text(data or "")) for data in (ours, theirs)):
+    if (value and value.secret) or any(may_be_secret(name, as_text(data or "")) for data in (ours, theirs)):
         is_reference = (
-            preview is not None and preview.is_open and not holds_secret(_SHOWN_REFERENCE.sub("", as_text(ours)))
+            preview is not None and preview.is_open and not may_hold_secret(_SHOWN_REFERENCE.sub("", as_text(ours)))
         )
         ours, theirs = ours if is_reference else ours and MASK, theirs and MASK
     if value is not None:
         label, origin = value.variable.key, value.definition.origin if value.definition else None
     else:
         assert item is not None
-        is_hidden = item.is_stray or holds_secret(name)
+        is_hidden = item.is_stray or may_hold_secret(name)
         label, theirs = (f"(line {item.line})", MASK) if is_hidden else (name, theirs)
         origin = Origin(Layer.LOAD, path, item.line)
     kind = CHANGED if value and item else ADDED if (value is None) != file_first else REMOVED

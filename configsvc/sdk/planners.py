@@ -50,8 +50,11 @@ class RevisionPlanner:
 class DraftPlanner(RevisionPlanner):
     def checked(self, plan: Plan) -> Plan:
         from configsvc.resolve.distinct import shared_with_others
+        from configsvc.resolve.shared_secrets import shared_by, without_repeats
 
-        return plan._replace(problems=(*strictly(plan.problems), *shared_with_others(self._snapshot, plan)))
+        shared = shared_with_others(self._snapshot, plan)
+        shared += without_repeats(shared_by(self._snapshot, plan), shared)
+        return plan._replace(problems=tuple(strictly([*plan.problems, *shared])))
 
 
 class DatabasePlanner:

@@ -10,7 +10,7 @@ from pathlib import Path
 from configsvc import formats
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.text import decode
+from configsvc.model.text import searchable
 
 _STAMP = re.compile(rb"^# ctx export: ([\w-]+) (\w{12})\r?$", re.MULTILINE)
 _NAME = re.compile(rb"^[ \t]*([^\s#!=:]+)", re.MULTILINE)
@@ -96,7 +96,7 @@ def _lost(file: Path, content: bytes, reader: str, known: set[str]) -> list[str]
     from configsvc.sdk.context_files import read_context_file
 
     if reader == "talend":
-        return sorted(names_in(decode(content)) - known)
+        return sorted(names_in(searchable(content)) - known)
     old = read_context_file(str(file), reader, None, known)
     # A line without a value may be a piece of a secret that runs over several lines.
     return [

@@ -11,10 +11,10 @@ from configsvc.formats.loading import is_name
 from configsvc.importers.engine_flows import is_setting, mentioned
 from configsvc.importers.scan import scan_source
 from configsvc.importers.scan_usage import Usage
-from configsvc.importers.secret_guess import looks_secret
 from configsvc.importers.writer.supply import OwnValues, given_to, narrowed_placeholder
 from configsvc.model.definitions import Literal, Template
 from configsvc.model.layout import check_name
+from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
@@ -85,7 +85,7 @@ def _expanded_by_engine(snapshot: Snapshot) -> dict[str, set[str]]:
 
 
 def _is_secret(variable: Variable) -> bool:
-    return variable.secret or looks_secret(variable.name, "")
+    return variable.secret or may_be_secret(variable.name)
 
 
 def _unused(gets: dict[str, Variable], usage: Usage, expanded: dict[str, set[str]]) -> list[str]:
@@ -158,6 +158,6 @@ def _add(draft: Draft, snapshot: Snapshot, job: JobScan, usage: Usage) -> None:
         for name in job.variables:
             options: dict[str, Plain] = {"parameter": "true"}
             options |= {"required": "false"} if name in usage.optional else {}
-            options |= {"secret": "true"} if looks_secret(name, "") else {}
+            options |= {"secret": "true"} if may_be_secret(name) else {}
             changes["variables", name] = flow(options)
         document.change(changes or {("variables",): "{}"})

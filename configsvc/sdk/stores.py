@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from configsvc.model.documents import Documents
-from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.progress import Progress, silently
+from configsvc.model.text import code_page_named
 from configsvc.sdk.own_store import EMBEDDED, LOCAL, NAMED, refuse_draft, refuse_embedded
 from configsvc.sdk.planners import DatabasePlanner, DraftPlanner, Planner
 from configsvc.sdk.times import read_moment
@@ -44,6 +45,7 @@ class Stores:
         self._open = ExitStack()
         settings = read_settings(workspace) if workspace else Settings()
         self.project = environ.get("CTX_PROJECT") or settings.project or "default"
+        self.encoding = _encoding(environ) or settings.encoding
         self._url = environ.get("CTX_URL") or environ.get("CTX_DATABASE_URL") or settings.store
         self.is_remote = bool(environ.get("CTX_URL")) or (
             not environ.get("CTX_DATABASE_URL") and bool(re.match("https?://", self._url or "", re.IGNORECASE))
@@ -201,6 +203,13 @@ class Stores:
             return draft
         refuse_draft(self.files().root)
         return True
+
+
+def _encoding(environ: Mapping[str, str]) -> str | None:
+    try:
+        return code_page_named(name) if (name := environ.get("CTX_ENCODING")) else None
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(message=f"CTX_ENCODING: {failure}", status=Status.USAGE)) from None
 
 
 def exact_version(at: str) -> str:

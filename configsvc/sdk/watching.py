@@ -16,6 +16,7 @@ from configsvc.model import values
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Refusal, Status
+from configsvc.model.text import team_code_page
 from configsvc.resolve.plan import Plan, unread
 from configsvc.sdk import contexts
 from configsvc.sdk.arguments import Arguments, Options, misuse, read_arguments
@@ -71,6 +72,7 @@ class _Watched:
 
     def look(self) -> values.Context:
         asked = self._asked
+        team_code_page.set(self._stores.encoding)  # The caller may go on in another thread.
         planner = self._stores.live_planner(draft=True) if self._reads_files else self._keeping
         return contexts.export(planner, asked.selection, self._run, contexts.Secrets.REVEAL, asked.qualify)
 

@@ -105,7 +105,7 @@ def without_names(grant: Grant, problem: Problem) -> Problem:
     listed = {"unknown-environment": grant.environments, "unknown-job": grant.jobs, "unknown-customer": grant.customers}
     if listed.get(problem.code) or (grant.is_scoped and problem.code == "not-in-environment"):
         return problem._replace(hint="")
-    if grant.is_scoped and problem.code in ("not-distinct", "shared-change", "inherited-change"):
+    if grant.is_scoped and problem.code in ("not-distinct", "shared-secret", "shared-change", "inherited-change"):
         hint = "Set the old values in the environment itself." if problem.code == "inherited-change" else problem.hint
         return problem._replace(message="It conflicts with something else in the project.", hint=hint)
     if grant.is_narrow and problem.code in ("override-conflict", "missing-value", "unknown-group"):

@@ -9,7 +9,7 @@ from configsvc.model.revisions import Authorship
 from configsvc.store.database import Database
 from tests.support.workspaces import encoded
 
-VALUES = "environments/Prod/g.yaml"
+SCHEMA, VALUES = "schemas/g.yaml", "environments/Prod/g.yaml"
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,33 @@ def test_it_is_refused_in_a_draft_and_served_from_a_revision(folder, path, text,
     assert "warning" in served.err
     assert folder.run("export", "--env=Prod").status == 1
     assert [problem["code"] for problem in folder.run("validate", "--format=json").json["problems"]] == [code]
+
+
+@pytest.mark.parametrize(
+    ("files", "code"),
+    [
+        pytest.param(
+            {VALUES: "x: 1\ndb_password: a", SCHEMA: "variables: {x: {}, db_password: {}}"}, "unmarked-secret"
+        ),
+        pytest.param({VALUES: "x: 1\ny: a/b@c:1521", SCHEMA: "variables: {x: {}, y: {}}"}, "open-password"),
+        pytest.param({SCHEMA: 'variables: {x: {}}\nconnection: {url: "a/b@c:1521"}'}, "secret-literal"),
+        pytest.param({f"environments/Prod/customers/{c}.yaml": "g.x: {vault: a/b#c}" for c in "ab"}, "shared-secret"),
+        pytest.param({"environments/Prdo/g.yaml": "x: 1"}, "similar-name"),
+    ],
+)
+def test_a_revision_that_a_push_would_refuse_can_be_rolled_back_to(folder, files, code):
+    sound = {SCHEMA: "variables: {x: {}}", VALUES: "x: 1"}
+    store = {"CTX_DATABASE_URL": f"sqlite:///{folder.root}/store.db"}
+    with closing(Database(store["CTX_DATABASE_URL"])) as database:
+        history, by = database.history("default"), Authorship("etl", "Start")
+        history.commit(0, encoded(sound | files), by, [], datetime.now(UTC))
+        history.commit(1, dict.fromkeys(files) | encoded(sound | {VALUES: "x: 2"}), by, [], datetime.now(UTC))
+
+    folder.ok("rollback", "1", env=store)
+
+    assert folder.ok("get", "x", "--env=Prod", env=store).out == "1\n"
+    found = folder.write(sound | files).run("validate", "--format=json")
+    assert (found.status, {problem["code"] for problem in found.json["problems"]}) == (1, {code})
 
 
 @pytest.mark.parametrize("text", ["http://h:80/a@b", "jdbc:x://h?password=${PASS}", '{literal: "ftp://a:b@h"}'])

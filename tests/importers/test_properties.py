@@ -75,7 +75,9 @@ def test_two_environments_share_a_group(request, start, names, order):
 
 NAMES = st.sampled_from(["a", "a_secret", "port", "db.pwd", "db_pwd"])
 VALUES = st.sampled_from(["", "1", "007", "1.5", "true", "${a}", f"pwd={SECRET}"]) | texts.filter(
-    lambda text: "\0" not in text  # No OS variable can hold one.
+    lambda text: (
+        "\0" not in text and not text.isspace()
+    )  # No OS variable can hold a NUL, and a blank secret is refused.
 )
 
 

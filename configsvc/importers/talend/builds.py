@@ -14,7 +14,7 @@ from configsvc.importers.sources import MIB, Source
 from configsvc.importers.talend.items import JOB, Content, Entry, Item, default_of, is_xml, version
 from configsvc.importers.talend.projects import Project
 from configsvc.importers.talend.values import as_built
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import decode, is_garbled
 
 _PLACE = re.compile(r"([^/]*)/([^/]+?)(?:_(\d+_\d+)|/config|)/contexts/([^/]+)\.properties\Z")
@@ -136,6 +136,8 @@ def _pairs(source: Source, name: str) -> dict[str, str]:
     is_marked = content.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
     try:
         return javaproperties.loads(decode(content) if is_marked else content)
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(file=source.shown(name))) from None
     except javaproperties.InvalidUEscapeError:
         hint = "Double each backslash that is meant as one, as in a Windows path."
         problem = Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint, source.shown(name))

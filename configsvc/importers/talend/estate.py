@@ -6,12 +6,12 @@ from hashlib import sha256
 from configsvc.formats.talend_reading import PASSWORDS, Read, as_read, date_format, our_type
 from configsvc.formats.talend_values import is_ciphertext
 from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
-from configsvc.importers.secret_guess import looks_secret
 from configsvc.importers.talend import implicit_load
 from configsvc.importers.talend.connections import add_connection
 from configsvc.importers.talend.items import Entry, Item
 from configsvc.importers.talend.values import as_built, is_encrypted
 from configsvc.model.definitions import Reading
+from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import Problem
 
 
@@ -102,7 +102,7 @@ class Estate:
 
     def _value(self, name: str, talend_type: str, entry: Entry, environment: str) -> FoundValue:
         built = Read(entry.text) if entry.is_built else as_built(entry.text)
-        is_password = entry.type in PASSWORDS or (entry.is_built and not entry.type and looks_secret(name, entry.text))
+        is_password = entry.type in PASSWORDS or (entry.is_built and not entry.type and may_be_secret(name, entry.text))
         if is_encrypted(built.text or "", is_password, entry.is_built):
             text = built.text or ""
             # Only an item's old form has no salt. A build encrypts anew, in another form.
@@ -138,6 +138,6 @@ def _constant(variable: FoundVariable | None) -> str | None:
     if variable is None or variable.secret or variable.type != "string":
         return None
     first, *others = (value.text.reveal() for value in variable.values.values())
-    if not isinstance(first, str) or looks_secret(variable.name, first):
+    if not isinstance(first, str) or may_be_secret(variable.name, first):
         return None
     return first if all(other == first for other in others) else None

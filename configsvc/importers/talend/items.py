@@ -11,7 +11,7 @@ from configsvc.formats.bounded_xml import Element, parse_xml
 from configsvc.importers.sources import Source
 from configsvc.importers.talend.projects import Project, Projects, implicit_settings
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.text import decode
+from configsvc.model.text import searchable
 
 GROUP, JOB, CONNECTION, JOBLET = "ContextType", "ProcessType", "DatabaseConnection", "JobletProcess"
 _DESCRIBED_AS = {
@@ -99,7 +99,7 @@ def stems(source: Source) -> dict[str, tuple[str | None, str | None]]:
 def describe(source: Source, projects: Projects, stem: str, name: str | None, description: str | None) -> Item | None:
     """The item without its content, or None for a kind that holds no contexts."""
     head = source.head(name) if name else b""
-    root = _ROOT.search(decode(head)) if is_xml(head) else None
+    root = _ROOT.search(searchable(head)) if is_xml(head) else None
     about = source.xml(description) if description and (root or _may_describe(source.read(description))) else None
     holder = (
         next((element for element in about.each("*") if element.tag in _DESCRIBED_AS), None)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from configsvc.importers.sources import Source
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import decode
 
 ITEM_FOLDERS = ("process", "context", "metadata", "joblets")
@@ -83,7 +83,7 @@ def _project(source: Source, root: str, names: set[str]) -> Project:
         try:
             section = json.loads(decode(source.read(name)).strip() or "{}").get(_SECTION) or {}
             settings = implicit_settings((section.get("parameters") or {}).get("elementParameter") or ()) or settings
-        except (ValueError, AttributeError, TypeError, RecursionError) as failure:
+        except (BadValue, ValueError, AttributeError, TypeError, RecursionError) as failure:
             message, hint = "The project's settings are not the JSON that Studio writes.", "Restore the file."
             line = failure.lineno if isinstance(failure, json.JSONDecodeError) else None
             raise Refusal(Problem("bad-item", message, hint, source.shown(name), line)) from None

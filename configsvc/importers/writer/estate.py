@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.importers.report import Report, WriteOptions
-from configsvc.importers.secret_guess import is_usable_name
 from configsvc.importers.writer import names
 from configsvc.importers.writer.record import Record
 from configsvc.model.data import as_text
 from configsvc.model.layout import Place
+from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import BadValue, Problem, refuse_errors
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.types import typed

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import decode
 
 FILE = "imported.json"
@@ -25,7 +25,7 @@ class Record:
             self.former_names = {name: list(map(str, old)) for name, old in data.get("renamed", {}).items()}
             """For each environment that was renamed, the names after which its secrets' references may be called."""
             self._earlier = {stem: set(map(str, facts)) for stem, facts in data.get("brought", {}).items()}
-        except (ValueError, AttributeError, TypeError, RecursionError) as failure:
+        except (BadValue, ValueError, AttributeError, TypeError, RecursionError) as failure:
             line = failure.lineno if isinstance(failure, json.JSONDecodeError) else None
             hint = "Restore it, or keep both sides of a merge conflict. Without it, an import undoes removals."
             raise Refusal(Problem("bad-record", "This is not the JSON that ctx wrote.", hint, FILE, line)) from None

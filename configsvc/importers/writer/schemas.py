@@ -15,6 +15,7 @@ from configsvc.importers.writer.values import Holder, Shared, Values
 from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.types import TEXT_TYPES
+from configsvc.model.variable_reader import needs_secret_option
 from configsvc.model.variables import Variable
 from configsvc.model.yaml_text import Plain, flow
 
@@ -93,7 +94,8 @@ class SchemaWriter:
         has_null = any(cell.text is None and not cell.value.is_needed for cell in column.cells)
         variable = variable._replace(
             required=not (is_open or has_null),
-            secret=column.secret and not any(cell.value.is_template for cell in column.cells),
+            secret=column.secret
+            and (needs_secret_option(variable) or not any(cell.value.is_template for cell in column.cells)),
         )
         options = self._options(column, variable, environments)
         if known:
@@ -123,7 +125,7 @@ class SchemaWriter:
         options: dict[str, Plain] = {
             "type": variable.type,
             "format": variable.format,
-            "secret": "true" if variable.secret else None,
+            "secret": "true" if variable.secret else "false" if needs_secret_option(variable) else None,
             "required": None if variable.required else "false",
             "parameter": "true" if found.parameter else None,
             "raw": "true" if found.raw else None,

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from configsvc.importers.embedded import HOLE, passwords
-from configsvc.importers.secret_guess import SECRET_WORD, holds_secret, is_secret_name
+from configsvc.importers.embedded import passwords
 from configsvc.importers.writer.estate import Cell, Column, Estate, Owner
+from configsvc.model.passwords import HOLE, SECRET_WORD, may_hold_secret, may_name_secret
 from configsvc.model.problems import Problem
 
 _TOKEN = re.compile(r"\$\$|\$\{[^{}]*\}|.", re.DOTALL)
@@ -32,7 +31,7 @@ class Piece(NamedTuple):
 
 def pieces(cell: Cell, is_secret: bool) -> list[Piece]:
     text = cell.text or ""
-    if not cell.value.is_template and (is_secret or not holds_secret(text)):
+    if not cell.value.is_template and (is_secret or not may_hold_secret(text)):
         return [Piece(text, False, is_secret)] if text else []
     tokens = (
         [token[0] if token == "$$" else token for token in _TOKEN.findall(text)] if cell.value.is_template else text
@@ -112,7 +111,7 @@ class Secrecy:
         if any(len(word) >= _SHORTEST_TO_RECOGNISE and word in self._clear for word in {text, *words}):
             return False
         own = [piece.text for piece in _secret_pieces(column) if not piece.is_name] if column else []
-        if any(secret in text for secret in own) or holds_secret(text) or _TOLD.search(text):
+        if any(secret in text for secret in own) or may_hold_secret(text) or _TOLD.search(text):
             return False
         if self._has_password(text) or (_ABOUT_A_LOGIN.search(text) and _UNLIKE_A_WORD.search(text)):
             return False
@@ -137,9 +136,7 @@ def _is_secret(column: Column) -> bool:
     if column.found.raw and texts and all(map(_ENGINE_REFERENCE.fullmatch, texts)):
         return False
     is_switch = column.found.type == "bool" or bool(texts)
-    if _is_secret_name(column.found.name) and not (is_switch and {text.lower() for text in texts} <= {"true", "false"}):
+    is_named_so = any(may_name_secret(column.found.name, text) for text in texts or [""])
+    if is_named_so and not (is_switch and {text.lower() for text in texts} <= {"true", "false"}):
         return True
     return any(passwords(text) == [(0, len(text))] for text in texts)
-
-
-_is_secret_name = lru_cache(maxsize=4096)(is_secret_name)

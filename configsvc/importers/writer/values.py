@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from configsvc.importers.report import Report, Secret
-from configsvc.importers.secret_guess import is_secret_name
 from configsvc.importers.writer.estate import Cell, Column, Owner
 from configsvc.importers.writer.files import Files
 from configsvc.importers.writer.overrides import label
@@ -14,6 +13,7 @@ from configsvc.importers.writer.secrecy import pieces
 from configsvc.model import yaml_text
 from configsvc.model.definitions import Layer, Reading, Reference
 from configsvc.model.layout import Place
+from configsvc.model.passwords import may_name_secret
 from configsvc.model.problems import Problem
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import RESERVED_GROUPS, Variable, applies
@@ -151,7 +151,7 @@ class Values:
             texts = [self._hold(result, cell, place, None)] if cell.value.is_needed else []
             for text, is_name, is_secret in parts:
                 name = text[2:-1].strip()
-                if is_name and name.startswith("env:") and (is_secret or is_secret_name(name)):
+                if is_name and name.startswith("env:") and (is_secret or may_name_secret(name)):
                     result.held[holder := self._next_holder(result)] = {"template": text}
                     texts.append(self._mention(holder))
                 elif is_name:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.model import limits
-from configsvc.model.problems import Status
+from configsvc.model.problems import BadValue, Status
 from configsvc.model.text import saved_text
 from configsvc.providers.vault.failures import Failure, bad_setting
 from configsvc.providers.vault.settings import Variables, is_plain_path
@@ -118,6 +118,6 @@ def _login_path(variables: Variables, name: str, default: str) -> str:
 
 def _read(path: Path) -> str:
     """A small file's text, or nothing."""
-    with suppress(OSError, ValueError), path.open("rb") as stream:
+    with suppress(OSError, ValueError, BadValue), path.open("rb") as stream:
         return saved_text(stream.read(_FILE_BYTES)).text.strip()
     return ""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from configsvc.model import limits
 from configsvc.model.documents import Documents, InMemory, walk
 from configsvc.model.layout import Layout
-from configsvc.model.problems import Refusal
+from configsvc.model.problems import Refusal, refuse_errors
 from configsvc.workspace.git import Repository
 
 _ENCODINGS = {
@@ -21,6 +21,7 @@ _LINE_END = re.compile("\r\n|\r|\n")
 
 def publishable(documents: Documents, folders: Documents | None = None) -> dict[str, bytes]:
     """In UTF-8 with LF. The store has no folders, so an empty document stands in for an empty one of `folders`."""
+    refuse_errors(Layout(folders or documents).unread_files())
     found = {path: normalised(documents.read(path)) for path in walk(documents)}
     held = Layout(InMemory(found))
     empty = [name for name in meaningful_folders(folders or documents) if not held.path(name)]

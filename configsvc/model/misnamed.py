@@ -1,0 +1,49 @@
+"""Recognise a name that is a typing slip for another. The values under it would be lost in silence."""
+
+import re
+from collections.abc import Collection
+
+from configsvc.model.problems import Problem
+
+STRAY_FILE = "stray-file"
+
+_OTHER_MARKUP = ("xml", "eml", "kml", "sml", "uml", "xaml", "haml", "raml", "saml")
+_ADDED_BY_EDITORS = r"(?i)\.(txt|text|rtf|docx?)$|[. ]+$"
+_OTHER_FORMATS = ("", "json", "toml", "properties", "env", "ini", "conf", "cfg", "txt")
+
+
+def misspelt_yaml(name: str) -> str | None:
+    """The YAML file that a name such as `db.yam` or `db.yaml.txt` is meant to be. A backup, `db.yaml~`, is none."""
+    parts = re.fullmatch(r"([^.#~].*)[.,;]\s*([A-Za-z]{2,5})", re.sub(_ADDED_BY_EDITORS, "", name))
+    if parts is None or (extension := parts[2].lower()) in _OTHER_MARKUP:
+        return None
+    if extension == "yml":
+        return f"{parts[1]}.yml"
+    is_near = shortened(extension) & shortened("yaml") or set(extension) <= set("yml")
+    return f"{parts[1]}.yaml" if is_near else None
+
+
+def in_another_format(name: str, stems: Collection[str]) -> str | None:
+    """The YAML file that a name such as `db` or `db.json` is meant to be, if `db` is one of these stems."""
+    stem, _, extension = (name, "", "") if name in stems else name.rpartition(".")
+    return f"{stem}.yaml" if stem in stems and extension.lower() in _OTHER_FORMATS else None
+
+
+def unread_file(path: str, meant: str) -> Problem:
+    hint = f"Rename it to {meant} and write it in YAML. If it is not configuration, move it to another folder."
+    return Problem(STRAY_FILE, "Nothing reads this file, so its values would be lost.", hint, path)
+
+
+def is_slip_for(name: str, other: str) -> bool:
+    """Whether a name drops, adds or swaps one letter inside another. `test2` and `prod_b` are names of their own."""
+    name, other = name.casefold(), other.casefold()
+    if name == other or min(len(name), len(other)) < 4 or re.findall(r"\d", name) != re.findall(r"\d", other):
+        return False
+    is_swap = sorted(name) == sorted(other) and bool(shortened(name) & shortened(other))
+    is_inside = name[0] == other[0] and not (name.startswith(other) or other.startswith(name))
+    return is_swap or (is_inside and (name in shortened(other) or other in shortened(name)))
+
+
+def shortened(word: str) -> set[str]:
+    """The word, and the word without each one of its letters."""
+    return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}

@@ -1,0 +1,195 @@
+"""Recognise passwords, tokens and keys, by a variable's name or by the text of a value.
+
+There are two levels. `is_password_name` and `holds_password` are sure enough to refuse a file. `may_be_secret` and
+`may_hold_secret` include those and also guess, for imports and masking: a needless reference is easy to undo, and a
+leak is not. Every export checks its values, so the patterns are compiled only when a text could match one.
+"""
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from configsvc.model.data import Data
+from configsvc.model.variables import VARIABLE_NAME
+
+HOLE = "\ue000"
+"""Stands in a text for a part that is filled in later, such as a template's `${name}`."""
+
+# Names are split into words, in lower case.
+
+_PASSWORD_WORDS = (
+    *("password", "passwd", "passphrase", "pwd", "passwort", "kennwort", "contrasena", "contraseña", "motdepasse"),
+    *("wachtwoord", "salasana", "losenord", "adgangskode", "passord", "jelszo", "haslo", "hasło", "пароль", "密码"),
+)
+_SHORT_WORDS = ("mdp", "senha", "clave", "parola", "heslo", "sifre", "pw")
+"""They also occur inside other words, so they count only on their own."""
+_KEYS = ("api", "private", "secret", "secretaccess", "account", "auth", "encryption", "signing", "aes", "encoder")
+_TOKENS = ("api", "access", "auth", "bearer", "refresh", "session", "vault", "bot", "github", "gitlab", "slack")
+_CLEAR_ENDINGS = (*_PASSWORD_WORDS, "secret", *(f"{k}key" for k in _KEYS), *(f"{k}token" for k in _TOKENS))
+_OWNERS = ("user", "admin", "host", "server", "db", "ftp", "sftp", "smtp", "sql", "old", "new")
+_ENVIRONMENTS = ("prod", "production", "prd", "dev", "test", "qa", "uat", "staging")
+_SWITCHES = ("use", "is", "has", "require", "show", "hide", "mask", "ask", "prompt", "enable", "allow", "save", "check")
+_PASSES = ("first", "second", "third", "last", "final", "current", "single", "multi", "one", "two", "by", "boarding")
+
+_PASSWORD = "|".join(_PASSWORD_WORDS)
+_SHORT_PASSWORD = "|".join(_SHORT_WORDS)
+_LIKELY_NAME = (
+    rf"{_PASSWORD}|pass_?(word|wrd|phrase|code)|psw|mot_de_passe|secret(?!ar)|credential|token(?!i[sz])"
+    rf"|({'|'.join(_KEYS)}|app|access|crypt|ssh|licen[cs]e|master|subscription|aws|hmac|jwt|shared|client|consumer"
+    r"|cipher|fernet|rsa|pgp|gpg|storage|service|sas|(^|_)(enc|des))_?key"
+    r"|((?<!by)(?<!com)(?<!sur)(?<!over)pass|pw)(_(?!thr|rate|mark)|$)"
+    rf"|(^|_)(({_SHORT_PASSWORD}|pin|auth|authorization|creds|salt|pepper)(_|$)|sas$)"
+)
+_ENDS_IN_PASSWORD = rf"({_PASSWORD}|{_SHORT_PASSWORD}|pass[a-z_]*|psw|pin)$"
+_WHOSE = "user|username|host|server|port"
+"""`pwd_user` is the user's password, but `auth_user` is a user."""
+_ABOUT = (
+    r"file|path|dir|folder|url|uri|endpoint|type|mode|method|length|size|policy|enabled|required|timeout|ttl|expiry"
+    r"|days|minutes|seconds|count|column|name|min|max|encoder|encoding|plugin|class|provider|algorithm|scheme|format"
+    r"|header|field|table|pattern|regex|prompt|label|attempts|retries|primaria|foranea"
+)
+
+# Values. These are RE2 patterns, which match in linear time.
+
+SECRET_WORD = r"password|passwd|passphrase|pwd|psw|secret|token|(?:api|access|account|secret|private)[_-]?key"
+# After a host's colon stand the digits of a port, and after a user's the password. A user may have a domain.
+URL_LOGIN = r"://(?:[^/:@\s;]*|[^/:\s=]*):([^\s;]+|\d*[^\d;/].*)@"
+
+_OPTION = r"(?i:[\w.-]*(?:pass(?:word|wd|phrase)|pwd|secret|(?:api|account|secret|access)[_-]?key|access_?token)\d?)"
+_ORACLE_LOGIN = rf"""[\w$#{HOLE}]+/("[^"]+"|[^/@\s]+)"""
+_PASSWORDS = (
+    rf"://[^\s/:?\[=]*:([^\s/;?#]+|\d*[^\d\s/;?#,{HOLE}]\S*)@",
+    rf"(?i:jdbc:oracle:\w+):{_ORACLE_LOGIN}@",
+    rf"""(?:^|[\s="']){_ORACLE_LOGIN}@(?://|\(|[\w.{HOLE}-]+:[\d{HOLE}])""",
+    rf"""(?i:\b(?:sqlplus|sqlldr|expdp|impdp|rman)\s+(?:-\w+\s+|target\s+|userid=)*)["']?{_ORACLE_LOGIN}""",
+    r"^[\w.-]+:(\S+)@tcp\(",
+    rf"(?m)(?:^|;)[ \t]*{_OPTION}[ \t]*=[ \t]*([^;\n]+)",
+    rf"""[\s?&,(:"']{_OPTION}=([^\s;&,)]+)""",
+    r"[?&]sig=([\w%]{16,})",
+    rf"""["']{_OPTION}["']\s*:\s*["']([^"']+)""",
+    rf"<{_OPTION}>([^<]+)</",
+    rf"(?:^|\s)--?{_OPTION}\s+([^\s-]\S*)",
+    r"\b(?:mysql\w*|mariadb)\s(?:[^|;&]*\s)?-p(\S+)",
+    r"\bsshpass\s+-p\s*(\S+)",
+    r"(?i:\b(?:sqlcmd|bcp))\s(?:[^|;&]*\s)?-P\s*([^\s-]\S*)",
+    r"\bcurl\s(?:[^|;&]*\s)?(?:-u|--user)[\s=]*[^\s:]+:(\S+)",
+    r"(?i:\b(?:create|alter)\s+(?:user|role|login)\s.*\b(?:identified\s+by\s+|password[\s=]+N?'))([^\s;]+)",
+    r"\bBearer ([\w.~+/-]{20,})",
+    r"(?i:authorization\W{1,4}basic )([\w+/]{8,})",
+    r"\bEncrypted (2be98afc\w+|[0-9a-f]{32,})",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(\S+)",
+    r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sb]\.|sk_live_|hooks\.slack\.com/services/)([\w/-]{20,})",
+)
+"""Each has one group, which is the password unless it is a placeholder."""
+_MARKS = re.compile(
+    r"@|pass|pwd|secret|key|token|sig=|sql|(?:ex|im)pdp|rman |mariadb|bcp|curl|identified|bearer|basic |encrypted"
+    r"|gh._|_pat_|glpat|xox|hv[sb]|sk_live|slack"
+)
+"""Every text that matches one of `_PASSWORDS` has one of these in it, in lower case."""
+_PLACEHOLDER = (
+    r"\$\{[^{}]*\}|\$\([^()]*\)|\$(?:env:)?[A-Z_][A-Z_0-9]*\b|%%[\w.-]+%%|%[A-Z_]{3}\w*%|%(?:\(\w+\))?s\b|#\{[^{}]*\}"
+    rf"|\{{\{{[^{{}}]*\}}\}}|\{{(?:\d*|{_OPTION})\}}|@sha256:"
+)
+_NO_PASSWORD = rf"(?i:true|false|yes|no|null|none|x{{3,}}|<(?:your )?{_OPTION}>|[$:@&]{_OPTION}|context\.\w+)"
+_LIKELY_VALUES = (
+    r"^(Encrypted |AES2? |enc:|ENC[(:]|Basic [\w+/]{12,}=*$)",
+    r"\b(Bearer \S{8}|eyJ[\w-]+\.eyJ|github_pat_|glpat-|xox[abprs]-|sk_live_)",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY|\bA[KS]IA[A-Z0-9]{16}\b|https://hooks\.slack\.com/",
+    URL_LOGIN,
+    r"://[\w-]{20,}@",
+    r"""(^|[\s="']|jdbc:oracle:\w+:)[\w$#]+/[^/\s]+@[\w/("']|^\w+:[^/\s]\S*@(tcp\(|[\w.-]+[:/])""",
+    r"""(?i:\b(sqlplus|sqlldr|expdp|impdp|rman)\b.*[\s="'][\w$#]+/\S)""",
+    r"\b(mysql\w*|mariadb)\b.*\s-p\S|\bsshpass\b.*\s-p\s*\S|(^|\s)-u\s*\S+\s(.*\s)?-p[^\s\d]",
+    r"((?i:\b(sqlcmd|bcp|[io]sql)\b)|(^|\s)-U).*\s[-/]P\s*\S",
+    r"(\bcurl\b.*\s-[a-zA-Z]*[uU]|(^|\s)(-u|--(proxy-)?user))[\s=]*[^\s:]+:\S",
+    r"(?i:\bidentified\s+(with\s+\S+\s+)?by\s+\S|\bpassword\s+'[^']|\bconnect\s.*\suser\s+\S+\s+using\s+\S)",
+    rf"""(?i:({SECRET_WORD}|authorization|(\b|_)(pass|sig))["']?\s*[=:]\s*[^\s;&])""",
+    rf"(?i:(-|^|\s)-({SECRET_WORD})\s+\S|<({SECRET_WORD})>[^<]|[?&]key=[^&])",
+)
+
+
+def is_password_name(name: str) -> bool:
+    """Whether a variable with this name clearly holds a password, a token or a key."""
+    words = _words(name).split("_")
+    stem = words[:]
+    while len(stem) > 1 and stem[-1] in _OWNERS + _ENVIRONMENTS:
+        stem.pop()
+    if words[0] in _SWITCHES:
+        return False
+    if stem[-1] == "pass":
+        return stem == words and not set(stem) & set(_PASSES)
+    if stem != words and stem[-1].endswith(("secret", "key", "token")):  # `secret_server` is a server.
+        stem = [word for word in words if word not in _ENVIRONMENTS]
+    return "".join(stem).endswith(_CLEAR_ENDINGS) or stem[-1] in _SHORT_WORDS or stem == ["token"]
+
+
+def holds_password(data: Data) -> bool:
+    """Whether a value clearly has a password in it, as a connection string may. A placeholder is not one."""
+    if isinstance(data, dict):
+        named = (item for name, item in data.items() if isinstance(item, str) and is_password_name(name))
+        return any(_is_password(_without_placeholders(text)) for text in named) or holds_password([*data.values()])
+    if isinstance(data, list):
+        return any(map(holds_password, data))
+    if not isinstance(data, str) or not _MARKS.search(data.lower()):
+        return False
+    text = _without_placeholders(data)
+    return any(_is_password(match[1]) for pattern in _PASSWORDS for match in _compiled(pattern).finditer(text))
+
+
+def may_be_secret(name: str, text: str = "") -> bool:
+    """Whether a variable with this name and this value could be a secret, or have one in it."""
+    return (may_name_secret(name, text) and text.lower() not in ("true", "false")) or may_hold_secret(text)
+
+
+def may_hold_secret(text: str) -> bool:
+    """Whether a text could be a key, a token or a ciphertext, or have a password in it."""
+    return bool(_compiled("|".join(_LIKELY_VALUES)).search(text)) or holds_password(text)
+
+
+def may_name_secret(name: str, text: str = "") -> bool:
+    """Whether this could be a secret's name. Most keys are columns, so `vendor_key` needs a random-looking text."""
+    is_random = re.fullmatch(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+-]{0,12}[A-Za-z\d+]{16}[\w+/=-]*", text[:200])
+    return _is_likely_name(name) or bool(is_random and _words(name).endswith("key"))
+
+
+def is_usable_name(name: str) -> bool:
+    """Whether a variable can have this name. Text that is not a name may be a piece of a password."""
+    return bool(re.fullmatch(VARIABLE_NAME, name)) and not may_hold_secret(name)
+
+
+@lru_cache(maxsize=4096)
+def _is_likely_name(name: str) -> bool:
+    words = _words(name)
+    if is_password_name(name):
+        return True
+    if not re.search(_LIKELY_NAME, words) or words in ("max_tokens", "min_tokens"):
+        return False
+    stem, after = words.split("_"), ""
+    while len(stem) > 1 and re.fullmatch(f"{_WHOSE}|{_ABOUT}", stem[-1]):
+        after = stem.pop()
+    # Such a word says that the name is only about a secret where it directly follows the secret's word.
+    last = "_".join(stem[-4:])
+    if not after or not re.search(rf"({_LIKELY_NAME})[a-z]*(_key)?$", last):
+        return True
+    return bool(re.fullmatch(_WHOSE, after) and re.search(_ENDS_IN_PASSWORD, last))
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return "_".join(re.findall(r"[^\W\d_]+", spaced)).lower()
+
+
+def _without_placeholders(text: str) -> str:
+    return str(_compiled(_PLACEHOLDER).sub(lambda _: HOLE, text.encode(errors="replace").decode()))
+
+
+def _is_password(text: str) -> bool:
+    return any(map(str.isalnum, text)) and not _compiled(_NO_PASSWORD).fullmatch(text.strip("\"' "))
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    import re2
+
+    return re2.compile(pattern)

@@ -1,0 +1,101 @@
+"""Find a secret that two customers, or two environments, both refer to, as they do after a file was copied.
+
+Two customers of one environment may share no reference. Two environments may share no Vault secret; an OS variable or
+a file differs from machine to machine, so they may share its name. The schema says that sharing is meant with
+`distinct: false`, or by giving the reference as the default.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from configsvc.model.definitions import Definition, Layer, Origin, Reference, inputs, is_vault, references
+from configsvc.model.layout import Place, place_of
+from configsvc.model.problems import SHARED_SECRET, Problem
+from configsvc.model.snapshot import Snapshot
+from configsvc.model.variables import JOB, Variable
+from configsvc.resolve.plan import Plan
+
+
+def shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Problem]:
+    """One problem for each entry of these files that shares a secret, since nothing says which of them is wrong."""
+    entries: dict[object, list[tuple[Place, str, Origin]]] = defaultdict(list)
+    for place in places:
+        for key, definition in snapshot.settings(place).definitions.items():
+            if found := _secret_references(snapshot, place, key, definition):
+                machine = None if is_vault(definition.source) else place.environment
+                entries[machine, frozenset(found)].append((place, key, definition.origin))
+    for sharing in entries.values():
+        environments = _two_first((place.environment, origin) for place, _, origin in sharing)
+        customers = _two_first((place.customer, origin) for place, _, origin in sharing if place.customer)
+        for place, key, origin in sharing:
+            others = [(place.environment, *other) for other in environments if other[0] != place.environment]
+            others += [(place.customer, *other) for other in customers if place.customer not in (None, other[0])]
+            for own, other, where in others[:1]:
+                message = f"{own} refers to the same secret as {other} ({where})."
+                hint = "Give each its own reference. If sharing is meant, add `distinct: false` to the variable."
+                yield Problem(SHARED_SECRET, message, hint, *origin[1:], key, warning=True)
+
+
+def _secret_references(snapshot: Snapshot, place: Place, key: str, definition: Definition) -> list[Reference]:
+    """The references, without their versions, that together make an entry's secret and that it may not share."""
+    source = definition.source
+    if not (is_vault(source) or (place.customer and references(source) and not inputs(source))):
+        return []
+    group, _, name = key.partition(".")
+    schema = snapshot.job(place.job or "") if group == JOB else snapshot.group(group)
+    if schema is None:
+        return []
+    variable, default = schema.variables[name], snapshot.defaults(schema).definitions.get(key)
+    if not _is_kept_apart(variable, definition) or (default and default.source == source):
+        return []
+    return [reference._replace(version=None) for reference in references(source)]
+
+
+def shared_by(snapshot: Snapshot, plan: Plan) -> list[Problem]:
+    """The problems of one plan's secrets, against the same files of the other environments and customers."""
+    own: set[tuple[str | None, int | None]] = set()
+    places: dict[Place, None] = {}
+    for key, entry in plan.entries.items():
+        written = entry.winner if entry.winner and Layer.DEFAULT < entry.winner.origin.layer < Layer.LOAD else None
+        place = written and references(written.source) and place_of(written.origin.file or "")
+        if written and place and _secret_references(snapshot, place, key, written):
+            own.add((written.origin.file, written.origin.line))
+            for name in snapshot.environment_names.values() if is_vault(written.source) else [place.environment]:
+                customers = snapshot.customers(name) if place.customer else [None]
+                places |= dict.fromkeys(place._replace(environment=name, customer=each) for each in customers)
+    return [problem for problem in shared_secrets(snapshot, places) if (problem.file, problem.line) in own]
+
+
+def shared_beyond(part: Snapshot, whole: Snapshot) -> Iterator[Problem]:
+    """The problems of a part's secrets, against the files of the whole project whose bytes may refer to them."""
+    targets = {
+        reference.target
+        for place in all_places(part)
+        for key, definition in part.settings(place).definitions.items()
+        for reference in _secret_references(part, place, key, definition)
+    }
+    paths = sorted(whole.mentions.of_texts(targets)) if targets else []
+    return shared_secrets(whole, filter(None, map(place_of, paths)))
+
+
+def all_places(snapshot: Snapshot) -> list[Place]:
+    return [place for name in snapshot.environment_names.values() for place in snapshot.places(name)]
+
+
+def without_repeats(shared: Iterable[Problem], others: Iterable[Problem]) -> list[Problem]:
+    """Leave out the entries that `distinct: true` has already refused."""
+    refused = {(problem.file, problem.line) for problem in others if problem.code == "not-distinct"}
+    return [problem for problem in shared if (problem.file, problem.line) not in refused]
+
+
+def _is_kept_apart(variable: Variable, definition: Definition) -> bool:
+    if variable.distinct is None:
+        return variable.secret or is_vault(definition.source)
+    return variable.distinct
+
+
+def _two_first(holders: Iterable[tuple[str, Origin]]) -> list[tuple[str, Origin]]:
+    first: dict[str, Origin] = {}
+    for name, origin in holders:
+        first.setdefault(name, origin)
+    return list(first.items())[:2]

@@ -1,0 +1,63 @@
+"""Files that are not UTF-8, through each kind of reader."""
+
+import codecs
+
+import pytest
+
+import configsvc
+from configsvc.model.problems import BadValue
+from configsvc.model.text import decode
+
+CZECH = "Ťuk žluťoučký"  # Windows-1252 has no letter for two of its bytes.
+FILES = {
+    "schemas/g.yaml": "variables: {name: {parameter: true}, text: {required: false}}",
+    "schemas/jobs/j.yaml": "uses: [g]",
+    "environments/Dev/g.yaml": "name: x",
+    "environments/File/g.yaml": "name: {file: value.txt}",
+    "value.txt": CZECH.encode("cp1250"),
+    "a.properties": f"name={CZECH}".encode("cp1250"),
+    "rows.csv": f"name\n{CZECH}".encode("cp1250"),
+}
+READERS = {
+    "loaded": ["get", "name", "--env", "Dev", "--load", "a.properties"],
+    "referenced": ["get", "name", "--env", "File"],
+    "rows": ["run", "--env", "Dev", "--job", "j", "--each", "rows.csv", "--", "printenv", "name"],
+    "imported": ["import", "properties", "a.properties", "--env", "Dev", "--group", "h"],
+}
+
+
+@pytest.mark.parametrize("command", READERS.values(), ids=READERS)
+def test_a_file_that_is_not_windows_1252_either_is_refused(folder, command):
+    result = folder.write(FILES).spawn(*command)
+    assert result.status
+    assert "neither UTF-8 nor valid Windows-1252" in result.err
+    assert "ctx.yaml" in result.err
+
+
+@pytest.mark.parametrize("command", READERS.values(), ids=READERS)
+@pytest.mark.parametrize(
+    ("files", "env"), [({"ctx.yaml": "encoding: windows-1250"}, {}), ({}, {"CTX_ENCODING": "cp1250"})]
+)
+def test_a_team_states_its_code_page_once(folder, command, files, env):
+    result = folder.write(FILES | files).spawn(*command, env=env)
+    assert "not UTF-8" not in result.err
+    assert CZECH in (folder.text("environments/Dev/h.yaml") if command[0] == "import" else result.out)
+
+
+def test_python_callers_get_the_same_code_page(folder, monkeypatch):
+    monkeypatch.chdir(folder.write(FILES | {"ctx.yaml": "encoding: windows-1250"}).root)
+    assert configsvc.fetch("File")["name"] == next(configsvc.watch("File"))["name"] == CZECH
+    (folder.root / "ctx.yaml").unlink()
+    with pytest.raises(configsvc.Refusal, match="neither UTF-8"):
+        configsvc.fetch("File")
+
+
+def test_an_unknown_code_page_is_refused(folder):
+    result = folder.write(FILES).run(*READERS["loaded"], env={"CTX_ENCODING": "cp125"})
+    assert 'CTX_ENCODING: Unknown encoding "cp125".' in result.err
+
+
+@pytest.mark.parametrize("data", [codecs.BOM_UTF8 + b"caf\xe9", codecs.BOM_UTF16_LE + b"a\0b"], ids=["utf-8", "utf-16"])
+def test_text_that_belies_its_byte_order_mark_is_refused(data):
+    with pytest.raises(BadValue, match="marked as UTF"):
+        decode(data)
