@@ -1,22 +1,26 @@
 """Log in step by step, so that a failure has a name: the server's name, its port, TLS, the login, the database."""
 
 import math
+import re
 import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
-from configsvc.connections.failures import TLS_FILES, Failure, NoDriver, diagnosis, silence
+from configsvc.connections.failures import NO_INSTANCE, TLS_FILES, Failure, NoDriver, diagnosis, silence
+from configsvc.connections.instances import instance_port
 from configsvc.connections.logins import Login
 from configsvc.model.drivers import install_hint
 
 MYSQL = ("mysql", "mariadb")
 
-_DRIVERS = {"postgresql": ("psycopg",), "mssql": ("pymssql", "pyodbc"), "oracle": ("oracledb", "cx_oracle")}
-_EXTRAS = {"postgresql": "postgres", "mssql": "mssql", "oracle": "oracle"}
+_DRIVERS = {"mssql": ("pymssql", "pyodbc"), "oracle": ("oracledb", "cx_oracle")}
+_EXTRAS = {"mssql": "mssql", "oracle": "oracle"}
 
 
 @contextmanager
@@ -25,6 +29,11 @@ def connected(login: Login, seconds: float, begin: Callable[[str], object] = str
     begin("name")
     addresses = _addresses(login)
     begin("port")
+    if login.instance:
+        login = replace(login, port=instance_port(addresses, login.instance, seconds / 2) or login.port)
+        if login.port is None:
+            raise Failure(*NO_INSTANCE)
+        addresses = _addresses(login)
     with closing(_open_port(addresses, seconds)) as port:
         begin("login")
         engine = _engine(login, port, seconds)
@@ -73,17 +82,22 @@ def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
             return sa.create_engine("mysql+pymysql://", creator=lambda: _mysql(login, context, port), **settings)
         raise NoDriver("No driver for MySQL is installed.", install_hint("mysql"))
     port.close()
-    query = {} if login.is_jdbc else dict(login.options)
-    database = login.database
     if login.dialect == "postgresql":
-        query = _postgresql_options(login, query, seconds)
-    elif login.tls not in (None, "disable", "prefer") and not query:
+        with suppress(ImportError):
+            from configsvc.store.pooling import PoolableConnection, apply_settings_on_begin
+
+            creator = partial(PoolableConnection.open, _postgresql_options(login, seconds), seconds)
+            return apply_settings_on_begin(sa.create_engine("postgresql+psycopg://", creator=creator, **settings))
+        raise NoDriver("No driver for postgresql is installed.", install_hint("postgres"))
+    query = dict(login.driver_options)
+    database = login.database
+    if login.tls not in (None, "disable", "prefer") and not login.driver_sets_tls:
         message = f"ctx cannot pass TLS settings to a driver for {login.dialect}, and sends no password without."
         raise NoDriver(message, "Give a SQLAlchemy URL with that driver's own options.")
     if login.dialect == "oracle" and database and "sid" not in login.options:
         query, database = query | {"service_name": database}, None
     names = [f"{login.dialect}+{driver}" for driver in _DRIVERS.get(login.dialect, ())]
-    for name in names if names and (login.dialect == "postgresql" or "+" not in login.driver) else [login.driver]:
+    for name in names if names and "+" not in login.driver else [login.driver]:
         url = sa.URL.create(name, login.user, login.password, login.host, login.port, database, query)
         with suppress(ImportError, sa.exc.ArgumentError):
             return sa.create_engine(url, **settings)
@@ -92,8 +106,21 @@ def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
     raise NoDriver(f"No driver for {login.dialect} is installed.", hint)
 
 
-def _postgresql_options(login: Login, query: dict[str, str], seconds: float) -> dict[str, str]:
+def _postgresql_options(login: Login, seconds: float) -> dict[str, str]:
+    given = login.options
+    startup = given.get("options", "")
+    if schema := given.get("currentSchema"):
+        startup += " -csearch_path=" + re.sub(r"[\\\s]", r"\\\g<0>", schema)
     ours = {
+        "host": login.host,
+        "port": str(login.port),
+        "dbname": login.database,
+        "user": login.user,
+        "password": login.password,
+        "options": startup,
+        "channel_binding": given.get("channelBinding"),
+        "gssencmode": given.get("gssEncMode", "").lower().replace("allow", "disable"),
+        "sslnegotiation": given.get("sslNegotiation"),
         "sslmode": login.tls,
         "sslrootcert": login.tls_ca,
         "sslcert": login.tls_cert,
@@ -101,9 +128,7 @@ def _postgresql_options(login: Login, query: dict[str, str], seconds: float) -> 
         "connect_timeout": str(math.ceil(seconds)),
         "client_encoding": "utf8",
     }
-    if schema := login.options.get("currentSchema"):
-        ours["options"] = "-csearch_path=" + schema.replace("\\", "\\\\").replace(" ", "\\ ")
-    kept = {name: text for name, text in query.items() if name not in ("ssl", "others", "currentSchema")}
+    kept = {name: text for name, text in login.driver_options.items() if name not in ("ssl", "currentSchema")}
     return kept | {name: text for name, text in ours.items() if text}
 
 
@@ -128,7 +153,6 @@ def _mysql(login: Login, context: ssl.SSLContext | None, port: socket.socket) ->
 
     connection = pymysql.Connection(
         host=login.host,
-        port=login.port,
         user=login.user,
         password=(login.password or "").encode(),  # PyMySQL would use Latin-1.
         database=login.database,

@@ -17,16 +17,27 @@ _UNTRUSTED = ("tls", "The server's certificate is not trusted, or has expired.",
 TLS_FILES = ("tls", "A certificate or key file cannot be used.", "Check `tls_ca`, `tls_cert` and `tls_key`.")
 _HANDSHAKE = ("tls", "The TLS handshake failed.", "Check the server's TLS settings, and the client's certificate.")
 _BUSY = ("port", "The server is starting, stopping or full.", "Try again later.")
+_STARTUP_OPTIONS = (
+    "database",
+    "The pooler accepts no startup options.",
+    "Remove `options` from the URL, or PGOPTIONS.",
+)
+NO_INSTANCE = (
+    "port",
+    "The SQL Server Browser gave no port for the named instance.",
+    "Check the instance's name and that the browser answers on UDP port 1434, or add the instance's port to the URL.",
+)
 _STRANGER = ("port", "The port is open, but no such database server answers there.", "Check the port and the driver.")
 
 _POSTGRESQL = (
-    (r"database \S+ does not exist", _NO_DATABASE),
+    (r"database \S+ does not exist|no such database", _NO_DATABASE),
     (r"permission denied for database|not currently accepting connections", _CLOSED),
-    (r"authentication failed|no password supplied|role \S+ (does not exist|is not permitted)", _REFUSED),
+    (r"authentication failed|no password supplied|no such user|role \S+ (does not exist|is not permitted)", _REFUSED),
     (r"pg_hba.*SSL (encryption|on)", _REFUSED),
     (r"pg_hba", ("login", "No rule in pg_hba.conf admits this login without TLS.", "Add one, or use TLS.")),
-    (r"database system is|too many|connection slots", _BUSY),
-    (r"does not support SSL", _NO_TLS),
+    (r"database system is|too many|connection slots|no more connections|query_wait_timeout|for a session", _BUSY),
+    (r"unsupported startup parameter", _STARTUP_OPTIONS),
+    (r"does not support SSL|channel binding", _NO_TLS),
     (r"does not match host name", _OTHER_NAME),
     (r"certificate verify failed", _UNTRUSTED),
     (r"(certificate|key) file", TLS_FILES),

@@ -15,7 +15,24 @@ _MODES = {mode: mode for mode in TLS_MODES} | {
     "required": "require",
     "trust": "require",
     "verify-identity": "verify-full",
+    # jTDS, and Derby.
+    "request": "prefer",
+    "authenticate": "verify-ca",
+    "basic": "require",
+    "peerauthentication": "verify-ca",
+    # SQL Server, and MariaDB's sslMode.
+    **dict.fromkeys(("strict", "mandatory", "true", "1"), "verify-full"),
+    **dict.fromkeys(("false", "0"), "disable"),
 }
+_ON = ("", "true", "1", "yes", "on", "mandatory")
+_OFF = ("false", "0", "no", "off", "optional", "none", "noencryption", "default")
+_SWITCHES = ("ssl", "usessl", "requiressl", "encrypt", "encryption")
+_ABOUT_TLS = re.compile("ssl|tls|^encrypt|^secure$")
+_OTHER_ROUTES = (
+    *("socketfactory", "socketfactoryclass", "cloudsqlinstance", "socksproxyhost", "dnssrv", "odbcconnect"),
+    *("unixsocket", "localsocket", "pipe", "namedpipe", "sharedmemory"),
+)
+"""With one of these, a driver does not simply connect to the URL's host and port."""
 _TLS_FILES = {
     "tls_ca": ("sslrootcert", "sslca", "serversslcert"),
     "tls_cert": ("sslcert",),
@@ -27,7 +44,8 @@ _TLS_FILES = {
 class Login:
     driver: str
     host: str
-    port: int
+    port: int | None
+    """None only with an instance."""
     database: str | None = None
     user: str | None = None
     password: str | None = None
@@ -38,7 +56,12 @@ class Login:
     tls_key: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
     """The rest of its URL."""
-    is_jdbc: bool = False
+    driver_options: Mapping[str, str] = field(default_factory=dict)
+    """Those of the options that are meant for a Python driver: a JDBC URL has none."""
+    driver_sets_tls: bool = False
+    """Whether those options ask for all the TLS that is wanted."""
+    instance: str | None = None
+    """The SQL Server instance whose port is to be looked up."""
 
     @property
     def dialect(self) -> str:
@@ -47,14 +70,15 @@ class Login:
     @property
     def target(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{host}:{self.port}" + (f"/{self.database}" if self.database else "")
+        server = f"{host}\\{self.instance}" if self.instance else f"{host}:{self.port}"
+        return server + (f"/{self.database}" if self.database else "")
 
 
 def login_of(connection: Mapping[str, str]) -> Login:
     """What stands beside a URL wins over what stands in it. Raises BadValue."""
     given = {key: text for key, text in connection.items() if text}
     options: dict[str, str] = {}
-    is_jdbc = False
+    is_jdbc, is_jtds = False, given.get("url", "").lower().startswith("jdbc:jtds:")
     if "url" in given:
         url = parse_url(given.pop("url"))
         options, is_jdbc = {name: part.text for name, part in url.options.items()}, url.is_jdbc
@@ -67,34 +91,67 @@ def login_of(connection: Mapping[str, str]) -> Login:
     dialect = driver.partition("+")[0]
     if not re.fullmatch(r"\w+(\+\w+)?", driver):
         raise BadValue("bad-connection", "The driver is not a SQLAlchemy dialect.", "Write one like postgresql.")
-    if "port" not in given and (dialect not in USUAL_PORTS or "instance" in options):
+    instance = options.get("instance")
+    if dialect == "mssql" and "\\" in given["host"]:
+        given["host"], _, instance = given["host"].partition("\\")
+    if "port" in given and not is_jtds:  # Only jTDS prefers the instance to the port.
+        instance = None
+    if "port" not in given and dialect not in USUAL_PORTS:
         raise BadValue("bad-connection", "The connection names no port, and has no usual one.", "Add the port.")
-    port = port_number(given.pop("port")) if "port" in given else USUAL_PORTS[dialect]
+    port = port_number(given.pop("port")) if "port" in given else None if instance else USUAL_PORTS[dialect]
     plain = {re.sub("[_-]", "", name.lower()): text for name, text in options.items()}
+    routes = [name for name in _OTHER_ROUTES if plain.get(name, "false").lower() not in ("", *_OFF)]
+    if route := "+srv" if driver.endswith("+srv") else next(iter(routes), None):
+        message = f"The URL connects by way of {route}, and ctx connects only to a host and a port."
+        raise BadValue("bad-connection", message, "Give ctx a URL without that, which names the server itself.")
+    has_own_files = any(key in given for key in _TLS_FILES)
     for key, names in _TLS_FILES.items():
         if file := next(filter(None, map(plain.get, names)), None):
             given.setdefault(key, file)
-    spelled = given.pop("tls", None) or _tls(dialect, {name: text.lower() for name, text in plain.items()})
-    spelled = spelled or ("verify-full" if "tls_ca" in given else None)
-    tls = spelled and _MODES.get(spelled.lower().replace("_", "-"))
-    if spelled and not tls:
+    of_url = _tls(dialect, {name: text.lower() for name, text in plain.items()}, is_jdbc)
+    tls = _mode(given.pop("tls", None) or of_url or ("verify-full" if "tls_ca" in given else None))
+    return Login(
+        driver,
+        port=port,
+        tls=tls,
+        options=options,
+        driver_options={} if is_jdbc else {k: v for k, v in options.items() if k not in ("instance", "others")},
+        driver_sets_tls=not is_jdbc and not has_own_files and tls == _MODES.get(of_url or ""),
+        instance=instance if dialect == "mssql" else None,
+        **given,
+    )
+
+
+def _mode(spelled: str | None) -> str | None:
+    mode = spelled and _MODES.get(spelled.lower().replace("_", "-"))
+    if spelled and not mode:
         raise BadValue("bad-connection", "The TLS mode is unknown.", f"Use one of {', '.join(TLS_MODES)}.")
-    return Login(driver, port=port, tls=tls, options=options, is_jdbc=is_jdbc, **given)
+    return mode
 
 
-def _tls(dialect: str, options: Mapping[str, str]) -> str | None:
+def _tls(dialect: str, options: Mapping[str, str], is_jdbc: bool) -> str | None:
+    """The mode that a URL's options ask for, perhaps in a driver's own spelling."""
+
     def is_on(*names: str) -> bool:
-        return any(options.get(name) in ("", "true", "1", "yes", "on", "strict", "mandatory") for name in names)
+        return any(options.get(name) in _ON for name in names)
 
-    if "sslmode" in options:
-        return options["sslmode"]
-    if is_on("ssldisabled") or options.get("usessl") == "false":
+    if mode := options.get("sslmode") or options.get("tlsmode"):
+        return mode
+    if is_on("ssldisabled") or options.get("usessl") in _OFF:
         return "disable"
     if is_on("sslverifyidentity") or options.get("protocol") == "tcps":
         return "verify-full"
     if is_on("sslverifycert", "verifyservercertificate"):
         return "verify-ca"
-    if is_on("ssl", "usessl", "requiressl", "encrypt"):
-        trusts = is_on("trustservercertificate") or "nonvalidating" in options.get("sslfactory", "")
-        return "require" if trusts or dialect == "mysql" else "verify-full"
-    return None
+    if mode := next((options[name] for name in _SWITCHES if options.get(name, "") not in (*_ON, *_OFF)), None):
+        return mode
+    # SQL Server's driver turns TLS on for any way of logging in that is named.
+    if is_on(*_SWITCHES) or (dialect == "mssql" and options.get("authentication", "notspecified") != "notspecified"):
+        if is_on("trustservercertificate") or "nonvalidating" in options.get("sslfactory", "") or dialect == "mysql":
+            return "require"
+        return "verify-ca" if is_on("disablesslhostnameverification") else "verify-full"
+    is_known = dialect == "postgresql" or (dialect in ("mysql", "mariadb") and (is_jdbc or "sslca" in options))
+    if is_known or any(name in options for name in _SWITCHES):
+        return None
+    # Each other driver has its own words, such as Db2's sslConnection. In doubt, no password is sent without TLS.
+    return "require" if any(_ABOUT_TLS.search(name) and text not in _OFF for name, text in options.items()) else None

@@ -1,6 +1,5 @@
 """A context table in somebody's database: its shape and its rows. Names are quoted, and values are bound."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -50,8 +49,6 @@ def session(login: Login, seconds: float) -> Iterator[sa.Connection]:
     """A connection whose every failure is a Refusal, without the driver's words: those may quote a value."""
     try:
         with connected(login, seconds) as connection:
-            if connection.dialect.name == "postgresql":
-                connection.execute(sa.select(sa.func.set_config("lock_timeout", f"{math.ceil(seconds)}s", False)))
             yield connection
         return
     except (Failure, BadValue) as failure:
@@ -149,7 +146,10 @@ def _reflected(connection: sa.Connection, name: str) -> sa.Table:
     schema, _, bare = name.partition(".") if "." in name else (None, "", name)
     if schema is not None and schema not in (schemas := inspector.get_schema_names()):
         raise Refusal(unknown("schema", schema, schemas, "in the database"))
-    if schema is None and inspector.default_schema_name is None:
+    default = inspector.default_schema_name
+    if connection.dialect.name == "postgresql":  # The inspector asked before the search path was set.
+        default = connection.scalar(sa.select(sa.func.current_schema()))
+    if schema is None and default is None:
         raise Refusal(Problem("bad-url", "The URL names no database, or no schema that exists.", "Add it to the URL."))
     known = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
     matches = [bare] if bare in known else [table for table in known if table.lower() == bare.lower()]

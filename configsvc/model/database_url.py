@@ -15,9 +15,9 @@ _DIALECTS = {"postgres": "postgresql", "pgsql": "postgresql", "sqlserver": "mssq
 _OPTION_PARTS = {
     **dict.fromkeys(("user", "username", "uid"), "user"),
     **dict.fromkeys(("password", "pwd"), "password"),
-    **dict.fromkeys(("database", "databasename", "dbname", "service_name"), "database"),
-    **dict.fromkeys(("servername", "host"), "host"),
-    **dict.fromkeys(("portnumber", "port"), "port"),
+    **dict.fromkeys(("database", "databasename", "dbname", "pgdbname", "service_name"), "database"),
+    **dict.fromkeys(("servername", "server", "host", "pghost"), "host"),
+    **dict.fromkeys(("portnumber", "port", "pgport"), "port"),
 }
 _HOST = r"(?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]+)"
 _SERVER = rf"{_HOST}?(?:\\(?P<instance>[\w$]+))?(?::(?P<port>[0-9]+))?(?P<others>(?:,[\w.-]+(?::[0-9]+)?)+)?"
@@ -28,10 +28,12 @@ _REST = re.compile(
 _JDBC_REST = re.compile(rf"{_SERVER}(?:/(?P<database>[^?;@=:]*))?(?=[?;]|:\w+=|\Z)")
 _ORACLE = re.compile(r'(?i:jdbc:oracle:\w+):(?:(?P<user>[^/@]+)(?:/(?P<password>"[^"]*"|[^@]*))?|/)?@')
 _ORACLE_SERVER = re.compile(
-    rf"(?:(?:(?P<protocol>tcps?):)?//)?{_HOST}(?::(?P<port>[0-9]+))?"
-    r"(?:(?P<kind>[:/])(?P<database>[\w.$#-]+)(?::\w+)?)?(?=\?|\Z)"
+    rf"(?:(?:(?P<protocol>(?i:tcps?)):)?//)?{_HOST}(?::(?P<port>[0-9]+))?"
+    r"(?:(?P<kind>[:/])(?P<database>[\w.$#-]+)(?::\w+)?(?:/[\w.$#-]+)?)?(?=\?|\Z)"
 )
-_DESCRIBED = re.compile(r"\(\s*(HOST|PORT|SERVICE_NAME|SID|PROTOCOL)\s*=\s*([\w.$#:-]+)\s*\)", re.IGNORECASE)
+_DESCRIBED = re.compile(r'(?i)\(\s*(HOST|PORT|SERVICE_NAME|SID|PROTOCOL)\s*=\s*"?\[?([\w.$#:-]+)\]?"?\s*\)')
+_ADDRESS = re.compile(r"(?i)\(\s*ADDRESS\s*=")
+_DESCRIPTOR_URL = re.compile(r"(?i)jdbc:oracle:\w+:[^\x00-\x1f]*@\s*\(")
 _QUERY_OPTION = re.compile(r"[?&]*([\w.-]+)(?:=([^&]*))?(?:&+|\Z)")
 _LISTED_OPTION = re.compile(r"[;:\s]*(\w[\w. -]*)=\s*(\{(?:[^}]|\}\})*\}|[^;{][^;]*|)\s*(?:;[;\s]*|\Z)")
 
@@ -67,7 +69,8 @@ def driver_name(spelled: str) -> str:
 def parse_url(text: str) -> DatabaseUrl:
     if len(text) > LONGEST_URL:
         raise limits.too_large("The database URL", LONGEST_URL)
-    if not text.isprintable():
+    # An Oracle descriptor is often laid out over several lines.
+    if not (re.sub("[\t\r\n]", " ", text) if _DESCRIPTOR_URL.match(text) else text).isprintable():
         raise _bad("it holds a line break or another control character")
     if start := _ORACLE.match(text):
         url = _oracle(text, start)
@@ -106,6 +109,9 @@ def _with_slashes(text: str, start: re.Match[str]) -> DatabaseUrl:
     # Of the JDBC drivers, only these two undo percent escapes.
     is_escaped = not url.is_jdbc or url.dialect in ("postgresql", "mysql")
     _take(url, rest, unquote if is_escaped else str)
+    if url.dialect == "mssql" and not rest["port"] and re.fullmatch(",[0-9]+", rest["others"] or ""):
+        comma = url.options.pop("others")  # SQL Server's own way to write a port.
+        url.parts["port"] = Part(comma.text[1:], comma.start + 1, comma.end)
     if text.startswith("?", rest.end()):
         _add_options(url, _options(text, rest.end(), _QUERY_OPTION, unquote_plus if is_escaped else str))
     else:
@@ -117,8 +123,11 @@ def _oracle(text: str, start: re.Match[str]) -> DatabaseUrl:
     url = DatabaseUrl("oracle", is_jdbc=True)
     _take(url, start, lambda spelled: spelled.strip('"'))
     if text[start.end() :].lstrip().startswith("("):
+        addresses = [found.start() for found in _ADDRESS.finditer(text, start.end())]
         for found in _DESCRIBED.finditer(text, start.end()):
             name, part = found[1].lower(), Part(found[2], *found.span(2))
+            if name in ("host", "port", "protocol") and addresses[1:] and found.start() > addresses[1]:
+                continue  # What the first address leaves out is not taken from another.
             if name in ("sid", "protocol"):
                 url.options.setdefault(name, part)
             if name != "protocol":
@@ -162,6 +171,10 @@ def _options(
 def _add_options(url: DatabaseUrl, options: Iterator[tuple[str, Part]]) -> None:
     for name, part in options:
         role = _OPTION_PARTS.get(name.lower())
+        if url.dialect == "mssql" and name.lower() in ("instance", "instancename"):
+            if part.text and url.options.setdefault("instance", part).text.lower() != part.text.lower():
+                raise _bad("it names two instances")
+            continue
         if role in url.parts or name in url.options:
             raise _bad(f"it gives {f'the {role}' if role else 'an option'} twice")
         if role is None or name == "service_name":

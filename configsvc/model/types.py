@@ -97,7 +97,8 @@ def _date(data: Data, variable: Variable) -> Data:
 def _url(data: Data, _variable: Variable) -> Data:
     # JDBC URLs hold spaces among their properties, so only the part before those is held to a URL's rules.
     shape = r"[A-Za-z][A-Za-z0-9+.-]+:(?!\d+(/|$))/*[^\s;?/][^\s;?]*([;?][^\x00-\x1f]*)?"
-    return data if isinstance(data, str) and re.fullmatch(shape, data) else None
+    descriptor = r"(?i:jdbc:oracle:\w+):[^\s(]*@\s*\([^\x00-\x08\x0b\x0c\x0e-\x1f]*\)\s*"
+    return data if isinstance(data, str) and re.fullmatch(f"{shape}|{descriptor}", data) else None
 
 
 def _path(data: Data, _variable: Variable) -> Data:

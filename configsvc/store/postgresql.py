@@ -18,12 +18,13 @@ from sqlalchemy.dialects.postgresql import Insert, insert
 
 from configsvc.model.problems import Refusal
 from configsvc.store.failures import URL_FORMS, Failure, bad_url
+from configsvc.store.pooling import PoolableConnection, apply_settings_on_begin
 
 _MIGRATION_LOCK = int.from_bytes(b"ctxstore")
 _SILENT_WRITER = "60s"
-_SESSION = """
-    SELECT set_config('lock_timeout', %s, false),
-           set_config('synchronous_commit', regexp_replace(current_setting('synchronous_commit'), '^off$', 'on'), false)
+_WRITING = """
+    SELECT set_config('idle_in_transaction_session_timeout', %s, true),
+           set_config('synchronous_commit', regexp_replace(current_setting('synchronous_commit'), '^off$', 'on'), true)
 """
 
 # By SQLSTATE, or by its class.
@@ -47,21 +48,25 @@ _BY_STATE = {
     "XX001": (Failure.DAMAGED, "the server found corrupt data"),
     "XX002": (Failure.DAMAGED, "the server found a corrupt index"),
 }
-# libpq gives no SQLSTATE for a failure to connect.
+# libpq gives no SQLSTATE for a failure to connect, and PgBouncer gives 08P01 for all of its own.
 _BY_TEXT = (
     (r"no password supplied", Failure.LOGIN, "it asks for a password"),
     (r'authentication failed|role ".*" does not exist', Failure.LOGIN, "the user or the password is wrong"),
     (r"pg_hba\.conf", Failure.LOGIN, "pg_hba.conf does not let this user in from here"),
     (r"not permitted to log in", Failure.LOGIN, "the user may not log in"),
     (r"permission denied for database", Failure.DENIED, "the user may not connect to this database"),
-    (r'database ".*" does not exist', Failure.MISSING, "the server has no such database"),
+    (r"in hot standby mode", Failure.UNREACHABLE, "the server is a standby, and the URL must name the primary"),
+    (r"no such user", Failure.LOGIN, "the user or the password is wrong"),
+    (r"unsupported startup parameter", Failure.SETTINGS, "its pooler does not accept `options` or PGOPTIONS"),
+    (r"statement pooling", Failure.SETTINGS, "its pooler allows no transactions, and needs pool_mode = transaction"),
+    (r'database ".*" does not exist|no such database', Failure.MISSING, "the server has no such database"),
     (r"certificate", Failure.SETTINGS, "a TLS certificate is missing or not trusted"),
     (r"does not support SSL", Failure.SETTINGS, "it asks for TLS, which the server does not offer"),
     (r"invalid .*(value|port|argument)|bad value|configuration parameter", Failure.SETTINGS, "an option is invalid"),
     (r"resolve host|translate host", Failure.UNREACHABLE, "the host's name is not known"),
     (r"timeout|timed out", Failure.UNREACHABLE, "it did not answer in time"),
     (r"Connection refused|No such file", Failure.UNREACHABLE, "nothing is listening there"),
-    (r"too many|slots are reserved", Failure.UNREACHABLE, "it has too many connections"),
+    (r"too many|slots are reserved|no more connections", Failure.UNREACHABLE, "it has too many connections"),
     (r"the database system is", Failure.UNREACHABLE, "the server is starting or stopping"),
     (r"terminating connection", *_BY_STATE["57"]),
     (r"closed the connection|connection has been closed|eof detected|(send|receive) data", *_BY_STATE["08"]),
@@ -73,7 +78,7 @@ class Postgresql:
         """`address` is the URL after its `://`."""
         given = _options(address)
         self.name = _name(given)
-        self._milliseconds = max(1, round(timeout * 1000))
+        self._timeout = timeout
         seconds = max(1, math.ceil(timeout))
         patience = {
             "connect_timeout": seconds,
@@ -81,7 +86,9 @@ class Postgresql:
             "keepalives_interval": 1,
             "tcp_user_timeout": seconds * 1000,
         }
-        self._options = {"fallback_application_name": "configsvc", **patience, **given, "client_encoding": "UTF8"}
+        # A standby that lags would give old values, and admit tokens that have been revoked.
+        usual = {"fallback_application_name": "configsvc", "target_session_attrs": "primary", **patience}
+        self._options = {**usual, **given, "client_encoding": "UTF8"}
         self.engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,
@@ -92,6 +99,7 @@ class Postgresql:
             hide_parameters=True,
             use_native_hstore=False,
         )
+        apply_settings_on_begin(self.engine)
 
     def explain(self, failure: BaseException) -> Refusal | None:
         if not isinstance(failure, psycopg.Error):
@@ -107,7 +115,7 @@ class Postgresql:
 
     def begin_writing(self, connection: Connection) -> None:
         """Rows are locked as they are written. A writer whose machine died would hold them until TCP gives up."""
-        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{_SILENT_WRITER}'")
+        connection.exec_driver_sql(_WRITING, (_SILENT_WRITER,))
 
     def begin_snapshot(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
@@ -128,19 +136,11 @@ class Postgresql:
     def _takes_connections(self) -> bool:
         return pq.PGconn.ping(make_conninfo(**self._options).encode()) == pq.Ping.OK
 
-    def _connect(self) -> psycopg.Connection[Any]:
+    def _connect(self) -> PoolableConnection:
         try:
-            # A prepared statement would keep the plan that was made while the tables were small.
-            connection = psycopg.connect(**self._options, prepare_threshold=None)
+            return PoolableConnection.open(self._options, self._timeout)
         except UnicodeError:
             raise bad_url("has a host's name that is not valid") from None
-        try:
-            connection.execute(_SESSION, [str(self._milliseconds)])
-            connection.commit()
-        except BaseException:
-            connection.close()
-            raise
-        return connection
 
 
 def _options(address: str) -> dict[str, Any]:
@@ -162,7 +162,7 @@ def _name(options: dict[str, Any]) -> str:
 
 
 def _kind_and_cause(failure: psycopg.Error, is_up: Callable[[], bool]) -> tuple[Failure, str]:
-    if state := failure.sqlstate:
+    if (state := failure.sqlstate) and state != "08P01":
         other = Failure.OTHER, f"{type(failure).__name__} (SQLSTATE {state})"
         return _BY_STATE.get(state) or _BY_STATE.get(state[:2], other)
     for pattern, kind, cause in _BY_TEXT:
@@ -171,6 +171,6 @@ def _kind_and_cause(failure: psycopg.Error, is_up: Callable[[], bool]) -> tuple[
     if not isinstance(failure, psycopg.OperationalError):
         return Failure.OTHER, type(failure).__name__
     # A server may speak another language, and one that is stopping also ends a login.
-    if failure.pgconn and (failure.pgconn.needs_password or failure.pgconn.used_password) and is_up():
+    if not state and failure.pgconn and (failure.pgconn.needs_password or failure.pgconn.used_password) and is_up():
         return Failure.LOGIN, "it did not accept this user and password for this database"
     return Failure.UNREACHABLE, "the connection failed or was lost"

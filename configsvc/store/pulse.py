@@ -85,7 +85,7 @@ class Pulses:
 
     def _ask(self, names: Collection[str]) -> dict[str, Pulse]:
         if not self._is_local:
-            rows = self._cursor.execute(_QUERY + "= ANY(%s)", [list(names)]).fetchall()
+            rows = self._cursor.connection.query_alone(_QUERY + "= ANY(%s)", [list(names)])
         elif os.stat(self._file).st_ino == self._inode:
             rows = [row for name in names for row in self._cursor.execute(_QUERY + "= ?", (name,)).fetchall()]
         else:
