@@ -1,4 +1,8 @@
-"""A store in one SQLite file, which only its owner can read. Writers take turns, and readers wait for none."""
+"""A store in one SQLite file, which only its owner can read. Writers take turns.
+
+A new store on a local disk gets a write-ahead log, so that readers wait for nobody. That log needs memory that all
+processes share, so a store on a network share is switched to a rollback journal, which needs only file locks.
+"""
 
 import errno
 import os
@@ -7,12 +11,17 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, QueuePool, Table, create_engine
 from sqlalchemy.dialects.sqlite import Insert, insert
 
-from configsvc.model.problems import Refusal
+from configsvc.model.problems import Problem, Refusal
 from configsvc.store.failures import Failure
+from configsvc.store.mounts import network_share
+
+_NOT_A_BACKUP = "PRAGMA application_id = 0"
+"""A backup that is written to as a store loses its mark, so that no later backup replaces it."""
 
 _BY_CODE = {
     sqlite3.SQLITE_BUSY: (Failure.LOCKED, "another process held its lock for too long"),
@@ -44,7 +53,8 @@ class Sqlite:
         self.name = name or f"The store {path}"
         self._path = Path(os.path.realpath(path))
         self._timeout = timeout
-        self._wants_log = write_ahead
+        self._share = network_share(self._path) if write_ahead else None
+        self._is_ready_to_write = not write_ahead
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
         )
@@ -68,9 +78,9 @@ class Sqlite:
         return os.path.realpath(path) in [f"{self._path}{suffix}" for suffix in ("", "-wal", "-shm", "-journal")]
 
     def begin_writing(self, connection: Connection) -> None:
-        if self._wants_log:
-            self._use_write_ahead_log(connection)
-            self._wants_log = False
+        if not self._is_ready_to_write:
+            self._prepare_to_write(connection.connection.cursor())
+            self._is_ready_to_write = True
         # A transaction that starts as a reader fails at once, without waiting, if another writer got in first.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
@@ -87,10 +97,19 @@ class Sqlite:
         """SQLite keeps neither sequences nor statistics."""
 
     def _connect(self) -> sqlite3.Connection:
+        if self._share and not self._share.has_locks:
+            message = f"{self.name} is on a network share ({self._share.kind}) whose file locks SQLite cannot rely on."
+            hint = (
+                "Move the file, with any -wal file beside it, to a local disk and set "
+                "CTX_DATABASE_URL=sqlite:////PATH/store.db. For several machines, use PostgreSQL."
+            )
+            raise Refusal(Problem("store-on-share", message, hint))
         self._create_privately()
         connection = sqlite3.connect(self._path, timeout=self._timeout, isolation_level=None, check_same_thread=False)
         try:
-            for setting in ("foreign_keys = ON", "synchronous = FULL", "fullfsync = ON"):
+            if self._share:
+                self._leave_write_ahead_log(connection)
+            for setting in ("foreign_keys = ON", "synchronous = EXTRA", "fullfsync = ON"):
                 connection.execute(f"PRAGMA {setting}")
         except BaseException:
             connection.close()
@@ -108,13 +127,29 @@ class Sqlite:
             kind, cause = _BY_ERRNO.get(failure.errno or 0, (Failure.OTHER, str(failure.strerror)))
             raise kind.of(self.name, cause) from None
 
-    def _use_write_ahead_log(self, connection: Connection) -> None:
-        """SQLite does not wait for the lock that this change needs."""
+    def _prepare_to_write(self, cursor: Any) -> None:
+        [(pages, mark)] = cursor.execute("SELECT * FROM pragma_page_count, pragma_application_id").fetchall()
+        # An existing store without a log may be one that other machines use, although the disk is this machine's.
+        if (mark or not pages) and not self._share:
+            self._change_journal(cursor, "WAL")
+        if mark:
+            cursor.execute(_NOT_A_BACKUP)
+
+    def _leave_write_ahead_log(self, connection: sqlite3.Connection) -> None:
+        """With an exclusive lock, SQLite takes in what the log holds without using shared memory."""
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        if self._change_journal(connection.cursor(), "") == "wal":
+            connection.execute(_NOT_A_BACKUP)
+            self._change_journal(connection.cursor(), "DELETE")
+        connection.execute("PRAGMA locking_mode = NORMAL")
+        connection.execute("PRAGMA schema_version").fetchall()  # The lock is given up only at the next read.
+
+    def _change_journal(self, cursor: Any, mode: str) -> str:
+        """Gives the mode afterwards, and only asks if `mode` is empty. SQLite does not wait for the lock it needs."""
         deadline = time.monotonic() + self._timeout
         while True:
             try:
-                connection.connection.cursor().execute("PRAGMA journal_mode = WAL").close()
-                return
+                return str(cursor.execute("PRAGMA journal_mode" + (mode and f" = {mode}")).fetchall()[0][0])
             except sqlite3.OperationalError as failure:
                 if failure.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
