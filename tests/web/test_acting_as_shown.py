@@ -212,7 +212,7 @@ def test_a_per_customer_value_needs_a_customer(project, where):
 
     page = user.open(f"values/app.tenant?{where}")
 
-    assert (page.select(".edit"), words(page.select_one(".choose select"))) == ([], "acme")
+    assert (page.select(".edit"), words(page.select_one(".choose a"))) == ([], "acme")
     assert "no run would get this one" in words(user.save(f"app.tenant?{where}", 422, base=2, text="x"))
     assert head(project) == 2
 

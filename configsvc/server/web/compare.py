@@ -123,7 +123,8 @@ def _sides(
 
 def _tick(change: Change | None) -> str | None:
     """Returns the value of a row's checkbox, or None for a row that has nothing to promote."""
-    if change is None or differences.only_follows(change):
+    # No file sets a value for just one instance of one customer.
+    if change is None or differences.only_follows(change) or (change.instance and change.customer):
         return None
     return "/".join(part or "" for part in (change.variable, change.job, change.instance, change.customer))
 
