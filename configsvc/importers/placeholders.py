@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from configsvc.importers.secret_guess import is_usable_name
 from configsvc.model.definitions import Name
+from configsvc.model.passwords import is_usable_name
 
 PLACEHOLDER = r"\$\{((?:[^{}]|\$?\{[^{}]*+\})*+)\}"
 
