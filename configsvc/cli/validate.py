@@ -1,6 +1,7 @@
 """`ctx validate`."""
 
 import os
+from collections.abc import Iterator, Sequence
 
 import click
 
@@ -13,6 +14,7 @@ from configsvc.model.text import counted
 from configsvc.sdk import validation
 
 _BREAKS = "\r\n"
+_ANNOTATIONS_SHOWN = 10
 
 
 @click.command()
@@ -41,7 +43,7 @@ def validate(environments: tuple[str, ...], live: bool, output: str) -> None:
     elif output == "github":
         # GitHub wants paths from the top of the repository, which is where its jobs start.
         top = os.path.relpath(found.root, os.environ.get("GITHUB_WORKSPACE", "."))
-        print_lines(_annotation(problem, top) for problem in problems)
+        print_lines(_annotations(problems, top))
     else:
         print_problems(problems)
     if errors(problems):
@@ -51,12 +53,26 @@ def validate(environments: tuple[str, ...], live: bool, output: str) -> None:
         say(f"Valid: {', '.join(map(counted, sizes, ('environment', 'group', 'job')))}.")
 
 
-def _annotation(problem: Problem, top: str) -> str:
+def _annotations(problems: Sequence[Problem], top: str) -> Iterator[str]:
+    """GitHub attaches only the first few of each level to their files. The log has them all, but not their places."""
+    errors_found = len(errors(problems))
+    warnings_found = len(problems) - errors_found
+    is_cut = max(errors_found, warnings_found) > _ANNOTATIONS_SHOWN
+    if is_cut:
+        yield (
+            f"::notice title=ctx validate::{counted(errors_found, 'error')} and {counted(warnings_found, 'warning')} "
+            f"in all. GitHub annotates only {_ANNOTATIONS_SHOWN} of each, so see this step's log for the rest."
+        )
+    yield from (_annotation(problem, top, names_its_place=is_cut) for problem in problems)
+
+
+def _annotation(problem: Problem, top: str, names_its_place: bool) -> str:
     def escaped(text: str, specials: str) -> str:
         return printable("".join(f"%{ord(c):02X}" if c in specials else c for c in text))
 
     file = problem.file and os.path.normpath(os.path.join("" if top.startswith("..") else top, problem.file))
     properties = {"file": file and file.replace(os.sep, "/"), "line": problem.line, "title": problem.code}
     listed = ",".join(f"{key}={escaped(str(value), '%:,' + _BREAKS)}" for key, value in properties.items() if value)
-    text = "\n".join(filter(None, (subject(problem), problem.message, problem.hint)))
+    place = names_its_place and ":".join(str(properties[key]) for key in ("file", "line") if properties[key])
+    text = "\n".join(filter(None, (subject(problem), problem.message, problem.hint, place or None)))
     return f"::{'warning' if problem.warning else 'error'} {listed}::{escaped(text, '%' + _BREAKS)}"

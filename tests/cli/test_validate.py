@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.workspaces import one_group
+
 BROKEN = {"environments/Test/hr_db.yaml": "host: hr.prod.example.com\nport: 50%,x\npassword: {env: P}"}
 
 
@@ -40,6 +42,17 @@ def test_github_annotations_are_one_line_each_with_paths_from_the_repository(exa
         "::error file=workspace/environments/Test/hr_db.yaml,line=2,title=wrong-type::hr_db.port"
     )
     assert "50%25,x" in lines[2]
+
+
+def test_github_is_told_the_total_when_it_would_not_annotate_every_error(folder):
+    folder.write(
+        one_group("\n".join(f"n{n}: {{type: int}}" for n in range(11)), "".join(f"n{n}: x\n" for n in range(11)))
+    )
+
+    total, *annotations = folder.run("validate", "--format", "github").out.splitlines()
+
+    assert total.startswith("::notice title=ctx validate::11 errors and 0 warnings in all.")
+    assert [line.rpartition("%0A")[2] for line in annotations] == [f"environments/Dev/g.yaml:{n}" for n in range(1, 12)]
 
 
 def test_live_reads_references_and_loaded_files(example):
