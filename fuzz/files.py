@@ -16,7 +16,9 @@ def loaded(data: bytes) -> None:
     """In every format it gives values or a Refusal, and no message quotes it."""
     for format in (None, *formats.READABLE):
         try:
-            _, problems = formats.read(data, "f", format, is_variable=lambda name: name in ("a", "b"))
+            _, problems = formats.read(
+                data, "f", format, variables={name: Variable(f"g.{name}") for name in "ab"}, environment="dev"
+            )
         except Refusal as refusal:
             problems = refusal.problems
         assert SECRET not in repr(problems)
@@ -29,11 +31,11 @@ def written(data: bytes) -> None:
     values = {name: Value(Variable(f"g.{name}"), text) for name, text in texts.items()}
     for format in formats.WRITABLE:
         try:
-            content = formats.write(format, values)
+            content = formats.write(format, values, file_name="f.txt")
         except Refusal:
             continue
-        if format in formats.READABLE:
-            assert {name: value.reveal() for name, value, _ in formats.read(content, "f", format)[0]} == texts
+        loaded = formats.read(content, "f.txt", variables={name: value.variable for name, value in values.items()})[0]
+        assert {name: value.reveal() for name, value, _ in loaded} == texts
 
 
 def class_file(data: bytes) -> None:

@@ -47,12 +47,13 @@ def _git_warnings(file: Path) -> list[Problem]:
     return [Problem("not-ignored", message, hint, warning=True)]
 
 
-def _format_notes(file: Path, output: str, chosen: bool) -> list[str]:
+def _format_notes(file: Path, output: str, chosen: bool, separator: str | None) -> list[str]:
     """Where the file's name suggests another format than the one that it holds."""
     loaded_as = formats.loaded_as(file.name)
     if not chosen and output == "properties" and loaded_as != output:
         return ["Its name gives no format. For Talend's implicit load, write it with --format talend."]
-    if output == "talend" and loaded_as != output:
+    is_misread = loaded_as == "csv" or (loaded_as != "talend" and separator not in (None, ";"))
+    if output in ("talend", "talend-delimited") and is_misread:
         return [f"ctx loads a file of this name as {loaded_as}: name it .txt, or say `format: talend` in `load:`."]
     return []
 
@@ -71,7 +72,7 @@ def _format_notes(file: Path, output: str, chosen: bool) -> list[str]:
 @mask_option
 @click.option("--prefix", default="", help="Put this before each name.")
 @click.option("--upper", is_flag=True, help="Write names in upper case.")
-@click.option("--separator", help="For the talend format: what follows a name. The default is a semicolon.")
+@click.option("--separator", help="For the talend formats: what follows a name. The default is a semicolon.")
 @click.option("--raw", is_flag=True, help="For the kettle and hop formats: leave ${...} for the engine to expand.")
 @click.option(
     "--allow",
@@ -122,8 +123,6 @@ def export(
         hint = "Add both --reveal and --allow secrets, as process lists show arguments, or use talend-properties."
         raise Refusal(refusal.problems[0]._replace(hint=hint)) from None
     print_problems(context.warnings)
-    if output != "table":
-        print_problems(formats.warnings(output, context.values, options))
     if output == "table":
         origins = {name: value.definition.origin for name, value in context.values.items() if value.definition}
         rows = [(name, shown(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()]
@@ -133,13 +132,16 @@ def export(
 
         replacing.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
         content = formats.write(output, context.values, options, file.name)
+        print_problems(formats.warnings(output, context.values, options))
         write_private(file, replacing.stamped(file, output, content))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
-        say(*_format_notes(file, output, chosen))
+        say(*_format_notes(file, output, chosen, separator))
         if context.secrets and not mask:
             print_problems(_git_warnings(file))
     else:
-        print_bytes(formats.write(output, context.values, options))
+        content = formats.write(output, context.values, options)
+        print_problems(formats.warnings(output, context.values, options))
+        print_bytes(content)
 
 
 @click.command()

@@ -5,17 +5,22 @@ A format's module is imported when it is first used, since every job pays for st
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib import import_module
+from itertools import accumulate
+from json import dumps
 from pathlib import PurePath
 from types import ModuleType
 from typing import NamedTuple
 
-from configsvc.formats.loading import Findings, is_tab_separated, text_of
+from configsvc.formats.exported_names import refuse_prefixed, spellings
+from configsvc.formats.loading import Findings, is_misread, is_tab_separated, text_of
 from configsvc.formats.writing import WriteOptions, Writer, render
+from configsvc.model.data import from_json
 from configsvc.model.definitions import Assignment
 from configsvc.model.problems import BadValue, Problem, Refusal, suggest
 from configsvc.model.values import Value
+from configsvc.model.variables import Variable
 
 __all__ = ["READABLE", "WRITABLE", "WriteOptions", "format_for", "loaded_as", "read", "warnings", "write"]
 
@@ -24,12 +29,18 @@ class _Format(NamedTuple):
     extensions: tuple[str, ...] = ()
     writable: bool = True
     """Its module has `writer()`, which gives a Writer."""
-    readable: bool = False
-    """Its module has `read(text, findings)`."""
+    read_as: str | None = None
+    """The format whose reader reads it. Without one, its own module has `read(text, findings)`."""
     separated: bool = False
     """Both also take a `separator`."""
-    marked_for: str | None = None
-    """The reader to which a first-line comment sends a file whose name would pick another."""
+    comments: bool = True
+    """A first-line comment can say what the file's name does not."""
+    always_marked: bool = False
+    """It gets that comment on standard output too, since its files are named as another format's are."""
+    os_names: bool = False
+    """It writes `_` for `.` and `-` in a name."""
+    keeps_cr: bool = False
+    """It has no escape for CR."""
     allows: bool = False
     """Its `writer` takes `allow`."""
     substitutes: bool = False
@@ -37,30 +48,31 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    "properties": _Format((".properties",), readable=True, marked_for="properties"),
-    "json": _Format((".json",), readable=True),
+    "properties": _Format((".properties",)),
+    "json": _Format((".json",), comments=False),
     "yaml": _Format((".yaml", ".yml")),
-    "shell": _Format((".sh",)),
-    "powershell": _Format((".ps1",)),
-    "dotenv": _Format((".env",), readable=True, marked_for="dotenv"),
-    "docker": _Format(marked_for="talend"),
-    "talend": _Format(readable=True, separated=True),
-    "talend-properties": _Format(marked_for="properties"),
-    "talend-args": _Format(allows=True),
-    "kettle": _Format(substitutes=True),
-    "hop": _Format(substitutes=True),
-    "csv": _Format((".csv", ".tsv"), writable=False, readable=True, separated=True),
+    "shell": _Format((".sh",), os_names=True, keeps_cr=True),
+    "powershell": _Format((".ps1",), os_names=True),
+    "dotenv": _Format((".env",), os_names=True),
+    "docker": _Format(os_names=True),
+    "compose": _Format(always_marked=True, os_names=True),
+    "systemd": _Format(always_marked=True, os_names=True, keeps_cr=True),
+    "talend": _Format(separated=True, comments=False),
+    "talend-delimited": _Format(read_as="talend", separated=True, comments=False),
+    "talend-properties": _Format(read_as="properties"),
+    "talend-args": _Format(read_as="json", comments=False, allows=True),
+    "kettle": _Format(read_as="properties", substitutes=True),
+    "hop": _Format(read_as="json", comments=False, substitutes=True),
+    "csv": _Format((".csv", ".tsv"), writable=False, separated=True),
 }
 WRITABLE = tuple(name for name, format in _FORMATS.items() if format.writable)
-READABLE = tuple(name for name, format in _FORMATS.items() if format.readable)
+READABLE = tuple(name for name, format in _FORMATS.items() if not format.read_as)
 _AS_IS = WriteOptions()
-_MARK = "# Written by ctx in the {} format\n"
+_MARK = "# Written by ctx in the "
 
 
 def format_for(file_name: str) -> str:
     """The format in which to write a file of this name."""
-    if PurePath(file_name).name.lower().endswith("kettle.properties"):
-        return "kettle"
     return _by_name(file_name, WRITABLE) or "properties"
 
 
@@ -80,13 +92,15 @@ def write(
         writer: Writer = module.writer(**_separator(format, options.separator, WRITABLE), **raw, **allow)
     except BadValue as failure:
         raise Refusal(failure.problem) from None
-    reader = _FORMATS[format].marked_for
-    mark = _MARK.format(format) if reader and file_name and loaded_as(file_name) != reader else ""
-    return mark.encode() + render(writer, values, options)
+    return _mark(format, values, options, file_name).encode() + render(writer, values, options)
 
 
 def warnings(format: str, values: Mapping[str, Value], options: WriteOptions = _AS_IS) -> list[Problem]:
     """What a person should know about values that `write` took."""
+    if format == "talend":
+        from configsvc.formats import talend
+
+        return talend.warnings(values.values(), options.separator or ";")
     if options.raw or not _FORMATS[format].substitutes:
         return []
     from configsvc.formats.substitution import escape_warnings
@@ -99,38 +113,92 @@ def read(
     file: str,
     format: str | None = None,
     separator: str | None = None,
-    is_variable: Callable[[str], bool] = lambda _: False,
+    variables: Mapping[str, Variable] | None = None,
     code_page: str | None = None,
+    *,
+    environment: str | None = None,
+    by_hand: bool = False,
 ) -> tuple[list[Assignment], list[Problem]]:
     """A loaded file's values, one for each name in the order of the file, and the warnings. Errors are a Refusal.
 
-    Only `is_variable` can tell a table of two columns with its names across the top from one with them down the side.
-    It also decides which warnings have the code `VALUE_LOST`.
+    `variables` are the context's, by name. A value that an export wrote under another name comes back under its
+    variable's, and a line that fails a variable has a warning with the code `VALUE_LOST`. `environment` chooses among
+    the parts of a file. `by_hand` says that the user named the file for this one run, so it may use capitals.
     """
-    findings = Findings(file, is_variable)
+    variables = variables or {}
+    findings = Findings(file, variables, environment)
     try:
         text = text_of(content, findings.report, code_page)
-        format, separator = _reading(text, file, format, separator)
-        _module(format, READABLE).read(text, findings, **_separator(format, separator, READABLE))
+        marked, prefix = _marked(text, format)
+        format, separator = (marked, separator) if marked else _reading(text, file, format, separator)
+        reader = _module(_reader(format), READABLE)
+        known = _FORMATS[format]
+        if known.keeps_cr:
+            text = text_of(content, code_page=code_page, keep_cr=True)
+        findings.spellings = spellings(variables, known.os_names, by_hand or bool(prefix), prefix)
+        findings.is_exported, findings.is_substituted = bool(marked), known.substitutes
+        reader.read(text, findings, **_separator(format, separator, READABLE))
+        if environment:
+            _refuse_sections(text, findings.replaced)
+        if by_hand and not prefix:
+            refuse_prefixed(findings.names, variables, known.os_names)
     except BadValue as failure:
         findings.report(failure.problem)
     return findings.result()
 
 
+def _mark(format: str, values: Mapping[str, Value], options: WriteOptions, file_name: str | None) -> str:
+    """The first line that a file needs in order to load back as it was written."""
+    known = _FORMATS[format]
+    if not known.comments or not (file_name or known.always_marked):
+        return ""
+    if options.prefix:
+        return f"{_MARK}{format} format with the prefix {dumps(options.prefix)}\n"
+    is_told = loaded_as(file_name or "") == (format if known.substitutes else _reader(format))
+    return "" if is_told and not any(is_misread(v.variable) for v in values.values()) else f"{_MARK}{format} format\n"
+
+
+def _marked(text: str, format: str | None) -> tuple[str | None, str]:
+    """The format and the prefix that the file's first line gives, if it gives any."""
+    mark = re.match(rf'{_MARK}([a-z-]+) format(?: with the prefix ("(?:[^"\\]|\\.)*+"))?[ \t]*\n', text)
+    if not mark or mark[1] not in WRITABLE:
+        return None, ""
+    if format not in (None, _reader(mark[1])):
+        message = f"The file's first line says that it is in the {mark[1]} format, not {format}."
+        raise BadValue("wrong-format", message, f"Write it again with --format {format}, or load it as it is.")
+    return mark[1], str(from_json(mark[2] or '""'))
+
+
 def _reading(text: str, file: str, format: str | None, separator: str | None) -> tuple[str, str | None]:
-    for name, written in _FORMATS.items():
-        if written.marked_for and text.startswith(_MARK.format(name)):
-            if format not in (None, written.marked_for):
-                message = f"The file's first line says that it is in the {name} format, not {format}."
-                raise BadValue("wrong-format", message, f"Write it again with --format {format}, or load it as it is.")
-            return written.marked_for, separator
-    if format is None and separator is None and loaded_as(file) == "talend" and is_tab_separated(text):
-        return "csv", "\t"
-    return format or loaded_as(file), separator
+    """The formats that take no comment are told by their content, whatever the file's name."""
+    named = loaded_as(file)
+    if format or separator is not None:
+        return format or named, separator
+    if re.match(r'\s*(?:\{\s*["}]|\[\s*(?:"--context_param"|\]))', text):
+        return "json", None
+    # A sheet has name;value lines too, but reads quotes differently.
+    if named != "csv" and re.fullmatch(r"(?:\w++;.*\n?)++", text):
+        return "talend", None
+    return ("csv", "\t") if named == "talend" and is_tab_separated(text) else (named, None)
+
+
+def _reader(format: str) -> str:
+    return (_FORMATS[format].read_as or format) if format in _FORMATS else format
+
+
+def _refuse_sections(text: str, replaced: list[tuple[int, int]]) -> None:
+    """No reader knows an INI file's sections, so the last one's values would win."""
+    if replaced:
+        section_at = [0, *accumulate(bool(re.fullmatch(r"\s*\[[\w .:-]+\]\s*", line)) for line in text.split("\n"))]
+        if found := next((pair for pair in replaced if section_at[pair[0]] != section_at[pair[1]]), None):
+            message = f"Lines {found[0]} and {found[1]} give one name different values under different [sections]."
+            raise BadValue("ini-sections", message, "Give each section a file of its own, without the heading.")
 
 
 def _by_name(file_name: str, among: tuple[str, ...]) -> str | None:
     name = PurePath(file_name).name.lower()
+    if name.endswith("kettle.properties"):
+        return "kettle"
     if short := re.fullmatch(r".{1,6}~\d+\.(pro|jso)", name):  # Windows' 8.3 names, which a batch file's %~s1 gives.
         return "properties" if short[1] == "pro" else "json"
     by_extension = (format for format in among if name.endswith(_FORMATS[format].extensions))

@@ -1,5 +1,6 @@
 """A file for `docker run --env-file`, which takes all that follows the first `=` as it is, quotes and spaces too."""
 
+from configsvc.formats.loading import Findings, statements
 from configsvc.formats.os_variables import os_name, os_text
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
@@ -20,3 +21,9 @@ def _entry(name: str, data: Data) -> str:
     if len(line.encode()) > _LINE_BYTES:
         raise cannot_carry("docker", "a line of over 64 KiB", "the dotenv or json format")
     return line
+
+
+def read(text: str, findings: Findings) -> None:
+    for match, line in statements(text, r"([^\s=]++)=(.*)", findings, "Write NAME=value, with no space in the name."):
+        findings.assign(match[1], match[2], line)
+        findings.check_literal(match[2], line)

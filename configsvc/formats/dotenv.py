@@ -2,12 +2,18 @@
 
 import io
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from configsvc.formats.backslashes import has_accidental_escape, is_path, single, with_clear_escapes
 from configsvc.formats.loading import Findings
-from configsvc.formats.os_variables import os_name, os_text
+from configsvc.formats.os_variables import NAME, PLAIN, os_name, os_text
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
+
+BARE_REFERENCE = rf"(?<![\\$])\$({NAME})"
+"""Shells and Compose expand `$NAME`, and python-dotenv does not."""
 
 # python-dotenv expands ${X} inside any quotes and has no escape for it, but a nameless variable gives its default.
 _DOLLAR = "${:-$}"
@@ -25,16 +31,37 @@ def _entry(name: str, data: Data) -> str:
 
 
 def _quoted(text: str) -> str:
-    if re.fullmatch(r"[A-Za-z0-9_./:@+,-]*", text):
+    if re.fullmatch(PLAIN, text):
         return text
     if not re.search(r"['\\\n\r]|\$\{", text):
         return f"'{text}'"
-    escaped = text.translate(_ESCAPES).replace("${", _DOLLAR + "{")
+    escaped = with_clear_escapes(re.sub(r"\$(?=[{A-Za-z_])", _DOLLAR, text.translate(_ESCAPES)), _NOTHING)
     # Older versions take a backslash before the closing quote for its escape, even a doubled one.
     return f'"{escaped}{_NOTHING}"' if text.endswith("\\") else f'"{escaped}"'
 
 
+class Entry(NamedTuple):
+    line: int
+    name: str
+    value: str
+    quote: str
+    """The quote around the value, or empty text."""
+
+
 def read(text: str, findings: Findings) -> None:
+    names: set[str] = set()
+    for line, name, value, quote in entries(text, findings):
+        is_expanded = "${" in _NAMELESS.sub(" ", value) or not names.isdisjoint(re.findall(BARE_REFERENCE, value))
+        if is_expanded and quote != "'":
+            message = "The value refers to another variable, and a loaded file is not expanded."
+            hint = "Write the value out, or put it in single quotes to keep it as text."
+            findings.warn("not-expanded", message, hint, line, lost=name)
+        findings.assign(name, _NAMELESS.sub(r"\1", value), line)
+        names.add(name)
+
+
+def entries(text: str, findings: Findings) -> Iterator[Entry]:
+    """Each name and value, before any expansion."""
     from dotenv.parser import parse_stream  # Writing does without it.
 
     for binding in parse_stream(io.StringIO(text)):
@@ -49,7 +76,20 @@ def read(text: str, findings: Findings) -> None:
         elif binding.value is None:
             findings.skip(line, "it has no =", binding.key)
         else:
-            if "${" in _NAMELESS.sub("", binding.value):
-                hint = "Write the value out if another variable is meant."
-                findings.warn("not-expanded", "The value holds ${...}, which is kept as text.", hint, line)
-            findings.assign(binding.key, _NAMELESS.sub(r"\1", binding.value), line)
+            quoted = re.match(r"""[ \t]*+(["'])((?:\\.|(?!\1).)*+)""", source.partition("=")[2], re.DOTALL)
+            if quoted and _loses_backslash(quoted[2], quoted[1]):
+                message = "Inside quotes, a backslash in this value starts an escape and is lost."
+                hint = "Double each backslash that is meant as one, or remove the quotes."
+                findings.warn("backslash-lost", message, hint, line, lost=binding.key)
+            yield Entry(line, binding.key, binding.value, quoted[1] if quoted else "")
+
+
+def _loses_backslash(source: str, quote: str) -> bool:
+    """Whether an escape looks accidental. A backslash that is no escape shows that none was meant as one."""
+    if is_path(source) and re.search(rf"\\{quote}[ \t]*\n", single(source)):
+        return True
+    if quote == "'":
+        return "\0" in single(source) and re.search(r"\\[^']", single(source)) is not None
+    escaped = set(re.findall(r"\\(.)", source, re.DOTALL)) - {'"', "'"}
+    is_mixed = bool(escaped & set("\\tnr") and escaped - set("\\tnr$"))
+    return is_mixed or not escaped.isdisjoint("abfv") or has_accidental_escape(source)

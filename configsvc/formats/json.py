@@ -1,14 +1,19 @@
-"""One flat JSON object of typed values. What is written is printable ASCII, so no value can steer a terminal."""
+"""One flat JSON object of typed values. What is written is printable ASCII, so no value can steer a terminal.
+
+The reader also takes the two other formats that are JSON: a Hop environment file and a Talend job's arguments.
+"""
 
 import re
 from collections.abc import Iterator
+from itertools import repeat
 from json import JSONDecodeError
 
 from configsvc.formats.loading import Findings
 from configsvc.formats.writing import Writer
-from configsvc.model.data import Data, as_json, from_json
+from configsvc.model.data import Data, as_json, as_text, from_json
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.text import unicode_escapes
+from configsvc.model.types import ORDERED_TYPES
 
 
 def writer() -> Writer:
@@ -32,11 +37,45 @@ def read(text: str, findings: Findings) -> None:
         cause = failure.__context__
         findings.report(failure.problem, cause.lineno if isinstance(cause, JSONDecodeError) else None)
         return
+    if isinstance(members, list) and members[::2] == ["--context_param"] * (len(members) // 2):
+        _read_talend_arguments(members[1::2], text, findings)
+        return
     if not isinstance(members, dict):
         findings.report(Problem("bad-json", "Expected one JSON object.", 'Write it as {"name": value, ...}.'), 1)
         return
+    if isinstance(variables := members.get("variables"), list) and not findings.is_variable("variables"):
+        entries = [entry for entry in variables if isinstance(entry, dict) and {"name", "value"} <= entry.keys()]
+        if len(entries) == len(variables):
+            findings.is_exported = findings.is_substituted = True
+            for entry, line in zip(entries, _lines_of(r'"value"\s*:', text), strict=False):
+                findings.assign(as_text(entry["name"]), entry["value"], line)
+            return
     for (name, data), line in zip(members.items(), _member_lines(text), strict=True):
         findings.assign(name, data, line)
+
+
+def _read_talend_arguments(arguments: list[Data], text: str, findings: Findings) -> None:
+    from configsvc.formats.talend_values import NULL_MARKER
+
+    findings.is_exported = True
+    for argument, line in zip(arguments, _lines_of('"--context_param"', text), strict=False):
+        name, equals, value = as_text(argument).partition("=")
+        variable = findings.variable(name)
+        if not equals:
+            findings.skip(line, "it has no =", name)
+        elif value == NULL_MARKER or (not value and variable and variable.type in ORDERED_TYPES):
+            findings.assign(name, None, line)
+        else:
+            findings.assign(name, value.replace("\\\\", "\\"), line)
+
+
+def _lines_of(pattern: str, text: str) -> Iterator[int]:
+    """The line of each match, and then the last line without end."""
+    line, position = 1, 0
+    for match in re.finditer(pattern, text):
+        line, position = line + text.count("\n", position, match.start()), match.start()
+        yield line
+    yield from repeat(line)
 
 
 def _member_lines(text: str) -> Iterator[int]:

@@ -5,14 +5,17 @@ A problem gives a line's number and nothing of its content: a stray line may be 
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 
 from configsvc.model import limits
-from configsvc.model.data import Data
-from configsvc.model.definitions import Assignment, Layer, Origin, Reading
+from configsvc.model.data import Data, as_text
+from configsvc.model.definitions import MASK, Assignment, Layer, Origin, Reading
+from configsvc.model.encrypted import refuse_encrypted
 from configsvc.model.problems import BadValue, Problem, refuse_errors
 from configsvc.model.text import INVISIBLE, kept_spaces, pasted, saved_text
-from configsvc.model.variables import VARIABLE_NAME
+from configsvc.model.types import typed
+from configsvc.model.variables import VARIABLE_NAME, Variable
 
 VALUE_LOST = "value-lost"
 """The code of the warning that a variable does not get the value which the file means for it."""
@@ -22,15 +25,26 @@ _UNLESS_MEANT = "Remove that unless it is meant."
 _NAME = re.compile(VARIABLE_NAME)
 
 
-def text_of(content: bytes, warn: Callable[[Problem], object] = lambda _: None, code_page: str | None = None) -> str:
-    """The file's text, in which every line end is LF. `warn` is told where an assumed code page first matters."""
+def text_of(
+    content: bytes,
+    warn: Callable[[Problem], object] = lambda _: None,
+    code_page: str | None = None,
+    keep_cr: bool = False,
+) -> str:
+    """The file's text, in which every line end is LF. `warn` is told where an assumed code page first matters.
+
+    With `keep_cr`, a lone CR is data, unless the file has no other line ends.
+    """
     if len(content) > limits.DOCUMENT_BYTES:
         raise limits.too_large("The file", limits.DOCUMENT_BYTES)
     text, warning = saved_text(content, code_page)
+    refuse_encrypted(text)
     if "\0" in text:
         hint = "Save it as text in UTF-8. Windows PowerShell's >> adds UTF-16 to a file: use Add-Content instead."
         raise BadValue("not-text", "The file is not text: it holds NUL characters.", hint)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n")
+    if not (keep_cr and "\n" in text):
+        text = text.replace("\r", "\n")
     for number, line in enumerate(text.split("\n") if warning else (), 1):
         if warning and not line.isascii() and not line.startswith("#"):
             warn(warning._replace(line=number))
@@ -50,26 +64,55 @@ def is_tab_separated(text: str) -> bool:
     )
 
 
+def is_misread(variable: Variable) -> bool:
+    """Whether the variable's own `thousands` or `format` gives another meaning to the way an export spells it."""
+    has_day_first = re.match(r"%Y\W?%d", variable.format or "") is not None
+    return has_day_first or (variable.thousands == "." and "decimal" in (variable.type, variable.items))
+
+
 class Findings:
     """The values and problems of one file, as its reader meets them."""
 
-    def __init__(self, file: str, is_variable: Callable[[str], bool]) -> None:
-        self.is_variable = is_variable
-        self._file = file
+    def __init__(self, file: str, variables: Mapping[str, Variable], environment: str | None = None) -> None:
+        self.file = file
+        self.environment = environment
+        self.spellings: Mapping[str, str] = {}
+        """The names of variables, by the other names under which this file may give them."""
+        self.is_exported = False
+        """Numbers and dates are spelled as an export spells them, whatever the schema says of its input."""
+        self.is_substituted = False
+        """The values have escapes for Kettle's or Hop's substitution."""
+        self.replaced: list[tuple[int, int]] = []
+        """Each line whose value another replaces, with that other line."""
+        self._variables = variables
         self._assignments: dict[str, Assignment] = {}
         self._problems: list[Problem] = []
         self._counts: Counter[str] = Counter()
         self._unread: list[Problem] = []
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._assignments)
+
+    def variable(self, name: str) -> Variable | None:
+        return self._variables.get(self.spellings.get(name, name))
+
+    def is_variable(self, name: str) -> bool:
+        return self.variable(name) is not None
+
     def assign(self, name: str, data: Data, line: int) -> None:
         name = name.strip(INVISIBLE)
+        if data == MASK:
+            message = "The value is the stars that --mask writes in place of a secret."
+            self.warn("masked", message, "Remove the line, or write the real value.", line, lost=name)
         if isinstance(data, str) and (doubt := pasted(data)):
             self.report(doubt, line)
         earlier = self._assignments.get(name)
         if earlier and earlier.value.reveal() != data:
             message = f"This line replaces the value that line {earlier.origin.line} gives to the same name."
             self.warn("duplicate-name", message, "Remove one of them.", line)
-        self._assignments[name] = Assignment(name, Reading(data), Origin(Layer.LOAD, self._file, line))
+            self.replaced.append((earlier.origin.line or 0, line))
+        self._assignments[name] = Assignment(name, Reading(data), Origin(Layer.LOAD, self.file, line))
 
     def skip(self, line: int, reason: str, text: str) -> None:
         name = _NAME.match(text.strip().lstrip(INVISIBLE))
@@ -100,13 +143,14 @@ class Findings:
         if count == _PROBLEMS_OF_A_KIND:
             problem = problem._replace(message=f"{problem.message} Any more of this kind are not listed.")
         if count <= _PROBLEMS_OF_A_KIND:
-            self._problems.append(problem._replace(file=self._file, line=line or problem.line))
+            self._problems.append(problem._replace(file=self.file, line=line or problem.line))
 
     def result(self) -> tuple[list[Assignment], list[Problem]]:
         for problem in self._unread:
             winner = self._assignments.get(problem.variable or "")
             is_lost = winner is None or winner.origin.line == problem.line
-            self.report(problem._replace(code=VALUE_LOST) if is_lost else problem)
+            variable = self.spellings.get(problem.variable or "", problem.variable)
+            self.report(problem._replace(code=VALUE_LOST if is_lost else problem.code, variable=variable))
         if (self._counts["line-skipped"] or self._unread) and not self._assignments:
             hint = (
                 "Write name=value lines, or end the file's name in .csv, .properties, .env or .json if it is one. "
@@ -114,4 +158,32 @@ class Findings:
             )
             self.report(Problem("nothing-read", "No line of the file gives a name and a value.", hint))
         refuse_errors(self._problems)
-        return list(self._assignments.values()), self._problems
+        return list(map(self._for_its_variable, self._assignments.values())), self._problems
+
+    def _for_its_variable(self, assignment: Assignment) -> Assignment:
+        """Undo what an export does to a name and a value. A line that has the variable's exact name wins."""
+        name, data = self.spellings.get(assignment.name, assignment.name), assignment.value.reveal()
+        if name in self._assignments and name not in self.spellings:
+            name = assignment.name
+        if (variable := self._variables.get(name)) and isinstance(data, str):
+            if self.is_substituted and not variable.raw:
+                data = re.sub(r"\$\[(2[45])\]", lambda escape: chr(int(escape[1], 16)), data)
+            if self.is_exported and is_misread(variable):
+                with suppress(BadValue):
+                    standard = typed(data, variable._replace(format=None, thousands=None))
+                    # Only the start is compared, since the Talend formats add a time to a date.
+                    data = standard if as_text(standard)[:10] == data[:10] else data
+        return Assignment(name, Reading(data), assignment.origin)
+
+
+def statements(text: str, pattern: str, findings: Findings, hint: str) -> Iterator[tuple[re.Match[str], int]]:
+    """Each match of the pattern with its line, skipping comments. Other text is an error, and ends the reading."""
+    statement, skipped = re.compile(pattern, re.MULTILINE), re.compile(r"(?:\s++|#.*)*+")
+    line, start, end = 1, 0, 0
+    while (gap := skipped.match(text, end)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        if not (match := statement.match(text, start)):
+            findings.report(Problem("bad-line", "Expected a name and a literal value.", hint), line)
+            return
+        yield match, line
+        end = match.end()

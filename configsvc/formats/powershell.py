@@ -4,19 +4,27 @@ It is ASCII: Windows PowerShell 5.1 reads a script in the ANSI code page, and ev
 quote.
 """
 
+import json
 import re
 
-from configsvc.formats.os_variables import os_name, os_text, refuse_steering
+from configsvc.formats.loading import Findings, statements
+from configsvc.formats.os_variables import NAME, os_name, os_text, refuse_steering
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 from configsvc.model.text import unicode_escapes
 
 _WINDOWS_UNITS = 32_766
 _SETTINGS = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
+_STATEMENT = (
+    rf"\$(?i:env):({NAME}) *= *(?:(\$null)|'((?:[^'\u2018-\u201b]|'')*+)'|"
+    r"""\"([^"$`\u201c-\u201e]*+)"|\[regex\]::Unescape\('((?:[^'\\\u2018-\u201b]|''|\\\\|\\u[0-9a-f]{4})*+)'\))"""
+    r"(?:; if \(-not \(Test-Path env:\w+\)\) \{ throw '[^']*' \})?[ \t]*+(?:#.*)?$"
+)
+_HINT = "Write $env:NAME = 'value' or $env:NAME = $null. ctx does not run the script, so it expands nothing."
 
 
 def writer() -> Writer:
-    return Writer(_entry, _name, ignores_case=True)
+    return Writer(_entry, _name, ignores_case=True, omits_null=False)
 
 
 def _name(given: str) -> str:
@@ -26,6 +34,8 @@ def _name(given: str) -> str:
 
 
 def _entry(name: str, data: Data) -> str:
+    if data is None:
+        return f"$env:{name} = $null\n"
     text = os_text(data)
     if len(text.encode("utf-16-le")) // 2 > _WINDOWS_UNITS:
         raise cannot_carry("powershell", f"a value of over {_WINDOWS_UNITS:,} characters")
@@ -42,3 +52,12 @@ def _string(text: str) -> str:
         return quoted
     escaped = re.sub(r"[^ -~]+", lambda run: unicode_escapes(run[0]), quoted.replace("\\", "\\\\"))
     return f"[regex]::Unescape({escaped})"
+
+
+def read(text: str, findings: Findings) -> None:
+    for match, line in statements(text, _STATEMENT, findings, _HINT):
+        name, null, single_quoted, double_quoted, escaped = match.groups("")
+        unescaped = re.sub(
+            r"\\\\|(?:\\u\w{4})++", lambda escapes: json.loads(f'"{escapes[0]}"'), escaped.replace("''", "'")
+        )
+        findings.assign(name, None if null else single_quoted.replace("''", "'") + double_quoted + unescaped, line)

@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
+from configsvc.formats.backslashes import has_accidental_escape, is_path
 from configsvc.formats.loading import Findings
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data, as_text
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.text import unicode_escapes
+
+FROM_YAML = (
+    "Convert it with `yq -o=props FILE > FILE.properties`, and give that file to `ctx import properties` or --load."
+)
 
 _SPACES = " \t\f"
 _SHORT_ESCAPES = {"\t": "\\t", "\n": "\\n", "\f": "\\f", "\r": "\\r"}
@@ -16,9 +22,9 @@ _ESCAPED_IN_NAMES = re.compile(r"[^!-~]|[\\=:#!]")
 _ESCAPED_IN_VALUES = re.compile(r"[^ -~]|\\|\A | \Z")
 _ESCAPE = re.compile(r"\\(.)")
 _MEANT_ESCAPES = frozenset("\\tnrfu=:#! \t\f")
-_BROKEN_PATH = re.compile(r"""(\b[A-Za-z]:|\A"?(\.\.?|([A-Za-z]:)?\\[^\t\n\r\f]+))[\t\n\r\f]\w""")
-_WINDOWS_PATH = re.compile(r"""[=:\s"]([A-Za-z]\\?:|\.\.?|\\)\\\w""")
-_DRIVE_ALONE = re.compile(r"[=:\s][A-Za-z]\\?:\\\Z")
+_BEFORE_THE_VALUE = r"\A(?:[^\\=:\s]|\\.)*+\s*+[=:]?\s*+"
+_NESTED_YAML = r"(?m)^( *+)[\w.-]++:[ \t]*+(?:[|>][+-]?|&\w+)?(?: *#.*)?\n\1(?: *+- | ++\S)"
+_DOUBLE_THEM = "Double each backslash that is meant as one, or write a path with /."
 
 
 def writer() -> Writer:
@@ -33,44 +39,83 @@ def escape(match: re.Match[str]) -> str:
     character = match[0]
     if " " <= character <= "~":
         return "\\" + character
-    return _SHORT_ESCAPES.get(character) or unicode_escapes(character)
+    if character in _SHORT_ESCAPES and not _would_look_accidental(match.string):
+        return _SHORT_ESCAPES[character]
+    return unicode_escapes(character)
+
+
+@lru_cache(maxsize=1)
+def _would_look_accidental(text: str) -> bool:
+    return has_accidental_escape(text.translate(str.maketrans({"\\": "\\\\", **_SHORT_ESCAPES})))
 
 
 def read(text: str, findings: Findings) -> None:
     import javaproperties  # Slow to import, and writing does without it.
 
-    if text.lstrip().startswith("<?xml"):
-        hint = "A Talend project's .properties files describe its items. Use a built job's contexts/<Env>.properties."
-        raise BadValue("not-properties", "The file is XML, not Java properties.", hint)
-    lines = text.split("\n")
-    for line, source in _joined_lines(lines):
+    from configsvc.formats.spring_profiles import Entry, unused_lines
+
+    _refuse_other_formats(text)
+    lines, entries, sources = text.split("\n"), [], {}
+    for line, parts in _joined_lines(lines):
         try:
-            pairs = javaproperties.loads(source)
+            entries += [Entry(line, *pair) for pair in javaproperties.loads("".join(parts)).items()]
+            sources[line] = parts
         except javaproperties.InvalidUEscapeError:
-            hint = "Double each backslash that is meant as one, as in a Windows path."
-            findings.report(Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint), line)
-            continue
-        for name, value in pairs.items():
+            findings.report(Problem("bad-line", "Expected four hexadecimal digits after \\u.", _DOUBLE_THEM), line)
+    unused = unused_lines(lines, entries, findings.environment) if findings.environment else ()
+    for line, name, value in entries:
+        if line not in unused:
             findings.assign(name, value, line)
             findings.check_literal(value, line)
-            dropped = not _MEANT_ESCAPES.issuperset(_ESCAPE.findall(source)) or _DRIVE_ALONE.search(lines[line - 1])
-            if dropped or _BROKEN_PATH.search(value):
-                fate = "is dropped" if dropped else "in a Windows path becomes a control character"
-                hint = "Double each backslash that is meant as one, or write the path with /."
-                is_path = (
-                    _BROKEN_PATH.match(value)
-                    or (dropped and _WINDOWS_PATH.search(source))
-                    or _DRIVE_ALONE.search(lines[line - 1])
-                )
-                findings.warn(
-                    "backslash-lost", f"A backslash {fate}, as in Java.", hint, line, name if is_path else None
-                )
+            source = "".join(sources[line])
+            _check_backslashes(name, source, line, findings)
+            _check_continuations(name, sources[line], lines, line, findings)
             if value and source[-1] in _SPACES and not _ends_in_escape(source[:-1]):
                 findings.kept_spaces(line)
 
 
-def _joined_lines(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """Each entry on one line, with the number of its first. javaproperties takes quadratic time to join them."""
+def _refuse_other_formats(text: str) -> None:
+    """Java reads any text as properties, so a file of another kind would give wrong values and no error."""
+    if text.lstrip().startswith("<?xml"):
+        hint = "A Talend project's .properties files describe its items. Use a built job's contexts/<Env>.properties."
+        raise BadValue("not-properties", "The file is XML, not Java properties.", hint)
+    content = re.sub(r"(?m)^[ \t]*+(?:#.*)?\n", "", text)
+    if re.match(r"---|[\w.-]++:\s", content) and re.search(_NESTED_YAML, content):
+        raise BadValue("not-properties", "The file is nested YAML, not Java properties.", FROM_YAML)
+
+
+def _check_backslashes(name: str, source: str, line: int, findings: Findings) -> None:
+    value = re.sub(_BEFORE_THE_VALUE, "", source)
+    dropped = set(_ESCAPE.findall(source)) - _MEANT_ESCAPES
+    if dropped:
+        # People escape punctuation needlessly, but no one escapes a letter or a digit.
+        is_lost = is_path(value) or any(map(str.isalnum, dropped))
+        findings.warn(
+            "backslash-lost", "A backslash is dropped, as in Java.", _DOUBLE_THEM, line, name if is_lost else None
+        )
+    elif has_accidental_escape(value):
+        hint = f"{_DOUBLE_THEM} If a tab or a line break is meant, write it as \\u0009 or \\u000a."
+        findings.warn("backslash-lost", "A backslash starts a control character, as in Java.", hint, line, name)
+
+
+def _check_continuations(name: str, parts: list[str], lines: list[str], first: int, findings: Findings) -> None:
+    """Find a last backslash that ends a path, or that joins the next entry to this one."""
+    has_path = is_path(re.sub(_BEFORE_THE_VALUE, "", parts[0]) + "\\")
+    for number, part in enumerate(parts[:-1], first):
+        following = "".join(lines[number : number + 1])
+        if re.search(r"(?<![\s,;&|?=])\Z", part):
+            entry = re.match(r"[ \t]*+(\w[\w.-]*+)(?:[ \t]*+=|:\s)(?:=*+\s*+$|(.))?", following)
+            is_entry = entry and (entry[2] or findings.is_variable(entry[1]))
+            if is_entry or (has_path and not re.match(r"[ \t]+\S", following)):
+                message = "The backslash at the end of the line joins the next line to this value, as in Java."
+                hint = "Double it if it is meant as a backslash. If the value goes on, write it on one line."
+                swallowed = entry[1] if entry and not findings.is_variable(name) else name
+                findings.warn("backslash-lost", message, hint, first, swallowed)
+                return
+
+
+def _joined_lines(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """The lines of each entry, with the number of its first. javaproperties takes quadratic time to join them."""
     first, parts = 0, list[str]()
     for number, line in enumerate([*lines, ""], 1):
         part = line.lstrip(_SPACES)
@@ -81,7 +126,7 @@ def _joined_lines(lines: list[str]) -> Iterator[tuple[int, str]]:
         if _ends_in_escape(part):
             parts.append(part[:-1])
         else:
-            yield first, "".join([*parts, part])
+            yield first, [*parts, part]
             parts = []
 
 

@@ -1,14 +1,18 @@
-"""A script for `.` in sh and bash. It exports each variable, and nothing in a value is ever expanded or run."""
+"""A script for sh and bash. It exports or unsets each variable, and nothing in a value is ever expanded or run."""
 
+import re
 import shlex
 
-from configsvc.formats.os_variables import os_name, os_text, refuse_steering, steers
-from configsvc.formats.writing import Writer, cannot_carry
+from configsvc.formats.loading import Findings, statements
+from configsvc.formats.os_variables import NAME, os_name, refuse_steering, startable_text, steers
+from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
+from configsvc.model.text import INVISIBLE
 
-# Past this, Linux starts no program at all from the shell that holds the variable.
-_VARIABLE_BYTES = 128 * 1024
+_WORD = r"""(?:'[^']*+'|"(?:[^"\\$`]|\\[\s\S])*+"|\\\W|[^\s'"\\$`~;&|<>(){])*+"""
+_STATEMENT = rf"(?:(?:export +)?({NAME})=({_WORD})|unset +(?:-v +)?({NAME}));?(?:[ \t]++(?:#.*)?)?$"
+_HINT = "Write export NAME='value' or unset NAME. ctx does not run the script, so it expands nothing."
 
 _READ_ONLY = {"BASHOPTS", "EUID", "PPID", "SHELLOPTS", "UID"}
 _SET_BY_THE_SHELL = {"_", "BASHPID", "EPOCHREALTIME", "EPOCHSECONDS", "LINENO", "OLDPWD", "PWD", "SECONDS", "SHLVL"}
@@ -21,7 +25,7 @@ _RUN_AS_CODE = {"ENV", "PROMPT_COMMAND", "PS0", "PS1", "PS2", "PS3", "PS4"}
 
 
 def writer() -> Writer:
-    return Writer(_entry, _name)
+    return Writer(_entry, _name, _document, omits_null=False)
 
 
 def is_special(name: str) -> bool:
@@ -39,7 +43,32 @@ def _name(given: str) -> str:
 
 
 def _entry(name: str, data: Data) -> str:
-    text = os_text(data)
-    if len(f"{name}={text}".encode()) >= _VARIABLE_BYTES:
-        raise cannot_carry("shell", "a variable of 128 KiB or more")
-    return f"export {name}={shlex.quote(text)}\n"
+    if data is None:
+        return f"unset -v {name};\n"
+    quoted = with_line_ends_kept(shlex.quote(startable_text("shell", name, data)), "'")
+    return f"export {name}={quoted}\n"
+
+
+def _document(entries: list[str]) -> str:
+    """`unset` comes first and ends in `;`, so that it also works where an unquoted `eval $(...)` joins the lines."""
+    return "".join(sorted(entries, key=lambda entry: entry.startswith("export")))
+
+
+def with_line_ends_kept(text: str, quote: str) -> str:
+    """Close and reopen the quotes inside a CRLF and before an invisible first character, which loading would drop."""
+    return re.sub(f"(?<=\r)(?=\n)|(?<=\n)(?=[{INVISIBLE}])", quote * 2, text)
+
+
+def read(text: str, findings: Findings) -> None:
+    for match, line in statements(text, _STATEMENT, findings, _HINT):
+        findings.assign(match[1] or match[3], None if match[3] else unquoted(match[2]), line)
+
+
+def unquoted(word: str) -> str:
+    """The text of a shell word that expands nothing."""
+
+    def text(piece: re.Match[str]) -> str:
+        single_quoted, double_quoted, escaped = piece.groups("")
+        return single_quoted + re.sub(r'\\([\\"$`])|\\\n', r"\1", double_quoted) + escaped.strip("\n")
+
+    return re.sub(r"""'([^']*+)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", text, word, flags=re.DOTALL)

@@ -9,8 +9,12 @@ from datetime import date
 
 import yaml
 
+from configsvc.formats.loading import Findings
 from configsvc.formats.writing import Writer
+from configsvc.model import nodes
 from configsvc.model.data import Data, as_text
+from configsvc.model.problems import Problem
+from configsvc.model.value_reader import json_data
 
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_KEY = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_.-]*")
@@ -40,3 +44,16 @@ def _node(data: Data) -> yaml.Node:
         return yaml.ScalarNode(_TAG + "str", text, style='"')
     kind = "null" if data is None else "bool" if isinstance(data, bool) else "float" if "." in text else "int"
     return yaml.ScalarNode(_TAG + kind, text)
+
+
+def read(text: str, findings: Findings) -> None:
+    root, problems = nodes.parse(text.encode(), findings.file)
+    for problem in problems:
+        findings.report(problem)
+    if isinstance(root, nodes.Mapping):
+        for name, node in root.entries.items():
+            data = node.text if isinstance(node, nodes.Scalar) and not node.null else json_data(node)
+            findings.assign(name, data, root.lines[name])
+    elif not (isinstance(root, nodes.Scalar) and root.null):
+        hint = "Write `name: value` lines. A `load:` entry can also give another `format`."
+        findings.report(Problem("bad-yaml", "Expected one YAML mapping.", hint), root.line)

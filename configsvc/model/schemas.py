@@ -9,7 +9,19 @@ from configsvc.model.variables import JOB, Variable, group_of
 if TYPE_CHECKING:
     from configsvc.model.nodes import Node
 
-LOAD_FORMATS = ("talend", "properties", "dotenv", "csv", "json")
+LOAD_FORMATS = (
+    "talend",
+    "properties",
+    "dotenv",
+    "csv",
+    "json",
+    "yaml",
+    "shell",
+    "powershell",
+    "docker",
+    "compose",
+    "systemd",
+)
 
 
 class Load(NamedTuple):

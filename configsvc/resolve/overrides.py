@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from configsvc.model.data import Data, as_text
-from configsvc.model.definitions import Assignment, Definition, Layer, Origin, inputs
+from configsvc.model.definitions import Assignment, Definition, Layer, Literal, Origin, inputs
 from configsvc.model.problems import BadValue, Problem, closest, unknown
 from configsvc.model.scope import only_reading
 from configsvc.model.variables import VARIABLE_NAME
@@ -42,6 +43,22 @@ class Names:
             return key
         raise BadValue.of(unknown("variable", name, self.spellings(name), "in this context"))
 
+    def in_own_case(self, name: str) -> str:
+        """The known name that differs from this one only in letter case, else the name itself. Raises if two do."""
+        if self.find(name):
+            return name
+        found = self._by_folded_name.get(name.casefold(), [name])
+        if len(found) > 1:
+            raise BadValue("ambiguous-name", f'"{name}" could mean {" or ".join(found)}.', "Spell it exactly.")
+        return found[0]
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in sorted({*self._exported, *self._unexported, *self._bare, *self._entries}):
+            found[name.casefold()].append(name)
+        return found
+
     def spellings(self, name: str) -> set[str]:
         """The known names that someone who wrote this one may have meant."""
         return {*self._exported, *self._unexported, *(self._entries if "." in name else ())}
@@ -77,6 +94,13 @@ def overridden(
         if key is None:
             strangers[origin.file].append(assignment)
         elif key in locks:
+            source = entries[key].source
+            if (
+                origin.layer is Layer.LOAD
+                and isinstance(source, Literal)
+                and as_text(source.data) == as_text(value.reveal())
+            ):
+                continue  # An export that is loaded back repeats it.
             why = "It is locked" if locks[key] == key else f"The locked {locks[key]} is computed from it"
             message = f"{why}, so {'a loaded file' if origin.file else origin} cannot change it."
             hint = "Change it in the environment's files instead."

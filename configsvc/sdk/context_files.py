@@ -12,6 +12,7 @@ from configsvc.importers.engine_variables import REFERENCE, Setting
 from configsvc.model import limits
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.variables import Variable
 from configsvc.providers import Providers
 
 _HEX = re.compile(r"\$\[([0-7][0-9a-fA-F](?:,[0-7][0-9a-fA-F])*)\]")
@@ -59,7 +60,9 @@ class ContextFile(NamedTuple):
         return expanded if room >= 0 and len(expanded) <= limits.VALUE_BYTES else text
 
 
-def read_context_file(path: str, format: str | None, separator: str | None, names: set[str]) -> ContextFile:
+def read_context_file(
+    path: str, format: str | None, separator: str | None, names: set[str], environment: str | None = None
+) -> ContextFile:
     file = Providers({}, Path.cwd()).read_file(path, expand=False)
     if isinstance(file, Problem):
         raise Refusal(file)
@@ -71,7 +74,8 @@ def read_context_file(path: str, format: str | None, separator: str | None, name
         if layer is not None and (format or "variables" not in names):
             return _of_engine({name: setting for name, setting in layer.items() if setting}, warnings)
         format = "json"
-    assignments, warnings = formats.read(content, path, format, separator, names.__contains__)
+    variables = {name: Variable(f"file.{name}") for name in names}
+    assignments, warnings = formats.read(content, path, format, separator, variables, environment=environment)
     lines, items, strays = text_of(content).split("\n"), {}, set()
     for name, reading, origin in assignments:
         data, line = reading.reveal(), origin.line or 1

@@ -59,7 +59,7 @@ def compare_file(
     shown = previews(plan, invalid)
     refuse_errors(invalid)
     names = {name for pair in plan.selected for name in pair}
-    file = read_context_file(side.path, side.format, side.separator, names)
+    file = read_context_file(side.path, side.format, side.separator, names, plan.selection.environment)
     is_qualified = any(key in file.items and name not in file.items for name, key in plan.selected)
     values, around, unread = _values(plan, run, is_qualified)
     late = holding(plan.entries, marked_in(latest, plan)) - secret_keys(plan.entries, in_order(plan.entries)[0])

@@ -52,7 +52,8 @@ class Run:
 
     def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
         variables = {name: plan.entries[key].variable for name, key in plan.selected}
-        names, loaded = {*variables, *plan.entries}, list[Assignment]()
+        known = {key: entry.variable for key, entry in plan.entries.items()} | variables
+        loaded = list[Assignment]()
         for load in [*plan.loads, *self._loads]:
             # A path from the command line has been through the user's shell, so it is taken as it is.
             file = self.providers.read_file(load.path, expand=load.file is not None)
@@ -62,7 +63,14 @@ class Run:
                 continue
             try:
                 assignments, warnings = formats.read(
-                    file[1], file[0], load.format, load.separator, names.__contains__, load.encoding
+                    file[1],
+                    file[0],
+                    load.format,
+                    load.separator,
+                    known,
+                    load.encoding,
+                    environment=plan.selection.environment,
+                    by_hand=load.file is None,
                 )
             except Refusal as refusal:
                 problems += refusal.problems

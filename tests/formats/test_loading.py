@@ -15,6 +15,7 @@ from configsvc.model import limits
 from configsvc.model.definitions import Layer, Origin
 from configsvc.model.problems import Refusal, errors
 from configsvc.model.schemas import LOAD_FORMATS
+from configsvc.model.variables import Variable
 from tests.support.awkward import texts
 from tests.support.java import java_properties
 from tests.support.shared import shared
@@ -174,7 +175,7 @@ def test_format_and_separator_settle_doubt(file, text, options, expected):
         pytest.param("f.txt", "a=>hunter2\nb=>2", "ambiguous-separator", [1], "`separator`", id="arrows"),
         pytest.param("f.txt", "a|hunter2", "nothing-read", [None], "`separator`", id="pipes"),
         pytest.param("f.txt", "a,hunter2", "nothing-read", [None], ".csv", id="csv-named-txt"),
-        pytest.param("f.yaml", "a: hunter2", "nothing-read", [None], "`format`", id="yaml"),
+        pytest.param("f.yaml", "a=hunter2", "bad-yaml", [1], "`format`", id="not-yaml"),
         pytest.param("f.txt", "a=hunter2\0", "not-text", [None], "UTF-8", id="binary"),
         pytest.param("f.txt", "a=hunter2".ljust(limits.MIB + 1), "limit", [None], "smaller", id="over-the-limit"),
         pytest.param("f.properties", "a=\\users\nb=1\nc=\\uhunter2", "bad-line", [1, 3], "Double", id="windows-path"),
@@ -251,11 +252,11 @@ def test_largest_file_is_read_in_seconds(format, piece):
 
 
 def test_names_across_the_top_are_told_by_the_variables():
-    is_variable = {"host", "port", "sort_by"}.__contains__
+    variables = {name: Variable(f"g.{name}") for name in ("host", "port", "sort_by")}
     with pytest.raises(Refusal, match="across the top"):
-        load("f.csv", "host,port\nh1,99", is_variable=is_variable)
+        load("f.csv", "host,port\nh1,99", variables=variables)
 
-    assert load("f.csv", "sort_by,host\nport,99", is_variable=is_variable) == ({"sort_by": "host", "port": "99"}, [])
+    assert load("f.csv", "sort_by,host\nport,99", variables=variables) == ({"sort_by": "host", "port": "99"}, [])
 
 
 def test_format_that_contradicts_the_first_line_is_refused():

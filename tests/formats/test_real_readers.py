@@ -19,6 +19,7 @@ from configsvc.formats import WriteOptions, read, write
 from configsvc.model.problems import Refusal
 from tests.support.awkward import AWKWARD, texts, values_of
 from tests.support.java import java_properties, talend_instants, talend_load
+from tests.support.variable_readers import compose_environment, powershell_environment, systemd_environment
 
 
 def sourced(shell, path):
@@ -56,6 +57,8 @@ def python_json(path):
 
 NOTHING = "(?!)"
 TALEND_REFUSES = "[\0\r\n\x85\u2028\u2029]"
+_LAST_OF_A_PLANE = "".join(chr(plane << 16 | last) for plane in range(17) for last in (0xFFFE, 0xFFFF))
+SYSTEMD_REFUSES = f"[\0\ufeff\ufdd0-\ufdef{_LAST_OF_A_PLANE}]"
 readers = pytest.mark.parametrize(
     ("format", "reader", "refused"),
     [
@@ -66,6 +69,8 @@ readers = pytest.mark.parametrize(
         pytest.param("shell", exported_by("/bin/sh"), "\0", id="sh"),
         pytest.param("shell", exported_by("/bin/bash"), "\0", id="bash"),
         pytest.param("dotenv", dotenv_values, "\0", id="python-dotenv"),
+        pytest.param("compose", compose_environment, "\0", id="compose"),
+        pytest.param("systemd", systemd_environment, SYSTEMD_REFUSES, id="systemd"),
         pytest.param("talend", talend_load, TALEND_REFUSES, id="implicit-load"),
         pytest.param("properties", loaded_as("properties"), NOTHING, id="ctx-loads-properties"),
         pytest.param("json", loaded_as("json"), NOTHING, id="ctx-loads-json"),
@@ -105,6 +110,57 @@ def test_strings_that_look_typed_are_unchanged(format, reader, refused, path):
 @given(batch=st.lists(texts, min_size=60, max_size=60))
 def test_generated_values(format, reader, refused, path, batch):
     assert_exact_or_refused(format, reader, refused, {f"v{n}": text for n, text in enumerate(batch)}, path)
+
+
+def test_powershell_gets_awkward_values(path):
+    assert_exact_or_refused("powershell", powershell_environment, "\0", AWKWARD, path.with_suffix(".ps1"))
+
+
+CUSTOMERS = {"acme": {"token": "of-acme", "region": "eu"}, "globex": {"token": None, "region": "us"}}
+
+
+@pytest.mark.parametrize("shell", ["/bin/sh", "/bin/bash"])
+@pytest.mark.parametrize("evaluate", ['eval "$(cat %s)"', "eval $(cat %s)"], ids=["quoted", "unquoted"])
+def test_a_null_unsets_what_an_earlier_export_set_in_a_shell(shell, evaluate, tmp_path):
+    for customer, data in CUSTOMERS.items():
+        (tmp_path / customer).write_bytes(write("shell", values_of(data)))
+    (script := tmp_path / "both").write_text("".join(f"{evaluate % (tmp_path / name)}\n" for name in CUSTOMERS))
+
+    assert exported_by(shell)(script) == {"region": "us"}
+
+
+def test_a_null_unsets_what_an_earlier_export_set_in_powershell(tmp_path):
+    (script := tmp_path / "both.ps1").write_bytes(
+        b"".join(write("powershell", values_of(d)) for d in CUSTOMERS.values())
+    )
+
+    assert powershell_environment(script) == {"region": "us"}
+
+
+@pytest.mark.parametrize(
+    ("format", "reader", "text"),
+    [
+        pytest.param(
+            "compose",
+            compose_environment,
+            "a=x y #note\nb='$x\\d' # note\nexport c=\"\\$1\\t$$\"\nd=\ne=x#y \n",
+            id="compose",
+        ),
+        pytest.param(
+            "systemd", systemd_environment, ";note\na= x 'y' #z \nb='$x\\d'\nc=\"$x\\d\\$\\\ny\"\nd=\n", id="systemd"
+        ),
+        pytest.param(
+            "shell",
+            exported_by("/bin/sh"),
+            "export a=x#y # note\nexport b='x'\\''y'\"\\$\\d\";\nexport c=\n",
+            id="shell",
+        ),
+    ],
+)
+def test_ctx_loads_a_typed_file_as_its_real_reader_does(format, reader, text, path):
+    path.write_text(text)
+
+    assert loaded_as(format)(path) == reader(path)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +252,6 @@ def test_talend_refuses_a_time_that_a_job_would_read_an_hour_late(in_berlin):
 @settings(max_examples=8)
 @given(st.lists(st.sampled_from([*"ab=: \t\f\n\r#!\\", "\\\n", "\r\n", "\\u00e9"]), min_size=400, max_size=400))
 def test_ctx_loads_any_properties_file_as_java_does(path, pieces):
-    path.write_bytes("".join([*pieces, "z"]).encode())
+    path.write_bytes("".join(["z=\n", *pieces, "z"]).encode())
 
     assert loaded_as("properties")(path) == java_properties(path)

@@ -43,6 +43,12 @@ DOCUMENTS = {
     "url;jdbc:pg://h:1/a?b=c\n",
 }
 DOCUMENTS["kettle"] = DOCUMENTS["properties"]
+DOCUMENTS["talend-delimited"] = DOCUMENTS["talend"]
+DOCUMENTS["compose"] = "# Written by ctx in the compose format\n" + DOCUMENTS["dotenv"]
+DOCUMENTS["systemd"] = (
+    "# Written by ctx in the systemd format\n"
+    'at=2026-01-02T03:04:05\nday=2026-01-02\nids="[1,\\"b\\"]"\nok=true\nrate=1.50\nurl="jdbc:pg://h:1/a?b=c"\n'
+)
 DOCUMENTS["hop"] = """{"variables": [
   {"name": "at", "value": "2026-01-02T03:04:05", "description": ""},
   {"name": "day", "value": "2026-01-02", "description": ""},
@@ -79,7 +85,7 @@ def test_typed_values_give_the_same_bytes_in_any_order(format):
         pytest.param("yaml", {"BRANCH": "0042", "COUNTRY": "NO"}, 'BRANCH: "0042"\nCOUNTRY: "NO"\n', id="yaml-quotes"),
         pytest.param("properties", {"CITY": "Łódź"}, "CITY=\\u0141\\u00f3d\\u017a\n", id="properties-are-ascii"),
         pytest.param("properties", {"A": "", "B": None, "C": "null"}, "A=\nC=null\n", id="empty-null-and-the-word"),
-        pytest.param("shell", {"A": "", "B": None}, "export A=''\n", id="shell-leaves-null-out"),
+        pytest.param("shell", {"A": "", "B": None}, "unset -v B;\nexport A=''\n", id="shell-unsets-null"),
         pytest.param("docker", {"A": "", "B": None}, "A=\n", id="docker-does-not-inherit-for-null"),
         pytest.param("json", {"B": None}, '{\n  "B": null\n}\n', id="json-has-null"),
         pytest.param("json", {}, "{}\n", id="empty-json"),
@@ -134,6 +140,8 @@ def test_names_are_adjusted(format, options, expected):
         pytest.param("powershell", "hunter2\0", id="nul-for-powershell"),
         pytest.param("powershell", "hunter2" * 5000, id="too-long-for-windows"),
         pytest.param("shell", "hunter2".ljust(128 * 1024 - 2), id="no-program-would-start"),
+        pytest.param("compose", "hunter2".ljust(128 * 1024 - 2), id="no-container-would-start"),
+        pytest.param("systemd", "hunter2".ljust(128 * 1024 - 2), id="no-service-would-start"),
         pytest.param("json", "hunter2\udc80", id="bytes-that-are-not-text"),
         pytest.param("talend", None, id="job-would-keep-its-old-value"),
         pytest.param("talend", "<TALEND_NULL>", id="null-marker"),

@@ -1,13 +1,10 @@
 """Values that formats tend to damage, and the means to hand them to a writer."""
 
-import json
-
 from hypothesis import strategies as st
 
 from configsvc.model.definitions import Definition, Layer, Literal, Origin
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
-from tests.support.shared import shared
 
 AWKWARD = {
     "no_text": "",
@@ -43,6 +40,9 @@ AWKWARD = {
     "markdown_markup": "| **x** | `y` | [z](w)",
     "spreadsheet_formula": "=SUM(A1:A9)",
     "ansi_colour": "\x1b[31mred\x1b[0m",
+    "path_then_line_feed": "D:\\in\nnext",
+    "drive_then_tab": "C:\temp",
+    "mark_after_line_feed": "x\n\u200by",
     "only_spaces": "   ",
     "starts_with_tab": "\tx",
     "starts_with_form_feed": "\fx",
@@ -81,12 +81,6 @@ AWKWARD = {
 
 _SYNTAX = [*"\\'\"`$#!=:;,|%&~{}[] \t\n\r\f", "${", ":-", "\\u", "\x85", "\u2028", "\u2019", "é", "\U0001f511"]
 texts = st.lists(st.sampled_from(_SYNTAX) | st.characters(codec="utf-8"), max_size=12).map("".join)
-
-
-def shared_awkward():
-    """The awkward values kept beside the checkout, under names that every format takes."""
-    cases = json.loads(shared("cases/awkward-values.json").read_text(encoding="utf-8"))
-    return {name.replace("-", "_"): text for name, text in cases.items()}
 
 
 def values_of(data, secret=False):
