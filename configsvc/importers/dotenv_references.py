@@ -1,45 +1,60 @@
-"""The `${NAME}`s of a dotenv file as templates that give what python-dotenv would."""
+"""The `${NAME}`, `${NAME:-default}` and `$NAME` of a dotenv file, as the parts of each value."""
 
-import io
-from typing import NamedTuple
+import re
 
+from configsvc.formats.dotenv import BARE_REFERENCE, entries
+from configsvc.formats.loading import Findings
+from configsvc.formats.os_variables import NAME
+from configsvc.importers.placeholders import PLACEHOLDER, OsVariable, Part, Unresolved
 from configsvc.model import limits
+from configsvc.model.definitions import Name
+from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import Refusal
 
-
-class Expanded(NamedTuple):
-    template: str
-    lost_default: bool
-    """It had a default for an OS variable, which a template cannot say."""
+_REFERENCE = re.compile(rf"{PLACEHOLDER}|{BARE_REFERENCE}|\$\(")
 
 
-def templates(text: str) -> dict[str, Expanded]:
-    """For the names whose value has a reference. One means what a line above gives, else an OS variable."""
-    from dotenv.parser import parse_stream
-    from dotenv.variables import Literal, Variable, parse_variables
+def in_dotenv(text: str) -> dict[str, list[Part]]:
+    """A name means what a line above gives, and otherwise an OS variable."""
+    lines = list(entries(text, Findings("", {})))
+    last = {entry.name: entry.line for entry in lines}
+    above: dict[str, list[Part]] = {}
+    sizes: dict[str, int] = {}
+    copied = 0
+    for line, own, value, quote in lines:
+        parts, end, size = list[Part](), 0, len(value)
+        for match in _REFERENCE.finditer(value):
+            parts.append(value[end : match.start()])
+            end, part = match.end(), _meaning(match, quote, above)
+            if isinstance(part, OsVariable) and part.name in above:
+                if last[part.name] < line and is_usable_name(part.name):
+                    parts.append(Name(part.name))
+                    continue
+                # A later line gives that name another value, so the present one is written out.
+                size, copied = size + sizes[part.name], copied + sizes[part.name]
+                if copied > limits.DOCUMENT_BYTES:
+                    raise Refusal(limits.too_large("The expanded file", limits.DOCUMENT_BYTES).problem)
+                parts += above[part.name]
+            else:
+                parts.append(part)
+        above[own], sizes[own] = [part for part in (*parts, value[end:]) if part], size
+    return above
 
-    lines = [(b.key, b.value) for b in parse_stream(io.StringIO(text)) if b.key and b.value is not None]
-    last = {name: number for number, (name, _) in enumerate(lines)}
-    above: dict[str, str] = {}
-    result = {}
-    for number, (name, value) in enumerate(lines):
-        parts, size, lost_default, refers = [], 0, False, False
-        for atom in parse_variables(value):
-            if isinstance(atom, Literal):
-                parts.append(atom.value.replace("$", "$$"))
-            elif isinstance(atom, Variable) and not atom.name:
-                parts.append((atom.default or "").replace("$", "$$"))
-            elif isinstance(atom, Variable):
-                refers = True
-                if atom.name in above:
-                    # A later line gives that name another value, so the present one is written out.
-                    parts.append(f"${{{atom.name}}}" if last[atom.name] < number else above[atom.name])
-                else:
-                    parts.append(f"${{env:{atom.name}}}")
-                    lost_default = lost_default or atom.default is not None
-            if (size := size + len(parts[-1])) > limits.DOCUMENT_BYTES:
-                raise Refusal(limits.too_large("An expanded value", limits.DOCUMENT_BYTES).problem)
-        above[name] = "".join(parts)
-        if refers and last[name] == number:
-            result[name] = Expanded(above[name], lost_default)
-    return result
+
+def _meaning(match: re.Match[str], quote: str, above: dict[str, list[Part]]) -> Part:
+    inner, bare = match.groups()
+    if inner is None:
+        if quote == "'":
+            return match[0]
+        # Passwords hold `$` too, so a name that no line sets counts only in capitals, as a folder of a path.
+        starts_a_word = match.start() == 0 or match.string[match.start() - 1] in ":/= "
+        is_folder = bare and bare.isupper() and starts_a_word and match.string.startswith("/", match.end())
+        return OsVariable(bare) if bare in above or is_folder else Unresolved(match[0])
+    name, has_default, default = inner.partition(":-")
+    if name not in above and (dashed := re.fullmatch(rf"({NAME})(-)(.*)", inner)):
+        name, has_default, default = dashed.groups()
+    if not name:
+        return default
+    if name in above or (re.fullmatch(r"[\w.]+", name) and not _REFERENCE.search(default)):
+        return OsVariable(name, default if has_default else None)
+    return Unresolved(match[0])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import javaproperties
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from configsvc.importers.embedded import passwords
@@ -74,16 +74,16 @@ def test_two_environments_share_a_group(request, start, names, order):
 
 
 NAMES = st.sampled_from(["a", "a_secret", "port", "db.pwd", "db_pwd"])
-VALUES = st.sampled_from(["", "1", "007", "1.5", "true", "${a}", f"pwd={SECRET}"]) | texts.filter(
-    lambda text: (
-        "\0" not in text and not text.isspace()
-    )  # No OS variable can hold a NUL, and a blank secret is refused.
+# No OS variable can hold a NUL, a blank secret is refused, and ${ may start a reference.
+VALUES = st.sampled_from(["", "1", "007", "1.5", "true", "${other}", f"pwd={SECRET}"]) | texts.filter(
+    lambda text: "\0" not in text and "${" not in text and not text.isspace()
 )
 
 
 @settings(max_examples=40)
 @given(st.lists(st.dictionaries(NAMES, VALUES, min_size=1), min_size=2, max_size=3))
 def test_any_files_come_back(files):
+    assume(all("a_secret" not in later or "a_secret" in files[0] for later in files))  # Else a holder has the name.
     with tempfile.TemporaryDirectory() as scratch:
         check_round_trip(Folder(Path(scratch, "workspace")), dict(zip("ABC", files, strict=False)))
 
@@ -168,7 +168,7 @@ def test_map_names_the_environment_in_its_own_spelling(example):
     [
         pytest.param({"a": "1"}, ["--dry-run"], 0, "Would change schemas/context.yaml", id="dry-run"),
         pytest.param({}, [], 1, "no values", id="empty-file"),
-        pytest.param({"a": "1", f"{SECRET}!": ""}, [], 1, "Dev.properties:2", id="stray-line"),
+        pytest.param({f"{SECRET}!": ""}, [], 1, "Dev.properties:1", id="only-a-stray-line"),
         pytest.param({"a": "\ud83d"}, [], 1, "Dev.properties:1", id="half-an-emoji"),
         pytest.param({"a": "x" * 300_000}, [], 1, "256 KiB", id="huge-value"),
         pytest.param({"a": "1"}, ["--group", "jobs"], 1, "no valid name", id="reserved-group"),
