@@ -103,6 +103,13 @@ class _Bar:
 @click.option("--qualify", is_flag=True, help="Name each value group.name.")
 @click.option("--no-mask", is_flag=True, help="Leave secrets in the job's output.")
 @click.option("--each", type=Path, metavar="ROWS", help="Run the job for each row of a CSV or xlsx file, or of -.")
+@click.option(
+    "--ignore-column",
+    "ignore_columns",
+    multiple=True,
+    metavar="NAME",
+    help="Leave this column of the rows out. Repeatable.",
+)
 @click.option("--parallel", type=int, default=1, metavar="N", help="Run up to N rows at once.")
 @click.option("--keep-going", is_flag=True, help="Start the other rows although one has failed.")
 @click.option("--returns", type=Path, metavar="FILE", help="Write what the job returns here, as JSON lines.")

@@ -25,6 +25,7 @@ def run(
     upper: bool = False,
     mask: bool = True,
     each: File | None = None,
+    ignore_columns: Sequence[str] = (),
     parallel: int = 1,
     keep_going: bool = False,
     max_stale: str | timedelta | None = None,
@@ -37,7 +38,10 @@ def run(
     if isinstance(command, str):
         raise misuse("The command is a list of words, and no shell reads it.")
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
-    wish = launching.Wish(words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going)
+    ignored = [ignore_columns] if isinstance(ignore_columns, str) else list(ignore_columns)
+    wish = launching.Wish(
+        words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going, ignore_columns=ignored
+    )
     try:
         outcome = launching.run(read_arguments(environment, options, max_stale), wish, log_warnings)
     except Interrupted as interruption:

@@ -1,6 +1,8 @@
 """From the rows of `ctx run --each` to starts: which column gives which variable, and which chooses the customer."""
 
+import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -23,17 +25,19 @@ class Binding:
         sets: Sequence[Assignment],
         contexts: Contexts,
         identified: Callable[[Selection], Selection],
+        ignored: Sequence[str] = (),
     ) -> None:
-        """`identified` adds the job that the command names."""
+        """`identified` adds the job that the command names. `ignored` are the headings of columns to leave out."""
         self._file = str(file)
         self._selection = selection
         self._sets = sets
         self._contexts = contexts
         self._identified = identified
+        self._ignored = ignored
 
     def starts(self) -> tuple[list[Start], list[Problem]]:
         """A start for each row that can have one, the problems of the others, and the file's warnings."""
-        file, found = self._file, read_rows(Path(self._file), self._is_variable)
+        file, found = self._file, read_rows(Path(self._file), self._fit, self._ignored)
         column, named = self._customer_column(found), self._selection.customer
         problems, rows = list(found.problems), []
         for line, cells in found.rows:
@@ -88,12 +92,17 @@ class Binding:
 
     def _key(self, name: str) -> str | None:
         try:
-            return self._names.find(name) if self._names else None
+            return self._names.find(self._names.in_own_case(name)) if self._names else None
         except BadValue:
             return name
 
-    def _is_variable(self, name: str) -> bool:
-        return name.casefold() == _CUSTOMER or bool(self._key(name))
+    def _fit(self, name: str) -> int:
+        """A variable's exact name counts for more than one in another case, which could as well be a title."""
+        if not self._key(name):
+            return 2 * (name.casefold() == _CUSTOMER)
+        with suppress(BadValue):
+            return 2 if self._names and self._names.in_own_case(name) == name else 1
+        return 1
 
     @cached_property
     def _names(self) -> Names | None:
@@ -108,13 +117,15 @@ class Binding:
         """By the key of the variable that each gives."""
         problems = []
         columns: dict[str, int] = {}
-        for column, name in enumerate(found.names):
+        for column, heading in enumerate(found.names):
             try:
+                name = known.in_own_case(heading)
                 key = known.find(name) if column == customer else known.bind(name)
                 if key and (key in columns or any(key == known.find(given.name) for given in self._sets)):
                     raise BadValue("duplicate-key", f"{key} is given by two columns, or by --set too.", "Keep one.")
             except BadValue as failure:
-                problems.append(failure.problem._replace(file=self._file, line=found.header_line))
+                hint = f"{failure.problem.hint} To leave the column out, add --ignore-column {shlex.quote(heading)}."
+                problems.append(failure.problem._replace(hint=hint.strip(), file=self._file, line=found.header_line))
             else:
                 columns |= {key: column} if key else {}
         if problems:

@@ -44,6 +44,7 @@ class Wish(NamedTuple):
     keep_going: bool = False
     returns: Path | None = None
     """A file that `returns_file.clear` has accepted."""
+    ignore_columns: Sequence[str] = ()
 
 
 class Finished(NamedTuple):
@@ -92,6 +93,7 @@ def _check(wish: Wish) -> None:
         "No command is given.": not wish.command,
         f"Between 1 and {MOST_PARALLEL} rows can run in parallel.": not 1 <= wish.parallel <= MOST_PARALLEL,
         "--parallel and --keep-going need --each.": not wish.each and (wish.parallel > 1 or wish.keep_going),
+        "--ignore-column needs --each.": not wish.each and bool(wish.ignore_columns),
     }
     if any(faults.values()):
         raise misuse(*(message for message, is_at_fault in faults.items() if is_at_fault))
@@ -194,7 +196,12 @@ class _Running:
         from configsvc.sdk.running.binding import Binding
 
         return Binding(
-            self._wish.each, self._asked.selection, self._run.sets, self._contexts, self._identified
+            self._wish.each,
+            self._asked.selection,
+            self._run.sets,
+            self._contexts,
+            self._identified,
+            self._wish.ignore_columns,
         ).starts()
 
     def _identified(self, selection: Selection) -> Selection:
