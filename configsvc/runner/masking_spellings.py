@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from binascii import b2a_base64
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import quote
@@ -10,6 +11,8 @@ from urllib.parse import quote
 SHORTEST = 4
 """In characters. Masking less would riddle ordinary output, and the gaps would spell the secret out."""
 
+_SHORTEST_IN_BASE64 = 6
+"""In bytes. The encoding of less would occur in other Base64 by chance."""
 _CODE_PAGES = ("mbcs", "oem") if sys.platform == "win32" else ()
 """Windows programs write to a pipe in the first, and cmd.exe in the second."""
 _LEFT_IN_URLS = ("", "/", "*", "!*'()", "!#$&'()*+,/:;=?@")
@@ -33,7 +36,17 @@ def spellings(secrets: Iterable[str]) -> set[bytes]:
             if len(text) >= SHORTEST:
                 for spelling in {text} if text.isascii() and text.isalnum() else set(_escaped(text)):
                     found.update(_encoded(spelling))
+                found.add(text.encode("utf-16-le", "surrogatepass"))
+        found.update(_in_base64(whole.encode(errors="replace")))
     return found
+
+
+def _in_base64(secret: bytes) -> Iterator[bytes]:
+    """The characters that the secret alone decides, wherever it stands in what is encoded, as in HTTP's Basic login."""
+    for offset in range(3) if len(secret) >= _SHORTEST_IN_BASE64 else ():
+        start, end = (offset * 8 + 5) // 6, (offset + len(secret)) * 8 // 6
+        encoded = b2a_base64(bytes(offset) + secret, newline=False)[start:end]
+        yield from (encoded, encoded.replace(b"+", b"-").replace(b"/", b"_"))
 
 
 def _escaped(text: str) -> Iterator[str]:

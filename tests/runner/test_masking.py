@@ -1,3 +1,4 @@
+import base64
 import json
 import random
 import shlex
@@ -113,3 +114,17 @@ def test_any_chunking_gives_what_a_plain_search_of_the_whole_does():
         chunks = [text[start:stop].encode() for start, stop in zip([0, *cuts], [*cuts, None], strict=True)]
 
         assert masked(secrets, *chunks).decode() == expected
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+@pytest.mark.parametrize("user", ["", "a:", "ab:", "etl:"])
+def test_a_secret_is_masked_inside_base64(encode, user):
+    before, mask, after = masked([SECRET], encode(f"{user}{SECRET}".encode())).partition(MASK)
+
+    assert mask
+    assert len(before) <= len(encode(user.encode()))
+    assert len(after.rstrip(b"=")) <= 1
+
+
+def test_a_secret_is_masked_in_utf_16():
+    assert masked([SECRET], f"<{SECRET}>".encode("utf-16-le")) == b"<\0" + MASK + b">\0"
