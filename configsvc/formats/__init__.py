@@ -159,12 +159,13 @@ def _mark(format: str, values: Mapping[str, Value], options: WriteOptions, file_
 
 
 def _marked(text: str, format: str | None) -> tuple[str | None, str]:
-    """The format and the prefix that the file's first line gives, if it gives any."""
-    mark = re.match(rf'{_MARK}([a-z-]+) format(?: with the prefix ("(?:[^"\\]|\\.)*+"))?[ \t]*\n', text)
+    """The format and the prefix that ctx's comment gives, if it is among those at the top of the file."""
+    pattern = rf'{_MARK}([a-z-]+) format(?: with the prefix ("(?:[^"\\]|\\.)*+"))?'.replace(" ", r"\s+")
+    mark = re.match(rf"(?:\s|#.*+)*?{pattern}", text)
     if not mark or mark[1] not in WRITABLE:
         return None, ""
     if format not in (None, _reader(mark[1])):
-        message = f"The file's first line says that it is in the {mark[1]} format, not {format}."
+        message = f"The comment at the top of the file says that it is in the {mark[1]} format, not {format}."
         raise BadValue("wrong-format", message, f"Write it again with --format {format}, or load it as it is.")
     return mark[1], str(from_json(mark[2] or '""'))
 

@@ -27,3 +27,5 @@ def read(text: str, findings: Findings) -> None:
     for match, line in statements(text, r"([^\s=]++)=(.*)", findings, "Write NAME=value, with no space in the name."):
         findings.assign(match[1], match[2], line)
         findings.check_literal(match[2], line)
+        if match[2] != match[2].strip(" \t"):
+            findings.kept_spaces(line)

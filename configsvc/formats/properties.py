@@ -12,7 +12,8 @@ from configsvc.model.problems import BadValue, Problem
 from configsvc.model.text import unicode_escapes
 
 FROM_YAML = (
-    "Convert it with `yq -o=props FILE > FILE.properties`, and give that file to `ctx import properties` or --load."
+    "Convert it with `yq -o=props FILE > FILE.properties` (the yq that is written in Go), "
+    "and give the result to `ctx import properties` or --load."
 )
 
 _SPACES = " \t\f"

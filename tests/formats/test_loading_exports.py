@@ -140,6 +140,12 @@ def test_the_stars_of_a_masked_export_are_not_loaded_as_a_secret(folder, format)
     assert "--mask" in folder.run("get", "token", *DEV, "--reveal", "--load=out").err
 
 
+def test_the_comment_that_names_the_format_may_have_others_above_it():
+    content = b"# My copy\n\n" + write("compose", values_of({"a": "it's $5"}))
+
+    assert read(content, "o.env")[0][0].value.reveal() == "it's $5"
+
+
 def test_an_edit_of_a_locked_variable_is_refused(folder):
     folder.write(one_group("region: {locked: true, default: before}"))
 
