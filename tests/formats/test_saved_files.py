@@ -96,7 +96,7 @@ def test_refusal_names_the_cause(file, content, cause):
 )
 def test_a_load_names_its_code_page(folder, text, encoding):
     folder.write(FILES | {"environments/Test.yaml": "load: [f.txt]", "f.txt": f"city={text}".encode(encoding)})
-    assert "Windows-1252" in city(folder)[1]
+    assert "Windows-1252" in folder.run("get", "city", "--env=Test").err
 
     folder.write({"environments/Test.yaml": f"load: [{{file: f.txt, encoding: {encoding}}}]"})
     assert city(folder) == (text, "")
@@ -163,7 +163,7 @@ def test_comments_headings_and_replaced_lines_only_warn(folder, file, text):
 def test_what_is_no_code_page_is_refused(folder, encoding):
     folder.write(FILES | {"environments/Test.yaml": f"load: [{{file: f.txt, encoding: {encoding}}}]"})
 
-    assert "no code page" in folder.run("validate").err
+    assert "Unknown encoding" in folder.run("validate").err
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,8 @@ class SchemaWriter:
         elif found.type and wanted.type != known.type and self._files.may_replace(stem, "`type`", known.key):
             put("type", wanted.type)
             result = result._replace(type=wanted.type)
+        if needs_secret_option(result) and not needs_secret_option(known) and not result.secret:
+            put("secret", "false")
         for text in {cell.text for cell in incoming.values() if cell.text and not cell.value.is_template}:
             if not (column.secret or known.secret) and (out := exported(text, result)) not in (text, None):
                 self._note(column, f"It has the type {result.type}, so a value is exported as {out}.")
