@@ -73,3 +73,15 @@ def test_export_escapes_with_a_warning_unless_the_variable_is_raw(folder):
     assert "g.meant" not in result.err
     assert folder.ok("export", "--env=Dev", "--format=kettle", "--raw").both == "meant=${y}\ntext=${x\n"
     assert format_for("Prod.Kettle.properties") == "kettle"
+
+
+def test_separator_in_a_value_is_promised_only_to_the_implicit_load(folder):
+    url = "jdbc:sqlserver://h:1433;databaseName=d"
+    folder.write({"schemas/g.yaml": f"variables: {{url: {{default: '{url}'}}}}", "environments/Dev.yaml": ""})
+
+    implicit = folder.ok("export", "--env=Dev", "--format=talend")
+    delimited = folder.ok("export", "--env=Dev", "--format=talend-delimited", "--separator=|")
+
+    assert (implicit.out, "talend-delimited" in implicit.err) == (f"url;{url}\n", True)
+    assert delimited.both.rstrip("\n").split("|") == ["url", url]
+    assert is_refused("talend-delimited", url)
