@@ -128,7 +128,10 @@ def _split(text: str, variable: Variable) -> Data:
     if re.search(doubtful, text):
         hint = 'Put a space after each comma between items, or write a JSON array such as ["a,b", "c"].'
         raise BadValue("ambiguous-list", "A comma could separate items, or be part of one.", hint)
-    return [item.strip() for item in text.split(",") if text]
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if len(lines) > 1 and all(line.startswith("- ") for line in lines):
+        lines = [line[2:] for line in lines]
+    return [item.strip() for item in re.split(",\n|\n,|[,\n]", "\n".join(lines)) if text]
 
 
 class Type(NamedTuple):

@@ -57,7 +57,7 @@ def test_each_failure_has_its_status_and_its_place(folder, vault, situation, sta
 def test_credentials_are_created_once_and_only_for_a_runner_that_gets_them(folder, vault, postgres):
     mount = vault.mount_database(postgres)
     references = f"user: {{vault: {mount}/creds/etl#username}}\npassword: {{vault: {mount}/creds/etl#password}}"
-    folder.write(one_group("user: {}\npassword: {}\nn: {type: int, default: 1}", references))
+    folder.write(one_group("user: {}\npassword: {secret: true}\nn: {type: int, default: 1}", references))
     env = vault.environ(f"{mount}/creds/etl")
 
     def users():

@@ -168,3 +168,8 @@ def test_what_is_exported_as_text_reads_back_the_same(kind, strategy, data):
     value = data.draw(strategy)
 
     assert typed(as_text(value), Variable("g.x", type=kind)) == value
+
+
+@pytest.mark.parametrize("text", ["a\nb", "a\r\n\r\nb\r\n", "a,\nb", "a\n, b", "- a\n- b"])
+def test_a_list_may_have_one_item_on_each_line(text):
+    assert typed(text, Variable("g.v", type="list")) == ["a", "b"]
