@@ -164,7 +164,7 @@ def test_each_child_gets_its_own_context_and_what_its_parent_passes(build):
 
 def test_ctx_run_finds_the_jobs_of_a_build_in_the_workspace(build, folder):
     _, root, command = build("Parent")
-    folder.write({"ctx.yaml": "", "schemas/db.yaml": "variables: {host: , password: , folder: }"})
+    folder.write({"ctx.yaml": "", "schemas/db.yaml": "variables: {host: , password: {secret: false}, folder: }"})
     folder.write({"environments/Test/db.yaml": "{host: db, password: x, folder: /data}"})
     for port, name in enumerate(("Parent", "Whole", "Apart")):
         folder.write({f"schemas/jobs/{name}.yaml": f"uses: [db]\nvariables: {{port: {{type: int, default: {port}}}}}"})
