@@ -46,14 +46,15 @@ def _decoded(data: bytes, code_page: str | None, may_guess: bool = False) -> Dec
     code_page = codecs.lookup(stated or (locale.getencoding() if os.name == "nt" else _USUAL_CODE_PAGE)).name
     read = UnicodeDammit(data, user_encodings=["utf-8", code_page])
     # Where these fail, the library goes on to guess. No guess is sure on files this short.
-    allowed = [read.detector.sniffed_encoding] if read.detector.sniffed_encoding else ["utf-8", code_page]
+    allowed = [codecs.lookup(marked).name] if (marked := read.detector.sniffed_encoding) else ["utf-8", code_page]
+    used = None if read.contains_replacement_characters else codecs.lookup(read.original_encoding or "ascii").name
     name = code_page.replace("cp125", "Windows-125")
-    if not may_guess and (read.original_encoding not in allowed or read.contains_replacement_characters):
+    if used not in allowed and not may_guess:
         found = f"neither UTF-8 nor valid {name}" if allowed[1:] else f"marked as {allowed[0].upper()}, but is not"
         raise BadValue("bad-encoding", f"The text is {found}.", _STATE_IT)
     message = f"The file is not UTF-8, so it is read as {name}. That garbles the letters of any other code page."
     warning = Problem("code-page", message, _STATE_IT, warning=True)
-    return Decoded(read.unicode_markup or "", None if stated or read.original_encoding == allowed[0] else warning)
+    return Decoded(read.unicode_markup or "", None if stated or used == allowed[0] else warning)
 
 
 def decode(data: bytes) -> str:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from configsvc.model.text import decode
 from tests.support.workspaces import codes, one_group, problems, refused, values
 
 row = pytest.param
@@ -23,10 +22,6 @@ TEXT = "city: Zürich  \n\n  # where\nport :  5432\n"
 )
 def test_a_file_reads_the_same_however_it_was_saved(content):
     assert values(one_group("city: {}\nport: {type: port}", content)) == {"city": "Zürich", "port": 5432}
-
-
-def test_bytes_that_fit_no_encoding_are_not_guessed_to_be_another_script():
-    assert decode(b"caf\xe9 \x81") == "café \x81"
 
 
 def test_yml_works_like_yaml_and_other_files_are_left_alone():

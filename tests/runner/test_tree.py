@@ -86,7 +86,7 @@ def test_a_locked_variable_keeps_its_value(estate):
 
 
 def test_secrecy_and_empty_text_survive(estate):
-    estate.write({"schemas/jobs/keeper.yaml": "variables: {name: {parameter: true, secret: true}}"})
+    estate.write({"schemas/jobs/keeper.yaml": "variables: {name: {parameter: true, secret: true, required: false}}"})
     script = """ctx run --job child -- sh -c 'echo "[${name-null}]"' > child.log"""
 
     lines(run(estate, script, "--set=name=hidden-name", job="keeper"))
