@@ -80,5 +80,6 @@ def job_class() -> bytes:
     )
     attribute = text("Code") + struct.pack(">IHHI", len(code) + 8, 4, 1, len(code)) + code
     member = b"\0\1" + text("Implicit_Context_RegexProcess") + text("()V") + b"\0\1" + attribute
+    own = constant(7, text("Job"))
     start = b"\xca\xfe\xba\xbe\0\0\0\x34" + struct.pack(">H", len(pool) + 1)
-    return start + b"".join(pool) + bytes(10) + b"\0\1" + member + bytes(2)
+    return start + b"".join(pool) + bytes(2) + own + bytes(6) + b"\0\1" + member + bytes(2)
