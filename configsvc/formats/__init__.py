@@ -13,7 +13,6 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import NamedTuple
 
-from configsvc.formats.exported_names import refuse_prefixed, spellings
 from configsvc.formats.loading import Findings, is_misread, is_tab_separated, text_of
 from configsvc.formats.writing import WriteOptions, Writer, render
 from configsvc.model.data import from_json
@@ -125,6 +124,8 @@ def read(
     variable's, and a line that fails a variable has a warning with the code `VALUE_LOST`. `environment` chooses among
     the parts of a file. `by_hand` says that the user named the file for this one run, so it may use capitals.
     """
+    from configsvc.formats.exported_names import refuse_prefixed, spellings
+
     variables = variables or {}
     findings = Findings(file, variables, environment)
     try:

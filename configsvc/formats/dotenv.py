@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from configsvc.formats.backslashes import has_accidental_escape, is_path, single, with_clear_escapes
 from configsvc.formats.loading import Findings
 from configsvc.formats.os_variables import NAME, PLAIN, os_name, os_text
 from configsvc.formats.writing import Writer
@@ -35,6 +34,8 @@ def _quoted(text: str) -> str:
         return text
     if not re.search(r"['\\\n\r]|\$\{", text):
         return f"'{text}'"
+    from configsvc.formats.backslashes import with_clear_escapes
+
     escaped = with_clear_escapes(re.sub(r"\$(?=[{A-Za-z_])", _DOLLAR, text.translate(_ESCAPES)), _NOTHING)
     # Older versions take a backslash before the closing quote for its escape, even a doubled one.
     return f'"{escaped}{_NOTHING}"' if text.endswith("\\") else f'"{escaped}"'
@@ -86,6 +87,8 @@ def entries(text: str, findings: Findings) -> Iterator[Entry]:
 
 def _loses_backslash(source: str, quote: str) -> bool:
     """Whether an escape looks accidental. A backslash that is no escape shows that none was meant as one."""
+    from configsvc.formats.backslashes import has_accidental_escape, is_path, single
+
     if is_path(source) and re.search(rf"\\{quote}[ \t]*\n", single(source)):
         return True
     if quote == "'":

@@ -11,7 +11,6 @@ from contextlib import suppress
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import MASK, Assignment, Layer, Origin, Reading
-from configsvc.model.encrypted import refuse_encrypted
 from configsvc.model.problems import BadValue, Problem, refuse_errors
 from configsvc.model.text import INVISIBLE, kept_spaces, pasted, saved_text
 from configsvc.model.types import typed
@@ -35,6 +34,8 @@ def text_of(
 
     With `keep_cr`, a lone CR is data, unless the file has no other line ends.
     """
+    from configsvc.model.encrypted import refuse_encrypted
+
     if len(content) > limits.DOCUMENT_BYTES:
         raise limits.too_large("The file", limits.DOCUMENT_BYTES)
     text, warning = saved_text(content, code_page)

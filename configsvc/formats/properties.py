@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from configsvc.formats.backslashes import has_accidental_escape, is_path
 from configsvc.formats.loading import Findings
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data, as_text
@@ -47,6 +46,8 @@ def escape(match: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1)
 def _would_look_accidental(text: str) -> bool:
+    from configsvc.formats.backslashes import has_accidental_escape
+
     return has_accidental_escape(text.translate(str.maketrans({"\\": "\\\\", **_SHORT_ESCAPES})))
 
 
@@ -86,6 +87,8 @@ def _refuse_other_formats(text: str) -> None:
 
 
 def _check_backslashes(name: str, source: str, line: int, findings: Findings) -> None:
+    from configsvc.formats.backslashes import has_accidental_escape, is_path
+
     value = re.sub(_BEFORE_THE_VALUE, "", source)
     dropped = set(_ESCAPE.findall(source)) - _MEANT_ESCAPES
     if dropped:
@@ -101,6 +104,8 @@ def _check_backslashes(name: str, source: str, line: int, findings: Findings) ->
 
 def _check_continuations(name: str, parts: list[str], lines: list[str], first: int, findings: Findings) -> None:
     """Find a last backslash that ends a path, or that joins the next entry to this one."""
+    from configsvc.formats.backslashes import is_path
+
     has_path = is_path(re.sub(_BEFORE_THE_VALUE, "", parts[0]) + "\\")
     for number, part in enumerate(parts[:-1], first):
         following = "".join(lines[number : number + 1])

@@ -11,10 +11,8 @@ import yaml
 
 from configsvc.formats.loading import Findings
 from configsvc.formats.writing import Writer
-from configsvc.model import nodes
 from configsvc.model.data import Data, as_text
 from configsvc.model.problems import Problem
-from configsvc.model.value_reader import json_data
 
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_KEY = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_.-]*")
@@ -47,6 +45,9 @@ def _node(data: Data) -> yaml.Node:
 
 
 def read(text: str, findings: Findings) -> None:
+    from configsvc.model import nodes
+    from configsvc.model.value_reader import json_data
+
     root, problems = nodes.parse(text.encode(), findings.file)
     for problem in problems:
         findings.report(problem)
