@@ -2,10 +2,9 @@
 
 import click
 
-from configsvc.cli.invocation import stores
 from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_table, say, shown
-from configsvc.cli.selecting import reads_the_past, version_options
+from configsvc.cli.selecting import version_options
 from configsvc.model.data import Data, as_text
 from configsvc.model.snapshot import Snapshot
 from configsvc.sdk import browsing
@@ -52,7 +51,7 @@ def show(snapshot: Snapshot, group: str, output: str) -> None:
     Example:
       ctx show hr_db
     """
-    grid = browsing.show(snapshot, group, stores().snapshot("head") if reads_the_past() else None)
+    grid = browsing.show(snapshot, group)
     if output == "json":
         variables: dict[str, Data] = {
             variable.name: {

@@ -7,7 +7,7 @@ import click
 from configsvc.cli.export import reveal_option
 from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_json, print_lines, print_problems, printable, shown, styled
-from configsvc.cli.selecting import Request, marked_since, request_options
+from configsvc.cli.selecting import Request, request_options
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
 from configsvc.model.values import Value
@@ -39,7 +39,7 @@ def explain(request: Request, name: str, output: str, reveal: bool) -> None:
     Example:
       ctx explain pool_max --env Production --job load_employees
     """
-    steps, warnings = contexts.explain(*request, name, reveal, marked_since)
+    steps, warnings = contexts.explain(*request, name, reveal)
     print_problems(warnings)
     if output == "json":
         first, *rest = (_record(step, reveal) for step in steps)

@@ -9,7 +9,7 @@ from configsvc import formats
 from configsvc.cli.invocation import directory
 from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
-from configsvc.cli.selecting import Request, marked_since, request_options
+from configsvc.cli.selecting import Request, request_options
 from configsvc.model.data import as_text
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
@@ -116,7 +116,7 @@ def export(
         _check_target(file)
     otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
     try:
-        context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify, marked_since)
+        context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
     except Refusal as refusal:
         if output != "talend-args" or refusal.problems[0].code != "holds-secret":
             raise
@@ -159,7 +159,7 @@ def get(request: Request, name: str, output: str, reveal: bool, mask: bool) -> N
     Example:
       ctx get hr_db.jdbc_url --env Production
     """
-    context = contexts.get(*request, name, _secrets(reveal, mask, Secrets.REFUSE), marked_since)
+    context = contexts.get(*request, name, _secrets(reveal, mask, Secrets.REFUSE))
     print_problems(context.warnings)
     (value,) = context.values.values()
     if output == "json":

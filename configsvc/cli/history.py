@@ -8,7 +8,7 @@ import click
 from configsvc.cli.invocation import author, stores
 from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, printable, say, shown, styled
-from configsvc.model.revisions import Blamed, GroupVersion, LogEntry
+from configsvc.model.revisions import Blamed, GroupVersion, LogEntry, blame_record
 from configsvc.resolve.plan import Selection
 from configsvc.sdk import blames
 
@@ -19,16 +19,21 @@ _GROUPS_SHOWN = 8
 @store_options
 @name_option("--env", "environment", "Only revisions that changed this environment.")
 @name_option("--group", "group", "Only revisions that changed this group, or jobs/NAME.")
+@name_option("--job", "job", "Only revisions that changed what this job gets.")
+@name_option("--customer", "customer", "Only revisions that changed what this customer gets.")
 @click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=50, help="How many to show. The default is 50.")
 @format_option("text", "json")
-def log(environment: str | None, group: str | None, limit: int, output: str) -> None:
+def log(
+    environment: str | None, group: str | None, job: str | None, customer: str | None, limit: int, output: str
+) -> None:
     """List the revisions, the newest first, with the version that each gave a group.
 
     \b
-    Example:
+    Examples:
       ctx log --env Production --group hr_db
+      ctx log --job load_employees
     """
-    entries = stores().store.log(environment, group, limit + 1)
+    entries = stores().store.log(environment, group, limit + 1, job=job, customer=customer)
     if output == "json":
         print_json({"revisions": [entry.record() for entry in entries[:limit]], "more": len(entries) > limit})
         return
@@ -75,7 +80,7 @@ def blame(subject: str, environment: str, job: str | None, customer: str | None,
     """
     group, rows = blames.blame(stores(), subject, Selection(environment, job, customer=customer))
     if output == "json":
-        print_json({"variables": [row.record(group) for row in rows]})
+        print_json(blame_record(rows, group))
     else:
         table = [["Variable", "For", "Value", "Revision", "Time", "Author", "Message"], *map(_blamed, rows)]
         if not any(row.job or row.customer for row in rows):
@@ -87,7 +92,7 @@ def _blamed(row: Blamed) -> list[str]:
     whose = ", ".join(f"{part} {name}" for part in ("job", "instance", "customer") if (name := getattr(row, part)))
     revision = row.revision
     facts = str(revision.number), local_time(revision.time), revision.author, revision.subject
-    return [row.name, whose, shown(row.value), *facts]
+    return [row.name, whose, "(override removed)" if row.removed else shown(row.value), *facts]
 
 
 @click.command()

@@ -13,7 +13,7 @@ from configsvc.cli.invocation import directory, stores
 from configsvc.cli.options import Duration, directory_option, name_option, not_empty, pairs, timeout_option, together
 from configsvc.model.problems import Problem, Refusal
 from configsvc.resolve.passing import INHERIT
-from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.plan import Selection
 from configsvc.sdk.stores import Stores
 
 if TYPE_CHECKING:
@@ -47,19 +47,6 @@ def _with_draft_hint(problem: Problem) -> Problem:
     if not (found and found.is_named and found.workspace and problem.code in _UNKNOWN):
         return problem
     return problem._replace(hint=f"{problem.hint} If it is not published yet, read the files with --draft.".lstrip())
-
-
-def reads_the_past() -> bool:
-    return click.get_current_context().params.get("at") is not None
-
-
-def marked_since(plan: Plan) -> set[str]:
-    """With --at: the keys that are marked secret today."""
-    if not reads_the_past():
-        return set()
-    from configsvc.sdk.late_secrets import marked_now
-
-    return marked_now(stores(), plan)
 
 
 def version_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -95,8 +95,8 @@ def read_log_entry(record: Record) -> LogEntry:
 
 
 def read_blamed(record: Record) -> Blamed:
-    whose = (record.get(part) for part in ("job", "instance", "customer"))
-    return Blamed(record["variable"].partition(".")[2], record["value"], read_revision(record), *whose)
+    job, instance, customer = map(record.get, ("job", "instance", "customer"))
+    return Blamed(record["variable"].partition(".")[2], record["value"], read_revision(record), job, instance, customer)
 
 
 def read_tag(record: Record) -> Tag:

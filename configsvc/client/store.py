@@ -60,6 +60,10 @@ class RemoteStore:
             raise unreadable()
         return contents
 
+    def secrets(self) -> frozenset[str]:
+        with reading(self._request("GET", "secrets")) as found:
+            return frozenset(found["secrets"])
+
     def sources(self, after: int) -> dict[str, int]:
         with reading(self._request("GET", "sources", [("after", after)])) as found:
             return dict(found["sources"])
@@ -108,14 +112,24 @@ class RemoteStore:
         with reading(self._request("GET", "rollback", query.items(), wait=PUBLISHING_SECONDS)) as found:
             return records.read_published(found["preview"]) if found["preview"] else None
 
-    def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
-        query = {"environment": environment, "group": group, "limit": str(limit)}
-        with reading(self._request("GET", "revisions", query.items())) as found:
+    def log(
+        self,
+        environment: str | None,
+        group: str | None,
+        limit: int,
+        *,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> list[LogEntry]:
+        query = {"environment": environment, "group": group, "job": job, "customer": customer, "limit": str(limit)}
+        wait = PUBLISHING_SECONDS if job or customer else 0
+        with reading(self._request("GET", "revisions", query.items(), wait=wait)) as found:
             return [records.read_log_entry(entry) for entry in found["revisions"]]
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
         with reading(self._request("GET", "blame", [("environment", environment), ("group", group)])) as found:
-            return [records.read_blamed(row) for row in found["variables"]]
+            removed = (records.read_blamed(row)._replace(removed=True) for row in found["removed"])
+            return [*map(records.read_blamed, found["variables"]), *removed]
 
     def tag(self, name: str, at: str, author: str) -> Tag:
         with reading(self._request("POST", "tags", body={"name": name, "at": at})) as found:

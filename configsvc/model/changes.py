@@ -36,6 +36,10 @@ class Change(NamedTuple):
     """The old value was a job's, instance's or customer's own, and the new one comes from a wider layer."""
     same_value: bool = False
     """An override comes or goes that equals the wider value. Only later changes to that value tell them apart."""
+    replaces: str | None = None
+    """For an added value that is flagged as `reference`: the removed value that it seems to be renamed from."""
+    reads: frozenset[str] = frozenset()
+    """The references that the new value, or else the old, is made from."""
 
 
 class Declaration(NamedTuple):
@@ -58,7 +62,7 @@ class Declaration(NamedTuple):
 
 class Diff(NamedTuple):
     changes: tuple[Change, ...] = ()
-    """Sorted: what is missing or unexpected comes first."""
+    """Sorted: changed references come first or, between two environments, what is missing or unexpected."""
     declarations: tuple[Declaration, ...] = ()
     jobs: tuple[str, ...] = ()
     """Exactly those that would get something else, for some instance or customer."""

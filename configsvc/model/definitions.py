@@ -124,6 +124,22 @@ class Definition(NamedTuple):
     """The `default:` of an OS variable."""
 
 
+class OnceSecret(Definition):
+    """A definition of a variable that is not marked `secret` here, but is in another revision.
+
+    Unlike a secret's definition, it may hold the secret itself.
+    """
+
+    __slots__ = ()
+
+
+def is_withheld(definition: Definition | None) -> bool:
+    """Whether its text may hold a secret, and so is not shown."""
+    if not isinstance(definition, OnceSecret) or is_bare_reference(definition):
+        return False
+    return not (isinstance(definition.source, Literal) and definition.source.data in (None, ""))
+
+
 def inputs(source: Source | None) -> list[str]:
     """The keys that a source is computed from, each once."""
     if isinstance(source, Template | Expression):
@@ -146,7 +162,9 @@ def is_bare_reference(definition: Definition) -> bool:
 
 
 def describe(definition: Definition, secret: bool = False) -> str:
-    """A definition for people. Documents hold no secrets, so only what came from outside is ever masked."""
+    """A definition for people. With `secret`, what came from outside the documents is masked."""
+    if is_withheld(definition):
+        return MASK
     match definition.source:
         case Literal(data):
             return as_text(data)

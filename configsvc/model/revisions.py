@@ -125,11 +125,20 @@ class Blamed(NamedTuple):
     job: str | None = None
     instance: str | None = None
     customer: str | None = None
+    removed: bool = False
+    """It is an override that this revision removed, and has no value."""
 
     def record(self, group: str) -> dict[str, Data]:
         variable = f"{'job' if group.startswith('jobs/') else group}.{self.name}"
         whose: dict[str, Data] = {"job": self.job, "instance": self.instance, "customer": self.customer}
         return {"variable": variable, "value": self.value, **whose, **self.revision.record()}
+
+
+def blame_record(rows: list[Blamed], group: str) -> dict[str, Data]:
+    return {
+        "variables": [row.record(group) for row in rows if not row.removed],
+        "removed": [row.record(group) for row in rows if row.removed],
+    }
 
 
 def nothing_published() -> Problem:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from configsvc.model import limits
+from configsvc.model.definitions import OnceSecret
 from configsvc.model.documents import PARTIAL, Documents, InMemory, applied, contents_of
 from configsvc.model.expressions import parse_expression
 from configsvc.model.layout import Layout, Listing, Place, place_of
@@ -17,15 +18,23 @@ from configsvc.model.schema_reader import read_environment, read_schema
 from configsvc.model.schemas import Environment, Rule, Schema
 from configsvc.model.scope import Scope, UsedNames
 from configsvc.model.settings import NO_SETTINGS, Settings, read_defaults, read_settings
-from configsvc.model.variables import RESERVED_GROUPS
+from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable
 
 if TYPE_CHECKING:
     from configsvc.model.mentions import Mentions
 
 
+def lasting_name(key: str, job: str | None) -> str:
+    """Name a variable within the whole project, as `GROUP:NAME` or `jobs/JOB:NAME`. The store indexes these."""
+    group, _, name = key.partition(".")
+    return f"{f'jobs/{job}' if group == JOB else group}:{name}"[:500]
+
+
 class Snapshot:
-    def __init__(self, documents: Documents) -> None:
+    def __init__(self, documents: Documents, secrets: frozenset[str] = frozenset()) -> None:
+        """`secrets` has the `lasting_name` of each variable that any revision marks secret."""
         self.documents = documents
+        self.secrets = secrets
         self.layout = Layout(documents)
         self.suggester = Suggester()
         self._environments: dict[str, Environment] = {}
@@ -40,7 +49,8 @@ class Snapshot:
 
     def borrow(self, other: "Snapshot", changed: Collection[str]) -> None:
         """Share what another has parsed, where these changed paths cannot have altered it. Call it first."""
-        if self.environment_names == other.environment_names and not any(p.startswith("schemas/") for p in changed):
+        is_alike = self.environment_names == other.environment_names and self.secrets == other.secrets
+        if is_alike and not any(path.startswith("schemas/") for path in changed):
             self._groups, self._jobs = other._groups, other._jobs
             self._defaults, self._rules = other._defaults, other._rules
             settings = other._settings.copy()
@@ -50,11 +60,26 @@ class Snapshot:
 
     def edited(self, changes: Mapping[str, bytes | None]) -> "Snapshot":
         """Another with these changes, which shares what they cannot have altered."""
-        result = Snapshot(InMemory(applied(self.contents, changes)))
+        result = Snapshot(InMemory(applied(self.contents, changes)), self.secrets)
         moved = [path for path in changes if (path in self.contents) != (path in result.contents)]
         result.layout.borrow(self.layout, moved)
         result.borrow(self, changes)
         return result
+
+    def with_secrets(self, names: Iterable[str]) -> "Snapshot":
+        """The same documents, in which these variables are secrets too."""
+        secrets = self.secrets.union(names)
+        if secrets == self.secrets:
+            return self
+        result = Snapshot(self.documents, secrets)
+        result.layout = self.layout
+        if "contents" in vars(self):
+            result.contents = self.contents
+        return result
+
+    def was_secret(self, variable: Variable, job: str | None) -> bool:
+        """Whether only other revisions mark it secret. `job` is the one whose own variable it may be."""
+        return bool(self.secrets) and not variable.secret and lasting_name(variable.key, job) in self.secrets
 
     @cached_property
     def contents(self) -> Mapping[str, bytes]:
@@ -167,7 +192,8 @@ class Snapshot:
 
     def defaults(self, schema: Schema) -> Settings:
         if schema.file not in self._defaults:
-            self._defaults[schema.file] = read_defaults(self._own_scope(schema))
+            scope = self._own_scope(schema)
+            self._defaults[schema.file] = self._marked(read_defaults(scope), scope)
         return self._defaults[schema.file]
 
     def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
@@ -204,8 +230,15 @@ class Snapshot:
             if file is None:
                 return NO_SETTINGS
             scope = self.scope(self.group(place.group or ""), self.job(place.job or ""))
-            self._settings[place] = read_settings(self.documents, file, place, scope)
+            self._settings[place] = self._marked(read_settings(self.documents, file, place, scope), scope)
         return self._settings[place]
+
+    def _marked(self, settings: Settings, scope: Scope) -> Settings:
+        job = scope.job.name if scope.job else None
+        for key, definition in settings.definitions.items() if self.secrets else ():
+            if (variable := scope.variable(key)) and self.was_secret(variable, job):
+                settings.definitions[key] = OnceSecret(*definition)
+        return settings
 
     def _schema(self, file: str, name: str, is_job: bool) -> Schema:
         schema = read_schema(self.documents, file, name, is_job, self.environment_names, self.suggester)

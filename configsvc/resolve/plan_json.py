@@ -20,6 +20,7 @@ from configsvc.model.definitions import (
     Literal,
     Local,
     Name,
+    OnceSecret,
     Origin,
     Reading,
     Reference,
@@ -41,6 +42,7 @@ _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 def plan_to_json(plan: Plan) -> dict[str, Any]:
     """For a plan that no run has touched: its readings are left out, and an override is a fault."""
+    once_secret = [key for key, entry in plan.entries.items() if isinstance(entry.winner, OnceSecret)]
     return {
         "format": FORMAT,
         "revision": plan.revision,
@@ -53,6 +55,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         **({"connections": {group: dict(keys) for group, keys in plan.connections}} if plan.connections else {}),
         **({"returns": [variable_to_json(variable) for variable in plan.returns]} if plan.returns else {}),
         **({"os_variables": list(plan.os_variables)} if plan.os_variables else {}),
+        **({"once_secret": once_secret} if once_secret else {}),
     }
 
 
@@ -75,6 +78,9 @@ def plan_from_json(record: Any) -> Plan:
             returns=tuple(map(variable_from_json, record.get("returns", ()))),
             os_variables=tuple(record.get("os_variables", ())),
         )
+        for key in record.get("once_secret", ()):
+            entry = plan.entries[key]
+            plan.entries[key] = entry._replace(definitions=tuple(OnceSecret(*d) for d in entry.definitions))
         for part in (plan, plan.selection, *plan.rules, *plan.loads):
             _sound(part)
         if not all(isinstance(name, str) and key in plan.entries for name, key in plan.selected):

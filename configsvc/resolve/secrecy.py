@@ -2,27 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 
-from configsvc.model.definitions import Definition, Literal, Reading, Reference, inputs, is_vault, references
+from configsvc.model.definitions import (
+    Definition,
+    Literal,
+    OnceSecret,
+    Reading,
+    Reference,
+    inputs,
+    is_vault,
+    references,
+)
 from configsvc.model.variables import RUN_KEYS
-from configsvc.resolve.order import in_order
 from configsvc.resolve.plan import Entry
 
 
 def secret_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
-    """Those marked secret, those from Vault, and all that is computed from either."""
+    """Those that any revision marks secret, those from Vault, and all that is computed from either."""
     found: set[str] = set()
     for key in order:
         entry = entries[key]
-        if entry.variable.secret or is_vault(entry.source) or not found.isdisjoint(inputs(entry.source)):
-            found.add(key)
-    return found
-
-
-def holding(entries: Mapping[str, Entry], keys: Iterable[str]) -> set[str]:
-    """These keys, and all that is computed from them."""
-    found = set(keys)
-    for key in in_order(entries)[0] if found else ():
-        if not found.isdisjoint(inputs(entries[key].source)):
+        is_marked = entry.variable.secret or isinstance(entry.winner, OnceSecret)
+        if is_marked or is_vault(entry.source) or not found.isdisjoint(inputs(entry.source)):
             found.add(key)
     return found
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from configsvc.model import strays
-from configsvc.model.definitions import inputs
+from configsvc.model.definitions import Literal, inputs, is_bare_reference
 from configsvc.model.problems import Problem, refuse_errors, unknown
 from configsvc.model.schemas import Rule, Schema
 from configsvc.model.snapshot import Snapshot
@@ -139,7 +139,7 @@ class _Planner:
         while waiting:
             key = waiting.pop()
             if key not in self.entries and (found := self._find(key)):
-                entry = self.entries[key] = self.layers.entry(*found)
+                entry = self.entries[key] = self._with_secrecy(self.layers.entry(*found))
                 if needs := inputs(entry.source):
                     self.entries[key] = entry._replace(problem=entry.problem or self._absent_input(entry, needs))
                     waiting += needs
@@ -164,6 +164,15 @@ class _Planner:
                     hint = "Split the rule, or correct one of the `environments` lists."
                     self.problems.append(Problem("not-in-environment", message, hint, rule.file, rule.line))
         return tuple(rules)
+
+    def _with_secrecy(self, entry: Entry) -> Entry:
+        """Mark a variable that another revision marks secret, unless a secret could not be computed as it is."""
+        winner, job = entry.winner, self._scope.job
+        if not self._snapshot.was_secret(entry.variable, job.name if job else None):
+            return entry
+        if winner and not (isinstance(winner.source, Literal) or is_bare_reference(winner)):
+            return entry  # Its definition makes it secret all the same.
+        return entry._replace(variable=entry.variable._replace(secret=True))
 
     def _find(self, key: str) -> tuple[Schema, Variable] | None:
         group, _, name = key.partition(".")

@@ -140,7 +140,9 @@ class _Schemas:
         label = f"{new.name}.{name}"
         restrictions = before.environments if before else (), after.environments if after else ()
         if not (before and after):
-            summary = _summary(before or after or _PLAIN)
+            only = before or after or _PLAIN
+            was_secret = (self._old if before else self._new).was_secret(only, new.name)
+            summary = _summary(only._replace(choices=(MASK,)) if was_secret and only.choices else only)
             texts: Texts = (summary, None) if before else (None, summary)
             yield Declaration(_kind(before, after), "variable", label, None, *texts, self._where(*restrictions))
             return
@@ -148,18 +150,14 @@ class _Schemas:
             self._old.defaults(old).definitions.get(after.key),
             self._new.defaults(new).definitions.get(after.key),
         ]
-        is_hidden = (
-            before.secret
-            or after.secret
-            or after.key in self._hidden
-            or any(d and is_vault(d.source) for d in defaults)
-        )
+        is_secret = before.secret or after.secret or self._new.was_secret(after, new.name)
+        is_hidden = is_secret or after.key in self._hidden or any(d and is_vault(d.source) for d in defaults)
         options = [_options(before), _options(after)]
         for found, default in zip(options, defaults, strict=True):
             if default:
                 found["default"] = describe(default) if not is_hidden or is_bare_reference(default) else MASK
         for option, was, now in _differences(*options):
-            if option == "choices" and (before.secret or after.secret):
+            if option == "choices" and is_secret:
                 was, now = was and MASK, now and MASK
             if option != "environments" or old.environments == new.environments:
                 yield Declaration(CHANGED, "variable", label, option, was, now, self._where(*restrictions, option))

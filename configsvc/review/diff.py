@@ -13,8 +13,9 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.declarations import Pairs, declarations
-from configsvc.review.hindsight import masked
+from configsvc.review.hindsight import sharing_secrets
 from configsvc.review.previews import previews
+from configsvc.review.renamed_references import flag_renamed
 from configsvc.review.sides import Side
 from configsvc.review.values import Comparison
 
@@ -37,6 +38,7 @@ def compare(
     names = old.environment_names | new.environment_names
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
     changed = [] if old is new else list(differences(old.contents, new.contents))
+    old, new = sharing_secrets(old, new, changed)
     old.borrow(new, changed)
     touched = touched_environments(old, new, changed)
     changes: list[Change] = []
@@ -60,10 +62,11 @@ def compare(
         *declarations(old, new, pairs, hidden),
         *(f._replace(environments=(*at,)) for f, at in formulas.items()),
     ]
+    if all(before == after for before, after in pairs):
+        changes = flag_renamed(changes, declared)
     declared = [item for item in declared if job is None or _concerns(item, job, old, new)]
     changes.sort(key=lambda change: _rank(change, two_environments=any(a != b for a, b in pairs)))
-    diff = Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
-    return masked(diff, old, new)
+    return Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
 
 
 def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -> set[str]:
@@ -76,7 +79,7 @@ def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -
 
 
 def _rank(change: Change, two_environments: bool) -> tuple[object, ...]:
-    urgency = (change.expected, change.kind == CHANGED) if two_environments else ()
+    urgency = (change.expected, change.kind == CHANGED) if two_environments else (not change.reference,)
     who = (change.job or "", change.instance or "", change.customer or "")
     return *urgency, change.environment, who, change.variable
 

@@ -27,6 +27,7 @@ def _change(change: Change) -> Data:
         "via": list(change.via),
         "file": change.origin.file if change.origin else None,
         "line": change.origin.line if change.origin else None,
+        **({"replaces": change.replaces} if change.replaces else {}),
     }
 
 

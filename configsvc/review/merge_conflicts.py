@@ -1,5 +1,7 @@
 """Conflicts as problems that show both values, but never what a draft holds in place of a secret's reference."""
 
+from collections.abc import Iterable
+
 from configsvc.model.definitions import MASK
 from configsvc.model.documents import InMemory
 from configsvc.model.nodes import Mapping, Scalar
@@ -11,12 +13,13 @@ from configsvc.review.merge_parts import DECLARING, Part, spelled
 _LONGEST = 200
 
 
-def describe(conflicts: list[Conflict], *versions: Contents) -> list[Problem]:
-    """A variable counts as secret if any of the versions says so."""
+def describe(conflicts: list[Conflict], marked: Iterable[str], *versions: Contents) -> list[Problem]:
+    """A variable counts as secret if any of the versions says so, or the store has its `lasting_name` as `marked`."""
     snapshots = [Snapshot(InMemory(version)) for version in versions] if conflicts else []
     schemas = [schema for snapshot in snapshots for schema in snapshot.groups() + snapshot.jobs()]
-    secrets = tuple({name for schema in schemas for name, variable in schema.variables.items() if variable.secret})
-    return [_problem(conflict, secrets) for conflict in conflicts]
+    secrets = {name for schema in schemas for name, variable in schema.variables.items() if variable.secret}
+    secrets |= {name.partition(":")[2] for name in marked}
+    return [_problem(conflict, tuple(secrets)) for conflict in conflicts]
 
 
 def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
@@ -31,11 +34,17 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
     is_secret = name.endswith(secrets) and keys[2:] in ((), ("default",))
     here = MASK if is_secret and mine is not None and not _refers(mine) else _shown(mine)
     # The store holds a literal if only the files mark it secret so far.
-    there = MASK if is_secret and isinstance(theirs, Scalar) else _shown(theirs)
+    there = MASK if is_secret and theirs is not None and not _is_reference(theirs) else _shown(theirs)
     what = f"Its option {keys[2]}" if keys[0] in DECLARING and keys[2:] else "It"
     message = f"{what} is {here} here, and {there} in the store."
     line = None if mine is None or isinstance(mine, dict) else mine.line
     return Problem("conflict", message, "", file, line, environment, name)
+
+
+def _is_reference(part: Part) -> bool:
+    return (
+        isinstance(part, Mapping) and bool(part.entries) and part.entries.keys() <= {"vault", "version", "env", "file"}
+    )
 
 
 def _refers(part: Part) -> bool:

@@ -39,7 +39,7 @@ def narrowed(old: Snapshot, new: Snapshot) -> Narrowed:
     bearings = Bearings(old, new)
     if not (is_local(old, new, bearings.changed) and _is_within_limits(new)):
         # New ones, so that the caller's do not come to hold a whole parsed project.
-        return Narrowed(Snapshot(old.documents), Snapshot(new.documents))
+        return Narrowed(Snapshot(old.documents, old.secrets), Snapshot(new.documents, new.secrets))
     edited = bearings.edited()
     reached = bearings.reached_from(edited)
     # A context that begins to read a distinct variable may bring a value of it that no context had before.

@@ -97,7 +97,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     return Outline(
         *labels,
         summary(diff, between),
-        sorted((section for section in sections if section.rows), key=lambda section: section.folded),
+        sorted((section for section in sections if section.rows), key=_urgency),
         [visible(job) for job in diff.jobs],
         sum(row.reference for section in sections for row in section.rows),
         between,
@@ -105,10 +105,16 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     )
 
 
+def _urgency(section: Section) -> tuple[bool, bool]:
+    return section.folded, not section.rows[0].reference
+
+
 def led_by(environments: Iterable[str], diff: Diff) -> Diff:
-    """With the changes of these environments first."""
+    """With changed references first, and then the changes of these environments."""
     first = {name.casefold() for name in environments}
-    return diff._replace(changes=tuple(sorted(diff.changes, key=lambda c: c.environment.casefold() not in first)))
+    return diff._replace(
+        changes=tuple(sorted(diff.changes, key=lambda c: (not c.reference, c.environment.casefold() not in first)))
+    )
 
 
 def row(change: Change, diff: Diff) -> Row:
@@ -196,6 +202,8 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
     owner = whose(change, _OWNERS.get(origin.layer, ())) if origin else ()
     if context and context != owner:
         yield ("for ", *context)
+    if change.replaces:
+        yield ("in place of ", Named(visible(change.replaces)))
     if change.override_removed:
         other = next((old for old, new in diff.environments if old != new == change.environment), None)
         yield ("override only in ", Named(visible(other))) if other else ("override removed",)

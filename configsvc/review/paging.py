@@ -14,7 +14,7 @@ from configsvc.review.bearing import Bearings
 from configsvc.review.declarations import Pairs, of_environments
 from configsvc.review.diff import compare
 from configsvc.review.narrowing import is_local
-from configsvc.review.parts import Members, Part, jobs_of
+from configsvc.review.parts import Members, Owner, Part, jobs_of, owner_of
 
 _JOBS = "jobs/"
 
@@ -44,6 +44,7 @@ class Comparer:
     def page(self, subjects: Collection[str]) -> Diff:
         jobs = {subject.removeprefix(_JOBS) for subject in subjects if subject.startswith(_JOBS)}
         groups = {subject for subject in subjects if not subject.startswith(_JOBS)}
+        groups, jobs = groups | self._renamed.groups, jobs | self._renamed.jobs
         members, run = self._bearings.needed_by(self._bearings.reached_from(Members(groups, jobs, set())))
         if run.isdisjoint([f"{RUN}.job", f"{RUN}.instance"]):
             members = members._replace(jobs=jobs | self._with_values_of_their_own(members))
@@ -62,6 +63,20 @@ class Comparer:
         if any(a != b for a, b in self._pairs) or not is_local(*self._sides, self._bearings.changed):
             return None
         return self._bearings.reached_from(self._bearings.edited())
+
+    @cached_property
+    def _renamed(self) -> Members:
+        """The groups and jobs between which variables may have moved. A page needs both to tell a changed reference."""
+        losing, gaining = set[Owner](), set[Owner]()
+        owners = {owner_of(path) for path in self._bearings.changed if path.startswith("schemas/")}
+        for owner in owners if any(owner.schema(self._sides[0]) for owner in owners) else ():
+            old, new = ({"", *schema.variables} if (schema := owner.schema(side)) else set() for side in self._sides)
+            losing.update([owner] if old - new else ())
+            gaining.update([owner] if new - old else ())
+        found = Members(set(), set(), set())
+        for owner in losing | gaining if losing and gaining else ():
+            found.add(owner)
+        return found
 
     @cached_property
     def _jobs_declared_otherwise(self) -> set[str]:

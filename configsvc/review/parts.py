@@ -102,8 +102,15 @@ class Part(Snapshot):
         }
         folders = [f"environments/{name}/" for name in environments.folders]
         folders += [f"{each.folder}/{name}/" for each in customers for name in _folders(each, members.customers)]
-        super().__init__(InMemory({path: whole.contents[path] for path in held} | dict.fromkeys(folders, b"")))
+        super().__init__(
+            InMemory({path: whole.contents[path] for path in held} | dict.fromkeys(folders, b"")), whole.secrets
+        )
         self._whole = whole
+        self._members = members
+
+    def with_secrets(self, names: Iterable[str]) -> Snapshot:
+        whole = self._whole.with_secrets(names)
+        return self if whole is self._whole else Part(whole, self._members)
 
     def environment(self, name: str) -> Environment:
         return self._whole.environment(name)

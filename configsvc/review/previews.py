@@ -6,7 +6,17 @@ from itertools import groupby
 from typing import NamedTuple
 
 from configsvc.model.data import Data, as_json, as_text
-from configsvc.model.definitions import MASK, Expression, Name, Reference, Template, describe, inputs, references
+from configsvc.model.definitions import (
+    MASK,
+    Expression,
+    Name,
+    Reference,
+    Template,
+    describe,
+    inputs,
+    is_withheld,
+    references,
+)
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.resolve.evaluate import Stage, evaluate
@@ -60,11 +70,14 @@ def previews(plan: Plan, invalid: list[Problem] | None = None) -> dict[str, Prev
 def _preview(entry: Entry, value: Value, operands: dict[str, Preview], run: dict[str, str]) -> Preview:
     if value.known:
         data = value.reveal()
-        preview = Preview(entry, MASK if value.secret and data else data, as_json(data), secret=value.secret)
+        is_masked = value.secret and (bool(data) or is_withheld(entry.winner))
+        preview = Preview(entry, MASK if is_masked else data, as_json(data), secret=value.secret)
     elif isinstance(entry.source, Template | Expression | Reference):
         read = frozenset(map(str, references(entry.source))).union(*(found.references for found in operands.values()))
         making = _Making(entry, operands, run)
-        preview = Preview(entry, making.text(), making.mark(), True, value.secret, read)
+        preview = Preview(
+            entry, MASK if is_withheld(entry.winner) else making.text(), making.mark(), True, value.secret, read
+        )
     else:
         return Preview(entry, "(parameter)", _PARAMETER, is_open=True, secret=value.secret)
     if any(found.entry.variable.parameter or found.with_parameters for found in operands.values()):

@@ -125,11 +125,14 @@ class _Promoter:
         bars = {
             "not-in-source": self.subject not in self._offered.variables,
             "not-in-target": self.subject not in self._before.variables,
-            "secret": any(variable.secret for variable in self._declared),
+            "secret": self._was_secret() or any(variable.secret for variable in self._declared),
             "per-environment": any(variable.per_environment for variable in self._declared),
             "distinct": any(variable.distinct for variable in self._declared),
         }
         return next((reason for reason, holds in bars.items() if holds), None)
+
+    def _was_secret(self) -> bool:
+        return any(side.snapshot.was_secret(self._variable, self.subject.job) for side in (self._offered, self._before))
 
     def _contexts(self) -> list[Who]:
         """In order of precedence, since what each needs depends on those below it."""

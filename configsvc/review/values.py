@@ -62,10 +62,7 @@ class Comparison:
         """Those that would get another name, value or implicit load in some context."""
         old, new = self._old, self._new
         found = old.jobs.keys() ^ new.jobs.keys()
-        for name in old.jobs.keys() & new.jobs.keys():
-            is_renamed = self._uses_differ(name) and old.names(name) != new.names(name)
-            if is_renamed or old.loads(old.jobs[name]) != new.loads(new.jobs[name]):
-                found.add(name)
+        found.update(filter(self._names_or_loads_differ, old.jobs.keys() & new.jobs.keys()))
         shared: dict[str, dict[str, list[str | None]]] = defaultdict(dict)
         for who in (who for who in self._contexts if who.job is None):
             for key in self._keys(who):
@@ -75,6 +72,26 @@ class Comparison:
             if who.job is not None and who.job not in found and self._is_reached(who, shared):
                 found.add(who.job)
         return found
+
+    def concerns(self, job: str | None, customer: str | None) -> bool:
+        """Whether this job, this customer, or the job for the customer gets something else or has other overrides."""
+        contexts = [who for who in self._contexts if job in (None, who.job)]
+        if customer is None:
+            pairs = ((who, self._given(who, key)) for who in contexts for key in self._keys(who))
+            return job in self.jobs() or any(self._override_comes_or_goes(*pair) for pair in pairs)
+        if any(map(self._names_or_loads_differ, self._old.jobs.keys() & self._new.jobs.keys())):
+            return True
+        shared = [key for key in self._keys(Who()) if _runner_sees(self._given(Who(), key))]
+        return any(
+            _runner_sees(pair := self._given(who, key)) or self._override_comes_or_goes(who, pair)
+            for who in dict.fromkeys(who._replace(customer=customer) for who in contexts)
+            for key in (*self._keys(who), *shared)
+        )
+
+    def _names_or_loads_differ(self, job: str) -> bool:
+        old, new = self._old, self._new
+        is_renamed = self._uses_differ(job) and old.names(job) != new.names(job)
+        return is_renamed or old.loads(old.jobs[job]) != new.loads(new.jobs[job])
 
     def _is_on_both(self, who: Who) -> bool:
         return self._old.has(who) and self._new.has(who)
@@ -153,6 +170,7 @@ class Comparison:
             origin=winner.origin if winner else None,
             exported=any(preview.entry.variable.export for preview in present),
             override_removed=bool(old and new and max(_layer(new), Layer.GROUP) < _layer(old) <= Layer.CUSTOMER_JOB),
+            reads=present[0].references,
         )
 
     def _changed_inputs(self, who: Who, old: Preview | None, new: Preview | None) -> list[str]:

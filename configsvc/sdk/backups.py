@@ -13,6 +13,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.model.requests import MOST_LISTED, OPEN, ChangeRequest, Protection
 from configsvc.model.webhooks import Webhook
+from configsvc.sdk.own_store import stated_store
 from configsvc.sdk.stores import Stores
 from configsvc.service.project import Project
 from configsvc.store import backup as copying
@@ -40,11 +41,14 @@ class RestoredAccess(NamedTuple):
 def restore(stores: Stores, file: Path, revoker: str | None = None) -> dict[str, int]:
     """With `revoker`, every token is revoked under that name."""
     revocation = None if revoker is None else AuditEntry(datetime.now(UTC), revoker, "token-revoke")
-    return copying.restore(stores.database(create=True), file, _in_percent(stores.progress, "Restoring"), revocation)
+    # A lock that does not name its kind of store may be from the very store that is restored.
+    any_lock = stores.workspace is not None and stated_store(stores.workspace.root) is None
+    database = stores.database(create=True, any_lock=any_lock)
+    return copying.restore(database, file, _in_percent(stores.progress, "Restoring"), revocation)
 
 
 def restored_access(stores: Stores) -> dict[str, RestoredAccess]:
-    database, now, found = stores.database(), datetime.now(UTC), {}
+    database, now, found = stores.database(any_lock=True), datetime.now(UTC), {}
     for name in copying.project_names(database):
         project = Project(database, name)
         found[name] = RestoredAccess(

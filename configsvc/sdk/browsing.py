@@ -3,16 +3,14 @@
 from typing import NamedTuple
 
 from configsvc.model.data import Data
-from configsvc.model.definitions import MASK, Definition, Literal, describe
+from configsvc.model.definitions import MASK, Definition, Literal, describe, is_withheld
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.secrecy import holding
 from configsvc.resolve.select import plan_for
-from configsvc.review.hindsight import marked_in
 
 LISTABLE = ("environments", "groups", "jobs", "customers")
 
@@ -68,11 +66,8 @@ def listed(snapshot: Snapshot, kind: str, environment: str | None = None) -> lis
     return records
 
 
-def show(snapshot: Snapshot, group: str, latest: Snapshot | None = None) -> Grid:
-    """A group's variables by environment. A missing or bad value is a cell, but a bad document is a Refusal.
-
-    What `latest` marks secret is masked.
-    """
+def show(snapshot: Snapshot, group: str) -> Grid:
+    """A group's variables by environment. A missing or bad value is a cell, but a bad document is a Refusal."""
     schema = snapshot.group(group)
     if schema is None:
         raise Refusal(unknown("group", group, snapshot.group_names))
@@ -83,14 +78,10 @@ def show(snapshot: Snapshot, group: str, latest: Snapshot | None = None) -> Grid
         plan = plan_for(snapshot, Selection(environment), [variable.key for variable, _ in grid.rows])
         problems += plan.problems
         values, found = evaluate(plan._replace(rules=()), Stage.PREVIEW)
-        faults = {problem.variable: problem for problem in found}
-        marked = {key for key in marked_in(latest, plan) if not plan.entries[key].variable.secret} if latest else set()
-        hidden = holding(plan.entries, marked)
+        faults = {problem.variable: problem for problem in found if not problem.warning}
         for variable, cells in grid.rows:
             if variable.key in values:
-                cell = _cell(values[variable.key], faults.get(variable.key))
-                is_hidden = variable.key in hidden and cell.value not in (None, "")
-                cells[environment] = cell._replace(value=MASK) if is_hidden else cell
+                cells[environment] = _cell(values[variable.key], faults.get(variable.key))
     refuse_errors(problems)
     return grid
 
@@ -102,7 +93,7 @@ def _cell(value: Value, problem: Problem | None) -> Cell:
     if value.variable.per_customer:
         return Cell("per-customer", None, None)
     if value.known and (not value.secret or definition is None or isinstance(definition.source, Literal)):
-        return Cell("value", value.reveal(), definition)
+        return Cell("value", MASK if is_withheld(definition) else value.reveal(), definition)
     if definition is None or isinstance(definition.source, Literal):
         return Cell("parameter", None, None)
     return Cell("unread", describe(definition), definition)

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from configsvc.model.changes import Diff
-from configsvc.model.documents import InMemory
+from configsvc.model.documents import InMemory, differences
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.model.progress import Progress, silently
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff import compare
-from configsvc.review.hindsight import masked
+from configsvc.review.hindsight import sharing_secrets
 from configsvc.review.narrowing import Narrowed, narrowed
 from configsvc.sdk.runs import Run
 from configsvc.sdk.stores import Stores, stored
@@ -81,8 +81,9 @@ def diff_file(
     selection = selection._replace(environment=snapshot.environment(environment).name)
     file_first = sides[0] == files[0]
     file = FileSide(files[0].removeprefix(FILE), format, separator)
-    latest = snapshot if (newer := _latest(side.version)) == side.version else open_version(stores, newer)[0]
-    found, not_compared, warnings = compare_file(snapshot, selection, run, file, file_first, latest)
+    if not _is_stored(side.version):
+        snapshot = _with_secrets_of(open_version(stores, "draft")[0], snapshot)
+    found, not_compared, warnings = compare_file(snapshot, selection, run, file, file_first)
     labels = selection.environment + version, files[0]
     return Compared(found, *(labels[::-1] if file_first else labels)), not_compared, warnings
 
@@ -94,10 +95,14 @@ def between(
     job: str | None = None,
     progress: Progress = silently,
 ) -> Compared:
-    """Two sides. `open_side` does what `open_version` does. What is secret today is masked in both."""
+    """Two sides. `open_side` does what `open_version` does. What was ever secret is masked in both."""
     versions = {side.version for side in sides}
-    opened = {version: open_side(version) for version in versions | set(map(_latest, versions))}
+    opened = {version: open_side(version) for version in versions}
     (old, old_version), (new, new_version) = (opened[side.version] for side in sides)
+    if not all(map(_is_stored, versions)):
+        # The store knows the secrets of its revisions, but not those that the files have marked since.
+        draft = (opened.get("draft") or open_side("draft"))[0]
+        old, new = (_with_secrets_of(draft, side) for side in (old, new))
     names = [side.environment or environment for side in sides]
     known = old.environment_names | new.environment_names
     pair = [_spelled(name or names[0] or names[1], known) for name in names] if any(names) else []
@@ -108,7 +113,7 @@ def between(
     part = Narrowed(old, new) if pair and pair[0] != pair[1] else narrowed(old, new)
     found = compare(part.old, part.new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
     labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
-    return Compared(masked(found, old, new, *(snapshot for snapshot, _ in opened.values())), *labels)
+    return Compared(found, *labels)
 
 
 def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
@@ -124,16 +129,15 @@ def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
     if version == "head" and stores.store.head() is None:
         return Snapshot(InMemory({})), "@nothing"
     number = stores.revision(version).number
-    return Snapshot(stored(stores.store, number)), f"@{number}"
+    return stored(stores.store, number), f"@{number}"
 
 
 def _is_stored(version: str | None) -> bool:
     return version != "draft" and not (version or "").startswith("git:")
 
 
-def _latest(version: str | None) -> str | None:
-    """What has come of a version. A comparison of git commits needs no store."""
-    return version and ("head" if _is_stored(version) else "draft")
+def _with_secrets_of(draft: Snapshot, side: Snapshot) -> Snapshot:
+    return sharing_secrets(side, draft, differences(side.contents, draft.contents))[0]
 
 
 def _spelled(name: str | None, known: dict[str, str]) -> str:

@@ -1,17 +1,16 @@
 """What a runner asks for: a whole context, one value, or where a value came from."""
 
-from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
-from configsvc.model.definitions import MASK, Definition, Literal, inputs, is_bare_reference
+from configsvc.model.definitions import Definition, Literal, inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique
 from configsvc.model.values import Context, Value
 from configsvc.resolve.context import context_of
 from configsvc.resolve.order import in_order
 from configsvc.resolve.overrides import Names
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan, Selection, computed_from, narrowed
-from configsvc.resolve.secrecy import holding, secret_keys
+from configsvc.resolve.secrecy import secret_keys
 from configsvc.sdk.planners import Planner, Server
 from configsvc.sdk.runs import Run
 
@@ -33,34 +32,22 @@ class Step(NamedTuple):
     inputs: list[str]
 
 
-Marked = Callable[[Plan], set[str]]
-"""Gives the keys of a plan that a later revision marks secret. They are masked wherever secrets are."""
-
-
-def _none(_: Plan) -> set[str]:
-    return set()
-
-
-def export(
-    planner: Planner, selection: Selection, run: Run, secrets: Secrets, qualify: bool = False, marked: Marked = _none
-) -> Context:
+def export(planner: Planner, selection: Selection, run: Run, secrets: Secrets, qualify: bool = False) -> Context:
     """The whole, valid context; or a Refusal with every problem."""
     plan = run.override(planner.plan(selection))
-    return _finish(planner, planner.checked(plan), list(plan.entries), run, secrets, qualify, marked)
+    return _finish(planner, planner.checked(plan), list(plan.entries), run, secrets, qualify)
 
 
-def get(
-    planner: Planner, selection: Selection, run: Run, name: str, secrets: Secrets, marked: Marked = _none
-) -> Context:
+def get(planner: Planner, selection: Selection, run: Run, name: str, secrets: Secrets) -> Context:
     """A context of one value. Only the references that it is computed from are read."""
     plan, key = _plan_of_one(planner, selection, run, name)
     entry = plan.entries[key]
     exported = plan.entries | {key: entry._replace(variable=entry.variable._replace(export=True))}
-    return _finish(planner, plan._replace(entries=exported), [key], run, secrets, True, marked)
+    return _finish(planner, plan._replace(entries=exported), [key], run, secrets, True)
 
 
 def explain(
-    planner: Planner, selection: Selection, run: Run, name: str, reveal: bool, marked: Marked = _none
+    planner: Planner, selection: Selection, run: Run, name: str, reveal: bool
 ) -> tuple[list[Step], list[Problem]]:
     """The value, then each that it is computed from; and warnings. A secret that is not to be shown is not read."""
     plan, key = _plan_of_one(planner, selection, run, name)
@@ -69,23 +56,8 @@ def explain(
     shown = [key for key in keys if key not in hidden]
     values, problems = run.evaluate(plan, shown, leases=reveal, server=_server(planner))
     refuse_errors(problems)
-    late = set() if reveal else {key for key in marked(plan) if not plan.entries[key].variable.secret}
-    hidden, steps = holding(plan.entries, late), []
-    for key in keys:
-        value, entry = values[key], plan.entries[key]
-        definitions = tuple(map(_starred, entry.definitions)) if key in late else entry.definitions
-        if key in hidden:
-            value = _as_secret(value, value.definition and definitions[-1])
-        steps.append(Step(value, definitions[-2::-1], inputs(entry.source)))
+    steps = [Step(values[key], plan.entries[key].definitions[-2::-1], inputs(plan.entries[key].source)) for key in keys]
     return steps, unique(problems)
-
-
-def _starred(definition: Definition) -> Definition:
-    return definition if is_bare_reference(definition) else Definition(Literal(MASK), definition.origin)
-
-
-def _as_secret(value: Value, definition: Definition | None) -> Value:
-    return Value(value.variable, value.reveal(), secret=True, known=value.known, definition=definition)
 
 
 def _plan_of_one(planner: Planner, selection: Selection, run: Run, name: str) -> tuple[Plan, str]:
@@ -114,16 +86,11 @@ def _server(planner: Planner) -> Server | None:
     return planner if isinstance(planner, Server) else None
 
 
-def _finish(
-    planner: Planner, plan: Plan, keys: list[str], run: Run, secrets: Secrets, qualify: bool, marked: Marked
-) -> Context:
+def _finish(planner: Planner, plan: Plan, keys: list[str], run: Run, secrets: Secrets, qualify: bool) -> Context:
     evaluation = run.evaluate(plan, keys, leases=secrets is Secrets.REVEAL, server=_server(planner))
     context = context_of(plan, evaluation, qualify)
     if secrets is Secrets.REFUSE and context.secrets:
         message = f"Secrets reach standard output only when asked for, and this holds {', '.join(context.secrets)}."
         hint = "Add --reveal to print them or --mask to hide them. `ctx export -o FILE` writes a private file."
         raise Refusal(Problem("holds-secret", message, hint, environment=context.environment, status=Status.USAGE))
-    if secrets is Secrets.MASK and (hidden := holding(plan.entries, marked(plan))):
-        late = {name: _as_secret(v, v.definition) for name, v in context.values.items() if v.variable.key in hidden}
-        context = context._replace(values=context.values | late)
     return context if secrets is Secrets.REVEAL else context.masked()

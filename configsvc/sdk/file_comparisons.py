@@ -26,9 +26,8 @@ from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.order import in_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Plan, Selection
-from configsvc.resolve.secrecy import holding, secret_keys
+from configsvc.resolve.secrecy import secret_keys
 from configsvc.resolve.select import select
-from configsvc.review.hindsight import marked_in
 from configsvc.review.previews import Preview, previews
 from configsvc.sdk.context_files import ContextFile, Item, read_context_file
 from configsvc.sdk.runs import Run
@@ -51,9 +50,8 @@ class FileComparison(NamedTuple):
 
 
 def compare_file(
-    snapshot: Snapshot, selection: Selection, run: Run, side: FileSide, file_first: bool, latest: Snapshot
+    snapshot: Snapshot, selection: Selection, run: Run, side: FileSide, file_first: bool
 ) -> FileComparison:
-    """What `latest` marks secret is compared, but not shown."""
     plan = select(snapshot, selection)
     invalid = [*plan.problems, *(e.problem for e in plan.entries.values() if e.problem and _needs_customer(e.problem))]
     shown = previews(plan, invalid)
@@ -62,7 +60,6 @@ def compare_file(
     file = read_context_file(side.path, side.format, side.separator, names, plan.selection.environment)
     is_qualified = any(key in file.items and name not in file.items for name, key in plan.selected)
     values, around, unread = _values(plan, run, is_qualified)
-    late = holding(plan.entries, marked_in(latest, plan)) - secret_keys(plan.entries, in_order(plan.entries)[0])
     changes, not_compared = [], []
     for name in sorted(values.keys() | file.items.keys()):
         value, item = values.get(name), file.items.get(name)
@@ -72,18 +69,11 @@ def compare_file(
             not_compared.append(value.variable.key)
         elif value is None or not _agree(value, item, file):
             preview = shown.get(value.variable.key) if value else None
-            change = _change(plan.selection, name, value, preview, item, side.path, file_first)
-            if value is not None and value.variable.key in late:
-                change = change._replace(old=_starred(change.old), new=_starred(change.new))
-            changes.append(change)
+            changes.append(_change(plan.selection, name, value, preview, item, side.path, file_first))
     environment = plan.selection.environment
     jobs = (selection.job,) if changes and selection.job else ()
     diff = Diff(tuple(changes), (), jobs, ((environment, environment),), knows_jobs=bool(selection.job))
     return FileComparison(diff, not_compared, [*file.warnings, *unread, *_load_note(plan)])
-
-
-def _starred(data: Data) -> Data:
-    return data if data in (None, "") else MASK
 
 
 def _needs_customer(problem: Problem) -> bool:

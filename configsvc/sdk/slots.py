@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from configsvc.model import nodes, yaml_text
-from configsvc.model.definitions import Definition, Literal, Origin, Reference, Template
+from configsvc.model.definitions import MASK, Definition, Literal, Origin, Reference, Template, is_withheld
 from configsvc.model.documents import walk
 from configsvc.model.layout import Place
 from configsvc.model.problems import BadValue, Problem, Refusal
@@ -43,6 +43,8 @@ class Slot:
         self._snapshot = snapshot
         self._scope = entries.scope_for(snapshot, self.where)
         self.variable = entries.variable_named(snapshot, self._scope, name)
+        if snapshot.was_secret(self.variable, self.where.job):
+            self.variable = self.variable._replace(secret=True, choices=())
         if not applies(self.variable.environments, self.where.environment):
             raise Refusal(
                 Problem("not-in-environment", f"It does not exist in {self.where.environment}.", variable=name)
@@ -56,6 +58,8 @@ class Slot:
         definition = self._snapshot.settings(self.place).definitions.get(self.variable.key)
         if definition is None:
             return None
+        if is_withheld(definition):
+            return Written(PLAIN, MASK)
         document, key = self._document()
         return _written(entries.parsed(document.source((key,))), definition)
 

@@ -35,7 +35,7 @@ class Admin(Protocol):
 
 
 class Changes(Protocol):
-    """A caller with a scope finds only the requests that lie wholly within it."""
+    """A caller with a scope finds the requests whose protected environments it covers, and sees only its part."""
 
     def protections(self) -> builtins.list[Protection]: ...
 
@@ -85,6 +85,9 @@ class Store(Protocol):
     def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
         """Of documents in that revision's tree, by hash."""
 
+    def secrets(self) -> frozenset[str]:
+        """The variables that any revision marks secret, for a Snapshot of any other."""
+
     def sources(self, after: int) -> dict[str, int]:
         """For the revisions after this one: the git commits known to hold exactly their documents."""
 
@@ -103,8 +106,16 @@ class Store(Protocol):
     def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
         """What that would do on top of the head, `parent`; None if nothing. Nothing is stored."""
 
-    def log(self, environment: str | None, group: str | None, limit: int) -> list[LogEntry]:
-        """The newest first."""
+    def log(
+        self,
+        environment: str | None,
+        group: str | None,
+        limit: int,
+        *,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> list[LogEntry]:
+        """The newest first. With a job or a customer, the revisions that changed what it gets."""
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
         """`group` may be `jobs/NAME`, for a job's own variables."""

@@ -154,7 +154,7 @@ class Stores:
     def snapshot(self, at: str | None = None, draft: bool = False) -> "Snapshot":
         if self.reads_files(at, draft):
             return _snapshot(self.files())
-        return _snapshot(stored(self.store, self.revision(at or "head").number))
+        return stored(self.store, self.revision(at or "head").number)
 
     def planner(
         self,
@@ -183,7 +183,7 @@ class Stores:
 
             return RemotePlanner(self.connection, at and exact_version(at), overridden)
         return DatabasePlanner(
-            lambda: self.revision(at or "head").number, lambda revision: _snapshot(stored(self.store, revision))
+            lambda: self.revision(at or "head").number, lambda revision: stored(self.store, revision)
         )
 
     def _shelf(self) -> "Shelf":
@@ -225,7 +225,9 @@ def _snapshot(documents: Documents) -> "Snapshot":
     return Snapshot(documents)
 
 
-def stored(store: "Store", revision: int) -> Documents:
+def stored(store: "Store", revision: int) -> "Snapshot":
+    from configsvc.model.snapshot import Snapshot
     from configsvc.model.stored import stored_documents
 
-    return stored_documents(store.tree(revision), lambda hashes: store.contents(revision, hashes))
+    documents = stored_documents(store.tree(revision), lambda hashes: store.contents(revision, hashes))
+    return Snapshot(documents, store.secrets())

@@ -103,12 +103,13 @@ class Catalog:
         self, standing: Standing, number: int, caller: Caller, selection: Selection, name: str | None = None
     ) -> Planned:
         """The caller's permission is not checked again for a plan that is kept."""
+        # The stamp changes when a push marks a secret, which bears on the plans of all revisions.
         pinned = None if number == standing.pulse.head else number
-        key = (standing.generation, pinned, caller.grant, selection, name)
+        key = (standing.generation, standing.access.stamp, pinned, caller.grant, selection, name)
         if (kept := self._plans.get(key)) and await self.holds(standing, kept.basis, number):
             planned = kept._replace(basis=Basis(number, kept.basis.stems))
         else:
-            snapshot = await self._read(self._snapshots, standing, _snapshot, number)
+            snapshot = await self._read(self._snapshots, standing, _snapshot, number, standing.access.stamp)
             planning = partial(self._computer.run, _plan, _Watched(snapshot), number, caller, selection, name)
             planned = await self._flights.share((key, number), planning)
         keep(self._plans, key, planned)

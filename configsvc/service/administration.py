@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -29,9 +30,11 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.service import timeline
 from configsvc.service.allowances import check_pattern, patterns_for
+from configsvc.service.context_history import ContextHistory
 from configsvc.service.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
 from configsvc.store.access import Access
 from configsvc.store.audit import Audit
+from configsvc.store.history import History
 from configsvc.store.people import People
 
 _LONGEST_LIFE = timedelta(days=36_500)
@@ -51,6 +54,7 @@ class Administration:
         caller: Caller,
         clock: Callable[[], datetime],
         published: Callable[[], Snapshot | None],
+        history: History,
     ) -> None:
         self._access = access
         self._people = people
@@ -58,6 +62,7 @@ class Administration:
         self._caller = caller
         self._clock = clock
         self._published = published
+        self._history = history
 
     def create_token(
         self, name: str, grant: Grant, life: timedelta | None, author: str, secret: str | None = None
@@ -130,7 +135,10 @@ class Administration:
 
     def audit(self, query: AuditQuery) -> list[AuditEntry]:
         require(self._caller, VIEW, query.environment)
-        entries = timeline.newest(query, lambda asked: self._audit.find(asked, self._caller.grant))
+        find = partial(self._audit.find, within=self._caller.grant)
+        if query.job or query.customer:
+            find = partial(ContextHistory(self._history, query.job, query.customer).audit, find=find)
+        entries = timeline.newest(query, find)
         if not entries:
             refuse_errors(self._unknown_filters(query))
         return entries

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from configsvc.model.access import Grant
 from configsvc.model.data import Data
-from configsvc.model.definitions import Definition, Layer, Literal, describe
+from configsvc.model.definitions import Definition, Layer, Literal, describe, is_withheld
 from configsvc.model.layout import Place, place_of
+from configsvc.model.mentions import Mentions
 from configsvc.model.problems import refuse_errors
 from configsvc.model.revisions import Blamed
 from configsvc.model.snapshot import Snapshot
@@ -17,7 +18,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.overrides import overrides
 from configsvc.review.previews import previews
-from configsvc.service.opened import Opened
+from configsvc.service.opened import Opened, Walk
 from configsvc.service.visibility import sees
 from configsvc.store.history import History, Version
 
@@ -25,15 +26,18 @@ _Line = tuple[Variable, Place, Definition]
 
 
 def blamed(history: History, head: Opened, selection: Selection, within: Grant) -> list[Blamed]:
-    """By variable, in the schema's order. The selection has one group, or a job."""
+    """By variable, in the schema's order, and then the removed overrides. The selection has one group, or a job."""
     snapshot, environment = head.snapshot, selection.environment
     schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
     variables = [v for v in schema.variables.values() if applies(v.environments, environment)] if schema else []
     lines = [line for line in _lines(snapshot, selection, variables) if sees(within, f"{line[1].stem}.yaml")]
     found = [] if selection.job else list(_shared(history, snapshot, selection, variables))
     found += _written(history, head, lines)
+    found += _removed(history, head, selection, variables, within)
     order = {variable.name: index for index, variable in enumerate(variables)}
-    return sorted(found, key=lambda row: (order[row.name], row.customer or "", row.job or "", row.instance or ""))
+    return sorted(
+        found, key=lambda row: (row.removed, order[row.name], row.customer or "", row.job or "", row.instance or "")
+    )
 
 
 def _shared(history: History, snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[Blamed]:
@@ -77,6 +81,49 @@ def _written(history: History, head: Opened, lines: list[_Line]) -> Iterator[Bla
         yield Blamed(variable.name, _shown(definition), revisions[number], place.job, place.instance, place.customer)
 
 
+def _removed(
+    history: History, head: Opened, selection: Selection, variables: list[Variable], within: Grant
+) -> Iterator[Blamed]:
+    """The overrides that jobs and customers of today once had, each with the revision that last removed it."""
+    environment, walk = selection.environment, Walk(history)
+
+    def overridden(snapshot: Snapshot) -> set[tuple[str, Place]]:
+        schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
+        if schema is None or environment not in snapshot.environment_names.values():
+            return set()
+        own = filter(None, (schema.variables.get(variable.name) for variable in variables))
+        return {(v.name, place) for v in own for place, _ in overrides(snapshot, v, environment) if place}
+
+    seen, customers = overridden(head.snapshot), {None, *head.snapshot.customers(environment)}
+    numbers = _removals(history, head, environment, tuple(variable.name for variable in variables))
+    for number, revision in sorted(history.revisions(numbers).items(), reverse=True):
+        after = overridden(walk.to(number))
+        for name, place in overridden(walk.to(number - 1)) - after - seen:
+            seen.add((name, place))
+            is_there = place.customer in customers and (not place.job or place.job in head.snapshot.job_names)
+            if is_there and sees(within, f"{place.stem}.yaml"):
+                yield Blamed(name, None, revision, place.job, place.instance, place.customer, removed=True)
+
+
+def _removals(history: History, head: Opened, environment: str, names: tuple[str, ...]) -> set[int]:
+    """The revisions that took a line for any of these names out of a file of overrides."""
+    lineage, found = head.snapshot.lineage(environment)[0], set[int]()
+    places = ((path, place_of(path)) for path in history.paths("environments/%/%/"))
+    paths = [path for path, place in places if place and place.environment in lineage]
+    for path, versions in history.versions(paths, head.number).items():
+        if all(version.last >= head.number for version in versions):
+            continue
+        contents = history.contents({version.hash for version in versions})
+        keys = {
+            digest: set(Editable(path, contents[digest]).data) for digest in Mentions(contents).of(names, prefixed=True)
+        }
+        starting = {version.first: keys.get(version.hash, set()) for version in versions}
+        for version in (version for version in versions if version.last < head.number):
+            gone = keys.get(version.hash, set()) - starting.get(version.last + 1, set())
+            found.update([version.last + 1] if any(key.endswith(names) for key in gone) else ())
+    return found
+
+
 def _unchanged_since(
     snapshot: Snapshot, file: str, lines: list[_Line], versions: list[Version], contents: dict[str, bytes]
 ) -> list[int]:
@@ -105,4 +152,5 @@ def _source(document: Editable, keys: Keys) -> str | None:
 
 
 def _shown(definition: Definition) -> Data:
-    return definition.source.data if isinstance(definition.source, Literal) else describe(definition)
+    source = definition.source
+    return source.data if isinstance(source, Literal) and not is_withheld(definition) else describe(definition)

@@ -23,7 +23,6 @@ from configsvc.model.requests import (
 )
 from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.snapshot import Snapshot
-from configsvc.review.hindsight import masked
 from configsvc.service import request_scope
 from configsvc.service.approvals import Approvals
 from configsvc.service.opened import opened
@@ -124,7 +123,7 @@ class Changes(Preparer):
             request = self._seen(filed, approvals, approvals.request(filed, "" if is_open else None))
             return request._replace(problems=tuple(refusal.problems))
         if not is_open:
-            return self._with_past_diff(self._seen(filed, approvals), review.prepared)
+            return self._with_diff(self._seen(filed, approvals), review.prepared)
         request = self._seen(filed, approvals, _counted(filed, approvals, review))._replace(effect=review.effect)
         return self._with_diff(request, self._noting_rejections(review.prepared, review.changes, request.author))
 
@@ -136,7 +135,7 @@ class Changes(Preparer):
             before = opened(self._history, filed.parent).snapshot
             prepared = self._prepare(before, pushed, filed.action == "rollback", OWNER)
         self._require_scope(reach_of(prepared.diff)._replace(environments=()))
-        return self._with_past_diff(self._seen(filed, approvals), prepared)
+        return self._with_diff(self._seen(filed, approvals), prepared)
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
         require(self._caller, APPROVE)
@@ -253,10 +252,6 @@ class Changes(Preparer):
     def _with_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
         diff, warnings = request_scope.seen_effect(self._caller, prepared)
         return request._replace(diff=diff, problems=warnings)
-
-    def _with_past_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
-        diff = masked(prepared.diff, prepared.old, prepared.new, self._head())
-        return self._with_diff(request, prepared._replace(diff=diff))
 
     def _head(self) -> Snapshot:
         return opened(self._history, "head").snapshot

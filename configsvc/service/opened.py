@@ -7,10 +7,11 @@ threads parse one document twice.
 from threading import Lock
 from typing import NamedTuple
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from configsvc.model.access import Grant
 from configsvc.model.documents import PARTIAL, InMemory
+from configsvc.model.revisions import Revision
 from configsvc.model.snapshot import Snapshot
 from configsvc.service.revisions import find_revision
 from configsvc.service.visibility import partial_note, sees
@@ -56,9 +57,10 @@ def opened(history: History, at: str | int, grant: Grant = _EVERYTHING) -> Opene
     if at == 0:
         return NOTHING
     revision = find_revision(history, str(at))
+    secrets = _secrets(history, revision if at == "head" else history.head())
     key = _Key(history.project, grant._replace(roles=()), revision.number, revision.digest)
     with _LOCK:
-        if kept := _KEPT.get(key):
+        if (kept := _KEPT.get(key)) and kept.snapshot.secrets == secrets:
             return Opened(key.number, kept.snapshot)
         others = (other for other in _KEPT if other[:2] == key[:2])
         near = min(others, key=lambda other: abs(other.number - key.number), default=None)
@@ -68,9 +70,37 @@ def opened(history: History, at: str | int, grant: Grant = _EVERYTHING) -> Opene
     else:
         note = {PARTIAL: partial_note(grant)} if grant.is_scoped else {}
         base, changes = NOTHING.snapshot, _contents(history, grant, dict(history.tree(key.number))) | note
-    made = _Kept(base.edited(changes), any(path.startswith("schemas/") for path in changes))
+    parses_anew = base.secrets != secrets or any(path.startswith("schemas/") for path in changes)
+    base = base if base.secrets == secrets else Snapshot(base.documents, secrets)
+    made = _Kept(base.edited(changes), parses_anew)
     with _LOCK:
-        return Opened(key.number, _KEPT.setdefault(key, made).snapshot)
+        if not ((kept := _KEPT.get(key)) and kept.snapshot.secrets == secrets):
+            kept = _KEPT[key] = made
+        return Opened(key.number, kept.snapshot)
+
+
+@cached(LRUCache(_REVISIONS), key=lambda history, head: (history.project, head), lock=Lock())
+def _secrets(history: History, head: Revision | None) -> frozenset[str]:
+    """They change only with the head."""
+    return history.secrets()
+
+
+class Walk:
+    """Steps from the head through many revisions, and pushes none out of those that are kept for runners."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._last: Opened | None = None
+
+    def to(self, number: int) -> Snapshot:
+        last = self._last or opened(self._history, "head")
+        if number == 0:
+            return NOTHING.snapshot
+        if number != last.number:
+            changes = _contents(self._history, _EVERYTHING, self._history.changes(last.number, number))
+            last = Opened(number, last.snapshot.edited(changes))
+        self._last = last
+        return last.snapshot
 
 
 def _contents(history: History, grant: Grant, hashes: dict[str, str | None]) -> dict[str, bytes | None]:

@@ -1,14 +1,12 @@
 """What publishing and reviewing share: one caller's hold on a project, and the checking of a change to it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 
 from configsvc.model.access import Caller
-from configsvc.model.problems import Problem
 from configsvc.model.progress import Progress
 from configsvc.model.requests import LAST_REQUEST, MOST_LISTED, REJECTED
 from configsvc.model.snapshot import Snapshot
-from configsvc.review.hindsight import is_open_in, removed_secrets, unmasking_warning
 from configsvc.service.approvals import Approvals, GroupGrant
 from configsvc.service.cautions import rejected_before, stranded
 from configsvc.service.proposals import Edits, subjects_of
@@ -44,7 +42,7 @@ class Preparer:
     def _prepare(self, before: Snapshot, changes: Edits, is_rollback: bool, caller: Caller | None = None) -> Prepared:
         prepared = prepare(caller or self._caller, before, changes, self._progress, is_rollback)
         strands = stranded(prepared, self._access, self._clock())
-        return prepared._replace(warnings=(*strands, *prepared.warnings, *self._unmasking(prepared)))
+        return prepared._replace(warnings=(*strands, *prepared.warnings))
 
     def _noting_rejections(self, prepared: Prepared, changes: Edits, pusher: str) -> Prepared:
         with self._requests.reading() as reader:
@@ -55,11 +53,3 @@ class Preparer:
             subjects = subjects_of(prepared.old.contents, changes) if rejected else {}
             repeats = rejected_before(changes, subjects, rejected, reader.documents)
             return prepared._replace(warnings=(*repeats, *prepared.warnings))
-
-    def _unmasking(self, prepared: Prepared) -> Iterator[Problem]:
-        """Of the secrets that go, those that an earlier revision held in the open."""
-        for variable in removed_secrets(prepared.part.old, prepared.part.new):
-            path = variable.file or ""
-            earlier = self._history.contents({version.hash for version in self._history.versions([path])[path]})
-            if any(is_open_in(variable, content) for content in earlier.values()):
-                yield unmasking_warning(variable)

@@ -1,7 +1,7 @@
 """One project of a store, for one caller. Each use case checks its permission, and each change is audited."""
 
 from collections.abc import Callable, Collection, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 
 from configsvc.model.access import OWNER, Caller
 from configsvc.model.documents import PARTIAL
@@ -17,6 +17,7 @@ from configsvc.service.administration import Administration
 from configsvc.service.approvals import GroupGrant
 from configsvc.service.blame import blamed
 from configsvc.service.changes import Changes
+from configsvc.service.context_history import ContextHistory
 from configsvc.service.opened import Opened, opened
 from configsvc.service.permissions import EDIT, VIEW, discreetly, require, require_tagging
 from configsvc.service.publisher import Publisher
@@ -32,20 +33,20 @@ class Project:
         database: Database,
         name: str,
         caller: Caller = OWNER,
-        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        clock: Callable[[], datetime] | None = None,
         progress: Progress = silently,
         group_grant: GroupGrant | None = None,
     ) -> None:
         """Only a server has `group_grant`. Without it, people have the rights of their latest sign-in."""
         self._history = database.history(name)
         self._caller = caller
-        self._clock = clock
+        self._clock = clock = clock or database.transactions.now
         requests, access = database.requests(name), database.access(name)
         self._publisher = Publisher(self._history, requests, access, caller, clock, progress, group_grant)
         self.changes = Changes(self._history, requests, access, caller, clock, progress, group_grant)
         self.webhooks = Notifications(database.webhooks(name), caller, clock)
         people = People(database.transactions, name)
-        self.admin = Administration(access, people, database.audit(name), caller, clock, self._published)
+        self.admin = Administration(access, people, database.audit(name), caller, clock, self._published, self._history)
 
     def head(self) -> Revision | None:
         require(self._caller, VIEW)
@@ -72,6 +73,11 @@ class Project:
         tree = self.tree(revision)
         note = {tree[PARTIAL]: visibility.partial_note(self._caller.grant)} if tree[PARTIAL] in hashes else {}
         return self._history.contents(set(hashes) & set(tree.values())) | note
+
+    def secrets(self) -> frozenset[str]:
+        require(self._caller, VIEW)
+        grant, names = self._caller.grant, self._history.secrets()
+        return frozenset(name for name in names if visibility.sees(grant, f"schemas/{name.partition(':')[0]}.yaml"))
 
     def sources(self, after: int) -> dict[str, int]:
         require(self._caller, VIEW)
@@ -110,9 +116,22 @@ class Project:
         changes = self._rolled_back(parent, number, environment, group)
         return self._answer(self._publisher.preview(parent, changes, back_to=number)) if changes else None
 
-    def log(self, environment: str | None, group: str | None, limit: int, with_versions: bool = True) -> list[LogEntry]:
+    def log(
+        self,
+        environment: str | None,
+        group: str | None,
+        limit: int,
+        with_versions: bool = True,
+        job: str | None = None,
+        customer: str | None = None,
+    ) -> list[LogEntry]:
         require(self._caller, VIEW, environment)
-        entries = self._history.log(environment, group, limit, self._caller.grant, with_versions)
+        grant, among = self._caller.grant, None
+        if job or customer:
+            context = ContextHistory(self._history, job, customer)
+            context.refuse_unknown(grant)
+            among = context.numbers(grant, environment, group)
+        entries = self._history.log(environment, group, limit, grant, with_versions, among)
         if not entries:
             self._check_names(environment, group)
         revisions = self._seen([entry.revision for entry in entries])

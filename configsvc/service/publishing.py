@@ -52,7 +52,7 @@ def prepare(
     refuse_errors(problems)
     diff = compare(part.old, part.new, intermediates=True, progress=progress)
     require_effect(caller, diff)
-    warnings = *exposure_warnings(diff), *problems, *rotation_warnings(diff, part.old, part.new)
+    warnings = *exposure_warnings(diff, new), *problems, *rotation_warnings(diff, old, new, changes)
     return Prepared(old, new, part, diff, warnings)
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, func, insert, select, update
 from configsvc.model.revisions import Authorship, Revision, Touched, changed_digest, content_hash, tree_digest
 from configsvc.store.backend import Backend
 from configsvc.store.rows import batches, find_revision
+from configsvc.store.secret_marks import SecretMarks
 from configsvc.store.spans import OPEN, anchor
 from configsvc.store.tables import blobs, documents, group_versions, last_changes, projects, revisions, sources
 
@@ -70,10 +71,11 @@ class Writer:
     ) -> Revision:
         previous = find_revision(self._connection, self._project, parent)
         digest = previous.digest if previous else tree_digest({})
+        if any(path.startswith("schemas/") for path in changes):
+            SecretMarks(self._backend, self._connection, self._project).add(parent + 1, self._held(changes), changes)
         for paths in batches(changes):
             digest = self._change_documents(parent, digest, {path: changes[path] for path in paths})
-        time = (max(now, previous.time) if previous else now).astimezone(UTC)
-        revision = Revision(parent + 1, digest, time, *authorship[:4])
+        revision = Revision(parent + 1, digest, now.astimezone(UTC), *authorship[:4])
         self._connection.execute(insert(revisions), {"project": self._project, **revision._asdict()})
         return revision
 
@@ -108,6 +110,15 @@ class Writer:
                 index_elements=list(sources.primary_key), set_={"revision": number}, where=sources.c.revision < number
             )
         )
+
+    def _held(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """What the head has of these documents."""
+        query = _OPEN_DOCUMENTS.with_only_columns(documents.c.path, blobs.c.content).join_from(documents, blobs)
+        return {
+            path: content
+            for batch in batches(paths)
+            for path, content in self._connection.execute(query, {"of_project": self._project, "paths": batch})
+        }
 
     def _change_documents(self, parent: int, digest: str, changes: Mapping[str, bytes | None]) -> str:
         """Gives the digest after these changes."""

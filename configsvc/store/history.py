@@ -5,6 +5,7 @@ No answer holds anything of another project. Times must have a zone, and come ba
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from itertools import chain, islice
 from typing import NamedTuple
 
 from sqlalchemy import Select, bindparam, select
@@ -15,9 +16,20 @@ from configsvc.store.access import restamp
 from configsvc.store.audit import add_entries
 from configsvc.store.commits import Writer
 from configsvc.store.log import Log, read_environments
+from configsvc.store.revision_times import number_at
 from configsvc.store.rows import REVISIONS, batches, find_revision, find_revisions, require_revision
 from configsvc.store.spans import OPEN, anchors_around
-from configsvc.store.tables import blobs, documents, last_changes, projects, revisions, sources, tags
+from configsvc.store.tables import (
+    blobs,
+    documents,
+    group_versions,
+    last_changes,
+    projects,
+    revisions,
+    secrets,
+    sources,
+    tags,
+)
 from configsvc.store.transactions import Transactions
 
 _HEAD = REVISIONS.where(
@@ -53,11 +65,10 @@ class History:
             return find_revisions(connection, self.project, numbers)
 
     def revision_at(self, time: datetime) -> Revision | None:
-        """The latest at or before it."""
-        query = REVISIONS.where(revisions.c.time <= time).order_by(revisions.c.time.desc(), revisions.c.number.desc())
+        """The one that was the head then, allowing for revisions that a wrong clock has dated."""
         with self._transactions.reading() as connection:
-            row = connection.execute(query.limit(1), {"project": self.project}).first()
-        return Revision(*row) if row else None
+            number = number_at(connection, self.project, time, self._transactions.now())
+            return find_revision(connection, self.project, number)
 
     def tree(self, number: int) -> dict[str, str]:
         """Each document's hash by its path, in no particular order. Empty for 0; refuses an unknown revision."""
@@ -90,6 +101,28 @@ class History:
                     found[path].append(Version(*version))
         return found
 
+    def paths(self, start: str) -> list[str]:
+        """Those that any revision has had, and that start like this pattern of SQL's LIKE."""
+        query = select(documents.c.path).distinct().where(documents.c.project == self.project)
+        with self._transactions.reading() as connection:
+            return list(connection.scalars(query.where(documents.c.path.like(f"{start}%"))))
+
+    def touching(self, groups: Collection[str] | None) -> dict[int, set[str]]:
+        """The revisions that touched any of these groups, or any at all, each with those environments, casefolded."""
+        row = group_versions.c
+        query = select(row.revision, row.folded_environment).distinct().where(row.project == self.project)
+        queries = [query] if groups is None else [query.where(row.group_name.in_(some)) for some in batches(groups)]
+        found: dict[int, set[str]] = {}
+        with self._transactions.reading() as connection:
+            for number, environment in chain.from_iterable(map(connection.execute, queries)):
+                found.setdefault(number, set()).add(environment)
+        return found
+
+    def secrets(self) -> frozenset[str]:
+        """The `lasting_name` of each variable that a revision has marked secret, under this name or another."""
+        with self._transactions.reading() as connection:
+            return frozenset(connection.scalars(select(secrets.c.variable).where(secrets.c.project == self.project)))
+
     def contents(self, hashes: Collection[str]) -> dict[str, bytes]:
         """A hash that this project never held is left out."""
         query = select(blobs.c.hash, blobs.c.content).where(blobs.c.project == self.project)
@@ -111,7 +144,7 @@ class History:
     ) -> Revision | None:
         """The revision after `parent`, durable on return; None if the head was not `parent`, which is 0 at first.
 
-        None as a content deletes the path. The revision's time is never before its parent's.
+        None as a content deletes the path.
         """
         with self._transactions.writing() as connection:
             writer = Writer(self._transactions.backend, connection, self.project)
@@ -138,10 +171,15 @@ class History:
         limit: int,
         within: Grant = OWNER.grant,
         with_versions: bool = True,
+        among: Iterable[int] | None = None,
     ) -> list[LogEntry]:
-        """The newest first. With a filter or a scope: only revisions that touched it, and the matching versions."""
+        """The newest first. With a filter or a scope: only revisions that touched it, and the matching versions.
+
+        `among` has the numbers to give, where the caller has chosen them.
+        """
+        numbers = None if among is None else list(islice(among, max(limit, 0)))
         with self._transactions.reading() as connection:
-            return Log(connection, self.project, environment, group, within).entries(limit, with_versions)
+            return Log(connection, self.project, environment, group, within).entries(limit, with_versions, numbers)
 
     def extents(
         self, environment: str | None, group: str | None, within: Grant, numbers: Collection[int], named: int

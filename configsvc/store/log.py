@@ -36,8 +36,8 @@ class Log:
             own = _touch.group_name.in_([f"jobs/{job}" for job in within.jobs])
             self._matching.append(own | ~_touch.group_name.startswith("jobs/"))
 
-    def entries(self, limit: int, with_versions: bool) -> list[LogEntry]:
-        numbers = self._newest(min(max(limit, 0), OPEN))
+    def entries(self, limit: int, with_versions: bool, chosen: list[int] | None = None) -> list[LogEntry]:
+        numbers = self._newest(min(max(limit, 0), OPEN)) if chosen is None else chosen
         versions: defaultdict[int, list[GroupVersion]] = defaultdict(list)
         touched = select(_touch.revision, _touch.environment, _touch.group_name, _touch.version)
         for rows in self._rows_of(numbers if with_versions else ()):

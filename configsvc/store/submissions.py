@@ -36,6 +36,9 @@ class Submission(Transactions):
         """Raises if the form is out of date. It runs before the first change, while nobody else can make one."""
         self.has_acted = False
 
+    def now(self) -> datetime:
+        return self._store.now()
+
     def reading(self) -> AbstractContextManager[Connection]:  # type: ignore[override]
         # A check that took a second connection could wait for one that is held by a request waiting for its lock.
         return nullcontext(self._locked) if self._locked else self._store.reading()

@@ -1,9 +1,11 @@
 """Every use of a database goes through here: it is migrated first, and whatever it fails with becomes a Refusal."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, exc, func, inspect, select
 
 from configsvc.model.problems import Refusal
 from configsvc.store import schema
@@ -11,11 +13,24 @@ from configsvc.store.backend import Backend
 from configsvc.store.columns import Damaged
 from configsvc.store.failures import Failure
 
+_CLOCK_SECONDS = 60
+
 
 class Transactions:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._is_current = False
+        self._clock: tuple[datetime, float] | None = None
+        """The time of a database server, and this machine's monotonic time when that was read."""
+
+    def now(self) -> datetime:
+        """By the clock of the database's machine, which all who use the store share."""
+        if not self._is_current:
+            with self._connected():
+                pass
+        if self._clock is None:
+            return datetime.now(UTC)
+        return self._clock[0] + timedelta(seconds=time.monotonic() - self._clock[1])
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -64,6 +79,8 @@ class Transactions:
         with self.explaining(), self.backend.engine.connect() as connection:
             if not self._is_current:
                 self._migrate(connection)
+            elif self._clock and time.monotonic() - self._clock[1] > _CLOCK_SECONDS:
+                self._read_clock(connection)
             yield connection
 
     def _migrate(self, connection: Connection) -> None:
@@ -73,9 +90,27 @@ class Transactions:
             self.backend.lock_schema(connection)
             # Another process may have done it during the wait.
             if not schema.is_current(connection):
-                schema.upgrade(connection)
+                self._upgrade(connection)
         connection.commit()
+        self._read_clock(connection)
         self._is_current = True
+
+    def _upgrade(self, connection: Connection) -> None:
+        from configsvc.store.revision_times import restore_own_times
+        from configsvc.store.secret_marks import mark_history
+
+        was = schema.known_format(connection) if inspect(connection).has_table(schema.VERSION_TABLE) else None
+        schema.upgrade(connection)
+        # These read documents and use today's tables, which a migration cannot rely on.
+        if was and was < "0005":
+            restore_own_times(connection)
+            mark_history(self.backend, connection)
+
+    def _read_clock(self, connection: Connection) -> None:
+        if connection.dialect.name != "sqlite":
+            now: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
+            self._clock = now.astimezone(UTC), time.monotonic()
+            connection.rollback()
 
     def _explain(self, failure: BaseException) -> Refusal | None:
         if isinstance(failure, exc.StatementError) and failure.orig:

@@ -52,6 +52,7 @@ ROWS = {
     f"GET {P}/revisions": Row(VIEW, ENVIRONMENT, "environment=Production"),
     f"GET {P}/revisions/{{revision}}/tree": Row(VIEW),
     f"POST {P}/revisions/{{revision}}/contents": Row(VIEW, body={"hashes": []}),
+    f"GET {P}/secrets": Row(VIEW),
     f"GET {P}/sources": Row(VIEW),
     f"GET {P}/blame": Row(VIEW, ENVIRONMENT, "environment=Production&group=db"),
     f"GET {P}/diff": Row(VIEW, ENVIRONMENT, "old=Production@1"),

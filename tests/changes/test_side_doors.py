@@ -15,7 +15,7 @@ DOORS = {
     "an-intermediate": {PROD: "pool: 10\nhidden: y\n"},
     "a-formula-with-the-same-result": {PROD: "pool: 10\ndoubled: {expr: floor * 2}\n"},
     "a-dropped-rule": NO_RULE,
-    "a-dropped-secret": edited("secret: true, ", ""),
+    "a-dropped-secret": edited("secret: true", "secret: false"),
     "a-load": {SETTINGS: "extends: Base\nload: [/etc/etl/extra.properties]\n"},
     "a-job-load": {"schemas/jobs/load.yaml": "uses: [db]\nload: [/etc/etl/extra.properties]\n"},
     "a-job-override": {"environments/Production/jobs/load.yaml": "db.pool: 20\n"},

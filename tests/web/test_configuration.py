@@ -76,7 +76,7 @@ def grid(page):
 
 
 def published(project, path=DB):
-    return stored(project.direct, project.direct.head().number).read(path).decode()
+    return stored(project.direct, project.direct.head().number).documents.read(path).decode()
 
 
 def test_the_grid_says_in_words_where_each_cell_comes_from(project):

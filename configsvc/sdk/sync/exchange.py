@@ -148,7 +148,7 @@ def pull(workspace: Workspace, store: Store, kind: str, keep: Side | None = None
         standing = Standing(workspace.root, repository, files, Revisions(store, files, scope))
         if standing.head is None:
             raise Refusal(nothing_published())
-        merged, settled = (standing.published, []) if overwrite else _merged(standing, keep)
+        merged, settled = (standing.published, []) if overwrite else _merged(standing, keep, store)
         result = scope.marked({**scope.outside(whole), **merged})
         changed = _lay_over(draft, whole, result)
         draft.save(last=_new_lock(standing, standing.head, scope, repository, draft, merged, kind))
@@ -157,7 +157,7 @@ def pull(workspace: Workspace, store: Store, kind: str, keep: Side | None = None
     return Pulled(standing.head, changed, deleted, settled, warnings + scope.warnings(result))
 
 
-def _merged(standing: Standing, keep: Side | None) -> tuple[Contents, list[Problem]]:
+def _merged(standing: Standing, keep: Side | None, store: Store) -> tuple[Contents, list[Problem]]:
     if keep is None:
         standing.refuse_foreign()
     standing.refuse_hidden_base()
@@ -166,7 +166,7 @@ def _merged(standing: Standing, keep: Side | None) -> tuple[Contents, list[Probl
     if merged.unreadable:
         message = "Nothing is pulled: a file that the store has changed cannot be read here."
         raise Refusal(Problem("cannot-merge", message, "Mend it, then pull again."), *merged.unreadable)
-    conflicts = merge_conflicts.describe(merged.conflicts, *versions)
+    conflicts = merge_conflicts.describe(merged.conflicts, store.secrets(), *versions) if merged.conflicts else []
     if conflicts and keep is None:
         message = f"Nothing is pulled: the files conflict with revision {standing.number}."
         hint = "Pull with --keep mine or --keep theirs, which settles these and merges the rest."

@@ -46,4 +46,4 @@ def _open(store: Project, version: str) -> tuple[Snapshot, str]:
     if version == "0":
         return Snapshot(InMemory({})), "@nothing"
     number = store.revision(version).number
-    return Snapshot(stored(store, number)), f"@{number}"
+    return stored(store, number), f"@{number}"

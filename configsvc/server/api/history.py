@@ -7,6 +7,7 @@ from pydantic import Field
 
 from configsvc.client.records import document_record
 from configsvc.model.limits import REVISION_DOCUMENTS
+from configsvc.model.revisions import blame_record
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
 from configsvc.server.dependencies import ProjectFor
@@ -43,10 +44,13 @@ def log(
     store: ProjectFor,
     environment: Name | None = None,
     group: Name | None = None,
+    job: Name | None = None,
+    customer: Name | None = None,
     limit: Annotated[int, Query(ge=1, le=10**6 + 1)] = 50,
 ) -> Response:
-    """The revisions that changed this environment and group, the newest first."""
-    return answer({"revisions": [entry.record() for entry in store.log(environment, group, limit)]})
+    """The revisions that changed this environment and group, and what this job or customer gets, the newest first."""
+    entries = store.log(environment, group, limit, job=job, customer=customer)
+    return answer({"revisions": [entry.record() for entry in entries]})
 
 
 @router.get("/revisions/{revision}/tree", response_model=shapes.Tree)
@@ -62,6 +66,12 @@ def contents(store: ProjectFor, revision: Number, wanted: Wanted) -> Response:
     return answer({"contents": {digest: document_record(content) for digest, content in found.items()}})
 
 
+@router.get("/secrets", response_model=shapes.Secrets)
+def secrets(store: ProjectFor) -> Response:
+    """The names of the variables that any revision marks secret, as `GROUP:NAME` or `jobs/JOB:NAME`."""
+    return answer({"secrets": [*sorted(store.secrets())]})
+
+
 @router.get("/sources", response_model=shapes.Sources)
 def sources(store: ProjectFor, after: Annotated[int, Query(ge=0, le=LAST_REVISION)] = 0) -> Response:
     """The git commits from which the revisions after this one were pushed."""
@@ -71,7 +81,7 @@ def sources(store: ProjectFor, after: Annotated[int, Query(ge=0, le=LAST_REVISIO
 @router.get("/blame", response_model=shapes.Blame)
 def blame(store: ProjectFor, environment: Name, group: Name) -> Response:
     """The values and overrides of a group or of `jobs/NAME`, each with the revision that last changed it."""
-    return answer({"variables": [row.record(group) for row in store.blame(environment, group)]})
+    return answer(blame_record(store.blame(environment, group), group))
 
 
 @router.get("/tags", response_model=shapes.Tags)

@@ -49,6 +49,10 @@ class Contents(BaseModel):
     contents: dict[str, str | Encoded] = Field(description="By hash. What is unknown or out of scope is left out.")
 
 
+class Secrets(BaseModel):
+    secrets: list[str]
+
+
 class Sources(BaseModel):
     sources: dict[str, int] = Field(description="The revision whose documents each git commit holds.")
 
@@ -63,6 +67,7 @@ class Blamed(Revision):
 
 class Blame(BaseModel):
     variables: list[Blamed]
+    removed: list[Blamed] = Field(description="The overrides that are gone, each with the revision that removed it.")
 
 
 class Tag(BaseModel):
@@ -87,6 +92,7 @@ class Change(BaseModel):
     new: Any
     expected: bool
     reference: bool
+    replaces: str | None = Field(None, description="What an added value with a changed reference was renamed from.")
     via: list[str]
     file: str | None
     line: int | None

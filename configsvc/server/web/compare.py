@@ -112,7 +112,7 @@ def _sides(
     return {
         "old": old,
         "new": new,
-        "shown": differences.compared(request, before, after, head, ((old, new),) if old else None, labels),
+        "shown": differences.compared(request, before, after, ((old, new),) if old else None, labels),
         "promotable": bool(new) and after.number == head.number and may(signed.caller, EDIT),
         "group": (group := request.query_params.get("group", "").strip()),
         "groups": _groups(group, before, after),

@@ -10,7 +10,6 @@ from fastapi import Request
 
 from configsvc.model.changes import CHANGED, Change, Diff
 from configsvc.model.definitions import Layer
-from configsvc.review.hindsight import masked
 from configsvc.review.outline import Outline, outline, summary
 from configsvc.review.paging import Comparer
 from configsvc.server.web.paging import Paged, paged
@@ -31,16 +30,14 @@ class Shown(NamedTuple):
     """The effect has changed since the page that linked here."""
 
 
-def compared(
-    request: Request, old: Opened, new: Opened, head: Opened, pairs: Pairs | None, labels: tuple[str, str]
-) -> Shown:
+def compared(request: Request, old: Opened, new: Opened, pairs: Pairs | None, labels: tuple[str, str]) -> Shown:
     """One page of the groups whose name holds the parameter `group`. None pairs each environment with itself."""
     names = old.snapshot.environment_names | new.snapshot.environment_names
     subjects, page_of = _comparison(old, new, pairs or tuple((name, name) for name in sorted(names.values())))
     wanted = request.query_params.get("group", "").strip()
     some = paged(request, narrowed(subjects, wanted), _SUBJECTS_A_PAGE)
     found = page_of(tuple(some.rows), some.number == 1 and not wanted)
-    return Shown(outline(masked(found, old.snapshot, new.snapshot, head.snapshot), *labels), Paged(*some))
+    return Shown(outline(found, *labels), Paged(*some))
 
 
 def narrowed(names: list[str], group: str) -> list[str]:

@@ -45,17 +45,23 @@ class Rollback(BaseModel):
 
 
 @router.get("/history")
-def history(request: Request, signed: Signed, env: str = "", group: str = "") -> Response:
+def history(
+    request: Request, signed: Signed, env: str = "", group: str = "", job: str = "", customer: str = ""
+) -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="history")
     head = signed.project.opened()
-    group = _subject(head.snapshot, group.strip())
+    group, job, customer = _subject(head.snapshot, group.strip()), job.strip(), customer.strip()
+    if group.startswith("jobs/") and not job:
+        group, job = "", group.removeprefix("jobs/")
     with attempt(request) as tried:
         asked = env or None, group or None
-        log = newest(request, lambda limit: signed.project.log(*asked, limit, with_versions=False))
+        log = newest(request, lambda limit: signed.project.log(*asked, limit, False, job or None, customer or None))
         tried.context = {"log": log, "extents": extents(signed, *asked, [entry.revision for entry in log.rows])}
     context = {"log": None, "problems": tried.problems} | tried.context
-    return page(request, "history.html", tried.status, head=head, env=env, group=group, **context)
+    return page(
+        request, "history.html", tried.status, head=head, env=env, group=group, job=job, customer=customer, **context
+    )
 
 
 @router.get("/history/{at}")
@@ -66,7 +72,7 @@ def revision(request: Request, signed: Signed, at: str) -> Response:
     new = store.opened(found.number)
     old = store.opened(found.number - 1)
     with attempt(request) as tried:
-        tried.context["shown"] = differences.compared(request, old, new, head, None, ("Before", "After"))
+        tried.context["shown"] = differences.compared(request, old, new, None, ("Before", "After"))
     return page(
         request,
         "revision.html",

@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from configsvc.model.definitions import Definition, Literal, describe
+from configsvc.model.definitions import Definition, Literal, describe, is_withheld
 from configsvc.model.problems import Refusal, errors
 from configsvc.model.text import counted
 from configsvc.review.spelling import spelled, visible
@@ -73,7 +73,11 @@ def _address(path: str, query: Mapping[str, object]) -> str:
 
 def _defined(definition: Definition) -> str:
     source = definition.source
-    return spelled(source.data) if isinstance(source, Literal) else visible(describe(definition))
+    return (
+        spelled(source.data)
+        if isinstance(source, Literal) and not is_withheld(definition)
+        else visible(describe(definition))
+    )
 
 
 def _moment(time: datetime) -> str:

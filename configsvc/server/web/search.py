@@ -9,6 +9,7 @@ from cachetools import LRUCache, cached
 from configsvc.model.definitions import describe
 from configsvc.model.layout import Place, place_of
 from configsvc.model.schemas import Schema
+from configsvc.model.secret_names import unmarked_in
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.layers import is_inherited
@@ -73,7 +74,9 @@ class Index:
         """By group, and by `jobs/NAME`."""
         with self._lock:
             bearings = Bearings(self._snapshot, snapshot) if self._snapshot else None
-            if self._snapshot and bearings and is_local(self._snapshot, snapshot, bearings.changed):
+            # A variable can have become a secret in revisions that leave its documents as they were.
+            hidden = unmarked_in(snapshot, snapshot.secrets - self._snapshot.secrets) if self._snapshot else None
+            if self._snapshot and bearings and not hidden and is_local(self._snapshot, snapshot, bearings.changed):
                 edited = bearings.edited()
                 self._subjects = self._subjects | _of_edited(snapshot, edited.groups) | _of_jobs(snapshot, edited.jobs)
             else:

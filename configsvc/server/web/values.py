@@ -11,7 +11,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from configsvc.model.changes import Diff
 from configsvc.model.data import as_text
-from configsvc.model.definitions import Expression, Literal, Template
+from configsvc.model.definitions import Expression, Literal, Template, is_withheld
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB
@@ -210,7 +210,7 @@ def _page(
 def _first_draft(cell: Cell) -> Written | None:
     """For a file that does not set it yet: the value that it has there now, if a form can hold that."""
     source = cell.definitions[0].source if cell.definitions else None
-    if isinstance(source, Template | Expression):
+    if isinstance(source, Template | Expression) and not is_withheld(cell.definitions[0]):
         return Written("template" if isinstance(source, Template) else "expr", source.text)
     if cell.is_secret:
         return None
