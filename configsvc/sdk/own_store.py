@@ -27,6 +27,16 @@ def stated_store(root: Path) -> str | None:
     return next((kind for kind in (NAMED, LOCAL) if kind in stated), None)
 
 
+def once_secret(root: Path) -> frozenset[str]:
+    """The variables that the lock says were marked secret, although the files may not mark them."""
+    with suppress(OSError):
+        if b"once_secret:" in (root / "ctx.lock").read_bytes():
+            from configsvc.workspace import lock
+
+            return written.once_secret if (written := lock.read(root)) else frozenset()
+    return frozenset()
+
+
 def refuse_draft(root: Path) -> None:
     """Refuse to read the files in place of the named store that they came from."""
     stated = stated_store(root)

@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from configsvc.model.documents import Documents
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.progress import Progress, silently
 from configsvc.model.text import code_page_named
-from configsvc.sdk.own_store import EMBEDDED, LOCAL, NAMED, refuse_draft, refuse_embedded
+from configsvc.sdk.own_store import EMBEDDED, LOCAL, NAMED, once_secret, refuse_draft, refuse_embedded
 from configsvc.sdk.planners import DatabasePlanner, DraftPlanner, Planner
 from configsvc.sdk.times import read_moment
 from configsvc.workspace.folder import Workspace, no_workspace
@@ -219,10 +218,10 @@ def exact_version(at: str) -> str:
     return moment.isoformat() if moment else at
 
 
-def _snapshot(documents: Documents) -> "Snapshot":
+def _snapshot(files: Workspace) -> "Snapshot":
     from configsvc.model.snapshot import Snapshot  # A server's runner reads no documents.
 
-    return Snapshot(documents)
+    return Snapshot(files, once_secret(files.root))
 
 
 def stored(store: "Store", revision: int) -> "Snapshot":

@@ -1,5 +1,6 @@
 """`ctx.lock`: the revision that a workspace's files are based on. Whether to believe it is for the caller to decide."""
 
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -32,13 +33,16 @@ class Lock(NamedTuple):
     """Marks of the changes that were pulled, and that this commit lacks."""
     store: str | None = None
     """`local` for the workspace's own store, and `named` for any other. None if the lock does not say."""
+    once_secret: frozenset[str] = frozenset()
+    """The `lasting_name` of each variable that a revision has marked secret, and that the files declared without it."""
 
     @property
     def content(self) -> bytes:
         commit = f'commit: "{self.commit}"\n' if self.commit else ""
         pulled = f'pulled: "{" ".join(sorted(self.pulled))}"\n' if self.pulled else ""
         store = f"store: {self.store}\n" if self.store else ""
-        return f'{_HEADER}revision: {self.revision}\ndigest: "{self.digest}"\n{commit}{pulled}{store}'.encode()
+        names = f"once_secret: {json.dumps(sorted(self.once_secret), ensure_ascii=False)}\n" if self.once_secret else ""
+        return f'{_HEADER}revision: {self.revision}\ndigest: "{self.digest}"\n{commit}{pulled}{store}{names}'.encode()
 
 
 def read(root: Path) -> Lock | None:
@@ -62,4 +66,6 @@ def parse(content: bytes) -> Lock:
         if not isinstance(value, str) or not re.fullmatch(pattern, value):
             raise Refusal(Problem("bad-lock", f'Its "{name}" is missing, or not as ctx wrote it.', _HINT, FILE))
         found.append(value)
-    return Lock(int(found[0]), found[1], found[2] or None, frozenset(found[3].split()), found[4] or None)
+    names = data.get("once_secret") if isinstance(data, dict) else None
+    once_secret = frozenset(map(str, names if isinstance(names, list) else ()))
+    return Lock(int(found[0]), found[1], found[2] or None, frozenset(found[3].split()), found[4] or None, once_secret)

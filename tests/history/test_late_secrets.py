@@ -37,6 +37,7 @@ MARKED = {
     TEST: "password: {env: TEST_PASSWORD}\n",
     "environments/Prod/jobs/load.yaml": "host: other\n",
 }
+PRINTING = (sys.executable, "-c", "import os, sys; print(*map(os.environ.get, sys.argv[1:]))")
 AT = ("--env", "Prod", "--job", "load", "--at", "1")
 REPORTS = [
     *(("diff", "@1", "@2", "--format", output) for output in ("table", "json", "markdown", "html")),
@@ -50,7 +51,7 @@ REPORTS = [
     ("export", *AT, "--format", "json", "--mask"),
     ("get", "password", *AT, "--mask"),
     ("explain", "url", *AT, "--format", "json"),
-    ("run", *AT, "--", sys.executable, "-c", "import os; print(os.environ['password'], os.environ['url'])"),
+    ("run", *AT, "--", *PRINTING, "password", "url"),
 ]
 
 
@@ -268,6 +269,21 @@ def test_a_server_that_has_answered_with_it_treats_it_as_a_secret_after_a_mark_a
 
     assert [folder.ok("get", "pin", *flags, "--mask", env=project.environ).out for flags in at] == [f"{MASK}\n"] * 2
     assert "leak" not in folder.ok("blame", "db", "--env", "Prod", env=project.environ).out
+
+
+@pytest.mark.parametrize("is_pulled", [True, False], ids=["rolled-back", "written-again"])
+def test_the_files_keep_it_a_secret_when_they_hold_it_again(folder, is_pulled):
+    publish_each(folder, OPEN, SECRET)
+    if is_pulled:
+        folder.ok("rollback", "1")
+    else:
+        publish_each(folder, OPEN)
+
+    folder.write({PROD: OPEN[PROD].replace("plain", "other")}).ok("push", "-m", "Go on")
+
+    assert folder.run("get", "pin", "--env", "Prod").status == 2
+    assert "leak" not in folder.ok("show", "db").out + folder.ok("export", "--env", "Prod").out
+    assert folder.spawn("run", "--env", "Prod", "--", *PRINTING, "pin").out == f"{MASK}\n"
 
 
 def test_a_token_learns_no_names_of_other_jobs(server):

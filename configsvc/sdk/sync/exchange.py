@@ -11,6 +11,7 @@ from configsvc.model.documents import PARTIAL, InMemory, check_path, differences
 from configsvc.model.layout import Layout
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
+from configsvc.model.secret_names import unmarked_in
 from configsvc.model.snapshot import Snapshot
 from configsvc.resolve.validate import validate
 from configsvc.review import merge_conflicts
@@ -122,13 +123,15 @@ def push(workspace: Workspace, store: Store, kind: str, by: Authorship, overwrit
             note_moved(workspace.root)
         if published.request:
             requested.add(workspace, published.request, repository.head)
-            locks = _lock_for(kind, workspace)
-        else:
-            locked = scope if PARTIAL in whole else Scope()
-            locks = _new_lock(standing, published.revision, locked, repository, draft, files, kind)
+        locked = scope if PARTIAL in whole else Scope()
         try:
+            if published.request:
+                written = _written_lock(workspace)
+                new = written and written._replace(store=kind)
+            else:
+                new = _new_lock(standing, published.revision, locked, repository, draft, files, kind)
             with Transaction(workspace.root) as transaction:
-                for path, content in locks.items():
+                for path, content in _lock_change(workspace, new).items():
                     transaction.put(path, content)
         except Refusal as refusal:
             return published._replace(warnings=(*published.warnings, *_as_warnings(refusal.problems)))
@@ -148,16 +151,17 @@ def pull(workspace: Workspace, store: Store, kind: str, keep: Side | None = None
         standing = Standing(workspace.root, repository, files, Revisions(store, files, scope))
         if standing.head is None:
             raise Refusal(nothing_published())
-        merged, settled = (standing.published, []) if overwrite else _merged(standing, keep, store)
+        merged, settled = (standing.published, []) if overwrite else _merged(standing, keep)
         result = scope.marked({**scope.outside(whole), **merged})
         changed = _lay_over(draft, whole, result)
-        draft.save(last=_new_lock(standing, standing.head, scope, repository, draft, merged, kind))
+        new = _new_lock(standing, standing.head, scope, repository, draft, merged, kind)
+        draft.save(last=_lock_change(workspace, new))
     deleted = [path for path in changed if path not in result]
     warnings = _pull_warnings(workspace, result, merged != standing.published) if changed else []
     return Pulled(standing.head, changed, deleted, settled, warnings + scope.warnings(result))
 
 
-def _merged(standing: Standing, keep: Side | None, store: Store) -> tuple[Contents, list[Problem]]:
+def _merged(standing: Standing, keep: Side | None) -> tuple[Contents, list[Problem]]:
     if keep is None:
         standing.refuse_foreign()
     standing.refuse_hidden_base()
@@ -166,7 +170,9 @@ def _merged(standing: Standing, keep: Side | None, store: Store) -> tuple[Conten
     if merged.unreadable:
         message = "Nothing is pulled: a file that the store has changed cannot be read here."
         raise Refusal(Problem("cannot-merge", message, "Mend it, then pull again."), *merged.unreadable)
-    conflicts = merge_conflicts.describe(merged.conflicts, store.secrets(), *versions) if merged.conflicts else []
+    conflicts = (
+        merge_conflicts.describe(merged.conflicts, standing.store.secrets(), *versions) if merged.conflicts else []
+    )
     if conflicts and keep is None:
         message = f"Nothing is pulled: the files conflict with revision {standing.number}."
         hint = "Pull with --keep mine or --keep theirs, which settles these and merges the rest."
@@ -223,24 +229,36 @@ def _new_lock(
     draft: Draft,
     files: Contents,
     kind: str,
-) -> dict[str, bytes]:
-    """Nothing if the lock is still right, so that git has no change to show."""
-    written = None
-    with suppress(Refusal):  # An overwrite replaces a lock that cannot be read.
-        written = lock.read(draft.workspace.root)
-    is_current = written and written.revision == revision.number and revision == standing.head and not draft.changed
-    if is_current and standing.base.witness.revision == revision.number and not standing.base.is_foreign:
-        return _lock_for(kind, draft.workspace)
+) -> lock.Lock:
+    """The lock as it is if that is still right, so that git has no change to show."""
+    written = _written_lock(draft.workspace)
+    own = written if written and not standing.base.is_foreign else None
+    names = _once_secret(standing, own, files)
+    is_current = own and own.revision == revision.number and revision == standing.head and not draft.changed
+    if own and is_current and standing.base.witness.revision == revision.number:
+        # Two stores can have the very same revision.
+        return own._replace(store=kind, once_secret=names)
     pulled = uncommitted(repository, written, standing.files, files)
-    return {lock.FILE: lock.Lock(revision.number, scope.digest(revision), repository.head, pulled, kind).content}
+    return lock.Lock(revision.number, scope.digest(revision), repository.head, pulled, kind, names)
 
 
-def _lock_for(kind: str, workspace: Workspace) -> dict[str, bytes]:
-    """Nothing unless the lock is for another kind of store. Two stores can have the very same revision."""
-    with suppress(Refusal):
-        if (written := lock.read(workspace.root)) and written.store != kind:
-            return {lock.FILE: written._replace(store=kind).content}
-    return {}
+def _once_secret(standing: Standing, written: lock.Lock | None, files: Contents) -> frozenset[str]:
+    """The store's secrets that the files do not mark. A lock that has seen the head leaves only the edits to check."""
+    known, paths = frozenset[str](), set(files)
+    if written and written.store and written.revision == standing.number:
+        known, paths = written.once_secret, set(differences(standing.published, files))
+    schemas = {path: files[path] for path in paths if path.startswith("schemas/") and path in files}
+    return known | unmarked_in(Snapshot(InMemory(schemas)), standing.store.secrets()) if schemas else known
+
+
+def _written_lock(workspace: Workspace) -> lock.Lock | None:
+    with suppress(Refusal):  # An overwrite replaces a lock that cannot be read.
+        return lock.read(workspace.root)
+    return None
+
+
+def _lock_change(workspace: Workspace, new: lock.Lock | None) -> dict[str, bytes]:
+    return {lock.FILE: new.content} if new and new != _written_lock(workspace) else {}
 
 
 def _kind(path: str, old: Contents, new: Contents) -> str | None:

@@ -22,7 +22,8 @@ _PULL = "`ctx pull` merges the store's changes into the files. If undoing them i
 
 class Standing:
     def __init__(self, root: Path, repository: Repository, files: Contents, revisions: Revisions) -> None:
-        self.head = revisions.store.head()
+        self.store = revisions.store
+        self.head = self.store.head()
         self.number = self.head.number if self.head else 0
         self.files = files
         self._git = repository
@@ -126,7 +127,7 @@ class Standing:
         files = list(dict.fromkeys(file for file, _ in self.lacks))
         for file in files[:_FILES_LISTED]:
             for number, names in self._authors(file, [name for path, name in self.lacks if path == file]).items():
-                who = _spelled(self._revisions.store.revision(str(number))) if number else "an earlier revision"
+                who = _spelled(self.store.revision(str(number))) if number else "an earlier revision"
                 for name in names[:_NAMES_LISTED]:
                     yield Problem("would-undo", f"{verb} {who}{self._what(file, name)}.", "", file, variable=name)
                 if names[_NAMES_LISTED:]:
