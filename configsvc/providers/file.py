@@ -8,6 +8,7 @@ from pathlib import Path
 
 from configsvc.model import limits
 from configsvc.model.definitions import Reading, Reference
+from configsvc.model.encrypted import refuse_encrypted
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.templates import parse_path
 from configsvc.model.text import odd_edges, saved_text
@@ -40,6 +41,7 @@ def file_reading(data: bytes, label: str) -> Reading:
     """A referenced file's value: its text without the last line break."""
     try:
         text, warning = saved_text(data)
+        refuse_encrypted(text)
     except BadValue as failure:
         raise BadValue(failure.problem.code, f"{label} cannot be read. {failure}", failure.problem.hint) from None
     text = text.removesuffix("\n").removesuffix("\r")

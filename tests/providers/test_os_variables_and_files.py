@@ -9,6 +9,7 @@ import pytest
 from configsvc.model import limits
 from configsvc.model.definitions import UNSET, Reference
 from configsvc.providers import Providers
+from tests.support.workspaces import one_group
 
 
 def read(kind, target, folder=Path(), timeout=30, **environ):
@@ -138,3 +139,10 @@ def test_load_from_process_substitution_waits_for_its_writer(tmp_path):
     found = Providers({}, tmp_path, timeout=0).read_file(f"/dev/fd/{reader}", expand=False)
     os.close(reader)
     assert found == (f"/dev/fd/{reader}", content)
+
+
+def test_an_encrypted_file_is_not_taken_for_its_value(folder):
+    folder.write(
+        one_group("pw: {secret: true}", "pw: {file: pw.enc}") | {"pw.enc": '{"data": "ENC[AES256_GCM,data:x]"}'}
+    )
+    assert "The file is encrypted with SOPS" in folder.run("get", "pw", "--env", "Dev", "--reveal").err
