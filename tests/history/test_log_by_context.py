@@ -54,7 +54,7 @@ def test_the_log_the_audit_and_blame_follow_an_override_that_came_and_went(busy)
 
 def test_a_name_that_never_existed_is_refused_and_one_that_is_gone_is_not(team):
     (team.root / "schemas/jobs/export_payroll.yaml").unlink()
-    for path in team.root.glob("environments/*/jobs/export_payroll.yaml"):
+    for path in team.root.glob("environments/**/export_payroll.yaml"):
         path.unlink()
     team.publish("Retire")
 

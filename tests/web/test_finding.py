@@ -97,8 +97,10 @@ def test_a_value_that_only_follows_its_inputs_has_no_tick(project):
     assert {box["value"].partition("/")[0] for box in page.select("[name=names]")} == {"db.high"}
 
 
-@pytest.mark.parametrize(("typed", "subject"), [("DB", "db"), ("load", "jobs/load"), ("jobs/LOAD", "jobs/load")])
+@pytest.mark.parametrize(
+    ("typed", "subject"), [("DB", ["db", ""]), ("load", ["", "load"]), ("jobs/LOAD", ["", "load"])]
+)
 def test_history_takes_a_group_or_job_in_any_letter_case(project, typed, subject):
     page = User(project).open(f"history?group={typed}")
-    assert page.select_one("[name=group]")["value"] == subject
+    assert [page.select_one(f"[name={field}]")["value"] for field in ("group", "job")] == subject
     assert page.select("tbody tr")
