@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD = "pasted-yaml", "merged-twice", "open-password"
 SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET = "secret-literal", "unmarked-secret", "shared-secret"
-SIMILAR_NAME = "similar-name"
-_DRAFT_ERRORS = (PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD, SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET, SIMILAR_NAME)
+SIMILAR_NAME, AMBIGUOUS_LIST = "similar-name", "ambiguous-list"
+_DRAFT_ERRORS = (
+    *(PASTED_YAML, MERGED_TWICE, SIMILAR_NAME, AMBIGUOUS_LIST),
+    *(OPEN_PASSWORD, SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET),
+)
 
 
 class Status(IntEnum):

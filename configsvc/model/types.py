@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
-from configsvc.model.problems import BadValue
+from configsvc.model.problems import AMBIGUOUS_LIST, BadValue, Problem
 from configsvc.model.spelled_dates import read_datetime
 from configsvc.model.spelled_numbers import read_decimal, read_int
 from configsvc.model.variables import Variable
@@ -108,7 +109,7 @@ def _path(data: Data, _variable: Variable) -> Data:
 def _list(data: Data, variable: Variable) -> Data:
     if isinstance(data, str):
         text = data.strip()
-        data = from_json(text) if text.startswith("[") else _split(text, variable)
+        data = from_json(text) if text.startswith("[") else list_items(text, variable)
     if not isinstance(data, list):
         return None
     if variable.items == "json":
@@ -123,15 +124,45 @@ def _list(data: Data, variable: Variable) -> Data:
     return items
 
 
-def _split(text: str, variable: Variable) -> Data:
+def list_items(text: str, variable: Variable) -> list[str]:
+    """Split a list that is written as text, with commas between its items or with one item on each line."""
     doubtful = {"int": r"\d,\d{3}(?!\d)", "decimal": r"\d,\d"}.get(variable.items, r'(^|,)\s*"')
     if re.search(doubtful, text):
         hint = 'Put a space after each comma between items, or write a JSON array such as ["a,b", "c"].'
-        raise BadValue("ambiguous-list", "A comma could separate items, or be part of one.", hint)
-    lines = [line.strip() for line in text.split("\n") if line.strip()]
-    if len(lines) > 1 and all(line.startswith("- ") for line in lines):
-        lines = [line[2:] for line in lines]
-    return [item.strip() for item in re.split(",\n|\n,|[,\n]", "\n".join(lines)) if text]
+        raise BadValue(AMBIGUOUS_LIST, "A comma could separate items, or be part of one.", hint)
+    if problem := unclear_lines(text, variable):
+        raise BadValue.of(problem)
+    return _by_lines(text) or [item.strip() for item in text.split(",") if text]
+
+
+def unclear_lines(text: str, variable: Variable) -> Problem | None:
+    """Find the problem with a list whose lines may or may not be its items."""
+    if variable.type != "list" or text.lstrip().startswith("[") or not (items := _by_lines(text)):
+        return None
+    # Lines that start with dashes look like YAML, which gives a meaning to quotes, brackets and comments.
+    unclear = r"""^["'\[{]| #""" if _has_dashes(_lines(text)) else r'^"|,'
+    if variable.items != "json" and not any(re.search(unclear, item) for item in items):
+        return None
+    hint = 'Write a JSON array such as ["a,b", "c"].'
+    return Problem(AMBIGUOUS_LIST, "It is not clear whether each line is one item, exactly as it is written.", hint)
+
+
+def _by_lines(text: str) -> list[str]:
+    """Return the item on each line, or nothing if the text is one line or a comma stands at each line break."""
+    lines = _lines(text)
+    if len(lines) > 1 and _has_dashes(lines):
+        return [line[2:].lstrip() for line in lines]
+    if all(above.endswith(",") or below.startswith(",") for above, below in pairwise(lines)):
+        return []
+    return [line.removesuffix(",").rstrip() for line in lines]
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def _has_dashes(lines: list[str]) -> bool:
+    return all(line.startswith("- ") for line in lines)
 
 
 class Type(NamedTuple):

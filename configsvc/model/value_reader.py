@@ -14,7 +14,7 @@ from configsvc.model.scope import Scope
 from configsvc.model.spelled_numbers import exact
 from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
 from configsvc.model.text import pasted
-from configsvc.model.types import TEXT_TYPES
+from configsvc.model.types import TEXT_TYPES, unclear_lines
 from configsvc.model.variables import Variable
 from configsvc.model.vault_targets import split_target
 
@@ -45,7 +45,7 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
 
 
 def doubts(node: Node, definition: Definition, variable: Variable) -> list[Problem]:
-    """Find a password that is written out, and unquoted text that looks pasted."""
+    """Find a password that is written out, a list with unclear lines, and unquoted text that looks pasted."""
     origin = definition.origin
     if holds_password(_written_out(node, definition)):
         message = "This seems to hold a password, and whoever may view the store could read it."
@@ -54,6 +54,9 @@ def doubts(node: Node, definition: Definition, variable: Variable) -> list[Probl
             "Text that holds no password can be written as {literal: ...}."
         )
         return [Problem(OPEN_PASSWORD, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
+    written = node.entries.get("literal") or node.entries.get("default") if isinstance(node, Mapping) else node
+    if isinstance(written, Scalar) and (problem := unclear_lines(written.text, variable)):
+        return [problem._replace(file=origin.file, line=origin.line, variable=variable.key, warning=True)]
     texts = [node] if variable.type in (*TEXT_TYPES, "list") and not variable.secret else []
     if isinstance(node, Mapping):
         texts = [] if variable.type == "json" else [v for k, v in node.entries.items() if k != "literal"]
@@ -211,6 +214,8 @@ def _literal(node: Node, variable: Variable) -> Literal:
 
 def _data(node: Node, variable: Variable) -> Data:
     if isinstance(node, Scalar):
+        if unclear_lines(node.text, variable):  # `doubts` refuses it in a draft. A published one is split at commas.
+            return [item.strip() for item in node.text.split(",")]
         return node.text
     if variable.type == "json" or (variable.type, variable.items) == ("list", "json"):
         return json_data(node)

@@ -8,7 +8,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, closest, refuse
 from configsvc.model.scope import Scope, ambiguous
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.splice import Editable
-from configsvc.model.types import TEXT_TYPES, typed
+from configsvc.model.types import TEXT_TYPES, list_items, typed
 from configsvc.model.value_reader import KINDS
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
@@ -94,19 +94,12 @@ def as_yaml(text: str, variable: Variable) -> str:
 
 
 def lines_as_list(text: str, variable: Variable) -> str:
-    """Returns a list that is typed with one item on each line in brackets, and any other text as it is."""
+    """Rewrite a list that spans several lines as one line in brackets. Any other text stays as it is."""
     if variable.type != "list" or "\n" not in text or text.lstrip().startswith("["):
         return text
-    items = [line.strip() for line in text.split("\n") if line.strip()]
-    if all(item.startswith("- ") for item in items):
-        return yaml_text.one_line(parsed("\n".join(items)))
-    items = [item.removesuffix(",") for item in items]
-    if variable.items == "json":
-        return f"[{', '.join(items)}]"
-    if any("," in item or item.startswith('"') for item in items):
-        hint = 'Put one item on each line, or write a JSON array such as ["a,b", "c"].'
-        raise BadValue("ambiguous-list", "A comma or a quote could separate items, or be part of one.", hint)
-    return f"[{', '.join(map(yaml_text.string if variable.items in TEXT_TYPES else yaml_text.flow, items))}]"
+    spelled = yaml_text.string if variable.items in (*TEXT_TYPES, "json") else yaml_text.flow
+    items = list_items(text.strip().removesuffix(","), variable)
+    return f"[{', '.join(map(spelled, items))}]"
 
 
 def _refuse_misspelt_kind(text: str, variable: Variable) -> None:

@@ -6,8 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from configsvc.model.data import as_text
+from configsvc.model.documents import InMemory
+from configsvc.model.problems import BadValue, errors
+from configsvc.model.snapshot import Snapshot
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable
+from configsvc.resolve.validate import validate
 from tests.support.workspaces import codes, one_group, problems, values
 
 row = pytest.param
@@ -173,3 +177,39 @@ def test_what_is_exported_as_text_reads_back_the_same(kind, strategy, data):
 @pytest.mark.parametrize("text", ["a\nb", "a\r\n\r\nb\r\n", "a,\nb", "a\n, b", "- a\n- b"])
 def test_a_list_may_have_one_item_on_each_line(text):
     assert typed(text, Variable("g.v", type="list")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        pytest.param("- cn=a,dc=x\n- cn=b,dc=y", ["cn=a,dc=x", "cn=b,dc=y"], id="commas-behind-dashes"),
+        pytest.param("a, b,\nc, d", ["a", "b", "c", "d"], id="wrapped-line"),
+        pytest.param("a,\nb\nc", ["a", "b", "c"], id="forgotten-comma"),
+    ],
+)
+def test_commas_and_lines_may_mix_where_that_is_clear(text, items):
+    assert typed(text, Variable("g.v", type="list")) == items
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        pytest.param("cn=a,dc=x\ncn=b,dc=y", "string", id="commas-inside-lines"),
+        pytest.param('a\n"b"', "string", id="quoted-line"),
+        pytest.param("- 'a'\n- b", "string", id="yaml-quotes"),
+        pytest.param("- a  # old\n- b", "string", id="yaml-comment"),
+        pytest.param('{"a": 1}\n{"b": 2}', "json", id="json-lines"),
+    ],
+)
+def test_lines_that_may_not_be_the_items_are_refused(text, items):
+    with pytest.raises(BadValue, match="each line"):
+        typed(text, Variable("g.v", type="list", items=items))
+
+
+@pytest.mark.parametrize("value", ['"a, b\\nc"', '{literal: "a, b\\nc"}', '{env: X, default: "a, b\\nc"}'])
+def test_unclear_lines_are_refused_in_a_draft_and_still_served_from_a_revision(value):
+    schema = f"variables:\n  v: {{type: list, default: {value}}}\n"
+    files = Snapshot(InMemory({"schemas/g.yaml": schema.encode(), "environments/Dev.yaml": b""}))
+
+    assert [problem.code for problem in errors(validate(files))] == ["ambiguous-list"]
+    assert errors(validate(files, strict=False)) == []
