@@ -1,7 +1,9 @@
 """Which document says what: the meaning of a path in a workspace."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from configsvc.model.definitions import Layer
@@ -148,4 +150,12 @@ class Layout:
                 yield unread_file(f"{listing.folder}/{name}", meant)
 
     def _is_mentioned(self, name: str) -> bool:
-        return any(f"/{name}".encode() in self._documents.read(path) for path in walk(self._documents))
+        wanted = name.encode(errors="replace")
+        at = bisect_left(self._after_slashes, wanted)
+        return any(text.startswith(wanted) for text in self._after_slashes[at : at + 1])
+
+    @cached_property
+    def _after_slashes(self) -> list[bytes]:
+        """What follows each slash in the documents, up to the next slash or the end of the line, in sorted order."""
+        contents = map(self._documents.read, walk(self._documents))
+        return sorted({text for content in contents for text in re.findall(rb"/([^/\n]*)", content)})

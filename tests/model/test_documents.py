@@ -2,6 +2,8 @@
 
 import pytest
 
+from configsvc.model.documents import InMemory
+from configsvc.model.layout import Layout
 from tests.support.workspaces import codes, one_group, problems, refused, values
 
 row = pytest.param
@@ -173,3 +175,20 @@ def test_a_wholly_renamed_group_gets_every_problem_but_not_endless_suggestions()
 
     assert codes(found) == ["unknown-variable"] * 300
     assert sum("Did you mean" in problem.hint for problem in found) == 100
+
+
+def test_each_document_is_read_once_to_find_which_files_are_loaded():
+    reads = []
+
+    class Counting(InMemory):
+        def read(self, path):
+            reads.append(path)
+            return super().read(path)
+
+    jobs = [f"job {number}" for number in range(20)]
+    files = {f"environments/Dev/jobs/{job}.json": b"{}" for job in jobs}
+    files |= {f"schemas/jobs/{job}.yaml": f"load: environments/Dev/jobs/{job}.json".encode() for job in jobs}
+    files["schemas/jobs/job 1.yaml"] = b""
+
+    assert [problem.file for problem in Layout(Counting(files)).unread_files()] == ["environments/Dev/jobs/job 1.json"]
+    assert len(reads) == len(jobs)
