@@ -105,12 +105,13 @@ def listed(parent: Json, key: str) -> list[Json]:
 
 
 def named(entries: list[Json], key: str, name: str, kind: str, file: Path) -> Json:
-    by_name = {str(entry.get(key)): entry for entry in entries}
-    found = by_name.get(name) or next(
-        (entry for known, entry in by_name.items() if known.lower() == name.lower()), None
-    )
+    """Find the entry that Hop uses: the first of that name. Only an environment's letter case matters to Hop."""
+    alike = [entry for entry in entries if str(entry.get(key)).lower() == name.lower()]
+    exact = [entry for entry in alike if kind == "environment" and entry.get(key) == name]
+    found = next(iter(exact or alike), None)
     if found is None:
-        raise Refusal(unknown(kind, name, by_name, "in Hop's configuration")._replace(file=str(file)))
+        names = [str(entry.get(key)) for entry in entries]
+        raise Refusal(unknown(kind, name, names, "in Hop's configuration")._replace(file=str(file)))
     return found
 
 

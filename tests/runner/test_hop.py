@@ -104,6 +104,19 @@ def test_project_that_the_default_environment_would_replace_is_refused(root, fol
     assert "ignore -j other" in refusal("hop", root, (*COMMAND, "-j", "other"), {}).message
 
 
+def test_first_of_two_entries_with_one_name_counts_as_in_hop(root, folder):
+    projects = [("SHOP", "${HOP_CONFIG_FOLDER}/projects/shop"), ("shop", "elsewhere")]
+    configure(
+        folder,
+        projectConfigurations=[{"projectName": name, "projectHome": home} for name, home in projects],
+        lifecycleEnvironments=[
+            {"name": "Test", "projectName": "shop", "configurationFiles": files} for files in (["test.json"], [])
+        ],
+    )
+    got = in_fields(delivered("hop", root, (*COMMAND, "-e", "Test"), {"HOST": "db"}))
+    assert (got["OWN"], got["HOST"]) == ("own", "db")
+
+
 def run_configuration(name, is_default=False, **values):
     return {"name": name, "defaultSelection": is_default, "configurationVariables": variables(**values)["variables"]}
 

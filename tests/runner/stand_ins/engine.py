@@ -56,9 +56,8 @@ def hop(arguments):
     projects = config["projectsConfig"]
     chosen = dict(options).get("-e") or projects["defaultEnvironment"]
     environment = next(each for each in projects["lifecycleEnvironments"] if each["name"] == chosen)
-    project = next(
-        each for each in projects["projectConfigurations"] if each["projectName"] == environment["projectName"]
-    )
+    wanted = environment["projectName"].lower()
+    project = next(each for each in projects["projectConfigurations"] if each["projectName"].lower() == wanted)
     home = Path(project["projectHome"].replace("${HOP_CONFIG_FOLDER}", folder))
     files = [
         json.loads(Path(file).read_bytes())
