@@ -1,5 +1,7 @@
-"""The parameters that a Kettle or Hop file declares, as opposed to those that it passes to a child."""
+"""What runs and imports both read in Kettle and Hop files: declared parameters, and paths with variables in them."""
 
+import re
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from configsvc.formats.bounded_xml import Element
@@ -11,6 +13,7 @@ _DECLARED = {
     "transformation": "info/parameters/parameter",
     "pipeline": "info/parameters/parameter",
 }
+_MAX_EXPANSIONS, _MAX_PATH = 10, 4096
 
 
 class Parameter(NamedTuple):
@@ -28,3 +31,14 @@ def declared_parameters(root: Element, file: str) -> dict[str, Parameter]:
         for element in root.each(_DECLARED[root.tag])
         if (label := element.findtext("name"))
     }
+
+
+def expanded(path: str, known: Mapping[str, str], but: Container[str] = ()) -> str:
+    """Replace each `${NAME}` in a path that is known and is not in `but`, also inside the values that replace them."""
+
+    def value(match: re.Match[str]) -> str:
+        return match[0] if match[1] in but else known.get(match[1], match[0])[:_MAX_PATH]
+
+    for _ in range(_MAX_EXPANSIONS):
+        path = re.sub(r"\$\{([^${}]*)\}", value, path[:_MAX_PATH])
+    return path[:_MAX_PATH]

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from configsvc.formats import flows
 from configsvc.importers.sheet_headings import environment_in
 from configsvc.importers.sources import Source, folded
 
@@ -51,12 +52,7 @@ def folders_above(name: str) -> list[str]:
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:
     """Replace the variables that are known, except the two folders that differ from machine to machine."""
-
-    def value(match: re.Match[str]) -> str:
-        return match[0] if match[0] in (_CONFIG_FOLDER, _PROJECT_HOME) else variables.get(match[1], match[0])
-
-    for _ in range(5):
-        text = re.sub(r"\$\{([^{}]+)\}", value, text)[:4096]
+    text = flows.expanded(text, variables, but=("HOP_CONFIG_FOLDER", "PROJECT_HOME"))
     return re.sub(r"^file:/+", "/", text.replace("\\", "/"))
 
 

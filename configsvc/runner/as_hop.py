@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from configsvc.formats import hop
+from configsvc.formats.flows import expanded
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner import hop_projects
-from configsvc.runner.flow_calls import Call, Flow, expanded, read_flow
+from configsvc.runner.flow_calls import Call, Flow, read_flow
 from configsvc.runner.flow_values import FlowValues, job_names
 from configsvc.runner.hop_projects import Json, RunConfiguration, listed, named, section
 from configsvc.runner.launch import Job, Launch

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.formats.bounded_xml import Element, parse_xml
-from configsvc.formats.flows import Parameter, declared_parameters
+from configsvc.formats.flows import Parameter, declared_parameters, expanded
 from configsvc.model.problems import Refusal
 from configsvc.runner.launchers import read
 
@@ -19,7 +19,6 @@ _PASSING_VARIABLES = (
 _MAPPING_PARAMETERS = (*_JOB_ENTRIES, *_PASSING_VARIABLES, "WorkflowExecutor")
 _CALLING = (*_MAPPING_PARAMETERS, "Repeat", "MetaInject", "SingleThreader")
 _OWN_FOLDER = re.compile(r"\$\{Internal\.(Entry\.Current|\w+\.Filename)\.(Directory|Folder)\}")
-_MAX_EXPANSIONS, _MAX_PATH = 10, 4096
 
 
 class Flow(NamedTuple):
@@ -78,13 +77,6 @@ def calls_from(first: Flow, variables: Mapping[str, str]) -> list[Call]:
                 flows += [child] if child else []
             calls.append(Call(flow, step, seen.get(file)))
     return calls
-
-
-def expanded(text: str, known: Mapping[str, str]) -> str:
-    """A path with the variables that are known put in."""
-    for _ in range(_MAX_EXPANSIONS):
-        text = re.sub(r"\$\{([^${}]*)\}", lambda found: known.get(found[1], found[0])[:_MAX_PATH], text)[:_MAX_PATH]
-    return text
 
 
 def _child(file: Path) -> Flow | None:

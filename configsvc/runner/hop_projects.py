@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from configsvc.formats.flows import expanded
 from configsvc.formats.loading import text_of
 from configsvc.model.problems import BadValue, Problem, Refusal, unknown
-from configsvc.runner.flow_calls import expanded
 from configsvc.runner.launchers import read
 
 Json = dict[str, Any]
