@@ -109,7 +109,7 @@ def _path(data: Data, _variable: Variable) -> Data:
 def _list(data: Data, variable: Variable) -> Data:
     if isinstance(data, str):
         text = data.strip()
-        data = from_json(text) if text.startswith("[") else list_items(text, variable)
+        data = from_json(text) if text.startswith("[") else [*list_items(text, variable)]
     if not isinstance(data, list):
         return None
     if variable.items == "json":
