@@ -45,7 +45,7 @@ class Login:
     driver: str
     host: str
     port: int | None
-    """None only with an instance."""
+    """It is None only if a SQL Server instance is named."""
     database: str | None = None
     user: str | None = None
     password: str | None = None

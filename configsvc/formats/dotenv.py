@@ -86,7 +86,7 @@ def entries(text: str, findings: Findings) -> Iterator[Entry]:
 
 
 def _loses_backslash(source: str, quote: str) -> bool:
-    """Whether an escape looks accidental. A backslash that is no escape shows that none was meant as one."""
+    """Whether an escape looks accidental. One stray backslash suggests that no escape was intended."""
     from configsvc.formats.backslashes import has_accidental_escape, is_path, single
 
     if is_path(source) and re.search(rf"\\{quote}[ \t]*\n", single(source)):

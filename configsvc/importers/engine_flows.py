@@ -43,7 +43,7 @@ _SHARED = re.compile(r"(^|/)(shared\.xml|repositories\.xml|metadata/.+\.json)$")
 class Flow:
     name: str
     path: str
-    """Of its file in the source."""
+    """The path of its file within the source."""
     file: str
     description: str
     parameters: dict[str, Parameter]

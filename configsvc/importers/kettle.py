@@ -74,7 +74,7 @@ def _environments(names: list[str], given: str | None) -> dict[str, str]:
         return {names[0]: given or _label(names[0]) or DEFAULT_ENVIRONMENT}
     named = {name: _one_of_several(name, given) for name in names}
     if given and given not in named.values():
-        # The user says that the files whose names are no environment's are this one's.
+        # --env applies to the files whose names do not identify an environment.
         return {name: own if environment_in(own, ()) else given for name, own in named.items()}
     return named
 

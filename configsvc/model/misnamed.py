@@ -1,4 +1,4 @@
-"""Recognise a name that is a typing slip for another. The values under it would be lost in silence."""
+"""Recognise a misspelt file or environment name, whose values would otherwise be ignored silently."""
 
 import re
 from collections.abc import Collection
@@ -13,7 +13,7 @@ _OTHER_FORMATS = ("", "json", "toml", "properties", "env", "ini", "conf", "cfg",
 
 
 def misspelt_yaml(name: str) -> str | None:
-    """The YAML file that a name such as `db.yam` or `db.yaml.txt` is meant to be. A backup, `db.yaml~`, is none."""
+    """Return the intended name of a file such as `db.yam` or `db.yaml.txt`. Backups (`db.yaml~`) do not count."""
     parts = re.fullmatch(r"([^.#~].*)[.,;]\s*([A-Za-z]{2,5})", re.sub(_ADDED_BY_EDITORS, "", name))
     if parts is None or (extension := parts[2].lower()) in _OTHER_MARKUP:
         return None

@@ -37,7 +37,7 @@ _Variables = dict[str, _Declared]
 
 
 def secret_changes(old: Snapshot, new: Snapshot, changed: Collection[str]) -> SecretChanges:
-    """Only the changed documents are read, so the Snapshots need hold no others."""
+    """Find the secrets and renames in a change. The snapshots need to hold only the changed documents."""
     paths = [path for path in changed if path.startswith("schemas/")]
     before = _declared(old, paths)
     if not before and paths:
@@ -55,7 +55,7 @@ def secret_changes(old: Snapshot, new: Snapshot, changed: Collection[str]) -> Se
 
 
 def with_other_names(names: Iterable[str], others: Callable[[set[str]], Iterable[str]]) -> set[str]:
-    """These names, and all that `others` leads to from them."""
+    """Return these names and every other name that can be reached from them through `others`."""
     found: set[str] = set()
     fresh = set(names)
     while fresh:
@@ -70,7 +70,7 @@ def marked_in(snapshot: Snapshot, paths: Iterable[str]) -> set[str]:
 
 
 def unmarked_in(snapshot: Snapshot, names: Iterable[str]) -> set[str]:
-    """Those of these variables that it declares without `secret`."""
+    """Return the given variables that the snapshot declares without `secret`."""
     wanted = set(names)
     paths = (snapshot.layout.path(f"schemas/{label}") for label in {name.partition(":")[0] for name in wanted})
     declared = _declared(snapshot, filter(None, paths))

@@ -42,7 +42,7 @@ def read_variable(variable: Variable, fields: Fields, environments: dict[str, st
         _check_agreement(variable, fields)
     if "secret" not in flags and variable.group != RETURNS and needs_secret_option(variable):
         message = "It is named like a password, but does not say whether it is secret."
-        hint = "Add `secret: true` and give it a reference such as {env: NAME}, or add `secret: false` if it is none."
+        hint = "Add `secret: true` and give it a reference such as {env: NAME}, or else add `secret: false`."
         fields.reporter.add(Problem(UNMARKED_SECRET, message, hint, warning=True), variable.line or 1)
     return variable
 

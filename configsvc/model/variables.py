@@ -33,7 +33,7 @@ class Variable(NamedTuple):
     """None leaves it to the value: secrets and Vault references stay in their environment."""
     per_customer: bool = False
     distinct: bool | None = None
-    """None keeps only secrets apart: see `resolve/distinct.py`."""
+    """If it is None, only secrets have to differ: see `resolve/distinct.py`."""
     choices: tuple[Data, ...] = ()
     min: Data = None
     max: Data = None

@@ -162,7 +162,7 @@ class _Evaluator:
             raise (failure if secret else with_value(failure, data)) from None
 
     def _empty_source(self, entry: Entry) -> str | None:
-        """What gives a secret no text, unless the documents allow that. CI sets a secret that it lacks to nothing."""
+        """Name the source that leaves a secret empty, as CI does for a missing one, unless that is allowed."""
         written = [definition for definition in entry.definitions if definition.origin.layer < Layer.LOAD]
         if written and Literal("") in (written[-1].source, written[-1].fallback):
             return None

@@ -17,7 +17,7 @@ from configsvc.resolve.plan import Entry
 
 
 def secret_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
-    """Those that any revision marks secret, those from Vault, and all that is computed from either."""
+    """Return the keys that any revision marks secret, that come from Vault, or that are computed from those."""
     found: set[str] = set()
     for key in order:
         entry = entries[key]

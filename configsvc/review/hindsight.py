@@ -21,7 +21,7 @@ def sharing_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> t
 
 
 def rotation_warnings(diff: Diff, old: Snapshot, new: Snapshot, changed: Collection[str]) -> list[Problem]:
-    """For each variable that becomes a secret, and had a value in the clear."""
+    """Warn about each variable that becomes a secret after having had a value in the clear."""
     names = sharing_secrets(old, new, changed)[0].secrets - old.secrets
     keys = {c.variable for c in diff.changes if c.old == MASK and lasting_name(c.variable, c.job) in names}
     message = "This becomes a secret, but the history still holds its earlier value."
@@ -35,10 +35,10 @@ def dropped_secrets(diff: Diff) -> list[Declaration]:
 
 
 def exposure_warnings(diff: Diff, new: Snapshot) -> list[Problem]:
-    """For each variable that loses `secret`, or lost it earlier and gets a value."""
+    """Warn about each variable that loses `secret`, or that lost it earlier and now gets a value."""
     given = {lasting_name(c.variable, c.job) for c in diff.changes if c.new == MASK and not c.via}
     labels = {name.removeprefix("jobs/").replace(":", ".") for name in unmarked_in(new, given & new.secrets)}
     labels |= {item.name for item in dropped_secrets(diff)}
     message = "This was marked secret, so it stays masked. But a value that is written for it is stored in the clear."
-    hint = "Give it `secret: true` and a reference. For a value that is no secret, use a variable of another name."
+    hint = "Give it `secret: true` and a reference. If the value is not secret, use a new variable name."
     return [Problem("secret-dropped", message, hint, variable=label, warning=True) for label in sorted(labels)]

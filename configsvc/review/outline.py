@@ -110,7 +110,7 @@ def _urgency(section: Section) -> tuple[bool, bool]:
 
 
 def led_by(environments: Iterable[str], diff: Diff) -> Diff:
-    """With changed references first, and then the changes of these environments."""
+    """Sort a diff so that changed references come first, and then the changes of these environments."""
     first = {name.casefold() for name in environments}
     return diff._replace(
         changes=tuple(sorted(diff.changes, key=lambda c: (not c.reference, c.environment.casefold() not in first)))

@@ -188,11 +188,11 @@ def _parameters(words: Sequence[str]) -> dict[str, str]:
 
 
 def _overriding(
-    launcher: Launcher, values: Mapping[str, Value], led: Mapping[str, str], childrens: set[str]
+    launcher: Launcher, values: Mapping[str, Value], led: Mapping[str, str], child_names: set[str]
 ) -> tuple[list[str], list[Problem]]:
     """The arguments that undo the launcher's own, of which the last wins. The command's are the user's to remove.
 
-    `childrens` are the names that only its children have, and that the job would transmit to them.
+    `child_names` are the names that only its children have, and that the job would transmit to them.
     """
     if any(word.startswith("--context_file") for word in (*launcher.fixed, *launcher.given)):
         hint = "Remove it, and give its values with --set or --load."
@@ -200,7 +200,7 @@ def _overriding(
     arguments, warnings, problems = [], [], []
     given = _parameters(launcher.given)
     for name, theirs in (_parameters(launcher.fixed) | given).items():
-        if name in childrens and (name in led or name not in values):
+        if name in child_names and (name in led or name not in values):
             message = f"The job would transmit its --context_param {name} to a child, over the validated value."
             problems.append(Problem("overriding-argument", message, "Remove it, and set it in the child's context."))
             continue

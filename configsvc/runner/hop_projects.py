@@ -1,4 +1,4 @@
-"""What Hop's own files say about a run: its project, the variables that they set, and its run configurations."""
+"""Read a run's project, variables and run configurations from Hop's own configuration files."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -64,7 +64,7 @@ def enabled_project(
 
 
 def run_configurations(variables: Mapping[str, str], install: Path, export: str) -> dict[str, RunConfiguration]:
-    """Those for pipelines, by name. A later metadata folder hides an earlier one, and an export file comes last."""
+    """Return the pipeline run configurations by name. Later metadata folders win, and then an export file."""
     return {
         str(entry.get("name") or file.stem): RunConfiguration(
             file, entry.get("defaultSelection") is True, _by_name(listed(entry, "configurationVariables"))

@@ -12,7 +12,7 @@ SHORTEST = 4
 """In characters. Masking less would riddle ordinary output, and the gaps would spell the secret out."""
 
 _SHORTEST_IN_BASE64 = 6
-"""In bytes. The encoding of less would occur in other Base64 by chance."""
+"""The length in bytes. The encoding of a shorter secret would occur in other Base64 by chance."""
 _CODE_PAGES = ("mbcs", "oem") if sys.platform == "win32" else ()
 """Windows programs write to a pipe in the first, and cmd.exe in the second."""
 _LEFT_IN_URLS = ("", "/", "*", "!*'()", "!#$&'()*+,/:;=?@")

@@ -13,7 +13,7 @@ from configsvc.runner.launchers import launcher_of, script_lines
 JOB_CLASS = re.compile(r"(?<![\w./])(\w+)[./](\w+?)(_\d+_\d+)[./]((?i:\2))(?![\w$./;])")
 """Its project, its name in lower case, its version and its name."""
 _FORWARDS = {".bat": ("%*",), ".cmd": ("%*",), ".ps1": ("$args", "@args")}
-"""By the ending of a launcher for Windows. Talend 7.2 writes %* into its .ps1, which then forwards nothing."""
+"""How each kind of Windows launcher forwards its arguments. The %* in a .ps1 of Talend 7.2 forwards nothing."""
 _SHELL_FORWARDS = ("$@", "${@}", "$*")
 _OWN_FOLDER = re.compile(r"\$\{?ROOT_PATH\}?|%cd%")
 _DROPS_OPTIONS = re.compile(

@@ -157,11 +157,11 @@ class Loads:
             raise Refusal(Problem("implicit-load", message, f"Empty the file. Or: {_REBUILD}"))
         # What the job passes on would also replace a child's value, or the path to a child's private file.
         passed = {term.text for term in leads if term.kind == VARIABLE and passes_on(load.job, term.text)}
-        childrens = passed_as_null(load.job, [job for job, _ in self._jobs])
+        child_names = passed_as_null(load.job, [job for job, _ in self._jobs])
         for_children = {
             name
             for job, texts in self._jobs
-            for name in childrens & loaded.keys() & job.variables.keys()
+            for name in child_names & loaded.keys() & job.variables.keys()
             if _differs(load._replace(job=job, texts=texts), name, loaded[name])
         }
         if reaching := sorted(for_children | (passed & loaded.keys())):

@@ -39,7 +39,7 @@ class RestoredAccess(NamedTuple):
 
 
 def restore(stores: Stores, file: Path, revoker: str | None = None) -> dict[str, int]:
-    """With `revoker`, every token is revoked under that name."""
+    """Fill an empty store from a backup. If `revoker` is given, every token is revoked under that name."""
     revocation = None if revoker is None else AuditEntry(datetime.now(UTC), revoker, "token-revoke")
     # A lock that does not name its kind of store may be from the very store that is restored.
     any_lock = stores.workspace is not None and stated_store(stores.workspace.root) is None

@@ -95,7 +95,7 @@ def between(
     job: str | None = None,
     progress: Progress = silently,
 ) -> Compared:
-    """Two sides. `open_side` does what `open_version` does. What was ever secret is masked in both."""
+    """Compare two sides, masking whatever was ever secret. `open_side` opens a version as `open_version` does."""
     versions = {side.version for side in sides}
     opened = {version: open_side(version) for version in versions}
     (old, old_version), (new, new_version) = (opened[side.version] for side in sides)

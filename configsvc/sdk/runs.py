@@ -45,7 +45,7 @@ class Run:
         return bool(self._loads)
 
     def override(self, plan: Plan) -> Plan:
-        """Layers 8 to 10."""
+        """Apply loaded files, the parent run's values and --set to the plan."""
         problems = [*plan.problems, *missed(self._passed, plan)]
         loaded, passed = self.loaded_for(plan, problems), taken(self._passed, plan, self._inherit)
         return overridden(plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret)

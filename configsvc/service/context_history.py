@@ -59,7 +59,7 @@ class ContextHistory:
                 yield number
 
     def audit(self, query: AuditQuery, find: Callable[[AuditQuery], list[AuditEntry]]) -> list[AuditEntry]:
-        """What `find` gives, with the entries of the revisions that changed it. Those name no job or customer."""
+        """Return the entries from `find`, plus those of the revisions that changed what the job or customer gets."""
         wider = query._replace(job=None, customer=None, limit=OPEN)
         found = (find(wider._replace(action=action)) for action in _PUBLISHING if query.action in (None, action))
         entries = merge(find(query), *found, key=lambda entry: entry.time, reverse=True)

@@ -90,7 +90,7 @@ class Access:
 
 
 def read_tokens(connection: Connection, project: str) -> dict[str, Token]:
-    """Return them by hash, the oldest first."""
+    """Return the project's tokens by hash, the oldest first."""
     rows = connection.execute(select(tokens).where(tokens.c.project == project).order_by(tokens.c.created))
     return {
         row.hash: Token(row.name, read_grant(row.rights), row.created, row.creator, row.expires, row.revoked)

@@ -112,7 +112,7 @@ class Writer:
         )
 
     def _held(self, paths: Iterable[str]) -> dict[str, bytes]:
-        """What the head has of these documents."""
+        """Return the head revision's content for those of these paths that it has."""
         query = _OPEN_DOCUMENTS.with_only_columns(documents.c.path, blobs.c.content).join_from(documents, blobs)
         return {
             path: content

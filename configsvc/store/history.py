@@ -102,7 +102,7 @@ class History:
         return found
 
     def paths(self, start: str) -> list[str]:
-        """Those that any revision has had, and that start like this pattern of SQL's LIKE."""
+        """Return the paths in any revision whose start matches this SQL LIKE pattern."""
         query = select(documents.c.path).distinct().where(documents.c.project == self.project)
         with self._transactions.reading() as connection:
             return list(connection.scalars(query.where(documents.c.path.like(f"{start}%"))))

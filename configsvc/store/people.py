@@ -52,7 +52,7 @@ class People:
 
 
 def read_people(connection: Connection, project: str) -> dict[str, Person]:
-    """Return them by name."""
+    """Return the project's people by name."""
     found = {}
     for row in connection.execute(select(people).where(people.c.project == project)):
         aliases, groups = tuple(json.loads(row.aliases)), tuple(json.loads(row.groups))

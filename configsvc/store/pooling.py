@@ -41,7 +41,7 @@ class PoolableConnection(psycopg.Connection[Any]):
         return connection
 
     def query_alone(self, query: str, parameters: Sequence[Any]) -> list[Any]:
-        """In autocommit mode: the rows of one query, with this connection's settings, in one round trip."""
+        """Run one query with this connection's settings in one round trip. It needs autocommit mode."""
         cursor = psycopg.ClientCursor(self)
         cursor.execute(f"{self.settings}; {cursor.mogrify(query, parameters)}")
         while cursor.nextset():
@@ -68,7 +68,7 @@ class PoolableConnection(psycopg.Connection[Any]):
 
 
 def apply_settings_on_begin(engine: Engine) -> Engine:
-    """For an engine whose connections are all PoolableConnections."""
+    """Start each transaction with its connection's settings. The engine must use PoolableConnection."""
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

@@ -22,7 +22,7 @@ _row = revisions.c
 
 
 def number_at(connection: Connection, project: str, time: datetime, now: datetime) -> int:
-    """0 if nothing was published by then."""
+    """Return the number of the revision that was the head at a time, or 0 if nothing was published by then."""
     dated = _around(connection, project, time, now)
     past = [item for item in dated if item[1] <= now]
     # If all are in the future and some are before the time that is asked for, the clock that is wrong is the reader's.
@@ -39,7 +39,7 @@ def number_at(connection: Connection, project: str, time: datetime, now: datetim
 
 
 def _around(connection: Connection, project: str, time: datetime, now: datetime) -> list[_Dated]:
-    """In order: the revisions dated just before and just after a time, or else the head, and their neighbours."""
+    """List the revisions dated just before and after a time (or the head) and their neighbours, by number."""
     numbers = select(_row.number).where(_row.project == project).limit(1)
     before = numbers.where(_row.time <= time).order_by(_row.time.desc(), _row.number.desc())
     after = numbers.where(_row.time > time, _row.time <= now).order_by(_row.time, _row.number)

@@ -24,7 +24,7 @@ class Transactions:
         """The time of a database server, and this machine's monotonic time when that was read."""
 
     def now(self) -> datetime:
-        """By the clock of the database's machine, which all who use the store share."""
+        """Return the time by the database's clock, which all users of the store share."""
         if not self._is_current:
             with self._connected():
                 pass

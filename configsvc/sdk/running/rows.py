@@ -50,7 +50,7 @@ def read_rows(file: Path, fit: Callable[[str], int], ignored: Collection[str] = 
         hint = "Start it with a row of names, spelled as in the job's schema: EMP_ID;EMP_NAME."
         raise Refusal(Problem("no-header", "No row near the top names a variable of this context.", hint, str(file)))
     if wide := next((row for row in found if row.line < header.line and _width(row) >= _width(header)), None):
-        message = f"The row is as wide as line {header.line}, which names variables, so it may be no title."
+        message = f"The row is as wide as line {header.line}, which names variables, so it may not be a title."
         hint = (
             "If it is the header, spell its names as in the job's schema. Else move it below the header, or delete it."
         )
