@@ -150,13 +150,14 @@ def read(
 
 def _mark(format: str, values: Mapping[str, Value], options: WriteOptions, file_name: str | None) -> str:
     """The first line that a file needs in order to load back as it was written."""
-    known = _FORMATS[format]
-    if not known.comments or not (file_name or known.always_marked):
+    known, would_be_misread = _FORMATS[format], any(is_misread(value.variable) for value in values.values())
+    # Printed OS variables often go through `eval $(...)` or `env $(...)`, which a comment would break.
+    if not known.comments or not (file_name or known.always_marked or (would_be_misread and not known.os_names)):
         return ""
     if options.prefix:
         return f"{_MARK}{format} format with the prefix {dumps(options.prefix)}\n"
     is_told = loaded_as(file_name or "") == (format if known.substitutes else _reader(format))
-    return "" if is_told and not any(is_misread(v.variable) for v in values.values()) else f"{_MARK}{format} format\n"
+    return "" if is_told and not would_be_misread else f"{_MARK}{format} format\n"
 
 
 def _marked(text: str, format: str | None) -> tuple[str | None, str]:

@@ -113,6 +113,14 @@ def test_a_null_stays_null_and_a_point_stays_a_decimal_point(folder, format):
     assert folder.ok("export", *DEV, "--format=json", *edited_export(folder, format)).json == {"n": None, "rate": 1.5}
 
 
+@pytest.mark.parametrize("format", ["properties", "yaml"])
+def test_a_point_stays_a_decimal_point_in_redirected_output(folder, format):
+    folder.write(one_group('rate: {type: decimal, thousands: ".", default: "1,500"}'))
+    folder.write({f"out.{format}": folder.ok("export", *DEV, "--format", format).out})
+
+    assert folder.ok("export", *DEV, "--format=json", "--load", f"out.{format}").json == {"rate": 1.5}
+
+
 def test_a_dotted_name_in_a_dotenv_file_for_a_load_entry_and_a_diff(folder):
     folder.write(one_group("table.value: {default: before}"))
     edited_export(folder, "dotenv", file="o.env")
