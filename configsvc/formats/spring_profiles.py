@@ -55,6 +55,10 @@ def unused_lines(lines: list[str], entries: list[Entry], profile: str) -> set[in
             "--map gives the environment another name. To load the file, give each profile a file of its own."
         )
         raise BadValue("spring-profiles", message, hint)
+    replaced: set[str] = set()
+    for part in reversed(parts):  # A later part is meant to override an earlier one.
+        unused.update(entry for entry in part if entry.name in replaced)
+        replaced.update(entry.name for entry in part if entry not in unused)
     return {entry.line for entry in unused}
 
 

@@ -50,11 +50,25 @@ def _decoded(data: bytes, code_page: str | None, may_guess: bool = False) -> Dec
     used = None if read.contains_replacement_characters else codecs.lookup(read.original_encoding or "ascii").name
     name = code_page.replace("cp125", "Windows-125")
     if used not in allowed and not may_guess:
-        found = f"neither UTF-8 nor valid {name}" if allowed[1:] else f"marked as {allowed[0].upper()}, but is not"
+        found = "not valid UTF-8" if code_page == "utf-8" else f"neither UTF-8 nor valid {name}"
+        found = found if allowed[1:] else f"marked as {allowed[0].upper()}, but is not"
         raise BadValue("bad-encoding", f"The text is {found}.", _STATE_IT)
+    if used == _USUAL_CODE_PAGE and not may_guess and (line := _first_utf8_line(data)):
+        message = f"Line {line} is in UTF-8, but other lines are not, so one or the other would be garbled."
+        raise BadValue("bad-encoding", message, "Save the file as UTF-8, and type its garbled letters again.")
     message = f"The file is not UTF-8, so it is read as {name}. That garbles the letters of any other code page."
     warning = Problem("code-page", message, _STATE_IT, warning=True)
     return Decoded(read.unicode_markup or "", None if stated or used == allowed[0] else warning)
+
+
+def _first_utf8_line(data: bytes) -> int | None:
+    """The first line, comments aside, with accented letters in UTF-8, as when two programs have written to a file."""
+    for number, line in enumerate(data.splitlines(), 1):
+        if re.search(rb"[\xc3-\xc5][\x80-\xbf]", line) and not line.startswith(b"#"):
+            with suppress(UnicodeDecodeError):
+                line.decode()
+                return number
+    return None
 
 
 def decode(data: bytes) -> str:
