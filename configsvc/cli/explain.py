@@ -10,6 +10,7 @@ from configsvc.cli.output import print_json, print_lines, print_problems, printa
 from configsvc.cli.selecting import Request, request_options
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
+from configsvc.model.passwords import without_passwords
 from configsvc.model.values import Value
 from configsvc.sdk import contexts
 from configsvc.sdk.contexts import Step
@@ -49,7 +50,7 @@ def explain(request: Request, name: str, output: str, reveal: bool) -> None:
 
 
 def _data(value: Value, reveal: bool) -> Data:
-    return (value if reveal else value.masked()).reveal()
+    return value.reveal() if reveal else without_passwords(value.masked().reveal())
 
 
 def _lines(step: Step, reveal: bool) -> Iterator[str]:

@@ -11,6 +11,7 @@ from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.cli.selecting import Request, request_options
 from configsvc.model.data import as_text
+from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 from configsvc.sdk import contexts, replacing
@@ -125,7 +126,10 @@ def export(
     print_problems(context.warnings)
     if output == "table":
         origins = {name: value.definition.origin for name, value in context.values.items() if value.definition}
-        rows = [(name, shown(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()]
+        rows = [
+            (name, shown(value.reveal() if reveal else without_passwords(value.reveal())), str(origins.get(name, "")))
+            for name, value in context.values.items()
+        ]
         print_table(("Name", "Value", "Origin"), rows)
     elif file:
         from configsvc.workspace.atomic import write_private

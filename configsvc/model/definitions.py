@@ -5,9 +5,9 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 from configsvc.model.data import Data, as_text
+from configsvc.model.passwords import MASK as MASK
+from configsvc.model.passwords import masked_text, without_passwords
 from configsvc.model.problems import Problem
-
-MASK = "********"
 
 
 class Layer(IntEnum):
@@ -162,20 +162,23 @@ def is_bare_reference(definition: Definition) -> bool:
 
 
 def describe(definition: Definition, secret: bool = False) -> str:
-    """A definition for people. With `secret`, what came from outside the documents is masked."""
+    """A definition for people. A password in it is masked, and with `secret` all that came from outside."""
     if is_withheld(definition):
         return MASK
     match definition.source:
         case Literal(data):
-            return as_text(data)
+            return as_text(without_passwords(data))
         case Reference() as reference:
             fallback = definition.fallback
-            return f"{reference} (default {as_text(fallback.data)})" if fallback else str(reference)
+            return f"{reference} (default {as_text(without_passwords(fallback.data))})" if fallback else str(reference)
         case Template(text):
-            return f"template: {text}"
-        case Expression(text):
+            return f"template: {masked_text(text)}"
+        case Expression(text, parts):
+            for part in parts:  # Each string alone, since what joins them may look like a password.
+                if isinstance(part, str) and (masked := masked_text(part)) != part:
+                    text = text.replace(part, masked)
             return f"expr: {text}"
         case Reading() as reading:
-            return MASK if secret else as_text(reading.reveal())
+            return MASK if secret else as_text(without_passwords(reading.reveal()))
         case Problem():
             return "(invalid)"

@@ -12,6 +12,7 @@ from typing import Any
 from configsvc.model.data import Data
 from configsvc.model.variables import VARIABLE_NAME
 
+MASK = "********"
 HOLE = "\ue000"
 """Stands in a text for a part that is filled in later, such as a template's `${name}`."""
 
@@ -21,10 +22,10 @@ _PASSWORD_WORDS = (
     *("password", "passwd", "passphrase", "pwd", "passwort", "kennwort", "contrasena", "contraseña", "motdepasse"),
     *("wachtwoord", "salasana", "losenord", "adgangskode", "passord", "jelszo", "haslo", "hasło", "пароль", "密码"),
 )
-_SHORT_WORDS = ("mdp", "senha", "clave", "parola", "heslo", "sifre", "pw")
+_SHORT_WORDS = ("mdp", "senha", "clave", "parola", "heslo", "sifre", "pw", "passw")
 """They also occur inside other words, so they count only on their own."""
 _KEYS = ("api", "private", "secret", "secretaccess", "account", "auth", "encryption", "signing", "aes", "encoder")
-_TOKENS = ("api", "access", "auth", "bearer", "refresh", "session", "vault", "bot", "github", "gitlab", "slack")
+_TOKENS = ("api", "access", "auth", "bearer", "refresh", "session", "vault", "bot", "github", "gitlab", "slack", "sas")
 _CLEAR_ENDINGS = (*_PASSWORD_WORDS, "secret", *(f"{k}key" for k in _KEYS), *(f"{k}token" for k in _TOKENS))
 _OWNERS = ("user", "admin", "host", "server", "db", "ftp", "sftp", "smtp", "sql", "old", "new")
 _ENVIRONMENTS = ("prod", "production", "prd", "dev", "test", "qa", "uat", "staging")
@@ -65,7 +66,7 @@ _PASSWORDS = (
     r"^[\w.-]+:(\S+)@tcp\(",
     rf"(?m)(?:^|;)[ \t]*{_OPTION}[ \t]*=[ \t]*([^;\n]+)",
     rf"""[\s?&,(:"']{_OPTION}=([^\s;&,)]+)""",
-    r"[?&]sig=([\w%]{16,})",
+    r"[?&]sig=([\w%]{16}[^\s&;]*)",
     rf"""["']{_OPTION}["']\s*:\s*["']([^"']+)""",
     rf"<{_OPTION}>([^<]+)</",
     rf"(?:^|\s)--?{_OPTION}\s+([^\s-]\S*)",
@@ -77,7 +78,7 @@ _PASSWORDS = (
     r"\bBearer ([\w.~+/-]{20,})",
     r"(?i:authorization\W{1,4}basic )([\w+/]{8,})",
     r"\bEncrypted (2be98afc\w+|[0-9a-f]{32,})",
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(\S+)",
+    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(\S+?(?:\s.*?)??)\s*(?:-----END|$)",
     r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sb]\.|sk_live_|hooks\.slack\.com/services/)([\w/-]{20,})",
 )
 """Each has one group, which is the password unless it is a placeholder."""
@@ -125,15 +126,30 @@ def is_password_name(name: str) -> bool:
 
 def holds_password(data: Data) -> bool:
     """Whether a value clearly has a password in it, as a connection string may. A placeholder is not one."""
+    return without_passwords(data) != data
+
+
+def without_passwords(data: Data) -> Data:
+    """The value for people to read, with stars in place of each password that it clearly holds."""
     if isinstance(data, dict):
-        named = (item for name, item in data.items() if isinstance(item, str) and is_password_name(name))
-        return any(_is_password(_without_placeholders(text)) for text in named) or holds_password([*data.values()])
+        return {name: MASK if _is_password_item(name, item) else without_passwords(item) for name, item in data.items()}
     if isinstance(data, list):
-        return any(map(holds_password, data))
-    if not isinstance(data, str) or not _MARKS.search(data.lower()):
-        return False
-    text = _without_placeholders(data)
-    return any(_is_password(match[1]) for pattern in _PASSWORDS for match in _compiled(pattern).finditer(text))
+        return list(map(without_passwords, data))
+    return masked_text(data) if isinstance(data, str) else data
+
+
+def masked_text(text: str) -> str:
+    """The text with stars in place of each password that it clearly holds."""
+    if not _MARKS.search(text.lower()):
+        return text
+    plain = _without_placeholders(text)
+    matches = (match for pattern in _PASSWORDS for match in _compiled(pattern).finditer(plain))
+    pieces, position = [], 0
+    for start, end in sorted(match.span(1) for match in matches if _is_password(match[1])):
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join(pieces) + text[position:]
 
 
 def may_be_secret(name: str, text: str = "") -> bool:
@@ -181,7 +197,12 @@ def _words(name: str) -> str:
 
 
 def _without_placeholders(text: str) -> str:
-    return str(_compiled(_PLACEHOLDER).sub(lambda _: HOLE, text.encode(errors="replace").decode()))
+    """Each character stays at its position."""
+    return str(_compiled(_PLACEHOLDER).sub(lambda found: HOLE * len(found[0]), text.encode(errors="replace").decode()))
+
+
+def _is_password_item(name: str, item: Data) -> bool:
+    return isinstance(item, str) and is_password_name(name) and _is_password(_without_placeholders(item))
 
 
 def _is_password(text: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from configsvc.model.definitions import MASK
 from configsvc.model.documents import InMemory
 from configsvc.model.nodes import Mapping, Scalar
+from configsvc.model.passwords import masked_text
 from configsvc.model.problems import Problem
 from configsvc.model.snapshot import Snapshot
 from configsvc.review.merge import Conflict, Contents, subject
@@ -57,5 +58,5 @@ def _refers(part: Part) -> bool:
 def _shown(part: "Part | None") -> str:
     if part is None:
         return "deleted"
-    text = spelled(part)
+    text = masked_text(spelled(part))
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."

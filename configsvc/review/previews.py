@@ -17,6 +17,7 @@ from configsvc.model.definitions import (
     is_withheld,
     references,
 )
+from configsvc.model.passwords import masked_text, without_passwords
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.resolve.evaluate import Stage, evaluate
@@ -71,7 +72,7 @@ def _preview(entry: Entry, value: Value, operands: dict[str, Preview], run: dict
     if value.known:
         data = value.reveal()
         is_masked = value.secret and (bool(data) or is_withheld(entry.winner))
-        preview = Preview(entry, MASK if is_masked else data, as_json(data), secret=value.secret)
+        preview = Preview(entry, MASK if is_masked else without_passwords(data), as_json(data), secret=value.secret)
     elif isinstance(entry.source, Template | Expression | Reference):
         read = frozenset(map(str, references(entry.source))).union(*(found.references for found in operands.values()))
         making = _Making(entry, operands, run)
@@ -102,7 +103,7 @@ class _Making(NamedTuple):
             ]
         elif known := [f"{key} = {text}" for key in inputs(source) if (text := self._shown(key)) != f"${{{key}}}"]:
             pieces.append(f" where {', '.join(known)}")
-        text = "".join(pieces)
+        text = masked_text("".join(pieces)) if isinstance(source, Template) else "".join(pieces)
         return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}... (#{self.mark()[:12]})"
 
     def mark(self) -> str:
@@ -123,11 +124,10 @@ class _Making(NamedTuple):
         operand = self.operands.get(part.key)
         if operand is None or operand.mark == _PARAMETER:
             return self.run.get(part.key) or part
-        return (
-            (operand.mark,)
-            if typed or operand.is_open or operand.secret or operand.data is None
-            else as_text(operand.data)
-        )
+        if typed or operand.is_open or operand.secret or operand.data is None:
+            return (operand.mark,)
+        text = as_text(operand.data)
+        return (operand.mark,) if MASK in text else text
 
     def _shown(self, key: str) -> str:
         operand = self.operands.get(key)

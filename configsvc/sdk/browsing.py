@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK, Definition, Literal, describe, is_withheld
+from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Value
@@ -93,7 +94,7 @@ def _cell(value: Value, problem: Problem | None) -> Cell:
     if value.variable.per_customer:
         return Cell("per-customer", None, None)
     if value.known and (not value.secret or definition is None or isinstance(definition.source, Literal)):
-        return Cell("value", MASK if is_withheld(definition) else value.reveal(), definition)
+        return Cell("value", MASK if is_withheld(definition) else without_passwords(value.reveal()), definition)
     if definition is None or isinstance(definition.source, Literal):
         return Cell("parameter", None, None)
     return Cell("unread", describe(definition), definition)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from configsvc.model.data import Data, as_json
-from configsvc.model.definitions import Layer, Reference, describe, inputs
+from configsvc.model.definitions import Definition, Layer, Reference, inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Stage, evaluate
@@ -85,6 +85,10 @@ def context_answer(
     return Answer(document.etag(key, unknown), content, context_event(plan), basis, until)
 
 
+def _making(definition: Definition | None) -> str:
+    return repr(definition and (definition.source, definition.fallback))
+
+
 def evaluated(ask: Ask, plan: Plan) -> tuple[Document, str]:
     """The document; and if some values wait for credentials, all that they will be made from."""
     assert ask.form
@@ -93,7 +97,7 @@ def evaluated(ask: Ask, plan: Plan) -> tuple[Document, str]:
     if all(value.known for value in evaluation.values.values()):
         return document, ""
     makings: Data = {
-        key: value.reveal() if value.known else [value.variable.type, value.definition and describe(value.definition)]
+        key: value.reveal() if value.known else [value.variable.type, _making(value.definition)]
         for key, value in evaluation.values.items()
     }
     readings = {str(r): None if isinstance(x, Problem) else x.reveal() for r, x in plan.readings.items()}

@@ -8,6 +8,7 @@ from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, describe, is_withheld
 from configsvc.model.layout import Place, place_of
 from configsvc.model.mentions import Mentions
+from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import refuse_errors
 from configsvc.model.revisions import Blamed
 from configsvc.model.snapshot import Snapshot
@@ -153,4 +154,6 @@ def _source(document: Editable, keys: Keys) -> str | None:
 
 def _shown(definition: Definition) -> Data:
     source = definition.source
-    return source.data if isinstance(source, Literal) and not is_withheld(definition) else describe(definition)
+    if isinstance(source, Literal) and not is_withheld(definition):
+        return without_passwords(source.data)
+    return describe(definition)

@@ -7,7 +7,8 @@ from tests.support.workspaces import codes, one_group, problems, refused, values
 
 CLEAR_NAMES = """password dbPassword DB_PASSWD db.pwd ftp_pass_2 adminPW clientSecret AWS_SECRET_ACCESS_KEY apiKey
     api-key authToken keyPassphrase motDePasse PASSWORD_SQL_SERVER pwd_user mdp_user password_db_host password_prod
-    PGPASSWORD DB_CLAVE HOP_AES_ENCODER_KEY token private_key api_key_test Kennwort senha_db DB_PASS"""
+    PGPASSWORD DB_CLAVE HOP_AES_ENCODER_KEY token private_key api_key_test Kennwort senha_db DB_PASS
+    DB_PASSW sas_token"""
 LIKELY_NAMES = """smtppass credentials secret_id page_token license_key FERNET_KEY storage_key pin first_pass_x
     clave_acceso hide_password"""
 ORDINARY_NAMES = """bypass_cache passenger_count password_file compass secretary tokenizer token_url sort_key author

@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from configsvc.model.definitions import Definition, Literal, describe, is_withheld
+from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Refusal, errors
 from configsvc.model.text import counted
 from configsvc.review.spelling import spelled, visible
@@ -74,7 +75,7 @@ def _address(path: str, query: Mapping[str, object]) -> str:
 def _defined(definition: Definition) -> str:
     source = definition.source
     return (
-        spelled(source.data)
+        spelled(without_passwords(source.data))
         if isinstance(source, Literal) and not is_withheld(definition)
         else visible(describe(definition))
     )
