@@ -9,7 +9,7 @@ from configsvc.model.expressions import parse_expression, quoted_texts
 from configsvc.model.fields import COMMA_HINT, is_empty, is_null
 from configsvc.model.nodes import Mapping, Node, Scalar, Sequence
 from configsvc.model.passwords import HOLE, holds_password
-from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, BadValue, Problem, closest, suggest
+from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, UNMARKED_SECRET, BadValue, Problem, closest, suggest
 from configsvc.model.scope import Scope
 from configsvc.model.spelled_numbers import exact
 from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
@@ -54,6 +54,10 @@ def doubts(node: Node, definition: Definition, variable: Variable) -> list[Probl
             "Text that holds no password can be written as {literal: ...}."
         )
         return [Problem(OPEN_PASSWORD, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
+    if not variable.secret and _reads_password(definition):
+        message = "This takes a password from an OS variable, but is not secret, so logs could show it."
+        hint = "Add `secret: true` to the variable. If that part is not a password, give it a variable of its own."
+        return [Problem(UNMARKED_SECRET, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
     written = node.entries.get("literal") or node.entries.get("default") if isinstance(node, Mapping) else node
     if isinstance(written, Scalar) and (problem := unclear_lines(written.text, variable)):
         return [problem._replace(file=origin.file, line=origin.line, variable=variable.key, warning=True)]
@@ -67,6 +71,13 @@ def doubts(node: Node, definition: Definition, variable: Variable) -> list[Probl
         for item in (text.items if isinstance(text, Sequence) else [text])
         if isinstance(item, Scalar) and item.plain and (found := pasted(item.text))
     ]
+
+
+def _reads_password(definition: Definition) -> bool:
+    """Whether a template has an OS variable in a password's place. A digit stands in, since it also suits a port."""
+    parts = definition.source.parts if isinstance(definition.source, Template) else ()
+    texts = (part if isinstance(part, str) else "0" if isinstance(part, Reference) else HOLE for part in parts)
+    return any(isinstance(part, Reference) for part in parts) and holds_password("".join(texts))
 
 
 def _written_out(node: Node, definition: Definition) -> Data:

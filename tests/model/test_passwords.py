@@ -166,6 +166,17 @@ def test_a_variable_named_like_a_password_must_say_whether_it_is_secret(default)
     assert "`secret: false`" in problem.hint
 
 
+@pytest.mark.parametrize("text", ["Server=h;Password=${env:PW}", "ftp://${env:USER}:${env:PW}@h"])
+def test_a_template_that_reads_a_password_from_an_os_variable_must_be_secret(text):
+    value = f'v: {{template: "{text}"}}'
+    assert codes(problems(one_group("v: {}", value))) == ["unmarked-secret"]
+    assert problems(one_group("v: {secret: true}", value)) == []
+
+
+def test_other_os_variables_in_a_url_are_not_secret():
+    assert problems(one_group("v: {}", 'v: {template: "http://${env:HOST}:${env:PORT}/x?to=a@b"}')) == []
+
+
 def test_it_may_say_that_it_is_not_secret_and_a_switch_need_not():
     files = one_group("ftp_password: {secret: false, default: anonymous}\nsend_password: {type: bool, default: no}")
     assert values(files) == {"ftp_password": "anonymous", "send_password": False}
