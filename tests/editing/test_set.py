@@ -25,7 +25,8 @@ def refusal(folder, *args):
 def test_awkward_values_come_back(folder):
     values = AWKWARD | {"the_word_null": "null", "braces": "{a: b}", "brackets": "[a]"}
     folder.write(one_group("\n".join(f"{name}: {{required: false}}" for name in values)))
-    folder.ok("set", "--env", "Dev", *(f"g.{name}={text}" for name, text in values.items()))
+    typed = values | {"drive_then_tab": r'{literal: "C:\temp"}'}  # As plain text, it is refused as a damaged path.
+    folder.ok("set", "--env", "Dev", *(f"g.{name}={text}" for name, text in typed.items()))
     assert exported(folder) == values
     for name in (name for name, text in values.items() if "\r" not in text):  # click's runner changes line ends.
         assert folder.ok("get", name, "--env", "Dev").out == values[name] + "\n"
