@@ -18,6 +18,7 @@ from granian.constants import HTTPModes, Interfaces, SSLProtocols
 from granian.log import LogLevels
 
 from configsvc.model.problems import Problem, Refusal
+from configsvc.providers.vault.login import is_limited
 from configsvc.providers.vault.provider import VaultSecrets
 from configsvc.server import logs
 from configsvc.server.settings import Settings, Site, bad_setting
@@ -65,12 +66,22 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
         if settings.workers > 1:
             # The library reads this when a worker imports it.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="ctx-metrics-"))
-        server.serve(target_loader=partial(_load, site), wrap_loader=False)
+        claim = None
+        if is_limited(site.vault_login):
+            claim = Path(stack.enter_context(TemporaryDirectory(prefix="ctx-login-")), "unclaimed")
+            claim.touch()
+        server.serve(target_loader=partial(_load, site, claim), wrap_loader=False)
 
 
-def _load(site: Site) -> Any:
+def _load(site: Site, claim: Path | None) -> Any:
+    """If there is a `claim`, only the worker that deletes that file gets the Vault token. The others log in."""
     from configsvc.server.app import create_app
 
+    if claim:
+        try:
+            claim.unlink()
+        except FileNotFoundError:
+            site = site._replace(vault_login=None)
     return create_app(site)
 
 

@@ -134,3 +134,15 @@ def test_idle_server_keeps_its_token_in_every_worker(vault, app, relay, tmp_path
         outlast(vault, 15)
         assert {values(project.request("GET", LOAD))["password"] for _ in range(10)} == {PASSWORD}
     assert relay.count("login") == (login == "single-use-secret-id")
+
+
+@pytest.mark.parametrize(("workers", "secret_id_uses"), [(1, 1), (2, 0)])
+def test_one_worker_takes_the_limited_token_of_the_servers_login(vault, app, relay, tmp_path, workers, secret_id_uses):
+    environ = vault.approle(app, token_num_uses=50, secret_id_num_uses=secret_id_uses)
+    environ |= {"VAULT_ADDR": relay.address, "CTX_SERVER_WORKERS": str(workers)}
+    with running_server(f"sqlite:///{tmp_path}/store.db", environ) as server:
+        project = server.project().publish(FILES | prod_db(f"password: {{vault: {app}#password}}"))
+        project.allow("Prod", "vault:*")
+        assert {values(project.request("GET", LOAD))["password"] for _ in range(10)} == {PASSWORD}
+        wait_until(lambda: relay.count("login") >= workers, "every worker has a token")
+    assert relay.count("login") == workers

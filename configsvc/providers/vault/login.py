@@ -36,6 +36,11 @@ SharedLogin = Token | _Refused | None
 """The outcome of one process's login, from which other processes can start."""
 
 
+def is_limited(shared: SharedLogin) -> bool:
+    """Return whether this is a token with a limit on its uses, which two processes could not count together."""
+    return isinstance(shared, Token) and bool(shared.max_uses)
+
+
 class Login:
     def __init__(
         self, variables: Variables, transport: Transport, clock: Callable[[], float], shared: SharedLogin = None
@@ -78,12 +83,11 @@ class Login:
         return token
 
     def share(self, budget: Budget) -> SharedLogin:
-        """Log in for several processes. They could not count the uses of a limited token together."""
+        """Log in for other processes. Only one of them may take a token that `is_limited`."""
         if self._role is None:
             return None
         with suppress(Failure):
-            token = self.keep_alive(budget)
-            return None if token.max_uses else token
+            return self.keep_alive(budget)
         return self._refused
 
     @contextmanager
