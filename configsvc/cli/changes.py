@@ -137,6 +137,8 @@ def show(id: int, output: str) -> None:
     print_problems(request.problems)
     if request.effect:
         say(f"To approve exactly this: ctx change approve {id} --effect {request.effect[: 2 * SHORTEST_EFFECT]}")
+    elif request.state == OPEN:
+        say(f"It cannot be approved. Its author can correct it and push again, or `ctx change reject {id}` closes it.")
 
 
 @change.command()

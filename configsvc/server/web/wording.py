@@ -8,7 +8,11 @@ _HINTS = {
     "nothing-published": "Publish the files with `ctx push`.",
     "per-customer": "Open the value for one customer.",
     "shared-change": "Roll back every environment, or set the old values on their pages. Compare shows them.",
-    "unknown-change": "Changes lists those whose protected environments are all within your scope.",
+    "unknown-change": "Changes lists those that reach a protected environment within your scope.",
+    "unmarked-secret": (
+        "A schema cannot be changed here. In the files, add `secret: true` and a reference, "
+        "or `secret: false` if it is no secret, and push."
+    ),
 }
 
 
