@@ -49,6 +49,7 @@ class ChangeRequest(NamedTuple):
     environments: tuple[str, ...]
     """The protected ones that it reaches."""
     required: int
+    """It rises if the approvals that are given leave one of those environments short of its own number."""
     revision: int | None = None
     """The one that its approval published."""
     closed_by: str | None = None
@@ -64,6 +65,8 @@ class ChangeRequest(NamedTuple):
     """An error among them stands in the way of approval."""
     effect: str | None = None
     """The digest that an approval names. None if it cannot be approved."""
+    would_publish: bool = False
+    """Whether the caller's approval would be the last one needed. Only the server's pages are told."""
 
     @property
     def subject(self) -> str:
@@ -80,6 +83,7 @@ class ChangeRequest(NamedTuple):
 
     def record(self) -> dict[str, Data]:
         """As it stands in JSON, without what a list leaves out."""
-        fields = {name: value for name, value in self._asdict().items() if name not in ("diff", "problems", "effect")}
+        left_out = "diff", "problems", "effect", "would_publish"
+        fields = {name: value for name, value in self._asdict().items() if name not in left_out}
         notes = {name: [note._asdict() for note in fields[name]] for name in ("approvals", "comments")}
         return fields | notes | {"environments": list(self.environments), "git_authors": list(self.git_authors)}

@@ -35,7 +35,7 @@ class Admin(Protocol):
 
 
 class Changes(Protocol):
-    """A caller with a scope finds the requests whose protected environments it covers, and sees only its part."""
+    """A caller with a scope finds the requests that reach a protected environment in it, and sees only its part."""
 
     def protections(self) -> builtins.list[Protection]: ...
 

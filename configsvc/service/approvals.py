@@ -1,7 +1,8 @@
 """Decide which approvals of a change request count.
 
 An approval counts while it is for the present effect and its giver could still give it. Once a request is closed, its
-approvals stay as they were then.
+approvals stay as they were then. Each protected environment needs its own number of approvals, from people whose scope
+covers it.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -38,8 +39,15 @@ class Approvals:
         """Return the hash of the caller's token, or an empty string if the caller has none."""
         return next((hashed for hashed, token in self._tokens.items() if token.caller == caller), "")
 
+    def may_review(self, grant: Grant, scope: Grant) -> bool:
+        """Return whether a grant covers a scope. Of its protected environments, one is enough."""
+        guarded = {item.environment.casefold() for item in self.protections}
+        protected = [name for name in scope.environments if name.casefold() in guarded]
+        rest = scope._replace(environments=tuple(name for name in scope.environments if name not in protected))
+        return covers(grant, rest) and (not protected or any(map(grant.covers, protected)))
+
     def required_scope(self, filed: Filed) -> Grant:
-        """Return the scope that an approver needs, as far as it is known without comparing revisions."""
+        """Return the scope that the approvers need, as far as it is known without comparing revisions."""
         return filed.reach._replace(environments=self._updated(filed).environments or filed.reach.environments)
 
     def request(self, filed: Filed, effect: str | None = None, scope: Grant | None = None) -> ChangeRequest:
@@ -50,7 +58,11 @@ class Approvals:
             causes = list(filed.lapses)
         else:
             effect = notes[-1].effect if effect is None and notes else effect
-            causes = self._lapses(request, notes, effect, scope or self.required_scope(filed))
+            scope = scope or self.required_scope(filed)
+            causes = self._lapses(request, notes, effect, scope)
+            if request.state == OPEN:
+                given = [note for note, cause in zip(notes, causes, strict=True) if not cause]
+                request = request._replace(required=max(request.required, len(given) + self._missing(given, scope)))
         return request._replace(
             approvals=tuple(Approval(n.author, n.time, bool(c), c) for n, c in zip(notes, causes, strict=True)),
             comments=tuple(Comment(note.author, note.time, note.text) for note in filed.notes if not note.effect),
@@ -58,6 +70,19 @@ class Approvals:
 
     def lost_right(self, note: Note, scope: Grant) -> str | None:
         """Return why the giver of an approval could not give it today, if they could not."""
+        if isinstance(grant := self._grant(note), str):
+            return grant
+        return None if self.may_review(grant, scope) else "the change is outside the approver's scope"
+
+    def _missing(self, given: list[Note], scope: Grant) -> int:
+        """Return how many more approvals are needed at least, so that each protected environment has its number."""
+        grants = [grant for grant in map(self._grant, given) if not isinstance(grant, str)]
+        reached = {name.casefold() for name in scope.environments}
+        guards = [item for item in self.protections if item.environment.casefold() in reached]
+        return max([0, *(item.approvals - sum(grant.covers(item.environment) for grant in grants) for item in guards)])
+
+    def _grant(self, note: Note) -> Grant | str:
+        """Return the grant that the giver of an approval has today, or why they may not approve at all."""
         grant: Grant | None = OWNER.grant
         if token := self._token(note):
             if (state := token.state(self._now)) != "active":
@@ -71,7 +96,7 @@ class Approvals:
             grant = self._group_grant(person.groups) if self._group_grant else person.grant
         if not grant or not may(Caller(note.author, grant), APPROVE):
             return "the approver has lost that role"
-        return None if covers(grant, scope) else "the change is outside the approver's scope"
+        return grant
 
     def _lapses(self, request: ChangeRequest, notes: list[Note], effect: str | None, scope: Grant) -> list[str | None]:
         causes: list[str | None] = []

@@ -26,7 +26,7 @@ from configsvc.model.snapshot import Snapshot
 from configsvc.service import request_scope
 from configsvc.service.approvals import Approvals
 from configsvc.service.opened import opened
-from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, covers, denied, reach_of, require
+from configsvc.service.permissions import ADMINISTER, APPROVE, COMMENT, VIEW, denied, reach_of, require
 from configsvc.service.preparer import Preparer
 from configsvc.service.proposals import Edits, guarding, rebased, under
 from configsvc.service.publisher import audit_in, commit, require_unchanged
@@ -43,7 +43,7 @@ class _Review(NamedTuple):
     effect: str
     guards: list[Protection]
     scope: Grant
-    """What an approver's scope has to cover."""
+    """What the approvers' scopes have to cover."""
 
 
 class _Stored(NamedTuple):
@@ -124,7 +124,10 @@ class Changes(Preparer):
             return request._replace(problems=tuple(refusal.problems))
         if not is_open:
             return self._with_diff(self._seen(filed, approvals), review.prepared)
-        request = self._seen(filed, approvals, _counted(filed, approvals, review))._replace(effect=review.effect)
+        request = self._seen(filed, approvals, _counted(filed, approvals, review))
+        own = Note(self._caller.name or "", self._clock(), review.effect, token_hash=approvals.token_hash(self._caller))
+        after = _counted(filed._replace(notes=(*filed.notes, own)), approvals, review)
+        request = request._replace(effect=review.effect, would_publish=len(after.approved_by) >= after.required)
         return self._with_diff(request, self._noting_rejections(review.prepared, review.changes, request.author))
 
     def as_made(self, id: int) -> ChangeRequest:
@@ -134,7 +137,7 @@ class Changes(Preparer):
         with request_scope.hiding_problems(self._caller):
             before = opened(self._history, filed.parent).snapshot
             prepared = self._prepare(before, pushed, filed.action == "rollback", OWNER)
-        self._require_scope(reach_of(prepared.diff)._replace(environments=()))
+        self._require_scope(approvals, reach_of(prepared.diff)._replace(environments=()))
         return self._with_diff(self._seen(filed, approvals), prepared)
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
@@ -241,12 +244,12 @@ class Changes(Preparer):
         guards, reach = guarding(approvals.protections, prepared.diff), reach_of(prepared.diff)
         protected = (*(guard.environment for guard in guards), *_inherited_protections(guards, prepared))
         scope = reach._replace(environments=protected or reach.environments)
-        self._require_scope(scope if request.state == OPEN else reach._replace(environments=()))
+        self._require_scope(approvals, scope if request.state == OPEN else reach._replace(environments=()))
         return _Review(number, changes, prepared, prepared.digest(), guards, scope)
 
-    def _require_scope(self, scope: Grant) -> None:
-        if not covers(self._caller.grant, scope):
-            hint = "Ask an approver whose scope covers every protected environment, job and customer that it reaches."
+    def _require_scope(self, approvals: Approvals, scope: Grant) -> None:
+        if not approvals.may_review(self._caller.grant, scope):
+            hint = "Ask an approver whose scope covers the protected environments, jobs and customers that it reaches."
             raise denied("may not review this change, which reaches beyond its scope", hint, self._caller)
 
     def _with_diff(self, request: ChangeRequest, prepared: Prepared) -> ChangeRequest:
@@ -264,7 +267,7 @@ class Changes(Preparer):
     def _find(self, reader: Reader, id: int) -> tuple[Filed, Approvals]:
         filed, approvals = reader.one(id), self._approvals(reader)
         if filed is None or not self._sees(filed, approvals):
-            hint = "`ctx change list` shows the requests whose protected environments are all within your scope."
+            hint = "`ctx change list` shows the requests that reach a protected environment within your scope."
             raise Refusal(Problem("unknown-change", f"There is no change request {id}.", hint))
         return filed, approvals
 
@@ -272,7 +275,7 @@ class Changes(Preparer):
         return [self._seen(filed, approvals) for filed in found if self._sees(filed, approvals)]
 
     def _sees(self, filed: Filed, approvals: Approvals) -> bool:
-        return request_scope.sees_part(self._caller.grant, filed, approvals.required_scope(filed))
+        return request_scope.sees_part(self._caller.grant, filed, approvals)
 
     def _seen(self, filed: Filed, approvals: Approvals, request: ChangeRequest | None = None) -> ChangeRequest:
         return request_scope.seen_request(self._caller, filed, request or approvals.request(filed))

@@ -1,6 +1,6 @@
 """The part of a change request that a caller with a scope may see.
 
-A caller sees a request if their scope covers the protected environments that it reaches. What it does elsewhere stays
+A caller sees a request if their scope covers a protected environment that it reaches. What it does elsewhere stays
 hidden, and so does other people's text about it, which may speak of any part.
 """
 
@@ -13,6 +13,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.requests import REJECTED, ChangeRequest
 from configsvc.review.diff import compare
 from configsvc.review.effects import reached
+from configsvc.service.approvals import Approvals
 from configsvc.service.permissions import covers
 from configsvc.service.publishing import Prepared
 from configsvc.service.visibility import seen_problems, sees
@@ -30,11 +31,12 @@ def sees_whole(grant: Grant, filed: Filed) -> bool:
     return not grant.is_scoped or (covers(grant, filed.reach) and all(sees(grant, path) for path in filed.subjects))
 
 
-def sees_part(grant: Grant, filed: Filed, required_scope: Grant) -> bool:
+def sees_part(grant: Grant, filed: Filed, approvals: Approvals) -> bool:
     if sees_whole(grant, filed):
         return True
     anywhere = grant._replace(environments=())
-    is_covered = bool(required_scope.environments) and covers(grant, required_scope)
+    scope = approvals.required_scope(filed)
+    is_covered = bool(scope.environments) and approvals.may_review(grant, scope)
     return is_covered and all(sees(anywhere, path) for path in filed.subjects)
 
 

@@ -154,8 +154,12 @@ def test_a_protected_effect_that_has_grown_beyond_a_scope_is_not_shown(served):
     token = served.login("bob", "approver", environments=["Production"])["CTX_TOKEN"]
     reply = served.hosted.request("GET", "changes/1", token)
 
-    assert (reply.json()["effect"], "Hiddenenv" in reply.text) == (None, False)
-    assert refusal(served.approve, "bob", 1) == "forbidden"
+    assert "Hiddenenv" not in reply.text
+    assert refusal(served.approve, "bob", 1) == "effect-changed"
+    waiting = served.approve("bob", 1, reply.json()["effect"])
+    assert (waiting.state, waiting.required, waiting.environments) == ("open", 2, ("Production",))
+    served.login("eve", "approver", environments=["Hiddenenv"])
+    assert served.approve("eve", 1, reply.json()["effect"]).revision == 3
 
 
 def test_an_editor_withdraws_only_their_own(served):

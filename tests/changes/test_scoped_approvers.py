@@ -1,4 +1,4 @@
-"""An approver needs a scope that covers the protected environments, and sees nothing of the others."""
+"""An approver needs a scope that covers a protected environment, and sees nothing of the others."""
 
 import json
 
@@ -100,17 +100,50 @@ def test_they_reject_and_do_not_read_the_reasons_of_others(office):
     assert_nothing_hidden(everything_seen(office, 2) + json.dumps(rejected.record(), default=str))
 
 
-def test_their_approval_lapses_when_another_environment_that_it_reaches_is_protected(office):
+def test_their_approval_does_not_count_for_another_environment_that_becomes_protected(office):
     office.direct.changes.protect("Production", 2, "root")
     office.push("ann", {PROD: "pool: 11\n"})
     office.approve("bob", 1)
 
-    office.direct.changes.protect("Hiddenenv", 1, "root")
+    office.direct.changes.protect("Hiddenenv", 2, "root")
 
-    assert (office.direct.changes.list()[0].approved_by, office.approve("cy", 1).approved_by) == ([], ["cy"])
-    assert refusal(office.approve, "bob", 1) == "unknown-change"
+    waiting = office.approve("cy", 1)
+    assert (waiting.state, waiting.approved_by, waiting.required) == ("open", ["bob", "cy"], 3)
     office.direct.changes.protect("Hiddenenv", 0, "root")
     assert office.approve("bob", 1).revision == 3
+
+
+@pytest.fixture
+def two_protected(office):
+    office.direct.changes.protect("Hiddenenv", 1, "root")
+    office.login("eve", "approver", environments=["Hiddenenv"])
+    office.store("ann").push(office.head, encoded(WIDE), Authorship("ann", "hiddentext"))
+    return office
+
+
+def test_two_protected_environments_each_take_their_own_approver(two_protected):
+    office = two_protected
+    office.login("cy", "approver", environments=["Production"])
+    before = everything_seen(office)
+
+    first, second = office.approve("bob", 1), office.approve("cy", 1)
+
+    assert "Nothing waits" not in before and "Approve and publish" not in before
+    assert_nothing_hidden(before + everything_seen(office))
+    assert [(one.state, len(one.approved_by), one.required) for one in (first, second)] == [
+        ("open", 1, 2),
+        ("open", 2, 3),
+    ]
+    assert "Approve and publish" in words(User(office.hosted, office.tokens["eve"]).open("changes/1"))
+    assert office.approve("eve", 1).revision == 3
+
+
+def test_an_environment_whose_approver_is_revoked_waits_again(two_protected):
+    office = two_protected
+    office.approve("eve", 1)
+    office.direct.admin.revoke_token("eve", "root")
+
+    assert office.approve("bob", 1).state == "open"
 
 
 def test_a_request_that_reaches_nothing_protected_any_more_takes_a_scope_for_all_of_it(office):

@@ -55,7 +55,7 @@ def approve(
 
     def is_as_shown() -> bool:
         found = _reviewed(signed, id)
-        return found.state == OPEN and _publishes(signed, found) == publishes
+        return found.state == OPEN and found.would_publish == publishes
 
     def decide(by: str) -> None:
         require(signed.caller, APPROVE)
@@ -102,12 +102,6 @@ def _after(request: Request, signed: Session, id: int, tried: Attempt, done: str
     return _page(request, signed, id, tried) if tried.problems else redirect(request, "changes", id, done=done)
 
 
-def _publishes(signed: Session, found: ChangeRequest) -> bool:
-    """Returns whether this caller's approval would be the last one that is needed."""
-    is_new = not signed.project.changes.is_caller_among(found.approved_by)
-    return len(found.approved_by) + is_new >= found.required
-
-
 def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Response:
     found, caller = _reviewed(signed, id), signed.caller
     is_among = signed.project.changes.is_caller_among
@@ -121,7 +115,7 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
         tried.status,
         change=found,
         shown=differences.effect(request, led_by(found.environments, found.diff), (found.effect or "")[:32]),
-        publishes=_publishes(signed, found),
+        publishes=found.would_publish,
         made=made and differences.effect(request, led_by(found.environments, made)),
         problems=tried.problems,
         text=tried.context.get("text", ""),
