@@ -11,7 +11,6 @@ from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.cli.selecting import Request, request_options
 from configsvc.model.data import as_text
-from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 from configsvc.sdk import contexts, replacing
@@ -24,6 +23,8 @@ mask_option = click.option("--mask", is_flag=True, help="Put stars in the place 
 def _secrets(reveal: bool, mask: bool, otherwise: Secrets) -> Secrets:
     if reveal and mask:
         raise click.UsageError("Give --reveal or --mask, not both.")
+    if otherwise is Secrets.REFUSE and click.get_current_context().params["at"]:
+        otherwise = Secrets.REFUSE_PASSWORDS
     return Secrets.REVEAL if reveal else Secrets.MASK if mask else otherwise
 
 
@@ -126,10 +127,7 @@ def export(
     print_problems(context.warnings)
     if output == "table":
         origins = {name: value.definition.origin for name, value in context.values.items() if value.definition}
-        rows = [
-            (name, shown(value.reveal() if reveal else without_passwords(value.reveal())), str(origins.get(name, "")))
-            for name, value in context.values.items()
-        ]
+        rows = [(name, shown(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()]
         print_table(("Name", "Value", "Origin"), rows)
     elif file:
         from configsvc.workspace.atomic import write_private

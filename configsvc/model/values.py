@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import MASK, Definition
+from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem
 from configsvc.model.variables import Variable
 
@@ -34,9 +35,9 @@ class Value:
         return self._data
 
     def masked(self) -> "Value":
-        """This value as it may be shown: a secret becomes a string of stars, whatever it holds."""
+        """This value as it may be shown: stars replace a secret, and a password inside any other value."""
         if not self.secret:
-            return self
+            return Value(self.variable, without_passwords(self._data), known=self.known, definition=self.definition)
         return Value(self.variable._replace(type="string"), MASK, secret=True, definition=self.definition)
 
     def __str__(self) -> str:

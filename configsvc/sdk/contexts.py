@@ -4,7 +4,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from configsvc.model.definitions import Definition, Literal, inputs
-from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique
+from configsvc.model.passwords import holds_password
+from configsvc.model.problems import OPEN_PASSWORD, BadValue, Problem, Refusal, Status, refuse_errors, unique
 from configsvc.model.values import Context, Value
 from configsvc.resolve.context import context_of
 from configsvc.resolve.order import in_order
@@ -21,6 +22,8 @@ class Secrets(Enum):
     REVEAL = "reveal"
     MASK = "mask"
     REFUSE = "refuse"
+    REFUSE_PASSWORDS = "refuse passwords"
+    """Also refuse a password that an older revision holds inside a value that is not secret."""
 
 
 class Step(NamedTuple):
@@ -89,8 +92,11 @@ def _server(planner: Planner) -> Server | None:
 def _finish(planner: Planner, plan: Plan, keys: list[str], run: Run, secrets: Secrets, qualify: bool) -> Context:
     evaluation = run.evaluate(plan, keys, leases=secrets is Secrets.REVEAL, server=_server(planner))
     context = context_of(plan, evaluation, qualify)
-    if secrets is Secrets.REFUSE and context.secrets:
-        message = f"Secrets reach standard output only when asked for, and this holds {', '.join(context.secrets)}."
+    held = context.secrets
+    if secrets is Secrets.REFUSE_PASSWORDS and any(warning.code == OPEN_PASSWORD for warning in context.warnings):
+        held = [name for name, value in context.values.items() if value.secret or holds_password(value.reveal())]
+    if secrets in (Secrets.REFUSE, Secrets.REFUSE_PASSWORDS) and held:
+        message = f"Secrets reach standard output only when asked for, and this holds {', '.join(held)}."
         hint = "Add --reveal to print them or --mask to hide them. `ctx export -o FILE` writes a private file."
         raise Refusal(Problem("holds-secret", message, hint, environment=context.environment, status=Status.USAGE))
-    return context if secrets is Secrets.REVEAL else context.masked()
+    return context.masked() if secrets is Secrets.MASK else context

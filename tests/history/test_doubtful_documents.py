@@ -35,6 +35,8 @@ def test_it_is_refused_in_a_draft_and_served_from_a_revision(folder, path, text,
 
     assert served.json == {"x": value}
     assert "warning" in served.err
+    for flags in (["--at=1"], ["--mask"]):
+        assert "s3cret" not in folder.run("get", "x", "--env=Prod", *flags, env={"CTX_DATABASE_URL": url}).both
     assert folder.run("export", "--env=Prod").status == 1
     assert [problem["code"] for problem in folder.run("validate", "--format=json").json["problems"]] == [code]
 

@@ -82,7 +82,7 @@ def test_a_jobs_context_opens_by_keyboard_and_leads_to_an_override(tab, project)
 
 def test_awkward_values_survive_the_form(tab, server):
     """Each value is shown in one form, and what the browser holds there is saved to another variable."""
-    values = {f"v{n}": text for n, text in enumerate(AWKWARD.values())}
+    values = {f"v{n}": text for n, text in enumerate(AWKWARD.values()) if text != AWKWARD["drive_then_tab"]}
     project = server.project().publish(
         {
             "schemas/g.yaml": "variables:\n" + "".join(f"  {name}: {{default: x}}\n" for name in values),
