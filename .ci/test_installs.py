@@ -30,9 +30,9 @@ ON_THE_LOWEST = [
     "tests/formats/test_real_readers.py",
     "tests/sdk/test_settings.py",
     "tests/server/test_spring.py",
-    "tests/sign_in/test_oidc.py",
-    "tests/store/test_schema.py",
-    "tests/web/test_slips.py",
+    "tests/server/auth/test_oidc.py",
+    "tests/db/test_schema.py",
+    "tests/server/web/test_bad_input.py",
 ]
 """Quick, and between them they use most of the libraries."""
 

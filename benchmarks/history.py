@@ -13,8 +13,8 @@ from sqlalchemy import text
 
 from benchmarks import estate
 from benchmarks.measure import Command, medians, meets, output, tool
+from configsvc.db.database import Database
 from configsvc.model.revisions import Authorship, Touched
-from configsvc.store.database import Database
 from tests.support.postgres import running_postgres
 
 CTX = tool("ctx")

@@ -25,9 +25,9 @@ import requests
 
 from benchmarks import estate
 from benchmarks.measure import meets
+from configsvc.commands.stores import Stores
 from configsvc.model.access import AuditQuery
 from configsvc.model.revisions import Authorship
-from configsvc.sdk.stores import Stores
 from tests.server.estate import metric
 from tests.support.postgres import running_postgres
 from tests.support.processes import program, serving, wait_until

@@ -22,27 +22,26 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Context": "sdk.mapping",
-    "ContextConfigDict": "sdk.settings",
-    "ContextSettings": "sdk.settings",
+    "Context": "sdk.fetch",
+    "ContextConfigDict": "sdk.context_settings",
+    "ContextSettings": "sdk.context_settings",
     "Problem": "model.problems",
     "Refusal": "model.problems",
     "Status": "model.problems",
-    "fetch": "sdk.fetching",
-    "get_variable": "sdk.running.api",
-    "return_row": "sdk.running.api",
-    "run": "sdk.running.api",
-    "set_variable": "sdk.running.api",
-    "watch": "sdk.watching",
+    "fetch": "sdk.fetch",
+    "get_variable": "sdk.run",
+    "return_row": "sdk.run",
+    "run": "sdk.run",
+    "set_variable": "sdk.run",
+    "watch": "sdk.watch",
 }
 
 if TYPE_CHECKING:
     from configsvc.model.problems import Problem, Refusal, Status
-    from configsvc.sdk.fetching import fetch
-    from configsvc.sdk.mapping import Context
-    from configsvc.sdk.running.api import get_variable, return_row, run, set_variable
-    from configsvc.sdk.settings import ContextConfigDict, ContextSettings
-    from configsvc.sdk.watching import watch
+    from configsvc.sdk.context_settings import ContextConfigDict, ContextSettings
+    from configsvc.sdk.fetch import Context, fetch
+    from configsvc.sdk.run import get_variable, return_row, run, set_variable
+    from configsvc.sdk.watch import watch
 else:
 
     def __getattr__(name: str) -> object:

@@ -2,12 +2,12 @@
 
 import yaml
 
-from configsvc.model import nodes
+from configsvc.documents.yaml import parser as nodes
+from configsvc.documents.yaml.editing import Editable
+from configsvc.documents.yaml.writer import Plain, flow, one_line, plain, string
 from configsvc.model.problems import Refusal
-from configsvc.model.splice import Editable
-from configsvc.model.yaml_text import Plain, flow, one_line, plain, string
-from configsvc.review import merge_parts
-from configsvc.review.merge import merge
+from configsvc.review.merge import data as merge_parts
+from configsvc.review.merge.documents import merge
 from fuzz.workspaces import SEPARATOR
 
 

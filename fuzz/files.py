@@ -3,12 +3,12 @@
 import struct
 from contextlib import suppress
 
-from configsvc import formats
+from configsvc.formats import registry as formats
 from configsvc.model.problems import Refusal
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
-from configsvc.runner.class_files import DAMAGE, ClassFile
-from configsvc.runner.talend_load_code import implicit_load, mentions_elsewhere
+from configsvc.runner.talend.class_files import DAMAGE, ClassFile
+from configsvc.runner.talend.implicit_load import implicit_load, mentions_elsewhere
 from fuzz.workspaces import SECRET
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from configsvc.model.value_reader import KINDS
-from configsvc.model.variable_reader import ITEM_TYPES, OPTIONS
+from configsvc.documents.schema_reader import ITEM_TYPES, OPTIONS
+from configsvc.documents.value_reader import KINDS
 from fuzz import documents, files, values, workspaces
 
 

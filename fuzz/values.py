@@ -10,17 +10,17 @@ from itertools import pairwise
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
+from configsvc.documents.expressions import parse_expression
+from configsvc.documents.yaml.writer import quoted
 from configsvc.model.data import as_json, as_text
 from configsvc.model.database_url import parse_url
 from configsvc.model.definitions import Name
-from configsvc.model.expressions import parse_expression
 from configsvc.model.problems import BadValue
 from configsvc.model.templates import parse_path, parse_template
 from configsvc.model.types import typed
 from configsvc.model.values import Value
 from configsvc.model.variables import RUN_KEYS, Variable
 from configsvc.model.vault_targets import split_target
-from configsvc.model.yaml_text import quoted
 from configsvc.resolve.cel import compile_expression, run
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select

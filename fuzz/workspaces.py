@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, references
-from configsvc.model.documents import InMemory
 from configsvc.model.problems import Refusal, errors
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Value
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Stage, evaluate

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from configsvc.runner.class_files import ClassFile
-from configsvc.runner.talend_load_code import implicit_load
+from configsvc.runner.talend.class_files import ClassFile
+from configsvc.runner.talend.implicit_load import implicit_load
 from fuzz.files import job_class
 from fuzz.targets import TARGETS
 

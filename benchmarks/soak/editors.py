@@ -9,8 +9,8 @@ from threading import Lock
 from benchmarks.soak import oracle
 from benchmarks.soak.clients import Client, Failed, refusals
 from benchmarks.soak.records import REFUSED, REPLICAS, UNAVAILABLE, UNKNOWN, Push
+from configsvc.commands.stores import Stores
 from configsvc.model.revisions import Authorship
-from configsvc.sdk.stores import Stores
 
 _NUMBERS = count(1)
 _FLOOR = Lock()

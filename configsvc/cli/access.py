@@ -8,11 +8,11 @@ import click
 from configsvc.cli.invocation import author, stores
 from configsvc.cli.options import Duration, format_option, name_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_problems, print_table, say
+from configsvc.commands.times import read_duration, read_moment
 from configsvc.model.access import COUNTED_ACTIONS, ROLES, AuditEntry, AuditQuery, Grant, token_in
 from configsvc.model.data import as_text
 from configsvc.model.problems import Problem
 from configsvc.model.text import decode
-from configsvc.sdk.times import read_duration, read_moment
 
 _LONGEST_INPUT = 4096
 
@@ -125,7 +125,7 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
     if patterns and environment:
         (admin.disallow if remove else admin.allow)(environment, patterns, author())
         if not remove and store.head():
-            from configsvc.sdk.allowances import idle_patterns
+            from configsvc.commands.allow import idle_patterns
 
             print_problems(idle_patterns(stores().snapshot("head"), environment, patterns))
     found = [a for a in admin.allowances() if not environment or a.environment.casefold() == environment.casefold()]

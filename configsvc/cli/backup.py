@@ -8,9 +8,9 @@ import click
 from configsvc.cli.invocation import author, working
 from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import print_json, say
+from configsvc.commands import backup as backups
 from configsvc.model.data import Data
 from configsvc.model.text import counted
-from configsvc.sdk import backups
 
 
 def _revisions(project: str, head: int) -> str:

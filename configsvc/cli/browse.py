@@ -5,14 +5,14 @@ import click
 from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_table, say, shown
 from configsvc.cli.selecting import version_options
+from configsvc.commands import browse
+from configsvc.commands.browse import Cell
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data, as_text
-from configsvc.model.snapshot import Snapshot
-from configsvc.sdk import browsing
-from configsvc.sdk.browsing import Cell
 
 
 @click.command("list")
-@click.argument("kind", type=click.Choice(browsing.LISTABLE, case_sensitive=False))
+@click.argument("kind", type=click.Choice(browse.LISTABLE, case_sensitive=False))
 @store_options
 @version_options
 @name_option("--env", "environment", "Only those that exist in this environment.")
@@ -24,7 +24,7 @@ def list_command(snapshot: Snapshot, kind: str, environment: str | None, output:
     Example:
       ctx list jobs
     """
-    records = browsing.listed(snapshot, kind, environment)
+    records = browse.listed(snapshot, kind, environment)
     if output == "json":
         print_json({kind: list(records)})
     elif records:
@@ -51,7 +51,7 @@ def show(snapshot: Snapshot, group: str, output: str) -> None:
     Example:
       ctx show hr_db
     """
-    grid = browsing.show(snapshot, group)
+    grid = browse.show(snapshot, group)
     if output == "json":
         variables: dict[str, Data] = {
             variable.name: {

@@ -7,9 +7,7 @@ import click
 from configsvc.cli.invocation import author, stores, working
 from configsvc.cli.options import completing, format_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_problems, print_table, printable, say
-from configsvc.client.records import request_record
-from configsvc.model.data import Data
-from configsvc.model.requests import (
+from configsvc.model.change_requests import (
     LAST_REQUEST,
     MOST_APPROVALS,
     MOST_LISTED,
@@ -19,7 +17,9 @@ from configsvc.model.requests import (
     STATES,
     ChangeRequest,
 )
+from configsvc.model.data import Data
 from configsvc.model.text import counted
+from configsvc.store.wire import request_record
 
 _WAITING = 5
 
@@ -115,8 +115,8 @@ def show(id: int, output: str) -> None:
     Example:
       ctx change show 1
     """
-    from configsvc.cli.diff_text import print_diff
-    from configsvc.review.outline import led_by
+    from configsvc.cli.diff import print_diff
+    from configsvc.review.diff.outline import led_by
 
     with working() as found:
         request = found.store.changes.get(id)

@@ -23,7 +23,7 @@ def check(request: Request, output: str) -> None:
       ctx check --env Production
       ctx check --env Production --group hr_db --timeout 5
     """
-    from configsvc.sdk import checks
+    from configsvc.commands import check as checks
 
     context, workspace = click.get_current_context(), stores().workspace
     found = checks.check(*request, context.meta["timeout"], workspace.root if workspace else directory())

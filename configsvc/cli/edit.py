@@ -8,10 +8,10 @@ from configsvc.cli.invocation import workspace
 from configsvc.cli.options import completing, pairs
 from configsvc.cli.output import print_problems, say
 from configsvc.cli.selecting import place_options
+from configsvc.commands.edit.save import Saved
+from configsvc.commands.edit.values import set_values, unset_values
 from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
-from configsvc.sdk.edits import Saved
-from configsvc.sdk.set_values import set_values, unset_values
 
 
 def report(edit: Callable[[], Saved], done: str = "Changed") -> None:

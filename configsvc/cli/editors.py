@@ -6,7 +6,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from configsvc.cli.output import print_lines
-from configsvc.model.json_schema import KINDS, json_schema
+from configsvc.documents.json_schema import KINDS, json_schema
 
 
 @click.command()

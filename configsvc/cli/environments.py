@@ -5,7 +5,7 @@ import click
 from configsvc.cli.edit import report
 from configsvc.cli.invocation import workspace
 from configsvc.cli.options import completing, directory_option, name_option
-from configsvc.sdk import environments
+from configsvc.commands.edit import environments
 
 
 @click.group()

@@ -8,12 +8,12 @@ from configsvc.cli.export import reveal_option
 from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_json, print_lines, print_problems, printable, shown, styled
 from configsvc.cli.selecting import Request, request_options
+from configsvc.commands.context import export
+from configsvc.commands.context.export import Step
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
 from configsvc.model.passwords import without_passwords
 from configsvc.model.values import Value
-from configsvc.sdk import contexts
-from configsvc.sdk.contexts import Step
 
 _LAYERS = {
     Layer.DEFAULT: "the schema's default",
@@ -40,7 +40,7 @@ def explain(request: Request, name: str, output: str, reveal: bool) -> None:
     Example:
       ctx explain pool_max --env Production --job load_employees
     """
-    steps, warnings = contexts.explain(*request, name, reveal)
+    steps, warnings = export.explain(*request, name, reveal)
     print_problems(warnings)
     if output == "json":
         first, *rest = (_record(step, reveal) for step in steps)

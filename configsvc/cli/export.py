@@ -5,16 +5,17 @@ from pathlib import Path
 
 import click
 
-from configsvc import formats
 from configsvc.cli.invocation import directory
 from configsvc.cli.options import completing, format_option
 from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
 from configsvc.cli.selecting import Request, request_options
+from configsvc.commands.context import export as contexts
+from configsvc.commands.context import output_file
+from configsvc.commands.context.export import Secrets
+from configsvc.formats import registry as formats
 from configsvc.model.data import as_text
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
-from configsvc.sdk import contexts, replacing
-from configsvc.sdk.contexts import Secrets
 
 reveal_option = click.option("--reveal", is_flag=True, help="Print secrets.")
 mask_option = click.option("--mask", is_flag=True, help="Put stars in the place of secrets.")
@@ -29,7 +30,7 @@ def _secrets(reveal: bool, mask: bool, otherwise: Secrets) -> Secrets:
 
 
 def _check_target(file: Path) -> None:
-    from configsvc.workspace.atomic import refuse_document
+    from configsvc.workspace.atomic_write import refuse_document
     from configsvc.workspace.folder import find
 
     refuse_document(file, find(directory()))
@@ -107,7 +108,7 @@ def export(
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
     chosen = output is not None
-    output = output or (replacing.format_of(file) if file else "table")
+    output = output or (output_file.format_of(file) if file else "table")
     if allow and output != "talend-args":
         raise click.UsageError("--allow is for the talend-args format.")
     if raw and output not in ("kettle", "hop"):
@@ -130,12 +131,12 @@ def export(
         rows = [(name, shown(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()]
         print_table(("Name", "Value", "Origin"), rows)
     elif file:
-        from configsvc.workspace.atomic import write_private
+        from configsvc.workspace.atomic_write import write_private
 
-        replacing.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
+        output_file.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
         content = formats.write(output, context.values, options, file.name)
         print_problems(formats.warnings(output, context.values, options))
-        write_private(file, replacing.stamped(file, output, content))
+        write_private(file, output_file.stamped(file, output, content))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
         say(*_format_notes(file, output, chosen, separator))
         if context.secrets and not mask:

@@ -8,9 +8,9 @@ import click
 from configsvc.cli.invocation import author, stores
 from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, printable, say, shown, styled
+from configsvc.commands import blame as blames
 from configsvc.model.revisions import Blamed, GroupVersion, LogEntry, blame_record
 from configsvc.resolve.plan import Selection
-from configsvc.sdk import blames
 
 _GROUPS_SHOWN = 8
 

@@ -8,11 +8,11 @@ import click
 from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_table, say
 from configsvc.cli.selecting import version_options
-from configsvc.model.snapshot import Snapshot
+from configsvc.commands import impact as impacts
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.text import counted
 from configsvc.resolve.plan import Selection
 from configsvc.review.impact import LOAD, RULE, Dependent, Runner
-from configsvc.sdk import impacts
 
 _THROUGH = {LOAD: "through its load", RULE: "through a rule"}
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from configsvc.commands.stores import TIMEOUT, Stores
 from configsvc.model.text import team_code_page
 from configsvc.runner import RUN_VARIABLE
-from configsvc.sdk.stores import TIMEOUT, Stores
 from configsvc.workspace import folder
 
 if TYPE_CHECKING:
-    from configsvc.sdk.runs import Run
+    from configsvc.commands.context.fill import Run
 
 
 def directory(context: click.Context | None = None) -> Path:
@@ -60,14 +60,14 @@ def working() -> Iterator[Stores]:
 
 
 def author() -> str:
-    from configsvc.sdk.sync.exchange import authorship
+    from configsvc.commands.sync.push_and_pull import authorship
 
     return authorship(os.environ, stores().workspace, "").author
 
 
 def new_run() -> "Run":
-    from configsvc.providers import Providers
-    from configsvc.sdk.runs import Run
+    from configsvc.commands.context.fill import Run
+    from configsvc.providers.registry import Providers
 
     root = found.root if (found := stores().workspace) else directory()
     providers = Providers(_environ(), root, click.get_current_context().meta["timeout"])

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from configsvc.cli.invocation import workspace
+from configsvc.commands.stores import TIMEOUT
+from configsvc.commands.times import read_duration
 from configsvc.model.problems import Refusal
-from configsvc.sdk.stores import TIMEOUT
-from configsvc.sdk.times import read_duration
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -41,8 +41,8 @@ def completing(kind: str) -> Callable[[click.Context, click.Parameter, str], lis
     """Shell completion of environments, groups, jobs, instances, customers or variables."""
 
     def complete(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-        from configsvc.model.snapshot import Snapshot
-        from configsvc.sdk.browsing import names
+        from configsvc.commands.browse import names
+        from configsvc.documents.snapshot import Snapshot
 
         try:
             found = names(Snapshot(workspace(context)), kind, context.params.get("job"))

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import click
 
-from configsvc.cli.diff_text import print_diff, wrapped
+from configsvc.cli.diff import print_diff, wrapped
 from configsvc.cli.edit import report
 from configsvc.cli.invocation import working
 from configsvc.cli.options import completing, format_option, store_options
 from configsvc.cli.output import print_json, print_lines, printable, styled
+from configsvc.commands.edit import promote as promotion
+from configsvc.commands.edit.promote import Promoted
+from configsvc.commands.edit.save import Saved
 from configsvc.model.data import Data
 from configsvc.resolve.plan import Selection
-from configsvc.review.diff_json import record
+from configsvc.review.diff.json import record
 from configsvc.review.promote import REASONS, Left
-from configsvc.sdk import promotion
-from configsvc.sdk.edits import Saved
-from configsvc.sdk.promotion import Promoted
 
 
 @click.command()

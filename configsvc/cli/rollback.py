@@ -5,16 +5,16 @@ import os
 import click
 
 from configsvc.cli.changes import exit_waiting
-from configsvc.cli.diff_text import print_diff
+from configsvc.cli.diff import print_diff
 from configsvc.cli.invocation import working
 from configsvc.cli.options import format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_problems, say
 from configsvc.cli.sync import print_pulled
-from configsvc.model.changes import Diff
+from configsvc.commands.sync import rollback as rollbacks
+from configsvc.commands.sync.push_and_pull import authorship
 from configsvc.model.data import Data
-from configsvc.review.diff_json import record
-from configsvc.sdk import rollbacks
-from configsvc.sdk.sync.exchange import authorship
+from configsvc.model.diff import Diff
+from configsvc.review.diff.json import record
 
 
 @click.command()

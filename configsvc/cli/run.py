@@ -13,13 +13,13 @@ import click
 from configsvc.cli.invocation import directory
 from configsvc.cli.output import fault, print_problems, say
 from configsvc.cli.selecting import selection_options
+from configsvc.commands.context.arguments import Arguments
+from configsvc.commands.run import launch
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from configsvc.model.text import counted
-from configsvc.runner.deliveries import KINDS
+from configsvc.runner.delivery import KINDS
 from configsvc.runner.process.watch import Interrupted, die_by
-from configsvc.sdk.arguments import Arguments
-from configsvc.sdk.running import launching
 from configsvc.workspace.folder import find
 
 _BAR_WIDTH = 30
@@ -39,7 +39,7 @@ class _Run(click.Command):
             return rest
         except click.ClickException as failure:
             failure.show()
-            ctx.exit(launching.REFUSED)
+            ctx.exit(launch.REFUSED)
 
     def _check_unseparated(self, ctx: click.Context, command: Sequence[str]) -> None:
         from shutil import which
@@ -54,10 +54,10 @@ class _Run(click.Command):
             raise click.UsageError(message, ctx)
 
     def invoke(self, ctx: click.Context) -> None:
-        status = launching.REFUSED
+        status = launch.REFUSED
         try:
             if returns := ctx.params["returns"]:
-                from configsvc.sdk.running import returns_file
+                from configsvc.commands.run import returns_file
 
                 inputs = filter(None, (ctx.params["each"], *ctx.params["loads"]))
                 returns_file.clear(returns, inputs, find(directory(ctx)))
@@ -86,7 +86,7 @@ class _Bar:
         self._lock = Lock()
         self._is_seen = sys.stderr is not None and sys.stderr.isatty()
 
-    def advance(self, finished: launching.Finished, total: int) -> None:
+    def advance(self, finished: launch.Finished, total: int) -> None:
         with self._lock:
             self._done += 1
             self._failed += bool(finished.status)
@@ -124,8 +124,8 @@ def run(asked: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: bool
       ctx run --env Production --job archive_files -- printenv target
       ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
     """
-    wish = launching.Wish(names=WriteOptions(prefix, upper), mask=not no_mask, **rest)
-    outcome = launching.run(asked._replace(qualify=qualify), wish, print_problems, _Bar().advance)
+    wish = launch.RunOptions(names=WriteOptions(prefix, upper), mask=not no_mask, **rest)
+    outcome = launch.run(asked._replace(qualify=qualify), wish, print_problems, _Bar().advance)
     if wish.each:
         failed = [one for one in outcome.finished if one.status]
         say(*(f"{wish.each}:{one.line}: exit status {one.status}" for one in failed[:_LINES_SHOWN]))

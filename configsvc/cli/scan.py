@@ -8,8 +8,8 @@ import click
 from configsvc.cli.invocation import working
 from configsvc.cli.options import directory_option, format_option
 from configsvc.cli.output import print_json, print_problems, print_table, say
+from configsvc.commands import scan as scanning
 from configsvc.model.text import counted
-from configsvc.sdk import scanning
 
 
 @click.command()

@@ -11,15 +11,15 @@ import click
 
 from configsvc.cli.invocation import directory, stores
 from configsvc.cli.options import Duration, directory_option, name_option, not_empty, pairs, timeout_option, together
+from configsvc.commands.stores import Stores
 from configsvc.model.problems import Problem, Refusal
-from configsvc.resolve.passing import INHERIT
+from configsvc.resolve.parent_values import INHERIT
 from configsvc.resolve.plan import Selection
-from configsvc.sdk.stores import Stores
 
 if TYPE_CHECKING:
-    from configsvc.sdk.arguments import Arguments
-    from configsvc.sdk.planners import Planner
-    from configsvc.sdk.runs import Run
+    from configsvc.commands.context.arguments import Arguments
+    from configsvc.commands.context.fill import Run
+    from configsvc.commands.context.planners import Planner
 
 _UNKNOWN = {f"unknown-{kind}" for kind in ("environment", "group", "job", "instance", "customer", "variable")}
 
@@ -121,7 +121,7 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         if groups and selection.job:
             raise click.UsageError("Give --job or --group, not both: a job's schema says which groups it gets.")
-        from configsvc.sdk.arguments import Arguments
+        from configsvc.commands.context.arguments import Arguments
 
         meta = click.get_current_context().meta
         asked = Arguments(

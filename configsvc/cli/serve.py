@@ -9,9 +9,8 @@ import click
 from configsvc.cli.invocation import directory
 from configsvc.cli.options import directory_option
 from configsvc.cli.output import print_lines, say
+from configsvc.commands.stores import Stores, note_served
 from configsvc.model.problems import Problem, Refusal
-from configsvc.sdk.own_store import note_served
-from configsvc.sdk.stores import Stores
 from configsvc.workspace.folder import find
 
 
@@ -32,8 +31,8 @@ def serve(dev: bool, **flags: Any) -> None:
       ctx serve --workers 2
     """
     from configsvc.server import process
+    from configsvc.server.dev import trial
     from configsvc.server.settings import Site, read_settings
-    from configsvc.server.trial import trial
 
     settings, environ = read_settings(**flags), dict(os.environ)
     if environ.get("CTX_DATABASE_URL"):

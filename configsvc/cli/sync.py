@@ -9,15 +9,15 @@ from configsvc.cli.changes import exit_waiting
 from configsvc.cli.invocation import directory, stores, working
 from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_problems, print_table, printable, say
-from configsvc.model.changes import Diff
+from configsvc.commands.sync import push_and_pull as sync
+from configsvc.commands.sync.push_and_pull import is_empty, refuse_second_store
 from configsvc.model.data import Data
+from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
-from configsvc.review.diff_json import record
-from configsvc.review.merge_parts import Side
-from configsvc.sdk.sync import exchange as sync
-from configsvc.sdk.sync.starting import is_empty, refuse_second_store
-from configsvc.workspace import folder, lock
+from configsvc.review.diff.json import record
+from configsvc.review.merge.data import Side
+from configsvc.workspace import ctx_lock, folder
 
 _MOST_NAMES = 8
 _MOST_FILES = 20
@@ -95,7 +95,7 @@ def push(message: str, overwrite: bool, output: str) -> None:
     """
     workspace = stores().files()
     empty = [name for name in ("CTX_URL", "CTX_DATABASE_URL") if os.environ.get(name) == ""]
-    if empty and not stores().is_named and stores().is_absent and (workspace.root / lock.FILE).exists():
+    if empty and not stores().is_named and stores().is_absent and (workspace.root / ctx_lock.FILE).exists():
         raise click.UsageError(f"{empty[0]} is empty, as a missing CI secret would be. Unset it to push to .ctx/.")
     if not overwrite:
         refuse_second_store(stores())

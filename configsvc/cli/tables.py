@@ -12,7 +12,7 @@ from configsvc.model.data import Data
 from configsvc.model.definitions import MASK
 
 if TYPE_CHECKING:
-    from configsvc.connections.feed_plan import Changes
+    from configsvc.connections.table_sync import Changes
 
 
 @click.group()
@@ -71,8 +71,8 @@ def table(
       ctx sync table env:CONTEXT_DB --env Production --skip-secrets --dry-run
       ctx sync table env:CONTEXT_DB --env Production --job load_employees --write-secrets
     """
-    from configsvc.sdk.table_logins import database_login
-    from configsvc.sdk.table_syncs import Sync, sync_table
+    from configsvc.commands.tables.login import database_login
+    from configsvc.commands.tables.sync import Sync, sync_table
 
     if skip_secrets and write_secrets:
         raise click.UsageError("Give --skip-secrets or --write-secrets, not both.")

@@ -8,10 +8,10 @@ import click
 from configsvc.cli.invocation import new_run, working, workspace
 from configsvc.cli.options import format_option, name_option, store_options
 from configsvc.cli.output import print_json, print_lines, print_problems, printable, say, subject
+from configsvc.commands import validate as validation
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.text import counted
-from configsvc.sdk import validation
 
 _BREAKS = "\r\n"
 _ANNOTATIONS_SHOWN = 10

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from configsvc.model.connection import TLS_MODES
+from configsvc.documents.schema_reader import TLS_MODES
 from configsvc.model.database_url import USUAL_PORTS, driver_name, parse_url, port_number
 from configsvc.model.problems import BadValue
 

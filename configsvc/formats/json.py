@@ -60,7 +60,7 @@ def read(text: str, findings: Findings) -> None:
 
 
 def _read_talend_arguments(arguments: list[Data], text: str, findings: Findings) -> None:
-    from configsvc.formats.talend_values import NULL_MARKER
+    from configsvc.formats.talend.values import NULL_MARKER
 
     findings.is_exported = True
     for argument, line in zip(arguments, _lines_of('"--context_param"', text), strict=False):

@@ -34,7 +34,7 @@ def text_of(
 
     With `keep_cr`, a lone CR is data, unless the file has no other line ends.
     """
-    from configsvc.model.encrypted import refuse_encrypted
+    from configsvc.model.encrypted_files import refuse_encrypted
 
     if len(content) > limits.DOCUMENT_BYTES:
         raise limits.too_large("The file", limits.DOCUMENT_BYTES)

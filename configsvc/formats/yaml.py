@@ -46,8 +46,8 @@ def _node(data: Data) -> yaml.Node:
 
 
 def read(text: str, findings: Findings) -> None:
-    from configsvc.model import nodes
-    from configsvc.model.value_reader import json_data
+    from configsvc.documents.value_reader import json_data
+    from configsvc.documents.yaml import parser as nodes
 
     root, problems = nodes.parse(text.encode(), findings.file)
     for problem in problems:

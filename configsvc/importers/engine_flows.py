@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from unicodedata import normalize
 
-from configsvc.formats.bounded_xml import Element
-from configsvc.formats.flows import Parameter, declared_parameters
-from configsvc.importers.sources import Source, folded
+from configsvc.formats.flow_parameters import Parameter, declared_parameters
+from configsvc.formats.xml import Element
+from configsvc.importers.source_files import Source, folded
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.model.text import searchable

@@ -6,10 +6,10 @@ A reader says what the other product would really give each job. Secrets, types,
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from configsvc.documents.schemas import Load
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem
 from configsvc.model.progress import Progress, silently
-from configsvc.model.schemas import Load
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from configsvc.model.database_url import USUAL_PORTS, DatabaseUrl, Part, parse_u
 from configsvc.model.definitions import Reading
 from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
-from configsvc.providers.given import given_url
+from configsvc.providers.url_argument import given_url
 
 
 def read(source: str, options: ReadOptions) -> Found:

@@ -4,12 +4,12 @@ import codecs
 import re
 from pathlib import Path, PurePosixPath
 
-from configsvc import formats
+from configsvc.formats import registry as formats
 from configsvc.importers.engine_flows import KETTLE_ENDINGS, read_flows
 from configsvc.importers.engine_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
 from configsvc.importers.found import Found, ReadOptions
 from configsvc.importers.sheet_headings import environment_in
-from configsvc.importers.sources import open_source
+from configsvc.importers.source_files import open_source
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import is_garbled

@@ -1,16 +1,215 @@
 """Read the sheets that teams keep: which of a file's sheets count, and which group or environment each one is."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from configsvc.formats import workbook
 from configsvc.formats.delimited import Row, headed_rows
-from configsvc.formats.loading import text_of
-from configsvc.importers.found import Found, ReadOptions
+from configsvc.formats.loading import is_name, text_of
+from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.importers.sheet_headings import environment_in, header_of, roles_in
-from configsvc.importers.sheet_table import Table
-from configsvc.importers.sources import Source
-from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, unknown
+from configsvc.importers.source_files import Source
+from configsvc.model.data import as_text
+from configsvc.model.definitions import Reading
+from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, suggest, unknown
+from configsvc.model.text import odd_edges
+from configsvc.model.types import BOOLEANS, TYPES, typed
+from configsvc.model.variables import Variable
+
+# The rows under one header as variables and their values.
+# An empty cell takes the row's default, and without one it is null. It never takes a neighbour's value. No problem
+# quotes a value.
+
+_TYPES = {
+    **{name: name for name in TYPES},
+    **dict.fromkeys(("text", "str", "varchar", "character", "password", "secret"), "string"),
+    **dict.fromkeys(("integer", "long", "short"), "int"),
+    **dict.fromkeys(("number", "numeric", "float", "double", "bigdecimal"), "decimal"),
+    **dict.fromkeys(("file", "directory", "folder"), "path"),
+    "boolean": "bool",
+    "timestamp": "datetime",
+}
+_MARKS = BOOLEANS | {"": False, "-": False} | dict.fromkeys(("x", "✓", "✔", "ja", "oui", "secret"), True)
+_SEVERAL = re.compile(r"all|any|common|shared|global|.*[*%,;/&+].*", re.IGNORECASE)
+_SPELLED_BY_LOCALE = ("bool", "int", "port", "decimal", "date", "datetime")
+
+
+def _letters(column: int) -> str:
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+class Table:
+    def __init__(self, found: Found, problems: list[Problem], file: str, header: Row, known: list[str]) -> None:
+        self._found, self._problems, self._file = found, problems, file
+        self._roles, self._header, self._known = roles_in(header), header, known
+        self._environments: dict[int, str] = {}
+        """By column. Where each row names its own, only the column counts."""
+
+    def read(self, rows: list[Row], group: str, environment: str | None) -> None:
+        if not self._read_header(environment):
+            return
+        headings = _filled(self._header)
+        spellings: dict[str, str] = {}
+        for row in rows:
+            filled = _filled(row)
+            if filled == headings:
+                continue
+            group = self._cell(row, "group") or group  # People name a group once, above or beside its first row.
+            name = self._cell(row, "name")
+            has_values = any(self._role(column) in ("environment", "value", "default") for column in filled)
+            roles = {self._role(column) for column in filled} - {"group"}
+            is_heading = not has_values and (roles == {"name"} or not is_name(name))
+            if is_heading or name.startswith("#") or row.cells[0].lstrip().startswith("# "):
+                if roles:
+                    self._found.left_out.append(self._problem("row-skipped", "A heading or a comment.", "", row))
+            elif self._roles.index("name") in row.struck:
+                self._found.left_out.append(self._problem("row-skipped", "The name is struck through.", "", row))
+            elif self._is_sound(row, name, filled):
+                if "where" in self._roles:
+                    own = self._own_environment(row, environment)
+                    self._environments = {self._roles.index("value"): spellings.setdefault(own.casefold(), own)}
+                if row.is_hidden:
+                    message, hint = (
+                        f"The row of {name} is hidden, and is imported.",
+                        "Strike it through to leave it out.",
+                    )
+                    self._found.suspicious.append(self._problem("hidden-row", message, hint, row))
+                self._add(self._found.groups.setdefault(group, FoundGroup(group)), self._variable(row, name), row)
+        if spellings:
+            self._fill_missing_rows()
+
+    def _own_environment(self, row: Row, given: str | None) -> str:
+        name = self._cell(row, "where") or given or ""
+        if not name or _SEVERAL.fullmatch(name):
+            hint = "Give each environment a row, and put what they share in a `default` column."
+            self._refuse("no-environment", "The row does not name one environment.", hint, row)
+        return name
+
+    def _fill_missing_rows(self) -> None:
+        """A row that an environment lacks is as an empty cell."""
+        for group in self._found.groups.values():
+            environments = dict.fromkeys(name for variable in group.variables.values() for name in variable.values)
+            for variable in group.variables.values():
+                empty = variable.default or FoundValue(Reading(None), file=self._file)
+                variable.values = dict.fromkeys(environments, empty) | variable.values
+
+    def _read_header(self, environment: str | None) -> bool:
+        before, is_long = len(self._problems), "where" in self._roles
+        for column, role in enumerate(self._roles):
+            heading = " ".join(self._header.cells[column].split())
+            if role == "environment" and (named := environment_in(heading, self._known)):
+                self._environments[column] = named
+            elif role == "environment":
+                self._roles[column] = "ignored"
+                message = f'The column "{heading}" is left out, since it does not look like an environment.'
+                hint = f'If it is one, add --map "{heading}=NAME". If not, start its heading with #.'
+                self._found.to_do.append(self._problem("unknown-column", message, hint))
+            elif role == "value" and (environment or is_long):
+                self._environments[column] = environment or ""
+            elif role == "value":
+                hint = "Give --env, or if a tab's title is one, --map TITLE=NAME."
+                self._refuse("no-environment", f'The column "{heading}" names no environment.', hint)
+            elif role == "whose":
+                message = f'The column "{heading}" says whom a value is for, but all would get it.'
+                hint = "Head it `group` for a group each, or start its heading with # to ignore it."
+                self._refuse("ambiguous-columns", message, hint)
+            elif role == "ignored":
+                self._found.left_out.append(self._problem("column-skipped", f'"{heading}" is no environment.'))
+        if is_long and [self._roles[column] for column in self._environments] != ["value"]:
+            message = "A column names each row's environment, so the values need one column, headed `value`."
+            self._refuse("ambiguous-columns", message, "Rename the columns, or start a heading with # to ignore it.")
+        single = [role for role in self._roles if role in ("name", "group", "type", "secret", "default", "where")]
+        for label, count in Counter(
+            [*single, *(f"{name.casefold()} " for name in self._environments.values())]
+        ).items():
+            if count > 1:
+                self._refuse("ambiguous-columns", f'{count} columns stand for "{label.strip()}".', "Keep one of them.")
+        return len(self._problems) == before and bool(self._environments or "default" in self._roles)
+
+    def _is_sound(self, row: Row, name: str, filled: dict[int, str]) -> bool:
+        before = len(self._problems)
+        if not is_name(name):
+            hint = "Use letters, digits, underscores, dots and hyphens, or start the row with # to leave it out."
+            self._refuse("bad-name", "The row has values, but no valid name.", hint, row)
+        for column in filled:
+            if self._role(column) is None:
+                hint = "Give the column a heading, such as `comment`. In CSV, quote a value that holds the separator."
+                self._refuse("ambiguous-columns", f"Column {_letters(column)} has no heading.", hint, row)
+        for column, fault in (dict.fromkeys(row.struck, "is struck through, but its name is not") | row.faults).items():
+            if self._role(column) not in ("ignored", "description"):
+                hint = "Type the value as plain text, or calculate and save the sheet again."
+                self._refuse("bad-cell", f"The cell {_letters(column)}{row.line} {fault}.", hint, row)
+        return len(self._problems) == before
+
+    def _variable(self, row: Row, name: str) -> FoundVariable:
+        kind, mark = self._cell(row, "type").lower().removeprefix("id_"), self._cell(row, "secret").lower()
+        if kind and kind not in _TYPES:
+            self._refuse("unknown-type", f"The type of {name} is not known.", suggest(kind, TYPES), row)
+        if mark not in _MARKS:
+            column = self._roles.index("secret")
+            heading = f'{_letters(column)}, "{self._header.cells[column].strip()}",'
+            message = f"Column {heading} is read as whether {name} is secret, and holds neither yes nor no."
+            self._refuse("bad-cell", message, "Write yes or no, or start its heading with # to ignore it.", row)
+        secret = _MARKS.get(mark, True) or kind in ("password", "secret")
+        variable = FoundVariable(name, _TYPES.get(kind), self._cell(row, "description"), secret)
+        variable.default = (
+            self._value(row, self._roles.index("default"), variable) if "default" in self._roles else None
+        )
+        for column, environment in self._environments.items():
+            empty = variable.default or FoundValue(Reading(None), file=self._file, line=row.line)
+            variable.values[environment] = self._value(row, column, variable) or empty
+        return variable
+
+    def _value(self, row: Row, column: int, variable: FoundVariable) -> FoundValue | None:
+        text = row.cells[column] if column < len(row.cells) else ""
+        if not text.strip():
+            return None
+        cell = f"{_letters(column)}{row.line}"
+        if variable.type in _SPELLED_BY_LOCALE and text != '""':
+            try:
+                text = _plainly(text.strip(), variable.type)
+            except BadValue as failure:
+                hint = "Import the workbook instead of its CSV, write the value plainly, or make the row's type string."
+                self._refuse(failure.problem.code, f"Cell {cell}: {failure.problem.message}", hint, row)
+        elif doubt := odd_edges(text):
+            self._found.suspicious.append(self._problem(doubt.code, f"Cell {cell}: {doubt.message}", doubt.hint, row))
+        return FoundValue(Reading("" if text == '""' else text), file=self._file, line=row.line)
+
+    def _add(self, group: FoundGroup, variable: FoundVariable, row: Row) -> None:
+        first = group.variables.setdefault(variable.name, variable)
+        first.secret |= variable.secret
+        first.type, first.default = first.type or variable.type, first.default or variable.default
+        pairs = [(first.values.setdefault(name, value), value) for name, value in variable.values.items()]
+        if first.default and variable.default:
+            pairs.append((first.default, variable.default))
+        if other := next((old for old, new in pairs if old.text.reveal() != new.text.reveal()), None):
+            message = f"{other.file}:{other.line} gives {variable.name} another value."
+            self._refuse("duplicate-name", message, "Remove one of them, or put them in different groups.", row)
+
+    def _role(self, column: int) -> str | None:
+        return self._roles[column] if column < len(self._roles) else None
+
+    def _cell(self, row: Row, role: str) -> str:
+        cells = (cell.strip() for cell, its in zip(row.cells, self._roles, strict=False) if its == role)
+        return " ".join(filter(None, cells))
+
+    def _problem(self, code: str, message: str, hint: str = "", row: Row | None = None) -> Problem:
+        return Problem(code, message, hint, self._file, (row or self._header).line)
+
+    def _refuse(self, code: str, message: str, hint: str, row: Row | None = None) -> None:
+        self._problems.append(self._problem(code, message, hint, row))
+
+
+def _plainly(text: str, kind: str) -> str:
+    """`TRUE` and `1.234,5` are a spreadsheet's spellings, not its author's. Zeros before a number are the author's."""
+    data = typed(text, Variable("", type=kind))
+    return text if kind in ("date", "datetime") or re.fullmatch("0[0-9]+", text) else as_text(data)
+
+
+def _filled(row: Row) -> dict[int, str]:
+    return dict.fromkeys(row.faults, "") | {n: cell.strip() for n, cell in enumerate(row.cells) if cell.strip()}
+
 
 _UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad)\s*\d*|", re.IGNORECASE)
 _MOST_PROBLEMS = 100

@@ -1,1 +1,1 @@
-"""What a configuration is: types, schemas, definitions and problems, and how documents become a Snapshot."""
+"""The records, types and problems that every other package shares."""

@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import NoReturn, TypeAlias
 
 from configsvc.model import limits
+from configsvc.model.numbers import exact
 from configsvc.model.problems import BadValue
-from configsvc.model.spelled_numbers import exact
 from configsvc.model.text import CURLY_QUOTES, INVISIBLE
 
 Data: TypeAlias = str | bool | int | Decimal | date | list["Data"] | dict[str, "Data"] | None

@@ -5,10 +5,10 @@ from datetime import datetime
 from hashlib import sha256
 from typing import NamedTuple, TypeAlias
 
-from configsvc.model.changes import Diff
+from configsvc.model.change_requests import ChangeRequest
 from configsvc.model.data import Data
+from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem
-from configsvc.model.requests import ChangeRequest
 
 CHANGES_UNKNOWN = "changes-unknown"
 """The code of the warning that a published revision's diff is empty only because it could not be fetched."""
@@ -87,7 +87,7 @@ class LogEntry(NamedTuple):
         return self.revision.record() | {"tags": list(self.tags), "groups": versions}
 
 
-class Extent(NamedTuple):
+class RevisionSummary(NamedTuple):
     """What a revision touched, in short."""
 
     environments: tuple[str, ...]

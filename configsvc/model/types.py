@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
+from configsvc.model.dates import read_datetime
+from configsvc.model.numbers import read_decimal, read_int
 from configsvc.model.problems import AMBIGUOUS_LIST, BadValue, Problem
-from configsvc.model.spelled_dates import read_datetime
-from configsvc.model.spelled_numbers import read_decimal, read_int
 from configsvc.model.variables import Variable
 
 BOOLEANS = {

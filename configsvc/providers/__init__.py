@@ -1,8 +1,1 @@
-"""Read references: the only room that touches OS variables, referenced files and Vault.
-
-Every failure comes back as a problem that holds no secret. Importing it loads no library.
-"""
-
-from configsvc.providers.table import Providers
-
-__all__ = ["Providers"]
+"""Read references. This is the only package that touches OS variables, referenced files and Vault."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from configsvc.model import limits
 from configsvc.model.definitions import Reading, Reference
-from configsvc.model.encrypted import refuse_encrypted
+from configsvc.model.encrypted_files import refuse_encrypted
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.templates import parse_path
 from configsvc.model.text import odd_edges, saved_text

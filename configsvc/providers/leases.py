@@ -43,7 +43,7 @@ class _Keeping(NamedTuple):
     closed: threading.Event
 
 
-class Upkeep:
+class LeaseRenewer:
     """Safe to share among threads. A lease belongs to its reader's innermost `keeping`, else to the outermost."""
 
     def __init__(self) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Origin, Reading, Reference, is_vault
 from configsvc.model.problems import Problem
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, applies
 from configsvc.resolve.evaluate import Stage, evaluate

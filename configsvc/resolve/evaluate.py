@@ -4,10 +4,13 @@ A reference that was not read is unknown, and so is all that is computed from it
 is computed from a secret is secret. Every problem is collected, but none that only follows from another.
 """
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import Enum
 from typing import NamedTuple
 
+from configsvc.documents.layout import Place
+from configsvc.documents.schemas import Rule
 from configsvc.model import limits
 from configsvc.model.constraints import accepted, stored_secret, with_value
 from configsvc.model.data import Data, as_text
@@ -25,16 +28,37 @@ from configsvc.model.definitions import (
     inputs,
     references,
 )
-from configsvc.model.layout import Place
 from configsvc.model.problems import BadValue, Problem
-from configsvc.model.schemas import Rule
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, RUN_KEYS, Variable
 from configsvc.resolve.order import in_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan
-from configsvc.resolve.rules import broken, not_a_condition
 from configsvc.resolve.secrecy import outside_keys, secret_keys
+
+# Say that a rule is broken, in a way that leads to the value to mend.
+
+
+def not_a_condition() -> BadValue:
+    return BadValue("bad-expression", "A rule must be true or false.", "Make it a comparison, as in a <= b.")
+
+
+def broken(rule: Rule, known: Mapping[str, Value]) -> Problem:
+    """Placed at the value from the latest layer, which is most likely the one to mend."""
+    values = [known[key] for key in inputs(rule.check) if key != "run.now"]
+    message = rule.message.rstrip(". \n") or "A rule does not hold"
+    if shown := ", ".join(f"{value.variable.name} is {str(value)[:60]}" for value in values):
+        message += f" ({shown})"
+    hint = f"The rule is `{rule.check.text.strip()}`, at {rule.file}:{rule.line}."
+    problem = Problem("rule-broken", f"{message}.", hint, rule.file, rule.line)
+    origins = {value.variable.key: value.definition.origin for value in values if value.definition}
+    if not origins:
+        return problem
+    key = max(origins, key=lambda key: origins[key].layer)
+    if origins[key].layer is Layer.DEFAULT:
+        return problem._replace(variable=key)
+    return problem._replace(file=origins[key].file, line=origins[key].line, variable=key)
+
 
 _RUN = [Variable(key, type="datetime" if key == "run.now" else "string") for key in RUN_KEYS]
 

@@ -1,11 +1,11 @@
 """The layers that the documents hold, for one selection: which definitions a variable has, in order of precedence."""
 
+from configsvc.documents.layout import Place
+from configsvc.documents.schemas import Schema
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_reader import Settings
 from configsvc.model.definitions import Definition, Layer, is_vault
-from configsvc.model.layout import Place
 from configsvc.model.problems import Problem
-from configsvc.model.schemas import Schema
-from configsvc.model.settings import Settings
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Selection
 

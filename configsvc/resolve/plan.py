@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from configsvc.documents.schemas import Load, Rule
 from configsvc.model.definitions import Definition, Reading, Reference, Source, inputs, references
 from configsvc.model.problems import Problem
-from configsvc.model.schemas import Load, Rule
 from configsvc.model.variables import Variable
 
 CUSTOMER_NEEDED = "customer-needed"

@@ -12,7 +12,9 @@ from functools import cache
 from types import UnionType
 from typing import Any, TypeVar
 
+from configsvc.documents.schemas import Load, Rule
 from configsvc.model.data import Data
+from configsvc.model.dates import usable_pattern
 from configsvc.model.definitions import (
     Definition,
     Expression,
@@ -27,8 +29,6 @@ from configsvc.model.definitions import (
     Template,
 )
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
-from configsvc.model.schemas import Load, Rule
-from configsvc.model.spelled_dates import usable_pattern
 from configsvc.model.types import ORDERED_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from configsvc.model import strays
+from configsvc.documents import unused_files
+from configsvc.documents.schemas import Rule, Schema
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Literal, inputs, is_bare_reference
 from configsvc.model.problems import Problem, refuse_errors, unknown
-from configsvc.model.schemas import Rule, Schema
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, RUN_KEYS, Variable, applies, group_of
 from configsvc.resolve.layers import Layers
 from configsvc.resolve.plan import Entry, Plan, Selection
@@ -108,15 +108,15 @@ def _schemas(snapshot: Snapshot, selection: Selection) -> list[Schema]:
 
 
 def _strays(snapshot: Snapshot, selection: Selection) -> Iterator[Problem]:
-    yield from strays.in_schemas(snapshot)
+    yield from unused_files.in_schemas(snapshot)
     for environment in snapshot.lineage(selection.environment)[0]:
-        yield from strays.in_environment(snapshot, environment)
+        yield from unused_files.in_environment(snapshot, environment)
         if selection.job:
-            yield from strays.among_jobs(snapshot, environment)
-            yield from strays.in_job(snapshot, environment, selection.job)
+            yield from unused_files.among_jobs(snapshot, environment)
+            yield from unused_files.in_job(snapshot, environment, selection.job)
         if selection.customer:
-            yield from strays.among_customers(snapshot, environment)
-            yield from strays.in_customer(snapshot, environment, selection.customer)
+            yield from unused_files.among_customers(snapshot, environment)
+            yield from unused_files.in_customer(snapshot, environment, selection.customer)
 
 
 class _Planner:

@@ -8,10 +8,10 @@ a file differs from machine to machine, so they may share its name. The schema s
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from configsvc.documents.layout import Place, place_of
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, inputs, is_vault, references
-from configsvc.model.layout import Place, place_of
 from configsvc.model.problems import SHARED_SECRET, Problem
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Plan
 

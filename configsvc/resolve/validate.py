@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from configsvc.model import limits, strays
+from configsvc.documents import unused_files
+from configsvc.documents.contents import walk
+from configsvc.documents.layout import Place
+from configsvc.documents.schemas import Schema
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model import limits
 from configsvc.model.definitions import Layer, Origin
-from configsvc.model.documents import walk
-from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, strictly, unique
 from configsvc.model.progress import Progress, silently
-from configsvc.model.schemas import Schema
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import applies
 from configsvc.resolve.distinct import Register
 from configsvc.resolve.evaluate import Stage, evaluate
@@ -35,7 +36,7 @@ def validate(
     chosen = [snapshot.environment(name).name for name in environments or snapshot.environment_names.values()]
     if too_large := _over_limit(snapshot):
         return [too_large]
-    problems = [*strays.in_schemas(snapshot), *_in_schemas(snapshot)]
+    problems = [*unused_files.in_schemas(snapshot), *_in_schemas(snapshot)]
     register = Register()
     has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
     for environment in progress(snapshot.environment_names.values() if has_distinct else chosen, "Validating"):
@@ -81,14 +82,14 @@ def _in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
 
 def _in_environment(snapshot: Snapshot, environment: str, used: set[tuple[str, Origin]]) -> Iterator[Problem]:
     """The problems of its documents, whether or not their values win. `used` is what some plan holds."""
-    yield from strays.in_environment(snapshot, environment)
-    yield from strays.among_jobs(snapshot, environment)
-    yield from strays.among_customers(snapshot, environment)
-    yield from strays.out_of_place(snapshot, environment)
+    yield from unused_files.in_environment(snapshot, environment)
+    yield from unused_files.among_jobs(snapshot, environment)
+    yield from unused_files.among_customers(snapshot, environment)
+    yield from unused_files.out_of_place(snapshot, environment)
     for customer in snapshot.customers(environment):
-        yield from strays.in_customer(snapshot, environment, customer)
+        yield from unused_files.in_customer(snapshot, environment, customer)
     for job in snapshot.jobs():
-        yield from strays.in_job(snapshot, environment, job.name)
+        yield from unused_files.in_job(snapshot, environment, job.name)
         if applies(job.environments, environment) and _may_clash(snapshot, job):
             yield from name_clashes(job, selected(snapshot, Selection(environment, job.name)))
     for place in snapshot.places(environment):

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from configsvc.documents.schemas import Schema
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import inputs
-from configsvc.model.schemas import Schema
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import JOB, applies
 from configsvc.resolve.layers import Layers
 from configsvc.resolve.plan import Plan, Selection

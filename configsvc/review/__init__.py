@@ -1,1 +1,1 @@
-"""What a change does: diff, impact, promotion and three-way merge. All of it is pure."""
+"""Work out what a change does: its diff, its impact, a promotion, a rollback or a merge."""

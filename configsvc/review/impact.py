@@ -9,16 +9,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from configsvc.documents.layout import Place
+from configsvc.documents.schemas import Load, Schema
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
-from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
-from configsvc.model.schemas import Load, Schema
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.templates import parse_path
 from configsvc.model.variables import JOB, applies, group_of
 from configsvc.resolve.plan import Plan, Selection, computed_from
 from configsvc.resolve.select import plan_for, selected
-from configsvc.review.naming import keys_named
+from configsvc.review.variable_names import keys_named
 
 VALUE, LOAD, RULE = "value", "load", "rule"
 

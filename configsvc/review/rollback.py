@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Iterator
 
-from configsvc.model.changes import Change
-from configsvc.model.documents import InMemory, differences
-from configsvc.model.layout import Place, place_of
+from configsvc.documents.contents import InMemory, differences
+from configsvc.documents.layout import Place, place_of
+from configsvc.documents.schemas import Schema
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.yaml.editing import Editable
+from configsvc.model.diff import Change
 from configsvc.model.problems import Problem, Refusal, errors, refuse_errors, unknown
-from configsvc.model.schemas import Schema
-from configsvc.model.snapshot import Snapshot
-from configsvc.model.splice import Editable
 from configsvc.model.variables import group_of
-from configsvc.review.diff import compare
-from configsvc.review.narrowing import narrowed
-from configsvc.review.parts import Paths, jobs_of, owner_of
+from configsvc.review.diff.compare import compare
+from configsvc.review.scope.affected import narrowed
+from configsvc.review.scope.subset import Paths, jobs_of, owner_of
 
 Changes = dict[str, bytes | None]
 

@@ -1,1 +1,1 @@
-"""The use cases: each takes plain arguments, returns data and never prints."""
+"""The public Python API, which `configsvc` exports."""

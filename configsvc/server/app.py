@@ -7,19 +7,23 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from configsvc.model.problems import Refusal
-from configsvc.server import api, operations, replies, runners, spring, web
-from configsvc.server.description import describe_errors
-from configsvc.server.front import Front
+from configsvc.server.api import routes as api
+from configsvc.server.fetch import routes as runners
+from configsvc.server.fetch import spring
+from configsvc.server.http import health, replies
+from configsvc.server.http.middleware import Middleware
+from configsvc.server.http.openapi import describe_errors
 from configsvc.server.settings import Site
+from configsvc.server.web import routes as web
 from configsvc.server.web.rendering import error_page
-from configsvc.server.web.repeats import AnswerRepeats
 from configsvc.server.web.sessions import SignInFirst, to_sign_in
+from configsvc.server.web.submissions import AnswerRepeats
 from configsvc.server.worker import Worker
 
 _ROUTING = {404: ("unknown-route", "There is no such route."), 405: ("bad-method", "This route takes other methods.")}
 
 
-def create_app(site: Site) -> Front:
+def create_app(site: Site) -> Middleware:
     worker = Worker(site)
     # The pages of documentation would load scripts from another site, and a redirect would carry a token on.
     app = FastAPI(
@@ -31,14 +35,14 @@ def create_app(site: Site) -> Front:
         redirect_slashes=False,
     )
     app.state.worker = worker
-    for router in (runners.router, spring.router, api.router, operations.router, web.router):
+    for router in (runners.router, spring.router, api.router, health.router, web.router):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
     app.add_exception_handler(SignInFirst, to_sign_in)
     app.add_middleware(AnswerRepeats)
     describe_errors(app)
-    return Front(worker, app)
+    return Middleware(worker, app)
 
 
 async def _refuse(request: Request, failure: Exception) -> Response:

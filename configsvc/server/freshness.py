@@ -7,42 +7,42 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
+from configsvc.db.access import AccessState, has_tokens
+from configsvc.db.database import Database
+from configsvc.db.project_state import StateReader, StateRow, still_holds
 from configsvc.model.problems import Refusal
-from configsvc.server.replies import unavailable
-from configsvc.server.sharing import Flights, Threads
-from configsvc.store.access import AccessState, has_tokens
-from configsvc.store.database import Database
-from configsvc.store.pulse import Pulse, Pulses, still_holds
+from configsvc.server.http.replies import unavailable
+from configsvc.server.thread_pool import SingleFlight, ThreadPool
 
 POLL_SECONDS = 0.1
 _PROJECTS = 256
 
-_Asking = list[tuple[str, asyncio.Future[Pulse | None]]]
+_Asking = list[tuple[str, asyncio.Future[StateRow | None]]]
 
 
-class Standing(NamedTuple):
+class ProjectState(NamedTuple):
     project: str
-    pulse: Pulse
+    pulse: StateRow
     access: AccessState
     generation: int
     """While it stays, a revision's number keeps its meaning. No two projects share one."""
 
 
 class Freshness:
-    def __init__(self, database: Database, threads: Threads, timeout: float, most_watchers: int) -> None:
+    def __init__(self, database: Database, threads: ThreadPool, timeout: float, most_watchers: int) -> None:
         self._most_watchers = most_watchers
         self._database = database
         self._threads = threads
         self._timeout = timeout
-        self._pulses = Pulses(database.transactions)
-        self._pulse_thread = Threads("pulse", 1)
+        self._pulses = StateReader(database.transactions)
+        self._pulse_thread = ThreadPool("pulse", 1)
         self._asking: _Asking = []
         self._reader: asyncio.Task[None] | None = None
-        self._standings: LRUCache[str, Standing] = LRUCache(_PROJECTS)
-        self._flights = Flights()
+        self._standings: LRUCache[str, ProjectState] = LRUCache(_PROJECTS)
+        self._flights = SingleFlight()
         self._generations = count()
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._waiting: dict[tuple[str, Pulse], set[asyncio.Future[None]]] = {}
+        self._waiting: dict[tuple[str, StateRow], set[asyncio.Future[None]]] = {}
         self._poller: asyncio.Task[None] | None = None
         self.is_closing = False
 
@@ -50,7 +50,7 @@ class Freshness:
     def watchers(self) -> int:
         return sum(map(len, self._waiting.values()))
 
-    async def standing(self, project: str) -> Standing | None:
+    async def standing(self, project: str) -> ProjectState | None:
         """None for a project that never had a token."""
         pulse = await self.pulse(project)
         if pulse is None:
@@ -64,14 +64,14 @@ class Freshness:
         """Whether any project of the store ever had one."""
         return await self._flights.share("tokens", lambda: self._threads.run(has_tokens, self._database.transactions))
 
-    def pulse(self, project: str) -> "asyncio.Future[Pulse | None]":
+    def pulse(self, project: str) -> "asyncio.Future[StateRow | None]":
         """All who ask together share a query. One in flight was sent before this call, so the next one answers."""
         asked = asyncio.get_running_loop().create_future()
         self._asking.append((project, asked))
         self._reader = self._reader or asyncio.create_task(self._read())
         return asked
 
-    async def change(self, standing: Standing, seconds: float, gone: "asyncio.Future[None]") -> None:
+    async def change(self, standing: ProjectState, seconds: float, gone: "asyncio.Future[None]") -> None:
         """Returns when the project may stand elsewhere, the time is up, the caller is gone or the server stops."""
         if self.watchers >= self._most_watchers:
             message = f"This worker holds its limit of {self._most_watchers} waiting requests."
@@ -100,7 +100,7 @@ class Freshness:
         for waiting in self._waiting.values():
             _wake(*waiting)
 
-    async def _advance(self, project: str, pulse: Pulse) -> Standing:
+    async def _advance(self, project: str, pulse: StateRow) -> ProjectState:
         # In turns, or two heads that both descend from the known one could share its generation.
         turn = self._turns.setdefault(project, asyncio.Lock())
         async with turn:
@@ -113,11 +113,11 @@ class Freshness:
                 generation = known.generation
             else:
                 generation = next(self._generations)
-            standing = Standing(project, pulse._replace(stamp=access.stamp), access, generation)
+            standing = ProjectState(project, pulse._replace(stamp=access.stamp), access, generation)
             self._standings[project] = standing
             return standing
 
-    async def _descends(self, project: str, earlier: Pulse, later: Pulse) -> bool:
+    async def _descends(self, project: str, earlier: StateRow, later: StateRow) -> bool:
         if later.head <= earlier.head:
             return later._replace(stamp=earlier.stamp) == earlier
         return await self._threads.run(still_holds, self._database.transactions, project, earlier)
@@ -139,7 +139,7 @@ class Freshness:
         finally:
             self._reader = None
 
-    async def _read_slowly(self, projects: set[str], asking: _Asking) -> dict[str, Pulse]:
+    async def _read_slowly(self, projects: set[str], asking: _Asking) -> dict[str, StateRow]:
         reading = self._pulse_thread.run(self._pulses.read, projects)
         # A database that hangs is not one that refuses: all who ask meanwhile are told in time.
         while not (await asyncio.wait([reading], timeout=self._timeout))[0]:

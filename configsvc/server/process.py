@@ -17,12 +17,12 @@ from granian import Granian
 from granian.constants import HTTPModes, Interfaces, SSLProtocols
 from granian.log import LogLevels
 
+from configsvc.db.database import Database
 from configsvc.model.problems import Problem, Refusal
 from configsvc.providers.vault.login import is_limited
 from configsvc.providers.vault.provider import VaultSecrets
 from configsvc.server import logs
 from configsvc.server.settings import Settings, Site, bad_setting
-from configsvc.store.database import Database
 
 _SPARE_CONNECTIONS = 4096
 

@@ -11,7 +11,7 @@ from configsvc.model.limits import KIB, MIB, REVISION_BYTES
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.webhooks import is_private_in_transit
 from configsvc.providers.vault.login import SharedLogin
-from configsvc.server.people import GroupRights
+from configsvc.server.auth.oidc_groups import GroupRights
 
 URL_BYTES = 16 * KIB
 BODY_BYTES = 4 * MIB

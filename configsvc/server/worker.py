@@ -10,21 +10,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from types import FrameType
 
+from configsvc.db.database import Database
 from configsvc.model.problems import Refusal
-from configsvc.server.answers import Answers
-from configsvc.server.catalog import Catalog
-from configsvc.server.courier import Courier
-from configsvc.server.fetches import Fetches
+from configsvc.server.audit import AuditBuffer
+from configsvc.server.auth.tokens import Authenticator
+from configsvc.server.fetch.handler import FetchHandler
+from configsvc.server.fetch.plan_cache import PlanCache
+from configsvc.server.fetch.references import References
+from configsvc.server.fetch.response_cache import ResponseCache
+from configsvc.server.fetch.sources import Sources
 from configsvc.server.freshness import Freshness
-from configsvc.server.ledger import Ledger
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
-from configsvc.server.references import References
 from configsvc.server.settings import Site
-from configsvc.server.sharing import Threads
-from configsvc.server.sources import Sources
-from configsvc.server.visits import Gate
-from configsvc.store.database import Database
+from configsvc.server.thread_pool import ThreadPool
+from configsvc.server.webhook_sender import WebhookSender
 
 
 class Worker:
@@ -32,19 +32,21 @@ class Worker:
         settings = site.settings
         self.site = site
         self.database = Database(site.database_url, settings.timeout)
-        store_threads = Threads("store", 4)
+        store_threads = ThreadPool("store", 4)
         self.freshness = Freshness(self.database, store_threads, settings.timeout, settings.watchers)
-        self.gate = Gate(self.freshness, settings.failed_logins)
-        self.ledger = Ledger(self.database)
+        self.gate = Authenticator(self.freshness, settings.failed_logins)
+        self.ledger = AuditBuffer(self.database)
         self.metrics = Metrics()
-        computer = Threads("compute", 1)
-        catalog = Catalog(self.database, store_threads, computer, settings.cached_values)
+        computer = ThreadPool("compute", 1)
+        catalog = PlanCache(self.database, store_threads, computer, settings.cached_values)
         sources = self._sources = Sources(
             dict(os.environ), site.workspace, settings.timeout, self.metrics, site.vault_login
         )
-        self.fetches = Fetches(self.gate, self.freshness, catalog, Answers(catalog, sources, computer), self.ledger)
+        self.fetches = FetchHandler(
+            self.gate, self.freshness, catalog, ResponseCache(catalog, sources, computer), self.ledger
+        )
         self.references = References(self.gate, catalog, sources, self.ledger)
-        self.provider_threads = Threads("oidc", 4)
+        self.provider_threads = ThreadPool("oidc", 4)
         self.requests = 0
         """Those that are being answered."""
         self._parent = os.getppid()
@@ -59,10 +61,10 @@ class Worker:
         chores = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._look_around)]
         if days := settings.audit_fetch_days:
             chores.append(_repeat(settings.audit_seconds, lambda: self.ledger.prune(days)))
-        courier = Courier(self.database, settings, dict(os.environ))
+        courier = WebhookSender(self.database, settings, dict(os.environ))
         chores.append(_repeat(settings.webhook_seconds, courier.look))
         if self.site.republishes and self.site.workspace:
-            from configsvc.server.republishing import POLL_SECONDS, Republisher
+            from configsvc.server.dev import POLL_SECONDS, Republisher
 
             republisher = Republisher(self.database, self.site.project, self.site.workspace, dict(os.environ))
             chores.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.look)))

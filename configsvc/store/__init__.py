@@ -1,1 +1,1 @@
-"""Tables, migrations and queries: the same history in SQLite and in PostgreSQL. Nothing here validates a document."""
+"""What a store does for one project: the interface, and its local and remote implementations."""

@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from configsvc.model.documents import TOP_FOLDERS, InMemory, walk
+from configsvc.documents.contents import TOP_FOLDERS, InMemory, walk
+from configsvc.documents.yaml.editing import Editable
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.splice import Editable
 from configsvc.workspace.folder import Workspace
 from configsvc.workspace.transaction import Transaction
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from configsvc.model.documents import TOP_FOLDERS
+from configsvc.documents.contents import TOP_FOLDERS
 from configsvc.model.problems import Problem, Refusal
 from configsvc.workspace.draft import Draft
 from configsvc.workspace.folder import Workspace

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from configsvc.documents.contents import TOP_FOLDERS
 from configsvc.model import limits
-from configsvc.model.documents import TOP_FOLDERS
 from configsvc.model.problems import Problem, Refusal
 
 

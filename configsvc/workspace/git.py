@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from configsvc.model.documents import TOP_FOLDERS, InMemory, is_document, walk
+from configsvc.documents.contents import TOP_FOLDERS, InMemory, is_document, walk
 from configsvc.model.problems import Problem, Refusal
 
 COMMIT = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")

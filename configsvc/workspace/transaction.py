@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from configsvc.workspace.atomic import staged, unwritable
-from configsvc.workspace.sharing import in_turn
+from configsvc.workspace.atomic_write import staged, unwritable
+from configsvc.workspace.windows_sharing import in_turn
 
 
 class _Swap(NamedTuple):

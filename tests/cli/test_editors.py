@@ -9,8 +9,9 @@ import jsonschema
 import pytest
 import yaml
 
-from configsvc.model import schema_reader, value_reader, variable_reader
-from configsvc.model.json_schema import KINDS, json_schema
+from configsvc.documents import schema_reader, value_reader
+from configsvc.documents import schema_reader as variable_reader
+from configsvc.documents.json_schema import KINDS, json_schema
 from tests.support.processes import program
 from tests.support.shared import ROOT
 from tests.support.workspaces import CTX, clean_environ

@@ -34,7 +34,7 @@ def browser(open_port, monkeypatch):
     """A stand-in for the SQL Server Browser, which knows one instance."""
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", 0))
-        monkeypatch.setattr("configsvc.connections.instances.BROWSER_PORT", listener.getsockname()[1])
+        monkeypatch.setattr("configsvc.connections.connect.BROWSER_PORT", listener.getsockname()[1])
         text = f"ServerName;DB;InstanceName;SQLEXPRESS;IsClustered;No;Version;16.0.1000.6;tcp;{open_port};;".encode()
 
         def serve():

@@ -30,7 +30,7 @@ RUN_ELSEWHERE = {
     ("fetching", "Java", "java"): "tests/sdk/test_examples.py",
     ("reviewing", "Pull requests", "yaml"): "tests/review/test_recipes.py",
     ("reviewing", "A pre-commit hook", "sh"): "tests/review/test_recipes.py",
-    ("webhooks", "Checking the signature", "python"): "tests/webhooks/test_webhooks.py",
+    ("webhooks", "Checking the signature", "python"): "tests/server/webhooks/test_webhooks.py",
 }
 CANNOT_RUN = {
     ("README", "configsvc", "sh"): "It starts these tests.",

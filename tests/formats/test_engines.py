@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from configsvc.formats import WriteOptions, format_for, write
+from configsvc.formats.registry import WriteOptions, format_for, write
 from configsvc.model.problems import Refusal
 from tests.support.awkward import AWKWARD, values_of
 from tests.support.engines import VARIABLES_OF, as_fields, substituted

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from configsvc.formats import READABLE, read
+from configsvc.documents.schemas import LOAD_FORMATS
+from configsvc.formats.registry import READABLE, read
 from configsvc.model import limits
 from configsvc.model.definitions import Layer, Origin
 from configsvc.model.problems import Refusal, errors
-from configsvc.model.schemas import LOAD_FORMATS
 from configsvc.model.variables import Variable
 from tests.support.awkward import texts
 from tests.support.java import java_properties

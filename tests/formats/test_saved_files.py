@@ -5,9 +5,9 @@ import unicodedata
 
 import pytest
 
-from configsvc.client.settings import read_token
-from configsvc.formats import read
+from configsvc.formats.registry import read
 from configsvc.model.problems import Refusal
+from configsvc.store.remote.connection import read_token
 
 FILES = {
     "schemas/app.yaml": "variables:\n  city: &t {default: none}\n  zip: *t\n  port: {type: int, default: 1}\n",

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 import configsvc
-from configsvc import formats
+from configsvc.formats import registry as formats
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from configsvc.formats import WRITABLE, WriteOptions, format_for, write
+from configsvc.formats.registry import WRITABLE, WriteOptions, format_for, write
 from configsvc.model.problems import Refusal
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
@@ -245,7 +245,7 @@ def test_format_follows_the_file_name(file_name, format):
 
 @pytest.mark.parametrize("format", WRITABLE)
 def test_writing_imports_no_reader(format):
-    script = f"import sys; from configsvc.formats import write; write({format!r}, {{}}); print(*sys.modules)"
+    script = f"import sys; from configsvc.formats.registry import write; write({format!r}, {{}}); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
 
     assert not {"bs4", "javaproperties", "dotenv", "csv", "rich"}.intersection(imported)

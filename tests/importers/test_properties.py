@@ -8,8 +8,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from configsvc.importers.embedded import passwords
-from configsvc.model import nodes
+from configsvc.documents.yaml import parser as nodes
+from configsvc.importers.writer.secrets import passwords
 from tests.support.awkward import AWKWARD, texts
 from tests.support.workspaces import Folder, one_group
 

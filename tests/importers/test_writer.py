@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from configsvc.importers.embedded import passwords
+from configsvc.commands.imports import import_found
+from configsvc.documents.schemas import Load
 from configsvc.importers.found import (
     Found,
     FoundGroup,
@@ -15,11 +16,10 @@ from configsvc.importers.found import (
     ReadOptions,
 )
 from configsvc.importers.report import WriteOptions
+from configsvc.importers.writer.secrets import passwords
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Refusal
-from configsvc.model.schemas import Load
-from configsvc.sdk.imports import import_found
 from configsvc.workspace.folder import Workspace
 from tests.support import workspaces
 

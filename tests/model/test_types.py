@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import as_text
-from configsvc.model.documents import InMemory
 from configsvc.model.problems import BadValue, errors
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable
 from configsvc.resolve.validate import validate

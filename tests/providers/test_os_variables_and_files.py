@@ -8,7 +8,7 @@ import pytest
 
 from configsvc.model import limits
 from configsvc.model.definitions import UNSET, Reference
-from configsvc.providers import Providers
+from configsvc.providers.registry import Providers
 from tests.support.workspaces import one_group
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from configsvc.model.documents import InMemory
-from configsvc.model.snapshot import Snapshot
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select
 from tests.support.workspaces import codes, encoded, problems, refused, values

@@ -3,7 +3,7 @@
 import pytest
 
 from configsvc.model.problems import errors
-from configsvc.review.narrowing import narrowed
+from configsvc.review.scope.affected import narrowed
 from tests.support.workspaces import codes, encoded, one_group, problems, refused, snapshot, values
 
 REFERENCES = ["{vault: kv/acme#pw}", "{env: ACME_PW}", "{file: /run/acme}", '{template: "${env:ACME_PW}"}']

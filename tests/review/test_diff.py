@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from configsvc.model.problems import Refusal
 from configsvc.resolve.select import select
-from configsvc.review.diff import compare
-from configsvc.review.previews import previews
+from configsvc.review.diff.compare import compare
+from configsvc.review.diff.previews import previews
 from tests.support.estates import estates, every_selection
 from tests.support.workspaces import snapshot
 

@@ -1,7 +1,7 @@
 """What a diff says first, and in which words."""
 
-from configsvc.review.diff import compare
-from configsvc.review.outline import outline, plain
+from configsvc.review.diff.compare import compare
+from configsvc.review.diff.outline import outline, plain
 from tests.support.workspaces import snapshot
 
 FILES = {

@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.estate import documents
-from configsvc.review.diff import compare
-from configsvc.review.paging import Comparer
+from configsvc.review.diff.compare import compare
+from configsvc.review.diff.paging import Comparer
 from tests.support.estates import estates
 from tests.support.workspaces import snapshot
 

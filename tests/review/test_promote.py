@@ -9,14 +9,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.estate import documents
+from configsvc.commands.edit.promote import copy, promote
+from configsvc.commands.stores import Stores
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.yaml.writer import quoted
 from configsvc.model.problems import Refusal, errors
-from configsvc.model.snapshot import Snapshot
-from configsvc.model.yaml_text import quoted
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select
-from configsvc.review.sides import Who
-from configsvc.sdk.promotion import copy, promote
-from configsvc.sdk.stores import Stores
+from configsvc.review.diff.sides import Who
 from configsvc.workspace.folder import require
 from tests.support.awkward import AWKWARD
 from tests.support.estates import KEYS, estates

@@ -4,13 +4,13 @@ from itertools import product
 
 from hypothesis import given, settings
 
+from configsvc.commands.edit.promote import copy
 from configsvc.model.problems import errors
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select
 from configsvc.resolve.validate import validate
-from configsvc.review.diff import compare
-from configsvc.review.sides import Who
-from configsvc.sdk.promotion import copy
+from configsvc.review.diff.compare import compare
+from configsvc.review.diff.sides import Who
 from tests.review.test_promote import tangles
 from tests.support.workspaces import snapshot
 

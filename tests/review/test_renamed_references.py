@@ -2,9 +2,9 @@
 
 import pytest
 
-from configsvc.review.diff import compare
-from configsvc.review.outline import outline
-from configsvc.review.paging import Comparer
+from configsvc.review.diff.compare import compare
+from configsvc.review.diff.outline import outline
+from configsvc.review.diff.paging import Comparer
 from tests.support.workspaces import snapshot
 
 FILES = {

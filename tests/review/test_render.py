@@ -13,13 +13,13 @@ from bs4 import BeautifulSoup
 from hypothesis import given
 from markdown_it import MarkdownIt
 
-from configsvc.cli.diff_text import print_diff
-from configsvc.model.changes import Change, Declaration, Diff
+from configsvc.cli.diff import print_diff
 from configsvc.model.definitions import Layer, Origin
-from configsvc.review.diff_html import html
-from configsvc.review.diff_json import record
-from configsvc.review.diff_markdown import markdown
-from configsvc.review.spelling import spelled, spelled_pair
+from configsvc.model.diff import Change, Declaration, Diff
+from configsvc.review.diff.display import spelled, spelled_pair
+from configsvc.review.diff.html import html
+from configsvc.review.diff.json import record
+from configsvc.review.diff.markdown import markdown
 from tests.support.awkward import AWKWARD, texts
 
 MARKUP = [

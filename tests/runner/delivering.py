@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from configsvc.formats import WriteOptions
+from configsvc.formats.registry import WriteOptions
 from configsvc.model.problems import Refusal, unknown
 from configsvc.model.values import Context
-from configsvc.runner.deliveries import deliver
-from configsvc.runner.launch import Job
+from configsvc.runner.delivery import Job, deliver
 from tests.support.awkward import values_of
 from tests.support.engines import as_fields
 

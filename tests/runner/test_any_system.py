@@ -15,8 +15,8 @@ from contextlib import closing, suppress
 import pytest
 
 import configsvc
-from configsvc.runner.tree.files import PinnedFiles
-from configsvc.workspace.atomic import write_private
+from configsvc.runner.tree.pinned_files import PinnedFiles
+from configsvc.workspace.atomic_write import write_private
 
 CTX = [sys.executable, "-m", "configsvc"]
 SECRET = "crème-brûlée-7"

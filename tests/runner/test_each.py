@@ -5,9 +5,9 @@ import io
 import pytest
 from openpyxl import Workbook
 
+from configsvc.commands.run.each import read_rows
 from configsvc.model.problems import Refusal
-from configsvc.providers import Providers
-from configsvc.sdk.running.rows import read_rows
+from configsvc.providers.registry import Providers
 from tests.support.trees import ENVIRON, FILES, lines, run
 
 HEADER = "EMP_ID;EMP_NAME;EMP_SALARY\n"

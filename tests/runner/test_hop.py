@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from configsvc.runner.deliveries import identify
+from configsvc.runner.delivery import identify
 from tests.runner.delivering import SECRET, delivered, entry, flow, in_fields, install_engine, refusal
 from tests.support.awkward import AWKWARD
 

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from configsvc.runner.deliveries import identify
+from configsvc.runner.delivery import identify
 from tests.runner.delivering import SECRET, delivered, entry, flow, in_fields, install_engine, refusal
 from tests.support.awkward import AWKWARD
 from tests.support.engines import as_fields

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from configsvc.client.connection import Connection
-from configsvc.client.plans import RemotePlanner
+from configsvc.commands.context.fill import Run
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem
-from configsvc.providers import Providers
-from configsvc.providers.leases import Renewal, Upkeep
+from configsvc.providers.leases import LeaseRenewer, Renewal
+from configsvc.providers.registry import Providers
 from configsvc.resolve.plan import Selection
-from configsvc.sdk.runs import Run
+from configsvc.store.remote.connection import Connection
+from configsvc.store.remote.plans import RemotePlanner
 from tests.server.estate import FILES, prod_db, refusal
 from tests.support.processes import wait_until
 from tests.support.servers import running_server
@@ -107,7 +107,7 @@ def test_nothing_runs_without_a_lease(tmp_path):
 
 def test_an_outage_is_reported_once_and_renewing_goes_on():
     outcomes, warnings = [Renewal(60), *[Problem("vault-sealed", "Sealed.")] * 2, Renewal(1)], []
-    upkeep = Upkeep()
+    upkeep = LeaseRenewer()
     with upkeep.keeping(warnings.append):
         upkeep.add("database/creds/etl", outcomes.pop)
         wait_until(lambda: not outcomes, "it is renewed again")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from configsvc.runner import private
-from configsvc.runner.private import private_folder
+from configsvc.runner import private_folder as private
+from configsvc.runner.private_folder import private_folder
 
 HOLDER = """
 import sys

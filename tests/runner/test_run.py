@@ -59,7 +59,7 @@ def test_no_flag_of_ctx_goes_to_the_job_by_mistake(estate, words, status, said):
 
 
 def test_an_engines_job_is_the_one_that_its_launcher_names(estate, monkeypatch):
-    monkeypatch.setattr("configsvc.sdk.running.launching.identify", lambda *_: ("unheard_of", "upload"))
+    monkeypatch.setattr("configsvc.commands.run.launch.identify", lambda *_: ("unheard_of", "upload"))
 
     estate.ok("run", "--env=Dev", "--", "sh", "-c", "echo $host > got")
 

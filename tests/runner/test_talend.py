@@ -10,7 +10,7 @@ from datetime import datetime
 
 import pytest
 
-from configsvc.runner.deliveries import identify
+from configsvc.runner.delivery import identify
 from tests.runner.delivering import SECRET, STAND_INS, delivered, printed, refusal
 from tests.support.awkward import AWKWARD
 from tests.support.workspaces import CTX

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from configsvc.client import connection
+from configsvc.store.remote import connection
 from tests.support.servers import SERVER_ENVIRON, running_server
 from tests.support.stand_in import HANG_UP, Answer, running_stand_in
 from tests.support.workspaces import Folder

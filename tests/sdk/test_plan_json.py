@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from configsvc.documents.schemas import Load, Rule
 from configsvc.model.definitions import (
     Assignment,
     Definition,
@@ -22,9 +23,7 @@ from configsvc.model.definitions import (
     Template,
 )
 from configsvc.model.problems import Problem, Refusal, Status
-from configsvc.model.schemas import Load, Rule
 from configsvc.model.variables import Variable
-from configsvc.resolve.overrides import overridden
 from configsvc.resolve.plan import Entry, Plan, Selection
 from configsvc.resolve.plan_json import (
     FORMAT,
@@ -34,6 +33,7 @@ from configsvc.resolve.plan_json import (
     readings_to_json,
     reference_from_json,
 )
+from configsvc.resolve.run_overrides import overridden
 from configsvc.resolve.select import select
 from tests.support.workspaces import codes, one_group, snapshot
 

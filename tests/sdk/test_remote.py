@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -140,6 +141,8 @@ def test_a_remote_export_imports_no_document_reader(runner):
     done = subprocess.run(command, cwd=runner.root, env=clean_environ(runner.environ), capture_output=True, check=True)
 
     modules = set(done.stdout.decode().split())
-    assert "configsvc.client.plans" in modules
-    assert not modules & {"yaml", "configsvc.model.nodes", "configsvc.model.snapshot", "configsvc.client.store"}
+    assert "configsvc.store.remote.plans" in modules
+    unneeded = {"configsvc.documents.yaml.parser", "configsvc.documents.snapshot", "configsvc.store.remote.project"}
+    assert all(map(find_spec, unneeded)), "A module was renamed."
+    assert not modules & {"yaml", *unneeded}
     assert not modules & {"cryptography", "pydantic", "sqlalchemy", "requests", "hvac", "rich", "bs4", "logging"}

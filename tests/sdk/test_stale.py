@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import configsvc
+from configsvc.commands.context import offline_cache
+from configsvc.db.database import Database
+from configsvc.db.errors import Failure
 from configsvc.model.problems import Refusal
-from configsvc.sdk import stale
-from configsvc.store.database import Database
-from configsvc.store.failures import Failure
 from tests.support.processes import wait_until
 from tests.support.servers import CANARY
 from tests.support.stand_in import HANG_UP, Answer
@@ -20,7 +20,7 @@ STALE = "--max-stale=24h"
 
 @pytest.fixture
 def later(monkeypatch):
-    return lambda **time: monkeypatch.setattr(stale, "_now", lambda: datetime.now(UTC) + timedelta(**time))
+    return lambda **time: monkeypatch.setattr(offline_cache, "_now", lambda: datetime.now(UTC) + timedelta(**time))
 
 
 def test_old_values_never_pass_for_current(runner, later):

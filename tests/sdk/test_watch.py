@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import configsvc
-from configsvc.sdk import watching
+from configsvc.sdk import watch
 from tests.support.processes import wait_until
 from tests.support.servers import CANARY
 from tests.support.workspaces import one_group
@@ -29,7 +29,7 @@ def meanwhile(monkeypatch):
             assert next(spare, None) is not None, "The watch saw no change."
             time.sleep(0.05)
 
-    monkeypatch.setattr(watching, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic))
+    monkeypatch.setattr(watch, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic))
     return steps
 
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from configsvc import formats
+from configsvc.formats import registry as formats
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json
 from tests.server.estate import CONTEXT, FILES, LOAD, NOTIFY, audited, prod_db, refusal, unless, values, watching
 from tests.support.processes import wait_until

@@ -10,7 +10,7 @@ from config.spring import ConfigClient
 
 from configsvc.model.problems import Refusal
 from configsvc.model.values import Context
-from configsvc.server.spring_forms import Sources
+from configsvc.server.fetch.spring import Sources
 from tests.server.estate import prod_db, refusal
 from tests.support.awkward import values_of
 from tests.support.processes import TOOLS, program

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from configsvc.model.definitions import Reading, Reference
-from configsvc.providers import Providers
+from configsvc.providers.registry import Providers
 
 PASSWORD = "tr0ub4dor-horse"
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import pytest
 import requests
 
+from configsvc.db.database import Database
 from configsvc.model.access import Grant
 from configsvc.model.revisions import Authorship
-from configsvc.service.project import Project
-from configsvc.store.database import Database
+from configsvc.store.local.project import Project
 from tests.support.processes import tethered, wait_until
 from tests.support.workspaces import CTX, clean_environ, encoded
 

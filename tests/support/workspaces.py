@@ -13,15 +13,15 @@ import pytest
 from click.testing import CliRunner
 
 from configsvc.cli.main import ctx
-from configsvc.model.documents import InMemory
+from configsvc.commands.context import export
+from configsvc.commands.context.fill import Run
+from configsvc.commands.context.planners import DraftPlanner
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Refusal
-from configsvc.model.snapshot import Snapshot
-from configsvc.providers import Providers
+from configsvc.providers.registry import Providers
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.validate import validate
-from configsvc.sdk import contexts
-from configsvc.sdk.planners import DraftPlanner
-from configsvc.sdk.runs import Run
 
 NOW = datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC)
 CTX = str(Path(sys.executable).with_name("ctx"))
@@ -40,8 +40,8 @@ def snapshot(files):
 
 def context(files, environment="Dev", *, sets=(), environ=None, folder=None, qualify=False, **selection):
     run = Run(Providers(environ or {}, folder or Path()), NOW, dict(sets).items())
-    return contexts.export(
-        DraftPlanner(snapshot(files)), Selection(environment, **selection), run, contexts.Secrets.REVEAL, qualify
+    return export.export(
+        DraftPlanner(snapshot(files)), Selection(environment, **selection), run, export.Secrets.REVEAL, qualify
     )
 
 

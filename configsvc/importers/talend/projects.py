@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from configsvc.importers.sources import Source
+from configsvc.importers.source_files import Source
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import decode
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from configsvc.documents.layout import Place
+from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.importers.report import Report, WriteOptions
 from configsvc.importers.writer import names
-from configsvc.importers.writer.record import Record
+from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.model.data import as_text
-from configsvc.model.layout import Place
 from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import BadValue, Problem, refuse_errors
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.types import typed
 from configsvc.model.variables import JOB, Variable, group_of
 
@@ -90,7 +90,9 @@ class Owner:
 class Estate:
     """Raises Refusal for values that no document can hold, and for those that a merge would lose."""
 
-    def __init__(self, found: Found, before: Snapshot, options: WriteOptions, report: Report, record: Record) -> None:
+    def __init__(
+        self, found: Found, before: Snapshot, options: WriteOptions, report: Report, record: ImportRecord
+    ) -> None:
         self._uncompared: dict[Problem, None] = {}
         self._report = report
         self._problems: list[Problem] = []

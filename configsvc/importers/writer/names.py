@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from unicodedata import normalize
 
+from configsvc.documents.layout import bad_group_name, check_name
 from configsvc.importers.report import Report
-from configsvc.importers.writer.record import Record
-from configsvc.model.layout import bad_group_name, check_name
+from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.model.problems import Problem, Refusal, suggest
 
 
@@ -56,7 +56,7 @@ def refuse_unused(renames: Sequence[tuple[str, str]], spellings: Collection[str]
 
 
 def jobs(
-    names: Collection[str], engine: str | None, existing: Collection[str], record: Record, report: Report
+    names: Collection[str], engine: str | None, existing: Collection[str], record: ImportRecord, report: Report
 ) -> dict[str, str]:
     """A job of one product is not the job of that name which came from another."""
     result = adjusted("job", names, existing, report.notes)

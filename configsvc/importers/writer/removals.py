@@ -6,12 +6,12 @@ A job that has begun to use a removed variable since then still gets it, or the 
 from collections import defaultdict
 from dataclasses import replace
 
+from configsvc.documents.layout import Place
 from configsvc.importers.engine_flows import is_setting
 from configsvc.importers.report import Report
 from configsvc.importers.writer.estate import Cell, Column, Estate, Owner
 from configsvc.importers.writer.files import Files
-from configsvc.importers.writer.supply import given_to
-from configsvc.model.layout import Place
+from configsvc.importers.writer.job_variables import given_to
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.variables import JOB, Variable, group_of
 

@@ -5,23 +5,24 @@ A declaration that is there already changes only as far as an added value needs,
 
 from collections.abc import Collection
 
+from configsvc.documents.layout import Place
+from configsvc.documents.schema_reader import needs_secret_option
+from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.found import FoundGroup
-from configsvc.importers.inference import exported
-from configsvc.importers.writer import overrides, types
+from configsvc.importers.writer import types
+from configsvc.importers.writer import values as overrides
 from configsvc.importers.writer.estate import Cell, Column, Owner
-from configsvc.importers.writer.secrecy import Secrecy
-from configsvc.importers.writer.standing import Standing
+from configsvc.importers.writer.existing import ExistingFiles
+from configsvc.importers.writer.secrets import Secrecy
+from configsvc.importers.writer.types import exported
 from configsvc.importers.writer.values import Holder, Shared, Values
-from configsvc.model.layout import Place
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.types import TEXT_TYPES
-from configsvc.model.variable_reader import needs_secret_option
 from configsvc.model.variables import Variable
-from configsvc.model.yaml_text import Plain, flow
 
 
 class SchemaWriter:
-    def __init__(self, shared: Shared, secrecy: Secrecy, standing: Standing, owner: Owner) -> None:
+    def __init__(self, shared: Shared, secrecy: Secrecy, standing: ExistingFiles, owner: Owner) -> None:
         self._shared = shared
         self._files = shared.files
         self._secrecy = secrecy

@@ -1,12 +1,36 @@
 """Choose a variable's type, so that each of its texts comes out as it went in."""
 
+import re
 from collections.abc import Iterable
 
-from configsvc.importers.inference import exported, inferred_type
 from configsvc.importers.writer.estate import Cell, Column
-from configsvc.model.spelled_dates import usable_pattern
-from configsvc.model.types import TEXT_TYPES, TYPES
+from configsvc.model.data import as_text
+from configsvc.model.dates import usable_pattern
+from configsvc.model.problems import BadValue
+from configsvc.model.types import TEXT_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
+
+# Which type a text can have without changing on its way out.
+
+
+def inferred_type(name: str, text: str) -> str:
+    """A type only where every format gives the same text back, JSON readers with their doubles included."""
+    if text in ("true", "false"):
+        return "bool"
+    if re.fullmatch("0|-?[1-9][0-9]{0,14}", text):
+        return "port" if re.search(r"(^|[_.-])(port|PORT)$|Port$", name) and 0 < int(text) < 65536 else "int"
+    if re.fullmatch(r"-?[0-9]{1,8}\.[0-9]{0,6}[1-9]", text) and repr(float(text)) == text:
+        return "decimal"
+    return "string"
+
+
+def exported(text: str, variable: Variable) -> str | None:
+    """What a runner gets for this text. None if the variable's type refuses it."""
+    try:
+        return as_text(typed(text, variable))
+    except BadValue:
+        return None
+
 
 _DATES = ("date", "datetime")
 

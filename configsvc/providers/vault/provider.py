@@ -15,11 +15,11 @@ from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.vault_targets import split_target
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.leases import Renewal, Upkeep
+from configsvc.providers.leases import LeaseRenewer, Renewal
 from configsvc.providers.vault.failures import Failure, timed_out
 from configsvc.providers.vault.login import Login, SharedLogin
 from configsvc.providers.vault.mounts import Mount, Mounts
-from configsvc.providers.vault.reading import Place, Secret, not_in_a_lease, read_secret
+from configsvc.providers.vault.reading import Secret, SecretPath, not_in_a_lease, read_secret
 from configsvc.providers.vault.renewal import Lease, Send, renew
 from configsvc.providers.vault.session import Session, refused
 from configsvc.providers.vault.settings import Variables, read_settings
@@ -46,13 +46,13 @@ class VaultSecrets:
         self._client: _Client | None = None
         self._shared = shared
         self._is_kept_alive = False
-        self.upkeep = Upkeep()
+        self.upkeep = LeaseRenewer()
 
     def read(
         self, references: Collection[Reference], deadline: Deadline, leases: bool
     ) -> dict[Reference, Reading | Problem]:
         found: dict[Reference, Reading | Problem] = {}
-        wanted: dict[Reference, tuple[Place, str]] = {}
+        wanted: dict[Reference, tuple[SecretPath, str]] = {}
         for reference in references:
             try:
                 wanted[reference] = locate(reference)
@@ -78,7 +78,9 @@ class VaultSecrets:
                 found[reference] = faults.get(reference) or next(iter(faults.values()))
         return found
 
-    def secrets(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
+    def secrets(
+        self, places: list[SecretPath], deadline: Deadline, leases: bool
+    ) -> dict[SecretPath, Secret | Problem | None]:
         """Whole secrets. None for one whose read would create credentials, unless `leases` is true."""
         try:
             return self._connect().read(places, deadline, leases)
@@ -142,7 +144,9 @@ class _Client:
         session = Session(self._transport, self.login, deadline)
         return lambda path, body: session.send(path, body=body)
 
-    def read(self, places: list[Place], deadline: Deadline, leases: bool) -> dict[Place, Secret | Problem | None]:
+    def read(
+        self, places: list[SecretPath], deadline: Deadline, leases: bool
+    ) -> dict[SecretPath, Secret | Problem | None]:
         session = Session(self._transport, self.login, deadline)
 
         def find(path: str) -> Mount | Problem:
@@ -151,7 +155,7 @@ class _Client:
             except Failure as failure:
                 return failure.problem
 
-        def read(place: Place) -> Secret | Problem | None:
+        def read(place: SecretPath) -> Secret | Problem | None:
             mount = scouted.get(place.path) or find(place.path)
             if isinstance(mount, Problem):
                 return mount
@@ -180,10 +184,10 @@ class _Client:
         return {place: finished.get(place, late) for place in places}
 
 
-def locate(reference: Reference) -> tuple[Place, str]:
+def locate(reference: Reference) -> tuple[SecretPath, str]:
     """Checked here as well as in documents, since a reference can also arrive in a plan."""
     path, key = split_target(reference.target)
     if reference.version is not None and not 0 < reference.version < 2**31:
         # Vault would take zero or less for the latest.
         raise BadValue("bad-vault-reference", "A Vault version counts from 1.", "Remove `version` for the latest.")
-    return Place(path, reference.version), key
+    return SecretPath(path, reference.version), key

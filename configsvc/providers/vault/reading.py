@@ -22,7 +22,7 @@ _LEASE_FIELDS = ("username", "password", "rsa_private_key", "client_certificate"
 """Those of all the database engine's types of credentials."""
 
 
-class Place(NamedTuple):
+class SecretPath(NamedTuple):
     path: str
     version: int | None
 
@@ -34,7 +34,7 @@ class Secret:
     """The fields of one reply, so that a user name and its password belong together."""
 
     def __init__(
-        self, place: Place, engine: Engine, fields: dict[str, Any], version: int | None, lease: Lease | None
+        self, place: SecretPath, engine: Engine, fields: dict[str, Any], version: int | None, lease: Lease | None
     ) -> None:
         self._version = version
         self.lease = lease
@@ -62,7 +62,7 @@ class Secret:
         return Reading(data, self._version, self.lease is not None)
 
 
-def not_in_a_lease(place: Place, key: str) -> Problem | None:
+def not_in_a_lease(place: SecretPath, key: str) -> Problem | None:
     """The problem of a field that no database credentials have, which is known without creating any."""
     if key in _LEASE_FIELDS:
         return None
@@ -70,7 +70,7 @@ def not_in_a_lease(place: Place, key: str) -> Problem | None:
     return Problem("vault-field-missing", message, suggest(key, _LEASE_FIELDS))
 
 
-def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> Secret | None:
+def read_secret(place: SecretPath, mount: Mount, session: Session, leases: bool) -> Secret | None:
     """None if reading it would create credentials and `leases` is false."""
     inside = place.path.removeprefix(mount.path).removeprefix("/")
     _check(place, mount, inside)
@@ -93,7 +93,7 @@ def read_secret(place: Place, mount: Mount, session: Session, leases: bool) -> S
     return Secret(place, mount.engine, fields, version if type(version) is int else None, lease)
 
 
-def _check(place: Place, mount: Mount, inside: str) -> None:
+def _check(place: SecretPath, mount: Mount, inside: str) -> None:
     if not inside:
         raise Failure("vault-secret-missing", f"{place.path} is a Vault mount, not a secret.", "Add the secret's path.")
     if mount.engine is Engine.DATABASE and not re.fullmatch("(static-)?creds/[^/]+", inside):
@@ -115,7 +115,7 @@ def _check_access(path: str, session: Session) -> None:
         raise denied(path)
 
 
-def _explain(reply: Reply, place: Place, mount: Mount, inside: str) -> Failure:
+def _explain(reply: Reply, place: SecretPath, mount: Mount, inside: str) -> Failure:
     if reply.status == 403:
         return _with_advice(denied(place.path), mount, inside)
     if reply.status == 400 and reply.says("unknown role"):

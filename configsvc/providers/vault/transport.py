@@ -21,8 +21,8 @@ from hvac.adapters import RawAdapter
 from requests.adapters import HTTPAdapter
 
 from configsvc.model import limits
+from configsvc.model.numbers import exact
 from configsvc.model.problems import BadValue, Status
-from configsvc.model.spelled_numbers import exact
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.vault.failures import Failure, Reply, outage, timed_out
 from configsvc.providers.vault.settings import Settings, Variables, origin

@@ -8,7 +8,7 @@ import threading
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
-from configsvc.runner.launch import Launch
+from configsvc.runner.delivery import Launch
 from configsvc.runner.process.keeper import END
 from configsvc.runner.process.start import Streams
 

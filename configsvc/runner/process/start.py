@@ -4,7 +4,7 @@ import errno
 import os
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.runner.launch import Launch
+from configsvc.runner.delivery import Launch
 
 Streams = tuple[int | None, int | None, int | None]
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.runner.launch import Launch
+from configsvc.runner.delivery import Launch
 from configsvc.runner.process.start import cannot_start, check, open_standard_streams
 
 if sys.platform == "win32":

@@ -8,7 +8,7 @@ import sys
 import time
 from ctypes import wintypes
 
-from configsvc.runner.launch import Launch
+from configsvc.runner.delivery import Launch
 from configsvc.runner.process.start import Streams
 
 assert sys.platform == "win32"

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.variables import Variable
-from configsvc.resolve.passing import Passed
+from configsvc.resolve.parent_values import Passed
 from configsvc.resolve.plan_json import data_from_json, data_to_json, variable_from_json, variable_to_json
 from configsvc.runner import RUN_VARIABLE
-from configsvc.workspace.sharing import in_turn
+from configsvc.workspace.windows_sharing import in_turn
 
 _FORMAT = 2
 _FILE = "run.json"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from configsvc.model.data import Data, as_text
-from configsvc.resolve.passing import Passed
+from configsvc.resolve.parent_values import Passed
 from configsvc.runner.tree.record import Node
 
 _UNMISTAKABLE = 6
@@ -18,7 +18,7 @@ class Secrets:
 
     @cached_property
     def _spellings(self) -> set[bytes]:
-        from configsvc.runner.masking_spellings import spellings
+        from configsvc.runner.masking import spellings
 
         return {*spellings(self._texts), *(_bytes(text.strip() or text) for text in self._texts)}
 

@@ -16,7 +16,7 @@ from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.model.types import TEXT_TYPES, typed
 from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
-from configsvc.resolve.passing import Passed
+from configsvc.resolve.parent_values import Passed
 from configsvc.runner.tree.record import Node, ended, load, passed_from_json, passed_to_json, read_all, write_whole
 from configsvc.runner.tree.secrets import secrets_of
 

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from configsvc.model.access import AuditQuery, Grant, RunRecord
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import LAST_REVISION, Input, Name, answer
-from configsvc.server.dependencies import ProjectFor
+from configsvc.server.http.dependencies import ProjectFor
 
 router = APIRouter(tags=["access"])
 

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from fastapi import APIRouter, Response
 
-from configsvc.server.dependencies import CallerFor, DatabaseFor
-from configsvc.service.backups import back_up_project
+from configsvc.server.http.dependencies import CallerFor, DatabaseFor
+from configsvc.store.local.backups import back_up_project
 
 router = APIRouter(tags=["access"])
 

@@ -4,17 +4,17 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from configsvc.model.documents import InMemory
-from configsvc.model.snapshot import Snapshot
-from configsvc.review.diff_json import record
-from configsvc.review.diff_markdown import markdown
-from configsvc.sdk.comparisons import Side, between
-from configsvc.sdk.stores import stored
+from configsvc.commands.compare.diff import Side, between
+from configsvc.commands.stores import stored
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
+from configsvc.review.diff.json import record
+from configsvc.review.diff.markdown import markdown
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import Name, answer
-from configsvc.server.dependencies import CallerFor, ProjectFor
-from configsvc.service.permissions import VIEW, require
-from configsvc.service.project import Project
+from configsvc.server.http.dependencies import CallerFor, ProjectFor
+from configsvc.store.local.permissions import VIEW, require
+from configsvc.store.local.project import Project
 
 router = APIRouter(tags=["history"])
 

@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
-from configsvc.client.records import document_record
 from configsvc.model.limits import REVISION_DOCUMENTS
 from configsvc.model.revisions import blame_record
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
-from configsvc.server.dependencies import ProjectFor
+from configsvc.server.http.dependencies import ProjectFor
+from configsvc.store.wire import document_record
 
 router = APIRouter(tags=["history"])
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from configsvc.client.records import published_record
+from configsvc.model.change_requests import MOST_AUTHORS, MOST_LISTED
 from configsvc.model.limits import KIB, REVISION_DOCUMENTS
-from configsvc.model.requests import MOST_AUTHORS, MOST_LISTED
 from configsvc.model.revisions import Authorship, Published
 from configsvc.server.api import shapes
 from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
-from configsvc.server.dependencies import ProjectFor
+from configsvc.server.http.dependencies import ProjectFor
+from configsvc.store.wire import published_record
 
 router = APIRouter(tags=["publishing"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, Field
 
 from configsvc.server.api.fields import Input, Name, answer
-from configsvc.server.dependencies import ProjectFor
+from configsvc.server.http.dependencies import ProjectFor
 
 router = APIRouter(tags=["webhooks"])
 

@@ -7,13 +7,13 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel, Field
 
+from configsvc.db.submissions import AlreadySubmitted
 from configsvc.model.access import ROLES, Grant, Token, token_in
-from configsvc.server.web.outcomes import Attempt, attempt
 from configsvc.server.web.rendering import fingerprint, page, redirect
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.service.administration import token_hash
-from configsvc.service.permissions import ADMINISTER, require
-from configsvc.store.submissions import AlreadySubmitted
+from configsvc.server.web.submissions import Attempt, attempt
+from configsvc.store.local.administration import token_hash
+from configsvc.store.local.permissions import ADMINISTER, require
 
 router = APIRouter(prefix="/ui/{project}/access")
 

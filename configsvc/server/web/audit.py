@@ -11,13 +11,13 @@ from pydantic import BaseModel
 
 from configsvc.model.access import ACTIONS, AuditEntry, AuditQuery, token_in
 from configsvc.model.data import as_text
-from configsvc.model.spelled_dates import from_iso
-from configsvc.review.spelling import visible
-from configsvc.server import replies
-from configsvc.server.web.outcomes import attempt
+from configsvc.model.dates import from_iso
+from configsvc.review.diff.display import visible
+from configsvc.server.http import replies
 from configsvc.server.web.paging import newest
 from configsvc.server.web.rendering import page
 from configsvc.server.web.sessions import Signed
+from configsvc.server.web.submissions import attempt
 
 router = APIRouter(prefix="/ui/{project}")
 

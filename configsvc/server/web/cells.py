@@ -1,18 +1,20 @@
 """What a page says of a value: what it is, and where it came from. No reference is read."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from fastapi import Depends, Query
+
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller
 from configsvc.model.definitions import Definition, Expression, Layer, Literal, Reference, Template, inputs
 from configsvc.model.problems import Problem
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import Variable
 from configsvc.resolve.order import in_order
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import plan_for
-from configsvc.review.previews import INVALID, Preview, previews
-from configsvc.service.permissions import without_names
+from configsvc.resolve.select import checked, plan_for
+from configsvc.review.diff.previews import INVALID, Preview, previews
+from configsvc.store.local.permissions import VIEW, discreetly, require, without_names
 
 
 class Cell(NamedTuple):
@@ -87,3 +89,22 @@ def _state(preview: Preview | None) -> str:
     if not preview.is_open:
         return "value" if preview.entry.definitions else "unset"
     return "open" if isinstance(preview.entry.source, Template | Expression | Reference) else "parameter"
+
+
+# Whose values a page is about, from its address.
+
+Name = Annotated[str, Query(max_length=255)]
+
+
+async def _asked(env: Name = "", job: Name = "", instance: Name = "", customer: Name = "") -> Selection:
+    return Selection(env, job or None, instance or None, customer or None)
+
+
+Asked = Annotated[Selection, Depends(_asked)]
+
+
+def allowed(snapshot: Snapshot, caller: Caller, asked: Selection) -> Selection:
+    """Checked. A job or customer outside the caller's scope is not in its Snapshot, so it is unknown."""
+    require(caller, VIEW, asked.environment)
+    with discreetly(caller):
+        return checked(snapshot, asked)

@@ -9,20 +9,20 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel
 
-from configsvc.model.changes import Change
+from configsvc.commands.edit import promote as promotion
+from configsvc.model.diff import Change
 from configsvc.model.problems import Refusal
 from configsvc.model.revisions import HEAD_MOVED, Authorship
+from configsvc.review.diff.sides import Who
 from configsvc.review.promote import REASONS
-from configsvc.review.sides import Who
-from configsvc.sdk import promotion
-from configsvc.server import replies
-from configsvc.server.web import differences
-from configsvc.server.web.outcomes import MOVED, attempt, outcome, published_since, publishing_terms
+from configsvc.server.http import replies
+from configsvc.server.web import comparison_cache
+from configsvc.server.web.comparison_cache import kept
 from configsvc.server.web.rendering import fingerprint, page
-from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.service.opened import Opened
-from configsvc.service.permissions import EDIT, VIEW, may, require
+from configsvc.server.web.submissions import MOVED, attempt, outcome, published_since, publishing_terms
+from configsvc.store.local.permissions import EDIT, VIEW, may, require
+from configsvc.store.local.revisions import SnapshotCache
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -95,7 +95,7 @@ def promote(request: Request, signed: Signed, form: Annotated[Promotion, Form()]
 
 
 def _sides(
-    request: Request, signed: Session, head: Opened, old: str, old_at: str, new: str, new_at: str
+    request: Request, signed: Session, head: SnapshotCache, old: str, old_at: str, new: str, new_at: str
 ) -> dict[str, object]:
     for name in (old, new):
         require(signed.caller, VIEW, name or None)
@@ -112,7 +112,7 @@ def _sides(
     return {
         "old": old,
         "new": new,
-        "shown": differences.compared(request, before, after, ((old, new),) if old else None, labels),
+        "shown": comparison_cache.compared(request, before, after, ((old, new),) if old else None, labels),
         "promotable": bool(new) and after.number == head.number and may(signed.caller, EDIT),
         "group": (group := request.query_params.get("group", "").strip()),
         "groups": _groups(group, before, after),
@@ -124,12 +124,12 @@ def _sides(
 def _tick(change: Change | None) -> str | None:
     """Returns the value of a row's checkbox, or None for a row that has nothing to promote."""
     # No file sets a value for just one instance of one customer.
-    if change is None or differences.only_follows(change) or (change.instance and change.customer):
+    if change is None or comparison_cache.only_follows(change) or (change.instance and change.customer):
         return None
     return "/".join(part or "" for part in (change.variable, change.job, change.instance, change.customer))
 
 
-def _label(environment: str, side: Opened, head: Opened) -> str:
+def _label(environment: str, side: SnapshotCache, head: SnapshotCache) -> str:
     if not environment:
         return f"Revision {side.number}"
     return environment if side.number == head.number else f"{environment} at revision {side.number}"
@@ -147,14 +147,14 @@ def _preview(request: Request, signed: Session, form: Promotion, previewed: int 
         if copied.documents:
             asked = head.number, *copied.documents.items()
             preview = kept(signed, asked, lambda: signed.project.preview(head.number, copied.documents))
-            tried.context |= {"preview": preview, "shown": differences.effect(request, preview.diff)}
+            tried.context |= {"preview": preview, "shown": comparison_cache.effect(request, preview.diff)}
     context = {"left": [], "preview": None, "since": since, "problems": [*notices, *tried.problems]} | tried.context
     status = 409 if notices else tried.status
     message = form.message or _message(form)
     return page(request, "promote.html", status, form=form, parent=head.number, message=message, **context)
 
 
-def _copied(request: Request, signed: Session, form: Promotion, parent: Opened) -> promotion.Copied:
+def _copied(request: Request, signed: Session, form: Promotion, parent: SnapshotCache) -> promotion.Copied:
     require(signed.caller, VIEW, form.old)
     if not (form.names or form.everything):
         raise replies.bad_request("No variable is chosen.", "Go back, and tick those to promote.")
@@ -168,8 +168,10 @@ def _copied(request: Request, signed: Session, form: Promotion, parent: Opened) 
     return kept(signed, asked, lambda: promotion.copy(*sides, names, published=True, only=only))
 
 
-def _groups(group: str, *sides: Opened) -> tuple[str, ...]:
-    return tuple(differences.narrowed(sorted({name for side in sides for name in side.snapshot.group_names}), group))
+def _groups(group: str, *sides: SnapshotCache) -> tuple[str, ...]:
+    return tuple(
+        comparison_cache.narrowed(sorted({name for side in sides for name in side.snapshot.group_names}), group)
+    )
 
 
 def _message(form: Promotion) -> str:

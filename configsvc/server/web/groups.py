@@ -7,7 +7,7 @@ from fastapi import APIRouter, BackgroundTasks, Query, Request, Response
 from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
-from configsvc.review.overrides import overrides
+from configsvc.review.scope.overrides import overrides
 from configsvc.server.web.cells import cells
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page

@@ -1,21 +1,47 @@
 """The revisions, what each did, who last changed each value, and going back behind a preview."""
 
+from collections.abc import Hashable
+from threading import Lock
 from typing import Annotated
 
+from cachetools import LRUCache
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel
 
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import HEAD_MOVED, Authorship
-from configsvc.model.snapshot import Snapshot
-from configsvc.server.web import differences
-from configsvc.server.web.extents import extents
-from configsvc.server.web.outcomes import MOVED, attempt, outcome, published_since, publishing_terms
+from configsvc.model.revisions import HEAD_MOVED, Authorship, Revision, RevisionSummary
+from configsvc.server.web import comparison_cache
+from configsvc.server.web.comparison_cache import kept
 from configsvc.server.web.paging import newest
 from configsvc.server.web.rendering import fingerprint, page, redirect
-from configsvc.server.web.reviews import kept
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.service.permissions import EDIT, require
+from configsvc.server.web.submissions import MOVED, attempt, outcome, published_since, publishing_terms
+from configsvc.store.local.permissions import EDIT, require
+
+# What each revision in the history's list touched. One may touch the whole project, so the answers are kept.
+
+_GROUPS_NAMED = 4
+
+_KEPT: LRUCache[Hashable, RevisionSummary] = LRUCache(5_000)
+_LOCK = Lock()
+
+
+def extents(
+    signed: Session, environment: str | None, group: str | None, listed: list[Revision]
+) -> dict[int, RevisionSummary]:
+    """By number, for revisions that the log has just given this caller under the same filter."""
+    question = signed.name, signed.caller.grant._replace(roles=()), environment, group
+    # After a restore, a number can mean another revision.
+    keys = {revision.number: (question, revision.number, revision.digest, revision.time) for revision in listed}
+    with _LOCK:
+        found = {number: _KEPT[key] for number, key in keys.items() if key in _KEPT}
+    if missing := keys.keys() - found.keys():
+        found |= signed.project.extents(environment, group, missing, _GROUPS_NAMED)
+        with _LOCK:
+            _KEPT.update({keys[number]: found[number] for number in missing})
+    return found
+
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -72,7 +98,7 @@ def revision(request: Request, signed: Signed, at: str) -> Response:
     new = store.opened(found.number)
     old = store.opened(found.number - 1)
     with attempt(request) as tried:
-        tried.context["shown"] = differences.compared(request, old, new, None, ("Before", "After"))
+        tried.context["shown"] = comparison_cache.compared(request, old, new, None, ("Before", "After"))
     return page(
         request,
         "revision.html",
@@ -143,7 +169,10 @@ def _preview(request: Request, signed: Session, form: Rollback, *notices: Proble
     with attempt(request) as tried:
         asked = form.parent, form.to, form.env or None, form.group or None
         if preview := kept(signed, asked, lambda: store.preview_rollback(*asked)):
-            tried.context = {"preview": preview, "shown": differences.effect(request, preview.diff, str(form.parent))}
+            tried.context = {
+                "preview": preview,
+                "shown": comparison_cache.effect(request, preview.diff, str(form.parent)),
+            }
     context = {"preview": None, "since": since, "problems": [*notices, *tried.problems]} | tried.context
     environments = target.snapshot.environment_names.values()
     status = 409 if notices else tried.status

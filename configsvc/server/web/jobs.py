@@ -6,13 +6,12 @@ from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import selected
-from configsvc.server.web.cells import cells
+from configsvc.server.web.cells import Asked, allowed, cells
 from configsvc.server.web.groups import Words
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
-from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Signed
-from configsvc.service.permissions import EDIT, may_in
+from configsvc.store.local.permissions import EDIT, may_in
 
 router = APIRouter(prefix="/ui/{project}")
 

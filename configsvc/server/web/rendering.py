@@ -14,13 +14,33 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from configsvc.model.definitions import Definition, Literal, describe, is_withheld
 from configsvc.model.passwords import without_passwords
-from configsvc.model.problems import Refusal, errors
+from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.text import counted
-from configsvc.review.spelling import spelled, visible
-from configsvc.server import replies
+from configsvc.review.diff.display import spelled, visible
+from configsvc.server.http import replies
 from configsvc.server.web.paging import Paged, paged
-from configsvc.server.web.wording import for_a_page
-from configsvc.service import permissions
+from configsvc.store.local import permissions
+
+# Problems are worded for the command line. On a page, they advise what can be done in a browser.
+
+_HINTS = {
+    "conflict": "It cannot be approved. Reject or withdraw it, and make the change again if it is still wanted.",
+    "effect-changed": "This is what it would do now.",
+    "nothing-published": "Publish the files with `ctx push`.",
+    "per-customer": "Open the value for one customer.",
+    "shared-change": "Roll back every environment, or set the old values on their pages. Compare shows them.",
+    "unknown-change": "Changes lists those that reach a protected environment within your scope.",
+    "unmarked-secret": (
+        "A schema cannot be changed here. In the files, add `secret: true` and a reference, "
+        "or `secret: false` if it is no secret, and push."
+    ),
+}
+
+
+def for_a_page(problem: Problem) -> Problem:
+    message = problem.message.replace("token needs --env.", "token needs an environment.")
+    return problem._replace(message=message, hint=_HINTS.get(problem.code, problem.hint))
+
 
 STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes()
 

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
+from configsvc.documents.layout import Place, place_of
+from configsvc.documents.schemas import Schema
+from configsvc.documents.secret_names import unmarked_in
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import describe
-from configsvc.model.layout import Place, place_of
-from configsvc.model.schemas import Schema
-from configsvc.model.secret_names import unmarked_in
-from configsvc.model.snapshot import Snapshot
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.layers import is_inherited
-from configsvc.review.bearing import Bearings
-from configsvc.review.narrowing import is_local
-from configsvc.review.overrides import Setting, by_variable, overriding
-from configsvc.review.parts import Paths, jobs_of
+from configsvc.review.scope.affected import is_local
+from configsvc.review.scope.dependencies import DependencyIndex
+from configsvc.review.scope.overrides import Setting, by_variable, overriding
+from configsvc.review.scope.subset import Paths, jobs_of
 
 
 class Findable(NamedTuple):
@@ -73,7 +73,7 @@ class Index:
     def follow(self, snapshot: Snapshot) -> dict[str, list[Findable]]:
         """By group, and by `jobs/NAME`."""
         with self._lock:
-            bearings = Bearings(self._snapshot, snapshot) if self._snapshot else None
+            bearings = DependencyIndex(self._snapshot, snapshot) if self._snapshot else None
             # A variable can have become a secret in revisions that leave its documents as they were.
             hidden = unmarked_in(snapshot, snapshot.secrets - self._snapshot.secrets) if self._snapshot else None
             if self._snapshot and bearings and not hidden and is_local(self._snapshot, snapshot, bearings.changed):

@@ -21,20 +21,20 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 from starlette.requests import HTTPConnection
 
+from configsvc.db.database import Database
+from configsvc.db.sign_ins import SignIn
+from configsvc.db.submissions import Submission
 from configsvc.model.access import Caller
 from configsvc.model.problems import Problem, Refusal, Status
-from configsvc.server.browsers import SIGN_IN, Cookie, require_own_origin
-from configsvc.server.dependencies import VisitFor, WorkerFor
-from configsvc.server.freshness import Standing
-from configsvc.server.people import grant_for
+from configsvc.server.auth.oidc_groups import grant_for
+from configsvc.server.auth.tokens import PROJECT
+from configsvc.server.freshness import ProjectState
+from configsvc.server.http.browser_security import SIGN_IN, Cookie, require_own_origin
+from configsvc.server.http.dependencies import VisitFor, WorkerFor
 from configsvc.server.settings import FORM_FIELDS
-from configsvc.server.visits import PROJECT
 from configsvc.server.worker import Worker
-from configsvc.service.administration import token_hash
-from configsvc.service.project import Project
-from configsvc.store.database import Database
-from configsvc.store.sign_ins import SignIn
-from configsvc.store.submissions import Submission
+from configsvc.store.local.administration import token_hash
+from configsvc.store.local.project import Project
 
 OUT_OF_DATE = Problem(
     "out-of-date",
@@ -155,13 +155,13 @@ def _signature(key: str, purpose: str, text: str) -> bytes:
     return hmac.digest(key.encode(), f"{purpose} {text}".encode(), "sha256")
 
 
-async def _key(worker: Worker, request: HTTPConnection, project: str) -> tuple[Standing, str] | None:
+async def _key(worker: Worker, request: HTTPConnection, project: str) -> tuple[ProjectState, str] | None:
     standing = await worker.freshness.standing(project) if PROJECT.fullmatch(project) else None
     key = _cookie(worker, standing).read(request) if standing else None
     return (standing, key) if standing and key else None
 
 
-async def _caller(worker: Worker, standing: Standing, key: str) -> Caller | None:
+async def _caller(worker: Worker, standing: ProjectState, key: str) -> Caller | None:
     now = datetime.now(UTC)
     sign_in = await run_in_threadpool(worker.database.sign_ins(standing.project).find, token_hash(key), now)
     if sign_in is None:
@@ -173,6 +173,6 @@ async def _caller(worker: Worker, standing: Standing, key: str) -> Caller | None
     return token.caller if token and token.state(now) == "active" else None
 
 
-def _cookie(worker: Worker, standing: Standing) -> Cookie:
+def _cookie(worker: Worker, standing: ProjectState) -> Cookie:
     path, seconds = f"/ui/{quote(standing.project)}", worker.site.settings.sign_in_seconds
     return Cookie("ctx_sign_in", path, seconds, standing.access.etag_key)

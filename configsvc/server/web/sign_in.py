@@ -9,20 +9,21 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
+from configsvc.db.people import People
 from configsvc.model.access import Grant, Person, token_in
 from configsvc.model.problems import Problem, Refusal
-from configsvc.server import oidc, replies
-from configsvc.server.browsers import SIGN_IN, Cookie, require_own_origin
-from configsvc.server.dependencies import VisitFor, WorkerFor
-from configsvc.server.oidc_claims import no_group
-from configsvc.server.people import grant_for
-from configsvc.server.visits import PROJECT, Visit
+from configsvc.server.auth import oidc
+from configsvc.server.auth.oidc import no_group
+from configsvc.server.auth.oidc_groups import grant_for
+from configsvc.server.auth.tokens import PROJECT, RequestContext
+from configsvc.server.http import replies
+from configsvc.server.http.browser_security import SIGN_IN, Cookie, require_own_origin
+from configsvc.server.http.dependencies import VisitFor, WorkerFor
 from configsvc.server.web import sessions
 from configsvc.server.web.rendering import page
 from configsvc.server.worker import Worker
-from configsvc.service.administration import token_hash
-from configsvc.service.permissions import VIEW, require
-from configsvc.store.people import People
+from configsvc.store.local.administration import token_hash
+from configsvc.store.local.permissions import VIEW, require
 
 router = APIRouter(include_in_schema=False)
 
@@ -127,7 +128,9 @@ def _attempt_cookie(worker: Worker) -> Cookie:
     return Cookie("ctx_attempt", SIGN_IN, _ATTEMPT_SECONDS, secret.get_secret_value().encode())
 
 
-def _refused(request: Request, worker: Worker, visit: Visit, refusal: Refusal, project: str, back: str) -> Response:
+def _refused(
+    request: Request, worker: Worker, visit: RequestContext, refusal: Refusal, project: str, back: str
+) -> Response:
     if any(map(replies.is_store_failure, refusal.problems)):
         raise refusal
     visit.refusal = refusal

@@ -4,30 +4,118 @@ A save changes one entry of the newest revision, so it keeps whatever else was p
 If it would do more than change that one value, the page first shows the whole effect.
 """
 
+import json
+import re
 from bisect import bisect_left
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Form, Request, Response
 
-from configsvc.model.changes import Diff
+from configsvc.commands.edit.values import NULL, PLAIN, Slot, Written
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Expression, Literal, Template, is_withheld
+from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
-from configsvc.model.variables import JOB
+from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
-from configsvc.review.overrides import overrides
-from configsvc.sdk.slots import PLAIN, Slot, Written
-from configsvc.server import replies
-from configsvc.server.web import differences
-from configsvc.server.web.cells import Cell, cells
-from configsvc.server.web.outcomes import MOVED, outcome, publishing_terms
+from configsvc.review.diff.display import visible
+from configsvc.review.scope.overrides import overrides
+from configsvc.server.http import replies
+from configsvc.server.web import comparison_cache
+from configsvc.server.web.cells import Asked, Cell, allowed, cells
 from configsvc.server.web.rendering import fingerprint, page, redirect
-from configsvc.server.web.selecting import Asked, allowed
 from configsvc.server.web.sessions import Session, Signed
-from configsvc.server.web.value_form import KIND_NAMES, Fields, in_a_forms_words, kinds_for
-from configsvc.service.opened import Opened
-from configsvc.service.permissions import EDIT, discreetly, may_in, require_selection
+from configsvc.server.web.submissions import MOVED, outcome, publishing_terms
+from configsvc.store.local.permissions import EDIT, discreetly, may_in, require_selection
+from configsvc.store.local.revisions import SnapshotCache
+
+# A value in a form's fields and back, to the character.
+# A browser sends every line break as CRLF and cannot hold some characters at all. Text that would suffer is written
+# with escapes, as a JSON string.
+
+KIND_NAMES = {
+    PLAIN: "Plain value",
+    "literal": "Plain value, exactly as typed",
+    "template": "Template",
+    "expr": "Expression",
+    "vault": "Vault secret",
+    "env": "OS variable",
+    "file": "File",
+    NULL: "No value (null)",
+}
+
+_TEXT_KINDS = (PLAIN, "literal", "template")
+_SPACES = " \t\u00a0"
+_STRAY_BREAK = re.compile(r"\n*[^\n]+\n+|\n+[^\n]+")
+_KIND_IN_A_HINT = re.compile(r'\{(literal|template|expr|vault|env|file): "?(\.\.\.|MOUNT/PATH#KEY|NAME|PATH)"?\}')
+
+
+class Fields(NamedTuple):
+    kind: str = PLAIN
+    text: str = ""
+    escaped: bool = False
+    version: str = ""
+    fallback: str = ""
+
+    @classmethod
+    def of(cls, written: Written) -> "Fields":
+        kind, text, option = written
+        bare = text.replace("\n", "").replace("\t", "")
+        escaped = visible(bare) != bare or bool(_STRAY_BREAK.fullmatch(text)) or text != text.strip(_SPACES)
+        escaped |= not text.strip("\n") and kind in _TEXT_KINDS
+        text = visible(json.dumps(text, ensure_ascii=False)) if escaped else text
+        return cls(kind, text, escaped, *((option or "") if kind == owner else "" for owner in ("vault", "env")))
+
+    @property
+    def is_empty(self) -> bool:
+        """An empty box is never a value: empty text is written with escapes, and null is a kind."""
+        return self.kind != NULL and not self.text.strip("\r\n")
+
+    def written(self, variable: Variable, before: Written | None) -> Written:
+        """`before` is the entry that the form was filled from."""
+        if self.is_empty:
+            null = "" if variable.required else f'For no value, choose the kind "{KIND_NAMES[NULL]}". '
+            empty = 'For empty text, tick "Written with escapes" and write `""`.' if self.kind in _TEXT_KINDS else ""
+            raise Refusal(Problem("bad-value", "The box is empty.", f"Type a value. {null}{empty}".strip()))
+        if self.kind == NULL and self.text.strip() and before == Written(NULL):
+            message = f'You typed a value, but its kind is still "{KIND_NAMES[NULL]}".'
+            raise Refusal(Problem("bad-value", message, "Choose another kind."))
+        text = _unescaped(self.text) if self.escaped else self.text.replace("\r\n", "\n")
+        if variable.type == "list" and self.kind == PLAIN and not self.escaped:
+            text = text.strip()
+        if not self.escaped and _STRAY_BREAK.fullmatch(text):
+            hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text\\n"`.'
+            raise Refusal(Problem("bad-value", "There is a line break before or after this one line.", hint))
+        if not self.escaped and self.kind != NULL and text != text.strip(_SPACES):
+            hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text "`.'
+            raise Refusal(Problem("bad-value", "There is a space before or after this value.", hint))
+        option = {"vault": self.version.strip(), "env": self.fallback}.get(self.kind)
+        return Written(self.kind, "" if self.kind == NULL else text, option or None)
+
+
+def kinds_for(variable: Variable, chosen: str) -> dict[str, str]:
+    unfit = {PLAIN, "literal"} if variable.secret else set()
+    unfit |= {NULL} if variable.required else set()
+    return {kind: name for kind, name in KIND_NAMES.items() if kind not in unfit or kind == chosen}
+
+
+def in_a_forms_words(problem: Problem) -> Problem:
+    """A hint that says how to write a kind in YAML names it as the form does."""
+    hint = _KIND_IN_A_HINT.sub(lambda found: f'the kind "{KIND_NAMES[found[1]]}"', problem.hint)
+    return problem._replace(hint=hint.replace("Write the kind", "Choose the kind"))
+
+
+def _unescaped(text: str) -> str:
+    try:
+        found = json.loads(text) if text.lstrip().startswith('"') else None
+    except ValueError:
+        found = None
+    if not isinstance(found, str):
+        hint = 'Write it like `"one\\r\\ntwo"`, or untick "Written with escapes".'
+        raise Refusal(Problem("bad-value", "Text with escapes is one line in double quotes, as in JSON.", hint))
+    return found
+
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -93,7 +181,7 @@ def save_value(
                 and _cell(then, signed, slot_then).sources == _cell(head, signed, slot).sources
             )
             if effect != shown and not is_as_expected:
-                said |= {"preview": preview, "effect": differences.effect(request, preview.diff), "shown": effect}
+                said |= {"preview": preview, "effect": comparison_cache.effect(request, preview.diff), "shown": effect}
                 # What was typed has proved to be a valid reference, which the preview shows anyway.
                 return _page(request, signed, head, slot, 200, None if remove else fields, new_name=new_name, **said)
             published = signed.project.push(head.number, changes, _authorship(signed, slot, line, message))
@@ -130,11 +218,11 @@ def _fingerprint(line: str | None, preview: Published) -> str:
     return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
 
 
-def _cell(revision: Opened, signed: Session, slot: Slot) -> Cell:
+def _cell(revision: SnapshotCache, signed: Session, slot: Slot) -> Cell:
     return cells(revision.snapshot, signed.caller, slot.where, [slot.variable.key])[slot.variable.key]
 
 
-def _slot(revision: Opened, signed: Session, asked: Selection, key: str) -> Slot:
+def _slot(revision: SnapshotCache, signed: Session, asked: Selection, key: str) -> Slot:
     where = allowed(revision.snapshot, signed.caller, asked)
     with discreetly(signed.caller):
         return Slot(revision.snapshot, where, key)
@@ -169,7 +257,7 @@ def _back(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = 
 def _page(
     request: Request,
     signed: Session,
-    head: Opened,
+    head: SnapshotCache,
     slot: Slot,
     status: int = 200,
     fields: Fields | None = None,

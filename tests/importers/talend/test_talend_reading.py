@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from configsvc.importers.found import ReadOptions
-from configsvc.importers.talend import read
+from configsvc.importers.talend.reader import read
 from configsvc.model.problems import Refusal
 from tests.support.talend import connection, group, job, project, save, settings, under, variable
 
@@ -242,7 +242,7 @@ def test_a_broken_item_is_refused_by_file_and_line(found, tmp_path, content, cod
 )
 def test_an_unusable_zip_is_refused(found, monkeypatch, limits, content, code):
     for name, limit in limits.items():
-        monkeypatch.setattr(f"configsvc.importers.sources.{name}", limit)
+        monkeypatch.setattr(f"configsvc.importers.source_files.{name}", limit)
     with pytest.raises(Refusal) as caught:
         found({"a.zip": content}, "a.zip")
 

@@ -1,1 +1,0 @@
-"""A store that is reached over HTTP."""

@@ -1,0 +1,33 @@
+"""Who last changed a group's values or one of them, as far as it concerns a job or a customer."""
+
+from configsvc.commands.stores import Stores
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.revisions import Blamed
+from configsvc.model.variables import JOB
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import checked
+from configsvc.review.variable_names import keys_named
+
+
+def blame(stores: Stores, subject: str, where: Selection) -> tuple[str, list[Blamed]]:
+    """`subject` is a group or a variable. Gives the group as the store knows it, and the rows."""
+    head = stores.snapshot("head")
+    if where.job or where.customer:
+        checked(head, where)
+    group, _, name = subject.partition(".")
+    schema = head.group(group)
+    if not (subject == JOB or (schema and name in ("", *schema.variables))):  # Only then are all schemas read.
+        group, _, name = min(keys_named([subject], head)).partition(".")
+    if group == JOB and not where.job:
+        raise Refusal(Problem("needs-job", "This is a job's own.", "Say which with --job.", status=Status.USAGE))
+    group = f"jobs/{where.job}" if group == JOB else group
+    rows = stores.store.blame(where.environment, group)
+    return group, [
+        row
+        for row in rows
+        if name in ("", row.name) and _concerns(row.job, where.job) and _concerns(row.customer, where.customer)
+    ]
+
+
+def _concerns(owner: str | None, asked: str | None) -> bool:
+    return owner is None or asked in (None, owner)

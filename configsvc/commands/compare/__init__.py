@@ -1,0 +1,1 @@
+"""Compare environments, revisions and context files for `ctx diff`."""

@@ -1,0 +1,1 @@
+"""Resolve a context for `export`, `get` and `explain`."""

@@ -1,0 +1,1 @@
+"""Edit the files: `set`, `unset`, `env` and `promote`."""

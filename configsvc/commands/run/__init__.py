@@ -1,0 +1,1 @@
+"""Start jobs for `ctx run`."""

@@ -1,0 +1,248 @@
+"""From the rows of `ctx run --each` to starts: which column gives which variable, and which chooses the customer."""
+
+import shlex
+import sys
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext, suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.commands.run.start import MOST_PROBLEMS, Contexts, Start
+from configsvc.formats import workbook
+from configsvc.formats.delimited import Row, headed_rows
+from configsvc.formats.loading import text_of
+from configsvc.model import limits
+from configsvc.model.definitions import Assignment, Layer, Origin, Reading
+from configsvc.model.problems import BadValue, Problem, Refusal, suggest
+from configsvc.model.text import odd_edges
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.run_overrides import Names
+
+# The rows of `ctx run --each`: a header of variables' names, then one start of the job for each row.
+# No problem quotes a cell, since it may be a secret.
+
+STANDARD_INPUT = Path("-")
+
+_ROWS_BEFORE_A_HEADER = 20
+_MOST_WARNINGS = 10
+_NO_SEPARATOR = "\x1f"
+"""A spreadsheet quotes only its own separator, which a file of one column does not show."""
+
+
+class Rows(NamedTuple):
+    header_line: int
+    names: list[str]
+    rows: list[tuple[int, list[str]]]
+    """Each one's line, and a cell for each name."""
+    problems: list[Problem]
+    """Of the rows that are left out for their shape."""
+    warnings: list[Problem]
+
+
+def read_rows(file: Path, fit: Callable[[str], int], ignored: Collection[str] = ()) -> Rows:
+    """The header is the row near the top that best names variables, by the sum of each cell's `fit`."""
+    warnings: list[Problem] = []
+    try:
+        found = _cells(file, fit, warnings.append)
+    except OSError as failure:
+        message = f"The rows cannot be read: {failure.strerror}."
+        raise Refusal(Problem("unreadable", message, "Check --each.", str(file))) from None
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(file=str(file))) from None
+    header = _header(found, fit)
+    if header is None:
+        hint = "Start it with a row of names, spelled as in the job's schema: EMP_ID;EMP_NAME."
+        raise Refusal(Problem("no-header", "No row near the top names a variable of this context.", hint, str(file)))
+    if wide := next((row for row in found if row.line < header.line and _width(row) >= _width(header)), None):
+        message = f"The row is as wide as line {header.line}, which names variables, so it may not be a title."
+        hint = (
+            "If it is the header, spell its names as in the job's schema. Else move it below the header, or delete it."
+        )
+        raise Refusal(Problem("doubtful-row", message, hint, str(file), wide.line))
+    headings = {column: cell.strip() for column, cell in enumerate(header.cells) if cell.strip()}
+    columns = _without(ignored, headings, str(file), header.line)
+    is_padded = all(cell.startswith(" ") or cell.endswith(" ") for cell in header.cells[1:] or [""])
+    problems: list[Problem] = []
+    rows = []
+    for row in (row for row in found if row.line > header.line):
+        line, cells, before = row.line, row.cells, len(problems)
+        if len(headings) > 1 and cells == header.cells:
+            continue  # A report repeats its header on each page.
+        if any(cell.strip() for column, cell in enumerate(cells) if column not in headings):
+            hint = "Quote a value that holds the separator, and give each column a name."
+            problems.append(Problem("bad-line", "The row has a cell under no name.", hint, str(file), line))
+        if len(cells) <= max(headings):
+            hint = "Give it a cell for each name, or delete it if it is a note."
+            problems.append(Problem("bad-line", "The row has fewer cells than the header.", hint, str(file), line))
+        if row.is_hidden or row.struck:
+            message = "The row is hidden or struck through, so it may not be meant to run."
+            problems.append(Problem("doubtful-row", message, "Delete it, or show it plainly.", str(file), line))
+        for column in sorted(row.faults.keys() & columns.keys()):
+            message = f"The cell in column {column + 1} {row.faults[column]}."
+            problems.append(Problem("bad-cell", message, "Write its value as text.", str(file), line))
+        if len(problems) == before:
+            values = [cells[column].strip(" ") if is_padded else cells[column] for column in columns]
+            rows.append((line, values))
+            if len(warnings) < _MOST_WARNINGS and (doubt := next(filter(None, map(odd_edges, values)), None)):
+                warnings.append(doubt._replace(line=line))
+    return Rows(header.line, list(columns.values()), rows, problems, [w._replace(file=str(file)) for w in warnings])
+
+
+def _without(ignored: Collection[str], headings: dict[int, str], file: str, line: int) -> dict[int, str]:
+    present, left_out = ({name.strip().casefold() for name in names} for names in (headings.values(), ignored))
+    if missing := next((name for name in ignored if name.strip().casefold() not in present), None):
+        message = f'There is no column "{missing}" to ignore.'
+        raise Refusal(Problem("unknown-column", message, suggest(missing, headings.values()), file, line))
+    return {column: name for column, name in headings.items() if name.casefold() not in left_out}
+
+
+def _width(row: Row) -> int:
+    return max((column for column, cell in enumerate(row.cells, 1) if cell.strip()), default=0)
+
+
+def _cells(file: Path, fit: Callable[[str], int], warn: Callable[[Problem], None]) -> list[Row]:
+    with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else file.open("rb") as stream:
+        content = stream.read(workbook.MAX_BYTES + 1)
+    if not content.startswith(workbook.STARTS):
+        text, find = text_of(content, warn), partial(_header, fit=fit)
+        header = find(rows := headed_rows(text, None, find))
+        return headed_rows(text, _NO_SEPARATOR, find) if header and len(header.cells) == 1 else rows
+    if len(content) > workbook.MAX_BYTES:
+        raise limits.too_large("The workbook", workbook.MAX_BYTES)
+    sheets, hidden = workbook.sheets_in(content)
+    filled = [name for name, rows in sheets.items() if rows and name not in hidden]
+    headed = [name for name in filled if _header(sheets[name], fit)]
+    if len(headed) > 1:
+        message = f"The rows could be in {' or '.join(headed)}."
+        raise BadValue("ambiguous-sheet", message, "Keep one sheet, or save it as CSV.")
+    for name in (name for name in filled if name not in headed):
+        message = f"The sheet {name} is not read, since no row near its top names a variable."
+        warn(Problem("sheet-skipped", message, "Hide it if it is not meant to run.", warning=True))
+    rows = sheets[headed[0]] if headed else []
+    width = max((len(row.cells) for row in rows), default=0)
+    return [row._replace(cells=row.cells + [""] * (width - len(row.cells))) for row in rows]
+
+
+def _header(rows: list[Row], fit: Callable[[str], int]) -> Row | None:
+    fits = [sum(fit(cell.strip()) for cell in row.cells) for row in rows[:_ROWS_BEFORE_A_HEADER]]
+    return rows[fits.index(max(fits))] if any(fits) else None
+
+
+_CUSTOMER = "customer"
+
+
+class Binding:
+    def __init__(
+        self,
+        file: Path,
+        selection: Selection,
+        sets: Sequence[Assignment],
+        contexts: Contexts,
+        identified: Callable[[Selection], Selection],
+        ignored: Sequence[str] = (),
+    ) -> None:
+        """`identified` adds the job that the command names. `ignored` are the headings of columns to leave out."""
+        self._file = str(file)
+        self._selection = selection
+        self._sets = sets
+        self._contexts = contexts
+        self._identified = identified
+        self._ignored = ignored
+
+    def starts(self) -> tuple[list[Start], list[Problem]]:
+        """A start for each row that can have one, the problems of the others, and the file's warnings."""
+        file, found = self._file, read_rows(Path(self._file), self._fit, self._ignored)
+        column, named = self._customer_column(found), self._selection.customer
+        problems, rows = list(found.problems), []
+        for line, cells in found.rows:
+            customer = named if column is None else cells[column].strip()
+            if customer == "" or (named and customer != named):
+                message = (
+                    f"The row is not for {named}, the customer of this run." if named else "The row names no customer."
+                )
+                problems.append(Problem("bad-customer", message, "Correct the row.", file, line))
+            else:
+                rows.append((line, customer, cells))
+        del problems[MOST_PROBLEMS:]
+        if problems and not rows:
+            raise Refusal(*problems)
+        first_line, first_customer = rows[0][:2] if rows else (None, named)
+        try:
+            selection = self._identified(self._selection._replace(customer=first_customer))
+            keys = self._columns(Names(self._contexts.plan(selection)), found, column)
+        except Refusal as refusal:
+            placed = Start(self._selection, (), file, first_line).placed(refusal.problems)
+            raise Refusal(*problems, *(self._advised(problem, found, column) for problem in placed)) from None
+        return [
+            Start(
+                selection._replace(customer=customer),
+                [
+                    *(Assignment(k, Reading(cells[n]), Origin(Layer.SET, file, line)) for k, n in keys.items()),
+                    *self._sets,
+                ],
+                file,
+                line,
+            )
+            for line, customer, cells in rows
+        ], problems + found.warnings
+
+    def _customer_column(self, found: Rows) -> int | None:
+        """Where there are no customers to choose from, a variable of that name has the column to itself."""
+        column = next((n for n, name in enumerate(found.names) if name.casefold() == _CUSTOMER), None)
+        if column is None or not self._key(found.names[column]):
+            return column
+        customer = next(filter(None, (cells[column].strip() for _, cells in found.rows)), _CUSTOMER)
+        try:
+            self._contexts.plan(self._identified(self._selection._replace(customer=customer)))
+        except Refusal as refusal:
+            if any(p.code == "unknown-customer" and p.hint == suggest(customer, ()) for p in refusal.problems):
+                return None
+        return column
+
+    def _advised(self, problem: Problem, found: Rows, column: int | None) -> Problem:
+        if problem.code == "unknown-customer" and column is not None and (key := self._key(found.names[column])):
+            return problem._replace(hint=f"{problem.hint} To give only the variable, name the column {key}.")
+        return problem
+
+    def _key(self, name: str) -> str | None:
+        try:
+            return self._names.find(self._names.in_own_case(name)) if self._names else None
+        except BadValue:
+            return name
+
+    def _fit(self, name: str) -> int:
+        """A variable's exact name counts for more than one in another case, which could as well be a title."""
+        if not self._key(name):
+            return 2 * (name.casefold() == _CUSTOMER)
+        with suppress(BadValue):
+            return 2 if self._names and self._names.in_own_case(name) == name else 1
+        return 1
+
+    @cached_property
+    def _names(self) -> Names | None:
+        try:
+            return Names(self._contexts.plan(self._identified(self._selection)))
+        except Refusal as refusal:
+            if self._selection.customer or refusal.problems[0].code != "forbidden":
+                raise
+        return None  # A token for certain customers gets no plan until a row names one.
+
+    def _columns(self, known: Names, found: Rows, customer: int | None) -> dict[str, int]:
+        """By the key of the variable that each gives."""
+        problems = []
+        columns: dict[str, int] = {}
+        for column, heading in enumerate(found.names):
+            try:
+                name = known.in_own_case(heading)
+                key = known.find(name) if column == customer else known.bind(name)
+                if key and (key in columns or any(key == known.find(given.name) for given in self._sets)):
+                    raise BadValue("duplicate-key", f"{key} is given by two columns, or by --set too.", "Keep one.")
+            except BadValue as failure:
+                hint = f"{failure.problem.hint} To leave the column out, add --ignore-column {shlex.quote(heading)}."
+                problems.append(failure.problem._replace(hint=hint.strip(), file=self._file, line=found.header_line))
+            else:
+                columns |= {key: column} if key else {}
+        if problems:
+            raise Refusal(*problems)
+        return columns

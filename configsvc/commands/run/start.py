@@ -1,0 +1,226 @@
+"""One start of a job: from its context to a launch, and to what its children will be told."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from threading import RLock
+from typing import NamedTuple
+
+from configsvc.commands.context.arguments import Arguments
+from configsvc.commands.context.fill import Run
+from configsvc.commands.context.planners import Planner, Server
+from configsvc.formats.writing import WriteOptions
+from configsvc.model.definitions import Assignment, Layer, Reading, Reference
+from configsvc.model.problems import Problem
+from configsvc.model.values import Context, Value
+from configsvc.resolve.context import context_of
+from configsvc.resolve.evaluate import Stage, evaluate
+from configsvc.resolve.parent_values import (
+    NONE,
+    Passed,
+    is_customers_own,
+    is_worth_passing,
+    missed,
+    offered,
+    passed_of,
+    taken,
+)
+from configsvc.resolve.plan import Plan, Selection, unread
+from configsvc.resolve.run_overrides import overridden
+from configsvc.runner import RUN_VARIABLE
+from configsvc.runner.delivery import Job, Launch, deliver
+from configsvc.runner.tree.environ import changes, for_job, logins
+from configsvc.runner.tree.record import Node, Tree
+from configsvc.runner.tree.secrets import secret_texts
+from configsvc.runner.tree.variables import handed_down, stamp, visible
+
+# The contexts of one `ctx run`. Each selection is planned once, and its references and loaded files are read once.
+
+
+class Resolved(NamedTuple):
+    plan: Plan
+    values: dict[str, Value]
+    """By key, the unexported ones too."""
+    context: Context
+
+
+class _Prepared:
+    def __init__(self, planner: Planner, plan: Plan, run: Run) -> None:
+        self.planner = planner
+        problems = list(plan.problems)
+        self.loaded = run.loaded_for(plan, problems)
+        self.plan = plan._replace(problems=tuple(problems))
+        self.readings: dict[Reference, Reading | Problem] = {}
+        self.asked: set[Reference] = set()
+        self.is_checked = False
+
+
+class Contexts:
+    def __init__(self, planner: Callable[[int | None], Planner], run: Run, qualify: bool) -> None:
+        """`planner` gives one for a revision, or for None, the one that was asked for."""
+        self._planner = planner
+        self._run = run
+        self._qualify = qualify
+        self._prepared: dict[Selection, _Prepared] = {}
+        self._lock = RLock()
+        self.first: Plan | None = None
+        """Its revision holds for all."""
+
+    def plan(self, selection: Selection) -> Plan:
+        with self._lock:
+            if selection not in self._prepared:
+                planner = self._planner(self.first.revision if self.first else None)
+                plan = planner.plan(selection)
+                self.first = self.first or plan
+                self._prepared[selection] = _Prepared(planner, plan, self._run)
+            return self._prepared[selection].plan
+
+    def resolve(
+        self, selection: Selection, passed: Sequence[Passed], inherit: str, given: Sequence[Assignment], *, leases: bool
+    ) -> Resolved:
+        """Raises Refusal. Without `leases`, what would create credentials is left unknown."""
+        with self._lock:
+            plan, prepared = self.plan(selection), self._prepared[selection]
+            plan = plan._replace(readings=prepared.readings, problems=(*plan.problems, *missed(passed, plan)))
+            plan = overridden(plan, [*prepared.loaded, *taken(passed, plan, inherit), *given], self._run.holds_secret)
+            if not prepared.is_checked:
+                plan, prepared.is_checked = prepared.planner.checked(plan), True
+            if wanted := [r for r in unread(plan, plan.entries) if leases or r not in prepared.asked]:
+                server = prepared.planner if isinstance(prepared.planner, Server) else None
+                plan = self._run.fill(plan, list(plan.entries), leases=leases, server=server)
+                prepared.readings = dict(plan.readings)
+                prepared.asked.update(wanted)
+        evaluation = evaluate(plan, Stage.RUN, self._run.now)
+        return Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify))
+
+
+MOST_PROBLEMS = 100
+"""Of rows, in one refusal."""
+
+_OF_ROWS = ("rule-broken", "unknown-customer", "unwritable-value")
+
+
+class Start(NamedTuple):
+    selection: Selection
+    given: Sequence[Assignment]
+    """Its row, and each `--set`."""
+    file: str | None = None
+    line: int | None = None
+
+    def placed(self, problems: Sequence[Problem]) -> list[Problem]:
+        """A problem that may follow from a row's cells is placed at that row."""
+        return [
+            p._replace(file=self.file, line=self.line, hint=" ".join(filter(None, (p.hint, _place(p)))))
+            if self.line and p.code in _OF_ROWS and p.file != self.file
+            else p
+            for p in problems
+        ]
+
+
+class PreparedStart(NamedTuple):
+    launch: Launch
+    node: Node
+    overridden: list[str]
+    warnings: tuple[Problem, ...]
+    secret_cells: list[str]
+    """Those of its row."""
+
+
+class Starter:
+    def __init__(
+        self, asked: Arguments, contexts: Contexts, command: Sequence[str], kind: str, options: WriteOptions
+    ) -> None:
+        self._asked = asked
+        self._contexts = contexts
+        self._command = tuple(command)
+        self._kind = kind
+        self._options = options
+        self._above = asked.parent
+        self._environ = for_job(asked.environ)
+        self._loads = {str(path) for path in asked.loads}
+
+    def share_root(self, tree: Tree, folder: Path) -> None:
+        """Rows that have no parent get one, so that they are one tree."""
+        if self._above is None:
+            folder.mkdir(0o700)
+            self._above = Node.without_job(folder, tree)
+            self._above.save()
+
+    def prepare(self, start: Start, tree: Tree, folder: Path, *, leases: bool) -> PreparedStart:
+        """Raises Refusal. Writes only in `folder`, which it makes. Without `leases` it is only a trial."""
+        now, inherit = stamp(), self._asked.inherited
+        available = handed_down(self._above) if self._above else []
+        resolved = self._contexts.resolve(
+            start.selection, offered(available, inherit), inherit, start.given, leases=leases
+        )
+        node = self._node(resolved, available, now, tree, folder)
+
+        def context_of(job: str) -> Context:
+            selection = Selection(tree.environment, job, None, start.selection.customer)
+            passed = offered(
+                [*node.passed, *(item for item in offered(available, inherit) if item.is_variable)], tree.inherit
+            )
+            found = self._contexts.resolve(selection, passed, tree.inherit, (), leases=leases)
+            node.secrets.extend(secret_texts(passed_of(value, 0, job) for value in found.values.values()))
+            return found.context
+
+        plan, private = resolved.plan, folder / "job"
+        folder.mkdir(0o700)
+        private.mkdir(0o700)
+        allowed = frozenset(plan.os_variables)
+        job = Job(self._command, resolved.context, self._environ, private, context_of, allowed)
+        launch = deliver(self._kind, job, self._options)
+        delivered = changes(self._environ, launch.environ)
+        own = {RUN_VARIABLE: str(folder), "CTX_ENV": tree.environment}
+        overridden = [key for key, value in resolved.values.items() if _layer(value) >= Layer.LOAD]
+        cells = [
+            v for v in resolved.values.values() if _layer(v) == Layer.SET and v.definition and v.definition.origin.line
+        ]
+        return PreparedStart(
+            launch._replace(environ={**launch.environ, **own}),
+            node._replace(delivered=delivered, secrets=list(dict.fromkeys(node.secrets))),
+            sorted(overridden),
+            (*resolved.context.warnings, *launch.warnings),
+            secret_texts(passed_of(value, 0, None) for value in cells),
+        )
+
+    def _node(self, resolved: Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> Node:
+        parent, (_, job, instance, customer, _) = self._above, resolved.plan.selection
+        carried = offered(available, self._asked.inherited)
+        stamps = {item.key: item.stamp for item in carried}
+        own = {key: passed_of(value, self._given_at(value, stamps, now), job) for key, value in resolved.values.items()}
+        passing = [item for key, item in own.items() if is_worth_passing(resolved.values[key], item.stamp)]
+        above = [*parent.secrets, *secret_texts(visible(parent))] if parent else []
+        return Node(
+            folder,
+            id=os.urandom(8).hex(),
+            tree=tree,
+            ancestors=[str(path) for path in parent.lineage] if parent else [],
+            reach=1 + parent.reach if parent and self._asked.inherited != NONE else 0,
+            job=job,
+            instance=instance,
+            customer=customer,
+            values={name: own[value.variable.key] for name, value in resolved.context.values.items()},
+            declared={key: value.variable for key, value in resolved.values.items()},
+            customers_own=[key for key, entry in resolved.plan.entries.items() if is_customers_own(entry)],
+            passed=[*(item for item in carried if not item.is_variable), *passing],
+            returns=list(resolved.plan.returns),
+            secrets=[*above, *secret_texts([*available, *own.values()])],
+            logins=logins(self._asked.environ),
+            delivered={},
+        )
+
+    def _given_at(self, value: Value, passed: Mapping[str, int], now: int) -> int:
+        """An implicit load is the files' word: a child with `load: false` must not get it from its parent."""
+        if _layer(value) == Layer.PARENT:
+            return passed.get(value.variable.key, now)
+        is_loaded = value.definition is not None and value.definition.origin.file in self._loads
+        return now if _layer(value) == Layer.SET or is_loaded else 0
+
+
+def _place(problem: Problem) -> str:
+    return f"See {problem.file}:{problem.line}." if problem.file and problem.line else ""
+
+
+def _layer(value: Value) -> Layer:
+    return value.definition.origin.layer if value.definition else Layer.DEFAULT

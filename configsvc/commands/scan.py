@@ -1,0 +1,162 @@
+"""Hold what jobs really use against their schemas, and add what is missing.
+
+No value is ever invented: what no group has becomes a parameter, which a run must be given.
+"""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.commands.edit.save import Saved, save
+from configsvc.documents.layout import check_name
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.yaml.positions import Keys
+from configsvc.documents.yaml.writer import Plain, flow
+from configsvc.formats.loading import is_name
+from configsvc.importers.engine_flows import is_setting, mentioned
+from configsvc.importers.scan import Usage, scan_source
+from configsvc.importers.writer.job_variables import OwnValues, given_to, narrowed_placeholder
+from configsvc.model.definitions import Literal, Template
+from configsvc.model.passwords import may_be_secret
+from configsvc.model.problems import Problem, Refusal, refuse_errors
+from configsvc.model.progress import Progress, silently
+from configsvc.model.variables import Variable
+from configsvc.workspace.draft import Draft, drafting
+from configsvc.workspace.folder import Workspace
+
+
+class JobScan(NamedTuple):
+    job: str
+    file: str
+    is_new: bool
+    uses: list[str]
+    """The keys of groups' variables that it needs and does not get."""
+    variables: list[str]
+    """What it needs, and no group can give."""
+    ambiguous: dict[str, list[str]]
+    """By name, the groups that could each give it. A person must choose."""
+    unused: list[str]
+    """The keys that it gets and never mentions."""
+
+
+class Scan(NamedTuple):
+    jobs: list[JobScan]
+    unused: list[str]
+    """The keys of groups' variables that no job of the workspace gets, nor would after adding."""
+    saved: Saved
+
+
+def scan(workspace: Workspace, path: Path, add: bool = False, progress: Progress = silently) -> Scan:
+    usages = scan_source(path, progress)
+    if not usages:
+        hint = "Give a Talend project or .item file, or .kjb, .ktr, .hwf or .hpl files."
+        raise Refusal(Problem("nothing-read", "It holds no job.", hint, str(path)))
+    with drafting(workspace) as draft:
+        snapshot = Snapshot(draft.before)
+        refuse_errors(problem for schema in snapshot.groups() + snapshot.jobs() for problem in schema.problems)
+        offers = defaultdict(list)
+        for variable in (v for group in snapshot.groups() for v in group.variables.values() if v.export):
+            offers[variable.name].append(variable.group)
+        expanded, own = _expanded_by_engine(snapshot), OwnValues(snapshot)
+        jobs = [_compare(snapshot, usage, offers, expanded, own) for usage in usages]
+        for usage, job in zip(usages, jobs, strict=True) if add else ():
+            _add(draft, snapshot, job, usage)
+        saved = save(draft) if draft.changed else Saved([], [])
+    taken = {key for job in jobs for key in job.uses}
+    taken |= {f"{group}.{name}" for job in jobs for name, groups in job.ambiguous.items() for group in groups}
+    taken |= {variable.key for schema in snapshot.jobs() for variable in given_to(snapshot, schema).values()}
+    keys = (f"{group}.{name}" for name, groups in offers.items() for group in groups if not is_setting(name))
+    return Scan(jobs, sorted(key for key in keys if key not in taken), saved)
+
+
+def _expanded_by_engine(snapshot: Snapshot) -> dict[str, set[str]]:
+    """By key, the names in a variable's values that Kettle or Hop replaces while the job runs."""
+    schemas = snapshot.groups() + snapshot.jobs()
+    raw = {variable.key for schema in schemas for variable in schema.variables.values() if variable.raw}
+    places = (place for name in snapshot.environment_names.values() for place in snapshot.places(name))
+    names = defaultdict[str, set[str]](set)
+    for settings in [*map(snapshot.defaults, schemas), *map(snapshot.settings, places)] if raw else ():
+        for key in raw.intersection(settings.definitions):
+            source = settings.definitions[key].source
+            if isinstance(source, Literal | Template):
+                names[key].update(mentioned(source.text if isinstance(source, Template) else str(source.data)))
+    return names
+
+
+def _is_secret(variable: Variable) -> bool:
+    return variable.secret or may_be_secret(variable.name)
+
+
+def _unused(gets: dict[str, Variable], usage: Usage, expanded: dict[str, set[str]]) -> list[str]:
+    secrets = {name for name, variable in gets.items() if _is_secret(variable)}
+    # An encrypted password field is taken to name one of the job's secrets. If it has none, it could name anything.
+    if usage.may_use is None or (usage.has_encrypted_fields and not secrets):
+        return []
+    used = usage.may_use | secrets if usage.has_encrypted_fields else set(usage.may_use)
+    waiting = list(used)
+    while waiting:
+        if variable := gets.get(waiting.pop()):
+            waiting += expanded.get(variable.key, set()) - used
+            used |= expanded.get(variable.key, set())
+    return sorted(v.key for name, v in gets.items() if v.export and name not in used and not is_setting(name))
+
+
+def _compare(
+    snapshot: Snapshot, usage: Usage, offers: dict[str, list[str]], expanded: dict[str, set[str]], own: OwnValues
+) -> JobScan:
+    schema = snapshot.job(usage.job)
+    gets = given_to(snapshot, schema)
+    needs = dict.fromkeys(usage.needs)
+    for name in sorted(usage.copies) if usage.has_encrypted_fields else ():
+        groups_with_it = filter(None, map(snapshot.group, offers.get(name, ())))
+        if any(_is_secret(group.variables[name]) for group in groups_with_it):
+            needs[name] = None
+    found = JobScan(usage.job, usage.file, schema is None, [], [], {}, [])
+    missing = {
+        name: [] if name in usage.own else offers.get(name, []) for name in needs if name not in gets and is_name(name)
+    }
+    used = given_to(snapshot, schema and schema._replace(variables={}))
+    for name in needs:
+        if (
+            schema
+            and name in offers
+            and name not in usage.own
+            and name not in used
+            and own.is_placeholder(schema, name)
+        ):
+            missing[name] = offers[name]
+    in_use = {use.group for use in (schema.uses if schema else ()) if not use.prefix}
+    for name, groups in missing.items():
+        groups = [group for group in groups if group in in_use] or groups
+        if len(groups) > 1:
+            found.ambiguous[name] = groups
+        elif groups:
+            found.uses.append(f"{groups[0]}.{name}")
+        else:
+            found.variables.append(name)
+    found.unused.extend(_unused(gets, usage, expanded))
+    return found
+
+
+def _add(draft: Draft, snapshot: Snapshot, job: JobScan, usage: Usage) -> None:
+    if not (job.is_new or job.uses or job.variables):
+        return
+    if job.is_new:
+        check_name("job", job.job)
+    with draft.edit(snapshot.layout.path_for(f"schemas/jobs/{job.job}")) as document:
+        changes: dict[Keys, str | None] = {}
+        if job.uses:
+            before = document.data.get("uses") or []
+            changes["uses",] = flow([*(before if isinstance(before, list) else [before]), *job.uses])
+        schema = snapshot.job(job.job)
+        for group, _, name in (key.partition(".") for key in job.uses):
+            if schema and name in schema.variables and (offering := snapshot.group(group)):
+                everywhere = set(snapshot.environment_names.values())
+                left = set(schema.variables[name].environments or everywhere)
+                changes |= narrowed_placeholder(name, left - set(offering.variables[name].environments or everywhere))
+        for name in job.variables:
+            options: dict[str, Plain] = {"parameter": "true"}
+            options |= {"required": "false"} if name in usage.optional else {}
+            options |= {"secret": "true"} if may_be_secret(name) else {}
+            changes["variables", name] = flow(options)
+        document.change(changes or {("variables",): "{}"})

@@ -1,0 +1,1 @@
+"""Import from, and write to, a context table in a user's database."""

@@ -1,0 +1,30 @@
+"""Times and durations as people type them on a command line."""
+
+import re
+from datetime import datetime, time, timedelta
+
+from configsvc.model.dates import read_datetime
+from configsvc.model.problems import BadValue, Refusal
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+
+
+def read_moment(text: str, *, end: bool) -> datetime | None:
+    """Local unless it has a zone. A day alone means its start or its `end`. None if the text is no time."""
+    try:
+        moment = None if text.isdigit() else read_datetime(text, None)
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(hint="Write it as 2026-12-30 03:00.")) from None
+    if moment is None or not 1970 < moment.year < 9999:
+        return None
+    if end and ":" not in text:
+        moment = datetime.combine(moment, time.max)
+    elif end and not moment.microsecond:
+        moment = moment.replace(microsecond=time.max.microsecond)  # The log shows a revision's time cut to seconds.
+    return moment.astimezone()
+
+
+def read_duration(text: str) -> timedelta | None:
+    """Such as `90s`, `15m`, `24h` or `30d`. None if the text is none."""
+    found = re.fullmatch(r"([0-9]{1,6}) ?([smhdwy])", text.strip().lower())
+    return timedelta(seconds=int(found[1]) * _SECONDS[found[2]]) if found else None

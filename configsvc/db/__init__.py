@@ -1,0 +1,1 @@
+"""The store's tables, migrations and queries, for SQLite and PostgreSQL."""

@@ -1,0 +1,117 @@
+"""One project's tokens, by their hashes, and its allowances. Each change is audited in its own transaction."""
+
+import json
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from configsvc.db.audit import add_entries
+from configsvc.db.tables import access, allowances, tokens
+from configsvc.db.transactions import Transactions
+from configsvc.model.access import Allowance, AuditEntry, Grant, Token
+from configsvc.model.problems import Problem, Refusal
+
+
+class AccessState(NamedTuple):
+    stamp: str
+    """Empty while the project has never had a token or an allowance."""
+    etag_key: bytes
+    tokens: dict[str, Token]
+    """By hash, revoked and expired ones too."""
+    allowances: list[Allowance]
+
+
+class Access:
+    def __init__(self, transactions: Transactions, project: str) -> None:
+        self._transactions = transactions
+        self._project = project
+
+    def state(self) -> AccessState:
+        with self._transactions.snapshot() as connection:
+            own = connection.execute(select(access).where(access.c.project == self._project)).first()
+            allowed = select(allowances.c.environment, allowances.c.pattern).where(
+                allowances.c.project == self._project
+            )
+            return AccessState(
+                own.stamp if own else "",
+                bytes.fromhex(own.etag_key if own else ""),
+                read_tokens(connection, self._project),
+                sorted(Allowance(*row) for row in connection.execute(allowed)),
+            )
+
+    def add_token(self, hashed: str, token: Token, entry: AuditEntry) -> None:
+        with self.changing(entry) as connection:
+            if any(
+                old.name == token.name and old.state(token.created) == "active"
+                for old in read_tokens(connection, self._project).values()
+            ):
+                hint = "Choose another name, or revoke that one first."
+                raise Refusal(Problem("exists", f"There is a token called {token.name} already.", hint))
+            fields = token._asdict() | {"project": self._project, "hash": hashed}
+            del fields["grant"]
+            fields["rights"] = json.dumps(token.grant._asdict())
+            connection.execute(insert(tokens), fields)
+
+    def revoke(self, name: str, now: datetime, entry: AuditEntry) -> None:
+        with self.changing(entry) as connection:
+            named = update(tokens).where(tokens.c.project == self._project, tokens.c.name == name)
+            connection.execute(named.where(tokens.c.revoked.is_(None)).values(revoked=now))
+
+    def allow(self, environment: str, patterns: Collection[str], entry: AuditEntry) -> None:
+        place = {"project": self._project, "folded_environment": environment.casefold(), "environment": environment}
+        with self.changing(entry) as connection:
+            adding = self._transactions.backend.insert(allowances).on_conflict_do_nothing()
+            connection.execute(adding, [place | {"pattern": pattern} for pattern in patterns])
+
+    def disallow(self, environment: str, patterns: Collection[str], entry: AuditEntry) -> None:
+        with self.changing(entry) as connection:
+            connection.execute(
+                delete(allowances).where(
+                    allowances.c.project == self._project,
+                    allowances.c.folded_environment == environment.casefold(),
+                    allowances.c.pattern.in_(patterns),
+                )
+            )
+
+    @contextmanager
+    def changing(self, entry: AuditEntry) -> Iterator[Connection]:
+        """Changing the stamp also holds the project's row, so that changes take turns."""
+        backend = self._transactions.backend
+        with self._transactions.writing() as connection:
+            stamp = {"stamp": _new_stamp()}
+            first = backend.insert(access).values(project=self._project, etag_key=secrets.token_hex(32), **stamp)
+            connection.execute(first.on_conflict_do_update(index_elements=["project"], set_=stamp))
+            yield connection
+            add_entries(backend, connection, self._project, [entry])
+
+
+def read_tokens(connection: Connection, project: str) -> dict[str, Token]:
+    """Return the project's tokens by hash, the oldest first."""
+    rows = connection.execute(select(tokens).where(tokens.c.project == project).order_by(tokens.c.created))
+    return {
+        row.hash: Token(row.name, read_grant(row.rights), row.created, row.creator, row.expires, row.revoked)
+        for row in rows
+    }
+
+
+def restamp(connection: Connection, project: str) -> None:
+    """Makes servers forget what they know of the project beside its revisions."""
+    connection.execute(update(access).where(access.c.project == project).values(stamp=_new_stamp()))
+
+
+def has_tokens(transactions: Transactions) -> bool:
+    """In any project, revoked and expired ones too."""
+    with transactions.reading() as connection:
+        return connection.execute(select(tokens.c.name).limit(1)).first() is not None
+
+
+def _new_stamp() -> str:
+    return secrets.token_hex(16)
+
+
+def read_grant(rights: str) -> Grant:
+    return Grant(**{key: tuple(names) for key, names in json.loads(rights).items()})

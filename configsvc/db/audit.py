@@ -1,0 +1,88 @@
+"""One project's audit. Entries that are equal but for their count share a row."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, delete, select, tuple_
+
+from configsvc.db.backend import Backend
+from configsvc.db.queries import batches
+from configsvc.db.tables import access, audit
+from configsvc.db.transactions import Transactions
+from configsvc.db.webhook_outbox import announce
+from configsvc.model.access import AuditEntry, AuditQuery, Grant
+from configsvc.model.data import as_json
+from configsvc.model.revisions import content_hash
+
+
+def add_entries(backend: Backend, connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
+    """In the caller's transaction, and with them what webhooks are to be told."""
+    entries = list(entries)
+    announce(connection, project, entries)
+    rows: dict[str, dict[str, Any]] = {}
+    for entry in entries:
+        row = entry._asdict() | {"project": project, "detail": as_json(dict(entry.detail)), "times": 0}
+        identity = content_hash(ascii(row).encode())[:32]
+        folded = entry.environment and entry.environment.casefold()
+        rows.setdefault(identity, row | {"identity": identity, "folded_environment": folded})["times"] += entry.times
+    adding = backend.insert(audit)
+    counting = adding.on_conflict_do_update(
+        index_elements=list(audit.primary_key), set_={"times": audit.c.times + adding.excluded.times}
+    )
+    # In one order on every replica, so that two batches cannot wait for each other's rows.
+    for batch in batches(rows[identity] for identity in sorted(rows)):
+        connection.execute(counting, batch)
+
+
+def prune_fetches(transactions: Transactions, before: datetime, most: int) -> int:
+    """Of all projects. Gives how many entries it deleted."""
+    # Each project with a fetch has had a token, and naming them lets the primary key find the times.
+    is_old = audit.c.project.in_(select(access.c.project)) & (audit.c.time < before)
+    keys = select(*audit.primary_key).where(is_old, audit.c.action == "fetch").limit(most)
+    with transactions.writing() as connection:
+        return connection.execute(delete(audit).where(tuple_(*audit.primary_key).in_(keys))).rowcount
+
+
+class Audit:
+    def __init__(self, transactions: Transactions, project: str) -> None:
+        self._transactions = transactions
+        self._project = project
+
+    def add(self, entries: Iterable[AuditEntry]) -> None:
+        with self._transactions.writing() as connection:
+            add_entries(self._transactions.backend, connection, self._project, entries)
+
+    def find(self, query: AuditQuery, within: Grant) -> list[AuditEntry]:
+        """The newest first. Within a scope, only entries that name what it names."""
+        found = select(*(audit.c[field] for field in AuditEntry._fields)).where(audit.c.project == self._project)
+        wanted: list[tuple[str, Iterable[str | None]]] = [
+            ("folded_environment", [query.environment and query.environment.casefold()]),
+            ("folded_environment", map(str.casefold, within.environments)),
+            ("job", within.jobs),
+            ("customer", within.customers),
+            ("action", [query.action]),
+        ]
+        for column, names in wanted:
+            if given := [name for name in names if name is not None]:
+                found = found.where(audit.c[column].in_(given))
+        if query.first_revision:
+            found = found.where(audit.c.revision >= query.first_revision)
+        if query.last_revision:
+            found = found.where(audit.c.revision <= query.last_revision)
+        if query.since:
+            found = found.where(audit.c.time >= query.since)
+        if query.until:
+            found = found.where(audit.c.time <= query.until)
+        with self._transactions.reading() as connection:
+            for field in ("job", "customer", "actor"):
+                if (name := getattr(query, field)) is not None:
+                    found = found.where(audit.c[field].in_(self._spellings(connection, field, name)))
+            rows = connection.execute(found.order_by(audit.c.time.desc(), audit.c.identity).limit(query.limit))
+            return [AuditEntry(*row)._replace(detail=json.loads(row.detail)) for row in rows]
+
+    def _spellings(self, connection: Connection, column: str, name: str) -> list[str]:
+        """Compared here, since SQLite folds the case of ASCII letters only."""
+        known = connection.scalars(select(audit.c[column]).where(audit.c.project == self._project).distinct())
+        return [other for other in known if other and other.casefold() == name.casefold()]

@@ -1,0 +1,76 @@
+"""All that differs between the databases, and which of them a URL names."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from sqlalchemy import Connection, Engine, Table
+
+from configsvc.db.errors import bad_url
+from configsvc.model.problems import Problem, Refusal
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+
+class Backend(Protocol):
+    name: str
+    """As the subject of a sentence, without a password."""
+    engine: Engine
+
+    def explain(self, failure: BaseException) -> Refusal | None:
+        """None for an exception that is not the database's."""
+
+    def insert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
+        """An INSERT that has ON CONFLICT."""
+
+    def owns(self, path: Path) -> bool:
+        """Whether the file is part of this database."""
+
+    def begin_writing(self, connection: Connection) -> None: ...
+
+    def begin_snapshot(self, connection: Connection) -> None:
+        """From here, the transaction sees one state of the whole database."""
+
+    def lock_schema(self, connection: Connection) -> None:
+        """In a writing transaction: wait for any other migration, and keep the next one out."""
+
+    def lock_tables(self, connection: Connection, tables: Sequence[Table]) -> None:
+        """In a writing transaction: keep other writers out."""
+
+    def finish_loading(self, connection: Connection, tables: Sequence[Table]) -> None:
+        """Make tables that were filled in bulk ready for use."""
+
+
+def backend_for(url: str, timeout: float) -> Backend:
+    """Connects to nothing yet."""
+    # The surrogates that are let through stand for the bytes of a file name that is not UTF-8.
+    match = re.fullmatch(r"([A-Za-z][A-Za-z0-9+_]{0,30})://([^\0\ud800-\udc7f\udd00-\udfff]*)", url)
+    if not match:
+        raise bad_url("cannot be read")
+    scheme, rest = match[1].lower(), match[2]
+    if scheme in ("sqlite", "sqlite+pysqlite"):
+        from configsvc.db.sqlite import Sqlite
+
+        if not rest.startswith("/") or rest in ("/", "/:memory:"):
+            raise bad_url("names no SQLite file")
+        return Sqlite(Path(rest[1:]), timeout)
+    if scheme in ("postgresql", "postgres", "postgresql+psycopg"):
+        _require_psycopg()
+        from configsvc.db.postgresql import Postgresql
+
+        return Postgresql(rest, timeout)
+    raise bad_url(f'is for "{scheme}", which is not supported')
+
+
+def _require_psycopg() -> None:
+    with suppress(ImportError):
+        import_module("psycopg")
+        return
+    from configsvc.model.drivers import install_hint
+
+    message = "A PostgreSQL store needs psycopg, which is not installed."
+    raise Refusal(Problem("store-driver", message, install_hint("postgres")))

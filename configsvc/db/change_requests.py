@@ -1,0 +1,207 @@
+"""One project's protections and change requests. Changes take turns with each other and with revisions."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, func, insert, select, update
+
+from configsvc.db.access import read_tokens
+from configsvc.db.audit import add_entries
+from configsvc.db.backend import Backend
+from configsvc.db.commits import Writer
+from configsvc.db.people import read_people
+from configsvc.db.queries import batches
+from configsvc.db.tables import access, projects, protections, request_documents, request_notes, requests
+from configsvc.db.transactions import Transactions
+from configsvc.model.access import AuditEntry, Grant, Person, Token
+from configsvc.model.change_requests import LAST_REQUEST, OPEN, ChangeRequest, Protection
+from configsvc.model.revisions import Authorship, Revision, Touched
+
+
+class Note(NamedTuple):
+    """An approval of an effect, or else a comment."""
+
+    author: str
+    time: datetime
+    effect: str | None = None
+    text: str = ""
+    token_hash: str | None = None
+    """Identifies the token that approved. It is empty for an approver without a token."""
+
+
+class Filed(NamedTuple):
+    """A request as it was pushed, and what has happened to it since."""
+
+    request: ChangeRequest
+    parent: int
+    source: str | None
+    action: str
+    effect: str
+    reach: Grant
+    """The environments, jobs and customers that its effect concerns."""
+    subjects: Mapping[str, list[str]]
+    """By document, the variables that it changes. None are listed for a document that changes as a whole."""
+    notes: tuple[Note, ...] = ()
+    lapses: tuple[str | None, ...] = ()
+    """For each approval, why it had lapsed when the request was last saved, or None if it counted."""
+
+
+_PLAIN = [name for name in ChangeRequest._fields if name in requests.c and name != "effect"]
+_OWN = ("parent", "source", "action", "effect")
+
+
+class Reader:
+    def __init__(self, connection: Connection, project: str) -> None:
+        self._connection = connection
+        self._project = project
+
+    def protections(self) -> list[Protection]:
+        query = select(*(protections.c[name] for name in Protection._fields)).where(self._own(protections))
+        return sorted(Protection(*row) for row in self._connection.execute(query))
+
+    def tokens(self) -> dict[str, Token]:
+        return read_tokens(self._connection, self._project)
+
+    def people(self) -> dict[str, Person]:
+        return read_people(self._connection, self._project)
+
+    def one(self, id: int) -> Filed | None:
+        return next(iter(self._find(requests.c.id == id)), None) if 0 < id <= LAST_REQUEST else None
+
+    def published_as(self, revision: int) -> Filed | None:
+        return next(iter(self._find(requests.c.revision == revision)), None)
+
+    def open_by(self, author: str) -> list[Filed]:
+        return self._find(requests.c.state == OPEN, requests.c.author == author)
+
+    def newest(self, state: str | None, below: int, limit: int) -> list[Filed]:
+        return self._find(requests.c.id < below, *([requests.c.state == state] if state else []), limit=limit)
+
+    def documents(self, id: int) -> dict[str, bytes | None]:
+        query = select(request_documents.c.path, request_documents.c.content)
+        return dict(self._connection.execute(query.where(self._of(request_documents, id))).all())
+
+    def _find(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Filed]:
+        query = select(requests).where(self._own(requests), *conditions).order_by(requests.c.id.desc())
+        rows = self._connection.execute(query.limit(limit)).mappings().all()
+        notes: dict[int, list[Note]] = defaultdict(list)
+        noted = select(request_notes).where(self._own(request_notes)).order_by(request_notes.c.number)
+        for batch in batches(row["id"] for row in rows):
+            for note in self._connection.execute(noted.where(request_notes.c.request.in_(batch))):
+                notes[note.request].append(Note(note.author, note.time, note.effect, note.text, note.token_hash))
+        return [_filed(dict(row), notes[row["id"]]) for row in rows]
+
+    def _own(self, table: Table) -> ColumnElement[bool]:
+        return table.c.project == self._project
+
+    def _of(self, table: Table, id: int) -> ColumnElement[bool]:
+        return self._own(table) & (table.c.request == id)
+
+
+class WriteTransaction(Reader):
+    """One transaction, during which nobody else publishes, protects or changes a request."""
+
+    def __init__(self, backend: Backend, connection: Connection, project: str) -> None:
+        super().__init__(connection, project)
+        self._backend = backend
+        holding = update(projects).where(projects.c.name == project).values(head=projects.c.head)
+        self.head: int = connection.scalar(holding.returning(projects.c.head)) or 0
+
+    def lock_access(self) -> None:
+        """Make revocations wait until this transaction ends."""
+        self._connection.execute(update(access).where(self._own(access)).values(stamp=access.c.stamp))
+
+    def protect(self, environment: str, approvals: int) -> None:
+        """A new number of approvals leaves `since` as it is. 0 lifts the protection."""
+        key = {"project": self._project, "folded_environment": environment.casefold()}
+        if not approvals:
+            self._connection.execute(delete(protections).filter_by(**key))
+            return
+        terms = {"environment": environment, "approvals": approvals}
+        first = self._backend.insert(protections).values(**key, **terms, since=self.head)
+        self._connection.execute(first.on_conflict_do_update(index_elements=list(key), set_=terms))
+
+    def add(self, filed: Filed, changes: Mapping[str, bytes | None]) -> int:
+        """Gives its id."""
+        id: int = (self._connection.scalar(select(func.max(requests.c.id)).where(self._own(requests))) or 0) + 1
+        self._connection.execute(insert(requests), _row(filed) | {"project": self._project, "id": id})
+        self.put_documents(id, changes)
+        return id
+
+    def save(self, filed: Filed) -> None:
+        """All but its notes."""
+        its_row = update(requests).where(self._own(requests), requests.c.id == filed.request.id)
+        self._connection.execute(its_row.values(_row(filed)))
+
+    def put_documents(self, id: int, changes: Mapping[str, bytes | None]) -> None:
+        self._connection.execute(delete(request_documents).where(self._of(request_documents, id)))
+        rows = ({"project": self._project, "request": id, "path": p, "content": c} for p, c in changes.items())
+        for batch in batches(rows):
+            self._connection.execute(insert(request_documents), batch)
+
+    def note(self, filed: Filed, note: Note) -> Filed:
+        """`filed` must have been read in this turn."""
+        key = {"project": self._project, "request": filed.request.id, "number": len(filed.notes)}
+        self._connection.execute(insert(request_notes), key | note._asdict())
+        return filed._replace(notes=(*filed.notes, note))
+
+    def commit(
+        self,
+        changes: Mapping[str, bytes | None],
+        authorship: Authorship,
+        touched: Iterable[Touched],
+        now: datetime,
+        source: str | None,
+    ) -> Revision | None:
+        """None if another made the project's first revision, before which there is no row to hold."""
+        writer = Writer(self._backend, self._connection, self._project)
+        revision = writer.commit(self.head, changes, authorship, touched, now, source)
+        self.head += bool(revision)
+        return revision
+
+    def audit(self, entries: Iterable[AuditEntry]) -> None:
+        add_entries(self._backend, self._connection, self._project, entries)
+
+
+class Requests:
+    def __init__(self, transactions: Transactions, project: str) -> None:
+        self._transactions = transactions
+        self._project = project
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        with self._transactions.snapshot() as connection:
+            yield Reader(connection, self._project)
+
+    @contextmanager
+    def turn(self) -> Iterator[WriteTransaction]:
+        with self._transactions.writing() as connection:
+            yield WriteTransaction(self._transactions.backend, connection, self._project)
+
+
+def _row(filed: Filed) -> dict[str, Any]:
+    extent: dict[str, Any] = {"protected": filed.request.environments, "reach": filed.reach, "subjects": filed.subjects}
+    extent["git_authors"] = filed.request.git_authors
+    extent["lapses"] = [approval.cause for approval in filed.request.approvals]
+    own = {name: getattr(filed, name) for name in _OWN}
+    return {name: getattr(filed.request, name) for name in _PLAIN} | own | {"extent": json.dumps(extent)}
+
+
+def _filed(row: Mapping[str, Any], notes: list[Note]) -> Filed:
+    extent = json.loads(row["extent"])
+    return Filed(
+        ChangeRequest(
+            **{name: row[name] for name in _PLAIN},
+            environments=tuple(extent["protected"]),
+            git_authors=tuple(extent.get("git_authors", ())),
+        ),
+        **{name: row[name] for name in _OWN},
+        reach=Grant(*map(tuple, extent["reach"])),
+        subjects=extent["subjects"],
+        notes=tuple(notes),
+        lapses=tuple(extent.get("lapses", ())),
+    )

@@ -1,0 +1,57 @@
+"""Who is signed in to one project's pages. A sign-in is found by the hash of a key that only its browser has."""
+
+import json
+import secrets
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import delete, insert, select
+
+from configsvc.db.audit import add_entries
+from configsvc.db.tables import access, people, sign_ins
+from configsvc.db.transactions import Transactions
+from configsvc.model.access import AuditEntry
+
+
+class SignIn(NamedTuple):
+    name: str
+    expires: datetime
+    token_hash: str | None
+    """None for a person whom the OpenID provider vouched for."""
+    groups: tuple[str, ...] = ()
+
+
+class SignIns:
+    def __init__(self, transactions: Transactions, project: str) -> None:
+        self._transactions = transactions
+        self._project = project
+        self._own = sign_ins.c.project == project
+
+    def begin(self, hashed: str, sign_in: SignIn, now: datetime) -> None:
+        """Also clears away those that have expired, and gives a project without tokens its key."""
+        backend, project = self._transactions.backend, self._project
+        row = sign_in._asdict() | {"project": project, "hash": hashed, "groups": json.dumps(sign_in.groups)}
+        first = {"project": project, "stamp": secrets.token_hex(16), "etag_key": secrets.token_hex(32)}
+        with self._transactions.writing() as connection:
+            connection.execute(backend.insert(access).on_conflict_do_nothing(), first)
+            connection.execute(delete(sign_ins).where(self._own, sign_ins.c.expires <= now))
+            connection.execute(insert(sign_ins), row)
+            add_entries(backend, connection, project, [AuditEntry(now, sign_in.name, "sign-in")])
+
+    def find(self, hashed: str, now: datetime) -> SignIn | None:
+        """A person keeps only the groups that the provider also named at their latest sign-in."""
+        its_person = (people.c.project == sign_ins.c.project) & (people.c.name == sign_ins.c.name)
+        query = select(sign_ins, people.c.groups.label("latest")).outerjoin(people, its_person)
+        with self._transactions.reading() as connection:
+            row = connection.execute(
+                query.where(self._own, sign_ins.c.hash == hashed, sign_ins.c.expires > now)
+            ).first()
+        if row is None:
+            return None
+        groups = set(json.loads(row.groups)) & set(json.loads(row.latest or "[]"))
+        return SignIn(row.name, row.expires, row.token_hash, tuple(sorted(groups)))
+
+    def end(self, hashed: str, name: str, now: datetime) -> None:
+        with self._transactions.writing() as connection:
+            connection.execute(delete(sign_ins).where(self._own, sign_ins.c.hash == hashed))
+            add_entries(self._transactions.backend, connection, self._project, [AuditEntry(now, name, "sign-out")])

@@ -1,0 +1,405 @@
+"""The tables as the newest migration leaves them. A backup holds every table that is declared here."""
+
+import re
+import zlib
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Dialect,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from configsvc.model.problems import Problem, Refusal
+
+# Column types that give back exactly what they were given, and accept the same values on either database.
+
+# PostgreSQL has no NUL in text, and UTF-8 has no surrogates. Each is kept as the control SUB and four hex digits.
+_UNSTORABLE = re.compile("[\x00\x1a\ud800-\udfff]")
+_ESCAPE = re.compile("\x1a([0-9a-f]{4})")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Damaged(Exception):
+    """A stored value that nothing here could have written. SQLite lets any column hold any type."""
+
+
+_WRONG_TYPE = "a value is not of its column's type"
+
+
+class AnyText(TypeDecorator[str]):
+    """Any Python string. One that is part of a key has a limit, since PostgreSQL's index entries have one."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, what: str = "", most_bytes: int | None = None) -> None:
+        super().__init__()
+        self.what = what
+        self.most_bytes = most_bytes
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None:
+            return None
+        text = _UNSTORABLE.sub(lambda match: f"\x1a{ord(match[0]):04x}", value)
+        if self.most_bytes and len(text.encode()) > self.most_bytes:
+            message = f"{self.what} is over the store's limit of {self.most_bytes} bytes."
+            raise Refusal(Problem("limit", message, "Use a shorter one."))
+        return text
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        try:
+            if value is None or "\x1a" not in value:
+                return value
+        except TypeError:
+            raise Damaged(_WRONG_TYPE) from None
+        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+
+
+class Instant(TypeDecorator[datetime]):
+    """Microseconds since 1970, so that no setting of a server or session can shift it. It is read in UTC."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        try:
+            return None if value is None else _EPOCH + value * _MICROSECOND
+        except (TypeError, OverflowError):
+            raise Damaged(_WRONG_TYPE) from None
+
+
+class Compressed(TypeDecorator[bytes]):
+    """Bytes in zlib's format, whose checksum also makes a damaged document fail to be read."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: bytes | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else zlib.compress(value)
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> bytes | None:
+        try:
+            return None if value is None else zlib.decompress(value)
+        except (TypeError, zlib.error):
+            raise Damaged("a document fails its checksum") from None
+
+
+metadata = MetaData()
+
+_NAME = AnyText("A name", 512)
+_PATH = AnyText("A document's path", 2048)
+
+
+def _of_a_revision() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(["project", "revision"], ["ctx_revisions.project", "ctx_revisions.number"])
+
+
+projects = Table(
+    "ctx_projects",
+    metadata,
+    Column("name", _NAME, primary_key=True),
+    Column("head", Integer, nullable=False),
+)
+
+revisions = Table(
+    "ctx_revisions",
+    metadata,
+    Column("project", _NAME),
+    Column("number", Integer),
+    Column("digest", Text, nullable=False),
+    Column("time", Instant, nullable=False),
+    Column("author", AnyText, nullable=False),
+    Column("message", AnyText, nullable=False),
+    Column("git_commit", AnyText),
+    Column("git_author", AnyText),
+    PrimaryKeyConstraint("project", "number"),
+    ForeignKeyConstraint(["project"], ["ctx_projects.name"]),
+    Index("ctx_revisions_by_time", "project", "time", "number"),
+)
+
+blobs = Table(
+    "ctx_blobs",
+    metadata,
+    Column("project", _NAME),
+    Column("hash", _NAME),
+    Column("content", Compressed, nullable=False),
+    PrimaryKeyConstraint("project", "hash"),
+)
+
+documents = Table(
+    "ctx_documents",
+    metadata,
+    Column("project", _NAME),
+    Column("path", _PATH),
+    Column("hash", _NAME, nullable=False),
+    Column("first_revision", Integer, nullable=False),
+    Column("last_revision", Integer),
+    Column("anchor", Integer, nullable=False),
+    PrimaryKeyConstraint("path", "project", "last_revision"),
+    ForeignKeyConstraint(["project", "hash"], ["ctx_blobs.project", "ctx_blobs.hash"]),
+    Index("ctx_documents_by_anchor", "anchor", "project", "first_revision", "last_revision"),
+)
+
+group_versions = Table(
+    "ctx_group_versions",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("group_name", _NAME),
+    Column("version", Integer),
+    Column("revision", Integer, nullable=False),
+    Column("environment", AnyText, nullable=False),
+    PrimaryKeyConstraint("folded_environment", "group_name", "project", "version"),
+    _of_a_revision(),
+    Index("ctx_group_versions_by_revision", "revision", "project"),
+    Index("ctx_group_versions_by_environment", "folded_environment", "project", "revision"),
+    Index("ctx_group_versions_by_group", "group_name", "project", "revision"),
+)
+
+last_changes = Table(
+    "ctx_last_changes",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("group_name", _NAME),
+    Column("variable", AnyText("A variable's name", 1024)),
+    Column("revision", Integer, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment", "group_name", "variable"),
+    _of_a_revision(),
+)
+
+secrets = Table(
+    "ctx_secrets",
+    metadata,
+    Column("project", _NAME),
+    Column("variable", AnyText("A variable's name", 2048)),
+    PrimaryKeyConstraint("project", "variable"),
+)
+"""The variables that a revision has marked secret, under all their names."""
+
+renames = Table(
+    "ctx_renames",
+    metadata,
+    Column("project", _NAME),
+    Column("variable", AnyText("A variable's name", 2048)),
+    Column("revision", Integer),
+    Column("others", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "variable", "revision"),
+)
+"""The other names of a variable, as a JSON list. They become secret when it does."""
+
+sources = Table(
+    "ctx_sources",
+    metadata,
+    Column("project", _NAME),
+    Column("git_commit", _NAME),
+    Column("revision", Integer, nullable=False),
+    PrimaryKeyConstraint("git_commit", "project"),
+    _of_a_revision(),
+    Index("ctx_sources_by_revision", "project", "revision"),
+)
+
+tags = Table(
+    "ctx_tags",
+    metadata,
+    Column("project", _NAME),
+    Column("name", _NAME),
+    Column("revision", Integer, nullable=False),
+    Column("time", Instant, nullable=False),
+    Column("author", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "name"),
+    _of_a_revision(),
+    Index("ctx_tags_by_revision", "revision", "project"),
+)
+
+access = Table(
+    "ctx_access",
+    metadata,
+    Column("project", _NAME, primary_key=True),
+    Column("stamp", Text, nullable=False),
+    Column("etag_key", Text, nullable=False),
+)
+"""The stamp is drawn anew for each change to tokens, allowances or tags. A count would recur after a restore."""
+
+tokens = Table(
+    "ctx_tokens",
+    metadata,
+    Column("project", _NAME),
+    Column("hash", _NAME),
+    Column("name", _NAME, nullable=False),
+    Column("rights", AnyText, nullable=False),
+    Column("created", Instant, nullable=False),
+    Column("creator", AnyText, nullable=False),
+    Column("expires", Instant),
+    Column("revoked", Instant),
+    PrimaryKeyConstraint("project", "hash"),
+)
+
+allowances = Table(
+    "ctx_allowances",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("pattern", AnyText("A pattern", 1024)),
+    Column("environment", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment", "pattern"),
+)
+
+audit = Table(
+    "ctx_audit",
+    metadata,
+    Column("project", _NAME),
+    Column("time", Instant),
+    Column("identity", _NAME),
+    Column("actor", AnyText, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("folded_environment", AnyText),
+    Column("environment", AnyText),
+    Column("job", AnyText),
+    Column("instance", AnyText),
+    Column("customer", AnyText),
+    Column("revision", Integer),
+    Column("detail", AnyText, nullable=False),
+    Column("times", BigInteger, nullable=False),
+    PrimaryKeyConstraint("project", "time", "identity"),
+)
+
+sign_ins = Table(
+    "ctx_sign_ins",
+    metadata,
+    Column("project", _NAME),
+    Column("hash", _NAME),
+    Column("name", AnyText, nullable=False),
+    Column("expires", Instant, nullable=False),
+    Column("token_hash", Text),
+    Column("groups", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "hash"),
+)
+
+people = Table(
+    "ctx_people",
+    metadata,
+    Column("project", _NAME),
+    Column("name", AnyText("A name", 1024)),
+    Column("subject", AnyText, nullable=False),
+    Column("aliases", AnyText, nullable=False),
+    Column("groups", AnyText, nullable=False),
+    Column("rights", AnyText, nullable=False),
+    Column("revoked", Instant),
+    PrimaryKeyConstraint("project", "name"),
+)
+"""What the OpenID provider last said of each person who has signed in."""
+
+submissions = Table(
+    "ctx_submissions",
+    metadata,
+    Column("project", _NAME),
+    Column("id", _NAME),
+    Column("expires", Instant, nullable=False),
+    Column("location", AnyText),
+    PrimaryKeyConstraint("project", "id"),
+)
+"""The forms that were carried out, each with the address of the page that shows its result."""
+
+webhooks = Table(
+    "ctx_webhooks",
+    metadata,
+    Column("project", _NAME),
+    Column("name", _NAME),
+    Column("shown", AnyText, nullable=False),
+    Column("sealed", Text, nullable=False),
+    Column("salt", Text, nullable=False),
+    Column("events", Text, nullable=False),
+    Column("created", Instant, nullable=False),
+    Column("creator", AnyText, nullable=False),
+    Column("last_time", Instant),
+    Column("last_outcome", AnyText),
+    PrimaryKeyConstraint("project", "name"),
+)
+
+deliveries = Table(
+    "ctx_deliveries",
+    metadata,
+    Column("project", _NAME),
+    Column("webhook", _NAME),
+    Column("id", _NAME),
+    Column("event", AnyText, nullable=False),
+    Column("due", Instant, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    PrimaryKeyConstraint("project", "webhook", "id"),
+    Index("ctx_deliveries_by_due", "due"),
+)
+"""What webhooks have yet to be told."""
+
+protections = Table(
+    "ctx_protections",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("environment", AnyText, nullable=False),
+    Column("approvals", Integer, nullable=False),
+    Column("since", Integer, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment"),
+)
+
+requests = Table(
+    "ctx_requests",
+    metadata,
+    Column("project", _NAME),
+    Column("id", Integer),
+    Column("state", Text, nullable=False),
+    Column("description", AnyText, nullable=False),
+    Column("author", AnyText, nullable=False),
+    Column("created", Instant, nullable=False),
+    Column("git_commit", AnyText),
+    Column("git_author", AnyText),
+    Column("required", Integer, nullable=False),
+    Column("revision", Integer),
+    Column("closed_by", AnyText),
+    Column("reason", AnyText),
+    Column("parent", Integer, nullable=False),
+    Column("source", AnyText),
+    Column("action", Text, nullable=False),
+    Column("effect", Text, nullable=False),
+    Column("extent", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "id"),
+)
+
+request_documents = Table(
+    "ctx_request_documents",
+    metadata,
+    Column("project", _NAME),
+    Column("request", Integer),
+    Column("path", _PATH),
+    Column("content", Compressed),
+    PrimaryKeyConstraint("project", "request", "path"),
+)
+"""What a request changes in its parent. Without content, it deletes the document."""
+
+request_notes = Table(
+    "ctx_request_notes",
+    metadata,
+    Column("project", _NAME),
+    Column("request", Integer),
+    Column("number", Integer),
+    Column("author", AnyText, nullable=False),
+    Column("time", Instant, nullable=False),
+    Column("effect", Text),
+    Column("text", AnyText, nullable=False),
+    Column("token_hash", Text),
+    PrimaryKeyConstraint("project", "request", "number"),
+)

@@ -1,0 +1,124 @@
+"""Every use of a database goes through here: it is migrated first, and whatever it fails with becomes a Refusal."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection, exc, func, inspect, select
+
+from configsvc.db import migrate
+from configsvc.db.backend import Backend
+from configsvc.db.errors import Failure
+from configsvc.db.tables import Damaged
+from configsvc.model.problems import Refusal
+
+_CLOCK_SECONDS = 60
+
+
+class Transactions:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._is_current = False
+        self._clock: tuple[datetime, float] | None = None
+        """The time of a database server, and this machine's monotonic time when that was read."""
+
+    def now(self) -> datetime:
+        """Return the time by the database's clock, which all users of the store share."""
+        if not self._is_current:
+            with self._connected():
+                pass
+        if self._clock is None:
+            return datetime.now(UTC)
+        return self._clock[0] + timedelta(seconds=time.monotonic() - self._clock[1])
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Each statement sees all that was committed before it."""
+        with self._connected() as connection:
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """All statements see the same state."""
+        with self._connected() as connection:
+            self.backend.begin_snapshot(connection)
+            migrate.known_format(connection)
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Durable once the block has ended, and undone if it raises."""
+        with self._connected() as connection:
+            self.backend.begin_writing(connection)
+            # A later release may have migrated the store since this process opened it.
+            migrate.known_format(connection)
+            yield connection
+            connection.commit()
+
+    def close(self) -> None:
+        self.backend.engine.dispose()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns this database's failures into refusals."""
+        try:
+            yield
+        except Exception as failure:
+            refusal = self._explain(failure)
+            if refusal is None:
+                raise
+            try:
+                raise refusal from None
+            finally:
+                # `from None` only hides the driver's exception, which holds the password or a statement's values.
+                refusal.__context__ = None
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        with self.explaining(), self.backend.engine.connect() as connection:
+            if not self._is_current:
+                self._migrate(connection)
+            elif self._clock and time.monotonic() - self._clock[1] > _CLOCK_SECONDS:
+                self._read_clock(connection)
+            yield connection
+
+    def _migrate(self, connection: Connection) -> None:
+        if not migrate.is_current(connection):
+            connection.rollback()
+            self.backend.begin_writing(connection)
+            self.backend.lock_schema(connection)
+            # Another process may have done it during the wait.
+            if not migrate.is_current(connection):
+                self._upgrade(connection)
+        connection.commit()
+        self._read_clock(connection)
+        self._is_current = True
+
+    def _upgrade(self, connection: Connection) -> None:
+        from configsvc.db.revision_times import restore_own_times
+        from configsvc.db.secret_marks import mark_history
+
+        was = migrate.known_format(connection) if inspect(connection).has_table(migrate.VERSION_TABLE) else None
+        migrate.upgrade(connection)
+        # These read documents and use today's tables, which a migration cannot rely on.
+        if was and was < "0005":
+            restore_own_times(connection)
+            mark_history(self.backend, connection)
+
+    def _read_clock(self, connection: Connection) -> None:
+        if connection.dialect.name != "sqlite":
+            now: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
+            self._clock = now.astimezone(UTC), time.monotonic()
+            connection.rollback()
+
+    def _explain(self, failure: BaseException) -> Refusal | None:
+        if isinstance(failure, exc.StatementError) and failure.orig:
+            failure = failure.orig
+        if isinstance(failure, Refusal):
+            return failure
+        if isinstance(failure, exc.TimeoutError):
+            return Failure.LOCKED.of(self.backend.name, "all connections to it stayed in use")
+        if isinstance(failure, Damaged):
+            return Failure.DAMAGED.of(self.backend.name, str(failure))
+        return self.backend.explain(failure)

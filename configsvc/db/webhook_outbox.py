@@ -1,0 +1,42 @@
+"""What webhooks have yet to be told. A row is written in the transaction of the change that it tells of."""
+
+import json
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, insert, select
+
+from configsvc.db.tables import deliveries, webhooks
+from configsvc.db.transactions import Transactions
+from configsvc.model.access import AuditEntry
+from configsvc.model.data import as_json
+from configsvc.model.webhooks import EVENTS
+
+
+def announce(connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
+    """In the caller's transaction. The audit has an entry for each environment, and they make one event."""
+    events: dict[tuple[Any, ...], set[str]] = defaultdict(set)
+    for entry in entries:
+        if entry.action in EVENTS:
+            facts = (entry.action, entry.time, entry.actor, entry.revision, entry.detail.get("request"))
+            events[facts].update(filter(None, [entry.environment]))
+    if not events:
+        return
+    hooks = connection.execute(select(webhooks.c.name, webhooks.c.events).where(webhooks.c.project == project)).all()
+    for facts, environments in events.items():
+        event = dict(zip(("event", "time", "actor", "revision", "request"), facts, strict=True))
+        event |= {"project": project, "environments": [*sorted(environments)]}
+        text = as_json(event)
+        row = {"project": project, "id": secrets.token_hex(16), "event": text, "due": event["time"], "attempts": 0}
+        if rows := [row | {"webhook": name} for name, wanted in hooks if event["event"] in json.loads(wanted)]:
+            connection.execute(insert(deliveries), rows)
+
+
+def waiting(transactions: Transactions, now: datetime) -> list[tuple[str, str]]:
+    """The project and name of each webhook for which something is due."""
+    query = select(deliveries.c.project, deliveries.c.webhook).where(deliveries.c.due <= now).distinct()
+    with transactions.reading() as connection:
+        return [(project, name) for project, name in connection.execute(query)]

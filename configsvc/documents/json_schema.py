@@ -1,0 +1,156 @@
+"""JSON Schemas of the documents, for editors. They help with typing; only `ctx validate` decides."""
+
+from typing import Any
+
+from configsvc.documents.schema_reader import CONNECTION_KEYS, ITEM_TYPES
+from configsvc.documents.schemas import LOAD_FORMATS
+from configsvc.model.numbers import THOUSANDS
+from configsvc.model.types import TYPES
+
+Json = dict[str, Any]
+
+KINDS = ("group", "job", "environment", "values")
+
+
+def json_schema(kind: str) -> Json:
+    document = {"group": _group, "job": _job, "environment": _environment, "values": _values}[kind]()
+    heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"configsvc {kind} file"}
+    return heading | document | {"type": ["object", "null"]}
+
+
+def _text(description: str) -> Json:
+    """Editors type scalars as YAML does, so any of them may be what ctx reads as text."""
+    return {"description": description, "type": ["string", "number", "boolean"]}
+
+
+def _flag(description: str) -> Json:
+    return {"description": description, "type": "boolean"}
+
+
+def _object(properties: Json, *required: str) -> Json:
+    return {"type": "object", "properties": properties, "additionalProperties": False, "required": list(required)}
+
+
+def _list(description: str, item: Json) -> Json:
+    return {"description": description, "anyOf": [{"type": "array", "items": item}, item]}
+
+
+def _environments() -> Json:
+    return _list("It exists only in these environments.", {"type": "string"})
+
+
+def _value() -> Json:
+    """Any mapping may be a json variable's data, so these are offered and not required."""
+    return {
+        "properties": {
+            "vault": {"description": "A key of a Vault secret: MOUNT/PATH#KEY."},
+            "version": {"description": "With vault: the version of a KV v2 secret to pin."},
+            "env": {"description": "The name of an OS variable on the runner."},
+            "default": {"description": "With env: the value where the OS variable is not set."},
+            "file": {"description": "A file on the runner, whose text is the value. ${env:NAME} expands."},
+            "template": {"description": "Text with ${name}, ${group.name} and ${env:NAME}. $$ is a dollar."},
+            "expr": {"description": "A CEL expression over other variables."},
+            "literal": {"description": "Exactly this, whatever it looks like."},
+        }
+    }
+
+
+def _variables(description: str) -> Json:
+    length = {"type": "integer", "minimum": 0}
+    variable = _object(
+        {
+            "type": {"description": "What the value is. The default is string.", "enum": list(TYPES)},
+            "items": {"description": "The type of a list's items.", "enum": list(ITEM_TYPES)},
+            "default": {"description": "The value where no environment gives one."} | _value(),
+            "description": _text("What it is for."),
+            "required": _flag("False allows no value."),
+            "parameter": _flag("It may be given at run time instead of in the files."),
+            "locked": _flag("Loaded files and --set cannot change it."),
+            "export": _flag("False makes it an intermediate that runners do not get."),
+            "secret": _flag(
+                "It must come from a reference, and is masked. A name like a password needs true or false."
+            ),
+            "per_environment": _flag("It is never inherited from a parent environment."),
+            "per_customer": _flag("Every customer states its own value."),
+            "distinct": _flag("No two environments share the value. False lets them, and customers, share a secret."),
+            "raw": _flag("Its ${...} is meant for Kettle or Hop, so their formats do not escape it."),
+            "choices": _list("The values allowed.", _text("A value.")),
+            "min": _text("The least value allowed."),
+            "max": _text("The greatest value allowed."),
+            "min_length": {"description": "The fewest characters or items."} | length,
+            "max_length": {"description": "The most characters or items."} | length,
+            "pattern": _text("An RE2 pattern that the whole value must match."),
+            "format": _text("How its dates are spelled where they come in, as a strptime pattern."),
+            "thousands": {
+                "description": "What separates thousands where its numbers come in.",
+                "enum": list(THOUSANDS),
+            },
+            "environments": _environments(),
+        }
+    )
+    options = variable | {"type": ["object", "null"]}
+    return {"description": description, "type": "object", "additionalProperties": options}
+
+
+def _load() -> Json:
+    load = _object(
+        {
+            "file": _text("Its path on the runner. ${env:NAME} expands."),
+            "optional": _flag("True forgives a missing file."),
+            "format": {"description": "By default the extension decides.", "enum": list(LOAD_FORMATS)},
+            "separator": _text("What stands between a name and its value."),
+            "encoding": _text("Its code page where it is not Unicode, such as windows-1250."),
+        },
+        "file",
+    )
+    return _list(
+        "Files of values read on the runner, or false.", {"anyOf": [load, {"type": "string"}, {"const": False}]}
+    )
+
+
+def _schema() -> Json:
+    rule = {
+        "check": _text("A CEL expression that must be true."),
+        "message": _text("What to say when it is not."),
+        "environments": _environments(),
+    }
+    return _object(
+        {
+            "description": _text("What it is for."),
+            "environments": _environments(),
+            "variables": _variables("Its variables, by name."),
+            "rules": _list("Checks over several variables.", _object(rule, "check")),
+        }
+    )
+
+
+def _group() -> Json:
+    connection = _object({key: _text(description) for key, description in CONNECTION_KEYS.items()})
+    about = {"description": "The database that it describes. Each value is a template over its variables."}
+    return _object(_schema()["properties"] | {"connection": about | connection})
+
+
+def _job() -> Json:
+    use = {
+        "group": _text("The group."),
+        "prefix": _text("What to put before each of its names."),
+        "variables": _list("Only these of its variables.", {"type": "string"}),
+    }
+    uses = _list("Groups, or group.name for one variable.", {"anyOf": [{"type": "string"}, _object(use, "group")]})
+    own = {"uses": uses, "returns": _variables("The results that it reports."), "load": _load()}
+    own["os_variables"] = _list("OS variables such as PATH that `ctx run` may set for it.", {"type": "string"})
+    return _object(_schema()["properties"] | own)
+
+
+def _environment() -> Json:
+    return _object(
+        {
+            "description": _text("What it is for."),
+            "extends": _text("The environment it inherits from."),
+            "load": _load(),
+        }
+    )
+
+
+def _values() -> Json:
+    return {"additionalProperties": _value()}

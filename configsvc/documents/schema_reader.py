@@ -1,0 +1,362 @@
+"""Read the documents that declare things: a group, a job, an environment."""
+
+import re
+from collections.abc import Collection
+
+from configsvc.documents.contents import Documents
+from configsvc.documents.schemas import LOAD_FORMATS, Environment, Load, Schema, Use, WrittenRule
+from configsvc.documents.yaml import parser as nodes
+from configsvc.documents.yaml.fields import Fields, Reporter, as_mapping
+from configsvc.documents.yaml.parser import Mapping, Node, Scalar
+from configsvc.model.constraints import compiled, is_below
+from configsvc.model.data import Data
+from configsvc.model.dates import usable_pattern
+from configsvc.model.definitions import Name, Reference
+from configsvc.model.numbers import THOUSANDS
+from configsvc.model.passwords import HOLE, holds_password, is_password_name
+from configsvc.model.problems import (
+    SECRET_LITERAL,
+    UNMARKED_SECRET,
+    BadValue,
+    Problem,
+    Refusal,
+    Suggester,
+    suggest,
+    unknown,
+)
+from configsvc.model.templates import parse_path, parse_template
+from configsvc.model.text import code_page_named
+from configsvc.model.types import BOOLEANS, ORDERED_TYPES, TEXT_TYPES, TYPES, typed
+from configsvc.model.variables import JOB, RETURNS, VARIABLE_NAME, Variable
+
+# A group's `connection:`: how its variables make up a database login. It never holds a password itself.
+
+CONNECTION_KEYS = {
+    "url": "A JDBC or SQLAlchemy URL.",
+    "driver": "Without url: postgresql, mysql, mariadb, mssql, oracle or another SQLAlchemy dialect.",
+    "host": "Without url: the server's name.",
+    "port": "Without url: its port, if it is not the usual one.",
+    "database": "Without url: the database, or Oracle's service name.",
+    "user": "Who logs in.",
+    "password": "The variable that holds the password, as ${name}.",
+    "tls": "disable, prefer, require, verify-ca or verify-full.",
+    "tls_ca": "The file of the authorities that may sign the server's certificate.",
+    "tls_cert": "The file of the client's certificate.",
+    "tls_key": "The file of that certificate's key.",
+}
+TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
+
+_ADDRESS = ("driver", "host", "port", "database")
+
+
+def read_connection(group: Fields, variables: Collection[str]) -> tuple[tuple[str, str], ...]:
+    """Its sound entries, each a template's text. The others are reported."""
+    node = group.node("connection")
+    if node is None:
+        return ()
+    mapping = as_mapping(node, '"connection"', 'connection: {url: "${jdbc_url}"}', group.reporter)
+    fields = Fields(mapping, CONNECTION_KEYS, group.reporter)
+    given = mapping.entries
+    if mapping is node and "url" not in given and not ("driver" in given and "host" in given):
+        group.invalid("connection", "A connection needs `url`, or `driver` and `host`.", 'Add `url: "${jdbc_url}"`.')
+    for key in _ADDRESS:
+        if key in given and "url" in given:
+            fields.invalid(key, f"A connection with `url` takes its {key} from there.", "Remove one of the two.")
+    entries = []
+    for key in CONNECTION_KEYS:
+        if (text := fields.text(key)) is not None:
+            try:
+                _check(key, text, variables, fields)
+                entries.append((key, text))
+            except BadValue as failure:
+                fields.reporter.add(failure.problem, fields.line(key))
+    return tuple(entries)
+
+
+def _check(key: str, text: str, variables: Collection[str], fields: Fields) -> None:
+    parts = parse_template(text, str).parts
+    fixed = "".join(part if isinstance(part, str) else HOLE for part in parts)
+    if fixed.strip(HOLE) if key == "password" else holds_password(fixed):
+        message = f"The connection's {key} spells out a password."
+        hint = 'Declare a variable with `secret: true`, and write `password: "${password}"`.'
+        fields.reporter.add(Problem(SECRET_LITERAL, message, hint, warning=key != "password"), fields.line(key))
+    for part in parts:
+        if isinstance(part, Reference):
+            hint = f"Declare one with `default: {{env: {part.target}}}`."
+            raise BadValue("bad-template", "A connection uses only its group's variables.", hint)
+        if isinstance(part, Name) and part.key not in variables:
+            raise BadValue.of(unknown("variable", part.key, variables, "in this group"))
+    if HOLE in fixed:
+        return
+    if key == "tls" and fixed not in TLS_MODES:
+        raise BadValue("bad-schema", f'There is no tls "{fixed}".', suggest(fixed, TLS_MODES))
+    if key == "port" and not (re.fullmatch("[0-9]{1,5}", fixed) and 0 < int(fixed) < 65536):
+        raise BadValue("bad-schema", "A port is a number from 1 to 65535.", 'For a variable, write "${port}".')
+
+
+# Read one variable's declaration, and check that its options agree with each other.
+
+FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct", "raw")
+CONSTRAINTS = ("choices", "min", "max", "min_length", "max_length", "pattern")
+OPTIONS = ("type", "items", "default", "description", *FLAGS, *CONSTRAINTS, "format", "thousands", "environments")
+ITEM_TYPES = tuple(name for name in TYPES if name != "list")
+
+_FITTING_TYPES = {
+    "min": ORDERED_TYPES,
+    "max": ORDERED_TYPES,
+    "format": ("date", "datetime"),
+    "thousands": ("int", "decimal", "port"),
+}
+
+
+def read_variable(variable: Variable, fields: Fields, environments: dict[str, str]) -> Variable:
+    """Complete `variable`, which has its key, its place and its group's restriction."""
+    flags = {flag: value for flag in FLAGS if fields.node(flag) and (value := fields.flag(flag)) is not None}
+    own = fields.environments(environments)
+    inherited = variable.environments
+    variable = variable._replace(
+        type=fields.choice("type", TYPES) or "string",
+        items=fields.choice("items", ITEM_TYPES) or "string",
+        description=fields.text("description") or "",
+        min_length=fields.count("min_length"),
+        max_length=fields.count("max_length"),
+        environments=inherited if own is None else tuple(e for e in own if inherited is None or e in inherited),
+        **flags,  # type: ignore[arg-type]
+    )
+    if fields.text("type") in (None, variable.type):
+        variable = _with_constraints(_with_spelling(variable, fields), fields)
+        _check_agreement(variable, fields)
+    if "secret" not in flags and variable.group != RETURNS and needs_secret_option(variable):
+        message = "It is named like a password, but does not say whether it is secret."
+        hint = "Add `secret: true` and give it a reference such as {env: NAME}, or else add `secret: false`."
+        fields.reporter.add(Problem(UNMARKED_SECRET, message, hint, warning=True), variable.line or 1)
+    return variable
+
+
+def needs_secret_option(variable: Variable) -> bool:
+    """Whether it must say `secret: true` or `secret: false`. A switch, a date or a path holds no password."""
+    return _item(variable).type in ("string", "int", "decimal", "json") and is_password_name(variable.name)
+
+
+def _item(variable: Variable) -> Variable:
+    """What constraints and spellings apply to: the variable, or the items of a list."""
+    return variable._replace(type=variable.items) if variable.type == "list" else variable
+
+
+def _fits(option: str, variable: Variable, fields: Fields) -> bool:
+    if fields.node(option) is None:
+        return False
+    fitting = _FITTING_TYPES[option]
+    if _item(variable).type not in fitting:
+        hint = f"It applies to {', '.join(fitting)}. For a length, use min_length and max_length."
+        fields.invalid(option, f'"{option}" does not apply to the type {_item(variable).type}.', hint)
+    return _item(variable).type in fitting
+
+
+def _with_spelling(variable: Variable, fields: Fields) -> Variable:
+    if _fits("format", variable, fields) and (pattern := fields.text("format")) is not None:
+        if usable_pattern(pattern):
+            variable = variable._replace(format=pattern)
+        else:
+            fields.invalid("format", "The format is no strptime pattern with a year.", 'Write it like "%d/%m/%Y".')
+    if _fits("thousands", variable, fields) and (separator := fields.text("thousands")) is not None:
+        if separator in THOUSANDS:
+            variable = variable._replace(thousands=separator)
+        else:
+            choices = ", ".join(f'"{choice}"' for choice in THOUSANDS)
+            fields.invalid("thousands", "This is no thousands separator.", f"Use one of {choices}.")
+    return variable
+
+
+def _with_constraints(variable: Variable, fields: Fields) -> Variable:
+    def constant(option: str, text: str | None) -> Data:
+        try:
+            return typed(text, _item(variable))
+        except BadValue as failure:
+            fields.invalid(option, f'"{option}" does not fit the type. {failure}', failure.problem.hint)
+            return None
+
+    for bound in ("min", "max"):
+        if _fits(bound, variable, fields):
+            variable = variable._replace(**{bound: constant(bound, fields.text(bound))})  # type: ignore[arg-type]
+    if not variable.secret and (texts := fields.texts("choices")):
+        choices = tuple(constant("choices", text) for text in texts)
+        variable = variable._replace(choices=() if None in choices else choices)
+    if (pattern := fields.text("pattern")) is not None:
+        try:
+            compiled(pattern)
+            variable = variable._replace(pattern=pattern)
+        except BadValue as failure:
+            fields.reporter.add(failure.problem, fields.line("pattern"))
+    return variable
+
+
+def _check_agreement(variable: Variable, fields: Fields) -> None:
+    if fields.node("items") and variable.type != "list":
+        fields.invalid("items", '"items" applies to a list only.', "Add `type: list`, or remove it.")
+    for option in ("min_length", "max_length"):
+        if fields.node(option) and variable.type not in (*TEXT_TYPES, "list"):
+            fields.invalid(option, f'"{option}" does not apply to the type {variable.type}.', "Use min and max.")
+    for low, high in (("min", "max"), ("min_length", "max_length")):
+        least, most = getattr(variable, low), getattr(variable, high)
+        if least is not None and most is not None and is_below(most, least):
+            fields.invalid(low, f'"{low}" is above "{high}", so no value fits.', "Correct one of them.")
+    if variable.locked and variable.parameter:
+        fields.invalid("locked", "A parameter is given at run time, which `locked` forbids.", "Remove one of them.")
+    if variable.secret and fields.node("choices"):
+        fields.invalid("choices", "The choices would store the secret in the schema.", "Use `pattern` instead.")
+
+
+_SCHEMA_KEYS = ("description", "environments", "variables", "rules")
+GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
+JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load", "os_variables")
+ENVIRONMENT_KEYS = ("description", "extends", "load")
+RULE_KEYS = ("check", "message", "environments")
+USE_KEYS = ("group", "prefix", "variables")
+LOAD_KEYS = ("file", "optional", "format", "separator", "encoding")
+
+
+def read_root(documents: Documents, file: str, example: str, problems: list[Problem]) -> Mapping | None:
+    """A document's top mapping, or None if it has none that can be read."""
+    try:
+        root, found = nodes.parse(documents.read(file), file)
+    except Refusal as refusal:
+        problems += refusal.problems
+        return None
+    problems += found
+    mapping = as_mapping(root, "the document", example, Reporter(problems, file))
+    return mapping if mapping is root or (isinstance(root, Scalar) and root.null) else None
+
+
+def read_schema(
+    documents: Documents, file: str, name: str, is_job: bool, environments: dict[str, str], suggester: Suggester
+) -> Schema:
+    problems: list[Problem] = []
+    root = read_root(documents, file, "variables: {host: {type: string}}", problems)
+    if root is None:
+        return Schema(name, file, is_job, {}, {}, problems=tuple(problems), readable=False)
+    fields = Fields(root, JOB_KEYS if is_job else GROUP_KEYS, Reporter(problems, file, suggester=suggester))
+    restriction = fields.environments(environments)
+    variables, defaults = _variables(fields, "variables", JOB if is_job else name, restriction, environments)
+    return Schema(
+        name,
+        file,
+        is_job,
+        variables,
+        defaults,
+        rules=tuple(filter(None, (_rule(node, fields.reporter, environments) for node in fields.items("rules")))),
+        description=fields.text("description") or "",
+        environments=restriction,
+        uses=tuple(filter(None, (_use(node, fields.reporter) for node in fields.items("uses")))),
+        returns=tuple(_variables(fields, "returns", RETURNS, None, environments)[0].values()),
+        loads=_loads(fields),
+        os_variables=_os_variables(fields),
+        connection=read_connection(fields, variables),
+        problems=tuple(problems),
+    )
+
+
+def read_environment(
+    documents: Documents, file: str, name: str, environments: dict[str, str], suggester: Suggester
+) -> Environment:
+    problems: list[Problem] = []
+    root = read_root(documents, file, "extends: Production", problems) or Mapping({}, 1, {})
+    fields = Fields(root, ENVIRONMENT_KEYS, Reporter(problems, file, suggester=suggester))
+    parent = fields.text("extends")
+    if parent is not None and parent.casefold() not in environments:
+        fields.reporter.unknown_environment(parent, environments, fields.line("extends"))
+    return Environment(
+        name,
+        file,
+        description=fields.text("description") or "",
+        extends=environments.get((parent or "").casefold()),
+        extends_line=fields.line("extends"),
+        loads=_loads(fields) or (),
+        problems=tuple(problems),
+    )
+
+
+def _variables(
+    parent: Fields, section: str, group: str, restriction: tuple[str, ...] | None, environments: dict[str, str]
+) -> tuple[dict[str, Variable], dict[str, tuple[Node, int]]]:
+    variables, defaults = {}, {}
+    declared = as_mapping(parent.node(section), f'"{section}"', "host: {type: string}", parent.reporter)
+    for name, node in declared.entries.items():
+        line = declared.lines[name]
+        if not re.fullmatch(VARIABLE_NAME, name):
+            hint = "Use letters, digits, underscores, dots and hyphens, and start with neither of the last two."
+            parent.reporter.report("bad-name", f'"{name}" is no valid name for a variable.', hint, line)
+            continue
+        variable = Variable(f"{group}.{name}", parent.reporter.file, line, environments=restriction)
+        reporter = parent.reporter._replace(variable=variable.key)
+        fields = Fields(as_mapping(node, "a variable", f"{name}: {{type: string}}", reporter), OPTIONS, reporter)
+        variables[name] = read_variable(variable, fields, environments)
+        if (default := fields.node("default")) is not None:
+            defaults[name] = default, fields.line("default")
+    return variables, defaults
+
+
+def _rule(node: Node, reporter: Reporter, environments: dict[str, str]) -> WrittenRule | None:
+    if not isinstance(node, Mapping):
+        reporter.report("bad-shape", "Expected a rule to be a mapping.", "Write it like `- check: a <= b`.", node.line)
+        return None
+    fields = Fields(node, RULE_KEYS, reporter)
+    check = fields.required_text("check", "check: pool_min <= pool_max")
+    message, restriction = fields.text("message") or "", fields.environments(environments)
+    return None if check is None else WrittenRule(check, message, restriction, fields.line("check"))
+
+
+def _use(node: Node, reporter: Reporter) -> Use | None:
+    if isinstance(node, Scalar):
+        group, dot, name = node.text.partition(".")
+        return Use(group, (name,) if dot else None, "", node.line)
+    example = "{group: dwh_db, prefix: dwh_}"
+    fields = Fields(as_mapping(node, "a use", example, reporter), USE_KEYS, reporter)
+    used, prefix, names = fields.required_text("group", example), fields.text("prefix"), fields.texts("variables")
+    if prefix and not re.fullmatch(VARIABLE_NAME, prefix):
+        fields.invalid("prefix", f'No name can start with "{prefix}".', "Use letters, digits and underscores.")
+    return None if used is None else Use(used, None if names is None else tuple(names), prefix or "", node.line)
+
+
+def _os_variables(fields: Fields) -> tuple[str, ...]:
+    names = tuple(fields.texts("os_variables") or ())
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            fields.invalid("os_variables", f'"{name}" cannot name an OS variable.', "List whole names, such as PATH.")
+    return names
+
+
+def _loads(parent: Fields) -> tuple[Load, ...] | None:
+    node = parent.node("load")
+    if node is None:
+        return None
+    if isinstance(node, Scalar) and node.text.lower() in BOOLEANS:
+        if BOOLEANS[node.text.lower()]:
+            parent.invalid("load", "`load` names files, or is false.", "Remove it to keep the environment's load.")
+        return ()
+    return tuple(filter(None, (_load(item, parent.reporter) for item in parent.items("load"))))
+
+
+def _load(node: Node, reporter: Reporter) -> Load | None:
+    if isinstance(node, Scalar):
+        node = Mapping({"file": node}, node.line, {"file": node.line})
+    example = '{file: "${env:TALEND_CONTEXT_DIRECTORY}/context.txt"}'
+    fields = Fields(as_mapping(node, "a load", example, reporter), LOAD_KEYS, reporter)
+    path = fields.required_text("file", example)
+    options = bool(fields.flag("optional")), fields.choice("format", LOAD_FORMATS), fields.text("separator")
+    if path is None:
+        return None
+    try:
+        parse_path(path)
+    except BadValue as failure:
+        reporter.add(failure.problem, fields.line("file"))
+        return None
+    return Load(path, *options, reporter.file, fields.line("file"), read_encoding(fields))
+
+
+def read_encoding(fields: Fields) -> str | None:
+    try:
+        return None if (name := fields.text("encoding")) is None else code_page_named(name)
+    except BadValue as failure:
+        fields.reporter.add(failure.problem, fields.line("encoding"))
+        return None

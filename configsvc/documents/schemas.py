@@ -1,0 +1,115 @@
+"""What the schema and environment documents declare."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from configsvc.model.definitions import Expression, inputs
+from configsvc.model.problems import Problem
+from configsvc.model.variables import JOB, Variable, group_of
+
+if TYPE_CHECKING:
+    from configsvc.documents.yaml.parser import Node
+
+LOAD_FORMATS = (
+    "talend",
+    "properties",
+    "dotenv",
+    "csv",
+    "json",
+    "yaml",
+    "shell",
+    "powershell",
+    "docker",
+    "compose",
+    "systemd",
+)
+
+
+class Load(NamedTuple):
+    """A file of values that is read on the runner."""
+
+    path: str
+    """`${env:NAME}` is still to be expanded."""
+    optional: bool = False
+    format: str | None = None
+    separator: str | None = None
+    file: str | None = None
+    line: int | None = None
+    """Where the load is declared."""
+    encoding: str | None = None
+    """The code page in which the file is read if it is not Unicode."""
+
+
+class Use(NamedTuple):
+    """A job's use of a group, or of some of its variables."""
+
+    group: str
+    names: tuple[str, ...] | None
+    prefix: str
+    line: int
+
+
+class WrittenRule(NamedTuple):
+    check: str
+    message: str
+    environments: tuple[str, ...] | None
+    line: int
+
+
+class Rule(NamedTuple):
+    check: Expression
+    message: str
+    environments: tuple[str, ...] | None
+    group: str
+    """The group whose rule it is, or `job`."""
+    file: str
+    line: int
+
+    @property
+    def subjects(self) -> list[str]:
+        """The variables of its own group that it mentions. A rule with none, like a job's, comes with its schema."""
+        return [] if self.group == JOB else [key for key in inputs(self.check) if group_of(key) == self.group]
+
+
+class Schema(NamedTuple):
+    """A group or a job. Its defaults and rules name other schemas, so the Snapshot binds them when asked."""
+
+    name: str
+    file: str
+    is_job: bool
+    variables: dict[str, Variable]
+    defaults: dict[str, tuple["Node", int]]
+    """By variable name: the default as written, and its line."""
+    rules: tuple[WrittenRule, ...] = ()
+    description: str = ""
+    environments: tuple[str, ...] | None = None
+    uses: tuple[Use, ...] = ()
+    returns: tuple[Variable, ...] = ()
+    loads: tuple[Load, ...] | None = None
+    """None leaves the environment's implicit load in force."""
+    connection: tuple[tuple[str, str], ...] = ()
+    """A group's `connection:`: each key, with a template over the group's own variables."""
+    problems: tuple[Problem, ...] = ()
+    readable: bool = True
+    """False if the document could not be parsed, so that nothing is known of its variables."""
+    os_variables: tuple[str, ...] = ()
+    """The OS variables such as PATH that a job's context may set."""
+
+    @property
+    def group(self) -> str:
+        """What the keys of its variables start with."""
+        return JOB if self.is_job else self.name
+
+    @property
+    def label(self) -> str:
+        """Its name among groups and jobs together."""
+        return f"jobs/{self.name}" if self.is_job else self.name
+
+
+class Environment(NamedTuple):
+    name: str
+    file: str | None = None
+    description: str = ""
+    extends: str | None = None
+    extends_line: int | None = None
+    loads: tuple[Load, ...] = ()
+    problems: tuple[Problem, ...] = ()

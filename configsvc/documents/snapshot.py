@@ -1,0 +1,275 @@
+"""The whole configuration, read lazily: a document is parsed when it is first asked for, and only once.
+
+Nothing here raises for a bad document. What is read carries its own problems, so that a caller answers for
+exactly the documents that it consulted.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from configsvc.documents.contents import PARTIAL, Documents, InMemory, applied, contents_of
+from configsvc.documents.expressions import parse_expression
+from configsvc.documents.layout import Layout, Listing, Place, place_of
+from configsvc.documents.name_lookup import Scope, UsedNames
+from configsvc.documents.schema_reader import read_environment, read_schema
+from configsvc.documents.schemas import Environment, Rule, Schema
+from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_defaults, read_settings
+from configsvc.model import limits
+from configsvc.model.definitions import OnceSecret
+from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, unknown
+from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable
+
+if TYPE_CHECKING:
+    from configsvc.documents.text_search import Mentions
+
+
+def lasting_name(key: str, job: str | None) -> str:
+    """Name a variable within the whole project, as `GROUP:NAME` or `jobs/JOB:NAME`. The store indexes these."""
+    group, _, name = key.partition(".")
+    return f"{f'jobs/{job}' if group == JOB else group}:{name}"[:500]
+
+
+class Snapshot:
+    def __init__(self, documents: Documents, secrets: frozenset[str] = frozenset()) -> None:
+        """`secrets` has the `lasting_name` of each variable that any revision marks secret."""
+        self.documents = documents
+        self.secrets = secrets
+        self.layout = Layout(documents)
+        self.suggester = Suggester()
+        self._environments: dict[str, Environment] = {}
+        self._groups: dict[str, Schema] = {}
+        self._jobs: dict[str, Schema] = {}
+        self._defaults: dict[str, Settings] = {}
+        self._rules: dict[str, tuple[list[Rule], list[Problem]]] = {}
+        self._settings: dict[Place, Settings] = {}
+        self._rules_by_subject: dict[str, dict[str, list[int]]] = {}
+        self._customers: dict[str, list[str]] = {}
+        self._last_used: tuple[Schema, UsedNames] | None = None
+
+    def borrow(self, other: "Snapshot", changed: Collection[str]) -> None:
+        """Share what another has parsed, where these changed paths cannot have altered it. Call it first."""
+        is_alike = self.environment_names == other.environment_names and self.secrets == other.secrets
+        if is_alike and not any(path.startswith("schemas/") for path in changed):
+            self._groups, self._jobs = other._groups, other._jobs
+            self._defaults, self._rules = other._defaults, other._rules
+            settings = other._settings.copy()
+            for place in filter(None, map(place_of, changed)):
+                settings.pop(place, None)
+            self._settings = settings  # Only now, since another thread may be reading this Snapshot.
+
+    def edited(self, changes: Mapping[str, bytes | None]) -> "Snapshot":
+        """Another with these changes, which shares what they cannot have altered."""
+        result = Snapshot(InMemory(applied(self.contents, changes)), self.secrets)
+        moved = [path for path in changes if (path in self.contents) != (path in result.contents)]
+        result.layout.borrow(self.layout, moved)
+        result.borrow(self, changes)
+        return result
+
+    def with_secrets(self, names: Iterable[str]) -> "Snapshot":
+        """The same documents, in which these variables are secrets too."""
+        secrets = self.secrets.union(names)
+        if secrets == self.secrets:
+            return self
+        result = Snapshot(self.documents, secrets)
+        result.layout = self.layout
+        if "contents" in vars(self):
+            result.contents = self.contents
+        return result
+
+    def was_secret(self, variable: Variable, job: str | None) -> bool:
+        """Whether only other revisions mark it secret. `job` is the one whose own variable it may be."""
+        return bool(self.secrets) and not variable.secret and lasting_name(variable.key, job) in self.secrets
+
+    @cached_property
+    def contents(self) -> Mapping[str, bytes]:
+        """Every document by its path."""
+        return contents_of(self.documents)
+
+    @cached_property
+    def mentions(self) -> "Mentions":
+        from configsvc.documents.text_search import Mentions  # An export has no need of it.
+
+        return Mentions(self.contents)
+
+    @cached_property
+    def environment_names(self) -> dict[str, str]:
+        """Each environment's own spelling, by its casefolded name."""
+        listing = self.layout.listing("environments")
+        return {name.casefold(): name for name in listing.names if listing.path(name) != PARTIAL}
+
+    @cached_property
+    def group_names(self) -> dict[str, None]:
+        return dict.fromkeys(name for name in self.layout.listing("schemas").files if name not in RESERVED_GROUPS)
+
+    @property
+    def job_names(self) -> dict[str, str]:
+        return self.layout.listing("schemas/jobs").files
+
+    def environment(self, name: str) -> Environment:
+        """By its name in any letter case. Raises Refusal if there is none."""
+        spelled = self.environment_names.get(name.casefold())
+        if spelled is None:
+            raise Refusal(unknown("environment", name, self.environment_names.values()))
+        if spelled not in self._environments:
+            file = self.layout.path(f"environments/{spelled}")
+            self._environments[spelled] = (
+                read_environment(self.documents, file, spelled, self.environment_names, self.suggester)
+                if file
+                else Environment(spelled)
+            )
+        return self._environments[spelled]
+
+    def lineage(self, name: str) -> tuple[list[str], list[Problem]]:
+        """An environment's ancestors, the oldest first, then itself; and the problems of their files."""
+        environment = self.environment(name)
+        names, problems = [environment.name], list(environment.problems)
+        while environment.extends and environment.extends not in names:
+            if len(names) > limits.NESTING:
+                message = f"The chain of `extends` is over the limit of {limits.NESTING} levels."
+                own = self.environment(name)
+                return names[::-1], [*problems, Problem("limit", message, "Shorten it.", own.file, own.extends_line)]
+            environment = self.environment(environment.extends)
+            names.append(environment.name)
+            problems += environment.problems
+        if environment.extends:
+            cycle = names[names.index(environment.extends) :]
+            first = self.environment(min(cycle))
+            start = cycle.index(first.name)
+            message = f"Environments extend each other in a cycle: {' -> '.join(cycle[start:] + cycle[: start + 1])}."
+            problems.append(Problem("cycle", message, "Remove one `extends`.", first.file, first.extends_line))
+        return names[::-1], problems
+
+    def group(self, name: str) -> Schema | None:
+        if name not in self._groups and name in self.group_names:
+            file = self.layout.listing("schemas").path(name)
+            self._groups[name] = self._schema(file, name, is_job=False)
+        return self._groups.get(name)
+
+    def job(self, name: str) -> Schema | None:
+        if name not in self._jobs and name in self.job_names:
+            file = self.layout.listing("schemas/jobs").path(name)
+            job = self._schema(file, name, is_job=True)
+            self._jobs[name] = job._replace(problems=(*job.problems, *self._unknown_uses(job)))
+        return self._jobs.get(name)
+
+    def groups(self) -> list[Schema]:
+        return [group for name in self.group_names if (group := self.group(name))]
+
+    def jobs(self) -> list[Schema]:
+        return [job for name in self.job_names if (job := self.job(name))]
+
+    def customers(self, environment: str) -> list[str]:
+        """Those of an environment and of its ancestors."""
+        if environment not in self._customers:
+            self._customers[environment] = self._names_below("customers", environment)
+        return self._customers[environment]
+
+    def instances(self, environment: str, job: str) -> list[str]:
+        return self._names_below(f"jobs/{job}", environment)
+
+    def customer_jobs(self, environment: str, customer: str) -> list[str]:
+        """The jobs for which a customer has overrides."""
+        return self._names_below(f"customers/{customer}", environment)
+
+    def places(self, environment: str) -> list[Place]:
+        """The files of values that an environment itself holds, for groups and jobs that exist."""
+
+        def below(folder: str) -> Listing:
+            return self.layout.listing(f"environments/{environment}{folder}")
+
+        jobs, customers = below("/jobs"), below("/customers")
+        places = [Place(environment, group=group) for group in below("").files if group in self.group_names]
+        places += [Place(environment, job=job) for job in jobs.files]
+        places += [Place(environment, job=job, instance=i) for job in jobs.folders for i in below(f"/jobs/{job}").files]
+        places += [Place(environment, customer=customer) for customer in customers.files]
+        for customer in customers.folders:
+            places += [Place(environment, job=job, customer=customer) for job in below(f"/customers/{customer}").files]
+        return [place for place in places if place.job is None or place.job in self.job_names]
+
+    def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
+        return Scope(self.group, self._used_by, self.group_names, self.environment_names, self.suggester, group, job)
+
+    def defaults(self, schema: Schema) -> Settings:
+        if schema.file not in self._defaults:
+            scope = self._own_scope(schema)
+            self._defaults[schema.file] = self._marked(read_defaults(scope), scope)
+        return self._defaults[schema.file]
+
+    def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
+        """A schema's rules with their names bound, and the problems of those that could not be."""
+        if schema.file not in self._rules:
+            scope = self._own_scope(schema)
+            rules, problems = [], []
+            for rule in schema.rules:
+                try:
+                    check = parse_expression(rule.check, scope)
+                    rules.append(Rule(check, rule.message, rule.environments, schema.group, schema.file, rule.line))
+                except BadValue as failure:
+                    problems.append(failure.problem._replace(file=schema.file, line=rule.line))
+            self._rules[schema.file] = rules, problems
+        return self._rules[schema.file]
+
+    def guarding(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
+        """Those of a schema's rules that come with these variables, in their order."""
+        if not (rules := self.rules(schema)[0]):
+            return []
+        if schema.file not in self._rules_by_subject:
+            positions: dict[str, list[int]] = {}
+            for at, rule in enumerate(rules):
+                for key in rule.subjects or [""]:
+                    positions.setdefault(key, []).append(at)
+            self._rules_by_subject[schema.file] = positions
+        positions = self._rules_by_subject[schema.file]
+        return [rules[at] for at in sorted({at for key in ("", *keys) for at in positions.get(key, ())})]
+
+    def settings(self, place: Place) -> Settings:
+        """The values in one file. Empty where there is no such file."""
+        if place not in self._settings:
+            file = self.layout.path(place.stem)
+            if file is None:
+                return NO_SETTINGS
+            scope = self.scope(self.group(place.group or ""), self.job(place.job or ""))
+            self._settings[place] = self._marked(read_settings(self.documents, file, place, scope), scope)
+        return self._settings[place]
+
+    def _marked(self, settings: Settings, scope: Scope) -> Settings:
+        job = scope.job.name if scope.job else None
+        for key, definition in settings.definitions.items() if self.secrets else ():
+            if (variable := scope.variable(key)) and self.was_secret(variable, job):
+                settings.definitions[key] = OnceSecret(*definition)
+        return settings
+
+    def _schema(self, file: str, name: str, is_job: bool) -> Schema:
+        schema = read_schema(self.documents, file, name, is_job, self.environment_names, self.suggester)
+        if schema.problems and self.layout.path(PARTIAL.removesuffix(".yaml")):
+            # In a part of a project, a schema may name environments that are not there.
+            return schema._replace(problems=tuple(p for p in schema.problems if p.code != "unknown-environment"))
+        return schema
+
+    def _used_by(self, job: Schema) -> UsedNames:
+        """Only the last job's are kept: those of all would be as large as all contexts."""
+        last = self._last_used
+        if last is None or last[0] is not job:
+            last = self._last_used = job, UsedNames.of(job, self.group)
+        return last[1]
+
+    def _own_scope(self, schema: Schema) -> Scope:
+        return self.scope(job=schema) if schema.is_job else self.scope(group=schema)
+
+    def _names_below(self, folder: str, environment: str) -> list[str]:
+        listings = [self.layout.listing(f"environments/{name}/{folder}") for name in self.lineage(environment)[0]]
+        return sorted({name for listing in listings for name in listing.names})
+
+    def _unknown_uses(self, job: Schema) -> list[Problem]:
+        problems = []
+        for use in job.uses:
+            found = []
+            if use.group not in self.group_names:
+                found = [self.suggester.unknown("group", use.group, self.group_names)]
+            elif use.names and (group := self.group(use.group)):
+                missing = [name for name in use.names if name not in group.variables and group.readable]
+                where = f"in the group {group.name}"
+                found = [self.suggester.unknown("variable", name, group.variables, where) for name in missing]
+            problems += [problem._replace(file=job.file, line=use.line) for problem in found]
+        return problems

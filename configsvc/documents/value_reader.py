@@ -1,0 +1,335 @@
+"""Read one value from a document: a literal, a reference, a template or an expression."""
+
+import re
+from typing import NamedTuple
+
+from configsvc.documents.contents import Documents
+from configsvc.documents.expressions import parse_expression, quoted_texts
+from configsvc.documents.layout import Place
+from configsvc.documents.name_lookup import Scope
+from configsvc.documents.schema_reader import read_root
+from configsvc.documents.yaml.fields import COMMA_HINT, is_empty, is_null
+from configsvc.documents.yaml.parser import Mapping, Node, Scalar, Sequence
+from configsvc.model.constraints import accepted, stored_secret, with_value
+from configsvc.model.data import Data
+from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Reference, Source, Template
+from configsvc.model.numbers import exact
+from configsvc.model.passwords import HOLE, holds_password
+from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, UNMARKED_SECRET, BadValue, Problem, closest, suggest
+from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
+from configsvc.model.text import pasted
+from configsvc.model.types import TEXT_TYPES, unclear_lines
+from configsvc.model.variables import Variable, applies
+from configsvc.model.vault_targets import split_target
+
+KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (), "expr": (), "literal": ()}
+"""Each kind of value, with the other keys that it takes."""
+COMPUTING_KINDS = ("template", "expr")
+"""Those that can name another variable."""
+
+_SPELLED_REFERENCE = re.compile(r"vault: ?\S[^\s/]*/\S+#")
+_ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
+_JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
+
+
+def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope) -> Definition:
+    try:
+        kind = _kind(node, variable)
+        if kind is None or not isinstance(node, Mapping):
+            return Definition(_plain(node, variable, scope), origin)
+        fallback = node.entries.get("default")
+        return Definition(
+            _source(kind, node, variable, scope), origin, fallback and _fallback(fallback, variable, scope)
+        )
+    except BadValue as failure:
+        problem = failure.problem._replace(
+            file=origin.file, line=origin.line, environment=origin.environment, variable=variable.key
+        )
+        return Definition(problem, origin)
+
+
+def doubts(node: Node, definition: Definition, variable: Variable) -> list[Problem]:
+    """Find a password that is written out, a list with unclear lines, and unquoted text that looks pasted."""
+    origin = definition.origin
+    if holds_password(_written_out(node, definition)):
+        message = "This seems to hold a password, and whoever may view the store could read it."
+        hint = (
+            "Give the password a variable with `secret: true`, and build this value with {template: ...}. "
+            "Text that holds no password can be written as {literal: ...}."
+        )
+        return [Problem(OPEN_PASSWORD, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
+    if not variable.secret and _reads_password(definition):
+        message = "This takes a password from an OS variable, but is not secret, so logs could show it."
+        hint = "Add `secret: true` to the variable. If that part is not a password, give it a variable of its own."
+        return [Problem(UNMARKED_SECRET, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
+    written = node.entries.get("literal") or node.entries.get("default") if isinstance(node, Mapping) else node
+    if isinstance(written, Scalar) and (problem := unclear_lines(written.text, variable)):
+        return [problem._replace(file=origin.file, line=origin.line, variable=variable.key, warning=True)]
+    texts = [node] if variable.type in (*TEXT_TYPES, "list") and not variable.secret else []
+    if isinstance(node, Mapping):
+        texts = [] if variable.type == "json" else [v for k, v in node.entries.items() if k != "literal"]
+    hint = "Type it again, or put it in straight quotes to keep it as it is."
+    return [
+        Problem(PASTED_YAML, found.message, hint, origin.file, origin.line, variable=variable.key, warning=True)
+        for text in texts
+        for item in (text.items if isinstance(text, Sequence) else [text])
+        if isinstance(item, Scalar) and item.plain and (found := pasted(item.text))
+    ]
+
+
+def _reads_password(definition: Definition) -> bool:
+    """Whether a template has an OS variable in a password's place. A digit stands in, since it also suits a port."""
+    parts = definition.source.parts if isinstance(definition.source, Template) else ()
+    texts = (part if isinstance(part, str) else "0" if isinstance(part, Reference) else HOLE for part in parts)
+    return any(isinstance(part, Reference) for part in parts) and holds_password("".join(texts))
+
+
+def _written_out(node: Node, definition: Definition) -> Data:
+    """The text that the document itself supplies, unless `{literal: ...}` vouches for it."""
+    match definition:
+        case Definition(Template(_, parts)):
+            return "".join(part if isinstance(part, str) else HOLE for part in parts)
+        case Definition(Expression() as expression):
+            return "".join(HOLE if text is None else text for text in quoted_texts(expression))
+        case Definition(Reference(), _, Literal() as fallback) if isinstance(node, Mapping):
+            return _written_out(node.entries["default"], Definition(fallback, definition.origin))
+        case Definition(Literal(data)) if not (isinstance(node, Mapping) and list(node.entries) == ["literal"]):
+            return data
+    return None
+
+
+def _kind(node: Node, variable: Variable) -> str | None:
+    """Which kind of value a mapping is. None for anything that is plain data."""
+    if not isinstance(node, Mapping):
+        return None
+    keys = list(node.entries)
+    kind = next((key for key in keys if key in KINDS), None)
+    extra = [key for key in keys if key != kind and key not in KINDS.get(kind or "", ())]
+    if kind and not extra:
+        return kind
+    if variable.type == "json" and not variable.secret:
+        if kind is None or not all(closest(key, KINDS[kind]) or is_empty(node.entries[key]) for key in extra):
+            return None
+        hint = "Correct its keys, or mark it as data with {literal: ...}."
+        raise BadValue("bad-value", f"This is neither clearly JSON nor a whole {{{kind}: ...}}.", hint)
+    raise _bad_keys(node, kind, extra, variable)
+
+
+def _bad_keys(node: Mapping, kind: str | None, extra: list[str], variable: Variable) -> BadValue:
+    if any(key in KINDS for key in extra):
+        return BadValue("bad-value", "A value can be of one kind only.", f"Keep one of {', '.join(KINDS)}.")
+    if not extra or is_empty(node.entries[extra[0]]):
+        hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(KINDS)}."
+        if extra and extra[0].partition(":")[0] in KINDS:
+            hint = "Put a space after the colon."
+        return BadValue("bad-value", "The braces do not hold `kind: value`.", hint)
+    # In a secret's place, an unknown key may be a piece of the secret.
+    shown = "this key" if variable.secret else f'the key "{extra[0]}"'
+    if kind is None:
+        return BadValue("unknown-key", f"No kind of value has {shown}.", suggest(extra[0], KINDS))
+    hint = suggest(extra[0], KINDS[kind]) if KINDS[kind] else "Remove it."
+    return BadValue("unknown-key", f"{{{kind}: ...}} does not take {shown}.", hint)
+
+
+def _source(kind: str, node: Mapping, variable: Variable, scope: Scope) -> Source:
+    argument = node.entries[kind]
+    if kind == "literal":
+        return _literal(argument, variable)
+    if not isinstance(argument, Scalar) or argument.null or (kind != "template" and not argument.text.strip()):
+        raise BadValue("bad-value", f'Expected text after "{kind}:".', "Put it in quotes.")
+    text = argument.text
+    if kind == "vault":
+        split_target(text)
+        return Reference(kind, text, _version(node.entries.get("version")))
+    if kind == "env":
+        if not re.fullmatch(OS_VARIABLE_NAME, text):
+            raise BadValue("bad-value", "This is not the name of an OS variable.", "Write it like {env: DB_HOST}.")
+        return Reference(kind, text)
+    if kind == "file":
+        parse_path(text)
+        return Reference(kind, text)
+    return _computed(kind, text, variable, scope)
+
+
+def _version(node: Node | None) -> int | None:
+    if node is None:
+        return None
+    # Vault reads zero and negative numbers as "the latest", which is no pin.
+    if not isinstance(node, Scalar) or not re.fullmatch("0*[1-9][0-9]{0,8}", node.text):
+        raise BadValue("bad-value", "Expected the version to be a number from 1.", "Remove it to get the latest.")
+    return int(node.text)
+
+
+def _computed(kind: str, text: str, variable: Variable, scope: Scope) -> Template | Expression:
+    if kind == "expr" and "decimal" in (variable.type, variable.items):
+        hint = "Use a template, or make the variable an int (cents, say) or a string."
+        raise BadValue("bad-expression", "An expression cannot yield a decimal: CEL has only doubles.", hint)
+    try:
+        source = parse_expression(text, scope) if kind == "expr" else parse_template(text, scope.bind)
+    except BadValue as failure:
+        if variable.secret and failure.problem.code == "unknown-variable":
+            # The name may be a password that was typed here by mistake.
+            problem = failure.problem._replace(message="This secret is computed from a name that is no variable.")
+            raise BadValue.of(problem) from None
+        raise
+    if variable.secret and all(isinstance(part, str) for part in source.parts):
+        raise stored_secret()
+    return source
+
+
+def _fallback(node: Node, variable: Variable, scope: Scope) -> Literal:
+    if is_empty(node):
+        raise BadValue("empty-option", 'The option "default" has no value.', 'Write "" or null, or remove it.')
+    kind = _kind(node, variable)
+    if kind == "literal" and isinstance(node, Mapping):
+        return _literal(node.entries[kind], variable)
+    if kind:
+        hint = 'Make this variable optional, and choose in another: {expr: "a != null ? a : b"}.'
+        raise BadValue("bad-value", "The default of an OS variable is a literal.", hint)
+    return _plain(node, variable, scope)
+
+
+def _plain(node: Node, variable: Variable, scope: Scope) -> Literal:
+    if not variable.secret:
+        _check_meant_as_data(node, scope)
+    return _literal(node, variable)
+
+
+def _check_meant_as_data(node: Node, scope: Scope) -> None:
+    """Refuse plain data that was nearly surely meant as something else. `{literal: ...}` says that it was not."""
+    keep = "or {literal: ...} to keep it as it is."
+    if not isinstance(node, Scalar):
+        target = node.entries.get("vault") if isinstance(node, Mapping) else None
+        if isinstance(target, Scalar) and "#" in target.text:
+            hint = f"Give the secret a variable, and build this with {{expr: ...}}; {keep}"
+            raise BadValue("bad-value", "A reference is not read inside other data.", hint)
+        for item in node.items if isinstance(node, Sequence) else node.entries.values():
+            _check_meant_as_data(item, scope)
+    elif name := next(filter(scope.find, mentioned_names(node.text)), None):
+        message = f"A plain value is never expanded, but this one holds ${{{name}}}."
+        raise BadValue("unexpanded-name", message, f'Write {{template: "..."}} to expand it, {keep}')
+    elif _SPELLED_REFERENCE.match(node.text):
+        raise BadValue("bad-value", "This is text, not a reference.", f"Write {{vault: MOUNT/PATH#KEY}}, {keep}")
+    elif _ESCAPED_PATH.match(node.text):
+        message = "In double quotes, a backslash in this Windows path became a control character."
+        raise BadValue("bad-value", message, f"Use single quotes, {keep}")
+
+
+def _literal(node: Node, variable: Variable) -> Literal:
+    if is_null(node):
+        return Literal(None)
+    data = _data(node, variable)
+    if variable.secret and data != "":
+        raise stored_secret()
+    try:
+        return Literal(accepted(data, variable))
+    except BadValue as failure:
+        raise with_value(failure, data) from None
+
+
+def _data(node: Node, variable: Variable) -> Data:
+    if isinstance(node, Scalar):
+        if unclear_lines(node.text, variable):  # `doubts` refuses it in a draft. A published one is split at commas.
+            return [item.strip() for item in node.text.split(",")]
+        return node.text
+    if variable.type == "json" or (variable.type, variable.items) == ("list", "json"):
+        return json_data(node)
+    if variable.type != "list" or isinstance(node, Mapping):
+        found = "mapping" if isinstance(node, Mapping) else "list"
+        hint = "Put it in quotes if it is text, or make the variable's type list or json."
+        raise BadValue("wrong-type", f"Expected a value of the type {variable.type}, not a {found}.", hint)
+    if not all(isinstance(item, Scalar) for item in node.items):
+        raise BadValue("wrong-type", "A list's items are plain values.", "Build it with {expr: ...}, or use json.")
+    return [item.text if isinstance(item, Scalar) and not item.null else None for item in node.items]
+
+
+def json_data(node: Node) -> Data:
+    """Inside a JSON value, an unquoted scalar is a number or a boolean only if JSON would spell it so."""
+    if isinstance(node, Mapping):
+        return {key: json_data(item) for key, item in node.entries.items()}
+    if isinstance(node, Sequence):
+        return [json_data(item) for item in node.items]
+    if node.null:
+        return None
+    if node.plain and node.text in ("true", "false"):
+        return node.text == "true"
+    if node.plain and (number := re.fullmatch(_JSON_NUMBER, node.text)):
+        return exact(node.text) if number[2] or number[3] else int(exact(node.text))
+    return node.text
+
+
+# Read the definitions of one layer: a schema's defaults, or one file of values.
+
+
+class Settings(NamedTuple):
+    definitions: dict[str, Definition]
+    """By variable key."""
+    problems: tuple[Problem, ...] = ()
+    """Those of the document as a whole. A single bad value is the source of its definition instead."""
+    readable: bool = True
+
+    @property
+    def all_problems(self) -> list[Problem]:
+        invalid = [d.source for d in self.definitions.values() if isinstance(d.source, Problem)]
+        return [*self.problems, *invalid]
+
+
+NO_SETTINGS = Settings({})
+
+
+def read_defaults(scope: Scope) -> Settings:
+    """The defaults of the scope's group or job."""
+    definitions, problems = {}, []
+    if schema := scope.group or scope.job:
+        for name, (node, line) in schema.defaults.items():
+            variable, origin = schema.variables[name], Origin(Layer.DEFAULT, schema.file, line)
+            definitions[variable.key] = read_definition(node, origin, variable, scope)
+            problems += doubts(node, definitions[variable.key], variable)
+    return Settings(definitions, tuple(problems))
+
+
+def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -> Settings:
+    problems: list[Problem] = []
+    root = read_root(documents, file, "name: value", problems)
+    definitions: dict[str, Definition] = {}
+    layer = place.layer
+    if root and all(schema.readable for schema in (scope.group, scope.job) if schema):
+        for name, node in root.entries.items():
+            origin = Origin(layer, file, root.lines[name], place.environment)
+            try:
+                variable = _variable(name, node, place, scope)
+                if variable and variable.key in definitions:
+                    message = f"{variable.key} is set twice, first on line {definitions[variable.key].origin.line}."
+                    raise BadValue("duplicate-key", message, "Keep one of them.")
+            except BadValue as failure:
+                problems.append(failure.problem._replace(file=file, line=origin.line))
+                continue
+            if variable:
+                own_scope = scope if scope.group else scope._replace(group=scope.schema_of(variable.group))
+                definitions[variable.key] = read_definition(node, origin, variable, own_scope)
+                problems += doubts(node, definitions[variable.key], variable)
+    placed = tuple(problem._replace(environment=place.environment) for problem in problems)
+    return Settings(definitions, placed, readable=root is not None)
+
+
+def _variable(name: str, node: Node, place: Place, scope: Scope) -> Variable | None:
+    """The variable that a key names. None if its schema cannot be read, which is reported there."""
+    variable: Variable | None
+    if scope.group:
+        if name not in scope.group.variables:
+            where = f"in the group {scope.group.name}"
+            raise BadValue.of(scope.suggester.unknown("variable", name, scope.group.variables, where))
+        variable = scope.group.variables[name]
+    elif isinstance(node, Mapping) and name in scope.groups and not scope.find(name):
+        hint = f"Write each variable on a line of its own, as {name}.NAME: value."
+        raise BadValue("unknown-variable", f'"{name}" is a group, not a variable.', hint)
+    elif name == "load" and scope.job and not scope.find(name):
+        raise BadValue("unknown-variable", "A job's `load` belongs in its schema.", f"Move it to {scope.job.file}.")
+    elif (key := scope.bind(name)).startswith("run."):
+        raise BadValue("unknown-variable", f"{key} is no variable that can be set.", "Remove it.")
+    else:
+        variable = scope.variable(key)
+    if variable and not applies(variable.environments, place.environment):
+        message = f"{variable.key} does not exist in {place.environment}."
+        raise BadValue("not-in-environment", message, f"Remove it here, or extend `environments` in {variable.file}.")
+    return variable

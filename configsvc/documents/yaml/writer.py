@@ -1,0 +1,55 @@
+"""Write values as one line of YAML that reads back as exactly the same text."""
+
+import json
+import re
+from typing import TypeAlias
+
+from configsvc.documents.yaml.parser import Mapping, Node, Sequence
+
+Plain: TypeAlias = "str | list[Plain] | dict[str, Plain] | None"
+"""A node without its places and its quoting."""
+
+_SAFE_UNQUOTED = re.compile(r"(-?\w|/|\./)([\w/.@+=\\ -]|:(?=[\w/\\])|(?<! )#)*(?<! )")
+_TYPED_BY_YAML = re.compile(
+    r"y|n|yes|no|on|off|true|false|null|-?0[xob]\w+|-?[\d_][\d_:]*(\.[\d_]*)?(e[-+]?\d+)?|\d{4}-\d+-\d+([t ].*)?",
+    re.IGNORECASE,
+)
+
+
+def plain(node: Node) -> Plain:
+    if isinstance(node, Mapping):
+        return {key: plain(item) for key, item in node.entries.items()}
+    if isinstance(node, Sequence):
+        return [plain(item) for item in node.items]
+    return None if node.null else node.text
+
+
+def flow(value: Plain) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(flow, value)) + "]"
+    if value is None:
+        return "null"
+    return value if value != "null" and _SAFE_UNQUOTED.fullmatch(value) else quoted(value)
+
+
+def one_line(node: Node) -> str:
+    """Unlike `flow`, this leaves quoted what was quoted: in a JSON value, `"1"` is not `1`."""
+    if isinstance(node, Mapping):
+        return "{" + ", ".join(f"{flow(key)}: {one_line(item)}" for key, item in node.entries.items()) + "}"
+    if isinstance(node, Sequence):
+        return "[" + ", ".join(map(one_line, node.items)) + "]"
+    return flow(plain(node)) if node.plain else quoted(node.text)
+
+
+def string(text: str) -> str:
+    """Text for a string variable. It is quoted where other tools would take it for a number, a date or a bool."""
+    return quoted(text) if _TYPED_BY_YAML.fullmatch(text) else flow(text)
+
+
+def quoted(text: str) -> str:
+    if text.isprintable() and ("\\" in text or '"' in text) and "'" not in text:
+        return f"'{text}'"
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in escaped)

@@ -1,0 +1,35 @@
+"""A built Talend job's `contexts/<Env>.properties`, escaped as Studio does it.
+
+A job has no other values than this file's, and a name that it lacks is null.
+"""
+
+import re
+
+from configsvc.formats.properties import escape
+from configsvc.formats.talend.values import java_name, spelled
+from configsvc.formats.writing import Writer
+from configsvc.model.data import Data
+from configsvc.model.problems import BadValue
+from configsvc.model.values import Value
+
+_ESCAPED = re.compile(r"[^ -~]|[\\=:#!]|\A ")
+_ENTRY = re.compile(r"^[ \t]*([A-Za-z_]\w*)[ \t]*[=:]", re.MULTILINE)
+
+
+def writer() -> Writer:
+    return Writer(_entry, java_name, data=_data)
+
+
+def _data(value: Value) -> Data:
+    if value.secret and value.reveal() == "":
+        message = "It is an empty secret, and a job reads an empty Password in this file as null."
+        raise BadValue("unwritable-value", message, "Leave it null, or start the job with `ctx run --as talend`.")
+    return value.reveal()
+
+
+def _entry(name: str, data: Data) -> str:
+    return f"{name}={_ESCAPED.sub(escape, spelled('talend-properties', data))}\n"
+
+
+def names_in(text: str) -> set[str]:
+    return set(_ENTRY.findall(re.sub(r"\\(\r\n?|\n)|\\.", "", text)))

@@ -1,0 +1,26 @@
+"""The kinds of source, and the reader of each. A reader is loaded only when it is used."""
+
+from importlib import import_module
+from pathlib import Path
+
+from configsvc.importers.found import Found, ReadOptions
+
+FLAT = ("properties", "dotenv")
+"""Those that hold one environment of one group."""
+
+_READERS = {
+    "properties": ("properties_and_dotenv", "read_properties"),
+    "dotenv": ("properties_and_dotenv", "read_dotenv"),
+    "talend": ("talend.reader", "read"),
+    "kettle": ("kettle", "read"),
+    "hop": ("hop", "read"),
+    "csv": ("sheets", "read"),
+    "xlsx": ("sheets", "read"),
+    "jdbc": ("jdbc", "read"),
+}
+
+
+def read(kind: str, source: Path | str, options: ReadOptions) -> Found:
+    module, function = _READERS[kind]
+    found: Found = getattr(import_module(f"{__package__}.{module}"), function)(source, options)
+    return found

@@ -1,0 +1,95 @@
+"""What a workspace says before an import, indexed so that each question takes constant time."""
+
+from collections.abc import Collection
+
+from configsvc.documents.layout import Place
+from configsvc.documents.schemas import Schema
+from configsvc.documents.yaml.writer import Plain, flow
+from configsvc.importers.writer.estate import Column
+from configsvc.importers.writer.files import Files
+from configsvc.importers.writer.types import exported
+from configsvc.model.definitions import inputs
+from configsvc.model.variables import JOB, Variable, applies, group_of
+from configsvc.resolve.layers import Layers
+from configsvc.resolve.plan import Selection
+
+
+class ExistingFiles:
+    def __init__(self, files: Files, imported: Collection[str], overwrite: bool) -> None:
+        self._files = files
+        before = files.before
+        self.overwrite = overwrite
+        self.old = set(before.environment_names.values())
+        self.imported = set(imported)
+        self.everywhere = self.old | self.imported
+        self._spelled = {name.casefold(): name for name in self.everywhere}
+        self._heirs = {name for name in self.old if before.environment(name).extends}
+        self._layers: dict[Selection, Layers] = {}
+        self._places: dict[tuple[str | None, str], list[Place]] = {}
+        """By a variable's schema file and key, where it has values."""
+        for place in (place for name in sorted(self.old) for place in before.places(name)):
+            for key in before.settings(place).definitions:
+                schema = before.job(place.job or "") if group_of(key) == JOB else before.group(group_of(key))
+                self._places.setdefault((schema.file if schema else None, key), []).append(place)
+        self._defaults: set[tuple[str | None, str]] = set()
+        self._inputs: set[str] = set()
+        for schema in before.groups() + before.jobs():
+            for key, definition in before.defaults(schema).definitions.items():
+                self._defaults.add((schema.file, key))
+                self._inputs.update(inputs(definition.source))
+
+    def where(self, restriction: tuple[str, ...] | None) -> set[str]:
+        return {name for name in self.old if applies(restriction, name)}
+
+    def listed(self, written: Plain) -> set[str]:
+        """What an `environments` option will mean after the import."""
+        if written is None:
+            return self.everywhere
+        names = written if isinstance(written, list) else [written]
+        return {self._spelled.get(str(name).casefold(), str(name)) for name in names}
+
+    def _values(self, variable: Variable) -> dict[Place, tuple[str, Plain]]:
+        places = self._places.get((variable.file, variable.key), ())
+        return {place: entry for place in places if (entry := self._files.entries(place).get(variable.key))}
+
+    def can_become_text(self, variable: Variable, replaced: Collection[Place]) -> bool:
+        """Only a bare type, as an import writes it, gives way; and only if no other export would change."""
+        if variable.type in ("url", "list", "json") and not self.overwrite:
+            return False
+        bare = Variable(variable.key, variable.file, variable.line, variable.type)
+        if variable._replace(per_environment=None, environments=None, description="", required=True) != bare:
+            return False
+        texts = [value for place, (_, value) in self._values(variable).items() if place not in replaced]
+        survive = all(text is None or (isinstance(text, str) and exported(text, bare) == text) for text in texts)
+        return survive and (variable.file, variable.key) not in self._defaults
+
+    def is_per_environment(self, variable: Variable, column: Column, environments: set[str]) -> bool:
+        """Whether to mark it so, which must not cut off an environment that inherits it."""
+        if variable.per_environment is not None or environments & self._heirs:
+            return False
+        values: dict[str, Plain] = {name: cell.text for name, cell in column.values.items()}
+        for place, (_, value) in self._values(variable).items():
+            is_own = place.group or (variable.group == JOB and not (place.instance or place.customer))
+            if is_own and place.environment not in values:
+                values[place.environment] = value.get("literal", value) if isinstance(value, dict) else value
+        return len(set(map(str, values.values()))) > 1
+
+    def guard_os_variables(self, variable: Variable) -> None:
+        """For a variable that turns optional: an unset OS variable must stay an error."""
+        for place, (name, value) in self._values(variable).items():
+            if isinstance(value, dict) and list(value) == ["env"]:
+                self._files.put(place.stem, (name,), flow({"template": f"${{env:{value['env']}}}"}))
+
+    def is_left_over(self, schema: Schema, variable: Variable, environment: str, inherits: bool) -> bool:
+        """Whether a variable that the source lacks has no reason to exist in this environment."""
+        if variable.parameter or variable.per_customer or variable.key in self._inputs:
+            return False
+        if (variable.file, variable.key) in self._defaults or (not variable.required and inherits):
+            return False
+        if environment not in self.old:
+            return variable.required or bool(self._values(variable))
+        selection = Selection(environment, schema.name if schema.is_job else None)
+        if selection not in self._layers:
+            self._layers[selection] = Layers(self._files.before, selection)
+        origins = [d.origin for d in self._layers[selection].entry(schema, variable).definitions]
+        return not any(inherits or origin.environment == environment for origin in origins)

@@ -1,0 +1,1 @@
+"""Compare two configurations by what runners would get, and render the result."""

@@ -1,0 +1,106 @@
+"""Compare two configurations by what runners would get, so that inherited and computed changes show."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from configsvc.documents.contents import differences
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.data import Data
+from configsvc.model.definitions import MASK
+from configsvc.model.diff import CHANGED, Change, Declaration, Diff
+from configsvc.model.problems import refuse_errors
+from configsvc.model.progress import Progress, silently
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import plan_for
+from configsvc.review.diff.declarations import Pairs, declarations
+from configsvc.review.diff.previews import previews
+from configsvc.review.diff.renamed_references import flag_renamed
+from configsvc.review.diff.sides import Side
+from configsvc.review.diff.values import Comparison
+from configsvc.review.secret_history import sharing_secrets
+
+
+def compare(
+    old: Snapshot,
+    new: Snapshot,
+    pairs: Iterable[tuple[str, str]] | None = None,
+    job: str | None = None,
+    *,
+    intermediates: bool = False,
+    strict: bool = False,
+    progress: Progress = silently,
+) -> Diff:
+    """Each pair is an old environment and a new one; by default every environment is compared with itself.
+
+    `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor in a
+    rule. With `strict`, an invalid value on the new side is refused instead of shown as such.
+    """
+    names = old.environment_names | new.environment_names
+    pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
+    changed = [] if old is new else list(differences(old.contents, new.contents))
+    old, new = sharing_secrets(old, new, changed)
+    old.borrow(new, changed)
+    touched = touched_environments(old, new, changed)
+    changes: list[Change] = []
+    formulas: dict[Declaration, dict[str, None]] = defaultdict(dict)
+    jobs: set[str] = set()
+    for before, after in progress([(a, b) for a, b in pairs if a != b or b in touched], "Comparing"):
+        sides = Side(old, before, job), Side(new, after, job)
+        if strict:
+            refuse_errors(sides[1].invalid)
+        comparison = Comparison(*sides, after, before != after)
+        found = (c for c in comparison.changes() if c.exported or intermediates or comparison.is_guarded(c))
+        changes += [change for change in found if job is None or comparison.reaches(change, job)]
+        for item in comparison.formulas() if before == after else ():
+            formulas[item._replace(environments=())][after] = None
+        jobs |= comparison.jobs()
+    refuse_errors(
+        p for side in (old, new) if changed for schema in side.groups() + side.jobs() for p in schema.problems
+    )
+    hidden = {change.variable for change in changes if MASK in (change.old, change.new)}
+    declared = [
+        *declarations(old, new, pairs, hidden),
+        *(f._replace(environments=(*at,)) for f, at in formulas.items()),
+    ]
+    if all(before == after for before, after in pairs):
+        changes = flag_renamed(changes, declared)
+    declared = [item for item in declared if job is None or _concerns(item, job, old, new)]
+    changes.sort(key=lambda change: _rank(change, two_environments=any(a != b for a, b in pairs)))
+    return Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
+
+
+def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -> set[str]:
+    """Those, of either side, whose contexts these documents can have any bearing on."""
+    names = {*old.environment_names.values(), *new.environment_names.values()}
+    if old.environment_names != new.environment_names or any(path.startswith("schemas/") for path in paths):
+        return names
+    edited = {path.split("/")[1] if path.count("/") > 1 else path.split("/")[1].rpartition(".")[0] for path in paths}
+    return {name for name in names if not edited.isdisjoint([*old.lineage(name)[0], *new.lineage(name)[0]])}
+
+
+def _rank(change: Change, two_environments: bool) -> tuple[object, ...]:
+    urgency = (change.expected, change.kind == CHANGED) if two_environments else (not change.reference,)
+    who = (change.job or "", change.instance or "", change.customer or "")
+    return *urgency, change.environment, who, change.variable
+
+
+def _concerns(item: Declaration, job: str, *sides: Snapshot) -> bool:
+    if item.what == "instance":
+        return item.name.startswith(f"{job}/")
+    schemas = [schema for side in sides if (schema := side.job(job))]
+    if item.what == "load" and not item.schema:
+        return any(schema.loads is None for schema in schemas)
+    used = {use.group for schema in schemas for use in schema.uses}
+    return item.schema in ("", f"jobs/{job}", *used)
+
+
+def _unchanged(new: Snapshot, pairs: Pairs, changes: list[Change]) -> dict[tuple[str, str], Data]:
+    changed = {(c.environment, c.variable) for c in changes if c.job is None and c.customer is None}
+    keys = {change.variable for change in changes}
+    moved = {change.variable for change in changes if change.reference}
+    found: dict[tuple[str, str], Data] = {}
+    for name in (after for _, after in pairs if after in new.environment_names.values()):
+        wanted = [key for key in keys if (name, key) not in changed]
+        shown = previews(plan_for(new, Selection(name), wanted)) if wanted else {}
+        found |= {(name, key): p.data for key in wanted if (p := shown.get(key)) and (p.is_open or key not in moved)}
+    return found

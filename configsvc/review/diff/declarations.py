@@ -1,0 +1,189 @@
+"""Compare what shapes and guards the values: schemas, rules, uses, loads, and who exists."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+from configsvc.documents.schemas import Load, Schema, Use
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.data import Data, as_json, as_text
+from configsvc.model.definitions import MASK, describe, is_bare_reference, is_vault
+from configsvc.model.diff import ADDED, CHANGED, REMOVED, Declaration
+from configsvc.model.variables import Variable, applies
+
+Pairs = list[tuple[str, str]]
+Texts = tuple[str | None, str | None]
+Restriction = tuple[str, ...] | None
+
+_PLAIN = Variable("")
+_OPTIONS = Variable._fields[3:]
+
+
+def declarations(old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> Iterator[Declaration]:
+    """`hidden` has the keys whose literal values are not to be shown."""
+    schemas = _Schemas(old, new, pairs, hidden)
+    yield from of_environments(old, new, pairs)
+    for name in sorted({*old.group_names, *new.group_names}):
+        yield from schemas.compare(old.group(name), new.group(name))
+    for name in sorted({*old.job_names, *new.job_names}):
+        yield from schemas.compare(old.job(name), new.job(name))
+
+
+def of_environments(old: Snapshot, new: Snapshot, pairs: Pairs) -> Iterator[Declaration]:
+    for before, after in pairs:
+        yield from _of_environment(old, new, before, after)
+
+
+def _kind(old: object, new: object) -> str:
+    return ADDED if old is None else REMOVED if new is None else CHANGED
+
+
+def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[tuple[str, str | None, str | None]]:
+    return ((key, old.get(key), new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key))
+
+
+def _item(data: Data) -> str:
+    """In quotes where it could be taken for two, or for one with options."""
+    text = as_text(data)
+    return as_json(text) if set(text) & set(',("') else text
+
+
+def _loads(loads: Iterable[Load]) -> str:
+    def spelled(load: Load) -> str:
+        options = ["optional" * load.optional, load.format, load.separator and f"separator {as_json(load.separator)}"]
+        options.append(load.encoding)
+        return _item(load.path) + (f" ({', '.join(filter(None, options))})" if any(options) else "")
+
+    return ", then ".join(map(spelled, loads))
+
+
+def _use(use: Use) -> str:
+    names = ", ".join(f"{use.group}.{name}" for name in use.names) if use.names else use.group
+    return f"{names} with the prefix {use.prefix}" if use.prefix else names
+
+
+def _of_environment(old: Snapshot, new: Snapshot, before: str, after: str) -> Iterator[Declaration]:
+    def facts(snapshot: Snapshot, name: str) -> dict[tuple[str, str, str | None], str]:
+        environment = snapshot.environment(name)
+        found: dict[tuple[str, str, str | None], str] = {("load", after, None): _loads(environment.loads)}
+        if before == after:
+            found["environment", after, "name"] = environment.name
+            found["environment", after, "extends"] = environment.extends or ""
+            found["environment", after, "description"] = environment.description
+        found |= {("customer", customer, None): customer for customer in snapshot.customers(name)}
+        for ancestor in snapshot.lineage(name)[0]:
+            for job in snapshot.layout.listing(f"environments/{ancestor}/jobs").folders:
+                found |= {("instance", f"{job}/{i}", None): i for i in snapshot.instances(name, job)}
+        return {key: text for key, text in found.items() if text}
+
+    had, has = before.casefold() in old.environment_names, after.casefold() in new.environment_names
+    if had != has:
+        yield Declaration(ADDED if has else REMOVED, "environment", after, environments=(after,))
+    elif had:
+        was, now = facts(old, before), facts(new, after)
+        for what, name, option in (key for key in {**was, **now} if was.get(key) != now.get(key)):
+            texts = was.get((what, name, option)), now.get((what, name, option))
+            shown = (None, None) if what in ("customer", "instance") else texts
+            yield Declaration(CHANGED if option else _kind(*texts), what, name, option, *shown, (after,))
+
+
+class _Schemas:
+    def __init__(self, old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> None:
+        self._old, self._new, self._pairs, self._hidden = old, new, pairs, hidden
+
+    def compare(self, old: Schema | None, new: Schema | None) -> Iterator[Declaration]:
+        schema = new or old
+        if schema and old is not new:
+            found = self._changed(old, new) if old and new else [self._whole(old, new, schema)]
+            for item in (item for item in found if item.environments or not self._pairs):
+                # Where a default has any effect, that is a changed value of its own.
+                yield item._replace(schema=schema.label, environments=item.environments * (item.option != "default"))
+
+    def _where(self, old: Restriction, new: Restriction, option: str | None = None) -> tuple[str, ...]:
+        """The environments in which it exists on either side; for its `environments`, on just one."""
+        sides = ((after, applies(old, before), applies(new, after)) for before, after in self._pairs)
+        return tuple(name for name, had, has in sides if (had != has if option == "environments" else had or has))
+
+    def _whole(self, old: Schema | None, new: Schema | None, schema: Schema) -> Declaration:
+        where = self._where(old.environments if old else (), new.environments if new else ())
+        return Declaration(_kind(old, new), "job" if schema.is_job else "group", schema.name, environments=where)
+
+    def _changed(self, old: Schema, new: Schema) -> Iterator[Declaration]:
+        everywhere = self._where(old.environments, new.environments)
+        for option, was, now in _differences(_schema_options(old), _schema_options(new)):
+            where = self._where(old.environments, new.environments, option)
+            if option == "load":
+                yield Declaration(_kind(was, now), "load", new.name, None, was, now, where)
+            else:
+                yield Declaration(CHANGED, "job" if new.is_job else "group", new.name, option, was, now, where)
+        for _, was, now in _differences(*({_use(use): _use(use) for use in schema.uses} for schema in (old, new))):
+            yield Declaration(_kind(was, now), "use", new.name, None, was, now, everywhere)
+        yield from self._rules(old, new, everywhere)
+        for name in {**old.variables, **new.variables}:
+            yield from self._variable(old, new, name)
+
+    def _rules(self, old: Schema, new: Schema, everywhere: tuple[str, ...]) -> Iterator[Declaration]:
+        def spelled(schema: Schema) -> dict[str, Restriction]:
+            return {
+                rule.check.strip()
+                + (f" in {', '.join(rule.environments)}" if rule.environments else "")
+                + (f" ({rule.message.strip()})" if rule.message else ""): rule.environments
+                for rule in schema.rules
+            }
+
+        was, now = spelled(old), spelled(new)
+        for text in (text for text in {**was, **now} if (text in was) != (text in now)):
+            where = tuple(name for name in self._where(was.get(text, ()), now.get(text, ())) if name in everywhere)
+            texts: Texts = (text, None) if text in was else (None, text)
+            yield Declaration(_kind(*texts), "rule", new.name, None, *texts, where)
+
+    def _variable(self, old: Schema, new: Schema, name: str) -> Iterator[Declaration]:
+        before, after = old.variables.get(name), new.variables.get(name)
+        label = f"{new.name}.{name}"
+        restrictions = before.environments if before else (), after.environments if after else ()
+        if not (before and after):
+            only = before or after or _PLAIN
+            was_secret = (self._old if before else self._new).was_secret(only, new.name)
+            summary = _summary(only._replace(choices=(MASK,)) if was_secret and only.choices else only)
+            texts: Texts = (summary, None) if before else (None, summary)
+            yield Declaration(_kind(before, after), "variable", label, None, *texts, self._where(*restrictions))
+            return
+        defaults = [
+            self._old.defaults(old).definitions.get(after.key),
+            self._new.defaults(new).definitions.get(after.key),
+        ]
+        is_secret = before.secret or after.secret or self._new.was_secret(after, new.name)
+        is_hidden = is_secret or after.key in self._hidden or any(d and is_vault(d.source) for d in defaults)
+        options = [_options(before), _options(after)]
+        for found, default in zip(options, defaults, strict=True):
+            if default:
+                found["default"] = describe(default) if not is_hidden or is_bare_reference(default) else MASK
+        for option, was, now in _differences(*options):
+            if option == "choices" and is_secret:
+                was, now = was and MASK, now and MASK
+            if option != "environments" or old.environments == new.environments:
+                yield Declaration(CHANGED, "variable", label, option, was, now, self._where(*restrictions, option))
+
+
+def _options(variable: Variable) -> dict[str, str]:
+    """Those that it does not leave at their defaults, and its type."""
+    given = {option: getattr(variable, option) for option in _OPTIONS}
+    return {
+        option: ", ".join(map(_item, value)) if isinstance(value, tuple) else as_text(value)
+        for option, value in given.items()
+        if option == "type" or repr(value) != repr(getattr(_PLAIN, option))
+    }
+
+
+def _summary(variable: Variable) -> str:
+    return ", ".join(f"{option}: {text}" for option, text in _options(variable).items() if option != "description")
+
+
+def _schema_options(schema: Schema) -> dict[str, str]:
+    found = {
+        "description": schema.description,
+        "environments": ", ".join(schema.environments or ()),
+        "returns": "; ".join(f"{variable.name} ({_summary(variable)})" for variable in schema.returns),
+        "load": "" if schema.loads is None else _loads(schema.loads) or "false",
+        "os_variables": ", ".join(schema.os_variables),
+        "connection": ", ".join(f"{key}: {_item(text)}" for key, text in schema.connection),
+    }
+    return {option: text for option, text in found.items() if text}

@@ -1,0 +1,256 @@
+"""What a rendered Diff says and in which order, whatever its format.
+
+All text here is on one line and printable. What came from a user is a `Marked` value, a `Named` part of a phrase, or
+a row's subject: each format must keep those from being read as its own syntax.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from configsvc.model.data import as_json
+from configsvc.model.definitions import MASK, Layer
+from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
+from configsvc.model.text import counted
+from configsvc.review.diff.display import Marked, marked_pair, spelled, spelled_pair, visible
+
+SIGNS = {ADDED: "+", REMOVED: "-", CHANGED: "~"}
+
+_OWNERS = {
+    Layer.JOB: ("job",),
+    Layer.INSTANCE: ("job", "instance"),
+    Layer.CUSTOMER: ("customer",),
+    Layer.CUSTOMER_JOB: ("job", "customer"),
+}
+_MEMBERS = ("job", "customer", "instance", "group", "environment")
+_MOST_NAMES = 6
+
+
+class Named(NamedTuple):
+    text: str
+
+
+Phrase: TypeAlias = tuple[str | Named, ...]
+
+
+class Row(NamedTuple):
+    kind: str
+    subject: str
+    old: Marked | None
+    new: Marked | None
+    """None where that side has nothing, which is not the same as null."""
+    notes: tuple[Phrase, ...] = ()
+    reference: bool = False
+    origin: str = ""
+    change: Change | None = None
+    """What it shows, unless that is a declaration."""
+
+
+class Section(NamedTuple):
+    title: Phrase
+    rows: list[Row]
+    heading: str = "Variable"
+    """What its rows' subjects are."""
+    folded: bool = False
+
+
+class Outline(NamedTuple):
+    old_label: str
+    new_label: str
+    summary: str
+    """It holds nothing that came from a user."""
+    sections: list[Section]
+    jobs: list[str]
+    references: int
+    between_environments: bool
+    knows_jobs: bool
+
+    @property
+    def references_title(self) -> str:
+        verb = "reads" if self.references == 1 else "read"
+        when = "" if self.between_environments else "now "
+        return f"{counted(self.references, 'value')} {when}{verb} from a different Vault secret, OS variable or file"
+
+    @property
+    def jobs_title(self) -> str:
+        if not self.knows_jobs:
+            return "Jobs are not compared without --job"
+        if not self.jobs:
+            return "No job differs" if self.between_environments else "No job is affected"
+        return f"{counted(len(self.jobs), 'job')} {'with differences' if self.between_environments else 'affected'}"
+
+
+def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
+    labels = visible(old_label), visible(new_label)
+    between = any(old != new for old, new in diff.environments)
+    sections = list(_by_surprise(diff, *labels) if between else _by_environment(diff))
+    members = [_declaration(item, diff) for item in _coming_or_going(diff)]
+    staying = [item for item in diff.declarations if not _comes_or_goes(item)]
+    settings = [_declaration(item, diff) for item in staying if item.what == "environment"]
+    guards = [_declaration(item, diff) for item in staying if item.what != "environment"]
+    # These explain many of the changes, so they are said before them.
+    sections.insert(0, Section(("Only on one side" if between else "Removed and added",), members, "What"))
+    sections.insert(1, Section(("Environments",), settings, "What"))
+    sections.append(Section(("Schemas, rules and loads",), guards, "What"))
+    for section in sections:
+        section.rows.sort(key=lambda row: not row.reference)  # A format that must cut keeps the first rows.
+    return Outline(
+        *labels,
+        summary(diff, between),
+        sorted((section for section in sections if section.rows), key=_urgency),
+        [visible(job) for job in diff.jobs],
+        sum(row.reference for section in sections for row in section.rows),
+        between,
+        diff.knows_jobs,
+    )
+
+
+def _urgency(section: Section) -> tuple[bool, bool]:
+    return section.folded, not section.rows[0].reference
+
+
+def led_by(environments: Iterable[str], diff: Diff) -> Diff:
+    """Sort a diff so that changed references come first, and then the changes of these environments."""
+    first = {name.casefold() for name in environments}
+    return diff._replace(
+        changes=tuple(sorted(diff.changes, key=lambda c: (not c.reference, c.environment.casefold() not in first)))
+    )
+
+
+def row(change: Change, diff: Diff) -> Row:
+    old: Marked | None
+    new: Marked | None
+    if change.kind == CHANGED:
+        old, new = spelled_pair(change.old, change.new)
+    else:
+        old = Marked(spelled(change.old)) if change.kind == REMOVED else None
+        new = Marked(spelled(change.new)) if change.kind == ADDED else None
+    notes = tuple(_notes(change, diff))
+    origin = visible(str(change.origin or ""))
+    flagged = change.reference and not change.expected
+    return Row(change.kind, visible(change.variable), old, new, notes, flagged, origin, change)
+
+
+def whose(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:
+    """Its job, instance and customer."""
+    return _joined((f"{part} ", Named(visible(name))) for part in parts if (name := getattr(change, part)))
+
+
+def plain(phrase: Phrase) -> str:
+    return "".join(part.text if isinstance(part, Named) else part for part in phrase)
+
+
+def _by_surprise(diff: Diff, old_label: str, new_label: str) -> Iterator[Section]:
+    titles: dict[str, Phrase] = {
+        REMOVED: ("Missing in ", Named(new_label)),
+        ADDED: ("Missing in ", Named(old_label)),
+        CHANGED: ("Unexpected differences",),
+    }
+    for kind, title in titles.items():
+        yield Section(title, [row(c, diff) for c in diff.changes if c.kind == kind and not c.expected])
+    yield Section(("Expected differences",), [row(c, diff) for c in diff.changes if c.expected], folded=True)
+
+
+def _by_environment(diff: Diff) -> Iterator[Section]:
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for change in diff.changes:
+        rows[change.environment].append(row(change, diff))
+    return (Section((Named(visible(name)),), own) for name, own in rows.items())
+
+
+def summary(diff: Diff, between: bool) -> str:
+    if diff.is_empty:
+        return "No differences."
+    kinds = Counter("expected" if change.expected else change.kind for change in diff.changes)
+    if between:
+        counts = {"missing": kinds[ADDED] + kinds[REMOVED], "unexpected": kinds[CHANGED], "expected": kinds["expected"]}
+    else:
+        counts = {kind: kinds[kind] for kind in (CHANGED, ADDED, REMOVED)}
+    values = "No value differs" if between else "No value changes"
+    if diff.changes:
+        listed = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+        values = f"{'Differences' if between else 'Values'}: {listed}"
+    if not between and (changed := {change.environment for change in diff.changes}) and len(diff.environments) > 1:
+        values += f", in {len(changed):,} of {len(diff.environments):,} environments"
+    members = _coming_or_going(diff)
+    if others := len(diff.declarations) - len(members):
+        values += f"; {counted(others, 'other difference' if between else 'other change')}"
+    leads = {"Only on one side": (REMOVED, ADDED)} if between else {"Removed": (REMOVED,), "Added": (ADDED,)}
+    tallies = {lead: _tally(item for item in members if item.kind in which) for lead, which in leads.items()}
+    return "".join(f"{lead}: {tally}. " for lead, tally in tallies.items() if tally) + f"{values}."
+
+
+def _comes_or_goes(item: Declaration) -> bool:
+    return item.what in _MEMBERS and item.kind != CHANGED
+
+
+def _coming_or_going(diff: Diff) -> list[Declaration]:
+    """What goes comes first, since its runners are refused from then on."""
+    found = filter(_comes_or_goes, diff.declarations)
+    return sorted(found, key=lambda item: (item.kind != REMOVED, _MEMBERS.index(item.what)))
+
+
+def _tally(members: Iterable[Declaration]) -> str:
+    """A customer or an instance counts once, however many environments have it."""
+    counts = Counter(what for what, _ in {(item.what, item.name) for item in members})
+    return ", ".join(counted(counts[what], what) for what in _MEMBERS if counts[what])
+
+
+def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
+    origin = change.origin
+    context = whose(change)
+    owner = whose(change, _OWNERS.get(origin.layer, ())) if origin else ()
+    if context and context != owner:
+        yield ("for ", *context)
+    if change.replaces:
+        yield ("in place of ", Named(visible(change.replaces)))
+    if change.override_removed:
+        other = next((old for old, new in diff.environments if old != new == change.environment), None)
+        yield ("override only in ", Named(visible(other))) if other else ("override removed",)
+    if owner:
+        yield ("override of ", *owner)
+    own = change.environment
+    if change.kind == REMOVED:
+        own = next((old for old, new in diff.environments if new == own), own)
+    if change.via:
+        yield ("computed from ", *_names(change.via))
+    elif origin and origin.layer is Layer.DEFAULT:
+        if any(old != new for old, new in diff.environments):
+            yield ("the default in ", Named(visible(own)))
+        else:
+            yield (f"the {'old' if change.kind == REMOVED else 'new'} value is the default",)
+    if change.same_value:
+        yield ("the value stays",)
+    elif change.kind == CHANGED and change.old == change.new == MASK:
+        yield ("differs, and is masked on both sides",)
+    elif change.kind == CHANGED and as_json(change.old) == as_json(change.new):
+        yield ("reads alike, but is typed or made otherwise",)
+    if origin and origin.environment and origin.environment != own:
+        yield ("inherited from ", Named(visible(origin.environment)))
+    if not change.exported:
+        yield ("not exported",)
+
+
+def _declaration(declaration: Declaration, diff: Diff) -> Row:
+    kind, what, name, option, old, new, environments = declaration[:7]
+    subject = f"{what} of {name}" if what in ("rule", "use", "load", "formula") else f"{what} {name}"
+    before, after = (None if text is None else Marked(visible(text) or '""') for text in (old, new))
+    if before and after:
+        before, after = marked_pair(before.text, after.text)
+    notes: tuple[Phrase, ...] = ()
+    if len(diff.environments) == 1 and what == "load" and not declaration.schema:
+        subject = "implicit load"
+    if len(pairs := diff.environments) == 1 and pairs[0][0] != pairs[0][1] and kind != CHANGED:
+        notes = (("only in ", Named(visible(pairs[0][kind == ADDED]))),)
+    elif 0 < len(environments) < len(pairs) and name not in environments:
+        notes = (("in ", *_names(environments)),)
+    return Row(kind, visible(f"{subject}: {option}" if option else subject), before, after, notes)
+
+
+def _names(names: Sequence[str]) -> Phrase:
+    listed = _joined((Named(visible(name)),) for name in names[:_MOST_NAMES])
+    return (*listed, f" and {len(names) - _MOST_NAMES:,} more") if len(names) > _MOST_NAMES else listed
+
+
+def _joined(phrases: Iterable[Phrase]) -> Phrase:
+    return tuple(part for phrase in phrases for part in (", ", *phrase))[1:]

@@ -1,0 +1,238 @@
+"""Compare the values of two sides: which differ, for whom, and which jobs that reaches."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from configsvc.documents.layout import Place
+from configsvc.model.data import Data
+from configsvc.model.definitions import MASK, Expression, Layer, Template, describe, inputs, is_bare_reference
+from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration
+from configsvc.model.variables import JOB, group_of
+from configsvc.resolve.layers import is_inherited
+from configsvc.review.diff.previews import INVALID, Preview
+from configsvc.review.diff.sides import Side, Who, uses
+
+Pair = tuple[Preview | None, Preview | None]
+
+
+class Comparison:
+    def __init__(self, old: Side, new: Side, environment: str, two_environments: bool) -> None:
+        self._old, self._new = old, new
+        self._environment = environment
+        self._two_environments = two_environments
+        self._contexts = dict.fromkeys([Who(), *old.contexts, *new.contexts])
+
+    def changes(self) -> Iterator[Change]:
+        for who in self._contexts:
+            if not self._is_on_both(who):
+                yield from self._own_values(who)
+                continue
+            for key in self._keys(who):
+                old, new = pair = self._given(who, key)
+                differs = _marks(pair)[0] != _marks(pair)[1]
+                if differs and not self._is_as_below(who, key, pair):
+                    yield self._change(who, key, old, new)
+                elif self._override_comes_or_goes(who, pair):
+                    yield self._change(who, key, old, new)._replace(same_value=not differs)
+
+    def formulas(self) -> Iterator[Declaration]:
+        """Values that come out the same, but are computed otherwise: what a run overrides can tell them apart."""
+        for who in filter(self._is_on_both, self._contexts):
+            for key in self._keys(who):
+                old, new = self._old.value(who, key), self._new.value(who, key)
+                if old and new and old.mark == new.mark and old.formula != new.formula:
+                    texts = [_shown_definition(preview, old.secret or new.secret) for preview in (old, new)]
+                    schema = f"jobs/{who.job}" if group_of(key) == JOB else group_of(key)
+                    yield Declaration(CHANGED, "formula", key, None, texts[0], texts[1], (self._environment,), schema)
+
+    def is_guarded(self, change: Change) -> bool:
+        return change.variable in self._old.guarded or change.variable in self._new.guarded
+
+    def reaches(self, change: Change, job: str) -> bool:
+        """Whether a job gets a change: it may be the job's own, or one that the job does not override."""
+        if change.job is not None or job not in self._old.jobs | self._new.jobs:
+            return change.job == job
+        given = self._given if self._is_on_both(Who(customer=change.customer)) else self._where_present
+        theirs = _marks(given(Who(customer=change.customer), change.variable))
+        instances = {who.instance for who in self._contexts if who.job == job}
+        pairs = (given(Who(job, instance, change.customer), change.variable) for instance in instances)
+        return any(_marks(pair) == theirs and _runner_sees(pair) for pair in pairs)
+
+    def jobs(self) -> set[str]:
+        """Those that would get another name, value or implicit load in some context."""
+        old, new = self._old, self._new
+        found = old.jobs.keys() ^ new.jobs.keys()
+        found.update(filter(self._names_or_loads_differ, old.jobs.keys() & new.jobs.keys()))
+        shared: dict[str, dict[str, list[str | None]]] = defaultdict(dict)
+        for who in (who for who in self._contexts if who.job is None):
+            for key in self._keys(who):
+                if _runner_sees(self._given(who, key)):
+                    shared[group_of(key)].setdefault(key, []).append(who.customer)
+        for who in self._contexts:
+            if who.job is not None and who.job not in found and self._is_reached(who, shared):
+                found.add(who.job)
+        return found
+
+    def concerns(self, job: str | None, customer: str | None) -> bool:
+        """Whether this job, this customer, or the job for the customer gets something else or has other overrides."""
+        contexts = [who for who in self._contexts if job in (None, who.job)]
+        if customer is None:
+            pairs = ((who, self._given(who, key)) for who in contexts for key in self._keys(who))
+            return job in self.jobs() or any(self._override_comes_or_goes(*pair) for pair in pairs)
+        if any(map(self._names_or_loads_differ, self._old.jobs.keys() & self._new.jobs.keys())):
+            return True
+        shared = [key for key in self._keys(Who()) if _runner_sees(self._given(Who(), key))]
+        return any(
+            _runner_sees(pair := self._given(who, key)) or self._override_comes_or_goes(who, pair)
+            for who in dict.fromkeys(who._replace(customer=customer) for who in contexts)
+            for key in (*self._keys(who), *shared)
+        )
+
+    def _names_or_loads_differ(self, job: str) -> bool:
+        old, new = self._old, self._new
+        is_renamed = self._uses_differ(job) and old.names(job) != new.names(job)
+        return is_renamed or old.loads(old.jobs[job]) != new.loads(new.jobs[job])
+
+    def _is_on_both(self, who: Who) -> bool:
+        return self._old.has(who) and self._new.has(who)
+
+    def _own_values(self, who: Who) -> Iterator[Change]:
+        """Of a context that comes or goes. The rest of what it gets is told by the contexts below it."""
+        for side in (side for side in (self._old, self._new) if side.has(who)):
+            for key in side.view(who):
+                if any(pair := self._where_present(who, key)) and side.is_own(who, key):
+                    yield self._change(who, key, *pair)
+
+    def _where_present(self, who: Who, key: str) -> Pair:
+        old, new = (side.given(who, key) if side.has(who) else None for side in (self._old, self._new))
+        return old, new
+
+    def _is_reached(self, who: Who, shared: dict[str, dict[str, list[str | None]]]) -> bool:
+        """`shared` has, by group and key, the customers (or None) for whom it differs without a job."""
+        if any(_runner_sees(self._given(who, key)) for key in self._keys(who)):
+            return True
+        job = self._new.jobs[who.job or ""]
+        return any(
+            _runner_sees(self._given(who._replace(customer=customer), key))
+            for use in job.uses
+            for key, customers in shared.get(use.group, {}).items()
+            if uses(job, key)
+            for customer in ([who.customer] if who.customer else customers)
+        )
+
+    def _uses_differ(self, job: str) -> bool:
+        old, new = self._old.jobs.get(job), self._new.jobs.get(job)
+        return bool(old and new and [use[:3] for use in old.uses] != [use[:3] for use in new.uses])
+
+    def _keys(self, who: Who) -> list[str]:
+        sides = [side for side in (self._old, self._new) if who.job is None or who.job in side.jobs]
+        keys = [key for side in sides for key in side.view(who)]
+        if who.job and self._uses_differ(who.job):
+            keys += [*self._old.names(who.job).values(), *self._new.names(who.job).values()]
+        return list(dict.fromkeys(keys))
+
+    def _given(self, who: Who, key: str) -> Pair:
+        """On a side that lacks the context, what it would get there without any value of its own."""
+        job = self._new.jobs.get(who.job or "") or self._old.jobs.get(who.job or "")
+        old, new = self._old.given(who, key, job), self._new.given(who, key, job)
+        if old and new and old.entry.variable.export != new.entry.variable.export:
+            return (old, None) if old.entry.variable.export else (None, new)  # For a runner, it comes or goes.
+        return old, new
+
+    def _override_comes_or_goes(self, who: Who, pair: Pair) -> bool:
+        """Whatever its value: it decides whether the context follows the wider one from now on."""
+        old, new = pair
+        if self._two_environments or who == Who() or not (old and new):
+            return False
+        own = Place("", None, *who).layer
+        return _layer(old) != _layer(new) and max(_layer(old), _layer(new)) is own
+
+    def _is_as_below(self, who: Who, key: str, pair: Pair) -> bool:
+        return any(_marks(self._given(below, key)) == _marks(pair) for below in who.below)
+
+    def _change(self, who: Who, key: str, old: Preview | None, new: Preview | None) -> Change:
+        present = [preview for preview in (new, old) if preview]
+        winner = present[0].entry.winner
+        secret = any(p.secret for p in (*present, *self._given(who, key)) if p)
+        via = tuple(self._changed_inputs(who, old, new))
+        return Change(
+            self._environment,
+            who.customer,
+            who.job,
+            who.instance,
+            key,
+            CHANGED if old and new else ADDED if new else REMOVED,
+            _shown(old, secret),
+            _shown(new, secret),
+            expected=self._two_environments and bool(old and new) and self._is_expected(who, key),
+            reference=bool(old and new and old.references != new.references),
+            via=via,
+            origin=winner.origin if winner else None,
+            exported=any(preview.entry.variable.export for preview in present),
+            override_removed=bool(old and new and max(_layer(new), Layer.GROUP) < _layer(old) <= Layer.CUSTOMER_JOB),
+            reads=present[0].references,
+        )
+
+    def _changed_inputs(self, who: Who, old: Preview | None, new: Preview | None) -> list[str]:
+        """Nothing unless both sides compute it in the same way."""
+        if not (old and new and isinstance(new.entry.source, Template | Expression)):
+            return []
+        if old.formula != new.formula:
+            return []
+        return [key for key in inputs(new.entry.source) if self._input_differs(who, key)]
+
+    def _input_differs(self, who: Who, key: str) -> bool:
+        if key == "run.environment":
+            return self._two_environments
+        old, new = _marks((self._old.value(who, key), self._new.value(who, key)))
+        return old != new
+
+    def _is_expected(self, who: Who, key: str) -> bool:
+        """Whether every difference that it comes from is of a variable that each environment has for itself."""
+        waiting, seen = [key], {key, "run.environment"}
+        while waiting:
+            key = waiting.pop()
+            old, new = self._old.value(who, key), self._new.value(who, key)
+            if old is None or new is None or old.data is None or new.data is None or INVALID in (old.mark, new.mark):
+                return False
+            if not any(_is_own(preview) for preview in (old, new)):
+                causes = self._changed_inputs(who, old, new)
+                if not causes:
+                    return False
+                waiting += [cause for cause in causes if cause not in seen]
+                seen.update(causes)
+        return True
+
+
+def _layer(preview: Preview) -> Layer:
+    winner = preview.entry.winner
+    return winner.origin.layer if winner else Layer.DEFAULT
+
+
+def _is_own(preview: Preview) -> bool:
+    variable, winner = preview.entry.variable, preview.entry.winner
+    return not is_inherited(variable, winner) if winner else bool(variable.per_environment)
+
+
+def _marks(pair: Pair) -> tuple[str | None, str | None]:
+    old, new = pair
+    return old.mark if old else None, new.mark if new else None
+
+
+def _runner_sees(pair: Pair) -> bool:
+    old, new = ((p.mark, p.with_parameters) if p and p.entry.variable.export else None for p in pair)
+    return old != new
+
+
+def _shown_definition(preview: Preview, secret: bool) -> str:
+    winner = preview.entry.winner
+    return MASK if winner is None or (secret and not preview.secret) else describe(winner)
+
+
+def _shown(preview: Preview | None, secret: bool) -> Data:
+    """What stands in a document where the other side has a secret was most likely that secret."""
+    if preview is None:
+        return None
+    winner = preview.entry.winner
+    is_harmless = not preview.data or preview.mark == INVALID or winner is None or is_bare_reference(winner)
+    return MASK if secret and not preview.secret and not is_harmless else preview.data

@@ -1,0 +1,1 @@
+"""Merge two edited copies of the same documents."""

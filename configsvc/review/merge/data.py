@@ -1,0 +1,170 @@
+"""A document's data as the parts that merge on their own, and the three-way merge of those.
+
+A value is one part, however much it holds. In a schema, so is each option of a variable, each rule and each use.
+"""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Literal, NamedTuple, TypeAlias
+
+from configsvc.documents.yaml import parser as nodes
+from configsvc.documents.yaml.parser import Mapping, Node, Scalar, Sequence
+from configsvc.documents.yaml.positions import Keys
+from configsvc.documents.yaml.writer import flow, one_line
+from configsvc.model.problems import Problem, Refusal, refuse_errors
+
+Side: TypeAlias = Literal["mine", "theirs"]
+Parts: TypeAlias = "dict[str, Part]"
+Part: TypeAlias = "Node | Parts"
+
+DECLARING = ("variables", "returns")
+_LISTING = ("rules", "uses")
+_TYPED_IN_JSON = re.compile(r"true|false|-?[0-9][0-9.eE+-]*")
+
+
+class Items(dict[str, "Part"]):
+    """A list's items, under names that are the same for one item in every version."""
+
+
+class Clash(NamedTuple):
+    keys: Keys
+    mine: "Part | None"
+    theirs: "Part | None"
+
+
+def read(file: str, content: bytes, base: "Parts | None" = None) -> Parts:
+    """Items that continue those of `base` get their names. Raises Refusal if the document cannot be parsed."""
+    root, problems = nodes.parse(content, file)
+    refuse_errors(problems)
+    parts = _entries(root)
+    if parts is None:
+        message, hint = "Expected the document to be a mapping.", "Write it like `name: value`."
+        raise Refusal(Problem("bad-shape", message, hint, file, root.line))
+    for key, node in parts.items() if file.startswith("schemas/") else ():
+        if key in DECLARING and (variables := _entries(node)) is not None:
+            parts[key] = {name: v if (found := _entries(v)) is None else found for name, v in variables.items()}
+        elif key in _LISTING and isinstance(node, Sequence):
+            earlier = (base or {}).get(key)
+            parts[key] = _named(node.items, earlier if isinstance(earlier, Items) else Items())
+    return parts
+
+
+def merge(base: Parts, mine: Parts, theirs: Parts, keep: Side, clashes: list[Clash], keys: Keys = ()) -> Parts:
+    """Where both changed a part differently, it is noted in `clashes` and `keep` decides."""
+    merged = Items() if isinstance(mine, Items) or isinstance(theirs, Items) else {}
+    for key in mine | theirs:
+        old, ours, other = base.get(key), mine.get(key), theirs.get(key)
+        part: Part | None
+        if _are_divisible(old, ours, other, is_section=not keys):
+            part = merge(below(old), below(ours), below(other), keep, clashes, (*keys, key))
+            if not part and (old is not None) and (ours is None or other is None):
+                part = None
+        elif same(old, ours):
+            part = other
+        elif same(old, other) or same(ours, other):
+            part = ours
+        else:
+            clashes.append(Clash((*keys, key), ours, other))
+            part = ours if keep == "mine" else other
+        if part is not None:
+            merged[key] = part
+    return merged
+
+
+def same(one: "Part | None", other: "Part | None") -> bool:
+    return _meaning(one) == _meaning(other)
+
+
+def below(part: "Part | None") -> Parts:
+    return part if isinstance(part, dict) else {}
+
+
+def differences(old: Parts, new: Parts, keys: Keys = ()) -> "Iterator[tuple[Keys, Part | None]]":
+    """What to set in `old`, or with None to remove, to get `new`. A list differs as a whole."""
+    for key in old | new:
+        before, after = old.get(key), new.get(key)
+        if type(before) is dict and type(after) is dict:
+            yield from differences(before, after, (*keys, key))
+        elif not same(before, after):
+            yield (*keys, key), after
+
+
+def spelled(part: Part) -> str:
+    """As one line of YAML."""
+    if isinstance(part, Items):
+        return "[" + ", ".join(map(spelled, part.values())) + "]"
+    if isinstance(part, dict):
+        return "{" + ", ".join(f"{flow(key)}: {spelled(item)}" for key, item in part.items()) + "}"
+    return one_line(part)
+
+
+def _are_divisible(old: "Part | None", ours: "Part | None", other: "Part | None", is_section: bool) -> bool:
+    """A section that one side lacks is an empty one. A variable that one side lacks is decided whole."""
+    present = [part for part in (ours, other) if part is not None]
+    return all(isinstance(part, dict) for part in (*present, old or {})) and (is_section or len(present) == 2)
+
+
+def _entries(node: Part) -> "Parts | None":
+    if isinstance(node, Mapping):
+        return dict(node.entries)
+    return {} if isinstance(node, Scalar) and node.null else None
+
+
+def _meaning(part: "Part | None") -> str:
+    """The same for spellings that no type tells apart."""
+    if isinstance(part, Scalar):
+        return (
+            "~" if part.null else part.text if part.plain and _TYPED_IN_JSON.fullmatch(part.text) else repr(part.text)
+        )
+    if isinstance(part, Sequence):
+        return "[" + ",".join(map(_meaning, part.items)) + "]"
+    if isinstance(part, Items):
+        return "[" + ",".join(sorted(map(_meaning, part.values()))) + "]"
+    if part is None:
+        return ""
+    entries = part.entries if isinstance(part, Mapping) else part
+    return "{" + ",".join(f"{key!r}:{_meaning(entries[key])}" for key in sorted(entries)) + "}"
+
+
+def _named(items: list[Node], base: Items) -> Items:
+    """An item continues the one that it equals, or else shares its subject or message with, or else stands in for."""
+    names: dict[int, str] = {}
+    left = dict(base)
+    for feature in (_meaning, _subject, _message):
+        waiting: dict[str, list[str]] = {}
+        for name, part in left.items():
+            waiting.setdefault(feature(part), []).append(name)
+        for at, item in enumerate(items):
+            if at not in names and feature(item) and waiting.get(feature(item)):
+                names[at] = waiting[feature(item)].pop(0)
+                del left[names[at]]
+    order = list(base)
+    matcher = SequenceMatcher(None, order, [names.get(at, "") for at in range(len(items))], autojunk=False)
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        for name, at in zip(order[start:end], range(new_start, new_end), strict=False):
+            if at not in names and name in left and _text(left[name], "check"):
+                names[at] = name
+    named = Items()
+    for at, item in enumerate(items):
+        name = names.get(at) or _subject(item) or "?"
+        while at not in names and (name in named or name in base):
+            name += " "
+        named[name] = item
+    return named
+
+
+def _subject(item: Part) -> str:
+    """What a rule checks, or what a use brings in."""
+    if isinstance(item, Scalar):
+        return item.text
+    return _text(item, "check") or _text(item, "group")
+
+
+def _message(item: Part) -> str:
+    return _text(item, "message")
+
+
+def _text(item: Part, key: str) -> str:
+    value = item.entries.get(key) if isinstance(item, Mapping) else None
+    return value.text if isinstance(value, Scalar) else ""

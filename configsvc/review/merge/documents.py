@@ -1,0 +1,103 @@
+"""Merge two descendants of one set of documents, variable by variable. All are UTF-8 with LF line ends.
+
+What one side changed is in the result, comments and order too. What both changed differently is a conflict.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, TypeAlias
+
+from configsvc.documents.yaml.positions import Keys
+from configsvc.model.problems import Problem, Refusal
+from configsvc.review.merge import data, text
+from configsvc.review.merge.data import DECLARING, Clash, Part, Side
+
+Contents: TypeAlias = Mapping[str, bytes]
+
+
+class Conflict(NamedTuple):
+    file: str
+    keys: Keys
+    """Empty for a file that one side deleted and the other changed."""
+    mine: "Part | None"
+    """None if it is deleted. It is from a draft, which may hold a secret by mistake."""
+    theirs: "Part | None"
+
+
+class Merge(NamedTuple):
+    documents: dict[str, bytes]
+    """With each conflict settled for the side to keep."""
+    conflicts: list[Conflict]
+    unreadable: list[Problem]
+    """Of my documents that need merging and cannot be parsed. They stay as they are."""
+
+
+def merge(base: Contents, mine: Contents, theirs: Contents, keep: Side = "mine", files: Collection[str] = ()) -> Merge:
+    """Of these files, or of all."""
+    result = Merge({}, [], [])
+    for file in sorted(files or {*mine, *theirs}):
+        old, ours, other = base.get(file), mine.get(file), theirs.get(file)
+        if old == b"":
+            # An empty document says only that its environment or customer exists, as a folder does.
+            ours = b"" if ours is None and other and _has_folder(mine, file) else ours
+            other = b"" if other is None and ours and _has_folder(theirs, file) else other
+        if old in (ours, other) or ours == other:
+            content = other if ours == old else ours
+        elif ours is None or other is None:
+            result.conflicts.append(Conflict(file, (), None if ours is None else {}, None if other is None else {}))
+            content = ours if keep == "mine" else other
+        else:
+            try:
+                content, clashes = _merge_document(file, old or b"", ours, other, keep)
+                result.conflicts.extend(Conflict(file, *clash) for clash in clashes)
+            except Refusal as refusal:
+                result.unreadable.extend(refusal.problems)
+                content = ours
+        if content is not None:
+            result.documents[file] = content
+    return result
+
+
+def lacking(base: Contents, mine: Contents, theirs: Contents) -> list[tuple[str, str | None]]:
+    """Their changes that mine do not hold: each file, with a `subject`, or None for the file itself or its comments."""
+    merged, found = merge(base, mine, theirs, "theirs"), list[tuple[str, str | None]]()
+    unreadable = {problem.file for problem in merged.unreadable}
+    for file in sorted({*mine, *merged.documents}):
+        ours, result = mine.get(file), merged.documents.get(file)
+        if ours != result or file in unreadable:
+            names = [] if ours is None or result is None else changed(file, ours, result)
+            found += [(file, name) for name in names] or [(file, None)]
+    return found
+
+
+def changed(file: str, old: bytes, new: bytes) -> list[str]:
+    """The subjects whose data differs. None are known in a document that cannot be parsed."""
+    try:
+        before, after = data.read(file, old), data.read(file, new)
+    except Refusal:
+        return []
+    for section in DECLARING if file.startswith("schemas/") else ():
+        before.setdefault(section, {})
+        after.setdefault(section, {})
+    return list(dict.fromkeys(subject(file, keys) for keys, _ in data.differences(before, after)))
+
+
+def subject(file: str, keys: Keys) -> str:
+    """The variable that these keys lead to or into, with its group if the file has one. Else the top key."""
+    *folders, name = file.split("/")
+    stem = name.rpartition(".")[0]
+    if folders[0] == "schemas" and keys[0] in DECLARING and keys[1:]:
+        return f"{'job' if folders[1:] else stem}.{keys[1]}"
+    return f"{stem}.{keys[0]}" if folders[0] == "environments" and len(folders) == 2 else keys[0]
+
+
+def _merge_document(file: str, old: bytes, ours: bytes, other: bytes, keep: Side) -> tuple[bytes, list[Clash]]:
+    base = data.read(file, old)
+    mine, theirs = data.read(file, ours, base), data.read(file, other, base)
+    clashes: list[Clash] = []
+    merged = data.merge(base, mine, theirs, keep, clashes)
+    return text.write(file, merged, [old.decode(), ours.decode(), other.decode()], [base, mine, theirs]), clashes
+
+
+def _has_folder(documents: Contents, file: str) -> bool:
+    folder = f"{file.rpartition('.')[0]}/"
+    return any(path.startswith(folder) for path in documents)

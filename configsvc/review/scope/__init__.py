@@ -1,0 +1,1 @@
+"""Find the groups, jobs and customers that a change can affect."""

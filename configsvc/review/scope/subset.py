@@ -1,0 +1,142 @@
+"""A part of a project: it lists only some groups, jobs and customers, and reads what those name from the whole."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from configsvc.documents.contents import InMemory
+from configsvc.documents.layout import Listing, Place, place_of
+from configsvc.documents.name_lookup import Scope
+from configsvc.documents.schemas import Environment, Rule, Schema
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_reader import Settings
+from configsvc.model.problems import Problem
+
+
+class Owner(NamedTuple):
+    """Whose a document is. A customer's file for a job has both, and an environment's own file none."""
+
+    group: str | None = None
+    job: str | None = None
+    customer: str | None = None
+
+    def schema(self, snapshot: Snapshot) -> Schema | None:
+        return snapshot.job(self.job) if self.job else snapshot.group(self.group or "")
+
+
+class Members(NamedTuple):
+    groups: set[str]
+    jobs: set[str]
+    customers: set[str]
+
+    def add(self, owner: Owner) -> None:
+        for names, name in zip(self, owner, strict=True):
+            names.update(filter(None, [name]))
+
+
+def owner_of(path: str) -> Owner:
+    match path.rpartition(".")[0].split("/"):
+        case ["schemas", group]:
+            return Owner(group)
+        case ["schemas", "jobs", job]:
+            return Owner(job=job)
+    return Owner(place.group, place.job, place.customer) if (place := place_of(path)) else Owner()
+
+
+def jobs_of(paths: Iterable[str]) -> set[str]:
+    return {job for path in paths if (job := owner_of(path).job)}
+
+
+class Paths:
+    """The documents that any of these Snapshots has for a group, a job or a customer."""
+
+    def __init__(self, sides: Sequence[Snapshot]) -> None:
+        self._sides = sides
+
+    def of_groups(self, groups: Collection[str]) -> set[str]:
+        return _files([*self._listings("schemas"), *self._in_environments("")], groups)
+
+    def of_jobs(self, jobs: Collection[str]) -> set[str]:
+        overrides = self._in_environments("/jobs")
+        found = _files([*self._listings("schemas/jobs"), *overrides], jobs)
+        for folder in {f"{listing.folder}/{job}" for listing in overrides for job in _folders(listing, jobs)}:
+            found.update(listing.path(instance) for listing in self._listings(folder) for instance in listing.files)
+        return found.union(*(self._customers_files.get(job, ()) for job in jobs))
+
+    def customers(self) -> set[str]:
+        return {name for listing in self._in_environments("/customers") for name in (*listing.files, *listing.folders)}
+
+    @cached_property
+    def _customers_files(self) -> dict[str, set[str]]:
+        """By job."""
+        found = defaultdict(set)
+        for folder in {
+            f"{each.folder}/{name}" for each in self._in_environments("/customers") for name in each.folders
+        }:
+            for listing in self._listings(folder):
+                for job in listing.files:
+                    found[job].add(listing.path(job))
+        return found
+
+    def _listings(self, folder: str) -> list[Listing]:
+        return [side.layout.listing(folder) for side in self._sides]
+
+    def _in_environments(self, folder: str) -> list[Listing]:
+        return [
+            side.layout.listing(f"environments/{name}{folder}")
+            for side in self._sides
+            for name in side.environment_names.values()
+        ]
+
+
+class Subset(Snapshot):
+    def __init__(self, whole: Snapshot, members: Members) -> None:
+        paths, environments = Paths([whole]), whole.layout.listing("environments")
+        customers = [whole.layout.listing(f"environments/{name}/customers") for name in environments.folders]
+        held = {
+            *map(environments.path, environments.files),
+            *paths.of_groups(members.groups),
+            *paths.of_jobs(members.jobs),
+            *_files(customers, members.customers),
+        }
+        folders = [f"environments/{name}/" for name in environments.folders]
+        folders += [f"{each.folder}/{name}/" for each in customers for name in _folders(each, members.customers)]
+        super().__init__(
+            InMemory({path: whole.contents[path] for path in held} | dict.fromkeys(folders, b"")), whole.secrets
+        )
+        self._whole = whole
+        self._members = members
+
+    def with_secrets(self, names: Iterable[str]) -> Snapshot:
+        whole = self._whole.with_secrets(names)
+        return self if whole is self._whole else Subset(whole, self._members)
+
+    def environment(self, name: str) -> Environment:
+        return self._whole.environment(name)
+
+    def group(self, name: str) -> Schema | None:
+        return self._whole.group(name)
+
+    def job(self, name: str) -> Schema | None:
+        return self._whole.job(name)
+
+    def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
+        return self._whole.scope(group, job)
+
+    def defaults(self, schema: Schema) -> Settings:
+        return self._whole.defaults(schema)
+
+    def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
+        return self._whole.rules(schema)
+
+    def settings(self, place: Place) -> Settings:
+        return self._whole.settings(place)
+
+
+def _files(listings: Iterable[Listing], names: Collection[str]) -> set[str]:
+    return {listing.path(name) for listing in listings for name in names if name in listing.files}
+
+
+def _folders(listing: Listing, names: Collection[str]) -> list[str]:
+    return [name for name in listing.folders if name in names]

@@ -1,0 +1,208 @@
+"""What Kettle and Hop deliveries share: values as the engine is to get them, and what would keep them from it."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.formats import properties
+from configsvc.formats.flow_parameters import Parameter, declared_parameters, expanded
+from configsvc.formats.substitution import engine_name, engine_text, escape_warnings, needs_escapes
+from configsvc.formats.writing import WriteOptions, about, render
+from configsvc.formats.xml import Element, parse_xml
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.values import Value
+from configsvc.runner.launchers import read
+
+# The Kettle or Hop files that a run reaches, and how each one calls the next.
+
+_JOB_ENTRIES = ("JOB", "WORKFLOW")
+_PASSING_VARIABLES = (
+    *("TRANS", "PIPELINE", "TransExecutor", "PipelineExecutor", "JobExecutor"),
+    *("Mapping", "SimpleMapping", "MultiMapping"),
+)
+_MAPPING_PARAMETERS = (*_JOB_ENTRIES, *_PASSING_VARIABLES, "WorkflowExecutor")
+_CALLING = (*_MAPPING_PARAMETERS, "Repeat", "MetaInject", "SingleThreader")
+_OWN_FOLDER = re.compile(r"\$\{Internal\.(Entry\.Current|\w+\.Filename)\.(Directory|Folder)\}")
+
+
+class Flow(NamedTuple):
+    file: Path
+    root: Element
+    parameters: dict[str, Parameter]
+
+    @property
+    def steps(self) -> list[Element]:
+        """Its steps or transforms, or the entries or actions that an enabled hop leads to."""
+        hops = self.root.findall("hops/hop")
+        reached = {hop.findtext("to") for hop in hops if hop.findtext("enabled") != "N"}
+        entries = (*self.root.each("entries/entry"), *self.root.each("actions/action"))
+        started = (entry for entry in entries if not hops or entry.findtext("name") in reached)
+        return [*started, *self.root.each("step"), *self.root.each("transform")]
+
+
+class Call(NamedTuple):
+    caller: Flow
+    step: Element
+    child: Flow | None
+    """None if only the run can tell which file it is."""
+
+    def inherits(self, name: str) -> bool | None:
+        """Whether the child's parameter takes the caller's variable. None if the step decides its value itself."""
+        kind = self.step.findtext("type")
+        rows = (*self.step.findall("parameters/parameter"), *self.step.findall(".//variablemapping"))
+        row = next((row for row in rows if name in (row.findtext("name"), row.findtext("variable"))), None)
+        is_given = row is not None and any(map(row.findtext, ("value", "stream_name", "input", "field")))
+        if is_given or kind not in _MAPPING_PARAMETERS:
+            return None
+        passes_all = "N" not in (self.step.findtext(f".//{tag}") for tag in ("pass_all_parameters", "inherit_all_vars"))
+        if kind in _JOB_ENTRIES:  # These pass the caller's parameters, and none of its other variables.
+            return passes_all and name in self.caller.parameters
+        return kind in _PASSING_VARIABLES and (passes_all or row is not None)
+
+
+def read_flow(file: Path) -> Flow:
+    root = parse_xml(read(file), str(file), lambda path: path[-1] != "data")  # A data grid can be large.
+    return Flow(file, root, declared_parameters(root, str(file)))
+
+
+def calls_from(first: Flow, variables: Mapping[str, str]) -> list[Call]:
+    """Every call that the run can come to make, as far as the files and these variables tell."""
+    flows, calls = [first], []
+    seen: dict[Path, Flow | None] = {first.file.resolve(): first}
+    for flow in flows:
+        known = {name: parameter.default for name, parameter in flow.parameters.items()} | dict(variables)
+        for step in flow.steps:
+            if step.findtext("type") not in _CALLING:
+                continue
+            named = _OWN_FOLDER.sub("${.}", expanded(step.findtext("filename") or "", known)).replace("\\", "/")
+            file = Path(named.replace("${.}", str(flow.file.parent)).removeprefix("file://"))
+            if file.is_absolute() and (file := Path(os.path.realpath(file))) not in seen:
+                seen[file] = child = _child(file)
+                flows += [child] if child else []
+            calls.append(Call(flow, step, seen.get(file)))
+    return calls
+
+
+def _child(file: Path) -> Flow | None:
+    try:
+        return read_flow(file)
+    except Refusal:  # An earlier step may write or fetch it.
+        return None
+
+
+# What no launcher, option parser or locale changes.
+_PLAIN_VALUE = re.compile(r"[\w./:@+-]([\w ./:@+-]{0,4000}[\w./:@+-])?", re.ASCII)
+_PLAIN_NAME = re.compile(r"[\w.-]([\w .-]*[\w.-])?", re.ASCII)
+_REFERENCE = re.compile(r"\$\{([^${}]*)\}|%%([^%]*)%%")
+_RESERVED = re.compile(
+    r"(java|os|sun)\.(home|name|version|arch)|user\.(dir|home|name)|(file|path|line)\.separator"
+    r"|Internal\.(Entry|Job|Workflow|Transformation|Pipeline|Step|Transform)\..+"
+)
+
+
+def job_names(file: str) -> tuple[str, ...]:
+    """As an import names a flow: by its file, then with its folder, then with its ending."""
+    path = Path(file)
+    spelled = (path.stem, f"{path.parent.name}/{path.stem}", path.name)
+    return tuple(dict.fromkeys(re.sub(r"[^\w-]+", "_", name).strip("-") for name in spelled))
+
+
+class FlowValues:
+    def __init__(self, engine: str, values: Mapping[str, Value], options: WriteOptions) -> None:
+        text = partial(engine_text, engine, raw=options.raw)
+        render(properties.writer()._replace(name=engine_name, data=text), values, options)
+        self.warnings = () if options.raw else tuple(escape_warnings(values.values()))
+        self.values = {options.adjusted(name): value for name, value in values.items()}
+        self.texts = {name: text(value) for name, value in self.values.items()}
+        """What goes into the private file. None is null."""
+        self.public = {name: text for name, text in self.texts.items() if text and not self.values[name].secret}
+        """The values that may go into a path, which a message can show."""
+        self.escaped = {name for name, value in self.values.items() if needs_escapes(value, options.raw)}
+        """The names whose values a second substitution would change."""
+        self.problems: list[Problem] = []
+
+    def refuse(self, name: str, code: str, message: str, hint: str) -> None:
+        self.problems.append(about(self.values[name], Problem(code, message, hint)))
+
+    def is_plain(self, name: str) -> bool:
+        """Whether its value may stand in an argument."""
+        return not self.values[name].secret and _PLAIN_VALUE.fullmatch(self.texts[name] or "") is not None
+
+    def check_flows(self, first: Flow, variables: Mapping[str, str]) -> list[Call]:
+        """Refuse what would not reach a field in this file or in one that it calls. Gives the calls."""
+        self._refuse_defaults(first.parameters, first.file)
+        calls = calls_from(first, {**variables, **self.public})
+        for call in calls:
+            self._refuse_hidden(call)
+        if self.escaped:
+            for flow in {flow.file: flow for flow in (first, *(call.child for call in calls)) if flow}.values():
+                self._refuse_copies(flow)
+        self.problems = list(dict.fromkeys(self.problems))
+        return calls
+
+    def _refuse_defaults(self, parameters: Mapping[str, Parameter], file: Path) -> None:
+        for name, parameter in parameters.items():
+            if name in self.values and not self.texts[name] and parameter.default:
+                message = f"It is empty, so the default that {file.name} has for {name} would take its place."
+                self.refuse(name, "default-wins", message, "Give it a value, or remove that default.")
+
+    def _refuse_hidden(self, call: Call) -> None:
+        if not call.child:
+            return
+        child, step = call.child.file, f'"{call.step.findtext("name")}" in {call.caller.file.name}'
+        for name, parameter in call.child.parameters.items():
+            # A null leaves the child to its default, or to what an earlier step sets.
+            if self.texts.get(name) in (None, parameter.default):
+                continue
+            if inherits := call.inherits(name):
+                self._refuse_defaults({name: parameter}, child)
+            elif inherits is not None:
+                message = (
+                    f"{child.name} declares the parameter {name}, and {step} does not pass it, so its default wins."
+                )
+                hint = f"Remove the parameter from {child.name}, or give it the value ${{{name}}} in {step}."
+                self.refuse(name, "default-wins", message, hint)
+
+    def _refuse_copies(self, flow: Flow) -> None:
+        """A copy is made by a substitution, which uses up the escapes. The next one would change the value."""
+        for step in flow.steps:
+            copies = [*step.findall("parameters/parameter/value"), *step.findall(".//variablemapping/input")]
+            if step.findtext("replacevars") == "Y":
+                copies += step.findall("fields/field/variable_value")
+            mentioned = {found[1] or found[2] for copy in copies for found in _REFERENCE.finditer(copy.text or "")}
+            for name in sorted(mentioned & self.escaped):
+                place = f'"{step.findtext("name")}" in {flow.file.name}'
+                message = f"{place} copies it, after which the engine would expand its ${{...}}, $[...] or %%...%%."
+                hint = f"Use ${{{name}}} directly where the value is needed, or give a value without that text."
+                self.refuse(name, "unwritable-value", message, hint)
+
+    def refuse_properties(self, java: Mapping[str, tuple[str, str]]) -> None:
+        for name in self.values:
+            if name in java:
+                message = f"The Java property {name} in {java[name][1]} would override it."
+                self.refuse(name, "overriding-argument", message, "Remove it there.")
+            elif _RESERVED.fullmatch(name):
+                self.refuse(name, "unwritable-name", f"The engine's own {name} would override it.", "Add a --prefix.")
+
+    def refuse_argument(self, name: str, option: str) -> None:
+        if name in self.values:
+            hint = f"Remove it, or give --set {name}=VALUE before --."
+            self.refuse(
+                name, "overriding-argument", f"The command's {option} would override the validated value.", hint
+            )
+
+    def argument(self, name: str) -> str:
+        """NAME=VALUE. A value that is secret, or that an argument could damage, is a reference into the file."""
+        text = self.texts[name] or ""
+        if not _PLAIN_NAME.fullmatch(name):
+            hint = "Use ASCII letters, digits, _, . and -."
+            self.refuse(name, "unwritable-name", f'An argument cannot carry the name "{name}".', hint)
+        if not self.is_plain(name):
+            alias = f"CTX_VALUE_{name}"
+            while alias in self.texts:
+                alias += "_"
+            self.texts[alias], text = text, f"${{{alias}}}"
+        return f"{name}={text}"

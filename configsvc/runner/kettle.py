@@ -1,0 +1,157 @@
+"""A context for kitchen and pan: a private kettle.properties, and `-param` for the names that the file declares.
+
+A declared parameter hides kettle.properties, and a `-param` that is not declared is dropped without a word.
+"""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from configsvc.formats import properties
+from configsvc.formats.substitution import escaped
+from configsvc.formats.writing import WriteOptions
+from configsvc.model.problems import Problem, Refusal, suggest
+from configsvc.runner.delivery import Job, Launch
+from configsvc.runner.flows import FlowValues, job_names, read_flow
+from configsvc.runner.launchers import (
+    is_batch_file,
+    launcher_of,
+    link_entries,
+    read,
+    refuse_odd_folder,
+    script_properties,
+    system_properties,
+    write,
+)
+
+_FILE = re.compile(r"(?:--?|/)file(?:[=:](.*))?", re.IGNORECASE | re.DOTALL)
+_PARAMETER = re.compile(r"(?:--?|/)param(?:[=:]([^=]*)(=.*)?)?", re.IGNORECASE | re.DOTALL)
+_PROPERTIES = "kettle.properties"
+_LOADER = "org/pentaho/di/core/util/EnvUtil.class"
+
+
+def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
+    return job_names(str(_file(command)[1]))
+
+
+def deliver(job: Job, options: WriteOptions) -> Launch:
+    refuse_odd_folder(job.private, r"\s", "Kettle's launcher")
+    launcher = launcher_of(job.command, job.environ)
+    for own in (launcher.with_name(_PROPERTIES), launcher.resolve().with_name(_PROPERTIES)):
+        if own.exists():
+            message = "Kettle would read this file in its install folder, and none of the context."
+            raise Refusal(
+                Problem("overriding-file", message, "Move it to ~/.kettle/, where ctx keeps its entries.", str(own))
+            )
+    place, file = _file(job.command)
+    flow, values = read_flow(file), FlowValues("kettle", job.context.values, options)
+    java = system_properties(job.environ, "OPT", "PENTAHO_DI_JAVA_OPTIONS")
+    home = job.environ.get("KETTLE_HOME") or java.get("KETTLE_HOME", ("",))[0] or job.environ.get("HOME") or Path.home()
+    # Kettle runs in its install folder, so that is where a relative home starts.
+    theirs, ours = launcher.parent / home / ".kettle", job.private / ".kettle"
+    entries = _entries(theirs / _PROPERTIES)
+
+    values.check_flows(flow, entries)
+    fixed, environ = _launchers_properties(launcher, values)
+    values.refuse_properties({name: found for name, found in (fixed | java).items() if name not in flow.parameters})
+    _check_given(job.command, list(flow.parameters), values, file)
+    arguments = [f"-param:{values.argument(name)}" for name in flow.parameters if values.texts.get(name)]
+    texts = _as_loaded(launcher.resolve().parent, values)
+    if values.problems:
+        raise Refusal(*values.problems)
+
+    entry, content = properties.writer().entry, {**entries, **texts}
+    write(ours / _PROPERTIES, "".join(entry(name, text) for name, text in content.items() if text is not None).encode())
+    link_entries(theirs, ours)
+    command = (*job.command[: place.start], f"-file={file}", *arguments, *job.command[place.stop :])
+    if is_batch_file(launcher):
+        command = tuple(map(_for_batch_file, command))
+    return Launch(command, {**job.environ, **environ, "KETTLE_HOME": str(job.private)}, values.warnings)
+
+
+def _for_batch_file(word: str) -> str:
+    """Spoon.bat splits an argument at = , and ; unless it is in quotes.
+
+    Windows puts an argument in quotes if it holds a space, and Kettle trims its options.
+    """
+    return f"{word} " if re.match(r"[-/].*[=,;&]", word) else word
+
+
+def _launchers_properties(launcher: Path, values: FlowValues) -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
+    """The -D options in the launchers, which beat kettle.properties, and the OS variables that set some of them.
+
+    Spoon's has several such as -DKETTLE_JNDI_ROOT=$KETTLE_JNDI_ROOT, which win even when they are empty.
+    """
+    spoon = launcher.resolve().with_name("Spoon.bat" if is_batch_file(launcher) else "spoon.sh")
+    fixed = {
+        name: found for path in (launcher, spoon) if path.is_file() for name, found in script_properties(path).items()
+    }
+    environ = {
+        name: text or ""
+        for name, text in values.texts.items()
+        if name in fixed and name != "KETTLE_HOME" and fixed[name][0] in (f"${name}", f"${{{name}}}", f"%{name}%")
+        if not text or (values.is_plain(name) and " " not in text)
+    }
+    return {name: found for name, found in fixed.items() if name not in environ}, environ
+
+
+def _as_loaded(install: Path, values: FlowValues) -> dict[str, str | None]:
+    """The texts for the file, escaped once more for a Kettle that also substitutes while it loads it."""
+    substitutes = _substitutes_on_load(install)
+    if substitutes is None:
+        message = "Kettle would expand its ${...}, $[...] or %%...%%, and the escape for that depends on the release."
+        hint = "Give the kitchen or pan of Kettle's install folder, so that ctx finds lib/kettle-core-*.jar beside it."
+        for name in sorted(values.escaped):
+            values.refuse(name, "unwritable-value", message, hint)
+    return {name: escaped(text) if text and substitutes else text for name, text in values.texts.items()}
+
+
+def _substitutes_on_load(install: Path) -> bool | None:
+    """Read from the class that loads the file. None if it is not found, or if several jars disagree."""
+    answers = set()
+    for path in install.glob("lib/kettle-core*.jar"):
+        try:
+            with zipfile.ZipFile(path) as jar, jar.open(_LOADER) as loader:
+                answers.add(b"environmentSubstitute" in loader.read(2**20))
+        except (OSError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+            continue
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _file(command: Sequence[str]) -> tuple[range, Path]:
+    """The words that name it, and its absolute path."""
+    for at, word in enumerate(command):
+        if found := _FILE.fullmatch(word):
+            name = found[1] or "".join(command[at + 1 : at + 2])
+            return range(at, at + (1 if found[1] else 2)), Path(name.removeprefix("file://")).absolute()
+    message = "The command has no -file, so ctx cannot see which parameters are declared."
+    raise Refusal(
+        Problem("unknown-launcher", message, "Give -file=JOB.kjb. A job in a repository needs exporting first.")
+    )
+
+
+def _check_given(command: Sequence[str], declared: list[str], values: FlowValues, file: Path) -> None:
+    for found in filter(None, map(_PARAMETER.fullmatch, command)):
+        if not found[2]:
+            message = "A -param has no =, so Kettle would ignore the options after it."
+            values.problems.append(Problem("bad-argument", message, "Write it as one argument: -param:NAME=VALUE."))
+        elif found[1] in values.values:
+            values.refuse_argument(found[1], "-param")
+        elif found[1] not in declared:
+            message = f"It declares no parameter {found[1]}, so Kettle would drop the command's -param."
+            values.problems.append(Problem("bad-argument", message, suggest(found[1], declared), str(file)))
+
+
+def _entries(file: Path) -> dict[str, str]:
+    """The user's own, exactly as Kettle reads them: in ISO-8859-1."""
+    if not file.exists():
+        return {}
+    import javaproperties
+
+    try:
+        return javaproperties.loads(read(file, 2**20))
+    except javaproperties.InvalidUEscapeError:
+        hint = "Double each backslash that is meant as one, as in a Windows path."
+        raise Refusal(Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint, str(file))) from None

@@ -1,0 +1,1 @@
+"""Deliver a context to a built Talend job and its children."""

@@ -1,0 +1,113 @@
+"""A tree that reads files reads them as they were when its root started, or not at all.
+
+The root copies as many documents as it can without delaying the job, and those that it reads. Any other is refused once
+it has changed, or a folder above it has been replaced.
+"""
+
+import json
+import os
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from itertools import accumulate
+from pathlib import Path
+
+from configsvc.documents.contents import TOP_FOLDERS, is_document
+from configsvc.model import limits
+from configsvc.model.problems import Problem, Refusal
+from configsvc.runner.tree.record import ended, write_whole
+from configsvc.workspace.folder import Workspace
+
+MOST_COPIED = 200
+_MOST_BYTES = 2 * limits.MIB
+
+
+class PinnedFiles(Workspace):
+    def __init__(
+        self,
+        root: Path,
+        since: int,
+        folders: dict[str, list[str]],
+        documents: dict[str, str],
+        inodes: dict[str, int | None],
+    ) -> None:
+        super().__init__(root)
+        self._since = since
+        self._folders = folders
+        self._documents = documents
+        self._inodes = inodes
+
+    @classmethod
+    def copy(cls, workspace: Workspace) -> "PinnedFiles":
+        pinned = cls(workspace.root, time.time_ns(), {}, {}, {})
+        waiting, room = deque(f"{name}/" for name in TOP_FOLDERS), _MOST_BYTES
+        for _ in range(MOST_COPIED):
+            if not waiting or room < 0:
+                break
+            path = waiting.popleft()
+            with suppress(Refusal):  # It is reported to whoever needs it.
+                if path.endswith("/"):
+                    pinned._inodes[path[:-1]] = pinned._inode(path[:-1])
+                    names = pinned._folders[path[:-1]] = workspace.entries(path[:-1])
+                    waiting += (path + n for n in names[:MOST_COPIED] if is_document(n) or n.endswith("/"))
+                else:
+                    pinned._documents[path] = workspace.read(path).decode("latin-1")
+                    room -= len(pinned._documents[path])
+        return pinned
+
+    @classmethod
+    def load(cls, root: Path, file: Path) -> "PinnedFiles":
+        try:
+            return cls(root, *json.loads(file.read_bytes()))
+        except OSError:
+            raise ended() from None
+
+    def save(self, file: Path) -> None:
+        write_whole(file, [self._since, self._folders, self._documents, self._inodes])
+
+    def entries(self, folder: str) -> list[str]:
+        if folder in self._folders:
+            return self._folders[folder]
+        above, _, name = folder.rpartition("/")
+        if above and f"{name}/" not in self.entries(above):
+            return []
+        inode, found = self._inode(folder), super().entries(folder)
+        self._refuse_changed(folder)
+        self._inodes[folder], self._folders[folder] = inode, found
+        return found
+
+    def read(self, path: str) -> bytes:
+        if path in self._documents:
+            return self._documents[path].encode("latin-1")
+        content = super().read(path)
+        self._refuse_changed(path)
+        self._documents[path] = content.decode("latin-1")
+        return content
+
+    def _inode(self, path: str) -> int | None:
+        try:
+            return os.stat(self.root / path).st_ino
+        except OSError:
+            return None
+
+    def _is_changed(self, path: str) -> bool:
+        """A renamed folder brings its files with their old times. A known folder may gain and lose other files."""
+        if path in self._inodes:
+            return self._inode(path) != self._inodes[path]
+        try:
+            times = [at for look in (os.stat, os.lstat) for at in _changes(look(self.root / path))]
+        except OSError:
+            return True
+        # A time that is still to come is a file server's clock, and no change.
+        return any(self._since < changed <= time.time_ns() for changed in times)
+
+    def _refuse_changed(self, path: str) -> None:
+        if any(map(self._is_changed, accumulate(path.split("/"), "{}/{}".format))):
+            hint = "Start the tree again. One that reads a store keeps its revision whatever changes."
+            raise Refusal(Problem("changed-during-run", "This has changed since the job tree started.", hint, path))
+
+
+def _changes(status: os.stat_result) -> tuple[int, ...]:
+    """On Windows, ctime is when the file was made."""
+    return (status.st_ctime_ns, status.st_mtime_ns) if sys.platform == "win32" else (status.st_ctime_ns,)

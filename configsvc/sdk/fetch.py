@@ -1,0 +1,78 @@
+"""`configsvc.fetch`: what `ctx export` gives, from the same place, as Python values."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from copy import deepcopy
+from datetime import timedelta
+from typing import Any, Unpack
+
+from configsvc.commands.context import export
+from configsvc.commands.context.arguments import Options, read_arguments
+from configsvc.model import values
+from configsvc.model.definitions import MASK
+from configsvc.model.problems import Problem
+
+# A context as Python programs get it: a read-only mapping that gives a secret to whoever asks for it by name.
+
+
+class Context(Mapping[str, Any]):
+    """Typed values by name. Its repr and str mask secrets; `dict(context)` does not."""
+
+    __slots__ = ("_context",)
+
+    def __init__(self, context: values.Context) -> None:
+        self._context = context
+
+    @property
+    def environment(self) -> str:
+        return self._context.environment
+
+    @property
+    def revision(self) -> int | None:
+        """None for the files."""
+        return self._context.revision
+
+    @property
+    def secrets(self) -> list[str]:
+        """The names whose values are secret."""
+        return self._context.secrets
+
+    @property
+    def warnings(self) -> tuple[Problem, ...]:
+        return self._context.warnings
+
+    def __getitem__(self, name: str) -> Any:
+        data = self._context.values[name].reveal()
+        return deepcopy(data) if isinstance(data, list | dict) else data
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._context.values)
+
+    def __len__(self) -> int:
+        return len(self._context.values)
+
+    def __repr__(self) -> str:
+        shown = (f"{name!r}: {MASK if v.secret else repr(v.reveal())}" for name, v in self._context.values.items())
+        return f"Context({self.environment!r}, revision={self.revision}, {{{', '.join(shown)}}})"
+
+
+log = logging.getLogger("configsvc")
+
+
+def fetch(
+    environment: str | None = None, *, max_stale: str | timedelta | None = None, **options: Unpack[Options]
+) -> Context:
+    """The whole, valid context; or a Refusal with every problem. The environment defaults to CTX_ENV."""
+    asked = read_arguments(environment, options, max_stale)
+    with closing(asked.stores()) as stores:
+        planner, run = asked.planner(stores), asked.run(stores)
+        context = export.export(planner, asked.selection, run, export.Secrets.REVEAL, asked.qualify)
+    log_warnings(context.warnings)
+    return Context(context)
+
+
+def log_warnings(warnings: Iterable[Problem]) -> None:
+    for problem in warnings:
+        place = ":".join(str(part) for part in (problem.file, problem.line, problem.variable) if part)
+        log.warning("%s", " ".join(filter(None, (place and f"{place}:", problem.message, problem.hint))))

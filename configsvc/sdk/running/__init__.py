@@ -1,1 +1,0 @@
-"""`ctx run`: from a selection to the starts of a job."""

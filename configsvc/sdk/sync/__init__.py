@@ -1,1 +1,0 @@
-"""Between the files and the store: `status`, `push` and `pull`."""

@@ -1,0 +1,1 @@
+"""Identify a caller, by a token or through OpenID Connect."""

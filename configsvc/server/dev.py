@@ -1,0 +1,147 @@
+"""`ctx serve --dev`: a workspace in a throwaway store, with its references allowed and a request that works."""
+
+import logging
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from urllib.parse import quote, urlencode
+
+from configsvc.commands.context.fill import Run
+from configsvc.commands.sync.files import publishable
+from configsvc.db.database import Database
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.access import ADMIN, Grant
+from configsvc.model.definitions import Reference, is_vault, references
+from configsvc.model.problems import Refusal, errors, refuse_errors
+from configsvc.model.revisions import HEAD_MOVED, Authorship
+from configsvc.model.templates import parse_path
+from configsvc.providers.registry import Providers
+from configsvc.resolve.context import context_of
+from configsvc.resolve.plan import Selection, unread
+from configsvc.resolve.select import select
+from configsvc.review.merge.documents import Contents, merge
+from configsvc.server.http.replies import is_store_failure
+from configsvc.server.logs import log
+from configsvc.store.local.allowances import check_pattern, patterns_for
+from configsvc.store.local.project import Project
+from configsvc.store.local.revisions import NOTHING
+from configsvc.workspace.folder import Workspace
+
+# Publish each edit of the workspace to a `--dev` store, and allow its references. An invalid edit changes nothing.
+# What was published in another way, as from a page, stays. Where both changed one value, the file's edit is the later.
+
+AUTHOR = "dev"
+POLL_SECONDS = 0.2
+
+_STILL_SERVED = "The last valid files are still served. The problem may also lie in a value that was saved on a page."
+
+
+class Republisher:
+    def __init__(self, database: Database, project: str, root: Path, environ: Mapping[str, str]) -> None:
+        self._store = Project(database, project)
+        self._workspace = Workspace(root)
+        self._environ = environ
+        self._base: Contents | None = None
+        """The files as they were when they were last published."""
+        self._seen: tuple[dict[str, bytes], int] | None = None
+        self._logged: list[dict[str, object]] = []
+
+    def look(self) -> None:
+        try:
+            documents = publishable(self._workspace)
+            if self._base is None:
+                self._base = self._store.opened(1).snapshot.contents
+            if documents != self._base and (seen := (documents, self._store.opened().number)) != self._seen:
+                self._seen = seen
+                if publish(self._store, self._base, documents, self._environ):
+                    self._base = documents
+                    log("republished")
+            if documents == self._base:
+                self._seen, self._logged = None, []
+        except Refusal as refusal:
+            if any(problem.code == HEAD_MOVED or is_store_failure(problem) for problem in refusal.problems):
+                self._seen = None
+            elif (problems := [problem.record() for problem in errors(refusal.problems)[:20]]) != self._logged:
+                self._logged = problems
+                log("not-republished", logging.ERROR, problems=problems, hint=_STILL_SERVED)
+
+
+def publish(store: Project, base: Contents, documents: Contents, environ: Mapping[str, str]) -> bool:
+    """Publishes how the documents differ from `base`. Returns False if that waits for approval."""
+    number, head = store.opened() if store.head() else NOTHING
+    merged = merge(base, documents, head.contents)
+    refuse_errors(merged.unreadable)
+    changes: dict[str, bytes | None] = dict.fromkeys(head.contents.keys() - merged.documents.keys())
+    changes |= {path: content for path, content in merged.documents.items() if head.contents.get(path) != content}
+    published = store.push(number, changes, Authorship(AUTHOR, "The workspace"))
+    if merged.conflicts:
+        log("replaced-by-files", logging.WARNING, files=sorted({conflict.file for conflict in merged.conflicts}))
+    snapshot, allowed = Snapshot(InMemory(documents)), store.admin.allowances()
+    for environment in snapshot.environment_names.values():
+        if patterns := set(_patterns(snapshot, environment, environ)) - set(patterns_for(allowed, environment)):
+            store.admin.allow(environment, sorted(patterns), AUTHOR)
+    return published.request is None
+
+
+def _patterns(snapshot: Snapshot, environment: str, environ: Mapping[str, str]) -> Iterator[str]:
+    files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
+    files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
+    for kind, target, _ in {r for file in files for d in file.definitions.values() for r in references(d.source)}:
+        parts = parse_path(target) if kind == "file" else []
+        yield from (str(part) for part in parts if isinstance(part, Reference))
+        path = Path("".join(part if isinstance(part, str) else environ.get(part.target, "") for part in parts))
+        pattern = f"{kind}:{path.as_posix() if parts else target}"
+        with suppress(Refusal):  # A path with `..` stays the runner's.
+            check_pattern(pattern)
+            yield pattern
+
+
+_TRIED = 20
+
+
+class DevStore(NamedTuple):
+    database_url: str
+    project: str
+    token: str
+    example: Selection
+
+    def instructions(self, url: str) -> list[str]:
+        """For a shell."""
+        environment, job, *_ = self.example
+        address = f"{url}/v1/projects/{quote(self.project)}/environments/{quote(environment)}/context"
+        address += f"?{urlencode({'job': job})}" if job else ""
+        return [
+            f"export CTX_URL={shlex.quote(url)} CTX_PROJECT={self.project} CTX_TOKEN={self.token}",
+            shlex.join(["curl", "-H", f"Authorization: Bearer {self.token}", address]),
+        ]
+
+
+@contextmanager
+def trial(workspace: Workspace, project: str, environ: Mapping[str, str]) -> Iterator[DevStore]:
+    with TemporaryDirectory(prefix="ctx-dev-") as folder:
+        url, snapshot = f"sqlite:///{Path(folder, 'store.db')}", Snapshot(workspace)
+        with closing(Database(url)) as database:
+            store = Project(database, project)
+            publish(store, {}, publishable(workspace), environ)
+            token = store.admin.create_token(AUTHOR, Grant((ADMIN,)), None, AUTHOR)[1]
+        yield DevStore(
+            url, project, token, _example(snapshot, Run(Providers(environ, workspace.root), datetime.now(UTC)))
+        )
+
+
+def _example(snapshot: Snapshot, run: Run) -> Selection:
+    """A context that resolves on this machine as it is, if there is one."""
+    jobs = [*list(snapshot.job_names)[:_TRIED], None]
+    candidates = [Selection(name, job) for name in snapshot.environment_names.values() for job in jobs]
+    for selection in candidates:
+        with suppress(Refusal):
+            plan = select(snapshot, selection)
+            if not plan.loads and not any(map(is_vault, unread(plan, plan.entries))):
+                context_of(plan, run.evaluate(plan, plan.entries, leases=False))
+                return selection
+    return candidates[0] if candidates else Selection("ENVIRONMENT")

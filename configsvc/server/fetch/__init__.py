@@ -1,0 +1,1 @@
+"""Serve contexts and plans to runners."""

@@ -1,0 +1,120 @@
+"""Make an answer from a plan and what was read for it. It all blocks, and creates no credentials."""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from configsvc.commands.context.fill import Run
+from configsvc.model.data import Data, as_json
+from configsvc.model.definitions import Definition, Layer, Reference, inputs
+from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest
+from configsvc.resolve.context import context_of
+from configsvc.resolve.evaluate import Stage, evaluate
+from configsvc.resolve.plan import Plan, unread
+from configsvc.resolve.plan_json import plan_to_json, reference_to_json
+from configsvc.resolve.run_overrides import Names
+from configsvc.server.audit import Event, fetched, known_keys
+from configsvc.server.fetch.plan_cache import Basis
+from configsvc.server.fetch.request import Document, FetchRequest, Inputs, json_document, members, opening
+from configsvc.server.fetch.sources import Read, versions
+
+NO_INPUTS = Inputs({}, {}, {})
+
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Unleased(NamedTuple):
+    """A context that lacks only its credentials, which each runner gets anew."""
+
+    plan: Plan
+    references: list[Reference]
+
+
+class Answer(NamedTuple):
+    etag: bytes
+    content: Document | Unleased
+    event: Event
+    basis: Basis
+    until: float = math.inf
+    """On the monotonic clock."""
+
+
+def plan_answer(key: bytes, ask: FetchRequest, plan: Plan, basis: Basis, served: list[Reference]) -> Answer:
+    record = plan_to_json(plan)
+    del record["revision"]
+    document = json_document(
+        opening(ask.project, plan.selection.environment),
+        ',"plan":{"revision":',
+        f',{members(record, _compact)}}},"served":{_compact(list(map(reference_to_json, served)))}}}',
+    )
+    event = fetched(plan.selection, what="plan", overridden=known_keys(plan, ask.overridden))
+    return Answer(document.etag(key), document, event, basis)
+
+
+def overridden(ask: FetchRequest, plan: Plan, given: Inputs | None) -> tuple[Plan, list[Reference]]:
+    if plan.loads and not given:
+        load, hint = plan.loads[0], 'POST to this URL with {"files": {PATH: TEXT}}, or use ctx or the SDK.'
+        message = f"This context loads the runner's file {load.path}, so it takes a POST that brings it."
+        raise Refusal(Problem("load-needs-post", message, hint, load.file, load.line, plan.selection.environment))
+    sets = [*ask.sets, *(given.sets.items() if given else ())]
+    _check_names(plan, [name for name, _ in sets])
+    names, plan = Names(plan), Run(given or NO_INPUTS, datetime.now(UTC), sets).override(plan)
+    for name, _ in ask.sets:
+        with suppress(BadValue):
+            if (entry := plan.entries.get(names.bind(name))) and entry.variable.secret:
+                message, hint = "A secret is never taken from a URL, which proxies log.", "POST it in `set`."
+                raise Refusal(Problem("secret-in-url", message, hint, variable=entry.variable.key, status=Status.USAGE))
+    return plan, unread(plan, plan.entries)
+
+
+def context_answer(
+    key: bytes, ask: FetchRequest, plan: Plan, basis: Basis, references: list[Reference], read: Read, given: Inputs
+) -> Answer:
+    own = given.read([r for r in references if r not in read.readings and r not in read.leased])
+    plan, until = plan._replace(readings=read.readings | own), read.until
+    sources = [*(entry.source for entry in plan.entries.values()), *(rule.check for rule in plan.rules)]
+    if any("run.now" in inputs(source) for source in sources):
+        until = min(until, time.monotonic() + 1 - time.time() % 1)
+    document, unknown = evaluated(ask, plan)
+    content = Unleased(plan, read.leased) if read.leased else document
+    return Answer(document.etag(key, unknown), content, context_event(plan), basis, until)
+
+
+def _making(definition: Definition | None) -> str:
+    return repr(definition and (definition.source, definition.fallback))
+
+
+def evaluated(ask: FetchRequest, plan: Plan) -> tuple[Document, str]:
+    """The document; and if some values wait for credentials, all that they will be made from."""
+    assert ask.form
+    evaluation = evaluate(plan, Stage.RUN, datetime.now(UTC).replace(microsecond=0))
+    document = ask.form.write(ask.project, context_of(plan, evaluation, ask.qualify))
+    if all(value.known for value in evaluation.values.values()):
+        return document, ""
+    makings: Data = {
+        key: value.reveal() if value.known else [value.variable.type, _making(value.definition)]
+        for key, value in evaluation.values.items()
+    }
+    readings = {str(r): None if isinstance(x, Problem) else x.reveal() for r, x in plan.readings.items()}
+    return document, as_json([makings, readings, [list(pair) for pair in plan.selected]])
+
+
+def context_event(plan: Plan) -> Event:
+    given = [key for key, entry in plan.entries.items() if entry.winner and entry.winner.origin.layer >= Layer.LOAD]
+    return fetched(plan.selection, what="context", vault=versions(dict(plan.readings)), overridden=sorted(given))
+
+
+def _check_names(plan: Plan, given: Sequence[str]) -> None:
+    """An unknown name is not repeated, since it may be the start of a secret that holds an `=`."""
+    names = Names(plan)
+    for position, name in enumerate(given, 1):
+        with suppress(BadValue):  # Overriding names one that is ambiguous.
+            if names.find(name) is None:
+                message = f"The name of `set` number {position} is no variable of this context."
+                match = closest(name, names.spellings(name))
+                hint = f'Did you mean "{match}"?' if match else "Use a name that the context gives."
+                raise Refusal(Problem("unknown-variable", message, hint))

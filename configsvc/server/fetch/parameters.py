@@ -1,0 +1,169 @@
+"""What a runner's URL and body may say. A parameter that is unknown, empty or given twice is refused."""
+
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import lru_cache
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, unquote
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from configsvc.formats import registry as formats
+from configsvc.model.data import as_json, as_text, from_json
+from configsvc.model.problems import BadValue, Refusal
+from configsvc.resolve.plan import Selection
+from configsvc.server.fetch.request import Envelope, Export, FetchRequest, Inputs
+from configsvc.server.http.replies import bad_request, malformed
+from configsvc.server.settings import GROUPS, NAMES, WAIT_SECONDS
+
+Name = Annotated[str, Field(min_length=1, max_length=300, pattern=r"^[^\x00]*$")]
+Format = StrEnum("Format", {name: name for name in formats.WRITABLE})  # type: ignore[misc]
+
+_FETCH = re.compile(rb"/v1/projects/([^/]+)/environments/([^/]+)/(context|plan)")
+_REPEATABLE = ("group", "set", "overridden")
+_REMEMBERED_URL_BYTES = 512
+
+
+class _Whose(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    job: Name | None = None
+    instance: Name | None = None
+    customer: Name | None = None
+
+    def selection(self, environment: str, groups: list[str]) -> Selection:
+        if self.instance and not self.job:
+            raise bad_request("An instance needs a job.")
+        if self.job and groups:
+            raise bad_request("Give a job or groups, not both: a job's schema says which groups it gets.")
+        return Selection(environment, self.job, self.instance, self.customer, tuple(dict.fromkeys(groups)))
+
+
+class _Query(_Whose):
+    group: list[Name] = []
+    at: Name | None = Field(None, description="A revision, a tag, or an ISO 8601 time with its zone.")
+    wait: float = Field(
+        0, ge=0, allow_inf_nan=False, description=f"With If-None-Match: seconds to hold, of which {WAIT_SECONDS} count."
+    )
+
+
+class ContextQuery(_Query):
+    set: list[Annotated[str, Field(pattern=r"^[^=]+=")]] = Field([], description="NAME=VALUE, and never a secret.")
+    qualify: bool = Field(False, description="Name each value group.name.")
+    format: Format | None = Field(None, description="Give this export's bytes.")
+    prefix: str = Field("", max_length=100)
+    upper: bool = False
+    separator: Name | None = None
+
+    def ask(self, project: str, environment: str) -> FetchRequest:
+        options = formats.WriteOptions(self.prefix, self.upper, self.separator)
+        if not self.format and options != formats.WriteOptions():
+            raise bad_request("`prefix`, `upper` and `separator` need a `format`.")
+        form = Export(self.format.value, options) if self.format else Envelope()
+        sets = tuple((text.partition("=")[0], text.partition("=")[2]) for text in self.set)
+        return FetchRequest(project, self.selection(environment, self.group), form, self.at, self.qualify, sets)
+
+
+class PlanQuery(_Query):
+    name: Name | None = Field(None, description="The one variable that is wanted, so that the plan may be smaller.")
+    overridden: list[str] = Field([], description="For the audit: the names that the runner gives itself.")
+
+    def ask(self, project: str, environment: str) -> FetchRequest:
+        selection = self.selection(environment, self.group)
+        return FetchRequest(
+            project, selection, None, self.at, name=self.name, overridden=tuple(sorted(set(self.overridden)))
+        )
+
+
+class ReferenceIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    kind: str
+    target: str
+    version: int | None = None
+
+
+class ReferencesBody(_Whose):
+    groups: list[Name] = Field([], max_length=GROUPS)
+    name: Name | None = None
+    revision: int = Field(ge=1, lt=2**31)
+    references: list[ReferenceIn] = Field(max_length=NAMES)
+    leases: bool = Field(False, description="Whether Vault may be made to create credentials.")
+    overridden: list[str] = Field([], max_length=NAMES)
+
+    def ask(self, project: str, environment: str) -> FetchRequest:
+        selection = self.selection(environment, self.groups)
+        return FetchRequest(
+            project, selection, None, str(self.revision), name=self.name, overridden=tuple(sorted(set(self.overridden)))
+        )
+
+
+class RenewalBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    ticket: str = Field(max_length=20_000, description="One of the `tickets` that came with the readings.")
+
+
+class ContextBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    set: dict[str, Any] = Field(
+        {}, max_length=NAMES, description="Values by name, secrets too. Null is the empty text."
+    )
+    env: dict[str, str] = Field({}, max_length=NAMES, description="The runner's OS variables.")
+    files: dict[str, str] = Field({}, max_length=NAMES, description="The text of the runner's files, by path.")
+
+
+def read_inputs(content: bytes) -> Inputs:
+    """Not by FastAPI, which would round a number's digits and take a key twice."""
+    try:
+        data = from_json(content) if content.strip() else {}
+        as_json(data).encode()
+        body = ContextBody.model_validate(data)
+    except BadValue as failure:
+        raise bad_request(f"In the body: {failure}") from None
+    except UnicodeError:
+        raise bad_request("The body is not valid Unicode.") from None
+    except ValidationError as failure:
+        raise malformed(failure.errors(include_input=False), "body") from None
+    return Inputs(
+        {name: "" if item is None else as_text(item) for name, item in body.set.items()}, body.env, body.files
+    )
+
+
+def parameters(query: bytes) -> dict[str, Any]:
+    try:
+        pairs: Iterable[tuple[str, str]] = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeError:
+        raise bad_request("The query is not UTF-8.") from None
+    found: dict[str, Any] = {}
+    for name, text in pairs:
+        if name in _REPEATABLE:
+            found.setdefault(name, []).append(text)
+        elif name in found:
+            raise bad_request(f"Only these parameters may be given twice: {', '.join(_REPEATABLE)}.")
+        else:
+            found[name] = text
+    return found
+
+
+def plain_fetch(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
+    """The route, what it asks for and its wait. None leaves the request to FastAPI, which also says what is wrong."""
+    is_worth_keeping = len(path) + len(query) < _REMEMBERED_URL_BYTES and b"set=" not in query
+    return (_remembered if is_worth_keeping else _parsed)(path, query)
+
+
+def _parsed(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
+    if not (found := _FETCH.fullmatch(path)):
+        return None
+    project, environment, route = (unquote(part) for part in found.groups())
+    try:
+        model: type[ContextQuery | PlanQuery] = ContextQuery if route == "context" else PlanQuery
+        given = model.model_validate(parameters(query))
+        return route, given.ask(project, environment), given.wait
+    except (ValidationError, Refusal):
+        return None
+
+
+_remembered = lru_cache(maxsize=8192)(_parsed)

@@ -1,0 +1,179 @@
+"""Plans, kept within bounds. What a push cannot have changed is not made again."""
+
+from collections.abc import Callable, Hashable, MutableMapping
+from functools import partial
+from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from configsvc.db.database import Database
+from configsvc.db.history import History
+from configsvc.documents.contents import differences
+from configsvc.documents.layout import Place
+from configsvc.documents.schemas import Schema
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_reader import Settings
+from configsvc.model.access import Caller
+from configsvc.model.definitions import Reference
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import nothing_published
+from configsvc.resolve.plan import Plan, Selection, unread
+from configsvc.server.freshness import ProjectState
+from configsvc.server.thread_pool import SingleFlight, ThreadPool, keep
+from configsvc.store.local.plans import plan_for_caller
+from configsvc.store.local.revisions import find_revision, opened
+
+Asked = TypeVar("Asked", bound=Hashable)
+Found = TypeVar("Found")
+
+_REMEMBERED_PUSHES = 16
+"""A plan from further back is made anew, which costs less than a comparison that few others would share."""
+
+
+class Basis(NamedTuple):
+    """What something was made from."""
+
+    revision: int
+    stems: frozenset[str]
+    """The schemas and files of values that were consulted."""
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    """Its `revision` may be an earlier one that gave the same plan."""
+    basis: Basis
+    references: list[Reference]
+
+
+class _Watched(Snapshot):
+    """A view of a Snapshot that notes what is asked of it. Both have the one state, but for this slot."""
+
+    __slots__ = ("consulted",)
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.__dict__ = snapshot.__dict__
+        self.consulted: set[str] = set()
+
+    def settings(self, place: Place) -> Settings:
+        self.consulted.add(place.stem)
+        return super().settings(place)
+
+    def group(self, name: str) -> Schema | None:
+        self.consulted.add(f"schemas/{name}")
+        return super().group(name)
+
+    def job(self, name: str) -> Schema | None:
+        self.consulted.add(f"schemas/jobs/{name}")
+        return super().job(name)
+
+
+class PlanCache:
+    def __init__(self, database: Database, store_threads: ThreadPool, computer: ThreadPool, most_values: int) -> None:
+        self._database = database
+        self._store_threads = store_threads
+        self._computer = computer
+        self._flights = SingleFlight()
+        self._plans: LRUCache[Hashable, Planned] = LRUCache(most_values, _weight)
+        self._named: LRUCache[Hashable, int] = LRUCache(1024)
+        self._edits: LRUCache[Hashable, frozenset[str] | None] = LRUCache(16 * _REMEMBERED_PUSHES)
+        self._snapshots: WeakValueDictionary[Hashable, Snapshot] = WeakValueDictionary()
+        """Those that `opened` still keeps, which would ask the database each time."""
+
+    async def number(self, standing: ProjectState, at: str | None) -> int:
+        """The revision that `at` names. While the head stands, a number, a tag or a time keeps its meaning."""
+        head = standing.pulse.head
+        if not head:
+            raise Refusal(nothing_published())
+        if at is None or at == str(head):
+            return head
+        return await self._read(self._named, standing, _number, at, standing.pulse)
+
+    async def holds(self, standing: ProjectState, basis: Basis, number: int) -> bool:
+        """Whether that revision would give the same."""
+        if basis.revision == number:
+            return True
+        if abs(basis.revision - number) > _REMEMBERED_PUSHES:
+            return False
+        edited = await self._read(self._edits, standing, _edited, (basis.revision, number))
+        return edited is not None and edited.isdisjoint(basis.stems)
+
+    async def plan(
+        self, standing: ProjectState, number: int, caller: Caller, selection: Selection, name: str | None = None
+    ) -> Planned:
+        """The caller's permission is not checked again for a plan that is kept."""
+        # The stamp changes when a push marks a secret, which bears on the plans of all revisions.
+        pinned = None if number == standing.pulse.head else number
+        key = (standing.generation, standing.access.stamp, pinned, caller.grant, selection, name)
+        if (kept := self._plans.get(key)) and await self.holds(standing, kept.basis, number):
+            planned = kept._replace(basis=Basis(number, kept.basis.stems))
+        else:
+            snapshot = await self._read(self._snapshots, standing, _snapshot, number, standing.access.stamp)
+            planning = partial(self._computer.run, _plan, _Watched(snapshot), number, caller, selection, name)
+            planned = await self._flights.share((key, number), planning)
+        keep(self._plans, key, planned)
+        return planned
+
+    async def _read(
+        self,
+        cache: MutableMapping[Hashable, Found],
+        standing: ProjectState,
+        read: Callable[[History, Asked], Found],
+        asked: Asked,
+        valid_while: Hashable = None,
+    ) -> Found:
+        key = (read, asked, standing.generation, valid_while)
+        try:
+            return cache[key]
+        except KeyError:
+            reading = partial(self._store_threads.run, read, self._database.history(standing.project), asked)
+        cache[key] = found = await self._flights.share(key, reading)
+        return found
+
+
+def _number(history: History, at: str) -> int:
+    try:
+        return find_revision(history, at).number
+    except Refusal as refusal:
+        if refusal.problems[0].code != "unknown-revision":
+            raise
+    # The usual hint lists the tags, which a runner may not view.
+    hint = "Give a revision's number, a tag, or a time with its zone, such as 2026-12-30T03:00Z."
+    raise Refusal(Problem("unknown-revision", "There is no such revision, tag or time.", hint))
+
+
+def _snapshot(history: History, number: int) -> Snapshot:
+    return opened(history, number).snapshot
+
+
+def _edited(history: History, numbers: tuple[int, int]) -> frozenset[str] | None:
+    """The stems of the files in which two revisions differ. None unless these bear on none but their readers."""
+    old, new = (_snapshot(history, number) for number in numbers)
+    if old.contents.keys() != new.contents.keys():
+        return None
+    changed = differences(old.contents, new.contents)
+    if not all(_bears_only_on_readers(path, old, new) for path in changed):
+        return None
+    return frozenset(path.rpartition(".")[0].casefold() for path in changed)
+
+
+def _weight(planned: Planned) -> int:
+    """In variables. The groups count for the key that holds them."""
+    return len(planned.plan.entries) + len(planned.plan.selection.groups) + 10
+
+
+def _bears_only_on_readers(path: str, old: Snapshot, new: Snapshot) -> bool:
+    """A group that gains or loses a variable can change what a name means in any document.
+
+    A Snapshot remembers names, and then consults no group for them. That is safe only while this holds.
+    """
+    top, *names = path.rpartition(".")[0].split("/")
+    if top != "schemas" or len(names) > 1:
+        return len(names) > 1
+    before, after = old.group(names[0]), new.group(names[0])
+    return bool(before and after and before.variables.keys() == after.variables.keys())
+
+
+def _plan(snapshot: _Watched, number: int, caller: Caller, selection: Selection, name: str | None) -> Planned:
+    plan = plan_for_caller(caller, snapshot, number, selection, name)
+    return Planned(plan, Basis(number, frozenset(map(str.casefold, snapshot.consulted))), unread(plan, plan.entries))

@@ -1,0 +1,1 @@
+"""What all routes share: middleware, replies and the OpenAPI description."""

@@ -1,0 +1,51 @@
+"""What a FastAPI route asks for. `CallerFor` and `ProjectFor` authenticate, for the `{project}` in its path."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+
+from configsvc.db.database import Database
+from configsvc.model.access import Caller
+from configsvc.server.auth.oidc_groups import grant_for
+from configsvc.server.auth.tokens import RequestContext
+from configsvc.server.worker import Worker
+from configsvc.store.local.project import Project
+
+BEARER = Depends(HTTPBearer(scheme_name="token", description="From `ctx token create`.", auto_error=False))
+"""Only describes the route: the Visit has read the token."""
+
+
+async def _worker(request: Request) -> Worker:
+    worker: Worker = request.app.state.worker
+    return worker
+
+
+async def _visit(request: Request) -> RequestContext:
+    visit: RequestContext = request.scope["visit"]
+    return visit
+
+
+WorkerFor = Annotated[Worker, Depends(_worker)]
+VisitFor = Annotated[RequestContext, Depends(_visit)]
+
+
+async def _database(worker: WorkerFor) -> Database:
+    return worker.database
+
+
+async def _caller(project: str, worker: WorkerFor, visit: VisitFor, _scheme: Annotated[object, BEARER]) -> Caller:
+    return (await worker.gate.admit(visit, project))[1]
+
+
+DatabaseFor = Annotated[Database, Depends(_database)]
+CallerFor = Annotated[Caller, Depends(_caller)]
+
+
+async def _project(project: str, worker: WorkerFor, caller: CallerFor) -> Project:
+    group_grant = partial(grant_for, worker.site.settings.oidc_groups, project)
+    return Project(worker.database, project, caller, group_grant=group_grant)
+
+
+ProjectFor = Annotated[Project, Depends(_project)]

@@ -1,0 +1,38 @@
+"""What needs no sign-in: the way from `/` to the pages, and their stylesheet and icon."""
+
+from importlib.resources import files
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from configsvc.server.http.dependencies import WorkerFor
+from configsvc.server.web.rendering import STYLESHEET, redirect
+
+router = APIRouter()
+
+_ICON = files(__package__).joinpath("static/icon.svg").read_bytes()
+_KEEP = {"cache-control": "public, max-age=86400"}
+
+
+@router.get("/")
+@router.get("/ui")
+@router.get("/ui/")
+async def home(worker: WorkerFor) -> Response:
+    return RedirectResponse(f"/ui/{quote(worker.site.project)}/", 303)
+
+
+# No project's name starts with a hyphen.
+@router.get("/ui/-/style.css")
+async def stylesheet() -> Response:
+    return Response(STYLESHEET, media_type="text/css", headers=_KEEP)
+
+
+@router.get("/ui/-/icon.svg")
+async def icon() -> Response:
+    return Response(_ICON, media_type="image/svg+xml", headers=_KEEP)
+
+
+@router.get("/ui/{project}")
+async def project_home(request: Request) -> Response:
+    return redirect(request)

@@ -1,0 +1,233 @@
+"""A project's tokens, allowances and audit."""
+
+import re
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import datetime, timedelta
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+from configsvc.db.access import Access
+from configsvc.db.audit import Audit
+from configsvc.db.history import History
+from configsvc.db.people import People
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.access import (
+    ACTIONS,
+    ADMIN,
+    COUNTED_ACTIONS,
+    PERSON,
+    ROLES,
+    RUNNER,
+    Allowance,
+    AuditEntry,
+    AuditQuery,
+    Caller,
+    Grant,
+    Revocation,
+    RunRecord,
+    Token,
+    token_in,
+)
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
+from configsvc.resolve.plan import Selection
+from configsvc.store.local.allowances import check_pattern, patterns_for
+from configsvc.store.local.context_history import ContextHistory
+from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
+
+# Changes, which have a time, and counted entries, which have only a minute, in one order.
+
+_MOST_IN_A_MINUTE = 10_000
+
+
+def newest(query: AuditQuery, find: Callable[[AuditQuery], list[AuditEntry]]) -> list[AuditEntry]:
+    """A counted entry is as late in its minute as it can be: before the push that replaced its revision, else last."""
+    entries = find(query)
+    is_cut = bool(entries) and len(entries) == query.limit
+    edge = entries[-1].time if is_cut else query.since
+    if edge and (is_cut or edge != _minute(edge)) and not (query.until and query.until < edge):
+        # The counted entries of that minute are stored as if they came before the edge.
+        rest = find(query._replace(since=_minute(edge), until=edge, limit=_MOST_IN_A_MINUTE))
+        entries = [entry for entry in entries if entry.time > edge]
+        entries += [e for e in rest if e.action in COUNTED_ACTIONS or not query.since or e.time >= query.since]
+    pushes: defaultdict[datetime, dict[int, datetime]] = defaultdict(dict)
+    for entry in entries:
+        if entry.action in ("push", "rollback") and entry.revision:
+            pushes[_minute(entry.time)][entry.revision] = entry.time
+
+    def place(entry: AuditEntry) -> tuple[datetime, bool, int]:
+        if entry.action not in COUNTED_ACTIONS:
+            return entry.time, True, 0
+        later = (time for number, time in pushes[entry.time].items() if entry.revision and number > entry.revision)
+        return min(later, default=entry.time + timedelta(minutes=1, microseconds=-1)), False, entry.revision or 0
+
+    return sorted(entries, key=place, reverse=True)[: query.limit]
+
+
+def _minute(time: datetime) -> datetime:
+    return time.replace(second=0, microsecond=0)
+
+
+_LONGEST_LIFE = timedelta(days=36_500)
+
+
+def token_hash(text: str) -> str:
+    """A token is 256 random bits, so a quick hash is enough."""
+    return sha256(text.encode(errors="replace")).hexdigest()
+
+
+class Administration:
+    def __init__(
+        self,
+        access: Access,
+        people: People,
+        audit: Audit,
+        caller: Caller,
+        clock: Callable[[], datetime],
+        published: Callable[[], Snapshot | None],
+        history: History,
+    ) -> None:
+        self._access = access
+        self._people = people
+        self._audit = audit
+        self._caller = caller
+        self._clock = clock
+        self._published = published
+        self._history = history
+
+    def create_token(
+        self, name: str, grant: Grant, life: timedelta | None, author: str, secret: str | None = None
+    ) -> tuple[Token, str]:
+        """`secret` is the text after `ctx_`, for a caller that must reproduce it. By default it is random."""
+        require(self._caller, ADMINISTER)
+        refuse_errors(_bad_token(name, grant, life))
+        grant = grant._replace(environments=tuple(map(self._spelled, grant.environments)))
+        if grant.jobs and (snapshot := self._published()):
+            refuse_errors(
+                unknown("job", job, snapshot.job_names) for job in grant.jobs if job not in snapshot.job_names
+            )
+        now, text = self._clock(), f"ctx_{secret or secrets.token_urlsafe(32)}"
+        token = Token(name, grant, now, self._caller.name or author, now + life if life else None)
+        detail = {
+            key: value for key, value in token.record().items() if value and key in ("name", "expires", *Grant._fields)
+        }
+        self._access.add_token(token_hash(text), token, self._entry(author, "token-create", None, detail))
+        return token, text
+
+    def tokens(self) -> list[Token]:
+        require(self._caller, ADMINISTER)
+        return list(self._access.state().tokens.values())
+
+    def revoke_token(self, given: str, author: str) -> Revocation:
+        require(self._caller, ADMINISTER)
+        if given.startswith(PERSON):
+            return self._revoke_person(given, author)
+        tokens, now, text = self._access.state().tokens, self._clock(), token_in(given)
+        hashed = text and token_hash(text)
+        meant = [token for key, token in tokens.items() if key == hashed or token.name == given]
+        if not meant:
+            raise Refusal(_unknown("token", given, [token.name for token in tokens.values()]))
+        active = [token for token in tokens.values() if token.state(now) == "active"]
+        token = next((token for token in meant if token in active), meant[-1])
+        if token in active:
+            self._access.revoke(token.name, now, self._entry(author, "token-revoke", None, {"name": token.name}))
+        return Revocation(token.name, token.state(now), [t for t in active if ADMIN in t.grant.roles] == [token])
+
+    def allowances(self) -> list[Allowance]:
+        require(self._caller, ADMINISTER)
+        return self._access.state().allowances
+
+    def allow(self, environment: str, patterns: Collection[str], author: str) -> None:
+        require(self._caller, ADMINISTER)
+        for pattern in patterns or [""]:
+            check_pattern(pattern)
+        environment, patterns = self._spelled(environment), [*dict.fromkeys(patterns)]
+        self._access.allow(environment, patterns, self._entry(author, "allow", environment, {"patterns": [*patterns]}))
+
+    def disallow(self, environment: str, patterns: Collection[str], author: str) -> None:
+        allowed = patterns_for(self.allowances(), environment)
+        refuse_errors(unknown("allowance", p, allowed, f"in {environment}") for p in patterns if p not in allowed)
+        entry = self._entry(author, "disallow", environment, {"patterns": [*patterns]})
+        self._access.disallow(environment, patterns, entry)
+
+    def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
+        """Whoever may fetch a context may say that they ran it."""
+        now, actor, entries = self._clock(), self._caller.name or author, []
+        for order, run in enumerate(runs):
+            selection = Selection(run.environment, run.job, run.instance, run.customer, tuple(run.groups))
+            require_selection(self._caller, FETCH, selection)
+            facts = run._asdict() | {name: list(getattr(run, name)) for name in ("groups", "overridden", "problems")}
+            detail: dict[str, Any] = {
+                k: v for k, v in facts.items() if k not in AuditEntry._fields and v not in (None, [])
+            }
+            time, action = now + timedelta(microseconds=order), "run-start" if run.status is None else "run"
+            entries.append(AuditEntry(time, actor, action, *selection[:4], run.revision, detail))
+        self._audit.add(entries)
+
+    def audit(self, query: AuditQuery) -> list[AuditEntry]:
+        require(self._caller, VIEW, query.environment)
+        find = partial(self._audit.find, within=self._caller.grant)
+        if query.job or query.customer:
+            find = partial(ContextHistory(self._history, query.job, query.customer).audit, find=find)
+        entries = newest(query, find)
+        if not entries:
+            refuse_errors(self._unknown_filters(query))
+        return entries
+
+    def _revoke_person(self, name: str, author: str) -> Revocation:
+        people = self._people.all()
+        if name not in people:
+            raise Refusal(_unknown("person", name, people))
+        self._people.revoke(people[name], self._entry(author, "token-revoke", None, {"name": name}))
+        return Revocation(name, "active", False)
+
+    def _unknown_filters(self, query: AuditQuery) -> Iterator[Problem]:
+        """A name that is gone may still have entries. Only names that the caller may see are judged, or suggested."""
+        grant, snapshot = self._caller.grant, self._published()
+        known: dict[str, Collection[str]] = {"action": ACTIONS}
+        if ADMIN in grant.roles:
+            known["actor"] = [token.name for token in self.tokens()]
+        if snapshot:
+            environments = list(filter(grant.covers, snapshot.environment_names.values()))
+            known |= {"environment": environments, "job": snapshot.job_names}
+            if query.customer and not grant.is_scoped:
+                known["customer"] = {name for environment in environments for name in snapshot.customers(environment)}
+        for kind, names in known.items():
+            name = getattr(query, kind)
+            is_known = name in names or (kind == "environment" and name and name.casefold() in map(str.casefold, names))
+            if name and not is_known and not self._audit.find(AuditQuery(limit=1)._replace(**{kind: name}), grant):
+                yield _unknown(kind, name, names)
+
+    def _spelled(self, environment: str) -> str:
+        """A misspelt name would grant nothing today, and something to whoever adds that environment."""
+        snapshot = self._published()
+        return snapshot.environment(environment).name if snapshot else environment
+
+    def _entry(self, author: str, action: str, environment: str | None, detail: Mapping[str, Data]) -> AuditEntry:
+        return AuditEntry(self._clock(), self._caller.name or author, action, environment, detail=detail)
+
+
+def _unknown(kind: str, name: str, known: Collection[str]) -> Problem:
+    """What may be a token, even a part of one or another service's, is not quoted."""
+    if re.search(r"ctx_[\w-]{8}|[\w-]{24}", name):
+        return Problem(f"unknown-{kind}", f"This project has no such {kind}.", "What you gave is not shown.")
+    return unknown(kind, name, known)
+
+
+def _bad_token(name: str, grant: Grant, life: timedelta | None) -> list[Problem]:
+    faults = {
+        "A token's name has up to 100 letters, digits and ._@-.": not re.fullmatch(r"\w[\w.@-]{0,99}", name),
+        "A token's name is shown and stored, so it cannot be a token.": token_in(name),
+        f"A token has one or more of the roles {', '.join(ROLES)}.": not grant.roles or set(grant.roles) - set(ROLES),
+        "A runner's token needs --env.": RUNNER in grant.roles and not grant.environments,
+        "An admin may do everything, so its token takes no scope.": ADMIN in grant.roles and grant.is_scoped,
+        "A scope cannot hold an empty name.": "" in (*grant.environments, *grant.jobs, *grant.customers),
+        "A token lives for up to 100 years, or for ever.": life is not None
+        and not timedelta(0) < life <= _LONGEST_LIFE,
+    }
+    return [
+        Problem("bad-token", message, status=Status.USAGE) for message, is_at_fault in faults.items() if is_at_fault
+    ]

@@ -1,0 +1,159 @@
+"""The revision that last changed each published value of a group, or of a job's own variables."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from configsvc.db.history import History, Version
+from configsvc.documents.layout import Place, place_of
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.text_search import Mentions
+from configsvc.documents.yaml.editing import Editable
+from configsvc.documents.yaml.positions import Keys
+from configsvc.model.access import Grant
+from configsvc.model.data import Data
+from configsvc.model.definitions import Definition, Layer, Literal, describe, is_withheld
+from configsvc.model.passwords import without_passwords
+from configsvc.model.problems import refuse_errors
+from configsvc.model.revisions import Blamed
+from configsvc.model.variables import Variable, applies
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import plan_for
+from configsvc.review.diff.previews import previews
+from configsvc.review.scope.overrides import overrides
+from configsvc.store.local.revisions import SnapshotCache, Walk
+from configsvc.store.local.visibility import sees
+
+_Line = tuple[Variable, Place, Definition]
+
+
+def blamed(history: History, head: SnapshotCache, selection: Selection, within: Grant) -> list[Blamed]:
+    """By variable, in the schema's order, and then the removed overrides. The selection has one group, or a job."""
+    snapshot, environment = head.snapshot, selection.environment
+    schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
+    variables = [v for v in schema.variables.values() if applies(v.environments, environment)] if schema else []
+    lines = [line for line in _lines(snapshot, selection, variables) if sees(within, f"{line[1].stem}.yaml")]
+    found = [] if selection.job else list(_shared(history, snapshot, selection, variables))
+    found += _written(history, head, lines)
+    found += _removed(history, head, selection, variables, within)
+    order = {variable.name: index for index, variable in enumerate(variables)}
+    return sorted(
+        found, key=lambda row: (row.removed, order[row.name], row.customer or "", row.job or "", row.instance or "")
+    )
+
+
+def _shared(history: History, snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[Blamed]:
+    """The values for no particular job or customer. Each push records which of them it changes, in effect."""
+    plan = plan_for(snapshot, selection, [variable.key for variable in variables])
+    refuse_errors(plan.problems)
+    values = previews(plan)
+    revisions = history.last_changes(selection.environment, selection.groups[0], [v.name for v in variables])
+    for variable in variables:
+        if (preview := values.get(variable.key)) and variable.name in revisions:
+            yield Blamed(variable.name, preview.data, revisions[variable.name])
+
+
+def _lines(snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[_Line]:
+    """Where jobs and customers set these. For a job's own variable, its default too if that counts."""
+    own = Place(selection.environment, job=selection.job)
+    job = snapshot.job(selection.job) if selection.job else None
+    defaults = snapshot.defaults(job).definitions if job else {}
+    for variable in variables:
+        settings = {place: definition for place, definition in overrides(snapshot, variable, own.environment) if place}
+        if variable.key in defaults:
+            settings.setdefault(own, defaults[variable.key])
+        yield from ((variable, place, found) for place, found in settings.items())
+
+
+def _written(history: History, head: SnapshotCache, lines: list[_Line]) -> Iterator[Blamed]:
+    """Each with the first revision from which its file has said the same."""
+    by_file: dict[str, list[_Line]] = defaultdict(list)
+    for line in lines:
+        by_file[line[2].origin.file or ""].append(line)
+    versions = history.versions(by_file, head.number)
+    contents = history.contents({version.hash for found in versions.values() for version in found[1:]})
+    since: list[tuple[_Line, int]] = []
+    for file, own in by_file.items():
+        if len(versions[file]) == 1:
+            since += [(line, versions[file][0].first) for line in own]
+        else:
+            since += zip(own, _unchanged_since(head.snapshot, file, own, versions[file], contents), strict=True)
+    revisions = history.revisions({number for _, number in since})
+    for (variable, place, definition), number in since:
+        yield Blamed(variable.name, _shown(definition), revisions[number], place.job, place.instance, place.customer)
+
+
+def _removed(
+    history: History, head: SnapshotCache, selection: Selection, variables: list[Variable], within: Grant
+) -> Iterator[Blamed]:
+    """The overrides that jobs and customers of today once had, each with the revision that last removed it."""
+    environment, walk = selection.environment, Walk(history)
+
+    def overridden(snapshot: Snapshot) -> set[tuple[str, Place]]:
+        schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
+        if schema is None or environment not in snapshot.environment_names.values():
+            return set()
+        own = filter(None, (schema.variables.get(variable.name) for variable in variables))
+        return {(v.name, place) for v in own for place, _ in overrides(snapshot, v, environment) if place}
+
+    seen, customers = overridden(head.snapshot), {None, *head.snapshot.customers(environment)}
+    numbers = _removals(history, head, environment, tuple(variable.name for variable in variables))
+    for number, revision in sorted(history.revisions(numbers).items(), reverse=True):
+        after = overridden(walk.to(number))
+        for name, place in overridden(walk.to(number - 1)) - after - seen:
+            seen.add((name, place))
+            is_there = place.customer in customers and (not place.job or place.job in head.snapshot.job_names)
+            if is_there and sees(within, f"{place.stem}.yaml"):
+                yield Blamed(name, None, revision, place.job, place.instance, place.customer, removed=True)
+
+
+def _removals(history: History, head: SnapshotCache, environment: str, names: tuple[str, ...]) -> set[int]:
+    """The revisions that took a line for any of these names out of a file of overrides."""
+    lineage, found = head.snapshot.lineage(environment)[0], set[int]()
+    places = ((path, place_of(path)) for path in history.paths("environments/%/%/"))
+    paths = [path for path, place in places if place and place.environment in lineage]
+    for path, versions in history.versions(paths, head.number).items():
+        if all(version.last >= head.number for version in versions):
+            continue
+        contents = history.contents({version.hash for version in versions})
+        keys = {
+            digest: set(Editable(path, contents[digest]).data) for digest in Mentions(contents).of(names, prefixed=True)
+        }
+        starting = {version.first: keys.get(version.hash, set()) for version in versions}
+        for version in (version for version in versions if version.last < head.number):
+            gone = keys.get(version.hash, set()) - starting.get(version.last + 1, set())
+            found.update([version.last + 1] if any(key.endswith(names) for key in gone) else ())
+    return found
+
+
+def _unchanged_since(
+    snapshot: Snapshot, file: str, lines: list[_Line], versions: list[Version], contents: dict[str, bytes]
+) -> list[int]:
+    latest, place = Editable(file, snapshot.contents[file]), place_of(file)
+    scope = snapshot.scope(job=snapshot.job(place.job or "")) if place else None
+    names = {scope.find(name): name for name in latest.data} if scope else {}
+    keys = [
+        ("variables", variable.name, "default") if definition.origin.layer is Layer.DEFAULT else (names[variable.key],)
+        for variable, _, definition in lines
+    ]
+    since, unchanged = dict.fromkeys(keys, versions[0].first), {key: latest.source(key) for key in keys}
+    for version in versions[1:]:
+        if not unchanged or version.last + 1 != min(since.values()):
+            break  # The file was gone in between.
+        older = Editable(file, contents[version.hash])
+        unchanged = {key: text for key, text in unchanged.items() if _source(older, key) == text}
+        since |= dict.fromkeys(unchanged, version.first)
+    return [since[key] for key in keys]
+
+
+def _source(document: Editable, keys: Keys) -> str | None:
+    try:
+        return document.source(keys)
+    except KeyError:
+        return None
+
+
+def _shown(definition: Definition) -> Data:
+    source = definition.source
+    if isinstance(source, Literal) and not is_withheld(definition):
+        return without_passwords(source.data)
+    return describe(definition)

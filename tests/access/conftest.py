@@ -1,8 +1,0 @@
-import pytest
-
-from tests.access.estate import FILES
-
-
-@pytest.fixture
-def hosted(server):
-    return server.project().publish(FILES)

@@ -1,0 +1,158 @@
+import random
+
+import pytest
+
+from benchmarks.estate import documents
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.problems import errors
+from configsvc.resolve.validate import validate
+from configsvc.review.diff.compare import compare
+from configsvc.review.diff.effect import effect_digest
+from configsvc.review.diff.paging import Comparer
+from configsvc.review.scope.affected import narrowed
+from tests.support.workspaces import encoded, snapshot
+
+ENVIRONMENTS = ["Dev", "Prod"]
+GROUPS = ["a", "b", "c", "d_2", "éb", "f"]
+JOBS, CUSTOMERS = "jkl", "pqr"
+
+
+class Editor:
+    """Random edits of a small estate whose groups are sparsely linked."""
+
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+
+    def pick(self, *options):
+        return self.chance.choice(options)
+
+    def key(self):
+        return f"{self.pick(*GROUPS)}.{self.pick('x', 'y')}"
+
+    def value(self, *bare):
+        digit, name = str(self.chance.randrange(8)), self.pick(self.key(), *bare)
+        escaped = f"\\u{ord(name[0]):04x}{name[1:]}"
+        by_run = self.pick("run.job == 'j'", "run.customer == 'p'", "run.instance == 'i'")
+        computed = [f"{{expr: 1+{name}}}", f'{{template: "${{{escaped}}}"}}', f'{{expr: "{by_run} ? 8 : 0"}}']
+        return self.pick(*[digit] * 12, *computed, computed[0])
+
+    def variable(self, name, *bare):
+        option = self.pick(*[""] * 12, ", per_customer: true", ", distinct: true", ", export: false")
+        return f"  {name}: {{type: int, max: 8, default: {self.value(*bare)}{option}}}\n"
+
+    def rules(self):
+        return self.pick("", "", "", f"rules: [{{check: {self.key()} + {self.key()} < 11}}]")
+
+    def settings(self, names, *bare):
+        return "".join(f"{name}: {self.value(*bare)}\n" for name in sorted(set(names)))
+
+    def edit(self):
+        group, job, customer = self.pick(*GROUPS), self.pick(*JOBS), self.pick(*CUSTOMERS)
+        folder, keys = f"environments/{self.pick(*ENVIRONMENTS)}", [self.key() for _ in range(self.pick(0, 1, 1, 2))]
+        uses = f"uses: [{{group: {group}, prefix: p_}}{self.pick('', f', {self.key()}')}]\n"
+        of_job = self.settings([*keys, *self.pick([], [], [], ["own"], ["p_x"])], "own", "p_y")
+        path, text = self.pick(
+            (f"schemas/{group}.yaml", f"variables:\n{self.variable('x')}{self.variable('y', 'x')}{self.rules()}"),
+            (f"schemas/jobs/{job}.yaml", uses + self.pick("", f"variables:\n{self.variable('own')}{self.rules()}")),
+            (f"{folder}/{group}.yaml", self.settings([self.pick("x", "y")])),
+            (f"{folder}/jobs/{job}.yaml", of_job),
+            (f"{folder}/jobs/{job}/i.yaml", of_job),
+            (f"{folder}/customers/{customer}.yaml", self.settings(keys)),
+            (f"{folder}/customers/{customer}/{job}.yaml", of_job),
+        )
+        return {path: None if self.chance.random() < 0.25 else text.encode()}
+
+
+def walk(seed, steps):
+    """Each edit is of a valid estate, which keeps those that leave it valid."""
+    editor = Editor(seed)
+    plain = "variables: {x: {type: int, default: 1}, y: {type: int, default: 2}}"
+    files = {f"schemas/{group}.yaml": plain for group in GROUPS} | {f"schemas/jobs/{j}.yaml": "uses: [a]" for j in JOBS}
+    old = snapshot(files | {"environments/Prod.yaml": "", "environments/Dev.yaml": editor.pick("", "extends: Prod")})
+    for _ in range(steps):
+        new = old.edited(editor.edit() | editor.pick({}, {}, editor.edit()))
+        part, whole = narrowed(old, new), [Snapshot(InMemory(side.contents)) for side in (old, new)]
+        found, problems = part.problems(ENVIRONMENTS), validate(whole[1])
+        assert bool(errors(found)) == bool(errors(problems))
+        assert {(p.code, p.variable) for p in found} <= {(p.code, p.variable) for p in problems}
+        if not errors(problems):
+            yield old, new, part, whole
+            old = new
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_part_validates_and_compares_as_the_whole_does(seed):
+    narrow = 0
+    for old, new, part, whole in walk(seed, 80):
+        diff, expected = compare(part.old, part.new, intermediates=True), compare(*whole, intermediates=True)
+        assert diff == expected
+        assert effect_digest(part.old, part.new, diff) == effect_digest(*whole, expected)
+        paged = Comparer(old, new, list(expected.environments))
+        assert {c for subject in paged.subjects for c in paged.page([subject]).changes} == set(expected.changes)
+        narrow += len(part.new.group_names) < len(new.group_names)
+    assert narrow > 10
+
+
+def test_a_job_that_begins_to_read_a_distinct_variable_is_checked_against_other_jobs():
+    old = snapshot(
+        {
+            "schemas/db.yaml": "variables: {name: {distinct: true, default: {expr: run.environment}}}",
+            "schemas/jobs/j.yaml": "",
+            "schemas/jobs/k.yaml": "uses: [db]",
+            "environments/Dev/jobs/j.yaml": "db.name: ledger",
+            "environments/Prod/jobs/k.yaml": "db.name: ledger",
+        }
+    )
+    new = old.edited({"schemas/jobs/j.yaml": b'variables: {url: {default: {template: "x/${db.name}"}}}'})
+    assert errors(validate(old)) == []
+    assert {problem.code for problem in errors(narrowed(old, new).problems(ENVIRONMENTS))} == {"not-distinct"}
+
+
+def test_an_edit_of_one_value_parses_few_documents():
+    old = snapshot(documents())
+    new = old.edited(encoded({"environments/Test/g7.yaml": "g7_host: h\ng7_user: u\n"}))
+    part = narrowed(old, new)
+    assert list(part.new.group_names) == ["g7"]
+    assert part.problems(["Test"]) == []
+    assert compare(part.old, part.new).jobs == compare(Snapshot(old.documents), Snapshot(new.documents)).jobs
+    assert len(new._jobs) < 50
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        pytest.param(b'{template: "${\\x61.x}"}', id="escaped"),
+        pytest.param(b'{expr: "\\na.x"}', id="after-an-escaped-line-end"),
+        pytest.param(b"{expr: 2-a.x}", id="after-a-minus"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_name_is_followed_however_it_is_spelled(written, encoding):
+    old = Snapshot(
+        InMemory(
+            {
+                "schemas/a.yaml": b"variables: {x: {type: int, default: 1}}",
+                "schemas/b.yaml": b"variables: {y: {type: int}}",
+                "environments/Prod/b.yaml": f"y: {written.decode()}".encode(encoding),
+            }
+        )
+    )
+    part = narrowed(old, old.edited({"environments/Prod/a.yaml": b"x: 5"}))
+    assert [change.variable for change in compare(part.old, part.new).changes] == ["a.x", "b.y"]
+
+
+@pytest.mark.parametrize(
+    ("path", "code"),
+    [
+        pytest.param("environments/Prod/a.yaml", "duplicate-file", id="second-extension"),
+        pytest.param("environments/PROD/a.yaml", "duplicate-environment", id="other-letter-case"),
+        pytest.param("environments/Prod/aa.yaml", "unknown-group", id="misspelt-group"),
+        pytest.param("environments/Prod/job/j.yaml", "stray-folder", id="misspelt-folder"),
+        pytest.param("environments/Prod/customers/p/k.yaml", "unknown-job", id="misspelt-job"),
+        pytest.param("schemas/run.yaml", "bad-name", id="reserved-name"),
+    ],
+)
+def test_a_document_out_of_place_is_an_error(path, code):
+    old = snapshot({"schemas/a.yaml": "variables: {x: {default: 1}}", "environments/Prod/a.yml": ""})
+    assert code in {p.code for p in narrowed(old, old.edited({path: b""})).problems(["Prod"])}

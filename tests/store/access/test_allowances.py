@@ -1,0 +1,47 @@
+import pytest
+
+from configsvc.model.definitions import Reference
+from configsvc.model.problems import Refusal
+from configsvc.store.local.allowances import check_pattern, is_allowed
+
+ENVIRON = {"DIR": "/run/secrets", "UP": "/run/secrets/..", "CTX_DATABASE_URL": "postgresql://"}
+
+
+@pytest.mark.parametrize(
+    ("patterns", "reference", "allowed"),
+    [
+        pytest.param("", "env:A", False, id="nothing-at-first"),
+        pytest.param("vault:secret/prod/*", "vault:secret/prod/a/b#key", True, id="star-takes-slashes"),
+        pytest.param("vault:secret/prod/*", "vault:secret/production/a#key", False, id="a-longer-name"),
+        pytest.param("vault:secret/prod/*", "vault:secret/PROD/a#key", False, id="letter-case"),
+        pytest.param("vault:secret/hr", "vault:secret/hr#any", True, id="all-keys"),
+        pytest.param("vault:secret/hr", "vault:secret/hr/more#any", False, id="not-below"),
+        pytest.param("vault:secret/*/db", "vault:secret/a/db#any", True, id="all-keys-with-a-star"),
+        pytest.param("vault:secret/*/db", "vault:secret/a/root#x/db", False, id="a-key-that-spells-the-path"),
+        pytest.param("vault:secret/*#user", "vault:secret/hr#user", True, id="one-key"),
+        pytest.param("vault:secret/*#user", "vault:secret/hr#password", False, id="another-key"),
+        pytest.param("vault:secret/h?", "vault:secret/hr#key", False, id="only-star-is-special"),
+        pytest.param("vault:secret/[a]", "vault:secret/[a]#key", True, id="brackets-are-text"),
+        pytest.param("vault:*", "vault:auth/token/lookup-self#id", False, id="the-servers-vault-token"),
+        pytest.param("vault:cubbyhole/a", "vault:cubbyhole/a#key", True, id="its-own-by-name"),
+        pytest.param("env:*", "vault:secret/hr#key", False, id="another-kind"),
+        pytest.param("env:HR_*", "env:HR_PASSWORD", True, id="a-variable"),
+        pytest.param("env:*", "env:CTX_DATABASE_URL", False, id="the-servers-database"),
+        pytest.param("env:*", "env:vault_token", False, id="the-servers-login-on-windows"),
+        pytest.param("env:PGHOST", "env:PGHOST", True, id="its-own-variable-by-name"),
+        pytest.param("file:/run/secrets/*", "file:/run/secrets/hr", True, id="a-file"),
+        pytest.param("file:/run/secrets/*", "file:/run/secrets/../../etc/hr", False, id="dot-dot"),
+        pytest.param("file:/run/secrets/*", "file:${env:DIR}/hr", False, id="a-variable-not-allowed"),
+        pytest.param("file:/run/secrets/* env:DIR", "file:${env:DIR}/hr", True, id="a-variable-allowed"),
+        pytest.param("file:/run/secrets/* env:UP", "file:${env:UP}/hr", False, id="dot-dot-in-a-variable"),
+        pytest.param("file:*", "file:/proc/self/environ", False, id="the-servers-variables-as-a-file"),
+    ],
+)
+def test_what_a_pattern_allows(patterns, reference, allowed):
+    assert is_allowed(Reference(*reference.split(":", 1)), patterns.split(), ENVIRON) is allowed
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "secret/*", "env:", "http:x", "file:/a/../b", "env:A\n"])
+def test_a_pattern_that_could_match_nothing_is_refused(pattern):
+    with pytest.raises(Refusal, match="no pattern"):
+        check_pattern(pattern)
