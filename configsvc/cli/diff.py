@@ -10,7 +10,7 @@ from configsvc.cli.options import completing, format_option, name_option, store_
 from configsvc.cli.output import print_bytes, print_json, print_lines, print_problems, say, styled
 from configsvc.commands.compare import diff as comparisons
 from configsvc.formats import registry as formats
-from configsvc.formats.substitution import ENGINES
+from configsvc.formats.kettle_hop_substitution import ENGINES
 from configsvc.model.data import Data
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Diff
 from configsvc.model.text import counted

@@ -12,9 +12,9 @@ from configsvc.cli.options import Decorator, format_option, name_option, pairs, 
 from configsvc.cli.output import print_json, print_problems, print_table, say, subject
 from configsvc.commands.edit.save import Saved
 from configsvc.commands.imports import import_source
-from configsvc.importers.found import ReadOptions
 from configsvc.importers.registry import FLAT
 from configsvc.importers.report import Report, Secret, WriteOptions
+from configsvc.importers.source_model import ReadOptions
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
 from configsvc.model.text import counted

@@ -12,13 +12,13 @@ from configsvc.documents.contents import walk
 from configsvc.documents.layout import bad_group_name, check_name
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers import registry as kinds
-from configsvc.importers.found import Found, ReadOptions
 from configsvc.importers.report import Report, Secret, WriteOptions
+from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.importers.writer import imported_json as records
 from configsvc.importers.writer import names
 from configsvc.importers.writer import write as writer
 from configsvc.importers.writer.imported_json import ImportRecord
-from configsvc.importers.writer.removals import REMOVED
+from configsvc.importers.writer.user_removals import REMOVED
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors
 from configsvc.model.vault_targets import split_target
 from configsvc.workspace.draft import Draft, drafting

@@ -13,9 +13,9 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.positions import Keys
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.formats.loading import is_name
-from configsvc.importers.engine_flows import is_setting, mentioned
+from configsvc.importers.kettle_hop_flows import is_engine_setting, referenced_names
 from configsvc.importers.scan import Usage, scan_source
-from configsvc.importers.writer.job_variables import OwnValues, given_to, narrowed_placeholder
+from configsvc.importers.writer.job_variables import OwnValues, restrict_placeholder, variables_of_job
 from configsvc.model.definitions import Literal, Template
 from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import Problem, Refusal, refuse_errors
@@ -64,8 +64,8 @@ def scan(workspace: Workspace, path: Path, add: bool = False, progress: Progress
         saved = save(draft) if draft.changed else Saved([], [])
     taken = {key for job in jobs for key in job.uses}
     taken |= {f"{group}.{name}" for job in jobs for name, groups in job.ambiguous.items() for group in groups}
-    taken |= {variable.key for schema in snapshot.jobs() for variable in given_to(snapshot, schema).values()}
-    keys = (f"{group}.{name}" for name, groups in offers.items() for group in groups if not is_setting(name))
+    taken |= {variable.key for schema in snapshot.jobs() for variable in variables_of_job(snapshot, schema).values()}
+    keys = (f"{group}.{name}" for name, groups in offers.items() for group in groups if not is_engine_setting(name))
     return Scan(jobs, sorted(key for key in keys if key not in taken), saved)
 
 
@@ -79,7 +79,7 @@ def _expanded_by_engine(snapshot: Snapshot) -> dict[str, set[str]]:
         for key in raw.intersection(settings.definitions):
             source = settings.definitions[key].source
             if isinstance(source, Literal | Template):
-                names[key].update(mentioned(source.text if isinstance(source, Template) else str(source.data)))
+                names[key].update(referenced_names(source.text if isinstance(source, Template) else str(source.data)))
     return names
 
 
@@ -98,14 +98,14 @@ def _unused(gets: dict[str, Variable], usage: Usage, expanded: dict[str, set[str
         if variable := gets.get(waiting.pop()):
             waiting += expanded.get(variable.key, set()) - used
             used |= expanded.get(variable.key, set())
-    return sorted(v.key for name, v in gets.items() if v.export and name not in used and not is_setting(name))
+    return sorted(v.key for name, v in gets.items() if v.export and name not in used and not is_engine_setting(name))
 
 
 def _compare(
     snapshot: Snapshot, usage: Usage, offers: dict[str, list[str]], expanded: dict[str, set[str]], own: OwnValues
 ) -> JobScan:
     schema = snapshot.job(usage.job)
-    gets = given_to(snapshot, schema)
+    gets = variables_of_job(snapshot, schema)
     needs = dict.fromkeys(usage.needs)
     for name in sorted(usage.copies) if usage.has_encrypted_fields else ():
         groups_with_it = filter(None, map(snapshot.group, offers.get(name, ())))
@@ -115,7 +115,7 @@ def _compare(
     missing = {
         name: [] if name in usage.own else offers.get(name, []) for name in needs if name not in gets and is_name(name)
     }
-    used = given_to(snapshot, schema and schema._replace(variables={}))
+    used = variables_of_job(snapshot, schema and schema._replace(variables={}))
     for name in needs:
         if (
             schema
@@ -153,7 +153,7 @@ def _add(draft: Draft, snapshot: Snapshot, job: JobScan, usage: Usage) -> None:
             if schema and name in schema.variables and (offering := snapshot.group(group)):
                 everywhere = set(snapshot.environment_names.values())
                 left = set(schema.variables[name].environments or everywhere)
-                changes |= narrowed_placeholder(name, left - set(offering.variables[name].environments or everywhere))
+                changes |= restrict_placeholder(name, left - set(offering.variables[name].environments or everywhere))
         for name in job.variables:
             options: dict[str, Plain] = {"parameter": "true"}
             options |= {"required": "false"} if name in usage.optional else {}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from configsvc.formats.delimited import BROKEN_QUOTES, DELIMITERS, Row, declared, split
+from configsvc.formats.csv_rows import BROKEN_QUOTES, DELIMITERS, Row, declared, split
 from configsvc.formats.loading import Findings, is_name
 from configsvc.model.problems import BadValue, Problem
 

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 
-from configsvc.formats.substitution import engine_name, engine_text
+from configsvc.formats.kettle_hop_substitution import engine_name, engine_text
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 

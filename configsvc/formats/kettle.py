@@ -6,7 +6,7 @@ Releases up to at least 9.2 also substitute while they load the file, and curren
 from functools import partial
 
 from configsvc.formats import properties
-from configsvc.formats.substitution import engine_name, engine_text, needs_escapes
+from configsvc.formats.kettle_hop_substitution import engine_name, engine_text, needs_escapes
 from configsvc.formats.writing import Writer
 from configsvc.model.problems import BadValue
 from configsvc.model.values import Value

@@ -102,7 +102,7 @@ def warnings(format: str, values: Mapping[str, Value], options: WriteOptions = _
         return implicit_load.warnings(values.values(), options.separator or ";")
     if options.raw or not _FORMATS[format].substitutes:
         return []
-    from configsvc.formats.substitution import escape_warnings
+    from configsvc.formats.kettle_hop_substitution import escape_warnings
 
     return escape_warnings(values.values())
 

@@ -10,7 +10,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from configsvc.formats.delimited import Row
+from configsvc.formats.csv_rows import Row
 from configsvc.model import limits
 from configsvc.model.problems import BadValue
 

@@ -35,7 +35,7 @@ class Writer(NamedTuple):
 
 
 def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -> bytes:
-    named, problems = renamed(values, options, writer.name, writer.ignores_case)
+    named, problems = with_final_names(values, options, writer.name, writer.ignores_case)
     entries = []
     for name, value in named.items():
         if value.reveal() is None and writer.omits_null:
@@ -45,13 +45,13 @@ def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -
             _check_unicode(name + as_text(data))
             entries.append(writer.entry(name, data))
         except BadValue as failure:
-            problems.append(about(value, failure.problem))
+            problems.append(problem_for(value, failure.problem))
     if problems:
         raise Refusal(*problems)
     return writer.document(entries).encode()
 
 
-def renamed(
+def with_final_names(
     values: Mapping[str, Value], options: WriteOptions, spell: Callable[[str], str], ignores_case: bool
 ) -> tuple[dict[str, Value], list[Problem]]:
     """The values by their final names, sorted, and a problem for each whose name is impossible or is not its own."""
@@ -61,17 +61,17 @@ def renamed(
         try:
             name = spell(options.adjusted(given))
         except BadValue as failure:
-            problems.append(about(value, failure.problem))
+            problems.append(problem_for(value, failure.problem))
         else:
             claims.setdefault(name.upper() if ignores_case else name, []).append((name, value))
     for rivals in claims.values():
         if len(rivals) > 1:
             for position, (name, value) in enumerate(rivals):
-                problems.append(about(value, _collision(name, rivals[position - 1][1], options.upper)))
+                problems.append(problem_for(value, _collision(name, rivals[position - 1][1], options.upper)))
     return dict(sorted(rivals[0] for rivals in claims.values())), problems
 
 
-def about(value: Value, problem: Problem) -> Problem:
+def problem_for(value: Value, problem: Problem) -> Problem:
     """The problem, placed where the value was given, else where its variable is declared."""
     where = value.definition.origin if value.definition else value.variable
     return problem._replace(variable=value.variable.key, file=where.file, line=where.line)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
+from configsvc.importers.source_model import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, refuse_errors
 
@@ -24,7 +24,7 @@ class RowOwner(NamedTuple):
 Values = dict[tuple[RowOwner, str], Reading]
 
 
-def found_in(rows: Iterable[tuple[bool, RowOwner, str, Reading]], environment: str, group: str) -> Found:
+def read_table_rows(rows: Iterable[tuple[bool, RowOwner, str, Reading]], environment: str, group: str) -> Found:
     """Each row says first whether it names the project. Raises Refusal where the table gives no one answer."""
     found = Found()
     values = _layered(_without_duplicates(rows, found), found)

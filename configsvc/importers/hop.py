@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from configsvc.formats import flow_parameters
+from configsvc.formats import kettle_hop_parameters
 from configsvc.formats.loading import text_of
-from configsvc.importers.engine_flows import HOP_ENDINGS, Flow, read_flows
-from configsvc.importers.engine_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
-from configsvc.importers.found import Found, ReadOptions
-from configsvc.importers.sheet_headings import environment_in
+from configsvc.importers.environment_names import environment_in
+from configsvc.importers.kettle_hop_flows import HOP_ENDINGS, Flow, read_flows
+from configsvc.importers.kettle_hop_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
 from configsvc.importers.source_files import Source, folded, open_source
+from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
 from configsvc.model.definitions import Reading
@@ -129,7 +129,7 @@ def folders_above(name: str) -> list[str]:
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:
     """Replace the variables that are known, except the two folders that differ from machine to machine."""
-    text = flow_parameters.expanded(text, variables, but=("HOP_CONFIG_FOLDER", "PROJECT_HOME"))
+    text = kettle_hop_parameters.expand_path(text, variables, but=("HOP_CONFIG_FOLDER", "PROJECT_HOME"))
     return re.sub(r"^file:/+", "/", text.replace("\\", "/"))
 
 
@@ -275,7 +275,7 @@ def read(source: Path, options: ReadOptions) -> Found:
     return found
 
 
-def document_in(content: bytes, file: str, warnings: list[Problem]) -> Data:
+def parse_document(content: bytes, file: str, warnings: list[Problem]) -> Data:
     try:
         return from_json(text_of(content, lambda warning: warnings.append(warning._replace(file=file))))
     except BadValue as failure:
@@ -287,7 +287,7 @@ def mentions_variables(content: bytes) -> bool:
     return '"variables"' in searchable(content)
 
 
-def layer_in(document: Data, file: str) -> Layer | None:
+def parse_layer(document: Data, file: str) -> Layer | None:
     """None for JSON that is no environment file."""
     entries = _at(document, "config", "variables") or _at(document, "variables")
     if not isinstance(entries, list):
@@ -345,7 +345,7 @@ class _Setup:
         own_files = [name for name in names if posixpath.basename(name).lower() == PROJECT_FILE]
         self._projects = self._locator.place(registered, own_files)
         taken = {*self._systems, *(project.file for project in self._projects)}
-        self._others = [n for n in names if n not in taken and layer_in(self._read(n), files.shown(n)) is not None]
+        self._others = [n for n in names if n not in taken and parse_layer(self._read(n), files.shown(n)) is not None]
         self._by_folder = {project.folder: project for project in reversed(self._projects)}
         self._homes = {flow: self._project_at(flow.path) for flow in flows}
         self._no_project = Project("")
@@ -401,12 +401,12 @@ class _Setup:
     def _read(self, name: str) -> Data:
         if name not in self._documents:
             content, file = self._files.read(name, limits.DOCUMENT_BYTES), self._files.shown(name)
-            self._documents[name] = document_in(content, file, self._found.suspicious)
+            self._documents[name] = parse_document(content, file, self._found.suspicious)
         return self._documents[name]
 
     def _layer(self, name: str | None) -> Layer:
         if name is not None and name not in self._layers:
-            self._layers[name] = layer_in(self._read(name), self._files.shown(name)) or {}
+            self._layers[name] = parse_layer(self._read(name), self._files.shown(name)) or {}
         return {} if name is None else self._layers[name]
 
     def _texts(self, files: Iterable[str | None]) -> dict[str, str]:

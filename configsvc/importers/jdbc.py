@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote
 
-from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
+from configsvc.importers.source_model import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.model.database_url import USUAL_PORTS, DatabaseUrl, Part, parse_url
 from configsvc.model.definitions import Reading
 from configsvc.model.passwords import may_be_secret

@@ -5,11 +5,11 @@ import re
 from pathlib import Path, PurePosixPath
 
 from configsvc.formats import registry as formats
-from configsvc.importers.engine_flows import KETTLE_ENDINGS, read_flows
-from configsvc.importers.engine_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
-from configsvc.importers.found import Found, ReadOptions
-from configsvc.importers.sheet_headings import environment_in
+from configsvc.importers.environment_names import environment_in
+from configsvc.importers.kettle_hop_flows import KETTLE_ENDINGS, read_flows
+from configsvc.importers.kettle_hop_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
 from configsvc.importers.source_files import open_source
+from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import is_garbled
@@ -33,7 +33,7 @@ def read(source: Path, options: ReadOptions) -> Found:
             if (other := taken.setdefault(environment.casefold(), file := files.shown(name))) != file:
                 message = f"It and {other} would both be the environment {environment}, but Kettle reads one file."
                 raise Refusal(Problem("name-clash", message, "Import each with its own --env.", file))
-            environments[environment] = settings_in(files.read(name, limits.DOCUMENT_BYTES), file, found.suspicious)
+            environments[environment] = parse_settings(files.read(name, limits.DOCUMENT_BYTES), file, found.suspicious)
         flows = read_flows(files, KETTLE_ENDINGS, options.progress)
     found.suspicious += files.doubts
     gather(found, "kettle", options.group or "kettle", environments, flows)
@@ -45,7 +45,7 @@ def is_properties(name: str) -> bool:
     return _FILE_NAME.fullmatch(PurePosixPath(name).name) is not None
 
 
-def settings_in(content: bytes, file: str, warnings: list[Problem]) -> dict[str, Setting]:
+def parse_settings(content: bytes, file: str, warnings: list[Problem]) -> dict[str, Setting]:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         warnings.append(Problem("encoding", "Kettle cannot read UTF-16, so it has none of these values.", file=file))
     else:

@@ -10,7 +10,7 @@ from configsvc.formats.dotenv import BARE_REFERENCE, entries
 from configsvc.formats.loading import Findings, text_of
 from configsvc.formats.os_variables import NAME
 from configsvc.formats.properties import FROM_YAML
-from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
+from configsvc.importers.source_model import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.model import limits
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Name, Origin, Reading

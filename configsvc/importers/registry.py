@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from configsvc.importers.found import Found, ReadOptions
+from configsvc.importers.source_model import Found, ReadOptions
 
 FLAT = ("properties", "dotenv")
 """Those that hold one environment of one group."""
@@ -14,8 +14,8 @@ _READERS = {
     "talend": ("talend.reader", "read"),
     "kettle": ("kettle", "read"),
     "hop": ("hop", "read"),
-    "csv": ("sheets", "read"),
-    "xlsx": ("sheets", "read"),
+    "csv": ("spreadsheets", "read"),
+    "xlsx": ("spreadsheets", "read"),
     "jdbc": ("jdbc", "read"),
 }
 

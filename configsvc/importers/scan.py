@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.formats.xml import Element
-from configsvc.importers.engine_flows import HOP_ENDINGS, KETTLE_ENDINGS, Flow, is_engines_own, read_flows
-from configsvc.importers.found import Found
+from configsvc.importers.kettle_hop_flows import HOP_ENDINGS, KETTLE_ENDINGS, Flow, is_engines_own, read_flows
 from configsvc.importers.source_files import Source, open_source
+from configsvc.importers.source_model import Found
 from configsvc.importers.talend import items
 from configsvc.importers.talend import items as current
 from configsvc.importers.talend.projects import Projects, leave_out_studio_output

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from configsvc.formats import shell
 from configsvc.formats.os_variables import os_name, os_text
-from configsvc.formats.writing import WriteOptions, about, renamed
+from configsvc.formats.writing import WriteOptions, problem_for, with_final_names
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.values import Value
 from configsvc.runner.delivery import Job, Launch
@@ -23,7 +23,7 @@ _AS_FILE = "Hand it over in a file, with `ctx export -o`."
 
 
 def deliver(job: Job, options: WriteOptions) -> Launch:
-    named, problems = renamed(job.context.values, options, os_name, _WINDOWS)
+    named, problems = with_final_names(job.context.values, options, os_name, _WINDOWS)
     environ = dict(job.environ)
     for spelled, value in named.items():
         name = spelled.upper() if _WINDOWS else spelled
@@ -35,7 +35,7 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
             else:
                 environ[name] = _text(name, value)
         except BadValue as failure:
-            problems.append(about(value, failure.problem))
+            problems.append(problem_for(value, failure.problem))
     if problems:
         raise Refusal(*problems)
     _refuse_too_much(job.command, environ)

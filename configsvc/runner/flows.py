@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.formats import properties
-from configsvc.formats.flow_parameters import Parameter, declared_parameters, expanded
-from configsvc.formats.substitution import engine_name, engine_text, escape_warnings, needs_escapes
-from configsvc.formats.writing import WriteOptions, about, render
+from configsvc.formats.kettle_hop_parameters import Parameter, declared_parameters, expand_path
+from configsvc.formats.kettle_hop_substitution import engine_name, engine_text, escape_warnings, needs_escapes
+from configsvc.formats.writing import WriteOptions, problem_for, render
 from configsvc.formats.xml import Element, parse_xml
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Value
@@ -77,7 +77,7 @@ def calls_from(first: Flow, variables: Mapping[str, str]) -> list[Call]:
         for step in flow.steps:
             if step.findtext("type") not in _CALLING:
                 continue
-            named = _OWN_FOLDER.sub("${.}", expanded(step.findtext("filename") or "", known)).replace("\\", "/")
+            named = _OWN_FOLDER.sub("${.}", expand_path(step.findtext("filename") or "", known)).replace("\\", "/")
             file = Path(named.replace("${.}", str(flow.file.parent)).removeprefix("file://"))
             if file.is_absolute() and (file := Path(os.path.realpath(file))) not in seen:
                 seen[file] = child = _child(file)
@@ -125,7 +125,7 @@ class FlowValues:
         self.problems: list[Problem] = []
 
     def refuse(self, name: str, code: str, message: str, hint: str) -> None:
-        self.problems.append(about(self.values[name], Problem(code, message, hint)))
+        self.problems.append(problem_for(self.values[name], Problem(code, message, hint)))
 
     def is_plain(self, name: str) -> bool:
         """Whether its value may stand in an argument."""

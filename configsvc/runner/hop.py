@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from configsvc.formats import hop
-from configsvc.formats.flow_parameters import expanded
+from configsvc.formats.kettle_hop_parameters import expand_path
 from configsvc.formats.loading import text_of
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import BadValue, Problem, Refusal, unknown
@@ -48,24 +48,24 @@ def enabled_project(
     name = str(environment.get("projectName"))
     while not chain or (name.lower() in names and name.lower() not in chain):
         entry = named(entries, "projectName", name, "project", file)
-        home = install / expanded(str(entry.get("projectHome")), known)
+        home = install / expand_path(str(entry.get("projectHome")), known)
         if not chain and not home.is_dir():
             message = f"The home of the project {entry['projectName']} is not found, so its variables are not known."
             raise Refusal(Problem("unknown-project", message, "Correct its projectHome.", str(file)))
-        own = home / expanded(str(entry.get("configFilename") or "project-config.json"), known)
+        own = home / expand_path(str(entry.get("configFilename") or "project-config.json"), known)
         chain[name.lower()] = home, (settings := document(own) if own.exists() else {})
-        name = expanded(str(settings.get("parentProjectName") or ""), known)
+        name = expand_path(str(settings.get("parentProjectName") or ""), known)
 
     variables, parents = dict(known), list(chain.values())[:0:-1]
     for depth, (home, settings) in enumerate((*parents, next(iter(chain.values())))):
         variables["PROJECT_HOME"] = str(home)
         if depth == len(parents):
             for path in files_of(environment):
-                variables |= _variables_if_readable(install / expanded(str(path), variables).removeprefix("file://"))
+                variables |= _variables_if_readable(install / expand_path(str(path), variables).removeprefix("file://"))
             variables |= ours
         if metadata := settings.get("metadataBaseFolder", "${PROJECT_HOME}/metadata"):
             inherited = variables.get("HOP_METADATA_FOLDER", "") if depth else ""
-            variables["HOP_METADATA_FOLDER"] = f"{inherited},{expanded(str(metadata), variables)}".lstrip(",")
+            variables["HOP_METADATA_FOLDER"] = f"{inherited},{expand_path(str(metadata), variables)}".lstrip(",")
         variables |= variables_of(settings)
         if depth < len(parents):
             variables["PARENT_PROJECT_HOME"] = str(home)
@@ -84,13 +84,13 @@ def run_configurations(variables: Mapping[str, str], install: Path, export: str)
 
 def _run_configuration_entries(variables: Mapping[str, str], install: Path, export: str) -> Iterator[tuple[Path, Json]]:
     folders = variables.get("HOP_METADATA_FOLDER") or f"{variables['HOP_CONFIG_FOLDER']}/metadata"
-    for folder in (expanded(folder.strip(), variables).removeprefix("file://") for folder in folders.split(",")):
+    for folder in (expand_path(folder.strip(), variables).removeprefix("file://") for folder in folders.split(",")):
         if "://" in folder:
             message = "The Hop project's metadata is not local, so ctx cannot see what its run configurations set."
             raise Refusal(Problem("unknown-project", message, "Point its metadataBaseFolder at a local folder."))
         yield from ((file, document(file)) for file in sorted((install / folder / _RUN_CONFIGURATIONS).glob("*.json")))
     if export:
-        file = install / expanded(export, variables).removeprefix("file://")
+        file = install / expand_path(export, variables).removeprefix("file://")
         yield from ((file, entry) for entry in listed(document(file), _RUN_CONFIGURATIONS))
 
 
@@ -181,7 +181,7 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
     project = enabled_project(config, environment, values.public, install, known, theirs / _CONFIG)
     known = project.variables | {name: text for name, text in values.public.items() if name in project.own}
     place, given = _file(job.command)
-    file = Path(expanded(given, known))
+    file = Path(expand_path(given, known))
     file = file.absolute() if file.exists() or not (project.home / file).exists() else project.home / file
 
     flow = read_flow(file)
@@ -256,12 +256,12 @@ def _over_project(values: FlowValues, hiding: set[str], separator: str) -> list[
 
 def _run_configurations_used(first: Flow, calls: list[Call], given: str, known: Mapping[str, str]) -> set[str | None]:
     """The names that the run's pipelines ask for. Empty text is the default one, and None could be any."""
-    names: set[str | None] = {expanded(given, known)} if first.root.tag == "pipeline" else set()
+    names: set[str | None] = {expand_path(given, known)} if first.root.tag == "pipeline" else set()
     for _, step, child in calls:
         if child is None:
             names.add(None)
         elif child.root.tag == "pipeline":
-            names.add(expanded(step.findtext("run_configuration") or step.findtext("runConfiguration") or "", known))
+            names.add(expand_path(step.findtext("run_configuration") or step.findtext("runConfiguration") or "", known))
     return names
 
 

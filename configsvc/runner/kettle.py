@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from configsvc.formats import properties
-from configsvc.formats.substitution import escaped
+from configsvc.formats.kettle_hop_substitution import escaped
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal, suggest
 from configsvc.runner.delivery import Job, Launch

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from configsvc.importers.found import FoundJob, FoundOverride
+from configsvc.importers.source_model import FoundJob, FoundOverride
 from configsvc.model.problems import Refusal
 from tests.importers.kettle.test_engine_imports import flow
 from tests.importers.test_importing_again import edit

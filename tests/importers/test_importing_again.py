@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from configsvc.importers.found import FoundJob
+from configsvc.importers.source_model import FoundJob
 from configsvc.model.problems import Refusal
 from tests.importers.test_writer import SECRET, bring, estate, given, group, variable
 

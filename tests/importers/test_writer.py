@@ -6,7 +6,8 @@ import pytest
 
 from configsvc.commands.imports import import_found
 from configsvc.documents.schemas import Load
-from configsvc.importers.found import (
+from configsvc.importers.report import WriteOptions
+from configsvc.importers.source_model import (
     Found,
     FoundGroup,
     FoundJob,
@@ -15,7 +16,6 @@ from configsvc.importers.found import (
     FoundVariable,
     ReadOptions,
 )
-from configsvc.importers.report import WriteOptions
 from configsvc.importers.writer.secrets import passwords
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Reading

@@ -17,10 +17,10 @@ from configsvc.commands.context.fill import Run
 from configsvc.documents.snapshot import Snapshot
 from configsvc.formats import registry as formats
 from configsvc.formats.loading import is_name, text_of
-from configsvc.formats.talend.values import as_read, is_null
+from configsvc.formats.talend.values import is_null, parse_as_job
 from configsvc.importers import hop, kettle
-from configsvc.importers.engine_flows import is_setting
-from configsvc.importers.engine_variables import REFERENCE, Setting
+from configsvc.importers.kettle_hop_flows import is_engine_setting
+from configsvc.importers.kettle_hop_variables import REFERENCE, Setting
 from configsvc.model import limits
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.definitions import MASK, Layer, Name, Origin, Template
@@ -59,7 +59,7 @@ class ContextFile(NamedTuple):
     """Kettle or Hop reads it."""
 
     def is_noise(self, name: str) -> bool:
-        return self.substitutes and is_setting(name) and self.items[name].written == ""
+        return self.substitutes and is_engine_setting(name) and self.items[name].written == ""
 
     def as_read(self, data: Data) -> Data:
         """What the file's reader makes of a value."""
@@ -94,9 +94,9 @@ def read_context_file(
         raise Refusal(file)
     content, warnings = file[1], list[Problem]()
     if format == "kettle" or (format is None and kettle.is_properties(Path(path).name)):
-        return _of_engine(kettle.settings_in(content, path, warnings), warnings)
+        return _of_engine(kettle.parse_settings(content, path, warnings), warnings)
     if format == "hop" or (format is None and formats.loaded_as(path) == "json" and hop.mentions_variables(content)):
-        layer = hop.layer_in(hop.document_in(content, path, warnings), path)
+        layer = hop.parse_layer(hop.parse_document(content, path, warnings), path)
         if layer is not None and (format or "variables" not in names):
             return _of_engine({name: setting for name, setting in layer.items() if setting}, warnings)
         format = "json"
@@ -254,11 +254,11 @@ def _agree(value: Value, item: Item | None, file: ContextFile) -> bool:
     theirs = file.as_read(item.written)
     if variable.type in ("date", "datetime") and isinstance(theirs, str) and ";" in theirs:
         # Talend may put a date's Java pattern before it.
-        theirs = (moment := as_read("id_Date", theirs).text) and moment.rpartition(";")[2]
+        theirs = (moment := parse_as_job("id_Date", theirs).text) and moment.rpartition(";")[2]
     if ours is None or theirs is None:
         is_text = variable.type in TEXT_TYPES
         return ours is None and (theirs is None or (isinstance(theirs, str) and is_null(theirs, is_text)))
-    if ours is False and isinstance(theirs, str) and as_read("id_Boolean", theirs) == ("false", ""):
+    if ours is False and isinstance(theirs, str) and parse_as_job("id_Boolean", theirs) == ("false", ""):
         return True
     for reading in (variable, variable._replace(format=None, thousands=None)):
         try:

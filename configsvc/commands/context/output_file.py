@@ -83,10 +83,10 @@ def _content(file: Path) -> bytes:
 def _is_hop(content: bytes, file: Path) -> bool:
     if b'"variables"' not in content and b"\0" not in content:  # What ctx writes is not worth loading the decoder for.
         return False
-    from configsvc.importers.hop import document_in, layer_in
+    from configsvc.importers.hop import parse_document, parse_layer
 
     try:
-        return layer_in(document_in(content, str(file), []), str(file)) is not None
+        return parse_layer(parse_document(content, str(file), []), str(file)) is not None
     except Refusal:
         return False
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from configsvc.commands.run.start import MOST_PROBLEMS, Contexts, Start
 from configsvc.formats import workbook
-from configsvc.formats.delimited import Row, headed_rows
+from configsvc.formats.csv_rows import Row, rows_with_header
 from configsvc.formats.loading import text_of
 from configsvc.model import limits
 from configsvc.model.definitions import Assignment, Layer, Origin, Reading
@@ -106,8 +106,8 @@ def _cells(file: Path, fit: Callable[[str], int], warn: Callable[[Problem], None
         content = stream.read(workbook.MAX_BYTES + 1)
     if not content.startswith(workbook.STARTS):
         text, find = text_of(content, warn), partial(_header, fit=fit)
-        header = find(rows := headed_rows(text, None, find))
-        return headed_rows(text, _NO_SEPARATOR, find) if header and len(header.cells) == 1 else rows
+        header = find(rows := rows_with_header(text, None, find))
+        return rows_with_header(text, _NO_SEPARATOR, find) if header and len(header.cells) == 1 else rows
     if len(content) > workbook.MAX_BYTES:
         raise limits.too_large("The workbook", workbook.MAX_BYTES)
     sheets, hidden = workbook.sheets_in(content)

@@ -8,8 +8,8 @@ from configsvc.commands.context.planners import DraftPlanner
 from configsvc.commands.tables.login import database_login
 from configsvc.connections.context_table import USUAL_TABLE, ContextTable, TableName, session
 from configsvc.documents.snapshot import Snapshot
-from configsvc.importers.context_table import RowOwner, found_in
-from configsvc.importers.found import Found, ReadOptions
+from configsvc.importers.context_table import RowOwner, read_table_rows
+from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal, Status, unknown
 from configsvc.providers.registry import Providers
@@ -47,7 +47,7 @@ def read_table(url: str, options: ReadOptions, workspace: Workspace | None = Non
     ]
     if not chosen:
         raise Refusal(Problem("empty-table", f"{table.table.name} has no rows.", "Check the URL and --table."))
-    found = found_in(chosen, options.environment, options.group or "context")
+    found = read_table_rows(chosen, options.environment, options.group or "context")
     if len(chosen) < len(rows):
         found.left_out.append(Problem("other-project", f"Rows of other projects: {len(rows) - len(chosen):,}."))
     return found

@@ -11,8 +11,8 @@ from configsvc.connections.logins import Login
 from configsvc.connections.table_sync import Changes, Feed, Sharing, Wanted, feed_table
 from configsvc.documents.contents import PARTIAL
 from configsvc.documents.snapshot import Snapshot
-from configsvc.formats.talend.values import spelled
-from configsvc.formats.writing import about
+from configsvc.formats.talend.values import java_text
+from configsvc.formats.writing import problem_for
 from configsvc.model.definitions import inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unique
 from configsvc.model.progress import Progress, silently
@@ -154,12 +154,12 @@ def _context(
             elif value.reveal() is None:
                 yield name, None
             else:
-                text = spelled("talend", value.reveal())
+                text = java_text("talend", value.reveal())
                 if "\0" in text:
                     raise BadValue("unwritable-value", "A table cannot carry a NUL character.", "Remove it.")
                 yield name, Wanted(text, value.secret)
         except BadValue as failure:
-            problems.append(about(value, failure.problem))
+            problems.append(problem_for(value, failure.problem))
 
 
 def _secret(key: str, environment: str) -> Problem:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection
 from functools import partial
 
-from configsvc.formats.talend.values import NULL_MARKER, java_name, spelled
+from configsvc.formats.talend.values import NULL_MARKER, java_name, java_text
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
@@ -36,7 +36,7 @@ def _data(allow: Collection[str], value: Value) -> Data:
 
 
 def _entry(name: str, data: Data) -> str:
-    text = NULL_MARKER if data is None else spelled(_FORMAT, data)
+    text = NULL_MARKER if data is None else java_text(_FORMAT, data)
     # A job does not undo escapes from left to right, so escaping anything else breaks some values.
     argument = name + "=" + text.replace("\\", "\\\\")
     if "\0" in text or len(argument.encode()) > _LONGEST_ARGUMENT:

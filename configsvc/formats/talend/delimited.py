@@ -3,7 +3,7 @@
 from functools import partial
 
 from configsvc.formats.talend import implicit_load
-from configsvc.formats.talend.values import spelled
+from configsvc.formats.talend.values import java_text
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
@@ -15,7 +15,7 @@ def writer(separator: str = ";") -> Writer:
 
 def _entry(separator: str, name: str, data: Data) -> str:
     line = implicit_load.writer(separator).entry(name, data)
-    if separator in spelled("talend", data):
+    if separator in java_text("talend", data):
         message = "It holds the separator, and tFileInputDelimited would cut it there."
         hint = "Give the job a field separator that no value holds, and the same one with --separator."
         raise BadValue("unwritable-value", message, hint)

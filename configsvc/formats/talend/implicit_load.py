@@ -11,8 +11,8 @@ from functools import partial
 
 from configsvc.documents.schemas import Load
 from configsvc.formats.loading import Findings, is_name, text_of
-from configsvc.formats.talend.values import JAVA_DECIMAL, java_name, spelled
-from configsvc.formats.writing import Writer, about, cannot_carry
+from configsvc.formats.talend.values import JAVA_DECIMAL, java_name, java_text
+from configsvc.formats.writing import Writer, cannot_carry, problem_for
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import Assignment
 from configsvc.model.problems import BadValue, Problem
@@ -51,7 +51,7 @@ def _entry(separator: str, name: str, data: Data) -> str:
         message = "The talend format cannot carry null: the job would keep its old value."
         hint = "Give the variable a value or a default, or use the properties format, which leaves it out."
         raise BadValue("unwritable-value", message, hint)
-    text = spelled("talend", data)
+    text = java_text("talend", data)
     if re.search(r"[\r\n\0]", text) or _UNICODE_LINE_ENDS.search(text):
         raise cannot_carry("talend", "a line break or a NUL character", "the properties format")
     return f"{name}{separator}{text}\n"
@@ -67,7 +67,7 @@ def warnings(values: Iterable[Value], separator: str = ";") -> list[Problem]:
     message = "It holds the separator. The implicit load reads it whole, but tFileInputDelimited would cut it there."
     hint = "For a tContextLoad, use the talend-delimited format. Otherwise there is nothing to do."
     problem = Problem("holds-separator", message, hint, warning=True)
-    return [about(value, problem) for value in values if separator in as_text(value.reveal())]
+    return [problem_for(value, problem) for value in values if separator in as_text(value.reveal())]
 
 
 def read(text: str, findings: Findings, separator: str | None = None) -> None:

@@ -6,7 +6,7 @@ A job has no other values than this file's, and a name that it lacks is null.
 import re
 
 from configsvc.formats.properties import escape
-from configsvc.formats.talend.values import java_name, spelled
+from configsvc.formats.talend.values import java_name, java_text
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
@@ -28,7 +28,7 @@ def _data(value: Value) -> Data:
 
 
 def _entry(name: str, data: Data) -> str:
-    return f"{name}={_ESCAPED.sub(escape, spelled('talend-properties', data))}\n"
+    return f"{name}={_ESCAPED.sub(escape, java_text('talend-properties', data))}\n"
 
 
 def names_in(text: str) -> set[str]:

@@ -33,7 +33,7 @@ def java_name(name: str) -> str:
     return name
 
 
-def spelled(format: str, data: Data) -> str:
+def java_text(format: str, data: Data) -> str:
     if isinstance(data, int) and data not in _JAVA_LONG:
         raise _cannot_carry(format, "a whole number beyond Java's long", "Make it a decimal, for a BigDecimal")
     text = _moment(format, data) if isinstance(data, date) else as_text(data)
@@ -99,7 +99,7 @@ def is_null(text: str, is_text: bool) -> bool:
     return text == NULL_MARKER or (not is_text and text in ("", "null"))
 
 
-def as_read(talend_type: str, text: str) -> Read:
+def parse_as_job(talend_type: str, text: str) -> Read:
     """What a job makes of its file's text. What only Java can spell is left as it is, for Java to read again."""
     if text == NULL_MARKER or (talend_type in PASSWORDS and not text):
         return Read(None)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from configsvc.formats.talend.values import PASSWORDS, Read, as_read, is_ciphertext
-from configsvc.importers.found import Found
+from configsvc.formats.talend.values import PASSWORDS, Read, is_ciphertext, parse_as_job
 from configsvc.importers.source_files import MIB, Source
+from configsvc.importers.source_model import Found
 from configsvc.importers.talend.items import JOB, Content, Entry, Item, default_of, is_xml, version
 from configsvc.importers.talend.projects import Project
 from configsvc.model.problems import BadValue, Problem, Refusal
@@ -195,5 +195,6 @@ def _agree(written: Entry | None, built: Entry | None) -> bool:
     if written is None or built is None:
         return False
     return written.type in PASSWORDS or (
-        as_read(written.type, as_built(written.text).text or "").text == as_read(written.type, built.text).text
+        parse_as_job(written.type, as_built(written.text).text or "").text
+        == parse_as_job(written.type, built.text).text
     )

@@ -10,8 +10,8 @@ from sys import intern
 from typing import NamedTuple
 
 from configsvc.formats.xml import Element, parse_xml
-from configsvc.importers.found import Found
 from configsvc.importers.source_files import Source
+from configsvc.importers.source_model import Found
 from configsvc.importers.talend.projects import ITEM_FOLDERS, Project, Projects, implicit_settings
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import searchable

@@ -12,9 +12,17 @@ from hashlib import sha256
 from pathlib import Path
 
 from configsvc.documents.schemas import Load
-from configsvc.formats.talend.values import PASSWORDS, Read, as_read, date_format, is_ciphertext, our_type
-from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable, ReadOptions
+from configsvc.formats.talend.values import PASSWORDS, Read, date_format, is_ciphertext, our_type, parse_as_job
 from configsvc.importers.source_files import Source, open_source
+from configsvc.importers.source_model import (
+    Found,
+    FoundGroup,
+    FoundJob,
+    FoundOverride,
+    FoundValue,
+    FoundVariable,
+    ReadOptions,
+)
 from configsvc.importers.talend import builds, items
 from configsvc.importers.talend import items as current
 from configsvc.importers.talend.builds import as_built, is_encrypted
@@ -306,7 +314,7 @@ class Estate:
                 digest=digest,
                 is_comparable=is_comparable,
             )
-        read = as_read(talend_type, built.text or "")
+        read = parse_as_job(talend_type, built.text or "")
         # Said once, not for every job's copy.
         if (doubt := read.doubt or built.doubt) and (name, entry.text, doubt) not in self._doubts:
             self._doubts.add((name, entry.text, doubt))

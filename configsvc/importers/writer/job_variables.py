@@ -12,13 +12,13 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.positions import Keys
 from configsvc.documents.yaml.writer import flow
 from configsvc.importers.report import Report
-from configsvc.importers.writer.estate import Column, Estate, Owner
-from configsvc.importers.writer.files import Files
+from configsvc.importers.writer.file_editor import Files
+from configsvc.importers.writer.incoming import Column, Estate, Owner
 from configsvc.model.problems import Problem
 from configsvc.model.variables import JOB, Variable
 
 
-def given_to(snapshot: Snapshot, job: Schema | None) -> dict[str, Variable]:
+def variables_of_job(snapshot: Snapshot, job: Schema | None) -> dict[str, Variable]:
     """Return the variables that a job gets in any environment, by the names that it knows them by."""
     named: dict[str, Variable] = {}
     for use in job.uses if job else ():
@@ -51,7 +51,7 @@ class OwnValues:
         return variable == bare and not self.places(job, variable)
 
 
-def narrowed_placeholder(name: str, environments: set[str]) -> dict[Keys, str | None]:
+def restrict_placeholder(name: str, environments: set[str]) -> dict[Keys, str | None]:
     """Return the change that leaves a parameter only in the environments in which no group supplies it."""
     if environments:
         return {("variables", name, "environments"): flow([*sorted(environments)])}
@@ -79,8 +79,8 @@ class _Settler:
         self.own = OwnValues(files.before)
 
     def settle(self, schema: Schema, job: Owner) -> None:
-        given = given_to(self._files.before, schema)
-        used = given_to(self._files.before, schema._replace(variables={}))
+        given = variables_of_job(self._files.before, schema)
+        used = variables_of_job(self._files.before, schema._replace(variables={}))
         prefixed = {use.group for use in schema.uses if use.prefix}
         for name in list(job.columns):
             if name in used and name not in schema.variables and not self._gives_way(schema, used[name]):
@@ -118,7 +118,7 @@ class _Settler:
         if (known := before.group(group)) and name in known.variables:
             supplied |= set(known.variables[name].environments or old)
         if (left := (had | added) - supplied) != had or not schema.variables[name].environments:
-            for keys, line in narrowed_placeholder(name, left).items():
+            for keys, line in restrict_placeholder(name, left).items():
                 self._files.put(f"schemas/{schema.label}", keys, line)
             message = f"The group {group} supplies it, in place of the job's parameter."
             self._report.notes.append(Problem("supplied", message, variable=column.key, context=f"job {schema.name}"))

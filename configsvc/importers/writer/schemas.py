@@ -8,11 +8,11 @@ from collections.abc import Collection
 from configsvc.documents.layout import Place
 from configsvc.documents.schema_reader import needs_secret_option
 from configsvc.documents.yaml.writer import Plain, flow
-from configsvc.importers.found import FoundGroup
+from configsvc.importers.source_model import FoundGroup
 from configsvc.importers.writer import types
 from configsvc.importers.writer import values as overrides
-from configsvc.importers.writer.estate import Cell, Column, Owner
-from configsvc.importers.writer.existing import ExistingFiles
+from configsvc.importers.writer.existing_files import ExistingFiles
+from configsvc.importers.writer.incoming import Cell, Column, Owner
 from configsvc.importers.writer.secrets import Secrecy
 from configsvc.importers.writer.types import exported
 from configsvc.importers.writer.values import Holder, Shared, Values

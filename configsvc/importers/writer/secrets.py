@@ -8,7 +8,7 @@ from typing import NamedTuple
 import re2
 
 from configsvc.documents.snapshot import Snapshot
-from configsvc.importers.writer.estate import Cell, Column, Estate, Owner
+from configsvc.importers.writer.incoming import Cell, Column, Estate, Owner
 from configsvc.model.definitions import Reference, references
 from configsvc.model.passwords import HOLE, SECRET_WORD, URL_LOGIN, may_hold_secret, may_name_secret
 from configsvc.model.problems import Problem

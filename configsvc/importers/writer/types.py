@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from configsvc.importers.writer.estate import Cell, Column
+from configsvc.importers.writer.incoming import Cell, Column
 from configsvc.model.data import as_text
 from configsvc.model.dates import usable_pattern
 from configsvc.model.problems import BadValue

@@ -8,8 +8,8 @@ from configsvc.documents.layout import Place
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.report import Report, Secret
-from configsvc.importers.writer.estate import Cell, Column, Owner
-from configsvc.importers.writer.files import Files
+from configsvc.importers.writer.file_editor import Files
+from configsvc.importers.writer.incoming import Cell, Column, Owner
 from configsvc.importers.writer.secrets import References, pieces
 from configsvc.model.definitions import Layer, Reading, Reference
 from configsvc.model.passwords import may_name_secret

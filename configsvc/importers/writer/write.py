@@ -10,16 +10,16 @@ from collections.abc import Iterator
 from configsvc.documents.schemas import Load, Schema, Use
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.writer import Plain, flow
-from configsvc.importers.found import Found, FoundJob
 from configsvc.importers.report import Report, Secret, WriteOptions
-from configsvc.importers.writer.estate import Column, Estate, Owner
-from configsvc.importers.writer.existing import ExistingFiles
-from configsvc.importers.writer.files import Files
+from configsvc.importers.source_model import Found, FoundJob
+from configsvc.importers.writer.existing_files import ExistingFiles
+from configsvc.importers.writer.file_editor import Files
 from configsvc.importers.writer.imported_json import ImportRecord
+from configsvc.importers.writer.incoming import Column, Estate, Owner
 from configsvc.importers.writer.job_variables import settle_shared_names
-from configsvc.importers.writer.removals import leave_removed_out
 from configsvc.importers.writer.schemas import SchemaWriter
 from configsvc.importers.writer.secrets import References, Secrecy
+from configsvc.importers.writer.user_removals import leave_removed_out
 from configsvc.importers.writer.values import Shared
 from configsvc.model.definitions import Layer, inputs
 from configsvc.model.problems import Problem

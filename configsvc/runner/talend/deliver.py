@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from configsvc.formats.talend import properties
-from configsvc.formats.talend.values import JAVA_BITS, JAVA_DECIMAL, spelled
-from configsvc.formats.writing import WriteOptions, about, render
+from configsvc.formats.talend.values import JAVA_BITS, JAVA_DECIMAL, java_text
+from configsvc.formats.writing import WriteOptions, problem_for, render
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Context, Value
 from configsvc.runner.delivery import Job, Launch
@@ -122,7 +122,7 @@ def _of_child(job: Job, child: BuiltJob) -> Context:
 
 
 def _text(value: Value) -> str | None:
-    return None if value.reveal() is None else spelled("talend-properties", value.reveal())
+    return None if value.reveal() is None else java_text("talend-properties", value.reveal())
 
 
 def _texts(job: BuiltJob, values: Mapping[str, Value]) -> Texts:
@@ -150,14 +150,16 @@ def _misfits(
             if kind == "Character" and not any("getStringValue" in code.texts for code in job.classes):
                 message = f'The built job "{job.id.name}" takes it as a Java Character, and would fail on null.'
                 hint = "Give it a value, or build the job with Talend 8."
-                yield about(values[name], Problem("wrong-java-type", message, hint))
+                yield problem_for(values[name], Problem("wrong-java-type", message, hint))
         elif would_decrypt(job, name, text):
             message = f'The built job "{job.id.name}" would take it for an encrypted password, and decrypt it.'
             hint = "Refer to the real password. If this is it, change it, or build the job with Talend 7.3 or later."
-            yield about(values[name], Problem("unwritable-value", message, hint))
+            yield problem_for(values[name], Problem("unwritable-value", message, hint))
         elif not _fits(kind, text):
             message = f'The built job "{job.id.name}" takes it as a Java {kind}, and would not read this value as one.'
-            yield about(values[name], Problem("wrong-java-type", message, "Correct the value, or its type in the job."))
+            yield problem_for(
+                values[name], Problem("wrong-java-type", message, "Correct the value, or its type in the job.")
+            )
 
 
 def _fits(kind: str, text: str) -> bool:
@@ -178,7 +180,7 @@ def _exposed(job: BuiltJob, values: Mapping[str, Value]) -> Iterator[Problem]:
     for name in sorted(secrets & passed_in_arguments(job) if secrets and job.children else ()):
         message = f'"{job.id.name}" would pass this secret to an independent child in arguments, which all users see.'
         hint = 'Build it without that parameter or "Transmit whole context": ctx gives the child its own context.'
-        yield about(values[name], Problem("secret-in-arguments", message, hint))
+        yield problem_for(values[name], Problem("secret-in-arguments", message, hint))
 
 
 def _empty_passwords(launcher: Launcher, built: list[BuiltJob], values: Sequence[Mapping[str, Value]]) -> list[str]:
@@ -193,7 +195,7 @@ def _empty_passwords(launcher: Launcher, built: list[BuiltJob], values: Sequence
             elif job is built[0] or not all(one.variables.get(name) and passes_on(one, name) for one in parents):
                 message = f'It is empty, and the built job "{job.id.name}" would read an empty Password as null.'
                 hint = "Give it a value, or declare it `required: false` and leave it null."
-                problems.append(about(named[name], Problem("unwritable-value", message, hint)))
+                problems.append(problem_for(named[name], Problem("unwritable-value", message, hint)))
     if problems:
         raise Refusal(*problems)
     return arguments

@@ -12,7 +12,7 @@ from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBasic
 
 from configsvc.formats import registry as formats
-from configsvc.formats.writing import about
+from configsvc.formats.writing import problem_for
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Context, Value
@@ -59,11 +59,11 @@ def _for_java(value: Value) -> Data:
     # No escape holds in every version of Spring, which also logs a value whose placeholder it cannot expand.
     if value.secret and isinstance(data, str) and "}" in data.partition("${")[2]:
         message = "It is a secret that holds ${...}, which a Spring application would expand."
-        raise Refusal(about(value, Problem("unwritable-value", message, "Change the secret to one without ${.")))
+        raise Refusal(problem_for(value, Problem("unwritable-value", message, "Change the secret to one without ${.")))
     # @Value evaluates #{...}, and quotes the whole text in its error if the brace is never closed.
     if value.secret and isinstance(data, str) and "#{" in data:
         message = "It is a secret that holds #{, which a Spring application would read as an expression."
-        raise Refusal(about(value, Problem("unwritable-value", message, "Change the secret to one without #{.")))
+        raise Refusal(problem_for(value, Problem("unwritable-value", message, "Change the secret to one without #{.")))
     # The client would read a number with a fraction as a double. Spring converts text to any type.
     return as_text(data) if isinstance(data, Decimal) else data
 
@@ -110,7 +110,7 @@ def _nested(context: Context) -> dict[str, Value]:
 
 def _collision(value: Value) -> Refusal:
     message = "In Spring's dotted names, it and another value would take the same place."
-    return Refusal(about(value, Problem("name-collision", message, "Rename one of them.")))
+    return Refusal(problem_for(value, Problem("name-collision", message, "Rename one of them.")))
 
 
 _MERGED = re.compile(r"(.+)-([^-]+)\.(properties|yml|yaml|json)")

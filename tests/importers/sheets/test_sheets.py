@@ -9,8 +9,8 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
 
-from configsvc.importers import sheets
-from configsvc.importers.found import ReadOptions
+from configsvc.importers import spreadsheets
+from configsvc.importers.source_model import ReadOptions
 from configsvc.model.problems import Refusal
 
 CLEAN = {"context.city": {"Test": "Zürich", "Prod": "a,b;c"}, "context.zip": {"Test": "007", "Prod": None}}
@@ -19,7 +19,7 @@ CLEAN = {"context.city": {"Test": "Zürich", "Prod": "a,b;c"}, "context.zip": {"
 def read(path, **options):
     return {
         f"{group.name}.{name}": {environment: value.text.reveal() for environment, value in variable.values.items()}
-        for group in sheets.read(path, ReadOptions(**options)).groups.values()
+        for group in spreadsheets.read(path, ReadOptions(**options)).groups.values()
         for name, variable in group.variables.items()
     }
 
@@ -160,7 +160,7 @@ def test_hidden_and_struck_rows_are_reported(tmp_path):
         book["One"].row_dimensions[2].hidden = True
         book["One"]["A3"].font = Font(strike=True)
 
-    found = sheets.read(workbook(tmp_path, mark, One=[["Name", "Prod"], ["a", "1"], ["b", "2"]]), ReadOptions())
+    found = spreadsheets.read(workbook(tmp_path, mark, One=[["Name", "Prod"], ["a", "1"], ["b", "2"]]), ReadOptions())
 
     assert list(found.groups["context"].variables) == ["a"]
     assert [(p.code, p.line) for p in found.suspicious + found.left_out] == [("hidden-row", 2), ("row-skipped", 3)]

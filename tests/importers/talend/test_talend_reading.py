@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from configsvc.importers.found import ReadOptions
+from configsvc.importers.source_model import ReadOptions
 from configsvc.importers.talend.reader import read
 from configsvc.model.problems import Refusal
 from tests.support.talend import connection, group, job, project, save, settings, under, variable

@@ -33,7 +33,7 @@ def declared_parameters(root: Element, file: str) -> dict[str, Parameter]:
     }
 
 
-def expanded(path: str, known: Mapping[str, str], but: Container[str] = ()) -> str:
+def expand_path(path: str, known: Mapping[str, str], but: Container[str] = ()) -> str:
     """Replace each `${NAME}` in a path that is known and is not in `but`, also inside the values that replace them."""
 
     def value(match: re.Match[str]) -> str:

@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 
 from configsvc.formats import workbook
-from configsvc.formats.delimited import Row, headed_rows
+from configsvc.formats.csv_rows import Row, rows_with_header
 from configsvc.formats.loading import is_name, text_of
-from configsvc.importers.found import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
-from configsvc.importers.sheet_headings import environment_in, header_of, roles_in
+from configsvc.importers.environment_names import environment_in, header_of, roles_in
 from configsvc.importers.source_files import Source
+from configsvc.importers.source_model import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, suggest, unknown
@@ -243,7 +243,7 @@ def _chosen(source: Path, options: ReadOptions, found: Found) -> dict[str, tuple
         else:
             text = text_of(content, lambda warning: found.suspicious.append(warning._replace(file=str(source))))
             separator = "\t" if options.separator in ("\\t", "tab") else options.separator
-            sheets, hidden = {"": headed_rows(text, separator, header_of)}, set()
+            sheets, hidden = {"": rows_with_header(text, separator, header_of)}, set()
     except BadValue as failure:
         raise Refusal(failure.problem._replace(file=str(source))) from None
     if options.sheet is not None:

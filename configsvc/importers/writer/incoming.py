@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from configsvc.documents.layout import Place
 from configsvc.documents.snapshot import Snapshot
-from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.importers.report import Report, WriteOptions
+from configsvc.importers.source_model import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.importers.writer import names
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.model.data import as_text

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from unicodedata import normalize
 
-from configsvc.formats.flow_parameters import Parameter, declared_parameters
+from configsvc.formats.kettle_hop_parameters import Parameter, declared_parameters
 from configsvc.formats.xml import Element
 from configsvc.importers.source_files import Source, folded
 from configsvc.model.problems import Problem, Refusal
@@ -67,16 +67,16 @@ class Flow:
     """It or a flow below it could use any variable, as could a flow that is not in the source."""
 
 
-def is_setting(name: str) -> bool:
+def is_engine_setting(name: str) -> bool:
     """Whether the engine itself reads it."""
     return _SETTING.match(name) is not None
 
 
 def is_engines_own(name: str) -> bool:
-    return is_setting(name) or _BUILT_IN.match(name) is not None
+    return is_engine_setting(name) or _BUILT_IN.match(name) is not None
 
 
-def mentioned(text: str) -> list[str]:
+def referenced_names(text: str) -> list[str]:
     return [match[1] or match[2] or match[3] for match in _MENTION.finditer(text)]
 
 
@@ -87,7 +87,10 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
         flows.append(flow := _flow(names[file], file, source.shown(file), source.xml(file, _is_not_prose)))
         by_stem[folded(PurePosixPath(file).stem)].append(flow)
     shared = {
-        name for file in source.names if _SHARED.search(file) for name in mentioned(searchable(source.read(file)))
+        name
+        for file in source.names
+        if _SHARED.search(file)
+        for name in referenced_names(searchable(source.read(file)))
     }
     called = {
         flow: [
@@ -120,7 +123,7 @@ def _may_mean(call: str, caller: str, file: str) -> bool:
     """Whether a step can mean this file, which has the right name but may have another ending or folder."""
     if not call.endswith(KETTLE_ENDINGS + HOP_ENDINGS):
         return True
-    if (own := _OWN_FOLDER.match(call)) and not mentioned(rest := call[own.end() + 1 :]):
+    if (own := _OWN_FOLDER.match(call)) and not referenced_names(rest := call[own.end() + 1 :]):
         return posixpath.normpath(posixpath.join(posixpath.dirname(caller), rest)) == file
     known = posixpath.normpath(re.split(r"(?:\}|%%|\.\.)[^/]*/", call)[-1]).split("/")
     return all(one == other for one, other in zip(reversed(known), reversed(file.split("/")), strict=False))
@@ -178,7 +181,7 @@ def _flow(name: str, path: str, file: str, root: Element) -> Flow:
     connections = root.each("connection")
     texts = _texts(part for part in root.each("*") if part.tag != "connection")
     named = {*texts}
-    is_open = any(mentioned(element.text or "") for element in root.iter("connection"))
+    is_open = any(referenced_names(element.text or "") for element in root.iter("connection"))
     texts += _texts(connection for connection in connections if is_open or connection.findtext("name") in named)
     steps = [step for place in _STEPS for step in root.each(place)]
     shells = [step for step in steps if step.findtext("type") == "SHELL"]
@@ -189,8 +192,8 @@ def _flow(name: str, path: str, file: str, root: Element) -> Flow:
         file,
         root.findtext("description") or root.findtext("info/description") or "",
         parameters,
-        dict.fromkeys(mention for text in texts for mention in mentioned(text)),
-        {mention for text in _texts(connections) for mention in mentioned(text)} | in_shells,
+        dict.fromkeys(mention for text in texts for mention in referenced_names(text)),
+        {mention for text in _texts(connections) for mention in referenced_names(text)} | in_shells,
         {*(found for text in texts for found in _SET_BY_SCRIPT.findall(text)), *(n for s in steps for n in _set_by(s))},
         {_called(step) for step in steps if _RUNS_ANOTHER.fullmatch(step.findtext("type") or "")},
         any(step.findtext("filename") and step.findtext("insertScript") != "Y" for step in shells)

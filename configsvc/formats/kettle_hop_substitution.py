@@ -6,7 +6,7 @@ An escape lasts for one substitution. A raw value is meant for the engine, and i
 import re
 from collections.abc import Iterable
 
-from configsvc.formats.writing import about, cannot_carry
+from configsvc.formats.writing import cannot_carry, problem_for
 from configsvc.model.data import as_text
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.values import Value
@@ -66,4 +66,4 @@ def escape_warnings(values: Iterable[Value]) -> list[Problem]:
         "Its ${, $[ or %% is escaped. That lasts for one substitution, and code that reads it raw sees the escape."
     )
     problem = Problem("escaped", message, _IF_MEANT, warning=True)
-    return [about(v, problem) for v in values if not v.variable.raw and _SYNTAX.search(as_text(v.reveal()))]
+    return [problem_for(v, problem) for v in values if not v.variable.raw and _SYNTAX.search(as_text(v.reveal()))]

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.yaml.writer import Plain, flow
-from configsvc.importers.writer.estate import Column
-from configsvc.importers.writer.files import Files
+from configsvc.importers.writer.file_editor import Files
+from configsvc.importers.writer.incoming import Column
 from configsvc.importers.writer.types import exported
 from configsvc.model.definitions import inputs
 from configsvc.model.variables import JOB, Variable, applies, group_of

@@ -65,7 +65,7 @@ def split(text: str, delimiter: str, padded: bool = False, strict: bool = True) 
                 rows.append(Row(line, [cell and _shown(cell) for cell in cells], faults))
 
 
-def headed_rows(text: str, separator: str | None, header: Callable[[list[Row]], Row | None]) -> list[Row]:
+def rows_with_header(text: str, separator: str | None, header: Callable[[list[Row]], Row | None]) -> list[Row]:
     """`header` finds that among some rows. The delimiter that gives it the most headings is meant."""
 
     def headings(delimiter: str) -> list[str]:

@@ -11,10 +11,10 @@ from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+from configsvc.formats.kettle_hop_substitution import is_ciphertext
 from configsvc.formats.loading import is_name
-from configsvc.formats.substitution import is_ciphertext
-from configsvc.importers.engine_flows import Flow, is_engines_own, is_setting, mentioned
-from configsvc.importers.found import Found, FoundGroup, FoundJob, FoundValue, FoundVariable
+from configsvc.importers.kettle_hop_flows import Flow, is_engine_setting, is_engines_own, referenced_names
+from configsvc.importers.source_model import Found, FoundGroup, FoundJob, FoundValue, FoundVariable
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
@@ -57,7 +57,7 @@ def gather(
     kept = _spread_raw(group)
     if group.variables:
         found.groups[group.name] = group
-    settings_of_engine = set(filter(is_setting, group.variables))
+    settings_of_engine = set(filter(is_engine_setting, group.variables))
     names_in = cache(lambda *chosen: {name for environment in chosen for name in environments[environment]})
     for flow in flows:
         job = found.jobs[flow.name] = FoundJob(flow.name, description=flow.description)
@@ -89,11 +89,11 @@ def _usable(found: Found, settings: dict[str, Setting]) -> dict[str, Setting]:
     for name, setting in settings.items():
         if not is_name(name):
             found.to_do.append(_bad_name(setting.file, setting.line))
-        elif is_setting(name) and not setting.reveal():
+        elif is_engine_setting(name) and not setting.reveal():
             unset[setting.file].append(name)
         else:
             usable[name] = setting
-    for name in {name for setting in usable.values() for name in mentioned(setting.reveal())} & settings.keys():
+    for name in {name for setting in usable.values() for name in referenced_names(setting.reveal())} & settings.keys():
         usable[name] = settings[name]
     for file, names in unset.items():
         if left := sorted(name for name in names if name not in usable):
@@ -121,7 +121,7 @@ def _add_values(
 
 def _in_cycles(found: Found, settings: dict[str, Setting]) -> set[str]:
     """Those in a cycle, and those computed from one."""
-    sorter = TopologicalSorter({name: mentioned(setting.reveal()) for name, setting in settings.items()})
+    sorter = TopologicalSorter({name: referenced_names(setting.reveal()) for name, setting in settings.items()})
     try:
         sorter.prepare()
     except CycleError as failure:
@@ -152,7 +152,7 @@ def _value(variable: FoundVariable, setting: Setting, fixed: Collection[str], en
 def _spread_raw(group: FoundGroup) -> dict[str, set[str]]:
     """Make raw what is computed from a raw variable. Gives the names that each raw variable mentions."""
     names = {
-        name: {other for value in variable.values.values() for other in mentioned(str(value.text.reveal()))}
+        name: {other for value in variable.values.values() for other in referenced_names(str(value.text.reveal()))}
         for name, variable in group.variables.items()
     }
     users = defaultdict(set)
@@ -177,14 +177,18 @@ def _reached(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
 
 def _add_own(job: FoundJob, flow: Flow, settings: dict[str, Setting], environments: Environments) -> set[str]:
     """Give a Hop job its project's variables as its own. Return those that it can take from the group instead."""
-    mentions = {name: set(mentioned(setting.reveal())) for name, setting in settings.items()}
-    wanted = set(settings) if flow.runs_unknown else _reached({*flow.may_use, *filter(is_setting, settings)}, mentions)
+    mentions = {name: set(referenced_names(setting.reveal())) for name, setting in settings.items()}
+    wanted = (
+        set(settings)
+        if flow.runs_unknown
+        else _reached({*flow.may_use, *filter(is_engine_setting, settings)}, mentions)
+    )
     shared = set()
     for name in sorted(filter(is_name, (wanted & settings.keys()) - job.variables.keys())):
         setting = settings[name]
         if not mentions[name] and all(others.get(name) is setting for others in environments.values()):
             shared.add(name)
-        elif setting.reveal() or not is_setting(name):
+        elif setting.reveal() or not is_engine_setting(name):
             variable = job.variables[name] = FoundVariable(name, description=setting.description)
             variable.default = _value(variable, setting, (), "hop")
     return shared

@@ -7,11 +7,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from configsvc.documents.layout import Place
-from configsvc.importers.engine_flows import is_setting
+from configsvc.importers.kettle_hop_flows import is_engine_setting
 from configsvc.importers.report import Report
-from configsvc.importers.writer.estate import Cell, Column, Estate, Owner
-from configsvc.importers.writer.files import Files
-from configsvc.importers.writer.job_variables import given_to
+from configsvc.importers.writer.file_editor import Files
+from configsvc.importers.writer.incoming import Cell, Column, Estate, Owner
+from configsvc.importers.writer.job_variables import variables_of_job
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.variables import JOB, Variable, group_of
 
@@ -104,7 +104,7 @@ class _NewUses:
             if known is None and self._files.had(job.stem, "exists") and not self._files.overwrite:
                 continue
             columns = [self._estate.groups[group].columns[name] for group in job.uses for name in job.uses[group]]
-            given = given_to(self._files.before, known) if self._removed else {}
+            given = variables_of_job(self._files.before, known) if self._removed else {}
             moved = [c for c in columns if c.key in self._removed and c.found.name in given]
             self._keep_within(job, [(column, given[column.found.name]) for column in moved])
             columns = [column for column in columns if not self._files.had(job.stem, f"uses {column.key}")]
@@ -112,7 +112,7 @@ class _NewUses:
             if known is None and any(place.environment in self._gone for place in places):
                 # Where that environment was renamed by hand, the job would run there without its overrides.
                 job.only = job.environments or set(self._estate.environments)
-            if removed := [c for c in columns if c.key in self._removed and not is_setting(c.found.name)]:
+            if removed := [c for c in columns if c.key in self._removed and not is_engine_setting(c.found.name)]:
                 problems += self._supply(job, removed, {name: variable.key for name, variable in given.items()})
         refuse_errors(problems)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from configsvc.formats.delimited import Row
+from configsvc.formats.csv_rows import Row
 
 _HEADINGS = {
     "name": r"(context )?((variable|var|parameter|param|property|setting)s?( name)?|key|name)|nom|nombre|variablenname",
