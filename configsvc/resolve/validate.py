@@ -1,6 +1,7 @@
 """Check a whole Snapshot: every document, and every context that any runner could ask for."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import accumulate
 
 from configsvc.documents import unused_files
 from configsvc.documents.contents import walk
@@ -34,7 +35,8 @@ def validate(
     project that the Snapshot is a part of, if it is one.
     """
     chosen = [snapshot.environment(name).name for name in environments or snapshot.environment_names.values()]
-    if too_large := _over_limit(snapshot):
+    paths = list(walk(snapshot.documents))
+    if too_large := size_problem(len(paths), _sizes(snapshot, paths)):
         return [too_large]
     problems = [*unused_files.in_schemas(snapshot), *_in_schemas(snapshot)]
     register = Register()
@@ -57,20 +59,22 @@ def validate(
     return unique(strictly(problems) if strict else problems)
 
 
-def _over_limit(snapshot: Snapshot) -> Problem | None:
-    paths = list(walk(snapshot.documents))
+def size_problem(count: int, sizes: Iterable[int]) -> Problem | None:
+    """Return a problem if a project has too many documents or bytes. `sizes` is read no further than the limit."""
     hint = "Split it into several projects."
-    if len(paths) > limits.REVISION_DOCUMENTS:
+    if count > limits.REVISION_DOCUMENTS:
         return Problem("limit", f"The workspace is over the limit of {limits.REVISION_DOCUMENTS:,} documents.", hint)
-    size = 0
+    if any(total > limits.REVISION_BYTES for total in accumulate(sizes)):
+        return limits.too_large("The workspace", limits.REVISION_BYTES).problem._replace(hint=hint)
+    return None
+
+
+def _sizes(snapshot: Snapshot, paths: list[str]) -> Iterator[int]:
     for path in paths:
         try:
-            size += len(snapshot.documents.read(path))
+            yield len(snapshot.documents.read(path))
         except Refusal:
-            continue  # It is reported where the document is parsed.
-        if size > limits.REVISION_BYTES:
-            return limits.too_large("The workspace", limits.REVISION_BYTES).problem._replace(hint=hint)
-    return None
+            continue  # An unreadable document is reported when it is parsed.
 
 
 def _in_schemas(snapshot: Snapshot) -> Iterator[Problem]:

@@ -18,7 +18,7 @@ from configsvc.review.diff.compare import compare
 from configsvc.review.diff.sides import Who
 from configsvc.review.promote import Edit, Left, Only, Promotion, plan
 from configsvc.review.scope.affected import narrowed
-from configsvc.review.scope.surroundings import around
+from configsvc.review.scope.dependency_search import subsets_for_variables
 from configsvc.workspace.draft import drafting
 
 
@@ -75,12 +75,12 @@ def copy(
     start, end = offered.environment(source).name, before.environment(target).name
     if offered is before and start == end:
         raise _usage(f"{end} cannot be promoted to itself.")
-    old, new = around(names, offered, before) if published and names is not None else (offered, before)
+    old, new = subsets_for_variables(names, offered, before) if published and names is not None else (offered, before)
     promotion = plan(old, start, new, end, names, only)
     documents, written = _edited(before, promotion.edits)
     left = promotion.left
     if names is not None:
-        old, new = around(names, offered, before.edited(documents))
+        old, new = subsets_for_variables(names, offered, before.edited(documents))
         left = left + _short_of_inputs(promotion, old, start, new, end)
     return Copied(start, end, documents, written, left)
 

@@ -1,4 +1,7 @@
-"""A part of a project: it lists only some groups, jobs and customers, and reads what those name from the whole."""
+"""A subset of a project: a Snapshot that lists only some of the groups, jobs and customers.
+
+Validating or comparing a subset is fast. Documents outside it are still parsed if a member refers to them.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -6,16 +9,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from configsvc.documents.contents import InMemory
-from configsvc.documents.layout import Listing, Place, place_of
-from configsvc.documents.name_lookup import Scope
-from configsvc.documents.schemas import Environment, Rule, Schema
+from configsvc.documents.layout import Listing, place_of
+from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_reader import Settings
-from configsvc.model.problems import Problem
+from configsvc.documents.views import SnapshotView
 
 
 class Owner(NamedTuple):
-    """Whose a document is. A customer's file for a job has both, and an environment's own file none."""
+    """The group, job or customer that a document belongs to.
+
+    A customer's file for a job has both a customer and a job. An environment's own file has no owner.
+    """
 
     group: str | None = None
     job: str | None = None
@@ -26,6 +30,8 @@ class Owner(NamedTuple):
 
 
 class Members(NamedTuple):
+    """The names of the groups, jobs and customers in a subset."""
+
     groups: set[str]
     jobs: set[str]
     customers: set[str]
@@ -49,7 +55,7 @@ def jobs_of(paths: Iterable[str]) -> set[str]:
 
 
 class Paths:
-    """The documents that any of these Snapshots has for a group, a job or a customer."""
+    """Finds the documents that belong to groups, jobs or customers in any of the given Snapshots."""
 
     def __init__(self, sides: Sequence[Snapshot]) -> None:
         self._sides = sides
@@ -62,14 +68,14 @@ class Paths:
         found = _files([*self._listings("schemas/jobs"), *overrides], jobs)
         for folder in {f"{listing.folder}/{job}" for listing in overrides for job in _folders(listing, jobs)}:
             found.update(listing.path(instance) for listing in self._listings(folder) for instance in listing.files)
-        return found.union(*(self._customers_files.get(job, ()) for job in jobs))
+        return found.union(*(self._customer_files_by_job.get(job, ()) for job in jobs))
 
     def customers(self) -> set[str]:
         return {name for listing in self._in_environments("/customers") for name in (*listing.files, *listing.folders)}
 
     @cached_property
-    def _customers_files(self) -> dict[str, set[str]]:
-        """By job."""
+    def _customer_files_by_job(self) -> dict[str, set[str]]:
+        """Map each job to the files in which customers override it."""
         found = defaultdict(set)
         for folder in {
             f"{each.folder}/{name}" for each in self._in_environments("/customers") for name in each.folders
@@ -90,11 +96,11 @@ class Paths:
         ]
 
 
-class Subset(Snapshot):
+class Subset(SnapshotView):
     def __init__(self, whole: Snapshot, members: Members) -> None:
         paths, environments = Paths([whole]), whole.layout.listing("environments")
         customers = [whole.layout.listing(f"environments/{name}/customers") for name in environments.folders]
-        held = {
+        included = {
             *map(environments.path, environments.files),
             *paths.of_groups(members.groups),
             *paths.of_jobs(members.jobs),
@@ -102,36 +108,13 @@ class Subset(Snapshot):
         }
         folders = [f"environments/{name}/" for name in environments.folders]
         folders += [f"{each.folder}/{name}/" for each in customers for name in _folders(each, members.customers)]
-        super().__init__(
-            InMemory({path: whole.contents[path] for path in held} | dict.fromkeys(folders, b"")), whole.secrets
-        )
-        self._whole = whole
+        contents = {path: whole.contents[path] for path in included} | dict.fromkeys(folders, b"")
+        super().__init__(whole, InMemory(contents))
         self._members = members
 
     def with_secrets(self, names: Iterable[str]) -> Snapshot:
         whole = self._whole.with_secrets(names)
         return self if whole is self._whole else Subset(whole, self._members)
-
-    def environment(self, name: str) -> Environment:
-        return self._whole.environment(name)
-
-    def group(self, name: str) -> Schema | None:
-        return self._whole.group(name)
-
-    def job(self, name: str) -> Schema | None:
-        return self._whole.job(name)
-
-    def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
-        return self._whole.scope(group, job)
-
-    def defaults(self, schema: Schema) -> Settings:
-        return self._whole.defaults(schema)
-
-    def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
-        return self._whole.rules(schema)
-
-    def settings(self, place: Place) -> Settings:
-        return self._whole.settings(place)
 
 
 def _files(listings: Iterable[Listing], names: Collection[str]) -> set[str]:

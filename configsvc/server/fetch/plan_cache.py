@@ -10,10 +10,8 @@ from cachetools import LRUCache
 from configsvc.db.database import Database
 from configsvc.db.history import History
 from configsvc.documents.contents import differences
-from configsvc.documents.layout import Place
-from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_reader import Settings
+from configsvc.documents.views import RecordingView
 from configsvc.model.access import Caller
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem, Refusal
@@ -44,28 +42,6 @@ class Planned(NamedTuple):
     """Its `revision` may be an earlier one that gave the same plan."""
     basis: Basis
     references: list[Reference]
-
-
-class _Watched(Snapshot):
-    """A view of a Snapshot that notes what is asked of it. Both have the one state, but for this slot."""
-
-    __slots__ = ("consulted",)
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.__dict__ = snapshot.__dict__
-        self.consulted: set[str] = set()
-
-    def settings(self, place: Place) -> Settings:
-        self.consulted.add(place.stem)
-        return super().settings(place)
-
-    def group(self, name: str) -> Schema | None:
-        self.consulted.add(f"schemas/{name}")
-        return super().group(name)
-
-    def job(self, name: str) -> Schema | None:
-        self.consulted.add(f"schemas/jobs/{name}")
-        return super().job(name)
 
 
 class PlanCache:
@@ -109,7 +85,7 @@ class PlanCache:
             planned = kept._replace(basis=Basis(number, kept.basis.stems))
         else:
             snapshot = await self._read(self._snapshots, standing, _snapshot, number, standing.access.stamp)
-            planning = partial(self._computer.run, _plan, _Watched(snapshot), number, caller, selection, name)
+            planning = partial(self._computer.run, _plan, snapshot, number, caller, selection, name)
             planned = await self._flights.share((key, number), planning)
         keep(self._plans, key, planned)
         return planned
@@ -174,6 +150,7 @@ def _bears_only_on_readers(path: str, old: Snapshot, new: Snapshot) -> bool:
     return bool(before and after and before.variables.keys() == after.variables.keys())
 
 
-def _plan(snapshot: _Watched, number: int, caller: Caller, selection: Selection, name: str | None) -> Planned:
-    plan = plan_for_caller(caller, snapshot, number, selection, name)
-    return Planned(plan, Basis(number, frozenset(map(str.casefold, snapshot.consulted))), unread(plan, plan.entries))
+def _plan(snapshot: Snapshot, number: int, caller: Caller, selection: Selection, name: str | None) -> Planned:
+    view = RecordingView(snapshot)
+    plan = plan_for_caller(caller, view, number, selection, name)
+    return Planned(plan, Basis(number, frozenset(map(str.casefold, view.stems_read))), unread(plan, plan.entries))

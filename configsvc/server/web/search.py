@@ -14,7 +14,7 @@ from configsvc.model.definitions import describe
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.scope.affected import is_local
-from configsvc.review.scope.dependencies import DependencyIndex
+from configsvc.review.scope.dependency_search import DependencySearch
 from configsvc.review.scope.overrides import Setting, by_variable, overriding
 from configsvc.review.scope.subset import Paths, jobs_of
 
@@ -73,11 +73,11 @@ class Index:
     def follow(self, snapshot: Snapshot) -> dict[str, list[Findable]]:
         """By group, and by `jobs/NAME`."""
         with self._lock:
-            bearings = DependencyIndex(self._snapshot, snapshot) if self._snapshot else None
+            search = DependencySearch(self._snapshot, snapshot) if self._snapshot else None
             # A variable can have become a secret in revisions that leave its documents as they were.
             hidden = unmarked_in(snapshot, snapshot.secrets - self._snapshot.secrets) if self._snapshot else None
-            if self._snapshot and bearings and not hidden and is_local(self._snapshot, snapshot, bearings.changed):
-                edited = bearings.edited()
+            if self._snapshot and search and not hidden and is_local(self._snapshot, snapshot, search.changed):
+                edited = search.edited()
                 self._subjects = self._subjects | _of_edited(snapshot, edited.groups) | _of_jobs(snapshot, edited.jobs)
             else:
                 places = [place for name in snapshot.environment_names.values() for place in snapshot.places(name)]

@@ -1,0 +1,194 @@
+"""Search the dependency index of a project without parsing the whole project.
+
+A text search finds the documents that may mention a name. Only those are parsed and added to the index, so the work
+depends on how much is affected and not on the size of the project. An answer may include too much, never too little.
+"""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from configsvc.documents.contents import differences
+from configsvc.documents.layout import Place, place_of
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.text_search import Mentions
+from configsvc.documents.value_reader import COMPUTING_KINDS, NO_SETTINGS, Settings
+from configsvc.model.definitions import inputs
+from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable, group_of
+from configsvc.resolve.dependencies import DependencyIndex, Link, links_of
+from configsvc.review.scope.overrides import overriding
+from configsvc.review.scope.subset import Members, Owner, Paths, Subset, jobs_of, owner_of
+
+VARIES_BY_JOB = frozenset([f"{RUN}.job", f"{RUN}.instance"])
+"""A value that is computed from one of these may differ for every job, even without an override."""
+
+_CUSTOMER = f"{RUN}.customer"
+"""The input of every value that may differ by customer without an override. That includes `per_customer` variables."""
+
+_NOT_GROUPS = {JOB, *RUN_KEYS}
+
+
+class DependencySearch:
+    """Finds the groups, jobs and customers that depend on each other in either of two Snapshots, which may be the same.
+
+    The names in its index are groups, the fields of `run`, and `job`. The last stands for the variables of all jobs,
+    and for the unknown inputs of an invalid definition, so every search includes it.
+    """
+
+    def __init__(self, old: Snapshot, new: Snapshot) -> None:
+        self._old, self._new = old, new
+        self._sides = list(dict.fromkeys([old, new]))
+        self._paths = Paths(self._sides)
+        self.changed = [] if old is new else list(differences(old.contents, new.contents))
+        """The paths of the documents that differ."""
+
+    def mentioning(self, names: Collection[str]) -> set[str]:
+        """Return the paths of the documents that may mention any of these names."""
+        return self._new.mentions.of(names) | self._old_versions.of(names)
+
+    def jobs_mentioning(self, names: Collection[str], jobs: Collection[str]) -> set[str]:
+        """Return those of the jobs whose documents may mention any of these names."""
+        return jobs_of(self._mentioning_among(self._paths.of_jobs(jobs), names))
+
+    def edited(self) -> Members:
+        """Return the groups, jobs and customers that the changed documents affect directly."""
+        found = Members(set(), set(), set())
+        for path in self.changed:
+            found.add(owner := owner_of(path))
+            place, is_on_one_side = place_of(path), any(path not in side.contents for side in self._sides)
+            for side in self._sides:
+                found.groups.update(map(group_of, _settings(side, path).definitions))
+                if (place is None or (place.instance and is_on_one_side)) and (job := side.job(owner.job or "")):
+                    found.groups.update(use.group for use in job.uses)
+            if is_on_one_side and place and place.customer and self._is_added_or_removed(place):
+                found.groups.add(_CUSTOMER)
+        found.groups.discard(JOB)
+        return found
+
+    def with_dependents(self, start: Members) -> Members:
+        """Add the groups that are computed from these, and the jobs and customers that may mention any of them."""
+        jobs, customers = set[str](), set(start.customers)
+
+        def load(names: set[str]) -> Iterator[Link]:
+            owners = {path: owner_of(path) for path in self.mentioning(_search_words(names - {JOB}))}
+            new_jobs = {*start.jobs, *(owner.job for owner in owners.values() if owner.job)} - jobs
+            others = [path for path, owner in owners.items() if not owner.job]
+            jobs.update(new_jobs)
+            customers.update(filter(None, (owners[path].customer for path in others)))
+            return self._links([*others, *self._paths.of_jobs(new_jobs)])
+
+        groups = DependencyIndex().with_dependents([JOB, *start.groups], load)
+        return Members(groups - _NOT_GROUPS, jobs, customers)
+
+    def with_inputs(self, start: Members) -> tuple[Members, set[str]]:
+        """Add the groups that these members read, and the customers that may override any of the groups.
+
+        The second result holds the fields of `run` that are read.
+        """
+        job_paths = self._paths.of_jobs(start.jobs)
+        customers = {*start.customers, *filter(None, (owner_of(path).customer for path in job_paths))}
+
+        def load(names: set[str]) -> Iterator[Link]:
+            groups = names - _NOT_GROUPS
+            overrides = [p for p in self.mentioning(groups) if (owner := owner_of(p)).customer and not owner.job]
+            customers.update(filter(None, (owner_of(path).customer for path in overrides)))
+            return self._links([*self._paths.of_groups(groups), *overrides])
+
+        found = DependencyIndex(self._links(job_paths)).with_inputs([JOB, *start.groups], load)
+        if _CUSTOMER in found:
+            customers = self._paths.customers()
+        return Members(found - _NOT_GROUPS, set(start.jobs), customers), found.intersection(RUN_KEYS)
+
+    @cached_property
+    def _old_versions(self) -> Mentions:
+        return Mentions({path: self._old.contents.get(path, b"") for path in self.changed})
+
+    def _is_added_or_removed(self, place: Place) -> bool:
+        """Return whether the customer of this file exists on only one side."""
+        listings = [side.layout.listing(f"environments/{place.environment}/customers") for side in self._sides]
+        return not all(place.customer in listing.files or place.customer in listing.folders for listing in listings)
+
+    def _links(self, paths: Collection[str]) -> Iterator[Link]:
+        """Yield the links between groups that these documents make."""
+        # Literal overrides link nothing, and parsing a job's file would parse every group that the job uses.
+        computing = self._mentioning_among(paths, [*COMPUTING_KINDS, "rules", "per_customer"]) if paths else ()
+        for path in paths:
+            if path in computing or owner_of(path).group:
+                for side in self._sides:
+                    yield from _group_links(side, path)
+
+    def _mentioning_among(self, paths: Collection[str], names: Collection[str]) -> set[str]:
+        return Mentions({p: b"\n".join(side.contents.get(p, b"") for side in self._sides) for p in paths}).of(names)
+
+
+def subsets_for_variables(names: Collection[str], *sides: Snapshot) -> list[Snapshot]:
+    """Reduce valid Snapshots to the contexts in which the named groups or variables may have their own values.
+
+    The names in this index are single variables, so it leaves out the jobs that override only the rest of a group.
+    The Snapshots stay whole if a name is not a group or a key, or if a value may differ for every job.
+    """
+    distinct = list(dict.fromkeys(sides))
+    named = [{v.key for side in distinct for v in _declared(side, name)} for name in names]
+    members = Members(set(), set(), set())
+
+    def load(keys: set[str]) -> list[Link]:
+        return [link for side in distinct for link in _variable_links(side, keys, members)]
+
+    found = DependencyIndex().with_inputs(set[str]().union(*named), load)
+    if not all(named) or found & VARIES_BY_JOB:
+        return list(sides)
+    if _CUSTOMER in found or any(v.per_customer for side in distinct for key in found for v in _declared(side, key)):
+        members.customers.update(Paths(distinct).customers())
+    for job in (job for side in distinct for name in members.jobs if (job := side.job(name))):
+        members.groups.update(use.group for use in job.uses)
+    subsets = {side: Subset(side, members) for side in distinct}
+    return [subsets[side] for side in sides]
+
+
+def _search_words(groups: Collection[str]) -> list[str]:
+    return [*(name for name in groups if name != _CUSTOMER), *(["customer", "per_customer"] * (_CUSTOMER in groups))]
+
+
+def _settings(side: Snapshot, path: str) -> Settings:
+    return side.settings(place) if (place := place_of(path)) else NO_SETTINGS
+
+
+def _group_links(side: Snapshot, path: str) -> Iterator[Link]:
+    settings = _settings(side, path)
+    if path.startswith("schemas/") and (schema := owner_of(path).schema(side)):
+        settings, (rules, problems) = side.defaults(schema), side.rules(schema)
+        yield from ((_group_or_run_field(key), schema.group) for rule in rules for key in inputs(rule.check))
+        if any(variable.per_customer for variable in schema.variables.values()):
+            yield _CUSTOMER, schema.group
+        if problems:
+            yield JOB, schema.group
+    yield from ((_group_or_run_field(needed), group_of(key)) for needed, key in links_of(settings.definitions))
+    if settings.all_problems:
+        yield JOB, owner_of(path).group or JOB
+
+
+def _group_or_run_field(key: str) -> str:
+    return key if key in RUN_KEYS else group_of(key)
+
+
+def _variable_links(snapshot: Snapshot, keys: set[str], owners: Members) -> Iterator[Link]:
+    """Yield the inputs of every definition of these keys, and add whoever declares or sets one to `owners`."""
+    files = {variable.file for key in keys for variable in _declared(snapshot, key) if variable.file}
+    places = list(overriding(snapshot, keys).values())
+    for owner in map(owner_of, files):
+        owners.add(owner)
+        if schema := owner.schema(snapshot):
+            yield from links_of({key: d for key, d in snapshot.defaults(schema).definitions.items() if key in keys})
+        places += [Place(name, owner.group) for name in snapshot.environment_names.values() if owner.group]
+    for place in places:
+        if own := {key: d for key, d in snapshot.settings(place).definitions.items() if key in keys}:
+            owners.add(Owner(place.group, place.job, place.customer))
+            yield from links_of(own)
+
+
+def _declared(snapshot: Snapshot, name: str) -> list[Variable]:
+    """Return the variables of a group, or those with a key. Several jobs may each declare the key `job.NAME`."""
+    group, dot, bare = name.partition(".")
+    schemas = [snapshot.group(group)]
+    if group == JOB and dot:
+        schemas = [snapshot.job(owner_of(p).job or "") for p in snapshot.mentions.of([bare]) if p.startswith("schemas")]
+    return [v for schema in schemas if schema for v in schema.variables.values() if not dot or v.key == name]
