@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from tests.support.shared import ROOT
 
-PAGES = {path.stem: path for path in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}
+_PATHS = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {path.stem: path for path in _PATHS}
+assert len(PAGES) == len(_PATHS), "Tests identify a page by its file name, so each name must be unique."
 
 _HEADING_OR_BLOCK = re.compile(r"^#+ ([^\n]*)|^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 

@@ -1,4 +1,4 @@
-"""Someone who follows a page at a terminal: types its commands into bash, saves its files and runs its code."""
+"""Simulate a user who follows a page: type its commands into bash, save its files and run its code."""
 
 import os
 import re
@@ -23,9 +23,9 @@ class Reader:
         self.folder = Folder(home / "demo")
         self.environ = clean_environ({"CTX_AUTHOR": "etl", "HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache")})
         self.real = {"/home/you": str(home), "--host 0.0.0.0": "--host 127.0.0.1"}
-        """What stands in for each address, path or token that a page makes up."""
+        """The real replacement for each example address, path or token on a page."""
         self.before = {}
-        """By heading: what a page says has happened by then."""
+        """Setup functions to call before the examples under each heading."""
         self.prelude = ""
         """Python that runs before the page's own."""
         self.authority = True
@@ -34,7 +34,7 @@ class Reader:
         self._status = 0
 
     def type(self, script):
-        """Gives what bash printed. The folder and the exported variables carry over."""
+        """Run a script in bash and return its output. The working directory and exported variables carry over."""
         script = self._made_real(script)
         assert not _ELSEWHERE.search(script), "Give this address a stand-in on loopback."
         state = self.home / ".state"
@@ -59,7 +59,7 @@ class Reader:
         return printed
 
     def do(self, script):
-        """Every command must succeed. A last `ctx serve` runs on a free port until the page ends."""
+        """Run a script that must succeed. A final `ctx serve` runs on a free port until the page ends."""
         serve = _SERVE.search(script)
         printed = self.type("set -e\n" + (script[: serve.start()] if serve else script))
         assert self._status == 0, f"{script}\n{printed}"
@@ -71,7 +71,7 @@ class Reader:
             self.real |= dict.fromkeys(["http://127.0.0.1:8470", "https://ctx.example.com:8470"], address)
 
     def transcript(self, text):
-        """The same transcript with today's output. Output that differs only in times and commits stays."""
+        """Rerun a transcript and return it with the actual output, ignoring changed times and commits."""
 
         def retyped(found):
             printed = self.type(found[1].replace("\n> ", "\n"))

@@ -1,6 +1,6 @@
-"""What each page takes for granted. A function has its page's name, and asks for fixtures by its other parameters.
+"""Set up what each page's examples need. Each function is named after its page, and its other parameters are fixtures.
 
-A page with no function starts in the example workspace.
+A page without a function starts in the example workspace.
 """
 
 import shutil
@@ -24,7 +24,7 @@ def _published(reader):
 
 
 def _served(reader, exits, *role):
-    """The example, on a server that may read Production's password. Gives a token."""
+    """Serve the example, allow the server to read Production's password, and return a token."""
     _published(reader)
     reader.folder.ok("allow", "--env", "Production", "file:environments/demo-password.txt")
     reader.real["https://ctx.example.com"] = exits.enter_context(running_server(None, cwd=reader.folder.root)).url
@@ -39,12 +39,12 @@ def _database(reader, postgres, shown):
 
 
 def readme(reader):
-    """The clone's own script would make a .venv."""
+    """Replace scripts/ctx, which would create a .venv."""
     example(reader)
     reader.executable("scripts/ctx", 'exec ctx "$@"')
 
 
-def tutorial(reader):
+def getting_started(reader):
     reader.folder.root.rmdir()
     reader.folder = Folder(reader.home)
     del reader.environ["CTX_AUTHOR"]
@@ -66,25 +66,26 @@ def webhooks(reader):
 
 def reviewing(reader):
     example(reader)
-    reader.folder.write(
-        {"old.properties": reader.folder.ok("export", *_EMPLOYEES, "--format=properties", "--reveal").out}
-    )
     reader.do("git init -qb main; git add .; git -c user.name=etl -c user.email=etl@localhost commit -qm Start")
-    reader.before["Against a file"] = lambda: reader.do("sed -i.bak s/pool_max=20/pool_max=30/ old.properties")
-
-
-_EMPLOYEES = ("--env=Production", "--job=load_employees")
 
 
 def publishing(reader, postgres):
     example(reader)
     _database(reader, postgres, "postgresql://ctx@db.example.com/ctx")
     _database(reader, postgres, "postgresql://ctx@db.example.com/ctx_new")
-    reader.before["Pushing"] = lambda: reader.do("""
+    reader.before["Merge other people's changes"] = lambda: reader.do("""
         ctx push -m Start
         cp -R . ../ann
         ctx -C ../ann set hr_db.pool_max=6 --env Test
         CTX_AUTHOR=ann ctx -C ../ann push -m "Give Test a larger pool"
+    """)
+
+
+def history(reader):
+    _published(reader)
+    reader.do("""
+        ctx set hr_db.pool_max=6 --env Test
+        CTX_AUTHOR=ann ctx push -m "Give Test a larger pool"
     """)
 
 
@@ -122,7 +123,7 @@ def http(reader, exits):
 
 
 def vault(reader, vault):
-    """Its token has the page's policy, and no other."""
+    """Give the reader a Vault token that has only the policy shown on the page."""
     example(reader)
     vault.write("secret/staging/hr", {"password": "canary4711"})
     policy = next(block.text for block in blocks("vault") if block.language == "hcl")
@@ -135,10 +136,9 @@ def running(reader):
     example(reader)
     reader.executable("load_employees.sh", 'test "$batch_size" = 5000')
 
-    def enter_the_trees():
-        reader.folder = Folder(shutil.copytree(ROOT / "examples/trees", reader.home / "trees"))
 
-    reader.before["Job trees"] = enter_the_trees
+def job_trees(reader):
+    reader.folder = Folder(shutil.copytree(ROOT / "examples/trees", reader.home / "trees"))
 
 
 def formats(reader):
@@ -170,8 +170,6 @@ def migrating(reader):
     talend.save(reader.home / "project", talend.project("SHOP") | group | job)
     reader.folder.write({"old.properties": "host=db2\nport=5432\npassword=enc\n"})
     reader.environ["PRODUCTION_DB_PASSWORD"] = "canary4711"
-    ftp = "environments: [Production]\nvariables: {url: {type: url}, url_secret: {secret: true, export: false}}"
-    reader.before["Secrets"] = lambda: reader.folder.write({"schemas/ftp.yaml": ftp})
 
 
 def import_sources(reader):

@@ -1,4 +1,4 @@
-"""Each page's examples are followed from top to bottom, with the real `ctx`, server, Vault and PostgreSQL.
+"""Run each page's examples from top to bottom, with the real `ctx`, server, Vault and PostgreSQL.
 
 | A block of | Is                                                                            |
 |------------|-------------------------------------------------------------------------------|
@@ -30,11 +30,11 @@ RUN_ELSEWHERE = {
     ("fetching", "Java", "java"): "tests/sdk/test_examples.py",
     ("reviewing", "Pull requests", "yaml"): "tests/review/test_recipes.py",
     ("reviewing", "A pre-commit hook", "sh"): "tests/review/test_recipes.py",
-    ("webhooks", "Checking the signature", "python"): "tests/server/webhooks/test_webhooks.py",
+    ("webhooks", "Check the signature", "python"): "tests/server/webhooks/test_webhooks.py",
 }
 CANNOT_RUN = {
     ("README", "configsvc", "sh"): "It starts these tests.",
-    ("tutorial", "Install", "sh"): "It installs the project.",
+    ("getting-started", "Install", "sh"): "It installs the project.",
     ("engines", "Talend", "sh"): "It needs a job that Studio built. tests/runner has stand-ins.",
     ("engines", "Kettle", "sh"): "It needs Kettle. tests/runner has a stand-in.",
     ("engines", "Hop", "sh"): "It needs Hop. tests/runner has a stand-in.",
@@ -44,7 +44,7 @@ CANNOT_RUN = {
     ("deploying", "Docker", "dockerfile"): "It needs Docker.",
 }
 LEFT_OUT = RUN_ELSEWHERE | CANNOT_RUN
-# These tell how to work on the project. The reference's examples are those of --help, which test_commands.py runs.
+# These pages are for contributors, except the command reference, whose examples test_commands.py runs.
 NOT_FOLLOWED = {"CONTRIBUTING", "architecture", "benchmarks", "commands"}
 
 
@@ -63,14 +63,14 @@ def reader(tmp_path, exits):
     return Reader(tmp_path.resolve(), exits)
 
 
-def set_the_scene(page, request):
+def set_up_page(page, request):
     scene = getattr(scenes, page.lower().replace("-", "_"), scenes.example)
     scene(*map(request.getfixturevalue, inspect.signature(scene).parameters))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in NOT_FOLLOWED and examples(page)])
 def test_a_reader_can_follow_the_page(page, reader, request):
-    set_the_scene(page, request)
+    set_up_page(page, request)
     shown, printed, code = [], [], []
 
     for heading, language, text in examples(page):
@@ -93,7 +93,7 @@ def test_a_reader_can_follow_the_page(page, reader, request):
                 with psycopg.connect(reader.environ["CONTEXT_DB"]) as connection:
                     assert connection.execute(text).fetchall()
             case _:
-                pytest.fail(f"Nothing runs the {language!r} block under {heading!r}. Run it, or say why it cannot be.")
+                pytest.fail(f"No test runs the {language!r} block under {heading!r}. Run it, or add it to CANNOT_RUN.")
     if code:
         reader.run_python("\n".join(code))
 

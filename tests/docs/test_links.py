@@ -1,10 +1,11 @@
-"""Every link of the manual leads somewhere, and the README leads to every page."""
+"""Every link in the manual has a target, and its home page links to every page."""
 
 import re
 
 import pytest
 
 from tests.docs.pages import PAGES, headings
+from tests.support.shared import ROOT
 
 
 def links(path):
@@ -27,7 +28,7 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    linked = {target for target, _ in links(PAGES["README"])}
+def test_the_home_page_links_to_every_page():
+    linked = {target for target, _ in links(PAGES["index"])}
 
-    assert [page for page, path in PAGES.items() if path not in linked] == ["README"]
+    assert [page for page, path in PAGES.items() if path.parent != ROOT and path not in linked] == ["index"]

@@ -1,4 +1,4 @@
-"""The workflow and the hook of docs/reviewing.md, taken from the page and run in a real git repository."""
+"""The workflow and the hook of docs/guides/reviewing.md, taken from the page and run in a real git repository."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import yaml
 from tests.support.shared import ROOT
 from tests.support.workspaces import CTX, Folder, clean_environ
 
-BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/reviewing.md").read_text(), re.MULTILINE | re.DOTALL)
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/guides/reviewing.md").read_text(), re.MULTILINE | re.DOTALL)
 VALUES = "environments/Test/dwh_db.yaml"
 GOOD, BAD = ({VALUES: f"dwh_host: dwh.test.example.com\ndwh_port: {port}\n"} for port in (6000, "none"))
 GIT = {f"GIT_{role}_{field}": "ann@example.com" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}

@@ -63,8 +63,8 @@ def test_java(run):
 
 @pytest.mark.parametrize("name", ["cron.sh", "airflow_tasks.py", "FetchContext.java"])
 def test_the_manual_shows_the_recipe(name):
-    page = (ROOT / "docs/fetching.md").read_text()
+    page = (ROOT / "docs/guides/fetching.md").read_text()
 
-    shown = re.search(rf"examples/{name}\).*?^```\w+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1]
+    shown = re.search(rf"`examples/{name}`.*?^```\w+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1]
 
     assert " ".join(shown.split()) in " ".join((EXAMPLES / name).read_text().split())

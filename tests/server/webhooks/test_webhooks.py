@@ -23,7 +23,7 @@ from tests.support.shared import ROOT
 from tests.support.workspaces import encoded
 
 MANUAL = {}
-exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/webhooks.md").read_text(), re.DOTALL)[1], MANUAL)
+exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/webhooks.md").read_text(), re.DOTALL)[1], MANUAL)
 
 
 @pytest.fixture

@@ -1,0 +1,48 @@
+site_name: configsvc
+site_description: Validated, versioned settings for Talend, Pentaho and Python jobs
+
+theme:
+  name: mkdocs
+  highlightjs: false  # The theme would load it from a CDN.
+
+# With --strict, each of these warnings fails the build.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: index.md
+  - getting-started.md
+  - concepts.md
+  - Guides:
+      - guides/editing.md
+      - guides/vault.md
+      - guides/migrating.md
+      - guides/running.md
+      - guides/job-trees.md
+      - guides/engines.md
+      - guides/exporting.md
+      - guides/fetching.md
+      - guides/python.md
+      - guides/databases.md
+      - guides/publishing.md
+      - guides/history.md
+      - guides/reviewing.md
+      - guides/approvals.md
+      - guides/browser.md
+      - guides/deploying.md
+      - guides/access.md
+      - guides/webhooks.md
+  - Reference:
+      - commands.md
+      - reference/files.md
+      - reference/formats.md
+      - reference/import-sources.md
+      - reference/http.md
+      - reference/json-output.md
+      - reference/security.md
+      - reference/limits.md
+      - benchmarks.md
+  - architecture.md
