@@ -83,8 +83,8 @@ _PASSWORDS = (
 )
 """Each has one group, which is the password unless it is a placeholder."""
 _MARKS = re.compile(
-    r"@|pass|pwd|secret|key|token|sig=|sql|(?:ex|im)pdp|rman |mariadb|bcp|curl|identified|bearer|basic |encrypted"
-    r"|gh._|_pat_|glpat|xox|hv[sb]|sk_live|slack"
+    r"@|pass|pwd|secret|key|token|sig=|sql[plc]|mysql[^:]|mariadb[^:]|(?:ex|im)pdp|rman\s|bcp|curl|identified|bearer"
+    r"|basic |encrypted|gh._|_pat_|glpat|xox|hv[sb]|sk_live|slack"
 )
 """Every text that matches one of `_PASSWORDS` has one of these in it, in lower case."""
 _PLACEHOLDER = (
