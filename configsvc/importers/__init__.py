@@ -1,1 +1,1 @@
-"""Bring existing configuration into a workspace. An importer fills a Draft; its caller checks and saves that."""
+"""Import existing configuration into a workspace. An import fills a Draft, which its caller validates and saves."""

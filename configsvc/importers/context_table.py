@@ -1,4 +1,4 @@
-"""The rows of one project's context table as a group, jobs and overrides. The more specific row wins."""
+"""Convert the rows of one project's context table to a group, jobs and overrides. The more specific row wins."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from configsvc.model.problems import Problem, refuse_errors
 
 
 class RowOwner(NamedTuple):
-    """An empty text is for all."""
+    """The job, instance and customer that a row applies to. An empty string means all of them."""
 
     job: str
     instance: str
@@ -25,29 +25,34 @@ Values = dict[tuple[RowOwner, str], Reading]
 
 
 def read_table_rows(rows: Iterable[tuple[bool, RowOwner, str, Reading]], environment: str, group: str) -> Found:
-    """Each row says first whether it names the project. Raises Refusal where the table gives no one answer."""
+    """Convert the rows, each of which starts with a flag that says whether it names the project.
+
+    Raises Refusal if the table is ambiguous.
+    """
     found = Found()
-    values = _layered(_without_duplicates(rows, found), found)
+    values = _assign_to_layers(_without_duplicates(rows, found), found)
     shared = FoundGroup(group)
-    # A date would be synced back in Talend's spelling, whereas the job's own pattern may want this one.
-    dated = {key for (_, key), value in values.items() if re.match(r"\d{4}-\d\d-\d\d", str(value.reveal()))}
+    # Dates stay strings. A date would be synced back in Talend's format, but the job's pattern may need this one.
+    date_keys = {key for (_, key), value in values.items() if re.match(r"\d{4}-\d\d-\d\d", str(value.reveal()))}
 
     def declare(variables: dict[str, FoundVariable], key: str, owner: RowOwner) -> None:
         value = FoundValue(values.get((owner, key), Reading(None)))
-        variables.setdefault(key, FoundVariable(key, "string" if key in dated else None, values={environment: value}))
+        variables.setdefault(
+            key, FoundVariable(key, "string" if key in date_keys else None, values={environment: value})
+        )
 
-    for whose, key in values:
-        if not whose.job:
+    for owner, key in values:
+        if not owner.job:
             declare(shared.variables, key, RowOwner("", "", ""))
     uses = {group: list(shared.variables)} if shared.variables else {}
-    for (whose, key), value in values.items():
+    for (owner, key), value in values.items():
         is_shared = key in shared.variables
-        if whose.job and whose.job not in found.jobs:
-            found.jobs[whose.job] = FoundJob(whose.job, uses=dict(uses))
+        if owner.job and owner.job not in found.jobs:
+            found.jobs[owner.job] = FoundJob(owner.job, uses=dict(uses))
         if not is_shared:
-            declare(found.jobs[whose.job].variables, key, RowOwner(whose.job, "", ""))
-        if whose.instance or whose.customer or (whose.job and is_shared):
-            names = (name or None for name in whose)
+            declare(found.jobs[owner.job].variables, key, RowOwner(owner.job, "", ""))
+        if owner.instance or owner.customer or (owner.job and is_shared):
+            names = (name or None for name in owner)
             found.overrides.append(
                 FoundOverride(environment, group if is_shared else None, key, FoundValue(value), *names)
             )
@@ -55,51 +60,52 @@ def read_table_rows(rows: Iterable[tuple[bool, RowOwner, str, Reading]], environ
     return found
 
 
-def _about(whose: RowOwner, key: str, code: str, message: str, hint: str = "") -> Problem:
-    return Problem(code, message, hint, variable=key or None, context=whose.label)
+def _problem(owner: RowOwner, key: str, code: str, message: str, hint: str = "") -> Problem:
+    return Problem(code, message, hint, variable=key or None, context=owner.label)
 
 
 def _without_duplicates(rows: Iterable[tuple[bool, RowOwner, str, Reading]], found: Found) -> Values:
+    """Index the rows by owner and key. A row that names the project overrides one that does not."""
     general: Values = {}
     specific: Values = {}
     problems = []
-    for is_specific, whose, key, value in rows:
+    for is_specific, owner, key, value in rows:
         if not key or key.startswith(("#", "!")):
-            found.left_out.append(_about(whose, "", "no-key", "A row has no key, or is commented out."))
-        elif whose.instance and not whose.job:
-            message = "Its row names an instance but no job, so it is left out."
-            found.to_do.append(_about(whose, key, "no-job", message, "Set it for each job with `ctx set`."))
-        elif (specific if is_specific else general).setdefault((whose, key), value).reveal() != value.reveal():
-            message = f"It has two rows with different values for {whose.label or 'all'}, and a job may get either."
-            problems.append(_about(whose, key, "duplicate-key", message, "Delete one of the rows."))
+            found.left_out.append(_problem(owner, "", "no-key", "A row has no key, or is commented out."))
+        elif owner.instance and not owner.job:
+            message = "The row is skipped, because it names an instance but no job."
+            found.to_do.append(_problem(owner, key, "no-job", message, "Set it for each job with `ctx set`."))
+        elif (specific if is_specific else general).setdefault((owner, key), value).reveal() != value.reveal():
+            message = f"Two rows give it different values for {owner.label or 'all jobs'}. A job could get either."
+            problems.append(_problem(owner, key, "duplicate-key", message, "Delete one of the rows."))
     refuse_errors(problems)
     return general | specific
 
 
-def _layered(values: Values, found: Found) -> Values:
-    """Each value at a layer that we have: there is none for an instance and a customer together."""
+def _assign_to_layers(values: Values, found: Found) -> Values:
+    """Move each value for an instance and a customer together to one of the two, since no layer has both."""
     customers: dict[RowOwner, set[str]] = {}
     instances: dict[RowOwner, set[str]] = {}
-    for whose, _ in values:
-        if whose.instance and whose.customer:
-            customers.setdefault(whose._replace(customer=""), set()).add(whose.customer)
-            instances.setdefault(whose._replace(instance=""), set()).add(whose.instance)
-    layered = {(whose, key): value for (whose, key), value in values.items() if not (whose.instance and whose.customer)}
+    for owner, _ in values:
+        if owner.instance and owner.customer:
+            customers.setdefault(owner._replace(customer=""), set()).add(owner.customer)
+            instances.setdefault(owner._replace(instance=""), set()).add(owner.instance)
+    layered = {(owner, key): value for (owner, key), value in values.items() if not (owner.instance and owner.customer)}
     problems, moved = [], {}
-    for (whose, key), value in values.items():
-        if (whose, key) in layered:
+    for (owner, key), value in values.items():
+        if (owner, key) in layered:
             continue
-        if len(customers[whose._replace(customer="")]) == 1:
-            moved[whose] = whose._replace(customer="")
-        elif len(instances[whose._replace(instance="")]) == 1:
-            moved[whose] = whose._replace(instance="")
+        if len(customers[owner._replace(customer="")]) == 1:
+            moved[owner] = owner._replace(customer="")
+        elif len(instances[owner._replace(instance="")]) == 1:
+            moved[owner] = owner._replace(instance="")
         else:
-            message = "It is set for one of several customers in one of several instances, for which ctx has no layer."
-            problems.append(_about(whose, key, "no-layer", message, "Give each customer instances of its own."))
+            message = "It is set for a combination of instance and customer, and ctx has no layer for that."
+            problems.append(_problem(owner, key, "no-layer", message, "Give each customer instances of its own."))
             continue
-        layered[moved[whose], key] = value
+        layered[moved[owner], key] = value
     refuse_errors(problems)
-    for whose, now in moved.items():
-        message = f"The rows for {whose.label} are now those of {now.label}."
-        found.to_do.append(_about(whose, "", "moved-rows", message, "Run the job with those flags."))
+    for owner, target in moved.items():
+        message = f"The rows for {owner.label} are imported for {target.label}."
+        found.to_do.append(_problem(owner, "", "moved-rows", message, "Run the job with those flags."))
     return layered

@@ -1,4 +1,4 @@
-"""A connection URL as a group: a variable for each part, and a template that gives exactly that URL back."""
+"""Convert a connection URL to a group, with a variable for each part and a template that rebuilds the exact URL."""
 
 import re
 from urllib.parse import quote
@@ -13,7 +13,9 @@ from configsvc.providers.url_argument import given_url
 
 def read(source: str, options: ReadOptions) -> Found:
     if options.environment is None:
-        raise Refusal(Problem("needs-environment", "A URL names no environment.", "Add --env.", status=Status.USAGE))
+        raise Refusal(
+            Problem("needs-environment", "A URL does not name an environment.", "Add --env.", status=Status.USAGE)
+        )
     try:
         text = given_url(source, options.environ)
         url = parse_url(text)
@@ -23,12 +25,12 @@ def read(source: str, options: ReadOptions) -> Found:
         options.group or "db", connection={"url": "${url}", "user": "${user}", "password": "${password}"}
     )
     found = Found({group.name: group})
-    variables, template = _taken_apart(text, url)
+    variables, template = _split_url(text, url)
     for variable, value in variables:
         variable.values[options.environment] = value
         group.variables[variable.name] = variable
         if variable.name.startswith("url_") and not value.is_url_encoded:
-            message = f"It is the {variable.name.removeprefix('url_')} as the URL spells it, escaped or quoted."
+            message = f"This is the {variable.name.removeprefix('url_')} as the URL has it, escaped or quoted."
             key = f"{group.name}.{variable.name}"
             found.to_do.append(Problem("two-spellings", message, "Change the two together.", variable=key))
         if value.text.reveal() is None and variable.name in ("user", "password"):
@@ -40,7 +42,8 @@ def read(source: str, options: ReadOptions) -> Found:
     return found
 
 
-def _taken_apart(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable, FoundValue]], str]:
+def _split_url(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable, FoundValue]], str]:
+    """Return a variable and a value for each part of the URL, and the template that joins them."""
     parts: dict[str, Part | None] = {name: url.parts.get(name) for name in ("host", "port", "database", "user")}
     secrets = {"password": url.parts.get("password")}
     for name, option in url.options.items():
@@ -51,15 +54,17 @@ def _taken_apart(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable,
     for name, part in (parts | secrets).items():
         variable = FoundVariable(name, "port" if name == "port" else "string", secret=name in secrets)
         if part is None:
-            is_usual = name == "port" and url.dialect in USUAL_PORTS and "instance" not in url.options
-            variables.append((variable, FoundValue(Reading(str(USUAL_PORTS[url.dialect]) if is_usual else None))))
+            has_default_port = name == "port" and url.dialect in USUAL_PORTS and "instance" not in url.options
+            variables.append(
+                (variable, FoundValue(Reading(str(USUAL_PORTS[url.dialect]) if has_default_port else None)))
+            )
             continue
-        value, spelled = str(int(part.text)) if name == "port" else part.text, text[part.start : part.end]
+        value, written = str(int(part.text)) if name == "port" else part.text, text[part.start : part.end]
         variables.append((variable, FoundValue(Reading(value))))
-        if spelled != value:
+        if written != value:
             variable = FoundVariable(f"url_{name}", "string", "As the URL spells it", secret=variable.secret)
             derived = FoundValue(Reading(f"${{{name}}}"), is_template=True, is_url_encoded=True)
-            variables.append((variable, derived if quote(value, safe="") == spelled else FoundValue(Reading(spelled))))
+            variables.append((variable, derived if quote(value, safe="") == written else FoundValue(Reading(written))))
         places.append((part.start, part.end, variable.name))
     template, position = "", 0
     for start, end, name in sorted(places):

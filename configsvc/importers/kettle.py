@@ -1,4 +1,4 @@
-"""Read `kettle.properties` files as Kettle does, one for each environment, and the jobs and transformations."""
+"""Read `kettle.properties` files as Kettle does, one for each environment, and Kettle's jobs and transformations."""
 
 import codecs
 import re
@@ -7,7 +7,13 @@ from pathlib import Path, PurePosixPath
 from configsvc.formats import registry as formats
 from configsvc.importers.environment_names import environment_in
 from configsvc.importers.kettle_hop_flows import KETTLE_ENDINGS, read_flows
-from configsvc.importers.kettle_hop_variables import DEFAULT_ENVIRONMENT, Environments, Setting, gather, refuse_nothing
+from configsvc.importers.kettle_hop_variables import (
+    DEFAULT_ENVIRONMENT,
+    Environments,
+    Setting,
+    add_group_and_jobs,
+    refuse_if_empty,
+)
 from configsvc.importers.source_files import open_source
 from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model import limits
@@ -23,29 +29,33 @@ def read(source: Path, options: ReadOptions) -> Found:
     environments: Environments = {}
     with open_source(source) as files:
         found.left_out += files.left_out
-        alone = files.names == [source.name] and not source.name.lower().endswith(KETTLE_ENDINGS)
-        names = files.names if alone else [name for name in files.names if is_properties(name)]
-        spare = [] if alone else [name for name in names if _NO_ENVIRONMENT.fullmatch(_label(name))]
-        message = "A backup or a template, by its name."
-        found.left_out += (Problem("spare-copy", message, file=files.shown(name)) for name in spare)
+        is_single_file = files.names == [source.name] and not source.name.lower().endswith(KETTLE_ENDINGS)
+        names = files.names if is_single_file else [name for name in files.names if is_properties(name)]
+        backups = (
+            [] if is_single_file else [name for name in names if _NO_ENVIRONMENT.fullmatch(_environment_label(name))]
+        )
+        message = "The file's name suggests a backup or a template."
+        found.left_out += (Problem("spare-copy", message, file=files.display_path(name)) for name in backups)
         taken: dict[str, str] = {}
-        for name, environment in _environments([n for n in names if n not in spare], options.environment).items():
-            if (other := taken.setdefault(environment.casefold(), file := files.shown(name))) != file:
-                message = f"It and {other} would both be the environment {environment}, but Kettle reads one file."
+        for name, environment in _environments([n for n in names if n not in backups], options.environment).items():
+            if (other := taken.setdefault(environment.casefold(), file := files.display_path(name))) != file:
+                message = f"This file and {other} are both for the environment {environment}. Kettle reads only one."
                 raise Refusal(Problem("name-clash", message, "Import each with its own --env.", file))
             environments[environment] = parse_settings(files.read(name, limits.DOCUMENT_BYTES), file, found.suspicious)
         flows = read_flows(files, KETTLE_ENDINGS, options.progress)
-    found.suspicious += files.doubts
-    gather(found, "kettle", options.group or "kettle", environments, flows)
-    refuse_nothing(found, str(source), "a kettle.properties, a .kjb or .ktr file, or a folder of them")
+    found.suspicious += files.warnings
+    add_group_and_jobs(found, "kettle", options.group or "kettle", environments, flows)
+    refuse_if_empty(found, str(source), "a kettle.properties, a .kjb or .ktr file, or a folder of them")
     return found
 
 
 def is_properties(name: str) -> bool:
+    """Return whether the file is named like a `kettle.properties`, such as `kettle-prod.properties`."""
     return _FILE_NAME.fullmatch(PurePosixPath(name).name) is not None
 
 
 def parse_settings(content: bytes, file: str, warnings: list[Problem]) -> dict[str, Setting]:
+    """Parse a `kettle.properties` file as Kettle does, and warn where its encoding changes the values."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         warnings.append(Problem("encoding", "Kettle cannot read UTF-16, so it has none of these values.", file=file))
     else:
@@ -64,21 +74,22 @@ def parse_settings(content: bytes, file: str, warnings: list[Problem]) -> dict[s
     return settings
 
 
-def _label(name: str) -> str:
+def _environment_label(name: str) -> str:
     match = _FILE_NAME.fullmatch(PurePosixPath(name).name)
     return (match[3] or match[2] or match[1] or "") if match else PurePosixPath(name).stem
 
 
 def _environments(names: list[str], given: str | None) -> dict[str, str]:
+    """Choose an environment name for each file."""
     if len(names) == 1:
-        return {names[0]: given or _label(names[0]) or DEFAULT_ENVIRONMENT}
-    named = {name: _one_of_several(name, given) for name in names}
+        return {names[0]: given or _environment_label(names[0]) or DEFAULT_ENVIRONMENT}
+    named = {name: _environment_from_path(name, given) for name in names}
     if given and given not in named.values():
         # --env applies to the files whose names do not identify an environment.
         return {name: own if environment_in(own, ()) else given for name, own in named.items()}
     return named
 
 
-def _one_of_several(name: str, given: str | None) -> str:
+def _environment_from_path(name: str, given: str | None) -> str:
     folders = [part for part in PurePosixPath(name).parts[:-1] if part.lower() not in (".kettle", "kettle")]
-    return _label(name) or (folders[-1] if folders else given or DEFAULT_ENVIRONMENT)
+    return _environment_label(name) or (folders[-1] if folders else given or DEFAULT_ENVIRONMENT)

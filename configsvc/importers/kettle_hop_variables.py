@@ -1,7 +1,7 @@
-"""From Kettle's or Hop's variables and flows to what is found: one group, and a job for each flow.
+"""Convert Kettle or Hop variables to one group, and each flow to a job.
 
-A reference becomes a template only where that gives what the engine would. Any other stays for the engine, and makes
-its variable raw.
+A reference becomes a template only if the template gives the same result as the engine. Any other reference is left for
+the engine to expand, and its variable is declared `raw`.
 """
 
 import re
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from configsvc.formats.kettle_hop_substitution import is_ciphertext
 from configsvc.formats.loading import is_name
-from configsvc.importers.kettle_hop_flows import Flow, is_engine_setting, is_engines_own, referenced_names
+from configsvc.importers.kettle_hop_flows import Flow, is_engine_setting, is_predefined, referenced_names
 from configsvc.importers.source_model import Found, FoundGroup, FoundJob, FoundValue, FoundVariable
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal
@@ -21,13 +21,15 @@ from configsvc.model.text import counted
 
 DEFAULT_ENVIRONMENT = "Default"
 REFERENCE = re.compile(r"\$\{(\w[\w.-]*)\}")
-"""Not `%%x%%`: inside a value, that expands only for a field that says `%%name%%`."""
+"""This excludes `%%x%%`, which inside a value is expanded only for a field that itself uses `%%name%%`."""
 
-_FOR_THE_ENGINE = re.compile(r"\$\{[^{}]*\}|\$\[[^\[\]]*\]|%%[^%]+%%")
+_ENGINE_SYNTAX = re.compile(r"\$\{[^{}]*\}|\$\[[^\[\]]*\]|%%[^%]+%%")
 _RESOLVER = re.compile(r"#\{[^{}]*\}")
 
 
 class Setting(NamedTuple):
+    """A variable's value in a Kettle or Hop configuration file."""
+
     text: Reading
     file: str
     line: int | None = None
@@ -40,21 +42,24 @@ class Setting(NamedTuple):
 Environments = dict[str, dict[str, Setting]]
 
 
-def gather(
+def add_group_and_jobs(
     found: Found,
     engine: str,
     group_name: str,
     environments: Environments,
     flows: list[Flow],
     only: Mapping[Flow, list[str]] = {},
-    apart: Mapping[Flow, dict[str, Setting]] = {},
+    standalone: Mapping[Flow, dict[str, Setting]] = {},
 ) -> None:
-    """`only` restricts flows to some environments. `apart` has the variables of those that run without any."""
+    """Add the group and the jobs to `found`.
+
+    `only` restricts flows to some environments. `standalone` has the variables of the flows that run without one.
+    """
     group = FoundGroup(group_name)
     changing = {name for flow in flows for name in (*flow.parameters, *flow.sets)}
     for environment, settings in environments.items():
-        _add_values(found, group, environment, _usable(found, settings), changing, engine)
-    kept = _spread_raw(group)
+        _add_values(found, group, environment, _usable_settings(found, settings), changing, engine)
+    raw_references = _propagate_raw(group)
     if group.variables:
         found.groups[group.name] = group
     settings_of_engine = set(filter(is_engine_setting, group.variables))
@@ -62,29 +67,36 @@ def gather(
     for flow in flows:
         job = found.jobs[flow.name] = FoundJob(flow.name, description=flow.description)
         job.environments = only.get(flow)
-        its_own = {name: environments[name] for name in job.environments or environments}
-        if flow in apart:
-            its_own = {"": apart[flow]}
-        _add_parameters(found, job, flow, group, its_own, engine)
-        defined = set(apart[flow]) if flow in apart else names_in(*its_own)
-        if flow in apart:
-            wanted = _add_own(job, flow, apart[flow], environments)
+        job_environments = {name: environments[name] for name in job.environments or environments}
+        if flow in standalone:
+            job_environments = {"": standalone[flow]}
+        _add_parameters(found, job, flow, group, job_environments, engine)
+        defined = set(standalone[flow]) if flow in standalone else names_in(*job_environments)
+        if flow in standalone:
+            wanted = _add_project_variables(job, flow, standalone[flow], environments)
         else:
-            wanted = defined if flow.runs_unknown else defined & _reached(flow.may_use | settings_of_engine, kept)
+            wanted = (
+                defined
+                if flow.runs_unknown
+                else defined & _reachable(flow.may_use | settings_of_engine, raw_references)
+            )
         if used := sorted(name for name in wanted if name in group.variables and name not in job.variables):
             job.uses[group.name] = used
-        if lacking := [name for name in flow.needs if name not in defined and not is_engines_own(name)]:
-            message = f"The job {flow.name} mentions {', '.join(lacking)}, which this source does not define."
-            hint = "`ctx scan --add` gives it those that the workspace has, and declares the rest."
+        if undefined := [name for name in flow.needs if name not in defined and not is_predefined(name)]:
+            message = f"The job {flow.name} refers to {', '.join(undefined)}, which this source does not define."
+            hint = "`ctx scan --add` gives the job the variables that the workspace has, and declares the rest."
             found.to_do.append(Problem("undefined-variable", message, hint, flow.file))
 
 
-def refuse_nothing(found: Found, source: str, expected: str) -> None:
+def refuse_if_empty(found: Found, source: str, expected: str) -> None:
     if not found.groups and not found.jobs:
-        raise Refusal(Problem("nothing-read", "It holds no variables and no jobs.", f"Give {expected}.", source))
+        raise Refusal(
+            Problem("nothing-read", "The source contains no variables and no jobs.", f"Give {expected}.", source)
+        )
 
 
-def _usable(found: Found, settings: dict[str, Setting]) -> dict[str, Setting]:
+def _usable_settings(found: Found, settings: dict[str, Setting]) -> dict[str, Setting]:
+    """Drop and report invalid names, and empty engine settings that no other value references."""
     usable, unset = {}, defaultdict(list)
     for name, setting in settings.items():
         if not is_name(name):
@@ -104,13 +116,13 @@ def _usable(found: Found, settings: dict[str, Setting]) -> dict[str, Setting]:
 
 def _bad_name(file: str, line: int | None) -> Problem:
     hint = "Rename it with letters, digits, underscores, dots and hyphens, and import again."
-    return Problem("bad-name", "A variable is left out, since it has a name that no schema can hold.", hint, file, line)
+    return Problem("bad-name", "A variable is skipped, because its name is not valid.", hint, file, line)
 
 
 def _add_values(
     found: Found, group: FoundGroup, environment: str, settings: dict[str, Setting], changing: set[str], engine: str
 ) -> None:
-    """A name in `changing` may have another value by the time that the engine expands it."""
+    """Add one environment's values. The variables in `changing` may change before the engine expands them."""
     fixed = settings.keys() - changing - _in_cycles(found, settings)
     fixed -= {name for name, setting in settings.items() if re.search("%%[^%]+%%", setting.reveal())}
     for name, setting in settings.items():
@@ -120,7 +132,7 @@ def _add_values(
 
 
 def _in_cycles(found: Found, settings: dict[str, Setting]) -> set[str]:
-    """Those in a cycle, and those computed from one."""
+    """Report a reference cycle, and return the variables that are in a cycle or depend on one."""
     sorter = TopologicalSorter({name: referenced_names(setting.reveal()) for name, setting in settings.items()})
     try:
         sorter.prepare()
@@ -135,6 +147,7 @@ def _in_cycles(found: Found, settings: dict[str, Setting]) -> set[str]:
 
 
 def _value(variable: FoundVariable, setting: Setting, fixed: Collection[str], engine: str) -> FoundValue:
+    """Convert a setting to a value, in which only the references to `fixed` variables become a template."""
     text, pieces, position = setting.reveal(), [], 0
     for match in REFERENCE.finditer(text):
         if (name := match[1]) in fixed:
@@ -142,15 +155,15 @@ def _value(variable: FoundVariable, setting: Setting, fixed: Collection[str], en
             position = match.end()
     pieces.append(text[position:])
     rest = "x".join(pieces[::2])
-    variable.raw |= bool(_FOR_THE_ENGINE.search(rest) or (engine == "hop" and _RESOLVER.search(rest)))
+    variable.raw |= bool(_ENGINE_SYNTAX.search(rest) or (engine == "hop" and _RESOLVER.search(rest)))
     variable.secret |= is_ciphertext(text)
     if position:
         text = "".join(f"${{{piece}}}" if n % 2 else piece.replace("$", "$$") for n, piece in enumerate(pieces))
     return FoundValue(Reading(text), is_template=bool(position), file=setting.file, line=setting.line)
 
 
-def _spread_raw(group: FoundGroup) -> dict[str, set[str]]:
-    """Make raw what is computed from a raw variable. Gives the names that each raw variable mentions."""
+def _propagate_raw(group: FoundGroup) -> dict[str, set[str]]:
+    """Mark as raw each variable that depends on a raw one. Return the names that each raw variable references."""
     names = {
         name: {other for value in variable.values.values() for other in referenced_names(str(value.text.reveal()))}
         for name, variable in group.variables.items()
@@ -159,13 +172,13 @@ def _spread_raw(group: FoundGroup) -> dict[str, set[str]]:
     for name, others in names.items():
         for other in others:
             users[other].add(name)
-    raw = _reached((name for name, variable in group.variables.items() if variable.raw), users)
+    raw = _reachable((name for name, variable in group.variables.items() if variable.raw), users)
     for name in raw:
         group.variables[name].raw, group.variables[name].type = True, "string"
     return {name: names[name] for name in raw}
 
 
-def _reached(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
+def _reachable(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
     reached = set(start)
     waiting = list(reached)
     while waiting:
@@ -175,13 +188,15 @@ def _reached(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
     return reached
 
 
-def _add_own(job: FoundJob, flow: Flow, settings: dict[str, Setting], environments: Environments) -> set[str]:
-    """Give a Hop job its project's variables as its own. Return those that it can take from the group instead."""
+def _add_project_variables(
+    job: FoundJob, flow: Flow, settings: dict[str, Setting], environments: Environments
+) -> set[str]:
+    """Declare a Hop project's variables in the job. Return those that the job can take from the group instead."""
     mentions = {name: set(referenced_names(setting.reveal())) for name, setting in settings.items()}
     wanted = (
         set(settings)
         if flow.runs_unknown
-        else _reached({*flow.may_use, *filter(is_engine_setting, settings)}, mentions)
+        else _reachable({*flow.may_use, *filter(is_engine_setting, settings)}, mentions)
     )
     shared = set()
     for name in sorted(filter(is_name, (wanted & settings.keys()) - job.variables.keys())):
@@ -197,11 +212,12 @@ def _add_own(job: FoundJob, flow: Flow, settings: dict[str, Setting], environmen
 def _add_parameters(
     found: Found, job: FoundJob, flow: Flow, group: FoundGroup, environments: Environments, engine: str
 ) -> None:
+    """Declare the flow's parameters as the job's own variables."""
     for name, (default, description, line) in flow.parameters.items():
         if not is_name(name):
             found.to_do.append(_bad_name(flow.file, line))
             continue
-        # In Hop a variable that is not empty beats the default. In Kettle it is hidden.
+        # In Hop, a non-empty variable overrides the parameter's default. In Kettle, the parameter hides the variable.
         given = {e: s[name] for e, s in environments.items() if engine == "hop" and name in s and s[name].reveal()}
         if given and len(given) == len(environments):
             continue

@@ -1,4 +1,4 @@
-"""Read a flat list of names and texts, a properties or dotenv file, as one environment of one group."""
+"""Read a properties or dotenv file as one environment of one group, and convert its references to templates."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -18,96 +18,8 @@ from configsvc.model.passwords import is_usable_name, may_be_secret
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.providers.registry import Providers
 
-# The parts of a value that refers to others, and the `${name}` and `${NAME:default}` of a properties file.
-
-PLACEHOLDER = r"\$\{((?:[^{}]|\$?\{[^{}]*+\})*+)\}"
-
-
-class OsVariable(NamedTuple):
-    name: str
-    default: str | None = None
-
-
-class Unresolved(NamedTuple):
-    """It may be a reference, but nothing in the file says to what. It stays as text."""
-
-    text: str
-
-
-Part: TypeAlias = str | Name | OsVariable | Unresolved
-
-
-def in_properties(values: Mapping[str, str]) -> dict[str, list[Part]]:
-    """Read as Spring does: a name means any entry of the file, and otherwise an OS variable if it is in capitals."""
-
-    def meaning(inner: str, own: str) -> Part:
-        name, colon, default = inner.partition(":")
-        if name in values and name != own and is_usable_name(name):
-            return Name(name)
-        if os_variable := re.fullmatch(r"env:(\w+)", inner):
-            return OsVariable(os_variable[1])
-        # Spring reads ${N:-1} as minus one, and Log4j as one.
-        if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) and "${" not in default and not default.startswith("-"):
-            return OsVariable(name, default if colon else None)
-        return Unresolved(f"${{{inner}}}")
-
-    return {
-        name: [meaning(piece, name) if n % 2 else piece for n, piece in enumerate(re.split(PLACEHOLDER, text))]
-        for name, text in values.items()
-    }
-
-
-# The `${NAME}`, `${NAME:-default}` and `$NAME` of a dotenv file, as the parts of each value.
-
-_REFERENCE = re.compile(rf"{PLACEHOLDER}|{BARE_REFERENCE}|\$\(")
-
-
-def in_dotenv(text: str) -> dict[str, list[Part]]:
-    """A name means what a line above gives, and otherwise an OS variable."""
-    lines = list(entries(text, Findings("", {})))
-    last = {entry.name: entry.line for entry in lines}
-    above: dict[str, list[Part]] = {}
-    sizes: dict[str, int] = {}
-    copied = 0
-    for line, own, value, quote in lines:
-        parts, end, size = list[Part](), 0, len(value)
-        for match in _REFERENCE.finditer(value):
-            parts.append(value[end : match.start()])
-            end, part = match.end(), _meaning(match, quote, above)
-            if isinstance(part, OsVariable) and part.name in above:
-                if last[part.name] < line and is_usable_name(part.name):
-                    parts.append(Name(part.name))
-                    continue
-                # A later line gives that name another value, so the present one is written out.
-                size, copied = size + sizes[part.name], copied + sizes[part.name]
-                if copied > limits.DOCUMENT_BYTES:
-                    raise Refusal(limits.too_large("The expanded file", limits.DOCUMENT_BYTES).problem)
-                parts += above[part.name]
-            else:
-                parts.append(part)
-        above[own], sizes[own] = [part for part in (*parts, value[end:]) if part], size
-    return above
-
-
-def _meaning(match: re.Match[str], quote: str, above: dict[str, list[Part]]) -> Part:
-    inner, bare = match.groups()
-    if inner is None:
-        if quote == "'":
-            return match[0]
-        # Passwords hold `$` too, so a name that no line sets counts only in capitals, as a folder of a path.
-        starts_a_word = match.start() == 0 or match.string[match.start() - 1] in ":/= "
-        is_folder = bare and bare.isupper() and starts_a_word and match.string.startswith("/", match.end())
-        return OsVariable(bare) if bare in above or is_folder else Unresolved(match[0])
-    name, has_default, default = inner.partition(":-")
-    if name not in above and (dashed := re.fullmatch(rf"({NAME})(-)(.*)", inner)):
-        name, has_default, default = dashed.groups()
-    if not name:
-        return default
-    if name in above or (re.fullmatch(r"[\w.]+", name) and not _REFERENCE.search(default)):
-        return OsVariable(name, default if has_default else None)
-    return Unresolved(match[0])
-
-
+_PLACEHOLDER = r"\$\{((?:[^{}]|\$?\{[^{}]*+\})*+)\}"
+_DOTENV_REFERENCE = re.compile(rf"{_PLACEHOLDER}|{BARE_REFERENCE}|\$\(")
 _OTHER_KINDS = (
     (r'\A\s*\{[^{]*?"variables"\s*:', "a Hop environment file", "Run `ctx import hop FILE`."),
     (r'\A\s*(?:\{|\[\s*[{"])', "JSON", FROM_YAML),
@@ -115,6 +27,20 @@ _OTHER_KINDS = (
 )
 _DOTENV = r"(?m)^export +\w+=", "a dotenv file", "Run `ctx import dotenv FILE`."
 _APPLICATION_CIPHERTEXT = r"ENC\([\w+/=]+\)|\{cipher\}.+"
+
+
+class _OsVariable(NamedTuple):
+    name: str
+    default: str | None = None
+
+
+class _Unresolved(NamedTuple):
+    """Text that may be a reference to something that the file does not define. It is kept as text."""
+
+    text: str
+
+
+_Part: TypeAlias = str | Name | _OsVariable | _Unresolved
 
 
 def read_properties(source: Path, options: ReadOptions) -> Found:
@@ -126,7 +52,7 @@ def read_dotenv(source: Path, options: ReadOptions) -> Found:
     environment = options.environment or (named and (named[1] or named[2]))
     if not environment:
         hint = "Add --env NAME. Names such as .env.production and production.env need none."
-        raise Refusal(Problem("no-environment", "The file's name gives no environment.", hint, str(source)))
+        raise Refusal(Problem("no-environment", "The file's name does not name an environment.", hint, str(source)))
     return _read(source, "dotenv", environment, options)
 
 
@@ -141,18 +67,18 @@ def _read(source: Path, format: str, environment: str, options: ReadOptions) -> 
         raise Refusal(failure.problem._replace(file=str(source))) from None
     assignments, warnings = formats.read(file[1], str(source), format, environment=environment)
     texts = {name: as_text(reading.reveal()) for name, reading, _ in assignments}
-    parts = in_dotenv(text) if format == "dotenv" else in_properties(texts)
+    parts = _dotenv_parts(text) if format == "dotenv" else _properties_parts(texts)
     group = FoundGroup(options.group or "context")
     found = Found(suspicious=[warning for warning in warnings if warning.code != "not-expanded"])
     for name, _, origin in assignments:
         if not is_usable_name(name):
-            message = "The line is left out, since its name cannot be a variable's."
+            message = "The line is skipped, because its name is not a valid variable name."
             hint = "Rename it: a name has letters, digits, underscores, dots and hyphens."
             found.to_do.append(Problem("bad-name", message, hint, origin.file, origin.line))
             continue
         own = parts.get(name, [texts[name]])
-        _add(group, environment, name, [part for part in own if part], origin, texts)
-        found.to_do += _doubts(texts[name], own, origin)
+        _add_variable(group, environment, name, [part for part in own if part], origin, texts)
+        found.to_do += _warnings(texts[name], own, origin)
     found.groups = {group.name: group} if group.variables else {}
     return found
 
@@ -166,10 +92,86 @@ def _refuse_other_kinds(text: str, source: Path, format: str) -> None:
             raise BadValue("wrong-format", f"This is {kind}, not a {format} file.", hint)
 
 
-def _add(
-    group: FoundGroup, environment: str, name: str, parts: list[Part], origin: Origin, taken: Collection[str]
+def _properties_parts(values: Mapping[str, str]) -> dict[str, list[_Part]]:
+    """Split each value into text and references as Spring does.
+
+    In `${name}` or `${NAME:default}`, the name refers to any entry of the file, or else to an OS variable if it is in
+    upper case.
+    """
+
+    def reference(inner: str, own: str) -> _Part:
+        name, colon, default = inner.partition(":")
+        if name in values and name != own and is_usable_name(name):
+            return Name(name)
+        if os_variable := re.fullmatch(r"env:(\w+)", inner):
+            return _OsVariable(os_variable[1])
+        # Spring reads ${N:-1} as minus one, and Log4j as one.
+        if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) and "${" not in default and not default.startswith("-"):
+            return _OsVariable(name, default if colon else None)
+        return _Unresolved(f"${{{inner}}}")
+
+    return {
+        name: [reference(piece, name) if n % 2 else piece for n, piece in enumerate(re.split(_PLACEHOLDER, text))]
+        for name, text in values.items()
+    }
+
+
+def _dotenv_parts(text: str) -> dict[str, list[_Part]]:
+    """Split each value into text and references: `${NAME}`, `${NAME:-default}` and `$NAME`.
+
+    A name refers to an earlier line, or else to an OS variable.
+    """
+    lines = list(entries(text, Findings("", {})))
+    last = {entry.name: entry.line for entry in lines}
+    above: dict[str, list[_Part]] = {}
+    sizes: dict[str, int] = {}
+    copied = 0
+    for line, own, value, quote in lines:
+        parts, end, size = list[_Part](), 0, len(value)
+        for match in _DOTENV_REFERENCE.finditer(value):
+            parts.append(value[end : match.start()])
+            end, part = match.end(), _dotenv_reference(match, quote, above)
+            if isinstance(part, _OsVariable) and part.name in above:
+                if last[part.name] < line and is_usable_name(part.name):
+                    parts.append(Name(part.name))
+                    continue
+                # A later line redefines that name, so its current value is copied in.
+                size, copied = size + sizes[part.name], copied + sizes[part.name]
+                if copied > limits.DOCUMENT_BYTES:
+                    raise Refusal(limits.too_large("The expanded file", limits.DOCUMENT_BYTES).problem)
+                parts += above[part.name]
+            else:
+                parts.append(part)
+        above[own], sizes[own] = [part for part in (*parts, value[end:]) if part], size
+    return above
+
+
+def _dotenv_reference(match: re.Match[str], quote: str, above: dict[str, list[_Part]]) -> _Part:
+    inner, bare = match.groups()
+    if inner is None:
+        if quote == "'":
+            return match[0]
+        # Passwords contain `$` too, so an undefined name counts only in upper case and as a folder in a path.
+        starts_a_word = match.start() == 0 or match.string[match.start() - 1] in ":/= "
+        is_folder = bare and bare.isupper() and starts_a_word and match.string.startswith("/", match.end())
+        return _OsVariable(bare) if bare in above or is_folder else _Unresolved(match[0])
+    name, has_default, default = inner.partition(":-")
+    if name not in above and (dashed := re.fullmatch(rf"({NAME})(-)(.*)", inner)):
+        name, has_default, default = dashed.groups()
+    if not name:
+        return default
+    if name in above or (re.fullmatch(r"[\w.]+", name) and not _DOTENV_REFERENCE.search(default)):
+        return _OsVariable(name, default if has_default else None)
+    return _Unresolved(match[0])
+
+
+def _add_variable(
+    group: FoundGroup, environment: str, name: str, parts: list[_Part], origin: Origin, taken: Collection[str]
 ) -> None:
-    """A template has no defaults, so an OS variable that has one inside other text gets an unexported variable."""
+    """Add a variable to the group.
+
+    Templates have no defaults, so an OS variable with a default inside other text gets an unexported variable.
+    """
 
     def put(name: str, text: str, is_template: bool = False, os_variable: str | None = None) -> FoundVariable:
         value = FoundValue(Reading(text), is_template, file=origin.file, line=origin.line, os_variable=os_variable)
@@ -177,10 +179,10 @@ def _add(
         group.variables[name] = FoundVariable(name, secret=is_secret, values={environment: value})
         return group.variables[name]
 
-    def spelled(part: Part) -> str:
+    def as_template(part: _Part) -> str:
         if isinstance(part, Name):
             return f"${{{part.key}}}"
-        if not isinstance(part, OsVariable):
+        if not isinstance(part, _OsVariable):
             return _text(part).replace("$", "$$")
         if part.default is None:
             return f"${{env:{part.name}}}"
@@ -193,26 +195,27 @@ def _add(
         variable.export, variable.type = False, "string"
         return f"${{{holder}}}"
 
-    texts = [_text(part) for part in parts if isinstance(part, str | Unresolved)]
+    texts = [_text(part) for part in parts if isinstance(part, str | _Unresolved)]
     if len(texts) == len(parts):
         put(name, "".join(texts))
-    elif len(parts) == 1 and isinstance(only := parts[0], OsVariable) and only.default is not None:
+    elif len(parts) == 1 and isinstance(only := parts[0], _OsVariable) and only.default is not None:
         put(name, only.default, os_variable=only.name)
     else:
-        put(name, "".join(map(spelled, parts)), is_template=True)
+        put(name, "".join(map(as_template, parts)), is_template=True)
 
 
-def _text(part: str | Unresolved) -> str:
+def _text(part: str | _Unresolved) -> str:
     return part if isinstance(part, str) else part.text
 
 
-def _doubts(text: str, parts: list[Part], origin: Origin) -> list[Problem]:
+def _warnings(text: str, parts: list[_Part], origin: Origin) -> list[Problem]:
+    """Warn about a value that is encrypted or has an unresolved reference."""
     if re.fullmatch(_APPLICATION_CIPHERTEXT, text):
         message = "The value is encrypted for Jasypt or Spring Cloud Config, and ctx does not decrypt it."
         hint = "Give it the real value, unless the job decrypts it itself."
         return [Problem("encrypted-value", message, hint, origin.file, origin.line)]
-    if any(isinstance(part, Unresolved) for part in parts):
-        message = "The value holds what may be a reference to something outside the file. It is kept as text."
+    if any(isinstance(part, _Unresolved) for part in parts):
+        message = "The value may refer to something outside the file. It is kept as text."
         hint = "If the job does not expand it itself, give the real value or a {template: ...} with `ctx set`."
         return [Problem("not-expanded", message, hint, origin.file, origin.line)]
     return []

@@ -1,4 +1,4 @@
-"""The kinds of source, and the reader of each. A reader is loaded only when it is used."""
+"""Map each kind of source to its reader. A reader's module is imported only when it is used."""
 
 from importlib import import_module
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from configsvc.importers.source_model import Found, ReadOptions
 
 FLAT = ("properties", "dotenv")
-"""Those that hold one environment of one group."""
+"""The kinds of source that contain one environment of one group."""
 
 _READERS = {
     "properties": ("properties_and_dotenv", "read_properties"),

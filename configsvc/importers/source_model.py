@@ -1,6 +1,7 @@
-"""What a reader found in a source, before any of it is a document.
+"""The model that every reader returns: the groups, jobs and values that it found in a source.
 
-A reader says what the other product would really give each job. Secrets, types, names and files are the writer's.
+A reader reports what the other product would really give each job. The writer then detects secrets, infers types,
+adjusts names and writes the files.
 """
 
 from collections.abc import Mapping
@@ -14,18 +15,18 @@ from configsvc.model.progress import Progress, silently
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user said beside the source. A reader takes what concerns it."""
+    """The user's options for reading a source. Each reader uses the ones that apply to it."""
 
     environment: str | None = None
-    """For values whose source names no environment."""
+    """The environment of values for which the source names none."""
     group: str | None = None
-    """For variables whose source names no group."""
+    """The group of variables for which the source names none."""
     separator: str | None = None
     sheet: str | None = None
     table: str | None = None
     project: str | None = None
     environments: tuple[str, ...] = ()
-    """The names that are known to be environments: the workspace's, and those of `--map`."""
+    """The known environment names, from the workspace and from `--map`."""
     progress: Progress = silently
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -33,39 +34,39 @@ class ReadOptions:
 @dataclass(frozen=True)
 class FoundValue:
     text: Reading
-    """Text, or None for null. It may be a secret."""
+    """The text, or None for null. It may be a secret."""
     is_template: bool = False
-    """The text is in the grammar of `model.templates`, and its names are variables of the same group or job."""
+    """Whether the text is a template (see `model.templates`) over variables of the same group or job."""
     is_needed: bool = False
-    """The source holds it encrypted, so a person must supply it. Its text is never to be used."""
+    """Whether the source has it encrypted, so that a person must supply it. Its text must never be used."""
     file: str | None = None
     line: int | None = None
     digest: str | None = field(default=None, repr=False)
-    """Of the ciphertext. It is never written."""
+    """A hash of the ciphertext. It is never written to a file."""
     is_comparable: bool = False
-    """One password always has this ciphertext, so another digest means another password."""
+    """Whether one password always has the same ciphertext, so that a different digest means a different password."""
     is_url_encoded: bool = False
-    """The template is one `${name}`, and the value is that variable's with percent escapes."""
+    """Whether the template is a single `${name}`, whose value is to be percent-encoded."""
     os_variable: str | None = None
-    """The value is this OS variable's, and the text is only the default for when it is unset."""
+    """The OS variable that supplies the value. The text is then only the default for when it is unset."""
 
 
 @dataclass
 class FoundVariable:
     name: str
     type: str | None = None
-    """One of ours. None leaves it to be inferred from the values."""
+    """A configsvc type, or None to infer it from the values."""
     description: str = ""
     secret: bool = False
-    """The source says so. The writer also goes by names and values."""
+    """Whether the source marks it as secret. The writer also detects secrets from names and values."""
     parameter: bool = False
     raw: bool = False
-    """A value holds references that Kettle or Hop resolves. It is declared `raw: true`."""
+    """Whether a value has references that Kettle or Hop resolves. It is then declared `raw: true`."""
     export: bool = True
     format: str | None = None
     default: FoundValue | None = None
     values: dict[str, FoundValue] = field(default_factory=dict)
-    """By environment, as the source spells it."""
+    """The values, keyed by the source's name for each environment."""
 
 
 @dataclass
@@ -74,33 +75,33 @@ class FoundGroup:
     variables: dict[str, FoundVariable] = field(default_factory=dict)
     description: str = ""
     default_environment: str | None = None
-    """Whose values an environment gets that the group does not have. With None, the group does not exist there."""
+    """The environment whose values are used where the group has none. With None, the group does not exist there."""
     connection: dict[str, str] = field(default_factory=dict)
-    """Its `connection:`: each value is a template over its variables."""
+    """The `connection:` option. Each value is a template over the group's variables."""
 
 
 @dataclass
 class FoundJob:
     name: str
     variables: dict[str, FoundVariable] = field(default_factory=dict)
-    """Its own."""
+    """The job's own variables."""
     uses: dict[str, list[str]] = field(default_factory=dict)
-    """By group, the names of the variables that it gets."""
+    """The names of the variables that the job uses, keyed by group."""
     description: str = ""
     default_environment: str | None = None
-    """As for a group: for its own variables and its overrides."""
+    """Like a group's default environment. It applies to the job's own variables and its overrides."""
     loads: tuple[Load, ...] | None = None
     environments: list[str] | None = None
-    """The only ones that it runs in, if the source says so."""
+    """The only environments that the job runs in, if the source restricts it."""
 
 
 @dataclass(frozen=True)
 class FoundOverride:
-    """What a job, an instance or a customer gets for a group's variable. The writer drops it if that is no news."""
+    """A value for a job, an instance or a customer. The writer drops it if it equals the value that it overrides."""
 
     environment: str
     group: str | None
-    """None for a variable of the job's own, which an instance or a customer overrides."""
+    """None if the variable is the job's own, and an instance or a customer overrides it."""
     name: str
     value: FoundValue
     job: str | None = None
@@ -110,19 +111,21 @@ class FoundOverride:
 
 @dataclass
 class Found:
+    """Everything that a reader found in a source."""
+
     groups: dict[str, FoundGroup] = field(default_factory=dict)
     jobs: dict[str, FoundJob] = field(default_factory=dict)
     overrides: list[FoundOverride] = field(default_factory=list)
     left_out: list[Problem] = field(default_factory=list)
-    """What was passed over on purpose, such as deleted items and old versions."""
+    """What was skipped on purpose, such as deleted items and old versions."""
     to_do: list[Problem] = field(default_factory=list)
-    """What needs a person."""
+    """What the user still has to do."""
     suspicious: list[Problem] = field(default_factory=list)
     """What looks wrong in the source."""
 
     @property
     def environments(self) -> set[str]:
-        """The names of all environments, as the source spells them."""
+        """Return the source's names of all environments."""
         owners: list[FoundGroup | FoundJob] = [*self.groups.values(), *self.jobs.values()]
         names = {name for owner in owners for variable in owner.variables.values() for name in variable.values}
         names.update(name for job in self.jobs.values() for name in job.environments or ())

@@ -1,4 +1,7 @@
-"""Read the sheets that teams keep: which of a file's sheets count, and which group or environment each one is."""
+"""Read CSV files and Excel workbooks that have a row for each variable, or for each variable and environment.
+
+An empty cell takes the row's default, or else is null. It never takes a neighbour's value. No problem quotes a value.
+"""
 
 import re
 from collections import Counter
@@ -7,7 +10,7 @@ from pathlib import Path
 from configsvc.formats import workbook
 from configsvc.formats.csv_rows import Row, rows_with_header
 from configsvc.formats.loading import is_name, text_of
-from configsvc.importers.environment_names import environment_in, header_of, roles_in
+from configsvc.importers.environment_names import environment_in
 from configsvc.importers.source_files import Source
 from configsvc.importers.source_model import Found, FoundGroup, FoundValue, FoundVariable, ReadOptions
 from configsvc.model.data import as_text
@@ -16,10 +19,6 @@ from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, 
 from configsvc.model.text import odd_edges
 from configsvc.model.types import BOOLEANS, TYPES, typed
 from configsvc.model.variables import Variable
-
-# The rows under one header as variables and their values.
-# An empty cell takes the row's default, and without one it is null. It never takes a neighbour's value. No problem
-# quotes a value.
 
 _TYPES = {
     **{name: name for name in TYPES},
@@ -30,21 +29,114 @@ _TYPES = {
     "boolean": "bool",
     "timestamp": "datetime",
 }
-_MARKS = BOOLEANS | {"": False, "-": False} | dict.fromkeys(("x", "✓", "✔", "ja", "oui", "secret"), True)
-_SEVERAL = re.compile(r"all|any|common|shared|global|.*[*%,;/&+].*", re.IGNORECASE)
-_SPELLED_BY_LOCALE = ("bool", "int", "port", "decimal", "date", "datetime")
+_SECRET_FLAGS = BOOLEANS | {"": False, "-": False} | dict.fromkeys(("x", "✓", "✔", "ja", "oui", "secret"), True)
+_SEVERAL_ENVIRONMENTS = re.compile(r"all|any|common|shared|global|.*[*%,;/&+].*", re.IGNORECASE)
+_LOCALE_DEPENDENT_TYPES = ("bool", "int", "port", "decimal", "date", "datetime")
+_UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad)\s*\d*|", re.IGNORECASE)
+_MAX_PROBLEMS = 100
+
+_HEADINGS = {
+    "name": r"(context )?((variable|var|parameter|param|property|setting)s?( name)?|key|name)|nom|nombre|variablenname",
+    "group": r"(context )?group( name)?|groupe|gruppe|grupo",
+    "type": r"(data ?)?type|typ|tipo",
+    "description": r"descriptions?|desc|comments?|notes?|remarks?|purpose|beschreibung|kommentar|commentaire",
+    "secret": r"(is )?(secret|sensitive|password)",
+    "default": r"default( value)?",
+    "value": r"((context|variable|parameter) )?values?|wert|valeur|valor",
+    "where": r"(environment|env|stage)( name)?|umgebung|environnement|entorno",
+    "owner": r"(job|instance|customer|tenant)( name)?",
+    "ignored": r"#.*|no|nr|id|row|owner|status|example|required|mandatory|used (by|in)|date|author|unit|category"
+    r"|(last )?(changed|updated|modified)( by| on| at)?",
+}
 
 
-def _letters(column: int) -> str:
-    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+def read(source: Path, options: ReadOptions) -> Found:
+    found, problems = Found(), list[Problem]()
+    sheets = _read_sheets(source, options, found)
+    for title, (rows, header) in sheets.items():
+        file = f"{source} [{title}]" if title else str(source)
+        named = re.sub(r"[^\w-]+", "_", title.strip()) if not _UNNAMED_SHEET.fullmatch(title) else None
+        known = [*options.environments, *filter(None, [options.environment])]
+        table = _Table(found, problems, file, header, known)
+        environment, roles = options.environment, _column_roles(header)
+        if len(sheets) > 1 and named and "value" in roles and "where" not in roles and not environment:
+            environment, named = environment_in(title, known), None
+        group = options.group or (named if len(sheets) > 1 else None) or "context"
+        table.read([row for row in rows if row.line > header.line], group, environment)
+    refuse_errors(problems[:_MAX_PROBLEMS])
+    if not found.groups:
+        raise Refusal(*found.to_do, Problem("nothing-read", "No row has a variable.", "Check the file.", str(source)))
+    return found
 
 
-class Table:
+def _read_sheets(source: Path, options: ReadOptions, found: Found) -> dict[str, tuple[list[Row], Row]]:
+    """Return the rows and the header of each sheet that is to be imported."""
+    content = Source(source.parent, [source.name]).read(source.name, workbook.MAX_BYTES)
+    sheets: workbook.Sheets
+    try:
+        if content.startswith(workbook.STARTS) or source.suffix.lower() in (".xlsx", ".xlsm"):
+            sheets, hidden = workbook.sheets_in(content)
+        else:
+            text = text_of(content, lambda warning: found.suspicious.append(warning._replace(file=str(source))))
+            separator = "\t" if options.separator in ("\\t", "tab") else options.separator
+            sheets, hidden = {"": rows_with_header(text, separator, _find_header)}, set()
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(file=str(source))) from None
+    if options.sheet is not None:
+        wanted = {title: rows for title, rows in sheets.items() if title.casefold() == options.sheet.casefold()}
+        if not wanted:
+            raise Refusal(unknown("sheet", options.sheet, filter(None, sheets))._replace(file=str(source)))
+        sheets, hidden = wanted, set()
+    chosen = {}
+    for title, rows in sheets.items():
+        if title not in hidden and (header := _find_header(rows)):
+            chosen[title] = rows, header
+        elif rows:
+            message = f"The sheet {title} {'is hidden' if title in hidden else 'has no header'}."
+            found.left_out.append(Problem("sheet-skipped", message, file=str(source)))
+    if not chosen:
+        hint = "Add a header row with `name` or `variable` above the names, and an environment above each other column."
+        raise Refusal(Problem("no-header", "No header row was found.", hint, str(source)))
+    return chosen
+
+
+def _find_header(rows: list[Row]) -> Row | None:
+    """Find the first row with a heading for names, or a later and wider one, since `Name;Billing` may be a title."""
+    widths = [
+        (row, sum(map(bool, roles)))
+        for row in rows[:50]
+        if "name" in (roles := _column_roles(row)) and {"environment", "value", "default"} & set(roles)
+    ]
+    if not widths:
+        return None
+    first, least = widths[0]
+    return next((row for row, width in widths if width > least), first)
+
+
+def _column_roles(header: Row) -> list[str | None]:
+    """Return each column's role: a key of `_HEADINGS`, `environment` for another heading, or None for no heading."""
+    return [_heading_role(cell) for cell in header.cells]
+
+
+def _heading_role(cell: str) -> str | None:
+    heading = " ".join(re.split(r"[\s_-]+", cell.lower().strip().rstrip(" :?*.")))
+    return next((role for role, pattern in _HEADINGS.items() if re.fullmatch(pattern, heading)), None) or (
+        "environment" if heading else None
+    )
+
+
+def _column_letters(column: int) -> str:
+    return (_column_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+class _Table:
+    """Reads the rows under one header as variables and their values."""
+
     def __init__(self, found: Found, problems: list[Problem], file: str, header: Row, known: list[str]) -> None:
         self._found, self._problems, self._file = found, problems, file
-        self._roles, self._header, self._known = roles_in(header), header, known
+        self._roles, self._header, self._known = _column_roles(header), header, known
         self._environments: dict[int, str] = {}
-        """By column. Where each row names its own, only the column counts."""
+        """The environment of each column. If each row names its own environment, this is updated for each row."""
 
     def read(self, rows: list[Row], group: str, environment: str | None) -> None:
         if not self._read_header(environment):
@@ -65,9 +157,9 @@ class Table:
                     self._found.left_out.append(self._problem("row-skipped", "A heading or a comment.", "", row))
             elif self._roles.index("name") in row.struck:
                 self._found.left_out.append(self._problem("row-skipped", "The name is struck through.", "", row))
-            elif self._is_sound(row, name, filled):
+            elif self._check_row(row, name, filled):
                 if "where" in self._roles:
-                    own = self._own_environment(row, environment)
+                    own = self._row_environment(row, environment)
                     self._environments = {self._roles.index("value"): spellings.setdefault(own.casefold(), own)}
                 if row.is_hidden:
                     message, hint = (
@@ -79,15 +171,15 @@ class Table:
         if spellings:
             self._fill_missing_rows()
 
-    def _own_environment(self, row: Row, given: str | None) -> str:
+    def _row_environment(self, row: Row, given: str | None) -> str:
         name = self._cell(row, "where") or given or ""
-        if not name or _SEVERAL.fullmatch(name):
+        if not name or _SEVERAL_ENVIRONMENTS.fullmatch(name):
             hint = "Give each environment a row, and put what they share in a `default` column."
             self._refuse("no-environment", "The row does not name one environment.", hint, row)
         return name
 
     def _fill_missing_rows(self) -> None:
-        """A row that an environment lacks is as an empty cell."""
+        """Treat a row that an environment lacks like an empty cell."""
         for group in self._found.groups.values():
             environments = dict.fromkeys(name for variable in group.variables.values() for name in variable.values)
             for variable in group.variables.values():
@@ -95,28 +187,29 @@ class Table:
                 variable.values = dict.fromkeys(environments, empty) | variable.values
 
     def _read_header(self, environment: str | None) -> bool:
-        before, is_long = len(self._problems), "where" in self._roles
+        """Assign the columns to environments, and return whether the rows can be read."""
+        before, has_environment_column = len(self._problems), "where" in self._roles
         for column, role in enumerate(self._roles):
             heading = " ".join(self._header.cells[column].split())
             if role == "environment" and (named := environment_in(heading, self._known)):
                 self._environments[column] = named
             elif role == "environment":
                 self._roles[column] = "ignored"
-                message = f'The column "{heading}" is left out, since it does not look like an environment.'
+                message = f'The column "{heading}" is skipped, because it does not look like an environment.'
                 hint = f'If it is one, add --map "{heading}=NAME". If not, start its heading with #.'
                 self._found.to_do.append(self._problem("unknown-column", message, hint))
-            elif role == "value" and (environment or is_long):
+            elif role == "value" and (environment or has_environment_column):
                 self._environments[column] = environment or ""
             elif role == "value":
                 hint = "Give --env, or if a tab's title is one, --map TITLE=NAME."
                 self._refuse("no-environment", f'The column "{heading}" names no environment.', hint)
-            elif role == "whose":
-                message = f'The column "{heading}" says whom a value is for, but all would get it.'
-                hint = "Head it `group` for a group each, or start its heading with # to ignore it."
+            elif role == "owner":
+                message = f'The column "{heading}" limits who gets a value, but the import would give it to all.'
+                hint = "Rename it to `group` to get a group for each, or start its heading with # to ignore it."
                 self._refuse("ambiguous-columns", message, hint)
             elif role == "ignored":
-                self._found.left_out.append(self._problem("column-skipped", f'"{heading}" is no environment.'))
-        if is_long and [self._roles[column] for column in self._environments] != ["value"]:
+                self._found.left_out.append(self._problem("column-skipped", f'"{heading}" is not an environment.'))
+        if has_environment_column and [self._roles[column] for column in self._environments] != ["value"]:
             message = "A column names each row's environment, so the values need one column, headed `value`."
             self._refuse("ambiguous-columns", message, "Rename the columns, or start a heading with # to ignore it.")
         single = [role for role in self._roles if role in ("name", "group", "type", "secret", "default", "where")]
@@ -124,10 +217,11 @@ class Table:
             [*single, *(f"{name.casefold()} " for name in self._environments.values())]
         ).items():
             if count > 1:
-                self._refuse("ambiguous-columns", f'{count} columns stand for "{label.strip()}".', "Keep one of them.")
+                self._refuse("ambiguous-columns", f'{count} columns mean "{label.strip()}".', "Keep one of them.")
         return len(self._problems) == before and bool(self._environments or "default" in self._roles)
 
-    def _is_sound(self, row: Row, name: str, filled: dict[int, str]) -> bool:
+    def _check_row(self, row: Row, name: str, filled: dict[int, str]) -> bool:
+        """Report the row's errors, and return whether it has none."""
         before = len(self._problems)
         if not is_name(name):
             hint = "Use letters, digits, underscores, dots and hyphens, or start the row with # to leave it out."
@@ -135,23 +229,23 @@ class Table:
         for column in filled:
             if self._role(column) is None:
                 hint = "Give the column a heading, such as `comment`. In CSV, quote a value that holds the separator."
-                self._refuse("ambiguous-columns", f"Column {_letters(column)} has no heading.", hint, row)
+                self._refuse("ambiguous-columns", f"Column {_column_letters(column)} has no heading.", hint, row)
         for column, fault in (dict.fromkeys(row.struck, "is struck through, but its name is not") | row.faults).items():
             if self._role(column) not in ("ignored", "description"):
                 hint = "Type the value as plain text, or calculate and save the sheet again."
-                self._refuse("bad-cell", f"The cell {_letters(column)}{row.line} {fault}.", hint, row)
+                self._refuse("bad-cell", f"The cell {_column_letters(column)}{row.line} {fault}.", hint, row)
         return len(self._problems) == before
 
     def _variable(self, row: Row, name: str) -> FoundVariable:
         kind, mark = self._cell(row, "type").lower().removeprefix("id_"), self._cell(row, "secret").lower()
         if kind and kind not in _TYPES:
             self._refuse("unknown-type", f"The type of {name} is not known.", suggest(kind, TYPES), row)
-        if mark not in _MARKS:
+        if mark not in _SECRET_FLAGS:
             column = self._roles.index("secret")
-            heading = f'{_letters(column)}, "{self._header.cells[column].strip()}",'
-            message = f"Column {heading} is read as whether {name} is secret, and holds neither yes nor no."
+            heading = f'{_column_letters(column)}, "{self._header.cells[column].strip()}",'
+            message = f"Column {heading} is read as whether {name} is secret, but contains neither yes nor no."
             self._refuse("bad-cell", message, "Write yes or no, or start its heading with # to ignore it.", row)
-        secret = _MARKS.get(mark, True) or kind in ("password", "secret")
+        secret = _SECRET_FLAGS.get(mark, True) or kind in ("password", "secret")
         variable = FoundVariable(name, _TYPES.get(kind), self._cell(row, "description"), secret)
         variable.default = (
             self._value(row, self._roles.index("default"), variable) if "default" in self._roles else None
@@ -165,15 +259,17 @@ class Table:
         text = row.cells[column] if column < len(row.cells) else ""
         if not text.strip():
             return None
-        cell = f"{_letters(column)}{row.line}"
-        if variable.type in _SPELLED_BY_LOCALE and text != '""':
+        cell = f"{_column_letters(column)}{row.line}"
+        if variable.type in _LOCALE_DEPENDENT_TYPES and text != '""':
             try:
-                text = _plainly(text.strip(), variable.type)
+                text = _normalise(text.strip(), variable.type)
             except BadValue as failure:
                 hint = "Import the workbook instead of its CSV, write the value plainly, or make the row's type string."
                 self._refuse(failure.problem.code, f"Cell {cell}: {failure.problem.message}", hint, row)
-        elif doubt := odd_edges(text):
-            self._found.suspicious.append(self._problem(doubt.code, f"Cell {cell}: {doubt.message}", doubt.hint, row))
+        elif warning := odd_edges(text):
+            self._found.suspicious.append(
+                self._problem(warning.code, f"Cell {cell}: {warning.message}", warning.hint, row)
+            )
         return FoundValue(Reading("" if text == '""' else text), file=self._file, line=row.line)
 
     def _add(self, group: FoundGroup, variable: FoundVariable, row: Row) -> None:
@@ -191,7 +287,7 @@ class Table:
         return self._roles[column] if column < len(self._roles) else None
 
     def _cell(self, row: Row, role: str) -> str:
-        cells = (cell.strip() for cell, its in zip(row.cells, self._roles, strict=False) if its == role)
+        cells = (cell.strip() for cell, column_role in zip(row.cells, self._roles, strict=False) if column_role == role)
         return " ".join(filter(None, cells))
 
     def _problem(self, code: str, message: str, hint: str = "", row: Row | None = None) -> Problem:
@@ -201,64 +297,12 @@ class Table:
         self._problems.append(self._problem(code, message, hint, row))
 
 
-def _plainly(text: str, kind: str) -> str:
-    """`TRUE` and `1.234,5` are a spreadsheet's spellings, not its author's. Zeros before a number are the author's."""
+def _normalise(text: str, kind: str) -> str:
+    """Normalise a value that a spreadsheet formatted, such as `TRUE` or `1.234,5`. Leading zeros are kept."""
     data = typed(text, Variable("", type=kind))
     return text if kind in ("date", "datetime") or re.fullmatch("0[0-9]+", text) else as_text(data)
 
 
 def _filled(row: Row) -> dict[int, str]:
+    """Return the row's non-empty cells by column."""
     return dict.fromkeys(row.faults, "") | {n: cell.strip() for n, cell in enumerate(row.cells) if cell.strip()}
-
-
-_UNNAMED_SHEET = re.compile(r"(sheet|tabelle|feuil|hoja|foglio|blad)\s*\d*|", re.IGNORECASE)
-_MOST_PROBLEMS = 100
-
-
-def read(source: Path, options: ReadOptions) -> Found:
-    found, problems = Found(), list[Problem]()
-    sheets = _chosen(source, options, found)
-    for title, (rows, header) in sheets.items():
-        file = f"{source} [{title}]" if title else str(source)
-        named = re.sub(r"[^\w-]+", "_", title.strip()) if not _UNNAMED_SHEET.fullmatch(title) else None
-        known = [*options.environments, *filter(None, [options.environment])]
-        table = Table(found, problems, file, header, known)
-        environment, roles = options.environment, roles_in(header)
-        if len(sheets) > 1 and named and "value" in roles and "where" not in roles and not environment:
-            environment, named = environment_in(title, known), None
-        group = options.group or (named if len(sheets) > 1 else None) or "context"
-        table.read([row for row in rows if row.line > header.line], group, environment)
-    refuse_errors(problems[:_MOST_PROBLEMS])
-    if not found.groups:
-        raise Refusal(*found.to_do, Problem("nothing-read", "No row holds a variable.", "Check the file.", str(source)))
-    return found
-
-
-def _chosen(source: Path, options: ReadOptions, found: Found) -> dict[str, tuple[list[Row], Row]]:
-    content = Source(source.parent, [source.name]).read(source.name, workbook.MAX_BYTES)
-    sheets: workbook.Sheets
-    try:
-        if content.startswith(workbook.STARTS) or source.suffix.lower() in (".xlsx", ".xlsm"):
-            sheets, hidden = workbook.sheets_in(content)
-        else:
-            text = text_of(content, lambda warning: found.suspicious.append(warning._replace(file=str(source))))
-            separator = "\t" if options.separator in ("\\t", "tab") else options.separator
-            sheets, hidden = {"": rows_with_header(text, separator, header_of)}, set()
-    except BadValue as failure:
-        raise Refusal(failure.problem._replace(file=str(source))) from None
-    if options.sheet is not None:
-        wanted = {title: rows for title, rows in sheets.items() if title.casefold() == options.sheet.casefold()}
-        if not wanted:
-            raise Refusal(unknown("sheet", options.sheet, filter(None, sheets))._replace(file=str(source)))
-        sheets, hidden = wanted, set()
-    chosen = {}
-    for title, rows in sheets.items():
-        if title not in hidden and (header := header_of(rows)):
-            chosen[title] = rows, header
-        elif rows:
-            message = f"The sheet {title} {'is hidden' if title in hidden else 'has no header'}."
-            found.left_out.append(Problem("sheet-skipped", message, file=str(source)))
-    if not chosen:
-        hint = "Head the names' column `name` or `variable`, and each other column with its environment."
-        raise Refusal(Problem("no-header", "No row is a header.", hint, str(source)))
-    return chosen

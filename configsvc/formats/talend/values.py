@@ -87,7 +87,7 @@ _FIELDS = {"yyyy": "year", "MM": "month", "dd": "day", "HH": "hour", "mm": "minu
 
 class Read(NamedTuple):
     text: str | None
-    doubt: str = ""
+    warning: str = ""
     """Why that may not be what its author meant."""
 
 

@@ -1,4 +1,7 @@
-"""A built job's `contexts/<Env>.properties`, which are what it really reads, and how they meet its item."""
+"""Read the `contexts/<Env>.properties` files of built Talend jobs.
+
+These are what a job really reads, so their values take precedence over those in the job's item.
+"""
 
 import os
 import posixpath
@@ -11,19 +14,32 @@ from typing import NamedTuple
 from configsvc.formats.talend.values import PASSWORDS, Read, is_ciphertext, parse_as_job
 from configsvc.importers.source_files import MIB, Source
 from configsvc.importers.source_model import Found
-from configsvc.importers.talend.items import JOB, Content, Entry, Item, default_of, is_xml, version
+from configsvc.importers.talend.items import JOB, Content, Entry, Item, default_environment_of, is_xml, version
 from configsvc.importers.talend.projects import Project
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import decode, is_garbled
 
-# From an item's text to the text that Studio builds into a job.
-
-# Each is replaced throughout before the next, which is why a quoted C:\\new gains a line feed.
+# Studio applies each replacement to the whole text before the next, so a quoted C:\\new gains a line feed.
 _ESCAPES = {"\\n": "\n", "\\b": "\b", "\\f": "\f", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\\\": "\\"}
+_CONTEXT_PATH = re.compile(r"([^/]*)/([^/]+?)(?:_(\d+_\d+)|/config|)/contexts/([^/]+)\.properties\Z")
+_JOB_JAR = re.compile(r"(?<!lib/)(?<![^/])\w+_\d+_\d+\.jar\Z")
+
+
+class _ContextFile(NamedTuple):
+    """One context file of a built job."""
+
+    source: Source
+    name: str
+    place: str
+    """The name of the file, or of its jar, in the outermost source."""
+    project: str
+    label: str
+    version: tuple[int, ...]
+    environment: str
 
 
 def as_built(written: str) -> Read:
-    """What Studio puts in a built job's file for this text of an item."""
+    """Convert a value in an item to the text that Studio writes into a built job's file."""
     if len(written) < 2:
         return Read(written)
     if not (written[0] == written[-1] and written[0] in "\"'"):
@@ -36,45 +52,30 @@ def as_built(written: str) -> Read:
     if "\\u" in text:
         units = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), text)
         text = units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return Read(text, "Inside quotes, Studio makes a control character of a backslash here." if is_path else "")
+    return Read(text, "Inside quotes, Studio turns a backslash here into a control character." if is_path else "")
 
 
 def is_encrypted(text: str, is_password: bool, is_built: bool) -> bool:
-    """An item holds every password encrypted. A built file may have been given a clear one since."""
+    """Return whether a value is encrypted. In an item every password is, but a built file may have been edited."""
     if is_ciphertext(text):
         return True
     return is_password and bool(re.fullmatch(r"([0-9a-f]{16})+", text) if is_built else text)
 
 
-_PLACE = re.compile(r"([^/]*)/([^/]+?)(?:_(\d+_\d+)|/config|)/contexts/([^/]+)\.properties\Z")
-_JOB_JAR = re.compile(r"(?<!lib/)(?<![^/])\w+_\d+_\d+\.jar\Z")
-
-
-class _File(NamedTuple):
-    source: Source
-    name: str
-    place: str
-    """Its name in the outermost source, or its jar's."""
-    project: str
-    label: str
-    version: tuple[int, ...]
-    environment: str
-
-
 def has_builds(source: Source) -> bool:
-    return any(_files(source))
+    return any(_context_files(source))
 
 
 def with_builds(source: Source, jobs: list[Item], described: list[Item], found: Found) -> list[Item]:
-    """The jobs, with what their own build holds in place of their items' values, and those that are only built."""
+    """Replace each job's values with those of its build, and add the jobs that have a build but no item."""
     builds = defaultdict(list)
-    for file in _files(source):
+    for file in _context_files(source):
         builds[file.project, file.label].append(file)
     by_label = defaultdict(list)
     for job in jobs:
         by_label[job.label.lower()].append(job)
     known = {(item.project.label, item.label.lower()) for item in described if item.kind == JOB}
-    facts, only_built, unused = _job_info(source), [], []
+    job_info, only_built, unused = _job_info(source), [], []
     for (project, label), files in builds.items():
         if (project, label) in known or ("", label) in known:
             used = []
@@ -86,49 +87,52 @@ def with_builds(source: Source, jobs: list[Item], described: list[Item], found: 
         else:
             newest = max(file.version for file in files)
             used = [file for file in files if file.version == newest]
-            only_built.append(_job(used, facts, found))
+            only_built.append(_item_from_build(used, job_info, found))
         unused += [file for file in files if file not in used]
     if unused:
-        message = f"{len(unused):,} built context files, such as this, are passed over for the latest items and builds."
+        message = f"{len(unused):,} built context files like this are skipped in favour of the latest items and builds."
         hint = "To take what a deployed job reads, import its folder alone."
-        found.left_out.append(Problem("other-build", message, hint, unused[0].source.shown(unused[0].name)))
+        found.left_out.append(Problem("other-build", message, hint, unused[0].source.display_path(unused[0].name)))
     return jobs + only_built
 
 
-def _files(source: Source) -> Iterator[_File]:
-    """Loose files come first, as on a job's class path."""
-    yield from _in(source)
+def _context_files(source: Source) -> Iterator[_ContextFile]:
+    """Yield the context files. Those outside a jar come first, as on a job's class path."""
+    yield from _context_files_in(source)
     for name in source.names:
         if _JOB_JAR.search(name) and source.head(name, 2) == b"PK":
-            yield from _in(source.archive(name), name)
+            yield from _context_files_in(source.archive(name), name)
 
 
-def _in(source: Source, jar: str | None = None) -> Iterator[_File]:
+def _context_files_in(source: Source, jar: str | None = None) -> Iterator[_ContextFile]:
     for name in source.names:
         if name.endswith(".properties"):
-            # The folders above the source name its job, where a file or `contexts` is given by itself.
-            place = _PLACE.search("/" + os.path.abspath(source.shown(name)).replace(os.sep, "/"))
+            # If only a file or `contexts` is given, the job's name comes from the folders above the source.
+            place = _CONTEXT_PATH.search("/" + os.path.abspath(source.display_path(name)).replace(os.sep, "/"))
             if place and not is_xml(source.head(name)):
                 project, label, number, environment = place.groups("")
-                yield _File(source, name, jar or name, project.lower(), label.lower(), version(number), environment)
+                yield _ContextFile(
+                    source, name, jar or name, project.lower(), label.lower(), version(number), environment
+                )
 
 
-def _is_build_of(file: _File, job: Item) -> bool:
+def _is_build_of(file: _ContextFile, job: Item) -> bool:
     return job.build is not None and file.place.startswith(job.build) and file.version == job.version
 
 
 def _job_info(source: Source) -> dict[str, dict[str, str]]:
-    """What each build says about itself, by its folder."""
+    """Read each build's jobInfo.properties, keyed by its folder."""
     names = (name for name in source.names if posixpath.basename(name) == "jobInfo.properties")
-    return {posixpath.dirname(name): _pairs(source, name) for name in names}
+    return {posixpath.dirname(name): _read_properties(source, name) for name in names}
 
 
-def _job(files: list[_File], facts: dict[str, dict[str, str]], found: Found) -> Item:
+def _item_from_build(files: list[_ContextFile], job_info: dict[str, dict[str, str]], found: Found) -> Item:
+    """Make an item for a job that has only a build."""
     first, contexts = files[0], _contexts(files, found)
-    above = (facts.get("/".join(folder.parts), {}) for folder in PurePosixPath(first.place).parents)
+    above = (job_info.get("/".join(folder.parts), {}) for folder in PurePosixPath(first.place).parents)
     info = next((info for info in above if info.get("job", "").lower() == first.label), {})
-    label, file = info.get("job", first.label), first.source.shown(first.name)
-    content = Content(contexts, default_of(contexts, info.get("contextName")))
+    label, file = info.get("job", first.label), first.source.display_path(first.name)
+    content = Content(contexts, default_environment_of(contexts, info.get("contextName")))
     if any(contexts.values()):
         message = f'The job "{label}" is built without its items, so its types and any implicit load are unknown.'
         hint = "Import its project instead, or add `load:` to the job if it has one."
@@ -136,28 +140,31 @@ def _job(files: list[_File], facts: dict[str, dict[str, str]], found: Found) -> 
     return Item(JOB, first.place, file, label, first.version, Project(first.project), content=content)
 
 
-def _contexts(files: list[_File], found: Found) -> dict[str, dict[str, Entry]]:
+def _contexts(files: list[_ContextFile], found: Found) -> dict[str, dict[str, Entry]]:
+    """Read the entries of each environment, and report the copies that differ."""
     first: dict[str, tuple[str, dict[str, str]]] = {}
     loose = {(f.environment, folder) for f in files if f.place == f.name for folder in PurePosixPath(f.name).parents}
     for file in files:
         if file.place != file.name and (file.environment, PurePosixPath(file.place).parent) in loose:
             continue  # The job reads the loose file beside this jar.
-        shown, pairs = file.source.shown(file.name), _pairs(file.source, file.name)
+        display_path, pairs = file.source.display_path(file.name), _read_properties(file.source, file.name)
         if any(is_garbled(text) for text in pairs.values()):
             message = "The file seems to be saved as UTF-8, but a job reads it as ISO-8859-1, which garbles accents."
-            hint = "Its values come in as the job gets them. Correct them if that is not meant."
-            found.suspicious.append(Problem("odd-value", message, hint, shown, environment=file.environment))
-        used, expected = first.setdefault(file.environment, (shown, pairs))
+            hint = "The values are imported as the job reads them. Correct them if that is not intended."
+            found.suspicious.append(Problem("odd-value", message, hint, display_path, environment=file.environment))
+        used, expected = first.setdefault(file.environment, (display_path, pairs))
         if pairs != expected:
             hint = "If this one is right, import its folder alone."
-            found.suspicious.append(Problem("copies-differ", f"It differs from {used}, which is used.", hint, shown))
+            found.suspicious.append(
+                Problem("copies-differ", f"This file differs from {used}, which is used.", hint, display_path)
+            )
     return {
-        environment: {name: Entry("", text, file=shown, is_built=True) for name, text in pairs.items()}
-        for environment, (shown, pairs) in first.items()
+        environment: {name: Entry("", text, file=display_path, is_built=True) for name, text in pairs.items()}
+        for environment, (display_path, pairs) in first.items()
     }
 
 
-def _pairs(source: Source, name: str) -> dict[str, str]:
+def _read_properties(source: Source, name: str) -> dict[str, str]:
     import javaproperties
 
     content = source.read(name, MIB)
@@ -166,14 +173,15 @@ def _pairs(source: Source, name: str) -> dict[str, str]:
     try:
         return javaproperties.loads(decode(content) if is_marked else content)
     except BadValue as failure:
-        raise Refusal(failure.problem._replace(file=source.shown(name))) from None
+        raise Refusal(failure.problem._replace(file=source.display_path(name))) from None
     except javaproperties.InvalidUEscapeError:
         hint = "Double each backslash that is meant as one, as in a Windows path."
-        problem = Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint, source.shown(name))
+        problem = Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint, source.display_path(name))
         raise Refusal(problem) from None
 
 
 def _overlay(job: Item, built: dict[str, dict[str, Entry]], found: Found) -> None:
+    """Replace the item's values with the built ones, and report where they differ."""
     contexts = job.content.contexts
     declared = dict(contexts.get(job.content.default or "", {}))
     for environment, entries in built.items():
@@ -184,14 +192,14 @@ def _overlay(job: Item, built: dict[str, dict[str, Entry]], found: Found) -> Non
             )
             for name, entry in entries.items()
         }
-        if changed := sorted(name for name in before | after if not _agree(before.get(name), after.get(name))):
+        if changed := sorted(name for name in before | after if not _is_same_value(before.get(name), after.get(name))):
             message = f'The built job "{job.label}" does not read what its item says for {", ".join(changed)}.'
-            hint = "The built values come in. Studio's next build would undo them."
+            hint = "The built values are imported. Studio's next build would undo them."
             found.suspicious.append(Problem("build-differs", message, hint, job.file, environment=environment))
         contexts[environment] = after
 
 
-def _agree(written: Entry | None, built: Entry | None) -> bool:
+def _is_same_value(written: Entry | None, built: Entry | None) -> bool:
     if written is None or built is None:
         return False
     return written.type in PASSWORDS or (

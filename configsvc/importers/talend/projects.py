@@ -1,4 +1,4 @@
-"""The projects in a source: whose an item is, and their settings for the implicit load."""
+"""Find the Talend projects in a source, the project of each item, and the projects' implicit load settings."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.text import decode
 
 ITEM_FOLDERS = ("process", "context", "metadata", "joblets")
-"""Where Studio keeps a project's items. The folders below them are the user's."""
+"""The folders in which Studio stores a project's items. The user names the folders below them."""
 
 _OUTPUT = re.compile(r"(?<![^/])(poms|\.Java|temp)/")
 _SECTION = "implicitContextSettings"
@@ -30,7 +30,7 @@ _SETTINGS = (
 
 class Project(NamedTuple):
     label: str = ""
-    """In lower case, as a build spells it. Empty where the source does not tell."""
+    """The label in lower case, as a build writes it. It is empty if the source does not have it."""
     settings: Mapping[str, str] = {}
     folder: str = ""
 
@@ -42,6 +42,7 @@ class Projects:
         self._by_folder = {root: _project(source, root, names) for root in sorted(roots)}
 
     def of(self, name: str) -> Project:
+        """Return the project whose folder contains the file."""
         while name:
             name = posixpath.dirname(name)
             if project := self._by_folder.get(name and f"{name}/"):
@@ -54,7 +55,7 @@ def leave_out_studio_output(source: Source) -> None:
     roots = {name.removesuffix("talend.project") for name in source.names if name.endswith("talend.project")}
     items = (name for name in source.names if name.lower().endswith(".item") and not _OUTPUT.search(name))
     with_items = {name[: end.end()] for name in items for end in re.finditer("^|/", name)}
-    is_inside = os.path.basename(os.path.abspath(source.shown(""))) in ITEM_FOLDERS
+    is_inside = os.path.basename(os.path.abspath(source.display_path(""))) in ITEM_FOLDERS
 
     def output_folder(name: str) -> str | None:
         for match in _OUTPUT.finditer(name):
@@ -68,10 +69,11 @@ def leave_out_studio_output(source: Source) -> None:
     source.names = [name for name in source.names if name not in folders]
     message, hint = "Studio generated this folder.", "To take a built job from there, import that job's folder alone."
     for folder in sorted(set(folders.values())):
-        source.left_out.append(Problem("other-build", message, hint, source.shown(folder)))
+        source.left_out.append(Problem("other-build", message, hint, source.display_path(folder)))
 
 
 def implicit_settings(parameters: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Pick the settings of the implicit context load from a job's or a project's parameters."""
     return {entry["name"]: str(entry.get("value") or "") for entry in parameters if entry.get("name") in _SETTINGS}
 
 
@@ -86,5 +88,5 @@ def _project(source: Source, root: str, names: set[str]) -> Project:
         except (BadValue, ValueError, AttributeError, TypeError, RecursionError) as failure:
             message, hint = "The project's settings are not the JSON that Studio writes.", "Restore the file."
             line = failure.lineno if isinstance(failure, json.JSONDecodeError) else None
-            raise Refusal(Problem("bad-item", message, hint, source.shown(name), line)) from None
+            raise Refusal(Problem("bad-item", message, hint, source.display_path(name), line)) from None
     return Project(label.lower(), settings, root)

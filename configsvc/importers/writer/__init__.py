@@ -1,1 +1,1 @@
-"""Turn what an importer found into documents."""
+"""Write what a reader found into the workspace's files. Start with `write.py`."""

@@ -1,11 +1,11 @@
-"""What a workspace says before an import, indexed so that each question takes constant time."""
+"""Answer questions about the workspace as it was before the import, each in constant time."""
 
 from collections.abc import Collection
 
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.yaml.writer import Plain, flow
-from configsvc.importers.writer.file_editor import Files
+from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.incoming import Column
 from configsvc.importers.writer.types import exported
 from configsvc.model.definitions import inputs
@@ -15,18 +15,20 @@ from configsvc.resolve.plan import Selection
 
 
 class ExistingFiles:
-    def __init__(self, files: Files, imported: Collection[str], overwrite: bool) -> None:
+    """An index of the workspace's environments, values and defaults."""
+
+    def __init__(self, files: FileEditor, imported: Collection[str], overwrite: bool) -> None:
         self._files = files
         before = files.before
         self.overwrite = overwrite
         self.old = set(before.environment_names.values())
         self.imported = set(imported)
         self.everywhere = self.old | self.imported
-        self._spelled = {name.casefold(): name for name in self.everywhere}
-        self._heirs = {name for name in self.old if before.environment(name).extends}
+        self._by_folded_name = {name.casefold(): name for name in self.everywhere}
+        self._inheriting = {name for name in self.old if before.environment(name).extends}
         self._layers: dict[Selection, Layers] = {}
         self._places: dict[tuple[str | None, str], list[Place]] = {}
-        """By a variable's schema file and key, where it has values."""
+        """The places where each variable has values, keyed by its schema file and key."""
         for place in (place for name in sorted(self.old) for place in before.places(name)):
             for key in before.settings(place).definitions:
                 schema = before.job(place.job or "") if group_of(key) == JOB else before.group(group_of(key))
@@ -39,21 +41,25 @@ class ExistingFiles:
                 self._inputs.update(inputs(definition.source))
 
     def where(self, restriction: tuple[str, ...] | None) -> set[str]:
+        """Return the existing environments that an `environments` option allows."""
         return {name for name in self.old if applies(restriction, name)}
 
     def listed(self, written: Plain) -> set[str]:
-        """What an `environments` option will mean after the import."""
+        """Return the environments that an `environments` option will allow after the import."""
         if written is None:
             return self.everywhere
         names = written if isinstance(written, list) else [written]
-        return {self._spelled.get(str(name).casefold(), str(name)) for name in names}
+        return {self._by_folded_name.get(str(name).casefold(), str(name)) for name in names}
 
     def _values(self, variable: Variable) -> dict[Place, tuple[str, Plain]]:
         places = self._places.get((variable.file, variable.key), ())
         return {place: entry for place in places if (entry := self._files.entries(place).get(variable.key))}
 
     def can_become_text(self, variable: Variable, replaced: Collection[Place]) -> bool:
-        """Only a bare type, as an import writes it, gives way; and only if no other export would change."""
+        """Return whether the variable can safely become a string.
+
+        It must have only a bare type, as an import declares it, and none of its other exported values may change.
+        """
         if variable.type in ("url", "list", "json") and not self.overwrite:
             return False
         bare = Variable(variable.key, variable.file, variable.line, variable.type)
@@ -64,8 +70,8 @@ class ExistingFiles:
         return survive and (variable.file, variable.key) not in self._defaults
 
     def is_per_environment(self, variable: Variable, column: Column, environments: set[str]) -> bool:
-        """Whether to mark it so, which must not cut off an environment that inherits it."""
-        if variable.per_environment is not None or environments & self._heirs:
+        """Return whether to mark the variable `per_environment`. An environment that inherits it prevents that."""
+        if variable.per_environment is not None or environments & self._inheriting:
             return False
         values: dict[str, Plain] = {name: cell.text for name, cell in column.values.items()}
         for place, (_, value) in self._values(variable).items():
@@ -75,13 +81,13 @@ class ExistingFiles:
         return len(set(map(str, values.values()))) > 1
 
     def guard_os_variables(self, variable: Variable) -> None:
-        """For a variable that turns optional: an unset OS variable must stay an error."""
+        """Keep an unset OS variable an error for a variable that becomes optional, by making it a template."""
         for place, (name, value) in self._values(variable).items():
             if isinstance(value, dict) and list(value) == ["env"]:
                 self._files.put(place.stem, (name,), flow({"template": f"${{env:{value['env']}}}"}))
 
     def is_left_over(self, schema: Schema, variable: Variable, environment: str, inherits: bool) -> bool:
-        """Whether a variable that the source lacks has no reason to exist in this environment."""
+        """Return whether a variable that the source lacks has no reason to exist in this environment."""
         if variable.parameter or variable.per_customer or variable.key in self._inputs:
             return False
         if (variable.file, variable.key) in self._defaults or (not variable.required and inherits):

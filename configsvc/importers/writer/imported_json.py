@@ -1,6 +1,6 @@
-"""What earlier imports brought, by which a person's removal is told from the source's addition.
+"""Read and write `imported.json`, the record of what earlier imports added.
 
-It holds names and options, never a value.
+It lets an import tell what a person removed from what is new in the source. It has names and options, never values.
 """
 
 import json
@@ -14,8 +14,14 @@ FILE = "imported.json"
 
 
 class ImportRecord:
+    """The content of `imported.json`.
+
+    A stem is a file's path without its extension. A fact is something that an import added to that file, such as
+    "exists" or "variable host".
+    """
+
     def __init__(self, content: bytes | None = None) -> None:
-        """Raises Refusal for content that is no record."""
+        """Parse the file's content. Raises Refusal if it is not a valid record."""
         try:
             data = {} if content is None else json.loads(decode(content))
             self.renames = _texts(data.get("map", {}))
@@ -23,7 +29,7 @@ class ImportRecord:
             self.engines = _texts(data.get("jobs", {}))
             """For each job, the product that it came from."""
             self.former_names = {name: list(map(str, old)) for name, old in data.get("renamed", {}).items()}
-            """For each environment that was renamed, the names after which its secrets' references may be called."""
+            """The earlier names of each renamed environment, which its secrets' references may still contain."""
             self._earlier = {stem: set(map(str, facts)) for stem, facts in data.get("brought", {}).items()}
         except (BadValue, ValueError, AttributeError, TypeError, RecursionError) as failure:
             line = failure.lineno if isinstance(failure, json.JSONDecodeError) else None
@@ -33,18 +39,20 @@ class ImportRecord:
         self._as_read = self._content()
 
     def had(self, stem: str, fact: str) -> bool:
+        """Return whether an earlier import added this fact."""
         return fact in self._earlier.get(stem, ())
 
     def add(self, stem: str, fact: str) -> None:
         self._now.setdefault(stem, set()).add(fact)
 
     def remember(self, renames: Iterable[tuple[str, str]]) -> None:
+        """Store the `--map` options for later imports."""
         given = dict(renames)
         replaced = {old.casefold() for old in given}
         self.renames = {old: new for old, new in self.renames.items() if old.casefold() not in replaced} | given
 
     def mapping(self, in_use: Iterable[str]) -> dict[str, str]:
-        """Return our names for the source's environments. A former name counts unless it is in use again."""
+        """Map the source's environment names to the workspace's. A former name counts unless it is in use again."""
         taken = {name.casefold() for name in (*in_use, *self.renames)}
         former = {old: new for new, names in self.former_names.items() for old in names if old.casefold() not in taken}
         return former | self.renames
@@ -54,12 +62,12 @@ class ImportRecord:
         return self._earlier.get(stem, set())
 
     def has_in(self, environment: str, stem: str) -> bool:
-        """Whether an earlier import brought this group or job, such as `schemas/db`, into the environment."""
+        """Return whether an earlier import added this group or job, such as `schemas/db`, to the environment."""
         values = stem.replace("schemas/", f"environments/{environment}/", 1)
         return values in self._earlier or self.had(stem, f"in {environment}")
 
     def rename_environment(self, old: str, new: str) -> None:
-        """Carry what was brought into an environment over to its new name, and send later imports there too."""
+        """Move an environment's facts to its new name, and direct later imports there too."""
         if not self.had(f"environments/{old}", "exists"):
             return
 
@@ -78,7 +86,7 @@ class ImportRecord:
         self.renames = {name: new if to.casefold() == old.casefold() else to for name, to in self.renames.items()}
 
     def changed(self) -> dict[str, bytes]:
-        """The file to write, if there is anything new to say."""
+        """Return the file to write, if the record has changed."""
         content = self._content()
         return {FILE: content} if self._now and content != self._as_read else {}
 
@@ -97,7 +105,7 @@ def read_record(root: Path) -> ImportRecord:
     except (FileNotFoundError, NotADirectoryError):
         return ImportRecord()
     except OSError as failure:
-        message = f"This cannot be read: {failure.strerror}."
+        message = f"The file cannot be read: {failure.strerror}."
         raise Refusal(Problem("unreadable", message, "Check its permissions.", FILE)) from None
 
 

@@ -1,4 +1,7 @@
-"""What was found, under our names, with each value at the place where it will stand."""
+"""Arrange what a reader found for writing: under its workspace names, with each value at its destination.
+
+Each group or job is a table, with a column for each variable and a cell for each of that variable's values.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,18 +20,20 @@ from configsvc.model.variables import JOB, Variable, group_of
 
 
 class Cell(NamedTuple):
+    """One value of a variable. Its repr hides the value, which may be a secret."""
+
     value: FoundValue
     text: str | None
-    """None for null, and for a value that is needed."""
+    """None for null, and for an encrypted value that the user must supply."""
     environment: str | None
-    """The one that it stands in at the source, which need not be the one that gets it."""
+    """The environment that has the value in the source. Another environment may borrow it."""
 
     def __repr__(self) -> str:
         return "Cell()"
 
     @property
     def identity(self) -> tuple[str | None, bool, bool]:
-        """Where the ciphertexts of one password differ, those of one environment are taken to be the same."""
+        """Return a key for comparing values. Salted ciphertexts count as equal if they are from one environment."""
         hidden = self.value.digest if self.value.is_comparable else self.environment
         return hidden if self.value.is_needed else self.text, self.value.is_template, self.value.is_needed
 
@@ -60,12 +65,12 @@ class Owner:
     stated: set[str] = field(default_factory=set)
     """The environments in which the source gives it values."""
     borrowed: list[str] = field(default_factory=list)
-    """Those that get the values of `lender`, its default environment."""
-    lender: str | None = None
+    """The environments that have no values of their own, and use those of `default_environment`."""
+    default_environment: str | None = None
     only: set[str] | None = None
-    """The environments that a job is restricted to, whatever values it has."""
+    """The environments that a job is restricted to, regardless of its values."""
     dropped: set[str] = field(default_factory=set)
-    """The job's own variables in the workspace that give way to a group's."""
+    """The job's own variables in the workspace that a group's variables replace."""
 
     @property
     def is_job(self) -> bool:
@@ -77,7 +82,7 @@ class Owner:
 
     @property
     def environments(self) -> set[str] | None:
-        """None is everywhere."""
+        """Return the environments that it exists in, or None for all."""
         if self.only is not None:
             return self.only
         given = any(c.default is None and (c.values or c.overrides) for c in self.columns.values())
@@ -87,8 +92,11 @@ class Owner:
         return Place(environment, job=self.name) if self.is_job else Place(environment, group=self.name)
 
 
-class Estate:
-    """Raises Refusal for values that no document can hold, and for those that a merge would lose."""
+class Incoming:
+    """The groups and jobs that an import brings.
+
+    Raises Refusal for a value that no file can contain, or that would be lost by merging two environments.
+    """
 
     def __init__(
         self, found: Found, before: Snapshot, options: WriteOptions, report: Report, record: ImportRecord
@@ -96,29 +104,37 @@ class Estate:
         self._uncompared: dict[Problem, None] = {}
         self._report = report
         self._problems: list[Problem] = []
-        spellings = found.environments
-        names.refuse_unused(options.renames, spellings, found.to_do)
+        source_names = found.environments
+        names.refuse_unused(options.renames, source_names, found.to_do)
         record.remember(options.renames)
         mapping = record.mapping([*before.environment_names, options.environment or ""])
-        self._ours = names.environments(spellings, mapping, before.environment_names, report.notes)
-        self._folded = {spelling.casefold(): name for spelling, name in self._ours.items()}
-        self.environments = sorted(set(self._ours.values()))
+        self._environment_names = names.environments(source_names, mapping, before.environment_names, report.notes)
+        self._folded = {source_name.casefold(): name for source_name, name in self._environment_names.items()}
+        self.environments = sorted(set(self._environment_names.values()))
         groups = {o.group: FoundGroup(o.group) for o in found.overrides if o.group} | found.groups
         jobs = {o.job: FoundJob(o.job) for o in found.overrides if o.job} | found.jobs
         self._group_names = names.adjusted("group", groups, before.group_names, report.notes)
         self._job_names = names.jobs(jobs, options.engine, before.job_names, record, report)
-        self.groups = {ours: self._owner(ours, groups[name]) for name, ours in sorted(self._group_names.items())}
-        self.jobs = {ours: self._owner(ours, jobs[name]) for name, ours in sorted(self._job_names.items())}
+        self.groups = {
+            workspace_name: self._owner(workspace_name, groups[name])
+            for name, workspace_name in sorted(self._group_names.items())
+        }
+        self.jobs = {
+            workspace_name: self._owner(workspace_name, jobs[name])
+            for name, workspace_name in sorted(self._job_names.items())
+        }
         for name, job in jobs.items():
-            self._take_uses(owner := self.jobs[self._job_names[name]], job)
-            owner.only = None if job.environments is None else {self._ours[own] for own in job.environments}
+            self._add_uses(owner := self.jobs[self._job_names[name]], job)
+            owner.only = (
+                None if job.environments is None else {self._environment_names[own] for own in job.environments}
+            )
         self.selections: dict[Place, None] = {}
-        """The instances and customers, which exist even if all their overrides are no news."""
-        self._take_overrides(found.overrides, before)
+        """The instances and customers. They are created even if all their overrides are redundant."""
+        self._add_overrides(found.overrides, before)
         refuse_errors(self._problems)
         report.to_do += self._uncompared
         for owner in self.owners:
-            self._borrow(owner)
+            self._borrow_default_values(owner)
 
     @property
     def owners(self) -> list[Owner]:
@@ -129,9 +145,9 @@ class Estate:
         for variable in source.variables.values():
             if column := self._column(owner, variable):
                 column.default = self._cell(variable.default, None, column) if variable.default else None
-                for spelling, value in variable.values.items():
-                    cell = self._cell(value, environment := self._ours[spelling], column)
-                    self._agree(column.values.setdefault(environment, cell), cell, column)
+                for source_name, value in variable.values.items():
+                    cell = self._cell(value, environment := self._environment_names[source_name], column)
+                    self._check_conflict(column.values.setdefault(environment, cell), cell, column)
                     owner.stated.add(environment)
         return owner
 
@@ -139,7 +155,7 @@ class Estate:
         name = variable.name
         if not is_usable_name(name):
             value = next(iter(variable.values.values()), variable.default)
-            message = f"A variable of {owner.name} is left out, since its name cannot be one here."
+            message = f"A variable of {owner.name} is skipped, because its name is not valid."
             hint = "Rename it: a name has letters, digits, underscores, dots and hyphens."
             file, line = (value.file, value.line) if value else (None, None)
             self._report.to_do.append(Problem("bad-name", message, hint, file, line))
@@ -155,33 +171,36 @@ class Estate:
             self._problems.append(failure.problem._replace(file=value.file, line=value.line, variable=column.key))
         return Cell(value, None if data is None else as_text(data), environment)
 
-    def _agree(self, first: Cell, cell: Cell, column: Column) -> None:
-        if first.identity != self._like(first, cell, column).identity:
-            spellings = [f'"{spelling}"' for spelling, name in self._ours.items() if name == cell.environment]
-            message = f"The source gives it two values in {' and '.join(spellings)}."
-            hint = "Keep one there, or keep environments apart by giving each exact spelling its own --map."
+    def _check_conflict(self, first: Cell, cell: Cell, column: Column) -> None:
+        """Report a conflict if the source has two different values for one destination."""
+        if first.identity != self._merge_ciphertexts(first, cell, column).identity:
+            source_names = [
+                f'"{source_name}"' for source_name, name in self._environment_names.items() if name == cell.environment
+            ]
+            message = f"The source gives it two values in {' and '.join(source_names)}."
+            hint = "Remove one from the source, or separate the environments with a --map for each exact name."
             place = cell.value.file, cell.value.line
             self._problems.append(Problem("merge-conflict", message, hint, *place, cell.environment, column.key))
 
-    def _like(self, first: Cell | None, cell: Cell, column: Column) -> Cell:
-        """The first in place of the other, if both are ciphertexts that cannot be told apart."""
+    def _merge_ciphertexts(self, first: Cell | None, cell: Cell, column: Column) -> Cell:
+        """Return `first` if both cells are ciphertexts that cannot be compared, and otherwise `cell`."""
         if first is None or not (first.value.is_needed and cell.value.is_needed):
             return cell
         if first.value.is_comparable and cell.value.is_comparable:
             return cell
         if first.value.digest != cell.value.digest:
-            message = "Its encrypted copies could not be compared, and are taken to be one password."
+            message = "Its encrypted copies could not be compared, so they are assumed to be the same password."
             hint = "If a job or a merged environment has another, give it a reference of its own."
             self._uncompared[Problem("not-compared", message, hint, None, None, cell.environment, column.key)] = None
         return first
 
-    def _take_uses(self, owner: Owner, job: FoundJob) -> None:
+    def _add_uses(self, owner: Owner, job: FoundJob) -> None:
         for name, used in job.uses.items():
             group = self.groups.get(self._group_names.get(name, ""))
             if group and (known := [variable for variable in used if variable in group.columns]):
                 owner.uses[group.name] = dict.fromkeys(known)
 
-    def _take_overrides(self, overrides: list[FoundOverride], before: Snapshot) -> None:
+    def _add_overrides(self, overrides: list[FoundOverride], before: Snapshot) -> None:
         everywhere, notes = before.environment_names.values(), self._report.notes
         known = [name for environment in everywhere for name in before.customers(environment)]
         customers = names.adjusted("customer", (o.customer for o in overrides if o.customer), known, notes)
@@ -193,9 +212,9 @@ class Estate:
             job: names.adjusted("instance", own, (i for e in everywhere for i in before.instances(e, job)), notes)
             for job, own in by_job.items()
         }
-        self._of_job: dict[tuple[str, str], list[tuple[Column, Cell]]] = {}
+        self._job_overrides: dict[tuple[str, str], list[tuple[Column, Cell]]] = {}
         for override in overrides:
-            environment = self._ours[override.environment]
+            environment = self._environment_names[override.environment]
             if override.group:
                 group = self.groups[self._group_names[override.group]]
             else:
@@ -204,9 +223,9 @@ class Estate:
             if column is None:
                 continue
             cell, job = self._cell(override.value, environment, column), self._job_names.get(override.job or "")
-            cell = self._like(column.values.get(environment), cell, column)
+            cell = self._merge_ciphertexts(column.values.get(environment), cell, column)
             if override.instance and (override.customer or not job):
-                message = "A value for an instance is left out, since it names a customer too, or no job."
+                message = "A value for an instance is skipped, because it also names a customer, or names no job."
                 hint = "Set it for the job's instance, or for the customer's job."
                 where = override.value.file, override.value.line, environment, column.key
                 self._report.to_do.append(Problem("no-such-layer", message, hint, *where))
@@ -214,9 +233,9 @@ class Estate:
             instance = instances[job][override.instance] if job and override.instance else None
             place = Place(environment, None, job, instance, customers.get(override.customer or ""))
             if not (job or place.customer):
-                self._agree(column.values.setdefault(environment, cell), cell, column)
+                self._check_conflict(column.values.setdefault(environment, cell), cell, column)
             else:
-                self._agree(column.overrides.setdefault(place, cell), cell, column)
+                self._check_conflict(column.overrides.setdefault(place, cell), cell, column)
             if not (job and group.found.default_environment):
                 group.stated.add(environment)
             if job:
@@ -226,21 +245,25 @@ class Estate:
             if instance or place.customer:
                 self.selections[place._replace(job=job if instance else None)] = None
             elif job:
-                self._of_job.setdefault((job, environment), []).append((column, cell))
+                self._job_overrides.setdefault((job, environment), []).append((column, cell))
 
-    def _borrow(self, owner: Owner) -> None:
+    def _borrow_default_values(self, owner: Owner) -> None:
+        """Give the environments in which a group or job has no values those of its default environment."""
         default = owner.found.default_environment or ""
-        lender = self._ours.get(default) or self._folded.get(default.casefold())
-        if lender not in owner.stated or lender is None:
+        fallback = self._environment_names.get(default) or self._folded.get(default.casefold())
+        if fallback not in owner.stated or fallback is None:
             for column in owner.columns.values():
                 owner.stated.update(place.environment for place in column.overrides)
             return
-        owner.lender, owner.borrowed = lender, [name for name in self.environments if name not in owner.stated]
+        owner.default_environment, owner.borrowed = (
+            fallback,
+            [name for name in self.environments if name not in owner.stated],
+        )
         for environment in owner.borrowed:
             for column in owner.columns.values():
-                if lender in column.values:
-                    column.values[environment] = column.values[lender]
-            for column, cell in self._of_job.get((owner.name, lender), ()) if owner.is_job else ():
+                if fallback in column.values:
+                    column.values[environment] = column.values[fallback]
+            for column, cell in self._job_overrides.get((owner.name, fallback), ()) if owner.is_job else ():
                 column.overrides[owner.place(environment)] = cell
                 if environment not in (group := self.groups[group_of(column.key)]).borrowed:
                     group.stated.add(environment)

@@ -1,7 +1,7 @@
-"""Settle where a job's variable comes from when the workspace and the source each give it one of that name.
+"""Decide where a job's variable comes from when the workspace and the source each give it one with that name.
 
-A parameter that has no value anywhere, as `ctx scan --add` declares it, only waits for one, and gives way to a group.
-Anything else that the job has is an edit, which stands unless `--overwrite` is given.
+A placeholder is a parameter without any value, as `ctx scan --add` declares it. A group's variable replaces it.
+Anything else in the job is the user's edit, which is kept unless `--overwrite` is given.
 """
 
 from collections import defaultdict
@@ -12,14 +12,14 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.positions import Keys
 from configsvc.documents.yaml.writer import flow
 from configsvc.importers.report import Report
-from configsvc.importers.writer.file_editor import Files
-from configsvc.importers.writer.incoming import Column, Estate, Owner
+from configsvc.importers.writer.file_editor import FileEditor
+from configsvc.importers.writer.incoming import Column, Incoming, Owner
 from configsvc.model.problems import Problem
 from configsvc.model.variables import JOB, Variable
 
 
 def variables_of_job(snapshot: Snapshot, job: Schema | None) -> dict[str, Variable]:
-    """Return the variables that a job gets in any environment, by the names that it knows them by."""
+    """Return the variables that a job gets in any environment, keyed by the names that the job uses."""
     named: dict[str, Variable] = {}
     for use in job.uses if job else ():
         variables = group.variables if (group := snapshot.group(use.group)) else {}
@@ -29,7 +29,7 @@ def variables_of_job(snapshot: Snapshot, job: Schema | None) -> dict[str, Variab
 
 
 class OwnValues:
-    """Where the jobs' own variables have values."""
+    """An index of the places where the jobs' own variables have values."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -42,12 +42,12 @@ class OwnValues:
         return [p for p in self._places[job.name] if variable.key in self._snapshot.settings(p).definitions]
 
     def is_placeholder(self, job: Schema, name: str) -> bool:
-        """Whether the job declares this name as a parameter and says nothing else about it."""
+        """Return whether the job declares this name as a parameter and says nothing else about it."""
         if (variable := job.variables.get(name)) is None or name in job.defaults:
             return False
-        kept = ("secret", "required", "environments", "distinct")
+        allowed_options = ("secret", "required", "environments", "distinct")
         bare = Variable(variable.key, variable.file, variable.line, parameter=True)
-        bare = bare._replace(**{option: getattr(variable, option) for option in kept})
+        bare = bare._replace(**{option: getattr(variable, option) for option in allowed_options})
         return variable == bare and not self.places(job, variable)
 
 
@@ -58,48 +58,49 @@ def restrict_placeholder(name: str, environments: set[str]) -> dict[Keys, str | 
     return {("variables", name): None}
 
 
-def settle_shared_names(estate: Estate, files: Files, report: Report) -> None:
-    settler = _Settler(estate, files, report)
+def resolve_name_conflicts(incoming: Incoming, files: FileEditor, report: Report) -> None:
+    """Resolve each name that a job would get from both the workspace and the source."""
+    resolver = _ConflictResolver(incoming, files, report)
     for schema in files.before.jobs():
-        if job := estate.jobs.get(schema.name):
-            settler.settle(schema, job)
+        if job := incoming.jobs.get(schema.name):
+            resolver.resolve(schema, job)
             continue
-        for use in (use for use in schema.uses if use.group in estate.groups and not use.prefix):
-            columns = estate.groups[use.group].columns
+        for use in (use for use in schema.uses if use.group in incoming.groups and not use.prefix):
+            columns = incoming.groups[use.group].columns
             for name in use.names or schema.variables:
-                if name in columns and settler.own.is_placeholder(schema, name):
-                    settler.narrow(schema, columns[name], set(() if schema.environments else estate.environments))
+                if name in columns and resolver.own.is_placeholder(schema, name):
+                    resolver.replace_placeholder(
+                        schema, columns[name], set(() if schema.environments else incoming.environments)
+                    )
 
 
-class _Settler:
-    def __init__(self, estate: Estate, files: Files, report: Report) -> None:
-        self._estate = estate
+class _ConflictResolver:
+    def __init__(self, incoming: Incoming, files: FileEditor, report: Report) -> None:
+        self._incoming = incoming
         self._files = files
         self._report = report
         self.own = OwnValues(files.before)
 
-    def settle(self, schema: Schema, job: Owner) -> None:
+    def resolve(self, schema: Schema, job: Owner) -> None:
         given = variables_of_job(self._files.before, schema)
         used = variables_of_job(self._files.before, schema._replace(variables={}))
         prefixed = {use.group for use in schema.uses if use.prefix}
         for name in list(job.columns):
-            if name in used and name not in schema.variables and not self._gives_way(schema, used[name]):
+            if name in used and name not in schema.variables and not self._may_replace(schema, used[name]):
                 del job.columns[name]
         for group in job.uses.keys() - prefixed:
             for name in list(job.uses[group]):
-                column, other = self._estate.groups[group].columns[name], given.get(name)
+                column, other = self._incoming.groups[group].columns[name], given.get(name)
                 is_used = name in used and used[name].key == column.key
-                is_taken_out = not (is_used or self._files.overwrite) and self._files.had(
-                    job.stem, f"uses {column.key}"
-                )
-                if other is None or other.key == column.key or is_taken_out:
+                was_removed = not (is_used or self._files.overwrite) and self._files.had(job.stem, f"uses {column.key}")
+                if other is None or other.key == column.key or was_removed:
                     continue
                 if self.own.is_placeholder(schema, name):
                     job.dropped.add(name)
-                    self.narrow(schema, column, job.environments or set(self._estate.environments))
+                    self.replace_placeholder(schema, column, job.environments or set(self._incoming.environments))
                 elif is_used:
                     continue
-                elif not self._gives_way(schema, other):
+                elif not self._may_replace(schema, other):
                     del job.uses[group][name]
                     column.overrides = {p: cell for p, cell in column.overrides.items() if p.job != job.name}
                 elif other.group == JOB:
@@ -109,8 +110,8 @@ class _Settler:
                         self._files.put(place.stem, (self._files.entries(place)[other.key][0],), None)
         job.uses = {group: names for group, names in job.uses.items() if names}
 
-    def narrow(self, schema: Schema, column: Column, added: set[str]) -> None:
-        """Let a group's variable take a placeholder's place. The job is added to the environments in `added`."""
+    def replace_placeholder(self, schema: Schema, column: Column, added: set[str]) -> None:
+        """Replace a placeholder with a group's variable. `added` has the environments that the job is added to."""
         before, (group, _, name) = self._files.before, column.key.partition(".")
         old = set(before.environment_names.values())
         had = set(schema.variables[name].environments or old)
@@ -123,11 +124,12 @@ class _Settler:
             message = f"The group {group} supplies it, in place of the job's parameter."
             self._report.notes.append(Problem("supplied", message, variable=column.key, context=f"job {schema.name}"))
 
-    def _gives_way(self, schema: Schema, variable: Variable) -> bool:
-        if variable.group == JOB or variable.group in self._estate.groups:
+    def _may_replace(self, schema: Schema, variable: Variable) -> bool:
+        """Return whether the source may replace the job's existing variable, and report the difference."""
+        if variable.group == JOB or variable.group in self._incoming.groups:
             what = f"Where the job gets {variable.name} from"
             return self._files.may_replace(f"schemas/{schema.label}", what, variable.key)
         message = f"The job gets {variable.name} from the group {variable.group}, and not as in the source."
-        hint = "To take the source's, remove it from the job's `uses` and import again."
+        hint = "To follow the source, remove it from the job's `uses` and import again."
         self._report.kept.append(Problem("kept", message, hint, schema.file, variable=variable.key))
         return False

@@ -1,4 +1,4 @@
-"""Give what a source names a name that is valid here, and that no other has in any letter case."""
+"""Turn the source's names into valid workspace names that are unique regardless of case."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -11,42 +11,43 @@ from configsvc.model.problems import Problem, Refusal, suggest
 
 
 def adjusted(kind: str, names: Iterable[str], existing: Iterable[str], notes: list[Problem]) -> dict[str, str]:
-    """The same names get the same answer at the next import. A name that is good as it stands has the first claim."""
-    spelled = {name.casefold(): name for name in existing}
+    """Map each name to a valid one, in the same way at every import. Names that are already valid take priority."""
+    existing_names = {name.casefold(): name for name in existing}
     claimed: set[str] = set()
     numbers: dict[str, int] = {}
     result = {}
     for name in sorted(set(names), key=lambda name: (not _is_valid(kind, name), name)):
-        candidate = base = _valid(kind, name)
-        while candidate.casefold() in claimed or spelled.get(candidate.casefold(), candidate) != candidate:
+        candidate = base = _make_valid(kind, name)
+        while candidate.casefold() in claimed or existing_names.get(candidate.casefold(), candidate) != candidate:
             numbers[base] = numbers.get(base, 1) + 1
             candidate = f"{base[:90]}_{numbers[base]}"
         claimed.add(candidate.casefold())
         result[name] = candidate
         if candidate != name:
-            notes.append(Problem("renamed", f'The {kind} "{name}" is called {candidate} here.'))
+            notes.append(Problem("renamed", f'The {kind} "{name}" is imported as {candidate}.'))
     return result
 
 
 def environments(
-    spellings: Iterable[str], renames: dict[str, str], existing: dict[str, str], notes: list[Problem]
+    source_names: Iterable[str], renames: dict[str, str], existing: dict[str, str], notes: list[Problem]
 ) -> dict[str, str]:
-    """Our name for each spelling. `existing` has the workspace's by their casefolded names."""
+    """Map the source's environment names to the workspace's. `existing` is keyed by casefolded name."""
     exact, folded = renames, {old.casefold(): new for old, new in renames.items()}
-    mapped = {name: exact.get(name, folded.get(name.casefold(), name)) for name in sorted(set(spellings))}
+    mapped = {name: exact.get(name, folded.get(name.casefold(), name)) for name in sorted(set(source_names))}
     chosen = {name.casefold(): name for name in [*reversed(mapped.values()), *exact.values()]} | existing
     valid = adjusted("environment", (chosen[name.casefold()] for name in mapped.values()), existing.values(), notes)
-    result = {spelling: valid[chosen[name.casefold()]] for spelling, name in mapped.items()}
-    for spelling, name in mapped.items():
-        if spelling != chosen[name.casefold()]:
-            notes.append(Problem("merged", f'The environment "{spelling}" is {result[spelling]} here.'))
+    result = {source_name: valid[chosen[name.casefold()]] for source_name, name in mapped.items()}
+    for source_name, name in mapped.items():
+        if source_name != chosen[name.casefold()]:
+            notes.append(Problem("merged", f'The environment "{source_name}" is imported as {result[source_name]}.'))
     return result
 
 
-def refuse_unused(renames: Sequence[tuple[str, str]], spellings: Collection[str], to_do: list[Problem]) -> None:
-    known = {spelling.casefold() for spelling in spellings}
+def refuse_unused(renames: Sequence[tuple[str, str]], source_names: Collection[str], to_do: list[Problem]) -> None:
+    """Refuse a `--map` for an environment that the source does not have."""
+    known = {source_name.casefold() for source_name in source_names}
     unused = [
-        Problem("unused-map", f'--map names "{old}", which is no environment of the source.', suggest(old, spellings))
+        Problem("unused-map", f'--map names "{old}", which the source does not have.', suggest(old, source_names))
         for old, _ in renames
         if old.casefold() not in known
     ]
@@ -58,21 +59,23 @@ def refuse_unused(renames: Sequence[tuple[str, str]], spellings: Collection[str]
 def jobs(
     names: Collection[str], engine: str | None, existing: Collection[str], record: ImportRecord, report: Report
 ) -> dict[str, str]:
-    """A job of one product is not the job of that name which came from another."""
+    """Map job names to valid ones. A job gets a suffix if an earlier import took its name for another product."""
     result = adjusted("job", names, existing, report.notes)
     if engine is None:
         return result
-    present, taken = set(existing), {ours.casefold() for ours in result.values()}
+    present, taken = set(existing), {workspace_name.casefold() for workspace_name in result.values()}
     for name, first in result.items():
-        ours = first
-        while ours in present and record.engines.get(ours, engine) != engine:
-            ours += f"_{engine}"
-            while ours.casefold() in taken:
-                ours += "_"
-        if ours != first:
-            message = f'The job "{first}" here came from {record.engines[first]}, so this one is called {ours}.'
-            report.to_do.append(Problem("same-label", message, "Ask for it by that name."))
-        result[name], record.engines[ours] = ours, engine
+        workspace_name = first
+        while workspace_name in present and record.engines.get(workspace_name, engine) != engine:
+            workspace_name += f"_{engine}"
+            while workspace_name.casefold() in taken:
+                workspace_name += "_"
+        if workspace_name != first:
+            message = (
+                f'The job "{first}" was imported from {record.engines[first]}, so this one is called {workspace_name}.'
+            )
+            report.to_do.append(Problem("same-label", message, "Refer to it by that name."))
+        result[name], record.engines[workspace_name] = workspace_name, engine
     return result
 
 
@@ -84,8 +87,8 @@ def _is_valid(kind: str, name: str) -> bool:
     return len(name.encode()) <= 200 and not (kind == "group" and bad_group_name(name.lower()))
 
 
-def _valid(kind: str, name: str) -> str:
-    name = normalize("NFC", name)  # It may be a file's, from macOS.
+def _make_valid(kind: str, name: str) -> str:
+    name = normalize("NFC", name)  # It may be a file name from macOS, which decomposes accents.
     if _is_valid(kind, name):
         return name
     base = re.sub(r"[^\w-]+", "_", name).encode()[:90].decode(errors="ignore").strip("_-") or kind

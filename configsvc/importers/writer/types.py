@@ -1,4 +1,4 @@
-"""Choose a variable's type, so that each of its texts comes out as it went in."""
+"""Choose a type for each imported variable, such that every value is exported exactly as it was imported."""
 
 import re
 from collections.abc import Iterable
@@ -10,11 +10,23 @@ from configsvc.model.problems import BadValue
 from configsvc.model.types import TEXT_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
 
-# Which type a text can have without changing on its way out.
+_DATES = ("date", "datetime")
 
 
-def inferred_type(name: str, text: str) -> str:
-    """A type only where every format gives the same text back, JSON readers with their doubles included."""
+def choose_type(column: Column) -> Variable:
+    """Use the source's type if every value fits it, and otherwise string. If the source has none, infer one."""
+    found, cells = column.found, column.cells
+    kind = found.type
+    if kind is None and not column.secret:
+        kinds = {_infer_type(found.name, cell.text) for cell in cells if cell.text is not None}
+        kind = min(kinds) if len(kinds) == 1 or kinds == {"int", "port"} else None
+    date_pattern = found.format if kind in _DATES and found.format and usable_pattern(found.format) else None
+    variable = Variable(column.key, type=kind if kind in TYPES else "string", format=date_pattern)
+    return variable if fits(cells, variable, found.type is not None) else Variable(column.key)
+
+
+def _infer_type(name: str, text: str) -> str:
+    """Infer a type only if every format returns the same text, including JSON readers that use doubles."""
     if text in ("true", "false"):
         return "bool"
     if re.fullmatch("0|-?[1-9][0-9]{0,14}", text):
@@ -24,30 +36,8 @@ def inferred_type(name: str, text: str) -> str:
     return "string"
 
 
-def exported(text: str, variable: Variable) -> str | None:
-    """What a runner gets for this text. None if the variable's type refuses it."""
-    try:
-        return as_text(typed(text, variable))
-    except BadValue:
-        return None
-
-
-_DATES = ("date", "datetime")
-
-
-def chosen(column: Column) -> Variable:
-    """The source's type if every value fits it, else string. Where the source has none, what the values allow."""
-    found, cells = column.found, column.cells
-    kind = found.type
-    if kind is None and not column.secret:
-        kinds = {inferred_type(found.name, cell.text) for cell in cells if cell.text is not None}
-        kind = min(kinds) if len(kinds) == 1 or kinds == {"int", "port"} else None
-    spelling = found.format if kind in _DATES and found.format and usable_pattern(found.format) else None
-    variable = Variable(column.key, type=kind if kind in TYPES else "string", format=spelling)
-    return variable if fits(cells, variable, found.type is not None) else Variable(column.key)
-
-
 def fits(cells: Iterable[Cell], variable: Variable, empty_is_null: bool) -> bool:
+    """Return whether the variable's type keeps every value unchanged. Dates only need to be valid."""
     if variable.type == "string":
         return True
     for text, is_template in {(cell.text, cell.value.is_template) for cell in cells}:
@@ -59,7 +49,17 @@ def fits(cells: Iterable[Cell], variable: Variable, empty_is_null: bool) -> bool
     return True
 
 
+def exported(text: str, variable: Variable) -> str | None:
+    """Return the text that a runner would get, or None if the variable's type rejects it."""
+    try:
+        return as_text(typed(text, variable))
+    except BadValue:
+        return None
+
+
 def empty_to_null(column: Column) -> None:
+    """Replace the variable's empty values with null."""
+
     def cell(old: Cell) -> Cell:
         return old._replace(text=None) if old.text == "" else old
 

@@ -234,4 +234,4 @@ def test_a_backup_beside_kettle_properties_does_not_defeat_env(folder):
 def test_two_kettle_files_for_one_given_environment_are_refused(folder):
     folder.write({"s/kettle-db.properties": "A=1\n", "s/kettle-ftp.properties": "B=1\n"})
 
-    assert "Kettle reads one file" in folder.run("import", "kettle", "s", "--env=prd").err
+    assert "Kettle reads only one" in folder.run("import", "kettle", "s", "--env=prd").err

@@ -1,0 +1,58 @@
+"""Find likely mistakes in an imported source, such as a password that environments share. No value is quoted."""
+
+import re
+from collections.abc import Iterator
+
+from configsvc.importers.report import Secret
+from configsvc.importers.writer.incoming import Column, Incoming, Owner
+from configsvc.model.definitions import Layer
+from configsvc.model.problems import Problem
+
+_PRODUCTION = re.compile(r"(^|[^a-z])(prod|prd|live)", re.IGNORECASE)
+
+
+def find_suspicious_values(incoming: Incoming, secrets: list[Secret]) -> Iterator[Problem]:
+    """Yield a warning for each likely mistake in the source."""
+    for owner in incoming.owners:
+        yield from _borrowed(owner)
+        for column in owner.columns.values():
+            yield from _drift(column, incoming)
+    yield from _shared_passwords(secrets)
+
+
+def _borrowed(owner: Owner) -> Iterator[Problem]:
+    """Warn where production shares its values with an environment that is not production."""
+    subject = f"The {'job' if owner.is_job else 'group'} {owner.name}"
+    for environment in owner.borrowed:
+        if bool(_PRODUCTION.search(environment)) != bool(_PRODUCTION.search(owner.default_environment or "")):
+            message = f"{subject} has no {environment}, so it runs there on {owner.default_environment}'s values."
+            yield Problem("borrowed-values", message, "Give it values of its own.", environment=environment)
+    for environment in filter(_PRODUCTION.search, sorted(owner.stated)):
+        for other in sorted(owner.stated) if not owner.is_job else ():
+            pairs = [(c.values.get(environment), c.values.get(other)) for c in owner.columns.values()]
+            texts = [(one and one.text, two and two.text) for one, two in pairs]
+            if other.lower().startswith("dev") and any(a for a, _ in texts) and all(a == b for a, b in texts):
+                message = f"{subject} has the same values in {environment} as in {other}."
+                yield Problem("same-values", message, "Check that this is intended.", environment=environment)
+
+
+def _drift(column: Column, incoming: Incoming) -> Iterator[Problem]:
+    """Warn where a Talend job's copy of a value differs from its group's."""
+    for place, cell in column.overrides.items():
+        is_copy = place.layer is Layer.JOB and incoming.jobs[place.job or ""].found.default_environment
+        if is_copy and cell.environment == place.environment:
+            message = "The job's copy differs from the group's value, and is now an override."
+            hint = f"To use the group's value, remove the override from {place.stem}.yaml."
+            yield Problem("drift", message, hint, None, None, place.environment, column.key, f"job {place.job}")
+
+
+def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:
+    users: dict[tuple[str, str | None, str], set[str]] = {}
+    for secret in secrets:
+        if secret.value and secret.environment:
+            mark = secret.variable, secret.context, str(secret.value.reveal())
+            users.setdefault(mark, set()).add(secret.environment)
+    for (variable, context, _), environments in users.items():
+        if len(environments) > 1:
+            message = f"{' and '.join(sorted(environments))} share this password."
+            yield Problem("shared-password", message, "Give each its own.", variable=variable, context=context)
