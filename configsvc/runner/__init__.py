@@ -1,4 +1,4 @@
-"""Launch a job with its context: deliver it privately, watch over the process, and keep its tree's state."""
+"""Run a job: deliver its context privately, supervise its process, and share state within its job tree."""
 
 RUN_VARIABLE = "CTX_RUN"
-"""Names the private folder of the run that a process is inside."""
+"""The OS variable that holds the path of the current run's private folder."""

@@ -1,6 +1,7 @@
-"""The ways to hand a context to a job. Each gives exactly the context's values, or a Refusal before anything starts.
+"""Choose how a context is delivered to a job: as OS variables, or to Talend, Kettle or Hop.
 
-A kind's module is imported when it is used, since every job pays for start-up.
+A delivery gives the job exactly the context's values, or raises a Refusal before anything starts. It never puts a
+secret in a command-line argument, and it writes only inside the job's private folder.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,38 +14,49 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal, unknown
 from configsvc.model.values import Context
 
-# What a delivery is given, and what it gives back. It puts no secret in an argument, and writes only in `private`.
+# Each module defines `identify` and `deliver`. Only the one in use is imported, to keep start-up fast.
+_MODULES = {
+    "env": "configsvc.runner.env",
+    "talend": "configsvc.runner.talend.deliver",
+    "kettle": "configsvc.runner.kettle",
+    "hop": "configsvc.runner.hop",
+}
+KINDS = tuple(_MODULES)
+_DEFAULT_OPTIONS = WriteOptions()
 
 
 class Job(NamedTuple):
+    """The input of a delivery: the user's command and the context that it should get."""
+
     command: tuple[str, ...]
     context: Context
     environ: Mapping[str, str]
-    """The OS variables that it would inherit. Vault's credentials are already taken out."""
+    """The OS variables that the job would inherit, with Vault's credentials already removed."""
     private: Path
-    """An empty folder for its owner alone, removed when the job ends."""
+    """An empty folder that only its owner can read. It is removed when the job ends."""
     context_of: Callable[[str], Context]
-    """Another job's context, from the same environment and revision. Raises Refusal. Its secrets get masked too."""
+    """Resolves another job's context in the same environment and revision, and masks its secrets too. Raises
+    Refusal.
+    """
     allowed: frozenset[str] = frozenset()
     """The dangerous OS variables that the job's schema lets its context set."""
 
 
 class Launch(NamedTuple):
+    """The result of a delivery: the command to start and its OS variables."""
+
     command: tuple[str, ...]
     environ: Mapping[str, str]
     warnings: tuple[Problem, ...] = ()
 
 
-KINDS = ("env", "talend", "kettle", "hop")
-_AS_IS = WriteOptions()
-
-
 def identify(kind: str, command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
-    """The names that the launcher suggests for the job, best first."""
-    return () if kind == "env" else tuple(_module(kind).identify(command, environ))
+    """Return the job names that the launcher suggests, best match first."""
+    return tuple(_module(kind).identify(command, environ))
 
 
-def deliver(kind: str, job: Job, options: WriteOptions = _AS_IS) -> Launch:
+def deliver(kind: str, job: Job, options: WriteOptions = _DEFAULT_OPTIONS) -> Launch:
+    """Prepare the files, arguments and OS variables that give the job its context."""
     launch: Launch = _module(kind).deliver(job, options)
     return launch
 
@@ -52,4 +64,4 @@ def deliver(kind: str, job: Job, options: WriteOptions = _AS_IS) -> Launch:
 def _module(kind: str) -> ModuleType:
     if kind not in KINDS:
         raise Refusal(unknown("delivery", kind, KINDS))
-    return import_module(f"{__package__}.{'talend.deliver' if kind == 'talend' else kind}")
+    return import_module(_MODULES[kind])

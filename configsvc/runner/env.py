@@ -1,4 +1,7 @@
-"""A context as OS variables. None decides what code the job runs, unless the job's schema allows it."""
+"""Deliver a context as OS variables.
+
+A variable that could change which code the job runs is refused, unless the job's schema allows it.
+"""
 
 import os
 import sys
@@ -11,25 +14,39 @@ from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.values import Value
 from configsvc.runner.delivery import Job, Launch
 
-_OURS = ("CTX_", "VAULT_")
-_FINDS_CODE = {"CLASSPATH", "NODE_PATH", "PERL5LIB", "PERLLIB", "PYTHONSTARTUP", "PYTHONUSERBASE", "RUBYLIB", "RUBYOPT"}
+_RESERVED_PREFIXES = ("CTX_", "VAULT_")
+_CODE_LOADING_NAMES = {
+    "CLASSPATH",
+    "NODE_PATH",
+    "PERL5LIB",
+    "PERLLIB",
+    "PYTHONSTARTUP",
+    "PYTHONUSERBASE",
+    "RUBYLIB",
+    "RUBYOPT",
+}
 _WINDOWS = sys.platform == "win32"
-_STEERS_WINDOWS = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
-_ONE_VARIABLE = 32 * 1024 if _WINDOWS else 128 * 1024
-_POINTER = 8
+_WINDOWS_SYSTEM_NAMES = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
+_MAX_VARIABLE_BYTES = 32 * 1024 if _WINDOWS else 128 * 1024
+_POINTER_BYTES = 8
 _HEADROOM = 4096
-"""For the program's path, and for the variables by which a job finds its run."""
-_AS_FILE = "Hand it over in a file, with `ctx export -o`."
+"""Bytes reserved for the program's path and for the variables that tell a job which run it belongs to."""
+_USE_A_FILE_HINT = "Pass it in a file, with `ctx export -o`."
+
+
+def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
+    """Return no names, since an arbitrary command does not say which job it is."""
+    return ()
 
 
 def deliver(job: Job, options: WriteOptions) -> Launch:
     named, problems = with_final_names(job.context.values, options, os_name, _WINDOWS)
     environ = dict(job.environ)
-    for spelled, value in named.items():
-        name = spelled.upper() if _WINDOWS else spelled
+    for exported_name, value in named.items():
+        name = exported_name.upper() if _WINDOWS else exported_name
         try:
-            if spelled not in job.allowed:
-                _refuse_steering(name)
+            if exported_name not in job.allowed:
+                _refuse_dangerous_name(name)
             if value.reveal() is None:
                 environ.pop(name, None)
             else:
@@ -38,36 +55,38 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
             problems.append(problem_for(value, failure.problem))
     if problems:
         raise Refusal(*problems)
-    _refuse_too_much(job.command, environ)
+    _check_total_size(job.command, environ)
     return Launch(job.command, environ)
 
 
-def _refuse_steering(name: str) -> None:
+def _refuse_dangerous_name(name: str) -> None:
     hint = f"Add a --prefix, or allow it with `os_variables: [{name}]` in the job's schema."
-    if name.startswith(_OURS):
-        raise BadValue("dangerous-name", f'Setting "{name}" would steer ctx or Vault inside the job.', hint)
-    if name in _FINDS_CODE or (_WINDOWS and name in _STEERS_WINDOWS) or shell.is_special(name):
+    if name.startswith(_RESERVED_PREFIXES):
+        raise BadValue(
+            "dangerous-name", f'Setting "{name}" would change how ctx or Vault behaves inside the job.', hint
+        )
+    if name in _CODE_LOADING_NAMES or (_WINDOWS and name in _WINDOWS_SYSTEM_NAMES) or shell.is_special(name):
         raise BadValue("dangerous-name", f'Setting "{name}" would change how the job or its shell runs.', hint)
 
 
 def _text(name: str, value: Value) -> str:
-    """Spelled so that the job gets UTF-8 in any locale."""
+    """Return the value's text, decoded so that the job receives UTF-8 in any locale."""
     text = os_text(value.reveal())
     try:
         content = text.encode()
     except UnicodeEncodeError:
         raise BadValue("unwritable-value", "The value is not valid Unicode.", "Give it in UTF-8.") from None
-    if len(name) + 1 + len(content) >= _ONE_VARIABLE:
-        message = f"No program starts with an OS variable of {_ONE_VARIABLE // 1024} KiB or more."
-        raise BadValue("too-large", message, _AS_FILE)
+    if len(name) + 1 + len(content) >= _MAX_VARIABLE_BYTES:
+        message = f"An OS variable must be smaller than {_MAX_VARIABLE_BYTES // 1024} KiB."
+        raise BadValue("too-large", message, _USE_A_FILE_HINT)
     return os.fsdecode(content)
 
 
-def _refuse_too_much(command: Sequence[str], environ: Mapping[str, str]) -> None:
+def _check_total_size(command: Sequence[str], environ: Mapping[str, str]) -> None:
     if sys.platform != "win32":
         limit = os.sysconf("SC_ARG_MAX")
         texts = [*command, *map("=".join, environ.items())]
-        size = sum(len(os.fsencode(text)) + 1 + _POINTER for text in texts) + _HEADROOM
+        size = sum(len(os.fsencode(text)) + 1 + _POINTER_BYTES for text in texts) + _HEADROOM
         if 0 < limit < size:
-            message = f"The OS variables and arguments take {size:,} bytes. This system starts no job over {limit:,}."
-            raise Refusal(Problem("too-large", message, "Narrow the context with --job, or hand it over in a file."))
+            message = f"The OS variables and arguments take {size:,} bytes. This system's limit is {limit:,}."
+            raise Refusal(Problem("too-large", message, "Narrow the context with --job, or pass it in a file."))

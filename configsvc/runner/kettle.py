@@ -1,6 +1,6 @@
-"""A context for kitchen and pan: a private kettle.properties, and `-param` for the names that the file declares.
+"""Deliver a context to kitchen and pan: a private kettle.properties, plus `-param` for each declared parameter.
 
-A declared parameter hides kettle.properties, and a `-param` that is not declared is dropped without a word.
+Both are needed: a declared parameter hides kettle.properties, and Kettle silently drops an undeclared `-param`.
 """
 
 import re
@@ -14,7 +14,7 @@ from configsvc.formats.kettle_hop_substitution import escaped
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal, suggest
 from configsvc.runner.delivery import Job, Launch
-from configsvc.runner.flows import FlowValues, job_names, read_flow
+from configsvc.runner.kettle_hop_flows import FlowValues, job_names, read_flow
 from configsvc.runner.launchers import (
     is_batch_file,
     launcher_of,
@@ -33,7 +33,7 @@ _LOADER = "org/pentaho/di/core/util/EnvUtil.class"
 
 
 def identify(command: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
-    return job_names(str(_file(command)[1]))
+    return job_names(str(_file_option(command)[1]))
 
 
 def deliver(job: Job, options: WriteOptions) -> Launch:
@@ -43,28 +43,28 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
         if own.exists():
             message = "Kettle would read this file in its install folder, and none of the context."
             raise Refusal(
-                Problem("overriding-file", message, "Move it to ~/.kettle/, where ctx keeps its entries.", str(own))
+                Problem("overriding-file", message, "Move it to ~/.kettle/, where ctx reads its entries.", str(own))
             )
-    place, file = _file(job.command)
+    place, file = _file_option(job.command)
     flow, values = read_flow(file), FlowValues("kettle", job.context.values, options)
     java = system_properties(job.environ, "OPT", "PENTAHO_DI_JAVA_OPTIONS")
     home = job.environ.get("KETTLE_HOME") or java.get("KETTLE_HOME", ("",))[0] or job.environ.get("HOME") or Path.home()
     # Kettle runs in its install folder, so that is where a relative home starts.
-    theirs, ours = launcher.parent / home / ".kettle", job.private / ".kettle"
-    entries = _entries(theirs / _PROPERTIES)
+    user_folder, ours = launcher.parent / home / ".kettle", job.private / ".kettle"
+    entries = _read_user_properties(user_folder / _PROPERTIES)
 
     values.check_flows(flow, entries)
-    fixed, environ = _launchers_properties(launcher, values)
+    fixed, environ = _launcher_properties(launcher, values)
     values.refuse_properties({name: found for name, found in (fixed | java).items() if name not in flow.parameters})
-    _check_given(job.command, list(flow.parameters), values, file)
+    _check_param_options(job.command, list(flow.parameters), values, file)
     arguments = [f"-param:{values.argument(name)}" for name in flow.parameters if values.texts.get(name)]
-    texts = _as_loaded(launcher.resolve().parent, values)
+    texts = _escape_for_loading(launcher.resolve().parent, values)
     if values.problems:
         raise Refusal(*values.problems)
 
     entry, content = properties.writer().entry, {**entries, **texts}
     write(ours / _PROPERTIES, "".join(entry(name, text) for name, text in content.items() if text is not None).encode())
-    link_entries(theirs, ours)
+    link_entries(user_folder, ours)
     command = (*job.command[: place.start], f"-file={file}", *arguments, *job.command[place.stop :])
     if is_batch_file(launcher):
         command = tuple(map(_for_batch_file, command))
@@ -72,17 +72,17 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
 
 
 def _for_batch_file(word: str) -> str:
-    """Spoon.bat splits an argument at = , and ; unless it is in quotes.
+    """Add a trailing space to an option that Spoon.bat would split at = , or ; if it were not quoted.
 
-    Windows puts an argument in quotes if it holds a space, and Kettle trims its options.
+    Windows quotes an argument that contains a space, and Kettle trims its options.
     """
     return f"{word} " if re.match(r"[-/].*[=,;&]", word) else word
 
 
-def _launchers_properties(launcher: Path, values: FlowValues) -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
-    """The -D options in the launchers, which beat kettle.properties, and the OS variables that set some of them.
+def _launcher_properties(launcher: Path, values: FlowValues) -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
+    """Return the launchers' -D options, which override kettle.properties, and the OS variables that set some of them.
 
-    Spoon's has several such as -DKETTLE_JNDI_ROOT=$KETTLE_JNDI_ROOT, which win even when they are empty.
+    Spoon's script has several such as -DKETTLE_JNDI_ROOT=$KETTLE_JNDI_ROOT, which win even when they are empty.
     """
     spoon = launcher.resolve().with_name("Spoon.bat" if is_batch_file(launcher) else "spoon.sh")
     fixed = {
@@ -97,8 +97,8 @@ def _launchers_properties(launcher: Path, values: FlowValues) -> tuple[dict[str,
     return {name: found for name, found in fixed.items() if name not in environ}, environ
 
 
-def _as_loaded(install: Path, values: FlowValues) -> dict[str, str | None]:
-    """The texts for the file, escaped once more for a Kettle that also substitutes while it loads it."""
+def _escape_for_loading(install: Path, values: FlowValues) -> dict[str, str | None]:
+    """Return the texts for kettle.properties, escaped once more if this Kettle substitutes while loading the file."""
     substitutes = _substitutes_on_load(install)
     if substitutes is None:
         message = "Kettle would expand its ${...}, $[...] or %%...%%, and the escape for that depends on the release."
@@ -109,7 +109,10 @@ def _as_loaded(install: Path, values: FlowValues) -> dict[str, str | None]:
 
 
 def _substitutes_on_load(install: Path) -> bool | None:
-    """Read from the class that loads the file. None if it is not found, or if several jars disagree."""
+    """Return whether Kettle substitutes variables in kettle.properties, judging by the class that loads the file.
+
+    Return None if the class is not found, or if several jars disagree.
+    """
     answers = set()
     for path in install.glob("lib/kettle-core*.jar"):
         try:
@@ -120,19 +123,18 @@ def _substitutes_on_load(install: Path) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
-def _file(command: Sequence[str]) -> tuple[range, Path]:
-    """The words that name it, and its absolute path."""
+def _file_option(command: Sequence[str]) -> tuple[range, Path]:
+    """Return the positions of the -file option's words, and the file's absolute path."""
     for at, word in enumerate(command):
         if found := _FILE.fullmatch(word):
             name = found[1] or "".join(command[at + 1 : at + 2])
             return range(at, at + (1 if found[1] else 2)), Path(name.removeprefix("file://")).absolute()
     message = "The command has no -file, so ctx cannot see which parameters are declared."
-    raise Refusal(
-        Problem("unknown-launcher", message, "Give -file=JOB.kjb. A job in a repository needs exporting first.")
-    )
+    raise Refusal(Problem("unknown-launcher", message, "Give -file=JOB.kjb. Export a repository job to a file first."))
 
 
-def _check_given(command: Sequence[str], declared: list[str], values: FlowValues, file: Path) -> None:
+def _check_param_options(command: Sequence[str], declared: list[str], values: FlowValues, file: Path) -> None:
+    """Report each -param of the command that is malformed, undeclared, or overrides a value of the context."""
     for found in filter(None, map(_PARAMETER.fullmatch, command)):
         if not found[2]:
             message = "A -param has no =, so Kettle would ignore the options after it."
@@ -144,8 +146,8 @@ def _check_given(command: Sequence[str], declared: list[str], values: FlowValues
             values.problems.append(Problem("bad-argument", message, suggest(found[1], declared), str(file)))
 
 
-def _entries(file: Path) -> dict[str, str]:
-    """The user's own, exactly as Kettle reads them: in ISO-8859-1."""
+def _read_user_properties(file: Path) -> dict[str, str]:
+    """Read the user's own kettle.properties as Kettle does, in ISO-8859-1."""
     if not file.exists():
         return {}
     import javaproperties
@@ -153,5 +155,5 @@ def _entries(file: Path) -> dict[str, str]:
     try:
         return javaproperties.loads(read(file, 2**20))
     except javaproperties.InvalidUEscapeError:
-        hint = "Double each backslash that is meant as one, as in a Windows path."
+        hint = "Double each literal backslash, such as those in a Windows path."
         raise Refusal(Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint, str(file))) from None

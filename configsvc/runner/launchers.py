@@ -1,4 +1,4 @@
-"""What the deliveries to engines share: finding the launcher, reading the user's files, and writing private ones."""
+"""Helpers for the Talend, Kettle and Hop deliveries: find the launcher, read user files and write private ones."""
 
 import os
 import re
@@ -25,33 +25,33 @@ def _posix_script(words: Sequence[str]) -> str:
             next(rest, None)
         elif not word.startswith(("-", "+")):
             return word
-    raise _hidden_launcher("Give the launcher and its arguments after --, without `-c`.")
+    raise _unknown_launcher("Give the launcher and its arguments after --, without `-c`.")
 
 
 def _pwsh_script(words: Sequence[str]) -> str:
-    """Unlike Windows PowerShell, it takes a first argument without an option for -File."""
+    """Find the script in pwsh's arguments. Unlike Windows PowerShell, pwsh takes a bare first argument as -File."""
     return words[0] if words and not words[0].startswith("-") else _powershell_script(words)
 
 
 def _powershell_script(words: Sequence[str]) -> str:
-    """Only -File hands on the arguments as they are. After -Command, PowerShell parses them again."""
+    """Find the script after -File, which passes arguments unchanged. After -Command, PowerShell parses them again."""
     for option, word in pairwise(words):
         if re.fullmatch(r"[-/]c(om\w*)?", option, re.IGNORECASE):
             break
         if re.fullmatch(r"[-/]f(i|il|ile)?", option, re.IGNORECASE):
             return word
-    raise _hidden_launcher("Give the launcher with -File: powershell -File job_run.ps1.")
+    raise _unknown_launcher("Give the launcher with -File: powershell -File job_run.ps1.")
 
 
 def _cmd_script(words: Sequence[str]) -> str:
     rest = [word for word in words if not re.fullmatch(r"/[a-z](:\w+)?|call", word, re.IGNORECASE)]
     if not rest or not is_batch_file(Path(rest[0])):
-        raise _hidden_launcher("Give the .bat file and its arguments after --, without `cmd /c`.")
+        raise _unknown_launcher("Give the .bat file and its arguments after --, without `cmd /c`.")
     return rest[0]
 
 
-def _hidden_launcher(hint: str) -> Refusal:
-    return Refusal(Problem("unknown-launcher", "ctx cannot tell what a shell's own command starts.", hint))
+def _unknown_launcher(hint: str) -> Refusal:
+    return Refusal(Problem("unknown-launcher", "ctx cannot tell which launcher a shell command starts.", hint))
 
 
 _SHELLS = {
@@ -67,7 +67,7 @@ def is_batch_file(launcher: Path) -> bool:
 
 
 def launcher_of(command: Sequence[str], environ: Mapping[str, str]) -> Path:
-    """The script that the command starts, directly or through a shell."""
+    """Return the script that the command starts, directly or through a shell."""
     word, program = command[0], PureWindowsPath(command[0]).name.lower().removesuffix(".exe")
     if program in _SHELLS:
         word = _SHELLS[program](command[1:])
@@ -80,21 +80,21 @@ def launcher_of(command: Sequence[str], environ: Mapping[str, str]) -> Path:
 
 
 def script_lines(path: Path) -> list[str]:
-    """A launcher's lines, joined where they are continued, and without comments."""
-    # A shell hands its script's bytes to the system as they are.
+    """Return a launcher's lines, with continued lines joined and comments removed."""
+    # A shell passes its script's bytes to the system unchanged.
     text = re.sub(r"\\\r?\n", "", os.fsdecode(read(path, _MAX_SCRIPT_BYTES)))
     return [line for line in text.splitlines() if not line.lstrip().lower().startswith(("#", "rem ", "::"))]
 
 
 def script_properties(path: Path) -> dict[str, tuple[str, str]]:
-    """Each -D option in a launcher: its value as it is written, and the launcher's name."""
+    """Return the -D options in a launcher, each with its value as written and the launcher's file name."""
     return {
         name: (value.strip('"'), path.name) for line in script_lines(path) for name, value in _PROPERTY.findall(line)
     }
 
 
 def system_properties(environ: Mapping[str, str], *also: str) -> dict[str, tuple[str, str]]:
-    """Each -D option that a JVM takes from OS variables: its value, and the variable that holds it."""
+    """Return the -D options that a JVM takes from OS variables, each with its value and the variable that holds it."""
     return {
         name: (value.strip('"'), holder)
         for holder in (*_JAVA_OPTIONS, *also)
@@ -104,6 +104,7 @@ def system_properties(environ: Mapping[str, str], *also: str) -> dict[str, tuple
 
 @contextmanager
 def accessing(path: Path) -> Iterator[None]:
+    """Turn an OSError into a Refusal that names the path."""
     try:
         yield
     except OSError as failure:
@@ -115,7 +116,7 @@ def read(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     with accessing(path):
         size = path.stat().st_size
         if not path.is_file() or size > limit:
-            message = f"It is no regular file of at most {limit // 2**20} MiB."
+            message = f"It is not a regular file of at most {limit // 2**20} MiB."
             raise Refusal(Problem("unreadable-file", message, "Check the path.", str(path)))
         return path.read_bytes()
 
@@ -123,27 +124,28 @@ def read(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 def write(path: Path, content: bytes) -> None:
     with accessing(path):
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        # Exclusive, so that it never writes through a link to a file of the user's.
+        # O_EXCL ensures that this never writes through a link to one of the user's files.
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content)
 
 
-def link_entries(original: Path, private: Path, but: Container[str] = ()) -> None:
-    """Let a private folder stand in for one of the user's, except for what it already holds."""
+def link_entries(original: Path, private: Path, skip: Container[str] = ()) -> None:
+    """Link a user folder's entries into a private folder, except those that the private folder already has."""
     with accessing(original):
         private.mkdir(0o700, parents=True, exist_ok=True)
         for entry in original.absolute().iterdir() if original.is_dir() else ():
-            if entry.name not in but and not os.path.lexists(private / entry.name):
+            if entry.name not in skip and not os.path.lexists(private / entry.name):
                 try:
                     (private / entry.name).symlink_to(entry, entry.is_dir())
                 except OSError:
-                    # Windows lets ordinary users make no symbolic links.
+                    # Windows does not let ordinary users create symbolic links.
                     if not entry.is_file():
                         raise
                     write(private / entry.name, read(entry))
 
 
 def refuse_odd_folder(private: Path, pattern: str, reader: str) -> None:
-    if odd := re.search(pattern, str(private)):
-        message = f"{reader} cannot use the private folder {private}, whose path holds {odd[0]!r}."
+    """Refuse a private folder whose path has a character that the engine cannot handle."""
+    if found := re.search(pattern, str(private)):
+        message = f"{reader} cannot use the private folder {private}, whose path contains {found[0]!r}."
         raise Refusal(Problem("bad-private-folder", message, "Keep temporary files in a folder with a plain path."))

@@ -1,7 +1,7 @@
-"""A folder for one run's secrets: its owner's alone, in memory where the system allows, and gone afterwards.
+"""Create a temporary folder for one run's secrets, readable only by its owner and in memory where possible.
 
-A run holds a lock on its folder, which the system drops however the run ends. A folder that can be locked is
-therefore a dead run's, whatever has become of its process id, and any run removes it as it starts or ends.
+A run holds a lock on its folder, which the system releases however the run ends. A folder that can be locked therefore
+belongs to a dead run, even if its process id has been reused. Every run removes such folders when it starts and ends.
 """
 
 import os
@@ -15,39 +15,41 @@ from pathlib import Path
 from configsvc.model.problems import Problem, Refusal
 
 _NAME = re.compile("ctx-run-[0-9a-f]{24}")
-_SHARED = ("/dev/shm",), ("/tmp", "/var/tmp")
-"""The system's places: in memory, and on disk."""
+_SYSTEM_FOLDERS = ("/dev/shm",), ("/tmp", "/var/tmp")
+"""The system's temporary folders: first those in memory, then those on disk."""
 _ATTEMPTS = 5
 
 
 @contextmanager
 def private_folder(environ: Mapping[str, str]) -> Iterator[Path]:
-    places = _places(environ)
-    _sweep(places)
-    folder, lock = _create(places)
+    parents = _parent_folders(environ)
+    _remove_stale_folders(parents)
+    folder, lock = _create(parents)
     try:
         yield folder
     finally:
         try:
             remove_folder(folder)
         finally:
-            remove_folder(folder)  # A signal may have cut the first attempt short.
+            remove_folder(folder)  # A signal may have interrupted the first attempt.
             os.close(lock)
-            _sweep(places)  # A child run may have been killed.
+            _remove_stale_folders(parents)  # A child run may have been killed.
 
 
-def _places(environ: Mapping[str, str]) -> list[Path]:
-    """The best first. Java splits JAVA_TOOL_OPTIONS at whitespace."""
-    memory, disk = ((), ()) if sys.platform == "win32" else _SHARED
+def _parent_folders(environ: Mapping[str, str]) -> list[Path]:
+    """Return the safe parent folders, best first. Paths with whitespace come last: Java splits
+    JAVA_TOOL_OPTIONS there.
+    """
+    memory, disk = ((), ()) if sys.platform == "win32" else _SYSTEM_FOLDERS
     names = [environ.get("XDG_RUNTIME_DIR"), *memory, *map(environ.get, ("TMPDIR", "TEMP", "TMP")), *disk]
-    places = dict.fromkeys(Path(os.path.realpath(name)) for name in names if name and os.path.isabs(name))
-    return sorted(filter(_is_safe, places), key=lambda place: bool(re.search(r"\s", str(place))))
+    parents = dict.fromkeys(Path(os.path.realpath(name)) for name in names if name and os.path.isabs(name))
+    return sorted(filter(_is_safe, parents), key=lambda parent: bool(re.search(r"\s", str(parent))))
 
 
-def _is_safe(place: Path) -> bool:
-    """Whether no other user can swap a folder in it for one of theirs."""
+def _is_safe(parent: Path) -> bool:
+    """Return whether other users are unable to replace a folder inside this one."""
     try:
-        found = place.stat()
+        found = parent.stat()
     except OSError:
         return False
     if sys.platform == "win32":
@@ -55,15 +57,15 @@ def _is_safe(place: Path) -> bool:
     return found.st_uid in (0, os.geteuid()) and bool(found.st_mode & stat.S_ISVTX or not found.st_mode & 0o022)
 
 
-def _create(places: list[Path]) -> tuple[Path, int]:
-    for place in places:
+def _create(parents: list[Path]) -> tuple[Path, int]:
+    for parent in parents:
         for _ in range(_ATTEMPTS):
-            folder = place / f"ctx-run-{os.urandom(12).hex()}"
+            folder = parent / f"ctx-run-{os.urandom(12).hex()}"
             try:
                 folder.mkdir(0o700)
             except OSError:
                 break
-            # Another run's sweep can take it between these two steps.
+            # Another run's cleanup can remove the folder before it is locked.
             if (lock := _lock(folder)) is not None:
                 return folder, lock
             remove_folder(folder)
@@ -71,12 +73,12 @@ def _create(places: list[Path]) -> tuple[Path, int]:
     raise Refusal(Problem("no-private-folder", "There is no safe place for the job's private files.", hint))
 
 
-def _sweep(places: list[Path]) -> None:
-    for place in places:
+def _remove_stale_folders(parents: list[Path]) -> None:
+    for parent in parents:
         with suppress(OSError):
-            for name in filter(_NAME.fullmatch, os.listdir(place)):
-                if (lock := _lock(place / name)) is not None:
-                    remove_folder(place / name)
+            for name in filter(_NAME.fullmatch, os.listdir(parent)):
+                if (lock := _lock(parent / name)) is not None:
+                    remove_folder(parent / name)
                     os.close(lock)
 
 
@@ -97,7 +99,7 @@ if sys.platform == "win32":
 else:
 
     def _lock(folder: Path) -> int | None:
-        """None unless it is a real folder of this user's that no run holds."""
+        """Lock the folder and return the descriptor. Return None if it is in use, a link, or another user's."""
         import fcntl
 
         with suppress(OSError):
@@ -112,14 +114,17 @@ else:
 
 
 def remove_folder(folder: Path) -> None:
-    """As much as can be, following no link. shutil is slow to import, and stops at a folder that is read-only."""
+    """Remove as much of a folder as possible, without following links.
+
+    shutil is not used because it is slow to import and stops at a read-only folder.
+    """
     folders = [] if folder.is_symlink() else [folder]
     for found in folders:
         with suppress(OSError):
             found.chmod(0o700)
             for entry in list(os.scandir(found)):
                 with suppress(OSError):
-                    # A Windows junction passes for a folder, and only its reparse tag tells.
+                    # A Windows junction looks like a folder, except for its reparse tag.
                     status = entry.stat(follow_symlinks=False)
                     if stat.S_ISDIR(status.st_mode) and not getattr(status, "st_reparse_tag", 0):
                         folders.append(Path(entry))

@@ -1,1 +1,1 @@
-"""The user's folder: finding it, reading it, and editing it without disturbing what was not asked for."""
+"""Find, read and edit a workspace: the user's folder with schemas/ and environments/."""

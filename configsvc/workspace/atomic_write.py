@@ -1,4 +1,4 @@
-"""Write files whole or not at all."""
+"""Write output files atomically and privately, and refuse paths that are unsafe to replace."""
 
 import os
 import re
@@ -10,16 +10,16 @@ from pathlib import Path
 from configsvc.documents.contents import TOP_FOLDERS, is_document, walk
 from configsvc.model.problems import Problem, Refusal
 from configsvc.workspace.folder import Workspace, find
-from configsvc.workspace.windows_sharing import in_turn
+from configsvc.workspace.windows_sharing import retry_if_locked
 
-# Not all that is below /dev: /dev/shm is a good place for a file of secrets.
+# This does not match everything under /dev, since /dev/shm is a good place for a file of secrets.
 _STREAM_FOLDER = re.compile(r"/dev(/fd)?|/proc/.+/fd")
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 _TOP_FILES = ("ctx.yaml", "ctx.yml", "ctx.lock")
 
 
 def staged(target: Path, content: bytes) -> Path:
-    """A finished hidden file beside the target, readable by its owner alone, ready to be renamed over it."""
+    """Write a hidden temporary file beside the target, readable only by its owner, and return its path."""
     descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".ctx-", suffix=".tmp")
     try:
         with open(descriptor, "wb") as file:
@@ -33,7 +33,7 @@ def staged(target: Path, content: bytes) -> Path:
 
 
 def write_private(
-    path: Path, content: bytes, hint: str = "Name a file of its own. For standard output, use `-o -`."
+    path: Path, content: bytes, hint: str = "Name a regular file. For standard output, use `-o -`."
 ) -> None:
     """Replace a file atomically with one that only its owner can read. A link is followed, and stays a link."""
     try:
@@ -45,25 +45,25 @@ def write_private(
         with ExitStack() as stack:
             place = target
             if sys.platform == "win32":
-                # A file has no mode there. It gets the access list of the folder that it is made in, and keeps it.
+                # Windows has no file modes. A file keeps the access list of the folder that it was created in.
                 folder = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctx-"))
                 place = Path(folder, target.name)
             temporary = staged(place, content)
             stack.callback(temporary.unlink, missing_ok=True)
-            in_turn(temporary.replace, target)
+            retry_if_locked(temporary.replace, target)
     except OSError as failure:
         raise unwritable(path, failure) from None
 
 
 def refuse_document(path: Path, workspace: Workspace | None) -> None:
-    """Refuse an output file that this workspace, or the one that it lies in, would read as its own."""
-    spellings = [Path(os.path.abspath(path)), *_followed(path)]
-    if any(map(_is_placed_as_document, spellings)) or (workspace and _is_linked_from(workspace, spellings[-1])):
+    """Refuse an output file that this workspace, or the one that contains the file, would read as a document."""
+    aliases = [Path(os.path.abspath(path)), *_link_chain(path)]
+    if any(map(_is_document_path, aliases)) or (workspace and _is_linked_from(workspace, aliases[-1])):
         hint = "Write it outside schemas/ and environments/, under a name other than ctx.yaml and ctx.lock."
         raise Refusal(Problem("unwritable", f"{path} would be a document of the workspace.", hint))
 
 
-def _is_placed_as_document(path: Path) -> bool:
+def _is_document_path(path: Path) -> bool:
     workspace = find(path.parent)
     if workspace is None:
         return False
@@ -73,7 +73,7 @@ def _is_placed_as_document(path: Path) -> bool:
 
 def _is_linked_from(workspace: Workspace, path: Path) -> bool:
     if not (is_document(path.name) and os.path.exists(path)):
-        return False  # Spares most exports a walk of the whole estate.
+        return False  # This saves most exports from walking the whole workspace.
     for document in walk(workspace):
         with suppress(OSError):
             if path.samefile(workspace.root / document):
@@ -82,19 +82,20 @@ def _is_linked_from(workspace: Workspace, path: Path) -> bool:
 
 
 def _is_stream(path: Path) -> bool:
-    """Behind a stream is usually a log, which would be replaced with the secrets."""
+    """Return whether the path is a device or an open stream. That is usually a log, which secrets must not replace."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.path.samestat(path.stat(), os.fstat(descriptor)):
                 return True
-    return any(_STREAM_FOLDER.fullmatch(step.parent.as_posix()) for step in _followed(path))
+    return any(_STREAM_FOLDER.fullmatch(step.parent.as_posix()) for step in _link_chain(path))
 
 
-def _followed(path: Path) -> list[Path]:
-    """The path and each that its links lead to, in their real folders."""
+def _link_chain(path: Path) -> list[Path]:
+    """Return the path and each target in its chain of links, with their parent folders resolved."""
     steps: list[Path] = []
-    with suppress(OSError, ValueError):  # The last one is no link. A file in OneDrive gives the second.
-        while len(steps) < _MOST_LINKS:
+    # Raised at the first path that is not a link. A file in OneDrive raises ValueError.
+    with suppress(OSError, ValueError):
+        while len(steps) < _MAX_LINKS:
             steps.append(Path(os.path.realpath(path.parent), path.name))
             path = steps[-1].parent / steps[-1].readlink()
     return steps

@@ -1,4 +1,7 @@
-"""`ctx.lock`: the revision that a workspace's files are based on. Whether to believe it is for the caller to decide."""
+"""Read and write `ctx.lock`, which records the revision that a workspace's files are based on.
+
+The caller decides whether to trust it.
+"""
 
 import json
 import re
@@ -28,13 +31,13 @@ class Lock(NamedTuple):
     revision: int
     digest: str
     commit: str | None = None
-    """git's HEAD when it was written."""
+    """git's HEAD when the lock was written."""
     pulled: frozenset[str] = frozenset()
-    """Marks of the changes that were pulled, and that this commit lacks."""
+    """Fingerprints of the changes that were pulled but are not in this commit."""
     store: str | None = None
     """`local` for the workspace's own store, and `named` for any other. None if the lock does not say."""
     once_secret: frozenset[str] = frozenset()
-    """The `lasting_name` of each variable that a revision has marked secret, and that the files declared without it."""
+    """The `lasting_name` of each variable that was secret in some revision, but is not marked secret in the files."""
 
     @property
     def content(self) -> bytes:
@@ -50,11 +53,11 @@ def read(root: Path) -> Lock | None:
 
 
 def parse(content: bytes) -> Lock:
-    """Other keys are left for later releases."""
+    """Parse a lock file. Unknown keys are ignored, so that later releases can add some."""
     if marker := re.search(rb"(?m)^(<{7}|={7}|>{7})", content):
         hint = "Finish the merge of the other files, and keep the side with the higher revision here."
         line = content.count(b"\n", 0, marker.start()) + 1
-        raise Refusal(Problem("bad-lock", "This holds git's conflict markers.", hint, FILE, line))
+        raise Refusal(Problem("bad-lock", "This file contains git's conflict markers.", hint, FILE, line))
     try:
         root, problems = nodes.parse(content, FILE)
         refuse_errors(problems)

@@ -1,4 +1,4 @@
-"""`ctx.yaml`: which store and project a workspace belongs to, and the code page of its users' files."""
+"""Read `ctx.yaml`, which names a workspace's store and project, and the encoding of its users' files."""
 
 import os
 from typing import NamedTuple

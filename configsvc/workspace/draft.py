@@ -1,4 +1,4 @@
-"""Changes to a workspace, gathered in memory so that they can be checked, then written together or not at all."""
+"""Collect changes to a workspace in memory, so that they can be validated and then written together or not at all."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ class Draft:
         self._before = dict.fromkeys(folders, b"") | {path: workspace.read(path) for path in walk(workspace)}
         self._contents = dict(self._before)
         self._on_disk = dict(self._before)
-        """What the folder will hold once the moves are made."""
+        """What the workspace will contain once the moves are made."""
         self._moves: list[tuple[str, str]] = []
 
     @property
@@ -35,13 +35,13 @@ class Draft:
 
     @property
     def changed(self) -> list[str]:
-        """The documents that saving would write or delete."""
+        """Return the paths of the documents that saving would write or delete."""
         paths = {*self._on_disk, *self._contents}
         return sorted(path for path in paths if self._on_disk.get(path) != self._contents.get(path))
 
     @contextmanager
     def edit(self, path: str) -> Iterator[Editable]:
-        """A document to change. It need not exist yet."""
+        """Yield a document for editing, and record the result. The document need not exist yet."""
         document = Editable(path, self._contents.get(path, b""))
         yield document
         self.write(path, document.content)
@@ -50,19 +50,19 @@ class Draft:
         self._contents[path] = content
 
     def delete(self, *paths: str) -> None:
-        """Documents, or folders with their documents."""
+        """Delete documents, or folders with the documents in them."""
         documents, folders = set(paths), tuple(f"{path}/" for path in paths if path not in self._contents)
         self._contents = {p: c for p, c in self._contents.items() if p not in documents and not p.startswith(folders)}
 
     def delete_folder(self, path: str) -> None:
-        """Also one that holds no document."""
+        """Delete a folder, even if it contains no documents."""
         self._on_disk[f"{path}/"] = b""
         self.delete(path)
 
     def move(self, old: str, new: str) -> None:
-        """A file, or a folder with all that it holds, documents or not."""
+        """Move a file, or a folder with everything in it, including files that are not documents."""
         if any(_is_within(path, new) for path in (*self._on_disk, *self._contents)):
-            raise Refusal(Problem("exists", f"{new} is there already.", "Choose another name."))
+            raise Refusal(Problem("exists", f"{new} already exists.", "Choose another name."))
         if any(_is_within(path, old) for path in self._on_disk):
             self._moves.append((old, new))
         self._contents, self._on_disk = (
@@ -71,9 +71,10 @@ class Draft:
         )
 
     def save(self, last: Mapping[str, bytes] | None = None) -> None:
-        """If any step fails, those before it are undone. A draft is saved once.
+        """Write the changes to disk, and undo them all if any step fails. Call this only once.
 
-        `last` has other files, which not even a killed process leaves written without all the documents.
+        The files in `last` are written after all the documents, so even a killed process cannot leave them written
+        alone.
         """
         documents = [path for path in self.changed if not path.endswith("/")]
         with Transaction(self.workspace.root) as transaction:
@@ -89,38 +90,38 @@ class Draft:
         self._drop_empty_folders()
 
     def _check_links(self, documents: list[str]) -> None:
-        """Through a link, a change to one environment could reach another that nobody meant or checked."""
+        """Refuse a change that would break a link, or that would reach another, unchecked document through one."""
         root = self.workspace.root
         names: dict[str, list[str]] = defaultdict(list)
         real_folder = cache(lambda folder: os.path.realpath(root / folder))
         parents = {path.rpartition("/")[0] for path in self._on_disk} - set(TOP_FOLDERS)
-        folders = {part.as_posix() for parent in parents for part in _with_folders(parent)}
+        folders = {part.as_posix() for parent in parents for part in _with_parents(parent)}
         for known in {*folders, *(path.rstrip("/") for path in self._on_disk)}:
             folder, _, name = known.rpartition("/")
             real = os.path.join(real_folder(folder), name)
             if not os.path.exists(real):
-                raise _linked(Path(known), "This is a link, and the change would leave it pointing at nothing.")
+                raise _link_refusal(Path(known), "This is a link, and the change would leave it pointing at nothing.")
             names[os.path.realpath(real) if os.path.islink(real) else real].append(known)
         for path in documents:
             is_only_unlinked = path not in self._contents and (root / path).is_symlink()
-            for part in _with_folders(path)[1 if is_only_unlinked else 0 :]:
+            for part in _with_parents(path)[1 if is_only_unlinked else 0 :]:
                 if others := [name for name in names[os.path.realpath(root / part)] if name != part.as_posix()]:
-                    raise _linked(part, f"A link makes this the same as {min(others)}, which would change too.")
+                    raise _link_refusal(part, f"A link makes this the same as {min(others)}, which would change too.")
 
     def _drop_empty_folders(self) -> None:
-        """An empty folder would go on saying that its environment or customer exists."""
+        """Remove folders that became empty, since a folder alone defines an environment or a customer."""
         after, root = self.after, self.workspace.root
         for path in self._on_disk.keys() - self._contents.keys():
-            for part in _with_folders(path):
+            for part in _with_parents(path):
                 if f"{part.as_posix()}/" not in self._contents and not after.entries(part.as_posix()):
                     for folder, _, _ in os.walk(root / part, topdown=False):
-                        with suppress(OSError):  # It holds something that is no document.
+                        with suppress(OSError):  # The folder contains a file that is not a document.
                             os.rmdir(folder)
 
 
 @contextmanager
 def drafting(workspace: Workspace) -> Iterator[Draft]:
-    """A draft that no other ctx command can change the workspace under, where the system can lock a folder."""
+    """Yield a draft, and lock the workspace against other ctx commands if the system can lock a folder."""
     with ExitStack() as held:
         if sys.platform != "win32" and workspace.root.is_dir():
             import fcntl
@@ -136,11 +137,11 @@ def _is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(f"{folder}/")
 
 
-def _with_folders(path: str) -> list[Path]:
-    """A path, then its folders below `schemas` or `environments`."""
+def _with_parents(path: str) -> list[Path]:
+    """Return a path, followed by its parent folders below `schemas` or `environments`."""
     return [Path(path), *Path(path).parents[:-2]]
 
 
-def _linked(path: Path, message: str) -> Refusal:
+def _link_refusal(path: Path, message: str) -> Refusal:
     hint = "Replace the link with a copy, or make the change by hand."
     return Refusal(Problem("cannot-edit", message, hint, path.as_posix()))

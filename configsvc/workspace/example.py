@@ -1,4 +1,4 @@
-"""The example that `ctx init` starts a workspace from."""
+"""Create a new workspace from the bundled example, for `ctx init`."""
 
 import os
 from pathlib import Path
@@ -22,13 +22,13 @@ kettle.properties
 
 
 def start_from_example(root: Path) -> list[str]:
-    """Gives the paths written. It never writes into folders that hold something already."""
+    """Copy the example and return the paths written. Refuse if schemas/ or environments/ is not empty."""
     workspace = Workspace(root)
     if taken := [name for name in TOP_FOLDERS if workspace.entries(name)]:
-        message = f"{root / taken[0]} is there already, and not empty."
+        message = f"{root / taken[0]} already exists and is not empty."
         raise Refusal(Problem("exists", message, "Name another folder: ctx init DIR."))
     package = Path(__file__).parents[1]
-    # A wheel carries the example inside the package; a checkout has it at its top.
+    # A wheel has the example inside the package. A checkout has it at the top of the repository.
     example = package / "example" if (package / "example").is_dir() else package.parent
     draft = Draft(workspace)
     for file in (file for name in TOP_FOLDERS for file in (example / name).rglob("*") if file.is_file()):

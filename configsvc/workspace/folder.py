@@ -1,4 +1,4 @@
-"""A workspace on disk, as the Documents of a Snapshot."""
+"""Find a workspace on disk and read its files. A Workspace provides the Documents of a Snapshot."""
 
 import os
 from pathlib import Path
@@ -7,9 +7,11 @@ from configsvc.documents.contents import TOP_FOLDERS
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
 
+_FIRST_READ_BYTES = 16 * limits.KIB
+
 
 def find(start: Path) -> "Workspace | None":
-    """The nearest folder, from this one upwards, that holds `schemas/` and `environments/`."""
+    """Return the nearest folder, from `start` upwards, that contains `schemas/` and `environments/`."""
     start = start.absolute()
     for folder in (start, *start.parents):
         if all(os.path.isdir(folder / name) for name in TOP_FOLDERS):
@@ -33,13 +35,13 @@ class Workspace:
         self.root = root
 
     def make_state_folder(self) -> None:
-        """`.ctx/`, which keeps itself out of git."""
+        """Create `.ctx/`, with a .gitignore that keeps it out of git."""
         try:
             (self.root / ".ctx").mkdir(exist_ok=True)
             if not (ignore := self.root / ".ctx" / ".gitignore").exists():
                 ignore.write_text("*\n")
         except OSError as failure:
-            message = f"The folder .ctx cannot be made: {failure.strerror}."
+            message = f"The folder .ctx cannot be created: {failure.strerror}."
             raise Refusal(Problem("unwritable", message, "Check that you may write here.")) from None
 
     def entries(self, folder: str) -> list[str]:
@@ -55,13 +57,14 @@ class Workspace:
         try:
             with open(os.path.join(self.root, path), "rb") as file:
                 # Asking for the whole limit at once would allocate it for every small file.
-                start = file.read(_USUAL_BYTES)
-                return start if len(start) < _USUAL_BYTES else start + file.read(limits.DOCUMENT_BYTES + 1 - len(start))
+                start = file.read(_FIRST_READ_BYTES)
+                return (
+                    start
+                    if len(start) < _FIRST_READ_BYTES
+                    else start + file.read(limits.DOCUMENT_BYTES + 1 - len(start))
+                )
         except OSError as failure:
             raise _unreadable(path, failure) from None
-
-
-_USUAL_BYTES = 16 * limits.KIB
 
 
 def _unreadable(path: str, failure: OSError) -> Refusal:

@@ -1,6 +1,6 @@
-"""What git knows of a workspace, which may lie anywhere in its repository. Nothing here changes the repository.
+"""Read a workspace's git history. The workspace may be anywhere in its repository, which is never changed.
 
-Without git, a repository or a commit, a question has an empty answer; only `documents_at` refuses.
+If git, the repository or a commit is missing, queries return an empty result. Only `documents_at` raises a Refusal.
 """
 
 import os
@@ -16,24 +16,24 @@ from configsvc.model.problems import Problem, Refusal
 
 COMMIT = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")
 
-_LINK = "120000"
-_DEEPEST = 6
+_LINK_MODE = "120000"
+_MAX_DEPTH = 6
 _RECENT_MOVES = 200
 _RECENT_VERSIONS = 50
 _RECENT_COMMITS = 20
-_MOST_PATHS = 200
+_MAX_PATHS = 200
 
 
 def documents_at(root: Path, ref: str) -> dict[str, bytes]:
-    """As InMemory takes them: a folder that git holds without any document in it is a path that ends in a slash."""
+    """Return the documents at a git ref, for InMemory. A folder without documents is a path that ends in a slash."""
     repository = Repository(root)
     if commit := repository.commit(ref):
         return repository.documents(commit)
     if repository.prefix is None:
         hint = "Install git, and run this in a clone that `git status` accepts."
-        raise Refusal(Problem("no-git", f"git finds no repository at {root}.", hint))
+        raise Refusal(Problem("no-git", f"git cannot find a repository at {root}.", hint))
     hint = "Check its spelling. A CI clone may have to fetch it first, and knows other branches as origin/NAME."
-    raise Refusal(Problem("unknown-git-ref", f'git knows no commit "{ref}".', hint))
+    raise Refusal(Problem("unknown-git-ref", f'git cannot find the commit "{ref}".', hint))
 
 
 class Repository:
@@ -41,13 +41,13 @@ class Repository:
         self._root = root
         self._environ = dict(environ)
         if "GIT_WORK_TREE" not in environ:
-            # A hook is given this, and git would then take a workspace in a subfolder for the top.
+            # git sets this for hooks, and would then treat a workspace in a subfolder as the top of the work tree.
             self._environ.pop("GIT_DIR", None)
         self._documents: dict[str, dict[str, bytes]] = {}
 
     @cached_property
     def prefix(self) -> str | None:
-        """The workspace's path in the repository. None if there is no repository."""
+        """Return the workspace's path in the repository, or None if there is no repository."""
         output = self._output("rev-parse", "--show-prefix")
         return None if output is None else os.fsdecode(output).removesuffix("\n")
 
@@ -61,7 +61,7 @@ class Repository:
 
     @cached_property
     def ancestry(self) -> set[str]:
-        """HEAD and its ancestors. In a shallow clone, also the parents that its oldest commits name."""
+        """Return HEAD and its ancestors. In a shallow clone, include the parents that its oldest commits name."""
         if not self.head:
             return set()
         commits = set(self._text("rev-list", self.head, "--").split())
@@ -72,21 +72,21 @@ class Repository:
         return commits
 
     def commit(self, ref: str) -> str | None:
-        """The commit that a user's text names, if this clone has it."""
+        """Resolve a ref that a user gave to a commit id, or return None if this clone does not have it."""
         if not ref.isprintable() or ref.startswith("-"):
             return None
         found = self._text("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
         return found if COMMIT.fullmatch(found) else None
 
     def lacks(self, commit: str, ancestor: str) -> bool:
-        """Whether a commit is known not to descend from another. A clone without either cannot know."""
-        done = self._run("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
-        return done is not None and done.returncode == 1
+        """Return whether `commit` is known not to descend from `ancestor`. Return False if either is missing."""
+        result = self._run("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
+        return result is not None and result.returncode == 1
 
     def would_add(self, path: str) -> bool:
-        """Whether a file is known to be in the work tree, and either tracked or not ignored."""
-        done = self._run("check-ignore", "--quiet", "--", f"./{path}")
-        return done is not None and done.returncode == 1
+        """Return whether a file is known to be in the work tree, and is either tracked or not ignored."""
+        result = self._run("check-ignore", "--quiet", "--", f"./{path}")
+        return result is not None and result.returncode == 1
 
     def user(self) -> str | None:
         return self._text("config", "user.name") or self._text("config", "user.email") or None
@@ -95,30 +95,30 @@ class Repository:
         return self._text("rev-list", "-1", "--format=%an <%ae>", commit, "--").partition("\n")[2] or None
 
     def authors(self, since: str | None, paths: Sequence[str]) -> list[str]:
-        """Of the commits after `since` that wrote any of these files, the latest first."""
+        """Return the authors of the commits after `since` that changed any of these files, latest first."""
         commits = f"{since}..HEAD" if since else "HEAD"
         return list(dict.fromkeys(self._log("%an <%ae>", paths, "--full-history", "--no-merges", commits)))
 
     def commits(self, paths: Sequence[str]) -> list[str]:
-        """The latest that wrote any of these files."""
+        """Return the latest commits that changed any of these files."""
         return self._log("%H", paths, f"-{_RECENT_COMMITS}", "HEAD")
 
     def commits_after(self, commit: str) -> list[str]:
-        """Those up to HEAD that wrote a document, the oldest first."""
+        """Return the commits between `commit` and HEAD that changed a document, oldest first."""
         return self._log("%H", TOP_FOLDERS, "--full-history", "--reverse", f"{commit}..HEAD")
 
     def committed(self, path: str) -> bytes | None:
-        """A file of the workspace as HEAD holds it."""
+        """Return the content of a workspace file at HEAD."""
         return self._output("cat-file", "blob", f"{self.head}:./{path}") if self.head else None
 
     def versions(self, path: str) -> list[bytes]:
-        """What a file of the workspace held in the latest commits that wrote it."""
+        """Return the content of a workspace file in each of the latest commits that changed it."""
         options = (f"-{_RECENT_VERSIONS}", "--no-show-signature", "--format=%H", "--diff-filter=AM")
         commits = self._text("log", *options, "HEAD", "--", path).split()
         return list(self._objects([f"{commit}:./{path}" for commit in commits])) if commits else []
 
     def has_replaced_files_since(self, time: float) -> bool:
-        """Whether the reflog shows a stash, a reset, or a checkout of another commit."""
+        """Return whether the reflog shows a stash, a reset, or a checkout of another commit since that time."""
         log = self._text("reflog", "show", f"-{_RECENT_MOVES}", "--date=unix", "--format=%H %gd %gs", "HEAD", "--")
         moves = re.findall(r"(?m)^(\w+) HEAD@\{(\d+)\} (\w*)", log)
         return any(
@@ -137,35 +137,35 @@ class Repository:
         return self._documents[commit]
 
     def _log(self, format: str, paths: Sequence[str], *options: str) -> list[str]:
-        named = paths if len(paths) <= _MOST_PATHS else TOP_FOLDERS
+        named = paths if len(paths) <= _MAX_PATHS else TOP_FOLDERS
         log = self._text(
             "--literal-pathspecs", "log", "--no-show-signature", f"--format={format}", *options, "--", *named
         )
         return log.split("\n") if log else []
 
     def _files(self, commit: str, folder: str, *tree: str) -> Iterator[tuple[str, str]]:
-        """Each file's path and object. Links are followed, as they are on disk."""
+        """Yield each file's path and object id. Links are followed, as they are on disk."""
         for row in self._required("ls-tree", "-r", "-z", *tree).split(b"\0")[:-1]:
-            facts, _, name = os.fsdecode(row).partition("\t")
-            (mode, kind, found), path = facts.split(), folder + name
-            if mode == _LINK:
+            metadata, _, name = os.fsdecode(row).partition("\t")
+            (mode, kind, found), path = metadata.split(), folder + name
+            if mode == _LINK_MODE:
                 kind, found = self._target(commit, path)
             if kind == "blob":
                 yield path, found
-            elif kind == "tree" and path.count("/") < _DEEPEST:
+            elif kind == "tree" and path.count("/") < _MAX_DEPTH:
                 yield from self._files(commit, f"{path}/", "--full-tree", found)
             elif is_document(path.rpartition("/")[2]):
-                message = f"In the commit {commit[:10]}, this is a link to something that git does not hold."
+                message = f"In the commit {commit[:10]}, this is a link to something that is not in git."
                 raise Refusal(Problem("unreadable", message, "Replace the link with a copy.", path))
 
     def _target(self, commit: str, link: str) -> tuple[str, str]:
         request = os.fsencode(f"{commit}:{self.prefix}{link}\n")
-        answer = self._required("cat-file", "--batch-check", "--follow-symlinks", given=request)
+        answer = self._required("cat-file", "--batch-check", "--follow-symlinks", stdin=request)
         found, kind = os.fsdecode(answer).split()[:2]
         return kind, found
 
     def _objects(self, names: Sequence[str]) -> Iterator[bytes]:
-        output = self._required("cat-file", "--batch", given="".join(f"{name}\n" for name in names).encode())
+        output = self._required("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode())
         position = 0
         for _ in names:
             start = output.index(b"\n", position) + 1
@@ -178,19 +178,19 @@ class Repository:
     def _text(self, *arguments: str) -> str:
         return (self._output(*arguments) or b"").decode(errors="replace").strip()
 
-    def _required(self, *arguments: str, given: bytes = b"") -> bytes:
-        if (output := self._output(*arguments, given=given)) is None:
+    def _required(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        if (output := self._output(*arguments, stdin=stdin)) is None:
             raise _incomplete()
         return output
 
-    def _output(self, *arguments: str, given: bytes = b"") -> bytes | None:
-        done = self._run(*arguments, given=given)
-        return done.stdout if done and done.returncode == 0 else None
+    def _output(self, *arguments: str, stdin: bytes = b"") -> bytes | None:
+        result = self._run(*arguments, stdin=stdin)
+        return result.stdout if result and result.returncode == 0 else None
 
-    def _run(self, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes] | None:
+    def _run(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes] | None:
         try:
             command = ["git", *arguments]
-            return subprocess.run(command, cwd=self._root, env=self._environ, input=given, capture_output=True)
+            return subprocess.run(command, cwd=self._root, env=self._environ, input=stdin, capture_output=True)
         except OSError:
             return None
 

@@ -1,4 +1,7 @@
-"""The change requests that were pushed from this workspace. Losing this note costs at worst a needless conflict."""
+"""Remember which change requests were pushed from this workspace, in `.ctx/requests.json`.
+
+Losing this file causes at worst an unnecessary merge conflict.
+"""
 
 import json
 from contextlib import suppress
@@ -13,12 +16,12 @@ KEPT = 50
 
 
 def mark(request: ChangeRequest) -> str:
-    """With its time, since another store has the same numbers."""
+    """Return a key for the request. It includes the creation time, since another store uses the same numbers."""
     return f"{request.id} {request.created.timestamp()}"
 
 
 def read(root: Path) -> dict[str, str | None]:
-    """By each one's mark, git's HEAD when it was pushed."""
+    """Return git's HEAD at the time of each push, by the request's key."""
     try:
         return {key: commit and str(commit) for key, commit in json.loads((root / _FILE).read_bytes()).items()}
     except (OSError, ValueError, AttributeError):

@@ -1,7 +1,7 @@
-"""Change several files below one folder, all of them or none.
+"""Change several files in one folder tree, either all of them or none.
 
-Everything that needs room on the disk is done before the first file is replaced, and undoing takes only renames.
-Each file is whole at every moment; a process that is killed between two renames leaves some old and some new.
+Everything that needs disk space is done before the first file is replaced, and undoing needs only renames. Each file is
+complete at every moment, but a process that is killed between two renames leaves some old files and some new.
 """
 
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from configsvc.workspace.atomic_write import staged, unwritable
-from configsvc.workspace.windows_sharing import in_turn
+from configsvc.workspace.windows_sharing import retry_if_locked
 
 
 class _Swap(NamedTuple):
@@ -24,14 +24,14 @@ class _Swap(NamedTuple):
 
 
 class Transaction:
-    """Leaving its `with` block puts the files in place, or after any exception undoes every step."""
+    """A set of file changes that is applied at the end of its `with` block, or undone if an exception is raised."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._undo = ExitStack()
         self._swaps: list[_Swap] = []
         self._only_copies: set[Path] = set()
-        """Backups of what has been replaced. One that cannot be put back must not be tidied away."""
+        """Backups of files that have been replaced. If one cannot be restored, it must not be deleted."""
 
     def __enter__(self) -> Self:
         return self
@@ -51,14 +51,16 @@ class Transaction:
             self._make(self._root / path)
 
     def move(self, old: str, new: str) -> None:
-        """Moves come before any `put`, whose files would move along."""
+        """Move a file or folder. Call this before any `put`, or the staged files would be moved too."""
         with _writing(new):
             self._make((self._root / new).parent)
             (self._root / old).rename(self._root / new)
             self._undo.callback((self._root / new).rename, self._root / old)
 
     def put(self, path: str, content: bytes | None) -> None:
-        """None deletes the file. Otherwise it keeps its permissions, and a link to it stays a link."""
+        """Stage new content for a file, or None to delete it. The file keeps its permissions, and a link stays
+        a link.
+        """
         with _writing(path):
             target = self._root / path
             if content is None:
@@ -92,9 +94,9 @@ class Transaction:
 
     def _swap(self, swap: _Swap) -> None:
         if swap.new:
-            in_turn(swap.new.replace, swap.target)
+            retry_if_locked(swap.new.replace, swap.target)
         elif swap.backup:
-            in_turn(swap.target.replace, swap.backup)
+            retry_if_locked(swap.target.replace, swap.backup)
         if swap.backup:
             self._only_copies.add(swap.backup)
             self._undo.callback(swap.backup.replace, swap.target)

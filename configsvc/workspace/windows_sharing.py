@@ -1,4 +1,4 @@
-"""Windows replaces no file while it is open, and opens none while it is being replaced."""
+"""Retry file operations on Windows, where an open file cannot be replaced, nor opened while being replaced."""
 
 import sys
 import time
@@ -7,12 +7,12 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_PATIENCE_SECONDS = 2.0 if sys.platform == "win32" else 0.0
+_RETRY_SECONDS = 2.0 if sys.platform == "win32" else 0.0
 
 
-def in_turn(action: Callable[..., Result], *arguments: object) -> Result:
-    """Waits a little for another process, such as a reader or a virus scanner, to let go of the file."""
-    end = time.monotonic() + _PATIENCE_SECONDS
+def retry_if_locked(action: Callable[..., Result], *arguments: object) -> Result:
+    """Call `action`, retrying briefly while another process, such as a reader or a virus scanner, has the file open."""
+    end = time.monotonic() + _RETRY_SECONDS
     while True:
         try:
             return action(*arguments)

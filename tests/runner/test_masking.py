@@ -21,7 +21,7 @@ KEY = "-----BEGIN KEY-----\nMIIEvQIBADAN\nBgkqhkiG9w0B\n-----END KEY-----\n"
 @pytest.fixture(autouse=True, params=["little-output", "much-output"])
 def volume(request, monkeypatch):
     if request.param == "much-output":
-        monkeypatch.setattr(masking, "_SEARCHED_SINGLY", 0)
+        monkeypatch.setattr(masking, "_RE2_THRESHOLD", 0)
 
 
 def masked(secrets, *chunks):

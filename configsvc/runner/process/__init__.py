@@ -1,1 +1,1 @@
-"""A job's process, from its start to its status."""
+"""Start and supervise a job's process, on POSIX and on Windows."""

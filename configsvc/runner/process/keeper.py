@@ -1,12 +1,13 @@
-"""The job's parent on POSIX: a small program of its own, which outlives a killed ctx and leaves no process behind.
+"""The keeper: a small program that is the job's parent on POSIX, and ends all its processes even if ctx is killed.
 
-The job stays in ctx's process group, so terminals, pipelines and job control treat it as they would without ctx.
-The keeper is in that group too: a signal that it gets itself has reached the job as well, and is not passed on.
+The job stays in ctx's process group, so terminals, pipelines and job control treat it as they would without ctx. The
+keeper is in that group too, so a signal that it receives directly has also reached the job, and is not forwarded.
 
 Its arguments are a socket and two pipes. It reads the job's streams, command and OS variables from the socket, so it
-can start before they are known. From the first pipe it reads a byte for each signal that ctx gets, where END or the
-pipe's closing ends the job. On the second it writes the errno of a failed start. It exits with the job's status.
-Every job pays for its imports, so they are few, and none is configsvc's.
+can start before they are known. From the first pipe it reads one byte for each signal that ctx receives; END or the end
+of that pipe ends the job. To the second it writes the errno of a failed start. It exits with the job's status.
+
+Its imports delay every job, so it has few, and none from configsvc.
 """
 
 import marshal
@@ -25,15 +26,15 @@ else:
     import _socket as socket
 
 END = 0
-"""In place of a signal's number: end the job and all that it started."""
+"""Sent instead of a signal number, to end the job and every process that it started."""
 LINGER_SECONDS = 1.0
-"""For what a job leaves running to finish by itself, as a `tee` does."""
+"""How long processes that the job leaves behind, such as a `tee`, get to finish by themselves."""
 GRACE_SECONDS = 10.0
 
 assert sys.platform != "win32"
 
-_TOGETHER_SECONDS = 0.05
-"""A service manager signals each process in turn."""
+_SAME_SIGNAL_SECONDS = 0.05
+"""Signals this close together count as one, since a service manager signals each process in turn."""
 _REPORTED_WITHIN_SECONDS = 2.0
 _NOTICED_WITHIN_SECONDS = 0.25
 _PR_SET_PDEATHSIG = 1
@@ -41,15 +42,15 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class _Keeper:
-    def __init__(self, orders: int) -> None:
-        self._orders = orders
+    def __init__(self, control: int) -> None:
+        self._control = control
         self._prctl = _prctl()
         self._job = 0
         self._status: int | None = None
         self._is_abandoned = False
-        self._due: list[tuple[float, int]] = []
-        self._witnessed: dict[int, float] = {}
-        """Until when ctx's report of each signal is taken for the one that the job got directly."""
+        self._pending: list[tuple[float, int]] = []
+        self._seen_directly: dict[int, float] = {}
+        """For each signal that the job got directly, the time until which ctx's report of it is not forwarded."""
         self._group_term = float("-inf")
         """When the process group last got TERM."""
         self._wakeup, alarm = os.pipe()
@@ -72,19 +73,20 @@ class _Keeper:
             finally:
                 os._exit(127)
         for number in watched:
-            signal.signal(number, signal.SIG_IGN)  # Discards one that came before there was a job to get it.
+            signal.signal(number, signal.SIG_IGN)  # Discards a pending signal that arrived before the job existed.
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [*watched, signal.SIGCHLD])
-        # Else the other end of a pipe would not notice when the job closes it.
+        # Otherwise the other end of a pipe would not notice when the job closes it.
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in (0, 1):
             os.dup2(null, descriptor)
 
     def watch(self) -> int:
+        """Forward signals until the job exits, end its remaining processes, and return its exit status."""
         while self._reap() and self._status is None and not self._is_abandoned:
-            self._listen(max(0, self._due[0][0] - time.monotonic()) if self._due else None)
-            while self._due and self._due[0][0] <= time.monotonic():
-                self._pass_on(self._due.pop(0)[1])
+            self._listen(max(0, self._pending[0][0] - time.monotonic()) if self._pending else None)
+            while self._pending and self._pending[0][0] <= time.monotonic():
+                self._forward(self._pending.pop(0)[1])
         if not self._is_abandoned:
             self._wait(LINGER_SECONDS)
         if self._reap():
@@ -97,30 +99,30 @@ class _Keeper:
         return 128 + signal.SIGKILL if self._status is None else self._status
 
     def _has_just_had_term(self, group: int, started: float) -> bool:
-        """Many programs take a second TERM as an order to stop tidying."""
+        """Return whether a process recently got the group's TERM. Many programs abort their cleanup on a second one."""
         was_there = group == os.getpgrp() and started < self._group_term - _NOTICED_WITHIN_SECONDS
         return was_there and time.monotonic() < self._group_term + GRACE_SECONDS
 
     def _listen(self, seconds: float | None) -> None:
         poll = select.poll()
-        for descriptor in [self._wakeup] if self._is_abandoned else [self._wakeup, self._orders]:
+        for descriptor in [self._wakeup] if self._is_abandoned else [self._wakeup, self._control]:
             poll.register(descriptor, select.POLLIN)
         for descriptor, _ in poll.poll(None if seconds is None else seconds * 1000):
             numbers, now = os.read(descriptor, 512), time.monotonic()
             if descriptor == self._wakeup:
-                self._witnessed |= dict.fromkeys(numbers, now + _REPORTED_WITHIN_SECONDS)
+                self._seen_directly |= dict.fromkeys(numbers, now + _REPORTED_WITHIN_SECONDS)
                 if signal.SIGTERM in numbers:
                     self._group_term = now
             elif not numbers or END in numbers:
                 self._is_abandoned = True
             else:
-                self._due += [(now + _TOGETHER_SECONDS, number) for number in numbers]
+                self._pending += [(now + _SAME_SIGNAL_SECONDS, number) for number in numbers]
 
-    def _pass_on(self, number: int) -> None:
-        now, until = time.monotonic(), self._witnessed.get(number, 0)
+    def _forward(self, number: int) -> None:
+        now, until = time.monotonic(), self._seen_directly.get(number, 0)
         if now < until and self._shares_group():
-            # Not closed at once, since `timeout` signals both its child and its group.
-            self._witnessed[number] = min(until, now + _TOGETHER_SECONDS)
+            # Keep ignoring it for a moment, since `timeout` signals both its child and its group.
+            self._seen_directly[number] = min(until, now + _SAME_SIGNAL_SECONDS)
         else:
             _kill(self._job, number)
 
@@ -136,7 +138,7 @@ class _Keeper:
             self._listen(left)
 
     def _reap(self) -> bool:
-        """Whether any process is left."""
+        """Collect the children that have exited, and return whether any are left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._job:
@@ -147,7 +149,7 @@ class _Keeper:
         return True
 
     def _descendants(self) -> list[tuple[int, int, float]]:
-        """Each with its process group and when it started. Without Linux's /proc, only the job is known."""
+        """Return each descendant's id, process group and start time. Without Linux's /proc, only the job is known."""
         children: dict[int, list[tuple[int, int, float]]] = {}
         boot = time.monotonic() - time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else 0
         for name in filter(str.isdecimal, os.listdir("/proc") if os.path.exists("/proc/self/stat") else ()):
@@ -165,7 +167,7 @@ class _Keeper:
 
 
 def _execute(command: list[bytes], environ: dict[bytes, bytes]) -> None:
-    """As os.execvpe, which imports `warnings`."""
+    """Do what os.execvpe does, without importing `warnings`."""
     failures = []
     for folder in [b""] if b"/" in command[0] else environ.get(b"PATH", os.defpath.encode()).split(b":"):
         try:
@@ -195,8 +197,8 @@ def _prctl() -> "Callable[[int, int], object]":
     return lambda *_: None
 
 
-def _take_streams(launch: int) -> None:
-    """One byte, with a bit for each standard stream whose descriptor comes with it."""
+def _receive_streams(launch: int) -> None:
+    """Receive the job's standard streams. The message is one byte, with a bit set for each attached descriptor."""
     channel = socket.socket(fileno=launch)
     bits, attached, _, _ = channel.recvmsg(1, socket.CMSG_SPACE(3 * 4))
     channel.detach()
@@ -208,11 +210,11 @@ def _take_streams(launch: int) -> None:
 
 
 def main() -> None:
-    launch, orders, failure = map(int, sys.argv[1:])
-    for descriptor in (orders, failure):
+    launch, control, failure = map(int, sys.argv[1:])
+    for descriptor in (control, failure):
         os.set_inheritable(descriptor, False)
-    keeper = _Keeper(orders)
-    _take_streams(launch)
+    keeper = _Keeper(control)
+    _receive_streams(launch)
     with open(launch, "rb") as stream:
         try:
             command, environ, watched = marshal.loads(stream.read())

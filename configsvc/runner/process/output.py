@@ -1,4 +1,7 @@
-"""Carry a job's output to ctx's own, masked. The job feels a slow or a closed reader as it would without ctx."""
+"""Copy a job's output to ctx's own streams, with secrets masked.
+
+A slow or closed reader affects the job just as it would without ctx.
+"""
 
 import errno
 import os
@@ -16,14 +19,16 @@ if TYPE_CHECKING:
 
 _CHUNK = 1 << 16
 _LINE_SECONDS = 0.2
-"""How long an unfinished line waits for its end, when other jobs write too."""
-_LEFT_IN_A_PIPE = 1 << 20
+"""How long to wait for the end of a partial line, when other jobs write to the same stream."""
+_MAX_PIPE_BYTES = 1 << 20
 _STUCK_SECONDS = 2.0
-_TURNS = {1: threading.Lock(), 2: threading.Lock()}
+_WRITE_LOCKS = {1: threading.Lock(), 2: threading.Lock()}
 
 
 def targets() -> list[int]:
-    """Only standard output if both lead to one place: a single channel is what keeps their order."""
+    """Return the descriptors to relay to. If stdout and stderr are the same file, use one, to keep the output's
+    order.
+    """
     with suppress(OSError):
         if os.path.samestat(os.fstat(1), os.fstat(2)) and os.fstat(1).st_ino:
             return [1]
@@ -31,7 +36,10 @@ def targets() -> list[int]:
 
 
 class Relay:
-    """`inlet` is for the job, and the caller closes it. It must be started even if the job was not."""
+    """A thread that copies one output stream.
+
+    The job writes to `inlet`, which the caller closes. The relay must be started even if the job failed to start.
+    """
 
     def __init__(self, target: int, secrets: Collection[str], whole_lines: bool) -> None:
         self._target = target
@@ -40,26 +48,30 @@ class Relay:
         self._outlet, self.inlet = _channel(target)
         self._has_ended = False
         self._is_writing = False
-        self._moved = time.monotonic()
+        self._last_progress = time.monotonic()
         self.error: OSError | None = None
-        """Why output was lost, unless its reader just went away."""
-        self._thread = threading.Thread(target=self._carry, daemon=True)
+        """The error that lost output, unless the reader simply closed the stream."""
+        self._thread = threading.Thread(target=self._copy, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def finish(self, is_hurried: Callable[[], bool]) -> None:
-        """After the job's end. Waits for a slow reader unless hurried, and never for a writer that is left."""
-        self._has_ended, self._moved = True, time.monotonic()
+        """Copy the remaining output after the job ends.
+
+        This waits for a slow reader unless `is_hurried` returns true, but never for a leftover process that still
+        writes.
+        """
+        self._has_ended, self._last_progress = True, time.monotonic()
         while self._thread.is_alive():
             self._thread.join(0.1)
             may_leave = is_hurried() if self._is_writing else sys.platform == "win32"
-            if may_leave and time.monotonic() - self._moved > _STUCK_SECONDS:
+            if may_leave and time.monotonic() - self._last_progress > _STUCK_SECONDS:
                 return
 
-    def _carry(self) -> None:
+    def _copy(self) -> None:
         try:
-            line, since, left, is_fed = b"", 0.0, _LEFT_IN_A_PIPE, False
+            line, since, left, is_fed = b"", 0.0, _MAX_PIPE_BYTES, False
             while left > 0:
                 has_ended = self._has_ended
                 chunk = self._read()
@@ -70,7 +82,7 @@ class Relay:
                 cut = data.rfind(b"\n") + 1 if self._whole_lines else len(data)
                 if cut or not line:
                     since = now
-                if now - since >= _LINE_SECONDS or len(data) - cut > _LEFT_IN_A_PIPE:
+                if now - since >= _LINE_SECONDS or len(data) - cut > _MAX_PIPE_BYTES:
                     cut = len(data)
                 self._write(data[:cut])
                 line, is_fed = data[cut:], True
@@ -83,29 +95,29 @@ class Relay:
 
     @cached_property
     def _masker(self) -> "Masker":
-        """Made when the job first writes or pauses, so that it takes no processor from the job's start."""
+        """Create the masker when the job first writes or pauses, so that it does not slow down the job's start."""
         from configsvc.runner.masking import Masker
 
         return Masker(self._secrets)
 
     def _read(self) -> bytes | None:
-        """None if nothing comes for a moment."""
+        """Read a chunk, or return None if nothing arrives for a moment."""
         if not _is_ready(self._outlet, writing=False):
             return None
         try:
             return os.read(self._outlet, _CHUNK)
-        except OSError:  # How a pseudo-terminal ends.
+        except OSError:  # A pseudo-terminal reports its end as an error.
             return b""
 
     def _write(self, data: bytes) -> None:
         if not data:
             return
         view, self._is_writing = memoryview(data), True
-        with _TURNS[self._target]:
+        with _WRITE_LOCKS[self._target]:
             while view:
                 try:
                     view = view[os.write(self._target, view) :]
-                    self._moved = time.monotonic()
+                    self._last_progress = time.monotonic()
                 except BlockingIOError:
                     _is_ready(self._target, writing=True)
         self._is_writing = False
@@ -114,7 +126,8 @@ class Relay:
 def _is_ready(descriptor: int, writing: bool) -> bool:
     if sys.platform == "win32":
         return True
-    if sys.platform == "linux":  # select() takes no descriptor above 1023, and macOS's poll() no terminal.
+    # select() cannot take a descriptor above 1023, and macOS's poll() cannot take a terminal.
+    if sys.platform == "linux":
         poll = select.poll()
         poll.register(descriptor, select.POLLOUT if writing else select.POLLIN)
         return bool(poll.poll(_LINE_SECONDS * 500))
@@ -122,7 +135,7 @@ def _is_ready(descriptor: int, writing: bool) -> bool:
 
 
 def _channel(target: int) -> tuple[int, int]:
-    """A terminal for a terminal, since most programs hold their output back when it goes to a pipe."""
+    """Open a pseudo-terminal if the target is a terminal, or else a pipe. Most programs buffer output to a pipe."""
     if sys.platform != "win32" and os.isatty(target):
         import termios
 

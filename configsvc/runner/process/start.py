@@ -1,4 +1,4 @@
-"""What a job needs in order to start on any system, and what to say when it cannot."""
+"""Check that a command can be started on any system, and explain why when it cannot."""
 
 import errno
 import os
@@ -12,19 +12,19 @@ _HINTS = {
     errno.ENOENT: "Check its name and PATH. For a script, check its #! line too, and that it has Unix line ends.",
     errno.EACCES: "Make it executable with chmod +x, or name its interpreter first, like `sh job.sh`.",
     errno.ENOEXEC: "Give it a #! line, or name its interpreter first, like `sh job.sh`.",
-    errno.E2BIG: "Linux allows an OS variable 128 KiB. Give the job a large value in a file.",
+    errno.E2BIG: "Linux limits an OS variable to 128 KiB. Give the job a large value in a file.",
 }
-_FAULTS_OF_THE_COMMAND = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR)
+_BAD_COMMAND_ERRORS = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR)
 
 
 class BadCommand(Refusal):
-    """No other row would start either, unlike after a value that is too large."""
+    """The command itself cannot start, so the other rows of `--each` would fail too."""
 
 
 def cannot_start(launch: Launch, number: int | None) -> Refusal:
     reason = os.strerror(number or errno.EINVAL)
     message = f'The command "{"".join(launch.command[:1])}" cannot be started: {reason}.'
-    kind = BadCommand if number in _FAULTS_OF_THE_COMMAND else Refusal
+    kind = BadCommand if number in _BAD_COMMAND_ERRORS else Refusal
     return kind(Problem("cannot-start", message, _HINTS.get(number or 0, "Check the command.")))
 
 
@@ -37,7 +37,7 @@ def check(launch: Launch) -> None:
 
 
 def open_standard_streams() -> None:
-    """Else the next pipe or file would take the place of a closed one."""
+    """Open the null device for each closed standard stream, so that the next pipe or file does not get its number."""
     while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(null, True)
     os.close(null)

@@ -1,4 +1,4 @@
-"""Watch over jobs: each gets a signal once, its output is masked, its status comes back and it leaves no process."""
+"""Supervise jobs: forward each signal once, mask their output, return their status and leave no process behind."""
 
 import os
 import signal
@@ -25,13 +25,13 @@ def _signals(*names: str) -> list[int]:
     return [int(getattr(signal, name)) for name in names if hasattr(signal, name)]
 
 
-_ENDING = _signals("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
-_FOR_THE_JOB = _signals("SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
-"""A job may well carry on after these: Java prints its threads on SIGQUIT."""
+_TERMINATING = _signals("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_NON_TERMINATING = _signals("SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+"""A job may keep running after these. For example, Java prints its threads on SIGQUIT."""
 
 
 class Interrupted(SystemExit):
-    """A signal came while no job ran."""
+    """A signal arrived while no job was running."""
 
     def __init__(self, number: int) -> None:
         super().__init__(128 + number)
@@ -39,8 +39,11 @@ class Interrupted(SystemExit):
 
 
 def die_by(number: int) -> None:
-    """A shell stops its script only if the command died by the signal. Returns where the process cannot."""
-    if sys.platform != "win32" and number in _ENDING:  # QUIT would dump the secrets in a core file.
+    """End this process with the signal, or return if that is not possible.
+
+    A shell stops its script only if the command was killed by the signal.
+    """
+    if sys.platform != "win32" and number in _TERMINATING:  # QUIT would dump the secrets in a core file.
         _flush()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
@@ -53,19 +56,19 @@ def _flush() -> None:
 
 
 class Supervisor:
-    """Entered on the main thread. A signal goes to the jobs that run; with none, it raises Interrupted.
+    """Runs jobs and forwards signals to them. Enter it on the main thread.
 
-    Between two jobs, a signal that asks for no end is dropped.
+    If no job is running, a signal raises Interrupted. Between two jobs, a non-terminating signal is dropped.
     """
 
     def __init__(self) -> None:
         self.interrupted: int | None = None
-        """The first signal that asked for an end. No job starts after it."""
-        self._before: dict[int, Any] = {}
+        """The first terminating signal received. No job starts after it."""
+        self._previous_handlers: dict[int, Any] = {}
         self._running: set[Process] = set()
         self._spare: list[Process] = []
-        """For the first job, so that its keeper starts while its context is resolved."""
-        self._calls = 0
+        """A process prepared for the first job, so that its keeper starts while the context is being resolved."""
+        self._active_runs = 0
         self._has_begun = False
         self._is_closed = False
         self._lock = threading.Condition(threading.RLock())  # The handler may interrupt the thread that holds it.
@@ -73,16 +76,16 @@ class Supervisor:
     def __enter__(self) -> Self:
         open_standard_streams()
         if threading.current_thread() is threading.main_thread():
-            for number in (*_ENDING, *_FOR_THE_JOB):
-                # What nohup has ctx ignore, the job ignores too.
+            for number in (*_TERMINATING, *_NON_TERMINATING):
+                # A signal that ctx ignores, as under nohup, is ignored by the job too.
                 if (handler := signal.getsignal(number)) not in (signal.SIG_IGN, None):
-                    self._before[number] = handler
-            # Else the system would discard the exit status.
+                    self._previous_handlers[number] = handler
+            # Otherwise the system would discard the exit status.
             if sys.platform != "win32" and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        with suppress(OSError):  # The job's start tries again, and reports it.
-            self._spare.append(Process(list(self._before)))
-        for number in self._before:
+        with suppress(OSError):  # Starting the job tries again, and reports the error.
+            self._spare.append(Process(list(self._previous_handlers)))
+        for number in self._previous_handlers:
             signal.signal(number, self._on_signal)
         return self
 
@@ -92,29 +95,29 @@ class Supervisor:
                 self._is_closed = True
                 for process in self._running:
                     process.end()
-                self._lock.wait_for(lambda: not self._calls)
+                self._lock.wait_for(lambda: not self._active_runs)
         finally:
-            for number, handler in self._before.items():
+            for number, handler in self._previous_handlers.items():
                 signal.signal(number, handler)
             while self._spare:
                 self._spare.pop().close()
 
     def run(self, launch: Launch, secrets: Collection[str], *, stdin: bool = True) -> int:
-        """The job's exit status, or 128 + N if signal N killed it. Any number of threads may call it at once.
+        """Run a job and return its exit status, or 128 + N if signal N killed it. This is thread-safe.
 
-        Without `stdin` the job reads nothing, and is taken for one of several, whose lines are kept whole.
+        Without `stdin`, the job reads nothing and is assumed to run beside others, so its output lines are kept whole.
         """
         check(launch)
         relays: list[Relay] = []
         with ExitStack() as stack:
             with self._lock:
-                self._calls += 1
+                self._active_runs += 1
                 self._has_begun = True
                 spare = self._spare.pop() if self._spare else None
             stack.callback(self._leave)
             stack.callback(self._drain, relays)
             try:
-                process = spare or Process(list(self._before))
+                process = spare or Process(list(self._previous_handlers))
                 stack.callback(self._forget, process)
                 with self._lock:
                     self._running.add(process)
@@ -133,16 +136,16 @@ class Supervisor:
         self, process: Process, launch: Launch, secrets: Collection[str], stdin: bool, relays: list["Relay"]
     ) -> None:
         _flush()
-        nothing = None if stdin else os.open(os.devnull, os.O_RDONLY)
+        null_input = None if stdin else os.open(os.devnull, os.O_RDONLY)
         try:
             if secrets:
                 from configsvc.runner.process.output import Relay, targets
 
-                relays.extend(Relay(target, secrets, not stdin or self._calls > 1) for target in targets())
+                relays.extend(Relay(target, secrets, not stdin or self._active_runs > 1) for target in targets())
             stdout, stderr = (relays[0].inlet, relays[-1].inlet) if relays else (None, None)
-            process.start(launch, (nothing, stdout, stderr))
+            process.start(launch, (null_input, stdout, stderr))
         finally:
-            for descriptor in (nothing, *(relay.inlet for relay in relays)):
+            for descriptor in (null_input, *(relay.inlet for relay in relays)):
                 if descriptor is not None:
                     os.close(descriptor)
             for relay in relays:
@@ -159,15 +162,15 @@ class Supervisor:
 
     def _leave(self) -> None:
         with self._lock:
-            self._calls -= 1
+            self._active_runs -= 1
             self._lock.notify_all()
 
     def _on_signal(self, number: int, _: object) -> None:
         with self._lock:
             for process in self._running:
-                process.tell(number)
-            # A second signal must not cut short the tidying that the first one began.
-            if self.interrupted is None and (number in _ENDING or not self._has_begun):
+                process.send_signal(number)
+            # A second signal must not interrupt the cleanup that the first one began.
+            if self.interrupted is None and (number in _TERMINATING or not self._has_begun):
                 self.interrupted = number
-                if not self._calls:
+                if not self._active_runs:
                     raise Interrupted(number)

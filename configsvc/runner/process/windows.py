@@ -1,4 +1,7 @@
-"""A job's process on Windows, in a job object: the system ends all that is in it when ctx closes it, or dies."""
+"""Start and control a job's process on Windows.
+
+The process runs in a job object, so the system ends all its descendants when ctx closes the object or dies.
+"""
 
 import ctypes
 import shutil
@@ -14,7 +17,7 @@ from configsvc.runner.process.start import Streams
 assert sys.platform == "win32"
 
 _LINGER_SECONDS = 1.0
-"""For what a job leaves running to finish by itself."""
+"""How long processes that the job leaves behind get to finish by themselves."""
 _CREATE_SUSPENDED = 0x4
 _KILL_ON_JOB_CLOSE = 0x2000
 _ACCOUNTING, _EXTENDED_LIMITS = 1, 9
@@ -44,7 +47,7 @@ class Process:
         _checked(_kernel.SetInformationJobObject(self._group, _EXTENDED_LIMITS, ctypes.byref(limits), size))
 
     def start(self, launch: Launch, streams: Streams) -> None:
-        # Windows itself would search ctx's PATH and not the job's, and for no .bat or .cmd.
+        # Windows itself would search ctx's PATH instead of the job's, and would not find a .bat or .cmd file.
         name, *arguments = launch.command
         command = [shutil.which(name, path=launch.environ.get("PATH")) or name, *arguments]
         stdin, stdout, stderr = streams
@@ -60,8 +63,8 @@ class Process:
             raise
         ctypes.WinDLL("ntdll").NtResumeProcess(handle)
 
-    def tell(self, number: int) -> None:
-        """The console gives Ctrl-C and Ctrl-Break to the job itself."""
+    def send_signal(self, number: int) -> None:
+        """End the job on SIGTERM. The console sends Ctrl-C and Ctrl-Break to the job directly."""
         if number == signal.SIGTERM:
             self.end()
 

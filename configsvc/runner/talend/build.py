@@ -1,4 +1,7 @@
-"""The jobs in a build, read from their classes, which every build has and which cannot be out of date."""
+"""Read a Talend build without running it: its launcher script, and the jobs in its compiled classes.
+
+The classes are used because every build has them and they cannot be out of date.
+"""
 
 import os
 import re
@@ -16,10 +19,8 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.launchers import MAX_FILE_BYTES, accessing, launcher_of, read, script_lines
 from configsvc.runner.talend.class_files import DAMAGE, ClassFile
 
-# What a built job's launcher tells, without running it: the job, its class path, and its arguments.
-
 JOB_CLASS = re.compile(r"(?<![\w./])(\w+)[./](\w+?)(_\d+_\d+)[./]((?i:\2))(?![\w$./;])")
-"""Its project, its name in lower case, its version and its name."""
+"""Matches a job's class. The groups are the project, the name in lower case, the version and the name."""
 _FORWARDS = {".bat": ("%*",), ".cmd": ("%*",), ".ps1": ("$args", "@args")}
 """How each kind of Windows launcher forwards its arguments. The %* in a .ps1 of Talend 7.2 forwards nothing."""
 _SHELL_FORWARDS = ("$@", "${@}", "$*")
@@ -29,12 +30,17 @@ _DROPS_OPTIONS = re.compile(
     r"|(\bunset|\s-u|\bRemove-Item)\b.*\bJAVA_TOOL_OPTIONS|\benv -i?\s",
     re.IGNORECASE,
 )
+_OWN_JAR = re.compile(r"\w+_\d+_\d+\.jar|(system-?)?routines\.jar", re.IGNORECASE)
+_PASSWORD_ROUTINE = "routines/system/PasswordEncryptUtil.class"
+_ENVIRONMENT = re.compile(r"(?:^|\s)--context=([^\s\x01]+)")
+_Files = dict[str, Callable[[], bytes]]
+"""A function that reads each file, by the file's name on the class path."""
 
 
 class JobName(NamedTuple):
     project: str
     package: str
-    """As a folder: `project/job_0_1`."""
+    """The Java package as a path, such as `project/job_0_1`."""
     name: str
 
     @classmethod
@@ -43,7 +49,7 @@ class JobName(NamedTuple):
 
     @property
     def candidates(self) -> tuple[str, ...]:
-        """What an import may have called it."""
+        """Return the names that an import may have given the job."""
         return tuple(dict.fromkeys((self.name, self.name.lower(), f"{self.name}_{self.project}")))
 
 
@@ -53,24 +59,25 @@ class Launcher(NamedTuple):
     job: JobName
     class_path: list[Path]
     fixed: Sequence[str]
-    """The job's arguments that the launcher gives."""
+    """The job's arguments that are written in the launcher."""
     given: Sequence[str]
-    """Those that the command gives."""
+    """The job's arguments on the user's command line."""
     forwards: bool
     """Whether the command's arguments reach the job, after the launcher's."""
 
 
 def read_launcher(command: Sequence[str], environ: Mapping[str, str]) -> Launcher:
+    """Find the job, class path and arguments in the command's launcher."""
     path = launcher_of(command, environ)
     if path.stem == "java":
-        before, job, after = _around_job([list(command)], path)
+        before, job, after = _split_at_job_class([list(command)], path)
         return Launcher(str(path), Path.cwd(), job, _class_path(before, Path.cwd()), (), after, True)
     lines = script_lines(path)
     if any(map(_DROPS_OPTIONS.search, lines)):
         message = "The launcher replaces JAVA_TOOL_OPTIONS, so the job would run on its built-in values."
         hint = "Set it before `ctx run` instead, or let the launcher keep $JAVA_TOOL_OPTIONS in it."
         raise Refusal(Problem("unknown-launcher", message, hint, str(path)))
-    before, job, after = _around_job([_words(line, path) for line in lines if JOB_CLASS.search(line)], path)
+    before, job, after = _split_at_job_class([_words(line, path) for line in lines if JOB_CLASS.search(line)], path)
     forwarding = _FORWARDS.get(path.suffix.lower(), _SHELL_FORWARDS)
     last = max((at for at, word in enumerate(after) if word in forwarding), default=None)
     forwards = last is not None and not any(word.startswith("--context_param") for word in after[last:])
@@ -84,7 +91,8 @@ def _words(line: str, path: Path) -> list[str]:
         return line.split()
 
 
-def _around_job(lines: list[list[str]], path: Path) -> tuple[list[str], JobName, list[str]]:
+def _split_at_job_class(lines: list[list[str]], path: Path) -> tuple[list[str], JobName, list[str]]:
+    """Find the one command that starts a job, and split its words at the job's class."""
     found = [
         (words[:at], JobName.of(match), words[at + 1 :])
         for words in lines
@@ -103,44 +111,37 @@ def _class_path(words: list[str], folder: Path) -> list[Path]:
     return [folder / _OWN_FOLDER.sub(".", entry) for entry in listed.split(";" if ";" in listed else os.pathsep)]
 
 
-_OWN_JAR = re.compile(r"\w+_\d+_\d+\.jar|(system-?)?routines\.jar", re.IGNORECASE)
-_PASSWORD_ROUTINE = "routines/system/PasswordEncryptUtil.class"
-_ENVIRONMENT = re.compile(r"(?:^|\s)--context=([^\s\x01]+)")
-
-Files = dict[str, Callable[[], bytes]]
-"""By their names on the class path."""
-
-
 class BuiltJob(NamedTuple):
     id: JobName
     classes: list[ClassFile]
-    """Its own, then the inner ones, in which a tRunJob is when its iterations run in parallel."""
+    """The job's class, then its inner classes. A tRunJob with parallel iterations is in an inner class."""
     variables: dict[str, str]
-    """Each one's Java class, such as Integer. Empty for one that only its context files have."""
+    """Each variable's Java class, such as Integer. Empty for a variable that is only in the context files."""
     environments: set[str]
-    """Those that it has files for, and those that it starts its children with."""
+    """The contexts that the job has files for, and those that it starts its children with."""
     children: set[JobName]
     decrypts_hex: bool
-    """Whether its routines take bare hexadecimal for an encrypted password."""
+    """Whether the job's routines treat plain hexadecimal as an encrypted password."""
 
 
 def read_build(launcher: Launcher) -> list[BuiltJob]:
-    """The launcher's job first, then every job that it can come to run."""
+    """Return the launcher's job, followed by every job that it can run, directly or indirectly."""
     with ExitStack() as stack:
-        files = _files(launcher, stack)
+        files = _index_files(launcher, stack)
         names, jobs = [launcher.job], []
         for name in names:
             if f"{name.package}/{name.name}.class" not in files:
                 message = f'The classes of the job "{name.name}" are neither beside the launcher nor on its class path.'
                 raise Refusal(Problem("bad-build", message, "Unpack the whole build.", launcher.file))
-            with intact(launcher.file):
-                jobs.append(_job(name, files))
+            with refusing_damage(launcher.file):
+                jobs.append(_read_job(name, files))
             names += sorted(jobs[-1].children - set(names))
         return jobs
 
 
 @contextmanager
-def intact(file: str) -> Iterator[None]:
+def refusing_damage(file: str) -> Iterator[None]:
+    """Turn an error from reading a damaged jar or class into a Refusal."""
     try:
         yield
     except (*DAMAGE, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
@@ -148,33 +149,33 @@ def intact(file: str) -> Iterator[None]:
         raise Refusal(Problem("bad-build", message, "Unpack or build the job again.", file)) from None
 
 
-def _files(launcher: Launcher, stack: ExitStack) -> Files:
-    """A child in a process of its own has its jar beside the launcher, and need not be on the class path."""
-    files: Files = {}
+def _index_files(launcher: Launcher, stack: ExitStack) -> _Files:
+    """Index the build's files, including jars beside the launcher: an independent child may be off the class path."""
+    files: _Files = {}
     for place in dict.fromkeys((*launcher.class_path, launcher.folder, *sorted(launcher.folder.glob("*.jar")))):
-        with accessing(place), intact(str(place)):
+        with accessing(place), refusing_damage(str(place)):
             if place.is_dir():
                 loose = (*place.glob("*/*_*_*/*.class"), *place.glob("*/*_*_*/contexts/*.properties"))
                 files = {path.relative_to(place).as_posix(): partial(read, path) for path in loose} | files
             elif place.is_file() and (_OWN_JAR.fullmatch(place.name) or place.parent == launcher.folder):
                 jar = stack.enter_context(zipfile.ZipFile(place))
-                files = {entry.filename: partial(_unpacked, jar, entry) for entry in jar.infolist()} | files
+                files = {entry.filename: partial(_read_entry, jar, entry) for entry in jar.infolist()} | files
     return files
 
 
-def _unpacked(jar: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+def _read_entry(jar: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     if entry.file_size > MAX_FILE_BYTES or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise zipfile.BadZipFile
     with jar.open(entry) as file:
         return file.read(entry.file_size)
 
 
-def _job(name: JobName, files: Files) -> BuiltJob:
+def _read_job(name: JobName, files: _Files) -> BuiltJob:
     stem, folder = f"{name.package}/{name.name}", f"{name.package}/contexts/"
     inner = (file for file in files if file.startswith(f"{stem}$") and file.endswith(".class"))
     classes = {file: ClassFile(files[file]()) for file in (f"{stem}.class", *inner)}
     contexts = [file for file in files if file.startswith(folder) and file.endswith(".properties")]
-    # A job reads these as ISO-8859-1, whatever they were saved as.
+    # A job reads these as ISO-8859-1, whichever encoding they were saved in.
     variables = {variable: "" for file in contexts for variable in names_in(files[file]().decode("latin-1"))}
     if holder := classes.get(f"{stem}$ContextProperties.class"):
         fields = holder.fields

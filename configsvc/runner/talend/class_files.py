@@ -1,4 +1,4 @@
-"""As much of a Java class file as tells what a built job expects: its fields, its texts, and its methods' code."""
+"""Parse the parts of a Java class file that show what a built job expects: fields, strings and method bytecode."""
 
 import struct
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ LDC, LDC_W, GETSTATIC, GETFIELD, INVOKEVIRTUAL, INVOKESPECIAL, INVOKESTATIC = 18
 ALOAD_0, DUP, GOTO, PUTFIELD, INVOKEDYNAMIC, NEW = 42, 89, 167, 181, 186, 187
 ASTORES = (58, 75, 76, 77, 78)
 DAMAGE = (struct.error, LookupError, ValueError)
-"""What reading a damaged class raises."""
+"""The exceptions that reading a damaged class can raise."""
 
 _UTF8, _LONG, _DOUBLE, _STRING = 1, 5, 6, 8
 _CONSTANT_SIZES = {7: 2, 8: 2, 16: 2, 19: 2, 20: 2, 15: 3, 5: 8, 6: 8} | dict.fromkeys((3, 4, 9, 10, 11, 12, 17, 18), 4)
@@ -31,23 +31,25 @@ class ClassFile:
     def __init__(self, content: bytes) -> None:
         if not content.startswith(b"\xca\xfe\xba\xbe"):
             raise ValueError
-        self._content, self._at = content, 8
-        self._pool = self._constants()
-        self._take(2)
-        self.name = self.named(self._number())
-        self._take(2)
-        self._take(2 * self._number())
-        self.fields = {name: descriptor for flags, name, descriptor, _ in self._members() if not flags & _STATIC}
+        self._content, self._offset = content, 8
+        self._pool = self._read_constants()
+        self._read_bytes(2)
+        self.name = self.named(self._read_int())
+        self._read_bytes(2)
+        self._read_bytes(2 * self._read_int())
+        self.fields = {name: descriptor for flags, name, descriptor, _ in self._read_members() if not flags & _STATIC}
         """Each instance field's descriptor."""
         self.methods = {
-            name + descriptor: found["Code"] for _, name, descriptor, found in self._members() if "Code" in found
+            name + descriptor: found["Code"] for _, name, descriptor, found in self._read_members() if "Code" in found
         }
-        self._bootstraps = self._attributes().get("BootstrapMethods", b"")
+        self._bootstraps = self._read_attributes().get("BootstrapMethods", b"")
         self.texts = {self._text(index) for index, (tag, _) in self._pool.items() if tag == _UTF8}
-        """Every name and literal in it."""
+        """Every name and string literal in the class."""
 
     def text_in(self, operation: int, operand: int) -> str | None:
-        """The literal that an instruction loads, or the recipe by which it adds strings."""
+        """Return the string literal that an instruction loads, or the recipe of the string concatenation that
+        it does.
+        """
         if operation == INVOKEDYNAMIC:
             return self.concatenation(operand)
         return self.literal(operand) if operation in (LDC, LDC_W) else None
@@ -63,7 +65,7 @@ class ClassFile:
         return Member(self.named(owner), *self._signature(signature))
 
     def concatenation(self, index: int) -> str | None:
-        """The recipe of a sum of strings as Java 9 and later compile it, with U+0001 for each operand."""
+        """Return the recipe of a string concatenation as Java 9 and later compile it, with U+0001 for each operand."""
         position, signature = struct.unpack(">HH", self._pool[index][1])
         if self._signature(signature)[0] != "makeConcatWithConstants":
             return None
@@ -74,7 +76,7 @@ class ClassFile:
         return self.literal(recipe) if count == 1 else None
 
     def instructions(self, method: str) -> Iterator[tuple[int, int]]:
-        """Each operation with its first operand."""
+        """Yield each instruction of a method as its opcode and first operand."""
         attribute = self.methods[method]
         code, at = attribute[8 : 8 + int.from_bytes(attribute[4:8])], 0
         while at < len(code):
@@ -99,28 +101,28 @@ class ClassFile:
     def _text(self, index: int) -> str:
         return self._pool[index][1].decode(errors="replace")
 
-    def _take(self, size: int) -> bytes:
-        self._at += size
-        if self._at > len(self._content):
+    def _read_bytes(self, size: int) -> bytes:
+        self._offset += size
+        if self._offset > len(self._content):
             raise ValueError
-        return self._content[self._at - size : self._at]
+        return self._content[self._offset - size : self._offset]
 
-    def _number(self, size: int = 2) -> int:
-        return int.from_bytes(self._take(size))
+    def _read_int(self, size: int = 2) -> int:
+        return int.from_bytes(self._read_bytes(size))
 
-    def _constants(self) -> dict[int, tuple[int, bytes]]:
-        pool, index, count = {}, 1, self._number()
+    def _read_constants(self) -> dict[int, tuple[int, bytes]]:
+        pool, index, count = {}, 1, self._read_int()
         while index < count:
-            tag = self._number(1)
-            pool[index] = tag, self._take(self._number() if tag == _UTF8 else _CONSTANT_SIZES[tag])
+            tag = self._read_int(1)
+            pool[index] = tag, self._read_bytes(self._read_int() if tag == _UTF8 else _CONSTANT_SIZES[tag])
             index += 2 if tag in (_LONG, _DOUBLE) else 1
         return pool
 
-    def _members(self) -> list[tuple[int, str, str, dict[str, bytes]]]:
+    def _read_members(self) -> list[tuple[int, str, str, dict[str, bytes]]]:
         return [
-            (self._number(), self._text(self._number()), self._text(self._number()), self._attributes())
-            for _ in range(self._number())
+            (self._read_int(), self._text(self._read_int()), self._text(self._read_int()), self._read_attributes())
+            for _ in range(self._read_int())
         ]
 
-    def _attributes(self) -> dict[str, bytes]:
-        return {self._text(self._number()): self._take(self._number(4)) for _ in range(self._number())}
+    def _read_attributes(self) -> dict[str, bytes]:
+        return {self._text(self._read_int()): self._read_bytes(self._read_int(4)) for _ in range(self._read_int())}

@@ -1,6 +1,7 @@
-"""Keep every implicit load of a build from beating the validated values.
+"""Stop a Talend job's implicit context load from overriding the validated values.
 
-A load is led to a private file where its path allows that. Otherwise its own file must agree with the context.
+The load's path, separator and encoding are read from the job's bytecode. Where the path allows it, the load is
+redirected to a private file. Otherwise the file that it reads must agree with the context.
 """
 
 import codecs
@@ -18,47 +19,53 @@ from configsvc.runner.talend.build import BuiltJob
 from configsvc.runner.talend.child_jobs import assigns, passed_as_null, passes_another, passes_on, uses
 from configsvc.runner.talend.class_files import ClassFile, Member
 
-# A job's implicit load as its compiled code has it: where the file's path comes from, and how its lines are split.
-
-TEXT, VARIABLE, OS_VARIABLE = "text", "variable", "OS variable"
+_TEXT, VARIABLE, OS_VARIABLE = "text", "variable", "OS variable"
 _METHOD = re.compile(r"Implicit_Context_(\w+)Process\(")
 _READER = "org/talend/fileprocess/TOSDelimitedReader"
 _BUILDERS = ("java/lang/StringBuilder", "java/lang/StringBuffer")
 _PUSHES_A_NUMBER = {*range(2, 9), 21, *range(26, 30)}
 _LINE = re.compile(r"\^\(\[\^(.+)\]\*\)\1\(\.\*\)\$")
+Texts = Mapping[str, str | None]
+"""A job's values in Talend's text form."""
+_REBUILD_HINT = "Build the job with that path in a context variable, or without the implicit load."
+_LIKE_ASCII = re.compile(r"ISO-?8859.*|UTF-?8|(US-)?ASCII|(windows-|cp)125\d", re.IGNORECASE)
+_MAX_BYTES = 16 * 2**20
 
 
 class Term(NamedTuple):
+    """One part of a concatenated path: a literal, or the name of a variable or OS variable."""
+
     kind: str
     text: str
 
 
-Sum = tuple[Term, ...]
+_Concatenation = tuple[Term, ...]
 
 
-class ImplicitLoad(NamedTuple):
+class _LoadSettings(NamedTuple):
     from_file: bool
-    path: Sum | None = None
-    """None where Java computes it in another way than by adding."""
+    path: _Concatenation | None = None
+    """None if the path is computed by anything other than string concatenation."""
     separator: str | None = None
     encoding: str | None = None
 
 
-def implicit_load(code: ClassFile) -> ImplicitLoad | None:
+def implicit_load(code: ClassFile) -> _LoadSettings | None:
+    """Return the settings of the job's implicit load, or None if it has none."""
     methods = {found[1]: method for method in code.methods if (found := _METHOD.match(method))}
     if "Regex" not in methods:
-        return ImplicitLoad(from_file=False) if methods else None
+        return _LoadSettings(from_file=False) if methods else None
     steps = code.instructions(methods["Regex"])
     opened = any(operation == java.NEW and code.named(operand) == _READER for operation, operand in steps)
     arguments = _arguments(code, steps) if opened else None
     if not arguments:
-        return ImplicitLoad(True)
+        return _LoadSettings(True)
     separator = next(filter(None, map(_separator, _literals(code, methods["Regex"]))), None)
-    return ImplicitLoad(True, arguments[0] or None, separator, _plain(arguments[1]) if arguments[1:] else None)
+    return _LoadSettings(True, arguments[0] or None, separator, _literal_text(arguments[1]) if arguments[1:] else None)
 
 
 def mentions_elsewhere(code: ClassFile, text: str) -> bool:
-    """Whether the job has this literal outside its implicit load."""
+    """Return whether the job uses this string literal outside its implicit load."""
     others = (method for method in code.methods if not _METHOD.match(method))
     return text in code.texts and any(text in _literals(code, method) for method in others)
 
@@ -74,23 +81,23 @@ def _separator(literal: str) -> str | None:
     return re.sub(r"\\(.)", lambda escape: escape[1].replace("t", "\t"), pattern)
 
 
-def _plain(terms: Sum) -> str | None:
-    return terms[0].text if len(terms) == 1 and terms[0].kind == TEXT else None
+def _literal_text(terms: _Concatenation) -> str | None:
+    return terms[0].text if len(terms) == 1 and terms[0].kind == _TEXT else None
 
 
-def _arguments(code: ClassFile, steps: Iterator[tuple[int, int]]) -> list[Sum] | None:
-    """What the reader is made with. On the stack, whatever is no text is an empty sum."""
-    stack: list[Sum] = []
+def _arguments(code: ClassFile, steps: Iterator[tuple[int, int]]) -> list[_Concatenation] | None:
+    """Evaluate the arguments of the file reader's constructor. A value that is not a string is an empty tuple."""
+    stack: list[_Concatenation] = []
     for operation, operand in steps:
         if operation == java.DUP:
             continue
         if operation in (java.LDC, java.LDC_W) and (text := code.literal(operand)) is not None:
-            stack.append((Term(TEXT, text),))
+            stack.append((Term(_TEXT, text),))
         elif operation in (java.ALOAD_0, java.NEW) or operation in _PUSHES_A_NUMBER:
             stack.append(())
         elif operation == java.INVOKEDYNAMIC and (recipe := code.concatenation(operand)):
             parts = [
-                stack.pop() if part == "\x01" else (Term(TEXT, part),)
+                stack.pop() if part == "\x01" else (Term(_TEXT, part),)
                 for part in re.findall("\x01|[^\x01]+", recipe)[::-1]
             ]
             if not all(parts):
@@ -107,10 +114,10 @@ def _arguments(code: ClassFile, steps: Iterator[tuple[int, int]]) -> list[Sum] |
     return None
 
 
-def _apply(member: Member, stack: list[Sum]) -> bool:
-    """False for a field or method whose effect is not known."""
+def _apply(member: Member, stack: list[_Concatenation]) -> bool:
+    """Apply a field access or method call to the stack. Return False if its effect is unknown."""
     owner, name, descriptor = member
-    top = _plain(stack[-1]) if stack else None
+    top = _literal_text(stack[-1]) if stack else None
     takes_text = descriptor == "(Ljava/lang/String;)Ljava/lang/String;"
     if owner in _BUILDERS and name in ("<init>", "append", "toString"):
         if not descriptor.startswith("()"):
@@ -124,30 +131,24 @@ def _apply(member: Member, stack: list[Sum]) -> bool:
     elif (owner, name) == ("java/lang/System", "getenv") and takes_text and top:
         stack[-1] = (Term(OS_VARIABLE, top),)
     elif (owner, name, top) == ("java/lang/System", "getProperty", "file.separator") and takes_text:
-        stack[-1] = (Term(TEXT, "/"),)
+        stack[-1] = (Term(_TEXT, "/"),)
     elif (owner, name) == ("java/io/File", "separator"):
-        stack.append((Term(TEXT, "/"),))
+        stack.append((Term(_TEXT, "/"),))
     else:
         return name == "context" or (owner, name) == ("java/lang/String", "valueOf")
     return True
 
 
-Texts = Mapping[str, str | None]
-"""A job's values as Talend spells them."""
-
-_REBUILD = "Build the job with that path in a context variable, or without the implicit load."
-_LIKE_ASCII = re.compile(r"ISO-?8859.*|UTF-?8|(US-)?ASCII|(windows-|cp)125\d", re.IGNORECASE)
-_MAX_BYTES = 16 * 2**20
-
-
 class _Load(NamedTuple):
     job: BuiltJob
     texts: Texts
-    settings: ImplicitLoad
-    path: Sum
+    settings: _LoadSettings
+    path: _Concatenation
 
 
-class Loads:
+class ImplicitLoads:
+    """The implicit loads of all the jobs in a build, grouped by the first term of their path."""
+
     def __init__(self, jobs: list[tuple[BuiltJob, Texts]], folder: Path, environ: Mapping[str, str]) -> None:
         self._jobs, self._folder, self._environ = jobs, folder, environ
         self._by_start: dict[Term, list[_Load]] = {}
@@ -156,34 +157,34 @@ class Loads:
                 load = _Load(job, texts, settings, _path(job, settings))
                 self._by_start.setdefault(load.path[0], []).append(load)
 
-    def settle(self, private: Path) -> dict[Term, str]:
-        """Write the private files. Gives the variables and OS variables that lead to them, with their values."""
-        leads = {
-            start: self._lead(start, loads, private / str(number))
+    def redirect(self, private: Path) -> dict[Term, str]:
+        """Write the private files, and return the values of the variables and OS variables that point to them."""
+        redirects = {
+            start: self._write_private_files(start, loads, private / str(number))
             for number, (start, loads) in enumerate(self._by_start.items())
-            if self._can_lead(start, loads)
+            if self._can_redirect(start, loads)
         }
         for start, loads in self._by_start.items():
             for load in loads:
-                if start not in leads:
-                    self._refuse_disagreement(load, leads)
+                if start not in redirects:
+                    self._refuse_disagreement(load, redirects)
                 for term in load.path:
                     if term.kind == VARIABLE:
-                        self._refuse_passed_path(load, term.text, is_led=term in leads)
-        return leads
+                        self._refuse_passed_path(load, term.text, is_redirected=term in redirects)
+        return redirects
 
-    def follows(self, job: BuiltJob, start: Term) -> bool:
-        """Whether the job needs this variable's lead: for a load of its own, or to pass to a child."""
+    def needs_redirect(self, job: BuiltJob, start: Term) -> bool:
+        """Return whether the job needs this variable redirected, for its own load or to pass it to a child."""
         return any(load.job is job for load in self._by_start[start]) or passes_on(job, start.text)
 
-    def _refuse_passed_path(self, load: _Load, name: str, is_led: bool) -> None:
-        """A parent's value beats the child's, so the child would read another file than the one that was settled."""
-        heirs = [load.job.id]
-        for heir in heirs:
+    def _refuse_passed_path(self, load: _Load, name: str, is_redirected: bool) -> None:
+        """Refuse a parent that passes a different path: its value wins, so the child would read an unchecked file."""
+        receivers = [load.job.id]
+        for receiver in receivers:
             for parent, texts in self._jobs:
-                if heir not in parent.children:
+                if receiver not in parent.children:
                     continue
-                hands_down = bool(parent.variables.get(name)) and passes_on(parent, name)
+                passes_own_value = bool(parent.variables.get(name)) and passes_on(parent, name)
                 start = f'"{parent.id.name}" passes {name} to a child, and the implicit load of "{load.job.id.name}"'
                 message = f"{start} would then read a file that could override anything."
                 if passes_another(parent, name):
@@ -193,46 +194,47 @@ class Loads:
                     cause = f'"{parent.id.name}" can change {name} in Java or in a tContextLoad.'
                     hint = "Build the child without the implicit load: ctx gives it its context."
                     raise Refusal(Problem("implicit-load", f"{cause} {message}", hint))
-                if hands_down and not is_led and texts.get(name) != load.texts.get(name):
+                if passes_own_value and not is_redirected and texts.get(name) != load.texts.get(name):
                     raise Refusal(Problem("implicit-load", message, f"Give {name} the same value in both jobs."))
-                if hands_down and parent.id not in heirs:
-                    heirs.append(parent.id)
+                if passes_own_value and parent.id not in receivers:
+                    receivers.append(parent.id)
 
-    def _can_lead(self, start: Term, loads: list[_Load]) -> bool:
-        """Only if nothing else that the job does would end up in the private folder."""
-        rests = [self._text(load, load.path[1:]) for load in loads]
+    def _can_redirect(self, start: Term, loads: list[_Load]) -> bool:
+        """Return whether the loads can be redirected without sending anything else that the job does to that folder."""
+        suffixes = [self._text(load, load.path[1:]) for load in loads]
         later = {term for found in self._by_start.values() for load in found for term in load.path[1:]}
-        if start.kind == TEXT or start in later or any(".." in re.split(r"[/\\]", rest) for rest in rests):
+        if start.kind == _TEXT or start in later or any(".." in re.split(r"[/\\]", suffix) for suffix in suffixes):
             return False
-        is_given_back = start.text in self._lines(loads[0])
-        if not any(rests):
-            return start.kind == OS_VARIABLE or is_given_back or not self._is_used(start)
+        is_restored = start.text in self._lines(loads[0])
+        if not any(suffixes):
+            return start.kind == OS_VARIABLE or is_restored or not self._is_used(start)
         if start.kind == OS_VARIABLE:
             classes = (code for job, _ in self._jobs for code in job.classes)
-            return all(rests) and not any(mentions_elsewhere(code, start.text) for code in classes)
-        return is_given_back
+            return all(suffixes) and not any(mentions_elsewhere(code, start.text) for code in classes)
+        return is_restored
 
     def _is_used(self, start: Term) -> bool:
-        """Whether a component would find the private path in place of the variable's value."""
+        """Return whether a component would read the private path instead of the variable's value."""
         name = start.text
-        return any(texts.get(name) and self.follows(job, start) and uses(job, name) for job, texts in self._jobs)
+        return any(texts.get(name) and self.needs_redirect(job, start) and uses(job, name) for job, texts in self._jobs)
 
-    def _lead(self, start: Term, loads: list[_Load], folder: Path) -> str:
-        rests = {self._text(load, load.path[1:]): load for load in loads}
-        lead = f"{folder}/" if any(rests) else str(folder / "context.txt")
-        files = {Path(lead + rest): load for rest, load in rests.items()}
+    def _write_private_files(self, start: Term, loads: list[_Load], folder: Path) -> str:
+        suffixes = {self._text(load, load.path[1:]): load for load in loads}
+        target = f"{folder}/" if any(suffixes) else str(folder / "context.txt")
+        files = {Path(target + suffix): load for suffix, load in suffixes.items()}
         for file, load in files.items():
             write(file, "".join(self._lines(load).values()).encode())
-        if start.kind == OS_VARIABLE and any(rests) and (original := self._environ.get(start.text)):
+        if start.kind == OS_VARIABLE and any(suffixes) and (original := self._environ.get(start.text)):
             # The programs that the job starts inherit the variable, and may look there for other files.
             for inner in {parent for file in files for parent in file.relative_to(folder).parents}:
                 link_entries(self._folder / original / inner, folder / inner)
-        return lead
+        return target
 
     def _lines(self, load: _Load) -> dict[str, str]:
-        """What the file can carry, which gives a leading variable its own value back. The rest is on the class path.
+        """Return the lines for the private file, which restore a redirected variable's own value.
 
-        In a tree there is nothing, since a child's load would undo what its parent passes.
+        Values that the file cannot hold come from the class path. In a job tree the file is empty, since a child's load
+        would undo what its parent passes.
         """
         separator, lines = load.settings.separator, {}
         if len(self._jobs) == 1 and separator and _LIKE_ASCII.fullmatch(load.settings.encoding or ""):
@@ -245,24 +247,25 @@ class Loads:
                     continue
         return lines
 
-    def _text(self, load: _Load, terms: Sum) -> str:
+    def _text(self, load: _Load, terms: _Concatenation) -> str:
         sources: dict[str, Texts] = {VARIABLE: load.texts, OS_VARIABLE: self._environ}
-        texts = (text if kind == TEXT else sources[kind].get(text) for kind, text in terms)
+        texts = (text if kind == _TEXT else sources[kind].get(text) for kind, text in terms)
         return "".join("null" if text is None else text for text in texts)
 
-    def _refuse_disagreement(self, load: _Load, leads: Mapping[Term, str]) -> None:
+    def _refuse_disagreement(self, load: _Load, redirects: Mapping[Term, str]) -> None:
+        """Refuse a load that cannot be redirected if its file would change any value."""
         file, settings = self._folder / self._text(load, load.path), load.settings
-        shown = " + ".join(text if kind == TEXT else f"the {kind} {text}" for kind, text in load.path)
+        shown = " + ".join(text if kind == _TEXT else f"the {kind} {text}" for kind, text in load.path)
         start = f'The implicit load of "{load.job.id.name}" reads {shown}, which ctx cannot replace.'
         if not os.path.isfile(file):
             message = f"{start} The file is missing, so the job would run and then fail."
-            raise Refusal(Problem("implicit-load", message, f"Create it empty. Or: {_REBUILD}"))
-        loaded = _as_the_job_reads(read(file, _MAX_BYTES), settings)
+            raise Refusal(Problem("implicit-load", message, f"Create it empty. Or: {_REBUILD_HINT}"))
+        loaded = _parse_like_job(read(file, _MAX_BYTES), settings)
         if loaded is None:
-            message = f"{start} Its separator or encoding is not plain, so ctx cannot tell what it would override."
-            raise Refusal(Problem("implicit-load", message, f"Empty the file. Or: {_REBUILD}"))
-        # What the job passes on would also replace a child's value, or the path to a child's private file.
-        passed = {term.text for term in leads if term.kind == VARIABLE and passes_on(load.job, term.text)}
+            message = f"{start} Its separator or encoding is not recognized, so ctx cannot tell what it would override."
+            raise Refusal(Problem("implicit-load", message, f"Empty the file. Or: {_REBUILD_HINT}"))
+        # Values that the job passes on would also replace a child's value, or the path to a child's private file.
+        passed = {term.text for term in redirects if term.kind == VARIABLE and passes_on(load.job, term.text)}
         child_names = passed_as_null(load.job, [job for job, _ in self._jobs])
         for_children = {
             name
@@ -272,30 +275,30 @@ class Loads:
         }
         if reaching := sorted(for_children | (passed & loaded.keys())):
             message = f"{start} It would set {', '.join(reaching)}, which the job passes to a child."
-            raise Refusal(Problem("implicit-load", message, f"Remove those lines. Or: {_REBUILD}"))
-        if beaten := sorted(name for name, text in loaded.items() if _differs(load, name, text)):
-            message = f"{start} It would override {', '.join(beaten)}."
-            hint = f"Remove those lines, or name the file in the job's `load:`. Or: {_REBUILD}"
+            raise Refusal(Problem("implicit-load", message, f"Remove those lines. Or: {_REBUILD_HINT}"))
+        if overridden := sorted(name for name, text in loaded.items() if _differs(load, name, text)):
+            message = f"{start} It would override {', '.join(overridden)}."
+            hint = f"Remove those lines, or name the file in the job's `load:`. Or: {_REBUILD_HINT}"
             raise Refusal(Problem("implicit-load", message, hint))
 
 
-def _path(job: BuiltJob, settings: ImplicitLoad) -> Sum:
+def _path(job: BuiltJob, settings: _LoadSettings) -> _Concatenation:
     if not settings.from_file:
         message = f'The implicit load of "{job.id.name}" reads a database table, which would override the context.'
         raise Refusal(Problem("implicit-load", message, "Build the job without it, or start it without ctx."))
     if not settings.path:
         message = f'The implicit load of "{job.id.name}" reads a path that Java computes, and could override anything.'
-        raise Refusal(Problem("implicit-load", message, _REBUILD))
+        raise Refusal(Problem("implicit-load", message, _REBUILD_HINT))
     return settings.path
 
 
-def _as_the_job_reads(content: bytes, settings: ImplicitLoad) -> dict[str, str] | None:
+def _parse_like_job(content: bytes, settings: _LoadSettings) -> dict[str, str] | None:
     if not content.strip():
         return {}
     if not (settings.separator and settings.encoding) or b"\0" in content:
         return None
     try:
-        # The job's own choice of encoding, right or wrong, decides what it gets.
+        # Decode with the job's own encoding, even if it is wrong, since that decides what the job gets.
         text = content.decode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else settings.encoding, "replace")
     except LookupError:
         return None
@@ -309,6 +312,6 @@ def _differs(load: _Load, name: str, text: str) -> bool:
     kind, ours = load.job.variables.get(name), load.texts[name]
     if kind == "Boolean":
         return (text.lower() == "true") != ((ours or "").lower() in ("true", "1"))
-    if kind == "Date" and ";" in text:  # A load takes no pattern with the value.
+    if kind == "Date" and ";" in text:  # A load does not accept a date pattern with the value.
         return True
     return text != ours and not (text == "" and kind not in (None, "", "String", "Object", "Character"))

@@ -1,1 +1,1 @@
-"""What the runs of one job tree share."""
+"""State shared by a job tree: a run and all the runs that its job starts."""

@@ -1,4 +1,4 @@
-"""A job inherits no login to Vault or the store, and a `ctx` inside it gets them back from the run's private folder."""
+"""Remove Vault and store credentials from a job's OS variables, and restore them for a `ctx` inside the job."""
 
 import os
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _SQLITE = "sqlite:///"
 
 
 def anchored(environ: Mapping[str, str]) -> dict[str, str]:
-    """With paths that still hold when the job changes folder."""
+    """Return the OS variables with paths made absolute, so that they stay valid when the job changes folder."""
     found = dict(environ)
     for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR")):
         found[name] = os.path.abspath(found[name])
@@ -28,29 +28,32 @@ def anchored(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_job(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the OS variables without the credentials."""
     return {name: text for name, text in environ.items() if name not in _WITHHELD}
 
 
 def logins(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the OS variables that hold the addresses and credentials of the store and Vault."""
     return {name: environ[name] for name in (*_STORE, *_VAULT, *_WITHHELD) if environ.get(name)}
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str | None]]:
+    """Return the old and the new value of each OS variable that differs."""
     return {
         name: [before.get(name), after.get(name)] for name in {*before, *after} if before.get(name) != after.get(name)
     }
 
 
 def other_store(environ: Mapping[str, str], node: Node) -> str | None:
-    """The OS variable with which the job names a store that is not its run's."""
+    """Return the name of the OS variable with which the job selects a different store than its run's, if any."""
     given = anchored(environ)
     return next((name for name in _STORE if given.get(name) and given[name] != node.logins.get(name)), None)
 
 
 def restored(environ: Mapping[str, str], node: Node) -> dict[str, str]:
-    """Without the parent's context, which is not the child's, and with its logins.
+    """Return the OS variables with the parent's context removed and the parent's credentials restored.
 
-    A login goes only to the address that it was for, and one that the job brings itself is used instead.
+    Credentials are restored only for the address that they belong to, and not if the job supplies its own.
     """
     found = dict(environ)
     for name, (before, delivered) in node.delivered.items():

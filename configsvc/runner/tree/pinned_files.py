@@ -1,7 +1,7 @@
-"""A tree that reads files reads them as they were when its root started, or not at all.
+"""Give every run of a job tree the workspace's files as they were when the root run started.
 
-The root copies as many documents as it can without delaying the job, and those that it reads. Any other is refused once
-it has changed, or a folder above it has been replaced.
+The root copies the documents that it reads, and as many others as it can without delaying the job. Any other document
+is refused if it has changed since then, or if one of its parent folders has been replaced.
 """
 
 import json
@@ -16,11 +16,11 @@ from pathlib import Path
 from configsvc.documents.contents import TOP_FOLDERS, is_document
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
-from configsvc.runner.tree.record import ended, write_whole
+from configsvc.runner.tree.record import ended, write_json
 from configsvc.workspace.folder import Workspace
 
-MOST_COPIED = 200
-_MOST_BYTES = 2 * limits.MIB
+MAX_COPIED = 200
+_MAX_COPIED_BYTES = 2 * limits.MIB
 
 
 class PinnedFiles(Workspace):
@@ -41,19 +41,19 @@ class PinnedFiles(Workspace):
     @classmethod
     def copy(cls, workspace: Workspace) -> "PinnedFiles":
         pinned = cls(workspace.root, time.time_ns(), {}, {}, {})
-        waiting, room = deque(f"{name}/" for name in TOP_FOLDERS), _MOST_BYTES
-        for _ in range(MOST_COPIED):
-            if not waiting or room < 0:
+        waiting, bytes_left = deque(f"{name}/" for name in TOP_FOLDERS), _MAX_COPIED_BYTES
+        for _ in range(MAX_COPIED):
+            if not waiting or bytes_left < 0:
                 break
             path = waiting.popleft()
-            with suppress(Refusal):  # It is reported to whoever needs it.
+            with suppress(Refusal):  # The error is reported later, to a run that needs this file.
                 if path.endswith("/"):
                     pinned._inodes[path[:-1]] = pinned._inode(path[:-1])
                     names = pinned._folders[path[:-1]] = workspace.entries(path[:-1])
-                    waiting += (path + n for n in names[:MOST_COPIED] if is_document(n) or n.endswith("/"))
+                    waiting += (path + n for n in names[:MAX_COPIED] if is_document(n) or n.endswith("/"))
                 else:
                     pinned._documents[path] = workspace.read(path).decode("latin-1")
-                    room -= len(pinned._documents[path])
+                    bytes_left -= len(pinned._documents[path])
         return pinned
 
     @classmethod
@@ -64,7 +64,7 @@ class PinnedFiles(Workspace):
             raise ended() from None
 
     def save(self, file: Path) -> None:
-        write_whole(file, [self._since, self._folders, self._documents, self._inodes])
+        write_json(file, [self._since, self._folders, self._documents, self._inodes])
 
     def entries(self, folder: str) -> list[str]:
         if folder in self._folders:
@@ -92,22 +92,26 @@ class PinnedFiles(Workspace):
             return None
 
     def _is_changed(self, path: str) -> bool:
-        """A renamed folder brings its files with their old times. A known folder may gain and lose other files."""
+        """Return whether a path has changed since the tree started.
+
+        Known folders are compared by inode: a folder renamed into place keeps its files' old times, and a folder's own
+        time changes whenever an unrelated file is added or removed.
+        """
         if path in self._inodes:
             return self._inode(path) != self._inodes[path]
         try:
-            times = [at for look in (os.stat, os.lstat) for at in _changes(look(self.root / path))]
+            times = [at for stat in (os.stat, os.lstat) for at in _change_times(stat(self.root / path))]
         except OSError:
             return True
-        # A time that is still to come is a file server's clock, and no change.
+        # A time in the future comes from a file server's clock, and is not a change.
         return any(self._since < changed <= time.time_ns() for changed in times)
 
     def _refuse_changed(self, path: str) -> None:
         if any(map(self._is_changed, accumulate(path.split("/"), "{}/{}".format))):
-            hint = "Start the tree again. One that reads a store keeps its revision whatever changes."
+            hint = "Start the tree again. A tree that reads from a store stays on its revision."
             raise Refusal(Problem("changed-during-run", "This has changed since the job tree started.", hint, path))
 
 
-def _changes(status: os.stat_result) -> tuple[int, ...]:
-    """On Windows, ctime is when the file was made."""
+def _change_times(status: os.stat_result) -> tuple[int, ...]:
+    """Return a file's change times. On Windows, ctime is the creation time, so mtime is needed too."""
     return (status.st_ctime_ns, status.st_mtime_ns) if sys.platform == "win32" else (status.st_ctime_ns,)

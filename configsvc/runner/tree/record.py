@@ -1,6 +1,6 @@
-"""What a run tells its children: a file in its private folder, which the OS variable CTX_RUN names.
+"""Save and load the record that a run leaves for its children, in the private folder that CTX_RUN names.
 
-It holds secrets and logins, so it is written nowhere else.
+The record holds secrets and credentials, so it is written nowhere else.
 """
 
 import json
@@ -16,63 +16,63 @@ from configsvc.model.variables import Variable
 from configsvc.resolve.parent_values import Passed
 from configsvc.resolve.plan_json import data_from_json, data_to_json, variable_from_json, variable_to_json
 from configsvc.runner import RUN_VARIABLE
-from configsvc.workspace.windows_sharing import in_turn
+from configsvc.workspace.windows_sharing import retry_if_locked
 
 _FORMAT = 2
 _FILE = "run.json"
 
 
 class Tree(NamedTuple):
-    """What all its runs share."""
+    """The settings that all the runs of a job tree share."""
 
     environment: str
     revision: int | None
-    """None for the files."""
+    """None if the tree reads the workspace's files."""
     at: str | None
-    """As the root spelled it."""
+    """The root run's --at, as it was written."""
     now: datetime
     directory: str
-    """The workspace, or without one, where the root started."""
+    """The workspace's folder or, if there is no workspace, the folder where the root run started."""
     has_workspace: bool
     files: str | None
-    """The root's copy of the workspace's documents."""
+    """The path of the root run's copy of the workspace's documents."""
     inherit: str
     max_stale: float | None
     timeout: float
-    """Both in seconds."""
+    """This and `max_stale` are in seconds."""
 
 
 class Node(NamedTuple):
-    """One start of one job."""
+    """One run of one job in a job tree."""
 
     folder: Path
     id: str
     tree: Tree
     ancestors: list[str]
-    """Their folders, the parent's first."""
+    """The ancestors' private folders, starting with the parent's."""
     reach: int
-    """How many of them hand their variables down through it: `--inherit none` cuts the line."""
+    """How many ancestors pass their variables down through this run. `--inherit none` breaks the chain."""
     job: str | None
     instance: str | None
     customer: str | None
     values: dict[str, Passed]
-    """Its context, by exported name."""
+    """The run's context, by exported name."""
     declared: dict[str, Variable]
-    """By key."""
+    """The declared variables, by key."""
     customers_own: list[str]
-    """The keys whose values belong to its customer."""
+    """The keys whose values are specific to the run's customer."""
     passed: list[Passed]
-    """What it hands down, its ancestors' values included."""
+    """The values that the run passes to its children, including those from its ancestors."""
     returns: list[Variable]
     secrets: list[str]
     logins: dict[str, str]
-    """The OS variables that say which store and Vault it uses, and as whom."""
+    """The OS variables with the addresses and credentials of the store and Vault."""
     delivered: dict[str, list[str | None]]
-    """The OS variables that its delivery changed: each as it was, and as the job got it."""
+    """The OS variables that the delivery changed, each with its old value and the value that the job got."""
 
     @classmethod
     def without_job(cls, folder: Path, tree: Tree) -> "Node":
-        """A root that only holds variables."""
+        """Create a root node that has no job and only holds variables."""
         return cls(
             folder,
             id="",
@@ -97,7 +97,7 @@ class Node(NamedTuple):
 
     @property
     def lineage(self) -> list[Path]:
-        """Its own folder, then its ancestors'."""
+        """Return the run's own folder, followed by its ancestors' folders."""
         return [self.folder, *map(Path, self.ancestors)]
 
     def save(self) -> None:
@@ -110,11 +110,11 @@ class Node(NamedTuple):
             "passed": [passed_to_json(item) for item in self.passed],
             "returns": [variable_to_json(variable) for variable in self.returns],
         }
-        write_whole(self.folder / _FILE, record)
+        write_json(self.folder / _FILE, record)
 
 
 def current(environ: Mapping[str, str]) -> Node | None:
-    """The run that this process is inside, if any."""
+    """Return the run that this process is inside, if any."""
     return load(Path(folder)) if (folder := environ.get(RUN_VARIABLE)) else None
 
 
@@ -142,28 +142,28 @@ def load(folder: Path) -> Node:
     except OSError:
         raise ended() from None
     except (ValueError, LookupError, TypeError, AttributeError):
-        message = f"{RUN_VARIABLE} names no run that this version of ctx can read."
+        message = f"{RUN_VARIABLE} does not name a run that this version of ctx can read."
         raise Refusal(Problem("bad-run", message, "Use one version of ctx throughout a job tree.")) from None
 
 
 def ended() -> Refusal:
-    message = f"The run that {RUN_VARIABLE} names has ended, or is another user's or machine's."
+    message = f"The run that {RUN_VARIABLE} names has ended, or belongs to another user or machine."
     return Refusal(Problem("run-ended", message, f"Have the job wait for its children, or unset {RUN_VARIABLE}."))
 
 
-def write_whole(path: Path, record: object) -> None:
-    """No reader sees a part of it, and no other writer is in the way."""
-    draft = path.with_name(f".{os.urandom(8).hex()}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="ascii") as file:
+def write_json(path: Path, record: object) -> None:
+    """Write a JSON file atomically, without a lock and without colliding with other writers."""
+    temporary = path.with_name(f".{os.urandom(8).hex()}")
+    with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="ascii") as file:
         file.write(json.dumps(record))
-    in_turn(draft.replace, path)
+    retry_if_locked(temporary.replace, path)
 
 
 def read_all(folder: Path, prefix: str) -> Iterator[Any]:
-    """What `write_whole` wrote under names with this prefix, in their order."""
+    """Yield the content of each JSON file whose name has this prefix, in order of name."""
     for name in sorted(os.listdir(folder)):
         if name.startswith(prefix):
-            yield json.loads(in_turn((folder / name).read_bytes))
+            yield json.loads(retry_if_locked((folder / name).read_bytes))
 
 
 def passed_to_json(item: Passed) -> list[Any]:

@@ -1,4 +1,7 @@
-"""A job's results: rows that fit its schema's `returns` and hold no secret, kept in its run's folder until it ends."""
+"""Store the result rows that a job returns, in its run's folder.
+
+A row must match `returns` in the job's schema, and cannot contain a secret.
+"""
 
 import os
 from collections.abc import Sequence
@@ -10,14 +13,14 @@ from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan_json import data_from_json, data_to_json
 from configsvc.runner.tree import variables
-from configsvc.runner.tree.record import Node, ended, read_all, write_whole
+from configsvc.runner.tree.record import Node, ended, read_all, write_json
 from configsvc.runner.tree.secrets import Secrets, secrets_of
 
 _PREFIX = "returned-"
 
 
 def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
-    """One row, whole or not at all."""
+    """Validate and store one row. Nothing is stored if any of its values is invalid."""
     declared = {variable.name: variable for variable in node.returns}
     if not declared:
         message = f"The job {node.job} declares no results." if node.job else "This run names no job."
@@ -26,31 +29,31 @@ def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
     given = dict(pairs)
     problems = [unknown("result", name, declared, f"of the job {node.job}") for name in given if name not in declared]
     if len(given) < len(pairs):
-        problems.append(Problem("duplicate-key", "A name is given twice.", "Return each row with a call of its own."))
+        problems.append(Problem("duplicate-key", "A name is given twice.", "Return each row in a separate call."))
     row: dict[str, Data] = {}
     for name, variable in declared.items():
         try:
-            data = _checked(given.get(name), variable, secrets)
+            data = _validate(given.get(name), variable, secrets)
         except BadValue as failure:
             problems.append(failure.problem._replace(file=variable.file, line=variable.line, variable=variable.key))
         else:
             row |= {name: data} if name in given else {}
     refuse_errors(problems)
     try:
-        write_whole(node.folder / f"{_PREFIX}{variables.stamp():020}-{os.urandom(4).hex()}", data_to_json(row))
+        write_json(node.folder / f"{_PREFIX}{variables.stamp():020}-{os.urandom(4).hex()}", data_to_json(row))
     except FileNotFoundError:
         raise ended() from None
 
 
 def rows(node: Node) -> list[dict[str, Data]]:
-    """In the order in which they were returned."""
+    """Return the rows in the order in which the job returned them."""
     return [row for row in map(data_from_json, read_all(node.folder, _PREFIX)) if isinstance(row, dict)]
 
 
-def _checked(data: Data, variable: Variable, secrets: Secrets) -> Data:
+def _validate(data: Data, variable: Variable, secrets: Secrets) -> Data:
     if data is not None and (variable.secret or secrets.are_in(data)):
         hint = "Pass a secret with `ctx var set NAME --stdin --scope parent`."
-        raise BadValue("holds-secret", "Results are written to a file, so none can hold a secret.", hint)
+        raise BadValue("holds-secret", "Results are written to a file, so they cannot contain a secret.", hint)
     if data is None or (data == "" and not variable.required and variable.type not in TEXT_TYPES):
         if variable.required:
             hint = "Give all of a row's results in one call, or declare this one `required: false`."

@@ -1,4 +1,4 @@
-"""Tell whether data holds one of a tree's secrets, in any spelling that would be masked in a job's output."""
+"""Detect whether data contains one of a job tree's secrets, in any form that would be masked in a job's output."""
 
 import re
 from collections.abc import Iterable
@@ -8,8 +8,8 @@ from configsvc.model.data import Data, as_text
 from configsvc.resolve.parent_values import Passed
 from configsvc.runner.tree.record import Node
 
-_UNMISTAKABLE = 6
-"""A secret of this length is not part of other text by chance."""
+_MIN_SUBSTRING_LENGTH = 6
+"""A secret at least this long does not occur inside other text by chance. A shorter one must match a whole word."""
 
 
 class Secrets:
@@ -17,7 +17,7 @@ class Secrets:
         self._texts = set(texts)
 
     @cached_property
-    def _spellings(self) -> set[bytes]:
+    def _variants(self) -> set[bytes]:
         from configsvc.runner.masking import spellings
 
         return {*spellings(self._texts), *(_bytes(text.strip() or text) for text in self._texts)}
@@ -25,9 +25,9 @@ class Secrets:
     def are_in(self, data: Data) -> bool:
         return any(
             secret in text
-            and (len(secret) >= _UNMISTAKABLE or re.search(rb"(?<!\w)%b(?!\w)" % re.escape(secret), text))
+            and (len(secret) >= _MIN_SUBSTRING_LENGTH or re.search(rb"(?<!\w)%b(?!\w)" % re.escape(secret), text))
             for text in map(_bytes, _texts(data))
-            for secret in self._spellings
+            for secret in self._variants
         )
 
 
@@ -44,7 +44,7 @@ def _bytes(text: str) -> bytes:
 
 
 def _texts(data: Data) -> list[str]:
-    """The whole, and each text within a list or an object."""
+    """Return the data as text, followed by each string inside a list or an object."""
     if isinstance(data, list | dict):
         inner = [i for i in (data.values() if isinstance(data, dict) else data) if isinstance(i, str | list | dict)]
         return [as_text(data), *(text for item in inner for text in _texts(item))] if data else []

@@ -1,6 +1,7 @@
-"""A tree's variables. Each is a file of its own in the folder of the run that it is set for, so no write loses another.
+"""Get and set the variables of a job tree, for `ctx var`.
 
-A run sees its own and its ancestors', and of those with one name, the last that was written.
+Each variable is a separate file in the folder of the run that it is set for, so concurrent writes cannot lose each
+other. A run sees its own variables and its ancestors'. If several have the same name, the latest write wins.
 """
 
 import re
@@ -17,7 +18,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_
 from configsvc.model.types import TEXT_TYPES, typed
 from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
 from configsvc.resolve.parent_values import Passed
-from configsvc.runner.tree.record import Node, ended, load, passed_from_json, passed_to_json, read_all, write_whole
+from configsvc.runner.tree.record import Node, ended, load, passed_from_json, passed_to_json, read_all, write_json
 from configsvc.runner.tree.secrets import secrets_of
 
 SCOPES = ("job", "parent", "grandparent", "root")
@@ -26,20 +27,21 @@ _PREFIX = "variable-"
 
 
 def stamp() -> int:
-    """One clock for all the machine's processes, which never goes back. monotonic() ticks every 16 ms on Windows."""
+    """Return a monotonic timestamp that all processes share. monotonic() itself ticks only every 16 ms on Windows."""
     return time.perf_counter_ns()
 
 
 def visible(node: Node) -> list[Passed]:
-    return _written(node.lineage)
+    """Return the variables that were set for this run and its ancestors."""
+    return _read_variables(node.lineage)
 
 
 def handed_down(node: Node) -> list[Passed]:
-    """To a child that starts now."""
-    return [*node.passed, *_written(node.lineage[: 1 + node.reach])]
+    """Return the values and variables that a child would inherit if it started now."""
+    return [*node.passed, *_read_variables(node.lineage[: 1 + node.reach])]
 
 
-def _written(folders: Sequence[Path]) -> list[Passed]:
+def _read_variables(folders: Sequence[Path]) -> list[Passed]:
     try:
         return [passed_from_json(record) for folder in folders for record in read_all(folder, _PREFIX)]
     except OSError:
@@ -47,7 +49,7 @@ def _written(folders: Sequence[Path]) -> list[Passed]:
 
 
 def get(reader: Node, name: str, scope: str) -> Passed:
-    """A variable, or else a value of that run's context, or one that was passed to it. It has its declared type."""
+    """Return a variable, or else a value from the scope's context or its parent, converted to its declared type."""
     node = _in_scope(reader, scope)
     own = node.values.get(name) or reader.values.get(name)
     variables = [item for item in visible(node) if item.reaches(reader.customer, item.key in reader.customers_own)]
@@ -60,27 +62,27 @@ def get(reader: Node, name: str, scope: str) -> Passed:
         raise Refusal(unknown("variable", name, known, "in this run"))
     last = max(reversed(found), key=lambda item: item.stamp)
     for variable in _declared(last.key, node, reader) if last.is_variable else ():
-        with suppress(BadValue):  # A writer that does not declare it may have written anything.
+        with suppress(BadValue):  # A run that does not declare the variable may have written any value.
             return last._replace(value=Reading(_accepted(last.value.reveal(), variable)))
     return last
 
 
 def put(node: Node, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool) -> None:
-    """All or none. What replaces or holds a secret is one too."""
+    """Set all the variables or none. A value that replaces or contains a secret is secret too."""
     target, variables = _in_scope(node, scope), visible(node)
     secrets = secrets_of(node, variables)
     known = (*node.values.values(), *target.values.values(), *node.passed, *variables)
     secret_keys = {item.key for item in known if item.secret}
     problems, items = [], []
     for name, data in pairs:
-        meant = [run.values[name].key for run in (target, node) if name in run.values]
-        key = meant[0] if meant else name if "." in name else f"{JOB}.{name}"
+        candidates = [run.values[name].key for run in (target, node) if name in run.values]
+        key = candidates[0] if candidates else name if "." in name else f"{JOB}.{name}"
         declared = _declared(key, target, node)
         is_secret = secret or key in secret_keys or any(v.secret for v in declared) or secrets.are_in(data)
-        if len(set(meant)) > 1:
-            message = f"It means {key} for the {scope}, and {meant[1]} for this job."
+        if len(set(candidates)) > 1:
+            message = f"It means {key} for the {scope}, and {candidates[1]} for this job."
             problems.append(Problem("ambiguous-name", message, f"To set the {scope}'s, write {key}.", variable=name))
-        elif problem := _fault(name, data, declared, is_secret):
+        elif problem := _find_problem(name, data, declared, is_secret):
             problems.append(problem)
         item = Passed(key, Reading(data), is_secret, is_variable=True, customer=node.customer)
         items.append(item._replace(is_customers_own=key in node.customers_own))
@@ -91,7 +93,7 @@ def put(node: Node, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool)
 
             # One customer's write must not erase another's.
             file = target.folder / f"{_PREFIX}{sha256(repr((item.key, item.customer)).encode()).hexdigest()}"
-            write_whole(file, passed_to_json(item._replace(stamp=stamp())))
+            write_json(file, passed_to_json(item._replace(stamp=stamp())))
     except FileNotFoundError:
         raise ended() from None
 
@@ -107,10 +109,10 @@ def _accepted(data: Data, variable: Variable) -> Data:
     return None if is_empty else accepted(data, variable)
 
 
-def _fault(name: str, data: Data, declared: Sequence[Variable], is_secret: bool) -> Problem | None:
+def _find_problem(name: str, data: Data, declared: Sequence[Variable], is_secret: bool) -> Problem | None:
     if not re.fullmatch(VARIABLE_NAME, name) or len(name) > limits.KIB:
         hint = "Use letters, digits, underscores, dots and hyphens."
-        return Problem("bad-name", "That is no valid name for a variable.", hint, status=Status.USAGE)
+        return Problem("bad-name", "That is not a valid variable name.", hint, status=Status.USAGE)
     if any(variable.locked for variable in declared):
         return Problem("locked", "It is locked, so a run cannot change it.", "Use another name.", variable=name)
     try:

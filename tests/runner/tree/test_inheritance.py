@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from configsvc.runner.tree.pinned_files import MOST_COPIED
+from configsvc.runner.tree.pinned_files import MAX_COPIED
 from tests.support.trees import ENVIRON, FILES, SECRET, TIMED, lines, run
 
 EXPORT = "ctx export --format json --mask --job"
@@ -131,7 +131,7 @@ def test_an_edit_meanwhile_changes_nothing(estate):
 
 
 def test_in_a_large_workspace_an_edit_meanwhile_is_refused(estate):
-    estate.write({f"schemas/g{n}.yaml": "" for n in range(MOST_COPIED)} | {"environments/Dev/ftp.yaml": "host: one"})
+    estate.write({f"schemas/g{n}.yaml": "" for n in range(MAX_COPIED)} | {"environments/Dev/ftp.yaml": "host: one"})
 
     result = run(estate, "ctx get ftp.host; echo 'host: two' > environments/Dev/ftp.yaml; ctx get ftp.host")
 
@@ -139,7 +139,7 @@ def test_in_a_large_workspace_an_edit_meanwhile_is_refused(estate):
 
 
 def test_in_a_large_workspace_a_renamed_folder_mixes_no_versions(estate):
-    estate.write({f"schemas/g{n}.yaml": "" for n in range(MOST_COPIED)} | {"next/Dev.yaml": ""})
+    estate.write({f"schemas/g{n}.yaml": "" for n in range(MAX_COPIED)} | {"next/Dev.yaml": ""})
     for top in ("environments", "next"):
         estate.write({f"{top}/Dev/{group}.yaml": f"host: {top}" for group in ("db", "ftp")})
 

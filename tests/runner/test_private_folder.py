@@ -10,7 +10,7 @@ from configsvc.runner.private_folder import private_folder
 
 HOLDER = """
 import sys
-from configsvc.runner.private import private_folder
+from configsvc.runner.private_folder import private_folder
 with private_folder({"XDG_RUNTIME_DIR": sys.argv[1]}) as folder:
     (folder / "secret").write_text("hunter22")
     print(folder, flush=True)
@@ -86,7 +86,7 @@ def test_a_link_named_like_a_dead_runs_folder_is_not_followed(environ, tmp_path)
     ],
 )
 def test_an_unfit_place_is_passed_over(tmp_path, monkeypatch, name, mode):
-    monkeypatch.setattr(private, "_SHARED", ((str(tmp_path),), ()))
+    monkeypatch.setattr(private, "_SYSTEM_FOLDERS", ((str(tmp_path),), ()))
     if mode:
         (tmp_path / name).mkdir()
         (tmp_path / name).chmod(mode)

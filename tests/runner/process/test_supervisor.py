@@ -18,8 +18,8 @@ WRAPPER = """
 import os, sys, time
 from concurrent.futures import ThreadPoolExecutor
 from configsvc.model.problems import Refusal
-from configsvc.runner.launch import Launch
-from configsvc.runner.private import private_folder
+from configsvc.runner.delivery import Launch
+from configsvc.runner.private_folder import private_folder
 from configsvc.runner.process.watch import Supervisor
 launch, secrets = Launch(tuple(sys.argv[1:]), os.environ), os.environ["SECRETS"].split()
 try:

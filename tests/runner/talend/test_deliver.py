@@ -416,8 +416,10 @@ def test_launcher_is_found_behind_a_windows_shell(build, folder, shell, name, fo
 @pytest.mark.parametrize(
     ("option", "arguments", "before", "cause"),
     [
-        pytest.param("-Command", "$args", "", "own command", id="command"),
-        pytest.param("-File", "--context_param host=old %*", "", "no argument can put back", id="forwards-nothing"),
+        pytest.param("-Command", "$args", "", "a shell command starts", id="command"),
+        pytest.param(
+            "-File", "--context_param host=old %*", "", "cannot be passed as an argument", id="forwards-nothing"
+        ),
         pytest.param("-File", "$args", "$Env:JAVA_TOOL_OPTIONS = '-Xmx1g'", "replaces", id="replaces-java-options"),
     ],
 )

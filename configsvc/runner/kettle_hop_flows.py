@@ -1,4 +1,8 @@
-"""What Kettle and Hop deliveries share: values as the engine is to get them, and what would keep them from it."""
+"""Check that a context's values reach every step of a Kettle or Hop flow.
+
+A flow is a job, transformation, workflow or pipeline file. This module follows the calls between flows, and reports
+each parameter default, Java property or argument that would override or change a value.
+"""
 
 import os
 import re
@@ -16,84 +20,15 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Value
 from configsvc.runner.launchers import read
 
-# The Kettle or Hop files that a run reaches, and how each one calls the next.
-
 _JOB_ENTRIES = ("JOB", "WORKFLOW")
-_PASSING_VARIABLES = (
+_VARIABLE_PASSING_STEPS = (
     *("TRANS", "PIPELINE", "TransExecutor", "PipelineExecutor", "JobExecutor"),
     *("Mapping", "SimpleMapping", "MultiMapping"),
 )
-_MAPPING_PARAMETERS = (*_JOB_ENTRIES, *_PASSING_VARIABLES, "WorkflowExecutor")
-_CALLING = (*_MAPPING_PARAMETERS, "Repeat", "MetaInject", "SingleThreader")
+_PARAMETER_MAPPING_STEPS = (*_JOB_ENTRIES, *_VARIABLE_PASSING_STEPS, "WorkflowExecutor")
+_CALLING_STEPS = (*_PARAMETER_MAPPING_STEPS, "Repeat", "MetaInject", "SingleThreader")
 _OWN_FOLDER = re.compile(r"\$\{Internal\.(Entry\.Current|\w+\.Filename)\.(Directory|Folder)\}")
-
-
-class Flow(NamedTuple):
-    file: Path
-    root: Element
-    parameters: dict[str, Parameter]
-
-    @property
-    def steps(self) -> list[Element]:
-        """Its steps or transforms, or the entries or actions that an enabled hop leads to."""
-        hops = self.root.findall("hops/hop")
-        reached = {hop.findtext("to") for hop in hops if hop.findtext("enabled") != "N"}
-        entries = (*self.root.each("entries/entry"), *self.root.each("actions/action"))
-        started = (entry for entry in entries if not hops or entry.findtext("name") in reached)
-        return [*started, *self.root.each("step"), *self.root.each("transform")]
-
-
-class Call(NamedTuple):
-    caller: Flow
-    step: Element
-    child: Flow | None
-    """None if only the run can tell which file it is."""
-
-    def inherits(self, name: str) -> bool | None:
-        """Whether the child's parameter takes the caller's variable. None if the step decides its value itself."""
-        kind = self.step.findtext("type")
-        rows = (*self.step.findall("parameters/parameter"), *self.step.findall(".//variablemapping"))
-        row = next((row for row in rows if name in (row.findtext("name"), row.findtext("variable"))), None)
-        is_given = row is not None and any(map(row.findtext, ("value", "stream_name", "input", "field")))
-        if is_given or kind not in _MAPPING_PARAMETERS:
-            return None
-        passes_all = "N" not in (self.step.findtext(f".//{tag}") for tag in ("pass_all_parameters", "inherit_all_vars"))
-        if kind in _JOB_ENTRIES:  # These pass the caller's parameters, and none of its other variables.
-            return passes_all and name in self.caller.parameters
-        return kind in _PASSING_VARIABLES and (passes_all or row is not None)
-
-
-def read_flow(file: Path) -> Flow:
-    root = parse_xml(read(file), str(file), lambda path: path[-1] != "data")  # A data grid can be large.
-    return Flow(file, root, declared_parameters(root, str(file)))
-
-
-def calls_from(first: Flow, variables: Mapping[str, str]) -> list[Call]:
-    """Every call that the run can come to make, as far as the files and these variables tell."""
-    flows, calls = [first], []
-    seen: dict[Path, Flow | None] = {first.file.resolve(): first}
-    for flow in flows:
-        known = {name: parameter.default for name, parameter in flow.parameters.items()} | dict(variables)
-        for step in flow.steps:
-            if step.findtext("type") not in _CALLING:
-                continue
-            named = _OWN_FOLDER.sub("${.}", expand_path(step.findtext("filename") or "", known)).replace("\\", "/")
-            file = Path(named.replace("${.}", str(flow.file.parent)).removeprefix("file://"))
-            if file.is_absolute() and (file := Path(os.path.realpath(file))) not in seen:
-                seen[file] = child = _child(file)
-                flows += [child] if child else []
-            calls.append(Call(flow, step, seen.get(file)))
-    return calls
-
-
-def _child(file: Path) -> Flow | None:
-    try:
-        return read_flow(file)
-    except Refusal:  # An earlier step may write or fetch it.
-        return None
-
-
-# What no launcher, option parser or locale changes.
+# These match text that no launcher, option parser or locale changes.
 _PLAIN_VALUE = re.compile(r"[\w./:@+-]([\w ./:@+-]{0,4000}[\w./:@+-])?", re.ASCII)
 _PLAIN_NAME = re.compile(r"[\w.-]([\w .-]*[\w.-])?", re.ASCII)
 _REFERENCE = re.compile(r"\$\{([^${}]*)\}|%%([^%]*)%%")
@@ -103,23 +38,92 @@ _RESERVED = re.compile(
 )
 
 
+class Flow(NamedTuple):
+    file: Path
+    root: Element
+    parameters: dict[str, Parameter]
+
+    @property
+    def steps(self) -> list[Element]:
+        """Return the flow's steps or transforms, and the entries or actions that an enabled hop leads to."""
+        hops = self.root.findall("hops/hop")
+        reached = {hop.findtext("to") for hop in hops if hop.findtext("enabled") != "N"}
+        entries = (*self.root.each("entries/entry"), *self.root.each("actions/action"))
+        started = (entry for entry in entries if not hops or entry.findtext("name") in reached)
+        return [*started, *self.root.each("step"), *self.root.each("transform")]
+
+
+class Call(NamedTuple):
+    """A step that runs another flow."""
+
+    caller: Flow
+    step: Element
+    child: Flow | None
+    """None if the file is not known until run time."""
+
+    def inherits(self, name: str) -> bool | None:
+        """Return whether the child's parameter takes the caller's variable, or None if the step sets it itself."""
+        kind = self.step.findtext("type")
+        rows = (*self.step.findall("parameters/parameter"), *self.step.findall(".//variablemapping"))
+        row = next((row for row in rows if name in (row.findtext("name"), row.findtext("variable"))), None)
+        is_given = row is not None and any(map(row.findtext, ("value", "stream_name", "input", "field")))
+        if is_given or kind not in _PARAMETER_MAPPING_STEPS:
+            return None
+        passes_all = "N" not in (self.step.findtext(f".//{tag}") for tag in ("pass_all_parameters", "inherit_all_vars"))
+        if kind in _JOB_ENTRIES:  # These pass the caller's parameters, and none of its other variables.
+            return passes_all and name in self.caller.parameters
+        return kind in _VARIABLE_PASSING_STEPS and (passes_all or row is not None)
+
+
+def read_flow(file: Path) -> Flow:
+    root = parse_xml(read(file), str(file), lambda path: path[-1] != "data")  # A data grid can be large.
+    return Flow(file, root, declared_parameters(root, str(file)))
+
+
+def _reachable_calls(first: Flow, variables: Mapping[str, str]) -> list[Call]:
+    """Return every call that the run can make, as far as the files and the given variables show."""
+    flows, calls = [first], []
+    seen: dict[Path, Flow | None] = {first.file.resolve(): first}
+    for flow in flows:
+        known = {name: parameter.default for name, parameter in flow.parameters.items()} | dict(variables)
+        for step in flow.steps:
+            if step.findtext("type") not in _CALLING_STEPS:
+                continue
+            named = _OWN_FOLDER.sub("${.}", expand_path(step.findtext("filename") or "", known)).replace("\\", "/")
+            file = Path(named.replace("${.}", str(flow.file.parent)).removeprefix("file://"))
+            if file.is_absolute() and (file := Path(os.path.realpath(file))) not in seen:
+                seen[file] = child = _read_if_present(file)
+                flows += [child] if child else []
+            calls.append(Call(flow, step, seen.get(file)))
+    return calls
+
+
+def _read_if_present(file: Path) -> Flow | None:
+    try:
+        return read_flow(file)
+    except Refusal:  # An earlier step may write or fetch it.
+        return None
+
+
 def job_names(file: str) -> tuple[str, ...]:
-    """As an import names a flow: by its file, then with its folder, then with its ending."""
+    """Return the job names that an import may give a flow: its stem, its folder and stem, or its full file name."""
     path = Path(file)
-    spelled = (path.stem, f"{path.parent.name}/{path.stem}", path.name)
-    return tuple(dict.fromkeys(re.sub(r"[^\w-]+", "_", name).strip("-") for name in spelled))
+    names = (path.stem, f"{path.parent.name}/{path.stem}", path.name)
+    return tuple(dict.fromkeys(re.sub(r"[^\w-]+", "_", name).strip("-") for name in names))
 
 
 class FlowValues:
+    """A context's values as Kettle or Hop should get them, with the problems found so far."""
+
     def __init__(self, engine: str, values: Mapping[str, Value], options: WriteOptions) -> None:
         text = partial(engine_text, engine, raw=options.raw)
         render(properties.writer()._replace(name=engine_name, data=text), values, options)
         self.warnings = () if options.raw else tuple(escape_warnings(values.values()))
         self.values = {options.adjusted(name): value for name, value in values.items()}
         self.texts = {name: text(value) for name, value in self.values.items()}
-        """What goes into the private file. None is null."""
+        """The text to write to the private file for each name. None means null."""
         self.public = {name: text for name, text in self.texts.items() if text and not self.values[name].secret}
-        """The values that may go into a path, which a message can show."""
+        """The values that are not secret. Only these may be expanded in a path, since messages show paths."""
         self.escaped = {name for name, value in self.values.items() if needs_escapes(value, options.raw)}
         """The names whose values a second substitution would change."""
         self.problems: list[Problem] = []
@@ -128,15 +132,15 @@ class FlowValues:
         self.problems.append(problem_for(self.values[name], Problem(code, message, hint)))
 
     def is_plain(self, name: str) -> bool:
-        """Whether its value may stand in an argument."""
+        """Return whether the value can safely be written in a command-line argument."""
         return not self.values[name].secret and _PLAIN_VALUE.fullmatch(self.texts[name] or "") is not None
 
     def check_flows(self, first: Flow, variables: Mapping[str, str]) -> list[Call]:
-        """Refuse what would not reach a field in this file or in one that it calls. Gives the calls."""
+        """Report values that would not reach a field in this flow or in one that it calls, and return the calls."""
         self._refuse_defaults(first.parameters, first.file)
-        calls = calls_from(first, {**variables, **self.public})
+        calls = _reachable_calls(first, {**variables, **self.public})
         for call in calls:
-            self._refuse_hidden(call)
+            self._refuse_shadowed(call)
         if self.escaped:
             for flow in {flow.file: flow for flow in (first, *(call.child for call in calls)) if flow}.values():
                 self._refuse_copies(flow)
@@ -149,12 +153,13 @@ class FlowValues:
                 message = f"It is empty, so the default that {file.name} has for {name} would take its place."
                 self.refuse(name, "default-wins", message, "Give it a value, or remove that default.")
 
-    def _refuse_hidden(self, call: Call) -> None:
+    def _refuse_shadowed(self, call: Call) -> None:
+        """Report values that a called flow's parameter default would override."""
         if not call.child:
             return
         child, step = call.child.file, f'"{call.step.findtext("name")}" in {call.caller.file.name}'
         for name, parameter in call.child.parameters.items():
-            # A null leaves the child to its default, or to what an earlier step sets.
+            # With a null, the child is meant to use its default or a value that an earlier step sets.
             if self.texts.get(name) in (None, parameter.default):
                 continue
             if inherits := call.inherits(name):
@@ -167,7 +172,10 @@ class FlowValues:
                 self.refuse(name, "default-wins", message, hint)
 
     def _refuse_copies(self, flow: Flow) -> None:
-        """A copy is made by a substitution, which uses up the escapes. The next one would change the value."""
+        """Report escaped values that a step copies.
+
+        Copying substitutes once, which removes the escapes, so the next substitution would change the value.
+        """
         for step in flow.steps:
             copies = [*step.findall("parameters/parameter/value"), *step.findall(".//variablemapping/input")]
             if step.findtext("replacevars") == "Y":
@@ -180,6 +188,7 @@ class FlowValues:
                 self.refuse(name, "unwritable-value", message, hint)
 
     def refuse_properties(self, java: Mapping[str, tuple[str, str]]) -> None:
+        """Report values that a Java system property or one of the engine's own variables would override."""
         for name in self.values:
             if name in java:
                 message = f"The Java property {name} in {java[name][1]} would override it."
@@ -195,11 +204,11 @@ class FlowValues:
             )
 
     def argument(self, name: str) -> str:
-        """NAME=VALUE. A value that is secret, or that an argument could damage, is a reference into the file."""
+        """Return NAME=VALUE. A value that is secret or unsafe in an argument becomes a reference into the file."""
         text = self.texts[name] or ""
         if not _PLAIN_NAME.fullmatch(name):
             hint = "Use ASCII letters, digits, _, . and -."
-            self.refuse(name, "unwritable-name", f'An argument cannot carry the name "{name}".', hint)
+            self.refuse(name, "unwritable-name", f'The name "{name}" cannot be used in an argument.', hint)
         if not self.is_plain(name):
             alias = f"CTX_VALUE_{name}"
             while alias in self.texts:

@@ -43,7 +43,7 @@ def test_no_spelling_of_a_secret_becomes_a_result_or_a_plain_variable(estate, sp
 
     result = run(estate, script, "--no-mask", job="child", env={"DB_SECRET": " p@ss/w0rd&x\nsecond-line\n"})
 
-    assert (result.out, "none can hold a secret" in result.err) == ("********\n", True)
+    assert (result.out, "they cannot contain a secret" in result.err) == ("********\n", True)
 
 
 @pytest.mark.parametrize(
