@@ -38,12 +38,6 @@ def _database(reader, postgres, shown):
     return url
 
 
-def readme(reader):
-    """Replace scripts/ctx, which would create a .venv."""
-    example(reader)
-    reader.executable("scripts/ctx", 'exec ctx "$@"')
-
-
 def getting_started(reader):
     reader.folder.root.rmdir()
     reader.folder = Folder(reader.home)
@@ -181,3 +175,6 @@ def import_sources(reader):
             ".env.production": "RATE=2\n",
         }
     )
+
+
+readme = reviewing

@@ -33,7 +33,7 @@ RUN_ELSEWHERE = {
     ("webhooks", "Check the signature", "python"): "tests/server/webhooks/test_webhooks.py",
 }
 CANNOT_RUN = {
-    ("README", "configsvc", "sh"): "It starts these tests.",
+    ("README", "configsvc", "sh"): "It installs the project and starts these tests.",
     ("getting-started", "Install", "sh"): "It installs the project.",
     ("engines", "Talend", "sh"): "It needs a job that Studio built. tests/runner has stand-ins.",
     ("engines", "Kettle", "sh"): "It needs Kettle. tests/runner has a stand-in.",
