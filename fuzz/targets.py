@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from configsvc.documents.schema_reader import ITEM_TYPES, OPTIONS
-from configsvc.documents.value_reader import KINDS
+from configsvc.documents.value_reader import VALUE_KINDS
 from fuzz import documents, files, values, workspaces
 
 
@@ -94,7 +94,9 @@ TARGETS = {
     "workspace": _target(
         workspaces.workspace,
         [*_WORKSPACES],
-        " ".join([_YAML, *ITEM_TYPES, *(f"{key}:" for key in (*OPTIONS, *KINDS)), "true false [Dev] job. run.job"]),
+        " ".join(
+            [_YAML, *ITEM_TYPES, *(f"{key}:" for key in (*OPTIONS, *VALUE_KINDS)), "true false [Dev] job. run.job"]
+        ),
     ),
     "plan": _target(
         workspaces.plan,

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import Reference, references
+from configsvc.model.definitions import references
 from configsvc.model.problems import Problem
-from configsvc.model.templates import parse_path
+from configsvc.model.references import KINDS
+from configsvc.model.templates import path_variables
 from configsvc.store.local.allowances import is_allowed
 
 
@@ -15,16 +16,18 @@ def idle_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[str])
     files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
     files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
     used = {r for file in files for definition in file.definitions.values() for r in references(definition.source)}
-    in_paths = {part for r in used if r.kind == "file" for part in parse_path(r.target) if isinstance(part, Reference)}
+    in_paths = {variable for reference in used for variable in path_variables(reference)}
     used |= in_paths
     problems = []
     for pattern in dict.fromkeys(patterns):
-        kind = pattern.partition(":")[0]
+        kind = KINDS.get(pattern.partition(":")[0])
+        if kind is None:  # The store has accepted it, so the server is newer than this ctx.
+            continue
         # Where a path with an OS variable leads, only the server knows.
-        if not (kind == "file" and in_paths) and not any(is_allowed(r, [pattern], {}) for r in used):
-            example = min((f"{kind}:{r.target}" for r in used if r.kind == kind), default=None)
+        if not (kind.is_local_path and in_paths) and not any(is_allowed(r, [pattern], {}) for r in used):
+            example = min((f"{r.kind}:{r.target}" for r in used if r.kind == kind.name), default=None)
             hint = f"A pattern is spelled as the files spell a reference, such as {example}." if example else ""
-            hint += " Leave out the data/ of Vault's API." if kind == "vault" and "/data/" in pattern else ""
+            hint += "".join(f" {advice}" for text, advice in kind.pattern_mistakes.items() if text in pattern)
             message = f"{pattern} matches no published reference of {environment}."
             problems.append(Problem("idle-pattern", message, hint.strip(), warning=True))
     return problems

@@ -4,6 +4,7 @@ from typing import Any
 
 from configsvc.documents.schema_reader import CONNECTION_KEYS, ITEM_TYPES
 from configsvc.documents.schemas import LOAD_FORMATS
+from configsvc.model import references
 from configsvc.model.numbers import THOUSANDS
 from configsvc.model.types import TYPES
 
@@ -41,18 +42,15 @@ def _environments() -> Json:
 
 def _value() -> Json:
     """Any mapping may be a json variable's data, so these are offered and not required."""
-    return {
-        "properties": {
-            "vault": {"description": "A key of a Vault secret: MOUNT/PATH#KEY."},
-            "version": {"description": "With vault: the version of a KV v2 secret to pin."},
-            "env": {"description": "The name of an OS variable on the runner."},
-            "default": {"description": "With env: the value where the OS variable is not set."},
-            "file": {"description": "A file on the runner, whose text is the value. ${env:NAME} expands."},
-            "template": {"description": "Text with ${name}, ${group.name} and ${env:NAME}. $$ is a dollar."},
-            "expr": {"description": "A CEL expression over other variables."},
-            "literal": {"description": "Exactly this, whatever it looks like."},
-        }
-    }
+    keys: dict[str, list[str]] = {}
+    for kind in references.KINDS.values():
+        keys[kind.name] = [kind.description]
+        for option, description in kind.options.items():
+            keys.setdefault(option, []).append(f"With {kind.name}: {description}")
+    keys["template"] = ["Text with ${name}, ${group.name} and ${env:NAME}. $$ is a dollar."]
+    keys["expr"] = ["A CEL expression over other variables."]
+    keys["literal"] = ["Exactly this, whatever it looks like."]
+    return {"properties": {key: {"description": " ".join(sentences)} for key, sentences in keys.items()}}
 
 
 def _variables(description: str) -> Json:

@@ -16,18 +16,19 @@ from configsvc.model.definitions import Definition, Expression, Layer, Literal, 
 from configsvc.model.numbers import exact
 from configsvc.model.passwords import HOLE, holds_password
 from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, UNMARKED_SECRET, BadValue, Problem, closest, suggest
-from configsvc.model.templates import OS_VARIABLE_NAME, mentioned_names, parse_path, parse_template
+from configsvc.model.references import KINDS, Kind
+from configsvc.model.templates import mentioned_names, parse_path, parse_template
 from configsvc.model.text import pasted
 from configsvc.model.types import TEXT_TYPES, unclear_lines
 from configsvc.model.variables import Variable, applies
-from configsvc.model.vault_targets import split_target
 
-KINDS = {"vault": ("version",), "env": ("default",), "file": (), "template": (), "expr": (), "literal": ()}
+VALUE_KINDS: dict[str, tuple[str, ...]] = {name: tuple(kind.options) for name, kind in KINDS.items()}
+VALUE_KINDS |= {"template": (), "expr": (), "literal": ()}
 """Each kind of value, with the other keys that it takes."""
 COMPUTING_KINDS = ("template", "expr")
 """Those that can name another variable."""
 
-_SPELLED_REFERENCE = re.compile(r"vault: ?\S[^\s/]*/\S+#")
+_LOOKALIKES = [(re.compile(f"{name}: ?{kind.lookalike}"), kind) for name, kind in KINDS.items() if kind.lookalike]
 _ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
@@ -103,12 +104,12 @@ def _kind(node: Node, variable: Variable) -> str | None:
     if not isinstance(node, Mapping):
         return None
     keys = list(node.entries)
-    kind = next((key for key in keys if key in KINDS), None)
-    extra = [key for key in keys if key != kind and key not in KINDS.get(kind or "", ())]
+    kind = next((key for key in keys if key in VALUE_KINDS), None)
+    extra = [key for key in keys if key != kind and key not in VALUE_KINDS.get(kind or "", ())]
     if kind and not extra:
         return kind
     if variable.type == "json" and not variable.secret:
-        if kind is None or not all(closest(key, KINDS[kind]) or is_empty(node.entries[key]) for key in extra):
+        if kind is None or not all(closest(key, VALUE_KINDS[kind]) or is_empty(node.entries[key]) for key in extra):
             return None
         hint = "Correct its keys, or mark it as data with {literal: ...}."
         raise BadValue("bad-value", f"This is neither clearly JSON nor a whole {{{kind}: ...}}.", hint)
@@ -116,18 +117,18 @@ def _kind(node: Node, variable: Variable) -> str | None:
 
 
 def _bad_keys(node: Mapping, kind: str | None, extra: list[str], variable: Variable) -> BadValue:
-    if any(key in KINDS for key in extra):
-        return BadValue("bad-value", "A value can be of one kind only.", f"Keep one of {', '.join(KINDS)}.")
+    if any(key in VALUE_KINDS for key in extra):
+        return BadValue("bad-value", "A value can be of one kind only.", f"Keep one of {', '.join(VALUE_KINDS)}.")
     if not extra or is_empty(node.entries[extra[0]]):
-        hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(KINDS)}."
-        if extra and extra[0].partition(":")[0] in KINDS:
+        hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(VALUE_KINDS)}."
+        if extra and extra[0].partition(":")[0] in VALUE_KINDS:
             hint = "Put a space after the colon."
         return BadValue("bad-value", "The braces do not hold `kind: value`.", hint)
     # In a secret's place, an unknown key may be a piece of the secret.
     shown = "this key" if variable.secret else f'the key "{extra[0]}"'
     if kind is None:
-        return BadValue("unknown-key", f"No kind of value has {shown}.", suggest(extra[0], KINDS))
-    hint = suggest(extra[0], KINDS[kind]) if KINDS[kind] else "Remove it."
+        return BadValue("unknown-key", f"No kind of value has {shown}.", suggest(extra[0], VALUE_KINDS))
+    hint = suggest(extra[0], VALUE_KINDS[kind]) if VALUE_KINDS[kind] else "Remove it."
     return BadValue("unknown-key", f"{{{kind}: ...}} does not take {shown}.", hint)
 
 
@@ -138,17 +139,25 @@ def _source(kind: str, node: Mapping, variable: Variable, scope: Scope) -> Sourc
     if not isinstance(argument, Scalar) or argument.null or (kind != "template" and not argument.text.strip()):
         raise BadValue("bad-value", f'Expected text after "{kind}:".', "Put it in quotes.")
     text = argument.text
-    if kind == "vault":
-        split_target(text)
-        return Reference(kind, text, _version(node.entries.get("version")))
-    if kind == "env":
-        if not re.fullmatch(OS_VARIABLE_NAME, text):
-            raise BadValue("bad-value", "This is not the name of an OS variable.", "Write it like {env: DB_HOST}.")
-        return Reference(kind, text)
-    if kind == "file":
-        parse_path(text)
-        return Reference(kind, text)
+    if kind in KINDS:
+        return _reference(KINDS[kind], text, node)
     return _computed(kind, text, variable, scope)
+
+
+def _reference(kind: Kind, target: str, node: Mapping) -> Reference:
+    if kind.check:
+        kind.check(target)
+    if kind.is_local_path:
+        parse_path(target)
+    return Reference(kind.name, target, _version(node.entries.get("version")))
+
+
+def marked_reference(node: Node) -> tuple[Kind, str] | None:
+    """Return the kind and target of a mapping that holds a reference which cannot be mistaken for other data."""
+    for key, target in node.entries.items() if isinstance(node, Mapping) else ():
+        if (kind := KINDS.get(key)) and kind.marker and isinstance(target, Scalar) and kind.marker in target.text:
+            return kind, target.text
+    return None
 
 
 def _version(node: Node | None) -> int | None:
@@ -199,8 +208,7 @@ def _check_meant_as_data(node: Node, scope: Scope) -> None:
     """Refuse plain data that was nearly surely meant as something else. `{literal: ...}` says that it was not."""
     keep = "or {literal: ...} to keep it as it is."
     if not isinstance(node, Scalar):
-        target = node.entries.get("vault") if isinstance(node, Mapping) else None
-        if isinstance(target, Scalar) and "#" in target.text:
+        if marked_reference(node):
             hint = f"Give the secret a variable, and build this with {{expr: ...}}; {keep}"
             raise BadValue("bad-value", "A reference is not read inside other data.", hint)
         for item in node.items if isinstance(node, Sequence) else node.entries.values():
@@ -208,8 +216,8 @@ def _check_meant_as_data(node: Node, scope: Scope) -> None:
     elif name := next(filter(scope.find, mentioned_names(node.text)), None):
         message = f"A plain value is never expanded, but this one holds ${{{name}}}."
         raise BadValue("unexpanded-name", message, f'Write {{template: "..."}} to expand it, {keep}')
-    elif _SPELLED_REFERENCE.match(node.text):
-        raise BadValue("bad-value", "This is text, not a reference.", f"Write {{vault: MOUNT/PATH#KEY}}, {keep}")
+    elif kind := next((kind for pattern, kind in _LOOKALIKES if pattern.match(node.text)), None):
+        raise BadValue("bad-value", "This is text, not a reference.", f"Write {{{kind.name}: {kind.syntax}}}, {keep}")
     elif _ESCAPED_PATH.match(node.text):
         message = "In double quotes, a backslash in this Windows path became a control character."
         raise BadValue("bad-value", message, f"Use single quotes, {keep}")

@@ -7,6 +7,7 @@ from typing import Any
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.passwords import may_hold_secret
 from configsvc.model.problems import SECRET_LITERAL, BadValue, first_of
+from configsvc.model.references import list_kinds
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable
 
@@ -38,10 +39,11 @@ def with_value(failure: BadValue, data: Data) -> BadValue:
 
 
 def stored_secret() -> BadValue:
+    kinds = list_kinds(lambda kind: f"{{{kind.name}: {kind.syntax}}}")
     return BadValue(
         SECRET_LITERAL,
         "A secret cannot be stored as a literal: it must come from a reference.",
-        "Use {vault: MOUNT/PATH#KEY}, {env: NAME} or {file: PATH}. If this one was ever shared, change it.",
+        f"Use {kinds}. If this one was ever shared, change it.",
     )
 
 

@@ -8,6 +8,7 @@ from configsvc.model.data import Data, as_text
 from configsvc.model.passwords import MASK as MASK
 from configsvc.model.passwords import masked_text, without_passwords
 from configsvc.model.problems import Problem
+from configsvc.model.references import Kind, kind_named
 
 
 class Layer(IntEnum):
@@ -47,13 +48,18 @@ class Reference(NamedTuple):
     """Something that a provider reads on the runner."""
 
     kind: str
-    """`vault`, `env` or `file`."""
+    """The name of a row in `references.KINDS`."""
     target: str
-    """`MOUNT/PATH#KEY`, the OS variable's name, or a path in which `${env:NAME}` is still to be expanded."""
+    """What to read, in the syntax of its kind. In a path, `${env:NAME}` is not expanded yet."""
     version: int | None = None
 
+    @property
+    def rules(self) -> Kind:
+        """The row of its kind. Raises BadValue if the kind is unknown."""
+        return kind_named(self.kind)
+
     def __str__(self) -> str:
-        return f"{self.kind}:{self.target}" + (f" (version {self.version})" if self.version else "")
+        return f"{self.kind}:{self.rules.display(self.target)}" + (f" (version {self.version})" if self.version else "")
 
 
 class Name(NamedTuple):
@@ -153,8 +159,19 @@ def references(source: Source | None) -> list[Reference]:
     return [source] if isinstance(source, Reference) else []
 
 
-def is_vault(source: Source | None) -> bool:
-    return isinstance(source, Reference) and source.kind == "vault"
+def reads_secret(source: Source | None) -> bool:
+    """Return whether the source is a reference of a kind whose values are always secret."""
+    return isinstance(source, Reference) and source.rules.secret
+
+
+def is_inheritable(source: Source | None) -> bool:
+    """Return whether the kind of source lets a child environment or a promotion take it over."""
+    return not isinstance(source, Reference) or source.rules.inherited
+
+
+def is_shareable(source: Source | None) -> bool:
+    """Return whether the kind of source lets two environments both have it."""
+    return not isinstance(source, Reference) or source.rules.shareable
 
 
 def is_bare_reference(definition: Definition) -> bool:

@@ -6,13 +6,13 @@
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
 
 from configsvc.model.definitions import Name, Reference, Template
 from configsvc.model.problems import BadValue
+from configsvc.model.references import ENV, OS_VARIABLE_NAME
 from configsvc.model.variables import VARIABLE_NAME
-
-OS_VARIABLE_NAME = r"[^\s=${}:\x00]+"
 
 _PIECE = re.compile(r"\$\$|\$\{([^{}]*)\}|\$\{|[^$]+|\$")
 
@@ -35,6 +35,20 @@ def parse_path(text: str) -> list[str | Reference]:
     return [part for part in _parts(text, refuse) if not isinstance(part, Name)]
 
 
+def path_variables(reference: Reference) -> list[Reference]:
+    """Return the OS variables that are expanded in a reference's target."""
+    parts = parse_path(reference.target) if reference.rules.is_local_path else []
+    return [part for part in parts if isinstance(part, Reference)]
+
+
+def expanded_target(reference: Reference, environ: Mapping[str, str]) -> str:
+    """Return the target as an allowance matches it: a path has forward slashes and its OS variables expanded."""
+    if not reference.rules.is_local_path:
+        return reference.target
+    parts = (part if isinstance(part, str) else environ.get(part.target, "") for part in parse_path(reference.target))
+    return PurePath("".join(parts)).as_posix()
+
+
 def mentioned_names(text: str) -> list[str]:
     """What stands in `${...}` in text that is not a template."""
     return re.findall(rf"\$\{{({VARIABLE_NAME})\}}", text) if "${" in text else []
@@ -47,7 +61,7 @@ def _parts(text: str, bind: Callable[[str], str]) -> Iterator[str | Name | Refer
         if piece[1] is None:
             yield "$" if piece[0] == "$$" else piece[0]
         elif os_variable := re.fullmatch(rf"\s*env:\s*({OS_VARIABLE_NAME})\s*", piece[1]):
-            yield Reference("env", os_variable[1])
+            yield Reference(ENV.name, os_variable[1])
         elif re.fullmatch(VARIABLE_NAME, name := piece[1].strip()):
             yield Name(bind(name))
         else:

@@ -12,15 +12,10 @@ from typing import Protocol
 
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem
+from configsvc.model.references import kind_named
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import read_document
 from configsvc.providers.leases import LeaseRenewer, Warn
-
-KINDS = {
-    "env": ("configsvc.providers.env", "OsVariables"),
-    "file": ("configsvc.providers.file", "Files"),
-    "vault": ("configsvc.providers.vault.provider", "VaultSecrets"),
-}
 
 
 class Provider(Protocol):
@@ -58,20 +53,23 @@ class Providers:
         self._providers: dict[str, Provider] = {}
         self.upkeep = LeaseRenewer()
 
-    def read(self, references: Collection[Reference], *, leases: bool = True) -> dict[Reference, Reading | Problem]:
+    def read(
+        self, references: Collection[Reference], *, leases: bool = True, deadline: Deadline | None = None
+    ) -> dict[Reference, Reading | Problem]:
         """What each reference holds or why it cannot be read, all within the timeout.
 
         Without `leases`, a reference whose read would create credentials is left out, unless it is known to fail.
         """
-        deadline = Deadline(self._timeout)
+        deadline = deadline or Deadline(self._timeout)
         found: dict[Reference, Reading | Problem] = {}
         for kind in sorted({reference.kind for reference in references}):
             wanted = [reference for reference in dict.fromkeys(references) if reference.kind == kind]
-            if kind in KINDS:
-                found |= self._provider(kind).read(wanted, deadline, leases)
+            try:
+                provider = self._provider(kind)
+            except BadValue as failure:
+                found |= dict.fromkeys(wanted, failure.problem)
             else:
-                unknown = Problem("unknown-reference", f'This ctx cannot read "{kind}" references.', "Upgrade it.")
-                found |= dict.fromkeys(wanted, unknown)
+                found |= provider.read(wanted, deadline, leases)
         return found
 
     def keeping_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
@@ -87,7 +85,7 @@ class Providers:
 
     def _provider(self, kind: str) -> Provider:
         if kind not in self._providers:
-            module, name = KINDS[kind]
+            module, name = kind_named(kind).provider.split(":")
             build: Callable[[Mapping[str, str], Path], Provider] = getattr(import_module(module), name)
             provider = build(self._environ, self._folder)
             if hasattr(provider, "upkeep"):

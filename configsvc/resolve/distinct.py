@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import as_text
-from configsvc.model.definitions import Origin, Reading, Reference, is_vault
+from configsvc.model.definitions import Origin, Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, applies
@@ -26,7 +26,7 @@ class Register:
     """Who holds each value of each distinct variable."""
 
     def __init__(self) -> None:
-        self._holders: dict[tuple[str, str | None, str], dict[_Holder, Origin]] = {}
+        self._holders: dict[tuple[str, str | None, tuple[str, str]], dict[_Holder, Origin]] = {}
 
     def note(self, selection: Selection, values: dict[str, Value]) -> None:
         for key, value in values.items():
@@ -40,22 +40,21 @@ class Register:
 
     def problems(self) -> Iterator[tuple[_Holder, Problem]]:
         """One for each holder of a shared value, since nothing says which of them is wrong."""
-        for (key, _, mark), holders in self._holders.items():
+        for (key, _, (what, _)), holders in self._holders.items():
             first = list(holders)[:2]
             for holder, origin in holders.items() if len(holders) > 1 else ():
                 other = first[1] if holder == first[0] else first[0]
-                what = "Vault secret" if mark.startswith("vault") else "value"
                 message = f"It must be distinct, but {holder} has the same {what} as {other} ({holders[other]})."
                 hint = "Give each its own, or write `distinct: false` in the schema."
                 yield holder, Problem("not-distinct", message, hint, origin.file, origin.line, holder.environment, key)
 
 
-def _mark(value: Value) -> str | None:
-    """What may not be shared. Host names know no letter case. OS variables and files differ by machine."""
+def _mark(value: Value) -> tuple[str, str] | None:
+    """Return what may not be shared, as a noun for messages and a text. Case is ignored, as in host names."""
     source = value.definition.source if value.definition else None
     if isinstance(source, Reference):
-        return f"vault {source.target}" if is_vault(source) else None
-    return f"text {as_text(value.reveal()).casefold()}" if value.known and value.reveal() is not None else None
+        return None if source.rules.shareable else (source.rules.noun, source.target)
+    return ("value", as_text(value.reveal()).casefold()) if value.known and value.reveal() is not None else None
 
 
 def shared_with_others(snapshot: Snapshot, plan: Plan) -> list[Problem]:

@@ -4,7 +4,7 @@ from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
-from configsvc.model.definitions import Definition, Layer, is_vault
+from configsvc.model.definitions import Definition, Layer, is_inheritable
 from configsvc.model.problems import Problem
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Selection
@@ -28,7 +28,7 @@ def override_places(selection: Selection, environment: str) -> list[Place]:
 def is_inherited(variable: Variable, definition: Definition) -> bool:
     """Whether a definition may leave its environment, for a child or by promotion."""
     if variable.per_environment is None:
-        return not (variable.secret or is_vault(definition.source))
+        return not variable.secret and is_inheritable(definition.source)
     return not variable.per_environment
 
 

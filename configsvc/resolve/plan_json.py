@@ -29,6 +29,7 @@ from configsvc.model.definitions import (
     Template,
 )
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
+from configsvc.model.references import kind_named
 from configsvc.model.types import ORDERED_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection
@@ -94,7 +95,9 @@ def reference_to_json(reference: Reference) -> dict[str, Any]:
 
 def reference_from_json(record: Any) -> Reference:
     with _reading("reference"):
-        return _sound(Reference(**record))
+        reference = _sound(Reference(**record))
+        kind_named(reference.kind)  # Nothing says whether an unknown kind is secret.
+        return reference
 
 
 def readings_to_json(readings: Mapping[Reference, Reading | Problem]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from configsvc.model.definitions import (
     Reading,
     Reference,
     inputs,
-    is_vault,
+    reads_secret,
     references,
 )
 from configsvc.model.variables import RUN_KEYS
@@ -17,12 +17,12 @@ from configsvc.resolve.plan import Entry
 
 
 def secret_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
-    """Return the keys that any revision marks secret, that come from Vault, or that are computed from those."""
+    """Return the keys that any revision marks secret, that read a secret, or that are computed from those."""
     found: set[str] = set()
     for key in order:
         entry = entries[key]
         is_marked = entry.variable.secret or isinstance(entry.winner, OnceSecret)
-        if is_marked or is_vault(entry.source) or not found.isdisjoint(inputs(entry.source)):
+        if is_marked or reads_secret(entry.source) or not found.isdisjoint(inputs(entry.source)):
             found.add(key)
     return found
 

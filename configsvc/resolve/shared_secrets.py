@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import Definition, Layer, Origin, Reference, inputs, is_vault, references
+from configsvc.model.definitions import Definition, Layer, Origin, Reference, inputs, is_shareable, references
 from configsvc.model.problems import SHARED_SECRET, Problem
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Plan
@@ -22,7 +22,7 @@ def shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Prob
     for place in places:
         for key, definition in snapshot.settings(place).definitions.items():
             if found := _secret_references(snapshot, place, key, definition):
-                machine = None if is_vault(definition.source) else place.environment
+                machine = place.environment if is_shareable(definition.source) else None
                 entries[machine, frozenset(found)].append((place, key, definition.origin))
     for sharing in entries.values():
         environments = _two_first((place.environment, origin) for place, _, origin in sharing)
@@ -39,7 +39,7 @@ def shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Prob
 def _secret_references(snapshot: Snapshot, place: Place, key: str, definition: Definition) -> list[Reference]:
     """The references, without their versions, that together make an entry's secret and that it may not share."""
     source = definition.source
-    if not (is_vault(source) or (place.customer and references(source) and not inputs(source))):
+    if is_shareable(source) and not (place.customer and references(source) and not inputs(source)):
         return []
     group, _, name = key.partition(".")
     schema = snapshot.job(place.job or "") if group == JOB else snapshot.group(group)
@@ -60,7 +60,7 @@ def shared_by(snapshot: Snapshot, plan: Plan) -> list[Problem]:
         place = written and references(written.source) and place_of(written.origin.file or "")
         if written and place and _secret_references(snapshot, place, key, written):
             own.add((written.origin.file, written.origin.line))
-            for name in snapshot.environment_names.values() if is_vault(written.source) else [place.environment]:
+            for name in [place.environment] if is_shareable(written.source) else snapshot.environment_names.values():
                 customers = snapshot.customers(name) if place.customer else [None]
                 places |= dict.fromkeys(place._replace(environment=name, customer=each) for each in customers)
     return [problem for problem in shared_secrets(snapshot, places) if (problem.file, problem.line) in own]
@@ -90,7 +90,7 @@ def without_repeats(shared: Iterable[Problem], others: Iterable[Problem]) -> lis
 
 def _is_kept_apart(variable: Variable, definition: Definition) -> bool:
     if variable.distinct is None:
-        return variable.secret or is_vault(definition.source)
+        return variable.secret or not is_shareable(definition.source)
     return variable.distinct
 
 

@@ -14,7 +14,8 @@ from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
-from configsvc.model.templates import parse_path
+from configsvc.model.references import FILE, KINDS, list_kinds
+from configsvc.model.templates import path_variables
 from configsvc.model.variables import JOB, applies, group_of
 from configsvc.resolve.plan import Plan, Selection, computed_from
 from configsvc.resolve.select import plan_for, selected
@@ -77,15 +78,15 @@ class _Subject(NamedTuple):
         return [str(found) for found in references(source) if self._matches(found)] if self.kind else []
 
     def is_loaded(self, load: Load) -> bool:
-        return self._matches(Reference("file", load.path))
+        return self._matches(Reference(FILE.name, load.path))
 
     def _matches(self, reference: Reference) -> bool:
         kind, target, _ = reference
-        if (self.kind, kind) == ("env", "file"):
-            return Reference("env", self.target) in parse_path(target)
-        if kind != self.kind or kind == "env":
+        if Reference(self.kind, self.target) in path_variables(reference):
+            return True
+        if kind != self.kind or reference.rules.path is None:
             return (kind, target) == (self.kind, self.target)
-        path = posixpath.normpath(target.rpartition("#")[0] if kind == "vault" else target)
+        path = posixpath.normpath(reference.rules.path(target))
         wanted = posixpath.normpath(self.target.removesuffix("/*") or "/").rstrip("/")
         return target == self.target or f"{path}/".startswith(f"{wanted}/")
 
@@ -94,8 +95,9 @@ def _subject(snapshot: Snapshot, name: str) -> _Subject:
     kind, colon, target = name.partition(":")
     if not colon:
         return _Subject(keys_named([name], snapshot))
-    if kind not in ("vault", "env", "file") or not target.strip():
-        hint = "Write GROUP, GROUP.NAME, vault:MOUNT/PATH, env:NAME or file:PATH."
+    if kind not in KINDS or not target.strip():
+        forms = list_kinds(lambda kind: f"{kind.name}:{(kind.path or str)(kind.syntax)}")
+        hint = f"Write GROUP, GROUP.NAME, {forms}."
         raise Refusal(Problem("bad-name", "This is neither a variable nor a reference.", hint, status=Status.USAGE))
     return _Subject((), kind, target.strip())
 

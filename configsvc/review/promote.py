@@ -15,7 +15,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
 from configsvc.documents.yaml.editing import Editable
 from configsvc.model.data import as_json
-from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Template, is_vault
+from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Template, is_inheritable
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.variables import JOB, Variable, applies
 from configsvc.resolve.layers import Layers
@@ -263,7 +263,7 @@ class _Promoter:
             or (had.origin.layer is Layer.INSTANCE and not source.has_instance(context))
         ):
             return "not-in-source"
-        if is_vault(offered.source) or is_vault(had.source):
+        if not (is_inheritable(offered.source) and is_inheritable(had.source)):
             return "secret"
         if any(variable.per_customer for variable in self._declared) and offered.origin.layer not in _FOR_CUSTOMER:
             return "per-customer"

@@ -143,7 +143,8 @@ class _LongRun(Run):
 
 
 def _path(reference: Reference) -> tuple[str, str]:
-    return reference.kind, reference.target.rpartition("#")[0]
+    path = reference.rules.path
+    return reference.kind, path(reference.target) if path else reference.target
 
 
 def _same(one: values.Context | Refusal, other: values.Context | Refusal) -> bool:

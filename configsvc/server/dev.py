@@ -16,10 +16,10 @@ from configsvc.db.database import Database
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import ADMIN, Grant
-from configsvc.model.definitions import Reference, is_vault, references
+from configsvc.model.definitions import reads_secret, references
 from configsvc.model.problems import Refusal, errors, refuse_errors
 from configsvc.model.revisions import HEAD_MOVED, Authorship
-from configsvc.model.templates import parse_path
+from configsvc.model.templates import expanded_target, path_variables
 from configsvc.providers.registry import Providers
 from configsvc.resolve.context import context_of
 from configsvc.resolve.plan import Selection, unread
@@ -91,11 +91,9 @@ def publish(store: Project, base: Contents, documents: Contents, environ: Mappin
 def _patterns(snapshot: Snapshot, environment: str, environ: Mapping[str, str]) -> Iterator[str]:
     files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
     files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
-    for kind, target, _ in {r for file in files for d in file.definitions.values() for r in references(d.source)}:
-        parts = parse_path(target) if kind == "file" else []
-        yield from (str(part) for part in parts if isinstance(part, Reference))
-        path = Path("".join(part if isinstance(part, str) else environ.get(part.target, "") for part in parts))
-        pattern = f"{kind}:{path.as_posix() if parts else target}"
+    for reference in {r for file in files for d in file.definitions.values() for r in references(d.source)}:
+        yield from map(str, path_variables(reference))
+        pattern = f"{reference.kind}:{expanded_target(reference, environ)}"
         with suppress(Refusal):  # A path with `..` stays the runner's.
             check_pattern(pattern)
             yield pattern
@@ -141,7 +139,7 @@ def _example(snapshot: Snapshot, run: Run) -> Selection:
     for selection in candidates:
         with suppress(Refusal):
             plan = select(snapshot, selection)
-            if not plan.loads and not any(map(is_vault, unread(plan, plan.entries))):
+            if not plan.loads and not any(map(reads_secret, unread(plan, plan.entries))):
                 context_of(plan, run.evaluate(plan, plan.entries, leases=False))
                 return selection
     return candidates[0] if candidates else Selection("ENVIRONMENT")

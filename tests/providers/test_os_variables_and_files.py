@@ -46,7 +46,7 @@ def test_os_variables_load_no_slow_library():
     program = """
 import pathlib, sys
 from configsvc.model.definitions import Reference
-from configsvc.providers import Providers
+from configsvc.providers.registry import Providers
 Providers({"A": "1"}, pathlib.Path()).read([Reference("env", "A")])
 print(sorted({"hvac", "requests", "bs4", "concurrent.futures", "ssl"} & set(sys.modules)))
 """

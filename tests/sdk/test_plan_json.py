@@ -23,6 +23,7 @@ from configsvc.model.definitions import (
     Template,
 )
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.references import KINDS
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection
 from configsvc.resolve.plan_json import (
@@ -60,7 +61,8 @@ DATA = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
     max_leaves=5,
 )
-LITERAL, NAME, REFERENCE = st.builds(Literal, DATA), st.builds(Name, TEXT), st.builds(Reference, TEXT, TEXT, LINE)
+LITERAL, NAME = st.builds(Literal, DATA), st.builds(Name, TEXT)
+REFERENCE = st.builds(Reference, st.sampled_from(list(KINDS)), TEXT, LINE)
 PROBLEM = st.builds(Problem, TEXT, TEXT, TEXT, MAYBE_TEXT, LINE, *[MAYBE_TEXT] * 3, st.sampled_from(Status), FLAG)
 EXPRESSION = st.builds(Expression, TEXT, several(TEXT | NAME | st.builds(Local, TEXT)))
 SOURCE = LITERAL | REFERENCE | EXPRESSION | PROBLEM | st.builds(Template, TEXT, several(TEXT | NAME | REFERENCE))

@@ -9,7 +9,7 @@ from configsvc.documents.schemas import Load
 from configsvc.formats import registry as formats
 from configsvc.formats.loading import VALUE_LOST
 from configsvc.model.data import Data
-from configsvc.model.definitions import Assignment, Layer, Origin, Reading, Reference, is_vault
+from configsvc.model.definitions import Assignment, Layer, Origin, Reading, Reference
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.providers.registry import Providers
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
@@ -107,9 +107,9 @@ class Run:
         return plan
 
     def _read(self, plan: Plan, wanted: list[Reference], leases: bool) -> Plan:
-        if leases and any(map(is_vault, wanted)):
-            plan = self._read(plan, [reference for reference in wanted if not is_vault(reference)], leases=False)
-            wanted = [reference for reference in wanted if is_vault(reference)]
+        if leases and any(reference.rules.leases for reference in wanted):
+            plan = self._read(plan, [reference for reference in wanted if not reference.rules.leases], leases=False)
+            wanted = [reference for reference in wanted if reference.rules.leases]
             leases = self._is_sound(plan)
         return plan._replace(readings={**plan.readings, **self.providers.read(wanted, leases=leases)})
 

@@ -11,12 +11,13 @@ from configsvc.documents.contents import walk
 from configsvc.documents.layout import Place, check_name
 from configsvc.documents.name_lookup import Scope, ambiguous
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_reader import KINDS, read_definition
+from configsvc.documents.value_reader import VALUE_KINDS, read_definition
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.editing import Editable
 from configsvc.model.definitions import MASK, Definition, Literal, Origin, Reference, Template, is_withheld
 from configsvc.model.problems import BadValue, Problem, Refusal, closest, refuse_errors, unknown
+from configsvc.model.references import ENV, KINDS
 from configsvc.model.types import TEXT_TYPES, list_items, typed
 from configsvc.model.variables import JOB, Variable, applies
 from configsvc.resolve.plan import Selection
@@ -85,7 +86,7 @@ def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
 
 
 def looks_like_a_kind(text: str) -> bool:
-    return bool(re.match(rf"\{{\s*({'|'.join(KINDS)})\s*:", text))
+    return bool(re.match(rf"\{{\s*({'|'.join(VALUE_KINDS)})\s*:", text))
 
 
 def as_yaml(text: str, variable: Variable) -> str:
@@ -102,7 +103,7 @@ def as_yaml(text: str, variable: Variable) -> str:
         node = parsed(text)
     except BadValue as failure:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
-    has_a_kinds_key = isinstance(node, nodes.Mapping) and not KINDS.keys().isdisjoint(node.entries)
+    has_a_kinds_key = isinstance(node, nodes.Mapping) and not VALUE_KINDS.keys().isdisjoint(node.entries)
     return f"{{literal: {yaml_text.one_line(node)}}}" if has_a_kinds_key else yaml_text.one_line(node)
 
 
@@ -117,9 +118,10 @@ def lines_as_list(text: str, variable: Variable) -> str:
 
 def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
     key = re.match(r"\{\s*(\w+)\s*:", text)
-    kind = closest(key[1], KINDS) if key else None
-    # JSON may have any key, so there only the shape of a Vault target tells.
-    if kind and (variable.type != "json" or (kind == "vault" and "#" in text)):
+    kind = closest(key[1], VALUE_KINDS) if key else None
+    # JSON may have any key, so there only the marker of a reference's target shows the mistake.
+    marker = KINDS[kind].marker if kind in KINDS else ""
+    if kind and (variable.type != "json" or (marker and marker in text)):
         hint = f'Did you mean "{kind}"? To keep it as it is, write it inside {{literal: ...}}.'
         raise BadValue("unknown-key", "No kind of value has this key.", hint)
 
@@ -209,21 +211,13 @@ def _with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selectio
 
 PLAIN, NULL = "plain", "null"
 
-_USUAL_PLACES = {
-    "env": (re.compile(r"[A-Z_][A-Z0-9_]*"), "an OS variable's name of capitals, digits and underscores"),
-    "file": (
-        re.compile(r"((\.{0,2}|~|[A-Za-z]:)/|(\.{1,2}|[A-Za-z]:|\\)\\)[\w ./\\@$-]+"),
-        "a path such as /run/db or ./db",
-    ),
-}
-
 
 class Written(NamedTuple):
     kind: str
-    """PLAIN, NULL or one of KINDS."""
+    """PLAIN, NULL or one of VALUE_KINDS."""
     text: str = ""
     option: str | None = None
-    """The version of a Vault secret, or the default of an OS variable."""
+    """The `version` or the `default` of a reference."""
 
 
 class Slot:
@@ -278,7 +272,7 @@ class Slot:
 
     def refuse_new_name(self, written: Written) -> None:
         """A password in capitals passes for an OS variable's name, but not for one that the documents read already."""
-        if self.variable.secret and written.kind == "env":
+        if self.variable.secret and written.kind == ENV.name:
             read = re.compile(rf"""\benv["']?:\s*["']?{re.escape(written.text)}(?!\w)""".encode())
             documents = self._snapshot.documents
             if not any(read.search(documents.read(path)) for path in walk(documents)):
@@ -287,9 +281,10 @@ class Slot:
                 raise Refusal(Problem("bad-value", message, hint, variable=self.variable.key))
 
     def _refuse_pasted_secret(self, written: Written) -> None:
-        if self.variable.secret and written.kind in _USUAL_PLACES and written != self.written:
-            shape, words = _USUAL_PLACES[written.kind]
-            if not shape.fullmatch(written.text):
+        usual = KINDS[written.kind].usual_target if written.kind in KINDS else None
+        if self.variable.secret and usual and written != self.written:
+            pattern, words = usual
+            if not re.fullmatch(pattern, written.text):
                 message = f"This is not {words}, so it may be the secret itself. Nothing is saved."
                 hint = "Say where the secret is kept. An unusual name or path can be written in the files."
                 raise Refusal(Problem("bad-value", message, hint, variable=self.variable.key))
@@ -309,7 +304,7 @@ def _written(node: nodes.Node, definition: Definition) -> Written:
         text = _text(node)
         return Written("literal" if looks_like_a_kind(text) else PLAIN, text)
     if isinstance(source, Reference):
-        options = (node.entries[name] for name in KINDS[source.kind] if name in node.entries)
+        options = (node.entries[name] for name in VALUE_KINDS[source.kind] if name in node.entries)
         return Written(source.kind, source.target, next(map(_option, options), None))
     kind = "literal" if isinstance(source, Literal) else "template" if isinstance(source, Template) else "expr"
     return Written(kind, _text(node.entries[kind]))
@@ -334,7 +329,7 @@ def _line(written: Written, variable: Variable) -> str:
     typed(text + (option or ""), Variable(variable.key))
     if kind == NULL:
         return "null"
-    if kind not in (PLAIN, *KINDS):
+    if kind not in (PLAIN, *VALUE_KINDS):
         raise BadValue("bad-value", "There is no such kind of value.", "Choose one from the list.")
     if kind == PLAIN and looks_like_a_kind(text):
         message = "A plain value is never expanded, but this one is written like another kind."
@@ -346,7 +341,7 @@ def _line(written: Written, variable: Variable) -> str:
         is_data = variable.type in ("list", "json") and text.startswith(("[", "{"))
         return f"{{literal: {yaml_text.one_line(parsed(text)) if is_data else yaml_text.string(text)}}}"
     extra = ""
-    if option is not None and KINDS[kind]:
+    if option is not None and VALUE_KINDS[kind]:
         value = yaml_text.one_line(parsed(option)) if _is_yaml(option) else yaml_text.flow(option)
-        extra = f", {KINDS[kind][0]}: {value}"
+        extra = f", {VALUE_KINDS[kind][0]}: {value}"
     return f"{{{kind}: {yaml_text.flow(text)}{extra}}}"

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from configsvc.documents.schemas import Load, Schema, Use
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data, as_json, as_text
-from configsvc.model.definitions import MASK, describe, is_bare_reference, is_vault
+from configsvc.model.definitions import MASK, describe, is_bare_reference, reads_secret
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Declaration
 from configsvc.model.variables import Variable, applies
 
@@ -151,7 +151,7 @@ class _Schemas:
             self._new.defaults(new).definitions.get(after.key),
         ]
         is_secret = before.secret or after.secret or self._new.was_secret(after, new.name)
-        is_hidden = is_secret or after.key in self._hidden or any(d and is_vault(d.source) for d in defaults)
+        is_hidden = is_secret or after.key in self._hidden or any(d and reads_secret(d.source) for d in defaults)
         options = [_options(before), _options(after)]
         for found, default in zip(options, defaults, strict=True):
             if default:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from configsvc.model.data import as_json
 from configsvc.model.definitions import MASK, Layer
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
+from configsvc.model.references import list_kinds
 from configsvc.model.text import counted
 from configsvc.review.diff.display import Marked, marked_pair, spelled, spelled_pair, visible
 
@@ -69,7 +70,7 @@ class Outline(NamedTuple):
     def references_title(self) -> str:
         verb = "reads" if self.references == 1 else "read"
         when = "" if self.between_environments else "now "
-        return f"{counted(self.references, 'value')} {when}{verb} from a different Vault secret, OS variable or file"
+        return f"{counted(self.references, 'value')} {when}{verb} from a different {list_kinds(lambda kind: kind.noun)}"
 
     @property
     def jobs_title(self) -> str:

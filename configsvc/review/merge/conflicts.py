@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.yaml.parser import Mapping, Scalar
+from configsvc.documents.value_reader import marked_reference
+from configsvc.documents.yaml.parser import Mapping
 from configsvc.model.definitions import MASK
 from configsvc.model.passwords import masked_text
-from configsvc.model.problems import Problem
+from configsvc.model.problems import BadValue, Problem
+from configsvc.model.references import KINDS
 from configsvc.review.merge.data import DECLARING, Part, spelled
 from configsvc.review.merge.documents import Conflict, Contents, subject
 
@@ -43,16 +45,20 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
 
 
 def _is_reference(part: Part) -> bool:
-    return (
-        isinstance(part, Mapping) and bool(part.entries) and part.entries.keys() <= {"vault", "version", "env", "file"}
-    )
+    return isinstance(part, Mapping) and bool(part.entries) and part.entries.keys() <= {*KINDS, "version"}
 
 
 def _refers(part: Part) -> bool:
-    if not isinstance(part, Mapping) or not part.entries or not part.entries.keys() <= {"vault", "version"}:
+    """Return whether a draft's value is certainly a reference, and not a password that was typed in its place."""
+    if not isinstance(part, Mapping) or not (found := marked_reference(part)):
         return False
-    target = part.entries.get("vault")
-    return isinstance(target, Scalar) and "/" in target.text and "#" in target.text
+    kind, target = found
+    try:
+        if kind.check:
+            kind.check(target)
+    except BadValue:
+        return False
+    return part.entries.keys() <= {kind.name, "version"}
 
 
 def _shown(part: "Part | None") -> str:

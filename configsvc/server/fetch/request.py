@@ -14,8 +14,10 @@ from configsvc.model import limits
 from configsvc.model.data import Data, as_json
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.templates import parse_path
+from configsvc.model.references import ENV, FILE
+from configsvc.model.templates import path_variables
 from configsvc.model.values import Context
+from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import expand_path, file_reading
 from configsvc.providers.registry import Providers
 from configsvc.resolve.plan import Selection
@@ -113,9 +115,9 @@ class Inputs(Providers):
     def refuse_unread(self, paths: Collection[str], served: Collection[Reference]) -> None:
         """`paths` are those of the context's files that are the runner's, and `served` is what the server reads."""
         unread = self._files.keys() - set(map(self._key, paths))
-        files = [reference for reference in served if reference.kind == "file"]
-        parts = [part for file in files for part in parse_path(file.target) if isinstance(part, Reference)]
-        overruled = [r for r in (*served, *parts) if r.kind == "env" and r.target in self._env]
+        files = [reference for reference in served if reference.kind == FILE.name]
+        parts = [variable for reference in served for variable in path_variables(reference)]
+        overruled = [r for r in (*served, *parts) if r.kind == ENV.name and r.target in self._env]
         overruled += [file for file in files if self._key(file.target) in unread]
         if overruled:
             message = "The request brings {}, but that is allowed, so the server reads its own."
@@ -127,7 +129,9 @@ class Inputs(Providers):
             hint = "Name each by that path, as it is written or as the request's `env` expands it."
             raise Refusal(Problem("input-unread", message, hint))
 
-    def read(self, references: Collection[Reference], *, leases: bool = True) -> dict[Reference, Reading | Problem]:
+    def read(
+        self, references: Collection[Reference], *, leases: bool = True, deadline: Deadline | None = None
+    ) -> dict[Reference, Reading | Problem]:
         return {reference: self._reading(reference) for reference in references}
 
     def read_file(self, path: str, *, expand: bool = True) -> tuple[str, bytes] | Problem:
@@ -140,12 +144,12 @@ class Inputs(Providers):
         return name, content
 
     def _reading(self, reference: Reference) -> Reading | Problem:
-        if reference.kind == "env":
+        if reference.kind == ENV.name:
             found = super().read([reference])[reference]
             is_unset = isinstance(found, Problem) and found.code == UNSET
             message = f"The OS variable {reference.target} is the runner's, and the request does not bring it."
             return Problem(UNSET, message, f"POST it in `env`, {_ALLOW}") if is_unset else found
-        if reference.kind == "file":
+        if reference.kind == FILE.name:
             try:
                 return file_reading(self._file(reference.target, _ALLOW)[1], f"The file {reference.target}")
             except BadValue as failure:

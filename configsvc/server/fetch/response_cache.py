@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from configsvc.model.access import Caller
 from configsvc.model.limits import KIB, MIB
+from configsvc.model.references import FILE
 from configsvc.server.audit import Event
 from configsvc.server.fetch import evaluation
 from configsvc.server.fetch.evaluation import NO_INPUTS, Answer, Unleased
@@ -78,7 +79,7 @@ class ResponseCache:
         if ask.form is None:
             return await compute(evaluation.plan_answer, key, ask, plan, basis, served)
         if given:
-            files = [r.target for r in references if r.kind == "file" and r not in served]
+            files = [r.target for r in references if r.kind == FILE.name and r not in served]
             await compute(given.refuse_unread, [*(load.path for load in plan.loads), *files], served)
         if ask.sets or plan.loads or (given and given.sets):
             plan, references = await compute(evaluation.overridden, ask, plan, given)

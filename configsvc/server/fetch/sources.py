@@ -22,8 +22,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import BadValue, Problem
+from configsvc.model.references import KINDS
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.file import Files, expand_path
+from configsvc.providers.file import expand_path
 from configsvc.providers.leases import GONE, Renewal
 from configsvc.providers.registry import Providers
 from configsvc.providers.vault.login import SharedLogin
@@ -122,10 +123,9 @@ class Sources:
         self._environ = environ
         self._timeout = timeout
         self._metrics = metrics
-        self._variables = Providers(environ, folder)
-        self._files = Files(environ, folder)
+        self._providers = Providers(environ, folder, timeout)
         self._vault = VaultSecrets(environ, folder, shared=login)
-        self._file_threads = ThreadPool("file", 8)
+        self._threads = {name: ThreadPool(name, 8) for name, kind in KINDS.items() if kind.server_read == "thread"}
         self._vault_threads = ThreadPool("vault", 64)
         self._flights = SingleFlight()
         self._expiry = -math.inf
@@ -137,8 +137,8 @@ class Sources:
 
     async def read(self, allowed: Collection[Reference]) -> Read:
         """Refuses as a whole if the server cannot use Vault."""
-        readings = self._variables.read([reference for reference in allowed if reference.kind == "env"])
-        holders = {r: locate(r)[0] if r.kind == "vault" else r for r in allowed if r not in readings}
+        readings = self._providers.read([reference for reference in allowed if reference.rules.server_read == "inline"])
+        holders = {r: locate(r)[0] if _is_in_vault(r) else r for r in allowed if r not in readings}
         distinct = list(dict.fromkeys(holders.values()))
         contents = dict(zip(distinct, await asyncio.gather(*map(self._shared, distinct)), strict=True))
         leased = [reference for reference, holder in holders.items() if contents[holder][0] is None]
@@ -207,16 +207,22 @@ class Sources:
         content: _Content
         if isinstance(holder, SecretPath):
             content = await self._secret(holder, leases=False)
-        elif not self._workspace and self._is_relative(holder):
+        elif holder.rules.is_local_path and not self._workspace and self._is_relative(holder):
             message = f"The path {holder.target} is relative, and this server has no workspace where it could start."
             content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
         else:
-            content = (await self._file_threads.run(self._files.read, [holder], Deadline(self._timeout), False))[holder]
+            content = await self._threads[holder.kind].run(self._read_static, holder, Deadline(self._timeout))
         if isinstance(content, Problem):
             return content, start
         kept = self._kept[holder] = content, until if content else start + _KNOWN_AS_LEASED_SECONDS
         forget_at(kept[1], self._kept, holder)
         return kept
+
+    def _read_static(self, reference: Reference, deadline: Deadline) -> Reading | Problem:
+        if found := self._providers.read([reference], leases=False, deadline=deadline):
+            return found[reference]
+        message = f"Reading {reference} creates credentials, which the server cannot do for this kind of reference."
+        return Problem("not-allowed", message, "Remove the allowance, so that the runner reads it.")
 
     def _is_relative(self, file: Reference) -> bool:
         with suppress(BadValue):  # Reading it names that fault.
@@ -237,10 +243,12 @@ class Sources:
 
 def versions(readings: Readings) -> list[str]:
     """For the audit: the Vault paths that were read, each with its version if it has one."""
-    found = {
-        (locate(r)[0].path, x.version) for r, x in readings.items() if r.kind == "vault" and isinstance(x, Reading)
-    }
+    found = {(locate(r)[0].path, x.version) for r, x in readings.items() if _is_in_vault(r) and isinstance(x, Reading)}
     return sorted(f"{path}@{version}" if version else path for path, version in found)
+
+
+def _is_in_vault(reference: Reference) -> bool:
+    return reference.rules.server_read == "vault"
 
 
 def _picked(contents: Mapping[Reference, _Content]) -> Readings:

@@ -12,6 +12,8 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from configsvc.commands.edit.values import NULL, PLAIN
+from configsvc.documents.value_reader import VALUE_KINDS
 from configsvc.model.definitions import Definition, Literal, describe, is_withheld
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem, Refusal, errors
@@ -42,7 +44,19 @@ def for_a_page(problem: Problem) -> Problem:
     return problem._replace(message=message, hint=_HINTS.get(problem.code, problem.hint))
 
 
-STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes()
+def _value_form_styles() -> bytes:
+    """Return the CSS that hides the help and the fields of the kinds that are not selected. Pages have no scripts."""
+    shown_for = {kind: [kind] for kind in (PLAIN, *VALUE_KINDS, NULL)}
+    for kind, options in VALUE_KINDS.items():
+        for option in options:
+            shown_for.setdefault(option, []).append(kind)
+    checked = {name: ", ".join(f"[value={kind}]:checked" for kind in kinds) for name, kinds in shown_for.items()}
+    return "".join(
+        f".edit:not(:has({selected})) .for-{name} {{ display: none; }}\n" for name, selected in checked.items()
+    ).encode()
+
+
+STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes() + _value_form_styles()
 
 
 def page(request: Request, template: str, status: int = 200, **context: object) -> Response:

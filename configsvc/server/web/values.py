@@ -12,10 +12,12 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Form, Request, Response
 
 from configsvc.commands.edit.values import NULL, PLAIN, Slot, Written
+from configsvc.documents.value_reader import VALUE_KINDS
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Expression, Literal, Template, is_withheld
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.model.references import DEFAULT_SECRET_KIND, KINDS
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
@@ -39,16 +41,15 @@ KIND_NAMES = {
     "literal": "Plain value, exactly as typed",
     "template": "Template",
     "expr": "Expression",
-    "vault": "Vault secret",
-    "env": "OS variable",
-    "file": "File",
+    **{name: kind.noun[0].upper() + kind.noun[1:] for name, kind in KINDS.items()},
     NULL: "No value (null)",
 }
 
 _TEXT_KINDS = (PLAIN, "literal", "template")
 _SPACES = " \t\u00a0"
 _STRAY_BREAK = re.compile(r"\n*[^\n]+\n+|\n+[^\n]+")
-_KIND_IN_A_HINT = re.compile(r'\{(literal|template|expr|vault|env|file): "?(\.\.\.|MOUNT/PATH#KEY|NAME|PATH)"?\}')
+_PLACEHOLDERS = "|".join(map(re.escape, ["...", *(kind.syntax for kind in KINDS.values())]))
+_KIND_IN_A_HINT = re.compile(rf'\{{({"|".join(VALUE_KINDS)}): "?({_PLACEHOLDERS})"?\}}')
 
 
 class Fields(NamedTuple):
@@ -65,7 +66,12 @@ class Fields(NamedTuple):
         escaped = visible(bare) != bare or bool(_STRAY_BREAK.fullmatch(text)) or text != text.strip(_SPACES)
         escaped |= not text.strip("\n") and kind in _TEXT_KINDS
         text = visible(json.dumps(text, ensure_ascii=False)) if escaped else text
-        return cls(kind, text, escaped, *((option or "") if kind == owner else "" for owner in ("vault", "env")))
+        return cls(
+            kind,
+            text,
+            escaped,
+            *((option or "") if key in VALUE_KINDS.get(kind, ()) else "" for key in ("version", "default")),
+        )
 
     @property
     def is_empty(self) -> bool:
@@ -90,7 +96,8 @@ class Fields(NamedTuple):
         if not self.escaped and self.kind != NULL and text != text.strip(_SPACES):
             hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text "`.'
             raise Refusal(Problem("bad-value", "There is a space before or after this value.", hint))
-        option = {"vault": self.version.strip(), "env": self.fallback}.get(self.kind)
+        typed = {"version": self.version.strip(), "default": self.fallback}
+        option = next((typed[key] for key in VALUE_KINDS.get(self.kind, ())), None)
         return Written(self.kind, "" if self.kind == NULL else text, option or None)
 
 
@@ -149,13 +156,14 @@ def save_value(
     """`waits` is whether the button said that it requests approval, and `shown` identifies a preview."""
     require_selection(signed.caller, EDIT, asked)
     fields = Fields(kind, text, escaped, version, fallback)
-    blank = Fields("vault" if kind in (PLAIN, "literal") else kind)
+    blank = Fields(DEFAULT_SECRET_KIND.name if kind in (PLAIN, "literal") else kind)
     then = signed.project.opened(base)
     slot_then = _slot(then, signed, asked, key)
     while True:
         head = signed.project.opened()
         slot = _slot(head, signed, asked, key)
-        is_withheld = slot.variable.secret or kind == "vault"  # What was typed may be the secret itself.
+        # What was typed may be the secret itself.
+        is_withheld = slot.variable.secret or (KINDS[kind].secret if kind in KINDS else kind not in KIND_NAMES)
         again = None if remove else blank if is_withheld else fields
         said: dict[str, object] = {"message": message, "removing": remove}
         try:
@@ -267,7 +275,9 @@ def _page(
     found = cells(snapshot, signed.caller, where, [variable.key])
     if fields is None:
         draft = written or _first_draft(found[variable.key])
-        fields = Fields.of(draft) if draft else Fields("vault" if found[variable.key].is_secret else PLAIN)
+        fields = (
+            Fields.of(draft) if draft else Fields(DEFAULT_SECRET_KIND.name if found[variable.key].is_secret else PLAIN)
+        )
     is_for_all = not where.label and variable.group != JOB
     context = {
         "base": head.number,
@@ -285,6 +295,7 @@ def _page(
         "fields": fields,
         "kinds": kinds_for(variable, fields.kind),
         "kind_names": KIND_NAMES,
+        "reference_kinds": KINDS,
         "overrides": overrides(snapshot, variable, where.environment) if is_for_all else [],
         "customers": snapshot.customers(where.environment) if is_for_all or variable.per_customer else [],
         "is_protected": any(

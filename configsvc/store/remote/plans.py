@@ -91,7 +91,7 @@ class RemotePlanner:
         (records,) = _members(reply, readings=list)
         readings = readings_from_json(records)
         left_out = set(references) - readings.keys()
-        if readings.keys() - set(references) or any(leases or reference.kind != "vault" for reference in left_out):
+        if readings.keys() - set(references) or any(leases or not reference.rules.leases for reference in left_out):
             raise unreadable()
         tickets = _record(reply).get("tickets") if leases else None
         for reference, found in readings.items():

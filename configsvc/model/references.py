@@ -1,0 +1,201 @@
+"""The table of reference kinds, such as `{vault: ...}` and `{env: ...}`.
+
+A kind is one row of `KINDS` and one provider module. The rest of the code asks the row, never the kind's name, and an
+unknown kind is an error. Every command imports this module, so a row names its provider without importing it.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from typing import Literal, NamedTuple
+
+from configsvc.model.problems import BadValue
+from configsvc.model.vault_targets import split_target
+
+OS_VARIABLE_NAME = r"[^\s=${}:\x00]+"
+
+# The server's own credentials are in these places, so a wildcard in an allowance never matches them.
+_SERVER_VARIABLES = ("CTX_", "VAULT_", "PG")
+_SERVER_MOUNTS = ("auth/", "sys/", "identity/", "cubbyhole/")
+_SERVER_FOLDER = "proc"
+
+
+def matches_wildcard(text: str, pattern: str) -> bool:
+    """Return whether the text matches a pattern in which only `*` is special. It matches any text, slashes included."""
+    return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", pattern))
+
+
+class Kind(NamedTuple):
+    """Everything that differs between kinds of reference. A target is the text after the key in `{kind: target}`."""
+
+    name: str
+    """The key in a document, and the prefix of allowance patterns and of `ctx impact` arguments."""
+    noun: str
+    """What messages and the browser's form call the thing that is read."""
+    provider: str
+    """The class that reads it, as `module:Class`. See `providers.registry.Provider`."""
+
+    # Syntax
+    syntax: str
+    """The form of a target, for hints."""
+    description: str
+    """The description in the JSON Schema."""
+    check: Callable[[str], object] | None
+    """Raises BadValue for an invalid target. The message must not quote it, since it may be a pasted password."""
+
+    # Secrecy. These have no defaults, so that a new kind cannot be left unprotected by omission.
+    secret: bool
+    """Whether its value is masked even if the variable is not marked `secret`."""
+    inherited: bool
+    """Whether a child environment or a promotion may take it over."""
+    shareable: bool
+    """Whether two environments may have the same target, because it means something different on each machine."""
+
+    # The browser's form
+    form_help: str
+    form_example: str = ""
+    form_secret_example: str = ""
+    """Replaces `form_example` for a secret variable."""
+    usual_target: tuple[str, str] | None = None
+    """A regular expression and its description. For a secret variable, the form refuses any other target as a pasted
+    password. A kind needs this if `check` would accept a password."""
+
+    # Optional syntax
+    options: Mapping[str, str] = {}
+    """The extra key that it takes, `version` or `default`, with its description in the JSON Schema."""
+    is_local_path: bool = False
+    """Whether the target is a file's path, in which `${env:NAME}` is expanded."""
+    marker: str = ""
+    """Text that every target contains. It tells a misplaced reference from JSON data that has the same key."""
+    lookalike: str = ""
+    """A regular expression for the start of a target. Plain text such as `kind: target` is refused if it matches."""
+
+    # Diffs and `ctx impact`
+    display: Callable[[str], str] = str
+    """Returns the target as diffs, pages and messages show it. Different targets must give different text."""
+    path: Callable[[str], str] | None = None
+    """Returns the path that a target is read from. `ctx impact` also finds the target by that path or its parents."""
+
+    # Reading
+    leases: bool = False
+    """Whether a read may create credentials that expire. It is put off until the rest of the context is valid."""
+    server_read: Literal["inline", "thread", "vault"] = "thread"
+    """How the server reads it: `inline` for a read that cannot block; `thread` in the kind's own thread pool, with the
+    result shared for 2 seconds; `vault` through its Vault client, the only one that creates leases for runners."""
+
+    # Allowances
+    allows: Callable[[str, str], bool] = matches_wildcard
+    """Takes a target and an allowance's pattern without its prefix, and returns whether the server may read it."""
+    pattern_example: str = "*"
+    pattern_mistakes: Mapping[str, str] = {}
+    """Hints for a pattern that matches nothing, by the text in the pattern that suggests the mistake."""
+
+
+def _allows_vault_secret(target: str, pattern: str) -> bool:
+    """Match the path and the key separately, so that a key cannot supply the rest of an allowed path."""
+    path, _, key = target.rpartition("#")
+    if pattern == path:
+        return True
+    path_pattern, _, key_pattern = pattern.rpartition("#") if "#" in pattern else (pattern, "", "*")
+    if path.lower().startswith(_SERVER_MOUNTS) and path_pattern != path:
+        return False
+    return matches_wildcard(path, path_pattern) and matches_wildcard(key, key_pattern)
+
+
+VAULT = Kind(
+    name="vault",
+    noun="Vault secret",
+    provider="configsvc.providers.vault.provider:VaultSecrets",
+    syntax="MOUNT/PATH#KEY",
+    description="A key of a Vault secret: MOUNT/PATH#KEY.",
+    check=split_target,
+    secret=True,
+    inherited=False,
+    shareable=False,
+    form_help="Mount, path and key",
+    form_example="secret/prod/hr#password",
+    options={"version": "the version of a KV v2 secret to pin."},
+    marker="#",
+    lookalike=r"\S[^\s/]*/\S+#",
+    path=lambda target: target.rpartition("#")[0],
+    leases=True,
+    server_read="vault",
+    allows=_allows_vault_secret,
+    pattern_example="secret/prod/*",
+    pattern_mistakes={"/data/": "Leave out the data/ of Vault's API."},
+)
+
+
+def _check_os_variable(name: str) -> None:
+    if not re.fullmatch(OS_VARIABLE_NAME, name):
+        raise BadValue("bad-value", "This is not the name of an OS variable.", "Write it like {env: DB_HOST}.")
+
+
+def _allows_os_variable(name: str, pattern: str) -> bool:
+    return name == pattern if name.upper().startswith(_SERVER_VARIABLES) else matches_wildcard(name, pattern)
+
+
+ENV = Kind(
+    name="env",
+    noun="OS variable",
+    provider="configsvc.providers.env:OsVariables",
+    syntax="NAME",
+    description="The name of an OS variable on the runner.",
+    check=_check_os_variable,
+    secret=False,
+    inherited=True,
+    shareable=True,
+    form_help="Its name where the job runs",
+    form_example="HR_HOST",
+    form_secret_example="HR_PASSWORD",
+    usual_target=(r"[A-Z_][A-Z0-9_]*", "an OS variable's name of capitals, digits and underscores"),
+    options={"default": "the value where the OS variable is not set."},
+    server_read="inline",
+    allows=_allows_os_variable,
+    pattern_example="NAME",
+)
+
+
+def _allows_file(target: str, pattern: str) -> bool:
+    path = PurePath(target)
+    if _SERVER_FOLDER in path.parts[:2]:
+        return path.as_posix() == pattern
+    return ".." not in path.parts and matches_wildcard(path.as_posix(), pattern)
+
+
+FILE = Kind(
+    name="file",
+    noun="file",
+    provider="configsvc.providers.file:Files",
+    syntax="PATH",
+    description="A file on the runner, whose text is the value. ${env:NAME} expands.",
+    check=None,
+    secret=False,
+    inherited=True,
+    shareable=True,
+    form_help="Its path where the job runs",
+    usual_target=(r"((\.{0,2}|~|[A-Za-z]:)/|(\.{1,2}|[A-Za-z]:|\\)\\)[\w ./\\@$-]+", "a path such as /run/db or ./db"),
+    is_local_path=True,
+    path=str,
+    allows=_allows_file,
+    pattern_example="/run/secrets/*",
+)
+
+KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE)}
+
+DEFAULT_SECRET_KIND = VAULT
+"""The kind that the browser's form offers first for a secret."""
+
+
+def kind_named(name: str) -> Kind:
+    """Return the row of a kind. Raises BadValue for an unknown one."""
+    if name not in KINDS:
+        raise BadValue("unknown-reference", f'This version of ctx cannot read "{name}" references.', "Upgrade it.")
+    return KINDS[name]
+
+
+def list_kinds(describe: Callable[[Kind], str], kinds: Iterable[Kind] = KINDS.values()) -> str:
+    """List the kinds for a message, in the form "a, b or c"."""
+    *others, last = map(describe, kinds)
+    return f"{', '.join(others)} or {last}" if others else last
