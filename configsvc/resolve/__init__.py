@@ -1,1 +1,1 @@
-"""From a Snapshot to a Context. Everything here is pure: references are read by others and handed in."""
+"""Resolve a Snapshot into a Plan, and a Plan into a Context. Nothing here reads a reference: callers do that."""

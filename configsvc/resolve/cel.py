@@ -1,4 +1,8 @@
-"""Type-check and run CEL expressions. No text of CEL's that may quote a secret leaves this module."""
+"""Type-check and run CEL expressions, within a memory budget and with a few extra functions.
+
+CEL limits its iterations but not its memory, so every operation that can grow a value is charged to a budget here.
+No error text from the CEL library leaves this module if it could quote a secret.
+"""
 
 import math
 import re
@@ -19,13 +23,32 @@ from configsvc.model.definitions import Expression, Local, Name, inputs
 from configsvc.model.problems import BadValue
 from configsvc.model.values import Value
 
-# The functions that we add to CEL, and the budget that bounds what one expression may build.
-# CEL bounds its iterations but not its memory. Every way in which a value can grow passes through `spend`.
+_CEL_TYPES = {
+    **dict.fromkeys(("string", "url", "path"), "STRING"),
+    **dict.fromkeys(("int", "port"), "INT"),
+    **dict.fromkeys(("date", "datetime"), "TIMESTAMP"),
+    "bool": "BOOL",
+    "list": "LIST",
+}
+"""All other types are dynamic: JSON can be anything, and only a dynamic double can be compared with an int."""
+_REPLACED_METHODS = {"replace": "ctx_replace", "join": "ctx_join"}
+_GROWING_METHODS = ("format", "quote")
+_MAX_ITERATIONS = 10_000
+"""The limit that the CEL library enforces."""
+_BYTES_PER_ITEM = 16
+_MIXED_TYPES = "CEL does not mix types: use string(x), int(x), 2.0 beside a decimal, duration('24h') beside a time."
 
-_SLOT_BYTES = 16
+
+class Program(NamedTuple):
+    compiled: Any
+    keys: list[str]
+
+    @property
+    def may_yield_bool(self) -> bool:
+        return self.compiled.return_type().name() in ("BOOL", "DYN")
 
 
-class Budget:
+class _Budget:
     def __init__(self) -> None:
         self.left = limits.EXPRESSION_WORK_BYTES
 
@@ -34,25 +57,25 @@ class Budget:
         return self.left < 0
 
 
-BUDGET: ContextVar[Budget] = ContextVar("budget")
+_BUDGET: ContextVar[_Budget] = ContextVar("budget")
 
 
-def spend(value: object) -> bool:
-    """Charge a value's size to the running expression, and say whether it could be afforded."""
-    budget = BUDGET.get()
-    waiting = [value]
-    while waiting and not budget.exhausted:
-        item = waiting.pop()
-        budget.left -= _SLOT_BYTES + (len(item) if isinstance(item, str | bytes | bytearray) else 0)
+def _spend(value: object) -> bool:
+    """Charge a value's size to the running expression, and return whether that is still within its budget."""
+    budget = _BUDGET.get()
+    pending = [value]
+    while pending and not budget.exhausted:
+        item = pending.pop()
+        budget.left -= _BYTES_PER_ITEM + (len(item) if isinstance(item, str | bytes | bytearray) else 0)
         if isinstance(item, list):
-            waiting += item
+            pending += item
         elif isinstance(item, dict):
-            waiting += [*item, *item.values()]
+            pending += [*item, *item.values()]
     return not budget.exhausted
 
 
 def _reserve(size: int) -> None:
-    budget = BUDGET.get()
+    budget = _BUDGET.get()
     budget.left -= size
     if budget.exhausted:
         raise MemoryError
@@ -66,8 +89,8 @@ def _metered(text: str) -> str:
 
 
 def _in_order(items: list[Any] | dict[Any, Any]) -> list[Any]:
-    """CEL walks a map's keys in another order on every run."""
-    if not spend(items):
+    """Return a list as it is, or the sorted keys of a map. CEL's own order of keys differs between runs."""
+    if not _spend(items):
         raise MemoryError
     return items if isinstance(items, list) else sorted(items)
 
@@ -92,12 +115,12 @@ def _urlencode(text: str) -> str:
 def _strftime(moment: datetime, pattern: str) -> str:
     if "%" not in pattern:
         raise ValueError("strftime takes a pattern such as %Y%m%d")
-    _reserve(256 * len(pattern))  # Python allows strftime this much room, and a field's width can fill it.
+    _reserve(256 * len(pattern))  # Python's buffer can grow to this size, and a field width can fill it.
     return moment.strftime(pattern)
 
 
 @cache
-def declarations() -> list[Any]:
+def _extra_functions() -> list[Any]:
     kind = cel.Type
     text, texts, anything = kind.STRING, kind.List(kind.STRING), kind.List(kind.DYN)
 
@@ -108,7 +131,7 @@ def declarations() -> list[Any]:
         ]
         return cel.FunctionDecl(name, overloads)
 
-    # At run time an overload that takes `dyn` matches nothing, so the value is handed over inside a list.
+    # At run time an overload that takes `dyn` matches nothing, so the value is passed inside a list.
     return [
         declare("urlencode", _urlencode, text, [text], member=False),
         declare("strftime", _strftime, text, [kind.TIMESTAMP, text], member=False),
@@ -116,37 +139,13 @@ def declarations() -> list[Any]:
         declare("ctx_join", _join, text, [texts], [texts, text], member=True),
         declare("ctx_metered", _metered, text, [text], member=True),
         declare("ctx_in_order", _in_order, anything, [anything], [kind.Map(kind.DYN, kind.DYN)], member=True),
-        declare("ctx_spend", spend, kind.BOOL, [anything], member=False),
-        declare("ctx_solvent", lambda: not BUDGET.get().exhausted, kind.BOOL, [], member=False),
+        declare("ctx_spend", _spend, kind.BOOL, [anything], member=False),
+        declare("ctx_within_budget", lambda: not _BUDGET.get().exhausted, kind.BOOL, [], member=False),
     ]
 
 
-_CEL_TYPES = {
-    **dict.fromkeys(("string", "url", "path"), "STRING"),
-    **dict.fromkeys(("int", "port"), "INT"),
-    **dict.fromkeys(("date", "datetime"), "TIMESTAMP"),
-    "bool": "BOOL",
-    "list": "LIST",
-}
-"""The rest are dynamic: JSON can be anything, and only a dynamic double compares with an int."""
-_RENAMED = {"replace": "ctx_replace", "join": "ctx_join"}
-_MIXED_TYPES = "CEL does not mix types: use string(x), int(x), 2.0 beside a decimal, duration('24h') beside a time."
-_GROWING = ("format", "quote")
-_LOOPS = 10_000
-"""The library's own limit."""
-
-
-class Program(NamedTuple):
-    compiled: Any
-    keys: list[str]
-
-    @property
-    def may_yield_bool(self) -> bool:
-        return self.compiled.return_type().name() in ("BOOL", "DYN")
-
-
 def compile_expression(expression: Expression, values: Mapping[str, Value]) -> Program:
-    """Needs only the inputs' types, so an expression is checked even while their values are unknown."""
+    """Compile an expression. This needs only the types of its inputs, so it also works for unknown values."""
     keys = inputs(expression)
     types = tuple(_cel_type(values[key]) for key in keys)
     return Program(_compile(_code(expression, keys), types), keys)
@@ -154,10 +153,10 @@ def compile_expression(expression: Expression, values: Mapping[str, Value]) -> P
 
 def run(program: Program, expression: Expression, values: Mapping[str, Value]) -> Data:
     operands = {key: _to_cel(values[key].reveal()) for key in program.keys}
-    budget = Budget()
-    BUDGET.set(budget)
+    budget = _Budget()
+    _BUDGET.set(budget)
     failure: object = None
-    if all(spend(operands[part.key]) for part in expression.parts if isinstance(part, Name)):
+    if all(_spend(operands[part.key]) for part in expression.parts if isinstance(part, Name)):
         try:
             result = program.compiled.eval(data={f"v{at}": operands[key] for at, key in enumerate(program.keys)})
             if result.type() == cel.Type.ERROR:
@@ -177,22 +176,22 @@ def _cel_type(value: Value) -> str:
 
 
 def _code(expression: Expression, keys: list[str]) -> str:
-    """The CEL to run: variables under plain names, and every way to grow charged to the budget."""
+    """Return the CEL source to run, with variables renamed to v0, v1... and all growth charged to the budget."""
     parts = expression.parts
     code: list[str] = []
-    calls: list[object] = []  # For each open parenthesis, what stands before it.
+    calls: list[object] = []  # For each open parenthesis, the token before it.
     for at, part in enumerate(parts):
         if not isinstance(part, str):
             name = part.name if isinstance(part, Local) else f"v{keys.index(part.key)}"
             in_loop = not MACROS.isdisjoint(calls)
-            code.append(f"[{name}][ctx_solvent() && ctx_spend([{name}]) ? 0 : 1]" if in_loop else name)
-        elif part in _RENAMED and parts[at + 1 : at + 2] == ("(",):
-            code.append(_RENAMED[part])
+            code.append(f"[{name}][ctx_within_budget() && ctx_spend([{name}]) ? 0 : 1]" if in_loop else name)
+        elif part in _REPLACED_METHODS and parts[at + 1 : at + 2] == ("(",):
+            code.append(_REPLACED_METHODS[part])
         elif part in ("map", "filter") and parts[at - 1 : at + 2] == (".", part, "("):
             code.append(f"ctx_in_order().{part}")
         elif part == "null":
-            code.append("dyn(null)")  # CEL's checker lets nothing typed be compared with, or chosen against, null.
-        elif part == ")" and calls and calls.pop() in _GROWING:
+            code.append("dyn(null)")  # CEL's type checker rejects a plain null next to a typed value.
+        elif part == ")" and calls and calls.pop() in _GROWING_METHODS:
             code.append(").ctx_metered()")
         else:
             if part == "(":
@@ -204,7 +203,7 @@ def _code(expression: Expression, keys: list[str]) -> str:
 @lru_cache(maxsize=256)
 def _environment(types: tuple[str, ...]) -> Any:
     declared = {f"v{at}": getattr(cel.Type, name) for at, name in enumerate(types)}
-    return cel.NewEnv(variables=declared, extensions=[ext_strings.ExtStrings()], functions=declarations())
+    return cel.NewEnv(variables=declared, extensions=[ext_strings.ExtStrings()], functions=_extra_functions())
 
 
 @lru_cache(maxsize=4096)
@@ -220,24 +219,26 @@ def _compile(code: str, types: tuple[str, ...]) -> Any:
     hint = _MIXED_TYPES if "overload" in reason else "Correct it as CEL: conditions are written a ? b : c."
     if "escape sequence" in reason:
         hint = "In quotes a backslash starts an escape: double it, or write r'C:\\data'."
-    raise BadValue("bad-expression", f"The expression is not valid: {_tidy(reason)}.", hint)
+    raise BadValue("bad-expression", f"The expression is not valid: {_clean_reason(reason)}.", hint)
 
 
-def _tidy(reason: str) -> str:
+def _clean_reason(reason: str) -> str:
     reason = re.sub(r"^([A-Z_]+: |<input>:[-\d]+:[-\d]+: )+| \(in container ''\)| \[[A-Z_]+\]$|ctx_", "", reason)
     return re.sub(r"\bv\d+\b", "a name", reason)[:200]
 
 
 def _failure(reason: str, operands: list[Value]) -> BadValue:
     if re.match(r"([A-Z_]+: )*Iteration budget exceeded", reason):
-        return BadValue("limit", f"The expression loops over the limit of {_LOOPS:,} times.", "Give it less to walk.")
+        return BadValue(
+            "limit", f"The expression is over the limit of {_MAX_ITERATIONS:,} iterations.", "Loop over fewer items."
+        )
     is_secret = any(value.secret for value in operands)
     hint = _MIXED_TYPES if "overload" in reason and not is_secret else "Correct the expression, or what it uses."
     if nulls := [value.variable.key for value in operands if value.reveal() is None]:
         hint = f"{nulls[0]} has no value here. Test for that first: x == null ? ... : ..."
     if is_secret:
         return BadValue("expression-failed", "The expression failed. It uses a secret, so the cause is withheld.", hint)
-    return BadValue("expression-failed", f"The expression failed: {_tidy(reason)}.", hint)
+    return BadValue("expression-failed", f"The expression failed: {_clean_reason(reason)}.", hint)
 
 
 def _to_cel(data: Data) -> object:
@@ -259,7 +260,7 @@ def _to_cel(data: Data) -> object:
 
 
 def _has_zone(program: Program, values: Mapping[str, Value]) -> bool:
-    """A time computed only from dates and times without a zone has none either."""
+    """Return whether a resulting time has a zone. It has none if no date or time among the inputs has one."""
     moments = [data for key in program.keys if isinstance(data := values[key].reveal(), date)]
     return not moments or any(isinstance(moment, datetime) and moment.tzinfo for moment in moments)
 
@@ -275,4 +276,4 @@ def _from_cel(result: object, has_zone: bool) -> Data:
         return [_from_cel(item, has_zone) for item in result]
     if isinstance(result, dict) and all(isinstance(key, str) for key in result):
         return {key: _from_cel(result[key], has_zone) for key in sorted(result)}  # CEL's maps have no order.
-    raise BadValue("wrong-type", "The expression yields nothing that a variable can hold.", "Convert it: string(x).")
+    raise BadValue("wrong-type", "A variable cannot hold the result of the expression.", "Convert it, as in string(x).")

@@ -1,4 +1,4 @@
-"""From evaluated values to the Context that a runner gets: whole and valid, or not at all."""
+"""Build the Context that a runner gets from evaluated values. It is complete and valid, or it is refused."""
 
 from configsvc.model.data import as_json
 from configsvc.model.problems import Problem, refuse_errors, unique
@@ -8,7 +8,7 @@ from configsvc.resolve.plan import Plan
 
 
 def context_of(plan: Plan, evaluation: Evaluation, qualify: bool = False) -> Context:
-    """Raises Refusal with every problem. `qualify` names each value `group.name`."""
+    """Return the plan's exported values, or raise Refusal with every problem. `qualify` names each `group.name`."""
     problems = list(evaluation.problems)
     values: dict[str, Value] = {}
     for name, key in plan.selected:
@@ -18,7 +18,7 @@ def context_of(plan: Plan, evaluation: Evaluation, qualify: bool = False) -> Con
         name = key if qualify else name
         other = values.setdefault(name, value)
         if plan.selection.job is None and _differ(other, value):
-            problems.append(_clash(name, other, value, plan))
+            problems.append(_name_clash(name, other, value, plan))
         elif value.secret:
             values[name] = value
     refuse_errors(problems)
@@ -32,7 +32,7 @@ def _differ(one: Value, other: Value) -> bool:
     return all(sources) and sources[0] != sources[1]
 
 
-def _clash(name: str, one: Value, other: Value, plan: Plan) -> Problem:
+def _name_clash(name: str, one: Value, other: Value, plan: Plan) -> Problem:
     return Problem(
         "name-clash",
         f'{one.variable.key} and {other.variable.key} are both called "{name}", and their values differ.',

@@ -1,7 +1,7 @@
-"""The one evaluator: from a Plan to typed values, checked against their constraints and rules.
+"""Evaluate a Plan: compute typed values, and check them against their constraints and rules.
 
-A reference that was not read is unknown, and so is all that is computed from it; a rule over it waits. Whatever
-is computed from a secret is secret. Every problem is collected, but none that only follows from another.
+A reference that has not been read is unknown, and so is everything computed from it. Rules over unknown values are
+skipped. A value computed from a secret is secret. All problems are collected, except those caused by another one.
 """
 
 from collections.abc import Mapping
@@ -36,45 +36,21 @@ from configsvc.resolve.order import in_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan
 from configsvc.resolve.secrecy import outside_keys, secret_keys
 
-# Say that a rule is broken, in a way that leads to the value to mend.
-
-
-def not_a_condition() -> BadValue:
-    return BadValue("bad-expression", "A rule must be true or false.", "Make it a comparison, as in a <= b.")
-
-
-def broken(rule: Rule, known: Mapping[str, Value]) -> Problem:
-    """Placed at the value from the latest layer, which is most likely the one to mend."""
-    values = [known[key] for key in inputs(rule.check) if key != "run.now"]
-    message = rule.message.rstrip(". \n") or "A rule does not hold"
-    if shown := ", ".join(f"{value.variable.name} is {str(value)[:60]}" for value in values):
-        message += f" ({shown})"
-    hint = f"The rule is `{rule.check.text.strip()}`, at {rule.file}:{rule.line}."
-    problem = Problem("rule-broken", f"{message}.", hint, rule.file, rule.line)
-    origins = {value.variable.key: value.definition.origin for value in values if value.definition}
-    if not origins:
-        return problem
-    key = max(origins, key=lambda key: origins[key].layer)
-    if origins[key].layer is Layer.DEFAULT:
-        return problem._replace(variable=key)
-    return problem._replace(file=origins[key].file, line=origins[key].line, variable=key)
-
-
-_RUN = [Variable(key, type="datetime" if key == "run.now" else "string") for key in RUN_KEYS]
+_RUN_VARIABLES = [Variable(key, type="datetime" if key == "run.now" else "string") for key in RUN_KEYS]
 
 
 class Stage(Enum):
     RUN = "run"
-    """All is given that will be."""
+    """A job is about to run, so a value that is still missing is an error."""
     PREVIEW = "preview"
-    """Who the run is for may be open, and so is a parameter that has no value yet."""
+    """The job, instance and customer may still be unknown, as may a parameter that has no value yet."""
     VALIDATION = "validation"
-    """Every parameter is open, since a run may replace the value that it has."""
+    """Every parameter is unknown, because a run may replace its value."""
 
 
 class Evaluation(NamedTuple):
     values: dict[str, Value]
-    """By key, one for each of the plan's entries."""
+    """The value of each of the plan's entries, by key."""
     problems: list[Problem]
 
 
@@ -83,7 +59,7 @@ class _Unknown(Exception):
 
 
 def evaluate(plan: Plan, stage: Stage, now: datetime | None = None) -> Evaluation:
-    """Without `now`, what is computed from the time is unknown."""
+    """Compute and check every entry of the plan. Without `now`, values computed from the time are unknown."""
     order, cycles = in_order(plan.entries)
     evaluator = _Evaluator(plan, stage, now, order)
     for cycle in cycles:
@@ -105,14 +81,14 @@ class _Evaluator:
         self._plan = plan
         self._stage = stage
         self._secrets = secret_keys(plan.entries, order)
-        self._from_outside = outside_keys(plan.entries, order) if self._secrets else set()
-        self._room = limits.COMPUTED_BYTES
-        self._of_the_plan = set(plan.problems)
+        self._external_keys = outside_keys(plan.entries, order) if self._secrets else set()
+        self._bytes_left = limits.COMPUTED_BYTES
+        self._plan_problems = set(plan.problems)
         self.problems = list(plan.problems)
         self.values: dict[str, Value] = {}
         environment, job, instance, customer, _ = plan.selection
         run = (environment, job, instance, customer, now)
-        for variable, data in zip(_RUN, run, strict=True):
+        for variable, data in zip(_RUN_VARIABLES, run, strict=True):
             known = data is not None or (stage is Stage.RUN and variable.type == "string")
             self.values[variable.key] = Value(variable, data, known=known)
 
@@ -128,7 +104,7 @@ class _Evaluator:
         self.values[variable.key] = Value(variable, data, secret=secret, known=known, definition=entry.winner)
 
     def report(self, problem: Problem, entry: Entry) -> None:
-        """Add a problem, placed at the winning definition, or else at the declaration, unless it has a place."""
+        """Add a problem. If it has no location, use that of the winning definition, or else of the declaration."""
         if entry.winner and entry.winner.origin.layer is Layer.PARENT:
             source = "The value was set with `ctx var set`, or passed down by a parent run."
             problem = problem._replace(hint=f"{source} {problem.hint}".strip())
@@ -139,32 +115,32 @@ class _Evaluator:
 
     def _add(self, problem: Problem) -> None:
         selection = self._plan.selection
-        if problem.code != "bad-expression":  # That is the same fault in every environment.
+        if problem.code != "bad-expression":  # An invalid expression is the same problem in every environment.
             problem = problem._replace(environment=selection.environment, context=selection.label)
         self.problems.append(problem)
 
     def _data(self, entry: Entry, secret: bool) -> Data:
         variable, definition = entry.variable, entry.winner
         if entry.problem:
-            waits = self._stage is not Stage.RUN and entry.problem.code == CUSTOMER_NEEDED
-            if not waits and entry.problem not in self._of_the_plan:
+            is_deferred = self._stage is not Stage.RUN and entry.problem.code == CUSTOMER_NEEDED
+            if not is_deferred and entry.problem not in self._plan_problems:
                 self.report(entry.problem, entry)
             raise _Unknown
-        data = None if definition is None else self._defined(definition, entry, secret)
+        data = None if definition is None else self._typed_data(definition, entry, secret)
         if data is None and variable.required:
             if variable.parameter and self._stage is not Stage.RUN:
                 raise _Unknown
             raise self._missing(entry)
         return data
 
-    def _defined(self, definition: Definition, entry: Entry, secret: bool) -> Data:
+    def _typed_data(self, definition: Definition, entry: Entry, secret: bool) -> Data:
         variable, source = entry.variable, definition.source
         if isinstance(source, Literal):
             return source.data
         if isinstance(source, Problem):
             self.problems.append(source)
             raise _Unknown
-        if variable.secret and variable.key not in self._from_outside:
+        if variable.secret and variable.key not in self._external_keys:
             raise stored_secret()
         if isinstance(source, Reference):
             reading = self._plan.readings.get(source)
@@ -174,9 +150,9 @@ class _Evaluator:
         if variable.secret and (empty := self._empty_source(entry)):
             hint = 'Give it a value. One that may be empty needs `required: false` and no template, or is written "".'
             raise BadValue("empty-secret", f"The secret is empty: {empty} holds nothing.", hint)
-        data = self._untyped(source, entry)
+        data = self._raw_data(source, entry)
         if data == "" and isinstance(source, Reading) and not variable.required and variable.type not in TEXT_TYPES:
-            return None  # A run has only text to give, and no number or date is spelled as nothing.
+            return None  # A run can only pass text, and the empty string is never a valid number or date.
         try:
             return accepted(data, variable)
         except BadValue as failure:
@@ -186,7 +162,7 @@ class _Evaluator:
             raise (failure if secret else with_value(failure, data)) from None
 
     def _empty_source(self, entry: Entry) -> str | None:
-        """Name the source that leaves a secret empty, as CI does for a missing one, unless that is allowed."""
+        """Name the source that makes a secret empty, unless that is allowed. CI sets a missing secret to ""."""
         written = [definition for definition in entry.definitions if definition.origin.layer < Layer.LOAD]
         if written and Literal("") in (written[-1].source, written[-1].fallback):
             return None
@@ -197,14 +173,16 @@ class _Evaluator:
             return "the value that this run gives"
         return next((str(each) for each in references(source) if _is_blank(self._plan.readings.get(each))), None)
 
-    def _untyped(self, source: Source, entry: Entry) -> Data:
+    def _raw_data(self, source: Source, entry: Entry) -> Data:
         if isinstance(source, Template | Expression):
-            if self._room < 0:
+            if self._bytes_left < 0:
                 raise _Unknown
-            data = self._expanded(source, entry) if isinstance(source, Template) else self._calculated(source)
-            self._room -= len(as_text(data))
-            if self._room < 0:
-                raise limits.too_large("What this context computes", limits.COMPUTED_BYTES)
+            data = (
+                self._expand_template(source, entry) if isinstance(source, Template) else self._run_expression(source)
+            )
+            self._bytes_left -= len(as_text(data))
+            if self._bytes_left < 0:
+                raise limits.too_large("The computed data of this context", limits.COMPUTED_BYTES)
             return data
         if isinstance(source, Reference):
             return self._read([source], entry)[source]
@@ -227,10 +205,10 @@ class _Evaluator:
         value = self.values.get(key)
         if value is None or not value.known:
             return False
-        is_open = self._stage is Stage.VALIDATION or (self._stage is Stage.PREVIEW and value.reveal() is None)
-        return not (value.variable.parameter and is_open)
+        is_undecided = self._stage is Stage.VALIDATION or (self._stage is Stage.PREVIEW and value.reveal() is None)
+        return not (value.variable.parameter and is_undecided)
 
-    def _expanded(self, template: Template, entry: Entry) -> Data:
+    def _expand_template(self, template: Template, entry: Entry) -> Data:
         needs = inputs(template)
         for key in needs:
             if self._is_known(key) and self.values[key].reveal() is None:
@@ -240,14 +218,14 @@ class _Evaluator:
         if not all(map(self._is_known, needs)):
             raise _Unknown
         if len(template.parts) == len(needs) == 1 and entry.variable.type not in TEXT_TYPES:
-            return self.values[needs[0]].reveal()  # As text, `format` and `thousands` could misread it.
+            return self.values[needs[0]].reveal()  # As text, it could be misread under `format` or `thousands`.
         texts |= {Name(key): as_text(self.values[key].reveal()) for key in needs}
         pieces = [part if isinstance(part, str) else texts[part] for part in template.parts]
         if sum(map(len, pieces)) > limits.VALUE_BYTES:
             raise limits.too_large("The value", limits.VALUE_BYTES)
         return "".join(pieces)
 
-    def _calculated(self, expression: Expression, is_rule: bool = False) -> Data:
+    def _run_expression(self, expression: Expression, is_rule: bool = False) -> Data:
         from configsvc.resolve import cel  # Most contexts need no CEL, and loading it is slow.
 
         needs = inputs(expression)
@@ -255,7 +233,7 @@ class _Evaluator:
             raise _Unknown
         program = cel.compile_expression(expression, self.values)
         if is_rule and not program.may_yield_bool:
-            raise not_a_condition()
+            raise _not_a_condition()
         if not all(map(self._is_known, needs)):
             raise _Unknown
         return cel.run(program, expression, self.values)
@@ -266,7 +244,7 @@ class _Evaluator:
             hint = f"Give it with --set {variable.name}=VALUE."
             return BadValue("missing-parameter", "This parameter has no value.", hint)
         if entry.winner:
-            hint = 'Give it a value ("" is the empty text), or declare it `required: false`.'
+            hint = 'Give it a value ("" is the empty string), or declare it `required: false`.'
             return BadValue("missing-value", "It is required, but it is null.", hint)
         own = variable.group == JOB
         place = Place(selection.environment, None if own else variable.group, selection.job if own else None)
@@ -277,12 +255,33 @@ class _Evaluator:
 
     def check(self, rule: Rule) -> None:
         try:
-            holds = self._calculated(rule.check, is_rule=True)
+            holds = self._run_expression(rule.check, is_rule=True)
             if not isinstance(holds, bool):
-                raise not_a_condition()
+                raise _not_a_condition()
             if not holds:
-                self._add(broken(rule, self.values))
+                self._add(_broken_rule(rule, self.values))
         except BadValue as failure:
             self._add(failure.problem._replace(file=rule.file, line=rule.line))
         except _Unknown:
             pass
+
+
+def _not_a_condition() -> BadValue:
+    return BadValue("bad-expression", "A rule must be true or false.", "Make it a comparison, as in a <= b.")
+
+
+def _broken_rule(rule: Rule, known: Mapping[str, Value]) -> Problem:
+    """Report a broken rule at its value from the highest layer, which is the most likely one to need fixing."""
+    values = [known[key] for key in inputs(rule.check) if key != "run.now"]
+    message = rule.message.rstrip(". \n") or "A rule does not hold"
+    if shown := ", ".join(f"{value.variable.name} is {str(value)[:60]}" for value in values):
+        message += f" ({shown})"
+    hint = f"The rule is `{rule.check.text.strip()}`, at {rule.file}:{rule.line}."
+    problem = Problem("rule-broken", f"{message}.", hint, rule.file, rule.line)
+    origins = {value.variable.key: value.definition.origin for value in values if value.definition}
+    if not origins:
+        return problem
+    key = max(origins, key=lambda key: origins[key].layer)
+    if origins[key].layer is Layer.DEFAULT:
+        return problem._replace(variable=key)
+    return problem._replace(file=origins[key].file, line=origins[key].line, variable=key)

@@ -1,15 +1,15 @@
-"""The order in which entries can be computed. It uses no recursion, so a chain may be of any length."""
+"""Sort a plan's entries topologically. No recursion is used, so a chain of inputs may have any length."""
 
 from collections.abc import Iterator, Mapping
 
 from configsvc.model.definitions import inputs
 from configsvc.resolve.plan import Entry
 
-_CYCLES_REPORTED = 20
+_MAX_CYCLES_REPORTED = 20
 
 
 def in_order(entries: Mapping[str, Entry]) -> tuple[list[str], list[list[str]]]:
-    """Every key, each after its inputs where no cycle prevents that; and the cycles, each from its least key."""
+    """Return all keys, each after its inputs unless a cycle prevents that, and the cycles that were found."""
     done: dict[str, None] = {}
     cycles: list[list[str]] = []
     path: dict[str, Iterator[str]] = {}
@@ -22,7 +22,7 @@ def in_order(entries: Mapping[str, Entry]) -> tuple[list[str], list[list[str]]]:
             if needed is None:
                 done[path.popitem()[0]] = None
             elif needed in path:
-                if len(cycles) < _CYCLES_REPORTED:
+                if len(cycles) < _MAX_CYCLES_REPORTED:
                     cycles.append(_cycle(list(path), needed))
             elif needed in entries and needed not in done:
                 path[needed] = iter(inputs(entries[needed].source))
@@ -30,6 +30,7 @@ def in_order(entries: Mapping[str, Entry]) -> tuple[list[str], list[list[str]]]:
 
 
 def _cycle(path: list[str], start: str) -> list[str]:
+    """Return the cycle rotated to begin and end with its smallest key, so that it is always reported alike."""
     members = path[path.index(start) :]
-    least = members.index(min(members))
-    return members[least:] + members[: least + 1]
+    first = members.index(min(members))
+    return members[first:] + members[: first + 1]

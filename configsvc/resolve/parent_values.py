@@ -1,6 +1,6 @@
-"""What passes from a run to its children, and which of a child's variables takes it.
+"""Decide which values a run passes to its child runs, and which variables of a child receive them.
 
-A group's variable passes only to the same `group.name`, and a job's own only to a job's own.
+A group's variable is passed only to the same `group.name`, and a job's own variable only to a job's own variable.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,56 +16,58 @@ from configsvc.resolve.plan import Entry, Plan
 GIVEN, PARAMETERS, ALL, NONE = INHERIT = ("given", "parameters", "all", "none")
 
 _SAME_FOR_EVERY_JOB = (Layer.DEFAULT, Layer.GROUP, Layer.CUSTOMER)
-_OF_A_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
+_CUSTOMER_LAYERS = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
 
 
 class Passed(NamedTuple):
+    """A value that a run passes to its children."""
+
     key: str
     value: Reading
     secret: bool = False
     stamp: int = 0
-    """When it was given, which decides between two. 0 for a value from the files."""
+    """When the value was set. The later of two values wins. It is 0 for a value from the files."""
     parameter: bool = False
     job: str | None = None
-    """Whose context it is from."""
+    """The job whose context the value comes from."""
     is_variable: bool = False
-    """It was set with `ctx var set`."""
+    """Whether the value was set with `ctx var set`."""
     customer: str | None = None
-    """For whom the run that set it was."""
+    """The customer of the run that set the value."""
     is_customers_own: bool = False
-    """In the context of the run that set it."""
+    """Whether the variable is customer-specific in the run that set it."""
 
     def reaches(self, customer: str | None, is_customers_own: bool) -> bool:
-        """What is a customer's own, for the writer or for the reader, never goes to another."""
+        """Return whether a run may receive this. A value that either run has per customer never goes to another."""
         return self.customer in (None, customer) or not (self.is_customers_own or is_customers_own)
 
 
 def is_customers_own(entry: Entry) -> bool:
-    return entry.variable.per_customer or any(found.origin.layer in _OF_A_CUSTOMER for found in entry.definitions)
+    return entry.variable.per_customer or any(found.origin.layer in _CUSTOMER_LAYERS for found in entry.definitions)
 
 
 def passed_of(value: Value, stamp: int, job: str | None) -> Passed:
     data, variable = value.reveal(), value.variable
     if variable.type == "json" and isinstance(data, str):
-        data = as_json(data)  # The taker reads text as JSON.
+        data = as_json(data)  # The child parses text as JSON.
     return Passed(variable.key, Reading(data), value.secret, stamp, variable.parameter, job)
 
 
 def is_worth_passing(value: Value, stamp: int) -> bool:
-    """What a child would find in the files anyway, it computes from its own inputs, with its own credentials."""
+    """Return whether to pass a value. A child computes a shared one itself, with its own inputs and credentials."""
     if stamp or value.definition is None or value.reveal() is None:
         return bool(stamp)
     return value.variable.group == JOB or value.definition.origin.layer not in _SAME_FOR_EVERY_JOB
 
 
 def offered(passed: Iterable[Passed], inherit: str) -> list[Passed]:
-    """The oldest first."""
-    kept = (item for item in passed if inherit != PARAMETERS or item.parameter or item.is_variable)
-    return [] if inherit == NONE else sorted(kept, key=lambda item: item.stamp)
+    """Return the values that the `inherit` mode lets through, oldest first."""
+    allowed = (item for item in passed if inherit != PARAMETERS or item.parameter or item.is_variable)
+    return [] if inherit == NONE else sorted(allowed, key=lambda item: item.stamp)
 
 
 def taken(passed: Iterable[Passed], plan: Plan, inherit: str) -> list[Passed]:
-    """Those that this plan takes, each under its key there."""
+    """Return the passed values that this plan accepts, each with the key that it has in the plan."""
     found = []
     for item in passed:
         own = f"{JOB}.{item.key}"
@@ -78,7 +80,7 @@ def taken(passed: Iterable[Passed], plan: Plan, inherit: str) -> list[Passed]:
 
 
 def missed(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
-    """A warning for each variable that is set as a job's own, while this plan has the name from a group."""
+    """Warn about each variable that was set as a job's own while this plan gets that name from a group."""
     written = {item.key for item in passed if item.is_variable}
     return [
         Problem(
@@ -93,8 +95,8 @@ def missed(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
     ]
 
 
-def gives_way(item: Passed, entries: Mapping[str, Entry]) -> bool:
-    """What the files say for the parent does not beat what they say for the child."""
+def child_value_wins(item: Passed, entries: Mapping[str, Entry]) -> bool:
+    """Return whether the child keeps its value. The parent's files never win over the child's own overrides."""
     entry = entries[item.key]
     is_overridden = entry.winner is not None and Layer.JOB <= entry.winner.origin.layer <= Layer.LOAD
     return not item.stamp and (is_overridden or entry.variable.per_customer)

@@ -1,4 +1,4 @@
-"""A Plan: the winning definitions for one runner. It is plain data, and complete without the Snapshot."""
+"""A Plan holds the definitions of the variables that one runner gets. It is plain data that needs no Snapshot."""
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
@@ -10,11 +10,11 @@ from configsvc.model.problems import Problem
 from configsvc.model.variables import Variable
 
 CUSTOMER_NEEDED = "customer-needed"
-"""The code of an entry's problem that naming a customer would solve."""
+"""The problem code of an entry that has no value until a customer is selected."""
 
 
 class Selection(NamedTuple):
-    """Whose context is asked for. With neither a job nor groups, it is every group of the environment."""
+    """Identifies the requested context. Without a job or groups, it selects every group of the environment."""
 
     environment: str
     job: str | None = None
@@ -24,7 +24,7 @@ class Selection(NamedTuple):
 
     @property
     def label(self) -> str | None:
-        """Its job, instance and customer, for people."""
+        """Describe the job, instance and customer for use in messages."""
         named = {"job": self.job, "instance": self.instance, "customer": self.customer}
         return ", ".join(f"{kind} {name}" for kind, name in named.items() if name) or None
 
@@ -32,9 +32,9 @@ class Selection(NamedTuple):
 class Entry(NamedTuple):
     variable: Variable
     definitions: tuple[Definition, ...]
-    """In order of precedence: the last one wins."""
+    """The definitions in order of precedence. The last one wins."""
     problem: Problem | None = None
-    """Why the layers give no answer, whatever the definitions say."""
+    """The reason why the variable has no value in spite of its definitions, such as a conflict between overrides."""
 
     @property
     def winner(self) -> Definition | None:
@@ -48,37 +48,37 @@ class Entry(NamedTuple):
 class Plan(NamedTuple):
     selection: Selection
     entries: dict[str, Entry]
-    """By key: what was selected, what that is computed from, and what its rules mention."""
+    """The selected variables, their inputs, and the variables that their rules mention, by key."""
     selected: tuple[tuple[str, str], ...]
-    """The name that a runner knows, and the key. A name may stand twice, and so may a key."""
+    """Pairs of the name that the runner sees and the key. Both names and keys may occur more than once."""
     rules: tuple[Rule, ...] = ()
     loads: tuple[Load, ...] = ()
     problems: tuple[Problem, ...] = ()
     readings: Mapping[Reference, Reading | Problem] = MappingProxyType({})
-    """What the providers gave. A reference that is not here is unknown."""
+    """The results from the providers. The value of a reference that is missing here is unknown."""
     revision: int | None = None
-    """None for the files."""
+    """The revision that the plan was made from, or None for the workspace's files."""
     connections: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
-    """Each selected group that has a `connection:`, with that."""
+    """The name and `connection:` of each selected group that has one."""
     returns: tuple[Variable, ...] = ()
     os_variables: tuple[str, ...] = ()
-    """As in the job's schema."""
+    """The `returns` and `os_variables` of the job's schema."""
 
 
 def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str, None]:
-    """These keys and everything that their values are computed from, as far as the entries have them."""
+    """Return these keys and their direct and indirect inputs in depth-first order, skipping keys without an entry."""
     found: dict[str, None] = {}
-    waiting = list(keys)[::-1]
-    while waiting:
-        key = waiting.pop()
+    pending = list(keys)[::-1]
+    while pending:
+        key = pending.pop()
         if key not in found and key in entries:
             found[key] = None
-            waiting += inputs(entries[key].source)
+            pending += inputs(entries[key].source)
     return found
 
 
 def narrowed(plan: Plan, selected: Iterable[tuple[str, str]]) -> Plan:
-    """The plan without what these selected variables and their rules do not need."""
+    """Return a plan with only what these selected variables and their rules need."""
     selected = tuple(selected)
     needed = computed_from(plan.entries, (key for _, key in selected))
     rules = tuple(rule for rule in plan.rules if not (own := rule.subjects) or any(key in needed for key in own))
@@ -87,7 +87,7 @@ def narrowed(plan: Plan, selected: Iterable[tuple[str, str]]) -> Plan:
 
 
 def unread(plan: Plan, keys: Iterable[str]) -> list[Reference]:
-    """The references that these values still wait for. One that lost to a later layer is not among them."""
+    """Return the references that these values need and that have not been read. Overridden ones are left out."""
     needed = computed_from(plan.entries, keys)
     found = (reference for key in needed for reference in references(plan.entries[key].source))
     return [reference for reference in dict.fromkeys(found) if reference not in plan.readings]

@@ -1,4 +1,7 @@
-"""The layers that a run brings: loaded files, its parent's values and `--set`. All are literal, and typed like any."""
+"""Apply loaded files, the parent run's values and `--set` to a plan.
+
+These values are always literal, and are converted and checked like any other.
+"""
 
 import re
 from collections import defaultdict
@@ -11,15 +14,15 @@ from configsvc.model.definitions import Assignment, Definition, Layer, Literal, 
 from configsvc.model.problems import BadValue, Problem, closest, unknown
 from configsvc.model.variables import VARIABLE_NAME
 from configsvc.resolve.order import in_order
-from configsvc.resolve.parent_values import Passed, gives_way
+from configsvc.resolve.parent_values import Passed, child_value_wins
 from configsvc.resolve.plan import Entry, Plan, narrowed
 from configsvc.resolve.secrecy import secret_keys
 
-_NAMES_SHOWN = 10
+_MAX_NAMES_SHOWN = 10
 
 
 class Names:
-    """What the names that a runner uses mean in a plan."""
+    """Maps the names that a runner uses to the keys of a plan."""
 
     def __init__(self, plan: Plan) -> None:
         self._entries = plan.entries
@@ -32,11 +35,11 @@ class Names:
             self._bare[entry.variable.name].add(key)
 
     def find(self, name: str, *, selected_only: bool = False) -> str | None:
-        """The key that a name means, if any. Raises if it could mean two."""
-        readings = self._exported.get(name) or self._unexported.get(name)
-        if not readings and not selected_only:
-            readings = self._bare.get(name)
-        return only_reading(name, {*(readings or ()), *([name] if name in self._entries else ())})
+        """Return the key for a name, or None. Raise BadValue if the name is ambiguous."""
+        matches = self._exported.get(name) or self._unexported.get(name)
+        if not matches and not selected_only:
+            matches = self._bare.get(name)
+        return only_reading(name, {*(matches or ()), *([name] if name in self._entries else ())})
 
     def bind(self, name: str) -> str:
         if key := self.find(name):
@@ -44,12 +47,14 @@ class Names:
         raise BadValue.of(unknown("variable", name, self.spellings(name), "in this context"))
 
     def in_own_case(self, name: str) -> str:
-        """The known name that differs from this one only in letter case, else the name itself. Raises if two do."""
+        """Return the known name that differs only in case, or else `name`. Raise BadValue if there are several."""
         if self.find(name):
             return name
         found = self._by_folded_name.get(name.casefold(), [name])
         if len(found) > 1:
-            raise BadValue("ambiguous-name", f'"{name}" could mean {" or ".join(found)}.', "Spell it exactly.")
+            raise BadValue(
+                "ambiguous-name", f'"{name}" could mean {" or ".join(found)}.', "Write it in the exact letter case."
+            )
         return found[0]
 
     @cached_property
@@ -60,29 +65,29 @@ class Names:
         return found
 
     def spellings(self, name: str) -> set[str]:
-        """The known names that someone who wrote this one may have meant."""
+        """Return the known names from which to suggest a correction for this one."""
         return {*self._exported, *self._unexported, *(self._entries if "." in name else ())}
 
 
 def overridden(
     plan: Plan, assignments: Sequence[Assignment | Passed], holds_secret: Callable[[Data], bool] | None = None
 ) -> Plan:
-    """The plan with these values on top, in their order, and without what only the losers needed."""
+    """Apply these values to the plan in order, and drop the entries that only the replaced definitions needed."""
     if not assignments:
         return plan
     names, entries, problems = Names(plan), dict(plan.entries), list(plan.problems)
     order = in_order(plan.entries)[0]
     locks, secrets = _locks(plan, order), secret_keys(plan.entries, order)
-    strangers: dict[str | None, list[Assignment]] = defaultdict(list)
+    unknown_by_file: dict[str | None, list[Assignment]] = defaultdict(list)
     key: str | None
     for assignment in assignments:
         if isinstance(assignment, Passed):
             key = assignment.key
             if key in locks:
-                problems += [_kept_locked(key, locks[key])] if assignment.stamp else []
-            elif not gives_way(assignment, entries):
+                problems += [_locked_warning(key, locks[key])] if assignment.stamp else []
+            elif not child_value_wins(assignment, entries):
                 definition = Definition(assignment.value, Origin(Layer.PARENT))
-                entries[key] = _with(entries[key], definition, assignment.secret or key in secrets)
+                entries[key] = _with_definition(entries[key], definition, assignment.secret or key in secrets)
             continue
         name, value, origin = assignment
         try:
@@ -92,7 +97,7 @@ def overridden(
             problems.append(failure.problem._replace(file=origin.file, line=origin.line))
             continue
         if key is None:
-            strangers[origin.file].append(assignment)
+            unknown_by_file[origin.file].append(assignment)
         elif key in locks:
             source = entries[key].source
             if (
@@ -100,31 +105,31 @@ def overridden(
                 and isinstance(source, Literal)
                 and as_text(source.data) == as_text(value.reveal())
             ):
-                continue  # An export that is loaded back repeats it.
+                continue  # An exported file that is loaded again contains the same value.
             why = "It is locked" if locks[key] == key else f"The locked {locks[key]} is computed from it"
             message = f"{why}, so {'a loaded file' if origin.file else origin} cannot change it."
             hint = "Change it in the environment's files instead."
             problems.append(Problem("locked", message, hint, origin.file, origin.line, variable=key))
         else:
             is_secret = key in secrets or (holds_secret is not None and holds_secret(value.reveal()))
-            entries[key] = _with(entries[key], Definition(value, origin), is_secret)
-    problems += [_unknown_names(unused, names) for unused in strangers.values()]
+            entries[key] = _with_definition(entries[key], Definition(value, origin), is_secret)
+    problems += [_unknown_names(unused, names) for unused in unknown_by_file.values()]
     return narrowed(plan._replace(entries=entries, problems=tuple(problems)), plan.selected)
 
 
-def _with(entry: Entry, definition: Definition, secret: bool) -> Entry:
-    """What stands in for a secret is one too."""
+def _with_definition(entry: Entry, definition: Definition, secret: bool) -> Entry:
+    """Add a definition to an entry. A value that replaces a secret is secret too."""
     variable = entry.variable._replace(secret=secret or entry.variable.secret)
     return Entry(variable, (*entry.definitions, definition), entry.problem)
 
 
-def _kept_locked(key: str, lock: str) -> Problem:
+def _locked_warning(key: str, lock: str) -> Problem:
     why = "It is locked" if lock == key else f"The locked {lock} is computed from it"
     return Problem("locked", f"{why}, so it does not take the parent run's value.", variable=key, warning=True)
 
 
 def _locks(plan: Plan, order: list[str]) -> dict[str, str]:
-    """What cannot be changed, each with the locked variable that is the reason. Parameters are meant to be given."""
+    """Map each key that cannot be changed to the locked variable that causes that. Input parameters stay free."""
     locks = {key: key for key, entry in plan.entries.items() if entry.variable.locked}
     for key in reversed(order):
         for needed in inputs(plan.entries[key].source) if key in locks else ():
@@ -134,7 +139,7 @@ def _locks(plan: Plan, order: list[str]) -> dict[str, str]:
 
 
 def _unknown_names(assignments: list[Assignment], names: Names) -> Problem:
-    shown = [_label(assignment) for assignment in assignments[:_NAMES_SHOWN]]
+    shown = [_label(assignment) for assignment in assignments[:_MAX_NAMES_SHOWN]]
     more = len(assignments) - len(shown)
     message = f"Not in this context, and so ignored: {', '.join(shown)}{f' and {more} more' if more else ''}."
     near = [f'"{match}" for "{name}"' for name in shown if (match := closest(name, names.spellings(name)))]
@@ -144,7 +149,7 @@ def _unknown_names(assignments: list[Assignment], names: Names) -> Problem:
 
 
 def _label(assignment: Assignment) -> str:
-    """A line such as `c2VjcmV0==` is no name and value, but the tail of a secret that was wrapped."""
+    """Return the name to show. A line such as `c2VjcmV0==` may be the end of a wrapped secret, so show its number."""
     name, value, origin = assignment
     is_name = re.fullmatch(VARIABLE_NAME, name) and as_text(value.reveal()).strip("= ")
     return name if is_name else f"line {origin.line}"

@@ -1,4 +1,4 @@
-"""From a Snapshot and a Selection to a Plan, reading only the documents that the selection needs."""
+"""Build the Plan for a Selection, reading only the documents that the selection needs."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,12 +13,12 @@ from configsvc.resolve.plan import Entry, Plan, Selection
 
 
 def select(snapshot: Snapshot, selection: Selection) -> Plan:
-    """Raises Refusal if the selection names something unknown. Problems in the documents travel with the plan."""
+    """Build the plan, with any problems of its documents. Raise Refusal if the selection names something unknown."""
     selection = checked(snapshot, selection)
     job = snapshot.job(selection.job or "")
     named = selected(snapshot, selection)
     plan = plan_for(snapshot, selection, [variable.key for _, variable in named], _schemas(snapshot, selection))
-    problems = [*plan.problems, *_strays(snapshot, selection), *(name_clashes(job, named) if job else ())]
+    problems = [*plan.problems, *_unused_file_problems(snapshot, selection), *(name_clashes(job, named) if job else ())]
     return plan._replace(
         selected=tuple(dict.fromkeys((name, variable.key) for name, variable in named)),
         loads=job.loads if job and job.loads is not None else snapshot.environment(selection.environment).loads,
@@ -36,7 +36,7 @@ def select(snapshot: Snapshot, selection: Selection) -> Plan:
 
 
 def checked(snapshot: Snapshot, selection: Selection) -> Selection:
-    """The selection with its environment's own spelling, if everything that it names exists there."""
+    """Check that everything in the selection exists, and return it with the environment's name in its own case."""
     environment = snapshot.environment(selection.environment).name
     _, job, instance, customer, groups = selection
     problems = [unknown("group", name, snapshot.group_names) for name in groups if name not in snapshot.group_names]
@@ -56,9 +56,10 @@ def checked(snapshot: Snapshot, selection: Selection) -> Selection:
 
 
 def holding(snapshot: Snapshot, selection: Selection, name: str) -> Selection:
-    """The selection, cut down to a name's group if it names neither a job nor groups, and loads no file.
+    """Restrict the selection to the group of the variable `name`, where that gives the same value.
 
-    With fewer groups, a name in a loaded file could come to mean another variable.
+    A selection with a job, with groups or with loaded files is returned as it is. With fewer groups, a name in a loaded
+    file could refer to a different variable.
     """
     group = None if snapshot.environment(selection.environment).loads else snapshot.group(group_of(name))
     if selection.job or selection.groups or group is None or name.partition(".")[2] not in group.variables:
@@ -67,7 +68,7 @@ def holding(snapshot: Snapshot, selection: Selection, name: str) -> Selection:
 
 
 def selected(snapshot: Snapshot, selection: Selection) -> list[tuple[str, Variable]]:
-    """The variables that a selection names directly, each under the name that a runner knows it by."""
+    """Return the variables that a selection includes directly, each with the name that the runner sees."""
     job = snapshot.job(selection.job or "")
     named: list[tuple[str, Variable]] = []
     for schema in [job] if job else _schemas(snapshot, selection):
@@ -79,6 +80,7 @@ def selected(snapshot: Snapshot, selection: Selection) -> list[tuple[str, Variab
 
 
 def name_clashes(job: Schema, named: Iterable[tuple[str, Variable]]) -> Iterator[Problem]:
+    """Yield a problem for each name under which the job would get two different variables."""
     first: dict[str, Variable] = {}
     lines = {use.group: use.line for use in job.uses}
     for name, variable in named:
@@ -89,11 +91,11 @@ def name_clashes(job: Schema, named: Iterable[tuple[str, Variable]]) -> Iterator
 
 
 def plan_for(snapshot: Snapshot, selection: Selection, keys: Iterable[str], schemas: Iterable[Schema] = ()) -> Plan:
-    """A plan of these variables, what they are computed from, and their rules. The selection must be `checked`."""
+    """Plan these variables, their inputs and their rules. Everything that the selection names must exist."""
     planner = _Planner(snapshot, selection)
     for schema in schemas:
-        planner.consult(schema)
-        planner.layers.stack(schema)  # Even of a schema with no variables: values for it show that it was emptied.
+        planner.add_schema(schema)
+        planner.layers.stack(schema)  # Also if it has no variables, so that leftover values are reported.
     keys = list(keys)
     planner.add(keys)
     rules = planner.add_rules()
@@ -107,7 +109,7 @@ def _schemas(snapshot: Snapshot, selection: Selection) -> list[Schema]:
     return list(filter(None, map(snapshot.group, dict.fromkeys(selection.groups) or snapshot.group_names)))
 
 
-def _strays(snapshot: Snapshot, selection: Selection) -> Iterator[Problem]:
+def _unused_file_problems(snapshot: Snapshot, selection: Selection) -> Iterator[Problem]:
     yield from unused_files.in_schemas(snapshot)
     for environment in snapshot.lineage(selection.environment)[0]:
         yield from unused_files.in_environment(snapshot, environment)
@@ -129,23 +131,23 @@ class _Planner:
         self.entries: dict[str, Entry] = {}
         self.problems: list[Problem] = []
 
-    def consult(self, schema: Schema) -> None:
+    def add_schema(self, schema: Schema) -> None:
         if schema.file not in self._schemas:
             self._schemas[schema.file] = schema
             self.problems += [*schema.problems, *self._snapshot.rules(schema)[1]]
 
     def add(self, keys: Iterable[str]) -> None:
-        waiting = list(keys)[::-1]
-        while waiting:
-            key = waiting.pop()
+        pending = list(keys)[::-1]
+        while pending:
+            key = pending.pop()
             if key not in self.entries and (found := self._find(key)):
                 entry = self.entries[key] = self._with_secrecy(self.layers.entry(*found))
                 if needs := inputs(entry.source):
                     self.entries[key] = entry._replace(problem=entry.problem or self._absent_input(entry, needs))
-                    waiting += needs
+                    pending += needs
 
     def add_rules(self) -> tuple[Rule, ...]:
-        """Bring the rules of the entries so far, with what those mention."""
+        """Return the rules that apply to the entries so far, and add entries for the variables that they mention."""
         needed: dict[str, list[str]] = {}
         for key in self.entries:
             needed.setdefault(group_of(key), []).append(key)
@@ -154,9 +156,9 @@ class _Planner:
             guarding = self._snapshot.guarding(schema, needed.get(schema.group, ()))
             for rule in guarding if applies(schema.environments, self._environment) else ():
                 mentioned = [key for key in inputs(rule.check) if key not in RUN_KEYS]
-                brought = applies(rule.environments, self._environment)
-                absent = [key for key in mentioned if not self._find(key)] if brought else []
-                if brought and not absent:
+                is_active = applies(rule.environments, self._environment)
+                absent = [key for key in mentioned if not self._find(key)] if is_active else []
+                if is_active and not absent:
                     rules.append(rule)
                     self.add(mentioned)
                 elif absent and rule.environments and self._scope.variable(absent[0]):
@@ -166,12 +168,12 @@ class _Planner:
         return tuple(rules)
 
     def _with_secrecy(self, entry: Entry) -> Entry:
-        """Mark a variable that another revision marks secret, unless a secret could not be computed as it is."""
+        """Mark a variable as secret if another revision does, unless its definition is not allowed for a secret."""
         winner, job = entry.winner, self._scope.job
         if not self._snapshot.was_secret(entry.variable, job.name if job else None):
             return entry
         if winner and not (isinstance(winner.source, Literal) or is_bare_reference(winner)):
-            return entry  # Its definition makes it secret all the same.
+            return entry  # The value is still masked, because its definition is a OnceSecret.
         return entry._replace(variable=entry.variable._replace(secret=True))
 
     def _find(self, key: str) -> tuple[Schema, Variable] | None:
@@ -179,7 +181,7 @@ class _Planner:
         schema = self._scope.job if group == JOB else self._snapshot.group(group)
         if schema is None:
             return None
-        self.consult(schema)
+        self.add_schema(schema)
         variable = schema.variables.get(name)
         return (schema, variable) if variable and applies(variable.environments, self._environment) else None
 

@@ -1,4 +1,4 @@
-"""Check a whole Snapshot: every document, and every context that any runner could ask for."""
+"""Validate a whole Snapshot: every document, and every context that a runner could request."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate
@@ -29,16 +29,16 @@ def validate(
     strict: bool = True,
     whole: Snapshot | None = None,
 ) -> list[Problem]:
-    """Every problem, warnings too, of these environments or of all. No reference is read unless `fill` reads it.
+    """Return all errors and warnings of these environments, or of all. Only `fill`, if given, reads references.
 
-    The time is unknown here, so that what is valid today stays valid. `strict` is for a draft. `whole` is the
-    project that the Snapshot is a part of, if it is one.
+    `run.now` is treated as unknown, so that what is valid today stays valid. `strict` is for unpublished files, and
+    turns some warnings into errors. If the Snapshot is a subset, `whole` is the project that it was taken from.
     """
     chosen = [snapshot.environment(name).name for name in environments or snapshot.environment_names.values()]
     paths = list(walk(snapshot.documents))
     if too_large := size_problem(len(paths), _sizes(snapshot, paths)):
         return [too_large]
-    problems = [*unused_files.in_schemas(snapshot), *_in_schemas(snapshot)]
+    problems = [*unused_files.in_schemas(snapshot), *_schema_problems(snapshot)]
     register = Register()
     has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
     for environment in progress(snapshot.environment_names.values() if has_distinct else chosen, "Validating"):
@@ -52,7 +52,7 @@ def validate(
                 found |= dict.fromkeys([*evaluation.problems, *_hidden_overrides(plan)])
                 used |= {(key, d.origin) for key, entry in plan.entries.items() for d in entry.definitions}
         if environment in chosen:
-            problems += [*found, *_in_environment(snapshot, environment, used)]
+            problems += [*found, *_environment_problems(snapshot, environment, used)]
     problems += [problem for holder, problem in register.problems() if holder.environment in chosen]
     shared = shared_secrets(snapshot, all_places(snapshot)) if whole is None else shared_beyond(snapshot, whole)
     problems += without_repeats([problem for problem in shared if problem.environment in chosen], problems)
@@ -77,15 +77,15 @@ def _sizes(snapshot: Snapshot, paths: list[str]) -> Iterator[int]:
             continue  # An unreadable document is reported when it is parsed.
 
 
-def _in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
+def _schema_problems(snapshot: Snapshot) -> Iterator[Problem]:
     for schema in snapshot.groups() + snapshot.jobs():
         yield from schema.problems
         yield from snapshot.defaults(schema).all_problems
         yield from snapshot.rules(schema)[1]
 
 
-def _in_environment(snapshot: Snapshot, environment: str, used: set[tuple[str, Origin]]) -> Iterator[Problem]:
-    """The problems of its documents, whether or not their values win. `used` is what some plan holds."""
+def _environment_problems(snapshot: Snapshot, environment: str, used: set[tuple[str, Origin]]) -> Iterator[Problem]:
+    """Yield the problems of an environment's files, even of overridden values. `used` holds what any plan uses."""
     yield from unused_files.in_environment(snapshot, environment)
     yield from unused_files.among_jobs(snapshot, environment)
     yield from unused_files.among_customers(snapshot, environment)
@@ -101,12 +101,14 @@ def _in_environment(snapshot: Snapshot, environment: str, used: set[tuple[str, O
         yield from settings.all_problems
         if (owner := snapshot.job(place.job or "")) and applies(owner.environments, environment):
             yield from (
-                _unused(k, place, d.origin) for k, d in settings.definitions.items() if (k, d.origin) not in used
+                _unused_override(k, place, d.origin)
+                for k, d in settings.definitions.items()
+                if (k, d.origin) not in used
             )
 
 
 def _may_clash(snapshot: Snapshot, job: Schema) -> bool:
-    """Much quicker than naming each variable, and seldom true."""
+    """Return whether two of the job's variables may share a name. This is a fast filter for `name_clashes`."""
     names, count = set(job.variables), len(job.variables)
     for use in job.uses:
         used = use.names or (group.variables if (group := snapshot.group(use.group)) else ())
@@ -115,7 +117,7 @@ def _may_clash(snapshot: Snapshot, job: Schema) -> bool:
     return len(names) < count
 
 
-def _unused(key: str, place: Place, origin: Origin) -> Problem:
+def _unused_override(key: str, place: Place, origin: Origin) -> Problem:
     message = f"The job {place.job} does not use this variable, so the override has no effect."
     hint = "Add it to the job's `uses`, or remove the override."
     return Problem("unused-override", message, hint, origin.file, origin.line, place.environment, key, warning=True)
@@ -128,7 +130,7 @@ def _hidden_overrides(plan: Plan) -> Iterator[Problem]:
         if origin and origin.layer is Layer.GROUP and origin.environment == environment:
             for hidden in (d.origin for d in entry.definitions if d.origin.layer > Layer.GROUP):
                 message = f"This hides the override that {environment} would inherit from {hidden}."
-                hint = f"If that override should hold here too, repeat it in {environment}."
+                hint = f"If that override should apply here too, repeat it in {environment}."
                 yield Problem(
                     "hidden-override", message, hint, origin.file, origin.line, environment, key, warning=True
                 )

@@ -1,1 +1,1 @@
-"""Work out what a change does: its diff, its impact, a promotion, a rollback or a merge."""
+"""Work out the effect of a change: its diff and impact, and the edits for a promotion, rollback or merge."""

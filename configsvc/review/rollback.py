@@ -1,4 +1,4 @@
-"""The changes that take a configuration, or one environment or group of it, back to an earlier state."""
+"""Compute the file changes that roll a project, an environment or a group back to an earlier revision."""
 
 from collections.abc import Collection, Iterator
 
@@ -16,35 +16,42 @@ from configsvc.review.scope.subset import Paths, jobs_of, owner_of
 
 Changes = dict[str, bytes | None]
 
-_NAMED = 10
+_MAX_NAMES_SHOWN = 10
 
 
 def rolled_back(now: Snapshot, then: Snapshot, environment: str | None, group: str | None) -> Changes:
-    """With an environment, its runners get exactly what they got then, or this refuses and says what is in the way."""
+    """Return the changes that restore `then`, for everything or only for an environment or a group.
+
+    An environment's runners get exactly what they got then. If other changes prevent that, raise Refusal and name them.
+    """
     if environment and environment.casefold() not in then.environment_names:
         raise Refusal(unknown("environment", environment, then.environment_names.values(), "in that revision"))
     if environment:
         was = then.environment(environment).name
         if (environment := now.environment_names.get(was.casefold(), was)) != was:
-            then = Snapshot(InMemory({_respelled(p, was, environment): text for p, text in then.contents.items()}))
+            then = Snapshot(
+                InMemory({_with_environment_renamed(p, was, environment): text for p, text in then.contents.items()})
+            )
     if group and group not in then.group_names:
         raise Refusal(unknown("group", group, then.group_names, "in that revision"))
     changes = differences(now.contents, then.contents)
     if group:
-        changes = _of_group(now, then, changes, [environment] if environment else None, group)
+        changes = _group_changes(now, then, changes, [environment] if environment else None, group)
     elif environment:
-        changes = _of_environment(now, then, {p: text for p, text in changes.items() if _belongs(p, environment)})
+        changes = _environment_changes(
+            now, then, {p: text for p, text in changes.items() if _is_in_environment(p, environment)}
+        )
     if environment:
         _check_exact(then, now.edited(changes), environment, group)
     return changes
 
 
-def _belongs(path: str, environment: str) -> bool:
+def _is_in_environment(path: str, environment: str) -> bool:
     return path.startswith(f"environments/{environment}/") or path.rpartition(".")[0] == f"environments/{environment}"
 
 
-def _of_environment(now: Snapshot, then: Snapshot, own: Changes) -> Changes:
-    """A newer job or group stays. Without its files, and its lines in others' files, it would run on other values."""
+def _environment_changes(now: Snapshot, then: Snapshot, own: Changes) -> Changes:
+    """Restore an environment's files, but keep the values of newer jobs and groups, which still need them."""
     restored, newer = now.edited(own), now.group_names.keys() - then.group_names.keys()
     changes = dict(own)
     kept_lines: Changes = {}
@@ -54,7 +61,12 @@ def _of_environment(now: Snapshot, then: Snapshot, own: Changes) -> Changes:
             continue
         if (place.group and place.group not in then.group_names) or (place.job and place.job not in then.job_names):
             del changes[path]
-        elif newer and path in now.contents and _exists(restored, place) and (kept := _lines(now, place, newer)):
+        elif (
+            newer
+            and path in now.contents
+            and _exists(restored, place)
+            and (kept := _written_overrides(now, place, newer))
+        ):
             target = restored.layout.path(place.stem) or path
             document = Editable(target, restored.contents.get(target, b""))
             document.change({(key,): value for key, (_, value) in kept.items()})
@@ -62,12 +74,14 @@ def _of_environment(now: Snapshot, then: Snapshot, own: Changes) -> Changes:
     return {path: content for path, content in (changes | kept_lines).items() if now.contents.get(path) != content}
 
 
-def _respelled(path: str, old: str, new: str) -> str:
-    return path.replace(f"/{old}", f"/{new}", 1) if _belongs(path, old) else path
+def _with_environment_renamed(path: str, old: str, new: str) -> str:
+    return path.replace(f"/{old}", f"/{new}", 1) if _is_in_environment(path, old) else path
 
 
-def _of_group(now: Snapshot, then: Snapshot, differing: Collection[str], only: list[str] | None, group: str) -> Changes:
-    """Its files whole, and its lines in the files of jobs and customers. Its schema too, unless `only` is given."""
+def _group_changes(
+    now: Snapshot, then: Snapshot, differing: Collection[str], only: list[str] | None, group: str
+) -> Changes:
+    """Restore a group's files and its overrides in job and customer files, and its schema unless `only` is given."""
     changes: Changes = {}
     environments = only or [name for name in now.environment_names.values() if name in then.environment_names.values()]
     for stem in [*([] if only else [f"schemas/{group}"]), *(Place(name, group).stem for name in environments)]:
@@ -79,8 +93,8 @@ def _of_group(now: Snapshot, then: Snapshot, differing: Collection[str], only: l
     schemas = [path for path in differing if path.startswith("schemas/")]
     if any(owner_of(path).group == group for path in schemas):
         schemas += now.mentions.of([group]) | then.mentions.of([group])
-    of_jobs = Paths([now, then]).of_jobs(jobs_of(schemas))
-    for place in {place for path in (*differing, *of_jobs) if (place := place_of(path))}:
+    job_paths = Paths([now, then]).of_jobs(jobs_of(schemas))
+    for place in {place for path in (*differing, *job_paths) if (place := place_of(path))}:
         if place.group is None and place.environment in environments and _exists(now, place):
             changes |= _restored_overrides(now, then, place, group, (now if only else then).group(group))
     return {path: content for path, content in changes.items() if now.contents.get(path) != content}
@@ -98,11 +112,11 @@ def _exists(side: Snapshot, place: Place) -> bool:
 
 
 def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str, schema: Schema | None) -> Changes:
-    """A newer customer, job or instance keeps its values, or it would run on those of others."""
+    """Restore a group's overrides in one file. A newer customer, job or instance keeps its own values."""
     if not _exists(then, place):
-        refuse_errors(_lost(now, place, group, schema))
+        refuse_errors(_lost_values(now, place, group, schema))
         return {}
-    current, wanted = _lines(now, place, [group]), _lines(then, place, [group])
+    current, wanted = _written_overrides(now, place, [group]), _written_overrides(then, place, [group])
     edits: dict[tuple[str, ...], str | None] = {
         (name,): None for key, (name, _) in current.items() if key not in wanted
     }
@@ -118,19 +132,19 @@ def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str,
     return {path: document.content}
 
 
-def _lost(now: Snapshot, place: Place, group: str, schema: Schema | None) -> Iterator[Problem]:
+def _lost_values(now: Snapshot, place: Place, group: str, schema: Schema | None) -> Iterator[Problem]:
     declared = {variable.key for variable in schema.variables.values()} if schema else set()
-    whose = ", ".join(f"{part} {name}" for part in ("job", "instance", "customer") if (name := getattr(place, part)))
+    owner = ", ".join(f"{part} {name}" for part in ("job", "instance", "customer") if (name := getattr(place, part)))
     for key, definition in now.settings(place).definitions.items():
         if group_of(key) == group and key not in declared:
-            message = f"That revision has no such variable, so this value, added since for {whose}, would be lost."
+            message = f"That revision has no such variable, so this value, added since for {owner}, would be lost."
             hint = "Put the old schema and values back in the files, and push. Or remove this line and push first."
             origin = definition.origin
             yield Problem("newer-value", message, hint, origin.file, origin.line, place.environment, key)
 
 
-def _lines(side: Snapshot, place: Place, groups: Collection[str]) -> dict[str, tuple[str, str]]:
-    """Those of these groups in a job's or a customer's file. By key: its name there, and its value as written."""
+def _written_overrides(side: Snapshot, place: Place, groups: Collection[str]) -> dict[str, tuple[str, str]]:
+    """Map each key of these groups in a job or customer file to its name and value as they are written there."""
     path = side.layout.path(place.stem)
     if path is None or not any(group_of(key) in groups for key in side.settings(place).definitions):
         return {}
@@ -140,24 +154,25 @@ def _lines(side: Snapshot, place: Place, groups: Collection[str]) -> dict[str, t
 
 
 def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None) -> None:
+    """Raise Refusal unless the environment is valid in `result` and gives its runners what they got in `then`."""
     part = narrowed(then, result)
     lineage = list(dict.fromkeys([*result.lineage(environment)[0], *then.lineage(environment)[0]]))
     ancestors = [name for name in lineage if name != environment]
     differing = [
         path
         for path in differences(then.contents, result.contents)
-        if not path.startswith("environments/") or any(_belongs(path, name) for name in lineage)
+        if not path.startswith("environments/") or any(_is_in_environment(path, name) for name in lineage)
     ]
     if invalid := errors(part.problems([environment], strict=False)):
         files = [path for path in differing if path.startswith("schemas/")] or differing
-        raise Refusal(_in_the_way(environment, "would be invalid", files, ancestors), *invalid)
+        raise Refusal(_blocked(environment, "would be invalid", files, ancestors), *invalid)
     diff = compare(part.old, part.new, [(environment, environment)])
     jobs = then.job_names.keys() & result.job_names.keys()
     added = result.group_names.keys() - then.group_names.keys()
     changes = [
         change
         for change in diff.changes
-        # A job that has come or gone since, or a new group, takes nothing from those that were there.
+        # Jobs that were added or removed since, and new groups, do not affect the jobs that existed then.
         if not change.same_value
         and (change.job is None or change.job in jobs)
         and (change.job or group_of(change.variable) not in added)
@@ -165,13 +180,15 @@ def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str 
     ]
     formulas = [item.name for item in diff.declarations if item.what == "formula" and group in (None, item.schema)]
     if changes or formulas:
-        names = ", ".join(sorted({*formulas, *(change.variable for change in changes)})[:_NAMED])
+        names = ", ".join(sorted({*formulas, *(change.variable for change in changes)})[:_MAX_NAMES_SHOWN])
         files = _causes(changes, differing)
-        raise Refusal(_in_the_way(environment, f"would not get {names} as it was", files, ancestors))
+        raise Refusal(_blocked(environment, f"would not get {names} as it was", files, ancestors))
     if group is None and (others := sorted(jobs & set(diff.jobs))):
         files = [path for path in differing if path.startswith("schemas/")]
         raise Refusal(
-            _in_the_way(environment, f"would give {', '.join(others[:_NAMED])} another context", files, ancestors)
+            _blocked(
+                environment, f"would give {', '.join(others[:_MAX_NAMES_SHOWN])} another context", files, ancestors
+            )
         )
 
 
@@ -180,17 +197,18 @@ def _place(change: Change) -> Place:
 
 
 def _causes(changes: list[Change], differing: list[str]) -> list[str]:
-    """The documents that differ and have to do with these changes; failing that, all that differ."""
+    """Return the differing documents that relate to these changes, or all of them if none does."""
     groups = {group_of(key) for change in changes for key in (change.variable, *change.via)}
     stems = {f"schemas/{name}" for name in groups} | {f"schemas/jobs/{change.job}" for change in changes}
     origins = {change.origin.file for change in changes if change.origin}
     return [path for path in differing if path in origins or path.rpartition(".")[0] in stems] or differing
 
 
-def _in_the_way(environment: str, consequence: str, files: list[str], ancestors: list[str]) -> Problem:
-    message = f"Rolled back alone, {environment} {consequence}. Changed since, and shared: {', '.join(files[:_NAMED])}."
-    owners = [name for name in ancestors if any(_belongs(path, name) for path in files)]
-    if owners and all(any(_belongs(path, name) for name in owners) for path in files):
+def _blocked(environment: str, consequence: str, files: list[str], ancestors: list[str]) -> Problem:
+    listed = ", ".join(files[:_MAX_NAMES_SHOWN])
+    message = f"Rolled back alone, {environment} {consequence}. These shared files have changed since: {listed}."
+    owners = [name for name in ancestors if any(_is_in_environment(path, name) for path in files)]
+    if owners and all(any(_is_in_environment(path, name) for name in owners) for path in files):
         parents = ", then ".join(owners)
         hint = f"It inherits these. First roll back {parents}, or set the old values in {environment} itself."
         return Problem("inherited-change", message, hint, environment=environment)

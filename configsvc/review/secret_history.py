@@ -1,4 +1,4 @@
-"""Apply to both sides of a comparison the secrets that either has, and warn of secrets that are stored in the clear."""
+"""Mask a variable on both sides of a comparison if it is secret on either, and warn about plain-text secrets."""
 
 from collections.abc import Collection
 
@@ -10,11 +10,11 @@ from configsvc.model.problems import Problem
 
 
 def sharing_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> tuple[Snapshot, Snapshot]:
-    """Each side with the secrets of the other, followed through the renames between them."""
+    """Return both sides, each also treating the other's secrets as secret, even if they were renamed."""
     marked, others = secret_changes(old, new, changed)
     known = marked | marked_in(old, changed) | old.secrets | new.secrets
     names = with_other_names(known, lambda fresh: (other for name in fresh for other in others.get(name, ())))
-    # What both sides mark themselves is left out, so that they keep what they have parsed.
+    # Leave out the variables that both sides already mark, so that the Snapshots need not be parsed again.
     secrets = old.secrets | new.secrets
     secrets |= unmarked_in(old, names - secrets) | unmarked_in(new, names - secrets)
     return old.with_secrets(secrets), new.with_secrets(secrets)
@@ -30,7 +30,7 @@ def rotation_warnings(diff: Diff, old: Snapshot, new: Snapshot, changed: Collect
 
 
 def dropped_secrets(diff: Diff) -> list[Declaration]:
-    """Of the variables that stay, and lose `secret`."""
+    """Return the declarations that remove `secret: true` from a variable that still exists."""
     return [item for item in diff.declarations if item.option == "secret" and item.old == "true"]
 
 

@@ -1,4 +1,4 @@
-"""Which variables a `GROUP`, a `GROUP.NAME` or a bare name stands for. The group `job` is every job's own."""
+"""Expand `GROUP`, `GROUP.NAME` or a bare name to variable keys. The group `job` means the variables of all jobs."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from configsvc.model.variables import JOB, group_of
 
 
 def keys_named(names: Iterable[str], *snapshots: Snapshot) -> set[str]:
-    """Raises Refusal for a name that none of the snapshots knows, or that could mean two variables."""
+    """Return the keys for these names. Raise Refusal if a name is ambiguous or is unknown in every Snapshot."""
     schemas = [schema for snapshot in snapshots for schema in snapshot.groups() + snapshot.jobs()]
     known = {variable.key for schema in schemas for variable in schema.variables.values()}
     groups = {JOB, *(schema.group for schema in schemas)}

@@ -311,7 +311,7 @@ def walked(files):
     for selection in every_selection():
         plan = select(whole, selection)
         shown = previews(plan)
-        found[selection] = {key: shown[key] and shown[key].mark for _, key in plan.selected}
+        found[selection] = {key: shown[key] and shown[key].fingerprint for _, key in plan.selected}
     return found
 
 

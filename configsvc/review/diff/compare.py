@@ -30,10 +30,10 @@ def compare(
     strict: bool = False,
     progress: Progress = silently,
 ) -> Diff:
-    """Each pair is an old environment and a new one; by default every environment is compared with itself.
+    """Compare pairs of an old and a new environment. By default, every environment is compared with itself.
 
-    `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor in a
-    rule. With `strict`, an invalid value on the new side is refused instead of shown as such.
+    `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor used in a
+    rule. With `strict`, an invalid value on the new side raises Refusal instead of being shown as invalid.
     """
     names = old.environment_names | new.environment_names
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
@@ -49,7 +49,7 @@ def compare(
         if strict:
             refuse_errors(sides[1].invalid)
         comparison = Comparison(*sides, after, before != after)
-        found = (c for c in comparison.changes() if c.exported or intermediates or comparison.is_guarded(c))
+        found = (c for c in comparison.changes() if c.exported or intermediates or comparison.is_in_rule(c))
         changes += [change for change in found if job is None or comparison.reaches(change, job)]
         for item in comparison.formulas() if before == after else ():
             formulas[item._replace(environments=())][after] = None
@@ -64,13 +64,15 @@ def compare(
     ]
     if all(before == after for before, after in pairs):
         changes = flag_renamed(changes, declared)
-    declared = [item for item in declared if job is None or _concerns(item, job, old, new)]
-    changes.sort(key=lambda change: _rank(change, two_environments=any(a != b for a, b in pairs)))
-    return Diff(tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged(new, pairs, changes))
+    declared = [item for item in declared if job is None or _applies_to_job(item, job, old, new)]
+    changes.sort(key=lambda change: _sort_key(change, two_environments=any(a != b for a, b in pairs)))
+    return Diff(
+        tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged_values(new, pairs, changes)
+    )
 
 
 def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -> set[str]:
-    """Those, of either side, whose contexts these documents can have any bearing on."""
+    """Return the environments, of either side, whose contexts these documents can affect."""
     names = {*old.environment_names.values(), *new.environment_names.values()}
     if old.environment_names != new.environment_names or any(path.startswith("schemas/") for path in paths):
         return names
@@ -78,13 +80,13 @@ def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -
     return {name for name in names if not edited.isdisjoint([*old.lineage(name)[0], *new.lineage(name)[0]])}
 
 
-def _rank(change: Change, two_environments: bool) -> tuple[object, ...]:
-    urgency = (change.expected, change.kind == CHANGED) if two_environments else (not change.reference,)
+def _sort_key(change: Change, two_environments: bool) -> tuple[object, ...]:
+    priority = (change.expected, change.kind == CHANGED) if two_environments else (not change.reference,)
     who = (change.job or "", change.instance or "", change.customer or "")
-    return *urgency, change.environment, who, change.variable
+    return *priority, change.environment, who, change.variable
 
 
-def _concerns(item: Declaration, job: str, *sides: Snapshot) -> bool:
+def _applies_to_job(item: Declaration, job: str, *sides: Snapshot) -> bool:
     if item.what == "instance":
         return item.name.startswith(f"{job}/")
     schemas = [schema for side in sides if (schema := side.job(job))]
@@ -94,7 +96,8 @@ def _concerns(item: Declaration, job: str, *sides: Snapshot) -> bool:
     return item.schema in ("", f"jobs/{job}", *used)
 
 
-def _unchanged(new: Snapshot, pairs: Pairs, changes: list[Change]) -> dict[tuple[str, str], Data]:
+def _unchanged_values(new: Snapshot, pairs: Pairs, changes: list[Change]) -> dict[tuple[str, str], Data]:
+    """Return the values that the changed variables have in the environments where they did not change."""
     changed = {(c.environment, c.variable) for c in changes if c.job is None and c.customer is None}
     keys = {change.variable for change in changes}
     moved = {change.variable for change in changes if change.reference}

@@ -1,4 +1,4 @@
-"""Spell values for a reviewer: on one line, with nothing invisible, and so that unlike values look unlike."""
+"""Format values for review: on one line, with no invisible characters, and so that different values look different."""
 
 import re
 import unicodedata
@@ -12,9 +12,9 @@ from configsvc.model.text import unicode_escapes
 
 NULL = "(null)"
 
-_MOST_WORDS_MATCHED = 100
+_MAX_WORDS_MATCHED = 100
 """Matching takes cubic time at worst, so longer values are compared only from their two ends."""
-_MISREADABLE = re.compile(
+_NEEDS_QUOTES = re.compile(
     r"""^($|[ "(\[{]) | [ ]$ | [ ][ ] | -> | \\\|
       | ^(true|false|null|-?\d+(\.\d+)?|\d{4}-\d\d-\d\d(T.*)?)$""",
     re.VERBOSE,
@@ -23,35 +23,37 @@ _BLANK_YET_PRINTABLE = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\u
 
 
 class Marked(NamedTuple):
-    """A spelled value."""
+    """A formatted value, with the parts marked that differ from the other side."""
 
     text: str
     cuts: tuple[int, ...] = ()
-    """Where each stretch that differs from the other side's starts and ends."""
+    """The start and end offsets of each part that differs."""
 
     @property
     def pieces(self) -> list[tuple[str, bool]]:
-        """Its text in stretches, each with whether it differs."""
+        """Split the text into pieces, each with a flag that says whether it differs."""
         spans = enumerate(pairwise((0, *self.cuts, len(self.text))))
         return [(self.text[start:end], at % 2 == 1) for at, (start, end) in spans if start < end]
 
 
 def visible(text: str) -> str:
+    """Replace unprintable and invisible characters with escapes."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() else unicode_escapes(c) for c in text)
     return _BLANK_YET_PRINTABLE.sub(lambda found: unicode_escapes(found[0]), text)
 
 
 def spelled(data: Data) -> str:
-    """Text is bare, unless it could pass for another type or hides something: then it is a JSON string."""
+    """Format a value. Text is quoted as JSON only if it could be mistaken for another type or hides something."""
     if data is None:
         return NULL
-    if isinstance(data, str) and (_MISREADABLE.search(data) or visible(data) != data):
+    if isinstance(data, str) and (_NEEDS_QUOTES.search(data) or visible(data) != data):
         return _as_visible_json(data)
     return _as_visible_json(data) if isinstance(data, list | dict) else as_text(data)
 
 
 def spelled_pair(old: Data, new: Data) -> tuple[Marked, Marked]:
+    """Format two values and mark their differences. Text that differs only in Unicode form is escaped."""
     one, other = spelled(old), spelled(new)
     if one != other and unicodedata.normalize("NFKC", one) == unicodedata.normalize("NFKC", other):
         one, other = (
@@ -61,9 +63,9 @@ def spelled_pair(old: Data, new: Data) -> tuple[Marked, Marked]:
 
 
 def marked_pair(old: str, new: str) -> tuple[Marked, Marked]:
-    """Whole words are marked, and nothing where the two have no word in common."""
+    """Mark the words that differ. Nothing is marked if the two texts have no word in common."""
     one, other = (re.findall(r"[^\W_]+|.", text) for text in (old, new))
-    runs = [(a, b, size) for a, b, size in _shared_runs(one, other) if any(map(str.isalnum, one[a : a + size]))]
+    runs = [(a, b, size) for a, b, size in _matching_blocks(one, other) if any(map(str.isalnum, one[a : a + size]))]
     if not runs:
         return Marked(old), Marked(new)
 
@@ -74,16 +76,16 @@ def marked_pair(old: str, new: str) -> tuple[Marked, Marked]:
     return marked(old, one, [(a, a + n) for a, _, n in runs]), marked(new, other, [(b, b + n) for _, b, n in runs])
 
 
-def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+def common_prefix_length(one: Sequence[str], other: Sequence[str]) -> int:
     differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
 
 
-def _shared_runs(one: list[str], other: list[str]) -> list[tuple[int, int, int]]:
-    if max(len(one), len(other)) <= _MOST_WORDS_MATCHED:
+def _matching_blocks(one: list[str], other: list[str]) -> list[tuple[int, int, int]]:
+    if max(len(one), len(other)) <= _MAX_WORDS_MATCHED:
         return list(SequenceMatcher(None, one, other, autojunk=False).get_matching_blocks())
-    start = shared_start(one, other)
-    end = shared_start(one[start:][::-1], other[start:][::-1])
+    start = common_prefix_length(one, other)
+    end = common_prefix_length(one[start:][::-1], other[start:][::-1])
     return [(0, 0, start), (len(one) - end, len(other) - end, end)]
 
 

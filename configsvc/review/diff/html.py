@@ -1,4 +1,4 @@
-"""A Diff as one page that needs no script and makes no request. Nothing is cut, and the template escapes all text."""
+"""Render a whole Diff as one HTML page, without scripts or external resources. The template escapes all text."""
 
 from collections import defaultdict
 from functools import cache
@@ -12,12 +12,12 @@ from configsvc.review.diff.outline import SIGNS, Phrase, Row, outline, row, whos
 
 
 class _Line(NamedTuple):
-    """One variable across the environments."""
+    """A row of the grid: one variable in every environment."""
 
     variable: str
     whose: Phrase
     cells: list[tuple[Row | None, str | None]]
-    """For each environment its change, or else the value that stays, where that is known."""
+    """For each environment, the change or else the unchanged value, if that is known."""
 
 
 def html(diff: Diff, old_label: str, new_label: str) -> str:
@@ -34,11 +34,11 @@ def _grid(diff: Diff, environments: list[str]) -> list[_Line]:
     for change in sorted(diff.changes, key=lambda c: (c.variable, c.customer or "", c.job or "", c.instance or "")):
         rows[change.variable, whose(change)][change.environment] = row(change, diff)
 
-    def staying(key: tuple[str, str], context: Phrase) -> str | None:
+    def unchanged(key: tuple[str, str], context: Phrase) -> str | None:
         return spelled(diff.unchanged[key]) if key in diff.unchanged and not context else None
 
     return [
-        _Line(visible(variable), context, [(found.get(e), staying((e, variable), context)) for e in environments])
+        _Line(visible(variable), context, [(found.get(e), unchanged((e, variable), context)) for e in environments])
         for (variable, context), found in rows.items()
     ]
 

@@ -1,7 +1,7 @@
-"""A comparison in pages, each of which parses and computes only what bears on its subjects: groups, and `jobs/NAME`.
+"""Compare two configurations page by page. A page parses and computes only what its subjects depend on.
 
-Together, the pages hold exactly the changes and declarations of the whole comparison. They do not say which jobs are
-affected.
+A subject is a group or `jobs/NAME`. Together, the pages hold exactly the changes and declarations of the whole
+comparison, but they do not list the affected jobs.
 """
 
 from collections.abc import Collection
@@ -27,18 +27,18 @@ class Comparer:
 
     @cached_property
     def subjects(self) -> list[str]:
-        """Those that may differ, the groups first."""
+        """List the subjects that may differ, groups first."""
         words = ["variables", "environments"]
-        if self._reached:
-            groups, declaring = self._reached.groups, self._search.jobs_mentioning(words, self._reached.jobs)
+        if self._affected:
+            groups, declaring = self._affected.groups, self._search.jobs_mentioning(words, self._affected.jobs)
         else:
             groups = {name for side in self._sides for name in side.group_names}
             declaring = jobs_of(self._search.mentioning(words))
-        return [*sorted(groups), *(_JOBS + job for job in sorted(declaring | self._jobs_declared_otherwise))]
+        return [*sorted(groups), *(_JOBS + job for job in sorted(declaring | self._jobs_with_changed_schemas))]
 
     def members(self) -> list[Declaration]:
-        """What belongs to no subject: environments, their loads, customers and instances."""
-        old, new = (Subset(side, self._reached) if self._reached else side for side in self._sides)
+        """List the differences that belong to no subject: environments, their loads, customers and instances."""
+        old, new = (Subset(side, self._affected) if self._affected else side for side in self._sides)
         return list(of_environments(old, new, self._pairs))
 
     def page(self, subjects: Collection[str]) -> Diff:
@@ -47,7 +47,7 @@ class Comparer:
         groups, jobs = groups | self._renamed.groups, jobs | self._renamed.jobs
         members, run = self._search.with_inputs(self._search.with_dependents(Members(groups, jobs, set())))
         if run.isdisjoint(VARIES_BY_JOB):
-            members = members._replace(jobs=jobs | self._with_values_of_their_own(members))
+            members = members._replace(jobs=jobs | self._jobs_with_own_values(members))
         old, new = (Subset(side, members) for side in self._sides)
         diff = compare(old, new, self._pairs, intermediates=True)
         return Diff(
@@ -58,15 +58,15 @@ class Comparer:
         )
 
     @cached_property
-    def _reached(self) -> Members | None:
-        """None if anything may differ."""
+    def _affected(self) -> Members | None:
+        """Return the affected groups, jobs and customers, or None if anything may differ."""
         if any(a != b for a, b in self._pairs) or not is_local(*self._sides, self._search.changed):
             return None
         return self._search.with_dependents(self._search.edited())
 
     @cached_property
     def _renamed(self) -> Members:
-        """The groups and jobs between which variables may have moved. A page needs both to tell a changed reference."""
+        """Return the groups and jobs that variables may have moved between, to detect their changed references."""
         losing, gaining = set[Owner](), set[Owner]()
         owners = {owner_of(path) for path in self._search.changed if path.startswith("schemas/")}
         for owner in owners if any(owner.schema(self._sides[0]) for owner in owners) else ():
@@ -79,15 +79,15 @@ class Comparer:
         return found
 
     @cached_property
-    def _jobs_declared_otherwise(self) -> set[str]:
+    def _jobs_with_changed_schemas(self) -> set[str]:
         return jobs_of([path for path in self._search.changed if path.startswith("schemas/")])
 
-    def _with_values_of_their_own(self, members: Members) -> set[str]:
-        """The jobs that may have rows: most only use a group, and parsing one parses all the groups that it uses."""
+    def _jobs_with_own_values(self, members: Members) -> set[str]:
+        """Return the jobs that may have rows. The others are skipped, as parsing a job parses all its groups."""
         schemas = [schema for side in self._sides for name in members.groups if (schema := side.group(name))]
         names = {"variables", "rules", "prefix", *(name for schema in schemas for name in schema.variables)}
         old, new = self._sides
-        edited = members.jobs & self._jobs_declared_otherwise
+        edited = members.jobs & self._jobs_with_changed_schemas
         edited = {job for job in edited if job in old.job_names and job in new.job_names}
         return edited | self._search.jobs_mentioning(names, members.jobs)
 

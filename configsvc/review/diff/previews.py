@@ -1,4 +1,4 @@
-"""What a runner would get, as far as the documents say. No reference is read: it stands in the value as its name."""
+"""Preview the values that a runner would get, using only the documents. A reference is shown by name, not read."""
 
 from collections.abc import Iterable
 from hashlib import sha256
@@ -27,20 +27,20 @@ from configsvc.resolve.plan import Entry, Plan
 INVALID = "invalid"
 
 _PARAMETER = "parameter"
-_LONGEST_SHOWN = 2000
+_MAX_LENGTH_SHOWN = 2000
 
 
 class Preview(NamedTuple):
     entry: Entry
     data: Data
-    mark: str
-    """Equal marks are equal values, whatever the references hold."""
+    fingerprint: str
+    """Two values with equal fingerprints are equal, whatever their references contain."""
     is_open: bool = False
-    """Only a run can know it, so `data` is text that says how it is made."""
+    """Whether the value is known only at run time. If so, `data` is text that describes how it is computed."""
     secret: bool = False
     references: frozenset[str] = frozenset()
     with_parameters: str = ""
-    """For what is computed from a parameter: equal only if it stays equal whatever a run gives that parameter."""
+    """A digest for a value computed from parameters. Equal digests mean equal values for any parameter values."""
 
     @property
     def formula(self) -> str:
@@ -49,18 +49,18 @@ class Preview(NamedTuple):
 
 
 def previews(plan: Plan, invalid: list[Problem] | None = None) -> dict[str, Preview | None]:
-    """By key, each after its inputs. None where a runner would have no value. Other problems go to `invalid`."""
+    """Return a preview for each key, inputs first, or None if it has no value. Other problems go into `invalid`."""
     values, problems = evaluate(plan._replace(rules=(), problems=()), Stage.PREVIEW)
-    faults = {problem.variable: problem.code for problem in problems}
+    codes = {problem.variable: problem.code for problem in problems}
     if invalid is not None:
         invalid += [problem for problem in problems if problem.code != "missing-value"]
     found: dict[str, Preview | None] = {}
     run = {f"run.{field}": name for field, name in plan.selection._asdict().items() if isinstance(name, str)}
     for key in in_order(plan.entries)[0]:
         entry = plan.entries[key]
-        if faults.get(key) == "missing-value" or (entry.variable.per_customer and not plan.selection.customer):
+        if codes.get(key) == "missing-value" or (entry.variable.per_customer and not plan.selection.customer):
             found[key] = None
-        elif key in faults:
+        elif key in codes:
             found[key] = Preview(entry, "(invalid)", INVALID, is_open=True)
         else:
             operands = {needed: preview for needed in inputs(entry.source) if (preview := found.get(needed))}
@@ -75,20 +75,25 @@ def _preview(entry: Entry, value: Value, operands: dict[str, Preview], run: dict
         preview = Preview(entry, MASK if is_masked else without_passwords(data), as_json(data), secret=value.secret)
     elif isinstance(entry.source, Template | Expression | Reference):
         read = frozenset(map(str, references(entry.source))).union(*(found.references for found in operands.values()))
-        making = _Making(entry, operands, run)
+        pending = _RunTimeValue(entry, operands, run)
         preview = Preview(
-            entry, MASK if is_withheld(entry.winner) else making.text(), making.mark(), True, value.secret, read
+            entry,
+            MASK if is_withheld(entry.winner) else pending.text(),
+            pending.fingerprint(),
+            True,
+            value.secret,
+            read,
         )
     else:
         return Preview(entry, "(parameter)", _PARAMETER, is_open=True, secret=value.secret)
     if any(found.entry.variable.parameter or found.with_parameters for found in operands.values()):
-        marks = [(found.mark, found.with_parameters) for found in operands.values()]
-        return preview._replace(with_parameters=_digest(preview.formula, marks))
+        fingerprints = [(found.fingerprint, found.with_parameters) for found in operands.values()]
+        return preview._replace(with_parameters=_digest(preview.formula, fingerprints))
     return preview
 
 
-class _Making(NamedTuple):
-    """How a value that only a run can know is made."""
+class _RunTimeValue(NamedTuple):
+    """Describes and fingerprints a value that is known only at run time."""
 
     entry: Entry
     operands: dict[str, Preview]
@@ -99,15 +104,15 @@ class _Making(NamedTuple):
         if isinstance(source, Template):
             pieces = [
                 self._shown(part.key) if isinstance(part, Name) else part if isinstance(part, str) else f"${{{part}}}"
-                for part in source.parts[:_LONGEST_SHOWN]
+                for part in source.parts[:_MAX_LENGTH_SHOWN]
             ]
         elif known := [f"{key} = {text}" for key in inputs(source) if (text := self._shown(key)) != f"${{{key}}}"]:
             pieces.append(f" where {', '.join(known)}")
         text = masked_text("".join(pieces)) if isinstance(source, Template) else "".join(pieces)
-        return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}... (#{self.mark()[:12]})"
+        return text if len(text) <= _MAX_LENGTH_SHOWN else f"{text[:_MAX_LENGTH_SHOWN]}... (#{self.fingerprint()[:12]})"
 
-    def mark(self) -> str:
-        """From its structure, since two makings may read alike. Another type or spelling gives another value."""
+    def fingerprint(self) -> str:
+        """Hash the structure, as different values can have the same text. The type and format count too."""
         variable, (source, _, fallback) = self.entry.variable, self.entry.definitions[-1]
         made: object = (source, fallback and as_json(fallback.data))
         if isinstance(source, Expression):
@@ -118,27 +123,27 @@ class _Making(NamedTuple):
         return _digest(made, variable.type, variable.items, variable.format, variable.thousands)
 
     def _piece(self, part: str | Name | Reference, typed: bool = False) -> object:
-        """Text where it is known."""
+        """Return a part as text if its value is known, and otherwise as something that identifies it."""
         if not isinstance(part, Name):
             return part
         operand = self.operands.get(part.key)
-        if operand is None or operand.mark == _PARAMETER:
+        if operand is None or operand.fingerprint == _PARAMETER:
             return self.run.get(part.key) or part
         if typed or operand.is_open or operand.secret or operand.data is None:
-            return (operand.mark,)
+            return (operand.fingerprint,)
         text = as_text(operand.data)
-        return (operand.mark,) if MASK in text else text
+        return (operand.fingerprint,) if MASK in text else text
 
     def _shown(self, key: str) -> str:
         operand = self.operands.get(key)
-        if operand is None or operand.data is None or operand.mark == _PARAMETER:
+        if operand is None or operand.data is None or operand.fingerprint == _PARAMETER:
             return self.run.get(key) or f"${{{key}}}"
-        text = as_text(operand.data)[: _LONGEST_SHOWN + 1]
+        text = as_text(operand.data)[: _MAX_LENGTH_SHOWN + 1]
         return text if not operand.is_open or isinstance(operand.entry.source, Template) else f"${{{text}}}"
 
 
 def _text_digest(pieces: Iterable[str]) -> str:
-    """Of the joined text, which may be too large to join."""
+    """Hash the concatenation of the pieces without building it, since it may be very large."""
     digest = sha256()
     for piece in pieces:
         digest.update(piece.encode())

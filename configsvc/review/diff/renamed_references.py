@@ -13,11 +13,11 @@ _RENAMED = "*"
 
 
 def flag_renamed(changes: list[Change], declarations: Iterable[Declaration]) -> list[Change]:
-    """The changes, with `reference` set on each added value that reads otherwise than the one that it replaces."""
-    moving = {(item.what, item.name) for item in declarations if item.kind != CHANGED}
+    """Set `reference` on each added value whose references differ from those of the value that it replaces."""
+    one_sided = {(item.what, item.name) for item in declarations if item.kind != CHANGED}
 
     def place(change: Change) -> tuple[str | None, ...]:
-        """Whose value it is, and in which group. All names that only one side has are alike."""
+        """Identify a value's context and group, treating all names that exist on only one side as equal."""
         names = [
             ("environment", change.environment),
             ("customer", change.customer),
@@ -25,17 +25,17 @@ def flag_renamed(changes: list[Change], declarations: Iterable[Declaration]) -> 
             ("job", change.job),
             ("group", group_of(change.variable)),
         ]
-        return tuple(_RENAMED if name in moving else name[1] for name in names)
+        return tuple(_RENAMED if name in one_sided else name[1] for name in names)
 
     result = list(changes)
-    waiting = {index for index, change in enumerate(changes) if change.kind != CHANGED}
-    if any(changes[index].reads for index in waiting):
-        waiting -= _pair(result, waiting, lambda change: (place(change), _name(change)))
-        waiting -= _pair(result, waiting, lambda change: (place(change)[:2], _name(change), change.reads))
-        waiting -= _pair(result, waiting, lambda change: (place(change), change.reads))
-        waiting = {index for index in waiting if changes[index].reads}
-        waiting -= _pair(result, waiting, place)
-        _pair(result, waiting, lambda change: (place(change)[:2], _name(change)))
+    unpaired = {index for index, change in enumerate(changes) if change.kind != CHANGED}
+    if any(changes[index].reads for index in unpaired):
+        unpaired -= _pair(result, unpaired, lambda change: (place(change), _name(change)))
+        unpaired -= _pair(result, unpaired, lambda change: (place(change)[:2], _name(change), change.reads))
+        unpaired -= _pair(result, unpaired, lambda change: (place(change), change.reads))
+        unpaired = {index for index in unpaired if changes[index].reads}
+        unpaired -= _pair(result, unpaired, place)
+        _pair(result, unpaired, lambda change: (place(change)[:2], _name(change)))
     return result
 
 
@@ -44,7 +44,7 @@ def _name(change: Change) -> str:
 
 
 def _pair(changes: list[Change], indexes: Collection[int], key: Callable[[Change], Hashable]) -> set[int]:
-    """Pair the removed and the added values that have one key, and flag in place. Gives the indexes of those paired."""
+    """Pair removed and added values with equal keys, flag them in place, and return the paired indexes."""
     sides: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for index in sorted(indexes):
         sides[key(changes[index])][changes[index].kind == ADDED].append(index)
@@ -65,5 +65,5 @@ def _label(old: Change, new: Change) -> str:
     parts = (
         part for part in ("environment", "job", "instance", "customer") if getattr(old, part) != getattr(new, part)
     )
-    whose = ", ".join(f"{part} {getattr(old, part)}" for part in parts if getattr(old, part))
-    return f"{old.variable} of {whose}" if whose else old.variable
+    context = ", ".join(f"{part} {getattr(old, part)}" for part in parts if getattr(old, part))
+    return f"{old.variable} of {context}" if context else old.variable

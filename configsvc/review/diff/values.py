@@ -1,4 +1,4 @@
-"""Compare the values of two sides: which differ, for whom, and which jobs that reaches."""
+"""Compare the values of two sides: which ones differ, in which contexts, and which jobs are affected."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from configsvc.resolve.layers import is_inherited
 from configsvc.review.diff.previews import INVALID, Preview
 from configsvc.review.diff.sides import Side, Who, uses
 
-Pair = tuple[Preview | None, Preview | None]
+_Pair = tuple[Preview | None, Preview | None]
 
 
 class Comparison:
@@ -28,62 +28,62 @@ class Comparison:
                 yield from self._own_values(who)
                 continue
             for key in self._keys(who):
-                old, new = pair = self._given(who, key)
-                differs = _marks(pair)[0] != _marks(pair)[1]
-                if differs and not self._is_as_below(who, key, pair):
+                old, new = pair = self._pair(who, key)
+                differs = _fingerprints(pair)[0] != _fingerprints(pair)[1]
+                if differs and not self._is_same_as_parent(who, key, pair):
                     yield self._change(who, key, old, new)
-                elif self._override_comes_or_goes(who, pair):
+                elif self._override_added_or_removed(who, pair):
                     yield self._change(who, key, old, new)._replace(same_value=not differs)
 
     def formulas(self) -> Iterator[Declaration]:
-        """Values that come out the same, but are computed otherwise: what a run overrides can tell them apart."""
+        """Yield the values that are equal but are computed differently. A run's overrides can make them differ."""
         for who in filter(self._is_on_both, self._contexts):
             for key in self._keys(who):
                 old, new = self._old.value(who, key), self._new.value(who, key)
-                if old and new and old.mark == new.mark and old.formula != new.formula:
+                if old and new and old.fingerprint == new.fingerprint and old.formula != new.formula:
                     texts = [_shown_definition(preview, old.secret or new.secret) for preview in (old, new)]
                     schema = f"jobs/{who.job}" if group_of(key) == JOB else group_of(key)
                     yield Declaration(CHANGED, "formula", key, None, texts[0], texts[1], (self._environment,), schema)
 
-    def is_guarded(self, change: Change) -> bool:
-        return change.variable in self._old.guarded or change.variable in self._new.guarded
+    def is_in_rule(self, change: Change) -> bool:
+        return change.variable in self._old.keys_in_rules or change.variable in self._new.keys_in_rules
 
     def reaches(self, change: Change, job: str) -> bool:
-        """Whether a job gets a change: it may be the job's own, or one that the job does not override."""
+        """Return whether a job sees a change: either it is the job's own, or the job does not override it."""
         if change.job is not None or job not in self._old.jobs | self._new.jobs:
             return change.job == job
-        given = self._given if self._is_on_both(Who(customer=change.customer)) else self._where_present
-        theirs = _marks(given(Who(customer=change.customer), change.variable))
+        lookup = self._pair if self._is_on_both(Who(customer=change.customer)) else self._where_present
+        theirs = _fingerprints(lookup(Who(customer=change.customer), change.variable))
         instances = {who.instance for who in self._contexts if who.job == job}
-        pairs = (given(Who(job, instance, change.customer), change.variable) for instance in instances)
-        return any(_marks(pair) == theirs and _runner_sees(pair) for pair in pairs)
+        pairs = (lookup(Who(job, instance, change.customer), change.variable) for instance in instances)
+        return any(_fingerprints(pair) == theirs and _differs_for_runner(pair) for pair in pairs)
 
     def jobs(self) -> set[str]:
-        """Those that would get another name, value or implicit load in some context."""
+        """Return the jobs that would get a different name, value or implicit load in any context."""
         old, new = self._old, self._new
         found = old.jobs.keys() ^ new.jobs.keys()
         found.update(filter(self._names_or_loads_differ, old.jobs.keys() & new.jobs.keys()))
         shared: dict[str, dict[str, list[str | None]]] = defaultdict(dict)
         for who in (who for who in self._contexts if who.job is None):
             for key in self._keys(who):
-                if _runner_sees(self._given(who, key)):
+                if _differs_for_runner(self._pair(who, key)):
                     shared[group_of(key)].setdefault(key, []).append(who.customer)
         for who in self._contexts:
-            if who.job is not None and who.job not in found and self._is_reached(who, shared):
+            if who.job is not None and who.job not in found and self._is_affected(who, shared):
                 found.add(who.job)
         return found
 
     def concerns(self, job: str | None, customer: str | None) -> bool:
-        """Whether this job, this customer, or the job for the customer gets something else or has other overrides."""
+        """Return whether the values or overrides differ for this job, this customer, or the two together."""
         contexts = [who for who in self._contexts if job in (None, who.job)]
         if customer is None:
-            pairs = ((who, self._given(who, key)) for who in contexts for key in self._keys(who))
-            return job in self.jobs() or any(self._override_comes_or_goes(*pair) for pair in pairs)
+            pairs = ((who, self._pair(who, key)) for who in contexts for key in self._keys(who))
+            return job in self.jobs() or any(self._override_added_or_removed(*pair) for pair in pairs)
         if any(map(self._names_or_loads_differ, self._old.jobs.keys() & self._new.jobs.keys())):
             return True
-        shared = [key for key in self._keys(Who()) if _runner_sees(self._given(Who(), key))]
+        shared = [key for key in self._keys(Who()) if _differs_for_runner(self._pair(Who(), key))]
         return any(
-            _runner_sees(pair := self._given(who, key)) or self._override_comes_or_goes(who, pair)
+            _differs_for_runner(pair := self._pair(who, key)) or self._override_added_or_removed(who, pair)
             for who in dict.fromkeys(who._replace(customer=customer) for who in contexts)
             for key in (*self._keys(who), *shared)
         )
@@ -97,23 +97,23 @@ class Comparison:
         return self._old.has(who) and self._new.has(who)
 
     def _own_values(self, who: Who) -> Iterator[Change]:
-        """Of a context that comes or goes. The rest of what it gets is told by the contexts below it."""
+        """Yield the own values of an added or removed context. More general contexts report its other values."""
         for side in (side for side in (self._old, self._new) if side.has(who)):
             for key in side.view(who):
                 if any(pair := self._where_present(who, key)) and side.is_own(who, key):
                     yield self._change(who, key, *pair)
 
-    def _where_present(self, who: Who, key: str) -> Pair:
-        old, new = (side.given(who, key) if side.has(who) else None for side in (self._old, self._new))
+    def _where_present(self, who: Who, key: str) -> _Pair:
+        old, new = (side.as_exported(who, key) if side.has(who) else None for side in (self._old, self._new))
         return old, new
 
-    def _is_reached(self, who: Who, shared: dict[str, dict[str, list[str | None]]]) -> bool:
-        """`shared` has, by group and key, the customers (or None) for whom it differs without a job."""
-        if any(_runner_sees(self._given(who, key)) for key in self._keys(who)):
+    def _is_affected(self, who: Who, shared: dict[str, dict[str, list[str | None]]]) -> bool:
+        """Return whether a job's context differs. `shared` maps a group and key to the customers (or None) affected."""
+        if any(_differs_for_runner(self._pair(who, key)) for key in self._keys(who)):
             return True
         job = self._new.jobs[who.job or ""]
         return any(
-            _runner_sees(self._given(who._replace(customer=customer), key))
+            _differs_for_runner(self._pair(who._replace(customer=customer), key))
             for use in job.uses
             for key, customers in shared.get(use.group, {}).items()
             if uses(job, key)
@@ -131,29 +131,29 @@ class Comparison:
             keys += [*self._old.names(who.job).values(), *self._new.names(who.job).values()]
         return list(dict.fromkeys(keys))
 
-    def _given(self, who: Who, key: str) -> Pair:
-        """On a side that lacks the context, what it would get there without any value of its own."""
+    def _pair(self, who: Who, key: str) -> _Pair:
+        """Return both values. A side that lacks the context gives the value that the context would inherit."""
         job = self._new.jobs.get(who.job or "") or self._old.jobs.get(who.job or "")
-        old, new = self._old.given(who, key, job), self._new.given(who, key, job)
+        old, new = self._old.as_exported(who, key, job), self._new.as_exported(who, key, job)
         if old and new and old.entry.variable.export != new.entry.variable.export:
-            return (old, None) if old.entry.variable.export else (None, new)  # For a runner, it comes or goes.
+            return (old, None) if old.entry.variable.export else (None, new)  # A runner sees it as added or removed.
         return old, new
 
-    def _override_comes_or_goes(self, who: Who, pair: Pair) -> bool:
-        """Whatever its value: it decides whether the context follows the wider one from now on."""
+    def _override_added_or_removed(self, who: Who, pair: _Pair) -> bool:
+        """Return whether an override was added or removed. Even with an equal value, that affects later changes."""
         old, new = pair
         if self._two_environments or who == Who() or not (old and new):
             return False
         own = Place("", None, *who).layer
         return _layer(old) != _layer(new) and max(_layer(old), _layer(new)) is own
 
-    def _is_as_below(self, who: Who, key: str, pair: Pair) -> bool:
-        return any(_marks(self._given(below, key)) == _marks(pair) for below in who.below)
+    def _is_same_as_parent(self, who: Who, key: str, pair: _Pair) -> bool:
+        return any(_fingerprints(self._pair(parent, key)) == _fingerprints(pair) for parent in who.parents)
 
     def _change(self, who: Who, key: str, old: Preview | None, new: Preview | None) -> Change:
         present = [preview for preview in (new, old) if preview]
         winner = present[0].entry.winner
-        secret = any(p.secret for p in (*present, *self._given(who, key)) if p)
+        secret = any(p.secret for p in (*present, *self._pair(who, key)) if p)
         via = tuple(self._changed_inputs(who, old, new))
         return Change(
             self._environment,
@@ -174,7 +174,7 @@ class Comparison:
         )
 
     def _changed_inputs(self, who: Who, old: Preview | None, new: Preview | None) -> list[str]:
-        """Nothing unless both sides compute it in the same way."""
+        """Return the inputs that differ, provided that both sides compute the value with the same formula."""
         if not (old and new and isinstance(new.entry.source, Template | Expression)):
             return []
         if old.formula != new.formula:
@@ -184,22 +184,28 @@ class Comparison:
     def _input_differs(self, who: Who, key: str) -> bool:
         if key == "run.environment":
             return self._two_environments
-        old, new = _marks((self._old.value(who, key), self._new.value(who, key)))
+        old, new = _fingerprints((self._old.value(who, key), self._new.value(who, key)))
         return old != new
 
     def _is_expected(self, who: Who, key: str) -> bool:
-        """Whether every difference that it comes from is of a variable that each environment has for itself."""
-        waiting, seen = [key], {key, "run.environment"}
-        while waiting:
-            key = waiting.pop()
+        """Return whether the difference comes only from variables that each environment sets for itself."""
+        pending, seen = [key], {key, "run.environment"}
+        while pending:
+            key = pending.pop()
             old, new = self._old.value(who, key), self._new.value(who, key)
-            if old is None or new is None or old.data is None or new.data is None or INVALID in (old.mark, new.mark):
+            if (
+                old is None
+                or new is None
+                or old.data is None
+                or new.data is None
+                or INVALID in (old.fingerprint, new.fingerprint)
+            ):
                 return False
-            if not any(_is_own(preview) for preview in (old, new)):
+            if not any(_is_per_environment(preview) for preview in (old, new)):
                 causes = self._changed_inputs(who, old, new)
                 if not causes:
                     return False
-                waiting += [cause for cause in causes if cause not in seen]
+                pending += [cause for cause in causes if cause not in seen]
                 seen.update(causes)
         return True
 
@@ -209,18 +215,18 @@ def _layer(preview: Preview) -> Layer:
     return winner.origin.layer if winner else Layer.DEFAULT
 
 
-def _is_own(preview: Preview) -> bool:
+def _is_per_environment(preview: Preview) -> bool:
     variable, winner = preview.entry.variable, preview.entry.winner
     return not is_inherited(variable, winner) if winner else bool(variable.per_environment)
 
 
-def _marks(pair: Pair) -> tuple[str | None, str | None]:
+def _fingerprints(pair: _Pair) -> tuple[str | None, str | None]:
     old, new = pair
-    return old.mark if old else None, new.mark if new else None
+    return old.fingerprint if old else None, new.fingerprint if new else None
 
 
-def _runner_sees(pair: Pair) -> bool:
-    old, new = ((p.mark, p.with_parameters) if p and p.entry.variable.export else None for p in pair)
+def _differs_for_runner(pair: _Pair) -> bool:
+    old, new = ((p.fingerprint, p.with_parameters) if p and p.entry.variable.export else None for p in pair)
     return old != new
 
 
@@ -230,9 +236,9 @@ def _shown_definition(preview: Preview, secret: bool) -> str:
 
 
 def _shown(preview: Preview | None, secret: bool) -> Data:
-    """What stands in a document where the other side has a secret was most likely that secret."""
+    """Return the value to show. A literal is masked if the other side has a secret, as it probably was that secret."""
     if preview is None:
         return None
     winner = preview.entry.winner
-    is_harmless = not preview.data or preview.mark == INVALID or winner is None or is_bare_reference(winner)
+    is_harmless = not preview.data or preview.fingerprint == INVALID or winner is None or is_bare_reference(winner)
     return MASK if secret and not preview.secret and not is_harmless else preview.data

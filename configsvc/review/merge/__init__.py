@@ -1,1 +1,1 @@
-"""Merge two edited copies of the same documents."""
+"""Three-way merge of YAML documents, variable by variable."""

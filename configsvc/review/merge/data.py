@@ -1,6 +1,7 @@
-"""A document's data as the parts that merge on their own, and the three-way merge of those.
+"""Split a document's data into parts that are merged independently, and do a three-way merge of those.
 
-A value is one part, however much it holds. In a schema, so is each option of a variable, each rule and each use.
+A value is one part, even if it is a list or a mapping. In a schema, each option of a variable, each rule and each
+entry of `uses` is one part.
 """
 
 import re
@@ -19,12 +20,12 @@ Parts: TypeAlias = "dict[str, Part]"
 Part: TypeAlias = "Node | Parts"
 
 DECLARING = ("variables", "returns")
-_LISTING = ("rules", "uses")
+_LIST_SECTIONS = ("rules", "uses")
 _TYPED_IN_JSON = re.compile(r"true|false|-?[0-9][0-9.eE+-]*")
 
 
 class Items(dict[str, "Part"]):
-    """A list's items, under names that are the same for one item in every version."""
+    """The items of a list, keyed by names that identify the same item in every version of the document."""
 
 
 class Clash(NamedTuple):
@@ -34,7 +35,7 @@ class Clash(NamedTuple):
 
 
 def read(file: str, content: bytes, base: "Parts | None" = None) -> Parts:
-    """Items that continue those of `base` get their names. Raises Refusal if the document cannot be parsed."""
+    """Parse a document, or raise Refusal. List items that correspond to items of `base` get the same names."""
     root, problems = nodes.parse(content, file)
     refuse_errors(problems)
     parts = _entries(root)
@@ -44,20 +45,20 @@ def read(file: str, content: bytes, base: "Parts | None" = None) -> Parts:
     for key, node in parts.items() if file.startswith("schemas/") else ():
         if key in DECLARING and (variables := _entries(node)) is not None:
             parts[key] = {name: v if (found := _entries(v)) is None else found for name, v in variables.items()}
-        elif key in _LISTING and isinstance(node, Sequence):
+        elif key in _LIST_SECTIONS and isinstance(node, Sequence):
             earlier = (base or {}).get(key)
-            parts[key] = _named(node.items, earlier if isinstance(earlier, Items) else Items())
+            parts[key] = _name_items(node.items, earlier if isinstance(earlier, Items) else Items())
     return parts
 
 
 def merge(base: Parts, mine: Parts, theirs: Parts, keep: Side, clashes: list[Clash], keys: Keys = ()) -> Parts:
-    """Where both changed a part differently, it is noted in `clashes` and `keep` decides."""
+    """Merge the parts. If both sides changed a part differently, add it to `clashes` and take the side `keep`."""
     merged = Items() if isinstance(mine, Items) or isinstance(theirs, Items) else {}
     for key in mine | theirs:
         old, ours, other = base.get(key), mine.get(key), theirs.get(key)
         part: Part | None
         if _are_divisible(old, ours, other, is_section=not keys):
-            part = merge(below(old), below(ours), below(other), keep, clashes, (*keys, key))
+            part = merge(children_of(old), children_of(ours), children_of(other), keep, clashes, (*keys, key))
             if not part and (old is not None) and (ours is None or other is None):
                 part = None
         elif same(old, ours):
@@ -73,15 +74,15 @@ def merge(base: Parts, mine: Parts, theirs: Parts, keep: Side, clashes: list[Cla
 
 
 def same(one: "Part | None", other: "Part | None") -> bool:
-    return _meaning(one) == _meaning(other)
+    return _canonical(one) == _canonical(other)
 
 
-def below(part: "Part | None") -> Parts:
+def children_of(part: "Part | None") -> Parts:
     return part if isinstance(part, dict) else {}
 
 
 def differences(old: Parts, new: Parts, keys: Keys = ()) -> "Iterator[tuple[Keys, Part | None]]":
-    """What to set in `old`, or with None to remove, to get `new`. A list differs as a whole."""
+    """Yield what to set in `old` to get `new`, with None for a removal. A list is compared as a whole."""
     for key in old | new:
         before, after = old.get(key), new.get(key)
         if type(before) is dict and type(after) is dict:
@@ -91,7 +92,7 @@ def differences(old: Parts, new: Parts, keys: Keys = ()) -> "Iterator[tuple[Keys
 
 
 def spelled(part: Part) -> str:
-    """As one line of YAML."""
+    """Format a part as one line of YAML."""
     if isinstance(part, Items):
         return "[" + ", ".join(map(spelled, part.values())) + "]"
     if isinstance(part, dict):
@@ -100,7 +101,7 @@ def spelled(part: Part) -> str:
 
 
 def _are_divisible(old: "Part | None", ours: "Part | None", other: "Part | None", is_section: bool) -> bool:
-    """A section that one side lacks is an empty one. A variable that one side lacks is decided whole."""
+    """Return whether to merge a part's children. A missing section counts as empty; a missing variable does not."""
     present = [part for part in (ours, other) if part is not None]
     return all(isinstance(part, dict) for part in (*present, old or {})) and (is_section or len(present) == 2)
 
@@ -111,39 +112,39 @@ def _entries(node: Part) -> "Parts | None":
     return {} if isinstance(node, Scalar) and node.null else None
 
 
-def _meaning(part: "Part | None") -> str:
-    """The same for spellings that no type tells apart."""
+def _canonical(part: "Part | None") -> str:
+    """Return a form that is equal for two ways of writing the same data, whatever the variable's type."""
     if isinstance(part, Scalar):
         return (
             "~" if part.null else part.text if part.plain and _TYPED_IN_JSON.fullmatch(part.text) else repr(part.text)
         )
     if isinstance(part, Sequence):
-        return "[" + ",".join(map(_meaning, part.items)) + "]"
+        return "[" + ",".join(map(_canonical, part.items)) + "]"
     if isinstance(part, Items):
-        return "[" + ",".join(sorted(map(_meaning, part.values()))) + "]"
+        return "[" + ",".join(sorted(map(_canonical, part.values()))) + "]"
     if part is None:
         return ""
     entries = part.entries if isinstance(part, Mapping) else part
-    return "{" + ",".join(f"{key!r}:{_meaning(entries[key])}" for key in sorted(entries)) + "}"
+    return "{" + ",".join(f"{key!r}:{_canonical(entries[key])}" for key in sorted(entries)) + "}"
 
 
-def _named(items: list[Node], base: Items) -> Items:
-    """An item continues the one that it equals, or else shares its subject or message with, or else stands in for."""
+def _name_items(items: list[Node], base: Items) -> Items:
+    """Name each item after the matching item of `base`: an equal one, else by subject, message or position."""
     names: dict[int, str] = {}
-    left = dict(base)
-    for feature in (_meaning, _subject, _message):
-        waiting: dict[str, list[str]] = {}
-        for name, part in left.items():
-            waiting.setdefault(feature(part), []).append(name)
+    unmatched = dict(base)
+    for feature in (_canonical, _subject, _message):
+        candidates: dict[str, list[str]] = {}
+        for name, part in unmatched.items():
+            candidates.setdefault(feature(part), []).append(name)
         for at, item in enumerate(items):
-            if at not in names and feature(item) and waiting.get(feature(item)):
-                names[at] = waiting[feature(item)].pop(0)
-                del left[names[at]]
+            if at not in names and feature(item) and candidates.get(feature(item)):
+                names[at] = candidates[feature(item)].pop(0)
+                del unmatched[names[at]]
     order = list(base)
     matcher = SequenceMatcher(None, order, [names.get(at, "") for at in range(len(items))], autojunk=False)
     for _, start, end, new_start, new_end in matcher.get_opcodes():
         for name, at in zip(order[start:end], range(new_start, new_end), strict=False):
-            if at not in names and name in left and _text(left[name], "check"):
+            if at not in names and name in unmatched and _text(unmatched[name], "check"):
                 names[at] = name
     named = Items()
     for at, item in enumerate(items):
@@ -155,7 +156,7 @@ def _named(items: list[Node], base: Items) -> Items:
 
 
 def _subject(item: Part) -> str:
-    """What a rule checks, or what a use brings in."""
+    """Return the check of a rule, or the group of an entry of `uses`."""
     if isinstance(item, Scalar):
         return item.text
     return _text(item, "check") or _text(item, "group")

@@ -1,6 +1,7 @@
-"""Merge two descendants of one set of documents, variable by variable. All are UTF-8 with LF line ends.
+"""Merge two edited versions of a set of documents, variable by variable. All must be UTF-8 with LF line ends.
 
-What one side changed is in the result, comments and order too. What both changed differently is a conflict.
+The result has every change that only one side made, including comments and order. If both sides changed the same
+part differently, that is a conflict.
 """
 
 from collections.abc import Collection, Mapping
@@ -17,22 +18,22 @@ Contents: TypeAlias = Mapping[str, bytes]
 class Conflict(NamedTuple):
     file: str
     keys: Keys
-    """Empty for a file that one side deleted and the other changed."""
+    """The path to the part within the file. It is empty if one side deleted the file and the other changed it."""
     mine: "Part | None"
-    """None if it is deleted. It is from a draft, which may hold a secret by mistake."""
+    """My version, or None if I deleted it. It is unpublished, so it may contain a secret by mistake."""
     theirs: "Part | None"
 
 
 class Merge(NamedTuple):
     documents: dict[str, bytes]
-    """With each conflict settled for the side to keep."""
+    """The merged documents, with each conflict resolved in favour of the side to keep."""
     conflicts: list[Conflict]
     unreadable: list[Problem]
-    """Of my documents that need merging and cannot be parsed. They stay as they are."""
+    """The problems of my documents that need merging but cannot be parsed. Those are left unchanged."""
 
 
 def merge(base: Contents, mine: Contents, theirs: Contents, keep: Side = "mine", files: Collection[str] = ()) -> Merge:
-    """Of these files, or of all."""
+    """Merge the given files, or all files."""
     result = Merge({}, [], [])
     for file in sorted(files or {*mine, *theirs}):
         old, ours, other = base.get(file), mine.get(file), theirs.get(file)
@@ -58,7 +59,7 @@ def merge(base: Contents, mine: Contents, theirs: Contents, keep: Side = "mine",
 
 
 def lacking(base: Contents, mine: Contents, theirs: Contents) -> list[tuple[str, str | None]]:
-    """Their changes that mine do not hold: each file, with a `subject`, or None for the file itself or its comments."""
+    """List their changes that my side lacks, each as a file and a `subject`, or None for the file or its comments."""
     merged, found = merge(base, mine, theirs, "theirs"), list[tuple[str, str | None]]()
     unreadable = {problem.file for problem in merged.unreadable}
     for file in sorted({*mine, *merged.documents}):
@@ -70,7 +71,7 @@ def lacking(base: Contents, mine: Contents, theirs: Contents) -> list[tuple[str,
 
 
 def changed(file: str, old: bytes, new: bytes) -> list[str]:
-    """The subjects whose data differs. None are known in a document that cannot be parsed."""
+    """List the subjects whose data differs. The list is empty if either version cannot be parsed."""
     try:
         before, after = data.read(file, old), data.read(file, new)
     except Refusal:
@@ -82,7 +83,7 @@ def changed(file: str, old: bytes, new: bytes) -> list[str]:
 
 
 def subject(file: str, keys: Keys) -> str:
-    """The variable that these keys lead to or into, with its group if the file has one. Else the top key."""
+    """Name the variable that these keys lead to, with its group if the file has one, or else return the top key."""
     *folders, name = file.split("/")
     stem = name.rpartition(".")[0]
     if folders[0] == "schemas" and keys[0] in DECLARING and keys[1:]:

@@ -1,7 +1,8 @@
-"""Write merged data in the words of the two sides: their comments, their order and their spelling.
+"""Write merged data as YAML that keeps the comments, order and formatting of both sides.
 
-The lines are woven by their layout, which anchors and braces can defeat. So the result is read back, and corrected
-until it holds exactly the merged data.
+Each version is split into a tree of whole lines that mirrors its parts, with comments separated from code, and the
+trees are merged. Anchors and flow style can make that go wrong, so the result is parsed again and corrected until it
+holds exactly the merged data.
 """
 
 import re
@@ -18,18 +19,16 @@ from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Outline, Span
 from configsvc.documents.yaml.writer import flow
 from configsvc.model.problems import Refusal
-from configsvc.review.merge.data import Items, Part, Parts, below, differences, read, same, spelled
-
-# A document's text as a tree of whole lines that follows its parts, with each comment told from what it annotates.
+from configsvc.review.merge.data import Items, Part, Parts, children_of, differences, read, same, spelled
 
 _LINE = re.compile("([^\n\x85\u2028\u2029]*)([\n\x85\u2028\u2029])")
 _COMMENT = re.compile(r"[ \t]*#.*")
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
     code: str
     comment: str = ""
-    """With the blanks before it."""
+    """The comment, including the whitespace before it."""
     end: str = "\n"
 
     def __str__(self) -> str:
@@ -39,44 +38,50 @@ class Line(NamedTuple):
     def indent(self) -> int:
         return len(str(self)) - len(str(self).lstrip(" "))
 
-    def shifted(self, by: int) -> "Line":
+    def shifted(self, by: int) -> "_Line":
         text = self.code or self.comment
         moved = " " * by + text[min(max(-by, 0), self.indent) :] if text else ""
         return self._replace(code=moved) if self.code else self._replace(comment=moved)
 
 
-class Block(NamedTuple):
-    """An entry, a list's item, or the document."""
+class _Block(NamedTuple):
+    """The lines of a mapping entry, a list item or the whole document."""
 
     part: "Part | None"
-    head: list[Line]
-    """The line of its key; or all its lines, if it is not laid out as a block of parts."""
-    rows: "list[str | Line]"
-    """Below the head: the names of its children, and the comments and blank lines among them."""
-    children: "dict[str, Block]"
+    head: list[_Line]
+    """The line of its key, or all of its lines if it has no children in block style."""
+    rows: "list[str | _Line]"
+    """What follows the head: the names of the children, and the comments and blank lines between them."""
+    children: "dict[str, _Block]"
 
     @property
-    def lines(self) -> list[Line]:
-        below = ([row] if isinstance(row, Line) else self.children[row].lines for row in self.rows)
-        return [*self.head, *(line for lines in below for line in lines)]
+    def lines(self) -> list[_Line]:
+        nested = ([row] if isinstance(row, _Line) else self.children[row].lines for row in self.rows)
+        return [*self.head, *(line for lines in nested for line in lines)]
 
     @property
     def indent(self) -> int | None:
-        """Of its children."""
+        """Return the indentation of the children."""
         return next((child.head[0].indent for child in self.children.values()), None)
 
-    def shifted_below(self, by: int) -> "Block":
+    def with_children_shifted(self, by: int) -> "_Block":
         if not by:
             return self
         children = {
-            name: child.shifted_below(by)._replace(head=[line.shifted(by) for line in child.head])
+            name: child.with_children_shifted(by)._replace(head=[line.shifted(by) for line in child.head])
             for name, child in self.children.items()
         }
-        return self._replace(rows=[r.shifted(by) if isinstance(r, Line) else r for r in self.rows], children=children)
+        return self._replace(rows=[r.shifted(by) if isinstance(r, _Line) else r for r in self.rows], children=children)
 
 
-def split(text: str) -> list[Line]:
-    """The text must be YAML with LF line ends. A last line gets the end that it lacks."""
+_T = TypeVar("_T")
+_Row: TypeAlias = str | _Line
+
+_ABSENT = _Block(None, [], [], {})
+
+
+def _split_lines(text: str) -> list[_Line]:
+    """Split YAML with LF line ends into lines of code and comments. A missing final line end is added."""
     lines = _LINE.findall(text if text.endswith("\n") or not text else f"{text}\n")
     code_ends = [0] * (len(lines) + 2)
     token: Any
@@ -91,31 +96,31 @@ def split(text: str) -> list[Line]:
     found = []
     for (line, line_end), code_end in zip(lines, code_ends, strict=False):
         comment = _COMMENT.match(line, code_end)
-        found.append(Line(line[:code_end], comment[0], line_end) if comment else Line(line, "", line_end))
+        found.append(_Line(line[:code_end], comment[0], line_end) if comment else _Line(line, "", line_end))
     return found
 
 
-def document(text: str, parts: Parts) -> Block:
-    lines, root = split(text), Outline(text).root
+def _parse_blocks(text: str, parts: Parts) -> _Block:
+    lines, root = _split_lines(text), Outline(text).root
     if not root.block:
-        return Block(parts, lines, [], {}) if root.start < root.end else Block(parts, [], list(lines), {})
-    return _Divider(lines).block(parts, root, 0, len(lines), has_key=False)
+        return _Block(parts, lines, [], {}) if root.start < root.end else _Block(parts, [], list(lines), {})
+    return _BlockBuilder(lines).block(parts, root, 0, len(lines), has_key=False)
 
 
-class _Divider:
-    def __init__(self, lines: list[Line]) -> None:
+class _BlockBuilder:
+    def __init__(self, lines: list[_Line]) -> None:
         self._lines = lines
         self._ends = list(accumulate(len(str(line)) for line in lines))
 
-    def block(self, part: "Part | None", span: Span, first: int, stop: int, has_key: bool = True) -> Block:
+    def block(self, part: "Part | None", span: Span, first: int, stop: int, has_key: bool = True) -> _Block:
         if not (isinstance(part, dict) and span.block):
-            return Block(part, self._lines[first:stop], [], {})
+            return _Block(part, self._lines[first:stop], [], {})
         if isinstance(part, Items):
             members = [(name, item.start, item) for name, item in zip(part, span.items, strict=False)]
         else:
             members = [(name, entry.start, entry.value) for name, entry in (span.entries or {}).items()]
         position = first + has_key
-        block = Block(part, self._lines[first:position], [], {})
+        block = _Block(part, self._lines[first:position], [], {})
         for name, start, value in members:
             begin, end = self._line(start), self._line(max(start, value.end - 1)) + 1
             while isinstance(part, Items) and begin > position and not self._lines[begin].code.lstrip().startswith("-"):
@@ -130,113 +135,107 @@ class _Divider:
         return min(bisect_right(self._ends, position), len(self._lines) - 1)
 
 
-T = TypeVar("T")
-Row: TypeAlias = str | Line
-
-_NOTHING = Block(None, [], [], {})
-
-
 def write(file: str, merged: Parts, texts: Sequence[str], parts: Sequence[Parts]) -> bytes:
-    """`texts` and `parts` are the base's, mine and theirs."""
-    base, mine, theirs = map(document, texts, parts)
-    woven = "".join(map(str, _weave(merged, base, mine, theirs)))
+    """Return the merged document. `texts` and `parts` each hold three versions: the base, mine and theirs."""
+    base, mine, theirs = map(_parse_blocks, texts, parts)
+    combined = "".join(map(str, _merge_lines(merged, base, mine, theirs)))
     if not _pick(*(text.endswith("\n") or not text for text in texts)):
-        woven = woven.removesuffix("\n")
+        combined = combined.removesuffix("\n")
     old, ours, other = (_comments(block.lines) for block in (base, mine, theirs))
     comments = [comment for comment in ours | other if comment not in old or (comment in ours and comment in other)]
-    for text in (woven, texts[1], texts[2]):
+    for text in (combined, texts[1], texts[2]):
         with suppress(Refusal):
             content = _with_comments(_corrected(file, text.encode(), merged), comments)
             if same(read(file, content), merged):
                 return content
-    return _with_comments("".join(_afresh(merged)).encode(), comments)
+    return _with_comments("".join(_plain_yaml(merged)).encode(), comments)
 
 
-def _pick(base: T, mine: T, theirs: T) -> T:
+def _pick(base: _T, mine: _T, theirs: _T) -> _T:
     return theirs if mine == base else mine
 
 
-def _comments(lines: list[Line]) -> dict[str, None]:
+def _comments(lines: list[_Line]) -> dict[str, None]:
     return dict.fromkeys(line.comment.strip() for line in lines if line.comment)
 
 
-def _code(block: Block) -> list[str]:
+def _code(block: _Block) -> list[str]:
     return [line.code for line in block.lines if line.code]
 
 
-def _weave(part: "Part | None", base: Block, mine: Block, theirs: Block) -> list[Line]:
+def _merge_lines(part: "Part | None", base: _Block, mine: _Block, theirs: _Block) -> list[_Line]:
     for side, other in ((mine, theirs), (theirs, mine)):
         if other.lines in (base.lines, side.lines) and (part is None or same(part, side.part)):
             return side.lines
-    if all(side.children or not side.head for side in (mine, theirs)) and _NOTHING not in (mine, theirs):
-        return _weave_block(below(part), base, mine, theirs)
+    if all(side.children or not side.head for side in (mine, theirs)) and _ABSENT not in (mine, theirs):
+        return _merge_children(children_of(part), base, mine, theirs)
 
-    def fitness(side: Block) -> tuple[bool, ...]:
-        return side is not _NOTHING, same(part, side.part), _code(side) != _code(base)
+    def fitness(side: _Block) -> tuple[bool, ...]:
+        return side is not _ABSENT, same(part, side.part), _code(side) != _code(base)
 
     kept, other = (theirs, mine) if fitness(theirs) > fitness(mine) else (mine, theirs)
-    return _graft(base.lines, kept.lines, other.lines)
+    return _merge_comments(base.lines, kept.lines, other.lines)
 
 
-def _weave_block(parts: Parts, *versions: Block) -> list[Line]:
+def _merge_children(parts: Parts, *versions: _Block) -> list[_Line]:
     indent = _pick(*(version.indent for version in versions)) or 0
-    base, mine, theirs = (v if v.indent is None else v.shifted_below(indent - v.indent) for v in versions)
-    head = _graft(base.head, mine.head, theirs.head)
+    base, mine, theirs = (v if v.indent is None else v.with_children_shifted(indent - v.indent) for v in versions)
+    head = _merge_comments(base.head, mine.head, theirs.head)
     rows = list(_merge_rows(base.rows, mine.rows, theirs.rows))
     for side in (mine, theirs):
         _insert(rows, side.rows, {*side.children} - {*rows})
-    lines: list[Line] = []
-    names, placed = set(), _comments([row for row in rows if isinstance(row, Line)])
+    lines: list[_Line] = []
+    names, placed = set(), _comments([row for row in rows if isinstance(row, _Line)])
     for row in rows:
-        if isinstance(row, Line):
+        if isinstance(row, _Line):
             lines.append(row)
         elif row not in names:
             names.add(row)
-            old, ours, other = (version.children.get(row, _NOTHING) for version in (base, mine, theirs))
+            old, ours, other = (version.children.get(row, _ABSENT) for version in (base, mine, theirs))
             if row in parts or row == "<<":
-                own = _weave(parts.get(row), old, ours, other)
+                own = _merge_lines(parts.get(row), old, ours, other)
             else:
                 known = _comments(old.lines)
-                own = [Line("", " " * indent + c) for c in _comments(ours.lines + other.lines) if c not in known]
+                own = [_Line("", " " * indent + c) for c in _comments(ours.lines + other.lines) if c not in known]
             lines += dropwhile(lambda line: not line.code and line.comment.strip() in placed, own)
     if head and not parts:
         head[-1] = head[-1]._replace(code=head[-1].code + (" []" if isinstance(parts, Items) else " {}"))
     return head + lines
 
 
-def _merge_rows(base: list[Row], mine: list[Row], theirs: list[Row]) -> Iterator[Row]:
-    """Where both sides changed one stretch, it gets what either added and loses what either removed."""
-    for kind, *stretches in Merge3(base, mine, theirs).merge_groups():  # type: ignore[type-var]
+def _merge_rows(base: list[_Row], mine: list[_Row], theirs: list[_Row]) -> Iterator[_Row]:
+    """Merge rows. A range that both sides changed gets the additions and the removals of both."""
+    for kind, *ranges in Merge3(base, mine, theirs).merge_groups():  # type: ignore[type-var]
         if kind != "conflict":
-            yield from stretches[0]
+            yield from ranges[0]
             continue
-        old, ours, other = stretches
+        old, ours, other = ranges
         removed, added = {*old} - {*other}, {*other} - {*old} - {*ours}
         rows = [row for row in ours if row not in removed]
-        if added and Line("") not in old:
-            added.add(Line(""))
+        if added and _Line("") not in old:
+            added.add(_Line(""))
         _insert(rows, list(other), added)
         yield from rows
 
 
-def _insert(rows: list[Row], source: list[Row], wanted: "set[str] | set[Row]") -> None:
-    """Each goes before the row that follows it in its source, or else last."""
-    at, places = len(rows), _first_places(rows)
-    before: list[list[Row]] = [[] for _ in range(at + 1)]
+def _insert(rows: list[_Row], source: list[_Row], wanted: "set[str] | set[_Row]") -> None:
+    """Insert each wanted row before the row that follows it in `source`, or else at the end."""
+    at, places = len(rows), _first_positions(rows)
+    before: list[list[_Row]] = [[] for _ in range(at + 1)]
     for row in reversed(source):
         if row in wanted:
             before[at].append(row)
-        elif row != Line(""):
+        elif row != _Line(""):
             at = places.get(row, at)
     rows[:] = [row for at, new in enumerate(before) for row in (*reversed(new), *rows[at : at + 1])]
 
 
-def _first_places(items: Sequence[T]) -> dict[T, int]:
+def _first_positions(items: Sequence[_T]) -> dict[_T, int]:
     return {items[at]: at for at in reversed(range(len(items)))}
 
 
-def _graft(base: list[Line], kept: list[Line], other: list[Line]) -> list[Line]:
-    """One side's lines with the other's changes to comments. A comment whose place is taken goes above them."""
+def _merge_comments(base: list[_Line], kept: list[_Line], other: list[_Line]) -> list[_Line]:
+    """Apply the other side's comment changes to `kept`. A comment that does not fit on its line goes above."""
     lines, above = list(kept), []
     known = _comments(base + kept)
     for line, old, at in zip(other, _counterparts(base, other), _counterparts(kept, other), strict=True):
@@ -245,13 +244,13 @@ def _graft(base: list[Line], kept: list[Line], other: list[Line]) -> list[Line]:
         if at is not None and kept[at].comment.strip() == before and (is_new or not line.comment):
             lines[at] = kept[at]._replace(comment=line.comment)
         elif is_new:
-            above.append(Line("", " " * (kept or other)[0].indent + line.comment.strip()))
+            above.append(_Line("", " " * (kept or other)[0].indent + line.comment.strip()))
     return above + lines
 
 
-def _counterparts(lines: list[Line], others: list[Line]) -> list[int | None]:
-    """Where each of the others stands among the lines."""
-    places = _first_places([line.code for line in lines])
+def _counterparts(lines: list[_Line], others: list[_Line]) -> list[int | None]:
+    """Return the index in `lines` that corresponds to each of the other lines, or None."""
+    places = _first_positions([line.code for line in lines])
     found = [places.get(line.code) if line.code.strip() else None for line in others]
     return [0, *found[1:]] if others and lines and others[0].code and lines[0].code else found
 
@@ -264,17 +263,18 @@ def _corrected(file: str, content: bytes, merged: Parts) -> bytes:
 
 
 def _with_comments(content: bytes, comments: list[str]) -> bytes:
-    """Those that found no place go first, where they cannot become part of a block of text."""
-    present = _comments(split(content.decode()))
+    """Add the missing comments at the top, where they cannot become part of a block scalar."""
+    present = _comments(_split_lines(content.decode()))
     return "".join(f"{comment}\n" for comment in comments if comment not in present).encode() + content
 
 
-def _afresh(parts: Parts, indent: str = "") -> Iterator[str]:
+def _plain_yaml(parts: Parts, indent: str = "") -> Iterator[str]:
+    """Write the data without any of the original formatting, as a last resort."""
     for key, part in parts.items():
         if isinstance(parts, Items):
             yield f"{indent}- {spelled(part)}\n"
         elif isinstance(part, dict) and part and not indent:
             yield f"{flow(key)}:\n"
-            yield from _afresh(part, "  ")
+            yield from _plain_yaml(part, "  ")
         else:
             yield f"{indent}{flow(key)}: {spelled(part)}\n"

@@ -1,4 +1,4 @@
-"""Where jobs and customers set a variable. Only documents whose bytes may matter are parsed."""
+"""Find where jobs and customers override a variable. Only the documents that may mention it are parsed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -18,17 +18,20 @@ from configsvc.review.scope.subset import Owner, owner_of
 
 class Setting(NamedTuple):
     place: Place | None
-    """None for the schema's default."""
+    """The file that holds the definition, or None for the schema's default."""
     definition: Definition
 
 
 def overriding(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
-    """By path, in order of precedence within an environment. None is parsed, so there may be too many."""
+    """Return the job and customer files that may set these keys, by path and in order of precedence.
+
+    This is a text search, so some of the files may not set any of the keys.
+    """
     groups = set(map(group_of, keys))
     paths = snapshot.mentions.of((key.partition(".")[2] for key in keys), prefixed=True)
     places = {path: place for path in paths if (place := place_of(path)) and not place.group}
     if places and JOB not in groups:
-        # A bare name stands only in the files of a job whose schema names its group.
+        # A name without its group can occur only in the files of a job whose schema mentions that group.
         naming = snapshot.mentions.of(groups)
         places = {
             path: place
@@ -40,7 +43,7 @@ def overriding(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
 
 
 def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[Setting]:
-    """The values of jobs and customers that take the place of an environment's, inherited ones included."""
+    """Return the job and customer overrides of a variable in an environment, including inherited ones."""
     settings, key = _overrides_in(snapshot, owner_of(variable.file or "")).get(variable.key), variable.key
     found: dict[Place, Setting] = {}
     for name in snapshot.lineage(environment)[0] if settings else ():
@@ -62,6 +65,7 @@ def _overrides_in(snapshot: Snapshot, owner: Owner) -> dict[str, list[Setting]]:
 
 
 def by_variable(snapshot: Snapshot, places: Iterable[Place]) -> dict[str, list[Setting]]:
+    """Return the definitions in these files, grouped by variable key."""
     found = defaultdict(list)
     for place in places:
         for key, definition in snapshot.settings(place).definitions.items():

@@ -84,7 +84,7 @@ def cells(snapshot: Snapshot, caller: Caller, selection: Selection, keys: Iterab
 def _state(preview: Preview | None) -> str:
     if preview is None:
         return "missing"
-    if preview.mark == INVALID:
+    if preview.fingerprint == INVALID:
         return "invalid"
     if not preview.is_open:
         return "value" if preview.entry.definitions else "unset"

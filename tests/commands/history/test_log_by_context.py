@@ -106,7 +106,7 @@ def test_the_log_equals_a_walk_of_every_context(tmp_path, seed):
         def given(number, job, customer):
             plan = select(project.opened(number).snapshot, Selection("Dev", job, customer=customer))
             values = previews(plan)
-            return {name: values[key].mark for name, key in plan.selected}
+            return {name: values[key].fingerprint for name, key in plan.selected}
 
         for job, customer in [("one", None), ("two", None), (None, "acme"), (None, "globex"), ("two", "acme")]:
             jobs, customers = (

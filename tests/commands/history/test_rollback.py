@@ -108,7 +108,7 @@ def test_a_schema_that_the_old_values_no_longer_fit_is_named(team):
     team.ok("set", "hr_db.pool_max=9", "--job", "load_employees", "--env", "Production")
     team.publish("Two", "hr_db.pool_max=6")
 
-    assert "shared: schemas/hr_db.yaml" in team.run("rollback", "1", "--env", "Production").err
+    assert "changed since: schemas/hr_db.yaml" in team.run("rollback", "1", "--env", "Production").err
 
 
 def test_one_group_goes_back_with_its_schema_and_only_its_own_overrides(team):
