@@ -13,6 +13,7 @@ from configsvc.model.access import COUNTED_ACTIONS, ROLES, AuditEntry, AuditQuer
 from configsvc.model.data import as_text
 from configsvc.model.problems import Problem
 from configsvc.model.text import decode
+from configsvc.store import wire
 
 _LONGEST_INPUT = 4096
 
@@ -45,7 +46,7 @@ def create(name: str, life: timedelta | None, output: str, **grant: tuple[str, .
     """
     made, text = stores().open(create=True).admin.create_token(name, Grant(**grant), life, author())
     if output == "json":
-        print_json(made.record() | {"token": text})
+        print_json(wire.to_json(wire.CreatedToken(made, text)))
     else:
         print_lines([text])
     ending = f"expires {local_time(made.expires)}" if made.expires else "never expires"
@@ -64,7 +65,7 @@ def list_tokens(output: str) -> None:
     """
     tokens, now = stores().store.admin.tokens(), datetime.now(UTC)
     if output == "json":
-        print_json({"tokens": [item.record() | {"state": item.state(now)} for item in tokens]})
+        print_json({"tokens": [wire.to_json(item) | {"state": item.state(now)} for item in tokens]})
         return
     print_table(
         ("Name", "State", "Roles", "Environments", "Jobs", "Customers", "Expires"),
@@ -130,7 +131,7 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
             print_problems(idle_patterns(stores().snapshot("head"), environment, patterns))
     found = [a for a in admin.allowances() if not environment or a.environment.casefold() == environment.casefold()]
     if output == "json":
-        print_json({"allowances": [item._asdict() for item in found]})
+        print_json(wire.to_json(wire.Allowances(found)))
     else:
         print_table(("Environment", "The server may read"), found)
 
@@ -168,7 +169,7 @@ def audit(
         query = query._replace(first_revision=min(numbers), last_revision=max(numbers))
     entries = stores().store.admin.audit(query._replace(**names))  # type: ignore[arg-type]
     if output == "json":
-        print_json({"entries": [entry.record() for entry in entries]})
+        print_json(wire.to_json(wire.Audit(entries)))
     else:
         print_table(("Time", "Actor", "Action", "Context", "Revision", "Count", "Detail"), map(_row, entries))
 

@@ -11,6 +11,7 @@ from configsvc.cli.output import print_json, say
 from configsvc.commands import backup as backups
 from configsvc.model.data import Data
 from configsvc.model.text import counted
+from configsvc.store import wire
 
 
 def _revisions(project: str, head: int) -> str:
@@ -84,9 +85,9 @@ def _lines(found: backups.RestoredAccess) -> Iterator[str]:
 
 def _record(found: backups.RestoredAccess) -> dict[str, Data]:
     return {
-        "tokens": [token.record() for token in found.tokens],
-        "allowances": [allowance._asdict() for allowance in found.allowances],
-        "webhooks": [webhook.record() for webhook in found.webhooks],
-        "protections": [protection._asdict() for protection in found.protections],
-        "requests": [request.record() for request in found.requests],
+        "tokens": [wire.to_json(token) for token in found.tokens],
+        "allowances": [wire.to_json(allowance) for allowance in found.allowances],
+        "webhooks": [wire.to_json(webhook) for webhook in found.webhooks],
+        "protections": [wire.to_json(protection) for protection in found.protections],
+        "requests": [wire.to_json(request) for request in found.requests],
     }

@@ -19,7 +19,7 @@ from configsvc.model.change_requests import (
 )
 from configsvc.model.data import Data
 from configsvc.model.text import counted
-from configsvc.store.wire import request_record
+from configsvc.store import wire
 
 _WAITING = 5
 
@@ -30,7 +30,7 @@ def exit_waiting(request: ChangeRequest, facts: dict[str, Data] | None) -> NoRet
     """With `facts`, as JSON."""
     link = stores().link(f"changes/{request.id}")
     if facts is not None:
-        print_json(facts | {"id": request.id, "url": link, "request": request.record()})
+        print_json(facts | {"id": request.id, "url": link, "request": wire.to_json(request)})
     else:
         print_lines(map(printable, filter(None, [_standing(request), link])))
     say(f"Nothing is published yet. Someone else reviews it with `ctx change show {request.id}`.")
@@ -64,7 +64,7 @@ def protect(environment: str | None, approvals: int | None, output: str) -> None
     elif approvals is not None:
         raise click.UsageError("Name the environment that --approvals is for.")
     if output == "json":
-        print_json({"protections": [item._asdict() for item in changes.protections()]})
+        print_json(wire.to_json(wire.Protections(changes.protections())))
     elif environment is None:
         rows = [(item.environment, str(item.approvals), str(item.since)) for item in changes.protections()]
         if rows:
@@ -97,7 +97,7 @@ def list_changes(state: str | None, limit: int, output: str) -> None:
     """
     found = stores().store.changes.list(state, limit)
     if output == "json":
-        print_json({"requests": [request.record() for request in found]})
+        print_json(wire.to_json(wire.ChangeRequests(found)))
     elif found:
         print_table(("ID", "State", "Approvals", "Environments", "Author", "Time", "Description"), map(_row, found))
     else:
@@ -121,7 +121,7 @@ def show(id: int, output: str) -> None:
     with working() as found:
         request = found.store.changes.get(id)
     if output == "json":
-        print_json(request_record(request))
+        print_json(wire.to_json(wire.Review(*request)))
         return
     written = f", written by {', '.join(request.authors[1:])}" if request.authors[1:] else ""
     lines = [_standing(request), f"Pushed by {request.author} at {local_time(request.created)}{written}."]
@@ -196,7 +196,7 @@ def _within_scope() -> str:
 
 def _report(request: ChangeRequest, output: str) -> None:
     if output == "json":
-        print_json(request.record())
+        print_json(wire.to_json(request))
     else:
         print_lines([printable(_standing(request))])
 

@@ -16,8 +16,8 @@ from configsvc.model.diff import ADDED, CHANGED, REMOVED, Diff
 from configsvc.model.text import counted
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff.display import Marked
-from configsvc.review.diff.json import record
 from configsvc.review.diff.outline import SIGNS, Outline, Row, Section, outline, plain
+from configsvc.store import wire
 
 # A Diff for a terminal. No value is cut, and the layout is the same in a pipe.
 
@@ -156,7 +156,7 @@ def diff(
             compared = comparisons.diff(stores, [comparisons.Side.parse(side) for side in sides], environment, job)
     if output == "json":
         extra: dict[str, Data] = {"not_compared": list(secrets)} if has_file else {}
-        print_json(record(compared.diff) | extra)
+        print_json(wire.to_json(compared.diff) | extra)
     elif output == "markdown":
         from configsvc.review.diff.markdown import markdown
 

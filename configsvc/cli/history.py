@@ -9,8 +9,9 @@ from configsvc.cli.invocation import author, stores
 from configsvc.cli.options import completing, format_option, name_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, printable, say, shown, styled
 from configsvc.commands import blame as blames
-from configsvc.model.revisions import Blamed, GroupVersion, LogEntry, blame_record
+from configsvc.model.revisions import Blamed, GroupVersion, LogEntry
 from configsvc.resolve.plan import Selection
+from configsvc.store import wire
 
 _GROUPS_SHOWN = 8
 
@@ -35,7 +36,7 @@ def log(
     """
     entries = stores().store.log(environment, group, limit + 1, job=job, customer=customer)
     if output == "json":
-        print_json({"revisions": [entry.record() for entry in entries[:limit]], "more": len(entries) > limit})
+        print_json(wire.to_json(wire.Log(entries[:limit])) | {"more": len(entries) > limit})
         return
     print_lines(line for entry in entries[:limit] for line in _entry(entry))
     if not entries or len(entries) > limit:
@@ -78,9 +79,9 @@ def blame(subject: str, environment: str, job: str | None, customer: str | None,
       ctx blame hr_db --env Production
       ctx blame hr_db.pool_max --env Production --job load_employees
     """
-    group, rows = blames.blame(stores(), subject, Selection(environment, job, customer=customer))
+    rows = blames.blame(stores(), subject, Selection(environment, job, customer=customer))
     if output == "json":
-        print_json(blame_record(rows, group))
+        print_json(wire.to_json(wire.Blame.from_rows(rows)))
     else:
         table = [["Variable", "For", "Value", "Revision", "Time", "Author", "Message"], *map(_blamed, rows)]
         if not any(row.job or row.customer for row in rows):
@@ -113,7 +114,7 @@ def tag(name: str | None, revision: str, output: str) -> None:
     else:
         tags = [found.store.tag(name, str(found.revision(revision).number), author())]
     if output == "json":
-        print_json({"tags": [dict(item._asdict()) for item in tags]})
+        print_json(wire.to_json(wire.Tags(tags)))
     elif name is not None:
         say(f"{name} is revision {tags[0].revision}.")
     elif tags:

@@ -14,8 +14,8 @@ from configsvc.commands.edit.promote import Promoted
 from configsvc.commands.edit.save import Saved
 from configsvc.model.data import Data
 from configsvc.resolve.plan import Selection
-from configsvc.review.diff.json import record
 from configsvc.review.promote import REASONS, Left
+from configsvc.store import wire
 
 
 @click.command()
@@ -44,7 +44,7 @@ def promote(source: str, target: str, names: tuple[str, ...], everything: bool, 
             done = promotion.promote(stores, source, target, names or None, dry_run)
         if output == "json":
             left: list[Data] = [{"variable": v, **who._asdict(), "reason": why} for v, who, why in done.left]
-            print_json(record(done.diff) | {"left": left, "files": list(done.saved.files), "dry_run": dry_run})
+            print_json(wire.to_json(done.diff) | {"left": left, "files": list(done.saved.files), "dry_run": dry_run})
         elif done.diff.is_empty:
             print_lines(_left(done))
         else:

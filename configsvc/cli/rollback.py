@@ -14,7 +14,7 @@ from configsvc.commands.sync import rollback as rollbacks
 from configsvc.commands.sync.push_and_pull import authorship
 from configsvc.model.data import Data
 from configsvc.model.diff import Diff
-from configsvc.review.diff.json import record
+from configsvc.store import wire
 
 
 @click.command()
@@ -44,7 +44,12 @@ def rollback(
         by = authorship(os.environ, stores.workspace, message)
         target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, environment, group)
     number = published.revision.number
-    facts: dict[str, Data] = {"revision": number, "new": published.is_new, "target": target, **record(published.diff)}
+    facts: dict[str, Data] = {
+        "revision": number,
+        "new": published.is_new,
+        "target": target,
+        **wire.to_json(published.diff),
+    }
     if published.request:
         print_problems(warnings)
         exit_waiting(published.request, facts if output == "json" else None)
@@ -67,7 +72,7 @@ def _preview(revision: str, environment: str | None, group: str | None, output: 
     diff, protected = (preview.diff, preview.protected) if preview else (Diff(), ())
     print_problems(preview.warnings if preview else ())
     if output == "json":
-        facts: dict[str, Data] = {"revision": head, "new": False, "target": target, **record(diff)}
+        facts: dict[str, Data] = {"revision": head, "new": False, "target": target, **wire.to_json(diff)}
         print_json(facts | {"dry_run": True, "protected": list(protected)})
     elif preview:
         print_diff(diff, f"@{head}", "after")

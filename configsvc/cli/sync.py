@@ -15,8 +15,8 @@ from configsvc.model.data import Data
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
-from configsvc.review.diff.json import record
 from configsvc.review.merge.data import Side
+from configsvc.store import wire
 from configsvc.workspace import ctx_lock, folder
 
 _MOST_NAMES = 8
@@ -107,7 +107,7 @@ def push(message: str, overwrite: bool, output: str) -> None:
     number = published.revision.number
     print_problems(published.warnings)
     facts: dict[str, Data] = {"revision": number, "new": published.is_new}
-    facts |= record(published.diff) | {"warnings": _records(published.warnings)}
+    facts |= wire.to_json(published.diff) | {"warnings": _records(published.warnings)}
     if published.request:
         exit_waiting(published.request, facts if output == "json" else None)
     if output == "json":

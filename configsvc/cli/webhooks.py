@@ -9,6 +9,7 @@ from configsvc.cli.options import format_option, store_options
 from configsvc.cli.output import local_time, print_json, print_lines, print_table, say
 from configsvc.model.text import decode
 from configsvc.model.webhooks import EVENTS, Webhook
+from configsvc.store import wire
 
 _LONGEST_INPUT = 8192
 
@@ -43,7 +44,7 @@ def add(given: tuple[str, ...], events: tuple[str, ...], output: str) -> None:
         raise click.UsageError("Give a name and one address.")
     added, secret = stores().open(create=True).webhooks.add(given[0], given[1], events, author())
     if output == "json":
-        print_json(added.record() | {"secret": secret})
+        print_json(wire.to_json(wire.AddedWebhook(added, secret)))
     else:
         print_lines([secret])
     say(f"`ctx serve` will tell {added.shown} of: {', '.join(added.events)}. The secret cannot be shown again.")
@@ -61,7 +62,7 @@ def list_webhooks(output: str) -> None:
     """
     found = stores().store.webhooks.all()
     if output == "json":
-        print_json({"webhooks": [item.record() for item in found]})
+        print_json(wire.to_json(wire.Webhooks(found)))
     else:
         print_table(("Name", "Address", "Events", "Waiting", "Last attempt"), map(_row, found))
 

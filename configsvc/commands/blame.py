@@ -9,8 +9,8 @@ from configsvc.resolve.select import checked
 from configsvc.review.variable_names import keys_named
 
 
-def blame(stores: Stores, subject: str, where: Selection) -> tuple[str, list[Blamed]]:
-    """`subject` is a group or a variable. Gives the group as the store knows it, and the rows."""
+def blame(stores: Stores, subject: str, where: Selection) -> list[Blamed]:
+    """Return who last changed each value of `subject`, which is a group or a variable."""
     head = stores.snapshot("head")
     if where.job or where.customer:
         checked(head, where)
@@ -22,7 +22,7 @@ def blame(stores: Stores, subject: str, where: Selection) -> tuple[str, list[Bla
         raise Refusal(Problem("needs-job", "This is a job's own.", "Say which with --job.", status=Status.USAGE))
     group = f"jobs/{where.job}" if group == JOB else group
     rows = stores.store.blame(where.environment, group)
-    return group, [
+    return [
         row
         for row in rows
         if name in ("", row.name) and _concerns(row.job, where.job) and _concerns(row.customer, where.customer)

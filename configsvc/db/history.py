@@ -79,7 +79,7 @@ class Log:
             for number, name in self._connection.execute(tagged.where(tags.c.revision.in_(batch))):
                 names[number].append(name)
         found = find_revisions(self._connection, self._project, numbers)
-        return [LogEntry(found[n], tuple(sorted(versions[n])), tuple(sorted(names[n]))) for n in numbers]
+        return [LogEntry(found[n], tuple(sorted(names[n])), tuple(sorted(versions[n]))) for n in numbers]
 
     def extents(self, numbers: Collection[int], named: int) -> dict[int, RevisionSummary]:
         """Each names its first so many groups."""

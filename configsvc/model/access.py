@@ -92,11 +92,6 @@ class Token(NamedTuple):
     def state(self, now: datetime) -> str:
         return "revoked" if self.revoked else "expired" if self.expires and self.expires <= now else "active"
 
-    def record(self) -> dict[str, Data]:
-        """As it stands in JSON."""
-        fields = self._asdict()
-        return {"name": self.name} | {key: list(names) for key, names in fields.pop("grant")._asdict().items()} | fields
-
 
 class Person(NamedTuple):
     """Someone whom an OpenID provider vouched for, as it last described them."""
@@ -139,12 +134,6 @@ class AuditEntry(NamedTuple):
     detail: Mapping[str, Data] = MappingProxyType({})
     times: int = 1
     """Entries that are otherwise equal are counted."""
-
-    def record(self) -> dict[str, Data]:
-        """As it stands in JSON."""
-        fields = self._asdict() | {"detail": dict(self.detail)}
-        fields["count"] = fields.pop("times")
-        return fields
 
 
 class RunRecord(NamedTuple):

@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from configsvc.model.data import Data
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem
 
@@ -59,12 +58,12 @@ class ChangeRequest(NamedTuple):
     """Of all its commits, and of the requests that it follows."""
     approvals: tuple[Approval, ...] = ()
     comments: tuple[Comment, ...] = ()
-    diff: Diff = Diff()
-    """With intermediates. While it is open, against the current head. A list leaves out this and what follows."""
-    problems: tuple[Problem, ...] = ()
-    """An error among them stands in the way of approval."""
     effect: str | None = None
     """The digest that an approval names. None if it cannot be approved."""
+    diff: Diff = Diff()
+    """With intermediates. While it is open, against the current head. Lists omit `effect` and the fields after it."""
+    problems: tuple[Problem, ...] = ()
+    """An error among them stands in the way of approval."""
     would_publish: bool = False
     """Whether the caller's approval would be the last one needed. Only the server's pages are told."""
 
@@ -80,10 +79,3 @@ class ChangeRequest(NamedTuple):
     @property
     def approved_by(self) -> list[str]:
         return [approval.author for approval in self.approvals if not approval.lapsed]
-
-    def record(self) -> dict[str, Data]:
-        """As it stands in JSON, without what a list leaves out."""
-        left_out = "diff", "problems", "effect", "would_publish"
-        fields = {name: value for name, value in self._asdict().items() if name not in left_out}
-        notes = {name: [note._asdict() for note in fields[name]] for name in ("approvals", "comments")}
-        return fields | notes | {"environments": list(self.environments), "git_authors": list(self.git_authors)}

@@ -47,11 +47,6 @@ class Revision(NamedTuple):
     def subject(self) -> str:
         return self.message.strip().partition("\n")[0]
 
-    def record(self) -> dict[str, Data]:
-        """As it stands in JSON."""
-        fields = self._asdict()
-        return {"revision": fields.pop("number"), **fields}
-
 
 class Touched(NamedTuple):
     """A group that a revision changed in one environment, in effect."""
@@ -79,12 +74,8 @@ class Tag(NamedTuple):
 
 class LogEntry(NamedTuple):
     revision: Revision
-    versions: tuple[GroupVersion, ...]
     tags: tuple[str, ...]
-
-    def record(self) -> dict[str, Data]:
-        versions: list[Data] = [version._asdict() for version in self.versions]
-        return self.revision.record() | {"tags": list(self.tags), "groups": versions}
+    versions: tuple[GroupVersion, ...]
 
 
 class RevisionSummary(NamedTuple):
@@ -100,14 +91,15 @@ class Published(NamedTuple):
     revision: Revision
     """The head afterwards."""
     is_new: bool
+    """False if no revision was made: nothing changed, or the change waits for approval."""
     diff: Diff
     warnings: tuple[Problem, ...] = ()
     request: ChangeRequest | None = None
     """What waits for approval instead of being published."""
-    protected: tuple[str, ...] = ()
-    """The environments for whose sake it waits or, in a preview, would wait."""
     replaced: tuple[int, ...] = ()
     """The change requests that it closed."""
+    protected: tuple[str, ...] = ()
+    """The environments for whose sake it waits or, in a preview, would wait."""
     restored: tuple[str, ...] = ()
     """In a preview that would not wait: the protected environments that go back to an approved state."""
 
@@ -119,26 +111,20 @@ class Published(NamedTuple):
 class Blamed(NamedTuple):
     """A variable's published value, and the revision that last changed it."""
 
-    name: str
+    variable: str
+    """`GROUP.NAME`, or `job.NAME` for a job's own variable."""
     value: Data
+    job: str | None
+    """With `instance` and `customer`, this says whose override it is."""
+    instance: str | None
+    customer: str | None
     revision: Revision
-    job: str | None = None
-    instance: str | None = None
-    customer: str | None = None
     removed: bool = False
     """It is an override that this revision removed, and has no value."""
 
-    def record(self, group: str) -> dict[str, Data]:
-        variable = f"{'job' if group.startswith('jobs/') else group}.{self.name}"
-        whose: dict[str, Data] = {"job": self.job, "instance": self.instance, "customer": self.customer}
-        return {"variable": variable, "value": self.value, **whose, **self.revision.record()}
-
-
-def blame_record(rows: list[Blamed], group: str) -> dict[str, Data]:
-    return {
-        "variables": [row.record(group) for row in rows if not row.removed],
-        "removed": [row.record(group) for row in rows if row.removed],
-    }
+    @property
+    def name(self) -> str:
+        return self.variable.partition(".")[2]
 
 
 def nothing_published() -> Problem:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from configsvc.model.access import token_in
-from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status
 
 EVENTS = ("request", "approve", "reject", "push", "rollback")
@@ -28,10 +27,6 @@ class Webhook(NamedTuple):
     waiting: int = 0
     last_time: datetime | None = None
     last_outcome: str | None = None
-
-    def record(self) -> dict[str, Data]:
-        """As it stands in JSON."""
-        return self._asdict() | {"events": list(self.events)}
 
 
 def is_private_in_transit(url: str) -> bool:

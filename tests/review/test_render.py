@@ -18,8 +18,8 @@ from configsvc.model.definitions import Layer, Origin
 from configsvc.model.diff import Change, Declaration, Diff
 from configsvc.review.diff.display import spelled, spelled_pair
 from configsvc.review.diff.html import html
-from configsvc.review.diff.json import record
 from configsvc.review.diff.markdown import markdown
+from configsvc.store.wire import to_json
 from tests.support.awkward import AWKWARD, texts
 
 MARKUP = [
@@ -79,7 +79,7 @@ def test_json_has_the_documented_shape():
     origin = Origin(Layer.JOB, "f.yaml", 3, "Prod")
     diff = Diff((change(job="j", old=1, new=None, via=("g.y",), origin=origin),), (), ("j",), SAME)
 
-    assert record(diff) == {
+    assert to_json(diff) == {
         "changes": [
             {"environment": "Prod", "customer": None, "job": "j", "instance": None, "variable": "g.x"}
             | {"kind": "changed", "old": 1, "new": None, "expected": False}

@@ -4,12 +4,13 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, Field
 
-from configsvc.model.access import AuditQuery, Grant, RunRecord
-from configsvc.server.api import shapes
-from configsvc.server.api.fields import LAST_REVISION, Input, Name, answer
+from configsvc.model.access import AuditQuery, Grant, Revocation, RunRecord
+from configsvc.server.api.inputs import LAST_REVISION, Input, Name
+from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
+from configsvc.store import wire
 
 router = APIRouter(tags=["access"])
 
@@ -29,12 +30,6 @@ class NewToken(Input):
 
 class Revoking(Input):
     token: str = Field(min_length=1, max_length=4096, description="Its name or its text.")
-
-
-class Revoked(BaseModel):
-    name: str
-    was: Literal["active", "expired", "revoked"]
-    was_last_admin: bool
 
 
 class Patterns(Input):
@@ -75,19 +70,18 @@ class AuditFilter(Input):
     last_revision: int | None = Field(None, ge=1, le=LAST_REVISION)
 
 
-@router.get("/tokens", response_model=shapes.Tokens)
+@router.get("/tokens", response_model=schema(wire.Tokens))
 def tokens(store: ProjectFor) -> Response:
     """Every token, ended ones too, without its text."""
-    return answer({"tokens": [token.record() for token in store.admin.tokens()]})
+    return respond(wire.Tokens(store.admin.tokens()))
 
 
-@router.post("/tokens", response_model=shapes.CreatedToken, status_code=201)
+@router.post("/tokens", response_model=schema(wire.CreatedToken), status_code=201)
 def create_token(store: ProjectFor, new: NewToken) -> Response:
     """Make a token. Only this answer holds its text."""
     grant = Grant(tuple(new.roles), tuple(new.environments), tuple(new.jobs), tuple(new.customers))
     life = timedelta(seconds=new.expires_in) if new.expires_in else None
-    token, text = store.admin.create_token(new.name, grant, life, "")
-    return answer(token.record() | {"token": text}, 201)
+    return respond(wire.CreatedToken(*store.admin.create_token(new.name, grant, life, "")), 201)
 
 
 @router.delete("/tokens/{name}", status_code=204)
@@ -96,16 +90,16 @@ def revoke_token(store: ProjectFor, name: Annotated[str, Path(max_length=255)]) 
     store.admin.revoke_token(name, "")
 
 
-@router.post("/revocations", response_model=Revoked)
+@router.post("/revocations", response_model=schema(Revocation))
 def revoke(store: ProjectFor, given: Revoking) -> Response:
     """End a token by its name or its text, which has no place in a URL."""
-    return answer(store.admin.revoke_token(given.token, "")._asdict())
+    return respond(store.admin.revoke_token(given.token, ""))
 
 
-@router.get("/allowances", response_model=shapes.Allowances)
+@router.get("/allowances", response_model=schema(wire.Allowances))
 def allowances(store: ProjectFor) -> Response:
     """The references that the server may read."""
-    return answer({"allowances": [item._asdict() for item in store.admin.allowances()]})
+    return respond(wire.Allowances(store.admin.allowances()))
 
 
 @router.post("/allowances", status_code=204)
@@ -126,7 +120,7 @@ def record_runs(store: ProjectFor, given: Runs) -> None:
     store.admin.record_runs([RunRecord(**dict(run)) for run in given.runs], "")
 
 
-@router.get("/audit", response_model=shapes.Audit)
+@router.get("/audit", response_model=schema(wire.Audit))
 def audit(store: ProjectFor, wanted: Annotated[AuditFilter, Query()]) -> Response:
     """Who changed and who fetched what, the newest first."""
-    return answer({"entries": [entry.record() for entry in store.admin.audit(AuditQuery(**dict(wanted)))]})
+    return respond(wire.Audit(store.admin.audit(AuditQuery(**dict(wanted)))))

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
-from configsvc.model.change_requests import LAST_REQUEST, LONGEST_COMMENT, MOST_APPROVALS, MOST_LISTED
-from configsvc.server.api import shapes
-from configsvc.server.api.fields import Input, Name, answer
+from configsvc.model.change_requests import LAST_REQUEST, LONGEST_COMMENT, MOST_APPROVALS, MOST_LISTED, ChangeRequest
+from configsvc.server.api.inputs import Input, Name
+from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
-from configsvc.store.wire import request_record
+from configsvc.store import wire
 
 router = APIRouter(tags=["approvals"])
 
@@ -38,10 +38,10 @@ class Commenting(Input):
     text: str = Field(min_length=1, max_length=LONGEST_COMMENT)
 
 
-@router.get("/protections", response_model=shapes.Protections)
+@router.get("/protections", response_model=schema(wire.Protections))
 def protections(store: ProjectFor) -> Response:
     """The protected environments."""
-    return answer({"protections": [item._asdict() for item in store.changes.protections()]})
+    return respond(wire.Protections(store.changes.protections()))
 
 
 @router.post("/protections", status_code=204)
@@ -50,31 +50,31 @@ def protect(store: ProjectFor, given: Protecting) -> None:
     store.changes.protect(given.environment, given.approvals, "")
 
 
-@router.get("/changes", response_model=shapes.ChangeRequests)
+@router.get("/changes", response_model=schema(wire.ChangeRequests))
 def list_changes(store: ProjectFor, given: Annotated[RequestFilter, Query()]) -> Response:
     """Change requests, the newest first."""
-    return answer({"requests": [item.record() for item in store.changes.list(given.state, given.limit)]})
+    return respond(wire.ChangeRequests(store.changes.list(given.state, given.limit)))
 
 
-@router.get("/changes/{id}", response_model=shapes.Review)
+@router.get("/changes/{id}", response_model=schema(wire.Review))
 def get_change(store: ProjectFor, id: Id) -> Response:
     """One request, with its effect and its problems on the current head."""
-    return answer(request_record(store.changes.get(id)))
+    return respond(wire.Review(*store.changes.get(id)))
 
 
-@router.post("/changes/{id}/approve", response_model=shapes.Review)
+@router.post("/changes/{id}/approve", response_model=schema(wire.Review))
 def approve(store: ProjectFor, id: Id, given: Approving | None = None) -> Response:
     """Approve one effect. The last approval that is needed publishes it. It is a 409 if the effect is another now."""
-    return answer(request_record(store.changes.approve(id, given.effect if given else None, "")))
+    return respond(wire.Review(*store.changes.approve(id, given.effect if given else None, "")))
 
 
-@router.post("/changes/{id}/reject", response_model=shapes.ChangeRequest)
+@router.post("/changes/{id}/reject", response_model=schema(ChangeRequest))
 def reject(store: ProjectFor, id: Id, given: Rejecting | None = None) -> Response:
     """Close a request without publishing it. Its author may withdraw it in this way."""
-    return answer(store.changes.reject(id, given.reason if given else "", "").record())
+    return respond(store.changes.reject(id, given.reason if given else "", ""))
 
 
-@router.post("/changes/{id}/comments", response_model=shapes.ChangeRequest)
+@router.post("/changes/{id}/comments", response_model=schema(ChangeRequest))
 def comment(store: ProjectFor, id: Id, given: Commenting) -> Response:
     """Add a comment."""
-    return answer(store.changes.comment(id, given.text, "").record())
+    return respond(store.changes.comment(id, given.text, ""))

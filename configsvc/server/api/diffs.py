@@ -8,10 +8,10 @@ from configsvc.commands.compare.diff import Side, between
 from configsvc.commands.stores import stored
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
-from configsvc.review.diff.json import record
+from configsvc.model.diff import Diff
 from configsvc.review.diff.markdown import markdown
-from configsvc.server.api import shapes
-from configsvc.server.api.fields import Name, answer
+from configsvc.server.api.inputs import Name
+from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import CallerFor, ProjectFor
 from configsvc.store.local.permissions import VIEW, require
 from configsvc.store.local.project import Project
@@ -23,7 +23,7 @@ SideText = Annotated[
 ]
 
 
-@router.get("/diff", response_model=shapes.Diff, responses={200: {"content": {"text/markdown": {}}}})
+@router.get("/diff", response_model=schema(Diff), responses={200: {"content": {"text/markdown": {}}}})
 def diff(
     store: ProjectFor,
     caller: CallerFor,
@@ -38,7 +38,7 @@ def diff(
         require(caller, VIEW, side.environment)
     compared = between(sides, lambda version: _open(store, version or "head"), job=job)
     if output == "json":
-        return answer(record(compared.diff))
+        return respond(compared.diff)
     return Response(markdown(*compared).encode(errors="replace"), media_type="text/markdown")
 
 

@@ -9,15 +9,15 @@ from pydantic import Field
 from configsvc.model.change_requests import MOST_AUTHORS, MOST_LISTED
 from configsvc.model.limits import KIB, REVISION_DOCUMENTS
 from configsvc.model.revisions import Authorship, Published
-from configsvc.server.api import shapes
-from configsvc.server.api.fields import LAST_REVISION, Input, Name, Version, answer
+from configsvc.server.api.inputs import LAST_REVISION, Input, Name, Version
+from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
-from configsvc.store.wire import published_record
+from configsvc.store import wire
 
 router = APIRouter(tags=["publishing"])
 
 _WAITING: dict[int | str, dict[str, Any]] = {
-    202: {"model": shapes.Published, "description": "It reaches a protected environment, and waits as `request`."}
+    202: {"model": schema(Published), "description": "It reaches a protected environment, and waits as `request`."}
 }
 
 Commit = Annotated[str, Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")]
@@ -66,20 +66,20 @@ class Rollback(Reason):
     group: Name | None = None
 
 
-@router.post("/revisions", response_model=shapes.Published, responses=_WAITING)
+@router.post("/revisions", response_model=schema(Published), responses=_WAITING)
 def push(store: ProjectFor, given: Push) -> Response:
     """Publish one valid revision on top of `parent`. It is a 409 if that is no longer the head."""
     changes = {path: None if text is None else _content(text) for path, text in given.changes.items()}
-    return _answer(store.push(given.parent, changes, given.authorship, given.source))
+    return _respond(store.push(given.parent, changes, given.authorship, given.source))
 
 
-@router.post("/rollback", response_model=shapes.Published, responses=_WAITING)
+@router.post("/rollback", response_model=schema(Published), responses=_WAITING)
 def rollback(store: ProjectFor, given: Rollback) -> Response:
     """Publish a new revision with the content of an earlier one, or of one environment or group in it."""
-    return _answer(store.rollback(given.at, given.authorship, given.environment, given.group))
+    return _respond(store.rollback(given.at, given.authorship, given.environment, given.group))
 
 
-@router.get("/rollback", response_model=shapes.Preview)
+@router.get("/rollback", response_model=schema(wire.Preview))
 def preview_rollback(
     store: ProjectFor,
     parent: Annotated[int, Query(ge=1, le=LAST_REVISION, description="The head. It is a 409 if that has moved.")],
@@ -88,12 +88,11 @@ def preview_rollback(
     group: Name | None = None,
 ) -> Response:
     """What a rollback would do. It changes nothing."""
-    preview = store.preview_rollback(parent, at, environment, group)
-    return answer({"preview": published_record(preview) if preview else None})
+    return respond(wire.Preview(store.preview_rollback(parent, at, environment, group)))
 
 
-def _answer(published: Published) -> Response:
-    return answer(published_record(published), 202 if published.request else 200)
+def _respond(published: Published) -> Response:
+    return respond(published, 202 if published.request else 200)
 
 
 def _content(text: str | Bytes) -> bytes:

@@ -1,13 +1,14 @@
 """Webhooks."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from configsvc.server.api.fields import Input, Name, answer
+from configsvc.server.api.inputs import Input, Name
+from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
+from configsvc.store import wire
 
 router = APIRouter(tags=["webhooks"])
 
@@ -20,36 +21,16 @@ class NewWebhook(Input):
     events: list[Event] = Field([], max_length=100, description="Empty is all.")
 
 
-class Webhook(BaseModel):
-    name: str
-    shown: str = Field(description="The address without its path.")
-    events: list[Event]
-    created: datetime
-    creator: str
-    waiting: int
-    last_time: datetime | None
-    last_outcome: str | None
-
-
-class AddedWebhook(Webhook):
-    secret: str
-
-
-class Webhooks(BaseModel):
-    webhooks: list[Webhook]
-
-
-@router.get("/webhooks", response_model=Webhooks)
+@router.get("/webhooks", response_model=schema(wire.Webhooks))
 def webhooks(store: ProjectFor) -> Response:
     """Every webhook, and how its last delivery went."""
-    return answer({"webhooks": [webhook.record() for webhook in store.webhooks.all()]})
+    return respond(wire.Webhooks(store.webhooks.all()))
 
 
-@router.post("/webhooks", response_model=AddedWebhook, status_code=201)
+@router.post("/webhooks", response_model=schema(wire.AddedWebhook), status_code=201)
 def add_webhook(store: ProjectFor, new: NewWebhook) -> Response:
     """Tell an address of requests and publications. Only this answer holds the signing secret."""
-    webhook, secret = store.webhooks.add(new.name, new.address, new.events, "")
-    return answer(webhook.record() | {"secret": secret}, 201)
+    return respond(wire.AddedWebhook(*store.webhooks.add(new.name, new.address, new.events, "")), 201)
 
 
 @router.delete("/webhooks/{name}", status_code=204)

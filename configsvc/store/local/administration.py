@@ -34,6 +34,7 @@ from configsvc.model.access import (
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.resolve.plan import Selection
+from configsvc.store import wire
 from configsvc.store.local.allowances import check_pattern, patterns_for
 from configsvc.store.local.context_history import ContextHistory
 from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
@@ -112,7 +113,9 @@ class Administration:
         now, text = self._clock(), f"ctx_{secret or secrets.token_urlsafe(32)}"
         token = Token(name, grant, now, self._caller.name or author, now + life if life else None)
         detail = {
-            key: value for key, value in token.record().items() if value and key in ("name", "expires", *Grant._fields)
+            key: value
+            for key, value in wire.to_json(token).items()
+            if value and key in ("name", "expires", *Grant._fields)
         }
         self._access.add_token(token_hash(text), token, self._entry(author, "token-create", None, detail))
         return token, text

@@ -49,7 +49,7 @@ def _shared(history: History, snapshot: Snapshot, selection: Selection, variable
     revisions = history.last_changes(selection.environment, selection.groups[0], [v.name for v in variables])
     for variable in variables:
         if (preview := values.get(variable.key)) and variable.name in revisions:
-            yield Blamed(variable.name, preview.data, revisions[variable.name])
+            yield Blamed(variable.key, preview.data, None, None, None, revisions[variable.name])
 
 
 def _lines(snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[_Line]:
@@ -79,7 +79,7 @@ def _written(history: History, head: SnapshotCache, lines: list[_Line]) -> Itera
             since += zip(own, _unchanged_since(head.snapshot, file, own, versions[file], contents), strict=True)
     revisions = history.revisions({number for _, number in since})
     for (variable, place, definition), number in since:
-        yield Blamed(variable.name, _shown(definition), revisions[number], place.job, place.instance, place.customer)
+        yield Blamed(variable.key, _shown(definition), place.job, place.instance, place.customer, revisions[number])
 
 
 def _removed(
@@ -93,17 +93,17 @@ def _removed(
         if schema is None or environment not in snapshot.environment_names.values():
             return set()
         own = filter(None, (schema.variables.get(variable.name) for variable in variables))
-        return {(v.name, place) for v in own for place, _ in overrides(snapshot, v, environment) if place}
+        return {(v.key, place) for v in own for place, _ in overrides(snapshot, v, environment) if place}
 
     seen, customers = overridden(head.snapshot), {None, *head.snapshot.customers(environment)}
     numbers = _removals(history, head, environment, tuple(variable.name for variable in variables))
     for number, revision in sorted(history.revisions(numbers).items(), reverse=True):
         after = overridden(walk.to(number))
-        for name, place in overridden(walk.to(number - 1)) - after - seen:
-            seen.add((name, place))
+        for key, place in overridden(walk.to(number - 1)) - after - seen:
+            seen.add((key, place))
             is_there = place.customer in customers and (not place.job or place.job in head.snapshot.job_names)
             if is_there and sees(within, f"{place.stem}.yaml"):
-                yield Blamed(name, None, revision, place.job, place.instance, place.customer, removed=True)
+                yield Blamed(key, None, place.job, place.instance, place.customer, revision, removed=True)
 
 
 def _removals(history: History, head: SnapshotCache, environment: str, names: tuple[str, ...]) -> set[int]:

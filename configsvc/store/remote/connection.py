@@ -9,9 +9,8 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from decimal import Decimal
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
 from pathlib import Path
@@ -70,15 +69,6 @@ def unreadable() -> Refusal:
     """For an answer that claims success and is not what was asked for."""
     hint = f"{_CHECK_URL} The server and this program may be of different versions."
     return Refusal(Problem("bad-reply", "The server's answer cannot be read.", hint))
-
-
-@contextmanager
-def reading(reply: Reply) -> Iterator[Any]:
-    """Gives its JSON, with decimals' digits. A failure to make sense of that is a Refusal."""
-    try:
-        yield json.loads(reply.content, parse_float=Decimal)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise unreadable() from None
 
 
 # Where the token may be sent, and what it is. No refusal here quotes the token, or a URL that may hold one.

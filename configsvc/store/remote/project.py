@@ -1,13 +1,16 @@
-"""A project of a store, through its server.
+"""Implement `store/interface.py` by calling a server's routes.
 
-Documents are checked against their hashes. When the reply to a change is lost, the history says whether it landed.
+The token says who acts, so `author` is never sent. Documents are checked against their hashes. If the reply to a push
+or a rollback is lost, the history is searched to find out whether it was published.
 """
 
 import builtins
+import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
+from decimal import Decimal
+from typing import Any, TypeVar
 
 from configsvc.documents.contents import PARTIAL
 from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RunRecord, Token
@@ -28,114 +31,12 @@ from configsvc.model.revisions import (
 )
 from configsvc.model.webhooks import Webhook, check_name
 from configsvc.store import wire
-from configsvc.store import wire as records
-from configsvc.store.remote.connection import NO_REPLY, Connection, reading, unreadable
-from configsvc.store.wire import read_webhook
+from configsvc.store.remote.connection import NO_REPLY, Connection, Reply, unreadable
 
-# A project's tokens, allowances and audit, through its server. The token says who acts, so `author` is not sent.
+_Record = TypeVar("_Record", bound=tuple[Any, ...])
 
-
-class RemoteAdmin:
-    def __init__(self, connection: Connection) -> None:
-        self._request = connection.request
-
-    def create_token(self, name: str, grant: Grant, life: timedelta | None, author: str) -> tuple[Token, str]:
-        body = {"name": name, **grant._asdict(), "expires_in": None if life is None else int(life.total_seconds())}
-        with reading(self._request("POST", "tokens", body=body, repeatable=False)) as found:
-            return wire.read_token(found), found["token"]
-
-    def tokens(self) -> list[Token]:
-        with reading(self._request("GET", "tokens")) as found:
-            return [wire.read_token(token) for token in found["tokens"]]
-
-    def revoke_token(self, given: str, author: str) -> Revocation:
-        with reading(self._request("POST", "revocations", body={"token": given}, repeatable=False)) as found:
-            return Revocation(*(found[field] for field in Revocation._fields))
-
-    def allowances(self) -> list[Allowance]:
-        with reading(self._request("GET", "allowances")) as found:
-            return [Allowance(item["environment"], item["pattern"]) for item in found["allowances"]]
-
-    def allow(self, environment: str, patterns: Collection[str], author: str) -> None:
-        self._request("POST", "allowances", body={"environment": environment, "patterns": [*patterns]})
-
-    def disallow(self, environment: str, patterns: Collection[str], author: str) -> None:
-        query = [("environment", environment), *(("patterns", pattern) for pattern in patterns)]
-        self._request("DELETE", "allowances", query, repeatable=False)
-
-    def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
-        self._request("POST", "runs", body={"runs": [run._asdict() for run in runs]}, repeatable=False)
-
-    def audit(self, query: AuditQuery) -> list[AuditEntry]:
-        given = [(key, v.isoformat() if isinstance(v, datetime) else v) for key, v in query._asdict().items()]
-        with reading(self._request("GET", "audit", given)) as found:
-            return [wire.read_audit_entry(entry) for entry in found["entries"]]
-
-
-# A project's protections and change requests, through its server. The token says who acts, not `author`.
-
-PUBLISHING_SECONDS = 120
-"""On top of the timeout, as the server validates and compares a whole estate."""
-
-
-class RemoteChanges:
-    def __init__(self, connection: Connection) -> None:
-        self._request = connection.request
-
-    def protections(self) -> builtins.list[Protection]:
-        with reading(self._request("GET", "protections")) as found:
-            return [Protection(*(item[field] for field in Protection._fields)) for item in found["protections"]]
-
-    def protect(self, environment: str, approvals: int, author: str) -> None:
-        self._request("POST", "protections", body={"environment": environment, "approvals": approvals})
-
-    def list(self, state: str | None = None, limit: int = 50) -> builtins.list[ChangeRequest]:
-        with reading(self._request("GET", "changes", [("state", state), ("limit", limit)])) as found:
-            return [records.read_request(item) for item in found["requests"]]
-
-    def get(self, id: int) -> ChangeRequest:
-        with reading(self._request("GET", f"changes/{id}", wait=PUBLISHING_SECONDS)) as found:
-            return records.read_request(found)
-
-    def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
-        """It may be sent again, since one person's approval counts once."""
-        reply = self._request("POST", f"changes/{id}/approve", body={"effect": effect}, wait=PUBLISHING_SECONDS)
-        with reading(reply) as found:
-            return records.read_request(found)
-
-    def reject(self, id: int, reason: str, author: str) -> ChangeRequest:
-        return self._say(f"changes/{id}/reject", "reason", reason)
-
-    def comment(self, id: int, text: str, author: str) -> ChangeRequest:
-        return self._say(f"changes/{id}/comments", "text", text)
-
-    def _say(self, path: str, field: str, text: str) -> ChangeRequest:
-        body = {field: text.encode(errors="replace").decode()}
-        with reading(self._request("POST", path, body=body, repeatable=False)) as found:
-            return records.read_request(found)
-
-
-# A project's webhooks, through its server.
-
-
-class RemoteWebhooks:
-    def __init__(self, connection: Connection) -> None:
-        self._request = connection.request
-
-    def add(self, name: str, address: str, events: Collection[str], author: str) -> tuple[Webhook, str]:
-        body = {"name": name, "address": address, "events": [*events]}
-        with reading(self._request("POST", "webhooks", body=body, repeatable=False)) as found:
-            return read_webhook(found), found["secret"]
-
-    def all(self) -> list[Webhook]:
-        with reading(self._request("GET", "webhooks")) as found:
-            return [read_webhook(webhook) for webhook in found["webhooks"]]
-
-    def remove(self, name: str, author: str) -> None:
-        check_name(name)
-        self._request("DELETE", f"webhooks/{name}", repeatable=False)
-
-
+_COMPARING_SECONDS = 120
+"""Added to the timeout where the server may validate and compare a whole project."""
 _BACKUP_SECONDS = 600
 _PUSH_ATTEMPTS = 3
 _REVISIONS_SEARCHED = 50
@@ -144,80 +45,79 @@ _REVISIONS_SEARCHED = 50
 class RemoteStore:
     def __init__(self, connection: Connection) -> None:
         self._request = connection.request
-        self.admin = RemoteAdmin(connection)
-        self.webhooks = RemoteWebhooks(connection)
-        self.changes = RemoteChanges(connection)
+        self.admin = _RemoteAdmin(connection)
+        self.webhooks = _RemoteWebhooks(connection)
+        self.changes = _RemoteChanges(connection)
 
     def head(self) -> Revision | None:
-        with reading(self._request("GET", "head")) as found:
-            return records.read_revision(found["head"]) if found["head"] else None
+        return _read(wire.Head, self._request("GET", "head")).head
 
     def revision(self, at: str) -> Revision:
-        with reading(self._request("GET", "revision", [("at", at)])) as found:
-            return records.read_revision(found)
+        return _read(Revision, self._request("GET", "revision", [("at", at)]))
 
     def tree(self, revision: int) -> Tree:
-        with reading(self._request("GET", f"revisions/{revision}/tree")) as found:
-            return dict(found["documents"])
+        return _read(wire.Tree, self._request("GET", f"revisions/{revision}/tree")).documents
 
     def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
-        with reading(self._request("POST", f"revisions/{revision}/contents", body={"hashes": [*hashes]})) as found:
-            contents = {digest: records.read_document(found["contents"][digest]) for digest in hashes}
-        if any(content_hash(content) != digest for digest, content in contents.items()):
+        reply = self._request("POST", f"revisions/{revision}/contents", body={"hashes": [*hashes]})
+        contents = _read(wire.Contents, reply).contents
+        if any(digest not in contents or content_hash(contents[digest]) != digest for digest in hashes):
             raise unreadable()
-        return contents
+        return {digest: contents[digest] for digest in hashes}
 
     def secrets(self) -> frozenset[str]:
-        with reading(self._request("GET", "secrets")) as found:
-            return frozenset(found["secrets"])
+        return frozenset(_read(wire.Secrets, self._request("GET", "secrets")).secrets)
 
     def sources(self, after: int) -> dict[str, int]:
-        with reading(self._request("GET", "sources", [("after", after)])) as found:
-            return dict(found["sources"])
+        return _read(wire.Sources, self._request("GET", "sources", [("after", after)])).sources
 
     def push(
         self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, source: str | None = None
     ) -> Published:
-        """It is sent again only if the history lacks it. Even so it cannot land twice, as it names its parent."""
-        documents = {path: None if new is None else records.document_record(new) for path, new in changes.items()}
-        body: dict[str, Any] = _reason(authorship) | {"parent": parent, "changes": documents, "source": source}
+        """Push, and retry after a lost reply if the history lacks it. It names its parent, so it cannot apply twice."""
+        body: dict[str, Any] = _commit_details(authorship) | {
+            "git_authors": authorship.git_authors,
+            "stands_on": authorship.stands_on,
+            "parent": parent,
+            "changes": {path: None if new is None else wire.document_to_json(new) for path, new in changes.items()},
+            "source": source,
+        }
         lost: list[Refusal] = []
         while len(lost) < _PUSH_ATTEMPTS:
             try:
                 return self._publish("revisions", body)
             except Refusal as refusal:
-                if _is_lost(refusal):
+                if _is_reply_lost(refusal):
                     lost.append(refusal)
                 if not lost:
                     raise
                 try:
-                    landed = self._landed(parent, changes, body["message"])
+                    revision = self._find_pushed_revision(parent, changes, body["message"])
                 except Refusal:
                     raise lost[-1] from None
-                if landed:
-                    return self._recovered(landed)
-                if not _is_lost(refusal):
-                    # With the head elsewhere it can no longer land. Otherwise the first may still be at work.
+                if revision:
+                    return self._recover_result(revision)
+                if not _is_reply_lost(refusal):
+                    # Once the head has moved, the lost push cannot succeed. Otherwise it may still be in progress.
                     raise (refusal if refusal.problems[0].code == HEAD_MOVED else lost[-1]) from None
         raise lost[-1]
 
     def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published:
-        """It names no parent, so it is never sent again."""
-        body = _reason(authorship) | {"at": at, "environment": environment, "group": group}
+        """Roll back. It names no parent and could apply twice, so it is never retried."""
+        body = _commit_details(authorship) | {"at": at, "environment": environment, "group": group}
         before = self.revision("head").number
         try:
             return self._publish("rollback", body)
         except Refusal as refusal:
             with suppress(Refusal):
-                for revision, *_ in self.log(None, None, _REVISIONS_SEARCHED) if _is_lost(refusal) else ():
+                for revision, *_ in self.log(None, None, _REVISIONS_SEARCHED) if _is_reply_lost(refusal) else ():
                     if revision.number > before and revision.message == body["message"]:
-                        return self._recovered(revision)
+                        return self._recover_result(revision)
             raise
 
     def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
         query = {"parent": str(parent), "at": at, "environment": environment, "group": group}
-        with reading(self._request("GET", "rollback", query.items(), wait=PUBLISHING_SECONDS)) as found:
-            return records.read_published(found["preview"]) if found["preview"] else None
+        return _read(wire.Preview, self._request("GET", "rollback", query.items(), wait=_COMPARING_SECONDS)).preview
 
     def log(
         self,
@@ -229,36 +129,31 @@ class RemoteStore:
         customer: str | None = None,
     ) -> list[LogEntry]:
         query = {"environment": environment, "group": group, "job": job, "customer": customer, "limit": str(limit)}
-        wait = PUBLISHING_SECONDS if job or customer else 0
-        with reading(self._request("GET", "revisions", query.items(), wait=wait)) as found:
-            return [records.read_log_entry(entry) for entry in found["revisions"]]
+        wait = _COMPARING_SECONDS if job or customer else 0
+        return _read(wire.Log, self._request("GET", "revisions", query.items(), wait=wait)).revisions
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
-        with reading(self._request("GET", "blame", [("environment", environment), ("group", group)])) as found:
-            removed = (records.read_blamed(row)._replace(removed=True) for row in found["removed"])
-            return [*map(records.read_blamed, found["variables"]), *removed]
+        return _read(wire.Blame, self._request("GET", "blame", [("environment", environment), ("group", group)])).rows()
 
     def tag(self, name: str, at: str, author: str) -> Tag:
-        with reading(self._request("POST", "tags", body={"name": name, "at": at})) as found:
-            return records.read_tag(found)
+        return _read(Tag, self._request("POST", "tags", body={"name": name, "at": at}))
 
     def tags(self) -> list[Tag]:
-        with reading(self._request("GET", "tags")) as found:
-            return [records.read_tag(tag) for tag in found["tags"]]
+        return _read(wire.Tags, self._request("GET", "tags")).tags
 
     def backup(self) -> bytes:
-        """Of this project alone. It is not checked here."""
+        """Download a backup of this project only. The caller verifies it."""
         return self._request("GET", "backup", wait=_BACKUP_SECONDS).content
 
     def _publish(self, path: str, body: Mapping[str, Any]) -> Published:
-        reply = self._request("POST", path, body=body, repeatable=False, wait=PUBLISHING_SECONDS)
+        reply = self._request("POST", path, body=body, repeatable=False, wait=_COMPARING_SECONDS)
         try:
-            with reading(reply) as found:
-                return records.read_published(found)
+            return _read(Published, reply)
         except Refusal as refusal:
             raise Refusal(refusal.problems[0]._replace(code=NO_REPLY)) from None
 
-    def _landed(self, parent: int, changes: Mapping[str, bytes | None], message: str) -> Revision | None:
+    def _find_pushed_revision(self, parent: int, changes: Mapping[str, bytes | None], message: str) -> Revision | None:
+        """Return the revision after `parent`, if it has exactly these changes and this message."""
         head = self.head()
         if head is None or head.number <= parent:
             return None
@@ -270,24 +165,115 @@ class RemoteStore:
         adds_all = PARTIAL in after or all(path in after for path, digest in pushed.items() if digest)
         return revision if is_same and adds_all and revision.message == message else None
 
-    def _recovered(self, revision: Revision) -> Published:
+    def _recover_result(self, revision: Revision) -> Published:
+        """Rebuild the reply that was lost when this revision was published."""
         sides = [("old", f"@{revision.number - 1}"), ("new", f"@{revision.number}")]
         message = f"The server's reply was lost, but its history has this change as revision {revision.number}."
         lost = Problem("reply-lost", message, warning=True)
-        with suppress(Refusal), reading(self._request("GET", "diff", sides, wait=PUBLISHING_SECONDS)) as found:
-            return Published(revision, True, records.read_diff(found), (lost,))
+        with suppress(Refusal):
+            diff = _read(Diff, self._request("GET", "diff", sides, wait=_COMPARING_SECONDS))
+            return Published(revision, True, diff, (lost,))
         message = "Its changes could not be fetched, so none are listed here."
-        return Published(
-            revision, True, Diff(), (lost, Problem(CHANGES_UNKNOWN, message, "See `ctx log`.", warning=True))
-        )
+        no_diff = Problem(CHANGES_UNKNOWN, message, "See `ctx log`.", warning=True)
+        return Published(revision, True, Diff(), (lost, no_diff))
 
 
-def _reason(authorship: Authorship) -> dict[str, Any]:
-    """A command line may hold bytes that are no text, and JSON cannot."""
+class _RemoteAdmin:
+    def __init__(self, connection: Connection) -> None:
+        self._request = connection.request
+
+    def create_token(self, name: str, grant: Grant, life: timedelta | None, author: str) -> tuple[Token, str]:
+        body = {"name": name, **grant._asdict(), "expires_in": None if life is None else int(life.total_seconds())}
+        return _read(wire.CreatedToken, self._request("POST", "tokens", body=body, repeatable=False))
+
+    def tokens(self) -> list[Token]:
+        return _read(wire.Tokens, self._request("GET", "tokens")).tokens
+
+    def revoke_token(self, given: str, author: str) -> Revocation:
+        return _read(Revocation, self._request("POST", "revocations", body={"token": given}, repeatable=False))
+
+    def allowances(self) -> list[Allowance]:
+        return _read(wire.Allowances, self._request("GET", "allowances")).allowances
+
+    def allow(self, environment: str, patterns: Collection[str], author: str) -> None:
+        self._request("POST", "allowances", body={"environment": environment, "patterns": [*patterns]})
+
+    def disallow(self, environment: str, patterns: Collection[str], author: str) -> None:
+        query = [("environment", environment), *(("patterns", pattern) for pattern in patterns)]
+        self._request("DELETE", "allowances", query, repeatable=False)
+
+    def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
+        self._request("POST", "runs", body={"runs": [wire.to_json(run) for run in runs]}, repeatable=False)
+
+    def audit(self, query: AuditQuery) -> list[AuditEntry]:
+        given = [(key, v.isoformat() if isinstance(v, datetime) else v) for key, v in query._asdict().items()]
+        return _read(wire.Audit, self._request("GET", "audit", given)).entries
+
+
+class _RemoteChanges:
+    def __init__(self, connection: Connection) -> None:
+        self._request = connection.request
+
+    def protections(self) -> builtins.list[Protection]:
+        return _read(wire.Protections, self._request("GET", "protections")).protections
+
+    def protect(self, environment: str, approvals: int, author: str) -> None:
+        self._request("POST", "protections", body={"environment": environment, "approvals": approvals})
+
+    def list(self, state: str | None = None, limit: int = 50) -> builtins.list[ChangeRequest]:
+        reply = self._request("GET", "changes", [("state", state), ("limit", limit)])
+        return _read(wire.ChangeRequests, reply).requests
+
+    def get(self, id: int) -> ChangeRequest:
+        return _read(wire.Review, self._request("GET", f"changes/{id}", wait=_COMPARING_SECONDS))
+
+    def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
+        """Approve. This is safe to retry, because one person's approval counts only once."""
+        reply = self._request("POST", f"changes/{id}/approve", body={"effect": effect}, wait=_COMPARING_SECONDS)
+        return _read(wire.Review, reply)
+
+    def reject(self, id: int, reason: str, author: str) -> ChangeRequest:
+        body = {"reason": _valid_unicode(reason)}
+        return _read(ChangeRequest, self._request("POST", f"changes/{id}/reject", body=body, repeatable=False))
+
+    def comment(self, id: int, text: str, author: str) -> ChangeRequest:
+        body = {"text": _valid_unicode(text)}
+        return _read(ChangeRequest, self._request("POST", f"changes/{id}/comments", body=body, repeatable=False))
+
+
+class _RemoteWebhooks:
+    def __init__(self, connection: Connection) -> None:
+        self._request = connection.request
+
+    def add(self, name: str, address: str, events: Collection[str], author: str) -> tuple[Webhook, str]:
+        body = {"name": name, "address": address, "events": [*events]}
+        return _read(wire.AddedWebhook, self._request("POST", "webhooks", body=body, repeatable=False))
+
+    def all(self) -> list[Webhook]:
+        return _read(wire.Webhooks, self._request("GET", "webhooks")).webhooks
+
+    def remove(self, name: str, author: str) -> None:
+        check_name(name)
+        self._request("DELETE", f"webhooks/{name}", repeatable=False)
+
+
+def _read(kind: type[_Record], reply: Reply) -> _Record:
+    """Return the record in a reply, keeping each decimal's digits. Any other content raises a Refusal."""
+    try:
+        return wire.from_json(kind, json.loads(reply.content, parse_float=Decimal))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise unreadable() from None
+
+
+def _commit_details(authorship: Authorship) -> dict[str, Any]:
     texts = {name: getattr(authorship, name) for name in ("message", "git_commit", "git_author")}
-    lists = {name: list(items) for name in ("git_authors", "stands_on") if (items := getattr(authorship, name))}
-    return {name: text and text.encode(errors="replace").decode() for name, text in texts.items()} | lists
+    return {name: text and _valid_unicode(text) for name, text in texts.items()}
 
 
-def _is_lost(refusal: Refusal) -> bool:
+def _valid_unicode(text: str) -> str:
+    """Replace the bytes that are not valid text. A command line can hold them, but JSON cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def _is_reply_lost(refusal: Refusal) -> bool:
     return any(problem.code == NO_REPLY for problem in refusal.problems)

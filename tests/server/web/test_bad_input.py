@@ -1,9 +1,12 @@
 """Pages neither do more than they show nor drop what was typed, over HTTP."""
 
+import json
+
 import pytest
 
-from configsvc.model.revisions import Authorship
-from configsvc.store.wire import _diff_record, read_diff
+from configsvc.model.data import as_json
+from configsvc.model.revisions import Authorship, Published
+from configsvc.store.wire import from_json, to_json
 from tests.server.web.test_configuration import DB, FILES, User, _parsed, published, words
 
 
@@ -50,8 +53,9 @@ def test_a_promotion_says_that_it_removes_an_override(project):
     page = post(user, "promote/preview", old="Stage", new="Prod", names=["db.high///", "db.high/load//"])
     assert "for job load; override removed" in words(page)
     assert "for job load; override only in Prod" in words(user.open("compare?old=Prod&new=Stage"))
-    diff = project.direct.preview(2, {"environments/Prod/jobs/load.yaml": None}).diff
-    assert {c.variable for c in read_diff(_diff_record(diff)).changes if c.override_removed} == {"db.high"}
+    preview = project.direct.preview(2, {"environments/Prod/jobs/load.yaml": None})
+    diff = from_json(Published, json.loads(as_json(to_json(preview)))).diff
+    assert {c.variable for c in diff.changes if c.override_removed} == {"db.high"}
 
 
 def test_a_request_in_conflict_shows_what_it_asked_for(project):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from configsvc.model.revisions import Authorship
+from configsvc.store.wire import to_json
 from tests.server.web.test_configuration import User, words
 from tests.store.change_requests.estate import DEV, FILES, PROD, SCHEMA, edited, refusal, renamed
 from tests.support.workspaces import encoded
@@ -97,7 +98,7 @@ def test_they_reject_and_do_not_read_the_reasons_of_others(office):
     rejected = office.store("bob").changes.reject(1, "Too many", "")
 
     assert (rejected.state, rejected.reason) == ("rejected", "Too many")
-    assert_nothing_hidden(everything_seen(office, 2) + json.dumps(rejected.record(), default=str))
+    assert_nothing_hidden(everything_seen(office, 2) + json.dumps(to_json(rejected), default=str))
 
 
 def test_their_approval_does_not_count_for_another_environment_that_becomes_protected(office):

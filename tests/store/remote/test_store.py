@@ -4,8 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from configsvc.model.diff import Diff
 from configsvc.model.problems import Refusal
 from configsvc.model.revisions import Authorship
+from configsvc.store import wire
 from configsvc.store.remote.connection import Connection
 from configsvc.store.remote.project import RemoteStore
 from tests.commands.sync.team import SCHEMA, START, VALUES, Desk
@@ -158,7 +160,8 @@ def test_the_diff_route_gives_what_the_command_gives(hosted, ann):
 
 
 def test_a_recovered_push_without_its_diff_claims_no_effect(hosted, ann, monkeypatch):
-    monkeypatch.setattr("configsvc.store.wire.read_diff", lambda found: found["no such member"])
+    read = wire.from_json
+    monkeypatch.setattr(wire, "from_json", lambda kind, data: read(kind, {} if kind is Diff else data))
 
     with proxy(hosted, "/revisions", reply_lost) as env:
         result = ann.ok("push", "-m", "Two", env=env)
