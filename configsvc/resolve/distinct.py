@@ -1,4 +1,4 @@
-"""`distinct`: no two environments share a value, nor two customers where each has its own."""
+"""Check `distinct` variables: no two environments may share a value, nor two customers if it is `per_customer`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,34 +22,34 @@ class _Holder(NamedTuple):
         return f"{self.customer} in {self.environment}" if self.customer else self.environment
 
 
-class Register:
-    """Who holds each value of each distinct variable."""
+class DistinctValues:
+    """Collects the environments and customers that have each value of each distinct variable."""
 
     def __init__(self) -> None:
         self._holders: dict[tuple[str, str | None, tuple[str, str]], dict[_Holder, Origin]] = {}
 
-    def note(self, selection: Selection, values: dict[str, Value]) -> None:
+    def add(self, selection: Selection, values: dict[str, Value]) -> None:
         for key, value in values.items():
             variable = value.variable
-            if variable.distinct and value.definition and (mark := _mark(value)) is not None:
+            if variable.distinct and value.definition and (comparable := _comparable(value)) is not None:
                 if variable.per_customer and selection.customer is None:
                     continue
                 holder = _Holder(selection.environment, selection.customer if variable.per_customer else None)
-                holders = self._holders.setdefault((key, variable.file, mark), {})
+                holders = self._holders.setdefault((key, variable.file, comparable), {})
                 holders.setdefault(holder, value.definition.origin)
 
     def problems(self) -> Iterator[tuple[_Holder, Problem]]:
-        """One for each holder of a shared value, since nothing says which of them is wrong."""
+        """Yield a problem for every holder of a shared value, since there is no telling which of them is wrong."""
         for (key, _, (what, _)), holders in self._holders.items():
             first = list(holders)[:2]
             for holder, origin in holders.items() if len(holders) > 1 else ():
                 other = first[1] if holder == first[0] else first[0]
                 message = f"It must be distinct, but {holder} has the same {what} as {other} ({holders[other]})."
-                hint = "Give each its own, or write `distinct: false` in the schema."
+                hint = "Give each its own value, or write `distinct: false` in the schema."
                 yield holder, Problem("not-distinct", message, hint, origin.file, origin.line, holder.environment, key)
 
 
-def _mark(value: Value) -> tuple[str, str] | None:
+def _comparable(value: Value) -> tuple[str, str] | None:
     """Return what may not be shared, as a noun for messages and a text. Case is ignored, as in host names."""
     source = value.definition.source if value.definition else None
     if isinstance(source, Reference):
@@ -58,18 +58,18 @@ def _mark(value: Value) -> tuple[str, str] | None:
 
 
 def shared_with_others(snapshot: Snapshot, plan: Plan) -> list[Problem]:
-    """The problems of one plan's distinct variables, against the same selection elsewhere."""
+    """Check one plan's distinct variables against the same selection in other environments and for other customers."""
     keys = [
         key for key, entry in plan.entries.items() if entry.variable.distinct and not isinstance(entry.source, Reading)
     ]
     if not keys:
         return []
-    register = Register()
+    seen = DistinctValues()
     for selection in _counterparts(snapshot, plan, keys):
         part = plan_for(snapshot, selection, [key for key in keys if selection.job or not key.startswith(f"{JOB}.")])
-        register.note(selection, evaluate(part._replace(rules=()), Stage.PREVIEW).values)
+        seen.add(selection, evaluate(part._replace(rules=()), Stage.PREVIEW).values)
     own = [_Holder(plan.selection.environment, customer) for customer in (None, plan.selection.customer)]
-    return [problem for holder, problem in register.problems() if holder in own and problem.variable in keys]
+    return [problem for holder, problem in seen.problems() if holder in own and problem.variable in keys]
 
 
 def _counterparts(snapshot: Snapshot, plan: Plan, keys: list[str]) -> Iterator[Selection]:

@@ -34,7 +34,7 @@ from configsvc.model.values import Value
 from configsvc.model.variables import JOB, RUN_KEYS, Variable
 from configsvc.resolve.order import in_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan
-from configsvc.resolve.secrecy import outside_keys, secret_keys
+from configsvc.resolve.secrecy import external_keys, secret_keys
 
 _RUN_VARIABLES = [Variable(key, type="datetime" if key == "run.now" else "string") for key in RUN_KEYS]
 
@@ -81,7 +81,7 @@ class _Evaluator:
         self._plan = plan
         self._stage = stage
         self._secrets = secret_keys(plan.entries, order)
-        self._external_keys = outside_keys(plan.entries, order) if self._secrets else set()
+        self._external_keys = external_keys(plan.entries, order) if self._secrets else set()
         self._bytes_left = limits.COMPUTED_BYTES
         self._plan_problems = set(plan.problems)
         self.problems = list(plan.problems)

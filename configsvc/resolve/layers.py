@@ -1,4 +1,4 @@
-"""The layers that the documents hold, for one selection: which definitions a variable has, in order of precedence."""
+"""Collect a variable's definitions for one selection from the layers of documents, in order of precedence."""
 
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
@@ -13,8 +13,8 @@ _FOR_JOB = (Layer.JOB, Layer.INSTANCE)
 _FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
 
 
-def override_places(selection: Selection, environment: str) -> list[Place]:
-    """Layers 4 to 7 of one environment, in order."""
+def _override_places(selection: Selection, environment: str) -> list[Place]:
+    """List the job, instance, customer and customer-job files that apply in one environment, lowest layer first."""
     _, job, instance, customer, _ = selection
     places = [
         job and Place(environment, job=job),
@@ -26,7 +26,7 @@ def override_places(selection: Selection, environment: str) -> list[Place]:
 
 
 def is_inherited(variable: Variable, definition: Definition) -> bool:
-    """Whether a definition may leave its environment, for a child or by promotion."""
+    """Return whether another environment may use this definition, by inheritance or by promotion."""
     if variable.per_environment is None:
         return not variable.secret and is_inheritable(definition.source)
     return not variable.per_environment
@@ -37,9 +37,9 @@ class Layers:
         self._snapshot = snapshot
         self._selection = selection
         self.lineage, self.problems = snapshot.lineage(selection.environment)
-        """`problems` grows with those of each document that is consulted."""
+        """The problems of each document are added to `problems` when that document is read."""
         self._overrides = {
-            name: [snapshot.settings(place) for place in override_places(selection, name)] for name in self.lineage
+            name: [snapshot.settings(place) for place in _override_places(selection, name)] for name in self.lineage
         }
         self._stacks: dict[str, list[Settings]] = {}
         for settings in self.overrides:
@@ -56,16 +56,16 @@ class Layers:
         definitions = tuple(d for d in written if d.origin.environment in own or is_inherited(variable, d))
         problem = None
         if variable.per_customer:
-            problem = self._without_customer(variable, definitions)
+            problem = self._per_customer_problem(variable, definitions)
         if len(definitions) > 1:
             problem = problem or self._conflict(definitions)
         if problem or not definitions:
-            # What a document that cannot be read would have said is not known, so its own problem is the one.
+            # An unreadable document might have defined the value, so report that document's problem instead.
             problem = next((settings.problems[-1] for settings in stack if not settings.readable), problem)
         return Entry(variable, definitions, problem)
 
     def stack(self, schema: Schema) -> list[Settings]:
-        """Every layer that may define a schema's variables."""
+        """Return every layer that may define a schema's variables, lowest first."""
         if schema.file in self._stacks:
             return self._stacks[schema.file]
         stack = [self._snapshot.defaults(schema)]
@@ -78,7 +78,7 @@ class Layers:
         self._stacks[schema.file] = stack
         return stack
 
-    def _without_customer(self, variable: Variable, definitions: tuple[Definition, ...]) -> Problem | None:
+    def _per_customer_problem(self, variable: Variable, definitions: tuple[Definition, ...]) -> Problem | None:
         environment, job, _, customer, _ = self._selection
         if customer is None:
             message = "Each customer has its own value, and no customer is named."
@@ -87,12 +87,12 @@ class Layers:
         if (definitions and definitions[-1].origin.layer in _FOR_CUSTOMER) or (variable.parameter and not definitions):
             return None
         place = Place(environment, job=job if variable.group == JOB else None, customer=customer)
-        message = f"The customer {customer} does not state its own value, which `per_customer` asks for."
+        message = f"The customer {customer} has no value of its own, which `per_customer` requires."
         hint = f"Add {variable.key} to {place.stem}.yaml."
         return Problem("missing-value", message, hint, variable.file, variable.line)
 
     def _conflict(self, definitions: tuple[Definition, ...]) -> Problem | None:
-        """Neither a job nor a customer may win silently: either could send one customer's rows to another's place."""
+        """Report a job's and a customer's override of one variable. Picking either could misdirect customer data."""
         if definitions[-1].origin.layer is Layer.CUSTOMER_JOB:
             return None
         job = customer = None
@@ -106,7 +106,7 @@ class Layers:
         if job is None or customer is None:
             return None
         selection = self._selection
-        settling = Place(selection.environment, job=selection.job, customer=selection.customer)
+        deciding = Place(selection.environment, job=selection.job, customer=selection.customer)
         message = f"It is set both for the job {selection.job} ({job}) and for the customer {selection.customer}."
-        hint = f"Say which value this job gets for this customer in {settling.stem}.yaml."
+        hint = f"Set the value that this job gets for this customer in {deciding.stem}.yaml."
         return Problem("override-conflict", message, hint, customer.file, customer.line)

@@ -1,7 +1,7 @@
-"""A Plan and its readings as plain JSON types, and back exactly: digits, zones, order and kinds all survive.
+"""Convert a Plan and its readings to JSON types and back, preserving digits, time zones, order and types.
 
-A plan's JSON holds no reading, and so no secret. Readings travel apart, and theirs is as secret as they are.
-Whatever is not of this format is refused whole, without being quoted.
+A plan's JSON has no readings, and therefore no secrets. Readings are converted separately, and their JSON is secret.
+Input that is not in this format is refused as a whole and is never quoted.
 """
 
 from collections.abc import Iterator, Mapping
@@ -35,14 +35,14 @@ from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection
 
 FORMAT = 1
-"""Raise it for any change that an older runner would misread, such as a constraint that it would not check."""
+"""Increase this for any change that an older runner would misread, such as a constraint that it would not check."""
 
-_EXACT_IN_A_DOUBLE = 2**53
+_FIRST_INEXACT_INT = 2**53
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
 def plan_to_json(plan: Plan) -> dict[str, Any]:
-    """For a plan that no run has touched: its readings are left out, and an override is a fault."""
+    """Convert a plan, leaving out its readings. It must not have a run's overrides, which raise TypeError."""
     once_secret = [key for key, entry in plan.entries.items() if isinstance(entry.winner, OnceSecret)]
     return {
         "format": FORMAT,
@@ -51,7 +51,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "entries": [_entry(entry) for entry in plan.entries.values()],
         "selected": [list(pair) for pair in plan.selected],
         "rules": [[_tagged(r.check), r.message, _listed(r.environments), r.group, r.file, r.line] for r in plan.rules],
-        "loads": [_given(load) for load in plan.loads],
+        "loads": [_non_default_fields(load) for load in plan.loads],
         "problems": [_problem(problem) for problem in plan.problems],
         **({"connections": {group: dict(keys) for group, keys in plan.connections}} if plan.connections else {}),
         **({"returns": [variable_to_json(variable) for variable in plan.returns]} if plan.returns else {}),
@@ -61,9 +61,9 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
 
 
 def plan_from_json(record: Any) -> Plan:
-    with _reading("plan"):
+    with _parsing("plan"):
         if record["format"] > FORMAT:
-            message = f"The server's plan is of format {record['format']:d}, and this ctx knows only up to {FORMAT}."
+            message = f"The server's plan has format {record['format']:d}, but this ctx reads only up to {FORMAT}."
             raise Refusal(Problem("newer-plan", message, "Upgrade configsvc on this machine."))
         environment, job, instance, customer, groups = record["selection"]
         entries = [_read_entry(*entry) for entry in record["entries"]]
@@ -83,19 +83,19 @@ def plan_from_json(record: Any) -> Plan:
             entry = plan.entries[key]
             plan.entries[key] = entry._replace(definitions=tuple(OnceSecret(*d) for d in entry.definitions))
         for part in (plan, plan.selection, *plan.rules, *plan.loads):
-            _sound(part)
+            _type_checked(part)
         if not all(isinstance(name, str) and key in plan.entries for name, key in plan.selected):
             raise ValueError
         return plan
 
 
 def reference_to_json(reference: Reference) -> dict[str, Any]:
-    return _given(reference)
+    return _non_default_fields(reference)
 
 
 def reference_from_json(record: Any) -> Reference:
-    with _reading("reference"):
-        reference = _sound(Reference(**record))
+    with _parsing("reference"):
+        reference = _type_checked(Reference(**record))
         kind_named(reference.kind)  # Nothing says whether an unknown kind is secret.
         return reference
 
@@ -105,21 +105,21 @@ def readings_to_json(readings: Mapping[Reference, Reading | Problem]) -> list[di
 
 
 def readings_from_json(records: Any) -> dict[Reference, Reading | Problem]:
-    with _reading("list of readings"):
+    with _parsing("list of readings"):
         return {reference_from_json(record["reference"]): _read_outcome(record) for record in records}
 
 
 @contextmanager
-def _reading(what: str) -> Iterator[None]:
+def _parsing(what: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError, BadValue):
         hint = "Check that the runner and the server have compatible versions of configsvc."
-        raise Refusal(Problem("bad-plan", f"What was sent is not a {what} that this version can read.", hint)) from None
+        raise Refusal(Problem("bad-plan", f"This version cannot read the {what} that it received.", hint)) from None
 
 
-def _sound(record: _Record) -> _Record:
-    """The named tuple, if each field that is declared with plain classes is of one of them."""
+def _type_checked(record: _Record) -> _Record:
+    """Return the named tuple. Raise TypeError if a field that is annotated with plain classes has another type."""
     if any(type(record[at]) not in classes for at, classes in _plain_fields(type(record))):
         raise TypeError
     return record
@@ -131,8 +131,8 @@ def _plain_fields(record: type) -> list[tuple[int, tuple[type, ...]]]:
     return [(at, kinds) for at, kinds in enumerate(fields) if all(isinstance(kind, type) for kind in kinds)]
 
 
-def _given(record: Variable | Load | Problem | Reference) -> dict[str, Any]:
-    """The fields that are not at their default. The type counts, since 0 == False."""
+def _non_default_fields(record: Variable | Load | Problem | Reference) -> dict[str, Any]:
+    """Return the fields that differ from their defaults. Types are compared too, since 0 == False."""
     defaults = record._field_defaults
     return {
         field: value
@@ -162,15 +162,15 @@ def _read_outcome(record: dict[str, Any]) -> Reading | Problem:
 
 
 def _problem(problem: Problem) -> dict[str, Any]:
-    return _given(problem) | {"status": int(problem.status)}
+    return _non_default_fields(problem) | {"status": int(problem.status)}
 
 
 def _read_problem(record: dict[str, Any]) -> Problem:
-    return _sound(Problem(**record)._replace(status=Status(record["status"])))
+    return _type_checked(Problem(**record)._replace(status=Status(record["status"])))
 
 
 def variable_to_json(variable: Variable) -> dict[str, Any]:
-    fields = _given(variable)
+    fields = _non_default_fields(variable)
     for field in fields.keys() & {"choices", "min", "max", "environments"}:
         fields[field] = data_to_json(list(fields[field]) if isinstance(fields[field], tuple) else fields[field])
     return fields
@@ -180,7 +180,7 @@ def variable_from_json(fields: dict[str, Any]) -> Variable:
     read: dict[str, Any] = {field: data_from_json(fields[field]) for field in ("min", "max") if field in fields}
     for field in fields.keys() & {"choices", "environments"}:
         read[field] = tuple(map(data_from_json, fields[field]))
-    variable = _sound(Variable(**fields | read))
+    variable = _type_checked(Variable(**fields | read))
     item = variable._replace(type=variable.items) if variable.type == "list" else variable
     bounds = [bound for bound in (variable.min, variable.max) if bound is not None]
     fit = all(item.type in ORDERED_TYPES and typed(bound, item) == bound for bound in bounds)
@@ -199,8 +199,10 @@ def _entry(entry: Entry) -> list[Any]:
 
 def _read_entry(fields: dict[str, Any], definitions: list[list[Any]], problem: dict[str, Any] | None = None) -> Entry:
     found = tuple(
-        _sound(
-            Definition(_untagged(source), _sound(Origin(Layer(layer), file, line, where)), *map(_untagged, fallback))
+        _type_checked(
+            Definition(
+                _untagged(source), _type_checked(Origin(Layer(layer), file, line, where)), *map(_untagged, fallback)
+            )
         )
         for source, layer, file, line, where, *fallback in definitions
     )
@@ -208,7 +210,7 @@ def _read_entry(fields: dict[str, Any], definitions: list[list[Any]], problem: d
 
 
 def _tagged(item: object) -> Any:
-    """A source, or a part of one."""
+    """Convert a source, or a part of one, to a list whose first item names its kind."""
     match item:
         case Literal(data):
             return ["literal", data_to_json(data)]
@@ -226,7 +228,7 @@ def _tagged(item: object) -> Any:
             return ["expression", text, [_tagged(token) for token in tokens]]
         case Problem():
             return ["problem", _problem(item)]
-    raise TypeError(f"A {type(item).__name__} does not travel in a plan.")
+    raise TypeError(f"A {type(item).__name__} cannot be part of a plan's JSON.")
 
 
 def _untagged(record: Any) -> Any:
@@ -258,9 +260,9 @@ def _parts(records: list[Any], own: type) -> tuple[Any, ...]:
 
 
 def data_to_json(data: Data) -> Any:
-    """What JSON carries exactly stands as it is. Every JSON object is a tag."""
+    """Convert data to JSON. Values that JSON cannot represent exactly, and mappings, become tagged objects."""
     match data:
-        case int() if abs(data) >= _EXACT_IN_A_DOUBLE:
+        case int() if abs(data) >= _FIRST_INEXACT_INT:
             return {"int": hex(data)}  # Python limits the digits of a number in base 10.
         case Decimal():
             return {"decimal": str(data)}

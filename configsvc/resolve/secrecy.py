@@ -1,4 +1,4 @@
-"""Which values are secret. That follows from the definitions alone, before any reference is read."""
+"""Decide which values are secret. This depends only on the definitions, so no reference has to be read."""
 
 from collections.abc import Iterable, Mapping
 
@@ -27,21 +27,21 @@ def secret_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
     return found
 
 
-def outside_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
-    """Those with a part that no document holds. A secret that is not among them would be stored as a literal."""
+def external_keys(entries: Mapping[str, Entry], order: Iterable[str]) -> set[str]:
+    """Return the keys whose values come partly from outside the documents. Any other secret would be plain text."""
     found: set[str] = set()
-    inside: set[str] = set()
+    internal: set[str] = set()
     for key in order:
         variable, winner = entries[key].variable, entries[key].winner
-        is_open = variable.parameter and (winner is None or winner.source == Literal(None))
-        # An input that is in neither set yet is in a cycle or a broken schema, and gets the benefit of the doubt.
+        is_given_later = variable.parameter and (winner is None or winner.source == Literal(None))
+        # An input that is in neither set yet is in a cycle or a broken schema, and is assumed to be external.
         needs = (needed for needed in inputs(entries[key].source) if needed not in RUN_KEYS)
-        from_inputs = any(needed not in inside or entries[needed].variable.secret for needed in needs)
-        (found if is_open or from_inputs or (winner and _reads(winner)) else inside).add(key)
+        from_inputs = any(needed not in internal or entries[needed].variable.secret for needed in needs)
+        (found if is_given_later or from_inputs or (winner and _reads_from_outside(winner)) else internal).add(key)
     return found
 
 
-def _reads(definition: Definition) -> bool:
+def _reads_from_outside(definition: Definition) -> bool:
     source, _, fallback = definition
     if isinstance(source, Reference):
         return fallback is None or fallback.data in (None, "")

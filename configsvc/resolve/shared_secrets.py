@@ -1,8 +1,8 @@
 """Find a secret that two customers, or two environments, both refer to, as they do after a file was copied.
 
 Two customers of one environment may share no reference. Two environments may share no Vault secret; an OS variable or
-a file differs from machine to machine, so they may share its name. The schema says that sharing is meant with
-`distinct: false`, or by giving the reference as the default.
+a file differs from machine to machine, so they may share its name. A schema allows sharing with
+`distinct: false`, or by making the reference the default.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ from configsvc.resolve.plan import Plan
 
 
 def shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Problem]:
-    """One problem for each entry of these files that shares a secret, since nothing says which of them is wrong."""
+    """Yield a problem for every entry of these files that shares a secret, since any of them may be the mistake."""
     entries: dict[object, list[tuple[Place, str, Origin]]] = defaultdict(list)
     for place in places:
         for key, definition in snapshot.settings(place).definitions.items():
@@ -25,19 +25,19 @@ def shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Prob
                 machine = place.environment if is_shareable(definition.source) else None
                 entries[machine, frozenset(found)].append((place, key, definition.origin))
     for sharing in entries.values():
-        environments = _two_first((place.environment, origin) for place, _, origin in sharing)
-        customers = _two_first((place.customer, origin) for place, _, origin in sharing if place.customer)
+        environments = _first_two((place.environment, origin) for place, _, origin in sharing)
+        customers = _first_two((place.customer, origin) for place, _, origin in sharing if place.customer)
         for place, key, origin in sharing:
             others = [(place.environment, *other) for other in environments if other[0] != place.environment]
             others += [(place.customer, *other) for other in customers if place.customer not in (None, other[0])]
             for own, other, where in others[:1]:
                 message = f"{own} refers to the same secret as {other} ({where})."
-                hint = "Give each its own reference. If sharing is meant, add `distinct: false` to the variable."
+                hint = "Give each its own reference. If sharing is intended, add `distinct: false` to the variable."
                 yield Problem(SHARED_SECRET, message, hint, *origin[1:], key, warning=True)
 
 
 def _secret_references(snapshot: Snapshot, place: Place, key: str, definition: Definition) -> list[Reference]:
-    """The references, without their versions, that together make an entry's secret and that it may not share."""
+    """Return the references that make up an entry's secret, without versions, or none if it may be shared."""
     source = definition.source
     if is_shareable(source) and not (place.customer and references(source) and not inputs(source)):
         return []
@@ -46,13 +46,13 @@ def _secret_references(snapshot: Snapshot, place: Place, key: str, definition: D
     if schema is None:
         return []
     variable, default = schema.variables[name], snapshot.defaults(schema).definitions.get(key)
-    if not _is_kept_apart(variable, definition) or (default and default.source == source):
+    if not _must_be_distinct(variable, definition) or (default and default.source == source):
         return []
     return [reference._replace(version=None) for reference in references(source)]
 
 
 def shared_by(snapshot: Snapshot, plan: Plan) -> list[Problem]:
-    """The problems of one plan's secrets, against the same files of the other environments and customers."""
+    """Check one plan's secrets against the corresponding files of the other environments and customers."""
     own: set[tuple[str | None, int | None]] = set()
     places: dict[Place, None] = {}
     for key, entry in plan.entries.items():
@@ -66,8 +66,8 @@ def shared_by(snapshot: Snapshot, plan: Plan) -> list[Problem]:
     return [problem for problem in shared_secrets(snapshot, places) if (problem.file, problem.line) in own]
 
 
-def shared_beyond(part: Snapshot, whole: Snapshot) -> Iterator[Problem]:
-    """The problems of a part's secrets, against the files of the whole project whose bytes may refer to them."""
+def shared_with_project(part: Snapshot, whole: Snapshot) -> Iterator[Problem]:
+    """Check a subset's secrets against those files of the whole project that may refer to them."""
     targets = {
         reference.target
         for place in all_places(part)
@@ -88,13 +88,13 @@ def without_repeats(shared: Iterable[Problem], others: Iterable[Problem]) -> lis
     return [problem for problem in shared if (problem.file, problem.line) not in refused]
 
 
-def _is_kept_apart(variable: Variable, definition: Definition) -> bool:
+def _must_be_distinct(variable: Variable, definition: Definition) -> bool:
     if variable.distinct is None:
         return variable.secret or not is_shareable(definition.source)
     return variable.distinct
 
 
-def _two_first(holders: Iterable[tuple[str, Origin]]) -> list[tuple[str, Origin]]:
+def _first_two(holders: Iterable[tuple[str, Origin]]) -> list[tuple[str, Origin]]:
     first: dict[str, Origin] = {}
     for name, origin in holders:
         first.setdefault(name, origin)

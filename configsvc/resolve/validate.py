@@ -13,11 +13,11 @@ from configsvc.model.definitions import Layer, Origin
 from configsvc.model.problems import Problem, Refusal, strictly, unique
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import applies
-from configsvc.resolve.distinct import Register
+from configsvc.resolve.distinct import DistinctValues
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import name_clashes, selected
-from configsvc.resolve.shared_secrets import all_places, shared_beyond, shared_secrets, without_repeats
+from configsvc.resolve.shared_secrets import all_places, shared_secrets, shared_with_project, without_repeats
 from configsvc.resolve.variations import Variations
 
 
@@ -39,22 +39,22 @@ def validate(
     if too_large := size_problem(len(paths), _sizes(snapshot, paths)):
         return [too_large]
     problems = [*unused_files.in_schemas(snapshot), *_schema_problems(snapshot)]
-    register = Register()
+    distinct = DistinctValues()
     has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
     for environment in progress(snapshot.environment_names.values() if has_distinct else chosen, "Validating"):
         found: dict[Problem, None] = {}
         used: set[tuple[str, Origin]] = set()
         for plan in Variations(snapshot, environment):
             evaluation = evaluate(plan, Stage.VALIDATION)
-            register.note(plan.selection, evaluation.values)
+            distinct.add(plan.selection, evaluation.values)
             if environment in chosen:
                 evaluation = evaluate(fill(plan), Stage.VALIDATION) if fill else evaluation
                 found |= dict.fromkeys([*evaluation.problems, *_hidden_overrides(plan)])
                 used |= {(key, d.origin) for key, entry in plan.entries.items() for d in entry.definitions}
         if environment in chosen:
             problems += [*found, *_environment_problems(snapshot, environment, used)]
-    problems += [problem for holder, problem in register.problems() if holder.environment in chosen]
-    shared = shared_secrets(snapshot, all_places(snapshot)) if whole is None else shared_beyond(snapshot, whole)
+    problems += [problem for holder, problem in distinct.problems() if holder.environment in chosen]
+    shared = shared_secrets(snapshot, all_places(snapshot)) if whole is None else shared_with_project(snapshot, whole)
     problems += without_repeats([problem for problem in shared if problem.environment in chosen], problems)
     return unique(strictly(problems) if strict else problems)
 

@@ -1,12 +1,12 @@
-"""What depends on a variable or a reference, found without reading any reference.
+"""Find what depends on a variable or a reference, without reading any reference.
 
-A reverse index of every definition says what might. Each such context is then planned as a runner's would be, so a
-dependency that an override cuts is left out, and one that an override adds is found.
+The dependency index of all definitions gives the contexts that might depend on it. Each of those is then planned as
+for a runner, so a dependency that an override removes is left out, and one that an override adds is found.
 """
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from configsvc.documents.layout import Place
@@ -17,6 +17,7 @@ from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
 from configsvc.model.references import FILE, KINDS, list_kinds
 from configsvc.model.templates import path_variables
 from configsvc.model.variables import JOB, applies, group_of
+from configsvc.resolve.dependencies import DependencyIndex, links_of
 from configsvc.resolve.plan import Plan, Selection, computed_from
 from configsvc.resolve.select import plan_for, selected
 from configsvc.review.variable_names import keys_named
@@ -25,7 +26,7 @@ VALUE, LOAD, RULE = "value", "load", "rule"
 
 
 class Dependent(NamedTuple):
-    """A definition that reads the subject or is computed from it, and that wins in some context."""
+    """A definition that wins in some context, and that reads the subject or is computed from it."""
 
     environment: str
     variable: str
@@ -35,15 +36,17 @@ class Dependent(NamedTuple):
     job: str | None = None
     instance: str | None = None
     customer: str | None = None
-    """Whose definition it is."""
+    """The job, instance and customer that the definition belongs to."""
 
 
 class Runner(NamedTuple):
+    """A job, or an instance of one, that depends on the subject."""
+
     environment: str
     job: str
     instance: str | None
     through: str
-    """VALUE if its context holds the subject or a dependent; else LOAD or RULE, whichever reads it."""
+    """VALUE if its context has the subject or a dependent. Otherwise LOAD or RULE, for whichever reads it."""
     only_customers: tuple[str, ...] = ()
     except_customers: tuple[str, ...] = ()
 
@@ -59,7 +62,7 @@ class Impact(NamedTuple):
 
 
 def impact(snapshot: Snapshot, name: str, environments: Collection[str] = ()) -> Impact:
-    """Raises Refusal for an unknown name, and for a document that is too broken to say what it depends on."""
+    """Find the dependents of `name`. Raise Refusal if it is unknown, or if a document is too broken to analyse."""
     subject = _subject(snapshot, name)
     names = sorted({snapshot.environment(e).name for e in environments or snapshot.environment_names.values()})
     searches = [_Search(snapshot, subject, environment) for environment in names]
@@ -70,6 +73,8 @@ def impact(snapshot: Snapshot, name: str, environments: Collection[str] = ()) ->
 
 
 class _Subject(NamedTuple):
+    """What the user asked about: either variables, or the kind and target of a reference."""
+
     keys: Collection[str] = ()
     kind: str = ""
     target: str = ""
@@ -111,31 +116,29 @@ class _Search:
         files = {place: snapshot.settings(place) for name in self._lineage for place in snapshot.places(name)}
         for schema in self._schemas:
             self.problems += [*schema.problems, *snapshot.rules(schema)[1]]
-        self._readers: dict[str, set[str]] = defaultdict(set)
-        holders = set()
+        index, direct = DependencyIndex(), set[str]()
         for settings in (*map(snapshot.defaults, self._schemas), *files.values()):
             self.problems += settings.all_problems
-            for key, definition in settings.definitions.items():
-                for needed in inputs(definition.source):
-                    self._readers[needed].add(key)
-                if subject.read_by(definition.source):
-                    holders.add(key)
-        self._reach = self._with_readers([*subject.keys, *holders])
-        self._reach |= self._with_readers(list(self._bringing_rules()))
-        self._groups = set(map(group_of, self._reach))
-        # Overriding a variable that is plain data everywhere cannot add or cut a dependency.
-        pivots = holders.union(*(self._readers.get(key, ()) for key in self._reach))
-        self._shapes: dict[str | None, dict[str, list[object]]] = defaultdict(lambda: defaultdict(list))
-        """By job and customer: all that matters here of the customer's overrides."""
+            index.add(links_of(settings.definitions))
+            direct.update(key for key, definition in settings.definitions.items() if subject.read_by(definition.source))
+        for group in (schema for schema in self._schemas if not schema.is_job):
+            for rule in snapshot.rules(group)[0]:
+                index.add_rule(rule, group)
+        self._candidates = index.affected_by([*subject.keys, *direct])
+        self._groups = set(map(group_of, self._candidates))
+        # Overriding a variable that is a literal everywhere cannot add or remove a dependency.
+        relevant = direct | index.direct_dependents(self._candidates)
+        self._signatures: dict[str | None, dict[str, list[object]]] = defaultdict(lambda: defaultdict(list))
+        """By job and customer, the features of the customer's overrides that matter to this search."""
         for place, settings in files.items():
-            for key in sorted(pivots & settings.definitions.keys()) if place.customer else ():
-                shape = place.environment, key, self._shape(settings.definitions[key])
-                self._shapes[place.job][place.customer or ""].append(shape)
+            for key in sorted(relevant & settings.definitions.keys()) if place.customer else ():
+                signature = place.environment, key, self._signature(settings.definitions[key])
+                self._signatures[place.job][place.customer or ""].append(signature)
 
     def variables(self) -> list[Dependent]:
-        """Complete once `runners` has gone through the jobs."""
-        keys = sorted(key for key in self._reach if group_of(key) != JOB)
-        for customers in [[], *self._alike(None)]:
+        """Return the dependent definitions. Call this after iterating over `runners`, which finds those of jobs."""
+        keys = sorted(key for key in self._candidates if group_of(key) != JOB)
+        for customers in [[], *self._equivalent_customers(None)]:
             self._visit(Selection(self._environment), customers, keys, [])
         return sorted(self._found.values(), key=lambda found: (found.variable, *(part or "" for part in found[4:])))
 
@@ -147,45 +150,44 @@ class _Search:
             if not (loads or job.rules or self._groups.intersection(groups)):
                 continue
             selection = Selection(self._environment, job.name)
-            keys = [variable.key for _, variable in selected(self._snapshot, selection) if variable.key in self._reach]
+            keys = [
+                variable.key for _, variable in selected(self._snapshot, selection) if variable.key in self._candidates
+            ]
             schemas = [job, *filter(None, map(self._snapshot.group, groups))]
-            alike = self._alike(job.name)
+            equivalent = self._equivalent_customers(job.name)
             for instance in [None, *self._snapshot.instances(self._environment, job.name)]:
                 selection = selection._replace(instance=instance)
-                usual, *others = (self._visit(selection, customers, keys, schemas) for customers in [[], *alike])
-                ways = [way for way in (VALUE, LOAD, RULE) if way in (usual, *others, loads and LOAD)]
-                unlike = [c for c, way in zip(alike, others, strict=True) if bool(way) != bool(usual) and not loads]
-                names = tuple(sorted(name for customers in unlike for name in customers))
-                if ways:
-                    only, but = ((), names) if usual else (names, ())
-                    yield Runner(self._environment, job.name, instance, ways[0], only, but)
+                usual, *others = (self._visit(selection, customers, keys, schemas) for customers in [[], *equivalent])
+                routes = [route for route in (VALUE, LOAD, RULE) if route in (usual, *others, loads and LOAD)]
+                exceptions = [
+                    c for c, route in zip(equivalent, others, strict=True) if bool(route) != bool(usual) and not loads
+                ]
+                names = tuple(sorted(name for customers in exceptions for name in customers))
+                if routes:
+                    only, excluded = ((), names) if usual else (names, ())
+                    yield Runner(self._environment, job.name, instance, routes[0], only, excluded)
 
-    def _alike(self, job: str | None) -> list[list[str]]:
-        """Customers whose overrides matter, in sets for which one plan answers."""
-        general, for_job = self._shapes[None], self._shapes[job]
+    def _equivalent_customers(self, job: str | None) -> list[list[str]]:
+        """Group the customers that have relevant overrides, so that one plan can represent each group."""
+        general, for_job = self._signatures[None], self._signatures[job]
         sets: dict[object, list[str]] = defaultdict(list)
         for customer in sorted({*general, *for_job}):
             sets[tuple(general.get(customer, ())), tuple(for_job.get(customer, ()))].append(customer)
         return list(sets.values())
 
     def _visit(self, selection: Selection, customers: list[str], keys: list[str], schemas: list[Schema]) -> str | None:
-        """Note the dependents of one context, and say how the context itself depends on the subject."""
+        """Record the dependents in one context, and return how the context itself depends on the subject."""
         plan = plan_for(self._snapshot, selection._replace(customer=next(iter(customers), None)), keys, schemas)
         reading = [key for key, entry in plan.entries.items() if self._subject.read_by(entry.source)]
-        depending: set[str] = set()
-        waiting = [*reading, *(key for key in plan.entries if key in self._subject.keys)]
-        while waiting:
-            if (key := waiting.pop()) not in depending:
-                depending.add(key)
-                readers = plan.entries.keys() & self._readers.get(key, ())
-                waiting += [reader for reader in readers if key in inputs(plan.entries[reader].source)]
+        start = [*reading, *(key for key in plan.entries if key in self._subject.keys)]
+        depending = DependencyIndex(links_of(plan.entries)).with_dependents(start) if start else set()
         for key in depending:
-            self._note(plan, key, depending, customers)
+            self._record(plan, key, depending, customers)
         if not depending:
             return None
         return RULE if depending.isdisjoint(computed_from(plan.entries, keys)) else VALUE
 
-    def _note(self, plan: Plan, key: str, depending: set[str], customers: list[str]) -> None:
+    def _record(self, plan: Plan, key: str, depending: set[str], customers: list[str]) -> None:
         winner = plan.entries[key].winner
         leading = [needed for needed in inputs(plan.entries[key].source) if needed in depending]
         if winner is None or not (leading or self._subject.read_by(winner.source)):
@@ -200,26 +202,10 @@ class _Search:
         for customer, (source, origin, _) in winners.items():
             known = self._found.get((key, origin))
             via = tuple(sorted({*self._subject.read_by(source), *leading, *(known.via if known else ())}))
-            whose = job, instance if layer is Layer.INSTANCE else None, customer
-            self._found[key, origin] = Dependent(self._environment, key, via, origin, *whose)
+            owner = job, instance if layer is Layer.INSTANCE else None, customer
+            self._found[key, origin] = Dependent(self._environment, key, via, origin, *owner)
 
-    def _shape(self, definition: Definition) -> object:
+    def _signature(self, definition: Definition) -> object:
         source = definition.source
         kind = source.kind if isinstance(source, Reference) else None  # It decides whether the value is inherited.
-        return kind, bool(self._subject.read_by(source)), frozenset(self._reach.intersection(inputs(source)))
-
-    def _with_readers(self, keys: Iterable[str]) -> set[str]:
-        found: set[str] = set()
-        waiting = list(keys)
-        while waiting:
-            if (key := waiting.pop()) not in found:
-                found.add(key)
-                waiting += self._readers.get(key, ())
-        return found
-
-    def _bringing_rules(self) -> Iterator[str]:
-        """The variables with which a group's rule over the subject comes into a context."""
-        for schema in (schema for schema in self._schemas if not schema.is_job):
-            for rule in self._snapshot.rules(schema)[0]:
-                if not self._reach.isdisjoint(inputs(rule.check)):
-                    yield from rule.subjects or (variable.key for variable in schema.variables.values())
+        return kind, bool(self._subject.read_by(source)), frozenset(self._candidates.intersection(inputs(source)))

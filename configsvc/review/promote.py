@@ -1,7 +1,7 @@
-"""Plan the edits after which one environment's runners get what another's get. Nothing here writes.
+"""Plan the edits that give one environment's runners the values of another environment. Nothing here writes files.
 
-Edits are tried against the real layers, one variable at a time, and a variable that cannot be made right is left
-whole. Where an override that stays meets one that comes, neither is chosen: validating the result reports it.
+The edits for each variable are tried on a copy of the real layers. If they do not give the right values, the variable
+is skipped entirely. If an existing override conflicts with a promoted one, validating the result reports that.
 """
 
 from collections import defaultdict
@@ -13,6 +13,7 @@ from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
+from configsvc.documents.views import SnapshotView
 from configsvc.documents.yaml.editing import Editable
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Template, is_inheritable
@@ -24,90 +25,6 @@ from configsvc.resolve.validate import validate
 from configsvc.review.diff.sides import Who
 from configsvc.review.variable_names import keys_named
 
-# An environment as its files state it: who overrides each variable, which definition wins, and how it is spelled.
-
-NO_VALUE = Definition(Literal(None), Origin(Layer.DEFAULT))
-
-
-class Subject(NamedTuple):
-    key: str
-    job: str
-    """Whose own variable it is, or empty."""
-
-
-class Scratch(Snapshot):
-    """The same documents, with definitions that may be changed in place."""
-
-    def __init__(self, original: Snapshot) -> None:
-        super().__init__(original.documents)
-        self._original = original
-        for reader in ("group", "job", "defaults"):
-            setattr(self, reader, getattr(original, reader))
-        self._copies: dict[Place, Settings] = {}
-
-    def settings(self, place: Place) -> Settings:
-        if place not in self._copies:
-            self._copies[place] = Settings(dict(self._original.settings(place).definitions))
-        return self._copies[place]
-
-
-class Written:
-    def __init__(self, snapshot: Snapshot, environment: str) -> None:
-        self.snapshot = snapshot
-        self.environment = snapshot.environment(environment).name
-        self.lineage, self._problems = snapshot.lineage(environment)
-        self.customers = set(snapshot.customers(environment))
-        self._layers = cache(lambda context: Layers(snapshot, Selection(self.environment, *context)))
-        self._document = cache(lambda file: Editable(file, snapshot.documents.read(file)))
-        self.variables: dict[Subject, tuple[Schema, Variable]] = {
-            Subject(variable.key, schema.name if schema.is_job else ""): (schema, variable)
-            for schema in snapshot.groups() + snapshot.jobs()
-            for variable in schema.variables.values()
-            if applies(variable.environments, self.environment) and applies(schema.environments, self.environment)
-        }
-        self.overriders: dict[Subject, set[Who]] = defaultdict(set)
-        self._places = {snapshot.layout.path(p.stem): p for name in self.lineage for p in snapshot.places(name)}
-        for place in (place for place in self._places.values() if not place.group):
-            for key in snapshot.settings(place).definitions:
-                owner = place.job if key.startswith(f"{JOB}.") else None
-                self.overriders[Subject(key, owner or "")].add(Who(place.job, place.instance, place.customer))
-
-    def problems(self, keys: Collection[str]) -> Iterator[Problem]:
-        """What is misspelt in a declaration may be the very option that keeps a value in its environment."""
-        yield from self._problems
-        for schema in self.snapshot.groups() + self.snapshot.jobs():
-            yield from (problem for problem in schema.problems if not schema.readable or problem.variable in keys)
-        for settings in map(self.snapshot.settings, self._places.values()):
-            yield from () if settings.readable else settings.problems
-
-    def entry(self, subject: Subject, context: Who) -> Entry:
-        return self._layers(context).entry(*self.variables[subject])
-
-    def winner(self, subject: Subject, context: Who) -> Definition:
-        return (self.entry(subject, context).winner if subject in self.variables else None) or NO_VALUE
-
-    def has_job(self, job: str | None) -> bool:
-        schema = self.snapshot.job(job or "")
-        return job is None or (schema is not None and applies(schema.environments, self.environment))
-
-    def has_instance(self, context: Who) -> bool:
-        return not context.instance or context.instance in self.snapshot.instances(self.environment, context.job or "")
-
-    def text(self, variable: Variable, definition: Definition) -> str:
-        """A definition as its file spells it."""
-        layer, file, _, _ = definition.origin
-        if file is None:
-            return "null"
-        document = self._document(file)
-        if layer is Layer.DEFAULT:
-            return document.source(("variables", variable.name, "default"))
-        if layer is Layer.GROUP:
-            return document.source((variable.name,))
-        scope = self.snapshot.scope(job=self.snapshot.job(self._places[file].job or ""))
-        written = (name for name in document.data if name.endswith(variable.name))
-        return document.source((next(name for name in written if scope.find(name) == variable.key),))
-
-
 REASONS = {
     "per-environment": "Each environment has its own (per_environment)",
     "secret": "A secret, or a reference to Vault",
@@ -115,27 +32,28 @@ REASONS = {
     "not-in-source": "The variable, job, instance or customer does not exist in {source}",
     "not-in-target": "The variable or job does not exist in {target}",
     "new-customer": "{target} has no such customer; `ctx set --customer` adds one",
-    "per-customer": "The customer states no value of its own in {source}",
+    "per-customer": "The customer has no value of its own in {source}",
     "inherited-override": "{target} inherits an override that its own files cannot cancel",
     "other-inputs": "Computed from values that still differ",
     "not-chosen": "Not chosen",
 }
 
 _FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
+_NO_VALUE = Definition(Literal(None), Origin(Layer.DEFAULT))
 
 Only: TypeAlias = Mapping[str, Collection[Who]]
-"""By variable, the only contexts to promote. A variable that is not listed is promoted with all its overrides."""
+"""For each variable, the only contexts to promote. A variable that is not listed is promoted with all its overrides."""
 
 
 class Edit(NamedTuple):
     place: Place
     variable: Variable
     text: str | None
-    """One line of YAML. None takes the entry out."""
+    """The value as one line of YAML, or None to remove the entry."""
 
 
 class Left(NamedTuple):
-    """A difference that stays."""
+    """A difference that is not promoted."""
 
     variable: str
     context: Who
@@ -153,125 +71,222 @@ class Promotion(NamedTuple):
 def plan(
     source: Snapshot, start: str, target: Snapshot, end: str, names: Collection[str] | None, only: Only | None = None
 ) -> Promotion:
-    """From the environment `start` of one snapshot to `end` of another, which may be the same. None names everything.
+    """Plan a promotion from `start` in `source` to `end` in `target`. If `names` is None, promote every variable.
 
-    Raises Refusal for an unknown name, and where a problem leaves in doubt what is to be copied or replaced.
+    Raise Refusal for an unknown name, or if a problem makes it unclear what would be copied or replaced.
     """
-    offered, before, trial = Written(source, start), Written(target, end), Written(Scratch(target), end)
+    source_files, target_files, trial = (
+        _EnvironmentFiles(source, start),
+        _EnvironmentFiles(target, end),
+        _EnvironmentFiles(_ScratchView(target), end),
+    )
     keys = keys_named([*source.group_names, *target.group_names, JOB] if names is None else names, source, target)
-    subjects = sorted(s for s in {*offered.variables, *before.variables} if s.key in keys)
-    promoters = [_Promoter(subject, offered, before, trial, (only or {}).get(subject.key)) for subject in subjects]
-    copied = {promoter.subject.key for promoter in promoters if not promoter.barred}
+    subjects = sorted(s for s in {*source_files.variables, *target_files.variables} if s.key in keys)
+    promoters = [
+        _Promoter(subject, source_files, target_files, trial, (only or {}).get(subject.key)) for subject in subjects
+    ]
+    copied = {promoter.subject.key for promoter in promoters if not promoter.blocked_by}
     refuse_errors(p for p in validate(source, [start]) if p.variable is None or p.variable in copied)
-    refuse_errors([*offered.problems(keys), *before.problems(keys)])
+    refuse_errors([*source_files.problems(keys), *target_files.problems(keys)])
     edits = [edit for promoter in promoters for edit in promoter.run()]
     return Promotion(edits, [left for promoter in promoters for left in promoter.left], keys)
 
 
+class _Subject(NamedTuple):
+    key: str
+    job: str
+    """The job that declares the variable, or empty for a group's variable."""
+
+
+class _ScratchView(SnapshotView):
+    """A view of a Snapshot whose definitions can be changed in place without affecting the original."""
+
+    def __init__(self, original: Snapshot) -> None:
+        super().__init__(original, original.documents)
+        self._copies: dict[Place, Settings] = {}
+
+    def settings(self, place: Place) -> Settings:
+        if place not in self._copies:
+            self._copies[place] = Settings(dict(self._whole.settings(place).definitions))
+        return self._copies[place]
+
+
+class _EnvironmentFiles:
+    """The files of one environment: who overrides each variable, which definition wins, and its text."""
+
+    def __init__(self, snapshot: Snapshot, environment: str) -> None:
+        self.snapshot = snapshot
+        self.environment = snapshot.environment(environment).name
+        self.lineage, self._problems = snapshot.lineage(environment)
+        self.customers = set(snapshot.customers(environment))
+        self._layers = cache(lambda context: Layers(snapshot, Selection(self.environment, *context)))
+        self._document = cache(lambda file: Editable(file, snapshot.documents.read(file)))
+        self.variables: dict[_Subject, tuple[Schema, Variable]] = {
+            _Subject(variable.key, schema.name if schema.is_job else ""): (schema, variable)
+            for schema in snapshot.groups() + snapshot.jobs()
+            for variable in schema.variables.values()
+            if applies(variable.environments, self.environment) and applies(schema.environments, self.environment)
+        }
+        self.overriders: dict[_Subject, set[Who]] = defaultdict(set)
+        self._places = {snapshot.layout.path(p.stem): p for name in self.lineage for p in snapshot.places(name)}
+        for place in (place for place in self._places.values() if not place.group):
+            for key in snapshot.settings(place).definitions:
+                owner = place.job if key.startswith(f"{JOB}.") else None
+                self.overriders[_Subject(key, owner or "")].add(Who(place.job, place.instance, place.customer))
+
+    def problems(self, keys: Collection[str]) -> Iterator[Problem]:
+        """Yield the problems that block a promotion. A misspelt option may be the one that keeps a value local."""
+        yield from self._problems
+        for schema in self.snapshot.groups() + self.snapshot.jobs():
+            yield from (problem for problem in schema.problems if not schema.readable or problem.variable in keys)
+        for settings in map(self.snapshot.settings, self._places.values()):
+            yield from () if settings.readable else settings.problems
+
+    def entry(self, subject: _Subject, context: Who) -> Entry:
+        return self._layers(context).entry(*self.variables[subject])
+
+    def winner(self, subject: _Subject, context: Who) -> Definition:
+        return (self.entry(subject, context).winner if subject in self.variables else None) or _NO_VALUE
+
+    def has_job(self, job: str | None) -> bool:
+        schema = self.snapshot.job(job or "")
+        return job is None or (schema is not None and applies(schema.environments, self.environment))
+
+    def has_instance(self, context: Who) -> bool:
+        return not context.instance or context.instance in self.snapshot.instances(self.environment, context.job or "")
+
+    def text(self, variable: Variable, definition: Definition) -> str:
+        """Return a definition's text as it is written in its file."""
+        layer, file, _, _ = definition.origin
+        if file is None:
+            return "null"
+        document = self._document(file)
+        if layer is Layer.DEFAULT:
+            return document.source(("variables", variable.name, "default"))
+        if layer is Layer.GROUP:
+            return document.source((variable.name,))
+        scope = self.snapshot.scope(job=self.snapshot.job(self._places[file].job or ""))
+        written = (name for name in document.data if name.endswith(variable.name))
+        return document.source((next(name for name in written if scope.find(name) == variable.key),))
+
+
 class _Goal(NamedTuple):
+    """The definition that a context should end up with, and the environment to copy its text from."""
+
     definition: Definition
-    side: Written
+    side: _EnvironmentFiles
 
 
 class _Promoter:
-    """One variable, in every context where either side may give it a value of its own."""
+    """Promotes one variable, in every context in which either side may override it."""
 
     def __init__(
-        self, subject: Subject, offered: Written, before: Written, trial: Written, chosen: Collection[Who] | None
+        self,
+        subject: _Subject,
+        source_files: _EnvironmentFiles,
+        target_files: _EnvironmentFiles,
+        trial: _EnvironmentFiles,
+        chosen: Collection[Who] | None,
     ) -> None:
-        self.subject, self._offered, self._before, self._trial = subject, offered, before, trial
-        self._declared = [side.variables[subject][1] for side in (offered, before) if subject in side.variables]
+        self.subject, self._source, self._target, self._trial = subject, source_files, target_files, trial
+        self._declared = [
+            side.variables[subject][1] for side in (source_files, target_files) if subject in side.variables
+        ]
         self._variable = self._declared[-1]
         self._base = Who(subject.job or None)
-        self._stated = {self._base, *offered.overriders[subject], *before.overriders[subject]}
+        self._explicit = {self._base, *source_files.overriders[subject], *target_files.overriders[subject]}
         self._chosen = chosen
-        self._stated.update(context for context in chosen or () if self._exists(context))
+        self._explicit.update(context for context in chosen or () if self._exists(context))
         self._written: dict[Place, _Goal] = {}
-        self.barred = self._bar()
+        self.blocked_by = self._blocking_reason()
         self.left: list[Left] = []
 
     def run(self) -> list[Edit]:
-        if self.barred:
-            if self.barred.startswith("not-in") or any(map(self._differs, self._stated)):
-                self._leave(self._base, self.barred)
+        if self.blocked_by:
+            if self.blocked_by.startswith("not-in") or any(map(self._differs, self._explicit)):
+                self._skip(self._base, self.blocked_by)
             return []
         goals = {context: goal for context in self._contexts() if (goal := self._goal(context))}
         if all(self._is_met(*goal) and not self._adds_instance(*goal) for goal in goals.items()):
             return []
         places = dict.fromkeys(map(self._place, goals))
-        # Stating the value in the environment itself hides all that it inherits, so that is the second choice.
+        # Setting the value in the environment itself hides all inherited overrides, so that is tried second.
         for hiding in (False, True):
             for context, goal in goals.items():
-                self._meet(context, goal, force=hiding and context == self._base)
+                self._apply_goal(context, goal, force=hiding and context == self._base)
             if all(self._is_met(*goal) for goal in goals.items()):
                 return [edit for place in places if (edit := self._edit(place))]
             for place in places:
                 self._restore(place)
-        self._leave(self._base, "inherited-override")
+        self._skip(self._base, "inherited-override")
         return []
 
-    def _bar(self) -> str | None:
-        """Why none of it is copied. An old revision's schema counts as much as today's."""
-        bars = {
-            "not-in-source": self.subject not in self._offered.variables,
-            "not-in-target": self.subject not in self._before.variables,
+    def _blocking_reason(self) -> str | None:
+        """Return the reason why no value may be copied, if any. The source's schema counts as much as the target's."""
+        reasons = {
+            "not-in-source": self.subject not in self._source.variables,
+            "not-in-target": self.subject not in self._target.variables,
             "secret": self._was_secret() or any(variable.secret for variable in self._declared),
             "per-environment": any(variable.per_environment for variable in self._declared),
             "distinct": any(variable.distinct for variable in self._declared),
         }
-        return next((reason for reason, holds in bars.items() if holds), None)
+        return next((reason for reason, is_true in reasons.items() if is_true), None)
 
     def _was_secret(self) -> bool:
-        return any(side.snapshot.was_secret(self._variable, self.subject.job) for side in (self._offered, self._before))
+        return any(side.snapshot.was_secret(self._variable, self.subject.job) for side in (self._source, self._target))
 
     def _contexts(self) -> list[Who]:
-        """In order of precedence, since what each needs depends on those below it."""
-        jobs = {context._replace(customer=None) for context in self._stated if context.job}
-        customers = {context.customer for context in self._stated if context.customer}
-        contexts = self._stated | {
+        """List the contexts in order of precedence, since the edit that each needs depends on those before it."""
+        jobs = {context._replace(customer=None) for context in self._explicit if context.job}
+        customers = {context.customer for context in self._explicit if context.customer}
+        contexts = self._explicit | {
             job._replace(customer=customer)
             for job in jobs | {Who(job.job) for job in jobs}
             for customer in customers
-            if not self._stated.isdisjoint([Who(customer=customer), Who(job.job, None, customer)])
+            if not self._explicit.isdisjoint([Who(customer=customer), Who(job.job, None, customer)])
         }
         return sorted(contexts, key=lambda c: (self._place(c).layer, c.instance or "", c.job or "", c.customer or ""))
 
     def _goal(self, context: Who) -> _Goal | None:
-        """What the context is to get. None where it just follows the layers below."""
+        """Return what the context should get, or None if it simply inherits from the lower layers."""
         if self._variable.per_customer and not context.customer:
             return None
-        offered, had = (side.winner(self.subject, context) for side in (self._offered, self._before))
-        reason = self._obstacle(context, offered, had)
+        offered, current = (side.winner(self.subject, context) for side in (self._source, self._target))
+        reason = self._obstacle(context, offered, current)
         if reason is None:
-            return _Goal(offered, self._offered)
+            return _Goal(offered, self._source)
         layer = None if context.instance and context.customer else self._place(context).layer
-        is_stated = context == self._base or layer in (offered.origin.layer, had.origin.layer)
-        if is_stated and (reason == "new-customer" or self._differs(context)):
-            self._leave(context, reason)
-        # What stays may be inherited, and then has to be repeated if a new value would hide it.
-        return _Goal(had, self._before) if had.origin.layer is layer and self._before.has_job(context.job) else None
+        is_explicit = context == self._base or layer in (offered.origin.layer, current.origin.layer)
+        if is_explicit and (reason == "new-customer" or self._differs(context)):
+            self._skip(context, reason)
+        # A value that is not replaced may be inherited. It then has to be repeated if a new value would hide it.
+        return (
+            _Goal(current, self._target)
+            if current.origin.layer is layer and self._target.has_job(context.job)
+            else None
+        )
 
-    def _obstacle(self, context: Who, offered: Definition, had: Definition) -> str | None:
-        source, target = self._offered, self._before
+    def _obstacle(self, context: Who, offered: Definition, current: Definition) -> str | None:
+        source, target = self._source, self._target
         if context.customer and context.customer not in target.customers:
             return "new-customer"
         if not target.has_job(context.job):
             return "not-in-target"
         if (
             not source.has_job(context.job)
-            or (had.origin.layer in _FOR_CUSTOMER and context.customer not in source.customers)
-            or (had.origin.layer is Layer.INSTANCE and not source.has_instance(context))
+            or (current.origin.layer in _FOR_CUSTOMER and context.customer not in source.customers)
+            or (current.origin.layer is Layer.INSTANCE and not source.has_instance(context))
         ):
             return "not-in-source"
-        if not (is_inheritable(offered.source) and is_inheritable(had.source)):
+        if not (is_inheritable(offered.source) and is_inheritable(current.source)):
             return "secret"
         if any(variable.per_customer for variable in self._declared) and offered.origin.layer not in _FOR_CUSTOMER:
             return "per-customer"
         return "not-chosen" if self._chosen is not None and context not in self._chosen else None
 
     def _exists(self, context: Who) -> bool:
-        """Returns whether the target has this context, and this variable could be set for it."""
-        target = self._before
+        """Return whether the target has this context, and this variable could be set for it."""
+        target = self._target
         return (
             self.subject.job in ("", context.job)
             and target.has_job(context.job)
@@ -279,7 +294,8 @@ class _Promoter:
             and (not context.customer or context.customer in target.customers)
         )
 
-    def _meet(self, context: Who, goal: _Goal, force: bool) -> None:
+    def _apply_goal(self, context: Who, goal: _Goal, force: bool) -> None:
+        """Change the trial's file for this context so that the context gets the goal's definition."""
         place, origin = self._place(context), goal.definition.origin
         own = self._trial.snapshot.settings(place).definitions
         if not (force or self._adds_instance(context, goal)):
@@ -295,21 +311,21 @@ class _Promoter:
 
     def _is_met(self, context: Who, goal: _Goal) -> bool:
         entry = self._trial.entry(self.subject, context)
-        return entry.problem is None and _meaning(entry.winner or NO_VALUE) == _meaning(goal.definition)
+        return entry.problem is None and _canonical(entry.winner or _NO_VALUE) == _canonical(goal.definition)
 
     def _adds_instance(self, context: Who, goal: _Goal) -> bool:
         is_its_own = goal.definition.origin.layer is Layer.INSTANCE and not context.customer
-        return is_its_own and not self._before.has_instance(context)
+        return is_its_own and not self._target.has_instance(context)
 
     def _differs(self, context: Who) -> bool:
-        offered, had = (side.winner(self.subject, context) for side in (self._offered, self._before))
-        return _meaning(offered) != _meaning(had)
+        offered, current = (side.winner(self.subject, context) for side in (self._source, self._target))
+        return _canonical(offered) != _canonical(current)
 
     def _edit(self, place: Place) -> Edit | None:
-        old, new = (s.snapshot.settings(place).definitions.get(self.subject.key) for s in (self._before, self._trial))
+        old, new = (s.snapshot.settings(place).definitions.get(self.subject.key) for s in (self._target, self._trial))
         if new is None:
             return Edit(place, self._variable, None) if old else None
-        if old and _meaning(old) == _meaning(new):
+        if old and _canonical(old) == _canonical(new):
             return None
         definition, side = self._written[place]
         return Edit(place, self._variable, side.text(self._variable, definition))
@@ -317,21 +333,21 @@ class _Promoter:
     def _restore(self, place: Place) -> None:
         own = self._trial.snapshot.settings(place).definitions
         own.pop(self.subject.key, None)
-        if old := self._before.snapshot.settings(place).definitions.get(self.subject.key):
+        if old := self._target.snapshot.settings(place).definitions.get(self.subject.key):
             own[self.subject.key] = old
 
     def _place(self, context: Who) -> Place:
-        """The target's file with the last word in a context."""
+        """Return the target's file that has the highest precedence in a context."""
         job, instance, customer = context
         group = None if job or customer else self._variable.group
-        return Place(self._before.environment, group, job, None if customer else instance, customer)
+        return Place(self._target.environment, group, job, None if customer else instance, customer)
 
-    def _leave(self, context: Who, reason: str) -> None:
+    def _skip(self, context: Who, reason: str) -> None:
         self.left.append(Left(self.subject.key, context, reason))
 
 
-def _meaning(definition: Definition) -> object:
-    """Equal for definitions that give the same. As JSON, `1.0` is not `1.00` and `1` is not `true`."""
+def _canonical(definition: Definition) -> object:
+    """Return a form that is equal for equivalent definitions. As JSON, `1.0` is not `1.00` and `1` is not `true`."""
     source, _, fallback = definition
     if isinstance(source, Literal):
         return as_json(source.data)

@@ -1,4 +1,4 @@
-"""Compare what shapes and guards the values: schemas, rules, uses, loads, and who exists."""
+"""Compare everything except values: schemas, rules, uses and loads, and which environments and customers exist."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 
@@ -10,26 +10,26 @@ from configsvc.model.diff import ADDED, CHANGED, REMOVED, Declaration
 from configsvc.model.variables import Variable, applies
 
 Pairs = list[tuple[str, str]]
-Texts = tuple[str | None, str | None]
-Restriction = tuple[str, ...] | None
+_Texts = tuple[str | None, str | None]
+_Restriction = tuple[str, ...] | None
 
-_PLAIN = Variable("")
+_BLANK_VARIABLE = Variable("")
 _OPTIONS = Variable._fields[3:]
 
 
 def declarations(old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> Iterator[Declaration]:
-    """`hidden` has the keys whose literal values are not to be shown."""
-    schemas = _Schemas(old, new, pairs, hidden)
-    yield from of_environments(old, new, pairs)
+    """Yield the declarations that differ. The literal values of the keys in `hidden` are masked."""
+    schemas = _SchemaComparer(old, new, pairs, hidden)
+    yield from environment_declarations(old, new, pairs)
     for name in sorted({*old.group_names, *new.group_names}):
         yield from schemas.compare(old.group(name), new.group(name))
     for name in sorted({*old.job_names, *new.job_names}):
         yield from schemas.compare(old.job(name), new.job(name))
 
 
-def of_environments(old: Snapshot, new: Snapshot, pairs: Pairs) -> Iterator[Declaration]:
+def environment_declarations(old: Snapshot, new: Snapshot, pairs: Pairs) -> Iterator[Declaration]:
     for before, after in pairs:
-        yield from _of_environment(old, new, before, after)
+        yield from _compare_environments(old, new, before, after)
 
 
 def _kind(old: object, new: object) -> str:
@@ -40,30 +40,30 @@ def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[tup
     return ((key, old.get(key), new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key))
 
 
-def _item(data: Data) -> str:
-    """In quotes where it could be taken for two, or for one with options."""
+def _format_item(data: Data) -> str:
+    """Format a list item, in quotes if it could be mistaken for two items or for an item with options."""
     text = as_text(data)
     return as_json(text) if set(text) & set(',("') else text
 
 
-def _loads(loads: Iterable[Load]) -> str:
-    def spelled(load: Load) -> str:
+def _format_loads(loads: Iterable[Load]) -> str:
+    def formatted(load: Load) -> str:
         options = ["optional" * load.optional, load.format, load.separator and f"separator {as_json(load.separator)}"]
         options.append(load.encoding)
-        return _item(load.path) + (f" ({', '.join(filter(None, options))})" if any(options) else "")
+        return _format_item(load.path) + (f" ({', '.join(filter(None, options))})" if any(options) else "")
 
-    return ", then ".join(map(spelled, loads))
+    return ", then ".join(map(formatted, loads))
 
 
-def _use(use: Use) -> str:
+def _format_use(use: Use) -> str:
     names = ", ".join(f"{use.group}.{name}" for name in use.names) if use.names else use.group
     return f"{names} with the prefix {use.prefix}" if use.prefix else names
 
 
-def _of_environment(old: Snapshot, new: Snapshot, before: str, after: str) -> Iterator[Declaration]:
+def _compare_environments(old: Snapshot, new: Snapshot, before: str, after: str) -> Iterator[Declaration]:
     def facts(snapshot: Snapshot, name: str) -> dict[tuple[str, str, str | None], str]:
         environment = snapshot.environment(name)
-        found: dict[tuple[str, str, str | None], str] = {("load", after, None): _loads(environment.loads)}
+        found: dict[tuple[str, str, str | None], str] = {("load", after, None): _format_loads(environment.loads)}
         if before == after:
             found["environment", after, "name"] = environment.name
             found["environment", after, "extends"] = environment.extends or ""
@@ -85,24 +85,24 @@ def _of_environment(old: Snapshot, new: Snapshot, before: str, after: str) -> It
             yield Declaration(CHANGED if option else _kind(*texts), what, name, option, *shown, (after,))
 
 
-class _Schemas:
+class _SchemaComparer:
     def __init__(self, old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> None:
         self._old, self._new, self._pairs, self._hidden = old, new, pairs, hidden
 
     def compare(self, old: Schema | None, new: Schema | None) -> Iterator[Declaration]:
         schema = new or old
         if schema and old is not new:
-            found = self._changed(old, new) if old and new else [self._whole(old, new, schema)]
+            found = self._changed(old, new) if old and new else [self._added_or_removed(old, new, schema)]
             for item in (item for item in found if item.environments or not self._pairs):
-                # Where a default has any effect, that is a changed value of its own.
+                # Wherever a default has an effect, that is reported separately as a changed value.
                 yield item._replace(schema=schema.label, environments=item.environments * (item.option != "default"))
 
-    def _where(self, old: Restriction, new: Restriction, option: str | None = None) -> tuple[str, ...]:
-        """The environments in which it exists on either side; for its `environments`, on just one."""
+    def _where(self, old: _Restriction, new: _Restriction, option: str | None = None) -> tuple[str, ...]:
+        """Return the environments in which something exists on either side, or for `environments` on exactly one."""
         sides = ((after, applies(old, before), applies(new, after)) for before, after in self._pairs)
         return tuple(name for name, had, has in sides if (had != has if option == "environments" else had or has))
 
-    def _whole(self, old: Schema | None, new: Schema | None, schema: Schema) -> Declaration:
+    def _added_or_removed(self, old: Schema | None, new: Schema | None, schema: Schema) -> Declaration:
         where = self._where(old.environments if old else (), new.environments if new else ())
         return Declaration(_kind(old, new), "job" if schema.is_job else "group", schema.name, environments=where)
 
@@ -114,14 +114,16 @@ class _Schemas:
                 yield Declaration(_kind(was, now), "load", new.name, None, was, now, where)
             else:
                 yield Declaration(CHANGED, "job" if new.is_job else "group", new.name, option, was, now, where)
-        for _, was, now in _differences(*({_use(use): _use(use) for use in schema.uses} for schema in (old, new))):
+        for _, was, now in _differences(
+            *({_format_use(use): _format_use(use) for use in schema.uses} for schema in (old, new))
+        ):
             yield Declaration(_kind(was, now), "use", new.name, None, was, now, everywhere)
         yield from self._rules(old, new, everywhere)
         for name in {**old.variables, **new.variables}:
             yield from self._variable(old, new, name)
 
     def _rules(self, old: Schema, new: Schema, everywhere: tuple[str, ...]) -> Iterator[Declaration]:
-        def spelled(schema: Schema) -> dict[str, Restriction]:
+        def by_text(schema: Schema) -> dict[str, _Restriction]:
             return {
                 rule.check.strip()
                 + (f" in {', '.join(rule.environments)}" if rule.environments else "")
@@ -129,10 +131,10 @@ class _Schemas:
                 for rule in schema.rules
             }
 
-        was, now = spelled(old), spelled(new)
+        was, now = by_text(old), by_text(new)
         for text in (text for text in {**was, **now} if (text in was) != (text in now)):
             where = tuple(name for name in self._where(was.get(text, ()), now.get(text, ())) if name in everywhere)
-            texts: Texts = (text, None) if text in was else (None, text)
+            texts: _Texts = (text, None) if text in was else (None, text)
             yield Declaration(_kind(*texts), "rule", new.name, None, *texts, where)
 
     def _variable(self, old: Schema, new: Schema, name: str) -> Iterator[Declaration]:
@@ -140,10 +142,10 @@ class _Schemas:
         label = f"{new.name}.{name}"
         restrictions = before.environments if before else (), after.environments if after else ()
         if not (before and after):
-            only = before or after or _PLAIN
+            only = before or after or _BLANK_VARIABLE
             was_secret = (self._old if before else self._new).was_secret(only, new.name)
             summary = _summary(only._replace(choices=(MASK,)) if was_secret and only.choices else only)
-            texts: Texts = (summary, None) if before else (None, summary)
+            texts: _Texts = (summary, None) if before else (None, summary)
             yield Declaration(_kind(before, after), "variable", label, None, *texts, self._where(*restrictions))
             return
         defaults = [
@@ -164,12 +166,12 @@ class _Schemas:
 
 
 def _options(variable: Variable) -> dict[str, str]:
-    """Those that it does not leave at their defaults, and its type."""
+    """Return a variable's type and the options that differ from their defaults."""
     given = {option: getattr(variable, option) for option in _OPTIONS}
     return {
-        option: ", ".join(map(_item, value)) if isinstance(value, tuple) else as_text(value)
+        option: ", ".join(map(_format_item, value)) if isinstance(value, tuple) else as_text(value)
         for option, value in given.items()
-        if option == "type" or repr(value) != repr(getattr(_PLAIN, option))
+        if option == "type" or repr(value) != repr(getattr(_BLANK_VARIABLE, option))
     }
 
 
@@ -182,8 +184,8 @@ def _schema_options(schema: Schema) -> dict[str, str]:
         "description": schema.description,
         "environments": ", ".join(schema.environments or ()),
         "returns": "; ".join(f"{variable.name} ({_summary(variable)})" for variable in schema.returns),
-        "load": "" if schema.loads is None else _loads(schema.loads) or "false",
+        "load": "" if schema.loads is None else _format_loads(schema.loads) or "false",
         "os_variables": ", ".join(schema.os_variables),
-        "connection": ", ".join(f"{key}: {_item(text)}" for key, text in schema.connection),
+        "connection": ", ".join(f"{key}: {_format_item(text)}" for key, text in schema.connection),
     }
     return {option: text for option, text in found.items() if text}

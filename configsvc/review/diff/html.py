@@ -8,14 +8,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from configsvc.model.diff import Diff
 from configsvc.review.diff.display import spelled, visible
-from configsvc.review.diff.outline import SIGNS, Phrase, Row, outline, row, whose
+from configsvc.review.diff.outline import SIGNS, Phrase, Row, context_phrase, outline, row
 
 
 class _Line(NamedTuple):
     """A row of the grid: one variable in every environment."""
 
     variable: str
-    whose: Phrase
+    context: Phrase
     cells: list[tuple[Row | None, str | None]]
     """For each environment, the change or else the unchanged value, if that is known."""
 
@@ -32,7 +32,7 @@ def html(diff: Diff, old_label: str, new_label: str) -> str:
 def _grid(diff: Diff, environments: list[str]) -> list[_Line]:
     rows: dict[tuple[str, Phrase], dict[str, Row]] = defaultdict(dict)
     for change in sorted(diff.changes, key=lambda c: (c.variable, c.customer or "", c.job or "", c.instance or "")):
-        rows[change.variable, whose(change)][change.environment] = row(change, diff)
+        rows[change.variable, context_phrase(change)][change.environment] = row(change, diff)
 
     def unchanged(key: tuple[str, str], context: Phrase) -> str | None:
         return spelled(diff.unchanged[key]) if key in diff.unchanged and not context else None

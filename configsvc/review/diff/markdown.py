@@ -19,7 +19,7 @@ _MAX_TEXT_LENGTH = 240
 _MAX_PAIR_WIDTH = 40
 _MAX_JOBS_UNFOLDED = 20
 _TRUNCATION_NOTE = (
-    "> **This comment is cut to fit:** {} not shown. `ctx diff` with `--format html` or `--format json` has them all."
+    "> **This comment is truncated:** {} not shown. `ctx diff` with `--format html` or `--format json` has them all."
 )
 
 

@@ -1,7 +1,7 @@
-"""What a rendered Diff says and in which order, whatever its format.
+"""The content and order of a rendered Diff, shared by the text, Markdown and HTML formats.
 
-All text here is on one line and printable. What came from a user is a `Marked` value, a `Named` part of a phrase, or
-a row's subject: each format must keep those from being read as its own syntax.
+All text here is printable and on one line. Text from users appears only as a `Marked` value, as a `Named` part of a
+phrase, or as a row's subject. Each format must escape those.
 """
 
 from collections import Counter, defaultdict
@@ -24,10 +24,12 @@ _OWNERS = {
     Layer.CUSTOMER_JOB: ("job", "customer"),
 }
 _MEMBERS = ("job", "customer", "instance", "group", "environment")
-_MOST_NAMES = 6
+_MAX_NAMES_SHOWN = 6
 
 
 class Named(NamedTuple):
+    """A name that a user chose."""
+
     text: str
 
 
@@ -39,19 +41,19 @@ class Row(NamedTuple):
     subject: str
     old: Marked | None
     new: Marked | None
-    """None where that side has nothing, which is not the same as null."""
+    """`old` or `new` is None if that side has no value, which is not the same as null."""
     notes: tuple[Phrase, ...] = ()
     reference: bool = False
     origin: str = ""
     change: Change | None = None
-    """What it shows, unless that is a declaration."""
+    """The change that the row shows, or None for a declaration."""
 
 
 class Section(NamedTuple):
     title: Phrase
     rows: list[Row]
     heading: str = "Variable"
-    """What its rows' subjects are."""
+    """The heading of the column of subjects."""
     folded: bool = False
 
 
@@ -59,7 +61,7 @@ class Outline(NamedTuple):
     old_label: str
     new_label: str
     summary: str
-    """It holds nothing that came from a user."""
+    """The summary contains no text from users."""
     sections: list[Section]
     jobs: list[str]
     references: int
@@ -84,21 +86,21 @@ class Outline(NamedTuple):
 def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     labels = visible(old_label), visible(new_label)
     between = any(old != new for old, new in diff.environments)
-    sections = list(_by_surprise(diff, *labels) if between else _by_environment(diff))
-    members = [_declaration(item, diff) for item in _coming_or_going(diff)]
-    staying = [item for item in diff.declarations if not _comes_or_goes(item)]
-    settings = [_declaration(item, diff) for item in staying if item.what == "environment"]
-    guards = [_declaration(item, diff) for item in staying if item.what != "environment"]
-    # These explain many of the changes, so they are said before them.
+    sections = list(_by_expectation(diff, *labels) if between else _by_environment(diff))
+    members = [_declaration(item, diff) for item in _member_changes(diff)]
+    remaining = [item for item in diff.declarations if not _is_member_change(item)]
+    settings = [_declaration(item, diff) for item in remaining if item.what == "environment"]
+    schemas = [_declaration(item, diff) for item in remaining if item.what != "environment"]
+    # These explain many of the changes, so they come first.
     sections.insert(0, Section(("Only on one side" if between else "Removed and added",), members, "What"))
     sections.insert(1, Section(("Environments",), settings, "What"))
-    sections.append(Section(("Schemas, rules and loads",), guards, "What"))
+    sections.append(Section(("Schemas, rules and loads",), schemas, "What"))
     for section in sections:
-        section.rows.sort(key=lambda row: not row.reference)  # A format that must cut keeps the first rows.
+        section.rows.sort(key=lambda row: not row.reference)  # A format that truncates keeps the first rows.
     return Outline(
         *labels,
         summary(diff, between),
-        sorted((section for section in sections if section.rows), key=_urgency),
+        sorted((section for section in sections if section.rows), key=_section_order),
         [visible(job) for job in diff.jobs],
         sum(row.reference for section in sections for row in section.rows),
         between,
@@ -106,7 +108,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     )
 
 
-def _urgency(section: Section) -> tuple[bool, bool]:
+def _section_order(section: Section) -> tuple[bool, bool]:
     return section.folded, not section.rows[0].reference
 
 
@@ -132,16 +134,17 @@ def row(change: Change, diff: Diff) -> Row:
     return Row(change.kind, visible(change.variable), old, new, notes, flagged, origin, change)
 
 
-def whose(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:
-    """Its job, instance and customer."""
+def context_phrase(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:
+    """Describe a change's job, instance and customer."""
     return _joined((f"{part} ", Named(visible(name))) for part in parts if (name := getattr(change, part)))
 
 
 def plain(phrase: Phrase) -> str:
+    """Return a phrase as plain text."""
     return "".join(part.text if isinstance(part, Named) else part for part in phrase)
 
 
-def _by_surprise(diff: Diff, old_label: str, new_label: str) -> Iterator[Section]:
+def _by_expectation(diff: Diff, old_label: str, new_label: str) -> Iterator[Section]:
     titles: dict[str, Phrase] = {
         REMOVED: ("Missing in ", Named(new_label)),
         ADDED: ("Missing in ", Named(old_label)),
@@ -173,7 +176,7 @@ def summary(diff: Diff, between: bool) -> str:
         values = f"{'Differences' if between else 'Values'}: {listed}"
     if not between and (changed := {change.environment for change in diff.changes}) and len(diff.environments) > 1:
         values += f", in {len(changed):,} of {len(diff.environments):,} environments"
-    members = _coming_or_going(diff)
+    members = _member_changes(diff)
     if others := len(diff.declarations) - len(members):
         values += f"; {counted(others, 'other difference' if between else 'other change')}"
     leads = {"Only on one side": (REMOVED, ADDED)} if between else {"Removed": (REMOVED,), "Added": (ADDED,)}
@@ -181,26 +184,26 @@ def summary(diff: Diff, between: bool) -> str:
     return "".join(f"{lead}: {tally}. " for lead, tally in tallies.items() if tally) + f"{values}."
 
 
-def _comes_or_goes(item: Declaration) -> bool:
+def _is_member_change(item: Declaration) -> bool:
     return item.what in _MEMBERS and item.kind != CHANGED
 
 
-def _coming_or_going(diff: Diff) -> list[Declaration]:
-    """What goes comes first, since its runners are refused from then on."""
-    found = filter(_comes_or_goes, diff.declarations)
+def _member_changes(diff: Diff) -> list[Declaration]:
+    """List the added and removed members. Removals come first, since their runners will be refused."""
+    found = filter(_is_member_change, diff.declarations)
     return sorted(found, key=lambda item: (item.kind != REMOVED, _MEMBERS.index(item.what)))
 
 
 def _tally(members: Iterable[Declaration]) -> str:
-    """A customer or an instance counts once, however many environments have it."""
+    """Count members by kind. A customer or an instance counts once, however many environments have it."""
     counts = Counter(what for what, _ in {(item.what, item.name) for item in members})
     return ", ".join(counted(counts[what], what) for what in _MEMBERS if counts[what])
 
 
 def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
     origin = change.origin
-    context = whose(change)
-    owner = whose(change, _OWNERS.get(origin.layer, ())) if origin else ()
+    context = context_phrase(change)
+    owner = context_phrase(change, _OWNERS.get(origin.layer, ())) if origin else ()
     if context and context != owner:
         yield ("for ", *context)
     if change.replaces:
@@ -221,11 +224,11 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
         else:
             yield (f"the {'old' if change.kind == REMOVED else 'new'} value is the default",)
     if change.same_value:
-        yield ("the value stays",)
+        yield ("the value is unchanged",)
     elif change.kind == CHANGED and change.old == change.new == MASK:
         yield ("differs, and is masked on both sides",)
     elif change.kind == CHANGED and as_json(change.old) == as_json(change.new):
-        yield ("reads alike, but is typed or made otherwise",)
+        yield ("looks the same, but has a different type or source",)
     if origin and origin.environment and origin.environment != own:
         yield ("inherited from ", Named(visible(origin.environment)))
     if not change.exported:
@@ -249,8 +252,8 @@ def _declaration(declaration: Declaration, diff: Diff) -> Row:
 
 
 def _names(names: Sequence[str]) -> Phrase:
-    listed = _joined((Named(visible(name)),) for name in names[:_MOST_NAMES])
-    return (*listed, f" and {len(names) - _MOST_NAMES:,} more") if len(names) > _MOST_NAMES else listed
+    listed = _joined((Named(visible(name)),) for name in names[:_MAX_NAMES_SHOWN])
+    return (*listed, f" and {len(names) - _MAX_NAMES_SHOWN:,} more") if len(names) > _MAX_NAMES_SHOWN else listed
 
 
 def _joined(phrases: Iterable[Phrase]) -> Phrase:

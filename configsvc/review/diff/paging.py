@@ -11,7 +11,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.diff import Change, Declaration, Diff
 from configsvc.model.variables import JOB, group_of
 from configsvc.review.diff.compare import compare
-from configsvc.review.diff.declarations import Pairs, of_environments
+from configsvc.review.diff.declarations import Pairs, environment_declarations
 from configsvc.review.scope.affected import is_local
 from configsvc.review.scope.dependency_search import VARIES_BY_JOB, DependencySearch
 from configsvc.review.scope.subset import Members, Owner, Subset, jobs_of, owner_of
@@ -39,7 +39,7 @@ class Comparer:
     def members(self) -> list[Declaration]:
         """List the differences that belong to no subject: environments, their loads, customers and instances."""
         old, new = (Subset(side, self._affected) if self._affected else side for side in self._sides)
-        return list(of_environments(old, new, self._pairs))
+        return list(environment_declarations(old, new, self._pairs))
 
     def page(self, subjects: Collection[str]) -> Diff:
         jobs = {subject.removeprefix(_JOBS) for subject in subjects if subject.startswith(_JOBS)}

@@ -1,4 +1,4 @@
-"""Conflicts as problems that show both values, but never what a draft holds in place of a secret's reference."""
+"""Turn merge conflicts into problems that show both values. A value written for a secret variable is masked."""
 
 from collections.abc import Iterable
 
@@ -10,14 +10,17 @@ from configsvc.model.definitions import MASK
 from configsvc.model.passwords import masked_text
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.references import KINDS
-from configsvc.review.merge.data import DECLARING, Part, spelled
+from configsvc.review.merge.data import VARIABLE_SECTIONS, Part, as_yaml
 from configsvc.review.merge.documents import Conflict, Contents, subject
 
-_LONGEST = 200
+_MAX_LENGTH_SHOWN = 200
 
 
 def describe(conflicts: list[Conflict], marked: Iterable[str], *versions: Contents) -> list[Problem]:
-    """A variable counts as secret if any of the versions says so, or the store has its `lasting_name` as `marked`."""
+    """Return a problem for each conflict. A variable is secret if any version says so, or if it is in `marked`.
+
+    `marked` holds the names, as `GROUP:NAME`, of the variables that the store knows to be secret.
+    """
     snapshots = [Snapshot(InMemory(version)) for version in versions] if conflicts else []
     schemas = [schema for snapshot in snapshots for schema in snapshot.groups() + snapshot.jobs()]
     secrets = {name for schema in schemas for name, variable in schema.variables.items() if variable.secret}
@@ -33,12 +36,12 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
         here, there = ("deleted", "changed") if mine is None else ("changed", "deleted")
         return Problem("conflict", f"This file is {here} here, and {there} in the store.", "", file, None, environment)
     name = subject(file, keys)
-    # An override may spell the name with a group or a prefix before it.
+    # An override may put a group or a prefix before the name.
     is_secret = name.endswith(secrets) and keys[2:] in ((), ("default",))
-    here = MASK if is_secret and mine is not None and not _refers(mine) else _shown(mine)
-    # The store holds a literal if only the files mark it secret so far.
+    here = MASK if is_secret and mine is not None and not _is_valid_reference(mine) else _shown(mine)
+    # The store may hold a literal, if the variable is marked secret only in the local files so far.
     there = MASK if is_secret and theirs is not None and not _is_reference(theirs) else _shown(theirs)
-    what = f"Its option {keys[2]}" if keys[0] in DECLARING and keys[2:] else "It"
+    what = f"Its option {keys[2]}" if keys[0] in VARIABLE_SECTIONS and keys[2:] else "It"
     message = f"{what} is {here} here, and {there} in the store."
     line = None if mine is None or isinstance(mine, dict) else mine.line
     return Problem("conflict", message, "", file, line, environment, name)
@@ -48,7 +51,7 @@ def _is_reference(part: Part) -> bool:
     return isinstance(part, Mapping) and bool(part.entries) and part.entries.keys() <= {*KINDS, "version"}
 
 
-def _refers(part: Part) -> bool:
+def _is_valid_reference(part: Part) -> bool:
     """Return whether a draft's value is certainly a reference, and not a password that was typed in its place."""
     if not isinstance(part, Mapping) or not (found := marked_reference(part)):
         return False
@@ -64,5 +67,5 @@ def _refers(part: Part) -> bool:
 def _shown(part: "Part | None") -> str:
     if part is None:
         return "deleted"
-    text = masked_text(spelled(part))
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+    text = masked_text(as_yaml(part))
+    return text if len(text) <= _MAX_LENGTH_SHOWN else f"{text[: _MAX_LENGTH_SHOWN - 3]}..."

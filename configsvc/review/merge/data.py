@@ -19,7 +19,7 @@ Side: TypeAlias = Literal["mine", "theirs"]
 Parts: TypeAlias = "dict[str, Part]"
 Part: TypeAlias = "Node | Parts"
 
-DECLARING = ("variables", "returns")
+VARIABLE_SECTIONS = ("variables", "returns")
 _LIST_SECTIONS = ("rules", "uses")
 _TYPED_IN_JSON = re.compile(r"true|false|-?[0-9][0-9.eE+-]*")
 
@@ -43,7 +43,7 @@ def read(file: str, content: bytes, base: "Parts | None" = None) -> Parts:
         message, hint = "Expected the document to be a mapping.", "Write it like `name: value`."
         raise Refusal(Problem("bad-shape", message, hint, file, root.line))
     for key, node in parts.items() if file.startswith("schemas/") else ():
-        if key in DECLARING and (variables := _entries(node)) is not None:
+        if key in VARIABLE_SECTIONS and (variables := _entries(node)) is not None:
             parts[key] = {name: v if (found := _entries(v)) is None else found for name, v in variables.items()}
         elif key in _LIST_SECTIONS and isinstance(node, Sequence):
             earlier = (base or {}).get(key)
@@ -91,12 +91,12 @@ def differences(old: Parts, new: Parts, keys: Keys = ()) -> "Iterator[tuple[Keys
             yield (*keys, key), after
 
 
-def spelled(part: Part) -> str:
+def as_yaml(part: Part) -> str:
     """Format a part as one line of YAML."""
     if isinstance(part, Items):
-        return "[" + ", ".join(map(spelled, part.values())) + "]"
+        return "[" + ", ".join(map(as_yaml, part.values())) + "]"
     if isinstance(part, dict):
-        return "{" + ", ".join(f"{flow(key)}: {spelled(item)}" for key, item in part.items()) + "}"
+        return "{" + ", ".join(f"{flow(key)}: {as_yaml(item)}" for key, item in part.items()) + "}"
     return one_line(part)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.problems import Problem, Refusal
 from configsvc.review.merge import data, text
-from configsvc.review.merge.data import DECLARING, Clash, Part, Side
+from configsvc.review.merge.data import VARIABLE_SECTIONS, Clash, Part, Side
 
 Contents: TypeAlias = Mapping[str, bytes]
 
@@ -76,7 +76,7 @@ def changed(file: str, old: bytes, new: bytes) -> list[str]:
         before, after = data.read(file, old), data.read(file, new)
     except Refusal:
         return []
-    for section in DECLARING if file.startswith("schemas/") else ():
+    for section in VARIABLE_SECTIONS if file.startswith("schemas/") else ():
         before.setdefault(section, {})
         after.setdefault(section, {})
     return list(dict.fromkeys(subject(file, keys) for keys, _ in data.differences(before, after)))
@@ -86,7 +86,7 @@ def subject(file: str, keys: Keys) -> str:
     """Name the variable that these keys lead to, with its group if the file has one, or else return the top key."""
     *folders, name = file.split("/")
     stem = name.rpartition(".")[0]
-    if folders[0] == "schemas" and keys[0] in DECLARING and keys[1:]:
+    if folders[0] == "schemas" and keys[0] in VARIABLE_SECTIONS and keys[1:]:
         return f"{'job' if folders[1:] else stem}.{keys[1]}"
     return f"{stem}.{keys[0]}" if folders[0] == "environments" and len(folders) == 2 else keys[0]
 

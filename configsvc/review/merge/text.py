@@ -19,7 +19,7 @@ from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Outline, Span
 from configsvc.documents.yaml.writer import flow
 from configsvc.model.problems import Refusal
-from configsvc.review.merge.data import Items, Part, Parts, children_of, differences, read, same, spelled
+from configsvc.review.merge.data import Items, Part, Parts, as_yaml, children_of, differences, read, same
 
 _LINE = re.compile("([^\n\x85\u2028\u2029]*)([\n\x85\u2028\u2029])")
 _COMMENT = re.compile(r"[ \t]*#.*")
@@ -258,7 +258,7 @@ def _counterparts(lines: list[_Line], others: list[_Line]) -> list[int | None]:
 def _corrected(file: str, content: bytes, merged: Parts) -> bytes:
     editable = Editable(file, content)
     wrong = differences(read(file, content), merged)
-    editable.change({keys: None if part is None else spelled(part) for keys, part in wrong})
+    editable.change({keys: None if part is None else as_yaml(part) for keys, part in wrong})
     return editable.content
 
 
@@ -272,9 +272,9 @@ def _plain_yaml(parts: Parts, indent: str = "") -> Iterator[str]:
     """Write the data without any of the original formatting, as a last resort."""
     for key, part in parts.items():
         if isinstance(parts, Items):
-            yield f"{indent}- {spelled(part)}\n"
+            yield f"{indent}- {as_yaml(part)}\n"
         elif isinstance(part, dict) and part and not indent:
             yield f"{flow(key)}:\n"
             yield from _plain_yaml(part, "  ")
         else:
-            yield f"{indent}{flow(key)}: {spelled(part)}\n"
+            yield f"{indent}{flow(key)}: {as_yaml(part)}\n"

@@ -180,9 +180,10 @@ def _variable_links(snapshot: Snapshot, keys: set[str], owners: Members) -> Iter
             yield from links_of({key: d for key, d in snapshot.defaults(schema).definitions.items() if key in keys})
         places += [Place(name, owner.group) for name in snapshot.environment_names.values() if owner.group]
     for place in places:
-        if own := {key: d for key, d in snapshot.settings(place).definitions.items() if key in keys}:
+        definitions = snapshot.settings(place).definitions
+        if found := keys.intersection(definitions):
             owners.add(Owner(place.group, place.job, place.customer))
-            yield from links_of(own)
+            yield from links_of({key: definitions[key] for key in found})
 
 
 def _declared(snapshot: Snapshot, name: str) -> list[Variable]:
