@@ -1,17 +1,17 @@
-"""A file for Docker Compose's `env_file`, which expands `$NAME` and cuts comments unless the value is quoted."""
+"""Write and read Docker Compose's `env_file`, in which `$NAME` is expanded and `#` starts a comment unless quoted."""
 
 import re
 
 from configsvc.formats.backslashes import has_accidental_escape, with_clear_escapes
 from configsvc.formats.loading import Findings, statements
-from configsvc.formats.os_variables import NAME, PLAIN, os_name, startable_text
+from configsvc.formats.os_variables import NAME, PLAIN, os_name, size_checked_text
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "$": "$$"}
 _NOTHING = "${_:+}"
-_MEANINGS = {escape: character for character, escape in _ESCAPES.items()} | {"\\t": "\t", "\\$": "$", _NOTHING: ""}
-_ESCAPE = "|".join(map(re.escape, _MEANINGS))
+_UNESCAPES = {escape: character for character, escape in _ESCAPES.items()} | {"\\t": "\t", "\\$": "$", _NOTHING: ""}
+_ESCAPE = "|".join(map(re.escape, _UNESCAPES))
 _STATEMENT = (
     rf"(?:export +)?({NAME})="
     rf"""(?:'((?:[^'\\]|\\[^'])*+)'|"((?:[^"\\$]|{_ESCAPE})*+)"|(?![\s"'])((?:(?! #)[^$\n])*+)|)"""
@@ -25,7 +25,7 @@ def writer() -> Writer:
 
 
 def _entry(name: str, data: Data) -> str:
-    text = startable_text("compose", name, data)
+    text = size_checked_text("compose", name, data)
     if re.fullmatch(PLAIN, text):
         return f"{name}={text}\n"
     if not re.search(r"['\\\n\r]", text):
@@ -38,5 +38,5 @@ def read(text: str, findings: Findings) -> None:
         name, single_quoted, double_quoted, bare = match.groups("")
         if has_accidental_escape(double_quoted):
             findings.warn("backslash-lost", "A backslash starts an escape in double quotes.", _HINT, line, lost=name)
-        unescaped = re.sub(_ESCAPE, lambda escape: _MEANINGS[escape[0]], double_quoted)
+        unescaped = re.sub(_ESCAPE, lambda escape: _UNESCAPES[escape[0]], double_quoted)
         findings.assign(name, single_quoted + unescaped + bare.rstrip(), line)

@@ -1,14 +1,14 @@
-"""A table of names and values as a spreadsheet saves it. It is only read.
+"""Read a CSV file of names and values, as a spreadsheet saves it. This format cannot be written.
 
-A header says which columns hold them. Without one there are just those two, since a third could as well be another
-environment's value, or the rest of a value that lacks its quotes.
+A header says which columns have the names and the values. Without a header there must be exactly two columns, since a
+third could be another environment's value, or the rest of a value that lacks its quotes.
 """
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from configsvc.formats.csv_rows import BROKEN_QUOTES, DELIMITERS, Row, declared, split
+from configsvc.formats.csv_rows import BROKEN_QUOTES, DELIMITERS, Row, split, strip_separator_line
 from configsvc.formats.loading import Findings, is_name
 from configsvc.model.problems import BadValue, Problem
 
@@ -28,24 +28,29 @@ class _Table(NamedTuple):
     width: int
 
     def pair(self, row: Row) -> tuple[str, str] | None:
+        """Return the row's name and value, or None if it does not have both."""
         if len(row.cells) <= max(self.name_column, self.value_column):
             return None
         name = row.cells[self.name_column].strip()
         return (name, row.cells[self.value_column]) if is_name(name) else None
 
     def fit(self) -> tuple[bool, bool, int]:
-        """Greater is better. Misfits count, not fits: under a wrong delimiter one cell's lines can pass for rows."""
-        misfits = sum(self.pair(row) is None for row in self.rows)
-        return self.header is not None, misfits < len(self.rows), -misfits - len(self.broken_lines)
+        """Score how well the delimiter fits. Higher is better.
+
+        Bad rows are counted rather than good ones, because with a wrong delimiter the lines of one cell can look like
+        rows.
+        """
+        bad_rows = sum(self.pair(row) is None for row in self.rows)
+        return self.header is not None, bad_rows < len(self.rows), -bad_rows - len(self.broken_lines)
 
 
 def read(text: str, findings: Findings, separator: str | None = None) -> None:
-    text, separator = declared(text, separator)
+    text, separator = strip_separator_line(text, separator)
     table = _table(text, separator) if separator else _best_table(text)
     for line in table.broken_lines:
         findings.report(BROKEN_QUOTES, line)
-    if table.header and any(len(columns) > 1 for columns in _headed_columns(table.header)):
-        message = "More than one column could hold the names, or the values."
+    if table.header and any(len(columns) > 1 for columns in _name_and_value_columns(table.header)):
+        message = "More than one column could contain the names or the values."
         findings.report(Problem("ambiguous-columns", message, "Keep one `name` and one `value`."), table.header.line)
         return
     if _has_names_across(table, findings):
@@ -61,6 +66,7 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
 
 
 def _has_names_across(table: _Table, findings: Findings) -> bool:
+    """Return whether the table is transposed, with the names in its first row."""
     if table.header or len(table.rows) < 2:
         return False
     top = {cell.strip() for cell in table.rows[0].cells} - {""}
@@ -75,23 +81,24 @@ def _read_row(row: Row, table: _Table, findings: Findings) -> None:
     elif any(cell.strip() for cell in row.cells[table.width :]):
         message = f"The row has more cells than {'the header' if table.header else 'a name and a value'}."
         hint = (
-            "Give each variable a row, not a column. Quote a value that holds the separator, "
+            "Give each variable a row, not a column. Quote a value that contains the separator, "
             "or add a header with `name`, `value` and the other columns."
         )
         findings.report(Problem("ambiguous-columns", message, hint), row.line)
     else:
         name, value = pair
         if fault := row.faults.get(table.value_column):
-            hint = 'Correct it. If it is meant, write it as ="TEXT".'
+            hint = 'Correct it. If it is intended, write it as ="TEXT".'
             findings.warn("bad-cell", f"The value {fault}.", hint, row.line, lost=name)
         if row.cells[table.name_column] != name:
-            value = value.strip()  # Where the name is padded, so is the value.
+            value = value.strip()  # If the name is padded, so is the value.
         elif value != value.strip(" \t"):
-            findings.kept_spaces(row.line)
+            findings.warn_about_spaces(row.line)
         findings.assign(name, value, row.line)
 
 
 def _best_table(text: str) -> _Table:
+    """Split the file with the delimiter that fits best. A tie is an error."""
     present = [delimiter for delimiter in DELIMITERS if delimiter in text] or [","]
     best, *others = sorted((_table(text, delimiter) for delimiter in present), key=_Table.fit, reverse=True)
     if others and others[0].fit() == best.fit() and any(map(best.pair, best.rows)):
@@ -105,7 +112,7 @@ def _table(text: str, delimiter: str) -> _Table:
     if _is_padded(rows):
         rows, broken_lines = _rows(text, delimiter, padded=True)
     for position, row in enumerate(rows):
-        names, values = _headed_columns(row)
+        names, values = _name_and_value_columns(row)
         if names and values:
             below = [other for other in rows[position + 1 :] if other.cells != row.cells]
             return _Table(rows[:position], row, below, broken_lines, names[0], values[0], len(row.cells))
@@ -114,25 +121,27 @@ def _table(text: str, delimiter: str) -> _Table:
 
 
 def _is_padded(rows: list[Row]) -> bool:
-    """Whether it was typed with a space after each delimiter: as its header is, or without one, as every row is."""
-    header = next((row for row in rows if all(_headed_columns(row))), None)
+    """Return whether a space follows each delimiter, judging by the header or, without one, by every row."""
+    header = next((row for row in rows if all(_name_and_value_columns(row))), None)
     second_cells = [cell for row in ([header] if header else rows) for cell in row.cells[1:2] if cell]
     return bool(second_cells) and all(cell.startswith(" ") for cell in second_cells)
 
 
 def _rows(text: str, delimiter: str, padded: bool) -> tuple[list[Row], list[int]]:
-    """The rows that are neither empty nor comments, and the lines where one could not be split."""
+    """Return the rows that are not empty or comments, and the numbers of the lines that could not be split."""
     rows, broken_lines = split(text, delimiter, padded)
-    # A lone # heads a column of row numbers.
-    return [row for row in rows if not row.cells[0].lstrip().startswith("#") or all(_headed_columns(row))], broken_lines
+    # A lone # is the heading of a column of row numbers.
+    return [
+        row for row in rows if not row.cells[0].lstrip().startswith("#") or all(_name_and_value_columns(row))
+    ], broken_lines
 
 
 def _filled_columns(row: Row) -> Iterator[int]:
     return (column for column, cell in enumerate(row.cells) if cell.strip())
 
 
-def _headed_columns(row: Row) -> tuple[list[int], list[int]]:
-    """The columns that this row, taken as a header, gives to names and to values."""
+def _name_and_value_columns(row: Row) -> tuple[list[int], list[int]]:
+    """Return the name columns and the value columns that this row would have as a header."""
     headings = [cell.strip().lower() for cell in row.cells]
     return (
         [column for column, heading in enumerate(headings) if _NAME_HEADING.fullmatch(heading)],

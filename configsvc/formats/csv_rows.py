@@ -1,4 +1,4 @@
-"""Rows of cells from text as a spreadsheet saves it. What the columns mean is left to the caller."""
+"""Split CSV text into rows of cells. The caller decides what the columns mean."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from configsvc.model.problems import BadValue, Problem
 DELIMITERS = (",", ";", "\t", "|")
 BROKEN_QUOTES = Problem(
     "bad-line",
-    "The row's quotes are not as CSV has them.",
+    "The row's quoting is not valid CSV.",
     "Close the quotes right before the separator, and double a quote inside them.",
 )
 
@@ -20,7 +20,7 @@ _ERROR = re.compile(
     r"#(N/A|NV|N/D|(NAME|NOM|¿NOMBRE)\?|¡?(REF|VALUE|DIV/0|NUM|NULL|SPILL|BEZUG|WERT|ZAHL|VALEUR|NOMBRE|VALOR)!)|Err:5\d\d"
 )
 _ROUNDED = re.compile(r"-?[1-9][.,]\d{4,14}E\+0?(1[1-9]|[2-9]\d)")
-# Excel's line for the separator, and the one with which Windows PowerShell's Export-Csv starts.
+# Matches Excel's `sep=` line, and the `#TYPE` line that Windows PowerShell's Export-Csv writes first.
 _FIRST_LINE = re.compile(r'\s*(?:"?(?i:sep)=(.)"?|#TYPE \S+)[,;\t| ]*$', re.MULTILINE)
 
 
@@ -28,25 +28,27 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
     faults: dict[int, str]
-    """By column, why a cell's text cannot be trusted."""
+    """The reason why a cell's text cannot be trusted, keyed by column."""
     struck: frozenset[int] = frozenset()
     """The columns whose text is struck through."""
     is_hidden: bool = False
 
 
-def declared(text: str, separator: str | None) -> tuple[str, str | None]:
-    """The text without a first line that is no row, and the separator if the user or that line gives one."""
+def strip_separator_line(text: str, separator: str | None) -> tuple[str, str | None]:
+    """Remove a leading `sep=` or `#TYPE` line. Return the text, and the separator that the user or that line gives."""
     if first := _FIRST_LINE.match(text):
         separator = separator or first[1]
         text = "\n" * first[0].count("\n") + text[first.end() :]
     if separator and (len(separator) > 1 or separator in '"\n\r'):
-        raise BadValue("bad-separator", "A CSV separator is one character, and no quote.", "Correct the separator.")
+        raise BadValue(
+            "bad-separator", "A CSV separator must be one character, and not a quote.", "Correct the separator."
+        )
     return text, separator
 
 
 def split(text: str, delimiter: str, padded: bool = False, strict: bool = True) -> tuple[list[Row], list[int]]:
-    """The rows that are not empty, and the lines where one could not be split."""
-    # The module's own limit on a cell is below ours on a value, and can only be set for the whole process.
+    """Return the non-empty rows, and the numbers of the lines that could not be split."""
+    # The csv module's limit for a cell is below ours for a value, and can only be set for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=strict)
     rows: list[Row] = []
@@ -62,32 +64,32 @@ def split(text: str, delimiter: str, padded: bool = False, strict: bool = True) 
         else:
             if "".join(cells).strip():
                 faults = {column: fault for column, cell in enumerate(cells) if cell and (fault := _fault(cell))}
-                rows.append(Row(line, [cell and _shown(cell) for cell in cells], faults))
+                rows.append(Row(line, [cell and _unwrap(cell) for cell in cells], faults))
 
 
 def rows_with_header(text: str, separator: str | None, header: Callable[[list[Row]], Row | None]) -> list[Row]:
-    """`header` finds that among some rows. The delimiter that gives it the most headings is meant."""
+    """Split the text with the delimiter that gives the most headings. `header` finds the header among rows."""
 
     def headings(delimiter: str) -> list[str]:
         row = header(split(text, delimiter, strict=False)[0])
         return [cell for cell in row.cells if cell.strip()] if row else []
 
-    text, separator = declared(text, separator)
+    text, separator = strip_separator_line(text, separator)
     found = {one: headings(one) for one in separator or DELIMITERS}
     delimiter = max(found, key=lambda one: len(found[one]))
     padded = len(found[delimiter]) > 1 and all(heading.startswith(" ") for heading in found[delimiter][1:])
     rows, broken_lines = split(text, delimiter, padded)
     if broken_lines:
-        raise BadValue("bad-line", f"The quotes in line {broken_lines[0]} are not as CSV has them.", BROKEN_QUOTES.hint)
+        raise BadValue("bad-line", f"The quoting in line {broken_lines[0]} is not valid CSV.", BROKEN_QUOTES.hint)
     return rows
 
 
-def _shown(cell: str) -> str:
-    """A spreadsheet keeps leading zeros that are written as ="007"."""
+def _unwrap(cell: str) -> str:
+    """Unwrap a cell such as `="007"`, which is how a spreadsheet keeps leading zeros."""
     return cell[2:-1] if cell.startswith('="') and cell.find('"', 2) == len(cell) - 1 else cell
 
 
 def _fault(cell: str) -> str | None:
     if _ERROR.fullmatch(cell):
-        return "is a formula's error"
-    return "is a long number as a spreadsheet rounds it" if _ROUNDED.fullmatch(cell) else None
+        return "is a formula error"
+    return "is a long number that a spreadsheet has rounded" if _ROUNDED.fullmatch(cell) else None

@@ -1,11 +1,11 @@
-"""A file for `docker run --env-file`, which takes all that follows the first `=` as it is, quotes and spaces too."""
+"""Write and read files for `docker run --env-file`, which takes everything after the first `=` literally."""
 
 from configsvc.formats.loading import Findings, statements
 from configsvc.formats.os_variables import os_name, os_text
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 
-# The buffer of Go's line scanner, which must hold the line end too.
+# The size of the buffer of Go's line scanner. The line ending must fit too.
 _LINE_BYTES = 64 * 1024
 
 
@@ -28,4 +28,4 @@ def read(text: str, findings: Findings) -> None:
         findings.assign(match[1], match[2], line)
         findings.check_literal(match[2], line)
         if match[2] != match[2].strip(" \t"):
-            findings.kept_spaces(line)
+            findings.warn_about_spaces(line)

@@ -1,4 +1,4 @@
-"""`.env` files in the dialect of python-dotenv. Reading expands no variable, of the OS or of the file."""
+"""Write and read `.env` files in python-dotenv's dialect. Reading does not expand any variable."""
 
 import io
 import re
@@ -46,7 +46,7 @@ class Entry(NamedTuple):
     name: str
     value: str
     quote: str
-    """The quote around the value, or empty text."""
+    """The quote character around the value, or an empty string."""
 
 
 def read(text: str, findings: Findings) -> None:
@@ -62,8 +62,8 @@ def read(text: str, findings: Findings) -> None:
 
 
 def entries(text: str, findings: Findings) -> Iterator[Entry]:
-    """Each name and value, before any expansion."""
-    from dotenv.parser import parse_stream  # Writing does without it.
+    """Yield each name and value, before any expansion."""
+    from dotenv.parser import parse_stream  # Writing does not need this import.
 
     for binding in parse_stream(io.StringIO(text)):
         source = binding.original.string
@@ -80,19 +80,22 @@ def entries(text: str, findings: Findings) -> Iterator[Entry]:
             quoted = re.match(r"""[ \t]*+(["'])((?:\\.|(?!\1).)*+)""", source.partition("=")[2], re.DOTALL)
             if quoted and _loses_backslash(quoted[2], quoted[1]):
                 message = "Inside quotes, a backslash in this value starts an escape and is lost."
-                hint = "Double each backslash that is meant as one, or remove the quotes."
+                hint = "Double each backslash that is literal, or remove the quotes."
                 findings.warn("backslash-lost", message, hint, line, lost=binding.key)
             yield Entry(line, binding.key, binding.value, quoted[1] if quoted else "")
 
 
 def _loses_backslash(source: str, quote: str) -> bool:
-    """Whether an escape looks accidental. One stray backslash suggests that no escape was intended."""
-    from configsvc.formats.backslashes import has_accidental_escape, is_path, single
+    """Return whether an escape looks accidental. One stray backslash suggests that no escape was intended."""
+    from configsvc.formats.backslashes import has_accidental_escape, is_path, mask_doubled_backslashes
 
-    if is_path(source) and re.search(rf"\\{quote}[ \t]*\n", single(source)):
+    if is_path(source) and re.search(rf"\\{quote}[ \t]*\n", mask_doubled_backslashes(source)):
         return True
     if quote == "'":
-        return "\0" in single(source) and re.search(r"\\[^']", single(source)) is not None
+        return (
+            "\0" in mask_doubled_backslashes(source)
+            and re.search(r"\\[^']", mask_doubled_backslashes(source)) is not None
+        )
     escaped = set(re.findall(r"\\(.)", source, re.DOTALL)) - {'"', "'"}
     is_mixed = bool(escaped & set("\\tnr") and escaped - set("\\tnr$"))
     return is_mixed or not escaped.isdisjoint("abfv") or has_accidental_escape(source)

@@ -1,4 +1,4 @@
-"""Match the names in a loaded file to the variables that an export wrote under them."""
+"""Map the names in a loaded file back to the variables that an export wrote under those names."""
 
 import re
 from collections import Counter
@@ -8,10 +8,12 @@ from configsvc.model.problems import BadValue
 from configsvc.model.variables import Variable
 
 
-def spellings(variables: Mapping[str, Variable], as_os_names: bool, capitals: bool, prefix: str = "") -> dict[str, str]:
-    """The name of each variable, by the other names under which it could have been written.
+def exported_names(
+    variables: Mapping[str, Variable], as_os_names: bool, capitals: bool, prefix: str = ""
+) -> dict[str, str]:
+    """Map each name that an export could have written to its variable's name.
 
-    A spelling that two variables share means neither, except that a plain name beats a `group.name`.
+    A name that two variables share maps to neither, except that a plain name takes priority over a `group.name`.
     """
     result: dict[str, str] = {}
     for is_qualified in (True, False):
@@ -25,8 +27,8 @@ def spellings(variables: Mapping[str, Variable], as_os_names: bool, capitals: bo
 
 
 def refuse_prefixed(names: Collection[str], variables: Mapping[str, Variable], as_os_names: bool) -> None:
-    """Refuse a file whose names are all variables behind one prefix. Nothing says whether those are meant."""
-    known = {*variables, *spellings(variables, as_os_names, capitals=True)}
+    """Refuse a file whose names are all variables with a common prefix, since it is unclear whether they are meant."""
+    known = {*variables, *exported_names(variables, as_os_names, capitals=True)}
     if len(names) < 2 or not known or not known.isdisjoint(names):
         return
     first = min(names)

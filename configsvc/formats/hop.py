@@ -1,4 +1,4 @@
-"""A Hop environment file in printable ASCII, whose values survive Hop's substitution."""
+"""Write a Hop environment file in printable ASCII, with values escaped for Hop's variable substitution."""
 
 import json
 from functools import partial

@@ -1,6 +1,6 @@
-"""One flat JSON object of typed values. What is written is printable ASCII, so no value can steer a terminal.
+"""Write and read one flat JSON object of typed values. The output is printable ASCII, so it is safe in a terminal.
 
-The reader also takes the two other formats that are JSON: a Hop environment file and a Talend job's arguments.
+The reader also accepts the two other JSON formats: a Hop environment file and a Talend job's arguments.
 """
 
 import re
@@ -75,7 +75,7 @@ def _read_talend_arguments(arguments: list[Data], text: str, findings: Findings)
 
 
 def _lines_of(pattern: str, text: str) -> Iterator[int]:
-    """The line of each match, and then the last line without end."""
+    """Yield the line number of each match, and then repeat the last one forever."""
     line, position = 1, 0
     for match in re.finditer(pattern, text):
         line, position = line + text.count("\n", position, match.start()), match.start()
@@ -84,7 +84,7 @@ def _lines_of(pattern: str, text: str) -> Iterator[int]:
 
 
 def _member_lines(text: str) -> Iterator[int]:
-    """The line of each member of a valid object, which the standard parser does not tell."""
+    """Yield the line number of each member of a valid object, which the standard parser does not report."""
     line, depth = 1, 0
     for match in re.finditer(r'"(?:[^"\\]++|\\.)*+"|[{}:\n]', text):
         token = match[0]

@@ -1,4 +1,4 @@
-"""`kettle.properties`: Java properties in ASCII, whose values survive Kettle's substitution.
+"""Write `kettle.properties`: Java properties in ASCII, with values that Kettle's substitution leaves unchanged.
 
 Releases up to at least 9.2 also substitute while they load the file, and current ones do not. No escape suits both.
 """

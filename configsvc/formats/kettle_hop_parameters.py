@@ -1,4 +1,7 @@
-"""What runs and imports both read in Kettle and Hop files: declared parameters, and paths with variables in them."""
+"""Read the parameters that a Kettle or Hop file declares, and expand the variables in its paths.
+
+Both `ctx run` and `ctx import` use this.
+"""
 
 import re
 from collections.abc import Container, Mapping
@@ -24,8 +27,8 @@ class Parameter(NamedTuple):
 
 def declared_parameters(root: Element, file: str) -> dict[str, Parameter]:
     if root.tag not in _DECLARED:
-        message = "The file is no job, transformation, workflow or pipeline."
-        raise Refusal(Problem("not-a-flow", message, "Move it away, or correct its ending.", file))
+        message = "The file is not a job, transformation, workflow or pipeline."
+        raise Refusal(Problem("not-a-flow", message, "Move it away, or correct its extension.", file))
     return {
         label: Parameter(element.findtext("default_value") or "", element.findtext("description") or "", element.line)
         for element in root.each(_DECLARED[root.tag])
@@ -34,7 +37,7 @@ def declared_parameters(root: Element, file: str) -> dict[str, Parameter]:
 
 
 def expand_path(path: str, known: Mapping[str, str], but: Container[str] = ()) -> str:
-    """Replace each `${NAME}` in a path that is known and is not in `but`, also inside the values that replace them."""
+    """Replace each known `${NAME}` in a path, except those in `but`. The replacements are expanded too."""
 
     def value(match: re.Match[str]) -> str:
         return match[0] if match[1] in but else known.get(match[1], match[0])[:_MAX_PATH]

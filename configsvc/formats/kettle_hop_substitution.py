@@ -1,6 +1,6 @@
-"""Text that survives the substitution which Kettle and Hop run whenever a field uses a variable.
+"""Escape values for the variable substitution that Kettle and Hop run whenever a field uses a variable.
 
-An escape lasts for one substitution. A raw value is meant for the engine, and is handed over as it is.
+An escape lasts for one substitution. A raw value is meant for the engine to expand, and is passed unchanged.
 """
 
 import re
@@ -16,16 +16,16 @@ ENGINES = ("kettle", "hop")
 _SYNTAX = re.compile(r"\$(?=[{\[])|%(?=%)|(?<=%)%")
 _CIPHER_PREFIXES = {"kettle": ("Encrypted ",), "hop": ("Encrypted ", "AES ", "AES2 ")}
 _CIPHERTEXT = re.compile(r"Encrypted [0-9a-fA-F]*|AES2? [A-Za-z0-9+/]{22,}={0,2}")
-_IF_MEANT = "If it is meant for the engine, declare the variable `raw: true`, or add --raw."
+_RAW_HINT = "If it is meant for the engine, declare the variable `raw: true`, or add --raw."
 
 
 def escaped(text: str) -> str:
-    """What the engine's substitution turns back into this text."""
+    """Escape text so that the engine's substitution restores it."""
     return _SYNTAX.sub(lambda match: f"$[{ord(match[0]):x}]", text)
 
 
 def would_expand(text: str) -> bool:
-    """Whether a substitution could change this text, as happens once its escapes are used up."""
+    """Return whether a substitution could change this text, as it would once the escapes are used up."""
     return any(closing in text.partition(opening)[2] for opening, closing in (("${", "}"), ("$[", "]"), ("%%", "%%")))
 
 
@@ -38,7 +38,7 @@ def is_ciphertext(text: str) -> bool:
 
 
 def engine_text(engine: str, value: Value, raw: bool = False) -> str | None:
-    """The text to hand to one of the ENGINES, or None for null. Raises BadValue where it would be misread."""
+    """Return the text to give to one of the ENGINES, or None for null. Raises BadValue if it would be misread."""
     if value.reveal() is None:
         return None
     text = as_text(value.reveal())
@@ -50,7 +50,7 @@ def engine_text(engine: str, value: Value, raw: bool = False) -> str | None:
     if raw or value.variable.raw:
         return text
     if engine == "hop" and "}" in text.partition("#{")[2]:
-        raise BadValue("unwritable-value", "Hop takes #{...} for a resolver, and has no escape for it.", _IF_MEANT)
+        raise BadValue("unwritable-value", "Hop reads #{...} as a resolver, and has no escape for it.", _RAW_HINT)
     return escaped(text)
 
 
@@ -65,5 +65,5 @@ def escape_warnings(values: Iterable[Value]) -> list[Problem]:
     message = (
         "Its ${, $[ or %% is escaped. That lasts for one substitution, and code that reads it raw sees the escape."
     )
-    problem = Problem("escaped", message, _IF_MEANT, warning=True)
+    problem = Problem("escaped", message, _RAW_HINT, warning=True)
     return [problem_for(v, problem) for v in values if not v.variable.raw and _SYNTAX.search(as_text(v.reveal()))]

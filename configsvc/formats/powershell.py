@@ -1,19 +1,19 @@
-"""A script for `.` in PowerShell, one line for each variable.
+"""Write and read a script to dot-source in PowerShell, with one line for each variable.
 
-It is ASCII: Windows PowerShell 5.1 reads a script in the ANSI code page, and every version ends a string at a curly
-quote.
+The script is ASCII, because Windows PowerShell 5.1 reads scripts in the ANSI code page, and every version ends a string
+at a curly quote.
 """
 
 import json
 import re
 
 from configsvc.formats.loading import Findings, statements
-from configsvc.formats.os_variables import NAME, os_name, os_text, refuse_steering
+from configsvc.formats.os_variables import NAME, os_name, os_text, refuse_unsafe_name
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 from configsvc.model.text import unicode_escapes
 
-_WINDOWS_UNITS = 32_766
+_MAX_UTF16_UNITS = 32_766
 _SETTINGS = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
 _STATEMENT = (
     rf"\$(?i:env):({NAME}) *= *(?:(\$null)|'((?:[^'\u2018-\u201b]|'')*+)'|"
@@ -29,7 +29,7 @@ def writer() -> Writer:
 
 def _name(given: str) -> str:
     name = os_name(given)
-    refuse_steering(name.upper(), _SETTINGS)
+    refuse_unsafe_name(name.upper(), _SETTINGS)
     return name
 
 
@@ -37,8 +37,8 @@ def _entry(name: str, data: Data) -> str:
     if data is None:
         return f"$env:{name} = $null\n"
     text = os_text(data)
-    if len(text.encode("utf-16-le")) // 2 > _WINDOWS_UNITS:
-        raise cannot_carry("powershell", f"a value of over {_WINDOWS_UNITS:,} characters")
+    if len(text.encode("utf-16-le")) // 2 > _MAX_UTF16_UNITS:
+        raise cannot_carry("powershell", f"a value of over {_MAX_UTF16_UNITS:,} characters")
     if text:
         return f"$env:{name} = {_string(text)}\n"
     # Before 7.5, assigning '' removes the variable, and only the script can know which version runs it.

@@ -1,4 +1,4 @@
-"""Java properties. What is written is ASCII, so it reads the same in whatever encoding its reader assumes."""
+"""Write and read Java properties. The output is ASCII, so it reads the same in any encoding."""
 
 import re
 from collections.abc import Iterator
@@ -18,13 +18,14 @@ FROM_YAML = (
 _SPACES = " \t\f"
 _SHORT_ESCAPES = {"\t": "\\t", "\n": "\\n", "\f": "\\f", "\r": "\\r"}
 _ESCAPED_IN_NAMES = re.compile(r"[^!-~]|[\\=:#!]")
-# Less than javaproperties escapes, so that URLs stay readable. A last space is escaped to show that it is meant.
+# This escapes less than javaproperties, so that URLs stay readable. A trailing space is escaped to show that it is
+# intended.
 _ESCAPED_IN_VALUES = re.compile(r"[^ -~]|\\|\A | \Z")
 _ESCAPE = re.compile(r"\\(.)")
-_MEANT_ESCAPES = frozenset("\\tnrfu=:#! \t\f")
+_KNOWN_ESCAPES = frozenset("\\tnrfu=:#! \t\f")
 _BEFORE_THE_VALUE = r"\A(?:[^\\=:\s]|\\.)*+\s*+[=:]?\s*+"
 _NESTED_YAML = r"(?m)^( *+)[\w.-]++:[ \t]*+(?:[|>][+-]?|&\w+)?(?: *#.*)?\n\1(?: *+- | ++\S)"
-_DOUBLE_THEM = "Double each backslash that is meant as one, or write a path with /."
+_BACKSLASH_HINT = "Double each backslash that is literal, or write a path with /."
 
 
 def writer() -> Writer:
@@ -36,6 +37,7 @@ def _entry(name: str, data: Data) -> str:
 
 
 def escape(match: re.Match[str]) -> str:
+    """Return the properties escape for the matched character."""
     character = match[0]
     if " " <= character <= "~":
         return "\\" + character
@@ -52,7 +54,7 @@ def _would_look_accidental(text: str) -> bool:
 
 
 def read(text: str, findings: Findings) -> None:
-    import javaproperties  # Slow to import, and writing does without it.
+    import javaproperties  # It is slow to import, and writing does not need it.
 
     from configsvc.formats.spring_profiles import Entry, unused_lines
 
@@ -63,7 +65,7 @@ def read(text: str, findings: Findings) -> None:
             entries += [Entry(line, *pair) for pair in javaproperties.loads("".join(parts)).items()]
             sources[line] = parts
         except javaproperties.InvalidUEscapeError:
-            findings.report(Problem("bad-line", "Expected four hexadecimal digits after \\u.", _DOUBLE_THEM), line)
+            findings.report(Problem("bad-line", "Expected four hexadecimal digits after \\u.", _BACKSLASH_HINT), line)
     unused = unused_lines(lines, entries, findings.environment) if findings.environment else ()
     for line, name, value in entries:
         if line not in unused:
@@ -73,11 +75,11 @@ def read(text: str, findings: Findings) -> None:
             _check_backslashes(name, source, line, findings)
             _check_continuations(name, sources[line], lines, line, findings)
             if value and source[-1] in _SPACES and not _ends_in_escape(source[:-1]):
-                findings.kept_spaces(line)
+                findings.warn_about_spaces(line)
 
 
 def _refuse_other_formats(text: str) -> None:
-    """Java reads any text as properties, so a file of another kind would give wrong values and no error."""
+    """Refuse XML and YAML. Java reads any text as properties, which would give wrong values and no error."""
     if text.lstrip().startswith("<?xml"):
         hint = "A Talend project's .properties files describe its items. Use a built job's contexts/<Env>.properties."
         raise BadValue("not-properties", "The file is XML, not Java properties.", hint)
@@ -90,20 +92,20 @@ def _check_backslashes(name: str, source: str, line: int, findings: Findings) ->
     from configsvc.formats.backslashes import has_accidental_escape, is_path
 
     value = re.sub(_BEFORE_THE_VALUE, "", source)
-    dropped = set(_ESCAPE.findall(source)) - _MEANT_ESCAPES
+    dropped = set(_ESCAPE.findall(source)) - _KNOWN_ESCAPES
     if dropped:
         # People escape punctuation needlessly, but no one escapes a letter or a digit.
         is_lost = is_path(value) or any(map(str.isalnum, dropped))
         findings.warn(
-            "backslash-lost", "A backslash is dropped, as in Java.", _DOUBLE_THEM, line, name if is_lost else None
+            "backslash-lost", "A backslash is dropped, as in Java.", _BACKSLASH_HINT, line, name if is_lost else None
         )
     elif has_accidental_escape(value):
-        hint = f"{_DOUBLE_THEM} If a tab or a line break is meant, write it as \\u0009 or \\u000a."
+        hint = f"{_BACKSLASH_HINT} For a real tab or line break, write it as \\u0009 or \\u000a."
         findings.warn("backslash-lost", "A backslash starts a control character, as in Java.", hint, line, name)
 
 
 def _check_continuations(name: str, parts: list[str], lines: list[str], first: int, findings: Findings) -> None:
-    """Find a last backslash that ends a path, or that joins the next entry to this one."""
+    """Warn about a trailing backslash that ends a path, or that joins the next entry to this one."""
     from configsvc.formats.backslashes import is_path
 
     has_path = is_path(re.sub(_BEFORE_THE_VALUE, "", parts[0]) + "\\")
@@ -114,14 +116,14 @@ def _check_continuations(name: str, parts: list[str], lines: list[str], first: i
             is_entry = entry and (entry[2] or findings.is_variable(entry[1]))
             if is_entry or (has_path and not re.match(r"[ \t]+\S", following)):
                 message = "The backslash at the end of the line joins the next line to this value, as in Java."
-                hint = "Double it if it is meant as a backslash. If the value goes on, write it on one line."
+                hint = "Double it if it is a literal backslash. If the value continues, write it on one line."
                 swallowed = entry[1] if entry and not findings.is_variable(name) else name
                 findings.warn("backslash-lost", message, hint, first, swallowed)
                 return
 
 
 def _joined_lines(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """The lines of each entry, with the number of its first. javaproperties takes quadratic time to join them."""
+    """Yield each entry's first line number and its lines. javaproperties takes quadratic time to join them."""
     first, parts = 0, list[str]()
     for number, line in enumerate([*lines, ""], 1):
         part = line.lstrip(_SPACES)

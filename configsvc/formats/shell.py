@@ -1,10 +1,10 @@
-"""A script for sh and bash. It exports or unsets each variable, and nothing in a value is ever expanded or run."""
+"""Write and read a script for sh and bash that exports or unsets each variable. No value is expanded or run."""
 
 import re
 import shlex
 
 from configsvc.formats.loading import Findings, statements
-from configsvc.formats.os_variables import NAME, os_name, refuse_steering, startable_text, steers
+from configsvc.formats.os_variables import NAME, controls_execution, os_name, refuse_unsafe_name, size_checked_text
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
@@ -29,28 +29,34 @@ def writer() -> Writer:
 
 
 def is_special(name: str) -> bool:
-    """Whether a shell that inherits this variable, or a program that it starts, would overwrite it or act on it."""
-    return name in _RESERVED or name in _SETTINGS or name in _RUN_AS_CODE or name.startswith("BASH_") or steers(name)
+    """Return whether a shell that inherits this variable, or a program that it starts, would overwrite or act on it."""
+    return (
+        name in _RESERVED
+        or name in _SETTINGS
+        or name in _RUN_AS_CODE
+        or name.startswith("BASH_")
+        or controls_execution(name)
+    )
 
 
 def _name(given: str) -> str:
     name = os_name(given)
     if name in _RESERVED or name.startswith("BASH_"):
         hint = "Add a --prefix, or use the dotenv or json format."
-        raise BadValue("unwritable-name", f'The shell keeps the name "{name}" for itself.', hint)
-    refuse_steering(name, _SETTINGS | _RUN_AS_CODE)
+        raise BadValue("unwritable-name", f'The name "{name}" is reserved by the shell.', hint)
+    refuse_unsafe_name(name, _SETTINGS | _RUN_AS_CODE)
     return name
 
 
 def _entry(name: str, data: Data) -> str:
     if data is None:
         return f"unset -v {name};\n"
-    quoted = with_line_ends_kept(shlex.quote(startable_text("shell", name, data)), "'")
+    quoted = with_line_ends_kept(shlex.quote(size_checked_text("shell", name, data)), "'")
     return f"export {name}={quoted}\n"
 
 
 def _document(entries: list[str]) -> str:
-    """`unset` comes first and ends in `;`, so that it also works where an unquoted `eval $(...)` joins the lines."""
+    """Put the `unset` lines first. They end in `;`, so they also work if an unquoted `eval $(...)` joins the lines."""
     return "".join(sorted(entries, key=lambda entry: entry.startswith("export")))
 
 
@@ -65,7 +71,7 @@ def read(text: str, findings: Findings) -> None:
 
 
 def unquoted(word: str) -> str:
-    """The text of a shell word that expands nothing."""
+    """Remove the quotes and escapes from a shell word that has no expansions."""
 
     def text(piece: re.Match[str]) -> str:
         single_quoted, double_quoted, escaped = piece.groups("")

@@ -12,7 +12,7 @@ _CONDITION = r"spring\.config\.activate\.on-?[pP]rofile(?:\[\d+\]|\.\d+)?"
 _OLD_CONDITION = "spring.profiles"
 _PLATFORM = "spring.config.activate.on-cloud-platform"
 _PROFILE = r"\w[\w.@+-]*"
-_SPLIT_IT = "Give each profile a file of its own."
+_SPLIT_HINT = "Give each profile a file of its own."
 
 
 class Entry(NamedTuple):
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 
 def unused_lines(lines: list[str], entries: list[Entry], profile: str) -> set[int]:
-    """The lines of the entries that Spring does not give to this profile, and of the conditions themselves."""
+    """Return the line numbers of the entries that do not apply to this profile, and of the conditions themselves."""
     part_at, separators = [0], 0
     for number, line in enumerate(lines, 1):
         is_separator = re.fullmatch(_SEPARATOR, line) is not None
@@ -41,7 +41,7 @@ def unused_lines(lines: list[str], entries: list[Entry], profile: str) -> set[in
             parts[-1] += part
         else:
             parts.append(part)
-    active = _active(profile, [entry for part in parts if conditions.isdisjoint(part) for entry in part])
+    active = _active_profiles(profile, [entry for part in parts if conditions.isdisjoint(part) for entry in part])
     unused = set(conditions)
     for part in parts:
         if not _applies([entry for entry in part if entry in conditions], active):
@@ -63,13 +63,13 @@ def unused_lines(lines: list[str], entries: list[Entry], profile: str) -> set[in
 
 
 def _is_in_a_comment(lines: list[str], number: int) -> bool:
-    """Spring takes a separator that has a comment next to it for part of that comment."""
+    """Return whether a separator has a comment next to it. Spring then treats it as part of that comment."""
     neighbours = (*lines[max(number - 2, 0) : number - 1], *lines[number : number + 1])
     return any(line.startswith(lines[number - 1][0]) for line in neighbours)
 
 
-def _active(profile: str, shared: Iterable[Entry]) -> set[str]:
-    """The profile, those that the file always includes, and the members of their groups."""
+def _active_profiles(profile: str, shared: Iterable[Entry]) -> set[str]:
+    """Return the profile, the profiles that the file always includes, and the members of their groups."""
     listed: dict[str, list[str]] = {}
     for entry in shared:
         key = re.sub(r"\[\d+\]$", "", entry.name).casefold()
@@ -98,16 +98,16 @@ def _matches(expression: str, active: Collection[str], line: int) -> bool:
         if piece == "(":
             groups.append("")
         elif piece == ")" and len(groups) > 1:
-            inner = _truth(groups.pop())
+            inner = _evaluate(groups.pop())
             groups[-1] += inner
         else:
             groups[-1] += piece
-    if len(groups) > 1 or (truth := _truth(groups[0])) == "?":
-        raise BadValue("spring-profiles", f"The profile expression on line {line} cannot be read.", _SPLIT_IT)
+    if len(groups) > 1 or (truth := _evaluate(groups[0])) == "?":
+        raise BadValue("spring-profiles", f"The profile expression on line {line} cannot be read.", _SPLIT_HINT)
     return truth == "1"
 
 
-def _truth(flat: str) -> str:
+def _evaluate(flat: str) -> str:
     """Reduce an expression without parentheses to 1 or 0, or to ? if it is malformed."""
     flat = flat.replace("!!", "").replace("!0", "1").replace("!1", "0")
     if re.fullmatch(r"[01](&[01])*", flat):

@@ -1,9 +1,9 @@
-"""A file for systemd's `EnvironmentFile=`, which quotes as a shell does but expands nothing."""
+"""Write and read files for systemd's `EnvironmentFile=`, which has a shell's quoting but no expansion."""
 
 import re
 
 from configsvc.formats.loading import Findings, statements
-from configsvc.formats.os_variables import NAME, PLAIN, os_name, startable_text
+from configsvc.formats.os_variables import NAME, PLAIN, os_name, size_checked_text
 from configsvc.formats.shell import unquoted, with_line_ends_kept
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
@@ -17,7 +17,7 @@ def writer() -> Writer:
 
 
 def _entry(name: str, data: Data) -> str:
-    text = startable_text("systemd", name, data)
+    text = size_checked_text("systemd", name, data)
     # systemd rejects the whole file for a noncharacter, and logs the value. Its manual also rules out U+FEFF.
     if re.search("[\ufeff\ufdd0-\ufdef]", text) or any(ord(character) & 0xFFFE == 0xFFFE for character in text):
         raise cannot_carry("systemd", "a byte-order mark or a Unicode noncharacter")

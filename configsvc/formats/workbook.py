@@ -1,4 +1,4 @@
-"""The cells of an .xlsx workbook as text, within limits. No formula is computed and no link is followed."""
+"""Read the cells of an .xlsx workbook as text, within size limits. No formula is computed and no link is followed."""
 
 import io
 import re
@@ -20,23 +20,23 @@ MAX_ROWS = 100_000
 MAX_COLUMNS = 256
 
 STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-"""Those of .xlsx, and of the older and the encrypted workbooks, which are refused as such."""
+"""The magic numbers of .xlsx, and of .xls and encrypted workbooks, which get their own error."""
 
 _EXACT_DIGITS = 15
 _PADDED = re.compile(r"(?:#,##)?(0+)(?:\.(0+))?")
-_PATTERN = re.compile(r'(?<![.0])0+[\\"]?[ /-]"?0|"00')
+_DIGIT_GROUPS = re.compile(r'(?<![.0])0+[\\"]?[ /-]"?0|"00')
 
 Sheets = dict[str, list[Row]]
 
 
 def sheets_in(content: bytes) -> tuple[Sheets, set[str]]:
-    """Each sheet's rows, and the names of the hidden sheets."""
+    """Return each sheet's rows, and the names of the hidden sheets."""
     from openpyxl import load_workbook
 
     try:
-        merged = _checked(content)
+        merged = _check_archive(content)
         with (
-            warnings.catch_warnings(action="ignore"),  # They are about features that only saving would lose.
+            warnings.catch_warnings(action="ignore"),  # The warnings are about features that only saving would lose.
             closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)) as results,
             closing(load_workbook(io.BytesIO(content), read_only=True, keep_links=False, rich_text=True)) as formulas,
         ):
@@ -44,13 +44,13 @@ def sheets_in(content: bytes) -> tuple[Sheets, set[str]]:
             return sheets, {sheet.title for sheet in results.worksheets if sheet.sheet_state != "visible"}
     except BadValue:
         raise
-    except Exception:  # The library has no error of its own for a damaged file, and its messages quote cells.
-        message = "The file is no readable .xlsx workbook: it is damaged, has a password, or is .xls or .ods."
+    except Exception:  # openpyxl has no exception of its own for a damaged file, and its messages quote cells.
+        message = "The file is not a readable .xlsx workbook: it is damaged, has a password, or is .xls or .ods."
         raise BadValue("bad-workbook", message, "Save it as .xlsx without a password, or as CSV.") from None
 
 
-def _checked(content: bytes) -> dict[str, list[str]]:
-    """By a sheet's part, its merged ranges, which the library does not give in read-only mode."""
+def _check_archive(content: bytes) -> dict[str, list[str]]:
+    """Check the archive's size, and return each sheet part's merged ranges, which openpyxl omits in read-only mode."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         parts = archive.infolist()
         if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
@@ -67,29 +67,29 @@ def _checked(content: bytes) -> dict[str, list[str]]:
 
 def _rows(sheet: Any, formulas: Any, merged: dict[str, list[str]]) -> list[Row]:
     message = f"The sheet {sheet.title} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS} columns."
-    over = BadValue("limit", message, "Import a copy without the rest.")
-    with sheet._get_source() as source:  # Parsing would take seconds to come to such a row.
+    too_large = BadValue("limit", message, "Import a copy without the rest.")
+    with sheet._get_source() as source:  # Parsing would take seconds to reach a row past the limit.
         if any(
             int(line) > MAX_ROWS
             for line in re.findall(rb'<c r="[A-Z]+(\d{6,7})"[^<>]*><(?:v|is><t)>[^<]', source.read())
         ):
-            raise over
+            raise too_large
     rows = {}
     for (line, cells, is_hidden), (_, written, _) in zip(_stored_rows(sheet), _stored_rows(formulas), strict=True):
         if all(cell.value is None for cell in written):
             continue
         if line > MAX_ROWS or any(cell.value is not None for cell in written[MAX_COLUMNS:]):
-            raise over
+            raise too_large
         pairs = enumerate(zip(cells[:MAX_COLUMNS], written, strict=False))
         faults = {column: fault for column, pair in pairs if (fault := _fault(*pair))}
         struck = frozenset(n for n, cell in enumerate(cells) if _is_struck(cell) and n not in faults)
         rows[line] = Row(line, [_text(cell) for cell in cells[:MAX_COLUMNS]], faults, struck, is_hidden)
-    _spread(rows, merged.get(sheet._worksheet_path, []))
+    _fill_merged_cells(rows, merged.get(sheet._worksheet_path, []))
     return [row for row in rows.values() if row.faults or any(map(str.strip, row.cells))]
 
 
 def _stored_rows(sheet: Any) -> Iterator[tuple[int, Any, bool]]:
-    """Each row's number, cells, and whether it is hidden. `iter_rows` would make up every row that is not stored."""
+    """Yield each row's number, cells and hidden flag. `iter_rows` would also generate the rows that are not stored."""
     from openpyxl.worksheet._reader import WorkSheetParser
 
     book = sheet.parent
@@ -101,17 +101,17 @@ def _stored_rows(sheet: Any) -> Iterator[tuple[int, Any, bool]]:
             yield line, sheet._get_row(cells), is_hidden
 
 
-def _spread(rows: dict[int, Row], ranges: list[str]) -> None:
-    """Give each cell of a merged range its text, unless it starts the row and spans columns, as a title does."""
+def _fill_merged_cells(rows: dict[int, Row], ranges: list[str]) -> None:
+    """Copy a merged range's text to all its cells, unless it starts the row and spans columns, as a title does."""
     from openpyxl.utils.cell import range_boundaries
 
-    room = MAX_ROWS * 20
+    cells_left = MAX_ROWS * 20
     for cells in ranges:
         left, top, right, bottom = (bound or 0 for bound in range_boundaries(cells))
         first, right, bottom = rows.get(top), min(right, MAX_COLUMNS), min(bottom, MAX_ROWS)
         if not first or left > min(len(first.cells), right) or (right > left and not any(first.cells[: left - 1])):
             continue
-        if (room := room - (right - left + 1) * max(bottom - top + 1, 0)) < 0:
+        if (cells_left := cells_left - (right - left + 1) * max(bottom - top + 1, 0)) < 0:
             raise BadValue("limit", f"Over {MAX_ROWS * 20:,} cells are merged, which is the limit.", "Unmerge them.")
         for row in filter(None, map(rows.get, range(top, bottom + 1))):
             row.cells.extend([""] * (right - len(row.cells)))
@@ -123,11 +123,12 @@ def _is_struck(cell: Any) -> bool:
 
 
 def _fault(cell: Any, written: Any) -> str | None:
+    """Return the reason why the cell's value cannot be trusted, if there is one."""
     runs = written.value if isinstance(written.value, list) else []
     if any(not isinstance(run, str) and run.font and run.font.strike for run in runs):
         return "has text that is struck through"
     if cell.data_type == "e":
-        return "is a formula's error"
+        return "is a formula error"
     if cell.value is None:
         is_computed = written.data_type != "f" or cell.data_type == "str"
         return None if is_computed else "is a formula with no saved result"
@@ -135,7 +136,7 @@ def _fault(cell: Any, written: Any) -> str | None:
         return f"is a number of over {_EXACT_DIGITS} digits, of which a spreadsheet loses the last"
     if isinstance(cell.value, int | float) and "%" in cell.number_format:
         return "is a percentage, which could mean 5 or 0.05"
-    if isinstance(cell.value, int) and _PATTERN.search(cell.number_format):
+    if isinstance(cell.value, int) and _DIGIT_GROUPS.search(cell.number_format):
         return "is a number that is shown in a pattern, such as 000-000"
     return None if isinstance(cell.value, str | int | float | date | time) else "is a duration"
 
@@ -157,7 +158,7 @@ def _text(cell: Any) -> str:
 
 
 def _number(number: Decimal, shown_as: str) -> str:
-    """With the zeros that a format such as 00000 or 0.00 shows, and never rounded to it."""
+    """Format a number with the padding zeros of a format such as 00000 or 0.00, but never round it."""
     whole, _, fraction = format(abs(number), "f").partition(".")
     if zeros := _PADDED.fullmatch(shown_as.partition(";")[0]):
         whole, fraction = whole.zfill(len(zeros[1])), fraction.ljust(len(zeros[2] or ""), "0")

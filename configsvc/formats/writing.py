@@ -1,4 +1,7 @@
-"""What every writer shares: names adjusted and sorted, and a whole document or every reason why there is none."""
+"""The code that all format writers share: adjusting and sorting names, and rendering a whole file.
+
+If any value cannot be written, nothing is, and every problem is reported.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -11,27 +14,29 @@ from configsvc.model.values import Value
 class WriteOptions(NamedTuple):
     prefix: str = ""
     upper: bool = False
-    """Applies to the prefix too."""
+    """Whether to write names in upper case, including the prefix."""
     separator: str | None = None
     raw: bool = False
-    """Nothing is escaped for Kettle's or Hop's substitution."""
+    """Whether to skip the escaping for Kettle's or Hop's substitution."""
     allow: tuple[str, ...] = ()
-    """What talend-args may carry beyond the usual: secrets, null."""
+    """What the talend-args format may also write: "secrets", "null" or both."""
 
     def adjusted(self, name: str) -> str:
         return (self.prefix + name).upper() if self.upper else self.prefix + name
 
 
 class Writer(NamedTuple):
+    """The functions and flags that define how one format is written."""
+
     entry: Callable[[str, Data], str]
-    """One variable's text. Raises BadValue for a value that the format cannot carry."""
+    """Renders one variable. Raises BadValue for a value that the format cannot represent."""
     name: Callable[[str], str] = str
-    """A name as the format spells it. Raises BadValue for one that it cannot."""
+    """Converts a name to the format's form. Raises BadValue if there is none."""
     document: Callable[[list[str]], str] = "".join
     ignores_case: bool = False
     omits_null: bool = True
     data: Callable[[Value], Data] = Value.reveal
-    """What to write for a value. Raises BadValue as `entry` does."""
+    """Returns the data to write for a value. Raises BadValue as `entry` does."""
 
 
 def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -> bytes:
@@ -52,27 +57,27 @@ def render(writer: Writer, values: Mapping[str, Value], options: WriteOptions) -
 
 
 def with_final_names(
-    values: Mapping[str, Value], options: WriteOptions, spell: Callable[[str], str], ignores_case: bool
+    values: Mapping[str, Value], options: WriteOptions, convert_name: Callable[[str], str], ignores_case: bool
 ) -> tuple[dict[str, Value], list[Problem]]:
-    """The values by their final names, sorted, and a problem for each whose name is impossible or is not its own."""
+    """Key the values by their final names, sorted. Also return a problem for each invalid or duplicate name."""
     problems = []
-    claims: dict[str, list[tuple[str, Value]]] = {}
+    by_name: dict[str, list[tuple[str, Value]]] = {}
     for given, value in sorted(values.items()):
         try:
-            name = spell(options.adjusted(given))
+            name = convert_name(options.adjusted(given))
         except BadValue as failure:
             problems.append(problem_for(value, failure.problem))
         else:
-            claims.setdefault(name.upper() if ignores_case else name, []).append((name, value))
-    for rivals in claims.values():
-        if len(rivals) > 1:
-            for position, (name, value) in enumerate(rivals):
-                problems.append(problem_for(value, _collision(name, rivals[position - 1][1], options.upper)))
-    return dict(sorted(rivals[0] for rivals in claims.values())), problems
+            by_name.setdefault(name.upper() if ignores_case else name, []).append((name, value))
+    for same_name in by_name.values():
+        if len(same_name) > 1:
+            for position, (name, value) in enumerate(same_name):
+                problems.append(problem_for(value, _collision(name, same_name[position - 1][1], options.upper)))
+    return dict(sorted(same_name[0] for same_name in by_name.values())), problems
 
 
 def problem_for(value: Value, problem: Problem) -> Problem:
-    """The problem, placed where the value was given, else where its variable is declared."""
+    """Locate a problem where the value was set, or else where its variable is declared."""
     where = value.definition.origin if value.definition else value.variable
     return problem._replace(variable=value.variable.key, file=where.file, line=where.line)
 
@@ -81,9 +86,9 @@ def cannot_carry(format: str, what: str, instead: str = "the json format") -> Ba
     return BadValue("unwritable-value", f"The {format} format cannot carry {what}.", f"Use {instead}.")
 
 
-def _collision(name: str, rival: Value, upper: bool) -> Problem:
+def _collision(name: str, other: Value, upper: bool) -> Problem:
     hint = f"Rename one of them, or use the json format{' without --upper' if upper else ''}."
-    return Problem("name-collision", f'It and {rival.variable.key} would both be read as "{name}".', hint)
+    return Problem("name-collision", f'This variable and {other.variable.key} would both be read as "{name}".', hint)
 
 
 def _check_unicode(text: str) -> None:

@@ -1,4 +1,4 @@
-"""XML within limits: no entity is expanded, elements know their line, and no message quotes the content."""
+"""Parse XML within limits. No entity is expanded, each element has its line number, and no message quotes content."""
 
 import re
 from collections.abc import Callable
@@ -18,13 +18,13 @@ _OTHER_ENCODING = re.compile(rb"""<\?xml[^>]{0,80}encoding=["'](?!utf-?(8|16))""
 
 
 class Element(ElementTree.Element):
-    """Its tag has no namespace."""
+    """An element that has a line number, and a tag without a namespace."""
 
     __slots__ = ("line",)
     line: int
 
     def each(self, path: str) -> list["Element"]:
-        """`findall`, for elements that know their line."""
+        """Return what `findall` does, typed as elements that have a line number."""
         return [element for element in self.iterfind(path) if isinstance(element, Element)]
 
 
@@ -34,15 +34,19 @@ def parse_xml(
     keep: Callable[[list[str]], bool] | None = None,
     warn: Callable[[Problem], object] = lambda _: None,
 ) -> Element:
-    """`keep` is given the tags from the root down to an element. What it declines is dropped with all inside it."""
+    """Parse a document.
+
+    `keep` is called with the tags from the root down to each element. If it returns False, the element is dropped with
+    all its content.
+    """
     builder = _Builder(file, keep)
     parser = DefusedXMLParser(target=builder)
     expat = parser.parser
     builder.line = lambda: expat.CurrentLineNumber
-    # Straight from expat: ElementTree's layer between would respell every name, also of the elements that are dropped.
+    # Use expat's events directly. ElementTree's layer would rewrite every name, even those of dropped elements.
     expat.StartElementHandler, expat.EndElementHandler, expat.ordered_attributes = builder.start, builder.end, False
     try:
-        # An editor that saves in another encoding leaves the declaration of UTF-8 as it was.
+        # An editor that saves in another encoding leaves the UTF-8 declaration unchanged.
         text, warning = (content, None) if _OTHER_ENCODING.match(content) else saved_text(content)
         if warning:
             warn(warning._replace(file=file))
@@ -60,7 +64,7 @@ def parse_xml(
     except (LookupError, ValueError):
         raise Refusal(Problem("bad-xml", "The file's encoding is not known.", "Save it as UTF-8.", file, 1)) from None
     finally:
-        builder.line = int  # Else a cycle keeps the parser's buffers until the next collection.
+        builder.line = int  # Otherwise a reference cycle keeps the parser's buffers until the next collection.
     assert isinstance(root, Element)
     return root
 
@@ -76,13 +80,13 @@ class _Builder:
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         self._path.append(tag.rpartition("}")[2])
         if len(self._path) > MAX_XML_DEPTH:
-            raise self._over(f"{MAX_XML_DEPTH} levels")
+            raise self._too_large(f"{MAX_XML_DEPTH} levels")
         if self._dropped or (self._keep and len(self._path) > 1 and not self._keep(self._path)):
             self._dropped += 1
             return
         self._count += 1
         if self._count > MAX_XML_ELEMENTS:
-            raise self._over(f"{MAX_XML_ELEMENTS:,} elements")
+            raise self._too_large(f"{MAX_XML_ELEMENTS:,} elements")
         element = self._tree.start(self._path[-1], {"{" * ("}" in k) + k: v for k, v in attributes.items()})
         assert isinstance(element, Element)
         element.line = self.line()
@@ -101,6 +105,6 @@ class _Builder:
     def close(self) -> ElementTree.Element:
         return self._tree.close()
 
-    def _over(self, limit: str) -> Refusal:
+    def _too_large(self, limit: str) -> Refusal:
         message = f"The XML is over the limit of {limit}."
         return Refusal(Problem("too-large", message, "Use a copy without this file.", self._file, self.line()))

@@ -1,6 +1,6 @@
-"""One flat YAML mapping of typed values that reads the same under YAML 1.1 and 1.2.
+"""Write and read one flat YAML mapping of typed values that means the same in YAML 1.1 and 1.2.
 
-The two disagree on what plain text means, so all text is quoted. So are dates, which 1.2 does not have.
+The versions disagree on what unquoted text means, so all text is quoted. So are dates, which 1.2 does not have.
 """
 
 import re

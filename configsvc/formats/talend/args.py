@@ -1,4 +1,4 @@
-"""A built Talend job's `--context_param` arguments as a JSON array, which a caller passes on without a shell."""
+"""Write a built Talend job's `--context_param` arguments as a JSON array, to be passed on without a shell."""
 
 import json
 import re
@@ -30,14 +30,14 @@ def _data(allow: Collection[str], value: Value) -> Data:
     if data is None and value.variable.type in _NULL_WHEN_EMPTY:
         return ""
     if data is None and "null" not in allow:
-        message = f"Null would be passed as {NULL_MARKER}, which jobs built before a late 7.3.1 take as text."
+        message = f"Null would be passed as {NULL_MARKER}, which jobs built before a late 7.3.1 read as text."
         raise BadValue("unwritable-value", message, f"Use {_INSTEAD}, or give --allow null.")
     return data
 
 
 def _entry(name: str, data: Data) -> str:
     text = NULL_MARKER if data is None else java_text(_FORMAT, data)
-    # A job does not undo escapes from left to right, so escaping anything else breaks some values.
+    # A job does not unescape from left to right, so escaping anything else would break some values.
     argument = name + "=" + text.replace("\\", "\\\\")
     if "\0" in text or len(argument.encode()) > _LONGEST_ARGUMENT:
         raise cannot_carry(_FORMAT, "a NUL character, or an argument of 128 KiB or more", _INSTEAD)

@@ -1,4 +1,4 @@
-"""The file of a tContextLoad that is fed by tFileInputDelimited, which splits a line at every separator."""
+"""Write the file for a tContextLoad that is fed by tFileInputDelimited, which splits a line at every separator."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ def writer(separator: str = ";") -> Writer:
 def _entry(separator: str, name: str, data: Data) -> str:
     line = implicit_load.writer(separator).entry(name, data)
     if separator in java_text("talend", data):
-        message = "It holds the separator, and tFileInputDelimited would cut it there."
-        hint = "Give the job a field separator that no value holds, and the same one with --separator."
+        message = "The value contains the separator, and tFileInputDelimited would cut it there."
+        hint = "Give the job a field separator that is in no value, and pass the same one with --separator."
         raise BadValue("unwritable-value", message, hint)
     return line

@@ -1,7 +1,7 @@
-"""The delimited file of Talend's implicit load: a name, a separator, and the rest of the line.
+"""Write and read the file of Talend's implicit context load: a name, a separator, and the value on each line.
 
-A job does not fail on a line that it cannot use: it runs on with the old value. So the writer refuses whatever a job
-would drop, and the reader warns of it.
+A job does not fail on a line that it cannot use, but continues with the old value. So the writer refuses whatever a job
+would drop, and the reader warns about it.
 """
 
 import re
@@ -21,8 +21,9 @@ from configsvc.model.values import Value
 from configsvc.model.variables import Variable
 
 _USUAL_SEPARATORS = (";", "=")
-# Java's regular expressions end a line at these too, so the line that holds one matches nothing.
+# Java's regular expressions also end a line at these characters, so a line that has one matches nothing.
 _UNICODE_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
+_JAVA_NUMBERS = {**dict.fromkeys(("int", "port"), r"[+-]?[0-9]+"), "decimal": JAVA_DECIMAL}
 
 
 def writer(separator: str = ";") -> Writer:
@@ -30,7 +31,7 @@ def writer(separator: str = ";") -> Writer:
 
 
 def _data(value: Value) -> Data:
-    """A job loads a date by the pattern of the value that it was built with, which an import makes the `format`."""
+    """Refuse a date with its own `format`. A job parses it with the pattern that an import stored as that option."""
     pattern = value.variable.format
     if pattern and isinstance(value.reveal(), date) and not "%Y-%m-%d %H:%M:%S".startswith(pattern):
         message = "It has a `format`, and a job that loads it by that pattern would get another date or none."
@@ -42,7 +43,7 @@ def _data(value: Value) -> Data:
 def _name(separator: str, name: str) -> str:
     if set(java_name(name)) & set(separator):
         hint = "Choose another --separator, or use the properties format."
-        raise BadValue("unwritable-name", f'"{name}" holds a character of the separator.', hint)
+        raise BadValue("unwritable-name", f'"{name}" contains a character of the separator.', hint)
     return name
 
 
@@ -64,7 +65,8 @@ def _document(entries: list[str]) -> str:
 
 
 def warnings(values: Iterable[Value], separator: str = ";") -> list[Problem]:
-    message = "It holds the separator. The implicit load reads it whole, but tFileInputDelimited would cut it there."
+    """Warn about the values that contain the separator."""
+    message = "The value contains the separator. The implicit load accepts that, but tFileInputDelimited cuts it."
     hint = "For a tContextLoad, use the talend-delimited format. Otherwise there is nothing to do."
     problem = Problem("holds-separator", message, hint, warning=True)
     return [problem_for(value, problem) for value in values if separator in as_text(value.reveal())]
@@ -77,7 +79,7 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
         if line.strip() and not line.lstrip().startswith(("#", "!"))
     }
     if separator is None:
-        separator = _separator_of(lines, findings)
+        separator = _detect_separator(lines, findings)
         if separator is None:
             return
         if lines and all(line.partition(";")[2].endswith(";") for line in lines.values()) and separator == ";":
@@ -91,20 +93,20 @@ def read(text: str, findings: Findings, separator: str | None = None) -> None:
         elif not is_name(name.strip()):
             findings.skip(number, "it does not start with a name", line)
         elif _UNICODE_LINE_ENDS.search(value):
-            findings.skip(number, "Talend drops a line that holds U+0085, U+2028 or U+2029", line)
+            findings.skip(number, "Talend drops a line that contains U+0085, U+2028 or U+2029", line)
         elif name[-1].isspace() and value[:1].isspace():
-            # Talend would keep these spaces, but whoever pads a separator on both sides does not mean them.
+            # Talend would keep these spaces, but padding on both sides of a separator is not meant as data.
             findings.assign(name.strip(), value.strip(), number)
             findings.check_literal(value.strip(), number)
         else:
             findings.assign(name.strip(), value, number)
             findings.check_literal(value, number)
             if value != value.strip(" \t"):
-                findings.kept_spaces(number)
+                findings.warn_about_spaces(number)
 
 
-def _separator_of(lines: dict[int, str], findings: Findings) -> str | None:
-    """The one that follows the names, or None after reporting a doubt. A name holds neither, so no line has both."""
+def _detect_separator(lines: dict[int, str], findings: Findings) -> str | None:
+    """Detect the separator, or report that it is ambiguous and return None. A name cannot contain ; or =."""
     semicolons, equals = (
         [
             number
@@ -126,15 +128,13 @@ def _separator_of(lines: dict[int, str], findings: Findings) -> str | None:
     return "=" if equals else ";"
 
 
-# The lines of a Talend job's implicit load that the job reads in one way and a person means in another.
-# Taking either side could change what a migrated job does, so each is refused until it is written plainly.
-
-_JAVA_NUMBERS = {**dict.fromkeys(("int", "port"), r"[+-]?[0-9]+"), "decimal": JAVA_DECIMAL}
-
-
 def differences(
     content: bytes, load: Load, assignments: Iterable[Assignment], variables: Mapping[str, Variable]
 ) -> Iterator[Problem]:
+    """Yield a problem for each line that a Talend job reads differently from how a person would mean it.
+
+    Either reading could change what a migrated job does, so the line is refused until it is unambiguous.
+    """
     lines = text_of(content, code_page=load.encoding).split("\n")
     padding = re.compile(rf"\s+{re.escape(load.separator) if load.separator else '[;=]'}\s")
     for name, value, origin in assignments:
@@ -145,9 +145,9 @@ def differences(
 
 
 def _difference(text: str, variable: Variable, is_padded: bool) -> tuple[str, str] | None:
-    """A message and a hint."""
+    """Return a message and a hint if a Talend job would read this value differently."""
     if is_padded:
-        return "A Talend job takes the space after the separator as part of the value.", "Remove the spaces."
+        return "A Talend job reads the space after the separator as part of the value.", "Remove the spaces."
     if not text and variable.type in (*_JAVA_NUMBERS, "date", "datetime"):
         return "A Talend job ignores an empty number or date, and keeps its old value.", "Remove the line, or fill it."
     try:
@@ -157,5 +157,5 @@ def _difference(text: str, variable: Variable, is_padded: bool) -> tuple[str, st
     if variable.type == "bool" and ours is not (text.lower() == "true"):
         return "A Talend job reads this Boolean as false.", "Write true or false."
     if variable.type in _JAVA_NUMBERS and not re.fullmatch(_JAVA_NUMBERS[variable.type], text):
-        return "A Talend job cannot read this number, and keeps its old value.", "Write it bare, as in 1234."
+        return "A Talend job cannot read this number, and keeps its old value.", "Write only the number, as in 1234."
     return None

@@ -1,6 +1,6 @@
-"""A built Talend job's `contexts/<Env>.properties`, escaped as Studio does it.
+"""Write a built Talend job's `contexts/<Env>.properties`, escaped as Studio does it.
 
-A job has no other values than this file's, and a name that it lacks is null.
+This file is the job's only source of values, so a name that is missing from it is null.
 """
 
 import re
@@ -32,4 +32,5 @@ def _entry(name: str, data: Data) -> str:
 
 
 def names_in(text: str) -> set[str]:
+    """Return the variable names in such a file."""
     return set(_ENTRY.findall(re.sub(r"\\(\r\n?|\n)|\\.", "", text)))
