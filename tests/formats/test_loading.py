@@ -164,7 +164,7 @@ def test_warning_gives_only_the_line(file, text, value, warning):
         pytest.param("f.csv", "a:1,2", {"separator": ":"}, "1,2", id="unusual-csv"),
     ],
 )
-def test_format_and_separator_settle_doubt(file, text, options, expected):
+def test_format_and_separator_resolve_an_ambiguous_file(file, text, options, expected):
     assert load(file, text, **options) == ({"a": expected}, [])
 
 
@@ -251,7 +251,7 @@ def test_largest_file_is_read_in_seconds(format, piece):
     assert time.process_time() - started < 10
 
 
-def test_names_across_the_top_are_told_by_the_variables():
+def test_a_transposed_table_is_detected_from_the_variable_names():
     variables = {name: Variable(f"g.{name}") for name in ("host", "port", "sort_by")}
     with pytest.raises(Refusal, match="across the top"):
         load("f.csv", "host,port\nh1,99", variables=variables)

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from configsvc.formats.registry import WRITABLE, WriteOptions, read, write
+from configsvc.formats.registry import WRITABLE, read, write
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from tests.support.awkward import AWKWARD, texts, values_of
 from tests.support.workspaces import one_group

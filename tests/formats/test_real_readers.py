@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from configsvc.formats.registry import WriteOptions, read, write
+from configsvc.formats.registry import read, write
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from tests.support.awkward import AWKWARD, texts, values_of
 from tests.support.java import java_properties, talend_instants, talend_load

@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from configsvc.formats.registry import WRITABLE, WriteOptions, format_for, write
+from configsvc.formats.registry import WRITABLE, format_for, write
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
@@ -255,7 +256,7 @@ def test_harmless_names_pass_for_the_shell():
     assert written("shell", {"HOME": "h", "USER": "u", "path": "p"}).count("export") == 3
 
 
-def test_null_for_talend_is_told_what_a_job_can_use():
+def test_the_error_for_null_in_talend_suggests_what_a_job_can_use():
     [problem] = refusal("talend", {"a": None})
 
     assert "default" in problem.hint

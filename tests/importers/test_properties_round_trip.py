@@ -110,14 +110,14 @@ def test_the_rest_of_the_example_exports_what_it_did(example):
     assert written.items() < example.tree().items()
 
 
-def test_a_new_environment_is_told_what_a_written_schema_needs(example):
+def test_a_new_environment_reports_what_an_existing_schema_needs(example):
     schema = example.text("schemas/hr_db.yaml")
     said = example.ok(*command(example, "QA", {"user": "u", "password": SECRET}, "--group", "hr_db")).err
     assert "hr_db.host in QA" in said
     assert example.text("schemas/hr_db.yaml") == schema
 
 
-def test_a_declared_type_stands_and_a_respelling_is_noted(folder):
+def test_a_declared_type_is_kept_and_a_changed_text_is_noted(folder):
     folder.write(one_group("n: {type: int, min: 1}"))
     arguments = command(folder, "Dev", {"n": "007"}, "--group", "g")
     assert "exported as 7" in folder.ok(*arguments).err
@@ -129,7 +129,7 @@ def test_quotes_are_kept_as_java_keeps_them_and_noted(folder):
     assert exported(folder, "Dev") == {"city": '"Bern"'}
 
 
-def test_a_type_does_not_give_way_if_an_override_would_change(folder):
+def test_a_type_is_kept_if_an_override_would_change(folder):
     folder.write(one_group("n: {type: int}", "n: 1") | {"environments/Dev/customers/acme.yaml": "g.n: 010"})
     assert "whole number" in folder.run(*command(folder, "QA", {"n": ""}, "--group", "g")).err
 

@@ -115,7 +115,7 @@ def test_a_load_that_needs_a_person_stops_the_export_until_it_is_settled(folder,
     assert folder.ok(*export, env={"TALEND_LOAD_J": str(source / "x.txt")}).json == {"x": "loaded"}
 
 
-def test_environments_of_one_job_that_differ_in_case_both_come_in(folder, tmp_path):
+def test_environments_of_one_job_that_differ_in_case_are_both_imported(folder, tmp_path):
     environments = {"default": [variable("x", "lower")], "Default": [variable("x", "upper")]}
     folder.ok("import", "talend", save(tmp_path / "project", job("j", environments, default="Default")))
 
@@ -168,7 +168,7 @@ def test_the_implicit_load_reads_as_the_guide_says(folder, tmp_path, line, expec
     assert ("refused" if result.status else result.json[line.partition(";")[0]]) == expected
 
 
-def test_a_build_under_poms_comes_in_only_by_itself_and_its_lending_is_reported(folder, tmp_path):
+def test_a_build_under_poms_is_imported_only_by_itself_and_borrowed_values_are_reported(folder, tmp_path):
     built = {"poms/shop/load_0_1/contexts/Production.properties": "x=live\n"}
     files = group("g", {"Dev": [variable("y", "1")]})
     source = save(tmp_path / "project", files | built)

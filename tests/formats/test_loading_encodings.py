@@ -1,4 +1,4 @@
-"""Every reader gives the same for a file as Windows, a wiki or a spreadsheet leaves it, or says what is in doubt."""
+"""Every reader gives the same for a file as Windows, a wiki or a spreadsheet leaves it, or reports what is unclear."""
 
 import json
 import unicodedata
@@ -129,13 +129,13 @@ def test_a_lost_value_refuses_only_the_context_that_has_its_variable(folder, fil
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        (",#N/A", "formula's error"),
-        (";#BEZUG!", "formula's error"),
+        (",#N/A", "formula error"),
+        (";#BEZUG!", "formula error"),
         (",Err:502", "formula"),
-        (";4,00638E+12", "rounds"),
+        (";4,00638E+12", "has rounded"),
     ],
 )
-def test_a_spoilt_cell_refuses_only_the_context_that_has_its_variable(folder, row, cause):
+def test_a_damaged_cell_refuses_only_the_context_that_has_its_variable(folder, row, cause):
     export = "export", "--env=Test", "--format=json", f"--load={folder.root / 'f.csv'}"
     for name in ("city", "app.city"):
         result = folder.write(FILES | {"f.csv": f"{name}{row[0]}Bern\n{name}{row}"}).run(*export)
@@ -160,7 +160,7 @@ def test_comments_headings_and_replaced_lines_only_warn(folder, file, text):
 
 
 @pytest.mark.parametrize("encoding", ["ansi-ish", "utf-16", "hex"])
-def test_what_is_no_code_page_is_refused(folder, encoding):
+def test_an_unknown_code_page_is_refused(folder, encoding):
     folder.write(FILES | {"environments/Test.yaml": f"load: [{{file: f.txt, encoding: {encoding}}}]"})
 
     assert "Unknown encoding" in folder.run("validate").err

@@ -126,7 +126,7 @@ def test_a_deployed_file_that_was_edited_beats_the_item(found):
     assert (texts(result.jobs["load"]), codes(result.suspicious)) == ({"n": "2"}, ["build-differs"])
 
 
-def test_what_studio_left_in_a_project_does_not(found):
+def test_studios_generated_files_do_not_beat_the_item(found):
     left = {f"poms/shop/{name}_0_1/contexts/Dev.properties": "x=stale\n" for name in ("load", "renamed")}
     result = found(project("SHOP") | job("load", one("new")) | left)
 

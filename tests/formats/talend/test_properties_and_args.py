@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from configsvc.formats.registry import WriteOptions, write
+from configsvc.formats.registry import write
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from tests.support.awkward import AWKWARD, values_of
 from tests.support.java import java_properties

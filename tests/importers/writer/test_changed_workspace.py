@@ -6,9 +6,9 @@ import pytest
 
 from configsvc.importers.source_model import FoundJob, FoundOverride
 from configsvc.model.problems import Refusal
-from tests.importers.kettle.test_engine_imports import flow
-from tests.importers.test_importing_again import edit
-from tests.importers.test_writer import SECRET, bring, estate, given, group, value, variable
+from tests.importers.test_kettle_and_hop import flow
+from tests.importers.writer.test_repeated_import import edit
+from tests.importers.writer.test_write import SECRET, bring, estate, given, group, value, variable
 
 TO_PRODUCTION = [("prod", "Production")]
 
@@ -44,7 +44,7 @@ def test_a_new_map_renames_the_environment_with_its_edits_and_references(folder,
     assert folder.tree() == tree
 
 
-def test_a_removal_stands_after_the_rename(folder):
+def test_a_removal_is_kept_after_the_rename(folder):
     found = estate(group("g", variable("a", prod="1"), variable("b", dev=None, prod="2")))
     bring(folder, found)
     edit(folder, {"environments/prod/g.yaml": ("b: 2\n", "")})
@@ -207,7 +207,7 @@ def test_a_parameter_stays_where_the_group_has_no_value(scanned):
     assert load(scanned)["HOST"] == "h"
 
 
-def test_a_parameter_that_was_given_a_value_stands_until_overwrite(scanned):
+def test_a_parameter_that_was_given_a_value_is_kept_until_overwrite(scanned):
     scanned.ok("set", "HOST=mine", "--env=Default", "--job=load")
 
     kept = scanned.ok("import", "kettle", "etl", "--format=json").json["kept"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.importers.kettle.test_engine_imports import environment_file, flow
+from tests.importers.test_kettle_and_hop import environment_file, flow
 
 JOB = flow("pipeline", body="<transform><a>${H} ${OWN} ${BASE} ${SYSTEM}</a></transform>")
 
@@ -209,7 +209,7 @@ def test_a_file_that_belongs_to_no_clear_environment_is_reported(folder):
         ),
     ],
 )
-def test_what_cannot_be_told_is_refused(folder, files, message):
+def test_an_ambiguous_source_is_refused(folder, files, message):
     tree = folder.write({f"src/{name}": content for name, content in files.items()}).tree()
 
     result = folder.run("import", "hop", "src", "--env=prd")

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from configsvc.formats.registry import WriteOptions, format_for, write
+from configsvc.formats.registry import format_for, write
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from tests.support.awkward import AWKWARD, values_of
 from tests.support.engines import VARIABLES_OF, as_fields, substituted

@@ -1,4 +1,4 @@
-"""`-o` does not cost a runner's own file its shape or its entries."""
+"""`-o` refuses to replace a runner's own file if that would lose its structure or its entries."""
 
 import pytest
 
@@ -22,7 +22,7 @@ def estate(folder):
         pytest.param(BUILT, "a=0\nother=canary\n", [], "sets other,", id="built-job"),
     ],
 )
-def test_a_runners_file_stays(estate, file, text, flags, said):
+def test_a_runners_own_file_is_not_replaced(estate, file, text, flags, said):
     result = estate.write({file: text}).run("export", "--env=Dev", "-o", file, *flags)
 
     assert (result.status, estate.text(file)) == (1, text)
@@ -38,7 +38,7 @@ def test_our_own_file_is_replaced_after_a_variable_goes(estate, target):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
-def test_a_hop_file_is_known_in_any_encoding(estate, encoding):
+def test_a_hop_file_is_recognised_in_any_encoding(estate, encoding):
     estate.write({"dev.json": HOP.replace("canary", "Köln").encode(encoding)})
 
     assert "--format hop" in estate.run("export", "--env=Dev", "-o", "dev.json").err
@@ -59,7 +59,7 @@ def test_a_built_jobs_file_gets_talends_dates(estate):
 
 
 @pytest.mark.parametrize("flags", [[], ["--reveal"], ["--allow=secrets"]])
-def test_a_secret_argument_is_told_both_flags(estate, flags):
+def test_the_error_for_a_secret_argument_names_both_flags(estate, flags):
     estate.write({"schemas/g.yaml": "variables: {pw: {secret: true, default: {env: PW}}}"})
 
     said = estate.run("export", "--env=Dev", "--format=talend-args", *flags, env={"PW": "canary"}).err

@@ -1,4 +1,4 @@
-"""The writer: every job gets what the source would give it, no password is written, and edits stand."""
+"""The writer: every job gets what the source would give it, no password is written, and edits are kept."""
 
 import random
 
@@ -189,7 +189,7 @@ def test_a_description_gives_no_password_away(folder, description):
 
 
 @pytest.mark.parametrize("order", [("Dev", "Prod"), ("Prod", "Dev")])
-def test_an_optional_secret_is_not_null_for_want_of_its_os_variable(folder, order):
+def test_an_optional_secret_is_not_null_when_its_os_variable_is_unset(folder, order):
     for environment in order:
         bring(folder, estate(group("g", variable("pwd", **{environment: {"Dev": SECRET, "Prod": None}[environment]}))))
     assert [problem.code for problem in workspaces.refused(documents(folder), "Dev")] == ["env-unset"]
@@ -211,7 +211,7 @@ def test_environments_merge_only_where_they_agree(folder):
     assert bring(folder, found).environments == ["PRD", "Prod"]
 
 
-def test_a_job_and_a_customer_that_meet_are_reported(folder):
+def test_a_conflict_between_a_job_and_a_customer_is_reported(folder):
     overrides = [
         FoundOverride("Dev", "g", "a", value("job"), job="j"),
         FoundOverride("Dev", "g", "a", value("acme"), customer="Acme & Co"),
@@ -248,7 +248,7 @@ def test_the_report_names_what_looks_wrong(folder):
         pytest.param("schemas/jobs/j.yaml", "c.txt", "d.txt", id="load"),
     ],
 )
-def test_an_edit_stands_until_overwrite(folder, file, old, new):
+def test_an_edit_is_kept_until_overwrite(folder, file, old, new):
     bring(folder, drifted())
     imported = folder.tree()
     folder.write({file: folder.text(file).replace(old, new)})

@@ -6,7 +6,7 @@ import pytest
 
 from configsvc.importers.source_model import FoundJob
 from configsvc.model.problems import Refusal
-from tests.importers.test_writer import SECRET, bring, estate, given, group, variable
+from tests.importers.writer.test_write import SECRET, bring, estate, given, group, variable
 
 
 def source():
@@ -55,7 +55,7 @@ def edit(folder, changes):
         ),
     ],
 )
-def test_a_removal_stands_until_overwrite_lists_it(folder, changes):
+def test_a_removal_is_kept_until_overwrite_lists_it(folder, changes):
     def everything(report):
         return [given(folder, report, environment, job=job) for environment in ("Dev", "PRD") for job in "jk"]
 

@@ -138,7 +138,7 @@ def test_a_variable_that_kettle_expands_inside_another_is_used(estate):
     assert estate.ok("scan", "load.ktr", "--format=json").json["jobs"][0]["unused"] == ["db.idle"]
 
 
-def test_a_copy_under_poms_is_no_second_job(estate):
+def test_a_copy_under_poms_is_not_a_second_job(estate):
     estate.write({f"p/{place}/load_0.1.item": talend_job("context.host") for place in ("process", "poms/jobs/load")})
 
     assert [job["job"] for job in estate.ok("scan", "p", "--format=json").json["jobs"]] == ["load"]

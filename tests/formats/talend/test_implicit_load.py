@@ -37,7 +37,7 @@ def loaded(folder, line, options=", format: talend"):
         pytest.param("day;", None, id="empty-date"),
     ],
 )
-def test_line_that_the_job_read_otherwise_is_refused(folder, line, otherwise):
+def test_line_that_the_job_reads_differently_is_refused(folder, line, otherwise):
     with pytest.raises(configsvc.Refusal) as caught:
         loaded(folder, line)
 
