@@ -1,1 +1,1 @@
-"""The HTTP server. Each route parses a request, calls one use case and renders the result."""
+"""The HTTP server. Each route parses a request, calls one store or fetch operation, and renders the result."""

@@ -1,4 +1,4 @@
-"""The application of one worker: FastAPI with all its routes, behind the front."""
+"""Build one worker's ASGI application: FastAPI with all its routes, wrapped in the middleware."""
 
 from importlib.metadata import version
 
@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from configsvc.model.problems import Refusal
 from configsvc.server.api import routes as api
-from configsvc.server.fetch import routes as runners
+from configsvc.server.fetch import routes as fetch
 from configsvc.server.fetch import spring
 from configsvc.server.http import health, replies
 from configsvc.server.http.middleware import Middleware
@@ -16,16 +16,19 @@ from configsvc.server.http.openapi import describe_errors
 from configsvc.server.settings import Site
 from configsvc.server.web import routes as web
 from configsvc.server.web.rendering import error_page
+from configsvc.server.web.repeated_forms import AnswerRepeats
 from configsvc.server.web.sessions import SignInFirst, to_sign_in
-from configsvc.server.web.submissions import AnswerRepeats
 from configsvc.server.worker import Worker
 
-_ROUTING = {404: ("unknown-route", "There is no such route."), 405: ("bad-method", "This route takes other methods.")}
+_ROUTING_ERRORS = {
+    404: ("unknown-route", "There is no such route."),
+    405: ("bad-method", "This route does not accept this method."),
+}
 
 
 def create_app(site: Site) -> Middleware:
     worker = Worker(site)
-    # The pages of documentation would load scripts from another site, and a redirect would carry a token on.
+    # The documentation pages would load scripts from another site, and a redirect would forward a token.
     app = FastAPI(
         title="configsvc",
         version=version("configsvc"),
@@ -35,17 +38,18 @@ def create_app(site: Site) -> Middleware:
         redirect_slashes=False,
     )
     app.state.worker = worker
-    for router in (runners.router, spring.router, api.router, health.router, web.router):
+    for router in (fetch.router, spring.router, api.router, health.router, web.router):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _handle_error)
     app.add_exception_handler(SignInFirst, to_sign_in)
     app.add_middleware(AnswerRepeats)
     describe_errors(app)
     return Middleware(worker, app)
 
 
-async def _refuse(request: Request, failure: Exception) -> Response:
+async def _handle_error(request: Request, failure: Exception) -> Response:
+    """Render an exception as an error page or a problem document."""
     headers: dict[str, str] = {}
     if isinstance(failure, Refusal):
         refusal = Refusal(*failure.problems)
@@ -53,7 +57,7 @@ async def _refuse(request: Request, failure: Exception) -> Response:
         refusal = replies.malformed(failure.errors())
     else:
         assert isinstance(failure, HTTPException)
-        code, message = _ROUTING.get(failure.status_code, ("bad-request", "The request cannot be read."))
+        code, message = _ROUTING_ERRORS.get(failure.status_code, ("bad-request", "The request cannot be read."))
         refusal, headers = replies.bad_request(message, code=code), dict(failure.headers or {})
     request.scope["visit"].refusal = refusal
     is_page = request.scope["path"].startswith("/ui/")

@@ -1,4 +1,7 @@
-"""What the audit says of a request. It holds names, and never a value."""
+"""Record fetches and refusals in the audit. Entries hold names, never values.
+
+Events are counted per minute in memory and written in batches. A batch that fails is retried.
+"""
 
 import asyncio
 import json
@@ -22,7 +25,7 @@ from configsvc.server.logs import log
 from configsvc.server.thread_pool import ThreadPool
 
 _NAME = re.compile(r"(?!.*ctx_[\w-]{43})\w[\w. -]{0,99}")
-_NAMES_BEFORE = {
+_VALID_NAMES = {
     "nothing-published": 0,
     "unknown-revision": 0,
     "unknown-environment": 0,
@@ -30,7 +33,10 @@ _NAMES_BEFORE = {
     "unknown-instance": 2,
     "unknown-customer": 3,
 }
-"""How many of a selection's names come before the first that such a refusal leaves in doubt."""
+"""For each error code, how many of the selection's names (environment, job, instance, customer) are known valid."""
+_MAX_DETAILED_ROWS = 50_000
+_PRUNE_BATCH_SIZE = 5000
+_PRUNING_SECONDS = 3600
 
 
 class Event(NamedTuple):
@@ -40,7 +46,7 @@ class Event(NamedTuple):
     instance: str | None = None
     customer: str | None = None
     detail: str = "{}"
-    """As JSON, so that equal events count together."""
+    """JSON text, so that equal events are counted together."""
 
 
 def fetched(selection: Selection, **detail: object) -> Event:
@@ -62,12 +68,12 @@ def denied(selection: Selection | None, route: str, code: str) -> Event:
 
 
 def failed(selection: Selection, route: str, codes: Collection[str]) -> Event:
-    valid = min(_NAMES_BEFORE.get(code, 4) for code in codes)
+    valid = min(_VALID_NAMES.get(code, 4) for code in codes)
     return _refused("failed", selection[:4][:valid], route, next(iter(codes)))
 
 
 def known_keys(plan: Plan, overridden: Collection[str]) -> list[str]:
-    """The variables that these names mean. Any other text stays out of the audit, since it may be a stray secret."""
+    """Return the keys of the variables with these names. Other text is dropped, since it may be a misplaced secret."""
     if not overridden:
         return []
     names, keys = Names(plan), set()
@@ -78,19 +84,13 @@ def known_keys(plan: Plan, overridden: Collection[str]) -> list[str]:
 
 
 def _refused(action: str, names: Iterable[str | None], route: str, code: str) -> Event:
-    """What was asked for is the caller's own text, so only what could be a name is kept."""
-    kept = (name if name and _NAME.fullmatch(name) else None for name in names)
-    return Event(action, *kept)._replace(detail=json.dumps({"code": code, "route": route}))  # type: ignore[arg-type]
+    """Build the event for a refusal. The names are the caller's own text, so drop any that do not look like names."""
+    safe = (name if name and _NAME.fullmatch(name) else None for name in names)
+    return Event(action, *safe)._replace(detail=json.dumps({"code": code, "route": route}))  # type: ignore[arg-type]
 
-
-# Fetches and refusals, counted by the minute and added to the audit in batches. A batch that fails is kept.
-
-_DETAILED_ROWS = 50_000
-_PRUNED_AT_ONCE = 5000
-_PRUNING_SECONDS = 3600
 
 _Row = tuple[str, float, str, Event, int | None]
-"""The project, the minute, the actor, what happened and the revision."""
+"""The project, the minute, the actor, the event and the revision."""
 
 
 class AuditBuffer:
@@ -98,7 +98,7 @@ class AuditBuffer:
         self._database = database
         self._thread = ThreadPool("audit", 1)
         self._counts: Counter[_Row] = Counter()
-        self._turn = asyncio.Lock()
+        self._flush_lock = asyncio.Lock()
         self._pruning_due = 0.0
 
     @property
@@ -106,29 +106,31 @@ class AuditBuffer:
         return len(self._counts)
 
     def count(self, project: str, actor: str, event: Event, revision: int | None = None) -> None:
-        if len(self._counts) >= _DETAILED_ROWS:
+        if len(self._counts) >= _MAX_DETAILED_ROWS:
             event = Event(event.action, detail='{"overflow": true}')
         self._counts[project, time.time() // 60, actor, event, revision] += 1
 
     async def flush(self) -> None:
-        async with self._turn:
+        async with self._flush_lock:
             if self._counts:
                 batch, self._counts = self._counts, Counter()
                 unwritten = await self._thread.run(self._write, batch)
                 self._counts.update({key: times for key, times in batch.items() if key[0] in unwritten})
 
     async def prune(self, days: int) -> None:
-        """One batch, so that no writer waits long. Once none is left, it rests for an hour."""
+        """Delete one batch of old fetch entries, so that writers wait only briefly. When none are left, pause
+        an hour.
+        """
         if time.monotonic() >= self._pruning_due:
             before = datetime.now(UTC) - timedelta(days)
-            pruned = await self._thread.run(prune_fetches, self._database.transactions, before, _PRUNED_AT_ONCE)
+            pruned = await self._thread.run(prune_fetches, self._database.transactions, before, _PRUNE_BATCH_SIZE)
             if pruned:
                 log("audit-pruned", entries=pruned, before=before.isoformat(timespec="minutes"))
             else:
                 self._pruning_due = time.monotonic() + _PRUNING_SECONDS
 
     def _write(self, batch: Counter[_Row]) -> set[str]:
-        """Gives the projects whose entries were not written."""
+        """Write a batch, and return the projects whose entries could not be written."""
         entries: dict[str, list[AuditEntry]] = defaultdict(list)
         for (project, minute, actor, event, revision), times in batch.items():
             fields: dict[str, Any] = event._asdict()

@@ -1,4 +1,7 @@
-"""Where each project stands, read after the asking began: so a request sees every change made before it arrived."""
+"""Track each project's current head and access state, and wake the requests that wait for a change.
+
+The state is always read after a request arrives, so the request sees every change made before it.
+"""
 
 import asyncio
 from itertools import count
@@ -15,9 +18,9 @@ from configsvc.server.http.replies import unavailable
 from configsvc.server.thread_pool import SingleFlight, ThreadPool
 
 POLL_SECONDS = 0.1
-_PROJECTS = 256
+_MAX_PROJECTS = 256
 
-_Asking = list[tuple[str, asyncio.Future[StateRow | None]]]
+_Pending = list[tuple[str, asyncio.Future[StateRow | None]]]
 
 
 class ProjectState(NamedTuple):
@@ -25,23 +28,23 @@ class ProjectState(NamedTuple):
     pulse: StateRow
     access: AccessState
     generation: int
-    """While it stays, a revision's number keeps its meaning. No two projects share one."""
+    """While this stays the same, a revision number means the same content. No two projects share a generation."""
 
 
 class Freshness:
-    def __init__(self, database: Database, threads: ThreadPool, timeout: float, most_watchers: int) -> None:
-        self._most_watchers = most_watchers
+    def __init__(self, database: Database, threads: ThreadPool, timeout: float, max_watchers: int) -> None:
+        self._max_watchers = max_watchers
         self._database = database
         self._threads = threads
         self._timeout = timeout
-        self._pulses = StateReader(database.transactions)
-        self._pulse_thread = ThreadPool("pulse", 1)
-        self._asking: _Asking = []
+        self._row_reader = StateReader(database.transactions)
+        self._row_thread = ThreadPool("state", 1)
+        self._pending: _Pending = []
         self._reader: asyncio.Task[None] | None = None
-        self._standings: LRUCache[str, ProjectState] = LRUCache(_PROJECTS)
+        self._states: LRUCache[str, ProjectState] = LRUCache(_MAX_PROJECTS)
         self._flights = SingleFlight()
         self._generations = count()
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._waiting: dict[tuple[str, StateRow], set[asyncio.Future[None]]] = {}
         self._poller: asyncio.Task[None] | None = None
         self.is_closing = False
@@ -51,30 +54,32 @@ class Freshness:
         return sum(map(len, self._waiting.values()))
 
     async def standing(self, project: str) -> ProjectState | None:
-        """None for a project that never had a token."""
+        """Return the project's current state, or None if the project never had a token."""
         pulse = await self.pulse(project)
         if pulse is None:
             return None
-        known = self._standings.get(project)
+        known = self._states.get(project)
         if known and known.pulse == pulse:
             return known
         return await self._flights.share((project, pulse), lambda: self._advance(project, pulse))
 
     async def has_tokens(self) -> bool:
-        """Whether any project of the store ever had one."""
+        """Return whether any project in the store ever had a token."""
         return await self._flights.share("tokens", lambda: self._threads.run(has_tokens, self._database.transactions))
 
     def pulse(self, project: str) -> "asyncio.Future[StateRow | None]":
-        """All who ask together share a query. One in flight was sent before this call, so the next one answers."""
-        asked = asyncio.get_running_loop().create_future()
-        self._asking.append((project, asked))
+        """Read the project's state row. Concurrent callers share a query, but never one that was sent before
+        the call.
+        """
+        future = asyncio.get_running_loop().create_future()
+        self._pending.append((project, future))
         self._reader = self._reader or asyncio.create_task(self._read())
-        return asked
+        return future
 
-    async def change(self, standing: ProjectState, seconds: float, gone: "asyncio.Future[None]") -> None:
-        """Returns when the project may stand elsewhere, the time is up, the caller is gone or the server stops."""
-        if self.watchers >= self._most_watchers:
-            message = f"This worker holds its limit of {self._most_watchers} waiting requests."
+    async def change(self, standing: ProjectState, seconds: float, disconnected: "asyncio.Future[None]") -> None:
+        """Wait until the project may have changed, the time is up, the client disconnects or the server stops."""
+        if self.watchers >= self._max_watchers:
+            message = f"This worker has reached its limit of {self._max_watchers} waiting requests."
             raise unavailable("too-many-watchers", message, "Try again, or raise CTX_SERVER_WATCHERS.")
         loop, key = asyncio.get_running_loop(), (standing.project, standing.pulse)
         woken = loop.create_future()
@@ -83,14 +88,14 @@ class Freshness:
         def leave(_: object) -> None:
             _wake(woken)
 
-        gone.add_done_callback(leave)
+        disconnected.add_done_callback(leave)
         self._waiting.setdefault(key, set()).add(woken)
         self._poller = self._poller or asyncio.create_task(self._poll())
         try:
             await woken
         finally:
             timer.cancel()
-            gone.remove_done_callback(leave)
+            disconnected.remove_done_callback(leave)
             self._waiting[key].remove(woken)
             if not self._waiting[key]:
                 del self._waiting[key]
@@ -101,10 +106,11 @@ class Freshness:
             _wake(*waiting)
 
     async def _advance(self, project: str, pulse: StateRow) -> ProjectState:
-        # In turns, or two heads that both descend from the known one could share its generation.
-        turn = self._turns.setdefault(project, asyncio.Lock())
-        async with turn:
-            known = self._standings.get(project)
+        """Update the cached state, and start a new generation if the history was replaced, as by a restore."""
+        # One at a time, or two different heads that both descend from the known one could share its generation.
+        lock = self._locks.setdefault(project, asyncio.Lock())
+        async with lock:
+            known = self._states.get(project)
             if known and known.access.stamp == pulse.stamp:
                 access = known.access
             else:
@@ -114,7 +120,7 @@ class Freshness:
             else:
                 generation = next(self._generations)
             standing = ProjectState(project, pulse._replace(stamp=access.stamp), access, generation)
-            self._standings[project] = standing
+            self._states[project] = standing
             return standing
 
     async def _descends(self, project: str, earlier: StateRow, later: StateRow) -> bool:
@@ -124,28 +130,28 @@ class Freshness:
 
     async def _read(self) -> None:
         try:
-            while self._asking:
-                asking, self._asking = self._asking, []
+            while self._pending:
+                pending, self._pending = self._pending, []
                 try:
-                    projects = {project for project, _ in asking}
-                    found = self._pulses.at_once(projects)
-                    found = await self._read_slowly(projects, asking) if found is None else found
+                    projects = {project for project, _ in pending}
+                    found = self._row_reader.at_once(projects)
+                    found = await self._read_in_thread(projects, pending) if found is None else found
                 except Exception as failure:
-                    _fail(asking, failure)
+                    _fail(pending, failure)
                     continue
-                for project, asked in asking:
-                    if not asked.done():
-                        asked.set_result(found.get(project))
+                for project, future in pending:
+                    if not future.done():
+                        future.set_result(found.get(project))
         finally:
             self._reader = None
 
-    async def _read_slowly(self, projects: set[str], asking: _Asking) -> dict[str, StateRow]:
-        reading = self._pulse_thread.run(self._pulses.read, projects)
-        # A database that hangs is not one that refuses: all who ask meanwhile are told in time.
+    async def _read_in_thread(self, projects: set[str], pending: _Pending) -> dict[str, StateRow]:
+        reading = self._row_thread.run(self._row_reader.read, projects)
+        # A database may hang instead of refusing, so every waiting request gets an error after the timeout.
         while not (await asyncio.wait([reading], timeout=self._timeout))[0]:
-            late = unavailable("store-unreachable", f"The database gave no answer in {self._timeout:g} s.")
-            _fail([*asking, *self._asking], late)
-            self._asking = []
+            late = unavailable("store-unreachable", f"The database did not answer within {self._timeout:g} s.")
+            _fail([*pending, *self._pending], late)
+            self._pending = []
         return reading.result()
 
     async def _poll(self) -> None:
@@ -153,8 +159,8 @@ class Freshness:
             while self._waiting:
                 await asyncio.sleep(POLL_SECONDS)
                 keys = list(self._waiting)
-                pulses = await asyncio.gather(*(self.pulse(project) for project, _ in keys), return_exceptions=True)
-                for key, pulse in zip(keys, pulses, strict=True):
+                rows = await asyncio.gather(*(self.pulse(project) for project, _ in keys), return_exceptions=True)
+                for key, pulse in zip(keys, rows, strict=True):
                     if pulse != key[1]:
                         _wake(*self._waiting.get(key, ()))
         finally:
@@ -167,7 +173,7 @@ def _wake(*waiting: "asyncio.Future[None]") -> None:
             woken.set_result(None)
 
 
-def _fail(asking: _Asking, failure: BaseException) -> None:
-    for _, asked in asking:
-        if not asked.done():
-            asked.set_exception(Refusal(*failure.problems) if isinstance(failure, Refusal) else failure)
+def _fail(pending: _Pending, failure: BaseException) -> None:
+    for _, future in pending:
+        if not future.done():
+            future.set_exception(Refusal(*failure.problems) if isinstance(failure, Refusal) else failure)

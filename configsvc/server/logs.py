@@ -1,4 +1,4 @@
-"""The log: one JSON object a line, on standard error. It never holds a URL, a header, a body or an exception's text."""
+"""The server's log: one JSON object per line on stderr. It never has a URL, header, body or exception message."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ class JsonLines(logging.Formatter):
         if record.name == _logger.name:
             line["event"] = record.msg
         else:
-            # Another library may quote what it was handling: in its arguments, or after its first line.
+            # Another library may quote the data that it was handling, in its arguments or after the first line.
             line |= {"event": "library", "logger": record.name, "message": str(record.msg).partition("\n")[0]}
         if record.exc_info and record.exc_info[1]:
             frames = traceback.extract_tb(record.exc_info[1].__traceback__)
@@ -32,7 +32,7 @@ class JsonLines(logging.Formatter):
 CONFIGURATION = {
     "formatters": {"json": {"()": f"{__name__}.JsonLines"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "stream": "ext://sys.stderr"}},
-    # psycopg warns that it cannot tidy up on a connection whose loss is logged anyway.
+    # psycopg warns when it cannot clean up a lost connection, and that loss is logged anyway.
     "loggers": {_logger.name: {"level": "INFO"}, "psycopg": {"level": "ERROR"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
 }

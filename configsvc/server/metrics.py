@@ -1,4 +1,4 @@
-"""Prometheus metrics, summed over the workers. No label holds a name from a project."""
+"""Prometheus metrics, summed over the workers. No label contains a name from a project."""
 
 import os
 from collections import defaultdict
@@ -9,13 +9,17 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 class Metrics:
     def __init__(self) -> None:
-        own = self._registry = CollectorRegistry()
-        self._requests = Counter("ctx_requests", "Requests answered.", ["route", "status"], registry=own)
-        self._seconds = Counter("ctx_request_seconds", "Time to answer, waits included.", ["route"], registry=own)
-        self._watchers = Gauge("ctx_watchers", "Requests that wait.", registry=own, multiprocess_mode="livesum")
-        self._audit = Gauge("ctx_audit_pending", "Unwritten audit rows.", registry=own, multiprocess_mode="livesum")
-        self.vault_reads = Counter("ctx_vault_reads", "Secrets asked of Vault.", ["outcome"], registry=own)
-        # The library's counters take a lock and a file write each, which a fetch would feel.
+        registry = self._registry = CollectorRegistry()
+        self._requests = Counter("ctx_requests", "Requests answered.", ["route", "status"], registry=registry)
+        self._seconds = Counter("ctx_request_seconds", "Time to answer, waits included.", ["route"], registry=registry)
+        self._watchers = Gauge(
+            "ctx_watchers", "Requests waiting for a change.", registry=registry, multiprocess_mode="livesum"
+        )
+        self._audit = Gauge(
+            "ctx_audit_pending", "Unwritten audit rows.", registry=registry, multiprocess_mode="livesum"
+        )
+        self.vault_reads = Counter("ctx_vault_reads", "Secret reads sent to Vault.", ["outcome"], registry=registry)
+        # Requests are summed here first, since each update of a library counter takes a lock and writes to a file.
         self._recent: dict[tuple[str, int], list[float]] = defaultdict(lambda: [0, 0])
 
     def answered(self, route: str, status: int, seconds: float) -> None:
@@ -34,6 +38,6 @@ class Metrics:
     def text(self) -> bytes:
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
             return generate_latest(self._registry)
-        everyone = CollectorRegistry()
-        MultiProcessCollector(everyone)  # type: ignore[no-untyped-call]
-        return generate_latest(everyone)
+        all_workers = CollectorRegistry()
+        MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]
+        return generate_latest(all_workers)

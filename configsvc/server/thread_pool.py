@@ -1,4 +1,4 @@
-"""Blocking work, off the event loop, done once for all who want it at the same time."""
+"""Run blocking work off the event loop, share it between concurrent callers, and manage the cached results."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 class ThreadPool:
-    """Each kind of work has its own, so that a slow one holds up no other."""
+    """A pool of threads for one kind of work, so that slow work of one kind does not delay the others."""
 
     def __init__(self, name: str, count: int) -> None:
         self._pool = ThreadPoolExecutor(count, name)
@@ -24,32 +24,34 @@ class ThreadPool:
 
 
 class SingleFlight:
+    """Runs work once for all the callers that ask for the same key at the same time."""
+
     def __init__(self) -> None:
-        self._flying: dict[Hashable, asyncio.Future[Any]] = {}
+        self._in_flight: dict[Hashable, asyncio.Future[Any]] = {}
 
     async def share(self, key: Hashable, start: Callable[[], Awaitable[Result]]) -> Result:
-        if key not in self._flying:
-            self._flying[key] = asyncio.ensure_future(start())
-            self._flying[key].add_done_callback(lambda _: self._land(key))
-        result: Result = await outcome(self._flying[key])
+        if key not in self._in_flight:
+            self._in_flight[key] = asyncio.ensure_future(start())
+            self._in_flight[key].add_done_callback(lambda _: self._finish(key))
+        result: Result = await _await_shared(self._in_flight[key])
         return result
 
     async def share_fresh(
         self, key: Hashable, start: Callable[[], Awaitable[Result]], until: Callable[[Result], float]
     ) -> Result:
-        """A slow flight may bring what had expired before this caller asked. The next one cannot."""
+        """Share work like `share`, but run it again if its result had already expired when this caller asked."""
         asked = time.monotonic()
         result = await self.share(key, start)
         return result if asked <= until(result) else await self.share(key, start)
 
-    def _land(self, key: Hashable) -> None:
-        flight = self._flying.pop(key)
+    def _finish(self, key: Hashable) -> None:
+        flight = self._in_flight.pop(key)
         if not flight.cancelled():
-            flight.exception()  # Or asyncio would log it, if all its callers have hung up.
+            flight.exception()  # Otherwise asyncio would log the exception if all the callers had disconnected.
 
 
-async def outcome(shared: "asyncio.Future[Result]") -> Result:
-    """A caller who hangs up does not cancel the work of the others."""
+async def _await_shared(shared: "asyncio.Future[Result]") -> Result:
+    """Await shared work, so that a caller who disconnects does not cancel it for the others."""
     try:
         return await asyncio.shield(shared)
     except Refusal as refusal:
@@ -58,13 +60,13 @@ async def outcome(shared: "asyncio.Future[Result]") -> Result:
 
 
 def keep(cache: Cache[Hashable, Result], key: Hashable, item: Result) -> None:
-    """What is larger than the whole cache is not kept."""
+    """Put an item in the cache, unless it is larger than the whole cache."""
     if cache.getsizeof(item) <= cache.maxsize:
         cache[key] = item
 
 
 def forget_at(until: float, cache: MutableMapping[Hashable, Any], key: Hashable) -> None:
-    """So that the present entry's secret leaves memory even if nobody asks again. `until` is on the monotonic clock."""
+    """Remove the current entry at `until`, on the monotonic clock, so that a secret does not stay in memory unused."""
     entry = cache.get(key)
 
     def forget() -> None:

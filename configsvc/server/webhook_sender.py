@@ -1,6 +1,6 @@
-"""Send what webhooks have yet to be told: signed, at least once, and never on to another address.
+"""Send undelivered webhook events: signed, at least once, and without following redirects.
 
-Each webhook takes one thread at a time, so one that hangs does not hold up the others.
+Each webhook uses one thread at a time, so one that hangs does not delay the others.
 """
 
 import asyncio
@@ -27,31 +27,35 @@ from configsvc.server.logs import log
 from configsvc.server.settings import Settings
 from configsvc.server.thread_pool import ThreadPool
 
-# Build a webhook's JSON body in the shape that its receiver accepts.
-# A chat service is recognized by the path of its URL, because its hosts differ by region and a relay hides them. Names
-# are chosen by users, so none may act as a mention or a link.
-
 _TEAMS = re.compile(r".*/workflows/[^/]+/triggers/[^/]+/paths/invoke/?", re.IGNORECASE)
 _GOOGLE_CHAT = re.compile(r".*/v1/spaces/[^/]+/messages/?")
 _DISCORD = re.compile(r".*/api(/v\d+)?/webhooks/\d+/[^/]+/?")
 
-_LONGEST_NAMES = 300
+_MAX_NAMES_LENGTH = 300
 """Discord refuses a message of more than 2,000 characters."""
 _ZERO_WIDTH_SPACE = "\u200b"
-_DID = {
+_EVENT_PHRASES = {
     "request": "asks for approval of change {request}",
     "approve": "approved change {request}",
     "reject": "rejected change {request}",
     "push": "published revision {revision}",
     "rollback": "rolled back, as revision {revision},",
 }
+ATTEMPTS = 36
+_DELIVERED = "delivered"
+_MAX_PAUSE_SECONDS = 3600
 
 
-def payload(address: str, id: str, event: Mapping[str, Any], public_url: str | None) -> dict[str, Any]:
+def _payload(address: str, id: str, event: Mapping[str, Any], public_url: str | None) -> dict[str, Any]:
+    """Build a webhook's JSON body in the form that its receiver accepts.
+
+    A chat service is recognized by the path of its URL, because its hosts differ by region and a relay hides them.
+    Names are chosen by users, so none may act as a mention or a link.
+    """
     page = f"changes/{event['request']}" if event["request"] else "history"
     url = public_url and f"{public_url}/ui/{quote(event['project'])}/{page}"
     actor, where = _shortened(event["actor"]), _shortened(", ".join(event["environments"]) or "no environment")
-    sentence = f"{event['project']}: {actor} {_DID[event['event']].format_map(event)} for {where}."
+    sentence = f"{event['project']}: {actor} {_EVENT_PHRASES[event['event']].format_map(event)} for {where}."
     # This breaks Mattermost's @channel and Markdown's [text](address), and leaves an e-mail address whole.
     text = re.sub(r"(?<!\w)@|\](?=\()", rf"\g<0>{_ZERO_WIDTH_SPACE}", sentence)
     link, path = f" {url}" if url else "", urlsplit(address).path
@@ -80,13 +84,7 @@ def _adaptive_card(sentence: str, url: str | None) -> dict[str, Any]:
 
 
 def _shortened(names: str) -> str:
-    return names if len(names) <= _LONGEST_NAMES else f"{names[:_LONGEST_NAMES]}…"
-
-
-ATTEMPTS = 36
-DELIVERED = "delivered"
-
-_LONGEST_PAUSE = 3600
+    return names if len(names) <= _MAX_NAMES_LENGTH else f"{names[:_MAX_NAMES_LENGTH]}…"
 
 
 class WebhookSender:
@@ -106,23 +104,24 @@ class WebhookSender:
         self._is_closing = False
 
     async def look(self) -> None:
+        """Start sending for each webhook that has deliveries due."""
         try:
             due = await self._threads.run(webhook_outbox.waiting, self._database.transactions, self._clock())
         except Refusal:
-            return  # Requests report a store that is down, and the deliveries keep.
+            return  # Requests already report that the store is down, and the deliveries stay queued.
         self._sending = {key: sending for key, sending in self._sending.items() if not sending.done()}
         for key in due:
             if key not in self._sending and not self._is_closing:
                 self._sending[key] = self._threads.run(self.send, *key)
 
     async def close(self) -> None:
-        """A delivery that is under way is settled, or the next server would repeat it."""
+        """Wait for the deliveries in progress to be recorded, or the next server would repeat them."""
         self._is_closing = True
         if self._sending:
             await asyncio.wait(self._sending.values(), timeout=self._settings.timeout)
 
     def send(self, project: str, name: str) -> None:
-        """What is due for one webhook, up to its first failure."""
+        """Send one webhook's due deliveries, stopping at the first failure."""
         try:
             while not self._is_closing and self._send_next(project, name):
                 pass
@@ -137,12 +136,12 @@ class WebhookSender:
         if delivery is None:
             return False
         outcome, now = self._post(delivery), self._clock()
-        if outcome == DELIVERED:
+        if outcome == _DELIVERED:
             webhooks.settle(delivery, now, outcome, None)
             return True
         log("webhook-failed", logging.WARNING, project=project, webhook=name, attempt=delivery.attempt, cause=outcome)
         if delivery.attempt < ATTEMPTS:
-            pause = min(self._settings.webhook_seconds * 2 ** (delivery.attempt - 1), _LONGEST_PAUSE)
+            pause = min(self._settings.webhook_seconds * 2 ** (delivery.attempt - 1), _MAX_PAUSE_SECONDS)
             webhooks.settle(delivery, now, outcome, now + timedelta(seconds=pause))
         else:
             detail = {"name": name, "event": delivery.event["event"], "cause": outcome}
@@ -151,7 +150,7 @@ class WebhookSender:
         return False
 
     def _post(self, delivery: Delivery) -> str:
-        """Gives the outcome in words of its own, since the library's would quote the address."""
+        """Post a delivery and describe the outcome. The library's own error messages would quote the URL."""
         url = delivery.address
         if url.startswith(FROM_SERVER):
             variable = url.removeprefix(FROM_SERVER)
@@ -159,7 +158,7 @@ class WebhookSender:
                 return f"the server has no {variable}"
             if not is_private_in_transit(url):
                 return f"the server's {variable} is not an https URL"
-        body = json.dumps(payload(url, delivery.id, delivery.event, self._settings.public_url)).encode()
+        body = json.dumps(_payload(url, delivery.id, delivery.event, self._settings.public_url)).encode()
         seconds = str(int(self._clock().timestamp()))
         signature = hmac.digest(delivery.key, f"{delivery.id}.{seconds}.".encode() + body, "sha256")
         headers = {
@@ -174,7 +173,7 @@ class WebhookSender:
                 login = requests.utils.get_auth_from_url(url) if urlsplit(url).username else _without_netrc
                 timeout = self._settings.timeout
                 with session.post(url, body, headers=headers, auth=login, timeout=timeout, stream=True) as reply:
-                    return DELIVERED if 200 <= reply.status_code < 300 else f"status {reply.status_code}"
+                    return _DELIVERED if 200 <= reply.status_code < 300 else f"status {reply.status_code}"
         except requests.exceptions.SSLError:
             return "TLS failed"
         except requests.Timeout:
@@ -185,7 +184,7 @@ class WebhookSender:
 
 class _Session(requests.Session):
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """With only `allow_redirects=False`, requests still reads a redirect's body, however long."""
+        """Ignore redirects. With only `allow_redirects=False`, requests still reads a redirect's whole body."""
 
 
 def _without_netrc(request: requests.PreparedRequest) -> requests.PreparedRequest:

@@ -1,4 +1,4 @@
-"""The parts of one worker process, and its life: housekeeping while it runs, and an orderly end."""
+"""One worker process: create its components, run its background tasks, and shut it down gracefully."""
 
 import asyncio
 import gc
@@ -48,7 +48,7 @@ class Worker:
         self.references = References(self.gate, catalog, sources, self.ledger)
         self.provider_threads = ThreadPool("oidc", 4)
         self.requests = 0
-        """Those that are being answered."""
+        """The number of requests in progress."""
         self._parent = os.getppid()
 
     def publish_metrics(self) -> None:
@@ -56,20 +56,21 @@ class Worker:
 
     @asynccontextmanager
     async def running(self, _app: object) -> AsyncIterator[None]:
+        """Run the background tasks for the app's lifespan, then finish open requests and flush the audit."""
         settings = self.site.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
-        chores = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._look_around)]
+        tasks = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._check_in)]
         if days := settings.audit_fetch_days:
-            chores.append(_repeat(settings.audit_seconds, lambda: self.ledger.prune(days)))
-        courier = WebhookSender(self.database, settings, dict(os.environ))
-        chores.append(_repeat(settings.webhook_seconds, courier.look))
+            tasks.append(_repeat(settings.audit_seconds, lambda: self.ledger.prune(days)))
+        webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
+        tasks.append(_repeat(settings.webhook_seconds, webhook_sender.look))
         if self.site.republishes and self.site.workspace:
             from configsvc.server.dev import POLL_SECONDS, Republisher
 
             republisher = Republisher(self.database, self.site.project, self.site.workspace, dict(os.environ))
-            chores.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.look)))
+            tasks.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.look)))
         gc.freeze()
-        # At the usual 700, making many plans anew sets off one full collection after another.
+        # With the default of 700, rebuilding many plans triggers one full collection after another.
         gc.set_threshold(10_000)
         with self._sources.keeping_login():
             yield
@@ -77,37 +78,38 @@ class Worker:
         end = time.monotonic() + settings.drain_seconds
         while self.requests and time.monotonic() < end:
             await asyncio.sleep(0.02)
-        await asyncio.gather(self.ledger.flush(), courier.close())
-        for chore in chores:
-            chore.cancel()
+        await asyncio.gather(self.ledger.flush(), webhook_sender.close())
+        for task in tasks:
+            task.cancel()
         log("stopped", logging.ERROR if self.ledger.pending else logging.INFO, unwritten_audit=self.ledger.pending)
         self.database.close()
 
-    async def _look_around(self) -> None:
+    async def _check_in(self) -> None:
+        """Publish the metrics, and stop this worker if its parent process has died."""
         self.publish_metrics()
         if os.getppid() != self._parent and not self.freshness.is_closing:
-            signal.raise_signal(signal.SIGTERM)  # An orphan would keep the port from the next server.
+            signal.raise_signal(signal.SIGTERM)  # An orphaned worker would keep the port from the next server.
 
     def _release_watchers_on(self, *signals: signal.Signals) -> None:
-        """granian waits for open requests before it tells the app to stop, and a watcher's would stay open."""
+        """End waiting requests on these signals. granian waits for open requests before it tells the app to stop."""
         loop = asyncio.get_running_loop()
-        earlier = {number: signal.getsignal(number) for number in signals}
+        previous_handlers = {number: signal.getsignal(number) for number in signals}
 
         def handle(number: int, frame: FrameType | None) -> None:
             loop.call_soon_threadsafe(self.freshness.release_watchers)
-            if callable(granians := earlier[signal.Signals(number)]):
-                granians(number, frame)
+            if callable(granian_handler := previous_handlers[signal.Signals(number)]):
+                granian_handler(number, frame)
 
         for number in signals:
             signal.signal(number, handle)
 
 
-def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> "asyncio.Task[None]":
+def _repeat(seconds: float, task: Callable[[], Awaitable[None]]) -> "asyncio.Task[None]":
     async def repeat() -> None:
         while True:
             await asyncio.sleep(seconds)
             try:
-                await chore()
+                await task()
             except Refusal as refusal:
                 log("chore-delayed", logging.ERROR, cause=str(refusal))
             except Exception as failure:

@@ -12,7 +12,7 @@ from configsvc.db.database import Database
 from configsvc.model.access import AuditQuery, Grant
 from configsvc.model.revisions import Authorship
 from configsvc.server.audit import AuditBuffer, Event
-from configsvc.server.http.middleware import BodyReader
+from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.settings import BODY_BYTES, PUSH_BYTES
 from configsvc.server.thread_pool import forget_at
 from configsvc.store.local.revisions import opened
@@ -32,7 +32,7 @@ def test_an_audit_batch_outlives_any_failure(tmp_path):
 
 
 def test_large_bodies_take_turns_and_hold_up_no_small_one(monkeypatch):
-    monkeypatch.setattr("configsvc.server.http.middleware.BODY_SECONDS", 0.005)  # Shorter than the wait for a turn.
+    monkeypatch.setattr("configsvc.server.http.body_limits.BODY_SECONDS", 0.005)  # Shorter than the wait for a turn.
     bodies, held, seen = BodyReader(), [], []
 
     async def send(size):

@@ -1,4 +1,7 @@
-"""OpenID Connect's code flow, with PKCE, state and nonce. Of the provider's errors, only the code is shown."""
+"""Sign a person in with OpenID Connect's authorization code flow, using PKCE, state and nonce.
+
+The person's name, aliases and groups come from the provider's claims. Of a provider's error, only the code is shown.
+"""
 
 import hmac
 import re
@@ -16,19 +19,32 @@ from configsvc.server.http.browser_security import SIGN_IN
 from configsvc.server.http.replies import unavailable
 from configsvc.server.settings import Settings
 
-# Read a person's name, aliases and groups from the claims of an OpenID provider.
-
-Claims: TypeAlias = Mapping[str, Any]
+_Claims: TypeAlias = Mapping[str, Any]
 
 _ALIASES = ("sub", "email", "preferred_username", "upn", "unique_name", "username", "nickname", "name")
-_LONGEST_NAME = 200
+_MAX_NAME_LENGTH = 200
+CALLBACK = f"{SIGN_IN}/callback"
+_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
+_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
+_LEEWAY_SECONDS = 60
+_MAX_HEADER_LENGTH = 16_384
+"""A header may hold a certificate chain."""
+_ISSUER_ALIASES = {"https://accounts.google.com": ["accounts.google.com"]}
 
 
-def person(settings: Settings, claims: Claims) -> Person:
+class Attempt(NamedTuple):
+    """The values that the browser keeps in a cookie while the person signs in at the provider."""
+
+    state: str
+    nonce: str
+    verifier: str
+
+
+def _person_from_claims(settings: Settings, claims: _Claims) -> Person:
     # Google and Cognito may write the Boolean as text.
     is_verified = "email" in claims and (claims.get("email_verified") is True or claims.get("email_verified") == "true")
     claim = settings.oidc_name_claim or ("email" if is_verified else "sub")
-    name, groups = _find(claims, claim), _find(claims, settings.oidc_groups_claim)
+    name, groups = _find_claim(claims, claim), _find_claim(claims, settings.oidc_groups_claim)
     if not _is_name(name):
         message = f"The provider gave no usable `{claim}`."
         raise Refusal(Problem("unauthenticated", message, "Check CTX_SERVER_OIDC_NAME_CLAIM.", status=Status.DENIED))
@@ -45,22 +61,24 @@ def person(settings: Settings, claims: Claims) -> Person:
     )
 
 
-def lacks_required(settings: Settings, claims: Claims) -> bool:
-    return any(_find(claims, name) is None for name in (settings.oidc_groups_claim, settings.oidc_name_claim or "sub"))
+def _lacks_required_claims(settings: Settings, claims: _Claims) -> bool:
+    return any(
+        _find_claim(claims, name) is None for name in (settings.oidc_groups_claim, settings.oidc_name_claim or "sub")
+    )
 
 
-def merged(id_token: Claims, user_info: Claims) -> dict[str, Any]:
-    """The ID token wins. A source's `email_verified` speaks only for the address in that same source."""
+def _merge_claims(id_token: _Claims, user_info: _Claims) -> dict[str, Any]:
+    """Merge two sets of claims. The ID token wins, and `email_verified` counts only for its own source's address."""
     claims = {**user_info, **id_token}
     sources = [source for source in (id_token, user_info) if source.get("email") == claims.get("email")]
     return claims | {"email_verified": next((s["email_verified"] for s in sources if "email_verified" in s), None)}
 
 
-def refuse_overage(settings: Settings, claims: Claims) -> None:
-    """Entra ID sends a pointer to Microsoft Graph in place of a list of more than 200 groups."""
+def _refuse_group_overage(settings: Settings, claims: _Claims) -> None:
+    """Refuse a sign-in whose groups Entra ID left out. Above 200 groups, it sends a link to Microsoft Graph instead."""
     name, elsewhere = settings.oidc_groups_claim, claims.get("_claim_names")
     is_left_out = (isinstance(elsewhere, dict) and name in elsewhere) or (name == "groups" and claims.get("hasgroups"))
-    if is_left_out and _find(claims, name) is None:
+    if is_left_out and _find_claim(claims, name) is None:
         message = "You are in too many groups, so the provider left them out of the token (a group overage)."
         hint = (
             "In Entra ID, an admin limits the claim to the groups assigned to the application, "
@@ -70,7 +88,8 @@ def refuse_overage(settings: Settings, claims: Claims) -> None:
 
 
 def no_group(settings: Settings, who: Person) -> Refusal:
-    message, hint = f"{who.name} is in no group that may enter this project.", "Ask an admin."
+    """Return the refusal for a person whose groups give no access to the project."""
+    message, hint = f"{who.name} is not in a group that has access to this project.", "Ask an admin."
     if not who.groups:
         message += f" The provider sent no groups in the claim `{settings.oidc_groups_claim}`."
         hint = (
@@ -81,40 +100,22 @@ def no_group(settings: Settings, who: Person) -> Refusal:
     return Refusal(Problem("forbidden", message, hint, status=Status.DENIED))
 
 
-def _find(claims: Any, name: str) -> Any:
-    """A claim's own name may have dots. Otherwise they lead into it, as in Keycloak's `realm_access.roles`."""
+def _find_claim(claims: Any, name: str) -> Any:
+    """Look up a claim by its exact name, or else as a dotted path, such as Keycloak's `realm_access.roles`."""
     if not isinstance(claims, Mapping):
         return None
     first, dot, rest = name.partition(".")
-    return _find(claims.get(first), rest) if dot and name not in claims else claims.get(name)
+    return _find_claim(claims.get(first), rest) if dot and name not in claims else claims.get(name)
 
 
 def _is_name(name: object) -> TypeGuard[str]:
-    return isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()
-
-
-CALLBACK = f"{SIGN_IN}/callback"
-
-_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
-_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
-_LEEWAY_SECONDS = 60
-_LONGEST_HEADER = 16_384
-"""A header may hold a certificate chain."""
-_ISSUER_ALIASES = {"https://accounts.google.com": ["accounts.google.com"]}
-
-
-class Attempt(NamedTuple):
-    """What the browser keeps while it is at the provider."""
-
-    state: str
-    nonce: str
-    verifier: str
+    return isinstance(name, str) and 0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()
 
 
 def start(settings: Settings) -> tuple[str, Attempt]:
-    """Gives the address to send the browser to."""
+    """Begin a sign-in, and return the provider's URL for the browser and the values to check afterwards."""
     attempt = Attempt(*(secrets.token_urlsafe(48) for _ in Attempt._fields))
-    with _explaining(), _client(settings) as client:
+    with _as_refusals(), _client(settings) as client:
         address, _ = client.create_authorization_url(
             _discover(settings)["authorization_endpoint"], attempt.state, attempt.verifier, nonce=attempt.nonce
         )
@@ -122,6 +123,7 @@ def start(settings: Settings) -> tuple[str, Attempt]:
 
 
 def finish(settings: Settings, attempt: Attempt, state: str, code: str, error: str = "") -> Person:
+    """Exchange the provider's code for tokens, verify them, and return the person who signed in."""
     from authlib.oidc.core import CodeIDToken
 
     if not state.isascii() or not hmac.compare_digest(state, attempt.state):
@@ -129,7 +131,7 @@ def finish(settings: Settings, attempt: Attempt, state: str, code: str, error: s
     if not code:
         hint = "Check CTX_SERVER_OIDC_SCOPES." if error == "invalid_scope" else "Start the sign-in again."
         raise not_accepted(f"The provider did not sign you in: {_error_code(error)}.", hint)
-    with _explaining():
+    with _as_refusals():
         provider = _discover(settings)
         methods = provider.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
         method = "client_secret_basic" if "client_secret_basic" in methods else "client_secret_post"
@@ -141,7 +143,7 @@ def finish(settings: Settings, attempt: Attempt, state: str, code: str, error: s
                 code_verifier=attempt.verifier,
                 allow_redirects=False,
             )
-        signed = _verified(settings, provider, tokens["id_token"])
+        signed = _verify_jwt(settings, provider, tokens["id_token"])
         client_id = settings.oidc_client_id or ""
         issuers = [provider["issuer"], *_ISSUER_ALIASES.get(provider["issuer"], [])]
         claims = CodeIDToken(
@@ -154,31 +156,32 @@ def finish(settings: Settings, attempt: Attempt, state: str, code: str, error: s
             {"nonce": attempt.nonce, "client_id": client_id, "access_token": tokens["access_token"]},
         )
         claims.validate(leeway=_LEEWAY_SECONDS)
-    return _person(settings, provider, signed.claims, tokens["access_token"])
+    return _load_person(settings, provider, signed.claims, tokens["access_token"])
 
 
 def not_accepted(message: str, hint: str = "Start the sign-in again.") -> Refusal:
     return Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
 
 
-def _person(settings: Settings, provider: Any, claims: dict[str, Any], access_token: str) -> Person:
-    """In the code flow a provider may leave any claim out of the ID token, and give it only as user info."""
-    refuse_overage(settings, claims)
+def _load_person(settings: Settings, provider: Any, claims: dict[str, Any], access_token: str) -> Person:
+    """Build the person, fetching user info if needed: in the code flow, any claim may be missing from the ID token."""
+    _refuse_group_overage(settings, claims)
     if provider.get("userinfo_endpoint"):
-        if lacks_required(settings, claims):
-            claims = merged(claims, _user_info(settings, provider, claims["sub"], access_token))
+        if _lacks_required_claims(settings, claims):
+            claims = _merge_claims(claims, _user_info(settings, provider, claims["sub"], access_token))
         elif "email" not in claims:
             with suppress(Refusal):  # It would only add aliases, and a firewall may block it.
-                claims = merged(claims, _user_info(settings, provider, claims["sub"], access_token))
-    return person(settings, claims)
+                claims = _merge_claims(claims, _user_info(settings, provider, claims["sub"], access_token))
+    return _person_from_claims(settings, claims)
 
 
 def _user_info(settings: Settings, provider: Any, subject: str, access_token: str) -> dict[str, Any]:
     def with_token(request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["authorization"] = f"Bearer {access_token}"  # As a plain header, .netrc would replace it.
+        # If this were passed as a plain header, .netrc would replace it.
+        request.headers["authorization"] = f"Bearer {access_token}"
         return request
 
-    with _explaining():
+    with _as_refusals():
         address = provider["userinfo_endpoint"]
         if not is_private_in_transit(address):
             raise _unusable("has endpoints without https")
@@ -189,20 +192,20 @@ def _user_info(settings: Settings, provider: Any, subject: str, access_token: st
             )
             raise unavailable("provider-unusable", message, "Have the provider put the groups in the ID token.")
         is_signed = reply.headers.get("content-type", "").startswith("application/jwt")
-        found: dict[str, Any] = _verified(settings, provider, reply.text).claims if is_signed else reply.json()
+        found: dict[str, Any] = _verify_jwt(settings, provider, reply.text).claims if is_signed else reply.json()
         if found["sub"] != subject:
             raise not_accepted("The provider's user info is about someone else.")
         return found
 
 
-def _verified(settings: Settings, provider: Any, text: str) -> Any:
+def _verify_jwt(settings: Settings, provider: Any, text: str) -> Any:
     """Check a JWT's signature. As RFC 7515 requires, an unknown header is ignored unless `crit` names it."""
     from joserfc import jwt
     from joserfc.jwk import KeySet
     from joserfc.jws import JWSRegistry
 
     registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
-    registry.max_header_length = _LONGEST_HEADER
+    registry.max_header_length = _MAX_HEADER_LENGTH
     return jwt.decode(text, KeySet.import_key_set(_get(settings, provider["jwks_uri"])), registry=registry)
 
 
@@ -211,7 +214,8 @@ def _error_code(error: object) -> str:
 
 
 def _client(settings: Settings, method: str = "client_secret_basic") -> Any:
-    from authlib.integrations.requests_client import OAuth2Session  # Every worker would pay for it in memory.
+    # Imported here to save memory in workers that do not use it.
+    from authlib.integrations.requests_client import OAuth2Session
 
     assert settings.oidc_client_secret
     return OAuth2Session(
@@ -232,7 +236,7 @@ def _discover(settings: Settings) -> Any:
         hint = "Put your tenant's ID in CTX_SERVER_OIDC_ISSUER, in place of `common` or `organizations`."
         raise unavailable("provider-unusable", "The sign-in provider's address is for all of its tenants.", hint)
     if provider["issuer"].rstrip("/") != issuer:
-        raise _unusable("calls itself by another address")
+        raise _unusable("reports a different issuer address")
     if not all(is_private_in_transit(provider[name]) for name in _ENDPOINTS):
         raise _unusable("has endpoints without https")
     return provider
@@ -246,14 +250,15 @@ def _get(settings: Settings, address: str) -> Any:
 
 
 @contextmanager
-def _explaining() -> Iterator[None]:
+def _as_refusals() -> Iterator[None]:
+    """Turn errors from the provider and the libraries into Refusals."""
     from authlib.common.errors import AuthlibBaseError
     from joserfc.errors import JoseError
 
     try:
         yield
     except (AuthlibBaseError, JoseError) as failure:
-        hint = "Start again. If it stays so, check the server's OIDC settings and its clock."
+        hint = "Start again. If it fails again, check the server's OIDC settings and its clock."
         raise not_accepted(f"The provider's answer was not accepted: {_error_code(failure.error)}.", hint) from None
     except requests.exceptions.SSLError:
         raise _unusable("has a certificate that is not trusted") from None

@@ -1,4 +1,7 @@
-"""What the groups of an OpenID provider may do in a project. No mix of groups gives more than one of them allows."""
+"""Map an OpenID provider's groups to roles and scopes in a project.
+
+A combination of groups never allows anything that none of them allows alone.
+"""
 
 from collections.abc import Collection, Iterable
 from typing import Annotated, Literal, Self
@@ -27,12 +30,15 @@ class GroupRights(BaseModel):
     @model_validator(mode="after")
     def _admins_have_no_scope(self) -> Self:
         if ADMIN in self.roles and self.grant.is_scoped:
-            raise ValueError("an admin may do everything, so its group takes no scope")
+            raise ValueError("an admin may do everything, so its group cannot have a scope")
         return self
 
 
 def grant_for(mapping: Iterable[GroupRights], project: str, groups: Collection[str]) -> Grant | None:
-    """A grant has one scope: the first entry's that applies. The others add their roles if they cover that scope."""
+    """Return the grant for these groups, or None if none of them has access to the project.
+
+    A grant has one scope, that of the first matching entry. Other entries add their roles if they cover that scope.
+    """
     grants = [entry.grant for entry in mapping if entry.project == project and entry.group in groups]
     if not grants:
         return None

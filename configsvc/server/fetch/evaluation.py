@@ -1,4 +1,7 @@
-"""Make an answer from a plan and what was read for it. It all blocks, and creates no credentials."""
+"""Build the answer to a fetch from a plan and the values read for it.
+
+These functions block, so they run on a worker thread. None of them creates credentials.
+"""
 
 import json
 import math
@@ -28,7 +31,7 @@ _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Unleased(NamedTuple):
-    """A context that lacks only its credentials, which each runner gets anew."""
+    """A context that lacks only its dynamic credentials, which are created for each request."""
 
     plan: Plan
     references: list[Reference]
@@ -40,7 +43,7 @@ class Answer(NamedTuple):
     event: Event
     basis: Basis
     until: float = math.inf
-    """On the monotonic clock."""
+    """When the answer expires, on the monotonic clock."""
 
 
 def plan_answer(key: bytes, ask: FetchRequest, plan: Plan, basis: Basis, served: list[Reference]) -> Answer:
@@ -56,9 +59,10 @@ def plan_answer(key: bytes, ask: FetchRequest, plan: Plan, basis: Basis, served:
 
 
 def overridden(ask: FetchRequest, plan: Plan, given: Inputs | None) -> tuple[Plan, list[Reference]]:
+    """Apply the request's files and `set` values, and return the new plan with its unread references."""
     if plan.loads and not given:
         load, hint = plan.loads[0], 'POST to this URL with {"files": {PATH: TEXT}}, or use ctx or the SDK.'
-        message = f"This context loads the runner's file {load.path}, so it takes a POST that brings it."
+        message = f"This context loads the runner's file {load.path}, so it needs a POST that includes the file."
         raise Refusal(Problem("load-needs-post", message, hint, load.file, load.line, plan.selection.environment))
     sets = [*ask.sets, *(given.sets.items() if given else ())]
     _check_names(plan, [name for name, _ in sets])
@@ -84,23 +88,26 @@ def context_answer(
     return Answer(document.etag(key, unknown), content, context_event(plan), basis, until)
 
 
-def _making(definition: Definition | None) -> str:
+def _describe_source(definition: Definition | None) -> str:
     return repr(definition and (definition.source, definition.fallback))
 
 
 def evaluated(ask: FetchRequest, plan: Plan) -> tuple[Document, str]:
-    """The document; and if some values wait for credentials, all that they will be made from."""
+    """Evaluate the plan and return the response body.
+
+    If some values still need credentials, also return a description of their inputs, for the ETag.
+    """
     assert ask.form
     evaluation = evaluate(plan, Stage.RUN, datetime.now(UTC).replace(microsecond=0))
     document = ask.form.write(ask.project, context_of(plan, evaluation, ask.qualify))
     if all(value.known for value in evaluation.values.values()):
         return document, ""
-    makings: Data = {
-        key: value.reveal() if value.known else [value.variable.type, _making(value.definition)]
+    sources: Data = {
+        key: value.reveal() if value.known else [value.variable.type, _describe_source(value.definition)]
         for key, value in evaluation.values.items()
     }
     readings = {str(r): None if isinstance(x, Problem) else x.reveal() for r, x in plan.readings.items()}
-    return document, as_json([makings, readings, [list(pair) for pair in plan.selected]])
+    return document, as_json([sources, readings, [list(pair) for pair in plan.selected]])
 
 
 def context_event(plan: Plan) -> Event:
@@ -109,12 +116,12 @@ def context_event(plan: Plan) -> Event:
 
 
 def _check_names(plan: Plan, given: Sequence[str]) -> None:
-    """An unknown name is not repeated, since it may be the start of a secret that holds an `=`."""
+    """Refuse an unknown name without quoting it, since it may be the start of a secret that contains `=`."""
     names = Names(plan)
     for position, name in enumerate(given, 1):
-        with suppress(BadValue):  # Overriding names one that is ambiguous.
+        with suppress(BadValue):  # An ambiguous name is reported later, when the overrides are applied.
             if names.find(name) is None:
-                message = f"The name of `set` number {position} is no variable of this context."
+                message = f"The name of `set` number {position} is not a variable of this context."
                 match = closest(name, names.spellings(name))
-                hint = f'Did you mean "{match}"?' if match else "Use a name that the context gives."
+                hint = f'Did you mean "{match}"?' if match else "Use one of the context's names."
                 raise Refusal(Problem("unknown-variable", message, hint))

@@ -1,4 +1,7 @@
-"""A runner's request, from its token to its reply. Each turn of a wait starts again at the token."""
+"""Handle a runner's request for a context or a plan, including long polling.
+
+A waiting request checks its token again each time it wakes up.
+"""
 
 import asyncio
 import time
@@ -30,31 +33,33 @@ class FetchHandler:
     async def fetch(
         self, visit: RequestContext, ask: FetchRequest, wait: float = 0, given: Inputs | None = None
     ) -> Reply:
-        """A context or a plan. `given` is what a POST brought."""
+        """Return the reply for a context or a plan. `given` holds the body of a POST."""
         visit.selection = ask.selection
         try:
             return await self._fetch(visit, ask, wait, given)
         except Refusal as refusal:
-            if ask.form is None:  # A plan goes to ctx, which has the flags.
+            if ask.form is None:  # A plan is fetched by ctx, so hints that name flags are right.
                 raise
             raise Refusal(*map(with_parameters, refusal.problems)) from None
 
     async def _fetch(self, visit: RequestContext, ask: FetchRequest, wait: float, given: Inputs | None) -> Reply:
-        standing, answer = await self._current(visit, ask, given)
-        if wait and _is_held(visit, answer):
+        standing, answer = await self._current_answer(visit, ask, given)
+        if wait and _etag_matches(visit, answer):
             end = time.monotonic() + min(wait, WAIT_SECONDS)
-            gone = asyncio.create_task(visit.hang_up())
+            disconnected = asyncio.create_task(visit.hang_up())
             try:
-                while _is_held(visit, answer) and not (self._freshness.is_closing or gone.done()):
+                while _etag_matches(visit, answer) and not (self._freshness.is_closing or disconnected.done()):
                     if (now := time.monotonic()) >= end:
                         break
-                    await self._freshness.change(standing, min(end - now, max(answer.until - now, POLL_SECONDS)), gone)
-                    standing, answer = await self._current(visit, ask, given)
+                    await self._freshness.change(
+                        standing, min(end - now, max(answer.until - now, POLL_SECONDS)), disconnected
+                    )
+                    standing, answer = await self._current_answer(visit, ask, given)
             finally:
-                gone.cancel()
+                disconnected.cancel()
         revision = answer.basis.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
-        if _is_held(visit, answer):
+        if _etag_matches(visit, answer):
             self._ledger.count(ask.project, visit.actor or "", audit.unchanged(answer.event), revision)
             return Reply(304, headers)
         if isinstance(answer.content, Unleased):
@@ -71,7 +76,7 @@ class FetchHandler:
         self._ledger.count(ask.project, visit.actor or "", event, revision)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))
 
-    async def _current(
+    async def _current_answer(
         self, visit: RequestContext, ask: FetchRequest, given: Inputs | None
     ) -> tuple[ProjectState, Answer]:
         standing, caller = await self._gate.admit(visit, ask.project)
@@ -80,7 +85,10 @@ class FetchHandler:
         return standing, await self._answers.answer(standing, caller, revision, ask, given)
 
 
-def _is_held(visit: RequestContext, answer: Answer) -> bool:
-    """An ETag's digits are found alike in a list, behind a proxy's W/, and when a shell has eaten the quotes."""
-    held = visit.headers.get(b"if-none-match", b"")
-    return answer.etag[1:-1] in held or held == b"*"
+def _etag_matches(visit: RequestContext, answer: Answer) -> bool:
+    """Return whether If-None-Match has the answer's ETag.
+
+    Matching only the digits works in a list, after a proxy adds W/, and when a shell has removed the quotes.
+    """
+    client_etags = visit.headers.get(b"if-none-match", b"")
+    return answer.etag[1:-1] in client_etags or client_etags == b"*"

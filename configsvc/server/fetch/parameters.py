@@ -1,4 +1,4 @@
-"""What a runner's URL and body may say. A parameter that is unknown, empty or given twice is refused."""
+"""Parse and validate the query and body of a runner's request. Unknown, empty and repeated parameters are refused."""
 
 import re
 from collections.abc import Iterable
@@ -22,10 +22,10 @@ Format = StrEnum("Format", {name: name for name in formats.WRITABLE})  # type: i
 
 _FETCH = re.compile(rb"/v1/projects/([^/]+)/environments/([^/]+)/(context|plan)")
 _REPEATABLE = ("group", "set", "overridden")
-_REMEMBERED_URL_BYTES = 512
+_MAX_CACHED_URL_BYTES = 512
 
 
-class _Whose(BaseModel):
+class _SelectionFields(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     job: Name | None = None
@@ -40,23 +40,23 @@ class _Whose(BaseModel):
         return Selection(environment, self.job, self.instance, self.customer, tuple(dict.fromkeys(groups)))
 
 
-class _Query(_Whose):
+class _Query(_SelectionFields):
     group: list[Name] = []
     at: Name | None = Field(None, description="A revision, a tag, or an ISO 8601 time with its zone.")
     wait: float = Field(
-        0, ge=0, allow_inf_nan=False, description=f"With If-None-Match: seconds to hold, of which {WAIT_SECONDS} count."
+        0, ge=0, allow_inf_nan=False, description=f"With If-None-Match: seconds to wait, up to {WAIT_SECONDS}."
     )
 
 
 class ContextQuery(_Query):
-    set: list[Annotated[str, Field(pattern=r"^[^=]+=")]] = Field([], description="NAME=VALUE, and never a secret.")
+    set: list[Annotated[str, Field(pattern=r"^[^=]+=")]] = Field([], description="NAME=VALUE. Not for secrets.")
     qualify: bool = Field(False, description="Name each value group.name.")
-    format: Format | None = Field(None, description="Give this export's bytes.")
+    format: Format | None = Field(None, description="Return the context in this export format.")
     prefix: str = Field("", max_length=100)
     upper: bool = False
     separator: Name | None = None
 
-    def ask(self, project: str, environment: str) -> FetchRequest:
+    def to_request(self, project: str, environment: str) -> FetchRequest:
         options = formats.WriteOptions(self.prefix, self.upper, self.separator)
         if not self.format and options != formats.WriteOptions():
             raise bad_request("`prefix`, `upper` and `separator` need a `format`.")
@@ -67,9 +67,9 @@ class ContextQuery(_Query):
 
 class PlanQuery(_Query):
     name: Name | None = Field(None, description="The one variable that is wanted, so that the plan may be smaller.")
-    overridden: list[str] = Field([], description="For the audit: the names that the runner gives itself.")
+    overridden: list[str] = Field([], description="For the audit: the names that the runner overrides.")
 
-    def ask(self, project: str, environment: str) -> FetchRequest:
+    def to_request(self, project: str, environment: str) -> FetchRequest:
         selection = self.selection(environment, self.group)
         return FetchRequest(
             project, selection, None, self.at, name=self.name, overridden=tuple(sorted(set(self.overridden)))
@@ -84,15 +84,15 @@ class ReferenceIn(BaseModel):
     version: int | None = None
 
 
-class ReferencesBody(_Whose):
+class ReferencesBody(_SelectionFields):
     groups: list[Name] = Field([], max_length=GROUPS)
     name: Name | None = None
     revision: int = Field(ge=1, lt=2**31)
     references: list[ReferenceIn] = Field(max_length=NAMES)
-    leases: bool = Field(False, description="Whether Vault may be made to create credentials.")
+    leases: bool = Field(False, description="Whether to have Vault create dynamic credentials.")
     overridden: list[str] = Field([], max_length=NAMES)
 
-    def ask(self, project: str, environment: str) -> FetchRequest:
+    def to_request(self, project: str, environment: str) -> FetchRequest:
         selection = self.selection(environment, self.groups)
         return FetchRequest(
             project, selection, None, str(self.revision), name=self.name, overridden=tuple(sorted(set(self.overridden)))
@@ -109,14 +109,14 @@ class ContextBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     set: dict[str, Any] = Field(
-        {}, max_length=NAMES, description="Values by name, secrets too. Null is the empty text."
+        {}, max_length=NAMES, description="Values by name, including secrets. Null means an empty string."
     )
     env: dict[str, str] = Field({}, max_length=NAMES, description="The runner's OS variables.")
     files: dict[str, str] = Field({}, max_length=NAMES, description="The text of the runner's files, by path.")
 
 
 def read_inputs(content: bytes) -> Inputs:
-    """Not by FastAPI, which would round a number's digits and take a key twice."""
+    """Parse the body of a POST for a context. FastAPI's parser would round numbers and accept duplicate keys."""
     try:
         data = from_json(content) if content.strip() else {}
         as_json(data).encode()
@@ -149,21 +149,24 @@ def parameters(query: bytes) -> dict[str, Any]:
 
 
 def plain_fetch(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
-    """The route, what it asks for and its wait. None leaves the request to FastAPI, which also says what is wrong."""
-    is_worth_keeping = len(path) + len(query) < _REMEMBERED_URL_BYTES and b"set=" not in query
-    return (_remembered if is_worth_keeping else _parsed)(path, query)
+    """Parse an ordinary GET for a context or plan, and return its route name, request and wait time.
+
+    Return None for any other URL, including an invalid one, which is left to FastAPI to report.
+    """
+    is_cacheable = len(path) + len(query) < _MAX_CACHED_URL_BYTES and b"set=" not in query
+    return (_parse_cached if is_cacheable else _parse)(path, query)
 
 
-def _parsed(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
+def _parse(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
     if not (found := _FETCH.fullmatch(path)):
         return None
     project, environment, route = (unquote(part) for part in found.groups())
     try:
         model: type[ContextQuery | PlanQuery] = ContextQuery if route == "context" else PlanQuery
         given = model.model_validate(parameters(query))
-        return route, given.ask(project, environment), given.wait
+        return route, given.to_request(project, environment), given.wait
     except (ValidationError, Refusal):
         return None
 
 
-_remembered = lru_cache(maxsize=8192)(_parsed)
+_parse_cached = lru_cache(maxsize=8192)(_parse)

@@ -1,4 +1,4 @@
-"""Plans, kept within bounds. What a push cannot have changed is not made again."""
+"""Cache plans within a size limit, and reuse a plan across the pushes that cannot have changed it."""
 
 from collections.abc import Callable, Hashable, MutableMapping
 from functools import partial
@@ -25,51 +25,51 @@ from configsvc.store.local.revisions import find_revision, opened
 Asked = TypeVar("Asked", bound=Hashable)
 Found = TypeVar("Found")
 
-_REMEMBERED_PUSHES = 16
-"""A plan from further back is made anew, which costs less than a comparison that few others would share."""
+_MAX_REVISION_DISTANCE = 16
+"""An older plan is rebuilt, which is cheaper than a comparison of revisions that few other plans would share."""
 
 
 class Basis(NamedTuple):
-    """What something was made from."""
+    """The revision and the documents that a plan or an answer was built from."""
 
     revision: int
     stems: frozenset[str]
-    """The schemas and files of values that were consulted."""
+    """The paths, without extension, of the schemas and value files that were read."""
 
 
 class Planned(NamedTuple):
     plan: Plan
-    """Its `revision` may be an earlier one that gave the same plan."""
+    """The plan's `revision` may be an earlier one that gave the same plan."""
     basis: Basis
     references: list[Reference]
 
 
 class PlanCache:
-    def __init__(self, database: Database, store_threads: ThreadPool, computer: ThreadPool, most_values: int) -> None:
+    def __init__(self, database: Database, store_threads: ThreadPool, computer: ThreadPool, max_values: int) -> None:
         self._database = database
         self._store_threads = store_threads
         self._computer = computer
         self._flights = SingleFlight()
-        self._plans: LRUCache[Hashable, Planned] = LRUCache(most_values, _weight)
-        self._named: LRUCache[Hashable, int] = LRUCache(1024)
-        self._edits: LRUCache[Hashable, frozenset[str] | None] = LRUCache(16 * _REMEMBERED_PUSHES)
+        self._plans: LRUCache[Hashable, Planned] = LRUCache(max_values, _cache_size)
+        self._revision_numbers: LRUCache[Hashable, int] = LRUCache(1024)
+        self._edits: LRUCache[Hashable, frozenset[str] | None] = LRUCache(16 * _MAX_REVISION_DISTANCE)
         self._snapshots: WeakValueDictionary[Hashable, Snapshot] = WeakValueDictionary()
-        """Those that `opened` still keeps, which would ask the database each time."""
+        """The snapshots that `opened` still has in its cache. Calling it would query the database each time."""
 
     async def number(self, standing: ProjectState, at: str | None) -> int:
-        """The revision that `at` names. While the head stands, a number, a tag or a time keeps its meaning."""
+        """Return the number of the revision that `at` names. The result is cached until the head changes."""
         head = standing.pulse.head
         if not head:
             raise Refusal(nothing_published())
         if at is None or at == str(head):
             return head
-        return await self._read(self._named, standing, _number, at, standing.pulse)
+        return await self._read(self._revision_numbers, standing, _number, at, standing.pulse)
 
     async def holds(self, standing: ProjectState, basis: Basis, number: int) -> bool:
-        """Whether that revision would give the same."""
+        """Return whether something built from `basis` is still valid for this revision."""
         if basis.revision == number:
             return True
-        if abs(basis.revision - number) > _REMEMBERED_PUSHES:
+        if abs(basis.revision - number) > _MAX_REVISION_DISTANCE:
             return False
         edited = await self._read(self._edits, standing, _edited, (basis.revision, number))
         return edited is not None and edited.isdisjoint(basis.stems)
@@ -77,12 +77,12 @@ class PlanCache:
     async def plan(
         self, standing: ProjectState, number: int, caller: Caller, selection: Selection, name: str | None = None
     ) -> Planned:
-        """The caller's permission is not checked again for a plan that is kept."""
-        # The stamp changes when a push marks a secret, which bears on the plans of all revisions.
+        """Return the plan for a selection. The caller's permission is not checked again if the plan is cached."""
+        # The stamp changes when a push marks a variable secret, which affects the plans of all revisions.
         pinned = None if number == standing.pulse.head else number
         key = (standing.generation, standing.access.stamp, pinned, caller.grant, selection, name)
-        if (kept := self._plans.get(key)) and await self.holds(standing, kept.basis, number):
-            planned = kept._replace(basis=Basis(number, kept.basis.stems))
+        if (cached := self._plans.get(key)) and await self.holds(standing, cached.basis, number):
+            planned = cached._replace(basis=Basis(number, cached.basis.stems))
         else:
             snapshot = await self._read(self._snapshots, standing, _snapshot, number, standing.access.stamp)
             planning = partial(self._computer.run, _plan, snapshot, number, caller, selection, name)
@@ -113,7 +113,7 @@ def _number(history: History, at: str) -> int:
     except Refusal as refusal:
         if refusal.problems[0].code != "unknown-revision":
             raise
-    # The usual hint lists the tags, which a runner may not view.
+    # The usual hint lists the tags, which a runner is not allowed to see.
     hint = "Give a revision's number, a tag, or a time with its zone, such as 2026-12-30T03:00Z."
     raise Refusal(Problem("unknown-revision", "There is no such revision, tag or time.", hint))
 
@@ -133,8 +133,8 @@ def _edited(history: History, numbers: tuple[int, int]) -> frozenset[str] | None
     return frozenset(path.rpartition(".")[0].casefold() for path in changed)
 
 
-def _weight(planned: Planned) -> int:
-    """In variables. The groups count for the key that holds them."""
+def _cache_size(planned: Planned) -> int:
+    """Return a plan's size in the cache, counted in variables. The groups account for the size of the key."""
     return len(planned.plan.entries) + len(planned.plan.selection.groups) + 10
 
 

@@ -1,4 +1,4 @@
-"""Read for a runner the references of its plan that are allowed, and no others; and renew what that leased."""
+"""Read the allowed references of a runner's plan on its behalf, and renew the leases that this creates."""
 
 import json
 
@@ -37,7 +37,7 @@ class References:
 
         readings, leased, _ = await self._sources.read(wanted)
         tickets = []
-        # A context that is refused anyway should leave no database user behind.
+        # If the context will be refused anyway, do not create a database user for it.
         if leases and not any(isinstance(found, Problem) and found.code != UNSET for found in readings.values()):
             created, held = await self._sources.lease(leased, lambda path: count(audit.leased(plan.selection, path)))
             readings |= created

@@ -1,4 +1,7 @@
-"""The routes that runners use. The front answers a well-formed GET itself, by the same models and the same code."""
+"""The routes that runners use: /context, /plan, /references and /renewals.
+
+The middleware answers a valid GET itself, for speed, with the same models and the same handler.
+"""
 
 import asyncio
 from typing import Annotated, Any
@@ -23,12 +26,12 @@ def _object(**members: dict[str, Any]) -> dict[str, Any]:
 
 
 _TEXT, _LIST, _OBJECT = {"type": "string"}, {"type": "array"}, {"type": "object"}
-_WHOSE = {"project": _TEXT, "environment": _TEXT, "revision": {"type": "integer"}}
-_UNCHANGED = {"description": "It is what If-None-Match names, and stayed so during the wait."}
-_ENVELOPE = _object(**_WHOSE, values=_OBJECT, secrets=_LIST | {"items": _TEXT})["schema"]
+_COMMON_FIELDS = {"project": _TEXT, "environment": _TEXT, "revision": {"type": "integer"}}
+_UNCHANGED = {"description": "The ETag matches If-None-Match, and did not change during the wait."}
+_ENVELOPE = _object(**_COMMON_FIELDS, values=_OBJECT, secrets=_LIST | {"items": _TEXT})["schema"]
 _CONTEXT: dict[int | str, dict[str, Any]] = {
     200: {
-        "description": "The context, or with `format` the export's bytes.",
+        "description": "The context as JSON, or in the requested `format`.",
         "content": {
             "application/json": {"schema": {"anyOf": [_ENVELOPE, _OBJECT]}},
             "text/plain": {},
@@ -39,13 +42,15 @@ _CONTEXT: dict[int | str, dict[str, Any]] = {
 }
 
 
-async def _checked(request: Request, _caller: CallerFor, if_none_match: Annotated[str | None, Header()] = None) -> None:
-    """Authenticates first. FastAPI would let the last of two `job`s win."""
+async def _check_request(
+    request: Request, _caller: CallerFor, if_none_match: Annotated[str | None, Header()] = None
+) -> None:
+    """Authenticate, then refuse repeated parameters. FastAPI would silently use the last of two `job` values."""
     parameters(request.scope["query_string"])
 
 
 router = APIRouter(
-    prefix="/v1/projects/{project}/environments/{env}", tags=["runners"], dependencies=[Depends(_checked)]
+    prefix="/v1/projects/{project}/environments/{env}", tags=["runners"], dependencies=[Depends(_check_request)]
 )
 
 
@@ -53,8 +58,8 @@ router = APIRouter(
 async def context(
     project: str, env: str, query: Annotated[ContextQuery, Query()], worker: WorkerFor, visit: VisitFor
 ) -> Response:
-    """The resolved, validated context, secrets included."""
-    return (await worker.fetches.fetch(visit, query.ask(project, env), query.wait)).response()
+    """Return the resolved and validated context, including its secrets."""
+    return (await worker.fetches.fetch(visit, query.to_request(project, env), query.wait)).response()
 
 
 @router.post(
@@ -71,33 +76,36 @@ async def context_with_inputs(
     visit: VisitFor,
     request: Request,
 ) -> Response:
-    """The same, for a runner that brings its own values, OS variables and files."""
+    """Return the context, using the values, OS variables and files that the runner sends."""
     given = await asyncio.to_thread(read_inputs, await request.body())
-    return (await worker.fetches.fetch(visit, query.ask(project, env), query.wait, given)).response()
+    return (await worker.fetches.fetch(visit, query.to_request(project, env), query.wait, given)).response()
 
 
 @router.get(
     "/plan",
     response_class=Response,
-    responses={200: {"content": {"application/json": _object(**_WHOSE, plan=_OBJECT, served=_LIST)}}, 304: _UNCHANGED},
+    responses={
+        200: {"content": {"application/json": _object(**_COMMON_FIELDS, plan=_OBJECT, served=_LIST)}},
+        304: _UNCHANGED,
+    },
 )
 async def plan(
     project: str, env: str, query: Annotated[PlanQuery, Query()], worker: WorkerFor, visit: VisitFor
 ) -> Response:
-    """The definitions that `ctx` and the SDK finish on the runner, and the references that the server will read."""
-    return (await worker.fetches.fetch(visit, query.ask(project, env), query.wait)).response()
+    """Return the definitions that `ctx` or the SDK resolves on the runner, and the references that the server reads."""
+    return (await worker.fetches.fetch(visit, query.to_request(project, env), query.wait)).response()
 
 
 @router.post(
     "/references", response_class=Response, responses={200: {"content": {"application/json": _object(readings=_LIST)}}}
 )
 async def references(project: str, env: str, body: ReferencesBody, worker: WorkerFor, visit: VisitFor) -> Response:
-    """What a plan's served references hold. Without `leases`, one that would create credentials is left out."""
+    """Read a plan's served references. Without `leases`, those that would create credentials are left out."""
     wanted = list(dict.fromkeys(Reference(item.kind, item.target, item.version) for item in body.references))
-    return (await worker.references.read(visit, body.ask(project, env), wanted, body.leases)).response()
+    return (await worker.references.read(visit, body.to_request(project, env), wanted, body.leases)).response()
 
 
 @router.post("/renewals", response_class=Response, responses={200: {"content": {"application/json": _object()}}})
 async def renewals(project: str, env: str, body: RenewalBody, worker: WorkerFor, visit: VisitFor) -> Response:
-    """Extends credentials that the server read for this token. Gives `seconds` and `limit`, or Vault's `problem`."""
+    """Renew credentials that the server read for this token. Return `seconds` and `limit`, or Vault's `problem`."""
     return (await worker.references.renew(visit, project, env, body.ticket)).response()

@@ -1,4 +1,8 @@
-"""The Spring Cloud Config read protocol: an application is a job, a profile an environment, and a label a revision."""
+"""The Spring Cloud Config routes, and the response formats that their clients read.
+
+A Spring application is a job, a profile is an environment, and a label is a revision. Names that would collide once
+they are flattened or nested are refused.
+"""
 
 import re
 from collections.abc import Iterator
@@ -22,12 +26,15 @@ from configsvc.server.http.dependencies import CallerFor, VisitFor, WorkerFor
 from configsvc.server.http.replies import JSON, PRIVATE, Reply, bad_request
 from configsvc.store.local.permissions import FETCH, require
 
-# A context in the shapes that Spring Cloud Config clients read. Names that would hide each other are refused.
+_MERGED = re.compile(r"(.+)-([^-]+)\.(properties|yml|yaml|json)")
+_LATEST_LABELS = ("", "main", "master")
+_JAVA_ACCEPTS = "application/vnd.spring-cloud.config-server."
+_CONTENT: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json": {}, "text/plain": {}}}}
 
 
 @dataclass(frozen=True)
 class Sources:
-    """The main answer, with one property source."""
+    """The main response format, with one property source."""
 
     name: str
     profiles: tuple[str, ...]
@@ -36,8 +43,8 @@ class Sources:
     for_java: bool
 
     def write(self, project: str, context: Context) -> Document:
-        spell = _for_java if self.for_java else Value.reveal
-        source: Data = {name: spell(value) for name, value in _flat(context).items()}
+        convert = _for_java if self.for_java else Value.reveal
+        source: Data = {name: convert(value) for name, value in _flat(context).items()}
         head = as_json({"name": self.name, "profiles": [*self.profiles], "label": self.label, "state": None})
         sources = as_json([{"name": f"{self.name}-{self.environment}", "source": source}])
         return json_document(head[:-1] + ',"version":"', f'","propertySources":{sources}}}\n')
@@ -45,6 +52,8 @@ class Sources:
 
 @dataclass(frozen=True)
 class Merged:
+    """The format for a request that names a file: properties, YAML or JSON."""
+
     extension: str
 
     def write(self, project: str, context: Context) -> Document:
@@ -56,13 +65,13 @@ class Merged:
 
 def _for_java(value: Value) -> Data:
     data = value.reveal()
-    # No escape holds in every version of Spring, which also logs a value whose placeholder it cannot expand.
+    # No escape works in every version of Spring, which also logs a value whose placeholder it cannot expand.
     if value.secret and isinstance(data, str) and "}" in data.partition("${")[2]:
-        message = "It is a secret that holds ${...}, which a Spring application would expand."
+        message = "It is a secret that contains ${...}, which a Spring application would expand."
         raise Refusal(problem_for(value, Problem("unwritable-value", message, "Change the secret to one without ${.")))
     # @Value evaluates #{...}, and quotes the whole text in its error if the brace is never closed.
     if value.secret and isinstance(data, str) and "#{" in data:
-        message = "It is a secret that holds #{, which a Spring application would read as an expression."
+        message = "It is a secret that contains #{, which a Spring application would read as an expression."
         raise Refusal(problem_for(value, Problem("unwritable-value", message, "Change the secret to one without #{.")))
     # The client would read a number with a fraction as a double. Spring converts text to any type.
     return as_text(data) if isinstance(data, Decimal) else data
@@ -79,7 +88,7 @@ def _flat(context: Context) -> dict[str, Value]:
 
 
 def _leaves(key: str, data: Data) -> Iterator[tuple[str, Data]]:
-    """As Spring flattens YAML: an empty list or mapping, and a null inside one, is the empty text."""
+    """Flatten data as Spring flattens YAML. An empty list or mapping, or a null inside one, becomes an empty string."""
     if isinstance(data, list) and data:
         for index, item in enumerate(data):
             yield from _leaves(f"{key}[{index}]", item)
@@ -109,25 +118,21 @@ def _nested(context: Context) -> dict[str, Value]:
 
 
 def _collision(value: Value) -> Refusal:
-    message = "In Spring's dotted names, it and another value would take the same place."
+    message = "In Spring's dotted names, this value would collide with another."
     return Refusal(problem_for(value, Problem("name-collision", message, "Rename one of them.")))
 
 
-_MERGED = re.compile(r"(.+)-([^-]+)\.(properties|yml|yaml|json)")
-_CURRENT = ("", "main", "master")
 _NO_PROFILE, _NO_JOB = "default", "application"
-_JAVA_ACCEPTS = "application/vnd.spring-cloud.config-server."
-_CONTENT: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json": {}, "text/plain": {}}}}
 
 
-class _Described(HTTPBasic):
+class _BasicScheme(HTTPBasic):
     async def __call__(self, request: HTTPConnection) -> None:
-        """The Visit has read the token."""
+        """Do nothing. This class only describes the scheme for OpenAPI, and RequestContext reads the token."""
 
 
 async def _answer(project: str, request: Request, caller: CallerFor, worker: WorkerFor, visit: VisitFor) -> Reply:
     require(caller, FETCH)
-    # Split before it is decoded, since a label may hold a slash.
+    # The path is split before it is decoded, since a label may contain a slash.
     segments = [unquote(part).replace("(_)", "/") for part in request.scope["raw_path"].rstrip(b"/").split(b"/")[3:]]
     merged = _MERGED.fullmatch(segments[-1]) if 0 < len(segments) < 3 else None
     if merged:
@@ -146,11 +151,11 @@ async def _answer(project: str, request: Request, caller: CallerFor, worker: Wor
         Merged(merged[3]) if merged else Sources(name, profiles, environment, label or None, for_java)
     )
     if environment == _NO_PROFILE:  # The Java client asks for this profile before it knows its own.
-        nothing = form.write(project, Context(environment, {}))
-        return Reply(200, [(b"content-type", nothing.media_type), *PRIVATE], nothing.at(0))
+        empty = form.write(project, Context(environment, {}))
+        return Reply(200, [(b"content-type", empty.media_type), *PRIVATE], empty.at(0))
     selection = Selection(environment, None if name == _NO_JOB else name)
     return await worker.fetches.fetch(
-        visit, FetchRequest(project, selection, form, None if label in _CURRENT else label)
+        visit, FetchRequest(project, selection, form, None if label in _LATEST_LABELS else label)
     )
 
 
@@ -159,7 +164,7 @@ _Answer = Annotated[Reply, Depends(_answer)]
 router = APIRouter(
     prefix="/spring/{project}",
     tags=["spring"],
-    dependencies=[Depends(_Described(scheme_name="basic", description="Any user, with the token as the password."))],
+    dependencies=[Depends(_BasicScheme(scheme_name="basic", description="Any user, with the token as the password."))],
     default_response_class=Response,
     responses=_CONTENT,
 )
@@ -167,17 +172,17 @@ router = APIRouter(
 
 @router.get("/{job}/{env}")
 async def spring(job: str, env: str, answer: _Answer) -> Response:
-    """One property source. Also `/{label}/{job}-{env}.properties`, `.yml` and `.json`."""
+    """Return the context as one property source. Also serves `/{label}/{job}-{env}.properties`, `.yml` and `.json`."""
     return answer.response()
 
 
 @router.get("/{job}/{env}/{label:path}")
 async def spring_at(job: str, env: str, label: str, answer: _Answer) -> Response:
-    """The same at a revision or a tag. `main` and `master` are the head."""
+    """Return the context at a revision or a tag. `main` and `master` mean the latest revision."""
     return answer.response()
 
 
 @router.get("/{file}")
 async def spring_file(file: str, answer: _Answer) -> Response:
-    """`{job}-{env}.properties`, `.yml` or `.json`."""
+    """Return the context as `{job}-{env}.properties`, `.yml` or `.json`."""
     return answer.response()

@@ -1,1 +1,1 @@
-"""What all routes share: middleware, replies and the OpenAPI description."""
+"""Code that all routes share: middleware, replies, dependencies and the OpenAPI description."""

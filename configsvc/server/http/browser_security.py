@@ -1,4 +1,4 @@
-"""What holds for every exchange with a browser: a page's headers, signed cookies, and where a form may come from."""
+"""Security for browser requests: the headers of every page, encrypted cookies, and the origin check for forms."""
 
 import hmac
 from base64 import urlsafe_b64encode
@@ -27,7 +27,7 @@ PAGE_HEADERS = {
 
 
 class Cookie:
-    """Encrypted and signed with a key that is made from `secret` for this name alone."""
+    """An encrypted and signed cookie. Its key is derived from `secret` and the cookie's name."""
 
     def __init__(self, name: str, path: str, seconds: int, secret: bytes) -> None:
         self._name, self._path, self._seconds = name, path, seconds
@@ -41,7 +41,10 @@ class Cookie:
             return None
 
     def write(self, response: Response, settings: Settings, text: str | None) -> None:
-        """None removes it. Lax, since a link in a chat must open the page, and no GET changes anything."""
+        """Set the cookie, or remove it if `text` is None.
+
+        SameSite is Lax, since a link in a chat must open the page, and no GET changes anything.
+        """
         response.set_cookie(
             self._name,
             self._cipher.encrypt(text.encode()).decode().rstrip("=") if text else "",
@@ -54,7 +57,7 @@ class Cookie:
 
 
 def require_own_origin(request: HTTPConnection, settings: Settings) -> None:
-    """Every current browser sends one of these two headers with a form."""
+    """Refuse a form from another site. Every current browser sends Origin or Sec-Fetch-Site with a form."""
     origin = request.headers.get("origin")
     if origin is None:
         is_own = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"

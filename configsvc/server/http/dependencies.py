@@ -1,4 +1,4 @@
-"""What a FastAPI route asks for. `CallerFor` and `ProjectFor` authenticate, for the `{project}` in its path."""
+"""FastAPI dependencies for the routes. `CallerFor` and `ProjectFor` authenticate for the `{project}` in the path."""
 
 from functools import partial
 from typing import Annotated
@@ -14,7 +14,7 @@ from configsvc.server.worker import Worker
 from configsvc.store.local.project import Project
 
 BEARER = Depends(HTTPBearer(scheme_name="token", description="From `ctx token create`.", auto_error=False))
-"""Only describes the route: the Visit has read the token."""
+"""This only describes the scheme for OpenAPI. RequestContext reads the token."""
 
 
 async def _worker(request: Request) -> Worker:

@@ -1,4 +1,4 @@
-"""The routes for those who run the server: liveness, readiness and metrics."""
+"""The routes for operators: /healthz, /readyz and /metrics."""
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -11,13 +11,13 @@ router = APIRouter(tags=["operations"])
 
 @router.get("/healthz")
 async def healthz() -> dict[str, str]:
-    """The process answers."""
+    """Report that the process is running."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
 async def readyz(worker: WorkerFor) -> dict[str, str]:
-    """The database answers too. Vault is not asked, since contexts that do without it can still be served."""
+    """Report that the database answers. Vault is not checked, since contexts without secrets can still be served."""
     await worker.freshness.pulse(worker.site.project)
     if worker.freshness.is_closing:
         raise unavailable("stopping", "The server is stopping.", "Use another replica.")
@@ -28,7 +28,7 @@ async def readyz(worker: WorkerFor) -> dict[str, str]:
     "/metrics", dependencies=[BEARER], response_class=Response, responses={200: {"content": {"text/plain": {}}}}
 )
 async def metrics(worker: WorkerFor, visit: VisitFor, project: str = "") -> Response:
-    """For Prometheus. Any token of `project` will do, which by default is the server's CTX_PROJECT."""
+    """Return metrics for Prometheus. Any token of `project` is accepted. The default is the server's CTX_PROJECT."""
     await worker.gate.admit(visit, project or worker.site.project)
     worker.publish_metrics()
     return Response(worker.metrics.text(), media_type=CONTENT_TYPE_LATEST)

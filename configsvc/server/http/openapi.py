@@ -1,4 +1,4 @@
-"""The OpenAPI description, in which every route fails as the server really does: with a problem document."""
+"""Correct FastAPI's OpenAPI description, so that every route's errors are the problem documents the server sends."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
-"""What the server sends, and the one way from a Refusal to an RFC 9457 document.
+"""Build the server's replies, and convert a Refusal to an HTTP status and an RFC 9457 problem document.
 
-No error repeats a value from a request, nor a key of `set`, `env` or `files` that the context does not know.
+An error never repeats a value from the request, nor a key of `set`, `env` or `files` that the context does not have.
 """
 
 import json
@@ -21,7 +21,18 @@ RETRY = "Try again. The server's log has the cause."
 
 _PARAMETER = re.compile(r"[A-Za-z_-]{1,20}")
 _FLAG = re.compile(r"--(set|customer|job|group|qualify)\b(?: (?=\S+=VALUE))?")
-_NAMED = ("environment", "job", "instance", "customer", "group", "revision", "token", "allowance", "webhook", "route")
+_NOT_FOUND_KINDS = (
+    "environment",
+    "job",
+    "instance",
+    "customer",
+    "group",
+    "revision",
+    "token",
+    "allowance",
+    "webhook",
+    "route",
+)
 _BY_CODE = {
     "unauthenticated": 401,
     "nothing-published": 404,
@@ -45,7 +56,7 @@ _HEADERS = {
     503: [(b"retry-after", b"1")],
 }
 _QUOTING = ("value_error", "assertion_error", "union_tag_invalid", "uuid_parsing")
-"""The kinds of pydantic's errors whose message can hold the input."""
+"""The pydantic error types whose message can contain the input."""
 
 
 class Reply(NamedTuple):
@@ -63,8 +74,8 @@ def status_of(refusal: Refusal) -> int:
         return 503
     if named := next((_BY_CODE[p.code] for p in problems if p.code in _BY_CODE), None):
         return named
-    # With a file, it is a document that names something unknown, and not the request.
-    if problems and all(p.file is None and p.code.removeprefix("unknown-") in _NAMED for p in problems):
+    # If a problem has a file, then a document names something unknown, not the request.
+    if problems and all(p.file is None and p.code.removeprefix("unknown-") in _NOT_FOUND_KINDS for p in problems):
         return 404
     return _BY_STATUS[refusal.status]
 
@@ -74,7 +85,7 @@ def is_store_failure(problem: Problem) -> bool:
 
 
 def public_problems(refusal: Refusal) -> list[Problem]:
-    return [_without_the_store(p) if is_store_failure(p) else p for p in refusal.problems]
+    return [_hide_store_details(p) if is_store_failure(p) else p for p in refusal.problems]
 
 
 def refused(refusal: Refusal) -> Reply:
@@ -95,24 +106,24 @@ def bad_request(message: str, hint: str = "/openapi.json describes each route.",
     return Refusal(Problem(code, message, hint, status=Status.USAGE))
 
 
-def malformed(faults: Iterable[Mapping[str, Any]], *place: str) -> Refusal:
-    """From pydantic's errors. A key that the caller chose may be a stray secret, so only a plain word is shown."""
+def malformed(failures: Iterable[Mapping[str, Any]], *place: str) -> Refusal:
+    """Convert pydantic's errors to a Refusal. An unknown key may be a secret, so it is shown only if it is one word."""
     problems = []
-    for fault in list(faults)[:20]:
-        path = (*place, *fault["loc"])
-        path = path[:-1] if fault["type"] == "extra_forbidden" else path
+    for failure in list(failures)[:20]:
+        path = (*place, *failure["loc"])
+        path = path[:-1] if failure["type"] == "extra_forbidden" else path
         where = " ".join(part for part in path[:2] if isinstance(part, str))
-        what = "It is not valid" if fault["type"] in _QUOTING else fault["msg"]
-        if fault["type"] == "extra_forbidden":
-            name = str(fault["loc"][-1])
-            is_plain = _PARAMETER.fullmatch(name) and fault.get("input") != ""
+        what = "It is not valid" if failure["type"] in _QUOTING else failure["msg"]
+        if failure["type"] == "extra_forbidden":
+            name = str(failure["loc"][-1])
+            is_plain = _PARAMETER.fullmatch(name) and failure.get("input") != ""
             what = f"There is no parameter `{name}`" if is_plain else "One of the parameters is unknown"
         problems += bad_request(f"In the {where or 'request'}: {what}.").problems
     return Refusal(*problems)
 
 
 def with_parameters(problem: Problem) -> Problem:
-    """For a caller who has a URL's parameters in place of ctx's flags."""
+    """Reword a problem to name URL parameters instead of ctx's flags."""
 
     def reworded(text: str) -> str:
         return _FLAG.sub(lambda flag: "qualify=true" if flag[1] == "qualify" else f"{flag[1]}=", text)
@@ -129,6 +140,6 @@ def unavailable(code: str, message: str, hint: str = RETRY) -> Refusal:
     return Refusal(Problem(code, message, hint, status=Status.UNREACHABLE))
 
 
-def _without_the_store(problem: Problem) -> Problem:
-    """Where the database is, is for the log: this may go to someone who has no token."""
+def _hide_store_details(problem: Problem) -> Problem:
+    """Hide the database's location, since this reply may go to a caller without a token. The log has it."""
     return unavailable(problem.code, "The server cannot use its database.").problems[0]

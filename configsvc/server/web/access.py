@@ -1,4 +1,7 @@
-"""Tokens, allowances and protection, for admins. A new token's text is in the answer to its form and nowhere else."""
+"""The Access page, where admins manage tokens, protections and allowances.
+
+A new token's text appears only in the response to the form that created it.
+"""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -27,7 +30,7 @@ class NewToken(BaseModel):
     jobs: str = ""
     customers: str = ""
     days: int = Field(default=90, ge=0, le=36_500)
-    """0 is for ever."""
+    """0 means that the token never expires."""
 
     @property
     def grant(self) -> Grant:
@@ -42,17 +45,17 @@ def access(request: Request, signed: Signed) -> Response:
 
 @router.post("/tokens")
 def create_token(request: Request, signed: Signed, form: Annotated[NewToken, Form()]) -> Response:
-    """A browser shows only the last answer to a form, so one page makes one token, and every answer shows that one."""
+    """Create a token. A browser shows only the last response to a form, so a repeated form shows the same token."""
     require(signed.caller, ADMINISTER)
-    life, text = timedelta(days=form.days) if form.days else None, f"ctx_{signed.secret}"
+    lifetime, text = timedelta(days=form.days) if form.days else None, f"ctx_{signed.secret}"
 
-    def made() -> Token | None:
+    def find_token() -> Token | None:
         return signed.database.access(signed.name).state().tokens.get(token_hash(text))
 
     with attempt(request) as tried, suppress(AlreadySubmitted):
-        signed.only_if(lambda: made() is None)
-        signed.project.admin.create_token(form.name.strip(), form.grant, life, _author(signed), signed.secret)
-    if token := made():
+        signed.only_if(lambda: find_token() is None)
+        signed.project.admin.create_token(form.name.strip(), form.grant, lifetime, _author(signed), signed.secret)
+    if token := find_token():
         request.state.answers_repeat, request.scope["visit"].refusal = True, None
         tried = Attempt(context={"created": (token, text)})
     if tried.problems and not token_in(form.model_dump_json()):
@@ -70,7 +73,7 @@ def revoke_token(request: Request, signed: Signed, name: Text = "", shown: Text 
     with attempt(request) as tried:
         signed.only_if(is_as_shown)
         signed.project.admin.revoke_token(name, _author(signed))
-    return _after(request, signed, tried, "revoked")
+    return _respond(request, signed, tried, "revoked")
 
 
 @router.post("/allow")
@@ -78,7 +81,7 @@ def allow(request: Request, signed: Signed, env: Text = "", pattern: Text = "") 
     signed.unconditionally()
     with attempt(request) as tried:
         signed.project.admin.allow(env, [pattern.strip()], _author(signed))
-    return _after(request, signed, tried, "allowed")
+    return _respond(request, signed, tried, "allowed")
 
 
 @router.post("/disallow")
@@ -86,7 +89,7 @@ def disallow(request: Request, signed: Signed, env: Text = "", pattern: Text = "
     with attempt(request) as tried:
         signed.only_if(lambda: (env, pattern) in signed.project.admin.allowances())
         signed.project.admin.disallow(env, [pattern], _author(signed))
-    return _after(request, signed, tried, "disallowed")
+    return _respond(request, signed, tried, "disallowed")
 
 
 @router.post("/protect")
@@ -97,14 +100,14 @@ def protect(
     with attempt(request) as tried:
         signed.only_if(lambda: fingerprint(signed.project.changes.protections()) == shown)
         signed.project.changes.protect(env, approvals, _author(signed))
-    return _after(request, signed, tried, "protected")
+    return _respond(request, signed, tried, "protected")
 
 
 def _author(signed: Session) -> str:
     return signed.caller.name or ""
 
 
-def _after(request: Request, signed: Session, tried: Attempt, done: str) -> Response:
+def _respond(request: Request, signed: Session, tried: Attempt, done: str) -> Response:
     return _page(request, signed, tried) if tried.problems else redirect(request, "access", done=done)
 
 

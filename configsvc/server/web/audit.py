@@ -1,4 +1,4 @@
-"""The audit, as a page and as a CSV file in which a spreadsheet takes no name for a formula, a number or a date."""
+"""The Audit page and its CSV download. Cells are escaped, so that no name is read as a formula, number or date."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ from configsvc.server.web.submissions import attempt
 
 router = APIRouter(prefix="/ui/{project}")
 
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 _NOT_READ_AS_TEXT = re.compile(
     r"[\W\d]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d", re.I
 )
@@ -40,12 +40,19 @@ class Filters(BaseModel):
         names = (name.strip() or None for name in (self.env, self.job, self.customer, self.actor, self.action))
         environment, job, customer, actor, action = names
         return AuditQuery(
-            environment, job, customer, actor, action, _bound(self.since, False), _bound(self.until, True), limit
+            environment,
+            job,
+            customer,
+            actor,
+            action,
+            _parse_time(self.since, False),
+            _parse_time(self.until, True),
+            limit,
         )
 
 
-def _bound(text: str, end: bool) -> datetime | None:
-    """In UTC unless it has a zone, as the page shows its times. A day alone means its start or its `end`."""
+def _parse_time(text: str, end: bool) -> datetime | None:
+    """Parse a time filter, in UTC unless it has a zone. A date alone means the start of that day, or its `end`."""
     if not text:
         return None
     try:
@@ -53,7 +60,7 @@ def _bound(text: str, end: bool) -> datetime | None:
         moment = datetime.combine(moment, time.max) if end and ":" not in text else moment
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise replies.bad_request("That is no date.", "Write it as 2026-12-30.") from None
+        raise replies.bad_request("That is not a valid date.", "Write it as 2026-12-30.") from None
 
 
 @router.get("/audit")
@@ -68,16 +75,16 @@ def audit(request: Request, signed: Signed, filters: Annotated[Filters, Query()]
 @router.get("/audit.csv")
 def download(signed: Signed, filters: Annotated[Filters, Query()]) -> Response:
     _refuse_tokens(filters)
-    entries = signed.project.admin.audit(filters.query(_MOST_ROWS + 1))
-    if len(entries) > _MOST_ROWS:
-        raise replies.bad_request(f"A download holds up to {_MOST_ROWS:,} entries.", "Choose a shorter period.")
+    entries = signed.project.admin.audit(filters.query(_MAX_ROWS + 1))
+    if len(entries) > _MAX_ROWS:
+        raise replies.bad_request(f"A download is limited to {_MAX_ROWS:,} entries.", "Choose a shorter period.")
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(
         ["time", "actor", "action", "environment", "job", "instance", "customer", "detail", "revision", "count"]
     )
     for entry in entries:
-        cells = (_as_text(cell or "") for cell in (*entry[1:7], _detail(entry)))
+        cells = (_escape_cell(cell or "") for cell in (*entry[1:7], _detail(entry)))
         writer.writerow([entry.time.isoformat(timespec="seconds"), *cells, entry.revision, entry.times])
     headers = {"content-disposition": 'attachment; filename="audit.csv"'}
     # Without the byte-order mark, Excel reads the file in the Windows code page.
@@ -86,14 +93,14 @@ def download(signed: Signed, filters: Annotated[Filters, Query()]) -> Response:
 
 def _refuse_tokens(filters: Filters) -> None:
     if any(token_in(text) for _, text in filters):
-        raise replies.bad_request("Give a token's name, not its text.", "Revoke that token: it has been in an address.")
+        raise replies.bad_request("Give a token's name, not its text.", "Revoke that token: it has appeared in a URL.")
 
 
 def _detail(entry: AuditEntry) -> str:
     return ", ".join(f"{key} {as_text(value)}" for key, value in entry.detail.items())
 
 
-def _as_text(cell: str) -> str:
-    """Where the list separator is a semicolon, a spreadsheet starts a new cell after each."""
+def _escape_cell(cell: str) -> str:
+    """Escape a cell for spreadsheets. Where the list separator is a semicolon, each one also starts a new cell."""
     cell = re.sub(r';(?=[ "]*[=+@-])', ";'", visible(cell))
     return f"'{cell}" if _NOT_READ_AS_TEXT.match(cell) else cell

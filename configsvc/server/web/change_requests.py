@@ -1,4 +1,7 @@
-"""Change requests, and their review. An approval carries the effect that its page showed, and whether it publishes."""
+"""The pages that list and review change requests, and the forms that approve, reject and comment on them.
+
+An approval applies only to the effect that its page showed.
+"""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -25,8 +28,8 @@ Text = Annotated[str, Form()]
 
 _NOT_AS_SHOWN = Problem(
     "out-of-date",
-    "The request has changed since you opened its page, so nothing is approved.",
-    "This is how it stands now.",
+    "The request has changed since you opened its page, so nothing was approved.",
+    "This is its current state.",
 )
 
 
@@ -51,7 +54,7 @@ def approve(
     publishes: Annotated[bool, Form()] = False,
     text: Text = "",
 ) -> Response:
-    """`publishes` is whether the button said that this approval would publish the change."""
+    """Approve a request. `publishes` is whether the button said that this approval would publish the change."""
 
     def is_as_shown() -> bool:
         found = _reviewed(signed, id)
@@ -80,25 +83,25 @@ def comment(request: Request, signed: Signed, id: Id, text: Text = "") -> Respon
     with attempt(request) as tried:
         signed.project.changes.comment(id, text.replace("\r\n", "\n"), signed.caller.name or "")
     tried.context["text"] = text
-    return _after(request, signed, id, tried, "commented")
+    return _respond(request, signed, id, tried, "commented")
 
 
 def _decide(
     request: Request, signed: Session, id: int, done: str, decide: Callable[[str], object], text: str, reason: str = ""
 ) -> Response:
-    """A comment that was typed goes with the decision, or stays in its box if that is refused."""
+    """Approve or reject, and save any typed comment. If the decision is refused, the comment stays in its box."""
     text, name = text.replace("\r\n", "\n"), signed.caller.name or ""
     with attempt(request) as tried:
         if len(text) > LONGEST_COMMENT:
-            raise replies.bad_request(f"A comment has up to {LONGEST_COMMENT} characters.", "Shorten it.")
+            raise replies.bad_request(f"A comment is limited to {LONGEST_COMMENT} characters.", "Shorten it.")
         decide(name)
         if text.strip():
             signed.project.changes.comment(id, text, name)
     tried.context |= {"text": text, "reason": reason}
-    return _after(request, signed, id, tried, done)
+    return _respond(request, signed, id, tried, done)
 
 
-def _after(request: Request, signed: Session, id: int, tried: Attempt, done: str) -> Response:
+def _respond(request: Request, signed: Session, id: int, tried: Attempt, done: str) -> Response:
     return _page(request, signed, id, tried) if tried.problems else redirect(request, "changes", id, done=done)
 
 
@@ -106,9 +109,9 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
     found, caller = _reviewed(signed, id), signed.caller
     is_among = signed.project.changes.is_caller_among
     is_open, is_own = found.state == OPEN, is_among(found.authors)
-    is_awaited = not is_among(found.approved_by) or len(found.approved_by) >= found.required
+    needs_their_approval = not is_among(found.approved_by) or len(found.approved_by) >= found.required
     may_comment = may(caller, COMMENT)
-    made = _as_made(signed, id) if is_open and errors(found.problems) else None
+    made = _original_diff(signed, id) if is_open and errors(found.problems) else None
     return page(
         request,
         "change.html",
@@ -123,13 +126,13 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
         longest=LONGEST_COMMENT,
         is_own=is_own,
         may_comment=may_comment,
-        may_approve=is_open and found.effect and may(caller, APPROVE) and not is_own and is_awaited,
+        may_approve=is_open and found.effect and may(caller, APPROVE) and not is_own and needs_their_approval,
         may_reject=is_open and (may(caller, APPROVE) or (may_comment and found.author == caller.name)),
     )
 
 
-def _as_made(signed: Session, id: int) -> Diff | None:
-    """None if this caller cannot review it there either. The page then has the problems alone."""
+def _original_diff(signed: Session, id: int) -> Diff | None:
+    """Return the request's diff against the revision that it was made on, or None if the caller cannot review that."""
     try:
         return kept(signed, ("as made", id), lambda: signed.project.changes.as_made(id)).diff
     except Refusal:
@@ -137,7 +140,7 @@ def _as_made(signed: Session, id: int) -> Diff | None:
 
 
 def _reviewed(signed: Session, id: int) -> ChangeRequest:
-    """A comment alters nothing else, so it costs no new review."""
+    """Return the request with its review. The review is cached, and a new comment does not invalidate it."""
     store = signed.project.changes
     brief = store.brief(id)
     return kept(signed, repr(brief._replace(comments=())), lambda: store.get(id))._replace(comments=brief.comments)

@@ -1,4 +1,4 @@
-"""What a page shows of a comparison. Revisions never change, so the latest comparisons and their pages are kept."""
+"""Split a comparison or a change's effect into pages. Revisions never change, so recent comparisons are cached."""
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
@@ -19,8 +19,8 @@ from configsvc.server.web.paging import Paged, paged
 from configsvc.server.web.sessions import Session
 from configsvc.store.local.revisions import SnapshotCache
 
-_SUBJECTS_A_PAGE = 10
-_CHANGES_A_PAGE = 200
+_SUBJECTS_PER_PAGE = 10
+_CHANGES_PER_PAGE = 200
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -29,36 +29,36 @@ class Shown(NamedTuple):
     outline: Outline
     paging: Paged[object]
     version: str = ""
-    """What the links to the other pages of an effect carry in the parameter `seen`."""
+    """Identifies this version of an effect. Links to its other pages send it in the parameter `seen`."""
     is_restarted: bool = False
-    """The effect has changed since the page that linked here."""
+    """Whether the effect has changed since the page that linked here was shown."""
 
 
 def compared(
     request: Request, old: SnapshotCache, new: SnapshotCache, pairs: Pairs | None, labels: tuple[str, str]
 ) -> Shown:
-    """One page of the groups whose name holds the parameter `group`. None pairs each environment with itself."""
+    """Return one page of a comparison, filtered by `group`. Without `pairs`, each environment is paired with itself."""
     names = old.snapshot.environment_names | new.snapshot.environment_names
     subjects, page_of = _comparison(old, new, pairs or tuple((name, name) for name in sorted(names.values())))
     wanted = request.query_params.get("group", "").strip()
-    some = paged(request, narrowed(subjects, wanted), _SUBJECTS_A_PAGE)
+    some = paged(request, narrowed(subjects, wanted), _SUBJECTS_PER_PAGE)
     found = page_of(tuple(some.rows), some.number == 1 and not wanted)
     return Shown(outline(found, *labels), Paged(*some))
 
 
 def narrowed(names: list[str], group: str) -> list[str]:
-    """What the field Group leaves: the one of that name, or else all whose name holds it."""
+    """Apply the Group filter: return the name that matches exactly, or else all the names that contain the text."""
     wanted = group.strip().casefold()
     return [name for name in names if name.casefold() == wanted] or [n for n in names if wanted in n.casefold()]
 
 
 def effect(request: Request, diff: Diff, version: str = "") -> Shown:
-    """One page of a change's effect, under a summary of all of it. The answer to a form has no further pages.
+    """Return one page of a change's effect, with a summary of all of it. The response to a form is not paged.
 
-    If the pages that were read so far were of another version, it starts again at the first.
+    If the pages read so far were of another version, start again at the first page.
     """
     restart = request.query_params.get("seen", version) != version
-    size = _CHANGES_A_PAGE if request.method == "GET" else len(diff.changes) + 1
+    size = _CHANGES_PER_PAGE if request.method == "GET" else len(diff.changes) + 1
     some = paged(request, diff.changes, size, restart)
     part = diff._replace(changes=tuple(some.rows), declarations=diff.declarations if some.number == 1 else ())
     references = sum(change.reference for change in diff.changes)
@@ -67,7 +67,7 @@ def effect(request: Request, diff: Diff, version: str = "") -> Shown:
 
 
 def only_follows(change: Change) -> bool:
-    """Returns whether a value differs only through its inputs, and so has nothing of its own to promote.
+    """Return whether a value differs only through its inputs, and so has nothing of its own to promote.
 
     A customer or instance that one side lacks also has rows for what is computed from its overrides.
     """
@@ -89,36 +89,37 @@ def _comparison(
     return comparer.subjects, page_of
 
 
-# A preview, a review or a blame reads the whole project, so it is kept while all that it read stands.
+_Result = ChangeRequest | Published | Copied | list[Blamed] | None
+_ResultT = TypeVar("Review", bound=_Result)
 
-Answer = ChangeRequest | Published | Copied | list[Blamed] | None
-Review = TypeVar("Review", bound=Answer)
-
-_ROWS = 200_000
-_ROWS_AT_LEAST = 2_000
+_MAX_ROWS = 200_000
+_ROWS_PER_ENTRY = 2_000
 
 
-def _weight(answer: Answer) -> int:
-    if isinstance(answer, Copied):
-        rows = len(answer.written) + len(answer.left)
+def _cache_size(result: _Result) -> int:
+    if isinstance(result, Copied):
+        rows = len(result.written) + len(result.left)
     else:
-        rows = len(answer.diff.changes if isinstance(answer, ChangeRequest | Published) else answer or ())
-    return min(_ROWS_AT_LEAST + rows, _ROWS)
+        rows = len(result.diff.changes if isinstance(result, ChangeRequest | Published) else result or ())
+    return min(_ROWS_PER_ENTRY + rows, _MAX_ROWS)
 
 
-_KEPT: LRUCache[Hashable, Any] = LRUCache(_ROWS, _weight)
+_CACHE: LRUCache[Hashable, Any] = LRUCache(_MAX_ROWS, _cache_size)
 _LOCK = Lock()
 
 
-def kept(signed: Session, question: Hashable, review: Callable[[], Review]) -> Review:
-    """For this caller, their open requests, the head and the protections. A refusal is not kept."""
+def kept(signed: Session, request_key: Hashable, review: Callable[[], _ResultT]) -> _ResultT:
+    """Return the cached result of `review`, or compute it. A refusal is not cached.
+
+    The key includes the caller, their open requests, the head and the protections.
+    """
     changes = signed.project.changes
-    key = signed.name, signed.caller, tuple(changes.own()), signed.project.head(), *changes.protections(), question
+    key = signed.name, signed.caller, tuple(changes.own()), signed.project.head(), *changes.protections(), request_key
     with _LOCK:
-        if key in _KEPT:
-            known: Review = _KEPT[key]
+        if key in _CACHE:
+            known: _ResultT = _CACHE[key]
             return known
     found = review()
     with _LOCK:
-        _KEPT[key] = found
+        _CACHE[key] = found
     return found

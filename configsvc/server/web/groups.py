@@ -1,8 +1,6 @@
-"""The pages of groups: their list, the search across them, and a group's variables by environment."""
+"""The pages that list the groups and show one group's variables by environment."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, BackgroundTasks, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
@@ -11,36 +9,26 @@ from configsvc.review.scope.overrides import overrides
 from configsvc.server.web.cells import cells
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
-from configsvc.server.web.search import Index, index_of
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.search import SearchText, index_for
+from configsvc.server.web.sessions import Signed
 
 router = APIRouter(prefix="/ui/{project}")
 
-Words = Annotated[str, Query(max_length=200)]
-
 
 @router.get("/")
-def groups_page(request: Request, signed: Signed, afterwards: BackgroundTasks, q: Words = "") -> Response:
+def groups_page(request: Request, signed: Signed, afterwards: BackgroundTasks, q: SearchText = "") -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="groups")
     number, snapshot = signed.project.opened()
-    afterwards.add_task(_index(signed).follow, snapshot)  # A visit starts here, so its first search need not wait.
+    # A visit starts here, so build the search index ahead of time.
+    afterwards.add_task(index_for(signed).update, snapshot)
     some = paged(request, [name for name in snapshot.group_names if q.strip().casefold() in name.casefold()])
     groups = [snapshot.group(name) for name in some.rows]
     return page(request, "groups.html", revision=number, snapshot=snapshot, some=some, groups=groups, q=q)
 
 
-@router.get("/search")
-def search_page(request: Request, signed: Signed, q: Words = "") -> Response:
-    snapshot, words = signed.project.opened().snapshot, q.casefold().split()
-    some = paged(request, _index(signed).search(snapshot, words) if words else [])
-    rows = [(found, found.matching(snapshot, words)) for found in some.rows]
-    jobs = [name for name in snapshot.job_names if words and all(word in name.casefold() for word in words)]
-    return page(request, "search.html", searched=q, some=some, rows=rows, jobs=jobs)
-
-
 @router.get("/groups/{name}")
-def grid_page(request: Request, signed: Signed, name: str, q: Words = "") -> Response:
+def grid_page(request: Request, signed: Signed, name: str, q: SearchText = "") -> Response:
     snapshot = signed.project.opened().snapshot
     group = snapshot.group(name)
     if group is None:
@@ -56,7 +44,3 @@ def grid_page(request: Request, signed: Signed, name: str, q: Words = "") -> Res
     return page(
         request, "grid.html", snapshot=snapshot, group=group, some=some, columns=columns, overrides=overridden, q=q
     )
-
-
-def _index(signed: Session) -> Index:
-    return index_of(signed.name, signed.caller.grant._replace(roles=()))

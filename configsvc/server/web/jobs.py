@@ -1,4 +1,4 @@
-"""The pages of jobs: their list, and the context that one gets."""
+"""The pages that list the jobs and show one job's context."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -7,9 +7,9 @@ from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import selected
 from configsvc.server.web.cells import Asked, allowed, cells
-from configsvc.server.web.groups import Words
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
+from configsvc.server.web.search import SearchText
 from configsvc.server.web.sessions import Signed
 from configsvc.store.local.permissions import EDIT, may_in
 
@@ -17,7 +17,7 @@ router = APIRouter(prefix="/ui/{project}")
 
 
 @router.get("/jobs")
-def jobs_page(request: Request, signed: Signed, q: Words = "") -> Response:
+def jobs_page(request: Request, signed: Signed, q: SearchText = "") -> Response:
     if signed.project.head() is None:
         return page(request, "unpublished.html", section="jobs")
     snapshot, wanted = signed.project.opened().snapshot, q.strip().casefold()
@@ -37,7 +37,7 @@ def job_page(request: Request, signed: Signed, name: str, asked: Asked) -> Respo
         return page(request, "job.html", job=job, where=None)
     where = allowed(snapshot, signed.caller, Selection(environment, name))
     customers, instances = snapshot.customers(where.environment), snapshot.instances(where.environment, name)
-    # After a change of environment, the form still holds the last one's customer and instance.
+    # After the environment is changed, the form still has the previous environment's customer and instance.
     chosen = ("customer", asked.customer, customers), ("instance", asked.instance, instances)
     absent = {kind: one for kind, one, known in chosen if one and one not in known}
     if not absent:

@@ -1,4 +1,4 @@
-"""One page of a long list, as the request's `page` parameter chooses it."""
+"""Split a long list into pages, chosen by the request's `page` parameter."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -7,7 +7,7 @@ from fastapi import Request
 
 T = TypeVar("T")
 
-_DEEPEST = 200
+_MAX_PAGE = 200
 
 
 class Paged(NamedTuple, Generic[T]):
@@ -16,11 +16,11 @@ class Paged(NamedTuple, Generic[T]):
     pages: int
     total: int
     skipped: int
-    """How many are on earlier pages."""
+    """The number of items on earlier pages."""
 
 
 def paged(request: Request, items: Sequence[T], size: int = 50, restart: bool = False) -> Paged[T]:
-    """A page that does not exist gives the nearest one: the list may have shrunk since the link was made."""
+    """Return the requested page, or the nearest one that exists: the list may have shrunk since the link was made."""
     asked, pages = request.query_params.get("page", ""), max(1, -(-len(items) // size))
     number = min(max(int(asked[:9]), 1), pages) if asked.isdecimal() and not restart else 1
     skipped = (number - 1) * size
@@ -35,9 +35,9 @@ class Newest(NamedTuple, Generic[T]):
 
 
 def newest(request: Request, find: Callable[[int], Sequence[T]], size: int = 50) -> Newest[T]:
-    """For a list whose length is unknown. `find` gives its first so many."""
+    """Return the requested page of a list of unknown length. `find(n)` returns the list's first n items."""
     asked = request.query_params.get("page", "")
-    number = min(max(int(asked[:9]), 1), _DEEPEST) if asked.isdecimal() else 1
+    number = min(max(int(asked[:9]), 1), _MAX_PAGE) if asked.isdecimal() else 1
     found = find(number * size + 1)
     some = paged(request, found[: number * size], size)
-    return Newest(some.rows, some.number, len(found) > number * size, number == _DEEPEST)
+    return Newest(some.rows, some.number, len(found) > number * size, number == _MAX_PAGE)

@@ -1,4 +1,4 @@
-"""What needs no sign-in: the way from `/` to the pages, and their stylesheet and icon."""
+"""The routes that need no sign-in: the redirects to the home page, the stylesheet and the icon."""
 
 from importlib.resources import files
 from urllib.parse import quote
@@ -12,7 +12,7 @@ from configsvc.server.web.rendering import STYLESHEET, redirect
 router = APIRouter()
 
 _ICON = files(__package__).joinpath("static/icon.svg").read_bytes()
-_KEEP = {"cache-control": "public, max-age=86400"}
+_CACHE_HEADERS = {"cache-control": "public, max-age=86400"}
 
 
 @router.get("/")
@@ -22,15 +22,15 @@ async def home(worker: WorkerFor) -> Response:
     return RedirectResponse(f"/ui/{quote(worker.site.project)}/", 303)
 
 
-# No project's name starts with a hyphen.
+# These paths cannot clash with a project, since no project's name starts with a hyphen.
 @router.get("/ui/-/style.css")
 async def stylesheet() -> Response:
-    return Response(STYLESHEET, media_type="text/css", headers=_KEEP)
+    return Response(STYLESHEET, media_type="text/css", headers=_CACHE_HEADERS)
 
 
 @router.get("/ui/-/icon.svg")
 async def icon() -> Response:
-    return Response(_ICON, media_type="image/svg+xml", headers=_KEEP)
+    return Response(_ICON, media_type="image/svg+xml", headers=_CACHE_HEADERS)
 
 
 @router.get("/ui/{project}")

@@ -1,18 +1,37 @@
-"""The pages, under `/ui/{project}/`. They call the same use cases as the API, and never read a reference."""
+"""Combine the routes of all the pages. They call the same store operations as the API, and never read a reference."""
 
 from fastapi import APIRouter
 
-from configsvc.server.web import access, audit, change_requests, compare, groups, history, jobs, public, sign_in, values
+from configsvc.server.web import (
+    access,
+    audit,
+    blame,
+    change_requests,
+    compare,
+    groups,
+    history,
+    jobs,
+    promote,
+    public,
+    rollback,
+    search,
+    sign_in,
+    values,
+)
 
 router = APIRouter(include_in_schema=False)
-# The entrance comes last, since its `/ui/{project}` would take `/ui/sign-in`.
+# `public` comes last, since its `/ui/{project}` would also match `/ui/sign-in`.
 for module in (
     sign_in,
     groups,
+    search,
     jobs,
     values,
     compare,
+    promote,
     history,
+    blame,
+    rollback,
     change_requests,
     audit,
     access,

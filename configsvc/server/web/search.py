@@ -1,10 +1,11 @@
-"""The search across groups and jobs. Its index is made once for a project, and then follows each revision."""
+"""The Search page and its index of variables. The index is built once per project, then updated for each revision."""
 
 from collections.abc import Collection, Hashable, Iterable
 from threading import Lock
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from cachetools import LRUCache, cached
+from fastapi import APIRouter, Query, Request, Response
 
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.schemas import Schema
@@ -17,33 +18,40 @@ from configsvc.review.scope.affected import is_local
 from configsvc.review.scope.dependency_search import DependencySearch
 from configsvc.review.scope.overrides import Setting, by_variable, overriding
 from configsvc.review.scope.subset import Paths, jobs_of
+from configsvc.server.web.paging import paged
+from configsvc.server.web.rendering import page
+from configsvc.server.web.sessions import Session, Signed
+
+router = APIRouter(prefix="/ui/{project}")
+
+SearchText = Annotated[str, Query(max_length=200)]
 
 
-class Findable(NamedTuple):
+class _Entry(NamedTuple):
     variable: Variable
     job: str | None
-    """The job whose own variable it is."""
+    """The job that declares the variable, or None for a group's variable."""
     settings: list[Setting]
     title: str
-    """Casefolded: its key, job and descriptions."""
+    """The key, job and descriptions, casefolded."""
     text: str
-    """The title, with its values and whom each is for."""
+    """The title, followed by the values and the places that they are set for."""
 
     def matching(self, snapshot: Snapshot, words: list[str]) -> list[Setting]:
-        """The values that explain why it is found, or all if its title does."""
+        """Return the values that match the search, or all of them if the title alone matches."""
         environments, words = _split(snapshot, words)
         wanted = [word for word in words if word not in self.title]
-        there = [each for name in environments for each in self._written_for(snapshot, name)]
-        for settings in (there, self.settings):
-            for enough in (all, any):
-                if found := [each for each in settings if enough(word in _text(each) for word in wanted)]:
+        in_environments = [each for name in environments for each in self._written_for(snapshot, name)]
+        for settings in (in_environments, self.settings):
+            for quantifier in (all, any):
+                if found := [each for each in settings if quantifier(word in _text(each) for word in wanted)]:
                     return found
             if environments and not wanted:
                 break
         return []
 
     def _written_for(self, snapshot: Snapshot, environment: str) -> list[Setting]:
-        """Its own and those that it may inherit, down to the first that is for the whole environment."""
+        """Return an environment's own and inherited values, down to the first that is set for the whole environment."""
         found: list[Setting] = []
         for name in reversed(snapshot.lineage(environment)[0]):
             own = [each for each in self.settings if each.place and each.place.environment == name]
@@ -57,11 +65,11 @@ class Index:
     def __init__(self) -> None:
         self._lock = Lock()
         self._snapshot: Snapshot | None = None
-        self._subjects: dict[str, list[Findable]] = {}
+        self._subjects: dict[str, list[_Entry]] = {}
 
-    def search(self, snapshot: Snapshot, words: list[str]) -> list[Findable]:
-        """The variables that hold all of these casefolded words; first those whose key does."""
-        subjects, (environments, words) = self.follow(snapshot), _split(snapshot, words)
+    def search(self, snapshot: Snapshot, words: list[str]) -> list[_Entry]:
+        """Return the variables that contain all these casefolded words, starting with those that match in their key."""
+        subjects, (environments, words) = self.update(snapshot), _split(snapshot, words)
         names = [*snapshot.group_names, *(f"jobs/{job}" for job in snapshot.job_names)]
         found = [each for name in names for each in subjects.get(name, ()) if words[0] in each.text]
         for word in words[1:]:
@@ -70,29 +78,33 @@ class Index:
             found = [each for each in found if applies(each.variable.environments, name)]
         return sorted(found, key=lambda each: words[0] not in each.variable.key.casefold())
 
-    def follow(self, snapshot: Snapshot) -> dict[str, list[Findable]]:
-        """By group, and by `jobs/NAME`."""
+    def update(self, snapshot: Snapshot) -> dict[str, list[_Entry]]:
+        """Update the index to a snapshot, and return its entries by group name or `jobs/NAME`."""
         with self._lock:
             search = DependencySearch(self._snapshot, snapshot) if self._snapshot else None
-            # A variable can have become a secret in revisions that leave its documents as they were.
+            # A variable can become secret in a revision that does not change its documents.
             hidden = unmarked_in(snapshot, snapshot.secrets - self._snapshot.secrets) if self._snapshot else None
             if self._snapshot and search and not hidden and is_local(self._snapshot, snapshot, search.changed):
                 edited = search.edited()
-                self._subjects = self._subjects | _of_edited(snapshot, edited.groups) | _of_jobs(snapshot, edited.jobs)
+                self._subjects = (
+                    self._subjects | _index_edited_groups(snapshot, edited.groups) | _index_jobs(snapshot, edited.jobs)
+                )
             else:
                 places = [place for name in snapshot.environment_names.values() for place in snapshot.places(name)]
                 declaring = jobs_of(snapshot.mentions.of(["variables"]))
-                self._subjects = _of_groups(snapshot, snapshot.group_names, places) | _of_jobs(snapshot, declaring)
+                self._subjects = _index_groups(snapshot, snapshot.group_names, places) | _index_jobs(
+                    snapshot, declaring
+                )
             self._snapshot = snapshot
             return self._subjects
 
 
 @cached(LRUCache(8), lock=Lock())
-def index_of(project: str, scope: Hashable) -> Index:
+def _cached_index(project: str, scope: Hashable) -> Index:
     return Index()
 
 
-def _of_edited(snapshot: Snapshot, groups: Collection[str]) -> dict[str, list[Findable]]:
+def _index_edited_groups(snapshot: Snapshot, groups: Collection[str]) -> dict[str, list[_Entry]]:
     keys = [v.key for group in filter(None, map(snapshot.group, groups)) for v in group.variables.values()]
     overrides = overriding(snapshot, keys).values()
     places = [
@@ -100,30 +112,30 @@ def _of_edited(snapshot: Snapshot, groups: Collection[str]) -> dict[str, list[Fi
         for name in snapshot.environment_names.values()
         for place in (*(Place(name, group) for group in groups), *(p for p in overrides if p.environment == name))
     ]
-    return _of_groups(snapshot, groups, places)
+    return _index_groups(snapshot, groups, places)
 
 
-def _of_groups(snapshot: Snapshot, groups: Iterable[str], places: list[Place]) -> dict[str, list[Findable]]:
+def _index_groups(snapshot: Snapshot, groups: Iterable[str], places: list[Place]) -> dict[str, list[_Entry]]:
     written = by_variable(snapshot, places)
-    return {group.name: _findable(snapshot, group, written) for group in filter(None, map(snapshot.group, groups))}
+    return {group.name: _entries(snapshot, group, written) for group in filter(None, map(snapshot.group, groups))}
 
 
-def _of_jobs(snapshot: Snapshot, jobs: Iterable[str]) -> dict[str, list[Findable]]:
+def _index_jobs(snapshot: Snapshot, jobs: Iterable[str]) -> dict[str, list[_Entry]]:
     paths, found = Paths([snapshot]), {}
     for job in filter(None, map(snapshot.job, jobs)):
         places = filter(None, map(place_of, paths.of_jobs([job.name]) if job.variables else ()))
         in_order = sorted(places, key=lambda place: (place.environment, place.layer, place.stem))
-        found[f"jobs/{job.name}"] = _findable(snapshot, job, by_variable(snapshot, in_order))
+        found[f"jobs/{job.name}"] = _entries(snapshot, job, by_variable(snapshot, in_order))
     return found
 
 
-def _findable(snapshot: Snapshot, schema: Schema, written: dict[str, list[Setting]]) -> list[Findable]:
+def _entries(snapshot: Snapshot, schema: Schema, written: dict[str, list[Setting]]) -> list[_Entry]:
     defaults, job, found = snapshot.defaults(schema).definitions, schema.name if schema.is_job else None, []
     for variable in schema.variables.values():
         key = variable.key
         settings = written[key] + ([Setting(None, defaults[key])] if key in defaults else [])
         title = "\n".join([key, schema.name, variable.description, schema.description]).casefold()
-        found.append(Findable(variable, job, settings, title, "\n".join([title, *map(_text, settings)])))
+        found.append(_Entry(variable, job, settings, title, "\n".join([title, *map(_text, settings)])))
     return found
 
 
@@ -132,7 +144,20 @@ def _text(setting: Setting) -> str:
 
 
 def _split(snapshot: Snapshot, words: list[str]) -> tuple[list[str], list[str]]:
-    """The environments that are named, and the other words. With no other word, their names are plain words."""
+    """Split the words into environment names and the rest. If all are environment names, treat them as plain words."""
     known = snapshot.environment_names
     others = [word for word in words if word not in known]
     return ([known[word] for word in dict.fromkeys(words) if word in known], others) if others else ([], words)
+
+
+@router.get("/search")
+def search_page(request: Request, signed: Signed, q: SearchText = "") -> Response:
+    snapshot, words = signed.project.opened().snapshot, q.casefold().split()
+    some = paged(request, index_for(signed).search(snapshot, words) if words else [])
+    rows = [(found, found.matching(snapshot, words)) for found in some.rows]
+    jobs = [name for name in snapshot.job_names if words and all(word in name.casefold() for word in words)]
+    return page(request, "search.html", searched=q, some=some, rows=rows, jobs=jobs)
+
+
+def index_for(signed: Session) -> Index:
+    return _cached_index(signed.name, signed.caller.grant._replace(roles=()))

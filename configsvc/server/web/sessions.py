@@ -1,9 +1,9 @@
-"""Who is behind a page's request. `Signed` authenticates by cookie, for the `{project}` in the path, and guards forms.
+"""Browser sessions. `SessionFor` authenticates a page request by its cookie, and protects forms against CSRF.
 
-The cookie holds a random key, of which the store has only the hash: neither a cookie nor a backup gives a token away,
-and a backup cannot make a cookie. A token's state and a group's rights are looked up for each request.
+The cookie holds a random key, and the store has only its hash. So neither a cookie nor a backup reveals a token, and a
+backup cannot be used to forge a cookie. A token's state and a group's rights are looked up for each request.
 
-A form reaches the store only through its Session, which carries it out once, and only after `only_if` has been called.
+A form reaches the store only through its Session, which applies it once, and only after `only_if` has been called.
 """
 
 import hmac
@@ -39,21 +39,21 @@ from configsvc.store.local.project import Project
 OUT_OF_DATE = Problem(
     "out-of-date",
     "Nothing was changed, because your page was out of date.",
-    "This is how it stands now. Do it again if you still want to.",
+    "This is the current state. Repeat the action if you still want it.",
 )
 _NONCE_LENGTH = 32
 
 
 class Session(NamedTuple):
     name: str
-    """The project's."""
+    """The project's name."""
     caller: Caller
     project: Project
     database: Database
     csrf: str
-    """For the hidden field `csrf` of each form that is posted. It differs for each page that is sent."""
+    """The value of the hidden field `csrf` in each form. It is different for each page that is sent."""
     secret: str = ""
-    """256 bits that are the same for all that one page submits, and that cannot be derived from the store."""
+    """256 bits that are the same for every submission from one page, and cannot be derived from the store."""
 
     @property
     def submission(self) -> Submission:
@@ -61,7 +61,7 @@ class Session(NamedTuple):
         return self.database.transactions
 
     def only_if(self, is_as_shown: Callable[[], bool], problem: Problem = OUT_OF_DATE) -> None:
-        """Refuses the form unless what its page showed still holds, both now and at the moment of its change."""
+        """Refuse the form unless what its page showed is still true, both now and when the change is written."""
 
         def check() -> None:
             if not is_as_shown():
@@ -71,7 +71,7 @@ class Session(NamedTuple):
         check()
 
     def unconditionally(self) -> None:
-        """Takes the place of `only_if` for a form that means the same whatever has changed since its page was sent."""
+        """Use this instead of `only_if` for a form whose meaning does not depend on what its page showed."""
         self.only_if(lambda: True)
 
 
@@ -81,7 +81,7 @@ class SignInFirst(Exception):
 
 
 async def to_sign_in(request: Request, failure: Exception) -> Response:
-    """A form's address may take no GET, so only a page is returned to."""
+    """Redirect to the sign-in page. Return afterwards only to a GET, since a form's URL may not accept one."""
     assert isinstance(failure, SignInFirst)
     here = quote(request.scope["path"]) + (f"?{query}" if (query := request.url.query) else "")
     back = {"next": here} if request.method == "GET" else {}
@@ -91,14 +91,16 @@ async def to_sign_in(request: Request, failure: Exception) -> Response:
 
 
 async def has_cookie(worker: Worker, request: HTTPConnection, project: str) -> bool:
-    """One that this store's servers made for the project. Its sign-in may have ended."""
-    return await _key(worker, request, project) is not None
+    """Return whether the request has a cookie that this store's servers issued for the project, even if it has
+    ended.
+    """
+    return await _session_key(worker, request, project) is not None
 
 
 async def begin(
     worker: Worker, response: Response, project: str, name: str, hashed: str | None, groups: tuple[str, ...] = ()
 ) -> None:
-    """For a token by its hash, or else for a person with these groups."""
+    """Start a session and set its cookie, either for a token's hash or for a person with these groups."""
     settings, key, now = worker.site.settings, secrets.token_urlsafe(32), datetime.now(UTC)
     sign_in = SignIn(name, now + timedelta(seconds=settings.sign_in_seconds), hashed, groups)
     await run_in_threadpool(worker.database.sign_ins(project).begin, token_hash(key), sign_in, now)
@@ -108,7 +110,7 @@ async def begin(
 
 
 async def end(worker: Worker, request: Request, response: Response, session: Session) -> None:
-    if found := await _key(worker, request, session.name):
+    if found := await _session_key(worker, request, session.name):
         standing, key = found
         session.unconditionally()
         sign_ins = session.database.sign_ins(session.name)
@@ -116,35 +118,35 @@ async def end(worker: Worker, request: Request, response: Response, session: Ses
         _cookie(worker, standing).write(response, worker.site.settings, None)
 
 
-async def _signed(project: str, request: Request, worker: WorkerFor, visit: VisitFor) -> Session:
-    if not (found := await _key(worker, request, project)):
+async def _authenticate(project: str, request: Request, worker: WorkerFor, visit: VisitFor) -> Session:
+    if not (found := await _session_key(worker, request, project)):
         raise SignInFirst(project)
     standing, key = found
     settings, database, secret = worker.site.settings, worker.database, ""
     form = None if request.method in ("GET", "HEAD") else await request.form(max_files=0, max_fields=FORM_FIELDS)
     if form is not None:
-        # This comes before the sign-in is checked, since the first submission may have ended it.
+        # This comes before the sign-in is checked, since the form's first submission may have signed the user out.
         content = json.dumps([request.scope["path"], request.url.query, form.multi_items()], default=str)
         secret = urlsafe_b64encode(_signature(key, "secret", str(form.get("csrf")))).decode().rstrip("=")
-        id, life = _signature(key, "submission", content).hex(), timedelta(seconds=settings.sign_in_seconds)
-        request.state.submission = Submission(database.transactions, project, id, datetime.now(UTC), life)
+        id, lifetime = _signature(key, "submission", content).hex(), timedelta(seconds=settings.sign_in_seconds)
+        request.state.submission = Submission(database.transactions, project, id, datetime.now(UTC), lifetime)
         database = database.through(request.state.submission)
     if not (caller := await _caller(worker, standing, key)):
         raise SignInFirst(project)
     visit.project, visit.actor = project, caller.name
     csrf = _csrf(key, secrets.token_hex(_NONCE_LENGTH // 2))
     store = Project(database, project, caller, group_grant=partial(grant_for, settings.oidc_groups, project))
-    session = request.state.signed = Session(project, caller, store, database, csrf, secret)
+    signed = request.state.signed = Session(project, caller, store, database, csrf, secret)
     if form is not None:
         require_own_origin(request, settings)
         given = str(form.get("csrf", ""))
         if not given.isascii() or not hmac.compare_digest(given, _csrf(key, given[:_NONCE_LENGTH])):
-            message, hint = "This form is not from your present sign-in.", "Open the page again, and repeat it there."
+            message, hint = "This form is not from your current sign-in.", "Open the page again, and repeat it there."
             raise Refusal(Problem("stale-form", message, hint, status=Status.DENIED))
-    return session
+    return signed
 
 
-Signed = Annotated[Session, Depends(_signed)]
+Signed = Annotated[Session, Depends(_authenticate)]
 
 
 def _csrf(key: str, nonce: str) -> str:
@@ -155,7 +157,7 @@ def _signature(key: str, purpose: str, text: str) -> bytes:
     return hmac.digest(key.encode(), f"{purpose} {text}".encode(), "sha256")
 
 
-async def _key(worker: Worker, request: HTTPConnection, project: str) -> tuple[ProjectState, str] | None:
+async def _session_key(worker: Worker, request: HTTPConnection, project: str) -> tuple[ProjectState, str] | None:
     standing = await worker.freshness.standing(project) if PROJECT.fullmatch(project) else None
     key = _cookie(worker, standing).read(request) if standing else None
     return (standing, key) if standing and key else None

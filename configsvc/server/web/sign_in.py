@@ -1,4 +1,4 @@
-"""Signing in by token or through OpenID Connect, and out. Afterwards a browser goes only to that project's pages."""
+"""The pages for signing in, by token or OpenID Connect, and out. A sign-in redirects only within its project."""
 
 import json
 import re
@@ -28,8 +28,8 @@ from configsvc.store.local.permissions import VIEW, require
 router = APIRouter(include_in_schema=False)
 
 _ATTEMPT_SECONDS = 600
-_LONGEST_RETURN = 2000
-"""It has to fit in a cookie."""
+_MAX_RETURN_URL_LENGTH = 2000
+"""The return URL has to fit in a cookie."""
 _UNSAVED = Problem("unauthenticated", "Nothing was saved: your sign-in had ended.", "Sign in, and do it again.")
 
 
@@ -43,17 +43,17 @@ async def sign_in_page(
 @router.post(SIGN_IN)
 async def sign_in(request: Request, worker: WorkerFor, visit: VisitFor) -> Response:
     form = await request.form(max_files=0)
-    project, given, back = (str(form.get(field, "")).strip() for field in ("project", "token", "next"))
+    project, given, return_url = (str(form.get(field, "")).strip() for field in ("project", "token", "next"))
     project, visit.token = project or worker.site.project, token_in(given) or given
     try:
         require_own_origin(request, worker.site.settings)
         if not given:
-            raise replies.bad_request("Enter a token.", "An admin makes one with `ctx token create`.")
+            raise replies.bad_request("Enter a token.", "An admin creates one with `ctx token create`.")
         _, caller = await worker.gate.admit(visit, project)
         require(caller, VIEW)
     except Refusal as refusal:
-        return _refused(request, worker, visit, refusal, project, back)
-    response = RedirectResponse(_within(project, back), 303)
+        return _refused(request, worker, visit, refusal, project, return_url)
+    response = RedirectResponse(_safe_return_url(project, return_url), 303)
     await sessions.begin(worker, response, project, caller.name or "", token_hash(visit.token))
     return response
 
@@ -62,13 +62,13 @@ async def sign_in(request: Request, worker: WorkerFor, visit: VisitFor) -> Respo
 async def sign_in_at_provider(
     request: Request, worker: WorkerFor, visit: VisitFor, project: str = "", next: str = ""
 ) -> Response:
-    cookie, project = _attempt_cookie(worker), _named(worker, project)
+    cookie, project = _attempt_cookie(worker), _valid_project(worker, project)
     try:
         address, attempt = await worker.provider_threads.run(oidc.start, worker.site.settings)
     except Refusal as refusal:
         return _refused(request, worker, visit, refusal, project, next)
     response = RedirectResponse(address, 303)
-    cookie.write(response, worker.site.settings, json.dumps([project, _within(project, next), *attempt]))
+    cookie.write(response, worker.site.settings, json.dumps([project, _safe_return_url(project, next), *attempt]))
     return response
 
 
@@ -77,7 +77,7 @@ async def sign_in_callback(
     request: Request, worker: WorkerFor, visit: VisitFor, state: str = "", code: str = "", error: str = ""
 ) -> Response:
     cookie, settings = _attempt_cookie(worker), worker.site.settings
-    project, back, *attempt = json.loads(cookie.read(request) or '["", ""]')
+    project, return_url, *attempt = json.loads(cookie.read(request) or '["", ""]')
     mapped = list(dict.fromkeys(entry.project for entry in settings.oidc_groups))
     visit.project = project if project in mapped else None
     try:
@@ -85,7 +85,7 @@ async def sign_in_callback(
             raise oidc.not_accepted("This sign-in was not started in this browser, or took too long.")
         person = await worker.provider_threads.run(oidc.finish, settings, oidc.Attempt(*attempt), state, code, error)
         visit.actor = person.name
-        # `/` leads to the server's own project, which may be one that no group is for.
+        # `/` leads to the server's default project, which may have no groups mapped to it.
         wanted = [project] if project in mapped else mapped
         project = next((name for name in wanted if grant_for(settings.oidc_groups, name, person.groups)), project)
         await run_in_threadpool(_record, worker, person, project)
@@ -94,9 +94,9 @@ async def sign_in_callback(
     except Refusal as refusal:
         is_failed_login = refusal.problems[0].code == "unauthenticated"
         counted = worker.gate.failed(visit, *refusal.problems[0][1:3]) if is_failed_login else refusal
-        response = _refused(request, worker, visit, counted, project, back)
+        response = _refused(request, worker, visit, counted, project, return_url)
     else:
-        response = RedirectResponse(_within(project, back), 303)
+        response = RedirectResponse(_safe_return_url(project, return_url), 303)
         await sessions.begin(worker, response, project, person.name, None, _mapped_groups(worker, person))
     cookie.write(response, settings, None)
     return response
@@ -110,7 +110,7 @@ async def sign_out(request: Request, worker: WorkerFor, session: sessions.Signed
 
 
 def _record(worker: Worker, person: Person, project: str) -> None:
-    """A person who has lost a group loses it in every project, also if this sign-in is refused."""
+    """Record the person's groups in every project, so that a lost group is revoked even if this sign-in is refused."""
     mapping, groups = worker.site.settings.oidc_groups, _mapped_groups(worker, person)
     for name in dict.fromkeys(entry.project for entry in mapping):
         grant = grant_for(mapping, name, groups)
@@ -129,31 +129,32 @@ def _attempt_cookie(worker: Worker) -> Cookie:
 
 
 def _refused(
-    request: Request, worker: Worker, visit: RequestContext, refusal: Refusal, project: str, back: str
+    request: Request, worker: Worker, visit: RequestContext, refusal: Refusal, project: str, return_url: str
 ) -> Response:
     if any(map(replies.is_store_failure, refusal.problems)):
         raise refusal
     visit.refusal = refusal
-    return _form(request, worker, project, back, replies.status_of(refusal), refusal.problems[0])
+    return _form(request, worker, project, return_url, replies.status_of(refusal), refusal.problems[0])
 
 
 def _form(
-    request: Request, worker: Worker, project: str, back: str, status: int = 200, problem: Problem | None = None
+    request: Request, worker: Worker, project: str, return_url: str, status: int = 200, problem: Problem | None = None
 ) -> Response:
-    project = _named(worker, project)
-    back = _within(project, back)
+    project = _valid_project(worker, project)
+    return_url = _safe_return_url(project, return_url)
     provider = (
-        worker.site.settings.oidc_issuer and f"{SIGN_IN}/provider?{urlencode({'project': project, 'next': back})}"
+        worker.site.settings.oidc_issuer and f"{SIGN_IN}/provider?{urlencode({'project': project, 'next': return_url})}"
     )
-    return page(request, "sign_in.html", status, wanted=project, back=back, provider=provider, problem=problem)
+    return page(request, "sign_in.html", status, wanted=project, back=return_url, provider=provider, problem=problem)
 
 
-def _named(worker: Worker, project: str) -> str:
-    """A token that was pasted into the wrong field is not sent back."""
+def _valid_project(worker: Worker, project: str) -> str:
+    """Return the project name if it is valid, or else the default. A token pasted into this field is not echoed."""
     return project if PROJECT.fullmatch(project) and not token_in(project) else worker.site.project
 
 
-def _within(project: str, address: str) -> str:
+def _safe_return_url(project: str, address: str) -> str:
+    """Return the URL if it is one of the project's pages, or else the project's home page."""
     home = f"/ui/{quote(project)}/"
     is_plain = re.fullmatch(r"[!-\[\]-~]*", address) and ".." not in unquote(address.partition("?")[0]).split("/")
-    return address if address.startswith(home) and is_plain and len(address) <= _LONGEST_RETURN else home
+    return address if address.startswith(home) and is_plain and len(address) <= _MAX_RETURN_URL_LENGTH else home

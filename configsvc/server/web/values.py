@@ -1,7 +1,7 @@
-"""The page of one value: where it came from, who overrides it, and the form that changes it.
+"""The page of one value: where it came from, what overrides it, and the form that changes it.
 
-A save changes one entry of the newest revision, so it keeps whatever else was published since the form was made.
-If it would do more than change that one value, the page first shows the whole effect.
+Saving changes one entry of the latest revision, so it keeps anything else that was published since the form was shown.
+If saving would change more than that one value, the page first shows the whole effect.
 """
 
 import json
@@ -32,10 +32,6 @@ from configsvc.server.web.submissions import MOVED, outcome, publishing_terms
 from configsvc.store.local.permissions import EDIT, discreetly, may_in, require_selection
 from configsvc.store.local.revisions import SnapshotCache
 
-# A value in a form's fields and back, to the character.
-# A browser sends every line break as CRLF and cannot hold some characters at all. Text that would suffer is written
-# with escapes, as a JSON string.
-
 KIND_NAMES = {
     PLAIN: "Plain value",
     "literal": "Plain value, exactly as typed",
@@ -53,6 +49,12 @@ _KIND_IN_A_HINT = re.compile(rf'\{{({"|".join(VALUE_KINDS)}): "?({_PLACEHOLDERS}
 
 
 class Fields(NamedTuple):
+    """A value as the form's fields hold it, without losing a character.
+
+    A browser sends every line break as CRLF and cannot hold some characters at all. Text that would be changed is
+    written with escapes, as a JSON string.
+    """
+
     kind: str = PLAIN
     text: str = ""
     escaped: bool = False
@@ -75,11 +77,13 @@ class Fields(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        """An empty box is never a value: empty text is written with escapes, and null is a kind."""
+        """Return whether the box is empty. That is never a value: empty text is written with escapes, and null is a
+        kind.
+        """
         return self.kind != NULL and not self.text.strip("\r\n")
 
     def written(self, variable: Variable, before: Written | None) -> Written:
-        """`before` is the entry that the form was filled from."""
+        """Validate the fields and convert them to an entry. `before` is the entry that the form was filled from."""
         if self.is_empty:
             null = "" if variable.required else f'For no value, choose the kind "{KIND_NAMES[NULL]}". '
             empty = 'For empty text, tick "Written with escapes" and write `""`.' if self.kind in _TEXT_KINDS else ""
@@ -91,24 +95,24 @@ class Fields(NamedTuple):
         if variable.type == "list" and self.kind == PLAIN and not self.escaped:
             text = text.strip()
         if not self.escaped and _STRAY_BREAK.fullmatch(text):
-            hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text\\n"`.'
+            hint = 'Remove it. If it is intended, tick "Written with escapes" and write it like `"text\\n"`.'
             raise Refusal(Problem("bad-value", "There is a line break before or after this one line.", hint))
         if not self.escaped and self.kind != NULL and text != text.strip(_SPACES):
-            hint = 'Remove it. If it is meant, tick "Written with escapes" and write it like `"text "`.'
+            hint = 'Remove it. If it is intended, tick "Written with escapes" and write it like `"text "`.'
             raise Refusal(Problem("bad-value", "There is a space before or after this value.", hint))
         typed = {"version": self.version.strip(), "default": self.fallback}
         option = next((typed[key] for key in VALUE_KINDS.get(self.kind, ())), None)
         return Written(self.kind, "" if self.kind == NULL else text, option or None)
 
 
-def kinds_for(variable: Variable, chosen: str) -> dict[str, str]:
-    unfit = {PLAIN, "literal"} if variable.secret else set()
-    unfit |= {NULL} if variable.required else set()
-    return {kind: name for kind, name in KIND_NAMES.items() if kind not in unfit or kind == chosen}
+def _kinds_for(variable: Variable, chosen: str) -> dict[str, str]:
+    excluded = {PLAIN, "literal"} if variable.secret else set()
+    excluded |= {NULL} if variable.required else set()
+    return {kind: name for kind, name in KIND_NAMES.items() if kind not in excluded or kind == chosen}
 
 
-def in_a_forms_words(problem: Problem) -> Problem:
-    """A hint that says how to write a kind in YAML names it as the form does."""
+def _reword_for_form(problem: Problem) -> Problem:
+    """Reword a hint that shows a kind in YAML syntax, so that it names the kind as the form does."""
     hint = _KIND_IN_A_HINT.sub(lambda found: f'the kind "{KIND_NAMES[found[1]]}"', problem.hint)
     return problem._replace(hint=hint.replace("Write the kind", "Choose the kind"))
 
@@ -153,66 +157,68 @@ def save_value(
     waits: Annotated[bool, Form()] = False,
     shown: Text = "",
 ) -> Response:
-    """`waits` is whether the button said that it requests approval, and `shown` identifies a preview."""
+    """Save or remove a value. `waits` is whether the button said it requests approval; `shown` identifies a preview."""
     require_selection(signed.caller, EDIT, asked)
     fields = Fields(kind, text, escaped, version, fallback)
     blank = Fields(DEFAULT_SECRET_KIND.name if kind in (PLAIN, "literal") else kind)
-    then = signed.project.opened(base)
-    slot_then = _slot(then, signed, asked, key)
+    at_base = signed.project.opened(base)
+    base_slot = _slot(at_base, signed, asked, key)
     while True:
         head = signed.project.opened()
         slot = _slot(head, signed, asked, key)
         # What was typed may be the secret itself.
         is_withheld = slot.variable.secret or (KINDS[kind].secret if kind in KINDS else kind not in KIND_NAMES)
-        again = None if remove else blank if is_withheld else fields
-        said: dict[str, object] = {"message": message, "removing": remove}
+        refill = None if remove else blank if is_withheld else fields
+        extra: dict[str, object] = {"message": message, "removing": remove}
         try:
             if not remove and fields.is_empty and _cell(head, signed, slot).is_null:
-                return _back(request, slot, saved=0)
-            mine = None if remove else fields.written(slot.variable, slot_then.written)
+                return _redirect_to_value(request, slot, saved=0)
+            mine = None if remove else fields.written(slot.variable, base_slot.written)
             line = slot.line(mine) if mine else None
             if mine == slot.written:
-                return _back(request, slot, saved=0)
-            if slot.written != slot_then.written:
-                said |= {"conflict": _changed_in(signed, slot, base, head.number), "mine": mine}
-                return _page(request, signed, head, slot, 409, again, is_withheld=is_withheld, **said)
+                return _redirect_to_value(request, slot, saved=0)
+            if slot.written != base_slot.written:
+                extra |= {"conflict": _changed_in(signed, slot, base, head.number), "mine": mine}
+                return _page(request, signed, head, slot, 409, refill, is_withheld=is_withheld, **extra)
             if mine and not new_name:
                 slot.refuse_new_name(mine)
-            _keep_terms(signed)
+            _require_same_terms(signed)
             changes = {slot.path: slot.content_with(line)}
             preview = signed.project.preview(head.number, changes)
             effect = _fingerprint(line, preview)
             is_as_expected = (
                 waits == bool(preview.protected)
                 and not preview.warnings
-                and _stays_in_the_cell(preview.diff, slot)
-                and _cell(then, signed, slot_then).sources == _cell(head, signed, slot).sources
+                and _changes_only_this_value(preview.diff, slot)
+                and _cell(at_base, signed, base_slot).sources == _cell(head, signed, slot).sources
             )
             if effect != shown and not is_as_expected:
-                said |= {"preview": preview, "effect": comparison_cache.effect(request, preview.diff), "shown": effect}
-                # What was typed has proved to be a valid reference, which the preview shows anyway.
-                return _page(request, signed, head, slot, 200, None if remove else fields, new_name=new_name, **said)
+                extra |= {"preview": preview, "effect": comparison_cache.effect(request, preview.diff), "shown": effect}
+                # The typed text is a valid reference, which the preview shows anyway.
+                return _page(request, signed, head, slot, 200, None if remove else fields, new_name=new_name, **extra)
             published = signed.project.push(head.number, changes, _authorship(signed, slot, line, message))
         except Refusal as refusal:
             if refusal.problems[0].code == HEAD_MOVED:
                 continue
             request.scope["visit"].refusal = Refusal(*refusal.problems)
-            problems = [in_a_forms_words(problem) for problem in errors(replies.public_problems(refusal))]
+            problems = [_reword_for_form(problem) for problem in errors(replies.public_problems(refusal))]
             status = replies.status_of(refusal)
-            # The form keeps its base, so that a mended value still meets what was published meanwhile.
-            return _page(request, signed, head, slot, status, again, base=base, message=message, problems=problems)
+            # The form keeps its base, so that the corrected value is still checked against later revisions.
+            return _page(request, signed, head, slot, status, refill, base=base, message=message, problems=problems)
         if published.request:
             return outcome(request, published)
-        return _back(request, slot, published.revision.number if published.is_new else 0, published.replaced)
+        return _redirect_to_value(
+            request, slot, published.revision.number if published.is_new else 0, published.replaced
+        )
 
 
-def _keep_terms(signed: Session) -> None:
-    """Makes the save start again if a protection or a request changes between its preview and its push."""
+def _require_same_terms(signed: Session) -> None:
+    """Make the save start again if a protection or a request changes between its preview and its push."""
     terms = publishing_terms(signed)
     signed.only_if(lambda: publishing_terms(signed) == terms, MOVED)
 
 
-def _stays_in_the_cell(diff: Diff, slot: Slot) -> bool:
+def _changes_only_this_value(diff: Diff, slot: Slot) -> bool:
     key, where = slot.variable.key, slot.where
     changed = {(c.variable, c.environment, c.job, c.instance, c.customer) for c in diff.changes}
     declared = {(item.what, item.name, name) for item in diff.declarations for name in item.environments}
@@ -220,7 +226,7 @@ def _stays_in_the_cell(diff: Diff, slot: Slot) -> bool:
 
 
 def _fingerprint(line: str | None, preview: Published) -> str:
-    """Leaves out line numbers, so that an edit elsewhere in a file does not put a preview out of date."""
+    """Return a digest of a preview without line numbers, so that an edit elsewhere in a file does not outdate it."""
     changes = [change._replace(origin=None) for change in preview.diff.changes]
     warnings = [problem._replace(line=None) for problem in preview.warnings]
     return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
@@ -237,7 +243,9 @@ def _slot(revision: SnapshotCache, signed: Session, asked: Selection, key: str) 
 
 
 def _changed_in(signed: Session, slot: Slot, base: int, head: int) -> Revision:
-    """A revision after `base` that made the entry what it is now. Bisection opens few, however old the page."""
+    """Return a revision after `base` that gave the entry its current value. Bisection keeps this fast for an
+    old page.
+    """
     now = slot.written
 
     def has_it(number: int) -> bool:
@@ -251,12 +259,12 @@ def _changed_in(signed: Session, slot: Slot, base: int, head: int) -> Revision:
 
 def _authorship(signed: Session, slot: Slot, line: str | None, message: str) -> Authorship:
     where = slot.where
-    whose = f" for {where.label}" if where.label else ""
-    usual = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{whose}"
-    return Authorship(signed.caller.name or "", message.strip() or usual)
+    scope = f" for {where.label}" if where.label else ""
+    default = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{scope}"
+    return Authorship(signed.caller.name or "", message.strip() or default)
 
 
-def _back(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = ()) -> Response:
+def _redirect_to_value(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = ()) -> Response:
     environment, job, instance, customer, _ = slot.where
     where = {"env": environment, "job": job, "instance": instance, "customer": customer}
     return redirect(request, "values", slot.variable.key, **where, saved=saved, replaced=replaced or None)
@@ -269,12 +277,12 @@ def _page(
     slot: Slot,
     status: int = 200,
     fields: Fields | None = None,
-    **said: object,
+    **extra: object,
 ) -> Response:
     snapshot, where, variable, written = head.snapshot, slot.where, slot.variable, slot.written
     found = cells(snapshot, signed.caller, where, [variable.key])
     if fields is None:
-        draft = written or _first_draft(found[variable.key])
+        draft = written or _initial_value(found[variable.key])
         fields = (
             Fields.of(draft) if draft else Fields(DEFAULT_SECRET_KIND.name if found[variable.key].is_secret else PLAIN)
         )
@@ -293,7 +301,7 @@ def _page(
         "waiting": signed.project.changes.changing(slot.path, {variable.key, variable.name}),
         "cells": found,
         "fields": fields,
-        "kinds": kinds_for(variable, fields.kind),
+        "kinds": _kinds_for(variable, fields.kind),
         "kind_names": KIND_NAMES,
         "reference_kinds": KINDS,
         "overrides": overrides(snapshot, variable, where.environment) if is_for_all else [],
@@ -303,17 +311,17 @@ def _page(
         ),
         "may_edit": may_in(signed.caller, EDIT, where),
     }
-    return page(request, "value.html", status, **context | said)
+    return page(request, "value.html", status, **context | extra)
 
 
-def _first_draft(cell: Cell) -> Written | None:
-    """For a file that does not set it yet: the value that it has there now, if a form can hold that."""
+def _initial_value(cell: Cell) -> Written | None:
+    """Return the form's initial value where the file has no entry: the current value, if a form can hold it."""
     source = cell.definitions[0].source if cell.definitions else None
     if isinstance(source, Template | Expression) and not is_withheld(cell.definitions[0]):
         return Written("template" if isinstance(source, Template) else "expr", source.text)
     if cell.is_secret:
         return None
-    # With a format of its own, a value would not read back from its usual spelling.
+    # With a custom format, the value's standard text would not be parsed back correctly.
     if (
         isinstance(source, Literal)
         and source.data is not None

@@ -143,7 +143,7 @@ def test_without_a_group_for_the_project_there_is_no_entry(hosted, person):
     reply = finish(browser, at_provider(address, person))
 
     assert (reply.status_code, browser.cookies.keys()) == (403, [])
-    assert "is in no group" in reply.text
+    assert "is not in a group" in reply.text
     denied = AuditQuery(action="denied")
     wait_until(
         lambda: f"oidc:{person}" in [entry.actor for entry in hosted.direct.admin.audit(denied)], "it is audited"
@@ -246,7 +246,7 @@ def test_no_mix_of_groups_gives_more_than_one_of_them(groups, grant):
         ("OIDC_GROUPS", "etl=editor", "is not JSON"),
         ("OIDC_GROUPS", '[{"group": "etl", "roles": ["runner"]}]', "entry 1, roles"),
         ("OIDC_GROUPS", '[{"group": "etl", "roles": ["editor"], "env": ["Test"]}]', "entry 1, env"),
-        ("OIDC_GROUPS", '[{"group": "etl", "roles": ["admin"], "jobs": ["load"]}]', "takes no scope"),
+        ("OIDC_GROUPS", '[{"group": "etl", "roles": ["admin"], "jobs": ["load"]}]', "cannot have a scope"),
         ("OIDC_ISSUER", "http://login.example.com", "https URL"),
         ("OIDC_CLIENT_ID", "configsvc", "also needs CTX_SERVER_OIDC_ISSUER"),
         ("PUBLIC_URL", "https://example.com/ctx", "no path"),

@@ -100,7 +100,7 @@ def test_a_save_that_hides_inherited_overrides_shows_them_first(tab, example):
         ({"environments/Child.yaml": "extends: Dev"}, "inherited from Dev"),
         ({"schemas/more.yaml": "variables: {twice: {type: int, default: {expr: app.size * 2}}}"}, "more.twice 20 22"),
     ],
-    ids=["another environment", "a computed value"],
+    ids=["the environment or group differs", "a computed value"],
 )
 def test_a_save_that_goes_beyond_its_cell_is_previewed(project, files, said):
     user = User(project.publish(files))
@@ -243,7 +243,7 @@ def test_only_the_ticked_rows_are_promoted(project, ticked, sizes, batch_sizes):
     page = user.open("compare?old=Dev&new=Prod")
     assert set(ticked) <= {box["value"] for box in page.select("[name=names]")}
 
-    press(user, press(user, page, "Promote the ticked", names=ticked), "Publish")
+    press(user, press(user, page, "Promote selected", names=ticked), "Publish")
 
     assert [got(project, "size", "Prod", job=job) for job in ("plain", "load", "send")] == sizes
     assert [got(project, "batch_size", "Prod", job=job) for job in ("load", "send")] == batch_sizes
@@ -254,7 +254,7 @@ def test_promoting_one_row_keeps_the_overrides_that_the_target_inherits(example)
     user = User(example)
     page = user.open("compare?old=Test&new=Staging")
 
-    preview = press(user, page, "Promote the ticked", names="dwh_db.dwh_schema///")
+    preview = press(user, page, "Promote selected", names="dwh_db.dwh_schema///")
 
     assert [row.code.text for row in preview.select("tbody th")] == ["dwh_db.dwh_schema", "dwh_db.dwh_url"]
 

@@ -90,7 +90,7 @@ def test_without_a_sign_in_it_leads_to_the_sign_in(project, method, path):
 def test_a_form_without_its_csrf_field_is_refused(project, path):
     reply = send(project, "POST", path, project.token)
     assert reply.status_code == 403
-    assert "not from your present sign-in" in reply.text
+    assert "not from your current sign-in" in reply.text
 
 
 @pytest.mark.parametrize("path", [path for path in POSTS if not path.endswith("/sign-out")])

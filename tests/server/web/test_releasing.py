@@ -61,7 +61,7 @@ def test_promote_into_a_protected_environment_approve_and_roll_back(tab, project
     assert {*map(spelled, values.values())} <= {*tab.locator("code.value").all_text_contents()}
     assert tab.locator(".expected").get_by_text("dwh_db.dwh_host", exact=True).first.is_hidden()
     tab.locator("[name=names][value^='odd.']").evaluate_all("boxes => boxes.forEach(box => box.click())")
-    press(tab, "Promote the ticked")
+    press(tab, "Promote selected")
     press(tab, "Request approval")
     assert tab.url.endswith("/changes/1")
     assert not tab.get_by_role("button", name="Approve").count()
@@ -100,14 +100,14 @@ def test_each_page_is_accessible(tab, project):
         assert_accessible(tab)
     tab.get_by_label("dwh_db.dwh_port").check()
     tab.get_by_label("hr_db.pool_max").first.check()
-    press(tab, "Promote the ticked")
+    press(tab, "Promote selected")
     assert_accessible(tab)
 
 
 def test_a_promotion_says_what_it_leaves(tab, project):
     sign_in(tab, project, path="compare?old=Production&new=Test")
     press(tab, "Promote everything")
-    assert re.search(r"Left as it is in Test.*A secret, or a reference to Vault\s+hr_db.password", text(tab), re.S)
+    assert re.search(r"Not changed in Test.*A secret, or a reference to Vault\s+hr_db.password", text(tab), re.S)
 
 
 @pytest.mark.parametrize("kind", ["promotion", "rollback"])
@@ -115,7 +115,7 @@ def test_a_preview_that_another_push_has_overtaken_is_shown_again(tab, project, 
     sign_in(tab, project, path="rollback?to=1" if kind == "rollback" else "compare?old=Test&new=Production")
     if kind == "promotion":
         tab.get_by_label("dwh_db.dwh_port").check()
-        press(tab, "Promote the ticked")
+        press(tab, "Promote selected")
     project.publish({TEST_DB: "dwh_host: dwh.test.example.com\ndwh_port: 6001\n"})
     button = "Roll back" if kind == "rollback" else "Publish"
     press(tab, button)
@@ -135,7 +135,7 @@ def test_an_approval_from_a_stale_page_approves_nothing_and_a_rejection_closes(t
     project.publish({"environments/Production/customers/acme.yaml": "dwh_db.dwh_schema: other\n"})
     project.direct.changes.protect("Production", 1, "etl")
     press(tab, "Approve and publish")
-    assert "nothing is approved" in text(tab)
+    assert "nothing was approved" in text(tab)
     assert "currentSchema=other" in text(tab)
     tab.get_by_text("Reject…").click()
     tab.get_by_label("Reason").fill("Not this week")
@@ -185,10 +185,10 @@ def test_an_admin_makes_and_revokes_a_token_and_sets_allowances_and_protection(t
     tab.get_by_text("New token…").click()
     tab.get_by_label("Name", exact=True).fill("nightly")
     tab.get_by_label("runner", exact=True).check()
-    press(tab, "Make the token")
+    press(tab, "Create the token")
     assert "A runner's token needs" in text(tab)
     tab.get_by_role("checkbox", name="Test").check()
-    press(tab, "Make the token")
+    press(tab, "Create the token")
     token = tab.locator(".token").inner_text()
     assert project.request("GET", "diff?old=Test@1", token).ok
     assert token not in tab.url
@@ -215,7 +215,7 @@ def test_an_admin_makes_and_revokes_a_token_and_sets_allowances_and_protection(t
         ("history?page=999999999999", 200, "latest"),
         ("rollback?to=2", 200, "nothing to roll back"),
         ("changes/7", 404, "There is no change request 7"),
-        ("audit?since=yesterday", 400, "That is no date"),
+        ("audit?since=yesterday", 400, "That is not a valid date"),
     ],
 )
 def test_a_mistaken_address_is_explained(tab, project, path, status, said):

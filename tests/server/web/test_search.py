@@ -54,6 +54,6 @@ def test_no_override_is_missed_or_out_of_order(files):
 
 def test_the_index_keeps_the_groups_that_an_edit_leaves_alone():
     index, old = Index(), snapshot(estate.documents())
-    before = index.follow(old)
-    after = index.follow(old.edited({"environments/Test/g7.yaml": b"g7_host: h"}))
+    before = index.update(old)
+    after = index.update(old.edited({"environments/Test/g7.yaml": b"g7_host: h"}))
     assert [name for name in after if after[name] is not before[name]] == ["g7"]

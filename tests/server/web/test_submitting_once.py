@@ -114,7 +114,7 @@ CASES = {
     ),
     "reject": Case("changes/{id}/reject", "changes/1", "Reject", {"text": "No"}, "is closed", (approve_twice,)),
     "comment": Case("changes/{id}/comment", "changes/1", "Comment", {"text": "Why?"}, "Your comment is added"),
-    "make a token": Case("access/tokens", "access", "Make the token", {"name": "new"}, "The token new is made"),
+    "make a token": Case("access/tokens", "access", "Create the token", {"name": "new"}, "The token new is made"),
     "revoke": Case("access/revoke", "access", "Revoke rot", {}, "The token is revoked", (remake_the_token,)),
     "revoke one's own": Case("access/revoke", "access", "Revoke admin", {}, "Sign in"),
     "allow": Case("access/allow", "access", "Allow", {"pattern": "env:Y"}, "The allowance is added"),
@@ -253,7 +253,7 @@ def test_a_repeat_whose_first_answer_was_never_recorded_says_that_it_was_done(pr
         connection.execute(update(submissions).values(location=None))
 
     with running_server(project.server.database_url, {"CTX_SERVER_TIMEOUT": "1"}) as impatient:
-        assert "was carried out when it was first sent" in form.send(user.browser, impatient.url).text
+        assert "was applied when it was first sent" in form.send(user.browser, impatient.url).text
     assert_done_once(project, case, before)
 
 
@@ -281,7 +281,7 @@ def test_a_repeat_shows_the_same_token_which_the_store_never_holds(project, repl
         assert token[4:] not in repr([connection.execute(select(table)).all() for table in metadata.sorted_tables])
     project.direct.admin.revoke_token("new", "bob")
     again = form.send(user.browser).text
-    assert (token in again, "already made the token new, which is revoked" in again) == (False, True)
+    assert (token in again, "already created the token new, which is revoked" in again) == (False, True)
     assert [item.name for item in project.direct.admin.tokens()] == ["admin", "rot", "new"]
     assert token not in CASES["make a token"].form(user).send(user.browser).text
 

@@ -25,7 +25,7 @@ def test_a_rollback_says_why_it_does_not_wait_and_what_it_replaces(served):
 
     preview = user.open("rollback?to=1")
 
-    assert "needs no approval: it takes what is protected (Production) back" in before
+    assert "needs no approval: it returns each protected environment (Production) to" in before
     assert "would replace" not in before
     assert "This would replace your open change request 2." in words(preview)
     user.browser.post(user.root + "rollback", data={"csrf": user.browser.csrf} | hidden(preview))

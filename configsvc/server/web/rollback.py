@@ -1,0 +1,91 @@
+"""The page that previews a rollback, and the form that publishes it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import BaseModel
+
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import HEAD_MOVED, Authorship
+from configsvc.server.web import comparison_cache
+from configsvc.server.web.comparison_cache import kept
+from configsvc.server.web.rendering import fingerprint, page, redirect
+from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.submissions import MOVED, attempt, outcome, published_since, publishing_terms
+from configsvc.store.local.permissions import EDIT, require
+
+router = APIRouter(prefix="/ui/{project}")
+
+_OTHER_SELECTION = Problem(
+    "other-selection",
+    "Nothing was published, because the environment or group differs from the one in the preview.",
+    "This is what your choice would do.",
+    warning=True,
+)
+
+
+class Rollback(BaseModel):
+    to: str = ""
+    env: str = ""
+    group: str = ""
+    parent: int = 0
+    message: str = ""
+    previewed: str = ""
+    """The description of the selection that was previewed. The user may have changed `env` and `group` since."""
+    shown: str = ""
+    preview: bool = False
+
+    @property
+    def description(self) -> str:
+        what = " in ".join(filter(None, (self.group, self.env)))
+        return f"Roll {what or 'everything'} back to revision {self.to}"
+
+
+@router.get("/rollback")
+def preview_rollback(request: Request, signed: Signed, form: Annotated[Rollback, Query()]) -> Response:
+    require(signed.caller, EDIT, form.env or None)
+    seen = request.query_params.get("seen", "")[:9]
+    return _preview(request, signed, form.model_copy(update={"parent": int(seen) if seen.isdecimal() else 0}))
+
+
+@router.post("/rollback")
+def rollback(request: Request, signed: Signed, form: Annotated[Rollback, Form()]) -> Response:
+    require(signed.caller, EDIT, form.env or None)
+    message = "" if form.message == form.previewed else form.message.strip()
+    form = form.model_copy(update={"group": form.group.strip(), "message": message})
+    if form.preview:
+        return redirect(request, "rollback", to=form.to, env=form.env, group=form.group, message=message)
+    if form.description != form.previewed:
+        return _preview(request, signed, form, _OTHER_SELECTION)
+    by = Authorship(signed.caller.name or "", message or form.description)
+    try:
+        signed.only_if(lambda: _fingerprint(signed, form) == form.shown, MOVED)
+        return outcome(request, signed.project.rollback(form.to, by, form.env or None, form.group or None, form.parent))
+    except Refusal as refusal:
+        if refusal.problems[0].code != HEAD_MOVED:
+            raise
+    return _preview(request, signed, form, MOVED)
+
+
+def _fingerprint(signed: Session, form: Rollback) -> str:
+    return fingerprint(form.env, form.group, publishing_terms(signed))
+
+
+def _preview(request: Request, signed: Session, form: Rollback, *notices: Problem) -> Response:
+    store = signed.project
+    target = store.opened(form.to)
+    since = published_since(signed, form.parent) if form.parent else []
+    pinned = {"to": str(target.number), "parent": store.revision("head").number, "group": form.group.strip()}
+    form = form.model_copy(update=pinned)
+    form.shown = _fingerprint(signed, form)
+    with attempt(request) as tried:
+        asked = form.parent, form.to, form.env or None, form.group or None
+        if preview := kept(signed, asked, lambda: store.preview_rollback(*asked)):
+            tried.context = {
+                "preview": preview,
+                "shown": comparison_cache.effect(request, preview.diff, str(form.parent)),
+            }
+    context = {"preview": None, "since": since, "problems": [*notices, *tried.problems]} | tried.context
+    environments = target.snapshot.environment_names.values()
+    status = 409 if notices else tried.status
+    return page(request, "rollback.html", status, form=form, environments=environments, **context)
