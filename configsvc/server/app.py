@@ -10,7 +10,7 @@ from configsvc.model.problems import Refusal
 from configsvc.server.api import routes as api
 from configsvc.server.fetch import routes as fetch
 from configsvc.server.fetch import spring
-from configsvc.server.http import health, replies
+from configsvc.server.http import health_and_metrics, replies
 from configsvc.server.http.middleware import Middleware
 from configsvc.server.http.openapi import describe_errors
 from configsvc.server.settings import Site
@@ -38,7 +38,7 @@ def create_app(site: Site) -> Middleware:
         redirect_slashes=False,
     )
     app.state.worker = worker
-    for router in (fetch.router, spring.router, api.router, health.router, web.router):
+    for router in (fetch.router, spring.router, api.router, health_and_metrics.router, web.router):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _handle_error)
@@ -59,7 +59,7 @@ async def _handle_error(request: Request, failure: Exception) -> Response:
         assert isinstance(failure, HTTPException)
         code, message = _ROUTING_ERRORS.get(failure.status_code, ("bad-request", "The request cannot be read."))
         refusal, headers = replies.bad_request(message, code=code), dict(failure.headers or {})
-    request.scope["visit"].refusal = refusal
+    request.scope["request_context"].refusal = refusal
     is_page = request.scope["path"].startswith("/ui/")
     response = error_page(request, refusal) if is_page else replies.refused(refusal).response()
     response.headers.update(headers)

@@ -1,4 +1,8 @@
-"""`ctx serve --dev`: a workspace in a throwaway store, with its references allowed and a request that works."""
+"""Support `ctx serve --dev`: serve a workspace from a temporary store, with all its references allowed.
+
+Each valid edit of the files is published, and an invalid edit changes nothing. Changes that were published in another
+way, such as from a page, are kept. If both changed the same value, the file's edit wins.
+"""
 
 import logging
 import shlex
@@ -32,13 +36,28 @@ from configsvc.store.local.project import Project
 from configsvc.store.local.revisions import NOTHING
 from configsvc.workspace.folder import Workspace
 
-# Publish each edit of the workspace to a `--dev` store, and allow its references. An invalid edit changes nothing.
-# What was published in another way, as from a page, stays. Where both changed one value, the file's edit is the later.
-
-AUTHOR = "dev"
+_AUTHOR = "dev"
 POLL_SECONDS = 0.2
 
-_STILL_SERVED = "The last valid files are still served. The problem may also lie in a value that was saved on a page."
+_STILL_SERVED = "The last valid files are still served. The problem may also be in a value that was saved on a page."
+_MAX_EXAMPLE_JOBS = 20
+
+
+class DevStore(NamedTuple):
+    database_url: str
+    project: str
+    token: str
+    example: Selection
+
+    def instructions(self, url: str) -> list[str]:
+        """Return shell commands for trying out the server."""
+        environment, job, *_ = self.example
+        address = f"{url}/v1/projects/{quote(self.project)}/environments/{quote(environment)}/context"
+        address += f"?{urlencode({'job': job})}" if job else ""
+        return [
+            f"export CTX_URL={shlex.quote(url)} CTX_PROJECT={self.project} CTX_TOKEN={self.token}",
+            shlex.join(["curl", "-H", f"Authorization: Bearer {self.token}", address]),
+        ]
 
 
 class Republisher:
@@ -51,7 +70,8 @@ class Republisher:
         self._seen: tuple[dict[str, bytes], int] | None = None
         self._logged: list[dict[str, object]] = []
 
-    def look(self) -> None:
+    def poll(self) -> None:
+        """Publish the workspace if its files have changed, and log any new problems."""
         try:
             documents = publishable(self._workspace)
             if self._base is None:
@@ -72,69 +92,51 @@ class Republisher:
 
 
 def publish(store: Project, base: Contents, documents: Contents, environ: Mapping[str, str]) -> bool:
-    """Publishes how the documents differ from `base`. Returns False if that waits for approval."""
+    """Publish the differences between `base` and the documents. Return False if the change needs approval."""
     number, head = store.opened() if store.head() else NOTHING
     merged = merge(base, documents, head.contents)
     refuse_errors(merged.unreadable)
     changes: dict[str, bytes | None] = dict.fromkeys(head.contents.keys() - merged.documents.keys())
     changes |= {path: content for path, content in merged.documents.items() if head.contents.get(path) != content}
-    published = store.push(number, changes, Authorship(AUTHOR, "The workspace"))
+    published = store.push(number, changes, Authorship(_AUTHOR, "The workspace"))
     if merged.conflicts:
         log("replaced-by-files", logging.WARNING, files=sorted({conflict.file for conflict in merged.conflicts}))
     snapshot, allowed = Snapshot(InMemory(documents)), store.admin.allowances()
     for environment in snapshot.environment_names.values():
         if patterns := set(_patterns(snapshot, environment, environ)) - set(patterns_for(allowed, environment)):
-            store.admin.allow(environment, sorted(patterns), AUTHOR)
+            store.admin.allow(environment, sorted(patterns), _AUTHOR)
     return published.request is None
 
 
 def _patterns(snapshot: Snapshot, environment: str, environ: Mapping[str, str]) -> Iterator[str]:
+    """Yield an allowance pattern for each reference that the environment uses."""
     files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
     files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
     for reference in {r for file in files for d in file.definitions.values() for r in references(d.source)}:
         yield from map(str, path_variables(reference))
         pattern = f"{reference.kind}:{expanded_target(reference, environ)}"
-        with suppress(Refusal):  # A path with `..` stays the runner's.
+        with suppress(Refusal):  # A path with `..` cannot be allowed, so the runner reads it.
             check_pattern(pattern)
             yield pattern
 
 
-_TRIED = 20
-
-
-class DevStore(NamedTuple):
-    database_url: str
-    project: str
-    token: str
-    example: Selection
-
-    def instructions(self, url: str) -> list[str]:
-        """For a shell."""
-        environment, job, *_ = self.example
-        address = f"{url}/v1/projects/{quote(self.project)}/environments/{quote(environment)}/context"
-        address += f"?{urlencode({'job': job})}" if job else ""
-        return [
-            f"export CTX_URL={shlex.quote(url)} CTX_PROJECT={self.project} CTX_TOKEN={self.token}",
-            shlex.join(["curl", "-H", f"Authorization: Bearer {self.token}", address]),
-        ]
-
-
 @contextmanager
 def trial(workspace: Workspace, project: str, environ: Mapping[str, str]) -> Iterator[DevStore]:
+    """Yield a temporary store that has the workspace and an admin token."""
     with TemporaryDirectory(prefix="ctx-dev-") as folder:
         url, snapshot = f"sqlite:///{Path(folder, 'store.db')}", Snapshot(workspace)
         with closing(Database(url)) as database:
             store = Project(database, project)
             publish(store, {}, publishable(workspace), environ)
-            token = store.admin.create_token(AUTHOR, Grant((ADMIN,)), None, AUTHOR)[1]
+            token = store.admin.create_token(_AUTHOR, Grant((ADMIN,)), None, _AUTHOR)[1]
         yield DevStore(
             url, project, token, _example(snapshot, Run(Providers(environ, workspace.root), datetime.now(UTC)))
         )
 
 
 def _example(snapshot: Snapshot, run: Run) -> Selection:
-    """A context that resolves on this machine as it is, if there is one."""
-    jobs = [*list(snapshot.job_names)[:_TRIED], None]
+    """Return a selection that resolves on this machine without further setup, if there is one."""
+    jobs = [*list(snapshot.job_names)[:_MAX_EXAMPLE_JOBS], None]
     candidates = [Selection(name, job) for name in snapshot.environment_names.values() for job in jobs]
     for selection in candidates:
         with suppress(Refusal):

@@ -59,13 +59,13 @@ async def _await_shared(shared: "asyncio.Future[Result]") -> Result:
     raise Refusal(*problems)  # A shared exception would gain a traceback for each caller.
 
 
-def keep(cache: Cache[Hashable, Result], key: Hashable, item: Result) -> None:
+def cache_if_fits(cache: Cache[Hashable, Result], key: Hashable, item: Result) -> None:
     """Put an item in the cache, unless it is larger than the whole cache."""
     if cache.getsizeof(item) <= cache.maxsize:
         cache[key] = item
 
 
-def forget_at(until: float, cache: MutableMapping[Hashable, Any], key: Hashable) -> None:
+def expire_at(until: float, cache: MutableMapping[Hashable, Any], key: Hashable) -> None:
     """Remove the current entry at `until`, on the monotonic clock, so that a secret does not stay in memory unused."""
     entry = cache.get(key)
 

@@ -103,7 +103,7 @@ class WebhookSender:
         self._sending: dict[tuple[str, str], asyncio.Future[None]] = {}
         self._is_closing = False
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         """Start sending for each webhook that has deliveries due."""
         try:
             due = await self._threads.run(webhook_outbox.waiting, self._database.transactions, self._clock())

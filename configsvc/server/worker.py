@@ -16,13 +16,13 @@ from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
 from configsvc.server.fetch.handler import FetchHandler
 from configsvc.server.fetch.plan_cache import PlanCache
-from configsvc.server.fetch.references import References
+from configsvc.server.fetch.references import ReferenceHandler
 from configsvc.server.fetch.response_cache import ResponseCache
 from configsvc.server.fetch.sources import Sources
-from configsvc.server.freshness import Freshness
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
 from configsvc.server.settings import Site
+from configsvc.server.state_tracker import StateTracker
 from configsvc.server.thread_pool import ThreadPool
 from configsvc.server.webhook_sender import WebhookSender
 
@@ -33,61 +33,69 @@ class Worker:
         self.site = site
         self.database = Database(site.database_url, settings.timeout)
         store_threads = ThreadPool("store", 4)
-        self.freshness = Freshness(self.database, store_threads, settings.timeout, settings.watchers)
-        self.gate = Authenticator(self.freshness, settings.failed_logins)
-        self.ledger = AuditBuffer(self.database)
+        self.state_tracker = StateTracker(self.database, store_threads, settings.timeout, settings.watchers)
+        self.authenticator = Authenticator(self.state_tracker, settings.failed_logins)
+        self.audit_buffer = AuditBuffer(self.database)
         self.metrics = Metrics()
-        computer = ThreadPool("compute", 1)
-        catalog = PlanCache(self.database, store_threads, computer, settings.cached_values)
+        compute_thread = ThreadPool("compute", 1)
+        plan_cache = PlanCache(self.database, store_threads, compute_thread, settings.cached_values)
         sources = self._sources = Sources(
             dict(os.environ), site.workspace, settings.timeout, self.metrics, site.vault_login
         )
         self.fetches = FetchHandler(
-            self.gate, self.freshness, catalog, ResponseCache(catalog, sources, computer), self.ledger
+            self.authenticator,
+            self.state_tracker,
+            plan_cache,
+            ResponseCache(plan_cache, sources, compute_thread),
+            self.audit_buffer,
         )
-        self.references = References(self.gate, catalog, sources, self.ledger)
+        self.references = ReferenceHandler(self.authenticator, plan_cache, sources, self.audit_buffer)
         self.provider_threads = ThreadPool("oidc", 4)
         self.requests = 0
         """The number of requests in progress."""
         self._parent = os.getppid()
 
     def publish_metrics(self) -> None:
-        self.metrics.publish(self.freshness.watchers, self.ledger.pending)
+        self.metrics.publish(self.state_tracker.watchers, self.audit_buffer.pending)
 
     @asynccontextmanager
     async def running(self, _app: object) -> AsyncIterator[None]:
         """Run the background tasks for the app's lifespan, then finish open requests and flush the audit."""
         settings = self.site.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
-        tasks = [_repeat(settings.audit_seconds, self.ledger.flush), _repeat(1, self._check_in)]
+        tasks = [_repeat(settings.audit_seconds, self.audit_buffer.flush), _repeat(1, self._check_in)]
         if days := settings.audit_fetch_days:
-            tasks.append(_repeat(settings.audit_seconds, lambda: self.ledger.prune(days)))
+            tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
-        tasks.append(_repeat(settings.webhook_seconds, webhook_sender.look))
+        tasks.append(_repeat(settings.webhook_seconds, webhook_sender.poll))
         if self.site.republishes and self.site.workspace:
             from configsvc.server.dev import POLL_SECONDS, Republisher
 
             republisher = Republisher(self.database, self.site.project, self.site.workspace, dict(os.environ))
-            tasks.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.look)))
+            tasks.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.poll)))
         gc.freeze()
         # With the default of 700, rebuilding many plans triggers one full collection after another.
         gc.set_threshold(10_000)
         with self._sources.keeping_login():
             yield
-        self.freshness.release_watchers()
+        self.state_tracker.release_watchers()
         end = time.monotonic() + settings.drain_seconds
         while self.requests and time.monotonic() < end:
             await asyncio.sleep(0.02)
-        await asyncio.gather(self.ledger.flush(), webhook_sender.close())
+        await asyncio.gather(self.audit_buffer.flush(), webhook_sender.close())
         for task in tasks:
             task.cancel()
-        log("stopped", logging.ERROR if self.ledger.pending else logging.INFO, unwritten_audit=self.ledger.pending)
+        log(
+            "stopped",
+            logging.ERROR if self.audit_buffer.pending else logging.INFO,
+            unwritten_audit=self.audit_buffer.pending,
+        )
         self.database.close()
 
     async def _check_in(self) -> None:
         """Publish the metrics, and stop this worker if its parent process has died."""
         self.publish_metrics()
-        if os.getppid() != self._parent and not self.freshness.is_closing:
+        if os.getppid() != self._parent and not self.state_tracker.is_closing:
             signal.raise_signal(signal.SIGTERM)  # An orphaned worker would keep the port from the next server.
 
     def _release_watchers_on(self, *signals: signal.Signals) -> None:
@@ -96,7 +104,7 @@ class Worker:
         previous_handlers = {number: signal.getsignal(number) for number in signals}
 
         def handle(number: int, frame: FrameType | None) -> None:
-            loop.call_soon_threadsafe(self.freshness.release_watchers)
+            loop.call_soon_threadsafe(self.state_tracker.release_watchers)
             if callable(granian_handler := previous_handlers[signal.Signals(number)]):
                 granian_handler(number, frame)
 

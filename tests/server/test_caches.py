@@ -14,7 +14,7 @@ from configsvc.model.revisions import Authorship
 from configsvc.server.audit import AuditBuffer, Event
 from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.settings import BODY_BYTES, PUSH_BYTES
-from configsvc.server.thread_pool import forget_at
+from configsvc.server.thread_pool import expire_at
 from configsvc.store.local.revisions import opened
 from tests.support.workspaces import NOW
 
@@ -72,7 +72,7 @@ def test_an_entrys_expiry_leaves_its_successor():
 
     async def replace():
         for key in cache:
-            forget_at(time.monotonic(), cache, key)
+            expire_at(time.monotonic(), cache, key)
         cache["kept"] = "new"
         while "expired" in cache:
             await asyncio.sleep(0)

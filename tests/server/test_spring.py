@@ -10,7 +10,7 @@ from config.spring import ConfigClient
 
 from configsvc.model.problems import Refusal
 from configsvc.model.values import Context
-from configsvc.server.fetch.spring import Sources
+from configsvc.server.fetch.spring import PropertySources
 from tests.server.estate import prod_db, refusal
 from tests.support.awkward import values_of
 from tests.support.processes import TOOLS, program
@@ -103,7 +103,7 @@ def test_spring_gets_exact_values_and_expands_a_literal_placeholder(project, in_
 def test_a_secret_that_spring_would_expand_is_refused_to_java_only():
     def answer(secret, for_java):
         context = Context("Prod", values_of({"password": secret}, secret=True))
-        return Sources("web-app", ("Prod",), "Prod", None, for_java).write("etl", context).at(1)
+        return PropertySources("web-app", ("Prod",), "Prod", None, for_java).write("etl", context).at(1)
 
     with pytest.raises(Refusal) as caught:
         answer("s3cr3t${a:b}", for_java=True)

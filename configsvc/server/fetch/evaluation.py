@@ -22,10 +22,11 @@ from configsvc.resolve.plan_json import plan_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
 from configsvc.server.audit import Event, fetched, known_keys
 from configsvc.server.fetch.plan_cache import Basis
-from configsvc.server.fetch.request import Document, FetchRequest, Inputs, json_document, members, opening
+from configsvc.server.fetch.posted_inputs import PostedInputs
+from configsvc.server.fetch.request import FetchRequest, ResponseBody, json_body, json_prefix, members
 from configsvc.server.fetch.sources import Read, versions
 
-NO_INPUTS = Inputs({}, {}, {})
+NO_INPUTS = PostedInputs({}, {}, {})
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -39,35 +40,37 @@ class Unleased(NamedTuple):
 
 class Answer(NamedTuple):
     etag: bytes
-    content: Document | Unleased
+    content: ResponseBody | Unleased
     event: Event
     basis: Basis
     until: float = math.inf
     """When the answer expires, on the monotonic clock."""
 
 
-def plan_answer(key: bytes, ask: FetchRequest, plan: Plan, basis: Basis, served: list[Reference]) -> Answer:
+def plan_answer(key: bytes, fetch_request: FetchRequest, plan: Plan, basis: Basis, served: list[Reference]) -> Answer:
     record = plan_to_json(plan)
     del record["revision"]
-    document = json_document(
-        opening(ask.project, plan.selection.environment),
+    document = json_body(
+        json_prefix(fetch_request.project, plan.selection.environment),
         ',"plan":{"revision":',
         f',{members(record, _compact)}}},"served":{_compact(list(map(reference_to_json, served)))}}}',
     )
-    event = fetched(plan.selection, what="plan", overridden=known_keys(plan, ask.overridden))
+    event = fetched(plan.selection, what="plan", overridden=known_keys(plan, fetch_request.overridden))
     return Answer(document.etag(key), document, event, basis)
 
 
-def overridden(ask: FetchRequest, plan: Plan, given: Inputs | None) -> tuple[Plan, list[Reference]]:
+def apply_overrides(
+    fetch_request: FetchRequest, plan: Plan, posted: PostedInputs | None
+) -> tuple[Plan, list[Reference]]:
     """Apply the request's files and `set` values, and return the new plan with its unread references."""
-    if plan.loads and not given:
+    if plan.loads and not posted:
         load, hint = plan.loads[0], 'POST to this URL with {"files": {PATH: TEXT}}, or use ctx or the SDK.'
         message = f"This context loads the runner's file {load.path}, so it needs a POST that includes the file."
         raise Refusal(Problem("load-needs-post", message, hint, load.file, load.line, plan.selection.environment))
-    sets = [*ask.sets, *(given.sets.items() if given else ())]
+    sets = [*fetch_request.sets, *(posted.sets.items() if posted else ())]
     _check_names(plan, [name for name, _ in sets])
-    names, plan = Names(plan), Run(given or NO_INPUTS, datetime.now(UTC), sets).override(plan)
-    for name, _ in ask.sets:
+    names, plan = Names(plan), Run(posted or NO_INPUTS, datetime.now(UTC), sets).override(plan)
+    for name, _ in fetch_request.sets:
         with suppress(BadValue):
             if (entry := plan.entries.get(names.bind(name))) and entry.variable.secret:
                 message, hint = "A secret is never taken from a URL, which proxies log.", "POST it in `set`."
@@ -76,14 +79,20 @@ def overridden(ask: FetchRequest, plan: Plan, given: Inputs | None) -> tuple[Pla
 
 
 def context_answer(
-    key: bytes, ask: FetchRequest, plan: Plan, basis: Basis, references: list[Reference], read: Read, given: Inputs
+    key: bytes,
+    fetch_request: FetchRequest,
+    plan: Plan,
+    basis: Basis,
+    references: list[Reference],
+    read: Read,
+    posted: PostedInputs,
 ) -> Answer:
-    own = given.read([r for r in references if r not in read.readings and r not in read.leased])
+    own = posted.read([r for r in references if r not in read.readings and r not in read.leased])
     plan, until = plan._replace(readings=read.readings | own), read.until
     sources = [*(entry.source for entry in plan.entries.values()), *(rule.check for rule in plan.rules)]
     if any("run.now" in inputs(source) for source in sources):
         until = min(until, time.monotonic() + 1 - time.time() % 1)
-    document, unknown = evaluated(ask, plan)
+    document, unknown = evaluate_body(fetch_request, plan)
     content = Unleased(plan, read.leased) if read.leased else document
     return Answer(document.etag(key, unknown), content, context_event(plan), basis, until)
 
@@ -92,14 +101,16 @@ def _describe_source(definition: Definition | None) -> str:
     return repr(definition and (definition.source, definition.fallback))
 
 
-def evaluated(ask: FetchRequest, plan: Plan) -> tuple[Document, str]:
+def evaluate_body(fetch_request: FetchRequest, plan: Plan) -> tuple[ResponseBody, str]:
     """Evaluate the plan and return the response body.
 
     If some values still need credentials, also return a description of their inputs, for the ETag.
     """
-    assert ask.form
+    assert fetch_request.response_format
     evaluation = evaluate(plan, Stage.RUN, datetime.now(UTC).replace(microsecond=0))
-    document = ask.form.write(ask.project, context_of(plan, evaluation, ask.qualify))
+    document = fetch_request.response_format.write(
+        fetch_request.project, context_of(plan, evaluation, fetch_request.qualify)
+    )
     if all(value.known for value in evaluation.values.values()):
         return document, ""
     sources: Data = {
@@ -111,14 +122,14 @@ def evaluated(ask: FetchRequest, plan: Plan) -> tuple[Document, str]:
 
 
 def context_event(plan: Plan) -> Event:
-    given = [key for key, entry in plan.entries.items() if entry.winner and entry.winner.origin.layer >= Layer.LOAD]
-    return fetched(plan.selection, what="context", vault=versions(dict(plan.readings)), overridden=sorted(given))
+    keys = [key for key, entry in plan.entries.items() if entry.winner and entry.winner.origin.layer >= Layer.LOAD]
+    return fetched(plan.selection, what="context", vault=versions(dict(plan.readings)), overridden=sorted(keys))
 
 
-def _check_names(plan: Plan, given: Sequence[str]) -> None:
+def _check_names(plan: Plan, set_names: Sequence[str]) -> None:
     """Refuse an unknown name without quoting it, since it may be the start of a secret that contains `=`."""
     names = Names(plan)
-    for position, name in enumerate(given, 1):
+    for position, name in enumerate(set_names, 1):
         with suppress(BadValue):  # An ambiguous name is reported later, when the overrides are applied.
             if names.find(name) is None:
                 message = f"The name of `set` number {position} is not a variable of this context."

@@ -9,86 +9,103 @@ import time
 from configsvc.model.problems import Refusal
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
-from configsvc.server.auth.tokens import Authenticator, RequestContext
+from configsvc.server.auth.tokens import Authenticator
 from configsvc.server.fetch.evaluation import Answer, Unleased
 from configsvc.server.fetch.plan_cache import PlanCache
-from configsvc.server.fetch.request import FetchRequest, Inputs
+from configsvc.server.fetch.posted_inputs import PostedInputs
+from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.response_cache import ResponseCache
-from configsvc.server.freshness import POLL_SECONDS, Freshness, ProjectState
 from configsvc.server.http.replies import PRIVATE, Reply, with_parameters
+from configsvc.server.http.request_context import RequestContext
 from configsvc.server.settings import WAIT_SECONDS
+from configsvc.server.state_tracker import POLL_SECONDS, ProjectState, StateTracker
 from configsvc.store.local.permissions import FETCH, require_selection
 
 
 class FetchHandler:
     def __init__(
-        self, gate: Authenticator, freshness: Freshness, catalog: PlanCache, answers: ResponseCache, ledger: AuditBuffer
+        self,
+        authenticator: Authenticator,
+        state_tracker: StateTracker,
+        plan_cache: PlanCache,
+        response_cache: ResponseCache,
+        audit_buffer: AuditBuffer,
     ) -> None:
-        self._gate = gate
-        self._freshness = freshness
-        self._catalog = catalog
-        self._answers = answers
-        self._ledger = ledger
+        self._authenticator = authenticator
+        self._state_tracker = state_tracker
+        self._plan_cache = plan_cache
+        self._response_cache = response_cache
+        self._audit_buffer = audit_buffer
 
     async def fetch(
-        self, visit: RequestContext, ask: FetchRequest, wait: float = 0, given: Inputs | None = None
+        self,
+        request_context: RequestContext,
+        fetch_request: FetchRequest,
+        wait: float = 0,
+        posted: PostedInputs | None = None,
     ) -> Reply:
-        """Return the reply for a context or a plan. `given` holds the body of a POST."""
-        visit.selection = ask.selection
+        """Return the reply for a context or a plan. `posted` holds the body of a POST."""
+        request_context.selection = fetch_request.selection
         try:
-            return await self._fetch(visit, ask, wait, given)
+            return await self._fetch(request_context, fetch_request, wait, posted)
         except Refusal as refusal:
-            if ask.form is None:  # A plan is fetched by ctx, so hints that name flags are right.
+            if fetch_request.response_format is None:  # A plan is fetched by ctx, so hints that name flags are right.
                 raise
             raise Refusal(*map(with_parameters, refusal.problems)) from None
 
-    async def _fetch(self, visit: RequestContext, ask: FetchRequest, wait: float, given: Inputs | None) -> Reply:
-        standing, answer = await self._current_answer(visit, ask, given)
-        if wait and _etag_matches(visit, answer):
+    async def _fetch(
+        self, request_context: RequestContext, fetch_request: FetchRequest, wait: float, posted: PostedInputs | None
+    ) -> Reply:
+        state, answer = await self._current_answer(request_context, fetch_request, posted)
+        if wait and _etag_matches(request_context, answer):
             end = time.monotonic() + min(wait, WAIT_SECONDS)
-            disconnected = asyncio.create_task(visit.hang_up())
+            disconnected = asyncio.create_task(request_context.wait_for_disconnect())
             try:
-                while _etag_matches(visit, answer) and not (self._freshness.is_closing or disconnected.done()):
+                while _etag_matches(request_context, answer) and not (
+                    self._state_tracker.is_closing or disconnected.done()
+                ):
                     if (now := time.monotonic()) >= end:
                         break
-                    await self._freshness.change(
-                        standing, min(end - now, max(answer.until - now, POLL_SECONDS)), disconnected
+                    await self._state_tracker.wait_for_change(
+                        state, min(end - now, max(answer.until - now, POLL_SECONDS)), disconnected
                     )
-                    standing, answer = await self._current_answer(visit, ask, given)
+                    state, answer = await self._current_answer(request_context, fetch_request, posted)
             finally:
                 disconnected.cancel()
         revision = answer.basis.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
-        if _etag_matches(visit, answer):
-            self._ledger.count(ask.project, visit.actor or "", audit.unchanged(answer.event), revision)
+        if _etag_matches(request_context, answer):
+            self._audit_buffer.count(
+                fetch_request.project, request_context.actor or "", audit.unchanged(answer.event), revision
+            )
             return Reply(304, headers)
         if isinstance(answer.content, Unleased):
             selection = answer.content.plan.selection
-            document, event = await self._answers.leased(
-                ask,
+            document, event = await self._response_cache.leased(
+                fetch_request,
                 answer.content,
-                lambda path: self._ledger.count(
-                    ask.project, visit.actor or "", audit.leased(selection, path), revision
+                lambda path: self._audit_buffer.count(
+                    fetch_request.project, request_context.actor or "", audit.leased(selection, path), revision
                 ),
             )
         else:
             document, event = answer.content, answer.event
-        self._ledger.count(ask.project, visit.actor or "", event, revision)
+        self._audit_buffer.count(fetch_request.project, request_context.actor or "", event, revision)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))
 
     async def _current_answer(
-        self, visit: RequestContext, ask: FetchRequest, given: Inputs | None
+        self, request_context: RequestContext, fetch_request: FetchRequest, posted: PostedInputs | None
     ) -> tuple[ProjectState, Answer]:
-        standing, caller = await self._gate.admit(visit, ask.project)
-        require_selection(caller, FETCH, ask.selection)
-        revision = await self._catalog.number(standing, ask.at)
-        return standing, await self._answers.answer(standing, caller, revision, ask, given)
+        state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
+        require_selection(caller, FETCH, fetch_request.selection)
+        revision = await self._plan_cache.number(state, fetch_request.at)
+        return state, await self._response_cache.answer(state, caller, revision, fetch_request, posted)
 
 
-def _etag_matches(visit: RequestContext, answer: Answer) -> bool:
+def _etag_matches(request_context: RequestContext, answer: Answer) -> bool:
     """Return whether If-None-Match has the answer's ETag.
 
     Matching only the digits works in a list, after a proxy adds W/, and when a shell has removed the quotes.
     """
-    client_etags = visit.headers.get(b"if-none-match", b"")
+    client_etags = request_context.headers.get(b"if-none-match", b"")
     return answer.etag[1:-1] in client_etags or client_etags == b"*"

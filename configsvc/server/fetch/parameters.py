@@ -13,7 +13,8 @@ from configsvc.formats import registry as formats
 from configsvc.model.data import as_json, as_text, from_json
 from configsvc.model.problems import BadValue, Refusal
 from configsvc.resolve.plan import Selection
-from configsvc.server.fetch.request import Envelope, Export, FetchRequest, Inputs
+from configsvc.server.fetch.posted_inputs import PostedInputs
+from configsvc.server.fetch.request import Envelope, Export, FetchRequest
 from configsvc.server.http.replies import bad_request, malformed
 from configsvc.server.settings import GROUPS, NAMES, WAIT_SECONDS
 
@@ -115,7 +116,7 @@ class ContextBody(BaseModel):
     files: dict[str, str] = Field({}, max_length=NAMES, description="The text of the runner's files, by path.")
 
 
-def read_inputs(content: bytes) -> Inputs:
+def read_inputs(content: bytes) -> PostedInputs:
     """Parse the body of a POST for a context. FastAPI's parser would round numbers and accept duplicate keys."""
     try:
         data = from_json(content) if content.strip() else {}
@@ -127,7 +128,7 @@ def read_inputs(content: bytes) -> Inputs:
         raise bad_request("The body is not valid Unicode.") from None
     except ValidationError as failure:
         raise malformed(failure.errors(include_input=False), "body") from None
-    return Inputs(
+    return PostedInputs(
         {name: "" if item is None else as_text(item) for name, item in body.set.items()}, body.env, body.files
     )
 
@@ -148,7 +149,7 @@ def parameters(query: bytes) -> dict[str, Any]:
     return found
 
 
-def plain_fetch(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
+def parse_fetch_url(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
     """Parse an ordinary GET for a context or plan, and return its route name, request and wait time.
 
     Return None for any other URL, including an invalid one, which is left to FastAPI to report.

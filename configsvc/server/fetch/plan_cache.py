@@ -17,13 +17,13 @@ from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import nothing_published
 from configsvc.resolve.plan import Plan, Selection, unread
-from configsvc.server.freshness import ProjectState
-from configsvc.server.thread_pool import SingleFlight, ThreadPool, keep
+from configsvc.server.state_tracker import ProjectState
+from configsvc.server.thread_pool import SingleFlight, ThreadPool, cache_if_fits
 from configsvc.store.local.plans import plan_for_caller
 from configsvc.store.local.revisions import find_revision, opened
 
-Asked = TypeVar("Asked", bound=Hashable)
-Found = TypeVar("Found")
+_Argument = TypeVar("_Argument", bound=Hashable)
+_Result = TypeVar("_Result")
 
 _MAX_REVISION_DISTANCE = 16
 """An older plan is rebuilt, which is cheaper than a comparison of revisions that few other plans would share."""
@@ -45,10 +45,12 @@ class Planned(NamedTuple):
 
 
 class PlanCache:
-    def __init__(self, database: Database, store_threads: ThreadPool, computer: ThreadPool, max_values: int) -> None:
+    def __init__(
+        self, database: Database, store_threads: ThreadPool, compute_thread: ThreadPool, max_values: int
+    ) -> None:
         self._database = database
         self._store_threads = store_threads
-        self._computer = computer
+        self._compute_thread = compute_thread
         self._flights = SingleFlight()
         self._plans: LRUCache[Hashable, Planned] = LRUCache(max_values, _cache_size)
         self._revision_numbers: LRUCache[Hashable, int] = LRUCache(1024)
@@ -56,53 +58,53 @@ class PlanCache:
         self._snapshots: WeakValueDictionary[Hashable, Snapshot] = WeakValueDictionary()
         """The snapshots that `opened` still has in its cache. Calling it would query the database each time."""
 
-    async def number(self, standing: ProjectState, at: str | None) -> int:
+    async def number(self, state: ProjectState, at: str | None) -> int:
         """Return the number of the revision that `at` names. The result is cached until the head changes."""
-        head = standing.pulse.head
+        head = state.row.head
         if not head:
             raise Refusal(nothing_published())
         if at is None or at == str(head):
             return head
-        return await self._read(self._revision_numbers, standing, _number, at, standing.pulse)
+        return await self._read(self._revision_numbers, state, _number, at, state.row)
 
-    async def holds(self, standing: ProjectState, basis: Basis, number: int) -> bool:
+    async def is_valid_for(self, state: ProjectState, basis: Basis, number: int) -> bool:
         """Return whether something built from `basis` is still valid for this revision."""
         if basis.revision == number:
             return True
         if abs(basis.revision - number) > _MAX_REVISION_DISTANCE:
             return False
-        edited = await self._read(self._edits, standing, _edited, (basis.revision, number))
+        edited = await self._read(self._edits, state, _edited_stems, (basis.revision, number))
         return edited is not None and edited.isdisjoint(basis.stems)
 
     async def plan(
-        self, standing: ProjectState, number: int, caller: Caller, selection: Selection, name: str | None = None
+        self, state: ProjectState, number: int, caller: Caller, selection: Selection, name: str | None = None
     ) -> Planned:
         """Return the plan for a selection. The caller's permission is not checked again if the plan is cached."""
         # The stamp changes when a push marks a variable secret, which affects the plans of all revisions.
-        pinned = None if number == standing.pulse.head else number
-        key = (standing.generation, standing.access.stamp, pinned, caller.grant, selection, name)
-        if (cached := self._plans.get(key)) and await self.holds(standing, cached.basis, number):
+        pinned = None if number == state.row.head else number
+        key = (state.generation, state.access.stamp, pinned, caller.grant, selection, name)
+        if (cached := self._plans.get(key)) and await self.is_valid_for(state, cached.basis, number):
             planned = cached._replace(basis=Basis(number, cached.basis.stems))
         else:
-            snapshot = await self._read(self._snapshots, standing, _snapshot, number, standing.access.stamp)
-            planning = partial(self._computer.run, _plan, snapshot, number, caller, selection, name)
+            snapshot = await self._read(self._snapshots, state, _snapshot, number, state.access.stamp)
+            planning = partial(self._compute_thread.run, _plan, snapshot, number, caller, selection, name)
             planned = await self._flights.share((key, number), planning)
-        keep(self._plans, key, planned)
+        cache_if_fits(self._plans, key, planned)
         return planned
 
     async def _read(
         self,
-        cache: MutableMapping[Hashable, Found],
-        standing: ProjectState,
-        read: Callable[[History, Asked], Found],
-        asked: Asked,
+        cache: MutableMapping[Hashable, _Result],
+        state: ProjectState,
+        read: Callable[[History, _Argument], _Result],
+        argument: _Argument,
         valid_while: Hashable = None,
-    ) -> Found:
-        key = (read, asked, standing.generation, valid_while)
+    ) -> _Result:
+        key = (read, argument, state.generation, valid_while)
         try:
             return cache[key]
         except KeyError:
-            reading = partial(self._store_threads.run, read, self._database.history(standing.project), asked)
+            reading = partial(self._store_threads.run, read, self._database.history(state.project), argument)
         cache[key] = found = await self._flights.share(key, reading)
         return found
 
@@ -122,13 +124,13 @@ def _snapshot(history: History, number: int) -> Snapshot:
     return opened(history, number).snapshot
 
 
-def _edited(history: History, numbers: tuple[int, int]) -> frozenset[str] | None:
-    """The stems of the files in which two revisions differ. None unless these bear on none but their readers."""
+def _edited_stems(history: History, numbers: tuple[int, int]) -> frozenset[str] | None:
+    """Return the stems of the files that differ between two revisions, or None if any plan could be affected."""
     old, new = (_snapshot(history, number) for number in numbers)
     if old.contents.keys() != new.contents.keys():
         return None
     changed = differences(old.contents, new.contents)
-    if not all(_bears_only_on_readers(path, old, new) for path in changed):
+    if not all(_affects_only_readers(path, old, new) for path in changed):
         return None
     return frozenset(path.rpartition(".")[0].casefold() for path in changed)
 
@@ -138,10 +140,11 @@ def _cache_size(planned: Planned) -> int:
     return len(planned.plan.entries) + len(planned.plan.selection.groups) + 10
 
 
-def _bears_only_on_readers(path: str, old: Snapshot, new: Snapshot) -> bool:
-    """A group that gains or loses a variable can change what a name means in any document.
+def _affects_only_readers(path: str, old: Snapshot, new: Snapshot) -> bool:
+    """Return whether a change to this document can affect only the plans that read it.
 
-    A Snapshot remembers names, and then consults no group for them. That is safe only while this holds.
+    A group that gains or loses a variable can change what a name means in any document. A Snapshot caches names and
+    then does not read the group again, which is safe only if the group has the same variables.
     """
     top, *names = path.rpartition(".")[0].split("/")
     if top != "schemas" or len(names) > 1:

@@ -7,33 +7,41 @@ from configsvc.model.problems import Problem
 from configsvc.resolve.plan_json import readings_to_json
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
-from configsvc.server.auth.tokens import Authenticator, RequestContext
+from configsvc.server.auth.tokens import Authenticator
+from configsvc.server.fetch.lease_tickets import Ticket, Tickets
 from configsvc.server.fetch.plan_cache import PlanCache
 from configsvc.server.fetch.request import FetchRequest
-from configsvc.server.fetch.sources import Sources, Ticket, Tickets, versions
+from configsvc.server.fetch.sources import Sources, versions
 from configsvc.server.http.replies import JSON, PRIVATE, Reply, bad_request
+from configsvc.server.http.request_context import RequestContext
 from configsvc.store.local.permissions import FETCH, denied, require, require_selection
 
 
-class References:
-    def __init__(self, gate: Authenticator, catalog: PlanCache, sources: Sources, ledger: AuditBuffer) -> None:
-        self._gate = gate
-        self._catalog = catalog
+class ReferenceHandler:
+    def __init__(
+        self, authenticator: Authenticator, plan_cache: PlanCache, sources: Sources, audit_buffer: AuditBuffer
+    ) -> None:
+        self._authenticator = authenticator
+        self._plan_cache = plan_cache
         self._sources = sources
-        self._ledger = ledger
+        self._audit_buffer = audit_buffer
 
-    async def read(self, visit: RequestContext, ask: FetchRequest, wanted: list[Reference], leases: bool) -> Reply:
-        visit.selection = ask.selection
-        standing, caller = await self._gate.admit(visit, ask.project)
-        require_selection(caller, FETCH, ask.selection)
-        revision = await self._catalog.number(standing, ask.at)
-        plan, _, references = await self._catalog.plan(standing, revision, caller, ask.selection, ask.name)
-        if not set(wanted) <= set(self._sources.allowed(standing, ask.selection.environment, references)):
+    async def read(
+        self, request_context: RequestContext, fetch_request: FetchRequest, wanted: list[Reference], leases: bool
+    ) -> Reply:
+        request_context.selection = fetch_request.selection
+        state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
+        require_selection(caller, FETCH, fetch_request.selection)
+        revision = await self._plan_cache.number(state, fetch_request.at)
+        plan, _, references = await self._plan_cache.plan(
+            state, revision, caller, fetch_request.selection, fetch_request.name
+        )
+        if not set(wanted) <= set(self._sources.allowed(state, fetch_request.selection.environment, references)):
             hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
             raise denied("may not have the server read these references", hint, caller)
 
         def count(event: audit.Event) -> None:
-            self._ledger.count(ask.project, caller.name or "", event, revision)
+            self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision)
 
         readings, leased, _ = await self._sources.read(wanted)
         tickets = []
@@ -42,18 +50,21 @@ class References:
             created, held = await self._sources.lease(leased, lambda path: count(audit.leased(plan.selection, path)))
             readings |= created
             tickets = [Ticket(reference.target, lease.id, lease.token.accessor) for reference, lease in held.items()]
-        overridden = audit.known_keys(plan, ask.overridden)
+        overridden = audit.known_keys(plan, fetch_request.overridden)
         count(audit.fetched(plan.selection, what="references", vault=versions(readings), overridden=overridden))
-        sealed = {t.target: Tickets(standing, visit.token, ask.selection.environment).seal(t) for t in tickets}
+        sealed = {
+            t.target: Tickets(state, request_context.token, fetch_request.selection.environment).seal(t)
+            for t in tickets
+        }
         return _json({"readings": readings_to_json(readings), **({"tickets": sealed} if sealed else {})})
 
-    async def renew(self, visit: RequestContext, project: str, environment: str, sealed: str) -> Reply:
-        standing, caller = await self._gate.admit(visit, project)
+    async def renew(self, request_context: RequestContext, project: str, environment: str, sealed: str) -> Reply:
+        state, caller = await self._authenticator.authenticate(request_context, project)
         require(caller, FETCH, environment)
-        ticket = Tickets(standing, visit.token, environment).open(sealed)
+        ticket = Tickets(state, request_context.token, environment).open(sealed)
         if ticket is None:
             raise bad_request("This ticket was not issued to this token for this environment.")
-        if not self._sources.allowed(standing, environment, [Reference("vault", ticket.target)]):
+        if not self._sources.allowed(state, environment, [Reference("vault", ticket.target)]):
             raise denied("may not have this lease renewed", "Its reference is no longer allowed.", caller)
         found = await self._sources.renew(ticket)
         return _json({"problem": found.record()} if isinstance(found, Problem) else found._asdict())

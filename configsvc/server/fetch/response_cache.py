@@ -1,4 +1,4 @@
-"""Have the answer to a fetch made once, and keep it for as long as all that it was made from still holds."""
+"""Build the answer to a fetch once, and cache it for as long as everything that it was built from is unchanged."""
 
 import math
 import time
@@ -14,82 +14,107 @@ from configsvc.server.audit import Event
 from configsvc.server.fetch import evaluation
 from configsvc.server.fetch.evaluation import NO_INPUTS, Answer, Unleased
 from configsvc.server.fetch.plan_cache import Basis, PlanCache
-from configsvc.server.fetch.request import Document, FetchRequest, Inputs
+from configsvc.server.fetch.posted_inputs import PostedInputs
+from configsvc.server.fetch.request import FetchRequest, ResponseBody
 from configsvc.server.fetch.sources import Sources
-from configsvc.server.freshness import ProjectState
-from configsvc.server.thread_pool import SingleFlight, ThreadPool, forget_at, keep
+from configsvc.server.state_tracker import ProjectState
+from configsvc.server.thread_pool import SingleFlight, ThreadPool, cache_if_fits, expire_at
 
-_KEPT_BYTES = 32 * MIB
+_MAX_BYTES = 32 * MIB
 
 
-class _Kept(NamedTuple):
+class _Entry(NamedTuple):
     answer: Answer
     size: int
-    """In bytes, with its key."""
+    """In bytes, including the key."""
 
 
 class ResponseCache:
-    def __init__(self, catalog: PlanCache, sources: Sources, computer: ThreadPool) -> None:
-        self._catalog = catalog
+    def __init__(self, plan_cache: PlanCache, sources: Sources, compute_thread: ThreadPool) -> None:
+        self._plan_cache = plan_cache
         self._sources = sources
-        self._computer = computer
+        self._compute_thread = compute_thread
         self._flights = SingleFlight()
-        self._kept: LRUCache[Hashable, _Kept] = LRUCache(_KEPT_BYTES, lambda kept: kept.size)
+        self._entries: LRUCache[Hashable, _Entry] = LRUCache(_MAX_BYTES, lambda entry: entry.size)
 
     async def answer(
-        self, standing: ProjectState, caller: Caller, revision: int, ask: FetchRequest, given: Inputs | None
+        self,
+        state: ProjectState,
+        caller: Caller,
+        revision: int,
+        fetch_request: FetchRequest,
+        posted: PostedInputs | None,
     ) -> Answer:
-        """For a caller whose permission has been checked. What a runner posts is never kept."""
-        if given:
-            return await self._make(standing, caller, revision, ask, given)
-        key: tuple[object, ...] = (ask, caller.grant, standing.access.stamp, standing.generation)
-        kept = self._kept.get(key)
-        answer = kept.answer if kept else None
-        if answer and answer.basis.revision != revision and await self._catalog.holds(standing, answer.basis, revision):
-            answer = self._keep(key, ask, answer._replace(basis=Basis(revision, answer.basis.stems)))
+        """Return the answer for a caller whose permission has been checked. Answers to a POST are never cached."""
+        if posted:
+            return await self._build(state, caller, revision, fetch_request, posted)
+        key: tuple[object, ...] = (fetch_request, caller.grant, state.access.stamp, state.generation)
+        entry = self._entries.get(key)
+        answer = entry.answer if entry else None
+        if (
+            answer
+            and answer.basis.revision != revision
+            and await self._plan_cache.is_valid_for(state, answer.basis, revision)
+        ):
+            answer = self._store(key, fetch_request, answer._replace(basis=Basis(revision, answer.basis.stems)))
         if answer and answer.basis.revision == revision and time.monotonic() < answer.until:
             return answer
 
-        async def make() -> Answer:
-            return self._keep(key, ask, await self._make(standing, caller, revision, ask, None))
+        async def build() -> Answer:
+            return self._store(key, fetch_request, await self._build(state, caller, revision, fetch_request, None))
 
-        return await self._flights.share_fresh((key, revision), make, lambda made: made.until)
+        return await self._flights.share_fresh((key, revision), build, lambda built: built.until)
 
     async def leased(
-        self, ask: FetchRequest, unleased: Unleased, created: Callable[[str], None]
-    ) -> tuple[Document, Event]:
+        self, fetch_request: FetchRequest, unleased: Unleased, created: Callable[[str], None]
+    ) -> tuple[ResponseBody, Event]:
+        """Create the dynamic credentials for one request, and return the finished body and its audit event."""
         plan = unleased.plan
         readings, _ = await self._sources.lease(unleased.references, created)
         plan = plan._replace(readings={**plan.readings, **readings})
-        return (await self._computer.run(evaluation.evaluated, ask, plan))[0], evaluation.context_event(plan)
+        return (await self._compute_thread.run(evaluation.evaluate_body, fetch_request, plan))[
+            0
+        ], evaluation.context_event(plan)
 
-    def _keep(self, key: Hashable, ask: FetchRequest, answer: Answer) -> Answer:
-        keep(self._kept, key, _Kept(answer, _size(ask, answer)))
+    def _store(self, key: Hashable, fetch_request: FetchRequest, answer: Answer) -> Answer:
+        cache_if_fits(self._entries, key, _Entry(answer, _size(fetch_request, answer)))
         if answer.until < math.inf:
-            forget_at(answer.until, self._kept, key)
+            expire_at(answer.until, self._entries, key)
         return answer
 
-    async def _make(
-        self, standing: ProjectState, caller: Caller, revision: int, ask: FetchRequest, given: Inputs | None
+    async def _build(
+        self,
+        state: ProjectState,
+        caller: Caller,
+        revision: int,
+        fetch_request: FetchRequest,
+        posted: PostedInputs | None,
     ) -> Answer:
-        planned = await self._catalog.plan(standing, revision, caller, ask.selection, ask.name)
-        plan, references, key = planned.plan, planned.references, standing.access.etag_key
-        basis, compute = Basis(revision, planned.basis.stems), self._computer.run
-        served = self._sources.allowed(standing, plan.selection.environment, references)
-        if ask.form is None:
-            return await compute(evaluation.plan_answer, key, ask, plan, basis, served)
-        if given:
+        planned = await self._plan_cache.plan(state, revision, caller, fetch_request.selection, fetch_request.name)
+        plan, references, key = planned.plan, planned.references, state.access.etag_key
+        basis, compute = Basis(revision, planned.basis.stems), self._compute_thread.run
+        served = self._sources.allowed(state, plan.selection.environment, references)
+        if fetch_request.response_format is None:
+            return await compute(evaluation.plan_answer, key, fetch_request, plan, basis, served)
+        if posted:
             files = [r.target for r in references if r.kind == FILE.name and r not in served]
-            await compute(given.refuse_unread, [*(load.path for load in plan.loads), *files], served)
-        if ask.sets or plan.loads or (given and given.sets):
-            plan, references = await compute(evaluation.overridden, ask, plan, given)
-            served = self._sources.allowed(standing, plan.selection.environment, references)
+            await compute(posted.refuse_unread, [*(load.path for load in plan.loads), *files], served)
+        if fetch_request.sets or plan.loads or (posted and posted.sets):
+            plan, references = await compute(evaluation.apply_overrides, fetch_request, plan, posted)
+            served = self._sources.allowed(state, plan.selection.environment, references)
         read = await self._sources.read(served)
-        return await compute(evaluation.context_answer, key, ask, plan, basis, references, read, given or NO_INPUTS)
+        return await compute(
+            evaluation.context_answer, key, fetch_request, plan, basis, references, read, posted or NO_INPUTS
+        )
 
 
-def _size(ask: FetchRequest, answer: Answer) -> int:
+def _size(fetch_request: FetchRequest, answer: Answer) -> int:
     content = answer.content
-    own = sum(map(len, content.parts)) if isinstance(content, Document) else len(content.plan.entries) * KIB // 2
-    texts = [*ask.selection.groups, *ask.overridden, *(text for pair in ask.sets for text in pair), answer.event.detail]
+    own = sum(map(len, content.parts)) if isinstance(content, ResponseBody) else len(content.plan.entries) * KIB // 2
+    texts = [
+        *fetch_request.selection.groups,
+        *fetch_request.overridden,
+        *(text for pair in fetch_request.sets for text in pair),
+        answer.event.detail,
+    ]
     return own + sum(len(text) + 96 for text in texts) + len(answer.basis.stems) * 128 + 2 * KIB

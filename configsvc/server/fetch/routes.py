@@ -18,7 +18,7 @@ from configsvc.server.fetch.parameters import (
     parameters,
     read_inputs,
 )
-from configsvc.server.http.dependencies import CallerFor, VisitFor, WorkerFor
+from configsvc.server.http.dependencies import CallerFor, RequestContextFor, WorkerFor
 
 
 def _object(**members: dict[str, Any]) -> dict[str, Any]:
@@ -56,10 +56,14 @@ router = APIRouter(
 
 @router.get("/context", response_class=Response, responses=_CONTEXT)
 async def context(
-    project: str, env: str, query: Annotated[ContextQuery, Query()], worker: WorkerFor, visit: VisitFor
+    project: str,
+    env: str,
+    query: Annotated[ContextQuery, Query()],
+    worker: WorkerFor,
+    request_context: RequestContextFor,
 ) -> Response:
     """Return the resolved and validated context, including its secrets."""
-    return (await worker.fetches.fetch(visit, query.to_request(project, env), query.wait)).response()
+    return (await worker.fetches.fetch(request_context, query.to_request(project, env), query.wait)).response()
 
 
 @router.post(
@@ -73,12 +77,12 @@ async def context_with_inputs(
     env: str,
     query: Annotated[ContextQuery, Query()],
     worker: WorkerFor,
-    visit: VisitFor,
+    request_context: RequestContextFor,
     request: Request,
 ) -> Response:
     """Return the context, using the values, OS variables and files that the runner sends."""
-    given = await asyncio.to_thread(read_inputs, await request.body())
-    return (await worker.fetches.fetch(visit, query.to_request(project, env), query.wait, given)).response()
+    posted = await asyncio.to_thread(read_inputs, await request.body())
+    return (await worker.fetches.fetch(request_context, query.to_request(project, env), query.wait, posted)).response()
 
 
 @router.get(
@@ -90,22 +94,28 @@ async def context_with_inputs(
     },
 )
 async def plan(
-    project: str, env: str, query: Annotated[PlanQuery, Query()], worker: WorkerFor, visit: VisitFor
+    project: str, env: str, query: Annotated[PlanQuery, Query()], worker: WorkerFor, request_context: RequestContextFor
 ) -> Response:
     """Return the definitions that `ctx` or the SDK resolves on the runner, and the references that the server reads."""
-    return (await worker.fetches.fetch(visit, query.to_request(project, env), query.wait)).response()
+    return (await worker.fetches.fetch(request_context, query.to_request(project, env), query.wait)).response()
 
 
 @router.post(
     "/references", response_class=Response, responses={200: {"content": {"application/json": _object(readings=_LIST)}}}
 )
-async def references(project: str, env: str, body: ReferencesBody, worker: WorkerFor, visit: VisitFor) -> Response:
+async def references(
+    project: str, env: str, body: ReferencesBody, worker: WorkerFor, request_context: RequestContextFor
+) -> Response:
     """Read a plan's served references. Without `leases`, those that would create credentials are left out."""
     wanted = list(dict.fromkeys(Reference(item.kind, item.target, item.version) for item in body.references))
-    return (await worker.references.read(visit, body.to_request(project, env), wanted, body.leases)).response()
+    return (
+        await worker.references.read(request_context, body.to_request(project, env), wanted, body.leases)
+    ).response()
 
 
 @router.post("/renewals", response_class=Response, responses={200: {"content": {"application/json": _object()}}})
-async def renewals(project: str, env: str, body: RenewalBody, worker: WorkerFor, visit: VisitFor) -> Response:
+async def renewals(
+    project: str, env: str, body: RenewalBody, worker: WorkerFor, request_context: RequestContextFor
+) -> Response:
     """Renew credentials that the server read for this token. Return `seconds` and `limit`, or Vault's `problem`."""
-    return (await worker.references.renew(visit, project, env, body.ticket)).response()
+    return (await worker.references.renew(request_context, project, env, body.ticket)).response()

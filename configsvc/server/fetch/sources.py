@@ -1,24 +1,17 @@
-"""The references that the server reads: its own OS variables, files and Vault, once an admin has allowed them.
+"""Read the references that an admin has allowed, from the server's own OS variables, files and Vault.
 
-All who want a static secret share one read of its path, for at most 2 seconds. A leased one is never shared.
+Requests share one read of a static secret's path for at most 2 seconds. Dynamic credentials are never shared.
 """
 
 import asyncio
-import hmac
-import json
 import logging
 import math
-import os
 import time
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import BadValue, Problem
@@ -31,87 +24,54 @@ from configsvc.providers.vault.login import SharedLogin
 from configsvc.providers.vault.provider import LOGIN, VaultSecrets, locate
 from configsvc.providers.vault.reading import Secret, SecretPath, not_in_a_lease
 from configsvc.providers.vault.renewal import Lease
-from configsvc.server.freshness import ProjectState
+from configsvc.server.fetch.lease_tickets import Ticket
 from configsvc.server.http.replies import RETRY, unavailable
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
 from configsvc.server.settings import SECRET_SECONDS
-from configsvc.server.thread_pool import SingleFlight, ThreadPool, forget_at
-from configsvc.store.local.administration import token_hash
+from configsvc.server.state_tracker import ProjectState
+from configsvc.server.thread_pool import SingleFlight, ThreadPool, expire_at
 from configsvc.store.local.allowances import is_allowed, patterns_for
-
-# A runner's right to have one lease renewed, sealed so that any replica can honour it and none need remember it.
-# A ticket opens only for the token and the environment that it was issued to. It holds no credential, not even sealed.
-
-_NONCE_BYTES = 12
-
-
-class Ticket(NamedTuple):
-    target: str
-    """A Vault reference that the lease was read for, which must still be allowed."""
-    lease_id: str
-    accessor: str
-    """Of the server's Vault token that owns the lease."""
-
-
-class Tickets:
-    def __init__(self, standing: ProjectState, token: str, environment: str) -> None:
-        # ETags are made with the same key, and never with this hash.
-        self._cipher = AESGCM(hmac.digest(standing.access.etag_key, b"lease tickets", "sha3_256"))
-        self._holder = json.dumps([token_hash(token), environment.casefold()]).encode()
-
-    def seal(self, ticket: Ticket) -> str:
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = self._cipher.encrypt(nonce, json.dumps(ticket).encode(), self._holder)
-        return urlsafe_b64encode(nonce + sealed).decode()
-
-    def open(self, text: str) -> Ticket | None:
-        try:
-            data = urlsafe_b64decode(text)
-            return Ticket(*json.loads(self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], self._holder)))
-        except (ValueError, InvalidTag):
-            return None
-
 
 Readings = dict[Reference, Reading | Problem]
 _Content = Secret | Reading | Problem | None
 
 _KNOWN_AS_LEASED_SECONDS = 60
-_OF_THE_SECRET = {
+_SECRET_ERRORS = {
     f"vault-{fault}"
     for fault in (
         *("secret-missing", "secret-deleted", "secret-destroyed", "version-missing", "role-missing"),
         *("not-versioned", "unsupported"),
     )
 }
-"""Every other failure at Vault is the server's own, and its message may show the server's settings."""
+"""The errors that concern the secret itself. Any other is the server's, and its message may reveal its settings."""
 _CAUSES = {
     "vault-sealed": "Vault is sealed",
     "vault-timeout": "Vault did not answer in time",
     "vault-bad-token": "Vault does not accept the server's token",
     "vault-token-uses": "its Vault token has a limit on its uses (num_uses)",
     "vault-login-refused": "Vault refused the server's login",
-    "vault-denied": "Vault's policy does not let it",
-    "vault-mount-denied": "Vault has no such mount, or its policy does not let it",
+    "vault-denied": "Vault's policy denies access",
+    "vault-mount-denied": "Vault has no such mount, or its policy denies access",
     "vault-no-address": "it has no VAULT_ADDR",
     "vault-no-login": "it has no way to log in to Vault",
 }
-_LASTING = {
+_PERMANENT_ERROR_HINTS = {
     "vault-no-address": "Start the server with VAULT_ADDR and a login, or remove the allowance.",
     "vault-no-login": "Start the server with a Vault login, or remove the allowance.",
     "vault-token-uses": "Give the server a Vault token or role without that limit.",
     "vault-denied": "Add the path to the server's Vault policy, or remove the allowance.",
     "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
 }
-"""Hints where trying again is of no use."""
+"""Hints for the errors that a retry cannot fix."""
 
 
 class Read(NamedTuple):
     readings: Readings
     leased: list[Reference]
-    """Left unread, since that would create credentials."""
+    """The references that were not read, because reading them would create credentials."""
     until: float
-    """On the monotonic clock: when these must be forgotten."""
+    """When the readings expire, on the monotonic clock."""
 
 
 class Sources:
@@ -129,32 +89,34 @@ class Sources:
         self._vault_threads = ThreadPool("vault", 64)
         self._flights = SingleFlight()
         self._expiry = -math.inf
-        self._kept: dict[Hashable, tuple[_Content, float]] = {}
+        self._cache: dict[Hashable, tuple[_Content, float]] = {}
 
-    def allowed(self, standing: ProjectState, environment: str, references: Iterable[Reference]) -> list[Reference]:
-        patterns = patterns_for(standing.access.allowances, environment)
+    def allowed(self, state: ProjectState, environment: str, references: Iterable[Reference]) -> list[Reference]:
+        patterns = patterns_for(state.access.allowances, environment)
         return [reference for reference in references if is_allowed(reference, patterns, self._environ)]
 
     async def read(self, allowed: Collection[Reference]) -> Read:
-        """Refuses as a whole if the server cannot use Vault."""
+        """Read allowed references without creating credentials. Refuse the whole read if the server cannot use
+        Vault.
+        """
         readings = self._providers.read([reference for reference in allowed if reference.rules.server_read == "inline"])
         holders = {r: locate(r)[0] if _is_in_vault(r) else r for r in allowed if r not in readings}
         distinct = list(dict.fromkeys(holders.values()))
-        contents = dict(zip(distinct, await asyncio.gather(*map(self._shared, distinct)), strict=True))
+        contents = dict(zip(distinct, await asyncio.gather(*map(self._read_cached, distinct)), strict=True))
         leased = [reference for reference, holder in holders.items() if contents[holder][0] is None]
-        readings |= _picked({reference: contents[holder][0] for reference, holder in holders.items()})
+        readings |= _pick_fields({reference: contents[holder][0] for reference, holder in holders.items()})
         faults = {reference: fault for reference in leased if (fault := not_in_a_lease(*locate(reference)))}
         readings |= faults
         leased = [reference for reference in leased if reference not in faults]
         until = min((until for _, until in contents.values()), default=math.inf)
-        return Read({reference: _as_the_servers(found) for reference, found in readings.items()}, leased, until)
+        return Read({reference: _with_server_hint(found) for reference, found in readings.items()}, leased, until)
 
     async def lease(
         self, leased: Collection[Reference], created: Callable[[str], None]
     ) -> tuple[Readings, dict[Reference, Lease]]:
-        """New credentials: one set for each path. Each lease comes under one of its references.
+        """Create one set of credentials for each path, and return each lease under one of its references.
 
-        `created` is told each path, whatever becomes of the request.
+        `created` is called with each path, even if the request then fails or is cancelled.
         """
 
         async def create(place: SecretPath) -> Secret | Problem | None:
@@ -165,14 +127,14 @@ class Sources:
 
         places = list(dict.fromkeys(locate(reference)[0] for reference in leased))
         secrets = dict(zip(places, await asyncio.shield(asyncio.gather(*map(create, places))), strict=True))
-        readings = _picked({reference: secrets[locate(reference)[0]] for reference in leased})
+        readings = _pick_fields({reference: secrets[locate(reference)[0]] for reference in leased})
         named = {locate(reference)[0]: reference for reference in leased}
         leases = {named[p]: found.lease for p, found in secrets.items() if isinstance(found, Secret) and found.lease}
-        return {reference: _as_the_servers(found) for reference, found in readings.items()}, leases
+        return {reference: _with_server_hint(found) for reference, found in readings.items()}, leases
 
     @contextmanager
     def keeping_login(self) -> Iterator[None]:
-        """Renews the Vault token even while no runner asks for a secret."""
+        """Keep renewing the Vault token, even while no runner asks for a secret."""
 
         def warn(problem: Problem) -> None:
             log("vault-failed", logging.WARNING, code=problem.code, cause=problem.message, hint=problem.hint)
@@ -192,15 +154,15 @@ class Sources:
                 return Problem(found.code, message, "The server's log has the cause.")
         return found
 
-    async def _shared(self, holder: SecretPath | Reference) -> tuple[_Content, float]:
-        kept = self._kept.get(holder)
-        if kept and time.monotonic() < kept[1]:
-            return kept
+    async def _read_cached(self, holder: SecretPath | Reference) -> tuple[_Content, float]:
+        entry = self._cache.get(holder)
+        if entry and time.monotonic() < entry[1]:
+            return entry
         return await self._flights.share_fresh(holder, lambda: self._read(holder), lambda read: read[1])
 
     async def _read(self, holder: SecretPath | Reference) -> tuple[_Content, float]:
         start = time.monotonic()
-        # All expire together: at staggered times, a context with five secrets would be made five times as often.
+        # All entries expire together. Otherwise a context with five secrets would be rebuilt five times as often.
         if start >= self._expiry:
             self._expiry = start + SECRET_SECONDS
         until = self._expiry
@@ -208,15 +170,15 @@ class Sources:
         if isinstance(holder, SecretPath):
             content = await self._secret(holder, leases=False)
         elif holder.rules.is_local_path and not self._workspace and self._is_relative(holder):
-            message = f"The path {holder.target} is relative, and this server has no workspace where it could start."
+            message = f"The path {holder.target} is relative, and this server has no workspace to resolve it against."
             content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
         else:
             content = await self._threads[holder.kind].run(self._read_static, holder, Deadline(self._timeout))
         if isinstance(content, Problem):
             return content, start
-        kept = self._kept[holder] = content, until if content else start + _KNOWN_AS_LEASED_SECONDS
-        forget_at(kept[1], self._kept, holder)
-        return kept
+        entry = self._cache[holder] = content, until if content else start + _KNOWN_AS_LEASED_SECONDS
+        expire_at(entry[1], self._cache, holder)
+        return entry
 
     def _read_static(self, reference: Reference, deadline: Deadline) -> Reading | Problem:
         if found := self._providers.read([reference], leases=False, deadline=deadline):
@@ -225,24 +187,24 @@ class Sources:
         return Problem("not-allowed", message, "Remove the allowance, so that the runner reads it.")
 
     def _is_relative(self, file: Reference) -> bool:
-        with suppress(BadValue):  # Reading it names that fault.
+        with suppress(BadValue):  # Reading the file reports this error.
             return not Path(expand_path(file.target, self._environ)[0]).is_absolute()
         return False
 
     async def _secret(self, place: SecretPath, leases: bool) -> Secret | Problem | None:
         secret = (await self._vault_threads.run(self._vault.secrets, [place], Deadline(self._timeout), leases))[place]
         self._metrics.vault_reads.labels(secret.code if isinstance(secret, Problem) else "ok").inc()
-        if isinstance(secret, Problem) and secret.code not in _OF_THE_SECRET:
+        if isinstance(secret, Problem) and secret.code not in _SECRET_ERRORS:
             log("vault-failed", logging.ERROR, code=secret.code, cause=secret.message, hint=secret.hint)
             cause = _CAUSES.get(secret.code, "it cannot use Vault")
             raise unavailable(
-                secret.code, f"The server cannot read {place}: {cause}.", _LASTING.get(secret.code, RETRY)
+                secret.code, f"The server cannot read {place}: {cause}.", _PERMANENT_ERROR_HINTS.get(secret.code, RETRY)
             )
         return secret
 
 
 def versions(readings: Readings) -> list[str]:
-    """For the audit: the Vault paths that were read, each with its version if it has one."""
+    """Return the Vault paths that were read, each with its version if it has one, for the audit."""
     found = {(locate(r)[0].path, x.version) for r, x in readings.items() if _is_in_vault(r) and isinstance(x, Reading)}
     return sorted(f"{path}@{version}" if version else path for path, version in found)
 
@@ -251,7 +213,7 @@ def _is_in_vault(reference: Reference) -> bool:
     return reference.rules.server_read == "vault"
 
 
-def _picked(contents: Mapping[Reference, _Content]) -> Readings:
+def _pick_fields(contents: Mapping[Reference, _Content]) -> Readings:
     return {
         reference: content.field(locate(reference)[1]) if isinstance(content, Secret) else content
         for reference, content in contents.items()
@@ -259,11 +221,11 @@ def _picked(contents: Mapping[Reference, _Content]) -> Readings:
     }
 
 
-def _as_the_servers(found: Reading | Problem) -> Reading | Problem:
+def _with_server_hint(found: Reading | Problem) -> Reading | Problem:
     if isinstance(found, Reading):
         return found
     if found.code == "vault-field-missing":
-        return found._replace(hint="Check the field's name.")  # The other fields may not be allowed.
+        return found._replace(hint="Check the field's name.")  # Do not list the other fields, which may not be allowed.
     if found.code == UNSET or found.code.startswith(("file-", "path-")):
         return found._replace(hint="It is allowed, so the server reads it: provide it there, or remove the allowance.")
     return found

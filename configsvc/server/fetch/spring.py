@@ -21,8 +21,8 @@ from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Context, Value
 from configsvc.resolve.plan import Selection
-from configsvc.server.fetch.request import TEXT, Document, FetchRequest, ResponseFormat, json_document
-from configsvc.server.http.dependencies import CallerFor, VisitFor, WorkerFor
+from configsvc.server.fetch.request import TEXT, FetchRequest, ResponseBody, ResponseFormat, json_body
+from configsvc.server.http.dependencies import CallerFor, RequestContextFor, WorkerFor
 from configsvc.server.http.replies import JSON, PRIVATE, Reply, bad_request
 from configsvc.store.local.permissions import FETCH, require
 
@@ -33,7 +33,7 @@ _CONTENT: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json
 
 
 @dataclass(frozen=True)
-class Sources:
+class PropertySources:
     """The main response format, with one property source."""
 
     name: str
@@ -42,25 +42,25 @@ class Sources:
     label: str | None
     for_java: bool
 
-    def write(self, project: str, context: Context) -> Document:
+    def write(self, project: str, context: Context) -> ResponseBody:
         convert = _for_java if self.for_java else Value.reveal
         source: Data = {name: convert(value) for name, value in _flat(context).items()}
         head = as_json({"name": self.name, "profiles": [*self.profiles], "label": self.label, "state": None})
         sources = as_json([{"name": f"{self.name}-{self.environment}", "source": source}])
-        return json_document(head[:-1] + ',"version":"', f'","propertySources":{sources}}}\n')
+        return json_body(head[:-1] + ',"version":"', f'","propertySources":{sources}}}\n')
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergedFile:
     """The format for a request that names a file: properties, YAML or JSON."""
 
     extension: str
 
-    def write(self, project: str, context: Context) -> Document:
+    def write(self, project: str, context: Context) -> ResponseBody:
         if self.extension == "properties":
-            return Document(TEXT, (formats.write("properties", _flat(context)),))
+            return ResponseBody(TEXT, (formats.write("properties", _flat(context)),))
         format, media_type = ("json", JSON) if self.extension == "json" else ("yaml", TEXT)
-        return Document(media_type, (formats.write(format, _nested(context)),))
+        return ResponseBody(media_type, (formats.write(format, _nested(context)),))
 
 
 def _for_java(value: Value) -> Data:
@@ -130,7 +130,9 @@ class _BasicScheme(HTTPBasic):
         """Do nothing. This class only describes the scheme for OpenAPI, and RequestContext reads the token."""
 
 
-async def _answer(project: str, request: Request, caller: CallerFor, worker: WorkerFor, visit: VisitFor) -> Reply:
+async def _answer(
+    project: str, request: Request, caller: CallerFor, worker: WorkerFor, request_context: RequestContextFor
+) -> Reply:
     require(caller, FETCH)
     # The path is split before it is decoded, since a label may contain a slash.
     segments = [unquote(part).replace("(_)", "/") for part in request.scope["raw_path"].rstrip(b"/").split(b"/")[3:]]
@@ -148,14 +150,14 @@ async def _answer(project: str, request: Request, caller: CallerFor, worker: Wor
         raise bad_request("A context is for one job in one environment, so they cannot be lists.", hint)
     for_java = _JAVA_ACCEPTS in request.headers.get("accept", "")
     form: ResponseFormat = (
-        Merged(merged[3]) if merged else Sources(name, profiles, environment, label or None, for_java)
+        MergedFile(merged[3]) if merged else PropertySources(name, profiles, environment, label or None, for_java)
     )
     if environment == _NO_PROFILE:  # The Java client asks for this profile before it knows its own.
         empty = form.write(project, Context(environment, {}))
         return Reply(200, [(b"content-type", empty.media_type), *PRIVATE], empty.at(0))
     selection = Selection(environment, None if name == _NO_JOB else name)
     return await worker.fetches.fetch(
-        visit, FetchRequest(project, selection, form, None if label in _LATEST_LABELS else label)
+        request_context, FetchRequest(project, selection, form, None if label in _LATEST_LABELS else label)
     )
 
 

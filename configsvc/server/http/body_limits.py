@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from configsvc.server.auth.tokens import RequestContext
 from configsvc.server.http import replies
+from configsvc.server.http.request_context import RequestContext
 from configsvc.server.settings import (
     BODY_BYTES,
     BODY_SECONDS,
@@ -20,13 +20,13 @@ class BodyReader:
         """
 
     @asynccontextmanager
-    async def reading(self, visit: RequestContext, max_bytes: int, max_nodes: int) -> AsyncIterator[bytes]:
-        if int(visit.headers.get(b"content-length", 0)) > max_bytes:
+    async def reading(self, request_context: RequestContext, max_bytes: int, max_nodes: int) -> AsyncIterator[bytes]:
+        if int(request_context.headers.get(b"content-length", 0)) > max_bytes:
             raise replies.too_large(max_bytes)
         async with AsyncExitStack() as stack:
             try:
                 async with asyncio.timeout(BODY_SECONDS) as timeout:
-                    body = await self._receive(visit, max_bytes, stack, timeout)
+                    body = await self._receive(request_context, max_bytes, stack, timeout)
             except TimeoutError:
                 message = f"The body took more than {BODY_SECONDS} s to arrive."
                 raise replies.bad_request(message, "Send it again.", "slow-request") from None
@@ -36,11 +36,11 @@ class BodyReader:
             yield body
 
     async def _receive(
-        self, visit: RequestContext, limit: int, stack: AsyncExitStack, timeout: asyncio.Timeout
+        self, request_context: RequestContext, limit: int, stack: AsyncExitStack, timeout: asyncio.Timeout
     ) -> bytes:
         body, more = bytearray(), True
         while more:
-            message = await visit.receive()
+            message = await request_context.receive()
             if message["type"] != "http.request":
                 raise replies.bad_request("The body was cut short.", "Send it again.")
             before, more = len(body), message.get("more_body", False)

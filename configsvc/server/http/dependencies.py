@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 from configsvc.db.database import Database
 from configsvc.model.access import Caller
 from configsvc.server.auth.oidc_groups import grant_for
-from configsvc.server.auth.tokens import RequestContext
+from configsvc.server.http.request_context import RequestContext
 from configsvc.server.worker import Worker
 from configsvc.store.local.project import Project
 
@@ -22,21 +22,23 @@ async def _worker(request: Request) -> Worker:
     return worker
 
 
-async def _visit(request: Request) -> RequestContext:
-    visit: RequestContext = request.scope["visit"]
-    return visit
+async def _request_context(request: Request) -> RequestContext:
+    request_context: RequestContext = request.scope["request_context"]
+    return request_context
 
 
 WorkerFor = Annotated[Worker, Depends(_worker)]
-VisitFor = Annotated[RequestContext, Depends(_visit)]
+RequestContextFor = Annotated[RequestContext, Depends(_request_context)]
 
 
 async def _database(worker: WorkerFor) -> Database:
     return worker.database
 
 
-async def _caller(project: str, worker: WorkerFor, visit: VisitFor, _scheme: Annotated[object, BEARER]) -> Caller:
-    return (await worker.gate.admit(visit, project))[1]
+async def _caller(
+    project: str, worker: WorkerFor, request_context: RequestContextFor, _scheme: Annotated[object, BEARER]
+) -> Caller:
+    return (await worker.authenticator.authenticate(request_context, project))[1]
 
 
 DatabaseFor = Annotated[Database, Depends(_database)]

@@ -16,12 +16,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from configsvc.model.limits import spelled
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import audit
-from configsvc.server.auth.tokens import RequestContext
-from configsvc.server.fetch.parameters import plain_fetch
+from configsvc.server.fetch.parameters import parse_fetch_url
 from configsvc.server.http import replies
 from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.http.browser_security import PAGE_HEADERS, SIGN_IN
 from configsvc.server.http.replies import Reply
+from configsvc.server.http.request_context import RequestContext
 from configsvc.server.logs import log
 from configsvc.server.settings import (
     BODY_BYTES,
@@ -56,19 +56,19 @@ class Middleware:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        worker, visit, start = self._worker, RequestContext(scope, receive), perf_counter()
+        worker, request_context, start = self._worker, RequestContext(scope, receive), perf_counter()
         worker.requests += 1
         try:
-            reply = await self._answer(visit, scope, send)
+            reply = await self._answer(request_context, scope, send)
         except Refusal as refusal:
-            visit.refusal, reply = Refusal(*refusal.problems), replies.refused(refusal)
+            request_context.refusal, reply = Refusal(*refusal.problems), replies.refused(refusal)
         except Exception as failure:
-            log("fault", logging.ERROR, failure, route=visit.route)
+            log("fault", logging.ERROR, failure, route=request_context.route)
             reply = replies.refused(Refusal(_INTERNAL_ERROR))
         finally:
             worker.requests -= 1
-        if reply and not visit.status:
-            visit.status = reply.status
+        if reply and not request_context.status:
+            request_context.status = reply.status
             await send(
                 {
                     "type": "http.response.start",
@@ -78,26 +78,26 @@ class Middleware:
             )
             await send({"type": "http.response.body", "body": reply.body})
         seconds = perf_counter() - start
-        worker.metrics.answered(visit.route, visit.status, seconds)
+        worker.metrics.answered(request_context.route, request_context.status, seconds)
         # A successful fetch is already in the audit, and logging each one would halve the throughput.
-        if visit.status >= 400 or (visit.actor and not visit.selection):
-            self._record(visit, scope["method"], visit.status, seconds)
+        if request_context.status >= 400 or (request_context.actor and not request_context.selection):
+            self._record(request_context, scope["method"], request_context.status, seconds)
 
-    async def _answer(self, visit: RequestContext, scope: Scope, send: Send) -> Reply | None:
+    async def _answer(self, request_context: RequestContext, scope: Scope, send: Send) -> Reply | None:
         """Return the reply, or None if FastAPI has already sent one."""
         path, query = scope["raw_path"], scope["query_string"]
         if len(path) + len(query) > URL_BYTES:
             message = f"The URL is over the limit of {spelled(URL_BYTES)}."
             raise replies.bad_request(message, "POST the values instead.", "url-too-long")
-        if scope["method"] == "GET" and (shortcut := plain_fetch(path, query)):
-            visit.route, ask, wait = shortcut
-            return await self._worker.fetches.fetch(visit, ask, wait)
-        limits = await self._body_limits(visit, scope)
-        async with self._bodies.reading(visit, *limits) if limits else nullcontext(b"") as body:
-            await self._call_app(visit, scope, body, send)
+        if scope["method"] == "GET" and (shortcut := parse_fetch_url(path, query)):
+            request_context.route, fetch_request, wait = shortcut
+            return await self._worker.fetches.fetch(request_context, fetch_request, wait)
+        limits = await self._body_limits(request_context, scope)
+        async with self._bodies.reading(request_context, *limits) if limits else nullcontext(b"") as body:
+            await self._call_app(request_context, scope, body, send)
         return None
 
-    async def _body_limits(self, visit: RequestContext, scope: Scope) -> tuple[int, int] | None:
+    async def _body_limits(self, request_context: RequestContext, scope: Scope) -> tuple[int, int] | None:
         """Return the body's limits in bytes and JSON nodes, or None to leave it unread, as for an anonymous caller."""
         path = scope["path"]
         if scope["method"] == "GET":
@@ -108,48 +108,60 @@ class Middleware:
             is_signed_in = await has_cookie(self._worker, HTTPConnection(scope), path.split("/")[2])
             return (BODY_BYTES, BODY_NODES) if is_signed_in else None
         if within := _IN_A_PROJECT.match(path):
-            _, caller = await self._worker.gate.admit(visit, within[1])
+            _, caller = await self._worker.authenticator.authenticate(request_context, within[1])
             return (PUSH_BYTES, PUSH_NODES) if may(caller, EDIT) and not within[2] else (BODY_BYTES, BODY_NODES)
         return None
 
-    async def _call_app(self, visit: RequestContext, scope: Scope, body: bytes, send: Send) -> None:
+    async def _call_app(self, request_context: RequestContext, scope: Scope, body: bytes, send: Send) -> None:
         incoming: asyncio.Queue[Message] = asyncio.Queue()
         incoming.put_nowait({"type": "http.request", "body": body})
 
         async def forward(message: Message) -> None:
             # Starlette sends its own 500 before it raises. Drop that one, so that ours is sent instead.
             if message["type"] == "http.response.start" and message["status"] != 500:
-                visit.status = message["status"]
+                request_context.status = message["status"]
                 message["headers"] = _with_default_headers(scope, message["headers"])
-            if visit.status:
+            if request_context.status:
                 await send(message)
 
-        scope["visit"] = visit
+        scope["request_context"] = request_context
         try:
             await self._app(scope, incoming.get, forward)
         finally:
-            visit.route = getattr(scope.get("route"), "name", visit.route)
+            request_context.route = getattr(scope.get("route"), "name", request_context.route)
 
-    def _record(self, visit: RequestContext, method: str, status: int, seconds: float) -> None:
+    def _record(self, request_context: RequestContext, method: str, status: int, seconds: float) -> None:
         """Log the request, and count it in the audit if it was denied or its fetch failed."""
-        problems = visit.refusal.problems if visit.refusal else []
+        problems = request_context.refusal.problems if request_context.refusal else []
         codes = list(dict.fromkeys(problem.code for problem in problems))
-        if visit.project and codes and status in (401, 403, 429):
-            event = audit.denied(visit.selection if visit.actor else None, visit.route, codes[0])
-            self._worker.ledger.count(visit.project, visit.actor or "(unknown token)", event)
-        elif visit.project and visit.actor and visit.selection and codes and status in (404, 422, 503):
-            self._worker.ledger.count(visit.project, visit.actor, audit.failed(visit.selection, visit.route, codes))
+        if request_context.project and codes and status in (401, 403, 429):
+            event = audit.denied(
+                request_context.selection if request_context.actor else None, request_context.route, codes[0]
+            )
+            self._worker.audit_buffer.count(request_context.project, request_context.actor or "(unknown token)", event)
+        elif (
+            request_context.project
+            and request_context.actor
+            and request_context.selection
+            and codes
+            and status in (404, 422, 503)
+        ):
+            self._worker.audit_buffer.count(
+                request_context.project,
+                request_context.actor,
+                audit.failed(request_context.selection, request_context.route, codes),
+            )
         if status != 429:
             log(
                 "request",
                 logging.ERROR if status >= 500 else logging.INFO,
                 method=method if method in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE") else "other",
-                route=visit.route,
+                route=request_context.route,
                 status=status,
                 milliseconds=round(seconds * 1000),
-                address=visit.address,
-                project=visit.project,
-                actor=visit.actor,
+                address=request_context.address,
+                project=request_context.project,
+                actor=request_context.actor,
                 codes=codes,
                 cause=next((problem.message for problem in problems if replies.is_store_failure(problem)), None),
             )

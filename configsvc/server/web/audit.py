@@ -16,7 +16,7 @@ from configsvc.review.diff.display import visible
 from configsvc.server.http import replies
 from configsvc.server.web.paging import newest
 from configsvc.server.web.rendering import page
-from configsvc.server.web.sessions import Signed
+from configsvc.server.web.sessions import SessionFor
 from configsvc.server.web.submissions import attempt
 
 router = APIRouter(prefix="/ui/{project}")
@@ -64,18 +64,18 @@ def _parse_time(text: str, end: bool) -> datetime | None:
 
 
 @router.get("/audit")
-def audit(request: Request, signed: Signed, filters: Annotated[Filters, Query()]) -> Response:
+def audit(request: Request, session: SessionFor, filters: Annotated[Filters, Query()]) -> Response:
     _refuse_tokens(filters)
-    with attempt(request) as tried:
-        tried.context["entries"] = newest(request, lambda limit: signed.project.admin.audit(filters.query(limit)))
-    context = {"entries": None, "problems": tried.problems} | tried.context
-    return page(request, "audit.html", tried.status, filters=filters, actions=ACTIONS, detail=_detail, **context)
+    with attempt(request) as result:
+        result.context["entries"] = newest(request, lambda limit: session.project.admin.audit(filters.query(limit)))
+    context = {"entries": None, "problems": result.problems} | result.context
+    return page(request, "audit.html", result.status, filters=filters, actions=ACTIONS, detail=_detail, **context)
 
 
 @router.get("/audit.csv")
-def download(signed: Signed, filters: Annotated[Filters, Query()]) -> Response:
+def download(session: SessionFor, filters: Annotated[Filters, Query()]) -> Response:
     _refuse_tokens(filters)
-    entries = signed.project.admin.audit(filters.query(_MAX_ROWS + 1))
+    entries = session.project.admin.audit(filters.query(_MAX_ROWS + 1))
     if len(entries) > _MAX_ROWS:
         raise replies.bad_request(f"A download is limited to {_MAX_ROWS:,} entries.", "Choose a shorter period.")
     text = io.StringIO()

@@ -2,16 +2,16 @@
 
 from fastapi import APIRouter, Request, Response
 
-from configsvc.server.web.comparison_cache import kept
 from configsvc.server.web.rendering import page
-from configsvc.server.web.sessions import Signed
+from configsvc.server.web.review_cache import cached_review
+from configsvc.server.web.sessions import SessionFor
 
 router = APIRouter(prefix="/ui/{project}")
 
 
 @router.get("/blame/{group}")
-def blame(request: Request, signed: Signed, group: str, env: str = "") -> Response:
-    environments = list(signed.project.opened().snapshot.environment_names.values())
+def blame(request: Request, session: SessionFor, group: str, env: str = "") -> Response:
+    environments = list(session.project.opened().snapshot.environment_names.values())
     env = env or next(iter(environments), "")
-    lines = kept(signed, ("blame", env, group), lambda: signed.project.blame(env, group))
+    lines = cached_review(session, ("blame", env, group), lambda: session.project.blame(env, group))
     return page(request, "blame.html", group=group, env=env, environments=environments, lines=lines)

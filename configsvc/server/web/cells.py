@@ -1,4 +1,4 @@
-"""What a page says of a value: what it is, and where it came from. No reference is read."""
+"""Describe values for the group, job and value pages: what each is and where it came from. No reference is read."""
 
 from collections.abc import Iterable
 from typing import Annotated, NamedTuple
@@ -16,15 +16,18 @@ from configsvc.resolve.select import checked, plan_for
 from configsvc.review.diff.previews import INVALID, Preview, previews
 from configsvc.store.local.permissions import VIEW, discreetly, require, without_names
 
+_Name = Annotated[str, Query(max_length=255)]
+
 
 class Cell(NamedTuple):
     variable: Variable
     state: str
-    """`value`, `open` (only a run knows it), `parameter`, `per-customer`, `unset` (and optional), `missing`, `invalid`
-    or `beyond-scope`."""
+    """One of `value`, `open` (known only at run time), `parameter`, `per-customer`, `unset` (and optional), `missing`,
+    `invalid` or `beyond-scope`.
+    """
     preview: Preview | None = None
     definitions: tuple[Definition, ...] = ()
-    """The winner, then each that it overrode."""
+    """The winning definition, followed by those that it overrode."""
     inherited_from: str | None = None
     problem: Problem | None = None
 
@@ -58,12 +61,12 @@ class Cell(NamedTuple):
 
 
 def cells(snapshot: Snapshot, caller: Caller, selection: Selection, keys: Iterable[str]) -> dict[str, Cell]:
-    """By key: these variables, where they exist, and all that they are computed from. The selection is `checked`."""
+    """Return the cells, by key, of these variables and all their inputs. The selection must have been `checked`."""
     plan = plan_for(snapshot, selection, keys)
     invalid: list[Problem] = []
     values = previews(plan, invalid)
     problems = {problem.variable: without_names(caller.grant, problem) for problem in invalid}
-    # What is published is valid, so a parent that is missing is one that the caller's scope leaves out.
+    # A published revision is valid, so a missing parent must be outside the caller's scope.
     lacks_parent = bool(snapshot.lineage(selection.environment)[1])
     found: dict[str, Cell] = {}
     for key in in_order(plan.entries)[0]:
@@ -91,20 +94,17 @@ def _state(preview: Preview | None) -> str:
     return "open" if isinstance(preview.entry.source, Template | Expression | Reference) else "parameter"
 
 
-# Whose values a page is about, from its address.
-
-Name = Annotated[str, Query(max_length=255)]
-
-
-async def _asked(env: Name = "", job: Name = "", instance: Name = "", customer: Name = "") -> Selection:
+async def _selection_from_query(
+    env: _Name = "", job: _Name = "", instance: _Name = "", customer: _Name = ""
+) -> Selection:
     return Selection(env, job or None, instance or None, customer or None)
 
 
-Asked = Annotated[Selection, Depends(_asked)]
+SelectionFor = Annotated[Selection, Depends(_selection_from_query)]
 
 
-def allowed(snapshot: Snapshot, caller: Caller, asked: Selection) -> Selection:
-    """Checked. A job or customer outside the caller's scope is not in its Snapshot, so it is unknown."""
-    require(caller, VIEW, asked.environment)
+def allowed(snapshot: Snapshot, caller: Caller, requested: Selection) -> Selection:
+    """Check a selection and the caller's right to view it. A job or customer outside the scope is reported unknown."""
+    require(caller, VIEW, requested.environment)
     with discreetly(caller):
-        return checked(snapshot, asked)
+        return checked(snapshot, requested)

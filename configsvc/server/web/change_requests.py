@@ -13,11 +13,11 @@ from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.review.diff.outline import led_by
 from configsvc.server.http import replies
-from configsvc.server.web import comparison_cache
-from configsvc.server.web.comparison_cache import kept
+from configsvc.server.web import paged_diffs
 from configsvc.server.web.paging import newest
 from configsvc.server.web.rendering import page, redirect
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.review_cache import cached_review
+from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import Attempt, attempt
 from configsvc.store.local.permissions import APPROVE, COMMENT, may, require
 
@@ -34,21 +34,23 @@ _NOT_AS_SHOWN = Problem(
 
 
 @router.get("")
-def changes(request: Request, signed: Signed, state: str = OPEN) -> Response:
-    store = signed.project.changes
+def changes(request: Request, session: SessionFor, state: str = OPEN) -> Response:
+    store = session.project.changes
     found = newest(request, lambda limit: store.list(None if state == "all" else state, limit))
-    return page(request, "changes.html", found=found, state=state, states=STATES, protections=store.protections())
+    return page(
+        request, "change_requests.html", found=found, state=state, states=STATES, protections=store.protections()
+    )
 
 
 @router.get("/{id}")
-def change(request: Request, signed: Signed, id: Id) -> Response:
-    return _page(request, signed, id, Attempt())
+def change(request: Request, session: SessionFor, id: Id) -> Response:
+    return _page(request, session, id, Attempt())
 
 
 @router.post("/{id}/approve")
 def approve(
     request: Request,
-    signed: Signed,
+    session: SessionFor,
     id: Id,
     effect: Text = "",
     publishes: Annotated[bool, Form()] = False,
@@ -57,72 +59,74 @@ def approve(
     """Approve a request. `publishes` is whether the button said that this approval would publish the change."""
 
     def is_as_shown() -> bool:
-        found = _reviewed(signed, id)
+        found = _reviewed(session, id)
         return found.state == OPEN and found.would_publish == publishes
 
     def decide(by: str) -> None:
-        require(signed.caller, APPROVE)
-        signed.only_if(is_as_shown, _NOT_AS_SHOWN)
-        signed.project.changes.approve(id, effect, by)
-        if not signed.submission.has_acted:  # Someone else's approval has just published it.
+        require(session.caller, APPROVE)
+        session.only_if(is_as_shown, _NOT_AS_SHOWN)
+        session.project.changes.approve(id, effect, by)
+        if not session.submission.has_acted:  # Someone else's approval has just published it.
             raise Refusal(_NOT_AS_SHOWN)
 
-    return _decide(request, signed, id, "approved", decide, text)
+    return _decide(request, session, id, "approved", decide, text)
 
 
 @router.post("/{id}/reject")
-def reject(request: Request, signed: Signed, id: Id, reason: Text = "", text: Text = "") -> Response:
-    signed.unconditionally()  # The store refuses a request that is closed.
+def reject(request: Request, session: SessionFor, id: Id, reason: Text = "", text: Text = "") -> Response:
+    session.unconditionally()  # The store refuses a request that is closed.
     line = " ".join(reason.split())
-    return _decide(request, signed, id, "closed", lambda by: signed.project.changes.reject(id, line, by), text, reason)
+    return _decide(
+        request, session, id, "closed", lambda by: session.project.changes.reject(id, line, by), text, reason
+    )
 
 
 @router.post("/{id}/comment")
-def comment(request: Request, signed: Signed, id: Id, text: Text = "") -> Response:
-    signed.unconditionally()
-    with attempt(request) as tried:
-        signed.project.changes.comment(id, text.replace("\r\n", "\n"), signed.caller.name or "")
-    tried.context["text"] = text
-    return _respond(request, signed, id, tried, "commented")
+def comment(request: Request, session: SessionFor, id: Id, text: Text = "") -> Response:
+    session.unconditionally()
+    with attempt(request) as result:
+        session.project.changes.comment(id, text.replace("\r\n", "\n"), session.caller.name or "")
+    result.context["text"] = text
+    return _respond(request, session, id, result, "commented")
 
 
 def _decide(
-    request: Request, signed: Session, id: int, done: str, decide: Callable[[str], object], text: str, reason: str = ""
+    request: Request, session: Session, id: int, done: str, decide: Callable[[str], object], text: str, reason: str = ""
 ) -> Response:
     """Approve or reject, and save any typed comment. If the decision is refused, the comment stays in its box."""
-    text, name = text.replace("\r\n", "\n"), signed.caller.name or ""
-    with attempt(request) as tried:
+    text, name = text.replace("\r\n", "\n"), session.caller.name or ""
+    with attempt(request) as result:
         if len(text) > LONGEST_COMMENT:
             raise replies.bad_request(f"A comment is limited to {LONGEST_COMMENT} characters.", "Shorten it.")
         decide(name)
         if text.strip():
-            signed.project.changes.comment(id, text, name)
-    tried.context |= {"text": text, "reason": reason}
-    return _respond(request, signed, id, tried, done)
+            session.project.changes.comment(id, text, name)
+    result.context |= {"text": text, "reason": reason}
+    return _respond(request, session, id, result, done)
 
 
-def _respond(request: Request, signed: Session, id: int, tried: Attempt, done: str) -> Response:
-    return _page(request, signed, id, tried) if tried.problems else redirect(request, "changes", id, done=done)
+def _respond(request: Request, session: Session, id: int, result: Attempt, done: str) -> Response:
+    return _page(request, session, id, result) if result.problems else redirect(request, "changes", id, done=done)
 
 
-def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Response:
-    found, caller = _reviewed(signed, id), signed.caller
-    is_among = signed.project.changes.is_caller_among
+def _page(request: Request, session: Session, id: int, result: Attempt) -> Response:
+    found, caller = _reviewed(session, id), session.caller
+    is_among = session.project.changes.is_caller_among
     is_open, is_own = found.state == OPEN, is_among(found.authors)
     needs_their_approval = not is_among(found.approved_by) or len(found.approved_by) >= found.required
     may_comment = may(caller, COMMENT)
-    made = _original_diff(signed, id) if is_open and errors(found.problems) else None
+    made = _original_diff(session, id) if is_open and errors(found.problems) else None
     return page(
         request,
-        "change.html",
-        tried.status,
+        "change_request.html",
+        result.status,
         change=found,
-        shown=comparison_cache.effect(request, led_by(found.environments, found.diff), (found.effect or "")[:32]),
+        shown=paged_diffs.effect(request, led_by(found.environments, found.diff), (found.effect or "")[:32]),
         publishes=found.would_publish,
-        made=made and comparison_cache.effect(request, led_by(found.environments, made)),
-        problems=tried.problems,
-        text=tried.context.get("text", ""),
-        reason=tried.context.get("reason", ""),
+        made=made and paged_diffs.effect(request, led_by(found.environments, made)),
+        problems=result.problems,
+        text=result.context.get("text", ""),
+        reason=result.context.get("reason", ""),
         longest=LONGEST_COMMENT,
         is_own=is_own,
         may_comment=may_comment,
@@ -131,16 +135,18 @@ def _page(request: Request, signed: Session, id: int, tried: Attempt) -> Respons
     )
 
 
-def _original_diff(signed: Session, id: int) -> Diff | None:
+def _original_diff(session: Session, id: int) -> Diff | None:
     """Return the request's diff against the revision that it was made on, or None if the caller cannot review that."""
     try:
-        return kept(signed, ("as made", id), lambda: signed.project.changes.as_made(id)).diff
+        return cached_review(session, ("as made", id), lambda: session.project.changes.as_made(id)).diff
     except Refusal:
         return None
 
 
-def _reviewed(signed: Session, id: int) -> ChangeRequest:
+def _reviewed(session: Session, id: int) -> ChangeRequest:
     """Return the request with its review. The review is cached, and a new comment does not invalidate it."""
-    store = signed.project.changes
+    store = session.project.changes
     brief = store.brief(id)
-    return kept(signed, repr(brief._replace(comments=())), lambda: store.get(id))._replace(comments=brief.comments)
+    return cached_review(session, repr(brief._replace(comments=())), lambda: store.get(id))._replace(
+        comments=brief.comments
+    )

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from configsvc.model.diff import Change
-from configsvc.server.web import comparison_cache
+from configsvc.server.web import paged_diffs
 from configsvc.server.web.rendering import page
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import attempt
 from configsvc.store.local.permissions import EDIT, VIEW, may, require
 from configsvc.store.local.revisions import SnapshotCache
@@ -15,29 +15,29 @@ router = APIRouter(prefix="/ui/{project}")
 
 @router.get("/compare")
 def compare(
-    request: Request, signed: Signed, old: str | None = None, old_at: str = "", new: str = "", new_at: str = ""
+    request: Request, session: SessionFor, old: str | None = None, old_at: str = "", new: str = "", new_at: str = ""
 ) -> Response:
-    if signed.project.head() is None:
+    if session.project.head() is None:
         return page(request, "unpublished.html", section="compare")
-    head = signed.project.opened()
+    head = session.project.opened()
     environments = list(head.snapshot.environment_names.values())
     if old is None and not (new or old_at or new_at):
         old, new = (environments[0], environments[-1]) if len(environments) > 1 else ("", "")
     old, new = old or new, new or old or ""
-    asked = {"old": old, "old_at": old_at.strip(), "new": new, "new_at": new_at.strip()}
-    with attempt(request) as tried:
-        tried.context = _comparison_context(request, signed, head, **asked)
+    requested = {"old": old, "old_at": old_at.strip(), "new": new, "new_at": new_at.strip()}
+    with attempt(request) as result:
+        result.context = _comparison_context(request, session, head, **requested)
     options = dict.fromkeys([*environments, *filter(None, (old, new))])
-    context = {"shown": None, "problems": tried.problems} | asked | tried.context
-    return page(request, "compare.html", tried.status, environments=options, head=head.number, **context)
+    context = {"shown": None, "problems": result.problems} | requested | result.context
+    return page(request, "compare.html", result.status, environments=options, head=head.number, **context)
 
 
 def _comparison_context(
-    request: Request, signed: Session, head: SnapshotCache, old: str, old_at: str, new: str, new_at: str
+    request: Request, session: Session, head: SnapshotCache, old: str, old_at: str, new: str, new_at: str
 ) -> dict[str, object]:
     for name in (old, new):
-        require(signed.caller, VIEW, name or None)
-    before, after = (signed.project.opened(at) if at else head for at in (old_at, new_at))
+        require(session.caller, VIEW, name or None)
+    before, after = (session.project.opened(at) if at else head for at in (old_at, new_at))
     if old.casefold() != new.casefold():
         old, new = before.snapshot.environment(old).name, after.snapshot.environment(new).name
     elif old:
@@ -50,8 +50,8 @@ def _comparison_context(
     return {
         "old": old,
         "new": new,
-        "shown": comparison_cache.compared(request, before, after, ((old, new),) if old else None, labels),
-        "promotable": bool(new) and after.number == head.number and may(signed.caller, EDIT),
+        "shown": paged_diffs.compared(request, before, after, ((old, new),) if old else None, labels),
+        "promotable": bool(new) and after.number == head.number and may(session.caller, EDIT),
         "group": (group := request.query_params.get("group", "").strip()),
         "groups": matching_groups(group, before, after),
         "tick": _checkbox_value,
@@ -62,7 +62,7 @@ def _comparison_context(
 def _checkbox_value(change: Change | None) -> str | None:
     """Return the value of a row's checkbox, or None for a row that has nothing to promote."""
     # No file sets a value for just one instance of one customer.
-    if change is None or comparison_cache.only_follows(change) or (change.instance and change.customer):
+    if change is None or paged_diffs.is_derived(change) or (change.instance and change.customer):
         return None
     return "/".join(part or "" for part in (change.variable, change.job, change.instance, change.customer))
 
@@ -76,5 +76,5 @@ def _label(environment: str, side: SnapshotCache, head: SnapshotCache) -> str:
 def matching_groups(group: str, *sides: SnapshotCache) -> tuple[str, ...]:
     """Return the groups on either side that match the Group filter."""
     return tuple(
-        comparison_cache.narrowed(sorted({name for side in sides for name in side.snapshot.group_names}), group)
+        paged_diffs.filter_by_group(sorted({name for side in sides for name in side.snapshot.group_names}), group)
     )

@@ -10,37 +10,44 @@ from configsvc.server.web.cells import cells
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
 from configsvc.server.web.search import SearchText, index_for
-from configsvc.server.web.sessions import Signed
+from configsvc.server.web.sessions import SessionFor
 
 router = APIRouter(prefix="/ui/{project}")
 
 
 @router.get("/")
-def groups_page(request: Request, signed: Signed, afterwards: BackgroundTasks, q: SearchText = "") -> Response:
-    if signed.project.head() is None:
+def groups_page(request: Request, session: SessionFor, afterwards: BackgroundTasks, q: SearchText = "") -> Response:
+    if session.project.head() is None:
         return page(request, "unpublished.html", section="groups")
-    number, snapshot = signed.project.opened()
+    number, snapshot = session.project.opened()
     # A visit starts here, so build the search index ahead of time.
-    afterwards.add_task(index_for(signed).update, snapshot)
-    some = paged(request, [name for name in snapshot.group_names if q.strip().casefold() in name.casefold()])
-    groups = [snapshot.group(name) for name in some.rows]
-    return page(request, "groups.html", revision=number, snapshot=snapshot, some=some, groups=groups, q=q)
+    afterwards.add_task(index_for(session).update, snapshot)
+    listing = paged(request, [name for name in snapshot.group_names if q.strip().casefold() in name.casefold()])
+    groups = [snapshot.group(name) for name in listing.rows]
+    return page(request, "groups.html", revision=number, snapshot=snapshot, listing=listing, groups=groups, q=q)
 
 
 @router.get("/groups/{name}")
-def grid_page(request: Request, signed: Signed, name: str, q: SearchText = "") -> Response:
-    snapshot = signed.project.opened().snapshot
+def grid_page(request: Request, session: SessionFor, name: str, q: SearchText = "") -> Response:
+    snapshot = session.project.opened().snapshot
     group = snapshot.group(name)
     if group is None:
         raise Refusal(unknown("group", name, snapshot.group_names))
-    some = paged(request, [v for v in group.variables.values() if q.strip().casefold() in v.name.casefold()], 100)
-    keys = [variable.key for variable in some.rows]
+    listing = paged(request, [v for v in group.variables.values() if q.strip().casefold() in v.name.casefold()], 100)
+    keys = [variable.key for variable in listing.rows]
     columns = {
-        environment: cells(snapshot, signed.caller, Selection(environment), keys)
+        environment: cells(snapshot, session.caller, Selection(environment), keys)
         for environment in snapshot.environment_names.values()
         if applies(group.environments, environment)
     }
-    overridden = {(v.key, column): overrides(snapshot, v, column) for v in some.rows for column in columns}
+    overridden = {(v.key, column): overrides(snapshot, v, column) for v in listing.rows for column in columns}
     return page(
-        request, "grid.html", snapshot=snapshot, group=group, some=some, columns=columns, overrides=overridden, q=q
+        request,
+        "group.html",
+        snapshot=snapshot,
+        group=group,
+        listing=listing,
+        columns=columns,
+        overrides=overridden,
+        q=q,
     )

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Request, Response
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.revisions import Revision, RevisionSummary
-from configsvc.server.web import comparison_cache
+from configsvc.server.web import paged_diffs
 from configsvc.server.web.paging import newest
 from configsvc.server.web.rendering import page
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import attempt
 
 _MAX_GROUP_NAMES = 4
@@ -21,19 +21,19 @@ _LOCK = Lock()
 
 
 def _summaries(
-    signed: Session, environment: str | None, group: str | None, listed: list[Revision]
+    session: Session, environment: str | None, group: str | None, listed: list[Revision]
 ) -> dict[int, RevisionSummary]:
     """Return a summary of each revision that the log has just listed for this caller and filter, by number.
 
     A revision may touch the whole project, so the summaries are cached.
     """
-    filters = signed.name, signed.caller.grant._replace(roles=()), environment, group
+    filters = session.name, session.caller.grant._replace(roles=()), environment, group
     # After a restore, the same number can mean a different revision.
     keys = {revision.number: (filters, revision.number, revision.digest, revision.time) for revision in listed}
     with _LOCK:
         found = {number: _SUMMARY_CACHE[key] for number, key in keys.items() if key in _SUMMARY_CACHE}
     if missing := keys.keys() - found.keys():
-        found |= signed.project.extents(environment, group, missing, _MAX_GROUP_NAMES)
+        found |= session.project.extents(environment, group, missing, _MAX_GROUP_NAMES)
         with _LOCK:
             _SUMMARY_CACHE.update({keys[number]: found[number] for number in missing})
     return found
@@ -44,44 +44,49 @@ router = APIRouter(prefix="/ui/{project}")
 
 @router.get("/history")
 def history(
-    request: Request, signed: Signed, env: str = "", group: str = "", job: str = "", customer: str = ""
+    request: Request, session: SessionFor, env: str = "", group: str = "", job: str = "", customer: str = ""
 ) -> Response:
-    if signed.project.head() is None:
+    if session.project.head() is None:
         return page(request, "unpublished.html", section="history")
-    head = signed.project.opened()
+    head = session.project.opened()
     group, job, customer = _canonical_name(head.snapshot, group.strip()), job.strip(), customer.strip()
     if group.startswith("jobs/") and not job:
         group, job = "", group.removeprefix("jobs/")
-    with attempt(request) as tried:
-        asked = env or None, group or None
-        log = newest(request, lambda limit: signed.project.log(*asked, limit, False, job or None, customer or None))
-        tried.context = {"log": log, "summaries": _summaries(signed, *asked, [entry.revision for entry in log.rows])}
-    context = {"log": None, "problems": tried.problems} | tried.context
+    with attempt(request) as result:
+        requested = env or None, group or None
+        log = newest(
+            request, lambda limit: session.project.log(*requested, limit, False, job or None, customer or None)
+        )
+        result.context = {
+            "log": log,
+            "summaries": _summaries(session, *requested, [entry.revision for entry in log.rows]),
+        }
+    context = {"log": None, "problems": result.problems} | result.context
     return page(
-        request, "history.html", tried.status, head=head, env=env, group=group, job=job, customer=customer, **context
+        request, "history.html", result.status, head=head, env=env, group=group, job=job, customer=customer, **context
     )
 
 
 @router.get("/history/{at}")
-def revision(request: Request, signed: Signed, at: str) -> Response:
-    store = signed.project
+def revision(request: Request, session: SessionFor, at: str) -> Response:
+    store = session.project
     found = store.revision(at)
     head = store.opened()
     new = store.opened(found.number)
     old = store.opened(found.number - 1)
-    with attempt(request) as tried:
-        tried.context["shown"] = comparison_cache.compared(request, old, new, None, ("Before", "After"))
+    with attempt(request) as result:
+        result.context["shown"] = paged_diffs.compared(request, old, new, None, ("Before", "After"))
     return page(
         request,
         "revision.html",
-        tried.status,
+        result.status,
         revision=found,
         change=store.changes.published_as(found.number),
         head=head.number,
         tags=[tag.name for tag in store.tags() if tag.revision == found.number],
         environments=new.snapshot.environment_names.values(),
-        problems=tried.problems,
-        shown=tried.context.get("shown"),
+        problems=result.problems,
+        shown=result.context.get("shown"),
     )
 
 

@@ -6,44 +6,44 @@ from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import selected
-from configsvc.server.web.cells import Asked, allowed, cells
+from configsvc.server.web.cells import SelectionFor, allowed, cells
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
 from configsvc.server.web.search import SearchText
-from configsvc.server.web.sessions import Signed
+from configsvc.server.web.sessions import SessionFor
 from configsvc.store.local.permissions import EDIT, may_in
 
 router = APIRouter(prefix="/ui/{project}")
 
 
 @router.get("/jobs")
-def jobs_page(request: Request, signed: Signed, q: SearchText = "") -> Response:
-    if signed.project.head() is None:
+def jobs_page(request: Request, session: SessionFor, q: SearchText = "") -> Response:
+    if session.project.head() is None:
         return page(request, "unpublished.html", section="jobs")
-    snapshot, wanted = signed.project.opened().snapshot, q.strip().casefold()
-    some = paged(request, [name for name in snapshot.job_names if wanted in name.casefold()])
-    return page(request, "jobs.html", some=some, jobs=[snapshot.job(name) for name in some.rows], q=q)
+    snapshot, wanted = session.project.opened().snapshot, q.strip().casefold()
+    listing = paged(request, [name for name in snapshot.job_names if wanted in name.casefold()])
+    return page(request, "jobs.html", listing=listing, jobs=[snapshot.job(name) for name in listing.rows], q=q)
 
 
 @router.get("/jobs/{name}")
-def job_page(request: Request, signed: Signed, name: str, asked: Asked) -> Response:
-    snapshot = signed.project.opened().snapshot
+def job_page(request: Request, session: SessionFor, name: str, requested: SelectionFor) -> Response:
+    snapshot = session.project.opened().snapshot
     job = snapshot.job(name)
     if job is None:
         raise Refusal(unknown("job", name, snapshot.job_names))
     environments = [each for each in snapshot.environment_names.values() if applies(job.environments, each)]
-    environment = asked.environment or next(iter(environments), "")
+    environment = requested.environment or next(iter(environments), "")
     if not environment:
         return page(request, "job.html", job=job, where=None)
-    where = allowed(snapshot, signed.caller, Selection(environment, name))
+    where = allowed(snapshot, session.caller, Selection(environment, name))
     customers, instances = snapshot.customers(where.environment), snapshot.instances(where.environment, name)
     # After the environment is changed, the form still has the previous environment's customer and instance.
-    chosen = ("customer", asked.customer, customers), ("instance", asked.instance, instances)
+    chosen = ("customer", requested.customer, customers), ("instance", requested.instance, instances)
     absent = {kind: one for kind, one, known in chosen if one and one not in known}
     if not absent:
-        where = where._replace(customer=asked.customer, instance=asked.instance)
+        where = where._replace(customer=requested.customer, instance=requested.instance)
     named = {exported: variable.key for exported, variable in selected(snapshot, where) if variable.export}
-    some = paged(request, sorted(named.items()), 200)
+    listing = paged(request, sorted(named.items()), 200)
     return page(
         request,
         "job.html",
@@ -54,8 +54,8 @@ def job_page(request: Request, signed: Signed, name: str, asked: Asked) -> Respo
         environments=environments,
         customers=customers,
         instances=instances,
-        some=some,
-        cells=cells(snapshot, signed.caller, where, [key for _, key in some.rows]),
+        listing=listing,
+        cells=cells(snapshot, session.caller, where, [key for _, key in listing.rows]),
         loads=snapshot.environment(where.environment).loads if job.loads is None else job.loads,
-        may_edit=may_in(signed.caller, EDIT, where),
+        may_edit=may_in(session.caller, EDIT, where),
     )

@@ -21,8 +21,8 @@ class Paged(NamedTuple, Generic[T]):
 
 def paged(request: Request, items: Sequence[T], size: int = 50, restart: bool = False) -> Paged[T]:
     """Return the requested page, or the nearest one that exists: the list may have shrunk since the link was made."""
-    asked, pages = request.query_params.get("page", ""), max(1, -(-len(items) // size))
-    number = min(max(int(asked[:9]), 1), pages) if asked.isdecimal() and not restart else 1
+    requested, pages = request.query_params.get("page", ""), max(1, -(-len(items) // size))
+    number = min(max(int(requested[:9]), 1), pages) if requested.isdecimal() and not restart else 1
     skipped = (number - 1) * size
     return Paged(items[skipped : skipped + size], number, pages, len(items), skipped)
 
@@ -36,8 +36,8 @@ class Newest(NamedTuple, Generic[T]):
 
 def newest(request: Request, find: Callable[[int], Sequence[T]], size: int = 50) -> Newest[T]:
     """Return the requested page of a list of unknown length. `find(n)` returns the list's first n items."""
-    asked = request.query_params.get("page", "")
-    number = min(max(int(asked[:9]), 1), _MAX_PAGE) if asked.isdecimal() else 1
+    requested = request.query_params.get("page", "")
+    number = min(max(int(requested[:9]), 1), _MAX_PAGE) if requested.isdecimal() else 1
     found = find(number * size + 1)
-    some = paged(request, found[: number * size], size)
-    return Newest(some.rows, some.number, len(found) > number * size, number == _MAX_PAGE)
+    listing = paged(request, found[: number * size], size)
+    return Newest(listing.rows, listing.number, len(found) > number * size, number == _MAX_PAGE)

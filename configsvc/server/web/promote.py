@@ -15,11 +15,11 @@ from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.review.diff.sides import Who
 from configsvc.review.promote import REASONS
 from configsvc.server.http import replies
-from configsvc.server.web import comparison_cache
+from configsvc.server.web import paged_diffs
 from configsvc.server.web.compare import matching_groups
-from configsvc.server.web.comparison_cache import kept
 from configsvc.server.web.rendering import fingerprint, page
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.review_cache import cached_review
+from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import MOVED, attempt, outcome, published_since, publishing_terms
 from configsvc.store.local.permissions import EDIT, VIEW, require
 from configsvc.store.local.revisions import SnapshotCache
@@ -53,59 +53,59 @@ class Promotion(BaseModel):
 
 
 @router.post("/promote/preview")
-def preview_promotion(request: Request, signed: Signed, form: Annotated[Promotion, Form()]) -> Response:
-    require(signed.caller, EDIT, form.new)
-    return _preview(request, signed, form)
+def preview_promotion(request: Request, session: SessionFor, form: Annotated[Promotion, Form()]) -> Response:
+    require(session.caller, EDIT, form.new)
+    return _preview(request, session, form)
 
 
 @router.post("/promote")
-def promote(request: Request, signed: Signed, form: Annotated[Promotion, Form()]) -> Response:
-    require(signed.caller, EDIT, form.new)
+def promote(request: Request, session: SessionFor, form: Annotated[Promotion, Form()]) -> Response:
+    require(session.caller, EDIT, form.new)
     if not form.parent.isdecimal():
         raise replies.bad_request("This promotion was not previewed.", "Start from the comparison.")
-    parent = signed.project.opened(form.parent)
-    copied = _copy_values(request, signed, form, parent)
-    by = Authorship(signed.caller.name or "", form.message.strip() or _default_message(form))
+    parent = session.project.opened(form.parent)
+    copied = _copy_values(request, session, form, parent)
+    by = Authorship(session.caller.name or "", form.message.strip() or _default_message(form))
     try:
-        signed.only_if(lambda: fingerprint(publishing_terms(signed)) == form.shown, MOVED)
-        return outcome(request, signed.project.push(parent.number, copied.documents, by))
+        session.only_if(lambda: fingerprint(publishing_terms(session)) == form.shown, MOVED)
+        return outcome(request, session.project.push(parent.number, copied.documents, by))
     except Refusal as refusal:
         if refusal.problems[0].code != HEAD_MOVED:
             raise
-    return _preview(request, signed, form, parent.number)
+    return _preview(request, session, form, parent.number)
 
 
-def _preview(request: Request, signed: Session, form: Promotion, previewed: int = 0) -> Response:
+def _preview(request: Request, session: Session, form: Promotion, previewed: int = 0) -> Response:
     """Render the preview. `previewed` is the revision of an earlier preview that turned out to be out of date."""
-    head = signed.project.opened()
-    form = form.model_copy(update={"shown": fingerprint(publishing_terms(signed))})
-    notices, since = ([MOVED], published_since(signed, previewed)) if previewed else ([], [])
-    with attempt(request) as tried:
-        copied = _copy_values(request, signed, form, head)
+    head = session.project.opened()
+    form = form.model_copy(update={"shown": fingerprint(publishing_terms(session))})
+    notices, since = ([MOVED], published_since(session, previewed)) if previewed else ([], [])
+    with attempt(request) as result:
+        copied = _copy_values(request, session, form, head)
         reasons = {key: text.format(source=copied.source, target=copied.target) for key, text in REASONS.items()}
-        tried.context = {"left": copied.left, "reasons": reasons}
+        result.context = {"left": copied.left, "reasons": reasons}
         if copied.documents:
-            asked = head.number, *copied.documents.items()
-            preview = kept(signed, asked, lambda: signed.project.preview(head.number, copied.documents))
-            tried.context |= {"preview": preview, "shown": comparison_cache.effect(request, preview.diff)}
-    context = {"left": [], "preview": None, "since": since, "problems": [*notices, *tried.problems]} | tried.context
-    status = 409 if notices else tried.status
+            requested = head.number, *copied.documents.items()
+            preview = cached_review(session, requested, lambda: session.project.preview(head.number, copied.documents))
+            result.context |= {"preview": preview, "shown": paged_diffs.effect(request, preview.diff)}
+    context = {"left": [], "preview": None, "since": since, "problems": [*notices, *result.problems]} | result.context
+    status = 409 if notices else result.status
     message = form.message or _default_message(form)
     return page(request, "promote.html", status, form=form, parent=head.number, message=message, **context)
 
 
-def _copy_values(request: Request, signed: Session, form: Promotion, parent: SnapshotCache) -> promotion.Copied:
-    require(signed.caller, VIEW, form.old)
+def _copy_values(request: Request, session: Session, form: Promotion, parent: SnapshotCache) -> promotion.Copied:
+    require(session.caller, VIEW, form.old)
     if not (form.names or form.everything):
         raise replies.bad_request("No variable is selected.", "Go back, and tick those to promote.")
-    offered = signed.project.opened(form.old_at) if form.old_at else parent
+    offered = session.project.opened(form.old_at) if form.old_at else parent
     only = {} if form.everything else form.ticked
     names = tuple(only) or None
     if form.everything and form.group and not (names := matching_groups(form.group, offered, parent)):
         raise replies.bad_request("No group matches that name.", "Go back, and tick the variables to promote.")
-    asked = offered.number, form.old, parent.number, form.new, names, tuple(only.values())
+    requested = offered.number, form.old, parent.number, form.new, names, tuple(only.values())
     sides = offered.snapshot, form.old, parent.snapshot, form.new
-    return kept(signed, asked, lambda: promotion.copy(*sides, names, published=True, only=only))
+    return cached_review(session, requested, lambda: promotion.copy(*sides, names, published=True, only=only))
 
 
 def _default_message(form: Promotion) -> str:

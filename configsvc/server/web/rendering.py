@@ -1,4 +1,4 @@
-"""Turn a template into a page. All text is escaped, and a page may load nothing but the stylesheet."""
+"""Render templates as pages, and build links between them. All text is escaped."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -23,23 +23,22 @@ from configsvc.server.http import replies
 from configsvc.server.web.paging import Paged, paged
 from configsvc.store.local import permissions
 
-# Problems are worded for the command line. On a page, they advise what can be done in a browser.
-
+# Problems are worded for the command line. These hints say instead what can be done in a browser.
 _HINTS = {
     "conflict": "It cannot be approved. Reject or withdraw it, and make the change again if it is still wanted.",
     "effect-changed": "This is what it would do now.",
     "nothing-published": "Publish the files with `ctx push`.",
     "per-customer": "Open the value for one customer.",
     "shared-change": "Roll back every environment, or set the old values on their pages. Compare shows them.",
-    "unknown-change": "Changes lists those that reach a protected environment within your scope.",
+    "unknown-change": "The Changes page lists the requests that affect a protected environment within your scope.",
     "unmarked-secret": (
         "A schema cannot be changed here. In the files, add `secret: true` and a reference, "
-        "or `secret: false` if it is no secret, and push."
+        "or `secret: false` if it is not a secret, and push."
     ),
 }
 
 
-def for_a_page(problem: Problem) -> Problem:
+def _reword_for_browser(problem: Problem) -> Problem:
     message = problem.message.replace("token needs --env.", "token needs an environment.")
     return problem._replace(message=message, hint=_HINTS.get(problem.code, problem.hint))
 
@@ -60,30 +59,30 @@ STYLESHEET = files(__package__).joinpath("static/style.css").read_bytes() + _val
 
 
 def page(request: Request, template: str, status: int = 200, **context: object) -> Response:
-    """A template also has `project`, `signed` (None before a sign-in), `may`, `link`, `here` and `paged`."""
-    signed = getattr(request.state, "signed", None)
+    """Render a template. It also gets `project`, `session` (None before sign-in), `may`, `link`, `here` and `paged`."""
+    session = getattr(request.state, "session", None)
     query = {name: value for name, value in request.query_params.items() if name != "repeated"}
 
-    def some(items: list[object], size: int = 50) -> Paged[object]:
+    def paginate(items: list[object], size: int = 50) -> Paged[object]:
         return paged(request, items, size)
 
     common = {
         "request": request,
         "project": request.path_params.get("project"),
-        "signed": signed,
-        "may": lambda action: signed is not None and permissions.may(signed.caller, action),
+        "session": session,
+        "may": lambda action: session is not None and permissions.may(session.caller, action),
         "link": partial(link, request),
-        "here": lambda **changed: _address(quote(request.scope["path"]), query | changed),
-        "paged": some,
+        "here": lambda **changed: _url(quote(request.scope["path"]), query | changed),
+        "paged": paginate,
     }
     text = _TEMPLATES.get_template(template).render(common | context)
     return HTMLResponse(text.encode(errors="replace"), status)
 
 
 def link(request: Request, /, *segments: object, **query: object) -> str:
-    """The address of a page of this project. Parameters that are None or empty are left out."""
+    """Return the URL of a page of this project. Parameters that are None or empty are left out."""
     path = "/".join(quote(str(segment), safe="") for segment in segments)
-    return _address(f"/ui/{quote(request.path_params['project'], safe='')}/{path}", query)
+    return _url(f"/ui/{quote(request.path_params['project'], safe='')}/{path}", query)
 
 
 def redirect(request: Request, /, *segments: object, **query: object) -> Response:
@@ -97,16 +96,16 @@ def error_page(request: Request, refusal: Refusal) -> Response:
 
 
 def fingerprint(*facts: object) -> str:
-    """Returns a digest of what a page shows, which its form sends back in the hidden field `shown`."""
+    """Return a digest of what a page shows, which its form sends back in the hidden field `shown`."""
     return sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
-def _address(path: str, query: Mapping[str, object]) -> str:
+def _url(path: str, query: Mapping[str, object]) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
-def _defined(definition: Definition) -> str:
+def _format_definition(definition: Definition) -> str:
     source = definition.source
     return (
         spelled(without_passwords(source.data))
@@ -115,7 +114,7 @@ def _defined(definition: Definition) -> str:
     )
 
 
-def _moment(time: datetime) -> str:
+def _format_time(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
@@ -128,12 +127,12 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {
-    "defined": _defined,
+    "defined": _format_definition,
     "spelled": spelled,
     "visible": visible,
     "counted": counted,
-    "moment": _moment,
-    "for_a_page": for_a_page,
+    "moment": _format_time,
+    "for_a_page": _reword_for_browser,
 }
 _TEMPLATES.globals |= {
     "fingerprint": fingerprint,

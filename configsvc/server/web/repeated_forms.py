@@ -67,11 +67,11 @@ async def _first_response(request: Request, submission: Submission) -> Response 
                 break
             await asyncio.sleep(_POLL_SECONDS)
     except Refusal as refusal:
-        request.scope["visit"].refusal = refusal
+        request.scope["request_context"].refusal = refusal
         return error_page(request, refusal)
     if not found:
         return None
-    request.scope["visit"].refusal = None
+    request.scope["request_context"].refusal = None
     if not found.location:
         return page(request, "error.html", 409, code=409, headline="This was done already", problems=[_NO_ANSWER])
     address = URL(found.location)

@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import HEAD_MOVED, Authorship
-from configsvc.server.web import comparison_cache
-from configsvc.server.web.comparison_cache import kept
+from configsvc.server.web import paged_diffs
 from configsvc.server.web.rendering import fingerprint, page, redirect
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.review_cache import cached_review
+from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import MOVED, attempt, outcome, published_since, publishing_terms
 from configsvc.store.local.permissions import EDIT, require
 
@@ -42,50 +42,52 @@ class Rollback(BaseModel):
 
 
 @router.get("/rollback")
-def preview_rollback(request: Request, signed: Signed, form: Annotated[Rollback, Query()]) -> Response:
-    require(signed.caller, EDIT, form.env or None)
+def preview_rollback(request: Request, session: SessionFor, form: Annotated[Rollback, Query()]) -> Response:
+    require(session.caller, EDIT, form.env or None)
     seen = request.query_params.get("seen", "")[:9]
-    return _preview(request, signed, form.model_copy(update={"parent": int(seen) if seen.isdecimal() else 0}))
+    return _preview(request, session, form.model_copy(update={"parent": int(seen) if seen.isdecimal() else 0}))
 
 
 @router.post("/rollback")
-def rollback(request: Request, signed: Signed, form: Annotated[Rollback, Form()]) -> Response:
-    require(signed.caller, EDIT, form.env or None)
+def rollback(request: Request, session: SessionFor, form: Annotated[Rollback, Form()]) -> Response:
+    require(session.caller, EDIT, form.env or None)
     message = "" if form.message == form.previewed else form.message.strip()
     form = form.model_copy(update={"group": form.group.strip(), "message": message})
     if form.preview:
         return redirect(request, "rollback", to=form.to, env=form.env, group=form.group, message=message)
     if form.description != form.previewed:
-        return _preview(request, signed, form, _OTHER_SELECTION)
-    by = Authorship(signed.caller.name or "", message or form.description)
+        return _preview(request, session, form, _OTHER_SELECTION)
+    by = Authorship(session.caller.name or "", message or form.description)
     try:
-        signed.only_if(lambda: _fingerprint(signed, form) == form.shown, MOVED)
-        return outcome(request, signed.project.rollback(form.to, by, form.env or None, form.group or None, form.parent))
+        session.only_if(lambda: _fingerprint(session, form) == form.shown, MOVED)
+        return outcome(
+            request, session.project.rollback(form.to, by, form.env or None, form.group or None, form.parent)
+        )
     except Refusal as refusal:
         if refusal.problems[0].code != HEAD_MOVED:
             raise
-    return _preview(request, signed, form, MOVED)
+    return _preview(request, session, form, MOVED)
 
 
-def _fingerprint(signed: Session, form: Rollback) -> str:
-    return fingerprint(form.env, form.group, publishing_terms(signed))
+def _fingerprint(session: Session, form: Rollback) -> str:
+    return fingerprint(form.env, form.group, publishing_terms(session))
 
 
-def _preview(request: Request, signed: Session, form: Rollback, *notices: Problem) -> Response:
-    store = signed.project
+def _preview(request: Request, session: Session, form: Rollback, *notices: Problem) -> Response:
+    store = session.project
     target = store.opened(form.to)
-    since = published_since(signed, form.parent) if form.parent else []
+    since = published_since(session, form.parent) if form.parent else []
     pinned = {"to": str(target.number), "parent": store.revision("head").number, "group": form.group.strip()}
     form = form.model_copy(update=pinned)
-    form.shown = _fingerprint(signed, form)
-    with attempt(request) as tried:
-        asked = form.parent, form.to, form.env or None, form.group or None
-        if preview := kept(signed, asked, lambda: store.preview_rollback(*asked)):
-            tried.context = {
+    form.shown = _fingerprint(session, form)
+    with attempt(request) as result:
+        requested = form.parent, form.to, form.env or None, form.group or None
+        if preview := cached_review(session, requested, lambda: store.preview_rollback(*requested)):
+            result.context = {
                 "preview": preview,
-                "shown": comparison_cache.effect(request, preview.diff, str(form.parent)),
+                "shown": paged_diffs.effect(request, preview.diff, str(form.parent)),
             }
-    context = {"preview": None, "since": since, "problems": [*notices, *tried.problems]} | tried.context
+    context = {"preview": None, "since": since, "problems": [*notices, *result.problems]} | result.context
     environments = target.snapshot.environment_names.values()
-    status = 409 if notices else tried.status
+    status = 409 if notices else result.status
     return page(request, "rollback.html", status, form=form, environments=environments, **context)

@@ -10,9 +10,9 @@ from configsvc.server.web import (
     compare,
     groups,
     history,
+    home_and_static,
     jobs,
     promote,
-    public,
     rollback,
     search,
     sign_in,
@@ -20,7 +20,7 @@ from configsvc.server.web import (
 )
 
 router = APIRouter(include_in_schema=False)
-# `public` comes last, since its `/ui/{project}` would also match `/ui/sign-in`.
+# `home_and_static` comes last, since its `/ui/{project}` would also match `/ui/sign-in`.
 for module in (
     sign_in,
     groups,
@@ -35,6 +35,6 @@ for module in (
     change_requests,
     audit,
     access,
-    public,
+    home_and_static,
 ):
     router.include_router(module.router)

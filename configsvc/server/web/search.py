@@ -20,7 +20,7 @@ from configsvc.review.scope.overrides import Setting, by_variable, overriding
 from configsvc.review.scope.subset import Paths, jobs_of
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.sessions import Session, SessionFor
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -151,13 +151,13 @@ def _split(snapshot: Snapshot, words: list[str]) -> tuple[list[str], list[str]]:
 
 
 @router.get("/search")
-def search_page(request: Request, signed: Signed, q: SearchText = "") -> Response:
-    snapshot, words = signed.project.opened().snapshot, q.casefold().split()
-    some = paged(request, index_for(signed).search(snapshot, words) if words else [])
-    rows = [(found, found.matching(snapshot, words)) for found in some.rows]
+def search_page(request: Request, session: SessionFor, q: SearchText = "") -> Response:
+    snapshot, words = session.project.opened().snapshot, q.casefold().split()
+    listing = paged(request, index_for(session).search(snapshot, words) if words else [])
+    rows = [(found, found.matching(snapshot, words)) for found in listing.rows]
     jobs = [name for name in snapshot.job_names if words and all(word in name.casefold() for word in words)]
-    return page(request, "search.html", searched=q, some=some, rows=rows, jobs=jobs)
+    return page(request, "search.html", searched=q, listing=listing, rows=rows, jobs=jobs)
 
 
-def index_for(signed: Session) -> Index:
-    return _cached_index(signed.name, signed.caller.grant._replace(roles=()))
+def index_for(session: Session) -> Index:
+    return _cached_index(session.name, session.caller.grant._replace(roles=()))

@@ -28,10 +28,10 @@ from configsvc.model.access import Caller
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.server.auth.oidc_groups import grant_for
 from configsvc.server.auth.tokens import PROJECT
-from configsvc.server.freshness import ProjectState
 from configsvc.server.http.browser_security import SIGN_IN, Cookie, require_own_origin
-from configsvc.server.http.dependencies import VisitFor, WorkerFor
+from configsvc.server.http.dependencies import RequestContextFor, WorkerFor
 from configsvc.server.settings import FORM_FIELDS
+from configsvc.server.state_tracker import ProjectState
 from configsvc.server.worker import Worker
 from configsvc.store.local.administration import token_hash
 from configsvc.store.local.project import Project
@@ -104,24 +104,26 @@ async def begin(
     settings, key, now = worker.site.settings, secrets.token_urlsafe(32), datetime.now(UTC)
     sign_in = SignIn(name, now + timedelta(seconds=settings.sign_in_seconds), hashed, groups)
     await run_in_threadpool(worker.database.sign_ins(project).begin, token_hash(key), sign_in, now)
-    standing = await worker.freshness.standing(project)
-    assert standing
-    _cookie(worker, standing).write(response, settings, key)
+    state = await worker.state_tracker.current(project)
+    assert state
+    _cookie(worker, state).write(response, settings, key)
 
 
 async def end(worker: Worker, request: Request, response: Response, session: Session) -> None:
     if found := await _session_key(worker, request, session.name):
-        standing, key = found
+        state, key = found
         session.unconditionally()
         sign_ins = session.database.sign_ins(session.name)
         await run_in_threadpool(sign_ins.end, token_hash(key), session.caller.name or "", datetime.now(UTC))
-        _cookie(worker, standing).write(response, worker.site.settings, None)
+        _cookie(worker, state).write(response, worker.site.settings, None)
 
 
-async def _authenticate(project: str, request: Request, worker: WorkerFor, visit: VisitFor) -> Session:
+async def _authenticate(
+    project: str, request: Request, worker: WorkerFor, request_context: RequestContextFor
+) -> Session:
     if not (found := await _session_key(worker, request, project)):
         raise SignInFirst(project)
-    standing, key = found
+    state, key = found
     settings, database, secret = worker.site.settings, worker.database, ""
     form = None if request.method in ("GET", "HEAD") else await request.form(max_files=0, max_fields=FORM_FIELDS)
     if form is not None:
@@ -131,22 +133,22 @@ async def _authenticate(project: str, request: Request, worker: WorkerFor, visit
         id, lifetime = _signature(key, "submission", content).hex(), timedelta(seconds=settings.sign_in_seconds)
         request.state.submission = Submission(database.transactions, project, id, datetime.now(UTC), lifetime)
         database = database.through(request.state.submission)
-    if not (caller := await _caller(worker, standing, key)):
+    if not (caller := await _caller(worker, state, key)):
         raise SignInFirst(project)
-    visit.project, visit.actor = project, caller.name
+    request_context.project, request_context.actor = project, caller.name
     csrf = _csrf(key, secrets.token_hex(_NONCE_LENGTH // 2))
     store = Project(database, project, caller, group_grant=partial(grant_for, settings.oidc_groups, project))
-    signed = request.state.signed = Session(project, caller, store, database, csrf, secret)
+    session = request.state.session = Session(project, caller, store, database, csrf, secret)
     if form is not None:
         require_own_origin(request, settings)
         given = str(form.get("csrf", ""))
         if not given.isascii() or not hmac.compare_digest(given, _csrf(key, given[:_NONCE_LENGTH])):
             message, hint = "This form is not from your current sign-in.", "Open the page again, and repeat it there."
             raise Refusal(Problem("stale-form", message, hint, status=Status.DENIED))
-    return signed
+    return session
 
 
-Signed = Annotated[Session, Depends(_authenticate)]
+SessionFor = Annotated[Session, Depends(_authenticate)]
 
 
 def _csrf(key: str, nonce: str) -> str:
@@ -158,23 +160,23 @@ def _signature(key: str, purpose: str, text: str) -> bytes:
 
 
 async def _session_key(worker: Worker, request: HTTPConnection, project: str) -> tuple[ProjectState, str] | None:
-    standing = await worker.freshness.standing(project) if PROJECT.fullmatch(project) else None
-    key = _cookie(worker, standing).read(request) if standing else None
-    return (standing, key) if standing and key else None
+    state = await worker.state_tracker.current(project) if PROJECT.fullmatch(project) else None
+    key = _cookie(worker, state).read(request) if state else None
+    return (state, key) if state and key else None
 
 
-async def _caller(worker: Worker, standing: ProjectState, key: str) -> Caller | None:
+async def _caller(worker: Worker, state: ProjectState, key: str) -> Caller | None:
     now = datetime.now(UTC)
-    sign_in = await run_in_threadpool(worker.database.sign_ins(standing.project).find, token_hash(key), now)
+    sign_in = await run_in_threadpool(worker.database.sign_ins(state.project).find, token_hash(key), now)
     if sign_in is None:
         return None
     if sign_in.token_hash is None:
-        grant = grant_for(worker.site.settings.oidc_groups, standing.project, sign_in.groups)
+        grant = grant_for(worker.site.settings.oidc_groups, state.project, sign_in.groups)
         return Caller(sign_in.name, grant) if grant else None
-    token = standing.access.tokens.get(sign_in.token_hash)
+    token = state.access.tokens.get(sign_in.token_hash)
     return token.caller if token and token.state(now) == "active" else None
 
 
-def _cookie(worker: Worker, standing: ProjectState) -> Cookie:
-    path, seconds = f"/ui/{quote(standing.project)}", worker.site.settings.sign_in_seconds
-    return Cookie("ctx_sign_in", path, seconds, standing.access.etag_key)
+def _cookie(worker: Worker, state: ProjectState) -> Cookie:
+    path, seconds = f"/ui/{quote(state.project)}", worker.site.settings.sign_in_seconds
+    return Cookie("ctx_sign_in", path, seconds, state.access.etag_key)

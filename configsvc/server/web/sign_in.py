@@ -15,10 +15,11 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.server.auth import oidc
 from configsvc.server.auth.oidc import no_group
 from configsvc.server.auth.oidc_groups import grant_for
-from configsvc.server.auth.tokens import PROJECT, RequestContext
+from configsvc.server.auth.tokens import PROJECT
 from configsvc.server.http import replies
 from configsvc.server.http.browser_security import SIGN_IN, Cookie, require_own_origin
-from configsvc.server.http.dependencies import VisitFor, WorkerFor
+from configsvc.server.http.dependencies import RequestContextFor, WorkerFor
+from configsvc.server.http.request_context import RequestContext
 from configsvc.server.web import sessions
 from configsvc.server.web.rendering import page
 from configsvc.server.worker import Worker
@@ -41,32 +42,32 @@ async def sign_in_page(
 
 
 @router.post(SIGN_IN)
-async def sign_in(request: Request, worker: WorkerFor, visit: VisitFor) -> Response:
+async def sign_in(request: Request, worker: WorkerFor, request_context: RequestContextFor) -> Response:
     form = await request.form(max_files=0)
     project, given, return_url = (str(form.get(field, "")).strip() for field in ("project", "token", "next"))
-    project, visit.token = project or worker.site.project, token_in(given) or given
+    project, request_context.token = project or worker.site.project, token_in(given) or given
     try:
         require_own_origin(request, worker.site.settings)
         if not given:
             raise replies.bad_request("Enter a token.", "An admin creates one with `ctx token create`.")
-        _, caller = await worker.gate.admit(visit, project)
+        _, caller = await worker.authenticator.authenticate(request_context, project)
         require(caller, VIEW)
     except Refusal as refusal:
-        return _refused(request, worker, visit, refusal, project, return_url)
+        return _refused(request, worker, request_context, refusal, project, return_url)
     response = RedirectResponse(_safe_return_url(project, return_url), 303)
-    await sessions.begin(worker, response, project, caller.name or "", token_hash(visit.token))
+    await sessions.begin(worker, response, project, caller.name or "", token_hash(request_context.token))
     return response
 
 
 @router.get(f"{SIGN_IN}/provider")
 async def sign_in_at_provider(
-    request: Request, worker: WorkerFor, visit: VisitFor, project: str = "", next: str = ""
+    request: Request, worker: WorkerFor, request_context: RequestContextFor, project: str = "", next: str = ""
 ) -> Response:
     cookie, project = _attempt_cookie(worker), _valid_project(worker, project)
     try:
         address, attempt = await worker.provider_threads.run(oidc.start, worker.site.settings)
     except Refusal as refusal:
-        return _refused(request, worker, visit, refusal, project, next)
+        return _refused(request, worker, request_context, refusal, project, next)
     response = RedirectResponse(address, 303)
     cookie.write(response, worker.site.settings, json.dumps([project, _safe_return_url(project, next), *attempt]))
     return response
@@ -74,17 +75,22 @@ async def sign_in_at_provider(
 
 @router.get(oidc.CALLBACK)
 async def sign_in_callback(
-    request: Request, worker: WorkerFor, visit: VisitFor, state: str = "", code: str = "", error: str = ""
+    request: Request,
+    worker: WorkerFor,
+    request_context: RequestContextFor,
+    state: str = "",
+    code: str = "",
+    error: str = "",
 ) -> Response:
     cookie, settings = _attempt_cookie(worker), worker.site.settings
     project, return_url, *attempt = json.loads(cookie.read(request) or '["", ""]')
     mapped = list(dict.fromkeys(entry.project for entry in settings.oidc_groups))
-    visit.project = project if project in mapped else None
+    request_context.project = project if project in mapped else None
     try:
         if not attempt:
             raise oidc.not_accepted("This sign-in was not started in this browser, or took too long.")
         person = await worker.provider_threads.run(oidc.finish, settings, oidc.Attempt(*attempt), state, code, error)
-        visit.actor = person.name
+        request_context.actor = person.name
         # `/` leads to the server's default project, which may have no groups mapped to it.
         wanted = [project] if project in mapped else mapped
         project = next((name for name in wanted if grant_for(settings.oidc_groups, name, person.groups)), project)
@@ -93,8 +99,10 @@ async def sign_in_callback(
             raise no_group(settings, person)
     except Refusal as refusal:
         is_failed_login = refusal.problems[0].code == "unauthenticated"
-        counted = worker.gate.failed(visit, *refusal.problems[0][1:3]) if is_failed_login else refusal
-        response = _refused(request, worker, visit, counted, project, return_url)
+        counted = (
+            worker.authenticator.failed(request_context, *refusal.problems[0][1:3]) if is_failed_login else refusal
+        )
+        response = _refused(request, worker, request_context, counted, project, return_url)
     else:
         response = RedirectResponse(_safe_return_url(project, return_url), 303)
         await sessions.begin(worker, response, project, person.name, None, _mapped_groups(worker, person))
@@ -103,7 +111,7 @@ async def sign_in_callback(
 
 
 @router.post("/ui/{project}/sign-out")
-async def sign_out(request: Request, worker: WorkerFor, session: sessions.Signed) -> Response:
+async def sign_out(request: Request, worker: WorkerFor, session: sessions.SessionFor) -> Response:
     response = RedirectResponse(f"{SIGN_IN}?{urlencode({'project': session.name})}", 303)
     await sessions.end(worker, request, response, session)
     return response
@@ -129,11 +137,11 @@ def _attempt_cookie(worker: Worker) -> Cookie:
 
 
 def _refused(
-    request: Request, worker: Worker, visit: RequestContext, refusal: Refusal, project: str, return_url: str
+    request: Request, worker: Worker, request_context: RequestContext, refusal: Refusal, project: str, return_url: str
 ) -> Response:
     if any(map(replies.is_store_failure, refusal.problems)):
         raise refusal
-    visit.refusal = refusal
+    request_context.refusal = refusal
     return _form(request, worker, project, return_url, replies.status_of(refusal), refusal.problems[0])
 
 

@@ -34,25 +34,25 @@ class Attempt:
 @contextmanager
 def attempt(request: Request) -> Iterator[Attempt]:
     """Catch a refusal, so that the page can show it beside the form that caused it."""
-    tried = Attempt()
+    result = Attempt()
     try:
-        yield tried
+        yield result
     except Refusal as refusal:
-        request.scope["visit"].refusal = refusal
-        tried.status, tried.problems = replies.status_of(refusal), replies.public_problems(refusal)
+        request.scope["request_context"].refusal = refusal
+        result.status, result.problems = replies.status_of(refusal), replies.public_problems(refusal)
 
 
-def publishing_terms(signed: Session) -> tuple[object, ...]:
+def publishing_terms(session: Session) -> tuple[object, ...]:
     """Return the state, besides the head, that decides whether a change needs approval and which requests it
     replaces.
     """
-    changes = signed.project.changes
+    changes = session.project.changes
     return changes.protections(), changes.own()
 
 
-def published_since(signed: Session, number: int) -> list[Revision]:
+def published_since(session: Session, number: int) -> list[Revision]:
     """Return the latest revisions after this one that the caller may see."""
-    log = signed.project.log(None, None, _MAX_REVISIONS_LISTED, with_versions=False)
+    log = session.project.log(None, None, _MAX_REVISIONS_LISTED, with_versions=False)
     return [entry.revision for entry in log if entry.revision.number > number]
 
 

@@ -24,10 +24,10 @@ from configsvc.resolve.plan import Selection
 from configsvc.review.diff.display import visible
 from configsvc.review.scope.overrides import overrides
 from configsvc.server.http import replies
-from configsvc.server.web import comparison_cache
-from configsvc.server.web.cells import Asked, Cell, allowed, cells
+from configsvc.server.web import paged_diffs
+from configsvc.server.web.cells import Cell, SelectionFor, allowed, cells
 from configsvc.server.web.rendering import fingerprint, page, redirect
-from configsvc.server.web.sessions import Session, Signed
+from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import MOVED, outcome, publishing_terms
 from configsvc.store.local.permissions import EDIT, discreetly, may_in, require_selection
 from configsvc.store.local.revisions import SnapshotCache
@@ -134,17 +134,19 @@ Text = Annotated[str, Form()]
 
 
 @router.get("/values/{key}")
-def value_page(request: Request, signed: Signed, key: str, asked: Asked, saved: int | None = None) -> Response:
-    head = signed.project.opened()
-    return _page(request, signed, head, _slot(head, signed, asked, key), saved=saved)
+def value_page(
+    request: Request, session: SessionFor, key: str, requested: SelectionFor, saved: int | None = None
+) -> Response:
+    head = session.project.opened()
+    return _page(request, session, head, _slot(head, session, requested, key), saved=saved)
 
 
 @router.post("/values/{key}")
 def save_value(
     request: Request,
-    signed: Signed,
+    session: SessionFor,
     key: str,
-    asked: Asked,
+    requested: SelectionFor,
     base: Annotated[int, Form(ge=1)],
     kind: Text = PLAIN,
     text: Text = "",
@@ -158,53 +160,53 @@ def save_value(
     shown: Text = "",
 ) -> Response:
     """Save or remove a value. `waits` is whether the button said it requests approval; `shown` identifies a preview."""
-    require_selection(signed.caller, EDIT, asked)
+    require_selection(session.caller, EDIT, requested)
     fields = Fields(kind, text, escaped, version, fallback)
     blank = Fields(DEFAULT_SECRET_KIND.name if kind in (PLAIN, "literal") else kind)
-    at_base = signed.project.opened(base)
-    base_slot = _slot(at_base, signed, asked, key)
+    at_base = session.project.opened(base)
+    base_slot = _slot(at_base, session, requested, key)
     while True:
-        head = signed.project.opened()
-        slot = _slot(head, signed, asked, key)
+        head = session.project.opened()
+        slot = _slot(head, session, requested, key)
         # What was typed may be the secret itself.
         is_withheld = slot.variable.secret or (KINDS[kind].secret if kind in KINDS else kind not in KIND_NAMES)
         refill = None if remove else blank if is_withheld else fields
         extra: dict[str, object] = {"message": message, "removing": remove}
         try:
-            if not remove and fields.is_empty and _cell(head, signed, slot).is_null:
+            if not remove and fields.is_empty and _cell(head, session, slot).is_null:
                 return _redirect_to_value(request, slot, saved=0)
             mine = None if remove else fields.written(slot.variable, base_slot.written)
             line = slot.line(mine) if mine else None
             if mine == slot.written:
                 return _redirect_to_value(request, slot, saved=0)
             if slot.written != base_slot.written:
-                extra |= {"conflict": _changed_in(signed, slot, base, head.number), "mine": mine}
-                return _page(request, signed, head, slot, 409, refill, is_withheld=is_withheld, **extra)
+                extra |= {"conflict": _changed_in(session, slot, base, head.number), "mine": mine}
+                return _page(request, session, head, slot, 409, refill, is_withheld=is_withheld, **extra)
             if mine and not new_name:
                 slot.refuse_new_name(mine)
-            _require_same_terms(signed)
+            _require_same_terms(session)
             changes = {slot.path: slot.content_with(line)}
-            preview = signed.project.preview(head.number, changes)
+            preview = session.project.preview(head.number, changes)
             effect = _fingerprint(line, preview)
             is_as_expected = (
                 waits == bool(preview.protected)
                 and not preview.warnings
                 and _changes_only_this_value(preview.diff, slot)
-                and _cell(at_base, signed, base_slot).sources == _cell(head, signed, slot).sources
+                and _cell(at_base, session, base_slot).sources == _cell(head, session, slot).sources
             )
             if effect != shown and not is_as_expected:
-                extra |= {"preview": preview, "effect": comparison_cache.effect(request, preview.diff), "shown": effect}
+                extra |= {"preview": preview, "effect": paged_diffs.effect(request, preview.diff), "shown": effect}
                 # The typed text is a valid reference, which the preview shows anyway.
-                return _page(request, signed, head, slot, 200, None if remove else fields, new_name=new_name, **extra)
-            published = signed.project.push(head.number, changes, _authorship(signed, slot, line, message))
+                return _page(request, session, head, slot, 200, None if remove else fields, new_name=new_name, **extra)
+            published = session.project.push(head.number, changes, _authorship(session, slot, line, message))
         except Refusal as refusal:
             if refusal.problems[0].code == HEAD_MOVED:
                 continue
-            request.scope["visit"].refusal = Refusal(*refusal.problems)
+            request.scope["request_context"].refusal = Refusal(*refusal.problems)
             problems = [_reword_for_form(problem) for problem in errors(replies.public_problems(refusal))]
             status = replies.status_of(refusal)
             # The form keeps its base, so that the corrected value is still checked against later revisions.
-            return _page(request, signed, head, slot, status, refill, base=base, message=message, problems=problems)
+            return _page(request, session, head, slot, status, refill, base=base, message=message, problems=problems)
         if published.request:
             return outcome(request, published)
         return _redirect_to_value(
@@ -212,10 +214,10 @@ def save_value(
         )
 
 
-def _require_same_terms(signed: Session) -> None:
+def _require_same_terms(session: Session) -> None:
     """Make the save start again if a protection or a request changes between its preview and its push."""
-    terms = publishing_terms(signed)
-    signed.only_if(lambda: publishing_terms(signed) == terms, MOVED)
+    terms = publishing_terms(session)
+    session.only_if(lambda: publishing_terms(session) == terms, MOVED)
 
 
 def _changes_only_this_value(diff: Diff, slot: Slot) -> bool:
@@ -232,17 +234,17 @@ def _fingerprint(line: str | None, preview: Published) -> str:
     return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
 
 
-def _cell(revision: SnapshotCache, signed: Session, slot: Slot) -> Cell:
-    return cells(revision.snapshot, signed.caller, slot.where, [slot.variable.key])[slot.variable.key]
+def _cell(revision: SnapshotCache, session: Session, slot: Slot) -> Cell:
+    return cells(revision.snapshot, session.caller, slot.where, [slot.variable.key])[slot.variable.key]
 
 
-def _slot(revision: SnapshotCache, signed: Session, asked: Selection, key: str) -> Slot:
-    where = allowed(revision.snapshot, signed.caller, asked)
-    with discreetly(signed.caller):
+def _slot(revision: SnapshotCache, session: Session, requested: Selection, key: str) -> Slot:
+    where = allowed(revision.snapshot, session.caller, requested)
+    with discreetly(session.caller):
         return Slot(revision.snapshot, where, key)
 
 
-def _changed_in(signed: Session, slot: Slot, base: int, head: int) -> Revision:
+def _changed_in(session: Session, slot: Slot, base: int, head: int) -> Revision:
     """Return a revision after `base` that gave the entry its current value. Bisection keeps this fast for an
     old page.
     """
@@ -250,18 +252,18 @@ def _changed_in(signed: Session, slot: Slot, base: int, head: int) -> Revision:
 
     def has_it(number: int) -> bool:
         try:
-            return Slot(signed.project.opened(number).snapshot, slot.where, slot.variable.key).written == now
+            return Slot(session.project.opened(number).snapshot, slot.where, slot.variable.key).written == now
         except Refusal:
             return False
 
-    return signed.project.revision(str(bisect_left(range(head), True, lo=base + 1, key=has_it)))
+    return session.project.revision(str(bisect_left(range(head), True, lo=base + 1, key=has_it)))
 
 
-def _authorship(signed: Session, slot: Slot, line: str | None, message: str) -> Authorship:
+def _authorship(session: Session, slot: Slot, line: str | None, message: str) -> Authorship:
     where = slot.where
     scope = f" for {where.label}" if where.label else ""
     default = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{scope}"
-    return Authorship(signed.caller.name or "", message.strip() or default)
+    return Authorship(session.caller.name or "", message.strip() or default)
 
 
 def _redirect_to_value(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = ()) -> Response:
@@ -272,7 +274,7 @@ def _redirect_to_value(request: Request, slot: Slot, saved: int, replaced: tuple
 
 def _page(
     request: Request,
-    signed: Session,
+    session: Session,
     head: SnapshotCache,
     slot: Slot,
     status: int = 200,
@@ -280,7 +282,7 @@ def _page(
     **extra: object,
 ) -> Response:
     snapshot, where, variable, written = head.snapshot, slot.where, slot.variable, slot.written
-    found = cells(snapshot, signed.caller, where, [variable.key])
+    found = cells(snapshot, session.caller, where, [variable.key])
     if fields is None:
         draft = written or _initial_value(found[variable.key])
         fields = (
@@ -298,7 +300,7 @@ def _page(
         "new_name": False,
         "slot": slot,
         "written": written,
-        "waiting": signed.project.changes.changing(slot.path, {variable.key, variable.name}),
+        "waiting": session.project.changes.changing(slot.path, {variable.key, variable.name}),
         "cells": found,
         "fields": fields,
         "kinds": _kinds_for(variable, fields.kind),
@@ -307,9 +309,10 @@ def _page(
         "overrides": overrides(snapshot, variable, where.environment) if is_for_all else [],
         "customers": snapshot.customers(where.environment) if is_for_all or variable.per_customer else [],
         "is_protected": any(
-            item.environment.casefold() == where.environment.casefold() for item in signed.project.changes.protections()
+            item.environment.casefold() == where.environment.casefold()
+            for item in session.project.changes.protections()
         ),
-        "may_edit": may_in(signed.caller, EDIT, where),
+        "may_edit": may_in(session.caller, EDIT, where),
     }
     return page(request, "value.html", status, **context | extra)
 

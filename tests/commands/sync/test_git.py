@@ -286,7 +286,7 @@ def test_without_git_a_ref_is_refused_and_a_push_works(team, monkeypatch):
     ann = team.repository()
     monkeypatch.setenv("PATH", str(ann.root))
 
-    with pytest.raises(Refusal, match="no repository"):
+    with pytest.raises(Refusal, match="cannot find a repository"):
         documents_at(ann.root, "main")
     assert [ann.push(), ann.set(a=2).push()] == [1, 2]
 

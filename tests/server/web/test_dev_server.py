@@ -27,11 +27,11 @@ class Dev:
 
     def on_disk(self, files):
         self._write(files)
-        self._republisher.look()
+        self._republisher.poll()
 
     def on_a_page(self, files):
         self.store.push(self.store.head().number, encoded(files), Authorship("dev", "Set"))
-        self._republisher.look()
+        self._republisher.poll()
 
     def served(self, path):
         return self.store.opened().snapshot.contents[path].decode()

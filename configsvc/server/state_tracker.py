@@ -25,13 +25,13 @@ _Pending = list[tuple[str, asyncio.Future[StateRow | None]]]
 
 class ProjectState(NamedTuple):
     project: str
-    pulse: StateRow
+    row: StateRow
     access: AccessState
     generation: int
     """While this stays the same, a revision number means the same content. No two projects share a generation."""
 
 
-class Freshness:
+class StateTracker:
     def __init__(self, database: Database, threads: ThreadPool, timeout: float, max_watchers: int) -> None:
         self._max_watchers = max_watchers
         self._database = database
@@ -53,21 +53,21 @@ class Freshness:
     def watchers(self) -> int:
         return sum(map(len, self._waiting.values()))
 
-    async def standing(self, project: str) -> ProjectState | None:
+    async def current(self, project: str) -> ProjectState | None:
         """Return the project's current state, or None if the project never had a token."""
-        pulse = await self.pulse(project)
-        if pulse is None:
+        row = await self.read_row(project)
+        if row is None:
             return None
         known = self._states.get(project)
-        if known and known.pulse == pulse:
+        if known and known.row == row:
             return known
-        return await self._flights.share((project, pulse), lambda: self._advance(project, pulse))
+        return await self._flights.share((project, row), lambda: self._advance(project, row))
 
     async def has_tokens(self) -> bool:
         """Return whether any project in the store ever had a token."""
         return await self._flights.share("tokens", lambda: self._threads.run(has_tokens, self._database.transactions))
 
-    def pulse(self, project: str) -> "asyncio.Future[StateRow | None]":
+    def read_row(self, project: str) -> "asyncio.Future[StateRow | None]":
         """Read the project's state row. Concurrent callers share a query, but never one that was sent before
         the call.
         """
@@ -76,12 +76,12 @@ class Freshness:
         self._reader = self._reader or asyncio.create_task(self._read())
         return future
 
-    async def change(self, standing: ProjectState, seconds: float, disconnected: "asyncio.Future[None]") -> None:
+    async def wait_for_change(self, state: ProjectState, seconds: float, disconnected: "asyncio.Future[None]") -> None:
         """Wait until the project may have changed, the time is up, the client disconnects or the server stops."""
         if self.watchers >= self._max_watchers:
             message = f"This worker has reached its limit of {self._max_watchers} waiting requests."
             raise unavailable("too-many-watchers", message, "Try again, or raise CTX_SERVER_WATCHERS.")
-        loop, key = asyncio.get_running_loop(), (standing.project, standing.pulse)
+        loop, key = asyncio.get_running_loop(), (state.project, state.row)
         woken = loop.create_future()
         timer = loop.call_later(seconds, _wake, woken)
 
@@ -105,23 +105,23 @@ class Freshness:
         for waiting in self._waiting.values():
             _wake(*waiting)
 
-    async def _advance(self, project: str, pulse: StateRow) -> ProjectState:
+    async def _advance(self, project: str, row: StateRow) -> ProjectState:
         """Update the cached state, and start a new generation if the history was replaced, as by a restore."""
         # One at a time, or two different heads that both descend from the known one could share its generation.
         lock = self._locks.setdefault(project, asyncio.Lock())
         async with lock:
             known = self._states.get(project)
-            if known and known.access.stamp == pulse.stamp:
+            if known and known.access.stamp == row.stamp:
                 access = known.access
             else:
                 access = await self._threads.run(self._database.access(project).state)
-            if known and await self._descends(project, known.pulse, pulse):
+            if known and await self._descends(project, known.row, row):
                 generation = known.generation
             else:
                 generation = next(self._generations)
-            standing = ProjectState(project, pulse._replace(stamp=access.stamp), access, generation)
-            self._states[project] = standing
-            return standing
+            state = ProjectState(project, row._replace(stamp=access.stamp), access, generation)
+            self._states[project] = state
+            return state
 
     async def _descends(self, project: str, earlier: StateRow, later: StateRow) -> bool:
         if later.head <= earlier.head:
@@ -159,9 +159,9 @@ class Freshness:
             while self._waiting:
                 await asyncio.sleep(POLL_SECONDS)
                 keys = list(self._waiting)
-                rows = await asyncio.gather(*(self.pulse(project) for project, _ in keys), return_exceptions=True)
-                for key, pulse in zip(keys, rows, strict=True):
-                    if pulse != key[1]:
+                rows = await asyncio.gather(*(self.read_row(project) for project, _ in keys), return_exceptions=True)
+                for key, row in zip(keys, rows, strict=True):
+                    if row != key[1]:
                         _wake(*self._waiting.get(key, ()))
         finally:
             self._poller = None

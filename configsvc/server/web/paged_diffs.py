@@ -1,22 +1,18 @@
 """Split a comparison or a change's effect into pages. Revisions never change, so recent comparisons are cached."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import lru_cache
 from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 from fastapi import Request
 
-from configsvc.commands.edit.promote import Copied
-from configsvc.model.change_requests import ChangeRequest
 from configsvc.model.definitions import Layer
 from configsvc.model.diff import CHANGED, Change, Diff
-from configsvc.model.revisions import Blamed, Published
 from configsvc.review.diff.outline import Outline, outline, summary
 from configsvc.review.diff.paging import Comparer
 from configsvc.server.web.paging import Paged, paged
-from configsvc.server.web.sessions import Session
 from configsvc.store.local.revisions import SnapshotCache
 
 _SUBJECTS_PER_PAGE = 10
@@ -41,12 +37,12 @@ def compared(
     names = old.snapshot.environment_names | new.snapshot.environment_names
     subjects, page_of = _comparison(old, new, pairs or tuple((name, name) for name in sorted(names.values())))
     wanted = request.query_params.get("group", "").strip()
-    some = paged(request, narrowed(subjects, wanted), _SUBJECTS_PER_PAGE)
-    found = page_of(tuple(some.rows), some.number == 1 and not wanted)
-    return Shown(outline(found, *labels), Paged(*some))
+    listing = paged(request, filter_by_group(subjects, wanted), _SUBJECTS_PER_PAGE)
+    found = page_of(tuple(listing.rows), listing.number == 1 and not wanted)
+    return Shown(outline(found, *labels), Paged(*listing))
 
 
-def narrowed(names: list[str], group: str) -> list[str]:
+def filter_by_group(names: list[str], group: str) -> list[str]:
     """Apply the Group filter: return the name that matches exactly, or else all the names that contain the text."""
     wanted = group.strip().casefold()
     return [name for name in names if name.casefold() == wanted] or [n for n in names if wanted in n.casefold()]
@@ -59,14 +55,14 @@ def effect(request: Request, diff: Diff, version: str = "") -> Shown:
     """
     restart = request.query_params.get("seen", version) != version
     size = _CHANGES_PER_PAGE if request.method == "GET" else len(diff.changes) + 1
-    some = paged(request, diff.changes, size, restart)
-    part = diff._replace(changes=tuple(some.rows), declarations=diff.declarations if some.number == 1 else ())
+    listing = paged(request, diff.changes, size, restart)
+    part = diff._replace(changes=tuple(listing.rows), declarations=diff.declarations if listing.number == 1 else ())
     references = sum(change.reference for change in diff.changes)
     whole = outline(part, "Before", "After")._replace(summary=summary(diff, between=False), references=references)
-    return Shown(whole, Paged(*some), version, restart)
+    return Shown(whole, Paged(*listing), version, restart)
 
 
-def only_follows(change: Change) -> bool:
+def is_derived(change: Change) -> bool:
     """Return whether a value differs only through its inputs, and so has nothing of its own to promote.
 
     A customer or instance that one side lacks also has rows for what is computed from its overrides.
@@ -87,39 +83,3 @@ def _comparison(
         return found._replace(declarations=(*comparer.members(), *found.declarations)) if with_members else found
 
     return comparer.subjects, page_of
-
-
-_Result = ChangeRequest | Published | Copied | list[Blamed] | None
-_ResultT = TypeVar("Review", bound=_Result)
-
-_MAX_ROWS = 200_000
-_ROWS_PER_ENTRY = 2_000
-
-
-def _cache_size(result: _Result) -> int:
-    if isinstance(result, Copied):
-        rows = len(result.written) + len(result.left)
-    else:
-        rows = len(result.diff.changes if isinstance(result, ChangeRequest | Published) else result or ())
-    return min(_ROWS_PER_ENTRY + rows, _MAX_ROWS)
-
-
-_CACHE: LRUCache[Hashable, Any] = LRUCache(_MAX_ROWS, _cache_size)
-_LOCK = Lock()
-
-
-def kept(signed: Session, request_key: Hashable, review: Callable[[], _ResultT]) -> _ResultT:
-    """Return the cached result of `review`, or compute it. A refusal is not cached.
-
-    The key includes the caller, their open requests, the head and the protections.
-    """
-    changes = signed.project.changes
-    key = signed.name, signed.caller, tuple(changes.own()), signed.project.head(), *changes.protections(), request_key
-    with _LOCK:
-        if key in _CACHE:
-            known: _ResultT = _CACHE[key]
-            return known
-    found = review()
-    with _LOCK:
-        _CACHE[key] = found
-    return found

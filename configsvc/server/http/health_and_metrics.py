@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from configsvc.server.http.dependencies import BEARER, VisitFor, WorkerFor
+from configsvc.server.http.dependencies import BEARER, RequestContextFor, WorkerFor
 from configsvc.server.http.replies import unavailable
 
 router = APIRouter(tags=["operations"])
@@ -18,8 +18,8 @@ async def healthz() -> dict[str, str]:
 @router.get("/readyz")
 async def readyz(worker: WorkerFor) -> dict[str, str]:
     """Report that the database answers. Vault is not checked, since contexts without secrets can still be served."""
-    await worker.freshness.pulse(worker.site.project)
-    if worker.freshness.is_closing:
+    await worker.state_tracker.read_row(worker.site.project)
+    if worker.state_tracker.is_closing:
         raise unavailable("stopping", "The server is stopping.", "Use another replica.")
     return {"status": "ready"}
 
@@ -27,8 +27,8 @@ async def readyz(worker: WorkerFor) -> dict[str, str]:
 @router.get(
     "/metrics", dependencies=[BEARER], response_class=Response, responses={200: {"content": {"text/plain": {}}}}
 )
-async def metrics(worker: WorkerFor, visit: VisitFor, project: str = "") -> Response:
+async def metrics(worker: WorkerFor, request_context: RequestContextFor, project: str = "") -> Response:
     """Return metrics for Prometheus. Any token of `project` is accepted. The default is the server's CTX_PROJECT."""
-    await worker.gate.admit(visit, project or worker.site.project)
+    await worker.authenticator.authenticate(request_context, project or worker.site.project)
     worker.publish_metrics()
     return Response(worker.metrics.text(), media_type=CONTENT_TYPE_LATEST)

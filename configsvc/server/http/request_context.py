@@ -1,0 +1,57 @@
+"""The facts that the server collects about one request, starting with its token."""
+
+from base64 import b64decode
+
+from starlette.types import Receive, Scope
+
+from configsvc.model.problems import Refusal
+from configsvc.resolve.plan import Selection
+
+
+class RequestContext:
+    """What is known about a request so far, for the audit and the log."""
+
+    __slots__ = (
+        "actor",
+        "address",
+        "headers",
+        "project",
+        "receive",
+        "refusal",
+        "route",
+        "selection",
+        "status",
+        "token",
+    )
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self.receive = receive
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.address: str = scope["client"][0]
+        self.token = _token(self.headers, scope["path"].startswith("/spring/"))
+        self.route = "other"
+        self.project: str | None = None
+        """Set only if the project exists."""
+        self.actor: str | None = None
+        self.selection: Selection | None = None
+        self.refusal: Refusal | None = None
+        self.status = 0
+        """0 until the reply has begun."""
+
+    async def wait_for_disconnect(self) -> None:
+        """Wait until the client disconnects."""
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+
+
+def _token(headers: dict[bytes, bytes], is_spring: bool) -> str:
+    """Return the request's token. Only Spring's read-only routes accept Basic, which browsers resend automatically."""
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return given.strip().decode("latin-1")
+    if is_spring and scheme.lower() == b"basic":
+        try:
+            return b64decode(given).partition(b":")[2].decode("latin-1")
+        except ValueError:
+            return ""
+    return headers.get(b"x-config-token", b"").decode("latin-1") if is_spring else ""
