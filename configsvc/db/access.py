@@ -1,4 +1,4 @@
-"""One project's tokens, by their hashes, and its allowances. Each change is audited in its own transaction."""
+"""Store a project's tokens, by hash, and its allowances. Each change is audited in the same transaction."""
 
 import json
 import secrets
@@ -18,10 +18,10 @@ from configsvc.model.problems import Problem, Refusal
 
 class AccessState(NamedTuple):
     stamp: str
-    """Empty while the project has never had a token or an allowance."""
+    """Changes whenever access does. It is empty if the project has never had a token or an allowance."""
     etag_key: bytes
     tokens: dict[str, Token]
-    """By hash, revoked and expired ones too."""
+    """By hash, including revoked and expired ones."""
     allowances: list[Allowance]
 
 
@@ -79,7 +79,7 @@ class Access:
 
     @contextmanager
     def changing(self, entry: AuditEntry) -> Iterator[Connection]:
-        """Changing the stamp also holds the project's row, so that changes take turns."""
+        """Open an audited transaction. It renews the stamp, which locks the project's row against other changes."""
         backend = self._transactions.backend
         with self._transactions.writing() as connection:
             stamp = {"stamp": _new_stamp()}
@@ -99,12 +99,12 @@ def read_tokens(connection: Connection, project: str) -> dict[str, Token]:
 
 
 def restamp(connection: Connection, project: str) -> None:
-    """Makes servers forget what they know of the project beside its revisions."""
+    """Change the project's stamp, so that servers drop what they have cached apart from its revisions."""
     connection.execute(update(access).where(access.c.project == project).values(stamp=_new_stamp()))
 
 
 def has_tokens(transactions: Transactions) -> bool:
-    """In any project, revoked and expired ones too."""
+    """Return whether any project has a token, even a revoked or expired one."""
     with transactions.reading() as connection:
         return connection.execute(select(tokens.c.name).limit(1)).first() is not None
 

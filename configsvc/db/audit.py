@@ -1,4 +1,4 @@
-"""One project's audit. Entries that are equal but for their count share a row."""
+"""Write and search a project's audit log. Identical entries share one row, with a count."""
 
 import json
 from collections.abc import Iterable
@@ -11,16 +11,16 @@ from configsvc.db.backend import Backend
 from configsvc.db.queries import batches
 from configsvc.db.tables import access, audit
 from configsvc.db.transactions import Transactions
-from configsvc.db.webhook_outbox import announce
+from configsvc.db.webhook_outbox import queue_events
 from configsvc.model.access import AuditEntry, AuditQuery, Grant
 from configsvc.model.data import as_json
 from configsvc.model.revisions import content_hash
 
 
 def add_entries(backend: Backend, connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
-    """In the caller's transaction, and with them what webhooks are to be told."""
+    """Add entries in the caller's transaction, and queue their webhook events."""
     entries = list(entries)
-    announce(connection, project, entries)
+    queue_events(connection, project, entries)
     rows: dict[str, dict[str, Any]] = {}
     for entry in entries:
         row = entry._asdict() | {"project": project, "detail": as_json(dict(entry.detail)), "times": 0}
@@ -31,16 +31,16 @@ def add_entries(backend: Backend, connection: Connection, project: str, entries:
     counting = adding.on_conflict_do_update(
         index_elements=list(audit.primary_key), set_={"times": audit.c.times + adding.excluded.times}
     )
-    # In one order on every replica, so that two batches cannot wait for each other's rows.
+    # Every replica writes rows in the same order, so that two batches cannot deadlock.
     for batch in batches(rows[identity] for identity in sorted(rows)):
         connection.execute(counting, batch)
 
 
-def prune_fetches(transactions: Transactions, before: datetime, most: int) -> int:
-    """Of all projects. Gives how many entries it deleted."""
-    # Each project with a fetch has had a token, and naming them lets the primary key find the times.
+def prune_fetches(transactions: Transactions, before: datetime, limit: int) -> int:
+    """Delete up to `limit` old fetch entries across all projects, and return how many were deleted."""
+    # Each project with a fetch has had a token, and listing the projects lets the query use the primary key.
     is_old = audit.c.project.in_(select(access.c.project)) & (audit.c.time < before)
-    keys = select(*audit.primary_key).where(is_old, audit.c.action == "fetch").limit(most)
+    keys = select(*audit.primary_key).where(is_old, audit.c.action == "fetch").limit(limit)
     with transactions.writing() as connection:
         return connection.execute(delete(audit).where(tuple_(*audit.primary_key).in_(keys))).rowcount
 
@@ -55,7 +55,7 @@ class Audit:
             add_entries(self._transactions.backend, connection, self._project, entries)
 
     def find(self, query: AuditQuery, within: Grant) -> list[AuditEntry]:
-        """The newest first. Within a scope, only entries that name what it names."""
+        """Return the matching entries, newest first. A scoped grant sees only entries that name its scope."""
         found = select(*(audit.c[field] for field in AuditEntry._fields)).where(audit.c.project == self._project)
         wanted: list[tuple[str, Iterable[str | None]]] = [
             ("folded_environment", [query.environment and query.environment.casefold()]),
@@ -78,11 +78,11 @@ class Audit:
         with self._transactions.reading() as connection:
             for field in ("job", "customer", "actor"):
                 if (name := getattr(query, field)) is not None:
-                    found = found.where(audit.c[field].in_(self._spellings(connection, field, name)))
+                    found = found.where(audit.c[field].in_(self._matching_names(connection, field, name)))
             rows = connection.execute(found.order_by(audit.c.time.desc(), audit.c.identity).limit(query.limit))
             return [AuditEntry(*row)._replace(detail=json.loads(row.detail)) for row in rows]
 
-    def _spellings(self, connection: Connection, column: str, name: str) -> list[str]:
-        """Compared here, since SQLite folds the case of ASCII letters only."""
+    def _matching_names(self, connection: Connection, column: str, name: str) -> list[str]:
+        """List the stored names that match in any case. Python compares them, since SQLite folds only ASCII letters."""
         known = connection.scalars(select(audit.c[column]).where(audit.c.project == self._project).distinct())
         return [other for other in known if other and other.casefold() == name.casefold()]

@@ -1,4 +1,4 @@
-"""All that differs between the databases, and which of them a URL names."""
+"""The interface that hides the differences between SQLite and PostgreSQL, and the choice of one from a URL."""
 
 import re
 from collections.abc import Sequence
@@ -18,35 +18,35 @@ if TYPE_CHECKING:
 
 class Backend(Protocol):
     name: str
-    """As the subject of a sentence, without a password."""
+    """Names the store at the start of an error message. It contains no password."""
     engine: Engine
 
     def explain(self, failure: BaseException) -> Refusal | None:
-        """None for an exception that is not the database's."""
+        """Translate a driver's exception into a Refusal. Return None for any other exception."""
 
     def insert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
-        """An INSERT that has ON CONFLICT."""
+        """Return an INSERT that supports ON CONFLICT."""
 
     def owns(self, path: Path) -> bool:
-        """Whether the file is part of this database."""
+        """Return whether the file is part of this database."""
 
     def begin_writing(self, connection: Connection) -> None: ...
 
     def begin_snapshot(self, connection: Connection) -> None:
-        """From here, the transaction sees one state of the whole database."""
+        """Make the rest of the transaction see one consistent state of the database."""
 
     def lock_schema(self, connection: Connection) -> None:
-        """In a writing transaction: wait for any other migration, and keep the next one out."""
+        """Wait for any other migration, and block new ones until this write transaction ends."""
 
     def lock_tables(self, connection: Connection, tables: Sequence[Table]) -> None:
-        """In a writing transaction: keep other writers out."""
+        """Block other writers until this write transaction ends."""
 
     def finish_loading(self, connection: Connection, tables: Sequence[Table]) -> None:
         """Make tables that were filled in bulk ready for use."""
 
 
 def backend_for(url: str, timeout: float) -> Backend:
-    """Connects to nothing yet."""
+    """Return the backend for a URL, without connecting."""
     # The surrogates that are let through stand for the bytes of a file name that is not UTF-8.
     match = re.fullmatch(r"([A-Za-z][A-Za-z0-9+_]{0,30})://([^\0\ud800-\udc7f\udd00-\udfff]*)", url)
     if not match:

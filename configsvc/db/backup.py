@@ -1,4 +1,4 @@
-"""Copy a whole store to a file and back, in bounded memory, wholly or not at all.
+"""Back up a store to a file and restore it, atomically and in bounded memory, checking the copy's integrity.
 
 A backup is a SQLite store with a mark in its header, so the migrations upgrade an old one like any other store.
 """
@@ -38,94 +38,34 @@ from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import changed_digest, content_hash, tree_digest
 
-# Check that a SQLite copy of a store is whole: its pages, its references, each document and each revision's tree.
-
-_ENDS, _STARTS, _IS_COMPLETE = range(3)
-
-
-def find_damage(connection: Connection) -> str | None:
-    """The first thing that is wrong. Rows are read one at a time."""
-    try:
-        return _in_file(connection) or _in_documents(connection) or _in_heads(connection) or _in_trees(connection)
-    except (TypeError, ValueError, OverflowError):
-        # SQLite lets any column hold any type.
-        return "a value is not of its column's type"
-
-
-def _in_file(connection: Connection) -> str | None:
-    if connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
-        return "the file is malformed"
-    if connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-        return "a row refers to one that is missing"
-    return None
-
-
-def _in_documents(connection: Connection) -> str | None:
-    with connection.execute(select(blobs.c.hash, blobs.c.content)) as rows:
-        if any(content_hash(content) != expected for expected, content in rows):
-            return "a document does not match its hash"
-    with connection.execute(select(documents.c.first_revision, documents.c.last_revision, documents.c.anchor)) as rows:
-        if any(anchor(first, last) != filed for first, last, filed in rows):
-            return "a document is filed under the wrong revisions"
-    return None
-
-
-def _in_heads(connection: Connection) -> str | None:
-    query = (
-        select(projects.c.head, func.count(revisions.c.number), func.max(revisions.c.number))
-        .select_from(projects.outerjoin(revisions))
-        .group_by(projects.c.name)
-    )
-    if any(not head == count == highest for head, count, highest in connection.execute(query).all()):
-        return "a revision is missing"
-    return None
-
-
-def _in_trees(connection: Connection) -> str | None:
-    """Replays each project's changes, and compares the digest after each revision."""
-    row = documents.c
-    events = union_all(
-        select(row.project, row.first_revision.label("number"), literal(_STARTS).label("kind"), row.path, row.hash),
-        select(row.project, row.last_revision + 1, literal(_ENDS), row.path, row.hash).where(row.last_revision < OPEN),
-        select(revisions.c.project, revisions.c.number, literal(_IS_COMPLETE), null(), revisions.c.digest),
-    ).order_by("project", "number", "kind")
-    current, digest = None, ""
-    with connection.execute(events) as rows:
-        for project, number, kind, path, found in rows:
-            if project != current:
-                current, digest = project, tree_digest({})
-            if kind == _ENDS:
-                digest = changed_digest(digest, {path: found}, {})
-            elif kind == _STARTS:
-                digest = changed_digest(digest, {}, {path: found})
-            elif found != digest:
-                return f'revision {number} of project "{project}" does not match its digest'
-    return None
-
-
 Progress: TypeAlias = Callable[[int, int], None]
-"""Is told the rows copied so far, and the rows in all."""
+"""Called with the number of rows copied so far and the total."""
 
 _MARK = b"ctxB"
+"""The SQLite application ID that identifies a backup."""
+_ENDS, _STARTS, _IS_COMPLETE = range(3)
+"""The events in a revision, in the order in which the integrity check replays them."""
 
 
 def backup(
     database: Database, path: Path, progress: Progress | None = None, project: str | None = None
 ) -> dict[str, int]:
-    """One consistent state of all projects or one, in a file that only its owner can read. Gives each one's head.
+    """Write a snapshot of one project or all to a file that only its owner can read, and return each project's head.
 
     It replaces only an earlier backup, and only after the new one has been checked.
     """
     store = database.transactions
-    with _refusing("unwritable", f"{path} cannot be written", "Check its folder, your access and the free space."):
+    with _refuse_os_errors(
+        "unwritable", f"{path} cannot be written", "Check its folder, your access and the free space."
+    ):
         target = Path(os.path.realpath(path))
         _check_replaceable(store, target)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctx-", suffix=".tmp") as folder:
             staged = Path(folder, "backup")
-            with _opened(staged, path) as copy, store.snapshot() as source, copy.writing() as destination:
+            with _open_copy(staged, path) as copy, store.snapshot() as source, copy.writing() as destination:
                 destination.exec_driver_sql(f"PRAGMA application_id = {int.from_bytes(_MARK)}")
                 _copy(source, destination, store, progress, project)
-                if damage := find_damage(destination):
+                if damage := _find_damage(destination):
                     raise Failure.DAMAGED.of(store.backend.name, damage)
                 heads = _heads(destination)
             _check_replaceable(store, target)
@@ -140,21 +80,21 @@ def backup(
 def restore(
     database: Database, path: Path, progress: Progress | None = None, revocation: AuditEntry | None = None
 ) -> dict[str, int]:
-    """Check a backup, and copy it into an empty store. The file is not changed. Gives each project's head.
+    """Check a backup, and copy it into an empty store. The file is not changed. Return each project's head.
 
     With `revocation`, everyone's access is revoked before a server can see it, and audited with that entry.
     """
     store = database.transactions
-    with _refusing("unreadable", f"{path} cannot be read", "Check its name and your access."):
+    with _refuse_os_errors("unreadable", f"{path} cannot be read", "Check its name and your access."):
         if store.backend.owns(path) or not _is_backup(path):
             raise Refusal(Problem("not-a-backup", f"{path} is not a backup.", "Name a file that `ctx backup` wrote."))
     with (
-        _refusing("unwritable", f"A working copy of {path} cannot be made", "Free some space, or set TMPDIR."),
+        _refuse_os_errors("unwritable", f"A working copy of {path} cannot be made", "Free some space, or set TMPDIR."),
         tempfile.TemporaryDirectory(prefix="ctx-restore-") as folder,
-        _opened(Path(shutil.copyfile(path, Path(folder, "backup"))), path) as copy,
+        _open_copy(Path(shutil.copyfile(path, Path(folder, "backup"))), path) as copy,
         copy.snapshot() as source,
     ):
-        if damage := find_damage(source):
+        if damage := _find_damage(source):
             raise Failure.DAMAGED.of(copy.backend.name, damage)
         with store.writing() as destination:
             store.backend.lock_tables(destination, metadata.sorted_tables)
@@ -169,7 +109,7 @@ def restore(
 
 
 def project_names(database: Database) -> list[str]:
-    """Include the projects that have tokens, allowances or webhooks but no revision yet."""
+    """List the projects, including those that have tokens, allowances or webhooks but no revision yet."""
     with database.transactions.reading() as connection:
         return sorted(connection.scalars(select(projects.c.name).union(select(access.c.project))))
 
@@ -195,7 +135,7 @@ def _copy(
         return true() if project is None else table.c["name" if table is projects else "project"] == project
 
     def batches() -> Generator[tuple[int, Table, list[dict[str, Any]]], None, None]:
-        # Both sides may be SQLite, so a failure is put down to the source here, before the destination sees it.
+        # Both sides may be SQLite, so a failure is attributed to the source here, before the destination sees it.
         with origin.explaining():
             # A sign-in may have been ended since the backup. Its submitted forms mean nothing without it.
             tables = [table for table in metadata.sorted_tables if table not in (sign_ins, submissions)]
@@ -218,11 +158,76 @@ def _copy(
                 progress(done, total)
 
 
+def _find_damage(connection: Connection) -> str | None:
+    """Describe the first fault in a SQLite copy's pages, references, documents or trees. Rows are streamed."""
+    try:
+        return (
+            _check_file(connection)
+            or _check_documents(connection)
+            or _check_heads(connection)
+            or _check_trees(connection)
+        )
+    except (TypeError, ValueError, OverflowError):
+        # SQLite lets any column hold any type.
+        return "a value is not of its column's type"
+
+
+def _check_file(connection: Connection) -> str | None:
+    if connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
+        return "the file is malformed"
+    if connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+        return "a row refers to one that is missing"
+    return None
+
+
+def _check_documents(connection: Connection) -> str | None:
+    with connection.execute(select(blobs.c.hash, blobs.c.content)) as rows:
+        if any(content_hash(content) != expected for expected, content in rows):
+            return "a document does not match its hash"
+    with connection.execute(select(documents.c.first_revision, documents.c.last_revision, documents.c.anchor)) as rows:
+        if any(anchor(first, last) != stored for first, last, stored in rows):
+            return "a document is indexed under the wrong revisions"
+    return None
+
+
+def _check_heads(connection: Connection) -> str | None:
+    query = (
+        select(projects.c.head, func.count(revisions.c.number), func.max(revisions.c.number))
+        .select_from(projects.outerjoin(revisions))
+        .group_by(projects.c.name)
+    )
+    if any(not head == count == highest for head, count, highest in connection.execute(query).all()):
+        return "a revision is missing"
+    return None
+
+
+def _check_trees(connection: Connection) -> str | None:
+    """Replay each project's changes, and compare the digest after each revision."""
+    row = documents.c
+    events = union_all(
+        select(row.project, row.first_revision.label("number"), literal(_STARTS).label("kind"), row.path, row.hash),
+        select(row.project, row.last_revision + 1, literal(_ENDS), row.path, row.hash).where(row.last_revision < OPEN),
+        select(revisions.c.project, revisions.c.number, literal(_IS_COMPLETE), null(), revisions.c.digest),
+    ).order_by("project", "number", "kind")
+    current, digest = None, ""
+    with connection.execute(events) as rows:
+        for project, number, kind, path, found in rows:
+            if project != current:
+                current, digest = project, tree_digest({})
+            if kind == _ENDS:
+                digest = changed_digest(digest, {path: found}, {})
+            elif kind == _STARTS:
+                digest = changed_digest(digest, {}, {path: found})
+            elif found != digest:
+                return f'revision {number} of project "{project}" does not match its digest'
+    return None
+
+
 def _heads(connection: Connection) -> dict[str, int]:
     return dict(sorted((name, head) for name, head in connection.execute(select(projects.c.name, projects.c.head))))
 
 
-def _opened(file: Path, shown: Path) -> closing[Transactions]:
+def _open_copy(file: Path, shown: Path) -> closing[Transactions]:
     return closing(Transactions(Sqlite(file, timeout=0, name=f"The backup {shown}", write_ahead=False)))
 
 
@@ -245,7 +250,7 @@ def _check_replaceable(store: Transactions, target: Path) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Makes a rename durable. Windows cannot open a folder."""
+    """Make a rename durable. Windows cannot open a folder."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -255,7 +260,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 @contextmanager
-def _refusing(code: str, message: str, hint: str) -> Iterator[None]:
+def _refuse_os_errors(code: str, message: str, hint: str) -> Iterator[None]:
     try:
         yield
     except OSError as failure:

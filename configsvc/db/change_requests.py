@@ -1,4 +1,4 @@
-"""One project's protections and change requests. Changes take turns with each other and with revisions."""
+"""Store a project's protected environments and change requests. Writes take the same lock as publishing does."""
 
 import json
 from collections import defaultdict
@@ -23,7 +23,7 @@ from configsvc.model.revisions import Authorship, Revision, Touched
 
 
 class Note(NamedTuple):
-    """An approval of an effect, or else a comment."""
+    """An approval if it has an effect, and otherwise a comment."""
 
     author: str
     time: datetime
@@ -42,7 +42,7 @@ class Filed(NamedTuple):
     action: str
     effect: str
     reach: Grant
-    """The environments, jobs and customers that its effect concerns."""
+    """The environments, jobs and customers that it affects."""
     subjects: Mapping[str, list[str]]
     """By document, the variables that it changes. None are listed for a document that changes as a whole."""
     notes: tuple[Note, ...] = ()
@@ -50,8 +50,8 @@ class Filed(NamedTuple):
     """For each approval, why it had lapsed when the request was last saved, or None if it counted."""
 
 
-_PLAIN = [name for name in ChangeRequest._fields if name in requests.c and name != "effect"]
-_OWN = ("parent", "source", "action", "effect")
+_REQUEST_COLUMNS = [name for name in ChangeRequest._fields if name in requests.c and name != "effect"]
+_EXTRA_COLUMNS = ("parent", "source", "action", "effect")
 
 
 class Reader:
@@ -60,7 +60,7 @@ class Reader:
         self._project = project
 
     def protections(self) -> list[Protection]:
-        query = select(*(protections.c[name] for name in Protection._fields)).where(self._own(protections))
+        query = select(*(protections.c[name] for name in Protection._fields)).where(self._in_project(protections))
         return sorted(Protection(*row) for row in self._connection.execute(query))
 
     def tokens(self) -> dict[str, Token]:
@@ -83,40 +83,40 @@ class Reader:
 
     def documents(self, id: int) -> dict[str, bytes | None]:
         query = select(request_documents.c.path, request_documents.c.content)
-        return dict(self._connection.execute(query.where(self._of(request_documents, id))).all())
+        return dict(self._connection.execute(query.where(self._in_request(request_documents, id))).all())
 
     def _find(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Filed]:
-        query = select(requests).where(self._own(requests), *conditions).order_by(requests.c.id.desc())
+        query = select(requests).where(self._in_project(requests), *conditions).order_by(requests.c.id.desc())
         rows = self._connection.execute(query.limit(limit)).mappings().all()
         notes: dict[int, list[Note]] = defaultdict(list)
-        noted = select(request_notes).where(self._own(request_notes)).order_by(request_notes.c.number)
+        noted = select(request_notes).where(self._in_project(request_notes)).order_by(request_notes.c.number)
         for batch in batches(row["id"] for row in rows):
             for note in self._connection.execute(noted.where(request_notes.c.request.in_(batch))):
                 notes[note.request].append(Note(note.author, note.time, note.effect, note.text, note.token_hash))
-        return [_filed(dict(row), notes[row["id"]]) for row in rows]
+        return [_from_row(dict(row), notes[row["id"]]) for row in rows]
 
-    def _own(self, table: Table) -> ColumnElement[bool]:
+    def _in_project(self, table: Table) -> ColumnElement[bool]:
         return table.c.project == self._project
 
-    def _of(self, table: Table, id: int) -> ColumnElement[bool]:
-        return self._own(table) & (table.c.request == id)
+    def _in_request(self, table: Table, id: int) -> ColumnElement[bool]:
+        return self._in_project(table) & (table.c.request == id)
 
 
 class WriteTransaction(Reader):
-    """One transaction, during which nobody else publishes, protects or changes a request."""
+    """A transaction during which nobody else can publish, protect an environment or change a request."""
 
     def __init__(self, backend: Backend, connection: Connection, project: str) -> None:
         super().__init__(connection, project)
         self._backend = backend
-        holding = update(projects).where(projects.c.name == project).values(head=projects.c.head)
-        self.head: int = connection.scalar(holding.returning(projects.c.head)) or 0
+        locking = update(projects).where(projects.c.name == project).values(head=projects.c.head)
+        self.head: int = connection.scalar(locking.returning(projects.c.head)) or 0
 
     def lock_access(self) -> None:
         """Make revocations wait until this transaction ends."""
-        self._connection.execute(update(access).where(self._own(access)).values(stamp=access.c.stamp))
+        self._connection.execute(update(access).where(self._in_project(access)).values(stamp=access.c.stamp))
 
     def protect(self, environment: str, approvals: int) -> None:
-        """A new number of approvals leaves `since` as it is. 0 lifts the protection."""
+        """Set the number of approvals required, keeping any existing `since`. 0 removes the protection."""
         key = {"project": self._project, "folded_environment": environment.casefold()}
         if not approvals:
             self._connection.execute(delete(protections).filter_by(**key))
@@ -126,25 +126,25 @@ class WriteTransaction(Reader):
         self._connection.execute(first.on_conflict_do_update(index_elements=list(key), set_=terms))
 
     def add(self, filed: Filed, changes: Mapping[str, bytes | None]) -> int:
-        """Gives its id."""
-        id: int = (self._connection.scalar(select(func.max(requests.c.id)).where(self._own(requests))) or 0) + 1
-        self._connection.execute(insert(requests), _row(filed) | {"project": self._project, "id": id})
+        """Insert a request with its documents, and return its id."""
+        id: int = (self._connection.scalar(select(func.max(requests.c.id)).where(self._in_project(requests))) or 0) + 1
+        self._connection.execute(insert(requests), _to_row(filed) | {"project": self._project, "id": id})
         self.put_documents(id, changes)
         return id
 
     def save(self, filed: Filed) -> None:
-        """All but its notes."""
-        its_row = update(requests).where(self._own(requests), requests.c.id == filed.request.id)
-        self._connection.execute(its_row.values(_row(filed)))
+        """Update a request, except for its notes."""
+        its_row = update(requests).where(self._in_project(requests), requests.c.id == filed.request.id)
+        self._connection.execute(its_row.values(_to_row(filed)))
 
     def put_documents(self, id: int, changes: Mapping[str, bytes | None]) -> None:
-        self._connection.execute(delete(request_documents).where(self._of(request_documents, id)))
+        self._connection.execute(delete(request_documents).where(self._in_request(request_documents, id)))
         rows = ({"project": self._project, "request": id, "path": p, "content": c} for p, c in changes.items())
         for batch in batches(rows):
             self._connection.execute(insert(request_documents), batch)
 
     def note(self, filed: Filed, note: Note) -> Filed:
-        """`filed` must have been read in this turn."""
+        """Add an approval or a comment. The request must have been read in this transaction."""
         key = {"project": self._project, "request": filed.request.id, "number": len(filed.notes)}
         self._connection.execute(insert(request_notes), key | note._asdict())
         return filed._replace(notes=(*filed.notes, note))
@@ -157,7 +157,7 @@ class WriteTransaction(Reader):
         now: datetime,
         source: str | None,
     ) -> Revision | None:
-        """None if another made the project's first revision, before which there is no row to hold."""
+        """Publish a revision. Return None after losing the race for a project's first, which has no row to lock."""
         writer = Writer(self._backend, self._connection, self._project)
         revision = writer.commit(self.head, changes, authorship, touched, now, source)
         self.head += bool(revision)
@@ -183,23 +183,23 @@ class Requests:
             yield WriteTransaction(self._transactions.backend, connection, self._project)
 
 
-def _row(filed: Filed) -> dict[str, Any]:
+def _to_row(filed: Filed) -> dict[str, Any]:
     extent: dict[str, Any] = {"protected": filed.request.environments, "reach": filed.reach, "subjects": filed.subjects}
     extent["git_authors"] = filed.request.git_authors
     extent["lapses"] = [approval.cause for approval in filed.request.approvals]
-    own = {name: getattr(filed, name) for name in _OWN}
-    return {name: getattr(filed.request, name) for name in _PLAIN} | own | {"extent": json.dumps(extent)}
+    own = {name: getattr(filed, name) for name in _EXTRA_COLUMNS}
+    return {name: getattr(filed.request, name) for name in _REQUEST_COLUMNS} | own | {"extent": json.dumps(extent)}
 
 
-def _filed(row: Mapping[str, Any], notes: list[Note]) -> Filed:
+def _from_row(row: Mapping[str, Any], notes: list[Note]) -> Filed:
     extent = json.loads(row["extent"])
     return Filed(
         ChangeRequest(
-            **{name: row[name] for name in _PLAIN},
+            **{name: row[name] for name in _REQUEST_COLUMNS},
             environments=tuple(extent["protected"]),
             git_authors=tuple(extent.get("git_authors", ())),
         ),
-        **{name: row[name] for name in _OWN},
+        **{name: row[name] for name in _EXTRA_COLUMNS},
         reach=Grant(*map(tuple, extent["reach"])),
         subjects=extent["subjects"],
         notes=tuple(notes),

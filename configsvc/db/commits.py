@@ -1,4 +1,4 @@
-"""Write one revision in the caller's transaction. The work grows with what changed, and with nothing else."""
+"""Write one revision in the caller's transaction. The work depends only on the size of the change."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -46,7 +46,7 @@ class Writer:
         now: datetime,
         source: str | None,
     ) -> Revision | None:
-        """None if the head was not `parent`."""
+        """Write the revision after `parent`, or return None if the head is not `parent`."""
         if not self.move_head(parent):
             return None
         revision = self.add_revision(parent, changes, authorship, now)
@@ -56,7 +56,7 @@ class Writer:
         return revision
 
     def move_head(self, parent: int) -> bool:
-        """Compare and swap. The winner holds the project's row until its transaction ends."""
+        """Advance the head by compare-and-swap. The winner locks the project's row until its transaction ends."""
         if parent == 0:
             first = self._backend.insert(projects).values(name=self._project, head=1).on_conflict_do_nothing()
             return self._connection.execute(first, execution_options={"preserve_rowcount": True}).rowcount == 1
@@ -71,7 +71,9 @@ class Writer:
         previous = find_revision(self._connection, self._project, parent)
         digest = previous.digest if previous else tree_digest({})
         if any(path.startswith("schemas/") for path in changes):
-            SecretMarks(self._backend, self._connection, self._project).add(parent + 1, self._held(changes), changes)
+            SecretMarks(self._backend, self._connection, self._project).add(
+                parent + 1, self._head_contents(changes), changes
+            )
         for paths in batches(changes):
             digest = self._change_documents(parent, digest, {path: changes[path] for path in paths})
         revision = Revision(parent + 1, digest, now.astimezone(UTC), *authorship[:4])
@@ -79,11 +81,11 @@ class Writer:
         return revision
 
     def add_touched(self, number: int, touched: Iterable[Touched]) -> None:
-        spellings: dict[tuple[str, str], str] = {}
+        environment_names: dict[tuple[str, str], str] = {}
         variables: set[tuple[str, str, str]] = set()
         for environment, group, names in touched:
             folded = environment.casefold()
-            spellings[folded, group] = environment
+            environment_names[folded, group] = environment
             variables.update((folded, group, name) for name in names)
 
         def row(folded: str, group: str, **others: str) -> dict[str, object]:
@@ -91,8 +93,8 @@ class Writer:
             return {**key, "revision": number, **others}
 
         for batch in batches(
-            row(folded, group, environment=spelled, of_project=self._project, of_environment=folded, of_group=group)
-            for (folded, group), spelled in spellings.items()
+            row(folded, group, environment=name, of_project=self._project, of_environment=folded, of_group=group)
+            for (folded, group), name in environment_names.items()
         ):
             self._connection.execute(_NEXT_VERSION, batch)
         change = self._backend.insert(last_changes)
@@ -110,7 +112,7 @@ class Writer:
             )
         )
 
-    def _held(self, paths: Iterable[str]) -> dict[str, bytes]:
+    def _head_contents(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Return the head revision's content for those of these paths that it has."""
         query = _OPEN_DOCUMENTS.with_only_columns(documents.c.path, blobs.c.content).join_from(documents, blobs)
         return {
@@ -120,14 +122,14 @@ class Writer:
         }
 
     def _change_documents(self, parent: int, digest: str, changes: Mapping[str, bytes | None]) -> str:
-        """Gives the digest after these changes."""
+        """Apply the changes to the documents table, and return the new tree digest."""
         project = self._project
         contents = {path: content for path, content in changes.items() if content is not None}
         added = {path: content_hash(content) for path, content in contents.items()}
         removed: dict[str, str] = {}
         closed = []
-        held = self._connection.execute(_OPEN_DOCUMENTS, {"of_project": project, "paths": list(changes)})
-        for path, old, first in held:
+        current = self._connection.execute(_OPEN_DOCUMENTS, {"of_project": project, "paths": list(changes)})
+        for path, old, first in current:
             if added.get(path) == old:
                 del added[path]
             else:

@@ -1,4 +1,4 @@
-"""One store, named by its URL. It may be shared between threads, and it fails only with a Refusal."""
+"""The entry point to a store's database. It may be shared between threads, and it fails only with a Refusal."""
 
 from copy import copy
 
@@ -15,20 +15,20 @@ from configsvc.db.webhooks import Webhooks
 class Database:
     """Connects and migrates on first use. A SQLite file is created then, but not its folder.
 
-    All that follows `sqlite:///` is the path, with no escapes. `timeout` bounds each wait for a connection or a lock.
+    Everything after `sqlite:///` is the path, with no escapes. `timeout` limits each wait for a connection or a lock.
     """
 
     def __init__(self, url: str, timeout: float = 10.0) -> None:
         self.transactions = Transactions(backend_for(url, timeout))
 
     def through(self, transactions: Transactions) -> "Database":
-        """Returns the same store, with every query made through these transactions."""
+        """Return the same store, with every query made through these transactions."""
         view = copy(self)
         view.transactions = transactions
         return view
 
     def history(self, project: str) -> History:
-        """A project exists from its first commit."""
+        """Return a project's history. The project is created by its first commit."""
         return History(self.transactions, project)
 
     def access(self, project: str) -> Access:

@@ -1,4 +1,4 @@
-"""The ways in which a store fails, in the same words for either database."""
+"""The errors that a store can fail with, worded the same for SQLite and PostgreSQL."""
 
 from enum import Enum
 
@@ -11,15 +11,15 @@ class Failure(Enum):
     UNREACHABLE = "store-unreachable", "cannot be reached", "Check that it is running, and try again."
     LOCKED = "store-locked", "is busy", "Try again."
     LOGIN = "store-login", "refused the login", "Check the user and the password in the database URL."
-    DENIED = "store-denied", "denied access", "Ask its owner for access. A new or older store needs a writer once."
+    DENIED = "store-denied", "denied access", "Ask its owner for access. A new or older store needs write access once."
     MISSING = "store-missing", "does not exist", "Correct the database URL, or create what is missing."
     DAMAGED = "store-damaged", "is damaged", "Check that it is the right one, or restore a backup into a new store."
-    FULL = "store-full", "has no room", "Free some space, and try again."
+    FULL = "store-full", "is out of space", "Free some space, and try again."
     SETTINGS = "store-url", "cannot be used with this URL", "Correct the options in the database URL."
     OTHER = "store-failed", "failed", "Look at the database's own log and at its disk."
 
     def of(self, store: str, cause: str) -> Refusal:
-        """`store` is the subject of a sentence. Neither it nor the cause may hold a password or a stored value."""
+        """Build the refusal. `store` starts the sentence. Neither it nor `cause` may contain a password or a value."""
         code, what, hint = self.value
         return Refusal(Problem(code, f"{store} {what}: {cause}.", hint, status=_STATUSES.get(self, Status.INVALID)))
 
@@ -33,7 +33,7 @@ _STATUSES = {
 
 
 def bad_url(cause: str, hint: str = URL_FORMS) -> Refusal:
-    """The URL is never quoted: where it cannot be read, any part of it may be the password."""
+    """Refuse a URL without quoting it: if it cannot be parsed, any part of it may be the password."""
     return Refusal(Problem("store-url", f"The database URL {cause}.", hint))
 
 

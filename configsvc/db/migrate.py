@@ -1,4 +1,4 @@
-"""Which format a store has, and bringing it to this program's. Only an upgrade imports Alembic."""
+"""Check a store's schema version, and upgrade it to the current one. Only an upgrade imports Alembic."""
 
 import threading
 
@@ -16,7 +16,7 @@ _ALEMBIC = threading.Lock()
 
 
 def is_current(connection: Connection) -> bool:
-    """Only reads. Refuses a format that this program does not know."""
+    """Return whether the store has the current format, without writing. Refuse an unknown format."""
     return inspect(connection).has_table(VERSION_TABLE) and known_format(connection) == FORMATS[-1]
 
 
@@ -29,7 +29,7 @@ def known_format(connection: Connection) -> str | None:
 
 
 def upgrade(connection: Connection) -> None:
-    """Within the connection's transaction, so it happens wholly or not at all."""
+    """Run the pending migrations in the connection's transaction, so that the upgrade is atomic."""
     with _ALEMBIC:
         from alembic import command
         from alembic.config import Config

@@ -1,4 +1,4 @@
-"""What the OpenID provider last said of the people who have signed in to one project."""
+"""Store the latest identity, groups and rights of each person who has signed in to a project with OpenID Connect."""
 
 import json
 from datetime import datetime
@@ -10,7 +10,7 @@ from configsvc.db.tables import people, sign_ins
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry, Grant, Person
 
-_MOST_ALIASES = 100
+_MAX_ALIASES = 100
 _NO_RIGHTS = json.dumps(Grant(())._asdict())
 
 
@@ -29,8 +29,8 @@ class People:
         same_subject = self._own & (people.c.subject == person.subject)
         with self._transactions.writing() as connection:
             earlier = connection.scalars(select(people.c.aliases).where(same_subject | self._named(person.name)))
-            # The oldest names are kept, so that nobody can shed one by taking many others.
-            known = list(dict.fromkeys(alias for aliases in earlier for alias in json.loads(aliases)))[:_MOST_ALIASES]
+            # The oldest names are kept, so that nobody can get rid of one by taking many others.
+            known = list(dict.fromkeys(alias for aliases in earlier for alias in json.loads(aliases)))[:_MAX_ALIASES]
             facts = {
                 "subject": person.subject,
                 "aliases": json.dumps(list(dict.fromkeys([*known, *person.aliases]))),

@@ -25,7 +25,7 @@ class PoolableConnection(psycopg.Connection[Any]):
 
     @classmethod
     def open(cls, options: Mapping[str, Any], timeout: float) -> Self:
-        """`options` are libpq's. `timeout` bounds each wait for a lock, and for a server session from a pooler."""
+        """Connect with these libpq options. `timeout` limits each wait for a lock or for a pooler's server session."""
         startup = options.get("options", os.environ.get("PGOPTIONS", ""))
         # PgBouncer refuses a search path among the startup options, or is told to drop it, which selects other tables.
         arguments = {**options, "options": _SEARCH_PATH.sub("", startup).strip()} if startup else dict(options)
@@ -49,13 +49,13 @@ class PoolableConnection(psycopg.Connection[Any]):
         return cursor.fetchall()
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
-        """A pooler with no free session leaves the start of a transaction unanswered, whatever its settings say."""
+        """Time out the start of a transaction, which a pooler with no free session never answers."""
         if self.pgconn.transaction_status == pq.TransactionStatus.IDLE:
             gen = self._within_timeout(gen)
         return super().wait(gen, *arguments, **options)
 
     def _within_timeout(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """psycopg resumes a waiting operation several times a second, with a false value if nothing has arrived."""
+        # psycopg resumes a waiting operation several times a second, with a false value if nothing has arrived.
         end = time.monotonic() + self._timeout
         try:
             state = next(steps)

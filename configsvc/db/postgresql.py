@@ -1,4 +1,4 @@
-"""A store in PostgreSQL. libpq reads the URL, so its options, variables and password file all work.
+"""The PostgreSQL backend. libpq reads the URL, so its options, variables and password file all work.
 
 The driver's messages can quote the URL or a row, so none of their text is passed on.
 """
@@ -33,9 +33,9 @@ _BY_STATE = {
     "22P05": (Failure.OTHER, "its encoding lacks a character, and should be UTF8"),
     "23": (Failure.DAMAGED, "its rows contradict each other"),
     "25006": (Failure.DENIED, "it is read-only"),
-    "25P03": (Failure.UNREACHABLE, "the server ended a session that had fallen silent"),
-    "3F000": (Failure.DENIED, "the user has no schema to make tables in"),
-    "40": (Failure.LOCKED, "another transaction got in the way"),
+    "25P03": (Failure.UNREACHABLE, "the server ended an idle session"),
+    "3F000": (Failure.DENIED, "the user has no schema to create tables in"),
+    "40": (Failure.LOCKED, "it conflicted with another transaction"),
     "42501": (Failure.DENIED, "the user lacks a privilege on its schema or tables"),
     "42703": (Failure.DAMAGED, "its tables are not those of a store"),
     "42P01": (Failure.DAMAGED, "its tables are not those of a store"),
@@ -63,7 +63,7 @@ _BY_TEXT = (
     (r"certificate", Failure.SETTINGS, "a TLS certificate is missing or not trusted"),
     (r"does not support SSL", Failure.SETTINGS, "it asks for TLS, which the server does not offer"),
     (r"invalid .*(value|port|argument)|bad value|configuration parameter", Failure.SETTINGS, "an option is invalid"),
-    (r"resolve host|translate host", Failure.UNREACHABLE, "the host's name is not known"),
+    (r"resolve host|translate host", Failure.UNREACHABLE, "the host name cannot be resolved"),
     (r"timeout|timed out", Failure.UNREACHABLE, "it did not answer in time"),
     (r"Connection refused|No such file", Failure.UNREACHABLE, "nothing is listening there"),
     (r"too many|slots are reserved|no more connections", Failure.UNREACHABLE, "it has too many connections"),
@@ -80,15 +80,15 @@ class Postgresql:
         self.name = _name(given)
         self._timeout = timeout
         seconds = max(1, math.ceil(timeout))
-        patience = {
+        timeouts = {
             "connect_timeout": seconds,
             "keepalives_idle": seconds,
             "keepalives_interval": 1,
             "tcp_user_timeout": seconds * 1000,
         }
         # A standby that lags would give old values, and admit tokens that have been revoked.
-        usual = {"fallback_application_name": "configsvc", "target_session_attrs": "primary", **patience}
-        self._options = {**usual, **given, "client_encoding": "UTF8"}
+        defaults = {"fallback_application_name": "configsvc", "target_session_attrs": "primary", **timeouts}
+        self._options = {**defaults, **given, "client_encoding": "UTF8"}
         self.engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,
@@ -104,7 +104,7 @@ class Postgresql:
     def explain(self, failure: BaseException) -> Refusal | None:
         if not isinstance(failure, psycopg.Error):
             return None
-        kind, cause = _kind_and_cause(failure, self._takes_connections)
+        kind, cause = _kind_and_cause(failure, self._accepts_connections)
         return kind.of(self.name, cause)
 
     def insert(self, table: Table) -> Insert:
@@ -114,7 +114,7 @@ class Postgresql:
         return False
 
     def begin_writing(self, connection: Connection) -> None:
-        """Rows are locked as they are written. A writer whose machine died would hold them until TCP gives up."""
+        """Limit idle time. A writer whose machine died would otherwise keep its row locks until TCP gives up."""
         connection.exec_driver_sql(_WRITING, (_SILENT_WRITER,))
 
     def begin_snapshot(self, connection: Connection) -> None:
@@ -133,14 +133,14 @@ class Postgresql:
                 connection.execute(select(func.setval(sequence, func.max(serial))))
             connection.exec_driver_sql(f"ANALYZE {table.name}")
 
-    def _takes_connections(self) -> bool:
+    def _accepts_connections(self) -> bool:
         return pq.PGconn.ping(make_conninfo(**self._options).encode()) == pq.Ping.OK
 
     def _connect(self) -> PoolableConnection:
         try:
             return PoolableConnection.open(self._options, self._timeout)
         except UnicodeError:
-            raise bad_url("has a host's name that is not valid") from None
+            raise bad_url("has an invalid host name") from None
 
 
 def _options(address: str) -> dict[str, Any]:

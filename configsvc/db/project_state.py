@@ -1,6 +1,6 @@
-"""The one question that a server asks for every request: where do a project's head and access stand now?
+"""Read a project's current head and access stamp, which a server checks for every request.
 
-It keeps a connection of its own and goes straight to the driver, since a pool would cost more than the query.
+The reader keeps its own connection and uses the driver directly, since a pool would cost more than the query.
 """
 
 import os
@@ -23,18 +23,18 @@ _QUERY = (
 
 
 class StateRow(NamedTuple):
-    """No two states share one, although a restore has revisions' numbers used again."""
+    """Identifies a project's state uniquely, even though revision numbers can be reused after a restore."""
 
     head: int
     """0 while nothing is published."""
     digest: str | None
     time: int | None
-    """The head's, as it is stored."""
+    """The head revision's time, as stored."""
     stamp: str
 
 
 def still_holds(transactions: Transactions, project: str, earlier: StateRow) -> bool:
-    """Whether the head of that pulse is in the project's history now."""
+    """Return whether the head of an earlier state is still in the project's history."""
     query = select(revisions.c.digest, type_coerce(revisions.c.time, BigInteger)).where(
         revisions.c.project == project, revisions.c.number == earlier.head
     )
@@ -43,7 +43,7 @@ def still_holds(transactions: Transactions, project: str, earlier: StateRow) -> 
 
 
 class StateReader:
-    """For one thread at a time. A project that never had a token or an allowance has no pulse."""
+    """Reads states, for one thread at a time. A project that never had a token or an allowance is left out."""
 
     def __init__(self, transactions: Transactions) -> None:
         self._transactions = transactions
@@ -53,24 +53,24 @@ class StateReader:
         self._inode = 0
 
     def at_once(self, names: Collection[str]) -> dict[str, StateRow] | None:
-        """None unless a local file can tell without waiting."""
+        """Read the states if a SQLite file can answer without blocking. Otherwise return None."""
         if self._is_local and self._cursor:
             try:
-                return self._ask(names)
+                return self._query(names)
             except Exception:
                 self.close()
         return None
 
     def read(self, names: Collection[str]) -> dict[str, StateRow]:
-        """A connection that has died since the last read is replaced."""
+        """Read the states, reconnecting if the connection was lost since the last read."""
         if self._cursor:
             with suppress(Exception):
-                return self._ask(names)
+                return self._query(names)
             self.close()
         try:
             with self._transactions.explaining():
                 self._connect()
-                found = self._ask(names)
+                found = self._query(names)
                 if self._is_local:
                     self._cursor.execute("PRAGMA busy_timeout = 0")
                 return found
@@ -83,13 +83,13 @@ class StateReader:
         if cursor:
             cursor.connection.close()
 
-    def _ask(self, names: Collection[str]) -> dict[str, StateRow]:
+    def _query(self, names: Collection[str]) -> dict[str, StateRow]:
         if not self._is_local:
             rows = self._cursor.connection.query_alone(_QUERY + "= ANY(%s)", [list(names)])
         elif os.stat(self._file).st_ino == self._inode:
             rows = [row for name in names for row in self._cursor.execute(_QUERY + "= ?", (name,)).fetchall()]
         else:
-            raise FileNotFoundError  # An open file that was replaced would go on giving its last state.
+            raise FileNotFoundError  # An open file that was replaced would keep returning its last state.
         return {name: StateRow(head or 0, digest, time, stamp) for name, stamp, head, digest, time in rows}
 
     def _connect(self) -> None:

@@ -1,4 +1,10 @@
-"""What the queries on a history share."""
+"""Helpers that the history queries share: batching, looking up revisions, and the index of documents by revision.
+
+A document's row spans the revisions from its first to its last. No ordinary index finds the spans that contain a
+number, so each row is indexed by an anchor: the number in its span that the highest power of two divides. Only 31
+numbers can anchor a span that contains a given revision, so finding its documents does not read the whole history.
+This technique is called a relational interval tree.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -10,24 +16,8 @@ from configsvc.db.errors import unknown_revision
 from configsvc.db.tables import revisions
 from configsvc.model.revisions import Revision
 
-# Find the documents of one revision without reading those of the whole history.
-# A document's row spans the revisions from its first to its last. No ordinary index finds the spans around a number, so
-# each row is filed under an anchor: the number in its span that the highest power of two divides. Only 31 numbers can
-# anchor a span around a given revision. This is the relational interval tree.
-
 OPEN = 2**31 - 1
 """The last revision of a document that the head still has."""
-
-
-def anchor(first: int, last: int) -> int:
-    return last & -(1 << (((first - 1) ^ last).bit_length() - 1))
-
-
-def anchors_around(number: int) -> list[int]:
-    """The number and its ancestors in a binary search of all numbers."""
-    lowest = (number & -number).bit_length() - 1
-    return [(number >> bit | 1) << bit for bit in range(lowest, OPEN.bit_length())]
-
 
 T = TypeVar("T")
 
@@ -37,8 +27,18 @@ REVISIONS = select(*(revisions.c[field] for field in Revision._fields)).where(
 _BY_NUMBER = REVISIONS.where(revisions.c.number == bindparam("number"))
 
 
+def anchor(first: int, last: int) -> int:
+    return last & -(1 << (((first - 1) ^ last).bit_length() - 1))
+
+
+def anchors_around(number: int) -> list[int]:
+    """List the anchors of spans that can contain a number: itself and its ancestors in a binary search."""
+    lowest = (number & -number).bit_length() - 1
+    return [(number >> bit | 1) << bit for bit in range(lowest, OPEN.bit_length())]
+
+
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    """A statement can have only so many parameters."""
+    """Split items into lists that stay within a statement's limit on parameters."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch

@@ -1,7 +1,7 @@
 """Find the revision that was the head at a time, although wrong clocks may have dated some revisions.
 
 The revisions' numbers give their true order. A time that lies in the future, or that contradicts its neighbours, is not
-believed, and is estimated from theirs. Only a fixed number of revisions are read, however long the history is.
+trusted, and is estimated from theirs. Only a fixed number of revisions are read, however long the history is.
 """
 
 from datetime import datetime, timedelta
@@ -26,13 +26,13 @@ def number_at(connection: Connection, project: str, time: datetime, now: datetim
     dated = _around(connection, project, time, now)
     past = [item for item in dated if item[1] <= now]
     # If all are in the future and some are before the time that is asked for, the clock that is wrong is the reader's.
-    believed = _in_order(past if past or all(time < when for _, when in dated) else dated)
-    if not believed:
+    trusted = _in_order(past if past or all(time < when for _, when in dated) else dated)
+    if not trusted:
         return dated[-1][0] if dated and time >= now - _JUST_NOW else 0
-    times = dict(believed)
-    for (first, start), (last, end) in pairwise(believed):
+    times = dict(trusted)
+    for (first, start), (last, end) in pairwise(trusted):
         times |= {n: start + (end - start) * ((n - first) / (last - first)) for n, _ in dated if first < n < last}
-    last, start = believed[-1]
+    last, start = trusted[-1]
     estimate = max(min(start + (now - start) / 2, now - _JUST_NOW), start + timedelta.resolution)
     times |= {number: estimate for number, _ in dated if number > last}
     return max((number for number, when in times.items() if when <= time), default=0)
@@ -52,19 +52,19 @@ def _around(connection: Connection, project: str, time: datetime, now: datetime)
 
 
 def _in_order(dated: list[_Dated]) -> list[_Dated]:
-    """The longest series whose times never go back. Of several, it is the one that spans the least time."""
+    """Return the longest series whose times never decrease. A tie goes to the one that spans the least time."""
 
-    def merit(series: list[_Dated]) -> tuple[int, timedelta]:
+    def score(series: list[_Dated]) -> tuple[int, timedelta]:
         return len(series), series[0][1] - series[-1][1]
 
     best: list[list[_Dated]] = []
     for item in dated:
-        best.append([*max((series for series in best if series[-1][1] <= item[1]), key=merit, default=[]), item])
-    return max(best, key=merit, default=[])
+        best.append([*max((series for series in best if series[-1][1] <= item[1]), key=score, default=[]), item])
+    return max(best, key=score, default=[])
 
 
 def restore_own_times(connection: Connection) -> None:
-    """Before format 0005, a revision took its parent's time if that was later. The audit has the time of its push."""
+    """Reset revisions to their audited push time. Before format 0005, each took its parent's time if that was later."""
     entry = audit.c
     pushes = select(entry.project, entry.revision, func.min(entry.time)).where(entry.action.in_(["push", "rollback"]))
     for project, number, time in connection.execute(pushes.group_by(entry.project, entry.revision)).all():

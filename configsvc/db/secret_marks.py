@@ -25,7 +25,7 @@ class SecretMarks:
         self._project = project
 
     def add(self, revision: int, before: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> None:
-        """`before` is what the parent revision has of the changed documents."""
+        """Record a revision's secrets and renames. `before` has the changed documents as they were in its parent."""
         after = {path: content for path, content in changes.items() if content is not None}
         marked, others = secret_changes(Snapshot(InMemory(before)), Snapshot(InMemory(after)), changes)
         own = {"project": self._project, "revision": revision}
@@ -55,14 +55,14 @@ def mark_history(backend: Backend, connection: Connection) -> None:
     row = documents.c
     for project in connection.scalars(select(projects.c.name)).all():
         own = select(row.path, row.hash, row.first_revision, row.last_revision).where(row.project == project)
-        came: dict[int, dict[str, str]] = defaultdict(dict)
-        went: dict[int, dict[str, str]] = defaultdict(dict)
+        added: dict[int, dict[str, str]] = defaultdict(dict)
+        removed: dict[int, dict[str, str]] = defaultdict(dict)
         for path, digest, first, last in connection.execute(own):
-            came[first][path] = went[last + 1][path] = digest
+            added[first][path] = removed[last + 1][path] = digest
         marks = SecretMarks(backend, connection, project)
-        for number in sorted({*came, *went} - {OPEN + 1}):
-            if any(path.startswith("schemas/") for path in (*came[number], *went[number])):
-                before, after = (_contents(connection, project, side[number]) for side in (went, came))
+        for number in sorted({*added, *removed} - {OPEN + 1}):
+            if any(path.startswith("schemas/") for path in (*added[number], *removed[number])):
+                before, after = (_contents(connection, project, side[number]) for side in (removed, added))
                 marks.add(number, before, dict.fromkeys(before) | after)
 
 

@@ -1,4 +1,4 @@
-"""Who is signed in to one project's pages. A sign-in is found by the hash of a key that only its browser has."""
+"""Store a project's browser sign-ins. Each is found by the hash of a key that only its browser has."""
 
 import json
 import secrets
@@ -17,7 +17,7 @@ class SignIn(NamedTuple):
     name: str
     expires: datetime
     token_hash: str | None
-    """None for a person whom the OpenID provider vouched for."""
+    """None for a person who signed in with OpenID Connect."""
     groups: tuple[str, ...] = ()
 
 
@@ -28,7 +28,7 @@ class SignIns:
         self._own = sign_ins.c.project == project
 
     def begin(self, hashed: str, sign_in: SignIn, now: datetime) -> None:
-        """Also clears away those that have expired, and gives a project without tokens its key."""
+        """Add a sign-in and delete the expired ones. A project without tokens also gets its ETag key here."""
         backend, project = self._transactions.backend, self._project
         row = sign_in._asdict() | {"project": project, "hash": hashed, "groups": json.dumps(sign_in.groups)}
         first = {"project": project, "stamp": secrets.token_hex(16), "etag_key": secrets.token_hex(32)}
@@ -39,7 +39,7 @@ class SignIns:
             add_entries(backend, connection, project, [AuditEntry(now, sign_in.name, "sign-in")])
 
     def find(self, hashed: str, now: datetime) -> SignIn | None:
-        """A person keeps only the groups that the provider also named at their latest sign-in."""
+        """Return an unexpired sign-in, with only the groups that the provider also named at the person's latest one."""
         its_person = (people.c.project == sign_ins.c.project) & (people.c.name == sign_ins.c.name)
         query = select(sign_ins, people.c.groups.label("latest")).outerjoin(people, its_person)
         with self._transactions.reading() as connection:

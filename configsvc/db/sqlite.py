@@ -1,66 +1,24 @@
-"""A store in one SQLite file, which only its owner can read. Writers take turns.
+"""The SQLite backend: one file, which only its owner can read, with one writer at a time.
 
-A new store on a local disk gets a write-ahead log, so that readers wait for nobody. That log needs memory that all
+A new store on a local disk gets a write-ahead log, so that readers never wait. That log needs memory that all
 processes share, so a store on a network share is switched to a rollback journal, which needs only file locks.
 """
 
 import errno
 import os
-import re
 import sqlite3
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, QueuePool, Table, create_engine
 from sqlalchemy.dialects.sqlite import Insert, insert
 
 from configsvc.db.errors import Failure
+from configsvc.db.network_shares import network_share
 from configsvc.model.problems import Problem, Refusal
-
-# Tell whether a file is on a network share, and whether other machines see the locks that are taken on it.
-
-MOUNT_TABLE = Path("/proc/self/mounts")
-
-_WITH_LOCKS = re.compile(
-    r"nfs4?|cifs|smb3|smbfs|afpfs|afs|ceph|lustre|gpfs|gfs2|ocfs2|beegfs|9p|drvfs|virtiofs|fuse\.(glusterfs|ceph.*)"
-)
-_WITHOUT_LOCKS = re.compile(r"vboxsf|davfs|webdav|fuse\.(sshfs|rclone|s3fs|gcsfuse|blobfuse2?|gvfsd-fuse|vmhgfs-fuse)")
-_LOCAL_LOCKS = {"nolock", "nolocks", "locallocks", "local_lock=all", "local_lock=posix", "nobrl", "localflock"}
-
-
-class Share(NamedTuple):
-    kind: str
-    has_locks: bool
-
-
-def network_share(path: PurePath) -> Share | None:
-    """The path must be a real path. On Windows, that of a mapped drive starts with its server's name."""
-    if re.match(r"\\\\(?![?.]\\(?!UNC\\))", path.drive, re.IGNORECASE):
-        return Share("SMB", has_locks=True)
-    holders = [mount for mount in _mounts() if path.is_relative_to(mount[0])]
-    # Of two mounts at one place, the later hides the earlier.
-    _, kind, options = max(reversed(holders), key=lambda mount: len(mount[0]), default=("", "", ""))
-    if _WITH_LOCKS.fullmatch(kind):
-        return Share(kind, _LOCAL_LOCKS.isdisjoint(re.split(", ?", options)))
-    return Share(kind, has_locks=False) if _WITHOUT_LOCKS.fullmatch(kind) else None
-
-
-def _mounts() -> list[tuple[str, str, str]]:
-    """The place, type and options of each mount."""
-    with suppress(OSError):
-        if sys.platform == "darwin":
-            import subprocess
-
-            listed = subprocess.run(["/sbin/mount"], capture_output=True, text=True, errors="surrogateescape").stdout
-            return re.findall(r"(?m)^.+? on (/.*) \((\w+)(.*)\)$", listed)
-        rows = re.findall(r"(?m)^\S* (\S+) (\S+) (\S+)", MOUNT_TABLE.read_text(errors="surrogateescape"))
-        return [(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), at), kind, how) for at, kind, how in rows]
-    return []
-
 
 _NOT_A_BACKUP = "PRAGMA application_id = 0"
 """A backup that is written to as a store loses its mark, so that no later backup replaces it."""
@@ -130,13 +88,13 @@ class Sqlite:
         connection.exec_driver_sql("BEGIN")
 
     def lock_schema(self, connection: Connection) -> None:
-        """A writer has the whole file."""
+        """Do nothing, since a writer already locks the whole file."""
 
     def lock_tables(self, connection: Connection, tables: Sequence[Table]) -> None:
-        """A writer has the whole file."""
+        """Do nothing, since a writer already locks the whole file."""
 
     def finish_loading(self, connection: Connection, tables: Sequence[Table]) -> None:
-        """SQLite keeps neither sequences nor statistics."""
+        """Do nothing, since SQLite keeps neither sequences nor statistics."""
 
     def _connect(self) -> sqlite3.Connection:
         if self._share and not self._share.has_locks:
@@ -159,12 +117,12 @@ class Sqlite:
         return connection
 
     def _create_privately(self) -> None:
-        """SQLite would follow the umask. It gives its logs the mode of the file."""
+        """Create the file for its owner only. SQLite would follow the umask, and gives its logs the file's mode."""
         try:
             os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         except FileExistsError:
             if not self._path.is_file():
-                raise Failure.MISSING.of(self.name, "what has that name is not a file") from None
+                raise Failure.MISSING.of(self.name, "that path is not a file") from None
         except OSError as failure:
             kind, cause = _BY_ERRNO.get(failure.errno or 0, (Failure.OTHER, str(failure.strerror)))
             raise kind.of(self.name, cause) from None
@@ -178,16 +136,16 @@ class Sqlite:
             cursor.execute(_NOT_A_BACKUP)
 
     def _leave_write_ahead_log(self, connection: sqlite3.Connection) -> None:
-        """With an exclusive lock, SQLite takes in what the log holds without using shared memory."""
+        """Switch to a rollback journal. With an exclusive lock, SQLite checkpoints the log without shared memory."""
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         if self._change_journal(connection.cursor(), "") == "wal":
             connection.execute(_NOT_A_BACKUP)
             self._change_journal(connection.cursor(), "DELETE")
         connection.execute("PRAGMA locking_mode = NORMAL")
-        connection.execute("PRAGMA schema_version").fetchall()  # The lock is given up only at the next read.
+        connection.execute("PRAGMA schema_version").fetchall()  # The lock is released only at the next read.
 
     def _change_journal(self, cursor: Any, mode: str) -> str:
-        """Gives the mode afterwards, and only asks if `mode` is empty. SQLite does not wait for the lock it needs."""
+        """Set the journal mode, unless it is empty, and return the result. SQLite does not wait for this lock."""
         deadline = time.monotonic() + self._timeout
         while True:
             try:

@@ -59,7 +59,7 @@ class Submission(Transactions):
             connection.execute(update(submissions).where(self._own).values(location=location))
 
     def outcome(self) -> Outcome | None:
-        """Returns None if no request has carried out this submission."""
+        """Return the result of this submission, or None if no request has carried it out."""
         with self._store.reading() as connection:
             row = connection.execute(select(submissions.c.location).where(self._own)).first()
         return Outcome(row.location) if row else None

@@ -1,4 +1,8 @@
-"""The tables as the newest migration leaves them. A backup holds every table that is declared here."""
+"""The tables as the newest migration leaves them, and their column types.
+
+The types return exactly what they were given, and accept the same values on either database. A backup copies the
+tables that are declared here.
+"""
 
 import re
 import zlib
@@ -21,20 +25,16 @@ from sqlalchemy import (
 
 from configsvc.model.problems import Problem, Refusal
 
-# Column types that give back exactly what they were given, and accept the same values on either database.
-
-# PostgreSQL has no NUL in text, and UTF-8 has no surrogates. Each is kept as the control SUB and four hex digits.
+# PostgreSQL has no NUL in text, and UTF-8 has no surrogates. Each is stored as the SUB character and four hex digits.
 _UNSTORABLE = re.compile("[\x00\x1a\ud800-\udfff]")
 _ESCAPE = re.compile("\x1a([0-9a-f]{4})")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_WRONG_TYPE = "a value is not of its column's type"
 
 
 class Damaged(Exception):
     """A stored value that nothing here could have written. SQLite lets any column hold any type."""
-
-
-_WRONG_TYPE = "a value is not of its column's type"
 
 
 class AnyText(TypeDecorator[str]):
@@ -43,17 +43,17 @@ class AnyText(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
-    def __init__(self, what: str = "", most_bytes: int | None = None) -> None:
+    def __init__(self, what: str = "", max_bytes: int | None = None) -> None:
         super().__init__()
         self.what = what
-        self.most_bytes = most_bytes
+        self.max_bytes = max_bytes
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         if value is None:
             return None
         text = _UNSTORABLE.sub(lambda match: f"\x1a{ord(match[0]):04x}", value)
-        if self.most_bytes and len(text.encode()) > self.most_bytes:
-            message = f"{self.what} is over the store's limit of {self.most_bytes} bytes."
+        if self.max_bytes and len(text.encode()) > self.max_bytes:
+            message = f"{self.what} is over the store's limit of {self.max_bytes} bytes."
             raise Refusal(Problem("limit", message, "Use a shorter one."))
         return text
 
@@ -104,7 +104,7 @@ _NAME = AnyText("A name", 512)
 _PATH = AnyText("A document's path", 2048)
 
 
-def _of_a_revision() -> ForeignKeyConstraint:
+def _revision_foreign_key() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(["project", "revision"], ["ctx_revisions.project", "ctx_revisions.number"])
 
 
@@ -164,7 +164,7 @@ group_versions = Table(
     Column("revision", Integer, nullable=False),
     Column("environment", AnyText, nullable=False),
     PrimaryKeyConstraint("folded_environment", "group_name", "project", "version"),
-    _of_a_revision(),
+    _revision_foreign_key(),
     Index("ctx_group_versions_by_revision", "revision", "project"),
     Index("ctx_group_versions_by_environment", "folded_environment", "project", "revision"),
     Index("ctx_group_versions_by_group", "group_name", "project", "revision"),
@@ -179,7 +179,7 @@ last_changes = Table(
     Column("variable", AnyText("A variable's name", 1024)),
     Column("revision", Integer, nullable=False),
     PrimaryKeyConstraint("project", "folded_environment", "group_name", "variable"),
-    _of_a_revision(),
+    _revision_foreign_key(),
 )
 
 secrets = Table(
@@ -209,7 +209,7 @@ sources = Table(
     Column("git_commit", _NAME),
     Column("revision", Integer, nullable=False),
     PrimaryKeyConstraint("git_commit", "project"),
-    _of_a_revision(),
+    _revision_foreign_key(),
     Index("ctx_sources_by_revision", "project", "revision"),
 )
 
@@ -222,7 +222,7 @@ tags = Table(
     Column("time", Instant, nullable=False),
     Column("author", AnyText, nullable=False),
     PrimaryKeyConstraint("project", "name"),
-    _of_a_revision(),
+    _revision_foreign_key(),
     Index("ctx_tags_by_revision", "revision", "project"),
 )
 
@@ -233,7 +233,7 @@ access = Table(
     Column("stamp", Text, nullable=False),
     Column("etag_key", Text, nullable=False),
 )
-"""The stamp is drawn anew for each change to tokens, allowances or tags. A count would recur after a restore."""
+"""The stamp is a new random value after each change to tokens, allowances or tags. A restore would repeat a counter."""
 
 tokens = Table(
     "ctx_tokens",
@@ -302,7 +302,7 @@ people = Table(
     Column("revoked", Instant),
     PrimaryKeyConstraint("project", "name"),
 )
-"""What the OpenID provider last said of each person who has signed in."""
+"""The latest identity, groups and rights of each person who has signed in with OpenID Connect."""
 
 submissions = Table(
     "ctx_submissions",
@@ -343,7 +343,7 @@ deliveries = Table(
     PrimaryKeyConstraint("project", "webhook", "id"),
     Index("ctx_deliveries_by_due", "due"),
 )
-"""What webhooks have yet to be told."""
+"""The webhook events that have not been delivered yet."""
 
 protections = Table(
     "ctx_protections",
@@ -388,7 +388,7 @@ request_documents = Table(
     Column("content", Compressed),
     PrimaryKeyConstraint("project", "request", "path"),
 )
-"""What a request changes in its parent. Without content, it deletes the document."""
+"""The documents that a request changes in its parent revision. Null content deletes the document."""
 
 request_notes = Table(
     "ctx_request_notes",

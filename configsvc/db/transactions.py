@@ -1,4 +1,4 @@
-"""Every use of a database goes through here: it is migrated first, and whatever it fails with becomes a Refusal."""
+"""Open connections and transactions. The database is migrated on first use, and its errors become refusals."""
 
 import time
 from collections.abc import Iterator
@@ -34,13 +34,13 @@ class Transactions:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """Each statement sees all that was committed before it."""
+        """Open a connection on which each statement sees everything committed before it."""
         with self._connected() as connection:
             yield connection
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """All statements see the same state."""
+        """Open a read transaction in which all statements see the same state."""
         with self._connected() as connection:
             self.backend.begin_snapshot(connection)
             migrate.known_format(connection)
@@ -48,7 +48,7 @@ class Transactions:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """Durable once the block has ended, and undone if it raises."""
+        """Open a write transaction, which commits durably when the block ends and rolls back if it raises."""
         with self._connected() as connection:
             self.backend.begin_writing(connection)
             # A later release may have migrated the store since this process opened it.
@@ -61,7 +61,7 @@ class Transactions:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """Turns this database's failures into refusals."""
+        """Turn this database's exceptions into refusals."""
         try:
             yield
         except Exception as failure:

@@ -1,4 +1,4 @@
-"""What webhooks have yet to be told. A row is written in the transaction of the change that it tells of."""
+"""Queue webhook events for delivery. Each is written in the same transaction as the change that it reports."""
 
 import json
 import secrets
@@ -16,8 +16,8 @@ from configsvc.model.data import as_json
 from configsvc.model.webhooks import EVENTS
 
 
-def announce(connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
-    """In the caller's transaction. The audit has an entry for each environment, and they make one event."""
+def queue_events(connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
+    """Queue events in the caller's transaction. A change's audit entries, one per environment, make one event."""
     events: dict[tuple[Any, ...], set[str]] = defaultdict(set)
     for entry in entries:
         if entry.action in EVENTS:
@@ -36,7 +36,7 @@ def announce(connection: Connection, project: str, entries: Iterable[AuditEntry]
 
 
 def waiting(transactions: Transactions, now: datetime) -> list[tuple[str, str]]:
-    """The project and name of each webhook for which something is due."""
+    """List the project and name of each webhook that has a delivery due."""
     query = select(deliveries.c.project, deliveries.c.webhook).where(deliveries.c.due <= now).distinct()
     with transactions.reading() as connection:
         return [(project, name) for project, name in connection.execute(query)]

@@ -1,4 +1,4 @@
-"""One project's webhooks, and the turns that senders take at their deliveries. No address or secret is in the clear."""
+"""Store a project's webhooks, and let senders claim their deliveries. No address or secret is stored in the clear."""
 
 import hmac
 import json
@@ -17,7 +17,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.webhooks import MOST_WEBHOOKS, Webhook
 
 _NONCE = bytes(12)
-"""Each key seals one address, once."""
+"""A fixed nonce is safe, because each key encrypts only one address, once."""
 
 
 class Delivery(NamedTuple):
@@ -25,7 +25,7 @@ class Delivery(NamedTuple):
     id: str
     event: dict[str, Any]
     attempt: int
-    """From 1."""
+    """Counted from 1."""
     address: str
     key: bytes
 
@@ -37,20 +37,20 @@ class Webhooks:
         self._changing = Access(transactions, project).changing
 
     def add(self, webhook: Webhook, address: str, entry: AuditEntry) -> bytes:
-        """Gives the key that signs its deliveries."""
+        """Add a webhook, and return the key that signs its deliveries."""
         with self._changing(entry) as connection:
             names = connection.scalars(select(webhooks.c.name).where(webhooks.c.project == self._project)).all()
             if webhook.name in names:
                 hint = "Choose another name, or remove that one first."
                 raise Refusal(Problem("exists", f"There is a webhook called {webhook.name} already.", hint))
             if len(names) >= MOST_WEBHOOKS:
-                raise Refusal(Problem("limit", f"A project has up to {MOST_WEBHOOKS} webhooks.", "Remove one."))
+                raise Refusal(Problem("limit", f"A project can have up to {MOST_WEBHOOKS} webhooks.", "Remove one."))
             salt = os.urandom(16).hex()
             signing, cipher = self._keys(connection, salt)
             row = {field: getattr(webhook, field) for field in ("name", "shown", "created", "creator")}
             row |= {"project": self._project, "salt": salt, "events": json.dumps(webhook.events)}
             connection.execute(insert(webhooks), row | {"sealed": cipher.encrypt(_NONCE, address.encode(), None).hex()})
-            connection.execute(delete(deliveries).where(self._for(webhook.name)))
+            connection.execute(delete(deliveries).where(self._deliveries_of(webhook.name)))
         return signing
 
     def all(self) -> list[Webhook]:
@@ -68,19 +68,24 @@ class Webhooks:
     def remove(self, name: str, entry: AuditEntry) -> None:
         with self._changing(entry) as connection:
             connection.execute(delete(webhooks).where(self._named(name)))
-            connection.execute(delete(deliveries).where(self._for(name)))
+            connection.execute(delete(deliveries).where(self._deliveries_of(name)))
 
     def claim(self, name: str, now: datetime, until: datetime) -> Delivery | None:
-        """The delivery that has been due longest. No other sender gets it before `until`."""
-        due = select(deliveries).where(self._for(name), deliveries.c.due <= now).order_by(deliveries.c.due).limit(1)
+        """Claim the delivery that has been due longest. No other sender gets it before `until`."""
+        due = (
+            select(deliveries)
+            .where(self._deliveries_of(name), deliveries.c.due <= now)
+            .order_by(deliveries.c.due)
+            .limit(1)
+        )
         with self._transactions.writing() as connection:
             hook = connection.execute(select(webhooks).where(self._named(name))).first()
-            if hook is None:  # It was removed while a change was being announced.
-                connection.execute(delete(deliveries).where(self._for(name)))
+            if hook is None:  # It was removed while an event was being queued.
+                connection.execute(delete(deliveries).where(self._deliveries_of(name)))
                 return None
             if (row := connection.execute(due).first()) is None:
                 return None
-            unclaimed = update(deliveries).where(self._at(name, row.id, row.attempts))
+            unclaimed = update(deliveries).where(self._attempt(name, row.id, row.attempts))
             if not connection.execute(unclaimed.values(attempts=row.attempts + 1, due=until)).rowcount:
                 return None
             signing, cipher = self._keys(connection, hook.salt)
@@ -90,8 +95,8 @@ class Webhooks:
     def settle(
         self, delivery: Delivery, now: datetime, outcome: str, again: datetime | None, entry: AuditEntry | None = None
     ) -> None:
-        """Without a time to try `again`, the delivery is over."""
-        claimed = self._at(delivery.webhook, delivery.id, delivery.attempt)
+        """Record an attempt's outcome. Retry at `again`, or remove the delivery if that is None."""
+        claimed = self._attempt(delivery.webhook, delivery.id, delivery.attempt)
         with self._transactions.writing() as connection:
             noting = update(webhooks).where(self._named(delivery.webhook))
             connection.execute(noting.values(last_time=now, last_outcome=outcome))
@@ -99,7 +104,7 @@ class Webhooks:
             add_entries(self._transactions.backend, connection, self._project, [entry] if entry else [])
 
     def _keys(self, connection: Connection, salt: str) -> tuple[bytes, Any]:
-        """The key that signs, and the cipher of the address."""
+        """Derive the signing key, and the cipher that encrypts the address."""
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         own = connection.execute(select(access.c.etag_key).where(access.c.project == self._project)).scalar_one()
@@ -109,8 +114,8 @@ class Webhooks:
     def _named(self, name: str) -> ColumnElement[bool]:
         return (webhooks.c.project == self._project) & (webhooks.c.name == name)
 
-    def _for(self, name: str) -> ColumnElement[bool]:
+    def _deliveries_of(self, name: str) -> ColumnElement[bool]:
         return (deliveries.c.project == self._project) & (deliveries.c.webhook == name)
 
-    def _at(self, name: str, id: str, attempts: int) -> ColumnElement[bool]:
-        return self._for(name) & (deliveries.c.id == id) & (deliveries.c.attempts == attempts)
+    def _attempt(self, name: str, id: str, attempts: int) -> ColumnElement[bool]:
+        return self._deliveries_of(name) & (deliveries.c.id == id) & (deliveries.c.attempts == attempts)

@@ -8,13 +8,13 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 import pytest
 
-from configsvc.db.sqlite import Share, network_share
+from configsvc.db.network_shares import Share, network_share
 
 
 @pytest.fixture
 def mount(tmp_path_factory, monkeypatch):
     table = tmp_path_factory.mktemp("proc") / "mounts"
-    monkeypatch.setattr("configsvc.db.sqlite.MOUNT_TABLE", table)
+    monkeypatch.setattr("configsvc.db.network_shares.MOUNT_TABLE", table)
     return lambda *rows: table.write_text("".join(f"source {row} 0 0\n" for row in ("/ ext4 rw", *rows)))
 
 

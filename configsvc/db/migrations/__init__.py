@@ -1,1 +1,1 @@
-"""The Alembic environment. `configsvc.store.schema` runs it."""
+"""The Alembic environment. `configsvc.db.migrate` runs it."""

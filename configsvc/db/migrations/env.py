@@ -1,4 +1,4 @@
-"""Runs the migrations inside the caller's transaction, which already holds the lock."""
+"""Run the migrations inside the caller's transaction, which already holds the lock."""
 
 from alembic import context
 
