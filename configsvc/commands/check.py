@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from configsvc.commands.context.fill import Run
 from configsvc.commands.context.planners import Planner, Server
-from configsvc.connections.connect import Failure, NoDriver, connected, silence
-from configsvc.connections.logins import Login, login_of
+from configsvc.connections.connect import connected
+from configsvc.connections.errors import Failure, NoDriver, timed_out
+from configsvc.connections.logins import Login, parse_login
 from configsvc.model.data import as_text
 from configsvc.model.definitions import MASK, Name, Template, inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
@@ -97,7 +98,7 @@ def _filled(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> t
     }
 
     def spelled(spell: Callable[[Value], str]) -> Login:
-        return login_of({name: _joined(template, values, spell) for name, template in templates.items()})
+        return parse_login({name: _joined(template, values, spell) for name, template in templates.items()})
 
     def shown(value: Value) -> str:
         source = value.definition.source if value.definition else None
@@ -131,12 +132,12 @@ def _joined(template: Template, values: Mapping[str, Value], spell: Callable[[Va
 
 def _log_in(logins: Mapping[str, Login], seconds: float) -> dict[str, Failure]:
     """Those that fail. A name lookup obeys no timeout, so the threads are daemons that can be left behind."""
-    failures = {group: silence("name", seconds) for group in logins}
+    failures = {group: timed_out("name", seconds) for group in logins}
     crashes: list[Exception] = []
 
     def attempt(group: str) -> None:
         try:
-            with connected(logins[group], seconds, lambda step: failures.update({group: silence(step, seconds)})):
+            with connected(logins[group], seconds, lambda step: failures.update({group: timed_out(step, seconds)})):
                 del failures[group]
         except Failure as failure:
             failures[group] = failure

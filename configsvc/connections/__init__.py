@@ -1,1 +1,1 @@
-"""Reach users' own databases: check a login, and read or feed a context table."""
+"""Connect to users' own databases, to check a login and to read or sync a context table."""

@@ -1,4 +1,4 @@
-"""Log in step by step, so that a failure has a name: the server's name, its port, TLS, the login, the database."""
+"""Connect to a database step by step, so that an error can name the step: host name, port, TLS, login or database."""
 
 import math
 import re
@@ -12,157 +12,47 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from configsvc.connections.errors import NO_INSTANCE, TLS_FILES, Failure, NoDriver, diagnose, timed_out
 from configsvc.connections.logins import Login
 from configsvc.model.drivers import install_hint
-from configsvc.model.problems import Problem, Status
-
-# Which step of a login failed, in our own words: a driver's may quote a secret, so they are never passed on.
-
-_STATUSES = {"name": Status.UNREACHABLE, "port": Status.UNREACHABLE, "login": Status.DENIED}
-
-_REFUSED = ("login", "The server refused the user or the password.", "Check both, and that the user may log in here.")
-_NO_DATABASE = ("database", "The server has no such database.", "Check its name.")
-_CLOSED = ("database", "The user may not open the database, or there is none.", "Check its name and the grants.")
-_NO_TLS = ("tls", "The server offers no TLS.", "Turn it on there, or ask for less with `tls`.")
-_NEEDS_TLS = ("tls", "The server takes no login without TLS from here.", "Set `tls: require` or more.")
-_OTHER_NAME = ("tls", "The server's certificate is for another name.", "Use the name that is in the certificate.")
-_UNTRUSTED = ("tls", "The server's certificate is not trusted, or has expired.", "Name its authority in `tls_ca`.")
-TLS_FILES = ("tls", "A certificate or key file cannot be used.", "Check `tls_ca`, `tls_cert` and `tls_key`.")
-_HANDSHAKE = ("tls", "The TLS handshake failed.", "Check the server's TLS settings, and the client's certificate.")
-_BUSY = ("port", "The server is starting, stopping or full.", "Try again later.")
-_STARTUP_OPTIONS = (
-    "database",
-    "The pooler accepts no startup options.",
-    "Remove `options` from the URL, or PGOPTIONS.",
-)
-NO_INSTANCE = (
-    "port",
-    "The SQL Server Browser gave no port for the named instance.",
-    "Check the instance's name and that the browser answers on UDP port 1434, or add the instance's port to the URL.",
-)
-_STRANGER = ("port", "The port is open, but no such database server answers there.", "Check the port and the driver.")
-
-_POSTGRESQL = (
-    (r"database \S+ does not exist|no such database", _NO_DATABASE),
-    (r"permission denied for database|not currently accepting connections", _CLOSED),
-    (r"authentication failed|no password supplied|no such user|role \S+ (does not exist|is not permitted)", _REFUSED),
-    (r"pg_hba.*SSL (encryption|on)", _REFUSED),
-    (r"pg_hba", ("login", "No rule in pg_hba.conf admits this login without TLS.", "Add one, or use TLS.")),
-    (r"database system is|too many|connection slots|no more connections|query_wait_timeout|for a session", _BUSY),
-    (r"unsupported startup parameter", _STARTUP_OPTIONS),
-    (r"does not support SSL|channel binding", _NO_TLS),
-    (r"does not match host name", _OTHER_NAME),
-    (r"certificate verify failed", _UNTRUSTED),
-    (r"(certificate|key) file", TLS_FILES),
-    (r"invalid response|expected authentication request|closed the connection|timeout expired", _STRANGER),
-    (r"SSL|certificate", _HANDSHAKE),
-)
-_MYSQL = {
-    **dict.fromkeys((1045, 1130, 1698, 1820, 1862, 3118, 4151), _REFUSED),
-    **dict.fromkeys((1049, 1102), _NO_DATABASE),
-    **dict.fromkeys((1040, 1053, 1203, 1226), _BUSY),
-    **dict.fromkeys((2003, 2006, 2013), _STRANGER),
-    1044: _CLOSED,
-    2026: _NO_TLS,
-    3159: _NEEDS_TLS,
-}
-_OTHERS = (
-    (r"ORA-125(05|14)|DPY-600[13]|Cannot open database", _CLOSED),
-    (r"ORA-(01017|2800[01])|Login failed", _REFUSED),
-    (r"SSL|TLS|certificate", _HANDSHAKE),
-)
-
-
-class Failure(Exception):
-    def __init__(self, step: str, message: str, hint: str) -> None:
-        super().__init__(message)
-        self.step = step
-        self.problem = Problem(f"{step}-failed", message, hint, status=_STATUSES.get(step, Status.INVALID))
-
-
-class NoDriver(Failure):
-    """The port is open, and there is nothing to log in with."""
-
-    def __init__(self, message: str, hint: str) -> None:
-        super().__init__("driver", message, hint)
-
-
-def silence(step: str, seconds: float) -> Failure:
-    """After the time ran out in this step."""
-    if step == "login":
-        message = f"The port is open, but the server did not finish a login in {seconds:g} s."
-        return Failure("port", message, "Check the port and the driver, or raise --timeout.")
-    what = "The name was not looked up" if step == "name" else "The port did not answer"
-    return Failure(step, f"{what} in {seconds:g} s.", "Check the network and its firewalls, or raise --timeout.")
-
-
-def diagnosis(dialect: str, error: BaseException) -> Failure:
-    code = error.args[0] if error.args and isinstance(error.args[0], int) else None
-    if dialect in ("mysql", "mariadb"):
-        cause = getattr(error, "original_exception", None) or error.__context__ or error
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return Failure(*(_OTHER_NAME if "mismatch" in cause.verify_message else _UNTRUSTED))
-        if isinstance(cause, ssl.SSLError):
-            return Failure(*_HANDSHAKE)
-        if code is None or code in _MYSQL:
-            return Failure(*_MYSQL.get(code or 0, _STRANGER))
-    else:
-        text = re.sub(r'"[^"]*"', '""', str(error)) if dialect == "postgresql" else str(error)
-        for pattern, finding in _POSTGRESQL if dialect == "postgresql" else _OTHERS:
-            if re.search(pattern, text):
-                return Failure(*finding)
-    kind = type(error).__name__ + (f" {code}" if code else "")
-    return Failure("login", f"The driver could not log in ({kind}).", "The server's log may say why.")
-
-
-# Ask a machine's SQL Server Browser on which port a named instance listens, as the JDBC drivers do.
 
 BROWSER_PORT = 1434
+"""The UDP port of the SQL Server Browser."""
+_BROWSER_REQUEST = b"\x04"
+_BROWSER_REPLY = re.compile(rb"\x05..ServerName;.*?;tcp;([0-9]{1,5});", re.DOTALL | re.IGNORECASE)
+_BROWSER_ATTEMPTS = 2
 
-_ASK_FOR_INSTANCE = b"\x04"
-_ANSWER = re.compile(rb"\x05..ServerName;.*?;tcp;([0-9]{1,5});", re.DOTALL | re.IGNORECASE)
-_ATTEMPTS = 2
-
-
-def instance_port(addresses: list[Any], instance: str, seconds: float) -> int | None:
-    """`addresses` are from getaddrinfo. The browser does not answer for an instance that it does not know."""
-    for family, _, _, _, (host, _, *scope) in addresses * _ATTEMPTS:
-        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as browser:
-            browser.settimeout(seconds / (len(addresses) * _ATTEMPTS))
-            browser.connect((host, BROWSER_PORT, *scope))
-            browser.send(_ASK_FOR_INSTANCE + instance.encode() + b"\0")
-            if (found := _ANSWER.match(browser.recv(4096))) and 0 < int(found[1]) < 65536:
-                return int(found[1])
-    return None
-
-
-MYSQL = ("mysql", "mariadb")
+_MYSQL = ("mysql", "mariadb")
 
 _DRIVERS = {"mssql": ("pymssql", "pyodbc"), "oracle": ("oracledb", "cx_oracle")}
 _EXTRAS = {"mssql": "mssql", "oracle": "oracle"}
 
 
 @contextmanager
-def connected(login: Login, seconds: float, begin: Callable[[str], object] = str) -> Iterator[sa.Connection]:
-    """Raises Failure. `begin` hears of each step, since a lookup or a driver may not keep to the time."""
-    begin("name")
+def connected(login: Login, seconds: float, on_step: Callable[[str], object] = str) -> Iterator[sa.Connection]:
+    """Open a connection, or raise Failure.
+
+    `on_step` is called as each step starts. A name lookup or a driver may ignore the timeout, so a caller that stops
+    waiting needs to know which step hung.
+    """
+    on_step("name")
     addresses = _addresses(login)
-    begin("port")
+    on_step("port")
     if login.instance:
-        login = replace(login, port=instance_port(addresses, login.instance, seconds / 2) or login.port)
+        login = replace(login, port=_instance_port(addresses, login.instance, seconds / 2) or login.port)
         if login.port is None:
             raise Failure(*NO_INSTANCE)
         addresses = _addresses(login)
     with closing(_open_port(addresses, seconds)) as port:
-        begin("login")
+        on_step("login")
         engine = _engine(login, port, seconds)
         failure = None
         try:
             connection = engine.connect()
-        except Exception as error:  # Faced with another protocol, drivers raise anything.
-            failure = diagnosis(login.dialect, getattr(error, "orig", None) or error)
+        except Exception as error:  # A driver can raise anything if the server speaks another protocol.
+            failure = diagnose(login.dialect, getattr(error, "orig", None) or error)
         if failure:
-            raise failure  # Out here, it does not keep the driver's error as its context.
+            raise failure  # Raised outside the handler, so that it is not chained to the driver's error.
         with connection:
             yield connection
 
@@ -170,11 +60,23 @@ def connected(login: Login, seconds: float, begin: Callable[[str], object] = str
 def _addresses(login: Login) -> list[Any]:
     with suppress(OSError, UnicodeError):
         return socket.getaddrinfo(login.host, login.port, type=socket.SOCK_STREAM)
-    raise Failure("name", "The server's name is not known here.", "Check its spelling, and this machine's DNS.")
+    raise Failure("name", "The server's host name cannot be resolved.", "Check its spelling, and this machine's DNS.")
+
+
+def _instance_port(addresses: list[Any], instance: str, seconds: float) -> int | None:
+    """Ask the SQL Server Browser for a named instance's port, as JDBC drivers do. It ignores unknown instances."""
+    for family, _, _, _, (host, _, *scope) in addresses * _BROWSER_ATTEMPTS:
+        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as browser:
+            browser.settimeout(seconds / (len(addresses) * _BROWSER_ATTEMPTS))
+            browser.connect((host, BROWSER_PORT, *scope))
+            browser.send(_BROWSER_REQUEST + instance.encode() + b"\0")
+            if (found := _BROWSER_REPLY.match(browser.recv(4096))) and 0 < int(found[1]) < 65536:
+                return int(found[1])
+    return None
 
 
 def _open_port(addresses: list[Any], seconds: float) -> socket.socket:
-    failure = silence("port", seconds)
+    failure = timed_out("port", seconds)
     for family, kind, protocol, _, address in addresses:
         port = None
         try:
@@ -195,7 +97,7 @@ def _open_port(addresses: list[Any], seconds: float) -> socket.socket:
 
 def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
     settings: dict[str, Any] = {"poolclass": sa.NullPool, "hide_parameters": True}
-    if login.dialect in MYSQL:
+    if login.dialect in _MYSQL:
         context = _tls_context(login)
         with suppress(ImportError):
             return sa.create_engine("mysql+pymysql://", creator=lambda: _mysql(login, context, port), **settings)
@@ -211,7 +113,7 @@ def _engine(login: Login, port: socket.socket, seconds: float) -> sa.Engine:
     query = dict(login.driver_options)
     database = login.database
     if login.tls not in (None, "disable", "prefer") and not login.driver_sets_tls:
-        message = f"ctx cannot pass TLS settings to a driver for {login.dialect}, and sends no password without."
+        message = f"ctx cannot pass TLS settings to a driver for {login.dialect}, so it will not send the password."
         raise NoDriver(message, "Give a SQLAlchemy URL with that driver's own options.")
     if login.dialect == "oracle" and database and "sid" not in login.options:
         query, database = query | {"service_name": database}, None
@@ -247,8 +149,8 @@ def _postgresql_options(login: Login, seconds: float) -> dict[str, str]:
         "connect_timeout": str(math.ceil(seconds)),
         "client_encoding": "utf8",
     }
-    kept = {name: text for name, text in login.driver_options.items() if name not in ("ssl", "currentSchema")}
-    return kept | {name: text for name, text in ours.items() if text}
+    passed_on = {name: text for name, text in login.driver_options.items() if name not in ("ssl", "currentSchema")}
+    return passed_on | {name: text for name, text in ours.items() if text}
 
 
 def _tls_context(login: Login) -> ssl.SSLContext | None:
@@ -261,7 +163,7 @@ def _tls_context(login: Login) -> ssl.SSLContext | None:
         if login.tls not in ("verify-ca", "verify-full"):
             context.verify_mode = ssl.CERT_NONE
         if login.tls_cert:
-            context.load_cert_chain(login.tls_cert, login.tls_key, password="")  # Or OpenSSL would prompt.
+            context.load_cert_chain(login.tls_cert, login.tls_key, password="")  # Otherwise OpenSSL prompts.
         return context
     raise Failure(*TLS_FILES)
 

@@ -1,4 +1,4 @@
-"""A context table in somebody's database: its shape and its rows. Names are quoted, and values are bound."""
+"""Read the columns and rows of a context table in a user's database. Names are quoted, and values are bound."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from configsvc.connections.connect import Failure, connected
+from configsvc.connections.connect import connected
+from configsvc.connections.errors import Failure
 from configsvc.connections.logins import Login
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, unknown
 from configsvc.model.text import decode
 
-USUAL_TABLE = "talend_context"
-MOST_ROWS = 500_000
-
+DEFAULT_TABLE = "talend_context"
+_MAX_ROWS = 500_000
 _WILDCARDS = ("*", "%")
 _DENIED = ("1044", "1142", "1143", "1290", "42501", "25006")
 _BUSY = ("1205", "1213", "2006", "2013", "55P03", "40P01")
 
 
-class TableName(NamedTuple):
-    """Whom a row is for, and its key. An empty text is for all."""
+class RowKey(NamedTuple):
+    """Identifies a row by the context that it is for and its key. An empty part matches everything."""
 
     project: str
     job: str
@@ -37,15 +37,15 @@ class TableName(NamedTuple):
 
 @dataclass(frozen=True, repr=False, slots=True)
 class Row:
-    place: TableName
+    place: RowKey
     value: str | None
-    handle: tuple[Any, ...]
-    """Its cells in the table's `identifying` columns."""
+    identity: tuple[Any, ...]
+    """The row's cells in the table's `identifying` columns."""
 
 
 @contextmanager
 def session(login: Login, seconds: float) -> Iterator[sa.Connection]:
-    """A connection whose every failure is a Refusal, without the driver's words: those may quote a value."""
+    """Open a connection and turn every failure into a Refusal. The driver's text is dropped: it may quote a value."""
     try:
         with connected(login, seconds) as connection:
             yield connection
@@ -56,7 +56,7 @@ def session(login: Login, seconds: float) -> Iterator[sa.Connection]:
         code = error_code(error)
         if code in _DENIED:
             message = f"The database does not allow this user to do that (error {code})."
-            hint = "Reading takes SELECT. A sync takes INSERT, UPDATE and DELETE too, and CREATE the first time."
+            hint = "Reading needs SELECT. A sync also needs INSERT, UPDATE and DELETE, and CREATE the first time."
             problem = Problem("table-denied", message, hint, status=Status.DENIED)
         elif code in _BUSY or getattr(error, "connection_invalidated", False):
             message = f"The table is locked, or the database stopped answering (error {code})."
@@ -74,12 +74,12 @@ def error_code(error: sa.exc.StatementError) -> str:
 class ContextTable:
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self.connection = connection
-        self.table = _reflected(connection, name)
+        self.table = _reflect(connection, name)
         self.columns: dict[str, sa.Column[Any]] = {}
-        """By our name for it."""
+        """The columns that ctx uses, by lower-case name."""
         for column in self.table.columns:
             role = column.name.lower()
-            if role in (*TableName._fields, "value") and self.columns.setdefault(role, column) is not column:
+            if role in (*RowKey._fields, "value") and self.columns.setdefault(role, column) is not column:
                 raise Refusal(Problem("bad-table", f'{name} has two columns "{role}".', "Rename one of them."))
         for role in ("key", "value"):
             if role not in self.columns:
@@ -91,35 +91,33 @@ class ContextTable:
         self._caseless = self._caseless_columns()
 
     def rows(self, lock: bool = False) -> list[Row]:
-        """With `lock`, nobody else writes to the table until the transaction ends."""
+        """Read all rows. With `lock`, nobody else can write to the table until the transaction ends."""
         columns = [*self.columns.values(), *self.identifying]
-        query = sa.select(*(column.label(f"c{i}") for i, column in enumerate(columns))).limit(MOST_ROWS + 1)
+        query = sa.select(*(column.label(f"c{i}") for i, column in enumerate(columns))).limit(_MAX_ROWS + 1)
         if lock and self.is_mysql:
             query = query.with_for_update()
         elif lock and self.connection.dialect.name == "postgresql":
             quoted = self.connection.dialect.identifier_preparer.format_table(self.table)
             self.connection.exec_driver_sql(f"LOCK TABLE {quoted} IN SHARE ROW EXCLUSIVE MODE", ())
         records = self.connection.execute(query).all()
-        if len(records) > MOST_ROWS:
-            raise Refusal(Problem("limit", f"The table is over the limit of {MOST_ROWS:,} rows.", "Split it."))
+        if len(records) > _MAX_ROWS:
+            raise Refusal(Problem("limit", f"The table is over the limit of {_MAX_ROWS:,} rows.", "Split it."))
         rows = []
         for record in records:
             cells = {
                 role: _text(cell, column) for (role, column), cell in zip(self.columns.items(), record, strict=False)
             }
-            names = ((cells.get(role) or "").strip() for role in TableName._fields)
-            place = TableName(*("" if name in _WILDCARDS else name for name in names))
+            names = ((cells.get(role) or "").strip() for role in RowKey._fields)
+            place = RowKey(*("" if name in _WILDCARDS else name for name in names))
             rows.append(Row(place, cells["value"], tuple(record[len(cells) :])))
         return rows
 
-    def held(self, place: TableName) -> TableName:
-        """Without what the table has no column for."""
-        return TableName(
-            *(name if role in self.columns else "" for role, name in zip(TableName._fields, place, strict=True))
-        )
+    def stored_key(self, place: RowKey) -> RowKey:
+        """Return the key with the parts emptied for which the table has no column."""
+        return RowKey(*(name if role in self.columns else "" for role, name in zip(RowKey._fields, place, strict=True)))
 
-    def compared(self, role: str, name: str) -> str:
-        """A name as a job's query would compare it."""
+    def normalize(self, role: str, name: str) -> str:
+        """Return a name as the column's collation compares it in a job's query."""
         return name.casefold() if role in self._caseless else name
 
     def is_transactional(self) -> bool:
@@ -129,20 +127,20 @@ class ContextTable:
             "SELECT e.transactions FROM information_schema.tables t JOIN information_schema.engines e USING (engine)"
             " WHERE t.table_schema = COALESCE(:schema, DATABASE()) AND t.table_name = :name"
         )
-        return self._about_table(query) == ["YES"]
+        return self._query_catalog(query) == ["YES"]
 
     def _caseless_columns(self) -> set[str]:
         query = (
             "SELECT column_name FROM information_schema.columns WHERE RIGHT(collation_name, 3) = '_ci'"
             " AND table_schema = COALESCE(:schema, DATABASE()) AND table_name = :name"
         )
-        return {name.lower() for name in self._about_table(query)} if self.is_mysql else set()
+        return {name.lower() for name in self._query_catalog(query)} if self.is_mysql else set()
 
-    def _about_table(self, query: str) -> list[str]:
+    def _query_catalog(self, query: str) -> list[str]:
         return list(self.connection.scalars(sa.text(query), {"schema": self.table.schema, "name": self.table.name}))
 
 
-def _reflected(connection: sa.Connection, name: str) -> sa.Table:
+def _reflect(connection: sa.Connection, name: str) -> sa.Table:
     inspector = sa.inspect(connection)
     schema, _, bare = name.partition(".") if "." in name else (None, "", name)
     if schema is not None and schema not in (schemas := inspector.get_schema_names()):

@@ -1,4 +1,4 @@
-"""All that it takes to log in, from a URL or a filled-in `connection:`, whichever driver's words those use."""
+"""Turn a database URL or a resolved `connection:` into login settings, whichever driver's option names it uses."""
 
 import re
 from collections.abc import Mapping
@@ -55,11 +55,11 @@ class Login:
     tls_cert: str | None = None
     tls_key: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
-    """The rest of its URL."""
+    """The options of the URL."""
     driver_options: Mapping[str, str] = field(default_factory=dict)
-    """Those of the options that are meant for a Python driver: a JDBC URL has none."""
+    """The options that are meant for a Python driver. A JDBC URL has none."""
     driver_sets_tls: bool = False
-    """Whether those options ask for all the TLS that is wanted."""
+    """Whether `driver_options` alone give the required TLS settings."""
     instance: str | None = None
     """The SQL Server instance whose port is to be looked up."""
 
@@ -74,8 +74,8 @@ class Login:
         return server + (f"/{self.database}" if self.database else "")
 
 
-def login_of(connection: Mapping[str, str]) -> Login:
-    """What stands beside a URL wins over what stands in it. Raises BadValue."""
+def parse_login(connection: Mapping[str, str]) -> Login:
+    """Return the login settings, or raise BadValue. A separate field overrides the same part of the URL."""
     given = {key: text for key, text in connection.items() if text}
     options: dict[str, str] = {}
     is_jdbc, is_jtds = False, given.get("url", "").lower().startswith("jdbc:jtds:")
@@ -97,40 +97,42 @@ def login_of(connection: Mapping[str, str]) -> Login:
     if "port" in given and not is_jtds:  # Only jTDS prefers the instance to the port.
         instance = None
     if "port" not in given and dialect not in USUAL_PORTS:
-        raise BadValue("bad-connection", "The connection names no port, and has no usual one.", "Add the port.")
+        raise BadValue(
+            "bad-connection", "The connection names no port, and its driver has no default.", "Add the port."
+        )
     port = port_number(given.pop("port")) if "port" in given else None if instance else USUAL_PORTS[dialect]
     plain = {re.sub("[_-]", "", name.lower()): text for name, text in options.items()}
     routes = [name for name in _OTHER_ROUTES if plain.get(name, "false").lower() not in ("", *_OFF)]
     if route := "+srv" if driver.endswith("+srv") else next(iter(routes), None):
-        message = f"The URL connects by way of {route}, and ctx connects only to a host and a port."
-        raise BadValue("bad-connection", message, "Give ctx a URL without that, which names the server itself.")
+        message = f"The URL connects through {route}, and ctx connects only to a host and a port."
+        raise BadValue("bad-connection", message, "Use a URL that names the server directly.")
     has_own_files = any(key in given for key in _TLS_FILES)
     for key, names in _TLS_FILES.items():
         if file := next(filter(None, map(plain.get, names)), None):
             given.setdefault(key, file)
-    of_url = _tls(dialect, {name: text.lower() for name, text in plain.items()}, is_jdbc)
-    tls = _mode(given.pop("tls", None) or of_url or ("verify-full" if "tls_ca" in given else None))
+    url_mode = _tls_mode_in_url(dialect, {name: text.lower() for name, text in plain.items()}, is_jdbc)
+    tls = _mode(given.pop("tls", None) or url_mode or ("verify-full" if "tls_ca" in given else None))
     return Login(
         driver,
         port=port,
         tls=tls,
         options=options,
         driver_options={} if is_jdbc else {k: v for k, v in options.items() if k not in ("instance", "others")},
-        driver_sets_tls=not is_jdbc and not has_own_files and tls == _MODES.get(of_url or ""),
+        driver_sets_tls=not is_jdbc and not has_own_files and tls == _MODES.get(url_mode or ""),
         instance=instance if dialect == "mssql" else None,
         **given,
     )
 
 
-def _mode(spelled: str | None) -> str | None:
-    mode = spelled and _MODES.get(spelled.lower().replace("_", "-"))
-    if spelled and not mode:
+def _mode(text: str | None) -> str | None:
+    mode = text and _MODES.get(text.lower().replace("_", "-"))
+    if text and not mode:
         raise BadValue("bad-connection", "The TLS mode is unknown.", f"Use one of {', '.join(TLS_MODES)}.")
     return mode
 
 
-def _tls(dialect: str, options: Mapping[str, str], is_jdbc: bool) -> str | None:
-    """The mode that a URL's options ask for, perhaps in a driver's own spelling."""
+def _tls_mode_in_url(dialect: str, options: Mapping[str, str], is_jdbc: bool) -> str | None:
+    """Return the TLS mode that a URL's options ask for, possibly under a driver's own name for it."""
 
     def is_on(*names: str) -> bool:
         return any(options.get(name) in _ON for name in names)
@@ -145,7 +147,7 @@ def _tls(dialect: str, options: Mapping[str, str], is_jdbc: bool) -> str | None:
         return "verify-ca"
     if mode := next((options[name] for name in _SWITCHES if options.get(name, "") not in (*_ON, *_OFF)), None):
         return mode
-    # SQL Server's driver turns TLS on for any way of logging in that is named.
+    # SQL Server's driver turns TLS on whenever an authentication method is named.
     if is_on(*_SWITCHES) or (dialect == "mssql" and options.get("authentication", "notspecified") != "notspecified"):
         if is_on("trustservercertificate") or "nonvalidating" in options.get("sslfactory", "") or dialect == "mysql":
             return "require"
@@ -153,5 +155,5 @@ def _tls(dialect: str, options: Mapping[str, str], is_jdbc: bool) -> str | None:
     is_known = dialect == "postgresql" or (dialect in ("mysql", "mariadb") and (is_jdbc or "sslca" in options))
     if is_known or any(name in options for name in _SWITCHES):
         return None
-    # Each other driver has its own words, such as Db2's sslConnection. In doubt, no password is sent without TLS.
+    # Other drivers have their own option names, such as Db2's sslConnection. If in doubt, require TLS.
     return "require" if any(_ABOUT_TLS.search(name) and text not in _OFF for name, text in options.items()) else None

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from tests.connections.test_tables import FILES, Table
+from tests.connections.test_table_sync import FILES, Table
 from tests.support.pgbouncer import pooled_session_state, running_pgbouncer
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from configsvc.commands.check import group_login
 from configsvc.commands.context.fill import Run
 from configsvc.commands.context.planners import Planner
-from configsvc.connections.logins import Login, login_of
+from configsvc.connections.logins import Login, parse_login
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.variables import GROUP_NAME
 from configsvc.providers.url_argument import given_url
@@ -28,6 +28,6 @@ def database_login(
             hint = f"For the URL in an OS variable, write env:{source}."
             raise Refusal(Problem("bad-url", message, hint, status=Status.USAGE), *causes) from None
     try:
-        return login_of({"url": given_url(source, environ)})
+        return parse_login({"url": given_url(source, environ)})
     except BadValue as failure:
         raise Refusal(failure.problem) from None

@@ -6,7 +6,7 @@ from pathlib import Path
 from configsvc.commands.context.fill import Run
 from configsvc.commands.context.planners import DraftPlanner
 from configsvc.commands.tables.login import database_login
-from configsvc.connections.context_table import USUAL_TABLE, ContextTable, TableName, session
+from configsvc.connections.context_table import DEFAULT_TABLE, ContextTable, RowKey, session
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.context_table import RowOwner, read_table_rows
 from configsvc.importers.source_model import Found, ReadOptions
@@ -26,12 +26,12 @@ def read_table(url: str, options: ReadOptions, workspace: Workspace | None = Non
         url, options.environment, lambda: DraftPlanner(Snapshot(require(root))), run, root, options.environ
     )
     with session(login, seconds) as connection:
-        table = ContextTable(connection, options.table or USUAL_TABLE)
+        table = ContextTable(connection, options.table or DEFAULT_TABLE)
         rows = table.rows()
     spellings: dict[tuple[str, str], str] = {}
 
     def first(role: str, name: str) -> str:
-        return spellings.setdefault((role, table.compared(role, name)), name)
+        return spellings.setdefault((role, table.normalize(role, name)), name)
 
     projects = sorted({first("project", row.place.project) for row in rows} - {""})
     project = first("project", options.project) if options.project else next(iter(projects), "")
@@ -41,7 +41,7 @@ def read_table(url: str, options: ReadOptions, workspace: Workspace | None = Non
         message = f"The table holds several projects: {', '.join(projects[:20])}."
         raise Refusal(Problem("needs-project", message, "Choose one with --project.", status=Status.USAGE))
     chosen = [
-        (bool(p.project), RowOwner(*map(first, TableName._fields[1:4], p[1:4])), p.key, Reading(row.value))
+        (bool(p.project), RowOwner(*map(first, RowKey._fields[1:4], p[1:4])), p.key, Reading(row.value))
         for row in rows
         if first("project", (p := row.place).project) in ("", project)
     ]

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from configsvc.commands.context.fill import Run
 from configsvc.commands.context.planners import Planner, Server
-from configsvc.connections.context_table import USUAL_TABLE, ContextTable, TableName, session
+from configsvc.connections.context_table import DEFAULT_TABLE, ContextTable, RowKey, session
 from configsvc.connections.logins import Login
-from configsvc.connections.table_sync import Changes, Feed, Sharing, Wanted, feed_table
+from configsvc.connections.table_sync import Changes, DesiredRows, DesiredValue, SharedRowPolicy, sync_rows
 from configsvc.documents.contents import PARTIAL
 from configsvc.documents.snapshot import Snapshot
 from configsvc.formats.talend.values import java_text
@@ -27,7 +27,7 @@ class Sync(NamedTuple):
     environment: str
     project: str
     """Ours. It also goes into the project column, unless `table_project` is given."""
-    table: str = USUAL_TABLE
+    table: str = DEFAULT_TABLE
     table_project: str | None = None
     jobs: tuple[str, ...] = ()
     """With none, every job; and without any job, the groups."""
@@ -58,8 +58,8 @@ def sync_table(
     existing = [job.name for job in snapshot.jobs() if applies(job.environments, environment)]
     jobs = [""] if sync.shared else list(dict.fromkeys(sync.jobs)) or existing or [""]
     customers = dict.fromkeys(sync.customers or [""])
-    rows: dict[TableName, Wanted] = {}
-    nulls: list[TableName] = []
+    rows: dict[RowKey, DesiredValue] = {}
+    nulls: list[RowKey] = []
     problems: list[Problem] = []
     for job in progress(jobs, "Resolving"):
         for instance in ["", *(snapshot.instances(environment, job) if job else ())]:
@@ -67,7 +67,7 @@ def sync_table(
                 selection = Selection(environment, job or None, instance or None, customer or None)
                 try:
                     for name, wanted in _context(planner, selection, run, sync, problems):
-                        place = TableName(project, job, instance, customer, name)
+                        place = RowKey(project, job, instance, customer, name)
                         if wanted is None:
                             nulls.append(place)
                         else:
@@ -79,16 +79,16 @@ def sync_table(
     # A job that a scoped token cannot see is not a job that was removed.
     is_whole = not (sync.jobs or sync.shared or snapshot.layout.path(PARTIAL.removesuffix(".yaml")))
 
-    def is_gone(place: TableName) -> bool:
+    def is_gone(place: RowKey) -> bool:
         return is_whole and place.job not in named and bool(place.job) and is_selected(place)
 
-    def is_selected(place: TableName) -> bool:
+    def is_selected(place: RowKey) -> bool:
         return place.project == project and place.customer in customers
 
-    def covers(place: TableName) -> bool:
+    def covers(place: RowKey) -> bool:
         return (place.job in named and is_selected(place)) or (sync.prune and is_gone(place))
 
-    def of_groups(names: Collection[str]) -> dict[str, Wanted]:
+    def of_groups(names: Collection[str]) -> dict[str, DesiredValue]:
         try:
             found = _context(planner, Selection(environment), run, sync, [], names)
             return {name: wanted for name, wanted in found if wanted and wanted.text is not None}
@@ -96,14 +96,14 @@ def sync_table(
             return {}  # The groups have no one value without a job, so the shared row is refused instead.
 
     owner = f"{sync.project}/{environment}" + (f" in {sync.folder}" if sync.folder else "")
-    sharing = Sharing(of_groups if is_whole and not sync.customers else None, sync.prune, sync.job_wins)
+    sharing = SharedRowPolicy(of_groups if is_whole and not sync.customers else None, sync.prune, sync.job_wins)
     with session(login, seconds) as connection:
         table = ContextTable(connection, sync.table)
         if sync.customers and "customer" not in table.columns and len(customers) > 1:
             message = f"{table.table.name} has no customer column, so it can feed only one customer."
             raise Refusal(Problem("collision", message, "Sync each to a table of its own, with --table."))
-        feed = Feed(owner, rows, covers, sync.overwrite, sync.table_project is not None, nulls, sharing)
-        changes = feed_table(table, feed, sync.dry_run)
+        desired = DesiredRows(owner, rows, covers, sync.overwrite, sync.table_project is not None, nulls, sharing)
+        changes = sync_rows(table, desired, sync.dry_run)
     if gone := sorted({claim.place.job for claim in changes.claims if claim.owner == owner and is_gone(claim.place)}):
         message = f"The rows of jobs that this workspace does not have stay: {', '.join(gone)}."
         problems.append(Problem("rows-kept", message, "If they are gone for good, add --prune.", warning=True))
@@ -121,7 +121,7 @@ def _context(
     sync: Sync,
     problems: list[Problem],
     only: Collection[str] | None = None,
-) -> Iterator[tuple[str, Wanted | None]]:
+) -> Iterator[tuple[str, DesiredValue | None]]:
     """None for null, and nothing for what only a run can know. A secret that is not to be written is not read."""
     plan = run.override(planner.plan(selection))
     awaited = {key for key, entry in plan.entries.items() if entry.variable.parameter and not entry.definitions}
@@ -136,7 +136,7 @@ def _context(
         if key not in secrets:
             selected.append((name, key))
         elif sync.secrets == "skip":
-            yield name, Wanted(None)
+            yield name, DesiredValue(None)
         elif plan.entries[key].definitions:
             problems.append(_secret(key, plan.selection.environment))
     rules = [rule for rule in plan.rules if awaited.isdisjoint(computed_from(plan.entries, inputs(rule.check)))]
@@ -157,7 +157,7 @@ def _context(
                 text = java_text("talend", value.reveal())
                 if "\0" in text:
                     raise BadValue("unwritable-value", "A table cannot carry a NUL character.", "Remove it.")
-                yield name, Wanted(text, value.secret)
+                yield name, DesiredValue(text, value.secret)
         except BadValue as failure:
             problems.append(problem_for(value, failure.problem))
 

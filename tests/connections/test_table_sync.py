@@ -99,7 +99,7 @@ def test_only_our_own_rows_change_or_go(files, table):
 def test_others_rows_are_taken_over_only_when_asked(files, table):
     table.add(("default", "send", "", "", "region", "canary"))
 
-    assert "is not from ctx" in (said := table.refusal(files)) and "canary" not in said
+    assert "ctx did not write it" in (said := table.refusal(files)) and "canary" not in said
     table.sync(files, "--overwrite")
     assert "default/Test" in table.refusal(files, "--env=Live")
     table.sql("UPDATE talend_context SET value = 'x' WHERE job = 'send'")
@@ -204,7 +204,7 @@ def test_no_row_gives_a_value_to_a_job_with_null(files, table):
     table.add(("default", "", "", "", "region", "eu"), ("default", "send", "", "", "region", "us"))
 
     assert "It is null" in table.refusal(files, "--overwrite", "--job-wins")
-    assert "not from ctx" in table.refusal(files, "--prune")
+    assert "ctx did not write it" in table.refusal(files, "--prune")
     table.sync(files, "--prune", "--overwrite")
     assert (table.of(""), table.of("send"), table.of("load")["region"]) == ({}, {}, "eu")
 
@@ -276,7 +276,7 @@ def test_rows_that_disagree_are_refused(folder, table):
     result = table.run(folder, "import")
 
     assert (result.status, folder.tree()) == (1, {})
-    assert "two rows" in result.err and "canary" not in result.err
+    assert "Two rows" in result.err and "canary" not in result.err
 
 
 def test_a_servers_revision_is_synced(folder, table, server):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from configsvc.connections.logins import login_of
+from configsvc.connections.logins import parse_login
 from tests.support.workspaces import codes, one_group, problems
 
 VARIABLES = "host: {default: h}\npassword: {secret: true, default: {env: P}}"
@@ -121,4 +121,4 @@ def test_a_doubtful_url_is_refused_without_being_shown(folder, url):
     ],
 )
 def test_each_drivers_words_for_tls_count(url, tls):
-    assert login_of({"url": url}).tls == tls
+    assert parse_login({"url": url}).tls == tls

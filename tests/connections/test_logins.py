@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from configsvc.connections.logins import login_of
+from configsvc.connections.logins import parse_login
 from configsvc.model.problems import BadValue
 
 SCHEMA = """
@@ -75,7 +75,7 @@ def browser(open_port, monkeypatch):
     ],
 )
 def test_option_that_asks_for_tls(url, tls):
-    assert login_of({"url": url}).tls == tls
+    assert parse_login({"url": url}).tls == tls
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_option_that_asks_for_tls(url, tls):
     ],
 )
 def test_option_that_says_where_to_connect(url, target):
-    assert login_of({"url": url}).target == target
+    assert parse_login({"url": url}).target == target
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_option_that_says_where_to_connect(url, target):
 )
 def test_option_that_cannot_be_followed_is_refused(url):
     with pytest.raises(BadValue):
-        login_of({"url": url})
+        parse_login({"url": url})
 
 
 @pytest.mark.parametrize("url", [DESCRIPTOR, DESCRIPTOR.replace("\n", "")])
