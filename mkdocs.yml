@@ -17,6 +17,7 @@ nav:
   - getting-started.md
   - concepts.md
   - Guides:
+      - guides/defining.md
       - guides/editing.md
       - guides/vault.md
       - guides/migrating.md
