@@ -1,4 +1,4 @@
-"""Who may do what in a project, and the record of what they did. Nothing here holds a secret or a token's text."""
+"""Records of access control and the audit log: roles, tokens, people and allowances. None of them holds a secret."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,10 @@ from configsvc.model.data import Data
 RUNNER, VIEWER, EDITOR, APPROVER, ADMIN = ROLES = ("runner", "viewer", "editor", "approver", "admin")
 
 PERSON = "oidc:"
-"""Starts the name of someone whom an OpenID provider vouched for. No token's name has a colon."""
+"""The prefix of the name of a person who signed in with OpenID Connect. A token's name cannot contain a colon."""
 
 COUNTED_ACTIONS = ("fetch", "lease", "denied", "failed")
-"""Their entries are counted by the minute."""
+"""The actions whose audit entries are aggregated per minute."""
 ACTIONS = (
     *COUNTED_ACTIONS,
     "push",
@@ -40,13 +40,13 @@ ACTIONS = (
 
 
 def token_in(text: str) -> str | None:
-    """Also from a pasted header or assignment."""
+    """Find a token in the text, which may be a pasted header or assignment."""
     found = re.search(r"ctx_[\w-]{43}", text, re.ASCII)
     return found[0] if found else None
 
 
 class Grant(NamedTuple):
-    """Roles within a scope. An empty list of names is no restriction."""
+    """Roles within a scope. An empty list of names means no restriction."""
 
     roles: tuple[str, ...]
     environments: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ class Grant(NamedTuple):
 
     @property
     def is_narrow(self) -> bool:
-        """Restricted to jobs or customers."""
+        """Return whether it is restricted to certain jobs or customers."""
         return bool(self.jobs or self.customers)
 
     def covers(self, environment: str) -> bool:
@@ -68,10 +68,10 @@ class Grant(NamedTuple):
 
 class Caller(NamedTuple):
     name: str | None
-    """None for someone who has the database itself, and says who they are with each change."""
+    """None for someone with direct access to the database, who gives an author's name with each change."""
     grant: Grant
     token_created: datetime | None = None
-    """Tells the caller's token from an earlier or a later one with the same name."""
+    """Distinguishes the caller's token from an earlier or later one with the same name."""
 
 
 OWNER = Caller(None, Grant((ADMIN,)))
@@ -94,28 +94,28 @@ class Token(NamedTuple):
 
 
 class Person(NamedTuple):
-    """Someone whom an OpenID provider vouched for, as it last described them."""
+    """A person who signed in with OpenID Connect, as the identity provider last described them."""
 
     name: str
     subject: str
     aliases: tuple[str, ...]
-    """Their other names and addresses. These may be unverified, so they can be a reason to refuse but not to allow."""
+    """Their other names and email addresses. These may be unverified, so use them only to deny access."""
     groups: tuple[str, ...]
     grant: Grant = Grant(())
-    """What those groups gave in the project at the time."""
+    """The roles that those groups had in the project at the time."""
     revoked: datetime | None = None
-    """When an admin last ended their sign-ins."""
+    """When an admin last ended their sessions."""
 
 
 class Revocation(NamedTuple):
     name: str
     was: str
-    """The token's state before. Only an active one is changed."""
+    """The token's previous state. Only an active token is changed."""
     was_last_admin: bool
 
 
 class Allowance(NamedTuple):
-    """References that the server may read for an environment, such as `vault:secret/prod/*`."""
+    """A pattern of references that the server may read for an environment, such as `vault:secret/prod/*`."""
 
     environment: str
     pattern: str
@@ -123,7 +123,7 @@ class Allowance(NamedTuple):
 
 class AuditEntry(NamedTuple):
     time: datetime
-    """For fetches and refusals, the minute."""
+    """Truncated to the minute for the actions in COUNTED_ACTIONS."""
     actor: str
     action: str
     environment: str | None = None
@@ -133,11 +133,11 @@ class AuditEntry(NamedTuple):
     revision: int | None = None
     detail: Mapping[str, Data] = MappingProxyType({})
     times: int = 1
-    """Entries that are otherwise equal are counted."""
+    """The number of identical events that this entry represents."""
 
 
 class RunRecord(NamedTuple):
-    """A job's start, or with a status its end."""
+    """The start of a job's run or, if it has a status, its end."""
 
     environment: str
     job: str | None
@@ -146,15 +146,15 @@ class RunRecord(NamedTuple):
     groups: Sequence[str]
     revision: int | None
     run: str | None = None
-    """None for one that was refused."""
+    """The run's ID, or None if the run was refused."""
     parent: str | None = None
     line: int | None = None
-    """Its row's."""
+    """The line number of its row, with `ctx run --each`."""
     overridden: Sequence[str] = ()
     status: int | None = None
     milliseconds: int | None = None
     problems: Sequence[str] = ()
-    """The codes of those for which it was refused."""
+    """The codes of the problems for which the run was refused."""
 
 
 class AuditQuery(NamedTuple):

@@ -1,4 +1,4 @@
-"""Protected environments, and the changes that wait for approval to reach them. Nothing here holds a secret."""
+"""Records of protected environments and of the change requests that wait for approval. None of them holds a secret."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Protection(NamedTuple):
     environment: str
     approvals: int
     since: int
-    """The head when it began. What the environment had then, and at each later revision, counts as approved."""
+    """The head revision when protection began. The environment's state from then on counts as approved."""
 
 
 class Approval(NamedTuple):
@@ -28,7 +28,7 @@ class Approval(NamedTuple):
     time: datetime
     lapsed: bool = False
     cause: str | None = None
-    """Why it has lapsed and does not count, in words for the reader."""
+    """A message that explains why the approval has lapsed and is not counted."""
 
 
 class Comment(NamedTuple):
@@ -46,26 +46,29 @@ class ChangeRequest(NamedTuple):
     git_commit: str | None
     git_author: str | None
     environments: tuple[str, ...]
-    """The protected ones that it reaches."""
+    """The protected environments that it affects."""
     required: int
-    """It rises if the approvals that are given leave one of those environments short of its own number."""
+    """The number of approvals needed. It rises if those given leave one environment short of its own."""
     revision: int | None = None
-    """The one that its approval published."""
+    """The revision that was published when it was approved."""
     closed_by: str | None = None
     reason: str | None = None
     """Why it was rejected, or what replaced it."""
     git_authors: tuple[str, ...] = ()
-    """Of all its commits, and of the requests that it follows."""
+    """The authors of all its commits, and of the requests that it builds on."""
     approvals: tuple[Approval, ...] = ()
     comments: tuple[Comment, ...] = ()
     effect: str | None = None
-    """The digest that an approval names. None if it cannot be approved."""
+    """The digest of its effect, which an approval must quote. None if it cannot be approved."""
     diff: Diff = Diff()
-    """With intermediates. While it is open, against the current head. Lists omit `effect` and the fields after it."""
+    """The diff, including variables that are not exported.
+
+    An open request is compared with the current head. Lists of requests omit `effect` and the fields after it.
+    """
     problems: tuple[Problem, ...] = ()
-    """An error among them stands in the way of approval."""
+    """Any error among these blocks approval."""
     would_publish: bool = False
-    """Whether the caller's approval would be the last one needed. Only the server's pages are told."""
+    """Whether the caller's approval would be the last one needed. It is set only for the web pages."""
 
     @property
     def subject(self) -> str:
@@ -73,7 +76,7 @@ class ChangeRequest(NamedTuple):
 
     @property
     def authors(self) -> list[str]:
-        """All who may not approve it."""
+        """Return everyone who contributed to it, and so may not approve it."""
         return list(dict.fromkeys(filter(None, (self.author, self.git_author, *self.git_authors))))
 
     @property

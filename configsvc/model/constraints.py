@@ -15,7 +15,10 @@ _HINT = "Correct the value, or change the constraint in the schema."
 
 
 def accepted(data: Data, variable: Variable) -> Data:
-    """The data as the variable's type, if it meets every constraint. In a list, all but length apply to the items."""
+    """Convert data to the variable's type and check its constraints. Raises BadValue.
+
+    In a list, every constraint except the length applies to each item.
+    """
     data = typed(data, variable)
     if data is None:
         return None
@@ -30,7 +33,7 @@ def accepted(data: Data, variable: Variable) -> Data:
 
 
 def with_value(failure: BadValue, data: Data) -> BadValue:
-    """The same failure, saying what was found. For values that are not marked as secret."""
+    """Add the rejected value to a failure's message. Use it only for variables that are not secret."""
     problem, text = failure.problem, as_text(data)
     if problem.code == "limit" or may_hold_secret(text):
         return failure
@@ -39,6 +42,7 @@ def with_value(failure: BadValue, data: Data) -> BadValue:
 
 
 def stored_secret() -> BadValue:
+    """Return the error for a secret that is written as a literal."""
     kinds = list_kinds(lambda kind: f"{{{kind.name}: {kind.syntax}}}")
     return BadValue(
         SECRET_LITERAL,
@@ -73,7 +77,7 @@ def _check_item(data: Data, variable: Variable) -> None:
 
 
 def is_below(left: Any, right: Any) -> bool:
-    """Order two values of one ordered type. A time without a zone counts as UTC, as it does in expressions."""
+    """Compare two values of one ordered type. A time without a zone counts as UTC, as it does in expressions."""
     if isinstance(left, datetime):
         left, right = (moment if moment.tzinfo else moment.replace(tzinfo=UTC) for moment in (left, right))
     return bool(left < right)
@@ -81,7 +85,7 @@ def is_below(left: Any, right: Any) -> bool:
 
 @lru_cache(maxsize=1024)
 def compiled(pattern: str) -> Any:
-    """RE2 matches in linear time, so no pattern can hang a run."""
+    """Compile a pattern with RE2, which matches in linear time, so that no pattern can hang a run."""
     import re2
 
     options = re2.Options()

@@ -1,4 +1,4 @@
-"""The typed data that a value can be, and its one spelling as text and as JSON."""
+"""The data types that a value can have, and their conversion to and from text and JSON."""
 
 import json
 from datetime import date
@@ -15,7 +15,7 @@ Data: TypeAlias = str | bool | int | Decimal | date | list["Data"] | dict[str, "
 
 
 def as_text(data: Data) -> str:
-    """Text as it is, dates as ISO 8601, and everything else as JSON."""
+    """Convert data to text: a string is unchanged, a date becomes ISO 8601, and everything else becomes JSON."""
     if isinstance(data, str):
         return data
     if isinstance(data, date):
@@ -24,7 +24,7 @@ def as_text(data: Data) -> str:
 
 
 def as_json(data: Data) -> str:
-    """Compact JSON. The standard encoder cannot write a decimal's own digits."""
+    """Write compact JSON. The standard encoder cannot preserve a decimal's digits."""
     if isinstance(data, Decimal):
         return format(data, "f")
     if isinstance(data, list):
@@ -35,7 +35,7 @@ def as_json(data: Data) -> str:
 
 
 def from_json(text: str | bytes) -> Data:
-    """Strict JSON, within the limits: no NaN, no key twice, and numbers keep their digits."""
+    """Parse strict JSON within the limits. NaN and duplicate keys are refused, and numbers keep their digits."""
     try:
         data: Data = json.loads(
             text,

@@ -1,4 +1,4 @@
-"""What a file or a run says that a variable's value is, and where it says so."""
+"""The definition of a variable's value, in a file or at run time, and its origin."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -12,7 +12,11 @@ from configsvc.model.references import Kind, kind_named
 
 
 class Layer(IntEnum):
-    """The precedence: later wins. An environment's ancestors each apply GROUP to CUSTOMER_JOB before it does."""
+    """The order of precedence: a later layer wins.
+
+    The layers from GROUP to CUSTOMER_JOB are applied for each ancestor of an environment, and then for the environment
+    itself.
+    """
 
     DEFAULT = 1
     GROUP = 3
@@ -30,7 +34,7 @@ class Origin(NamedTuple):
     file: str | None = None
     line: int | None = None
     environment: str | None = None
-    """The environment whose file it is, which may be an ancestor of the one asked for."""
+    """The environment that the file belongs to, which may be an ancestor of the requested one."""
 
     def __str__(self) -> str:
         if self.file is None:
@@ -45,7 +49,7 @@ class Literal(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """Something that a provider reads on the runner."""
+    """A pointer to a value that a provider reads at run time."""
 
     kind: str
     """The name of a row in `references.KINDS`."""
@@ -55,7 +59,7 @@ class Reference(NamedTuple):
 
     @property
     def rules(self) -> Kind:
-        """The row of its kind. Raises BadValue if the kind is unknown."""
+        """Return the row of its kind. Raises BadValue if the kind is unknown."""
         return kind_named(self.kind)
 
     def __str__(self) -> str:
@@ -82,7 +86,7 @@ class Template(NamedTuple):
 class Expression(NamedTuple):
     text: str
     parts: tuple[str | Name | Local, ...]
-    """Its tokens, with the names bound."""
+    """Its tokens, with names resolved to variable keys."""
 
 
 class Reading:
@@ -93,13 +97,13 @@ class Reading:
     def __init__(self, data: Data, version: int | None = None, leased: bool = False) -> None:
         self._data = data
         self.version = version
-        """The version of the Vault secret that it came from, if that has versions."""
+        """The version of the secret that it came from, if the secret has versions."""
         self.leased = leased
-        """Vault made it for this one read, so it is never kept or shared."""
+        """Whether it was created for this one read. Such credentials are never cached or shared."""
         self.renew: Callable[[], Any] | None = None
-        """Asks the server that read it to extend its lease. Of the readings of one lease, one has it."""
+        """Asks the server that read it to extend its lease. It is set on only one reading of each lease."""
         self.warning: Problem | None = None
-        """Why it may not be what was meant."""
+        """A warning that the data may not be what was intended."""
 
     def __repr__(self) -> str:
         return f"Reading({MASK})"
@@ -109,7 +113,7 @@ class Reading:
 
 
 class Assignment(NamedTuple):
-    """A value given at run time, under the name that its giver used."""
+    """A value given at run time, under the name that the caller used."""
 
     name: str
     value: Reading
@@ -117,10 +121,10 @@ class Assignment(NamedTuple):
 
 
 Source: TypeAlias = Literal | Reference | Template | Expression | Reading | Problem
-"""A Problem stands for a value that could not be understood: it stops only the contexts in which it wins."""
+"""A Problem takes the place of an invalid value. It only blocks the contexts in which that value would be used."""
 
 UNSET = "env-unset"
-"""The code of the problem that a provider gives for an unset OS variable, which a `default:` forgives."""
+"""The problem code for an unset OS variable. A `default:` replaces only this problem."""
 
 
 class Definition(NamedTuple):
@@ -140,20 +144,21 @@ class OnceSecret(Definition):
 
 
 def is_withheld(definition: Definition | None) -> bool:
-    """Whether its text may hold a secret, and so is not shown."""
+    """Return whether a definition's text may contain a secret, and so must not be shown."""
     if not isinstance(definition, OnceSecret) or is_bare_reference(definition):
         return False
     return not (isinstance(definition.source, Literal) and definition.source.data in (None, ""))
 
 
 def inputs(source: Source | None) -> list[str]:
-    """The keys that a source is computed from, each once."""
+    """Return the keys that a source is computed from, without duplicates."""
     if isinstance(source, Template | Expression):
         return list(dict.fromkeys(part.key for part in source.parts if isinstance(part, Name)))
     return []
 
 
 def references(source: Source | None) -> list[Reference]:
+    """Return the references that a source reads directly."""
     if isinstance(source, Template):
         return [part for part in source.parts if isinstance(part, Reference)]
     return [source] if isinstance(source, Reference) else []
@@ -179,7 +184,7 @@ def is_bare_reference(definition: Definition) -> bool:
 
 
 def describe(definition: Definition, secret: bool = False) -> str:
-    """A definition for people. A password in it is masked, and with `secret` all that came from outside."""
+    """Describe a definition for display. Passwords are masked and, with `secret`, so is data from outside the files."""
     if is_withheld(definition):
         return MASK
     match definition.source:

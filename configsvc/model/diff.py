@@ -1,4 +1,4 @@
-"""A comparison of two configurations by what runners would get. It holds no secret: references show as references."""
+"""The result of comparing two configurations by what runners would get. It shows references, never their secrets."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -11,10 +11,13 @@ ADDED, REMOVED, CHANGED = "added", "removed", "changed"
 
 
 class Change(NamedTuple):
-    """One variable that differs. An override is listed only where it differs otherwise than the context below it."""
+    """One variable that differs.
+
+    An override is listed only if its change differs from that of the value it overrides.
+    """
 
     environment: str
-    """Between two environments, the second."""
+    """When two environments are compared, this is the second."""
     customer: str | None
     job: str | None
     instance: str | None
@@ -22,56 +25,59 @@ class Change(NamedTuple):
     kind: str
     old: Data
     new: Data
-    """The typed value; or, where only a run can know it, text such as `vault:secret/hr#password`."""
+    """The typed value or, if it is only known at run time, a description such as `vault:secret/hr#password`."""
     expected: bool = False
-    """Between two environments: it is `per_environment`, or differs only through such variables."""
+    """When two environments are compared: it is `per_environment`, or differs only through such variables."""
     reference: bool = False
-    """It now reads from somewhere else: a reference that it is, or is computed from, changed."""
+    """Whether the value's reference, or a reference that it is computed from, has changed."""
     via: tuple[str, ...] = ()
-    """For a value whose own definition is the same: the inputs that changed."""
+    """The inputs that changed, for a value whose own definition is unchanged."""
     origin: Origin | None = None
     """Where the new value is defined, or else the old. Its environment is an ancestor's if it is inherited."""
     exported: bool = True
     override_removed: bool = False
-    """The old value was a job's, instance's or customer's own, and the new one comes from a wider layer."""
+    """Whether the old value was an override for a job, instance or customer, and the new one is not."""
     same_value: bool = False
-    """An override comes or goes that equals the wider value. Only later changes to that value tell them apart."""
+    """Whether an override is added or removed that equals the value it overrides.
+
+    That only makes a difference when the overridden value changes later.
+    """
     replaces: str | None = None
-    """For an added value that is flagged as `reference`: the removed value that it seems to be renamed from."""
+    """For an added value with `reference` set: the removed variable that it seems to be renamed from."""
     reads: frozenset[str] = frozenset()
-    """The references that the new value, or else the old, is made from."""
+    """The references that the new value, or else the old one, is computed from."""
 
 
 class Declaration(NamedTuple):
-    """A difference in what guards or shapes the values."""
+    """A difference in the schemas or the structure of the configuration, as opposed to a value."""
 
     kind: str
     what: str
     """`environment`, `group`, `job`, `variable`, `formula`, `rule`, `use`, `load`, `customer` or `instance`."""
     name: str
-    """Of the environment, group, job, variable, customer or instance that it is, or that it belongs to."""
+    """The name of the environment, group, job, variable, customer or instance that it is or belongs to."""
     option: str | None = None
-    """For a changed one, which of its options."""
+    """The option that changed, if `kind` is CHANGED."""
     old: str | None = None
     new: str | None = None
     environments: tuple[str, ...] = ()
-    """Those of the compared environments in which it matters."""
+    """The compared environments that it affects."""
     schema: str = ""
     """The group, or `jobs/NAME`, that declares it."""
 
 
 class Diff(NamedTuple):
     changes: tuple[Change, ...] = ()
-    """Sorted: changed references come first or, between two environments, what is missing or unexpected."""
+    """Changed references come first. Between two environments, missing and unexpected values come first."""
     declarations: tuple[Declaration, ...] = ()
     jobs: tuple[str, ...] = ()
-    """Exactly those that would get something else, for some instance or customer."""
+    """Exactly the jobs whose context would change, for at least one instance or customer."""
     environments: tuple[tuple[str, str], ...] = ()
-    """The pairs compared, the old side's first. Both are the same unless two environments are compared."""
+    """The (old, new) pairs that were compared. Both names are equal unless two environments are compared."""
     unchanged: Mapping[tuple[str, str], Data] = MappingProxyType({})
-    """By environment and variable: what a variable that changed somewhere is where it did not."""
+    """The values, by environment and variable, of variables that changed only in other environments."""
     knows_jobs: bool = True
-    """False where the values were compared for no job, so that `jobs` says nothing."""
+    """False if jobs were not compared, in which case `jobs` is meaningless."""
 
     @property
     def is_empty(self) -> bool:

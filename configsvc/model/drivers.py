@@ -1,4 +1,4 @@
-"""Database drivers are extras. This gives the command that adds one to the installation that is running."""
+"""Build the command that installs an optional database driver into the running installation."""
 
 import re
 import sys
@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def install_hint(extra: str) -> str:
-    """It names the driver, since `configsvc[extra]` would send pip to look for this project in a public index."""
+    """Return a hint with the command that installs an extra's drivers.
+
+    It names the drivers, because `configsvc[extra]` would make pip look for this project in a public index.
+    """
     declared = (line.partition(";") for line in requires("configsvc") or ())
     drivers = [f'"{driver.strip()}"' for driver, _, marker in declared if re.search(rf"extra == .{extra}\b", marker)]
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable

@@ -1,4 +1,4 @@
-"""Recognise a file that a tool has encrypted, so that its ciphertext is never taken for a value."""
+"""Recognise a file that a tool has encrypted, so that its ciphertext is never used as a value."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The stated limits, past which input is refused before it can cost time or memory."""
+"""The documented size limits. Larger input is refused before it can use up time or memory."""
 
 from configsvc.model.problems import BadValue
 
@@ -18,6 +18,7 @@ REVISION_BYTES = 64 * MIB
 
 
 def spelled(size: int) -> str:
+    """Format a number of bytes as MiB or KiB."""
     return f"{size // MIB} MiB" if size >= MIB else f"{size // KIB} KiB"
 
 

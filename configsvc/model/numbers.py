@@ -1,4 +1,4 @@
-"""Numbers as people spell them. A spelling with one meaning is read; one with two is refused."""
+"""Parse numbers in the formats that people use. An ambiguous number is refused."""
 
 import re
 from decimal import Decimal, InvalidOperation
@@ -13,7 +13,7 @@ _PLAIN = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)"
 
 
 def exact(digits: str) -> Decimal:
-    """A number in plain or exponent notation, if writing it out stays within the limit."""
+    """Parse a number in plain or exponent notation. Raises BadValue if it has too many digits when written in full."""
     try:
         number = Decimal(digits)
         whole, decimals = max(number.adjusted() + 1, 1), max(-int(number.as_tuple().exponent), 0)
@@ -25,40 +25,40 @@ def exact(digits: str) -> Decimal:
 
 
 def read_decimal(text: str, thousands: str | None) -> Decimal | None:
-    """None if the text is no number. Unless `thousands` says otherwise, a lone point is the decimal point."""
+    """Parse a decimal number, or return None. A single point is the decimal point unless `thousands` is a point."""
     if thousands != "." and re.fullmatch(_PLAIN + "([eE][+-]?[0-9]+)?", text):
         return exact(text)
-    return _only_meaning(text, thousands)
+    return _parse_unambiguous(text, thousands)
 
 
 def read_int(text: str, thousands: str | None) -> int | None:
-    """None if the text is no whole number. Exponents are not read: spreadsheets round what they write so."""
+    """Parse a whole number, or return None. Exponents are not accepted, because spreadsheets round such numbers."""
     if thousands and (other := re.fullmatch("[+-]?[1-9][0-9]{0,2}([.,])000", text)) and other[1] != thousands:
-        # Nobody writes a whole number with three decimals: this comes from where the other mark is for thousands.
+        # Nobody writes a whole number with three decimals: this comes from a locale with the other separator.
         message = f'"{other[1]}" seems to mark thousands here, but the schema says thousands: "{thousands}".'
         raise BadValue("ambiguous-number", message, "Write the number without it.")
-    number = exact(text) if re.fullmatch("[+-]?[0-9]+", text) else _only_meaning(text, thousands)
+    number = exact(text) if re.fullmatch("[+-]?[0-9]+", text) else _parse_unambiguous(text, thousands)
     return int(number) if number is not None and number == number.to_integral_value() else None
 
 
-def _only_meaning(text: str, thousands: str | None) -> Decimal | None:
+def _parse_unambiguous(text: str, thousands: str | None) -> Decimal | None:
     text = text.translate(_LOOK_ALIKES)
-    meanings = {
+    candidates = {
         number
         for separator in ([thousands] if thousands else THOUSANDS)
         for point in ".,"
-        if point != separator and (number := _meaning(text, separator, point)) is not None
+        if point != separator and (number := _parse_with(text, separator, point)) is not None
     }
-    if len(meanings) > 1:
+    if len(candidates) > 1:
         raise BadValue(
             "ambiguous-number",
             "The separator could mark thousands or decimals.",
             'Write the number without it, or give the mark for thousands in the schema: thousands: "," or ".".',
         )
-    return next(iter(meanings), None)
+    return next(iter(candidates), None)
 
 
-def _meaning(text: str, separator: str, point: str) -> Decimal | None:
+def _parse_with(text: str, separator: str, point: str) -> Decimal | None:
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}({re.escape(separator)}[0-9]{{3}})+"
     if re.fullmatch(f"[+-]?({whole})({re.escape(point)}[0-9]+)?", text):
         return exact(text.replace(separator, "").replace(point, "."))

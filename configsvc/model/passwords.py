@@ -1,7 +1,7 @@
 """Recognise passwords, tokens and keys, by a variable's name or by the text of a value.
 
-There are two levels. `is_password_name` and `holds_password` are sure enough to refuse a file. `may_be_secret` and
-`may_hold_secret` include those and also guess, for imports and masking: a needless reference is easy to undo, and a
+There are two levels. `is_password_name` and `holds_password` are certain enough to refuse a file. `may_be_secret` and
+`may_hold_secret` include those and also guess, for imports and masking: an unnecessary reference is easy to undo, and a
 leak is not. Every export checks its values, so the patterns are compiled only when a text could match one.
 """
 
@@ -14,7 +14,7 @@ from configsvc.model.variables import VARIABLE_NAME
 
 MASK = "********"
 HOLE = "\ue000"
-"""Stands in a text for a part that is filled in later, such as a template's `${name}`."""
+"""A placeholder for a part of a text that is filled in later, such as a template's `${name}`."""
 
 # Names are split into words, in lower case.
 
@@ -23,14 +23,41 @@ _PASSWORD_WORDS = (
     *("wachtwoord", "salasana", "losenord", "adgangskode", "passord", "jelszo", "haslo", "hasło", "пароль", "密码"),
 )
 _SHORT_WORDS = ("mdp", "senha", "clave", "parola", "heslo", "sifre", "pw", "passw")
-"""They also occur inside other words, so they count only on their own."""
+"""These also occur inside other words, so they only count as whole words."""
 _KEYS = ("api", "private", "secret", "secretaccess", "account", "auth", "encryption", "signing", "aes", "encoder")
 _TOKENS = ("api", "access", "auth", "bearer", "refresh", "session", "vault", "bot", "github", "gitlab", "slack", "sas")
 _CLEAR_ENDINGS = (*_PASSWORD_WORDS, "secret", *(f"{k}key" for k in _KEYS), *(f"{k}token" for k in _TOKENS))
 _OWNERS = ("user", "admin", "host", "server", "db", "ftp", "sftp", "smtp", "sql", "old", "new")
 _ENVIRONMENTS = ("prod", "production", "prd", "dev", "test", "qa", "uat", "staging")
-_SWITCHES = ("use", "is", "has", "require", "show", "hide", "mask", "ask", "prompt", "enable", "allow", "save", "check")
-_PASSES = ("first", "second", "third", "last", "final", "current", "single", "multi", "one", "two", "by", "boarding")
+_FLAG_PREFIXES = (
+    "use",
+    "is",
+    "has",
+    "require",
+    "show",
+    "hide",
+    "mask",
+    "ask",
+    "prompt",
+    "enable",
+    "allow",
+    "save",
+    "check",
+)
+_OTHER_PASSES = (
+    "first",
+    "second",
+    "third",
+    "last",
+    "final",
+    "current",
+    "single",
+    "multi",
+    "one",
+    "two",
+    "by",
+    "boarding",
+)
 
 _PASSWORD = "|".join(_PASSWORD_WORDS)
 _SHORT_PASSWORD = "|".join(_SHORT_WORDS)
@@ -42,9 +69,9 @@ _LIKELY_NAME = (
     rf"|(^|_)(({_SHORT_PASSWORD}|pin|auth|authorization|creds|salt|pepper)(_|$)|sas$)"
 )
 _ENDS_IN_PASSWORD = rf"({_PASSWORD}|{_SHORT_PASSWORD}|pass[a-z_]*|psw|pin)$"
-_WHOSE = "user|username|host|server|port"
-"""`pwd_user` is the user's password, but `auth_user` is a user."""
-_ABOUT = (
+_OWNER_WORDS = "user|username|host|server|port"
+"""Words for a secret's owner. `pwd_user` is the user's password, but `auth_user` is a user name."""
+_ATTRIBUTE_WORDS = (
     r"file|path|dir|folder|url|uri|endpoint|type|mode|method|length|size|policy|enabled|required|timeout|ttl|expiry"
     r"|days|minutes|seconds|count|column|name|min|max|encoder|encoding|plugin|class|provider|algorithm|scheme|format"
     r"|header|field|table|pattern|regex|prompt|label|attempts|retries|primaria|foranea"
@@ -53,7 +80,7 @@ _ABOUT = (
 # Values. These are RE2 patterns, which match in linear time.
 
 SECRET_WORD = r"password|passwd|passphrase|pwd|psw|secret|token|(?:api|access|account|secret|private)[_-]?key"
-# After a host's colon stand the digits of a port, and after a user's the password. A user may have a domain.
+# A colon after a host is followed by a port, and one after a user by a password. A user may have a domain.
 URL_LOGIN = r"://(?:[^/:@\s;]*|[^/:\s=]*):([^\s;]+|\d*[^\d;/].*)@"
 
 _OPTION = r"(?i:[\w.-]*(?:pass(?:word|wd|phrase)|pwd|secret|(?:api|account|secret|access)[_-]?key|access_?token)\d?)"
@@ -81,17 +108,17 @@ _PASSWORDS = (
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(\S+?(?:\s.*?)??)\s*(?:-----END|$)",
     r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sb]\.|sk_live_|hooks\.slack\.com/services/)([\w/-]{20,})",
 )
-"""Each has one group, which is the password unless it is a placeholder."""
-_MARKS = re.compile(
+"""Each pattern has one group, which captures the password or a placeholder for it."""
+_PREFILTER = re.compile(
     r"@|pass|pwd|secret|key|token|sig=|sql[plc]|mysql[^:]|mariadb[^:]|(?:ex|im)pdp|rman\s|bcp|curl|identified|bearer"
     r"|basic |encrypted|gh._|_pat_|glpat|xox|hv[sb]|sk_live|slack"
 )
-"""Every text that matches one of `_PASSWORDS` has one of these in it, in lower case."""
+"""A quick filter: every text that matches one of `_PASSWORDS` contains one of these, in lower case."""
 _PLACEHOLDER = (
     r"\$\{[^{}]*\}|\$\([^()]*\)|\$(?:env:)?[A-Z_][A-Z_0-9]*\b|%%[\w.-]+%%|%[A-Z_]{3}\w*%|%(?:\(\w+\))?s\b|#\{[^{}]*\}"
     rf"|\{{\{{[^{{}}]*\}}\}}|\{{(?:\d*|{_OPTION})\}}|@sha256:"
 )
-_NO_PASSWORD = rf"(?i:true|false|yes|no|null|none|x{{3,}}|<(?:your )?{_OPTION}>|[$:@&]{_OPTION}|context\.\w+)"
+_NOT_A_PASSWORD = rf"(?i:true|false|yes|no|null|none|x{{3,}}|<(?:your )?{_OPTION}>|[$:@&]{_OPTION}|context\.\w+)"
 _LIKELY_VALUES = (
     r"^(Encrypted |AES2? |enc:|ENC[(:]|Basic [\w+/]{12,}=*$)",
     r"\b(Bearer \S{8}|eyJ[\w-]+\.eyJ|github_pat_|glpat-|xox[abprs]-|sk_live_)",
@@ -110,27 +137,27 @@ _LIKELY_VALUES = (
 
 
 def is_password_name(name: str) -> bool:
-    """Whether a variable with this name clearly holds a password, a token or a key."""
+    """Return whether a variable with this name clearly holds a password, a token or a key."""
     words = _words(name).split("_")
     stem = words[:]
     while len(stem) > 1 and stem[-1] in _OWNERS + _ENVIRONMENTS:
         stem.pop()
-    if words[0] in _SWITCHES:
+    if words[0] in _FLAG_PREFIXES:
         return False
     if stem[-1] == "pass":
-        return stem == words and not set(stem) & set(_PASSES)
+        return stem == words and not set(stem) & set(_OTHER_PASSES)
     if stem != words and stem[-1].endswith(("secret", "key", "token")):  # `secret_server` is a server.
         stem = [word for word in words if word not in _ENVIRONMENTS]
     return "".join(stem).endswith(_CLEAR_ENDINGS) or stem[-1] in _SHORT_WORDS or stem == ["token"]
 
 
 def holds_password(data: Data) -> bool:
-    """Whether a value clearly has a password in it, as a connection string may. A placeholder is not one."""
+    """Return whether a value clearly contains a password, as a connection string may. Placeholders do not count."""
     return without_passwords(data) != data
 
 
 def without_passwords(data: Data) -> Data:
-    """The value for people to read, with stars in place of each password that it clearly holds."""
+    """Return the value for display, with each password that it clearly contains masked."""
     if isinstance(data, dict):
         return {name: MASK if _is_password_item(name, item) else without_passwords(item) for name, item in data.items()}
     if isinstance(data, list):
@@ -139,8 +166,8 @@ def without_passwords(data: Data) -> Data:
 
 
 def masked_text(text: str) -> str:
-    """The text with stars in place of each password that it clearly holds."""
-    if not _MARKS.search(text.lower()):
+    """Return the text with each password that it clearly contains masked."""
+    if not _PREFILTER.search(text.lower()):
         return text
     plain = _without_placeholders(text)
     matches = (match for pattern in _PASSWORDS for match in _compiled(pattern).finditer(plain))
@@ -153,23 +180,26 @@ def masked_text(text: str) -> str:
 
 
 def may_be_secret(name: str, text: str = "") -> bool:
-    """Whether a variable with this name and this value could be a secret, or have one in it."""
+    """Return whether a variable with this name and value could be a secret, or contain one."""
     return (may_name_secret(name, text) and text.lower() not in ("true", "false")) or may_hold_secret(text)
 
 
 def may_hold_secret(text: str) -> bool:
-    """Whether a text could be a key, a token or a ciphertext, or have a password in it."""
+    """Return whether a text could be a key, a token or a ciphertext, or contain a password."""
     return bool(_compiled("|".join(_LIKELY_VALUES)).search(text)) or holds_password(text)
 
 
 def may_name_secret(name: str, text: str = "") -> bool:
-    """Whether this could be a secret's name. Most keys are columns, so `vendor_key` needs a random-looking text."""
+    """Return whether this could be a secret's name.
+
+    Most keys are database columns, so a name such as `vendor_key` only counts if the value looks random.
+    """
     is_random = re.fullmatch(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+-]{0,12}[A-Za-z\d+]{16}[\w+/=-]*", text[:200])
     return _is_likely_name(name) or bool(is_random and _words(name).endswith("key"))
 
 
 def is_usable_name(name: str) -> bool:
-    """Whether a variable can have this name. Text that is not a name may be a piece of a password."""
+    """Return whether a variable can have this name. Text that is not a name may be part of a password."""
     return bool(re.fullmatch(VARIABLE_NAME, name)) and not may_hold_secret(name)
 
 
@@ -181,13 +211,13 @@ def _is_likely_name(name: str) -> bool:
     if not re.search(_LIKELY_NAME, words) or words in ("max_tokens", "min_tokens"):
         return False
     stem, after = words.split("_"), ""
-    while len(stem) > 1 and re.fullmatch(f"{_WHOSE}|{_ABOUT}", stem[-1]):
+    while len(stem) > 1 and re.fullmatch(f"{_OWNER_WORDS}|{_ATTRIBUTE_WORDS}", stem[-1]):
         after = stem.pop()
-    # Such a word says that the name is only about a secret where it directly follows the secret's word.
+    # A name such as `password_file` only describes a secret. That needs the suffix directly after the secret's word.
     last = "_".join(stem[-4:])
     if not after or not re.search(rf"({_LIKELY_NAME})[a-z]*(_key)?$", last):
         return True
-    return bool(re.fullmatch(_WHOSE, after) and re.search(_ENDS_IN_PASSWORD, last))
+    return bool(re.fullmatch(_OWNER_WORDS, after) and re.search(_ENDS_IN_PASSWORD, last))
 
 
 @lru_cache(maxsize=4096)
@@ -197,7 +227,7 @@ def _words(name: str) -> str:
 
 
 def _without_placeholders(text: str) -> str:
-    """Each character stays at its position."""
+    """Replace placeholders with HOLE, keeping every other character at its position."""
     return str(_compiled(_PLACEHOLDER).sub(lambda found: HOLE * len(found[0]), text.encode(errors="replace").decode()))
 
 
@@ -206,7 +236,7 @@ def _is_password_item(name: str, item: Data) -> bool:
 
 
 def _is_password(text: str) -> bool:
-    return any(map(str.isalnum, text)) and not _compiled(_NO_PASSWORD).fullmatch(text.strip("\"' "))
+    return any(map(str.isalnum, text)) and not _compiled(_NOT_A_PASSWORD).fullmatch(text.strip("\"' "))
 
 
 @cache

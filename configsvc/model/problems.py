@@ -18,7 +18,7 @@ _DRAFT_ERRORS = (
 
 
 class Status(IntEnum):
-    """What kind of refusal a problem leads to. The numbers are the command's exit statuses."""
+    """The category of a refusal. The numbers are the command's exit statuses."""
 
     INVALID = 1
     USAGE = 2
@@ -40,12 +40,12 @@ class Problem(NamedTuple):
     warning: bool = False
 
     def record(self) -> dict[str, Any]:
-        """As it stands in JSON."""
+        """Return the problem as a JSON object."""
         return {field: value for field, value in self._asdict().items() if field not in ("status", "warning")}
 
 
 class Refusal(Exception):
-    """The one expected failure: it carries every problem found."""
+    """The exception for every expected failure. It carries all the problems that were found."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__(*problems)
@@ -56,14 +56,14 @@ class Refusal(Exception):
 
     @property
     def status(self) -> Status:
-        """Unreachable says that a retry may help, so it is given only when nothing else is wrong."""
+        """Return the exit status. UNREACHABLE invites a retry, so it is returned only if nothing else is wrong."""
         found = {problem.status for problem in errors(self.problems)}
         order = (Status.USAGE, Status.DENIED, Status.INVALID, Status.UNREACHABLE)
         return next((status for status in order if status in found), Status.INVALID)
 
 
 class BadValue(Exception):
-    """A value that does not fit. Its text never quotes the value; the catcher knows where it stands."""
+    """An invalid value. The message never quotes the value, and the code that catches it adds the location."""
 
     def __init__(self, code: str, message: str, hint: str = "") -> None:
         super().__init__(message)
@@ -79,19 +79,22 @@ def errors(problems: Iterable[Problem]) -> list[Problem]:
 
 
 def strictly(problems: Iterable[Problem]) -> list[Problem]:
-    """For a draft. In a published revision these doubts stay warnings, since jobs may rely on it as it is."""
+    """Turn the warnings that a draft may not have into errors.
+
+    In a published revision they remain warnings, because jobs may rely on it as it is.
+    """
     return [p._replace(warning=False) if p.code in _DRAFT_ERRORS else p for p in problems]
 
 
 def refuse_errors(problems: Iterable[Problem]) -> None:
-    """Raise with all the problems, warnings too, if any is an error."""
+    """Raise Refusal with all the problems, including warnings, if any of them is an error."""
     found = list(problems)
     if errors(found):
         raise Refusal(*found)
 
 
 def unique(problems: Iterable[Problem]) -> list[Problem]:
-    """Each problem once, in file order, with the first context that showed it."""
+    """Remove duplicates and sort by location. A problem keeps the first context in which it was found."""
     first: dict[Problem, Problem] = {}
     for problem in problems:
         first.setdefault(problem._replace(context=None), problem)
@@ -99,6 +102,7 @@ def unique(problems: Iterable[Problem]) -> list[Problem]:
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
+    """Return the known name that is most similar to this one, if any is close."""
     from difflib import get_close_matches
     from heapq import nsmallest
 
@@ -111,7 +115,7 @@ def closest(name: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A hint for an unknown name: the nearest known one, or the choice if it is short."""
+    """Return a hint for an unknown name: the closest known name, or else a list of the known ones."""
     names = sorted(set(known))
     if match := closest(name, names):
         from unicodedata import normalize
@@ -123,16 +127,20 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def first_of(names: Sequence[str]) -> str:
+    """Join the first 20 names for a message."""
     return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
 
 
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> Problem:
-    """The problem of a name that means nothing: `kind` is environment, group, job, variable and so on."""
+    """Return the problem for an unknown name. `kind` is environment, group, job, variable and so on."""
     return Problem(f"unknown-{kind}", f'There is no {kind} "{name}"{where and " " + where}.', suggest(name, known))
 
 
 class Suggester:
-    """Each suggestion searches all known names, so one configuration gets only so many, and fewer among many names."""
+    """Limits the suggestions made for one configuration, because each one searches all known names.
+
+    The more names there are, the fewer suggestions it allows.
+    """
 
     def __init__(self) -> None:
         self._left = 100

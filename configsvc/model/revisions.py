@@ -1,4 +1,4 @@
-"""What a store says of its history. A revision is an immutable tree of documents, known by their content's hash."""
+"""Records of a store's history. A revision is an immutable tree of documents, identified by their content hashes."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,7 +11,7 @@ from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem
 
 CHANGES_UNKNOWN = "changes-unknown"
-"""The code of the warning that a published revision's diff is empty only because it could not be fetched."""
+"""The code of the warning that a published revision's diff is empty because it could not be fetched."""
 
 HEAD_MOVED = "head-moved"
 
@@ -27,16 +27,16 @@ class Authorship(NamedTuple):
     git_commit: str | None = None
     git_author: str | None = None
     git_authors: tuple[str, ...] = ()
-    """Of all the commits that the change is made of. Only a change request keeps them."""
+    """The authors of all the commits in the change. Only a change request stores them."""
     stands_on: tuple[int, ...] = ()
-    """The open change requests that the pushed files descend from."""
+    """The open change requests that the pushed files are based on."""
 
 
 class Revision(NamedTuple):
     number: int
     """1, 2, 3 and so on, within a project."""
     digest: str
-    """Of its tree. With the number, it tells this revision from another store's."""
+    """The digest of its tree. It distinguishes this revision from one with the same number in another store."""
     time: datetime
     author: str
     message: str
@@ -49,20 +49,20 @@ class Revision(NamedTuple):
 
 
 class Touched(NamedTuple):
-    """A group that a revision changed in one environment, in effect."""
+    """A group whose effective values a revision changed in one environment."""
 
     environment: str
     group: str
-    """A group's name, `jobs/NAME` for what is a job's own, or empty for the environment itself."""
+    """A group's name, `jobs/NAME` for a job's own variables, or empty for the environment itself."""
     variables: tuple[str, ...] = ()
-    """The names whose value changed for no particular job or customer."""
+    """The variables whose value changed, not counting overrides for a job or a customer."""
 
 
 class GroupVersion(NamedTuple):
     environment: str
     group: str
     version: int
-    """How many revisions have touched this group in this environment, this one included."""
+    """The number of revisions that have changed this group in this environment, including this one."""
 
 
 class Tag(NamedTuple):
@@ -79,29 +79,29 @@ class LogEntry(NamedTuple):
 
 
 class RevisionSummary(NamedTuple):
-    """What a revision touched, in short."""
+    """A summary of what a revision changed."""
 
     environments: tuple[str, ...]
     first_groups: tuple[str, ...]
     groups: int
-    """How many there are in all."""
+    """The total number of changed groups."""
 
 
 class Published(NamedTuple):
     revision: Revision
-    """The head afterwards."""
+    """The head revision after the operation."""
     is_new: bool
     """False if no revision was made: nothing changed, or the change waits for approval."""
     diff: Diff
     warnings: tuple[Problem, ...] = ()
     request: ChangeRequest | None = None
-    """What waits for approval instead of being published."""
+    """The change request that was opened instead of publishing."""
     replaced: tuple[int, ...] = ()
     """The change requests that it closed."""
     protected: tuple[str, ...] = ()
-    """The environments for whose sake it waits or, in a preview, would wait."""
+    """The protected environments that make it wait for approval or, in a preview, would."""
     restored: tuple[str, ...] = ()
-    """In a preview that would not wait: the protected environments that go back to an approved state."""
+    """In a preview that needs no approval: the protected environments that return to an approved state."""
 
     @property
     def is_diff_known(self) -> bool:
@@ -115,12 +115,12 @@ class Blamed(NamedTuple):
     """`GROUP.NAME`, or `job.NAME` for a job's own variable."""
     value: Data
     job: str | None
-    """With `instance` and `customer`, this says whose override it is."""
+    """Together with `instance` and `customer`, this identifies the override."""
     instance: str | None
     customer: str | None
     revision: Revision
     removed: bool = False
-    """It is an override that this revision removed, and has no value."""
+    """Whether it is an override that this revision removed, and so has no value."""
 
     @property
     def name(self) -> str:
@@ -137,15 +137,19 @@ def content_hash(content: bytes) -> str:
 
 
 def tree_digest(tree: Tree) -> str:
-    """A sum over the documents, so that a change costs only what it changed. It shows accidents, not forgeries."""
+    """Return the digest of a tree.
+
+    It is a sum over the documents, so updating it costs only as much as the change. It detects accidents, not
+    forgeries.
+    """
     return changed_digest("0", {}, tree)
 
 
 def changed_digest(digest: str, removed: Tree, added: Tree) -> str:
-    """The digest of a tree after it has lost some entries and gained others."""
-    return f"{(int(digest, 16) - _weight(removed) + _weight(added)) % 2**256:064x}"
+    """Update a tree's digest for removed and added entries."""
+    return f"{(int(digest, 16) - _sum_of_hashes(removed) + _sum_of_hashes(added)) % 2**256:064x}"
 
 
-def _weight(tree: Tree) -> int:
+def _sum_of_hashes(tree: Tree) -> int:
     entries = (f"{path}\0{found}".encode(errors="surrogatepass") for path, found in tree.items())
     return sum(int.from_bytes(sha256(entry).digest()) for entry in entries)

@@ -1,4 +1,4 @@
-"""The one grammar of `${...}`.
+"""Parse `${...}` in templates and paths.
 
     template = { text | "$$" | "${" name "}" | "${env:" NAME "}" }
 
@@ -18,12 +18,12 @@ _PIECE = re.compile(r"\$\$|\$\{([^{}]*)\}|\$\{|[^$]+|\$")
 
 
 def parse_template(text: str, bind: Callable[[str], str]) -> Template:
-    """`bind` gives the key that a name means, or raises."""
+    """Parse a template. `bind` returns the key of the variable that a name refers to, or raises BadValue."""
     return Template(text, tuple(_parts(text, bind)))
 
 
 def parse_path(text: str) -> list[str | Reference]:
-    """A file's path, in which only OS variables expand."""
+    """Parse a file's path, in which only OS variables are expanded."""
 
     def refuse(name: str) -> str:
         message = f"A path cannot use the variable ${{{name}}}."
@@ -50,7 +50,7 @@ def expanded_target(reference: Reference, environ: Mapping[str, str]) -> str:
 
 
 def mentioned_names(text: str) -> list[str]:
-    """What stands in `${...}` in text that is not a template."""
+    """Return the names inside `${...}` in text that is not a template."""
     return re.findall(rf"\$\{{({VARIABLE_NAME})\}}", text) if "${" in text else []
 
 
@@ -66,4 +66,4 @@ def _parts(text: str, bind: Callable[[str], str]) -> Iterator[str | Name | Refer
             yield Name(bind(name))
         else:
             hint = "Write ${name}, ${group.name} or ${env:NAME}. `$$` is a dollar; for logic use {expr: ...}."
-            raise BadValue("bad-template", "What stands in a `${...}` is not a name.", hint)
+            raise BadValue("bad-template", "The text inside a `${...}` is not a name.", hint)

@@ -1,4 +1,4 @@
-"""Give a value the type that its variable declares. Nothing else ever converts one."""
+"""Convert a value to the type that its variable declares. No other module converts values."""
 
 import re
 from collections.abc import Callable
@@ -23,7 +23,7 @@ ORDERED_TYPES = ("int", "decimal", "port", "date", "datetime")
 
 
 def typed(data: Data, variable: Variable) -> Data:
-    """Text is read as the variable's type. Data that has a type already, as from JSON, is checked against it."""
+    """Parse text as the variable's type, or check data that already has a type, as from JSON. Raises BadValue."""
     if data is None:
         return None
     _check_size(data)
@@ -32,8 +32,8 @@ def typed(data: Data, variable: Variable) -> Data:
     kind = TYPES[variable.type]
     result = kind.read(data, variable)
     if result is None:
-        spelling = f" spelled {variable.format}" if variable.format else ""
-        raise BadValue("wrong-type", f"Expected {kind.expected}{spelling}.", "Correct the value, or change its type.")
+        in_format = f" in the format {variable.format}" if variable.format else ""
+        raise BadValue("wrong-type", f"Expected {kind.expected}{in_format}.", "Correct the value, or change its type.")
     return result
 
 
@@ -91,12 +91,12 @@ def _datetime(data: Data, variable: Variable) -> datetime | None:
 
 def _date(data: Data, variable: Variable) -> Data:
     moment = _datetime(data, variable)
-    # A computed moment is cut to its day. In text, a time of day means that something else was meant.
+    # A computed datetime is truncated to its day. In text, a time of day means that something else was meant.
     return moment.date() if moment and (isinstance(data, date) or moment.time() == time()) else None
 
 
 def _url(data: Data, _variable: Variable) -> Data:
-    # JDBC URLs hold spaces among their properties, so only the part before those is held to a URL's rules.
+    # JDBC URLs may have spaces in their properties, so only the part before those must be a valid URL.
     shape = r"[A-Za-z][A-Za-z0-9+.-]+:(?!\d+(/|$))/*[^\s;?/][^\s;?]*([;?][^\x00-\x1f]*)?"
     descriptor = r"(?i:jdbc:oracle:\w+):[^\s(]*@\s*\([^\x00-\x08\x0b\x0c\x0e-\x1f]*\)\s*"
     return data if isinstance(data, str) and re.fullmatch(f"{shape}|{descriptor}", data) else None
@@ -126,8 +126,8 @@ def _list(data: Data, variable: Variable) -> Data:
 
 def list_items(text: str, variable: Variable) -> list[str]:
     """Split a list that is written as text, with commas between its items or with one item on each line."""
-    doubtful = {"int": r"\d,\d{3}(?!\d)", "decimal": r"\d,\d"}.get(variable.items, r'(^|,)\s*"')
-    if re.search(doubtful, text):
+    ambiguous = {"int": r"\d,\d{3}(?!\d)", "decimal": r"\d,\d"}.get(variable.items, r'(^|,)\s*"')
+    if re.search(ambiguous, text):
         hint = 'Put a space after each comma between items, or write a JSON array such as ["a,b", "c"].'
         raise BadValue(AMBIGUOUS_LIST, "A comma could separate items, or be part of one.", hint)
     if problem := unclear_lines(text, variable):
@@ -136,7 +136,7 @@ def list_items(text: str, variable: Variable) -> list[str]:
 
 
 def unclear_lines(text: str, variable: Variable) -> Problem | None:
-    """Find the problem with a list whose lines may or may not be its items."""
+    """Return a problem if it is ambiguous whether each line of a list is one item."""
     if variable.type != "list" or text.lstrip().startswith("[") or not (items := _by_lines(text)):
         return None
     # Lines that start with dashes look like YAML, which gives a meaning to quotes, brackets and comments.
@@ -148,7 +148,7 @@ def unclear_lines(text: str, variable: Variable) -> Problem | None:
 
 
 def _by_lines(text: str) -> list[str]:
-    """Return the item on each line, or nothing if the text is one line or a comma stands at each line break."""
+    """Return the item on each line, or nothing if the text is one line or has a comma at each line break."""
     lines = _lines(text)
     if len(lines) > 1 and _has_dashes(lines):
         return [line[2:].lstrip() for line in lines]
@@ -167,7 +167,7 @@ def _has_dashes(lines: list[str]) -> bool:
 
 class Type(NamedTuple):
     read: Callable[[Data, Variable], Data]
-    """Gives None for data that is not of this type."""
+    """Returns None for data that is not of this type."""
     expected: str
 
 

@@ -10,7 +10,7 @@ from configsvc.model.variables import Variable
 
 
 class Value:
-    """Typed data that knows where it came from and whether it is secret. Only `reveal` gives a secret away."""
+    """Typed data with its origin and its secrecy. Only `reveal` returns a secret in the clear."""
 
     __slots__ = ("_data", "definition", "known", "secret", "variable")
 
@@ -27,15 +27,15 @@ class Value:
         self._data = data
         self.secret = secret
         self.known = known
-        """False where it waits for a reference that was not read or a parameter that was not given, or is invalid."""
+        """False if it is invalid, or needs a reference that was not read or a parameter that was not given."""
         self.definition = definition
-        """The definition that won, if there is any."""
+        """The definition with the highest precedence, if there is one."""
 
     def reveal(self) -> Data:
         return self._data
 
     def masked(self) -> "Value":
-        """This value as it may be shown: stars replace a secret, and a password inside any other value."""
+        """Return this value for display, with a secret, or a password inside any other value, masked."""
         if not self.secret:
             return Value(self.variable, without_passwords(self._data), known=self.known, definition=self.definition)
         return Value(self.variable._replace(type="string"), MASK, secret=True, definition=self.definition)
@@ -50,10 +50,10 @@ class Value:
 class Context(NamedTuple):
     environment: str
     values: dict[str, Value]
-    """By exported name, sorted."""
+    """The values by exported name, in sorted order."""
     warnings: tuple[Problem, ...] = ()
     revision: int | None = None
-    """None for the files."""
+    """None if the context was resolved from the workspace's files."""
 
     @property
     def secrets(self) -> list[str]:

@@ -18,7 +18,7 @@ GROUP_NAME = r"\w[\w-]*"
 
 class Variable(NamedTuple):
     key: str
-    """`group.name`. A group's name holds no dot, so the key splits at its first."""
+    """`group.name`. A group's name cannot contain a dot, so the key is split at the first one."""
     file: str | None = None
     line: int | None = None
     type: str = "string"
@@ -30,10 +30,10 @@ class Variable(NamedTuple):
     export: bool = True
     secret: bool = False
     per_environment: bool | None = None
-    """None leaves it to the value: secrets and Vault references stay in their environment."""
+    """If None, the value is inherited unless it is secret or its kind of reference is not inherited."""
     per_customer: bool = False
     distinct: bool | None = None
-    """If it is None, only secrets have to differ: see `resolve/distinct.py`."""
+    """If None, only secrets have to differ between environments: see `resolve/shared_secrets.py`."""
     choices: tuple[Data, ...] = ()
     min: Data = None
     max: Data = None
@@ -43,7 +43,7 @@ class Variable(NamedTuple):
     format: str | None = None
     thousands: str | None = None
     environments: tuple[str, ...] | None = None
-    """Where it exists, its group's own restriction included. None is everywhere."""
+    """The environments in which it exists, after its group's restriction. None means all."""
     raw: bool = False
     """Its `${...}` and the like are meant for Kettle or Hop, so their formats do not escape it."""
 
@@ -61,5 +61,5 @@ def group_of(key: str) -> str:
 
 
 def applies(environments: tuple[str, ...] | None, environment: str) -> bool:
-    """Whether something restricted by an `environments:` list exists in this environment."""
+    """Return whether something that is restricted by an `environments:` list exists in this environment."""
     return environments is None or environment in environments

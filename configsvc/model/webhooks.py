@@ -1,4 +1,4 @@
-"""Webhooks as an admin sees them, and the addresses that they may have. An address's path is a secret."""
+"""The record of a webhook, and the checks of its name and address. An address's path is a secret."""
 
 import re
 from contextlib import suppress
@@ -11,7 +11,7 @@ from configsvc.model.access import token_in
 from configsvc.model.problems import Problem, Refusal, Status
 
 EVENTS = ("request", "approve", "reject", "push", "rollback")
-"""They are actions of the audit."""
+"""The audit actions that a webhook can subscribe to."""
 
 MOST_WEBHOOKS = 20
 FROM_SERVER = "env:"
@@ -20,7 +20,7 @@ FROM_SERVER = "env:"
 class Webhook(NamedTuple):
     name: str
     shown: str
-    """Its scheme and host, or `env:NAME`."""
+    """The part of its address that may be displayed: the scheme and host, or `env:NAME`."""
     events: tuple[str, ...]
     created: datetime
     creator: str
@@ -30,7 +30,7 @@ class Webhook(NamedTuple):
 
 
 def is_private_in_transit(url: str) -> bool:
-    """Whether it is https, or http that stays on this machine."""
+    """Return whether the URL is https, or http to this machine."""
     with suppress(ValueError):
         parts = urlsplit(url)
         if re.fullmatch(r"[!-\[\]-~]{1,2000}", url) and parts.hostname and parts.port != 0:
@@ -42,13 +42,13 @@ def is_private_in_transit(url: str) -> bool:
 
 
 def check_name(name: str) -> None:
-    """It is not quoted, since it may be the address."""
+    """Refuse an invalid name. The error does not quote it, since it may be the address, given by mistake."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) or token_in(name):
-        raise bad_webhook("A webhook's name has up to 100 ASCII letters, digits and ._-, and is no token.")
+        raise bad_webhook("A webhook's name has up to 100 ASCII letters, digits and ._-, and is not a token.")
 
 
 def shown_address(address: str) -> str:
-    """The part that is no secret. A refusal does not quote the address."""
+    """Check an address, and return the part that is not secret. An error does not quote the address."""
     if address.startswith(FROM_SERVER):
         if not re.fullmatch(r"env:(?!(?i:CTX_|VAULT_|PG))[A-Za-z_]\w{0,99}", address, re.ASCII):
             raise bad_webhook("After env: comes the name of an OS variable, other than CTX_*, VAULT_* and PG*.")
