@@ -137,7 +137,7 @@ def test_json_needs_no_vault(example):
     ]
 
 
-def test_nothing_is_said_to_be_nothing(example):
+def test_an_empty_result_is_stated(example):
     assert example.ok("impact", "env:UNUSED")[1:3] == ("", "Nothing depends on env:UNUSED.\n")
 
 
@@ -150,7 +150,7 @@ def test_nothing_is_said_to_be_nothing(example):
         pytest.param("hr_db", {"schemas/jobs/broken.yaml": "uses: ["}, 1, "broken.yaml", id="a job cannot be read"),
     ],
 )
-def test_a_doubtful_answer_is_refused(example, subject, files, status, message):
+def test_an_unknown_name_or_a_broken_document_is_refused(example, subject, files, status, message):
     result = example.write(files).run("impact", subject)
 
     assert (result.status, result.out) == (status, "")

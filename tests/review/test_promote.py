@@ -1,4 +1,4 @@
-"""After a promotion the target's runners get what the source's get, and what must stay has stayed."""
+"""After a promotion, the target's runners get the source's values, except those that must not be promoted."""
 
 import tempfile
 from itertools import product
@@ -38,7 +38,7 @@ def estate(folder, files, variables=None):
 
 
 def promoted(folder, *names):
-    """The files that changed, and why things were left."""
+    """Promote, and return the changed files and the reasons why variables were skipped."""
     before = folder.tree()
     found = folder.ok("promote", "From", "To", *(names or ["--all"]), "--format", "json").json
     changed = {path: content.decode() for path, content in folder.tree().items() if content != before.get(path)}
@@ -213,8 +213,8 @@ def test_a_tag_gives_its_own_values_and_defaults(folder):
 
 
 @st.composite
-def tangles(draw):
-    """Two variables that any layer of three environments may set, with each conflict settled."""
+def layered_projects(draw):
+    """Generate two variables that any layer of three environments may set, with every conflict resolved."""
     parents = draw(
         st.sampled_from([{}, {"To": "Base"}, {"To": "From"}, {"From": "To"}, {"To": "Base", "From": "Base"}])
     )
@@ -240,7 +240,7 @@ def winners(root, environment):
 
 
 @settings(max_examples=150)
-@given(tangles())
+@given(layered_projects())
 def test_every_runner_gets_what_the_sources_got(files):
     assert errors(problems(files)) == []
     with tempfile.TemporaryDirectory() as name:
@@ -266,7 +266,7 @@ def copied(old, new, names, published):
 
 @st.composite
 def sparse_estates(draw):
-    """Valid, and with so few files that some groups, jobs and customers have no bearing on a variable."""
+    """Generate a valid project so sparse that some groups, jobs and customers do not affect a variable."""
     files = {
         path: text.replace("max: 6", "max: 999").replace("< 8", "< 999")
         for path, text in draw(estates()).items()
@@ -278,7 +278,7 @@ def sparse_estates(draw):
 
 @settings(max_examples=30)
 @given(sparse_estates(), st.none() | sparse_estates())
-def test_reading_only_what_bears_on_the_names_gives_the_same(old, new):
+def test_reading_only_the_dependencies_of_the_names_gives_the_same(old, new):
     for names in [*([key] for key in KEYS), ["job.own"], ["a"], ["a.y", "b.v"]]:
         assert copied(old, new or old, names, True) == copied(old, new or old, names, False)
 

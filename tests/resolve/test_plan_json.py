@@ -144,7 +144,7 @@ def test_a_constraint_that_this_version_does_not_know_is_not_ignored():
     assert codes(caught.value.problems) == ["bad-plan"]
 
 
-def test_a_runners_own_value_does_not_travel():
+def test_a_run_override_cannot_be_converted():
     with pytest.raises(TypeError):
         plan_to_json(overridden(a_plan(), [Assignment("a", Reading("mine"), Origin(Layer.SET))]))
 
@@ -152,7 +152,7 @@ def test_a_runners_own_value_does_not_travel():
 @pytest.mark.parametrize(
     "record", [None, [], {"kind": "env"}, {"kind": "env", "target": 1}, {"kind": "env", "target": "A", "version": True}]
 )
-def test_what_is_no_reference_is_refused(record):
+def test_a_malformed_reference_is_refused(record):
     with pytest.raises(Refusal):
         reference_from_json(record)
 

@@ -65,7 +65,7 @@ class Editor:
 
 
 def walk(seed, steps):
-    """Each edit is of a valid estate, which keeps those that leave it valid."""
+    """Yield random edits of a valid project. An edit is kept for the next step if the result is valid too."""
     editor = Editor(seed)
     plain = "variables: {x: {type: int, default: 1}, y: {type: int, default: 2}}"
     files = {f"schemas/{group}.yaml": plain for group in GROUPS} | {f"schemas/jobs/{j}.yaml": "uses: [a]" for j in JOBS}
@@ -82,7 +82,7 @@ def walk(seed, steps):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_part_validates_and_compares_as_the_whole_does(seed):
+def test_a_subset_validates_and_compares_as_the_whole_does(seed):
     narrow = 0
     for old, new, part, whole in walk(seed, 80):
         diff, expected = compare(part.old, part.new, intermediates=True), compare(*whole, intermediates=True)
@@ -128,7 +128,7 @@ def test_an_edit_of_one_value_parses_few_documents():
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_name_is_followed_however_it_is_spelled(written, encoding):
+def test_a_name_is_followed_however_it_is_escaped_or_encoded(written, encoding):
     old = Snapshot(
         InMemory(
             {

@@ -1,4 +1,4 @@
-"""What a diff says first, and in which words."""
+"""The order and wording of a diff's summary and notes."""
 
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.outline import outline, plain
@@ -15,7 +15,7 @@ def outlined(old, new, pairs=None):
     return outline(compare(snapshot(FILES | old), snapshot(FILES | new), pairs), "before", "after")
 
 
-def test_what_comes_or_goes_leads_and_a_customer_counts_once():
+def test_added_and_removed_members_come_first_and_a_customer_counts_once():
     old = {"schemas/jobs/j.yaml": "uses: [g]", "environments/Prod/customers/globex.yaml": ""}
     new = {"schemas/h.yaml": "variables: {z: {default: c}}"}
 

@@ -1,4 +1,4 @@
-"""What a runner brings: OS variables, files, loaded files and --set."""
+"""Values that arrive at run time: OS variables, files, loaded files and --set."""
 
 import pytest
 

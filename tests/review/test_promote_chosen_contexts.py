@@ -1,4 +1,4 @@
-"""A promotion that is limited to one row of a comparison changes nothing that the row does not stand for."""
+"""Promoting one row of a comparison changes only the contexts that the row represents."""
 
 from itertools import product
 
@@ -11,7 +11,7 @@ from configsvc.resolve.select import select
 from configsvc.resolve.validate import validate
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.sides import Who
-from tests.review.test_promote import tangles
+from tests.review.test_promote import layered_projects
 from tests.support.workspaces import snapshot
 
 RUNNERS = [Who(*job, customer) for job, customer in product([(None, None), ("j", None), ("j", "i")], [None, "c", "d"])]
@@ -23,13 +23,13 @@ def winners(documents, environment):
 
 
 @settings(max_examples=40)
-@given(tangles())
+@given(layered_projects())
 def test_the_row_gets_the_sources_value_and_other_contexts_keep_their_own(files):
     before = snapshot(files)
     offered, had = winners(before, "From"), winners(before, "To")
     for change in compare(before, before, [("From", "To")]).changes:
         row = who, key = Who(change.job, change.instance, change.customer), change.variable
-        if who.instance and who.customer:  # The page has no tick for it, since no file stands for it.
+        if who.instance and who.customer:  # The page has no checkbox for it, since it has no file.
             continue
 
         copied = copy(before, "From", before, "To", [key], True, {key: {who}})

@@ -52,7 +52,7 @@ def test_comments_spelling_and_line_ends_are_no_change():
     assert diff(edited("environments/Prod/jobs/pinned.yaml", "port: 9", "# why\r\ndb.port: '09'\r\n")).is_empty
 
 
-def test_inherited_and_computed_changes_show_and_a_job_that_overrides_is_spared():
+def test_inherited_and_computed_changes_show_and_a_job_that_overrides_is_unaffected():
     found = diff(edited("environments/Prod/db.yaml", "host: p", "host: p\nport: 2"))
 
     assert [(c.environment, c.variable, c.via) for c in found.changes if c.environment == "Test"] == [
@@ -64,7 +64,7 @@ def test_inherited_and_computed_changes_show_and_a_job_that_overrides_is_spared(
     assert (found.changes[-2].old, found.changes[-2].new, found.jobs) == (1, 2, ("all", "url"))
 
 
-def test_an_override_is_listed_as_whose_it_is():
+def test_an_override_is_listed_with_its_owner():
     found = diff(edited("environments/Prod/customers/acme.yaml", "", "db.root: /b"), PROD)
 
     assert (brief(found), found.jobs) == ([("acme", "inbox", "/a/in", "/b/in")], ("all",))
@@ -218,7 +218,7 @@ def test_what_a_rule_compares_with_is_shown_although_no_runner_gets_it(file):
 @pytest.mark.parametrize(
     ("old", "new"), [("choices: ['a, b', c]", "choices: [a, b, c]"), ("pattern: 'c| '", "pattern: 'c|  '")]
 )
-def test_guards_that_read_alike_differ(old, new):
+def test_declarations_that_look_the_same_still_differ(old, new):
     assert diff(small(f" x: {{default: c, {new}}}"), old=small(f" x: {{default: c, {old}}}")).declarations
 
 
@@ -250,7 +250,7 @@ def test_values_that_python_calls_equal_differ(old, new):
     assert len(diff(files(new), old=files(old)).changes) == 1
 
 
-def test_a_job_that_comes_or_goes_has_rows_only_for_values_of_its_own():
+def test_a_job_that_is_added_or_removed_has_rows_only_for_values_of_its_own():
     files = {f"schemas/{group}.yaml": "variables: {x: {default: 1}, y: {default: 1}}" for group in "ab"}
     files["environments/Prod.yaml"] = ""
     job = {"schemas/jobs/j.yaml": "uses: [a]", "environments/Prod/jobs/j.yaml": "x: 2"}
@@ -306,7 +306,7 @@ def test_a_document_that_cannot_be_read_is_refused_not_shown_as_removed():
 
 
 def walked(files):
-    """What every runner gets, the slow way."""
+    """Compute what every runner gets by planning each context in full."""
     whole, found = snapshot(files), {}
     for selection in every_selection():
         plan = select(whole, selection)

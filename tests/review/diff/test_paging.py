@@ -44,7 +44,7 @@ def test_a_page_has_the_overrides_of_its_groups_and_reads_few_others():
     assert len(side._jobs) < 20
 
 
-def test_only_the_groups_that_a_revision_bears_on_have_pages():
+def test_only_the_groups_that_a_revision_affects_have_pages():
     old = documents()
     new = old | {"environments/Test/g7.yaml": "g7_host: h\ng7_user: u\n"}
     assert Comparer(snapshot(old), snapshot(new), [("Test", "Test")]).subjects == ["g7"]

@@ -1,4 +1,4 @@
-"""Each format says the same things, and in each a value is only ever text."""
+"""Every output format shows the same content, and none lets a value be read as markup."""
 
 import json
 import os
@@ -41,7 +41,7 @@ def change(variable="g.x", old="a", new="b", kind="changed", environment="Prod",
 
 
 def everywhere(text):
-    """A diff with this text in each place that a user can fill."""
+    """Build a diff with this text in every place that a user controls."""
     origin = Origin(Layer.CUSTOMER_JOB, text, 1, f"{text}.")
     changes = (change(text, text, "b", "changed", text, text, text, via=(text,), origin=origin),)
     declarations = (Declaration("changed", "variable", text, text, text, None, (text,)),)
@@ -63,7 +63,7 @@ def awkward():
 
 @pytest.fixture(params=["terminal", "markdown", "html"])
 def words(request, capsys):
-    """What a reader sees of a diff, without the markup."""
+    """Return the visible text of a diff, without the markup."""
 
     def render(diff):
         if request.param == "terminal":
@@ -90,7 +90,7 @@ def test_json_has_the_documented_shape():
     }
 
 
-def test_unlike_values_are_spelled_unlike():
+def test_different_values_look_different():
     typed = [None, 1, True, Decimal("1.0"), date(2026, 1, 2), [], ["a"], {"a": 1}, "", " ", "a", "a ", "a\n", "a\u3164"]
     values = [*typed, *(spelled(value) for value in typed if value != "a")]
 
@@ -102,7 +102,7 @@ def test_letters_that_differ_only_in_their_encoding_are_escaped():
 
 
 @given(texts, texts)
-def test_a_spelling_gives_its_text_back(old, new):
+def test_formatted_text_can_be_read_back(old, new):
     for text, value in zip((old, new), spelled_pair(old, new), strict=True):
         assert read_back("".join(piece for piece, _ in value.pieces)) == text
         assert value.text.isprintable()
@@ -177,7 +177,7 @@ def test_the_terminal_gets_one_printable_line_for_a_value(awkward, capsys):
 
 
 def outside_code(text):
-    """A rendered comment without its code spans, and without what only marks a long value."""
+    """Return a rendered comment without its code spans and without the markers of long values."""
     page = BeautifulSoup(READER.render(markdown(everywhere(text), text, text)), "html.parser")
     for code in page.select("code"):
         code.clear()
@@ -190,7 +190,7 @@ def test_no_text_changes_the_structure_of_markdown(awkward):
 
 
 @given(texts.filter(bool))
-def test_nor_does_any_other(text):
+def test_no_generated_text_changes_the_structure_of_markdown(text):
     assert outside_code(text) == outside_code("plain")
 
 

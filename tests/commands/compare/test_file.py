@@ -25,7 +25,7 @@ def changes(estate, *arguments, env=None):
     return {change["variable"]: (change["kind"], change["old"], change["new"]) for change in result.json["changes"]}
 
 
-def test_the_same_values_in_other_spellings_are_no_difference(estate):
+def test_the_same_values_in_other_notations_are_no_difference(estate):
     result = estate.ok("diff", "Prod", "file:old.properties", "--exit-code")
 
     assert "No differences." in result.out
@@ -104,7 +104,7 @@ def test_the_text_around_a_password_is_compared(estate):
     assert against("x://u:canary@h2/d") == {"db.url": ("changed", "x://u:${vault:secret/db#login}@h1/d", "********")}
 
 
-def test_a_masked_difference_is_not_played_down(estate):
+def test_a_masked_difference_is_still_reported(estate):
     estate.write({"schemas/db.yaml": SCHEMA + "  pwd: {default: a}", "old.properties": SAME + "pwd=canary"})
 
     said = estate.ok("diff", "Prod", "file:old.properties").out
