@@ -1,1 +1,1 @@
-"""What a store does for one project: the interface, and its local and remote implementations."""
+"""The operations on a project in a store: their interface, a local and a remote implementation, and their JSON."""

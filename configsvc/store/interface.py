@@ -1,4 +1,8 @@
-"""What a store does for one project, whether it is a database or a server. Each refuses with a Refusal."""
+"""The operations on one project of a store. `local/project.py` and `remote/project.py` both implement them.
+
+Every operation reports failure by raising a Refusal. `author` names the caller only where there is no token, which is
+when the database is used directly.
+"""
 
 import builtins
 from collections.abc import Collection, Mapping
@@ -11,100 +15,49 @@ from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, R
 from configsvc.model.webhooks import Webhook
 
 
-class Admin(Protocol):
-    """`author` says who acts where no token does."""
-
-    def create_token(self, name: str, grant: Grant, life: timedelta | None, author: str) -> tuple[Token, str]:
-        """The token, and its text, which is not kept."""
-
-    def tokens(self) -> list[Token]: ...
-
-    def revoke_token(self, given: str, author: str) -> Revocation:
-        """By its name or its text."""
-
-    def allowances(self) -> list[Allowance]: ...
-
-    def allow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
-
-    def disallow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
-
-    def record_runs(self, runs: Collection[RunRecord], author: str) -> None: ...
-
-    def audit(self, query: AuditQuery) -> list[AuditEntry]:
-        """The newest first."""
-
-
-class Changes(Protocol):
-    """A caller with a scope finds the requests that reach a protected environment in it, and sees only its part."""
-
-    def protections(self) -> builtins.list[Protection]: ...
-
-    def protect(self, environment: str, approvals: int, author: str) -> None:
-        """0 lifts the protection."""
-
-    def list(self, state: str | None = None, limit: int = 50) -> builtins.list[ChangeRequest]:
-        """The newest first, each as it stood when it was last pushed or approved."""
-
-    def get(self, id: int) -> ChangeRequest: ...
-
-    def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
-        """Refuses unless the effect is this one, or with None the one first pushed. The last approval publishes."""
-
-    def reject(self, id: int, reason: str, author: str) -> ChangeRequest: ...
-
-    def comment(self, id: int, text: str, author: str) -> ChangeRequest: ...
-
-
-class Webhooks(Protocol):
-    def add(self, name: str, address: str, events: Collection[str], author: str) -> tuple[Webhook, str]:
-        """The webhook, and its signing secret, which is not given again. No events is all."""
-
-    def all(self) -> list[Webhook]: ...
-
-    def remove(self, name: str, author: str) -> None: ...
-
-
 class Store(Protocol):
     @property
-    def webhooks(self) -> Webhooks: ...
+    def webhooks(self) -> "Webhooks": ...
 
     @property
-    def changes(self) -> Changes: ...
+    def changes(self) -> "Changes": ...
 
     @property
-    def admin(self) -> Admin: ...
+    def admin(self) -> "Admin": ...
 
     def head(self) -> Revision | None:
-        """None while nothing is published."""
+        """Return the latest revision, or None if nothing is published."""
 
     def revision(self, at: str) -> Revision:
-        """By its number, a tag, an ISO 8601 time with its zone, or `head`."""
+        """Find a revision by its number, a tag, an ISO 8601 time with its zone, or `head`."""
 
-    def tree(self, revision: int) -> Tree: ...
+    def tree(self, revision: int) -> Tree:
+        """Return the hash of each document in a revision, by path."""
 
     def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
-        """Of documents in that revision's tree, by hash."""
+        """Return the content of documents in a revision's tree, by hash."""
 
     def secrets(self) -> frozenset[str]:
-        """The variables that any revision marks secret, for a Snapshot of any other."""
+        """Return the variables that any revision marks secret, so that they are masked in all the others too."""
 
     def sources(self, after: int) -> dict[str, int]:
-        """For the revisions after this one: the git commits known to hold exactly their documents."""
+        """Map git commits to the revisions after `after` whose exact documents they are known to hold."""
 
     def push(
         self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, source: str | None = None
     ) -> Published:
-        """One valid revision on top of `parent`, which is 0 at first; none if nothing changes. None deletes a path.
+        """Publish one valid revision on top of `parent`, which is 0 for the first. A content of None deletes a path.
 
-        Refuses with the code HEAD_MOVED if `parent` is no longer the head. `source` is a git commit that holds
-        exactly the resulting documents and descends from all that is published. What reaches a protected
-        environment becomes a request instead.
+        No revision is made if nothing changes. A change that affects a protected environment becomes a change request
+        instead. The push is refused with the code HEAD_MOVED if `parent` is no longer the head. `source` is a git
+        commit that holds exactly the resulting documents and descends from everything that is published.
         """
 
-    def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published: ...
+    def rollback(self, at: str, authorship: Authorship, environment: str | None, group: str | None) -> Published:
+        """Publish the content of an earlier revision again, or only that of one environment or group."""
 
     def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
-        """What that would do on top of the head, `parent`; None if nothing. Nothing is stored."""
+        """Return what a rollback would do on top of the head, `parent`, or None if nothing. Nothing is stored."""
 
     def log(
         self,
@@ -115,11 +68,72 @@ class Store(Protocol):
         job: str | None = None,
         customer: str | None = None,
     ) -> list[LogEntry]:
-        """The newest first. With a job or a customer, the revisions that changed what it gets."""
+        """Return revisions, newest first. A job or a customer limits them to those that changed its context."""
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
-        """`group` may be `jobs/NAME`, for a job's own variables."""
+        """Return each value with the revision that last changed it. `group` may be `jobs/NAME`, for a job's own."""
 
     def tag(self, name: str, at: str, author: str) -> Tag: ...
 
     def tags(self) -> list[Tag]: ...
+
+
+class Admin(Protocol):
+    """Manages tokens, allowances and the audit log."""
+
+    def create_token(self, name: str, grant: Grant, life: timedelta | None, author: str) -> tuple[Token, str]:
+        """Return the new token and its text. The text is not stored."""
+
+    def tokens(self) -> list[Token]: ...
+
+    def revoke_token(self, given: str, author: str) -> Revocation:
+        """Revoke the token that has this name or this text."""
+
+    def allowances(self) -> list[Allowance]: ...
+
+    def allow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
+
+    def disallow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
+
+    def record_runs(self, runs: Collection[RunRecord], author: str) -> None: ...
+
+    def audit(self, query: AuditQuery) -> list[AuditEntry]:
+        """Return the matching entries, newest first."""
+
+
+class Changes(Protocol):
+    """Manages protected environments and change requests.
+
+    A scoped caller finds only the requests that affect a protected environment in its scope, and sees only that part of
+    them.
+    """
+
+    def protections(self) -> builtins.list[Protection]: ...
+
+    def protect(self, environment: str, approvals: int, author: str) -> None:
+        """Require this many approvals for changes to an environment. 0 removes the protection."""
+
+    def list(self, state: str | None = None, limit: int = 50) -> builtins.list[ChangeRequest]:
+        """Return the requests, newest first, each as it was when it was last pushed or approved."""
+
+    def get(self, id: int) -> ChangeRequest:
+        """Return one request with its effect and its problems."""
+
+    def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
+        """Approve a request. The last approval that is needed publishes it.
+
+        It is refused unless the request's effect is `effect`. None means the effect that was first pushed.
+        """
+
+    def reject(self, id: int, reason: str, author: str) -> ChangeRequest: ...
+
+    def comment(self, id: int, text: str, author: str) -> ChangeRequest: ...
+
+
+class Webhooks(Protocol):
+    def add(self, name: str, address: str, events: Collection[str], author: str) -> tuple[Webhook, str]:
+        """Return the new webhook and its signing secret, which is shown only once. Empty `events` means all."""
+
+    def all(self) -> list[Webhook]: ...
+
+    def remove(self, name: str, author: str) -> None: ...

@@ -1,4 +1,4 @@
-"""Tokens, allowances and the audit."""
+"""The routes for tokens, allowances and the audit log."""
 
 from datetime import timedelta
 from typing import Annotated, Literal
@@ -16,7 +16,7 @@ router = APIRouter(tags=["access"])
 
 _DAY = 86_400
 
-Scope = Annotated[list[Name], Field(max_length=1000, description="Empty is no restriction.")]
+Scope = Annotated[list[Name], Field(max_length=1000, description="An empty list means no restriction.")]
 
 
 class NewToken(Input):
@@ -25,11 +25,11 @@ class NewToken(Input):
     environments: Scope = Field([])
     jobs: Scope = Field([])
     customers: Scope = Field([])
-    expires_in: int | None = Field(90 * _DAY, ge=1, le=36_500 * _DAY, description="In seconds. Null is never.")
+    expires_in: int | None = Field(90 * _DAY, ge=1, le=36_500 * _DAY, description="In seconds. Null means never.")
 
 
 class Revoking(Input):
-    token: str = Field(min_length=1, max_length=4096, description="Its name or its text.")
+    token: str = Field(min_length=1, max_length=4096, description="The token's name or its text.")
 
 
 class Patterns(Input):
@@ -43,14 +43,14 @@ class Run(Input):
     instance: Name | None = None
     customer: Name | None = None
     groups: list[Name] = Field([], max_length=1000)
-    revision: int | None = Field(None, ge=1, le=LAST_REVISION, description="Null for the files.")
+    revision: int | None = Field(None, ge=1, le=LAST_REVISION, description="Null if the run read local files.")
     run: str | None = Field(None, pattern="^[0-9a-f]{16}$")
     parent: str | None = Field(None, pattern="^[0-9a-f]{16}$")
-    line: int | None = Field(None, ge=1, lt=2**31, description="Its row's, with `--each`.")
+    line: int | None = Field(None, ge=1, lt=2**31, description="The row's line, with `--each`.")
     overridden: list[Name] = Field([], max_length=10_000)
-    status: int | None = Field(None, ge=0, lt=2**32, description="Null for a start.")
+    status: int | None = Field(None, ge=0, lt=2**32, description="The exit status. Null for a start.")
     milliseconds: int | None = Field(None, ge=0, lt=2**53)
-    problems: list[Name] = Field([], max_length=1000, description="The codes of those for which it was refused.")
+    problems: list[Name] = Field([], max_length=1000, description="The problem codes, if the run was refused.")
 
 
 class Runs(Input):
@@ -72,13 +72,13 @@ class AuditFilter(Input):
 
 @router.get("/tokens", response_model=schema(wire.Tokens))
 def tokens(store: ProjectFor) -> Response:
-    """Every token, ended ones too, without its text."""
+    """List all tokens, including expired and revoked ones, without their text."""
     return respond(wire.Tokens(store.admin.tokens()))
 
 
 @router.post("/tokens", response_model=schema(wire.CreatedToken), status_code=201)
 def create_token(store: ProjectFor, new: NewToken) -> Response:
-    """Make a token. Only this answer holds its text."""
+    """Create a token. Its text is shown only in this response."""
     grant = Grant(tuple(new.roles), tuple(new.environments), tuple(new.jobs), tuple(new.customers))
     life = timedelta(seconds=new.expires_in) if new.expires_in else None
     return respond(wire.CreatedToken(*store.admin.create_token(new.name, grant, life, "")), 201)
@@ -86,19 +86,19 @@ def create_token(store: ProjectFor, new: NewToken) -> Response:
 
 @router.delete("/tokens/{name}", status_code=204)
 def revoke_token(store: ProjectFor, name: Annotated[str, Path(max_length=255)]) -> None:
-    """End a token on every replica."""
+    """Revoke a token on every replica."""
     store.admin.revoke_token(name, "")
 
 
 @router.post("/revocations", response_model=schema(Revocation))
 def revoke(store: ProjectFor, given: Revoking) -> Response:
-    """End a token by its name or its text, which has no place in a URL."""
+    """Revoke a token by its name or its text. It is sent in the body, because a token must not be in a URL."""
     return respond(store.admin.revoke_token(given.token, ""))
 
 
 @router.get("/allowances", response_model=schema(wire.Allowances))
 def allowances(store: ProjectFor) -> Response:
-    """The references that the server may read."""
+    """List the patterns of references that the server may read."""
     return respond(wire.Allowances(store.admin.allowances()))
 
 
@@ -110,17 +110,17 @@ def allow(store: ProjectFor, given: Patterns) -> None:
 
 @router.delete("/allowances", status_code=204)
 def disallow(store: ProjectFor, given: Annotated[Patterns, Query()]) -> None:
-    """Take these patterns away again."""
+    """Remove these patterns from an environment's allowances."""
     store.admin.disallow(given.environment, given.patterns, "")
 
 
 @router.post("/runs", status_code=204)
 def record_runs(store: ProjectFor, given: Runs) -> None:
-    """Add the starts and ends of jobs to the audit, on their runner's word."""
+    """Add the starts and ends of jobs to the audit log, as their runner reports them."""
     store.admin.record_runs([RunRecord(**dict(run)) for run in given.runs], "")
 
 
 @router.get("/audit", response_model=schema(wire.Audit))
 def audit(store: ProjectFor, wanted: Annotated[AuditFilter, Query()]) -> Response:
-    """Who changed and who fetched what, the newest first."""
+    """List who changed and who fetched what, newest first."""
     return respond(wire.Audit(store.admin.audit(AuditQuery(**dict(wanted)))))

@@ -1,4 +1,4 @@
-"""Send one project's backup, and leave no copy of it on the server."""
+"""The route that downloads one project's backup. It leaves no copy on the server."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ _SQLITE = "application/vnd.sqlite3"
 
 @router.get("/backup", response_class=Response, responses={200: {"content": {_SQLITE: {}}}})
 def backup(project: str, caller: CallerFor, database: DatabaseFor) -> Response:
-    """This project alone, as a file for `ctx restore`."""
+    """Download a backup of this project only, as a file for `ctx restore`."""
     with TemporaryDirectory(prefix="ctx-backup-") as folder:
         file = Path(folder, "backup")
         back_up_project(database, project, caller, file, datetime.now(UTC))

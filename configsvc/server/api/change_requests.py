@@ -1,4 +1,4 @@
-"""Protected environments and change requests. Whoever acts is the token."""
+"""The routes for protected environments and change requests. The author of each action is the token."""
 
 from typing import Annotated, Literal
 
@@ -18,7 +18,7 @@ Id = Annotated[int, Path(ge=1, le=LAST_REQUEST)]
 
 class Protecting(Input):
     environment: Name
-    approvals: int = Field(1, ge=0, le=MOST_APPROVALS, description="0 lifts the protection.")
+    approvals: int = Field(1, ge=0, le=MOST_APPROVALS, description="0 removes the protection.")
 
 
 class RequestFilter(Input):
@@ -27,7 +27,9 @@ class RequestFilter(Input):
 
 
 class Approving(Input):
-    effect: str | None = Field(None, max_length=64, description="The one reviewed. Null is the one first pushed.")
+    effect: str | None = Field(
+        None, max_length=64, description="The digest of the reviewed effect. Null means the effect first pushed."
+    )
 
 
 class Rejecting(Input):
@@ -40,31 +42,31 @@ class Commenting(Input):
 
 @router.get("/protections", response_model=schema(wire.Protections))
 def protections(store: ProjectFor) -> Response:
-    """The protected environments."""
+    """List the protected environments."""
     return respond(wire.Protections(store.changes.protections()))
 
 
 @router.post("/protections", status_code=204)
 def protect(store: ProjectFor, given: Protecting) -> None:
-    """Make changes to an environment wait for approval, or lift that."""
+    """Require approvals for changes to an environment, or remove that protection."""
     store.changes.protect(given.environment, given.approvals, "")
 
 
 @router.get("/changes", response_model=schema(wire.ChangeRequests))
 def list_changes(store: ProjectFor, given: Annotated[RequestFilter, Query()]) -> Response:
-    """Change requests, the newest first."""
+    """List change requests, newest first."""
     return respond(wire.ChangeRequests(store.changes.list(given.state, given.limit)))
 
 
 @router.get("/changes/{id}", response_model=schema(wire.Review))
 def get_change(store: ProjectFor, id: Id) -> Response:
-    """One request, with its effect and its problems on the current head."""
+    """Get one request, with its effect and its problems on the current head."""
     return respond(wire.Review(*store.changes.get(id)))
 
 
 @router.post("/changes/{id}/approve", response_model=schema(wire.Review))
 def approve(store: ProjectFor, id: Id, given: Approving | None = None) -> Response:
-    """Approve one effect. The last approval that is needed publishes it. It is a 409 if the effect is another now."""
+    """Approve one effect. The last approval needed publishes it. The status is 409 if the effect has changed."""
     return respond(wire.Review(*store.changes.approve(id, given.effect if given else None, "")))
 
 

@@ -1,4 +1,4 @@
-"""Compare two published sides. Only the documents that the token may see are ever opened."""
+"""The route that compares published revisions or environments. It opens only documents that the token may see."""
 
 from typing import Annotated, Literal
 
@@ -19,7 +19,7 @@ from configsvc.store.local.project import Project
 router = APIRouter(tags=["history"])
 
 SideText = Annotated[
-    str, Query(min_length=1, max_length=512, description="`Env`, `Env@VERSION` or `@VERSION`. `@0` is nothing.")
+    str, Query(min_length=1, max_length=512, description="`Env`, `Env@VERSION` or `@VERSION`. `@0` is empty.")
 ]
 
 
@@ -32,7 +32,7 @@ def diff(
     job: Name | None = None,
     output: Annotated[Literal["json", "markdown"], Query(alias="format")] = "json",
 ) -> Response:
-    """What runners would get differently, as `ctx diff` gives it. No secret is read."""
+    """Compare what runners would get on two sides, as `ctx diff` does. No secret is read."""
     sides = [side._replace(version=side.version or "head") for side in map(Side.parse, (old, new))]
     for side in sides:
         require(caller, VIEW, side.environment)

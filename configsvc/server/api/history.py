@@ -1,4 +1,4 @@
-"""Read a project's revisions, and name them."""
+"""The routes that read a project's revisions and tag them."""
 
 from typing import Annotated
 
@@ -28,13 +28,13 @@ class NewTag(Input):
 
 @router.get("/head", response_model=schema(wire.Head))
 def head(store: ProjectFor) -> Response:
-    """The latest revision."""
+    """Get the latest revision."""
     return respond(wire.Head(store.head()))
 
 
 @router.get("/revision", response_model=schema(Revision))
 def revision(store: ProjectFor, at: Version = "head") -> Response:
-    """One revision, by any of its names."""
+    """Get one revision by its number, a tag or a time."""
     return respond(store.revision(at))
 
 
@@ -47,47 +47,47 @@ def log(
     customer: Name | None = None,
     limit: Annotated[int, Query(ge=1, le=10**6 + 1)] = 50,
 ) -> Response:
-    """The revisions that changed this environment and group, and what this job or customer gets, the newest first."""
+    """List revisions, newest first. A filter keeps those that changed that environment, group, job or customer."""
     return respond(wire.Log(store.log(environment, group, limit, job=job, customer=customer)))
 
 
 @router.get("/revisions/{revision}/tree", response_model=schema(wire.Tree))
 def tree(store: ProjectFor, revision: Number) -> Response:
-    """The documents of a revision that the token may see."""
+    """List the documents of a revision that the token may see."""
     return respond(wire.Tree(dict(sorted(store.tree(revision).items()))))
 
 
 @router.post("/revisions/{revision}/contents", response_model=schema(wire.Contents))
 def contents(store: ProjectFor, revision: Number, wanted: Wanted) -> Response:
-    """The text of documents in that tree. It changes nothing."""
+    """Get the text of documents in a revision's tree. This changes nothing."""
     return respond(wire.Contents(store.contents(revision, set(wanted.hashes))))
 
 
 @router.get("/secrets", response_model=schema(wire.Secrets))
 def secrets(store: ProjectFor) -> Response:
-    """The names of the variables that any revision marks secret, as `GROUP:NAME` or `jobs/JOB:NAME`."""
+    """List the variables that any revision marks secret, as `GROUP:NAME` or `jobs/JOB:NAME`."""
     return respond(wire.Secrets(sorted(store.secrets())))
 
 
 @router.get("/sources", response_model=schema(wire.Sources))
 def sources(store: ProjectFor, after: Annotated[int, Query(ge=0, le=LAST_REVISION)] = 0) -> Response:
-    """The git commits from which the revisions after this one were pushed."""
+    """List the git commits from which the revisions after this one were pushed."""
     return respond(wire.Sources(store.sources(after)))
 
 
 @router.get("/blame", response_model=schema(wire.Blame))
 def blame(store: ProjectFor, environment: Name, group: Name) -> Response:
-    """The values and overrides of a group or of `jobs/NAME`, each with the revision that last changed it."""
+    """List the values and overrides of a group or of `jobs/NAME`, each with the revision that last changed it."""
     return respond(wire.Blame.from_rows(store.blame(environment, group)))
 
 
 @router.get("/tags", response_model=schema(wire.Tags))
 def tags(store: ProjectFor) -> Response:
-    """The tags, the newest revision's first."""
+    """List the tags, starting with the newest revision's."""
     return respond(wire.Tags(store.tags()))
 
 
 @router.post("/tags", response_model=schema(Tag))
 def tag(store: ProjectFor, new: NewTag) -> Response:
-    """Name a revision for good."""
+    """Tag a revision. A tag can never be moved."""
     return respond(store.tag(new.name, new.at, ""))

@@ -1,4 +1,4 @@
-"""Make a revision. Its author is the token, whatever the request says."""
+"""The routes that push and roll back. The author is always the token, whatever the request says."""
 
 from base64 import b64decode
 from typing import Annotated, Any
@@ -16,8 +16,11 @@ from configsvc.store import wire
 
 router = APIRouter(tags=["publishing"])
 
-_WAITING: dict[int | str, dict[str, Any]] = {
-    202: {"model": schema(Published), "description": "It reaches a protected environment, and waits as `request`."}
+_AWAITS_APPROVAL: dict[int | str, dict[str, Any]] = {
+    202: {
+        "model": schema(Published),
+        "description": "It affects a protected environment, so `request` awaits approval.",
+    }
 }
 
 Commit = Annotated[str, Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")]
@@ -29,7 +32,7 @@ class Bytes(Input):
     base64: str = Field(pattern="^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$")
 
 
-class Reason(Input):
+class _CommitDetails(Input):
     message: str = Field(min_length=1, max_length=64 * KIB)
     git_commit: Commit | None = None
     git_author: str | None = Field(None, max_length=KIB)
@@ -39,8 +42,8 @@ class Reason(Input):
         return Authorship("", self.message, self.git_commit, self.git_author)
 
 
-class Push(Reason):
-    parent: int = Field(ge=0, le=LAST_REVISION, description="The head that the changes are for, or 0 at first.")
+class Push(_CommitDetails):
+    parent: int = Field(ge=0, le=LAST_REVISION, description="The current head, or 0 for the first push.")
     changes: dict[Annotated[str, Field(max_length=KIB)], str | Bytes | None] = Field(
         max_length=2 * REVISION_DOCUMENTS, description="Each document's whole text by its path. Null deletes it."
     )
@@ -49,7 +52,7 @@ class Push(Reason):
         [],
         max_length=MOST_AUTHORS,
         fail_fast=True,
-        description="Of all the commits that it is made of. None of them can approve it.",
+        description="The authors of all the change's commits. None of them can approve it.",
     )
     stands_on: list[int] = Field(
         [], max_length=MOST_LISTED, description="Your open change requests that these documents descend from."
@@ -60,20 +63,20 @@ class Push(Reason):
         return super().authorship._replace(git_authors=tuple(self.git_authors), stands_on=tuple(self.stands_on))
 
 
-class Rollback(Reason):
+class Rollback(_CommitDetails):
     at: Version
     environment: Name | None = None
     group: Name | None = None
 
 
-@router.post("/revisions", response_model=schema(Published), responses=_WAITING)
+@router.post("/revisions", response_model=schema(Published), responses=_AWAITS_APPROVAL)
 def push(store: ProjectFor, given: Push) -> Response:
-    """Publish one valid revision on top of `parent`. It is a 409 if that is no longer the head."""
-    changes = {path: None if text is None else _content(text) for path, text in given.changes.items()}
+    """Publish one valid revision on top of `parent`. The status is 409 if that is no longer the head."""
+    changes = {path: None if text is None else _decode_document(text) for path, text in given.changes.items()}
     return _respond(store.push(given.parent, changes, given.authorship, given.source))
 
 
-@router.post("/rollback", response_model=schema(Published), responses=_WAITING)
+@router.post("/rollback", response_model=schema(Published), responses=_AWAITS_APPROVAL)
 def rollback(store: ProjectFor, given: Rollback) -> Response:
     """Publish a new revision with the content of an earlier one, or of one environment or group in it."""
     return _respond(store.rollback(given.at, given.authorship, given.environment, given.group))
@@ -82,12 +85,12 @@ def rollback(store: ProjectFor, given: Rollback) -> Response:
 @router.get("/rollback", response_model=schema(wire.Preview))
 def preview_rollback(
     store: ProjectFor,
-    parent: Annotated[int, Query(ge=1, le=LAST_REVISION, description="The head. It is a 409 if that has moved.")],
+    parent: Annotated[int, Query(ge=1, le=LAST_REVISION, description="The head. If it has moved, the status is 409.")],
     at: Version,
     environment: Name | None = None,
     group: Name | None = None,
 ) -> Response:
-    """What a rollback would do. It changes nothing."""
+    """Show what a rollback would do. This changes nothing."""
     return respond(wire.Preview(store.preview_rollback(parent, at, environment, group)))
 
 
@@ -95,5 +98,5 @@ def _respond(published: Published) -> Response:
     return respond(published, 202 if published.request else 200)
 
 
-def _content(text: str | Bytes) -> bytes:
+def _decode_document(text: str | Bytes) -> bytes:
     return text.encode(errors="surrogatepass") if isinstance(text, str) else b64decode(text.base64)

@@ -1,4 +1,4 @@
-"""The routes that manage a project. Each parses a request and calls one use case, which checks the permission."""
+"""Collect the API's routes. Each parses a request and calls one store operation, which checks the permission."""
 
 from fastapi import APIRouter
 

@@ -1,4 +1,4 @@
-"""Webhooks."""
+"""The routes that list, add and remove webhooks."""
 
 from typing import Annotated, Literal
 
@@ -17,23 +17,23 @@ Event = Literal["request", "approve", "reject", "push", "rollback"]
 
 class NewWebhook(Input):
     name: Name
-    address: str = Field(min_length=1, max_length=2000, description="A URL, or `env:NAME` of the server.")
-    events: list[Event] = Field([], max_length=100, description="Empty is all.")
+    address: str = Field(min_length=1, max_length=2000, description="A URL, or `env:NAME` for a server's OS variable.")
+    events: list[Event] = Field([], max_length=100, description="An empty list means all events.")
 
 
 @router.get("/webhooks", response_model=schema(wire.Webhooks))
 def webhooks(store: ProjectFor) -> Response:
-    """Every webhook, and how its last delivery went."""
+    """List the webhooks, each with the result of its last delivery."""
     return respond(wire.Webhooks(store.webhooks.all()))
 
 
 @router.post("/webhooks", response_model=schema(wire.AddedWebhook), status_code=201)
 def add_webhook(store: ProjectFor, new: NewWebhook) -> Response:
-    """Tell an address of requests and publications. Only this answer holds the signing secret."""
+    """Notify an address of change requests and new revisions. The signing secret is shown only in this response."""
     return respond(wire.AddedWebhook(*store.webhooks.add(new.name, new.address, new.events, "")), 201)
 
 
 @router.delete("/webhooks/{name}", status_code=204)
 def remove_webhook(store: ProjectFor, name: Annotated[str, Path(max_length=255)]) -> None:
-    """Remove a webhook, with what it has yet to be told."""
+    """Remove a webhook and its undelivered events."""
     store.webhooks.remove(name, "")

@@ -1,1 +1,1 @@
-"""A store that is reached through its database. Every operation checks the caller's permission."""
+"""Use a store directly through its database, as the server does. Every operation checks the caller's permission."""

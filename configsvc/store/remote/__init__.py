@@ -1,1 +1,1 @@
-"""A store that is reached through a server."""
+"""The client, which uses a store through its server."""

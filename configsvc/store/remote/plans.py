@@ -1,7 +1,7 @@
-"""A runner's plan from a server, and the references that the server reads for it.
+"""Fetch a runner's plan from a server, and have the server read the references that it is allowed to.
 
-Nothing of the runner's is sent but the names that it overrides. Only a request that may create credentials is not
-repeated, so a context with none survives the loss of a replica at any moment.
+The runner sends only the names of the variables that it overrides, never their values. Every request is retried unless
+it may create credentials, so a context without any survives the loss of a replica at any moment.
 """
 
 import json
@@ -18,11 +18,11 @@ from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json, reference_from_json, reference_to_json
 from configsvc.store.remote.connection import Connection, Reply, segment, unreadable
 
-_NAMES_IN_A_URL = 4000
-"""In characters. Proxies refuse a request line of more than 8 KiB."""
+_MAX_OVERRIDDEN_LENGTH = 4000
+"""The most characters that overridden names may take. Proxies refuse a request line of more than 8 KiB."""
 
 
-class _Answer(NamedTuple):
+class _FetchedPlan(NamedTuple):
     selection: Selection
     name: str | None
     etag: str | None
@@ -31,29 +31,29 @@ class _Answer(NamedTuple):
 
 
 class RemotePlanner:
-    """For one run at a time: `serves` and `fill` are about the plan that it gave last."""
+    """Serves one run at a time: `serves` and `fill` refer to the plan that it returned last."""
 
     def __init__(self, connection: Connection, at: str | None = None, overridden: Iterable[str] = ()) -> None:
-        """`overridden` are the names that the run is known to override before it has seen the plan."""
+        """Take in `overridden` the names that the run is known to override before it has seen the plan."""
         self._connection = connection
         self._at = at
         self._overridden = [name for name in dict.fromkeys(overridden) if re.fullmatch(VARIABLE_NAME, name)]
-        self._last: _Answer | None = None
+        self._last: _FetchedPlan | None = None
         self.wait = 0
-        """For how many seconds the server may hold a request for the same plan again, until that changes."""
+        """How many seconds the server may hold a repeated request open while it waits for the plan to change."""
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
         known = self._last if self._last and self._last[:2] == (selection, name) and self._last.etag else None
         reply = self._get(selection, name, self._at, known and known.etag, self.wait if known else 0)
         if known and reply.status == 304:
-            # An ETag holds across revisions that leave the plan alone.
+            # The ETag stays the same across revisions that do not change the plan.
             revision = reply.headers.get("ctx-revision", "")
             if re.fullmatch(r"[0-9]{1,18}", revision):
                 self._last = known = known._replace(plan=known.plan._replace(revision=int(revision)))
             return known.plan
         plan, served = _members(reply, plan=dict, served=list)
         references = frozenset(map(reference_from_json, served))
-        self._last = _Answer(selection, name, reply.headers.get("etag"), plan_from_json(plan), references)
+        self._last = _FetchedPlan(selection, name, reply.headers.get("etag"), plan_from_json(plan), references)
         return self._last.plan
 
     def checked(self, plan: Plan) -> Plan:
@@ -69,10 +69,10 @@ class RemotePlanner:
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         assert self._last is not None
         selection, name, etag, _, _ = self._last
-        unreported = [names[0] for names in _overridden(plan) if set(names).isdisjoint(self._overridden)]
+        unreported = [names[0] for names in _overridden_names(plan) if set(names).isdisjoint(self._overridden)]
         self._overridden += unreported
         if not references:
-            if unreported:  # What a loaded file overrides shows only now, and the audit is to have it too.
+            if unreported:  # A loaded file's overrides are known only now, and the audit needs them too.
                 self._get(selection, name, str(plan.revision), etag, 0)
             return plan
         body = {
@@ -93,7 +93,7 @@ class RemotePlanner:
         left_out = set(references) - readings.keys()
         if readings.keys() - set(references) or any(leases or not reference.rules.leases for reference in left_out):
             raise unreadable()
-        tickets = _record(reply).get("tickets") if leases else None
+        tickets = _json_object(reply).get("tickets") if leases else None
         for reference, found in readings.items():
             if isinstance(found, Reading) and isinstance(tickets, dict) and reference.target in tickets:
                 found.renew = partial(self._renew, selection.environment, tickets[reference.target])
@@ -102,7 +102,7 @@ class RemotePlanner:
     def _renew(self, environment: str, ticket: str) -> Renewal | Problem:
         try:
             path = f"environments/{segment(environment)}/renewals"
-            record = _record(self._connection.request("POST", path, body={"ticket": ticket}))
+            record = _json_object(self._connection.request("POST", path, body={"ticket": ticket}))
         except Refusal as refusal:
             return refusal.problems[0]
         match record:
@@ -116,18 +116,18 @@ class RemotePlanner:
         environment, job, instance, customer, groups = selection
         query: list[tuple[str, str | int | None]] = [("job", job), ("instance", instance), ("customer", customer)]
         query += [*(("group", group) for group in groups), ("at", at), ("name", name), ("wait", wait or None)]
-        room = _NAMES_IN_A_URL
+        remaining = _MAX_OVERRIDDEN_LENGTH
         for overridden in self._overridden:
-            room -= len(f"&overridden={segment(overridden)}")
-            query += [("overridden", overridden)] if room >= 0 else []
+            remaining -= len(f"&overridden={segment(overridden)}")
+            query += [("overridden", overridden)] if remaining >= 0 else []
         headers = {"If-None-Match": etag} if etag else None
         return self._connection.request(
             "GET", f"environments/{segment(environment)}/plan", query, None, headers, wait=wait
         )
 
 
-def _overridden(plan: Plan) -> list[list[str]]:
-    """The spellings of each variable that the run has given a value, starting with the one that it is exported as."""
+def _overridden_names(plan: Plan) -> list[list[str]]:
+    """Return all the names of each variable that the run has overridden, starting with its exported name."""
     given = {key: entry.variable for key, entry in plan.entries.items() if isinstance(entry.source, Reading)}
     return [
         [*(name for name, selected in plan.selected if selected == key), key, variable.name]
@@ -135,16 +135,17 @@ def _overridden(plan: Plan) -> list[list[str]]:
     ]
 
 
-def _record(reply: Reply) -> dict[str, Any]:
+def _json_object(reply: Reply) -> dict[str, Any]:
     try:
         record = json.loads(reply.content)
     except (ValueError, RecursionError):
-        return {}  # Raised in here, a refusal would keep the reply, secrets and all, as its context.
+        return {}  # A refusal raised here would keep the reply, with its secrets, as its __context__.
     return record if isinstance(record, dict) else {}
 
 
 def _members(reply: Reply, **kinds: type) -> list[Any]:
-    record = _record(reply)
+    """Return these members of a reply's JSON object, after checking their types."""
+    record = _json_object(reply)
     if not all(isinstance(record.get(name), kind) for name, kind in kinds.items()):
         raise unreadable()
     return [record[name] for name in kinds]

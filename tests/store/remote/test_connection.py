@@ -11,7 +11,7 @@ import pytest
 import trustme
 
 from configsvc.model.problems import Problem, Refusal, Status
-from configsvc.store.remote.connection import NO_REPLY, Connection, Exchange
+from configsvc.store.remote.connection import NO_REPLY, Connection, _Exchange
 from tests.support.stand_in import HANG_UP, Answer, StandIn, running_stand_in
 
 TOKEN = "ctx_canary4711"
@@ -185,7 +185,7 @@ def test_no_proxy_variable_is_obeyed(replica, monkeypatch):
 @pytest.fixture
 def offline(monkeypatch):
     """For URLs that are not ours: nothing can be looked up or sent."""
-    monkeypatch.setattr(Exchange, "__init__", lambda *_: pytest.fail("A connection was attempted."))
+    monkeypatch.setattr(_Exchange, "__init__", lambda *_: pytest.fail("A connection was attempted."))
 
 
 @pytest.mark.parametrize("host", ["ctx.invalid", "127.0.0.1.invalid", "localhost.invalid", "192.0.2.1"])
@@ -274,7 +274,7 @@ def test_trouble_with_a_token_names_the_server(server, token):
     server.project()  # A store without any token gives another answer.
     (problem,) = refusal_of_head(connect(server.url, CTX_TOKEN=token, CTX_DATABASE_URL="sqlite:///a")).problems
 
-    assert (server.url in problem.hint, "beats CTX_DATABASE_URL" in problem.hint) == (True, True)
+    assert (server.url in problem.hint, "overrides CTX_DATABASE_URL" in problem.hint) == (True, True)
 
 
 def refusal_of_head(connection):
