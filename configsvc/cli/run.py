@@ -19,7 +19,7 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from configsvc.model.text import counted
 from configsvc.runner.delivery import KINDS
-from configsvc.runner.process.watch import Interrupted, die_by
+from configsvc.runner.process.supervisor import Interrupted, exit_by_signal
 from configsvc.workspace.folder import find
 
 _BAR_WIDTH = 30
@@ -67,10 +67,10 @@ class _Run(click.Command):
         except Refusal as refusal:
             print_problems(refusal.problems)
         except KeyboardInterrupt:
-            die_by(signal.SIGINT)
+            exit_by_signal(signal.SIGINT)
             status = 128 + signal.SIGINT
         except Interrupted as interruption:
-            die_by(interruption.number)
+            exit_by_signal(interruption.number)
             raise
         except Exception as failure:
             click.echo(fault(failure), err=True)
@@ -133,5 +133,5 @@ def run(asked: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: bool
         done = len(outcome.finished) - len(failed)
         say(f"{rows}: {done:,} succeeded, {len(failed):,} failed, {outcome.not_started:,} not started.")
     if outcome.interrupted and outcome.status == 128 + outcome.interrupted:
-        die_by(outcome.interrupted)
+        exit_by_signal(outcome.interrupted)
     return outcome.status

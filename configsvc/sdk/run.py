@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from configsvc.commands.context.arguments import File, Options, misuse, read_arguments, read_data
 from configsvc.commands.run import launch
 from configsvc.formats.writing import WriteOptions
-from configsvc.runner.process.watch import Interrupted
+from configsvc.runner.process.supervisor import Interrupted
 from configsvc.runner.tree import returns, variables
 from configsvc.runner.tree.record import require_current
 from configsvc.sdk.fetch import log_warnings

@@ -21,10 +21,10 @@ from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_er
 from configsvc.resolve.plan import Selection
 from configsvc.runner.delivery import identify
 from configsvc.runner.private_folder import private_folder, remove_folder
-from configsvc.runner.process.start import BadCommand, open_standard_streams
-from configsvc.runner.process.watch import Supervisor
+from configsvc.runner.process.start_checks import BadCommand, open_standard_streams
+from configsvc.runner.process.supervisor import Supervisor
 from configsvc.runner.tree import returns
-from configsvc.runner.tree.environ import anchored
+from configsvc.runner.tree.environ import with_absolute_paths
 from configsvc.runner.tree.pinned_files import PinnedFiles
 from configsvc.runner.tree.record import Tree
 
@@ -202,7 +202,7 @@ def run(asked: Arguments, wish: RunOptions, report: Report, advance: Advance = l
     """Raises Refusal only if nothing has started. Signals are passed on only from the main thread."""
     _check(wish)
     open_standard_streams()
-    asked = asked._replace(environ=anchored(asked.environ))
+    asked = asked._replace(environ=with_absolute_paths(asked.environ))
     with closing(asked.stores()) as stores:
         has_own = stores.workspace is not None and not stores.is_absent and is_own(stores.workspace.root)
         audit = RunAudit(asked, stores.is_named or has_own)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from configsvc.runner.delivery import Launch
 from configsvc.runner.process.keeper import END
-from configsvc.runner.process.start import Streams
+from configsvc.runner.process.start_checks import Streams
 
 if TYPE_CHECKING:
     import socket

@@ -12,7 +12,7 @@ import time
 from ctypes import wintypes
 
 from configsvc.runner.delivery import Launch
-from configsvc.runner.process.start import Streams
+from configsvc.runner.process.start_checks import Streams
 
 assert sys.platform == "win32"
 

@@ -17,7 +17,7 @@ _WITHHELD = frozenset(("CTX_DATABASE_URL", *_STORE_LOGIN, *_VAULT_LOGIN, *_VAULT
 _SQLITE = "sqlite:///"
 
 
-def anchored(environ: Mapping[str, str]) -> dict[str, str]:
+def with_absolute_paths(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables with paths made absolute, so that they stay valid when the job changes folder."""
     found = dict(environ)
     for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR")):
@@ -46,7 +46,7 @@ def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, li
 
 def other_store(environ: Mapping[str, str], node: Node) -> str | None:
     """Return the name of the OS variable with which the job selects a different store than its run's, if any."""
-    given = anchored(environ)
+    given = with_absolute_paths(environ)
     return next((name for name in _STORE if given.get(name) and given[name] != node.logins.get(name)), None)
 
 

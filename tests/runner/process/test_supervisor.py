@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from configsvc.model.problems import Refusal
 from configsvc.runner.delivery import Launch
 from configsvc.runner.private_folder import private_folder
-from configsvc.runner.process.watch import Supervisor
+from configsvc.runner.process.supervisor import Supervisor
 launch, secrets = Launch(tuple(sys.argv[1:]), os.environ), os.environ["SECRETS"].split()
 try:
     with Supervisor() as supervisor, private_folder(os.environ):

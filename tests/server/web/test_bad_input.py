@@ -7,7 +7,7 @@ import pytest
 from configsvc.model.data import as_json
 from configsvc.model.revisions import Authorship, Published
 from configsvc.store.wire import from_json, to_json
-from tests.server.web.test_configuration import DB, FILES, User, _parsed, published, words
+from tests.server.web.test_groups_jobs_and_values import DB, FILES, User, _parsed, published, words
 
 
 @pytest.fixture

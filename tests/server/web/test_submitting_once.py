@@ -17,8 +17,8 @@ from configsvc.db.tables import metadata, submissions
 from configsvc.model.access import AuditQuery, Grant
 from configsvc.model.revisions import Authorship
 from configsvc.store.local.project import Project
-from tests.server.web.test_configuration import User, words
-from tests.server.web.test_guards import POSTS, PROJECT, state
+from tests.server.web.test_groups_jobs_and_values import User, words
+from tests.server.web.test_route_security import POSTS, PROJECT, state
 from tests.support.browser import sign_in
 from tests.support.forms import filled, parsed
 from tests.support.processes import wait_until

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from configsvc.model.revisions import Authorship
-from tests.server.web.test_configuration import User, words
+from tests.server.web.test_groups_jobs_and_values import User, words
 from tests.store.change_requests.estate import PROD
 from tests.support.workspaces import encoded
 

@@ -2,7 +2,7 @@
 
 from configsvc.model.revisions import Authorship
 from tests.server.web.test_bad_input import hidden
-from tests.server.web.test_configuration import User, words
+from tests.server.web.test_groups_jobs_and_values import User, words
 from tests.store.change_requests.estate import BASE, DEV, PROD
 
 

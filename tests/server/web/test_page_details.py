@@ -4,7 +4,7 @@ import pytest
 
 from configsvc.model.revisions import Authorship
 from tests.server.web.test_bad_input import requested
-from tests.server.web.test_configuration import DB, FILES, User, words
+from tests.server.web.test_groups_jobs_and_values import DB, FILES, User, words
 
 
 @pytest.fixture

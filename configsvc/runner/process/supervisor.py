@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.delivery import Launch
-from configsvc.runner.process.start import cannot_start, check, open_standard_streams
+from configsvc.runner.process.start_checks import cannot_start, check, open_standard_streams
 
 if sys.platform == "win32":
     from configsvc.runner.process.windows import Process
@@ -38,7 +38,7 @@ class Interrupted(SystemExit):
         self.number = number
 
 
-def die_by(number: int) -> None:
+def exit_by_signal(number: int) -> None:
     """End this process with the signal, or return if that is not possible.
 
     A shell stops its script only if the command was killed by the signal.

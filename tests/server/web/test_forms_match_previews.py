@@ -8,7 +8,7 @@ import pytest
 from configsvc.documents.contents import walk
 from configsvc.model.revisions import Authorship
 from configsvc.workspace.folder import Workspace
-from tests.server.web.test_configuration import User, published, words
+from tests.server.web.test_groups_jobs_and_values import User, published, words
 from tests.support.browser import assert_accessible, sign_in
 from tests.support.forms import filled, parsed
 

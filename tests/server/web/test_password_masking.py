@@ -1,7 +1,7 @@
 """No page shows a password that a published value once held."""
 
 from configsvc.model.revisions import Authorship
-from tests.server.web.test_configuration import User
+from tests.server.web.test_groups_jobs_and_values import User
 
 SCHEMA, VALUES = "schemas/db.yaml", "environments/Prod/db.yaml"
 OPEN = {

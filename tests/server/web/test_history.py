@@ -4,7 +4,7 @@ import pytest
 
 from configsvc.model.definitions import MASK
 from configsvc.model.revisions import Authorship
-from tests.server.web.test_configuration import User, words
+from tests.server.web.test_groups_jobs_and_values import User, words
 
 SCHEMA, VALUES = "schemas/db.yaml", "environments/Prod/db.yaml"
 JOB, ACME = "environments/Prod/jobs/load.yaml", "environments/Prod/customers/acme.yaml"
