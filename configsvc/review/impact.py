@@ -120,7 +120,8 @@ class _Search:
         for settings in (*map(snapshot.defaults, self._schemas), *files.values()):
             self.problems += settings.all_problems
             index.add(links_of(settings.definitions))
-            direct.update(key for key, definition in settings.definitions.items() if subject.read_by(definition.source))
+            if subject.kind:
+                direct.update(key for key, found in settings.definitions.items() if subject.read_by(found.source))
         for group in (schema for schema in self._schemas if not schema.is_job):
             for rule in snapshot.rules(group)[0]:
                 index.add_rule(rule, group)
