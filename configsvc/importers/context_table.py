@@ -76,7 +76,7 @@ def _without_duplicates(rows: Iterable[tuple[bool, RowOwner, str, Reading]], fou
             message = "The row is skipped, because it names an instance but no job."
             found.to_do.append(_problem(owner, key, "no-job", message, "Set it for each job with `ctx set`."))
         elif (specific if is_specific else general).setdefault((owner, key), value).reveal() != value.reveal():
-            message = f"Two rows give it different values for {owner.label or 'all jobs'}. A job could get either."
+            message = f"It has two rows with different values for {owner.label or 'all jobs'}. A job could get either."
             problems.append(_problem(owner, key, "duplicate-key", message, "Delete one of the rows."))
     refuse_errors(problems)
     return general | specific

@@ -196,7 +196,7 @@ class _Installation:
             if runs_in[home]:
                 only[flow] = runs_in[home]
             elif home.environments:
-                message = f"The job {flow.name} is left out, since every environment of its project lacks a file."
+                message = f"The job {flow.name} is skipped, because every environment of its project lacks a file."
                 self._found.left_out.append(Problem("file-missing", message, file=flow.file))
             else:
                 if home not in variables:
@@ -260,7 +260,7 @@ class _Installation:
         hop_configs = beside or [name for name in self._hop_configs if self._layer(name)]
         if len(hop_configs) > 1:
             message = f"This file and {hop_configs[0]} both have variables, and neither registers every project."
-            hint = "Import a folder that holds only one of them."
+            hint = "Import a folder that contains only one of them."
             raise Refusal(Problem("several-projects", message, hint, self._files.display_path(hop_configs[1])))
         return hop_configs[0] if hop_configs else None
 
@@ -287,7 +287,7 @@ class _Installation:
         if len(alike) == 1:
             return alike[0]
         message = f"The parent project {name} is not in the source, so its variables are not imported."
-        hint = "If it has any, import a folder that holds both projects and hop-config.json."
+        hint = "If it has any, import a folder that contains both projects and hop-config.json."
         problem = Problem("parent-missing", message, hint, self._files.display_path(project.file))
         # Hop gives every new project the parent `default`, which comes without variables.
         findings = self._found.left_out if name == "default" else self._found.to_do
@@ -364,7 +364,7 @@ class _Installation:
             raise Refusal(Problem("several-projects", message, hint, file))
         if project.home and project.folder is None:
             message = f"The project {project.name} is not in the source, so {name} lacks the project's own variables."
-            hint = "If it has any, import a folder that also holds the project."
+            hint = "If it has any, import a folder that also contains the project."
             self._found.to_do.append(
                 Problem("project-missing", message, hint, self._files.display_path(project.hop_config or ""))
             )

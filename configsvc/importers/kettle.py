@@ -60,7 +60,7 @@ def parse_settings(content: bytes, file: str, warnings: list[Problem]) -> dict[s
         warnings.append(Problem("encoding", "Kettle cannot read UTF-16, so it has none of these values.", file=file))
     else:
         if content.startswith(codecs.BOM_UTF8):
-            message = "Kettle takes the byte-order mark for part of the first line. It is ignored here."
+            message = "Kettle reads the byte-order mark as part of the first line. It is ignored here."
             warnings.append(Problem("encoding", message, file=file, line=1))
         # Kettle reads ISO-8859-1 whatever the file was saved as, and its jobs are to get what they got before.
         content = content.removeprefix(codecs.BOM_UTF8).decode("latin-1").encode()
@@ -69,7 +69,7 @@ def parse_settings(content: bytes, file: str, warnings: list[Problem]) -> dict[s
     settings = {item.name: Setting(item.value, file, item.origin.line) for item in assignments}
     for setting in settings.values():
         if is_garbled(setting.reveal()):
-            message = "The value is saved as UTF-8, which Kettle garbles. It is taken as Kettle reads it."
+            message = "The value is saved as UTF-8, which Kettle garbles. It is imported as Kettle reads it."
             warnings.append(Problem("encoding", message, "Correct it with `ctx set`.", file, setting.line))
     return settings
 

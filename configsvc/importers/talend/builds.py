@@ -175,7 +175,7 @@ def _read_properties(source: Source, name: str) -> dict[str, str]:
     except BadValue as failure:
         raise Refusal(failure.problem._replace(file=source.display_path(name))) from None
     except javaproperties.InvalidUEscapeError:
-        hint = "Double each backslash that is meant as one, as in a Windows path."
+        hint = "Double each backslash that is literal, as in a Windows path."
         problem = Problem("bad-line", "Expected four hexadecimal digits after \\u.", hint, source.display_path(name))
         raise Refusal(problem) from None
 

@@ -80,7 +80,7 @@ def read(source: Path, options: ReadOptions) -> Found:
         found = Found(left_out=files.left_out)
         described = _describe_items(files, options)
         if not described and not builds.has_builds(files):
-            message = "It holds no Talend context group, job or built job's contexts/<Env>.properties."
+            message = "The source has no Talend context group, job or built job's contexts/<Env>.properties."
             hint = "Give a project's folder, an exported zip or a built job. For one file, try `ctx import properties`."
             raise Refusal(Problem("nothing-found", message, hint, str(source)))
         chosen = items.deduplicate(_load_contents(files, items.latest(described, found), options), found)
@@ -153,7 +153,7 @@ class _Converter:
             self._groups[item.id][item.project.label] = group
         else:
             message = f'The group "{name}" has no .properties, which names its default environment and links its jobs.'
-            hint = f"{item.content.default} is taken as the default. Restore the file, and import again."
+            hint = f"{item.content.default} is used as the default. Restore the file, and import again."
             self._found.to_do.append(Problem("item-undescribed", message, hint, item.file))
 
     def add_connection(self, item: Item) -> None:
