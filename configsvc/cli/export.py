@@ -13,6 +13,7 @@ from configsvc.commands.context import export as contexts
 from configsvc.commands.context import output_file
 from configsvc.commands.context.export import Secrets
 from configsvc.formats import registry as formats
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import as_text
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
@@ -104,7 +105,7 @@ def export(
       ctx export --env Production --job load_employees -o context.properties
       ctx export --env Production --group hr_db --format json --mask
     """
-    options = formats.WriteOptions(prefix, upper, separator, raw, allow)
+    options = WriteOptions(prefix, upper, separator, raw, allow)
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
     chosen = output is not None
@@ -113,7 +114,7 @@ def export(
         raise click.UsageError("--allow is for the talend-args format.")
     if raw and output not in ("kettle", "hop"):
         raise click.UsageError("--raw is for the kettle and hop formats.")
-    if output == "table" and (file or options != formats.WriteOptions()):
+    if output == "table" and (file or options != WriteOptions()):
         raise click.UsageError("The table is for people: -o, --prefix, --upper and --separator need another --format.")
     if file:
         _check_target(file)

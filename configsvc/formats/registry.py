@@ -21,8 +21,6 @@ from configsvc.model.problems import BadValue, Problem, Refusal, suggest
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
 
-__all__ = ["READABLE", "WRITABLE", "WriteOptions", "format_for", "loaded_as", "read", "warnings", "write"]
-
 
 class _Format(NamedTuple):
     module: str

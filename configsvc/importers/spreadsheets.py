@@ -228,7 +228,9 @@ class _Table:
             self._refuse("bad-name", "The row has values, but no valid name.", hint, row)
         for column in filled:
             if self._role(column) is None:
-                hint = "Give the column a heading, such as `comment`. In CSV, quote a value that contains the separator."
+                hint = (
+                    "Give the column a heading, such as `comment`. In CSV, quote a value that contains the separator."
+                )
                 self._refuse("ambiguous-columns", f"Column {_column_letters(column)} has no heading.", hint, row)
         for column, fault in (dict.fromkeys(row.struck, "is struck through, but its name is not") | row.faults).items():
             if self._role(column) not in ("ignored", "description"):

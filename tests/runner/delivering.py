@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from configsvc.formats.registry import WriteOptions
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal, unknown
 from configsvc.model.values import Context
 from configsvc.runner.delivery import Job, deliver

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from configsvc.formats import registry as formats
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import as_json, as_text, from_json
 from configsvc.model.problems import BadValue, Refusal
 from configsvc.resolve.plan import Selection
@@ -58,8 +59,8 @@ class ContextQuery(_Query):
     separator: Name | None = None
 
     def to_request(self, project: str, environment: str) -> FetchRequest:
-        options = formats.WriteOptions(self.prefix, self.upper, self.separator)
-        if not self.format and options != formats.WriteOptions():
+        options = WriteOptions(self.prefix, self.upper, self.separator)
+        if not self.format and options != WriteOptions():
             raise bad_request("`prefix`, `upper` and `separator` need a `format`.")
         form = Export(self.format.value, options) if self.format else Envelope()
         sets = tuple((text.partition("=")[0], text.partition("=")[2]) for text in self.set)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from configsvc.formats import registry as formats
+from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import Data, as_json
 from configsvc.model.values import Context
 from configsvc.resolve.plan import Selection
@@ -67,7 +68,7 @@ class Export:
     """One of the formats of `ctx export`."""
 
     format: str
-    options: formats.WriteOptions
+    options: WriteOptions
 
     def write(self, project: str, context: Context) -> ResponseBody:
         return ResponseBody(
