@@ -1,26 +1,33 @@
-"""Where documents come from: a folder, a stored revision, or either with changes laid over it."""
+"""The sources of documents: the `Documents` interface, documents in memory, and a stored revision."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import Tree
+
+if TYPE_CHECKING:  # Importing it would slow down every export.
+    from configsvc.model.revisions import Tree
 
 EXTENSIONS = (".yaml", ".yml")
 TOP_FOLDERS = ("schemas", "environments")
 PARTIAL = "environments/_partial.yaml"
-"""Marks documents that are only the part of a project that a token may see."""
+"""This file marks a workspace that holds only the part of a project that a token may see."""
+
+Fetch = Callable[[Collection[str]], Mapping[str, bytes]]
+"""Takes content hashes, and returns the content of each."""
+
+_MAX_SINGLE_FETCHES = 64
 
 
 class Documents(Protocol):
-    """Paths are relative to the workspace, with forward slashes."""
+    """A read-only tree of files. Paths are relative to the workspace, with forward slashes."""
 
     def entries(self, folder: str) -> Collection[str]:
-        """The names in a folder, those of folders with a final slash. Empty if there is no such folder."""
+        """Return the names in a folder, with a trailing slash for subfolders. A missing folder is empty."""
 
     def read(self, path: str) -> bytes:
-        """May stop one byte past the limit of a document. Raises Refusal if it cannot be read."""
+        """Return a file's bytes, or at least one more than the size limit. Raises Refusal if it is unreadable."""
 
 
 def is_document(name: str) -> bool:
@@ -28,7 +35,7 @@ def is_document(name: str) -> bool:
 
 
 def walk(documents: Documents, folders: Collection[str] = TOP_FOLDERS, depth: int = 6) -> Iterator[str]:
-    """The path of every document. The depth, two more than the layout has, ends a loop of links."""
+    """Yield the path of every document. The depth limit, two more than the layout needs, stops a symlink loop."""
     for folder in folders:
         for name in sorted(documents.entries(folder)):
             if is_document(name):
@@ -38,7 +45,7 @@ def walk(documents: Documents, folders: Collection[str] = TOP_FOLDERS, depth: in
 
 
 def check_path(path: str) -> None:
-    """Refuse a path that is no document's, or that would not stay below the workspace on every system."""
+    """Refuse a path that cannot be a document's, or that could leave the workspace on some operating system."""
     parts = path.split("/")
     is_safe = all(part and part.isprintable() and part[0] != "." and not set(part) & set("\\:") for part in parts)
     if not (is_safe and parts[0] in TOP_FOLDERS and 1 < len(parts) <= 5 and is_document(parts[-1]) and len(path) < 500):
@@ -47,8 +54,9 @@ def check_path(path: str) -> None:
 
 
 class InMemory:
+    """Documents in a mapping from paths to contents. A path that ends in a slash is a folder, which may be empty."""
+
     def __init__(self, contents: Mapping[str, bytes]) -> None:
-        """A path that ends in a slash is a folder, which may be empty."""
         self.contents = contents
 
     def entries(self, folder: str) -> Collection[str]:
@@ -76,7 +84,7 @@ def contents_of(documents: Documents) -> Mapping[str, bytes]:
 
 
 def applied(before: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> dict[str, bytes]:
-    """None deletes a document."""
+    """Return the contents with the changes applied. None deletes a document."""
     after = dict(before)
     for path, content in changes.items():
         if content is None:
@@ -87,23 +95,17 @@ def applied(before: Mapping[str, bytes], changes: Mapping[str, bytes | None]) ->
 
 
 def differences(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> dict[str, bytes | None]:
-    """The changes that make one of the other."""
+    """Return the changes that turn `before` into `after`."""
     return {path: after.get(path) for path in sorted({path for path, _ in before.items() ^ after.items()})}
 
 
-# A stored revision as Documents. Contents are fetched when they are asked for.
-
-Fetch = Callable[[Collection[str]], Mapping[str, bytes]]
-
-_ONE_AT_A_TIME = 64
+def stored_documents(tree: "Tree", fetch: Fetch) -> InMemory:
+    """Return a stored revision's documents. Their contents are fetched on first use."""
+    return InMemory(_LazyContents(tree, fetch))
 
 
-def stored_documents(tree: Tree, fetch: Fetch) -> InMemory:
-    return InMemory(_Contents(tree, fetch))
-
-
-class _Contents(Mapping[str, bytes]):
-    def __init__(self, tree: Tree, fetch: Fetch) -> None:
+class _LazyContents(Mapping[str, bytes]):
+    def __init__(self, tree: "Tree", fetch: Fetch) -> None:
         self._tree = tree
         self._fetch = fetch
         self._fetched: dict[str, bytes] = {}
@@ -111,8 +113,8 @@ class _Contents(Mapping[str, bytes]):
     def __getitem__(self, path: str) -> bytes:
         wanted = self._tree[path]
         if wanted not in self._fetched:
-            # One job needs a few documents. A reader who is past those will want them all.
-            rest = set(self._tree.values()) - self._fetched.keys() if len(self._fetched) >= _ONE_AT_A_TIME else ()
+            # One job needs only a few documents. A caller that has read more will probably read them all.
+            rest = set(self._tree.values()) - self._fetched.keys() if len(self._fetched) >= _MAX_SINGLE_FETCHES else ()
             self._fetched.update(self._fetch(rest or [wanted]))
         return self._fetched[wanted]
 

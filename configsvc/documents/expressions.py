@@ -1,4 +1,4 @@
-"""Find the names in a CEL expression and bind them to variables. Parsing and running it is CEL's own work.
+"""Find the names in a CEL expression and bind them to variables. The CEL library parses and evaluates it later.
 
 Binding by token lets a variable be called `type` or `db.host`, which CEL could not declare.
 """
@@ -40,7 +40,7 @@ def parse_expression(text: str, scope: Scope) -> Expression:
     while token := tokens[at]:
         if token == "(" and tokens[at - 2] == "." and tokens[at - 1] in MACROS and tokens[at + 2] == ",":
             bound.append(tokens[at + 1])
-            parts += ["(", tokens[at + 1] + "_", ","]  # The suffix keeps it apart from every other name.
+            parts += ["(", tokens[at + 1] + "_", ","]  # The suffix prevents a clash with any other name.
             at += 3
         elif not _is_word(token) or token in _KEYWORDS or tokens[at - 1] == "." or _is_call(tokens, at):
             if token == "(":
@@ -55,18 +55,18 @@ def parse_expression(text: str, scope: Scope) -> Expression:
         else:
             part, at = _bind(tokens, at, scope)
             parts.append(part)
-    _respell_environments(parts, scope)
+    _normalize_environment_names(parts, scope)
     return Expression(text, tuple(parts))
 
 
 def quoted_texts(expression: Expression) -> list[str | None]:
-    """Its strings in order, with None for whatever else stands between them. A `+` only joins them."""
+    """Return the expression's string literals in order, with None for every other token except `+`."""
     tokens = (_STRING.fullmatch(part) if isinstance(part, str) else None for part in expression.parts if part != "+")
     return [quoted[2] if quoted else None for quoted in tokens]
 
 
-def _respell_environments(parts: list[str | Name | Local], scope: Scope) -> None:
-    """Environments match in any letter case, so `run.environment == 'production'` must not be always false."""
+def _normalize_environment_names(parts: list[str | Name | Local], scope: Scope) -> None:
+    """Normalize the case of environment names, so that `run.environment == 'production'` can be true."""
     for at in (at for at, part in enumerate(parts) if part == Name("run.environment")):
         compared = [at + 2 * step for step in (-1, 1) if parts[at + step : at + step + 1] in (["=="], ["!="])]
         if parts[at + 1 : at + 3] == ["in", "["] and "]" in parts[at:]:
@@ -74,8 +74,8 @@ def _respell_environments(parts: list[str | Name | Local], scope: Scope) -> None
         for position in compared:
             literal = parts[position] if 0 <= position < len(parts) else ""
             quoted = _STRING.fullmatch(literal) if isinstance(literal, str) else None
-            if quoted and (spelled := scope.environments.get(quoted[2].casefold())):
-                parts[position] = json.dumps(spelled, ensure_ascii=False)
+            if quoted and (name := scope.environments.get(quoted[2].casefold())):
+                parts[position] = json.dumps(name, ensure_ascii=False)
 
 
 def _is_word(token: str) -> bool:
@@ -87,7 +87,7 @@ def _is_call(tokens: list[str], at: int) -> bool:
 
 
 def _bind(tokens: list[str], start: int, scope: Scope) -> tuple[str | Name, int]:
-    """The longest dotted name that is a variable; the rest selects fields of its JSON."""
+    """Bind the longest dotted name that is a variable. The remaining words select fields of its JSON value."""
     end = start + 1
     while tokens[end] == "." and _is_word(tokens[end + 1]) and tokens[end + 2] != "(":
         end += 2

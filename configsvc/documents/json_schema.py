@@ -1,4 +1,4 @@
-"""JSON Schemas of the documents, for editors. They help with typing; only `ctx validate` decides."""
+"""JSON Schemas of the documents, for completion in editors. Only `ctx validate` decides whether a file is valid."""
 
 from typing import Any
 
@@ -20,7 +20,10 @@ def json_schema(kind: str) -> Json:
 
 
 def _text(description: str) -> Json:
-    """Editors type scalars as YAML does, so any of them may be what ctx reads as text."""
+    """Return the schema of a text.
+
+    Editors infer a scalar's type as YAML does, so it also allows numbers and booleans.
+    """
     return {"description": description, "type": ["string", "number", "boolean"]}
 
 
@@ -41,7 +44,7 @@ def _environments() -> Json:
 
 
 def _value() -> Json:
-    """Any mapping may be a json variable's data, so these are offered and not required."""
+    """Return the schema of a value. Its keys are only suggestions, since any mapping may be a json variable's data."""
     keys: dict[str, list[str]] = {}
     for kind in references.KINDS.values():
         keys[kind.name] = [kind.description]
@@ -61,7 +64,7 @@ def _variables(description: str) -> Json:
             "items": {"description": "The type of a list's items.", "enum": list(ITEM_TYPES)},
             "default": {"description": "The value where no environment gives one."} | _value(),
             "description": _text("What it is for."),
-            "required": _flag("False allows no value."),
+            "required": _flag("False makes the value optional."),
             "parameter": _flag("It may be given at run time instead of in the files."),
             "locked": _flag("Loaded files and --set cannot change it."),
             "export": _flag("False makes it an intermediate that runners do not get."),
@@ -73,14 +76,14 @@ def _variables(description: str) -> Json:
             "distinct": _flag("No two environments share the value. False lets them, and customers, share a secret."),
             "raw": _flag("Its ${...} is meant for Kettle or Hop, so their formats do not escape it."),
             "choices": _list("The values allowed.", _text("A value.")),
-            "min": _text("The least value allowed."),
-            "max": _text("The greatest value allowed."),
-            "min_length": {"description": "The fewest characters or items."} | length,
-            "max_length": {"description": "The most characters or items."} | length,
+            "min": _text("The smallest value allowed."),
+            "max": _text("The largest value allowed."),
+            "min_length": {"description": "The minimum number of characters or items."} | length,
+            "max_length": {"description": "The maximum number of characters or items."} | length,
             "pattern": _text("An RE2 pattern that the whole value must match."),
-            "format": _text("How its dates are spelled where they come in, as a strptime pattern."),
+            "format": _text("The format of its dates in the input, as a strptime pattern."),
             "thousands": {
-                "description": "What separates thousands where its numbers come in.",
+                "description": "The thousands separator of its numbers in the input.",
                 "enum": list(THOUSANDS),
             },
             "environments": _environments(),
@@ -94,9 +97,9 @@ def _load() -> Json:
     load = _object(
         {
             "file": _text("Its path on the runner. ${env:NAME} expands."),
-            "optional": _flag("True forgives a missing file."),
+            "optional": _flag("True allows the file to be missing."),
             "format": {"description": "By default the extension decides.", "enum": list(LOAD_FORMATS)},
-            "separator": _text("What stands between a name and its value."),
+            "separator": _text("The separator between a name and its value."),
             "encoding": _text("Its code page where it is not Unicode, such as windows-1250."),
         },
         "file",
@@ -109,7 +112,7 @@ def _load() -> Json:
 def _schema() -> Json:
     rule = {
         "check": _text("A CEL expression that must be true."),
-        "message": _text("What to say when it is not."),
+        "message": _text("The error message if it is false."),
         "environments": _environments(),
     }
     return _object(

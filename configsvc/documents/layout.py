@@ -1,4 +1,4 @@
-"""Which document says what: the meaning of a path in a workspace."""
+"""The folder layout of a workspace: which path holds which schema or values."""
 
 import re
 from bisect import bisect_left
@@ -14,7 +14,7 @@ from configsvc.model.variables import GROUP_NAME, RESERVED_GROUPS
 
 
 class Place(NamedTuple):
-    """One file of values: a group's, or the overrides of a job, an instance, a customer, or a customer's job."""
+    """Identifies one file of values: a group's, or the overrides for a job, instance, customer or customer's job."""
 
     environment: str
     group: str | None = None
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
     @property
     def stem(self) -> str:
-        """Its path without the extension."""
+        """Return its path without the extension."""
         if self.customer:
             names = ["customers", self.customer, self.job]
         else:
@@ -41,7 +41,7 @@ class Place(NamedTuple):
 
 
 def place_of(path: str) -> Place | None:
-    """None unless it is where a file of values would be."""
+    """Return the Place at a path, or None if no file of values belongs there."""
     match path.rpartition(".")[0].split("/"):
         case ["environments", environment, group]:
             return Place(environment, group)
@@ -57,12 +57,12 @@ def place_of(path: str) -> Place | None:
 
 
 def check_name(kind: str, name: str) -> None:
-    """Refuse a new name that could not be a file's on every system."""
+    """Refuse a new name that is not a valid file name on every operating system."""
     if not re.fullmatch(r"\w([\w. -]{0,98}\w)?", name) or is_document(name):
         hint = "Use up to 100 letters, digits and underscores, with dots, hyphens or spaces between them."
         raise Refusal(Problem("bad-name", f'"{name}" cannot be the name of this {kind}.', hint))
     if re.fullmatch(r"(CON|PRN|AUX|NUL|(COM|LPT)[0-9¹²³]) *(\..*)?", name, re.IGNORECASE):
-        message = f'"{name}" cannot be the name of this {kind}: Windows keeps it for a device.'
+        message = f'"{name}" cannot be the name of this {kind}: Windows reserves it for a device.'
         raise Refusal(Problem("bad-name", message, "Choose another name."))
 
 
@@ -70,10 +70,12 @@ def bad_group_name(name: str) -> Problem | None:
     if name not in RESERVED_GROUPS and re.fullmatch(GROUP_NAME, name):
         return None
     hint = f"Use letters, digits, underscores and hyphens, and none of {', '.join(RESERVED_GROUPS)}."
-    return Problem("bad-name", f'"{name}" is no valid name for a group.', hint)
+    return Problem("bad-name", f'"{name}" is not a valid name for a group.', hint)
 
 
 class Listing(NamedTuple):
+    """The documents and subfolders in one folder."""
+
     folder: str
     files: dict[str, str]
     """File names by their stem."""
@@ -82,7 +84,7 @@ class Listing(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """What exists here, as a file or as a folder."""
+        """Return the names that exist as a file or as a folder."""
         return sorted({*self.files, *self.folders})
 
     def path(self, name: str) -> str:
@@ -90,14 +92,14 @@ class Listing(NamedTuple):
 
 
 class Layout:
-    """Lists each folder once, and only when asked."""
+    """Finds documents by listing folders. Each folder is listed on first use, and only once."""
 
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self._listings: dict[str, Listing] = {}
 
     def borrow(self, other: "Layout", moved: Iterable[str]) -> None:
-        """Share the listings of another, which differs by these added and removed paths."""
+        """Reuse the listings of another Layout, which differs only by the added and removed paths in `moved`."""
         self._listings = other._listings.copy()
         for folder in moved:
             while folder := folder.rpartition("/")[0]:
@@ -109,19 +111,19 @@ class Layout:
         return self._listings[folder]
 
     def unread_files(self, folders: Iterable[str] = TOP_FOLDERS, depth: int = 4) -> Iterator[Problem]:
-        """Find the files, in these folders or below, that are meant to be documents but are not named so."""
+        """Find the files in or below these folders that are meant as documents but have the wrong extension."""
         for listing in map(self.listing, folders if depth else ()):
             yield from (problem for problem in listing.problems if problem.code == STRAY_FILE)
             yield from self.unread_files((f"{listing.folder}/{name}" for name in listing.folders), depth - 1)
 
     def path(self, stem: str) -> str | None:
-        """The document at this path without extension, if there is one."""
+        """Return the path of the document with this stem, if it exists."""
         folder, _, name = stem.rpartition("/")
         listing = self.listing(folder)
         return listing.path(name) if name in listing.files else None
 
     def path_for(self, stem: str) -> str:
-        """Where that document is, or would be written."""
+        """Return the path of the document with this stem, or the path at which it would be created."""
         return self.path(stem) or f"{stem}.yaml"
 
     def _list(self, folder: str) -> Listing:
@@ -140,7 +142,7 @@ class Layout:
         return listing
 
     def _misnamed(self, listing: Listing, names: list[str]) -> Iterator[Problem]:
-        """Find the files that are not documents but are meant to be. One that a document names is meant as it is."""
+        """Find misnamed documents among these files. A file that a document refers to is not misnamed."""
         place = place_of(f"{listing.folder}/name.yaml")
         schemas = place and ("schemas" if place.group else "schemas/jobs" if place.job == "name" else None)
         missing = {*listing.folders, *(self.listing(schemas).files if schemas else ())} - {*listing.files}
@@ -156,6 +158,6 @@ class Layout:
 
     @cached_property
     def _after_slashes(self) -> list[bytes]:
-        """What follows each slash in the documents, up to the next slash or the end of the line, in sorted order."""
+        """Return, sorted, the text after each slash in the documents, up to the next slash or line end."""
         contents = map(self._documents.read, walk(self._documents))
         return sorted({text for content in contents for text in re.findall(rb"/([^/\n]*)", content)})

@@ -19,12 +19,12 @@ def misspelt_yaml(name: str) -> str | None:
         return None
     if extension == "yml":
         return f"{parts[1]}.yml"
-    is_near = shortened(extension) & shortened("yaml") or set(extension) <= set("yml")
+    is_near = with_one_letter_deleted(extension) & with_one_letter_deleted("yaml") or set(extension) <= set("yml")
     return f"{parts[1]}.yaml" if is_near else None
 
 
 def in_another_format(name: str, stems: Collection[str]) -> str | None:
-    """The YAML file that a name such as `db` or `db.json` is meant to be, if `db` is one of these stems."""
+    """Return the intended YAML name of a file such as `db` or `db.json`, if `db` is one of these stems."""
     stem, _, extension = (name, "", "") if name in stems else name.rpartition(".")
     return f"{stem}.yaml" if stem in stems and extension.lower() in _OTHER_FORMATS else None
 
@@ -34,16 +34,16 @@ def unread_file(path: str, meant: str) -> Problem:
     return Problem(STRAY_FILE, "Nothing reads this file, so its values would be lost.", hint, path)
 
 
-def is_slip_for(name: str, other: str) -> bool:
-    """Whether a name drops, adds or swaps one letter inside another. `test2` and `prod_b` are names of their own."""
+def is_typo_of(name: str, other: str) -> bool:
+    """Return whether a name drops, adds or swaps one letter inside another. `test2` and `prod_b` are not typos."""
     name, other = name.casefold(), other.casefold()
     if name == other or min(len(name), len(other)) < 4 or re.findall(r"\d", name) != re.findall(r"\d", other):
         return False
-    is_swap = sorted(name) == sorted(other) and bool(shortened(name) & shortened(other))
+    is_swap = sorted(name) == sorted(other) and bool(with_one_letter_deleted(name) & with_one_letter_deleted(other))
     is_inside = name[0] == other[0] and not (name.startswith(other) or other.startswith(name))
-    return is_swap or (is_inside and (name in shortened(other) or other in shortened(name)))
+    return is_swap or (is_inside and (name in with_one_letter_deleted(other) or other in with_one_letter_deleted(name)))
 
 
-def shortened(word: str) -> set[str]:
-    """The word, and the word without each one of its letters."""
+def with_one_letter_deleted(word: str) -> set[str]:
+    """Return the word, and each variant of it with one letter deleted."""
     return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}

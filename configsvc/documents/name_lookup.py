@@ -1,4 +1,4 @@
-"""What a name means where it is written."""
+"""Resolve a variable's name, as written in a document, to its key."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -9,19 +9,19 @@ from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable
 
 
 def ambiguous(name: str, keys: Collection[str]) -> BadValue:
-    readings = " or ".join(sorted(keys))
-    return BadValue("ambiguous-name", f'"{name}" could mean {readings}.', "Write it with its group, or rename one.")
+    matches = " or ".join(sorted(keys))
+    return BadValue("ambiguous-name", f'"{name}" could mean {matches}.', "Write it with its group, or rename one.")
 
 
 def only_reading(name: str, keys: Collection[str]) -> str | None:
-    """The one of these keys, if there is any. Raises if there are more."""
+    """Return the only key, or None if there is none. Raises BadValue if the name is ambiguous."""
     if len(keys) > 1:
         raise ambiguous(name, keys)
     return next(iter(keys), None)
 
 
 class UsedNames(NamedTuple):
-    """The keys of the variables that a job uses."""
+    """The keys of the variables that a job uses, by exported name (with any prefix) and by bare name."""
 
     exported: dict[str, list[str]]
     bare: dict[str, list[str]]
@@ -38,16 +38,18 @@ class UsedNames(NamedTuple):
 
 
 class Scope(NamedTuple):
+    """The names that are visible in one document."""
+
     schema_of: Callable[[str], Schema | None]
     used_by: Callable[[Schema], UsedNames]
     groups: Collection[str]
     environments: Mapping[str, str]
-    """By casefolded name."""
+    """The environments' names, by casefolded name."""
     suggester: Suggester
     group: Schema | None = None
     """The group of the variable or rule being defined."""
     job: Schema | None = None
-    """The job whose file this is."""
+    """The job that the file belongs to."""
 
     def variable(self, key: str) -> Variable | None:
         group, _, name = key.partition(".")
@@ -55,18 +57,20 @@ class Scope(NamedTuple):
         return schema.variables.get(name) if schema else None
 
     def find(self, name: str) -> str | None:
-        """The key that a name means, if any. Raises if it could mean two."""
-        readings = self._own(name) or self._used(name)
+        """Return the key that a name refers to, if any. Raises BadValue if the name is ambiguous."""
+        matches = self._own(name) or self._used(name)
         if "." in name and (name in RUN_KEYS or self.variable(name) or self._in_unreadable_group(name)):
-            readings.add(name)
-        return only_reading(name, readings)
+            matches.add(name)
+        return only_reading(name, matches)
 
     def bind(self, name: str) -> str:
+        """Return the key that a name refers to. Raises BadValue if the name is unknown or ambiguous."""
         if key := self.find(name):
             return key
         raise self.unknown(name)
 
     def unknown(self, name: str) -> BadValue:
+        """Return the error for an unknown name, with a suggestion."""
         if self.suggester.is_spent:
             return BadValue.of(self.suggester.unknown("variable", name, ()))
         group, dot, rest = name.partition(".")
@@ -94,7 +98,7 @@ class Scope(NamedTuple):
         return set(exported.get(name) or bare.get(name, []))
 
     def _in_unreadable_group(self, name: str) -> bool:
-        """Such a name is given the benefit of the doubt: the group's own problem is the one to report."""
+        """Return whether the name's group cannot be parsed. Only the group's own problem is reported then."""
         schema = self.schema_of(name.partition(".")[0])
         return schema is not None and not schema.readable
 

@@ -1,4 +1,4 @@
-"""Read the documents that declare things: a group, a job, an environment."""
+"""Read the documents that declare groups, jobs and environments, and check that their options are consistent."""
 
 import re
 from collections.abc import Collection
@@ -29,195 +29,46 @@ from configsvc.model.text import code_page_named
 from configsvc.model.types import BOOLEANS, ORDERED_TYPES, TEXT_TYPES, TYPES, typed
 from configsvc.model.variables import JOB, RETURNS, VARIABLE_NAME, Variable
 
-# A group's `connection:`: how its variables make up a database login. It never holds a password itself.
+_SCHEMA_KEYS = ("description", "environments", "variables", "rules")
+GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
+JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load", "os_variables")
+ENVIRONMENT_KEYS = ("description", "extends", "load")
+_RULE_KEYS = ("check", "message", "environments")
+_USE_KEYS = ("group", "prefix", "variables")
+_LOAD_KEYS = ("file", "optional", "format", "separator", "encoding")
 
-CONNECTION_KEYS = {
-    "url": "A JDBC or SQLAlchemy URL.",
-    "driver": "Without url: postgresql, mysql, mariadb, mssql, oracle or another SQLAlchemy dialect.",
-    "host": "Without url: the server's name.",
-    "port": "Without url: its port, if it is not the usual one.",
-    "database": "Without url: the database, or Oracle's service name.",
-    "user": "Who logs in.",
-    "password": "The variable that holds the password, as ${name}.",
-    "tls": "disable, prefer, require, verify-ca or verify-full.",
-    "tls_ca": "The file of the authorities that may sign the server's certificate.",
-    "tls_cert": "The file of the client's certificate.",
-    "tls_key": "The file of that certificate's key.",
-}
-TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
-
-_ADDRESS = ("driver", "host", "port", "database")
-
-
-def read_connection(group: Fields, variables: Collection[str]) -> tuple[tuple[str, str], ...]:
-    """Its sound entries, each a template's text. The others are reported."""
-    node = group.node("connection")
-    if node is None:
-        return ()
-    mapping = as_mapping(node, '"connection"', 'connection: {url: "${jdbc_url}"}', group.reporter)
-    fields = Fields(mapping, CONNECTION_KEYS, group.reporter)
-    given = mapping.entries
-    if mapping is node and "url" not in given and not ("driver" in given and "host" in given):
-        group.invalid("connection", "A connection needs `url`, or `driver` and `host`.", 'Add `url: "${jdbc_url}"`.')
-    for key in _ADDRESS:
-        if key in given and "url" in given:
-            fields.invalid(key, f"A connection with `url` takes its {key} from there.", "Remove one of the two.")
-    entries = []
-    for key in CONNECTION_KEYS:
-        if (text := fields.text(key)) is not None:
-            try:
-                _check(key, text, variables, fields)
-                entries.append((key, text))
-            except BadValue as failure:
-                fields.reporter.add(failure.problem, fields.line(key))
-    return tuple(entries)
-
-
-def _check(key: str, text: str, variables: Collection[str], fields: Fields) -> None:
-    parts = parse_template(text, str).parts
-    fixed = "".join(part if isinstance(part, str) else HOLE for part in parts)
-    if fixed.strip(HOLE) if key == "password" else holds_password(fixed):
-        message = f"The connection's {key} spells out a password."
-        hint = 'Declare a variable with `secret: true`, and write `password: "${password}"`.'
-        fields.reporter.add(Problem(SECRET_LITERAL, message, hint, warning=key != "password"), fields.line(key))
-    for part in parts:
-        if isinstance(part, Reference):
-            hint = f"Declare one with `default: {{env: {part.target}}}`."
-            raise BadValue("bad-template", "A connection uses only its group's variables.", hint)
-        if isinstance(part, Name) and part.key not in variables:
-            raise BadValue.of(unknown("variable", part.key, variables, "in this group"))
-    if HOLE in fixed:
-        return
-    if key == "tls" and fixed not in TLS_MODES:
-        raise BadValue("bad-schema", f'There is no tls "{fixed}".', suggest(fixed, TLS_MODES))
-    if key == "port" and not (re.fullmatch("[0-9]{1,5}", fixed) and 0 < int(fixed) < 65536):
-        raise BadValue("bad-schema", "A port is a number from 1 to 65535.", 'For a variable, write "${port}".')
-
-
-# Read one variable's declaration, and check that its options agree with each other.
-
-FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct", "raw")
-CONSTRAINTS = ("choices", "min", "max", "min_length", "max_length", "pattern")
-OPTIONS = ("type", "items", "default", "description", *FLAGS, *CONSTRAINTS, "format", "thousands", "environments")
+_FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct", "raw")
+_CONSTRAINTS = ("choices", "min", "max", "min_length", "max_length", "pattern")
+OPTIONS = ("type", "items", "default", "description", *_FLAGS, *_CONSTRAINTS, "format", "thousands", "environments")
 ITEM_TYPES = tuple(name for name in TYPES if name != "list")
 
-_FITTING_TYPES = {
+_TYPES_FOR_OPTION = {
     "min": ORDERED_TYPES,
     "max": ORDERED_TYPES,
     "format": ("date", "datetime"),
     "thousands": ("int", "decimal", "port"),
 }
 
+CONNECTION_KEYS = {
+    "url": "A JDBC or SQLAlchemy URL.",
+    "driver": "Without url: postgresql, mysql, mariadb, mssql, oracle or another SQLAlchemy dialect.",
+    "host": "Without url: the server's name.",
+    "port": "Without url: its port, if it is not the default.",
+    "database": "Without url: the database, or Oracle's service name.",
+    "user": "The user name.",
+    "password": "The variable that holds the password, as ${name}.",
+    "tls": "disable, prefer, require, verify-ca or verify-full.",
+    "tls_ca": "The file of CA certificates that the server's certificate is verified against.",
+    "tls_cert": "The file of the client's certificate.",
+    "tls_key": "The file of that certificate's key.",
+}
+TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
 
-def read_variable(variable: Variable, fields: Fields, environments: dict[str, str]) -> Variable:
-    """Complete `variable`, which has its key, its place and its group's restriction."""
-    flags = {flag: value for flag in FLAGS if fields.node(flag) and (value := fields.flag(flag)) is not None}
-    own = fields.environments(environments)
-    inherited = variable.environments
-    variable = variable._replace(
-        type=fields.choice("type", TYPES) or "string",
-        items=fields.choice("items", ITEM_TYPES) or "string",
-        description=fields.text("description") or "",
-        min_length=fields.count("min_length"),
-        max_length=fields.count("max_length"),
-        environments=inherited if own is None else tuple(e for e in own if inherited is None or e in inherited),
-        **flags,  # type: ignore[arg-type]
-    )
-    if fields.text("type") in (None, variable.type):
-        variable = _with_constraints(_with_spelling(variable, fields), fields)
-        _check_agreement(variable, fields)
-    if "secret" not in flags and variable.group != RETURNS and needs_secret_option(variable):
-        message = "It is named like a password, but does not say whether it is secret."
-        hint = "Add `secret: true` and give it a reference such as {env: NAME}, or else add `secret: false`."
-        fields.reporter.add(Problem(UNMARKED_SECRET, message, hint, warning=True), variable.line or 1)
-    return variable
-
-
-def needs_secret_option(variable: Variable) -> bool:
-    """Whether it must say `secret: true` or `secret: false`. A switch, a date or a path holds no password."""
-    return _item(variable).type in ("string", "int", "decimal", "json") and is_password_name(variable.name)
-
-
-def _item(variable: Variable) -> Variable:
-    """What constraints and spellings apply to: the variable, or the items of a list."""
-    return variable._replace(type=variable.items) if variable.type == "list" else variable
-
-
-def _fits(option: str, variable: Variable, fields: Fields) -> bool:
-    if fields.node(option) is None:
-        return False
-    fitting = _FITTING_TYPES[option]
-    if _item(variable).type not in fitting:
-        hint = f"It applies to {', '.join(fitting)}. For a length, use min_length and max_length."
-        fields.invalid(option, f'"{option}" does not apply to the type {_item(variable).type}.', hint)
-    return _item(variable).type in fitting
-
-
-def _with_spelling(variable: Variable, fields: Fields) -> Variable:
-    if _fits("format", variable, fields) and (pattern := fields.text("format")) is not None:
-        if usable_pattern(pattern):
-            variable = variable._replace(format=pattern)
-        else:
-            fields.invalid("format", "The format is no strptime pattern with a year.", 'Write it like "%d/%m/%Y".')
-    if _fits("thousands", variable, fields) and (separator := fields.text("thousands")) is not None:
-        if separator in THOUSANDS:
-            variable = variable._replace(thousands=separator)
-        else:
-            choices = ", ".join(f'"{choice}"' for choice in THOUSANDS)
-            fields.invalid("thousands", "This is no thousands separator.", f"Use one of {choices}.")
-    return variable
-
-
-def _with_constraints(variable: Variable, fields: Fields) -> Variable:
-    def constant(option: str, text: str | None) -> Data:
-        try:
-            return typed(text, _item(variable))
-        except BadValue as failure:
-            fields.invalid(option, f'"{option}" does not fit the type. {failure}', failure.problem.hint)
-            return None
-
-    for bound in ("min", "max"):
-        if _fits(bound, variable, fields):
-            variable = variable._replace(**{bound: constant(bound, fields.text(bound))})  # type: ignore[arg-type]
-    if not variable.secret and (texts := fields.texts("choices")):
-        choices = tuple(constant("choices", text) for text in texts)
-        variable = variable._replace(choices=() if None in choices else choices)
-    if (pattern := fields.text("pattern")) is not None:
-        try:
-            compiled(pattern)
-            variable = variable._replace(pattern=pattern)
-        except BadValue as failure:
-            fields.reporter.add(failure.problem, fields.line("pattern"))
-    return variable
-
-
-def _check_agreement(variable: Variable, fields: Fields) -> None:
-    if fields.node("items") and variable.type != "list":
-        fields.invalid("items", '"items" applies to a list only.', "Add `type: list`, or remove it.")
-    for option in ("min_length", "max_length"):
-        if fields.node(option) and variable.type not in (*TEXT_TYPES, "list"):
-            fields.invalid(option, f'"{option}" does not apply to the type {variable.type}.', "Use min and max.")
-    for low, high in (("min", "max"), ("min_length", "max_length")):
-        least, most = getattr(variable, low), getattr(variable, high)
-        if least is not None and most is not None and is_below(most, least):
-            fields.invalid(low, f'"{low}" is above "{high}", so no value fits.', "Correct one of them.")
-    if variable.locked and variable.parameter:
-        fields.invalid("locked", "A parameter is given at run time, which `locked` forbids.", "Remove one of them.")
-    if variable.secret and fields.node("choices"):
-        fields.invalid("choices", "The choices would store the secret in the schema.", "Use `pattern` instead.")
-
-
-_SCHEMA_KEYS = ("description", "environments", "variables", "rules")
-GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
-JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load", "os_variables")
-ENVIRONMENT_KEYS = ("description", "extends", "load")
-RULE_KEYS = ("check", "message", "environments")
-USE_KEYS = ("group", "prefix", "variables")
-LOAD_KEYS = ("file", "optional", "format", "separator", "encoding")
+_ADDRESS_KEYS = ("driver", "host", "port", "database")
 
 
 def read_root(documents: Documents, file: str, example: str, problems: list[Problem]) -> Mapping | None:
-    """A document's top mapping, or None if it has none that can be read."""
+    """Return a document's top-level mapping, or None if it cannot be read. Problems are added to the list."""
     try:
         root, found = nodes.parse(documents.read(file), file)
     except Refusal as refusal:
@@ -251,7 +102,7 @@ def read_schema(
         returns=tuple(_variables(fields, "returns", RETURNS, None, environments)[0].values()),
         loads=_loads(fields),
         os_variables=_os_variables(fields),
-        connection=read_connection(fields, variables),
+        connection=_read_connection(fields, variables),
         problems=tuple(problems),
     )
 
@@ -284,23 +135,121 @@ def _variables(
     for name, node in declared.entries.items():
         line = declared.lines[name]
         if not re.fullmatch(VARIABLE_NAME, name):
-            hint = "Use letters, digits, underscores, dots and hyphens, and start with neither of the last two."
-            parent.reporter.report("bad-name", f'"{name}" is no valid name for a variable.', hint, line)
+            hint = "Use letters, digits, underscores, dots and hyphens, and do not start with a dot or a hyphen."
+            parent.reporter.report("bad-name", f'"{name}" is not a valid name for a variable.', hint, line)
             continue
         variable = Variable(f"{group}.{name}", parent.reporter.file, line, environments=restriction)
         reporter = parent.reporter._replace(variable=variable.key)
         fields = Fields(as_mapping(node, "a variable", f"{name}: {{type: string}}", reporter), OPTIONS, reporter)
-        variables[name] = read_variable(variable, fields, environments)
+        variables[name] = _read_variable(variable, fields, environments)
         if (default := fields.node("default")) is not None:
             defaults[name] = default, fields.line("default")
     return variables, defaults
+
+
+def _read_variable(variable: Variable, fields: Fields, environments: dict[str, str]) -> Variable:
+    """Add the declared options to `variable`, which already has its key, location and group's environments."""
+    flags = {flag: value for flag in _FLAGS if fields.node(flag) and (value := fields.flag(flag)) is not None}
+    own = fields.environments(environments)
+    inherited = variable.environments
+    variable = variable._replace(
+        type=fields.choice("type", TYPES) or "string",
+        items=fields.choice("items", ITEM_TYPES) or "string",
+        description=fields.text("description") or "",
+        min_length=fields.count("min_length"),
+        max_length=fields.count("max_length"),
+        environments=inherited if own is None else tuple(e for e in own if inherited is None or e in inherited),
+        **flags,  # type: ignore[arg-type]
+    )
+    if fields.text("type") in (None, variable.type):
+        variable = _with_constraints(_with_input_format(variable, fields), fields)
+        _check_consistency(variable, fields)
+    if "secret" not in flags and variable.group != RETURNS and needs_secret_option(variable):
+        message = "It is named like a password, but does not say whether it is secret."
+        hint = "Add `secret: true` and give it a reference such as {env: NAME}, or else add `secret: false`."
+        fields.reporter.add(Problem(UNMARKED_SECRET, message, hint, warning=True), variable.line or 1)
+    return variable
+
+
+def needs_secret_option(variable: Variable) -> bool:
+    """Return whether it must state `secret: true` or `secret: false`. A bool, date or path need not."""
+    return _item(variable).type in ("string", "int", "decimal", "json") and is_password_name(variable.name)
+
+
+def _item(variable: Variable) -> Variable:
+    """Return what constraints and formats apply to: the variable itself, or the items of a list."""
+    return variable._replace(type=variable.items) if variable.type == "list" else variable
+
+
+def _option_applies(option: str, variable: Variable, fields: Fields) -> bool:
+    if fields.node(option) is None:
+        return False
+    types = _TYPES_FOR_OPTION[option]
+    if _item(variable).type not in types:
+        hint = f"It applies to {', '.join(types)}. For a length, use min_length and max_length."
+        fields.invalid(option, f'"{option}" does not apply to the type {_item(variable).type}.', hint)
+    return _item(variable).type in types
+
+
+def _with_input_format(variable: Variable, fields: Fields) -> Variable:
+    if _option_applies("format", variable, fields) and (pattern := fields.text("format")) is not None:
+        if usable_pattern(pattern):
+            variable = variable._replace(format=pattern)
+        else:
+            fields.invalid("format", "The format is not a strptime pattern with a year.", 'Write it like "%d/%m/%Y".')
+    if _option_applies("thousands", variable, fields) and (separator := fields.text("thousands")) is not None:
+        if separator in THOUSANDS:
+            variable = variable._replace(thousands=separator)
+        else:
+            choices = ", ".join(f'"{choice}"' for choice in THOUSANDS)
+            fields.invalid("thousands", "This is not a valid thousands separator.", f"Use one of {choices}.")
+    return variable
+
+
+def _with_constraints(variable: Variable, fields: Fields) -> Variable:
+    def constant(option: str, text: str | None) -> Data:
+        try:
+            return typed(text, _item(variable))
+        except BadValue as failure:
+            fields.invalid(option, f'"{option}" does not fit the type. {failure}', failure.problem.hint)
+            return None
+
+    for bound in ("min", "max"):
+        if _option_applies(bound, variable, fields):
+            variable = variable._replace(**{bound: constant(bound, fields.text(bound))})  # type: ignore[arg-type]
+    if not variable.secret and (texts := fields.texts("choices")):
+        choices = tuple(constant("choices", text) for text in texts)
+        variable = variable._replace(choices=() if None in choices else choices)
+    if (pattern := fields.text("pattern")) is not None:
+        try:
+            compiled(pattern)
+            variable = variable._replace(pattern=pattern)
+        except BadValue as failure:
+            fields.reporter.add(failure.problem, fields.line("pattern"))
+    return variable
+
+
+def _check_consistency(variable: Variable, fields: Fields) -> None:
+    if fields.node("items") and variable.type != "list":
+        fields.invalid("items", '"items" applies to a list only.', "Add `type: list`, or remove it.")
+    for option in ("min_length", "max_length"):
+        if fields.node(option) and variable.type not in (*TEXT_TYPES, "list"):
+            fields.invalid(option, f'"{option}" does not apply to the type {variable.type}.', "Use min and max.")
+    for low, high in (("min", "max"), ("min_length", "max_length")):
+        least, most = getattr(variable, low), getattr(variable, high)
+        if least is not None and most is not None and is_below(most, least):
+            fields.invalid(low, f'"{low}" is above "{high}", so no value fits.', "Correct one of them.")
+    if variable.locked and variable.parameter:
+        fields.invalid("locked", "A parameter is given at run time, which `locked` forbids.", "Remove one of them.")
+    if variable.secret and fields.node("choices"):
+        fields.invalid("choices", "The choices would store the secret in the schema.", "Use `pattern` instead.")
 
 
 def _rule(node: Node, reporter: Reporter, environments: dict[str, str]) -> WrittenRule | None:
     if not isinstance(node, Mapping):
         reporter.report("bad-shape", "Expected a rule to be a mapping.", "Write it like `- check: a <= b`.", node.line)
         return None
-    fields = Fields(node, RULE_KEYS, reporter)
+    fields = Fields(node, _RULE_KEYS, reporter)
     check = fields.required_text("check", "check: pool_min <= pool_max")
     message, restriction = fields.text("message") or "", fields.environments(environments)
     return None if check is None else WrittenRule(check, message, restriction, fields.line("check"))
@@ -311,7 +260,7 @@ def _use(node: Node, reporter: Reporter) -> Use | None:
         group, dot, name = node.text.partition(".")
         return Use(group, (name,) if dot else None, "", node.line)
     example = "{group: dwh_db, prefix: dwh_}"
-    fields = Fields(as_mapping(node, "a use", example, reporter), USE_KEYS, reporter)
+    fields = Fields(as_mapping(node, "a use", example, reporter), _USE_KEYS, reporter)
     used, prefix, names = fields.required_text("group", example), fields.text("prefix"), fields.texts("variables")
     if prefix and not re.fullmatch(VARIABLE_NAME, prefix):
         fields.invalid("prefix", f'No name can start with "{prefix}".', "Use letters, digits and underscores.")
@@ -341,7 +290,7 @@ def _load(node: Node, reporter: Reporter) -> Load | None:
     if isinstance(node, Scalar):
         node = Mapping({"file": node}, node.line, {"file": node.line})
     example = '{file: "${env:TALEND_CONTEXT_DIRECTORY}/context.txt"}'
-    fields = Fields(as_mapping(node, "a load", example, reporter), LOAD_KEYS, reporter)
+    fields = Fields(as_mapping(node, "a load", example, reporter), _LOAD_KEYS, reporter)
     path = fields.required_text("file", example)
     options = bool(fields.flag("optional")), fields.choice("format", LOAD_FORMATS), fields.text("separator")
     if path is None:
@@ -360,3 +309,51 @@ def read_encoding(fields: Fields) -> str | None:
     except BadValue as failure:
         fields.reporter.add(failure.problem, fields.line("encoding"))
         return None
+
+
+def _read_connection(group: Fields, variables: Collection[str]) -> tuple[tuple[str, str], ...]:
+    """Return the valid entries of a group's `connection:` as template texts, and report the others.
+
+    They say how the group's variables make up a database login, and never contain a password themselves.
+    """
+    node = group.node("connection")
+    if node is None:
+        return ()
+    mapping = as_mapping(node, '"connection"', 'connection: {url: "${jdbc_url}"}', group.reporter)
+    fields = Fields(mapping, CONNECTION_KEYS, group.reporter)
+    given = mapping.entries
+    if mapping is node and "url" not in given and not ("driver" in given and "host" in given):
+        group.invalid("connection", "A connection needs `url`, or `driver` and `host`.", 'Add `url: "${jdbc_url}"`.')
+    for key in _ADDRESS_KEYS:
+        if key in given and "url" in given:
+            fields.invalid(key, f"A connection with `url` takes its {key} from there.", "Remove one of the two.")
+    entries = []
+    for key in CONNECTION_KEYS:
+        if (text := fields.text(key)) is not None:
+            try:
+                _check_connection_entry(key, text, variables, fields)
+                entries.append((key, text))
+            except BadValue as failure:
+                fields.reporter.add(failure.problem, fields.line(key))
+    return tuple(entries)
+
+
+def _check_connection_entry(key: str, text: str, variables: Collection[str], fields: Fields) -> None:
+    parts = parse_template(text, str).parts
+    fixed = "".join(part if isinstance(part, str) else HOLE for part in parts)
+    if fixed.strip(HOLE) if key == "password" else holds_password(fixed):
+        message = f"The connection's {key} contains a password in clear text."
+        hint = 'Declare a variable with `secret: true`, and write `password: "${password}"`.'
+        fields.reporter.add(Problem(SECRET_LITERAL, message, hint, warning=key != "password"), fields.line(key))
+    for part in parts:
+        if isinstance(part, Reference):
+            hint = f"Declare one with `default: {{env: {part.target}}}`."
+            raise BadValue("bad-template", "A connection uses only its group's variables.", hint)
+        if isinstance(part, Name) and part.key not in variables:
+            raise BadValue.of(unknown("variable", part.key, variables, "in this group"))
+    if HOLE in fixed:
+        return
+    if key == "tls" and fixed not in TLS_MODES:
+        raise BadValue("bad-schema", f'There is no tls "{fixed}".', suggest(fixed, TLS_MODES))
+    if key == "port" and not (re.fullmatch("[0-9]{1,5}", fixed) and 0 < int(fixed) < 65536):
+        raise BadValue("bad-schema", "A port is a number from 1 to 65535.", 'For a variable, write "${port}".')

@@ -1,4 +1,4 @@
-"""What the schema and environment documents declare."""
+"""Records of what the schema and environment documents declare."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,13 +28,13 @@ class Load(NamedTuple):
     """A file of values that is read on the runner."""
 
     path: str
-    """`${env:NAME}` is still to be expanded."""
+    """The path, with `${env:NAME}` not expanded yet."""
     optional: bool = False
     format: str | None = None
     separator: str | None = None
     file: str | None = None
     line: int | None = None
-    """Where the load is declared."""
+    """With `file`, the location where the load is declared."""
     encoding: str | None = None
     """The code page in which the file is read if it is not Unicode."""
 
@@ -49,6 +49,8 @@ class Use(NamedTuple):
 
 
 class WrittenRule(NamedTuple):
+    """A rule as it is written, before the names in its expression are bound."""
+
     check: str
     message: str
     environments: tuple[str, ...] | None
@@ -60,18 +62,21 @@ class Rule(NamedTuple):
     message: str
     environments: tuple[str, ...] | None
     group: str
-    """The group whose rule it is, or `job`."""
+    """The group that declares the rule, or `job`."""
     file: str
     line: int
 
     @property
     def subjects(self) -> list[str]:
-        """The variables of its own group that it mentions. A rule with none, like a job's, comes with its schema."""
+        """Return the variables of its own group that it mentions.
+
+        A rule that has none, such as any rule of a job, applies whenever its schema is used.
+        """
         return [] if self.group == JOB else [key for key in inputs(self.check) if group_of(key) == self.group]
 
 
 class Schema(NamedTuple):
-    """A group or a job. Its defaults and rules name other schemas, so the Snapshot binds them when asked."""
+    """A group or a job. Its defaults and rules refer to other schemas, so the Snapshot binds them on first use."""
 
     name: str
     file: str
@@ -85,23 +90,23 @@ class Schema(NamedTuple):
     uses: tuple[Use, ...] = ()
     returns: tuple[Variable, ...] = ()
     loads: tuple[Load, ...] | None = None
-    """None leaves the environment's implicit load in force."""
+    """None means that the environment's `load` applies."""
     connection: tuple[tuple[str, str], ...] = ()
     """A group's `connection:`: each key, with a template over the group's own variables."""
     problems: tuple[Problem, ...] = ()
     readable: bool = True
-    """False if the document could not be parsed, so that nothing is known of its variables."""
+    """False if the document could not be parsed, so its variables are unknown."""
     os_variables: tuple[str, ...] = ()
     """The OS variables such as PATH that a job's context may set."""
 
     @property
     def group(self) -> str:
-        """What the keys of its variables start with."""
+        """Return the prefix of its variables' keys."""
         return JOB if self.is_job else self.name
 
     @property
     def label(self) -> str:
-        """Its name among groups and jobs together."""
+        """Return a name that is unique among both groups and jobs."""
         return f"jobs/{self.name}" if self.is_job else self.name
 
 

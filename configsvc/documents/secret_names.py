@@ -1,8 +1,8 @@
 """Find the variables that a change marks secret, and follow them through renames.
 
-A variable that one revision marks is a secret in all revisions, under every name that it has had. Documents do not
-record a rename, so it is inferred from the variables that go and come in one change. In doubt a removed variable counts
-as a new secret's earlier name, since that only masks history.
+A variable that one revision marks is secret in all revisions, under every name that it has had. Documents do not record
+a rename, so it is inferred from the variables that one change removes and adds. In case of doubt, a removed variable
+counts as a new secret's earlier name, since that only masks history.
 """
 
 from collections import defaultdict
@@ -19,10 +19,10 @@ from configsvc.model.variables import Variable
 
 
 class SecretChanges(NamedTuple):
-    """Variables are named by `lasting_name`."""
+    """The secrets and renames in a change. Variables are identified by `lasting_name`."""
 
     marked: set[str]
-    """Those that the changed schemas mark secret."""
+    """The variables that the changed schemas mark secret."""
     others: dict[str, set[str]]
     """For a variable, the other names that are secret if it is."""
 
@@ -44,13 +44,13 @@ def secret_changes(old: Snapshot, new: Snapshot, changed: Collection[str]) -> Se
         paths = sorted(Mentions({path: new.contents.get(path, b"") for path in paths}).of(["secret"]))
     after = _declared(new, paths)
     found = SecretChanges({name for name, item in after.items() if item.variable.secret}, defaultdict(set))
-    gone = {name: item for name, item in before.items() if name not in after}
-    came = {name: item for name, item in after.items() if name not in before}
-    if gone and came:
-        _add_values(old, changed, gone)
-        _add_values(new, changed, came)
+    removed = {name: item for name, item in before.items() if name not in after}
+    added = {name: item for name, item in after.items() if name not in before}
+    if removed and added:
+        _add_values(old, changed, removed)
+        _add_values(new, changed, added)
         schemas = ({item.schema for item in side.values()} for side in (before, after))
-        _Renames(gone, came, found).find(*schemas)
+        _Renames(removed, added, found).find(*schemas)
     return found
 
 
@@ -65,7 +65,7 @@ def with_other_names(names: Iterable[str], others: Callable[[set[str]], Iterable
 
 
 def marked_in(snapshot: Snapshot, paths: Iterable[str]) -> set[str]:
-    """The variables that these documents mark secret."""
+    """Return the variables that these documents mark secret."""
     return {name for name, item in _declared(snapshot, paths).items() if item.variable.secret}
 
 
@@ -78,62 +78,62 @@ def unmarked_in(snapshot: Snapshot, names: Iterable[str]) -> set[str]:
 
 
 class _Renames:
-    """Pair the variables that go with those that come, the surest pairs first."""
+    """Pairs removed variables with added ones, starting with the most certain pairs."""
 
-    def __init__(self, gone: _Variables, came: _Variables, found: SecretChanges) -> None:
-        self._gone, self._came, self._found = gone, came, found
+    def __init__(self, removed: _Variables, added: _Variables, found: SecretChanges) -> None:
+        self._removed, self._added, self._found = removed, added, found
         self._successors: dict[str, str] = {}
-        """For a schema, the one to which its variables went."""
+        """For each schema, the schema that its variables moved to."""
 
     def find(self, old_schemas: set[str], new_schemas: set[str]) -> None:
-        self._pair_alike(lambda item: [(item.variable.name, frozenset(item.values))] if item.values else [])
-        self._pair_alike(lambda item: [(item.variable.name, value) for value in sorted(item.values)])
-        self._pair_alike(lambda item: [frozenset(item.values)] if item.values else [])
-        self._pair_alike(lambda item: sorted(item.values))
-        removed, added = old_schemas - new_schemas, new_schemas - old_schemas
-        if len(removed) == len(added) == 1:
-            self._successors[min(removed)] = min(added)
-        renamed = {old: new for old, new in self._successors.items() if old in removed}
+        self._pair_by_value(lambda item: [(item.variable.name, frozenset(item.values))] if item.values else [])
+        self._pair_by_value(lambda item: [(item.variable.name, value) for value in sorted(item.values)])
+        self._pair_by_value(lambda item: [frozenset(item.values)] if item.values else [])
+        self._pair_by_value(lambda item: sorted(item.values))
+        old_only, new_only = old_schemas - new_schemas, new_schemas - old_schemas
+        if len(old_only) == len(new_only) == 1:
+            self._successors[min(old_only)] = min(new_only)
+        renamed = {old: new for old, new in self._successors.items() if old in old_only}
 
         def place(item: _Declared) -> str:
             return renamed.get(item.schema, item.schema)
 
-        self._guess(lambda item: [(place(item), item.variable.name)])
-        self._guess(lambda item: [item.variable.name])
-        self._guess(lambda item: [] if item.variable.choices else [(place(item), item.variable.type)])
+        self._pair_by_guess(lambda item: [(place(item), item.variable.name)])
+        self._pair_by_guess(lambda item: [item.variable.name])
+        self._pair_by_guess(lambda item: [] if item.variable.choices else [(place(item), item.variable.type)])
 
-    def _pair_alike(self, keys: Callable[[_Declared], Iterable[Hashable]]) -> None:
-        """The same value stands under both names, so each is secret if the other is."""
-        for gone, came in self._sharing(keys):
-            for old, new in zip(gone, cycle(came)) if len(gone) > len(came) else zip(cycle(gone), came):
+    def _pair_by_value(self, keys: Callable[[_Declared], Iterable[Hashable]]) -> None:
+        """Pair variables that have the same value, so that each is secret if the other is."""
+        for removed, added in self._candidates(keys):
+            for old, new in zip(removed, cycle(added)) if len(removed) > len(added) else zip(cycle(removed), added):
                 self._found.others[old].add(new)
                 self._found.others[new].add(old)
-                self._successors.setdefault(self._gone[old].schema, self._came[new].schema)
-            self._settle(gone, came)
+                self._successors.setdefault(self._removed[old].schema, self._added[new].schema)
+            self._mark_paired(removed, added)
 
-    def _guess(self, keys: Callable[[_Declared], Iterable[Hashable]]) -> None:
-        """The value changed with the name. A plain variable that replaces a secret does not become one."""
-        for gone, came in self._sharing(keys):
-            if not self._found.marked.isdisjoint(came):
-                self._found.marked.update(gone)
-            elif len(gone) == len(came) == 1:
-                self._found.others[came[0]].add(gone[0])
-            self._settle(gone, came)
+    def _pair_by_guess(self, keys: Callable[[_Declared], Iterable[Hashable]]) -> None:
+        """Pair variables whose value changed too. A plain variable that replaces a secret does not become secret."""
+        for removed, added in self._candidates(keys):
+            if not self._found.marked.isdisjoint(added):
+                self._found.marked.update(removed)
+            elif len(removed) == len(added) == 1:
+                self._found.others[added[0]].add(removed[0])
+            self._mark_paired(removed, added)
 
-    def _sharing(self, keys: Callable[[_Declared], Iterable[Hashable]]) -> Iterator[tuple[list[str], list[str]]]:
-        """For each key that both sides have, their variables that are not paired yet."""
+    def _candidates(self, keys: Callable[[_Declared], Iterable[Hashable]]) -> Iterator[tuple[list[str], list[str]]]:
+        """Yield the unpaired removed and added variables for each key that both sides have."""
         names: dict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for index, side in enumerate((self._gone, self._came)):
+        for index, side in enumerate((self._removed, self._added)):
             for name, item in side.items():
                 for key in keys(item):
                     names[key][index].append(name)
-        for gone, came in names.values():
-            gone, came = [n for n in gone if n in self._gone], [n for n in came if n in self._came]
-            if gone and came:
-                yield gone, came
+        for removed, added in names.values():
+            removed, added = [n for n in removed if n in self._removed], [n for n in added if n in self._added]
+            if removed and added:
+                yield removed, added
 
-    def _settle(self, gone: list[str], came: list[str]) -> None:
-        for side, names in ((self._gone, gone), (self._came, came)):
+    def _mark_paired(self, removed: list[str], added: list[str]) -> None:
+        for side, names in ((self._removed, removed), (self._added, added)):
             for name in names:
                 del side[name]
 
@@ -161,12 +161,12 @@ def _add_values(snapshot: Snapshot, changed: Collection[str], variables: _Variab
     ]
     for job, definitions in written:
         for key, definition in definitions.items():
-            if (item := variables.get(lasting_name(key, job))) and _is_telling(definition):
+            if (item := variables.get(lasting_name(key, job))) and _is_distinctive(definition):
                 item.values.add(describe(Definition(*definition)))
 
 
-def _is_telling(definition: Definition) -> bool:
-    """Whether two variables that have this value are likely to be one."""
+def _is_distinctive(definition: Definition) -> bool:
+    """Return whether two variables that have this value are likely to be the same variable."""
     source = definition.source
     if isinstance(source, Literal):
         return source.data not in (None, "") and not isinstance(source.data, bool)

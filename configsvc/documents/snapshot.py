@@ -1,7 +1,7 @@
-"""The whole configuration, read lazily: a document is parsed when it is first asked for, and only once.
+"""The whole configuration, read lazily: a document is parsed on first use, and only once.
 
-Nothing here raises for a bad document. What is read carries its own problems, so that a caller answers for
-exactly the documents that it consulted.
+Nothing here raises for an invalid document. Each result carries its own problems, so that a caller reports the problems
+of exactly the documents that it used.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def lasting_name(key: str, job: str | None) -> str:
-    """Name a variable within the whole project, as `GROUP:NAME` or `jobs/JOB:NAME`. The store indexes these."""
+    """Return a variable's project-wide name, `GROUP:NAME` or `jobs/JOB:NAME`. The store indexes these."""
     group, _, name = key.partition(".")
     return f"{f'jobs/{job}' if group == JOB else group}:{name}"[:500]
 
@@ -48,18 +48,18 @@ class Snapshot:
         self._last_used: tuple[Schema, UsedNames] | None = None
 
     def borrow(self, other: "Snapshot", changed: Collection[str]) -> None:
-        """Share what another has parsed, where these changed paths cannot have altered it. Call it first."""
-        is_alike = self.environment_names == other.environment_names and self.secrets == other.secrets
-        if is_alike and not any(path.startswith("schemas/") for path in changed):
+        """Reuse what another Snapshot has parsed, unless the changed paths affect it. Call this before any read."""
+        is_compatible = self.environment_names == other.environment_names and self.secrets == other.secrets
+        if is_compatible and not any(path.startswith("schemas/") for path in changed):
             self._groups, self._jobs = other._groups, other._jobs
             self._defaults, self._rules = other._defaults, other._rules
             settings = other._settings.copy()
             for place in filter(None, map(place_of, changed)):
                 settings.pop(place, None)
-            self._settings = settings  # Only now, since another thread may be reading this Snapshot.
+            self._settings = settings  # Assigned last, since another thread may be reading this Snapshot.
 
     def edited(self, changes: Mapping[str, bytes | None]) -> "Snapshot":
-        """Another with these changes, which shares what they cannot have altered."""
+        """Return a Snapshot with these changes, which reuses the parsed documents that they do not affect."""
         result = Snapshot(InMemory(applied(self.contents, changes)), self.secrets)
         moved = [path for path in changes if (path in self.contents) != (path in result.contents)]
         result.layout.borrow(self.layout, moved)
@@ -67,7 +67,7 @@ class Snapshot:
         return result
 
     def with_secrets(self, names: Iterable[str]) -> "Snapshot":
-        """The same documents, in which these variables are secrets too."""
+        """Return a Snapshot of the same documents in which these variables are also secret."""
         secrets = self.secrets.union(names)
         if secrets == self.secrets:
             return self
@@ -78,23 +78,23 @@ class Snapshot:
         return result
 
     def was_secret(self, variable: Variable, job: str | None) -> bool:
-        """Whether only other revisions mark it secret. `job` is the one whose own variable it may be."""
+        """Return whether only other revisions mark the variable secret. `job` identifies a job's own variable."""
         return bool(self.secrets) and not variable.secret and lasting_name(variable.key, job) in self.secrets
 
     @cached_property
     def contents(self) -> Mapping[str, bytes]:
-        """Every document by its path."""
+        """Return every document's bytes by its path."""
         return contents_of(self.documents)
 
     @cached_property
     def mentions(self) -> "Mentions":
-        from configsvc.documents.text_search import Mentions  # An export has no need of it.
+        from configsvc.documents.text_search import Mentions  # An export does not need it.
 
         return Mentions(self.contents)
 
     @cached_property
     def environment_names(self) -> dict[str, str]:
-        """Each environment's own spelling, by its casefolded name."""
+        """Return each environment's name as written, by its casefolded name."""
         listing = self.layout.listing("environments")
         return {name.casefold(): name for name in listing.names if listing.path(name) != PARTIAL}
 
@@ -107,21 +107,21 @@ class Snapshot:
         return self.layout.listing("schemas/jobs").files
 
     def environment(self, name: str) -> Environment:
-        """By its name in any letter case. Raises Refusal if there is none."""
-        spelled = self.environment_names.get(name.casefold())
-        if spelled is None:
+        """Return an environment by its name in any letter case. Raises Refusal if there is none."""
+        canonical = self.environment_names.get(name.casefold())
+        if canonical is None:
             raise Refusal(unknown("environment", name, self.environment_names.values()))
-        if spelled not in self._environments:
-            file = self.layout.path(f"environments/{spelled}")
-            self._environments[spelled] = (
-                read_environment(self.documents, file, spelled, self.environment_names, self.suggester)
+        if canonical not in self._environments:
+            file = self.layout.path(f"environments/{canonical}")
+            self._environments[canonical] = (
+                read_environment(self.documents, file, canonical, self.environment_names, self.suggester)
                 if file
-                else Environment(spelled)
+                else Environment(canonical)
             )
-        return self._environments[spelled]
+        return self._environments[canonical]
 
     def lineage(self, name: str) -> tuple[list[str], list[Problem]]:
-        """An environment's ancestors, the oldest first, then itself; and the problems of their files."""
+        """Return an environment's ancestors, oldest first, followed by itself, and the problems of their files."""
         environment = self.environment(name)
         names, problems = [environment.name], list(environment.problems)
         while environment.extends and environment.extends not in names:
@@ -160,7 +160,7 @@ class Snapshot:
         return [job for name in self.job_names if (job := self.job(name))]
 
     def customers(self, environment: str) -> list[str]:
-        """Those of an environment and of its ancestors."""
+        """Return the customers of an environment and of its ancestors."""
         if environment not in self._customers:
             self._customers[environment] = self._names_below("customers", environment)
         return self._customers[environment]
@@ -169,11 +169,11 @@ class Snapshot:
         return self._names_below(f"jobs/{job}", environment)
 
     def customer_jobs(self, environment: str, customer: str) -> list[str]:
-        """The jobs for which a customer has overrides."""
+        """Return the jobs for which a customer has overrides."""
         return self._names_below(f"customers/{customer}", environment)
 
     def places(self, environment: str) -> list[Place]:
-        """The files of values that an environment itself holds, for groups and jobs that exist."""
+        """Return an environment's own files of values, for the groups and jobs that exist."""
 
         def below(folder: str) -> Listing:
             return self.layout.listing(f"environments/{environment}{folder}")
@@ -193,11 +193,11 @@ class Snapshot:
     def defaults(self, schema: Schema) -> Settings:
         if schema.file not in self._defaults:
             scope = self._own_scope(schema)
-            self._defaults[schema.file] = self._marked(read_defaults(scope), scope)
+            self._defaults[schema.file] = self._with_former_secrets(read_defaults(scope), scope)
         return self._defaults[schema.file]
 
     def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
-        """A schema's rules with their names bound, and the problems of those that could not be."""
+        """Return a schema's rules with their names bound, and the problems of those that could not be bound."""
         if schema.file not in self._rules:
             scope = self._own_scope(schema)
             rules, problems = [], []
@@ -211,7 +211,7 @@ class Snapshot:
         return self._rules[schema.file]
 
     def guarding(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
-        """Those of a schema's rules that come with these variables, in their order."""
+        """Return the schema's rules that apply when these variables are used, in their written order."""
         if not (rules := self.rules(schema)[0]):
             return []
         if schema.file not in self._rules_by_subject:
@@ -224,16 +224,16 @@ class Snapshot:
         return [rules[at] for at in sorted({at for key in ("", *keys) for at in positions.get(key, ())})]
 
     def settings(self, place: Place) -> Settings:
-        """The values in one file. Empty where there is no such file."""
+        """Return the values in one file, which are empty if the file does not exist."""
         if place not in self._settings:
             file = self.layout.path(place.stem)
             if file is None:
                 return NO_SETTINGS
             scope = self.scope(self.group(place.group or ""), self.job(place.job or ""))
-            self._settings[place] = self._marked(read_settings(self.documents, file, place, scope), scope)
+            self._settings[place] = self._with_former_secrets(read_settings(self.documents, file, place, scope), scope)
         return self._settings[place]
 
-    def _marked(self, settings: Settings, scope: Scope) -> Settings:
+    def _with_former_secrets(self, settings: Settings, scope: Scope) -> Settings:
         job = scope.job.name if scope.job else None
         for key, definition in settings.definitions.items() if self.secrets else ():
             if (variable := scope.variable(key)) and self.was_secret(variable, job):
@@ -248,7 +248,10 @@ class Snapshot:
         return schema
 
     def _used_by(self, job: Schema) -> UsedNames:
-        """Only the last job's are kept: those of all would be as large as all contexts."""
+        """Return the names that a job uses.
+
+        Only the last job is cached, since all would be as large as all contexts.
+        """
         last = self._last_used
         if last is None or last[0] is not job:
             last = self._last_used = job, UsedNames.of(job, self.group)

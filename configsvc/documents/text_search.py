@@ -1,4 +1,4 @@
-"""Which documents may hold a word, told from their bytes without parsing any. It errs only towards too many."""
+"""Find the documents that may contain a word, without parsing them. There can be false positives, but no misses."""
 
 import re
 from bisect import bisect_right
@@ -7,20 +7,25 @@ from itertools import accumulate
 
 import re2
 
-# A YAML escape can spell any character or join two lines, and UTF-16 has a zero beside each ASCII letter.
+# A YAML escape can represent any character or join two lines, and UTF-16 has a zero beside each ASCII letter.
 _OPAQUE = rb"\x00|\\(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[\r\n\xc2\xe2\x85])"
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
 _PLAIN_RUN = re.compile(r"[\w/#.-]+", re.ASCII)
 
 
 class Mentions:
+    """A search over the raw bytes of all documents."""
+
     def __init__(self, contents: Mapping[str, bytes]) -> None:
         self._paths = list(contents)
         self._text = b"\n".join(contents.values())
         self._starts = [0, *accumulate(len(content) + 1 for content in contents.values())]
 
     def of(self, names: Iterable[str], *, prefixed: bool = False) -> set[str]:
-        """The paths of the documents that may hold any of these names as a word, or if `prefixed` as the end of one."""
+        """Return the paths of the documents that may contain any of these names as a word.
+
+        With `prefixed`, a name may also be the end of a word.
+        """
         words = {max(_ASCII_WORD.findall(name), key=len, default="") for name in names}
         if "" in words:
             return set(self._paths)
@@ -28,7 +33,7 @@ class Mentions:
         return self._matching(rf"{before}(?:{'|'.join(words)})\b".encode()) if words else set()
 
     def of_texts(self, texts: Iterable[str]) -> set[str]:
-        """The paths of the documents that may hold any of these texts. YAML may respell a space or a quote."""
+        """Return the paths of the documents that may contain any of these texts, however YAML quotes or folds them."""
         parts = {max(_PLAIN_RUN.findall(text), key=len, default="") for text in texts}
         if "" in parts:
             return set(self._paths)

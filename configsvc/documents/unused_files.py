@@ -1,17 +1,18 @@
-"""Find files and folders that mean nothing where they are. A misspelt one would be a silently lost override."""
+"""Find files and folders that nothing reads. A misspelt name would otherwise lose an override silently."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from configsvc.documents.contents import walk
 from configsvc.documents.layout import Listing, bad_group_name
-from configsvc.documents.misspelt_names import is_slip_for, shortened
+from configsvc.documents.misspelt_names import is_typo_of, with_one_letter_deleted
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import SIMILAR_NAME, Problem, suggest
 from configsvc.model.variables import applies
 
 
 def in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
+    """Check the names in `schemas/`, and the names of the environments."""
     groups, jobs = snapshot.layout.listing("schemas"), snapshot.layout.listing("schemas/jobs")
     yield from _folders(snapshot, groups, ["jobs"])
     yield from _folders(snapshot, jobs, [])
@@ -28,48 +29,54 @@ def in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def _misspelt_environments(listing: Listing) -> Iterator[Problem]:
-    """A folder alone makes an environment exist, so `Prodution/` would take the values that are meant for another."""
+    """Find folders such as `Prodution/`, which create an environment and take values meant for another."""
     by_spelling = defaultdict(list)
     for name in listing.names:
-        for spelling in shortened(name.casefold()):
+        for spelling in with_one_letter_deleted(name.casefold()):
             by_spelling[spelling].append(name)
     for name in (name for name in listing.folders if name not in listing.files):
-        near = sorted({other for spelling in shortened(name.casefold()) for other in by_spelling[spelling]})
-        if meant := next((other for other in near if is_slip_for(name, other)), None):
-            message = f"The folder {name} makes an environment whose name is nearly that of {meant}."
+        near = sorted(
+            {other for spelling in with_one_letter_deleted(name.casefold()) for other in by_spelling[spelling]}
+        )
+        if meant := next((other for other in near if is_typo_of(name, other)), None):
+            message = f"The folder {name} creates an environment whose name is very similar to {meant}."
             hint = f"Keep one of the two. If both are meant, add the empty file environments/{name}.yaml."
             yield Problem(SIMILAR_NAME, message, hint, listing.path(name), warning=True)
 
 
 def in_environment(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
+    """Check the names in an environment's folder."""
     listing = snapshot.layout.listing(f"environments/{environment}")
     yield from _folders(snapshot, listing, ["jobs", "customers"])
     yield from _unknown(snapshot, listing, listing.files, "group", snapshot.group_names)
 
 
 def in_job(snapshot: Snapshot, environment: str, job: str) -> Iterator[Problem]:
-    """Among one job's instances."""
+    """Check the folder of a job's instances."""
     yield from _folders(snapshot, snapshot.layout.listing(f"environments/{environment}/jobs/{job}"), [])
 
 
 def among_jobs(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
+    """Check the names in an environment's `jobs/`."""
     listing = snapshot.layout.listing(f"environments/{environment}/jobs")
     yield from listing.problems
     yield from _unknown(snapshot, listing, [*listing.files, *listing.folders], "job", snapshot.job_names)
 
 
 def among_customers(snapshot: Snapshot, environment: str) -> list[Problem]:
+    """Check the names in an environment's `customers/`."""
     return snapshot.layout.listing(f"environments/{environment}/customers").problems
 
 
 def in_customer(snapshot: Snapshot, environment: str, customer: str) -> Iterator[Problem]:
+    """Check the names in a customer's folder."""
     listing = snapshot.layout.listing(f"environments/{environment}/customers/{customer}")
     yield from _folders(snapshot, listing, [])
     yield from _unknown(snapshot, listing, listing.files, "job", snapshot.job_names)
 
 
 def out_of_place(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
-    """Overrides for a job that does not exist in their environment."""
+    """Find overrides for a job that does not exist in their environment."""
     folder = f"environments/{environment}"
     customers = snapshot.layout.listing(f"{folder}/customers").folders
     for listing in map(snapshot.layout.listing, [f"{folder}/jobs", *(f"{folder}/customers/{c}" for c in customers)]):
@@ -89,7 +96,7 @@ def _unknown(
 
 
 def _folders(snapshot: Snapshot, listing: Listing, expected: Collection[str]) -> Iterator[Problem]:
-    """The listing's own problems, and folders other than the expected ones that hold documents."""
+    """Yield the listing's own problems, and one for each unexpected folder that contains documents."""
     yield from listing.problems
     for name in listing.folders:
         path = f"{listing.folder}/{name}"

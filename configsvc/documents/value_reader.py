@@ -1,4 +1,7 @@
-"""Read one value from a document: a literal, a reference, a template or an expression."""
+"""Read the values in a document: a schema's defaults, or a file of values.
+
+Each value is a literal, a reference, a template or an expression.
+"""
 
 import re
 from typing import NamedTuple
@@ -26,14 +29,92 @@ VALUE_KINDS: dict[str, tuple[str, ...]] = {name: tuple(kind.options) for name, k
 VALUE_KINDS |= {"template": (), "expr": (), "literal": ()}
 """Each kind of value, with the other keys that it takes."""
 COMPUTING_KINDS = ("template", "expr")
-"""Those that can name another variable."""
+"""The kinds that can refer to another variable."""
 
 _LOOKALIKES = [(re.compile(f"{name}: ?{kind.lookalike}"), kind) for name, kind in KINDS.items() if kind.lookalike]
 _ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 
+class Settings(NamedTuple):
+    """The definitions in one file of values, or the defaults in one schema."""
+
+    definitions: dict[str, Definition]
+    """By variable key."""
+    problems: tuple[Problem, ...] = ()
+    """The problems of the document as a whole. An invalid value is the source of its own definition instead."""
+    readable: bool = True
+
+    @property
+    def all_problems(self) -> list[Problem]:
+        invalid = [d.source for d in self.definitions.values() if isinstance(d.source, Problem)]
+        return [*self.problems, *invalid]
+
+
+NO_SETTINGS = Settings({})
+
+
+def read_defaults(scope: Scope) -> Settings:
+    """Read the defaults of the scope's group or job."""
+    definitions, problems = {}, []
+    if schema := scope.group or scope.job:
+        for name, (node, line) in schema.defaults.items():
+            variable, origin = schema.variables[name], Origin(Layer.DEFAULT, schema.file, line)
+            definitions[variable.key] = read_definition(node, origin, variable, scope)
+            problems += _warnings(node, definitions[variable.key], variable)
+    return Settings(definitions, tuple(problems))
+
+
+def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -> Settings:
+    """Read one file of values."""
+    problems: list[Problem] = []
+    root = read_root(documents, file, "name: value", problems)
+    definitions: dict[str, Definition] = {}
+    layer = place.layer
+    if root and all(schema.readable for schema in (scope.group, scope.job) if schema):
+        for name, node in root.entries.items():
+            origin = Origin(layer, file, root.lines[name], place.environment)
+            try:
+                variable = _variable(name, node, place, scope)
+                if variable and variable.key in definitions:
+                    message = f"{variable.key} is set twice, first on line {definitions[variable.key].origin.line}."
+                    raise BadValue("duplicate-key", message, "Keep one of them.")
+            except BadValue as failure:
+                problems.append(failure.problem._replace(file=file, line=origin.line))
+                continue
+            if variable:
+                own_scope = scope if scope.group else scope._replace(group=scope.schema_of(variable.group))
+                definitions[variable.key] = read_definition(node, origin, variable, own_scope)
+                problems += _warnings(node, definitions[variable.key], variable)
+    placed = tuple(problem._replace(environment=place.environment) for problem in problems)
+    return Settings(definitions, placed, readable=root is not None)
+
+
+def _variable(name: str, node: Node, place: Place, scope: Scope) -> Variable | None:
+    """Return the variable that a key names, or None if its schema is unreadable, which is reported elsewhere."""
+    variable: Variable | None
+    if scope.group:
+        if name not in scope.group.variables:
+            where = f"in the group {scope.group.name}"
+            raise BadValue.of(scope.suggester.unknown("variable", name, scope.group.variables, where))
+        variable = scope.group.variables[name]
+    elif isinstance(node, Mapping) and name in scope.groups and not scope.find(name):
+        hint = f"Write each variable on a line of its own, as {name}.NAME: value."
+        raise BadValue("unknown-variable", f'"{name}" is a group, not a variable.', hint)
+    elif name == "load" and scope.job and not scope.find(name):
+        raise BadValue("unknown-variable", "A job's `load` belongs in its schema.", f"Move it to {scope.job.file}.")
+    elif (key := scope.bind(name)).startswith("run."):
+        raise BadValue("unknown-variable", f"{key} is not a variable that can be set.", "Remove it.")
+    else:
+        variable = scope.variable(key)
+    if variable and not applies(variable.environments, place.environment):
+        message = f"{variable.key} does not exist in {place.environment}."
+        raise BadValue("not-in-environment", message, f"Remove it here, or extend `environments` in {variable.file}.")
+    return variable
+
+
 def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope) -> Definition:
+    """Read one value. If it is invalid, the definition's source is the Problem."""
     try:
         kind = _kind(node, variable)
         if kind is None or not isinstance(node, Mapping):
@@ -49,10 +130,10 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
         return Definition(problem, origin)
 
 
-def doubts(node: Node, definition: Definition, variable: Variable) -> list[Problem]:
-    """Find a password that is written out, a list with unclear lines, and unquoted text that looks pasted."""
+def _warnings(node: Node, definition: Definition, variable: Variable) -> list[Problem]:
+    """Warn about a password in clear text, a list with ambiguous lines, and unquoted text that looks pasted."""
     origin = definition.origin
-    if holds_password(_written_out(node, definition)):
+    if holds_password(_literal_text(node, definition)):
         message = "This seems to hold a password, and whoever may view the store could read it."
         hint = (
             "Give the password a variable with `secret: true`, and build this value with {template: ...}. "
@@ -79,28 +160,31 @@ def doubts(node: Node, definition: Definition, variable: Variable) -> list[Probl
 
 
 def _reads_password(definition: Definition) -> bool:
-    """Whether a template has an OS variable in a password's place. A digit stands in, since it also suits a port."""
+    """Return whether a template has an OS variable where a password goes.
+
+    A digit replaces each OS variable for the check, because a digit is also valid as a port.
+    """
     parts = definition.source.parts if isinstance(definition.source, Template) else ()
     texts = (part if isinstance(part, str) else "0" if isinstance(part, Reference) else HOLE for part in parts)
     return any(isinstance(part, Reference) for part in parts) and holds_password("".join(texts))
 
 
-def _written_out(node: Node, definition: Definition) -> Data:
-    """The text that the document itself supplies, unless `{literal: ...}` vouches for it."""
+def _literal_text(node: Node, definition: Definition) -> Data:
+    """Return the text that the document itself supplies, unless it is marked as `{literal: ...}`."""
     match definition:
         case Definition(Template(_, parts)):
             return "".join(part if isinstance(part, str) else HOLE for part in parts)
         case Definition(Expression() as expression):
             return "".join(HOLE if text is None else text for text in quoted_texts(expression))
         case Definition(Reference(), _, Literal() as fallback) if isinstance(node, Mapping):
-            return _written_out(node.entries["default"], Definition(fallback, definition.origin))
+            return _literal_text(node.entries["default"], Definition(fallback, definition.origin))
         case Definition(Literal(data)) if not (isinstance(node, Mapping) and list(node.entries) == ["literal"]):
             return data
     return None
 
 
 def _kind(node: Node, variable: Variable) -> str | None:
-    """Which kind of value a mapping is. None for anything that is plain data."""
+    """Return the kind of value that a mapping is, or None for plain data."""
     if not isinstance(node, Mapping):
         return None
     keys = list(node.entries)
@@ -112,7 +196,7 @@ def _kind(node: Node, variable: Variable) -> str | None:
         if kind is None or not all(closest(key, VALUE_KINDS[kind]) or is_empty(node.entries[key]) for key in extra):
             return None
         hint = "Correct its keys, or mark it as data with {literal: ...}."
-        raise BadValue("bad-value", f"This is neither clearly JSON nor a whole {{{kind}: ...}}.", hint)
+        raise BadValue("bad-value", f"This is neither clearly JSON nor a complete {{{kind}: ...}}.", hint)
     raise _bad_keys(node, kind, extra, variable)
 
 
@@ -163,7 +247,7 @@ def marked_reference(node: Node) -> tuple[Kind, str] | None:
 def _version(node: Node | None) -> int | None:
     if node is None:
         return None
-    # Vault reads zero and negative numbers as "the latest", which is no pin.
+    # Vault treats zero and negative numbers as "the latest", which would not pin anything.
     if not isinstance(node, Scalar) or not re.fullmatch("0*[1-9][0-9]{0,8}", node.text):
         raise BadValue("bad-value", "Expected the version to be a number from 1.", "Remove it to get the latest.")
     return int(node.text)
@@ -178,7 +262,7 @@ def _computed(kind: str, text: str, variable: Variable, scope: Scope) -> Templat
     except BadValue as failure:
         if variable.secret and failure.problem.code == "unknown-variable":
             # The name may be a password that was typed here by mistake.
-            problem = failure.problem._replace(message="This secret is computed from a name that is no variable.")
+            problem = failure.problem._replace(message="This secret is computed from a name that is not a variable.")
             raise BadValue.of(problem) from None
         raise
     if variable.secret and all(isinstance(part, str) for part in source.parts):
@@ -205,7 +289,7 @@ def _plain(node: Node, variable: Variable, scope: Scope) -> Literal:
 
 
 def _check_meant_as_data(node: Node, scope: Scope) -> None:
-    """Refuse plain data that was nearly surely meant as something else. `{literal: ...}` says that it was not."""
+    """Refuse plain data that was almost certainly meant as something else. `{literal: ...}` skips this check."""
     keep = "or {literal: ...} to keep it as it is."
     if not isinstance(node, Scalar):
         if marked_reference(node):
@@ -237,7 +321,7 @@ def _literal(node: Node, variable: Variable) -> Literal:
 
 def _data(node: Node, variable: Variable) -> Data:
     if isinstance(node, Scalar):
-        if unclear_lines(node.text, variable):  # `doubts` refuses it in a draft. A published one is split at commas.
+        if unclear_lines(node.text, variable):  # A draft is refused. In a published revision, split at commas.
             return [item.strip() for item in node.text.split(",")]
         return node.text
     if variable.type == "json" or (variable.type, variable.items) == ("list", "json"):
@@ -252,7 +336,7 @@ def _data(node: Node, variable: Variable) -> Data:
 
 
 def json_data(node: Node) -> Data:
-    """Inside a JSON value, an unquoted scalar is a number or a boolean only if JSON would spell it so."""
+    """Convert a node to JSON data. An unquoted scalar is a number or a boolean only if it is written as in JSON."""
     if isinstance(node, Mapping):
         return {key: json_data(item) for key, item in node.entries.items()}
     if isinstance(node, Sequence):
@@ -264,80 +348,3 @@ def json_data(node: Node) -> Data:
     if node.plain and (number := re.fullmatch(_JSON_NUMBER, node.text)):
         return exact(node.text) if number[2] or number[3] else int(exact(node.text))
     return node.text
-
-
-# Read the definitions of one layer: a schema's defaults, or one file of values.
-
-
-class Settings(NamedTuple):
-    definitions: dict[str, Definition]
-    """By variable key."""
-    problems: tuple[Problem, ...] = ()
-    """Those of the document as a whole. A single bad value is the source of its definition instead."""
-    readable: bool = True
-
-    @property
-    def all_problems(self) -> list[Problem]:
-        invalid = [d.source for d in self.definitions.values() if isinstance(d.source, Problem)]
-        return [*self.problems, *invalid]
-
-
-NO_SETTINGS = Settings({})
-
-
-def read_defaults(scope: Scope) -> Settings:
-    """The defaults of the scope's group or job."""
-    definitions, problems = {}, []
-    if schema := scope.group or scope.job:
-        for name, (node, line) in schema.defaults.items():
-            variable, origin = schema.variables[name], Origin(Layer.DEFAULT, schema.file, line)
-            definitions[variable.key] = read_definition(node, origin, variable, scope)
-            problems += doubts(node, definitions[variable.key], variable)
-    return Settings(definitions, tuple(problems))
-
-
-def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -> Settings:
-    problems: list[Problem] = []
-    root = read_root(documents, file, "name: value", problems)
-    definitions: dict[str, Definition] = {}
-    layer = place.layer
-    if root and all(schema.readable for schema in (scope.group, scope.job) if schema):
-        for name, node in root.entries.items():
-            origin = Origin(layer, file, root.lines[name], place.environment)
-            try:
-                variable = _variable(name, node, place, scope)
-                if variable and variable.key in definitions:
-                    message = f"{variable.key} is set twice, first on line {definitions[variable.key].origin.line}."
-                    raise BadValue("duplicate-key", message, "Keep one of them.")
-            except BadValue as failure:
-                problems.append(failure.problem._replace(file=file, line=origin.line))
-                continue
-            if variable:
-                own_scope = scope if scope.group else scope._replace(group=scope.schema_of(variable.group))
-                definitions[variable.key] = read_definition(node, origin, variable, own_scope)
-                problems += doubts(node, definitions[variable.key], variable)
-    placed = tuple(problem._replace(environment=place.environment) for problem in problems)
-    return Settings(definitions, placed, readable=root is not None)
-
-
-def _variable(name: str, node: Node, place: Place, scope: Scope) -> Variable | None:
-    """The variable that a key names. None if its schema cannot be read, which is reported there."""
-    variable: Variable | None
-    if scope.group:
-        if name not in scope.group.variables:
-            where = f"in the group {scope.group.name}"
-            raise BadValue.of(scope.suggester.unknown("variable", name, scope.group.variables, where))
-        variable = scope.group.variables[name]
-    elif isinstance(node, Mapping) and name in scope.groups and not scope.find(name):
-        hint = f"Write each variable on a line of its own, as {name}.NAME: value."
-        raise BadValue("unknown-variable", f'"{name}" is a group, not a variable.', hint)
-    elif name == "load" and scope.job and not scope.find(name):
-        raise BadValue("unknown-variable", "A job's `load` belongs in its schema.", f"Move it to {scope.job.file}.")
-    elif (key := scope.bind(name)).startswith("run."):
-        raise BadValue("unknown-variable", f"{key} is no variable that can be set.", "Remove it.")
-    else:
-        variable = scope.variable(key)
-    if variable and not applies(variable.environments, place.environment):
-        message = f"{variable.key} does not exist in {place.environment}."
-        raise BadValue("not-in-environment", message, f"Remove it here, or extend `environments` in {variable.file}.")
-    return variable

@@ -1,4 +1,4 @@
-"""One time limit for all the work of a read, which holds even when that work cannot be interrupted."""
+"""One time limit for all the work of a read. It holds even when that work cannot be interrupted."""
 
 import threading
 import time
@@ -10,22 +10,22 @@ Item = TypeVar("Item", bound=Hashable)
 Result = TypeVar("Result")
 
 WORKERS = 8
-_LONGEST = 86_400.0  # Sockets and locks overflow on an endless timeout.
+_MAX_SECONDS = 86_400.0  # Sockets and locks overflow on an endless timeout.
 
 
 class Deadline:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self._end = time.monotonic() + min(seconds, _LONGEST)
+        self._end = time.monotonic() + min(seconds, _MAX_SECONDS)
 
     def remaining(self) -> float:
         return max(0.0, self._end - time.monotonic())
 
     def run_each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> dict[Item, Result]:
-        """The results of the items that finish in time, a few at once. None starts after the deadline.
+        """Run `work` on the items, a few at a time, and return the results that are ready by the deadline.
 
-        A name lookup or the opening of a pipe obeys no timeout. So the threads are daemons that can be left
-        behind, whereas Python would wait for an executor's before it exits.
+        No item starts after the deadline. A DNS lookup or the opening of a pipe ignores timeouts, so the threads are
+        daemons that can be abandoned. Python would wait for an executor's threads before it exits.
         """
         waiting = deque(items)
         results: dict[Item, Result] = {}

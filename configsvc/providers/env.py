@@ -1,4 +1,4 @@
-"""`{env: NAME}`: an OS variable exactly as it is. Set but empty is a value; unset is a problem."""
+"""Read `{env: NAME}`: an OS variable, unchanged. An empty variable is a value, and an unset one is a problem."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path

@@ -1,6 +1,6 @@
-"""`{file: PATH}` and loaded files: read within the limits of size and time, with `${env:NAME}` expanded in the path.
+"""Read `{file: PATH}` and loaded files within the size and time limits. `${env:NAME}` is expanded in the path.
 
-`file-missing` means only that the file does not exist, since `optional: true` forgives that and nothing else.
+`file-missing` means only that the file does not exist, because `optional: true` ignores that problem and no other.
 """
 
 from collections.abc import Collection, Mapping
@@ -38,7 +38,7 @@ class Files:
 
 
 def file_reading(data: bytes, label: str) -> Reading:
-    """A referenced file's value: its text without the last line break."""
+    """Return a referenced file's value, which is its text without the last line break."""
     try:
         text, warning = saved_text(data)
         refuse_encrypted(text)
@@ -51,7 +51,7 @@ def file_reading(data: bytes, label: str) -> Reading:
         hint = "Save it as UTF-8. For a binary file, give the job its path, or encode it as Base64."
         raise BadValue("file-not-text", f"{label} is not text.", hint)
     reading = Reading(text)
-    # `echo word > file` leaves a space on Windows, and an editor an empty line. Text of several lines may mean them.
+    # `echo word > file` leaves a space on Windows, and an editor an empty line. In multi-line text they may be meant.
     reading.warning = warning or (None if "\n" in text.strip() else odd_edges(text))
     return reading
 
@@ -59,7 +59,10 @@ def file_reading(data: bytes, label: str) -> Reading:
 def read_document(
     target: str, environ: Mapping[str, str] | None, folder: Path, deadline: Deadline
 ) -> tuple[str, bytes]:
-    """Without `environ` the path is one typed on the command line: taken as it is, and waited for if it is a pipe."""
+    """Return a loaded file's expanded path and its bytes.
+
+    Without `environ`, the path comes from the command line: it is not expanded, and a pipe is read without a timeout.
+    """
     if environ is None:
         path, label = target, f"The file {target}"
         data = _read(folder / path, label, limits.DOCUMENT_BYTES)
@@ -72,12 +75,12 @@ def read_document(
 
 
 def expand_path(target: str, environ: Mapping[str, str]) -> tuple[str, str]:
-    """The path, and how a message names it."""
+    """Return the expanded path, and a label for it in messages."""
     parts = parse_path(target)
     path = "".join(part if isinstance(part, str) else _path_part(part.target, target, environ) for part in parts)
     match parts:
         case [Reference(target=name)]:
-            # A common slip is to put the password itself in PASSWORD_FILE.
+            # A common mistake is to put the password itself in PASSWORD_FILE.
             return path, f"The file that {name} names"
     return path, f"The file {path}"
 
@@ -87,7 +90,7 @@ def _path_part(name: str, target: str, environ: Mapping[str, str]) -> str:
     if name not in environ:
         raise BadValue("path-variable-unset", f"The path {target} needs the OS variable {name}, which is unset.", hint)
     if not environ[name]:
-        # Left empty, `${env:DIR}/x` would be the root's file, and `in/${env:CUSTOMER}/x` another than the one meant.
+        # With an empty variable, `${env:DIR}/x` and `in/${env:CUSTOMER}/x` would name the wrong file.
         raise BadValue("path-variable-empty", f"The path {target} needs the OS variable {name}, which is empty.", hint)
     return environ[name]
 
@@ -101,7 +104,7 @@ def _read_in_time(path: Path, label: str, limit: int, deadline: Deadline) -> byt
 
 
 def _read(path: Path, label: str, limit: int) -> bytes:
-    """At most one byte more than the limit."""
+    """Read at most one byte more than the limit."""
     try:
         if path.is_dir():
             raise BadValue("file-is-folder", f"{label} is a folder.", "Name a file in it.")
@@ -113,4 +116,4 @@ def _read(path: Path, label: str, limit: int) -> bytes:
         hint = "Check the path, and that the user who runs ctx may read the file and enter its folders."
         raise BadValue("file-unreadable", f"{label} cannot be read: {failure.strerror}.", hint) from None
     except ValueError:
-        raise BadValue("file-unreadable", "A file's path holds a character that no path can.", "Correct it.") from None
+        raise BadValue("file-unreadable", "A file's path contains an invalid character.", "Correct it.") from None

@@ -1,7 +1,7 @@
-"""Keep leased credentials and the Vault token valid while a job or a server runs.
+"""Renew leased credentials and the Vault token while a job or a server runs.
 
-Each is renewed at once, since its true life is unknown until then, and again when a third of that has passed.
-Trouble is reported once for each cause, and never ends the job.
+Each lease is renewed at once, because its real lifetime is unknown until then, and again whenever a third of that
+lifetime has passed. A failure is reported once for each cause, and never ends the job.
 """
 
 import math
@@ -17,79 +17,84 @@ from configsvc.model.problems import Problem
 Warn = Callable[[Problem], None]
 
 GONE = "vault-lease-gone"
-"""The code of the one failure after which renewing is not tried again."""
+"""The code of the only failure after which renewal is not retried."""
 
-_SOONEST_SECONDS = 0.25
-_LATEST_SECONDS = 3600.0
+_MIN_INTERVAL_SECONDS = 0.25
+_MAX_INTERVAL_SECONDS = 3600.0
 _FIRST_RETRY_SECONDS = 1.0
 _NOTICE_SECONDS = 600
-"""An end that is further off is not worth a warning yet."""
-_READ_EARLY = 100
+"""A lease that expires later than this gets no warning yet."""
+_MAX_PENDING = 100
+"""The number of leases to remember that were read before any `keeping` block was open."""
 
 
 class Renewal(NamedTuple):
     seconds: float
     """How long the credentials last from now."""
     limit: str = ""
-    """Why they will never last longer, if so: like "the role's maximum TTL"."""
+    """The reason why they cannot be extended further, if any, such as "the role's maximum TTL"."""
 
 
 Renew = Callable[[], Renewal | Problem]
 
 
-class _Keeping(NamedTuple):
+class _Block(NamedTuple):
     thread: int
     warn: Warn
     closed: threading.Event
 
 
 class LeaseRenewer:
-    """Safe to share among threads. A lease belongs to its reader's innermost `keeping`, else to the outermost."""
+    """Renews leases in background threads. It is thread-safe.
+
+    A lease belongs to the innermost `keeping` block of the thread that read it, or else to the outermost open block.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._open: list[_Keeping] = []
-        self._early: deque[tuple[str, Renew]] = deque(maxlen=_READ_EARLY)
+        self._open: list[_Block] = []
+        self._pending: deque[tuple[str, Renew]] = deque(maxlen=_MAX_PENDING)
 
     @contextmanager
     def keeping(self, warn: Warn) -> Iterator[None]:
-        keeping = _Keeping(threading.get_ident(), warn, threading.Event())
+        """Renew the leases that are added, until the block ends."""
+        block = _Block(threading.get_ident(), warn, threading.Event())
         with self._lock:
-            self._open.append(keeping)
-            early = [self._early.popleft() for _ in range(len(self._early))]
+            self._open.append(block)
+            pending = [self._pending.popleft() for _ in range(len(self._pending))]
         try:
-            for lease in early:
+            for lease in pending:
                 self.add(*lease)
             yield
         finally:
-            keeping.closed.set()
+            block.closed.set()
             with self._lock:
-                self._open.remove(keeping)
+                self._open.remove(block)
 
     def add(self, path: str, renew: Renew) -> None:
         with self._lock:
             if not self._open:
-                self._early.append((path, renew))
+                self._pending.append((path, renew))
                 return
-            own = (keeping for keeping in reversed(self._open) if keeping.thread == threading.get_ident())
+            own = (block for block in reversed(self._open) if block.thread == threading.get_ident())
             _, warn, closed = next(own, self._open[0])
-        threading.Thread(target=_keep, args=(path, renew, warn, closed), daemon=True).start()
+        threading.Thread(target=_renew_until_closed, args=(path, renew, warn, closed), daemon=True).start()
 
 
-def _keep(path: str, renew: Renew, warn: Warn, closed: threading.Event) -> None:
-    pause, end, failures = _SOONEST_SECONDS, math.inf, 0
-    told: set[str] = set()
+def _renew_until_closed(path: str, renew: Renew, warn: Warn, closed: threading.Event) -> None:
+    pause, end, failures = _MIN_INTERVAL_SECONDS, math.inf, 0
+    reported: set[str] = set()
 
-    def tell(code: str, message: str, hint: str) -> None:
-        if code not in told and not closed.is_set():
-            told.add(code)
+    def report(code: str, message: str, hint: str) -> None:
+        if code not in reported and not closed.is_set():
+            reported.add(code)
             warn(Problem(code, f"The credentials from {path} {message}", hint, warning=True))
 
     while not closed.wait(pause):
         start = time.monotonic()
         outcome = renew()
         if isinstance(outcome, Problem):
-            tell("lease-not-renewed", f"were not renewed, and may expire. {outcome.message}", outcome.hint)
+            report("lease-not-renewed", f"were not renewed, and may expire. {outcome.message}", outcome.hint)
             if outcome.code == GONE:
                 return
             failures += 1
@@ -98,5 +103,5 @@ def _keep(path: str, renew: Renew, warn: Warn, closed: threading.Event) -> None:
             failures, end, pause = 0, start + outcome.seconds, outcome.seconds / 3
             if outcome.limit and outcome.seconds <= _NOTICE_SECONDS:
                 message = f"expire in {outcome.seconds:.0f} s, because of {outcome.limit}."
-                tell("lease-ending", message, "If the job needs them for longer, have Vault's operator raise that.")
-        pause = max(_SOONEST_SECONDS, min(pause, _LATEST_SECONDS))
+                report("lease-ending", message, "If the job needs them for longer, have Vault's operator raise that.")
+        pause = max(_MIN_INTERVAL_SECONDS, min(pause, _MAX_INTERVAL_SECONDS))

@@ -1,6 +1,6 @@
-"""The table of providers, and the one object through which they are used.
+"""Read references of any kind through one object.
 
-A kind's module is imported when a reference first needs it, since every job pays for start-up.
+A kind's provider is imported when a reference first needs it, because every job pays for start-up time.
 """
 
 import sys
@@ -19,13 +19,22 @@ from configsvc.providers.leases import LeaseRenewer, Warn
 
 
 class Provider(Protocol):
+    """Reads one kind of reference. It is built as `Class(environ, folder)`, and must be thread-safe.
+
+    A provider that has an `upkeep` attribute gets the shared LeaseRenewer in it.
+    """
+
     def read(
         self, references: Collection[Reference], deadline: Deadline, leases: bool
-    ) -> dict[Reference, Reading | Problem]: ...
+    ) -> dict[Reference, Reading | Problem]:
+        """Return a Reading or a Problem for each reference by the deadline. A Problem never quotes a value.
+
+        Unless `leases` is true, leave out any reference whose read would create credentials.
+        """
 
 
-class _InAnyCase(Mapping[str, str]):
-    """Windows ignores the case of a name. A copy of os.environ does not, and has every name in upper case."""
+class _CaseInsensitive(Mapping[str, str]):
+    """Looks up names in any letter case, as Windows does. A copy of os.environ only has them in upper case."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
@@ -41,13 +50,13 @@ class _InAnyCase(Mapping[str, str]):
 
 
 class Providers:
-    """Safe to share among threads and to keep: it remembers a Vault login and mounts, and never a value.
+    """All providers. It is thread-safe and may be long-lived: it caches a Vault login and mounts, never a value.
 
     `environ` is the only source of settings, and relative paths start at `folder`.
     """
 
     def __init__(self, environ: Mapping[str, str], folder: Path, timeout: float = 10.0) -> None:
-        self._environ = _InAnyCase(environ) if sys.platform == "win32" else environ
+        self._environ = _CaseInsensitive(environ) if sys.platform == "win32" else environ
         self._folder = folder
         self._timeout = timeout
         self._providers: dict[str, Provider] = {}
@@ -56,7 +65,7 @@ class Providers:
     def read(
         self, references: Collection[Reference], *, leases: bool = True, deadline: Deadline | None = None
     ) -> dict[Reference, Reading | Problem]:
-        """What each reference holds or why it cannot be read, all within the timeout.
+        """Return the value of each reference, or the problem with reading it, all within the timeout.
 
         Without `leases`, a reference whose read would create credentials is left out, unless it is known to fail.
         """
@@ -73,11 +82,11 @@ class Providers:
         return found
 
     def keeping_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
-        """While it is open, the dynamic credentials that are read are renewed. Another thread calls `warn`."""
+        """Renew the dynamic credentials that are read until the block ends. Another thread calls `warn`."""
         return self.upkeep.keeping(warn)
 
     def read_file(self, path: str, *, expand: bool = True) -> tuple[str, bytes] | Problem:
-        """A loaded file's path, as expanded, and its bytes. Only a file that does not exist is `file-missing`."""
+        """Return a loaded file's expanded path and its bytes. Only a nonexistent file is `file-missing`."""
         try:
             return read_document(path, self._environ if expand else None, self._folder, Deadline(self._timeout))
         except BadValue as failure:
@@ -90,12 +99,6 @@ class Providers:
             provider = build(self._environ, self._folder)
             if hasattr(provider, "upkeep"):
                 provider.upkeep = self.upkeep
-            # Of two threads that get here together, both go on with the first one's provider.
+            # If two threads get here together, both use the first one's provider.
             self._providers.setdefault(kind, provider)
         return self._providers[kind]
-
-
-# Read references: the only room that touches OS variables, referenced files and Vault.
-# Every failure comes back as a problem that holds no secret. Importing it loads no library.
-
-__all__ = ["Providers"]

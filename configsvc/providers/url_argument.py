@@ -1,4 +1,4 @@
-"""A database URL as a command is given it. Others can read a process's arguments, so it may also come another way."""
+"""Read a database URL argument. Other users can see a process's arguments, so it may also be given indirectly."""
 
 import sys
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from configsvc.model.text import decode
 
 
 def given_url(source: str, environ: Mapping[str, str]) -> str:
-    """From standard input for `-`, from an OS variable for `env:NAME`, and otherwise the text itself."""
+    """Return the URL from standard input for `-`, from an OS variable for `env:NAME`, or else the argument itself."""
     if source == "-":
         text, where = decode(sys.stdin.buffer.read(4 * LONGEST_URL)), "Standard input"
     elif source.startswith("env:"):

@@ -171,7 +171,7 @@ def test_map_names_the_environment_in_its_own_spelling(example):
         pytest.param({f"{SECRET}!": ""}, [], 1, "Dev.properties:1", id="only-a-stray-line"),
         pytest.param({"a": "\ud83d"}, [], 1, "Dev.properties:1", id="half-an-emoji"),
         pytest.param({"a": "x" * 300_000}, [], 1, "256 KiB", id="huge-value"),
-        pytest.param({"a": "1"}, ["--group", "jobs"], 1, "no valid name", id="reserved-group"),
+        pytest.param({"a": "1"}, ["--group", "jobs"], 1, "not a valid name", id="reserved-group"),
         pytest.param({"a": "1"}, ["--env", "a/b"], 1, "cannot be the name", id="environment-is-a-path"),
         pytest.param({"a": "1"}, ["--vault-prefix", "a//b"], 1, "Vault prefix", id="bad-prefix"),
     ],

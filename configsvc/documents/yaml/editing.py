@@ -1,7 +1,7 @@
-"""Change entries of a YAML document and leave every other byte as it was saved.
+"""Change entries of a YAML document, and leave every other byte as it was saved.
 
-A round-trip library would respell what it did not touch: alignment, `~`, `010`. Here only an entry's own stretch of
-text is replaced. Each change is read back; if anything else moved, it is refused and the document stays as it was.
+A round-trip library would reformat text that it did not change, such as alignment, `~` and `010`. Here only the entry's
+own text is replaced. Each change is parsed again, and is refused if it altered anything else.
 """
 
 import codecs
@@ -15,14 +15,10 @@ from configsvc.documents.yaml.positions import Entry, Keys, Outline, Span
 from configsvc.documents.yaml.writer import Plain, flow, one_line, plain
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 
-# The smallest replacements of text that set or remove entries of a YAML document, in the layout that it has.
-# They are proposals: YAML has corners in which one entry's text bears on another's, so the caller reads the result
-# back.
-
-Values: TypeAlias = "dict[str, str | Values]"
+_Values: TypeAlias = "dict[str, str | _Values]"
 """For each key, one line of YAML or the values below it."""
-Removals: TypeAlias = "dict[str, Removals]"
-"""For each key, the removals below it. With none, the key itself goes."""
+_Removals: TypeAlias = "dict[str, _Removals]"
+"""For each key, the removals below it. An empty mapping removes the key itself."""
 
 _INDENT = "  "
 _KEY_LINE = re.compile(r"([ \t]+&[\w-]+)?([ \t]+[|>][-+0-9]*)?(?P<comment>[ \t]+#[^\r\n]*)")
@@ -31,13 +27,15 @@ _REST_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(#[^\r\n]*)?(?=[\r\n])")
 
 
 class Patch(NamedTuple):
+    """A replacement for a range of text."""
+
     start: int
     end: int
     text: str = ""
 
 
 def patched(text: str, patches: Iterable[Patch]) -> str:
-    """Deletions may overlap. Insertions at one place keep their order."""
+    """Apply patches to a text. Deletions may overlap, and insertions at the same position keep their order."""
     pieces, position = [], 0
     for patch in sorted(patches, key=lambda patch: (patch.start, patch.end)):
         pieces += [text[position : patch.start], patch.text]
@@ -45,13 +43,18 @@ def patched(text: str, patches: Iterable[Patch]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-class Patcher:
+class _Patcher:
+    """Computes the smallest patches that set or remove entries, in the document's existing layout.
+
+    In some corners of YAML one entry's text affects another's meaning, so the caller must verify the result.
+    """
+
     def __init__(self, outline: Outline, newline: str) -> None:
         self._outline = outline
         self._text = outline.text
         self._newline = newline
 
-    def setting(self, values: Values) -> Iterator[Patch]:
+    def setting(self, values: _Values) -> Iterator[Patch]:
         root, end = self._outline.root, self._outline.end
         if root.entries:
             yield from self._set_in(root, values)
@@ -62,14 +65,14 @@ class Patcher:
         gap = self._newline if before and not before.endswith(("\r", "\n")) else ""
         yield Patch(end, end, gap + "".join(line + self._newline for line in _as_block(values)))
 
-    def removing(self, removals: Removals) -> Iterator[Patch]:
+    def removing(self, removals: _Removals) -> Iterator[Patch]:
         return self._remove_from(self._outline.root, removals)
 
     def _is_alone(self, span: Span) -> bool:
         line = self._outline.line_start(span.start), self._outline.line_end(span.end)
         return span.start < span.end and line == (span.start, span.end)
 
-    def _set_in(self, mapping: Span, values: Values) -> Iterator[Patch]:
+    def _set_in(self, mapping: Span, values: _Values) -> Iterator[Patch]:
         entries = mapping.entries or {}
         for key, value in values.items():
             if key in entries:
@@ -81,7 +84,7 @@ class Patcher:
             else:
                 yield Patch(last.value.end, last.value.end, f", {_as_flow(added)[1:-1]}")
 
-    def _set_entry(self, entry: Entry, value: "str | Values", in_block: bool) -> Iterator[Patch]:
+    def _set_entry(self, entry: Entry, value: "str | _Values", in_block: bool) -> Iterator[Patch]:
         if isinstance(value, dict) and entry.value.entries:
             yield from self._set_in(entry.value, value)
         elif isinstance(value, dict) and in_block:
@@ -94,7 +97,7 @@ class Patcher:
         old = entry.value
         if old.start == old.end:
             return Patch(old.start, old.end, f" {value}" if self._text[old.start - 1] == ":" else f": {value}")
-        # The value goes on the key's line, before a comment that stands there.
+        # The value goes on the key's line, before any comment on that line.
         key_line = _KEY_LINE.match(self._text, entry.after_colon)
         comment = key_line["comment"] if key_line else ""
         if old.start < self._outline.line_end(entry.after_colon):
@@ -106,7 +109,7 @@ class Patcher:
         at = self._outline.line_end(entry.value.end)
         return Patch(at, at, "".join(self._newline + indent + line for line in lines))
 
-    def _remove_from(self, mapping: Span, removals: Removals) -> Iterator[Patch]:
+    def _remove_from(self, mapping: Span, removals: _Removals) -> Iterator[Patch]:
         is_last = True
         for key, entry in reversed((mapping.entries or {}).items()):
             below = removals.get(key)
@@ -117,7 +120,7 @@ class Patcher:
             if below and entry.value.entries:
                 yield from self._remove_from(entry.value, below)
                 if entry.value.block and all(below.get(name) == {} for name in entry.value.entries):
-                    yield Patch(entry.after_colon, entry.after_colon, " {}")  # Else it would read as null.
+                    yield Patch(entry.after_colon, entry.after_colon, " {}")  # Otherwise it would read as null.
 
     def _removal(self, entry: Entry, in_block: bool, is_last: bool) -> Patch:
         outline, end = self._outline, entry.value.end
@@ -129,13 +132,13 @@ class Patcher:
         return Patch(entry.start, outline.past(_COMMA, end))
 
 
-def _as_flow(value: "str | Values") -> str:
+def _as_flow(value: "str | _Values") -> str:
     if isinstance(value, str):
         return value
     return "{" + ", ".join(f"{flow(key)}: {_as_flow(item)}" for key, item in value.items()) + "}"
 
 
-def _as_block(values: Values) -> Iterator[str]:
+def _as_block(values: _Values) -> Iterator[str]:
     for key, value in values.items():
         if isinstance(value, str):
             yield f"{flow(key)}: {value}"
@@ -168,8 +171,8 @@ class _Version:
     def outline(self) -> Outline:
         return Outline(self.text)
 
-    def first_meaning(self, expected: Plain, *texts: str) -> "_Version":
-        """The first of these texts that reads as expected, in this version's encoding."""
+    def first_that_parses_as(self, expected: Plain, *texts: str) -> "_Version":
+        """Return the first of these texts that parses as expected, in this version's encoding."""
         for text in texts:
             try:
                 version = _Version(self._file, self._mark + text.encode(_ENCODINGS[self._mark]))
@@ -188,33 +191,35 @@ class _Version:
 
 
 class Editable:
+    """A YAML document that is being edited."""
+
     def __init__(self, file: str, content: bytes = b"") -> None:
         """Raises Refusal for a document that cannot be parsed."""
         self.file = file
-        self._now = _Version(file, content)
-        self._newline = found[0] if (found := re.search("\r\n|\r|\n", self._now.text)) else "\n"
+        self._current = _Version(file, content)
+        self._newline = found[0] if (found := re.search("\r\n|\r|\n", self._current.text)) else "\n"
 
     @property
     def content(self) -> bytes:
-        return self._now.content
+        return self._current.content
 
     @property
     def data(self) -> dict[str, Plain]:
-        """Raises Refusal if the document holds something other than entries."""
-        if self._now.data is not None and not isinstance(self._now.data, dict):
+        """Return the document's entries. Raises Refusal if it is not a mapping."""
+        if self._current.data is not None and not isinstance(self._current.data, dict):
             message, hint = "Expected the document to be a mapping.", "Write it like `name: value`."
-            raise Refusal(Problem("bad-shape", message, hint, self.file, self._now.root.line))
-        return self._now.data or {}
+            raise Refusal(Problem("bad-shape", message, hint, self.file, self._current.root.line))
+        return self._current.data or {}
 
     def source(self, keys: Keys) -> str:
-        """A value as one line that `set` takes, spelled as it is here if that can stand anywhere. Or a KeyError."""
-        node, span = self._now.root, self._now.outline.root
+        """Return a value as one line for `set`, as it is written if that is valid anywhere. Raises KeyError."""
+        node, span = self._current.root, self._current.outline.root
         for key in keys:
             if not isinstance(node, nodes.Mapping):
                 raise KeyError(key)
             node = node.entries[key]
             span = span.entries[key].value if span.entries and key in span.entries else Span(0, 0)
-        text = self._now.text[span.start : span.end]
+        text = self._current.text[span.start : span.end]
         stands_alone = not span.block and len(text.splitlines()) == 1 and not re.search(r"(^|[\s\[{,])[&*]", text)
         is_quoted = not (isinstance(node, nodes.Scalar) and node.plain)
         return text if stands_alone and (is_quoted or text == "~") else one_line(node)
@@ -224,34 +229,36 @@ class Editable:
         self.change({keys: value})
 
     def remove(self, keys: Keys) -> None:
-        """Take an entry out, if it is there, with the comment on its line. Those above it stay."""
+        """Remove an entry, if it exists, with the comment on its line. Comments above it are kept."""
         self.change({keys: None})
 
     def change(self, changes: Mapping[Keys, str | None]) -> None:
-        """`set` many entries, and `remove` those with None, at the cost of one. None may lie inside another."""
-        version, data = self._now, self.data
+        """Set many entries in one pass, and remove those whose value is None. No entry may be inside another."""
+        version, data = self._current, self.data
         if values := _values(changes):
             data = self._with(data, values)
-            patches = Patcher(version.outline, self._newline).setting(values)
-            version = version.first_meaning(data, patched(version.text, patches))
+            patches = _Patcher(version.outline, self._newline).setting(values)
+            version = version.first_that_parses_as(data, patched(version.text, patches))
         if removals := _removals(keys for keys, value in changes.items() if value is None):
-            text = patched(version.text, Patcher(version.outline, self._newline).removing(removals))
-            unended = [] if version.text.endswith(("\r", "\n")) else [text.removesuffix(self._newline)]
-            version = version.first_meaning(_without(data, removals), *unended, text)
-        self._now = version
+            text = patched(version.text, _Patcher(version.outline, self._newline).removing(removals))
+            without_final_newline = [] if version.text.endswith(("\r", "\n")) else [text.removesuffix(self._newline)]
+            version = version.first_that_parses_as(_without(data, removals), *without_final_newline, text)
+        self._current = version
 
     def rewrite(self, change: Callable[[Keys, str], str]) -> None:
-        """Pass each scalar value, with the keys that lead to it, through `change`. Its quotes stay if they can."""
-        text, in_style, requoted = self._now.text, [], []
-        for keys, span, old in self._now.outline.root.scalars():
+        """Replace each scalar value with `change(keys, value)`. Its quotes are kept where possible."""
+        text, in_style, requoted = self._current.text, [], []
+        for keys, span, old in self._current.outline.root.scalars():
             if (new := change(keys, old)) != old:
                 in_style.append(Patch(span.start, span.end, _in_style(text[span.start : span.end], old, new)))
                 requoted.append(Patch(span.start, span.end, flow(new)))
-        expected = _rewritten(self._now.data, (), change)
-        if expected != self._now.data:
-            self._now = self._now.first_meaning(expected, patched(text, in_style), patched(text, requoted))
+        expected = _rewritten(self._current.data, (), change)
+        if expected != self._current.data:
+            self._current = self._current.first_that_parses_as(
+                expected, patched(text, in_style), patched(text, requoted)
+            )
 
-    def _with(self, data: Plain, values: Values) -> dict[str, Plain]:
+    def _with(self, data: Plain, values: _Values) -> dict[str, Plain]:
         mapping = dict(data) if isinstance(data, dict) else {}
         for key, value in values.items():
             mapping[key] = self._read(value) if isinstance(value, str) else self._with(mapping.get(key), value)
@@ -261,8 +268,8 @@ class Editable:
         return _Version(self.file, f" {value}".encode()).data
 
 
-def _values(changes: Mapping[Keys, str | None]) -> Values:
-    values: Values = {}
+def _values(changes: Mapping[Keys, str | None]) -> _Values:
+    values: _Values = {}
     for keys, value in changes.items():
         if value is not None:
             parent = values
@@ -274,8 +281,8 @@ def _values(changes: Mapping[Keys, str | None]) -> Values:
     return values
 
 
-def _removals(paths: Iterable[Keys]) -> Removals:
-    removals: Removals = {}
+def _removals(paths: Iterable[Keys]) -> _Removals:
+    removals: _Removals = {}
     for keys in paths:
         parent = removals
         for key in keys:
@@ -283,7 +290,7 @@ def _removals(paths: Iterable[Keys]) -> Removals:
     return removals
 
 
-def _without(data: Plain, removals: Removals) -> Plain:
+def _without(data: Plain, removals: _Removals) -> Plain:
     if not isinstance(data, dict) or not removals:
         return data
     return {key: _without(item, removals.get(key, {})) for key, item in data.items() if removals.get(key) != {}}
@@ -298,7 +305,7 @@ def _rewritten(data: Plain, keys: Keys, change: Callable[[Keys, str], str]) -> P
 
 
 def _in_style(source: str, old: str, new: str) -> str:
-    """Only the words that differ are replaced, as long as they stand in the source as they do in the value."""
+    """Replace only the words that differ, provided that the source has the same words as the value."""
     pieces, old_words, new_words = re.split(r"(\w+)", source), re.findall(r"\w+", old), re.findall(r"\w+", new)
     if pieces[1::2] == old_words and re.split(r"\w+", old) == re.split(r"\w+", new):
         pieces[1::2] = new_words

@@ -15,11 +15,11 @@ _OTHER_WORDS = {
     "password": ("string", "secret: true"),
     **dict.fromkeys(("float", "double", "number"), ("decimal", "type: decimal")),
 }
-"""What other tools call things: the word of ours that must be known at that place, and what to write."""
+"""Terms from other tools, each with our equivalent and an example. The hint applies where ours is valid."""
 
 
 class Reporter(NamedTuple):
-    """Adds problems to a document's list, with what is known of their place."""
+    """Adds problems to a document's list, with their file, line and variable."""
 
     problems: list[Problem]
     file: str
@@ -45,7 +45,7 @@ def is_empty(node: Node) -> bool:
 
 
 def as_mapping(node: Node | None, what: str, example: str, reporter: Reporter) -> Mapping:
-    """Nothing counts as an empty mapping. So does any other shape, once it is reported."""
+    """Return the node as a mapping. A missing node is an empty one, and so is any other shape, which is reported."""
     if isinstance(node, Mapping):
         return node
     if node is not None and not is_null(node):
@@ -59,6 +59,8 @@ def _hint(word: str, known: Collection[str]) -> str:
 
 
 class Fields:
+    """Typed access to the options of a mapping. A getter reports an invalid option and returns None."""
+
     def __init__(self, mapping: Mapping, known: Collection[str], reporter: Reporter) -> None:
         self.reporter = reporter
         self._mapping = mapping
@@ -118,7 +120,7 @@ class Fields:
         return None
 
     def items(self, key: str) -> list[Node]:
-        """A list. One item may stand for a list of one."""
+        """Return a list's items. A single item counts as a list of one."""
         node = self._nodes.get(key)
         if node is None:
             return []
@@ -134,7 +136,7 @@ class Fields:
         return texts
 
     def environments(self, known: dict[str, str]) -> tuple[str, ...] | None:
-        """The `environments:` restriction, in the environments' own spelling. `known` has them by casefolded name."""
+        """Return the `environments:` list with the case normalized. `known` has the names by casefolded name."""
         names = self.texts("environments")
         if names is None:
             return None

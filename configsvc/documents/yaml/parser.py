@@ -1,6 +1,6 @@
-"""Read a YAML document as text nodes that know their place.
+"""Parse a YAML document into nodes of text that have line numbers.
 
-YAML types nothing here: only an unquoted `null`, `~` or nothing is null. The tree is built from the parser's
+No types are inferred, except that an unquoted `null`, `~` or empty value is null. The tree is built from the parser's
 events, because PyYAML's own composer accepts duplicate keys, cycles and alias bombs.
 """
 
@@ -23,7 +23,7 @@ class Scalar(NamedTuple):
     text: str
     line: int
     plain: bool
-    """Written without quotes."""
+    """Whether it is written without quotes."""
 
     @property
     def null(self) -> bool:
@@ -46,7 +46,7 @@ Node: TypeAlias = Scalar | Sequence | Mapping
 
 
 def parse(content: bytes, file: str) -> tuple[Node, list[Problem]]:
-    """The document's root, with the problems that did not stop the reading. Those that did are a Refusal."""
+    """Return the document's root and its recoverable problems. Raises Refusal if it cannot be parsed."""
     if len(content) > limits.DOCUMENT_BYTES:
         raise Refusal(limits.too_large("The document", limits.DOCUMENT_BYTES).problem._replace(file=file, line=1))
     builder = _Builder(yaml.CBaseLoader(content).get_event, file)
@@ -142,7 +142,7 @@ class _Builder:
     def _alias(self, anchor: str, depth: int) -> Node:
         # An anchor is known only once its node is complete, so a cycle ends here too.
         if anchor not in self._anchors:
-            message = "This alias names no anchor that is complete before it."
+            message = "This alias does not refer to an anchor that is fully defined before it."
             raise BadValue("bad-yaml", message, "Put a value that starts with * in quotes.")
         node, nodes, characters, height = self._anchors[anchor]
         self._count(nodes, characters, depth + height)
@@ -176,9 +176,9 @@ class _Builder:
             if not isinstance(key, Scalar):
                 self._report("bad-yaml", "A key here is not plain text.", _QUOTE_HINT, key.line)
             elif key.plain and key.text == "<<":
-                if merged is not None:  # Readers of YAML differ on which of the two wins.
-                    said = MERGED_TWICE, "`<<` is given twice.", "Write `<<: [*first, *second]`."
-                    self.problems.append(Problem(*said, self._file, key.line, warning=True))
+                if merged is not None:  # YAML parsers disagree on which of the two wins.
+                    warning = MERGED_TWICE, "`<<` is given twice.", "Write `<<: [*first, *second]`."
+                    self.problems.append(Problem(*warning, self._file, key.line, warning=True))
                 merged = [*(merged or ()), *(value.items if isinstance(value, Sequence) else [value])]
             elif key.text in mapping.entries:
                 message = f'The key "{key.text}" is given twice, first on line {mapping.lines[key.text]}.'

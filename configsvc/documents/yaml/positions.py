@@ -1,4 +1,4 @@
-"""Where each part of a YAML document stands in its text. The text must be one that `nodes.parse` accepts."""
+"""Find the position of each part of a YAML document in its text. The text must be one that `parser.parse` accepts."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -17,7 +17,7 @@ _KEEPS_BLANK_LINES = re.compile(r"[|>][0-9]?\+")
 
 
 class Span(NamedTuple):
-    """A value, without the anchor before it."""
+    """The range of text of a value, without any anchor before it."""
 
     start: int
     end: int
@@ -26,10 +26,10 @@ class Span(NamedTuple):
     entries: "dict[str, Entry] | None" = None
     items: "tuple[Span, ...]" = ()
     block: bool = False
-    """It is laid out by indentation: a `|` or `>` text, or a collection without brackets."""
+    """Whether it is in block style: a `|` or `>` text, or a collection without brackets."""
 
     def scalars(self, keys: Keys = ()) -> "Iterator[tuple[Keys, Span, str]]":
-        """Each scalar value that is not empty. An alias is none."""
+        """Yield each scalar value that is not empty. Aliases are skipped."""
         if self.text:
             yield keys, self, self.text
         for item in self.items:
@@ -45,6 +45,8 @@ class Entry(NamedTuple):
 
 
 class Outline:
+    """The spans and lines of one document."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self._line_starts = [0, *(found.end() for found in _BREAK.finditer(text))]
@@ -53,7 +55,7 @@ class Outline:
         first = next((event for event in self._events if isinstance(event, yaml.NodeEvent)), None)
         self.root = self._span(first) if first else Span(0, 0)
         self.end = self._offset(next(self._events).start_mark) if first else len(text)
-        """Where the document stops: before a `...`, or with the text."""
+        """The end of the document: the position of a `...`, or the end of the text."""
 
     def line_start(self, position: int) -> int:
         return self._line_starts[bisect_right(self._line_starts, position) - 1]
@@ -99,7 +101,7 @@ class Outline:
         return Entry(start, after_colon, value if value.start < value.end else Span(after_colon, after_colon))
 
     def _text_end(self, start: int, end: int) -> int:
-        """The parser counts the blank lines after a block text to it, but they are its own only with `+`."""
+        """Return the end of a block text. The parser includes trailing blank lines, but only `+` keeps them."""
         source = self.text[start:end]
         if _KEEPS_BLANK_LINES.match(source):
             return start + len(source.removesuffix("\n").removesuffix("\r"))

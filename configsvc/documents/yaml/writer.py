@@ -7,7 +7,7 @@ from typing import TypeAlias
 from configsvc.documents.yaml.parser import Mapping, Node, Sequence
 
 Plain: TypeAlias = "str | list[Plain] | dict[str, Plain] | None"
-"""A node without its places and its quoting."""
+"""A node's data, without line numbers and quoting."""
 
 _SAFE_UNQUOTED = re.compile(r"(-?\w|/|\./)([\w/.@+=\\ -]|:(?=[\w/\\])|(?<! )#)*(?<! )")
 _TYPED_BY_YAML = re.compile(
@@ -25,6 +25,7 @@ def plain(node: Node) -> Plain:
 
 
 def flow(value: Plain) -> str:
+    """Write data in YAML's flow style, with quotes only where they are needed."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -35,7 +36,7 @@ def flow(value: Plain) -> str:
 
 
 def one_line(node: Node) -> str:
-    """Unlike `flow`, this leaves quoted what was quoted: in a JSON value, `"1"` is not `1`."""
+    """Write a node in flow style. Unlike `flow`, this keeps quotes, because `"1"` is not `1` in a JSON value."""
     if isinstance(node, Mapping):
         return "{" + ", ".join(f"{flow(key)}: {one_line(item)}" for key, item in node.entries.items()) + "}"
     if isinstance(node, Sequence):
@@ -44,7 +45,7 @@ def one_line(node: Node) -> str:
 
 
 def string(text: str) -> str:
-    """Text for a string variable. It is quoted where other tools would take it for a number, a date or a bool."""
+    """Write a string variable's text, quoted if other tools would read it as a number, a date or a bool."""
     return quoted(text) if _TYPED_BY_YAML.fullmatch(text) else flow(text)
 
 
