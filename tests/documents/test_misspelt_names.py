@@ -1,4 +1,4 @@
-"""Files and folders whose names are slips, so that nothing would read their values."""
+"""Files and folders with misspelt names, whose values nothing would read."""
 
 import pytest
 
@@ -74,7 +74,7 @@ def test_backups_and_other_files_are_ignored(folder, name):
     assert folder.ok("get", "host", "--env", "Production").out == "localhost\n"
 
 
-def test_a_file_that_a_document_names_is_meant_as_it_is(folder):
+def test_a_file_that_a_document_refers_to_is_not_misnamed(folder):
     path = "environments/Production/db.properties"
     folder.write(FILES | {"environments/Production.yaml": f"load: {path}", path: "host=prod"})
     assert folder.ok("get", "host", "--env", "Production").out == "prod\n"

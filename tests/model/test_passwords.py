@@ -1,4 +1,4 @@
-"""What is surely a secret, what may be one, and what is left alone."""
+"""Which names and values are certainly secret, which may be, and which are not."""
 
 import pytest
 
@@ -113,7 +113,7 @@ def test_values(text, is_clear, is_likely):
     assert (holds_password(text), may_hold_secret(text)) == (is_clear, is_likely)
 
 
-def test_a_switch_is_no_secret():
+def test_a_boolean_is_not_a_secret():
     assert not may_be_secret("use_password", "true")
 
 
@@ -154,7 +154,7 @@ def test_a_value_of_the_wrong_type_is_not_quoted_if_it_holds_a_password():
         pytest.param('{literal: "ftp://u:anonymous@h"}', id="literal"),
     ],
 )
-def test_a_value_may_be_built_from_a_secret_or_vouched_for(value):
+def test_a_value_may_be_built_from_a_secret_or_marked_as_literal(value):
     assert problems(one_group("v: {}\npw: {secret: true, default: {env: PW}}", f"v: {value}")) == []
 
 

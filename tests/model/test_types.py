@@ -81,7 +81,7 @@ def test_yaml_does_not_type_a_string(text):
         row("type: json", "{env: prod, region: eu}", {"env": "prod", "region": "eu"}, id="json-with-a-key-env"),
     ],
 )
-def test_a_spelling_with_one_meaning_is_read(options, written, expected):
+def test_an_unambiguous_value_is_parsed(options, written, expected):
     value = values(one_group(f"x: {{{options}}}", f"x: {written}"))["x"]
 
     assert (type(value), as_text(value)) == (type(expected), as_text(expected))
@@ -143,7 +143,7 @@ def test_a_spelling_with_one_meaning_is_read(options, written, expected):
         row("pattern: '(a+)+'", "a" * 200 + "!", "pattern-mismatch", "pattern", id="pattern-that-would-backtrack"),
     ],
 )
-def test_a_value_that_does_not_fit_is_refused_where_it_stands(options, written, code, named):
+def test_an_invalid_value_is_refused_with_its_location(options, written, code, named):
     (problem,) = problems(one_group(f"x: {{{options}}}", f"# values\nx: {written}"))
 
     assert (problem.code, problem.file, problem.line) == (code, "environments/Dev/g.yaml", 2)

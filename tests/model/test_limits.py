@@ -1,4 +1,4 @@
-"""At a limit input is taken, and past it the refusal names the limit. `benchmarks.limits` has the costs."""
+"""Input at a limit is accepted, and beyond it the error names the limit. `benchmarks.limits` measures the costs."""
 
 import pytest
 

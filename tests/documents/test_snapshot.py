@@ -1,4 +1,4 @@
-"""Documents as people save them, and documents that are wrong."""
+"""Reading documents however they were saved, and reporting the invalid ones."""
 
 import pytest
 

@@ -1,56 +1,14 @@
+"""References to files, and loaded files."""
+
 import os
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import pytest
 
 from configsvc.model import limits
-from configsvc.model.definitions import UNSET, Reference
 from configsvc.providers.registry import Providers
+from tests.support.providers import read
 from tests.support.workspaces import one_group
-
-
-def read(kind, target, folder=Path(), timeout=30, **environ):
-    [outcome] = Providers(environ, folder, timeout).read([Reference(kind, target)]).values()
-    return outcome
-
-
-@pytest.mark.parametrize("text", ["", " x \n", "${env:HOME}", "007", "Łódź"])
-def test_os_variable_arrives_unchanged(text):
-    assert read("env", "A", A=text).reveal() == text
-
-
-def test_only_the_given_os_variables_count(monkeypatch):
-    monkeypatch.setenv("A", "from the process")
-    assert read("env", "A").code == UNSET
-
-
-@pytest.mark.parametrize(
-    ("text", "code"),
-    [
-        pytest.param("caf\udce9", "env-not-text", id="set-in-another-code-page"),
-        pytest.param("é" * (limits.VALUE_BYTES // 2 + 1), "limit", id="too-large"),
-    ],
-)
-def test_os_variable_that_cannot_be_a_value(text, code):
-    assert read("env", "A", A=text).code == code
-
-
-def test_kind_from_a_newer_version_is_refused():
-    assert read("keyring", "a").code == "unknown-reference"
-
-
-def test_os_variables_load_no_slow_library():
-    program = """
-import pathlib, sys
-from configsvc.model.definitions import Reference
-from configsvc.providers.registry import Providers
-Providers({"A": "1"}, pathlib.Path()).read([Reference("env", "A")])
-print(sorted({"hvac", "requests", "bs4", "concurrent.futures", "ssl"} & set(sys.modules)))
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 
 
 @pytest.mark.parametrize(
