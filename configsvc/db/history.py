@@ -1,6 +1,6 @@
-"""One project's revisions, tags and git sources. A revision is whole or absent, and never changes.
+"""Read and write a project's revisions, tags and git sources. A revision is written atomically, and never changes.
 
-No answer holds anything of another project. Times must have a zone, and come back in UTC.
+No result contains anything from another project. Times must have a time zone, and are returned in UTC.
 """
 
 from collections import defaultdict
@@ -39,112 +39,7 @@ from configsvc.db.transactions import Transactions
 from configsvc.model.access import OWNER, AuditEntry, Grant
 from configsvc.model.revisions import Authorship, GroupVersion, LogEntry, Revision, RevisionSummary, Tag, Touched
 
-# The newest revisions of a project, and what each touched. The work grows with what is given.
-
-_touch = group_versions.c
-
-
-class Log:
-    """What touched an environment and a group, where these are given, as far as a scope takes it in."""
-
-    def __init__(
-        self, connection: Connection, project: str, environment: str | None, group: str | None, within: Grant
-    ) -> None:
-        self._connection = connection
-        self._project = project
-        self._group = group
-        self._is_scoped = within.is_scoped
-        self._environments = {name.casefold() for name in within.environments}
-        self._matching = [_touch.project == project]
-        if environment is not None:
-            if not within.covers(environment):
-                self._matching.append(_touch.folded_environment.in_(self._environments))
-            self._environments = {environment.casefold()}
-        if group is not None:
-            self._matching.append(_touch.group_name == group)
-        if within.jobs:
-            own = _touch.group_name.in_([f"jobs/{job}" for job in within.jobs])
-            self._matching.append(own | ~_touch.group_name.startswith("jobs/"))
-
-    def entries(self, limit: int, with_versions: bool, chosen: list[int] | None = None) -> list[LogEntry]:
-        numbers = self._newest(min(max(limit, 0), OPEN)) if chosen is None else chosen
-        versions: defaultdict[int, list[GroupVersion]] = defaultdict(list)
-        touched = select(_touch.revision, _touch.environment, _touch.group_name, _touch.version)
-        for rows in self._rows_of(numbers if with_versions else ()):
-            for number, *version in self._connection.execute(touched.where(*rows)):
-                versions[number].append(GroupVersion(*version))
-        names: defaultdict[int, list[str]] = defaultdict(list)
-        tagged = select(tags.c.revision, tags.c.name).where(tags.c.project == self._project)
-        for batch in batches(numbers):
-            for number, name in self._connection.execute(tagged.where(tags.c.revision.in_(batch))):
-                names[number].append(name)
-        found = find_revisions(self._connection, self._project, numbers)
-        return [LogEntry(found[n], tuple(sorted(names[n])), tuple(sorted(versions[n]))) for n in numbers]
-
-    def extents(self, numbers: Collection[int], named: int) -> dict[int, RevisionSummary]:
-        """Each names its first so many groups."""
-        environments: defaultdict[int, list[str]] = defaultdict(list)
-        groups: defaultdict[int, list[str]] = defaultdict(list)
-        for rows in self._rows_of(numbers):
-            for column, found in ((_touch.environment, environments), (_touch.group_name, groups)):
-                query = select(_touch.revision, column).distinct().where(*rows, column != "")
-                for number, name in self._connection.execute(query).all():
-                    found[number].append(name)
-        return {
-            n: RevisionSummary(tuple(sorted(environments[n])), tuple(sorted(groups[n])[:named]), len(groups[n]))
-            for n in numbers
-        }
-
-    def _newest(self, limit: int) -> list[int]:
-        touching = select(_touch.revision).where(*self._matching).limit(limit)
-        if self._environments and self._group is not None:
-            # The same order, but the primary key has it.
-            touching = touching.order_by(_touch.version.desc())
-        else:
-            touching = touching.distinct().order_by(_touch.revision.desc())
-        if self._environments:
-            # An index has each environment's revisions in order, but not those of several.
-            queries = [touching.where(_touch.folded_environment == name) for name in self._environments]
-        elif self._group is not None:
-            queries = [touching]
-        elif self._is_scoped:
-            number = revisions.c.number
-            is_seen = select(_touch.revision).where(*self._matching, _touch.revision == number).exists()
-            queries = [
-                select(number).where(revisions.c.project == self._project, is_seen).order_by(number.desc()).limit(limit)
-            ]
-        else:
-            head = self._connection.scalar(select(projects.c.head).where(projects.c.name == self._project)) or 0
-            return list(range(head, max(head - limit, 0), -1))
-        return sorted({n for query in queries for n in self._connection.scalars(query)}, reverse=True)[:limit]
-
-    def _rows_of(self, numbers: Collection[int]) -> Iterator[list[ColumnElement[bool]]]:
-        where = [_touch.folded_environment.in_(self._environments)] if self._environments else []
-        for batch in batches(sorted(numbers)):
-            # Without statistics, PostgreSQL bounds an index scan by a range but not by a list.
-            yield [*self._matching, *where, _touch.revision.in_(batch), _touch.revision.between(batch[0], batch[-1])]
-
-
-def read_environments(connection: Connection, project: str, numbers: Collection[int]) -> dict[int, set[str]]:
-    """The environments that each revision touched, casefolded. It reads one row of each, however many there are."""
-    name = _touch.folded_environment
-    # Neither database can skip through an index for DISTINCT, so this steps from each name to the next.
-    names = select(func.min(name).label("name")).cte("names", recursive=True)
-    following = select(func.min(name)).where(name > names.c.name).scalar_subquery()
-    names = names.union_all(select(following).where(names.c.name.is_not(None)))
-    number = revisions.c.number
-    since = select(func.min(_touch.revision)).where(
-        name == names.c.name, _touch.project == project, _touch.revision >= number
-    )
-    is_touched = since.correlate(names, revisions).scalar_subquery() == number
-    query = select(number, names.c.name).join_from(revisions, names, is_touched)
-    found: dict[int, set[str]] = {number: set() for number in numbers}
-    for batch in batches(numbers):
-        for touching, environment in connection.execute(query.where(revisions.c.project == project, number.in_(batch))):
-            found[touching].add(environment)
-    return found
-
-
+_versions = group_versions.c
 _HEAD = REVISIONS.where(
     revisions.c.number == select(projects.c.head).where(projects.c.name == bindparam("project")).scalar_subquery()
 )
@@ -178,32 +73,32 @@ class History:
             return find_revisions(connection, self.project, numbers)
 
     def revision_at(self, time: datetime) -> Revision | None:
-        """The one that was the head then, allowing for revisions that a wrong clock has dated."""
+        """Return the revision that was the head at a time, allowing for revisions dated by a wrong clock."""
         with self._transactions.reading() as connection:
             number = number_at(connection, self.project, time, self._transactions.now())
             return find_revision(connection, self.project, number)
 
     def tree(self, number: int) -> dict[str, str]:
-        """Each document's hash by its path, in no particular order. Empty for 0; refuses an unknown revision."""
+        """Return each document's hash by path, unordered. Revision 0 is empty, and an unknown one is refused."""
         if number == 0:
             return {}
         with self._transactions.reading() as connection:
             require_revision(connection, self.project, number)
-            return dict(connection.execute(self._rows_of(number)).all())
+            return dict(connection.execute(self._documents_in(number)).all())
 
     def changes(self, old: int, new: int) -> dict[str, str | None]:
-        """What makes one revision's tree of another's: each hash by its path, and None for what is removed."""
+        """Return the new hash of each path that differs between two revisions, with None for a removed document."""
 
         def only_in(number: int, other: int) -> Select[str, str]:
             is_outside = documents.c.first_revision > other if other < number else documents.c.last_revision < other
-            return self._rows_of(number).where(is_outside)
+            return self._documents_in(number).where(is_outside)
 
         with self._transactions.reading() as connection:
             gone: dict[str, str | None] = dict.fromkeys(connection.scalars(only_in(old, new)))
             return gone | dict(connection.execute(only_in(new, old)).all())
 
     def versions(self, paths: Collection[str], until: int = OPEN) -> dict[str, list[Version]]:
-        """What each of these documents has held up to a revision, the newest first."""
+        """Return the versions of each of these documents up to a revision, newest first."""
         row = documents.c
         query = select(row.path, row.first_revision, row.last_revision, row.hash).order_by(row.last_revision.desc())
         query = query.where(row.project == self.project, row.first_revision <= until)
@@ -221,7 +116,7 @@ class History:
             return list(connection.scalars(query.where(documents.c.path.like(f"{start}%"))))
 
     def touching(self, groups: Collection[str] | None) -> dict[int, set[str]]:
-        """The revisions that touched any of these groups, or any at all, each with those environments, casefolded."""
+        """Map each revision that touched one of these groups (any, if None) to its casefolded environments."""
         row = group_versions.c
         query = select(row.revision, row.folded_environment).distinct().where(row.project == self.project)
         queries = [query] if groups is None else [query.where(row.group_name.in_(some)) for some in batches(groups)]
@@ -232,12 +127,12 @@ class History:
         return found
 
     def secrets(self) -> frozenset[str]:
-        """The `lasting_name` of each variable that a revision has marked secret, under this name or another."""
+        """Return the variables that any revision has marked secret, under every name that they have had."""
         with self._transactions.reading() as connection:
             return frozenset(connection.scalars(select(secrets.c.variable).where(secrets.c.project == self.project)))
 
     def contents(self, hashes: Collection[str]) -> dict[str, bytes]:
-        """A hash that this project never held is left out."""
+        """Return the documents' contents by hash. A hash that this project never stored is left out."""
         query = select(blobs.c.hash, blobs.c.content).where(blobs.c.project == self.project)
         with self._transactions.reading() as connection:
             return {
@@ -255,22 +150,22 @@ class History:
         now: datetime,
         source: str | None = None,
     ) -> Revision | None:
-        """The revision after `parent`, durable on return; None if the head was not `parent`, which is 0 at first.
+        """Durably write the revision after `parent`. Return None if the head is not `parent`.
 
-        None as a content deletes the path.
+        The parent of the first revision is 0. A content of None deletes the path.
         """
         with self._transactions.writing() as connection:
             writer = Writer(self._transactions.backend, connection, self.project)
             return writer.commit(parent, changes, authorship, touched, now, source)
 
     def add_source(self, commit: str, revision: int) -> None:
-        """A git commit that holds exactly that revision's documents. It keeps the highest revision it was given."""
+        """Record that a git commit holds exactly this revision's documents. The highest such revision is kept."""
         with self._transactions.writing() as connection:
             require_revision(connection, self.project, revision)
             Writer(self._transactions.backend, connection, self.project).add_source(commit, revision)
 
     def sources(self, after: int) -> dict[str, int]:
-        """The revision of each git commit, for revisions later than `after`."""
+        """Return the revision of each git commit, for revisions later than `after`."""
         query = select(sources.c.git_commit, sources.c.revision).where(
             sources.c.project == self.project, sources.c.revision > min(max(after, 0), OPEN)
         )
@@ -286,28 +181,30 @@ class History:
         with_versions: bool = True,
         among: Iterable[int] | None = None,
     ) -> list[LogEntry]:
-        """The newest first. With a filter or a scope: only revisions that touched it, and the matching versions.
+        """List revisions, newest first. A filter or a scope selects the revisions and group versions that match.
 
-        `among` has the numbers to give, where the caller has chosen them.
+        If `among` is given, those revisions are listed instead.
         """
         numbers = None if among is None else list(islice(among, max(limit, 0)))
         with self._transactions.reading() as connection:
-            return Log(connection, self.project, environment, group, within).entries(limit, with_versions, numbers)
+            return _LogQuery(connection, self.project, environment, group, within).entries(
+                limit, with_versions, numbers
+            )
 
     def extents(
         self, environment: str | None, group: str | None, within: Grant, numbers: Collection[int], named: int
     ) -> dict[int, RevisionSummary]:
-        """Of the versions that `log` gives for each of these revisions."""
+        """Summarize the group versions that `log` would return for each of these revisions."""
         with self._transactions.reading() as connection:
-            return Log(connection, self.project, environment, group, within).extents(numbers, named)
+            return _LogQuery(connection, self.project, environment, group, within).extents(numbers, named)
 
     def environments_of(self, numbers: Collection[int]) -> dict[int, set[str]]:
-        """The environments that each revision touched, casefolded."""
+        """Return the casefolded environments that each revision touched."""
         with self._transactions.reading() as connection:
-            return read_environments(connection, self.project, numbers)
+            return _read_environments(connection, self.project, numbers)
 
     def last_changes(self, environment: str, group: str, names: Collection[str]) -> dict[str, Revision]:
-        """For each of the variables that a revision has touched, the newest that did."""
+        """Return the newest revision that changed each of these variables, if any did."""
         query = select(last_changes.c.variable, last_changes.c.revision).where(
             last_changes.c.project == self.project,
             last_changes.c.folded_environment == environment.casefold(),
@@ -320,7 +217,7 @@ class History:
         return {name: found[number] for name, number in numbers.items()}
 
     def add_tag(self, name: str, revision: int, author: str, now: datetime) -> Tag:
-        """A tag never moves: if the name exists, this gives the existing one."""
+        """Add a tag. Tags never move: if the name exists, return the existing tag."""
         tag = {"project": self.project, "name": name, "revision": revision, "time": now, "author": author}
         with self._transactions.writing() as connection:
             require_revision(connection, self.project, revision)
@@ -337,15 +234,121 @@ class History:
         return Tag(*row) if row else None
 
     def tags(self) -> list[Tag]:
-        """The newest revision's first, then by name."""
+        """List the tags, those of the newest revision first and then by name."""
         with self._transactions.reading() as connection:
             found = [Tag(*row) for row in connection.execute(self._tags)]
         return sorted(found, key=lambda tag: (-tag.revision, tag.name))
 
-    def _rows_of(self, number: int) -> Select[str, str]:
+    def _documents_in(self, number: int) -> Select[str, str]:
         return select(documents.c.path, documents.c.hash).where(
             documents.c.project == self.project,
             documents.c.anchor.in_(anchors_around(number)),
             documents.c.first_revision <= number,
             documents.c.last_revision >= number,
         )
+
+
+class _LogQuery:
+    """Finds the revisions that touched an environment and a group, within a scope. The work grows with the result."""
+
+    def __init__(
+        self, connection: Connection, project: str, environment: str | None, group: str | None, within: Grant
+    ) -> None:
+        self._connection = connection
+        self._project = project
+        self._group = group
+        self._is_scoped = within.is_scoped
+        self._environments = {name.casefold() for name in within.environments}
+        self._matching = [_versions.project == project]
+        if environment is not None:
+            if not within.covers(environment):
+                self._matching.append(_versions.folded_environment.in_(self._environments))
+            self._environments = {environment.casefold()}
+        if group is not None:
+            self._matching.append(_versions.group_name == group)
+        if within.jobs:
+            own = _versions.group_name.in_([f"jobs/{job}" for job in within.jobs])
+            self._matching.append(own | ~_versions.group_name.startswith("jobs/"))
+
+    def entries(self, limit: int, with_versions: bool, chosen: list[int] | None = None) -> list[LogEntry]:
+        numbers = self._newest(min(max(limit, 0), OPEN)) if chosen is None else chosen
+        versions: defaultdict[int, list[GroupVersion]] = defaultdict(list)
+        touched = select(_versions.revision, _versions.environment, _versions.group_name, _versions.version)
+        for rows in self._filters(numbers if with_versions else ()):
+            for number, *version in self._connection.execute(touched.where(*rows)):
+                versions[number].append(GroupVersion(*version))
+        names: defaultdict[int, list[str]] = defaultdict(list)
+        tagged = select(tags.c.revision, tags.c.name).where(tags.c.project == self._project)
+        for batch in batches(numbers):
+            for number, name in self._connection.execute(tagged.where(tags.c.revision.in_(batch))):
+                names[number].append(name)
+        found = find_revisions(self._connection, self._project, numbers)
+        return [LogEntry(found[n], tuple(sorted(names[n])), tuple(sorted(versions[n]))) for n in numbers]
+
+    def extents(self, numbers: Collection[int], named: int) -> dict[int, RevisionSummary]:
+        """Summarize each revision, listing at most `named` of its groups."""
+        environments: defaultdict[int, list[str]] = defaultdict(list)
+        groups: defaultdict[int, list[str]] = defaultdict(list)
+        for rows in self._filters(numbers):
+            for column, found in ((_versions.environment, environments), (_versions.group_name, groups)):
+                query = select(_versions.revision, column).distinct().where(*rows, column != "")
+                for number, name in self._connection.execute(query).all():
+                    found[number].append(name)
+        return {
+            n: RevisionSummary(tuple(sorted(environments[n])), tuple(sorted(groups[n])[:named]), len(groups[n]))
+            for n in numbers
+        }
+
+    def _newest(self, limit: int) -> list[int]:
+        touching = select(_versions.revision).where(*self._matching).limit(limit)
+        if self._environments and self._group is not None:
+            # This gives the same order, and can use the primary key.
+            touching = touching.order_by(_versions.version.desc())
+        else:
+            touching = touching.distinct().order_by(_versions.revision.desc())
+        if self._environments:
+            # An index has each environment's revisions in order, but not those of several.
+            queries = [touching.where(_versions.folded_environment == name) for name in self._environments]
+        elif self._group is not None:
+            queries = [touching]
+        elif self._is_scoped:
+            number = revisions.c.number
+            is_seen = select(_versions.revision).where(*self._matching, _versions.revision == number).exists()
+            queries = [
+                select(number).where(revisions.c.project == self._project, is_seen).order_by(number.desc()).limit(limit)
+            ]
+        else:
+            head = self._connection.scalar(select(projects.c.head).where(projects.c.name == self._project)) or 0
+            return list(range(head, max(head - limit, 0), -1))
+        return sorted({n for query in queries for n in self._connection.scalars(query)}, reverse=True)[:limit]
+
+    def _filters(self, numbers: Collection[int]) -> Iterator[list[ColumnElement[bool]]]:
+        where = [_versions.folded_environment.in_(self._environments)] if self._environments else []
+        for batch in batches(sorted(numbers)):
+            # Without statistics, PostgreSQL bounds an index scan by a range but not by a list.
+            yield [
+                *self._matching,
+                *where,
+                _versions.revision.in_(batch),
+                _versions.revision.between(batch[0], batch[-1]),
+            ]
+
+
+def _read_environments(connection: Connection, project: str, numbers: Collection[int]) -> dict[int, set[str]]:
+    """Return the casefolded environments that each revision touched, reading only one row for each environment."""
+    name = _versions.folded_environment
+    # Neither database can skip through an index for DISTINCT, so this steps from each name to the next.
+    names = select(func.min(name).label("name")).cte("names", recursive=True)
+    following = select(func.min(name)).where(name > names.c.name).scalar_subquery()
+    names = names.union_all(select(following).where(names.c.name.is_not(None)))
+    number = revisions.c.number
+    since = select(func.min(_versions.revision)).where(
+        name == names.c.name, _versions.project == project, _versions.revision >= number
+    )
+    is_touched = since.correlate(names, revisions).scalar_subquery() == number
+    query = select(number, names.c.name).join_from(revisions, names, is_touched)
+    found: dict[int, set[str]] = {number: set() for number in numbers}
+    for batch in batches(numbers):
+        for touching, environment in connection.execute(query.where(revisions.c.project == project, number.in_(batch))):
+            found[touching].add(environment)
+    return found
