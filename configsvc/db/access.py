@@ -98,7 +98,7 @@ def read_tokens(connection: Connection, project: str) -> dict[str, Token]:
     }
 
 
-def restamp(connection: Connection, project: str) -> None:
+def renew_stamp(connection: Connection, project: str) -> None:
     """Change the project's stamp, so that servers drop what they have cached apart from its revisions."""
     connection.execute(update(access).where(access.c.project == project).values(stamp=_new_stamp()))
 

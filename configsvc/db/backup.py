@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, null, select, true, union_all, update
 
-from configsvc.db.access import read_tokens, restamp
+from configsvc.db.access import read_tokens, renew_stamp
 from configsvc.db.audit import add_entries
 from configsvc.db.database import Database
 from configsvc.db.errors import Failure
@@ -121,7 +121,7 @@ def _revoke_all(store: Transactions, connection: Connection, entry: AuditEntry) 
             connection.execute(update(tokens).filter_by(project=project, hash=key).values(revoked=entry.time))
         revoke_people(connection, project, entry.time)
         add_entries(store.backend, connection, project, [entry._replace(detail={"name": n}) for n in live.values()])
-        restamp(connection, project)
+        renew_stamp(connection, project)
 
 
 def _copy(

@@ -33,7 +33,7 @@ class Note(NamedTuple):
     """Identifies the token that approved. It is empty for an approver without a token."""
 
 
-class Filed(NamedTuple):
+class StoredRequest(NamedTuple):
     """A request as it was pushed, and what has happened to it since."""
 
     request: ChangeRequest
@@ -69,23 +69,23 @@ class Reader:
     def people(self) -> dict[str, Person]:
         return read_people(self._connection, self._project)
 
-    def one(self, id: int) -> Filed | None:
+    def one(self, id: int) -> StoredRequest | None:
         return next(iter(self._find(requests.c.id == id)), None) if 0 < id <= LAST_REQUEST else None
 
-    def published_as(self, revision: int) -> Filed | None:
+    def published_as(self, revision: int) -> StoredRequest | None:
         return next(iter(self._find(requests.c.revision == revision)), None)
 
-    def open_by(self, author: str) -> list[Filed]:
+    def open_by(self, author: str) -> list[StoredRequest]:
         return self._find(requests.c.state == OPEN, requests.c.author == author)
 
-    def newest(self, state: str | None, below: int, limit: int) -> list[Filed]:
+    def newest(self, state: str | None, below: int, limit: int) -> list[StoredRequest]:
         return self._find(requests.c.id < below, *([requests.c.state == state] if state else []), limit=limit)
 
     def documents(self, id: int) -> dict[str, bytes | None]:
         query = select(request_documents.c.path, request_documents.c.content)
         return dict(self._connection.execute(query.where(self._in_request(request_documents, id))).all())
 
-    def _find(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Filed]:
+    def _find(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[StoredRequest]:
         query = select(requests).where(self._in_project(requests), *conditions).order_by(requests.c.id.desc())
         rows = self._connection.execute(query.limit(limit)).mappings().all()
         notes: dict[int, list[Note]] = defaultdict(list)
@@ -125,17 +125,17 @@ class WriteTransaction(Reader):
         first = self._backend.insert(protections).values(**key, **terms, since=self.head)
         self._connection.execute(first.on_conflict_do_update(index_elements=list(key), set_=terms))
 
-    def add(self, filed: Filed, changes: Mapping[str, bytes | None]) -> int:
+    def add(self, stored: StoredRequest, changes: Mapping[str, bytes | None]) -> int:
         """Insert a request with its documents, and return its id."""
         id: int = (self._connection.scalar(select(func.max(requests.c.id)).where(self._in_project(requests))) or 0) + 1
-        self._connection.execute(insert(requests), _to_row(filed) | {"project": self._project, "id": id})
+        self._connection.execute(insert(requests), _to_row(stored) | {"project": self._project, "id": id})
         self.put_documents(id, changes)
         return id
 
-    def save(self, filed: Filed) -> None:
+    def save(self, stored: StoredRequest) -> None:
         """Update a request, except for its notes."""
-        its_row = update(requests).where(self._in_project(requests), requests.c.id == filed.request.id)
-        self._connection.execute(its_row.values(_to_row(filed)))
+        its_row = update(requests).where(self._in_project(requests), requests.c.id == stored.request.id)
+        self._connection.execute(its_row.values(_to_row(stored)))
 
     def put_documents(self, id: int, changes: Mapping[str, bytes | None]) -> None:
         self._connection.execute(delete(request_documents).where(self._in_request(request_documents, id)))
@@ -143,11 +143,11 @@ class WriteTransaction(Reader):
         for batch in batches(rows):
             self._connection.execute(insert(request_documents), batch)
 
-    def note(self, filed: Filed, note: Note) -> Filed:
+    def note(self, stored: StoredRequest, note: Note) -> StoredRequest:
         """Add an approval or a comment. The request must have been read in this transaction."""
-        key = {"project": self._project, "request": filed.request.id, "number": len(filed.notes)}
+        key = {"project": self._project, "request": stored.request.id, "number": len(stored.notes)}
         self._connection.execute(insert(request_notes), key | note._asdict())
-        return filed._replace(notes=(*filed.notes, note))
+        return stored._replace(notes=(*stored.notes, note))
 
     def commit(
         self,
@@ -178,22 +178,26 @@ class Requests:
             yield Reader(connection, self._project)
 
     @contextmanager
-    def turn(self) -> Iterator[WriteTransaction]:
+    def writing(self) -> Iterator[WriteTransaction]:
         with self._transactions.writing() as connection:
             yield WriteTransaction(self._transactions.backend, connection, self._project)
 
 
-def _to_row(filed: Filed) -> dict[str, Any]:
-    extent: dict[str, Any] = {"protected": filed.request.environments, "reach": filed.reach, "subjects": filed.subjects}
-    extent["git_authors"] = filed.request.git_authors
-    extent["lapses"] = [approval.cause for approval in filed.request.approvals]
-    own = {name: getattr(filed, name) for name in _EXTRA_COLUMNS}
-    return {name: getattr(filed.request, name) for name in _REQUEST_COLUMNS} | own | {"extent": json.dumps(extent)}
+def _to_row(stored: StoredRequest) -> dict[str, Any]:
+    extent: dict[str, Any] = {
+        "protected": stored.request.environments,
+        "reach": stored.reach,
+        "subjects": stored.subjects,
+    }
+    extent["git_authors"] = stored.request.git_authors
+    extent["lapses"] = [approval.cause for approval in stored.request.approvals]
+    own = {name: getattr(stored, name) for name in _EXTRA_COLUMNS}
+    return {name: getattr(stored.request, name) for name in _REQUEST_COLUMNS} | own | {"extent": json.dumps(extent)}
 
 
-def _from_row(row: Mapping[str, Any], notes: list[Note]) -> Filed:
+def _from_row(row: Mapping[str, Any], notes: list[Note]) -> StoredRequest:
     extent = json.loads(row["extent"])
-    return Filed(
+    return StoredRequest(
         ChangeRequest(
             **{name: row[name] for name in _REQUEST_COLUMNS},
             environments=tuple(extent["protected"]),

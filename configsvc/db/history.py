@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
-from configsvc.db.access import restamp
+from configsvc.db.access import renew_stamp
 from configsvc.db.audit import add_entries
 from configsvc.db.commits import Writer
 from configsvc.db.queries import (
@@ -191,12 +191,12 @@ class History:
                 limit, with_versions, numbers
             )
 
-    def extents(
+    def summaries(
         self, environment: str | None, group: str | None, within: Grant, numbers: Collection[int], named: int
     ) -> dict[int, RevisionSummary]:
         """Summarize the group versions that `log` would return for each of these revisions."""
         with self._transactions.reading() as connection:
-            return _LogQuery(connection, self.project, environment, group, within).extents(numbers, named)
+            return _LogQuery(connection, self.project, environment, group, within).summaries(numbers, named)
 
     def environments_of(self, numbers: Collection[int]) -> dict[int, set[str]]:
         """Return the casefolded environments that each revision touched."""
@@ -223,7 +223,7 @@ class History:
             require_revision(connection, self.project, revision)
             adding = self._transactions.backend.insert(tags).on_conflict_do_nothing().returning(tags.c.name)
             if connection.execute(adding, tag).first():
-                restamp(connection, self.project)
+                renew_stamp(connection, self.project)
                 entry = AuditEntry(now, author, "tag", revision=revision, detail={"tag": name})
                 add_entries(self._transactions.backend, connection, self.project, [entry])
             return Tag(*connection.execute(self._tags.where(tags.c.name == name)).one())
@@ -285,7 +285,7 @@ class _LogQuery:
         found = find_revisions(self._connection, self._project, numbers)
         return [LogEntry(found[n], tuple(sorted(names[n])), tuple(sorted(versions[n]))) for n in numbers]
 
-    def extents(self, numbers: Collection[int], named: int) -> dict[int, RevisionSummary]:
+    def summaries(self, numbers: Collection[int], named: int) -> dict[int, RevisionSummary]:
         """Summarize each revision, listing at most `named` of its groups."""
         environments: defaultdict[int, list[str]] = defaultdict(list)
         groups: defaultdict[int, list[str]] = defaultdict(list)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy import Connection, insert, select
 
-from configsvc.db.access import restamp
+from configsvc.db.access import renew_stamp
 from configsvc.db.backend import Backend
 from configsvc.db.queries import OPEN, batches
 from configsvc.db.tables import blobs, documents, projects, renames, secrets
@@ -36,7 +36,7 @@ class SecretMarks:
         for batch in batches({"project": self._project, "variable": name} for name in sorted(names)):
             self._connection.execute(self._backend.insert(secrets).on_conflict_do_nothing(), batch)
         if names:
-            restamp(self._connection, self._project)
+            renew_stamp(self._connection, self._project)
 
     def _known(self, names: set[str]) -> set[str]:
         query = select(secrets.c.variable).where(secrets.c.project == self._project)

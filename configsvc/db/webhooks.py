@@ -92,7 +92,7 @@ class Webhooks:
         address = cipher.decrypt(_NONCE, bytes.fromhex(hook.sealed), None).decode()
         return Delivery(name, row.id, json.loads(row.event), row.attempts + 1, address, signing)
 
-    def settle(
+    def record_attempt(
         self, delivery: Delivery, now: datetime, outcome: str, again: datetime | None, entry: AuditEntry | None = None
     ) -> None:
         """Record an attempt's outcome. Retry at `again`, or remove the delivery if that is None."""

@@ -137,16 +137,16 @@ class WebhookSender:
             return False
         outcome, now = self._post(delivery), self._clock()
         if outcome == _DELIVERED:
-            webhooks.settle(delivery, now, outcome, None)
+            webhooks.record_attempt(delivery, now, outcome, None)
             return True
         log("webhook-failed", logging.WARNING, project=project, webhook=name, attempt=delivery.attempt, cause=outcome)
         if delivery.attempt < ATTEMPTS:
             pause = min(self._settings.webhook_seconds * 2 ** (delivery.attempt - 1), _MAX_PAUSE_SECONDS)
-            webhooks.settle(delivery, now, outcome, now + timedelta(seconds=pause))
+            webhooks.record_attempt(delivery, now, outcome, now + timedelta(seconds=pause))
         else:
             detail = {"name": name, "event": delivery.event["event"], "cause": outcome}
             entry = AuditEntry(now, "(server)", "webhook-failed", revision=delivery.event["revision"], detail=detail)
-            webhooks.settle(delivery, now, f"{outcome}; given up", None, entry)
+            webhooks.record_attempt(delivery, now, f"{outcome}; given up", None, entry)
         return False
 
     def _post(self, delivery: Delivery) -> str:

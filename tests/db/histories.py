@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import insert, text
 
-from configsvc.db.change_requests import Filed, Note
+from configsvc.db.change_requests import Note, StoredRequest
 from configsvc.db.people import People
 from configsvc.db.sign_ins import SignIn
 from configsvc.db.tables import renames, secrets
@@ -39,9 +39,9 @@ def fill(database):
     database.access("default").add_token("hash", Token("t", Grant(("runner",), ("Prod",)), NOON, "ann"), entry)
     database.access("default").allow("Prod", ["env:X"], entry)
     request = ChangeRequest(0, "open", "A change", "ann", NOON, None, None, ("Prod",), 1)
-    with database.requests("default").turn() as turn:
+    with database.requests("default").writing() as turn:
         turn.protect("Prod", 1)
-        id = turn.add(Filed(request, 2, None, "push", "effect", Grant(()), {}), {"a": b"3", "c": None})
+        id = turn.add(StoredRequest(request, 2, None, "push", "effect", Grant(()), {}), {"a": b"3", "c": None})
         turn.note(turn.one(id), Note("bo", NOON, text="Why?"))
         turn.audit([AuditEntry(NOON, "ann", "request", detail={"request": id})])
     database.sign_ins("default").begin("key", SignIn("t", NOON + timedelta(hours=8), "hash"), NOON)

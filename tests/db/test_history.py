@@ -201,7 +201,7 @@ def test_a_scope_narrows_the_log_and_its_extents_alike(history, scope, expected)
 
     log = [entry for entry in history.log(None, None, 9, within) if scope or entry.revision.number != 2]
 
-    assert history.extents(None, None, within, [entry.revision.number for entry in log], 2) == expected
+    assert history.summaries(None, None, within, [entry.revision.number for entry in log], 2) == expected
     assert [len({v.group for v in entry.versions} - {""}) for entry in log] == [n for *_, n in expected.values()]
     assert history.log(None, None, 1, within, with_versions=False) == [log[0]._replace(versions=())]
     assert history.environments_of([1, 2, 4]) == {1: {"prod", "test"}, 2: {"other"}, 4: set()}

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TypeAlias
 
-from configsvc.db.change_requests import Filed, Note, Reader
+from configsvc.db.change_requests import Note, Reader, StoredRequest
 from configsvc.model.access import OWNER, PERSON, Caller, Grant, Token
 from configsvc.model.change_requests import OPEN, REJECTED, Approval, ChangeRequest, Comment
 from configsvc.model.diff import Diff
@@ -79,11 +79,11 @@ class Approvals:
         rest = scope._replace(environments=tuple(name for name in scope.environments if name not in protected))
         return covers(grant, rest) and (not protected or any(map(grant.covers, protected)))
 
-    def required_scope(self, filed: Filed) -> Grant:
+    def required_scope(self, filed: StoredRequest) -> Grant:
         """Return the scope that the approvers need, as far as it is known without comparing revisions."""
         return filed.reach._replace(environments=self._updated(filed).environments or filed.reach.environments)
 
-    def request(self, filed: Filed, effect: str | None = None, scope: Grant | None = None) -> ChangeRequest:
+    def request(self, filed: StoredRequest, effect: str | None = None, scope: Grant | None = None) -> ChangeRequest:
         """Return the request with its approvals and comments. By default the effect is the one last approved."""
         request = self._updated(filed) if scope is None else filed.request
         notes = [note for note in filed.notes if note.effect]
@@ -148,7 +148,7 @@ class Approvals:
                 counted.append(note.author)
         return causes
 
-    def _updated(self, filed: Filed) -> ChangeRequest:
+    def _updated(self, filed: StoredRequest) -> ChangeRequest:
         """An open request follows the protections that were added or lifted since it was stored."""
         if filed.request.state != OPEN:
             return filed.request
@@ -178,11 +178,11 @@ _PARTIAL = Problem(
 )
 
 
-def sees_whole(grant: Grant, filed: Filed) -> bool:
+def sees_whole(grant: Grant, filed: StoredRequest) -> bool:
     return not grant.is_scoped or (covers(grant, filed.reach) and all(sees(grant, path) for path in filed.subjects))
 
 
-def sees_part(grant: Grant, filed: Filed, approvals: Approvals) -> bool:
+def sees_part(grant: Grant, filed: StoredRequest, approvals: Approvals) -> bool:
     if sees_whole(grant, filed):
         return True
     anywhere = grant._replace(environments=())
@@ -191,7 +191,7 @@ def sees_part(grant: Grant, filed: Filed, approvals: Approvals) -> bool:
     return is_covered and all(sees(anywhere, path) for path in filed.subjects)
 
 
-def seen_request(caller: Caller, filed: Filed, request: ChangeRequest) -> ChangeRequest:
+def seen_request(caller: Caller, filed: StoredRequest, request: ChangeRequest) -> ChangeRequest:
     request = request._replace(environments=tuple(filter(caller.grant.covers, request.environments)))
     if sees_whole(caller.grant, filed):
         return request

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple, TypeAlias
 
 from configsvc.db.access import Access
-from configsvc.db.change_requests import Filed
+from configsvc.db.change_requests import StoredRequest
 from configsvc.documents.contents import applied, check_path
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller
@@ -157,7 +157,7 @@ def stranded(prepared: Prepared, access: Access, now: datetime) -> Iterator[Prob
 
 
 def rejected_before(
-    changes: Edits, subjects: Subjects, rejected: Iterable[Filed], documents: Callable[[int], Edits]
+    changes: Edits, subjects: Subjects, rejected: Iterable[StoredRequest], documents: Callable[[int], Edits]
 ) -> Iterator[Problem]:
     """A rejected edit stays in its pusher's files, and so comes along with the next push."""
     for old in rejected:

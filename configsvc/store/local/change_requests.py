@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from configsvc.db.change_requests import Filed, Note, Reader, WriteTransaction
+from configsvc.db.change_requests import Note, Reader, StoredRequest, WriteTransaction
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import OWNER, AuditEntry, Grant
 from configsvc.model.change_requests import (
@@ -45,7 +45,7 @@ class _Review(NamedTuple):
 
 
 class _Stored(NamedTuple):
-    filed: Filed
+    filed: StoredRequest
     pushed: Edits
     approvals: Approvals
 
@@ -64,7 +64,7 @@ class Changes(Preparer):
         known |= self._head().environment_names
         if environment.casefold() not in known:
             raise Refusal(unknown("environment", environment, known.values()))
-        with self._requests.turn() as turn:
+        with self._requests.writing() as turn:
             self._protect(turn, known[environment.casefold()], approvals, self._caller.name or author)
 
     def list(self, state: str | None = None, limit: int = 50) -> builtins.list[ChangeRequest]:
@@ -160,7 +160,7 @@ class Changes(Preparer):
                     message = f"The effect of change request {id} has changed, so nothing is approved."
                     hint = f"Review it again with `ctx change show {id}`, and approve with the --effect that it gives."
                     raise Refusal(Problem("effect-changed", message, hint))
-                with self._requests.turn() as turn:
+                with self._requests.writing() as turn:
                     require_unchanged(turn, review.head, approvals.protections)
                     request = self._approve(turn, id, review, approver)
                 return self._with_diff(request, review.prepared)
@@ -173,7 +173,7 @@ class Changes(Preparer):
         require(self._caller, COMMENT)
         _check_text(reason)
         actor = self._caller.name or author
-        with self._requests.turn() as turn:
+        with self._requests.writing() as turn:
             filed, approvals = self._find(turn, id)
             if filed.request.author != actor:
                 require(self._caller, APPROVE)
@@ -188,7 +188,7 @@ class Changes(Preparer):
         _check_text(text)
         if not text.strip():
             raise _misuse("A comment cannot be empty.")
-        with self._requests.turn() as turn:
+        with self._requests.writing() as turn:
             filed, approvals = self._find(turn, id)
             return self._seen(turn.note(filed, Note(self._caller.name or author, self._clock(), text=text)), approvals)
 
@@ -262,24 +262,24 @@ class Changes(Preparer):
             filed, approvals = self._find(reader, id)
             return _Stored(filed, reader.documents(id), approvals)
 
-    def _find(self, reader: Reader, id: int) -> tuple[Filed, Approvals]:
+    def _find(self, reader: Reader, id: int) -> tuple[StoredRequest, Approvals]:
         filed, approvals = reader.one(id), self._approvals(reader)
         if filed is None or not self._sees(filed, approvals):
             hint = "`ctx change list` shows the requests that reach a protected environment within your scope."
             raise Refusal(Problem("unknown-change", f"There is no change request {id}.", hint))
         return filed, approvals
 
-    def _listed(self, found: Iterable[Filed], approvals: Approvals) -> builtins.list[ChangeRequest]:
+    def _listed(self, found: Iterable[StoredRequest], approvals: Approvals) -> builtins.list[ChangeRequest]:
         return [self._seen(filed, approvals) for filed in found if self._sees(filed, approvals)]
 
-    def _sees(self, filed: Filed, approvals: Approvals) -> bool:
+    def _sees(self, filed: StoredRequest, approvals: Approvals) -> bool:
         return request_scope.sees_part(self._caller.grant, filed, approvals)
 
-    def _seen(self, filed: Filed, approvals: Approvals, request: ChangeRequest | None = None) -> ChangeRequest:
+    def _seen(self, filed: StoredRequest, approvals: Approvals, request: ChangeRequest | None = None) -> ChangeRequest:
         return request_scope.seen_request(self._caller, filed, request or approvals.request(filed))
 
 
-def _counted(filed: Filed, approvals: Approvals, review: _Review) -> ChangeRequest:
+def _counted(filed: StoredRequest, approvals: Approvals, review: _Review) -> ChangeRequest:
     reviewed = filed._replace(request=under(filed.request, review.guards))
     return approvals.request(reviewed, review.effect, review.scope)
 

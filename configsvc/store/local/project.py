@@ -151,7 +151,7 @@ class Project:
     ) -> dict[int, RevisionSummary]:
         """The versions that `log` gives for these revisions, in short: each names its first so many groups."""
         require(self._caller, VIEW, environment)
-        return self._history.extents(environment, group, self._caller.grant, numbers, named)
+        return self._history.summaries(environment, group, self._caller.grant, numbers, named)
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
         require(self._caller, VIEW, environment)

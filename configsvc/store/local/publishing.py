@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from configsvc.db.access import Access
-from configsvc.db.change_requests import Filed, Reader, Requests, WriteTransaction
+from configsvc.db.change_requests import Reader, Requests, StoredRequest, WriteTransaction
 from configsvc.db.history import History
 from configsvc.documents.contents import PARTIAL
 from configsvc.documents.snapshot import Snapshot
@@ -94,8 +94,8 @@ class Preparer:
 class _Related(NamedTuple):
     """The pusher's open requests that share a subject with a push."""
 
-    superseded: list[Filed]
-    others: list[Filed]
+    superseded: list[StoredRequest]
+    others: list[StoredRequest]
 
 
 class Publisher(Preparer):
@@ -144,15 +144,15 @@ class Publisher(Preparer):
             request = ChangeRequest(0, OPEN, by.message, by.author, now, by.git_commit, by.git_author, (), 0)
             request = request._replace(git_authors=by.git_authors)
             effect, reach = prepared.digest(), reach_of(prepared.diff)
-            filed = Filed(under(request, guards), parent, source, action, effect, reach, subjects)
+            filed = StoredRequest(under(request, guards), parent, source, action, effect, reach, subjects)
             same = next((old for old in earlier if self._is_identical(old, subjects, changes, before)), None)
-            with self._requests.turn() as turn:
+            with self._requests.writing() as turn:
                 require_unchanged(turn, parent, protections)
                 waiting = Published(head, False, diff, prepared.warnings, protected=filed.request.environments)
                 related = _related(turn.open_by(by.author), subjects, by.stands_on)
                 return _file(turn, self._approvals(turn), filed, changes, same, related, waiting)
         detail: dict[str, Data] = {"restores_approved": back_to} if restored else {}
-        with self._requests.turn() as turn:
+        with self._requests.writing() as turn:
             require_unchanged(turn, parent, protections)
             revision = commit(turn, changes, prepared, by, source, AuditEntry(now, by.author, action, detail=detail))
             published = Published(revision, True, diff, prepared.warnings)
@@ -179,7 +179,9 @@ class Publisher(Preparer):
         name = result.environment_names.get(guard.environment.casefold(), guard.environment)
         return not reached(compare(part.old, part.new, [(name, name)], intermediates=True))
 
-    def _foreseen(self, earlier: list[Filed], changes: Edits, head: Snapshot, waits: bool) -> tuple[Problem, ...]:
+    def _foreseen(
+        self, earlier: list[StoredRequest], changes: Edits, head: Snapshot, waits: bool
+    ) -> tuple[Problem, ...]:
         """What publishing would do to the caller's open requests."""
         subjects = subjects_of(head.contents, changes) if earlier else {}
         if waits and (same := next((o for o in earlier if self._is_identical(o, subjects, changes, head)), None)):
@@ -189,7 +191,7 @@ class Publisher(Preparer):
         said = (f"This would replace your open change request {old.request.id}." for old in superseded)
         return *(Problem("replaced", message, warning=True) for message in said), *_still_open(others)
 
-    def _is_identical(self, old: Filed, subjects: Subjects, changes: Edits, head: Snapshot) -> bool:
+    def _is_identical(self, old: StoredRequest, subjects: Subjects, changes: Edits, head: Snapshot) -> bool:
         if overlap(old.subjects, subjects):
             with self._requests.reading() as reader:
                 pushed = reader.documents(old.request.id)
@@ -226,9 +228,9 @@ def audit_in(turn: WriteTransaction, environments: Iterable[str], entry: AuditEn
 def _file(
     turn: WriteTransaction,
     approvals: Approvals,
-    filed: Filed,
+    filed: StoredRequest,
     changes: Edits,
-    same: Filed | None,
+    same: StoredRequest | None,
     related: _Related,
     answer: Published,
 ) -> Published:
@@ -267,7 +269,7 @@ def _git_authors(*requests: ChangeRequest) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for one in requests for name in (*one.git_authors, one.git_author) if name))
 
 
-def _related(earlier: list[Filed], subjects: Subjects, stands_on: tuple[int, ...] = ()) -> _Related:
+def _related(earlier: list[StoredRequest], subjects: Subjects, stands_on: tuple[int, ...] = ()) -> _Related:
     found = _Related([], [])
     for old in earlier:
         if overlap(old.subjects, subjects):
@@ -288,7 +290,7 @@ def _replace(
     return answer._replace(replaced=ids, warnings=(*answer.warnings, *said, *_still_open(related.others)))
 
 
-def _still_open(requests: list[Filed]) -> tuple[Problem, ...]:
+def _still_open(requests: list[StoredRequest]) -> tuple[Problem, ...]:
     return tuple(
         Problem(
             "still-open",
