@@ -14,7 +14,7 @@ from configsvc.db.backend import Backend
 from configsvc.db.queries import OPEN, batches
 from configsvc.db.tables import blobs, documents, projects, renames, secrets
 from configsvc.documents.contents import InMemory
-from configsvc.documents.secret_names import secret_changes, with_other_names
+from configsvc.documents.secret_names import secret_changes, with_aliases
 from configsvc.documents.snapshot import Snapshot
 
 
@@ -32,7 +32,7 @@ class SecretMarks:
         for rows in batches(own | {"variable": name, "others": json.dumps(sorted(others[name]))} for name in others):
             self._connection.execute(insert(renames), rows)
         marked |= {other for name in self._known(set(others)) for other in others[name]}
-        names = with_other_names(marked - self._known(marked), self._other_names)
+        names = with_aliases(marked - self._known(marked), self._other_names)
         for batch in batches({"project": self._project, "variable": name} for name in sorted(names)):
             self._connection.execute(self._backend.insert(secrets).on_conflict_do_nothing(), batch)
         if names:

@@ -98,7 +98,7 @@ class Layout:
         self._documents = documents
         self._listings: dict[str, Listing] = {}
 
-    def borrow(self, other: "Layout", moved: Iterable[str]) -> None:
+    def reuse(self, other: "Layout", moved: Iterable[str]) -> None:
         """Reuse the listings of another Layout, which differs only by the added and removed paths in `moved`."""
         self._listings = other._listings.copy()
         for folder in moved:

@@ -13,7 +13,7 @@ def ambiguous(name: str, keys: Collection[str]) -> BadValue:
     return BadValue("ambiguous-name", f'"{name}" could mean {matches}.', "Write it with its group, or rename one.")
 
 
-def only_reading(name: str, keys: Collection[str]) -> str | None:
+def only_match(name: str, keys: Collection[str]) -> str | None:
     """Return the only key, or None if there is none. Raises BadValue if the name is ambiguous."""
     if len(keys) > 1:
         raise ambiguous(name, keys)
@@ -61,7 +61,7 @@ class Scope(NamedTuple):
         matches = self._own(name) or self._used(name)
         if "." in name and (name in RUN_KEYS or self.variable(name) or self._in_unreadable_group(name)):
             matches.add(name)
-        return only_reading(name, matches)
+        return only_match(name, matches)
 
     def bind(self, name: str) -> str:
         """Return the key that a name refers to. Raises BadValue if the name is unknown or ambiguous."""

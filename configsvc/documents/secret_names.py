@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from configsvc.documents.layout import place_of
 from configsvc.documents.schemas import Schema
-from configsvc.documents.snapshot import Snapshot, lasting_name
+from configsvc.documents.snapshot import Snapshot, global_name
 from configsvc.documents.text_search import Mentions
 from configsvc.model.definitions import Definition, Expression, Literal, Reference, Template, describe
 from configsvc.model.variables import Variable
 
 
 class SecretChanges(NamedTuple):
-    """The secrets and renames in a change. Variables are identified by `lasting_name`."""
+    """The secrets and renames in a change. Variables are identified by `global_name`."""
 
     marked: set[str]
     """The variables that the changed schemas mark secret."""
@@ -54,7 +54,7 @@ def secret_changes(old: Snapshot, new: Snapshot, changed: Collection[str]) -> Se
     return found
 
 
-def with_other_names(names: Iterable[str], others: Callable[[set[str]], Iterable[str]]) -> set[str]:
+def with_aliases(names: Iterable[str], others: Callable[[set[str]], Iterable[str]]) -> set[str]:
     """Return these names and every other name that can be reached from them through `others`."""
     found: set[str] = set()
     fresh = set(names)
@@ -148,7 +148,7 @@ def _schemas(snapshot: Snapshot, paths: Iterable[str]) -> Iterator[Schema]:
 
 def _declared(snapshot: Snapshot, paths: Iterable[str]) -> _Variables:
     return {
-        lasting_name(variable.key, schema.name): _Declared(schema.label, variable, set())
+        global_name(variable.key, schema.name): _Declared(schema.label, variable, set())
         for schema in _schemas(snapshot, paths)
         for variable in schema.variables.values()
     }
@@ -161,7 +161,7 @@ def _add_values(snapshot: Snapshot, changed: Collection[str], variables: _Variab
     ]
     for job, definitions in written:
         for key, definition in definitions.items():
-            if (item := variables.get(lasting_name(key, job))) and _is_distinctive(definition):
+            if (item := variables.get(global_name(key, job))) and _is_distinctive(definition):
                 item.values.add(describe(Definition(*definition)))
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from configsvc.documents.text_search import Mentions
 
 
-def lasting_name(key: str, job: str | None) -> str:
+def global_name(key: str, job: str | None) -> str:
     """Return a variable's project-wide name, `GROUP:NAME` or `jobs/JOB:NAME`. The store indexes these."""
     group, _, name = key.partition(".")
     return f"{f'jobs/{job}' if group == JOB else group}:{name}"[:500]
@@ -32,7 +32,7 @@ def lasting_name(key: str, job: str | None) -> str:
 
 class Snapshot:
     def __init__(self, documents: Documents, secrets: frozenset[str] = frozenset()) -> None:
-        """`secrets` has the `lasting_name` of each variable that any revision marks secret."""
+        """`secrets` has the `global_name` of each variable that any revision marks secret."""
         self.documents = documents
         self.secrets = secrets
         self.layout = Layout(documents)
@@ -47,7 +47,7 @@ class Snapshot:
         self._customers: dict[str, list[str]] = {}
         self._last_used: tuple[Schema, UsedNames] | None = None
 
-    def borrow(self, other: "Snapshot", changed: Collection[str]) -> None:
+    def reuse(self, other: "Snapshot", changed: Collection[str]) -> None:
         """Reuse what another Snapshot has parsed, unless the changed paths affect it. Call this before any read."""
         is_compatible = self.environment_names == other.environment_names and self.secrets == other.secrets
         if is_compatible and not any(path.startswith("schemas/") for path in changed):
@@ -62,8 +62,8 @@ class Snapshot:
         """Return a Snapshot with these changes, which reuses the parsed documents that they do not affect."""
         result = Snapshot(InMemory(applied(self.contents, changes)), self.secrets)
         moved = [path for path in changes if (path in self.contents) != (path in result.contents)]
-        result.layout.borrow(self.layout, moved)
-        result.borrow(self, changes)
+        result.layout.reuse(self.layout, moved)
+        result.reuse(self, changes)
         return result
 
     def with_secrets(self, names: Iterable[str]) -> "Snapshot":
@@ -79,7 +79,7 @@ class Snapshot:
 
     def was_secret(self, variable: Variable, job: str | None) -> bool:
         """Return whether only other revisions mark the variable secret. `job` identifies a job's own variable."""
-        return bool(self.secrets) and not variable.secret and lasting_name(variable.key, job) in self.secrets
+        return bool(self.secrets) and not variable.secret and global_name(variable.key, job) in self.secrets
 
     @cached_property
     def contents(self) -> Mapping[str, bytes]:
@@ -210,7 +210,7 @@ class Snapshot:
             self._rules[schema.file] = rules, problems
         return self._rules[schema.file]
 
-    def guarding(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
+    def rules_for(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
         """Return the schema's rules that apply when these variables are used, in their written order."""
         if not (rules := self.rules(schema)[0]):
             return []

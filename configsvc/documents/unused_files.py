@@ -75,7 +75,7 @@ def in_customer(snapshot: Snapshot, environment: str, customer: str) -> Iterator
     yield from _unknown(snapshot, listing, listing.files, "job", snapshot.job_names)
 
 
-def out_of_place(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
+def overrides_of_absent_jobs(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
     """Find overrides for a job that does not exist in their environment."""
     folder = f"environments/{environment}"
     customers = snapshot.layout.listing(f"{folder}/customers").folders

@@ -36,8 +36,8 @@ class SnapshotView(Snapshot):
     def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
         return self._whole.rules(schema)
 
-    def guarding(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
-        return self._whole.guarding(schema, keys)
+    def rules_for(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
+        return self._whole.rules_for(schema, keys)
 
     def settings(self, place: Place) -> Settings:
         return self._whole.settings(place)

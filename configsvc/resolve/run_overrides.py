@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from configsvc.documents.name_lookup import only_reading
+from configsvc.documents.name_lookup import only_match
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import Assignment, Definition, Layer, Literal, Origin, inputs
 from configsvc.model.problems import BadValue, Problem, closest, unknown
@@ -39,7 +39,7 @@ class Names:
         matches = self._exported.get(name) or self._unexported.get(name)
         if not matches and not selected_only:
             matches = self._bare.get(name)
-        return only_reading(name, {*(matches or ()), *([name] if name in self._entries else ())})
+        return only_match(name, {*(matches or ()), *([name] if name in self._entries else ())})
 
     def bind(self, name: str) -> str:
         if key := self.find(name):

@@ -153,7 +153,7 @@ class _Planner:
             needed.setdefault(group_of(key), []).append(key)
         rules = []
         for schema in list(self._schemas.values()):
-            guarding = self._snapshot.guarding(schema, needed.get(schema.group, ()))
+            guarding = self._snapshot.rules_for(schema, needed.get(schema.group, ()))
             for rule in guarding if applies(schema.environments, self._environment) else ():
                 mentioned = [key for key in inputs(rule.check) if key not in RUN_KEYS]
                 is_active = applies(rule.environments, self._environment)

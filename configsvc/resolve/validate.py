@@ -89,7 +89,7 @@ def _environment_problems(snapshot: Snapshot, environment: str, used: set[tuple[
     yield from unused_files.in_environment(snapshot, environment)
     yield from unused_files.among_jobs(snapshot, environment)
     yield from unused_files.among_customers(snapshot, environment)
-    yield from unused_files.out_of_place(snapshot, environment)
+    yield from unused_files.overrides_of_absent_jobs(snapshot, environment)
     for customer in snapshot.customers(environment):
         yield from unused_files.in_customer(snapshot, environment, customer)
     for job in snapshot.jobs():

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from configsvc.documents.secret_names import marked_in, secret_changes, unmarked_in, with_other_names
-from configsvc.documents.snapshot import Snapshot, lasting_name
+from configsvc.documents.secret_names import marked_in, secret_changes, unmarked_in, with_aliases
+from configsvc.documents.snapshot import Snapshot, global_name
 from configsvc.model.definitions import MASK
 from configsvc.model.diff import Declaration, Diff
 from configsvc.model.problems import Problem
@@ -13,7 +13,7 @@ def sharing_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> t
     """Return both sides, each also treating the other's secrets as secret, even if they were renamed."""
     marked, others = secret_changes(old, new, changed)
     known = marked | marked_in(old, changed) | old.secrets | new.secrets
-    names = with_other_names(known, lambda fresh: (other for name in fresh for other in others.get(name, ())))
+    names = with_aliases(known, lambda fresh: (other for name in fresh for other in others.get(name, ())))
     # Leave out the variables that both sides already mark, so that the Snapshots need not be parsed again.
     secrets = old.secrets | new.secrets
     secrets |= unmarked_in(old, names - secrets) | unmarked_in(new, names - secrets)
@@ -23,7 +23,7 @@ def sharing_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> t
 def rotation_warnings(diff: Diff, old: Snapshot, new: Snapshot, changed: Collection[str]) -> list[Problem]:
     """Warn about each variable that becomes a secret after having had a value in the clear."""
     names = sharing_secrets(old, new, changed)[0].secrets - old.secrets
-    keys = {c.variable for c in diff.changes if c.old == MASK and lasting_name(c.variable, c.job) in names}
+    keys = {c.variable for c in diff.changes if c.old == MASK and global_name(c.variable, c.job) in names}
     message = "This becomes a secret, but the history still holds its earlier value."
     hint = "Rotate it: whoever may read the store's documents can read the old one."
     return [Problem("secret-in-history", message, hint, variable=key, warning=True) for key in sorted(keys)]
@@ -36,7 +36,7 @@ def dropped_secrets(diff: Diff) -> list[Declaration]:
 
 def exposure_warnings(diff: Diff, new: Snapshot) -> list[Problem]:
     """Warn about each variable that loses `secret`, or that lost it earlier and now gets a value."""
-    given = {lasting_name(c.variable, c.job) for c in diff.changes if c.new == MASK and not c.via}
+    given = {global_name(c.variable, c.job) for c in diff.changes if c.new == MASK and not c.via}
     labels = {name.removeprefix("jobs/").replace(":", ".") for name in unmarked_in(new, given & new.secrets)}
     labels |= {item.name for item in dropped_secrets(diff)}
     message = "This was marked secret, so it stays masked. But a value that is written for it is stored in the clear."

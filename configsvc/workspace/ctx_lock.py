@@ -37,7 +37,7 @@ class Lock(NamedTuple):
     store: str | None = None
     """`local` for the workspace's own store, and `named` for any other. None if the lock does not say."""
     once_secret: frozenset[str] = frozenset()
-    """The `lasting_name` of each variable that was secret in some revision, but is not marked secret in the files."""
+    """The `global_name` of each variable that was secret in some revision, but is not marked secret in the files."""
 
     @property
     def content(self) -> bytes:

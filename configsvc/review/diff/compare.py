@@ -39,7 +39,7 @@ def compare(
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
     changed = [] if old is new else list(differences(old.contents, new.contents))
     old, new = sharing_secrets(old, new, changed)
-    old.borrow(new, changed)
+    old.reuse(new, changed)
     touched = touched_environments(old, new, changed)
     changes: list[Change] = []
     formulas: dict[Declaration, dict[str, None]] = defaultdict(dict)
