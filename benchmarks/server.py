@@ -25,7 +25,7 @@ import requests
 
 from benchmarks import estate
 from benchmarks.measure import meets
-from configsvc.commands.stores import Stores
+from configsvc.commands.shared.stores import Stores
 from configsvc.model.access import AuditQuery
 from configsvc.model.revisions import Authorship
 from tests.server.estate import metric

@@ -14,7 +14,7 @@ def main() -> None:
     status: list[object] = []
     atexit.register(_leave, status)  # Before all others, so that it runs after them.
     from configsvc.cli.main import ctx
-    from configsvc.cli.output import fault
+    from configsvc.cli.shared.output import fault
 
     try:
         # On Windows, click would replace *, ~, %NAME% and $NAME in every argument, though it is a value or the job's.

@@ -9,7 +9,7 @@ from threading import Lock
 from benchmarks.soak import oracle
 from benchmarks.soak.clients import Client, Failed, refusals
 from benchmarks.soak.records import REFUSED, REPLICAS, UNAVAILABLE, UNKNOWN, Push
-from configsvc.commands.stores import Stores
+from configsvc.commands.shared.stores import Stores
 from configsvc.model.revisions import Authorship
 
 _NUMBERS = count(1)

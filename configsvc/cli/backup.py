@@ -1,20 +1,17 @@
-"""`ctx backup` and `ctx restore`."""
+"""`ctx backup`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from configsvc.cli.invocation import author, working
-from configsvc.cli.options import format_option, store_options
-from configsvc.cli.output import print_json, say
-from configsvc.commands import backup as backups
-from configsvc.model.data import Data
+from configsvc.cli.shared.invocation import working
+from configsvc.cli.shared.options import format_option, store_options
+from configsvc.cli.shared.output import print_json, say
+from configsvc.commands.backup import backup as back_up
 from configsvc.model.text import counted
-from configsvc.store import wire
 
 
-def _revisions(project: str, head: int) -> str:
+def project_line(project: str, head: int) -> str:
     return f"  {project}: {counted(head, 'revision')}"
 
 
@@ -30,64 +27,8 @@ def backup(file: Path, output: str) -> None:
       ctx backup store.backup
     """
     with working() as stores:
-        heads = backups.backup(stores, file)
+        heads = back_up(stores, file)
     if output == "json":
         print_json({"projects": dict(heads)})
     else:
-        say(f"Wrote {file}.", *(_revisions(project, head) for project, head in heads.items()))
-
-
-@click.command()
-@click.argument("file", type=Path)
-@store_options
-@click.option("--revoke-tokens", is_flag=True, help="Revoke every token, and let all approvals of open requests lapse.")
-@format_option("text", "json")
-def restore(file: Path, revoke_tokens: bool, output: str) -> None:
-    """Fill an empty store, SQLite or PostgreSQL, from a backup, and list the access that it brings back.
-
-    \b
-    Example:
-      ctx backup store.backup
-      ctx init elsewhere
-      ctx -C elsewhere restore store.backup
-    """
-    with working() as stores:
-        heads = backups.restore(stores, file, author() if revoke_tokens else None)
-        access = backups.restored_access(stores)
-    if output == "json":
-        print_json({"projects": dict(heads), "access": {project: _record(found) for project, found in access.items()}})
-        return
-    say(f"Restored {file} into {stores.location}.")
-    for project, found in access.items():
-        say(_revisions(project, heads.get(project, 0)), *(f"    {line}" for line in _lines(found)))
-    if revoke_tokens:
-        say("Every token is revoked. Make new ones with `ctx token create`.")
-    if any(any(found) for found in access.values()):
-        say("Repeat any revocation, removal, protection or rejection that was made after the backup.")
-    if any(found.tokens for found in access.values()):
-        say("Revoke a token with `ctx token revoke NAME`, or all by restoring into a new store with --revoke-tokens.")
-
-
-def _lines(found: backups.RestoredAccess) -> Iterator[str]:
-    for token in found.tokens:
-        yield f"live token {token.name} ({', '.join(token.grant.roles)})"
-    for allowance in found.allowances:
-        yield f"the server may read {allowance.pattern} for {allowance.environment}"
-    for webhook in found.webhooks:
-        yield f"webhook {webhook.name} to {webhook.shown}, with {counted(webhook.waiting, 'event')} to send"
-    for protection in found.protections:
-        yield f"{protection.environment} needs {counted(protection.approvals, 'approval')}"
-    if any(found) and not found.protections:
-        yield "no environment is protected"
-    for request in found.requests:
-        yield f"open change request {request.id}, with {counted(len(request.approved_by), 'approval')}"
-
-
-def _record(found: backups.RestoredAccess) -> dict[str, Data]:
-    return {
-        "tokens": [wire.to_json(token) for token in found.tokens],
-        "allowances": [wire.to_json(allowance) for allowance in found.allowances],
-        "webhooks": [wire.to_json(webhook) for webhook in found.webhooks],
-        "protections": [wire.to_json(protection) for protection in found.protections],
-        "requests": [wire.to_json(request) for request in found.requests],
-    }
+        say(f"Wrote {file}.", *(project_line(project, head) for project, head in heads.items()))

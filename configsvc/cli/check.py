@@ -2,10 +2,10 @@
 
 import click
 
-from configsvc.cli.invocation import directory, stores
-from configsvc.cli.options import format_option
-from configsvc.cli.output import print_json, print_problems, print_table
-from configsvc.cli.selecting import Request, request_options
+from configsvc.cli.shared.invocation import directory, stores
+from configsvc.cli.shared.options import format_option
+from configsvc.cli.shared.output import print_json, print_problems, print_table
+from configsvc.cli.shared.selection import Request, request_options
 from configsvc.model.data import Data
 from configsvc.model.problems import Refusal, errors
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from configsvc.cli.export import reveal_option
-from configsvc.cli.options import completing, format_option
-from configsvc.cli.output import print_json, print_lines, print_problems, printable, shown, styled
-from configsvc.cli.selecting import Request, request_options
-from configsvc.commands.context import export
-from configsvc.commands.context.export import Step
+from configsvc.cli.shared.options import completing, format_option, reveal_option
+from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, shown, styled
+from configsvc.cli.shared.selection import Request, request_options
+from configsvc.commands.explain import Step
+from configsvc.commands.explain import explain as explain_value
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
 from configsvc.model.passwords import without_passwords
@@ -40,7 +39,7 @@ def explain(request: Request, name: str, output: str, reveal: bool) -> None:
     Example:
       ctx explain pool_max --env Production --job load_employees
     """
-    steps, warnings = export.explain(*request, name, reveal)
+    steps, warnings = explain_value(*request, name, reveal)
     print_problems(warnings)
     if output == "json":
         first, *rest = (_record(step, reveal) for step in steps)

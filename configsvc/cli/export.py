@@ -1,28 +1,23 @@
-"""`ctx export` and `ctx get`."""
+"""`ctx export`."""
 
 import os
 from pathlib import Path
 
 import click
 
-from configsvc.cli.invocation import directory
-from configsvc.cli.options import completing, format_option
-from configsvc.cli.output import print_bytes, print_json, print_problems, print_table, say, shown
-from configsvc.cli.selecting import Request, request_options
-from configsvc.commands.context import export as contexts
-from configsvc.commands.context import output_file
-from configsvc.commands.context.export import Secrets
+from configsvc.cli.shared.invocation import directory
+from configsvc.cli.shared.options import mask_option, reveal_option
+from configsvc.cli.shared.output import print_bytes, print_problems, print_table, say, shown
+from configsvc.cli.shared.selection import Request, request_options
+from configsvc.commands.export import Secrets
+from configsvc.commands.export import export as export_context
 from configsvc.formats import registry as formats
 from configsvc.formats.writing import WriteOptions
-from configsvc.model.data import as_text
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 
-reveal_option = click.option("--reveal", is_flag=True, help="Print secrets.")
-mask_option = click.option("--mask", is_flag=True, help="Put stars in the place of secrets.")
 
-
-def _secrets(reveal: bool, mask: bool, otherwise: Secrets) -> Secrets:
+def secret_handling(reveal: bool, mask: bool, otherwise: Secrets) -> Secrets:
     if reveal and mask:
         raise click.UsageError("Give --reveal or --mask, not both.")
     if otherwise is Secrets.REFUSE and click.get_current_context().params["at"]:
@@ -109,7 +104,11 @@ def export(
     if file is not None and str(file) == "-":
         file, output = None, output or "properties"
     chosen = output is not None
-    output = output or (output_file.format_of(file) if file else "table")
+    if file:
+        from configsvc.commands import export_file
+
+        output = output or export_file.format_of(file)
+    output = output or "table"
     if allow and output != "talend-args":
         raise click.UsageError("--allow is for the talend-args format.")
     if raw and output not in ("kettle", "hop"):
@@ -120,7 +119,7 @@ def export(
         _check_target(file)
     otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
     try:
-        context = contexts.export(*request, _secrets(reveal, mask, otherwise), qualify)
+        context = export_context(*request, secret_handling(reveal, mask, otherwise), qualify)
     except Refusal as refusal:
         if output != "talend-args" or refusal.problems[0].code != "holds-secret":
             raise
@@ -134,10 +133,10 @@ def export(
     elif file:
         from configsvc.workspace.atomic_write import write_private
 
-        output_file.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
+        export_file.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
         content = formats.write(output, context.values, options, file.name)
         print_problems(formats.warnings(output, context.values, options))
-        write_private(file, output_file.stamped(file, output, content))
+        write_private(file, export_file.stamped(file, output, content))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
         say(*_format_notes(file, output, chosen, separator))
         if context.secrets and not mask:
@@ -146,27 +145,3 @@ def export(
         content = formats.write(output, context.values, options)
         print_problems(formats.warnings(output, context.values, options))
         print_bytes(content)
-
-
-@click.command()
-@click.argument("name", metavar="[GROUP.]NAME", shell_complete=completing("variables"))
-@request_options
-@format_option("text", "json")
-@reveal_option
-@mask_option
-def get(request: Request, name: str, output: str, reveal: bool, mask: bool) -> None:
-    """Print one value, reading only the references that it needs.
-
-    As text, a null prints nothing, not even a line end.
-
-    \b
-    Example:
-      ctx get hr_db.jdbc_url --env Production
-    """
-    context = contexts.get(*request, name, _secrets(reveal, mask, Secrets.REFUSE))
-    print_problems(context.warnings)
-    (value,) = context.values.values()
-    if output == "json":
-        print_json(value.reveal())
-    elif value.reveal() is not None:
-        print_bytes(f"{as_text(value.reveal())}\n".encode())

@@ -5,14 +5,15 @@ from collections.abc import Iterable
 
 import click
 
-from configsvc.cli.options import completing, format_option, name_option, store_options
-from configsvc.cli.output import print_json, print_lines, print_table, say
-from configsvc.cli.selecting import version_options
-from configsvc.commands import impact as impacts
+from configsvc.cli.shared.options import completing, format_option, name_option, store_options
+from configsvc.cli.shared.output import print_json, print_lines, print_table, say
+from configsvc.cli.shared.selection import version_options
 from configsvc.documents.snapshot import Snapshot
+from configsvc.model.data import Data
 from configsvc.model.text import counted
 from configsvc.resolve.plan import Selection
-from configsvc.review.impact import LOAD, RULE, Dependent, Runner
+from configsvc.review.impact import LOAD, RULE, Dependent, Impact, Runner
+from configsvc.review.impact import impact as find_impact
 
 _THROUGH = {LOAD: "through its load", RULE: "through a rule"}
 
@@ -33,9 +34,9 @@ def impact(name: str, environments: tuple[str, ...], snapshot: Snapshot, output:
       ctx impact hr_db.host --env Production
       ctx impact vault:secret/staging/hr
     """
-    found = impacts.impact(snapshot, name, environments)
+    found = find_impact(snapshot, name, environments)
     if output == "json":
-        print_json(impacts.record(found))
+        print_json(_record(found))
         return
     if found.variables:
         rows = _merged(((d.environment, _variable(d)) for d in found.variables), found.environments, column=2)
@@ -74,3 +75,20 @@ def _merged(rows: Iterable[tuple[str, tuple[str, ...]]], searched: list[str], co
         (*row[:column], "all" if names == searched and len(names) > 2 else ", ".join(names), *row[column:])
         for row, names in sorted(where.items())
     ]
+
+
+def _record(found: Impact) -> dict[str, Data]:
+    return {
+        "jobs": list(found.jobs),
+        "runners": [_runner_record(runner) for runner in found.runners],
+        "variables": [_variable_record(dependent) for dependent in found.variables],
+    }
+
+
+def _runner_record(runner: Runner) -> Data:
+    return {field: list(value) if isinstance(value, tuple) else value for field, value in runner._asdict().items()}
+
+
+def _variable_record(dependent: Dependent) -> Data:
+    fields = {field: value for field, value in dependent._asdict().items() if field != "origin"}
+    return fields | {"via": list(dependent.via), "file": dependent.origin.file, "line": dependent.origin.line}

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from configsvc.cli.invocation import directory
-from configsvc.cli.options import directory_option
-from configsvc.cli.output import say
+from configsvc.cli.shared.invocation import directory
+from configsvc.cli.shared.options import directory_option
+from configsvc.cli.shared.output import say
 from configsvc.model.text import counted
 from configsvc.workspace.example import start_from_example
 

@@ -4,51 +4,54 @@ from importlib import import_module
 
 import click
 
-from configsvc.cli.options import directory_option
-from configsvc.cli.output import print_problems
+from configsvc.cli.shared.options import directory_option
+from configsvc.cli.shared.output import print_problems
 from configsvc.model.problems import BadValue, Refusal
 
-COMMANDS = {
-    "init": "init",
-    "export": "export",
-    "get": "export",
-    "run": "run",
-    "var": "variables",
-    "return": "variables",
-    "explain": "explain",
-    "validate": "validate",
-    "check": "check",
-    "list": "browse",
-    "show": "browse",
-    "set": "edit",
-    "unset": "edit",
-    "env": "environments",
-    "import": "imports",
-    "scan": "scan",
-    "sync": "tables",
-    "status": "sync",
-    "push": "sync",
-    "pull": "sync",
-    "diff": "diff",
-    "impact": "impact",
-    "promote": "promote",
-    "log": "history",
-    "blame": "history",
-    "tag": "history",
-    "rollback": "rollback",
-    "protect": "changes",
-    "change": "changes",
-    "backup": "backup",
-    "restore": "backup",
-    "serve": "serve",
-    "token": "access",
-    "allow": "access",
-    "audit": "access",
-    "webhook": "webhooks",
-    "completion": "editors",
-    "json-schema": "editors",
-}
-"""Each command's module, in the order of the help."""
+COMMANDS = (
+    "init",
+    "export",
+    "get",
+    "run",
+    "var",
+    "return",
+    "explain",
+    "validate",
+    "check",
+    "list",
+    "show",
+    "set",
+    "unset",
+    "env",
+    "import",
+    "scan",
+    "sync",
+    "status",
+    "push",
+    "pull",
+    "diff",
+    "impact",
+    "promote",
+    "log",
+    "blame",
+    "tag",
+    "rollback",
+    "protect",
+    "change",
+    "backup",
+    "restore",
+    "serve",
+    "token",
+    "allow",
+    "audit",
+    "webhook",
+    "completion",
+    "json-schema",
+)
+"""In the order in which the help lists them."""
+
+_MODULES = {"import": "import_", "return": "return_", "json-schema": "json_schema", "sync": "sync_table"}
+"""Every other command's module has exactly the command's name."""
 
 
 class _Commands(click.Group):
@@ -58,7 +61,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        members = vars(import_module(f"configsvc.cli.{COMMANDS[cmd_name]}")).values()
+        members = vars(import_module(f"configsvc.cli.{_MODULES.get(cmd_name, cmd_name)}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
     def resolve_command(

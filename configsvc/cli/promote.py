@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import click
 
-from configsvc.cli.diff import print_diff, wrapped
-from configsvc.cli.edit import report
-from configsvc.cli.invocation import working
-from configsvc.cli.options import completing, format_option, store_options
-from configsvc.cli.output import print_json, print_lines, printable, styled
-from configsvc.commands.edit import promote as promotion
-from configsvc.commands.edit.promote import Promoted
-from configsvc.commands.edit.save import Saved
+from configsvc.cli.shared.diff_output import print_diff, wrapped
+from configsvc.cli.shared.editing import report
+from configsvc.cli.shared.invocation import working
+from configsvc.cli.shared.options import completing, format_option, store_options
+from configsvc.cli.shared.output import print_json, print_lines, printable, styled
+from configsvc.commands import promote as promotion
+from configsvc.commands.promote import Promoted
+from configsvc.commands.shared.save import Saved
 from configsvc.model.data import Data
 from configsvc.resolve.plan import Selection
 from configsvc.review.promote import REASONS, Left

@@ -4,14 +4,14 @@ import os
 
 import click
 
-from configsvc.cli.changes import exit_waiting
-from configsvc.cli.diff import print_diff
-from configsvc.cli.invocation import working
-from configsvc.cli.options import format_option, name_option, store_options
-from configsvc.cli.output import print_json, print_problems, say
-from configsvc.cli.sync import print_pulled
-from configsvc.commands.sync import rollback as rollbacks
-from configsvc.commands.sync.push_and_pull import authorship
+from configsvc.cli.pull import print_pulled
+from configsvc.cli.shared.change_requests import exit_waiting
+from configsvc.cli.shared.diff_output import print_diff
+from configsvc.cli.shared.invocation import working
+from configsvc.cli.shared.options import format_option, name_option, store_options
+from configsvc.cli.shared.output import print_json, print_problems, say
+from configsvc.commands import rollback as rollbacks
+from configsvc.commands.shared.author import authorship
 from configsvc.model.data import Data
 from configsvc.model.diff import Diff
 from configsvc.store import wire

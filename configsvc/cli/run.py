@@ -10,11 +10,11 @@ from typing import Any
 
 import click
 
-from configsvc.cli.invocation import directory
-from configsvc.cli.output import fault, print_problems, say
-from configsvc.cli.selecting import selection_options
-from configsvc.commands.context.arguments import Arguments
+from configsvc.cli.shared.invocation import directory
+from configsvc.cli.shared.output import fault, print_problems, say
+from configsvc.cli.shared.selection import selection_options
 from configsvc.commands.run import launch
+from configsvc.commands.shared.arguments import Arguments
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Refusal
 from configsvc.model.text import counted

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from configsvc.cli.invocation import working
-from configsvc.cli.options import directory_option, format_option
-from configsvc.cli.output import print_json, print_problems, print_table, say
+from configsvc.cli.shared.invocation import working
+from configsvc.cli.shared.options import directory_option, format_option
+from configsvc.cli.shared.output import print_json, print_problems, print_table, say
 from configsvc.commands import scan as scanning
 from configsvc.model.text import counted
 

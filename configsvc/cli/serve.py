@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from configsvc.cli.invocation import directory
-from configsvc.cli.options import directory_option
-from configsvc.cli.output import print_lines, say
-from configsvc.commands.stores import Stores, note_served
+from configsvc.cli.shared.invocation import directory
+from configsvc.cli.shared.options import directory_option
+from configsvc.cli.shared.output import print_lines, say
+from configsvc.commands.shared.stores import Stores, note_served
 from configsvc.model.problems import Problem, Refusal
 from configsvc.workspace.folder import find
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from configsvc.cli.invocation import new_run, working, workspace
-from configsvc.cli.options import format_option, name_option, store_options
-from configsvc.cli.output import print_json, print_lines, print_problems, printable, say, subject
+from configsvc.cli.shared.invocation import new_run, working, workspace
+from configsvc.cli.shared.options import format_option, name_option, store_options
+from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say, subject
 from configsvc.commands import validate as validation
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Problem, Refusal, errors

@@ -1,6 +1,6 @@
 """Who last changed a group's values or one of them, as far as it concerns a job or a customer."""
 
-from configsvc.commands.stores import Stores
+from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.revisions import Blamed
 from configsvc.model.variables import JOB

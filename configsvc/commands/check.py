@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from configsvc.commands.context.fill import Run
-from configsvc.commands.context.planners import Planner, Server
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.planners import Planner, Server
 from configsvc.connections.connect import connected
 from configsvc.connections.errors import Failure, NoDriver, timed_out
 from configsvc.connections.logins import Login, parse_login

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from configsvc.commands.edit.save import Saved, save
+from configsvc.commands.shared.save import Saved, save
 from configsvc.documents.layout import check_name
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.positions import Keys

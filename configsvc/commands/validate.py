@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from configsvc.commands.context.fill import Run
+from configsvc.commands.shared.fill import Run
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem, errors, unique

@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from configsvc.commands.context.arguments import File, check_names
+from configsvc.commands.shared.python_options import File, check_names
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import MASK
 from configsvc.model.problems import Problem, Refusal

@@ -7,13 +7,13 @@ from copy import deepcopy
 from datetime import timedelta
 from typing import Any, Unpack
 
-from configsvc.commands.context import export
-from configsvc.commands.context.arguments import Options, read_arguments
+from configsvc.commands import export
+from configsvc.commands.shared.python_options import Options, read_arguments
 from configsvc.model import values
 from configsvc.model.definitions import MASK
 from configsvc.model.problems import Problem
 
-# A context as Python programs get it: a read-only mapping that gives a secret to whoever asks for it by name.
+log = logging.getLogger("configsvc")
 
 
 class Context(Mapping[str, Any]):
@@ -55,9 +55,6 @@ class Context(Mapping[str, Any]):
     def __repr__(self) -> str:
         shown = (f"{name!r}: {MASK if v.secret else repr(v.reveal())}" for name, v in self._context.values.items())
         return f"Context({self.environment!r}, revision={self.revision}, {{{', '.join(shown)}}})"
-
-
-log = logging.getLogger("configsvc")
 
 
 def fetch(

@@ -7,8 +7,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from configsvc.commands.context.arguments import File, Options, misuse, read_arguments, read_data
 from configsvc.commands.run import launch
+from configsvc.commands.shared.arguments import misuse
+from configsvc.commands.shared.python_options import File, Options, read_arguments, read_data
 from configsvc.formats.writing import WriteOptions
 from configsvc.runner.process.supervisor import Interrupted
 from configsvc.runner.tree import returns, variables

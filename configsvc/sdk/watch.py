@@ -11,11 +11,12 @@ from contextlib import closing
 from datetime import UTC, datetime
 from typing import Unpack
 
-from configsvc.commands.context import export
-from configsvc.commands.context.arguments import Arguments, Options, misuse, read_arguments
-from configsvc.commands.context.fill import Run
-from configsvc.commands.context.planners import Server
-from configsvc.commands.stores import Stores
+from configsvc.commands import export
+from configsvc.commands.shared.arguments import Arguments, misuse
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.planners import Server
+from configsvc.commands.shared.python_options import Options, read_arguments
+from configsvc.commands.shared.stores import Stores
 from configsvc.model import values
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
-from configsvc.commands.context.fill import Run
-from configsvc.commands.sync.files import publishable
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.sync.files import publishable
 from configsvc.db.database import Database
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot

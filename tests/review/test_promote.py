@@ -9,8 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.estate import documents
-from configsvc.commands.edit.promote import copy, promote
-from configsvc.commands.stores import Stores
+from configsvc.commands.promote import copy, promote
+from configsvc.commands.shared.stores import Stores
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.writer import quoted
 from configsvc.model.problems import Refusal, errors

@@ -4,7 +4,7 @@ from itertools import product
 
 from hypothesis import given, settings
 
-from configsvc.commands.edit.promote import copy
+from configsvc.commands.promote import copy
 from configsvc.model.problems import errors
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select

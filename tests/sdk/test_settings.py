@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, create_m
 
 import configsvc
 from configsvc import ContextConfigDict, ContextSettings
-from configsvc.commands.context.arguments import Options
+from configsvc.commands.shared.python_options import Options
 from tests.support.servers import CANARY
 from tests.support.workspaces import codes, one_group
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import configsvc
-from configsvc.commands.context import offline_cache
+from configsvc.commands.shared import offline_cache
 from configsvc.db.database import Database
 from configsvc.db.errors import Failure
 from configsvc.model.problems import Refusal

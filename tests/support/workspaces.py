@@ -13,9 +13,9 @@ import pytest
 from click.testing import CliRunner
 
 from configsvc.cli.main import ctx
-from configsvc.commands.context import export
-from configsvc.commands.context.fill import Run
-from configsvc.commands.context.planners import DraftPlanner
+from configsvc.commands import export
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.planners import DraftPlanner
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Refusal

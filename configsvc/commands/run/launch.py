@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from threading import Event, Lock, Thread
-from types import TracebackType
-from typing import NamedTuple, Self
+from threading import Event
+from typing import NamedTuple
 
-from configsvc.commands.context.arguments import Arguments, misuse
-from configsvc.commands.context.planners import Planner
+from configsvc.commands.run.audit import RunAudit
 from configsvc.commands.run.start import MOST_PROBLEMS, Contexts, PreparedStart, Start, Starter
-from configsvc.commands.stores import Stores, is_own
+from configsvc.commands.shared.arguments import Arguments, misuse
+from configsvc.commands.shared.planners import Planner
+from configsvc.commands.shared.stores import Stores, is_own
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
@@ -28,69 +28,18 @@ from configsvc.runner.tree.environ import with_absolute_paths
 from configsvc.runner.tree.pinned_files import PinnedFiles
 from configsvc.runner.tree.record import Tree
 
-# Write runs to the store's audit, beside the jobs: it delays no start, and a failure is only a warning.
-
-_BATCH_SECONDS = 0.5
-_BATCH = 200
-_LONGEST_WAIT = 5.0
-
-
-class RunAudit:
-    def __init__(self, asked: Arguments, has_store: bool) -> None:
-        self._asked = asked._replace(timeout=min(asked.timeout, _LONGEST_WAIT))
-        self._has_store = has_store
-        self._waiting: list[RunRecord] = []
-        self._lock = Lock()
-        self._is_over = Event()
-        self._thread = Thread(target=self._write_all, daemon=True)
-        self.warnings: list[Problem] = []
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, kind: object, failure: object, traceback: TracebackType | None) -> None:
-        self._is_over.set()
-        self._thread.join()
-
-    def add(self, record: RunRecord) -> None:
-        if self._has_store:
-            with self._lock:
-                self._waiting.append(record)
-
-    def _write_all(self) -> None:
-        is_last = False
-        while not is_last:
-            is_last = self._is_over.wait(_BATCH_SECONDS)
-            with self._lock:
-                records, self._waiting = self._waiting, []
-            if records:
-                self._write(records)
-
-    def _write(self, records: list[RunRecord]) -> None:
-        try:
-            with closing(self._asked.stores()) as stores:
-                for start in range(0, len(records), _BATCH):
-                    stores.store.admin.record_runs(records[start : start + _BATCH], self._actor())
-        except Exception as failure:  # Whatever it is, the job's status must come back.
-            cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
-            self.warnings = [Problem("audit-unwritten", "The audit may lack this run.", cause, warning=True)]
-
-    def _actor(self) -> str:
-        from getpass import getuser
-
-        try:
-            return self._asked.environ.get("CTX_AUTHOR") or getuser()
-        except (OSError, KeyError):
-            return "unknown"
-
-
-# Run rows side by side, as many as were asked for and the limit on open files allows.
-
 MOST_PARALLEL = 256
 
 _DESCRIPTORS_OF_A_ROW = 12
 _DESCRIPTORS_OF_CTX = 32
+
+MOST_SECRET_CELLS = 1000
+"""Each row's output is searched for all of them."""
+
+REFUSED = 125
+"""The exit status of a failure that is not the job's."""
+
+Report = Callable[[Sequence[Problem]], None]
 
 
 def for_each(
@@ -116,12 +65,6 @@ def _most_at_once() -> int:
         return MOST_PARALLEL
     limit = os.sysconf("SC_OPEN_MAX")
     return MOST_PARALLEL if limit < 0 else max(1, (limit - _DESCRIPTORS_OF_CTX) // _DESCRIPTORS_OF_A_ROW)
-
-
-# Try every row before any starts. Credentials are created only once all have passed without them.
-
-MOST_SECRET_CELLS = 1000
-"""Each row's output is searched for all of them."""
 
 
 def try_rows(
@@ -153,10 +96,6 @@ def try_rows(
             message = f"The rows hold more than {MOST_SECRET_CELLS:,} secrets, which is too many to mask."
             raise Refusal(Problem("limit", message, "Split the file.", starts[0].file))
     return secret_cells
-
-
-REFUSED = 125
-"""The exit status of a failure that is not the job's."""
 
 
 class RunOptions(NamedTuple):
@@ -193,7 +132,6 @@ class Outcome(NamedTuple):
         return [row for one in self.finished for row in one.returned]
 
 
-Report = Callable[[Sequence[Problem]], None]
 Advance = Callable[[Finished, int], None]
 """Hears of each start that has ended, and of how many there are in all."""
 

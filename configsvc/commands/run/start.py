@@ -6,9 +6,9 @@ from pathlib import Path
 from threading import RLock
 from typing import NamedTuple
 
-from configsvc.commands.context.arguments import Arguments
-from configsvc.commands.context.fill import Run
-from configsvc.commands.context.planners import Planner, Server
+from configsvc.commands.shared.arguments import Arguments
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.planners import Planner, Server
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.definitions import Assignment, Layer, Reading, Reference
 from configsvc.model.problems import Problem
@@ -34,7 +34,10 @@ from configsvc.runner.tree.record import Node, Tree
 from configsvc.runner.tree.secrets import secret_texts
 from configsvc.runner.tree.variables import handed_down, stamp, visible
 
-# The contexts of one `ctx run`. Each selection is planned once, and its references and loaded files are read once.
+MOST_PROBLEMS = 100
+"""Of rows, in one refusal."""
+
+_OF_ROWS = ("rule-broken", "unknown-customer", "unwritable-value")
 
 
 class Resolved(NamedTuple):
@@ -92,12 +95,6 @@ class Contexts:
                 prepared.asked.update(wanted)
         evaluation = evaluate(plan, Stage.RUN, self._run.now)
         return Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify))
-
-
-MOST_PROBLEMS = 100
-"""Of rows, in one refusal."""
-
-_OF_ROWS = ("rule-broken", "unknown-customer", "unwritable-value")
 
 
 class Start(NamedTuple):

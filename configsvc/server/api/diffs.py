@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from configsvc.commands.compare.diff import Side, between
-from configsvc.commands.stores import stored
+from configsvc.commands.diff import Side, between
+from configsvc.commands.shared.stores import stored
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.diff import Diff

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from configsvc.commands.context.fill import Run
+from configsvc.commands.shared.fill import Run
 from configsvc.model.data import Data, as_json
 from configsvc.model.definitions import Definition, Layer, Reference, inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest

@@ -9,7 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel
 
-from configsvc.commands.edit import promote as promotion
+from configsvc.commands import promote as promotion
 from configsvc.model.problems import Refusal
 from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.review.diff.sides import Who

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-from configsvc.commands.edit.promote import Copied
+from configsvc.commands.promote import Copied
 from configsvc.model.change_requests import ChangeRequest
 from configsvc.model.revisions import Blamed, Published
 from configsvc.server.web.sessions import Session

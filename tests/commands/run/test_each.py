@@ -5,7 +5,7 @@ import io
 import pytest
 from openpyxl import Workbook
 
-from configsvc.commands.run.each import read_rows
+from configsvc.commands.run.rows_file import read_rows
 from configsvc.model.problems import Refusal
 from configsvc.providers.registry import Providers
 from tests.support.trees import ENVIRON, FILES, lines, run

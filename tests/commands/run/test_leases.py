@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from configsvc.commands.context.fill import Run
+from configsvc.commands.shared.fill import Run
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem
 from configsvc.providers.leases import LeaseRenewer, Renewal

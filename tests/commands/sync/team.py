@@ -4,7 +4,7 @@ import os
 import subprocess
 from contextlib import closing, contextmanager
 
-from configsvc.commands.stores import Stores
+from configsvc.commands.shared.stores import Stores
 from configsvc.model.revisions import Authorship
 from tests.support.workspaces import Folder, clean_environ
 

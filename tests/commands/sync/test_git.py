@@ -2,7 +2,7 @@
 
 import pytest
 
-from configsvc.commands.sync.push_and_pull import authorship
+from configsvc.commands.shared.author import authorship
 from configsvc.model.problems import Refusal
 from configsvc.workspace.folder import Workspace
 from configsvc.workspace.git import documents_at

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from configsvc.commands.imports import import_found
+from configsvc.commands.import_ import import_found
 from configsvc.documents.schemas import Load
 from configsvc.importers.report import WriteOptions
 from configsvc.importers.source_model import (

@@ -13,7 +13,7 @@ from bs4 import BeautifulSoup
 from hypothesis import given
 from markdown_it import MarkdownIt
 
-from configsvc.cli.diff import print_diff
+from configsvc.cli.shared.diff_output import print_diff
 from configsvc.model.definitions import Layer, Origin
 from configsvc.model.diff import Change, Declaration, Diff
 from configsvc.review.diff.display import spelled, spelled_pair

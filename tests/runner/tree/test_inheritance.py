@@ -44,7 +44,7 @@ def test_the_roots_inherit_is_the_trees_default(estate):
 
 @pytest.mark.parametrize(("own", "expected"), [({}, "2.5"), ({"timeout": 30}, "30")])
 def test_a_child_waits_as_long_as_the_root_unless_told_otherwise(estate, own, expected):
-    child = f"from configsvc.commands.context.arguments import *\nprint(read_arguments(None, {own}).timeout)"
+    child = f"from configsvc.commands.shared.python_options import *\nprint(read_arguments(None, {own}).timeout)"
     estate.write({"child.py": child})
 
     assert lines(run(estate, f"{sys.executable} child.py", "--timeout=2.5")) == [expected]

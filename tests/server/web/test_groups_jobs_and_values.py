@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from bs4 import BeautifulSoup
 
-from configsvc.commands.stores import stored
+from configsvc.commands.shared.stores import stored
 from configsvc.model.revisions import Authorship
 from tests.support.forms import filled, parsed
 from tests.support.servers import CANARY

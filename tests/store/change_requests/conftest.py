@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from configsvc.commands.stores import Stores
+from configsvc.commands.shared.stores import Stores
 from configsvc.db.database import Database
 from configsvc.model.access import Grant
 from configsvc.model.revisions import Authorship

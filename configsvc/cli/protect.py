@@ -1,0 +1,49 @@
+"""`ctx protect`."""
+
+import click
+
+from configsvc.cli.shared.change_requests import scope_note
+from configsvc.cli.shared.invocation import author, stores
+from configsvc.cli.shared.options import completing, format_option, store_options
+from configsvc.cli.shared.output import print_json, print_table, say
+from configsvc.model.change_requests import (
+    MOST_APPROVALS,
+)
+from configsvc.model.text import counted
+from configsvc.store import wire
+
+
+@click.command()
+@click.argument("environment", required=False, shell_complete=completing("environments"))
+@click.option(
+    "--approvals", type=click.IntRange(0, MOST_APPROVALS), metavar="N", help="1 by default. 0 lifts the protection."
+)
+@store_options
+@format_option("table", "json")
+def protect(environment: str | None, approvals: int | None, output: str) -> None:
+    """Make changes that reach an environment wait for approval. Without one, list those that are protected.
+
+    \b
+    Examples:
+      ctx protect Production --approvals 2
+      ctx protect
+    """
+    changes = stores().store.changes
+    if environment is not None:
+        if approvals is None:
+            # Protecting again must not lower the number.
+            current = {item.environment.casefold(): item.approvals for item in changes.protections()}
+            approvals = current.get(environment.casefold(), 1)
+        changes.protect(environment, approvals, author())
+        needs = f"need {counted(approvals, 'approval')}" if approvals else "no longer need approval"
+        say(f"Changes to {environment} {needs}.")
+    elif approvals is not None:
+        raise click.UsageError("Name the environment that --approvals is for.")
+    if output == "json":
+        print_json(wire.to_json(wire.Protections(changes.protections())))
+    elif environment is None:
+        rows = [(item.environment, str(item.approvals), str(item.since)) for item in changes.protections()]
+        if rows:
+            print_table(("Environment", "Approvals", "Since revision"), rows)
+        else:
+            say(f"No environment{scope_note()} is protected.")

@@ -1,0 +1,82 @@
+"""`ctx push`."""
+
+import os
+
+import click
+
+from configsvc.cli.shared.change_requests import exit_waiting
+from configsvc.cli.shared.invocation import stores, working
+from configsvc.cli.shared.options import format_option, store_options
+from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say
+from configsvc.commands.push import is_empty, refuse_second_store
+from configsvc.commands.push import push as push_changes
+from configsvc.commands.shared.author import authorship
+from configsvc.model.data import Data
+from configsvc.model.diff import Diff
+from configsvc.store import wire
+from configsvc.workspace import ctx_lock
+
+_MOST_NAMES = 8
+
+
+def _not_blank(_context: click.Context, _option: click.Parameter, message: str) -> str:
+    if not message.strip():
+        raise click.BadParameter("say what the change is for.")
+    return message
+
+
+@click.command()
+@click.option("-m", "--message", required=True, metavar="MESSAGE", callback=_not_blank, help="What the change is for.")
+@click.option("--overwrite", is_flag=True, help="Publish although that undoes changes, or starts a second store.")
+@store_options
+@format_option("text", "json")
+def push(message: str, overwrite: bool, output: str) -> None:
+    """Publish the files as one revision, unless they are invalid or lack changes that the store holds.
+
+    \b
+    Example:
+      ctx set hr_db.pool_max=9 --env Test
+      ctx push -m "Give Test a larger pool"
+    """
+    workspace = stores().files()
+    empty = [name for name in ("CTX_URL", "CTX_DATABASE_URL") if os.environ.get(name) == ""]
+    if empty and not stores().is_named and stores().is_absent and (workspace.root / ctx_lock.FILE).exists():
+        raise click.UsageError(f"{empty[0]} is empty, as a missing CI secret would be. Unset it to push to .ctx/.")
+    if not overwrite:
+        refuse_second_store(stores())
+    elif not is_empty(stores()):
+        stores().refuse_forgotten()
+    with working() as found:
+        by = authorship(os.environ, workspace, message)
+        published = push_changes(workspace, found.open(create=True, any_lock=True), found.kind, by, overwrite)
+    number = published.revision.number
+    print_problems(published.warnings)
+    facts: dict[str, Data] = {"revision": number, "new": published.is_new}
+    facts |= wire.to_json(published.diff) | {"warnings": [problem.record() for problem in published.warnings]}
+    if published.request:
+        exit_waiting(published.request, facts if output == "json" else None)
+    if output == "json":
+        print_json(facts)
+    elif published.is_new:
+        effect = _effect(published.diff) if published.is_diff_known else []
+        print_lines(map(printable, [f"Published revision {number}.", *effect]))
+        say(f"The store is {found.location}, project {found.project}.")
+    else:
+        print_lines([f"Nothing to push: the files are revision {number}."])
+
+
+def _effect(diff: Diff) -> list[str]:
+    if diff.is_empty:
+        return ["Runners get what they got before."]
+    lines = {
+        "Variables": [change.variable for change in diff.changes],
+        "Declarations": [declaration.name for declaration in diff.declarations],
+        "Environments": [change.environment for change in diff.changes],
+        "Jobs": list(diff.jobs),
+    }
+    return [f"  {title}: {_some(sorted(set(names)))}" for title, names in lines.items() if names]
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,72 @@
+"""`ctx restore`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from configsvc.cli.backup import project_line
+from configsvc.cli.shared.invocation import author, working
+from configsvc.cli.shared.options import format_option, store_options
+from configsvc.cli.shared.output import print_json, say
+from configsvc.commands.restore import RestoredAccess, restored_access
+from configsvc.commands.restore import restore as restore_backup
+from configsvc.model.data import Data
+from configsvc.model.text import counted
+from configsvc.store import wire
+
+
+@click.command()
+@click.argument("file", type=Path)
+@store_options
+@click.option("--revoke-tokens", is_flag=True, help="Revoke every token, and let all approvals of open requests lapse.")
+@format_option("text", "json")
+def restore(file: Path, revoke_tokens: bool, output: str) -> None:
+    """Fill an empty store, SQLite or PostgreSQL, from a backup, and list the access that it brings back.
+
+    \b
+    Example:
+      ctx backup store.backup
+      ctx init elsewhere
+      ctx -C elsewhere restore store.backup
+    """
+    with working() as stores:
+        heads = restore_backup(stores, file, author() if revoke_tokens else None)
+        access = restored_access(stores)
+    if output == "json":
+        print_json({"projects": dict(heads), "access": {project: _record(found) for project, found in access.items()}})
+        return
+    say(f"Restored {file} into {stores.location}.")
+    for project, found in access.items():
+        say(project_line(project, heads.get(project, 0)), *(f"    {line}" for line in _lines(found)))
+    if revoke_tokens:
+        say("Every token is revoked. Make new ones with `ctx token create`.")
+    if any(any(found) for found in access.values()):
+        say("Repeat any revocation, removal, protection or rejection that was made after the backup.")
+    if any(found.tokens for found in access.values()):
+        say("Revoke a token with `ctx token revoke NAME`, or all by restoring into a new store with --revoke-tokens.")
+
+
+def _lines(found: RestoredAccess) -> Iterator[str]:
+    for token in found.tokens:
+        yield f"live token {token.name} ({', '.join(token.grant.roles)})"
+    for allowance in found.allowances:
+        yield f"the server may read {allowance.pattern} for {allowance.environment}"
+    for webhook in found.webhooks:
+        yield f"webhook {webhook.name} to {webhook.shown}, with {counted(webhook.waiting, 'event')} to send"
+    for protection in found.protections:
+        yield f"{protection.environment} needs {counted(protection.approvals, 'approval')}"
+    if any(found) and not found.protections:
+        yield "no environment is protected"
+    for request in found.requests:
+        yield f"open change request {request.id}, with {counted(len(request.approved_by), 'approval')}"
+
+
+def _record(found: RestoredAccess) -> dict[str, Data]:
+    return {
+        "tokens": [wire.to_json(token) for token in found.tokens],
+        "allowances": [wire.to_json(allowance) for allowance in found.allowances],
+        "webhooks": [wire.to_json(webhook) for webhook in found.webhooks],
+        "protections": [wire.to_json(protection) for protection in found.protections],
+        "requests": [wire.to_json(request) for request in found.requests],
+    }

@@ -1,0 +1,21 @@
+"""`ctx return`."""
+
+import os
+
+import click
+
+from configsvc.cli.shared.options import pairs
+from configsvc.runner.tree import returns
+from configsvc.runner.tree.record import require_current
+
+
+@click.command("return")
+@click.argument("results", nargs=-1, required=True, metavar="NAME=VALUE...", callback=pairs)
+def return_row(results: list[tuple[str, str]]) -> None:
+    """Inside a run: report one row of results, checked against the job's `returns`.
+
+    \b
+    Example:
+      ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
+    """
+    returns.add(require_current(os.environ), results)

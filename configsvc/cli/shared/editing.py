@@ -1,0 +1,28 @@
+"""`ctx editing`."""
+
+from collections.abc import Callable
+
+import click
+
+from configsvc.cli.shared.output import print_problems, say
+from configsvc.commands.shared.save import Saved
+from configsvc.model.problems import Refusal
+from configsvc.resolve.plan import Selection
+
+
+def report(edit: Callable[[], Saved], done: str = "Changed") -> None:
+    """Make an edit, and end by saying what became of the files."""
+    try:
+        saved = edit()
+    except Refusal as refusal:
+        print_problems(refusal.problems)
+        say("Nothing was changed.")
+        click.get_current_context().exit(refusal.status)
+    print_problems(saved.warnings)
+    say(*[f"{done} {file}" for file in saved.files] or ["Nothing changed."])
+
+
+def check_one_file(selection: Selection) -> Selection:
+    if selection.instance and selection.customer:
+        raise click.UsageError("A customer overrides a job, not one instance of it: leave out --instance.")
+    return selection

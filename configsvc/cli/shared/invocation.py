@@ -1,0 +1,74 @@
+"""What the running command works on: its folder, its files, its store and its author."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from configsvc.commands.shared.stores import TIMEOUT, Stores
+from configsvc.model.text import team_code_page
+from configsvc.runner import RUN_VARIABLE
+from configsvc.workspace import folder
+
+if TYPE_CHECKING:
+    from configsvc.commands.shared.fill import Run
+
+
+def directory(context: click.Context | None = None) -> Path:
+    found: Path = (context or click.get_current_context()).meta.get("directory", Path())
+    return found
+
+
+def workspace(context: click.Context | None = None) -> folder.Workspace:
+    return folder.require(directory(context))
+
+
+def _environ() -> Mapping[str, str]:
+    """Inside a run, with the logins that the job was not given."""
+    if not os.environ.get(RUN_VARIABLE):
+        return os.environ
+    from configsvc.runner.tree.environ import restored
+    from configsvc.runner.tree.record import require_current
+
+    return restored(os.environ, require_current(os.environ))
+
+
+def stores(workspace: folder.Workspace | None = None) -> Stores:
+    """This command's files and store. They are closed when it ends."""
+    context = click.get_current_context()
+    if "stores" not in context.meta:
+        found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", TIMEOUT))
+        context.meta["stores"] = found
+        context.call_on_close(found.close)
+        context.call_on_close(partial(team_code_page.reset, team_code_page.set(found.encoding)))
+    remembered: Stores = context.meta["stores"]
+    return remembered
+
+
+@contextmanager
+def working() -> Iterator[Stores]:
+    """`stores`, for work that may be long enough to show its progress."""
+    from configsvc.cli.shared.progress import showing_progress
+
+    with showing_progress() as stores().progress:
+        yield stores()
+
+
+def author() -> str:
+    from configsvc.commands.shared.author import authorship
+
+    return authorship(os.environ, stores().workspace, "").author
+
+
+def new_run() -> "Run":
+    from configsvc.commands.shared.fill import Run
+    from configsvc.providers.registry import Providers
+
+    root = found.root if (found := stores().workspace) else directory()
+    providers = Providers(_environ(), root, click.get_current_context().meta["timeout"])
+    return Run(providers, datetime.now(UTC))

@@ -1,0 +1,119 @@
+"""The options that mean the same in every command."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import click
+
+from configsvc.cli.shared.invocation import workspace
+from configsvc.commands.shared.stores import TIMEOUT
+from configsvc.model.problems import Refusal
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def _remember_directory(context: click.Context, _option: click.Parameter, directory: Path | None) -> None:
+    if directory:
+        context.meta["directory"] = directory
+
+
+directory_option = click.option(
+    "-C",
+    "directory",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    expose_value=False,
+    is_eager=True,
+    callback=_remember_directory,
+    help="Look for the workspace from DIR instead of the current folder.",
+)
+
+
+def completing(kind: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Shell completion of environments, groups, jobs, instances, customers or variables."""
+
+    def complete(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+        from configsvc.commands.list import names
+        from configsvc.documents.snapshot import Snapshot
+
+        try:
+            found = names(Snapshot(workspace(context)), kind, context.params.get("job"))
+        except Refusal:
+            return []
+        return [name for name in found if name.casefold().startswith(start.casefold())]
+
+    return complete
+
+
+def not_empty(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    if name == "":  # An unset shell variable must not quietly select another context.
+        raise click.BadParameter("it is empty.")
+    return name
+
+
+class _Name(click.types.StringParamType):
+    envvar_list_splitter = "\0"  # An OS variable gives one name.
+
+
+def _only(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> str | None:
+    if len(set(names)) > 1:  # click would take the last without a word.
+        raise click.BadParameter("it is given more than once. Run the command for each.")
+    return not_empty(context, option, names[0] if names else None)
+
+
+def name_option(flag: str, parameter: str, text: str, multiple: bool = False, **settings: Any) -> Decorator:
+    settings |= {
+        "shell_complete": completing(f"{parameter.removesuffix('s')}s"),
+        "callback": None if multiple else _only,
+    }
+    return click.option(flag, parameter, type=_Name(), multiple=True, metavar="NAME", help=text, **settings)
+
+
+def format_option(*formats: str) -> Decorator:
+    choice = click.Choice(formats, case_sensitive=False)
+    return click.option("--format", "output", type=choice, default=formats[0], help="How to print it.")
+
+
+def pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
+    if not all(text.find("=") > 0 for text in texts):
+        raise click.BadParameter("write each as NAME=VALUE.")  # What was written instead may be a secret.
+    return [(text.partition("=")[0], text.partition("=")[2]) for text in texts]
+
+
+def _remember_timeout(context: click.Context, _option: click.Parameter, seconds: float) -> None:
+    context.meta["timeout"] = seconds
+
+
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=TIMEOUT,
+    metavar="SECONDS",
+    expose_value=False,
+    callback=_remember_timeout,
+    help="How long to wait for the store or Vault. The default is 10.",
+)
+
+
+store_options = together(directory_option, timeout_option)
+reveal_option = click.option("--reveal", is_flag=True, help="Print secrets.")
+mask_option = click.option("--mask", is_flag=True, help="Put stars in the place of secrets.")
+
+
+class Duration(click.ParamType[timedelta | None]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta | None:
+        """None for `never`."""
+        from configsvc.commands.shared.times import read_duration
+
+        if value == "never":
+            return None
+        return read_duration(str(value)) or self.fail("write it like 90s, 15m, 24h or 30d.", param, ctx)

@@ -1,0 +1,104 @@
+"""`ctx token`."""
+
+import sys
+from datetime import UTC, datetime, timedelta
+
+import click
+
+from configsvc.cli.shared.invocation import author, stores
+from configsvc.cli.shared.options import Duration, format_option, name_option, store_options
+from configsvc.cli.shared.output import local_time, print_json, print_lines, print_problems, print_table, say
+from configsvc.model.access import ROLES, Grant
+from configsvc.model.problems import Problem
+from configsvc.model.text import decode
+from configsvc.store import wire
+
+_LONGEST_INPUT = 4096
+
+
+@click.group()
+def token() -> None:
+    """Create, list and revoke the tokens that the server accepts.
+
+    \b
+    Example:
+      ctx token list
+    """
+
+
+@token.command()
+@click.argument("name")
+@store_options
+@click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, required=True, help="Repeatable.")
+@name_option("--env", "environments", "Only this environment. Repeatable.", multiple=True)
+@name_option("--job", "jobs", "Only this job. Repeatable.", multiple=True)
+@name_option("--customer", "customers", "Only this customer. Repeatable.", multiple=True)
+@click.option("--expires", "life", type=Duration(), default="90d", help="Such as 12h or never. The default is 90d.")
+@format_option("text", "json")
+def create(name: str, life: timedelta | None, output: str, **grant: tuple[str, ...]) -> None:
+    """Print a new token, once. The store keeps only its hash.
+
+    \b
+    Example:
+      ctx token create nightly --role runner --env Production --job load_employees --expires 30d
+    """
+    made, text = stores().open(create=True).admin.create_token(name, Grant(**grant), life, author())
+    if output == "json":
+        print_json(wire.to_json(wire.CreatedToken(made, text)))
+    else:
+        print_lines([text])
+    ending = f"expires {local_time(made.expires)}" if made.expires else "never expires"
+    say(f"The token {name} {ending}. It cannot be shown again.")
+
+
+@token.command("list")
+@store_options
+@format_option("table", "json")
+def list_tokens(output: str) -> None:
+    """List the tokens, without their text.
+
+    \b
+    Example:
+      ctx token list
+    """
+    tokens, now = stores().store.admin.tokens(), datetime.now(UTC)
+    if output == "json":
+        print_json({"tokens": [wire.to_json(item) | {"state": item.state(now)} for item in tokens]})
+        return
+    print_table(
+        ("Name", "State", "Roles", "Environments", "Jobs", "Customers", "Expires"),
+        [
+            (
+                t.name,
+                t.state(now),
+                *(", ".join(n) or "all" for n in t.grant),
+                local_time(t.expires) if t.expires else "never",
+            )
+            for t in tokens
+        ],
+    )
+
+
+@token.command()
+@click.argument("given", nargs=-1, metavar="NAME|TOKEN|-")
+@store_options
+def revoke(given: tuple[str, ...]) -> None:
+    """End a token, on every replica at once.
+
+    Give its name or its text. With -, that is read from standard input, and so stays out of the shell's history.
+    A person's name, such as oidc:ana@example.com, ends their sign-ins. Either way, approvals on open requests lapse.
+
+    \b
+    Example:
+      ctx token create trial --role viewer
+      ctx token revoke trial
+    """
+    if given == ("-",):
+        given = tuple(decode(sys.stdin.buffer.read(_LONGEST_INPUT)).split())
+    if len(given) != 1 or not given[0]:  # click's own message would quote the others.
+        raise click.UsageError("Give one token, by its name or its text.")
+    name, was, was_last_admin = stores().store.admin.revoke_token(given[0], author())
+    say(f"Revoked {name}." if was == "active" else f"The token {name} is {was} already.")
+    if was_last_admin:
+        hint = "Only the database can make another: `ctx token create NAME --role admin`, without CTX_URL."
+        print_problems([Problem("last-admin", "That was the last admin's token.", hint, warning=True)])

@@ -1,1 +1,0 @@
-"""Compare environments, revisions and context files for `ctx diff`."""

@@ -1,1 +1,0 @@
-"""Resolve a context for `export`, `get` and `explain`."""

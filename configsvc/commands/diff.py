@@ -1,0 +1,152 @@
+"""Compare two sides, each written `Env`, `Env@VERSION` or `@VERSION`, or one of them with `file:PATH`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.stores import Stores, stored
+from configsvc.commands.shared.sync.files import publishable
+from configsvc.commands.shared.sync.token_scope import TokenScope
+from configsvc.documents.contents import InMemory, differences
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.diff import Diff
+from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
+from configsvc.model.progress import Progress, silently
+from configsvc.resolve.plan import Selection
+from configsvc.review.diff.compare import compare
+from configsvc.review.scope.affected import Affected, narrowed
+from configsvc.review.secret_history import sharing_secrets
+from configsvc.workspace.git import documents_at
+
+FILE = "file:"
+
+
+class Side(NamedTuple):
+    environment: str | None
+    version: str | None
+    """`draft`, `git:REF`, or what `--at` takes. None is what other reads use."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Side":
+        environment, at, version = text.partition("@")
+        if not (version if at else environment):
+            raise _usage(f'"{text}" is not a side.')
+        return cls(environment or None, version or None)
+
+
+class Compared(NamedTuple):
+    diff: Diff
+    old: str
+    new: str
+    """The sides' names, for people."""
+
+
+def diff(stores: Stores, sides: list[Side], environment: str | None = None, job: str | None = None) -> Compared:
+    """With fewer than two sides, what is published, or the one side, is compared with the draft."""
+    first = sides[0] if sides else Side(None, None)
+    if len(sides) < 2:
+        sides = [first._replace(version=first.version or "head"), Side(first.environment, "draft")]
+    is_stored = [_is_stored(side.version) for side in sides]
+    scope = TokenScope.of(stores.store) if stores.is_remote and any(is_stored) else TokenScope()
+
+    def within_scope(version: str | None) -> tuple[Snapshot, str]:
+        """Files that the token cannot see would otherwise all look new."""
+        snapshot, label = open_version(stores, version)
+        refuse_errors(() if _is_stored(version) else snapshot.layout.unread_files())
+        if scope.mark and not _is_stored(version):
+            snapshot = Snapshot(InMemory(scope.marked(scope.within(publishable(snapshot.documents)))))
+        return snapshot, label
+
+    return between(sides, within_scope, environment, job, stores.progress)
+
+
+def diff_file(
+    stores: Stores,
+    sides: list[str],
+    selection: Selection,
+    run: Run,
+    format: str | None = None,
+    separator: str | None = None,
+) -> tuple[Compared, list[str], list[Problem]]:
+    """Also the secrets that were not compared, and warnings. The selection's environment is for a side with none."""
+    from configsvc.commands.diff_file import FileSide, compare_file
+
+    files = [side for side in sides if side.startswith(FILE)]
+    side = next((Side.parse(side) for side in sides if side not in files), Side(None, None))
+    environment = side.environment or selection.environment
+    if len(files) != 1 or files[0] == FILE or not environment:
+        message, hint = "One file is compared with one environment.", "Write it like: Production file:old.properties"
+        raise Refusal(Problem("bad-side", message, hint, status=Status.USAGE))
+    snapshot, version = open_version(stores, side.version)
+    selection = selection._replace(environment=snapshot.environment(environment).name)
+    file_first = sides[0] == files[0]
+    file = FileSide(files[0].removeprefix(FILE), format, separator)
+    if not _is_stored(side.version):
+        snapshot = _with_secrets_of(open_version(stores, "draft")[0], snapshot)
+    found, not_compared, warnings = compare_file(snapshot, selection, run, file, file_first)
+    labels = selection.environment + version, files[0]
+    return Compared(found, *(labels[::-1] if file_first else labels)), not_compared, warnings
+
+
+def between(
+    sides: list[Side],
+    open_side: Callable[[str | None], tuple[Snapshot, str]],
+    environment: str | None = None,
+    job: str | None = None,
+    progress: Progress = silently,
+) -> Compared:
+    """Compare two sides, masking whatever was ever secret. `open_side` opens a version as `open_version` does."""
+    versions = {side.version for side in sides}
+    opened = {version: open_side(version) for version in versions}
+    (old, old_version), (new, new_version) = (opened[side.version] for side in sides)
+    if not all(map(_is_stored, versions)):
+        # The store knows the secrets of its revisions, but not those that the files have marked since.
+        draft = (opened.get("draft") or open_side("draft"))[0]
+        old, new = (_with_secrets_of(draft, side) for side in (old, new))
+    names = [side.environment or environment for side in sides]
+    known = old.environment_names | new.environment_names
+    pair = [_spelled(name or names[0] or names[1], known) for name in names] if any(names) else []
+    if pair and pair[0] != pair[1]:
+        pair = [old.environment(pair[0]).name, new.environment(pair[1]).name]
+    if job and job not in (jobs := {*old.job_names, *new.job_names}):
+        raise Refusal(unknown("job", job, jobs))
+    part = Affected(old, new) if pair and pair[0] != pair[1] else narrowed(old, new)
+    found = compare(part.old, part.new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
+    labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
+    return Compared(found, *labels)
+
+
+def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
+    """The configuration, and what to put after an environment's name to say which it is."""
+    if version is None and not stores.is_named:
+        return stores.snapshot(), ""
+    if version == "draft":
+        return stores.snapshot(draft=True), "@draft"
+    if version is None:
+        version = str(stores.revision("head").number)
+    if version.startswith("git:"):
+        return Snapshot(InMemory(documents_at(stores.files().root, version.removeprefix("git:")))), f"@{version}"
+    if version == "head" and stores.store.head() is None:
+        return Snapshot(InMemory({})), "@nothing"
+    number = stores.revision(version).number
+    return stored(stores.store, number), f"@{number}"
+
+
+def _is_stored(version: str | None) -> bool:
+    return version != "draft" and not (version or "").startswith("git:")
+
+
+def _with_secrets_of(draft: Snapshot, side: Snapshot) -> Snapshot:
+    return sharing_secrets(side, draft, differences(side.contents, draft.contents))[0]
+
+
+def _spelled(name: str | None, known: dict[str, str]) -> str:
+    if name is None or name.casefold() not in known:
+        problem = unknown("environment", name or "", known.values())
+        raise Refusal(problem._replace(hint=f"{problem.hint} A revision or a tag is written @{name}."))
+    return known[name.casefold()]
+
+
+def _usage(message: str) -> Refusal:
+    hint = "Write Env, Env@REVISION, Env@TAG, Env@draft or Env@git:REF. Leave Env out for all environments."
+    return Refusal(Problem("bad-side", message, hint, status=Status.USAGE))

@@ -1,0 +1,183 @@
+"""Add, rename and remove environments, without adding a problem to any other."""
+
+import re
+
+from configsvc.commands.shared.save import Saved, save
+from configsvc.documents.contents import walk
+from configsvc.documents.layout import check_name
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.yaml import writer as yaml_text
+from configsvc.documents.yaml.positions import Keys
+from configsvc.model.problems import Problem, Refusal
+from configsvc.workspace.draft import Draft, drafting
+from configsvc.workspace.folder import Workspace
+
+_RUN = r"run\s*\.\s*environment"
+_STRING = r"""("[^"]*"|'[^']*')"""
+
+_COMPARED = re.compile(
+    rf"{_RUN}\s*([=!]=\s*{_STRING}|in\s*\[[^\]]*\])"
+    rf"|{_STRING}(?=\s*[=!]=\s*{_RUN})"
+    rf"|(?<=[{{,])\s*{_STRING}(?=\s*:[^{{}}]*\}}\s*\[\s*{_RUN}\s*\])"
+)
+"""Where a string is an environment: beside `==`, `!=` and `in`, and as a key of `{...}[run.environment]`."""
+
+_ONLY_COMPARED = re.compile(
+    rf"(^|[(\[{{,?:&|])\s*"
+    rf"({_RUN}\s*([=!]=\s*{_STRING}|in\s*\[(\s*{_STRING}\s*,?)*\s*\])|{_STRING}\s*[=!]=\s*{_RUN})"
+    rf"(?=\s*($|[)\]}},?:&|]))"
+    rf"|\{{\s*{_STRING}\s*:[^{{}}]*\}}\s*\[\s*{_RUN}\s*\]"
+)
+"""The uses that give the same result once their strings are renamed: no operand is part of a longer one."""
+
+_IN_TEMPLATE = re.compile(rf"\$\{{\s*{_RUN}\s*\}}")
+
+
+def rename_mentions(draft: Draft, path: str, old: str, new: str, applies: bool) -> list[Problem]:
+    """If the document `applies` to the environment, warns of each use of its name that only a person can judge."""
+    quoted_name = re.compile(rf"""(["']){re.escape(old)}\1""")
+    in_any_case = re.compile(quoted_name.pattern, re.IGNORECASE)
+    doubts: dict[Keys, str] = {}
+
+    def renamed(keys: Keys, text: str) -> str:
+        if _holds_a_name(path, keys):
+            return new if text.casefold() == old.casefold() else text
+        if keys[-1:] in (("file",), ("load",)):
+            return re.sub(rf"^(\./)?environments/{re.escape(old)}/", rf"\1environments/{new}/", text)
+        if _holds_an_expression(path, keys) and re.search(_RUN, text):
+            text = _COMPARED.sub(lambda found: in_any_case.sub(rf"\g<1>{new}\g<1>", found[0]), text)
+            if re.search(_RUN, _ONLY_COMPARED.sub("", text)):
+                doubts[keys] = f'uses run.environment, which is now "{new}", other than in a plain comparison'
+            elif quoted_name.search(text):
+                doubts[keys] = f'reads run.environment, and still holds "{old}" outside a plain comparison with it'
+        elif _holds_a_value(path, keys, "template") and _IN_TEMPLATE.search(text.replace("$$", " ")):
+            doubts[keys] = f'puts in run.environment, which is now "{new}"'
+        return text
+
+    with draft.edit(path) as document:
+        document.rewrite(renamed)
+    hint = "Check that its result is still right, and change it by hand if not."
+    moved = re.sub(rf"^environments/{re.escape(old)}/", f"environments/{new}/", path)
+    return [
+        Problem("old-name", f"{_subject(path, keys)} {doubt}.", hint, moved, warning=True)
+        for keys, doubt in doubts.items()
+        if applies
+    ]
+
+
+def _subject(path: str, keys: Keys) -> str:
+    if keys == ("rules", "check"):
+        return "A rule"
+    return f"The default of {keys[1]}" if path.startswith("schemas/") else f"The value of {keys[0]}"
+
+
+def _holds_a_name(path: str, keys: Keys) -> bool:
+    if not path.startswith("schemas/"):
+        return keys == ("extends",) and path.count("/") == 1
+    match keys:
+        case ("environments",) | ("rules", "environments") | ("variables" | "returns", _, "environments"):
+            return True
+    return False
+
+
+def _holds_an_expression(path: str, keys: Keys) -> bool:
+    return (path.startswith("schemas/") and keys == ("rules", "check")) or _holds_a_value(path, keys, "expr")
+
+
+def _holds_a_value(path: str, keys: Keys, kind: str) -> bool:
+    return keys[2:] == ("default", kind) if path.startswith("schemas/") else keys[1:] == (kind,)
+
+
+def add(workspace: Workspace, name: str, extends: str | None = None, description: str | None = None) -> Saved:
+    """The values that it still lacks come back as warnings."""
+    with drafting(workspace) as draft:
+        snapshot = Snapshot(draft.before)
+        _check_free(snapshot, name)
+        options = {"description": description, "extends": extends and snapshot.environment(extends).name}
+        with draft.edit(f"environments/{name}.yaml") as document:
+            document.change({(key,): yaml_text.string(text) for key, text in options.items() if text})
+        # An environment has to exist before its own values can be set.
+        return save(draft, is_to_do=lambda problem: problem.environment == name)
+
+
+def rename(workspace: Workspace, old: str, new: str) -> Saved:
+    """Every mention follows: `extends`, `environments`, comparisons with `run.environment`, and paths into it."""
+    from configsvc.importers.writer.imported_json import read_record
+
+    with drafting(workspace) as draft:
+        old = Snapshot(draft.before).environment(old).name
+        moved = rename_in(draft, old, new)
+        saved = save(draft, rename=lambda text: with_new_names(text, {old: new}), dry_run=True)
+        record = read_record(workspace.root)
+        record.rename_environment(old, new)
+        draft.save(recorded := record.changed())
+        return Saved(sorted({*saved.files, *moved.files, *recorded}), [*saved.warnings, *moved.warnings])
+
+
+def rename_in(draft: Draft, old: str, new: str) -> Saved:
+    """Rename an environment in a draft. Return the paths that it moved to, and the mentions that need checking."""
+    documents = draft.after
+    snapshot = Snapshot(documents)
+    _check_free(snapshot, new, but=old)
+    sources = ("schemas/", *(f"environments/{name}/" for name in _with_ancestors(snapshot, old)))
+    doubts = [
+        doubt
+        for path in walk(documents)
+        for doubt in rename_mentions(draft, path, old, new, applies=path.startswith(sources))
+    ]
+    for path in _paths(snapshot, old):
+        draft.move(path, f"environments/{new}{path.removeprefix(f'environments/{old}')}")
+    return Saved(_paths(Snapshot(draft.after), new), doubts)
+
+
+def with_new_names(text: str, renamed: dict[str, str]) -> str:
+    """Turn the text of a problem into what it reads once these environments are renamed."""
+    pattern = rf"(?<!\w)({'|'.join(map(re.escape, renamed))})(?!\w)"
+    return re.sub(pattern, lambda match: renamed[match[1]], text) if renamed else text
+
+
+def remove(workspace: Workspace, name: str) -> Saved:
+    with drafting(workspace) as draft:
+        snapshot = Snapshot(draft.before)
+        name = snapshot.environment(name).name
+        folder = workspace.root / "environments" / name
+        documents = {workspace.root / path for path in walk(draft.before)}
+        if other := next((file for file in folder.rglob("*") if not (file.is_dir() or file in documents)), None):
+            message = f"{other.relative_to(workspace.root)} is not ctx's to delete."
+            raise Refusal(Problem("cannot-edit", message, "Move or delete it first."))
+        for path in _paths(snapshot, name):
+            draft.delete(path)
+        try:
+            return save(draft)
+        except Refusal as refusal:
+            raise Refusal(*(_as_mention(problem, name) for problem in refusal.problems)) from None
+
+
+def _as_mention(problem: Problem, name: str) -> Problem:
+    """Validation speaks of the workspace without the environment, but the user still has it."""
+    if problem.code != "unknown-environment":
+        return problem
+    message = f"{name} cannot be removed while this file mentions it."
+    return problem._replace(code="still-mentioned", message=message, hint="Change or remove the mention first.")
+
+
+def _with_ancestors(snapshot: Snapshot, name: str) -> list[str]:
+    """As far as `extends` can be followed: an environment with problems can be renamed too."""
+    names: list[str] = []
+    while (found := snapshot.environment_names.get(name.casefold())) and found not in names:
+        names.append(found)
+        name = snapshot.environment(found).extends or ""
+    return names
+
+
+def _check_free(snapshot: Snapshot, name: str, but: str | None = None) -> None:
+    check_name("environment", name)
+    if (taken := snapshot.environment_names.get(name.casefold())) and (taken != but or taken == name):
+        raise Refusal(Problem("exists", f"The environment {taken} exists already.", "Choose another name."))
+
+
+def _paths(snapshot: Snapshot, name: str) -> list[str]:
+    """An environment's file and its folder, as far as they exist."""
+    listing = snapshot.layout.listing("environments")
+    file = [listing.path(name)] if name in listing.files else []
+    return [*file, f"environments/{name}"] if name in listing.folders else file

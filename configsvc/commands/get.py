@@ -1,0 +1,40 @@
+"""What a runner asks for: a whole context, one value, or where a value came from."""
+
+from configsvc.commands.export import Secrets, resolve_context
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.planners import Planner
+from configsvc.model.definitions import Literal, inputs
+from configsvc.model.problems import BadValue, Refusal
+from configsvc.model.values import Context
+from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan, Selection, computed_from, narrowed
+from configsvc.resolve.run_overrides import Names
+
+
+def get(planner: Planner, selection: Selection, run: Run, name: str, secrets: Secrets) -> Context:
+    """A context of one value. Only the references that it is computed from are read."""
+    plan, key = plan_for_variable(planner, selection, run, name)
+    entry = plan.entries[key]
+    exported = plan.entries | {key: entry._replace(variable=entry.variable._replace(export=True))}
+    return resolve_context(planner, plan._replace(entries=exported), [key], run, secrets, True)
+
+
+def plan_for_variable(planner: Planner, selection: Selection, run: Run, name: str) -> tuple[Plan, str]:
+    plan = planner.plan(selection, None if run.loads_files else name)
+    try:
+        key = Names(plan).bind(name)
+    except BadValue as failure:
+        hint = failure.problem.hint + ("" if selection.job else " A job's own variable needs --job.")
+        raise Refusal(*plan.problems, failure.problem._replace(hint=hint)) from None
+    plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
+    plan = narrowed(plan, [(key, key)])
+    lacking = {other for other, entry in plan.entries.items() if _is_not_given(entry)}
+    rules = tuple(rule for rule in plan.rules if lacking.isdisjoint(computed_from(plan.entries, inputs(rule.check))))
+    return planner.checked(narrowed(plan._replace(rules=rules), [(key, key)])), key
+
+
+def _is_not_given(entry: Entry) -> bool:
+    """Whether it waits for a value or a customer, so that no rule over it can be checked."""
+    if entry.problem:
+        return entry.problem.code == CUSTOMER_NEEDED
+    source = entry.source
+    return entry.variable.required and (source is None or (isinstance(source, Literal) and source.data is None))

@@ -1,0 +1,245 @@
+"""Import a source into a workspace, which is started if there is none yet."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.commands.env import rename_in, with_new_names
+from configsvc.commands.shared.save import Saved, save
+from configsvc.documents.contents import walk
+from configsvc.documents.layout import bad_group_name, check_name
+from configsvc.documents.snapshot import Snapshot
+from configsvc.importers import registry as kinds
+from configsvc.importers.report import Report, Secret, WriteOptions
+from configsvc.importers.source_model import Found, ReadOptions
+from configsvc.importers.writer import imported_json as records
+from configsvc.importers.writer import names
+from configsvc.importers.writer import write as writer
+from configsvc.importers.writer.imported_json import ImportRecord
+from configsvc.importers.writer.user_removals import REMOVED
+from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors
+from configsvc.model.vault_targets import split_target
+from configsvc.workspace.draft import Draft, drafting
+from configsvc.workspace.folder import Workspace
+
+_ENGINES = ("talend", "kettle", "hop")
+
+
+class Renamed(NamedTuple):
+    names: dict[str, str]
+    """The new name for each old one."""
+    remapped: dict[str, str]
+    """Those whose old name came from an earlier `--map`, which may have been meant for another source."""
+    notes: list[Problem]
+    saved: Saved
+
+
+def follow_map(
+    draft: Draft, found: Found, given: Sequence[tuple[str, str]], record: ImportRecord, remap: bool
+) -> Renamed:
+    """Rename in the draft and in the record. Without `remap`, an environment that `--map` named earlier stays."""
+    result, before = Renamed({}, {}, [], Saved([], [])), Snapshot(draft.before)
+    spellings, existing = found.environments if given else set(), before.environment_names
+    earlier = record.mapping(existing)
+    record.remember(given)
+    old_names = names.environments(spellings, earlier, existing, [])
+    # Without the workspace's spellings, so that a change of letter case is a change too.
+    was, wanted = (names.environments(spellings, renames, {}, []) for renames in (earlier, record.mapping(existing)))
+    groups = names.adjusted("group", found.groups, before.group_names, [])
+    keys = {ours: {f"{ours}.{name}" for name in found.groups[group].variables} for group, ours in groups.items()}
+    jobs = set(names.adjusted("job", found.jobs, before.job_names, []).values())
+    stems = [*(f"schemas/{name}" for name in keys), *(f"schemas/jobs/{name}" for name in jobs)]
+
+    def holds_only_this_source(environment: str) -> bool:
+        for place in before.places(environment):
+            if place.job and place.job not in jobs:
+                return False
+            if group := before.group(place.group or ""):
+                exported = {variable.key for variable in group.variables.values() if variable.export}
+                if group.name not in keys or (record.keys_in(place.stem) & exported) - keys[group.name]:
+                    return False
+        return True
+
+    targets = defaultdict(set)
+    for spelling in sorted(spellings):
+        targets[old_names[spelling]].add(wanted[spelling])
+    waiting = {}
+    for spelling in sorted(spellings):
+        old, new = old_names[spelling], wanted[spelling]
+        if new in (was[spelling], old) or not any(record.has_in(old, stem) for stem in stems):
+            continue
+        is_remapped = old.casefold() != spelling.casefold() and spelling.casefold() in map(str.casefold, earlier)
+        if old not in existing.values():
+            if new.casefold() in existing and not is_remapped:  # Someone has renamed it by hand.
+                record.rename_environment(old, existing[new.casefold()])
+        elif len(targets[old]) > 1 or (is_remapped and not (remap and holds_only_this_source(old))):
+            result.notes.append(_stays(old, new))
+        else:
+            waiting[old] = new
+            result.remapped.update({old: new} if is_remapped else {})
+    _rename_all(draft, waiting, record, result)
+    record.remember(given)
+    return result
+
+
+def _rename_all(draft: Draft, waiting: dict[str, str], record: ImportRecord, result: Renamed) -> None:
+    """One rename may free the name that another needs, so the order is found by trying."""
+    while waiting:
+        taken = Snapshot(draft.after).environment_names
+        old = next((old for old, new in waiting.items() if taken.get(new.casefold(), old) == old), min(waiting))
+        new = waiting.pop(old)
+        if taken.get(new.casefold(), old) == old:
+            moved = rename_in(draft, old, new)
+            record.rename_environment(old, new)
+            result.names[old] = new
+            result.saved.files.extend(moved.files)
+            result.saved.warnings.extend(moved.warnings)
+            result.notes.append(Problem("renamed", f"The environment {old} is renamed to {new}."))
+        elif result.remapped.pop(old, None) and new not in waiting:
+            result.notes.append(_stays(old, new))
+        else:
+            message = f"An earlier import brought {old}, which cannot be renamed, since {new} exists already."
+            hint = f"Copy any edits that you want to keep to {new}, run `ctx env remove {old}`, and import again."
+            raise Refusal(Problem("exists", message, hint))
+
+
+def _stays(old: str, new: str) -> Problem:
+    message = f"The environment {old} stays beside {new}, since it may also hold another source's values."
+    return Problem("not-renamed", message, f"If it does not, run `ctx env remove {old}`.")
+
+
+def import_source(
+    workspace: Workspace,
+    kind: str,
+    source: Path | str,
+    reading: ReadOptions,
+    writing: WriteOptions,
+    timeout: float = 10,
+) -> tuple[Report, Saved]:
+    """Raises Refusal. Only one that says so leaves anything written."""
+    _check(reading, writing)
+    if kind in ("csv", "xlsx", "hop"):
+        mapped = (name for pair in writing.renames for name in pair)
+        reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
+    found = _read(kind, source, reading, workspace, timeout)
+    # Talend's reader refuses what is not Talend's. An item that is only left out is reported, as in a whole project.
+    if not (found.groups or found.jobs or found.overrides or kind == "talend"):
+        file = str(source) if isinstance(source, Path) else None
+        empty = Problem("empty-file", "The source holds no values.", "Check that it is the right one.", file)
+        raise Refusal(empty, *(problem._replace(warning=True) for problem in found.left_out + found.to_do))
+    writing = writing._replace(environment=reading.environment, engine=kind if kind in _ENGINES else None)
+    return import_found(workspace, found, reading, writing, timeout, is_flat=kind in kinds.FLAT)
+
+
+def import_found(
+    workspace: Workspace,
+    found: Found,
+    reading: ReadOptions,
+    writing: WriteOptions,
+    timeout: float = 10,
+    is_flat: bool = False,
+) -> tuple[Report, Saved]:
+    """A flat source is taken whole or not at all, so a value that differs from the files refuses it."""
+    with drafting(workspace) as draft:
+        record = _record(draft)
+        if writing.write_secrets and not (writing.vault_prefix or record.vault_prefix):
+            message, hint = "--write-secrets needs a place in Vault.", "Add --vault-prefix MOUNT/PATH."
+            raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
+        renamed = follow_map(draft, found, writing.renames, record, remap=True)
+        known = set(Snapshot(draft.after).environment_names.values())
+        report = writer.write(draft, found, writing, record, reading.progress, is_partial=is_flat)
+        if doubt := _doubt_about(renamed, report):
+            if not is_flat:
+                raise Refusal(doubt)
+            # A flat file that differs from the files is another file, and `--map` sends it to another environment.
+            draft, record = Draft(workspace), _record(draft)
+            renamed = follow_map(draft, found, writing.renames, record, remap=False)
+            known = set(Snapshot(draft.after).environment_names.values())
+            report = writer.write(draft, found, writing, record, reading.progress, is_partial=True)
+        report.notes[:0] = renamed.notes
+        refuse_errors(problem for problem in report.kept if is_flat and problem.code in ("exists", REMOVED))
+        # A new environment has to exist before the values of its other groups can be set.
+        saved = save(
+            draft,
+            is_to_do=lambda p: bool(known) and p.code == "missing-value" and p.environment not in known,
+            rename=lambda text: with_new_names(text, renamed.names),
+            dry_run=True,
+        )
+        recorded = record.changed()
+        if not writing.dry_run:
+            store = _prepare_vault(report.secrets, reading, timeout) if writing.write_secrets else lambda: None
+            draft.save(recorded)
+            store()
+    files = sorted({*saved.files, *renamed.saved.files})
+    return report, Saved([*files, *recorded], [*saved.warnings, *renamed.saved.warnings])
+
+
+def _record(draft: Draft) -> records.ImportRecord:
+    # Whoever deleted every document means to start afresh.
+    return records.read_record(draft.workspace.root) if any(walk(draft.before)) else records.ImportRecord()
+
+
+def _doubt_about(renamed: Renamed, report: Report) -> Problem | None:
+    """Values that differ may be edits, or may show that an earlier `--map` was given for another source."""
+    files = [problem.file or "" for problem in report.kept + report.replaced]
+    for old, new in renamed.remapped.items():
+        if any(file.startswith(f"environments/{new}/") for file in files):
+            message = f"An earlier --map sent this environment to {old}, whose values differ from this source's."
+            hint = f"To rename it, run `ctx env rename {old} {new}`. To keep both, run `ctx env add {new}`."
+            return Problem("map-changed", message, f"{hint} Then import again.")
+    return None
+
+
+def _read(kind: str, source: Path | str, options: ReadOptions, workspace: Workspace, timeout: float) -> Found:
+    if kind == "table":
+        from configsvc.commands.import_table import read_table
+
+        return read_table(str(source), options, workspace, timeout)
+    return kinds.read(kind, source, options)
+
+
+def _prepare_vault(secrets: list[Secret], options: ReadOptions, timeout: float) -> Callable[[], None]:
+    """Refuses now what Vault would refuse later, and gives the step that stores the secrets."""
+    from configsvc.providers.vault.writing import VaultWriter
+
+    by_path: dict[str, dict[str, Secret]] = {}
+    for secret in secrets:
+        if secret.value is not None:
+            path, key = split_target(secret.reference.target)
+            by_path.setdefault(path, {})[key] = secret
+    if not by_path:
+        return lambda: None
+    vault = VaultWriter(options.environ, Path.cwd(), timeout)
+    for path in options.progress(by_path, "Checking Vault"):
+        vault.check(path, by_path[path])
+
+    def store() -> None:
+        for path in options.progress(by_path, "Storing secrets"):
+            try:
+                outcomes = vault.add(path, {key: s.value for key, s in by_path[path].items() if s.value is not None})
+            except Refusal as refusal:
+                message = "The files are written, but not every secret is stored."
+                note = Problem("secrets-not-stored", message, "Run the same import again.", warning=True)
+                raise Refusal(*refusal.problems, note) from None
+            for key, outcome in outcomes.items():
+                by_path[path][key].outcome = outcome
+
+    return store
+
+
+def _check(reading: ReadOptions, writing: WriteOptions) -> None:
+    mapped = {old.casefold() for old, _ in writing.renames}
+    for name in [reading.environment, *(new for _, new in writing.renames)]:
+        if name is not None and not (name is reading.environment and name.casefold() in mapped):
+            check_name("environment", name)
+    if reading.group is not None:
+        check_name("group", reading.group)
+        if problem := bad_group_name(reading.group):
+            raise Refusal(problem)
+    if writing.vault_prefix is not None:
+        try:
+            split_target(f"{writing.vault_prefix.strip('/')}/path#key")
+        except BadValue:
+            raise Refusal(Problem("bad-value", "The Vault prefix is no path.", "Write it like secret/etl.")) from None

@@ -1,0 +1,46 @@
+"""Back a store up and restore it. Each gives the head of every project. A server backs up one, and restores none."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.commands.backup import percent_progress
+from configsvc.commands.shared.stores import Stores, stated_store
+from configsvc.db import backup as copying
+from configsvc.model.access import Allowance, AuditEntry, Token
+from configsvc.model.change_requests import MOST_LISTED, OPEN, ChangeRequest, Protection
+from configsvc.model.webhooks import Webhook
+from configsvc.store.local.project import Project
+
+
+class RestoredAccess(NamedTuple):
+    """What is in force in a restored project. Any of it may have been withdrawn or tightened since the backup."""
+
+    tokens: list[Token]
+    allowances: list[Allowance]
+    webhooks: list[Webhook]
+    protections: list[Protection]
+    requests: list[ChangeRequest]
+
+
+def restore(stores: Stores, file: Path, revoker: str | None = None) -> dict[str, int]:
+    """Fill an empty store from a backup. If `revoker` is given, every token is revoked under that name."""
+    revocation = None if revoker is None else AuditEntry(datetime.now(UTC), revoker, "token-revoke")
+    # A lock that does not name its kind of store may be from the very store that is restored.
+    any_lock = stores.workspace is not None and stated_store(stores.workspace.root) is None
+    database = stores.database(create=True, any_lock=any_lock)
+    return copying.restore(database, file, percent_progress(stores.progress, "Restoring"), revocation)
+
+
+def restored_access(stores: Stores) -> dict[str, RestoredAccess]:
+    database, now, found = stores.database(any_lock=True), datetime.now(UTC), {}
+    for name in copying.project_names(database):
+        project = Project(database, name)
+        found[name] = RestoredAccess(
+            [token for token in project.admin.tokens() if token.state(now) == "active"],
+            project.admin.allowances(),
+            project.webhooks.all(),
+            project.changes.protections(),
+            project.changes.list(OPEN, MOST_LISTED),
+        )
+    return found

@@ -1,0 +1,37 @@
+"""Publish an earlier state again, then bring it into the files."""
+
+from typing import NamedTuple
+
+from configsvc.commands.pull import Pulled, pull
+from configsvc.commands.shared.stores import Stores
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.revisions import Authorship, Published
+
+
+class RolledBack(NamedTuple):
+    target: int
+    published: Published
+    pulled: Pulled | None
+    warnings: list[Problem]
+
+
+def preview(stores: Stores, at: str, environment: str | None, group: str | None) -> tuple[int, int, Published | None]:
+    """The head, the revision to go back to, and what that would do, if anything."""
+    head, target = stores.revision("head").number, stores.revision(at).number
+    return head, target, stores.store.preview_rollback(head, str(target), environment, group)
+
+
+def rollback(stores: Stores, at: str, by: Authorship, environment: str | None, group: str | None) -> RolledBack:
+    """The store comes first: a pull that cannot be made is only a warning."""
+    target = stores.revision(at).number
+    what = " in ".join(filter(None, (group, environment)))
+    message = by.message or f"Roll {what and what + ' '}back to revision {target}"
+    # It comes from the store's history, not from the commit that happens to be checked out.
+    published = stores.store.rollback(str(target), Authorship(by.author, message), environment, group)
+    pulled, warnings = None, list(published.warnings)
+    try:
+        if stores.workspace and not published.request:
+            pulled = pull(stores.workspace, stores.store, stores.kind)
+    except Refusal as refusal:
+        warnings += [problem._replace(warning=True) for problem in refusal.problems]
+    return RolledBack(target, published, pulled, warnings)

@@ -1,0 +1,60 @@
+"""Set and unset values in the file that a selection names."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from configsvc.commands.shared.save import Saved, save
+from configsvc.commands.shared.value_entries import (
+    as_yaml,
+    check_customer,
+    check_declaration,
+    key_in_file,
+    place_of,
+    scope_for,
+    variable_named,
+    written_keys,
+)
+from configsvc.documents.layout import check_name
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.problems import Refusal, closest, unknown
+from configsvc.model.variables import Variable
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import checked
+from configsvc.workspace.draft import drafting
+from configsvc.workspace.folder import Workspace
+
+
+def set_values(workspace: Workspace, where: Selection, values: Iterable[tuple[str, str]], new: bool = False) -> Saved:
+    """A value is literal text unless it is written like `{vault: ...}` or another kind, as in the files.
+
+    An unknown customer or instance is added, but one that looks like a misspelling only if it is said to be `new`.
+    """
+    with drafting(workspace) as draft:
+        snapshot = Snapshot(draft.before)
+        where = _with_new_names(snapshot, where, new)
+        scope = scope_for(snapshot, where)
+        by_file: dict[str, dict[Variable, str]] = defaultdict(dict)
+        for name, text in values:
+            variable = variable_named(snapshot, scope, name)
+            check_declaration(scope, variable)
+            check_customer(where, variable)
+            by_file[snapshot.layout.path_for(place_of(where, variable).stem)][variable] = as_yaml(text, variable)
+        for path, lines in by_file.items():
+            with draft.edit(path) as document:
+                written = written_keys(document, scope, where)
+                document.change({(written.get(v.key) or key_in_file(where, v),): line for v, line in lines.items()})
+        return save(draft, written={(path, variable.key) for path, lines in by_file.items() for variable in lines})
+
+
+def _with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selection:
+    environment = checked(snapshot, Selection(where.environment, where.job)).environment
+    for kind, name, known in (
+        ("customer", where.customer, snapshot.customers(environment)),
+        ("instance", where.instance, snapshot.instances(environment, where.job) if where.job else []),
+    ):
+        if name is not None and name not in known:
+            check_name(kind, name)
+            if not new and closest(name, known):
+                problem = unknown(kind, name, known, f"in {environment}")
+                raise Refusal(problem._replace(hint=f"{problem.hint} To add it, say --new."))
+    return where._replace(environment=environment)

@@ -1,0 +1,1 @@
+"""Code that several commands, the Python API or the server use. No module here is a command."""

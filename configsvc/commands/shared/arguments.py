@@ -1,0 +1,149 @@
+"""What a Python caller asks for, checked as the command line checks its flags. No refusal quotes a value."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from configsvc.commands.shared.fill import Run
+from configsvc.commands.shared.planners import Planner
+from configsvc.commands.shared.stores import TIMEOUT, Stores
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.text import team_code_page
+from configsvc.providers.registry import Providers
+from configsvc.resolve.parent_values import GIVEN, Passed
+from configsvc.resolve.plan import Selection
+from configsvc.runner import RUN_VARIABLE
+from configsvc.workspace.folder import Workspace, find
+
+if TYPE_CHECKING:
+    from configsvc.runner.tree.record import Node
+
+
+class Arguments(NamedTuple):
+    selection: Selection
+    sets: list[tuple[str, Data]]
+    loads: list[Path]
+    at: str | None
+    draft: bool
+    qualify: bool
+    timeout: float
+    directory: Path
+    environ: Mapping[str, str]
+    max_stale: timedelta | None = None
+    inherit: str | None = None
+    parent: "Node | None" = None
+    """The run that it is inside."""
+
+    def __repr__(self) -> str:
+        return f"Arguments({self.selection})"  # Error trackers show a frame's locals, and these hold a token.
+
+    @property
+    def overridden(self) -> list[str]:
+        return [name for name, _ in self.sets]
+
+    @property
+    def inherited(self) -> str:
+        return self.inherit or (self.parent.tree.inherit if self.parent else GIVEN)
+
+    def joined(self, names_directory: bool) -> "Arguments":
+        """Inside a run, as that run's child."""
+        return _as_child(self, names_directory) if self.environ.get(RUN_VARIABLE) else self
+
+    def passed(self) -> list[Passed]:
+        if self.parent is None:
+            return []
+        from configsvc.runner.tree.variables import handed_down
+
+        return handed_down(self.parent)
+
+    def secret_test(self) -> Callable[[Data], bool] | None:
+        """Inside a run, tells what holds one of the tree's secrets."""
+        if self.parent is None:
+            return None
+        from configsvc.runner.tree.secrets import secrets_of
+        from configsvc.runner.tree.variables import visible
+
+        return secrets_of(self.parent, visible(self.parent)).are_in
+
+    def stores(self) -> Stores:
+        stores = Stores(self.environ, self._workspace(), self.timeout)
+        hidden = [name for name in ("CTX_URL", "CTX_DATABASE_URL") if os.environ.get(name)]
+        if hidden and not (stores.is_named or stores.workspace):
+            raise misuse(f"`environ` replaces all of os.environ, and has no {hidden[0]}. Write os.environ | {{...}}.")
+        return stores
+
+    def planner(self, stores: Stores) -> Planner:
+        return stores.planner(self.at, self.draft, self.max_stale, self.overridden)
+
+    def run(self, stores: Stores) -> Run:
+        team_code_page.set(stores.encoding)
+        now = self.parent.tree.now if self.parent else datetime.now(UTC)
+        return Run(
+            self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited, self.secret_test()
+        )
+
+    def _workspace(self) -> Workspace | None:
+        if self.parent is None:
+            return find(self.directory)
+        if self.parent.tree.files:
+            from configsvc.runner.tree.pinned_files import PinnedFiles
+
+            return PinnedFiles.load(self.directory, Path(self.parent.tree.files))
+        return Workspace(self.directory) if self.parent.tree.has_workspace else None
+
+    def providers(self, stores: Stores) -> Providers:
+        return Providers(self.environ, stores.workspace.root if stores.workspace else self.directory, self.timeout)
+
+
+def misuse(*messages: str) -> Refusal:
+    return Refusal(*(Problem("usage", message, status=Status.USAGE) for message in messages))
+
+
+def _as_child(asked: Arguments, names_directory: bool) -> Arguments:
+    from configsvc.runner.tree.environ import other_store, restored
+    from configsvc.runner.tree.record import require_current
+
+    parent = require_current(asked.environ)
+    tree, selection, environ = parent.tree, asked.selection, restored(asked.environ, parent)
+    version = "the files" if tree.revision is None else f"revision {tree.revision}"
+    store = other_store(environ, parent)
+    faults = {
+        f"is in {tree.environment}, and this names {selection.environment}": (
+            selection.environment.casefold() not in ("", tree.environment.casefold())
+        ),
+        f"reads {version}, and this names another version": (
+            asked.at not in (None, tree.at, str(tree.revision), f"@{tree.revision}")
+            or (asked.draft and tree.revision is not None)
+        ),
+        f"is for the customer {parent.customer}, and this names {selection.customer}": (
+            parent.customer and selection.customer not in (None, parent.customer)
+        ),
+        "has another workspace": names_directory and _is_elsewhere(asked.directory, parent),
+        f"has another store than {store} names": store,
+    }
+    if any(faults.values()):
+        hint = f"Leave that out, or unset {RUN_VARIABLE} to start a tree of its own."
+        messages = (f"The run that this is inside {text}." for text, is_at_fault in faults.items() if is_at_fault)
+        raise Refusal(*(Problem("other-tree", message, hint, status=Status.USAGE) for message in messages))
+    return asked._replace(
+        selection=selection._replace(
+            environment=tree.environment,
+            customer=selection.customer or parent.customer,
+            instance=selection.instance or (parent.instance if selection.job == parent.job else None),
+        ),
+        at=None if tree.revision is None else str(tree.revision),
+        draft=tree.revision is None,
+        directory=Path(tree.directory),
+        environ=environ,
+        max_stale=asked.max_stale or (timedelta(seconds=tree.max_stale) if tree.max_stale else None),
+        timeout=tree.timeout if asked.timeout == TIMEOUT else asked.timeout,
+        parent=parent,
+    )
+
+
+def _is_elsewhere(directory: Path, parent: "Node") -> bool:
+    found = find(directory)
+    return found is not None and os.path.realpath(found.root) != os.path.realpath(parent.tree.directory)

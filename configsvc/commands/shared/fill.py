@@ -1,0 +1,117 @@
+"""Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from configsvc.commands.shared.planners import Server
+from configsvc.documents.schemas import Load
+from configsvc.formats import registry as formats
+from configsvc.formats.loading import VALUE_LOST
+from configsvc.model.data import Data
+from configsvc.model.definitions import Assignment, Layer, Origin, Reading, Reference
+from configsvc.model.problems import Problem, Refusal, errors
+from configsvc.providers.registry import Providers
+from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
+from configsvc.resolve.parent_values import GIVEN, Passed, missed, offered, taken
+from configsvc.resolve.plan import Plan, unread
+from configsvc.resolve.run_overrides import overridden
+
+
+class Run:
+    """What one runner brings to a plan: its machine, its own values and its start time."""
+
+    def __init__(
+        self,
+        providers: Providers,
+        now: datetime,
+        sets: Iterable[tuple[str, Data]] = (),
+        loads: Iterable[Path] = (),
+        passed: Iterable[Passed] = (),
+        inherit: str = GIVEN,
+        holds_secret: Callable[[Data], bool] | None = None,
+    ) -> None:
+        self.providers = providers
+        self.now = now.astimezone(UTC).replace(microsecond=0)
+        self.sets = [Assignment(name, Reading(data), Origin(Layer.SET)) for name, data in sets]
+        self._loads = [Load(str(path.absolute())) for path in loads]
+        self._passed = offered(passed, inherit)
+        self._inherit = inherit
+        self.holds_secret = holds_secret
+        """Knows the secrets of the tree that it is inside."""
+
+    @property
+    def loads_files(self) -> bool:
+        return bool(self._loads)
+
+    def override(self, plan: Plan) -> Plan:
+        """Apply loaded files, the parent run's values and --set to the plan."""
+        problems = [*plan.problems, *missed(self._passed, plan)]
+        loaded, passed = self.loaded_for(plan, problems), taken(self._passed, plan, self._inherit)
+        return overridden(plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret)
+
+    def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
+        variables = {name: plan.entries[key].variable for name, key in plan.selected}
+        known = {key: entry.variable for key, entry in plan.entries.items()} | variables
+        loaded = list[Assignment]()
+        for load in [*plan.loads, *self._loads]:
+            # A path from the command line has been through the user's shell, so it is taken as it is.
+            file = self.providers.read_file(load.path, expand=load.file is not None)
+            if isinstance(file, Problem):
+                if not (load.optional and file.code == "file-missing"):
+                    problems.append(file._replace(file=load.file, line=load.line))
+                continue
+            try:
+                assignments, warnings = formats.read(
+                    file[1],
+                    file[0],
+                    load.format,
+                    load.separator,
+                    known,
+                    load.encoding,
+                    environment=plan.selection.environment,
+                    by_hand=load.file is None,
+                )
+            except Refusal as refusal:
+                problems += refusal.problems
+            else:
+                problems += [warning._replace(warning=warning.code != VALUE_LOST) for warning in warnings]
+                if load.format == "talend":
+                    from configsvc.formats.talend.implicit_load import differences
+
+                    problems += differences(file[1], load, assignments, variables)
+                loaded += assignments
+        return loaded
+
+    def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:
+        """Read what these values need, and evaluate. Without `leases`, Vault is not made to create credentials."""
+        return evaluate(self.fill(plan, keys, leases=leases, server=server), Stage.RUN, self.now)
+
+    def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
+        """Credentials are created last, since a context that is refused anyway should leave no database user behind."""
+        wanted = unread(plan, keys)
+        if server is None:
+            return self._read(plan, wanted, leases)
+        served = dict.fromkeys(filter(server.serves, wanted))
+        plan = server.fill(plan, served, leases=False)
+        own = [reference for reference in wanted if reference not in served]
+        plan = self._read(plan, own, leases)
+        failed = {r: server.explained(found) for r in own if isinstance(found := plan.readings.get(r), Problem)}
+        plan = plan._replace(readings={**plan.readings, **failed})
+        leased = [reference for reference in served if reference not in plan.readings]
+        if leased and leases and self._is_sound(plan):
+            plan = server.fill(plan, leased, leases=True)
+            for reference in leased:
+                if isinstance(found := plan.readings.get(reference), Reading) and found.renew:
+                    self.providers.upkeep.add(reference.target.partition("#")[0], found.renew)
+        return plan
+
+    def _read(self, plan: Plan, wanted: list[Reference], leases: bool) -> Plan:
+        if leases and any(reference.rules.leases for reference in wanted):
+            plan = self._read(plan, [reference for reference in wanted if not reference.rules.leases], leases=False)
+            wanted = [reference for reference in wanted if reference.rules.leases]
+            leases = self._is_sound(plan)
+        return plan._replace(readings={**plan.readings, **self.providers.read(wanted, leases=leases)})
+
+    def _is_sound(self, plan: Plan) -> bool:
+        return not errors(evaluate(plan, Stage.RUN, self.now).problems)

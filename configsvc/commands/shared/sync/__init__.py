@@ -1,0 +1,1 @@
+"""Compare the files with the store's history, for `status`, `push` and `pull`."""

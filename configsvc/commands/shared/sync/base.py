@@ -1,0 +1,168 @@
+"""Find the revision that a workspace's files are based on, from `ctx.lock` and from git's history.
+
+A base that is too late lets a push undo what the files never had; one that is too early costs at worst a needless
+conflict. So whatever is in doubt is not believed.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from heapq import merge as in_order
+from pathlib import Path
+from typing import NamedTuple
+
+from configsvc.commands.shared.sync.files import documents_in
+from configsvc.commands.shared.sync.revisions import Revisions
+from configsvc.commands.shared.sync.uncommitted_pulls import is_taken_back
+from configsvc.model.change_requests import APPROVED
+from configsvc.model.problems import Refusal
+from configsvc.review.merge.documents import Contents, lacking, merge
+from configsvc.workspace import ctx_lock, pushed_requests
+from configsvc.workspace.ctx_lock import Lock
+from configsvc.workspace.git import Repository
+
+_UNRECORDED_REVISIONS = 50
+"""How far past the recorded base to look for revisions that the files hold already."""
+
+
+class Witness(NamedTuple):
+    """Says that the files had a revision's changes when they were at a git commit."""
+
+    revision: int = 0
+    commit: str | None = None
+    is_lock: bool = False
+
+
+class Base(NamedTuple):
+    revision: int
+    """0 if there is none."""
+    witness: Witness
+    """The lock or the source that it was found from."""
+    is_foreign: bool = False
+    """`ctx.lock` is from another store or project."""
+    taken_back: int = 0
+    """The revision in `ctx.lock`, if it does not count because the files lack what was pulled and never committed."""
+
+
+class BaseFinder:
+    def __init__(self, root: Path, repository: Repository, files: Contents, revisions: Revisions) -> None:
+        self._root = root
+        self._git = repository
+        self._files = files
+        self._revisions = revisions
+
+    def find(self, head: int) -> Base:
+        """Raises Refusal if `ctx.lock` cannot be read."""
+        written = ctx_lock.read(self._root)
+        is_foreign = written is not None and not self._is_of_this_store(written, head)
+        believed = self._believed(None if is_foreign else written, head)
+        locks = [Witness(believed.revision, believed.commit, is_lock=True)] if believed else []
+        witness = self._first_sound(in_order(locks, self._sources(head), key=lambda found: -found.revision))
+        if witness.revision and not witness.is_lock and not self._is_of_this_workspace(witness):
+            witness = locks[0] if locks else Witness()
+        base = Base(self._advanced(witness.revision, head), witness, is_foreign)
+        if written and not is_foreign and base.revision < written.revision and not self._is_held(written):
+            return base._replace(taken_back=written.revision)
+        return base
+
+    def _is_of_this_store(self, found: Lock, head: int) -> bool:
+        if found.revision > head:
+            return False
+        revision = self._revisions.store.revision(str(found.revision))
+        return found.digest in (revision.digest, self._revisions.scope.digest(revision))
+
+    def _believed(self, written: Lock | None, head: int) -> Lock | None:
+        """A committed lock moves with the files. An uncommitted one stays behind when git replaces them."""
+        if written is None or not self._git.head:
+            return written
+        try:
+            committed = ctx_lock.parse(self._git.committed(ctx_lock.FILE) or b"")
+        except Refusal:
+            committed = None
+        if written != committed and not self._is_left_behind(written) and self._is_held(written):
+            return written
+        return self._latest_committed(head) if committed and self._is_of_this_store(committed, head) else None
+
+    def _latest_committed(self, head: int) -> Lock | None:
+        """`git revert` takes the lock back with the files, but it is an edit made after the revision that it undoes."""
+        locks = []
+        for content in self._git.versions(ctx_lock.FILE):
+            with suppress(Refusal):
+                locks.append(ctx_lock.parse(content))
+        current = ctx_lock.parse(self._git.committed(ctx_lock.FILE) or b"")
+        by_revision = sorted(filter(None, [current, *locks]), key=lambda found: -found.revision)
+        return next(
+            (found for found in by_revision if self._is_of_this_store(found, head) and self._is_held(found)), None
+        )
+
+    def _is_held(self, found: Lock) -> bool:
+        return not is_taken_back(self._git, found, self._files)
+
+    def _is_left_behind(self, written: Lock) -> bool:
+        if written.commit and written.commit != self._git.head and written.commit not in self._git.ancestry:
+            return bool(documents_in(self._git, self._git.head))
+        if not self._git.has_replaced_files_since((self._root / ctx_lock.FILE).stat().st_mtime):
+            return False
+        then = self._revisions.scope.within(documents_in(self._git, written.commit) or {})
+        is_lacking = bool(lacking(then, self._files, self._revisions.documents(written.revision)))
+        return is_lacking and bool(documents_in(self._git, self._git.head))
+
+    def _sources(self, head: int) -> Iterator[Witness]:
+        for revision, commit in self._revisions.sources(head) if self._git.head else ():
+            if commit in self._git.ancestry:
+                yield Witness(revision, commit)
+
+    def _first_sound(self, witnesses: Iterator[Witness]) -> Witness:
+        """A witness cannot speak for an earlier published commit that git merged in after it.
+
+        That commit's changes may have been rolled back, and would pass for new edits.
+        """
+        waiting: list[Witness] = []
+        for witness in witnesses:
+            if not witness.is_lock and witness.commit:
+                for later in (later for later in waiting if later.revision > witness.revision):
+                    if not later.commit or not self._git.lacks(later.commit, witness.commit):
+                        return later
+                waiting = [later for later in waiting if later.revision == witness.revision]
+            if not waiting and witness.commit in (None, self._git.head):
+                return witness
+            waiting.append(witness)
+        return waiting[0] if waiting else Witness()
+
+    def _is_of_this_workspace(self, source: Witness) -> bool:
+        """One repository may hold several workspaces, and each one's commits are the others' ancestors too."""
+        published = self._revisions.tree(source.revision)
+        if (committed := documents_in(self._git, source.commit)) is None:
+            return any(path.startswith("schemas/") and path in self._files for path in published)
+        return self._revisions.scope.within(committed) == self._revisions.documents(source.revision)
+
+    def _advanced(self, base: int, head: int) -> int:
+        """Pass the later revisions whose changes the files hold, as a pull at the time would have.
+
+        After a crash or a squash merge nothing records those, and if one was rolled back it would look like an edit.
+        """
+        for number in range(base + 1, min(head, base + _UNRECORDED_REVISIONS) + 1) if base else ():
+            edited = {path for path, _ in self._revisions.own_tree.items() ^ self._revisions.tree(base).items()}
+            if not edited:
+                break
+            if self._revisions.changed(base, number) <= edited and self._holds(base, number):
+                base = number
+        return base
+
+    def _holds(self, base: int, number: int) -> bool:
+        """What was requested from here may have been edited further. What was taken back here is lacking."""
+        versions = self._revisions.documents(base), self._files, self._revisions.documents(number)
+        if not lacking(*versions):
+            return True
+        return number == base + 1 and number in self._requested and merge(*versions).documents == self._files
+
+    @cached_property
+    def _requested(self) -> set[int]:
+        """The revisions that were approved after a push of these files, and not of another branch's."""
+        own = {
+            mark
+            for mark, commit in pushed_requests.read(self._root).items()
+            if commit == self._git.head or commit in self._git.ancestry
+        }
+        approved = self._revisions.store.changes.list(APPROVED, pushed_requests.KEPT) if own else []
+        return {request.revision for request in approved if request.revision and pushed_requests.mark(request) in own}

@@ -1,0 +1,123 @@
+"""Set and unset values in the file that a selection names."""
+
+import re
+
+from configsvc.documents.layout import Place
+from configsvc.documents.name_lookup import Scope, ambiguous
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_reader import VALUE_KINDS
+from configsvc.documents.yaml import parser as nodes
+from configsvc.documents.yaml import writer as yaml_text
+from configsvc.documents.yaml.editing import Editable
+from configsvc.model.problems import BadValue, Problem, Refusal, closest, refuse_errors
+from configsvc.model.references import KINDS
+from configsvc.model.types import TEXT_TYPES, list_items, typed
+from configsvc.model.variables import JOB, Variable
+from configsvc.resolve.plan import Selection
+
+
+def place_of(where: Selection, variable: Variable) -> Place:
+    if where.job or where.customer:
+        return Place(where.environment, None, where.job, where.instance, where.customer)
+    return Place(where.environment, variable.group)
+
+
+def key_in_file(where: Selection, variable: Variable) -> str:
+    return variable.key if (where.job or where.customer) and variable.group != JOB else variable.name
+
+
+def written_keys(document: Editable, scope: Scope, where: Selection) -> dict[str, str]:
+    """How a job's file spells each variable that it sets: it may leave the group out."""
+    found = {}
+    for name in document.data if where.job else ():
+        try:
+            found[scope.bind(name)] = name
+        except BadValue:
+            continue  # Validation reports it.
+    return found
+
+
+def scope_for(snapshot: Snapshot, where: Selection) -> Scope:
+    job = snapshot.job(where.job or "")
+    if job and not job.readable:
+        raise Refusal(*job.problems)  # Nothing in its overrides could be checked.
+    return snapshot.scope(job=job)
+
+
+def check_declaration(scope: Scope, variable: Variable) -> None:
+    """What is misspelt in a declaration may be the very option that makes it a secret."""
+    schema = scope.job if variable.group == JOB else scope.schema_of(variable.group)
+    refuse_errors(problem for problem in (schema.problems if schema else ()) if problem.variable == variable.key)
+
+
+def check_customer(where: Selection, variable: Variable) -> None:
+    """Refuses a value that no run would get."""
+    if variable.per_customer and not where.customer:
+        message = "Each customer has its own value (per_customer), so no run would get this one."
+        raise Refusal(Problem("per-customer", message, "Name the customer with --customer.", variable=variable.key))
+
+
+def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
+    try:
+        key = scope.find(name)
+        if key is None and scope.job is None:
+            keys = [group.variables[name].key for group in snapshot.groups() if name in group.variables]
+            if len(keys) > 1:
+                raise ambiguous(name, keys)
+            key = next(iter(keys), None)
+        if key and (variable := scope.variable(key)):
+            return variable
+        refuse_errors(p for schema in snapshot.groups() if not schema.readable for p in schema.problems)
+        raise scope.unknown(name)
+    except BadValue as failure:
+        raise Refusal(failure.problem) from None
+
+
+def looks_like_a_kind(text: str) -> bool:
+    return bool(re.match(rf"\{{\s*({'|'.join(VALUE_KINDS)})\s*:", text))
+
+
+def as_yaml(text: str, variable: Variable) -> str:
+    try:
+        typed(text, Variable(variable.key))  # Text that is too long, or not Unicode, cannot even be written down.
+        if looks_like_a_kind(text):
+            return yaml_text.one_line(parsed(text))
+        _refuse_misspelt_kind(text, variable)
+        if text in ("", "null") and not variable.required and variable.type not in TEXT_TYPES:
+            return "null"
+        text = lines_as_list(text, variable)
+        if variable.type not in ("list", "json") or not text.startswith(("[", "{")):
+            return yaml_text.string(text) if variable.type in TEXT_TYPES else yaml_text.flow(text)
+        node = parsed(text)
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(variable=variable.key)) from None
+    has_a_kinds_key = isinstance(node, nodes.Mapping) and not VALUE_KINDS.keys().isdisjoint(node.entries)
+    return f"{{literal: {yaml_text.one_line(node)}}}" if has_a_kinds_key else yaml_text.one_line(node)
+
+
+def lines_as_list(text: str, variable: Variable) -> str:
+    """Rewrite a list that spans several lines as one line in brackets. Any other text stays as it is."""
+    if variable.type != "list" or "\n" not in text or text.lstrip().startswith("["):
+        return text
+    spelled = yaml_text.string if variable.items in (*TEXT_TYPES, "json") else yaml_text.flow
+    items = list_items(text.strip().removesuffix(","), variable)
+    return f"[{', '.join(map(spelled, items))}]"
+
+
+def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
+    key = re.match(r"\{\s*(\w+)\s*:", text)
+    kind = closest(key[1], VALUE_KINDS) if key else None
+    # JSON may have any key, so there only the marker of a reference's target shows the mistake.
+    marker = KINDS[kind].marker if kind in KINDS else ""
+    if kind and (variable.type != "json" or (marker and marker in text)):
+        hint = f'Did you mean "{kind}"? To keep it as it is, write it inside {{literal: ...}}.'
+        raise BadValue("unknown-key", "No kind of value has this key.", hint)
+
+
+def parsed(text: str) -> nodes.Node:
+    try:
+        node, problems = nodes.parse(text.encode(), "")
+        refuse_errors(problems)
+    except Refusal as refusal:
+        raise BadValue.of(refusal.problems[0]) from None
+    return node

@@ -1,0 +1,61 @@
+"""Look at what a configuration holds. No reference is read."""
+
+from typing import NamedTuple
+
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.data import Data
+from configsvc.model.definitions import MASK, Definition, Literal, describe, is_withheld
+from configsvc.model.passwords import without_passwords
+from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
+from configsvc.model.values import Value
+from configsvc.model.variables import Variable, applies
+from configsvc.resolve.evaluate import Stage, evaluate
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import plan_for
+
+
+class Cell(NamedTuple):
+    state: str
+    """`value`, `unread` (a reference, or computed from one), `parameter`, `per-customer`, `missing` or `invalid`."""
+    value: Data
+    """The value; for `unread`, how it is defined."""
+    definition: Definition | None
+
+
+class Grid(NamedTuple):
+    environments: list[str]
+    rows: list[tuple[Variable, dict[str, Cell]]]
+    """A variable has no cell for an environment in which it does not exist."""
+
+
+def show(snapshot: Snapshot, group: str) -> Grid:
+    """A group's variables by environment. A missing or bad value is a cell, but a bad document is a Refusal."""
+    schema = snapshot.group(group)
+    if schema is None:
+        raise Refusal(unknown("group", group, snapshot.group_names))
+    environments = [name for name in snapshot.environment_names.values() if applies(schema.environments, name)]
+    grid = Grid(environments, [(variable, {}) for variable in schema.variables.values()])
+    problems: list[Problem] = list(schema.problems)
+    for environment in environments:
+        plan = plan_for(snapshot, Selection(environment), [variable.key for variable, _ in grid.rows])
+        problems += plan.problems
+        values, found = evaluate(plan._replace(rules=()), Stage.PREVIEW)
+        faults = {problem.variable: problem for problem in found if not problem.warning}
+        for variable, cells in grid.rows:
+            if variable.key in values:
+                cells[environment] = _cell(values[variable.key], faults.get(variable.key))
+    refuse_errors(problems)
+    return grid
+
+
+def _cell(value: Value, problem: Problem | None) -> Cell:
+    definition = value.definition
+    if problem:
+        return Cell("missing" if problem.code == "missing-value" else "invalid", None, definition)
+    if value.variable.per_customer:
+        return Cell("per-customer", None, None)
+    if value.known and (not value.secret or definition is None or isinstance(definition.source, Literal)):
+        return Cell("value", MASK if is_withheld(definition) else without_passwords(value.reveal()), definition)
+    if definition is None or isinstance(definition.source, Literal):
+        return Cell("parameter", None, None)
+    return Cell("unread", describe(definition), definition)

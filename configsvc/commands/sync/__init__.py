@@ -1,1 +1,0 @@
-"""Move changes between the files and the store: `status`, `push`, `pull` and `rollback`."""

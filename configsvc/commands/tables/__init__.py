@@ -1,1 +1,0 @@
-"""Import from, and write to, a context table in a user's database."""

@@ -1,0 +1,53 @@
+"""Set and unset values in the file that a selection names."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from configsvc.commands.shared.save import Saved, save
+from configsvc.commands.shared.value_entries import key_in_file, place_of, scope_for, variable_named, written_keys
+from configsvc.documents.layout import Place
+from configsvc.documents.name_lookup import Scope
+from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.yaml.editing import Editable
+from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.variables import Variable
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import checked
+from configsvc.workspace.draft import drafting
+from configsvc.workspace.folder import Workspace
+
+
+def unset_values(workspace: Workspace, where: Selection, names: Iterable[str]) -> Saved:
+    """A name that is no variable goes too if the file has it, as after a typing slip or a change of the schema."""
+    with drafting(workspace) as draft:
+        snapshot = Snapshot(draft.before)
+        where = checked(snapshot, where)
+        scope = scope_for(snapshot, where)
+        for name in dict.fromkeys(names):
+            if stray := _stray(snapshot, scope, where, name):
+                with draft.edit(stray[0]) as document:
+                    document.remove((stray[1],))
+                continue
+            variable = variable_named(snapshot, scope, name)
+            path = snapshot.layout.path_for(place_of(where, variable).stem)
+            with draft.edit(path) as document:
+                key = written_keys(document, scope, where).get(variable.key, key_in_file(where, variable))
+                if key not in document.data:
+                    hint = "`ctx explain` shows where its value comes from."
+                    raise Refusal(Problem("not-set", "It is not set in this file.", hint, path, variable=variable.key))
+                document.remove((key,))
+        return save(draft)
+
+
+def _stray(snapshot: Snapshot, scope: Scope, where: Selection, name: str) -> tuple[str, str] | None:
+    """The file and the key of an entry that is written under this name and means no variable."""
+    with suppress(BadValue):
+        if scope.find(name):
+            return None
+    if where.job or where.customer:
+        place, key = place_of(where, Variable(name)), name
+    else:
+        group, _, key = name.partition(".")
+        place = Place(where.environment, group)
+    path = snapshot.layout.path(place.stem)
+    return (path, key) if path and key in Editable(path, snapshot.documents.read(path)).data else None
