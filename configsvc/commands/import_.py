@@ -202,7 +202,7 @@ def _read(kind: str, source: Path | str, options: ReadOptions, workspace: Worksp
 
 def _prepare_vault(secrets: list[Secret], options: ReadOptions, timeout: float) -> Callable[[], None]:
     """Refuses now what Vault would refuse later, and gives the step that stores the secrets."""
-    from configsvc.providers.vault.writing import VaultWriter
+    from configsvc.providers.vault.provider import VaultWriter
 
     by_path: dict[str, dict[str, Secret]] = {}
     for secret in secrets:

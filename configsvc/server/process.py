@@ -19,7 +19,7 @@ from granian.log import LogLevels
 
 from configsvc.db.database import Database
 from configsvc.model.problems import Problem, Refusal
-from configsvc.providers.vault.login import is_limited
+from configsvc.providers.vault.auth import has_use_limit
 from configsvc.providers.vault.provider import VaultSecrets
 from configsvc.server import logs
 from configsvc.server.settings import Settings, Site, bad_setting
@@ -67,7 +67,7 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
             # The library reads this when a worker imports it.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="ctx-metrics-"))
         claim = None
-        if is_limited(site.vault_login):
+        if has_use_limit(site.vault_login):
             claim = Path(stack.enter_context(TemporaryDirectory(prefix="ctx-login-")), "unclaimed")
             claim.touch()
         server.serve(target_loader=partial(_load, site, claim), wrap_loader=False)

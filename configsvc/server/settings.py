@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from configsvc.model.limits import KIB, MIB, REVISION_BYTES
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.webhooks import is_private_in_transit
-from configsvc.providers.vault.login import SharedLogin
+from configsvc.providers.vault.auth import SharedLogin
 from configsvc.server.auth.oidc_groups import GroupRights
 
 URL_BYTES = 16 * KIB

@@ -1,8 +1,8 @@
 """`ctx import --write-secrets`, against a real Vault, with a dotenv file as the source."""
 
 import pytest
+from hvac.api.secrets_engines import KvV2
 
-from configsvc.providers.vault.session import Session
 from tests.support.vault import unique
 
 SECRET = "hunter2-Zq8"
@@ -55,14 +55,14 @@ def test_the_remembered_prefix_is_the_place(folder, vault, run):
 
 
 def test_another_writers_secret_is_not_lost(folder, vault, run, monkeypatch):
-    prefix, send, raced = f"secret/{unique()}", Session.send, []
+    prefix, write, raced = f"secret/{unique()}", KvV2.create_or_update_secret, []
 
-    def racing(session, path, *, body=None, **options):
-        if body and "options" in body and not raced:
+    def racing(*arguments, **options):
+        if not raced:
             raced.append(vault.write(f"{prefix}/production/context", {"DB_PASSWORD": "theirs"}))
-        return send(session, path, body=body, **options)
+        return write(*arguments, **options)
 
-    monkeypatch.setattr(Session, "send", racing)
+    monkeypatch.setattr(KvV2, "create_or_update_secret", racing)
     assert run(prefix).status == 0
     assert exported(folder, vault, prefix)["DB_PASSWORD"] == "theirs"
 

@@ -1,1 +1,1 @@
-"""`{vault: MOUNT/PATH#KEY}`. `provider` is the way in, and only `transport` uses hvac."""
+"""Read `{vault: MOUNT/PATH#KEY}` references from HashiCorp Vault through hvac. Start at `provider`."""

@@ -1,35 +1,40 @@
-"""Read the Vault references of one resolution.
+"""The entry points to Vault: `VaultSecrets` reads references and renews leases, and `VaultWriter` stores secrets.
 
-Each path and version is read once, so keys that share a path agree, and distinct ones are read concurrently. Between
-reads it keeps the login, the mounts and the connections, and never a secret that it read.
+Within one resolution each path and version is read once, so keys that share a path agree, and different paths are read
+concurrently. The login, the mounts and the connections are cached between reads. Secrets never are.
 """
 
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from configsvc.model.definitions import Reading, Reference
-from configsvc.model.problems import BadValue, Problem
+from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.vault_targets import split_target
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.leases import LeaseRenewer, Renewal
-from configsvc.providers.vault.failures import Failure, timed_out
-from configsvc.providers.vault.login import Login, SharedLogin
+from configsvc.providers.vault.adapter import Budget, Transport
+from configsvc.providers.vault.auth import Login, Session, SharedLogin, Token, Use, token_refused
+from configsvc.providers.vault.errors import Failure, timed_out
 from configsvc.providers.vault.mounts import Mount, Mounts
-from configsvc.providers.vault.reading import Secret, SecretPath, not_in_a_lease, read_secret
 from configsvc.providers.vault.renewal import Lease, Send, renew
-from configsvc.providers.vault.session import Session, refused
-from configsvc.providers.vault.settings import Variables, read_settings
-from configsvc.providers.vault.tokens import Token, Use
-from configsvc.providers.vault.transport import Budget, Transport
+from configsvc.providers.vault.secrets import (
+    Secret,
+    SecretPath,
+    add_fields,
+    check_credential_field,
+    check_writable,
+    read_secret,
+)
+from configsvc.providers.vault.settings import Variables
 
 LOGIN = "the Vault login"
 
-_LONGEST_UNWATCHED_SECONDS = 180
-"""A token can be replaced by one with a shorter life."""
+_TOKEN_CHECK_SECONDS = 180
+"""The token is checked at least this often, since it can be replaced by one with a shorter TTL."""
 
 
 class VaultSecrets:
@@ -43,7 +48,7 @@ class VaultSecrets:
         self._variables = Variables(environ, folder)
         self._clock = clock
         self._lock = threading.Lock()
-        self._client: _Client | None = None
+        self._connection: _Connection | None = None
         self._shared = shared
         self._is_kept_alive = False
         self.upkeep = LeaseRenewer()
@@ -58,10 +63,12 @@ class VaultSecrets:
                 wanted[reference] = locate(reference)
             except BadValue as failure:
                 found[reference] = failure.problem
-        faults = {r: fault for r, at in wanted.items() if "/creds/" in at[0].path and (fault := not_in_a_lease(*at))}
-        # Only its mount tells whether such a path is a lease, so it is first read in the way that creates nothing.
-        doubted = list(dict.fromkeys(wanted[reference][0] for reference in faults))
-        secrets = self.secrets(doubted, deadline, leases=False) if doubted else {}
+        faults = {
+            r: fault for r, at in wanted.items() if "/creds/" in at[0].path and (fault := check_credential_field(*at))
+        }
+        # Only its mount tells whether such a path is a lease, so it is first read without creating credentials.
+        ambiguous = list(dict.fromkeys(wanted[reference][0] for reference in faults))
+        secrets = self.secrets(ambiguous, deadline, leases=False) if ambiguous else {}
         faults = {reference: fault for reference, fault in faults.items() if secrets[wanted[reference][0]] is None}
         others = list(dict.fromkeys(place for place, _ in wanted.values() if place not in secrets))
         secrets |= self.secrets(others, deadline, leases and not faults)
@@ -81,7 +88,7 @@ class VaultSecrets:
     def secrets(
         self, places: list[SecretPath], deadline: Deadline, leases: bool
     ) -> dict[SecretPath, Secret | Problem | None]:
-        """Whole secrets. None for one whose read would create credentials, unless `leases` is true."""
+        """Read whole secrets. Unless `leases` is true, one whose read would create credentials is None."""
         try:
             return self._connect().read(places, deadline, leases)
         except Failure as failure:
@@ -89,20 +96,20 @@ class VaultSecrets:
 
     def renew(self, lease: Lease, timeout: float) -> Renewal | Problem:
         try:
-            return renew(lease.id, self._connect().as_owner(lease.token, Deadline(timeout)))
+            return renew(lease.id, self._connect().sender_for(lease.token, Deadline(timeout)))
         except Failure as failure:
             return failure.problem
 
     def renew_for(self, lease_id: str, accessor: str, deadline: Deadline) -> Renewal | Problem:
-        """A lease that another process, or an earlier login, may have read."""
+        """Renew a lease that another process, or an earlier login, may have read."""
         try:
-            client = self._connect()
+            connection = self._connect()
             with suppress(Failure):
-                client.login.keep_alive(Budget(deadline))
-            token = client.login.token(Budget(deadline), Use.FREE)
+                connection.login.keep_alive(Budget(deadline))
+            token = connection.login.token(Budget(deadline), Use.FREE)
             if accessor in ("", token.accessor):
-                return renew(lease_id, client.as_owner(token, deadline))
-            return renew(lease_id, client.as_logged_in(deadline), accessor)
+                return renew(lease_id, connection.sender_for(token, deadline))
+            return renew(lease_id, connection.session(deadline).send, accessor)
         except Failure as failure:
             return failure.problem
 
@@ -113,81 +120,112 @@ class VaultSecrets:
         except Failure as failure:
             return failure.problem
         seconds = token.expires - self._clock()
-        return Renewal(seconds if 0 < seconds < _LONGEST_UNWATCHED_SECONDS else _LONGEST_UNWATCHED_SECONDS)
+        return Renewal(seconds if 0 < seconds < _TOKEN_CHECK_SECONDS else _TOKEN_CHECK_SECONDS)
 
     def share_login(self, timeout: float) -> SharedLogin:
-        """One login for all of a server's workers, since a secret ID may be good for only one."""
+        """Log in once for all of a server's workers, since a secret ID may be good for only one."""
         try:
             return self._connect().login.share(Budget(Deadline(timeout)))
         except Failure:
             return None
 
-    def _connect(self) -> "_Client":
+    def _connect(self) -> "_Connection":
         with self._lock:
-            self._client = self._client or _Client(self._variables, self._clock, self._shared)
-            return self._client
+            self._connection = self._connection or _Connection(self._variables, self._clock, self._shared)
+            return self._connection
 
 
-class _Client:
-    """What is made from the settings, once they have proved good."""
+class VaultWriter:
+    """Adds fields to KV secrets. Each method raises Refusal, and the timeout applies to one secret."""
 
-    def __init__(self, variables: Variables, clock: Callable[[], float], shared: SharedLogin) -> None:
-        self._transport = Transport(read_settings(variables), variables)
+    def __init__(self, environ: Mapping[str, str], folder: Path, timeout: float) -> None:
+        self._timeout = timeout
+        with _as_refusal():
+            self._connection = _Connection(Variables(environ, folder), time.monotonic)
+
+    def check(self, path: str, keys: Iterable[str]) -> None:
+        """Refuse whatever `add` would refuse, without writing anything."""
+        with _as_refusal():
+            check_writable(path, keys, *self._open(path))
+
+    def add(self, path: str, fields: Mapping[str, Reading]) -> dict[str, str]:
+        """Add the fields that the secret lacks, and return the outcome for each."""
+        with _as_refusal():
+            return add_fields(path, {key: reading.reveal() for key, reading in fields.items()}, *self._open(path))
+
+    def _open(self, path: str) -> tuple[Mount, Session]:
+        session = self._connection.session(Deadline(self._timeout))
+        return self._connection.mounts.find(path, session), session
+
+
+class _Connection:
+    """The transport, login and mount cache for one Vault. Creating it validates the settings."""
+
+    def __init__(self, variables: Variables, clock: Callable[[], float], shared: SharedLogin = None) -> None:
+        self._transport = Transport(variables)
         self.login = Login(variables, self._transport, clock, shared)
-        self._mounts = Mounts(variables, clock)
+        self.mounts = Mounts(variables, clock)
 
-    def as_owner(self, token: Token, deadline: Deadline) -> Send:
-        budget = Budget(deadline)
-        return lambda path, body: self._transport.send(budget, path, lambda: self.login.spend(token).text, body=body)
+    def session(self, deadline: Deadline) -> Session:
+        return Session(self._transport, self.login, deadline)
 
-    def as_logged_in(self, deadline: Deadline) -> Send:
-        session = Session(self._transport, self.login, deadline)
-        return lambda path, body: session.send(path, body=body)
+    def sender_for(self, token: Token, deadline: Deadline) -> Send:
+        return partial(self._transport.send, Budget(deadline), token=lambda: self.login.spend(token).text)
 
     def read(
         self, places: list[SecretPath], deadline: Deadline, leases: bool
     ) -> dict[SecretPath, Secret | Problem | None]:
-        session = Session(self._transport, self.login, deadline)
+        session = self.session(deadline)
 
         def find(path: str) -> Mount | Problem:
             try:
-                return self._mounts.find(path, session)
+                return self.mounts.find(path, session)
             except Failure as failure:
                 return failure.problem
 
         def read(place: SecretPath) -> Secret | Problem | None:
-            mount = scouted.get(place.path) or find(place.path)
+            mount = found.get(place.path) or find(place.path)
             if isinstance(mount, Problem):
                 return mount
             try:
                 return read_secret(place, mount, session, leases)
             except Failure as failure:
-                doubted.add(mount)
+                failed_mounts.add(mount)
                 return failure.problem
 
-        # Paths that start alike are most often in one mount, so one of them asks for all.
-        scouts = {place.path.partition("/")[0]: place.path for place in places if not self._mounts.known(place.path)}
-        scouted = deadline.run_each(find, scouts.values())
-        doubted: set[Mount] = set()
+        # Paths with the same first segment are usually in one mount, so one lookup serves them all.
+        samples = {place.path.partition("/")[0]: place.path for place in places if not self.mounts.known(place.path)}
+        found = deadline.run_each(find, samples.values())
+        failed_mounts: set[Mount] = set()
         finished = deadline.run_each(read, places)
         # A token that may not look itself up can have a limit of uses, which these reads may have reached.
-        unsure = {
+        unverified = {
             place: secret.lease.token
             for place, secret in finished.items()
             if isinstance(secret, Secret) and secret.lease and secret.lease.token.max_uses is None
         }
-        finished |= {p: refused(token).problem for p, token in unsure.items() if not session.is_accepted(token)}
+        finished |= {
+            p: token_refused(token).problem for p, token in unverified.items() if not session.is_accepted(token)
+        }
         # A mount that was upgraded since it was found fails like a missing or forbidden secret.
-        for mount in doubted.copy():
-            self._mounts.forget(mount)
-        late = timed_out(self._transport.address, deadline.seconds).problem
+        for mount in failed_mounts.copy():
+            self.mounts.forget(mount)
+        late = timed_out(self._transport.settings.address, deadline.seconds).problem
         return {place: finished.get(place, late) for place in places}
 
 
 def locate(reference: Reference) -> tuple[SecretPath, str]:
-    """Checked here as well as in documents, since a reference can also arrive in a plan."""
+    """Return a reference's secret and field. It is validated again here, since it can also arrive in a plan."""
     path, key = split_target(reference.target)
     if reference.version is not None and not 0 < reference.version < 2**31:
-        # Vault would take zero or less for the latest.
+        # Vault would read the latest version for zero or less.
         raise BadValue("bad-vault-reference", "A Vault version counts from 1.", "Remove `version` for the latest.")
     return SecretPath(path, reference.version), key
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Refusal(failure.problem) from None

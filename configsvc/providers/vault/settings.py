@@ -1,24 +1,33 @@
-"""Where Vault is and how to talk to it, from the OS variables handed in and nowhere else.
+"""Read Vault's address, TLS settings and credentials from the OS variables passed in, and from the files they name.
 
-An empty variable is an unset one, as it is to Vault's own client. No refusal quotes a variable's value.
+An empty variable counts as unset, as it does for Vault's own client. No error quotes a variable's value: even a path
+could be a credential that was pasted into the wrong variable. Credential files are read at every use, because agents
+and Kubernetes replace them.
 """
 
 import json
 import re
-from collections.abc import Mapping
+import ssl
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from configsvc.providers.vault.failures import Failure, bad_setting
+from configsvc.model import limits
+from configsvc.model.problems import BadValue, Status
+from configsvc.model.text import saved_text
+from configsvc.providers.vault.errors import Failure, Reply, bad_setting
 
-HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
-
+_POD_JWT = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+_FILE_BYTES = 64 * limits.KIB
+_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 class Variables:
-    """OS variables without the stray spaces and line ends that they pick up from files and CI forms."""
+    """OS variables, stripped of the whitespace that they often pick up from files and CI forms."""
 
     def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
         self._environ = environ
@@ -55,6 +64,19 @@ class Settings:
     max_retries: int | None
 
 
+class Role(NamedTuple):
+    """An auth method that exchanges credentials for a token."""
+
+    name: str
+    mount: str
+    credentials: Callable[[], dict[str, str]]
+    log_in: Callable[[Any], Callable[..., Reply]]
+    """Picks the method of an `hvac.Client` that takes those credentials."""
+    hint: str
+    refusal_seconds: float
+    """How long to wait before retrying credentials that Vault refused."""
+
+
 def read_settings(variables: Variables) -> Settings:
     name = variables.first_set("VAULT_AGENT_ADDR", "VAULT_ADDR")
     if not name:
@@ -74,7 +96,7 @@ def read_settings(variables: Variables) -> Settings:
 
 
 def origin(url: str) -> str:
-    """`scheme://host:port`, or nothing if it is no HTTP URL."""
+    """Return `scheme://host:port`, or an empty string if this is not an HTTP URL."""
     try:
         parts = urlsplit(url)
         port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
@@ -105,8 +127,8 @@ def _proxy(variables: Variables) -> str | None:
 
 
 def _namespace(text: str) -> str | None:
-    if text and not HEADER_VALUE.fullmatch(text):
-        raise bad_setting("VAULT_NAMESPACE holds a character that is not printable ASCII.", "Write it like team/etl.")
+    if text and not _HEADER_VALUE.fullmatch(text):
+        raise bad_setting("VAULT_NAMESPACE contains a control or non-ASCII character.", "Write it like team/etl.")
     return text or None
 
 
@@ -116,7 +138,7 @@ def _headers(text: str) -> dict[str, str]:
     except (ValueError, RecursionError):
         headers = None
     if not isinstance(headers, dict) or not all(
-        re.fullmatch(r"(?ai)(?!x-vault-)[\w-]+", name) and isinstance(value, str) and HEADER_VALUE.fullmatch(value)
+        re.fullmatch(r"(?ai)(?!x-vault-)[\w-]+", name) and isinstance(value, str) and _HEADER_VALUE.fullmatch(value)
         for name, value in headers.items()
     ):
         hint = 'Write it like {"X-Team": "etl"}. No name may start with X-Vault-.'
@@ -136,3 +158,137 @@ def _count(text: str) -> int | None:
     if not re.fullmatch("[0-9]{0,9}", text):
         raise bad_setting("VAULT_MAX_RETRIES is not a whole number.", "Write 0 for no retries.")
     return int(text) if text else None
+
+
+def tls_context(variables: Variables) -> ssl.SSLContext:
+    """Build the TLS context. A private CA replaces the system's authorities, and is never added to them."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if variables.flag("VAULT_SKIP_VERIFY"):
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    else:
+        _load_authorities(context, variables)
+    _load_client_certificate(context, variables)
+    return context
+
+
+def _load_authorities(context: ssl.SSLContext, variables: Variables) -> None:
+    # Vault's own client accepts an intermediate CA as the one to trust.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    name = variables.first_set("VAULT_CACERT", "VAULT_CACERT_BYTES", "VAULT_CAPATH")
+    if name is None:
+        context.load_default_certs()
+        return
+    with suppress(OSError, ValueError, TypeError):
+        if name == "VAULT_CACERT":
+            context.load_verify_locations(cafile=variables.path(name))
+        elif name == "VAULT_CACERT_BYTES":
+            context.load_verify_locations(cadata=variables.text(name))
+        else:
+            # OpenSSL's own `capath` sees only files with hashed names, whereas Vault reads them all.
+            for file in variables.path(name).rglob("*"):
+                with suppress(OSError):
+                    context.load_verify_locations(cafile=file)
+    if not context.cert_store_stats()["x509"]:
+        raise bad_setting(f"{name} provides no readable certificate.", "Check that it exists and is in PEM format.")
+
+
+def _load_client_certificate(context: ssl.SSLContext, variables: Variables) -> None:
+    names = ("VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY")
+    if not variables.first_set(*names):
+        return
+    try:
+        # Given no password, OpenSSL would stop and ask for one at the terminal.
+        context.load_cert_chain(variables.path(names[0]), variables.path(names[1]), password="")
+    except (OSError, ValueError):
+        message = "VAULT_CLIENT_CERT and VAULT_CLIENT_KEY do not name a certificate and its key."
+        raise bad_setting(message, "Set both, to PEM files; the key must have no password.") from None
+
+
+def configured_role(variables: Variables) -> Role | None:
+    """Return the role to log in with, if any. With a role, a token that happens to be set is never used."""
+    approle = variables.first_set("VAULT_ROLE_ID", "VAULT_ROLE_ID_FILE", "VAULT_SECRET_ID", "VAULT_SECRET_ID_FILE")
+    kubernetes = variables.text("CTX_VAULT_KUBERNETES_ROLE")
+    if approle and kubernetes:
+        raise bad_setting(f"Both {approle} and CTX_VAULT_KUBERNETES_ROLE are set.", "Keep one way to log in.")
+    if approle:
+        return Role(
+            "AppRole",
+            _auth_mount(variables, "CTX_VAULT_APPROLE_MOUNT", "approle"),
+            lambda: _approle_credentials(variables),
+            lambda vault: vault.auth.approle.login,
+            "Check the role ID, CTX_VAULT_APPROLE_MOUNT, and that the secret ID is neither expired nor used up. "
+            "By default five refusals lock the role for 15 minutes.",
+            # Vault counts refusals toward a lockout until 15 minutes pass without one.
+            refusal_seconds=16 * 60,
+        )
+    if kubernetes:
+        return Role(
+            "Kubernetes",
+            _auth_mount(variables, "CTX_VAULT_KUBERNETES_MOUNT", "kubernetes"),
+            lambda: {"role": kubernetes, "jwt": _jwt(variables)},
+            lambda vault: vault.auth.kubernetes.login,
+            "Check CTX_VAULT_KUBERNETES_ROLE and CTX_VAULT_KUBERNETES_MOUNT, and that the role accepts this "
+            "service account, its namespace and its token's audience.",
+            refusal_seconds=30,
+        )
+    return None
+
+
+def configured_token(variables: Variables) -> tuple[str, str]:
+    """Return the token to use without a role, and its source. If it is empty, a proxy may add its own."""
+    source = variables.first_set("VAULT_TOKEN", "VAULT_TOKEN_FILE")
+    if source:
+        return checked_token(_value_or_file(variables, "VAULT_TOKEN"), source), source
+    home = None if variables.text("VAULT_AGENT_ADDR") else variables.first_set("HOME", "USERPROFILE")
+    if home and (token := _read_small_file(variables.path(home) / ".vault-token")):
+        return checked_token(token, "~/.vault-token"), "~/.vault-token"
+    return "", "Vault Proxy or Agent"
+
+
+def checked_token(token: str, source: str) -> str:
+    """Refuse a token that is not a valid header value, because requests would quote it in an exception."""
+    if not re.fullmatch("[!-~]+", token):
+        message = f"The Vault token from {source} contains a space, a line break or a non-ASCII character."
+        raise Failure("vault-bad-token", message, "Remove everything but the token.", Status.DENIED)
+    return token
+
+
+def _approle_credentials(variables: Variables) -> dict[str, str]:
+    role_id, secret_id = _value_or_file(variables, "VAULT_ROLE_ID"), _value_or_file(variables, "VAULT_SECRET_ID")
+    if not role_id:
+        raise bad_setting("An AppRole secret ID is set, but no role ID.", "Set VAULT_ROLE_ID or VAULT_ROLE_ID_FILE.")
+    # A role that is bound to addresses needs no secret ID.
+    return {"role_id": role_id, "secret_id": secret_id} if secret_id else {"role_id": role_id}
+
+
+def _value_or_file(variables: Variables, name: str) -> str:
+    file = f"{name}_FILE"
+    if not variables.text(file):
+        return variables.text(name)
+    if variables.text(name):
+        raise bad_setting(f"Both {name} and {file} are set.", "Keep one of them.")
+    if text := _read_small_file(variables.path(file)):
+        return text
+    message = f"The file that {file} names is missing, empty or unreadable."
+    raise Failure("vault-no-login", message, f"Correct {file}, or the file's permissions.", Status.DENIED)
+
+
+def _jwt(variables: Variables) -> str:
+    if jwt := _read_small_file(variables.path("CTX_VAULT_KUBERNETES_JWT_FILE", _POD_JWT)):
+        return jwt
+    hint = f"Mount it at {_POD_JWT}, or name its file in CTX_VAULT_KUBERNETES_JWT_FILE."
+    raise Failure("vault-no-login", "The service account's token is missing, empty or unreadable.", hint, Status.DENIED)
+
+
+def _auth_mount(variables: Variables, name: str, default: str) -> str:
+    mount = variables.text(name).strip("/").removeprefix("auth/") or default
+    if not is_plain_path(mount):
+        raise bad_setting(f"{name} is not a mount's path.", f"Write it like {default}.")
+    return mount
+
+
+def _read_small_file(path: Path) -> str:
+    with suppress(OSError, ValueError, BadValue), path.open("rb") as stream:
+        return saved_text(stream.read(_FILE_BYTES)).text.strip()
+    return ""

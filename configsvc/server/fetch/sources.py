@@ -20,10 +20,10 @@ from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import expand_path
 from configsvc.providers.leases import GONE, Renewal
 from configsvc.providers.registry import Providers
-from configsvc.providers.vault.login import SharedLogin
+from configsvc.providers.vault.auth import SharedLogin
 from configsvc.providers.vault.provider import LOGIN, VaultSecrets, locate
-from configsvc.providers.vault.reading import Secret, SecretPath, not_in_a_lease
 from configsvc.providers.vault.renewal import Lease
+from configsvc.providers.vault.secrets import Secret, SecretPath, check_credential_field
 from configsvc.server.fetch.lease_tickets import Ticket
 from configsvc.server.http.replies import RETRY, unavailable
 from configsvc.server.logs import log
@@ -105,7 +105,7 @@ class Sources:
         contents = dict(zip(distinct, await asyncio.gather(*map(self._read_cached, distinct)), strict=True))
         leased = [reference for reference, holder in holders.items() if contents[holder][0] is None]
         readings |= _pick_fields({reference: contents[holder][0] for reference, holder in holders.items()})
-        faults = {reference: fault for reference in leased if (fault := not_in_a_lease(*locate(reference)))}
+        faults = {reference: fault for reference in leased if (fault := check_credential_field(*locate(reference)))}
         readings |= faults
         leased = [reference for reference in leased if reference not in faults]
         until = min((until for _, until in contents.values()), default=math.inf)

@@ -11,7 +11,7 @@ from tests.support.stand_in import forward, running_stand_in
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("configsvc.providers.vault.transport.RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("configsvc.providers.vault.adapter.RETRY_SECONDS", 0.05)
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def stand_in():
 
 @pytest.fixture
 def relay(vault, stand_in):
-    """The real Vault behind an address that records what it is asked."""
+    """A proxy in front of the real Vault that records each request."""
     return stand_in(lambda request: forward(request, vault.address))
 
 

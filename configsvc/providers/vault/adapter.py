@@ -1,7 +1,8 @@
-"""Send one request to Vault. This module alone uses hvac and requests, and none of their exceptions leaves it.
+"""Send `hvac.Client` requests through an adapter that adds what hvac lacks: a deadline, safe retries and redirects.
 
-A request is repeated as Vault's own client does, except one that may have created a database user although its reply
-was lost. It goes only to configured addresses, and takes nothing from the process's OS variables.
+Requests are retried as by Vault's own client, except one that may have created a database user before its reply was
+lost. They go only to configured addresses, and take nothing from the process's OS variables. Every hvac method returns
+a `Reply` or raises `Failure`, because hvac's exceptions quote the response body and those of requests hold the token.
 """
 
 import json
@@ -12,9 +13,10 @@ import warnings
 from collections.abc import Callable, Iterator
 from http.cookiejar import DefaultCookiePolicy
 from itertools import count
-from typing import Any
-from urllib.parse import quote, urljoin, urlsplit
+from typing import Any, cast
+from urllib.parse import urljoin, urlsplit
 
+import hvac
 import requests
 import urllib3.exceptions as urllib3_errors
 from hvac.adapters import RawAdapter
@@ -24,24 +26,26 @@ from configsvc.model import limits
 from configsvc.model.numbers import exact
 from configsvc.model.problems import BadValue, Status
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.vault.failures import Failure, Reply, outage, timed_out
-from configsvc.providers.vault.settings import Settings, Variables, origin
-from configsvc.providers.vault.tls import tls_context
+from configsvc.providers.vault.errors import Failure, Reply, outage, timed_out
+from configsvc.providers.vault.settings import Settings, Variables, origin, read_settings, tls_context
 
-RETRIES = 2
+_RETRIES = 2
 RETRY_SECONDS = 1.0
-"""As in Vault's own client, the nth retry waits n times this long, and up to half as long again."""
-REDIRECTS = 3
-REPLY_BYTES = 8 * limits.MIB
-IDLE_CONNECTIONS = 32
+"""As in Vault's own client, the nth retry waits n times this long, plus up to 50% of jitter."""
+_MAX_REDIRECTS = 3
+_REPLY_BYTES = 8 * limits.MIB
+_IDLE_CONNECTIONS = 32
 
 _LAST_ATTEMPT_SECONDS = 0.5
 _NEVER_CONNECTED = "vault-unreachable"
 _REPLY_LOST = "vault-reply-lost"
 
+Request = Callable[[Any], Reply]
+"""Calls one method of an `hvac.Client`. The client is untyped, since hvac's stubs assume hvac's own adapters."""
+
 
 class Budget:
-    """What the requests of one read share: once one finds Vault down, the others do not wait to find the same."""
+    """The deadline and failures that the requests of one read share. If one finds Vault down, the rest fail at once."""
 
     def __init__(self, deadline: Deadline) -> None:
         self.deadline = deadline
@@ -50,69 +54,78 @@ class Budget:
 
 
 class Transport:
-    def __init__(self, settings: Settings, variables: Variables) -> None:
-        self.address = settings.address
-        self.namespace = (settings.namespace or "").strip("/")
-        self._settings = settings
-        self._session = _Session()
-        if any(address.startswith("https:") for address in [origin(self.address), *settings.redirects]):
-            context = tls_context(variables)
-            self._session.mount("https://", _TlsAdapter(context, variables.text("VAULT_TLS_SERVER_NAME")))
+    """The settings and the connection pool, which all threads share."""
 
-    def send(
-        self,
-        budget: Budget,
-        path: str,
-        token: Callable[[], str] = str,
-        *,
-        body: object = None,
-        version: int | None = None,
-        creates: bool = False,
-    ) -> Reply:
-        """A GET, or a POST if there is a body. Raises if there is no reply, or one that says Vault is out of use.
+    def __init__(self, variables: Variables) -> None:
+        self.settings = settings = read_settings(variables)
+        self._session = _HttpSession()
+        if any(address.startswith("https:") for address in [origin(settings.address), *settings.redirects]):
+            self._session.mount(
+                "https://", _TlsAdapter(tls_context(variables), variables.text("VAULT_TLS_SERVER_NAME"))
+            )
 
-        `token` is called for each attempt, since Vault may count each as a use.
+    def send(self, budget: Budget, request: Request, token: Callable[[], str] = str, creates: bool = False) -> Reply:
+        """Make one hvac call. Raise Failure if there is no reply, or if the reply says that Vault is out of service.
+
+        `token` is called for each attempt, since Vault may count each as a use. `creates` marks a read of credentials.
         """
-        url = f"/v1/{quote(path)}" + (f"?version={version}" if version else "")
+        # An adapter holds one token, so each call gets a client of its own.
+        adapter = _Adapter(self.settings, self._session, budget, token, creates)
+        # The empty token keeps hvac from reading ~/.vault-token. The lambda drops the options it takes from os.environ.
+        return request(hvac.Client(self.settings.address, token="", adapter=cast(Any, lambda **_: adapter)))
+
+
+class _Adapter(RawAdapter):
+    def __init__(
+        self, settings: Settings, session: requests.Session, budget: Budget, token: Callable[[], str], creates: bool
+    ) -> None:
+        proxies = {"all": settings.proxy} if settings.proxy else {}
+        super().__init__(proxies=proxies, allow_redirects=False, session=session, namespace=settings.namespace)
+        self._settings, self._budget, self._next_token, self._creates = settings, budget, token, creates
+        self._deadline = budget.deadline
+        self._timeout = min(budget.deadline.seconds, settings.request_timeout or budget.deadline.seconds)
+
+    def request(self, method: str, url: str, *_: Any, **options: Any) -> Any:
+        budget, creates = self._budget, self._creates
         for attempt in count():
             if budget.outage:
-                raise budget.outage.again()
-            text = token()
+                raise budget.outage.copy()
+            self.token = self._next_token()
             try:
-                reply, retry_after = self._follow(budget.deadline, url, text, body)
+                reply, retry_after = self._follow_redirects(method, url, options)
             except Failure as failure:
                 code = failure.problem.code
                 may_repeat = code == _NEVER_CONNECTED or (code == _REPLY_LOST and not creates)
-                if may_repeat and self._pause(budget.deadline, attempt):
+                if may_repeat and self._wait_to_retry(attempt):
                     continue
                 if failure.problem.status is Status.UNREACHABLE and code != _REPLY_LOST:
-                    budget.outage = failure.again()
+                    budget.outage = failure.copy()
                 raise
-            may_repeat = reply.is_transient and (reply.is_turned_away or not creates)
-            if not (may_repeat and self._pause(budget.deadline, attempt, reply.status == 429, retry_after)):
+            may_repeat = reply.is_transient and (reply.was_not_processed or not creates)
+            if not (may_repeat and self._wait_to_retry(attempt, reply.status == 429, retry_after)):
                 break
-        if down := outage(reply, self.address):
+        if down := outage(reply, self._settings.address):
             budget.outage = down
-            raise down.again()
+            raise down.copy()
         return reply
 
-    def _pause(self, deadline: Deadline, attempt: int, patient: bool = False, at_least: float = 0) -> bool:
-        """Waits before another attempt, or says that there is to be none."""
+    def _wait_to_retry(self, attempt: int, is_rate_limited: bool = False, at_least: float = 0) -> bool:
+        """Wait before the next attempt, or return False if there should be none."""
         allowed = self._settings.max_retries
-        if allowed is None and not patient:
-            allowed = RETRIES
+        if allowed is None and not is_rate_limited:
+            allowed = _RETRIES
         # An attempt that the deadline cuts short would report a timeout in place of the cause.
-        longest = deadline.remaining() - _LAST_ATTEMPT_SECONDS
+        longest = self._deadline.remaining() - _LAST_ATTEMPT_SECONDS
         if (allowed is not None and attempt >= allowed) or longest <= at_least:
             return False
         time.sleep(min(longest, max(at_least, RETRY_SECONDS * (attempt + 1) * random.uniform(1, 1.5))))
         return True
 
-    def _follow(self, deadline: Deadline, url: str, token: str, body: object) -> tuple[Reply, float]:
-        """The reply at the end of any redirects, and the seconds that it asks to wait."""
-        address = self.address
-        for _ in range(REDIRECTS + 1):
-            response, content = self._exchange(deadline, address, url, token, body)
+    def _follow_redirects(self, method: str, url: str, options: dict[str, Any]) -> tuple[Reply, float]:
+        """Return the final reply and its Retry-After in seconds."""
+        address = first = self._settings.address
+        for _ in range(_MAX_REDIRECTS + 1):
+            response, content = self._send_once(address, method, url, options)
             if not 300 <= response.status_code < 400:
                 wait = response.headers.get("Retry-After", "")
                 return Reply(response.status_code, _parse(content)), float(wait) if wait.isdecimal() else 0
@@ -120,42 +133,32 @@ class Transport:
             is_downgrade = origin(address).startswith("https:") and target.startswith("http:")
             if response.status_code not in (307, 308) or target not in self._settings.redirects or is_downgrade:
                 break
-            # Only the origin is taken, so that a redirect cannot have another secret read.
-            address = self.address if target == origin(self.address) else target
-        message = f"Vault at {self.address} redirects to {target or 'no address'}, and that was not followed."
+            # Only the origin is taken, so that a redirect cannot point to another secret.
+            address = first if target == origin(first) else target
+        message = f"Vault at {first} redirects to {target or 'no address'}, and that was not followed."
         hint = "Set VAULT_ADDR to the active node, or list the cluster's nodes in CTX_VAULT_REDIRECTS."
         if is_downgrade:
             hint = "The token would travel unencrypted. Have the active node's api_addr start with https://."
         raise Failure("vault-redirect", message, hint)
 
-    def _exchange(
-        self, deadline: Deadline, address: str, url: str, token: str, body: object
+    def _send_once(
+        self, address: str, method: str, url: str, options: dict[str, Any]
     ) -> tuple[requests.Response, bytes]:
-        settings = self._settings
-        timeout = min(deadline.remaining(), settings.request_timeout or deadline.seconds)
+        timeout = min(self._deadline.remaining(), self._timeout)
         if timeout <= 0:
-            raise timed_out(address, deadline.seconds)
-        # An adapter holds its token, so threads cannot share one. They share the session's connections.
-        adapter = RawAdapter(address, token, session=self._session, namespace=settings.namespace, allow_redirects=False)
-        proxies = {"all": settings.proxy} if settings.proxy else {}
+            raise timed_out(address, self._deadline.seconds)
+        self.base_uri, headers = address, dict(self._settings.headers)
         try:
-            with adapter.request(
-                "GET" if body is None else "POST",
-                url,
-                headers=dict(settings.headers),
-                raise_exception=False,
-                json=body,
-                proxies=proxies,
-                timeout=timeout,
-                stream=True,
+            with super().request(
+                method, url, headers, raise_exception=False, timeout=timeout, stream=True, **options
             ) as response:
-                return response, _content(response, deadline)
+                return response, _read_body(response, self._deadline)
         except (OSError, ValueError, urllib3_errors.HTTPError) as error:
-            failure = self._explain(list(_causes(error)), address, deadline)
-        # Raised out here so that it does not keep the library's exception, which holds the request and its token.
+            failure = self._explain(list(_causes(error)), address)
+        # Raised outside the handler, so that it is not chained to the library's exception, which holds the token.
         raise failure
 
-    def _explain(self, causes: list[BaseException], address: str, deadline: Deadline) -> Failure:
+    def _explain(self, causes: list[BaseException], address: str) -> Failure:
         def found(*kinds: type[BaseException]) -> Any:
             return next((cause for cause in causes if isinstance(cause, kinds)), None)
 
@@ -176,30 +179,30 @@ class Transport:
             hint = "Check that it serves https://, and whether it wants VAULT_CLIENT_CERT and VAULT_CLIENT_KEY."
             return Failure("vault-tls", f"TLS with Vault at {address} failed.", hint, Status.UNREACHABLE)
         if found(TimeoutError, urllib3_errors.TimeoutError):
-            return timed_out(address, min(deadline.seconds, self._settings.request_timeout or deadline.seconds))
+            return timed_out(address, self._timeout)
         message = f"The connection to Vault at {address} broke before its reply was complete."
         hint = "Try again. A read of new credentials is not repeated, since Vault may have created them."
         return Failure(_REPLY_LOST, message, hint, Status.UNREACHABLE)
 
 
-class _Session(requests.Session):
+class _HttpSession(requests.Session):
     def __init__(self) -> None:
         super().__init__()
-        # Else HTTP_PROXY would receive the token, and REQUESTS_CA_BUNDLE and .netrc would apply.
+        # Otherwise HTTP_PROXY would receive the token, and REQUESTS_CA_BUNDLE and .netrc would apply.
         self.trust_env = False
         # A cookie jar cannot be read by one thread while another adds to it.
         self.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-        self.mount("http://", HTTPAdapter(pool_maxsize=IDLE_CONNECTIONS))
+        self.mount("http://", HTTPAdapter(pool_maxsize=_IDLE_CONNECTIONS))
 
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """Even with redirects off, requests would read a redirect's whole body and parse its address."""
+        """Report no redirect. Even with redirects off, requests would read the whole body and parse the address."""
 
 
 class _TlsAdapter(HTTPAdapter):
-    """Leaves TLS to one context. hvac drops `verify` when given a session, and requests adds its own authorities."""
+    """Uses only our TLS context. hvac drops `verify` when given a session, and requests adds its own authorities."""
 
     def __init__(self, context: ssl.SSLContext, server_name: str) -> None:
-        super().__init__(pool_maxsize=IDLE_CONNECTIONS)
+        super().__init__(pool_maxsize=_IDLE_CONNECTIONS)
         self._tls = {"ssl_context": context, "cert_reqs": context.verify_mode, "server_hostname": server_name or None}
         self._unverified = context.verify_mode == ssl.CERT_NONE
 
@@ -209,17 +212,17 @@ class _TlsAdapter(HTTPAdapter):
 
     def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
         if self._unverified:
-            # The user asked for this, and urllib3 would say so at every request.
+            # The user asked for this, and urllib3 would warn at every request.
             host = (urlsplit(url).hostname or "").replace(".", r"\.")
             warnings.filterwarnings("ignore", f".*'{host}'", urllib3_errors.InsecureRequestWarning)
 
 
-def _content(response: requests.Response, deadline: Deadline) -> bytes:
+def _read_body(response: requests.Response, deadline: Deadline) -> bytes:
     content = bytearray()
     for chunk in response.iter_content(16 * limits.KIB):
         content += chunk
-        if len(content) > REPLY_BYTES:
-            raise Failure(*limits.too_large("Vault's reply", REPLY_BYTES).problem[:3])
+        if len(content) > _REPLY_BYTES:
+            raise Failure(*limits.too_large("Vault's reply", _REPLY_BYTES).problem[:3])
         if not deadline.remaining():
             raise TimeoutError
     return bytes(content)
@@ -227,6 +230,7 @@ def _content(response: requests.Response, deadline: Deadline) -> bytes:
 
 def _parse(content: bytes) -> object:
     try:
+        # hvac's JSONAdapter would round decimals to floats.
         return json.loads(content, parse_float=exact)
     except (ValueError, RecursionError, BadValue):
         return None

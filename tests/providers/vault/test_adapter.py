@@ -97,7 +97,7 @@ def test_agent_needs_no_token(stand_in, closed_address):
         pytest.param([Answer(400, {"errors": ["Upgrading from non-versioned to versioned data."]})], id="upgrade"),
     ],
 )
-def test_passing_refusal_is_retried(stand_in, answers):
+def test_transient_error_is_retried(stand_in, answers):
     assert read(environ_for(stand_in(in_turn(*answers, SECRET)).address), TARGET) == PASSWORD
 
 
@@ -106,7 +106,7 @@ def test_passing_refusal_is_retried(stand_in, answers):
 def test_election_of_three_seconds_is_waited_out(vault, postgres, app, stand_in, monkeypatch, status, during):
     waits = []
     monkeypatch.undo()
-    monkeypatch.setattr("configsvc.providers.vault.transport.time", SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr("configsvc.providers.vault.adapter.time", SimpleNamespace(sleep=waits.append))
 
     def answer(request):
         if during in request.path and sum(waits) < 3:
@@ -140,7 +140,7 @@ def test_election_of_three_seconds_is_waited_out(vault, postgres, app, stand_in,
         ),
     ],
 )
-def test_lasting_refusal(stand_in, answer, code, status, requests):
+def test_persistent_error_is_named(stand_in, answer, code, status, requests):
     server = stand_in(lambda _: answer)
     problem = read(environ_for(server.address), TARGET)
     assert (problem.code, problem.status, len(server.requests)) == (code, status, requests)
@@ -179,7 +179,7 @@ def test_name_lookup_that_hangs_holds_neither_the_read_nor_the_exit(closed_addre
     program = f"""
 import pathlib, socket, threading
 from configsvc.model.definitions import Reference
-from configsvc.providers import Providers
+from configsvc.providers.registry import Providers
 socket.getaddrinfo = lambda *arguments: threading.Event().wait()
 providers = Providers({environ_for(closed_address)!r}, pathlib.Path(), 0.5)
 print(*(problem.code for problem in providers.read([Reference("vault", {TARGET!r})]).values()))
@@ -234,6 +234,17 @@ def test_proxy_that_refuses_a_tunnel_sees_no_token_and_its_password_is_not_shown
     problem = read(environ_for(closed_address.replace("http", "https"), **variables), TARGET)
     assert (problem.code, "through its proxy" in problem.message) == ("vault-unreachable", True)
     assert [(request.method, request.headers["X-Vault-Token"]) for request in proxy.requests] == [("CONNECT", None)]
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning:configsvc")
+def test_settings_that_hvac_finds_by_itself_are_ignored(stand_in, monkeypatch, tmp_path):
+    (tmp_path / ".vault-token").write_bytes(b"\xff")  # hvac would fail to decode it.
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("VAULT_TOKEN", raising=False)
+    monkeypatch.setattr("hvac.v1.VAULT_CLIENT_CERT", str(tmp_path / "missing.pem"))  # hvac reads this at import.
+    server = stand_in(lambda _: Answer(200, {"data": SECRET.body}))
+    assert read(environ_for(server.address, CTX_VAULT_MOUNTS="kv=kv2"), TARGET) == PASSWORD
+    assert [request.headers["X-Vault-Token"] for request in server.requests] == ["hvs.stand-in"]
 
 
 def test_missing_address_is_refused_and_not_guessed(stand_in, monkeypatch):

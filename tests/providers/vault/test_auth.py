@@ -67,6 +67,15 @@ def test_token_file_is_read_again_when_an_agent_replaces_it(vault, app, tmp_path
     assert server.read(f"{app}#password") == PASSWORD
 
 
+def test_approle_that_is_bound_to_addresses_needs_no_secret_id(vault, app):
+    environ = vault.approle(app)
+    role = f"auth/approle/role/{vault.unique('role')}"
+    options = {"bind_secret_id": False, "secret_id_bound_cidrs": "127.0.0.1/32", "token_policies": [vault.policy(app)]}
+    vault.call("POST", role, options)
+    environ |= {"VAULT_ROLE_ID": vault.call("GET", f"{role}/role-id")["data"]["role_id"], "VAULT_SECRET_ID": ""}
+    assert read(environ, f"{app}#password") == PASSWORD
+
+
 def test_approle_at_its_own_mount_with_ids_in_files(vault, app, tmp_path):
     environ = vault.approle(app, mount="team/roles") | {"CTX_VAULT_APPROLE_MOUNT": "team/roles/"}
     for name in ("VAULT_ROLE_ID", "VAULT_SECRET_ID"):
