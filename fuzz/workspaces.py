@@ -14,7 +14,7 @@ from configsvc.model.problems import Refusal, errors
 from configsvc.model.values import Value
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Stage, evaluate
-from configsvc.resolve.plan import Plan, Selection, unread
+from configsvc.resolve.plan import Plan, Selection, unread_references
 from configsvc.resolve.plan_json import plan_from_json, plan_to_json
 from configsvc.resolve.select import select
 from configsvc.resolve.validate import validate
@@ -82,7 +82,7 @@ def finished(found: Plan) -> dict[str, Value]:
     }
     readings = {
         reference: Reading(SECRET if reference.kind == "vault" or reference not in open_ else "5")
-        for reference in unread(found, found.entries)
+        for reference in unread_references(found, found.entries)
     }
     evaluation = evaluate(found._replace(readings=readings), Stage.RUN, _NOW)
     shown = repr((evaluation.problems, [str(value) for value in evaluation.values.values()]))

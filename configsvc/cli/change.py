@@ -62,7 +62,7 @@ def show(id: int, output: str) -> None:
       ctx change show 1
     """
     from configsvc.cli.shared.diff_output import print_diff
-    from configsvc.review.diff.outline import led_by
+    from configsvc.review.diff.outline import with_environments_first
 
     with working() as found:
         request = found.store.changes.get(id)
@@ -79,7 +79,7 @@ def show(id: int, output: str) -> None:
         lines += [f"Comment by {name} at {local_time(time)}:", *_quoted(text)]
     print_lines(map(printable, [*lines, ""]))
     if not request.diff.is_empty:
-        print_diff(led_by(request.environments, request.diff), "before", "after", unfold=True)
+        print_diff(with_environments_first(request.environments, request.diff), "before", "after", unfold=True)
     print_problems(request.problems)
     if request.effect:
         say(f"To approve exactly this: ctx change approve {id} --effect {request.effect[: 2 * SHORTEST_EFFECT]}")

@@ -14,7 +14,7 @@ from configsvc.commands.promote import Promoted
 from configsvc.commands.shared.save import Saved
 from configsvc.model.data import Data
 from configsvc.resolve.plan import Selection
-from configsvc.review.promote import REASONS, Left
+from configsvc.review.promote import REASONS, Skipped
 from configsvc.store import wire
 
 
@@ -64,6 +64,6 @@ def _left(done: Promoted) -> Iterator[str]:
             yield from (f"  {line}" for line in wrapped(names))
 
 
-def _named(left: Left) -> str:
+def _named(left: Skipped) -> str:
     label = Selection("", *left.context).label
     return printable(f"{left.variable} ({label})" if label else left.variable)

@@ -5,7 +5,7 @@ from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.revisions import Blamed
 from configsvc.model.variables import JOB
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import checked
+from configsvc.resolve.select import check_selection
 from configsvc.review.variable_names import keys_named
 
 
@@ -13,7 +13,7 @@ def blame(stores: Stores, subject: str, where: Selection) -> list[Blamed]:
     """Return who last changed each value of `subject`, which is a group or a variable."""
     head = stores.snapshot("head")
     if where.job or where.customer:
-        checked(head, where)
+        check_selection(head, where)
     group, _, name = subject.partition(".")
     schema = head.group(group)
     if not (subject == JOB or (schema and name in ("", *schema.variables))):  # Only then are all schemas read.

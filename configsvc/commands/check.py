@@ -17,7 +17,7 @@ from configsvc.model.definitions import MASK, Name, Template, inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
 from configsvc.model.templates import parse_template
 from configsvc.model.values import Value
-from configsvc.resolve.plan import Plan, Selection, narrowed
+from configsvc.resolve.plan import Plan, Selection, restrict_plan
 
 _TLS_FILES = ("tls_ca", "tls_cert", "tls_key")
 
@@ -87,7 +87,7 @@ def _filled(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> t
     """The login, and where it leads as that may be shown. Only the references that it needs are read."""
     templates = _templates(plan, group)
     keys = [key for template in templates.values() for key in inputs(template) if key in plan.entries]
-    plan = planner.checked(narrowed(plan, [(key, key) for key in keys]))
+    plan = planner.checked(restrict_plan(plan, [(key, key) for key in keys]))
     server = planner if isinstance(planner, Server) else None
     values, problems = run.evaluate(plan, list(plan.entries), leases=True, server=server)
     refuse_errors(problems)

@@ -14,8 +14,8 @@ from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, un
 from configsvc.model.progress import Progress, silently
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff.compare import compare
-from configsvc.review.scope.affected import Affected, narrowed
-from configsvc.review.secret_history import sharing_secrets
+from configsvc.review.scope.affected import Affected, affected_by_edit
+from configsvc.review.secret_history import with_combined_secrets
 from configsvc.workspace.git import documents_at
 
 FILE = "file:"
@@ -110,7 +110,7 @@ def between(
         pair = [old.environment(pair[0]).name, new.environment(pair[1]).name]
     if job and job not in (jobs := {*old.job_names, *new.job_names}):
         raise Refusal(unknown("job", job, jobs))
-    part = Affected(old, new) if pair and pair[0] != pair[1] else narrowed(old, new)
+    part = Affected(old, new) if pair and pair[0] != pair[1] else affected_by_edit(old, new)
     found = compare(part.old, part.new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
     labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
     return Compared(found, *labels)
@@ -137,7 +137,7 @@ def _is_stored(version: str | None) -> bool:
 
 
 def _with_secrets_of(draft: Snapshot, side: Snapshot) -> Snapshot:
-    return sharing_secrets(side, draft, differences(side.contents, draft.contents))[0]
+    return with_combined_secrets(side, draft, differences(side.contents, draft.contents))[0]
 
 
 def _spelled(name: str | None, known: dict[str, str]) -> str:

@@ -27,7 +27,7 @@ from configsvc.model.values import Value
 from configsvc.model.variables import Variable
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
-from configsvc.resolve.order import in_order
+from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Plan, Selection
 from configsvc.resolve.secrecy import secret_keys
 from configsvc.resolve.select import select
@@ -124,7 +124,7 @@ def _needs_customer(problem: Problem) -> bool:
 
 def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict[str, Pattern], list[Problem]]:
     """By exported name; the secret templates by key; and a warning for each that cannot be had on this machine."""
-    order = in_order(plan.entries)[0]
+    order = evaluation_order(plan.entries)[0]
     secrets = secret_keys(plan.entries, order)
     filled = run.fill(plan, [key for key in plan.entries if key not in secrets], leases=False)
     values, problems = evaluate(filled._replace(rules=(), problems=()), Stage.RUN, run.now)

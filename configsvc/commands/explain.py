@@ -9,7 +9,7 @@ from configsvc.commands.shared.planners import Planner
 from configsvc.model.definitions import Definition, inputs
 from configsvc.model.problems import Problem, refuse_errors, unique
 from configsvc.model.values import Value
-from configsvc.resolve.order import in_order
+from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import Selection, computed_from
 from configsvc.resolve.secrecy import secret_keys
 
@@ -29,7 +29,7 @@ def explain(
     """The value, then each that it is computed from; and warnings. A secret that is not to be shown is not read."""
     plan, key = plan_for_variable(planner, selection, run, name)
     keys = list(computed_from(plan.entries, [key]))
-    hidden = set() if reveal else secret_keys(plan.entries, in_order(plan.entries)[0])
+    hidden = set() if reveal else secret_keys(plan.entries, evaluation_order(plan.entries)[0])
     shown = [key for key in keys if key not in hidden]
     values, problems = run.evaluate(plan, shown, leases=reveal, server=server_of(planner))
     refuse_errors(problems)

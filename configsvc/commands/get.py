@@ -6,7 +6,7 @@ from configsvc.commands.shared.planners import Planner
 from configsvc.model.definitions import Literal, inputs
 from configsvc.model.problems import BadValue, Refusal
 from configsvc.model.values import Context
-from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan, Selection, computed_from, narrowed
+from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan, Selection, computed_from, restrict_plan
 from configsvc.resolve.run_overrides import Names
 
 
@@ -26,10 +26,10 @@ def plan_for_variable(planner: Planner, selection: Selection, run: Run, name: st
         hint = failure.problem.hint + ("" if selection.job else " A job's own variable needs --job.")
         raise Refusal(*plan.problems, failure.problem._replace(hint=hint)) from None
     plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
-    plan = narrowed(plan, [(key, key)])
+    plan = restrict_plan(plan, [(key, key)])
     lacking = {other for other, entry in plan.entries.items() if _is_not_given(entry)}
     rules = tuple(rule for rule in plan.rules if lacking.isdisjoint(computed_from(plan.entries, inputs(rule.check))))
-    return planner.checked(narrowed(plan._replace(rules=rules), [(key, key)])), key
+    return planner.checked(restrict_plan(plan._replace(rules=rules), [(key, key)])), key
 
 
 def _is_not_given(entry: Entry) -> bool:

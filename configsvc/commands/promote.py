@@ -16,8 +16,8 @@ from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.sides import Who
-from configsvc.review.promote import Edit, Left, Only, Promotion, plan
-from configsvc.review.scope.affected import narrowed
+from configsvc.review.promote import ChosenContexts, Edit, Promotion, Skipped, plan_promotion
+from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.scope.dependency_search import subsets_for_variables
 from configsvc.workspace.draft import drafting
 
@@ -28,7 +28,7 @@ class Promoted(NamedTuple):
     """The two environments, in their own spelling."""
     diff: Diff
     """Of the files before and after, so it holds the environments that extend the target too."""
-    left: list[Left]
+    left: list[Skipped]
     saved: Saved
 
 
@@ -38,7 +38,7 @@ class Copied(NamedTuple):
     documents: dict[str, bytes]
     written: set[tuple[str, str]]
     """The file and the variable of each value written."""
-    left: list[Left]
+    left: list[Skipped]
 
 
 def promote(stores: Stores, source: str, target: str, names: Collection[str] | None, dry_run: bool = False) -> Promoted:
@@ -53,7 +53,7 @@ def promote(stores: Stores, source: str, target: str, names: Collection[str] | N
         for path, content in copied.documents.items():
             draft.write(path, content)
         # All that may refuse comes before the saving.
-        part = narrowed(before, Snapshot(draft.after))
+        part = affected_by_edit(before, Snapshot(draft.after))
         diff = compare(part.old, part.new, intermediates=True, progress=stores.progress)
         saved = save(draft, written=copied.written, dry_run=dry_run) if draft.changed else Saved([], [])
         return Promoted(copied.source, copied.target, diff, copied.left, saved)
@@ -66,7 +66,7 @@ def copy(
     target: str,
     names: Collection[str] | None,
     published: bool = False,
-    only: Only | None = None,
+    only: ChosenContexts | None = None,
 ) -> Copied:
     """The documents of `before` that a promotion changes. Nothing is written, and the result is not validated.
 
@@ -76,7 +76,7 @@ def copy(
     if offered is before and start == end:
         raise _usage(f"{end} cannot be promoted to itself.")
     old, new = subsets_for_variables(names, offered, before) if published and names is not None else (offered, before)
-    promotion = plan(old, start, new, end, names, only)
+    promotion = plan_promotion(old, start, new, end, names, only)
     documents, written = _edited(before, promotion.edits)
     left = promotion.left
     if names is not None:
@@ -101,11 +101,11 @@ def _edited(snapshot: Snapshot, edits: list[Edit]) -> tuple[dict[str, bytes], se
     return documents, written
 
 
-def _short_of_inputs(promotion: Promotion, offered: Snapshot, start: str, after: Snapshot, end: str) -> list[Left]:
+def _short_of_inputs(promotion: Promotion, offered: Snapshot, start: str, after: Snapshot, end: str) -> list[Skipped]:
     """The variables that are now computed alike, but from others that were not asked for."""
     copied = promotion.keys - {left.variable for left in promotion.left}
     return [
-        Left(change.variable, Who(change.job, change.instance, change.customer), "other-inputs")
+        Skipped(change.variable, Who(change.job, change.instance, change.customer), "other-inputs")
         for change in compare(offered, after, [(start, end)], intermediates=True).changes
         if change.variable in copied and not change.expected and not promotion.keys.issuperset(change.via)
     ]

@@ -19,7 +19,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Refusal, closest, unknown
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import checked
+from configsvc.resolve.select import check_selection
 from configsvc.workspace.draft import drafting
 from configsvc.workspace.folder import Workspace
 
@@ -47,7 +47,7 @@ def set_values(workspace: Workspace, where: Selection, values: Iterable[tuple[st
 
 
 def _with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selection:
-    environment = checked(snapshot, Selection(where.environment, where.job)).environment
+    environment = check_selection(snapshot, Selection(where.environment, where.job)).environment
     for kind, name, known in (
         ("customer", where.customer, snapshot.customers(environment)),
         ("instance", where.instance, snapshot.instances(environment, where.job) if where.job else []),

@@ -18,8 +18,8 @@ from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import applies
 from configsvc.resolve.context import context_of
-from configsvc.resolve.order import in_order
-from configsvc.resolve.plan import Selection, computed_from, narrowed
+from configsvc.resolve.order import evaluation_order
+from configsvc.resolve.plan import Selection, computed_from, restrict_plan
 from configsvc.resolve.secrecy import secret_keys
 
 
@@ -125,7 +125,7 @@ def _context(
     """None for null, and nothing for what only a run can know. A secret that is not to be written is not read."""
     plan = run.override(planner.plan(selection))
     awaited = {key for key, entry in plan.entries.items() if entry.variable.parameter and not entry.definitions}
-    secrets = set() if sync.secrets == "write" else secret_keys(plan.entries, in_order(plan.entries)[0])
+    secrets = set() if sync.secrets == "write" else secret_keys(plan.entries, evaluation_order(plan.entries)[0])
     selected = []
     for name, key in plan.selected:
         variable = plan.entries[key].variable
@@ -140,7 +140,7 @@ def _context(
         elif plan.entries[key].definitions:
             problems.append(_secret(key, plan.selection.environment))
     rules = [rule for rule in plan.rules if awaited.isdisjoint(computed_from(plan.entries, inputs(rule.check)))]
-    plan = planner.checked(narrowed(plan._replace(rules=tuple(rules)), selected))
+    plan = planner.checked(restrict_plan(plan._replace(rules=tuple(rules)), selected))
     server = planner if isinstance(planner, Server) else None
     context = context_of(plan, run.evaluate(plan, list(plan.entries), leases=False, server=server))
     problems += context.warnings

@@ -12,7 +12,7 @@ from configsvc.documents.yaml.editing import Editable
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import checked
+from configsvc.resolve.select import check_selection
 from configsvc.workspace.draft import drafting
 from configsvc.workspace.folder import Workspace
 
@@ -21,7 +21,7 @@ def unset_values(workspace: Workspace, where: Selection, names: Iterable[str]) -
     """A name that is no variable goes too if the file has it, as after a typing slip or a change of the schema."""
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
-        where = checked(snapshot, where)
+        where = check_selection(snapshot, where)
         scope = scope_for(snapshot, where)
         for name in dict.fromkeys(names):
             if stray := _stray(snapshot, scope, where, name):

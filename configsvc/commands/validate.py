@@ -10,8 +10,8 @@ from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import applies
 from configsvc.resolve import validate as validation
 from configsvc.resolve.evaluate import Stage, evaluate
-from configsvc.resolve.plan import Plan, Selection, unread
-from configsvc.resolve.run_overrides import overridden
+from configsvc.resolve.plan import Plan, Selection, unread_references
+from configsvc.resolve.run_overrides import apply_overrides
 from configsvc.resolve.select import select
 from configsvc.resolve.variations import Variations
 
@@ -24,7 +24,12 @@ def validate(
         return validation.validate(snapshot, environments, progress=progress)
     chosen = [snapshot.environment(name) for name in environments or snapshot.environment_names.values()]
     # All at once, so that each path is read once and distinct ones concurrently.
-    wanted = {ref for env in chosen for plan in Variations(snapshot, env.name) for ref in unread(plan, plan.entries)}
+    wanted = {
+        ref
+        for env in chosen
+        for plan in Variations(snapshot, env.name)
+        for ref in unread_references(plan, plan.entries)
+    }
     readings = run.providers.read(wanted, leases=False)
     problems = validation.validate(snapshot, environments, lambda plan: plan._replace(readings=readings), progress)
     for environment in chosen:
@@ -52,6 +57,6 @@ def _loading(snapshot: Snapshot, environment: str) -> Iterator[Plan]:
 def _in_loaded_files(plan: Plan, run: Run, readings: Mapping[Reference, Reading | Problem]) -> list[Problem]:
     """The problems of reading them, and the errors that the context has only with their values."""
     plan, problems = plan._replace(readings=readings), list[Problem]()
-    with_values = errors(evaluate(overridden(plan, run.loaded_for(plan, problems)), Stage.VALIDATION).problems)
+    with_values = errors(evaluate(apply_overrides(plan, run.loaded_for(plan, problems)), Stage.VALIDATION).problems)
     without = set(evaluate(plan, Stage.VALIDATION).problems) if with_values else set()
     return problems + [problem for problem in with_values if problem not in without]

@@ -57,7 +57,7 @@ def _comparable(value: Value) -> tuple[str, str] | None:
     return ("value", as_text(value.reveal()).casefold()) if value.known and value.reveal() is not None else None
 
 
-def shared_with_others(snapshot: Snapshot, plan: Plan) -> list[Problem]:
+def distinct_problems(snapshot: Snapshot, plan: Plan) -> list[Problem]:
     """Check one plan's distinct variables against the same selection in other environments and for other customers."""
     keys = [
         key for key, entry in plan.entries.items() if entry.variable.distinct and not isinstance(entry.source, Reading)

@@ -32,7 +32,7 @@ from configsvc.model.problems import BadValue, Problem
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, RUN_KEYS, Variable
-from configsvc.resolve.order import in_order
+from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan
 from configsvc.resolve.secrecy import external_keys, secret_keys
 
@@ -60,7 +60,7 @@ class _Unknown(Exception):
 
 def evaluate(plan: Plan, stage: Stage, now: datetime | None = None) -> Evaluation:
     """Compute and check every entry of the plan. Without `now`, values computed from the time are unknown."""
-    order, cycles = in_order(plan.entries)
+    order, cycles = evaluation_order(plan.entries)
     evaluator = _Evaluator(plan, stage, now, order)
     for cycle in cycles:
         problem = Problem("cycle", f"These are computed from each other: {' -> '.join(cycle)}.", "Break the cycle.")

@@ -8,7 +8,7 @@ from configsvc.resolve.plan import Entry
 _MAX_CYCLES_REPORTED = 20
 
 
-def in_order(entries: Mapping[str, Entry]) -> tuple[list[str], list[list[str]]]:
+def evaluation_order(entries: Mapping[str, Entry]) -> tuple[list[str], list[list[str]]]:
     """Return all keys, each after its inputs unless a cycle prevents that, and the cycles that were found."""
     done: dict[str, None] = {}
     cycles: list[list[str]] = []

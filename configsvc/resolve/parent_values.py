@@ -46,7 +46,7 @@ def is_customers_own(entry: Entry) -> bool:
     return entry.variable.per_customer or any(found.origin.layer in _CUSTOMER_LAYERS for found in entry.definitions)
 
 
-def passed_of(value: Value, stamp: int, job: str | None) -> Passed:
+def to_passed(value: Value, stamp: int, job: str | None) -> Passed:
     data, variable = value.reveal(), value.variable
     if variable.type == "json" and isinstance(data, str):
         data = as_json(data)  # The child parses text as JSON.
@@ -60,13 +60,13 @@ def is_worth_passing(value: Value, stamp: int) -> bool:
     return value.variable.group == JOB or value.definition.origin.layer not in _SAME_FOR_EVERY_JOB
 
 
-def offered(passed: Iterable[Passed], inherit: str) -> list[Passed]:
+def offered_values(passed: Iterable[Passed], inherit: str) -> list[Passed]:
     """Return the values that the `inherit` mode lets through, oldest first."""
     allowed = (item for item in passed if inherit != PARAMETERS or item.parameter or item.is_variable)
     return [] if inherit == NONE else sorted(allowed, key=lambda item: item.stamp)
 
 
-def taken(passed: Iterable[Passed], plan: Plan, inherit: str) -> list[Passed]:
+def accepted_values(passed: Iterable[Passed], plan: Plan, inherit: str) -> list[Passed]:
     """Return the passed values that this plan accepts, each with the key that it has in the plan."""
     found = []
     for item in passed:
@@ -79,7 +79,7 @@ def taken(passed: Iterable[Passed], plan: Plan, inherit: str) -> list[Passed]:
     return found
 
 
-def missed(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
+def not_taken_warnings(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
     """Warn about each variable that was set as a job's own while this plan gets that name from a group."""
     written = {item.key for item in passed if item.is_variable}
     return [

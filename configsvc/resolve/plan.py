@@ -77,7 +77,7 @@ def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str
     return found
 
 
-def narrowed(plan: Plan, selected: Iterable[tuple[str, str]]) -> Plan:
+def restrict_plan(plan: Plan, selected: Iterable[tuple[str, str]]) -> Plan:
     """Return a plan with only what these selected variables and their rules need."""
     selected = tuple(selected)
     needed = computed_from(plan.entries, (key for _, key in selected))
@@ -86,7 +86,7 @@ def narrowed(plan: Plan, selected: Iterable[tuple[str, str]]) -> Plan:
     return plan._replace(entries={key: plan.entries[key] for key in needed}, selected=selected, rules=rules)
 
 
-def unread(plan: Plan, keys: Iterable[str]) -> list[Reference]:
+def unread_references(plan: Plan, keys: Iterable[str]) -> list[Reference]:
     """Return the references that these values need and that have not been read. Overridden ones are left out."""
     needed = computed_from(plan.entries, keys)
     found = (reference for key in needed for reference in references(plan.entries[key].source))

@@ -13,9 +13,9 @@ from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import Assignment, Definition, Layer, Literal, Origin, inputs
 from configsvc.model.problems import BadValue, Problem, closest, unknown
 from configsvc.model.variables import VARIABLE_NAME
-from configsvc.resolve.order import in_order
+from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.parent_values import Passed, child_value_wins
-from configsvc.resolve.plan import Entry, Plan, narrowed
+from configsvc.resolve.plan import Entry, Plan, restrict_plan
 from configsvc.resolve.secrecy import secret_keys
 
 _MAX_NAMES_SHOWN = 10
@@ -69,14 +69,14 @@ class Names:
         return {*self._exported, *self._unexported, *(self._entries if "." in name else ())}
 
 
-def overridden(
+def apply_overrides(
     plan: Plan, assignments: Sequence[Assignment | Passed], holds_secret: Callable[[Data], bool] | None = None
 ) -> Plan:
     """Apply these values to the plan in order, and drop the entries that only the replaced definitions needed."""
     if not assignments:
         return plan
     names, entries, problems = Names(plan), dict(plan.entries), list(plan.problems)
-    order = in_order(plan.entries)[0]
+    order = evaluation_order(plan.entries)[0]
     locks, secrets = _locks(plan, order), secret_keys(plan.entries, order)
     unknown_by_file: dict[str | None, list[Assignment]] = defaultdict(list)
     key: str | None
@@ -114,7 +114,7 @@ def overridden(
             is_secret = key in secrets or (holds_secret is not None and holds_secret(value.reveal()))
             entries[key] = _with_definition(entries[key], Definition(value, origin), is_secret)
     problems += [_unknown_names(unused, names) for unused in unknown_by_file.values()]
-    return narrowed(plan._replace(entries=entries, problems=tuple(problems)), plan.selected)
+    return restrict_plan(plan._replace(entries=entries, problems=tuple(problems)), plan.selected)
 
 
 def _with_definition(entry: Entry, definition: Definition, secret: bool) -> Entry:

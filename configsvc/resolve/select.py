@@ -14,9 +14,9 @@ from configsvc.resolve.plan import Entry, Plan, Selection
 
 def select(snapshot: Snapshot, selection: Selection) -> Plan:
     """Build the plan, with any problems of its documents. Raise Refusal if the selection names something unknown."""
-    selection = checked(snapshot, selection)
+    selection = check_selection(snapshot, selection)
     job = snapshot.job(selection.job or "")
-    named = selected(snapshot, selection)
+    named = selected_variables(snapshot, selection)
     plan = plan_for(snapshot, selection, [variable.key for _, variable in named], _schemas(snapshot, selection))
     problems = [*plan.problems, *_unused_file_problems(snapshot, selection), *(name_clashes(job, named) if job else ())]
     return plan._replace(
@@ -35,7 +35,7 @@ def select(snapshot: Snapshot, selection: Selection) -> Plan:
     )
 
 
-def checked(snapshot: Snapshot, selection: Selection) -> Selection:
+def check_selection(snapshot: Snapshot, selection: Selection) -> Selection:
     """Check that everything in the selection exists, and return it with the environment's name in its own case."""
     environment = snapshot.environment(selection.environment).name
     _, job, instance, customer, groups = selection
@@ -55,7 +55,7 @@ def checked(snapshot: Snapshot, selection: Selection) -> Selection:
     return selection._replace(environment=environment)
 
 
-def holding(snapshot: Snapshot, selection: Selection, name: str) -> Selection:
+def selection_for_variable(snapshot: Snapshot, selection: Selection, name: str) -> Selection:
     """Restrict the selection to the group of the variable `name`, where that gives the same value.
 
     A selection with a job, with groups or with loaded files is returned as it is. With fewer groups, a name in a loaded
@@ -67,7 +67,7 @@ def holding(snapshot: Snapshot, selection: Selection, name: str) -> Selection:
     return selection._replace(groups=(group.name,))
 
 
-def selected(snapshot: Snapshot, selection: Selection) -> list[tuple[str, Variable]]:
+def selected_variables(snapshot: Snapshot, selection: Selection) -> list[tuple[str, Variable]]:
     """Return the variables that a selection includes directly, each with the name that the runner sees."""
     job = snapshot.job(selection.job or "")
     named: list[tuple[str, Variable]] = []

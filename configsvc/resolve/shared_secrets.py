@@ -51,7 +51,7 @@ def _secret_references(snapshot: Snapshot, place: Place, key: str, definition: D
     return [reference._replace(version=None) for reference in references(source)]
 
 
-def shared_by(snapshot: Snapshot, plan: Plan) -> list[Problem]:
+def shared_secrets_of_plan(snapshot: Snapshot, plan: Plan) -> list[Problem]:
     """Check one plan's secrets against the corresponding files of the other environments and customers."""
     own: set[tuple[str | None, int | None]] = set()
     places: dict[Place, None] = {}

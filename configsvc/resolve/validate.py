@@ -16,7 +16,7 @@ from configsvc.model.variables import applies
 from configsvc.resolve.distinct import DistinctValues
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection
-from configsvc.resolve.select import name_clashes, selected
+from configsvc.resolve.select import name_clashes, selected_variables
 from configsvc.resolve.shared_secrets import all_places, shared_secrets, shared_with_project, without_repeats
 from configsvc.resolve.variations import Variations
 
@@ -95,7 +95,7 @@ def _environment_problems(snapshot: Snapshot, environment: str, used: set[tuple[
     for job in snapshot.jobs():
         yield from unused_files.in_job(snapshot, environment, job.name)
         if applies(job.environments, environment) and _may_clash(snapshot, job):
-            yield from name_clashes(job, selected(snapshot, Selection(environment, job.name)))
+            yield from name_clashes(job, selected_variables(snapshot, Selection(environment, job.name)))
     for place in snapshot.places(environment):
         settings = snapshot.settings(place)
         yield from settings.all_problems

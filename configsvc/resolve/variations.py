@@ -16,7 +16,7 @@ from configsvc.model.variables import JOB, applies
 from configsvc.resolve.dependencies import DependencyIndex, links_of, neighbours
 from configsvc.resolve.layers import Layers
 from configsvc.resolve.plan import Plan, Selection
-from configsvc.resolve.select import plan_for, selected
+from configsvc.resolve.select import plan_for, selected_variables
 
 
 class _Footprint(NamedTuple):
@@ -33,7 +33,7 @@ class Variations:
         self._job = job
         self._environment = environment
         selection = Selection(environment)
-        keys = [variable.key for _, variable in selected(snapshot, selection)]
+        keys = [variable.key for _, variable in selected_variables(snapshot, selection)]
         self.base = plan_for(snapshot, selection, keys, snapshot.groups())
         """The plan of every group, without a job or a customer."""
         self._per_customer = {key for key, entry in self.base.entries.items() if entry.variable.per_customer}

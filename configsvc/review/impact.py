@@ -19,7 +19,7 @@ from configsvc.model.templates import path_variables
 from configsvc.model.variables import JOB, applies, group_of
 from configsvc.resolve.dependencies import DependencyIndex, links_of
 from configsvc.resolve.plan import Plan, Selection, computed_from
-from configsvc.resolve.select import plan_for, selected
+from configsvc.resolve.select import plan_for, selected_variables
 from configsvc.review.variable_names import keys_named
 
 VALUE, LOAD, RULE = "value", "load", "rule"
@@ -152,7 +152,9 @@ class _Search:
                 continue
             selection = Selection(self._environment, job.name)
             keys = [
-                variable.key for _, variable in selected(self._snapshot, selection) if variable.key in self._candidates
+                variable.key
+                for _, variable in selected_variables(self._snapshot, selection)
+                if variable.key in self._candidates
             ]
             schemas = [job, *filter(None, map(self._snapshot.group, groups))]
             equivalent = self._equivalent_customers(job.name)

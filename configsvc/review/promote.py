@@ -41,7 +41,7 @@ REASONS = {
 _FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
 _NO_VALUE = Definition(Literal(None), Origin(Layer.DEFAULT))
 
-Only: TypeAlias = Mapping[str, Collection[Who]]
+ChosenContexts: TypeAlias = Mapping[str, Collection[Who]]
 """For each variable, the only contexts to promote. A variable that is not listed is promoted with all its overrides."""
 
 
@@ -52,7 +52,7 @@ class Edit(NamedTuple):
     """The value as one line of YAML, or None to remove the entry."""
 
 
-class Left(NamedTuple):
+class Skipped(NamedTuple):
     """A difference that is not promoted."""
 
     variable: str
@@ -63,13 +63,18 @@ class Left(NamedTuple):
 
 class Promotion(NamedTuple):
     edits: list[Edit]
-    left: list[Left]
+    left: list[Skipped]
     keys: set[str]
     """All the variables that were asked for."""
 
 
-def plan(
-    source: Snapshot, start: str, target: Snapshot, end: str, names: Collection[str] | None, only: Only | None = None
+def plan_promotion(
+    source: Snapshot,
+    start: str,
+    target: Snapshot,
+    end: str,
+    names: Collection[str] | None,
+    only: ChosenContexts | None = None,
 ) -> Promotion:
     """Plan a promotion from `start` in `source` to `end` in `target`. If `names` is None, promote every variable.
 
@@ -199,7 +204,7 @@ class _Promoter:
         self._explicit.update(context for context in chosen or () if self._exists(context))
         self._written: dict[Place, _Goal] = {}
         self.blocked_by = self._blocking_reason()
-        self.left: list[Left] = []
+        self.left: list[Skipped] = []
 
     def run(self) -> list[Edit]:
         if self.blocked_by:
@@ -343,7 +348,7 @@ class _Promoter:
         return Place(self._target.environment, group, job, None if customer else instance, customer)
 
     def _skip(self, context: Who, reason: str) -> None:
-        self.left.append(Left(self.subject.key, context, reason))
+        self.left.append(Skipped(self.subject.key, context, reason))
 
 
 def _canonical(definition: Definition) -> object:

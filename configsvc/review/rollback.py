@@ -11,7 +11,7 @@ from configsvc.model.diff import Change
 from configsvc.model.problems import Problem, Refusal, errors, refuse_errors, unknown
 from configsvc.model.variables import group_of
 from configsvc.review.diff.compare import compare
-from configsvc.review.scope.affected import narrowed
+from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.scope.subset import Paths, jobs_of, owner_of
 
 Changes = dict[str, bytes | None]
@@ -19,7 +19,7 @@ Changes = dict[str, bytes | None]
 _MAX_NAMES_SHOWN = 10
 
 
-def rolled_back(now: Snapshot, then: Snapshot, environment: str | None, group: str | None) -> Changes:
+def rollback_changes(now: Snapshot, then: Snapshot, environment: str | None, group: str | None) -> Changes:
     """Return the changes that restore `then`, for everything or only for an environment or a group.
 
     An environment's runners get exactly what they got then. If other changes prevent that, raise Refusal and name them.
@@ -155,7 +155,7 @@ def _written_overrides(side: Snapshot, place: Place, groups: Collection[str]) ->
 
 def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None) -> None:
     """Raise Refusal unless the environment is valid in `result` and gives its runners what they got in `then`."""
-    part = narrowed(then, result)
+    part = affected_by_edit(then, result)
     lineage = list(dict.fromkeys([*result.lineage(environment)[0], *then.lineage(environment)[0]]))
     ancestors = [name for name in lineage if name != environment]
     differing = [

@@ -9,7 +9,7 @@ from configsvc.model.diff import Declaration, Diff
 from configsvc.model.problems import Problem
 
 
-def sharing_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> tuple[Snapshot, Snapshot]:
+def with_combined_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> tuple[Snapshot, Snapshot]:
     """Return both sides, each also treating the other's secrets as secret, even if they were renamed."""
     marked, others = secret_changes(old, new, changed)
     known = marked | marked_in(old, changed) | old.secrets | new.secrets
@@ -22,7 +22,7 @@ def sharing_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> t
 
 def rotation_warnings(diff: Diff, old: Snapshot, new: Snapshot, changed: Collection[str]) -> list[Problem]:
     """Warn about each variable that becomes a secret after having had a value in the clear."""
-    names = sharing_secrets(old, new, changed)[0].secrets - old.secrets
+    names = with_combined_secrets(old, new, changed)[0].secrets - old.secrets
     keys = {c.variable for c in diff.changes if c.old == MASK and global_name(c.variable, c.job) in names}
     message = "This becomes a secret, but the history still holds its earlier value."
     hint = "Rotate it: whoever may read the store's documents can read the old one."

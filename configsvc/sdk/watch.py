@@ -22,7 +22,7 @@ from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Refusal, Status
 from configsvc.model.text import team_code_page
-from configsvc.resolve.plan import Plan, unread
+from configsvc.resolve.plan import Plan, unread_references
 from configsvc.sdk.fetch import Context, log, log_warnings
 from configsvc.store.remote.plans import RemotePlanner
 
@@ -128,7 +128,7 @@ class _LongRun(Run):
 
     def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
         keys = list(keys)
-        wanted = unread(plan, keys)
+        wanted = unread_references(plan, keys)
         served = frozenset(filter(server.serves, wanted) if server else ())
         held = {r: item for r, item in self._leased if r in served or r not in self._served}
         # A user name and its password belong to one lease, so a key that is new to a path renews the whole path.

@@ -26,7 +26,7 @@ from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.templates import expanded_target, path_variables
 from configsvc.providers.registry import Providers
 from configsvc.resolve.context import context_of
-from configsvc.resolve.plan import Selection, unread
+from configsvc.resolve.plan import Selection, unread_references
 from configsvc.resolve.select import select
 from configsvc.review.merge.documents import Contents, merge
 from configsvc.server.http.replies import is_store_failure
@@ -141,7 +141,7 @@ def _example(snapshot: Snapshot, run: Run) -> Selection:
     for selection in candidates:
         with suppress(Refusal):
             plan = select(snapshot, selection)
-            if not plan.loads and not any(map(reads_secret, unread(plan, plan.entries))):
+            if not plan.loads and not any(map(reads_secret, unread_references(plan, plan.entries))):
                 context_of(plan, run.evaluate(plan, plan.entries, leases=False))
                 return selection
     return candidates[0] if candidates else Selection("ENVIRONMENT")

@@ -34,7 +34,7 @@ from configsvc.resolve.plan_json import (
     readings_to_json,
     reference_from_json,
 )
-from configsvc.resolve.run_overrides import overridden
+from configsvc.resolve.run_overrides import apply_overrides
 from configsvc.resolve.select import select
 from tests.support.workspaces import codes, one_group, snapshot
 
@@ -146,7 +146,7 @@ def test_a_constraint_that_this_version_does_not_know_is_not_ignored():
 
 def test_a_run_override_cannot_be_converted():
     with pytest.raises(TypeError):
-        plan_to_json(overridden(a_plan(), [Assignment("a", Reading("mine"), Origin(Layer.SET))]))
+        plan_to_json(apply_overrides(a_plan(), [Assignment("a", Reading("mine"), Origin(Layer.SET))]))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from configsvc.model.problems import errors
-from configsvc.review.scope.affected import narrowed
+from configsvc.review.scope.affected import affected_by_edit
 from tests.support.workspaces import codes, encoded, one_group, problems, refused, snapshot, values
 
 REFERENCES = ["{vault: kv/acme#pw}", "{env: ACME_PW}", "{file: /run/acme}", '{template: "${env:ACME_PW}"}']
@@ -65,7 +65,7 @@ def test_an_edit_is_checked_against_groups_that_it_does_not_reach():
         "environments/Prod/h.yaml": "key: {vault: kv/p#k}",
     }
     old = snapshot(environments("", "{vault: kv/a#k}", "{vault: kv/b#k}") | other)
-    part = narrowed(old, old.edited(encoded({"environments/Dev/g.yaml": "pw: {vault: kv/p#k}"})))
+    part = affected_by_edit(old, old.edited(encoded({"environments/Dev/g.yaml": "pw: {vault: kv/p#k}"})))
     assert list(part.new.group_names) == ["g"]
     assert codes(errors(part.problems(["Dev"]))) == ["shared-secret"]
 

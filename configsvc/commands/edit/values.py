@@ -29,7 +29,7 @@ from configsvc.model.references import ENV, KINDS
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import checked
+from configsvc.resolve.select import check_selection
 
 PLAIN, NULL = "plain", "null"
 
@@ -45,7 +45,7 @@ class Written(NamedTuple):
 class Slot:
     def __init__(self, snapshot: Snapshot, where: Selection, name: str) -> None:
         """Raises Refusal if the selection or the variable does not exist."""
-        self.where = checked(snapshot, where)
+        self.where = check_selection(snapshot, where)
         self._snapshot = snapshot
         self._scope = scope_for(snapshot, self.where)
         self.variable = variable_named(snapshot, self._scope, name)

@@ -18,15 +18,15 @@ from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.parent_values import (
     NONE,
     Passed,
+    accepted_values,
     is_customers_own,
     is_worth_passing,
-    missed,
-    offered,
-    passed_of,
-    taken,
+    not_taken_warnings,
+    offered_values,
+    to_passed,
 )
-from configsvc.resolve.plan import Plan, Selection, unread
-from configsvc.resolve.run_overrides import overridden
+from configsvc.resolve.plan import Plan, Selection, unread_references
+from configsvc.resolve.run_overrides import apply_overrides
 from configsvc.runner import RUN_VARIABLE
 from configsvc.runner.delivery import Job, Launch, deliver
 from configsvc.runner.tree.environ import changes, for_job, logins
@@ -84,11 +84,15 @@ class Contexts:
         """Raises Refusal. Without `leases`, what would create credentials is left unknown."""
         with self._lock:
             plan, prepared = self.plan(selection), self._prepared[selection]
-            plan = plan._replace(readings=prepared.readings, problems=(*plan.problems, *missed(passed, plan)))
-            plan = overridden(plan, [*prepared.loaded, *taken(passed, plan, inherit), *given], self._run.holds_secret)
+            plan = plan._replace(
+                readings=prepared.readings, problems=(*plan.problems, *not_taken_warnings(passed, plan))
+            )
+            plan = apply_overrides(
+                plan, [*prepared.loaded, *accepted_values(passed, plan, inherit), *given], self._run.holds_secret
+            )
             if not prepared.is_checked:
                 plan, prepared.is_checked = prepared.planner.checked(plan), True
-            if wanted := [r for r in unread(plan, plan.entries) if leases or r not in prepared.asked]:
+            if wanted := [r for r in unread_references(plan, plan.entries) if leases or r not in prepared.asked]:
                 server = prepared.planner if isinstance(prepared.planner, Server) else None
                 plan = self._run.fill(plan, list(plan.entries), leases=leases, server=server)
                 prepared.readings = dict(plan.readings)
@@ -148,17 +152,17 @@ class Starter:
         now, inherit = stamp(), self._asked.inherited
         available = handed_down(self._above) if self._above else []
         resolved = self._contexts.resolve(
-            start.selection, offered(available, inherit), inherit, start.given, leases=leases
+            start.selection, offered_values(available, inherit), inherit, start.given, leases=leases
         )
         node = self._node(resolved, available, now, tree, folder)
 
         def context_of(job: str) -> Context:
             selection = Selection(tree.environment, job, None, start.selection.customer)
-            passed = offered(
-                [*node.passed, *(item for item in offered(available, inherit) if item.is_variable)], tree.inherit
+            passed = offered_values(
+                [*node.passed, *(item for item in offered_values(available, inherit) if item.is_variable)], tree.inherit
             )
             found = self._contexts.resolve(selection, passed, tree.inherit, (), leases=leases)
-            node.secrets.extend(secret_texts(passed_of(value, 0, job) for value in found.values.values()))
+            node.secrets.extend(secret_texts(to_passed(value, 0, job) for value in found.values.values()))
             return found.context
 
         plan, private = resolved.plan, folder / "job"
@@ -178,14 +182,14 @@ class Starter:
             node._replace(delivered=delivered, secrets=list(dict.fromkeys(node.secrets))),
             sorted(overridden),
             (*resolved.context.warnings, *launch.warnings),
-            secret_texts(passed_of(value, 0, None) for value in cells),
+            secret_texts(to_passed(value, 0, None) for value in cells),
         )
 
     def _node(self, resolved: Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> Node:
         parent, (_, job, instance, customer, _) = self._above, resolved.plan.selection
-        carried = offered(available, self._asked.inherited)
+        carried = offered_values(available, self._asked.inherited)
         stamps = {item.key: item.stamp for item in carried}
-        own = {key: passed_of(value, self._given_at(value, stamps, now), job) for key, value in resolved.values.items()}
+        own = {key: to_passed(value, self._given_at(value, stamps, now), job) for key, value in resolved.values.items()}
         passing = [item for key, item in own.items() if is_worth_passing(resolved.values[key], item.stamp)]
         above = [*parent.secrets, *secret_texts(visible(parent))] if parent else []
         return Node(

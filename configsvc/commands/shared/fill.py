@@ -13,9 +13,9 @@ from configsvc.model.definitions import Assignment, Layer, Origin, Reading, Refe
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.providers.registry import Providers
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
-from configsvc.resolve.parent_values import GIVEN, Passed, missed, offered, taken
-from configsvc.resolve.plan import Plan, unread
-from configsvc.resolve.run_overrides import overridden
+from configsvc.resolve.parent_values import GIVEN, Passed, accepted_values, not_taken_warnings, offered_values
+from configsvc.resolve.plan import Plan, unread_references
+from configsvc.resolve.run_overrides import apply_overrides
 
 
 class Run:
@@ -35,7 +35,7 @@ class Run:
         self.now = now.astimezone(UTC).replace(microsecond=0)
         self.sets = [Assignment(name, Reading(data), Origin(Layer.SET)) for name, data in sets]
         self._loads = [Load(str(path.absolute())) for path in loads]
-        self._passed = offered(passed, inherit)
+        self._passed = offered_values(passed, inherit)
         self._inherit = inherit
         self.holds_secret = holds_secret
         """Knows the secrets of the tree that it is inside."""
@@ -46,9 +46,11 @@ class Run:
 
     def override(self, plan: Plan) -> Plan:
         """Apply loaded files, the parent run's values and --set to the plan."""
-        problems = [*plan.problems, *missed(self._passed, plan)]
-        loaded, passed = self.loaded_for(plan, problems), taken(self._passed, plan, self._inherit)
-        return overridden(plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret)
+        problems = [*plan.problems, *not_taken_warnings(self._passed, plan)]
+        loaded, passed = self.loaded_for(plan, problems), accepted_values(self._passed, plan, self._inherit)
+        return apply_overrides(
+            plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret
+        )
 
     def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
         variables = {name: plan.entries[key].variable for name, key in plan.selected}
@@ -89,7 +91,7 @@ class Run:
 
     def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
         """Credentials are created last, since a context that is refused anyway should leave no database user behind."""
-        wanted = unread(plan, keys)
+        wanted = unread_references(plan, keys)
         if server is None:
             return self._read(plan, wanted, leases)
         served = dict.fromkeys(filter(server.serves, wanted))

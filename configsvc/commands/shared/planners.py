@@ -38,9 +38,9 @@ class RevisionPlanner:
         self._revision = revision
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
-        from configsvc.resolve.select import holding, select  # A server's runner reads no documents.
+        from configsvc.resolve.select import select, selection_for_variable  # A server's runner reads no documents.
 
-        selection = holding(self._snapshot, selection, name) if name else selection
+        selection = selection_for_variable(self._snapshot, selection, name) if name else selection
         return select(self._snapshot, selection)._replace(revision=self._revision)
 
     def checked(self, plan: Plan) -> Plan:
@@ -49,11 +49,11 @@ class RevisionPlanner:
 
 class DraftPlanner(RevisionPlanner):
     def checked(self, plan: Plan) -> Plan:
-        from configsvc.resolve.distinct import shared_with_others
-        from configsvc.resolve.shared_secrets import shared_by, without_repeats
+        from configsvc.resolve.distinct import distinct_problems
+        from configsvc.resolve.shared_secrets import shared_secrets_of_plan, without_repeats
 
-        shared = shared_with_others(self._snapshot, plan)
-        shared += without_repeats(shared_by(self._snapshot, plan), shared)
+        shared = distinct_problems(self._snapshot, plan)
+        shared += without_repeats(shared_secrets_of_plan(self._snapshot, plan), shared)
         return plan._replace(problems=tuple(strictly([*plan.problems, *shared])))
 
 

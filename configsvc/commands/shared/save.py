@@ -7,7 +7,7 @@ from typing import NamedTuple
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import SHARED_SECRET, Problem, refuse_errors
 from configsvc.resolve.validate import validate
-from configsvc.review.scope.affected import narrowed
+from configsvc.review.scope.affected import affected_by_edit
 from configsvc.workspace.draft import Draft
 
 _BETWEEN_VALUES = ("rule-broken", "not-distinct", SHARED_SECRET, "override-conflict")
@@ -33,7 +33,7 @@ def save(
     `written` has the file and the variable of each value that was just given: a bad value is no excuse for another.
     `rename` turns the text of an old problem into what it would read after the change.
     """
-    part = narrowed(Snapshot(draft.before), Snapshot(draft.after))
+    part = affected_by_edit(Snapshot(draft.before), Snapshot(draft.after))
     added = part.problems()
     if added:
         known = {rename(_identity(problem)) for problem in validate(part.old)}

@@ -17,7 +17,7 @@ from configsvc.review.diff.previews import previews
 from configsvc.review.diff.renamed_references import flag_renamed
 from configsvc.review.diff.sides import Side
 from configsvc.review.diff.values import Comparison
-from configsvc.review.secret_history import sharing_secrets
+from configsvc.review.secret_history import with_combined_secrets
 
 
 def compare(
@@ -38,7 +38,7 @@ def compare(
     names = old.environment_names | new.environment_names
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
     changed = [] if old is new else list(differences(old.contents, new.contents))
-    old, new = sharing_secrets(old, new, changed)
+    old, new = with_combined_secrets(old, new, changed)
     old.reuse(new, changed)
     touched = touched_environments(old, new, changed)
     changes: list[Change] = []

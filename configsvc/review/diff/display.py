@@ -43,7 +43,7 @@ def visible(text: str) -> str:
     return _BLANK_YET_PRINTABLE.sub(lambda found: unicode_escapes(found[0]), text)
 
 
-def spelled(data: Data) -> str:
+def format_value(data: Data) -> str:
     """Format a value. Text is quoted as JSON only if it could be mistaken for another type or hides something."""
     if data is None:
         return NULL
@@ -52,9 +52,9 @@ def spelled(data: Data) -> str:
     return _as_visible_json(data) if isinstance(data, list | dict) else as_text(data)
 
 
-def spelled_pair(old: Data, new: Data) -> tuple[Marked, Marked]:
+def format_pair(old: Data, new: Data) -> tuple[Marked, Marked]:
     """Format two values and mark their differences. Text that differs only in Unicode form is escaped."""
-    one, other = spelled(old), spelled(new)
+    one, other = format_value(old), format_value(new)
     if one != other and unicodedata.normalize("NFKC", one) == unicodedata.normalize("NFKC", other):
         one, other = (
             "".join(c if c.isascii() else unicode_escapes(c) for c in _as_visible_json(d)) for d in (old, new)

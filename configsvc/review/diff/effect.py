@@ -10,7 +10,7 @@ from configsvc.review.diff.sides import Side, Who
 _State = tuple[object, ...] | None
 
 
-def reached(diff: Diff) -> set[str]:
+def affected_environments(diff: Diff) -> set[str]:
     """Return the environments whose values or declarations differ."""
     declared = (name for item in diff.declarations for name in item.environments)
     return {*(change.environment for change in diff.changes), *declared}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from configsvc.model.diff import Diff
-from configsvc.review.diff.display import spelled, visible
+from configsvc.review.diff.display import format_value, visible
 from configsvc.review.diff.outline import SIGNS, Phrase, Row, context_phrase, outline, row
 
 
@@ -35,7 +35,7 @@ def _grid(diff: Diff, environments: list[str]) -> list[_Line]:
         rows[change.variable, context_phrase(change)][change.environment] = row(change, diff)
 
     def unchanged(key: tuple[str, str], context: Phrase) -> str | None:
-        return spelled(diff.unchanged[key]) if key in diff.unchanged and not context else None
+        return format_value(diff.unchanged[key]) if key in diff.unchanged and not context else None
 
     return [
         _Line(visible(variable), context, [(found.get(e), unchanged((e, variable), context)) for e in environments])

@@ -13,7 +13,7 @@ from configsvc.model.definitions import MASK, Layer
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
 from configsvc.model.references import list_kinds
 from configsvc.model.text import counted
-from configsvc.review.diff.display import Marked, marked_pair, spelled, spelled_pair, visible
+from configsvc.review.diff.display import Marked, format_pair, format_value, marked_pair, visible
 
 SIGNS = {ADDED: "+", REMOVED: "-", CHANGED: "~"}
 
@@ -112,7 +112,7 @@ def _section_order(section: Section) -> tuple[bool, bool]:
     return section.folded, not section.rows[0].reference
 
 
-def led_by(environments: Iterable[str], diff: Diff) -> Diff:
+def with_environments_first(environments: Iterable[str], diff: Diff) -> Diff:
     """Sort a diff so that changed references come first, and then the changes of these environments."""
     first = {name.casefold() for name in environments}
     return diff._replace(
@@ -124,10 +124,10 @@ def row(change: Change, diff: Diff) -> Row:
     old: Marked | None
     new: Marked | None
     if change.kind == CHANGED:
-        old, new = spelled_pair(change.old, change.new)
+        old, new = format_pair(change.old, change.new)
     else:
-        old = Marked(spelled(change.old)) if change.kind == REMOVED else None
-        new = Marked(spelled(change.new)) if change.kind == ADDED else None
+        old = Marked(format_value(change.old)) if change.kind == REMOVED else None
+        new = Marked(format_value(change.new)) if change.kind == ADDED else None
     notes = tuple(_notes(change, diff))
     origin = visible(str(change.origin or ""))
     flagged = change.reference and not change.expected

@@ -21,7 +21,7 @@ from configsvc.model.passwords import masked_text, without_passwords
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.resolve.evaluate import Stage, evaluate
-from configsvc.resolve.order import in_order
+from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import Entry, Plan
 
 INVALID = "invalid"
@@ -56,7 +56,7 @@ def previews(plan: Plan, invalid: list[Problem] | None = None) -> dict[str, Prev
         invalid += [problem for problem in problems if problem.code != "missing-value"]
     found: dict[str, Preview | None] = {}
     run = {f"run.{field}": name for field, name in plan.selection._asdict().items() if isinstance(name, str)}
-    for key in in_order(plan.entries)[0]:
+    for key in evaluation_order(plan.entries)[0]:
         entry = plan.entries[key]
         if codes.get(key) == "missing-value" or (entry.variable.per_customer and not plan.selection.customer):
             found[key] = None

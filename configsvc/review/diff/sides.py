@@ -8,7 +8,7 @@ from configsvc.model.definitions import inputs
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.plan import Plan, Selection
-from configsvc.resolve.select import plan_for, selected
+from configsvc.resolve.select import plan_for, selected_variables
 from configsvc.resolve.variations import Variations
 from configsvc.review.diff.previews import Preview, previews
 
@@ -97,7 +97,7 @@ class Side:
 
     def names(self, job: str) -> dict[str, str]:
         """Map each name that a job gets to its key."""
-        named = selected(self._snapshot, Selection(self._environment, job)) if job in self.jobs else []
+        named = selected_variables(self._snapshot, Selection(self._environment, job)) if job in self.jobs else []
         return {name: variable.key for name, variable in named if variable.export}
 
     def loads(self, job: Schema) -> list[Load]:

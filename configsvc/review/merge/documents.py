@@ -58,7 +58,7 @@ def merge(base: Contents, mine: Contents, theirs: Contents, keep: Side = "mine",
     return result
 
 
-def lacking(base: Contents, mine: Contents, theirs: Contents) -> list[tuple[str, str | None]]:
+def missing_changes(base: Contents, mine: Contents, theirs: Contents) -> list[tuple[str, str | None]]:
     """List their changes that my side lacks, each as a file and a `subject`, or None for the file or its comments."""
     merged, found = merge(base, mine, theirs, "theirs"), list[tuple[str, str | None]]()
     unreadable = {problem.file for problem in merged.unreadable}

@@ -40,7 +40,7 @@ class Affected(NamedTuple):
         return [p for p in found if not (p.warning and p.variable and group_of(p.variable) not in reached)]
 
 
-def narrowed(old: Snapshot, new: Snapshot) -> Affected:
+def affected_by_edit(old: Snapshot, new: Snapshot) -> Affected:
     """Reduce both Snapshots to what the differences between them affect, and to the inputs of that."""
     search = DependencySearch(old, new)
     if not is_local(old, new, search.changed) or size_problem(len(new.contents), map(len, new.contents.values())):

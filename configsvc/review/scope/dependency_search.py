@@ -15,7 +15,7 @@ from configsvc.documents.value_reader import COMPUTING_KINDS, NO_SETTINGS, Setti
 from configsvc.model.definitions import inputs
 from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable, group_of
 from configsvc.resolve.dependencies import DependencyIndex, Link, links_of
-from configsvc.review.scope.overrides import overriding
+from configsvc.review.scope.overrides import override_files
 from configsvc.review.scope.subset import Members, Owner, Paths, Subset, jobs_of, owner_of
 
 VARIES_BY_JOB = frozenset([f"{RUN}.job", f"{RUN}.instance"])
@@ -173,7 +173,7 @@ def _group_or_run_field(key: str) -> str:
 def _variable_links(snapshot: Snapshot, keys: set[str], owners: Members) -> Iterator[Link]:
     """Yield the inputs of every definition of these keys, and add whoever declares or sets one to `owners`."""
     files = {variable.file for key in keys for variable in _declared(snapshot, key) if variable.file}
-    places = list(overriding(snapshot, keys).values())
+    places = list(override_files(snapshot, keys).values())
     for owner in map(owner_of, files):
         owners.add(owner)
         if schema := owner.schema(snapshot):

@@ -22,7 +22,7 @@ class Setting(NamedTuple):
     definition: Definition
 
 
-def overriding(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
+def override_files(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
     """Return the job and customer files that may set these keys, by path and in order of precedence.
 
     This is a text search, so some of the files may not set any of the keys.
@@ -60,7 +60,7 @@ def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[
 @cached(LRUCache(256), key=lambda snapshot, owner: (ref(snapshot), owner), lock=Lock())
 def _overrides_in(snapshot: Snapshot, owner: Owner) -> dict[str, list[Setting]]:
     schema = snapshot.job(owner.job) if owner.job else snapshot.group(owner.group or "")
-    places = overriding(snapshot, [variable.key for variable in schema.variables.values()] if schema else [])
+    places = override_files(snapshot, [variable.key for variable in schema.variables.values()] if schema else [])
     return by_variable(snapshot, (place for place in places.values() if owner.job in (None, place.job)))
 
 

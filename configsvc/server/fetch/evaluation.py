@@ -17,7 +17,7 @@ from configsvc.model.definitions import Definition, Layer, Reference, inputs
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Stage, evaluate
-from configsvc.resolve.plan import Plan, unread
+from configsvc.resolve.plan import Plan, unread_references
 from configsvc.resolve.plan_json import plan_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
 from configsvc.server.audit import Event, fetched, known_keys
@@ -75,7 +75,7 @@ def apply_overrides(
             if (entry := plan.entries.get(names.bind(name))) and entry.variable.secret:
                 message, hint = "A secret is never taken from a URL, which proxies log.", "POST it in `set`."
                 raise Refusal(Problem("secret-in-url", message, hint, variable=entry.variable.key, status=Status.USAGE))
-    return plan, unread(plan, plan.entries)
+    return plan, unread_references(plan, plan.entries)
 
 
 def context_answer(

@@ -16,7 +16,7 @@ from configsvc.model.access import Caller
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import nothing_published
-from configsvc.resolve.plan import Plan, Selection, unread
+from configsvc.resolve.plan import Plan, Selection, unread_references
 from configsvc.server.state_tracker import ProjectState
 from configsvc.server.thread_pool import SingleFlight, ThreadPool, cache_if_fits
 from configsvc.store.local.plans import plan_for_caller
@@ -156,4 +156,6 @@ def _affects_only_readers(path: str, old: Snapshot, new: Snapshot) -> bool:
 def _plan(snapshot: Snapshot, number: int, caller: Caller, selection: Selection, name: str | None) -> Planned:
     view = RecordingView(snapshot)
     plan = plan_for_caller(caller, view, number, selection, name)
-    return Planned(plan, Basis(number, frozenset(map(str.casefold, view.stems_read))), unread(plan, plan.entries))
+    return Planned(
+        plan, Basis(number, frozenset(map(str.casefold, view.stems_read))), unread_references(plan, plan.entries)
+    )

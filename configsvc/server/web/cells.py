@@ -10,9 +10,9 @@ from configsvc.model.access import Caller
 from configsvc.model.definitions import Definition, Expression, Layer, Literal, Reference, Template, inputs
 from configsvc.model.problems import Problem
 from configsvc.model.variables import Variable
-from configsvc.resolve.order import in_order
+from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import checked, plan_for
+from configsvc.resolve.select import check_selection, plan_for
 from configsvc.review.diff.previews import INVALID, Preview, previews
 from configsvc.store.local.permissions import VIEW, discreetly, require, without_names
 
@@ -69,7 +69,7 @@ def cells(snapshot: Snapshot, caller: Caller, selection: Selection, keys: Iterab
     # A published revision is valid, so a missing parent must be outside the caller's scope.
     lacks_parent = bool(snapshot.lineage(selection.environment)[1])
     found: dict[str, Cell] = {}
-    for key in in_order(plan.entries)[0]:
+    for key in evaluation_order(plan.entries)[0]:
         entry, preview = plan.entries[key], values[key]
         owner = entry.winner.origin.environment if entry.winner else None
         needed = (found[name].state for name in inputs(entry.source) if name in found)
@@ -107,4 +107,4 @@ def allowed(snapshot: Snapshot, caller: Caller, requested: Selection) -> Selecti
     """Check a selection and the caller's right to view it. A job or customer outside the scope is reported unknown."""
     require(caller, VIEW, requested.environment)
     with discreetly(caller):
-        return checked(snapshot, requested)
+        return check_selection(snapshot, requested)

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Form, Path, Request, Response
 from configsvc.model.change_requests import LAST_REQUEST, LONGEST_COMMENT, OPEN, STATES, ChangeRequest
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.review.diff.outline import led_by
+from configsvc.review.diff.outline import with_environments_first
 from configsvc.server.http import replies
 from configsvc.server.web import paged_diffs
 from configsvc.server.web.paging import newest
@@ -121,9 +121,11 @@ def _page(request: Request, session: Session, id: int, result: Attempt) -> Respo
         "change_request.html",
         result.status,
         change=found,
-        shown=paged_diffs.effect(request, led_by(found.environments, found.diff), (found.effect or "")[:32]),
+        shown=paged_diffs.effect(
+            request, with_environments_first(found.environments, found.diff), (found.effect or "")[:32]
+        ),
         publishes=found.would_publish,
-        made=made and paged_diffs.effect(request, led_by(found.environments, made)),
+        made=made and paged_diffs.effect(request, with_environments_first(found.environments, made)),
         problems=result.problems,
         text=result.context.get("text", ""),
         reason=result.context.get("reason", ""),

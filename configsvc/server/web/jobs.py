@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import selected
+from configsvc.resolve.select import selected_variables
 from configsvc.server.web.cells import SelectionFor, allowed, cells
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
@@ -42,7 +42,7 @@ def job_page(request: Request, session: SessionFor, name: str, requested: Select
     absent = {kind: one for kind, one, known in chosen if one and one not in known}
     if not absent:
         where = where._replace(customer=requested.customer, instance=requested.instance)
-    named = {exported: variable.key for exported, variable in selected(snapshot, where) if variable.export}
+    named = {exported: variable.key for exported, variable in selected_variables(snapshot, where) if variable.export}
     listing = paged(request, sorted(named.items()), 200)
     return page(
         request,

@@ -18,7 +18,7 @@ from configsvc.model.definitions import Definition, Literal, describe, is_withhe
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.text import counted
-from configsvc.review.diff.display import spelled, visible
+from configsvc.review.diff.display import format_value, visible
 from configsvc.server.http import replies
 from configsvc.server.web.paging import Paged, paged
 from configsvc.store.local import permissions
@@ -108,7 +108,7 @@ def _url(path: str, query: Mapping[str, object]) -> str:
 def _format_definition(definition: Definition) -> str:
     source = definition.source
     return (
-        spelled(without_passwords(source.data))
+        format_value(without_passwords(source.data))
         if isinstance(source, Literal) and not is_withheld(definition)
         else visible(describe(definition))
     )
@@ -128,7 +128,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "defined": _format_definition,
-    "spelled": spelled,
+    "spelled": format_value,
     "visible": visible,
     "counted": counted,
     "moment": _format_time,

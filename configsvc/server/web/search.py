@@ -16,7 +16,7 @@ from configsvc.model.variables import Variable, applies
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.scope.affected import is_local
 from configsvc.review.scope.dependency_search import DependencySearch
-from configsvc.review.scope.overrides import Setting, by_variable, overriding
+from configsvc.review.scope.overrides import Setting, by_variable, override_files
 from configsvc.review.scope.subset import Paths, jobs_of
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
@@ -106,7 +106,7 @@ def _cached_index(project: str, scope: Hashable) -> Index:
 
 def _index_edited_groups(snapshot: Snapshot, groups: Collection[str]) -> dict[str, list[_Entry]]:
     keys = [v.key for group in filter(None, map(snapshot.group, groups)) for v in group.variables.values()]
-    overrides = overriding(snapshot, keys).values()
+    overrides = override_files(snapshot, keys).values()
     places = [
         place
         for name in snapshot.environment_names.values()

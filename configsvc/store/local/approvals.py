@@ -18,7 +18,7 @@ from configsvc.model.change_requests import OPEN, REJECTED, Approval, ChangeRequ
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal
 from configsvc.review.diff.compare import compare
-from configsvc.review.diff.effect import reached
+from configsvc.review.diff.effect import affected_environments
 from configsvc.store.local.change_check import Prepared, under
 from configsvc.store.local.permissions import APPROVE, covers, may
 from configsvc.store.local.visibility import seen_problems, sees
@@ -211,7 +211,7 @@ def seen_effect(caller: Caller, prepared: Prepared) -> tuple[Diff, tuple[Problem
     diff, is_own = prepared.diff, caller.grant.covers
     pairs = tuple(pair for pair in diff.environments if is_own(pair[1]))
     diff, warnings = diff._replace(environments=pairs, unchanged={}), seen_problems(caller, list(prepared.warnings))
-    if all(map(is_own, reached(diff))):
+    if all(map(is_own, affected_environments(diff))):
         return diff, tuple(warnings)
     declarations = (
         item._replace(environments=own)

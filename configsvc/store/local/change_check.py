@@ -18,9 +18,9 @@ from configsvc.model.revisions import Touched
 from configsvc.model.text import counted
 from configsvc.model.variables import JOB
 from configsvc.review.diff.compare import compare, touched_environments
-from configsvc.review.diff.effect import effect_digest, reached
+from configsvc.review.diff.effect import affected_environments, effect_digest
 from configsvc.review.merge.documents import Contents, changed, merge, subject
-from configsvc.review.scope.affected import Affected, narrowed
+from configsvc.review.scope.affected import Affected, affected_by_edit
 from configsvc.review.secret_history import exposure_warnings, rotation_warnings
 from configsvc.store.local.allowances import patterns_for
 from configsvc.store.local.permissions import require_effect
@@ -50,7 +50,7 @@ def prepare(
         check_path(path)
     new = old.edited(changes)
     # What is published is valid, so only what the changes bear on needs checking.
-    part = narrowed(old, new)
+    part = affected_by_edit(old, new)
     if caller.grant.environments:
         require_own_parents(caller, part.old, part.new)
         require_own_defaults(caller, part.old, part.new)
@@ -104,7 +104,7 @@ def rebased(base: Contents, changes: Edits, head: Contents) -> dict[str, bytes |
 
 
 def guarding(protections: Iterable[Protection], diff: Diff) -> list[Protection]:
-    names = {name.casefold() for name in reached(diff)}
+    names = {name.casefold() for name in affected_environments(diff)}
     return [item for item in protections if item.environment.casefold() in names]
 
 

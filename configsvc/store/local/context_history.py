@@ -18,7 +18,7 @@ from configsvc.model.problems import Refusal, unknown
 from configsvc.model.variables import applies
 from configsvc.review.diff.sides import Side
 from configsvc.review.diff.values import Comparison
-from configsvc.review.scope.affected import Affected, narrowed
+from configsvc.review.scope.affected import Affected, affected_by_edit
 from configsvc.review.scope.subset import Owner, owner_of
 from configsvc.store.local.revisions import Walk, opened
 
@@ -116,7 +116,7 @@ class ContextHistory:
         if number > 1 and all(map(self._is_of_another, map(owner_of, self._history.changes(number - 1, number)))):
             return None
         new, old = self._walk.to(number), self._walk.to(number - 1)
-        return old, new, lru_cache(1)(lambda: narrowed(old, new))
+        return old, new, lru_cache(1)(lambda: affected_by_edit(old, new))
 
     def _is_of_another(self, owner: Owner) -> bool:
         if self._customer and owner.customer:

@@ -7,7 +7,7 @@ from configsvc.model.access import ADMIN, APPROVER, EDITOR, PERSON, RUNNER, VIEW
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.resolve.plan import Selection
-from configsvc.review.diff.effect import reached
+from configsvc.review.diff.effect import affected_environments
 
 FETCH, VIEW, EDIT, ADMINISTER = "fetch contexts", "view", "change", "administer"
 APPROVE, COMMENT = "approve or reject others' changes", "take part in reviews"
@@ -74,7 +74,7 @@ def reach_of(diff: Diff) -> Grant:
     for item in diff.declarations:
         jobs.add(item.name.partition("/")[0] if item.what == "instance" else item.schema.partition("jobs/")[2])
         customers.add(item.name if item.what == "customer" else "")
-    return Grant((), *(tuple(sorted(names)) for names in (reached(diff), jobs, customers)))
+    return Grant((), *(tuple(sorted(names)) for names in (affected_environments(diff), jobs, customers)))
 
 
 def covers(grant: Grant, reach: Grant) -> bool:

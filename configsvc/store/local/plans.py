@@ -3,7 +3,7 @@
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller
 from configsvc.resolve.plan import Entry, Plan, Selection
-from configsvc.resolve.select import holding, select
+from configsvc.resolve.select import select, selection_for_variable
 from configsvc.store.local.permissions import FETCH, discreetly, require_selection
 
 
@@ -13,7 +13,7 @@ def plan_for_caller(
     """With `name`, it may leave out the groups that this one variable does not need."""
     require_selection(caller, FETCH, selection)
     with discreetly(caller):
-        plan = select(snapshot, holding(snapshot, selection, name) if name else selection)
+        plan = select(snapshot, selection_for_variable(snapshot, selection, name) if name else selection)
 
     def trimmed(entry: Entry) -> Entry:
         """Without the values that lost in an environment outside the scope, or the names of other environments."""

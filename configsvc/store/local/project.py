@@ -22,8 +22,8 @@ from configsvc.model.revisions import (
     Tree,
 )
 from configsvc.resolve.plan import Selection
-from configsvc.resolve.select import checked
-from configsvc.review.rollback import rolled_back
+from configsvc.resolve.select import check_selection
+from configsvc.review.rollback import rollback_changes
 from configsvc.store.local import visibility
 from configsvc.store.local.administration import Administration
 from configsvc.store.local.approvals import GroupGrant
@@ -159,7 +159,7 @@ class Project:
         if job and not visibility.sees(self._caller.grant, f"schemas/jobs/{job}.yaml"):
             raise Refusal(unknown("job", job, self._caller.grant.jobs))
         with discreetly(self._caller):
-            selection = checked(head.snapshot, Selection(environment, job, groups=() if job else (group,)))
+            selection = check_selection(head.snapshot, Selection(environment, job, groups=() if job else (group,)))
         rows = blamed(self._history, head, selection, self._caller.grant)
         revisions = self._seen([row.revision for row in rows])
         return [row._replace(revision=revision) for row, revision in zip(rows, revisions, strict=True)]
@@ -183,7 +183,7 @@ class Project:
     ) -> dict[str, bytes | None]:
         try:
             now, then = (opened(self._history, number).snapshot for number in (parent, target))
-            return rolled_back(now, then, environment, group)
+            return rollback_changes(now, then, environment, group)
         except Refusal as refusal:
             raise Refusal(*visibility.seen_problems(self._caller, refusal.problems)) from None
 

@@ -26,8 +26,8 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
 from configsvc.review.diff.compare import compare
-from configsvc.review.diff.effect import reached
-from configsvc.review.scope.affected import narrowed
+from configsvc.review.diff.effect import affected_environments
+from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.secret_history import dropped_secrets
 from configsvc.store.local import visibility
 from configsvc.store.local.approvals import Approvals, GroupGrant, sees_whole
@@ -175,9 +175,9 @@ class Publisher(Preparer):
         if guard.environment.casefold() in exposed:
             return False
         result = prepared.new
-        part = narrowed(opened(self._history, max(target, guard.since)).snapshot, result)
+        part = affected_by_edit(opened(self._history, max(target, guard.since)).snapshot, result)
         name = result.environment_names.get(guard.environment.casefold(), guard.environment)
-        return not reached(compare(part.old, part.new, [(name, name)], intermediates=True))
+        return not affected_environments(compare(part.old, part.new, [(name, name)], intermediates=True))
 
     def _foreseen(
         self, earlier: list[StoredRequest], changes: Edits, head: Snapshot, waits: bool

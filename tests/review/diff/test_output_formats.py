@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from configsvc.cli.shared.diff_output import print_diff
 from configsvc.model.definitions import Layer, Origin
 from configsvc.model.diff import Change, Declaration, Diff
-from configsvc.review.diff.display import spelled, spelled_pair
+from configsvc.review.diff.display import format_pair, format_value
 from configsvc.review.diff.html import html
 from configsvc.review.diff.markdown import markdown
 from configsvc.store.wire import to_json
@@ -92,25 +92,25 @@ def test_json_has_the_documented_shape():
 
 def test_different_values_look_different():
     typed = [None, 1, True, Decimal("1.0"), date(2026, 1, 2), [], ["a"], {"a": 1}, "", " ", "a", "a ", "a\n", "a\u3164"]
-    values = [*typed, *(spelled(value) for value in typed if value != "a")]
+    values = [*typed, *(format_value(value) for value in typed if value != "a")]
 
-    assert len({spelled(value) for value in values}) == len(values)
+    assert len({format_value(value) for value in values}) == len(values)
 
 
 def test_letters_that_differ_only_in_their_encoding_are_escaped():
-    assert [value.text for value in spelled_pair("\u00e9", "e\u0301")] == ['"\\u00e9"', '"e\\u0301"']
+    assert [value.text for value in format_pair("\u00e9", "e\u0301")] == ['"\\u00e9"', '"e\\u0301"']
 
 
 @given(texts, texts)
 def test_formatted_text_can_be_read_back(old, new):
-    for text, value in zip((old, new), spelled_pair(old, new), strict=True):
+    for text, value in zip((old, new), format_pair(old, new), strict=True):
         assert read_back("".join(piece for piece, _ in value.pieces)) == text
         assert value.text.isprintable()
 
 
 @pytest.mark.parametrize("start", ["", "word " * 200], ids=["short", "long"])
 def test_the_words_that_differ_are_marked(start):
-    pair = spelled_pair(f"{start}db.test.example:1/x", f"{start}db.prod.example:1/x")
+    pair = format_pair(f"{start}db.test.example:1/x", f"{start}db.prod.example:1/x")
 
     assert [[piece for piece, differs in value.pieces if differs] for value in pair] == [["test"], ["prod"]]
 

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from configsvc.review.merge.documents import lacking, merge
+from configsvc.review.merge.documents import merge, missing_changes
 
 VALUES, SCHEMA = "environments/Dev/g.yaml", "schemas/g.yaml"
 
@@ -66,7 +66,7 @@ def test_changes_to_different_things_merge(case):
     base, mine, theirs, expected = versions(*CLEAN[case])
 
     assert merge(base, mine, theirs) == (expected, [], [])
-    assert lacking(base, expected, theirs) == []
+    assert missing_changes(base, expected, theirs) == []
 
 
 CONFLICTS = {
@@ -98,7 +98,7 @@ def test_different_changes_to_one_thing_conflict(case):
     assert [conflict.keys for conflict in merge(base, mine, theirs).conflicts] == [keys]
     assert merge(base, mine, theirs, "mine").documents == mine
     assert merge(base, mine, theirs, "theirs").documents == theirs
-    assert lacking(base, mine, theirs)
+    assert missing_changes(base, mine, theirs)
 
 
 SPELLINGS = ["1", "'x # y'", "[p, q]", "|\n  text\n  # more", "\n  - p\n  - q", "{env: A}", ">+\n  kept\n", "~"]

@@ -10,7 +10,7 @@ from configsvc.resolve.validate import validate
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import effect_digest
 from configsvc.review.diff.paging import Comparer
-from configsvc.review.scope.affected import narrowed
+from configsvc.review.scope.affected import affected_by_edit
 from tests.support.workspaces import encoded, snapshot
 
 ENVIRONMENTS = ["Dev", "Prod"]
@@ -72,7 +72,7 @@ def walk(seed, steps):
     old = snapshot(files | {"environments/Prod.yaml": "", "environments/Dev.yaml": editor.pick("", "extends: Prod")})
     for _ in range(steps):
         new = old.edited(editor.edit() | editor.pick({}, {}, editor.edit()))
-        part, whole = narrowed(old, new), [Snapshot(InMemory(side.contents)) for side in (old, new)]
+        part, whole = affected_by_edit(old, new), [Snapshot(InMemory(side.contents)) for side in (old, new)]
         found, problems = part.problems(ENVIRONMENTS), validate(whole[1])
         assert bool(errors(found)) == bool(errors(problems))
         assert {(p.code, p.variable) for p in found} <= {(p.code, p.variable) for p in problems}
@@ -106,13 +106,13 @@ def test_a_job_that_begins_to_read_a_distinct_variable_is_checked_against_other_
     )
     new = old.edited({"schemas/jobs/j.yaml": b'variables: {url: {default: {template: "x/${db.name}"}}}'})
     assert errors(validate(old)) == []
-    assert {problem.code for problem in errors(narrowed(old, new).problems(ENVIRONMENTS))} == {"not-distinct"}
+    assert {problem.code for problem in errors(affected_by_edit(old, new).problems(ENVIRONMENTS))} == {"not-distinct"}
 
 
 def test_an_edit_of_one_value_parses_few_documents():
     old = snapshot(documents())
     new = old.edited(encoded({"environments/Test/g7.yaml": "g7_host: h\ng7_user: u\n"}))
-    part = narrowed(old, new)
+    part = affected_by_edit(old, new)
     assert list(part.new.group_names) == ["g7"]
     assert part.problems(["Test"]) == []
     assert compare(part.old, part.new).jobs == compare(Snapshot(old.documents), Snapshot(new.documents)).jobs
@@ -138,7 +138,7 @@ def test_a_name_is_followed_however_it_is_escaped_or_encoded(written, encoding):
             }
         )
     )
-    part = narrowed(old, old.edited({"environments/Prod/a.yaml": b"x: 5"}))
+    part = affected_by_edit(old, old.edited({"environments/Prod/a.yaml": b"x: 5"}))
     assert [change.variable for change in compare(part.old, part.new).changes] == ["a.x", "b.y"]
 
 
@@ -155,4 +155,4 @@ def test_a_name_is_followed_however_it_is_escaped_or_encoded(written, encoding):
 )
 def test_a_document_out_of_place_is_an_error(path, code):
     old = snapshot({"schemas/a.yaml": "variables: {x: {default: 1}}", "environments/Prod/a.yml": ""})
-    assert code in {p.code for p in narrowed(old, old.edited({path: b""})).problems(["Prod"])}
+    assert code in {p.code for p in affected_by_edit(old, old.edited({path: b""})).problems(["Prod"])}

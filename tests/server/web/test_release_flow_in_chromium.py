@@ -12,7 +12,7 @@ import pytest
 from configsvc.documents.contents import walk
 from configsvc.model.access import AuditEntry
 from configsvc.model.revisions import Authorship
-from configsvc.review.diff.display import spelled
+from configsvc.review.diff.display import format_value
 from configsvc.workspace.folder import Workspace
 from tests.support.awkward import AWKWARD
 from tests.support.browser import assert_accessible, sign_in
@@ -58,7 +58,7 @@ def test_promote_into_a_protected_environment_approve_and_roll_back(tab, project
     project.direct.changes.protect("Production", 1, "etl")
     ann = project.new_token("editor", "approver", name="ann")
     sign_in(tab, project, ann, "compare?old=Test&new=Production")
-    assert {*map(spelled, values.values())} <= {*tab.locator("code.value").all_text_contents()}
+    assert {*map(format_value, values.values())} <= {*tab.locator("code.value").all_text_contents()}
     assert tab.locator(".expected").get_by_text("dwh_db.dwh_host", exact=True).first.is_hidden()
     tab.locator("[name=names][value^='odd.']").evaluate_all("boxes => boxes.forEach(box => box.click())")
     press(tab, "Promote selected")

@@ -16,7 +16,7 @@ from configsvc.commands.shared.sync.revisions import Revisions
 from configsvc.commands.shared.sync.uncommitted_pulls import is_taken_back
 from configsvc.model.change_requests import APPROVED
 from configsvc.model.problems import Refusal
-from configsvc.review.merge.documents import Contents, lacking, merge
+from configsvc.review.merge.documents import Contents, merge, missing_changes
 from configsvc.workspace import ctx_lock, pushed_requests
 from configsvc.workspace.ctx_lock import Lock
 from configsvc.workspace.git import Repository
@@ -104,7 +104,7 @@ class BaseFinder:
         if not self._git.has_replaced_files_since((self._root / ctx_lock.FILE).stat().st_mtime):
             return False
         then = self._revisions.scope.within(documents_in(self._git, written.commit) or {})
-        is_lacking = bool(lacking(then, self._files, self._revisions.documents(written.revision)))
+        is_lacking = bool(missing_changes(then, self._files, self._revisions.documents(written.revision)))
         return is_lacking and bool(documents_in(self._git, self._git.head))
 
     def _sources(self, head: int) -> Iterator[Witness]:
@@ -152,7 +152,7 @@ class BaseFinder:
     def _holds(self, base: int, number: int) -> bool:
         """What was requested from here may have been edited further. What was taken back here is lacking."""
         versions = self._revisions.documents(base), self._files, self._revisions.documents(number)
-        if not lacking(*versions):
+        if not missing_changes(*versions):
             return True
         return number == base + 1 and number in self._requested and merge(*versions).documents == self._files
 

@@ -9,7 +9,7 @@ from configsvc.commands.shared.sync.base import Base, BaseFinder
 from configsvc.commands.shared.sync.revisions import Revisions
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import Revision, content_hash
-from configsvc.review.merge.documents import Contents, changed, lacking, merge
+from configsvc.review.merge.documents import Contents, changed, merge, missing_changes
 from configsvc.workspace import ctx_lock
 from configsvc.workspace.git import Repository
 
@@ -45,7 +45,7 @@ class SyncState:
     @cached_property
     def lacks(self) -> list[tuple[str, str | None]]:
         """The store's changes since the base that the files do not hold."""
-        return lacking(self.based_on, self.files, self.published)
+        return missing_changes(self.based_on, self.files, self.published)
 
     @property
     def is_unrelated(self) -> bool:
@@ -106,7 +106,7 @@ class SyncState:
             return
         later = takewhile(lambda source: source[0] > start, self._revisions.sources(self.number))
         hidden = next((number for number, commit in later if not self._git.commit(commit)), None)
-        if start and hidden and lacking(self._revisions.documents(hidden), self.files, self.published):
+        if start and hidden and missing_changes(self._revisions.documents(hidden), self.files, self.published):
             message = f"The files may be based on revision {hidden}, and then they lack the changes since."
             raise Refusal(Problem("no-base", message, _FETCH))
 
