@@ -5,10 +5,10 @@ Ann leads the team, Bob reviews, CI publishes what is merged, and a runner start
 
 from contextlib import ExitStack
 
-from tests.commands.sync.team import Desk
 from tests.support import talend
 from tests.support.processes import wait_until
 from tests.support.servers import running_server
+from tests.support.team import Desk
 from tests.support.workspaces import Folder
 from tests.walk.company import FIRST_PASSWORDS, LOAD_TABLE, SCRIPTS, TALEND_PROJECT
 

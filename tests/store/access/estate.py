@@ -1,6 +1,6 @@
 """A project in which everything that is not Development's, acme's or load's carries a word to search for."""
 
-from tests.commands.sync.team import Desk
+from tests.support.team import Desk
 
 SCHEMA = "schemas/db.yaml"
 DEV, PROD = "environments/Development/db.yaml", "environments/Production/db.yaml"

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.commands.sync.team import Desk
 from tests.store.access.estate import DEV, DEVELOPMENT, desk
 from tests.support.stand_in import Answer, running_stand_in
+from tests.support.team import Desk
 
 
 @pytest.fixture(params=["database", "server"])

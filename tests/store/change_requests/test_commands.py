@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.commands.sync.team import Desk
 from tests.store.change_requests.estate import DEV, PROD, renamed
+from tests.support.team import Desk
 
 
 @pytest.fixture

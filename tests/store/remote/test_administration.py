@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from configsvc.cli.main import ctx
 from configsvc.model.access import AuditEntry, AuditQuery
-from tests.commands.sync.team import Desk
-from tests.sdk.conftest import FILES
+from tests.support.remote_runner import FILES
+from tests.support.team import Desk
 
 
 @pytest.fixture

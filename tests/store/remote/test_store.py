@@ -10,8 +10,8 @@ from configsvc.model.revisions import Authorship
 from configsvc.store import wire
 from configsvc.store.remote.connection import Connection
 from configsvc.store.remote.project import RemoteStore
-from tests.commands.sync.team import SCHEMA, START, VALUES, Desk
 from tests.support.stand_in import HANG_UP, Answer, running_stand_in
+from tests.support.team import SCHEMA, START, VALUES, Desk
 from tests.support.workspaces import encoded
 
 

@@ -1,4 +1,4 @@
-"""export, get, explain, list and show, on the example."""
+"""`ctx export`, on the example workspace."""
 
 import stat
 import subprocess
@@ -76,34 +76,6 @@ def test_a_failed_export_prints_no_data_and_leaves_files_as_they_were(example, a
     assert (result.status, result.out, example.tree()) == (1, "", before)
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        pytest.param([], id="there-is-no-default-environment"),
-        pytest.param([*PRODUCTION, "--instance", "weekly"], id="instance-without-job"),
-        pytest.param([*PRODUCTION, "--job", "archive_files", "--group", "hr_db"], id="job-and-group"),
-        pytest.param([*PRODUCTION, "--customer", ""], id="unset-shell-variable"),
-        pytest.param([*PRODUCTION, "--set", "hunter2"], id="set-without-a-name"),
-        pytest.param([*PRODUCTION, "--reveal", "--mask"], id="reveal-and-mask"),
-    ],
-)
-def test_wrong_usage_is_status_2(example, arguments):
-    result = example.run("export", *arguments)
-
-    assert (result.status, result.out) == (2, "")
-    assert "hunter2" not in result.err
-
-
-def test_the_workspace_is_found_from_below_or_named(example, tmp_path):
-    below, elsewhere = type(example)(example.root / "schemas/jobs"), type(example)(tmp_path / "elsewhere")
-    env = {"CTX_ENV": "production"}
-
-    assert below.ok("get", "password", "--reveal", env=env).out == f"{DEMO}\n"
-    assert elsewhere.ok("-C", example.root, "get", "port", env=env).out == "5432\n"
-    assert elsewhere.ok("get", "port", "-C", example.root, env=env).out == "5432\n"
-    assert "ctx init" in elsewhere.run("get", "port", env=env).err
-
-
 def test_loaded_files_apply_in_order_after_the_implicit_load(example):
     example.write(
         {"systemValueContext.txt": "user=0\nport=1\ndatabase=0", "a.csv": "port,2\nuser,a", "b.env": "user=b"}
@@ -115,80 +87,6 @@ def test_loaded_files_apply_in_order_after_the_implicit_load(example):
     )
 
     assert [found.json[name] for name in ("database", "port", "user")] == ["0", 2, "b"]
-
-
-def test_get_reads_only_what_the_value_needs(example):
-    assert example.ok("get", "jdbc_url", "--env", "Staging").out == "jdbc:postgresql://hr.staging.example.com:5432/hr\n"
-    assert example.ok("get", "hr_pool_max", *PRODUCTION, "--job", "export_payroll", "--format", "json").json == 10
-    assert example.ok("get", "common.root", *PRODUCTION).out == "/var/talend\n"
-
-
-def test_get_still_checks_the_values_rules(example):
-    assert "minimum is above" in example.run("get", "pool_min", *PRODUCTION, "--set", "pool_min=99").err
-
-
-def test_explain_gives_the_winner_what_it_overrode_and_the_inputs(example):
-    found = example.ok("explain", "pool_max", "--env", "Staging", "--job", "load_employees", "--format", "json").json
-    text = example.ok("explain", "jdbc_url", *PRODUCTION, "--set", "port=1").out
-
-    assert (found["value"], found["origin"]["file"]) == (20, "environments/Production/jobs/load_employees.yaml")
-    assert [(lost["definition"], lost["line"]) for lost in found["overrides"]] == [("10", 5), ("4", 9)]
-    assert "hr_db.host, hr_db.port, hr_db.database" in text
-    assert "hr_db.port = 1\n  set in        --set" in text
-
-
-def test_explain_neither_reads_nor_shows_a_secret(example):
-    example.write({"more.txt": "password=first4711"})
-    given = example.ok("explain", "password", *PRODUCTION, "--load", "more.txt", "--set", "password=second4711")
-
-    assert "vault:secret/staging/hr#password" in example.ok("explain", "password", "--env", "Staging").out
-    assert "4711" not in given.out + given.err
-    assert DEMO in example.ok("explain", "password", *PRODUCTION, "--reveal").out
-
-
-def test_list(example):
-    def names(*arguments):
-        return [item["name"] for item in example.ok("list", *arguments, "--format", "json").json[arguments[0]]]
-
-    assert names("environments") == ["Development", "Production", "Staging", "Test"]
-    assert names("groups") == ["common", "dwh_db", "hr_db"]
-    assert names("jobs") == ["archive_files", "export_payroll", "load_employees"]
-    assert (names("customers"), names("customers", "--env", "Test")) == (["acme", "globex"], [])
-
-
-def test_show_has_a_cell_for_each_state_and_no_secret(example):
-    example.write({"environments/Test/hr_db.yaml": "password: oops4711\nport: 1"})
-
-    text = example.ok("show", "hr_db").out
-    cells = example.ok("show", "hr_db", "--format", "json").json["variables"]
-
-    assert "10 (from Production)" in text
-    assert "4711" not in text + str(cells)
-    assert DEMO not in text
-    assert [cells[name]["environments"]["Test"]["state"] for name in ("port", "host", "password")] == [
-        "value",
-        "missing",
-        "invalid",
-    ]
-
-
-@pytest.mark.parametrize(
-    "command",
-    [["export", *PRODUCTION], ["explain", "user", *PRODUCTION], ["show", "hr_db"], ["get", "\x1b[2J", *PRODUCTION]],
-)
-def test_users_text_cannot_steer_the_terminal(example, command):
-    values = example.text("environments/Production/hr_db.yaml").replace("user: etl", r'user: "\e]0;x\a\u202e\nfake"')
-    result = example.write({"environments/Production/hr_db.yaml": values}).spawn(*command)
-
-    assert all(line.isprintable() and not line.startswith("fake") for line in (result.out + result.err).split("\n"))
-    assert "\\" in result.out + result.err
-
-
-def test_output_is_utf8_in_any_locale(example):
-    env = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
-
-    assert example.spawn("get", "user", *PRODUCTION, "--set", "user=Łódź", env=env).out == "Łódź\n"
-    assert example.spawn("export", *PRODUCTION, "--set", "user=Łódź", env=env).status == 0
 
 
 def test_an_export_imports_nothing_heavy(example):
@@ -257,24 +155,3 @@ def test_a_name_that_suggests_another_format_gets_a_note(folder):
     assert "as csv" in folder.ok("export", "--env", "Dev", "--format", "talend", "-o", "ctx.csv").err
     assert folder.ok("export", "--env", "Dev", "-o", "-").out == "dir=C:\\\\data\n"
     assert java_properties(folder.root / "ctx.txt") == {"dir": r"C:\data"}
-
-
-def test_a_name_given_twice_is_refused_instead_of_the_last_one_winning(example):
-    before = example.tree()
-
-    result = example.run("set", "hr_db.pool_max=7", "--env", "Production", "--env", "Test")
-
-    assert (result.status, "more than once" in result.err, example.tree()) == (2, True, before)
-    assert example.ok("get", "hr_db.pool_max", "--env", "Production", "--env", "Production").out == "10\n"
-
-
-def test_one_value_skips_only_the_rules_over_a_parameter_that_is_not_given(folder):
-    job = "variables: {inbox: {default: in}, title: {parameter: true}}\nrules: [{check: size(title) > 1}]"
-    folder.write({"schemas/jobs/j.yaml": job, "environments/Test.yaml": ""})
-    where = "--env=Test", "--job=j"
-
-    assert folder.ok("get", "inbox", *where).out == "in\n"
-    assert "inbox = " in folder.ok("explain", "inbox", *where).out
-    assert "rule does not hold" in folder.run("get", "inbox", *where, "--set=title=x").err
-    for command in (["get", "title"], ["export", "--format=json"]):
-        assert "This parameter has no value" in folder.run(*command, *where).err

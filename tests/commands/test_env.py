@@ -1,4 +1,4 @@
-"""`ctx init` and `ctx env`."""
+"""`ctx env`."""
 
 import pytest
 
@@ -113,9 +113,3 @@ def test_a_refusal_changes_nothing(example, arguments, said):
     result = example.run(*arguments.split())
     assert (result.status, example.tree()) == (1, before)
     assert said in result.err
-
-
-def test_init_makes_its_folders_and_a_valid_workspace(folder):
-    folder.ok("init", "a/b")
-    folder.ok("validate", "-C", "a/b")
-    assert folder.ok("get", "host", "--env", "Production", "-C", "a/b").out == "hr.prod.example.com\n"

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.commands.sync.team import Team
 from tests.support.authors import Authors
 from tests.support.databases import KINDS
+from tests.support.team import Team
 
 
 @pytest.fixture

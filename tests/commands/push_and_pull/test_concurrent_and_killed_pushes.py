@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from tests.commands.sync.team import SCHEMA
+from tests.support.team import SCHEMA
 from tests.support.workspaces import clean_environ
 
 FILES = ["environments/Dev/g.yaml", "environments/Test/g.yaml"]

@@ -6,7 +6,7 @@ from configsvc.commands.shared.author import authorship
 from configsvc.model.problems import Refusal
 from configsvc.workspace.folder import Workspace
 from configsvc.workspace.git import documents_at
-from tests.commands.sync.team import PLAIN_GIT, SCHEMA, START, VALUES, Desk
+from tests.support.team import PLAIN_GIT, SCHEMA, START, VALUES, Desk
 
 DEPTHS = pytest.mark.parametrize("depth", [[], ["--depth=1"]], ids=["full", "shallow"])
 

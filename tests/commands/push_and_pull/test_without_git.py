@@ -8,7 +8,7 @@ import pytest
 from configsvc.model import limits
 from configsvc.store.local.project import Project
 from configsvc.workspace import transaction
-from tests.commands.sync.team import SCHEMA, START, VALUES
+from tests.support.team import SCHEMA, START, VALUES
 
 
 def test_two_editors_keep_both_edits(any_team):

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from tests.commands.sync.team import SCHEMA, Team
+from tests.support.team import SCHEMA, Team
 
 FILES = ["environments/Dev/g.yaml", "environments/Test/g.yaml"]
 KEYS = [(file, name) for file in FILES for name in "ab"]
