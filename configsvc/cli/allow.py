@@ -11,11 +11,11 @@ from configsvc.store import wire
 @click.command()
 @click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
 @store_options
-@name_option("--env", "environment", "The environment. CTX_ENV does not count here.")
-@click.option("--remove", is_flag=True, help="Take these patterns away again.")
+@name_option("--env", "environment", "The environment. CTX_ENV is ignored.")
+@click.option("--remove", is_flag=True, help="Remove these patterns.")
 @format_option("table", "json")
 def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, output: str) -> None:
-    """Let the server read references for an environment, and list what it may read.
+    """Allow the server to read secrets and other references for an environment, and list what is allowed.
 
     \b
     Example:
@@ -28,9 +28,9 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
     if patterns and environment:
         (admin.disallow if remove else admin.allow)(environment, patterns, author())
         if not remove and store.head():
-            from configsvc.commands.allow import idle_patterns
+            from configsvc.commands.allow import unmatched_patterns
 
-            print_problems(idle_patterns(stores().snapshot("head"), environment, patterns))
+            print_problems(unmatched_patterns(stores().snapshot("head"), environment, patterns))
     found = [a for a in admin.allowances() if not environment or a.environment.casefold() == environment.casefold()]
     if output == "json":
         print_json(wire.to_json(wire.Allowances(found)))

@@ -19,18 +19,18 @@ from configsvc.store import wire
 @name_option("--job", "job", "Only this job.")
 @name_option("--customer", "customer", "Only this customer.")
 @click.option("--actor", metavar="NAME", help="Only this token or author.")
-@click.option("--action", metavar="ACTION", help="Such as fetch, run, push, rollback or denied.")
+@click.option("--action", metavar="ACTION", help="Only this action, such as fetch, run, push, rollback or denied.")
+@click.option("--revision", metavar="FIRST[..[LAST]]", help="Only this revision, tag or range, such as 4, 4..6 or 4..")
+@click.option("--since", metavar="TIME", help="Start at this time, date or age, such as 1h.")
+@click.option("--until", metavar="TIME", help="End at this time, date (inclusive) or age.")
 @click.option(
-    "--revision", metavar="FIRST[..[LAST]]", help="Only this revision or tag, or these: 4, 4..6, or 4.. and on."
+    "-n", "--limit", type=click.IntRange(1, 10_000), default=100, help="How many entries to show. The default is 100."
 )
-@click.option("--since", metavar="TIME", help="From this time, the start of this day, or so long ago, such as 1h.")
-@click.option("--until", metavar="TIME", help="Up to this time, the end of this day, or so long ago.")
-@click.option("-n", "--limit", type=click.IntRange(1, 10_000), default=100, help="How many. The default is 100.")
 @format_option("table", "json")
 def audit(
     revision: str | None, since: str | None, until: str | None, limit: int, output: str, **names: str | None
 ) -> None:
-    """Say who changed and who fetched what, the newest first.
+    """Show the audit log of who changed and fetched what, newest first.
 
     \b
     Examples:
@@ -39,7 +39,7 @@ def audit(
     """
     if any(token_in(name or "") for name in names.values()):
         raise click.UsageError("Give a token's name, not its text.")
-    query = AuditQuery(since=_moment(since, end=False), until=_moment(until, end=True), limit=limit)
+    query = AuditQuery(since=_parse_time(since, end=False), until=_parse_time(until, end=True), limit=limit)
     if revision is not None:
         first, dots, last = revision.partition("..")
         numbers = [stores().revision(at).number for at in (first, (last or "head") if dots else first)]
@@ -51,7 +51,7 @@ def audit(
         print_table(("Time", "Actor", "Action", "Context", "Revision", "Count", "Detail"), map(_row, entries))
 
 
-def _moment(text: str | None, end: bool) -> datetime | None:
+def _parse_time(text: str | None, end: bool) -> datetime | None:
     if not text:
         return None
     if ago := read_duration(text):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from configsvc.cli.shared.invocation import working
+from configsvc.cli.shared.invocation import stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import print_json, say
 from configsvc.commands.backup import backup as back_up
@@ -20,13 +20,13 @@ def project_line(project: str, head: int) -> str:
 @store_options
 @format_option("text", "json")
 def backup(file: Path, output: str) -> None:
-    """Write the whole store, with all its projects, to one private file. A server gives only your project.
+    """Back up all projects of the store to one private file. Through a server, only your project is backed up.
 
     \b
     Example:
       ctx backup store.backup
     """
-    with working() as stores:
+    with stores_with_progress() as stores:
         heads = back_up(stores, file)
     if output == "json":
         print_json({"projects": dict(heads)})

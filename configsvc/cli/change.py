@@ -3,7 +3,7 @@
 import click
 
 from configsvc.cli.shared.change_requests import request_status, scope_note
-from configsvc.cli.shared.invocation import author, stores, working
+from configsvc.cli.shared.invocation import author, stores, stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import local_time, print_json, print_lines, print_problems, print_table, printable, say
 from configsvc.model.change_requests import (
@@ -21,7 +21,7 @@ _id_argument = click.argument("id", type=click.IntRange(1, LAST_REQUEST))
 
 @click.group()
 def change() -> None:
-    """Review the changes that wait to reach a protected environment.
+    """Review changes to protected environments that are waiting for approval.
 
     \b
     Example:
@@ -30,12 +30,19 @@ def change() -> None:
 
 
 @change.command("list")
-@click.option("--state", type=click.Choice(STATES), help="Only these.")
-@click.option("-n", "--limit", type=click.IntRange(1, MOST_LISTED), default=50, metavar="N", help="50 by default.")
+@click.option("--state", type=click.Choice(STATES), help="Only requests in this state.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, MOST_LISTED),
+    default=50,
+    metavar="N",
+    help="How many requests to show. The default is 50.",
+)
 @store_options
 @format_option("table", "json")
 def list_changes(state: str | None, limit: int, output: str) -> None:
-    """List change requests, the newest first.
+    """List change requests, newest first.
 
     \b
     Example:
@@ -55,7 +62,7 @@ def list_changes(state: str | None, limit: int, output: str) -> None:
 @store_options
 @format_option("text", "json")
 def show(id: int, output: str) -> None:
-    """Show a request: what it would change now, which jobs that affects, its problems, approvals and comments.
+    """Show a request: what it would change now, the affected jobs, and its problems, approvals and comments.
 
     \b
     Example:
@@ -64,7 +71,7 @@ def show(id: int, output: str) -> None:
     from configsvc.cli.shared.diff_output import print_diff
     from configsvc.review.diff.outline import with_environments_first
 
-    with working() as found:
+    with stores_with_progress() as found:
         request = found.store.changes.get(id)
     if output == "json":
         print_json(wire.to_json(wire.Review(*request)))
@@ -79,7 +86,12 @@ def show(id: int, output: str) -> None:
         lines += [f"Comment by {name} at {local_time(time)}:", *_quoted(text)]
     print_lines(map(printable, [*lines, ""]))
     if not request.diff.is_empty:
-        print_diff(with_environments_first(request.environments, request.diff), "before", "after", unfold=True)
+        print_diff(
+            with_environments_first(request.environments, request.diff),
+            "without the request",
+            "with the request",
+            unfold=True,
+        )
     print_problems(request.problems)
     if request.effect:
         say(f"To approve exactly this: ctx change approve {id} --effect {request.effect[: 2 * SHORTEST_EFFECT]}")
@@ -89,17 +101,19 @@ def show(id: int, output: str) -> None:
 
 @change.command()
 @_id_argument
-@click.option("--effect", metavar="DIGEST", help="The one that `show` gave. By default, the one first pushed.")
+@click.option(
+    "--effect", metavar="DIGEST", help="The digest from `ctx change show`. The default is the change as first pushed."
+)
 @store_options
 @format_option("text", "json")
 def approve(id: int, effect: str | None, output: str) -> None:
-    """Approve someone else's request. The last approval that it needs publishes it.
+    """Approve someone else's request. It is published when it has enough approvals.
 
     \b
     Example:
       ctx change approve 1
     """
-    with working() as found:
+    with stores_with_progress() as found:
         request = found.store.changes.approve(id, effect, author())
     print_problems(request.problems)
     _report(request, output)
@@ -107,11 +121,11 @@ def approve(id: int, effect: str | None, output: str) -> None:
 
 @change.command()
 @_id_argument
-@click.option("-m", "--message", default="", help="Why.")
+@click.option("-m", "--message", default="", help="The reason.")
 @store_options
 @format_option("text", "json")
 def reject(id: int, message: str, output: str) -> None:
-    """Close a request without publishing it, or withdraw your own.
+    """Reject a request, or withdraw your own.
 
     \b
     Example:
@@ -149,5 +163,5 @@ def _row(request: ChangeRequest) -> list[str]:
 
 
 def _quoted(text: str) -> list[str]:
-    """Marked, so that no line of it can pass for an approval or a part of the diff."""
+    """Prefix each line, so that a user's text cannot be mistaken for an approval or a part of the diff."""
     return [f"  > {line}" for line in text.strip().splitlines()]

@@ -14,9 +14,9 @@ from configsvc.model.problems import Refusal, errors
 @request_options
 @format_option("table", "json")
 def check(request: Request, output: str) -> None:
-    """Log in to each database that a `connection:` describes, and say which step failed.
+    """Test the login to each database that has a `connection:`, and show which step failed.
 
-    The steps are name, port, TLS, login and database. The logins happen at once, within --timeout.
+    The steps are name, port, TLS, login and database. The logins run in parallel and must finish within --timeout.
 
     \b
     Examples:

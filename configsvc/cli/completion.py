@@ -10,10 +10,10 @@ from configsvc.cli.shared.output import print_lines
 @click.argument("shell", type=click.Choice(("bash", "zsh", "fish")))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands, environments, groups and jobs.
+    """Print a shell completion script for commands, environments, groups and jobs.
 
-    Load it from your shell's start-up file: eval "$(ctx completion bash)", the same for zsh,
-    or `ctx completion fish | source`.
+    Load it in your shell's start-up file. Use eval "$(ctx completion bash)" for bash, the same form for zsh, or `ctx
+    completion fish | source` for fish.
 
     \b
     Example:

@@ -3,8 +3,8 @@
 import click
 
 from configsvc.cli.shared.diff_output import print_diff
-from configsvc.cli.shared.invocation import new_run, working
-from configsvc.cli.shared.options import completing, format_option, name_option, store_options
+from configsvc.cli.shared.invocation import new_run, stores_with_progress
+from configsvc.cli.shared.options import completer_for, format_option, name_option, store_options
 from configsvc.cli.shared.output import print_bytes, print_json, print_problems, say
 from configsvc.commands import diff as comparisons
 from configsvc.formats import registry as formats
@@ -16,21 +16,21 @@ from configsvc.store import wire
 
 
 @click.command()
-@click.argument("sides", metavar="[A [B]]", nargs=-1, shell_complete=completing("environments"))
+@click.argument("sides", metavar="[A [B]]", nargs=-1, shell_complete=completer_for("environments"))
 @store_options
-@name_option("--env", "environment", "Only this environment, for sides that name none.")
-@name_option("--job", "job", "Only what this job would see.")
-@name_option("--instance", "instance", "With a file: an instance of that job.")
-@name_option("--customer", "customer", "With a file: a customer.")
-@name_option("--group", "groups", "With a file: only this group. Repeatable.", multiple=True)
+@name_option("--env", "environment", "The environment for a side that does not name one.")
+@name_option("--job", "job", "Only the values that this job gets.")
+@name_option("--instance", "instance", "With file:PATH, an instance of the job.")
+@name_option("--customer", "customer", "With file:PATH, the customer.")
+@name_option("--group", "groups", "With file:PATH, only this group. Can be repeated.", multiple=True)
 @click.option(
     "--file-format",
     type=click.Choice((*formats.READABLE, *ENGINES), case_sensitive=False),
-    help="The file's format, where its name does not say.",
+    help="The file's format, if its name does not show it.",
 )
-@click.option("--separator", help="What follows a name in the file.")
+@click.option("--separator", help="The separator between a name and its value in the file.")
 @click.option("--all", "unfold", is_flag=True, help="Show the expected differences too.")
-@click.option("--exit-code", is_flag=True, help="Exit with 1 if anything differs.")
+@click.option("--exit-code", is_flag=True, help="Exit with status 1 if anything differs.")
 @format_option("table", "markdown", "html", "json")
 def diff(
     sides: tuple[str, ...],
@@ -45,11 +45,10 @@ def diff(
     exit_code: bool,
     output: str,
 ) -> None:
-    """Show what runners would get differently. No secret is read.
+    """Compare the values that jobs get in two environments or versions. Secrets are not read.
 
-    A side is Env, Env@REVISION, Env@TAG, Env@draft or Env@git:REF; without Env, it is all environments.
-    With no side, what is published is compared with the files. One side may be file:PATH, an existing
-    context file.
+    A side is Env, Env@REVISION, Env@TAG, Env@draft or Env@git:REF. Leave out Env to compare all environments. With no
+    sides, the published revision is compared with the local files. One side may be file:PATH, an existing context file.
 
     \b
     Examples:
@@ -66,7 +65,7 @@ def diff(
     if (instance and not job) or (groups and job):
         raise click.UsageError("--instance needs --job, and --group cannot go with it.")
     secrets: list[str] = []
-    with working() as stores:
+    with stores_with_progress() as stores:
         if has_file:
             selection = Selection(environment or "", job, instance, customer, groups)
             compared, secrets, warnings = comparisons.diff_file(

@@ -2,9 +2,9 @@
 
 import click
 
-from configsvc.cli.shared.editing import report
+from configsvc.cli.shared.editing import run_edit
 from configsvc.cli.shared.invocation import workspace
-from configsvc.cli.shared.options import completing, directory_option, name_option
+from configsvc.cli.shared.options import completer_for, directory_option, name_option
 from configsvc.commands import env as environments
 
 
@@ -22,7 +22,7 @@ def env() -> None:
 @click.argument("name")
 @directory_option
 @name_option("--extends", "environment", "The environment to inherit values from.")
-@click.option("--description", help="What it is for.")
+@click.option("--description", help="A description of the environment.")
 def add(name: str, environment: str | None, description: str | None) -> None:
     """Add an environment, and list the values that it still needs.
 
@@ -30,31 +30,31 @@ def add(name: str, environment: str | None, description: str | None) -> None:
     Example:
       ctx env add Training --extends Test
     """
-    report(lambda: environments.add(workspace(), name, environment, description))
+    run_edit(lambda: environments.add(workspace(), name, environment, description))
 
 
 @env.command()
-@click.argument("old", shell_complete=completing("environments"))
+@click.argument("old", shell_complete=completer_for("environments"))
 @click.argument("new")
 @directory_option
 def rename(old: str, new: str) -> None:
-    """Rename an environment, wherever the files mention it.
+    """Rename an environment and update every mention of it in the files.
 
     \b
     Example:
       ctx env rename Test Acceptance
     """
-    report(lambda: environments.rename(workspace(), old, new))
+    run_edit(lambda: environments.rename(workspace(), old, new))
 
 
 @env.command()
-@click.argument("name", shell_complete=completing("environments"))
+@click.argument("name", shell_complete=completer_for("environments"))
 @directory_option
 def remove(name: str) -> None:
-    """Delete an environment's files, unless an `extends` or an `environments` list names it.
+    """Delete an environment's files. This is refused while an `extends` or an `environments` list names it.
 
     \b
     Example:
       ctx env remove Staging
     """
-    report(lambda: environments.remove(workspace(), name), "Removed")
+    run_edit(lambda: environments.remove(workspace(), name), "Removed")

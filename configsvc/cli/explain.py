@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import click
 
-from configsvc.cli.shared.options import completing, format_option, reveal_option
-from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, shown, styled
+from configsvc.cli.shared.options import completer_for, format_option, reveal_option
+from configsvc.cli.shared.output import display_value, print_json, print_lines, print_problems, printable, styled
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.commands.explain import Step
 from configsvc.commands.explain import explain as explain_value
@@ -28,12 +28,12 @@ _LAYERS = {
 
 
 @click.command()
-@click.argument("name", metavar="[GROUP.]NAME", shell_complete=completing("variables"))
+@click.argument("name", metavar="[GROUP.]NAME", shell_complete=completer_for("variables"))
 @request_options
 @format_option("text", "json")
 @reveal_option
 def explain(request: Request, name: str, output: str, reveal: bool) -> None:
-    """Say where a value came from, what it overrode and what it was computed from.
+    """Show where a value came from, what it overrode and what it was computed from.
 
     \b
     Example:
@@ -54,24 +54,27 @@ def _data(value: Value, reveal: bool) -> Data:
 
 def _lines(step: Step, reveal: bool) -> Iterator[str]:
     value, winner = step.value, step.value.definition
-    yield styled(printable(f"{value.variable.key} = {shown(_data(value, reveal))}"), bold=True)
-    facts = [("set in", _place(winner) if winner else "nowhere: it is optional")]
+    yield styled(printable(f"{value.variable.key} = {display_value(_data(value, reveal))}"), bold=True)
+    facts = [("set in", _location(winner) if winner else "nowhere: it is optional")]
     if winner and not isinstance(winner.source, Literal | Reading):
         facts.append(("as", describe(winner)))
-    facts += [("overrides", f"{describe(lost, value.secret)}, in {_place(lost)}") for lost in step.overridden]
+    facts += [
+        ("overrides", f"{describe(overridden, value.secret)}, in {_location(overridden)}")
+        for overridden in step.overridden
+    ]
     if step.inputs:
         facts.append(("computed from", ", ".join(step.inputs)))
     yield from (printable(f"  {label:<14}{text}") for label, text in facts)
 
 
-def _place(definition: Definition) -> str:
+def _location(definition: Definition) -> str:
     return f"{definition.origin} ({_LAYERS[definition.origin.layer]})"
 
 
 def _record(step: Step, reveal: bool) -> dict[str, Data]:
     value = step.value
 
-    def placed(definition: Definition) -> dict[str, Data]:
+    def definition_record(definition: Definition) -> dict[str, Data]:
         layer, file, line, _ = definition.origin
         written = describe(definition, value.secret)
         return {"file": file, "line": line, "layer": layer.name.lower(), "definition": written}
@@ -80,7 +83,7 @@ def _record(step: Step, reveal: bool) -> dict[str, Data]:
         "variable": value.variable.key,
         "value": _data(value, reveal),
         "secret": value.secret,
-        "origin": placed(value.definition) if value.definition else None,
-        "overrides": [placed(lost) for lost in step.overridden],
+        "origin": definition_record(value.definition) if value.definition else None,
+        "overrides": [definition_record(overridden) for overridden in step.overridden],
         "inputs": list(step.inputs),
     }

@@ -7,7 +7,7 @@ import click
 
 from configsvc.cli.shared.invocation import directory
 from configsvc.cli.shared.options import mask_option, reveal_option
-from configsvc.cli.shared.output import print_bytes, print_problems, print_table, say, shown
+from configsvc.cli.shared.output import display_value, print_bytes, print_problems, print_table, say
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.commands.export import Secrets
 from configsvc.commands.export import export as export_context
@@ -17,12 +17,13 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 
 
-def secret_handling(reveal: bool, mask: bool, otherwise: Secrets) -> Secrets:
+def secret_handling(reveal: bool, mask: bool, default: Secrets) -> Secrets:
+    """Decide from --reveal and --mask how to treat secrets."""
     if reveal and mask:
         raise click.UsageError("Give --reveal or --mask, not both.")
-    if otherwise is Secrets.REFUSE and click.get_current_context().params["at"]:
-        otherwise = Secrets.REFUSE_PASSWORDS
-    return Secrets.REVEAL if reveal else Secrets.MASK if mask else otherwise
+    if default is Secrets.REFUSE and click.get_current_context().params["at"]:
+        default = Secrets.REFUSE_PASSWORDS
+    return Secrets.REVEAL if reveal else Secrets.MASK if mask else default
 
 
 def _check_target(file: Path) -> None:
@@ -33,7 +34,7 @@ def _check_target(file: Path) -> None:
 
 
 def _git_warnings(file: Path) -> list[Problem]:
-    """For a file of secrets. Outside a work tree, git is not started."""
+    """Warn if git would add this file, which holds secrets. Outside a work tree, git is not started."""
     real = file.resolve()
     if not any(os.path.exists(folder / ".git") for folder in real.parents):
         return []
@@ -47,7 +48,7 @@ def _git_warnings(file: Path) -> list[Problem]:
 
 
 def _format_notes(file: Path, output: str, chosen: bool, separator: str | None) -> list[str]:
-    """Where the file's name suggests another format than the one that it holds."""
+    """Return a note if the file's name suggests a different format from the one that was written."""
     loaded_as = formats.loaded_as(file.name)
     if not chosen and output == "properties" and loaded_as != output:
         return ["Its name gives no format. For Talend's implicit load, write it with --format talend."]
@@ -63,21 +64,21 @@ def _format_notes(file: Path, output: str, chosen: bool, separator: str | None) 
     "--format",
     "output",
     type=click.Choice(("table", *formats.WRITABLE), case_sensitive=False),
-    help="The default is a table for people, or with -o what the file's extension says, else properties.",
+    help="The output format. The default is table. With -o, it follows the file's extension, or is properties.",
 )
-@click.option("-o", "--output", "file", type=Path, metavar="FILE", help="Write real values to a private file.")
-@click.option("--qualify", is_flag=True, help="Name each value group.name.")
+@click.option("-o", "--output", "file", type=Path, metavar="FILE", help="Write to a private file, including secrets.")
+@click.option("--qualify", is_flag=True, help="Use group.name as each value's name.")
 @reveal_option
 @mask_option
-@click.option("--prefix", default="", help="Put this before each name.")
+@click.option("--prefix", default="", help="Add this prefix to each name.")
 @click.option("--upper", is_flag=True, help="Write names in upper case.")
-@click.option("--separator", help="For the talend formats: what follows a name. The default is a semicolon.")
-@click.option("--raw", is_flag=True, help="For the kettle and hop formats: leave ${...} for the engine to expand.")
+@click.option("--separator", help="The separator after a name in the talend formats. The default is a semicolon.")
+@click.option("--raw", is_flag=True, help="In the kettle and hop formats, leave ${...} for the engine to expand.")
 @click.option(
     "--allow",
     type=click.Choice(("secrets", "null")),
     multiple=True,
-    help="For talend-args: pass secrets, which process lists show, or null, which older jobs take as text.",
+    help="In talend-args, allow secrets (visible in process lists) or null (read as text by older jobs).",
 )
 def export(
     request: Request,
@@ -114,12 +115,12 @@ def export(
     if raw and output not in ("kettle", "hop"):
         raise click.UsageError("--raw is for the kettle and hop formats.")
     if output == "table" and (file or options != WriteOptions()):
-        raise click.UsageError("The table is for people: -o, --prefix, --upper and --separator need another --format.")
+        raise click.UsageError("-o, --prefix, --upper and --separator need a --format other than table.")
     if file:
         _check_target(file)
-    otherwise = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
+    default = Secrets.REVEAL if file else Secrets.MASK if output == "table" else Secrets.REFUSE
     try:
-        context = export_context(*request, secret_handling(reveal, mask, otherwise), qualify)
+        context = export_context(*request, secret_handling(reveal, mask, default), qualify)
     except Refusal as refusal:
         if output != "talend-args" or refusal.problems[0].code != "holds-secret":
             raise
@@ -128,7 +129,9 @@ def export(
     print_problems(context.warnings)
     if output == "table":
         origins = {name: value.definition.origin for name, value in context.values.items() if value.definition}
-        rows = [(name, shown(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()]
+        rows = [
+            (name, display_value(value.reveal()), str(origins.get(name, ""))) for name, value in context.values.items()
+        ]
         print_table(("Name", "Value", "Origin"), rows)
     elif file:
         from configsvc.workspace.atomic_write import write_private
@@ -136,7 +139,7 @@ def export(
         export_file.refuse_loss(file, output, chosen, map(options.adjusted, context.values))
         content = formats.write(output, context.values, options, file.name)
         print_problems(formats.warnings(output, context.values, options))
-        write_private(file, export_file.stamped(file, output, content))
+        write_private(file, export_file.with_marker(file, output, content))
         say(f"Wrote {counted(len(context.values), 'value')} of {context.environment} to {file} as {output}.")
         say(*_format_notes(file, output, chosen, separator))
         if context.secrets and not mask:

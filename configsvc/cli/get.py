@@ -3,7 +3,7 @@
 import click
 
 from configsvc.cli.export import secret_handling
-from configsvc.cli.shared.options import completing, format_option, mask_option, reveal_option
+from configsvc.cli.shared.options import completer_for, format_option, mask_option, reveal_option
 from configsvc.cli.shared.output import print_bytes, print_json, print_problems
 from configsvc.cli.shared.selection import Request, request_options
 from configsvc.commands.export import Secrets
@@ -12,7 +12,7 @@ from configsvc.model.data import as_text
 
 
 @click.command()
-@click.argument("name", metavar="[GROUP.]NAME", shell_complete=completing("variables"))
+@click.argument("name", metavar="[GROUP.]NAME", shell_complete=completer_for("variables"))
 @request_options
 @format_option("text", "json")
 @reveal_option
@@ -20,7 +20,7 @@ from configsvc.model.data import as_text
 def get(request: Request, name: str, output: str, reveal: bool, mask: bool) -> None:
     """Print one value, reading only the references that it needs.
 
-    As text, a null prints nothing, not even a line end.
+    In text format, a null value prints nothing, not even a newline.
 
     \b
     Example:

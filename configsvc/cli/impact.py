@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import click
 
-from configsvc.cli.shared.options import completing, format_option, name_option, store_options
+from configsvc.cli.shared.options import completer_for, format_option, name_option, store_options
 from configsvc.cli.shared.output import print_json, print_lines, print_table, say
 from configsvc.cli.shared.selection import version_options
 from configsvc.documents.snapshot import Snapshot
@@ -19,15 +19,15 @@ _THROUGH = {LOAD: "through its load", RULE: "through a rule"}
 
 
 @click.command()
-@click.argument("name", metavar="GROUP[.NAME]|REFERENCE", shell_complete=completing("variables"))
+@click.argument("name", metavar="GROUP[.NAME]|REFERENCE", shell_complete=completer_for("variables"))
 @store_options
-@name_option("--env", "environments", "Only this environment. Repeatable.", multiple=True)
+@name_option("--env", "environments", "Only this environment. Can be repeated.", multiple=True)
 @version_options
 @format_option("table", "json")
 def impact(name: str, environments: tuple[str, ...], snapshot: Snapshot, output: str) -> None:
-    """List the jobs, instances and variables that depend on something.
+    """List the jobs, instances and variables that depend on a group, variable or reference.
 
-    A reference is vault:MOUNT/PATH, with or without #KEY, env:NAME or file:PATH. None is read.
+    A reference is vault:MOUNT/PATH (with or without #KEY), env:NAME or file:PATH. References are not read.
 
     \b
     Examples:
@@ -67,7 +67,7 @@ def _runner(runner: Runner) -> tuple[str, ...]:
 
 
 def _merged(rows: Iterable[tuple[str, tuple[str, ...]]], searched: list[str], column: int) -> list[tuple[str, ...]]:
-    """One row for what is the same in several environments, which it names in this column."""
+    """Merge rows that are the same in several environments, and list those environments in the given column."""
     where: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for environment, row in rows:
         where[row].append(environment)

@@ -15,7 +15,7 @@ from configsvc.workspace.example import start_from_example
 @click.argument("target", metavar="[DIR]", type=Path, default=".")
 @directory_option
 def init(target: Path) -> None:
-    """Start a workspace from a small example.
+    """Create a workspace with a small example.
 
     \b
     Example:

@@ -11,7 +11,7 @@ from configsvc.documents.json_schema import KINDS, json_schema
 @click.command("json-schema")
 @click.argument("kind", type=click.Choice(KINDS))
 def json_schema_command(kind: str) -> None:
-    """Print the JSON Schema with which editors complete one kind of file.
+    """Print the JSON Schema of one kind of file, for completion in editors.
 
     \b
     Example:

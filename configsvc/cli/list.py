@@ -5,7 +5,7 @@ import click
 from configsvc.cli.shared.options import format_option, name_option, store_options
 from configsvc.cli.shared.output import print_json, print_table, say
 from configsvc.cli.shared.selection import version_options
-from configsvc.commands.list import LISTABLE, listed
+from configsvc.commands.list import LISTABLE, list_records
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data, as_text
 
@@ -14,7 +14,7 @@ from configsvc.model.data import Data, as_text
 @click.argument("kind", type=click.Choice(LISTABLE, case_sensitive=False))
 @store_options
 @version_options
-@name_option("--env", "environment", "Only those that exist in this environment.")
+@name_option("--env", "environment", "List only what exists in this environment.")
 @format_option("table", "json")
 def list_command(snapshot: Snapshot, kind: str, environment: str | None, output: str) -> None:
     """List the environments, groups, jobs or customers.
@@ -23,7 +23,7 @@ def list_command(snapshot: Snapshot, kind: str, environment: str | None, output:
     Example:
       ctx list jobs
     """
-    records = listed(snapshot, kind, environment)
+    records = list_records(snapshot, kind, environment)
     if output == "json":
         print_json({kind: list(records)})
     elif records:

@@ -11,7 +11,7 @@ from configsvc.cli.shared.output import local_time, print_json, print_lines, pri
 from configsvc.model.revisions import GroupVersion, LogEntry
 from configsvc.store import wire
 
-_GROUPS_SHOWN = 8
+_MAX_GROUPS = 8
 
 
 @click.command()
@@ -20,12 +20,14 @@ _GROUPS_SHOWN = 8
 @name_option("--group", "group", "Only revisions that changed this group, or jobs/NAME.")
 @name_option("--job", "job", "Only revisions that changed what this job gets.")
 @name_option("--customer", "customer", "Only revisions that changed what this customer gets.")
-@click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=50, help="How many to show. The default is 50.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, 10**6), default=50, help="How many revisions to show. The default is 50."
+)
 @format_option("text", "json")
 def log(
     environment: str | None, group: str | None, job: str | None, customer: str | None, limit: int, output: str
 ) -> None:
-    """List the revisions, the newest first, with the version that each gave a group.
+    """List the revisions, newest first, with the group versions that each one created.
 
     \b
     Examples:
@@ -39,7 +41,7 @@ def log(
     print_lines(line for entry in entries[:limit] for line in _entry(entry))
     if not entries or len(entries) > limit:
         say(
-            "There are older ones: raise --limit."
+            "There are older revisions. Raise --limit to see them."
             if entries
             else f"There are no such revisions in {stores().location}."
         )
@@ -58,5 +60,5 @@ def _entry(entry: LogEntry) -> Iterator[str]:
         by_environment[version.environment].append(version)
     for environment, versions in by_environment.items():
         named = [f"{version.group} v{version.version}" if version.group else "its settings" for version in versions]
-        more = [f"{len(named) - _GROUPS_SHOWN} more"] if len(named) > _GROUPS_SHOWN else []
-        yield styled(printable(f"    {environment}: {', '.join(named[:_GROUPS_SHOWN] + more)}"), dim=True)
+        more = [f"{len(named) - _MAX_GROUPS} more"] if len(named) > _MAX_GROUPS else []
+        yield styled(printable(f"    {environment}: {', '.join(named[:_MAX_GROUPS] + more)}"), dim=True)

@@ -1,4 +1,4 @@
-"""The table of commands. Each one's module is imported only when it is called, since every job pays for start-up."""
+"""The `ctx` command group. A command's module is imported only when it is called, to keep start-up fast."""
 
 from importlib import import_module
 
@@ -54,7 +54,9 @@ _MODULES = {"import": "import_", "return": "return_", "json-schema": "json_schem
 """Every other command's module has exactly the command's name."""
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """Loads commands on demand, and turns a Refusal into printed problems and an exit status."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -82,7 +84,7 @@ class _Commands(click.Group):
             ctx.exit(refusal.status)
 
 
-@click.group("ctx", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group("ctx", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="configsvc")
 @directory_option
 def ctx() -> None:

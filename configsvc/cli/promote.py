@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import click
 
-from configsvc.cli.shared.diff_output import print_diff, wrapped
-from configsvc.cli.shared.editing import report
-from configsvc.cli.shared.invocation import working
-from configsvc.cli.shared.options import completing, format_option, store_options
+from configsvc.cli.shared.diff_output import print_diff, wrap_names
+from configsvc.cli.shared.editing import run_edit
+from configsvc.cli.shared.invocation import stores_with_progress
+from configsvc.cli.shared.options import completer_for, format_option, store_options
 from configsvc.cli.shared.output import print_json, print_lines, printable, styled
 from configsvc.commands import promote as promotion
 from configsvc.commands.promote import Promoted
@@ -19,17 +19,18 @@ from configsvc.store import wire
 
 
 @click.command()
-@click.argument("source", metavar="FROM[@TAG|@REVISION]", shell_complete=completing("environments"))
-@click.argument("target", metavar="TO", shell_complete=completing("environments"))
-@click.argument("names", metavar="[GROUP[.NAME]]...", nargs=-1, shell_complete=completing("variables"))
+@click.argument("source", metavar="FROM[@TAG|@REVISION]", shell_complete=completer_for("environments"))
+@click.argument("target", metavar="TO", shell_complete=completer_for("environments"))
+@click.argument("names", metavar="[GROUP[.NAME]]...", nargs=-1, shell_complete=completer_for("variables"))
 @store_options
-@click.option("--all", "everything", is_flag=True, help="Every group, and the jobs' own variables.")
-@click.option("--dry-run", is_flag=True, help="Say what would change, and write nothing.")
+@click.option("--all", "everything", is_flag=True, help="Promote every group, and the jobs' own variables.")
+@click.option("--dry-run", is_flag=True, help="Show what would change without writing anything.")
 @format_option("table", "json")
 def promote(source: str, target: str, names: tuple[str, ...], everything: bool, dry_run: bool, output: str) -> None:
     """Copy values and overrides into another environment's files.
 
-    Afterwards TO's runners get what FROM's get. Secrets and per_environment values stay, and are listed.
+    Afterwards, jobs get the same values in TO as in FROM. Secrets and per_environment values are not copied, and are
+    listed.
 
     \b
     Examples:
@@ -37,33 +38,33 @@ def promote(source: str, target: str, names: tuple[str, ...], everything: bool, 
       ctx promote Production Test hr_db.pool_max
     """
     if bool(names) == everything:
-        raise click.UsageError("Either name the groups or variables to promote, or say --all.")
+        raise click.UsageError("Either name the groups or variables to promote, or use --all.")
 
     def edit() -> Saved:
-        with working() as stores:
+        with stores_with_progress() as stores:
             done = promotion.promote(stores, source, target, names or None, dry_run)
         if output == "json":
             left: list[Data] = [{"variable": v, **who._asdict(), "reason": why} for v, who, why in done.left]
             print_json(wire.to_json(done.diff) | {"left": left, "files": list(done.saved.files), "dry_run": dry_run})
         elif done.diff.is_empty:
-            print_lines(_left(done))
+            print_lines(_skipped_lines(done))
         else:
             print_diff(done.diff, "before", "after")
-            print_lines(["", *_left(done)] if done.left else [])
+            print_lines(["", *_skipped_lines(done)] if done.left else [])
         return done.saved
 
-    report(edit, "Would change" if dry_run else "Changed")
+    run_edit(edit, "Would change" if dry_run else "Changed")
 
 
-def _left(done: Promoted) -> Iterator[str]:
+def _skipped_lines(done: Promoted) -> Iterator[str]:
     if done.left:
         yield styled(printable(f"Left as it is in {done.target} ({len(done.left):,})"), bold=True)
     for reason, text in REASONS.items():
-        if names := [_named(left) for left in done.left if left.reason == reason]:
+        if names := [_label(left) for left in done.left if left.reason == reason]:
             yield printable(f"  {text.format(source=done.source, target=done.target)}:")
-            yield from (f"  {line}" for line in wrapped(names))
+            yield from (f"  {line}" for line in wrap_names(names))
 
 
-def _named(left: Skipped) -> str:
+def _label(left: Skipped) -> str:
     label = Selection("", *left.context).label
     return printable(f"{left.variable} ({label})" if label else left.variable)

@@ -4,7 +4,7 @@ import click
 
 from configsvc.cli.shared.change_requests import scope_note
 from configsvc.cli.shared.invocation import author, stores
-from configsvc.cli.shared.options import completing, format_option, store_options
+from configsvc.cli.shared.options import completer_for, format_option, store_options
 from configsvc.cli.shared.output import print_json, print_table, say
 from configsvc.model.change_requests import (
     MOST_APPROVALS,
@@ -14,14 +14,17 @@ from configsvc.store import wire
 
 
 @click.command()
-@click.argument("environment", required=False, shell_complete=completing("environments"))
+@click.argument("environment", required=False, shell_complete=completer_for("environments"))
 @click.option(
-    "--approvals", type=click.IntRange(0, MOST_APPROVALS), metavar="N", help="1 by default. 0 lifts the protection."
+    "--approvals",
+    type=click.IntRange(0, MOST_APPROVALS),
+    metavar="N",
+    help="How many approvals to require. The default is 1, and 0 removes the protection.",
 )
 @store_options
 @format_option("table", "json")
 def protect(environment: str | None, approvals: int | None, output: str) -> None:
-    """Make changes that reach an environment wait for approval. Without one, list those that are protected.
+    """Require approval for changes that affect an environment. Without an environment, list the protected ones.
 
     \b
     Examples:

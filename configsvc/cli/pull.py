@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import click
 
-from configsvc.cli.shared.invocation import directory, stores, working
+from configsvc.cli.shared.invocation import directory, stores, stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import print_json, print_problems, say
 from configsvc.commands.pull import Pulled
@@ -15,16 +15,20 @@ from configsvc.model.text import counted
 from configsvc.review.merge.data import Side
 from configsvc.workspace import folder
 
-_MOST_FILES = 20
+_MAX_FILES = 20
 
 
 @click.command()
-@click.option("--keep", type=click.Choice(["mine", "theirs"]), help="Settle conflicts for the files, or for the store.")
-@click.option("--overwrite", is_flag=True, help="Replace the files with the store's, and lose their edits.")
+@click.option(
+    "--keep",
+    type=click.Choice(["mine", "theirs"]),
+    help="Resolve conflicts in favour of the files (mine) or the store (theirs).",
+)
+@click.option("--overwrite", is_flag=True, help="Replace the files with the store's version, discarding local edits.")
 @store_options
 @format_option("text", "json")
 def pull(keep: Side | None, overwrite: bool, output: str) -> None:
-    """Merge the store's changes into the files, variable by variable. In an empty folder, start a workspace.
+    """Merge the store's changes into the files, variable by variable. In an empty folder, create a workspace.
 
     \b
     Examples:
@@ -35,12 +39,12 @@ def pull(keep: Side | None, overwrite: bool, output: str) -> None:
         raise click.UsageError("Give --keep or --overwrite, not both.")
     workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
     store = stores(workspace).open()
-    with working():
+    with stores_with_progress():
         pulled = pull_changes(workspace, store, stores().kind, keep, overwrite)
     if output == "json":
         print_problems([*pulled.settled, *pulled.warnings])
-        facts: dict[str, Data] = {"revision": pulled.revision.number, "files": list(pulled.files)}
-        print_json(facts | {"conflicts": _records(pulled.settled), "warnings": _records(pulled.warnings)})
+        fields: dict[str, Data] = {"revision": pulled.revision.number, "files": list(pulled.files)}
+        print_json(fields | {"conflicts": _records(pulled.settled), "warnings": _records(pulled.warnings)})
     else:
         print_pulled(pulled)
 
@@ -48,7 +52,7 @@ def pull(keep: Side | None, overwrite: bool, output: str) -> None:
 def print_pulled(pulled: Pulled) -> None:
     files, number = pulled.files, pulled.revision.number
     print_problems([*pulled.settled, *pulled.warnings])
-    if len(files) <= _MOST_FILES:
+    if len(files) <= _MAX_FILES:
         say(*(f"{'Removed' if file in pulled.deleted else 'Changed'} {file}" for file in files))
     say(f"Pulled revision {number}: {counted(len(files), 'file') if files else 'no file'} changed.")
 

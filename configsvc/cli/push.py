@@ -5,7 +5,7 @@ import os
 import click
 
 from configsvc.cli.shared.change_requests import exit_waiting
-from configsvc.cli.shared.invocation import stores, working
+from configsvc.cli.shared.invocation import stores, stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say
 from configsvc.commands.push import is_empty, refuse_second_store
@@ -16,7 +16,7 @@ from configsvc.model.diff import Diff
 from configsvc.store import wire
 from configsvc.workspace import ctx_lock
 
-_MOST_NAMES = 8
+_MAX_NAMES = 8
 
 
 def _not_blank(_context: click.Context, _option: click.Parameter, message: str) -> str:
@@ -26,12 +26,14 @@ def _not_blank(_context: click.Context, _option: click.Parameter, message: str) 
 
 
 @click.command()
-@click.option("-m", "--message", required=True, metavar="MESSAGE", callback=_not_blank, help="What the change is for.")
-@click.option("--overwrite", is_flag=True, help="Publish although that undoes changes, or starts a second store.")
+@click.option(
+    "-m", "--message", required=True, metavar="MESSAGE", callback=_not_blank, help="A description of the change."
+)
+@click.option("--overwrite", is_flag=True, help="Publish even if that undoes changes or starts a second store.")
 @store_options
 @format_option("text", "json")
 def push(message: str, overwrite: bool, output: str) -> None:
-    """Publish the files as one revision, unless they are invalid or lack changes that the store holds.
+    """Publish the files as one revision. This is refused if they are invalid or lack changes that are in the store.
 
     \b
     Example:
@@ -45,38 +47,38 @@ def push(message: str, overwrite: bool, output: str) -> None:
     if not overwrite:
         refuse_second_store(stores())
     elif not is_empty(stores()):
-        stores().refuse_forgotten()
-    with working() as found:
+        stores().refuse_missing_store_name()
+    with stores_with_progress() as found:
         by = authorship(os.environ, workspace, message)
         published = push_changes(workspace, found.open(create=True, any_lock=True), found.kind, by, overwrite)
     number = published.revision.number
     print_problems(published.warnings)
-    facts: dict[str, Data] = {"revision": number, "new": published.is_new}
-    facts |= wire.to_json(published.diff) | {"warnings": [problem.record() for problem in published.warnings]}
+    fields: dict[str, Data] = {"revision": number, "new": published.is_new}
+    fields |= wire.to_json(published.diff) | {"warnings": [problem.record() for problem in published.warnings]}
     if published.request:
-        exit_waiting(published.request, facts if output == "json" else None)
+        exit_waiting(published.request, fields if output == "json" else None)
     if output == "json":
-        print_json(facts)
+        print_json(fields)
     elif published.is_new:
-        effect = _effect(published.diff) if published.is_diff_known else []
+        effect = _effect_lines(published.diff) if published.is_diff_known else []
         print_lines(map(printable, [f"Published revision {number}.", *effect]))
         say(f"The store is {found.location}, project {found.project}.")
     else:
         print_lines([f"Nothing to push: the files are revision {number}."])
 
 
-def _effect(diff: Diff) -> list[str]:
+def _effect_lines(diff: Diff) -> list[str]:
     if diff.is_empty:
-        return ["Runners get what they got before."]
+        return ["No job's values change."]
     lines = {
         "Variables": [change.variable for change in diff.changes],
-        "Declarations": [declaration.name for declaration in diff.declarations],
+        "Schema or environment settings": [declaration.name for declaration in diff.declarations],
         "Environments": [change.environment for change in diff.changes],
         "Jobs": list(diff.jobs),
     }
-    return [f"  {title}: {_some(sorted(set(names)))}" for title, names in lines.items() if names]
+    return [f"  {title}: {_short_list(sorted(set(names)))}" for title, names in lines.items() if names]
 
 
-def _some(names: list[str]) -> str:
-    rest = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+def _short_list(names: list[str]) -> str:
+    rest = len(names) - _MAX_NAMES
+    return ", ".join(names[:_MAX_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from configsvc.cli.backup import project_line
-from configsvc.cli.shared.invocation import author, working
+from configsvc.cli.shared.invocation import author, stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import print_json, say
 from configsvc.commands.restore import RestoredAccess, restored_access
@@ -19,10 +19,10 @@ from configsvc.store import wire
 @click.command()
 @click.argument("file", type=Path)
 @store_options
-@click.option("--revoke-tokens", is_flag=True, help="Revoke every token, and let all approvals of open requests lapse.")
+@click.option("--revoke-tokens", is_flag=True, help="Revoke every token, and cancel all approvals of open requests.")
 @format_option("text", "json")
 def restore(file: Path, revoke_tokens: bool, output: str) -> None:
-    """Fill an empty store, SQLite or PostgreSQL, from a backup, and list the access that it brings back.
+    """Restore a backup into an empty SQLite or PostgreSQL store, and list the access rights that it restores.
 
     \b
     Example:
@@ -30,7 +30,7 @@ def restore(file: Path, revoke_tokens: bool, output: str) -> None:
       ctx init elsewhere
       ctx -C elsewhere restore store.backup
     """
-    with working() as stores:
+    with stores_with_progress() as stores:
         heads = restore_backup(stores, file, author() if revoke_tokens else None)
         access = restored_access(stores)
     if output == "json":

@@ -4,15 +4,15 @@ import os
 
 import click
 
-from configsvc.cli.shared.options import pairs
+from configsvc.cli.shared.options import parse_pairs
 from configsvc.runner.tree import returns
 from configsvc.runner.tree.record import require_current
 
 
 @click.command("return")
-@click.argument("results", nargs=-1, required=True, metavar="NAME=VALUE...", callback=pairs)
+@click.argument("results", nargs=-1, required=True, metavar="NAME=VALUE...", callback=parse_pairs)
 def return_row(results: list[tuple[str, str]]) -> None:
-    """Inside a run: report one row of results, checked against the job's `returns`.
+    """Report one row of results, which is checked against the job's `returns`. Use it inside `ctx run`.
 
     \b
     Example:

@@ -7,7 +7,7 @@ import click
 from configsvc.cli.pull import print_pulled
 from configsvc.cli.shared.change_requests import exit_waiting
 from configsvc.cli.shared.diff_output import print_diff
-from configsvc.cli.shared.invocation import working
+from configsvc.cli.shared.invocation import stores_with_progress
 from configsvc.cli.shared.options import format_option, name_option, store_options
 from configsvc.cli.shared.output import print_json, print_problems, say
 from configsvc.commands import rollback as rollbacks
@@ -22,13 +22,13 @@ from configsvc.store import wire
 @store_options
 @name_option("--env", "environment", "Only this environment.")
 @name_option("--group", "group", "Only this group.")
-@click.option("-m", "--message", default="", help="Why.")
-@click.option("--dry-run", is_flag=True, help="Show what it would do, and whether it would wait. Publish nothing.")
+@click.option("-m", "--message", default="", help="The reason for the rollback.")
+@click.option("--dry-run", is_flag=True, help="Show the changes and whether they need approval, without publishing.")
 @format_option("text", "json")
 def rollback(
     revision: str, environment: str | None, group: str | None, message: str, dry_run: bool, output: str
 ) -> None:
-    """Publish a new revision with the content of an earlier revision, tag or time. In a workspace, then pull.
+    """Publish a new revision with the content of an earlier revision, tag or time. In a workspace, also pull it.
 
     \b
     Examples:
@@ -40,11 +40,11 @@ def rollback(
     if dry_run:
         _preview(revision, environment, group, output)
         return
-    with working() as stores:
+    with stores_with_progress() as stores:
         by = authorship(os.environ, stores.workspace, message)
         target, published, pulled, warnings = rollbacks.rollback(stores, revision, by, environment, group)
     number = published.revision.number
-    facts: dict[str, Data] = {
+    fields: dict[str, Data] = {
         "revision": number,
         "new": published.is_new,
         "target": target,
@@ -52,13 +52,15 @@ def rollback(
     }
     if published.request:
         print_problems(warnings)
-        exit_waiting(published.request, facts if output == "json" else None)
+        exit_waiting(published.request, fields if output == "json" else None)
     if output == "json":
-        print_json(facts)
+        print_json(fields)
     elif published.is_new and published.is_diff_known:
         print_diff(published.diff, f"@{number - 1}", f"@{number}")
     say(
-        f"Published revision {number}." if published.is_new else f"Nothing to roll back: revision {number} stands.",
+        f"Published revision {number}."
+        if published.is_new
+        else f"Nothing to roll back: revision {number} is still current.",
         "A rollback restores references, not secrets: each reads what Vault, the OS variable or the file holds now.",
     )
     print_problems(warnings)
@@ -67,16 +69,16 @@ def rollback(
 
 
 def _preview(revision: str, environment: str | None, group: str | None, output: str) -> None:
-    with working() as stores:
+    with stores_with_progress() as stores:
         head, target, preview = rollbacks.preview(stores, revision, environment, group)
     diff, protected = (preview.diff, preview.protected) if preview else (Diff(), ())
     print_problems(preview.warnings if preview else ())
     if output == "json":
-        facts: dict[str, Data] = {"revision": head, "new": False, "target": target, **wire.to_json(diff)}
-        print_json(facts | {"dry_run": True, "protected": list(protected)})
+        fields: dict[str, Data] = {"revision": head, "new": False, "target": target, **wire.to_json(diff)}
+        print_json(fields | {"dry_run": True, "protected": list(protected)})
     elif preview:
         print_diff(diff, f"@{head}", "after")
-        waits = f"wait for approval, as it reaches {', '.join(protected)}" if protected else "be published at once"
+        waits = f"wait for approval, as it affects {', '.join(protected)}" if protected else "be published at once"
         say(f"Nothing is published. Without --dry-run, this would {waits}.")
     else:
-        say(f"Nothing to roll back: revision {head} stands.")
+        say(f"Nothing to roll back: revision {head} is still current.")

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from configsvc.cli.shared.invocation import directory
-from configsvc.cli.shared.output import fault, print_problems, say
+from configsvc.cli.shared.output import crash_message, print_problems, say
 from configsvc.cli.shared.selection import selection_options
 from configsvc.commands.run import launch
 from configsvc.commands.shared.arguments import Arguments
@@ -23,11 +23,11 @@ from configsvc.runner.process.supervisor import Interrupted, exit_by_signal
 from configsvc.workspace.folder import find
 
 _BAR_WIDTH = 30
-_LINES_SHOWN = 20
+_MAX_FAILED_ROWS = 20
 
 
-class _Run(click.Command):
-    """Every other status is the job's."""
+class _RunCommand(click.Command):
+    """Exits with 125 on any failure of ctx itself, so that every other exit status is the job's."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -35,13 +35,13 @@ class _Run(click.Command):
             rest = super().parse_args(ctx, args)
             command = ctx.params.get("command") or ()
             if not ctx.resilient_parsing and words[-len(command) - 1 :][:1] != ["--"]:
-                self._check_unseparated(ctx, command)
+                self._check_missing_separator(ctx, command)
             return rest
         except click.ClickException as failure:
             failure.show()
             ctx.exit(launch.REFUSED)
 
-    def _check_unseparated(self, ctx: click.Context, command: Sequence[str]) -> None:
+    def _check_missing_separator(self, ctx: click.Context, command: Sequence[str]) -> None:
         from shutil import which
 
         if "--" in command and not which(command[0]):
@@ -73,62 +73,67 @@ class _Run(click.Command):
             exit_by_signal(interruption.number)
             raise
         except Exception as failure:
-            click.echo(fault(failure), err=True)
+            click.echo(crash_message(failure), err=True)
         ctx.exit(status)
 
 
-class _Bar:
-    """A line of its own each time: one that redrew itself would erase what the jobs print."""
+class _ProgressBar:
+    """Prints a new line for each update, since redrawing one line would erase the jobs' output."""
 
     def __init__(self) -> None:
         self._done = self._failed = 0
         self._shown = time.monotonic()
         self._lock = Lock()
-        self._is_seen = sys.stderr is not None and sys.stderr.isatty()
+        self._is_terminal = sys.stderr is not None and sys.stderr.isatty()
 
     def advance(self, finished: launch.Finished, total: int) -> None:
         with self._lock:
             self._done += 1
             self._failed += bool(finished.status)
-            if total > 1 and self._is_seen and (self._done == total or time.monotonic() - self._shown >= 1):
+            if total > 1 and self._is_terminal and (self._done == total or time.monotonic() - self._shown >= 1):
                 self._shown, bar = time.monotonic(), "#" * (_BAR_WIDTH * self._done // total)
                 say(f"[{bar:.<{_BAR_WIDTH}}] {self._done:,}/{total:,} rows, {self._failed:,} failed")
 
 
-@click.command(cls=_Run, context_settings={"allow_interspersed_args": False})
+@click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @selection_options
 @click.option("--as", "kind", type=click.Choice(KINDS), default="env", help="How the job gets its context.")
-@click.option("--prefix", default="", help="Put this before each name.")
-@click.option("--upper", is_flag=True, help="Give names in upper case.")
-@click.option("--qualify", is_flag=True, help="Name each value group.name.")
-@click.option("--no-mask", is_flag=True, help="Leave secrets in the job's output.")
-@click.option("--each", type=Path, metavar="ROWS", help="Run the job for each row of a CSV or xlsx file, or of -.")
+@click.option("--prefix", default="", help="Add this prefix to each name.")
+@click.option("--upper", is_flag=True, help="Convert names to upper case.")
+@click.option("--qualify", is_flag=True, help="Use group.name as each value's name.")
+@click.option("--no-mask", is_flag=True, help="Do not mask secrets in the job's output.")
+@click.option(
+    "--each",
+    type=Path,
+    metavar="ROWS",
+    help="Run the job for each row of a CSV or xlsx file. Use - for standard input.",
+)
 @click.option(
     "--ignore-column",
     "ignore_columns",
     multiple=True,
     metavar="NAME",
-    help="Leave this column of the rows out. Repeatable.",
+    help="Ignore this column of the rows. Can be repeated.",
 )
 @click.option("--parallel", type=int, default=1, metavar="N", help="Run up to N rows at once.")
-@click.option("--keep-going", is_flag=True, help="Start the other rows although one has failed.")
-@click.option("--returns", type=Path, metavar="FILE", help="Write what the job returns here, as JSON lines.")
+@click.option("--keep-going", is_flag=True, help="Continue with the other rows after one fails.")
+@click.option("--returns", type=Path, metavar="FILE", help="Write the job's results to FILE as JSON lines.")
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-def run(asked: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: bool, **rest: Any) -> int:
+def run(arguments: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: bool, **rest: Any) -> int:
     """Run a job with its validated context.
 
-    It exits with the job's status. On any problem it starts nothing, and exits with 125.
+    The exit status is the job's. If there is any problem, the job is not started and the status is 125.
 
     \b
     Examples:
       ctx run --env Production --job archive_files -- printenv target
       ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
     """
-    wish = launch.RunOptions(names=WriteOptions(prefix, upper), mask=not no_mask, **rest)
-    outcome = launch.run(asked._replace(qualify=qualify), wish, print_problems, _Bar().advance)
-    if wish.each:
+    options = launch.RunOptions(names=WriteOptions(prefix, upper), mask=not no_mask, **rest)
+    outcome = launch.run(arguments._replace(qualify=qualify), options, print_problems, _ProgressBar().advance)
+    if options.each:
         failed = [one for one in outcome.finished if one.status]
-        say(*(f"{wish.each}:{one.line}: exit status {one.status}" for one in failed[:_LINES_SHOWN]))
+        say(*(f"{options.each}:{one.line}: exit status {one.status}" for one in failed[:_MAX_FAILED_ROWS]))
         rows = counted(len(outcome.finished) + outcome.not_started, "row")
         done = len(outcome.finished) - len(failed)
         say(f"{rows}: {done:,} succeeded, {len(failed):,} failed, {outcome.not_started:,} not started.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from configsvc.cli.shared.invocation import working
+from configsvc.cli.shared.invocation import stores_with_progress
 from configsvc.cli.shared.options import directory_option, format_option
 from configsvc.cli.shared.output import print_json, print_problems, print_table, say
 from configsvc.commands import scan as scanning
@@ -15,17 +15,17 @@ from configsvc.model.text import counted
 @click.command()
 @click.argument("path", type=Path)
 @directory_option
-@click.option("--add", is_flag=True, help="Add what is missing to the jobs' schemas.")
+@click.option("--add", is_flag=True, help="Add the missing variables to the jobs' schemas.")
 @format_option("table", "json")
 def scan(path: Path, add: bool, output: str) -> None:
-    """List the variables that Talend, Kettle or Hop jobs use and do not get, and the reverse.
+    """List the variables that Talend, Kettle or Hop jobs use but do not get, or get but do not use.
 
     \b
     Examples:
       ctx scan etl
       ctx scan etl --add
     """
-    with working() as stores:
+    with stores_with_progress() as stores:
         found = scanning.scan(stores.files(), path, add, stores.progress)
     print_problems(found.saved.warnings)
     if output == "json":

@@ -2,10 +2,10 @@
 
 import click
 
-from configsvc.cli.shared.editing import check_one_file, report
+from configsvc.cli.shared.editing import check_one_file, run_edit
 from configsvc.cli.shared.invocation import workspace
-from configsvc.cli.shared.options import completing, pairs
-from configsvc.cli.shared.selection import place_options
+from configsvc.cli.shared.options import completer_for, parse_pairs
+from configsvc.cli.shared.selection import target_options
 from configsvc.commands.set import set_values
 from configsvc.resolve.plan import Selection
 
@@ -16,15 +16,15 @@ from configsvc.resolve.plan import Selection
     metavar="GROUP.NAME=VALUE...",
     nargs=-1,
     required=True,
-    callback=pairs,
-    shell_complete=completing("variables"),
+    callback=parse_pairs,
+    shell_complete=completer_for("variables"),
 )
-@place_options
-@click.option("--new", is_flag=True, help="Add the customer or instance, although its name is close to another's.")
+@target_options
+@click.option("--new", is_flag=True, help="Add the customer or instance even if its name looks like a typo.")
 def set_command(values: list[tuple[str, str]], selection: Selection, new: bool) -> None:
-    """Set values in an environment's files, unless that adds a problem.
+    """Set values in an environment's files. The edit is refused if it adds a validation error.
 
-    A value is literal text, or one of the other kinds written as in the files.
+    A value is literal text, or a reference, template or expression in the same syntax as in the files.
 
     \b
     Examples:
@@ -32,4 +32,4 @@ def set_command(values: list[tuple[str, str]], selection: Selection, new: bool) 
       ctx set batch_size=200 --env Test --job load_employees
       ctx set 'hr_db.password={vault: secret/test/hr#password}' --env Test
     """
-    report(lambda: set_values(workspace(), check_one_file(selection), values, new))
+    run_edit(lambda: set_values(workspace(), check_one_file(selection), values, new))

@@ -2,8 +2,8 @@
 
 import click
 
-from configsvc.cli.shared.options import completing, format_option, store_options
-from configsvc.cli.shared.output import print_json, print_table, shown
+from configsvc.cli.shared.options import completer_for, format_option, store_options
+from configsvc.cli.shared.output import display_value, print_json, print_table
 from configsvc.cli.shared.selection import version_options
 from configsvc.commands.show import Cell
 from configsvc.commands.show import show as group_grid
@@ -12,12 +12,12 @@ from configsvc.model.data import Data
 
 
 @click.command()
-@click.argument("group", shell_complete=completing("groups"))
+@click.argument("group", shell_complete=completer_for("groups"))
 @store_options
 @version_options
 @format_option("table", "json")
 def show(snapshot: Snapshot, group: str, output: str) -> None:
-    """Show a group's variables by environment. References are shown, not read.
+    """Show a group's variables in each environment. References are shown but not read.
 
     \b
     Example:
@@ -54,4 +54,4 @@ def _cell(cell: Cell | None, environment: str) -> str:
     if cell.state not in ("value", "unread"):
         return f"({cell.state})"
     source = cell.definition.origin.environment if cell.definition else None
-    return shown(cell.value) + (f" (from {source})" if source not in (None, environment) else "")
+    return display_value(cell.value) + (f" (from {source})" if source not in (None, environment) else "")

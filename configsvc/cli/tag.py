@@ -14,7 +14,7 @@ from configsvc.store import wire
 @store_options
 @format_option("table", "json")
 def tag(name: str | None, revision: str, output: str) -> None:
-    """Name a revision, by default the latest, for good. Without a name, list the tags.
+    """Give a revision a permanent name. The default revision is the latest. Without a name, list the tags.
 
     \b
     Example:

@@ -13,12 +13,12 @@ from configsvc.model.problems import Problem
 from configsvc.model.text import decode
 from configsvc.store import wire
 
-_LONGEST_INPUT = 4096
+_MAX_INPUT_BYTES = 4096
 
 
 @click.group()
 def token() -> None:
-    """Create, list and revoke the tokens that the server accepts.
+    """Create, list and revoke access tokens for the server.
 
     \b
     Example:
@@ -29,33 +29,37 @@ def token() -> None:
 @token.command()
 @click.argument("name")
 @store_options
-@click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, required=True, help="Repeatable.")
-@name_option("--env", "environments", "Only this environment. Repeatable.", multiple=True)
-@name_option("--job", "jobs", "Only this job. Repeatable.", multiple=True)
-@name_option("--customer", "customers", "Only this customer. Repeatable.", multiple=True)
-@click.option("--expires", "life", type=Duration(), default="90d", help="Such as 12h or never. The default is 90d.")
+@click.option(
+    "--role", "roles", type=click.Choice(ROLES), multiple=True, required=True, help="A role to grant. Can be repeated."
+)
+@name_option("--env", "environments", "Only this environment. Can be repeated.", multiple=True)
+@name_option("--job", "jobs", "Only this job. Can be repeated.", multiple=True)
+@name_option("--customer", "customers", "Only this customer. Can be repeated.", multiple=True)
+@click.option(
+    "--expires", "life", type=Duration(), default="90d", help="The lifetime, such as 12h or never. The default is 90d."
+)
 @format_option("text", "json")
 def create(name: str, life: timedelta | None, output: str, **grant: tuple[str, ...]) -> None:
-    """Print a new token, once. The store keeps only its hash.
+    """Create a token and print it once. The store saves only its hash.
 
     \b
     Example:
       ctx token create nightly --role runner --env Production --job load_employees --expires 30d
     """
-    made, text = stores().open(create=True).admin.create_token(name, Grant(**grant), life, author())
+    created, text = stores().open(create=True).admin.create_token(name, Grant(**grant), life, author())
     if output == "json":
-        print_json(wire.to_json(wire.CreatedToken(made, text)))
+        print_json(wire.to_json(wire.CreatedToken(created, text)))
     else:
         print_lines([text])
-    ending = f"expires {local_time(made.expires)}" if made.expires else "never expires"
-    say(f"The token {name} {ending}. It cannot be shown again.")
+    expiry = f"expires {local_time(created.expires)}" if created.expires else "never expires"
+    say(f"The token {name} {expiry}. It cannot be shown again.")
 
 
 @token.command("list")
 @store_options
 @format_option("table", "json")
 def list_tokens(output: str) -> None:
-    """List the tokens, without their text.
+    """List the tokens. Their secret text is not shown.
 
     \b
     Example:
@@ -83,10 +87,11 @@ def list_tokens(output: str) -> None:
 @click.argument("given", nargs=-1, metavar="NAME|TOKEN|-")
 @store_options
 def revoke(given: tuple[str, ...]) -> None:
-    """End a token, on every replica at once.
+    """Revoke a token on all replicas immediately.
 
-    Give its name or its text. With -, that is read from standard input, and so stays out of the shell's history.
-    A person's name, such as oidc:ana@example.com, ends their sign-ins. Either way, approvals on open requests lapse.
+    Give the token's name or its text. Use - to read it from standard input, which keeps it out of the shell history. A
+    person's name, such as oidc:ana@example.com, ends that person's sign-ins. In both cases, their approvals of open
+    change requests stop counting.
 
     \b
     Example:
@@ -94,11 +99,11 @@ def revoke(given: tuple[str, ...]) -> None:
       ctx token revoke trial
     """
     if given == ("-",):
-        given = tuple(decode(sys.stdin.buffer.read(_LONGEST_INPUT)).split())
-    if len(given) != 1 or not given[0]:  # click's own message would quote the others.
+        given = tuple(decode(sys.stdin.buffer.read(_MAX_INPUT_BYTES)).split())
+    if len(given) != 1 or not given[0]:  # click's own message would quote the extra arguments, which may be secret.
         raise click.UsageError("Give one token, by its name or its text.")
-    name, was, was_last_admin = stores().store.admin.revoke_token(given[0], author())
-    say(f"Revoked {name}." if was == "active" else f"The token {name} is {was} already.")
+    name, old_state, was_last_admin = stores().store.admin.revoke_token(given[0], author())
+    say(f"Revoked {name}." if old_state == "active" else f"The token {name} is {old_state} already.")
     if was_last_admin:
-        hint = "Only the database can make another: `ctx token create NAME --role admin`, without CTX_URL."
+        hint = "To create another, use the database: run `ctx token create NAME --role admin` without CTX_URL."
         print_problems([Problem("last-admin", "That was the last admin's token.", hint, warning=True)])

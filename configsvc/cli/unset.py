@@ -2,22 +2,22 @@
 
 import click
 
-from configsvc.cli.shared.editing import check_one_file, report
+from configsvc.cli.shared.editing import check_one_file, run_edit
 from configsvc.cli.shared.invocation import workspace
-from configsvc.cli.shared.options import completing
-from configsvc.cli.shared.selection import place_options
+from configsvc.cli.shared.options import completer_for
+from configsvc.cli.shared.selection import target_options
 from configsvc.commands.unset import unset_values
 from configsvc.resolve.plan import Selection
 
 
 @click.command()
-@click.argument("names", metavar="GROUP.NAME...", nargs=-1, required=True, shell_complete=completing("variables"))
-@place_options
+@click.argument("names", metavar="GROUP.NAME...", nargs=-1, required=True, shell_complete=completer_for("variables"))
+@target_options
 def unset(names: tuple[str, ...], selection: Selection) -> None:
-    """Take values out of an environment's files, unless that adds a problem.
+    """Remove values from an environment's files. The edit is refused if it adds a validation error.
 
     \b
     Example:
       ctx unset hr_db.log_level --env Development
     """
-    report(lambda: unset_values(workspace(), check_one_file(selection), names))
+    run_edit(lambda: unset_values(workspace(), check_one_file(selection), names))

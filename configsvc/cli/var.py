@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from configsvc.cli.shared.options import format_option, pairs
+from configsvc.cli.shared.options import format_option, parse_pairs
 from configsvc.cli.shared.output import print_bytes, print_json
 from configsvc.model import limits
 from configsvc.model.data import as_text
@@ -14,14 +14,17 @@ from configsvc.model.text import decode
 from configsvc.runner.tree import variables
 from configsvc.runner.tree.record import require_current
 
-scope_option = click.option(
-    "--scope", type=click.Choice(variables.SCOPES), default="job", help="Whose it is. The default is this job's."
+_scope_option = click.option(
+    "--scope",
+    type=click.Choice(variables.SCOPES),
+    default="job",
+    help="Which job the variable belongs to. The default is this job.",
 )
 
 
 @click.group()
 def var() -> None:
-    """Inside a run: variables of its job tree.
+    """Get and set the variables that a job shares with its parent and child jobs. Use it inside `ctx run`.
 
     \b
     Example:
@@ -31,12 +34,12 @@ def var() -> None:
 
 @var.command("get")
 @click.argument("name")
-@scope_option
+@_scope_option
 @format_option("text", "json")
-@click.option("--reveal", is_flag=True, help="Print a secret.")
-@click.option("--mask", is_flag=True, help="Put stars in the place of a secret.")
+@click.option("--reveal", is_flag=True, help="Print a secret in clear text.")
+@click.option("--mask", is_flag=True, help="Replace a secret with asterisks.")
 def get_variable(name: str, scope: str, output: str, reveal: bool, mask: bool) -> None:
-    """Print a variable, or else the value of that name in the run's context.
+    """Print a variable. If it is not set, print the value with that name in the run's context.
 
     \b
     Example:
@@ -56,11 +59,11 @@ def get_variable(name: str, scope: str, output: str, reveal: bool, mask: bool) -
 
 @var.command("set")
 @click.argument("texts", nargs=-1, required=True, metavar="NAME=VALUE...")
-@scope_option
-@click.option("--stdin", is_flag=True, help="Read a secret for NAME from standard input, less one final line end.")
+@_scope_option
+@click.option("--stdin", is_flag=True, help="Read a secret for NAME from standard input, without the final newline.")
 @click.pass_context
 def set_variable(context: click.Context, texts: tuple[str, ...], scope: str, stdin: bool) -> None:
-    """Set variables for this job, its parent, its grandparent or the whole tree.
+    """Set variables for this job, its parent, its grandparent or the whole job tree.
 
     \b
     Example:
@@ -69,11 +72,11 @@ def set_variable(context: click.Context, texts: tuple[str, ...], scope: str, std
     if stdin and (len(texts) > 1 or "=" in texts[0]):
         raise click.UsageError("With --stdin, give one NAME and no value.")
     node = require_current(os.environ)
-    given = [(texts[0], _read_secret())] if stdin else pairs(context, context.command.params[0], texts)
+    given = [(texts[0], _read_secret())] if stdin else parse_pairs(context, context.command.params[0], texts)
     variables.put(node, given, scope, secret=stdin)
 
 
 def _read_secret() -> str:
-    content = sys.stdin.buffer.read(4 * limits.VALUE_BYTES + 16)  # Enough to pass the limit in any encoding.
+    content = sys.stdin.buffer.read(4 * limits.VALUE_BYTES + 16)  # Enough to exceed the limit in any encoding.
     text = decode(content)
     return text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")

@@ -11,12 +11,12 @@ from configsvc.model.text import decode
 from configsvc.model.webhooks import EVENTS, Webhook
 from configsvc.store import wire
 
-_LONGEST_INPUT = 8192
+_MAX_INPUT_BYTES = 8192
 
 
 @click.group()
 def webhook() -> None:
-    """Have the server tell chat or CI of requests and publications, without values.
+    """Manage webhooks, which notify chat or CI of change requests and new revisions. They never send values.
 
     \b
     Example:
@@ -27,34 +27,35 @@ def webhook() -> None:
 @webhook.command()
 @click.argument("given", nargs=-1, metavar="NAME URL|env:VARIABLE|-")
 @store_options
-@click.option("--event", "events", type=click.Choice(EVENTS), multiple=True, help="Only this event. Repeatable.")
+@click.option("--event", "events", type=click.Choice(EVENTS), multiple=True, help="Only this event. Can be repeated.")
 @format_option("text", "json")
 def add(given: tuple[str, ...], events: tuple[str, ...], output: str) -> None:
-    """Add a webhook, and print its signing secret, once.
+    """Add a webhook and print its signing secret once.
 
-    A chat's URL is a secret. Name an OS variable of the server that holds it, or give - to read it from standard input.
+    A chat service's URL is a secret. Name an OS variable on the server that holds it, or use - to read it from standard
+    input.
 
     \b
     Example:
       ctx webhook add chat env:CHAT_URL --event request --event push
     """
     if given[1:] == ("-",):
-        given = (given[0], *decode(sys.stdin.buffer.read(_LONGEST_INPUT)).split())
-    if len(given) != 2:  # click's own message would quote the others.
+        given = (given[0], *decode(sys.stdin.buffer.read(_MAX_INPUT_BYTES)).split())
+    if len(given) != 2:  # click's own message would quote the extra arguments, which may be secret.
         raise click.UsageError("Give a name and one address.")
     added, secret = stores().open(create=True).webhooks.add(given[0], given[1], events, author())
     if output == "json":
         print_json(wire.to_json(wire.AddedWebhook(added, secret)))
     else:
         print_lines([secret])
-    say(f"`ctx serve` will tell {added.shown} of: {', '.join(added.events)}. The secret cannot be shown again.")
+    say(f"`ctx serve` will notify {added.shown} of: {', '.join(added.events)}. The secret cannot be shown again.")
 
 
 @webhook.command("list")
 @store_options
 @format_option("table", "json")
 def list_webhooks(output: str) -> None:
-    """List the webhooks, without their paths, and say how their last delivery went.
+    """List the webhooks and the result of their last delivery. The paths of their URLs are hidden.
 
     \b
     Example:
@@ -71,7 +72,7 @@ def list_webhooks(output: str) -> None:
 @click.argument("name")
 @store_options
 def remove(name: str) -> None:
-    """Remove a webhook, with what it has yet to be told.
+    """Remove a webhook and its undelivered events.
 
     \b
     Example:

@@ -1,4 +1,4 @@
-"""Find the patterns of an allowance that let the server read nothing that is published."""
+"""Warn about `ctx allow` patterns that match no published reference."""
 
 from collections.abc import Iterable
 
@@ -10,8 +10,11 @@ from configsvc.model.templates import path_variables
 from configsvc.store.local.allowances import is_allowed
 
 
-def idle_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[str]) -> list[Problem]:
-    """Warnings only, since a reference may be allowed before it is pushed."""
+def unmatched_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[str]) -> list[Problem]:
+    """Return a warning for each pattern that matches nothing.
+
+    It is not an error, since the reference may be pushed later.
+    """
     environment = snapshot.environment(environment).name
     files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
     files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
@@ -23,10 +26,10 @@ def idle_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[str])
         kind = KINDS.get(pattern.partition(":")[0])
         if kind is None:  # The store has accepted it, so the server is newer than this ctx.
             continue
-        # Where a path with an OS variable leads, only the server knows.
+        # Only the server can expand an OS variable in a path.
         if not (kind.is_local_path and in_paths) and not any(is_allowed(r, [pattern], {}) for r in used):
             example = min((f"{r.kind}:{r.target}" for r in used if r.kind == kind.name), default=None)
-            hint = f"A pattern is spelled as the files spell a reference, such as {example}." if example else ""
+            hint = f"Write a pattern like a reference in the files, such as {example}." if example else ""
             hint += "".join(f" {advice}" for text, advice in kind.pattern_mistakes.items() if text in pattern)
             message = f"{pattern} matches no published reference of {environment}."
             problems.append(Problem("idle-pattern", message, hint.strip(), warning=True))

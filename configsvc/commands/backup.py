@@ -1,4 +1,4 @@
-"""Back a store up and restore it. Each gives the head of every project. A server backs up one, and restores none."""
+"""Back up a store. Through a server, only one project is backed up."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -14,15 +14,16 @@ from configsvc.store.remote.project import RemoteStore
 
 
 def backup(stores: Stores, file: Path) -> dict[str, int]:
+    """Write a backup file, and return the latest revision number of each project."""
     if stores.connection:
-        return _keep(RemoteStore(stores.connection).backup(), file, stores.progress)
+        return _save_download(RemoteStore(stores.connection).backup(), file, stores.progress)
     if stores.is_absent:  # An empty backup must not replace last night's.
         raise Refusal(Problem("no-store", f"There is no store at {stores.location}.", "`ctx push` starts one."))
     return copying.backup(stores.database(), file, percent_progress(stores.progress, "Backing up"))
 
 
-def _keep(received: bytes, file: Path, progress: Progress) -> dict[str, int]:
-    """By way of a restore, so that what a server sent is checked before it replaces anything."""
+def _save_download(received: bytes, file: Path, progress: Progress) -> dict[str, int]:
+    """Save a server's backup. It is first restored into a temporary store, to check it before it replaces a file."""
     with TemporaryDirectory(prefix="ctx-backup-") as folder, closing(Database(f"sqlite:///{folder}/store.db")) as copy:
         download = Path(folder, "download")
         download.write_bytes(received)
@@ -34,8 +35,9 @@ def _keep(received: bytes, file: Path, progress: Progress) -> dict[str, int]:
         return copying.backup(copy, file, percent_progress(progress, "Backing up"))
 
 
-def percent_progress(progress: Progress, doing: str) -> Callable[[int, int], None]:
-    steps, reached = iter(progress(range(101), doing)), -1
+def percent_progress(progress: Progress, description: str) -> Callable[[int, int], None]:
+    """Adapt a Progress to a callback that takes the amount done and the total."""
+    steps, reached = iter(progress(range(101), description)), -1
 
     def advance(done: int, total: int) -> None:
         nonlocal reached

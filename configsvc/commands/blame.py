@@ -1,4 +1,4 @@
-"""Who last changed a group's values or one of them, as far as it concerns a job or a customer."""
+"""Find who last changed the values of a group or a variable, optionally for one job or customer."""
 
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal, Status
@@ -10,7 +10,7 @@ from configsvc.review.variable_names import keys_named
 
 
 def blame(stores: Stores, subject: str, where: Selection) -> list[Blamed]:
-    """Return who last changed each value of `subject`, which is a group or a variable."""
+    """Return the group's name in the store and the matching rows. `subject` is a group or a variable."""
     head = stores.snapshot("head")
     if where.job or where.customer:
         check_selection(head, where)
@@ -19,15 +19,17 @@ def blame(stores: Stores, subject: str, where: Selection) -> list[Blamed]:
     if not (subject == JOB or (schema and name in ("", *schema.variables))):  # Only then are all schemas read.
         group, _, name = min(keys_named([subject], head)).partition(".")
     if group == JOB and not where.job:
-        raise Refusal(Problem("needs-job", "This is a job's own.", "Say which with --job.", status=Status.USAGE))
+        raise Refusal(
+            Problem("needs-job", "This variable belongs to a job.", "Name the job with --job.", status=Status.USAGE)
+        )
     group = f"jobs/{where.job}" if group == JOB else group
     rows = stores.store.blame(where.environment, group)
     return [
         row
         for row in rows
-        if name in ("", row.name) and _concerns(row.job, where.job) and _concerns(row.customer, where.customer)
+        if name in ("", row.name) and _matches(row.job, where.job) and _matches(row.customer, where.customer)
     ]
 
 
-def _concerns(owner: str | None, asked: str | None) -> bool:
-    return owner is None or asked in (None, owner)
+def _matches(owner: str | None, wanted: str | None) -> bool:
+    return owner is None or wanted in (None, owner)

@@ -1,4 +1,4 @@
-"""Fill in the `connection:`s of a context, and log in to them. One group's failure does not stop another's check."""
+"""Resolve the `connection:` settings of a context and test each login. One failure does not stop the other checks."""
 
 import threading
 import time
@@ -28,12 +28,12 @@ class Check(NamedTuple):
     """`ok`, `port-only`, `skipped` or `failed`."""
     target: str | None = None
     step: str | None = None
-    """The one that failed: `values`, `name`, `port`, `tls`, `login` or `database`."""
+    """The step that failed: `values`, `name`, `port`, `tls`, `login` or `database`."""
     problems: tuple[Problem, ...] = ()
 
 
 def check(planner: Planner, selection: Selection, run: Run, seconds: float, root: Path) -> list[Check]:
-    """The logins happen at once, and have `seconds` together. Relative certificate files start at `root`."""
+    """Test all logins in parallel, within `seconds` in total. Certificate paths are relative to `root`."""
     plan = _plan(planner, selection, run)
     checks: dict[str, Check] = {}
     logins: dict[str, Login] = {}
@@ -42,15 +42,15 @@ def check(planner: Planner, selection: Selection, run: Run, seconds: float, root
         if selection.job and (absent := [key for key in needed if key not in plan.entries]):
             message = f"The job does not get {absent[0]}, which the connection needs."
             problem = Problem("not-checked", message, f"Check it with --group {group}.", warning=True)
-            checks[group] = Check(group, "skipped", problems=(_about(problem, plan, group),))
+            checks[group] = Check(group, "skipped", problems=(_with_location(problem, plan, group),))
             continue
         try:
-            logins[group], target = _filled(planner, plan, run, group, root)
+            logins[group], target = _resolve_login(planner, plan, run, group, root)
             checks[group] = Check(group, "ok", target)
         except Refusal as refusal:
             checks[group] = Check(group, "failed", step="values", problems=tuple(refusal.problems))
     for group, failure in _log_in(logins, seconds).items():
-        problem = _about(failure.problem, plan, group)
+        problem = _with_location(failure.problem, plan, group)
         if isinstance(failure, NoDriver):
             problem = problem._replace(message=f"Only the port was checked. {problem.message}", warning=True)
             checks[group] = checks[group]._replace(result="port-only", problems=(problem,))
@@ -60,8 +60,9 @@ def check(planner: Planner, selection: Selection, run: Run, seconds: float, root
 
 
 def group_login(planner: Planner, environment: str, run: Run, group: str, root: Path) -> Login:
+    """Resolve the login of one group's `connection:`."""
     plan = _plan(planner, Selection(environment, groups=(group,)), run)
-    return _filled(planner, plan, run, group, root)[0]
+    return _resolve_login(planner, plan, run, group, root)[0]
 
 
 def _plan(planner: Planner, selection: Selection, run: Run) -> Plan:
@@ -75,7 +76,7 @@ def _plan(planner: Planner, selection: Selection, run: Run) -> Plan:
     return plan
 
 
-def _about(problem: Problem, plan: Plan, group: str) -> Problem:
+def _with_location(problem: Problem, plan: Plan, group: str) -> Problem:
     return problem._replace(variable=group, environment=plan.selection.environment, context=plan.selection.label)
 
 
@@ -83,8 +84,8 @@ def _templates(plan: Plan, group: str) -> dict[str, Template]:
     return {key: parse_template(text, lambda name: f"{group}.{name}") for key, text in dict(plan.connections)[group]}
 
 
-def _filled(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> tuple[Login, str]:
-    """The login, and where it leads as that may be shown. Only the references that it needs are read."""
+def _resolve_login(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> tuple[Login, str]:
+    """Return the login and its target with secrets masked. Only the references that it needs are read."""
     templates = _templates(plan, group)
     keys = [key for template in templates.values() for key in inputs(template) if key in plan.entries]
     plan = planner.checked(restrict_plan(plan, [(key, key) for key in keys]))
@@ -97,21 +98,21 @@ def _filled(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> t
         if all(key in values and values[key].reveal() is not None for key in inputs(template))
     }
 
-    def spelled(spell: Callable[[Value], str]) -> Login:
-        return parse_login({name: _joined(template, values, spell) for name, template in templates.items()})
+    def build_login(to_text: Callable[[Value], str]) -> Login:
+        return parse_login({name: _render(template, values, to_text) for name, template in templates.items()})
 
-    def shown(value: Value) -> str:
+    def masked_text(value: Value) -> str:
         source = value.definition.source if value.definition else None
         if value.secret and isinstance(source, Template) and not value.variable.secret:
-            return _joined(source, values, shown)
+            return _render(source, values, masked_text)
         return str(value)
 
     try:
-        login = spelled(lambda value: as_text(value.reveal()))
+        login = build_login(lambda value: as_text(value.reveal()))
     except BadValue as failure:
-        raise Refusal(_about(failure.problem, plan, group)) from None
+        raise Refusal(_with_location(failure.problem, plan, group)) from None
     try:
-        target = spelled(shown).target
+        target = build_login(masked_text).target
     except BadValue:
         target = MASK
     files = {name: getattr(login, name) for name in _TLS_FILES}
@@ -119,11 +120,11 @@ def _filled(planner: Planner, plan: Plan, run: Run, group: str, root: Path) -> t
     return replace(login, **files), target
 
 
-def _joined(template: Template, values: Mapping[str, Value], spell: Callable[[Value], str]) -> str:
+def _render(template: Template, values: Mapping[str, Value], to_text: Callable[[Value], str]) -> str:
     return "".join(
         part
         if isinstance(part, str)
-        else spell(values[part.key])
+        else to_text(values[part.key])
         if isinstance(part, Name) and part.key in values
         else MASK
         for part in template.parts
@@ -131,7 +132,10 @@ def _joined(template: Template, values: Mapping[str, Value], spell: Callable[[Va
 
 
 def _log_in(logins: Mapping[str, Login], seconds: float) -> dict[str, Failure]:
-    """Those that fail. A name lookup obeys no timeout, so the threads are daemons that can be left behind."""
+    """Try each login and return the failures.
+
+    A DNS lookup ignores timeouts, so the threads are daemons that can be abandoned.
+    """
     failures = {group: timed_out("name", seconds) for group in logins}
     crashes: list[Exception] = []
 

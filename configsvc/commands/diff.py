@@ -1,4 +1,4 @@
-"""Compare two sides, each written `Env`, `Env@VERSION` or `@VERSION`, or one of them with `file:PATH`."""
+"""Compare two sides for `ctx diff`. A side is `Env`, `Env@VERSION` or `@VERSION`, and one may be `file:PATH`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,13 +24,13 @@ FILE = "file:"
 class Side(NamedTuple):
     environment: str | None
     version: str | None
-    """`draft`, `git:REF`, or what `--at` takes. None is what other reads use."""
+    """`draft`, `git:REF`, or anything that `--at` accepts. None means the version that other commands read."""
 
     @classmethod
     def parse(cls, text: str) -> "Side":
         environment, at, version = text.partition("@")
         if not (version if at else environment):
-            raise _usage(f'"{text}" is not a side.')
+            raise _usage_error(f'"{text}" is not a side.')
         return cls(environment or None, version or None)
 
 
@@ -38,11 +38,11 @@ class Compared(NamedTuple):
     diff: Diff
     old: str
     new: str
-    """The sides' names, for people."""
+    """`old` and `new` are the labels of the two sides."""
 
 
 def diff(stores: Stores, sides: list[Side], environment: str | None = None, job: str | None = None) -> Compared:
-    """With fewer than two sides, what is published, or the one side, is compared with the draft."""
+    """Compare two sides. With one side or none, compare that side or the published revision with the draft."""
     first = sides[0] if sides else Side(None, None)
     if len(sides) < 2:
         sides = [first._replace(version=first.version or "head"), Side(first.environment, "draft")]
@@ -50,7 +50,7 @@ def diff(stores: Stores, sides: list[Side], environment: str | None = None, job:
     scope = TokenScope.of(stores.store) if stores.is_remote and any(is_stored) else TokenScope()
 
     def within_scope(version: str | None) -> tuple[Snapshot, str]:
-        """Files that the token cannot see would otherwise all look new."""
+        """Open a version without the files that the token cannot see, which would all look new."""
         snapshot, label = open_version(stores, version)
         refuse_errors(() if _is_stored(version) else snapshot.layout.unread_files())
         if scope.mark and not _is_stored(version):
@@ -68,7 +68,10 @@ def diff_file(
     format: str | None = None,
     separator: str | None = None,
 ) -> tuple[Compared, list[str], list[Problem]]:
-    """Also the secrets that were not compared, and warnings. The selection's environment is for a side with none."""
+    """Compare a context with a file. Return the comparison, the secrets that were skipped, and warnings.
+
+    The selection's environment is used if the side names none.
+    """
     from configsvc.commands.diff_file import FileSide, compare_file
 
     files = [side for side in sides if side.startswith(FILE)]
@@ -95,7 +98,7 @@ def between(
     job: str | None = None,
     progress: Progress = silently,
 ) -> Compared:
-    """Compare two sides, masking whatever was ever secret. `open_side` opens a version as `open_version` does."""
+    """Compare two sides, masking every value that was ever secret. `open_side` works like `open_version`."""
     versions = {side.version for side in sides}
     opened = {version: open_side(version) for version in versions}
     (old, old_version), (new, new_version) = (opened[side.version] for side in sides)
@@ -105,7 +108,7 @@ def between(
         old, new = (_with_secrets_of(draft, side) for side in (old, new))
     names = [side.environment or environment for side in sides]
     known = old.environment_names | new.environment_names
-    pair = [_spelled(name or names[0] or names[1], known) for name in names] if any(names) else []
+    pair = [_canonical_name(name or names[0] or names[1], known) for name in names] if any(names) else []
     if pair and pair[0] != pair[1]:
         pair = [old.environment(pair[0]).name, new.environment(pair[1]).name]
     if job and job not in (jobs := {*old.job_names, *new.job_names}):
@@ -117,7 +120,7 @@ def between(
 
 
 def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:
-    """The configuration, and what to put after an environment's name to say which it is."""
+    """Return the configuration at a version, and a label such as `@12` to append to an environment's name."""
     if version is None and not stores.is_named:
         return stores.snapshot(), ""
     if version == "draft":
@@ -140,13 +143,13 @@ def _with_secrets_of(draft: Snapshot, side: Snapshot) -> Snapshot:
     return with_combined_secrets(side, draft, differences(side.contents, draft.contents))[0]
 
 
-def _spelled(name: str | None, known: dict[str, str]) -> str:
+def _canonical_name(name: str | None, known: dict[str, str]) -> str:
     if name is None or name.casefold() not in known:
         problem = unknown("environment", name or "", known.values())
         raise Refusal(problem._replace(hint=f"{problem.hint} A revision or a tag is written @{name}."))
     return known[name.casefold()]
 
 
-def _usage(message: str) -> Refusal:
+def _usage_error(message: str) -> Refusal:
     hint = "Write Env, Env@REVISION, Env@TAG, Env@draft or Env@git:REF. Leave Env out for all environments."
     return Refusal(Problem("bad-side", message, hint, status=Status.USAGE))

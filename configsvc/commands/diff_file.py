@@ -1,9 +1,9 @@
-"""Compare a context with an existing context file, by exported name and by each variable's type.
+"""Compare a context with an existing context file, matching values by exported name and comparing them by type.
 
-No secret is read, compared or shown, but the text that a template puts around one is compared. Other OS variables and
-files are read and compared, but show only as their references.
+Secrets are never read, compared or shown, but the text that a template puts around a secret is compared. Other OS
+variables and files are read and compared, but are shown only as their references.
 
-The implicit load is not applied, since the file may be the very one that it loads.
+The implicit load is not applied, since it may load the file that is being compared.
 """
 
 import re
@@ -33,17 +33,17 @@ from configsvc.resolve.secrecy import secret_keys
 from configsvc.resolve.select import select
 from configsvc.review.diff.previews import Preview, previews
 
-Pattern = list[str]
-"""Texts, between any two of which anything may stand."""
+_Pattern = list[str]
+"""The known parts of a secret that a template builds. Any text may come between two parts."""
 
 _ANYTHING = ["", ""]
 
 _SHOWN_REFERENCE = re.compile(r"\$\{[^{}]*\}")
 
 
-def patterns(values: Mapping[str, Value], order: Iterable[str]) -> dict[str, Pattern]:
-    """By key, for each secret text that is a template. In `order`, each key comes after its inputs."""
-    found: dict[str, Pattern] = {}
+def _secret_patterns(values: Mapping[str, Value], order: Iterable[str]) -> dict[str, _Pattern]:
+    """Return the pattern of each secret text template, by key. In `order`, each key follows its inputs."""
+    found: dict[str, _Pattern] = {}
     for key in order:
         value = values[key]
         source = value.definition.source if value.definition else None
@@ -52,21 +52,21 @@ def patterns(values: Mapping[str, Value], order: Iterable[str]) -> dict[str, Pat
     return found
 
 
-def _of_template(template: Template, values: Mapping[str, Value], found: Mapping[str, Pattern]) -> Pattern:
-    pattern, room = [""], limits.VALUE_BYTES
+def _of_template(template: Template, values: Mapping[str, Value], found: Mapping[str, _Pattern]) -> _Pattern:
+    pattern, remaining = [""], limits.VALUE_BYTES
     for part in template.parts:
         piece = [part] if isinstance(part, str) else _ANYTHING
         if isinstance(part, Name):
             value = values.get(part.key)
             is_plain = value and value.known and not value.secret
             piece = [as_text(value.reveal())] if value and is_plain else found.get(part.key, _ANYTHING)
-        if (room := room - len(piece) - sum(map(len, piece))) < 0:
+        if (remaining := remaining - len(piece) - sum(map(len, piece))) < 0:
             return _ANYTHING
         pattern[-1:] = [pattern[-1] + piece[0], *piece[1:]]
     return pattern
 
 
-def fits(text: str, pattern: Pattern) -> bool:
+def _matches(text: str, pattern: _Pattern) -> bool:
     if len(pattern) == 1:
         return text == pattern[0]
     first, *middle, last = pattern
@@ -87,7 +87,7 @@ class FileSide(NamedTuple):
 class FileComparison(NamedTuple):
     diff: Diff
     not_compared: list[str]
-    """The secrets that both sides have, with the same text around them."""
+    """The secrets that both sides have, with the same surrounding text."""
     warnings: list[Problem]
 
 
@@ -101,29 +101,29 @@ def compare_file(
     names = {name for pair in plan.selected for name in pair}
     file = read_context_file(side.path, side.format, side.separator, names, plan.selection.environment)
     is_qualified = any(key in file.items and name not in file.items for name, key in plan.selected)
-    values, around, unread = _values(plan, run, is_qualified)
+    values, patterns, unread = _values(plan, run, is_qualified)
     changes, not_compared = [], []
     for name in sorted(values.keys() | file.items.keys()):
         value, item = values.get(name), file.items.get(name)
-        if value is None and file.is_noise(name):
+        if value is None and file.is_empty_engine_setting(name):
             continue
-        if value is not None and item and _may_be_same_secret(value, around.get(value.variable.key), item, file):
+        if value is not None and item and _may_be_same_secret(value, patterns.get(value.variable.key), item, file):
             not_compared.append(value.variable.key)
-        elif value is None or not _agree(value, item, file):
+        elif value is None or not _values_match(value, item, file):
             preview = shown.get(value.variable.key) if value else None
             changes.append(_change(plan.selection, name, value, preview, item, side.path, file_first))
     environment = plan.selection.environment
     jobs = (selection.job,) if changes and selection.job else ()
     diff = Diff(tuple(changes), (), jobs, ((environment, environment),), knows_jobs=bool(selection.job))
-    return FileComparison(diff, not_compared, [*file.warnings, *unread, *_load_note(plan)])
+    return FileComparison(diff, not_compared, [*file.warnings, *unread, *_load_warning(plan)])
 
 
 def _needs_customer(problem: Problem) -> bool:
     return problem.code == CUSTOMER_NEEDED
 
 
-def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict[str, Pattern], list[Problem]]:
-    """By exported name; the secret templates by key; and a warning for each that cannot be had on this machine."""
+def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict[str, _Pattern], list[Problem]]:
+    """Return the values by exported name, the secret patterns by key, and warnings for values unavailable here."""
     order = evaluation_order(plan.entries)[0]
     secrets = secret_keys(plan.entries, order)
     filled = run.fill(plan, [key for key in plan.entries if key not in secrets], leases=False)
@@ -140,23 +140,23 @@ def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict
         for problem in problems
         if problem.code != "missing-parameter"
     )
-    return context.values, patterns(values, order), list(unread)
+    return context.values, _secret_patterns(values, order), list(unread)
 
 
-def _load_note(plan: Plan) -> Iterable[Problem]:
+def _load_warning(plan: Plan) -> Iterable[Problem]:
     for load in plan.loads[:1]:
         yield Problem("load-skipped", "The implicit load is not applied.", "", load.file, load.line, warning=True)
 
 
-def _may_be_same_secret(value: Value, pattern: Pattern | None, item: Item, file: ContextFile) -> bool:
+def _may_be_same_secret(value: Value, pattern: _Pattern | None, item: Item, file: ContextFile) -> bool:
     if not value.secret or (value.known and value.reveal() in (None, "")):
         return False
     if pattern and value.variable.raw:
         pattern = [as_text(file.as_read(piece)) for piece in pattern]
-    return pattern is None or fits(as_text(file.as_read(item.written)), pattern)
+    return pattern is None or _matches(as_text(file.as_read(item.written)), pattern)
 
 
-def _agree(value: Value, item: Item | None, file: ContextFile) -> bool:
+def _values_match(value: Value, item: Item | None, file: ContextFile) -> bool:
     variable, ours = value.variable, value.reveal()
     if item is None:
         return ours is None and (value.known or (variable.parameter and value.definition is None))
@@ -177,7 +177,7 @@ def _agree(value: Value, item: Item | None, file: ContextFile) -> bool:
         try:
             return _same(ours, typed(theirs, reading), variable)
         except BadValue:
-            continue  # An export is spelled in the standard way, whatever `format` says of what comes in.
+            continue  # An export uses the standard notation. The variable's `format` applies only to input.
     return False
 
 
@@ -209,7 +209,7 @@ def _change(
         label, origin = value.variable.key, value.definition.origin if value.definition else None
     else:
         assert item is not None
-        is_hidden = item.is_stray or may_hold_secret(name)
+        is_hidden = item.is_fragment or may_hold_secret(name)
         label, theirs = (f"(line {item.line})", MASK) if is_hidden else (name, theirs)
         origin = Origin(Layer.LOAD, path, item.line)
     kind = CHANGED if value and item else ADDED if (value is None) != file_first else REMOVED

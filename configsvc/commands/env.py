@@ -1,4 +1,4 @@
-"""Add, rename and remove environments, without adding a problem to any other."""
+"""Add, rename and remove environments for `ctx env`, without adding a problem to any other environment."""
 
 import re
 
@@ -20,7 +20,7 @@ _COMPARED = re.compile(
     rf"|{_STRING}(?=\s*[=!]=\s*{_RUN})"
     rf"|(?<=[{{,])\s*{_STRING}(?=\s*:[^{{}}]*\}}\s*\[\s*{_RUN}\s*\])"
 )
-"""Where a string is an environment: beside `==`, `!=` and `in`, and as a key of `{...}[run.environment]`."""
+"""Matches strings that name an environment: beside `==`, `!=` or `in`, or as keys of `{...}[run.environment]`."""
 
 _ONLY_COMPARED = re.compile(
     rf"(^|[(\[{{,?:&|])\s*"
@@ -28,16 +28,19 @@ _ONLY_COMPARED = re.compile(
     rf"(?=\s*($|[)\]}},?:&|]))"
     rf"|\{{\s*{_STRING}\s*:[^{{}}]*\}}\s*\[\s*{_RUN}\s*\]"
 )
-"""The uses that give the same result once their strings are renamed: no operand is part of a longer one."""
+"""Matches the uses whose result a rename preserves, because no operand is part of a longer expression."""
 
 _IN_TEMPLATE = re.compile(rf"\$\{{\s*{_RUN}\s*\}}")
 
 
-def rename_mentions(draft: Draft, path: str, old: str, new: str, applies: bool) -> list[Problem]:
-    """If the document `applies` to the environment, warns of each use of its name that only a person can judge."""
+def _rename_mentions(draft: Draft, path: str, old: str, new: str, applies: bool) -> list[Problem]:
+    """Rename the environment in one document, leaving alone the values that only resemble its name.
+
+    If the document `applies` to the environment, return a warning for each use that a person must check.
+    """
     quoted_name = re.compile(rf"""(["']){re.escape(old)}\1""")
     in_any_case = re.compile(quoted_name.pattern, re.IGNORECASE)
-    doubts: dict[Keys, str] = {}
+    warnings: dict[Keys, str] = {}
 
     def renamed(keys: Keys, text: str) -> str:
         if _holds_a_name(path, keys):
@@ -47,11 +50,11 @@ def rename_mentions(draft: Draft, path: str, old: str, new: str, applies: bool) 
         if _holds_an_expression(path, keys) and re.search(_RUN, text):
             text = _COMPARED.sub(lambda found: in_any_case.sub(rf"\g<1>{new}\g<1>", found[0]), text)
             if re.search(_RUN, _ONLY_COMPARED.sub("", text)):
-                doubts[keys] = f'uses run.environment, which is now "{new}", other than in a plain comparison'
+                warnings[keys] = f'uses run.environment, which is now "{new}", other than in a plain comparison'
             elif quoted_name.search(text):
-                doubts[keys] = f'reads run.environment, and still holds "{old}" outside a plain comparison with it'
+                warnings[keys] = f'reads run.environment, and still holds "{old}" outside a plain comparison with it'
         elif _holds_a_value(path, keys, "template") and _IN_TEMPLATE.search(text.replace("$$", " ")):
-            doubts[keys] = f'puts in run.environment, which is now "{new}"'
+            warnings[keys] = f'puts in run.environment, which is now "{new}"'
         return text
 
     with draft.edit(path) as document:
@@ -59,8 +62,8 @@ def rename_mentions(draft: Draft, path: str, old: str, new: str, applies: bool) 
     hint = "Check that its result is still right, and change it by hand if not."
     moved = re.sub(rf"^environments/{re.escape(old)}/", f"environments/{new}/", path)
     return [
-        Problem("old-name", f"{_subject(path, keys)} {doubt}.", hint, moved, warning=True)
-        for keys, doubt in doubts.items()
+        Problem("old-name", f"{_subject(path, keys)} {warning}.", hint, moved, warning=True)
+        for keys, warning in warnings.items()
         if applies
     ]
 
@@ -89,10 +92,10 @@ def _holds_a_value(path: str, keys: Keys, kind: str) -> bool:
 
 
 def add(workspace: Workspace, name: str, extends: str | None = None, description: str | None = None) -> Saved:
-    """The values that it still lacks come back as warnings."""
+    """Add an environment. The values that it still lacks are returned as warnings."""
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
-        _check_free(snapshot, name)
+        _check_name_is_free(snapshot, name)
         options = {"description": description, "extends": extends and snapshot.environment(extends).name}
         with draft.edit(f"environments/{name}.yaml") as document:
             document.change({(key,): yaml_text.string(text) for key, text in options.items() if text})
@@ -101,7 +104,7 @@ def add(workspace: Workspace, name: str, extends: str | None = None, description
 
 
 def rename(workspace: Workspace, old: str, new: str) -> Saved:
-    """Every mention follows: `extends`, `environments`, comparisons with `run.environment`, and paths into it."""
+    """Rename an environment, also in `extends`, `environments`, comparisons with `run.environment`, and file paths."""
     from configsvc.importers.writer.imported_json import read_record
 
     with drafting(workspace) as draft:
@@ -118,32 +121,33 @@ def rename_in(draft: Draft, old: str, new: str) -> Saved:
     """Rename an environment in a draft. Return the paths that it moved to, and the mentions that need checking."""
     documents = draft.after
     snapshot = Snapshot(documents)
-    _check_free(snapshot, new, but=old)
+    _check_name_is_free(snapshot, new, except_for=old)
     sources = ("schemas/", *(f"environments/{name}/" for name in _with_ancestors(snapshot, old)))
-    doubts = [
-        doubt
+    warnings = [
+        warning
         for path in walk(documents)
-        for doubt in rename_mentions(draft, path, old, new, applies=path.startswith(sources))
+        for warning in _rename_mentions(draft, path, old, new, applies=path.startswith(sources))
     ]
     for path in _paths(snapshot, old):
         draft.move(path, f"environments/{new}{path.removeprefix(f'environments/{old}')}")
-    return Saved(_paths(Snapshot(draft.after), new), doubts)
+    return Saved(_paths(Snapshot(draft.after), new), warnings)
 
 
 def with_new_names(text: str, renamed: dict[str, str]) -> str:
-    """Turn the text of a problem into what it reads once these environments are renamed."""
+    """Rewrite the text of a problem as it would read after these environments are renamed."""
     pattern = rf"(?<!\w)({'|'.join(map(re.escape, renamed))})(?!\w)"
     return re.sub(pattern, lambda match: renamed[match[1]], text) if renamed else text
 
 
 def remove(workspace: Workspace, name: str) -> Saved:
+    """Delete an environment's files, unless another file mentions it."""
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
         name = snapshot.environment(name).name
         folder = workspace.root / "environments" / name
         documents = {workspace.root / path for path in walk(draft.before)}
         if other := next((file for file in folder.rglob("*") if not (file.is_dir() or file in documents)), None):
-            message = f"{other.relative_to(workspace.root)} is not ctx's to delete."
+            message = f"{other.relative_to(workspace.root)} is not a configuration file, so ctx does not delete it."
             raise Refusal(Problem("cannot-edit", message, "Move or delete it first."))
         for path in _paths(snapshot, name):
             draft.delete(path)
@@ -154,7 +158,7 @@ def remove(workspace: Workspace, name: str) -> Saved:
 
 
 def _as_mention(problem: Problem, name: str) -> Problem:
-    """Validation speaks of the workspace without the environment, but the user still has it."""
+    """Reword an unknown-environment error, since the user's workspace still has the environment."""
     if problem.code != "unknown-environment":
         return problem
     message = f"{name} cannot be removed while this file mentions it."
@@ -162,7 +166,7 @@ def _as_mention(problem: Problem, name: str) -> Problem:
 
 
 def _with_ancestors(snapshot: Snapshot, name: str) -> list[str]:
-    """As far as `extends` can be followed: an environment with problems can be renamed too."""
+    """List the environment and those it extends. A broken chain just ends the list, so it can still be renamed."""
     names: list[str] = []
     while (found := snapshot.environment_names.get(name.casefold())) and found not in names:
         names.append(found)
@@ -170,14 +174,14 @@ def _with_ancestors(snapshot: Snapshot, name: str) -> list[str]:
     return names
 
 
-def _check_free(snapshot: Snapshot, name: str, but: str | None = None) -> None:
+def _check_name_is_free(snapshot: Snapshot, name: str, except_for: str | None = None) -> None:
     check_name("environment", name)
-    if (taken := snapshot.environment_names.get(name.casefold())) and (taken != but or taken == name):
+    if (taken := snapshot.environment_names.get(name.casefold())) and (taken != except_for or taken == name):
         raise Refusal(Problem("exists", f"The environment {taken} exists already.", "Choose another name."))
 
 
 def _paths(snapshot: Snapshot, name: str) -> list[str]:
-    """An environment's file and its folder, as far as they exist."""
+    """Return the environment's file and folder, if they exist."""
     listing = snapshot.layout.listing("environments")
     file = [listing.path(name)] if name in listing.files else []
     return [*file, f"environments/{name}"] if name in listing.folders else file

@@ -1,4 +1,4 @@
-"""What a runner asks for: a whole context, one value, or where a value came from."""
+"""Trace where a value came from, for `ctx explain`."""
 
 from typing import NamedTuple
 
@@ -19,14 +19,14 @@ class Step(NamedTuple):
 
     value: Value
     overridden: tuple[Definition, ...]
-    """The latest first."""
+    """The definitions that lost, from the highest layer to the lowest."""
     inputs: list[str]
 
 
 def explain(
     planner: Planner, selection: Selection, run: Run, name: str, reveal: bool
 ) -> tuple[list[Step], list[Problem]]:
-    """The value, then each that it is computed from; and warnings. A secret that is not to be shown is not read."""
+    """Return a step for the value and for each of its inputs, and any warnings. Masked secrets are not read."""
     plan, key = plan_for_variable(planner, selection, run, name)
     keys = list(computed_from(plan.entries, [key]))
     hidden = set() if reveal else secret_keys(plan.entries, evaluation_order(plan.entries)[0])

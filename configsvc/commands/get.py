@@ -1,4 +1,4 @@
-"""What a runner asks for: a whole context, one value, or where a value came from."""
+"""Resolve one value of a context, for `ctx get`."""
 
 from configsvc.commands.export import Secrets, resolve_context
 from configsvc.commands.shared.fill import Run
@@ -11,7 +11,7 @@ from configsvc.resolve.run_overrides import Names
 
 
 def get(planner: Planner, selection: Selection, run: Run, name: str, secrets: Secrets) -> Context:
-    """A context of one value. Only the references that it is computed from are read."""
+    """Return a context with one value. Only the references that it is computed from are read."""
     plan, key = plan_for_variable(planner, selection, run, name)
     entry = plan.entries[key]
     exported = plan.entries | {key: entry._replace(variable=entry.variable._replace(export=True))}
@@ -19,6 +19,7 @@ def get(planner: Planner, selection: Selection, run: Run, name: str, secrets: Se
 
 
 def plan_for_variable(planner: Planner, selection: Selection, run: Run, name: str) -> tuple[Plan, str]:
+    """Return a plan reduced to one variable, its inputs and its rules, and the variable's key."""
     plan = planner.plan(selection, None if run.loads_files else name)
     try:
         key = Names(plan).bind(name)
@@ -27,13 +28,13 @@ def plan_for_variable(planner: Planner, selection: Selection, run: Run, name: st
         raise Refusal(*plan.problems, failure.problem._replace(hint=hint)) from None
     plan = run.override(plan._replace(selected=(*plan.selected, (key, key))))
     plan = restrict_plan(plan, [(key, key)])
-    lacking = {other for other, entry in plan.entries.items() if _is_not_given(entry)}
+    lacking = {other for other, entry in plan.entries.items() if _lacks_input(entry)}
     rules = tuple(rule for rule in plan.rules if lacking.isdisjoint(computed_from(plan.entries, inputs(rule.check))))
     return planner.checked(restrict_plan(plan._replace(rules=rules), [(key, key)])), key
 
 
-def _is_not_given(entry: Entry) -> bool:
-    """Whether it waits for a value or a customer, so that no rule over it can be checked."""
+def _lacks_input(entry: Entry) -> bool:
+    """Return whether the entry still needs a value or a customer, so that its rules cannot be checked."""
     if entry.problem:
         return entry.problem.code == CUSTOMER_NEEDED
     source = entry.source

@@ -1,4 +1,7 @@
-"""Import a source into a workspace, which is started if there is none yet."""
+"""Import a source into a workspace for `ctx import`, creating the workspace if there is none.
+
+If `--map` gives an environment a different name than an earlier import did, the environment is renamed.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -27,20 +30,20 @@ from configsvc.workspace.folder import Workspace
 _ENGINES = ("talend", "kettle", "hop")
 
 
-class Renamed(NamedTuple):
+class _Renamed(NamedTuple):
     names: dict[str, str]
     """The new name for each old one."""
     remapped: dict[str, str]
-    """Those whose old name came from an earlier `--map`, which may have been meant for another source."""
+    """The renames whose old name came from an earlier `--map`, which may have been meant for another source."""
     notes: list[Problem]
     saved: Saved
 
 
-def follow_map(
+def _apply_renames(
     draft: Draft, found: Found, given: Sequence[tuple[str, str]], record: ImportRecord, remap: bool
-) -> Renamed:
-    """Rename in the draft and in the record. Without `remap`, an environment that `--map` named earlier stays."""
-    result, before = Renamed({}, {}, [], Saved([], [])), Snapshot(draft.before)
+) -> _Renamed:
+    """Rename environments in the draft and the record. Without `remap`, skip those that an earlier `--map` named."""
+    result, before = _Renamed({}, {}, [], Saved([], [])), Snapshot(draft.before)
     spellings, existing = found.environments if given else set(), before.environment_names
     earlier = record.mapping(existing)
     record.remember(given)
@@ -65,7 +68,7 @@ def follow_map(
     targets = defaultdict(set)
     for spelling in sorted(spellings):
         targets[old_names[spelling]].add(wanted[spelling])
-    waiting = {}
+    pending = {}
     for spelling in sorted(spellings):
         old, new = old_names[spelling], wanted[spelling]
         if new in (was[spelling], old) or not any(record.has_in(old, stem) for stem in stems):
@@ -75,21 +78,21 @@ def follow_map(
             if new.casefold() in existing and not is_remapped:  # Someone has renamed it by hand.
                 record.rename_environment(old, existing[new.casefold()])
         elif len(targets[old]) > 1 or (is_remapped and not (remap and holds_only_this_source(old))):
-            result.notes.append(_stays(old, new))
+            result.notes.append(_not_renamed_note(old, new))
         else:
-            waiting[old] = new
+            pending[old] = new
             result.remapped.update({old: new} if is_remapped else {})
-    _rename_all(draft, waiting, record, result)
+    _rename_all(draft, pending, record, result)
     record.remember(given)
     return result
 
 
-def _rename_all(draft: Draft, waiting: dict[str, str], record: ImportRecord, result: Renamed) -> None:
-    """One rename may free the name that another needs, so the order is found by trying."""
-    while waiting:
+def _rename_all(draft: Draft, pending: dict[str, str], record: ImportRecord, result: _Renamed) -> None:
+    """Apply the renames in an order that works, since one may free the name that another needs."""
+    while pending:
         taken = Snapshot(draft.after).environment_names
-        old = next((old for old, new in waiting.items() if taken.get(new.casefold(), old) == old), min(waiting))
-        new = waiting.pop(old)
+        old = next((old for old, new in pending.items() if taken.get(new.casefold(), old) == old), min(pending))
+        new = pending.pop(old)
         if taken.get(new.casefold(), old) == old:
             moved = rename_in(draft, old, new)
             record.rename_environment(old, new)
@@ -97,15 +100,15 @@ def _rename_all(draft: Draft, waiting: dict[str, str], record: ImportRecord, res
             result.saved.files.extend(moved.files)
             result.saved.warnings.extend(moved.warnings)
             result.notes.append(Problem("renamed", f"The environment {old} is renamed to {new}."))
-        elif result.remapped.pop(old, None) and new not in waiting:
-            result.notes.append(_stays(old, new))
+        elif result.remapped.pop(old, None) and new not in pending:
+            result.notes.append(_not_renamed_note(old, new))
         else:
-            message = f"An earlier import brought {old}, which cannot be renamed, since {new} exists already."
+            message = f"An earlier import created {old}, which cannot be renamed, since {new} exists already."
             hint = f"Copy any edits that you want to keep to {new}, run `ctx env remove {old}`, and import again."
             raise Refusal(Problem("exists", message, hint))
 
 
-def _stays(old: str, new: str) -> Problem:
+def _not_renamed_note(old: str, new: str) -> Problem:
     message = f"The environment {old} stays beside {new}, since it may also hold another source's values."
     return Problem("not-renamed", message, f"If it does not, run `ctx env remove {old}`.")
 
@@ -118,8 +121,8 @@ def import_source(
     writing: WriteOptions,
     timeout: float = 10,
 ) -> tuple[Report, Saved]:
-    """Raises Refusal. Only one that says so leaves anything written."""
-    _check(reading, writing)
+    """Read a source and import it. After a Refusal nothing is written, unless its message says otherwise."""
+    _check_options(reading, writing)
     if kind in ("csv", "xlsx", "hop"):
         mapped = (name for pair in writing.renames for name in pair)
         reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
@@ -141,21 +144,21 @@ def import_found(
     timeout: float = 10,
     is_flat: bool = False,
 ) -> tuple[Report, Saved]:
-    """A flat source is taken whole or not at all, so a value that differs from the files refuses it."""
+    """Import what a reader found. A flat source is all or nothing: a value that differs from the files refuses it."""
     with drafting(workspace) as draft:
-        record = _record(draft)
+        record = _load_record(draft)
         if writing.write_secrets and not (writing.vault_prefix or record.vault_prefix):
             message, hint = "--write-secrets needs a place in Vault.", "Add --vault-prefix MOUNT/PATH."
             raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
-        renamed = follow_map(draft, found, writing.renames, record, remap=True)
+        renamed = _apply_renames(draft, found, writing.renames, record, remap=True)
         known = set(Snapshot(draft.after).environment_names.values())
         report = writer.write(draft, found, writing, record, reading.progress, is_partial=is_flat)
-        if doubt := _doubt_about(renamed, report):
+        if conflict := _remap_conflict(renamed, report):
             if not is_flat:
-                raise Refusal(doubt)
+                raise Refusal(conflict)
             # A flat file that differs from the files is another file, and `--map` sends it to another environment.
-            draft, record = Draft(workspace), _record(draft)
-            renamed = follow_map(draft, found, writing.renames, record, remap=False)
+            draft, record = Draft(workspace), _load_record(draft)
+            renamed = _apply_renames(draft, found, writing.renames, record, remap=False)
             known = set(Snapshot(draft.after).environment_names.values())
             report = writer.write(draft, found, writing, record, reading.progress, is_partial=True)
         report.notes[:0] = renamed.notes
@@ -176,13 +179,13 @@ def import_found(
     return report, Saved([*files, *recorded], [*saved.warnings, *renamed.saved.warnings])
 
 
-def _record(draft: Draft) -> records.ImportRecord:
+def _load_record(draft: Draft) -> records.ImportRecord:
     # Whoever deleted every document means to start afresh.
     return records.read_record(draft.workspace.root) if any(walk(draft.before)) else records.ImportRecord()
 
 
-def _doubt_about(renamed: Renamed, report: Report) -> Problem | None:
-    """Values that differ may be edits, or may show that an earlier `--map` was given for another source."""
+def _remap_conflict(renamed: _Renamed, report: Report) -> Problem | None:
+    """Return a problem if values differ after a remap: they may be edits, or come from another source."""
     files = [problem.file or "" for problem in report.kept + report.replaced]
     for old, new in renamed.remapped.items():
         if any(file.startswith(f"environments/{new}/") for file in files):
@@ -201,7 +204,7 @@ def _read(kind: str, source: Path | str, options: ReadOptions, workspace: Worksp
 
 
 def _prepare_vault(secrets: list[Secret], options: ReadOptions, timeout: float) -> Callable[[], None]:
-    """Refuses now what Vault would refuse later, and gives the step that stores the secrets."""
+    """Check that Vault will accept the secrets, and return a function that stores them."""
     from configsvc.providers.vault.provider import VaultWriter
 
     by_path: dict[str, dict[str, Secret]] = {}
@@ -229,7 +232,7 @@ def _prepare_vault(secrets: list[Secret], options: ReadOptions, timeout: float) 
     return store
 
 
-def _check(reading: ReadOptions, writing: WriteOptions) -> None:
+def _check_options(reading: ReadOptions, writing: WriteOptions) -> None:
     mapped = {old.casefold() for old, _ in writing.renames}
     for name in [reading.environment, *(new for _, new in writing.renames)]:
         if name is not None and not (name is reading.environment and name.casefold() in mapped):
@@ -242,4 +245,6 @@ def _check(reading: ReadOptions, writing: WriteOptions) -> None:
         try:
             split_target(f"{writing.vault_prefix.strip('/')}/path#key")
         except BadValue:
-            raise Refusal(Problem("bad-value", "The Vault prefix is no path.", "Write it like secret/etl.")) from None
+            raise Refusal(
+                Problem("bad-value", "The Vault prefix is not a valid path.", "Write it like secret/etl.")
+            ) from None

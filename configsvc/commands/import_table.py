@@ -1,4 +1,4 @@
-"""Read one project's rows of a context table for an import."""
+"""Read one project's rows from a context table, for `ctx import table`."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,7 +17,7 @@ from configsvc.workspace.folder import Workspace, require
 
 
 def read_table(url: str, options: ReadOptions, workspace: Workspace | None = None, seconds: float = 10.0) -> Found:
-    """A group's name is looked up in the workspace's files, which an import works on."""
+    """Read the table. If `url` is a group's name, it is looked up in the workspace's files and not in the store."""
     if options.environment is None:
         raise Refusal(Problem("needs-environment", "A table names no environment.", "Add --env.", status=Status.USAGE))
     root = workspace.root if workspace else Path()

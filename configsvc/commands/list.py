@@ -1,4 +1,4 @@
-"""Look at what a configuration holds. No reference is read."""
+"""List the environments, groups, jobs or customers of a configuration, for `ctx list` and shell completion."""
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data
@@ -9,7 +9,7 @@ LISTABLE = ("environments", "groups", "jobs", "customers")
 
 
 def names(snapshot: Snapshot, kind: str, job: str | None = None) -> list[str]:
-    """The names of one kind, for completion. Only `variables` parses any schema."""
+    """Return the names of one kind, for shell completion. Only `variables` parses the schemas."""
     environments = list(snapshot.environment_names.values())
     if kind == "variables":
         own = schema.variables if (schema := snapshot.job(job or "")) else {}
@@ -21,8 +21,8 @@ def names(snapshot: Snapshot, kind: str, job: str | None = None) -> list[str]:
     return {"environments": environments, "groups": [*snapshot.group_names], "jobs": [*snapshot.job_names]}[kind]
 
 
-def listed(snapshot: Snapshot, kind: str, environment: str | None = None) -> list[dict[str, Data]]:
-    """One record for each environment, group, job or customer, by name."""
+def list_records(snapshot: Snapshot, kind: str, environment: str | None = None) -> list[dict[str, Data]]:
+    """Return one record for each environment, group, job or customer, sorted by name."""
     chosen = [snapshot.environment(environment).name] if environment else list(snapshot.environment_names.values())
     if kind == "environments":
         environments = [snapshot.environment(name) for name in chosen]

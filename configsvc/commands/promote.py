@@ -25,9 +25,9 @@ from configsvc.workspace.draft import drafting
 class Promoted(NamedTuple):
     source: str
     target: str
-    """The two environments, in their own spelling."""
+    """`source` and `target` are the environments' names as the files write them."""
     diff: Diff
-    """Of the files before and after, so it holds the environments that extend the target too."""
+    """Compares the files before and after, so it includes the environments that extend the target."""
     left: list[Skipped]
     saved: Saved
 
@@ -42,17 +42,17 @@ class Copied(NamedTuple):
 
 
 def promote(stores: Stores, source: str, target: str, names: Collection[str] | None, dry_run: bool = False) -> Promoted:
-    """`source` is `Env` for the files, or `Env@VERSION`. None for `names` is every variable."""
+    """Promote values. `source` is `Env` for the files, or `Env@VERSION`. If `names` is None, promote every variable."""
     environment, version = Side.parse(source)
     if environment is None or "@" in target:
-        raise _usage("Promotion goes from one environment into the files of another.")
+        raise _usage_error("Promotion goes from one environment into the files of another.")
     with drafting(stores.files()) as draft:
         before = Snapshot(draft.before)
         offered = before if version in (None, "draft") else open_version(stores, version)[0]
         copied = copy(offered, environment, before, target, names)
         for path, content in copied.documents.items():
             draft.write(path, content)
-        # All that may refuse comes before the saving.
+        # Do everything that can fail before saving.
         part = affected_by_edit(before, Snapshot(draft.after))
         diff = compare(part.old, part.new, intermediates=True, progress=stores.progress)
         saved = save(draft, written=copied.written, dry_run=dry_run) if draft.changed else Saved([], [])
@@ -68,20 +68,20 @@ def copy(
     published: bool = False,
     only: ChosenContexts | None = None,
 ) -> Copied:
-    """The documents of `before` that a promotion changes. Nothing is written, and the result is not validated.
+    """Compute the documents of `before` that a promotion changes, without writing or validating them.
 
-    What is `published` is valid, so of such Snapshots only what bears on the names is read.
+    `published` snapshots are known to be valid, so only the parts that affect `names` are read.
     """
     start, end = offered.environment(source).name, before.environment(target).name
     if offered is before and start == end:
-        raise _usage(f"{end} cannot be promoted to itself.")
+        raise _usage_error(f"{end} cannot be promoted to itself.")
     old, new = subsets_for_variables(names, offered, before) if published and names is not None else (offered, before)
     promotion = plan_promotion(old, start, new, end, names, only)
     documents, written = _edited(before, promotion.edits)
     left = promotion.left
     if names is not None:
         old, new = subsets_for_variables(names, offered, before.edited(documents))
-        left = left + _short_of_inputs(promotion, old, start, new, end)
+        left = left + _with_different_inputs(promotion, old, start, new, end)
     return Copied(start, end, documents, written, left)
 
 
@@ -101,8 +101,10 @@ def _edited(snapshot: Snapshot, edits: list[Edit]) -> tuple[dict[str, bytes], se
     return documents, written
 
 
-def _short_of_inputs(promotion: Promotion, offered: Snapshot, start: str, after: Snapshot, end: str) -> list[Skipped]:
-    """The variables that are now computed alike, but from others that were not asked for."""
+def _with_different_inputs(
+    promotion: Promotion, offered: Snapshot, start: str, after: Snapshot, end: str
+) -> list[Skipped]:
+    """List the promoted variables that still differ, because their inputs were not promoted."""
     copied = promotion.keys - {left.variable for left in promotion.left}
     return [
         Skipped(change.variable, Who(change.job, change.instance, change.customer), "other-inputs")
@@ -111,6 +113,6 @@ def _short_of_inputs(promotion: Promotion, offered: Snapshot, start: str, after:
     ]
 
 
-def _usage(message: str) -> Refusal:
+def _usage_error(message: str) -> Refusal:
     hint = "Write FROM as Env, Env@TAG or Env@REVISION, and TO as Env."
     return Refusal(Problem("bad-side", message, hint, status=Status.USAGE))

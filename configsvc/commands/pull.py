@@ -1,8 +1,8 @@
-"""`status`, `push` and `pull`: move edits between the files and the store, and lose none unless told to."""
+"""Merge the store's latest revision into the files for `ctx pull`, without losing local edits unless told to."""
 
 from typing import NamedTuple
 
-from configsvc.commands.shared.sync.files import Spelling, meaningful_folders, publishable
+from configsvc.commands.shared.sync.files import FileEncodings, meaningful_folders, publishable
 from configsvc.commands.shared.sync.lock import lock_change, new_lock
 from configsvc.commands.shared.sync.revisions import Revisions
 from configsvc.commands.shared.sync.state import SyncState, as_warnings
@@ -25,17 +25,17 @@ from configsvc.workspace.git import Repository
 class Pulled(NamedTuple):
     revision: Revision
     files: list[str]
-    """Those written or deleted."""
+    """The files that were written or deleted."""
     deleted: list[str]
     settled: list[Problem]
-    """The conflicts that `keep` decided, as warnings."""
+    """The conflicts that `keep` resolved, as warnings."""
     warnings: list[Problem]
 
 
 def pull(workspace: Workspace, store: Store, kind: str, keep: Side | None = None, overwrite: bool = False) -> Pulled:
-    """Merge the head into the files, or with `overwrite` replace them. A conflict is refused unless `keep` settles it.
+    """Merge the head into the files, or replace them with `overwrite`. A conflict is refused unless `keep` is given.
 
-    The folder need not be a workspace yet.
+    The folder does not have to be a workspace yet.
     """
     with drafting(workspace) as draft:
         whole, scope, repository = (
@@ -44,51 +44,49 @@ def pull(workspace: Workspace, store: Store, kind: str, keep: Side | None = None
             Repository(workspace.root),
         )
         if not overwrite:
-            scope.refuse_other(whole)
+            scope.refuse_other_scope(whole)
         files = scope.within(whole)
-        standing = SyncState(workspace.root, repository, files, Revisions(store, files, scope))
-        if standing.head is None:
+        state = SyncState(workspace.root, repository, files, Revisions(store, files, scope))
+        if state.head is None:
             raise Refusal(nothing_published())
-        merged, settled = (standing.published, []) if overwrite else _merged(standing, keep)
+        merged, settled = (state.published, []) if overwrite else _merged(state, keep)
         result = scope.marked({**scope.outside(whole), **merged})
-        changed = _lay_over(draft, whole, result)
-        new = new_lock(standing, standing.head, scope, repository, draft, merged, kind)
+        changed = _write_result(draft, whole, result)
+        new = new_lock(state, state.head, scope, repository, draft, merged, kind)
         draft.save(last=lock_change(workspace, new))
     deleted = [path for path in changed if path not in result]
-    warnings = _pull_warnings(workspace, result, merged != standing.published) if changed else []
-    return Pulled(standing.head, changed, deleted, settled, warnings + scope.warnings(result))
+    warnings = _pull_warnings(workspace, result, merged != state.published) if changed else []
+    return Pulled(state.head, changed, deleted, settled, warnings + scope.warnings(result))
 
 
-def _merged(standing: SyncState, keep: Side | None) -> tuple[Contents, list[Problem]]:
+def _merged(state: SyncState, keep: Side | None) -> tuple[Contents, list[Problem]]:
     if keep is None:
-        standing.refuse_foreign()
-    standing.refuse_hidden_base()
-    versions = standing.based_on, standing.files, standing.published
+        state.refuse_foreign()
+    state.refuse_hidden_base()
+    versions = state.based_on, state.files, state.published
     merged = merge(*versions, keep or "mine")
     if merged.unreadable:
         message = "Nothing is pulled: a file that the store has changed cannot be read here."
-        raise Refusal(Problem("cannot-merge", message, "Mend it, then pull again."), *merged.unreadable)
-    conflicts = (
-        merge_conflicts.describe(merged.conflicts, standing.store.secrets(), *versions) if merged.conflicts else []
-    )
+        raise Refusal(Problem("cannot-merge", message, "Fix it, then pull again."), *merged.unreadable)
+    conflicts = merge_conflicts.describe(merged.conflicts, state.store.secrets(), *versions) if merged.conflicts else []
     if conflicts and keep is None:
-        message = f"Nothing is pulled: the files conflict with revision {standing.number}."
-        hint = "Pull with --keep mine or --keep theirs, which settles these and merges the rest."
+        message = f"Nothing is pulled: the files conflict with revision {state.number}."
+        hint = "Pull with --keep mine or --keep theirs, which resolves these and merges the rest."
         raise Refusal(Problem("cannot-merge", message, hint), *conflicts)
     kept = "The files' side is kept." if keep == "mine" else "The store's side is taken."
     return merged.documents, [conflict._replace(hint=kept, warning=True) for conflict in conflicts]
 
 
-def _lay_over(draft: Draft, files: Contents, result: Contents) -> list[str]:
-    """Make the draft publish as `result`. Gives the documents that this changes."""
-    changed, spelling, after = list(differences(files, result)), Spelling(draft.before), InMemory(result)
-    stand_ins = files.keys() - set(walk(draft.before))
-    # Once a folder holds a document, nothing would stand in for its empty one any more.
-    changed += [path for path in stand_ins - {*changed} if after.entries(path.removesuffix(".yaml"))]
+def _write_result(draft: Draft, files: Contents, result: Contents) -> list[str]:
+    """Change the draft so that publishing it gives `result`, and return the paths that changed."""
+    changed, encodings, after = list(differences(files, result)), FileEncodings(draft.before), InMemory(result)
+    placeholders = files.keys() - set(walk(draft.before))
+    # An empty folder's placeholder is implied only while the folder is empty, so it must now be written.
+    changed += [path for path in placeholders - {*changed} if after.entries(path.removesuffix(".yaml"))]
     for path in changed:
         if path in result:
             check_path(path)
-            draft.write(path, spelling.of(path, result[path]))
+            draft.write(path, encodings.of(path, result[path]))
     draft.delete(*(path for path in changed if path not in result))
     for folder in _removed_folders(draft.workspace, result):
         draft.delete_folder(folder)
@@ -105,5 +103,5 @@ def _pull_warnings(workspace: Workspace, result: Contents, has_edits: bool) -> l
     message = "The store no longer has this, but it holds other files, so it stays and a push would bring it back."
     found = [Problem("folder-stays", message, "Delete it.", folder) for folder in _removed_folders(workspace, result)]
     if has_edits and (invalid := errors(validate(Snapshot(InMemory(result))))):
-        found += [Problem("merged-invalid", "The merged files are invalid.", "Mend them before you push."), *invalid]
+        found += [Problem("merged-invalid", "The merged files are invalid.", "Fix them before you push."), *invalid]
     return as_warnings(found)

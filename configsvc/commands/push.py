@@ -1,8 +1,8 @@
-"""`status`, `push` and `pull`: move edits between the files and the store, and lose none unless told to."""
+"""Publish the files as a revision for `ctx push`, without undoing anyone's change unless told to."""
 
 from pathlib import Path
 
-from configsvc.commands.shared.stores import NAMED, Stores, holds_lock, is_own, note_moved
+from configsvc.commands.shared.stores import NAMED, Stores, clear_served_mark, embedded_has_lock, may_use_embedded
 from configsvc.commands.shared.sync.files import documents_in, publishable
 from configsvc.commands.shared.sync.lock import lock_change, new_lock, written_lock
 from configsvc.commands.shared.sync.revisions import Revisions
@@ -20,49 +20,50 @@ from configsvc.workspace.folder import Workspace
 from configsvc.workspace.git import Repository
 from configsvc.workspace.transaction import Transaction
 
-_ATTEMPTS = 20
+_MAX_ATTEMPTS = 20
 
 
-def with_descent(by: Authorship, root: Path, git: Repository, standing: SyncState, store: Store) -> Authorship:
-    paths = list(differences(standing.published, standing.files))
-    if paths and not _is_in_commit(git, standing, paths):
+def _with_git_history(by: Authorship, root: Path, git: Repository, state: SyncState, store: Store) -> Authorship:
+    """Add what a change request needs to know: who wrote the change, and which requests it builds on."""
+    paths = list(differences(state.published, state.files))
+    if paths and not _is_in_commit(git, state, paths):
         by = by._replace(git_commit=None, git_author=None)
-    if not (paths and standing.head and store.changes.protections()):
+    if not (paths and state.head and store.changes.protections()):
         return by
-    authors = git.authors(_start(git, standing, paths), paths) if git.head else []
+    authors = git.authors(_base_commit(git, state, paths), paths) if git.head else []
     return by._replace(git_authors=tuple(authors[:MOST_AUTHORS]), stands_on=open_requests(root, git, store))
 
 
-def _is_in_commit(git: Repository, standing: SyncState, paths: list[str]) -> bool:
-    """Whether HEAD may hold any part of what is pushed. In doubt it does, as its author must not approve that."""
+def _is_in_commit(git: Repository, state: SyncState, paths: list[str]) -> bool:
+    """Return whether HEAD may hold any part of the push. If unsure, say yes, so that its author cannot approve it."""
     committed = documents_in(git, git.head)
     if committed is None:
         return True
     for path in paths:
-        old, own, new = standing.published.get(path), committed.get(path), standing.files.get(path)
+        old, own, new = state.published.get(path), committed.get(path), state.files.get(path)
         if own == old:
             continue
         if own == new or {*changed(path, old or b"", new or b"")} - {*changed(path, own or b"", new or b"")}:
             return True
         # Either the commit is merely behind the store, or it has an edit that was edited further.
-        if own is not None and not standing.was_published(path, own):
+        if own is not None and not state.was_published(path, own):
             return True
     return False
 
 
-def _start(git: Repository, standing: SyncState, paths: list[str]) -> str | None:
-    """The commit that has these documents as the base does. That of a pull may hold unpublished edits already."""
-    witness = standing.base.witness.commit
-    recorded = [witness] if witness and witness in git.ancestry and git.commit(witness) else []
+def _base_commit(git: Repository, state: SyncState, paths: list[str]) -> str | None:
+    """Find the commit whose documents equal the base's. The commit of a pull may already hold unpublished edits."""
+    evidence = state.base.evidence.commit
+    recorded = [evidence] if evidence and evidence in git.ancestry and git.commit(evidence) else []
     for commit in [*recorded, *git.commits(paths)]:
         found = documents_in(git, commit)
-        if found is not None and all(found.get(path) == standing.based_on.get(path) for path in paths):
+        if found is not None and all(found.get(path) == state.based_on.get(path) for path in paths):
             return commit
     return next(iter(recorded), None)
 
 
 def open_requests(root: Path, git: Repository, store: Store) -> tuple[int, ...]:
-    """Those that were pushed from these files, or from a commit that they descend from."""
+    """Return the open change requests that were pushed from these files or from an ancestor commit."""
     noted = {
         mark for mark, commit in pushed_requests.read(root).items() if commit == git.head or commit in git.ancestry
     }
@@ -78,13 +79,17 @@ def is_empty(stores: Stores) -> bool:
 
 
 def refuse_second_store(stores: Stores) -> None:
-    """Refuse an empty store for files that came from another, unless they move out of `.ctx/`. Creates nothing."""
+    """Refuse an empty store for files that came from another store, unless they are moving out of `.ctx/`.
+
+    An empty store accepts any files, so a push to the wrong one would look like a release and replace the team's lock.
+    This check creates nothing.
+    """
     root = stores.files().root
     written = ctx_lock.read(root)
     if written is None or not is_empty(stores):
-        stores.refuse_forgotten()
+        stores.refuse_missing_store_name()
         return
-    if stores.is_named and is_own(root) and holds_lock(root, stores.project, "default"):
+    if stores.is_named and may_use_embedded(root) and embedded_has_lock(root, stores.project, "default"):
         return
     message = (
         f"{ctx_lock.FILE} names revision {written.revision} of another store or project: "
@@ -98,9 +103,9 @@ def refuse_second_store(stores: Stores) -> None:
 
 
 def push(workspace: Workspace, store: Store, kind: str, by: Authorship, overwrite: bool = False) -> Published:
-    """Publish the files as one revision. Without `overwrite`, refuses if that would undo another's change.
+    """Publish the files as one revision. Without `overwrite`, raise Refusal if that would undo someone's change.
 
-    `kind` is what the lock is to say of the store.
+    `kind` is the kind of store to record in `ctx.lock`.
     """
     with drafting(workspace) as draft:
         whole, scope, repository = (
@@ -108,27 +113,27 @@ def push(workspace: Workspace, store: Store, kind: str, by: Authorship, overwrit
             TokenScope.of(store),
             Repository(workspace.root),
         )
-        scope.refuse_other(whole)
+        scope.refuse_other_scope(whole)
         files = scope.within(whole)
         revisions, attempts = Revisions(store, files, scope), 0
         while True:
-            standing = SyncState(workspace.root, repository, files, revisions)
+            state = SyncState(workspace.root, repository, files, revisions)
             if not overwrite:
-                standing.refuse_undoing()
-            undone = standing.overwritten() if overwrite else []
-            changes = differences(standing.published, files) | scope.vouched_for(whole)
-            source = _source(standing, whole, repository, overwrite)
-            authorship = with_descent(by, workspace.root, repository, standing, store)
+                state.refuse_undoing()
+            undone = state.overwritten() if overwrite else []
+            changes = differences(state.published, files) | scope.files_to_verify(whole)
+            source = _source_commit(state, whole, repository, overwrite)
+            authorship = _with_git_history(by, workspace.root, repository, state, store)
             try:
-                published = store.push(standing.number, changes, authorship, source)
+                published = store.push(state.number, changes, authorship, source)
                 break
             except Refusal as refusal:
                 attempts += 1
-                if refusal.problems[0].code != HEAD_MOVED or attempts == _ATTEMPTS:
+                if refusal.problems[0].code != HEAD_MOVED or attempts == _MAX_ATTEMPTS:
                     raise
         published = published._replace(warnings=(*undone, *published.warnings, *scope.warnings(whole)))
-        if kind == NAMED and standing.head is None:
-            note_moved(workspace.root)
+        if kind == NAMED and state.head is None:
+            clear_served_mark(workspace.root)
         if published.request:
             pushed_requests.add(workspace, published.request, repository.head)
         locked = scope if PARTIAL in whole else TokenScope()
@@ -137,7 +142,7 @@ def push(workspace: Workspace, store: Store, kind: str, by: Authorship, overwrit
                 written = written_lock(workspace)
                 new = written and written._replace(store=kind)
             else:
-                new = new_lock(standing, published.revision, locked, repository, draft, files, kind)
+                new = new_lock(state, published.revision, locked, repository, draft, files, kind)
             with Transaction(workspace.root) as transaction:
                 for path, content in lock_change(workspace, new).items():
                     transaction.put(path, content)
@@ -146,11 +151,11 @@ def push(workspace: Workspace, store: Store, kind: str, by: Authorship, overwrit
     return published
 
 
-def _source(standing: SyncState, whole: Contents, repository: Repository, overwrite: bool) -> str | None:
-    """The commit whose descendants may take the pushed revision for their base."""
-    if standing.files == standing.published and not overwrite:
+def _source_commit(state: SyncState, whole: Contents, repository: Repository, overwrite: bool) -> str | None:
+    """Return the commit whose descendants may use the pushed revision as their base."""
+    if state.files == state.published and not overwrite:
         # An old commit can equal the head by a rollback. Its descendants hold what was rolled back.
-        witness = standing.base.witness
-        if witness.commit == repository.head or not (witness.revision == standing.number or standing.has_caught_up):
+        evidence = state.base.evidence
+        if evidence.commit == repository.head or not (evidence.revision == state.number or state.has_caught_up):
             return None
     return repository.head if documents_in(repository, repository.head) == whole else None

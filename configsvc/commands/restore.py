@@ -1,11 +1,11 @@
-"""Back a store up and restore it. Each gives the head of every project. A server backs up one, and restores none."""
+"""Restore a backup into an empty store. This needs the database: a server cannot do it."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.commands.backup import percent_progress
-from configsvc.commands.shared.stores import Stores, stated_store
+from configsvc.commands.shared.stores import Stores, locked_store_kind
 from configsvc.db import backup as copying
 from configsvc.model.access import Allowance, AuditEntry, Token
 from configsvc.model.change_requests import MOST_LISTED, OPEN, ChangeRequest, Protection
@@ -14,7 +14,7 @@ from configsvc.store.local.project import Project
 
 
 class RestoredAccess(NamedTuple):
-    """What is in force in a restored project. Any of it may have been withdrawn or tightened since the backup."""
+    """The access rules in force in a restored project. They may have been revoked or tightened since the backup."""
 
     tokens: list[Token]
     allowances: list[Allowance]
@@ -24,15 +24,19 @@ class RestoredAccess(NamedTuple):
 
 
 def restore(stores: Stores, file: Path, revoker: str | None = None) -> dict[str, int]:
-    """Fill an empty store from a backup. If `revoker` is given, every token is revoked under that name."""
+    """Restore a backup, and return the latest revision number of each project.
+
+    If `revoker` is given, every token is revoked under that name.
+    """
     revocation = None if revoker is None else AuditEntry(datetime.now(UTC), revoker, "token-revoke")
-    # A lock that does not name its kind of store may be from the very store that is restored.
-    any_lock = stores.workspace is not None and stated_store(stores.workspace.root) is None
+    # A lock that does not name its kind of store may come from the store being restored.
+    any_lock = stores.workspace is not None and locked_store_kind(stores.workspace.root) is None
     database = stores.database(create=True, any_lock=any_lock)
     return copying.restore(database, file, percent_progress(stores.progress, "Restoring"), revocation)
 
 
 def restored_access(stores: Stores) -> dict[str, RestoredAccess]:
+    """Return the access rules of each project in the store."""
     database, now, found = stores.database(any_lock=True), datetime.now(UTC), {}
     for name in copying.project_names(database):
         project = Project(database, name)

@@ -1,4 +1,4 @@
-"""Publish an earlier state again, then bring it into the files."""
+"""Publish an earlier state again and pull it into the files, for `ctx rollback`."""
 
 from typing import NamedTuple
 
@@ -16,13 +16,13 @@ class RolledBack(NamedTuple):
 
 
 def preview(stores: Stores, at: str, environment: str | None, group: str | None) -> tuple[int, int, Published | None]:
-    """The head, the revision to go back to, and what that would do, if anything."""
+    """Return the head's number, the target's number, and what the rollback would publish, if anything."""
     head, target = stores.revision("head").number, stores.revision(at).number
     return head, target, stores.store.preview_rollback(head, str(target), environment, group)
 
 
 def rollback(stores: Stores, at: str, by: Authorship, environment: str | None, group: str | None) -> RolledBack:
-    """The store comes first: a pull that cannot be made is only a warning."""
+    """Roll the store back, then pull. A failed pull is only a warning, since the store has already changed."""
     target = stores.revision(at).number
     what = " in ".join(filter(None, (group, environment)))
     message = by.message or f"Roll {what and what + ' '}back to revision {target}"

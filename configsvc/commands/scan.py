@@ -1,6 +1,6 @@
-"""Hold what jobs really use against their schemas, and add what is missing.
+"""Compare the variables that jobs really use with their schemas, and add the missing ones, for `ctx scan`.
 
-No value is ever invented: what no group has becomes a parameter, which a run must be given.
+No value is invented. A variable that no group has becomes a parameter, which each run must supply.
 """
 
 from collections import defaultdict
@@ -30,19 +30,19 @@ class JobScan(NamedTuple):
     file: str
     is_new: bool
     uses: list[str]
-    """The keys of groups' variables that it needs and does not get."""
+    """The keys of group variables that the job needs but does not get."""
     variables: list[str]
-    """What it needs, and no group can give."""
+    """The names that the job needs and no group has."""
     ambiguous: dict[str, list[str]]
-    """By name, the groups that could each give it. A person must choose."""
+    """For each name that several groups have, those groups. The user must choose one."""
     unused: list[str]
-    """The keys that it gets and never mentions."""
+    """The keys that the job gets but never mentions."""
 
 
 class Scan(NamedTuple):
     jobs: list[JobScan]
     unused: list[str]
-    """The keys of groups' variables that no job of the workspace gets, nor would after adding."""
+    """The keys of group variables that no job gets, even after the missing ones are added."""
     saved: Saved
 
 
@@ -54,23 +54,25 @@ def scan(workspace: Workspace, path: Path, add: bool = False, progress: Progress
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
         refuse_errors(problem for schema in snapshot.groups() + snapshot.jobs() for problem in schema.problems)
-        offers = defaultdict(list)
+        groups_by_name = defaultdict(list)
         for variable in (v for group in snapshot.groups() for v in group.variables.values() if v.export):
-            offers[variable.name].append(variable.group)
+            groups_by_name[variable.name].append(variable.group)
         expanded, own = _expanded_by_engine(snapshot), OwnValues(snapshot)
-        jobs = [_compare(snapshot, usage, offers, expanded, own) for usage in usages]
+        jobs = [_compare(snapshot, usage, groups_by_name, expanded, own) for usage in usages]
         for usage, job in zip(usages, jobs, strict=True) if add else ():
             _add(draft, snapshot, job, usage)
         saved = save(draft) if draft.changed else Saved([], [])
     taken = {key for job in jobs for key in job.uses}
     taken |= {f"{group}.{name}" for job in jobs for name, groups in job.ambiguous.items() for group in groups}
     taken |= {variable.key for schema in snapshot.jobs() for variable in variables_of_job(snapshot, schema).values()}
-    keys = (f"{group}.{name}" for name, groups in offers.items() for group in groups if not is_engine_setting(name))
+    keys = (
+        f"{group}.{name}" for name, groups in groups_by_name.items() for group in groups if not is_engine_setting(name)
+    )
     return Scan(jobs, sorted(key for key in keys if key not in taken), saved)
 
 
 def _expanded_by_engine(snapshot: Snapshot) -> dict[str, set[str]]:
-    """By key, the names in a variable's values that Kettle or Hop replaces while the job runs."""
+    """Map each variable's key to the names in its values that Kettle or Hop expands at run time."""
     schemas = snapshot.groups() + snapshot.jobs()
     raw = {variable.key for schema in schemas for variable in schema.variables.values() if variable.raw}
     places = (place for name in snapshot.environment_names.values() for place in snapshot.places(name))
@@ -93,38 +95,44 @@ def _unused(gets: dict[str, Variable], usage: Usage, expanded: dict[str, set[str
     if usage.may_use is None or (usage.has_encrypted_fields and not secrets):
         return []
     used = usage.may_use | secrets if usage.has_encrypted_fields else set(usage.may_use)
-    waiting = list(used)
-    while waiting:
-        if variable := gets.get(waiting.pop()):
-            waiting += expanded.get(variable.key, set()) - used
+    pending = list(used)
+    while pending:
+        if variable := gets.get(pending.pop()):
+            pending += expanded.get(variable.key, set()) - used
             used |= expanded.get(variable.key, set())
     return sorted(v.key for name, v in gets.items() if v.export and name not in used and not is_engine_setting(name))
 
 
 def _compare(
-    snapshot: Snapshot, usage: Usage, offers: dict[str, list[str]], expanded: dict[str, set[str]], own: OwnValues
+    snapshot: Snapshot,
+    usage: Usage,
+    groups_by_name: dict[str, list[str]],
+    expanded: dict[str, set[str]],
+    own: OwnValues,
 ) -> JobScan:
     schema = snapshot.job(usage.job)
     gets = variables_of_job(snapshot, schema)
     needs = dict.fromkeys(usage.needs)
     for name in sorted(usage.copies) if usage.has_encrypted_fields else ():
-        groups_with_it = filter(None, map(snapshot.group, offers.get(name, ())))
+        groups_with_it = filter(None, map(snapshot.group, groups_by_name.get(name, ())))
         if any(_is_secret(group.variables[name]) for group in groups_with_it):
             needs[name] = None
     found = JobScan(usage.job, usage.file, schema is None, [], [], {}, [])
     missing = {
-        name: [] if name in usage.own else offers.get(name, []) for name in needs if name not in gets and is_name(name)
+        name: [] if name in usage.own else groups_by_name.get(name, [])
+        for name in needs
+        if name not in gets and is_name(name)
     }
     used = variables_of_job(snapshot, schema and schema._replace(variables={}))
     for name in needs:
         if (
             schema
-            and name in offers
+            and name in groups_by_name
             and name not in usage.own
             and name not in used
             and own.is_placeholder(schema, name)
         ):
-            missing[name] = offers[name]
+            missing[name] = groups_by_name[name]
     in_use = {use.group for use in (schema.uses if schema else ()) if not use.prefix}
     for name, groups in missing.items():
         groups = [group for group in groups if group in in_use] or groups

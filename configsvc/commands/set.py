@@ -1,4 +1,4 @@
-"""Set and unset values in the file that a selection names."""
+"""Set values in the file that a selection refers to, for `ctx set`."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,9 +25,9 @@ from configsvc.workspace.folder import Workspace
 
 
 def set_values(workspace: Workspace, where: Selection, values: Iterable[tuple[str, str]], new: bool = False) -> Saved:
-    """A value is literal text unless it is written like `{vault: ...}` or another kind, as in the files.
+    """Set values. Each is literal text, unless it is written like `{vault: ...}` or another kind of value.
 
-    An unknown customer or instance is added, but one that looks like a misspelling only if it is said to be `new`.
+    An unknown customer or instance is added. If its name looks like a typo, that needs `new`.
     """
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
@@ -56,5 +56,5 @@ def _with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selectio
             check_name(kind, name)
             if not new and closest(name, known):
                 problem = unknown(kind, name, known, f"in {environment}")
-                raise Refusal(problem._replace(hint=f"{problem.hint} To add it, say --new."))
+                raise Refusal(problem._replace(hint=f"{problem.hint} To add it, use --new."))
     return where._replace(environment=environment)

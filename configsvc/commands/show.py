@@ -1,4 +1,4 @@
-"""Look at what a configuration holds. No reference is read."""
+"""Build the table of a group's variables in each environment. References are not read."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Cell(NamedTuple):
     state: str
     """`value`, `unread` (a reference, or computed from one), `parameter`, `per-customer`, `missing` or `invalid`."""
     value: Data
-    """The value; for `unread`, how it is defined."""
+    """The value, or its definition if the state is `unread`."""
     definition: Definition | None
 
 
@@ -29,7 +29,10 @@ class Grid(NamedTuple):
 
 
 def show(snapshot: Snapshot, group: str) -> Grid:
-    """A group's variables by environment. A missing or bad value is a cell, but a bad document is a Refusal."""
+    """Return a group's variables by environment.
+
+    A missing or invalid value is shown in its cell. An invalid document raises Refusal.
+    """
     schema = snapshot.group(group)
     if schema is None:
         raise Refusal(unknown("group", group, snapshot.group_names))
@@ -40,10 +43,10 @@ def show(snapshot: Snapshot, group: str) -> Grid:
         plan = plan_for(snapshot, Selection(environment), [variable.key for variable, _ in grid.rows])
         problems += plan.problems
         values, found = evaluate(plan._replace(rules=()), Stage.PREVIEW)
-        faults = {problem.variable: problem for problem in found if not problem.warning}
+        errors_by_variable = {problem.variable: problem for problem in found if not problem.warning}
         for variable, cells in grid.rows:
             if variable.key in values:
-                cells[environment] = _cell(values[variable.key], faults.get(variable.key))
+                cells[environment] = _cell(values[variable.key], errors_by_variable.get(variable.key))
     refuse_errors(problems)
     return grid
 

@@ -1,4 +1,4 @@
-"""`status`, `push` and `pull`: move edits between the files and the store, and lose none unless told to."""
+"""Compare the files with the store, for `ctx status`."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from configsvc.workspace.git import Repository
 
 
 class FileStatus(NamedTuple):
-    """A file that differs from the head's: how each side has changed it since the base, if it has."""
+    """A file that differs from the head, and how each side has changed it since the base."""
 
     file: str
     here: str | None
@@ -31,35 +31,35 @@ class Status(NamedTuple):
     files: list[FileStatus]
     push_due: bool
     pull_due: bool
-    """A push would be refused, or the files are simply behind."""
+    """A push would be refused, or the files are behind the store."""
     requests: tuple[int, ...]
-    """The change requests that were pushed from these files, and wait."""
+    """The open change requests that were pushed from these files."""
     warnings: list[Problem]
 
 
 def status(workspace: Workspace, store: Store) -> Status:
     whole, scope, repository = publishable(workspace), TokenScope.of(store), Repository(workspace.root)
     files = scope.within(whole)
-    standing = SyncState(workspace.root, repository, files, Revisions(store, files, scope))
-    base, published, warnings = standing.based_on, standing.published, []
+    state = SyncState(workspace.root, repository, files, Revisions(store, files, scope))
+    base, published, warnings = state.based_on, state.published, []
     rows = [
-        FileStatus(path, _kind(path, base, files), _kind(path, base, published))
+        FileStatus(path, _change_kind(path, base, files), _change_kind(path, base, published))
         for path in differences(files, published)
     ]
     try:
-        scope.refuse_other(whole)
-        standing.refuse_foreign()
-        standing.refuse_taken_back()
-        standing.refuse_hidden_base()
+        scope.refuse_other_scope(whole)
+        state.refuse_foreign()
+        state.refuse_taken_back()
+        state.refuse_hidden_base()
     except Refusal as refusal:
         warnings = as_warnings(refusal.problems)
     push_due = bool(rows) and merge(base, files, published).documents != published
-    pull_due = standing.is_unrelated or bool(standing.lacks)
-    requests = open_requests(workspace.root, repository, store) if push_due and standing.head else ()
-    return Status(standing.base.revision or None, standing.head, rows, push_due, pull_due, requests, warnings)
+    pull_due = state.is_unrelated or bool(state.lacks)
+    requests = open_requests(workspace.root, repository, store) if push_due and state.head else ()
+    return Status(state.base.revision or None, state.head, rows, push_due, pull_due, requests, warnings)
 
 
-def _kind(path: str, old: Contents, new: Contents) -> str | None:
+def _change_kind(path: str, old: Contents, new: Contents) -> str | None:
     if old.get(path) == new.get(path):
         return None
     return ADDED if path not in old else CHANGED if path in new else REMOVED

@@ -1,4 +1,4 @@
-"""Feed a context table with what jobs would get."""
+"""Write the contexts of jobs to a database table, for `ctx sync table`."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -24,23 +24,25 @@ from configsvc.resolve.secrecy import secret_keys
 
 
 class Sync(NamedTuple):
+    """The options of a table sync."""
+
     environment: str
     project: str
-    """Ours. It also goes into the project column, unless `table_project` is given."""
+    """The store's project. It is also written to the project column, unless `table_project` is given."""
     table: str = DEFAULT_TABLE
     table_project: str | None = None
     jobs: tuple[str, ...] = ()
-    """With none, every job; and without any job, the groups."""
+    """Empty means every job, or the groups if there are no jobs."""
     customers: tuple[str, ...] = ()
     shared: bool = False
-    """The groups, in rows for no job."""
+    """Write the groups' values, in rows that name no job."""
     secrets: Literal["refuse", "write", "skip"] = "refuse"
     overwrite: bool = False
     dry_run: bool = False
     prune: bool = False
     job_wins: bool = False
     folder: Path | None = None
-    """Tells a workspace whose project has no name from every other such."""
+    """Distinguishes workspaces whose project has no name."""
 
 
 def sync_table(
@@ -52,7 +54,7 @@ def sync_table(
     seconds: float = 10.0,
     progress: Progress = silently,
 ) -> Changes:
-    """Every context is resolved before the database is touched. The snapshot says which jobs and instances exist."""
+    """Resolve every context, and only then update the table. The snapshot lists the jobs and instances."""
     environment = snapshot.environment(sync.environment).name
     project = sync.project if sync.table_project is None else sync.table_project
     existing = [job.name for job in snapshot.jobs() if applies(job.environments, environment)]
@@ -79,14 +81,14 @@ def sync_table(
     # A job that a scoped token cannot see is not a job that was removed.
     is_whole = not (sync.jobs or sync.shared or snapshot.layout.path(PARTIAL.removesuffix(".yaml")))
 
-    def is_gone(place: RowKey) -> bool:
+    def is_removed_job(place: RowKey) -> bool:
         return is_whole and place.job not in named and bool(place.job) and is_selected(place)
 
     def is_selected(place: RowKey) -> bool:
         return place.project == project and place.customer in customers
 
     def covers(place: RowKey) -> bool:
-        return (place.job in named and is_selected(place)) or (sync.prune and is_gone(place))
+        return (place.job in named and is_selected(place)) or (sync.prune and is_removed_job(place))
 
     def of_groups(names: Collection[str]) -> dict[str, DesiredValue]:
         try:
@@ -104,7 +106,9 @@ def sync_table(
             raise Refusal(Problem("collision", message, "Sync each to a table of its own, with --table."))
         desired = DesiredRows(owner, rows, covers, sync.overwrite, sync.table_project is not None, nulls, sharing)
         changes = sync_rows(table, desired, sync.dry_run)
-    if gone := sorted({claim.place.job for claim in changes.claims if claim.owner == owner and is_gone(claim.place)}):
+    if gone := sorted(
+        {claim.place.job for claim in changes.claims if claim.owner == owner and is_removed_job(claim.place)}
+    ):
         message = f"The rows of jobs that this workspace does not have stay: {', '.join(gone)}."
         problems.append(Problem("rows-kept", message, "If they are gone for good, add --prune.", warning=True))
     if skipped := sorted({place.key for place, wanted in rows.items() if wanted.text is None}):
@@ -122,24 +126,27 @@ def _context(
     problems: list[Problem],
     only: Collection[str] | None = None,
 ) -> Iterator[tuple[str, DesiredValue | None]]:
-    """None for null, and nothing for what only a run can know. A secret that is not to be written is not read."""
+    """Yield each name with its row, or with None for null. Values that only a run can know are skipped.
+
+    A secret that will not be written is not read.
+    """
     plan = run.override(planner.plan(selection))
-    awaited = {key for key, entry in plan.entries.items() if entry.variable.parameter and not entry.definitions}
+    parameters = {key for key, entry in plan.entries.items() if entry.variable.parameter and not entry.definitions}
     secrets = set() if sync.secrets == "write" else secret_keys(plan.entries, evaluation_order(plan.entries)[0])
     selected = []
     for name, key in plan.selected:
         variable = plan.entries[key].variable
         if only is not None and name not in only:
             continue
-        if not variable.export or (awaited and not awaited.isdisjoint(computed_from(plan.entries, [key]))):
+        if not variable.export or (parameters and not parameters.isdisjoint(computed_from(plan.entries, [key]))):
             continue
         if key not in secrets:
             selected.append((name, key))
         elif sync.secrets == "skip":
             yield name, DesiredValue(None)
         elif plan.entries[key].definitions:
-            problems.append(_secret(key, plan.selection.environment))
-    rules = [rule for rule in plan.rules if awaited.isdisjoint(computed_from(plan.entries, inputs(rule.check)))]
+            problems.append(_secret_problem(key, plan.selection.environment))
+    rules = [rule for rule in plan.rules if parameters.isdisjoint(computed_from(plan.entries, inputs(rule.check)))]
     plan = planner.checked(restrict_plan(plan._replace(rules=tuple(rules)), selected))
     server = planner if isinstance(planner, Server) else None
     context = context_of(plan, run.evaluate(plan, list(plan.entries), leases=False, server=server))
@@ -150,7 +157,7 @@ def _context(
                 message = "Vault makes it for one run, so it would expire in a table."
                 raise BadValue("unwritable-value", message, "Add --skip-secrets, and give it to the job at its start.")
             if value.secret and sync.secrets != "write":
-                problems.append(_secret(value.variable.key, context.environment))
+                problems.append(_secret_problem(value.variable.key, context.environment))
             elif value.reveal() is None:
                 yield name, None
             else:
@@ -162,7 +169,7 @@ def _context(
             problems.append(problem_for(value, failure.problem))
 
 
-def _secret(key: str, environment: str) -> Problem:
+def _secret_problem(key: str, environment: str) -> Problem:
     message = "It is a secret, and whoever reads the table would see it."
     hint = "Add --skip-secrets to leave secrets out, or --write-secrets to write them in the clear."
     return Problem("holds-secret", message, hint, environment=environment, variable=key, status=Status.USAGE)

@@ -1,4 +1,4 @@
-"""Set and unset values in the file that a selection names."""
+"""Remove values from the file that a selection refers to, for `ctx unset`."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,15 +18,15 @@ from configsvc.workspace.folder import Workspace
 
 
 def unset_values(workspace: Workspace, where: Selection, names: Iterable[str]) -> Saved:
-    """A name that is no variable goes too if the file has it, as after a typing slip or a change of the schema."""
+    """Remove values. This also removes an entry that matches no variable, as after a typo or a schema change."""
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
         where = check_selection(snapshot, where)
         scope = scope_for(snapshot, where)
         for name in dict.fromkeys(names):
-            if stray := _stray(snapshot, scope, where, name):
-                with draft.edit(stray[0]) as document:
-                    document.remove((stray[1],))
+            if entry := _unknown_entry(snapshot, scope, where, name):
+                with draft.edit(entry[0]) as document:
+                    document.remove((entry[1],))
                 continue
             variable = variable_named(snapshot, scope, name)
             path = snapshot.layout.path_for(place_of(where, variable).stem)
@@ -39,8 +39,8 @@ def unset_values(workspace: Workspace, where: Selection, names: Iterable[str]) -
         return save(draft)
 
 
-def _stray(snapshot: Snapshot, scope: Scope, where: Selection, name: str) -> tuple[str, str] | None:
-    """The file and the key of an entry that is written under this name and means no variable."""
+def _unknown_entry(snapshot: Snapshot, scope: Scope, where: Selection, name: str) -> tuple[str, str] | None:
+    """Return the file and key of an entry that has this name and matches no variable."""
     with suppress(BadValue):
         if scope.find(name):
             return None

@@ -1,4 +1,4 @@
-"""Validate the documents, and with `live` also what they refer to on this machine."""
+"""Validate the documents for `ctx validate`. With `live`, also read what they refer to on this machine."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -19,7 +19,7 @@ from configsvc.resolve.variations import Variations
 def validate(
     snapshot: Snapshot, run: Run, environments: Collection[str] = (), live: bool = False, progress: Progress = silently
 ) -> list[Problem]:
-    """Every problem, warnings too. Even `live` never makes Vault create credentials."""
+    """Return every error and warning. Vault is never asked to create credentials, even with `live`."""
     if not live:
         return validation.validate(snapshot, environments, progress=progress)
     chosen = [snapshot.environment(name) for name in environments or snapshot.environment_names.values()]
@@ -33,14 +33,18 @@ def validate(
     readings = run.providers.read(wanted, leases=False)
     problems = validation.validate(snapshot, environments, lambda plan: plan._replace(readings=readings), progress)
     for environment in chosen:
-        found = [p for plan in _loading(snapshot, environment.name) for p in _in_loaded_files(plan, run, readings)]
+        found = [
+            p
+            for plan in _plans_with_loads(snapshot, environment.name)
+            for p in _loaded_file_problems(plan, run, readings)
+        ]
         refused = {(problem.file, problem.line) for problem in errors(found)}
         problems += [p for p in found if not (p.warning and (p.file, p.line) in refused)]
     return unique(problems)
 
 
-def _loading(snapshot: Snapshot, environment: str) -> Iterator[Plan]:
-    """The contexts that load files: jobs, and the groups that no job reads the environment's files for."""
+def _plans_with_loads(snapshot: Snapshot, environment: str) -> Iterator[Plan]:
+    """Yield the plans that load files: those of jobs, and of groups that no job with the environment's loads uses."""
     shared = snapshot.environment(environment).loads
     jobs = [job for job in snapshot.jobs() if applies(job.environments, environment)]
     for job in jobs:
@@ -54,9 +58,9 @@ def _loading(snapshot: Snapshot, environment: str) -> Iterator[Plan]:
                 yield select(snapshot, Selection(environment, groups=(group.name,)))
 
 
-def _in_loaded_files(plan: Plan, run: Run, readings: Mapping[Reference, Reading | Problem]) -> list[Problem]:
-    """The problems of reading them, and the errors that the context has only with their values."""
+def _loaded_file_problems(plan: Plan, run: Run, readings: Mapping[Reference, Reading | Problem]) -> list[Problem]:
+    """Return the problems of reading a plan's files, and the errors that their values cause."""
     plan, problems = plan._replace(readings=readings), list[Problem]()
-    with_values = errors(evaluate(apply_overrides(plan, run.loaded_for(plan, problems)), Stage.VALIDATION).problems)
+    with_values = errors(evaluate(apply_overrides(plan, run.load_files(plan, problems)), Stage.VALIDATION).problems)
     without = set(evaluate(plan, Stage.VALIDATION).problems) if with_values else set()
     return problems + [problem for problem in with_values if problem not in without]

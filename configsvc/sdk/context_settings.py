@@ -1,7 +1,7 @@
 """`configsvc.ContextSettings`: a pydantic-settings class whose fields come from a context.
 
-Only the constructor's arguments beat the context. No secret reaches a repr or a ValidationError, whatever its field's
-type.
+Only the constructor's arguments override the context. Secrets never appear in a repr or a ValidationError, whatever
+their field's type.
 """
 
 import json
@@ -21,8 +21,19 @@ from configsvc.model.definitions import MASK
 from configsvc.model.problems import Problem, Refusal
 from configsvc.sdk.fetch import Context, fetch
 
-_LIMITS = {"gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "expected", "expected_schemes"}
-"""What a message of pydantic's may be made of, and still say nothing of the input."""
+_SAFE_CONTEXT_KEYS = {
+    "gt",
+    "ge",
+    "lt",
+    "le",
+    "multiple_of",
+    "min_length",
+    "max_length",
+    "pattern",
+    "expected",
+    "expected_schemes",
+}
+"""A pydantic message that is built only from these details reveals nothing about the input."""
 
 
 class ContextConfigDict(SettingsConfigDict, total=False):
@@ -51,16 +62,16 @@ class ContextSettings(BaseSettings):
     _secret_fields: frozenset[str] | None = PrivateAttr(None)
 
     def __init__(self, /, *, _context: Context | None = None, **given: Any) -> None:
-        """Each instance fetches its context."""
+        """Fetch the context and fill the fields from it. Each instance fetches again."""
         cls = type(self)
         context = _context if _context is not None else fetch(**_fetch_options(cls.model_config))
-        taken = _taken(cls, context, given)
-        secret_keys = {key for key, name in taken.items() if name in context.secrets}
+        matched = _match_fields(cls, context, given)
+        secret_keys = {key for key, name in matched.items() if name in context.secrets}
         secret_fields = secret_keys | {n for n, f in cls.model_fields.items() if secret_keys & {*_keys(cls, n, f)}}
         try:
-            super().__init__(**{key: context[name] for key, name in taken.items()}, **given)
+            super().__init__(**{key: context[name] for key, name in matched.items()}, **given)
         except ValidationError as failure:
-            details = [_discreet(error, secret_fields, context) for error in failure.errors(include_input=False)]
+            details = [_without_secrets(error, secret_fields, context) for error in failure.errors(include_input=False)]
         else:
             self._secret_fields = frozenset(secret_fields)
             return
@@ -69,7 +80,7 @@ class ContextSettings(BaseSettings):
 
     @classmethod
     def from_context(cls, context: Context, /, **given: Any) -> Self:
-        """From a context that is at hand already, such as one from `watch`."""
+        """Create an instance from an existing context, such as one from `watch`."""
         return cls(_context=context, **given)
 
     @classmethod
@@ -81,7 +92,10 @@ class ContextSettings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        """The context is among the first. Without a prefix, a field called `user` would be given the OS's USER."""
+        """Read OS variables only if there is a prefix, or a field called `user` would get the value of USER.
+
+        The context's values arrive through `init_settings`.
+        """
         os_variables = (env_settings,) if cls.model_config.get("env_prefix") else ()
         return (init_settings, *os_variables, dotenv_settings, file_secret_settings)
 
@@ -98,7 +112,7 @@ def _fetch_options(config: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _keys(cls: type[ContextSettings], name: str, field: FieldInfo) -> list[str]:
-    """The arguments by which pydantic fills a field."""
+    """Return the argument names from which pydantic fills a field."""
     alias = field.validation_alias
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias] if alias else []
     keys = [str(choice.path[0]) if isinstance(choice, AliasPath) else choice for choice in choices]
@@ -106,50 +120,52 @@ def _keys(cls: type[ContextSettings], name: str, field: FieldInfo) -> list[str]:
     return [*keys, name] if by_name else keys
 
 
-def _taken(cls: type[ContextSettings], context: Context, given: Mapping[str, object]) -> dict[str, str]:
-    """For each argument that the context gives, the name of its variable."""
+def _match_fields(cls: type[ContextSettings], context: Context, given: Mapping[str, object]) -> dict[str, str]:
+    """Map each constructor argument that the context supplies to its variable's name."""
 
-    def loosely(name: str) -> str:
+    def normalise(name: str) -> str:
         return re.sub(r"[.-]", "_", name if cls.model_config.get("case_sensitive") else name.casefold())
 
-    alike: dict[str, list[str]] = {}
+    similar: dict[str, list[str]] = {}
     for name in context:
-        alike.setdefault(loosely(name), []).append(name)
-    taken, claimed = {}, set(given)
+        similar.setdefault(normalise(name), []).append(name)
+    matched, claimed = {}, set(given)
     for field_name, field in cls.model_fields.items():
         keys = _keys(cls, field_name, field)
-        matches = [(key, [key] if key in context else alike[loosely(key)]) for key in keys if loosely(key) in alike]
+        matches = [
+            (key, [key] if key in context else similar[normalise(key)]) for key in keys if normalise(key) in similar
+        ]
         claimed.update(name for _, names in matches for name in names)
         if matches and given.keys().isdisjoint(keys):
             key, (name, *others) = matches[0]
-            taken[key] = name
+            matched[key] = name
             if others:
-                message = f"The field {field_name} could mean {' or '.join(alike[loosely(key)])}."
+                message = f"The field {field_name} could mean {' or '.join(similar[normalise(key)])}."
                 raise Refusal(Problem("ambiguous-name", message, "Name one with Field(validation_alias=...)."))
     if cls.model_config.get("extra") == "allow":
-        # To pydantic-settings, an argument that starts with an underscore is an order.
-        taken |= {name: name for name in context if name not in claimed and not name.startswith("_")}
-    return taken
+        # pydantic-settings treats an argument that starts with an underscore as one of its own options.
+        matched |= {name: name for name in context if name not in claimed and not name.startswith("_")}
+    return matched
 
 
-def _discreet(error: ErrorDetails, secret_fields: set[str], context: Context) -> InitErrorDetails:
-    """The error without its input, which for a missing field is every value that was given."""
+def _without_secrets(error: ErrorDetails, secret_fields: set[str], context: Context) -> InitErrorDetails:
+    """Return the error without secrets or its input, which for a missing field holds every value."""
     place, message = error["loc"], error["msg"]
     if place and place[0] in secret_fields:
         place = place[:1]  # The rest may be keys from inside the secret.
-        if not error.get("ctx", {}).keys() <= _LIMITS or "url" not in error:
+        if not error.get("ctx", {}).keys() <= _SAFE_CONTEXT_KEYS or "url" not in error:
             message = "The value is not valid. It is a secret, which the reason might quote"
     else:
-        texts = {text for name in context.secrets for text in _spellings(context[name]) if text}
+        texts = {text for name in context.secrets for text in _text_forms(context[name]) if text}
         for text in sorted(texts, key=len, reverse=True):
             message = message.replace(text, MASK)
     return {"type": PydanticCustomError(cast(Any, error["type"]), cast(Any, message)), "loc": place, "input": MASK}
 
 
-def _spellings(data: Data) -> Iterator[str]:
+def _text_forms(data: Data) -> Iterator[str]:
     if isinstance(data, list | dict):
         for item in data.values() if isinstance(data, dict) else data:
-            yield from _spellings(item)
+            yield from _text_forms(item)
     elif data is not None:
         text = as_text(data)
         yield from (text, text.strip(), repr(text)[1:-1], json.dumps(text)[1:-1])

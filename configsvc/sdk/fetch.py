@@ -1,4 +1,4 @@
-"""`configsvc.fetch`: what `ctx export` gives, from the same place, as Python values."""
+"""`configsvc.fetch`: the same context as `ctx export` gives, as a read-only mapping of Python values."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +17,7 @@ log = logging.getLogger("configsvc")
 
 
 class Context(Mapping[str, Any]):
-    """Typed values by name. Its repr and str mask secrets; `dict(context)` does not."""
+    """Typed values by name. Its repr and str mask secrets, but `context[name]` and `dict(context)` do not."""
 
     __slots__ = ("_context",)
 
@@ -30,7 +30,7 @@ class Context(Mapping[str, Any]):
 
     @property
     def revision(self) -> int | None:
-        """None for the files."""
+        """The revision's number, or None if the context came from the files."""
         return self._context.revision
 
     @property
@@ -60,11 +60,11 @@ class Context(Mapping[str, Any]):
 def fetch(
     environment: str | None = None, *, max_stale: str | timedelta | None = None, **options: Unpack[Options]
 ) -> Context:
-    """The whole, valid context; or a Refusal with every problem. The environment defaults to CTX_ENV."""
-    asked = read_arguments(environment, options, max_stale)
-    with closing(asked.stores()) as stores:
-        planner, run = asked.planner(stores), asked.run(stores)
-        context = export.export(planner, asked.selection, run, export.Secrets.REVEAL, asked.qualify)
+    """Return the whole, valid context, or raise Refusal with every problem. The environment defaults to CTX_ENV."""
+    arguments = read_arguments(environment, options, max_stale)
+    with closing(arguments.stores()) as stores:
+        planner, run = arguments.planner(stores), arguments.run(stores)
+        context = export.export(planner, arguments.selection, run, export.Secrets.REVEAL, arguments.qualify)
     log_warnings(context.warnings)
     return Context(context)
 

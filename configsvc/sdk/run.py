@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from configsvc.commands.run import launch
-from configsvc.commands.shared.arguments import misuse
+from configsvc.commands.shared.arguments import usage_error
 from configsvc.commands.shared.python_options import File, Options, read_arguments, read_data
 from configsvc.formats.writing import WriteOptions
 from configsvc.runner.process.supervisor import Interrupted
 from configsvc.runner.tree import returns, variables
-from configsvc.runner.tree.record import require_current
+from configsvc.runner.tree.record import Node, require_current
 from configsvc.sdk.fetch import log_warnings
 
 
@@ -32,19 +32,20 @@ def run(
     max_stale: str | timedelta | None = None,
     **options: Unpack[Options],
 ) -> launch.Outcome:
-    """Raises Refusal, with nothing started, on any problem. A job that fails is an Outcome with its status.
+    """Run a job with its context. On any problem, raise Refusal and start nothing.
 
-    INT, TERM or HUP goes to the job first. Once that has ended and its files are gone, the caller gets the signal too.
+    A job that fails does not raise: its exit status is in the Outcome. SIGINT, SIGTERM and SIGHUP go to the job first.
+    After it has ended and its files are removed, the caller gets the signal too.
     """
     if isinstance(command, str):
-        raise misuse("The command is a list of words, and no shell reads it.")
+        raise usage_error("The command is a list of words, and no shell reads it.")
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
     ignored = [ignore_columns] if isinstance(ignore_columns, str) else list(ignore_columns)
-    wish = launch.RunOptions(
+    run_options = launch.RunOptions(
         words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going, ignore_columns=ignored
     )
     try:
-        outcome = launch.run(read_arguments(environment, options, max_stale), wish, log_warnings)
+        outcome = launch.run(read_arguments(environment, options, max_stale), run_options, log_warnings)
     except Interrupted as interruption:
         outcome = launch.Outcome(128 + interruption.number, [], 0, interruption.number)
     if outcome.interrupted:
@@ -52,16 +53,23 @@ def run(
     return outcome
 
 
-def get_variable(name: str, *, scope: str = "job", environ: Mapping[str, str] = os.environ) -> Any:
-    """A secret is given as it is."""
-    return variables.get(require_current(environ), name, scope).value.reveal()
+def get_variable(name: str, *, scope: str = "job", environ: Mapping[str, str] | None = None) -> Any:
+    """Return a variable of the current run. A secret is returned in clear text."""
+    return variables.get(_current_run(environ), name, scope).value.reveal()
 
 
 def set_variable(
-    name: str, value: object, *, scope: str = "job", secret: bool = False, environ: Mapping[str, str] = os.environ
+    name: str, value: object, *, scope: str = "job", secret: bool = False, environ: Mapping[str, str] | None = None
 ) -> None:
-    variables.put(require_current(environ), [(name, read_data(value, name))], scope, secret)
+    """Set a variable for this job, its parent, its grandparent or the whole job tree."""
+    variables.put(_current_run(environ), [(name, read_data(value, name))], scope, secret)
 
 
-def return_row(row: Mapping[str, object], *, environ: Mapping[str, str] = os.environ) -> None:
-    returns.add(require_current(environ), [(name, read_data(value, name)) for name, value in row.items()])
+def return_row(row: Mapping[str, object], *, environ: Mapping[str, str] | None = None) -> None:
+    """Report one row of results, which is checked against the job's `returns`."""
+    returns.add(_current_run(environ), [(name, read_data(value, name)) for name, value in row.items()])
+
+
+def _current_run(environ: Mapping[str, str] | None) -> Node:
+    # os.environ is not the parameters' default, because help() would then print every OS variable.
+    return require_current(os.environ if environ is None else environ)

@@ -1,7 +1,7 @@
-"""`configsvc.watch`: a context now, and again whenever its values change.
+"""`configsvc.watch`: yield a context now, and again whenever its values change.
 
-A watch is one long run: `run.now` is its start, and leased credentials are created once and renewed. It waits out an
-outage. Any other refusal ends it, since old values must not pass for current ones.
+A watch is one long run: `run.now` is its start time, and leased credentials are created once and then renewed. It waits
+through an outage. Any other refusal ends it, so that old values are never mistaken for current ones.
 """
 
 import math
@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import Unpack
 
 from configsvc.commands import export
-from configsvc.commands.shared.arguments import Arguments, misuse
+from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Server
 from configsvc.commands.shared.python_options import Options, read_arguments
@@ -26,101 +26,114 @@ from configsvc.resolve.plan import Plan, unread_references
 from configsvc.sdk.fetch import Context, log, log_warnings
 from configsvc.store.remote.plans import RemotePlanner
 
-_LONGEST_WAIT = 30
-"""In seconds: less than proxies let a request stay silent."""
-_SHORTEST_ROUND = 0.25
-"""In seconds. A server that is stopping answers a wait at once."""
-_SETTLING = 0.1
+_MAX_WAIT = 30
+"""In seconds. It is shorter than the idle timeout of common proxies."""
+_MIN_POLL_INTERVAL = 0.25
+"""In seconds. A server that is stopping answers a long poll immediately."""
+_DEBOUNCE = 0.1
 """In seconds. An editor empties a file before it writes it."""
 
 
 def watch(
     environment: str | None = None, *, interval: float = 5.0, **options: Unpack[Options]
 ) -> Generator[Context, None, None]:
-    """A server tells of a push at once. All else is looked at every `interval` seconds."""
-    asked = read_arguments(environment, options)
+    """Yield the context and each change.
+
+    A server reports a push immediately; the rest is polled every `interval` seconds.
+    """
+    arguments = read_arguments(environment, options)
     if not (isinstance(interval, int | float) and 0 < interval <= 86400):
-        raise misuse("The interval is in seconds, above 0 and up to 86400.")
-    return _changes(asked, interval)
+        raise usage_error("The interval is in seconds, above 0 and up to 86400.")
+    return _changes(arguments, interval)
 
 
-def _changes(asked: Arguments, interval: float) -> Generator[Context, None, None]:
-    with closing(asked.stores()) as stores:
-        watched = _Watched(asked, stores, interval)
-        with watched.providers.keeping_leases(lambda problem: log_warnings([problem])):
-            context = watched.look()
+def _changes(arguments: Arguments, interval: float) -> Generator[Context, None, None]:
+    with closing(arguments.stores()) as stores:
+        watcher = _Watcher(arguments, stores, interval)
+        with watcher.providers.keeping_leases(lambda problem: log_warnings([problem])):
+            context = watcher.resolve()
             while True:
                 log_warnings(context.warnings)
                 yield Context(context)
-                context = watched.changed_from(context)
+                context = watcher.wait_for_change(context)
 
 
-class _Watched:
-    def __init__(self, asked: Arguments, stores: Stores, interval: float) -> None:
-        self._asked = asked
+class _Watcher:
+    def __init__(self, arguments: Arguments, stores: Stores, interval: float) -> None:
+        self._arguments = arguments
         self._stores = stores
         self._interval = interval
-        now = asked.parent.tree.now if asked.parent else datetime.now(UTC)
+        now = arguments.parent.tree.now if arguments.parent else datetime.now(UTC)
         self._run = _LongRun(
-            asked.providers(stores), now, asked.sets, asked.loads, asked.passed(), asked.inherited, asked.secret_test()
+            arguments.providers(stores),
+            now,
+            arguments.sets,
+            arguments.loads,
+            arguments.passed(),
+            arguments.inherited,
+            arguments.secret_detector(),
         )
         self.providers = self._run.providers
-        self._planner = stores.live_planner(asked.at, asked.draft, asked.overridden)
-        self._reads_files = stores.reads_files(asked.at, asked.draft)
-        self._keeping = stores.keeping(self._planner, asked.at)
+        self._planner = stores.live_planner(arguments.at, arguments.draft, arguments.overridden)
+        self._reads_files = stores.reads_files(arguments.at, arguments.draft)
+        self._caching_planner = stores.caching_planner(self._planner, arguments.at)
         self._last_wait = -math.inf
 
-    def look(self) -> values.Context:
-        asked = self._asked
+    def resolve(self) -> values.Context:
+        arguments = self._arguments
         team_code_page.set(self._stores.encoding)  # The caller may go on in another thread.
-        planner = self._stores.live_planner(draft=True) if self._reads_files else self._keeping
-        return export.export(planner, asked.selection, self._run, export.Secrets.REVEAL, asked.qualify)
+        planner = self._stores.live_planner(draft=True) if self._reads_files else self._caching_planner
+        return export.export(planner, arguments.selection, self._run, export.Secrets.REVEAL, arguments.qualify)
 
-    def changed_from(self, known: values.Context) -> values.Context:
-        is_out = False
+    def wait_for_change(self, known: values.Context) -> values.Context:
+        in_outage = False
         while True:
-            found = self._next(is_out)
+            found = self._next(in_outage)
             while (self._reads_files or self._run.has_loads) and not _same(found, known):
-                time.sleep(_SETTLING)
+                time.sleep(_DEBOUNCE)
                 found, earlier = self._attempt(wait=0), found
                 if _same(found, earlier):
                     break
             if isinstance(found, Refusal):
                 if found.status is not Status.UNREACHABLE:
                     raise found
-                if not is_out:
+                if not in_outage:
                     log.warning("Changes to %s cannot be seen for now: %s", known.environment, found)
             elif not _same(found, known):
                 return found
-            elif is_out:
+            elif in_outage:
                 log.warning("Changes to %s can be seen again.", known.environment)
-            is_out = isinstance(found, Refusal)
+            in_outage = isinstance(found, Refusal)
 
-    def _next(self, is_out: bool) -> values.Context | Refusal:
-        if is_out or not isinstance(self._planner, RemotePlanner) or (self._interval < 1 and self._run.reads_outside):
+    def _next(self, in_outage: bool) -> values.Context | Refusal:
+        if (
+            in_outage
+            or not isinstance(self._planner, RemotePlanner)
+            or (self._interval < 1 and self._run.needs_polling)
+        ):
             time.sleep(self._interval)
             return self._attempt(wait=0)
-        time.sleep(max(self._last_wait + _SHORTEST_ROUND - time.monotonic(), 0))
+        time.sleep(max(self._last_wait + _MIN_POLL_INTERVAL - time.monotonic(), 0))
         self._last_wait = time.monotonic()
-        return self._attempt(min(int(self._interval), _LONGEST_WAIT) if self._run.reads_outside else _LONGEST_WAIT)
+        return self._attempt(min(int(self._interval), _MAX_WAIT) if self._run.needs_polling else _MAX_WAIT)
 
     def _attempt(self, wait: int) -> values.Context | Refusal:
         if isinstance(self._planner, RemotePlanner):
             self._planner.wait = wait
         try:
-            return self.look()
+            return self.resolve()
         except Refusal as refusal:
             return refusal
 
 
 class _LongRun(Run):
-    """Keeps leased credentials while its plans need them, and the server may still read those that it gave."""
+    """A Run that reuses leased credentials while its plans need them and the server is still allowed to read them."""
 
     _leased: tuple[tuple[Reference, Reading], ...] = ()
     _served: frozenset[Reference] = frozenset()
     has_loads = False
-    reads_outside = False
-    """Its last plan had inputs of whose change no server tells."""
+    needs_polling = False
+    """The last plan had inputs whose changes no server reports."""
 
     def override(self, plan: Plan) -> Plan:
         self.has_loads = self.loads_files or bool(plan.loads)
@@ -139,7 +152,7 @@ class _LongRun(Run):
             (r, item) for r, item in plan.readings.items() if isinstance(item, Reading) and item.leased
         )
         self._served = (self._served & kept.keys()) | (served - kept.keys())
-        self.reads_outside = self.has_loads or len(plan.readings) > len(self._leased)
+        self.needs_polling = self.has_loads or len(plan.readings) > len(self._leased)
         return plan
 
 
@@ -151,9 +164,9 @@ def _path(reference: Reference) -> tuple[str, str]:
 def _same(one: values.Context | Refusal, other: values.Context | Refusal) -> bool:
     if isinstance(one, Refusal) or isinstance(other, Refusal):
         return isinstance(one, Refusal) and isinstance(other, Refusal) and one.status == other.status
-    return _spelled(one) == _spelled(other)
+    return _comparable(one) == _comparable(other)
 
 
-def _spelled(context: values.Context) -> list[tuple[str, bool, type, str]]:
-    """To `==`, True is 1 and 1.5 is 1.50."""
+def _comparable(context: values.Context) -> list[tuple[str, bool, type, str]]:
+    """Return a form for exact comparison, since `==` treats True as 1 and 1.5 as 1.50."""
     return [(name, v.secret, type(v.reveal()), as_json(v.reveal())) for name, v in context.values.items()]

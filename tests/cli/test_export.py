@@ -3,6 +3,7 @@
 import stat
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -155,3 +156,20 @@ def test_a_name_that_suggests_another_format_gets_a_note(folder):
     assert "as csv" in folder.ok("export", "--env", "Dev", "--format", "talend", "-o", "ctx.csv").err
     assert folder.ok("export", "--env", "Dev", "-o", "-").out == "dir=C:\\\\data\n"
     assert java_properties(folder.root / "ctx.txt") == {"dir": r"C:\data"}
+
+
+def test_an_export_to_standard_output_loads_no_code_for_other_uses(example):
+    code = (
+        "import sys; from configsvc.cli.main import ctx; ctx(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", code, "export", *PRODUCTION, "--group", "dwh_db", "--format", "json"]
+    unneeded = {
+        f"configsvc.commands.{name}"
+        for name in ("export_file", "get", "explain", "shared.offline_cache", "shared.python_options", "shared.times")
+    }
+
+    done = subprocess.run(command, cwd=example.root, env=clean_environ(), capture_output=True, text=True, check=True)
+
+    assert all(map(find_spec, unneeded)), "A module was renamed."
+    assert "configsvc.commands.export" in done.stdout.split()
+    assert unneeded.isdisjoint(done.stdout.split())

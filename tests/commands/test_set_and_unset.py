@@ -142,3 +142,11 @@ def test_parallel_commands_lose_no_edit(folder):
     processes = [subprocess.Popen(command, cwd=folder.root, env=clean_environ()) for command in commands]
     assert [process.wait(120) for process in processes] == [0] * len(names)
     assert exported(folder) == {name: name for name in names}
+
+
+@pytest.mark.parametrize("command", [["set", "job.cost_centre=1"], ["unset", "job.cost_centre"]], ids=["set", "unset"])
+def test_a_job_variable_without_a_job_asks_for_one(example, command):
+    result = example.run(*command, "--env", "Production")
+
+    assert result.status == 1
+    assert "Name the job with --job." in result.err

@@ -2,6 +2,7 @@
 
 import pickle
 import pprint
+import pydoc
 import subprocess
 import sys
 import traceback
@@ -139,3 +140,13 @@ def test_an_environ_that_hides_the_server_is_named(runner, monkeypatch):
 
     with pytest.raises(configsvc.Refusal, match="has no CTX_URL"):
         configsvc.fetch("Prod", environ={"A": "b"}, directory=runner.root)
+
+
+@pytest.mark.parametrize("name", configsvc.__all__)
+def test_help_shows_no_os_variable(monkeypatch, name):
+    monkeypatch.setenv("DB_PASSWORD", "canary4711")
+
+    text = pydoc.render_doc(getattr(configsvc, name), renderer=pydoc.plaintext)
+
+    assert name in text
+    assert "canary4711" not in text

@@ -112,3 +112,10 @@ class Team:
             tree = store.tree(number := store.revision(str(at)).number)
             contents = store.contents(number, set(tree.values()))
         return {path: contents[digest].decode() for path, digest in tree.items()}
+
+
+def without_store(desk):
+    """Remove the OS variables that name the store."""
+    names = ("CTX_DATABASE_URL", "CTX_URL", "CTX_PROJECT")
+    desk.environ = {name: value for name, value in desk.environ.items() if name not in names}
+    return desk

@@ -1,4 +1,4 @@
-"""`ctx change-requests`."""
+"""Describe change requests, for `change`, `protect`, `push` and `rollback`."""
 
 from typing import NoReturn
 
@@ -15,26 +15,27 @@ from configsvc.model.data import Data
 from configsvc.model.text import counted
 from configsvc.store import wire
 
-_WAITING = 5
+_EXIT_WAITING = 5
 
 
-def exit_waiting(request: ChangeRequest, facts: dict[str, Data] | None) -> NoReturn:
-    """With `facts`, as JSON."""
+def exit_waiting(request: ChangeRequest, fields: dict[str, Data] | None) -> NoReturn:
+    """Report that a change is waiting for approval, and exit. If `fields` is given, print JSON with them."""
     link = stores().link(f"changes/{request.id}")
-    if facts is not None:
-        print_json(facts | {"id": request.id, "url": link, "request": wire.to_json(request)})
+    if fields is not None:
+        print_json(fields | {"id": request.id, "url": link, "request": wire.to_json(request)})
     else:
         print_lines(map(printable, filter(None, [request_status(request), link])))
     say(f"Nothing is published yet. Someone else reviews it with `ctx change show {request.id}`.")
-    raise click.exceptions.Exit(_WAITING)
+    raise click.exceptions.Exit(_EXIT_WAITING)
 
 
 def scope_note() -> str:
-    """A server leaves out what the token's scope does not cover."""
+    """Return a qualifier for an empty list, since a server omits what is outside the token's scope."""
     return " that this token may see" if stores().connection else ""
 
 
 def request_status(request: ChangeRequest) -> str:
+    """Describe the state of a request in one sentence."""
     subject = f"Change request {request.id}"
     if request.state == OPEN:
         where = f" for {', '.join(request.environments)}" if request.environments else ""

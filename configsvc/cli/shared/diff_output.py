@@ -1,4 +1,4 @@
-"""`ctx diff-output`."""
+"""Print a Diff on a terminal. Values are never truncated, and the layout is the same in a pipe."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,15 +10,15 @@ from configsvc.review.diff.display import Marked
 from configsvc.review.diff.outline import SIGNS, Outline, Row, Section, outline, plain
 
 _WIDTH = 110
-_WIDEST_SUBJECT = 44
-_WIDEST_VALUES = 60
-_MOST_JOBS = 40
+_MAX_SUBJECT_WIDTH = 44
+_MAX_VALUES_WIDTH = 60
+_MAX_JOBS = 40
 _COLOURS = {ADDED: "green", REMOVED: "red", CHANGED: "yellow"}
-_NOTHING = Marked("(not set)")
+_NOT_SET = Marked("(not set)")
 
 
 def print_diff(diff: Diff, old_label: str, new_label: str, *, err: bool = False, unfold: bool = False) -> None:
-    """Without `unfold`, expected differences and all but the first jobs are only counted."""
+    """Print a diff. Without `unfold`, only count the expected differences and the jobs after the first few."""
     page = outline(diff, old_label, new_label)
     lines = [styled(f"{page.old_label} -> {page.new_label}", bold=True), page.summary]
     for section in page.sections:
@@ -29,8 +29,8 @@ def print_diff(diff: Diff, old_label: str, new_label: str, *, err: bool = False,
     print_lines(lines, err=err)
 
 
-def wrapped(names: Iterable[str]) -> list[str]:
-    """Indented lines of names, none of which is broken."""
+def wrap_names(names: Iterable[str]) -> list[str]:
+    """Wrap a list of names into indented lines without splitting a name."""
     lines: list[str] = []
     for name in names:
         if lines and cell_len(lines[-1] + name) + 3 <= _WIDTH:
@@ -41,22 +41,22 @@ def wrapped(names: Iterable[str]) -> list[str]:
 
 
 def _jobs(page: Outline, unfold: bool) -> list[str]:
-    if unfold or len(page.jobs) <= _MOST_JOBS:
-        return wrapped(page.jobs)
-    return wrapped([*page.jobs[:_MOST_JOBS], f"and {len(page.jobs) - _MOST_JOBS:,} more"])
+    if unfold or len(page.jobs) <= _MAX_JOBS:
+        return wrap_names(page.jobs)
+    return wrap_names([*page.jobs[:_MAX_JOBS], f"and {len(page.jobs) - _MAX_JOBS:,} more"])
 
 
 def _rows(section: Section) -> Iterator[str]:
-    """Two values that are too long to share a line stand one above the other, where the eye finds the difference."""
+    """Format a section. Two values too long for one line are printed one above the other, for easy comparison."""
     sides = [_sides(row) for row in section.rows]
     widths = [cell_len(" -> ".join(value.text for value, _ in values)) for values in sides]
-    subjects = _widest((cell_len(row.subject) for row in section.rows), _WIDEST_SUBJECT)
-    column = _widest((width for width, row in zip(widths, section.rows, strict=True) if _notes(row)), _WIDEST_VALUES)
+    subjects = _widest((cell_len(row.subject) for row in section.rows), _MAX_SUBJECT_WIDTH)
+    column = _widest((width for width, row in zip(widths, section.rows, strict=True) if _notes(row)), _MAX_VALUES_WIDTH)
     for row, values, width in zip(section.rows, sides, widths, strict=True):
         sign = styled(SIGNS[row.kind], fg=_COLOURS[row.kind])
         start = f"  {sign} {row.subject}{' ' * (subjects - cell_len(row.subject))}"
         texts = [_coloured(value, kind) for value, kind in values]
-        if width > _WIDEST_VALUES and len(values) == 2:
+        if width > _MAX_VALUES_WIDTH and len(values) == 2:
             yield f"{start}  {_notes(row)}".rstrip()
             yield from (f"      {SIGNS[kind]} {text}" for (_, kind), text in zip(values, texts, strict=True))
         else:
@@ -65,7 +65,7 @@ def _rows(section: Section) -> Iterator[str]:
 
 def _sides(row: Row) -> list[tuple[Marked, str]]:
     if row.kind == CHANGED and (row.old or row.new):
-        return [(row.old or _NOTHING, REMOVED), (row.new or _NOTHING, ADDED)]
+        return [(row.old or _NOT_SET, REMOVED), (row.new or _NOT_SET, ADDED)]
     return [(value, kind) for value, kind in ((row.old, REMOVED), (row.new, ADDED)) if value]
 
 

@@ -1,4 +1,4 @@
-"""`ctx editing`."""
+"""Helpers for the commands that edit files: `set`, `unset`, `env` and `promote`."""
 
 from collections.abc import Callable
 
@@ -10,8 +10,8 @@ from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
 
 
-def report(edit: Callable[[], Saved], done: str = "Changed") -> None:
-    """Make an edit, and end by saying what became of the files."""
+def run_edit(edit: Callable[[], Saved], done: str = "Changed") -> None:
+    """Run an edit, then print its problems and the files that it changed."""
     try:
         saved = edit()
     except Refusal as refusal:
@@ -23,6 +23,7 @@ def report(edit: Callable[[], Saved], done: str = "Changed") -> None:
 
 
 def check_one_file(selection: Selection) -> Selection:
+    """Return the selection, or raise a usage error if no single file belongs to it."""
     if selection.instance and selection.customer:
         raise click.UsageError("A customer overrides a job, not one instance of it: leave out --instance.")
     return selection

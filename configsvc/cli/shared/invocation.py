@@ -1,4 +1,4 @@
-"""What the running command works on: its folder, its files, its store and its author."""
+"""State of the running command, held in click's context: its directory, workspace, store and author."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -20,16 +20,18 @@ if TYPE_CHECKING:
 
 
 def directory(context: click.Context | None = None) -> Path:
+    """Return the directory given with -C, or the current one."""
     found: Path = (context or click.get_current_context()).meta.get("directory", Path())
     return found
 
 
 def workspace(context: click.Context | None = None) -> folder.Workspace:
+    """Find the workspace, or raise Refusal if there is none."""
     return folder.require(directory(context))
 
 
 def _environ() -> Mapping[str, str]:
-    """Inside a run, with the logins that the job was not given."""
+    """Return the OS variables. Inside a run, add back the credentials that were withheld from the job."""
     if not os.environ.get(RUN_VARIABLE):
         return os.environ
     from configsvc.runner.tree.environ import restored
@@ -39,7 +41,7 @@ def _environ() -> Mapping[str, str]:
 
 
 def stores(workspace: folder.Workspace | None = None) -> Stores:
-    """This command's files and store. They are closed when it ends."""
+    """Return this command's files and store, which are closed when the command ends."""
     context = click.get_current_context()
     if "stores" not in context.meta:
         found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", TIMEOUT))
@@ -51,8 +53,8 @@ def stores(workspace: folder.Workspace | None = None) -> Stores:
 
 
 @contextmanager
-def working() -> Iterator[Stores]:
-    """`stores`, for work that may be long enough to show its progress."""
+def stores_with_progress() -> Iterator[Stores]:
+    """Yield `stores()`, and show a progress bar if the work is slow."""
     from configsvc.cli.shared.progress import showing_progress
 
     with showing_progress() as stores().progress:
@@ -60,12 +62,14 @@ def working() -> Iterator[Stores]:
 
 
 def author() -> str:
+    """Return the name to record as the author of a change."""
     from configsvc.commands.shared.author import authorship
 
     return authorship(os.environ, stores().workspace, "").author
 
 
 def new_run() -> "Run":
+    """Create a Run without overrides that starts now."""
     from configsvc.commands.shared.fill import Run
     from configsvc.providers.registry import Providers
 

@@ -1,4 +1,4 @@
-"""The options that mean the same in every command."""
+"""Options and parameter types that mean the same in every command."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -15,7 +15,8 @@ from configsvc.model.problems import Refusal
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def together(*decorators: Decorator) -> Decorator:
+def combine(*decorators: Decorator) -> Decorator:
+    """Combine several option decorators into one, keeping their order in the help."""
     return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
@@ -32,12 +33,12 @@ directory_option = click.option(
     expose_value=False,
     is_eager=True,
     callback=_remember_directory,
-    help="Look for the workspace from DIR instead of the current folder.",
+    help="Look for the workspace in DIR instead of the current folder.",
 )
 
 
-def completing(kind: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """Shell completion of environments, groups, jobs, instances, customers or variables."""
+def completer_for(kind: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Return a shell completion function for environments, groups, jobs, instances, customers or variables."""
 
     def complete(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
         from configsvc.commands.list import names
@@ -62,26 +63,29 @@ class _Name(click.types.StringParamType):
     envvar_list_splitter = "\0"  # An OS variable gives one name.
 
 
-def _only(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> str | None:
-    if len(set(names)) > 1:  # click would take the last without a word.
+def _single_name(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> str | None:
+    if len(set(names)) > 1:  # click would silently use the last one.
         raise click.BadParameter("it is given more than once. Run the command for each.")
     return not_empty(context, option, names[0] if names else None)
 
 
 def name_option(flag: str, parameter: str, text: str, multiple: bool = False, **settings: Any) -> Decorator:
+    """Declare an option that takes a name, with shell completion. Without `multiple`, a second name is an error."""
     settings |= {
-        "shell_complete": completing(f"{parameter.removesuffix('s')}s"),
-        "callback": None if multiple else _only,
+        "shell_complete": completer_for(f"{parameter.removesuffix('s')}s"),
+        "callback": None if multiple else _single_name,
     }
     return click.option(flag, parameter, type=_Name(), multiple=True, metavar="NAME", help=text, **settings)
 
 
 def format_option(*formats: str) -> Decorator:
+    """Declare --format. The first format is the default."""
     choice = click.Choice(formats, case_sensitive=False)
-    return click.option("--format", "output", type=choice, default=formats[0], help="How to print it.")
+    return click.option("--format", "output", type=choice, default=formats[0], help="The output format.")
 
 
-def pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
+def parse_pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Split each NAME=VALUE argument."""
     if not all(text.find("=") > 0 for text in texts):
         raise click.BadParameter("write each as NAME=VALUE.")  # What was written instead may be a secret.
     return [(text.partition("=")[0], text.partition("=")[2]) for text in texts]
@@ -102,16 +106,16 @@ timeout_option = click.option(
 )
 
 
-store_options = together(directory_option, timeout_option)
-reveal_option = click.option("--reveal", is_flag=True, help="Print secrets.")
-mask_option = click.option("--mask", is_flag=True, help="Put stars in the place of secrets.")
+store_options = combine(directory_option, timeout_option)
+reveal_option = click.option("--reveal", is_flag=True, help="Print secrets in clear text.")
+mask_option = click.option("--mask", is_flag=True, help="Replace secrets with asterisks.")
 
 
 class Duration(click.ParamType[timedelta | None]):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta | None:
-        """None for `never`."""
+        """Parse a duration, or return None for `never`."""
         from configsvc.commands.shared.times import read_duration
 
         if value == "never":

@@ -1,4 +1,4 @@
-"""Print data to standard output and everything else to standard error. Users' text cannot steer a terminal."""
+"""Print data to standard output and messages to standard error, with control characters in users' text escaped."""
 
 import os
 import sys
@@ -11,19 +11,20 @@ from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.problems import Problem, errors
 from configsvc.model.text import unicode_escapes
 
-_WIDEST_COLUMN = 70
-_HEADLINES = ("stale", "no-base", "taken-back", "cannot-merge")
-"""The codes of problems that only sum up those after them."""
+_MAX_COLUMN_WIDTH = 70
+_SUMMARY_CODES = ("stale", "no-base", "taken-back", "cannot-merge")
+"""Problems with these codes only summarise the ones that follow, so they are not counted."""
 
 
 def printable(text: str) -> str:
+    """Escape the characters that a terminal would interpret or hide."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def shown(data: Data) -> str:
-    """A value for people, in quotes where it could be misread without."""
+def display_value(data: Data) -> str:
+    """Format a value for people. Quote it if it could be misread otherwise."""
     if data is None:
         return "(null)"
     text = as_text(data)
@@ -31,12 +32,12 @@ def shown(data: Data) -> str:
 
 
 def styled(text: str, **style: str | bool) -> str:
-    """click leaves the colour out where the output is no terminal."""
+    """Apply a style unless NO_COLOR is set. click removes it when the output is not a terminal."""
     return text if os.environ.get("NO_COLOR") else click.style(text, **style)  # type: ignore[arg-type]
 
 
 def print_bytes(content: bytes) -> None:
-    """Exactly these bytes, whatever the locale and the system's line ends."""
+    """Write exactly these bytes, regardless of the locale and the system's line endings."""
     sys.stdout.buffer.write(content)
     sys.stdout.buffer.flush()
 
@@ -50,6 +51,7 @@ def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
 
 
 def say(*messages: str) -> None:
+    """Print messages to standard error, one on each line."""
     print_lines(map(printable, messages), err=True)
 
 
@@ -59,12 +61,13 @@ def print_json(data: Data) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Nothing is cut or wrapped: a long cell pushes its own row out, and no other."""
+    """Print aligned columns without truncating or wrapping. A very long cell shifts only its own row."""
     from rich.cells import cell_len
 
     table = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [
-        max((w for w in map(cell_len, column) if w <= _WIDEST_COLUMN), default=0) for column in zip(*table, strict=True)
+        max((w for w in map(cell_len, column) if w <= _MAX_COLUMN_WIDTH), default=0)
+        for column in zip(*table, strict=True)
     ]
     lines = [
         "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
@@ -78,26 +81,26 @@ def print_problems(problems: Sequence[Problem]) -> None:
     for problem in problems:
         label = styled("warning:", fg="yellow", bold=True) if problem.warning else styled("error:", fg="red", bold=True)
         place = ":".join(str(part) for part in (problem.file, problem.line) if part)
-        heading = ": ".join(filter(None, (place, subject(problem))))
+        heading = ": ".join(filter(None, (place, problem_subject(problem))))
         first, *rest = [printable(text) for text in (heading, problem.message, problem.hint) if text]
         lines += [f"{label} {first}", *(f"  {text}" for text in rest)]
-    if (count := sum(problem.code not in _HEADLINES for problem in errors(problems))) > 1:
+    if (count := sum(problem.code not in _SUMMARY_CODES for problem in errors(problems))) > 1:
         lines.append(f"{count} problems")
     print_lines(lines, err=True)
 
 
-def fault(failure: Exception) -> str:
-    """An exception's text may quote a secret. The frames cannot."""
+def crash_message(failure: Exception) -> str:
+    """Describe an unexpected exception by its stack frames. Its text is left out, as it may quote a secret."""
     if isinstance(failure, OSError):
         return f"error: {failure.strerror or type(failure).__name__}."
     import traceback
 
     frames = "".join(traceback.format_tb(failure.__traceback__))
-    return f"{frames}error: {type(failure).__name__}. This is a fault in ctx: please report it."
+    return f"{frames}error: {type(failure).__name__}. This is a bug in ctx: please report it."
 
 
-def subject(problem: Problem) -> str:
-    """The variable, and the context in which it has this problem."""
+def problem_subject(problem: Problem) -> str:
+    """Name the variable and the context that a problem is about."""
     where = ", ".join(filter(None, (problem.environment, problem.context)))
     return " ".join(filter(None, (problem.variable, where and f"in {where}")))
 

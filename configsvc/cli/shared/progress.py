@@ -1,4 +1,4 @@
-"""A progress bar on standard error, for terminals only, and only once work has proved to be slow."""
+"""A progress bar on standard error. It appears only on a terminal, and only when the work is slow."""
 
 import sys
 from collections.abc import Collection, Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 from configsvc.model.progress import Progress, Step, silently
 
-_PATIENCE_SECONDS = 0.5
+_DELAY_SECONDS = 0.5
 
 
 @contextmanager
@@ -23,12 +23,12 @@ def showing_progress() -> Iterator[Progress]:
     bar = rich.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task("Working", total=None)
 
-    def track(steps: Collection[Step], doing: str, /) -> Iterator[Step]:
+    def track(steps: Collection[Step], description: str, /) -> Iterator[Step]:
         for done, step in enumerate(steps):
-            bar.update(task, description=doing, completed=done, total=len(steps))
+            bar.update(task, description=description, completed=done, total=len(steps))
             yield step
 
-    timer = Timer(_PATIENCE_SECONDS, bar.start)
+    timer = Timer(_DELAY_SECONDS, bar.start)
     timer.start()
     try:
         yield track

@@ -1,4 +1,4 @@
-"""The flags that choose a version and a context, and what they are turned into."""
+"""Options that select a version and a context, and the decorators that turn them into objects for a command."""
 
 import os
 from collections.abc import Callable
@@ -12,12 +12,12 @@ import click
 from configsvc.cli.shared.invocation import directory, stores
 from configsvc.cli.shared.options import (
     Duration,
+    combine,
     directory_option,
     name_option,
     not_empty,
-    pairs,
+    parse_pairs,
     timeout_option,
-    together,
 )
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal
@@ -29,12 +29,14 @@ if TYPE_CHECKING:
     from configsvc.commands.shared.fill import Run
     from configsvc.commands.shared.planners import Planner
 
-_UNKNOWN = {f"unknown-{kind}" for kind in ("environment", "group", "job", "instance", "customer", "variable")}
+_UNKNOWN_NAME_CODES = {
+    f"unknown-{kind}" for kind in ("environment", "group", "job", "instance", "customer", "variable")
+}
 
 
-def _version(command: Callable[..., Any]) -> Callable[..., Any]:
-    @click.option("--at", metavar="REVISION|TAG|TIME", callback=not_empty, help="Read what was published then.")
-    @click.option("--draft", is_flag=True, help="Read the files, although a store is named.")
+def _at_and_draft_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    @click.option("--at", metavar="REVISION|TAG|TIME", callback=not_empty, help="Read this published version.")
+    @click.option("--draft", is_flag=True, help="Read the local files even if a store is configured.")
     @wraps(command)
     def with_version(at: str | None, draft: bool, **rest: Any) -> Any:
         if at and draft:
@@ -50,17 +52,17 @@ def _version(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _with_draft_hint(problem: Problem) -> Problem:
-    """Right after an edit, it is easy to forget that a named store is read and the files are not."""
+    """Suggest --draft, since after an edit it is easy to forget that ctx reads the store and not the files."""
     found: Stores | None = click.get_current_context().meta.get("stores")
-    if not (found and found.is_named and found.workspace and problem.code in _UNKNOWN):
+    if not (found and found.is_named and found.workspace and problem.code in _UNKNOWN_NAME_CODES):
         return problem
     return problem._replace(hint=f"{problem.hint} If it is not published yet, read the files with --draft.".lstrip())
 
 
 def version_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes --at and --draft on as `snapshot`."""
+    """Add --at and --draft, and pass the version that they select to the command as `snapshot`."""
 
-    @_version
+    @_at_and_draft_options
     @wraps(command)
     def with_snapshot(at: str | None, draft: bool, **rest: Any) -> Any:
         return command(snapshot=stores().snapshot(at, draft), **rest)
@@ -68,15 +70,17 @@ def version_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_snapshot
 
 
-def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes --env, --job, --instance and --customer on as `selection`."""
+def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --env, --job, --instance and --customer, and pass them to the command as `selection`."""
 
-    @together(
+    @combine(
         directory_option,
-        name_option("--env", "environment", "The environment. Also CTX_ENV.", envvar="CTX_ENV", required=True),
-        name_option("--job", "job", "A job."),
-        name_option("--instance", "instance", "An instance of that job."),
-        name_option("--customer", "customer", "A customer."),
+        name_option(
+            "--env", "environment", "The environment. The default is CTX_ENV.", envvar="CTX_ENV", required=True
+        ),
+        name_option("--job", "job", "The job."),
+        name_option("--instance", "instance", "An instance of the job."),
+        name_option("--customer", "customer", "The customer."),
     )
     @wraps(command)
     def with_selection(
@@ -90,7 +94,7 @@ def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Request(NamedTuple):
-    """A context, as a command line asks for it."""
+    """Everything needed to resolve the context that the command line selects."""
 
     planner: "Planner"
     selection: Selection
@@ -98,22 +102,24 @@ class Request(NamedTuple):
 
 
 def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes all the selection flags on as `asked`."""
+    """Add all the selection options, and pass them to the command as `arguments`."""
 
-    @place_options
-    @together(
-        name_option("--group", "groups", "Only this group. Repeatable.", multiple=True),
-        click.option("--set", "sets", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Override a value."),
-        click.option("--load", "loads", multiple=True, type=Path, metavar="FILE", help="Override from a file."),
+    @target_options
+    @combine(
+        name_option("--group", "groups", "Only this group. Can be repeated.", multiple=True),
+        click.option(
+            "--set", "sets", multiple=True, metavar="NAME=VALUE", callback=parse_pairs, help="Override a value."
+        ),
+        click.option("--load", "loads", multiple=True, type=Path, metavar="FILE", help="Override values from a file."),
         click.option(
             "--max-stale",
             type=Duration(),
             metavar="DURATION",
-            help="Keep the store's answer, and use one up to this old (24h) while the store cannot be reached.",
+            help="Cache the context, and use a copy up to this old (such as 24h) if the store is unreachable.",
         ),
-        click.option("--inherit", type=click.Choice(INHERIT), help="What passes down from a parent run."),
+        click.option("--inherit", type=click.Choice(INHERIT), help="Which values to inherit from a parent run."),
         timeout_option,
-        _version,
+        _at_and_draft_options,
     )
     @wraps(command)
     def with_arguments(
@@ -132,7 +138,7 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
         from configsvc.commands.shared.arguments import Arguments
 
         meta = click.get_current_context().meta
-        asked = Arguments(
+        arguments = Arguments(
             selection._replace(groups=groups),
             list(sets),
             [path.absolute() for path in loads],
@@ -145,20 +151,20 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
             max_stale=max_stale,
             inherit=inherit,
         )
-        return command(asked=asked.joined("directory" in meta), **rest)
+        return command(arguments=arguments.within_parent_run("directory" in meta), **rest)
 
     return with_arguments
 
 
 def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes all the selection flags on as `request`."""
+    """Add all the selection options, open the store, and pass a Request to the command as `request`."""
 
     @selection_options
     @wraps(command)
-    def with_request(asked: "Arguments", **rest: Any) -> Any:
+    def with_request(arguments: "Arguments", **rest: Any) -> Any:
         context = click.get_current_context()
-        found = context.meta["stores"] = asked.stores()
+        found = context.meta["stores"] = arguments.stores()
         context.call_on_close(found.close)
-        return command(request=Request(asked.planner(found), asked.selection, asked.run(found)), **rest)
+        return command(request=Request(arguments.planner(found), arguments.selection, arguments.run(found)), **rest)
 
     return with_request

@@ -1,4 +1,4 @@
-"""Set and unset values in the file that a selection names."""
+"""Read and edit one variable's entry in a values file as a web form shows it: a kind of value and its text."""
 
 import re
 from typing import NamedTuple
@@ -43,8 +43,10 @@ class Written(NamedTuple):
 
 
 class Slot:
+    """One variable's entry in the values file of a selection."""
+
     def __init__(self, snapshot: Snapshot, where: Selection, name: str) -> None:
-        """Raises Refusal if the selection or the variable does not exist."""
+        """Raise Refusal if the selection or the variable does not exist."""
         self.where = check_selection(snapshot, where)
         self._snapshot = snapshot
         self._scope = scope_for(snapshot, self.where)
@@ -60,7 +62,7 @@ class Slot:
 
     @property
     def written(self) -> Written | None:
-        """None if this file does not set it."""
+        """Return the current entry, or None if this file does not set the variable."""
         definition = self._snapshot.settings(self.place).definitions.get(self.variable.key)
         if definition is None:
             return None
@@ -70,7 +72,7 @@ class Slot:
         return _written(parsed(document.source((key,))), definition)
 
     def line(self, written: Written) -> str:
-        """As YAML. Raises Refusal unless it is a valid value of the variable, other variables aside."""
+        """Convert an entry to YAML. Raise Refusal if it is not valid for the variable, ignoring other variables."""
         variable = self.variable
         check_declaration(self._scope, variable)
         check_customer(self.where, variable)
@@ -87,13 +89,13 @@ class Slot:
         return line
 
     def content_with(self, line: str | None) -> bytes:
-        """The file with this entry, or for None without one. Every other byte stays."""
+        """Return the file's content with the entry set, or removed for None. All other bytes are unchanged."""
         document, key = self._document()
         document.change({(key,): line})
         return document.content
 
     def refuse_new_name(self, written: Written) -> None:
-        """A password in capitals passes for an OS variable's name, but not for one that the documents read already."""
+        """Refuse an OS variable's name that no document uses yet, since it may be a password in capitals."""
         if self.variable.secret and written.kind == ENV.name:
             read = re.compile(rf"""\benv["']?:\s*["']?{re.escape(written.text)}(?!\w)""".encode())
             documents = self._snapshot.documents
@@ -137,7 +139,7 @@ def _text(node: nodes.Node) -> str:
 
 
 def _option(node: nodes.Node) -> str:
-    """As YAML where bare text would mean something else: an empty field is no option at all."""
+    """Format an option for the form, as YAML if plain text would be misread. An empty field means no option."""
     text = _text(node)
     return yaml_text.one_line(node) if isinstance(node, nodes.Scalar) and (node.null or _is_yaml(text)) else text
 

@@ -1,4 +1,4 @@
-"""Run a job with its context, once or for each row. Nothing starts until every start is known to be valid."""
+"""Record runs in the store's audit log from a background thread. It never delays a job, and a failure is a warning."""
 
 from contextlib import closing
 from threading import Event, Lock, Thread
@@ -10,17 +10,17 @@ from configsvc.model.access import RunRecord
 from configsvc.model.problems import Problem, Refusal
 
 _BATCH_SECONDS = 0.5
-_BATCH = 200
-_LONGEST_WAIT = 5.0
+_BATCH_SIZE = 200
+_MAX_TIMEOUT = 5.0
 
 
 class RunAudit:
-    def __init__(self, asked: Arguments, has_store: bool) -> None:
-        self._asked = asked._replace(timeout=min(asked.timeout, _LONGEST_WAIT))
+    def __init__(self, arguments: Arguments, has_store: bool) -> None:
+        self._arguments = arguments._replace(timeout=min(arguments.timeout, _MAX_TIMEOUT))
         self._has_store = has_store
-        self._waiting: list[RunRecord] = []
+        self._pending: list[RunRecord] = []
         self._lock = Lock()
-        self._is_over = Event()
+        self._finished = Event()
         self._thread = Thread(target=self._write_all, daemon=True)
         self.warnings: list[Problem] = []
 
@@ -29,29 +29,29 @@ class RunAudit:
         return self
 
     def __exit__(self, kind: object, failure: object, traceback: TracebackType | None) -> None:
-        self._is_over.set()
+        self._finished.set()
         self._thread.join()
 
     def add(self, record: RunRecord) -> None:
         if self._has_store:
             with self._lock:
-                self._waiting.append(record)
+                self._pending.append(record)
 
     def _write_all(self) -> None:
         is_last = False
         while not is_last:
-            is_last = self._is_over.wait(_BATCH_SECONDS)
+            is_last = self._finished.wait(_BATCH_SECONDS)
             with self._lock:
-                records, self._waiting = self._waiting, []
+                records, self._pending = self._pending, []
             if records:
                 self._write(records)
 
     def _write(self, records: list[RunRecord]) -> None:
         try:
-            with closing(self._asked.stores()) as stores:
-                for start in range(0, len(records), _BATCH):
-                    stores.store.admin.record_runs(records[start : start + _BATCH], self._actor())
-        except Exception as failure:  # Whatever it is, the job's status must come back.
+            with closing(self._arguments.stores()) as stores:
+                for start in range(0, len(records), _BATCH_SIZE):
+                    stores.store.admin.record_runs(records[start : start + _BATCH_SIZE], self._actor())
+        except Exception as failure:  # No failure here may hide the job's exit status.
             cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
             self.warnings = [Problem("audit-unwritten", "The audit may lack this run.", cause, warning=True)]
 
@@ -59,6 +59,6 @@ class RunAudit:
         from getpass import getuser
 
         try:
-            return self._asked.environ.get("CTX_AUTHOR") or getuser()
+            return self._arguments.environ.get("CTX_AUTHOR") or getuser()
         except (OSError, KeyError):
             return "unknown"

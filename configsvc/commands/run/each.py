@@ -1,4 +1,4 @@
-"""From the rows of `ctx run --each` to starts: which column gives which variable, and which chooses the customer."""
+"""Turn the rows of `ctx run --each` into job starts, by matching each column to a variable or to the customer."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from configsvc.commands.run.rows_file import Rows, read_rows
-from configsvc.commands.run.start import MOST_PROBLEMS, Contexts, Start
+from configsvc.commands.run.start import MAX_PROBLEMS, ContextCache, Start
 from configsvc.model.definitions import Assignment, Layer, Origin, Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, suggest
 from configsvc.resolve.plan import Selection
@@ -16,27 +16,27 @@ from configsvc.resolve.run_overrides import Names
 _CUSTOMER = "customer"
 
 
-class Binding:
+class RowBinder:
     def __init__(
         self,
         file: Path,
         selection: Selection,
         sets: Sequence[Assignment],
-        contexts: Contexts,
-        identified: Callable[[Selection], Selection],
+        contexts: ContextCache,
+        with_job: Callable[[Selection], Selection],
         ignored: Sequence[str] = (),
     ) -> None:
-        """`identified` adds the job that the command names. `ignored` are the headings of columns to leave out."""
+        """`with_job` adds the job that the command names. `ignored` lists the headings of columns to skip."""
         self._file = str(file)
         self._selection = selection
         self._sets = sets
         self._contexts = contexts
-        self._identified = identified
+        self._with_job = with_job
         self._ignored = ignored
 
     def starts(self) -> tuple[list[Start], list[Problem]]:
-        """A start for each row that can have one, the problems of the others, and the file's warnings."""
-        file, found = self._file, read_rows(Path(self._file), self._fit, self._ignored)
+        """Return a start for each valid row, and the problems of the other rows with the file's warnings."""
+        file, found = self._file, read_rows(Path(self._file), self._header_score, self._ignored)
         column, named = self._customer_column(found), self._selection.customer
         problems, rows = list(found.problems), []
         for line, cells in found.rows:
@@ -48,16 +48,16 @@ class Binding:
                 problems.append(Problem("bad-customer", message, "Correct the row.", file, line))
             else:
                 rows.append((line, customer, cells))
-        del problems[MOST_PROBLEMS:]
+        del problems[MAX_PROBLEMS:]
         if problems and not rows:
             raise Refusal(*problems)
         first_line, first_customer = rows[0][:2] if rows else (None, named)
         try:
-            selection = self._identified(self._selection._replace(customer=first_customer))
+            selection = self._with_job(self._selection._replace(customer=first_customer))
             keys = self._columns(Names(self._contexts.plan(selection)), found, column)
         except Refusal as refusal:
-            placed = Start(self._selection, (), file, first_line).placed(refusal.problems)
-            raise Refusal(*problems, *(self._advised(problem, found, column) for problem in placed)) from None
+            located = Start(self._selection, (), file, first_line).located(refusal.problems)
+            raise Refusal(*problems, *(self._with_column_hint(problem, found, column) for problem in located)) from None
         return [
             Start(
                 selection._replace(customer=customer),
@@ -72,19 +72,19 @@ class Binding:
         ], problems + found.warnings
 
     def _customer_column(self, found: Rows) -> int | None:
-        """Where there are no customers to choose from, a variable of that name has the column to itself."""
+        """Find the column that selects the customer. If there are no customers, it may set a variable instead."""
         column = next((n for n, name in enumerate(found.names) if name.casefold() == _CUSTOMER), None)
         if column is None or not self._key(found.names[column]):
             return column
         customer = next(filter(None, (cells[column].strip() for _, cells in found.rows)), _CUSTOMER)
         try:
-            self._contexts.plan(self._identified(self._selection._replace(customer=customer)))
+            self._contexts.plan(self._with_job(self._selection._replace(customer=customer)))
         except Refusal as refusal:
             if any(p.code == "unknown-customer" and p.hint == suggest(customer, ()) for p in refusal.problems):
                 return None
         return column
 
-    def _advised(self, problem: Problem, found: Rows, column: int | None) -> Problem:
+    def _with_column_hint(self, problem: Problem, found: Rows, column: int | None) -> Problem:
         if problem.code == "unknown-customer" and column is not None and (key := self._key(found.names[column])):
             return problem._replace(hint=f"{problem.hint} To give only the variable, name the column {key}.")
         return problem
@@ -95,8 +95,8 @@ class Binding:
         except BadValue:
             return name
 
-    def _fit(self, name: str) -> int:
-        """A variable's exact name counts for more than one in another case, which could as well be a title."""
+    def _header_score(self, name: str) -> int:
+        """Score a cell as a heading. An exact name beats one in another case, which could be a title."""
         if not self._key(name):
             return 2 * (name.casefold() == _CUSTOMER)
         with suppress(BadValue):
@@ -106,14 +106,14 @@ class Binding:
     @cached_property
     def _names(self) -> Names | None:
         try:
-            return Names(self._contexts.plan(self._identified(self._selection)))
+            return Names(self._contexts.plan(self._with_job(self._selection)))
         except Refusal as refusal:
             if self._selection.customer or refusal.problems[0].code != "forbidden":
                 raise
         return None  # A token for certain customers gets no plan until a row names one.
 
     def _columns(self, known: Names, found: Rows, customer: int | None) -> dict[str, int]:
-        """By the key of the variable that each gives."""
+        """Map each variable's key to the column that sets it."""
         problems = []
         columns: dict[str, int] = {}
         for column, heading in enumerate(found.names):

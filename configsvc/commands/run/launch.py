@@ -1,4 +1,4 @@
-"""Run a job with its context, once or for each row. Nothing starts until every start is known to be valid."""
+"""Run a job with its context, once or for each row. Nothing starts until every row has been validated."""
 
 import os
 import sys
@@ -10,10 +10,10 @@ from threading import Event
 from typing import NamedTuple
 
 from configsvc.commands.run.audit import RunAudit
-from configsvc.commands.run.start import MOST_PROBLEMS, Contexts, PreparedStart, Start, Starter
-from configsvc.commands.shared.arguments import Arguments, misuse
+from configsvc.commands.run.start import MAX_PROBLEMS, ContextCache, PreparedStart, Start, Starter
+from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.planners import Planner
-from configsvc.commands.shared.stores import Stores, is_own
+from configsvc.commands.shared.stores import Stores, may_use_embedded
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
@@ -28,28 +28,29 @@ from configsvc.runner.tree.environ import with_absolute_paths
 from configsvc.runner.tree.pinned_files import PinnedFiles
 from configsvc.runner.tree.record import Tree
 
-MOST_PARALLEL = 256
+_MAX_PARALLEL = 256
 
-_DESCRIPTORS_OF_A_ROW = 12
-_DESCRIPTORS_OF_CTX = 32
+_DESCRIPTORS_PER_ROW = 12
+_RESERVED_DESCRIPTORS = 32
 
-MOST_SECRET_CELLS = 1000
-"""Each row's output is searched for all of them."""
+_MAX_SECRET_CELLS = 1000
+"""The output of each row is searched for all of these secrets, so their number is limited."""
 
 REFUSED = 125
-"""The exit status of a failure that is not the job's."""
+"""The exit status when ctx fails and not the job."""
 
 Report = Callable[[Sequence[Problem]], None]
 
 
-def for_each(
+def _run_in_parallel(
     one: Callable[[int], None], count: int, parallel: int, report: Callable[[Sequence[Problem]], None]
 ) -> None:
+    """Call `one` for each row, with up to `parallel` at once, or fewer if the open file limit requires it."""
     parallel = min(parallel, count)
-    if parallel > (most := _most_at_once()):
-        message = f"The limit on open files lets only {most} of the rows run at once."
+    if parallel > (maximum := _max_parallel_rows()):
+        message = f"The limit on open files lets only {maximum} of the rows run at once."
         report([Problem("few-descriptors", message, "Raise it with `ulimit -n`.", warning=True)])
-        parallel = most
+        parallel = maximum
     if parallel == 1:
         for number in range(count):
             one(number)
@@ -60,14 +61,14 @@ def for_each(
         list(pool.map(one, range(count)))
 
 
-def _most_at_once() -> int:
+def _max_parallel_rows() -> int:
     if sys.platform == "win32":
-        return MOST_PARALLEL
+        return _MAX_PARALLEL
     limit = os.sysconf("SC_OPEN_MAX")
-    return MOST_PARALLEL if limit < 0 else max(1, (limit - _DESCRIPTORS_OF_CTX) // _DESCRIPTORS_OF_A_ROW)
+    return _MAX_PARALLEL if limit < 0 else max(1, (limit - _RESERVED_DESCRIPTORS) // _DESCRIPTORS_PER_ROW)
 
 
-def try_rows(
+def _validate_rows(
     starter: Starter,
     starts: list[Start],
     found: list[Problem],
@@ -76,7 +77,10 @@ def try_rows(
     warn: Callable[[Sequence[Problem]], None],
     mask: bool,
 ) -> set[str]:
-    """Gives the secrets among the rows' cells. Refuses with the problems of all rows, after those already `found`."""
+    """Validate every row, and return the secrets in their cells. Raise Refusal with `found` and all rows' problems.
+
+    Credentials are created only after every row has passed without them.
+    """
     secret_cells: set[str] = set()
     for leases, tried in ((False, starts), (True, list({start.selection: start for start in starts}.values()))):
         problems = dict.fromkeys(found)
@@ -86,14 +90,14 @@ def try_rows(
                 warn(ready.warnings)
                 secret_cells.update(ready.secret_cells if mask else ())
             except Refusal as refusal:
-                problems |= dict.fromkeys(start.placed(refusal.problems))
-                if len(problems) >= MOST_PROBLEMS or refusal.status in (Status.UNREACHABLE, Status.DENIED):
+                problems |= dict.fromkeys(start.located(refusal.problems))
+                if len(problems) >= MAX_PROBLEMS or refusal.status in (Status.UNREACHABLE, Status.DENIED):
                     break
             finally:
                 remove_folder(private / "trial")
         refuse_errors(problems)
-        if len(secret_cells) > MOST_SECRET_CELLS:
-            message = f"The rows hold more than {MOST_SECRET_CELLS:,} secrets, which is too many to mask."
+        if len(secret_cells) > _MAX_SECRET_CELLS:
+            message = f"The rows hold more than {_MAX_SECRET_CELLS:,} secrets, which is too many to mask."
             raise Refusal(Problem("limit", message, "Split the file.", starts[0].file))
     return secret_cells
 
@@ -113,19 +117,19 @@ class RunOptions(NamedTuple):
 
 class Finished(NamedTuple):
     line: int | None
-    """Its row's, in the file of rows."""
+    """The row's line in the `--each` file."""
     status: int
     returned: list[dict[str, Data]]
 
 
 class Outcome(NamedTuple):
     status: int
-    """0, or that of the first row that failed."""
+    """0, or the exit status of the first row that failed."""
     finished: list[Finished]
     """In the order of the rows."""
     not_started: int
     interrupted: int | None = None
-    """The signal that asked this process to end, which the caller must act on."""
+    """The signal that interrupted the run. The caller must act on it."""
 
     @property
     def returned(self) -> list[dict[str, Data]]:
@@ -133,55 +137,57 @@ class Outcome(NamedTuple):
 
 
 Advance = Callable[[Finished, int], None]
-"""Hears of each start that has ended, and of how many there are in all."""
+"""Called with each finished row and the total number of rows."""
 
 
-def run(asked: Arguments, wish: RunOptions, report: Report, advance: Advance = lambda *_: None) -> Outcome:
-    """Raises Refusal only if nothing has started. Signals are passed on only from the main thread."""
-    _check(wish)
+def run(arguments: Arguments, options: RunOptions, report: Report, advance: Advance = lambda *_: None) -> Outcome:
+    """Run the job. Refusal is raised only if nothing has started. Signals are forwarded only in the main thread."""
+    _check_options(options)
     open_standard_streams()
-    asked = asked._replace(environ=with_absolute_paths(asked.environ))
-    with closing(asked.stores()) as stores:
-        has_own = stores.workspace is not None and not stores.is_absent and is_own(stores.workspace.root)
-        audit = RunAudit(asked, stores.is_named or has_own)
+    arguments = arguments._replace(environ=with_absolute_paths(arguments.environ))
+    with closing(arguments.stores()) as stores:
+        has_embedded = stores.workspace is not None and not stores.is_absent and may_use_embedded(stores.workspace.root)
+        audit = RunAudit(arguments, stores.is_named or has_embedded)
         try:
             with audit, ExitStack() as stack:
-                return _Running(asked, wish, stores, audit, report).run(stack, advance)
+                return _Launcher(arguments, options, stores, audit, report).run(stack, advance)
         finally:
             report(audit.warnings)
 
 
-def _check(wish: RunOptions) -> None:
-    faults = {
-        "No command is given.": not wish.command,
-        f"Between 1 and {MOST_PARALLEL} rows can run in parallel.": not 1 <= wish.parallel <= MOST_PARALLEL,
-        "--parallel and --keep-going need --each.": not wish.each and (wish.parallel > 1 or wish.keep_going),
-        "--ignore-column needs --each.": not wish.each and bool(wish.ignore_columns),
+def _check_options(options: RunOptions) -> None:
+    checks = {
+        "No command is given.": not options.command,
+        f"Between 1 and {_MAX_PARALLEL} rows can run in parallel.": not 1 <= options.parallel <= _MAX_PARALLEL,
+        "--parallel and --keep-going need --each.": not options.each and (options.parallel > 1 or options.keep_going),
+        "--ignore-column needs --each.": not options.each and bool(options.ignore_columns),
     }
-    if any(faults.values()):
-        raise misuse(*(message for message, is_at_fault in faults.items() if is_at_fault))
+    if any(checks.values()):
+        raise usage_error(*(message for message, failed in checks.items() if failed))
 
 
-class _Running:
-    def __init__(self, asked: Arguments, wish: RunOptions, stores: Stores, audit: RunAudit, report: Report) -> None:
-        self._asked = asked
-        self._wish = wish
+class _Launcher:
+    def __init__(
+        self, arguments: Arguments, options: RunOptions, stores: Stores, audit: RunAudit, report: Report
+    ) -> None:
+        self._arguments = arguments
+        self._options = options
         self._stores = stores
         self._audit = audit
         self._report = report
         self._reported: set[Problem] = set()
-        if asked.parent is None and stores.workspace and stores.reads_files(asked.at, asked.draft):
+        if arguments.parent is None and stores.workspace and stores.reads_files(arguments.at, arguments.draft):
             stores.workspace = PinnedFiles.copy(stores.workspace)
-        self._run = asked.run(stores)
-        self._contexts = Contexts(self._planner, self._run, asked.qualify)
-        self._starter = Starter(asked, self._contexts, wish.command, wish.kind, wish.names)
+        self._run = arguments.run(stores)
+        self._contexts = ContextCache(self._planner, self._run, arguments.qualify)
+        self._starter = Starter(arguments, self._contexts, options.command, options.kind, options.names)
         self._stop = Event()
         self._secret_cells: set[str] = set()
 
     def run(self, stack: ExitStack, advance: Advance) -> Outcome:
         supervisor = stack.enter_context(Supervisor())
         stack.enter_context(self._run.providers.keeping_leases(lambda problem: self._report([problem])))
-        private = stack.enter_context(private_folder(self._asked.environ))
+        private = stack.enter_context(private_folder(self._arguments.environ))
         try:
             starts, found = self._starts()
             self._report_once([problem for problem in found if problem.warning])
@@ -192,21 +198,21 @@ class _Running:
                 codes = sorted({problem.code for problem in errors(refusal.problems)})
                 self._audit.add(self._record(plan.selection)._replace(status=REFUSED, problems=codes))
             raise
-        if self._asked.parent is None and isinstance(self._stores.workspace, PinnedFiles):
-            self._stores.workspace.save(private / "files.json")  # Only now has it read all that it needs.
+        if self._arguments.parent is None and isinstance(self._stores.workspace, PinnedFiles):
+            self._stores.workspace.save(private / "files.json")  # All needed files have been read by now.
         if tree is None:
             return Outcome(0, [], 0)
         ended: dict[int, Finished] = {}
 
         def one(number: int) -> None:
             if not (self._stop.is_set() or supervisor.interrupted):
-                ended[number] = self._one(supervisor, starts[number], tree, private / str(number), first)
-                if ended[number].status and not self._wish.keep_going:
+                ended[number] = self._run_one(supervisor, starts[number], tree, private / str(number), first)
+                if ended[number].status and not self._options.keep_going:
                     self._stop.set()
                 advance(ended[number], len(starts))
 
         with suppress(SystemExit):  # A signal between two rows: those that have run still have their results.
-            for_each(one, len(starts), self._wish.parallel, self._report)
+            _run_in_parallel(one, len(starts), self._options.parallel, self._report)
         finished = [ended[number] for number in sorted(ended)]
         status = next((found.status for found in finished if found.status), 0)
         if not status and len(finished) < len(starts):
@@ -219,7 +225,7 @@ class _Running:
             return outcome._replace(status=status or REFUSED)
         return outcome
 
-    def _one(
+    def _run_one(
         self, supervisor: Supervisor, start: Start, tree: Tree, folder: Path, ready: PreparedStart | None
     ) -> Finished:
         record, began, returned = self._record(start.selection)._replace(line=start.line), time.monotonic(), []
@@ -230,15 +236,15 @@ class _Running:
             ready.node.save()
             record = record._replace(run=ready.node.id, overridden=ready.overridden)
             self._audit.add(record)
-            secrets = ready.node.secrets if self._wish.mask else []
-            status = supervisor.run(ready.launch, secrets, stdin=self._wish.each is None)
+            secrets = ready.node.secrets if self._options.mask else []
+            status = supervisor.run(ready.launch, secrets, stdin=self._options.each is None)
             returned = returns.rows(ready.node) if ready.node.folder.exists() else []
         except Refusal as refusal:
             if isinstance(refusal, BadCommand):
                 self._stop.set()
                 self._report_once(refusal.problems)
             else:
-                self._report(start.placed(refusal.problems))
+                self._report(start.located(refusal.problems))
             status, record = REFUSED, record._replace(problems=sorted({p.code for p in errors(refusal.problems)}))
         finally:
             remove_folder(folder)
@@ -246,33 +252,36 @@ class _Running:
         return Finished(start.line, status, returned)
 
     def _validated(self, starts: list[Start], found: list[Problem], tree: Tree, private: Path) -> PreparedStart | None:
-        """A lone start is ready after this."""
-        if self._wish.each is None:
+        """Validate all starts. Without `--each`, return the single start, ready to launch."""
+        if self._options.each is None:
             return self._starter.prepare(starts[0], tree, private / "0", leases=True)
         self._starter.share_root(tree, private / "root")
-        self._secret_cells = try_rows(self._starter, starts, found, tree, private, self._report_once, self._wish.mask)
+        self._secret_cells = _validate_rows(
+            self._starter, starts, found, tree, private, self._report_once, self._options.mask
+        )
         return None
 
     def _starts(self) -> tuple[list[Start], list[Problem]]:
-        if self._wish.each is None:
-            selection = self._identified(self._asked.selection)
+        if self._options.each is None:
+            selection = self._with_detected_job(self._arguments.selection)
             self._contexts.plan(selection)
             return [Start(selection, self._run.sets)], []
-        from configsvc.commands.run.each import Binding
+        from configsvc.commands.run.each import RowBinder
 
-        return Binding(
-            self._wish.each,
-            self._asked.selection,
+        return RowBinder(
+            self._options.each,
+            self._arguments.selection,
             self._run.sets,
             self._contexts,
-            self._identified,
-            self._wish.ignore_columns,
+            self._with_detected_job,
+            self._options.ignore_columns,
         ).starts()
 
-    def _identified(self, selection: Selection) -> Selection:
+    def _with_detected_job(self, selection: Selection) -> Selection:
+        """Add the job that the command line names, if the selection has no job or group."""
         if selection.job or selection.groups:
             return selection
-        for job in identify(self._wish.kind, self._wish.command, self._asked.environ):
+        for job in identify(self._options.kind, self._options.command, self._arguments.environ):
             try:
                 self._contexts.plan(selection._replace(job=job))
             except Refusal as refusal:
@@ -283,28 +292,30 @@ class _Running:
         return selection
 
     def _planner(self, revision: int | None) -> Planner:
-        return (self._asked if revision is None else self._asked._replace(at=str(revision))).planner(self._stores)
+        return (self._arguments if revision is None else self._arguments._replace(at=str(revision))).planner(
+            self._stores
+        )
 
     def _tree(self, private: Path) -> Tree:
-        asked, plan, workspace = self._asked, self._contexts.first, self._stores.workspace
-        if asked.parent:
-            return asked.parent.tree
+        arguments, plan, workspace = self._arguments, self._contexts.first, self._stores.workspace
+        if arguments.parent:
+            return arguments.parent.tree
         assert plan is not None
         return Tree(
             plan.selection.environment,
             plan.revision,
-            asked.at,
+            arguments.at,
             self._run.now,
-            str(workspace.root if workspace else asked.directory),
+            str(workspace.root if workspace else arguments.directory),
             workspace is not None,
             str(private / "files.json") if isinstance(workspace, PinnedFiles) else None,
-            asked.inherited,
-            asked.max_stale.total_seconds() if asked.max_stale else None,
-            asked.timeout,
+            arguments.inherited,
+            arguments.max_stale.total_seconds() if arguments.max_stale else None,
+            arguments.timeout,
         )
 
     def _record(self, selection: Selection) -> RunRecord:
-        plan, parent = self._contexts.first, self._asked.parent
+        plan, parent = self._contexts.first, self._arguments.parent
         assert plan is not None
         return RunRecord(
             plan.selection.environment, *selection[1:], plan.revision, parent=parent.id if parent else None
@@ -316,7 +327,7 @@ class _Running:
             self._report(new)
 
     def _write_returns(self, rows: list[dict[str, Data]]) -> None:
-        if file := self._wish.returns:
+        if file := self._options.returns:
             from configsvc.commands.run import returns_file
 
             returns_file.write(file, rows)

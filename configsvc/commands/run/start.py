@@ -1,4 +1,4 @@
-"""One start of a job: from its context to a launch, and to what its children will be told."""
+"""Prepare one start of a job: resolve its context, build its launch, and record what its child jobs inherit."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -34,16 +34,16 @@ from configsvc.runner.tree.record import Node, Tree
 from configsvc.runner.tree.secrets import secret_texts
 from configsvc.runner.tree.variables import handed_down, stamp, visible
 
-MOST_PROBLEMS = 100
-"""Of rows, in one refusal."""
+MAX_PROBLEMS = 100
+"""The most row problems that one refusal reports."""
 
-_OF_ROWS = ("rule-broken", "unknown-customer", "unwritable-value")
+_ROW_PROBLEM_CODES = ("rule-broken", "unknown-customer", "unwritable-value")
 
 
-class Resolved(NamedTuple):
+class _Resolved(NamedTuple):
     plan: Plan
     values: dict[str, Value]
-    """By key, the unexported ones too."""
+    """All values by key, including those that are not exported."""
     context: Context
 
 
@@ -51,23 +51,25 @@ class _Prepared:
     def __init__(self, planner: Planner, plan: Plan, run: Run) -> None:
         self.planner = planner
         problems = list(plan.problems)
-        self.loaded = run.loaded_for(plan, problems)
+        self.loaded = run.load_files(plan, problems)
         self.plan = plan._replace(problems=tuple(problems))
         self.readings: dict[Reference, Reading | Problem] = {}
-        self.asked: set[Reference] = set()
+        self.requested: set[Reference] = set()
         self.is_checked = False
 
 
-class Contexts:
+class ContextCache:
+    """The contexts of one `ctx run`. Each selection is planned once, and its references and files are read once."""
+
     def __init__(self, planner: Callable[[int | None], Planner], run: Run, qualify: bool) -> None:
-        """`planner` gives one for a revision, or for None, the one that was asked for."""
+        """`planner` returns a planner for a revision, or for the requested version if given None."""
         self._planner = planner
         self._run = run
         self._qualify = qualify
         self._prepared: dict[Selection, _Prepared] = {}
         self._lock = RLock()
         self.first: Plan | None = None
-        """Its revision holds for all."""
+        """The first plan. All later plans use its revision."""
 
     def plan(self, selection: Selection) -> Plan:
         with self._lock:
@@ -80,8 +82,8 @@ class Contexts:
 
     def resolve(
         self, selection: Selection, passed: Sequence[Passed], inherit: str, given: Sequence[Assignment], *, leases: bool
-    ) -> Resolved:
-        """Raises Refusal. Without `leases`, what would create credentials is left unknown."""
+    ) -> _Resolved:
+        """Resolve a context, or raise Refusal. Without `leases`, values that need new credentials stay unknown."""
         with self._lock:
             plan, prepared = self.plan(selection), self._prepared[selection]
             plan = plan._replace(
@@ -92,27 +94,27 @@ class Contexts:
             )
             if not prepared.is_checked:
                 plan, prepared.is_checked = prepared.planner.checked(plan), True
-            if wanted := [r for r in unread_references(plan, plan.entries) if leases or r not in prepared.asked]:
+            if wanted := [r for r in unread_references(plan, plan.entries) if leases or r not in prepared.requested]:
                 server = prepared.planner if isinstance(prepared.planner, Server) else None
                 plan = self._run.fill(plan, list(plan.entries), leases=leases, server=server)
                 prepared.readings = dict(plan.readings)
-                prepared.asked.update(wanted)
+                prepared.requested.update(wanted)
         evaluation = evaluate(plan, Stage.RUN, self._run.now)
-        return Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify))
+        return _Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify))
 
 
 class Start(NamedTuple):
     selection: Selection
     given: Sequence[Assignment]
-    """Its row, and each `--set`."""
+    """The values from its row and from `--set`."""
     file: str | None = None
     line: int | None = None
 
-    def placed(self, problems: Sequence[Problem]) -> list[Problem]:
-        """A problem that may follow from a row's cells is placed at that row."""
+    def located(self, problems: Sequence[Problem]) -> list[Problem]:
+        """Point the problems that a row's cells may have caused at that row."""
         return [
-            p._replace(file=self.file, line=self.line, hint=" ".join(filter(None, (p.hint, _place(p)))))
-            if self.line and p.code in _OF_ROWS and p.file != self.file
+            p._replace(file=self.file, line=self.line, hint=" ".join(filter(None, (p.hint, _location_hint(p)))))
+            if self.line and p.code in _ROW_PROBLEM_CODES and p.file != self.file
             else p
             for p in problems
         ]
@@ -124,33 +126,36 @@ class PreparedStart(NamedTuple):
     overridden: list[str]
     warnings: tuple[Problem, ...]
     secret_cells: list[str]
-    """Those of its row."""
+    """The secrets in its row."""
 
 
 class Starter:
     def __init__(
-        self, asked: Arguments, contexts: Contexts, command: Sequence[str], kind: str, options: WriteOptions
+        self, arguments: Arguments, contexts: ContextCache, command: Sequence[str], kind: str, options: WriteOptions
     ) -> None:
-        self._asked = asked
+        self._arguments = arguments
         self._contexts = contexts
         self._command = tuple(command)
         self._kind = kind
         self._options = options
-        self._above = asked.parent
-        self._environ = for_job(asked.environ)
-        self._loads = {str(path) for path in asked.loads}
+        self._parent = arguments.parent
+        self._environ = for_job(arguments.environ)
+        self._loads = {str(path) for path in arguments.loads}
 
     def share_root(self, tree: Tree, folder: Path) -> None:
-        """Rows that have no parent get one, so that they are one tree."""
-        if self._above is None:
+        """Give rows that have no parent run a common root, so that they form one job tree."""
+        if self._parent is None:
             folder.mkdir(0o700)
-            self._above = Node.without_job(folder, tree)
-            self._above.save()
+            self._parent = Node.without_job(folder, tree)
+            self._parent.save()
 
     def prepare(self, start: Start, tree: Tree, folder: Path, *, leases: bool) -> PreparedStart:
-        """Raises Refusal. Writes only in `folder`, which it makes. Without `leases` it is only a trial."""
-        now, inherit = stamp(), self._asked.inherited
-        available = handed_down(self._above) if self._above else []
+        """Prepare a start, or raise Refusal.
+
+        It creates `folder` and writes only there. Without `leases` it is a dry run.
+        """
+        now, inherit = stamp(), self._arguments.inherited
+        available = handed_down(self._parent) if self._parent else []
         resolved = self._contexts.resolve(
             start.selection, offered_values(available, inherit), inherit, start.given, leases=leases
         )
@@ -185,19 +190,19 @@ class Starter:
             secret_texts(to_passed(value, 0, None) for value in cells),
         )
 
-    def _node(self, resolved: Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> Node:
-        parent, (_, job, instance, customer, _) = self._above, resolved.plan.selection
-        carried = offered_values(available, self._asked.inherited)
+    def _node(self, resolved: _Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> Node:
+        parent, (_, job, instance, customer, _) = self._parent, resolved.plan.selection
+        carried = offered_values(available, self._arguments.inherited)
         stamps = {item.key: item.stamp for item in carried}
         own = {key: to_passed(value, self._given_at(value, stamps, now), job) for key, value in resolved.values.items()}
         passing = [item for key, item in own.items() if is_worth_passing(resolved.values[key], item.stamp)]
-        above = [*parent.secrets, *secret_texts(visible(parent))] if parent else []
+        parent_secrets = [*parent.secrets, *secret_texts(visible(parent))] if parent else []
         return Node(
             folder,
             id=os.urandom(8).hex(),
             tree=tree,
             ancestors=[str(path) for path in parent.lineage] if parent else [],
-            reach=1 + parent.reach if parent and self._asked.inherited != NONE else 0,
+            reach=1 + parent.reach if parent and self._arguments.inherited != NONE else 0,
             job=job,
             instance=instance,
             customer=customer,
@@ -206,20 +211,23 @@ class Starter:
             customers_own=[key for key, entry in resolved.plan.entries.items() if is_customers_own(entry)],
             passed=[*(item for item in carried if not item.is_variable), *passing],
             returns=list(resolved.plan.returns),
-            secrets=[*above, *secret_texts([*available, *own.values()])],
-            logins=logins(self._asked.environ),
+            secrets=[*parent_secrets, *secret_texts([*available, *own.values()])],
+            logins=logins(self._arguments.environ),
             delivered={},
         )
 
     def _given_at(self, value: Value, passed: Mapping[str, int], now: int) -> int:
-        """An implicit load is the files' word: a child with `load: false` must not get it from its parent."""
+        """Return when a value was given for this run, or 0 if it comes from the configuration.
+
+        An implicit load counts as configuration, so that a child with `load: false` does not inherit it.
+        """
         if _layer(value) == Layer.PARENT:
             return passed.get(value.variable.key, now)
         is_loaded = value.definition is not None and value.definition.origin.file in self._loads
         return now if _layer(value) == Layer.SET or is_loaded else 0
 
 
-def _place(problem: Problem) -> str:
+def _location_hint(problem: Problem) -> str:
     return f"See {problem.file}:{problem.line}." if problem.file and problem.line else ""
 
 

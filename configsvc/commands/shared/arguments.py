@@ -1,4 +1,7 @@
-"""What a Python caller asks for, checked as the command line checks its flags. No refusal quotes a value."""
+"""The arguments that select a context, from the command line or from Python.
+
+Inside a run, a request becomes that run's child. It must use the same environment, revision and workspace.
+"""
 
 import os
 from collections.abc import Callable, Mapping
@@ -35,32 +38,35 @@ class Arguments(NamedTuple):
     max_stale: timedelta | None = None
     inherit: str | None = None
     parent: "Node | None" = None
-    """The run that it is inside."""
+    """The enclosing run, if there is one."""
 
     def __repr__(self) -> str:
         return f"Arguments({self.selection})"  # Error trackers show a frame's locals, and these hold a token.
 
     @property
     def overridden(self) -> list[str]:
+        """Return the names that `--set` overrides."""
         return [name for name, _ in self.sets]
 
     @property
     def inherited(self) -> str:
+        """Return which values are inherited: as requested, or else as the job tree specifies."""
         return self.inherit or (self.parent.tree.inherit if self.parent else GIVEN)
 
-    def joined(self, names_directory: bool) -> "Arguments":
-        """Inside a run, as that run's child."""
-        return _as_child(self, names_directory) if self.environ.get(RUN_VARIABLE) else self
+    def within_parent_run(self, directory_given: bool) -> "Arguments":
+        """Return these arguments as a child of the enclosing run, or unchanged outside a run."""
+        return _as_child(self, directory_given) if self.environ.get(RUN_VARIABLE) else self
 
     def passed(self) -> list[Passed]:
+        """Return the values that the parent run passes down."""
         if self.parent is None:
             return []
         from configsvc.runner.tree.variables import handed_down
 
         return handed_down(self.parent)
 
-    def secret_test(self) -> Callable[[Data], bool] | None:
-        """Inside a run, tells what holds one of the tree's secrets."""
+    def secret_detector(self) -> Callable[[Data], bool] | None:
+        """Inside a run, return a function that checks whether a value contains a secret of the job tree."""
         if self.parent is None:
             return None
         from configsvc.runner.tree.secrets import secrets_of
@@ -72,7 +78,9 @@ class Arguments(NamedTuple):
         stores = Stores(self.environ, self._workspace(), self.timeout)
         hidden = [name for name in ("CTX_URL", "CTX_DATABASE_URL") if os.environ.get(name)]
         if hidden and not (stores.is_named or stores.workspace):
-            raise misuse(f"`environ` replaces all of os.environ, and has no {hidden[0]}. Write os.environ | {{...}}.")
+            raise usage_error(
+                f"`environ` replaces all of os.environ, and has no {hidden[0]}. Write os.environ | {{...}}."
+            )
         return stores
 
     def planner(self, stores: Stores) -> Planner:
@@ -82,7 +90,7 @@ class Arguments(NamedTuple):
         team_code_page.set(stores.encoding)
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
         return Run(
-            self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited, self.secret_test()
+            self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited, self.secret_detector()
         )
 
     def _workspace(self) -> Workspace | None:
@@ -98,37 +106,38 @@ class Arguments(NamedTuple):
         return Providers(self.environ, stores.workspace.root if stores.workspace else self.directory, self.timeout)
 
 
-def misuse(*messages: str) -> Refusal:
+def usage_error(*messages: str) -> Refusal:
     return Refusal(*(Problem("usage", message, status=Status.USAGE) for message in messages))
 
 
-def _as_child(asked: Arguments, names_directory: bool) -> Arguments:
+def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
+    """Take over the parent run's settings, or raise Refusal if the arguments contradict them."""
     from configsvc.runner.tree.environ import other_store, restored
     from configsvc.runner.tree.record import require_current
 
-    parent = require_current(asked.environ)
-    tree, selection, environ = parent.tree, asked.selection, restored(asked.environ, parent)
+    parent = require_current(arguments.environ)
+    tree, selection, environ = parent.tree, arguments.selection, restored(arguments.environ, parent)
     version = "the files" if tree.revision is None else f"revision {tree.revision}"
     store = other_store(environ, parent)
-    faults = {
+    checks = {
         f"is in {tree.environment}, and this names {selection.environment}": (
             selection.environment.casefold() not in ("", tree.environment.casefold())
         ),
         f"reads {version}, and this names another version": (
-            asked.at not in (None, tree.at, str(tree.revision), f"@{tree.revision}")
-            or (asked.draft and tree.revision is not None)
+            arguments.at not in (None, tree.at, str(tree.revision), f"@{tree.revision}")
+            or (arguments.draft and tree.revision is not None)
         ),
         f"is for the customer {parent.customer}, and this names {selection.customer}": (
             parent.customer and selection.customer not in (None, parent.customer)
         ),
-        "has another workspace": names_directory and _is_elsewhere(asked.directory, parent),
+        "has another workspace": directory_given and _is_other_workspace(arguments.directory, parent),
         f"has another store than {store} names": store,
     }
-    if any(faults.values()):
-        hint = f"Leave that out, or unset {RUN_VARIABLE} to start a tree of its own."
-        messages = (f"The run that this is inside {text}." for text, is_at_fault in faults.items() if is_at_fault)
+    if any(checks.values()):
+        hint = f"Leave that out, or unset {RUN_VARIABLE} to start a separate job tree."
+        messages = (f"The parent run {text}." for text, failed in checks.items() if failed)
         raise Refusal(*(Problem("other-tree", message, hint, status=Status.USAGE) for message in messages))
-    return asked._replace(
+    return arguments._replace(
         selection=selection._replace(
             environment=tree.environment,
             customer=selection.customer or parent.customer,
@@ -138,12 +147,12 @@ def _as_child(asked: Arguments, names_directory: bool) -> Arguments:
         draft=tree.revision is None,
         directory=Path(tree.directory),
         environ=environ,
-        max_stale=asked.max_stale or (timedelta(seconds=tree.max_stale) if tree.max_stale else None),
-        timeout=tree.timeout if asked.timeout == TIMEOUT else asked.timeout,
+        max_stale=arguments.max_stale or (timedelta(seconds=tree.max_stale) if tree.max_stale else None),
+        timeout=tree.timeout if arguments.timeout == TIMEOUT else arguments.timeout,
         parent=parent,
     )
 
 
-def _is_elsewhere(directory: Path, parent: "Node") -> bool:
+def _is_other_workspace(directory: Path, parent: "Node") -> bool:
     found = find(directory)
     return found is not None and os.path.realpath(found.root) != os.path.realpath(parent.tree.directory)

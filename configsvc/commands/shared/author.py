@@ -1,4 +1,4 @@
-"""`status`, `push` and `pull`: move edits between the files and the store, and lose none unless told to."""
+"""Find out who is making a change."""
 
 import getpass
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from configsvc.workspace.git import Repository
 
 
 def authorship(environ: Mapping[str, str], workspace: Workspace | None, message: str) -> Authorship:
+    """Take the author from CTX_AUTHOR, git or the OS user, in that order, and add the current git commit."""
     repository = Repository(workspace.root if workspace else Path(), environ)
     author = environ.get("CTX_AUTHOR") or repository.user() or _os_user()
     commit = repository.head if workspace else None
@@ -19,5 +20,5 @@ def authorship(environ: Mapping[str, str], workspace: Workspace | None, message:
 def _os_user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container may run as a number that has no name.
+    except (KeyError, OSError):  # A container may run with a user ID that has no name.
         return "unknown"

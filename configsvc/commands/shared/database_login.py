@@ -1,4 +1,4 @@
-"""The login to the database of a context table, from what a user typed for it."""
+"""Turn the URL argument of `ctx import table` and `ctx sync table` into a database login."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from configsvc.providers.url_argument import given_url
 def database_login(
     source: str, environment: str, planner: Callable[[], Planner], run: Run, root: Path, environ: Mapping[str, str]
 ) -> Login:
-    """From a URL, `-`, `env:NAME`, or the name of a group with a `connection:`."""
+    """Build the login from a URL, `-`, `env:NAME`, or the name of a group with a `connection:`."""
     if re.fullmatch(GROUP_NAME, source):
         try:
             return group_login(planner(), environment, run, source, root)
@@ -24,7 +24,7 @@ def database_login(
             causes = [problem for problem in refusal.problems if problem.code != "no-workspace"]
             if causes and source not in environ:
                 raise
-            message = f"{source} is no URL, so it is taken for a group, and that gives no connection here."
+            message = f"{source} is neither a URL nor a group with a usable connection."
             hint = f"For the URL in an OS variable, write env:{source}."
             raise Refusal(Problem("bad-url", message, hint, status=Status.USAGE), *causes) from None
     try:

@@ -1,4 +1,4 @@
-"""Finish a plan on the runner: its loaded files, its `--set`s, the references that survive them, then evaluation."""
+"""Complete a plan on the runner: apply loaded files and `--set`, read the remaining references, and evaluate."""
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from configsvc.resolve.run_overrides import apply_overrides
 
 
 class Run:
-    """What one runner brings to a plan: its machine, its own values and its start time."""
+    """The runner's own inputs to a plan: its providers, its overrides and its start time."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Run:
         self._passed = offered_values(passed, inherit)
         self._inherit = inherit
         self.holds_secret = holds_secret
-        """Knows the secrets of the tree that it is inside."""
+        """Checks whether a value contains a secret of the enclosing job tree."""
 
     @property
     def loads_files(self) -> bool:
@@ -47,12 +47,13 @@ class Run:
     def override(self, plan: Plan) -> Plan:
         """Apply loaded files, the parent run's values and --set to the plan."""
         problems = [*plan.problems, *not_taken_warnings(self._passed, plan)]
-        loaded, passed = self.loaded_for(plan, problems), accepted_values(self._passed, plan, self._inherit)
+        loaded, passed = self.load_files(plan, problems), accepted_values(self._passed, plan, self._inherit)
         return apply_overrides(
             plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret
         )
 
-    def loaded_for(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
+    def load_files(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
+        """Read the plan's implicit loads and the `--load` files. Problems are appended to `problems`."""
         variables = {name: plan.entries[key].variable for name, key in plan.selected}
         known = {key: entry.variable for key, entry in plan.entries.items()} | variables
         loaded = list[Assignment]()
@@ -86,11 +87,14 @@ class Run:
         return loaded
 
     def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:
-        """Read what these values need, and evaluate. Without `leases`, Vault is not made to create credentials."""
+        """Read the references that `keys` need, and evaluate. Without `leases`, no credentials are created."""
         return evaluate(self.fill(plan, keys, leases=leases, server=server), Stage.RUN, self.now)
 
     def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
-        """Credentials are created last, since a context that is refused anyway should leave no database user behind."""
+        """Return the plan with the references that `keys` need read.
+
+        Credentials are created last, so that an invalid context leaves no database user behind.
+        """
         wanted = unread_references(plan, keys)
         if server is None:
             return self._read(plan, wanted, leases)
@@ -101,7 +105,7 @@ class Run:
         failed = {r: server.explained(found) for r in own if isinstance(found := plan.readings.get(r), Problem)}
         plan = plan._replace(readings={**plan.readings, **failed})
         leased = [reference for reference in served if reference not in plan.readings]
-        if leased and leases and self._is_sound(plan):
+        if leased and leases and self._is_valid(plan):
             plan = server.fill(plan, leased, leases=True)
             for reference in leased:
                 if isinstance(found := plan.readings.get(reference), Reading) and found.renew:
@@ -112,8 +116,8 @@ class Run:
         if leases and any(reference.rules.leases for reference in wanted):
             plan = self._read(plan, [reference for reference in wanted if not reference.rules.leases], leases=False)
             wanted = [reference for reference in wanted if reference.rules.leases]
-            leases = self._is_sound(plan)
+            leases = self._is_valid(plan)
         return plan._replace(readings={**plan.readings, **self.providers.read(wanted, leases=leases)})
 
-    def _is_sound(self, plan: Plan) -> bool:
+    def _is_valid(self, plan: Plan) -> bool:
         return not errors(evaluate(plan, Stage.RUN, self.now).problems)

@@ -1,7 +1,10 @@
-"""`--max-stale`: a store's last answer stands in for it while it cannot be reached, and at no other time.
+"""The offline cache behind `--max-stale`. The store's last response is used only while the store is unreachable.
 
-What is kept is the store's half: the plan, and the static references that a server read. The runner's half is done
-afresh, so its parameters, files, OS variables and time are never old and never on disk.
+Only the store's part is cached: the plan, and the static references that a server read. The runner's part is always
+recomputed, so its parameters, files, OS variables and time are never stale and never written to disk.
+
+Entries are private, encrypted files in the user's cache folder. The encryption key is derived from the login and is not
+stored. A file that is damaged or belongs to another login is treated as missing.
 """
 
 import hmac
@@ -32,11 +35,11 @@ if TYPE_CHECKING:
 
 _NONCE_BYTES = 12
 
-STALE = "stale"
-"""The code of the warning that gives an old answer's age."""
+_STALE = "stale"
+"""The code of the warning that gives the age of cached values."""
 
-_NOT_THE_STORES_WORD = ("bad-reply", "redirect", "untrusted-server", "server-fault")
-_CLOCK_SLACK = timedelta(minutes=1)
+_CODES_NOT_FROM_STORE = ("bad-reply", "redirect", "untrusted-server", "server-fault")
+_CLOCK_TOLERANCE = timedelta(minutes=1)
 
 
 class CacheKey(NamedTuple):
@@ -50,31 +53,31 @@ class CacheEntry(NamedTuple):
     plan: Plan
     served: list[Reference]
     readings: dict[Reference, tuple[datetime, Reading | Problem]]
-    """Each with the time at which it was read, which may be before the plan's."""
+    """Each reading with the time at which it was read, which may be earlier than the plan's."""
 
 
 class OfflineCache:
-    """What is kept for one login to one project of one store. Each selection has a folder."""
+    """The cache entries of one login to one project of one store. Each selection has a folder."""
 
     def __init__(self, cache: Path | None, login: Sequence[str]) -> None:
         self._secret = json.dumps(login).encode()
-        self._folder = cache and cache / self._derived("folder").hex()[:32]
+        self._folder = cache and cache / self._derive("folder").hex()[:32]
 
-    def answers(self, selection: Selection) -> dict[CacheKey, CacheEntry]:
-        """With nothing kept, this costs one look for a folder."""
+    def entries(self, selection: Selection) -> dict[CacheKey, CacheEntry]:
+        """Return the entries of a selection. If there are none, this costs one directory lookup."""
         try:
-            files = list(self._place(selection).iterdir())
+            files = list(self._selection_folder(selection).iterdir())
         except OSError:
             return {}
         return dict(filter(None, (self._read(selection, file) for file in files)))
 
-    def write(self, question: CacheKey, answer: CacheEntry) -> Problem | None:
-        """A warning if it cannot, since the run has its values all the same."""
+    def write(self, key: CacheKey, entry: CacheEntry) -> Problem | None:
+        """Save an entry. A failure is returned as a warning, since the run still has its values."""
         from configsvc.workspace.atomic_write import staged
 
         try:
-            file, nonce = self._file(question), os.urandom(_NONCE_BYTES)
-            content = nonce + self._cipher(file).encrypt(nonce, _content(question, answer), None)
+            file, nonce = self._file(key), os.urandom(_NONCE_BYTES)
+            content = nonce + self._cipher(file).encrypt(nonce, _serialise(key, entry), None)
             for folder in reversed(file.parents[:3]):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             temporary = staged(file, content)
@@ -83,14 +86,14 @@ class OfflineCache:
             finally:
                 temporary.unlink(missing_ok=True)
         except OSError as failure:
-            self.drop(question)  # What is there is no longer the last answer.
-            message = f"This answer cannot be kept for --max-stale: {failure.strerror}."
+            self.drop(key)  # The existing entry is out of date.
+            message = f"The context cannot be cached for --max-stale: {failure.strerror}."
             return Problem("not-kept", message, "Set CTX_CACHE_DIR to a folder that you may write.", warning=True)
         return None
 
-    def drop(self, question: CacheKey) -> None:
+    def drop(self, key: CacheKey) -> None:
         with suppress(OSError):
-            self._file(question).unlink()
+            self._file(key).unlink()
 
     def clear(self) -> None:
         import shutil
@@ -103,36 +106,38 @@ class OfflineCache:
 
         try:
             content = file.read_bytes()
-            return _answer(selection, self._cipher(file).decrypt(content[:_NONCE_BYTES], content[_NONCE_BYTES:], None))
+            return _deserialise(
+                selection, self._cipher(file).decrypt(content[:_NONCE_BYTES], content[_NONCE_BYTES:], None)
+            )
         except (OSError, InvalidTag, ValueError, TypeError, Refusal):
             return None
 
     def _cipher(self, file: Path) -> "AESGCM":
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        return AESGCM(self._derived("key", file.parent.name, file.name))
+        return AESGCM(self._derive("key", file.parent.name, file.name))
 
-    def _place(self, selection: Selection) -> Path:
+    def _selection_folder(self, selection: Selection) -> Path:
         if self._folder is None:
             raise FileNotFoundError(0, "this user has no home folder")
-        return self._folder / self._derived("selection", selection.environment.casefold(), *selection[1:]).hex()[:32]
+        return self._folder / self._derive("selection", selection.environment.casefold(), *selection[1:]).hex()[:32]
 
-    def _file(self, question: CacheKey) -> Path:
-        return self._place(question.selection) / self._derived("file", question.name, question.at).hex()[:32]
+    def _file(self, key: CacheKey) -> Path:
+        return self._selection_folder(key.selection) / self._derive("file", key.name, key.at).hex()[:32]
 
-    def _derived(self, *purpose: object) -> bytes:
+    def _derive(self, *purpose: object) -> bytes:
         return hmac.digest(self._secret, json.dumps(purpose).encode(), "sha256")
 
 
-def _content(question: CacheKey, answer: CacheEntry) -> bytes:
-    times = [time.isoformat() for time, _ in answer.readings.values()]
-    readings = readings_to_json({reference: found for reference, (_, found) in answer.readings.items()})
-    served = [reference_to_json(reference) for reference in answer.served]
-    plan = plan_to_json(answer.plan)
-    return json.dumps([question.name, question.at, answer.time.isoformat(), plan, served, readings, times]).encode()
+def _serialise(key: CacheKey, entry: CacheEntry) -> bytes:
+    times = [time.isoformat() for time, _ in entry.readings.values()]
+    readings = readings_to_json({reference: found for reference, (_, found) in entry.readings.items()})
+    served = [reference_to_json(reference) for reference in entry.served]
+    plan = plan_to_json(entry.plan)
+    return json.dumps([key.name, key.at, entry.time.isoformat(), plan, served, readings, times]).encode()
 
 
-def _answer(selection: Selection, content: bytes) -> tuple[CacheKey, CacheEntry]:
+def _deserialise(selection: Selection, content: bytes) -> tuple[CacheKey, CacheEntry]:
     name, at, time, plan, served, readings, times = json.loads(content)
     timed = zip(readings_from_json(readings).items(), map(datetime.fromisoformat, times), strict=True)
     return CacheKey(selection, name, at), CacheEntry(
@@ -144,55 +149,58 @@ def _answer(selection: Selection, content: bytes) -> tuple[CacheKey, CacheEntry]
 
 
 class CachingPlanner:
-    """Without `max_stale` it adds nothing and uses nothing, but still refreshes or drops what other runs have kept."""
+    """Wraps a store's planner, and falls back to the cache during an outage.
+
+    Without `max_stale` it neither adds nor uses entries, but it still refreshes or drops those of other runs.
+    """
 
     def __init__(
         self,
         live: Planner,
-        shelf: Callable[[], OfflineCache],
+        open_cache: Callable[[], OfflineCache],
         at: str | None,
         max_stale: timedelta | None,
     ) -> None:
         self._live = live
         self._server = live if isinstance(live, Server) else None
-        self._find_shelf = shelf
+        self._open_cache = open_cache
         self._at = None if at == "head" else at
         self._max_stale = max_stale
-        self._question: CacheKey
+        self._key: CacheKey
         self._others: dict[CacheKey, CacheEntry] = {}
-        self._answer: CacheEntry | None = None
+        self._entry: CacheEntry | None = None
         self._outage: Refusal | None = None
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
-        self._question, self._outage = CacheKey(selection, name, self._at), None
+        self._key, self._outage = CacheKey(selection, name, self._at), None
         try:
             plan = self._live.plan(selection, name)
         except Refusal as refusal:
-            self._outage = self._absence(refusal)
-            self._answer = self._shelf.answers(selection).get(self._question)
-            if self._answer is None:
-                raise _no_stand_in(refusal, "no answer is kept for this request") from None
-            return self._aged(self._answer.plan, self._answer.time, refusal)
+            self._outage = self._handle_refusal(refusal)
+            self._entry = self._cache.entries(selection).get(self._key)
+            if self._entry is None:
+                raise _cache_miss(refusal, "nothing is cached for this request") from None
+            return self._with_age_warning(self._entry.plan, self._entry.time, refusal)
         found = dict.fromkeys(reference for entry in plan.entries.values() for reference in references(entry.source))
         served = [reference for reference in found if self.serves(reference)]
-        self._answer, self._others = None, self._shelf.answers(selection)
-        earlier = self._others.pop(self._question, None)
+        self._entry, self._others = None, self._cache.entries(selection)
+        earlier = self._others.pop(self._key, None)
         withheld = found.keys() - set(served)
-        for question, other in list(self._others.items()):
-            if self._is_behind(question, other.plan, plan) or not withheld.isdisjoint(other.served):
-                self._shelf.drop(question)
-                del self._others[question]
+        for key, other in list(self._others.items()):
+            if self._is_outdated(key, other.plan, plan) or not withheld.isdisjoint(other.served):
+                self._cache.drop(key)
+                del self._others[key]
         if self._max_stale is None and earlier is None:
             return plan
         readings = {r: earlier.readings[r] for r in served if earlier and r in earlier.readings}
-        return self._keep(CacheEntry(_now(), plan, served, readings), plan)
+        return self._save(CacheEntry(_now(), plan, served, readings), plan)
 
     def checked(self, plan: Plan) -> Plan:
         return self._live.checked(plan)
 
     def serves(self, reference: Reference) -> bool:
-        if self._outage and self._answer:
-            return reference in self._answer.served
+        if self._outage and self._entry:
+            return reference in self._entry.served
         return self._server is not None and self._server.serves(reference)
 
     def explained(self, problem: Problem) -> Problem:
@@ -200,64 +208,66 @@ class CachingPlanner:
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         if self._outage or self._server is None:
-            return self._fill_from_shelf(plan, references)
+            return self._fill_from_cache(plan, references)
         try:
             plan = self._server.fill(plan, references, leases=leases)
         except Refusal as refusal:
-            self._outage = self._absence(refusal)
-            return self._fill_from_shelf(plan, references)
+            self._outage = self._handle_refusal(refusal)
+            return self._fill_from_cache(plan, references)
         found = {reference: plan.readings.get(reference) for reference in references}
-        for question, other in self._others.items():
+        for key, other in self._others.items():
             if changed := {r: item for r, item in found.items() if _differs(other, r, item)}:
-                self._others[question] = _with_readings(other, changed)
-                self._shelf.write(question, self._others[question])
-        return self._keep(_with_readings(self._answer, found), plan) if self._answer and found else plan
+                self._others[key] = _with_readings(other, changed)
+                self._cache.write(key, self._others[key])
+        return self._save(_with_readings(self._entry, found), plan) if self._entry and found else plan
 
-    def _is_behind(self, question: CacheKey, kept: Plan, live: Plan) -> bool:
-        if question.at == self._at:
-            return kept.revision != live.revision
-        return question.at is None and (kept.revision or 0) < (live.revision or 0)
+    def _is_outdated(self, key: CacheKey, cached: Plan, live: Plan) -> bool:
+        if key.at == self._at:
+            return cached.revision != live.revision
+        return key.at is None and (cached.revision or 0) < (live.revision or 0)
 
     @cached_property
-    def _shelf(self) -> OfflineCache:
-        return self._find_shelf()
+    def _cache(self) -> OfflineCache:
+        return self._open_cache()
 
-    def _absence(self, refusal: Refusal) -> Refusal:
-        """Raises it, unless it says that the store cannot be reached and an old answer is allowed."""
+    def _handle_refusal(self, refusal: Refusal) -> Refusal:
+        """Drop the entries that a refusal invalidates. Re-raise it, unless it is an outage and `max_stale` is set."""
         found = errors(refusal.problems)
-        said = [p for p in found if p.status is Status.DENIED or p.code not in _NOT_THE_STORES_WORD]
-        if any(problem.status is Status.DENIED and problem.code != "forbidden" for problem in said):
-            self._shelf.clear()  # It is the login that is refused, whatever it asks for.
-        elif any(problem.status is not Status.UNREACHABLE for problem in said):
-            for question in self._shelf.answers(self._question.selection):
-                if question.at == self._at:
-                    self._shelf.drop(question)
-        if self._max_stale is None or not all(map(_is_absence, found)):
+        from_store = [p for p in found if p.status is Status.DENIED or p.code not in _CODES_NOT_FROM_STORE]
+        if any(problem.status is Status.DENIED and problem.code != "forbidden" for problem in from_store):
+            self._cache.clear()  # The login itself is refused, so none of its entries may be used.
+        elif any(problem.status is not Status.UNREACHABLE for problem in from_store):
+            for key in self._cache.entries(self._key.selection):
+                if key.at == self._at:
+                    self._cache.drop(key)
+        if self._max_stale is None or not all(map(_is_outage, found)):
             raise refusal
         return refusal
 
-    def _fill_from_shelf(self, plan: Plan, wanted: Collection[Reference]) -> Plan:
-        if not (wanted and self._outage and self._answer):
+    def _fill_from_cache(self, plan: Plan, wanted: Collection[Reference]) -> Plan:
+        if not (wanted and self._outage and self._entry):
             return plan
-        kept = self._answer.readings
-        if missing := [str(reference) for reference in wanted if reference not in kept]:
-            raise _no_stand_in(self._outage, f"{missing[0]} is not kept. Leased credentials never are")
-        plan = plan._replace(readings={**plan.readings, **{reference: kept[reference][1] for reference in wanted}})
-        return self._aged(plan, min(self._answer.time, *(kept[reference][0] for reference in wanted)), self._outage)
+        cached = self._entry.readings
+        if missing := [str(reference) for reference in wanted if reference not in cached]:
+            raise _cache_miss(self._outage, f"{missing[0]} is not cached. Leased credentials never are")
+        plan = plan._replace(readings={**plan.readings, **{reference: cached[reference][1] for reference in wanted}})
+        return self._with_age_warning(
+            plan, min(self._entry.time, *(cached[reference][0] for reference in wanted)), self._outage
+        )
 
-    def _aged(self, plan: Plan, time: datetime, outage: Refusal) -> Plan:
+    def _with_age_warning(self, plan: Plan, time: datetime, outage: Refusal) -> Plan:
         age = _now() - time
-        if age < -_CLOCK_SLACK:
-            raise _no_stand_in(outage, "the clock has gone back, so the kept answer's age is unknown")
+        if age < -_CLOCK_TOLERANCE:
+            raise _cache_miss(outage, "the clock has gone back, so the cache entry's age is unknown")
         if self._max_stale is None or age > self._max_stale:
-            raise _no_stand_in(outage, f"the kept answer is {_spelled(age)} old")
-        message = f"The store cannot be reached. These values are {_spelled(age)} old (revision {plan.revision})."
-        warning = Problem(STALE, message, outage.problems[0].message, warning=True)
-        return plan._replace(problems=(*(problem for problem in plan.problems if problem.code != STALE), warning))
+            raise _cache_miss(outage, f"the cache entry is {_format_age(age)} old")
+        message = f"The store cannot be reached. These values are {_format_age(age)} old (revision {plan.revision})."
+        warning = Problem(_STALE, message, outage.problems[0].message, warning=True)
+        return plan._replace(problems=(*(problem for problem in plan.problems if problem.code != _STALE), warning))
 
-    def _keep(self, answer: CacheEntry, plan: Plan) -> Plan:
-        self._answer = answer
-        problem = self._shelf.write(self._question, answer)
+    def _save(self, entry: CacheEntry, plan: Plan) -> Plan:
+        self._entry = entry
+        problem = self._cache.write(self._key, entry)
         return plan._replace(problems=(*plan.problems, problem)) if problem else plan
 
 
@@ -265,26 +275,29 @@ def _now() -> datetime:
     return datetime.now(UTC)
 
 
-def _with_readings(answer: CacheEntry, found: Mapping[Reference, Reading | Problem | None]) -> CacheEntry:
-    readings = {reference: kept for reference, kept in answer.readings.items() if reference not in found}
-    readings |= {r: (_now(), item) for r, item in found.items() if item is not None and _may_keep(item)}
-    return answer._replace(readings=readings)
+def _with_readings(entry: CacheEntry, found: Mapping[Reference, Reading | Problem | None]) -> CacheEntry:
+    readings = {reference: cached for reference, cached in entry.readings.items() if reference not in found}
+    readings |= {r: (_now(), item) for r, item in found.items() if item is not None and _is_cacheable(item)}
+    return entry._replace(readings=readings)
 
 
-def _differs(answer: CacheEntry, reference: Reference, found: Reading | Problem | None) -> bool:
-    if reference not in answer.readings:
+def _differs(entry: CacheEntry, reference: Reference, found: Reading | Problem | None) -> bool:
+    if reference not in entry.readings:
         return False
-    kept = answer.readings[reference][1]
-    return found is None or readings_to_json({reference: kept}) != readings_to_json({reference: found})
+    cached = entry.readings[reference][1]
+    return found is None or readings_to_json({reference: cached}) != readings_to_json({reference: found})
 
 
-def _may_keep(found: Reading | Problem) -> bool:
-    """A problem is kept too: an unset OS variable is what lets its default apply."""
+def _is_cacheable(found: Reading | Problem) -> bool:
+    """Return whether a reading may be cached. Problems may be too: an unset OS variable selects its default."""
     return not found.leased if isinstance(found, Reading) else found.status is not Status.UNREACHABLE
 
 
-def _is_absence(problem: Problem) -> bool:
-    """A server whose Vault is sealed has been reached. One that is stopping, or has lost its database, has not."""
+def _is_outage(problem: Problem) -> bool:
+    """Return whether a problem means that the store is unreachable.
+
+    A server that is stopping or has lost its database counts as unreachable. One whose Vault is sealed does not.
+    """
     is_of_store = problem.code.startswith("store-") or problem.code in (
         "unreachable",
         "no-reply",
@@ -294,12 +307,12 @@ def _is_absence(problem: Problem) -> bool:
     return is_of_store and problem.status is Status.UNREACHABLE
 
 
-def _no_stand_in(outage: Refusal, reason: str) -> Refusal:
+def _cache_miss(outage: Refusal, reason: str) -> Refusal:
     problem = Problem("nothing-kept", f"--max-stale cannot help: {reason}.", status=Status.UNREACHABLE)
     return Refusal(*outage.problems, problem)
 
 
-def _spelled(age: timedelta) -> str:
+def _format_age(age: timedelta) -> str:
     minutes, seconds = divmod(max(int(age.total_seconds()), 0), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)

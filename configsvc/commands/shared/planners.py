@@ -1,4 +1,4 @@
-"""Where a runner's plan comes from."""
+"""Planners give a runner its plan, from the files, a database or a server."""
 
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -13,23 +13,23 @@ if TYPE_CHECKING:
 
 class Planner(Protocol):
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
-        """With `name`, it may leave out the groups that this one variable does not need."""
+        """Return the plan of a selection. With `name`, groups that this variable does not need may be omitted."""
 
     def checked(self, plan: Plan) -> Plan:
-        """The plan, as the run has overridden it, with any problems that only other contexts can show."""
+        """Add the problems that show only when the overridden plan is compared with other contexts."""
 
 
 @runtime_checkable
 class Server(Protocol):
-    """A planner that also reads some of its last plan's references, in the runner's stead."""
+    """A planner that also reads some references of its last plan on the runner's behalf."""
 
     def serves(self, reference: Reference) -> bool: ...
 
     def explained(self, problem: Problem) -> Problem:
-        """The problem of a reference that it left to the runner, saying so."""
+        """Add to a reference's problem that the server left this reference for the runner to read."""
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
-        """The plan with their readings. Without `leases`, those that would create credentials stay unread."""
+        """Return the plan with these references read. Without `leases`, skip those that create credentials."""
 
 
 class RevisionPlanner:
@@ -38,7 +38,7 @@ class RevisionPlanner:
         self._revision = revision
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
-        from configsvc.resolve.select import select, selection_for_variable  # A server's runner reads no documents.
+        from configsvc.resolve.select import select, selection_for_variable  # Not loaded when fetching from a server.
 
         selection = selection_for_variable(self._snapshot, selection, name) if name else selection
         return select(self._snapshot, selection)._replace(revision=self._revision)
@@ -58,7 +58,7 @@ class DraftPlanner(RevisionPlanner):
 
 
 class DatabasePlanner:
-    """Asks the database which revision is meant each time, and not before a plan is wanted."""
+    """Looks up the revision in the database for each plan, and does not connect before the first one."""
 
     def __init__(self, revision: Callable[[], int], snapshot: Callable[[int], "Snapshot"]) -> None:
         self._revision = revision
@@ -69,7 +69,7 @@ class DatabasePlanner:
         revision = self._revision()
         planner = self._last.pop(revision, None) or RevisionPlanner(self._snapshot(revision), revision)
         plan = planner.plan(selection, name)
-        self._last = {revision: planner}  # Only now, since a Snapshot remembers the documents that it failed to read.
+        self._last = {revision: planner}  # Set only after success, since a Snapshot caches failed reads too.
         return plan
 
     def checked(self, plan: Plan) -> Plan:

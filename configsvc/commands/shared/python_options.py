@@ -1,4 +1,4 @@
-"""What a Python caller asks for, checked as the command line checks its flags. No refusal quotes a value."""
+"""Check the keyword arguments of the Python API as the command line checks its options. Errors never quote a value."""
 
 import math
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
-from configsvc.commands.shared.arguments import Arguments, misuse
+from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.stores import TIMEOUT
 from configsvc.commands.shared.times import read_duration
 from configsvc.model.data import Data
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 File: TypeAlias = str | os.PathLike[str]
 
-_KINDS: dict[str, tuple[type | UnionType, str]] = {
+_EXPECTED_TYPES: dict[str, tuple[type | UnionType, str]] = {
     **dict.fromkeys(("job", "instance", "customer"), (str | None, "text")),
     **dict.fromkeys(("draft", "qualify"), (bool, "True or False")),
     "groups": (Iterable, "a name or a list of names"),
@@ -52,15 +52,16 @@ class Options(TypedDict, total=False):
     inherit: str
 
 
-def _fits(name: str, value: object) -> bool:
-    if name not in _KINDS:
+def _has_expected_type(name: str, value: object) -> bool:
+    if name not in _EXPECTED_TYPES:
         return True
     items = value if isinstance(value, Collection) and name in ("groups", "set", "load") else ()
     kind = str | os.PathLike if name == "load" else str
-    return isinstance(value, _KINDS[name][0]) and all(isinstance(item, kind) for item in items)
+    return isinstance(value, _EXPECTED_TYPES[name][0]) and all(isinstance(item, kind) for item in items)
 
 
 def check_names(given: Iterable[str], known: Collection[str], prefix: str = "") -> None:
+    """Raise TypeError, with a suggestion, for an unknown option name."""
     for name in sorted(set(given) - set(known)):
         # By spelling alone, `env` is nearer to `environ`.
         hint = f'Did you mean "{prefix}environment"?' if name == f"{prefix}env" else suggest(name, known)
@@ -68,11 +69,12 @@ def check_names(given: Iterable[str], known: Collection[str], prefix: str = "") 
 
 
 def read_arguments(environment: str | None, options: Options, max_stale: str | timedelta | None = None) -> Arguments:
+    """Validate the options and convert them to Arguments."""
     check_names(options, Options.__optional_keys__)
-    if mistyped := [name for name, value in options.items() if not _fits(name, value)]:
-        raise misuse(*(f"`{name}` is {_KINDS[name][1]}." for name in mistyped))
+    if mistyped := [name for name, value in options.items() if not _has_expected_type(name, value)]:
+        raise usage_error(*(f"`{name}` is {_EXPECTED_TYPES[name][1]}." for name in mistyped))
     if not isinstance(environment, str | None):
-        raise misuse("The environment is text.")
+        raise usage_error("The environment is text.")
     environ, groups, load = options.get("environ", os.environ), options.get("groups", ()), options.get("load", ())
     selection = Selection(
         environ.get("CTX_ENV", "") if environment is None else environment,
@@ -83,7 +85,7 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
     )
     at, draft, timeout = options.get("at"), options.get("draft", False), options.get("timeout", TIMEOUT)
     directory = Path(options.get("directory", "")).absolute()
-    faults = {
+    checks = {
         "No environment is given, as an argument or in CTX_ENV.": not (
             selection.environment or environ.get(RUN_VARIABLE)
         ),
@@ -95,8 +97,8 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
         "The timeout is in seconds, above 0 and up to 86400.": not 0 < timeout <= 86400,
         f"{directory} is not a folder.": not directory.is_dir(),
     }
-    if any(faults.values()):
-        raise misuse(*(message for message, is_at_fault in faults.items() if is_at_fault))
+    if any(checks.values()):
+        raise usage_error(*(message for message, failed in checks.items() if failed))
     return Arguments(
         selection,
         [(name, read_data(value, name)) for name, value in options.get("set", {}).items()],
@@ -107,20 +109,21 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
         timeout,
         directory,
         environ,
-        _age(max_stale),
+        _parse_max_stale(max_stale),
         options.get("inherit"),
-    ).joined("directory" in options)
+    ).within_parent_run("directory" in options)
 
 
-def _age(age: str | timedelta | None) -> timedelta | None:
+def _parse_max_stale(age: str | timedelta | None) -> timedelta | None:
     if age is None or isinstance(age, timedelta):
         return age
     if found := read_duration(str(age)):
         return found
-    raise misuse('`max_stale` is a timedelta, or text like "15m" or "24h".')
+    raise usage_error('`max_stale` is a timedelta, or text like "15m" or "24h".')
 
 
 def read_data(value: object, name: str) -> Data:
+    """Convert a Python value to Data, or raise Refusal if its type is not supported."""
     match value:
         case None | str() | int() | date():
             return value
@@ -134,4 +137,6 @@ def read_data(value: object, name: str) -> Data:
             return [read_data(item, name) for item in value]
         case Mapping() if all(isinstance(key, str) for key in value):
             return {key: read_data(item, name) for key, item in value.items()}
-    raise misuse(f"{name} cannot be set to this {type(value).__name__}: give text, a number, a date, a list or a dict.")
+    raise usage_error(
+        f"{name} cannot be set to this {type(value).__name__}: give text, a number, a date, a list or a dict."
+    )

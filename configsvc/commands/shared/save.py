@@ -1,4 +1,4 @@
-"""Save a draft only if it adds no problem. Problems that were there before do not stand in the way of mending."""
+"""Save a draft only if it adds no problem. Existing problems do not block it, so they can be fixed one at a time."""
 
 import re
 from collections.abc import Callable, Collection
@@ -10,8 +10,8 @@ from configsvc.resolve.validate import validate
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.workspace.draft import Draft
 
-_BETWEEN_VALUES = ("rule-broken", "not-distinct", SHARED_SECRET, "override-conflict")
-"""Problems that no single value is to blame for, so that mending one may take several edits."""
+_MULTI_VALUE_CODES = ("rule-broken", "not-distinct", SHARED_SECRET, "override-conflict")
+"""Problems that involve several values, so that fixing one may take several edits."""
 
 
 class Saved(NamedTuple):
@@ -28,10 +28,10 @@ def save(
     is_to_do: Callable[[Problem], bool] = lambda _: False,
     dry_run: bool = False,
 ) -> Saved:
-    """Raises Refusal with the problems that the draft adds, unless they are warnings or `is_to_do` makes them so.
+    """Save the draft, or raise Refusal with the errors that it adds. `is_to_do` turns an error into a warning.
 
-    `written` has the file and the variable of each value that was just given: a bad value is no excuse for another.
-    `rename` turns the text of an old problem into what it would read after the change.
+    `written` holds the file and variable of each value just set. An error in one of those is refused even if the old
+    value had the same error. `rename` converts the text of an old problem to what it would be after the change.
     """
     part = affected_by_edit(Snapshot(draft.before), Snapshot(draft.after))
     added = part.problems()
@@ -41,7 +41,7 @@ def save(
             problem._replace(warning=problem.warning or is_to_do(problem))
             for problem in added
             if rename(_identity(problem)) not in known
-            or ((problem.file, problem.variable) in written and problem.code not in _BETWEEN_VALUES)
+            or ((problem.file, problem.variable) in written and problem.code not in _MULTI_VALUE_CODES)
         ]
     refuse_errors(added)
     if not dry_run:
@@ -50,11 +50,11 @@ def save(
 
 
 def _identity(problem: Problem) -> str:
-    """What stays the same about a problem when the lines and the values around it change."""
+    """Return a key for a problem that stays the same when the lines and values around it change."""
     if problem.code == "rule-broken":
         subject = problem.hint  # It quotes the rule, where the message quotes the values.
     elif problem.code in ("not-distinct", SHARED_SECRET):
-        subject = str(problem.variable)  # The message names just one of those who share the value.
+        subject = str(problem.variable)  # The message names only one of those that share the value.
     else:
         subject = f"{problem.variable} {problem.message}"
     return " ".join(map(str, (problem.code, problem.file, problem.environment, re.sub(r"(:|line )\d+", "", subject))))

@@ -1,7 +1,10 @@
-"""Decide where a command reads: the files, the store in `.ctx/`, or a store that is named.
+"""Decide what a command reads: the files, the embedded store in `.ctx/`, or a store that the settings name.
 
-With a store named, reads never fall back to the files. With none, they use the files and create nothing.
-Files that came from a named store are never read in its place unless asked for, and never get the store in `.ctx/`.
+If a store is named, reads never fall back to the files. If none is, they use the files and create nothing.
+
+`ctx.lock` records which kind of store the files came from. Files from a named store are read in its place only with
+--draft, and never use the embedded store. Every command without a named store checks this, so the usual case takes one
+small read.
 """
 
 import os
@@ -34,24 +37,27 @@ EMBEDDED = ".ctx/store.db"
 LOCAL, NAMED = "local", "named"
 
 _SERVED = ".ctx/served"
-_NAME_IT = "Name the files' store with CTX_URL, CTX_DATABASE_URL or `store` in ctx.yaml."
+_NAME_STORE_HINT = "Name the files' store with CTX_URL, CTX_DATABASE_URL or `store` in ctx.yaml."
 
 TIMEOUT = 10.0
 
 
-def stated_store(root: Path) -> str | None:
-    """LOCAL or NAMED. It is LOCAL without a lock, and None if the lock does not say."""
+def locked_store_kind(root: Path) -> str | None:
+    """Return the kind of store in `ctx.lock`: LOCAL or NAMED.
+
+    It is LOCAL without a lock, and None if the lock omits it.
+    """
     try:
         content = (root / "ctx.lock").read_bytes()
     except OSError:
         return LOCAL
-    # Both can stand between git's conflict markers.
-    stated = {found.decode() for found in re.findall(rb"(?m)^store: *(\w+)", content)}
-    return next((kind for kind in (NAMED, LOCAL) if kind in stated), None)
+    # Both kinds can appear, between git's conflict markers.
+    kinds = {found.decode() for found in re.findall(rb"(?m)^store: *(\w+)", content)}
+    return next((kind for kind in (NAMED, LOCAL) if kind in kinds), None)
 
 
-def once_secret(root: Path) -> frozenset[str]:
-    """The variables that the lock says were marked secret, although the files may not mark them."""
+def _once_secret(root: Path) -> frozenset[str]:
+    """Return the variables that the lock records as secret, even if the files no longer mark them."""
     with suppress(OSError):
         if b"once_secret:" in (root / "ctx.lock").read_bytes():
             from configsvc.workspace import ctx_lock
@@ -60,42 +66,42 @@ def once_secret(root: Path) -> frozenset[str]:
     return frozenset()
 
 
-def refuse_draft(root: Path) -> None:
+def _refuse_draft(root: Path) -> None:
     """Refuse to read the files in place of the named store that they came from."""
-    stated = stated_store(root)
-    if stated == NAMED or (stated is None and not holds_lock(root)):
+    kind = locked_store_kind(root)
+    if kind == NAMED or (kind is None and not embedded_has_lock(root)):
         hint = "To read the files, add --draft (draft=True in Python, Env@draft in a diff), or delete ctx.lock."
-        raise _unnamed(hint)
+        raise _no_store_named(hint)
 
 
-def refuse_embedded(root: Path) -> None:
+def _refuse_embedded(root: Path) -> None:
     """Refuse to use `.ctx/` in place of the named store that the files came from."""
-    if not is_own(root):
-        raise _unnamed(f"To keep the history in {EMBEDDED} instead, delete ctx.lock.")
+    if not may_use_embedded(root):
+        raise _no_store_named(f"To keep the history in {EMBEDDED} instead, delete ctx.lock.")
 
 
-def is_own(root: Path) -> bool:
-    """Whether the store in `.ctx/` may be used."""
-    stated = stated_store(root)
-    if stated == NAMED:
-        return (root / _SERVED).exists() and holds_lock(root)
-    return stated == LOCAL or holds_lock(root)
+def may_use_embedded(root: Path) -> bool:
+    """Return whether the store in `.ctx/` may be used."""
+    kind = locked_store_kind(root)
+    if kind == NAMED:
+        return (root / _SERVED).exists() and embedded_has_lock(root)
+    return kind == LOCAL or embedded_has_lock(root)
 
 
-def note_served(root: Path) -> None:
-    """Record that CTX_URL may name the workspace's own store, so that a lock from its server is still its own."""
+def mark_served(root: Path) -> None:
+    """Record that the embedded store is served, so that a lock from that server still counts as local."""
     with suppress(OSError):
         (root / _SERVED).touch()
 
 
-def note_moved(root: Path) -> None:
-    """Record that another store has started from these files, and so may have the same first revision."""
+def clear_served_mark(root: Path) -> None:
+    """Forget that mark, because another store has started from these files and may have the same first revision."""
     with suppress(OSError):
         (root / _SERVED).unlink()
 
 
-def holds_lock(root: Path, *projects: str) -> bool:
-    """Whether the store in `.ctx/` has the lock's revision, in one of these projects if any are given."""
+def embedded_has_lock(root: Path, *projects: str) -> bool:
+    """Return whether the store in `.ctx/` has the lock's revision, in one of `projects` if any are given."""
     import sqlite3  # SQLAlchemy would double the time of an export.
 
     from configsvc.workspace import ctx_lock
@@ -114,12 +120,14 @@ def holds_lock(root: Path, *projects: str) -> bool:
     return False
 
 
-def _unnamed(otherwise: str) -> Refusal:
+def _no_store_named(alternative: str) -> Refusal:
     message = "No store is named, and ctx.lock is from another store than this workspace's own."
-    return Refusal(Problem("other-store", message, f"{_NAME_IT} {otherwise}"))
+    return Refusal(Problem("other-store", message, f"{_NAME_STORE_HINT} {alternative}"))
 
 
 class Stores:
+    """A command's workspace and store. Connections are opened on first use."""
+
     def __init__(self, environ: Mapping[str, str], workspace: Workspace | None, timeout: float = TIMEOUT) -> None:
         self.workspace = workspace
         self.progress: Progress = silently
@@ -146,22 +154,22 @@ class Stores:
 
     @property
     def kind(self) -> str:
-        """For `ctx.lock`: whether this is the workspace's own store."""
+        """Return LOCAL for the workspace's embedded store and NAMED for any other, as `ctx.lock` records it."""
         file = "" if self.is_remote else self.database_url.removeprefix("sqlite:///")
         return LOCAL if os.path.realpath(file) == os.path.realpath(self.files().root / EMBEDDED) else NAMED
 
     @property
     def location(self) -> str:
-        """For people: without a password or options."""
+        """Return the store's address for display, without a password or options."""
         return re.sub(r"(?<=//).*@|\?.*", "", self._url) if self._url else EMBEDDED
 
     def link(self, page: str) -> str | None:
-        """To one of the project's pages, if the store is a server."""
+        """Return the URL of one of the project's web pages, or None if the store is not a server."""
         return f"{self.connection.urls[0].rstrip('/')}/ui/{quote(self.project)}/{page}" if self.connection else None
 
     @cached_property
     def connection(self) -> "Connection | None":
-        """None unless the store is a server."""
+        """Return the connection to the server, or None if the store is not a server."""
         if not (self.is_remote and self._url):
             return None
         from configsvc.store.remote.connection import Connection, refuse_unchosen
@@ -180,30 +188,31 @@ class Stores:
 
     @property
     def is_absent(self) -> bool:
-        """It is a SQLite file that is not there yet."""
+        """Return whether the store is a SQLite file that does not exist yet."""
         url = "" if self.is_remote else self.database_url
         return url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists()
 
     def files(self) -> Workspace:
+        """Return the workspace, or raise Refusal if there is none."""
         if self.workspace is None:
             raise no_workspace()
         return self.workspace
 
-    def refuse_forgotten(self) -> None:
-        """Refuse if no store is named, and the files came from one that was."""
+    def refuse_missing_store_name(self) -> None:
+        """Raise Refusal if the files came from a named store and no store is named now."""
         if not self.is_named:
-            refuse_embedded(self.files().root)
+            _refuse_embedded(self.files().root)
 
     def database(self, create: bool = False, any_lock: bool = False) -> "Database":
-        """Without `create`, a SQLite file that is not there yet reads as empty, and stays absent.
+        """Open the database. Without `create`, a missing SQLite file reads as empty and is not created.
 
-        With `any_lock`, the store in `.ctx/` is opened even if `ctx.lock` is from another.
+        With `any_lock`, the store in `.ctx/` is opened even if `ctx.lock` came from another store.
         """
         from configsvc.db.database import Database
 
         url = self.database_url
         if not any_lock:
-            self.refuse_forgotten()
+            self.refuse_missing_store_name()
         if create and not self._url:
             self.files().make_state_folder()
         elif not create and self.is_absent:
@@ -231,8 +240,8 @@ class Stores:
         return self.open()
 
     def revision(self, at: str) -> "Revision":
-        """Like the store's, but a time may be spelled in any usual way."""
-        return self.store.revision(exact_version(at))
+        """Look up a revision by its number, its tag, or a time in any common notation."""
+        return self.store.revision(_exact_version(at))
 
     def snapshot(self, at: str | None = None, draft: bool = False) -> "Snapshot":
         if self.reads_files(at, draft):
@@ -246,33 +255,33 @@ class Stores:
         max_stale: timedelta | None = None,
         overridden: Iterable[str] = (),
     ) -> Planner:
-        """`overridden` are names for a server's audit."""
+        """Return the planner for a version. `overridden` lists the overridden names, for a server's audit log."""
         if self.reads_files(at, draft):
             return self.live_planner(at, draft)
         live, folder = self.live_planner(at, draft, overridden), _cache_folder(self._environ)
         if max_stale is None and not (folder and os.path.exists(folder)):
             return live  # There is nothing to cache or to refresh, so the cache's code is not even loaded.
-        return self.keeping(live, at, max_stale)
+        return self.caching_planner(live, at, max_stale)
 
-    def keeping(self, live: Planner, at: str | None, max_stale: timedelta | None = None) -> Planner:
-        """A store's planner, whose answers also bring the kept ones up to date."""
+    def caching_planner(self, live: Planner, at: str | None, max_stale: timedelta | None = None) -> Planner:
+        """Wrap a store's planner so that it uses and refreshes the offline cache."""
         from configsvc.commands.shared.offline_cache import CachingPlanner
 
-        return CachingPlanner(live, self._shelf, at, max_stale)
+        return CachingPlanner(live, self._offline_cache, at, max_stale)
 
     def live_planner(self, at: str | None = None, draft: bool = False, overridden: Iterable[str] = ()) -> Planner:
-        """One that has nothing to do with kept answers."""
+        """Return a planner that bypasses the offline cache."""
         if self.reads_files(at, draft):
             return DraftPlanner(_snapshot(self.files()))
         if self.connection:
             from configsvc.store.remote.plans import RemotePlanner
 
-            return RemotePlanner(self.connection, at and exact_version(at), overridden)
+            return RemotePlanner(self.connection, at and _exact_version(at), overridden)
         return DatabasePlanner(
             lambda: self.revision(at or "head").number, lambda revision: stored(self.store, revision)
         )
 
-    def _shelf(self) -> "OfflineCache":
+    def _offline_cache(self) -> "OfflineCache":
         from configsvc.commands.shared.offline_cache import OfflineCache
 
         if self.connection:
@@ -284,15 +293,15 @@ class Stores:
         return OfflineCache(_cache_folder(self._environ), [self.project, *login])
 
     def reads_files(self, at: str | None, draft: bool) -> bool:
-        """Refuses where the files would stand in for a store that was not named."""
+        """Return whether to read the files. Raise Refusal if they came from a store that is not named now."""
         if draft or at is not None or self.is_named:
             return draft
-        refuse_draft(self.files().root)
+        _refuse_draft(self.files().root)
         return True
 
 
 def _cache_folder(environ: Mapping[str, str]) -> Path | None:
-    """None for a user without a home."""
+    """Return the offline cache's folder, or None if the user has no home folder."""
     if chosen := environ.get("CTX_CACHE_DIR"):
         return Path(chosen)
     home = environ.get("HOME") or os.path.expanduser("~")
@@ -308,8 +317,8 @@ def _encoding(environ: Mapping[str, str]) -> str | None:
         raise Refusal(failure.problem._replace(message=f"CTX_ENCODING: {failure}", status=Status.USAGE)) from None
 
 
-def exact_version(at: str) -> str:
-    """A time as ISO 8601 with its zone; a revision or a tag as it is. `ctx diff` writes an @ before them."""
+def _exact_version(at: str) -> str:
+    """Convert a time to ISO 8601 with its zone, and leave a revision or tag unchanged. A leading @ is removed."""
     from configsvc.commands.shared.times import read_moment
 
     at = at.removeprefix("@") or at
@@ -318,12 +327,13 @@ def exact_version(at: str) -> str:
 
 
 def _snapshot(files: Workspace) -> "Snapshot":
-    from configsvc.documents.snapshot import Snapshot  # A server's runner reads no documents.
+    from configsvc.documents.snapshot import Snapshot  # Not loaded when fetching from a server.
 
-    return Snapshot(files, once_secret(files.root))
+    return Snapshot(files, _once_secret(files.root))
 
 
 def stored(store: "Store", revision: int) -> "Snapshot":
+    """Return the configuration of a published revision."""
     from configsvc.documents.contents import stored_documents
     from configsvc.documents.snapshot import Snapshot
 

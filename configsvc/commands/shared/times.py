@@ -1,4 +1,4 @@
-"""Times and durations as people type them on a command line."""
+"""Parse times and durations as people type them on a command line."""
 
 import re
 from datetime import datetime, time, timedelta
@@ -10,7 +10,10 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 8
 
 
 def read_moment(text: str, *, end: bool) -> datetime | None:
-    """Local unless it has a zone. A day alone means its start or its `end`. None if the text is no time."""
+    """Parse a time, or return None if the text is not one.
+
+    The time is local unless it has a zone. A date alone means the start of that day, or with `end` its end.
+    """
     try:
         moment = None if text.isdigit() else read_datetime(text, None)
     except BadValue as failure:
@@ -25,6 +28,6 @@ def read_moment(text: str, *, end: bool) -> datetime | None:
 
 
 def read_duration(text: str) -> timedelta | None:
-    """Such as `90s`, `15m`, `24h` or `30d`. None if the text is none."""
+    """Parse a duration such as `90s`, `15m`, `24h` or `30d`, or return None if the text is not one."""
     found = re.fullmatch(r"([0-9]{1,6}) ?([smhdwy])", text.strip().lower())
     return timedelta(seconds=int(found[1]) * _SECONDS[found[2]]) if found else None

@@ -1,4 +1,4 @@
-"""Set and unset values in the file that a selection names."""
+"""Find where a variable's value belongs in the documents, and convert text to its YAML. Nothing here writes a file."""
 
 import re
 
@@ -17,17 +17,19 @@ from configsvc.resolve.plan import Selection
 
 
 def place_of(where: Selection, variable: Variable) -> Place:
+    """Return the place of the file that holds the variable's value for this selection."""
     if where.job or where.customer:
         return Place(where.environment, None, where.job, where.instance, where.customer)
     return Place(where.environment, variable.group)
 
 
 def key_in_file(where: Selection, variable: Variable) -> str:
+    """Return the key under which a new value is written in that file."""
     return variable.key if (where.job or where.customer) and variable.group != JOB else variable.name
 
 
 def written_keys(document: Editable, scope: Scope, where: Selection) -> dict[str, str]:
-    """How a job's file spells each variable that it sets: it may leave the group out."""
+    """Map each variable that a job's file sets to its key in that file, which may omit the group."""
     found = {}
     for name in document.data if where.job else ():
         try:
@@ -45,19 +47,20 @@ def scope_for(snapshot: Snapshot, where: Selection) -> Scope:
 
 
 def check_declaration(scope: Scope, variable: Variable) -> None:
-    """What is misspelt in a declaration may be the very option that makes it a secret."""
+    """Refuse an invalid declaration, since a misspelt option may be the one that marks the variable secret."""
     schema = scope.job if variable.group == JOB else scope.schema_of(variable.group)
     refuse_errors(problem for problem in (schema.problems if schema else ()) if problem.variable == variable.key)
 
 
 def check_customer(where: Selection, variable: Variable) -> None:
-    """Refuses a value that no run would get."""
+    """Refuse a value for a per-customer variable if no customer is selected."""
     if variable.per_customer and not where.customer:
         message = "Each customer has its own value (per_customer), so no run would get this one."
         raise Refusal(Problem("per-customer", message, "Name the customer with --customer.", variable=variable.key))
 
 
 def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
+    """Find a variable by its full or short name, or raise Refusal."""
     try:
         key = scope.find(name)
         if key is None and scope.job is None:
@@ -68,18 +71,23 @@ def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
         if key and (variable := scope.variable(key)):
             return variable
         refuse_errors(p for schema in snapshot.groups() if not schema.readable for p in schema.problems)
+        if scope.job is None and name.startswith(f"{JOB}."):
+            message = "This variable belongs to a job, and no job is selected."
+            raise Refusal(scope.unknown(name).problem._replace(message=message, hint="Name the job with --job."))
         raise scope.unknown(name)
     except BadValue as failure:
         raise Refusal(failure.problem) from None
 
 
 def looks_like_a_kind(text: str) -> bool:
+    """Return whether the text starts like a reference, template or other kind of value, such as `{env: ...}`."""
     return bool(re.match(rf"\{{\s*({'|'.join(VALUE_KINDS)})\s*:", text))
 
 
 def as_yaml(text: str, variable: Variable) -> str:
+    """Convert text that a user typed to one line of YAML for this variable."""
     try:
-        typed(text, Variable(variable.key))  # Text that is too long, or not Unicode, cannot even be written down.
+        typed(text, Variable(variable.key))  # Text that is too long, or not Unicode, cannot be written at all.
         if looks_like_a_kind(text):
             return yaml_text.one_line(parsed(text))
         _refuse_misspelt_kind(text, variable)
@@ -91,17 +99,17 @@ def as_yaml(text: str, variable: Variable) -> str:
         node = parsed(text)
     except BadValue as failure:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
-    has_a_kinds_key = isinstance(node, nodes.Mapping) and not VALUE_KINDS.keys().isdisjoint(node.entries)
-    return f"{{literal: {yaml_text.one_line(node)}}}" if has_a_kinds_key else yaml_text.one_line(node)
+    has_kind_key = isinstance(node, nodes.Mapping) and not VALUE_KINDS.keys().isdisjoint(node.entries)
+    return f"{{literal: {yaml_text.one_line(node)}}}" if has_kind_key else yaml_text.one_line(node)
 
 
 def lines_as_list(text: str, variable: Variable) -> str:
     """Rewrite a list that spans several lines as one line in brackets. Any other text stays as it is."""
     if variable.type != "list" or "\n" not in text or text.lstrip().startswith("["):
         return text
-    spelled = yaml_text.string if variable.items in (*TEXT_TYPES, "json") else yaml_text.flow
+    to_yaml = yaml_text.string if variable.items in (*TEXT_TYPES, "json") else yaml_text.flow
     items = list_items(text.strip().removesuffix(","), variable)
-    return f"[{', '.join(map(spelled, items))}]"
+    return f"[{', '.join(map(to_yaml, items))}]"
 
 
 def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
@@ -115,6 +123,7 @@ def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
 
 
 def parsed(text: str) -> nodes.Node:
+    """Parse YAML text, or raise BadValue."""
     try:
         node, problems = nodes.parse(text.encode(), "")
         refuse_errors(problems)

@@ -2,9 +2,10 @@
 
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
-RELEASED = Path(__file__).parent.parent / "stored/format-0004.db"
+from tests.support.shared import ROOT
+
+RELEASED = ROOT / "tests/stored/format-0004.db"
 
 
 def downgrade(file):

@@ -2,10 +2,12 @@
 
 import pytest
 
+from tests.support.team import without_store
+
 
 @pytest.fixture
 def exporter(team):
-    desk = unnamed(team.desk("ann"))
+    desk = without_store(team.desk("ann"))
     desk.ok("init")
     desk.write({"schemas/mail.yaml": "variables:\n  password: {secret: true, default: {env: MAIL}}\n"})
     desk.write({"schemas/plain.yaml": "variables:\n  port: {default: 25}\n"})

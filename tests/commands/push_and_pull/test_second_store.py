@@ -2,18 +2,11 @@
 
 import pytest
 
-from tests.support.team import START
-
-UNNAMED = ("CTX_DATABASE_URL", "CTX_URL", "CTX_PROJECT")
-
-
-def unnamed(desk):
-    desk.environ = {name: value for name, value in desk.environ.items() if name not in UNNAMED}
-    return desk
+from tests.support.team import START, without_store
 
 
 def test_a_forgotten_store_is_not_replaced_by_a_new_one(team):
-    ann = unnamed(team.founder()).set(a=2)
+    ann = without_store(team.founder()).set(a=2)
 
     refusal, status = ann.refused(), ann.ok("status")
 
@@ -33,7 +26,7 @@ def test_a_misspelt_project_is_not_started(any_team):
 
 @pytest.mark.parametrize("project", ["default", "warehouse"])
 def test_files_move_from_the_embedded_store_to_a_named_one(team, project):
-    ann = unnamed(team.desk("ann").write(START))
+    ann = without_store(team.desk("ann").write(START))
     ann.push()
     ann.set(a=2).push()
     ann.environ |= team.environ | {"CTX_PROJECT": project}

@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.team import VALUES
 
-UNNAMED = ("CTX_DATABASE_URL", "CTX_URL", "CTX_PROJECT")
-
 
 @pytest.fixture
 def ben(team):

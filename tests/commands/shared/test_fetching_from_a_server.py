@@ -143,6 +143,7 @@ def test_a_remote_export_imports_no_document_reader(runner):
     modules = set(done.stdout.decode().split())
     assert "configsvc.store.remote.plans" in modules
     unneeded = {"configsvc.documents.yaml.parser", "configsvc.documents.snapshot", "configsvc.store.remote.project"}
+    unneeded.add("configsvc.commands.shared.offline_cache")  # There is no cache folder.
     assert all(map(find_spec, unneeded)), "A module was renamed."
     assert not modules & {"yaml", *unneeded}
     assert not modules & {"cryptography", "pydantic", "sqlalchemy", "requests", "hvac", "rich", "bs4", "logging"}

@@ -163,7 +163,7 @@ def test_leased_credentials_are_not_kept(vault_runner, leases):
 def test_a_cache_that_cannot_be_written_is_a_warning(runner):
     result = runner.export(STALE, env={"CTX_CACHE_DIR": os.devnull})
 
-    assert (result.status, result.err.count("cannot be kept")) == (0, 1)
+    assert (result.status, result.err.count("cannot be cached")) == (0, 1)
 
 
 def test_a_database_can_be_stood_in_for_too(runner, monkeypatch, caplog):

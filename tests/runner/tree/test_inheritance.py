@@ -112,7 +112,7 @@ def test_a_child_that_names_another_tree_is_refused(estate):
     result = run(estate, script, "--customer=acme")
 
     assert lines(result) == ["125", "125", "125", "125", "2", "acme-db"]
-    assert result.err.count("The run that this is inside") == 5
+    assert result.err.count("The parent run") == 5
 
 
 def test_a_push_meanwhile_changes_nothing(estate, server):

@@ -1,7 +1,7 @@
-"""Find the revision that a workspace's files are based on, from `ctx.lock` and from git's history.
+"""Find the revision that a workspace's files are based on, from `ctx.lock` and git's history.
 
-A base that is too late lets a push undo what the files never had; one that is too early costs at worst a needless
-conflict. So whatever is in doubt is not believed.
+A base that is too new lets a push undo changes that the files never had. One that is too old causes at worst a needless
+conflict. So uncertain evidence is ignored.
 """
 
 from collections.abc import Iterator
@@ -22,11 +22,11 @@ from configsvc.workspace.ctx_lock import Lock
 from configsvc.workspace.git import Repository
 
 _UNRECORDED_REVISIONS = 50
-"""How far past the recorded base to look for revisions that the files hold already."""
+"""How many revisions past the recorded base to check for changes that the files already have."""
 
 
-class Witness(NamedTuple):
-    """Says that the files had a revision's changes when they were at a git commit."""
+class Evidence(NamedTuple):
+    """A record that the files had a revision's changes when they were at a git commit."""
 
     revision: int = 0
     commit: str | None = None
@@ -36,12 +36,12 @@ class Witness(NamedTuple):
 class Base(NamedTuple):
     revision: int
     """0 if there is none."""
-    witness: Witness
-    """The lock or the source that it was found from."""
+    evidence: Evidence
+    """The lock or published commit that the base was found from."""
     is_foreign: bool = False
     """`ctx.lock` is from another store or project."""
     taken_back: int = 0
-    """The revision in `ctx.lock`, if it does not count because the files lack what was pulled and never committed."""
+    """The revision in `ctx.lock`, if it is ignored because the files lack pulled changes that were never committed."""
 
 
 class BaseFinder:
@@ -52,16 +52,16 @@ class BaseFinder:
         self._revisions = revisions
 
     def find(self, head: int) -> Base:
-        """Raises Refusal if `ctx.lock` cannot be read."""
+        """Find the base. Raise Refusal if `ctx.lock` cannot be read."""
         written = ctx_lock.read(self._root)
         is_foreign = written is not None and not self._is_of_this_store(written, head)
-        believed = self._believed(None if is_foreign else written, head)
-        locks = [Witness(believed.revision, believed.commit, is_lock=True)] if believed else []
-        witness = self._first_sound(in_order(locks, self._sources(head), key=lambda found: -found.revision))
-        if witness.revision and not witness.is_lock and not self._is_of_this_workspace(witness):
-            witness = locks[0] if locks else Witness()
-        base = Base(self._advanced(witness.revision, head), witness, is_foreign)
-        if written and not is_foreign and base.revision < written.revision and not self._is_held(written):
+        trusted = self._trusted_lock(None if is_foreign else written, head)
+        locks = [Evidence(trusted.revision, trusted.commit, is_lock=True)] if trusted else []
+        evidence = self._first_reliable(in_order(locks, self._sources(head), key=lambda found: -found.revision))
+        if evidence.revision and not evidence.is_lock and not self._is_of_this_workspace(evidence):
+            evidence = locks[0] if locks else Evidence()
+        base = Base(self._advance(evidence.revision, head), evidence, is_foreign)
+        if written and not is_foreign and base.revision < written.revision and not self._has_pulled_changes(written):
             return base._replace(taken_back=written.revision)
         return base
 
@@ -71,20 +71,27 @@ class BaseFinder:
         revision = self._revisions.store.revision(str(found.revision))
         return found.digest in (revision.digest, self._revisions.scope.digest(revision))
 
-    def _believed(self, written: Lock | None, head: int) -> Lock | None:
-        """A committed lock moves with the files. An uncommitted one stays behind when git replaces them."""
+    def _trusted_lock(self, written: Lock | None, head: int) -> Lock | None:
+        """Choose the lock to trust.
+
+        A committed lock follows the files, but an uncommitted one stays when git replaces them.
+        """
         if written is None or not self._git.head:
             return written
         try:
             committed = ctx_lock.parse(self._git.committed(ctx_lock.FILE) or b"")
         except Refusal:
             committed = None
-        if written != committed and not self._is_left_behind(written) and self._is_held(written):
+        if written != committed and not self._is_left_behind(written) and self._has_pulled_changes(written):
             return written
         return self._latest_committed(head) if committed and self._is_of_this_store(committed, head) else None
 
     def _latest_committed(self, head: int) -> Lock | None:
-        """`git revert` takes the lock back with the files, but it is an edit made after the revision that it undoes."""
+        """Return the newest lock in git's history.
+
+        `git revert` restores an older lock with the files, but the revert is an edit made after the revision that it
+        undoes.
+        """
         locks = []
         for content in self._git.versions(ctx_lock.FILE):
             with suppress(Refusal):
@@ -92,10 +99,11 @@ class BaseFinder:
         current = ctx_lock.parse(self._git.committed(ctx_lock.FILE) or b"")
         by_revision = sorted(filter(None, [current, *locks]), key=lambda found: -found.revision)
         return next(
-            (found for found in by_revision if self._is_of_this_store(found, head) and self._is_held(found)), None
+            (found for found in by_revision if self._is_of_this_store(found, head) and self._has_pulled_changes(found)),
+            None,
         )
 
-    def _is_held(self, found: Lock) -> bool:
+    def _has_pulled_changes(self, found: Lock) -> bool:
         return not is_taken_back(self._git, found, self._files)
 
     def _is_left_behind(self, written: Lock) -> bool:
@@ -107,50 +115,53 @@ class BaseFinder:
         is_lacking = bool(missing_changes(then, self._files, self._revisions.documents(written.revision)))
         return is_lacking and bool(documents_in(self._git, self._git.head))
 
-    def _sources(self, head: int) -> Iterator[Witness]:
+    def _sources(self, head: int) -> Iterator[Evidence]:
         for revision, commit in self._revisions.sources(head) if self._git.head else ():
             if commit in self._git.ancestry:
-                yield Witness(revision, commit)
+                yield Evidence(revision, commit)
 
-    def _first_sound(self, witnesses: Iterator[Witness]) -> Witness:
-        """A witness cannot speak for an earlier published commit that git merged in after it.
+    def _first_reliable(self, candidates: Iterator[Evidence]) -> Evidence:
+        """Return the newest evidence, skipping any that predates git's merge of an earlier published commit.
 
-        That commit's changes may have been rolled back, and would pass for new edits.
+        That commit's changes may have been rolled back, and would then look like new edits.
         """
-        waiting: list[Witness] = []
-        for witness in witnesses:
-            if not witness.is_lock and witness.commit:
-                for later in (later for later in waiting if later.revision > witness.revision):
-                    if not later.commit or not self._git.lacks(later.commit, witness.commit):
+        pending: list[Evidence] = []
+        for evidence in candidates:
+            if not evidence.is_lock and evidence.commit:
+                for later in (later for later in pending if later.revision > evidence.revision):
+                    if not later.commit or not self._git.lacks(later.commit, evidence.commit):
                         return later
-                waiting = [later for later in waiting if later.revision == witness.revision]
-            if not waiting and witness.commit in (None, self._git.head):
-                return witness
-            waiting.append(witness)
-        return waiting[0] if waiting else Witness()
+                pending = [later for later in pending if later.revision == evidence.revision]
+            if not pending and evidence.commit in (None, self._git.head):
+                return evidence
+            pending.append(evidence)
+        return pending[0] if pending else Evidence()
 
-    def _is_of_this_workspace(self, source: Witness) -> bool:
-        """One repository may hold several workspaces, and each one's commits are the others' ancestors too."""
+    def _is_of_this_workspace(self, source: Evidence) -> bool:
+        """Check that a commit published this workspace. Workspaces in one repository share their commits."""
         published = self._revisions.tree(source.revision)
         if (committed := documents_in(self._git, source.commit)) is None:
             return any(path.startswith("schemas/") and path in self._files for path in published)
         return self._revisions.scope.within(committed) == self._revisions.documents(source.revision)
 
-    def _advanced(self, base: int, head: int) -> int:
-        """Pass the later revisions whose changes the files hold, as a pull at the time would have.
+    def _advance(self, base: int, head: int) -> int:
+        """Move the base past the later revisions whose changes the files have, as a pull at the time would have.
 
-        After a crash or a squash merge nothing records those, and if one was rolled back it would look like an edit.
+        Nothing records those after a crash or a squash merge. If one was rolled back, it would look like an edit.
         """
         for number in range(base + 1, min(head, base + _UNRECORDED_REVISIONS) + 1) if base else ():
             edited = {path for path, _ in self._revisions.own_tree.items() ^ self._revisions.tree(base).items()}
             if not edited:
                 break
-            if self._revisions.changed(base, number) <= edited and self._holds(base, number):
+            if self._revisions.changed(base, number) <= edited and self._contains_revision(base, number):
                 base = number
         return base
 
-    def _holds(self, base: int, number: int) -> bool:
-        """What was requested from here may have been edited further. What was taken back here is lacking."""
+    def _contains_revision(self, base: int, number: int) -> bool:
+        """Return whether the files have a revision's changes.
+
+        Changes that were requested from here count even if they were edited further, but not if they were reverted.
+        """
         versions = self._revisions.documents(base), self._files, self._revisions.documents(number)
         if not missing_changes(*versions):
             return True
@@ -158,7 +169,7 @@ class BaseFinder:
 
     @cached_property
     def _requested(self) -> set[int]:
-        """The revisions that were approved after a push of these files, and not of another branch's."""
+        """Return the revisions that were approved after a push from these files, and not from another branch."""
         own = {
             mark
             for mark, commit in pushed_requests.read(self._root).items()

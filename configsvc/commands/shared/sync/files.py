@@ -1,4 +1,4 @@
-"""Documents as the store holds them, which is the same from every system, and as one workspace spells them."""
+"""Convert documents between the store's form, which is the same on every system, and a workspace's encodings."""
 
 import codecs
 import re
@@ -20,7 +20,10 @@ _LINE_END = re.compile("\r\n|\r|\n")
 
 
 def publishable(documents: Documents, folders: Documents | None = None) -> dict[str, bytes]:
-    """In UTF-8 with LF. The store has no folders, so an empty document stands in for an empty one of `folders`."""
+    """Return the documents in UTF-8 with LF line endings.
+
+    The store has no folders, so an empty document is the placeholder for each empty folder in `folders`.
+    """
     refuse_errors(Layout(folders or documents).unread_files())
     found = {path: normalised(documents.read(path)) for path in walk(documents)}
     held = Layout(InMemory(found))
@@ -32,7 +35,7 @@ def publishable(documents: Documents, folders: Documents | None = None) -> dict[
 
 
 def documents_in(repository: Repository, commit: str | None) -> dict[str, bytes] | None:
-    """As a push from there would send them. None if this clone cannot tell."""
+    """Return a commit's documents as a push would send them, or None if this clone cannot read them."""
     try:
         return publishable(InMemory(repository.documents(commit))) if commit else None
     except Refusal:
@@ -40,15 +43,15 @@ def documents_in(repository: Repository, commit: str | None) -> dict[str, bytes]
 
 
 def meaningful_folders(documents: Documents) -> Iterator[str]:
-    """Those that make a customer or an environment exist, each before the one that holds it."""
+    """Yield the folders that define a customer or an environment, children before their parents."""
     layout = Layout(documents)
     for environment in (f"environments/{name}" for name in layout.listing("environments").folders):
         yield from (f"{environment}/customers/{name}" for name in layout.listing(f"{environment}/customers").folders)
         yield environment
 
 
-class Spelling:
-    """A document keeps its encoding and line ends. A new one is UTF-8, with the line ends of its nearest neighbour."""
+class FileEncodings:
+    """Keeps each document's encoding and line endings. A new one gets UTF-8 and its nearest neighbour's endings."""
 
     def __init__(self, documents: Documents) -> None:
         self._marks: dict[str, bytes] = {}
@@ -67,7 +70,10 @@ class Spelling:
 
 
 def normalised(content: bytes) -> bytes:
-    """What cannot be read stays as it is, for validation to refuse. An oversized document may have been cut short."""
+    """Convert a document to UTF-8 with LF line endings.
+
+    One that cannot be decoded is left for validation to refuse. So is an oversized one, which may be truncated.
+    """
     text = _decoded(content)[1] if len(content) <= limits.DOCUMENT_BYTES else None
     return content if text is None else text.replace("\r\n", "\n").replace("\r", "\n").encode()
 

@@ -1,4 +1,4 @@
-"""`status`, `push` and `pull`: move edits between the files and the store, and lose none unless told to."""
+"""Compute the `ctx.lock` to write after a push or a pull."""
 
 from contextlib import suppress
 
@@ -18,7 +18,7 @@ from configsvc.workspace.git import Repository
 
 
 def new_lock(
-    standing: SyncState,
+    state: SyncState,
     revision: Revision,
     scope: TokenScope,
     repository: Repository,
@@ -26,32 +26,34 @@ def new_lock(
     files: Contents,
     kind: str,
 ) -> ctx_lock.Lock:
-    """The lock as it is if that is still right, so that git has no change to show."""
+    """Return the next lock. An existing lock that is still correct is reused, so that git shows no change."""
     written = written_lock(draft.workspace)
-    own = written if written and not standing.base.is_foreign else None
-    names = _once_secret(standing, own, files)
-    is_current = own and own.revision == revision.number and revision == standing.head and not draft.changed
-    if own and is_current and standing.base.witness.revision == revision.number:
+    own = written if written and not state.base.is_foreign else None
+    names = _once_secret(state, own, files)
+    is_current = own and own.revision == revision.number and revision == state.head and not draft.changed
+    if own and is_current and state.base.evidence.revision == revision.number:
         # Two stores can have the very same revision.
         return own._replace(store=kind, once_secret=names)
-    pulled = uncommitted(repository, written, standing.files, files)
+    pulled = uncommitted(repository, written, state.files, files)
     return ctx_lock.Lock(revision.number, scope.digest(revision), repository.head, pulled, kind, names)
 
 
-def _once_secret(standing: SyncState, written: ctx_lock.Lock | None, files: Contents) -> frozenset[str]:
-    """The store's secrets that the files do not mark. A lock that has seen the head leaves only the edits to check."""
+def _once_secret(state: SyncState, written: ctx_lock.Lock | None, files: Contents) -> frozenset[str]:
+    """Return the store's secrets that the files do not mark. If the lock is at the head, only edits are checked."""
     known, paths = frozenset[str](), set(files)
-    if written and written.store and written.revision == standing.number:
-        known, paths = written.once_secret, set(differences(standing.published, files))
+    if written and written.store and written.revision == state.number:
+        known, paths = written.once_secret, set(differences(state.published, files))
     schemas = {path: files[path] for path in paths if path.startswith("schemas/") and path in files}
-    return known | unmarked_in(Snapshot(InMemory(schemas)), standing.store.secrets()) if schemas else known
+    return known | unmarked_in(Snapshot(InMemory(schemas)), state.store.secrets()) if schemas else known
 
 
 def written_lock(workspace: Workspace) -> ctx_lock.Lock | None:
+    """Return the workspace's lock, or None if it is missing or unreadable."""
     with suppress(Refusal):  # An overwrite replaces a lock that cannot be read.
         return ctx_lock.read(workspace.root)
     return None
 
 
 def lock_change(workspace: Workspace, new: ctx_lock.Lock | None) -> dict[str, bytes]:
+    """Return the lock file to write, if its content changes."""
     return {ctx_lock.FILE: new.content} if new and new != written_lock(workspace) else {}

@@ -1,8 +1,4 @@
-"""Find the revision that a workspace's files are based on, from `ctx.lock` and from git's history.
-
-A base that is too late lets a push undo what the files never had; one that is too early costs at worst a needless
-conflict. So whatever is in doubt is not believed.
-"""
+"""Read the documents of a store's revisions, fetching only those that the files or another revision do not have."""
 
 from collections.abc import Iterator
 
@@ -25,7 +21,7 @@ class Revisions:
         self._trees: dict[int, Tree] = {0: {}}
 
     def tree(self, number: int) -> Tree:
-        """Revision 0 is the empty one before the first."""
+        """Return a revision's tree. Revision 0 is the empty one before the first."""
         if number not in self._trees:
             self._trees[number] = {path: digest for path, digest in self.store.tree(number).items() if path != PARTIAL}
         return self._trees[number]
@@ -42,7 +38,7 @@ class Revisions:
         return {path for path, _ in self.tree(old).items() ^ self.tree(new).items()}
 
     def sources(self, head: int) -> Iterator[tuple[int, str]]:
-        """Revisions with their git commits, the latest first. The history is read only as far as it is asked for."""
+        """Yield revisions with their git commits, newest first. The history is read lazily."""
         window, top = _FIRST_WINDOW, head
         while top:
             after = max(top - window, 0)

@@ -1,4 +1,4 @@
-"""Where a workspace's files stand against the store's head at one moment, and why they may not be pushed."""
+"""Compare a workspace's files with the store's head at one moment, and explain why a push would be refused."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,8 +16,10 @@ from configsvc.workspace.git import Repository
 _REVISIONS_SEARCHED = 50
 _FILES_LISTED = 20
 _NAMES_LISTED = 10
-_FETCH = "This clone is shallow: fetch its history (`git fetch --unshallow`, or `fetch-depth: 0` in CI) and try again."
-_PULL = "`ctx pull` merges the store's changes into the files. If undoing them is meant, push with --overwrite."
+_FETCH_HINT = (
+    "This clone is shallow: fetch its history (`git fetch --unshallow`, or `fetch-depth: 0` in CI) and try again."
+)
+_PULL_HINT = "`ctx pull` merges the store's changes into the files. To undo them on purpose, push with --overwrite."
 
 
 class SyncState:
@@ -44,32 +46,33 @@ class SyncState:
 
     @cached_property
     def lacks(self) -> list[tuple[str, str | None]]:
-        """The store's changes since the base that the files do not hold."""
+        """Return the store's changes since the base that the files do not have."""
         return missing_changes(self.based_on, self.files, self.published)
 
     @property
     def is_unrelated(self) -> bool:
-        """Nothing tells the files' edits from the store's."""
+        """Return whether the files differ from the head and have no base that shows which side changed."""
         return bool(self.head) and not self.base.revision and self.files != self.published
 
     @property
     def has_caught_up(self) -> bool:
-        """The files came to equal the head by changes of their own, and no published commit lies in between."""
-        start = self.base.witness.revision
+        """Return whether the files came to equal the head by their own edits, with no published commit in between."""
+        start = self.base.evidence.revision
         later = takewhile(lambda source: source[0] > start, self._revisions.sources(self.number))
         return (
             bool(start) and self.files != self._revisions.documents(start) and all(n == self.number for n, _ in later)
         )
 
     def was_published(self, path: str, content: bytes) -> bool:
-        """By one of the latest revisions."""
+        """Return whether a recent revision had this content at this path."""
         digest, numbers = content_hash(content), range(self.number, 0, -1)[:_REVISIONS_SEARCHED]
         return any(self._revisions.tree(number).get(path) == digest for number in numbers)
 
     def refuse_undoing(self) -> None:
+        """Raise Refusal if a push would undo changes in the store."""
         self.refuse_taken_back()
         if self.head and self.is_unrelated:
-            message = f"{self._no_base()}, so a push could undo anything up to {_spelled(self.head)}."
+            message = f"{self._no_base()}, so a push could undo anything up to {_describe(self.head)}."
             raise Refusal(Problem("no-base", message, self._hint()), *self._undone())
         if self.lacks:
             if unreadable := merge(self.based_on, self.files, self.published).unreadable:
@@ -82,37 +85,37 @@ class SyncState:
         self.refuse_hidden_base()
 
     def refuse_taken_back(self) -> None:
-        """An edit back to the committed value looks just like `git restore`, so a pull would not keep it."""
+        """Refuse edits that revert an uncommitted pull. They look like `git restore`, so a pull would not keep them."""
         if self.base.taken_back and self.lacks:
-            message = f"The files take back changes from the uncommitted pull of revision {self.base.taken_back}."
+            message = f"The files revert changes from the uncommitted pull of revision {self.base.taken_back}."
             hint = (
-                "`ctx pull` brings the pulled values back. If taking them back is meant, "
+                "`ctx pull` brings the pulled values back. To revert them on purpose, "
                 "pull, commit, and make the edit again; or push with --overwrite."
             )
             raise Refusal(Problem("taken-back", message, hint), *self._undone())
 
     def overwritten(self) -> list[Problem]:
-        """As warnings: what a push of the files undoes."""
+        """Return a warning for each change that a push of the files undoes."""
         try:
             return [problem._replace(code="undone", warning=True) for problem in self._undone("This undoes")]
         except Refusal as refusal:
-            message = f"What this undoes is not known, as the files' base is not: {refusal.problems[0].message}"
+            message = f"The files' base is unknown, so ctx cannot tell what this undoes: {refusal.problems[0].message}"
             return [refusal.problems[0]._replace(code="undone", message=message, hint="", warning=True)]
 
     def refuse_hidden_base(self) -> None:
-        """A shallow clone may descend from a published commit that it cannot see. It matters if that was undone."""
-        start = self.base.witness.revision
+        """Refuse a shallow clone that may descend from a published commit that it cannot see and that was undone."""
+        start = self.base.evidence.revision
         if start == self.number or self.files in (self.published, self.based_on) or not self._git.is_shallow:
             return
         later = takewhile(lambda source: source[0] > start, self._revisions.sources(self.number))
         hidden = next((number for number, commit in later if not self._git.commit(commit)), None)
         if start and hidden and missing_changes(self._revisions.documents(hidden), self.files, self.published):
             message = f"The files may be based on revision {hidden}, and then they lack the changes since."
-            raise Refusal(Problem("no-base", message, _FETCH))
+            raise Refusal(Problem("no-base", message, _FETCH_HINT))
 
     def refuse_foreign(self) -> None:
         if self.base.is_foreign and self.is_unrelated and self.files:
-            hint = "Check the store and CTX_PROJECT. To merge all the same, give --keep; to replace them, --overwrite."
+            hint = "Check the store and CTX_PROJECT. To merge anyway, give --keep; to replace them, --overwrite."
             raise Refusal(Problem("no-base", f"{self._no_base()}.", hint))
 
     def _no_base(self) -> str:
@@ -121,22 +124,26 @@ class SyncState:
         return f"Neither {ctx_lock.FILE} nor git's history says which revision the files are based on"
 
     def _hint(self) -> str:
-        return f"{_FETCH} Otherwise {_PULL}" if self._git.is_shallow else _PULL
+        return f"{_FETCH_HINT} Otherwise {_PULL_HINT}" if self._git.is_shallow else _PULL_HINT
 
     def _undone(self, verb: str = "A push would undo") -> Iterator[Problem]:
         files = list(dict.fromkeys(file for file, _ in self.lacks))
         for file in files[:_FILES_LISTED]:
-            for number, names in self._authors(file, [name for path, name in self.lacks if path == file]).items():
-                who = _spelled(self.store.revision(str(number))) if number else "an earlier revision"
+            for number, names in self._names_by_revision(
+                file, [name for path, name in self.lacks if path == file]
+            ).items():
+                who = _describe(self.store.revision(str(number))) if number else "an earlier revision"
                 for name in names[:_NAMES_LISTED]:
-                    yield Problem("would-undo", f"{verb} {who}{self._what(file, name)}.", "", file, variable=name)
+                    yield Problem(
+                        "would-undo", f"{verb} {who}{self._file_change(file, name)}.", "", file, variable=name
+                    )
                 if names[_NAMES_LISTED:]:
                     yield Problem("would-undo", f"And {len(names) - _NAMES_LISTED:,} more changes of {who}.", "", file)
         if rest := files[_FILES_LISTED:]:
             hint = f"`ctx diff @{self.number} @draft` shows them."
             yield Problem("would-undo", f"And so on in {len(rest):,} more files.", hint, rest[0])
 
-    def _what(self, file: str, name: str | None) -> str:
+    def _file_change(self, file: str, name: str | None) -> str:
         if name:
             return ""
         if file not in self.published:
@@ -145,8 +152,8 @@ class SyncState:
             return f", which {'changed' if file in self.based_on else 'added'} this file"
         return ", which changed comments or layout here"
 
-    def _authors(self, file: str, names: list[str | None]) -> dict[int, list[str | None]]:
-        """The names by the revision that last changed each, or 0 if that is too far back."""
+    def _names_by_revision(self, file: str, names: list[str | None]) -> dict[int, list[str | None]]:
+        """Group the names by the revision that last changed each, or under 0 if that is too far back."""
         found: dict[int, list[str | None]] = {}
         for number in range(self.number, max(self.base.revision, self.number - _REVISIONS_SEARCHED), -1):
             if names and self._revisions.tree(number - 1).get(file) != self._revisions.tree(number).get(file):
@@ -157,7 +164,7 @@ class SyncState:
         return {number: names for number, names in (found | {0: names}).items() if names}
 
 
-def _spelled(revision: Revision) -> str:
+def _describe(revision: Revision) -> str:
     return f'revision {revision.number} by {revision.author} ("{revision.subject}")'
 
 

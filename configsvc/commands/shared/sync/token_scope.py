@@ -1,7 +1,7 @@
-"""Sync with a token that sees only a part of the project.
+"""Push and pull with a token that can see only a part of the project.
 
-Only that part is compared, merged and written. A pull marks the files and binds their lock to the scope, as the rest
-may now be missing or stale: nothing then takes them for the whole project.
+Only that part is compared, merged and written. A pull marks the files as partial and ties their lock to the scope,
+because the rest may be missing or stale and must not be mistaken for the whole project.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from configsvc.store.local.visibility import scope_in, sees
 
 class TokenScope(NamedTuple):
     mark: bytes | None = None
-    """The document that marks this part. None for the whole project."""
+    """The document that marks the files as partial, or None for the whole project."""
     grant: Grant | None = None
 
     @classmethod
@@ -28,23 +28,24 @@ class TokenScope(NamedTuple):
         return cls(mark, scope_in(mark) if mark else None)
 
     def within(self, documents: Contents) -> dict[str, bytes]:
-        return {path: content for path, content in documents.items() if self._holds(path)}
+        return {path: content for path, content in documents.items() if self._covers(path)}
 
     def outside(self, documents: Contents) -> dict[str, bytes]:
-        return {path: content for path, content in documents.items() if path != PARTIAL and not self._holds(path)}
+        return {path: content for path, content in documents.items() if path != PARTIAL and not self._covers(path)}
 
     def marked(self, documents: Contents) -> dict[str, bytes]:
         return {**documents, PARTIAL: self.mark} if self.mark else dict(documents)
 
-    def vouched_for(self, files: Contents) -> dict[str, bytes | None]:
-        """What a push adds when the files claim to be whole, for the store to check that the rest is as published."""
+    def files_to_verify(self, files: Contents) -> dict[str, bytes | None]:
+        """Return the files outside the scope if the files claim to be complete, so that the store can verify them."""
         return {**self.outside(files), PARTIAL: None} if self.mark and PARTIAL not in files else {}
 
     def digest(self, revision: Revision) -> str:
-        """For the lock of marked files. To any other scope it is another store's."""
+        """Return the digest for the lock of partial files. Any other scope sees that lock as another store's."""
         return content_hash(revision.digest.encode() + self.mark) if self.mark else revision.digest
 
-    def refuse_other(self, files: Contents) -> None:
+    def refuse_other_scope(self, files: Contents) -> None:
+        """Raise Refusal if the files were pulled with a different scope."""
         if files.get(PARTIAL, self.mark) != self.mark:
             message = "These files were pulled with a token of another scope, so the rest may be missing or stale."
             hint = "Push your edits with that token. Then `ctx pull --overwrite` gives what this one sees."
@@ -57,5 +58,5 @@ class TokenScope(NamedTuple):
         hint = f"Once git has brought them up to date, delete {PARTIAL}. Do not commit it."
         return [Problem("outside-scope", message, hint, warning=True)]
 
-    def _holds(self, path: str) -> bool:
+    def _covers(self, path: str) -> bool:
         return path != PARTIAL and (self.grant is None or sees(self.grant, path))
