@@ -7,16 +7,16 @@ from configsvc.cli.shared.invocation import author, stores, stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import local_time, print_json, print_lines, print_problems, print_table, printable, say
 from configsvc.model.change_requests import (
-    LAST_REQUEST,
-    MOST_LISTED,
+    MAX_LISTED_REQUESTS,
+    MAX_REQUEST_ID,
+    MIN_EFFECT_LENGTH,
     OPEN,
-    SHORTEST_EFFECT,
     STATES,
     ChangeRequest,
 )
 from configsvc.store import wire
 
-_id_argument = click.argument("id", type=click.IntRange(1, LAST_REQUEST))
+_id_argument = click.argument("id", type=click.IntRange(1, MAX_REQUEST_ID))
 
 
 @click.group()
@@ -34,7 +34,7 @@ def change() -> None:
 @click.option(
     "-n",
     "--limit",
-    type=click.IntRange(1, MOST_LISTED),
+    type=click.IntRange(1, MAX_LISTED_REQUESTS),
     default=50,
     metavar="N",
     help="How many requests to show. The default is 50.",
@@ -94,7 +94,7 @@ def show(id: int, output: str) -> None:
         )
     print_problems(request.problems)
     if request.effect:
-        say(f"To approve exactly this: ctx change approve {id} --effect {request.effect[: 2 * SHORTEST_EFFECT]}")
+        say(f"To approve exactly this: ctx change approve {id} --effect {request.effect[: 2 * MIN_EFFECT_LENGTH]}")
     elif request.state == OPEN:
         say(f"It cannot be approved. Its author can correct it and push again, or `ctx change reject {id}` closes it.")
 

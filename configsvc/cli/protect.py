@@ -7,7 +7,7 @@ from configsvc.cli.shared.invocation import author, stores
 from configsvc.cli.shared.options import completer_for, format_option, store_options
 from configsvc.cli.shared.output import print_json, print_table, say
 from configsvc.model.change_requests import (
-    MOST_APPROVALS,
+    MAX_APPROVALS,
 )
 from configsvc.model.text import counted
 from configsvc.store import wire
@@ -17,7 +17,7 @@ from configsvc.store import wire
 @click.argument("environment", required=False, shell_complete=completer_for("environments"))
 @click.option(
     "--approvals",
-    type=click.IntRange(0, MOST_APPROVALS),
+    type=click.IntRange(0, MAX_APPROVALS),
     metavar="N",
     help="How many approvals to require. The default is 1, and 0 removes the protection.",
 )

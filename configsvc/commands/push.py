@@ -9,7 +9,7 @@ from configsvc.commands.shared.sync.revisions import Revisions
 from configsvc.commands.shared.sync.state import SyncState, as_warnings
 from configsvc.commands.shared.sync.token_scope import TokenScope
 from configsvc.documents.contents import PARTIAL, differences
-from configsvc.model.change_requests import MOST_AUTHORS, MOST_LISTED, OPEN
+from configsvc.model.change_requests import MAX_AUTHORS, MAX_LISTED_REQUESTS, OPEN
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published
 from configsvc.review.merge.documents import Contents, changed
@@ -31,7 +31,7 @@ def _with_git_history(by: Authorship, root: Path, git: Repository, state: SyncSt
     if not (paths and state.head and store.changes.protections()):
         return by
     authors = git.authors(_base_commit(git, state, paths), paths) if git.head else []
-    return by._replace(git_authors=tuple(authors[:MOST_AUTHORS]), stands_on=open_requests(root, git, store))
+    return by._replace(git_authors=tuple(authors[:MAX_AUTHORS]), stands_on=open_requests(root, git, store))
 
 
 def _is_in_commit(git: Repository, state: SyncState, paths: list[str]) -> bool:
@@ -69,7 +69,7 @@ def open_requests(root: Path, git: Repository, store: Store) -> tuple[int, ...]:
     }
     return tuple(
         request.id
-        for request in store.changes.list(OPEN, MOST_LISTED)
+        for request in store.changes.list(OPEN, MAX_LISTED_REQUESTS)
         if pushed_requests.mark(request) in noted or (request.git_commit and request.git_commit in git.ancestry)
     )
 

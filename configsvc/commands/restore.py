@@ -8,7 +8,7 @@ from configsvc.commands.backup import percent_progress
 from configsvc.commands.shared.stores import Stores, locked_store_kind
 from configsvc.db import backup as copying
 from configsvc.model.access import Allowance, AuditEntry, Token
-from configsvc.model.change_requests import MOST_LISTED, OPEN, ChangeRequest, Protection
+from configsvc.model.change_requests import MAX_LISTED_REQUESTS, OPEN, ChangeRequest, Protection
 from configsvc.model.webhooks import Webhook
 from configsvc.store.local.project import Project
 
@@ -45,6 +45,6 @@ def restored_access(stores: Stores) -> dict[str, RestoredAccess]:
             project.admin.allowances(),
             project.webhooks.all(),
             project.changes.protections(),
-            project.changes.list(OPEN, MOST_LISTED),
+            project.changes.list(OPEN, MAX_LISTED_REQUESTS),
         )
     return found

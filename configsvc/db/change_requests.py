@@ -18,7 +18,7 @@ from configsvc.db.queries import batches
 from configsvc.db.tables import access, projects, protections, request_documents, request_notes, requests
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry, Grant, Person, Token
-from configsvc.model.change_requests import LAST_REQUEST, OPEN, ChangeRequest, Protection
+from configsvc.model.change_requests import MAX_REQUEST_ID, OPEN, ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Revision, Touched
 
 
@@ -70,7 +70,7 @@ class Reader:
         return read_people(self._connection, self._project)
 
     def one(self, id: int) -> StoredRequest | None:
-        return next(iter(self._find(requests.c.id == id)), None) if 0 < id <= LAST_REQUEST else None
+        return next(iter(self._find(requests.c.id == id)), None) if 0 < id <= MAX_REQUEST_ID else None
 
     def published_as(self, revision: int) -> StoredRequest | None:
         return next(iter(self._find(requests.c.revision == revision)), None)

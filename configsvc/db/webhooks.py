@@ -14,7 +14,7 @@ from configsvc.db.tables import access, deliveries, webhooks
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.webhooks import MOST_WEBHOOKS, Webhook
+from configsvc.model.webhooks import MAX_WEBHOOKS, Webhook
 
 _NONCE = bytes(12)
 """A fixed nonce is safe, because each key encrypts only one address, once."""
@@ -43,8 +43,8 @@ class Webhooks:
             if webhook.name in names:
                 hint = "Choose another name, or remove that one first."
                 raise Refusal(Problem("exists", f"There is a webhook called {webhook.name} already.", hint))
-            if len(names) >= MOST_WEBHOOKS:
-                raise Refusal(Problem("limit", f"A project can have up to {MOST_WEBHOOKS} webhooks.", "Remove one."))
+            if len(names) >= MAX_WEBHOOKS:
+                raise Refusal(Problem("limit", f"A project can have up to {MAX_WEBHOOKS} webhooks.", "Remove one."))
             salt = os.urandom(16).hex()
             signing, cipher = self._keys(connection, salt)
             row = {field: getattr(webhook, field) for field in ("name", "shown", "created", "creator")}

@@ -9,7 +9,7 @@ from configsvc.model import limits
 from configsvc.model.problems import BadValue
 
 USUAL_PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433, "oracle": 1521}
-LONGEST_URL = 8 * limits.KIB
+MAX_URL_LENGTH = 8 * limits.KIB
 
 _DIALECTS = {"postgres": "postgresql", "pgsql": "postgresql", "sqlserver": "mssql", "jtds:sqlserver": "mssql"}
 _OPTION_PARTS = {
@@ -68,8 +68,8 @@ def driver_name(written: str) -> str:
 
 
 def parse_url(text: str) -> DatabaseUrl:
-    if len(text) > LONGEST_URL:
-        raise limits.too_large("The database URL", LONGEST_URL)
+    if len(text) > MAX_URL_LENGTH:
+        raise limits.too_large("The database URL", MAX_URL_LENGTH)
     # An Oracle descriptor is often laid out over several lines.
     if not (re.sub("[\t\r\n]", " ", text) if _DESCRIPTOR_URL.match(text) else text).isprintable():
         raise _bad_url("it holds a line break or another control character")

@@ -13,7 +13,7 @@ from configsvc.model.problems import Problem, Refusal, Status
 EVENTS = ("request", "approve", "reject", "push", "rollback")
 """The audit actions that a webhook can subscribe to."""
 
-MOST_WEBHOOKS = 20
+MAX_WEBHOOKS = 20
 FROM_SERVER = "env:"
 
 

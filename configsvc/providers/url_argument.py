@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 
-from configsvc.model.database_url import LONGEST_URL
+from configsvc.model.database_url import MAX_URL_LENGTH
 from configsvc.model.problems import BadValue
 from configsvc.model.text import decode
 
@@ -11,7 +11,7 @@ from configsvc.model.text import decode
 def given_url(source: str, environ: Mapping[str, str]) -> str:
     """Return the URL from standard input for `-`, from an OS variable for `env:NAME`, or else the argument itself."""
     if source == "-":
-        text, where = decode(sys.stdin.buffer.read(4 * LONGEST_URL)), "Standard input"
+        text, where = decode(sys.stdin.buffer.read(4 * MAX_URL_LENGTH)), "Standard input"
     elif source.startswith("env:"):
         name = source.removeprefix("env:")
         # With env:$NAME by mistake, the name is the URL.

@@ -5,7 +5,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
-from configsvc.model.change_requests import LAST_REQUEST, LONGEST_COMMENT, MOST_APPROVALS, MOST_LISTED, ChangeRequest
+from configsvc.model.change_requests import (
+    MAX_APPROVALS,
+    MAX_COMMENT_LENGTH,
+    MAX_LISTED_REQUESTS,
+    MAX_REQUEST_ID,
+    ChangeRequest,
+)
 from configsvc.server.api.inputs import Input, Name
 from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
@@ -13,17 +19,17 @@ from configsvc.store import wire
 
 router = APIRouter(tags=["approvals"])
 
-Id = Annotated[int, Path(ge=1, le=LAST_REQUEST)]
+Id = Annotated[int, Path(ge=1, le=MAX_REQUEST_ID)]
 
 
 class Protecting(Input):
     environment: Name
-    approvals: int = Field(1, ge=0, le=MOST_APPROVALS, description="0 removes the protection.")
+    approvals: int = Field(1, ge=0, le=MAX_APPROVALS, description="0 removes the protection.")
 
 
 class RequestFilter(Input):
     state: Literal["open", "approved", "rejected", "replaced"] | None = None
-    limit: int = Field(50, ge=1, le=MOST_LISTED)
+    limit: int = Field(50, ge=1, le=MAX_LISTED_REQUESTS)
 
 
 class Approving(Input):
@@ -33,11 +39,11 @@ class Approving(Input):
 
 
 class Rejecting(Input):
-    reason: str = Field("", max_length=LONGEST_COMMENT)
+    reason: str = Field("", max_length=MAX_COMMENT_LENGTH)
 
 
 class Commenting(Input):
-    text: str = Field(min_length=1, max_length=LONGEST_COMMENT)
+    text: str = Field(min_length=1, max_length=MAX_COMMENT_LENGTH)
 
 
 @router.get("/protections", response_model=schema(wire.Protections))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from configsvc.model.change_requests import MOST_AUTHORS, MOST_LISTED
+from configsvc.model.change_requests import MAX_AUTHORS, MAX_LISTED_REQUESTS
 from configsvc.model.limits import KIB, REVISION_DOCUMENTS
 from configsvc.model.revisions import Authorship, Published
 from configsvc.server.api.inputs import LAST_REVISION, Input, Name, Version
@@ -50,12 +50,12 @@ class Push(_CommitDetails):
     source: Commit | None = Field(None, description="A git commit that holds exactly the resulting documents.")
     git_authors: list[Annotated[str, Field(max_length=KIB)]] = Field(
         [],
-        max_length=MOST_AUTHORS,
+        max_length=MAX_AUTHORS,
         fail_fast=True,
         description="The authors of all the change's commits. None of them can approve it.",
     )
     stands_on: list[int] = Field(
-        [], max_length=MOST_LISTED, description="Your open change requests that these documents descend from."
+        [], max_length=MAX_LISTED_REQUESTS, description="Your open change requests that these documents descend from."
     )
 
     @property

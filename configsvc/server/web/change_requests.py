@@ -8,7 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Path, Request, Response
 
-from configsvc.model.change_requests import LAST_REQUEST, LONGEST_COMMENT, OPEN, STATES, ChangeRequest
+from configsvc.model.change_requests import MAX_COMMENT_LENGTH, MAX_REQUEST_ID, OPEN, STATES, ChangeRequest
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.review.diff.outline import with_environments_first
@@ -23,7 +23,7 @@ from configsvc.store.local.permissions import APPROVE, COMMENT, may, require
 
 router = APIRouter(prefix="/ui/{project}/changes")
 
-Id = Annotated[int, Path(ge=1, le=LAST_REQUEST)]
+Id = Annotated[int, Path(ge=1, le=MAX_REQUEST_ID)]
 Text = Annotated[str, Form()]
 
 _NOT_AS_SHOWN = Problem(
@@ -96,8 +96,8 @@ def _decide(
     """Approve or reject, and save any typed comment. If the decision is refused, the comment stays in its box."""
     text, name = text.replace("\r\n", "\n"), session.caller.name or ""
     with attempt(request) as result:
-        if len(text) > LONGEST_COMMENT:
-            raise replies.bad_request(f"A comment is limited to {LONGEST_COMMENT} characters.", "Shorten it.")
+        if len(text) > MAX_COMMENT_LENGTH:
+            raise replies.bad_request(f"A comment is limited to {MAX_COMMENT_LENGTH} characters.", "Shorten it.")
         decide(name)
         if text.strip():
             session.project.changes.comment(id, text, name)
@@ -129,7 +129,7 @@ def _page(request: Request, session: Session, id: int, result: Attempt) -> Respo
         problems=result.problems,
         text=result.context.get("text", ""),
         reason=result.context.get("reason", ""),
-        longest=LONGEST_COMMENT,
+        longest=MAX_COMMENT_LENGTH,
         is_own=is_own,
         may_comment=may_comment,
         may_approve=is_open and found.effect and may(caller, APPROVE) and not is_own and needs_their_approval,

@@ -9,14 +9,14 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import OWNER, AuditEntry, Grant
 from configsvc.model.change_requests import (
     APPROVED,
-    LAST_REQUEST,
-    LONGEST_COMMENT,
-    MOST_APPROVALS,
-    MOST_LISTED,
+    MAX_APPROVALS,
+    MAX_COMMENT_LENGTH,
+    MAX_LISTED_REQUESTS,
+    MAX_REQUEST_ID,
+    MIN_EFFECT_LENGTH,
     OPEN,
     REJECTED,
     REPLACED,
-    SHORTEST_EFFECT,
     STATES,
     ChangeRequest,
     Protection,
@@ -58,8 +58,8 @@ class Changes(Preparer):
 
     def protect(self, environment: str, approvals: int, author: str) -> None:
         require(self._caller, ADMINISTER)
-        if not 0 <= approvals <= MOST_APPROVALS:
-            raise _misuse(f"An environment takes up to {MOST_APPROVALS} approvals, and 0 lifts its protection.")
+        if not 0 <= approvals <= MAX_APPROVALS:
+            raise _misuse(f"An environment takes up to {MAX_APPROVALS} approvals, and 0 lifts its protection.")
         known = {item.environment.casefold(): item.environment for item in self.protections()}
         known |= self._head().environment_names
         if environment.casefold() not in known:
@@ -72,7 +72,7 @@ class Changes(Preparer):
         if state not in (None, *STATES):
             raise _misuse(f"A request is {', '.join(STATES[:-1])} or {STATES[-1]}.")
         found: builtins.list[ChangeRequest] = []
-        below = LAST_REQUEST + 1
+        below = MAX_REQUEST_ID + 1
         with self._requests.reading() as reader:
             approvals = self._approvals(reader)
             while len(found) < limit and (page := reader.newest(state, below, _PAGE)):
@@ -84,7 +84,7 @@ class Changes(Preparer):
         """The open requests that change any of these subjects in a document."""
         require(self._caller, VIEW)
         with self._requests.reading() as reader:
-            found = reader.newest(OPEN, LAST_REQUEST + 1, MOST_LISTED)
+            found = reader.newest(OPEN, MAX_REQUEST_ID + 1, MAX_LISTED_REQUESTS)
             found = [one for one in found if names & set(one.subjects.get(path, ()))]
             return self._listed(found, self._approvals(reader)) if found else []
 
@@ -141,8 +141,8 @@ class Changes(Preparer):
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
         require(self._caller, APPROVE)
         approver = self._caller.name or author
-        if effect is not None and len(effect) < SHORTEST_EFFECT:
-            raise _misuse(f"An effect is named by at least the first {SHORTEST_EFFECT} characters of its digest.")
+        if effect is not None and len(effect) < MIN_EFFECT_LENGTH:
+            raise _misuse(f"An effect is named by at least the first {MIN_EFFECT_LENGTH} characters of its digest.")
         while True:
             filed, _, approvals = stored = self._read(id)
             request = filed.request
@@ -307,8 +307,8 @@ def _require_open(request: ChangeRequest) -> None:
 
 
 def _check_text(text: str) -> None:
-    if len(text) > LONGEST_COMMENT:
-        raise _misuse(f"A comment or a reason has up to {LONGEST_COMMENT} characters.")
+    if len(text) > MAX_COMMENT_LENGTH:
+        raise _misuse(f"A comment or a reason has up to {MAX_COMMENT_LENGTH} characters.")
 
 
 def _misuse(message: str) -> Refusal:

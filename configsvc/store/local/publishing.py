@@ -12,8 +12,8 @@ from configsvc.documents.contents import PARTIAL
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.change_requests import (
-    LAST_REQUEST,
-    MOST_LISTED,
+    MAX_LISTED_REQUESTS,
+    MAX_REQUEST_ID,
     OPEN,
     REJECTED,
     REPLACED,
@@ -82,7 +82,7 @@ class Preparer:
 
     def _noting_rejections(self, prepared: Prepared, changes: Edits, pusher: str) -> Prepared:
         with self._requests.reading() as reader:
-            found = reader.newest(REJECTED, LAST_REQUEST + 1, MOST_LISTED)
+            found = reader.newest(REJECTED, MAX_REQUEST_ID + 1, MAX_LISTED_REQUESTS)
             rejected = [
                 filed for filed in found if filed.request.author == pusher and sees_whole(self._caller.grant, filed)
             ]
