@@ -9,8 +9,8 @@ from configsvc.cli.shared.invocation import author, stores
 from configsvc.cli.shared.options import Duration, format_option, name_option, store_options
 from configsvc.cli.shared.output import local_time, print_json, print_lines, print_problems, print_table, say
 from configsvc.model.access import ROLES, Grant
+from configsvc.model.encoding import decode
 from configsvc.model.problems import Problem
-from configsvc.model.text import decode
 from configsvc.store import wire
 
 _MAX_INPUT_BYTES = 4096

@@ -10,7 +10,7 @@ from configsvc.cli.shared.output import print_bytes, print_json
 from configsvc.model import limits
 from configsvc.model.data import as_text
 from configsvc.model.definitions import MASK
-from configsvc.model.text import decode
+from configsvc.model.encoding import decode
 from configsvc.runner.tree import variables
 from configsvc.runner.tree.record import require_current
 

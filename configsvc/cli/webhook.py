@@ -7,7 +7,7 @@ import click
 from configsvc.cli.shared.invocation import author, stores
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import local_time, print_json, print_lines, print_table, say
-from configsvc.model.text import decode
+from configsvc.model.encoding import decode
 from configsvc.model.webhooks import EVENTS, Webhook
 from configsvc.store import wire
 

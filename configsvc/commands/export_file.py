@@ -9,8 +9,8 @@ from pathlib import Path
 
 from configsvc.formats import registry as formats
 from configsvc.model import limits
+from configsvc.model.encoding import decode_for_search
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.text import searchable
 
 _MARKER = re.compile(rb"^# ctx export: ([\w-]+) (\w{12})\r?$", re.MULTILINE)
 _NAME = re.compile(rb"^[ \t]*([^\s#!=:]+)", re.MULTILINE)
@@ -96,7 +96,7 @@ def _lost_names(file: Path, content: bytes, reader: str, known: set[str]) -> lis
     from configsvc.formats.talend.properties import names_in
 
     if reader == "talend":
-        return sorted(names_in(searchable(content)) - known)
+        return sorted(names_in(decode_for_search(content)) - known)
     old = read_context_file(str(file), reader, None, known)
     # A line without a value may be a fragment of a secret that spans several lines.
     return [

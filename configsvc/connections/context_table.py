@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from configsvc.connections.connect import connected
 from configsvc.connections.errors import Failure
 from configsvc.connections.logins import Login
+from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, unknown
-from configsvc.model.text import decode
 
 DEFAULT_TABLE = "talend_context"
 _MAX_ROWS = 500_000

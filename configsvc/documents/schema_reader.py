@@ -12,6 +12,7 @@ from configsvc.model.constraints import compiled, is_below
 from configsvc.model.data import Data
 from configsvc.model.dates import usable_pattern
 from configsvc.model.definitions import Name, Reference
+from configsvc.model.encoding import check_code_page
 from configsvc.model.numbers import THOUSANDS
 from configsvc.model.passwords import HOLE, holds_password, is_password_name
 from configsvc.model.problems import (
@@ -25,7 +26,6 @@ from configsvc.model.problems import (
     unknown,
 )
 from configsvc.model.templates import parse_path, parse_template
-from configsvc.model.text import code_page_named
 from configsvc.model.types import BOOLEANS, ORDERED_TYPES, TEXT_TYPES, TYPES, typed
 from configsvc.model.variables import JOB, RETURNS, VARIABLE_NAME, Variable
 
@@ -305,7 +305,7 @@ def _load(node: Node, reporter: Reporter) -> Load | None:
 
 def read_encoding(fields: Fields) -> str | None:
     try:
-        return None if (name := fields.text("encoding")) is None else code_page_named(name)
+        return None if (name := fields.text("encoding")) is None else check_code_page(name)
     except BadValue as failure:
         fields.reporter.add(failure.problem, fields.line("encoding"))
         return None

@@ -11,8 +11,9 @@ from contextlib import suppress
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import MASK, Assignment, Layer, Origin, Reading
+from configsvc.model.encoding import decode_file
 from configsvc.model.problems import BadValue, Problem, refuse_errors
-from configsvc.model.text import INVISIBLE, kept_spaces, pasted, saved_text
+from configsvc.model.text import INVISIBLE, kept_spaces, pasted
 from configsvc.model.types import typed
 from configsvc.model.variables import VARIABLE_NAME, Variable
 
@@ -39,7 +40,7 @@ def text_of(
 
     if len(content) > limits.DOCUMENT_BYTES:
         raise limits.too_large("The file", limits.DOCUMENT_BYTES)
-    text, warning = saved_text(content, code_page)
+    text, warning = decode_file(content, code_page)
     refuse_encrypted(text)
     if "\0" in text:
         hint = "Save it as text in UTF-8. Windows PowerShell's >> adds UTF-16 to a file: use Add-Content instead."

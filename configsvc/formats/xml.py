@@ -8,8 +8,8 @@ from xml.parsers.expat import ErrorString
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
+from configsvc.model.encoding import decode_file
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.text import saved_text
 
 MAX_XML_DEPTH = 200
 MAX_XML_ELEMENTS = 2_000_000
@@ -47,7 +47,7 @@ def parse_xml(
     expat.StartElementHandler, expat.EndElementHandler, expat.ordered_attributes = builder.start, builder.end, False
     try:
         # An editor that saves in another encoding leaves the UTF-8 declaration unchanged.
-        text, warning = (content, None) if _OTHER_ENCODING.match(content) else saved_text(content)
+        text, warning = (content, None) if _OTHER_ENCODING.match(content) else decode_file(content)
         if warning:
             warn(warning._replace(file=file))
         parser.feed(text)

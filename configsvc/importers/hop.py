@@ -29,8 +29,8 @@ from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
 from configsvc.model.definitions import Reading
+from configsvc.model.encoding import decode_for_search
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.text import searchable
 
 _SUFFIX = re.compile(r"([._-](env|environment))?([._-]config)?$", re.IGNORECASE)
 _GENERIC_NAMES = ("config", "env", "environment", "variables")
@@ -100,7 +100,7 @@ def parse_document(content: bytes, file: str, warnings: list[Problem]) -> Data:
 
 def mentions_variables(content: bytes) -> bool:
     """Return whether the content could be an environment file."""
-    return '"variables"' in searchable(content)
+    return '"variables"' in decode_for_search(content)
 
 
 def parse_layer(document: Data, file: str) -> Layer | None:

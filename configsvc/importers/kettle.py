@@ -1,6 +1,5 @@
 """Read `kettle.properties` files as Kettle does, one for each environment, and Kettle's jobs and transformations."""
 
-import codecs
 import re
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +16,7 @@ from configsvc.importers.kettle_hop_variables import (
 from configsvc.importers.source_files import open_source
 from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.model import limits
+from configsvc.model.encoding import unicode_encoding
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import is_garbled
 
@@ -56,14 +56,15 @@ def is_properties(name: str) -> bool:
 
 def parse_settings(content: bytes, file: str, warnings: list[Problem]) -> dict[str, Setting]:
     """Parse a `kettle.properties` file as Kettle does, and warn where its encoding changes the values."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    encoding = unicode_encoding(content)
+    if encoding.codec != "utf-8":
         warnings.append(Problem("encoding", "Kettle cannot read UTF-16, so it has none of these values.", file=file))
     else:
-        if content.startswith(codecs.BOM_UTF8):
+        if encoding.mark:
             message = "Kettle reads the byte-order mark as part of the first line. It is ignored here."
             warnings.append(Problem("encoding", message, file=file, line=1))
         # Kettle reads ISO-8859-1 whatever the file was saved as, and its jobs are to get what they got before.
-        content = content.removeprefix(codecs.BOM_UTF8).decode("latin-1").encode()
+        content = content.removeprefix(encoding.mark).decode("latin-1").encode()
     assignments, problems = formats.read(content, file, "properties")
     warnings += problems
     settings = {item.name: Setting(item.value, file, item.origin.line) for item in assignments}

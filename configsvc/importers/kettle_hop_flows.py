@@ -15,9 +15,9 @@ from unicodedata import normalize
 from configsvc.formats.kettle_hop_parameters import Parameter, declared_parameters
 from configsvc.formats.xml import Element
 from configsvc.importers.source_files import Source, folded
+from configsvc.model.encoding import decode_for_search
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.progress import Progress
-from configsvc.model.text import searchable
 
 KETTLE_ENDINGS = (".kjb", ".ktr")
 HOP_ENDINGS = (".hwf", ".hpl")
@@ -97,7 +97,7 @@ def read_flows(source: Source, endings: tuple[str, ...], progress: Progress) -> 
         name
         for file in source.names
         if _SHARED.search(file)
-        for name in referenced_names(searchable(source.read(file)))
+        for name in referenced_names(decode_for_search(source.read(file)))
     }
     called = {
         flow: [

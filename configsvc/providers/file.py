@@ -8,10 +8,11 @@ from pathlib import Path
 
 from configsvc.model import limits
 from configsvc.model.definitions import Reading, Reference
+from configsvc.model.encoding import decode_file
 from configsvc.model.encrypted_files import refuse_encrypted
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.templates import parse_path
-from configsvc.model.text import odd_edges, saved_text
+from configsvc.model.text import odd_edges
 from configsvc.providers.deadline import Deadline
 
 
@@ -40,7 +41,7 @@ class Files:
 def file_reading(data: bytes, label: str) -> Reading:
     """Return a referenced file's value, which is its text without the last line break."""
     try:
-        text, warning = saved_text(data)
+        text, warning = decode_file(data)
         refuse_encrypted(text)
     except BadValue as failure:
         raise BadValue(failure.problem.code, f"{label} cannot be read. {failure}", failure.problem.hint) from None

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Mapping
 
 from configsvc.model.database_url import MAX_URL_LENGTH
+from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue
-from configsvc.model.text import decode
 
 
 def given_url(source: str, environ: Mapping[str, str]) -> str:

@@ -20,8 +20,8 @@ from configsvc.commands.shared.stores import Stores
 from configsvc.model import values
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference
+from configsvc.model.encoding import configured_code_page
 from configsvc.model.problems import Refusal, Status
-from configsvc.model.text import team_code_page
 from configsvc.resolve.plan import Plan, unread_references
 from configsvc.sdk.fetch import Context, log, log_warnings
 from configsvc.store.remote.plans import RemotePlanner
@@ -81,7 +81,7 @@ class _Watcher:
 
     def resolve(self) -> values.Context:
         arguments = self._arguments
-        team_code_page.set(self._stores.encoding)  # The caller may go on in another thread.
+        configured_code_page.set(self._stores.encoding)  # The caller may go on in another thread.
         planner = self._stores.live_planner(draft=True) if self._reads_files else self._caching_planner
         return export.export(planner, arguments.selection, self._run, export.Secrets.REVEAL, arguments.qualify)
 

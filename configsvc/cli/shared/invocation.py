@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from configsvc.commands.shared.stores import TIMEOUT, Stores
-from configsvc.model.text import team_code_page
+from configsvc.model.encoding import configured_code_page
 from configsvc.runner import RUN_VARIABLE
 from configsvc.workspace import folder
 
@@ -47,7 +47,7 @@ def stores(workspace: folder.Workspace | None = None) -> Stores:
         found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", TIMEOUT))
         context.meta["stores"] = found
         context.call_on_close(found.close)
-        context.call_on_close(partial(team_code_page.reset, team_code_page.set(found.encoding)))
+        context.call_on_close(partial(configured_code_page.reset, configured_code_page.set(found.encoding)))
     remembered: Stores = context.meta["stores"]
     return remembered
 

@@ -13,8 +13,8 @@ from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Planner
 from configsvc.commands.shared.stores import TIMEOUT, Stores
 from configsvc.model.data import Data
+from configsvc.model.encoding import configured_code_page
 from configsvc.model.problems import Problem, Refusal, Status
-from configsvc.model.text import team_code_page
 from configsvc.providers.registry import Providers
 from configsvc.resolve.parent_values import GIVEN, Passed
 from configsvc.resolve.plan import Selection
@@ -87,7 +87,7 @@ class Arguments(NamedTuple):
         return stores.planner(self.at, self.draft, self.max_stale, self.overridden)
 
     def run(self, stores: Stores) -> Run:
-        team_code_page.set(stores.encoding)
+        configured_code_page.set(stores.encoding)
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
         return Run(
             self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited, self.secret_detector()

@@ -19,9 +19,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from configsvc.commands.shared.planners import DatabasePlanner, DraftPlanner, Planner
+from configsvc.model.encoding import check_code_page
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.progress import Progress, silently
-from configsvc.model.text import code_page_named
 from configsvc.workspace.ctx_yaml import Settings, read_settings
 from configsvc.workspace.folder import Workspace, no_workspace
 
@@ -312,7 +312,7 @@ def _cache_folder(environ: Mapping[str, str]) -> Path | None:
 
 def _encoding(environ: Mapping[str, str]) -> str | None:
     try:
-        return code_page_named(name) if (name := environ.get("CTX_ENCODING")) else None
+        return check_code_page(name) if (name := environ.get("CTX_ENCODING")) else None
     except BadValue as failure:
         raise Refusal(failure.problem._replace(message=f"CTX_ENCODING: {failure}", status=Status.USAGE)) from None
 

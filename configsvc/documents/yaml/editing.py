@@ -4,7 +4,6 @@ A round-trip library would reformat text that it did not change, such as alignme
 own text is replaced. Each change is parsed again, and is refused if it altered anything else.
 """
 
-import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -13,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml.positions import Entry, Keys, Outline, Span
 from configsvc.documents.yaml.writer import Plain, flow, one_line, plain
+from configsvc.model.encoding import unicode_encoding
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 
 _Values: TypeAlias = "dict[str, str | _Values]"
@@ -147,14 +147,6 @@ def _as_block(values: _Values) -> Iterator[str]:
             yield from (_INDENT + line for line in _as_block(value))
 
 
-_ENCODINGS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    b"": "utf-8",
-}
-
-
 class _Version:
     """One state of a document. Raises Refusal if it cannot be parsed."""
 
@@ -164,8 +156,8 @@ class _Version:
         refuse_errors(problems)
         self.data = plain(self.root)
         self._file = file
-        self._mark = next(mark for mark in _ENCODINGS if content.startswith(mark))
-        self.text = content.removeprefix(self._mark).decode(_ENCODINGS[self._mark])
+        self._encoding = unicode_encoding(content)
+        self.text = self._encoding.decode(content)
 
     @cached_property
     def outline(self) -> Outline:
@@ -175,7 +167,7 @@ class _Version:
         """Return the first of these texts that parses as expected, in this version's encoding."""
         for text in texts:
             try:
-                version = _Version(self._file, self._mark + text.encode(_ENCODINGS[self._mark]))
+                version = _Version(self._file, self._encoding.encode(text))
             except Refusal as refusal:
                 if refusal.problems[-1].code == "limit":
                     raise

@@ -16,8 +16,9 @@ from configsvc.importers.source_files import MIB, Source
 from configsvc.importers.source_model import Found
 from configsvc.importers.talend.items import JOB, Content, Entry, Item, default_environment_of, is_xml, version
 from configsvc.importers.talend.projects import Project
+from configsvc.model.encoding import decode, unicode_encoding
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.text import decode, is_garbled
+from configsvc.model.text import is_garbled
 
 # Studio applies each replacement to the whole text before the next, so a quoted C:\\new gains a line feed.
 _ESCAPES = {"\\n": "\n", "\\b": "\b", "\\f": "\f", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\\\": "\\"}
@@ -169,7 +170,7 @@ def _read_properties(source: Source, name: str) -> dict[str, str]:
 
     content = source.read(name, MIB)
     # A job reads ISO-8859-1, whatever an editor saved. Only a byte-order mark is beyond doubt not meant so.
-    is_marked = content.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
+    is_marked = bool(unicode_encoding(content).mark)
     try:
         return javaproperties.loads(decode(content) if is_marked else content)
     except BadValue as failure:

@@ -17,8 +17,8 @@ from configsvc.formats.xml import Element, parse_xml
 from configsvc.importers.source_files import Source
 from configsvc.importers.source_model import Found
 from configsvc.importers.talend.projects import ITEM_FOLDERS, Project, Projects, implicit_settings
+from configsvc.model.encoding import MARK_BYTES, decode_for_search
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.text import searchable
 
 GROUP, JOB, CONNECTION, JOBLET = "ContextType", "ProcessType", "DatabaseConnection", "JobletProcess"
 _DESCRIBED_AS = {
@@ -87,7 +87,7 @@ class Item:
 
 
 def is_xml(head: bytes) -> bool:
-    return head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
+    return head.lstrip(MARK_BYTES + b"\0 \t\r\n").startswith(b"<")
 
 
 def item_files(source: Source) -> dict[str, tuple[str | None, str | None]]:
@@ -107,7 +107,7 @@ def item_files(source: Source) -> dict[str, tuple[str | None, str | None]]:
 def describe(source: Source, projects: Projects, stem: str, name: str | None, description: str | None) -> Item | None:
     """Read an item's metadata without its content. Return None for a kind of item that has no contexts."""
     head = source.head(name) if name else b""
-    root = _ROOT.search(searchable(head)) if is_xml(head) else None
+    root = _ROOT.search(decode_for_search(head)) if is_xml(head) else None
     metadata = source.xml(description) if description and (root or _may_describe(source.read(description))) else None
     item_element = (
         next((element for element in metadata.each("*") if element.tag in _DESCRIBED_AS), None)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from configsvc.importers.source_files import Source
+from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.text import decode
 
 ITEM_FOLDERS = ("process", "context", "metadata", "joblets")
 """The folders in which Studio stores a project's items. The user names the folders below them."""

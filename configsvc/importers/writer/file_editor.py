@@ -10,9 +10,9 @@ from configsvc.documents.yaml.positions import Keys, Outline, Span
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.report import Report
 from configsvc.importers.writer.imported_json import ImportRecord
+from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.progress import Progress
-from configsvc.model.text import decode
 from configsvc.workspace.draft import Draft
 
 

@@ -7,8 +7,8 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.text import decode
 
 FILE = "imported.json"
 

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from configsvc.model import limits
+from configsvc.model.encoding import decode_file
 from configsvc.model.problems import BadValue, Status
-from configsvc.model.text import saved_text
 from configsvc.providers.vault.errors import Failure, Reply, bad_setting
 
 _POD_JWT = "/var/run/secrets/kubernetes.io/serviceaccount/token"
@@ -290,5 +290,5 @@ def _auth_mount(variables: Variables, name: str, default: str) -> str:
 
 def _read_small_file(path: Path) -> str:
     with suppress(OSError, ValueError, BadValue), path.open("rb") as stream:
-        return saved_text(stream.read(_FILE_BYTES)).text.strip()
+        return decode_file(stream.read(_FILE_BYTES)).text.strip()
     return ""

@@ -4,7 +4,6 @@ The load's path, separator and encoding are read from the job's bytecode. Where 
 redirected to a private file. Otherwise the file that it reads must agree with the context.
 """
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.formats.talend import implicit_load as talend
+from configsvc.model.encoding import unicode_encoding
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.runner.launchers import link_entries, read, write
 from configsvc.runner.talend import class_files as java
@@ -299,7 +299,8 @@ def _parse_like_job(content: bytes, settings: _LoadSettings) -> dict[str, str] |
         return None
     try:
         # Decode with the job's own encoding, even if it is wrong, since that decides what the job gets.
-        text = content.decode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else settings.encoding, "replace")
+        mark, codec = unicode_encoding(content)
+        text = content.decode("utf-8-sig" if mark and codec == "utf-8" else settings.encoding, "replace")
     except LookupError:
         return None
     pairs = (line.partition(settings.separator) for line in re.split("[\r\n]", text))

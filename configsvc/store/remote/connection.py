@@ -21,9 +21,9 @@ from threading import Lock, Thread
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
+from configsvc.model.encoding import decode_file
 from configsvc.model.limits import MIB
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
-from configsvc.model.text import saved_text
 
 NO_REPLY = "no-reply"
 """The code of a request that is not repeatable, and may or may not have been carried out."""
@@ -219,7 +219,7 @@ def read_token(environ: Mapping[str, str]) -> str:
         source = "The file in CTX_TOKEN_FILE"
         try:
             with Path(file).open("rb") as stream:
-                token = saved_text(stream.read(_MAX_TOKEN_LENGTH)).text.strip()
+                token = decode_file(stream.read(_MAX_TOKEN_LENGTH)).text.strip()
         except OSError as failure:  # Its name is left out, as it may be the token itself.
             raise _no_token(f"{source} cannot be read: {failure.strerror}.") from None
         except BadValue:

@@ -1,21 +1,15 @@
 """Convert documents between the store's form, which is the same on every system, and a workspace's encodings."""
 
-import codecs
 import re
 from collections.abc import Iterator
 
 from configsvc.documents.contents import Documents, InMemory, walk
 from configsvc.documents.layout import Layout
 from configsvc.model import limits
+from configsvc.model.encoding import UnicodeEncoding, unicode_encoding
 from configsvc.model.problems import Refusal, refuse_errors
 from configsvc.workspace.git import Repository
 
-_ENCODINGS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    b"": "utf-8",
-}
 _LINE_END = re.compile("\r\n|\r|\n")
 
 
@@ -54,19 +48,19 @@ class FileEncodings:
     """Keeps each document's encoding and line endings. A new one gets UTF-8 and its nearest neighbour's endings."""
 
     def __init__(self, documents: Documents) -> None:
-        self._marks: dict[str, bytes] = {}
+        self._encodings: dict[str, UnicodeEncoding] = {}
         self._line_ends: dict[str, str] = {}
         for path in walk(documents):
-            mark, text = _decoded(documents.read(path))
-            self._marks[path] = mark
+            encoding, text = _decoded(documents.read(path))
+            self._encodings[path] = encoding
             if found := _LINE_END.search(text or ""):
                 for place in _upwards(path):
                     self._line_ends.setdefault(place, found[0])
 
     def of(self, path: str, content: bytes) -> bytes:
-        mark, text = self._marks.get(path, b""), _decoded(content)[1]
+        encoding, text = self._encodings.get(path, UnicodeEncoding()), _decoded(content)[1]
         line_end = next((self._line_ends[place] for place in _upwards(path) if place in self._line_ends), "\n")
-        return content if text is None else mark + _LINE_END.sub(line_end, text).encode(_ENCODINGS[mark])
+        return content if text is None else encoding.encode(_LINE_END.sub(line_end, text))
 
 
 def normalised(content: bytes) -> bytes:
@@ -78,12 +72,12 @@ def normalised(content: bytes) -> bytes:
     return content if text is None else text.replace("\r\n", "\n").replace("\r", "\n").encode()
 
 
-def _decoded(content: bytes) -> tuple[bytes, str | None]:
-    mark = next(mark for mark in _ENCODINGS if content.startswith(mark))
+def _decoded(content: bytes) -> tuple[UnicodeEncoding, str | None]:
+    encoding = unicode_encoding(content)
     try:
-        return mark, content.removeprefix(mark).decode(_ENCODINGS[mark])
+        return encoding, encoding.decode(content)
     except UnicodeDecodeError:
-        return b"", None
+        return UnicodeEncoding(), None
 
 
 def _upwards(path: str) -> list[str]:

@@ -5,8 +5,8 @@ import codecs
 import pytest
 
 import configsvc
+from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue
-from configsvc.model.text import decode
 
 CZECH = "Ťuk žluťoučký"  # Windows-1252 has no letter for two of its bytes.
 FILES = {
@@ -38,7 +38,7 @@ def test_a_file_that_is_not_windows_1252_either_is_refused(folder, command):
 @pytest.mark.parametrize(
     ("files", "env"), [({"ctx.yaml": "encoding: windows-1250"}, {}), ({}, {"CTX_ENCODING": "cp1250"})]
 )
-def test_a_team_states_its_code_page_once(folder, command, files, env):
+def test_the_configured_code_page_applies_to_every_reader(folder, command, files, env):
     result = folder.write(FILES | files).spawn(*command, env=env)
     assert "not UTF-8" not in result.err
     assert CZECH in (folder.text("environments/Dev/h.yaml") if command[0] == "import" else result.out)
@@ -52,12 +52,20 @@ def test_python_callers_get_the_same_code_page(folder, monkeypatch):
         configsvc.fetch("File")
 
 
+def test_a_call_with_its_own_environ_ignores_the_code_page_of_the_process(folder, monkeypatch):
+    monkeypatch.chdir(folder.write(FILES).root)
+    monkeypatch.setenv("CTX_ENCODING", "cp1250")
+    assert configsvc.fetch("File")["name"] == CZECH
+    with pytest.raises(configsvc.Refusal, match="neither UTF-8"):
+        configsvc.fetch("File", environ={})
+
+
 def test_an_unknown_code_page_is_refused(folder):
     result = folder.write(FILES).run(*READERS["loaded"], env={"CTX_ENCODING": "cp125"})
     assert 'CTX_ENCODING: Unknown encoding "cp125".' in result.err
 
 
 @pytest.mark.parametrize("data", [codecs.BOM_UTF8 + b"caf\xe9", codecs.BOM_UTF16_LE + b"a\0b"], ids=["utf-8", "utf-16"])
-def test_text_that_belies_its_byte_order_mark_is_refused(data):
+def test_text_that_does_not_match_its_byte_order_mark_is_refused(data):
     with pytest.raises(BadValue, match="marked as UTF"):
         decode(data)
