@@ -21,7 +21,7 @@ from configsvc.model.passwords import HOLE, holds_password
 from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, UNMARKED_SECRET, BadValue, Problem, closest, suggest
 from configsvc.model.references import KINDS, Kind
 from configsvc.model.templates import mentioned_names, parse_path, parse_template
-from configsvc.model.text import pasted
+from configsvc.model.text import pasted_text_warning
 from configsvc.model.types import TEXT_TYPES, unclear_lines
 from configsvc.model.variables import Variable, applies
 
@@ -155,7 +155,7 @@ def _warnings(node: Node, definition: Definition, variable: Variable) -> list[Pr
         Problem(PASTED_YAML, found.message, hint, origin.file, origin.line, variable=variable.key, warning=True)
         for text in texts
         for item in (text.items if isinstance(text, Sequence) else [text])
-        if isinstance(item, Scalar) and item.plain and (found := pasted(item.text))
+        if isinstance(item, Scalar) and item.plain and (found := pasted_text_warning(item.text))
     ]
 
 

@@ -13,7 +13,7 @@ from configsvc.model.data import Data, as_text
 from configsvc.model.definitions import MASK, Assignment, Layer, Origin, Reading
 from configsvc.model.encoding import decode_file
 from configsvc.model.problems import BadValue, Problem, refuse_errors
-from configsvc.model.text import INVISIBLE, kept_spaces, pasted
+from configsvc.model.text import INVISIBLE, pasted_text_warning, whitespace_warning
 from configsvc.model.types import typed
 from configsvc.model.variables import VARIABLE_NAME, Variable
 
@@ -109,7 +109,7 @@ class Findings:
         if data == MASK:
             message = "The value is the asterisks that --mask writes in place of a secret."
             self.warn("masked", message, "Remove the line, or write the real value.", line, lost=name)
-        if isinstance(data, str) and (warning := pasted(data)):
+        if isinstance(data, str) and (warning := pasted_text_warning(data)):
             self.report(warning, line)
         earlier = self._assignments.get(name)
         if earlier and earlier.value.reveal() != data:
@@ -132,7 +132,7 @@ class Findings:
             self.warn("comment-kept", "The text after # is part of the value, not a comment.", _UNLESS_INTENDED, line)
 
     def warn_about_spaces(self, line: int) -> None:
-        self.report(kept_spaces(), line)
+        self.report(whitespace_warning(), line)
 
     def warn(self, code: str, message: str, hint: str, line: int, lost: str | None = None) -> None:
         """Record a warning. `lost` is the name whose value is lost, and is shown only if it is a known variable."""

@@ -8,7 +8,7 @@ from configsvc.model.database_url import USUAL_PORTS, DatabaseUrl, Part, parse_u
 from configsvc.model.definitions import Reading
 from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
-from configsvc.providers.url_argument import given_url
+from configsvc.providers.url_argument import read_url_argument
 
 
 def read(source: str, options: ReadOptions) -> Found:
@@ -17,7 +17,7 @@ def read(source: str, options: ReadOptions) -> Found:
             Problem("needs-environment", "A URL does not name an environment.", "Add --env.", status=Status.USAGE)
         )
     try:
-        text = given_url(source, options.environ)
+        text = read_url_argument(source, options.environ)
         url = parse_url(text)
     except BadValue as failure:
         raise Refusal(failure.problem) from None

@@ -16,7 +16,7 @@ from configsvc.importers.source_model import Found, FoundGroup, FoundValue, Foun
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, suggest, unknown
-from configsvc.model.text import odd_edges
+from configsvc.model.text import unquoted_value_warning
 from configsvc.model.types import BOOLEANS, TYPES, typed
 from configsvc.model.variables import Variable
 
@@ -268,7 +268,7 @@ class _Table:
             except BadValue as failure:
                 hint = "Import the workbook instead of its CSV, write the value plainly, or make the row's type string."
                 self._refuse(failure.problem.code, f"Cell {cell}: {failure.problem.message}", hint, row)
-        elif warning := odd_edges(text):
+        elif warning := unquoted_value_warning(text):
             self._found.suspicious.append(
                 self._problem(warning.code, f"Cell {cell}: {warning.message}", warning.hint, row)
             )

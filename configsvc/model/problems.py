@@ -78,7 +78,7 @@ def errors(problems: Iterable[Problem]) -> list[Problem]:
     return [problem for problem in problems if not problem.warning]
 
 
-def strictly(problems: Iterable[Problem]) -> list[Problem]:
+def as_draft_errors(problems: Iterable[Problem]) -> list[Problem]:
     """Turn the warnings that a draft may not have into errors.
 
     In a published revision they remain warnings, because jobs may rely on it as it is.

@@ -9,8 +9,8 @@ INVISIBLE = f"\u00a0\u2007\u202f{ZERO_WIDTH}"
 CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e"
 
 
-def pasted(text: str) -> Problem | None:
-    """What a wiki or a word processor may have put around a value, unseen or in place of quotes."""
+def pasted_text_warning(text: str) -> Problem | None:
+    """Warn about invisible characters or curly quotes that a wiki or word processor put around a value."""
     if mark := next((edge for edge in text[:1] + text[-1:] if edge in INVISIBLE), None):
         message = f"The value starts or ends with the invisible character U+{ord(mark):04X}, as pasted text may."
         return Problem("pasted-text", message, "Remove it unless it is meant.", warning=True)
@@ -20,26 +20,27 @@ def pasted(text: str) -> Problem | None:
     return None
 
 
-def kept_spaces() -> Problem:
+def whitespace_warning() -> Problem:
     message = "The value starts or ends with white space, which is kept as part of it."
     return Problem("spaces-kept", message, "Remove it unless it is meant.", warning=True)
 
 
-def odd_edges(text: str) -> Problem | None:
-    """The warning for a value that has no quotes to show where it is meant to end."""
-    return pasted(text) or (kept_spaces() if text != text.strip() else None)
+def unquoted_value_warning(text: str) -> Problem | None:
+    """Warn about pasted characters or white space at either end of a value that has no quotes."""
+    return pasted_text_warning(text) or (whitespace_warning() if text != text.strip() else None)
 
 
 def is_garbled(text: str) -> bool:
-    """Whether it looks like UTF-8 that was read as ISO-8859-1."""
+    """Return whether the text looks like UTF-8 that was read as ISO-8859-1."""
     return re.search("[\xc2-\xf4][\x80-\xbf]", text) is not None
 
 
 def unicode_escapes(text: str) -> str:
-    """Each UTF-16 unit as \\uXXXX, the spelling that Java, JSON and .NET share."""
+    """Escape each UTF-16 unit as \\uXXXX, which Java, JSON and .NET all understand."""
     digits = text.encode("utf-16-be", "surrogatepass").hex()
     return "".join(f"\\u{digits[start : start + 4]}" for start in range(0, len(digits), 4))
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count and its noun, in the plural where needed."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

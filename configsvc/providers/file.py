@@ -12,7 +12,7 @@ from configsvc.model.encoding import decode_file
 from configsvc.model.encrypted_files import refuse_encrypted
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.templates import parse_path
-from configsvc.model.text import odd_edges
+from configsvc.model.text import unquoted_value_warning
 from configsvc.providers.deadline import Deadline
 
 
@@ -53,7 +53,7 @@ def file_reading(data: bytes, label: str) -> Reading:
         raise BadValue("file-not-text", f"{label} is not text.", hint)
     reading = Reading(text)
     # `echo word > file` leaves a space on Windows, and an editor an empty line. In multi-line text they may be meant.
-    reading.warning = warning or (None if "\n" in text.strip() else odd_edges(text))
+    reading.warning = warning or (None if "\n" in text.strip() else unquoted_value_warning(text))
     return reading
 
 

@@ -81,7 +81,7 @@ class Providers:
                 found |= provider.read(wanted, deadline, leases)
         return found
 
-    def keeping_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
+    def renewing_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
         """Renew the dynamic credentials that are read until the block ends. Another thread calls `warn`."""
         return self.upkeep.keeping(warn)
 

@@ -8,7 +8,7 @@ from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue
 
 
-def given_url(source: str, environ: Mapping[str, str]) -> str:
+def read_url_argument(source: str, environ: Mapping[str, str]) -> str:
     """Return the URL from standard input for `-`, from an OS variable for `env:NAME`, or else the argument itself."""
     if source == "-":
         text, where = decode(sys.stdin.buffer.read(4 * MAX_URL_LENGTH)), "Standard input"

@@ -10,7 +10,7 @@ from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model import limits
 from configsvc.model.definitions import Layer, Origin
-from configsvc.model.problems import Problem, Refusal, strictly, unique
+from configsvc.model.problems import Problem, Refusal, as_draft_errors, unique
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import applies
 from configsvc.resolve.distinct import DistinctValues
@@ -56,7 +56,7 @@ def validate(
     problems += [problem for holder, problem in distinct.problems() if holder.environment in chosen]
     shared = shared_secrets(snapshot, all_places(snapshot)) if whole is None else shared_with_project(snapshot, whole)
     problems += without_repeats([problem for problem in shared if problem.environment in chosen], problems)
-    return unique(strictly(problems) if strict else problems)
+    return unique(as_draft_errors(problems) if strict else problems)
 
 
 def size_problem(count: int, sizes: Iterable[int]) -> Problem | None:

@@ -50,7 +50,7 @@ def watch(
 def _changes(arguments: Arguments, interval: float) -> Generator[Context, None, None]:
     with closing(arguments.stores()) as stores:
         watcher = _Watcher(arguments, stores, interval)
-        with watcher.providers.keeping_leases(lambda problem: log_warnings([problem])):
+        with watcher.providers.renewing_leases(lambda problem: log_warnings([problem])):
             context = watcher.resolve()
             while True:
                 log_warnings(context.warnings)

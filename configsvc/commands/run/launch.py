@@ -186,7 +186,7 @@ class _Launcher:
 
     def run(self, stack: ExitStack, advance: Advance) -> Outcome:
         supervisor = stack.enter_context(Supervisor())
-        stack.enter_context(self._run.providers.keeping_leases(lambda problem: self._report([problem])))
+        stack.enter_context(self._run.providers.renewing_leases(lambda problem: self._report([problem])))
         private = stack.enter_context(private_folder(self._arguments.environ))
         try:
             starts, found = self._starts()

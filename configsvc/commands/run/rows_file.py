@@ -15,7 +15,7 @@ from configsvc.formats.csv_rows import Row, rows_with_header
 from configsvc.formats.loading import text_of
 from configsvc.model import limits
 from configsvc.model.problems import BadValue, Problem, Refusal, suggest
-from configsvc.model.text import odd_edges
+from configsvc.model.text import unquoted_value_warning
 
 _STANDARD_INPUT = Path("-")
 
@@ -81,7 +81,9 @@ def read_rows(file: Path, score: Callable[[str], int], ignored: Collection[str] 
         if len(problems) == before:
             values = [cells[column].strip(" ") if is_padded else cells[column] for column in columns]
             rows.append((line, values))
-            if len(warnings) < _MAX_WARNINGS and (warning := next(filter(None, map(odd_edges, values)), None)):
+            if len(warnings) < _MAX_WARNINGS and (
+                warning := next(filter(None, map(unquoted_value_warning, values)), None)
+            ):
                 warnings.append(warning._replace(line=line))
     return Rows(header.line, list(columns.values()), rows, problems, [w._replace(file=str(file)) for w in warnings])
 

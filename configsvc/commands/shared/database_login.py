@@ -10,7 +10,7 @@ from configsvc.commands.shared.planners import Planner
 from configsvc.connections.logins import Login, parse_login
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.variables import GROUP_NAME
-from configsvc.providers.url_argument import given_url
+from configsvc.providers.url_argument import read_url_argument
 
 
 def database_login(
@@ -28,6 +28,6 @@ def database_login(
             hint = f"For the URL in an OS variable, write env:{source}."
             raise Refusal(Problem("bad-url", message, hint, status=Status.USAGE), *causes) from None
     try:
-        return parse_login({"url": given_url(source, environ)})
+        return parse_login({"url": read_url_argument(source, environ)})
     except BadValue as failure:
         raise Refusal(failure.problem) from None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from configsvc.model.definitions import Reference
-from configsvc.model.problems import Problem, strictly
+from configsvc.model.problems import Problem, as_draft_errors
 from configsvc.resolve.plan import Plan, Selection
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class DraftPlanner(RevisionPlanner):
 
         shared = distinct_problems(self._snapshot, plan)
         shared += without_repeats(shared_secrets_of_plan(self._snapshot, plan), shared)
-        return plan._replace(problems=tuple(strictly([*plan.problems, *shared])))
+        return plan._replace(problems=tuple(as_draft_errors([*plan.problems, *shared])))
 
 
 class DatabasePlanner:

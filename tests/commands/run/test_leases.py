@@ -54,7 +54,7 @@ def test_credentials_outlive_their_lease_and_token_until_the_job_ends(
         root = {"VAULT_ADDR": vault.address, "VAULT_TOKEN": vault.root_token}
         for environ in (vault.approle(paths, token_ttl=TTL), vault.environ(paths, ttl=TTL), root):
             providers = Providers(environ, tmp_path)
-            stack.enter_context(providers.keeping_leases(warnings.append))
+            stack.enter_context(providers.renewing_leases(warnings.append))
             logins.append(login(providers, f"{mount}/creds/short"))
         outlive_the_ttls()
         assert [postgres.accepts(*each) for each in logins] == [True] * 3
@@ -75,7 +75,7 @@ def test_what_cannot_be_extended_is_a_warning(vault, mount, tmp_path, role, opti
     environ, warnings = vault.environ(f"{mount}/creds/*", **options), []
     providers = Providers(environ, tmp_path)
     _, password = login(providers, f"{mount}/creds/{role}")
-    with providers.keeping_leases(warnings.append):
+    with providers.renewing_leases(warnings.append):
         wait_until(lambda: warnings, "it warns", 10)
 
     assert warnings[0].warning and words in warnings[0].message
@@ -90,7 +90,7 @@ def test_renewing_goes_on_after_the_database_has_failed_once(vault, mount, tmp_p
     login(providers, f"{mount}/creds/shaky")
     [lease] = vault.call("LIST", f"sys/leases/lookup/{mount}/creds/shaky")["data"]["keys"]
     about = {"lease_id": f"{mount}/creds/shaky/{lease}"}
-    with providers.keeping_leases(warnings.append):
+    with providers.renewing_leases(warnings.append):
         wait_until(lambda: warnings, "it warns", 10)
         vault.call("POST", f"{mount}/roles/shaky", role | {"renew_statements": ["SELECT 1"]})
         wait_until(lambda: vault.call("PUT", "sys/leases/lookup", about)["data"]["last_renewal"], "it is renewed", 20)
@@ -100,7 +100,7 @@ def test_renewing_goes_on_after_the_database_has_failed_once(vault, mount, tmp_p
 
 def test_nothing_runs_without_a_lease(tmp_path):
     providers, before = Providers({"A": "1"}, tmp_path), set(threading.enumerate())
-    with providers.keeping_leases():
+    with providers.renewing_leases():
         providers.read([Reference("env", "A")])
         assert set(threading.enumerate()) <= before
 
@@ -147,7 +147,7 @@ def project(server, mount):
 def test_another_replica_renews_what_a_lost_one_read(project, server, replica, postgres, tmp_path, outlive_the_ttls):
     environ = {"CTX_TOKEN": project.new_token("runner", environments=["Prod"])}
     providers, warnings = Providers({}, tmp_path), []
-    with replica() as first, providers.keeping_leases(warnings.append):
+    with replica() as first, providers.renewing_leases(warnings.append):
         planner = RemotePlanner(Connection(environ, f"{first.url},{server.url}", project.name, 10))
         plan = planner.plan(Selection("Prod", "load"))
         plan = Run(providers, datetime.now(UTC)).fill(plan, plan.entries, leases=True, server=planner)

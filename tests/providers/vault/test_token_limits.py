@@ -104,7 +104,7 @@ def test_renewing_a_lease_stops_before_the_last_use(vault, postgres, creds, rela
     environ = vault.approle(creds, token_num_uses=3) | {"VAULT_ADDR": relay.address}
     providers, warnings = client(environ), []
     user, password = read_all(environ, f"{creds}#username", f"{creds}#password", through=providers)
-    with providers.keeping_leases(warnings.append):
+    with providers.renewing_leases(warnings.append):
         wait_until(lambda: warnings, "it warns", 20)
 
     assert "num_uses" in warnings[0].message
@@ -115,7 +115,7 @@ def test_renewing_a_lease_stops_before_the_last_use(vault, postgres, creds, rela
 def test_periodic_token_lasts_through_a_run_or_a_watch(vault, app):
     environ = vault.environ(app, period="3s")
     providers = client(environ)
-    with providers.keeping_leases():
+    with providers.renewing_leases():
         assert read(environ, f"{app}#password", through=providers) == PASSWORD
         outlast(vault, 4)
         assert read(environ, f"{app}#password", through=providers) == PASSWORD

@@ -49,7 +49,7 @@ def test_proxy_with_auto_auth_needs_no_token(vault, postgres, app, tmp_path):
         assert read(environ, "typo/app#password").code == "vault-mount-denied"
 
         providers, warnings = client(environ), []
-        with providers.keeping_leases(warnings.append):
+        with providers.renewing_leases(warnings.append):
             assert postgres.accepts(*read_all(environ, f"{creds}#username", f"{creds}#password", through=providers))
             [lease] = vault.call("LIST", f"sys/leases/lookup/{creds}")["data"]["keys"]
             about = {"lease_id": f"{creds}/{lease}"}
