@@ -35,9 +35,7 @@ class Job(NamedTuple):
     private: Path
     """An empty folder that only its owner can read. It is removed when the job ends."""
     context_of: Callable[[str], Context]
-    """Resolves another job's context in the same environment and revision, and masks its secrets too. Raises
-    Refusal.
-    """
+    """Resolves another job's context in the same environment and revision, or raises Refusal. Masks its secrets."""
     allowed: frozenset[str] = frozenset()
     """The dangerous OS variables that the job's schema lets its context set."""
 

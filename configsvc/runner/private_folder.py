@@ -37,8 +37,9 @@ def private_folder(environ: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _parent_folders(environ: Mapping[str, str]) -> list[Path]:
-    """Return the safe parent folders, best first. Paths with whitespace come last: Java splits
-    JAVA_TOOL_OPTIONS there.
+    """Return the safe parent folders, best first.
+
+    Paths with whitespace come last, since Java splits JAVA_TOOL_OPTIONS at whitespace.
     """
     memory, disk = ((), ()) if sys.platform == "win32" else _SYSTEM_FOLDERS
     names = [environ.get("XDG_RUNTIME_DIR"), *memory, *map(environ.get, ("TMPDIR", "TEMP", "TMP")), *disk]

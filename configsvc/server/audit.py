@@ -50,24 +50,29 @@ class Event(NamedTuple):
 
 
 def fetched(selection: Selection, **detail: object) -> Event:
+    """Return the event for a successful fetch."""
     given = {key: value for key, value in (detail | {"groups": selection.groups}).items() if value}
     return Event("fetch", *selection[:4], json.dumps(given, sort_keys=True))
 
 
 @lru_cache(maxsize=1024)
 def unchanged(event: Event) -> Event:
+    """Return the same event, marked as answered with 304 Not Modified."""
     return event._replace(detail=json.dumps(json.loads(event.detail) | {"unchanged": True}, sort_keys=True))
 
 
 def leased(selection: Selection, path: str) -> Event:
+    """Return the event for dynamic credentials that were created at this Vault path."""
     return fetched(selection, vault=[path])._replace(action="lease")
 
 
 def denied(selection: Selection | None, route: str, code: str) -> Event:
+    """Return the event for a request that was not authenticated or not authorized."""
     return _refused("denied", selection[:4] if selection else (), route, code)
 
 
 def failed(selection: Selection, route: str, codes: Collection[str]) -> Event:
+    """Return the event for a fetch that failed with these problem codes."""
     valid = min(_VALID_NAMES.get(code, 4) for code in codes)
     return _refused("failed", selection[:4][:valid], route, next(iter(codes)))
 
@@ -94,6 +99,8 @@ _Row = tuple[str, float, str, Event, int | None]
 
 
 class AuditBuffer:
+    """Counts events in memory until `flush` writes them to the audit."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._thread = ThreadPool("audit", 1)
@@ -118,8 +125,9 @@ class AuditBuffer:
                 self._counts.update({key: times for key, times in batch.items() if key[0] in unwritten})
 
     async def prune(self, days: int) -> None:
-        """Delete one batch of old fetch entries, so that writers wait only briefly. When none are left, pause
-        an hour.
+        """Delete one batch of old fetch entries, so that writers wait only briefly.
+
+        When none are left, pause for an hour.
         """
         if time.monotonic() >= self._pruning_due:
             before = datetime.now(UTC) - timedelta(days)

@@ -68,8 +68,9 @@ class StateTracker:
         return await self._flights.share("tokens", lambda: self._threads.run(has_tokens, self._database.transactions))
 
     def read_row(self, project: str) -> "asyncio.Future[StateRow | None]":
-        """Read the project's state row. Concurrent callers share a query, but never one that was sent before
-        the call.
+        """Read the project's state row.
+
+        Concurrent callers share a query, but never one that was sent before the call.
         """
         future = asyncio.get_running_loop().create_future()
         self._pending.append((project, future))

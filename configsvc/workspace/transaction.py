@@ -58,9 +58,7 @@ class Transaction:
             self._undo.callback((self._root / new).rename, self._root / old)
 
     def put(self, path: str, content: bytes | None) -> None:
-        """Stage new content for a file, or None to delete it. The file keeps its permissions, and a link stays
-        a link.
-        """
+        """Stage new content for a file, or None to delete it. Permissions are kept, and a link stays a link."""
         with _writing(path):
             target = self._root / path
             if content is None:

@@ -26,9 +26,7 @@ _WRITE_LOCKS = {1: threading.Lock(), 2: threading.Lock()}
 
 
 def targets() -> list[int]:
-    """Return the descriptors to relay to. If stdout and stderr are the same file, use one, to keep the output's
-    order.
-    """
+    """Return the descriptors to relay to: only one if stdout and stderr are the same file, to keep the order."""
     with suppress(OSError):
         if os.path.samestat(os.fstat(1), os.fstat(2)) and os.fstat(1).st_ino:
             return [1]

@@ -47,9 +47,7 @@ class ClassFile:
         """Every name and string literal in the class."""
 
     def text_in(self, operation: int, operand: int) -> str | None:
-        """Return the string literal that an instruction loads, or the recipe of the string concatenation that
-        it does.
-        """
+        """Return the string literal that an instruction loads, or the recipe of its string concatenation."""
         if operation == INVOKEDYNAMIC:
             return self.concatenation(operand)
         return self.literal(operand) if operation in (LDC, LDC_W) else None

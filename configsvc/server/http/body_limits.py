@@ -15,9 +15,7 @@ from configsvc.server.settings import (
 class BodyReader:
     def __init__(self) -> None:
         self._large_body_lock = asyncio.Lock()
-        """A body uses several times its size in memory until it is answered, so large ones are handled one at a
-        time.
-        """
+        """A body takes several times its size in memory, so large ones are handled one at a time."""
 
     @asynccontextmanager
     async def reading(self, request_context: RequestContext, max_bytes: int, max_nodes: int) -> AsyncIterator[bytes]:

@@ -85,10 +85,12 @@ def is_store_failure(problem: Problem) -> bool:
 
 
 def public_problems(refusal: Refusal) -> list[Problem]:
+    """Return a refusal's problems in a form that any caller may see."""
     return [_hide_store_details(p) if is_store_failure(p) else p for p in refusal.problems]
 
 
 def refused(refusal: Refusal) -> Reply:
+    """Return the problem document for a refusal."""
     status = status_of(refusal)
     problems = public_problems(refusal)
     document = {

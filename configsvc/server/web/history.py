@@ -91,8 +91,9 @@ def revision(request: Request, session: SessionFor, at: str) -> Response:
 
 
 def _canonical_name(snapshot: Snapshot, typed: str) -> str:
-    """Return a group's or job's name as the log writes it. Unknown text is unchanged, since it may name a
-    deleted one.
+    """Return a group's or job's name as the log writes it.
+
+    Unknown text is returned unchanged, since it may name a deleted one.
     """
     known = [(name, name) for name in snapshot.group_names]
     known += [(name, f"jobs/{job}") for job in snapshot.job_names for name in (job, f"jobs/{job}")]

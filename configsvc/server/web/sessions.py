@@ -91,9 +91,7 @@ async def to_sign_in(request: Request, failure: Exception) -> Response:
 
 
 async def has_cookie(worker: Worker, request: HTTPConnection, project: str) -> bool:
-    """Return whether the request has a cookie that this store's servers issued for the project, even if it has
-    ended.
-    """
+    """Return whether the request has a genuine cookie for the project. Its session may have ended."""
     return await _session_key(worker, request, project) is not None
 
 

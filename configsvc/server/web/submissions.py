@@ -43,9 +43,7 @@ def attempt(request: Request) -> Iterator[Attempt]:
 
 
 def publishing_terms(session: Session) -> tuple[object, ...]:
-    """Return the state, besides the head, that decides whether a change needs approval and which requests it
-    replaces.
-    """
+    """Return what decides, besides the head, whether a change needs approval and which requests it replaces."""
     changes = session.project.changes
     return changes.protections(), changes.own()
 

@@ -77,8 +77,9 @@ class Fields(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        """Return whether the box is empty. That is never a value: empty text is written with escapes, and null is a
-        kind.
+        """Return whether the box is empty.
+
+        That is never a value: empty text is written with escapes, and null is a kind.
         """
         return self.kind != NULL and not self.text.strip("\r\n")
 
@@ -245,9 +246,7 @@ def _slot(revision: SnapshotCache, session: Session, requested: Selection, key: 
 
 
 def _changed_in(session: Session, slot: Slot, base: int, head: int) -> Revision:
-    """Return a revision after `base` that gave the entry its current value. Bisection keeps this fast for an
-    old page.
-    """
+    """Find a revision after `base` that gave the entry its current value. Bisection keeps this fast."""
     now = slot.written
 
     def has_it(number: int) -> bool:
