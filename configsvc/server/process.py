@@ -1,4 +1,4 @@
-"""Run the workers on granian until a signal ends them. What can be wrong with the set-up is refused first."""
+"""Check the server's setup, then run its workers on granian until a signal stops them."""
 
 import logging
 import os
@@ -28,7 +28,7 @@ _SPARE_CONNECTIONS = 4096
 
 
 def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
-    """`announce` is given the URL just before the workers start."""
+    """Run the server. `announce` is called with its URL just before the workers start."""
     settings = site.settings
     _check_tls(settings)
     with closing(Database(site.database_url, settings.timeout)) as database:
@@ -36,7 +36,7 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
     address, port = _free_address(settings)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
-    _allow_many_connections()
+    _raise_open_file_limit()
     vault = VaultSecrets(os.environ, site.workspace or Path.cwd())
     site = site._replace(vault_login=vault.share_login(settings.timeout))
     server = Granian(
@@ -74,7 +74,9 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
 
 
 def _load(site: Site, claim: Path | None) -> Any:
-    """If there is a `claim`, only the worker that deletes that file gets the Vault token. The others log in."""
+    """Create a worker's app. With a `claim` file, only the worker that deletes it gets the Vault token; others
+    log in.
+    """
     from configsvc.server.app import create_app
 
     if claim:
@@ -90,12 +92,12 @@ def _check_tls(settings: Settings) -> None:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.tls_cert, settings.tls_key, lambda: "")
         except OSError:
-            hint = "Both must be readable PEM files that belong together, and the key can have no password."
+            hint = "Both must be readable PEM files that match, and the key must not have a password."
             raise Refusal(bad_setting("The TLS certificate or its key cannot be used.", hint)) from None
 
 
 def _free_address(settings: Settings) -> tuple[str, int]:
-    """granian shares its port with any other granian, so two stores would answer in turns."""
+    """Check that the port is free. granian would share it with another granian, and two stores would answer in turn."""
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         with socket.create_server((settings.host, settings.port), family=family) as probe:
@@ -108,10 +110,10 @@ def _free_address(settings: Settings) -> tuple[str, int]:
         raise Refusal(Problem("cannot-listen", message, "Choose another --host or --port.")) from None
 
 
-def _allow_many_connections() -> None:
+def _raise_open_file_limit() -> None:
     if sys.platform != "win32":
         import resource
 
         with suppress(ValueError, OSError):
-            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+            hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))

@@ -1,4 +1,4 @@
-"""The server's own settings, from flags and `CTX_SERVER_*`; and the limits that are not for changing."""
+"""The server's settings, from flags and `CTX_SERVER_*` variables, and its fixed limits."""
 
 import re
 from pathlib import Path
@@ -39,7 +39,7 @@ class Settings(BaseSettings):
     tls_cert: Path | None = None
     tls_key: Path | None = None
     timeout: float = Field(5, gt=0, le=600)
-    """Seconds for the database or Vault: less than a runner waits, so that it hears the cause."""
+    """Seconds to wait for the database or Vault. It is less than a runner waits, so that the runner gets the cause."""
     watchers: int = Field(10_000, ge=0)
     failed_logins: int = Field(30, ge=1)
     audit_seconds: float = Field(2, gt=0, le=60)
@@ -59,37 +59,37 @@ class Settings(BaseSettings):
 
     @field_validator("public_url")
     @classmethod
-    def _as_an_origin(cls, url: str | None) -> str | None:
-        """Spelled as a browser does."""
+    def _normalize_origin(cls, url: str | None) -> str | None:
+        """Normalize the URL to the form that a browser sends in its Origin header."""
         if url is None:
             return None
         if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?/?", url := url.lower(), re.ASCII):
-            raise ValueError("it is a scheme and a host with no path, such as https://ctx.example.com")
+            raise ValueError("it must be a scheme and a host with no path, such as https://ctx.example.com")
         return url.removesuffix("/").removesuffix(":443" if url.startswith("https") else ":80")
 
     @field_validator("oidc_issuer")
     @classmethod
-    def _with_tls(cls, url: str | None) -> str | None:
+    def _require_tls(cls, url: str | None) -> str | None:
         if url and not is_private_in_transit(url):
-            raise ValueError("it is an https URL, or http on loopback")
+            raise ValueError("it must be an https URL, or http on loopback")
         return url
 
 
 class Site(NamedTuple):
-    """All that a worker starts from."""
+    """Everything that a worker needs in order to start."""
 
     settings: Settings
     database_url: str
     location: str
-    """The store's, for the log: without a password."""
+    """The store's location without its password, for the log."""
     workspace: Path | None
-    """The one that is served, if any. Relative paths in references start there."""
+    """The workspace being served, if any. Relative paths in references are resolved against it."""
     project: str
-    """The one whose tokens open /metrics, unless another is asked for."""
+    """The default project, whose tokens give access to /metrics."""
     republishes: bool = False
     """Whether the workspace is published whenever its files change."""
     vault_login: SharedLogin = None
-    """It is made once for all workers."""
+    """The login to Vault, made once and shared by all workers."""
 
 
 def read_settings(**flags: Any) -> Settings:
@@ -97,7 +97,7 @@ def read_settings(**flags: Any) -> Settings:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as failure:
         faults = failure.errors(include_input=False)
-        raise Refusal(*(bad_setting(f"CTX_SERVER_{_place(*f['loc'])}: {f['msg']}.") for f in faults)) from None
+        raise Refusal(*(bad_setting(f"CTX_SERVER_{_setting_name(*f['loc'])}: {f['msg']}.") for f in faults)) from None
     except SettingsError:
         raise Refusal(bad_setting("CTX_SERVER_OIDC_GROUPS is not JSON.", _GROUPS_HINT)) from None
     oidc = {name: getattr(settings, name) for name in _OIDC}
@@ -107,11 +107,11 @@ def read_settings(**flags: Any) -> Settings:
         names = ", ".join(f"CTX_SERVER_{name.upper()}" for name in missing)
         raise Refusal(bad_setting(f"OpenID Connect also needs {names}.", "Set all of its settings, or none."))
     if bool(settings.tls_cert) != bool(settings.tls_key):
-        raise Refusal(bad_setting("TLS takes both a certificate and its key.", "Give --tls-cert and --tls-key."))
+        raise Refusal(bad_setting("TLS needs both a certificate and its key.", "Give --tls-cert and --tls-key."))
     return settings
 
 
-def _place(name: str | int, *within: str | int) -> str:
+def _setting_name(name: str | int, *within: str | int) -> str:
     parts = (f"entry {part + 1}" if isinstance(part, int) else part for part in within[:2])
     return ", ".join([str(name).upper(), *parts])
 

@@ -96,9 +96,7 @@ class Sources:
         return [reference for reference in references if is_allowed(reference, patterns, self._environ)]
 
     async def read(self, allowed: Collection[Reference]) -> Read:
-        """Read allowed references without creating credentials. Refuse the whole read if the server cannot use
-        Vault.
-        """
+        """Read allowed references without creating credentials. Raise Refusal if the server cannot use Vault."""
         readings = self._providers.read([reference for reference in allowed if reference.rules.server_read == "inline"])
         holders = {r: locate(r)[0] if _is_in_vault(r) else r for r in allowed if r not in readings}
         distinct = list(dict.fromkeys(holders.values()))

@@ -1,6 +1,6 @@
 // An OpenID provider on loopback that demands PKCE, and asks for a name but no password. It prints its address.
 import { createServer } from "node:http";
-import Provider from "../../.tools/oidc/node_modules/oidc-provider/lib/index.js";
+import Provider from "../../../.tools/oidc/node_modules/oidc-provider/lib/index.js";
 
 const { client, people, thinTokens } = JSON.parse(process.env.PROVIDER);
 const server = createServer().listen(0, "127.0.0.1", () => {

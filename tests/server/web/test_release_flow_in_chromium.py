@@ -135,7 +135,7 @@ def test_an_approval_from_a_stale_page_approves_nothing_and_a_rejection_closes(t
     project.publish({"environments/Production/customers/acme.yaml": "dwh_db.dwh_schema: other\n"})
     project.direct.changes.protect("Production", 1, "etl")
     press(tab, "Approve and publish")
-    assert "nothing was approved" in text(tab)
+    assert "nothing is approved" in text(tab)
     assert "currentSchema=other" in text(tab)
     tab.get_by_text("Reject…").click()
     tab.get_by_label("Reason").fill("Not this week")

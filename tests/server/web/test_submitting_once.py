@@ -114,7 +114,7 @@ CASES = {
     ),
     "reject": Case("changes/{id}/reject", "changes/1", "Reject", {"text": "No"}, "is closed", (approve_twice,)),
     "comment": Case("changes/{id}/comment", "changes/1", "Comment", {"text": "Why?"}, "Your comment is added"),
-    "make a token": Case("access/tokens", "access", "Create the token", {"name": "new"}, "The token new is made"),
+    "make a token": Case("access/tokens", "access", "Create the token", {"name": "new"}, "The token new was created"),
     "revoke": Case("access/revoke", "access", "Revoke rot", {}, "The token is revoked", (remake_the_token,)),
     "revoke one's own": Case("access/revoke", "access", "Revoke admin", {}, "Sign in"),
     "allow": Case("access/allow", "access", "Allow", {"pattern": "env:Y"}, "The allowance is added"),
