@@ -28,8 +28,8 @@ RUN_ELSEWHERE = {
     ("fetching", "cron", "sh"): "tests/sdk/test_examples.py",
     ("fetching", "Airflow", "python"): "tests/sdk/test_examples.py",
     ("fetching", "Java", "java"): "tests/sdk/test_examples.py",
-    ("reviewing", "Pull requests", "yaml"): "tests/review/test_recipes.py",
-    ("reviewing", "A pre-commit hook", "sh"): "tests/review/test_recipes.py",
+    ("reviewing", "Pull requests", "yaml"): "tests/docs/test_ci_recipes.py",
+    ("reviewing", "A pre-commit hook", "sh"): "tests/docs/test_ci_recipes.py",
     ("webhooks", "Check the signature", "python"): "tests/server/webhooks/test_webhooks.py",
 }
 CANNOT_RUN = {
