@@ -33,7 +33,7 @@ from configsvc.server.http.replies import is_store_failure
 from configsvc.server.logs import log
 from configsvc.store.local.allowances import check_pattern, patterns_for
 from configsvc.store.local.project import Project
-from configsvc.store.local.revisions import NOTHING
+from configsvc.store.local.snapshot_cache import EMPTY_REVISION
 from configsvc.workspace.folder import Workspace
 
 _AUTHOR = "dev"
@@ -75,8 +75,8 @@ class Republisher:
         try:
             documents = publishable(self._workspace)
             if self._base is None:
-                self._base = self._store.opened(1).snapshot.contents
-            if documents != self._base and (seen := (documents, self._store.opened().number)) != self._seen:
+                self._base = self._store.open_revision(1).snapshot.contents
+            if documents != self._base and (seen := (documents, self._store.open_revision().number)) != self._seen:
                 self._seen = seen
                 if publish(self._store, self._base, documents, self._environ):
                     self._base = documents
@@ -93,7 +93,7 @@ class Republisher:
 
 def publish(store: Project, base: Contents, documents: Contents, environ: Mapping[str, str]) -> bool:
     """Publish the differences between `base` and the documents. Return False if the change needs approval."""
-    number, head = store.opened() if store.head() else NOTHING
+    number, head = store.open_revision() if store.head() else EMPTY_REVISION
     merged = merge(base, documents, head.contents)
     refuse_errors(merged.unreadable)
     changes: dict[str, bytes | None] = dict.fromkeys(head.contents.keys() - merged.documents.keys())

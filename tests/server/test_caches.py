@@ -15,7 +15,7 @@ from configsvc.server.audit import AuditBuffer, Event
 from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.settings import BODY_BYTES, PUSH_BYTES
 from configsvc.server.thread_pool import expire_at
-from configsvc.store.local.revisions import opened
+from configsvc.store.local.snapshot_cache import open_revision
 from tests.support.workspaces import NOW
 
 
@@ -60,7 +60,7 @@ def test_a_large_project_keeps_fewer_revisions_whose_schemas_differ(tmp_path):
         for parent in range(6):
             changes = {edited: b"# %d" % parent} | ({} if parent else documents)
             history.commit(parent, changes, Authorship("etl", "Change"), [], NOW)
-            kept.add(opened(history, parent + 1).snapshot)
+            kept.add(open_revision(history, parent + 1).snapshot)
         return len(kept)
 
     with closing(Database(f"sqlite:///{tmp_path}/store.db")) as database:

@@ -34,7 +34,7 @@ class Dev:
         self._republisher.poll()
 
     def served(self, path):
-        return self.store.opened().snapshot.contents[path].decode()
+        return self.store.open_revision().snapshot.contents[path].decode()
 
     def _write(self, files):
         for path, content in encoded(files).items():

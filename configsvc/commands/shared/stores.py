@@ -172,10 +172,10 @@ class Stores:
         """Return the connection to the server, or None if the store is not a server."""
         if not (self.is_remote and self._url):
             return None
-        from configsvc.store.remote.connection import Connection, refuse_unchosen
+        from configsvc.store.remote.connection import Connection, refuse_unconfirmed_server
 
         if not self._environ.get("CTX_URL"):
-            refuse_unchosen(self._url)
+            refuse_unconfirmed_server(self._url)
         return Connection(self._environ, self._url, self.project, self._timeout)
 
     @property

@@ -20,7 +20,8 @@ from configsvc.resolve.plan import Plan, Selection, unread_references
 from configsvc.server.state_tracker import ProjectState
 from configsvc.server.thread_pool import SingleFlight, ThreadPool, cache_if_fits
 from configsvc.store.local.plans import plan_for_caller
-from configsvc.store.local.revisions import find_revision, opened
+from configsvc.store.local.revisions import find_revision
+from configsvc.store.local.snapshot_cache import open_revision
 
 _Argument = TypeVar("_Argument", bound=Hashable)
 _Result = TypeVar("_Result")
@@ -121,7 +122,7 @@ def _number(history: History, at: str) -> int:
 
 
 def _snapshot(history: History, number: int) -> Snapshot:
-    return opened(history, number).snapshot
+    return open_revision(history, number).snapshot
 
 
 def _edited_stems(history: History, numbers: tuple[int, int]) -> frozenset[str] | None:

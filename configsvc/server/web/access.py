@@ -114,7 +114,7 @@ def _respond(request: Request, session: Session, result: Attempt, done: str) -> 
 def _page(request: Request, session: Session, result: Attempt) -> Response:
     require(session.caller, ADMINISTER)
     store, now = session.project, datetime.now(UTC)
-    names = store.opened().snapshot.environment_names.values() if store.head() else ()
+    names = store.open_revision().snapshot.environment_names.values() if store.head() else ()
     return page(
         request,
         "access.html",

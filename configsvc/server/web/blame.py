@@ -11,7 +11,7 @@ router = APIRouter(prefix="/ui/{project}")
 
 @router.get("/blame/{group}")
 def blame(request: Request, session: SessionFor, group: str, env: str = "") -> Response:
-    environments = list(session.project.opened().snapshot.environment_names.values())
+    environments = list(session.project.open_revision().snapshot.environment_names.values())
     env = env or next(iter(environments), "")
     lines = cached_review(session, ("blame", env, group), lambda: session.project.blame(env, group))
     return page(request, "blame.html", group=group, env=env, environments=environments, lines=lines)

@@ -14,7 +14,7 @@ from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection, plan_for
 from configsvc.review.diff.previews import INVALID, Preview, previews
-from configsvc.store.local.permissions import VIEW, discreetly, require, without_names
+from configsvc.store.local.permissions import VIEW, hiding_other_names, require, without_names
 
 _Name = Annotated[str, Query(max_length=255)]
 
@@ -106,5 +106,5 @@ SelectionFor = Annotated[Selection, Depends(_selection_from_query)]
 def allowed(snapshot: Snapshot, caller: Caller, requested: Selection) -> Selection:
     """Check a selection and the caller's right to view it. A job or customer outside the scope is reported unknown."""
     require(caller, VIEW, requested.environment)
-    with discreetly(caller):
+    with hiding_other_names(caller):
         return check_selection(snapshot, requested)

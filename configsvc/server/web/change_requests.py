@@ -140,7 +140,7 @@ def _page(request: Request, session: Session, id: int, result: Attempt) -> Respo
 def _original_diff(session: Session, id: int) -> Diff | None:
     """Return the request's diff against the revision that it was made on, or None if the caller cannot review that."""
     try:
-        return cached_review(session, ("as made", id), lambda: session.project.changes.as_made(id)).diff
+        return cached_review(session, ("as made", id), lambda: session.project.changes.get_on_parent(id)).diff
     except Refusal:
         return None
 
@@ -148,7 +148,7 @@ def _original_diff(session: Session, id: int) -> Diff | None:
 def _reviewed(session: Session, id: int) -> ChangeRequest:
     """Return the request with its review. The review is cached, and a new comment does not invalidate it."""
     store = session.project.changes
-    brief = store.brief(id)
+    brief = store.get_summary(id)
     return cached_review(session, repr(brief._replace(comments=())), lambda: store.get(id))._replace(
         comments=brief.comments
     )

@@ -8,7 +8,7 @@ from configsvc.server.web.rendering import page
 from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import attempt
 from configsvc.store.local.permissions import EDIT, VIEW, may, require
-from configsvc.store.local.revisions import SnapshotCache
+from configsvc.store.local.snapshot_cache import RevisionSnapshot
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -19,7 +19,7 @@ def compare(
 ) -> Response:
     if session.project.head() is None:
         return page(request, "unpublished.html", section="compare")
-    head = session.project.opened()
+    head = session.project.open_revision()
     environments = list(head.snapshot.environment_names.values())
     if old is None and not (new or old_at or new_at):
         old, new = (environments[0], environments[-1]) if len(environments) > 1 else ("", "")
@@ -33,11 +33,11 @@ def compare(
 
 
 def _comparison_context(
-    request: Request, session: Session, head: SnapshotCache, old: str, old_at: str, new: str, new_at: str
+    request: Request, session: Session, head: RevisionSnapshot, old: str, old_at: str, new: str, new_at: str
 ) -> dict[str, object]:
     for name in (old, new):
         require(session.caller, VIEW, name or None)
-    before, after = (session.project.opened(at) if at else head for at in (old_at, new_at))
+    before, after = (session.project.open_revision(at) if at else head for at in (old_at, new_at))
     if old.casefold() != new.casefold():
         old, new = before.snapshot.environment(old).name, after.snapshot.environment(new).name
     elif old:
@@ -67,13 +67,13 @@ def _checkbox_value(change: Change | None) -> str | None:
     return "/".join(part or "" for part in (change.variable, change.job, change.instance, change.customer))
 
 
-def _label(environment: str, side: SnapshotCache, head: SnapshotCache) -> str:
+def _label(environment: str, side: RevisionSnapshot, head: RevisionSnapshot) -> str:
     if not environment:
         return f"Revision {side.number}"
     return environment if side.number == head.number else f"{environment} at revision {side.number}"
 
 
-def matching_groups(group: str, *sides: SnapshotCache) -> tuple[str, ...]:
+def matching_groups(group: str, *sides: RevisionSnapshot) -> tuple[str, ...]:
     """Return the groups on either side that match the Group filter."""
     return tuple(
         paged_diffs.filter_by_group(sorted({name for side in sides for name in side.snapshot.group_names}), group)

@@ -19,7 +19,7 @@ router = APIRouter(prefix="/ui/{project}")
 def groups_page(request: Request, session: SessionFor, afterwards: BackgroundTasks, q: SearchText = "") -> Response:
     if session.project.head() is None:
         return page(request, "unpublished.html", section="groups")
-    number, snapshot = session.project.opened()
+    number, snapshot = session.project.open_revision()
     # A visit starts here, so build the search index ahead of time.
     afterwards.add_task(index_for(session).update, snapshot)
     listing = paged(request, [name for name in snapshot.group_names if q.strip().casefold() in name.casefold()])
@@ -29,7 +29,7 @@ def groups_page(request: Request, session: SessionFor, afterwards: BackgroundTas
 
 @router.get("/groups/{name}")
 def grid_page(request: Request, session: SessionFor, name: str, q: SearchText = "") -> Response:
-    snapshot = session.project.opened().snapshot
+    snapshot = session.project.open_revision().snapshot
     group = snapshot.group(name)
     if group is None:
         raise Refusal(unknown("group", name, snapshot.group_names))

@@ -33,7 +33,7 @@ def _summaries(
     with _LOCK:
         found = {number: _SUMMARY_CACHE[key] for number, key in keys.items() if key in _SUMMARY_CACHE}
     if missing := keys.keys() - found.keys():
-        found |= session.project.extents(environment, group, missing, _MAX_GROUP_NAMES)
+        found |= session.project.revision_summaries(environment, group, missing, _MAX_GROUP_NAMES)
         with _LOCK:
             _SUMMARY_CACHE.update({keys[number]: found[number] for number in missing})
     return found
@@ -48,7 +48,7 @@ def history(
 ) -> Response:
     if session.project.head() is None:
         return page(request, "unpublished.html", section="history")
-    head = session.project.opened()
+    head = session.project.open_revision()
     group, job, customer = _canonical_name(head.snapshot, group.strip()), job.strip(), customer.strip()
     if group.startswith("jobs/") and not job:
         group, job = "", group.removeprefix("jobs/")
@@ -71,9 +71,9 @@ def history(
 def revision(request: Request, session: SessionFor, at: str) -> Response:
     store = session.project
     found = store.revision(at)
-    head = store.opened()
-    new = store.opened(found.number)
-    old = store.opened(found.number - 1)
+    head = store.open_revision()
+    new = store.open_revision(found.number)
+    old = store.open_revision(found.number - 1)
     with attempt(request) as result:
         result.context["shown"] = paged_diffs.compared(request, old, new, None, ("Before", "After"))
     return page(

@@ -20,14 +20,14 @@ router = APIRouter(prefix="/ui/{project}")
 def jobs_page(request: Request, session: SessionFor, q: SearchText = "") -> Response:
     if session.project.head() is None:
         return page(request, "unpublished.html", section="jobs")
-    snapshot, wanted = session.project.opened().snapshot, q.strip().casefold()
+    snapshot, wanted = session.project.open_revision().snapshot, q.strip().casefold()
     listing = paged(request, [name for name in snapshot.job_names if wanted in name.casefold()])
     return page(request, "jobs.html", listing=listing, jobs=[snapshot.job(name) for name in listing.rows], q=q)
 
 
 @router.get("/jobs/{name}")
 def job_page(request: Request, session: SessionFor, name: str, requested: SelectionFor) -> Response:
-    snapshot = session.project.opened().snapshot
+    snapshot = session.project.open_revision().snapshot
     job = snapshot.job(name)
     if job is None:
         raise Refusal(unknown("job", name, snapshot.job_names))

@@ -13,7 +13,7 @@ from configsvc.model.diff import CHANGED, Change, Diff
 from configsvc.review.diff.outline import Outline, outline, summary
 from configsvc.review.diff.paging import Comparer
 from configsvc.server.web.paging import Paged, paged
-from configsvc.store.local.revisions import SnapshotCache
+from configsvc.store.local.snapshot_cache import RevisionSnapshot
 
 _SUBJECTS_PER_PAGE = 10
 _CHANGES_PER_PAGE = 200
@@ -31,7 +31,7 @@ class Shown(NamedTuple):
 
 
 def compared(
-    request: Request, old: SnapshotCache, new: SnapshotCache, pairs: Pairs | None, labels: tuple[str, str]
+    request: Request, old: RevisionSnapshot, new: RevisionSnapshot, pairs: Pairs | None, labels: tuple[str, str]
 ) -> Shown:
     """Return one page of a comparison, filtered by `group`. Without `pairs`, each environment is paired with itself."""
     names = old.snapshot.environment_names | new.snapshot.environment_names
@@ -73,7 +73,7 @@ def is_derived(change: Change) -> bool:
 
 @cached(LRUCache(6), key=lambda old, new, pairs: (old.snapshot, new.snapshot, pairs), lock=Lock())
 def _comparison(
-    old: SnapshotCache, new: SnapshotCache, pairs: Pairs
+    old: RevisionSnapshot, new: RevisionSnapshot, pairs: Pairs
 ) -> tuple[list[str], Callable[[tuple[str, ...], bool], Diff]]:
     comparer = Comparer(old.snapshot, new.snapshot, list(pairs))
 

@@ -22,7 +22,7 @@ from configsvc.server.web.review_cache import cached_review
 from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import MOVED, attempt, outcome, published_since, publishing_terms
 from configsvc.store.local.permissions import EDIT, VIEW, require
-from configsvc.store.local.revisions import SnapshotCache
+from configsvc.store.local.snapshot_cache import RevisionSnapshot
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -63,7 +63,7 @@ def promote(request: Request, session: SessionFor, form: Annotated[Promotion, Fo
     require(session.caller, EDIT, form.new)
     if not form.parent.isdecimal():
         raise replies.bad_request("This promotion was not previewed.", "Start from the comparison.")
-    parent = session.project.opened(form.parent)
+    parent = session.project.open_revision(form.parent)
     copied = _copy_values(request, session, form, parent)
     by = Authorship(session.caller.name or "", form.message.strip() or _default_message(form))
     try:
@@ -77,7 +77,7 @@ def promote(request: Request, session: SessionFor, form: Annotated[Promotion, Fo
 
 def _preview(request: Request, session: Session, form: Promotion, previewed: int = 0) -> Response:
     """Render the preview. `previewed` is the revision of an earlier preview that turned out to be out of date."""
-    head = session.project.opened()
+    head = session.project.open_revision()
     form = form.model_copy(update={"shown": fingerprint(publishing_terms(session))})
     notices, since = ([MOVED], published_since(session, previewed)) if previewed else ([], [])
     with attempt(request) as result:
@@ -94,11 +94,11 @@ def _preview(request: Request, session: Session, form: Promotion, previewed: int
     return page(request, "promote.html", status, form=form, parent=head.number, message=message, **context)
 
 
-def _copy_values(request: Request, session: Session, form: Promotion, parent: SnapshotCache) -> promotion.Copied:
+def _copy_values(request: Request, session: Session, form: Promotion, parent: RevisionSnapshot) -> promotion.Copied:
     require(session.caller, VIEW, form.old)
     if not (form.names or form.everything):
         raise replies.bad_request("No variable is selected.", "Go back, and tick those to promote.")
-    offered = session.project.opened(form.old_at) if form.old_at else parent
+    offered = session.project.open_revision(form.old_at) if form.old_at else parent
     only = {} if form.everything else form.ticked
     names = tuple(only) or None
     if form.everything and form.group and not (names := matching_groups(form.group, offered, parent)):

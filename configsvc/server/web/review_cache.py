@@ -38,7 +38,7 @@ def cached_review(session: Session, request_key: Hashable, review: Callable[[], 
     key = (
         session.name,
         session.caller,
-        tuple(changes.own()),
+        tuple(changes.own_open_ids()),
         session.project.head(),
         *changes.protections(),
         request_key,

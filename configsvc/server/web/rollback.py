@@ -75,7 +75,7 @@ def _fingerprint(session: Session, form: Rollback) -> str:
 
 def _preview(request: Request, session: Session, form: Rollback, *notices: Problem) -> Response:
     store = session.project
-    target = store.opened(form.to)
+    target = store.open_revision(form.to)
     since = published_since(session, form.parent) if form.parent else []
     pinned = {"to": str(target.number), "parent": store.revision("head").number, "group": form.group.strip()}
     form = form.model_copy(update=pinned)

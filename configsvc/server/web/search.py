@@ -152,7 +152,7 @@ def _split(snapshot: Snapshot, words: list[str]) -> tuple[list[str], list[str]]:
 
 @router.get("/search")
 def search_page(request: Request, session: SessionFor, q: SearchText = "") -> Response:
-    snapshot, words = session.project.opened().snapshot, q.casefold().split()
+    snapshot, words = session.project.open_revision().snapshot, q.casefold().split()
     listing = paged(request, index_for(session).search(snapshot, words) if words else [])
     rows = [(found, found.matching(snapshot, words)) for found in listing.rows]
     jobs = [name for name in snapshot.job_names if words and all(word in name.casefold() for word in words)]

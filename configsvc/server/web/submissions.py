@@ -45,7 +45,7 @@ def attempt(request: Request) -> Iterator[Attempt]:
 def publishing_terms(session: Session) -> tuple[object, ...]:
     """Return what decides, besides the head, whether a change needs approval and which requests it replaces."""
     changes = session.project.changes
-    return changes.protections(), changes.own()
+    return changes.protections(), changes.own_open_ids()
 
 
 def published_since(session: Session, number: int) -> list[Revision]:

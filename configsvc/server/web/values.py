@@ -29,8 +29,8 @@ from configsvc.server.web.cells import Cell, SelectionFor, allowed, cells
 from configsvc.server.web.rendering import fingerprint, page, redirect
 from configsvc.server.web.sessions import Session, SessionFor
 from configsvc.server.web.submissions import MOVED, outcome, publishing_terms
-from configsvc.store.local.permissions import EDIT, discreetly, may_in, require_selection
-from configsvc.store.local.revisions import SnapshotCache
+from configsvc.store.local.permissions import EDIT, hiding_other_names, may_in, require_selection
+from configsvc.store.local.snapshot_cache import RevisionSnapshot
 
 KIND_NAMES = {
     PLAIN: "Plain value",
@@ -138,7 +138,7 @@ Text = Annotated[str, Form()]
 def value_page(
     request: Request, session: SessionFor, key: str, requested: SelectionFor, saved: int | None = None
 ) -> Response:
-    head = session.project.opened()
+    head = session.project.open_revision()
     return _page(request, session, head, _slot(head, session, requested, key), saved=saved)
 
 
@@ -164,10 +164,10 @@ def save_value(
     require_selection(session.caller, EDIT, requested)
     fields = Fields(kind, text, escaped, version, fallback)
     blank = Fields(DEFAULT_SECRET_KIND.name if kind in (PLAIN, "literal") else kind)
-    at_base = session.project.opened(base)
+    at_base = session.project.open_revision(base)
     base_slot = _slot(at_base, session, requested, key)
     while True:
-        head = session.project.opened()
+        head = session.project.open_revision()
         slot = _slot(head, session, requested, key)
         # What was typed may be the secret itself.
         is_withheld = slot.variable.secret or (KINDS[kind].secret if kind in KINDS else kind not in KIND_NAMES)
@@ -235,13 +235,13 @@ def _fingerprint(line: str | None, preview: Published) -> str:
     return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
 
 
-def _cell(revision: SnapshotCache, session: Session, slot: Slot) -> Cell:
+def _cell(revision: RevisionSnapshot, session: Session, slot: Slot) -> Cell:
     return cells(revision.snapshot, session.caller, slot.where, [slot.variable.key])[slot.variable.key]
 
 
-def _slot(revision: SnapshotCache, session: Session, requested: Selection, key: str) -> Slot:
+def _slot(revision: RevisionSnapshot, session: Session, requested: Selection, key: str) -> Slot:
     where = allowed(revision.snapshot, session.caller, requested)
-    with discreetly(session.caller):
+    with hiding_other_names(session.caller):
         return Slot(revision.snapshot, where, key)
 
 
@@ -251,7 +251,7 @@ def _changed_in(session: Session, slot: Slot, base: int, head: int) -> Revision:
 
     def has_it(number: int) -> bool:
         try:
-            return Slot(session.project.opened(number).snapshot, slot.where, slot.variable.key).written == now
+            return Slot(session.project.open_revision(number).snapshot, slot.where, slot.variable.key).written == now
         except Refusal:
             return False
 
@@ -274,7 +274,7 @@ def _redirect_to_value(request: Request, slot: Slot, saved: int, replaced: tuple
 def _page(
     request: Request,
     session: Session,
-    head: SnapshotCache,
+    head: RevisionSnapshot,
     slot: Slot,
     status: int = 200,
     fields: Fields | None = None,
@@ -299,7 +299,7 @@ def _page(
         "new_name": False,
         "slot": slot,
         "written": written,
-        "waiting": session.project.changes.changing(slot.path, {variable.key, variable.name}),
+        "waiting": session.project.changes.open_changing(slot.path, {variable.key, variable.name}),
         "cells": found,
         "fields": fields,
         "kinds": _kinds_for(variable, fields.kind),

@@ -1,4 +1,4 @@
-"""A project's tokens, allowances and audit."""
+"""Manage a project's tokens and allowances, and read and add to its audit log."""
 
 import re
 import secrets
@@ -39,44 +39,12 @@ from configsvc.store.local.allowances import check_pattern, patterns_for
 from configsvc.store.local.context_history import ContextHistory
 from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
 
-# Changes, which have a time, and counted entries, which have only a minute, in one order.
-
-_MOST_IN_A_MINUTE = 10_000
-
-
-def newest(query: AuditQuery, find: Callable[[AuditQuery], list[AuditEntry]]) -> list[AuditEntry]:
-    """A counted entry is as late in its minute as it can be: before the push that replaced its revision, else last."""
-    entries = find(query)
-    is_cut = bool(entries) and len(entries) == query.limit
-    edge = entries[-1].time if is_cut else query.since
-    if edge and (is_cut or edge != _minute(edge)) and not (query.until and query.until < edge):
-        # The counted entries of that minute are stored as if they came before the edge.
-        rest = find(query._replace(since=_minute(edge), until=edge, limit=_MOST_IN_A_MINUTE))
-        entries = [entry for entry in entries if entry.time > edge]
-        entries += [e for e in rest if e.action in COUNTED_ACTIONS or not query.since or e.time >= query.since]
-    pushes: defaultdict[datetime, dict[int, datetime]] = defaultdict(dict)
-    for entry in entries:
-        if entry.action in ("push", "rollback") and entry.revision:
-            pushes[_minute(entry.time)][entry.revision] = entry.time
-
-    def place(entry: AuditEntry) -> tuple[datetime, bool, int]:
-        if entry.action not in COUNTED_ACTIONS:
-            return entry.time, True, 0
-        later = (time for number, time in pushes[entry.time].items() if entry.revision and number > entry.revision)
-        return min(later, default=entry.time + timedelta(minutes=1, microseconds=-1)), False, entry.revision or 0
-
-    return sorted(entries, key=place, reverse=True)[: query.limit]
-
-
-def _minute(time: datetime) -> datetime:
-    return time.replace(second=0, microsecond=0)
-
-
-_LONGEST_LIFE = timedelta(days=36_500)
+_MAX_TOKEN_LIFE = timedelta(days=36_500)
+_MAX_ENTRIES_PER_MINUTE = 10_000
 
 
 def token_hash(text: str) -> str:
-    """A token is 256 random bits, so a quick hash is enough."""
+    """Return the hash that is stored for a token. A token is 256 random bits, so a fast hash is enough."""
     return sha256(text.encode(errors="replace")).hexdigest()
 
 
@@ -88,7 +56,7 @@ class Administration:
         audit: Audit,
         caller: Caller,
         clock: Callable[[], datetime],
-        published: Callable[[], Snapshot | None],
+        head_snapshot: Callable[[], Snapshot | None],
         history: History,
     ) -> None:
         self._access = access
@@ -96,17 +64,17 @@ class Administration:
         self._audit = audit
         self._caller = caller
         self._clock = clock
-        self._published = published
+        self._head_snapshot = head_snapshot
         self._history = history
 
     def create_token(
         self, name: str, grant: Grant, life: timedelta | None, author: str, secret: str | None = None
     ) -> tuple[Token, str]:
-        """`secret` is the text after `ctx_`, for a caller that must reproduce it. By default it is random."""
+        """Create a token. It is random, unless the caller gives `secret`, the text after `ctx_`."""
         require(self._caller, ADMINISTER)
-        refuse_errors(_bad_token(name, grant, life))
-        grant = grant._replace(environments=tuple(map(self._spelled, grant.environments)))
-        if grant.jobs and (snapshot := self._published()):
+        refuse_errors(_token_problems(name, grant, life))
+        grant = grant._replace(environments=tuple(map(self._declared_name, grant.environments)))
+        if grant.jobs and (snapshot := self._head_snapshot()):
             refuse_errors(
                 unknown("job", job, snapshot.job_names) for job in grant.jobs if job not in snapshot.job_names
             )
@@ -117,7 +85,7 @@ class Administration:
             for key, value in wire.to_json(token).items()
             if value and key in ("name", "expires", *Grant._fields)
         }
-        self._access.add_token(token_hash(text), token, self._entry(author, "token-create", None, detail))
+        self._access.add_token(token_hash(text), token, self._audit_entry(author, "token-create", None, detail))
         return token, text
 
     def tokens(self) -> list[Token]:
@@ -130,13 +98,13 @@ class Administration:
             return self._revoke_person(given, author)
         tokens, now, text = self._access.state().tokens, self._clock(), token_in(given)
         hashed = text and token_hash(text)
-        meant = [token for key, token in tokens.items() if key == hashed or token.name == given]
-        if not meant:
+        matches = [token for key, token in tokens.items() if key == hashed or token.name == given]
+        if not matches:
             raise Refusal(_unknown("token", given, [token.name for token in tokens.values()]))
         active = [token for token in tokens.values() if token.state(now) == "active"]
-        token = next((token for token in meant if token in active), meant[-1])
+        token = next((token for token in matches if token in active), matches[-1])
         if token in active:
-            self._access.revoke(token.name, now, self._entry(author, "token-revoke", None, {"name": token.name}))
+            self._access.revoke(token.name, now, self._audit_entry(author, "token-revoke", None, {"name": token.name}))
         return Revocation(token.name, token.state(now), [t for t in active if ADMIN in t.grant.roles] == [token])
 
     def allowances(self) -> list[Allowance]:
@@ -147,24 +115,26 @@ class Administration:
         require(self._caller, ADMINISTER)
         for pattern in patterns or [""]:
             check_pattern(pattern)
-        environment, patterns = self._spelled(environment), [*dict.fromkeys(patterns)]
-        self._access.allow(environment, patterns, self._entry(author, "allow", environment, {"patterns": [*patterns]}))
+        environment, patterns = self._declared_name(environment), [*dict.fromkeys(patterns)]
+        self._access.allow(
+            environment, patterns, self._audit_entry(author, "allow", environment, {"patterns": [*patterns]})
+        )
 
     def disallow(self, environment: str, patterns: Collection[str], author: str) -> None:
         allowed = patterns_for(self.allowances(), environment)
         refuse_errors(unknown("allowance", p, allowed, f"in {environment}") for p in patterns if p not in allowed)
-        entry = self._entry(author, "disallow", environment, {"patterns": [*patterns]})
+        entry = self._audit_entry(author, "disallow", environment, {"patterns": [*patterns]})
         self._access.disallow(environment, patterns, entry)
 
     def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
-        """Whoever may fetch a context may say that they ran it."""
+        """Add runs to the audit log. Whoever may fetch a context may report a run with it."""
         now, actor, entries = self._clock(), self._caller.name or author, []
         for order, run in enumerate(runs):
             selection = Selection(run.environment, run.job, run.instance, run.customer, tuple(run.groups))
             require_selection(self._caller, FETCH, selection)
-            facts = run._asdict() | {name: list(getattr(run, name)) for name in ("groups", "overridden", "problems")}
+            fields = run._asdict() | {name: list(getattr(run, name)) for name in ("groups", "overridden", "problems")}
             detail: dict[str, Any] = {
-                k: v for k, v in facts.items() if k not in AuditEntry._fields and v not in (None, [])
+                k: v for k, v in fields.items() if k not in AuditEntry._fields and v not in (None, [])
             }
             time, action = now + timedelta(microseconds=order), "run-start" if run.status is None else "run"
             entries.append(AuditEntry(time, actor, action, *selection[:4], run.revision, detail))
@@ -175,7 +145,7 @@ class Administration:
         find = partial(self._audit.find, within=self._caller.grant)
         if query.job or query.customer:
             find = partial(ContextHistory(self._history, query.job, query.customer).audit, find=find)
-        entries = newest(query, find)
+        entries = _newest_entries(query, find)
         if not entries:
             refuse_errors(self._unknown_filters(query))
         return entries
@@ -184,12 +154,15 @@ class Administration:
         people = self._people.all()
         if name not in people:
             raise Refusal(_unknown("person", name, people))
-        self._people.revoke(people[name], self._entry(author, "token-revoke", None, {"name": name}))
+        self._people.revoke(people[name], self._audit_entry(author, "token-revoke", None, {"name": name}))
         return Revocation(name, "active", False)
 
     def _unknown_filters(self, query: AuditQuery) -> Iterator[Problem]:
-        """A name that is gone may still have entries. Only names that the caller may see are judged, or suggested."""
-        grant, snapshot = self._caller.grant, self._published()
+        """Yield a problem for each filter that names nothing known.
+
+        A name that was removed may still have entries. Only names that the caller may see are checked or suggested.
+        """
+        grant, snapshot = self._caller.grant, self._head_snapshot()
         known: dict[str, Collection[str]] = {"action": ACTIONS}
         if ADMIN in grant.roles:
             known["actor"] = [token.name for token in self.tokens()]
@@ -204,33 +177,64 @@ class Administration:
             if name and not is_known and not self._audit.find(AuditQuery(limit=1)._replace(**{kind: name}), grant):
                 yield _unknown(kind, name, names)
 
-    def _spelled(self, environment: str) -> str:
-        """A misspelt name would grant nothing today, and something to whoever adds that environment."""
-        snapshot = self._published()
+    def _declared_name(self, environment: str) -> str:
+        """Return an environment's declared name, and refuse an unknown one.
+
+        A misspelt name would grant nothing today, but would grant access once someone adds that environment.
+        """
+        snapshot = self._head_snapshot()
         return snapshot.environment(environment).name if snapshot else environment
 
-    def _entry(self, author: str, action: str, environment: str | None, detail: Mapping[str, Data]) -> AuditEntry:
+    def _audit_entry(self, author: str, action: str, environment: str | None, detail: Mapping[str, Data]) -> AuditEntry:
         return AuditEntry(self._clock(), self._caller.name or author, action, environment, detail=detail)
 
 
 def _unknown(kind: str, name: str, known: Collection[str]) -> Problem:
-    """What may be a token, even a part of one or another service's, is not quoted."""
+    """Report an unknown name. It is not quoted if it looks like a token, part of one, or another service's."""
     if re.search(r"ctx_[\w-]{8}|[\w-]{24}", name):
         return Problem(f"unknown-{kind}", f"This project has no such {kind}.", "What you gave is not shown.")
     return unknown(kind, name, known)
 
 
-def _bad_token(name: str, grant: Grant, life: timedelta | None) -> list[Problem]:
-    faults = {
-        "A token's name has up to 100 letters, digits and ._@-.": not re.fullmatch(r"\w[\w.@-]{0,99}", name),
+def _token_problems(name: str, grant: Grant, life: timedelta | None) -> list[Problem]:
+    checks = {
+        "A token's name can have up to 100 letters, digits and ._@-.": not re.fullmatch(r"\w[\w.@-]{0,99}", name),
         "A token's name is shown and stored, so it cannot be a token.": token_in(name),
-        f"A token has one or more of the roles {', '.join(ROLES)}.": not grant.roles or set(grant.roles) - set(ROLES),
+        f"A token needs one or more of the roles {', '.join(ROLES)}.": not grant.roles or set(grant.roles) - set(ROLES),
         "A runner's token needs --env.": RUNNER in grant.roles and not grant.environments,
-        "An admin may do everything, so its token takes no scope.": ADMIN in grant.roles and grant.is_scoped,
+        "An admin may do everything, so its token cannot have a scope.": ADMIN in grant.roles and grant.is_scoped,
         "A scope cannot hold an empty name.": "" in (*grant.environments, *grant.jobs, *grant.customers),
-        "A token lives for up to 100 years, or for ever.": life is not None
-        and not timedelta(0) < life <= _LONGEST_LIFE,
+        "A token expires within 100 years, or never.": life is not None and not timedelta(0) < life <= _MAX_TOKEN_LIFE,
     }
-    return [
-        Problem("bad-token", message, status=Status.USAGE) for message, is_at_fault in faults.items() if is_at_fault
-    ]
+    return [Problem("bad-token", message, status=Status.USAGE) for message, failed in checks.items() if failed]
+
+
+def _newest_entries(query: AuditQuery, find: Callable[[AuditQuery], list[AuditEntry]]) -> list[AuditEntry]:
+    """Return the newest entries, sorting those with an exact time together with those counted by the minute.
+
+    A counted entry goes as late in its minute as it can: just before the push that replaced its revision, or else last.
+    """
+    entries = find(query)
+    is_truncated = bool(entries) and len(entries) == query.limit
+    edge = entries[-1].time if is_truncated else query.since
+    if edge and (is_truncated or edge != _start_of_minute(edge)) and not (query.until and query.until < edge):
+        # The counted entries of that minute are stored as if they came before the edge.
+        rest = find(query._replace(since=_start_of_minute(edge), until=edge, limit=_MAX_ENTRIES_PER_MINUTE))
+        entries = [entry for entry in entries if entry.time > edge]
+        entries += [e for e in rest if e.action in COUNTED_ACTIONS or not query.since or e.time >= query.since]
+    pushes: defaultdict[datetime, dict[int, datetime]] = defaultdict(dict)
+    for entry in entries:
+        if entry.action in ("push", "rollback") and entry.revision:
+            pushes[_start_of_minute(entry.time)][entry.revision] = entry.time
+
+    def sort_key(entry: AuditEntry) -> tuple[datetime, bool, int]:
+        if entry.action not in COUNTED_ACTIONS:
+            return entry.time, True, 0
+        later = (time for number, time in pushes[entry.time].items() if entry.revision and number > entry.revision)
+        return min(later, default=entry.time + timedelta(minutes=1, microseconds=-1)), False, entry.revision or 0
+
+    return sorted(entries, key=sort_key, reverse=True)[: query.limit]
+
+
+def _start_of_minute(time: datetime) -> datetime:
+    return time.replace(second=0, microsecond=0)

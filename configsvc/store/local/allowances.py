@@ -1,4 +1,4 @@
-"""Which references the server may read. Nothing is allowed at first, and a `*` stands for any text."""
+"""Decide which references the server may read. By default it may read none. In a pattern, `*` matches any text."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ def check_pattern(pattern: str) -> None:
     if kind not in KINDS or not target or not target.isprintable() or ".." in segments:
         examples = list_kinds(lambda kind: f"{kind.name}:{kind.pattern_example}")
         hint = f"Write it like {examples}."
-        raise Refusal(Problem("bad-pattern", f'"{pattern}" is no pattern of references.', hint))
+        raise Refusal(Problem("bad-pattern", f'"{pattern}" is not a valid reference pattern.', hint))
 
 
 def patterns_for(allowances: Iterable[Allowance], environment: str) -> list[str]:
@@ -24,7 +24,7 @@ def patterns_for(allowances: Iterable[Allowance], environment: str) -> list[str]
 
 
 def is_allowed(reference: Reference, patterns: list[str], environ: Mapping[str, str]) -> bool:
-    """`environ` is the server's. A file is its to read only if the OS variables in the path are too."""
+    """Match a reference against patterns, with the server's `environ`. OS variables in a path must be allowed too."""
     if not all(is_allowed(variable, patterns, environ) for variable in path_variables(reference)):
         return False
     target, allows, prefix = expanded_target(reference, environ), reference.rules.allows, f"{reference.kind}:"

@@ -1,4 +1,4 @@
-"""A backup for a project's admin, who has no right to the store's other projects."""
+"""Back up one project for its admin, who has no access to the store's other projects."""
 
 from datetime import datetime
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The revision that last changed each published value of a group, or of a job's own variables."""
+"""Find the revision that last changed each published value of a group, or of a job's own variables."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,29 +20,33 @@ from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.diff.previews import previews
 from configsvc.review.scope.overrides import overrides
-from configsvc.store.local.revisions import SnapshotCache, Walk
-from configsvc.store.local.visibility import sees
+from configsvc.store.local.snapshot_cache import RevisionSnapshot, RevisionWalker
+from configsvc.store.local.visibility import can_see
 
 _Line = tuple[Variable, Place, Definition]
 
 
-def blamed(history: History, head: SnapshotCache, selection: Selection, within: Grant) -> list[Blamed]:
-    """By variable, in the schema's order, and then the removed overrides. The selection has one group, or a job."""
+def blame(history: History, head: RevisionSnapshot, selection: Selection, within: Grant) -> list[Blamed]:
+    """Return the values in the schema's order, then the removed overrides. The selection has one group, or a job."""
     snapshot, environment = head.snapshot, selection.environment
     schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
     variables = [v for v in schema.variables.values() if applies(v.environments, environment)] if schema else []
-    lines = [line for line in _lines(snapshot, selection, variables) if sees(within, f"{line[1].stem}.yaml")]
-    found = [] if selection.job else list(_shared(history, snapshot, selection, variables))
-    found += _written(history, head, lines)
-    found += _removed(history, head, selection, variables, within)
+    lines = [
+        line for line in _override_lines(snapshot, selection, variables) if can_see(within, f"{line[1].stem}.yaml")
+    ]
+    found = [] if selection.job else list(_blame_shared_values(history, snapshot, selection, variables))
+    found += _blame_lines(history, head, lines)
+    found += _blame_removed_overrides(history, head, selection, variables, within)
     order = {variable.name: index for index, variable in enumerate(variables)}
     return sorted(
         found, key=lambda row: (row.removed, order[row.name], row.customer or "", row.job or "", row.instance or "")
     )
 
 
-def _shared(history: History, snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[Blamed]:
-    """The values for no particular job or customer. Each push records which of them it changes, in effect."""
+def _blame_shared_values(
+    history: History, snapshot: Snapshot, selection: Selection, variables: list[Variable]
+) -> Iterator[Blamed]:
+    """Yield the values for no particular job or customer. Each push records which of these its effect changes."""
     plan = plan_for(snapshot, selection, [variable.key for variable in variables])
     refuse_errors(plan.problems)
     values = previews(plan)
@@ -52,8 +56,8 @@ def _shared(history: History, snapshot: Snapshot, selection: Selection, variable
             yield Blamed(variable.key, preview.data, None, None, None, revisions[variable.name])
 
 
-def _lines(snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[_Line]:
-    """Where jobs and customers set these. For a job's own variable, its default too if that counts."""
+def _override_lines(snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[_Line]:
+    """Yield the definitions of these variables for jobs and customers, including a job's own default if it applies."""
     own = Place(selection.environment, job=selection.job)
     job = snapshot.job(selection.job) if selection.job else None
     defaults = snapshot.defaults(job).definitions if job else {}
@@ -64,8 +68,8 @@ def _lines(snapshot: Snapshot, selection: Selection, variables: list[Variable]) 
         yield from ((variable, place, found) for place, found in settings.items())
 
 
-def _written(history: History, head: SnapshotCache, lines: list[_Line]) -> Iterator[Blamed]:
-    """Each with the first revision from which its file has said the same."""
+def _blame_lines(history: History, head: RevisionSnapshot, lines: list[_Line]) -> Iterator[Blamed]:
+    """Yield each definition with the revision since which it has been unchanged in its file."""
     by_file: dict[str, list[_Line]] = defaultdict(list)
     for line in lines:
         by_file[line[2].origin.file or ""].append(line)
@@ -79,14 +83,16 @@ def _written(history: History, head: SnapshotCache, lines: list[_Line]) -> Itera
             since += zip(own, _unchanged_since(head.snapshot, file, own, versions[file], contents), strict=True)
     revisions = history.revisions({number for _, number in since})
     for (variable, place, definition), number in since:
-        yield Blamed(variable.key, _shown(definition), place.job, place.instance, place.customer, revisions[number])
+        yield Blamed(
+            variable.key, _display_value(definition), place.job, place.instance, place.customer, revisions[number]
+        )
 
 
-def _removed(
-    history: History, head: SnapshotCache, selection: Selection, variables: list[Variable], within: Grant
+def _blame_removed_overrides(
+    history: History, head: RevisionSnapshot, selection: Selection, variables: list[Variable], within: Grant
 ) -> Iterator[Blamed]:
-    """The overrides that jobs and customers of today once had, each with the revision that last removed it."""
-    environment, walk = selection.environment, Walk(history)
+    """Yield the removed overrides of jobs and customers that still exist, each with the revision that removed it."""
+    environment, walker = selection.environment, RevisionWalker(history)
 
     def overridden(snapshot: Snapshot) -> set[tuple[str, Place]]:
         schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
@@ -96,18 +102,18 @@ def _removed(
         return {(v.key, place) for v in own for place, _ in overrides(snapshot, v, environment) if place}
 
     seen, customers = overridden(head.snapshot), {None, *head.snapshot.customers(environment)}
-    numbers = _removals(history, head, environment, tuple(variable.name for variable in variables))
+    numbers = _removing_revisions(history, head, environment, tuple(variable.name for variable in variables))
     for number, revision in sorted(history.revisions(numbers).items(), reverse=True):
-        after = overridden(walk.to(number))
-        for key, place in overridden(walk.to(number - 1)) - after - seen:
+        after = overridden(walker.to(number))
+        for key, place in overridden(walker.to(number - 1)) - after - seen:
             seen.add((key, place))
-            is_there = place.customer in customers and (not place.job or place.job in head.snapshot.job_names)
-            if is_there and sees(within, f"{place.stem}.yaml"):
+            still_exists = place.customer in customers and (not place.job or place.job in head.snapshot.job_names)
+            if still_exists and can_see(within, f"{place.stem}.yaml"):
                 yield Blamed(key, None, place.job, place.instance, place.customer, revision, removed=True)
 
 
-def _removals(history: History, head: SnapshotCache, environment: str, names: tuple[str, ...]) -> set[int]:
-    """The revisions that took a line for any of these names out of a file of overrides."""
+def _removing_revisions(history: History, head: RevisionSnapshot, environment: str, names: tuple[str, ...]) -> set[int]:
+    """Return the revisions that removed a line for any of these names from a file of overrides."""
     lineage, found = head.snapshot.lineage(environment)[0], set[int]()
     places = ((path, place_of(path)) for path in history.paths("environments/%/%/"))
     paths = [path for path, place in places if place and place.environment in lineage]
@@ -128,6 +134,7 @@ def _removals(history: History, head: SnapshotCache, environment: str, names: tu
 def _unchanged_since(
     snapshot: Snapshot, file: str, lines: list[_Line], versions: list[Version], contents: dict[str, bytes]
 ) -> list[int]:
+    """Return, for each line, the first revision from which its text has stayed the same."""
     latest, place = Editable(file, snapshot.contents[file]), place_of(file)
     scope = snapshot.scope(job=snapshot.job(place.job or "")) if place else None
     names = {scope.find(name): name for name in latest.data} if scope else {}
@@ -138,7 +145,7 @@ def _unchanged_since(
     since, unchanged = dict.fromkeys(keys, versions[0].first), {key: latest.source(key) for key in keys}
     for version in versions[1:]:
         if not unchanged or version.last + 1 != min(since.values()):
-            break  # The file was gone in between.
+            break  # The file was deleted in between.
         older = Editable(file, contents[version.hash])
         unchanged = {key: text for key, text in unchanged.items() if _source(older, key) == text}
         since |= dict.fromkeys(unchanged, version.first)
@@ -152,7 +159,8 @@ def _source(document: Editable, keys: Keys) -> str | None:
         return None
 
 
-def _shown(definition: Definition) -> Data:
+def _display_value(definition: Definition) -> Data:
+    """Return a definition's value for display, without any password."""
     source = definition.source
     if isinstance(source, Literal) and not is_withheld(definition):
         return without_passwords(source.data)

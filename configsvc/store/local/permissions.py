@@ -1,4 +1,4 @@
-"""What each role may do, and where its scope ends. A refusal here is the same whether or not its subject exists."""
+"""Check what a caller's roles and scope allow. A refusal is the same whether or not the thing asked for exists."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,10 +23,12 @@ _ROLES = {
 
 
 def may(caller: Caller, action: str) -> bool:
+    """Return whether one of the caller's roles allows an action, ignoring the scope."""
     return any(role in (ADMIN, *_ROLES[action]) for role in caller.grant.roles)
 
 
 def may_in(caller: Caller, action: str, selection: Selection) -> bool:
+    """Return whether the caller's roles and scope allow an action on a selection."""
     try:
         require_selection(caller, action, selection)
     except Refusal:
@@ -35,8 +37,9 @@ def may_in(caller: Caller, action: str, selection: Selection) -> bool:
 
 
 def require(caller: Caller, action: str, environment: str | None = None) -> None:
+    """Refuse unless the caller has a role for the action, and a scope that covers the environment."""
     if not may(caller, action):
-        hint = f"It takes the role {' or '.join(_ROLES[action]) or ADMIN}."
+        hint = f"This needs the role {' or '.join(_ROLES[action]) or ADMIN}."
         if action == FETCH and may(caller, VIEW):
             hint += " To look at values, use `ctx show` or `ctx diff`; to try your own files, add --draft."
         raise denied(f"may not {action}", hint, caller)
@@ -45,13 +48,14 @@ def require(caller: Caller, action: str, environment: str | None = None) -> None
 
 
 def require_tagging(caller: Caller) -> None:
-    """A tag never moves, so whoever takes a name decides what every runner gets under it."""
+    """Refuse a scoped caller. A tag never moves, so its creator decides what every runner gets under that name."""
     require(caller, EDIT)
     if caller.grant.is_scoped:
-        raise denied("may not tag", "A tag holds for the whole project, so it takes a token without a scope.", caller)
+        raise denied("may not tag", "A tag applies to the whole project, so it needs a token without a scope.", caller)
 
 
 def require_selection(caller: Caller, action: str, selection: Selection) -> None:
+    """Refuse unless the caller may take the action for this environment, job and customer."""
     require(caller, action, selection.environment)
     grant = caller.grant
     for kind, scope, named in (("job", grant.jobs, selection.job), ("customer", grant.customers, selection.customer)):
@@ -62,13 +66,13 @@ def require_selection(caller: Caller, action: str, selection: Selection) -> None
 
 
 def require_effect(caller: Caller, diff: Diff) -> None:
-    """Permission follows what a change does, not the names of its files."""
-    if not covers(caller.grant, reach_of(diff)):
+    """Refuse a change whose effect goes beyond the caller's scope, whichever files it edits."""
+    if not covers(caller.grant, affected_scope(diff)):
         raise beyond_scope(caller)
 
 
-def reach_of(diff: Diff) -> Grant:
-    """Whom a change concerns. An empty name stands for all jobs, or all customers."""
+def affected_scope(diff: Diff) -> Grant:
+    """Return the environments, jobs and customers that a change affects. An empty name means all of them."""
     jobs = {*diff.jobs, *(change.job or "" for change in diff.changes)}
     customers = {change.customer or "" for change in diff.changes}
     for item in diff.declarations:
@@ -77,13 +81,14 @@ def reach_of(diff: Diff) -> Grant:
     return Grant((), *(tuple(sorted(names)) for names in (affected_environments(diff), jobs, customers)))
 
 
-def covers(grant: Grant, reach: Grant) -> bool:
-    scopes = (grant.jobs, reach.jobs), (grant.customers, reach.customers)
-    return all(map(grant.covers, reach.environments)) and all(set(names) <= set(own) for own, names in scopes if own)
+def covers(grant: Grant, affected: Grant) -> bool:
+    """Return whether a grant's scope includes everything that a change affects."""
+    scopes = (grant.jobs, affected.jobs), (grant.customers, affected.customers)
+    return all(map(grant.covers, affected.environments)) and all(set(names) <= set(own) for own, names in scopes if own)
 
 
 def beyond_scope(caller: Caller) -> Refusal:
-    hint = "A schema or a parent environment is shared: a change to it reaches all who use it."
+    hint = "A schema or a parent environment is shared: a change to it affects everything that uses it."
     return denied("may not make this change, which reaches beyond its scope", hint, caller)
 
 
@@ -93,8 +98,8 @@ def denied(what: str, hint: str, caller: Caller) -> Refusal:
 
 
 @contextmanager
-def discreetly(caller: Caller) -> Iterator[None]:
-    """Keeps a scoped caller from learning other names through the suggestions in a refusal."""
+def hiding_other_names(caller: Caller) -> Iterator[None]:
+    """Stop a scoped caller from learning other names through the suggestions in a refusal."""
     try:
         yield
     except Refusal as refusal:
@@ -102,6 +107,7 @@ def discreetly(caller: Caller) -> Iterator[None]:
 
 
 def without_names(grant: Grant, problem: Problem) -> Problem:
+    """Remove the parts of a problem that may name something outside the scope."""
     listed = {"unknown-environment": grant.environments, "unknown-job": grant.jobs, "unknown-customer": grant.customers}
     if listed.get(problem.code) or (grant.is_scoped and problem.code == "not-in-environment"):
         return problem._replace(hint="")

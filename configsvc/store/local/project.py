@@ -1,4 +1,4 @@
-"""One project of a store, for one caller. Each use case checks its permission, and each change is audited."""
+"""Implement `store/interface.py` on a database. Each operation checks the permission, and each change is audited."""
 
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
@@ -27,16 +27,19 @@ from configsvc.review.rollback import rollback_changes
 from configsvc.store.local import visibility
 from configsvc.store.local.administration import Administration
 from configsvc.store.local.approvals import GroupGrant
-from configsvc.store.local.blame import blamed
+from configsvc.store.local.blame import blame
 from configsvc.store.local.change_requests import Changes
 from configsvc.store.local.context_history import ContextHistory
-from configsvc.store.local.permissions import EDIT, VIEW, discreetly, require, require_tagging
+from configsvc.store.local.permissions import EDIT, VIEW, hiding_other_names, require, require_tagging
 from configsvc.store.local.publishing import Publisher
-from configsvc.store.local.revisions import SnapshotCache, check_tag_name, find_revision, opened
+from configsvc.store.local.revisions import check_tag_name, find_revision
+from configsvc.store.local.snapshot_cache import RevisionSnapshot, open_revision
 from configsvc.store.local.webhooks import ProjectWebhooks
 
 
 class Project:
+    """One project of a store, as one caller may use it. The web pages also use the methods beyond the interface."""
+
     def __init__(
         self,
         database: Database,
@@ -46,7 +49,7 @@ class Project:
         progress: Progress = silently,
         group_grant: GroupGrant | None = None,
     ) -> None:
-        """Only a server has `group_grant`. Without it, people have the rights of their latest sign-in."""
+        """Only a server passes `group_grant`. Without it, people have the rights of their latest sign-in."""
         self._history = database.history(name)
         self._caller = caller
         self._clock = clock = clock or database.transactions.now
@@ -55,38 +58,40 @@ class Project:
         self.changes = Changes(self._history, requests, access, caller, clock, progress, group_grant)
         self.webhooks = ProjectWebhooks(database.webhooks(name), caller, clock)
         people = People(database.transactions, name)
-        self.admin = Administration(access, people, database.audit(name), caller, clock, self._published, self._history)
+        self.admin = Administration(
+            access, people, database.audit(name), caller, clock, self._head_snapshot, self._history
+        )
 
     def head(self) -> Revision | None:
         require(self._caller, VIEW)
         head = self._history.head()
-        return head and self._seen([head])[0]
+        return head and self._visible([head])[0]
 
     def revision(self, at: str) -> Revision:
         require(self._caller, VIEW)
-        return self._seen([find_revision(self._history, at)])[0]
+        return self._visible([find_revision(self._history, at)])[0]
 
-    def opened(self, at: str | int = "head") -> SnapshotCache:
-        """The part that the caller may see."""
+    def open_revision(self, at: str | int = "head") -> RevisionSnapshot:
+        """Open the part of a revision that the caller may see."""
         require(self._caller, VIEW)
-        return opened(self._history, at, self._caller.grant)
+        return open_revision(self._history, at, self._caller.grant)
 
     def tree(self, revision: int) -> Tree:
         require(self._caller, VIEW)
-        return visibility.seen_tree(self._caller.grant, self._history.tree(revision))
+        return visibility.visible_tree(self._caller.grant, self._history.tree(revision))
 
     def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
         require(self._caller, VIEW)
         if not self._caller.grant.is_scoped:
             return self._history.contents(hashes)
         tree = self.tree(revision)
-        note = {tree[PARTIAL]: visibility.partial_note(self._caller.grant)} if tree[PARTIAL] in hashes else {}
-        return self._history.contents(set(hashes) & set(tree.values())) | note
+        marker = {tree[PARTIAL]: visibility.partial_marker(self._caller.grant)} if tree[PARTIAL] in hashes else {}
+        return self._history.contents(set(hashes) & set(tree.values())) | marker
 
     def secrets(self) -> frozenset[str]:
         require(self._caller, VIEW)
         grant, names = self._caller.grant, self._history.secrets()
-        return frozenset(name for name in names if visibility.sees(grant, f"schemas/{name.partition(':')[0]}.yaml"))
+        return frozenset(name for name in names if visibility.can_see(grant, f"schemas/{name.partition(':')[0]}.yaml"))
 
     def sources(self, after: int) -> dict[str, int]:
         require(self._caller, VIEW)
@@ -96,34 +101,33 @@ class Project:
         self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, source: str | None = None
     ) -> Published:
         require(self._caller, EDIT)
-        return self._answer(self._publisher.publish(parent, changes, authorship, source))
+        return self._visible_result(self._publisher.publish(parent, changes, authorship, source))
 
     def preview(self, parent: int, changes: Mapping[str, bytes | None]) -> Published:
-        """What a push would do, and its refusals. Nothing is stored."""
+        """Return what a push would do, or raise what it would raise. Nothing is stored."""
         require(self._caller, EDIT)
-        return self._answer(self._publisher.preview(parent, changes))
+        return self._visible_result(self._publisher.preview(parent, changes))
 
     def rollback(
         self, at: str, authorship: Authorship, environment: str | None, group: str | None, parent: int | None = None
     ) -> Published:
-        """With `parent`, only on top of that revision, as a push."""
+        """Roll back on top of the head. With `parent`, refuse if the head has moved, as a push does."""
         require(self._caller, EDIT, environment)
         number = find_revision(self._history, at).number
         while True:
             head = find_revision(self._history, "head").number if parent is None else parent
-            changes = self._rolled_back(head, number, environment, group)
+            changes = self._rollback_changes(head, number, environment, group)
             try:
-                return self._answer(self._publisher.publish(head, changes, authorship, back_to=number))
+                return self._visible_result(self._publisher.publish(head, changes, authorship, back_to=number))
             except Refusal as refusal:
                 if parent is not None or refusal.problems[0].code != HEAD_MOVED:
                     raise
 
     def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
-        """None if it would change nothing."""
         require(self._caller, EDIT, environment)
         number = find_revision(self._history, at).number
-        changes = self._rolled_back(parent, number, environment, group)
-        return self._answer(self._publisher.preview(parent, changes, back_to=number)) if changes else None
+        changes = self._rollback_changes(parent, number, environment, group)
+        return self._visible_result(self._publisher.preview(parent, changes, back_to=number)) if changes else None
 
     def log(
         self,
@@ -143,25 +147,25 @@ class Project:
         entries = self._history.log(environment, group, limit, grant, with_versions, among)
         if not entries:
             self._check_names(environment, group)
-        revisions = self._seen([entry.revision for entry in entries])
+        revisions = self._visible([entry.revision for entry in entries])
         return [entry._replace(revision=revision) for entry, revision in zip(entries, revisions, strict=True)]
 
-    def extents(
+    def revision_summaries(
         self, environment: str | None, group: str | None, numbers: Collection[int], named: int
     ) -> dict[int, RevisionSummary]:
-        """The versions that `log` gives for these revisions, in short: each names its first so many groups."""
+        """Summarize the group versions that `log` returns for these revisions, naming the first `named` groups."""
         require(self._caller, VIEW, environment)
         return self._history.summaries(environment, group, self._caller.grant, numbers, named)
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
         require(self._caller, VIEW, environment)
-        head, job = opened(self._history, "head"), group.removeprefix("jobs/") if "/" in group else None
-        if job and not visibility.sees(self._caller.grant, f"schemas/jobs/{job}.yaml"):
+        head, job = open_revision(self._history, "head"), group.removeprefix("jobs/") if "/" in group else None
+        if job and not visibility.can_see(self._caller.grant, f"schemas/jobs/{job}.yaml"):
             raise Refusal(unknown("job", job, self._caller.grant.jobs))
-        with discreetly(self._caller):
+        with hiding_other_names(self._caller):
             selection = check_selection(head.snapshot, Selection(environment, job, groups=() if job else (group,)))
-        rows = blamed(self._history, head, selection, self._caller.grant)
-        revisions = self._seen([row.revision for row in rows])
+        rows = blame(self._history, head, selection, self._caller.grant)
+        revisions = self._visible([row.revision for row in rows])
         return [row._replace(revision=revision) for row, revision in zip(rows, revisions, strict=True)]
 
     def tag(self, name: str, at: str, author: str) -> Tag:
@@ -178,33 +182,34 @@ class Project:
         require(self._caller, VIEW)
         return self._history.tags()
 
-    def _rolled_back(
+    def _rollback_changes(
         self, parent: int, target: int, environment: str | None, group: str | None
     ) -> dict[str, bytes | None]:
         try:
-            now, then = (opened(self._history, number).snapshot for number in (parent, target))
+            now, then = (open_revision(self._history, number).snapshot for number in (parent, target))
             return rollback_changes(now, then, environment, group)
         except Refusal as refusal:
-            raise Refusal(*visibility.seen_problems(self._caller, refusal.problems)) from None
+            raise Refusal(*visibility.visible_problems(self._caller, refusal.problems)) from None
 
-    def _answer(self, published: Published) -> Published:
-        return published if published.is_new else published._replace(revision=self._seen([published.revision])[0])
+    def _visible_result(self, published: Published) -> Published:
+        return published if published.is_new else published._replace(revision=self._visible([published.revision])[0])
 
     def _check_names(self, environment: str | None, group: str | None) -> None:
         if head := self._history.head():
-            snapshot = self.opened(head.number).snapshot
+            snapshot = self.open_revision(head.number).snapshot
             if environment:
                 snapshot.environment(environment)
             known = [*snapshot.group_names, *(f"jobs/{job}" for job in snapshot.job_names)]
             if group and group not in known:
                 raise Refusal(unknown("group", group, known))
 
-    def _seen(self, revisions: list[Revision]) -> list[Revision]:
+    def _visible(self, revisions: list[Revision]) -> list[Revision]:
+        """Hide the messages of the revisions that changed something outside the caller's scope."""
         if not self._caller.grant.is_scoped:
             return revisions
         touched = self._history.environments_of({revision.number for revision in revisions})
-        return [visibility.seen_revision(self._caller, revision, touched[revision.number]) for revision in revisions]
+        return [visibility.visible_revision(self._caller, revision, touched[revision.number]) for revision in revisions]
 
-    def _published(self) -> Snapshot | None:
+    def _head_snapshot(self) -> Snapshot | None:
         head = self._history.head()
-        return opened(self._history, head.number).snapshot if head else None
+        return open_revision(self._history, head.number).snapshot if head else None

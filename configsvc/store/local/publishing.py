@@ -1,4 +1,4 @@
-"""The one way from changed documents to a revision: at once, or as a request if they reach what is protected."""
+"""Publish changed documents as a revision, or open a change request if they affect a protected environment."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -30,30 +30,31 @@ from configsvc.review.diff.effect import affected_environments
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.secret_history import dropped_secrets
 from configsvc.store.local import visibility
-from configsvc.store.local.approvals import Approvals, GroupGrant, sees_whole
+from configsvc.store.local.approvals import Approvals, GroupGrant, applicable_protections, with_protections
 from configsvc.store.local.change_check import (
-    Edits,
-    Prepared,
-    Subjects,
-    guarding,
-    includes,
-    overlap,
-    prepare,
-    rebased,
-    rejected_before,
-    shown,
-    stranded,
-    subjects_of,
+    CheckedChange,
+    check_change,
+    rejection_warnings,
+    stranded_runner_warnings,
     touched_by,
-    under,
+    visible_diff,
 )
-from configsvc.store.local.permissions import reach_of
-from configsvc.store.local.revisions import opened
+from configsvc.store.local.permissions import affected_scope
+from configsvc.store.local.request_edits import Edits, Subjects, includes, overlap, rebased, subjects_of
+from configsvc.store.local.request_visibility import can_see_all
+from configsvc.store.local.snapshot_cache import open_revision
 
-# What publishing and reviewing share: one caller's hold on a project, and the checking of a change to it.
+
+class _RelatedRequests(NamedTuple):
+    """The pusher's open requests that change something that a push also changes."""
+
+    superseded: list[StoredRequest]
+    others: list[StoredRequest]
 
 
-class Preparer:
+class ChangeChecker:
+    """The base of publishing and reviewing. It checks a change to one project for one caller."""
+
     def __init__(
         self,
         history: History,
@@ -75,55 +76,53 @@ class Preparer:
     def _approvals(self, reader: Reader) -> Approvals:
         return Approvals(reader, self._clock(), self._group_grant)
 
-    def _prepare(self, before: Snapshot, changes: Edits, is_rollback: bool, caller: Caller | None = None) -> Prepared:
-        prepared = prepare(caller or self._caller, before, changes, self._progress, is_rollback)
-        strands = stranded(prepared, self._access, self._clock())
-        return prepared._replace(warnings=(*strands, *prepared.warnings))
+    def _check(
+        self, before: Snapshot, changes: Edits, is_rollback: bool, caller: Caller | None = None
+    ) -> CheckedChange:
+        checked = check_change(caller or self._caller, before, changes, self._progress, is_rollback)
+        cut_off = stranded_runner_warnings(checked, self._access, self._clock())
+        return checked._replace(warnings=(*cut_off, *checked.warnings))
 
-    def _noting_rejections(self, prepared: Prepared, changes: Edits, pusher: str) -> Prepared:
+    def _with_rejection_warnings(self, checked: CheckedChange, changes: Edits, pusher: str) -> CheckedChange:
+        """Add a warning for each of the pusher's rejected requests that this change repeats."""
         with self._requests.reading() as reader:
             found = reader.newest(REJECTED, MAX_REQUEST_ID + 1, MAX_LISTED_REQUESTS)
             rejected = [
-                filed for filed in found if filed.request.author == pusher and sees_whole(self._caller.grant, filed)
+                stored
+                for stored in found
+                if stored.request.author == pusher and can_see_all(self._caller.grant, stored)
             ]
-            subjects = subjects_of(prepared.old.contents, changes) if rejected else {}
-            repeats = rejected_before(changes, subjects, rejected, reader.documents)
-            return prepared._replace(warnings=(*repeats, *prepared.warnings))
+            subjects = subjects_of(checked.old.contents, changes) if rejected else {}
+            repeats = rejection_warnings(changes, subjects, rejected, reader.documents)
+            return checked._replace(warnings=(*repeats, *checked.warnings))
 
 
-class _Related(NamedTuple):
-    """The pusher's open requests that share a subject with a push."""
-
-    superseded: list[StoredRequest]
-    others: list[StoredRequest]
-
-
-class Publisher(Preparer):
-    """Its answers hold the head as it is, whatever the caller may see of it."""
+class Publisher(ChangeChecker):
+    """Publishes and previews changes. Its results hold the whole head, which `Project` limits to the caller's scope."""
 
     def preview(self, parent: int, changes: Edits, back_to: int | None = None) -> Published:
-        head, before, changes = self._against(parent, changes)
+        head, before, changes = self._changes_from_head(parent, changes)
         if head is None:
             raise Refusal(nothing_published())
         if not changes:
             return Published(head, False, Diff())
-        prepared = self._prepare(before, changes, bool(back_to))
+        checked = self._check(before, changes, bool(back_to))
         with self._requests.reading() as reader:
-            guards = guarding(reader.protections(), prepared.diff)
+            applicable = applicable_protections(reader.protections(), checked.diff)
             earlier = reader.open_by(self._caller.name) if self._caller.name else []
-        waits = not (back_to and all(self._is_approved(guard, back_to, prepared) for guard in guards)) and bool(guards)
-        warnings = *prepared.warnings, *self._foreseen(earlier, changes, before, waits)
-        answer = Published(head, False, shown(self._caller, prepared.diff), warnings)
-        names = tuple(guard.environment for guard in guards)
-        return answer._replace(protected=names) if waits else answer._replace(restored=names)
+        needs_approval = not all(back_to and self._restores_approved_state(p, back_to, checked) for p in applicable)
+        warnings = *checked.warnings, *self._open_request_warnings(earlier, changes, before, needs_approval)
+        result = Published(head, False, visible_diff(self._caller, checked.diff), warnings)
+        names = tuple(protection.environment for protection in applicable)
+        return result._replace(protected=names) if needs_approval else result._replace(restored=names)
 
     def publish(
         self, parent: int, changes: Edits, by: Authorship, source: str | None = None, back_to: int | None = None
     ) -> Published:
-        """`back_to` is the revision that a rollback restores."""
+        """Publish the changes, or request approval for them. `back_to` is the revision that a rollback restores."""
         if self._caller.grant.is_scoped and changes.get(PARTIAL, b"") is not None:
             source = None  # That commit holds only a part of the revision.
-        head, before, changes = self._against(parent, changes)
+        head, before, changes = self._changes_from_head(parent, changes)
         by, action = by._replace(author=self._caller.name or by.author), "rollback" if back_to else "push"
         if not changes:
             if head is None:
@@ -131,118 +130,135 @@ class Publisher(Preparer):
             if source:
                 self._history.add_source(source, head.number)
             with self._requests.reading() as reader:
-                return Published(head, False, Diff(), _still_open(reader.open_by(by.author)))
-        prepared = self._prepare(before, changes, bool(back_to))
+                return Published(head, False, Diff(), _still_open_warnings(reader.open_by(by.author)))
+        checked = self._check(before, changes, bool(back_to))
         with self._requests.reading() as reader:
             protections, earlier = reader.protections(), reader.open_by(by.author)
-        guards = guarding(protections, prepared.diff)
-        restored = [guard for guard in guards if back_to and self._is_approved(guard, back_to, prepared)]
-        subjects = subjects_of(before.contents, changes) if guards or earlier else {}
-        diff, now = shown(self._caller, prepared.diff), self._clock()
-        if head and guards != restored:
-            prepared = self._noting_rejections(prepared, changes, by.author)
+        applicable = applicable_protections(protections, checked.diff)
+        restored = [p for p in applicable if back_to and self._restores_approved_state(p, back_to, checked)]
+        subjects = subjects_of(before.contents, changes) if applicable or earlier else {}
+        diff, now = visible_diff(self._caller, checked.diff), self._clock()
+        if head and applicable != restored:
+            checked = self._with_rejection_warnings(checked, changes, by.author)
             request = ChangeRequest(0, OPEN, by.message, by.author, now, by.git_commit, by.git_author, (), 0)
             request = request._replace(git_authors=by.git_authors)
-            effect, reach = prepared.digest(), reach_of(prepared.diff)
-            filed = StoredRequest(under(request, guards), parent, source, action, effect, reach, subjects)
+            effect, reach = checked.digest(), affected_scope(checked.diff)
+            stored = StoredRequest(
+                with_protections(request, applicable), parent, source, action, effect, reach, subjects
+            )
             same = next((old for old in earlier if self._is_identical(old, subjects, changes, before)), None)
-            with self._requests.writing() as turn:
-                require_unchanged(turn, parent, protections)
-                waiting = Published(head, False, diff, prepared.warnings, protected=filed.request.environments)
-                related = _related(turn.open_by(by.author), subjects, by.stands_on)
-                return _file(turn, self._approvals(turn), filed, changes, same, related, waiting)
+            with self._requests.writing() as transaction:
+                require_unchanged(transaction, parent, protections)
+                waiting = Published(head, False, diff, checked.warnings, protected=stored.request.environments)
+                related = _related_requests(transaction.open_by(by.author), subjects, by.stands_on)
+                return _save_request(transaction, self._approvals(transaction), stored, changes, same, related, waiting)
         detail: dict[str, Data] = {"restores_approved": back_to} if restored else {}
-        with self._requests.writing() as turn:
-            require_unchanged(turn, parent, protections)
-            revision = commit(turn, changes, prepared, by, source, AuditEntry(now, by.author, action, detail=detail))
-            published = Published(revision, True, diff, prepared.warnings)
-            related = _related(turn.open_by(by.author), subjects, by.stands_on)
-            return _replace(turn, self._approvals(turn), related, f"revision {revision.number}", published)
+        with self._requests.writing() as transaction:
+            require_unchanged(transaction, parent, protections)
+            entry = AuditEntry(now, by.author, action, detail=detail)
+            revision = commit(transaction, changes, checked, by, source, entry)
+            published = Published(revision, True, diff, checked.warnings)
+            related = _related_requests(transaction.open_by(by.author), subjects, by.stands_on)
+            return _close_superseded(
+                transaction, self._approvals(transaction), related, f"revision {revision.number}", published
+            )
 
-    def _against(self, parent: int, changes: Edits) -> tuple[Revision | None, Snapshot, Edits]:
+    def _changes_from_head(self, parent: int, changes: Edits) -> tuple[Revision | None, Snapshot, Edits]:
+        """Return the head, its snapshot and the changes that differ from it. Refuse if it is not `parent`."""
         head = self._history.head()
         if parent != (head.number if head else 0):
-            raise head_moved()
-        before = opened(self._history, parent if changes else 0).snapshot
-        return head, before, visibility.own_changes(self._caller, before.contents, changes)
+            raise _head_moved()
+        before = open_revision(self._history, parent if changes else 0).snapshot
+        return head, before, visibility.permitted_changes(self._caller, before.contents, changes)
 
-    def _is_approved(self, guard: Protection, target: int, prepared: Prepared) -> bool:
-        """Whatever a rollback names, it is the result that must equal a state from under the protection.
+    def _restores_approved_state(self, protection: Protection, target: int, checked: CheckedChange) -> bool:
+        """Return whether a rollback's result equals a state that the environment had while it was protected.
 
-        Whoever approved a state without `secret` did not know that the value was one.
+        The result decides, whichever revision the rollback names. One that removes `secret` from a variable never
+        counts, because whoever approved that state did not know that the value was a secret.
         """
-        exposed = {name.casefold() for item in dropped_secrets(prepared.diff) for name in item.environments}
-        if guard.environment.casefold() in exposed:
+        exposed = {name.casefold() for item in dropped_secrets(checked.diff) for name in item.environments}
+        if protection.environment.casefold() in exposed:
             return False
-        result = prepared.new
-        part = affected_by_edit(opened(self._history, max(target, guard.since)).snapshot, result)
-        name = result.environment_names.get(guard.environment.casefold(), guard.environment)
+        result = checked.new
+        part = affected_by_edit(open_revision(self._history, max(target, protection.since)).snapshot, result)
+        name = result.environment_names.get(protection.environment.casefold(), protection.environment)
         return not affected_environments(compare(part.old, part.new, [(name, name)], intermediates=True))
 
-    def _foreseen(
-        self, earlier: list[StoredRequest], changes: Edits, head: Snapshot, waits: bool
+    def _open_request_warnings(
+        self, earlier: list[StoredRequest], changes: Edits, head: Snapshot, needs_approval: bool
     ) -> tuple[Problem, ...]:
-        """What publishing would do to the caller's open requests."""
+        """Return warnings that say what publishing would do to the caller's open requests."""
         subjects = subjects_of(head.contents, changes) if earlier else {}
-        if waits and (same := next((o for o in earlier if self._is_identical(o, subjects, changes, head)), None)):
-            message = f"Your change request {same.request.id} already asks for this, and stays as the request."
+        identical = (old for old in earlier if self._is_identical(old, subjects, changes, head))
+        if needs_approval and (same := next(identical, None)):
+            message = f"Your change request {same.request.id} already asks for this, so no new one is made."
             return (Problem("requested", message, warning=True),)
-        superseded, others = _related(earlier, subjects)
-        said = (f"This would replace your open change request {old.request.id}." for old in superseded)
-        return *(Problem("replaced", message, warning=True) for message in said), *_still_open(others)
+        superseded, others = _related_requests(earlier, subjects)
+        messages = (f"This would replace your open change request {old.request.id}." for old in superseded)
+        return *(Problem("replaced", message, warning=True) for message in messages), *_still_open_warnings(others)
 
     def _is_identical(self, old: StoredRequest, subjects: Subjects, changes: Edits, head: Snapshot) -> bool:
+        """Return whether an open request, rebased onto the head, makes exactly these changes."""
         if overlap(old.subjects, subjects):
             with self._requests.reading() as reader:
                 pushed = reader.documents(old.request.id)
             with suppress(Refusal):
-                return rebased(opened(self._history, old.parent).snapshot.contents, pushed, head.contents) == changes
+                base = open_revision(self._history, old.parent).snapshot.contents
+                return rebased(base, pushed, head.contents) == changes
         return False
 
 
-def head_moved() -> Refusal:
+def _head_moved() -> Refusal:
     return Refusal(Problem(HEAD_MOVED, "Someone has published since this was prepared.", "Pull, then try again."))
 
 
-def require_unchanged(turn: WriteTransaction, head: int, protections: list[Protection]) -> None:
-    """What was decided before the turn began holds only for that head and those protections."""
-    if turn.head != head or turn.protections() != protections:
-        raise head_moved()
+def require_unchanged(transaction: WriteTransaction, head: int, protections: list[Protection]) -> None:
+    """Refuse if the head or the protections have changed since the checks made before the transaction."""
+    if transaction.head != head or transaction.protections() != protections:
+        raise _head_moved()
 
 
 def commit(
-    turn: WriteTransaction, changes: Edits, prepared: Prepared, by: Authorship, source: str | None, entry: AuditEntry
+    transaction: WriteTransaction,
+    changes: Edits,
+    checked: CheckedChange,
+    by: Authorship,
+    source: str | None,
+    entry: AuditEntry,
 ) -> Revision:
-    touched = touched_by(prepared.diff)
-    revision = turn.commit(changes, by, touched, entry.time, source)
+    touched = touched_by(checked.diff)
+    revision = transaction.commit(changes, by, touched, entry.time, source)
     if revision is None:
-        raise head_moved()
-    audit_in(turn, {item.environment for item in touched}, entry._replace(revision=revision.number))
+        raise _head_moved()
+    audit_in(transaction, {item.environment for item in touched}, entry._replace(revision=revision.number))
     return revision
 
 
-def audit_in(turn: WriteTransaction, environments: Iterable[str], entry: AuditEntry) -> None:
-    turn.audit([entry._replace(environment=name) for name in environments] or [entry])
+def audit_in(transaction: WriteTransaction, environments: Iterable[str], entry: AuditEntry) -> None:
+    """Add an audit entry for each environment, or a single one if there are none."""
+    transaction.audit([entry._replace(environment=name) for name in environments] or [entry])
 
 
-def _file(
-    turn: WriteTransaction,
+def _save_request(
+    transaction: WriteTransaction,
     approvals: Approvals,
-    filed: StoredRequest,
+    stored: StoredRequest,
     changes: Edits,
     same: StoredRequest | None,
-    related: _Related,
-    answer: Published,
+    related: _RelatedRequests,
+    result: Published,
 ) -> Published:
-    request, earlier = filed.request, [*related.superseded, *related.others]
+    """Store a new change request, or update the pusher's open request that makes the same changes."""
+    request, earlier = stored.request, [*related.superseded, *related.others]
     for old in earlier:
         # The second case is one push that arrived twice at once.
         if (same and old.request.id == same.request.id) or (
-            old.parent == filed.parent and turn.documents(old.request.id) == changes
+            old.parent == stored.parent and transaction.documents(old.request.id) == changes
         ):
-            source = filed.source or (old.source if old.parent == filed.parent else None)
+            source = stored.source or (old.source if old.parent == stored.parent else None)
             committed = request if request.git_commit else old.request
-            terms = old.request._replace(
+            updated = old.request._replace(
                 environments=request.environments,
                 required=request.required,
                 description=request.description,
@@ -250,27 +266,29 @@ def _file(
                 git_author=committed.git_author,
                 git_authors=_git_authors(old.request, request),
             )
-            kept = old._replace(request=terms, parent=filed.parent, source=source)
-            turn.save(kept)
-            turn.put_documents(old.request.id, changes)
-            return answer._replace(request=approvals.request(kept, filed.effect))
-    # Also of those that stay open, since a shallow clone cannot tell whose edits it holds.
+            reused = old._replace(request=updated, parent=stored.parent, source=source)
+            transaction.save(reused)
+            transaction.put_documents(old.request.id, changes)
+            return result._replace(request=approvals.request(reused, stored.effect))
+    # This includes the requests that stay open, because a shallow clone cannot tell whose edits it holds.
     request = request._replace(git_authors=_git_authors(*(old.request for old in earlier), request))
-    id = turn.add(filed._replace(request=request), changes)
-    answer = _replace(turn, approvals, related, f"change request {id}", answer)
+    id = transaction.add(stored._replace(request=request), changes)
+    result = _close_superseded(transaction, approvals, related, f"change request {id}", result)
     detail: dict[str, Data] = {"request": id}
-    if answer.replaced:
-        detail["replaces"] = list(answer.replaced)
-    audit_in(turn, request.environments, AuditEntry(request.created, request.author, "request", detail=detail))
-    return answer._replace(request=request._replace(id=id))
+    if result.replaced:
+        detail["replaces"] = list(result.replaced)
+    audit_in(transaction, request.environments, AuditEntry(request.created, request.author, "request", detail=detail))
+    return result._replace(request=request._replace(id=id))
 
 
 def _git_authors(*requests: ChangeRequest) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for one in requests for name in (*one.git_authors, one.git_author) if name))
 
 
-def _related(earlier: list[StoredRequest], subjects: Subjects, stands_on: tuple[int, ...] = ()) -> _Related:
-    found = _Related([], [])
+def _related_requests(
+    earlier: list[StoredRequest], subjects: Subjects, stands_on: tuple[int, ...] = ()
+) -> _RelatedRequests:
+    found = _RelatedRequests([], [])
     for old in earlier:
         if overlap(old.subjects, subjects):
             is_superseded = old.request.id in stands_on or includes(subjects, old.subjects)
@@ -278,25 +296,26 @@ def _related(earlier: list[StoredRequest], subjects: Subjects, stands_on: tuple[
     return found
 
 
-def _replace(
-    turn: WriteTransaction, approvals: Approvals, related: _Related, successor: str, answer: Published
+def _close_superseded(
+    transaction: WriteTransaction, approvals: Approvals, related: _RelatedRequests, successor: str, result: Published
 ) -> Published:
+    """Close the requests that a new revision or request supersedes, and say so in the result."""
     for old in related.superseded:
         reason = f"Replaced by {successor}."
         closed = approvals.request(old)._replace(state=REPLACED, closed_by=old.request.author, reason=reason)
-        turn.save(old._replace(request=closed))
+        transaction.save(old._replace(request=closed))
     ids = tuple(old.request.id for old in related.superseded)
-    said = (Problem("replaced", f"This replaces your change request {id}.", warning=True) for id in ids)
-    return answer._replace(replaced=ids, warnings=(*answer.warnings, *said, *_still_open(related.others)))
+    messages = (Problem("replaced", f"This replaces your change request {id}.", warning=True) for id in ids)
+    return result._replace(replaced=ids, warnings=(*result.warnings, *messages, *_still_open_warnings(related.others)))
 
 
-def _still_open(requests: list[StoredRequest]) -> tuple[Problem, ...]:
+def _still_open_warnings(requests: list[StoredRequest]) -> tuple[Problem, ...]:
     return tuple(
         Problem(
             "still-open",
-            f"Your change request {filed.request.id} is still open.",
-            f"If it is no longer wanted, withdraw it with `ctx change reject {filed.request.id}`.",
+            f"Your change request {stored.request.id} is still open.",
+            f"If it is no longer wanted, withdraw it with `ctx change reject {stored.request.id}`.",
             warning=True,
         )
-        for filed in requests
+        for stored in requests
     )

@@ -1,4 +1,4 @@
-"""The part of a project's documents and history that a scope takes in."""
+"""Limit a project's documents, problems and history to what a scoped caller may see and change."""
 
 import json
 import re
@@ -12,25 +12,29 @@ from configsvc.model.revisions import Revision, Tree, content_hash
 from configsvc.model.variables import applies
 from configsvc.store.local.permissions import beyond_scope, denied, without_names
 
-_NOTE = "# Only the part of the project that a token's scope takes in was pulled here. ctx needs this file.\n# Scope: "
+_MARKER_HEADER = (
+    "# Only the part of the project that a token's scope takes in was pulled here. ctx needs this file.\n# Scope: "
+)
 
 
-def partial_note(grant: Grant) -> bytes:
-    """The document that marks a part, and says which. It is the same for all tokens of one scope."""
+def partial_marker(grant: Grant) -> bytes:
+    """Return the document that marks a partial workspace and records its scope. It depends only on the scope."""
     scope = {
         "environments": sorted({name.casefold() for name in grant.environments}),
         "jobs": sorted(set(grant.jobs)),
         "customers": sorted(set(grant.customers)),
     }
-    return f"{_NOTE}{json.dumps(scope)}\n".encode()
+    return f"{_MARKER_HEADER}{json.dumps(scope)}\n".encode()
 
 
-def scope_in(note: bytes) -> Grant:
-    scope = json.loads(note.partition(b"# Scope: ")[2])
+def scope_in_marker(marker: bytes) -> Grant:
+    """Return the scope that a partial workspace's marker records."""
+    scope = json.loads(marker.partition(b"# Scope: ")[2])
     return Grant((), tuple(scope["environments"]), tuple(scope["jobs"]), tuple(scope["customers"]))
 
 
-def sees(grant: Grant, path: str) -> bool:
+def can_see(grant: Grant, path: str) -> bool:
+    """Return whether the document at this path is within a scope."""
     top, *names = path.rpartition(".")[0].split("/")
     job = customer = None
     if top == "environments":
@@ -45,19 +49,21 @@ def sees(grant: Grant, path: str) -> bool:
     )
 
 
-def seen_tree(grant: Grant, tree: Tree) -> Tree:
+def visible_tree(grant: Grant, tree: Tree) -> Tree:
+    """Return the documents within a scope, plus the marker that says that the tree is partial."""
     if not grant.is_scoped:
         return tree
-    seen = {path: digest for path, digest in tree.items() if sees(grant, path)}
-    return seen | {PARTIAL: content_hash(partial_note(grant))}
+    visible = {path: digest for path, digest in tree.items() if can_see(grant, path)}
+    return visible | {PARTIAL: content_hash(partial_marker(grant))}
 
 
-def own_changes(
+def permitted_changes(
     caller: Caller, head: Mapping[str, bytes], changes: Mapping[str, bytes | None]
 ) -> dict[str, bytes | None]:
-    """What really differs from the head. Refuses a change to anything that the caller cannot see.
+    """Return the changes that really differ from the head. Refuse any to a document that the caller cannot see.
 
-    A scoped caller may push from a whole workspace, which then lacks the note: its other documents must be the head's.
+    A scoped caller may push from a complete workspace, which has no marker. Its documents outside the scope must then
+    equal the head's.
     """
     grant = caller.grant
     if changes.get(PARTIAL) is not None and not grant.is_scoped:
@@ -65,25 +71,28 @@ def own_changes(
         raise Refusal(
             Problem("partial", message, "Use the token that pulled them, or pull into a new folder.", PARTIAL)
         )
-    unseen = {path: content for path, content in changes.items() if path != PARTIAL and not sees(grant, path)}
+    hidden = {path: content for path, content in changes.items() if path != PARTIAL and not can_see(grant, path)}
     is_whole = changes.get(PARTIAL, b"") is None
-    # All or none, so that the answer confirms no guess at one document, nor that it exists.
-    if unseen != ({path: content for path, content in head.items() if not sees(grant, path)} if is_whole else {}):
+    # All or none, so that the reply cannot confirm a guess at one document's content or existence.
+    if hidden != ({path: content for path, content in head.items() if not can_see(grant, path)} if is_whole else {}):
         hint = "Outside its scope, the files must be as published. After `ctx pull`, a push sends only its own part."
         raise denied("may not change documents outside its scope", hint, caller)
     return {path: content for path, content in changes.items() if path != PARTIAL and head.get(path) != content}
 
 
-def require_own_parents(caller: Caller, old: Snapshot, new: Snapshot) -> None:
-    """Extending an environment would read its values."""
+def require_parents_in_scope(caller: Caller, old: Snapshot, new: Snapshot) -> None:
+    """Refuse a new parent environment outside the scope, because extending it would reveal its values."""
     for name in filter(caller.grant.covers, new.environment_names.values()):
         before = old.lineage(name)[0] if name.casefold() in old.environment_names else []
         if not all(caller.grant.covers(parent) or parent in before for parent in new.lineage(name)[0]):
             raise beyond_scope(caller)
 
 
-def require_own_defaults(caller: Caller, old: Snapshot, new: Snapshot) -> None:
-    """Also where it changes no value today: a formula could wait for one, or test what another environment holds."""
+def require_defaults_in_scope(caller: Caller, old: Snapshot, new: Snapshot) -> None:
+    """Refuse a change to a default that applies outside the scope, even if it changes no value there today.
+
+    A formula could take effect later, or be used to test what another environment holds.
+    """
     others = [name for name in old.environment_names.values() if not caller.grant.covers(name)]
     for schema in old.groups() + old.jobs():
         after = new.job(schema.name) if schema.is_job else new.group(schema.name)
@@ -96,31 +105,31 @@ def require_own_defaults(caller: Caller, old: Snapshot, new: Snapshot) -> None:
                 raise beyond_scope(caller)
 
 
-def seen_problems(caller: Caller, problems: list[Problem]) -> list[Problem]:
-    """Those within the scope. If all errors are outside it, so is the change."""
+def visible_problems(caller: Caller, problems: list[Problem]) -> list[Problem]:
+    """Return the problems within the scope. If all errors are outside it, refuse the change as beyond the scope."""
     grant = caller.grant
-    seen = [
+    visible = [
         without_names(grant, problem)
         for problem in problems
         if (problem.environment is None or grant.covers(problem.environment))
-        and (problem.file is None or sees(grant, problem.file))
-        and _is_own_context(grant, problem.context)
+        and (problem.file is None or can_see(grant, problem.file))
+        and _is_context_in_scope(grant, problem.context)
         and not (grant.is_scoped and problem.code == "hidden-override")
     ]
-    if errors(problems) and not errors(seen):
+    if errors(problems) and not errors(visible):
         raise beyond_scope(caller)
-    return seen
+    return visible
 
 
-def _is_own_context(grant: Grant, label: str | None) -> bool:
-    """A broken rule quotes the values of the job and customer for which it broke."""
+def _is_context_in_scope(grant: Grant, label: str | None) -> bool:
+    """Return whether a problem's job and customer are within the scope. A failed rule quotes their values."""
     job, customer = (re.search(pattern, label or "") for pattern in (r"^job (.*?)(, |$)", r"(?:^|, )customer (.*)"))
     scopes = (job, grant.jobs), (customer, grant.customers)
     return all(named[1] in scope for named, scope in scopes if named and scope)
 
 
-def seen_revision(caller: Caller, revision: Revision, touched: set[str]) -> Revision:
-    """A message may speak of anything that its revision changed."""
+def visible_revision(caller: Caller, revision: Revision, touched: set[str]) -> Revision:
+    """Hide a revision's message unless all its changes are within the scope, as it may mention any of them."""
     is_within = bool(touched) and all(map(caller.grant.covers, touched)) and not caller.grant.is_narrow
     if is_within or revision.author == caller.name:
         return revision

@@ -1,4 +1,4 @@
-"""A project's webhooks, which only an admin sees or sets."""
+"""Add, list and remove a project's webhooks. Only an admin may do so."""
 
 from base64 import b64encode
 from collections.abc import Callable, Collection

@@ -204,7 +204,7 @@ def segment(name: str) -> str:
     return quote(name, safe="", errors="replace")
 
 
-def refuse_unchosen(urls: str) -> None:
+def refuse_unconfirmed_server(urls: str) -> None:
     """Refuse a URL from `ctx.yaml` unless it is loopback, so that a repository cannot choose who gets the token."""
     if not all(replica.is_loopback for replica in _parse_replicas(urls)):
         message = f"ctx.yaml names the server {urls}, but a file from a repository cannot decide who gets your token."

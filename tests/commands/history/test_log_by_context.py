@@ -104,7 +104,7 @@ def test_the_log_equals_a_walk_of_every_context(tmp_path, seed):
             head = project.push(head, {path: text.encode()}, Authorship("ann", "Edit")).revision.number
 
         def given(number, job, customer):
-            plan = select(project.opened(number).snapshot, Selection("Dev", job, customer=customer))
+            plan = select(project.open_revision(number).snapshot, Selection("Dev", job, customer=customer))
             values = previews(plan)
             return {name: values[key].fingerprint for name, key in plan.selected}
 

@@ -220,7 +220,7 @@ def test_an_etag_follows_the_context_and_not_the_revision(project, path):
 
 
 def test_an_etag_is_keyed(project):
-    twin = project.server.project().publish(project.direct.opened(1).snapshot.contents)
+    twin = project.server.project().publish(project.direct.open_revision(1).snapshot.contents)
     one, other = (each.request("GET", f"{LOAD}&format=json") for each in (project, twin))
 
     assert one.content == other.content

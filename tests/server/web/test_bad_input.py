@@ -78,7 +78,7 @@ def test_a_typed_comment_goes_with_the_decision(project, decision, state):
     stale = post(user, "changes/1/approve", 409, effect="0" * 64, text="Seen")
     assert stale.select_one("[name=text]").text == "Seen"
     post(user, f"changes/1/{decision}", **hidden(page), text="Seen")
-    request = project.direct.changes.brief(1)
+    request = project.direct.changes.get_summary(1)
     assert (request.state, [comment.text for comment in request.comments]) == (state, ["Seen"])
 
 

@@ -97,4 +97,4 @@ def test_a_form_without_its_csrf_field_is_refused(project, path):
 def test_a_viewer_changes_nothing(project, path):
     reply = send(project, "POST", path, project.new_token("viewer"), with_csrf=True)
     assert reply.status_code == 403
-    assert "It takes the role" in reply.text
+    assert "This needs the role" in reply.text

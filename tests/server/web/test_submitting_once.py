@@ -129,7 +129,11 @@ def changes_made(project):
     """Returns how often each action is in the audit, the comments and the head."""
     entries = project.direct.admin.audit(AuditQuery(limit=1000))
     actions = sorted(entry.action for entry in entries if entry.action != "denied" for _ in range(entry.times))
-    return actions, [comment.text for comment in project.direct.changes.brief(1).comments], project.direct.head().number
+    return (
+        actions,
+        [comment.text for comment in project.direct.changes.get_summary(1).comments],
+        project.direct.head().number,
+    )
 
 
 def assert_done_once(project, case, before):

@@ -43,5 +43,5 @@ def test_what_a_pattern_allows(patterns, reference, allowed):
 
 @pytest.mark.parametrize("pattern", ["", "*", "secret/*", "env:", "http:x", "file:/a/../b", "env:A\n"])
 def test_a_pattern_that_could_match_nothing_is_refused(pattern):
-    with pytest.raises(Refusal, match="no pattern"):
+    with pytest.raises(Refusal, match="not a valid reference pattern"):
         check_pattern(pattern)

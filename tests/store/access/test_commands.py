@@ -40,7 +40,7 @@ def test_a_token_is_shown_once_works_and_ends(admin, hosted):
     ("args", "status", "said"),
     [
         ("create a --role runner", 2, "needs --env"),
-        ("create a --role admin --env Production", 2, "no scope"),
+        ("create a --role admin --env Production", 2, "cannot have a scope"),
         ("create a/b --role viewer", 2, "name"),
         ("create a --role viewer --expires 0s", 2, "30d"),
         ("create a --role viewer --env Prodution", 1, '"Production"'),

@@ -50,7 +50,7 @@ def test_a_save_of_one_variable_leaves_a_larger_request_open(served):
     served.push("ann", {PROD: "pool: 11\n", DEV: "pool: 3\n"})
     saved = served.push("ann", {DEV: "pool: 5\n"})
 
-    assert (saved.replaced, codes(saved), served.direct.changes.brief(1).state) == ((), ["still-open"], "open")
+    assert (saved.replaced, codes(saved), served.direct.changes.get_summary(1).state) == ((), ["still-open"], "open")
 
 
 def test_files_replace_the_request_they_stand_on_and_taking_all_back_names_it(served):

@@ -82,13 +82,13 @@ def test_approvals_at_once_publish_once(office, required):
 
 
 def test_protection_that_begins_during_a_push_holds_it(served, monkeypatch):
-    shown = publishing.shown
+    shown = publishing.visible_diff
 
     def protecting(*arguments):
         served.direct.changes.protect("Development", 1, "root")
         return shown(*arguments)
 
-    monkeypatch.setattr(publishing, "shown", protecting)
+    monkeypatch.setattr(publishing, "visible_diff", protecting)
     by = publishing.Authorship("ann", "Quick")
 
     assert (refusal(served.direct.push, 1, {DEV: b"pool: 3\n"}, by), served.head) == (HEAD_MOVED, 1)

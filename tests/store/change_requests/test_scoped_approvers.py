@@ -51,7 +51,7 @@ def test_they_approve_a_change_that_also_reaches_unprotected_environments(office
     assert "Nothing waits" not in before
     assert (approved.json()["revision"], approved.json()["compared"]) == (3, ["Production"])
     assert_nothing_hidden(before + approved.text + everything_seen(office))
-    assert office.direct.opened().snapshot.contents[next(iter(files))] == encoded(files)[next(iter(files))]
+    assert office.direct.open_revision().snapshot.contents[next(iter(files))] == encoded(files)[next(iter(files))]
 
 
 def test_an_empty_list_speaks_only_of_their_scope(office):
@@ -159,4 +159,4 @@ def test_a_rename_takes_a_scope_for_the_new_name_which_becomes_protected(served)
     served.push("ann", renamed("Live"))
 
     assert refusal(served.approve, "bob", 1) == "forbidden"
-    assert served.direct.opened().snapshot.contents[SCHEMA].decode() == FILES[SCHEMA]
+    assert served.direct.open_revision().snapshot.contents[SCHEMA].decode() == FILES[SCHEMA]

@@ -13,7 +13,7 @@ from configsvc.model.revisions import Revision, content_hash
 from configsvc.model.text import counted
 from configsvc.review.merge.documents import Contents
 from configsvc.store.interface import Store
-from configsvc.store.local.visibility import scope_in, sees
+from configsvc.store.local.visibility import can_see, scope_in_marker
 
 
 class TokenScope(NamedTuple):
@@ -25,7 +25,7 @@ class TokenScope(NamedTuple):
     def of(cls, store: Store) -> "TokenScope":
         digest = store.tree(0).get(PARTIAL)
         mark = store.contents(0, [digest])[digest] if digest else None
-        return cls(mark, scope_in(mark) if mark else None)
+        return cls(mark, scope_in_marker(mark) if mark else None)
 
     def within(self, documents: Contents) -> dict[str, bytes]:
         return {path: content for path, content in documents.items() if self._covers(path)}
@@ -59,4 +59,4 @@ class TokenScope(NamedTuple):
         return [Problem("outside-scope", message, hint, warning=True)]
 
     def _covers(self, path: str) -> bool:
-        return path != PARTIAL and (self.grant is None or sees(self.grant, path))
+        return path != PARTIAL and (self.grant is None or can_see(self.grant, path))
