@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from configsvc.commands.edit.values import NULL, PLAIN
+from configsvc.commands.shared.value_form import NULL, PLAIN
 from configsvc.documents.value_reader import VALUE_KINDS
 from configsvc.model.definitions import Definition, Literal, describe, is_withheld
 from configsvc.model.passwords import without_passwords

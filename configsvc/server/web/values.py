@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Form, Request, Response
 
-from configsvc.commands.edit.values import NULL, PLAIN, Slot, Written
+from configsvc.commands.shared.value_form import NULL, PLAIN, ValueEntry, Written
 from configsvc.documents.value_reader import VALUE_KINDS
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Expression, Literal, Template, is_withheld
@@ -221,7 +221,7 @@ def _require_same_terms(session: Session) -> None:
     session.only_if(lambda: publishing_terms(session) == terms, MOVED)
 
 
-def _changes_only_this_value(diff: Diff, slot: Slot) -> bool:
+def _changes_only_this_value(diff: Diff, slot: ValueEntry) -> bool:
     key, where = slot.variable.key, slot.where
     changed = {(c.variable, c.environment, c.job, c.instance, c.customer) for c in diff.changes}
     declared = {(item.what, item.name, name) for item in diff.declarations for name in item.environments}
@@ -235,37 +235,39 @@ def _fingerprint(line: str | None, preview: Published) -> str:
     return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
 
 
-def _cell(revision: RevisionSnapshot, session: Session, slot: Slot) -> Cell:
+def _cell(revision: RevisionSnapshot, session: Session, slot: ValueEntry) -> Cell:
     return cells(revision.snapshot, session.caller, slot.where, [slot.variable.key])[slot.variable.key]
 
 
-def _slot(revision: RevisionSnapshot, session: Session, requested: Selection, key: str) -> Slot:
+def _slot(revision: RevisionSnapshot, session: Session, requested: Selection, key: str) -> ValueEntry:
     where = allowed(revision.snapshot, session.caller, requested)
     with hiding_other_names(session.caller):
-        return Slot(revision.snapshot, where, key)
+        return ValueEntry(revision.snapshot, where, key)
 
 
-def _changed_in(session: Session, slot: Slot, base: int, head: int) -> Revision:
+def _changed_in(session: Session, slot: ValueEntry, base: int, head: int) -> Revision:
     """Find a revision after `base` that gave the entry its current value. Bisection keeps this fast."""
     now = slot.written
 
     def has_it(number: int) -> bool:
         try:
-            return Slot(session.project.open_revision(number).snapshot, slot.where, slot.variable.key).written == now
+            return (
+                ValueEntry(session.project.open_revision(number).snapshot, slot.where, slot.variable.key).written == now
+            )
         except Refusal:
             return False
 
     return session.project.revision(str(bisect_left(range(head), True, lo=base + 1, key=has_it)))
 
 
-def _authorship(session: Session, slot: Slot, line: str | None, message: str) -> Authorship:
+def _authorship(session: Session, slot: ValueEntry, line: str | None, message: str) -> Authorship:
     where = slot.where
     scope = f" for {where.label}" if where.label else ""
     default = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{scope}"
     return Authorship(session.caller.name or "", message.strip() or default)
 
 
-def _redirect_to_value(request: Request, slot: Slot, saved: int, replaced: tuple[int, ...] = ()) -> Response:
+def _redirect_to_value(request: Request, slot: ValueEntry, saved: int, replaced: tuple[int, ...] = ()) -> Response:
     environment, job, instance, customer, _ = slot.where
     where = {"env": environment, "job": job, "instance": instance, "customer": customer}
     return redirect(request, "values", slot.variable.key, **where, saved=saved, replaced=replaced or None)
@@ -275,7 +277,7 @@ def _page(
     request: Request,
     session: Session,
     head: RevisionSnapshot,
-    slot: Slot,
+    slot: ValueEntry,
     status: int = 200,
     fields: Fields | None = None,
     **extra: object,

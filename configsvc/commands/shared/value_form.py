@@ -42,7 +42,7 @@ class Written(NamedTuple):
     """The `version` or the `default` of a reference."""
 
 
-class Slot:
+class ValueEntry:
     """One variable's entry in the values file of a selection."""
 
     def __init__(self, snapshot: Snapshot, where: Selection, name: str) -> None:

@@ -1,1 +1,0 @@
-"""Edit the files: `set`, `unset`, `env` and `promote`."""
