@@ -104,3 +104,14 @@ def test_awkward_values_survive_the_form(tab, server):
         assert reply.value.headers["saved"] == "303", values[name]
 
     assert fetched(project, "group=g") == values
+
+
+def test_the_form_shows_only_the_help_and_options_of_the_selected_kind(tab, project):
+    sign_in(tab, project)
+    tab.goto(f"{project.server.url}/ui/{project.name}/values/hr_db.host?env=Production")
+    expected = {"vault": ["vault", "version"], "env": ["env", "default"], "file": ["file"], "expr": ["expr"]}
+
+    for kind, shown in expected.items():
+        tab.select_option("[name=kind]", kind)
+        visible = tab.locator("form.edit [class*=for-]:visible").all()
+        assert [element.get_attribute("class").partition("for-")[2] for element in visible] == shown
