@@ -27,7 +27,7 @@ from configsvc.review.variable_names import keys_named
 
 REASONS = {
     "per-environment": "Each environment has its own (per_environment)",
-    "secret": "A secret, or a reference to Vault",
+    "secret": "A secret, or a reference to one",
     "distinct": "No two environments may share it (distinct)",
     "not-in-source": "The variable, job, instance or customer does not exist in {source}",
     "not-in-target": "The variable or job does not exist in {target}",

@@ -107,7 +107,7 @@ def test_each_page_is_accessible(tab, project):
 def test_a_promotion_says_what_it_leaves(tab, project):
     sign_in(tab, project, path="compare?old=Production&new=Test")
     press(tab, "Promote everything")
-    assert re.search(r"Not changed in Test.*A secret, or a reference to Vault\s+hr_db.password", text(tab), re.S)
+    assert re.search(r"Not changed in Test.*A secret, or a reference to one\s+hr_db.password", text(tab), re.S)
 
 
 @pytest.mark.parametrize("kind", ["promotion", "rollback"])
