@@ -17,13 +17,13 @@ REVISION_DOCUMENTS = 50_000
 REVISION_BYTES = 64 * MIB
 
 
-def spelled(size: int) -> str:
+def format_size(size: int) -> str:
     """Format a number of bytes as MiB or KiB."""
     return f"{size // MIB} MiB" if size >= MIB else f"{size // KIB} KiB"
 
 
 def too_large(what: str, limit: int) -> BadValue:
-    return BadValue("limit", f"{what} is over the limit of {spelled(limit)}.", "Make it smaller, or split it.")
+    return BadValue("limit", f"{what} is over the limit of {format_size(limit)}.", "Make it smaller, or split it.")
 
 
 def too_deep() -> BadValue:

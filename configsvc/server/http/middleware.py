@@ -13,7 +13,7 @@ from time import perf_counter
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from configsvc.model.limits import spelled
+from configsvc.model.limits import format_size
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import audit
 from configsvc.server.fetch.parameters import parse_fetch_url
@@ -87,7 +87,7 @@ class Middleware:
         """Return the reply, or None if FastAPI has already sent one."""
         path, query = scope["raw_path"], scope["query_string"]
         if len(path) + len(query) > URL_BYTES:
-            message = f"The URL is over the limit of {spelled(URL_BYTES)}."
+            message = f"The URL is over the limit of {format_size(URL_BYTES)}."
             raise replies.bad_request(message, "POST the values instead.", "url-too-long")
         if scope["method"] == "GET" and (shortcut := parse_fetch_url(path, query)):
             request_context.route, fetch_request, wait = shortcut

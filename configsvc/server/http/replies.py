@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from configsvc.model.limits import spelled
+from configsvc.model.limits import format_size
 from configsvc.model.problems import Problem, Refusal, Status, errors
 
 JSON = b"application/json"
@@ -135,7 +135,7 @@ def with_parameters(problem: Problem) -> Problem:
 
 
 def too_large(limit: int) -> Refusal:
-    return bad_request(f"The body is over the limit of {spelled(limit)}.", "Send less.", "body-too-large")
+    return bad_request(f"The body is over the limit of {format_size(limit)}.", "Send less.", "body-too-large")
 
 
 def unavailable(code: str, message: str, hint: str = RETRY) -> Refusal:
