@@ -121,7 +121,7 @@ def test_an_unverified_address_keeps_a_person_from_approving_what_their_token_pu
     browser, address = start(hosted)
     finish(browser, at_provider(address, "Zk3-x9"))
 
-    reply = approve(hosted, browser, publishes=True)
+    reply = approve(hosted, browser)
 
     assert (reply.status_code, hosted.direct.head().number) == (403, 1)
     assert "taken to be the same person as ana" in reply.text
