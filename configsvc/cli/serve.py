@@ -40,8 +40,8 @@ def serve(dev: bool, **flags: Any) -> None:
       ctx serve --workers 2
     """
     from configsvc.server import process
-    from configsvc.server.dev import trial
-    from configsvc.server.settings import Site, read_settings
+    from configsvc.server.dev import temporary_store
+    from configsvc.server.settings import WorkerConfig, read_settings
 
     settings, environ = read_settings(**flags), dict(os.environ)
     if environ.get("CTX_DATABASE_URL"):
@@ -50,14 +50,14 @@ def serve(dev: bool, **flags: Any) -> None:
     if stores.encoding:
         os.environ["CTX_ENCODING"] = stores.encoding  # The workers read no ctx.yaml.
     if dev:
-        with trial(stores.files(), stores.project, environ) as dev_store:
+        with temporary_store(stores.files(), stores.project, environ) as dev_store:
             say("Serving the files. Valid edits are served shortly after you save them, without a push.")
             say("To use the web interface, open CTX_URL in a browser and sign in with CTX_TOKEN.")
             say("The store, its token and changes made in the browser are lost when this server stops.")
-            site = Site(
+            config = WorkerConfig(
                 settings, dev_store.database_url, dev_store.database_url, stores.files().root, stores.project, True
             )
-            process.serve(site, lambda url: print_lines(dev_store.instructions(url)))
+            process.serve(config, lambda url: print_lines(dev_store.instructions(url)))
     else:
         stores.refuse_missing_store_name()
         if stores.is_absent:
@@ -67,4 +67,4 @@ def serve(dev: bool, **flags: Any) -> None:
         workspace = None if stores.is_named else stores.files().root
         if workspace:
             mark_served(workspace)
-        process.serve(Site(settings, stores.database_url, stores.location, workspace, stores.project))
+        process.serve(WorkerConfig(settings, stores.database_url, stores.location, workspace, stores.project))

@@ -70,7 +70,7 @@ def open_requests(root: Path, git: Repository, store: Store) -> tuple[int, ...]:
     return tuple(
         request.id
         for request in store.changes.list(OPEN, MAX_LISTED_REQUESTS)
-        if pushed_requests.mark(request) in noted or (request.git_commit and request.git_commit in git.ancestry)
+        if pushed_requests.key_of(request) in noted or (request.git_commit and request.git_commit in git.ancestry)
     )
 
 

@@ -13,7 +13,7 @@ from configsvc.commands.shared.python_options import File, Options, read_argumen
 from configsvc.formats.writing import WriteOptions
 from configsvc.runner.process.supervisor import Interrupted
 from configsvc.runner.tree import returns, variables
-from configsvc.runner.tree.record import Node, require_current
+from configsvc.runner.tree.record import RunRecord, require_current
 from configsvc.sdk.fetch import log_warnings
 
 
@@ -70,6 +70,6 @@ def return_row(row: Mapping[str, object], *, environ: Mapping[str, str] | None =
     returns.add(_current_run(environ), [(name, read_data(value, name)) for name, value in row.items()])
 
 
-def _current_run(environ: Mapping[str, str] | None) -> Node:
+def _current_run(environ: Mapping[str, str] | None) -> RunRecord:
     # os.environ is not the parameters' default, because help() would then print every OS variable.
     return require_current(os.environ if environ is None else environ)

@@ -13,7 +13,7 @@ from configsvc.server.fetch import spring
 from configsvc.server.http import health_and_metrics, replies
 from configsvc.server.http.middleware import Middleware
 from configsvc.server.http.openapi import describe_errors
-from configsvc.server.settings import Site
+from configsvc.server.settings import WorkerConfig
 from configsvc.server.web import routes as web
 from configsvc.server.web.rendering import error_page
 from configsvc.server.web.repeated_forms import AnswerRepeats
@@ -26,8 +26,8 @@ _ROUTING_ERRORS = {
 }
 
 
-def create_app(site: Site) -> Middleware:
-    worker = Worker(site)
+def create_app(config: WorkerConfig) -> Middleware:
+    worker = Worker(config)
     # The documentation pages would load scripts from another site, and a redirect would forward a token.
     app = FastAPI(
         title="configsvc",

@@ -121,7 +121,7 @@ def _patterns(snapshot: Snapshot, environment: str, environ: Mapping[str, str]) 
 
 
 @contextmanager
-def trial(workspace: Workspace, project: str, environ: Mapping[str, str]) -> Iterator[DevStore]:
+def temporary_store(workspace: Workspace, project: str, environ: Mapping[str, str]) -> Iterator[DevStore]:
     """Yield a temporary store that has the workspace and an admin token."""
     with TemporaryDirectory(prefix="ctx-dev-") as folder:
         url, snapshot = f"sqlite:///{Path(folder, 'store.db')}", Snapshot(workspace)

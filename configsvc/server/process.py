@@ -22,23 +22,23 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.providers.vault.auth import has_use_limit
 from configsvc.providers.vault.provider import VaultSecrets
 from configsvc.server import logs
-from configsvc.server.settings import Settings, Site, bad_setting
+from configsvc.server.settings import Settings, WorkerConfig, bad_setting
 
 _SPARE_CONNECTIONS = 4096
 
 
-def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
+def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -> None:
     """Run the server. `announce` is called with its URL just before the workers start."""
-    settings = site.settings
+    settings = config.settings
     _check_tls(settings)
-    with closing(Database(site.database_url, settings.timeout)) as database:
-        database.history(site.project).head()
+    with closing(Database(config.database_url, settings.timeout)) as database:
+        database.history(config.project).head()
     address, port = _free_address(settings)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
     _raise_open_file_limit()
-    vault = VaultSecrets(os.environ, site.workspace or Path.cwd())
-    site = site._replace(vault_login=vault.share_login(settings.timeout))
+    vault = VaultSecrets(os.environ, config.workspace or Path.cwd())
+    config = config._replace(vault_login=vault.share_login(settings.timeout))
     server = Granian(
         "configsvc",
         address,
@@ -57,7 +57,7 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
         respawn_failed_workers=True,
         workers_kill_timeout=settings.drain_seconds + 2 * round(settings.timeout) + 1,
     )
-    logs.log("serving", url=url, store=site.location, workers=settings.workers)
+    logs.log("serving", url=url, store=config.location, workers=settings.workers)
     if not settings.tls_cert and not ip_address(address).is_loopback:
         logs.log("plain-http", logging.WARNING, hint="Tokens and secrets travel unencrypted, unless through a proxy.")
     if announce:
@@ -67,13 +67,13 @@ def serve(site: Site, announce: Callable[[str], None] | None = None) -> None:
             # The library reads this when a worker imports it.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="ctx-metrics-"))
         claim = None
-        if has_use_limit(site.vault_login):
+        if has_use_limit(config.vault_login):
             claim = Path(stack.enter_context(TemporaryDirectory(prefix="ctx-login-")), "unclaimed")
             claim.touch()
-        server.serve(target_loader=partial(_load, site, claim), wrap_loader=False)
+        server.serve(target_loader=partial(_load, config, claim), wrap_loader=False)
 
 
-def _load(site: Site, claim: Path | None) -> Any:
+def _load(config: WorkerConfig, claim: Path | None) -> Any:
     """Create a worker's app. With a `claim` file, only the worker that deletes it gets the Vault token; others
     log in.
     """
@@ -83,8 +83,8 @@ def _load(site: Site, claim: Path | None) -> Any:
         try:
             claim.unlink()
         except FileNotFoundError:
-            site = site._replace(vault_login=None)
-    return create_app(site)
+            config = config._replace(vault_login=None)
+    return create_app(config)
 
 
 def _check_tls(settings: Settings) -> None:

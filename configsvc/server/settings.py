@@ -75,7 +75,7 @@ class Settings(BaseSettings):
         return url
 
 
-class Site(NamedTuple):
+class WorkerConfig(NamedTuple):
     """Everything that a worker needs in order to start."""
 
     settings: Settings

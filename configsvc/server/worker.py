@@ -21,17 +21,17 @@ from configsvc.server.fetch.response_cache import ResponseCache
 from configsvc.server.fetch.sources import Sources
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
-from configsvc.server.settings import Site
+from configsvc.server.settings import WorkerConfig
 from configsvc.server.state_tracker import StateTracker
 from configsvc.server.thread_pool import ThreadPool
 from configsvc.server.webhook_sender import WebhookSender
 
 
 class Worker:
-    def __init__(self, site: Site) -> None:
-        settings = site.settings
-        self.site = site
-        self.database = Database(site.database_url, settings.timeout)
+    def __init__(self, config: WorkerConfig) -> None:
+        settings = config.settings
+        self.config = config
+        self.database = Database(config.database_url, settings.timeout)
         store_threads = ThreadPool("store", 4)
         self.state_tracker = StateTracker(self.database, store_threads, settings.timeout, settings.watchers)
         self.authenticator = Authenticator(self.state_tracker, settings.failed_logins)
@@ -40,7 +40,7 @@ class Worker:
         compute_thread = ThreadPool("compute", 1)
         plan_cache = PlanCache(self.database, store_threads, compute_thread, settings.cached_values)
         sources = self._sources = Sources(
-            dict(os.environ), site.workspace, settings.timeout, self.metrics, site.vault_login
+            dict(os.environ), config.workspace, settings.timeout, self.metrics, config.vault_login
         )
         self.fetches = FetchHandler(
             self.authenticator,
@@ -61,17 +61,17 @@ class Worker:
     @asynccontextmanager
     async def running(self, _app: object) -> AsyncIterator[None]:
         """Run the background tasks for the app's lifespan, then finish open requests and flush the audit."""
-        settings = self.site.settings
+        settings = self.config.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
         tasks = [_repeat(settings.audit_seconds, self.audit_buffer.flush), _repeat(1, self._check_in)]
         if days := settings.audit_fetch_days:
             tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
         tasks.append(_repeat(settings.webhook_seconds, webhook_sender.poll))
-        if self.site.republishes and self.site.workspace:
+        if self.config.republishes and self.config.workspace:
             from configsvc.server.dev import POLL_SECONDS, Republisher
 
-            republisher = Republisher(self.database, self.site.project, self.site.workspace, dict(os.environ))
+            republisher = Republisher(self.database, self.config.project, self.config.workspace, dict(os.environ))
             tasks.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.poll)))
         gc.freeze()
         # With the default of 700, rebuilding many plans triggers one full collection after another.

@@ -18,7 +18,7 @@ _MAX_LINKS = 40
 _TOP_FILES = ("ctx.yaml", "ctx.yml", "ctx.lock")
 
 
-def staged(target: Path, content: bytes) -> Path:
+def write_temporary(target: Path, content: bytes) -> Path:
     """Write a hidden temporary file beside the target, readable only by its owner, and return its path."""
     descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".ctx-", suffix=".tmp")
     try:
@@ -48,7 +48,7 @@ def write_private(
                 # Windows has no file modes. A file keeps the access list of the folder that it was created in.
                 folder = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctx-"))
                 place = Path(folder, target.name)
-            temporary = staged(place, content)
+            temporary = write_temporary(place, content)
             stack.callback(temporary.unlink, missing_ok=True)
             retry_if_locked(temporary.replace, target)
     except OSError as failure:

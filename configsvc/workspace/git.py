@@ -78,7 +78,7 @@ class Repository:
         found = self._text("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
         return found if COMMIT.fullmatch(found) else None
 
-    def lacks(self, commit: str, ancestor: str) -> bool:
+    def lacks_ancestor(self, commit: str, ancestor: str) -> bool:
         """Return whether `commit` is known not to descend from `ancestor`. Return False if either is missing."""
         result = self._run("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
         return result is not None and result.returncode == 1

@@ -12,10 +12,10 @@ from configsvc.model.problems import Refusal
 from configsvc.workspace.folder import Workspace
 
 _FILE = ".ctx/requests.json"
-KEPT = 50
+MAX_REQUESTS = 50
 
 
-def mark(request: ChangeRequest) -> str:
+def key_of(request: ChangeRequest) -> str:
     """Return a key for the request. It includes the creation time, since another store uses the same numbers."""
     return f"{request.id} {request.created.timestamp()}"
 
@@ -29,7 +29,7 @@ def read(root: Path) -> dict[str, str | None]:
 
 
 def add(workspace: Workspace, request: ChangeRequest, commit: str | None) -> None:
-    notes = [*read(workspace.root).items(), (mark(request), commit)]
+    entries = [*read(workspace.root).items(), (key_of(request), commit)]
     with suppress(OSError, Refusal):
         workspace.make_state_folder()
-        (workspace.root / _FILE).write_text(json.dumps(dict(notes[-KEPT:])))
+        (workspace.root / _FILE).write_text(json.dumps(dict(entries[-MAX_REQUESTS:])))

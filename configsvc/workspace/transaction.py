@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from configsvc.workspace.atomic_write import staged, unwritable
+from configsvc.workspace.atomic_write import unwritable, write_temporary
 from configsvc.workspace.windows_sharing import retry_if_locked
 
 
@@ -82,7 +82,7 @@ class Transaction:
             self._undo.callback(folder.rmdir)
 
     def _stage(self, target: Path, content: bytes) -> Path:
-        temporary = staged(target, content)
+        temporary = write_temporary(target, content)
         self._undo.callback(self._unstage, temporary)
         return temporary
 

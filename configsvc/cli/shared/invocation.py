@@ -34,10 +34,10 @@ def _environ() -> Mapping[str, str]:
     """Return the OS variables. Inside a run, add back the credentials that were withheld from the job."""
     if not os.environ.get(RUN_VARIABLE):
         return os.environ
-    from configsvc.runner.tree.environ import restored
+    from configsvc.runner.tree.environ import restore_credentials
     from configsvc.runner.tree.record import require_current
 
-    return restored(os.environ, require_current(os.environ))
+    return restore_credentials(os.environ, require_current(os.environ))
 
 
 def stores(workspace: folder.Workspace | None = None) -> Stores:

@@ -30,9 +30,9 @@ from configsvc.resolve.run_overrides import apply_overrides
 from configsvc.runner import RUN_VARIABLE
 from configsvc.runner.delivery import Job, Launch, deliver
 from configsvc.runner.tree.environ import changes, for_job, logins
-from configsvc.runner.tree.record import Node, Tree
+from configsvc.runner.tree.record import RunRecord, Tree
 from configsvc.runner.tree.secrets import secret_texts
-from configsvc.runner.tree.variables import handed_down, stamp, visible
+from configsvc.runner.tree.variables import inherited_by_child, stamp, visible
 
 MAX_PROBLEMS = 100
 """The most row problems that one refusal reports."""
@@ -122,7 +122,7 @@ class Start(NamedTuple):
 
 class PreparedStart(NamedTuple):
     launch: Launch
-    node: Node
+    node: RunRecord
     overridden: list[str]
     warnings: tuple[Problem, ...]
     secret_cells: list[str]
@@ -146,7 +146,7 @@ class Starter:
         """Give rows that have no parent run a common root, so that they form one job tree."""
         if self._parent is None:
             folder.mkdir(0o700)
-            self._parent = Node.without_job(folder, tree)
+            self._parent = RunRecord.without_job(folder, tree)
             self._parent.save()
 
     def prepare(self, start: Start, tree: Tree, folder: Path, *, leases: bool) -> PreparedStart:
@@ -155,7 +155,7 @@ class Starter:
         It creates `folder` and writes only there. Without `leases` it is a dry run.
         """
         now, inherit = stamp(), self._arguments.inherited
-        available = handed_down(self._parent) if self._parent else []
+        available = inherited_by_child(self._parent) if self._parent else []
         resolved = self._contexts.resolve(
             start.selection, offered_values(available, inherit), inherit, start.given, leases=leases
         )
@@ -190,14 +190,14 @@ class Starter:
             secret_texts(to_passed(value, 0, None) for value in cells),
         )
 
-    def _node(self, resolved: _Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> Node:
+    def _node(self, resolved: _Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> RunRecord:
         parent, (_, job, instance, customer, _) = self._parent, resolved.plan.selection
         carried = offered_values(available, self._arguments.inherited)
         stamps = {item.key: item.stamp for item in carried}
         own = {key: to_passed(value, self._given_at(value, stamps, now), job) for key, value in resolved.values.items()}
         passing = [item for key, item in own.items() if is_worth_passing(resolved.values[key], item.stamp)]
         parent_secrets = [*parent.secrets, *secret_texts(visible(parent))] if parent else []
-        return Node(
+        return RunRecord(
             folder,
             id=os.urandom(8).hex(),
             tree=tree,

@@ -22,7 +22,7 @@ from configsvc.runner import RUN_VARIABLE
 from configsvc.workspace.folder import Workspace, find
 
 if TYPE_CHECKING:
-    from configsvc.runner.tree.record import Node
+    from configsvc.runner.tree.record import RunRecord
 
 
 class Arguments(NamedTuple):
@@ -37,7 +37,7 @@ class Arguments(NamedTuple):
     environ: Mapping[str, str]
     max_stale: timedelta | None = None
     inherit: str | None = None
-    parent: "Node | None" = None
+    parent: "RunRecord | None" = None
     """The enclosing run, if there is one."""
 
     def __repr__(self) -> str:
@@ -61,9 +61,9 @@ class Arguments(NamedTuple):
         """Return the values that the parent run passes down."""
         if self.parent is None:
             return []
-        from configsvc.runner.tree.variables import handed_down
+        from configsvc.runner.tree.variables import inherited_by_child
 
-        return handed_down(self.parent)
+        return inherited_by_child(self.parent)
 
     def secret_detector(self) -> Callable[[Data], bool] | None:
         """Inside a run, return a function that checks whether a value contains a secret of the job tree."""
@@ -72,7 +72,7 @@ class Arguments(NamedTuple):
         from configsvc.runner.tree.secrets import secrets_of
         from configsvc.runner.tree.variables import visible
 
-        return secrets_of(self.parent, visible(self.parent)).are_in
+        return secrets_of(self.parent, visible(self.parent)).occur_in
 
     def stores(self) -> Stores:
         stores = Stores(self.environ, self._workspace(), self.timeout)
@@ -112,11 +112,11 @@ def usage_error(*messages: str) -> Refusal:
 
 def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
     """Take over the parent run's settings, or raise Refusal if the arguments contradict them."""
-    from configsvc.runner.tree.environ import other_store, restored
+    from configsvc.runner.tree.environ import other_store, restore_credentials
     from configsvc.runner.tree.record import require_current
 
     parent = require_current(arguments.environ)
-    tree, selection, environ = parent.tree, arguments.selection, restored(arguments.environ, parent)
+    tree, selection, environ = parent.tree, arguments.selection, restore_credentials(arguments.environ, parent)
     version = "the files" if tree.revision is None else f"revision {tree.revision}"
     store = other_store(environ, parent)
     checks = {
@@ -153,6 +153,6 @@ def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
     )
 
 
-def _is_other_workspace(directory: Path, parent: "Node") -> bool:
+def _is_other_workspace(directory: Path, parent: "RunRecord") -> bool:
     found = find(directory)
     return found is not None and os.path.realpath(found.root) != os.path.realpath(parent.tree.directory)

@@ -73,14 +73,14 @@ class OfflineCache:
 
     def write(self, key: CacheKey, entry: CacheEntry) -> Problem | None:
         """Save an entry. A failure is returned as a warning, since the run still has its values."""
-        from configsvc.workspace.atomic_write import staged
+        from configsvc.workspace.atomic_write import write_temporary
 
         try:
             file, nonce = self._file(key), os.urandom(_NONCE_BYTES)
             content = nonce + self._cipher(file).encrypt(nonce, _serialise(key, entry), None)
             for folder in reversed(file.parents[:3]):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            temporary = staged(file, content)
+            temporary = write_temporary(file, content)
             try:
                 temporary.replace(file)
             finally:

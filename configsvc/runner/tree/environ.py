@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from configsvc.runner.tree.record import Node
+from configsvc.runner.tree.record import RunRecord
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
 _STORE_LOGIN = ("CTX_TOKEN", "CTX_TOKEN_FILE")
@@ -44,13 +44,13 @@ def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, li
     }
 
 
-def other_store(environ: Mapping[str, str], node: Node) -> str | None:
+def other_store(environ: Mapping[str, str], node: RunRecord) -> str | None:
     """Return the name of the OS variable with which the job selects a different store than its run's, if any."""
     given = with_absolute_paths(environ)
     return next((name for name in _STORE if given.get(name) and given[name] != node.logins.get(name)), None)
 
 
-def restored(environ: Mapping[str, str], node: Node) -> dict[str, str]:
+def restore_credentials(environ: Mapping[str, str], node: RunRecord) -> dict[str, str]:
     """Return the OS variables with the parent's context removed and the parent's credentials restored.
 
     Credentials are restored only for the address that they belong to, and not if the job supplies its own.

@@ -42,7 +42,7 @@ class Tree(NamedTuple):
     """This and `max_stale` are in seconds."""
 
 
-class Node(NamedTuple):
+class RunRecord(NamedTuple):
     """One run of one job in a job tree."""
 
     folder: Path
@@ -71,7 +71,7 @@ class Node(NamedTuple):
     """The OS variables that the delivery changed, each with its old value and the value that the job got."""
 
     @classmethod
-    def without_job(cls, folder: Path, tree: Tree) -> "Node":
+    def without_job(cls, folder: Path, tree: Tree) -> "RunRecord":
         """Create a root node that has no job and only holds variables."""
         return cls(
             folder,
@@ -93,7 +93,7 @@ class Node(NamedTuple):
         )
 
     def __repr__(self) -> str:
-        return f"Node({self.id})"
+        return f"RunRecord({self.id})"
 
     @property
     def lineage(self) -> list[Path]:
@@ -113,19 +113,19 @@ class Node(NamedTuple):
         write_json(self.folder / _FILE, record)
 
 
-def current(environ: Mapping[str, str]) -> Node | None:
+def current(environ: Mapping[str, str]) -> RunRecord | None:
     """Return the run that this process is inside, if any."""
     return load(Path(folder)) if (folder := environ.get(RUN_VARIABLE)) else None
 
 
-def require_current(environ: Mapping[str, str]) -> Node:
+def require_current(environ: Mapping[str, str]) -> RunRecord:
     if node := current(environ):
         return node
     hint = f"Call it from a job that `ctx run` started, and keep the OS variable {RUN_VARIABLE}."
     raise Refusal(Problem("no-run", "This works only inside a run.", hint, status=Status.USAGE))
 
 
-def load(folder: Path) -> Node:
+def load(folder: Path) -> RunRecord:
     try:
         record = json.loads((folder / _FILE).read_bytes())
         if record.pop("format") != _FORMAT:
@@ -138,7 +138,7 @@ def load(folder: Path) -> Node:
             "passed": [passed_from_json(item) for item in record["passed"]],
             "returns": [variable_from_json(variable) for variable in record["returns"]],
         }
-        return Node(**record | read)
+        return RunRecord(**record | read)
     except OSError:
         raise ended() from None
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -13,13 +13,13 @@ from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan_json import data_from_json, data_to_json
 from configsvc.runner.tree import variables
-from configsvc.runner.tree.record import Node, ended, read_all, write_json
+from configsvc.runner.tree.record import RunRecord, ended, read_all, write_json
 from configsvc.runner.tree.secrets import Secrets, secrets_of
 
 _PREFIX = "returned-"
 
 
-def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
+def add(node: RunRecord, pairs: Sequence[tuple[str, Data]]) -> None:
     """Validate and store one row. Nothing is stored if any of its values is invalid."""
     declared = {variable.name: variable for variable in node.returns}
     if not declared:
@@ -45,13 +45,13 @@ def add(node: Node, pairs: Sequence[tuple[str, Data]]) -> None:
         raise ended() from None
 
 
-def rows(node: Node) -> list[dict[str, Data]]:
+def rows(node: RunRecord) -> list[dict[str, Data]]:
     """Return the rows in the order in which the job returned them."""
     return [row for row in map(data_from_json, read_all(node.folder, _PREFIX)) if isinstance(row, dict)]
 
 
 def _validate(data: Data, variable: Variable, secrets: Secrets) -> Data:
-    if data is not None and (variable.secret or secrets.are_in(data)):
+    if data is not None and (variable.secret or secrets.occur_in(data)):
         hint = "Pass a secret with `ctx var set NAME --stdin --scope parent`."
         raise BadValue("holds-secret", "Results are written to a file, so they cannot contain a secret.", hint)
     if data is None or (data == "" and not variable.required and variable.type not in TEXT_TYPES):

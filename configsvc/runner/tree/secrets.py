@@ -6,7 +6,7 @@ from functools import cached_property
 
 from configsvc.model.data import Data, as_text
 from configsvc.resolve.parent_values import Passed
-from configsvc.runner.tree.record import Node
+from configsvc.runner.tree.record import RunRecord
 
 _MIN_SUBSTRING_LENGTH = 6
 """A secret at least this long does not occur inside other text by chance. A shorter one must match a whole word."""
@@ -22,7 +22,7 @@ class Secrets:
 
         return {*spellings(self._texts), *(_bytes(text.strip() or text) for text in self._texts)}
 
-    def are_in(self, data: Data) -> bool:
+    def occur_in(self, data: Data) -> bool:
         return any(
             secret in text
             and (len(secret) >= _MIN_SUBSTRING_LENGTH or re.search(rb"(?<!\w)%b(?!\w)" % re.escape(secret), text))
@@ -31,7 +31,7 @@ class Secrets:
         )
 
 
-def secrets_of(node: Node, variables: Iterable[Passed]) -> Secrets:
+def secrets_of(node: RunRecord, variables: Iterable[Passed]) -> Secrets:
     return Secrets([*node.secrets, *secret_texts(variables)])
 
 

@@ -18,7 +18,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_
 from configsvc.model.types import TEXT_TYPES, typed
 from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
 from configsvc.resolve.parent_values import Passed
-from configsvc.runner.tree.record import Node, ended, load, passed_from_json, passed_to_json, read_all, write_json
+from configsvc.runner.tree.record import RunRecord, ended, load, passed_from_json, passed_to_json, read_all, write_json
 from configsvc.runner.tree.secrets import secrets_of
 
 SCOPES = ("job", "parent", "grandparent", "root")
@@ -31,12 +31,12 @@ def stamp() -> int:
     return time.perf_counter_ns()
 
 
-def visible(node: Node) -> list[Passed]:
+def visible(node: RunRecord) -> list[Passed]:
     """Return the variables that were set for this run and its ancestors."""
     return _read_variables(node.lineage)
 
 
-def handed_down(node: Node) -> list[Passed]:
+def inherited_by_child(node: RunRecord) -> list[Passed]:
     """Return the values and variables that a child would inherit if it started now."""
     return [*node.passed, *_read_variables(node.lineage[: 1 + node.reach])]
 
@@ -48,7 +48,7 @@ def _read_variables(folders: Sequence[Path]) -> list[Passed]:
         raise ended() from None
 
 
-def get(reader: Node, name: str, scope: str) -> Passed:
+def get(reader: RunRecord, name: str, scope: str) -> Passed:
     """Return a variable, or else a value from the scope's context or its parent, converted to its declared type."""
     node = _in_scope(reader, scope)
     own = node.values.get(name) or reader.values.get(name)
@@ -67,7 +67,7 @@ def get(reader: Node, name: str, scope: str) -> Passed:
     return last
 
 
-def put(node: Node, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool) -> None:
+def put(node: RunRecord, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool) -> None:
     """Set all the variables or none. A value that replaces or contains a secret is secret too."""
     target, variables = _in_scope(node, scope), visible(node)
     secrets = secrets_of(node, variables)
@@ -78,7 +78,7 @@ def put(node: Node, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool)
         candidates = [run.values[name].key for run in (target, node) if name in run.values]
         key = candidates[0] if candidates else name if "." in name else f"{JOB}.{name}"
         declared = _declared(key, target, node)
-        is_secret = secret or key in secret_keys or any(v.secret for v in declared) or secrets.are_in(data)
+        is_secret = secret or key in secret_keys or any(v.secret for v in declared) or secrets.occur_in(data)
         if len(set(candidates)) > 1:
             message = f"It means {key} for the {scope}, and {candidates[1]} for this job."
             problems.append(Problem("ambiguous-name", message, f"To set the {scope}'s, write {key}.", variable=name))
@@ -98,7 +98,7 @@ def put(node: Node, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool)
         raise ended() from None
 
 
-def _declared(key: str, *nodes: Node) -> list[Variable]:
+def _declared(key: str, *nodes: RunRecord) -> list[Variable]:
     return [node.declared[key] for node in nodes if key in node.declared]
 
 
@@ -129,7 +129,7 @@ def _find_problem(name: str, data: Data, declared: Sequence[Variable], is_secret
     return None
 
 
-def _in_scope(node: Node, scope: str) -> Node:
+def _in_scope(node: RunRecord, scope: str) -> RunRecord:
     if scope not in SCOPES:
         raise Refusal(unknown("scope", scope, SCOPES)._replace(status=Status.USAGE))
     steps = len(node.ancestors) if scope == "root" else SCOPES.index(scope)

@@ -46,7 +46,7 @@ CallerFor = Annotated[Caller, Depends(_caller)]
 
 
 async def _project(project: str, worker: WorkerFor, caller: CallerFor) -> Project:
-    group_grant = partial(grant_for, worker.site.settings.oidc_groups, project)
+    group_grant = partial(grant_for, worker.config.settings.oidc_groups, project)
     return Project(worker.database, project, caller, group_grant=group_grant)
 
 

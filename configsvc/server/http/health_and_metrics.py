@@ -18,7 +18,7 @@ async def healthz() -> dict[str, str]:
 @router.get("/readyz")
 async def readyz(worker: WorkerFor) -> dict[str, str]:
     """Report that the database answers. Vault is not checked, since contexts without secrets can still be served."""
-    await worker.state_tracker.read_row(worker.site.project)
+    await worker.state_tracker.read_row(worker.config.project)
     if worker.state_tracker.is_closing:
         raise unavailable("stopping", "The server is stopping.", "Use another replica.")
     return {"status": "ready"}
@@ -29,6 +29,6 @@ async def readyz(worker: WorkerFor) -> dict[str, str]:
 )
 async def metrics(worker: WorkerFor, request_context: RequestContextFor, project: str = "") -> Response:
     """Return metrics for Prometheus. Any token of `project` is accepted. The default is the server's CTX_PROJECT."""
-    await worker.authenticator.authenticate(request_context, project or worker.site.project)
+    await worker.authenticator.authenticate(request_context, project or worker.config.project)
     worker.publish_metrics()
     return Response(worker.metrics.text(), media_type=CONTENT_TYPE_LATEST)

@@ -19,7 +19,7 @@ _CACHE_HEADERS = {"cache-control": "public, max-age=86400"}
 @router.get("/ui")
 @router.get("/ui/")
 async def home(worker: WorkerFor) -> Response:
-    return RedirectResponse(f"/ui/{quote(worker.site.project)}/", 303)
+    return RedirectResponse(f"/ui/{quote(worker.config.project)}/", 303)
 
 
 # These paths cannot clash with a project, since no project's name starts with a hyphen.

@@ -60,7 +60,7 @@ class AnswerRepeats:
 
 async def _first_response(request: Request, submission: Submission) -> Response | None:
     """Return the response to the form's first submission, or None if no request has applied the form."""
-    deadline = monotonic() + request.app.state.worker.site.settings.timeout
+    deadline = monotonic() + request.app.state.worker.config.settings.timeout
     try:
         while (found := await run_in_threadpool(submission.outcome)) and found.location is None:
             if monotonic() > deadline:

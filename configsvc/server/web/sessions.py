@@ -99,7 +99,7 @@ async def begin(
     worker: Worker, response: Response, project: str, name: str, hashed: str | None, groups: tuple[str, ...] = ()
 ) -> None:
     """Start a session and set its cookie, either for a token's hash or for a person with these groups."""
-    settings, key, now = worker.site.settings, secrets.token_urlsafe(32), datetime.now(UTC)
+    settings, key, now = worker.config.settings, secrets.token_urlsafe(32), datetime.now(UTC)
     sign_in = SignIn(name, now + timedelta(seconds=settings.sign_in_seconds), hashed, groups)
     await run_in_threadpool(worker.database.sign_ins(project).begin, token_hash(key), sign_in, now)
     state = await worker.state_tracker.current(project)
@@ -113,7 +113,7 @@ async def end(worker: Worker, request: Request, response: Response, session: Ses
         session.unconditionally()
         sign_ins = session.database.sign_ins(session.name)
         await run_in_threadpool(sign_ins.end, token_hash(key), session.caller.name or "", datetime.now(UTC))
-        _cookie(worker, state).write(response, worker.site.settings, None)
+        _cookie(worker, state).write(response, worker.config.settings, None)
 
 
 async def _authenticate(
@@ -122,7 +122,7 @@ async def _authenticate(
     if not (found := await _session_key(worker, request, project)):
         raise SignInFirst(project)
     state, key = found
-    settings, database, secret = worker.site.settings, worker.database, ""
+    settings, database, secret = worker.config.settings, worker.database, ""
     form = None if request.method in ("GET", "HEAD") else await request.form(max_files=0, max_fields=FORM_FIELDS)
     if form is not None:
         # This comes before the sign-in is checked, since the form's first submission may have signed the user out.
@@ -169,12 +169,12 @@ async def _caller(worker: Worker, state: ProjectState, key: str) -> Caller | Non
     if sign_in is None:
         return None
     if sign_in.token_hash is None:
-        grant = grant_for(worker.site.settings.oidc_groups, state.project, sign_in.groups)
+        grant = grant_for(worker.config.settings.oidc_groups, state.project, sign_in.groups)
         return Caller(sign_in.name, grant) if grant else None
     token = state.access.tokens.get(sign_in.token_hash)
     return token.caller if token and token.state(now) == "active" else None
 
 
 def _cookie(worker: Worker, state: ProjectState) -> Cookie:
-    path, seconds = f"/ui/{quote(state.project)}", worker.site.settings.sign_in_seconds
+    path, seconds = f"/ui/{quote(state.project)}", worker.config.settings.sign_in_seconds
     return Cookie("ctx_sign_in", path, seconds, state.access.etag_key)

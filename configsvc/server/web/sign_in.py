@@ -45,9 +45,9 @@ async def sign_in_page(
 async def sign_in(request: Request, worker: WorkerFor, request_context: RequestContextFor) -> Response:
     form = await request.form(max_files=0)
     project, given, return_url = (str(form.get(field, "")).strip() for field in ("project", "token", "next"))
-    project, request_context.token = project or worker.site.project, token_in(given) or given
+    project, request_context.token = project or worker.config.project, token_in(given) or given
     try:
-        require_own_origin(request, worker.site.settings)
+        require_own_origin(request, worker.config.settings)
         if not given:
             raise replies.bad_request("Enter a token.", "An admin creates one with `ctx token create`.")
         _, caller = await worker.authenticator.authenticate(request_context, project)
@@ -65,11 +65,11 @@ async def sign_in_at_provider(
 ) -> Response:
     cookie, project = _attempt_cookie(worker), _valid_project(worker, project)
     try:
-        address, attempt = await worker.provider_threads.run(oidc.start, worker.site.settings)
+        address, attempt = await worker.provider_threads.run(oidc.start, worker.config.settings)
     except Refusal as refusal:
         return _refused(request, worker, request_context, refusal, project, next)
     response = RedirectResponse(address, 303)
-    cookie.write(response, worker.site.settings, json.dumps([project, _safe_return_url(project, next), *attempt]))
+    cookie.write(response, worker.config.settings, json.dumps([project, _safe_return_url(project, next), *attempt]))
     return response
 
 
@@ -82,7 +82,7 @@ async def sign_in_callback(
     code: str = "",
     error: str = "",
 ) -> Response:
-    cookie, settings = _attempt_cookie(worker), worker.site.settings
+    cookie, settings = _attempt_cookie(worker), worker.config.settings
     project, return_url, *attempt = json.loads(cookie.read(request) or '["", ""]')
     mapped = list(dict.fromkeys(entry.project for entry in settings.oidc_groups))
     request_context.project = project if project in mapped else None
@@ -119,7 +119,7 @@ async def sign_out(request: Request, worker: WorkerFor, session: sessions.Sessio
 
 def _record(worker: Worker, person: Person, project: str) -> None:
     """Record the person's groups in every project, so that a lost group is revoked even if this sign-in is refused."""
-    mapping, groups = worker.site.settings.oidc_groups, _mapped_groups(worker, person)
+    mapping, groups = worker.config.settings.oidc_groups, _mapped_groups(worker, person)
     for name in dict.fromkeys(entry.project for entry in mapping):
         grant = grant_for(mapping, name, groups)
         latest = person._replace(groups=groups, grant=grant or Grant(()))
@@ -127,11 +127,11 @@ def _record(worker: Worker, person: Person, project: str) -> None:
 
 
 def _mapped_groups(worker: Worker, person: Person) -> tuple[str, ...]:
-    return tuple(sorted({entry.group for entry in worker.site.settings.oidc_groups}.intersection(person.groups)))
+    return tuple(sorted({entry.group for entry in worker.config.settings.oidc_groups}.intersection(person.groups)))
 
 
 def _attempt_cookie(worker: Worker) -> Cookie:
-    if not (secret := worker.site.settings.oidc_client_secret):
+    if not (secret := worker.config.settings.oidc_client_secret):
         raise HTTPException(404)
     return Cookie("ctx_attempt", SIGN_IN, _ATTEMPT_SECONDS, secret.get_secret_value().encode())
 
@@ -151,14 +151,15 @@ def _form(
     project = _valid_project(worker, project)
     return_url = _safe_return_url(project, return_url)
     provider = (
-        worker.site.settings.oidc_issuer and f"{SIGN_IN}/provider?{urlencode({'project': project, 'next': return_url})}"
+        worker.config.settings.oidc_issuer
+        and f"{SIGN_IN}/provider?{urlencode({'project': project, 'next': return_url})}"
     )
     return page(request, "sign_in.html", status, wanted=project, back=return_url, provider=provider, problem=problem)
 
 
 def _valid_project(worker: Worker, project: str) -> str:
     """Return the project name if it is valid, or else the default. A token pasted into this field is not echoed."""
-    return project if PROJECT.fullmatch(project) and not token_in(project) else worker.site.project
+    return project if PROJECT.fullmatch(project) and not token_in(project) else worker.config.project
 
 
 def _safe_return_url(project: str, address: str) -> str:

@@ -90,10 +90,10 @@ def csrf(browser, project):
     return re.search(r'name="csrf" value="(\w+)"', browser.get(f"/ui/{project}/").text)[1]
 
 
-def approve(hosted, browser, publishes=False):
+def approve(hosted, browser):
     """Posts the form for request 1, also where the page offers none."""
     effect = hosted.direct.changes.get(1).effect
-    form = {"csrf": csrf(browser, hosted.name), "effect": effect, "publishes": publishes}
+    form = {"csrf": csrf(browser, hosted.name), "effect": effect, "publishes": False}
     return browser.post(f"/ui/{hosted.name}/changes/1/approve", data=form)
 
 

@@ -129,7 +129,7 @@ class BaseFinder:
         for evidence in candidates:
             if not evidence.is_lock and evidence.commit:
                 for later in (later for later in pending if later.revision > evidence.revision):
-                    if not later.commit or not self._git.lacks(later.commit, evidence.commit):
+                    if not later.commit or not self._git.lacks_ancestor(later.commit, evidence.commit):
                         return later
                 pending = [later for later in pending if later.revision == evidence.revision]
             if not pending and evidence.commit in (None, self._git.head):
@@ -175,5 +175,5 @@ class BaseFinder:
             for mark, commit in pushed_requests.read(self._root).items()
             if commit == self._git.head or commit in self._git.ancestry
         }
-        approved = self._revisions.store.changes.list(APPROVED, pushed_requests.KEPT) if own else []
-        return {request.revision for request in approved if request.revision and pushed_requests.mark(request) in own}
+        approved = self._revisions.store.changes.list(APPROVED, pushed_requests.MAX_REQUESTS) if own else []
+        return {request.revision for request in approved if request.revision and pushed_requests.key_of(request) in own}
