@@ -33,7 +33,7 @@ class StateRow(NamedTuple):
     stamp: str
 
 
-def still_holds(transactions: Transactions, project: str, earlier: StateRow) -> bool:
+def is_in_history(transactions: Transactions, project: str, earlier: StateRow) -> bool:
     """Return whether the head of an earlier state is still in the project's history."""
     query = select(revisions.c.digest, type_coerce(revisions.c.time, BigInteger)).where(
         revisions.c.project == project, revisions.c.number == earlier.head
@@ -52,7 +52,7 @@ class StateReader:
         self._file = ""
         self._inode = 0
 
-    def at_once(self, names: Collection[str]) -> dict[str, StateRow] | None:
+    def read_nowait(self, names: Collection[str]) -> dict[str, StateRow] | None:
         """Read the states if a SQLite file can answer without blocking. Otherwise return None."""
         if self._is_local and self._cursor:
             try:

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from configsvc.db.access import AccessState, has_tokens
 from configsvc.db.database import Database
-from configsvc.db.project_state import StateReader, StateRow, still_holds
+from configsvc.db.project_state import StateReader, StateRow, is_in_history
 from configsvc.model.problems import Refusal
 from configsvc.server.http.replies import unavailable
 from configsvc.server.thread_pool import SingleFlight, ThreadPool
@@ -127,7 +127,7 @@ class StateTracker:
     async def _descends(self, project: str, earlier: StateRow, later: StateRow) -> bool:
         if later.head <= earlier.head:
             return later._replace(stamp=earlier.stamp) == earlier
-        return await self._threads.run(still_holds, self._database.transactions, project, earlier)
+        return await self._threads.run(is_in_history, self._database.transactions, project, earlier)
 
     async def _read(self) -> None:
         try:
@@ -135,7 +135,7 @@ class StateTracker:
                 pending, self._pending = self._pending, []
                 try:
                     projects = {project for project, _ in pending}
-                    found = self._row_reader.at_once(projects)
+                    found = self._row_reader.read_nowait(projects)
                     found = await self._read_in_thread(projects, pending) if found is None else found
                 except Exception as failure:
                     _fail(pending, failure)
