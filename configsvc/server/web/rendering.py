@@ -128,7 +128,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "defined": _format_definition,
-    "spelled": format_value,
+    "format_value": format_value,
     "visible": visible,
     "counted": counted,
     "moment": _format_time,
