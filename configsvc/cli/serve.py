@@ -45,7 +45,7 @@ def serve(dev: bool, **flags: Any) -> None:
 
     settings, environ = read_settings(**flags), dict(os.environ)
     if environ.get("CTX_DATABASE_URL"):
-        environ.pop("CTX_URL", None)  # On a server's machine, that most likely names this very server.
+        environ.pop("CTX_URL", None)  # On a server's machine, it most likely points to this server.
     stores = Stores(environ, find(directory()))
     if stores.encoding:
         os.environ["CTX_ENCODING"] = stores.encoding  # The workers read no ctx.yaml.

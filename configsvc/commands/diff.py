@@ -78,7 +78,7 @@ def diff_file(
     side = next((Side.parse(side) for side in sides if side not in files), Side(None, None))
     environment = side.environment or selection.environment
     if len(files) != 1 or files[0] == FILE or not environment:
-        message, hint = "One file is compared with one environment.", "Write it like: Production file:old.properties"
+        message, hint = "Give exactly one file and one environment.", "Write it like: Production file:old.properties"
         raise Refusal(Problem("bad-side", message, hint, status=Status.USAGE))
     snapshot, version = open_version(stores, side.version)
     selection = selection._replace(environment=snapshot.environment(environment).name)

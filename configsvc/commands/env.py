@@ -54,7 +54,7 @@ def _rename_mentions(draft: Draft, path: str, old: str, new: str, applies: bool)
             elif quoted_name.search(text):
                 warnings[keys] = f'reads run.environment, and still holds "{old}" outside a plain comparison with it'
         elif _holds_a_value(path, keys, "template") and _IN_TEMPLATE.search(text.replace("$$", " ")):
-            warnings[keys] = f'puts in run.environment, which is now "{new}"'
+            warnings[keys] = f'interpolates run.environment, which is now "{new}"'
         return text
 
     with draft.edit(path) as document:

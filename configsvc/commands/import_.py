@@ -109,7 +109,7 @@ def _rename_all(draft: Draft, pending: dict[str, str], record: ImportRecord, res
 
 
 def _not_renamed_note(old: str, new: str) -> Problem:
-    message = f"The environment {old} stays beside {new}, since it may also hold another source's values."
+    message = f"The environment {old} is kept as well as {new}, since it may also hold another source's values."
     return Problem("not-renamed", message, f"If it does not, run `ctx env remove {old}`.")
 
 
@@ -127,7 +127,7 @@ def import_source(
         mapped = (name for pair in writing.renames for name in pair)
         reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
     found = _read(kind, source, reading, workspace, timeout)
-    # Talend's reader refuses what is not Talend's. An item that is only left out is reported, as in a whole project.
+    # The Talend reader refuses other sources itself, and reports a skipped item just as it does in a whole project.
     if not (found.groups or found.jobs or found.overrides or kind == "talend"):
         file = str(source) if isinstance(source, Path) else None
         empty = Problem("empty-file", "The source holds no values.", "Check that it is the right one.", file)
@@ -148,7 +148,7 @@ def import_found(
     with drafting(workspace) as draft:
         record = _load_record(draft)
         if writing.write_secrets and not (writing.vault_prefix or record.vault_prefix):
-            message, hint = "--write-secrets needs a place in Vault.", "Add --vault-prefix MOUNT/PATH."
+            message, hint = "--write-secrets needs a Vault path.", "Add --vault-prefix MOUNT/PATH."
             raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
         renamed = _apply_renames(draft, found, writing.renames, record, remap=True)
         known = set(Snapshot(draft.after).environment_names.values())
@@ -180,7 +180,7 @@ def import_found(
 
 
 def _load_record(draft: Draft) -> records.ImportRecord:
-    # Whoever deleted every document means to start afresh.
+    # If every document was deleted, the user wants to start again.
     return records.read_record(draft.workspace.root) if any(walk(draft.before)) else records.ImportRecord()
 
 

@@ -100,7 +100,7 @@ def _removed_folders(workspace: Workspace, result: Contents) -> list[str]:
 
 
 def _pull_warnings(workspace: Workspace, result: Contents, has_edits: bool) -> list[Problem]:
-    message = "The store no longer has this, but it holds other files, so it stays and a push would bring it back."
+    message = "This folder was removed in the store, but holds other files here. A push would bring it back."
     found = [Problem("folder-stays", message, "Delete it.", folder) for folder in _removed_folders(workspace, result)]
     if has_edits and (invalid := errors(validate(Snapshot(InMemory(result))))):
         found += [Problem("merged-invalid", "The merged files are invalid.", "Fix them before you push."), *invalid]

@@ -95,7 +95,7 @@ def sync_table(
             found = _context(planner, Selection(environment), run, sync, [], names)
             return {name: wanted for name, wanted in found if wanted and wanted.text is not None}
         except Refusal:
-            return {}  # The groups have no one value without a job, so the shared row is refused instead.
+            return {}  # The groups have no single value without a job, so the shared row is refused instead.
 
     owner = f"{sync.project}/{environment}" + (f" in {sync.folder}" if sync.folder else "")
     sharing = SharedRowPolicy(of_groups if is_whole and not sync.customers else None, sync.prune, sync.job_wins)
@@ -109,10 +109,10 @@ def sync_table(
     if gone := sorted(
         {claim.place.job for claim in changes.claims if claim.owner == owner and is_removed_job(claim.place)}
     ):
-        message = f"The rows of jobs that this workspace does not have stay: {', '.join(gone)}."
-        problems.append(Problem("rows-kept", message, "If they are gone for good, add --prune.", warning=True))
+        message = f"Rows were kept for jobs that this workspace does not have: {', '.join(gone)}."
+        problems.append(Problem("rows-kept", message, "To delete those rows, add --prune.", warning=True))
     if skipped := sorted({place.key for place, wanted in rows.items() if wanted.text is None}):
-        message = f"These secrets are skipped, and any rows of theirs stay: {', '.join(skipped)}."
+        message = f"These secrets are skipped, and their rows are unchanged: {', '.join(skipped)}."
         problems.append(Problem("secrets-skipped", message, warning=True))
     changes.warnings += unique(problems)
     return changes
@@ -154,7 +154,7 @@ def _context(
     for name, value in context.values.items():
         try:
             if not value.known:
-                message = "Vault makes it for one run, so it would expire in a table."
+                message = "Vault creates this credential for one run, so it would expire in a table."
                 raise BadValue("unwritable-value", message, "Add --skip-secrets, and give it to the job at its start.")
             if value.secret and sync.secrets != "write":
                 problems.append(_secret_problem(value.variable.key, context.environment))

@@ -154,7 +154,7 @@ def _without_secrets(error: ErrorDetails, secret_fields: set[str], context: Cont
     if place and place[0] in secret_fields:
         place = place[:1]  # The rest may be keys from inside the secret.
         if not error.get("ctx", {}).keys() <= _SAFE_CONTEXT_KEYS or "url" not in error:
-            message = "The value is not valid. It is a secret, which the reason might quote"
+            message = "The value is not valid. It is a secret, so the reason is not shown"
     else:
         texts = {text for name in context.secrets for text in _text_forms(context[name]) if text}
         for text in sorted(texts, key=len, reverse=True):

@@ -30,12 +30,12 @@ class Context(Mapping[str, Any]):
 
     @property
     def revision(self) -> int | None:
-        """The revision's number, or None if the context came from the files."""
+        """Return the revision's number, or None if the context came from the files."""
         return self._context.revision
 
     @property
     def secrets(self) -> list[str]:
-        """The names whose values are secret."""
+        """Return the names whose values are secret."""
         return self._context.secrets
 
     @property

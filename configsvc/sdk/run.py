@@ -38,7 +38,7 @@ def run(
     After it has ended and its files are removed, the caller gets the signal too.
     """
     if isinstance(command, str):
-        raise usage_error("The command is a list of words, and no shell reads it.")
+        raise usage_error("The command must be a list of arguments, since it is not run through a shell.")
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
     ignored = [ignore_columns] if isinstance(ignore_columns, str) else list(ignore_columns)
     run_options = launch.RunOptions(

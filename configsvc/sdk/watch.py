@@ -43,7 +43,7 @@ def watch(
     """
     arguments = read_arguments(environment, options)
     if not (isinstance(interval, int | float) and 0 < interval <= 86400):
-        raise usage_error("The interval is in seconds, above 0 and up to 86400.")
+        raise usage_error("The interval must be above 0 and at most 86400 seconds.")
     return _changes(arguments, interval)
 
 

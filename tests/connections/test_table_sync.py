@@ -154,7 +154,7 @@ def test_a_secret_is_written_only_when_asked(files, table):
 
     assert "--write-secrets" in table.refusal(files, PW="canary")
     assert "canary" not in table.sync(files, "--write-secrets", PW="canary").both
-    assert "stay: pw." in table.sync(files, "--skip-secrets").err
+    assert "are unchanged: pw." in table.sync(files, "--skip-secrets").err
     assert table.of("send") == {"pw": "canary"}
 
 

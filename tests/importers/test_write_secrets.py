@@ -45,7 +45,7 @@ def test_the_remembered_prefix_is_the_place(folder, vault, run):
     again = "import", "dotenv", source, "--env=production", "--write-secrets"
     root = {"VAULT_ADDR": vault.address, "VAULT_TOKEN": vault.root_token}
     before = folder.tree()
-    assert "needs a place in Vault" in folder.run(*again, env=root).err
+    assert "needs a Vault path" in folder.run(*again, env=root).err
     assert folder.tree() == before
 
     run(prefix := f"secret/{unique()}")

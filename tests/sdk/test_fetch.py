@@ -123,7 +123,7 @@ def test_the_public_names_are_imported_when_used():
     "options", [{"timeout": "5s"}, {"set": ["port=1"]}, {"set": {1: 2}}, {"groups": 1}, {"load": [1]}, {"draft": "no"}]
 )
 def test_an_argument_of_the_wrong_type_is_named(options):
-    with pytest.raises(configsvc.Refusal, match=f"`{next(iter(options))}` is "):
+    with pytest.raises(configsvc.Refusal, match=f"`{next(iter(options))}` must be "):
         configsvc.fetch("Dev", **options)
 
 

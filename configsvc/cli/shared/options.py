@@ -87,7 +87,7 @@ def format_option(*formats: str) -> Decorator:
 def parse_pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
     """Split each NAME=VALUE argument."""
     if not all(text.find("=") > 0 for text in texts):
-        raise click.BadParameter("write each as NAME=VALUE.")  # What was written instead may be a secret.
+        raise click.BadParameter("write each as NAME=VALUE.")  # Do not quote the argument: it may be a secret.
     return [(text.partition("=")[0], text.partition("=")[2]) for text in texts]
 
 

@@ -53,7 +53,9 @@ class RunAudit:
                     stores.store.admin.record_runs(records[start : start + _BATCH_SIZE], self._actor())
         except Exception as failure:  # No failure here may hide the job's exit status.
             cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
-            self.warnings = [Problem("audit-unwritten", "The audit may lack this run.", cause, warning=True)]
+            self.warnings = [
+                Problem("audit-unwritten", "This run may be missing from the audit log.", cause, warning=True)
+            ]
 
     def _actor(self) -> str:
         from getpass import getuser

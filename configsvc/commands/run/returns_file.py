@@ -10,7 +10,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.workspace.atomic_write import refuse_document, unwritable, write_private
 from configsvc.workspace.folder import Workspace
 
-_HINT = "Name a file of its own, and read that after the run: standard output is the job's."
+_HINT = "Use a separate file and read it after the run. Standard output belongs to the job."
 
 
 def clear(file: Path, inputs: Iterable[Path], workspace: Workspace | None) -> None:

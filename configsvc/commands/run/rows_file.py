@@ -64,7 +64,9 @@ def read_rows(file: Path, score: Callable[[str], int], ignored: Collection[str] 
             continue  # A report repeats its header on each page.
         if any(cell.strip() for column, cell in enumerate(cells) if column not in headings):
             hint = "Quote a value that holds the separator, and give each column a name."
-            problems.append(Problem("bad-line", "The row has a cell under no name.", hint, str(file), line))
+            problems.append(
+                Problem("bad-line", "The row has a value in a column that has no name.", hint, str(file), line)
+            )
         if len(cells) <= max(headings):
             hint = "Give it a cell for each name, or delete it if it is a note."
             problems.append(Problem("bad-line", "The row has fewer cells than the header.", hint, str(file), line))

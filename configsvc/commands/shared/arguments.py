@@ -120,18 +120,18 @@ def _as_child(arguments: Arguments, directory_given: bool) -> Arguments:
     version = "the files" if tree.revision is None else f"revision {tree.revision}"
     store = other_store(environ, parent)
     checks = {
-        f"is in {tree.environment}, and this names {selection.environment}": (
+        f"is in {tree.environment}, but this command asks for {selection.environment}": (
             selection.environment.casefold() not in ("", tree.environment.casefold())
         ),
-        f"reads {version}, and this names another version": (
+        f"reads {version}, but this command asks for another version": (
             arguments.at not in (None, tree.at, str(tree.revision), f"@{tree.revision}")
             or (arguments.draft and tree.revision is not None)
         ),
-        f"is for the customer {parent.customer}, and this names {selection.customer}": (
+        f"is for the customer {parent.customer}, but this command asks for {selection.customer}": (
             parent.customer and selection.customer not in (None, parent.customer)
         ),
-        "has another workspace": directory_given and _is_other_workspace(arguments.directory, parent),
-        f"has another store than {store} names": store,
+        "uses a different workspace": directory_given and _is_other_workspace(arguments.directory, parent),
+        f"uses a different store from the one in {store}": store,
     }
     if any(checks.values()):
         hint = f"Leave that out, or unset {RUN_VARIABLE} to start a separate job tree."

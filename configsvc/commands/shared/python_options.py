@@ -72,9 +72,9 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
     """Validate the options and convert them to Arguments."""
     check_names(options, Options.__optional_keys__)
     if mistyped := [name for name, value in options.items() if not _has_expected_type(name, value)]:
-        raise usage_error(*(f"`{name}` is {_EXPECTED_TYPES[name][1]}." for name in mistyped))
+        raise usage_error(*(f"`{name}` must be {_EXPECTED_TYPES[name][1]}." for name in mistyped))
     if not isinstance(environment, str | None):
-        raise usage_error("The environment is text.")
+        raise usage_error("The environment must be text.")
     environ, groups, load = options.get("environ", os.environ), options.get("groups", ()), options.get("load", ())
     selection = Selection(
         environ.get("CTX_ENV", "") if environment is None else environment,
@@ -89,12 +89,12 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
         "No environment is given, as an argument or in CTX_ENV.": not (
             selection.environment or environ.get(RUN_VARIABLE)
         ),
-        f"`inherit` is one of {', '.join(INHERIT)}.": options.get("inherit", GIVEN) not in INHERIT,
+        f"`inherit` must be one of {', '.join(INHERIT)}.": options.get("inherit", GIVEN) not in INHERIT,
         "A job, instance, customer, group or version is empty.": "" in (*selection[1:4], *selection.groups, at),
         "An instance needs a job.": selection.instance and not selection.job,
         "Give a job or groups, not both: a job's schema says which groups it gets.": selection.job and selection.groups,
         "Give `at` or `draft`, not both.": at is not None and draft,
-        "The timeout is in seconds, above 0 and up to 86400.": not 0 < timeout <= 86400,
+        "The timeout must be above 0 and at most 86400 seconds.": not 0 < timeout <= 86400,
         f"{directory} is not a folder.": not directory.is_dir(),
     }
     if any(checks.values()):
@@ -119,7 +119,7 @@ def _parse_max_stale(age: str | timedelta | None) -> timedelta | None:
         return age
     if found := read_duration(str(age)):
         return found
-    raise usage_error('`max_stale` is a timedelta, or text like "15m" or "24h".')
+    raise usage_error('`max_stale` must be a timedelta, or text like "15m" or "24h".')
 
 
 def read_data(value: object, name: str) -> Data:

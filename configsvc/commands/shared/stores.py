@@ -140,11 +140,11 @@ class Stores:
         self.encoding = _encoding(environ) or settings.encoding
         self._url = environ.get("CTX_URL") or environ.get("CTX_DATABASE_URL") or settings.store
         self.is_remote = bool(environ.get("CTX_URL")) or (
-            not environ.get("CTX_DATABASE_URL") and bool(re.match("https?://", self._url or "", re.IGNORECASE))
+            not environ.get("CTX_DATABASE_URL") and (self._url or "").lower().startswith(("http://", "https://"))
         )
         if workspace and not environ.get("CTX_DATABASE_URL") and self._url and self._url.startswith("sqlite:///"):
             self._url = f"sqlite:///{workspace.root / self._url.removeprefix('sqlite:///')}"
-        if not re.fullmatch(r"\w[\w.-]{0,99}", self.project):
+        if self.project != "default" and not re.fullmatch(r"\w[\w.-]{0,99}", self.project):
             hint = "Use up to 100 letters, digits, underscores, dots and hyphens."
             raise Refusal(Problem("bad-name", f'"{self.project}" cannot be the name of a project.', hint))
 

@@ -115,7 +115,7 @@ def lines_as_list(text: str, variable: Variable) -> str:
 def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
     key = re.match(r"\{\s*(\w+)\s*:", text)
     kind = closest(key[1], VALUE_KINDS) if key else None
-    # JSON may have any key, so there only the marker of a reference's target shows the mistake.
+    # JSON may have any key, so for JSON only the marker of a reference's target reveals a typo.
     marker = KINDS[kind].marker if kind in KINDS else ""
     if kind and (variable.type != "json" or (marker and marker in text)):
         hint = f'Did you mean "{kind}"? To keep it as it is, write it inside {{literal: ...}}.'

@@ -119,7 +119,7 @@ def test_an_audit_that_cannot_be_written_only_warns(estate):
 
     result = run(estate, "exit 9")
 
-    assert (result.status, result.err.count("The audit may lack this run")) == (9, 1)
+    assert (result.status, result.err.count("This run may be missing from the audit log")) == (9, 1)
 
 
 def test_a_run_on_files_creates_nothing(estate):

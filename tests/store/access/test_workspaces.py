@@ -70,7 +70,7 @@ def test_an_edit_outside_the_scope_is_refused_or_told_of(hosted, admin, develope
 
     assert developer.run("push", "-m", "Both").status == 4
     developer.ok("pull")
-    assert "Neither pulled nor pushed" in edit(developer, 7).ok("push", "-m", "Mine").err
+    assert "neither pulled nor pushed" in edit(developer, 7).ok("push", "-m", "Mine").err
     assert ("port: 7" in developer.text(PROD), "port" in published(hosted)[PROD]) == (True, False)
 
 

@@ -32,7 +32,7 @@ def new_lock(
     names = _once_secret(state, own, files)
     is_current = own and own.revision == revision.number and revision == state.head and not draft.changed
     if own and is_current and state.base.evidence.revision == revision.number:
-        # Two stores can have the very same revision.
+        # Two stores can have an identical revision.
         return own._replace(store=kind, once_secret=names)
     pulled = uncommitted(repository, written, state.files, files)
     return ctx_lock.Lock(revision.number, scope.digest(revision), repository.head, pulled, kind, names)

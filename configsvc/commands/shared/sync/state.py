@@ -138,7 +138,9 @@ class SyncState:
                         "would-undo", f"{verb} {who}{self._file_change(file, name)}.", "", file, variable=name
                     )
                 if names[_NAMES_LISTED:]:
-                    yield Problem("would-undo", f"And {len(names) - _NAMES_LISTED:,} more changes of {who}.", "", file)
+                    yield Problem(
+                        "would-undo", f"And {len(names) - _NAMES_LISTED:,} more changes from {who}.", "", file
+                    )
         if rest := files[_FILES_LISTED:]:
             hint = f"`ctx diff @{self.number} @draft` shows them."
             yield Problem("would-undo", f"And so on in {len(rest):,} more files.", hint, rest[0])

@@ -54,7 +54,7 @@ class TokenScope(NamedTuple):
     def warnings(self, files: Contents) -> list[Problem]:
         if not (PARTIAL in files and (left := self.outside(files))):
             return []
-        message = f"Neither pulled nor pushed, being outside the token's scope: {counted(len(left), 'file')}."
+        message = f"Outside the token's scope, so neither pulled nor pushed: {counted(len(left), 'file')}."
         hint = f"Once git has brought them up to date, delete {PARTIAL}. Do not commit it."
         return [Problem("outside-scope", message, hint, warning=True)]
 
