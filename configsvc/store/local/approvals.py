@@ -64,9 +64,8 @@ class Approvals:
             causes = self._lapse_causes(request, notes, effect, scope)
             if request.state == OPEN:
                 given = [note for note, cause in zip(notes, causes, strict=True) if not cause]
-                request = request._replace(
-                    required=max(request.required, len(given) + self._missing_approvals(given, scope))
-                )
+                needed = len(given) + self._missing_approvals(given, scope)
+                request = request._replace(required=max(request.required, needed))
         return request._replace(
             approvals=tuple(Approval(n.author, n.time, bool(c), c) for n, c in zip(notes, causes, strict=True)),
             comments=tuple(Comment(note.author, note.time, note.text) for note in stored.notes if not note.effect),
@@ -81,11 +80,10 @@ class Approvals:
     def _missing_approvals(self, given: list[Note], scope: Grant) -> int:
         """Return how many more approvals are needed at least, so that each protected environment has its number."""
         grants = [grant for grant in map(self._grant, given) if not isinstance(grant, str)]
-        reached = {name.casefold() for name in scope.environments}
-        applicable = [item for item in self.protections if item.environment.casefold() in reached]
-        return max(
-            [0, *(item.approvals - sum(grant.covers(item.environment) for grant in grants) for item in applicable)]
-        )
+        affected = {name.casefold() for name in scope.environments}
+        applicable = [item for item in self.protections if item.environment.casefold() in affected]
+        missing = (item.approvals - sum(grant.covers(item.environment) for grant in grants) for item in applicable)
+        return max([0, *missing])
 
     def _grant(self, note: Note) -> Grant | str:
         """Return the grant that an approver has today, or why they may not approve at all."""
@@ -125,13 +123,12 @@ class Approvals:
         return causes
 
     def _updated(self, stored: StoredRequest) -> ChangeRequest:
-        """Return the request, updated for the protections added or removed since it was stored if it is open."""
+        """Return the request. An open one follows the protections added or removed since it was stored."""
         if stored.request.state != OPEN:
             return stored.request
-        reached = {name.casefold() for name in (*stored.reach.environments, *stored.request.environments)}
-        return with_protections(
-            stored.request, [item for item in self.protections if item.environment.casefold() in reached]
-        )
+        affected = {name.casefold() for name in (*stored.reach.environments, *stored.request.environments)}
+        applicable = [item for item in self.protections if item.environment.casefold() in affected]
+        return with_protections(stored.request, applicable)
 
     def _token(self, note: Note) -> Token | None:
         if note.token_hash is not None:

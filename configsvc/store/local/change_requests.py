@@ -183,9 +183,8 @@ class Changes(ChangeChecker):
             _require_open(self._visible(stored, approvals))
             request = approvals.request(stored)._replace(state=REJECTED, closed_by=actor, reason=reason)
             transaction.save(stored._replace(request=request))
-            audit_in(
-                transaction, request.environments, AuditEntry(self._clock(), actor, "reject", detail={"request": id})
-            )
+            entry = AuditEntry(self._clock(), actor, "reject", detail={"request": id})
+            audit_in(transaction, request.environments, entry)
         return self._visible(stored, approvals, request)
 
     def comment(self, id: int, text: str, author: str) -> ChangeRequest:
@@ -195,9 +194,8 @@ class Changes(ChangeChecker):
             raise _usage_error("A comment cannot be empty.")
         with self._requests.writing() as transaction:
             stored, approvals = self._find(transaction, id)
-            return self._visible(
-                transaction.note(stored, Note(self._caller.name or author, self._clock(), text=text)), approvals
-            )
+            note = Note(self._caller.name or author, self._clock(), text=text)
+            return self._visible(transaction.note(stored, note), approvals)
 
     def _approve(self, transaction: WriteTransaction, id: int, review: _Review, approver: str) -> ChangeRequest:
         transaction.lock_access()
@@ -240,21 +238,18 @@ class Changes(ChangeChecker):
         number, before = open_revision(self._history, "head" if request.state == OPEN else last)
         with request_visibility.hiding_problems(self._caller):
             if number != stored.parent:
-                changes = rebased(
-                    open_revision(self._history, stored.parent).snapshot.contents, changes, before.contents
-                )
+                base = open_revision(self._history, stored.parent).snapshot.contents
+                changes = rebased(base, changes, before.contents)
             if not changes:
                 message = "Everything that this request changes is already published."
                 raise Refusal(Problem("nothing-left", message, "Reject it."))
             # The whole change is checked, also where it lies outside the reviewer's scope.
             checked = self._check(before, changes, stored.action == "rollback", OWNER)
-        applicable, reach = applicable_protections(approvals.protections, checked.diff), affected_scope(checked.diff)
-        protected = (
-            *(protection.environment for protection in applicable),
-            *_inherited_protections(applicable, checked),
-        )
-        scope = reach._replace(environments=protected or reach.environments)
-        self._require_scope(approvals, scope if request.state == OPEN else reach._replace(environments=()))
+        applicable = applicable_protections(approvals.protections, checked.diff)
+        affected = affected_scope(checked.diff)
+        protected = (*(item.environment for item in applicable), *_inherited_protections(applicable, checked))
+        scope = affected._replace(environments=protected or affected.environments)
+        self._require_scope(approvals, scope if request.state == OPEN else affected._replace(environments=()))
         return _Review(number, changes, checked, checked.digest(), applicable, scope)
 
     def _require_scope(self, approvals: Approvals, scope: Grant) -> None:

@@ -49,7 +49,7 @@ class Project:
         progress: Progress = silently,
         group_grant: GroupGrant | None = None,
     ) -> None:
-        """Only a server passes `group_grant`. Without it, people have the rights of their latest sign-in."""
+        """Open a project. Only a server has `group_grant`; without it, people keep their last sign-in's rights."""
         self._history = database.history(name)
         self._caller = caller
         self._clock = clock = clock or database.transactions.now

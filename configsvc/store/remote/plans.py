@@ -34,7 +34,7 @@ class RemotePlanner:
     """Serves one run at a time: `serves` and `fill` refer to the plan that it returned last."""
 
     def __init__(self, connection: Connection, at: str | None = None, overridden: Iterable[str] = ()) -> None:
-        """Take in `overridden` the names that the run is known to override before it has seen the plan."""
+        """Create a planner. `overridden` names the variables that the run overrides, as far as it knows yet."""
         self._connection = connection
         self._at = at
         self._overridden = [name for name in dict.fromkeys(overridden) if re.fullmatch(VARIABLE_NAME, name)]

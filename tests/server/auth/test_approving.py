@@ -10,8 +10,8 @@ from configsvc.model.access import Caller, Grant
 from configsvc.model.revisions import Authorship
 from configsvc.store.local.project import Project
 from tests.server.auth.test_oidc import approve, csrf, finish, start
-from tests.store.access.estate import FILES, PROD, push
-from tests.store.change_requests.estate import refusal
+from tests.store.estate import FILES, PROD, push
+from tests.store.local.change_requests.estate import refusal
 from tests.support.servers import running_server
 
 RELEASE = {"groups": ["release"]}

@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from configsvc.db import tables
 from configsvc.model.access import AuditQuery
-from tests.store.access.estate import FILES
+from tests.store.estate import FILES
 from tests.support.processes import wait_until
 from tests.support.servers import running_server
 from tests.support.sign_in import Browser, signed_in

@@ -17,7 +17,7 @@ from configsvc.server.auth import oidc
 from configsvc.server.auth.oidc_groups import GroupRights, grant_for
 from configsvc.server.settings import Settings, read_settings
 from configsvc.store.local.approvals import is_same_person
-from tests.store.access.estate import FILES, PROD, push
+from tests.store.estate import FILES, PROD, push
 from tests.support.browser import assert_accessible
 from tests.support.processes import tethered, wait_until
 from tests.support.servers import CANARY, running_server

@@ -16,7 +16,7 @@ from configsvc.model.revisions import Authorship
 from configsvc.server.settings import Settings
 from configsvc.server.webhook_sender import ATTEMPTS, WebhookSender
 from configsvc.store.local.project import Project
-from tests.store.access.estate import FILES, PROD, push
+from tests.store.estate import FILES, PROD, push
 from tests.support.processes import wait_until
 from tests.support.servers import CANARY, running_server
 from tests.support.shared import ROOT

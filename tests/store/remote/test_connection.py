@@ -21,7 +21,7 @@ HTML = f"<html>Bad gateway for Bearer {TOKEN}</html>".encode()
 
 @pytest.fixture
 def replica():
-    """Starts a stand-in that gives these answers in turn, and the last for ever."""
+    """Start a mock server that gives these answers in order, and then repeats the last."""
     with ExitStack() as stack:
 
         def start(*answers):
@@ -184,7 +184,7 @@ def test_no_proxy_variable_is_obeyed(replica, monkeypatch):
 
 @pytest.fixture
 def offline(monkeypatch):
-    """For URLs that are not ours: nothing can be looked up or sent."""
+    """Fail on any connection, so that nothing is looked up or sent to the URLs in these tests."""
     monkeypatch.setattr(_Exchange, "__init__", lambda *_: pytest.fail("A connection was attempted."))
 
 

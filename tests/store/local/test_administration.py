@@ -1,10 +1,10 @@
-"""`token`, `allow`, `audit` and `backup`, straight on a database and through a server."""
+"""`token`, `allow`, `audit` and `backup`, directly on a database and through a server."""
 
 from datetime import datetime, timedelta
 
 import pytest
 
-from tests.store.access.estate import DEV, DEVELOPMENT, desk
+from tests.store.estate import DEV, DEVELOPMENT, desk
 from tests.support.stand_in import Answer, running_stand_in
 from tests.support.team import Desk
 

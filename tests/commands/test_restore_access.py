@@ -1,4 +1,4 @@
-"""A restore names the access that it brings back, and can revoke it."""
+"""A restore lists the access that it brings back, and can revoke it."""
 
 from contextlib import closing
 from datetime import UTC, datetime, timedelta

@@ -7,7 +7,7 @@ from configsvc.db.database import Database
 from configsvc.model.access import Grant
 from configsvc.model.revisions import Authorship
 from configsvc.store.local.project import Project
-from tests.store.change_requests.estate import FILES
+from tests.store.local.change_requests.estate import FILES
 from tests.support.team import Desk
 from tests.support.workspaces import encoded
 

@@ -1,4 +1,4 @@
-"""An approval counts only while its giver could still give it."""
+"""An approval counts only while the approver could still give it."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -8,7 +8,7 @@ from sqlalchemy import update
 from configsvc.db.tables import request_notes
 from configsvc.model.access import Grant
 from configsvc.store.local.project import Project
-from tests.store.change_requests.estate import PROD, refusal
+from tests.store.local.change_requests.estate import PROD, refusal
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Role by scope by route. The routes come from the server's description, so one without a row here fails."""
+"""Which roles and scopes may use each route. The routes come from OpenAPI, so one without a row here fails."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -8,7 +8,7 @@ import pytest
 
 from configsvc.model.access import ROLES, Grant
 from configsvc.store.local.project import Project
-from tests.store.access.estate import FILES, codes
+from tests.store.estate import FILES, codes
 
 VIEW = {"viewer", "editor", "approver", "admin"}
 FETCH, EDIT, ADMIN = {"runner", "admin"}, {"editor", "admin"}, {"admin"}
@@ -104,7 +104,7 @@ def hosted(server):
 
 @pytest.fixture(scope="module")
 def tokens(hosted):
-    """Every role in every scope that it can have."""
+    """Return a token for every role in every scope that it can have."""
     pairs = [(role, scope) for role in ROLES for scope in SCOPES if (role, scope) != ("runner", "none")]
     return {(r, s): hosted.new_token(r, **SCOPES[s]) for r, s in pairs if r != "admin" or s == "none"}
 
@@ -135,7 +135,7 @@ def test_a_route_answers_exactly_its_roles_and_scopes(hosted, tokens, route):
 
 @pytest.fixture(scope="module")
 def strangers(hosted, server):
-    """Each was, is elsewhere, or looks like an admin."""
+    """Return tokens that must fail: former admins, another project's admin, and lookalikes."""
     then = Project(server.database, hosted.name, clock=lambda: datetime.now(UTC) - timedelta(days=2))
     revoked = hosted.new_token("admin", name="revoked")
     assert hosted.request("GET", "head", revoked).ok

@@ -1,7 +1,7 @@
-"""What the pusher and the reviewer are told of tokens, allowances and earlier requests."""
+"""The warnings about tokens, allowances and earlier requests that the pusher and the reviewer get."""
 
 from configsvc.model.access import Grant
-from tests.store.change_requests.estate import DEV, PROD, renamed
+from tests.store.local.change_requests.estate import DEV, PROD, renamed
 from tests.support.workspaces import encoded
 
 

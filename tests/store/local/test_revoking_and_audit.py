@@ -1,4 +1,4 @@
-"""Revoking, allowing and reading the audit, straight on a database and through a server."""
+"""Revoking, allowing and reading the audit log, directly on a database and through a server."""
 
 from datetime import UTC, datetime, timedelta
 

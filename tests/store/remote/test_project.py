@@ -1,4 +1,4 @@
-"""The remote store against a real server, also through a proxy that loses things."""
+"""The remote store against a real server, also through a proxy that loses requests and replies."""
 
 from contextlib import contextmanager
 

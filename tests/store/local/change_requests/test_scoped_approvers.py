@@ -7,7 +7,7 @@ import pytest
 from configsvc.model.revisions import Authorship
 from configsvc.store.wire import to_json
 from tests.server.web.test_groups_jobs_and_values import User, words
-from tests.store.change_requests.estate import DEV, FILES, PROD, SCHEMA, edited, refusal, renamed
+from tests.store.local.change_requests.estate import DEV, FILES, PROD, SCHEMA, edited, refusal, renamed
 from tests.support.workspaces import encoded
 
 HIDDEN = "environments/Hiddenenv/db.yaml"

@@ -1,9 +1,9 @@
-"""A request knows all its authors, and ends only by work that takes its place."""
+"""A change request records all its authors, and a later push closes it only by superseding it."""
 
 import pytest
 
 from configsvc.model.revisions import Authorship
-from tests.store.change_requests.estate import DEV, PROD, edited, refusal
+from tests.store.local.change_requests.estate import DEV, PROD, edited, refusal
 
 
 def codes(published):

@@ -1,9 +1,9 @@
-"""What a request and a rollback's preview tell someone who has to decide."""
+"""What the pages of a change request and of a rollback preview show to a reviewer."""
 
 from configsvc.model.revisions import Authorship
 from tests.server.web.test_bad_input import hidden
 from tests.server.web.test_groups_jobs_and_values import User, words
-from tests.store.change_requests.estate import BASE, DEV, PROD
+from tests.store.local.change_requests.estate import BASE, DEV, PROD
 
 
 def test_a_request_shows_what_goes_and_then_what_is_protected(served):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from configsvc.model.revisions import Authorship
 from tests.server.web.test_groups_jobs_and_values import User, words
-from tests.store.change_requests.estate import PROD
+from tests.store.local.change_requests.estate import PROD
 from tests.support.workspaces import encoded
 
 

@@ -1,3 +1,5 @@
+"""Which references an allowance pattern lets the server read."""
+
 import pytest
 
 from configsvc.model.definitions import Reference

@@ -7,7 +7,7 @@ import pytest
 
 from configsvc.documents.contents import PARTIAL
 from configsvc.model.revisions import Authorship
-from tests.store.access.estate import DEV, DEVELOPMENT, PROD, SCHEMA, codes, published, push
+from tests.store.estate import DEV, DEVELOPMENT, PROD, SCHEMA, codes, published, push
 
 ENVIRONMENTS_WORDS = ("prodword", "hiddenenv", "hiddenword", "otherjobword", "othercustomer", "acme")
 SCOPES = [

@@ -1,10 +1,10 @@
-"""Whatever reaches a protected environment waits, and nobody approves their own work."""
+"""Any change that affects a protected environment needs approval, and nobody approves their own work."""
 
 import pytest
 
 from configsvc.model.access import AuditQuery
 from configsvc.store.local.approvals import is_same_person
-from tests.store.change_requests.estate import BASE, DEV, PROD, SETTINGS, edited, refusal, renamed
+from tests.store.local.change_requests.estate import BASE, DEV, PROD, SETTINGS, edited, refusal, renamed
 
 NO_RULE = edited("rules:\n  - {check: pool > floor, environments: [Production]}\n", "")
 DOORS = {

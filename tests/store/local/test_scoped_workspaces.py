@@ -1,9 +1,9 @@
-"""A scoped token at a desk: it can work on its part, and nothing that it leaves behind undoes the rest."""
+"""A scoped token can pull and push its part of a project, and its workspace never undoes the other parts."""
 
 import pytest
 
 from configsvc.documents.contents import PARTIAL
-from tests.store.access.estate import DEV, DEVELOPMENT, FILES, PROD, desk, published
+from tests.store.estate import DEV, DEVELOPMENT, FILES, PROD, desk, published
 
 
 @pytest.fixture

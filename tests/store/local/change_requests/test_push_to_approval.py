@@ -1,8 +1,8 @@
-"""From a push that waits to the push after its approval."""
+"""The commands, from a push that opens a change request to the push after its approval."""
 
 import pytest
 
-from tests.store.change_requests.estate import DEV, PROD, renamed
+from tests.store.local.change_requests.estate import DEV, PROD, renamed
 from tests.support.team import Desk
 
 

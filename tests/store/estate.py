@@ -28,7 +28,7 @@ DEVELOPMENT = {"environments": ["Development"]}
 
 
 def desk(root, hosted, *roles, **scope):
-    """An admin's, unless roles are given."""
+    """Return a workspace with a token for these roles, or an admin's by default."""
     token = hosted.new_token(*roles, **scope) if roles else hosted.token
     return Desk(root, hosted.environ | {"CTX_TOKEN": token}, "someone")
 

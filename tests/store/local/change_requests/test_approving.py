@@ -7,7 +7,7 @@ import pytest
 from configsvc.model.access import AuditQuery
 from configsvc.model.revisions import HEAD_MOVED
 from configsvc.store.local import publishing
-from tests.store.change_requests.estate import BASE, DEV, PROD, edited, refusal
+from tests.store.local.change_requests.estate import BASE, DEV, PROD, edited, refusal
 
 LARGER = {PROD: "pool: 11\n"}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.store.access.estate import FILES
+from tests.store.estate import FILES
 
 
 @pytest.fixture

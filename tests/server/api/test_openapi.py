@@ -1,4 +1,4 @@
-"""Requests generated from the description, valid or not, get answers that it describes and never a fault."""
+"""Valid and invalid requests generated from OpenAPI get the responses that it describes, and never a 500."""
 
 import pytest
 import requests
@@ -12,7 +12,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from tests.store.access.estate import DEV, FILES
+from tests.store.estate import DEV, FILES
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
