@@ -307,7 +307,10 @@ def members(kind: type) -> dict[str, Member]:
 def _write_record(kind: type, record: tuple[Any, ...]) -> dict[str, Data]:
     data: dict[str, Data] = {}
     for name, member, (convert, _) in _member_converters(kind):
-        value = convert(member.write(getattr(record, name)))
+        value = getattr(record, name)
+        # A diff can have many thousands of records, and most of their fields need no conversion.
+        if convert is not _unchanged or member.write is not _unchanged:
+            value = convert(member.write(value))
         if member.inline:
             data |= value
         elif value is not None or not member.optional:
@@ -340,7 +343,7 @@ def _converters(annotation: Any) -> tuple[_Convert, _Convert]:
         return partial(_convert_values, write), partial(_convert_values, read)
     if arguments[1:] == (NoneType,):
         write, read = _converters(arguments[0])
-        return partial(_convert_unless_none, write), partial(_convert_unless_none, read)
+        return _skipping_none(write), _skipping_none(read)
     raise NotImplementedError(f"A record's field cannot have the type {annotation}. Add a case to _converters.")
 
 
@@ -348,5 +351,5 @@ def _convert_values(convert: _Convert, mapping: Mapping[str, Any]) -> dict[str, 
     return {key: convert(value) for key, value in mapping.items()}
 
 
-def _convert_unless_none(convert: _Convert, value: Any) -> Any:
-    return None if value is None else convert(value)
+def _skipping_none(convert: _Convert) -> _Convert:
+    return convert if convert is _unchanged else lambda value: None if value is None else convert(value)
