@@ -123,7 +123,7 @@ class Allowance(NamedTuple):
 
 class AuditEntry(NamedTuple):
     time: datetime
-    """Truncated to the minute for the actions in COUNTED_ACTIONS."""
+    """Truncated to the minute for the actions that are counted, such as `fetch`."""
     actor: str
     action: str
     environment: str | None = None

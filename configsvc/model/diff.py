@@ -57,7 +57,7 @@ class Declaration(NamedTuple):
     name: str
     """The name of the environment, group, job, variable, customer or instance that it is or belongs to."""
     option: str | None = None
-    """The option that changed, if `kind` is CHANGED."""
+    """The option that changed, if `kind` is `changed`."""
     old: str | None = None
     new: str | None = None
     environments: tuple[str, ...] = ()

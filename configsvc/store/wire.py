@@ -202,6 +202,8 @@ class Member(NamedTuple):
     """Turns the field's value into a value of `type`."""
     read: _Convert = _unchanged
     """Turns a value of `type` into the field's value."""
+    description: str = ""
+    """For OpenAPI. By default, the field's docstring."""
 
 
 _OMITTED = None
@@ -213,6 +215,7 @@ _ENVIRONMENT_NAMES = Member(
     type=list[str],
     write=lambda pairs: [new for _, new in pairs],
     read=lambda names: tuple((name, name) for name in names),
+    description="The environments that were compared.",
 )
 
 _EXCEPTIONS: dict[type, dict[str, Member | None]] = {

@@ -47,7 +47,7 @@ def _model_fields(kind: type) -> Iterator[tuple[str, Any]]:
         if member.inline:
             yield from _model_fields(member.type)
         else:
-            description = descriptions.get((declared.__name__, name))
+            description = member.description or descriptions.get((declared.__name__, name))
             field = Field(None if member.optional else ..., alias=member.key, description=description)
             # The underscore keeps a key such as `schema` from shadowing an attribute of BaseModel.
             yield f"{member.key}_", (_model_type(member.type), field)
