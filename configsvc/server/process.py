@@ -74,8 +74,9 @@ def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -
 
 
 def _load(config: WorkerConfig, claim: Path | None) -> Any:
-    """Create a worker's app. With a `claim` file, only the worker that deletes it gets the Vault token; others
-    log in.
+    """Create a worker's app.
+
+    If there is a `claim` file, only the worker that deletes it gets the Vault token. The others log in.
     """
     from configsvc.server.app import create_app
 
