@@ -57,7 +57,11 @@ def test_no_error_of_a_child_quotes_the_trees_secret(estate, command):
 
 @pytest.mark.parametrize(
     ("file", "said"),
-    [("j.sh", "other than results"), ("in.json", "loaded file"), *((f, "the job's") for f in ("-", "", "/dev/stdout"))],
+    [
+        ("j.sh", "other than results"),
+        ("in.json", "loaded file"),
+        *((f, "to the job") for f in ("-", "", "/dev/stdout")),
+    ],
 )
 def test_results_replace_nothing_else(estate, file, said):
     before = estate.write({"j.sh": "true", "in.json": '{"pool": 2}'}).tree()
