@@ -26,12 +26,13 @@ from tests.support.workspaces import clean_environ
 PYTHONS = ["3.11", "3.12", "3.13"]
 DRIVERS = ["mssql", "mysql", "oracle", "postgres"]
 ON_THE_LOWEST = [
-    "tests/connections/test_check.py",
+    "tests/connections/test_connect.py",
     "tests/formats/test_real_readers.py",
-    "tests/sdk/test_settings.py",
-    "tests/server/test_spring.py",
+    "tests/providers/vault/test_auth.py",
+    "tests/sdk/test_context_settings.py",
+    "tests/server/fetch/test_spring.py",
     "tests/server/auth/test_oidc.py",
-    "tests/db/test_schema.py",
+    "tests/db/test_migrate.py",
     "tests/server/web/test_bad_input.py",
 ]
 """Quick, and between them they use most of the libraries."""

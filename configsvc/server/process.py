@@ -38,7 +38,7 @@ def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -
     url = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
     _raise_open_file_limit()
     vault = VaultSecrets(os.environ, config.workspace or Path.cwd())
-    config = config._replace(vault_login=vault.share_login(settings.timeout))
+    config = config._replace(vault_login=vault.share_login(settings.timeout), parent=os.getpid())
     server = Granian(
         "configsvc",
         address,

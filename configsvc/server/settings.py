@@ -90,6 +90,8 @@ class WorkerConfig(NamedTuple):
     """Whether the workspace is published whenever its files change."""
     vault_login: SharedLogin = None
     """The login to Vault, made once and shared by all workers."""
+    parent: int = 0
+    """The id of the process that starts the workers. It may die before a worker could ask the system for it."""
 
 
 def read_settings(**flags: Any) -> Settings:

@@ -53,7 +53,7 @@ class Worker:
         self.provider_threads = ThreadPool("oidc", 4)
         self.requests = 0
         """The number of requests in progress."""
-        self._parent = os.getppid()
+        self._parent = config.parent
 
     def publish_metrics(self) -> None:
         self.metrics.publish(self.state_tracker.watchers, self.audit_buffer.pending)

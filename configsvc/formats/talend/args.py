@@ -1,4 +1,7 @@
-"""Write a built Talend job's `--context_param` arguments as a JSON array, to be passed on without a shell."""
+"""Write a built Talend job's `--context_param` arguments as a JSON array, to be passed on without a shell.
+
+Jobs built by Talend 6.1 or later unescape their arguments, so backslashes are doubled.
+"""
 
 import json
 import re
