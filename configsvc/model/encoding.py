@@ -72,23 +72,31 @@ def decode_file(data: bytes, code_page: str | None = None) -> Decoded:
 
 
 def decode_for_search(data: bytes) -> str:
-    """Return text to search for a keyword, never to take a value from. It is a guess where `decode` would refuse."""
-    return _decode(data, may_guess=True).text
+    """Return text to search for a keyword, never to take a value from. Bytes that `decode` refuses are replaced."""
+    try:
+        return decode(data)
+    except BadValue:
+        # The library's guess could be UTF-16 or EBCDIC, in which no ASCII keyword would be found.
+        mark, codec = unicode_encoding(data)
+        return data.removeprefix(mark).decode(codec, errors="replace")
 
 
-def _decode(data: bytes, code_page: str | None = None, may_guess: bool = False) -> Decoded:
+def _decode(data: bytes, code_page: str | None = None) -> Decoded:
     if data.isascii():  # The library takes as long to import as an export takes to run.
         return Decoded(data.decode())
     if data in _MARKS:  # The library does not recognize a mark that no text follows.
         return Decoded("")
+    import logging
+
     from bs4 import UnicodeDammit
 
+    # Without a handler, the library's warning about a guess that is refused below would be printed.
+    if not (library_log := logging.getLogger(UnicodeDammit.__module__)).handlers:
+        library_log.addHandler(logging.NullHandler())
     configured = code_page or configured_code_page.get(os.environ.get("CTX_ENCODING"))
     code_page = codecs.lookup(configured or (locale.getencoding() if os.name == "nt" else _DEFAULT_CODE_PAGE)).name
     result = UnicodeDammit(data, user_encodings=["utf-8", code_page])
     text = result.unicode_markup or ""
-    if may_guess:
-        return Decoded(text)
 
     # If none of the encodings that it was given fits, the library guesses, and it has no option to stop that.
     used = None if result.contains_replacement_characters else codecs.lookup(result.original_encoding or "ascii").name

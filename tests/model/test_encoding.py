@@ -5,7 +5,7 @@ import codecs
 import pytest
 
 import configsvc
-from configsvc.model.encoding import decode
+from configsvc.model.encoding import decode, decode_for_search
 from configsvc.model.problems import BadValue
 
 CZECH = "Ťuk žluťoučký"  # Windows-1252 has no letter for two of its bytes.
@@ -69,3 +69,24 @@ def test_an_unknown_code_page_is_refused(folder):
 def test_text_that_does_not_match_its_byte_order_mark_is_refused(data):
     with pytest.raises(BadValue, match="marked as UTF"):
         decode(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pytest.param(b"host=\x81\x8d\n", id="bytes-of-another-code-page"),
+        pytest.param("host=a".encode("utf-16") + b"\n", id="utf-16-with-a-byte-appended"),
+        pytest.param("host=です".encode()[:-1], id="utf-8-cut-inside-a-character"),
+    ],
+)
+def test_a_keyword_is_found_in_a_file_that_cannot_be_decoded(data):
+    with pytest.raises(BadValue):
+        decode(data)
+    assert decode_for_search(data).startswith("host=")
+
+
+def test_a_file_that_no_encoding_fits_gives_only_our_error(folder):
+    cut_off = ("name=" + "ジョブの説明です。" * 400).encode()[:-1]
+    result = folder.write(FILES | {"a.properties": cut_off}).spawn(*READERS["loaded"])
+    assert result.err.startswith("error: ")
+    assert "neither UTF-8 nor valid Windows-1252" in result.err
