@@ -44,27 +44,27 @@ def promote(source: str, target: str, names: tuple[str, ...], everything: bool, 
         with stores_with_progress() as stores:
             done = promotion.promote(stores, source, target, names or None, dry_run)
         if output == "json":
-            left: list[Data] = [{"variable": v, **who._asdict(), "reason": why} for v, who, why in done.left]
-            print_json(wire.to_json(done.diff) | {"left": left, "files": list(done.saved.files), "dry_run": dry_run})
+            skipped: list[Data] = [{"variable": v, **who._asdict(), "reason": why} for v, who, why in done.skipped]
+            print_json(wire.to_json(done.diff) | {"left": skipped, "files": list(done.saved.files), "dry_run": dry_run})
         elif done.diff.is_empty:
             print_lines(_skipped_lines(done))
         else:
             print_diff(done.diff, "before", "after")
-            print_lines(["", *_skipped_lines(done)] if done.left else [])
+            print_lines(["", *_skipped_lines(done)] if done.skipped else [])
         return done.saved
 
     run_edit(edit, "Would change" if dry_run else "Changed")
 
 
 def _skipped_lines(done: Promoted) -> Iterator[str]:
-    if done.left:
-        yield styled(printable(f"Left as it is in {done.target} ({len(done.left):,})"), bold=True)
+    if done.skipped:
+        yield styled(printable(f"Left as it is in {done.target} ({len(done.skipped):,})"), bold=True)
     for reason, text in REASONS.items():
-        if names := [_label(left) for left in done.left if left.reason == reason]:
+        if names := [_label(skip) for skip in done.skipped if skip.reason == reason]:
             yield printable(f"  {text.format(source=done.source, target=done.target)}:")
             yield from (f"  {line}" for line in wrap_names(names))
 
 
-def _label(left: Skipped) -> str:
-    label = Selection("", *left.context).label
-    return printable(f"{left.variable} ({label})" if label else left.variable)
+def _label(skip: Skipped) -> str:
+    label = Selection("", *skip.context).label
+    return printable(f"{skip.variable} ({label})" if label else skip.variable)

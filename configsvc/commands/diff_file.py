@@ -202,7 +202,7 @@ def _change(
     theirs = item.written if item else None
     if (value and value.secret) or any(may_be_secret(name, as_text(data or "")) for data in (ours, theirs)):
         is_reference = (
-            preview is not None and preview.is_open and not may_hold_secret(_SHOWN_REFERENCE.sub("", as_text(ours)))
+            preview is not None and preview.is_deferred and not may_hold_secret(_SHOWN_REFERENCE.sub("", as_text(ours)))
         )
         ours, theirs = ours if is_reference else ours and MASK, theirs and MASK
     if value is not None:

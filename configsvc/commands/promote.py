@@ -28,7 +28,7 @@ class Promoted(NamedTuple):
     """`source` and `target` are the environments' names as the files write them."""
     diff: Diff
     """Compares the files before and after, so it includes the environments that extend the target."""
-    left: list[Skipped]
+    skipped: list[Skipped]
     saved: Saved
 
 
@@ -38,7 +38,7 @@ class Copied(NamedTuple):
     documents: dict[str, bytes]
     written: set[tuple[str, str]]
     """The file and the variable of each value written."""
-    left: list[Skipped]
+    skipped: list[Skipped]
 
 
 def promote(stores: Stores, source: str, target: str, names: Collection[str] | None, dry_run: bool = False) -> Promoted:
@@ -56,7 +56,7 @@ def promote(stores: Stores, source: str, target: str, names: Collection[str] | N
         part = affected_by_edit(before, Snapshot(draft.after))
         diff = compare(part.old, part.new, intermediates=True, progress=stores.progress)
         saved = save(draft, written=copied.written, dry_run=dry_run) if draft.changed else Saved([], [])
-        return Promoted(copied.source, copied.target, diff, copied.left, saved)
+        return Promoted(copied.source, copied.target, diff, copied.skipped, saved)
 
 
 def copy(
@@ -78,11 +78,11 @@ def copy(
     old, new = subsets_for_variables(names, offered, before) if published and names is not None else (offered, before)
     promotion = plan_promotion(old, start, new, end, names, only)
     documents, written = _edited(before, promotion.edits)
-    left = promotion.left
+    skipped = promotion.skipped
     if names is not None:
         old, new = subsets_for_variables(names, offered, before.edited(documents))
-        left = left + _with_different_inputs(promotion, old, start, new, end)
-    return Copied(start, end, documents, written, left)
+        skipped = skipped + _with_different_inputs(promotion, old, start, new, end)
+    return Copied(start, end, documents, written, skipped)
 
 
 def _edited(snapshot: Snapshot, edits: list[Edit]) -> tuple[dict[str, bytes], set[tuple[str, str]]]:
@@ -105,7 +105,7 @@ def _with_different_inputs(
     promotion: Promotion, offered: Snapshot, start: str, after: Snapshot, end: str
 ) -> list[Skipped]:
     """List the promoted variables that still differ, because their inputs were not promoted."""
-    copied = promotion.keys - {left.variable for left in promotion.left}
+    copied = promotion.keys - {skip.variable for skip in promotion.skipped}
     return [
         Skipped(change.variable, Who(change.job, change.instance, change.customer), "other-inputs")
         for change in compare(offered, after, [(start, end)], intermediates=True).changes

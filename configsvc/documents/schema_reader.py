@@ -14,7 +14,7 @@ from configsvc.model.dates import usable_pattern
 from configsvc.model.definitions import Name, Reference
 from configsvc.model.encoding import check_code_page
 from configsvc.model.numbers import THOUSANDS
-from configsvc.model.passwords import HOLE, holds_password, is_password_name
+from configsvc.model.passwords import UNKNOWN_PART, holds_password, is_password_name
 from configsvc.model.problems import (
     SECRET_LITERAL,
     UNMARKED_SECRET,
@@ -340,8 +340,8 @@ def _read_connection(group: Fields, variables: Collection[str]) -> tuple[tuple[s
 
 def _check_connection_entry(key: str, text: str, variables: Collection[str], fields: Fields) -> None:
     parts = parse_template(text, str).parts
-    fixed = "".join(part if isinstance(part, str) else HOLE for part in parts)
-    if fixed.strip(HOLE) if key == "password" else holds_password(fixed):
+    fixed = "".join(part if isinstance(part, str) else UNKNOWN_PART for part in parts)
+    if fixed.strip(UNKNOWN_PART) if key == "password" else holds_password(fixed):
         message = f"The connection's {key} contains a password in clear text."
         hint = 'Declare a variable with `secret: true`, and write `password: "${password}"`.'
         fields.reporter.add(Problem(SECRET_LITERAL, message, hint, warning=key != "password"), fields.line(key))
@@ -351,7 +351,7 @@ def _check_connection_entry(key: str, text: str, variables: Collection[str], fie
             raise BadValue("bad-template", "A connection uses only its group's variables.", hint)
         if isinstance(part, Name) and part.key not in variables:
             raise BadValue.of(unknown("variable", part.key, variables, "in this group"))
-    if HOLE in fixed:
+    if UNKNOWN_PART in fixed:
         return
     if key == "tls" and fixed not in TLS_MODES:
         raise BadValue("bad-schema", f'There is no tls "{fixed}".', suggest(fixed, TLS_MODES))

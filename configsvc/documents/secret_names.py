@@ -13,7 +13,7 @@ from typing import NamedTuple
 from configsvc.documents.layout import place_of
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot, global_name
-from configsvc.documents.text_search import Mentions
+from configsvc.documents.text_search import TextSearch
 from configsvc.model.definitions import Definition, Expression, Literal, Reference, Template, describe
 from configsvc.model.variables import Variable
 
@@ -41,7 +41,7 @@ def secret_changes(old: Snapshot, new: Snapshot, changed: Collection[str]) -> Se
     paths = [path for path in changed if path.startswith("schemas/")]
     before = _declared(old, paths)
     if not before and paths:
-        paths = sorted(Mentions({path: new.contents.get(path, b"") for path in paths}).of(["secret"]))
+        paths = sorted(TextSearch({path: new.contents.get(path, b"") for path in paths}).of(["secret"]))
     after = _declared(new, paths)
     found = SecretChanges({name for name, item in after.items() if item.variable.secret}, defaultdict(set))
     removed = {name: item for name, item in before.items() if name not in after}

@@ -21,7 +21,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, unkn
 from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable
 
 if TYPE_CHECKING:
-    from configsvc.documents.text_search import Mentions
+    from configsvc.documents.text_search import TextSearch
 
 
 def global_name(key: str, job: str | None) -> str:
@@ -87,10 +87,10 @@ class Snapshot:
         return contents_of(self.documents)
 
     @cached_property
-    def mentions(self) -> "Mentions":
-        from configsvc.documents.text_search import Mentions  # An export does not need it.
+    def mentions(self) -> "TextSearch":
+        from configsvc.documents.text_search import TextSearch  # An export does not need it.
 
-        return Mentions(self.contents)
+        return TextSearch(self.contents)
 
     @cached_property
     def environment_names(self) -> dict[str, str]:

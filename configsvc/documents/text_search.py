@@ -13,7 +13,7 @@ _ASCII_WORD = re.compile(r"\w+", re.ASCII)
 _PLAIN_RUN = re.compile(r"[\w/#.-]+", re.ASCII)
 
 
-class Mentions:
+class TextSearch:
     """A search over the raw bytes of all documents."""
 
     def __init__(self, contents: Mapping[str, bytes]) -> None:

@@ -17,7 +17,7 @@ from configsvc.model.constraints import accepted, stored_secret, with_value
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Reference, Source, Template
 from configsvc.model.numbers import exact
-from configsvc.model.passwords import HOLE, holds_password
+from configsvc.model.passwords import UNKNOWN_PART, holds_password
 from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, UNMARKED_SECRET, BadValue, Problem, closest, suggest
 from configsvc.model.references import KINDS, Kind
 from configsvc.model.templates import mentioned_names, parse_path, parse_template
@@ -165,7 +165,7 @@ def _reads_password(definition: Definition) -> bool:
     A digit replaces each OS variable for the check, because a digit is also valid as a port.
     """
     parts = definition.source.parts if isinstance(definition.source, Template) else ()
-    texts = (part if isinstance(part, str) else "0" if isinstance(part, Reference) else HOLE for part in parts)
+    texts = (part if isinstance(part, str) else "0" if isinstance(part, Reference) else UNKNOWN_PART for part in parts)
     return any(isinstance(part, Reference) for part in parts) and holds_password("".join(texts))
 
 
@@ -173,9 +173,9 @@ def _literal_text(node: Node, definition: Definition) -> Data:
     """Return the text that the document itself supplies, unless it is marked as `{literal: ...}`."""
     match definition:
         case Definition(Template(_, parts)):
-            return "".join(part if isinstance(part, str) else HOLE for part in parts)
+            return "".join(part if isinstance(part, str) else UNKNOWN_PART for part in parts)
         case Definition(Expression() as expression):
-            return "".join(HOLE if text is None else text for text in quoted_texts(expression))
+            return "".join(UNKNOWN_PART if text is None else text for text in quoted_texts(expression))
         case Definition(Reference(), _, Literal() as fallback) if isinstance(node, Mapping):
             return _literal_text(node.entries["default"], Definition(fallback, definition.origin))
         case Definition(Literal(data)) if not (isinstance(node, Mapping) and list(node.entries) == ["literal"]):

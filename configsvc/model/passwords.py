@@ -13,7 +13,7 @@ from configsvc.model.data import Data
 from configsvc.model.variables import VARIABLE_NAME
 
 MASK = "********"
-HOLE = "\ue000"
+UNKNOWN_PART = "\ue000"
 """A placeholder for a part of a text that is filled in later, such as a template's `${name}`."""
 
 # Names are split into words, in lower case.
@@ -84,11 +84,11 @@ SECRET_WORD = r"password|passwd|passphrase|pwd|psw|secret|token|(?:api|access|ac
 URL_LOGIN = r"://(?:[^/:@\s;]*|[^/:\s=]*):([^\s;]+|\d*[^\d;/].*)@"
 
 _OPTION = r"(?i:[\w.-]*(?:pass(?:word|wd|phrase)|pwd|secret|(?:api|account|secret|access)[_-]?key|access_?token)\d?)"
-_ORACLE_LOGIN = rf"""[\w$#{HOLE}]+/("[^"]+"|[^/@\s]+)"""
+_ORACLE_LOGIN = rf"""[\w$#{UNKNOWN_PART}]+/("[^"]+"|[^/@\s]+)"""
 _PASSWORDS = (
-    rf"://[^\s/:?\[=]*:([^\s/;?#]+|\d*[^\d\s/;?#,{HOLE}]\S*)@",
+    rf"://[^\s/:?\[=]*:([^\s/;?#]+|\d*[^\d\s/;?#,{UNKNOWN_PART}]\S*)@",
     rf"(?i:jdbc:oracle:\w+):{_ORACLE_LOGIN}@",
-    rf"""(?:^|[\s="']){_ORACLE_LOGIN}@(?://|\(|[\w.{HOLE}-]+:[\d{HOLE}])""",
+    rf"""(?:^|[\s="']){_ORACLE_LOGIN}@(?://|\(|[\w.{UNKNOWN_PART}-]+:[\d{UNKNOWN_PART}])""",
     rf"""(?i:\b(?:sqlplus|sqlldr|expdp|impdp|rman)\s+(?:-\w+\s+|target\s+|userid=)*)["']?{_ORACLE_LOGIN}""",
     r"^[\w.-]+:(\S+)@tcp\(",
     rf"(?m)(?:^|;)[ \t]*{_OPTION}[ \t]*=[ \t]*([^;\n]+)",
@@ -227,8 +227,10 @@ def _words(name: str) -> str:
 
 
 def _without_placeholders(text: str) -> str:
-    """Replace placeholders with HOLE, keeping every other character at its position."""
-    return str(_compiled(_PLACEHOLDER).sub(lambda found: HOLE * len(found[0]), text.encode(errors="replace").decode()))
+    """Replace placeholders with UNKNOWN_PART, keeping every other character at its position."""
+    return str(
+        _compiled(_PLACEHOLDER).sub(lambda found: UNKNOWN_PART * len(found[0]), text.encode(errors="replace").decode())
+    )
 
 
 def _is_password_item(name: str, item: Data) -> bool:

@@ -25,7 +25,7 @@ _FIRST_RETRY_SECONDS = 1.0
 _NOTICE_SECONDS = 600
 """A lease that expires later than this gets no warning yet."""
 _MAX_PENDING = 100
-"""The number of leases to remember that were read before any `keeping` block was open."""
+"""The number of leases to remember that were read before any `renewing` block was open."""
 
 
 class Renewal(NamedTuple):
@@ -47,7 +47,7 @@ class _Block(NamedTuple):
 class LeaseRenewer:
     """Renews leases in background threads. It is thread-safe.
 
-    A lease belongs to the innermost `keeping` block of the thread that read it, or else to the outermost open block.
+    A lease belongs to the innermost `renewing` block of the thread that read it, or else to the outermost open block.
     """
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class LeaseRenewer:
         self._pending: deque[tuple[str, Renew]] = deque(maxlen=_MAX_PENDING)
 
     @contextmanager
-    def keeping(self, warn: Warn) -> Iterator[None]:
+    def renewing(self, warn: Warn) -> Iterator[None]:
         """Renew the leases that are added, until the block ends."""
         block = _Block(threading.get_ident(), warn, threading.Event())
         with self._lock:

@@ -21,7 +21,7 @@ from configsvc.providers.leases import LeaseRenewer, Warn
 class Provider(Protocol):
     """Reads one kind of reference. It is built as `Class(environ, folder)`, and must be thread-safe.
 
-    A provider that has an `upkeep` attribute gets the shared LeaseRenewer in it.
+    A provider that has a `renewer` attribute gets the shared LeaseRenewer in it.
     """
 
     def read(
@@ -60,7 +60,7 @@ class Providers:
         self._folder = folder
         self._timeout = timeout
         self._providers: dict[str, Provider] = {}
-        self.upkeep = LeaseRenewer()
+        self.renewer = LeaseRenewer()
 
     def read(
         self, references: Collection[Reference], *, leases: bool = True, deadline: Deadline | None = None
@@ -83,7 +83,7 @@ class Providers:
 
     def renewing_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
         """Renew the dynamic credentials that are read until the block ends. Another thread calls `warn`."""
-        return self.upkeep.keeping(warn)
+        return self.renewer.renewing(warn)
 
     def read_file(self, path: str, *, expand: bool = True) -> tuple[str, bytes] | Problem:
         """Return a loaded file's expanded path and its bytes. Only a nonexistent file is `file-missing`."""
@@ -97,8 +97,8 @@ class Providers:
             module, name = kind_named(kind).provider.split(":")
             build: Callable[[Mapping[str, str], Path], Provider] = getattr(import_module(module), name)
             provider = build(self._environ, self._folder)
-            if hasattr(provider, "upkeep"):
-                provider.upkeep = self.upkeep
+            if hasattr(provider, "renewer"):
+                provider.renewer = self.renewer
             # If two threads get here together, both use the first one's provider.
             self._providers.setdefault(kind, provider)
         return self._providers[kind]

@@ -63,7 +63,7 @@ class Skipped(NamedTuple):
 
 class Promotion(NamedTuple):
     edits: list[Edit]
-    left: list[Skipped]
+    skipped: list[Skipped]
     keys: set[str]
     """All the variables that were asked for."""
 
@@ -94,7 +94,7 @@ def plan_promotion(
     refuse_errors(p for p in validate(source, [start]) if p.variable is None or p.variable in copied)
     refuse_errors([*source_files.problems(keys), *target_files.problems(keys)])
     edits = [edit for promoter in promoters for edit in promoter.run()]
-    return Promotion(edits, [left for promoter in promoters for left in promoter.left], keys)
+    return Promotion(edits, [skip for promoter in promoters for skip in promoter.skipped], keys)
 
 
 class _Subject(NamedTuple):
@@ -204,7 +204,7 @@ class _Promoter:
         self._explicit.update(context for context in chosen or () if self._exists(context))
         self._written: dict[Place, _Goal] = {}
         self.blocked_by = self._blocking_reason()
-        self.left: list[Skipped] = []
+        self.skipped: list[Skipped] = []
 
     def run(self) -> list[Edit]:
         if self.blocked_by:
@@ -348,7 +348,7 @@ class _Promoter:
         return Place(self._target.environment, group, job, None if customer else instance, customer)
 
     def _skip(self, context: Who, reason: str) -> None:
-        self.left.append(Skipped(self.subject.key, context, reason))
+        self.skipped.append(Skipped(self.subject.key, context, reason))
 
 
 def _canonical(definition: Definition) -> object:

@@ -76,7 +76,7 @@ class Worker:
         gc.freeze()
         # With the default of 700, rebuilding many plans triggers one full collection after another.
         gc.set_threshold(10_000)
-        with self._sources.keeping_login():
+        with self._sources.renewing_login():
             yield
         self.state_tracker.release_watchers()
         end = time.monotonic() + settings.drain_seconds

@@ -249,8 +249,8 @@ def test_every_runner_gets_what_the_sources_got(files):
 
         done = promote(stores, "From", "To", None)
 
-        stuck = {left.variable for left in done.left}
-        assert {left.reason for left in done.left} <= (
+        stuck = {left.variable for left in done.skipped}
+        assert {left.reason for left in done.skipped} <= (
             {"inherited-override"} if files["environments/To.yaml"] else set()
         )
         assert winners(root, "To") == {at: (had if at[1] in stuck else offered)[at] for at in offered}
@@ -322,6 +322,6 @@ def test_each_context_with_other_inputs_is_listed_for_what_is_published(formula,
     }
     whole = snapshot(ESTATE | schemas | {f"environments/{stem}.yaml": text for stem, text in values.items()})
 
-    left = copy(whole, "From", whole, "To", ["g.y"], published=True).left
+    left = copy(whole, "From", whole, "To", ["g.y"], published=True).skipped
 
     assert left == [("g.y", Who(), "other-inputs"), ("g.y", who, "other-inputs")]

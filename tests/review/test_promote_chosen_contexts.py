@@ -39,7 +39,7 @@ def test_the_row_gets_the_sources_value_and_other_contexts_keep_their_own(files)
             assert {problem.code for problem in problems} == {"override-conflict"}
             continue
         now = winners(after, "To")
-        is_stuck = any(left.reason == "inherited-override" for left in copied.left)
+        is_stuck = any(left.reason == "inherited-override" for left in copied.skipped)
         assert now[row].source == (had if is_stuck else offered)[row].source
         for (other, name), definition in had.items():
             is_within = name == key and all(mine in (None, theirs) for mine, theirs in zip(who, other, strict=True))

@@ -109,7 +109,7 @@ class Run:
             plan = server.fill(plan, leased, leases=True)
             for reference in leased:
                 if isinstance(found := plan.readings.get(reference), Reading) and found.renew:
-                    self.providers.upkeep.add(reference.target.partition("#")[0], found.renew)
+                    self.providers.renewer.add(reference.target.partition("#")[0], found.renew)
         return plan
 
     def _read(self, plan: Plan, wanted: list[Reference], leases: bool) -> Plan:

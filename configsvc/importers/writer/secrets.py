@@ -8,7 +8,7 @@ from typing import NamedTuple
 import re2
 
 from configsvc.importers.writer.incoming import Cell, Column, Incoming, Owner
-from configsvc.model.passwords import HOLE, SECRET_WORD, URL_LOGIN, may_hold_secret, may_name_secret
+from configsvc.model.passwords import SECRET_WORD, UNKNOWN_PART, URL_LOGIN, may_hold_secret, may_name_secret
 from configsvc.model.problems import Problem
 
 _Span = tuple[int, int]
@@ -75,7 +75,7 @@ def passwords(text: str) -> list[_Span]:
             rest = _blanked(rest, match.span())
     found.sort()
     overlap = any(first[1] > second[0] for first, second in pairwise(found))
-    return [(0, len(text))] if overlap or may_hold_secret(rest.replace(HOLE, ";")) else found
+    return [(0, len(text))] if overlap or may_hold_secret(rest.replace(UNKNOWN_PART, ";")) else found
 
 
 def _blanked(text: str, span: _Span) -> str:
@@ -91,7 +91,7 @@ def pieces(cell: Cell, is_secret: bool) -> list[Piece]:
     tokens = (
         [token[0] if token == "$$" else token for token in _TOKEN.findall(text)] if cell.value.is_template else text
     )
-    shape = "".join(token if len(token) == 1 else HOLE for token in tokens)
+    shape = "".join(token if len(token) == 1 else UNKNOWN_PART for token in tokens)
     marks = [False] * len(shape)
     for start, end in [(0, len(shape))] if is_secret else passwords(shape):
         marks[start:end] = [True] * (end - start)

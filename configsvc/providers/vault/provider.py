@@ -51,7 +51,7 @@ class VaultSecrets:
         self._connection: _Connection | None = None
         self._shared = shared
         self._is_kept_alive = False
-        self.upkeep = LeaseRenewer()
+        self.renewer = LeaseRenewer()
 
     def read(
         self, references: Collection[Reference], deadline: Deadline, leases: bool
@@ -74,10 +74,10 @@ class VaultSecrets:
         secrets |= self.secrets(others, deadline, leases and not faults)
         if not self._is_kept_alive and any(isinstance(secret, Secret) for secret in secrets.values()):
             self._is_kept_alive = True
-            self.upkeep.add(LOGIN, partial(self.keep_alive, deadline.seconds))
+            self.renewer.add(LOGIN, partial(self.keep_alive, deadline.seconds))
         for place, secret in secrets.items():
             if isinstance(secret, Secret) and secret.lease:
-                self.upkeep.add(place.path, partial(self.renew, secret.lease, deadline.seconds))
+                self.renewer.add(place.path, partial(self.renew, secret.lease, deadline.seconds))
         for reference, (place, key) in wanted.items():
             if secret := secrets[place]:
                 found[reference] = secret if isinstance(secret, Problem) else secret.field(key)

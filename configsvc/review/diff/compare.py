@@ -105,5 +105,7 @@ def _unchanged_values(new: Snapshot, pairs: Pairs, changes: list[Change]) -> dic
     for name in (after for _, after in pairs if after in new.environment_names.values()):
         wanted = [key for key in keys if (name, key) not in changed]
         shown = previews(plan_for(new, Selection(name), wanted)) if wanted else {}
-        found |= {(name, key): p.data for key in wanted if (p := shown.get(key)) and (p.is_open or key not in moved)}
+        found |= {
+            (name, key): p.data for key in wanted if (p := shown.get(key)) and (p.is_deferred or key not in moved)
+        }
     return found

@@ -35,7 +35,7 @@ class Preview(NamedTuple):
     data: Data
     fingerprint: str
     """Two values with equal fingerprints are equal, whatever their references contain."""
-    is_open: bool = False
+    is_deferred: bool = False
     """Whether the value is known only at run time. If so, `data` is text that describes how it is computed."""
     secret: bool = False
     references: frozenset[str] = frozenset()
@@ -61,7 +61,7 @@ def previews(plan: Plan, invalid: list[Problem] | None = None) -> dict[str, Prev
         if codes.get(key) == "missing-value" or (entry.variable.per_customer and not plan.selection.customer):
             found[key] = None
         elif key in codes:
-            found[key] = Preview(entry, "(invalid)", INVALID, is_open=True)
+            found[key] = Preview(entry, "(invalid)", INVALID, is_deferred=True)
         else:
             operands = {needed: preview for needed in inputs(entry.source) if (preview := found.get(needed))}
             found[key] = _preview(entry, values[key], operands, run)
@@ -85,7 +85,7 @@ def _preview(entry: Entry, value: Value, operands: dict[str, Preview], run: dict
             read,
         )
     else:
-        return Preview(entry, "(parameter)", _PARAMETER, is_open=True, secret=value.secret)
+        return Preview(entry, "(parameter)", _PARAMETER, is_deferred=True, secret=value.secret)
     if any(found.entry.variable.parameter or found.with_parameters for found in operands.values()):
         fingerprints = [(found.fingerprint, found.with_parameters) for found in operands.values()]
         return preview._replace(with_parameters=_digest(preview.formula, fingerprints))
@@ -129,7 +129,7 @@ class _RunTimeValue(NamedTuple):
         operand = self.operands.get(part.key)
         if operand is None or operand.fingerprint == _PARAMETER:
             return self.run.get(part.key) or part
-        if typed or operand.is_open or operand.secret or operand.data is None:
+        if typed or operand.is_deferred or operand.secret or operand.data is None:
             return (operand.fingerprint,)
         text = as_text(operand.data)
         return (operand.fingerprint,) if MASK in text else text
@@ -139,7 +139,7 @@ class _RunTimeValue(NamedTuple):
         if operand is None or operand.data is None or operand.fingerprint == _PARAMETER:
             return self.run.get(key) or f"${{{key}}}"
         text = as_text(operand.data)[: _MAX_LENGTH_SHOWN + 1]
-        return text if not operand.is_open or isinstance(operand.entry.source, Template) else f"${{{text}}}"
+        return text if not operand.is_deferred or isinstance(operand.entry.source, Template) else f"${{{text}}}"
 
 
 def _text_digest(pieces: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 from configsvc.documents.contents import differences
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.text_search import Mentions
+from configsvc.documents.text_search import TextSearch
 from configsvc.documents.value_reader import COMPUTING_KINDS, NO_SETTINGS, Settings
 from configsvc.model.definitions import inputs
 from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable, group_of
@@ -99,8 +99,8 @@ class DependencySearch:
         return Members(found - _NOT_GROUPS, set(start.jobs), customers), found.intersection(RUN_KEYS)
 
     @cached_property
-    def _old_versions(self) -> Mentions:
-        return Mentions({path: self._old.contents.get(path, b"") for path in self.changed})
+    def _old_versions(self) -> TextSearch:
+        return TextSearch({path: self._old.contents.get(path, b"") for path in self.changed})
 
     def _is_added_or_removed(self, place: Place) -> bool:
         """Return whether the customer of this file exists on only one side."""
@@ -117,7 +117,7 @@ class DependencySearch:
                     yield from _group_links(side, path)
 
     def _mentioning_among(self, paths: Collection[str], names: Collection[str]) -> set[str]:
-        return Mentions({p: b"\n".join(side.contents.get(p, b"") for side in self._sides) for p in paths}).of(names)
+        return TextSearch({p: b"\n".join(side.contents.get(p, b"") for side in self._sides) for p in paths}).of(names)
 
 
 def subsets_for_variables(names: Collection[str], *sides: Snapshot) -> list[Snapshot]:

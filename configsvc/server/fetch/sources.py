@@ -131,15 +131,15 @@ class Sources:
         return {reference: _with_server_hint(found) for reference, found in readings.items()}, leases
 
     @contextmanager
-    def keeping_login(self) -> Iterator[None]:
+    def renewing_login(self) -> Iterator[None]:
         """Keep renewing the Vault token, even while no runner asks for a secret."""
 
         def warn(problem: Problem) -> None:
             log("vault-failed", logging.WARNING, code=problem.code, cause=problem.message, hint=problem.hint)
 
-        with self._vault.upkeep.keeping(warn):
+        with self._vault.renewer.renewing(warn):
             if self._environ.get("VAULT_ADDR") or self._environ.get("VAULT_AGENT_ADDR"):
-                self._vault.upkeep.add(LOGIN, partial(self._vault.keep_alive, self._timeout))
+                self._vault.renewer.add(LOGIN, partial(self._vault.keep_alive, self._timeout))
             yield
 
     async def renew(self, ticket: Ticket) -> Renewal | Problem:

@@ -89,7 +89,7 @@ def _state(preview: Preview | None) -> str:
         return "missing"
     if preview.fingerprint == INVALID:
         return "invalid"
-    if not preview.is_open:
+    if not preview.is_deferred:
         return "value" if preview.entry.definitions else "unset"
     return "open" if isinstance(preview.entry.source, Template | Expression | Reference) else "parameter"
 

@@ -83,7 +83,7 @@ def _preview(request: Request, session: Session, form: Promotion, previewed: int
     with attempt(request) as result:
         copied = _copy_values(request, session, form, head)
         reasons = {key: text.format(source=copied.source, target=copied.target) for key, text in REASONS.items()}
-        result.context = {"left": copied.left, "reasons": reasons}
+        result.context = {"left": copied.skipped, "reasons": reasons}
         if copied.documents:
             requested = head.number, *copied.documents.items()
             preview = cached_review(session, requested, lambda: session.project.preview(head.number, copied.documents))

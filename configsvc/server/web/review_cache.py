@@ -19,7 +19,7 @@ _ROWS_PER_ENTRY = 2_000
 
 def _cache_size(result: _Result) -> int:
     if isinstance(result, Copied):
-        rows = len(result.written) + len(result.left)
+        rows = len(result.written) + len(result.skipped)
     else:
         rows = len(result.diff.changes if isinstance(result, ChangeRequest | Published) else result or ())
     return min(_ROWS_PER_ENTRY + rows, _MAX_ROWS)

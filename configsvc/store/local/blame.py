@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from configsvc.db.history import History, Version
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.text_search import Mentions
+from configsvc.documents.text_search import TextSearch
 from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.access import Grant
@@ -122,7 +122,8 @@ def _removing_revisions(history: History, head: RevisionSnapshot, environment: s
             continue
         contents = history.contents({version.hash for version in versions})
         keys = {
-            digest: set(Editable(path, contents[digest]).data) for digest in Mentions(contents).of(names, prefixed=True)
+            digest: set(Editable(path, contents[digest]).data)
+            for digest in TextSearch(contents).of(names, prefixed=True)
         }
         starting = {version.first: keys.get(version.hash, set()) for version in versions}
         for version in (version for version in versions if version.last < head.number):

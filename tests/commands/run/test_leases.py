@@ -107,9 +107,9 @@ def test_nothing_runs_without_a_lease(tmp_path):
 
 def test_an_outage_is_reported_once_and_renewing_goes_on():
     outcomes, warnings = [Renewal(60), *[Problem("vault-sealed", "Sealed.")] * 2, Renewal(1)], []
-    upkeep = LeaseRenewer()
-    with upkeep.keeping(warnings.append):
-        upkeep.add("database/creds/etl", outcomes.pop)
+    renewer = LeaseRenewer()
+    with renewer.renewing(warnings.append):
+        renewer.add("database/creds/etl", outcomes.pop)
         wait_until(lambda: not outcomes, "it is renewed again")
 
     assert [warning.code for warning in warnings] == ["lease-not-renewed"]
