@@ -2,7 +2,8 @@
 
 A token is renewed while Vault allows it. A role logs in again only when its token is running out of time or uses.
 Credentials that Vault refused are not retried soon, since that would lock the role. A token is never revoked, because
-Vault would also revoke the database credentials that it read.
+Vault would also revoke the database credentials that it read. `auth_methods.py` has what differs between AppRole,
+Kubernetes and a configured token.
 """
 
 import math
@@ -15,8 +16,9 @@ from enum import Enum, auto
 from configsvc.model.problems import Status
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.vault.adapter import Budget, Request, Transport
+from configsvc.providers.vault.auth_methods import Role, checked_token, configured_role, configured_token
 from configsvc.providers.vault.errors import Failure, Reply, timed_out, unexpected
-from configsvc.providers.vault.settings import Role, Variables, checked_token, configured_role, configured_token
+from configsvc.providers.vault.settings import Variables
 
 MOUNTS_API = "sys/internal/ui/mounts"
 """Says which mount holds a path. hvac has no method for it."""
