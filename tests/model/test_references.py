@@ -134,27 +134,27 @@ def test_it_is_in_the_form(project):
 
 
 def test_an_unknown_kind_is_refused_in_a_document():
-    assert codes(refused(one_group("a: {}", "a: {keyring: x}"))) == ["unknown-key"]
+    assert codes(refused(one_group("a: {}", "a: {unheard_of: x}"))) == ["unknown-key"]
 
 
 def test_an_unknown_kind_is_refused_in_a_plan():
     with pytest.raises(Refusal) as caught:
-        reference_from_json({"kind": "keyring", "target": "x"})
+        reference_from_json({"kind": "unheard_of", "target": "x"})
 
     assert codes(caught.value.problems) == ["bad-plan"]
 
 
 @pytest.mark.parametrize("ask", [reads_secret, lambda reference: is_allowed(reference, ["file:*"], {})])
 def test_an_unknown_kind_is_never_taken_for_a_file_or_for_not_secret(ask):
-    with pytest.raises(BadValue, match='cannot read "keyring" references'):
-        ask(Reference("keyring", "x"))
+    with pytest.raises(BadValue, match='cannot read "unheard_of" references'):
+        ask(Reference("unheard_of", "x"))
 
 
 def test_the_server_refuses_an_unknown_kind(project):
-    wanted = {"revision": 1, "references": [{"kind": "keyring", "target": "locker/prod/db"}]}
+    wanted = {"revision": 1, "references": [{"kind": "unheard_of", "target": "locker/prod/db"}]}
     browser = signed_in(project)
     page = parsed(browser.get(f"/ui/{project.name}/values/db.login?env=Prod"))
-    saved = filled(page, "Save", kind="keyring", text=CANARY).send(browser)
+    saved = filled(page, "Save", kind="unheard_of", text=CANARY).send(browser)
 
     assert project.request("POST", "environments/Prod/references", json=wanted).status_code == 403
     assert "There is no such kind of value." in saved.text

@@ -7,7 +7,7 @@ from tests.support.providers import read
 
 
 def test_kind_from_a_newer_version_is_refused():
-    assert read("keyring", "a").code == "unknown-reference"
+    assert read("unheard_of", "a").code == "unknown-reference"
 
 
 def test_os_variables_load_no_slow_library():
