@@ -91,7 +91,7 @@ def _open_port(addresses: list[Any], seconds: float) -> socket.socket:
                 port.close()
             if error.strerror:
                 message = f"The port cannot be reached: {error.strerror}."
-                failure = Failure("port", message, "Check the port, and that the server runs.")
+                failure = Failure("port", message, "Check the port, and that the server is running.")
     raise failure
 
 

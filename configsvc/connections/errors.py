@@ -30,7 +30,7 @@ NO_INSTANCE = (
     "The SQL Server Browser gave no port for the named instance.",
     "Check the instance's name and that the browser answers on UDP port 1434, or add the instance's port to the URL.",
 )
-_WRONG_SERVER = ("port", "The port is open, but not to this kind of database server.", "Check the port and the driver.")
+_WRONG_SERVER = ("port", "The port is open, but another kind of server is listening.", "Check the port and the driver.")
 
 _POSTGRESQL = (
     (r"database \S+ does not exist|no such database", _NO_DATABASE),
@@ -84,7 +84,7 @@ def timed_out(step: str, seconds: float) -> Failure:
     if step == "login":
         message = f"The port is open, but the server did not finish a login in {seconds:g} s."
         return Failure("port", message, "Check the port and the driver, or raise --timeout.")
-    what = "The name was not looked up" if step == "name" else "The port did not answer"
+    what = "The host name was not resolved" if step == "name" else "The port did not answer"
     return Failure(step, f"{what} in {seconds:g} s.", "Check the network and its firewalls, or raise --timeout.")
 
 

@@ -40,7 +40,7 @@ def _misspelt_environments(listing: Listing) -> Iterator[Problem]:
         )
         if meant := next((other for other in near if is_typo_of(name, other)), None):
             message = f"The folder {name} creates an environment whose name is very similar to {meant}."
-            hint = f"Keep one of the two. If both are meant, add the empty file environments/{name}.yaml."
+            hint = f"Keep one of the two. If you need both, add the empty file environments/{name}.yaml."
             yield Problem(SIMILAR_NAME, message, hint, listing.path(name), warning=True)
 
 

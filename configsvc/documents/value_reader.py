@@ -207,7 +207,7 @@ def _bad_keys(node: Mapping, kind: str | None, extra: list[str], variable: Varia
         hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(VALUE_KINDS)}."
         if extra and extra[0].partition(":")[0] in VALUE_KINDS:
             hint = "Put a space after the colon."
-        return BadValue("bad-value", "The braces do not hold `kind: value`.", hint)
+        return BadValue("bad-value", "Expected `kind: value` in the braces.", hint)
     # In a secret's place, an unknown key may be a piece of the secret.
     shown = "this key" if variable.secret else f'the key "{extra[0]}"'
     if kind is None:

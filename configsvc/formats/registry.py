@@ -212,7 +212,7 @@ def _format_by_file_name(file_name: str, among: tuple[str, ...]) -> str | None:
 
 def _module(format: str, among: tuple[str, ...]) -> ModuleType:
     if format not in among:
-        raise BadValue("unknown-format", f'There is no format "{format}" for this.', suggest(format, among))
+        raise BadValue("unknown-format", f'The format "{format}" is not supported here.', suggest(format, among))
     return import_module(f"{__package__}.{_FORMATS[format].module}")
 
 

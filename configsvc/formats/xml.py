@@ -62,7 +62,9 @@ def parse_xml(
     except BadValue as failure:
         raise Refusal(failure.problem._replace(file=file)) from None
     except (LookupError, ValueError):
-        raise Refusal(Problem("bad-xml", "The file's encoding is not known.", "Save it as UTF-8.", file, 1)) from None
+        raise Refusal(
+            Problem("bad-xml", "The file declares an unknown encoding.", "Save it as UTF-8.", file, 1)
+        ) from None
     finally:
         builder.line = int  # Otherwise a reference cycle keeps the parser's buffers until the next collection.
     assert isinstance(root, Element)

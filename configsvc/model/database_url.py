@@ -99,7 +99,7 @@ def _bad_url(reason: str) -> BadValue:
 
 def _ambiguous_url() -> BadValue:
     hint = "In a password, write @ / ? & as %40 %2F %3F %26. For SQL Server, put it in braces."
-    return BadValue("bad-url", "The database URL cannot be taken apart with certainty.", hint)
+    return BadValue("bad-url", "The database URL can be parsed in more than one way.", hint)
 
 
 def _parse_standard(text: str, start: re.Match[str]) -> DatabaseUrl:

@@ -13,16 +13,16 @@ def pasted_text_warning(text: str) -> Problem | None:
     """Warn about invisible characters or curly quotes that a wiki or word processor put around a value."""
     if mark := next((edge for edge in text[:1] + text[-1:] if edge in INVISIBLE), None):
         message = f"The value starts or ends with the invisible character U+{ord(mark):04X}, as pasted text may."
-        return Problem("pasted-text", message, "Remove it unless it is meant.", warning=True)
+        return Problem("pasted-text", message, "Remove it unless it is intended.", warning=True)
     if len(text) > 1 and {text[0], text[-1]} <= set(CURLY_QUOTES) and not {text[0], text[-1]} & set(text[1:-1]):
         message = "The value is in curly quotes, as pasted text may be. They do not quote it, but are part of it."
-        return Problem("pasted-text", message, "Remove them unless they are meant.", warning=True)
+        return Problem("pasted-text", message, "Remove them unless they are intended.", warning=True)
     return None
 
 
 def whitespace_warning() -> Problem:
     message = "The value starts or ends with white space, which is kept as part of it."
-    return Problem("spaces-kept", message, "Remove it unless it is meant.", warning=True)
+    return Problem("spaces-kept", message, "Remove it unless it is intended.", warning=True)
 
 
 def unquoted_value_warning(text: str) -> Problem | None:

@@ -108,7 +108,7 @@ def _read(path: Path, label: str, limit: int) -> bytes:
     """Read at most one byte more than the limit."""
     try:
         if path.is_dir():
-            raise BadValue("file-is-folder", f"{label} is a folder.", "Name a file in it.")
+            raise BadValue("file-is-folder", f"{label} is a folder.", "Give the path of a file.")
         with path.open("rb") as stream:
             return stream.read(limit + 1)
     except (FileNotFoundError, NotADirectoryError):

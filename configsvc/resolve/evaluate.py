@@ -55,7 +55,7 @@ class Evaluation(NamedTuple):
 
 
 class _Unknown(Exception):
-    """A value cannot be computed, for a reason that is reported elsewhere or is no problem."""
+    """A value cannot be computed, and the cause is reported elsewhere or is not an error."""
 
 
 def evaluate(plan: Plan, stage: Stage, now: datetime | None = None) -> Evaluation:
@@ -149,7 +149,7 @@ class _Evaluator:
                 return definition.fallback.data if definition.fallback else None
         if variable.secret and (empty := self._empty_source(entry)):
             hint = 'Give it a value. One that may be empty needs `required: false` and no template, or is written "".'
-            raise BadValue("empty-secret", f"The secret is empty: {empty} holds nothing.", hint)
+            raise BadValue("empty-secret", f"The secret is empty, because {empty} is blank.", hint)
         data = self._raw_data(source, entry)
         if data == "" and isinstance(source, Reading) and not variable.required and variable.type not in TEXT_TYPES:
             return None  # A run can only pass text, and the empty string is never a valid number or date.
@@ -170,7 +170,7 @@ class _Evaluator:
         if not (entry.variable.required or isinstance(source, Template)):
             return None
         if isinstance(source, Reading) and _is_blank(source):
-            return "the value that this run gives"
+            return "the value given to this run"
         return next((str(each) for each in references(source) if _is_blank(self._plan.readings.get(each))), None)
 
     def _raw_data(self, source: Source, entry: Entry) -> Data:

@@ -118,5 +118,5 @@ def _setting_name(name: str | int, *within: str | int) -> str:
     return ", ".join([str(name).upper(), *parts])
 
 
-def bad_setting(message: str, hint: str = "Correct it, or its flag.") -> Problem:
+def bad_setting(message: str, hint: str = "Correct the OS variable or its command-line option.") -> Problem:
     return Problem("bad-setting", message, hint, status=Status.USAGE)

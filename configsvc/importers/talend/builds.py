@@ -92,7 +92,7 @@ def with_builds(source: Source, jobs: list[Item], described: list[Item], found: 
         unused += [file for file in files if file not in used]
     if unused:
         message = f"{len(unused):,} built context files like this are skipped in favour of the latest items and builds."
-        hint = "To take what a deployed job reads, import its folder alone."
+        hint = "To use a deployed job's values, import only its folder."
         found.left_out.append(Problem("other-build", message, hint, unused[0].source.display_path(unused[0].name)))
     return jobs + only_built
 

@@ -67,7 +67,7 @@ def leave_out_studio_output(source: Source) -> None:
 
     folders = {name: folder for name in source.names if (folder := output_folder(name))}
     source.names = [name for name in source.names if name not in folders]
-    message, hint = "Studio generated this folder.", "To take a built job from there, import that job's folder alone."
+    message, hint = "Studio generated this folder.", "To use a built job from there, import only that job's folder."
     for folder in sorted(set(folders.values())):
         source.left_out.append(Problem("other-build", message, hint, source.display_path(folder)))
 

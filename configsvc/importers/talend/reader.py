@@ -196,7 +196,7 @@ class _Converter:
         original = group.variables.get(copy.name)
         if original and original.type == copy.type and (original.secret or not copy.secret):
             return group
-        difference = "has it with another type" if original else "no longer has it"
+        difference = "declares it with another type" if original else "no longer has it"
         message = f'The job "{job}" has {copy.name} from the group "{group.name}", which {difference}.'
         hint = "It is imported as the job's own variable."
         self._found.suspicious.append(Problem("copy-detached", message, hint, item.file, entry.line))

@@ -176,7 +176,7 @@ class _Adapter(RawAdapter):
             hint = "Check VAULT_ADDR and the network. A proxy is used only if VAULT_PROXY_ADDR names it."
             return Failure(_NEVER_CONNECTED, message, hint, Status.UNREACHABLE)
         if found(ssl.SSLError):
-            hint = "Check that it serves https://, and whether it wants VAULT_CLIENT_CERT and VAULT_CLIENT_KEY."
+            hint = "Check that it serves https://, and whether it requires VAULT_CLIENT_CERT and VAULT_CLIENT_KEY."
             return Failure("vault-tls", f"TLS with Vault at {address} failed.", hint, Status.UNREACHABLE)
         if found(TimeoutError, urllib3_errors.TimeoutError):
             return timed_out(address, self._timeout)

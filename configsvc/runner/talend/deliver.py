@@ -149,7 +149,7 @@ def _value_problems(
     """Yield a problem for each variable that is missing, or whose value the job would misread."""
     if missing := sorted(job.variables.keys() - values.keys() - redirected.keys()):
         message = f'The built job "{job.id.name}" has {", ".join(missing)}, which its context lacks.'
-        hint = "Add each to the job's schema, with `required: false` if null is meant. Names are case-sensitive."
+        hint = "Add each to the job's schema, with `required: false` if null is intended. Names are case-sensitive."
         yield Problem("missing-variable", message, hint, launcher.file)
     for name, kind in job.variables.items():
         if name not in values:

@@ -68,7 +68,7 @@ class ContextQuery(_Query):
 
 
 class PlanQuery(_Query):
-    name: Name | None = Field(None, description="The one variable that is wanted, so that the plan may be smaller.")
+    name: Name | None = Field(None, description="The only variable needed, so that the plan can be smaller.")
     overridden: list[str] = Field([], description="For the audit: the names that the runner overrides.")
 
     def to_request(self, project: str, environment: str) -> FetchRequest:

@@ -192,7 +192,9 @@ class Administration:
 def _unknown(kind: str, name: str, known: Collection[str]) -> Problem:
     """Report an unknown name. It is not quoted if it looks like a token, part of one, or another service's."""
     if re.search(r"ctx_[\w-]{8}|[\w-]{24}", name):
-        return Problem(f"unknown-{kind}", f"This project has no such {kind}.", "What you gave is not shown.")
+        return Problem(
+            f"unknown-{kind}", f"This project has no such {kind}.", "The name is hidden because it looks like a token."
+        )
     return unknown(kind, name, known)
 
 

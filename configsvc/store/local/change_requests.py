@@ -254,8 +254,8 @@ class Changes(ChangeChecker):
 
     def _require_scope(self, approvals: Approvals, scope: Grant) -> None:
         if not approvals.may_review(self._caller.grant, scope):
-            hint = "Ask an approver whose scope covers the protected environments, jobs and customers that it reaches."
-            raise denied("may not review this change, which reaches beyond its scope", hint, self._caller)
+            hint = "Ask an approver whose scope covers the protected environments, jobs and customers that it affects."
+            raise denied("may not review this change, which has effects beyond its scope", hint, self._caller)
 
     def _with_diff(self, request: ChangeRequest, checked: CheckedChange) -> ChangeRequest:
         diff, warnings = request_visibility.visible_effect(self._caller, checked)
@@ -272,7 +272,7 @@ class Changes(ChangeChecker):
     def _find(self, reader: Reader, id: int) -> tuple[StoredRequest, Approvals]:
         stored, approvals = reader.one(id), self._approvals(reader)
         if stored is None or not self._can_see(stored, approvals):
-            hint = "`ctx change list` shows the requests that reach a protected environment within your scope."
+            hint = "`ctx change list` shows the requests that affect a protected environment within your scope."
             raise Refusal(Problem("unknown-change", f"There is no change request {id}.", hint))
         return stored, approvals
 

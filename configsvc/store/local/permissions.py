@@ -89,7 +89,7 @@ def covers(grant: Grant, affected: Grant) -> bool:
 
 def beyond_scope(caller: Caller) -> Refusal:
     hint = "A schema or a parent environment is shared: a change to it affects everything that uses it."
-    return denied("may not make this change, which reaches beyond its scope", hint, caller)
+    return denied("may not make this change, which has effects beyond its scope", hint, caller)
 
 
 def denied(what: str, hint: str, caller: Caller) -> Refusal:
