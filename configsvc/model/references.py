@@ -1,7 +1,8 @@
 """The table of reference kinds, such as `{vault: ...}` and `{env: ...}`.
 
-A kind is one row of `KINDS` and one provider module. The rest of the code asks the row, never the kind's name, and an
-unknown kind is an error. Every command imports this module, so a row names its provider without importing it.
+A kind is one row of `KINDS` and one provider module, and an unknown kind is an error. Other code asks the row, through
+`Reference.rules`. It names a kind only for a feature of that kind alone, such as the `env` and `files` of a request.
+Every command imports this module, so a row names its provider without importing it.
 """
 
 import re
