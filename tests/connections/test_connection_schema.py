@@ -76,7 +76,7 @@ def test_an_imported_url_comes_back_as_it_was(folder, vault, url, port, password
     )
     assert "canary" not in imported.both + repr(folder.tree())
     assert "connection:" in folder.text("schemas/db.yaml")
-    assert "left out" not in imported.both and "It is a string" not in imported.both
+    assert "left out" not in imported.both and "declared as a string" not in imported.both
 
 
 @pytest.mark.parametrize("ending", ["", "\n", "\r\n"])
