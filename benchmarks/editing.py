@@ -1,4 +1,4 @@
-"""What an editor waits for at ten times the usual estate, beside validating all of it: python -m benchmarks.editing"""
+"""Time an edit against a full validation, in a project ten times the usual size. Run: python -m benchmarks.editing"""
 
 import sys
 import tempfile

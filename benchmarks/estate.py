@@ -1,4 +1,4 @@
-"""A generated estate: the usual one has 60 groups of 20 variables, 400 jobs, 4 environments and 30 customers."""
+"""Generate a project. The usual size is 60 groups of 20 variables, 400 jobs, 4 environments and 30 customers."""
 
 import random
 from pathlib import Path
@@ -27,7 +27,7 @@ def _schema(group: str) -> str:
 
 
 def documents(scale: int = 1) -> dict[str, str]:
-    """Each job uses five groups, so its context has 100 variables. Half the jobs have overrides in Production."""
+    """Return the documents. Each job gets five groups (100 variables), and half have overrides in Production."""
     chance = random.Random(1)
     groups = [f"g{n}" for n in range(GROUPS * scale)]
     files = {f"schemas/{group}.yaml": _schema(group) for group in groups}

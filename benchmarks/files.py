@@ -1,4 +1,4 @@
-"""Export and validate from files, beside Dynaconf on the same values. Run: python -m benchmarks.files"""
+"""Time export and validation from files, against Dynaconf with the same values. Run: python -m benchmarks.files"""
 
 import json
 import subprocess
@@ -13,7 +13,7 @@ EXPORT = [tool("ctx"), "export", "--env", "Production", "--job", "job0", "--form
 
 
 def dynaconf(folder: Path, values: dict[str, object]) -> Command:
-    """Dynaconf listing these values from one flat TOML file, which is its default and its quickest."""
+    """Return a Dynaconf command that lists these values from a flat TOML file, its default and fastest format."""
     # In an environment of its own: it imports Flask and more wherever they are installed, which would flatter us.
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
     subprocess.run([folder / "venv/bin/pip", "install", "--quiet", "dynaconf"], check=True, stderr=subprocess.DEVNULL)

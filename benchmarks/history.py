@@ -1,4 +1,4 @@
-"""How history weighs: 10 revisions against 10,000, at ten times the usual estate. Run: python -m benchmarks.history
+"""Compare 10 revisions with 10,000, in a project ten times the usual size. Run: python -m benchmarks.history
 
 It starts a PostgreSQL server of its own, as the tests do.
 """
@@ -22,7 +22,7 @@ HOT = "environments/Production/g0.yaml"
 
 
 def grow(database: Database, files: dict[str, str], revisions: int) -> None:
-    """One-variable revisions, written as a push writes them but without its validation. Half change one document."""
+    """Add one-variable revisions as a push does, but without validation. Half of them change the same document."""
     history = database.history("default")
     for parent in range(head.number if (head := history.head()) else 0, revisions):
         group = "g0" if parent % 2 else f"g{parent // 2 % (estate.GROUPS * 10)}"

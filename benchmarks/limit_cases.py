@@ -1,4 +1,4 @@
-"""Inputs of any size: at each stated limit, and in each shape that could cost the square of its size."""
+"""Generate inputs of any size: at each documented limit, and in each shape that could take quadratic time."""
 
 import io
 import zipfile
@@ -17,17 +17,17 @@ class Case(NamedTuple):
     name: str
     size: int
     files: Callable[[int], Files]
-    """For a size. They are laid over a workspace with the variable g.a."""
+    """Returns the files for a size. They are added to a workspace that has the variable g.a."""
     command: str = EXPORT
     limit: str | None = None
-    """What the refusal says one `step` past the size, where the size is a limit."""
+    """If `size` is a limit, text that the error must contain when the input is one `step` larger."""
     step: int = 1
     refusal: str | None = None
-    """What is said up to the size, of input that is wrong."""
+    """For invalid input, text that the error must contain at any size up to `size`."""
 
 
 def each(pattern: str, count: int, separator: str = "\n") -> str:
-    """With `@` as each number, and `^` as the next."""
+    """Repeat the pattern, replacing `@` with each number and `^` with the next one."""
     return separator.join(pattern.replace("@", str(n)).replace("^", str(n + 1)) for n in range(count))
 
 
@@ -376,4 +376,4 @@ SLOW = [
         "100,000 rows",
     ),
 ]
-"""Tried only when they are asked for."""
+"""These cases run only when they are named."""

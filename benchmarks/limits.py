@@ -1,6 +1,6 @@
-"""Try each stated limit through `ctx`, under caps on memory and CPU time. Run: python -m benchmarks.limits [WORD…]
+"""Test each documented limit through `ctx`, with memory and CPU capped. Run: python -m benchmarks.limits [WORD…]
 
-With words, only the cases whose names hold one of them are tried. `largest` adds minutes, and runs only so.
+With words, only the cases whose names contain one of them run. The `largest` cases take minutes, and run only if named.
 """
 
 import multiprocessing
@@ -18,7 +18,7 @@ from benchmarks.measure import Cost, meets, tool
 CAP_BYTES = 2 * 1024**3
 CAP_SECONDS = 60
 _NOISE = Cost(0.1, 10)
-"""Less than this, above the cost of starting, tells nothing of growth."""
+"""A cost that exceeds start-up by less than this is too small to show growth."""
 
 
 def _write(folder: Path, case: Case, size: int) -> None:
@@ -33,9 +33,9 @@ def _cap() -> None:
 
 
 def attempt(case: Case, size: int, refusal: str | None) -> tuple[Cost, bool]:
-    """The CPU time and peak memory of its command, and whether that succeeded or else gave this refusal."""
+    """Run a case. Return its CPU time and peak memory, and whether it succeeded or gave the expected refusal."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        # Apart, since a child's peak memory starts at its parent's.
+        # In a separate process, since a child's peak memory starts at its parent's.
         writer = multiprocessing.get_context("fork").Process(target=_write, args=(Path(folder), case, size))
         writer.start()
         writer.join()

@@ -46,7 +46,7 @@ def once(command: Command) -> Cost:
 
 
 def medians(commands: Mapping[str, Command], rounds: int) -> dict[str, Cost]:
-    """The commands take turns, so that a busy moment weighs on all alike. The first round only warms up."""
+    """Return median times and peak memory. Commands alternate to share any load. The first round is a warm-up."""
     compileall.compile_dir(Path(configsvc.__file__).parent, quiet=1)  # As pip does for the peer.
     runs = [{name: once(command) for name, command in commands.items()} for _ in range(rounds + 1)][1:]
     costs = {

@@ -1,4 +1,4 @@
-"""Every page at ten times the usual estate, against the usual one. It starts a server for each.
+"""Time every page in a project of the usual size and in one ten times as large. It starts a server for each.
 
 python -m benchmarks.pages
 """
@@ -48,11 +48,11 @@ class Visitor:
         start = time.perf_counter()
         self.browser, self.root = signed_in(project), f"/ui/{project.name}/"
         self.signing_in = time.perf_counter() - start
-        """With the first page, which loads the project."""
+        """Includes the first page, which loads the project."""
         self.head, self.edits = 1, 0
 
     def publish(self, n: int) -> None:
-        """Not through the server, which so meets a revision that it has never seen."""
+        """Publish directly to the database, so that the server has not seen the revision."""
         self.edits += 1
         self.project.publish({f"environments/Production/g{n}.yaml": f"g{n}_host: h{self.edits}\ng{n}_user: etl\n"})
         self.head = self.project.direct.head().number

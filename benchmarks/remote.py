@@ -1,4 +1,4 @@
-"""Export from a server, beside Dynaconf on the same values. Run: python -m benchmarks.remote"""
+"""Time an export from a server, against Dynaconf with the same values. Run: python -m benchmarks.remote"""
 
 import json
 import os
@@ -18,7 +18,7 @@ from benchmarks.measure import Command, medians, meets, output, tool
 
 @contextmanager
 def serving(folder: Path, environ: Mapping[str, str]) -> Iterator[str]:
-    """The URL of a server on a free port of loopback."""
+    """Start a server on a free loopback port, and yield its URL."""
     log = folder / "server.log"
     with log.open("w") as written:
         command = [tool("ctx"), "serve", "--port=0"]

@@ -1,4 +1,4 @@
-"""Start a job beside `ctx export`, and mask its output. Run: python -m benchmarks.run"""
+"""Time a job's start against `ctx export`, and the masking of its output. Run: python -m benchmarks.run"""
 
 import json
 import os
@@ -24,7 +24,7 @@ def run(job: str, *command: str) -> list[str]:
 
 
 def start_over_export(folder: Path, rounds: int) -> float:
-    """Until the first byte of each, since the audit is written after a short job has ended."""
+    """Compare the times to the first byte of output, since the audit is written after a short job has ended."""
 
     def first_byte(words: list[str]) -> float:
         began = time.perf_counter()

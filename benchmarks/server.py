@@ -1,4 +1,4 @@
-"""One worker of `ctx serve` under wrk, beside etcd's HTTP gateway with the same body. It starts all that it needs.
+"""Load one `ctx serve` worker with wrk, against etcd's HTTP gateway with the same body. It starts both servers.
 
     python -m benchmarks.server
 
@@ -106,7 +106,7 @@ def fetches(project: Hosted, jobs: int = 1, route: str = "context") -> Load:
 
 @contextmanager
 def etcd_holding(body: bytes, folder: Path) -> Iterator[tuple[str, str]]:
-    """Its URL, and the request that reads the body."""
+    """Start etcd with this body, and provide its URL and the request that reads the body."""
     key = {"key": base64.b64encode(b"context").decode()}
 
     def command(port: int) -> list[str]:
@@ -147,7 +147,7 @@ def beside_etcd(project: Hosted, folder: Path) -> list[bool]:
 
 
 def edit(project: Hosted, files: dict[str, str], path: str) -> None:
-    """Changes what each job of the group g0 gets, by a push through the server."""
+    """Push a change through the server that affects every job that uses the group g0."""
     if path.startswith("schemas/"):
         files[path] = files[path].replace("value 9", "value 9+")
     else:
@@ -165,7 +165,7 @@ def after_a_push(project: Hosted, files: dict[str, str]) -> None:
 
 
 def watchers(project: Hosted, files: dict[str, str], jobs: int, edited: str) -> bool:
-    """Spread over this many jobs; with one, it is a job that the push changes."""
+    """Measure watchers spread over this many jobs. If there is one job, the push changes it."""
     wanted, token = paths(project, estate.JOBS), runner(project)
     replies = dict(zip(wanted, warm(project, wanted, token), strict=True))
     changing = [path for path, reply in replies.items() if "g0_host" in reply.json()["values"]]
@@ -199,7 +199,7 @@ def watchers(project: Hosted, files: dict[str, str], jobs: int, edited: str) -> 
 
 
 def with_secrets(files: dict[str, str]) -> dict[str, str]:
-    """One value of each group comes from a Vault path of its own, so a job reads five."""
+    """Change one value of each group to a reference to its own Vault path, so that a job reads five paths."""
     return {
         path: text + f"{found[1]}_setting9: {{vault: secret/{found[1]}#password}}\n"
         if (found := re.fullmatch(r"environments/Production/(g\d+)\.yaml", path))

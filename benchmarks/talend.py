@@ -22,7 +22,7 @@ def variables(group: int, environment: str, linked: bool = False, port: str = "5
 
 
 def write(root: Path, jobs: int) -> Path:
-    """A group for ten jobs. Each job uses three, has 20 components and a screenshot, and one in twenty has drifted."""
+    """Write one group per ten jobs. A job has three groups, 20 components and a screenshot. One in 20 has drifted."""
     groups = jobs // 10
     talend.save(root, talend.project("ESTATE"))
     for group in range(groups):

@@ -1,4 +1,4 @@
-"""What holds for any YAML text: how it is read, written, edited and merged."""
+"""Properties of reading, writing, editing and merging any YAML text."""
 
 import yaml
 
@@ -12,7 +12,7 @@ from fuzz.workspaces import SEPARATOR
 
 
 def builder(data: bytes) -> None:
-    """It agrees with PyYAML's composer on what both accept, and what is written reads back."""
+    """Check that the parser agrees with PyYAML's composer on text that both accept, and that output reads back."""
     text = data.decode(errors="replace")
     assert _read(f"{flow(text[:100])}: {string(text)}\n".encode()) == {text[:100]: text}
     try:
@@ -31,7 +31,7 @@ def builder(data: bytes) -> None:
 
 
 def splice(data: bytes) -> None:
-    """A document, the dotted keys of an entry, and its new text or none. Only that entry changes, or nothing."""
+    """Check that only the edited entry changes. The input is a document, an entry's dotted keys and any new text."""
     content, keys, value, *_ = [*data.split(SEPARATOR), b"a", b""]
     path = (*map(str, keys.decode(errors="replace").split(".")),)
     text = value.decode(errors="replace")
@@ -55,7 +55,7 @@ def splice(data: bytes) -> None:
 
 
 def three_way(data: bytes) -> None:
-    """A base and two sides. The text holds exactly the merged data, and without conflicts the order does not count."""
+    """Check that a merge's text holds exactly the merged data, and that without conflicts the sides can be swapped."""
     try:
         texts = [text.encode() for text in data.decode().replace("\r", "").replace("\ufeff", "").split("\f")[:3]]
         for text in texts:

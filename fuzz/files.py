@@ -1,4 +1,4 @@
-"""What holds for any file that a runner reads: a loaded one, and a built job's class."""
+"""Properties of any file that a runner reads: a loaded file, or a built job's class file."""
 
 import struct
 from contextlib import suppress
@@ -13,7 +13,7 @@ from fuzz.workspaces import SECRET
 
 
 def loaded(data: bytes) -> None:
-    """In every format it gives values or a Refusal, and no message quotes it."""
+    """Check that every format returns values or a Refusal, and that no message quotes the file."""
     for format in (None, *formats.READABLE):
         try:
             _, problems = formats.read(
@@ -25,7 +25,7 @@ def loaded(data: bytes) -> None:
 
 
 def written(data: bytes) -> None:
-    """Each line gives a name and a value. What a format writes of them, it reads back."""
+    """Check that each format reads back what it writes. Each input line is a name and a value."""
     pairs = dict(line.partition("\t")[::2] for line in data.decode(errors="replace").split("\f"))
     texts = {name: text for name, text in pairs.items() if name.isascii() and name.isidentifier()}
     values = {name: Value(Variable(f"g.{name}"), text) for name, text in texts.items()}
@@ -39,7 +39,7 @@ def written(data: bytes) -> None:
 
 
 def class_file(data: bytes) -> None:
-    """Damage raises only what its callers expect."""
+    """Check that a damaged class file raises only the exceptions that callers expect."""
     with suppress(*DAMAGE):
         code = ClassFile(data)
         implicit_load(code)
@@ -49,7 +49,7 @@ def class_file(data: bytes) -> None:
 
 
 def job_class() -> bytes:
-    """A class whose implicit load opens a reader on `System.getenv("DIR") + "/context.txt"`."""
+    """Build a class whose implicit load opens a reader on `System.getenv("DIR") + "/context.txt"`."""
     pool: list[bytes] = []
 
     def constant(tag: int, *parts: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Each target: its check, the inputs that the fuzzer starts from, and words that it would be slow to find."""
+"""The fuzz targets, each with its check, its seed inputs and a dictionary of tokens."""
 
 from collections.abc import Callable
 from typing import NamedTuple

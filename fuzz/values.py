@@ -1,4 +1,4 @@
-"""What holds for any text of one value: a template, a Vault reference, an expression, a number or a date."""
+"""Properties of any text of one value: a template, a Vault reference, an expression, a number or a date."""
 
 import json
 import posixpath
@@ -47,7 +47,7 @@ _PLAIN_CEL = cel.NewEnv(variables=dict.fromkeys(OPERANDS, cel.Type.DYN), extensi
 
 
 def template(data: bytes) -> None:
-    """Its parts, spelled again, read as the same parts. With its dollars doubled, any text is itself."""
+    """Check that a template's parts survive a round trip, and that any text with its dollars doubled is literal."""
     text = data.decode(errors="replace")
     assert "".join(parse_template(text.replace("$", "$$"), str).parts) == text
     with suppress(BadValue):
@@ -61,7 +61,7 @@ def template(data: bytes) -> None:
 
 
 def reference(data: bytes) -> None:
-    """Nothing of it is lost, and no server could take its path for another."""
+    """Check that parsing loses nothing, and that no server could mistake the path for another."""
     text = data.decode(errors="surrogateescape")
     try:
         path, key = split_target(text)
@@ -72,7 +72,7 @@ def reference(data: bytes) -> None:
 
 
 def expression(data: bytes) -> None:
-    """Where CEL alone gives a result too, binding the names and metering does not change it. No secret is shown."""
+    """Check that binding names and metering do not change CEL's own result, and that no secret is shown."""
     text = data.decode(errors="replace")
     try:
         parsed = parse_expression(text, _SCOPE)
@@ -99,7 +99,7 @@ def _digits(text: str) -> object:
 
 
 def number(data: bytes) -> None:
-    """It keeps its digits, and what is exported reads back as the same number."""
+    """Check that a number keeps its digits, and that its exported text reads back as the same number."""
     text = data.decode(errors="replace")
     for kind in ("int", "decimal"):
         for thousands in (None, ",", ".", " "):
@@ -109,7 +109,7 @@ def number(data: bytes) -> None:
 
 
 def date(data: bytes) -> None:
-    """The first line is the schema's `format`, if there are two."""
+    """Check a date. If there are two lines, the first is the schema's `format`."""
     pattern, _, text = data.decode(errors="replace").rpartition("\n")
     for kind in ("date", "datetime"):
         options = f"type: {kind}" + (f", format: {quoted(pattern)}" if pattern else "")
@@ -119,7 +119,7 @@ def date(data: bytes) -> None:
 
 
 def database_url(data: bytes) -> None:
-    """The parts lie in the text without overlapping, and no refusal quotes it."""
+    """Check that the parts' positions are in the text and do not overlap, and that no refusal quotes the URL."""
     text = data.decode(errors="replace")
     try:
         url = parse_url(text)
@@ -131,7 +131,7 @@ def database_url(data: bytes) -> None:
 
 
 def structure(data: bytes) -> None:
-    """JSON and lists, as text."""
+    """Check the parsing of JSON and of lists from text."""
     text = data.decode(errors="surrogateescape")
     for items in ("string", "int", "decimal", "date", "url", "json"):
         _read_back(text, Variable("g.v", type="list", items=items))

@@ -1,4 +1,4 @@
-"""What holds for any documents of a workspace, and for any plan."""
+"""Properties of any workspace's documents, and of any plan."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from configsvc.resolve.select import select
 from configsvc.resolve.validate import validate
 
 SEPARATOR = b"\f"
-"""Between the documents of one input. YAML does not allow it."""
+"""Separates the documents of one input. YAML does not allow this character."""
 PATHS = (
     "schemas/g.yaml",
     "environments/Dev/g.yaml",
@@ -38,7 +38,7 @@ def snapshot_of(documents: dict[str, bytes]) -> Snapshot:
 
 
 def workspace(data: bytes) -> None:
-    """What validates has no context with a problem, and each plan comes back from its JSON as it was."""
+    """Check that every context of a valid workspace resolves, and that each plan survives a JSON round trip."""
     documents = dict(zip(PATHS, data.split(SEPARATOR), strict=False))
     problems = validate(snapshot_of(documents))
     json.dumps([problem.record() for problem in problems], ensure_ascii=False).encode()
@@ -50,7 +50,7 @@ def workspace(data: bytes) -> None:
 
 
 def plan(data: bytes) -> None:
-    """What is taken for a plan can be evaluated."""
+    """Check that any JSON that is accepted as a plan can be evaluated."""
     try:
         record = json.loads(data)
     except (ValueError, RecursionError):
@@ -76,7 +76,7 @@ def _plans(snapshot: Snapshot) -> Iterator[Plan]:
 
 
 def finished(found: Plan) -> dict[str, Value]:
-    """Its context, in which what is read for a secret is in no message and in no value that shows."""
+    """Evaluate a plan, and check that a secret's value is in no message and in no unmasked value."""
     open_ = {
         source for entry in found.entries.values() if not entry.variable.secret for source in references(entry.source)
     }

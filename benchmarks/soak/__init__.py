@@ -1,4 +1,4 @@
-"""Runners, watchers and editors against two replicas, while these, PostgreSQL and Vault fail. Linux only.
+"""Run runners, watchers and editors against two replicas while the replicas, PostgreSQL and Vault fail. Linux only.
 
     python -m benchmarks.soak [--seconds N] [--seed S]
 

@@ -1,4 +1,4 @@
-"""Judge a soak's records. Each check yields its violations, and none of them quotes a secret."""
+"""Check a soak test's records. Each check yields its violations, and none of them quotes a secret."""
 
 import math
 import statistics
@@ -21,7 +21,7 @@ from benchmarks.soak.records import (
 )
 
 SECRET_SECONDS = 2
-"""For how long the docs let a server keep a secret."""
+"""How long a server may cache a secret, according to the manual."""
 GROWTH_MB = 4
 FAULTS = ("killed", "restarted", "stopped at once", "sealed")
 
@@ -37,7 +37,7 @@ def exact(records: Records) -> Iterator[str]:
 
 
 def in_order(records: Records) -> Iterator[str]:
-    """As one register for all clients: what any of them was told has happened, no later request may miss."""
+    """Check linearizability: once any client has seen a change, every later request must see it too."""
     states = _states(records)
     heads = [(a, fits) for a in records.answers if a.at is None and (fits := _revisions(a, states))]
     acknowledged = [(push.end, push.outcome) for push in records.pushes if isinstance(push.outcome, int)]
@@ -124,7 +124,7 @@ def flat_memory(records: Records) -> Iterator[str]:
 
 
 def exercised(records: Records) -> Iterator[str]:
-    """A run in which little happened would pass all the other checks."""
+    """Check that enough happened, since an idle run would pass all the other checks."""
     served = {a.client for a in records.answers} | {p.client for p in records.pushes if isinstance(p.outcome, int)}
     yield from (f"{client} never succeeded" for client in records.clients if client not in served)
     yield from (f"Nothing was {how}" for how in FAULTS if how not in {outage.how for outage in records.outages})
@@ -148,7 +148,7 @@ CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
 
 
 def memory_levels(records: Records) -> tuple[float, float]:
-    """The medians of the second and the last quarter of the worker's life. In the first, its caches fill."""
+    """Return the medians of the second and last quarters of the worker's life. Its caches fill in the first."""
     sizes = [megabytes for _, megabytes in records.memory]
     if not (quarter := len(sizes) // 4):
         return math.nan, math.nan
@@ -162,7 +162,7 @@ def _states(records: Records) -> dict[int, oracle.State]:
 
 
 def _revisions(answer: Answer, states: dict[int, oracle.State]) -> list[int]:
-    """Those whose context it is, of those that it may be."""
+    """Return the candidate revisions whose context matches the answer."""
     _, version = oracle.secret_in(answer.values) or ("", 0)
     numbers = states if answer.revision is None else states.keys() & {answer.revision}
     return [n for n in numbers if answer.values == oracle.context(states[n], answer.selection, version)]
@@ -180,7 +180,7 @@ def _is_explained(failure: Failure, records: Records) -> bool:
         return failure.replica in out
     if not failure.needs_vault:
         out.discard(VAULT)
-    # One replica's loss must not show to a client that has both.
+    # A client that uses both replicas must not notice the loss of one.
     is_excused = bool(out - set(REPLICAS)) or out >= set(REPLICAS)
     names_causes = all(out.intersection(_CAUSES.get(code, ())) for code in failure.codes)
     return failure.status == UNAVAILABLE and is_excused and names_causes

@@ -1,4 +1,4 @@
-"""What runners, watchers and editors share: three ways to ask the replicas, each of which records its failures."""
+"""The three clients that runners, watchers and editors use to call the replicas. Each records its failures."""
 
 import json
 import random
@@ -32,7 +32,7 @@ class Reply(NamedTuple):
 
 class Client:
     pause: float
-    """The mean time between its turns, in seconds."""
+    """The mean time between turns, in seconds."""
 
     def __init__(self, cluster: Cluster, token: str, seed: int) -> None:
         self.cluster, self.records = cluster, cluster.records
@@ -47,13 +47,13 @@ class Client:
         raise NotImplementedError
 
     def environ(self) -> dict[str, str]:
-        """With both replicas, in either order."""
+        """Return OS variables that name both replicas, in either order."""
         urls = ",".join(f"http://127.0.0.1:{self.cluster.ports[name]}" for name in self.chance.sample(REPLICAS, 2))
         return clean_environ({"CTX_URL": urls, "CTX_TOKEN": self._token, "CTX_CACHE_DIR": str(self.cluster.folder)})
 
     @contextmanager
     def attempt(self, needs_vault: bool = False) -> Iterator[float]:
-        """Gives the time of its start. A failure ends the block, and is recorded."""
+        """Yield the start time. A failure ends the block, and is recorded."""
         start = self.cluster.now()
         try:
             with refusals():
@@ -99,7 +99,7 @@ class Client:
 
 @contextmanager
 def refusals() -> Iterator[None]:
-    """The SDK's, as the failures of the other two ways."""
+    """Convert the SDK's refusals to the failures that the other two clients raise."""
     try:
         yield
     except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""Two replicas, their PostgreSQL and their Vault, all real and on loopback; and what is done to them."""
+"""Run two real replicas, PostgreSQL and Vault on loopback, and inject faults into them."""
 
 import os
 import random
@@ -25,7 +25,7 @@ _AS_DEPLOYED = {"CTX_SERVER_AUDIT_SECONDS": "", "CTX_SERVER_FAILED_LOGINS": ""}
 
 class Cluster:
     def __init__(self, stack: ExitStack, folder: Path, records: Records) -> None:
-        """`stack` ends all that it starts."""
+        """Start the cluster. Closing `stack` stops it."""
         self.folder, self.records = folder, records
         self.pushing = Event()
         """Set by an editor as it sends."""
@@ -82,7 +82,7 @@ class Cluster:
             self._outage(VAULT, "sealed", self._vault.sealed(), seconds)
 
     def collect_texts(self) -> None:
-        """It stops the replicas, so that their logs and the audit are whole."""
+        """Stop the replicas, so that their logs and the audit are complete, and collect those."""
         for name in REPLICAS:
             self._servers[name].stop()
             self._forget(name)
@@ -107,7 +107,7 @@ class Cluster:
 
     @contextmanager
     def _stopped(self, how: signal.Signals) -> Iterator[None]:
-        """To PostgreSQL, SIGINT is a fast stop, and SIGQUIT an immediate one with recovery from its journal."""
+        """Stop PostgreSQL. SIGINT is a fast shutdown, and SIGQUIT an immediate one that needs recovery."""
         os.kill(int((self._data / "postmaster.pid").read_text().split()[0]), how)
         with self._postgres.stopped():
             self._note("PostgreSQL's log", (self._data.parent / "postgres.log").read_text())
@@ -127,7 +127,7 @@ class Cluster:
 
 
 def _lasting_port() -> int:
-    """Below the ports that the system hands out, so that nothing takes it while its replica is down."""
+    """Pick a port below the ephemeral range, so that nothing takes it while its replica is down."""
     while True:
         with suppress(OSError), socket.create_server(("127.0.0.1", random.randrange(20_000, 32_000))) as probe:
             return int(probe.getsockname()[1])

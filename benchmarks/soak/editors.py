@@ -1,4 +1,4 @@
-"""Editors. A `turn` reads a slot's count from the head, pushes one more, and records what it was told."""
+"""The editors. Each `turn` reads a slot's count from the head, pushes that count plus one, and records the result."""
 
 import json
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from configsvc.model.revisions import Authorship
 
 _NUMBERS = count(1)
 _FLOOR = Lock()
-"""A pull and a push take so long that `ctx` would lose each race. While it holds this, the others begin no edit."""
+"""A pull and a push are so slow that `ctx` would lose every race. While it holds this lock, no other edit starts."""
 
 
 class Editor(Client):
@@ -30,7 +30,7 @@ class Editor(Client):
         raise NotImplementedError
 
     def push(self, slot: str, send: Callable[[str], int | str]) -> None:
-        """`send` takes the message and gives the revision. Losing a race is no failure."""
+        """Record a push. `send` takes the message and returns the revision. A lost race is not a failure."""
         message, start = f"edit {next(_NUMBERS)} of {slot}", self.cluster.now()
         outcome: int | str = UNKNOWN
         self.cluster.pushing.set()

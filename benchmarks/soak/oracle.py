@@ -1,4 +1,4 @@
-"""The edited part of the project, and the contexts that it must give. Nothing here imports the product.
+"""Compute the edited documents and the contexts that they must produce. Nothing here imports the product.
 
 A state is how often each slot was edited. An edit adds one, so one that is lost or repeated shows in every later value.
 """
@@ -59,7 +59,7 @@ def first_documents() -> dict[str, str]:
 
 
 def documents(slot: str, n: int) -> dict[str, str | None]:
-    """After its nth edit. Between them, the slots add and remove a file and a variable, and change two files as one."""
+    """Return a slot's documents after its nth edit. Slots add and remove a file and a variable, and edit two files."""
     vault, extra = VAULT_PATHS[n % 2], ", extra: {default: here}" if n % 3 == 1 else ""
     own = {
         "db": f"host: db{n}\nuser: {{vault: {vault}#user}}\npassword: {{vault: {vault}#password}}",
@@ -85,13 +85,13 @@ def secret(path: str, version: int) -> dict[str, str]:
 
 
 def secret_in(values: Mapping[str, Any]) -> tuple[str, int] | None:
-    """The Vault path and version that its password claims."""
+    """Return the Vault path and version that are encoded in the password."""
     found = re.fullmatch(rf"{SECRET}-password-([01])-v(\d+)", str(values.get("password")))
     return (VAULT_PATHS[int(found[1])], int(found[2])) if found else None
 
 
 def context(state: State, selection: Selection, version: int) -> dict[str, Any]:
-    """`version` is that of the Vault secret, if it has one."""
+    """Return the expected context. `version` is that of its Vault secret, if it has one."""
     if selection.job == "copy":
         return {"reads": state["pair"], "writes": state["pair"]}
     mail = {"retries": state["schema"]} | ({"extra": "here"} if state["schema"] % 3 == 1 else {})

@@ -1,4 +1,4 @@
-"""All that a soak saw. Times are seconds on one monotonic clock."""
+"""The records of a soak test. Times are seconds on one monotonic clock."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ REPLICAS = ("replica a", "replica b")
 POSTGRESQL, VAULT = "PostgreSQL", "Vault"
 
 REFUSED, UNKNOWN = "refused", "unknown"
-"""What an editor may be told in place of a revision: that its push did not land, or that it may have."""
+"""The results of a push that returned no revision: it was not published, or it may have been."""
 
 UNAVAILABLE, NO_CONNECTION = "unavailable", "no connection"
 """The first stands for HTTP 503, `Status.UNREACHABLE` and exit status 3, each with its problems and no values."""
@@ -22,7 +22,7 @@ class Answer(NamedTuple):
     start: float
     end: float
     revision: int | None
-    """None from `ctx export`, which does not say."""
+    """None for `ctx export`, which does not report it."""
     values: Mapping[str, Any]
     at: int | None = None
 
@@ -37,13 +37,13 @@ class Failure(NamedTuple):
     """Empty from `ctx`, which prints only messages."""
     needs_vault: bool = False
     replica: str | None = None
-    """The one that a plain HTTP client asked. The others have both."""
+    """The replica that a plain HTTP client called. The other clients use both."""
 
 
 class Push(NamedTuple):
     client: str
     message: str
-    """Its own: no other attempt has it."""
+    """Unique to this attempt."""
     slot: str
     start: float
     end: float
@@ -63,7 +63,7 @@ class Outage(NamedTuple):
     start: float
     down: float
     rising: float
-    """From `down` until this, it was certainly out."""
+    """The service was certainly down from `down` until this time."""
     end: float
 
 
@@ -81,5 +81,5 @@ class Records:
     memory: list[tuple[float, float]] = field(default_factory=list)
     """The time, and the resident megabytes of the worker that is left alive."""
     texts: dict[str, str] = field(default_factory=dict)
-    """By their names: logs, and all else that may hold no secret."""
+    """The logs and other texts that must not contain a secret, by name."""
     credentials: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Set the clients going, break things under them, let all settle, and judge."""
+"""Start the clients, inject faults, wait for recovery, and check the records."""
 
 import io
 import logging
@@ -88,7 +88,7 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
 
 
 def _break_things(cluster: Cluster, chance: random.Random, end: float, killed: tuple[str, ...]) -> None:
-    """One round of every fault, shuffled. Some overlap, and each aims at a push that is under way."""
+    """Inject every fault once, in random order. Some overlap, and each is timed to hit a push in progress."""
     kills = [partial(cluster.kill, replica) for replica in killed]
     faults = [*kills, cluster.restart_postgresql, cluster.crash_postgresql, cluster.seal]
     for fault in chance.sample(faults, len(faults)):
@@ -106,7 +106,7 @@ def _break_things(cluster: Cluster, chance: random.Random, end: float, killed: t
 
 
 def _usual_push(records: Records) -> float:
-    """In seconds."""
+    """Return the typical duration of a push, in seconds."""
     return statistics.median([p.end - p.start for p in records.pushes if isinstance(p.outcome, int)] or [0])
 
 

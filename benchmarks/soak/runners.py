@@ -1,4 +1,4 @@
-"""Runners and watchers. A `turn` asks once and records the answer."""
+"""The runners and watchers. Each `turn` sends one request and records the answer."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -40,7 +40,7 @@ class SdkRunner(Runner):
     pause = 0.05
 
     def fetch(self, selection: Selection, at: int | None) -> tuple[int | None, Mapping[str, Any]]:
-        """With a timeout that many outages outlast."""
+        """Fetch with a timeout that is shorter than many of the outages."""
         context = configsvc.fetch(ENVIRONMENT, **selection._asdict(), at=at, environ=self.environ(), timeout=3)
         return context.revision, dict(context)
 
@@ -88,7 +88,7 @@ class HttpWatcher(Watcher):
     _values: Mapping[str, Any]
 
     def next(self) -> tuple[int, Mapping[str, Any]]:
-        """A 304 is recorded as the values that it vouches for. Each wait may go to the other replica."""
+        """Wait for the next answer, from either replica. A 304 is recorded as the values that it confirms."""
         body, headers = self.http(self.chance.choice(REPLICAS), _path(self.selection, wait=50), etag=self._etag)
         if body:
             self._etag, self._values = headers["etag"], body["values"]
@@ -107,7 +107,7 @@ class SdkWatcher(Watcher):
             with refusals():
                 context = next(watch)
         except Failed as failed:
-            if not is_new:  # It is to wait out any outage.
+            if not is_new:  # A watch must survive any outage.
                 failed.status = f"the watch ended: {failed.status}"
             raise
         self._contexts = watch
