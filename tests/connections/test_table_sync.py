@@ -276,7 +276,7 @@ def test_rows_that_disagree_are_refused(folder, table):
     result = table.run(folder, "import")
 
     assert (result.status, folder.tree()) == (1, {})
-    assert "Two rows" in result.err and "canary" not in result.err
+    assert "two rows" in result.err and "canary" not in result.err
 
 
 def test_a_servers_revision_is_synced(folder, table, server):
