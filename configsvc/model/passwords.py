@@ -27,6 +27,8 @@ _SHORT_WORDS = ("mdp", "senha", "clave", "parola", "heslo", "sifre", "pw", "pass
 _KEYS = ("api", "private", "secret", "secretaccess", "account", "auth", "encryption", "signing", "aes", "encoder")
 _TOKENS = ("api", "access", "auth", "bearer", "refresh", "session", "vault", "bot", "github", "gitlab", "slack", "sas")
 _CLEAR_ENDINGS = (*_PASSWORD_WORDS, "secret", *(f"{k}key" for k in _KEYS), *(f"{k}token" for k in _TOKENS))
+_NAME_PREFILTER = ("pass", "secret", "key", "token", *_PASSWORD_WORDS, *_SHORT_WORDS)
+"""A quick filter: every name that is clearly a password's contains one of these."""
 _OWNERS = ("user", "admin", "host", "server", "db", "ftp", "sftp", "smtp", "sql", "old", "new")
 _ENVIRONMENTS = ("prod", "production", "prd", "dev", "test", "qa", "uat", "staging")
 _FLAG_PREFIXES = (
@@ -138,6 +140,8 @@ _LIKELY_VALUES = (
 
 def is_password_name(name: str) -> bool:
     """Return whether a variable with this name clearly holds a password, a token or a key."""
+    if not any(map(name.lower().__contains__, _NAME_PREFILTER)):
+        return False
     words = _words(name).split("_")
     stem = words[:]
     while len(stem) > 1 and stem[-1] in _OWNERS + _ENVIRONMENTS:

@@ -6,7 +6,7 @@ a file differs from machine to machine, so they may share its name. A schema all
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
@@ -15,8 +15,11 @@ from configsvc.model.problems import SHARED_SECRET, Problem
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Plan
 
+_MAX_SEARCHED_TARGETS = 2_000
+"""Beyond this, a text search would match most files anyway, and its pattern would take much memory."""
 
-def shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Problem]:
+
+def _shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Problem]:
     """Yield a problem for every entry of these files that shares a secret, since any of them may be the mistake."""
     entries: dict[object, list[tuple[Place, str, Origin]]] = defaultdict(list)
     for place in places:
@@ -63,23 +66,23 @@ def shared_secrets_of_plan(snapshot: Snapshot, plan: Plan) -> list[Problem]:
             for name in [place.environment] if is_shareable(written.source) else snapshot.environment_names.values():
                 customers = snapshot.customers(name) if place.customer else [None]
                 places |= dict.fromkeys(place._replace(environment=name, customer=each) for each in customers)
-    return [problem for problem in shared_secrets(snapshot, places) if (problem.file, problem.line) in own]
+    return [problem for problem in _shared_secrets(snapshot, places) if (problem.file, problem.line) in own]
 
 
-def shared_with_project(part: Snapshot, whole: Snapshot) -> Iterator[Problem]:
-    """Check a subset's secrets against those files of the whole project that may refer to them."""
+def shared_secrets_of_environments(part: Snapshot, environments: Collection[str], whole: Snapshot) -> list[Problem]:
+    """Check the secrets of these environments against the files of the whole project that may also refer to them."""
     targets = {
         reference.target
-        for place in all_places(part)
+        for name in environments
+        for place in part.places(name)
         for key, definition in part.settings(place).definitions.items()
         for reference in _secret_references(part, place, key, definition)
     }
-    paths = sorted(whole.mentions.of_texts(targets)) if targets else []
-    return shared_secrets(whole, filter(None, map(place_of, paths)))
-
-
-def all_places(snapshot: Snapshot) -> list[Place]:
-    return [place for name in snapshot.environment_names.values() for place in snapshot.places(name)]
+    if len(targets) > _MAX_SEARCHED_TARGETS:
+        places = [place for name in whole.environment_names.values() for place in whole.places(name)]
+    else:
+        places = list(filter(None, map(place_of, sorted(whole.mentions.of_texts(targets))))) if targets else []
+    return [problem for problem in _shared_secrets(whole, places) if problem.environment in environments]
 
 
 def without_repeats(shared: Iterable[Problem], others: Iterable[Problem]) -> list[Problem]:

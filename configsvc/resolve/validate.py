@@ -17,7 +17,7 @@ from configsvc.resolve.distinct import DistinctValues
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import name_clashes, selected_variables
-from configsvc.resolve.shared_secrets import all_places, shared_secrets, shared_with_project, without_repeats
+from configsvc.resolve.shared_secrets import shared_secrets_of_environments, without_repeats
 from configsvc.resolve.variations import Variations
 
 
@@ -54,8 +54,7 @@ def validate(
         if environment in chosen:
             problems += [*found, *_environment_problems(snapshot, environment, used)]
     problems += [problem for holder, problem in distinct.problems() if holder.environment in chosen]
-    shared = shared_secrets(snapshot, all_places(snapshot)) if whole is None else shared_with_project(snapshot, whole)
-    problems += without_repeats([problem for problem in shared if problem.environment in chosen], problems)
+    problems += without_repeats(shared_secrets_of_environments(snapshot, chosen, whole or snapshot), problems)
     return unique(as_draft_errors(problems) if strict else problems)
 
 

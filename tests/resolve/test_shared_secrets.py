@@ -96,3 +96,13 @@ def test_a_required_secret_may_not_be_empty(tmp_path, value, given):
 )
 def test_the_documents_may_allow_an_empty_secret(declaration, value):
     assert values(one_group(f"pw: {declaration}", f"pw: {value}"), environ={"PW": ""}) == {"pw": ""}
+
+
+def test_one_shared_secret_is_found_among_thousands():
+    names = [f"v{number}" for number in range(2_001)]
+    files = one_group(
+        "\n".join(f"{name}: {{required: false}}" for name in names),
+        "\n".join(f"{name}: {{vault: kv/dev#{name}}}" for name in names),
+    )
+    found = problems(files | {"environments/Prod/g.yaml": "v0: {vault: kv/dev#v7}"}, "Dev")
+    assert [(problem.code, problem.variable) for problem in found] == [("shared-secret", "g.v7")]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from configsvc.model.definitions import Reference
+from configsvc.model.definitions import Reference, references
 from configsvc.model.problems import Problem, as_draft_errors
 from configsvc.resolve.plan import Plan, Selection
 
@@ -49,6 +49,8 @@ class RevisionPlanner:
 
 class DraftPlanner(RevisionPlanner):
     def checked(self, plan: Plan) -> Plan:
+        if not any(entry.variable.distinct or references(entry.source) for entry in plan.entries.values()):
+            return plan._replace(problems=tuple(as_draft_errors(plan.problems)))
         from configsvc.resolve.distinct import distinct_problems
         from configsvc.resolve.shared_secrets import shared_secrets_of_plan, without_repeats
 
