@@ -171,16 +171,30 @@ def without_passwords(data: Data) -> Data:
 
 def masked_text(text: str) -> str:
     """Return the text with each password that it clearly contains masked."""
-    if not _PREFILTER.search(text.lower()):
-        return text
-    plain = _without_placeholders(text)
-    matches = (match for pattern in _PASSWORDS for match in _compiled(pattern).finditer(plain))
     pieces, position = [], 0
-    for start, end in sorted(match.span(1) for match in matches if _is_password(match[1])):
+    for start, end in _password_spans(text):
         if start >= position:
             pieces += [text[position:start], MASK]
         position = max(position, end)
     return "".join(pieces) + text[position:]
+
+
+def passwords_in(data: Data) -> list[str]:
+    """Return the passwords that `without_passwords` would mask."""
+    if isinstance(data, dict):
+        named = [str(item) for name, item in data.items() if _is_password_item(name, item)]
+        return named + passwords_in(list(data.values()))
+    if isinstance(data, list):
+        return [password for item in data for password in passwords_in(item)]
+    return [data[start:end] for start, end in _password_spans(data)] if isinstance(data, str) else []
+
+
+def _password_spans(text: str) -> list[tuple[int, int]]:
+    if not _PREFILTER.search(text.lower()):
+        return []
+    plain = _without_placeholders(text)
+    matches = (match for pattern in _PASSWORDS for match in _compiled(pattern).finditer(plain))
+    return sorted(match.span(1) for match in matches if _is_password(match[1]))
 
 
 def may_be_secret(name: str, text: str = "") -> bool:

@@ -236,7 +236,7 @@ class _Launcher:
             ready.node.save()
             record = record._replace(run=ready.node.id, overridden=ready.overridden)
             self._audit.add(record)
-            secrets = ready.node.secrets if self._options.mask else []
+            secrets = [*ready.node.secrets, *ready.passwords] if self._options.mask else []
             status = supervisor.run(ready.launch, secrets, stdin=self._options.each is None)
             returned = returns.rows(ready.node) if ready.node.folder.exists() else []
         except Refusal as refusal:

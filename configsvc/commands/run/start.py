@@ -11,6 +11,7 @@ from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Planner, Server
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.definitions import Assignment, Layer, Reading, Reference
+from configsvc.model.passwords import passwords_in
 from configsvc.model.problems import Problem
 from configsvc.model.values import Context, Value
 from configsvc.resolve.context import context_of
@@ -127,6 +128,8 @@ class PreparedStart(NamedTuple):
     warnings: tuple[Problem, ...]
     secret_cells: list[str]
     """The secrets in its row."""
+    passwords: list[str]
+    """The passwords inside values that are not secret, such as a URL's. They are masked in the job's output too."""
 
 
 class Starter:
@@ -188,6 +191,7 @@ class Starter:
             sorted(overridden),
             (*resolved.context.warnings, *launch.warnings),
             secret_texts(to_passed(value, 0, None) for value in cells),
+            passwords_in([value.reveal() for value in resolved.context.values.values() if not value.secret]),
         )
 
     def _node(self, resolved: _Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> RunRecord:

@@ -14,8 +14,9 @@ from fastapi import APIRouter, Form, Request, Response
 from configsvc.commands.shared.value_form import NULL, PLAIN, ValueEntry, Written
 from configsvc.documents.value_reader import VALUE_KINDS
 from configsvc.model.data import as_text
-from configsvc.model.definitions import Expression, Literal, Template, is_withheld
+from configsvc.model.definitions import MASK, Expression, Literal, Template, is_withheld
 from configsvc.model.diff import Diff
+from configsvc.model.passwords import holds_password
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.references import DEFAULT_SECRET_KIND, KINDS
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
@@ -284,11 +285,14 @@ def _page(
 ) -> Response:
     snapshot, where, variable, written = head.snapshot, slot.where, slot.variable, slot.written
     found = cells(snapshot, session.caller, where, [variable.key])
-    if fields is None:
-        draft = written or _initial_value(found[variable.key])
-        fields = (
-            Fields.of(draft) if draft else Fields(DEFAULT_SECRET_KIND.name if found[variable.key].is_secret else PLAIN)
-        )
+    cell = found[variable.key]
+    draft = written or _initial_value(cell)
+    if draft and _holds_password(draft, cell):
+        # The box starts empty, since stars in it could be saved in the password's place.
+        written = written and Written(written.kind, MASK, written.option and MASK)
+        fields = fields or Fields(draft.kind)
+    elif fields is None:
+        fields = Fields.of(draft) if draft else Fields(DEFAULT_SECRET_KIND.name if cell.is_secret else PLAIN)
     is_for_all = not where.label and variable.group != JOB
     context = {
         "base": head.number,
@@ -316,6 +320,12 @@ def _page(
         "may_edit": may_in(session.caller, EDIT, where),
     }
     return page(request, "value.html", status, **context | extra)
+
+
+def _holds_password(draft: Written, cell: Cell) -> bool:
+    """Check the form's text, and also the parsed value, where a JSON key can name a password."""
+    source = cell.definitions[0].source if cell.definitions else None
+    return holds_password([draft.text, draft.option, source.data if isinstance(source, Literal) else None])
 
 
 def _initial_value(cell: Cell) -> Written | None:

@@ -87,3 +87,11 @@ def test_only_the_password_is_masked(text, masked):
 
 def test_a_password_in_json_is_masked():
     assert without_passwords([{"user": "u", "password": "pw", "n": 1}]) == [{"user": "u", "password": MASK, "n": 1}]
+
+
+def test_a_job_gets_a_password_inside_a_value_and_its_output_masks_it(folder):
+    folder.write({SCHEMA: "variables: {url: {}}", VALUES: OPEN[VALUES]})
+
+    result = folder.spawn("run", "--env", "Prod", "--", "sh", "-c", 'echo "$url" | tee got')
+
+    assert (result.out, folder.text("got")) == (f"ftp://u:{MASK}@h\n", "ftp://u:leak-prod@h\n")
