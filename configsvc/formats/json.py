@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import repeat
 from json import JSONDecodeError
 
+from configsvc.formats.backslashes import check_quoted_path, quoted_path_lines, with_clear_drive_escape
 from configsvc.formats.loading import Findings
-from configsvc.formats.quoted_paths import check_path, suspect_lines, with_clear_escape
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data, as_json, as_text, from_json
 from configsvc.model.problems import BadValue, Problem
@@ -22,7 +22,7 @@ def writer() -> Writer:
 
 
 def _entry(name: str, data: Data) -> str:
-    entry = with_clear_escape(f"  {as_json(name)}: {as_json(data)}")
+    entry = with_clear_drive_escape(f"  {as_json(name)}: {as_json(data)}")
     return re.sub(r"[^ -~]+", lambda run: unicode_escapes(run[0]), entry)
 
 
@@ -52,10 +52,10 @@ def read(text: str, findings: Findings) -> None:
             for entry, line in zip(entries, _lines_of(r'"value"\s*:', text), strict=False):
                 findings.assign(as_text(entry["name"]), entry["value"], line)
             return
-    suspects = suspect_lines(text)
+    suspects = quoted_path_lines(text)
     for (name, data), line in zip(members.items(), _member_lines(text), strict=True):
         if line in suspects:
-            check_path(name, data, line, findings)
+            check_quoted_path(name, data, line, findings)
         findings.assign(name, data, line)
 
 

@@ -9,8 +9,8 @@ from datetime import date
 
 import yaml
 
+from configsvc.formats.backslashes import check_quoted_path, quoted_path_lines, with_clear_drive_escape
 from configsvc.formats.loading import Findings
-from configsvc.formats.quoted_paths import check_path, suspect_lines, with_clear_escape
 from configsvc.formats.writing import Writer
 from configsvc.model.data import Data, as_text
 from configsvc.model.problems import Problem
@@ -26,7 +26,7 @@ def writer() -> Writer:
 def _entry(name: str, data: Data) -> str:
     mapping = yaml.MappingNode(_TAG + "map", [(_key(name), _node(data))], flow_style=False)
     text: str = yaml.serialize(mapping, Dumper=yaml.SafeDumper, allow_unicode=True, width=sys.maxsize)
-    return with_clear_escape(text)
+    return with_clear_drive_escape(text)
 
 
 def _key(name: str) -> yaml.Node:
@@ -53,11 +53,11 @@ def read(text: str, findings: Findings) -> None:
     for problem in problems:
         findings.report(problem)
     if isinstance(root, nodes.Mapping):
-        suspects = suspect_lines(text)
+        suspects = quoted_path_lines(text)
         for name, node in root.entries.items():
             data = node.text if isinstance(node, nodes.Scalar) and not node.null else json_data(node)
             if root.lines[name] in suspects:
-                check_path(name, data, root.lines[name], findings)
+                check_quoted_path(name, data, root.lines[name], findings)
             findings.assign(name, data, root.lines[name])
     elif not (isinstance(root, nodes.Scalar) and root.null):
         hint = "Write `name: value` lines. A `load:` entry can also give another `format`."
