@@ -11,7 +11,6 @@ from configsvc.commands.explain import Step
 from configsvc.commands.explain import explain as explain_value
 from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Layer, Literal, Reading, describe
-from configsvc.model.passwords import without_passwords
 from configsvc.model.values import Value
 
 _LAYERS = {
@@ -49,7 +48,7 @@ def explain(request: Request, name: str, output: str, reveal: bool) -> None:
 
 
 def _data(value: Value, reveal: bool) -> Data:
-    return value.reveal() if reveal else without_passwords(value.masked().reveal())
+    return value.reveal() if reveal else value.masked().reveal()
 
 
 def _lines(step: Step, reveal: bool) -> Iterator[str]:

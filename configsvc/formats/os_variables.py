@@ -7,6 +7,7 @@ from configsvc.formats.writing import cannot_carry
 from configsvc.model.data import Data, as_text
 from configsvc.model.problems import BadValue
 
+WINDOWS_SYSTEM_NAMES = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 PLAIN = r"[A-Za-z0-9_./:@+,-]*"
 """Matches text that needs no quotes in any file of OS variables."""

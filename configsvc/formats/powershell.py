@@ -8,13 +8,12 @@ import json
 import re
 
 from configsvc.formats.loading import Findings, statements
-from configsvc.formats.os_variables import NAME, os_name, os_text, refuse_unsafe_name
+from configsvc.formats.os_variables import NAME, WINDOWS_SYSTEM_NAMES, os_name, os_text, refuse_unsafe_name
 from configsvc.formats.writing import Writer, cannot_carry
 from configsvc.model.data import Data
 from configsvc.model.text import unicode_escapes
 
 _MAX_UTF16_UNITS = 32_766
-_SETTINGS = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
 _STATEMENT = (
     rf"\$(?i:env):({NAME}) *= *(?:(\$null)|'((?:[^'\u2018-\u201b]|'')*+)'|"
     r"""\"([^"$`\u201c-\u201e]*+)"|\[regex\]::Unescape\('((?:[^'\\\u2018-\u201b]|''|\\\\|\\u[0-9a-f]{4})*+)'\))"""
@@ -29,7 +28,7 @@ def writer() -> Writer:
 
 def _name(given: str) -> str:
     name = os_name(given)
-    refuse_unsafe_name(name.upper(), _SETTINGS)
+    refuse_unsafe_name(name.upper(), WINDOWS_SYSTEM_NAMES)
     return name
 
 

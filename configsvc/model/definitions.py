@@ -29,6 +29,9 @@ class Layer(IntEnum):
     SET = 10
 
 
+CUSTOMER_LAYERS = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
+
+
 class Origin(NamedTuple):
     layer: Layer
     file: str | None = None

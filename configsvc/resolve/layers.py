@@ -4,13 +4,12 @@ from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
-from configsvc.model.definitions import Definition, Layer, is_inheritable
+from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, is_inheritable
 from configsvc.model.problems import Problem
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Selection
 
 _FOR_JOB = (Layer.JOB, Layer.INSTANCE)
-_FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
 
 
 def _override_places(selection: Selection, environment: str) -> list[Place]:
@@ -84,7 +83,9 @@ class Layers:
             message = "Each customer has its own value, and no customer is named."
             customers = ", ".join(self._snapshot.customers(environment)[:20]) or "there are none yet"
             return Problem(CUSTOMER_NEEDED, message, f"Add --customer ({customers}).", variable.file, variable.line)
-        if (definitions and definitions[-1].origin.layer in _FOR_CUSTOMER) or (variable.parameter and not definitions):
+        if (definitions and definitions[-1].origin.layer in CUSTOMER_LAYERS) or (
+            variable.parameter and not definitions
+        ):
             return None
         place = Place(environment, job=job if variable.group == JOB else None, customer=customer)
         message = f"The customer {customer} has no value of its own, which `per_customer` requires."
@@ -99,7 +100,7 @@ class Layers:
         for origin in (definition.origin for definition in definitions):
             if origin.layer in _FOR_JOB:
                 job = origin
-            elif origin.layer in _FOR_CUSTOMER:
+            elif origin.layer in CUSTOMER_LAYERS:
                 customer = origin
             else:
                 job = customer = None

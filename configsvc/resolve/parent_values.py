@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from configsvc.model.data import as_json
-from configsvc.model.definitions import Layer, Reading
+from configsvc.model.definitions import CUSTOMER_LAYERS, Layer, Reading
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, group_of
@@ -16,7 +16,6 @@ from configsvc.resolve.plan import Entry, Plan
 GIVEN, PARAMETERS, ALL, NONE = INHERIT = ("given", "parameters", "all", "none")
 
 _SAME_FOR_EVERY_JOB = (Layer.DEFAULT, Layer.GROUP, Layer.CUSTOMER)
-_CUSTOMER_LAYERS = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
 
 
 class Passed(NamedTuple):
@@ -43,7 +42,7 @@ class Passed(NamedTuple):
 
 
 def is_customers_own(entry: Entry) -> bool:
-    return entry.variable.per_customer or any(found.origin.layer in _CUSTOMER_LAYERS for found in entry.definitions)
+    return entry.variable.per_customer or any(found.origin.layer in CUSTOMER_LAYERS for found in entry.definitions)
 
 
 def to_passed(value: Value, stamp: int, job: str | None) -> Passed:

@@ -16,7 +16,16 @@ from configsvc.documents.value_reader import Settings
 from configsvc.documents.views import SnapshotView
 from configsvc.documents.yaml.editing import Editable
 from configsvc.model.data import as_json
-from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Template, is_inheritable
+from configsvc.model.definitions import (
+    CUSTOMER_LAYERS,
+    Definition,
+    Expression,
+    Layer,
+    Literal,
+    Origin,
+    Template,
+    is_inheritable,
+)
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.variables import JOB, Variable, applies
 from configsvc.resolve.layers import Layers
@@ -38,7 +47,6 @@ REASONS = {
     "not-chosen": "Not chosen",
 }
 
-_FOR_CUSTOMER = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
 _NO_VALUE = Definition(Literal(None), Origin(Layer.DEFAULT))
 
 ChosenContexts: TypeAlias = Mapping[str, Collection[Who]]
@@ -279,13 +287,13 @@ class _Promoter:
             return "not-in-target"
         if (
             not source.has_job(context.job)
-            or (current.origin.layer in _FOR_CUSTOMER and context.customer not in source.customers)
+            or (current.origin.layer in CUSTOMER_LAYERS and context.customer not in source.customers)
             or (current.origin.layer is Layer.INSTANCE and not source.has_instance(context))
         ):
             return "not-in-source"
         if not (is_inheritable(offered.source) and is_inheritable(current.source)):
             return "secret"
-        if any(variable.per_customer for variable in self._declared) and offered.origin.layer not in _FOR_CUSTOMER:
+        if any(variable.per_customer for variable in self._declared) and offered.origin.layer not in CUSTOMER_LAYERS:
             return "per-customer"
         return "not-chosen" if self._chosen is not None and context not in self._chosen else None
 

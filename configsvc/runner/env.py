@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from configsvc.formats import shell
-from configsvc.formats.os_variables import os_name, os_text
+from configsvc.formats.os_variables import WINDOWS_SYSTEM_NAMES, os_name, os_text
 from configsvc.formats.writing import WriteOptions, problem_for, with_final_names
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.values import Value
@@ -26,7 +26,6 @@ _CODE_LOADING_NAMES = {
     "RUBYOPT",
 }
 _WINDOWS = sys.platform == "win32"
-_WINDOWS_SYSTEM_NAMES = {"COMSPEC", "PATHEXT", "PSMODULEPATH", "SYSTEMROOT", "WINDIR"}
 _MAX_VARIABLE_BYTES = 32 * 1024 if _WINDOWS else 128 * 1024
 _POINTER_BYTES = 8
 _HEADROOM = 4096
@@ -65,7 +64,7 @@ def _refuse_dangerous_name(name: str) -> None:
         raise BadValue(
             "dangerous-name", f'Setting "{name}" would change how ctx or Vault behaves inside the job.', hint
         )
-    if name in _CODE_LOADING_NAMES or (_WINDOWS and name in _WINDOWS_SYSTEM_NAMES) or shell.is_special(name):
+    if name in _CODE_LOADING_NAMES or (_WINDOWS and name in WINDOWS_SYSTEM_NAMES) or shell.is_special(name):
         raise BadValue("dangerous-name", f'Setting "{name}" would change how the job or its shell runs.', hint)
 
 
