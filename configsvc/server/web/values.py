@@ -140,7 +140,7 @@ def value_page(
     request: Request, session: SessionFor, key: str, requested: SelectionFor, saved: int | None = None
 ) -> Response:
     head = session.project.open_revision()
-    return _page(request, session, head, _slot(head, session, requested, key), saved=saved)
+    return _page(request, session, head, _entry(head, session, requested, key), saved=saved)
 
 
 @router.post("/values/{key}")
@@ -166,41 +166,41 @@ def save_value(
     fields = Fields(kind, text, escaped, version, fallback)
     blank = Fields(DEFAULT_SECRET_KIND.name if kind in (PLAIN, "literal") else kind)
     at_base = session.project.open_revision(base)
-    base_slot = _slot(at_base, session, requested, key)
+    base_entry = _entry(at_base, session, requested, key)
     while True:
         head = session.project.open_revision()
-        slot = _slot(head, session, requested, key)
+        entry = _entry(head, session, requested, key)
         # What was typed may be the secret itself.
-        is_withheld = slot.variable.secret or (KINDS[kind].secret if kind in KINDS else kind not in KIND_NAMES)
+        is_withheld = entry.variable.secret or (KINDS[kind].secret if kind in KINDS else kind not in KIND_NAMES)
         refill = None if remove else blank if is_withheld else fields
         extra: dict[str, object] = {"message": message, "removing": remove}
         try:
-            if not remove and fields.is_empty and _cell(head, session, slot).is_null:
-                return _redirect_to_value(request, slot, saved=0)
-            mine = None if remove else fields.written(slot.variable, base_slot.written)
-            line = slot.line(mine) if mine else None
-            if mine == slot.written:
-                return _redirect_to_value(request, slot, saved=0)
-            if slot.written != base_slot.written:
-                extra |= {"conflict": _changed_in(session, slot, base, head.number), "mine": mine}
-                return _page(request, session, head, slot, 409, refill, is_withheld=is_withheld, **extra)
+            if not remove and fields.is_empty and _cell(head, session, entry).is_null:
+                return _redirect_to_value(request, entry, saved=0)
+            mine = None if remove else fields.written(entry.variable, base_entry.written)
+            line = entry.line(mine) if mine else None
+            if mine == entry.written:
+                return _redirect_to_value(request, entry, saved=0)
+            if entry.written != base_entry.written:
+                extra |= {"conflict": _changed_in(session, entry, base, head.number), "mine": mine}
+                return _page(request, session, head, entry, 409, refill, is_withheld=is_withheld, **extra)
             if mine and not new_name:
-                slot.refuse_new_name(mine)
+                entry.refuse_new_name(mine)
             _require_same_terms(session)
-            changes = {slot.path: slot.content_with(line)}
+            changes = {entry.path: entry.content_with(line)}
             preview = session.project.preview(head.number, changes)
             effect = _fingerprint(line, preview)
             is_as_expected = (
                 waits == bool(preview.protected)
                 and not preview.warnings
-                and _changes_only_this_value(preview.diff, slot)
-                and _cell(at_base, session, base_slot).sources == _cell(head, session, slot).sources
+                and _changes_only_this_value(preview.diff, entry)
+                and _cell(at_base, session, base_entry).sources == _cell(head, session, entry).sources
             )
             if effect != shown and not is_as_expected:
                 extra |= {"preview": preview, "effect": paged_diffs.effect(request, preview.diff), "shown": effect}
                 # The typed text is a valid reference, which the preview shows anyway.
-                return _page(request, session, head, slot, 200, None if remove else fields, new_name=new_name, **extra)
-            published = session.project.push(head.number, changes, _authorship(session, slot, line, message))
+                return _page(request, session, head, entry, 200, None if remove else fields, new_name=new_name, **extra)
+            published = session.project.push(head.number, changes, _authorship(session, entry, line, message))
         except Refusal as refusal:
             if refusal.problems[0].code == HEAD_MOVED:
                 continue
@@ -208,11 +208,11 @@ def save_value(
             problems = [_reword_for_form(problem) for problem in errors(replies.public_problems(refusal))]
             status = replies.status_of(refusal)
             # The form keeps its base, so that the corrected value is still checked against later revisions.
-            return _page(request, session, head, slot, status, refill, base=base, message=message, problems=problems)
+            return _page(request, session, head, entry, status, refill, base=base, message=message, problems=problems)
         if published.request:
             return outcome(request, published)
         return _redirect_to_value(
-            request, slot, published.revision.number if published.is_new else 0, published.replaced
+            request, entry, published.revision.number if published.is_new else 0, published.replaced
         )
 
 
@@ -222,8 +222,8 @@ def _require_same_terms(session: Session) -> None:
     session.only_if(lambda: publishing_terms(session) == terms, MOVED)
 
 
-def _changes_only_this_value(diff: Diff, slot: ValueEntry) -> bool:
-    key, where = slot.variable.key, slot.where
+def _changes_only_this_value(diff: Diff, entry: ValueEntry) -> bool:
+    key, where = entry.variable.key, entry.where
     changed = {(c.variable, c.environment, c.job, c.instance, c.customer) for c in diff.changes}
     declared = {(item.what, item.name, name) for item in diff.declarations for name in item.environments}
     return changed <= {(key, *where[:4])} and declared <= {("formula", key, where.environment)}
@@ -236,24 +236,25 @@ def _fingerprint(line: str | None, preview: Published) -> str:
     return fingerprint(line, changes, preview.diff.declarations, preview.diff.jobs, warnings, preview.protected)
 
 
-def _cell(revision: RevisionSnapshot, session: Session, slot: ValueEntry) -> Cell:
-    return cells(revision.snapshot, session.caller, slot.where, [slot.variable.key])[slot.variable.key]
+def _cell(revision: RevisionSnapshot, session: Session, entry: ValueEntry) -> Cell:
+    return cells(revision.snapshot, session.caller, entry.where, [entry.variable.key])[entry.variable.key]
 
 
-def _slot(revision: RevisionSnapshot, session: Session, requested: Selection, key: str) -> ValueEntry:
+def _entry(revision: RevisionSnapshot, session: Session, requested: Selection, key: str) -> ValueEntry:
     where = allowed(revision.snapshot, session.caller, requested)
     with hiding_other_names(session.caller):
         return ValueEntry(revision.snapshot, where, key)
 
 
-def _changed_in(session: Session, slot: ValueEntry, base: int, head: int) -> Revision:
+def _changed_in(session: Session, entry: ValueEntry, base: int, head: int) -> Revision:
     """Find a revision after `base` that gave the entry its current value. Bisection keeps this fast."""
-    now = slot.written
+    now = entry.written
 
     def has_it(number: int) -> bool:
         try:
             return (
-                ValueEntry(session.project.open_revision(number).snapshot, slot.where, slot.variable.key).written == now
+                ValueEntry(session.project.open_revision(number).snapshot, entry.where, entry.variable.key).written
+                == now
             )
         except Refusal:
             return False
@@ -261,29 +262,29 @@ def _changed_in(session: Session, slot: ValueEntry, base: int, head: int) -> Rev
     return session.project.revision(str(bisect_left(range(head), True, lo=base + 1, key=has_it)))
 
 
-def _authorship(session: Session, slot: ValueEntry, line: str | None, message: str) -> Authorship:
-    where = slot.where
+def _authorship(session: Session, entry: ValueEntry, line: str | None, message: str) -> Authorship:
+    where = entry.where
     scope = f" for {where.label}" if where.label else ""
-    default = f"{'Set' if line else 'Unset'} {slot.variable.key} in {where.environment}{scope}"
+    default = f"{'Set' if line else 'Unset'} {entry.variable.key} in {where.environment}{scope}"
     return Authorship(session.caller.name or "", message.strip() or default)
 
 
-def _redirect_to_value(request: Request, slot: ValueEntry, saved: int, replaced: tuple[int, ...] = ()) -> Response:
-    environment, job, instance, customer, _ = slot.where
+def _redirect_to_value(request: Request, entry: ValueEntry, saved: int, replaced: tuple[int, ...] = ()) -> Response:
+    environment, job, instance, customer, _ = entry.where
     where = {"env": environment, "job": job, "instance": instance, "customer": customer}
-    return redirect(request, "values", slot.variable.key, **where, saved=saved, replaced=replaced or None)
+    return redirect(request, "values", entry.variable.key, **where, saved=saved, replaced=replaced or None)
 
 
 def _page(
     request: Request,
     session: Session,
     head: RevisionSnapshot,
-    slot: ValueEntry,
+    entry: ValueEntry,
     status: int = 200,
     fields: Fields | None = None,
     **extra: object,
 ) -> Response:
-    snapshot, where, variable, written = head.snapshot, slot.where, slot.variable, slot.written
+    snapshot, where, variable, written = head.snapshot, entry.where, entry.variable, entry.written
     found = cells(snapshot, session.caller, where, [variable.key])
     cell = found[variable.key]
     draft = written or _initial_value(cell)
@@ -303,9 +304,9 @@ def _page(
         "preview": None,
         "removing": False,
         "new_name": False,
-        "slot": slot,
+        "entry": entry,
         "written": written,
-        "waiting": session.project.changes.open_changing(slot.path, {variable.key, variable.name}),
+        "waiting": session.project.changes.open_changing(entry.path, {variable.key, variable.name}),
         "cells": found,
         "fields": fields,
         "kinds": _kinds_for(variable, fields.kind),
