@@ -24,6 +24,7 @@ from configsvc.model.encoding import configured_code_page
 from configsvc.model.problems import Refusal, Status
 from configsvc.resolve.plan import Plan, unread_references
 from configsvc.sdk.fetch import Context, log, log_warnings
+from configsvc.store.remote.connection import with_jitter
 from configsvc.store.remote.plans import RemotePlanner
 
 _MAX_WAIT = 30
@@ -111,9 +112,9 @@ class _Watcher:
             or not isinstance(self._planner, RemotePlanner)
             or (self._interval < 1 and self._run.needs_polling)
         ):
-            time.sleep(self._interval)
+            time.sleep(with_jitter(self._interval) if in_outage else self._interval)
             return self._attempt(wait=0)
-        time.sleep(max(self._last_wait + _MIN_POLL_INTERVAL - time.monotonic(), 0))
+        time.sleep(max(self._last_wait + with_jitter(_MIN_POLL_INTERVAL) - time.monotonic(), 0))
         self._last_wait = time.monotonic()
         return self._attempt(min(int(self._interval), _MAX_WAIT) if self._run.needs_polling else _MAX_WAIT)
 

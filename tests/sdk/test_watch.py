@@ -110,6 +110,17 @@ def test_it_outlives_an_outage_and_says_so_once(runner, meanwhile, caplog):
     ]
 
 
+def test_it_pauses_for_a_different_time_after_each_failure(runner, meanwhile, monkeypatch):
+    contexts = configsvc.watch(interval=0.1, **runner.options)
+    next(contexts)
+    pauses, sleep = [], watch.time.sleep
+    monkeypatch.setattr(watch.time, "sleep", lambda seconds: (pauses.append(seconds), sleep(seconds)))
+    meanwhile += [runner.cut_off, list, lambda: (runner.reconnect(), runner.project.publish(host("two")))]
+
+    assert next(contexts)["host"] == "two"
+    assert (pauses[0], len(set(pauses[:3]))) == (0.1, 3)
+
+
 def test_a_refusal_ends_it(runner, meanwhile):
     contexts = configsvc.watch(interval=0.1, **runner.options)
     next(contexts)

@@ -303,6 +303,7 @@ def _is_outage(problem: Problem) -> bool:
         "no-reply",
         "bad-reply",
         "stopping",
+        "overloaded",
     )
     return is_of_store and problem.status is Status.UNREACHABLE
 

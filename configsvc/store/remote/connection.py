@@ -1,7 +1,8 @@
 """Send HTTP requests to a server, failing over between its replicas until one answers or the timeout ends.
 
 The token goes only to the URLs given: no redirect is followed, and no proxy variable is read. A request that is not
-repeatable is never sent again once it may have arrived.
+repeatable is never sent again once it may have been carried out. A replica that answers with Retry-After is left alone
+for that long, and every pause has jitter, so that runners that failed together do not return together.
 
 No error quotes the token, or a URL that may hold one. Of a reply, only the server's own problems are quoted, because
 any other body could be a proxy's echo of the token.
@@ -29,6 +30,8 @@ NO_REPLY = "no-reply"
 """The code of a request that is not repeatable, and may or may not have been carried out."""
 _TOO_MANY_LOGINS = "too-many-logins"
 """This has the status 429, but a retry does not help: only a token that is refused gets it."""
+_OVERLOADED = "overloaded"
+"""A server gives this code before it has done any work."""
 
 _TOKEN_ERRORS = ("no-token", "unauthenticated", _TOO_MANY_LOGINS, "forbidden", "unknown-token")
 _RETRIED_STATUSES = (429, 502, 503, 504)
@@ -40,6 +43,8 @@ _PROBLEM_FIELDS = set(Problem._fields) - {"status"}
 _MAX_TOKEN_LENGTH = 4096
 _MAX_REPLY_BYTES = 512 * MIB
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_LONGEST_RETRY_AFTER = 300
+"""In seconds. A proxy's maintenance page may ask for hours, during which a watch would miss every change."""
 _SHORTEST_ATTEMPT = 0.05
 _NO_REPLY_YET = TimeoutError()
 
@@ -103,6 +108,8 @@ class Connection:
         self._replicas = _parse_replicas(urls)
         _refuse_plain_http(self._replicas, environ)
         self.urls = tuple(replica.url for replica in self._replicas)
+        self._overloads: dict[_Replica, tuple[float, Problem]] = {}
+        """When each overloaded replica may be asked again, on the monotonic clock. Later requests wait for that too."""
 
     @property
     def token(self) -> str:
@@ -147,9 +154,15 @@ class Connection:
 
         budget, pause = _Budget(self.timeout, wait), _FIRST_PAUSE
         replicas, failures, pending = list(self._replicas), dict[_Replica, list[Problem]](), dict[_Replica, _Exchange]()
+        retry_at = dict.fromkeys(replicas, time.monotonic())
+        for replica, (until, overload) in self._overloads.copy().items():
+            if until > retry_at[replica]:
+                retry_at[replica], failures[replica] = until, [overload]
         while replicas:
-            for untried, replica in zip(range(len(replicas), 0, -1), list(replicas), strict=True):
-                share = max(budget.seconds / untried, _SHORTEST_ATTEMPT)
+            due = [replica for replica in replicas if retry_at[replica] <= time.monotonic()]
+            for untried, replica in zip(range(len(due), 0, -1), due, strict=True):
+                postponed = sum(0 < at - time.monotonic() < budget.seconds for at in retry_at.values())
+                share = max(budget.seconds / (untried + postponed), _SHORTEST_ATTEMPT)
                 reply_timeout = (share if repeatable else max(share, budget.seconds)) + wait
                 tls, started = self._tls if replica.is_secure else None, time.monotonic()
                 exchange = pending.pop(replica, None) or _Exchange(replica, tls, share, request)
@@ -173,13 +186,22 @@ class Connection:
                     if refusal:
                         raise self._with_server_named(replica.url, refusal)
                     return reply
-                if not repeatable and reply.status != 429:
+                codes = {problem.code for problem in refusal.problems}
+                if not repeatable and reply.status != 429 and codes != {_OVERLOADED}:
                     raise Refusal(_no_reply(replica, f"it answered HTTP {reply.status}"), *refusal.problems)
                 failures[replica] = refusal.problems
                 budget.spend(time.monotonic() - started, on_waiting=True)
-            if replicas and budget.seconds > pause:
-                time.sleep(pause)
-                budget.spend(pause, on_waiting=False)
+                if asked := _retry_after(reply):
+                    retry_at[replica] = time.monotonic() + _pause_of_at_least(asked, budget.seconds)
+                    if codes <= {_OVERLOADED, "bad-reply"}:
+                        overload = _overloaded(replica, reply.status, asked, is_certain=_OVERLOADED in codes)
+                        self._overloads[replica], failures[replica] = (retry_at[replica], overload), [overload]
+            until_due = min((retry_at[replica] for replica in replicas), default=0) - time.monotonic()
+            # Waiting for a pending reply takes the place of the pause.
+            delay = 0 if pending else max(until_due, with_jitter(pause))
+            if replicas and budget.seconds > delay:
+                time.sleep(delay)
+                budget.spend(delay, on_waiting=False)
                 pause = min(pause * 2, _LONGEST_PAUSE)
             else:
                 replicas = [replica for replica, exchange in pending.items() if exchange.has_reply]
@@ -202,6 +224,11 @@ class Connection:
 def segment(name: str) -> str:
     """Quote a name for use as one segment of a URL's path."""
     return quote(name, safe="", errors="replace")
+
+
+def with_jitter(seconds: float) -> float:
+    """Return a random time between half and one and a half times this one."""
+    return _random_between(seconds / 2, seconds * 3 / 2)
 
 
 def refuse_unconfirmed_server(urls: str) -> None:
@@ -285,6 +312,37 @@ def _tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
     except OSError:
         message, hint = "CTX_CA_FILE is not a readable certificate file.", "Give the authority's PEM file."
         raise Refusal(Problem("bad-ca", message, hint, status=Status.USAGE)) from None
+
+
+def _random_between(low: float, high: float) -> float:
+    from random import SystemRandom
+
+    # Jobs that seed the shared generator would all draw the same number.
+    return SystemRandom().uniform(low, high)
+
+
+def _pause_of_at_least(asked: float, remaining: float) -> float:
+    """Add up to as much again as jitter. If the pause fits in the time left, half of the rest is kept for a reply."""
+    least = min(asked, _LONGEST_RETRY_AFTER)
+    return least + _random_between(0, min(least, (remaining - least) / 2) if least < remaining else least)
+
+
+def _retry_after(reply: Reply) -> float:
+    """Return the seconds that a reply asks the client to wait, or 0 if it has no valid Retry-After."""
+    from datetime import UTC
+    from email.utils import parsedate_to_datetime
+
+    def timestamp(header: str) -> float | None:
+        try:
+            moment = parsedate_to_datetime(reply.headers.get(header, ""))
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except (ValueError, OverflowError):
+            return None
+
+    if re.fullmatch(r"[0-9]{1,10}", text := reply.headers.get("retry-after", "").strip()):
+        return int(text)
+    # A date is compared with the sender's clock, since this machine's may differ.
+    return max((timestamp("retry-after") or 0) - (timestamp("date") or time.time()), 0)
 
 
 class _Budget:
@@ -413,6 +471,15 @@ def _unreachable(replica: _Replica, failure: _ExchangeFailed) -> Problem:
     return Problem(
         "unreachable", message, _with_https_hint("Check CTX_URL, or try again.", failure), status=Status.UNREACHABLE
     )
+
+
+def _overloaded(replica: _Replica, status: int, retry_after: float, is_certain: bool) -> Problem:
+    """Describe an overload. It is not certain if a proxy reported it, since a proxy may also mean an outage."""
+    state = "overloaded" if is_certain else f"overloaded or down (HTTP {status})"
+    message = (
+        f"The server {replica.url} is {state}. It asked to wait {retry_after:.0f} s, but too little time was left."
+    )
+    return Problem(_OVERLOADED, message, "Try again later, or raise --timeout.", status=Status.UNREACHABLE)
 
 
 def _with_https_hint(hint: str, failure: _ExchangeFailed | None) -> str:

@@ -139,6 +139,11 @@ def test_a_server_that_is_lost_between_the_two_requests_is_an_outage_too(runner)
     [
         pytest.param(Answer(502, b"Bad gateway"), 0, id="proxy-without-a-server"),
         pytest.param(Answer(503, {"problems": [{"code": "store-unreachable", "message": "."}]}), 0, id="no-database"),
+        pytest.param(
+            Answer(503, {"problems": [{"code": "overloaded", "message": "."}]}, [("Retry-After", "60")]),
+            0,
+            id="overload",
+        ),
         pytest.param(Answer(503, {"problems": [{"code": "vault-sealed", "message": "."}]}), 3, id="sealed-vault"),
         pytest.param(Answer(404, b"No such page"), 1, id="lost-route"),
     ],

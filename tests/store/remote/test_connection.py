@@ -1,16 +1,19 @@
 """Where the token goes, and what becomes of replicas and proxies that misbehave. All of them are on loopback."""
 
+import random
 import socket
 import ssl
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import trustme
 
 from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.store.remote import connection as connection_module
 from configsvc.store.remote.connection import NO_REPLY, Connection, _Exchange
 from tests.support.stand_in import HANG_UP, Answer, StandIn, running_stand_in
 
@@ -164,6 +167,109 @@ def test_a_change_moves_on_only_until_it_may_have_arrived(replica, dead, answer)
     found = refusal(dead, first.address, second.address, repeatable=False)
 
     assert (outcome(found), len(first.requests), second.requests) == ((Status.UNREACHABLE, NO_REPLY), 1, [])
+
+
+def overloaded(retry_after="2"):
+    return Answer(503, {"problems": [Problem("overloaded", "Too busy.").record()]}, [("Retry-After", retry_after)])
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """Record the client's pauses, which move its clock without taking any time. Nothing else moves that clock."""
+    taken = []
+    clock = SimpleNamespace(sleep=taken.append, monotonic=lambda: sum(taken) * (1 + 1e-9), time=time.time)
+    monkeypatch.setattr(connection_module, "time", clock)
+    return taken
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        pytest.param(overloaded(), id="the-server"),
+        pytest.param(Answer(503, HTML, [("Retry-After", "2")]), id="a-proxy"),
+        pytest.param(Answer(429, HTML, [("Retry-After", "2")]), id="a-rate-limit"),
+        *(
+            pytest.param(Answer(503, HTML, [("Date", "Sun, 06 Nov 1994 08:49:37 GMT"), ("Retry-After", date)]), id=form)
+            for form, date in {
+                "a-date-by-a-wrong-clock": "Sun, 06 Nov 1994 08:49:39 GMT",
+                "an-rfc-850-date": "Sunday, 06-Nov-94 08:49:39 GMT",
+                "an-asctime-date": "Sun Nov  6 08:49:39 1994",
+            }.items()
+        ),
+    ],
+)
+def test_retry_after_is_waited_for_after_the_other_replicas_were_tried(replica, pauses, answer):
+    first, second = replica(answer, FINE), replica(overloaded("60"))
+
+    assert connect(first.address, second.address, timeout=30).request("GET", "head").status == 200
+    assert (len(first.requests), len(second.requests), len(pauses)) == (2, 1, 1)
+    assert 2 <= pauses[0] <= 4
+
+
+@pytest.mark.parametrize("answer", [overloaded(), Answer(502, HTML)], ids=["retry-after", "back-off"])
+def test_runners_that_failed_together_do_not_return_together(replica, pauses, answer):
+    server = replica(*[answer, FINE] * 5)
+    for _ in range(5):
+        random.seed(1)
+        connect(server.address, timeout=30).request("GET", "head")
+
+    assert len({round(pause, 8) for pause in pauses}) == 5
+
+
+@pytest.mark.parametrize(
+    "text", ["", "soon", "-1", "1.5", "9" * 5000, "Sun, 06 Nov 1994 08:49:39 GMT", "1 Jan 99999 0:0"]
+)
+def test_an_invalid_or_past_retry_after_leaves_the_usual_back_off(replica, pauses, text):
+    assert connect(replica(overloaded(text), FINE).address).request("GET", "head").status == 200
+    assert 0 < sum(pauses) < 0.1
+
+
+def test_jitter_does_not_cost_the_last_attempt(replica, pauses):
+    server = replica(*[overloaded("20"), FINE] * 5)
+
+    assert [connect(server.address, timeout=24).request("GET", "head").status for _ in range(5)] == [200] * 5
+
+
+@pytest.mark.parametrize("answer", [overloaded("60"), Answer(429, HTML, [("Retry-After", "60")])], ids=["own", "proxy"])
+def test_a_pause_past_the_timeout_fails_at_once_and_holds_for_later_requests(replica, pauses, answer):
+    server = replica(answer, FINE)
+    connection = connect(server.address)
+
+    first, second = refusal_of_head(connection), refusal_of_head(connection)
+
+    assert (outcome(first), second.problems) == ((Status.UNREACHABLE, "overloaded"), first.problems)
+    assert ("is overloaded" in str(first), "60 s" in str(first), len(server.requests), pauses) == (True, True, 1, [])
+    pauses.append(120)
+    assert connection.request("GET", "head").status == 200
+
+
+def test_a_503_with_another_cause_keeps_it_and_does_not_hold_up_later_requests(replica, pauses):
+    problem = Problem("vault-sealed", "Vault is sealed.", status=Status.UNREACHABLE)
+    connection = connect(replica(Answer(503, {"problems": [problem.record()]}, [("Retry-After", "60")]), FINE).address)
+
+    assert (refusal_of_head(connection).problems, connection.request("GET", "head").status) == ([problem], 200)
+
+
+def test_a_hung_replica_leaves_time_to_return_to_an_overloaded_one(replica, hung):
+    assert connect(replica(overloaded("1"), FINE).address, hung, timeout=4).request("GET", "head").status == 200
+
+
+def test_a_change_is_sent_again_only_if_the_server_itself_says_that_it_did_nothing(replica, pauses):
+    server, proxy = replica(overloaded(), FINE), replica(Answer(503, HTML, [("Retry-After", "1")]), FINE)
+
+    assert connect(server.address).request("POST", "head", repeatable=False).status == 200
+    assert (outcome(refusal(proxy.address, repeatable=False))[1], len(proxy.requests)) == (NO_REPLY, 1)
+
+
+@pytest.mark.parametrize("has_other", [False, True], ids=["timeout", "another-replica-answered"])
+def test_a_request_that_is_given_up_has_its_connection_closed(replica, has_other):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        others = [replica(FINE).address] if has_other else []
+        with suppress(Refusal):
+            connect(f"http://127.0.0.1:{silent.getsockname()[1]}", *others, timeout=1).request("GET", "head")
+        with silent.accept()[0] as accepted, accepted.makefile("rb") as stream:
+            accepted.settimeout(30)
+            assert stream.read().startswith(b"GET ")  # It returns only at the end of the stream.
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
