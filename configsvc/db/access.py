@@ -31,7 +31,7 @@ class Access:
         self._project = project
 
     def state(self) -> AccessState:
-        with self._transactions.snapshot() as connection:
+        with self._transactions.snapshot(is_quick=True) as connection:
             own = connection.execute(select(access).where(access.c.project == self._project)).first()
             allowed = select(allowances.c.environment, allowances.c.pattern).where(
                 allowances.c.project == self._project

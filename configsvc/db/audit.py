@@ -1,20 +1,25 @@
 """Write and search a project's audit log. Identical entries share one row, with a count."""
 
 import json
+import secrets
 from collections.abc import Iterable
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, delete, select, tuple_
 
 from configsvc.db.backend import Backend
+from configsvc.db.errors import COMMIT_UNKNOWN
 from configsvc.db.queries import batches
-from configsvc.db.tables import access, audit
+from configsvc.db.tables import access, audit, submissions
 from configsvc.db.transactions import Transactions
 from configsvc.db.webhook_outbox import queue_events
 from configsvc.model.access import AuditEntry, AuditQuery, Grant
 from configsvc.model.data import as_json
+from configsvc.model.problems import Refusal
 from configsvc.model.revisions import content_hash
+
+_BATCH_ID_LIFE = timedelta(days=30)
 
 
 def add_entries(backend: Backend, connection: Connection, project: str, entries: Iterable[AuditEntry]) -> None:
@@ -43,6 +48,63 @@ def prune_fetches(transactions: Transactions, before: datetime, limit: int) -> i
     keys = select(*audit.primary_key).where(is_old, audit.c.action == "fetch").limit(limit)
     with transactions.writing() as connection:
         return connection.execute(delete(audit).where(tuple_(*audit.primary_key).in_(keys))).rowcount
+
+
+class _Batch(NamedTuple):
+    project: str
+    id: str
+    entries: list[AuditEntry]
+
+
+class BatchWriter:
+    """Writes batches of entries exactly once, for one thread at a time.
+
+    Counts add up, so a batch whose commit got no reply cannot simply be written again. Like a form, each batch records
+    its id in the same transaction. That shows whether it was written, and the next batch removes it.
+    """
+
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+        self._unconfirmed: _Batch | None = None
+        self._last_written: tuple[str, str] | None = None
+
+    @property
+    def unconfirmed(self) -> int:
+        """Return how many entries are kept for `confirm`."""
+        batch = self._unconfirmed
+        return len(batch.entries) if batch else 0
+
+    def add(self, project: str, entries: list[AuditEntry]) -> None:
+        """Write the entries, or keep them if the outcome is unknown. If it raises, they were not written."""
+        self.confirm()
+        batch = _Batch(project, f"audit-{secrets.token_hex(16)}", entries)
+        try:
+            self._write(batch)
+        except Refusal as refusal:
+            if refusal.problems[0].code != COMMIT_UNKNOWN:
+                raise
+            self._unconfirmed = batch
+
+    def confirm(self) -> None:
+        """Write the batch that was kept, unless the store has it already."""
+        if self._unconfirmed:
+            self._write(self._unconfirmed)
+            self._unconfirmed = None
+
+    def _write(self, batch: _Batch) -> None:
+        backend, now = self._transactions.backend, self._transactions.now()
+        recording = backend.insert(submissions).on_conflict_do_nothing().returning(submissions.c.id)
+        if self._last_written:
+            is_spent = tuple_(submissions.c.project, submissions.c.id) == self._last_written
+        else:  # Each process that ends leaves its last id behind.
+            is_spent = submissions.c.expires < now
+        with self._transactions.writing() as connection:
+            if connection.scalar(
+                recording, {"project": batch.project, "id": batch.id, "expires": now + _BATCH_ID_LIFE}
+            ):
+                connection.execute(delete(submissions).where(is_spent))
+                add_entries(backend, connection, batch.project, batch.entries)
+        self._last_written = batch.project, batch.id
 
 
 class Audit:
@@ -75,7 +137,7 @@ class Audit:
             found = found.where(audit.c.time >= query.since)
         if query.until:
             found = found.where(audit.c.time <= query.until)
-        with self._transactions.reading() as connection:
+        with self._transactions.snapshot() as connection:
             for field in ("job", "customer", "actor"):
                 if (name := getattr(query, field)) is not None:
                     found = found.where(audit.c[field].in_(self._matching_names(connection, field, name)))

@@ -35,6 +35,9 @@ class Backend(Protocol):
     def begin_snapshot(self, connection: Connection) -> None:
         """Make the rest of the transaction see one consistent state of the database."""
 
+    def allow_slow_statements(self, connection: Connection) -> None:
+        """Let this transaction's statements outlast the timeout while the database works on them, as a write's may."""
+
     def lock_schema(self, connection: Connection) -> None:
         """Wait for any other migration, and block new ones until this write transaction ends."""
 

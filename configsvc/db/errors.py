@@ -5,6 +5,7 @@ from enum import Enum
 from configsvc.model.problems import Problem, Refusal, Status
 
 URL_FORMS = "Write sqlite:///PATH or postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
+COMMIT_UNKNOWN = "store-no-reply"
 
 
 class Failure(Enum):
@@ -35,6 +36,12 @@ _STATUSES = {
 def bad_url(cause: str, hint: str = URL_FORMS) -> Refusal:
     """Refuse a URL without quoting it: if it cannot be parsed, any part of it may be the password."""
     return Refusal(Problem("store-url", f"The database URL {cause}.", hint))
+
+
+def commit_unknown(store: str) -> Refusal:
+    """Report that the connection was lost or hung during a commit. `store` starts the sentence."""
+    message = f"{store} did not confirm the change. It may or may not have been carried out."
+    return Refusal(Problem(COMMIT_UNKNOWN, message, "`ctx audit` shows what was done.", status=Status.UNREACHABLE))
 
 
 def unknown_revision(number: int) -> Refusal:

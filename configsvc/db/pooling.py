@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import psycopg
 from psycopg import pq, sql
+from psycopg.waiting import Ready
 from sqlalchemy import Connection, Engine, event
 
 _SEARCH_PATH = re.compile(r"(?<!\S)(?:-c\s*|--)search[_-]path=((?:\\.|[^\s\\])*)", re.IGNORECASE)
@@ -22,6 +23,8 @@ class PoolableConnection(psycopg.Connection[Any]):
     settings: str
     """The statements with which each transaction starts."""
     _timeout: float
+    _last_answered: float
+    """When the server last answered, on the monotonic clock."""
 
     @classmethod
     def open(cls, options: Mapping[str, Any], timeout: float) -> Self:
@@ -31,7 +34,7 @@ class PoolableConnection(psycopg.Connection[Any]):
         arguments = {**options, "options": _SEARCH_PATH.sub("", startup).strip()} if startup else dict(options)
         # A prepared statement would also keep the plan that was made while the tables were small.
         connection = cls.connect(**arguments, prepare_threshold=None)
-        connection._timeout = timeout
+        connection._timeout, connection._last_answered = timeout, time.monotonic()
         connection.settings = f"SET LOCAL lock_timeout = {min(max(1, round(timeout * 1000)), 2**31 - 1)}"
         for path in _SEARCH_PATH.findall(startup)[-1:]:
             names = _SCHEMA.findall(re.sub(r"\\(.)", r"\1", path))
@@ -49,22 +52,30 @@ class PoolableConnection(psycopg.Connection[Any]):
         return cursor.fetchall()
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
-        """Time out the start of a transaction, which a pooler with no free session never answers."""
-        if self.pgconn.transaction_status == pq.TransactionStatus.IDLE:
-            gen = self._within_timeout(gen)
-        return super().wait(gen, *arguments, **options)
+        """Limit how long the server may be silent. psycopg waits here for everything except connecting."""
+        return super().wait(self._while_answering(gen), *arguments, **options)
 
-    def _within_timeout(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        # psycopg resumes a waiting operation several times a second, with a false value if nothing has arrived.
-        end = time.monotonic() + self._timeout
+    def _should_give_up(self, silent_since: float, is_starting: bool) -> bool:
+        """Time out the start of a transaction, which a pooler with no free session never answers."""
+        return is_starting and time.monotonic() - silent_since >= self._timeout
+
+    def _while_answering(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        is_starting, silent_since = self.pgconn.transaction_status == pq.TransactionStatus.IDLE, time.monotonic()
         try:
             state = next(steps)
-            while (ready := (yield state)) or time.monotonic() < end:
+            while True:
+                # psycopg resumes a waiting operation several times a second, with a false value if nothing has moved.
+                if ready := (yield state):
+                    silent_since = time.monotonic()
+                    if ready & Ready.R:
+                        self._last_answered = silent_since
+                elif self._should_give_up(silent_since, is_starting):
+                    break
                 state = steps.send(ready)
         except StopIteration as finished:
             return finished.value
         self.pgconn.finish()
-        raise psycopg.OperationalError("timeout while waiting for a session")
+        raise psycopg.OperationalError("timeout while waiting for the server")
 
 
 def apply_settings_on_begin(engine: Engine) -> Engine:

@@ -17,7 +17,8 @@ from sqlalchemy import Connection, Table, create_engine, func, select
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from configsvc.db.errors import URL_FORMS, Failure, bad_url
-from configsvc.db.pooling import PoolableConnection, apply_settings_on_begin
+from configsvc.db.hung_sessions import MonitoredConnection, ServerTransaction, SessionMonitor
+from configsvc.db.pooling import apply_settings_on_begin
 from configsvc.model.problems import Refusal
 
 _MIGRATION_LOCK = int.from_bytes(b"ctxstore")
@@ -78,7 +79,6 @@ class Postgresql:
         """`address` is the URL after its `://`."""
         given = _options(address)
         self.name = _name(given)
-        self._timeout = timeout
         seconds = max(1, math.ceil(timeout))
         timeouts = {
             "connect_timeout": seconds,
@@ -89,6 +89,7 @@ class Postgresql:
         # A standby that lags would give old values, and admit tokens that have been revoked.
         defaults = {"fallback_application_name": "configsvc", "target_session_attrs": "primary", **timeouts}
         self._options = {**defaults, **given, "client_encoding": "UTF8"}
+        self._monitor = SessionMonitor(self._options, timeout)
         self.engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,
@@ -116,9 +117,16 @@ class Postgresql:
     def begin_writing(self, connection: Connection) -> None:
         """Limit idle time. A writer whose machine died would otherwise keep its row locks until TCP gives up."""
         connection.exec_driver_sql(_WRITING, (_SILENT_WRITER,))
+        self.allow_slow_statements(connection)
 
     def begin_snapshot(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    def allow_slow_statements(self, connection: Connection) -> None:
+        driver: Any = connection.connection.driver_connection
+        # Behind a pooler, the process id that the connection was given at its start is not the backend's.
+        found = connection.exec_driver_sql("SELECT now(), pg_backend_pid()").one()
+        driver.allow_slow_statements(ServerTransaction(*found))
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
@@ -136,9 +144,9 @@ class Postgresql:
     def _accepts_connections(self) -> bool:
         return pq.PGconn.ping(make_conninfo(**self._options).encode()) == pq.Ping.OK
 
-    def _connect(self) -> PoolableConnection:
+    def _connect(self) -> MonitoredConnection:
         try:
-            return PoolableConnection.open(self._options, self._timeout)
+            return self._monitor.connect()
         except UnicodeError:
             raise bad_url("has an invalid host name") from None
 

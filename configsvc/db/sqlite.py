@@ -87,6 +87,9 @@ class Sqlite:
     def begin_snapshot(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN")
 
+    def allow_slow_statements(self, connection: Connection) -> None:
+        """Do nothing, since SQLite's statements have no time limit."""
+
     def lock_schema(self, connection: Connection) -> None:
         """Do nothing, since a writer already locks the whole file."""
 

@@ -43,8 +43,8 @@ class Submission(Transactions):
         # A check that took a second connection could wait for one that is held by a request waiting for its lock.
         return nullcontext(self._locked) if self._locked else self._store.reading()
 
-    def snapshot(self) -> AbstractContextManager[Connection]:  # type: ignore[override]
-        return nullcontext(self._locked) if self._locked else self._store.snapshot()
+    def snapshot(self, *, is_quick: bool = False) -> AbstractContextManager[Connection]:  # type: ignore[override]
+        return nullcontext(self._locked) if self._locked else self._store.snapshot(is_quick=is_quick)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, exc, func, inspect, select
 
 from configsvc.db import migrate
 from configsvc.db.backend import Backend
-from configsvc.db.errors import Failure
+from configsvc.db.errors import Failure, commit_unknown
 from configsvc.db.tables import Damaged
 from configsvc.model.problems import Refusal
 
@@ -34,15 +34,20 @@ class Transactions:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """Open a connection on which each statement sees everything committed before it."""
+        """Open a connection on which each statement sees everything committed before it.
+
+        A statement that is silent for much longer than the timeout counts as hung, so a slow one needs a snapshot.
+        """
         with self._connected() as connection:
             yield connection
 
     @contextmanager
-    def snapshot(self) -> Iterator[Connection]:
-        """Open a read transaction in which all statements see the same state."""
+    def snapshot(self, *, is_quick: bool = False) -> Iterator[Connection]:
+        """Open a read transaction in which all statements see the same state. They may be slow, unless `is_quick`."""
         with self._connected() as connection:
             self.backend.begin_snapshot(connection)
+            if not is_quick:
+                self.backend.allow_slow_statements(connection)
             migrate.known_format(connection)
             yield connection
 
@@ -54,7 +59,12 @@ class Transactions:
             # A later release may have migrated the store since this process opened it.
             migrate.known_format(connection)
             yield connection
-            connection.commit()
+            try:
+                connection.commit()
+            except exc.DBAPIError as failure:
+                if failure.connection_invalidated:
+                    raise commit_unknown(self.backend.name) from None
+                raise
 
     def close(self) -> None:
         self.backend.engine.dispose()

@@ -134,6 +134,7 @@ def test_a_writer_that_falls_silent_does_not_keep_others_out(open_database, new_
             assert Writer(frozen.backend, connection, "default").move_head(1)
             monkeypatch.undo()
             history.commit(1, {}, Authorship("etl", "Second"), [], NOON)
+            connection.exec_driver_sql("SELECT 1")
 
     assert refused(freeze)[:2] == ("store-unreachable", Status.UNREACHABLE)
     assert history.head().message == "Second"

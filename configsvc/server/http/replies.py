@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
+from configsvc.db.errors import COMMIT_UNKNOWN, commit_unknown
 from configsvc.model.limits import format_size
 from configsvc.model.problems import Problem, Refusal, Status, errors
 
@@ -144,4 +145,6 @@ def unavailable(code: str, message: str, hint: str = RETRY) -> Refusal:
 
 def _hide_store_details(problem: Problem) -> Problem:
     """Hide the database's location, since this reply may go to a caller without a token. The log has it."""
+    if problem.code == COMMIT_UNKNOWN:
+        return commit_unknown("The server's database").problems[0]
     return unavailable(problem.code, "The server cannot use its database.").problems[0]
