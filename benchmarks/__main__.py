@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-NAMES = ("files", "remote", "run", "editing", "talend", "history", "pages", "server", "limits", "soak")
+NAMES = ("files", "remote", "run", "editing", "talend", "history", "pages", "server", "storm", "limits", "soak")
 
 
 def main(names: list[str]) -> bool:

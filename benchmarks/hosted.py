@@ -1,0 +1,41 @@
+"""Prepare and edit the generated estate on a server."""
+
+import re
+from collections.abc import Mapping
+from contextlib import closing
+
+from configsvc.commands.shared.stores import Stores
+from configsvc.model.revisions import Authorship
+from tests.support.servers import Hosted
+from tests.support.workspaces import encoded
+
+AS_DEPLOYED = {"CTX_SERVER_AUDIT_SECONDS": ""}
+VALUES, SCHEMA = "environments/Production/g0.yaml", "schemas/g0.yaml"
+
+
+def runner(project: Hosted) -> str:
+    return project.new_token("runner", environments=["Production"])
+
+
+def push(project: Hosted, changes: Mapping[str, str]) -> None:
+    """Push these documents through the server."""
+    with closing(Stores(project.environ, None, timeout=120)) as remote:
+        remote.store.push(project.direct.head().number, encoded(changes), Authorship("etl", "Change"))
+
+
+def edit(project: Hosted, files: dict[str, str], *paths: str) -> None:
+    """Change one value in each of these schemas or values files, in `files` and in one push."""
+    for path in paths:
+        value = "value 8" if path.startswith("schemas/") else "Production 0"
+        files[path] = files[path].replace(value, f"{value}+")
+    push(project, {path: files[path] for path in paths})
+
+
+def with_secrets(files: dict[str, str]) -> dict[str, str]:
+    """Change one value of each group to a reference to its own Vault path, so that a job reads five paths."""
+    return {
+        path: text + f"{found[1]}_setting9: {{vault: secret/{found[1]}#password}}\n"
+        if (found := re.fullmatch(r"environments/Production/(g\d+)\.yaml", path))
+        else text.replace("setting9: {default: value 9}", "setting9: {secret: true, required: false}")
+        for path, text in files.items()
+    }

@@ -1,0 +1,145 @@
+"""Fetch contexts as runners do, and compare a sample of what arrived with the expected values."""
+
+import asyncio
+import json
+import random
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from benchmarks.measure import meets
+from benchmarks.storm import expected
+from benchmarks.storm.expected import Pair
+from benchmarks.storm.http import NO_REPLY, Reply, connect, request, run
+from benchmarks.storm.site import Kind, Served
+from benchmarks.wrk import CONNECTIONS
+from configsvc.commands.shared.stores import TIMEOUT
+from configsvc.resolve.evaluate import Stage, evaluate
+from configsvc.resolve.plan_json import plan_from_json, readings_from_json
+
+KINDS = {str(kind): kind for kind in (Kind(r, secrets) for secrets in (False, True) for r in ("context", "plan"))}
+PLAIN = KINDS["contexts"]
+
+_ROUTES = "/v1/projects/default/environments/Production"
+_SAMPLE = 100
+_PAUSE = 0.05
+"""How long a client waits after a failure that came without Retry-After."""
+
+Answers = dict[Pair, list[Reply]]
+"""For each pair that was answered: its context, or its plan and any references that the server read."""
+
+
+class Fetched(NamedTuple):
+    answers: Answers
+    seconds: float
+    statuses: Counter[int]
+    """Of every attempt. A failed connection counts as 0."""
+
+    @property
+    def rate(self) -> float:
+        return len(self.answers) / self.seconds
+
+
+def path(pair: Pair, route: str = "context") -> str:
+    return f"{_ROUTES}/{route}?job={pair.job}&customer={pair.customer}"
+
+
+def authorized(served: Served) -> dict[str, str]:
+    return {"Authorization": f"Bearer {served.token}"}
+
+
+def all_at_once(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
+    """Start a client for each pair. All have one default timeout, from the start, to finish.
+
+    As in `ctx`, each request has a connection of its own, and a client tries every replica before it pauses.
+    """
+    answers: Answers = {}
+    statuses, chance = Counter[int](), random.Random(1)
+
+    async def client(pair: Pair) -> None:
+        urls = [replica.url for replica in chance.sample(served.replicas, len(served.replicas))]
+
+        async def send(prepared: bytes) -> Reply:
+            while True:
+                for url in urls:
+                    reply = NO_REPLY
+                    with suppress(OSError), closing(await connect(url)) as connection:
+                        reply = await connection.send(prepared)
+                    statuses[reply.status] += 1
+                    if reply.status not in (503, NO_REPLY.status):
+                        return reply
+                await asyncio.sleep(float(reply.header("Retry-After") or _PAUSE) * chance.uniform(1, 2))
+
+        await _fetch(send, authorized(served) | {"Connection": "close"}, kind, pair, answers)
+
+    async def load() -> float:
+        start = time.perf_counter()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*map(client, pairs)), TIMEOUT)
+        return time.perf_counter() - start
+
+    return Fetched(answers, run(load()), statuses)
+
+
+def in_turn(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
+    """Fetch each pair exactly once, over as many open connections as wrk uses."""
+    answers: Answers = {}
+    statuses, remaining, headers = Counter[int](), iter(pairs), authorized(served)
+
+    async def client() -> None:
+        with closing(await connect(served.project.server.url)) as connection:
+
+            async def send(prepared: bytes) -> Reply:
+                reply = await connection.send(prepared)
+                statuses[reply.status] += 1
+                return reply
+
+            for pair in remaining:
+                await _fetch(send, headers, kind, pair, answers)
+
+    async def load() -> float:
+        start = time.perf_counter()
+        await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
+        return time.perf_counter() - start
+
+    seconds = run(load())
+    assert len(answers) == len(pairs), f"Not all were answered. The statuses: {dict(statuses)}"
+    return Fetched(answers, seconds, statuses)
+
+
+def are_right(served: Served, answers: Answers) -> bool:
+    """Check an even sample, and samples of the answers that a customer or an edit of the group g0 affects."""
+    files, pairs = served.files, list(answers)
+    overridden = [p for p in pairs if expected.overridden_group(files, p.customer) in expected.groups(files, p.job)]
+    edited = [pair for pair in pairs if "g0" in expected.groups(files, pair.job)]
+    sample = {pair for some in (pairs, overridden, edited) for pair in some[:: len(some) // _SAMPLE + 1]}
+    wrong = sum(_values(answers[pair]) != expected.context(files, served.passwords, pair) for pair in sample)
+    return meets(f"  wrong answers in a sample of {len(sample)}", wrong, 0) and bool(sample)
+
+
+async def _fetch(
+    send: Callable[[bytes], Awaitable[Reply]], headers: Mapping[str, str], kind: Kind, pair: Pair, answers: Answers
+) -> None:
+    replies = [reply := await send(request(path(pair, kind.route), headers))]
+    if reply.status == 200 and kind.route == "plan" and kind.has_secrets:
+        # To parse the whole plan would take the generator longer than the server takes to send it.
+        references, _ = json.JSONDecoder().raw_decode(reply.body.rpartition(b'"served":')[2].decode())
+        revision = int(reply.header("ctx-revision") or 0)
+        body = pair._asdict() | {"revision": revision, "references": references, "leases": True}
+        replies.append(await send(request(f"{_ROUTES}/references", headers, json.dumps(body).encode())))
+    if replies[-1].status == 200:
+        answers[pair] = replies
+
+
+def _values(replies: list[Reply]) -> dict[str, str]:
+    """Return each variable's value as text. A plan is evaluated as on a runner."""
+    first, *others = (json.loads(reply.body) for reply in replies)
+    if "plan" not in first:
+        return {name: str(value) for name, value in first["values"].items()}
+    readings = readings_from_json([reading for other in others for reading in other["readings"]])
+    plan = plan_from_json(first["plan"])._replace(readings=readings)
+    values = evaluate(plan, Stage.RUN, datetime.now(UTC)).values
+    return {name: str(values[key].reveal()) for name, key in plan.selected}

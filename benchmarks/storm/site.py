@@ -1,0 +1,92 @@
+"""The stores, Vault and servers of one run. Each store is published once, when a case first needs it."""
+
+import random
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import estate
+from benchmarks.hosted import AS_DEPLOYED, runner, with_secrets
+from benchmarks.storm.expected import Pair
+from tests.support.postgres import Postgres, running_postgres
+from tests.support.servers import Hosted, Server, running_server
+from tests.support.vault import Vault, running_vault
+
+
+class Kind(NamedTuple):
+    """How runners fetch."""
+
+    route: str
+    """`context` for a plain HTTP client, and `plan` for `ctx` and the SDK."""
+    has_secrets: bool
+
+    def __str__(self) -> str:
+        return f"{self.route}s{'-with-secrets' if self.has_secrets else ''}"
+
+
+class Served(NamedTuple):
+    project: Hosted
+    """The project on the first replica."""
+    replicas: list[Server]
+    token: str
+    """A runner's."""
+    files: dict[str, str]
+    passwords: dict[str, str]
+    """The password at each Vault path."""
+
+
+class Site:
+    def __init__(self, stack: ExitStack, folder: Path, scale: int, kinds: Sequence[Kind]) -> None:
+        """Prepare a run. Closing `stack` stops PostgreSQL and Vault."""
+        self.folder, self.scale, self.kinds = folder, scale, kinds
+        self.jobs = [f"job{n}" for n in range(estate.JOBS * scale)]
+        self.customers = [f"customer{n}" for n in range(estate.CUSTOMERS * scale)]
+        self.passwords = {f"secret/g{n}": f"password {n}" for n in range(estate.GROUPS * scale)}
+        self._stack = stack
+        self._published: dict[tuple[bool, bool], Served] = {}
+
+    def pairs(self) -> Iterator[Pair]:
+        """Yield every job and customer once. Each pass over the jobs gives each job another customer."""
+        chance = random.Random(1)
+        first = {job: chance.randrange(len(self.customers)) for job in chance.sample(self.jobs, len(self.jobs))}
+        for turn in range(len(self.customers)):
+            yield from (Pair(job, self.customers[(n + turn) % len(self.customers)]) for job, n in first.items())
+
+    @cached_property
+    def vault(self) -> Vault:
+        vault = self._stack.enter_context(running_vault(self.folder))
+        for path, password in self.passwords.items():
+            vault.write(path, {"password": password})
+        return vault
+
+    @contextmanager
+    def serving(self, has_secrets: bool = False, replicas: int = 1) -> Iterator[Served]:
+        """Start one server on SQLite, or several on PostgreSQL. The block begins as soon as they answer /healthz."""
+        key = has_secrets, replicas > 1
+        if key not in self._published:
+            self._published[key] = self._publish(*key)
+        published = self._published[key]
+        environ = AS_DEPLOYED | (self.vault.environ("secret/*") if has_secrets else {})
+        with ExitStack() as stack:
+            starting = [running_server(published.project.server.database_url, environ) for _ in range(replicas)]
+            with ThreadPoolExecutor(replicas) as pool:
+                servers = list(pool.map(stack.enter_context, starting))
+            client = published.project.environ | {"CTX_URL": servers[0].url}
+            project = published.project._replace(server=servers[0], environ=client)
+            yield published._replace(project=project, replicas=servers)
+
+    @cached_property
+    def _postgres(self) -> Postgres:
+        return self._stack.enter_context(running_postgres())
+
+    def _publish(self, has_secrets: bool, on_postgresql: bool) -> Served:
+        files = with_secrets(estate.documents(self.scale)) if has_secrets else estate.documents(self.scale)
+        sqlite = f"sqlite:///{self.folder}/{'secrets' if has_secrets else 'plain'}.db"
+        with running_server(self._postgres.create_database() if on_postgresql else sqlite) as server:
+            project = server.project("default").publish(files)
+            if has_secrets:
+                project.allow("Production", "vault:secret/*")
+            return Served(project, [], runner(project), files, self.passwords)
