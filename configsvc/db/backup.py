@@ -9,42 +9,29 @@ import stat
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Table, func, insert, literal, null, select, true, union_all, update
+from sqlalchemy import ColumnElement, Connection, Table, column, func, literal, select, true, update
 
 from configsvc.db.access import read_tokens, renew_stamp
 from configsvc.db.audit import add_entries
 from configsvc.db.database import Database
 from configsvc.db.errors import Failure
+from configsvc.db.integrity import find_damage
 from configsvc.db.people import revoke_people
-from configsvc.db.queries import OPEN, anchor
 from configsvc.db.sqlite import Sqlite
-from configsvc.db.tables import (
-    Compressed,
-    access,
-    blobs,
-    documents,
-    metadata,
-    projects,
-    revisions,
-    sign_ins,
-    submissions,
-    tokens,
-)
+from configsvc.db.tables import Compressed, access, metadata, projects, sign_ins, submissions, tokens
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import changed_digest, content_hash, tree_digest
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the number of rows copied so far and the total."""
 
 _MARK = b"ctxB"
 """The SQLite application ID that identifies a backup."""
-_ENDS, _STARTS, _IS_COMPLETE = range(3)
-"""The events in a revision, in the order in which the integrity check replays them."""
 
 
 def backup(
@@ -55,26 +42,37 @@ def backup(
     It replaces only an earlier backup, and only after the new one has been checked.
     """
     store = database.transactions
-    with _refuse_os_errors(
-        "unwritable", f"{path} cannot be written", "Check its folder, your access and the free space."
-    ):
-        target = Path(os.path.realpath(path))
-        _check_replaceable(store, target)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctx-", suffix=".tmp") as folder:
-            staged = Path(folder, "backup")
-            with _open_copy(staged, path) as copy, store.snapshot() as source, copy.writing() as destination:
-                destination.exec_driver_sql(f"PRAGMA application_id = {int.from_bytes(_MARK)}")
-                _copy(source, destination, store, progress, project)
-                if damage := _find_damage(destination):
-                    raise Failure.DAMAGED.of(store.backend.name, damage)
-                heads = _heads(destination)
-            _check_replaceable(store, target)
-            if not heads and target.exists():
-                message = f"{store.backend.name} holds no revisions, so the backup {path} was not replaced."
-                raise Refusal(Problem("empty", message, "Check the store's URL."))
-            staged.replace(target)
-        _sync_folder(target.parent)
+    if store.backend.owns(path):
+        raise Refusal(Problem("not-a-backup", f"{path} is the store itself.", "Name another file."))
+    with _replacing(path) as staged, _open_copy(staged, path) as copy, copy.writing() as destination:
+        destination.exec_driver_sql(f"PRAGMA application_id = {int.from_bytes(_MARK)}")
+        with store.snapshot() as source:
+            _copy(source, destination, store, copy, progress, project)
+        with store.explaining():
+            if damage := find_damage(destination):
+                raise Failure.DAMAGED.of(store.backend.name, damage)
+        heads = _heads(destination)
+        if not heads and path.exists():
+            message = f"{store.backend.name} holds no revisions, so the backup {path} was not replaced."
+            raise Refusal(Problem("empty", message, "Check the store's URL."))
     return heads
+
+
+def save_download(download: Callable[[BinaryIO], None], path: Path) -> dict[str, int]:
+    """Save the backup that `download` writes, with the same guarantees as `backup`. Return each project's head."""
+    with _replacing(path) as staged:
+        with open(staged, "xb", opener=partial(os.open, mode=0o600)) as file:
+            download(file)
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            if not _is_backup(staged):
+                raise Refusal(Problem("not-a-backup", "What it sent is not a backup.", "Check CTX_URL."))
+            with _open_checked(staged, path) as (_, source):
+                return _heads(source)
+        except Refusal as refusal:
+            message = f"The server's backup fails its check, so {path} was not written."
+            raise Refusal(Problem("bad-reply", message, "Try again."), *refusal.problems) from None
 
 
 def restore(
@@ -91,21 +89,18 @@ def restore(
     with (
         _refuse_os_errors("unwritable", f"A working copy of {path} cannot be made", "Free some space, or set TMPDIR."),
         tempfile.TemporaryDirectory(prefix="ctx-restore-") as folder,
-        _open_copy(Path(shutil.copyfile(path, Path(folder, "backup"))), path) as copy,
-        copy.snapshot() as source,
+        _open_checked(Path(shutil.copyfile(path, Path(folder, "backup"))), path) as (copy, source),
+        store.writing() as destination,
     ):
-        if damage := _find_damage(source):
-            raise Failure.DAMAGED.of(copy.backend.name, damage)
-        with store.writing() as destination:
-            store.backend.lock_tables(destination, metadata.sorted_tables)
-            if any(destination.scalar(select(literal(1)).select_from(t).limit(1)) for t in metadata.sorted_tables):
-                message = f"{store.backend.name} is not empty."
-                raise Refusal(Problem("store-not-empty", message, "Restore into a new database or a new file."))
-            _copy(source, destination, copy, progress)
-            if revocation:
-                _revoke_all(store, destination, revocation)
-            store.backend.finish_loading(destination, metadata.sorted_tables)
-            return _heads(destination)
+        store.backend.lock_tables(destination, metadata.sorted_tables)
+        if any(destination.scalar(select(literal(1)).select_from(t).limit(1)) for t in metadata.sorted_tables):
+            message = f"{store.backend.name} is not empty."
+            raise Refusal(Problem("store-not-empty", message, "Restore into a new database or a new file."))
+        _copy(source, destination, copy, store, progress)
+        if revocation:
+            _revoke_all(store, destination, revocation)
+        store.backend.finish_loading(destination, metadata.sorted_tables)
+        return _heads(destination)
 
 
 def project_names(database: Database) -> list[str]:
@@ -128,13 +123,16 @@ def _copy(
     source: Connection,
     destination: Connection,
     origin: Transactions,
+    target: Transactions,
     progress: Progress | None,
     project: str | None = None,
 ) -> None:
+    """Copy the rows in batches. Both databases store a value in the same form, so none is converted."""
+
     def wanted(table: Table) -> ColumnElement[bool]:
         return true() if project is None else table.c["name" if table is projects else "project"] == project
 
-    def batches() -> Generator[tuple[int, Table, list[dict[str, Any]]], None, None]:
+    def batches() -> Generator[tuple[int, Table, list[tuple[Any, ...]]], None, None]:
         # Both sides may be SQLite, so a failure is attributed to the source here, before the destination sees it.
         with origin.explaining():
             # A sign-in may have been ended since the backup. Its submitted forms mean nothing without it.
@@ -144,83 +142,28 @@ def _copy(
                 for table in tables
             )
             for table in tables:
-                size = 32 if any(isinstance(column.type, Compressed) for column in table.columns) else 1000
-                with source.execute(select(table).where(wanted(table)).execution_options(yield_per=size)) as result:
-                    for rows in result.mappings().partitions(size):
-                        yield total, table, [dict(row) for row in rows]
+                size = 32 if any(isinstance(each.type, Compressed) for each in table.columns) else 1000
+                untyped: list[ColumnElement[Any]] = [column(each.name) for each in table.columns]
+                stored = select(*untyped).select_from(table).where(wanted(table))
+                with source.execute(stored.execution_options(yield_per=size)) as result:
+                    for rows in result.partitions(size):
+                        yield total, table, list(map(tuple, rows))
 
     done = 0
     with closing(batches()) as reading:
         for total, table, rows in reading:
-            destination.execute(insert(table), rows)
+            with target.explaining():
+                destination.exec_driver_sql(_insert_statement(destination, table), rows)
             done += len(rows)
             if progress:
                 progress(done, total)
 
 
-def _find_damage(connection: Connection) -> str | None:
-    """Describe the first fault in a SQLite copy's pages, references, documents or trees. Rows are streamed."""
-    try:
-        return (
-            _check_file(connection)
-            or _check_documents(connection)
-            or _check_heads(connection)
-            or _check_trees(connection)
-        )
-    except (TypeError, ValueError, OverflowError):
-        # SQLite lets any column hold any type.
-        return "a value is not of its column's type"
-
-
-def _check_file(connection: Connection) -> str | None:
-    if connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
-        return "the file is malformed"
-    if connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-        return "a row refers to one that is missing"
-    return None
-
-
-def _check_documents(connection: Connection) -> str | None:
-    with connection.execute(select(blobs.c.hash, blobs.c.content)) as rows:
-        if any(content_hash(content) != expected for expected, content in rows):
-            return "a document does not match its hash"
-    with connection.execute(select(documents.c.first_revision, documents.c.last_revision, documents.c.anchor)) as rows:
-        if any(anchor(first, last) != stored for first, last, stored in rows):
-            return "a document is indexed under the wrong revisions"
-    return None
-
-
-def _check_heads(connection: Connection) -> str | None:
-    query = (
-        select(projects.c.head, func.count(revisions.c.number), func.max(revisions.c.number))
-        .select_from(projects.outerjoin(revisions))
-        .group_by(projects.c.name)
-    )
-    if any(not head == count == highest for head, count, highest in connection.execute(query).all()):
-        return "a revision is missing"
-    return None
-
-
-def _check_trees(connection: Connection) -> str | None:
-    """Replay each project's changes, and compare the digest after each revision."""
-    row = documents.c
-    events = union_all(
-        select(row.project, row.first_revision.label("number"), literal(_STARTS).label("kind"), row.path, row.hash),
-        select(row.project, row.last_revision + 1, literal(_ENDS), row.path, row.hash).where(row.last_revision < OPEN),
-        select(revisions.c.project, revisions.c.number, literal(_IS_COMPLETE), null(), revisions.c.digest),
-    ).order_by("project", "number", "kind")
-    current, digest = None, ""
-    with connection.execute(events) as rows:
-        for project, number, kind, path, found in rows:
-            if project != current:
-                current, digest = project, tree_digest({})
-            if kind == _ENDS:
-                digest = changed_digest(digest, {path: found}, {})
-            elif kind == _STARTS:
-                digest = changed_digest(digest, {}, {path: found})
-            elif found != digest:
-                return f'revision {number} of project "{project}" does not match its digest'
-    return None
+def _insert_statement(connection: Connection, table: Table) -> str:
+    """Return an INSERT that the driver can run on plain tuples, which is several times faster than SQLAlchemy's."""
+    names = ", ".join(map(connection.dialect.identifier_preparer.format_column, table.columns))
+    placeholders = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(table.columns))
+    return f"INSERT INTO {table.name} ({names}) VALUES ({placeholders})"
 
 
 def _heads(connection: Connection) -> dict[str, int]:
@@ -229,6 +172,21 @@ def _heads(connection: Connection) -> dict[str, int]:
 
 def _open_copy(file: Path, shown: Path) -> closing[Transactions]:
     return closing(Transactions(Sqlite(file, timeout=0, name=f"The backup {shown}", write_ahead=False)))
+
+
+@contextmanager
+def _open_checked(file: Path, shown: Path) -> Iterator[tuple[Transactions, Connection]]:
+    """Open a backup for reading, unless it is damaged. One of an earlier format is migrated in place."""
+    with _open_copy(file, shown) as copy:
+        # SQLite would read the missing end of a page as zeros. The header gives a page of 64 KiB as 1.
+        with file.open("rb") as stream:
+            page_size = int.from_bytes(stream.read(18)[16:])
+        if file.stat().st_size % (page_size if page_size > 1 else 65536):
+            raise Failure.DAMAGED.of(copy.backend.name, "the file is cut short")
+        with copy.snapshot() as source:
+            if damage := find_damage(source):
+                raise Failure.DAMAGED.of(copy.backend.name, damage)
+            yield copy, source
 
 
 def _is_backup(path: Path) -> bool:
@@ -241,9 +199,22 @@ def _is_backup(path: Path) -> bool:
     return header.startswith(b"SQLite format 3\0") and header[68:72] == _MARK and not has_log
 
 
-def _check_replaceable(store: Transactions, target: Path) -> None:
-    if store.backend.owns(target):
-        raise Refusal(Problem("not-a-backup", f"{target} is the store itself.", "Name another file."))
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Provide a path for a new backup, which takes the place of `path` only if the block succeeds."""
+    hint = "Check its folder, your access and the free space."
+    with _refuse_os_errors("unwritable", f"{path} cannot be written", hint):
+        target = Path(os.path.realpath(path))
+        _check_replaceable(target)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ctx-", suffix=".tmp") as folder:
+            staged = Path(folder, "backup")
+            yield staged
+            _check_replaceable(target)
+            staged.replace(target)
+        _sync_folder(target.parent)
+
+
+def _check_replaceable(target: Path) -> None:
     if target.exists() and not _is_backup(target):
         message = f"{target} exists and is not a backup, so it was not replaced."
         raise Refusal(Problem("not-a-backup", message, "Name another file, or remove this one."))

@@ -30,7 +30,7 @@ _UNSTORABLE = re.compile("[\x00\x1a\ud800-\udfff]")
 _ESCAPE = re.compile("\x1a([0-9a-f]{4})")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_WRONG_TYPE = "a value is not of its column's type"
+WRONG_TYPE = "a value is not of its column's type"
 
 
 class Damaged(Exception):
@@ -62,7 +62,7 @@ class AnyText(TypeDecorator[str]):
             if value is None or "\x1a" not in value:
                 return value
         except TypeError:
-            raise Damaged(_WRONG_TYPE) from None
+            raise Damaged(WRONG_TYPE) from None
         return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
 
 
@@ -79,7 +79,7 @@ class Instant(TypeDecorator[datetime]):
         try:
             return None if value is None else _EPOCH + value * _MICROSECOND
         except (TypeError, OverflowError):
-            raise Damaged(_WRONG_TYPE) from None
+            raise Damaged(WRONG_TYPE) from None
 
 
 class Compressed(TypeDecorator[bytes]):

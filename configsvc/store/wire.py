@@ -27,6 +27,9 @@ from configsvc.model.webhooks import EVENTS, Webhook
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 _Convert: TypeAlias = Callable[[Any], Any]
 
+BACKUP_STREAM = "application/vnd.configsvc.backup-stream"
+"""The media type of a backup that follows lines of JSON, which report its progress and then its size."""
+
 # The bodies of the responses that are more than one record of `model/`. Their names are public, in OpenAPI.
 
 

@@ -194,6 +194,9 @@ def test_nobody_commits_during_a_restore(saved, database, open_database, databas
         pytest.param(["UPDATE ctx_documents SET anchor = 9"], "wrong revisions", id="misfiled-document"),
         pytest.param(["UPDATE ctx_projects SET head = 3"], "a revision is missing", id="lost-revision"),
         pytest.param(["UPDATE ctx_tags SET time = 'noon'"], "column's type", id="wrong-type"),
+        pytest.param(["UPDATE ctx_audit SET times = 'many'"], "column's type", id="text-for-a-number"),
+        pytest.param(["UPDATE ctx_tags SET time = 1 << 62"], "column's type", id="time-out-of-range"),
+        pytest.param(["UPDATE ctx_request_documents SET content = x'00'"], "fails its checksum", id="garbled-request"),
         pytest.param(["DROP TABLE ctx_tags"], "not those of a store", id="lost-table"),
         pytest.param([f"UPDATE {migrate.VERSION_TABLE} SET version_num = '9999'"], "format 9999", id="newer"),
     ],
@@ -207,8 +210,9 @@ def test_a_bad_backup_is_not_restored(saved, empty, damage, cause):
     assert not any(row_counts(empty))
 
 
-def test_a_truncated_backup_is_not_restored(saved, empty):
-    os.truncate(saved, saved.stat().st_size - 4096)
+@pytest.mark.parametrize("lost", [1, 4096])
+def test_a_truncated_backup_is_not_restored(saved, empty, lost):
+    os.truncate(saved, saved.stat().st_size - lost)
     with pytest.raises(Refusal, match=r"The backup .* is damaged"):
         restore(empty, saved)
 

@@ -52,7 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
         content = json.dumps(answer.body).encode() if isinstance(answer.body, dict | list | None) else answer.body
         with suppress(ConnectionError):
             self.send_response(answer.status)
-            for name, value in (("Content-Type", "application/json"), *answer.headers):
+            default = [] if "Content-Type" in dict(answer.headers) else [("Content-Type", "application/json")]
+            for name, value in (*default, *answer.headers):
                 self.send_header(name, value)
             self.end_headers()
             for chunk in [content] if isinstance(content, bytes) else content:

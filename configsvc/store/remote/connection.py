@@ -13,10 +13,10 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
-from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
+from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
 from pathlib import Path
 from threading import Lock, Thread
 from typing import Any, NamedTuple
@@ -57,6 +57,8 @@ class _Request(NamedTuple):
     target: str
     body: bytes | None
     headers: Mapping[str, str]
+    is_streamed: bool = False
+    """The body of a successful reply is left unread."""
 
 
 class Reply(NamedTuple):
@@ -64,6 +66,7 @@ class Reply(NamedTuple):
     headers: Mapping[str, str]
     """The names are in lower case."""
     content: bytes
+    stream: "Stream | None" = None
 
 
 class _Replica(NamedTuple):
@@ -135,15 +138,35 @@ class Connection:
         `path` is relative to the project, with its names quoted by `segment`. A parameter that is None is left out.
         `body` is JSON, or a mapping to send as JSON. `wait` is how long the server may take on top of the timeout.
         """
+        request = self._build_request(method, path, query, body, headers)
+        with ExitStack() as exchanges:
+            return self._send_with_failover(request, repeatable, wait, exchanges)
 
+    def stream(self, path: str, headers: Mapping[str, str]) -> "closing[Stream]":
+        """Start a GET whose reply may be of any size. Once it has begun, the timeout limits only each silence."""
+        request = self._build_request("GET", path, (), None, headers)._replace(is_streamed=True)
+        with ExitStack() as exchanges:
+            stream = self._send_with_failover(request, True, 0, exchanges).stream
+            if stream is None:
+                raise unreadable()
+            stream.begin(self.timeout)
+        return closing(stream)
+
+    def _build_request(
+        self,
+        method: str,
+        path: str,
+        query: Iterable[tuple[str, str | int | None]],
+        body: bytes | Mapping[str, Any] | None,
+        headers: Mapping[str, str] | None,
+    ) -> _Request:
         given = urlencode([(name, value) for name, value in query if value is not None], errors="replace")
         target = f"/v1/projects/{segment(self.project)}/{path.lstrip('/')}{given and '?'}{given}"
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         sent = {"Authorization": f"Bearer {self.token}", "Connection": "close", **(headers or {})}
         if content is not None:
             sent["Content-Type"] = "application/json"
-        with ExitStack() as exchanges:
-            return self._send_with_failover(_Request(method, target, content, sent), repeatable, wait, exchanges)
+        return _Request(method, target, content, sent)
 
     def _send_with_failover(self, request: _Request, repeatable: bool, wait: float, exchanges: ExitStack) -> Reply:
         """Try the replicas in turn, giving each an equal share of the remaining time.
@@ -358,6 +381,57 @@ class _Budget:
         self.seconds -= seconds - waited
 
 
+class Stream:
+    """The body of a successful reply, read a piece at a time. It fails only with a Refusal."""
+
+    def __init__(self, url: str, response: HTTPResponse, connection: socket.socket) -> None:
+        self.media_type = response.headers.get_content_type()
+        self.has_begun = False
+        self._url = url
+        self._response = response
+        self._socket = connection
+
+    def begin(self, timeout: float) -> None:
+        """Take the connection over from its exchange, and limit each silence to `timeout`."""
+        self.has_begun = True
+        self._socket.settimeout(timeout)
+
+    def read(self, size: int) -> bytes:
+        """Return up to `size` bytes, or none at the end."""
+        with self._explaining():
+            piece = self._response.read(size)
+        if not piece and self._response.length:
+            raise self.cut_short()
+        return piece
+
+    def read_line(self, limit: int) -> bytes:
+        with self._explaining():
+            return self._response.readline(limit)
+
+    def error(self, status: int, document: bytes) -> Refusal:
+        """Return the error that the server reported within the body."""
+        return _error_in(Reply(status, {}, document), self._url) or unreadable()
+
+    def cut_short(self) -> Refusal:
+        return self._broken(IncompleteRead(b""))
+
+    def close(self) -> None:
+        self._response.close()
+        self._socket.close()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, HTTPException) as failure:
+            raise self._broken(failure) from None
+
+    def _broken(self, failure: Exception) -> Refusal:
+        message = f"The download from {self._url} failed: {_describe_failure(failure)}."
+        hint = "Try again, or raise --timeout." if isinstance(failure, TimeoutError) else "Try again."
+        return Refusal(Problem("unreachable", message, hint, status=Status.UNREACHABLE))
+
+
 class _Exchange:
     """One request to one replica. It is sent at once, and its reply is awaited until `close`.
 
@@ -372,12 +446,14 @@ class _Exchange:
             if replica.is_secure
             else HTTPConnection(replica.host, replica.port, timeout=connect_timeout)
         )
+        self._url = replica.url
+        self._stream: Stream | None = None
         self._lock = Lock()
         self._socket: socket.socket | None = None
         self._is_abandoned = False
         self._outcome: Reply | Exception = _NO_REPLY_YET
         addressed = request._replace(target=replica.prefix + request.target)
-        self._thread = Thread(target=self._send_and_receive, args=addressed, daemon=True)
+        self._thread = Thread(target=self._send_and_receive, args=[addressed], daemon=True)
         self._thread.start()
 
     @property
@@ -408,10 +484,13 @@ class _Exchange:
     def close(self) -> None:
         with self._lock, suppress(OSError):
             self._is_abandoned = True
-            if self._socket:
+            if self._stream:
+                if not self._stream.has_begun:
+                    self._stream.close()
+            elif self._socket:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
-    def _send_and_receive(self, method: str, target: str, body: bytes | None, headers: Mapping[str, str]) -> None:
+    def _send_and_receive(self, request: _Request) -> None:
         try:
             self._http.connect()
             with self._lock:
@@ -421,21 +500,28 @@ class _Exchange:
             self._http.sock.settimeout(None)  # `close` ends any wait.
             # A server may refuse a large body before reading it, and its reply says why.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                self._http.request(method, target, body, headers)
-            self._outcome = self._read()
+                self._http.request(request.method, request.target, request.body, request.headers)
+            self._outcome = self._read(request.is_streamed)
         except Exception as failure:
             self._outcome = failure
         finally:
-            self._http.close()
+            if not self._stream:
+                self._http.close()
 
-    def _read(self) -> Reply:
-        with self._http.getresponse() as response:
+    def _read(self, is_streamed: bool) -> Reply:
+        response = self._http.getresponse()
+        headers = {name.lower(): text for name, text in response.getheaders()}
+        with self._lock:
+            if is_streamed and response.status == 200 and self._socket and not self._is_abandoned:
+                self._stream = Stream(self._url, response, self._socket)
+                return Reply(response.status, headers, b"", self._stream)
+        with response:
             content = bytearray()
             while len(content) <= _MAX_REPLY_BYTES and (piece := response.read(MIB)):
                 content += piece
             if response.length or len(content) > _MAX_REPLY_BYTES:
                 raise IncompleteRead(b"")
-            return Reply(response.status, {name.lower(): text for name, text in response.getheaders()}, bytes(content))
+            return Reply(response.status, headers, bytes(content))
 
 
 def _error_in(reply: Reply, url: str) -> Refusal | None:

@@ -37,7 +37,6 @@ _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 _COMPARING_SECONDS = 120
 """Added to the timeout where the server may validate and compare a whole project."""
-_BACKUP_SECONDS = 600
 _PUSH_ATTEMPTS = 3
 _REVISIONS_SEARCHED = 50
 
@@ -140,10 +139,6 @@ class RemoteStore:
 
     def tags(self) -> list[Tag]:
         return _read(wire.Tags, self._request("GET", "tags")).tags
-
-    def backup(self) -> bytes:
-        """Download a backup of this project only. The caller verifies it."""
-        return self._request("GET", "backup", wait=_BACKUP_SECONDS).content
 
     def _publish(self, path: str, body: Mapping[str, Any]) -> Published:
         reply = self._request("POST", path, body=body, repeatable=False, wait=_COMPARING_SECONDS)
