@@ -51,16 +51,21 @@ def authorized(served: Served) -> dict[str, str]:
     return {"Authorization": f"Bearer {served.token}"}
 
 
+async def pause_after(failure: Reply) -> None:
+    """Wait for as long as Retry-After asks, with jitter."""
+    await asyncio.sleep(float(failure.header("Retry-After") or _PAUSE) * random.uniform(1, 2))
+
+
 def all_at_once(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
     """Start a client for each pair. All have one default timeout, from the start, to finish.
 
     As in `ctx`, each request has a connection of its own, and a client tries every replica before it pauses.
     """
     answers: Answers = {}
-    statuses, chance = Counter[int](), random.Random(1)
+    statuses = Counter[int]()
 
     async def client(pair: Pair) -> None:
-        urls = [replica.url for replica in chance.sample(served.replicas, len(served.replicas))]
+        urls = [replica.url for replica in random.sample(served.replicas, len(served.replicas))]
 
         async def send(prepared: bytes) -> Reply:
             while True:
@@ -71,7 +76,7 @@ def all_at_once(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
                     statuses[reply.status] += 1
                     if reply.status not in (503, NO_REPLY.status):
                         return reply
-                await asyncio.sleep(float(reply.header("Retry-After") or _PAUSE) * chance.uniform(1, 2))
+                await pause_after(reply)
 
         await _fetch(send, authorized(served) | {"Connection": "close"}, kind, pair, answers)
 
@@ -105,9 +110,7 @@ def in_turn(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
         await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
         return time.perf_counter() - start
 
-    seconds = run(load())
-    assert len(answers) == len(pairs), f"Not all were answered. The statuses: {dict(statuses)}"
-    return Fetched(answers, seconds, statuses)
+    return Fetched(answers, run(load()), statuses)
 
 
 def are_right(served: Served, answers: Answers) -> bool:

@@ -68,7 +68,8 @@ def _against(etcd: Load, served: Served, kind: Kind, pairs: Sequence[Pair], whic
         f"{len(pairs):,} {kind} {which}: {fetched.rate:,.0f} /s, {cpu / len(pairs) * 1000:.2f} ms of CPU each"
         + (f", {reads:,.0f} Vault reads" if kind.has_secrets else "")
     )
-    yield meets("  etcd's rate / ours", etcd.rate / fetched.rate, 8 if kind.has_secrets else 4)
+    yield meets("  not answered", len(pairs) - len(fetched.answers), 0)
+    yield meets("  etcd's rate / ours", etcd.rate / (fetched.rate or 1), 8 if kind.has_secrets else 4)
     yield are_right(served, fetched.answers)
 
 

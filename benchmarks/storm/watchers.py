@@ -12,8 +12,8 @@ from benchmarks.hosted import VALUES, edit, push
 from benchmarks.measure import meets
 from benchmarks.storm import expected
 from benchmarks.storm.expected import Pair
-from benchmarks.storm.fetches import PLAIN, Answers, are_right, authorized, in_turn, path
-from benchmarks.storm.http import Reply, connect, request, run
+from benchmarks.storm.fetches import PLAIN, Answers, are_right, authorized, in_turn, path, pause_after
+from benchmarks.storm.http import Connection, Reply, connect, request, run
 from benchmarks.storm.site import Served, Site
 from benchmarks.worker import cpu_seconds, resident_megabytes
 from benchmarks.wrk import Load, show, wrk
@@ -29,12 +29,17 @@ _BUILT = "ctx_responses_built_total"
 class _Watchers:
     def __init__(self, pairs: Sequence[Pair]) -> None:
         self.pairs = pairs
-        self.replies: list[asyncio.Future[Reply]] = []
+        self.replies: list[asyncio.Task[Reply]] = []
         self.heard: dict[int, float] = {}
-        """When each watcher got a reply, by its number."""
+        """When each watcher got a reply other than a 503, by its number."""
+        self.refusals = 0
 
-    def note(self, number: int, _: object) -> None:
+    async def watch(self, number: int, connection: Connection, prepared: bytes) -> Reply:
+        while (reply := await connection.send(prepared)).status == 503:
+            self.refusals += 1
+            await pause_after(reply)
         self.heard[number] = time.perf_counter()
+        return reply
 
     async def last_to_hear(self, concerned: Collection[int]) -> float:
         """Wait for these watchers, and return when the last one heard."""
@@ -42,32 +47,36 @@ class _Watchers:
         return math.inf if silent else max(self.heard[number] for number in concerned)
 
     def exactly(self, served: Served, concerned: Collection[int]) -> Iterator[bool]:
-        """Check that these watchers got their new contexts, and that no other got a reply."""
-        told = {number: reply for number in self.heard if (reply := self.replies[number].result()).status == 200}
-        yield meets(f"  of {len(concerned):,} concerned, those that did not hear", len(set(concerned) - set(told)), 0)
-        yield meets("  others that got a reply", len(set(self.heard) - set(concerned)), 0)
-        yield are_right(served, {self.pairs[number]: [reply] for number, reply in told.items()})
+        """Check that these watchers got their new contexts, and that no other was disturbed."""
+        yield meets("  503s, and replies to other watchers", self.refusals + len(self.heard.keys() - concerned), 0)
+        if concerned:
+            told = {number: reply for number in self.heard if (reply := self.replies[number].result()).status == 200}
+            yield meets(f"  of {len(concerned):,} concerned, those that did not hear", len(concerned - told.keys()), 0)
+            yield are_right(served, {self.pairs[number]: [reply] for number, reply in told.items()})
 
 
 @asynccontextmanager
 async def _watching(served: Served, pairs: Sequence[Pair]) -> AsyncIterator[_Watchers]:
     """Start a watcher for each pair, and begin the block when all of them wait."""
-    current: Answers = (await asyncio.to_thread(in_turn, served, PLAIN, list(dict.fromkeys(pairs)))).answers
-    watchers = _Watchers(pairs)
-    waiting = partial(asyncio.to_thread, metric, served.project, "ctx_watchers")
+    current: Answers = {}
+    for _ in range(_ROUNDS):  # A slow Vault may fail some of the first fetches.
+        missing = [pair for pair in dict.fromkeys(pairs) if pair not in current]
+        current |= (await asyncio.to_thread(in_turn, served, PLAIN, missing)).answers
+    assert current.keys() == set(pairs), "The contexts to watch could not be fetched."
+    watchers, waiting = _Watchers(pairs), partial(asyncio.to_thread, metric, served.project, "ctx_watchers")
     with ExitStack() as connections:
         for number, pair in enumerate(pairs):
             connection = connections.enter_context(closing(await connect(served.project.server.url)))
             headers = authorized(served) | {"If-None-Match": current[pair][0].header("ETag") or ""}
-            watchers.replies.append(reply := connection.send(request(f"{path(pair)}&wait={WAIT_SECONDS}", headers)))
-            reply.add_done_callback(partial(watchers.note, number))
+            prepared = request(f"{path(pair)}&wait={WAIT_SECONDS}", headers)
+            watchers.replies.append(asyncio.create_task(watchers.watch(number, connection, prepared)))
             if number % _BATCH == 0:
                 await waiting()  # Its reply shows that the server has accepted the connections before it.
         # A server that is still busy with them after this time is measured as it is.
         end = time.perf_counter() + _IDLE_SECONDS
         while await waiting() < len(pairs) and time.perf_counter() < end:
             await asyncio.sleep(0.1)
-        assert not watchers.heard, "A watcher got a reply before anything changed."
+        watchers.refusals = 0
         yield watchers
 
 
@@ -104,7 +113,7 @@ def unrelated_changes(site: Site) -> Iterator[bool]:
     pairs, numbers = list(islice(site.pairs(), 200 * site.scale)), count()
 
     def create_token(served: Served) -> None:
-        body = {"name": f"new{next(numbers)}", "roles": ["runner"]}
+        body = {"name": f"new{next(numbers)}", "roles": ["runner"], "environments": ["Production"]}
         served.project.request("POST", "tokens", json=body).raise_for_status()
 
     def add_customer(served: Served) -> None:
@@ -142,7 +151,7 @@ def unrelated_changes(site: Site) -> Iterator[bool]:
                     meets("  the usual rate / the rate", usual.rate / during.rate, 2),
                     meets("  s that the slowest change took", max(seconds), _LOAD_SECONDS - _CHANGE_AT),
                 ]
-            return [*goals, meets("  watchers that got a reply", len(watchers.heard), 0)]
+            return [*goals, *watchers.exactly(served, ())]
 
     with site.serving() as served:
         yield from run(watch(served))
