@@ -8,8 +8,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, select, type_coerce
-
 from configsvc.db.tables import access, projects, revisions
 from configsvc.db.transactions import Transactions
 from configsvc.model.problems import Refusal
@@ -31,15 +29,6 @@ class StateRow(NamedTuple):
     time: int | None
     """The head revision's time, as stored."""
     stamp: str
-
-
-def is_in_history(transactions: Transactions, project: str, earlier: StateRow) -> bool:
-    """Return whether the head of an earlier state is still in the project's history."""
-    query = select(revisions.c.digest, type_coerce(revisions.c.time, BigInteger)).where(
-        revisions.c.project == project, revisions.c.number == earlier.head
-    )
-    with transactions.reading() as connection:
-        return tuple(connection.execute(query).first() or ()) == (earlier.digest, earlier.time)
 
 
 class StateReader:

@@ -4,8 +4,9 @@ Nothing here raises for an invalid document. Each result carries its own problem
 of exactly the documents that it used.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property
+from sys import intern
 from typing import TYPE_CHECKING
 
 from configsvc.documents.contents import PARTIAL, Documents, InMemory, applied, contents_of
@@ -17,11 +18,14 @@ from configsvc.documents.schemas import Environment, Rule, Schema
 from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_defaults, read_settings
 from configsvc.model import limits
 from configsvc.model.definitions import OnceSecret
-from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, unknown
+from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, errors, unknown
 from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable
 
 if TYPE_CHECKING:
     from configsvc.documents.text_search import TextSearch
+
+GROUP_LIST = "schemas/"
+"""Stands for the list of groups among the things that a result depends on."""
 
 
 def global_name(key: str, job: str | None) -> str:
@@ -40,23 +44,35 @@ class Snapshot:
         self._environments: dict[str, Environment] = {}
         self._groups: dict[str, Schema] = {}
         self._jobs: dict[str, Schema] = {}
-        self._defaults: dict[str, Settings] = {}
-        self._rules: dict[str, tuple[list[Rule], list[Problem]]] = {}
+        self._defaults: dict[str, tuple[Settings, tuple[list[Rule], list[Problem]]]] = {}
+        """Each schema's defaults, with its rules and their problems."""
         self._settings: dict[Place, Settings] = {}
         self._rules_by_subject: dict[str, dict[str, list[int]]] = {}
         self._customers: dict[str, list[str]] = {}
         self._last_used: tuple[Schema, UsedNames] | None = None
+        self.file_problems: dict[Hashable, tuple[Problem, ...]] = {}
+        """The results of the checks in `unused_files`."""
 
     def reuse(self, other: "Snapshot", changed: Collection[str]) -> None:
         """Reuse what another Snapshot has parsed, unless the changed paths affect it. Call this before any read."""
-        is_compatible = self.environment_names == other.environment_names and self.secrets == other.secrets
-        if is_compatible and not any(path.startswith("schemas/") for path in changed):
-            self._groups, self._jobs = other._groups, other._jobs
-            self._defaults, self._rules = other._defaults, other._rules
-            settings = other._settings.copy()
-            for place in filter(None, map(place_of, changed)):
-                settings.pop(place, None)
-            self._settings = settings  # Assigned last, since another thread may be reading this Snapshot.
+        if self.environment_names != other.environment_names or self.secrets != other.secrets:
+            return
+        # The dictionaries are copied before they are iterated, since another thread may be reading `other`.
+        groups, jobs, defaults, settings = other._groups, other._jobs, other._defaults, other._settings.copy()
+        for place in filter(None, map(place_of, changed)):
+            settings.pop(place, None)
+        if stale := {path.rpartition(".")[0] for path in changed if path.startswith("schemas/")}:
+            names = {stem.removeprefix("schemas/") for stem in stale}
+            stale |= {GROUP_LIST} if self.group_names != other.group_names else set()
+            groups = {name: group for name, group in groups.copy().items() if name not in names}
+            jobs = {
+                name: job
+                for name, job in jobs.copy().items()
+                if not (job.problems or f"jobs/{name}" in names or any(use.group in names for use in job.uses))
+            }
+            defaults = {file: read for file, read in defaults.copy().items() if stale.isdisjoint(read[0].consulted)}
+            settings = {place: read for place, read in settings.items() if stale.isdisjoint(read.consulted)}
+        self._groups, self._jobs, self._defaults, self._settings = groups, jobs, defaults, settings
 
     def edited(self, changes: Mapping[str, bytes | None]) -> "Snapshot":
         """Return a Snapshot with these changes, which reuses the parsed documents that they do not affect."""
@@ -191,24 +207,11 @@ class Snapshot:
         return Scope(self.group, self._used_by, self.group_names, self.environment_names, self.suggester, group, job)
 
     def defaults(self, schema: Schema) -> Settings:
-        if schema.file not in self._defaults:
-            scope = self._own_scope(schema)
-            self._defaults[schema.file] = self._with_former_secrets(read_defaults(scope), scope)
-        return self._defaults[schema.file]
+        return self._defaults_and_rules(schema)[0]
 
     def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
         """Return a schema's rules with their names bound, and the problems of those that could not be bound."""
-        if schema.file not in self._rules:
-            scope = self._own_scope(schema)
-            rules, problems = [], []
-            for rule in schema.rules:
-                try:
-                    check = parse_expression(rule.check, scope)
-                    rules.append(Rule(check, rule.message, rule.environments, schema.group, schema.file, rule.line))
-                except BadValue as failure:
-                    problems.append(failure.problem._replace(file=schema.file, line=rule.line))
-            self._rules[schema.file] = rules, problems
-        return self._rules[schema.file]
+        return self._defaults_and_rules(schema)[1]
 
     def rules_for(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
         """Return the schema's rules that apply when these variables are used, in their written order."""
@@ -229,16 +232,51 @@ class Snapshot:
             file = self.layout.path(place.stem)
             if file is None:
                 return NO_SETTINGS
-            scope = self.scope(self.group(place.group or ""), self.job(place.job or ""))
-            self._settings[place] = self._with_former_secrets(read_settings(self.documents, file, place, scope), scope)
+            scope, consulted = self._recording_scope(self.group(place.group or ""), self.job(place.job or ""))
+            consulted |= {"schemas/" + name for name in (place.group, place.job and f"jobs/{place.job}") if name}
+            self._settings[place] = self._completed(read_settings(self.documents, file, place, scope), scope, consulted)
         return self._settings[place]
 
-    def _with_former_secrets(self, settings: Settings, scope: Scope) -> Settings:
+    def _defaults_and_rules(self, schema: Schema) -> tuple[Settings, tuple[list[Rule], list[Problem]]]:
+        if schema.file not in self._defaults:
+            scope, consulted = self._recording_scope(*((None, schema) if schema.is_job else (schema, None)))
+            consulted.add(f"schemas/{schema.label}")
+            defaults, rules, problems = read_defaults(scope), [], []
+            for rule in schema.rules:
+                try:
+                    check = parse_expression(rule.check, scope)
+                    rules.append(Rule(check, rule.message, rule.environments, schema.group, schema.file, rule.line))
+                except BadValue as failure:
+                    problems.append(failure.problem._replace(file=schema.file, line=rule.line))
+                    consulted.add(GROUP_LIST)
+            self._defaults[schema.file] = self._completed(defaults, scope, consulted), (rules, problems)
+        return self._defaults[schema.file]
+
+    def _recording_scope(self, group: Schema | None, job: Schema | None) -> tuple[Scope, set[str]]:
+        """Return a scope, and a set to which it adds each group's schema that it looks a name up in."""
+        consulted: set[str] = set()
+        used = [f"schemas/{use.group}" for use in job.uses] if job else []
+
+        def schema_of(name: str) -> Schema | None:
+            consulted.add(f"schemas/{name}")
+            return self.group(name)
+
+        def used_by(job: Schema) -> UsedNames:
+            consulted.update(used)
+            used.clear()
+            return self._used_by(job)
+
+        return self.scope(group, job)._replace(schema_of=schema_of, used_by=used_by), consulted
+
+    def _completed(self, settings: Settings, scope: Scope, consulted: set[str]) -> Settings:
+        """Mark the definitions of variables that were once secret, and record the schemas that were consulted."""
         job = scope.job.name if scope.job else None
         for key, definition in settings.definitions.items() if self.secrets else ():
             if (variable := scope.variable(key)) and self.was_secret(variable, job):
                 settings.definitions[key] = OnceSecret(*definition)
-        return settings
+        if errors(settings.all_problems):
+            consulted.add(GROUP_LIST)  # An error may suggest any group's name.
+        return settings._replace(consulted=tuple(map(intern, sorted(consulted))))
 
     def _schema(self, file: str, name: str, is_job: bool) -> Schema:
         schema = read_schema(self.documents, file, name, is_job, self.environment_names, self.suggester)
@@ -256,9 +294,6 @@ class Snapshot:
         if last is None or last[0] is not job:
             last = self._last_used = job, UsedNames.of(job, self.group)
         return last[1]
-
-    def _own_scope(self, schema: Schema) -> Scope:
-        return self.scope(job=schema) if schema.is_job else self.scope(group=schema)
 
     def _names_below(self, folder: str, environment: str) -> list[str]:
         listings = [self.layout.listing(f"environments/{name}/{folder}") for name in self.lineage(environment)[0]]

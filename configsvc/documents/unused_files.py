@@ -1,7 +1,8 @@
 """Find files and folders that nothing reads. A misspelt name would otherwise lose an override silently."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import wraps
 
 from configsvc.documents.contents import walk
 from configsvc.documents.layout import Listing, bad_group_name
@@ -11,6 +12,30 @@ from configsvc.model.problems import SIMILAR_NAME, Problem, suggest
 from configsvc.model.variables import applies
 
 
+def _once(check: Callable[..., Iterable[Problem]]) -> Callable[..., tuple[Problem, ...]]:
+    """Run a check once for each Snapshot, since every plan asks for it and it lists a large folder."""
+
+    @wraps(check)
+    def cached(snapshot: Snapshot, *names: str) -> tuple[Problem, ...]:
+        if (key := (check, names)) not in snapshot.file_problems:
+            snapshot.file_problems[key] = tuple(check(snapshot, *names))
+        return snapshot.file_problems[key]
+
+    return cached
+
+
+def below_environment(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
+    """Check the names in an environment's folder, and in every folder of jobs and customers below it."""
+    yield from in_environment(snapshot, environment)
+    yield from among_jobs(snapshot, environment)
+    yield from among_customers(snapshot, environment)
+    for customer in snapshot.layout.listing(f"environments/{environment}/customers").folders:
+        yield from in_customer(snapshot, environment, customer)
+    for job in snapshot.layout.listing(f"environments/{environment}/jobs").folders:
+        yield from in_job(snapshot, environment, job) if job in snapshot.job_names else ()
+
+
+@_once
 def in_schemas(snapshot: Snapshot) -> Iterator[Problem]:
     """Check the names in `schemas/`, and the names of the environments."""
     groups, jobs = snapshot.layout.listing("schemas"), snapshot.layout.listing("schemas/jobs")
@@ -44,6 +69,7 @@ def _misspelt_environments(listing: Listing) -> Iterator[Problem]:
             yield Problem(SIMILAR_NAME, message, hint, listing.path(name), warning=True)
 
 
+@_once
 def in_environment(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
     """Check the names in an environment's folder."""
     listing = snapshot.layout.listing(f"environments/{environment}")
@@ -56,6 +82,7 @@ def in_job(snapshot: Snapshot, environment: str, job: str) -> Iterator[Problem]:
     yield from _folders(snapshot, snapshot.layout.listing(f"environments/{environment}/jobs/{job}"), [])
 
 
+@_once
 def among_jobs(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
     """Check the names in an environment's `jobs/`."""
     listing = snapshot.layout.listing(f"environments/{environment}/jobs")

@@ -44,6 +44,8 @@ class Settings(NamedTuple):
     problems: tuple[Problem, ...] = ()
     """The problems of the document as a whole. An invalid value is the source of its own definition instead."""
     readable: bool = True
+    consulted: tuple[str, ...] = ()
+    """The paths, without extension, of the schemas that names were looked up in. The Snapshot fills this in."""
 
     @property
     def all_problems(self) -> list[Problem]:

@@ -44,29 +44,47 @@ class SnapshotView(Snapshot):
 
 
 class RecordingView(SnapshotView):
-    """Shows a whole Snapshot, and records which schemas and value files its caller asks for.
+    """Shows a whole Snapshot, and records the documents and folders that its caller's results depend on.
 
-    The record is the same whether or not the documents were parsed before. It leaves out environment files, and the
-    schemas that the parser consults to look up a name.
+    The record is the same whether or not the documents were parsed before. It leaves out the list of groups, the
+    environments' own files, and what `unused_files` finds.
     """
 
     def __init__(self, whole: Snapshot) -> None:
         super().__init__(whole, whole.documents)
         self.layout, self.environment_names, self.group_names = whole.layout, whole.environment_names, whole.group_names
+        self.file_problems = whole.file_problems
         self.stems_read: set[str] = set()
-        """The paths, without extensions, of the documents that were asked for, whether or not they exist."""
+        """Paths without extensions, whether or not they exist. A folder's path ends in a slash."""
 
     def customers(self, environment: str) -> list[str]:
+        self.stems_read.update(f"environments/{name}/customers/" for name in self.lineage(environment)[0])
         return self._whole.customers(environment)
 
+    def instances(self, environment: str, job: str) -> list[str]:
+        self.stems_read.update(f"environments/{name}/jobs/{job}/" for name in self.lineage(environment)[0])
+        return self._whole.instances(environment, job)
+
     def group(self, name: str) -> Schema | None:
-        self.stems_read.add(f"schemas/{name}")
+        if name:
+            self.stems_read.add(f"schemas/{name}")
         return self._whole.group(name)
 
     def job(self, name: str) -> Schema | None:
-        self.stems_read.add(f"schemas/jobs/{name}")
+        if name:
+            self.stems_read.add(f"schemas/jobs/{name}")
         return self._whole.job(name)
 
+    def defaults(self, schema: Schema) -> Settings:
+        defaults = self._whole.defaults(schema)
+        self.stems_read.update(defaults.consulted)
+        return defaults
+
+    def rules(self, schema: Schema) -> tuple[list[Rule], list[Problem]]:
+        self.defaults(schema)  # What they consulted is recorded with the defaults.
+        return self._whole.rules(schema)
+
     def settings(self, place: Place) -> Settings:
-        self.stems_read.add(place.stem)
-        return self._whole.settings(place)
+        settings = self._whole.settings(place)
+        self.stems_read.update((place.stem, *settings.consulted))
+        return settings

@@ -13,6 +13,8 @@ from configsvc.model.text import CURLY_QUOTES, INVISIBLE
 Data: TypeAlias = str | bool | int | Decimal | date | list["Data"] | dict[str, "Data"] | None
 """`date` includes `datetime`. There are no floats: a number keeps its digits."""
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def as_text(data: Data) -> str:
     """Convert data to text: a string is unchanged, a date becomes ISO 8601, and everything else becomes JSON."""
@@ -25,13 +27,17 @@ def as_text(data: Data) -> str:
 
 def as_json(data: Data) -> str:
     """Write compact JSON. The standard encoder cannot preserve a decimal's digits."""
+    if isinstance(data, str):
+        return _encode(data)
+    if isinstance(data, int):
+        return "true" if data is True else "false" if data is False else f"{data:d}"
     if isinstance(data, Decimal):
         return format(data, "f")
     if isinstance(data, list):
         return f"[{','.join(map(as_json, data))}]"
     if isinstance(data, dict):
-        return "{" + ",".join(f"{as_json(key)}:{as_json(item)}" for key, item in data.items()) + "}"
-    return json.dumps(data.isoformat() if isinstance(data, date) else data, ensure_ascii=False)
+        return "{" + ",".join([f"{as_json(key)}:{as_json(item)}" for key, item in data.items()]) + "}"
+    return _encode(data.isoformat() if isinstance(data, date) else data)
 
 
 def from_json(text: str | bytes) -> Data:

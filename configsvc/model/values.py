@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from configsvc.model.data import Data, as_text
+from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.definitions import MASK, Definition
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem
@@ -10,9 +10,9 @@ from configsvc.model.variables import Variable
 
 
 class Value:
-    """Typed data with its origin and its secrecy. Only `reveal` returns a secret in the clear."""
+    """Typed data with its origin and its secrecy. Only the `reveal` methods return a secret in the clear."""
 
-    __slots__ = ("_data", "definition", "known", "secret", "variable")
+    __slots__ = ("_data", "_json", "definition", "known", "secret", "variable")
 
     def __init__(
         self,
@@ -25,6 +25,7 @@ class Value:
     ) -> None:
         self.variable = variable
         self._data = data
+        self._json = ""
         self.secret = secret
         self.known = known
         """False if it is invalid, or needs a reference that was not read or a parameter that was not given."""
@@ -33,6 +34,11 @@ class Value:
 
     def reveal(self) -> Data:
         return self._data
+
+    def reveal_json(self) -> str:
+        """Return the data as JSON. The text is kept, since a server writes one Value into many responses."""
+        self._json = self._json or as_json(self._data)
+        return self._json
 
     def masked(self) -> "Value":
         """Return this value for display, with a secret, or a password inside any other value, masked."""

@@ -60,6 +60,11 @@ class _Unknown(Exception):
 
 def evaluate(plan: Plan, stage: Stage, now: datetime | None = None) -> Evaluation:
     """Compute and check every entry of the plan. Without `now`, values computed from the time are unknown."""
+    return evaluate_and_measure(plan, stage, now)[0]
+
+
+def evaluate_and_measure(plan: Plan, stage: Stage, now: datetime | None) -> tuple[Evaluation, int]:
+    """Evaluate a plan, and also return the size of the computed data, which is limited for a context as a whole."""
     order, cycles = evaluation_order(plan.entries)
     evaluator = _Evaluator(plan, stage, now, order)
     for cycle in cycles:
@@ -69,7 +74,8 @@ def evaluate(plan: Plan, stage: Stage, now: datetime | None = None) -> Evaluatio
         evaluator.compute(plan.entries[key])
     for rule in plan.rules:
         evaluator.check(rule)
-    return Evaluation({key: evaluator.values[key] for key in plan.entries}, evaluator.problems)
+    values = {key: evaluator.values[key] for key in plan.entries}
+    return Evaluation(values, evaluator.problems), limits.COMPUTED_BYTES - evaluator.bytes_left
 
 
 def _is_blank(reading: Reading | Problem | None) -> bool:
@@ -82,7 +88,7 @@ class _Evaluator:
         self._stage = stage
         self._secrets = secret_keys(plan.entries, order)
         self._external_keys = external_keys(plan.entries, order) if self._secrets else set()
-        self._bytes_left = limits.COMPUTED_BYTES
+        self.bytes_left = limits.COMPUTED_BYTES
         self._plan_problems = set(plan.problems)
         self.problems = list(plan.problems)
         self.values: dict[str, Value] = {}
@@ -175,13 +181,13 @@ class _Evaluator:
 
     def _raw_data(self, source: Source, entry: Entry) -> Data:
         if isinstance(source, Template | Expression):
-            if self._bytes_left < 0:
+            if self.bytes_left < 0:
                 raise _Unknown
             data = (
                 self._expand_template(source, entry) if isinstance(source, Template) else self._run_expression(source)
             )
-            self._bytes_left -= len(as_text(data))
-            if self._bytes_left < 0:
+            self.bytes_left -= len(as_text(data))
+            if self.bytes_left < 0:
                 raise limits.too_large("The computed data of this context", limits.COMPUTED_BYTES)
             return data
         if isinstance(source, Reference):

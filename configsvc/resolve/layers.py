@@ -12,7 +12,7 @@ from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Selection
 _FOR_JOB = (Layer.JOB, Layer.INSTANCE)
 
 
-def _override_places(selection: Selection, environment: str) -> list[Place]:
+def override_places(selection: Selection, environment: str) -> list[Place]:
     """List the job, instance, customer and customer-job files that apply in one environment, lowest layer first."""
     _, job, instance, customer, _ = selection
     places = [
@@ -38,7 +38,7 @@ class Layers:
         self.lineage, self.problems = snapshot.lineage(selection.environment)
         """The problems of each document are added to `problems` when that document is read."""
         self._overrides = {
-            name: [snapshot.settings(place) for place in _override_places(selection, name)] for name in self.lineage
+            name: [snapshot.settings(place) for place in override_places(selection, name)] for name in self.lineage
         }
         self._stacks: dict[str, list[Settings]] = {}
         for settings in self.overrides:

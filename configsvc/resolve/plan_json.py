@@ -41,15 +41,15 @@ _FIRST_INEXACT_INT = 2**53
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
-def plan_to_json(plan: Plan) -> dict[str, Any]:
+def plan_to_json(plan: Plan, with_entries: bool = True) -> dict[str, Any]:
     """Convert a plan, leaving out its readings. It must not have a run's overrides, which raise TypeError."""
     once_secret = [key for key, entry in plan.entries.items() if isinstance(entry.winner, OnceSecret)]
     return {
         "format": FORMAT,
         "revision": plan.revision,
         "selection": [*plan.selection[:-1], list(plan.selection.groups)],
-        "entries": [_entry(entry) for entry in plan.entries.values()],
-        "selected": [list(pair) for pair in plan.selected],
+        **({"entries": list(map(entry_to_json, plan.entries.values()))} if with_entries else {}),
+        "selected": list(map(list, plan.selected)),
         "rules": [[_tagged(r.check), r.message, _listed(r.environments), r.group, r.file, r.line] for r in plan.rules],
         "loads": [_non_default_fields(load) for load in plan.loads],
         "problems": [_problem(problem) for problem in plan.problems],
@@ -189,7 +189,7 @@ def variable_from_json(fields: dict[str, Any]) -> Variable:
     return variable
 
 
-def _entry(entry: Entry) -> list[Any]:
+def entry_to_json(entry: Entry) -> list[Any]:
     definitions = [
         [_tagged(source), int(origin.layer), *origin[1:], *([_tagged(fallback)] if fallback else [])]
         for source, origin, fallback in entry.definitions

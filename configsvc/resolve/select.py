@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from configsvc.documents import unused_files
-from configsvc.documents.schemas import Rule, Schema
+from configsvc.documents.schemas import Rule, Schema, Use
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Literal, inputs, is_bare_reference
 from configsvc.model.problems import Problem, refuse_errors, unknown
@@ -15,12 +15,21 @@ from configsvc.resolve.plan import Entry, Plan, Selection
 def select(snapshot: Snapshot, selection: Selection) -> Plan:
     """Build the plan, with any problems of its documents. Raise Refusal if the selection names something unknown."""
     selection = check_selection(snapshot, selection)
-    job = snapshot.job(selection.job or "")
     named = selected_variables(snapshot, selection)
-    plan = plan_for(snapshot, selection, [variable.key for _, variable in named], _schemas(snapshot, selection))
-    problems = [*plan.problems, *_unused_file_problems(snapshot, selection), *(name_clashes(job, named) if job else ())]
+    plan = plan_for(snapshot, selection, [variable.key for _, variable in named], selected_schemas(snapshot, selection))
+    return completed(snapshot, plan._replace(selected=tuple((name, variable.key) for name, variable in named)))
+
+
+def completed(snapshot: Snapshot, plan: Plan) -> Plan:
+    """Add what belongs to the selection as a whole to a plan of its variables, and check their names."""
+    selection, selected = plan.selection, plan.selected
+    job = snapshot.job(selection.job or "")
+    problems = [*plan.problems, *_unused_file_problems(snapshot, selection)]
+    if len(dict(selected)) < len(selected):
+        problems += name_clashes(job, ((name, plan.entries[key].variable) for name, key in selected)) if job else ()
+        selected = tuple(dict.fromkeys(selected))
     return plan._replace(
-        selected=tuple(dict.fromkeys((name, variable.key) for name, variable in named)),
+        selected=selected,
         loads=job.loads if job and job.loads is not None else snapshot.environment(selection.environment).loads,
         problems=tuple(problems),
         returns=job.returns if job else (),
@@ -28,7 +37,7 @@ def select(snapshot: Snapshot, selection: Selection) -> Plan:
         connections=tuple(
             {
                 schema.name: schema.connection
-                for schema in _schemas(snapshot, selection)
+                for schema in selected_schemas(snapshot, selection)
                 if schema.connection and applies(schema.environments, selection.environment)
             }.items()
         ),
@@ -71,12 +80,23 @@ def selected_variables(snapshot: Snapshot, selection: Selection) -> list[tuple[s
     """Return the variables that a selection includes directly, each with the name that the runner sees."""
     job = snapshot.job(selection.job or "")
     named: list[tuple[str, Variable]] = []
-    for schema in [job] if job else _schemas(snapshot, selection):
-        named += schema.variables.items()
-    for use in job.uses if job else ():
-        variables = group.variables if (group := snapshot.group(use.group)) else {}
-        named += [(use.prefix + name, variables[name]) for name in use.names or variables if name in variables]
-    return [(name, variable) for name, variable in named if applies(variable.environments, selection.environment)]
+    for use in uses_of(snapshot, selection):
+        named += used_variables(job if use.group == JOB else snapshot.group(use.group), use, selection.environment)
+    return named
+
+
+def uses_of(snapshot: Snapshot, selection: Selection) -> list[Use]:
+    """Return a selection as uses of groups. A job's own variables come first, as a use of the group `job`."""
+    if job := snapshot.job(selection.job or ""):
+        return [Use(JOB, None, "", 0), *(use for use in job.uses if use.group != JOB)]
+    return [Use(name, None, "", 0) for name in dict.fromkeys(selection.groups) or snapshot.group_names]
+
+
+def used_variables(schema: Schema | None, use: Use, environment: str) -> list[tuple[str, Variable]]:
+    """Return the variables of a use that exist in an environment, each with the name that the runner sees."""
+    variables = schema.variables if schema else {}
+    named = ((use.prefix + name, variables[name]) for name in use.names or variables if name in variables)
+    return [(name, variable) for name, variable in named if applies(variable.environments, environment)]
 
 
 def name_clashes(job: Schema, named: Iterable[tuple[str, Variable]]) -> Iterator[Problem]:
@@ -103,7 +123,7 @@ def plan_for(snapshot: Snapshot, selection: Selection, keys: Iterable[str], sche
     return Plan(selection, planner.entries, tuple((key, key) for key in keys), rules, problems=problems)
 
 
-def _schemas(snapshot: Snapshot, selection: Selection) -> list[Schema]:
+def selected_schemas(snapshot: Snapshot, selection: Selection) -> list[Schema]:
     if job := snapshot.job(selection.job or ""):
         return [job, *filter(None, (snapshot.group(use.group) for use in job.uses))]
     return list(filter(None, map(snapshot.group, dict.fromkeys(selection.groups) or snapshot.group_names)))

@@ -19,6 +19,8 @@ class Metrics:
             "ctx_audit_pending", "Unwritten audit rows.", registry=registry, multiprocess_mode="livesum"
         )
         self.vault_reads = Counter("ctx_vault_reads", "Secret reads sent to Vault.", ["outcome"], registry=registry)
+        self._built = Counter("ctx_responses_built", "Contexts and plans that were not cached.", registry=registry)
+        self.responses_built = 0
         # Requests are summed here first, since each update of a library counter takes a lock and writes to a file.
         self._recent: dict[tuple[str, int], list[float]] = defaultdict(lambda: [0, 0])
 
@@ -32,6 +34,8 @@ class Metrics:
             (route, status), (count, seconds) = self._recent.popitem()
             self._requests.labels(route, status).inc(count)
             self._seconds.labels(route).inc(seconds)
+        self._built.inc(self.responses_built)
+        self.responses_built = 0
         self._watchers.set(watchers)
         self._audit.set(pending)
 

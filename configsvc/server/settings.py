@@ -25,6 +25,8 @@ NAMES = 10_000
 BODY_SECONDS = 60
 WAIT_SECONDS = 300
 SECRET_SECONDS = 2.0
+WATCHED_SECRETS_A_SECOND = 40
+QUEUED_REQUESTS = 5000
 
 _OIDC = ("oidc_issuer", "oidc_client_id", "oidc_client_secret", "oidc_groups")
 _GROUPS_HINT = 'Write it as [{"group": "etl", "project": "default", "roles": ["editor"]}].'
@@ -45,7 +47,7 @@ class Settings(BaseSettings):
     audit_seconds: float = Field(2, gt=0, le=60)
     audit_fetch_days: int | None = Field(None, ge=1, le=36_500)
     drain_seconds: int = Field(20, ge=1)
-    cached_values: int = Field(46_000, ge=1)
+    cached_values: int = Field(100_000, ge=1)
     public_url: str | None = None
     sign_in_seconds: int = Field(8 * 3600, ge=1, le=30 * 86_400)
     oidc_issuer: str | None = None

@@ -65,7 +65,7 @@ def cache_if_fits(cache: Cache[Hashable, Result], key: Hashable, item: Result) -
         cache[key] = item
 
 
-def expire_at(until: float, cache: MutableMapping[Hashable, Any], key: Hashable) -> None:
+def expire_at(until: float, cache: MutableMapping[Any, Any], key: Hashable) -> None:
     """Remove the current entry at `until`, on the monotonic clock, so that a secret does not stay in memory unused."""
     entry = cache.get(key)
 

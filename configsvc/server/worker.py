@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -14,17 +15,21 @@ from configsvc.db.database import Database
 from configsvc.model.problems import Refusal
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
+from configsvc.server.fetch.evaluation import AnswerBuilder
 from configsvc.server.fetch.handler import FetchHandler
-from configsvc.server.fetch.plan_cache import PlanCache
+from configsvc.server.fetch.parts import PartCache
 from configsvc.server.fetch.references import ReferenceHandler
 from configsvc.server.fetch.response_cache import ResponseCache
+from configsvc.server.fetch.revisions import Revisions
 from configsvc.server.fetch.sources import Sources
+from configsvc.server.fetch.watchers import Watchers
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
-from configsvc.server.settings import WorkerConfig
+from configsvc.server.settings import SECRET_SECONDS, WorkerConfig
 from configsvc.server.state_tracker import StateTracker
 from configsvc.server.thread_pool import ThreadPool
 from configsvc.server.webhook_sender import WebhookSender
+from configsvc.server.work_queue import WorkQueue
 
 
 class Worker:
@@ -33,30 +38,29 @@ class Worker:
         self.config = config
         self.database = Database(config.database_url, settings.timeout)
         store_threads = ThreadPool("store", 4)
-        self.state_tracker = StateTracker(self.database, store_threads, settings.timeout, settings.watchers)
+        self.state_tracker = StateTracker(self.database, store_threads, settings.timeout)
         self.authenticator = Authenticator(self.state_tracker, settings.failed_logins)
         self.audit_buffer = AuditBuffer(self.database)
         self.metrics = Metrics()
-        compute_thread = ThreadPool("compute", 1)
-        plan_cache = PlanCache(self.database, store_threads, compute_thread, settings.cached_values)
+        self.queue = WorkQueue(settings.timeout)
+        revisions = Revisions(self.database, store_threads)
+        parts = self._parts = PartCache(settings.cached_values)
         sources = self._sources = Sources(
             dict(os.environ), config.workspace, settings.timeout, self.metrics, config.vault_login
         )
-        self.fetches = FetchHandler(
-            self.authenticator,
-            self.state_tracker,
-            plan_cache,
-            ResponseCache(plan_cache, sources, compute_thread),
-            self.audit_buffer,
-        )
-        self.references = ReferenceHandler(self.authenticator, plan_cache, sources, self.audit_buffer)
+        response_cache = ResponseCache(revisions, AnswerBuilder(parts, sources), sources, self.queue, self.metrics)
+        self.watchers = Watchers(self.state_tracker, response_cache, sources, settings.watchers)
+        self.fetches = FetchHandler(self.authenticator, response_cache, self.watchers, self.audit_buffer)
+        self.references = ReferenceHandler(self.authenticator, revisions, parts, self.queue, sources, self.audit_buffer)
+        self.overloads = 0
+        """The number of requests refused for overload since that was last logged."""
         self.provider_threads = ThreadPool("oidc", 4)
         self.requests = 0
         """The number of requests in progress."""
         self._parent = config.parent
 
     def publish_metrics(self) -> None:
-        self.metrics.publish(self.state_tracker.watchers, self.audit_buffer.pending)
+        self.metrics.publish(self.watchers.count, self.audit_buffer.pending)
 
     @asynccontextmanager
     async def running(self, _app: object) -> AsyncIterator[None]:
@@ -64,6 +68,7 @@ class Worker:
         settings = self.config.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
         tasks = [_repeat(settings.audit_seconds, self.audit_buffer.flush), _repeat(1, self._check_in)]
+        tasks.append(_repeat(SECRET_SECONDS, self._parts.forget_readings))
         if days := settings.audit_fetch_days:
             tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
@@ -76,9 +81,11 @@ class Worker:
         gc.freeze()
         # With the default of 700, rebuilding many plans triggers one full collection after another.
         gc.set_threshold(10_000)
+        # The event loop waits this long for a busy thread after each system call. The default is 5 ms.
+        sys.setswitchinterval(0.001)
         with self._sources.renewing_login():
             yield
-        self.state_tracker.release_watchers()
+        self.watchers.release()
         end = time.monotonic() + settings.drain_seconds
         while self.requests and time.monotonic() < end:
             await asyncio.sleep(0.02)
@@ -93,9 +100,12 @@ class Worker:
         self.database.close()
 
     async def _check_in(self) -> None:
-        """Publish the metrics, and stop this worker if its parent process has died."""
+        """Publish the metrics, log an overload, and stop this worker if its parent process has died."""
         self.publish_metrics()
-        if os.getppid() != self._parent and not self.state_tracker.is_closing:
+        if self.overloads:
+            log("overloaded", logging.WARNING, refused=self.overloads, hint="Add workers or replicas.")
+            self.overloads = 0
+        if os.getppid() != self._parent and not self.watchers.is_closing:
             signal.raise_signal(signal.SIGTERM)  # An orphaned worker would keep the port from the next server.
 
     def _release_watchers_on(self, *signals: signal.Signals) -> None:
@@ -104,7 +114,7 @@ class Worker:
         previous_handlers = {number: signal.getsignal(number) for number in signals}
 
         def handle(number: int, frame: FrameType | None) -> None:
-            loop.call_soon_threadsafe(self.state_tracker.release_watchers)
+            loop.call_soon_threadsafe(self.watchers.release)
             if callable(granian_handler := previous_handlers[signal.Signals(number)]):
                 granian_handler(number, frame)
 

@@ -45,6 +45,10 @@ class Secret:
         self._engine = engine
         self._fields = fields
 
+    def fingerprint(self) -> int:
+        """Return a hash that changes with the content. Python salts it, so it means nothing to another process."""
+        return hash((repr(self._fields), self._version))
+
     def field(self, key: str) -> Reading | Problem:
         if key not in self._fields:
             message = f'The Vault secret {self._place} has no field "{key}".'

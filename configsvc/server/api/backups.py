@@ -89,7 +89,7 @@ class _Download(Response):
         """Raise a Refusal if the client leaves or the server is stopping."""
         disconnected = asyncio.create_task(self._request.wait_for_disconnect())
         try:
-            while not self._worker.state_tracker.is_closing:
+            while not self._worker.watchers.is_closing:
                 if (await asyncio.wait([disconnected], timeout=_REPORT_SECONDS))[0]:
                     if self._unsent == 0:
                         return

@@ -1,9 +1,8 @@
-"""Build the answer to a fetch from a plan and the values read for it.
+"""Build the answer to a fetch from a revision and the values read for it.
 
-These functions block, so they run on a worker thread. None of them creates credentials.
+This code blocks, so it runs on the work queue's thread. None of it creates credentials.
 """
 
-import json
 import math
 import time
 from collections.abc import Sequence
@@ -12,23 +11,39 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from configsvc.commands.shared.fill import Run
+from configsvc.db.project_state import StateRow
+from configsvc.model.access import Allowance, Caller
 from configsvc.model.data import Data, as_json
-from configsvc.model.definitions import Definition, Layer, Reference, inputs
+from configsvc.model.definitions import Definition, Layer, Reference
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest
+from configsvc.model.references import FILE
 from configsvc.resolve.context import context_of
-from configsvc.resolve.evaluate import Stage, evaluate
+from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Plan, unread_references
 from configsvc.resolve.plan_json import plan_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
 from configsvc.server.audit import Event, fetched, known_keys
-from configsvc.server.fetch.plan_cache import Basis
+from configsvc.server.fetch.parts import PartCache, Planned
 from configsvc.server.fetch.posted_inputs import PostedInputs
-from configsvc.server.fetch.request import FetchRequest, ResponseBody, json_body, json_prefix, members
-from configsvc.server.fetch.sources import Read, versions
+from configsvc.server.fetch.request import FetchRequest, ResponseBody, compact_json, json_body, json_prefix
+from configsvc.server.fetch.revisions import Dependencies, OpenRevision
+from configsvc.server.fetch.sources import Fingerprints, Read, Sources, versions
+from configsvc.server.state_tracker import ProjectState
 
-NO_INPUTS = PostedInputs({}, {}, {})
+_NO_INPUTS = PostedInputs({}, {}, {})
 
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+
+class Fetch(NamedTuple):
+    """A request with its caller, and the body if it is a POST."""
+
+    request: FetchRequest
+    caller: Caller
+    posted: PostedInputs | None = None
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Return what is equal for fetches that get the same answer. A plan depends on the caller's environments."""
+        return self.request, self.caller.grant.environments, self.posted
 
 
 class Unleased(NamedTuple):
@@ -38,28 +53,110 @@ class Unleased(NamedTuple):
     references: list[Reference]
 
 
-class Answer(NamedTuple):
+class _Content(NamedTuple):
     etag: bytes
     content: ResponseBody | Unleased
     event: Event
-    basis: Basis
     until: float = math.inf
-    """When the answer expires, on the monotonic clock."""
+    changes_at: float = math.inf
+    secrets: Fingerprints = ()
 
 
-def plan_answer(key: bytes, fetch_request: FetchRequest, plan: Plan, basis: Basis, served: list[Reference]) -> Answer:
-    record = plan_to_json(plan)
+class Answer(NamedTuple):
+    etag: bytes
+    content: ResponseBody | Unleased | None
+    """None once it has been dropped. The rest still tells whether a watcher's ETag is current."""
+    event: Event
+    until: float
+    """When the content expires, on the monotonic clock."""
+    changes_at: float
+    """When `run.now` changes, if the context uses it."""
+    secrets: Fingerprints
+    row: StateRow
+    revision: int
+    """With `row`, the state of the project and the revision that it is valid for."""
+    dependencies: tuple[Dependencies, ...]
+    access: tuple[bytes, list[Allowance]]
+    """The ETag's key and the allowances that it was built with."""
+    request_size: int
+
+
+class AnswerBuilder:
+    def __init__(self, parts: PartCache, sources: Sources) -> None:
+        self._parts = parts
+        self._sources = sources
+
+    def build(
+        self, state: ProjectState, revision: OpenRevision, fetch: Fetch, read: Read | None = None
+    ) -> Answer | list[Reference]:
+        """Return the answer, or else the references that the caller must read first and pass as `read`."""
+        request, access = fetch.request, state.access
+        planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name)
+        if request.response_format is None:
+            served = self._sources.allowed(state, planned.plan.selection.environment, planned.references)
+            content: _Content | list[Reference] = _plan_content(access.etag_key, request, planned, served)
+        else:
+            content = self._context_content(state, fetch, planned, read)
+        if not isinstance(content, _Content):
+            return content
+        texts = (*request.selection.groups, *request.overridden, *(text for pair in request.sets for text in pair))
+        return Answer(
+            *content,
+            state.row,
+            revision.number,
+            planned.dependencies,
+            (access.etag_key, access.allowances),
+            sum(len(text) + 96 for text in texts),
+        )
+
+    def _context_content(
+        self, state: ProjectState, fetch: Fetch, planned: Planned, read: Read | None
+    ) -> _Content | list[Reference]:
+        (request, _, posted), plan, references = fetch, planned.plan, planned.references
+        served = self._sources.allowed(state, plan.selection.environment, references)
+        if posted:
+            files = [r.target for r in references if r.kind == FILE.name and r not in served]
+            posted.refuse_unread([*(load.path for load in plan.loads), *files], served)
+        if has_inputs := bool(posted or request.sets or plan.loads):
+            plan, references = _apply_overrides(request, plan, posted)
+            served = self._sources.allowed(state, plan.selection.environment, references)
+        if not (read := read or self._sources.cached(served)):
+            return served
+        unread = [r for r in references if r not in read.readings and r not in read.leased]
+        plan = plan._replace(readings=read.readings | (posted or _NO_INPUTS).read(unread))
+        changes_at, now = time.monotonic() + 1 - time.time() % 1 if planned.uses_time else math.inf, _now()
+        evaluation = evaluate(plan, Stage.RUN, now) if has_inputs else self._parts.evaluate(planned, plan.readings, now)
+        body = _body(request, plan, evaluation)
+        return _Content(
+            body.etag(state.access.etag_key, _inputs_of_unknown(plan, evaluation) if read.leased else ""),
+            Unleased(plan, read.leased) if read.leased else body,
+            _context_event(plan, has_inputs),
+            min(read.until, changes_at),
+            changes_at,
+            read.fingerprints,
+        )
+
+
+def leased_body(request: FetchRequest, plan: Plan) -> tuple[ResponseBody, Event]:
+    """Evaluate a plan whose credentials have been created, and return the response body and its audit event."""
+    return _body(request, plan, evaluate(plan, Stage.RUN, _now())), _context_event(plan, has_inputs=True)
+
+
+def _plan_content(key: bytes, request: FetchRequest, planned: Planned, served: list[Reference]) -> _Content:
+    plan = planned.plan
+    record = plan_to_json(plan, with_entries=False)
     del record["revision"]
-    document = json_body(
-        json_prefix(fetch_request.project, plan.selection.environment),
+    entries, references = ",".join(planned.entry_texts().values()), compact_json(list(map(reference_to_json, served)))
+    body = json_body(
+        json_prefix(request.project, plan.selection.environment),
         ',"plan":{"revision":',
-        f',{members(record, _compact)}}},"served":{_compact(list(map(reference_to_json, served)))}}}',
+        f',"entries":[{entries}],{compact_json(record)[1:]},"served":{references}}}',
     )
-    event = fetched(plan.selection, what="plan", overridden=known_keys(plan, fetch_request.overridden))
-    return Answer(document.etag(key), document, event, basis)
+    event = fetched(plan.selection, what="plan", overridden=known_keys(plan, request.overridden))
+    return _Content(body.etag(key), body, event)
 
 
-def apply_overrides(
+def _apply_overrides(
     fetch_request: FetchRequest, plan: Plan, posted: PostedInputs | None
 ) -> tuple[Plan, list[Reference]]:
     """Apply the request's files and `set` values, and return the new plan with its unread references."""
@@ -69,7 +166,7 @@ def apply_overrides(
         raise Refusal(Problem("load-needs-post", message, hint, load.file, load.line, plan.selection.environment))
     sets = [*fetch_request.sets, *(posted.sets.items() if posted else ())]
     _check_names(plan, [name for name, _ in sets])
-    names, plan = Names(plan), Run(posted or NO_INPUTS, datetime.now(UTC), sets).override(plan)
+    names, plan = Names(plan), Run(posted or _NO_INPUTS, datetime.now(UTC), sets).override(plan)
     for name, _ in fetch_request.sets:
         with suppress(BadValue):
             if (entry := plan.entries.get(names.bind(name))) and entry.variable.secret:
@@ -78,52 +175,33 @@ def apply_overrides(
     return plan, unread_references(plan, plan.entries)
 
 
-def context_answer(
-    key: bytes,
-    fetch_request: FetchRequest,
-    plan: Plan,
-    basis: Basis,
-    references: list[Reference],
-    read: Read,
-    posted: PostedInputs,
-) -> Answer:
-    own = posted.read([r for r in references if r not in read.readings and r not in read.leased])
-    plan, until = plan._replace(readings=read.readings | own), read.until
-    sources = [*(entry.source for entry in plan.entries.values()), *(rule.check for rule in plan.rules)]
-    if any("run.now" in inputs(source) for source in sources):
-        until = min(until, time.monotonic() + 1 - time.time() % 1)
-    document, unknown = evaluate_body(fetch_request, plan)
-    content = Unleased(plan, read.leased) if read.leased else document
-    return Answer(document.etag(key, unknown), content, context_event(plan), basis, until)
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def _body(request: FetchRequest, plan: Plan, evaluation: Evaluation) -> ResponseBody:
+    assert request.response_format
+    return request.response_format.write(request.project, context_of(plan, evaluation, request.qualify))
+
+
+def _inputs_of_unknown(plan: Plan, evaluation: Evaluation) -> str:
+    """Describe what the values that still need credentials are computed from, for the ETag."""
+    sources: Data = {
+        key: value.reveal() if value.known else [value.variable.type, _describe_source(value.definition)]
+        for key, value in evaluation.values.items()
+    }
+    readings = {str(r): None if isinstance(x, Problem) else x.reveal() for r, x in plan.readings.items()}
+    return as_json([sources, readings, [list(pair) for pair in plan.selected]])
 
 
 def _describe_source(definition: Definition | None) -> str:
     return repr(definition and (definition.source, definition.fallback))
 
 
-def evaluate_body(fetch_request: FetchRequest, plan: Plan) -> tuple[ResponseBody, str]:
-    """Evaluate the plan and return the response body.
-
-    If some values still need credentials, also return a description of their inputs, for the ETag.
-    """
-    assert fetch_request.response_format
-    evaluation = evaluate(plan, Stage.RUN, datetime.now(UTC).replace(microsecond=0))
-    document = fetch_request.response_format.write(
-        fetch_request.project, context_of(plan, evaluation, fetch_request.qualify)
-    )
-    if all(value.known for value in evaluation.values.values()):
-        return document, ""
-    sources: Data = {
-        key: value.reveal() if value.known else [value.variable.type, _describe_source(value.definition)]
-        for key, value in evaluation.values.items()
-    }
-    readings = {str(r): None if isinstance(x, Problem) else x.reveal() for r, x in plan.readings.items()}
-    return document, as_json([sources, readings, [list(pair) for pair in plan.selected]])
-
-
-def context_event(plan: Plan) -> Event:
-    keys = [key for key, entry in plan.entries.items() if entry.winner and entry.winner.origin.layer >= Layer.LOAD]
-    return fetched(plan.selection, what="context", vault=versions(dict(plan.readings)), overridden=sorted(keys))
+def _context_event(plan: Plan, has_inputs: bool) -> Event:
+    winners = ((key, entry.winner) for key, entry in plan.entries.items()) if has_inputs else ()
+    keys = [key for key, winner in winners if winner and winner.origin.layer >= Layer.LOAD]
+    return fetched(plan.selection, what="context", vault=versions(plan.readings), overridden=sorted(keys))
 
 
 def _check_names(plan: Plan, set_names: Sequence[str]) -> None:

@@ -3,38 +3,31 @@
 A waiting request checks its token again each time it wakes up.
 """
 
-import asyncio
 import time
 
 from configsvc.model.problems import Refusal
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
-from configsvc.server.fetch.evaluation import Answer, Unleased
-from configsvc.server.fetch.plan_cache import PlanCache
+from configsvc.server.fetch.evaluation import Answer, Fetch, Unleased
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.response_cache import ResponseCache
+from configsvc.server.fetch.watchers import POLL_SECONDS, Watchers
 from configsvc.server.http.replies import PRIVATE, Reply, with_parameters
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.settings import WAIT_SECONDS
-from configsvc.server.state_tracker import POLL_SECONDS, ProjectState, StateTracker
+from configsvc.store.local.administration import token_hash
 from configsvc.store.local.permissions import FETCH, require_selection
 
 
 class FetchHandler:
     def __init__(
-        self,
-        authenticator: Authenticator,
-        state_tracker: StateTracker,
-        plan_cache: PlanCache,
-        response_cache: ResponseCache,
-        audit_buffer: AuditBuffer,
+        self, authenticator: Authenticator, response_cache: ResponseCache, watchers: Watchers, audit_buffer: AuditBuffer
     ) -> None:
         self._authenticator = authenticator
-        self._state_tracker = state_tracker
-        self._plan_cache = plan_cache
         self._response_cache = response_cache
+        self._watchers = watchers
         self._audit_buffer = audit_buffer
 
     async def fetch(
@@ -56,23 +49,23 @@ class FetchHandler:
     async def _fetch(
         self, request_context: RequestContext, fetch_request: FetchRequest, wait: float, posted: PostedInputs | None
     ) -> Reply:
-        state, answer = await self._current_answer(request_context, fetch_request, posted)
-        if wait and _etag_matches(request_context, answer):
-            end = time.monotonic() + min(wait, WAIT_SECONDS)
-            disconnected = asyncio.create_task(request_context.wait_for_disconnect())
-            try:
-                while _etag_matches(request_context, answer) and not (
-                    self._state_tracker.is_closing or disconnected.done()
-                ):
-                    if (now := time.monotonic()) >= end:
-                        break
-                    await self._state_tracker.wait_for_change(
-                        state, min(end - now, max(answer.until - now, POLL_SECONDS)), disconnected
-                    )
-                    state, answer = await self._current_answer(request_context, fetch_request, posted)
-            finally:
-                disconnected.cancel()
-        revision = answer.basis.revision
+        watched = request_context.headers.get(b"if-none-match", b"") if wait else b""
+        end = time.monotonic() + min(wait, WAIT_SECONDS)
+        known = None
+        while True:
+            state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
+            require_selection(caller, FETCH, fetch_request.selection)
+            fetch = Fetch(fetch_request, caller, posted)
+            answer = await self._response_cache.answer(state, fetch, request_context, watched, known)
+            if not (watched and _etag_matches(request_context, answer)):
+                break
+            if (now := time.monotonic()) >= end or self._watchers.is_closing or request_context.has_left:
+                break
+            seconds = min(end - now, max(answer.changes_at - now, POLL_SECONDS))
+            answer = answer._replace(content=None)
+            token = token_hash(request_context.token)
+            known = await self._watchers.wait(state, token, fetch, answer, seconds, request_context.disconnection())
+        revision = answer.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
         if _etag_matches(request_context, answer):
             self._audit_buffer.count(
@@ -89,17 +82,10 @@ class FetchHandler:
                 ),
             )
         else:
+            assert answer.content
             document, event = answer.content, answer.event
         self._audit_buffer.count(fetch_request.project, request_context.actor or "", event, revision)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))
-
-    async def _current_answer(
-        self, request_context: RequestContext, fetch_request: FetchRequest, posted: PostedInputs | None
-    ) -> tuple[ProjectState, Answer]:
-        state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
-        require_selection(caller, FETCH, fetch_request.selection)
-        revision = await self._plan_cache.number(state, fetch_request.at)
-        return state, await self._response_cache.answer(state, caller, revision, fetch_request, posted)
 
 
 def _etag_matches(request_context: RequestContext, answer: Answer) -> bool:

@@ -1,9 +1,9 @@
 """Parse and validate the query and body of a runner's request. Unknown, empty and repeated parameters are refused."""
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterable
 from enum import StrEnum
-from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote
 
@@ -25,6 +25,8 @@ Format = StrEnum("Format", {name: name for name in formats.WRITABLE})  # type: i
 _FETCH = re.compile(rb"/v1/projects/([^/]+)/environments/([^/]+)/(context|plan)")
 _REPEATABLE = ("group", "set", "overridden")
 _MAX_CACHED_URL_BYTES = 512
+_MAX_CACHED_URLS = 16_384
+_PARSED: OrderedDict[tuple[bytes, bytes], tuple[str, FetchRequest, float]] = OrderedDict()
 
 
 class _SelectionFields(BaseModel):
@@ -155,8 +157,18 @@ def parse_fetch_url(path: bytes, query: bytes) -> tuple[str, FetchRequest, float
 
     Return None for any other URL, including an invalid one, which is left to FastAPI to report.
     """
-    is_cacheable = len(path) + len(query) < _MAX_CACHED_URL_BYTES and b"set=" not in query
-    return (_parse_cached if is_cacheable else _parse)(path, query)
+    if not (parsed := _PARSED.get((path, query))):
+        parsed = _parse(path, query)
+        if parsed and len(path) + len(query) < _MAX_CACHED_URL_BYTES and b"set=" not in query:
+            if len(_PARSED) >= _MAX_CACHED_URLS:
+                _PARSED.popitem(last=False)
+            _PARSED[path, query] = parsed
+    return parsed
+
+
+def is_unfamiliar_fetch(path: bytes, query: bytes) -> bool:
+    """Return whether a URL is for a context or a plan that has not been asked for lately, and so is not cached."""
+    return path.endswith((b"/context", b"/plan")) and (path, query) not in _PARSED and bool(_FETCH.fullmatch(path))
 
 
 def _parse(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
@@ -169,6 +181,3 @@ def _parse(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:
         return route, given.to_request(project, environment), given.wait
     except (ValidationError, Refusal):
         return None
-
-
-_parse_cached = lru_cache(maxsize=8192)(_parse)

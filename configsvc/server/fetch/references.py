@@ -4,25 +4,36 @@ import json
 
 from configsvc.model.definitions import UNSET, Reference
 from configsvc.model.problems import Problem
+from configsvc.resolve.plan import Selection
 from configsvc.resolve.plan_json import readings_to_json
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
 from configsvc.server.fetch.lease_tickets import Ticket, Tickets
-from configsvc.server.fetch.plan_cache import PlanCache
+from configsvc.server.fetch.parts import PartCache
 from configsvc.server.fetch.request import FetchRequest
+from configsvc.server.fetch.revisions import Revisions
 from configsvc.server.fetch.sources import Sources, versions
 from configsvc.server.http.replies import JSON, PRIVATE, Reply, bad_request
 from configsvc.server.http.request_context import RequestContext
+from configsvc.server.work_queue import WorkQueue
 from configsvc.store.local.permissions import FETCH, denied, require, require_selection
 
 
 class ReferenceHandler:
     def __init__(
-        self, authenticator: Authenticator, plan_cache: PlanCache, sources: Sources, audit_buffer: AuditBuffer
+        self,
+        authenticator: Authenticator,
+        revisions: Revisions,
+        parts: PartCache,
+        queue: WorkQueue,
+        sources: Sources,
+        audit_buffer: AuditBuffer,
     ) -> None:
         self._authenticator = authenticator
-        self._plan_cache = plan_cache
+        self._revisions = revisions
+        self._parts = parts
+        self._queue = queue
         self._sources = sources
         self._audit_buffer = audit_buffer
 
@@ -32,26 +43,28 @@ class ReferenceHandler:
         request_context.selection = fetch_request.selection
         state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
         require_selection(caller, FETCH, fetch_request.selection)
-        revision = await self._plan_cache.number(state, fetch_request.at)
-        plan, _, references = await self._plan_cache.plan(
-            state, revision, caller, fetch_request.selection, fetch_request.name
-        )
-        if not set(wanted) <= set(self._sources.allowed(state, fetch_request.selection.environment, references)):
+        revision = await self._revisions.open(state, fetch_request.at)
+
+        def look_up() -> tuple[Selection, list[Reference], list[str]]:
+            planned = self._parts.plan(revision, state.project, caller, fetch_request.selection, fetch_request.name)
+            return planned.plan.selection, planned.references, audit.known_keys(planned.plan, fetch_request.overridden)
+
+        selection, references, overridden = await self._queue.run(look_up, request_context)
+        if not set(wanted) <= set(self._sources.allowed(state, selection.environment, references)):
             hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
             raise denied("may not have the server read these references", hint, caller)
 
         def count(event: audit.Event) -> None:
-            self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision)
+            self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision.number)
 
-        readings, leased, _ = await self._sources.read(wanted)
+        readings, leased, *_ = await self._sources.read(wanted)
         tickets = []
         # If the context will be refused anyway, do not create a database user for it.
         if leases and not any(isinstance(found, Problem) and found.code != UNSET for found in readings.values()):
-            created, held = await self._sources.lease(leased, lambda path: count(audit.leased(plan.selection, path)))
+            created, held = await self._sources.lease(leased, lambda path: count(audit.leased(selection, path)))
             readings |= created
             tickets = [Ticket(reference.target, lease.id, lease.token.accessor) for reference, lease in held.items()]
-        overridden = audit.known_keys(plan, fetch_request.overridden)
-        count(audit.fetched(plan.selection, what="references", vault=versions(readings), overridden=overridden))
+        count(audit.fetched(selection, what="references", vault=versions(readings), overridden=overridden))
         sealed = {
             t.target: Tickets(state, request_context.token, fetch_request.selection.environment).seal(t)
             for t in tickets

@@ -1,9 +1,10 @@
 """Describe a fetch request, and write a context in the response format that it asks for."""
 
 import hmac
-from collections.abc import Callable, Mapping
+import json
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from json.encoder import encode_basestring
+from typing import NamedTuple, Protocol
 
 from configsvc.formats import registry as formats
 from configsvc.formats.writing import WriteOptions
@@ -14,6 +15,8 @@ from configsvc.server.http.replies import JSON
 
 TEXT = b"text/plain; charset=utf-8"
 _MEDIA_TYPES = {"json": JSON, "talend-args": JSON, "yaml": b"application/yaml"}
+
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class ResponseBody(NamedTuple):
@@ -54,13 +57,11 @@ class Envelope:
     """The default format: a JSON object with the values and the names of the secrets."""
 
     def write(self, project: str, context: Context) -> ResponseBody:
-        rest: dict[str, Data] = {
-            "values": {name: value.reveal() for name, value in context.values.items()},
-            "secrets": [*context.secrets],
-        }
+        values = ",".join([f"{encode_basestring(name)}:{item.reveal_json()}" for name, item in context.values.items()])
+        rest: dict[str, Data] = {"secrets": [*context.secrets]}
         if context.warnings:
             rest["warnings"] = [warning.record() for warning in context.warnings]
-        return json_body(json_prefix(project, context.environment), f",{members(rest)}}}\n")
+        return json_body(json_prefix(project, context.environment), f',"values":{{{values}}},{as_json(rest)[1:]}\n')
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,7 @@ class Export:
 
 
 def json_prefix(project: str, environment: str) -> str:
-    return "{" + members({"project": project, "environment": environment}) + ',"revision":'
-
-
-def members(record: Mapping[str, Any], write: Callable[[Any], str] = as_json) -> str:
-    """Return a JSON object's members as text, without the braces."""
-    return ",".join(f"{write(key)}:{write(item)}" for key, item in record.items())
+    return f'{{"project":{as_json(project)},"environment":{as_json(environment)},"revision":'
 
 
 def json_body(*parts: str) -> ResponseBody:

@@ -1,120 +1,121 @@
 """Build the answer to a fetch once, and cache it for as long as everything that it was built from is unchanged."""
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from functools import partial
 
 from cachetools import LRUCache
 
-from configsvc.model.access import Caller
 from configsvc.model.limits import KIB, MIB
-from configsvc.model.references import FILE
+from configsvc.model.problems import Refusal
 from configsvc.server.audit import Event
-from configsvc.server.fetch import evaluation
-from configsvc.server.fetch.evaluation import NO_INPUTS, Answer, Unleased
-from configsvc.server.fetch.plan_cache import Basis, PlanCache
-from configsvc.server.fetch.posted_inputs import PostedInputs
+from configsvc.server.fetch.evaluation import Answer, AnswerBuilder, Fetch, Unleased, leased_body
 from configsvc.server.fetch.request import FetchRequest, ResponseBody
+from configsvc.server.fetch.revisions import Revisions
 from configsvc.server.fetch.sources import Sources
+from configsvc.server.http.replies import is_overloaded
+from configsvc.server.http.request_context import RequestContext
+from configsvc.server.metrics import Metrics
 from configsvc.server.state_tracker import ProjectState
-from configsvc.server.thread_pool import SingleFlight, ThreadPool, cache_if_fits, expire_at
+from configsvc.server.thread_pool import SingleFlight, cache_if_fits
+from configsvc.server.work_queue import WorkQueue
 
 _MAX_BYTES = 32 * MIB
 
 
-class _Entry(NamedTuple):
-    answer: Answer
-    size: int
-    """In bytes, including the key."""
-
-
 class ResponseCache:
-    def __init__(self, plan_cache: PlanCache, sources: Sources, compute_thread: ThreadPool) -> None:
-        self._plan_cache = plan_cache
+    def __init__(
+        self, revisions: Revisions, builder: AnswerBuilder, sources: Sources, queue: WorkQueue, metrics: Metrics
+    ) -> None:
+        self._revisions = revisions
+        self._builder = builder
         self._sources = sources
-        self._compute_thread = compute_thread
+        self._queue = queue
+        self._metrics = metrics
         self._flights = SingleFlight()
-        self._entries: LRUCache[Hashable, _Entry] = LRUCache(_MAX_BYTES, lambda entry: entry.size)
+        self._answers: LRUCache[Hashable, Answer] = LRUCache(_MAX_BYTES, _size)
 
     async def answer(
         self,
         state: ProjectState,
-        caller: Caller,
-        revision: int,
-        fetch_request: FetchRequest,
-        posted: PostedInputs | None,
+        fetch: Fetch,
+        request_context: RequestContext | None,
+        watched: bytes = b"",
+        known: Answer | None = None,
     ) -> Answer:
-        """Return the answer for a caller whose permission has been checked. Answers to a POST are never cached."""
-        if posted:
-            return await self._build(state, caller, revision, fetch_request, posted)
-        key: tuple[object, ...] = (fetch_request, caller.grant, state.access.stamp, state.generation)
-        entry = self._entries.get(key)
-        answer = entry.answer if entry else None
-        if (
-            answer
-            and answer.basis.revision != revision
-            and await self._plan_cache.is_valid_for(state, answer.basis, revision)
-        ):
-            answer = self._store(key, fetch_request, answer._replace(basis=Basis(revision, answer.basis.stems)))
-        if answer and answer.basis.revision == revision and time.monotonic() < answer.until:
-            return answer
+        """Return the answer for a caller whose permission has been checked. Answers to a POST are never cached.
 
-        async def build() -> Answer:
-            return self._store(key, fetch_request, await self._build(state, caller, revision, fetch_request, None))
-
-        return await self._flights.share_fresh((key, revision), build, lambda built: built.until)
+        `watched` holds the ETags of a client that waits for a change. If the answer's is among them, the answer may
+        lack its content, and its secrets may be as old as the watchers' last check. `known` is an earlier answer.
+        """
+        key = fetch.key
+        answer = self._answers.get(key) or known
+        if answer and answer.row != state.row:
+            answer = await self._carried_over(state, fetch, answer)
+        if answer:
+            now = time.monotonic()
+            if answer.content and now < answer.until:
+                return answer
+            if answer.etag[1:-1] in watched and now < answer.changes_at and self._sources.are_unchanged(answer.secrets):
+                return answer
+        build = partial(self._build, state, fetch, request_context)
+        while True:
+            try:
+                return await self._flights.share_fresh((key, state.row), build, lambda built: built.until)
+            except Refusal as refusal:
+                # The work was shared with a client that has left.
+                is_ours = not request_context or not (request_context.has_left or self._queue.is_full)
+                if not (is_overloaded(refusal) and is_ours):
+                    raise
 
     async def leased(
         self, fetch_request: FetchRequest, unleased: Unleased, created: Callable[[str], None]
     ) -> tuple[ResponseBody, Event]:
         """Create the dynamic credentials for one request, and return the finished body and its audit event."""
-        plan = unleased.plan
         readings, _ = await self._sources.lease(unleased.references, created)
-        plan = plan._replace(readings={**plan.readings, **readings})
-        return (await self._compute_thread.run(evaluation.evaluate_body, fetch_request, plan))[
-            0
-        ], evaluation.context_event(plan)
+        plan = unleased.plan._replace(readings={**unleased.plan.readings, **readings})
+        return await self._queue.run(partial(leased_body, fetch_request, plan), None)
 
-    def _store(self, key: Hashable, fetch_request: FetchRequest, answer: Answer) -> Answer:
-        cache_if_fits(self._entries, key, _Entry(answer, _size(fetch_request, answer)))
-        if answer.until < math.inf:
-            expire_at(answer.until, self._entries, key)
+    async def _carried_over(self, state: ProjectState, fetch: Fetch, answer: Answer) -> Answer | None:
+        """Return an answer from another state of the project as one for this state, if it is still valid."""
+        number, _, versions = await self._revisions.open(state, fetch.request.at)
+        if answer.access != (state.access.etag_key, state.access.allowances):
+            return None
+        if not all(dependencies.are_unchanged(versions) for dependencies in answer.dependencies):
+            return None
+        return self._store(fetch, answer._replace(row=state.row, revision=number))
+
+    async def _build(self, state: ProjectState, fetch: Fetch, request_context: RequestContext | None) -> Answer:
+        build = partial(self._builder.build, state, await self._revisions.open(state, fetch.request.at), fetch)
+        built = await self._queue.run(build, request_context)
+        if not isinstance(built, Answer):
+            # Planning again is cheap, and keeps thousands of plans out of memory while Vault is slow.
+            built = await self._queue.run(partial(build, await self._sources.read(built)), None)
+        assert isinstance(built, Answer)
+        self._metrics.responses_built += 1
+        return self._store(fetch, built)
+
+    def _store(self, fetch: Fetch, answer: Answer) -> Answer:
+        if not fetch.posted:
+            cache_if_fits(self._answers, fetch.key, answer)
+            if answer.content and answer.until < math.inf:
+                asyncio.get_running_loop().call_later(
+                    answer.until - time.monotonic(), self._expire, fetch.key, answer.until
+                )
         return answer
 
-    async def _build(
-        self,
-        state: ProjectState,
-        caller: Caller,
-        revision: int,
-        fetch_request: FetchRequest,
-        posted: PostedInputs | None,
-    ) -> Answer:
-        planned = await self._plan_cache.plan(state, revision, caller, fetch_request.selection, fetch_request.name)
-        plan, references, key = planned.plan, planned.references, state.access.etag_key
-        basis, compute = Basis(revision, planned.basis.stems), self._compute_thread.run
-        served = self._sources.allowed(state, plan.selection.environment, references)
-        if fetch_request.response_format is None:
-            return await compute(evaluation.plan_answer, key, fetch_request, plan, basis, served)
-        if posted:
-            files = [r.target for r in references if r.kind == FILE.name and r not in served]
-            await compute(posted.refuse_unread, [*(load.path for load in plan.loads), *files], served)
-        if fetch_request.sets or plan.loads or (posted and posted.sets):
-            plan, references = await compute(evaluation.apply_overrides, fetch_request, plan, posted)
-            served = self._sources.allowed(state, plan.selection.environment, references)
-        read = await self._sources.read(served)
-        return await compute(
-            evaluation.context_answer, key, fetch_request, plan, basis, references, read, posted or NO_INPUTS
-        )
+    def _expire(self, key: Hashable, until: float) -> None:
+        """Drop an answer's content, so that a secret does not stay in memory unused."""
+        if (answer := self._answers.get(key)) and answer.until <= until:
+            self._answers[key] = answer._replace(content=None)
 
 
-def _size(fetch_request: FetchRequest, answer: Answer) -> int:
+def _size(answer: Answer) -> int:
+    """Estimate the bytes that an answer takes in the cache, with its key."""
     content = answer.content
-    own = sum(map(len, content.parts)) if isinstance(content, ResponseBody) else len(content.plan.entries) * KIB // 2
-    texts = [
-        *fetch_request.selection.groups,
-        *fetch_request.overridden,
-        *(text for pair in fetch_request.sets for text in pair),
-        answer.event.detail,
-    ]
-    return own + sum(len(text) + 96 for text in texts) + len(answer.basis.stems) * 128 + 2 * KIB
+    own = sum(map(len, content.parts)) if isinstance(content, ResponseBody) else 0
+    own += len(content.plan.entries) * KIB // 2 if isinstance(content, Unleased) else 0
+    shared = 16 * len(answer.dependencies[0]) + 8 * len(answer.dependencies) + 100 * len(answer.secrets)
+    return own + shared + answer.request_size + len(answer.event.detail) + 3 * KIB // 2

@@ -7,14 +7,17 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
+from configsvc.model.data import as_json
 from configsvc.model.definitions import UNSET, Reading, Reference
-from configsvc.model.problems import BadValue, Problem
+from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.references import KINDS
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import expand_path
@@ -34,8 +37,13 @@ from configsvc.server.thread_pool import SingleFlight, ThreadPool, expire_at
 from configsvc.store.local.allowances import is_allowed, patterns_for
 
 Readings = dict[Reference, Reading | Problem]
+Holder = SecretPath | Reference
+"""What one read returns whole: a Vault secret with all its fields, or the target of any other reference."""
+Fingerprints = tuple[tuple[Holder, int], ...]
+"""A hash of each holder's content. It shows that the content has changed, and never leaves the process."""
 _Content = Secret | Reading | Problem | None
 
+_MAX_FINGERPRINTS = 100_000
 _KNOWN_AS_LEASED_SECONDS = 60
 _SECRET_ERRORS = {
     f"vault-{fault}"
@@ -72,6 +80,18 @@ class Read(NamedTuple):
     """The references that were not read, because reading them would create credentials."""
     until: float
     """When the readings expire, on the monotonic clock."""
+    fingerprints: Fingerprints
+
+
+class _Held(NamedTuple):
+    """The result of reading one holder."""
+
+    content: _Content
+    """None if reading it would create credentials."""
+    until: float
+    fingerprint: int
+    readings: Readings
+    """The fields picked so far. While a reading is the same object, the values computed from it can be reused."""
 
 
 class Sources:
@@ -89,25 +109,48 @@ class Sources:
         self._vault_threads = ThreadPool("vault", 64)
         self._flights = SingleFlight()
         self._expiry = -math.inf
-        self._cache: dict[Hashable, tuple[_Content, float]] = {}
+        self._cache: dict[Holder, _Held] = {}
+        self._inline: Readings = {}
+        self._last_seen: LRUCache[Holder, tuple[int, float]] = LRUCache(_MAX_FINGERPRINTS)
+        self.watch_seconds = 0.0
+        """How long it takes to read every watched secret in turn."""
 
-    def allowed(self, state: ProjectState, environment: str, references: Iterable[Reference]) -> list[Reference]:
-        patterns = patterns_for(state.access.allowances, environment)
+    def allowed(self, state: ProjectState, environment: str, references: Collection[Reference]) -> list[Reference]:
+        patterns = patterns_for(state.access.allowances, environment) if references else []
         return [reference for reference in references if is_allowed(reference, patterns, self._environ)]
 
     async def read(self, allowed: Collection[Reference]) -> Read:
         """Read allowed references without creating credentials. Raise Refusal if the server cannot use Vault."""
-        readings = self._providers.read([reference for reference in allowed if reference.rules.server_read == "inline"])
-        holders = {r: locate(r)[0] if _is_in_vault(r) else r for r in allowed if r not in readings}
-        distinct = list(dict.fromkeys(holders.values()))
-        contents = dict(zip(distinct, await asyncio.gather(*map(self._read_cached, distinct)), strict=True))
-        leased = [reference for reference, holder in holders.items() if contents[holder][0] is None]
-        readings |= _pick_fields({reference: contents[holder][0] for reference, holder in holders.items()})
-        faults = {reference: fault for reference in leased if (fault := check_credential_field(*locate(reference)))}
-        readings |= faults
-        leased = [reference for reference in leased if reference not in faults]
-        until = min((until for _, until in contents.values()), default=math.inf)
-        return Read({reference: _with_server_hint(found) for reference, found in readings.items()}, leased, until)
+        holders = list(dict.fromkeys(filter(None, map(_holder, allowed))))
+        held = {holder: found for holder in holders if (found := self._fresh(holder))}
+        missing = [holder for holder in holders if holder not in held]
+        held |= zip(missing, await asyncio.gather(*map(self._read_shared, missing)), strict=True)
+        return self._assemble(allowed, {holder: held[holder] for holder in holders})
+
+    def cached(self, allowed: Collection[Reference]) -> Read | None:
+        """Return what `read` would, if that needs no waiting. Any thread may call this."""
+        held = {}
+        for holder in filter(None, map(_holder, allowed)):
+            if not (found := self._fresh(holder)):
+                return None
+            held[holder] = found
+        return self._assemble(allowed, held)
+
+    async def fingerprint(self, holder: Holder) -> int | None:
+        """Return the fingerprint of a holder's current content, or None if the server cannot use Vault."""
+        try:
+            return (self._fresh(holder) or await self._read_shared(holder)).fingerprint
+        except Refusal:
+            return None
+
+    def are_unchanged(self, fingerprints: Fingerprints) -> bool:
+        """Return whether these secrets were the same when last read, and that is as recent as watchers can expect."""
+        since = time.monotonic() - 2 * self.watch_seconds
+        for holder, fingerprint in fingerprints:
+            seen, until = self._last_seen.get(holder, (None, 0))
+            if seen != fingerprint or until <= since:
+                return False
+        return True
 
     async def lease(
         self, leased: Collection[Reference], created: Callable[[str], None]
@@ -125,7 +168,7 @@ class Sources:
 
         places = list(dict.fromkeys(locate(reference)[0] for reference in leased))
         secrets = dict(zip(places, await asyncio.shield(asyncio.gather(*map(create, places))), strict=True))
-        readings = _pick_fields({reference: secrets[locate(reference)[0]] for reference in leased})
+        readings = {r: _pick(r, secret) for r in leased if (secret := secrets[locate(r)[0]])}
         named = {locate(reference)[0]: reference for reference in leased}
         leases = {named[p]: found.lease for p, found in secrets.items() if isinstance(found, Secret) and found.lease}
         return {reference: _with_server_hint(found) for reference, found in readings.items()}, leases
@@ -152,13 +195,30 @@ class Sources:
                 return Problem(found.code, message, "The server's log has the cause.")
         return found
 
-    async def _read_cached(self, holder: SecretPath | Reference) -> tuple[_Content, float]:
-        entry = self._cache.get(holder)
-        if entry and time.monotonic() < entry[1]:
-            return entry
-        return await self._flights.share_fresh(holder, lambda: self._read(holder), lambda read: read[1])
+    def _assemble(self, allowed: Collection[Reference], held: Mapping[Holder, _Held]) -> Read:
+        readings: Readings = {}
+        leased = []
+        for reference in allowed:
+            holder = _holder(reference)
+            picked = held[holder].readings if holder else self._inline
+            if reference not in picked:
+                content = held[holder].content if holder else self._providers.read([reference])[reference]
+                if not (found := _pick(reference, content) if content else check_credential_field(*locate(reference))):
+                    leased.append(reference)
+                    continue
+                picked[reference] = _with_server_hint(found)
+            readings[reference] = picked[reference]
+        until = min((found.until for found in held.values()), default=math.inf)
+        return Read(readings, leased, until, tuple((holder, found.fingerprint) for holder, found in held.items()))
 
-    async def _read(self, holder: SecretPath | Reference) -> tuple[_Content, float]:
+    def _fresh(self, holder: Holder) -> _Held | None:
+        found = self._cache.get(holder)
+        return found if found and time.monotonic() < found.until else None
+
+    async def _read_shared(self, holder: Holder) -> _Held:
+        return await self._flights.share_fresh(holder, lambda: self._read(holder), lambda found: found.until)
+
+    async def _read(self, holder: Holder) -> _Held:
         start = time.monotonic()
         # All entries expire together. Otherwise a context with five secrets would be rebuilt five times as often.
         if start >= self._expiry:
@@ -172,11 +232,13 @@ class Sources:
             content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
         else:
             content = await self._threads[holder.kind].run(self._read_static, holder, Deadline(self._timeout))
-        if isinstance(content, Problem):
-            return content, start
-        entry = self._cache[holder] = content, until if content else start + _KNOWN_AS_LEASED_SECONDS
-        expire_at(entry[1], self._cache, holder)
-        return entry
+        until = start if isinstance(content, Problem) else until if content else start + _KNOWN_AS_LEASED_SECONDS
+        found = _Held(content, until, _fingerprint(content), {})
+        self._last_seen[holder] = found.fingerprint, until
+        if not isinstance(content, Problem):
+            self._cache[holder] = found
+            expire_at(until, self._cache, holder)
+        return found
 
     def _read_static(self, reference: Reference, deadline: Deadline) -> Reading | Problem:
         if found := self._providers.read([reference], leases=False, deadline=deadline):
@@ -201,22 +263,29 @@ class Sources:
         return secret
 
 
-def versions(readings: Readings) -> list[str]:
+def versions(readings: Mapping[Reference, Reading | Problem]) -> list[str]:
     """Return the Vault paths that were read, each with its version if it has one, for the audit."""
-    found = {(locate(r)[0].path, x.version) for r, x in readings.items() if _is_in_vault(r) and isinstance(x, Reading)}
+    read = ((_holder(reference), x) for reference, x in readings.items() if isinstance(x, Reading))
+    found = {(holder.path, x.version) for holder, x in read if isinstance(holder, SecretPath)}
     return sorted(f"{path}@{version}" if version else path for path, version in found)
 
 
-def _is_in_vault(reference: Reference) -> bool:
-    return reference.rules.server_read == "vault"
+@lru_cache(maxsize=16_384)
+def _holder(reference: Reference) -> Holder | None:
+    """Return what must be read for a reference, or None if it is read on the spot."""
+    if reference.rules.server_read == "inline":
+        return None
+    return locate(reference)[0] if reference.rules.server_read == "vault" else reference
 
 
-def _pick_fields(contents: Mapping[Reference, _Content]) -> Readings:
-    return {
-        reference: content.field(locate(reference)[1]) if isinstance(content, Secret) else content
-        for reference, content in contents.items()
-        if content
-    }
+def _pick(reference: Reference, content: Secret | Reading | Problem) -> Reading | Problem:
+    return content.field(locate(reference)[1]) if isinstance(content, Secret) else content
+
+
+def _fingerprint(content: _Content) -> int:
+    if isinstance(content, Reading):
+        return hash((as_json(content.reveal()), content.version))
+    return content.fingerprint() if isinstance(content, Secret) else hash(content)
 
 
 def _with_server_hint(found: Reading | Problem) -> Reading | Problem:

@@ -19,7 +19,7 @@ async def healthz() -> dict[str, str]:
 async def readyz(worker: WorkerFor) -> dict[str, str]:
     """Report that the database answers. Vault is not checked, since contexts without secrets can still be served."""
     await worker.state_tracker.read_row(worker.config.project)
-    if worker.state_tracker.is_closing:
+    if worker.watchers.is_closing:
         raise unavailable("stopping", "The server is stopping.", "Use another replica.")
     return {"status": "ready"}
 

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from configsvc.model.limits import format_size
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import audit
-from configsvc.server.fetch.parameters import parse_fetch_url
+from configsvc.server.fetch.parameters import is_unfamiliar_fetch, parse_fetch_url
 from configsvc.server.http import replies
 from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.http.browser_security import PAGE_HEADERS, SIGN_IN
@@ -46,6 +46,14 @@ def _with_default_headers(scope: Scope, headers: Sequence[tuple[bytes, bytes]]) 
     return [*headers, *(header for header in defaults if header[0] not in own)]
 
 
+def _messages(reply: Reply) -> tuple[Message, Message]:
+    start = {"type": "http.response.start", "status": reply.status, "headers": reply.headers}
+    return start, {"type": "http.response.body", "body": reply.body}
+
+
+_OVERLOADED = _messages(replies.refused(replies.overloaded()))
+
+
 class Middleware:
     def __init__(self, worker: Worker, app: ASGIApp) -> None:
         self._worker = worker
@@ -56,7 +64,15 @@ class Middleware:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        worker, request_context, start = self._worker, RequestContext(scope, receive), perf_counter()
+        worker = self._worker
+        if worker.queue.is_full and is_unfamiliar_fetch(scope["raw_path"], scope["query_string"]):
+            # This comes before the token and the URL are read, so that refusing takes little from the accepted work.
+            worker.overloads += 1
+            worker.metrics.answered("other", 503, 0)
+            await send(_OVERLOADED[0])
+            await send(_OVERLOADED[1])
+            return
+        request_context, start = RequestContext(scope, receive), perf_counter()
         worker.requests += 1
         try:
             reply = await self._answer(request_context, scope, send)
@@ -69,18 +85,15 @@ class Middleware:
             worker.requests -= 1
         if reply and not request_context.status:
             request_context.status = reply.status
-            await send(
-                {
-                    "type": "http.response.start",
-                    "status": reply.status,
-                    "headers": _with_default_headers(scope, reply.headers),
-                }
-            )
-            await send({"type": "http.response.body", "body": reply.body})
+            for message in _messages(reply._replace(headers=_with_default_headers(scope, reply.headers))):
+                await send(message)
+        request_context.close()
         seconds = perf_counter() - start
         worker.metrics.answered(request_context.route, request_context.status, seconds)
+        if request_context.refusal and replies.is_overloaded(request_context.refusal):
+            worker.overloads += 1
         # A successful fetch is already in the audit, and logging each one would halve the throughput.
-        if request_context.status >= 400 or (request_context.actor and not request_context.selection):
+        elif request_context.status >= 400 or (request_context.actor and not request_context.selection):
             self._record(request_context, scope["method"], request_context.status, seconds)
 
     async def _answer(self, request_context: RequestContext, scope: Scope, send: Send) -> Reply | None:

@@ -20,6 +20,7 @@ PROBLEM_JSON = "application/problem+json"
 PRIVATE = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
 RETRY = "Try again. The server's log has the cause."
 
+_OVERLOADED = "overloaded"
 _PARAMETER = re.compile(r"[A-Za-z_-]{1,20}")
 _FLAG = re.compile(r"--(set|customer|job|group|qualify)\b(?: (?=\S+=VALUE))?")
 _NOT_FOUND_KINDS = (
@@ -141,6 +142,15 @@ def too_large(limit: int) -> Refusal:
 
 def unavailable(code: str, message: str, hint: str = RETRY) -> Refusal:
     return Refusal(Problem(code, message, hint, status=Status.UNREACHABLE))
+
+
+def overloaded() -> Refusal:
+    """Return the refusal for a request that the worker has no time for. Nothing has been done for it."""
+    return unavailable(_OVERLOADED, "The server has more requests than it can answer in time.", "Try again shortly.")
+
+
+def is_overloaded(refusal: Refusal) -> bool:
+    return refusal.problems[0].code == _OVERLOADED
 
 
 def _hide_store_details(problem: Problem) -> Problem:

@@ -1,5 +1,6 @@
 """The facts that the server collects about one request, starting with its token."""
 
+import asyncio
 from base64 import b64decode
 
 from starlette.types import Receive, Scope
@@ -12,6 +13,7 @@ class RequestContext:
     """What is known about a request so far, for the audit and the log."""
 
     __slots__ = (
+        "_listener",
         "actor",
         "address",
         "headers",
@@ -37,6 +39,21 @@ class RequestContext:
         self.refusal: Refusal | None = None
         self.status = 0
         """0 until the reply has begun."""
+        self._listener: asyncio.Task[None] | None = None
+
+    @property
+    def has_left(self) -> bool:
+        """Return whether the client has disconnected. That is noticed only once `disconnection` has been called."""
+        return self._listener is not None and self._listener.done()
+
+    def disconnection(self) -> "asyncio.Future[None]":
+        """Return a future that is done once the client has disconnected. The body must have been read."""
+        self._listener = self._listener or asyncio.create_task(self.wait_for_disconnect())
+        return self._listener
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
 
     async def wait_for_disconnect(self) -> None:
         """Wait until the client disconnects."""

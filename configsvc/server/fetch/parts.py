@@ -1,0 +1,249 @@
+"""Compose a selection's plan and values from cached parts, one for each group that it uses.
+
+Contexts are mostly the same groups in other combinations. A part is planned without the job, instance and customer,
+unless one of them overrides a variable of the part or is an input to it. Parts come from the ordinary planner and
+evaluator, and a selection with an error is planned and evaluated whole, so the result is what `ctx export` gives.
+
+Only the work queue's thread may use this module, apart from `forget_readings`.
+"""
+
+from collections.abc import Hashable, Mapping
+from datetime import datetime
+from itertools import chain
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from configsvc.documents.schemas import Use
+from configsvc.documents.snapshot import GROUP_LIST
+from configsvc.documents.value_reader import Settings
+from configsvc.documents.views import RecordingView
+from configsvc.model import limits
+from configsvc.model.access import Caller, Grant
+from configsvc.model.definitions import Definition, Reading, Reference, inputs, references
+from configsvc.model.problems import Problem, errors
+from configsvc.model.values import Value
+from configsvc.model.variables import JOB
+from configsvc.resolve.evaluate import Evaluation, Stage, evaluate, evaluate_and_measure
+from configsvc.resolve.layers import override_places
+from configsvc.resolve.plan import Entry, Plan, Selection
+from configsvc.resolve.plan_json import entry_to_json
+from configsvc.resolve.select import (
+    check_selection,
+    completed,
+    plan_for,
+    select,
+    selection_for_variable,
+    used_variables,
+    uses_of,
+)
+from configsvc.server.fetch.request import compact_json
+from configsvc.server.fetch.revisions import Dependencies, OpenRevision
+from configsvc.server.thread_pool import cache_if_fits
+from configsvc.store.local.permissions import hiding_other_names
+
+_JOB, _INSTANCE, _CUSTOMER = 1, 2, 4
+"""A set of a selection's fields is a sum of these."""
+_FIELDS_OF_INPUTS = {"run.job": _JOB, "run.instance": _JOB | _INSTANCE, "run.customer": _CUSTOMER}
+_MAX_OVERLAP = 1000
+"""Parts repeat the variables that they share as inputs. Past this many repeats, a selection is planned whole."""
+
+_Measured = tuple[Evaluation, int]
+
+
+class _Part:
+    """The plan of one group's variables, with their inputs and rules."""
+
+    __slots__ = ("dependencies", "evaluation", "fields", "plan", "problems", "references", "texts", "uses_time")
+
+    def __init__(self, plan: Plan, dependencies: Dependencies) -> None:
+        self.plan, self.problems = plan._replace(problems=()), plan.problems
+        self.dependencies = dependencies
+        sources = [*(entry.source for entry in plan.entries.values()), *(rule.check for rule in plan.rules)]
+        needed = set(chain.from_iterable(map(inputs, sources)))
+        self.references = tuple(dict.fromkeys(chain.from_iterable(map(references, sources))))
+        self.uses_time = "run.now" in needed
+        self.fields = _CUSTOMER if any(entry.variable.per_customer for entry in plan.entries.values()) else 0
+        """The fields of a selection that matter to this part even if they override nothing in it."""
+        for key in needed & _FIELDS_OF_INPUTS.keys():
+            self.fields |= _FIELDS_OF_INPUTS[key]
+        self.evaluation: _Measured | None = None
+        self.texts: dict[str, str] | None = None
+        """Each entry as JSON."""
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    parts: list[_Part]
+    dependencies: tuple[Dependencies, ...]
+
+    @property
+    def references(self) -> list[Reference]:
+        return list(dict.fromkeys(reference for part in self.parts for reference in part.references))
+
+    @property
+    def uses_time(self) -> bool:
+        return any(part.uses_time for part in self.parts)
+
+    def entry_texts(self) -> dict[str, str]:
+        """Return each entry of the plan as JSON."""
+        texts: dict[str, str] = {}
+        for part in self.parts:
+            if part.texts is None:
+                part.texts = {key: compact_json(entry_to_json(entry)) for key, entry in part.plan.entries.items()}
+            texts |= part.texts
+        return texts
+
+
+class PartCache:
+    def __init__(self, max_values: int) -> None:
+        self._parts: LRUCache[Hashable, _Part] = LRUCache(max_values, lambda part: len(part.plan.entries) + 5)
+        self._with_readings: dict[_Part, tuple[tuple[Reading | Problem | None, ...], _Measured]] = {}
+        """The last evaluation of each part that has references, with the readings that it used."""
+
+    def plan(
+        self, revision: OpenRevision, project: str, caller: Caller, selection: Selection, name: str | None
+    ) -> Planned:
+        """Return a selection's plan. With `name`, it may leave out the groups that this variable does not need.
+
+        The caller's permission must have been checked.
+        """
+        view = RecordingView(revision.snapshot)
+        with hiding_other_names(caller):
+            selection = selection_for_variable(view, selection, name) if name else selection
+            selection = check_selection(revision.snapshot, selection)
+        if not (selection.job or selection.groups):
+            view.stems_read.add(GROUP_LIST)
+        plan, parts = self._composed(revision, view, project, caller.grant, selection)
+        if plan is None or errors(plan.problems):
+            plan = _trimmed(select(view, selection), caller.grant)
+            parts = [_Part(plan, Dependencies(revision.versions, ()))]
+        own = Dependencies(revision.versions, view.stems_read)
+        returns = tuple(variable._replace(environments=None) for variable in plan.returns)
+        plan = plan._replace(revision=revision.number, returns=returns)
+        return Planned(plan, parts, (own, *(part.dependencies for part in parts)))
+
+    def evaluate(self, planned: Planned, readings: Mapping[Reference, Reading | Problem], now: datetime) -> Evaluation:
+        """Evaluate a plan with the server's own readings. A client's would stay in the cache."""
+        values: dict[str, Value] = {}
+        computed_bytes = 0
+        for part in planned.parts:
+            evaluation, size = part.evaluation or self._evaluate_part(part, readings, now)
+            values |= evaluation.values
+            computed_bytes += size
+            # A problem names the whole selection, which a part may not know.
+            if evaluation.problems or computed_bytes > limits.COMPUTED_BYTES:
+                return evaluate(planned.plan._replace(readings=readings), Stage.RUN, now)
+        return Evaluation(values, list(planned.plan.problems))
+
+    async def forget_readings(self) -> None:
+        """Drop the values that came from references, so that a secret does not stay in memory unused."""
+        self._with_readings = {}
+
+    def _evaluate_part(self, part: _Part, readings: Mapping[Reference, Reading | Problem], now: datetime) -> _Measured:
+        used = tuple(map(readings.get, part.references))
+        if (last := self._with_readings.get(part)) and last[0] == used:
+            return last[1]
+        evaluation = evaluate_and_measure(part.plan._replace(readings=readings), Stage.RUN, now)
+        if not part.uses_time:
+            if used:
+                self._with_readings[part] = used, evaluation
+            else:
+                part.evaluation = evaluation
+        return evaluation
+
+    def _composed(
+        self, revision: OpenRevision, view: RecordingView, project: str, grant: Grant, selection: Selection
+    ) -> tuple[Plan | None, list[_Part]]:
+        lineage, problems = revision.snapshot.lineage(selection.environment)
+        overrides: list[tuple[int, Settings]] = []
+        for place in (place for environment in lineage for place in override_places(selection, environment)):
+            settings = view.settings(place)
+            problems += settings.problems
+            if settings.definitions:
+                overrides.append((_fields(place.job, place.instance, place.customer), settings))
+            if place.customer and not place.job:
+                view.stems_read.add(f"{place.stem}/")  # A customer may have only a folder.
+        parts, repeats = [], 0
+        entries: dict[str, Entry] = {}
+        job = view.job(selection.job) if selection.job else None
+        problems += job.problems if job else ()
+        for use in uses_of(revision.snapshot, selection):
+            if use.group == JOB and not (job and (job.variables or job.rules)):
+                continue
+            parts.append(part := self._part(revision, project, grant, selection, use, overrides))
+            repeats += len(entries) + len(part.plan.entries)
+            entries |= part.plan.entries
+            repeats -= len(entries)
+            problems += part.problems
+            if repeats > _MAX_OVERLAP + len(entries):
+                return None, []
+        selected = tuple(chain.from_iterable(part.plan.selected for part in parts))
+        rules = tuple(dict.fromkeys(chain.from_iterable(part.plan.rules for part in parts)))
+        plan = Plan(selection, entries, selected, rules, problems=tuple(dict.fromkeys(problems)))
+        return completed(revision.snapshot, plan), parts
+
+    def _part(
+        self,
+        revision: OpenRevision,
+        project: str,
+        grant: Grant,
+        selection: Selection,
+        use: Use,
+        overrides: list[tuple[int, Settings]],
+    ) -> _Part:
+        """Return the part for one use, planned with the fewest fields of the selection that give the same entries."""
+        environment, job, instance, customer, _ = selection
+        available = _fields(job, instance, customer)
+        fields = _JOB if use.group == JOB else 0
+        while True:
+            names = (
+                job if fields & _JOB else None,
+                instance if fields & _INSTANCE else None,
+                customer if fields & _CUSTOMER else None,
+            )
+            key = (project, grant.environments, environment, names, use[:3])
+            part = self._parts.get(key)
+            if part is None or not part.dependencies.are_unchanged(revision.versions):
+                part = _plan_part(revision, grant, Selection(environment, *names), use)
+                if not (fields & _JOB and fields & _CUSTOMER):  # No other context could use it.
+                    cache_if_fits(self._parts, key, part)
+            needed = fields | (part.fields & available)
+            for override_fields, settings in overrides:
+                if override_fields & ~needed and not settings.definitions.keys().isdisjoint(part.plan.entries.keys()):
+                    needed |= override_fields
+            if needed == fields:
+                return part
+            fields = needed
+
+
+def _fields(job: str | None, instance: str | None, customer: str | None) -> int:
+    return (_JOB if job else 0) | (_INSTANCE if instance else 0) | (_CUSTOMER if customer else 0)
+
+
+def _plan_part(revision: OpenRevision, grant: Grant, selection: Selection, use: Use) -> _Part:
+    view = RecordingView(revision.snapshot)
+    schema = view.job(selection.job or "") if use.group == JOB else view.group(use.group)
+    named = used_variables(schema, use, selection.environment)
+    plan = plan_for(view, selection, [variable.key for _, variable in named], [schema] if schema else [])
+    plan = plan._replace(selected=tuple((name, variable.key) for name, variable in named))
+    return _Part(_trimmed(plan, grant), Dependencies(revision.versions, view.stems_read))
+
+
+def _trimmed(plan: Plan, grant: Grant) -> Plan:
+    """Drop the overridden values from environments outside the grant's scope, and other environments' names."""
+
+    def is_visible(definition: Definition) -> bool:
+        return definition.origin.environment is None or grant.covers(definition.origin.environment)
+
+    def trimmed(entry: Entry) -> Entry:
+        variable, definitions, problem = entry
+        if variable.environments is None and all(map(is_visible, definitions[:-1])):
+            return entry
+        visible = (*filter(is_visible, definitions[:-1]), *definitions[-1:])
+        return Entry(variable._replace(environments=None), visible, problem)
+
+    return plan._replace(
+        entries={key: trimmed(entry) for key, entry in plan.entries.items()},
+        rules=tuple(rule._replace(environments=None) for rule in plan.rules),
+    )

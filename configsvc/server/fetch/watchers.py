@@ -1,0 +1,219 @@
+"""Hold the requests that wait for a change, and wake only those whose answer or token has changed.
+
+Requests for the same thing share one Watch, which is checked once. An idle watch costs nothing: one loop polls each
+project's state, and reads the watched secrets in turn at a fixed rate.
+"""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Coroutine, Hashable
+from typing import Any
+
+from configsvc.model.access import Token
+from configsvc.model.problems import Refusal
+from configsvc.server.fetch.evaluation import Answer, Fetch
+from configsvc.server.fetch.response_cache import ResponseCache
+from configsvc.server.fetch.sources import Holder, Sources
+from configsvc.server.http.replies import unavailable
+from configsvc.server.logs import log
+from configsvc.server.settings import WATCHED_SECRETS_A_SECOND
+from configsvc.server.state_tracker import ProjectState, StateTracker
+
+POLL_SECONDS = 0.05
+_CONCURRENT_CHECKS = 16
+
+_Woken = asyncio.Future[None]
+
+
+class _Watch:
+    """The requests that wait for one answer to change."""
+
+    __slots__ = ("answer", "fetch", "waiting")
+
+    def __init__(self, fetch: Fetch, answer: Answer) -> None:
+        self.fetch = fetch
+        self.answer = answer
+        self.waiting: set[_Woken] = set()
+
+
+class _Project:
+    def __init__(self, state: ProjectState) -> None:
+        self.state = state
+        self.watches: set[_Watch] = set()
+        self.by_token: dict[tuple[str, Token], set[_Woken]] = {}
+
+
+class Watchers:
+    def __init__(self, state_tracker: StateTracker, cache: ResponseCache, sources: Sources, limit: int) -> None:
+        self._state_tracker = state_tracker
+        self._cache = cache
+        self._sources = sources
+        self._limit = limit
+        self._projects: dict[str, _Project] = {}
+        self._watches: dict[Hashable, _Watch] = {}
+        self._by_secret: OrderedDict[Holder, dict[int, set[_Watch]]] = OrderedDict()
+        """The watches by the secrets that they hold and the fingerprint of each. The first is read next."""
+        self._due: OrderedDict[_Watch, None] = OrderedDict()
+        self._checkers = 0
+        self._is_polling_secrets = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.count = 0
+        self.is_closing = False
+
+    async def wait(
+        self,
+        state: ProjectState,
+        token_hash: str,
+        fetch: Fetch,
+        answer: Answer,
+        seconds: float,
+        disconnected: "asyncio.Future[None]",
+    ) -> Answer:
+        """Wait until the answer may have changed, the time is up, the client leaves or the server stops.
+
+        Return the last answer that was found unchanged.
+        """
+        if self.count >= self._limit:
+            message = f"This worker has reached its limit of {self._limit} waiting requests."
+            raise unavailable("too-many-watchers", message, "Try again, or raise CTX_SERVER_WATCHERS.")
+        loop = asyncio.get_running_loop()
+        woken = loop.create_future()
+        if not (project := self._projects.get(state.project)):
+            project = self._projects[state.project] = _Project(state)
+            self._start(self._poll_state(project))
+        key, token = (fetch.key, answer.etag), (token_hash, state.access.tokens[token_hash])
+        if not (watch := self._watches.get(key)):
+            watch = self._watches[key] = _Watch(fetch, answer)
+            project.watches.add(watch)
+            self._index(watch)
+        watch.waiting.add(woken)
+        project.by_token.setdefault(token, set()).add(woken)
+
+        def leave(_: object = None) -> None:
+            _wake(woken)
+
+        # The poller may already have seen a newer state than this request did.
+        timer = loop.call_later(seconds if state.row == project.state.row else min(seconds, 2 * POLL_SECONDS), leave)
+        disconnected.add_done_callback(leave)
+        self.count += 1
+        try:
+            await woken
+            return watch.answer
+        finally:
+            self.count -= 1
+            timer.cancel()
+            disconnected.remove_done_callback(leave)
+            _remove(project.by_token, token, woken)
+            watch.waiting.remove(woken)
+            if not watch.waiting:
+                del self._watches[key]
+                project.watches.remove(watch)
+                self._unindex(watch)
+
+    def release(self) -> None:
+        self.is_closing = True
+        for watch in self._watches.values():
+            _wake(*watch.waiting)
+
+    async def _poll_state(self, project: _Project) -> None:
+        name = project.state.project
+        try:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                try:
+                    state = await self._state_tracker.current(name)
+                except Exception:
+                    state = None  # Each request reports the failure itself.
+                if not project.watches:
+                    return
+                if not (state and state.row == project.state.row):
+                    self._changed(project, state)
+        finally:
+            del self._projects[name]
+
+    def _changed(self, project: _Project, state: ProjectState | None) -> None:
+        for (token_hash, token), waiting in project.by_token.items():
+            if not state or state.access.tokens.get(token_hash) != token:
+                _wake(*waiting)
+        if state:
+            project.state = state
+            self._check(project.watches)
+
+    async def _poll_secrets(self) -> None:
+        while self._by_secret:
+            holder = next(iter(self._by_secret))
+            self._by_secret.move_to_end(holder)
+            self._start(self._check_secret(holder))
+            self._sources.watch_seconds = len(self._by_secret) / WATCHED_SECRETS_A_SECOND
+            await asyncio.sleep(1 / WATCHED_SECRETS_A_SECOND)
+        self._sources.watch_seconds, self._is_polling_secrets = 0, False
+
+    async def _check_secret(self, holder: Holder) -> None:
+        current = await self._sources.fingerprint(holder)
+        for fingerprint, watches in self._by_secret.get(holder, {}).items():
+            if current is None:  # Each request reports the failure itself.
+                _wake(*(woken for watch in watches for woken in watch.waiting))
+            elif fingerprint != current:
+                self._check(watches)
+
+    def _check(self, watches: set[_Watch]) -> None:
+        self._due.update(dict.fromkeys(watches))
+        for _ in range(min(len(self._due), _CONCURRENT_CHECKS) - self._checkers):
+            self._checkers += 1
+            self._start(self._check_due())
+
+    async def _check_due(self) -> None:
+        try:
+            while self._due:
+                watch, _ = self._due.popitem(last=False)
+                if watch.waiting and not await self._is_unchanged(watch):
+                    _wake(*watch.waiting)
+                await asyncio.sleep(0)  # Fetches go on meanwhile.
+        finally:
+            self._checkers -= 1
+
+    async def _is_unchanged(self, watch: _Watch) -> bool:
+        state = self._projects[watch.fetch.request.project].state
+        try:
+            answer = await self._cache.answer(state, watch.fetch, None, watch.answer.etag, watch.answer)
+        except Exception as failure:
+            if not isinstance(failure, Refusal):
+                log("fault", logging.ERROR, failure)
+            return False
+        if answer.etag != watch.answer.etag or answer.changes_at != watch.answer.changes_at:
+            return False
+        if watch.waiting:
+            self._unindex(watch)
+            watch.answer = answer._replace(content=None)
+            self._index(watch)
+        return True
+
+    def _index(self, watch: _Watch) -> None:
+        for holder, fingerprint in watch.answer.secrets:
+            self._by_secret.setdefault(holder, {}).setdefault(fingerprint, set()).add(watch)
+        if self._by_secret and not self._is_polling_secrets:
+            self._is_polling_secrets = True
+            self._start(self._poll_secrets())
+
+    def _unindex(self, watch: _Watch) -> None:
+        for holder, fingerprint in watch.answer.secrets:
+            _remove(self._by_secret[holder], fingerprint, watch)
+            if not self._by_secret[holder]:
+                del self._by_secret[holder]
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+
+def _remove(index: dict[Any, set[Any]], key: Hashable, item: Hashable) -> None:
+    index[key].remove(item)
+    if not index[key]:
+        del index[key]
+
+
+def _wake(*waiting: _Woken) -> None:
+    for woken in waiting:
+        if not woken.done():
+            woken.set_result(None)

@@ -1,0 +1,183 @@
+"""Whatever the server composes from cached parts, or keeps across a push, equals a fresh evaluation."""
+
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from configsvc.documents.contents import InMemory
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model import limits
+from configsvc.model.access import OWNER, Caller, Grant
+from configsvc.model.definitions import Reading, Reference
+from configsvc.model.problems import Refusal, unique
+from configsvc.resolve.context import context_of
+from configsvc.resolve.evaluate import Stage, evaluate
+from configsvc.resolve.plan import Selection
+from configsvc.resolve.select import select
+from configsvc.server.fetch.parts import PartCache
+from configsvc.server.fetch.revisions import OpenRevision, Versions
+from tests.support.estates import estates, every_selection
+from tests.support.workspaces import snapshot
+
+NUMBER = Reference("env", "NUMBER")
+EDITS = [
+    {"environments/Prod/customers/d.yaml": None, "environments/Dev/customers/d.yaml": None},
+    {"environments/Prod/customers/e/k.yaml": "own: 1"},
+    {"environments/Prod/customers/e/k.yaml": None},
+    {"environments/Prod/jobs/j/i.yaml": None, "environments/Dev/jobs/j/i.yaml": None},
+    {"environments/Prod/customers/c/k.yaml": "a.x: {expr: job.own}"},
+    {"environments/Prod/a.yaml": "x: {env: NUMBER}"},
+    {"environments/Prod/jobs/k.yaml": "b.v: {env: NUMBER}"},
+    {"environments/Prod/b.yaml": "u: {expr: 'run.now.getSeconds() % 3'}\nv: {expr: \"run.instance == 'i' ? 1 : 2\"}"},
+    {"environments/Prod/jobs/j.yaml": "x: 1\nw: 2"},
+    {"environments/Prod/jobs/j.yaml": "[unclosed"},
+    {"environments/Prod/jobs/nosuch.yaml": ""},
+    {"environments/Prod/customers/d.yaml": "c.w: 3\nc.note: a\u200bb"},
+    {"environments/Dev.yaml": "extends: Prod\nload: [extra.properties]"},
+    {"environments/Prd/a.yaml": ""},
+    {"schemas/c.yaml": "variables: {w: {type: int, default: 1}, note: {default: “x”}}"},
+    {"schemas/c.yaml": "variables: {w: {type: int, per_customer: true}, x: {default: {template: '${a.x}'}}}"},
+    {"schemas/c.yaml": "environments: [Dev]\nvariables: {w: {default: 1}}"},
+    {"schemas/c.yaml": None},
+    {"schemas/jobs/j.yaml": "uses: [a, c]"},
+    {"schemas/jobs/k.yaml": "uses: [a, a.x, {group: a, prefix: old_}]\nrules: [{check: b.u < 4}]"},
+]
+SELECTIONS = [
+    *every_selection(),
+    Selection("prod", groups=("b", "a")),
+    Selection("Prod", "k", customer="e"),
+    Selection("Prod", "nosuch"),
+]
+
+
+def outcome(work, *arguments):
+    try:
+        return work(*arguments)
+    except Refusal as refusal:
+        return set(refusal.problems)
+
+
+def comparable(plan):
+    """The order of entries, rules and problems means nothing."""
+    if isinstance(plan, set):
+        return plan
+    entries = {
+        key: entry._replace(variable=entry.variable._replace(environments=None)) for key, entry in plan[1].items()
+    }
+    return plan._replace(entries=entries, rules=set(plan.rules), problems=set(plan.problems), revision=None)
+
+
+def values_of(plan, evaluation):
+    context = context_of(plan, evaluation)
+    return [(name, value.reveal(), value.secret) for name, value in context.values.items()], set(
+        unique(context.warnings)
+    )
+
+
+def opened(source):
+    return OpenRevision(1, source, Versions(source))
+
+
+def encoded(files):
+    return {path: None if text is None else text.encode() for path, text in files.items()}
+
+
+@st.composite
+def histories(draw):
+    """An estate, and edits that take some files of another or change its shape."""
+    first, other = draw(estates()), draw(estates())
+    taken = st.lists(st.sampled_from(sorted(other)), min_size=1, max_size=2).map(lambda ps: {p: other[p] for p in ps})
+    return first, draw(st.lists(st.one_of(taken, *[st.sampled_from(EDITS)] * 3), min_size=3, max_size=6))
+
+
+@settings(max_examples=25)
+@given(histories(), st.sampled_from([40, 100_000]))
+def test_composed_and_kept_results_equal_a_fresh_evaluation(history, cache_size):
+    cache, current, kept = PartCache(cache_size), Snapshot(InMemory(encoded(history[0]))), {}
+    for step, edit in enumerate([{}, *history[1]]):
+        current = current.edited(encoded(edit))
+        revision, fresh = opened(current), Snapshot(InMemory(dict(current.contents)))
+        readings, now = {NUMBER: Reading(str(step % 3))}, datetime(2027, 1, 1, 0, 0, step, tzinfo=UTC)
+        for selection in SELECTIONS:
+            expected = outcome(select, fresh, selection)
+            earlier = kept.get(selection)
+            if earlier and all(each.are_unchanged(revision.versions) for each in earlier.dependencies):
+                assert comparable(earlier.plan) == comparable(expected)
+            planned = outcome(cache.plan, revision, "p", OWNER, selection, None)
+            if isinstance(expected, set):
+                assert planned == expected
+                continue
+            kept[selection] = planned
+            assert comparable(planned.plan) == comparable(expected)
+            assert list(planned.entry_texts()) == list(planned.plan.entries)
+            whole = evaluate(expected._replace(readings=readings), Stage.RUN, now)
+            composed = cache.evaluate(planned, readings, now)
+            assert outcome(values_of, planned.plan, composed) == outcome(values_of, expected, whole)
+
+
+ESTATE = {
+    "schemas/db.yaml": "variables: {host: {default: db}}",
+    "schemas/mail.yaml": "variables: {relay: {default: smtp}}",
+    "schemas/jobs/load.yaml": "uses: [db, mail]",
+    "schemas/jobs/sync.yaml": "uses: [db, mail]",
+    "environments/Test.yaml": "",
+    "environments/Prod/customers/acme.yaml": "mail.relay: acme",
+}
+
+
+def test_contexts_share_the_parts_that_no_override_touches():
+    cache, revision = PartCache(1000), opened(snapshot(ESTATE))
+    load, sync, for_acme = (
+        cache.plan(revision, "p", OWNER, Selection("Prod", job, customer=customer), None).parts
+        for job, customer in (("load", None), ("sync", None), ("sync", "acme"))
+    )
+    assert load == sync
+    assert [part in load for part in for_acme] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_kept"),
+    [
+        ({"environments/Test/customers/new.yaml": ""}, True),
+        ({"environments/Prod/customers/new.yaml": ""}, True),
+        ({"schemas/jobs/new.yaml": "uses: [db]", "schemas/new.yaml": "variables: {x: {}}"}, True),
+        ({"environments/Prod/jobs/sync.yaml": "host: other"}, True),
+        ({"environments/Prod/jobs/load.yaml": "host: other"}, False),
+        ({"environments/Prod/customers/acme.yaml": None}, False),
+    ],
+)
+def test_a_plan_outlives_the_pushes_that_cannot_affect_it(edit, is_kept):
+    before = snapshot(ESTATE)
+    planned = PartCache(1000).plan(opened(before), "p", OWNER, Selection("Prod", "load", customer="acme"), None)
+    versions = Versions(before.edited(encoded(edit)))
+    assert all(each.are_unchanged(versions) for each in planned.dependencies) is is_kept
+
+
+def test_a_scoped_caller_does_not_get_the_part_that_another_caller_got():
+    files = {"environments/Test.yaml": "extends: Prod", "environments/Prod/db.yaml": "host: prod"}
+    cache, revision = PartCache(1000), opened(snapshot(ESTATE | files | {"environments/Test/db.yaml": "host: test"}))
+    plans = (
+        cache.plan(revision, "p", caller, Selection("Test", "load"), None).plan
+        for caller in (OWNER, Caller("test", Grant(("runner",), ("Test",))))
+    )
+    hosts = [[definition.source.data for definition in plan.entries["db.host"].definitions] for plan in plans]
+    assert hosts == [["db", "prod", "test"], ["db", "test"]]
+
+
+def test_the_limit_on_computed_data_holds_for_the_parts_together(monkeypatch):
+    monkeypatch.setattr(limits, "COMPUTED_BYTES", 15)
+    files = {f"schemas/{name}.yaml": f"variables: {{{name}: {{default: {{expr: '1000000000'}}}}}}" for name in "ab"}
+    cache = PartCache(1000)
+    planned = cache.plan(opened(snapshot(files | {"environments/Prod.yaml": ""})), "p", OWNER, Selection("Prod"), None)
+    assert [problem.code for problem in cache.evaluate(planned, {}, datetime.now(UTC)).problems] == ["limit"]
+
+
+def test_a_long_chain_of_groups_is_planned_whole():
+    files = {
+        f"schemas/g{n}.yaml": f"variables: {{v{n}: {{default: {{expr: g{n - 1}.v{n - 1}}}}}}}" for n in range(1, 200)
+    }
+    files |= {"schemas/g0.yaml": "variables: {v0: {default: x}}", "environments/Prod.yaml": ""}
+    planned = PartCache(100_000).plan(opened(snapshot(files)), "p", OWNER, Selection("Prod"), None)
+    assert [len(part.plan.entries) for part in planned.parts] == [200]
