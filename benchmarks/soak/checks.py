@@ -11,8 +11,10 @@ from benchmarks.soak import oracle
 from benchmarks.soak.records import (
     NO_CONNECTION,
     POSTGRESQL,
+    RECOVERY_SECONDS,
     REFUSED,
     REPLICAS,
+    SESSIONS,
     UNAVAILABLE,
     VAULT,
     Answer,
@@ -23,9 +25,15 @@ from benchmarks.soak.records import (
 SECRET_SECONDS = 2
 """How long a server may cache a secret, according to the manual."""
 GROWTH_MB = 4
-FAULTS = ("killed", "restarted", "stopped at once", "sealed")
+FAULTS = ("killed", "restarted", "stopped at once", "hung", "sealed")
 
-_CAUSES = {"store-unreachable": (POSTGRESQL,), "vault-sealed": (VAULT,), "unreachable": REPLICAS}
+_CAUSES = {
+    "store-unreachable": (POSTGRESQL, SESSIONS),
+    "store-no-reply": (POSTGRESQL, SESSIONS),
+    "store-locked": (SESSIONS,),
+    "vault-sealed": (VAULT,),
+    "unreachable": (*REPLICAS, SESSIONS),
+}
 
 
 def exact(records: Records) -> Iterator[str]:
@@ -178,6 +186,11 @@ def _is_explained(failure: Failure, records: Records) -> bool:
     out = {outage.part for outage in records.outages if outage.start <= failure.end and failure.start <= outage.end}
     if failure.status == NO_CONNECTION:
         return failure.replica in out
+    hangs = [outage for outage in records.outages if outage.part == SESSIONS and outage.start <= failure.end]
+    # Only an editor may fail for longer, because a stopped backend keeps the locks of a push.
+    is_editor = any(push.client == failure.client for push in records.pushes)
+    if not is_editor and all(failure.start > hang.down + RECOVERY_SECONDS for hang in hangs):
+        out.discard(SESSIONS)
     if not failure.needs_vault:
         out.discard(VAULT)
     # A client that uses both replicas must not notice the loss of one.

@@ -14,7 +14,8 @@ from threading import Event, Lock
 
 from benchmarks import estate
 from benchmarks.soak import oracle
-from benchmarks.soak.records import POSTGRESQL, REPLICAS, VAULT, Outage, Records, Rotation
+from benchmarks.soak.records import POSTGRESQL, RECOVERY_SECONDS, REPLICAS, SESSIONS, VAULT, Outage, Records, Rotation
+from tests.support.hangs import stopped_backends
 from tests.support.postgres import running_postgres
 from tests.support.processes import program
 from tests.support.servers import Server, running_server
@@ -76,6 +77,10 @@ class Cluster:
 
     def crash_postgresql(self, seconds: float) -> None:
         self._outage(POSTGRESQL, "stopped at once", self._stopped(signal.SIGQUIT), seconds)
+
+    def hang_sessions(self, seconds: float) -> None:
+        """Stop the open sessions' backends, for this much longer than the replicas may take to recover."""
+        self._outage(SESSIONS, "hung", stopped_backends(self._postgres, self._database_url), RECOVERY_SECONDS + seconds)
 
     def seal(self, seconds: float) -> None:
         with self._unsealed:

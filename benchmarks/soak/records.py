@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from benchmarks.soak.oracle import Selection
 
 REPLICAS = ("replica a", "replica b")
-POSTGRESQL, VAULT = "PostgreSQL", "Vault"
+POSTGRESQL, SESSIONS, VAULT = "PostgreSQL", "PostgreSQL's sessions", "Vault"
+RECOVERY_SECONDS = 10
+"""A replica whose sessions hang must serve again within two of its default timeouts."""
 
 REFUSED, UNKNOWN = "refused", "unknown"
 """The results of a push that returned no revision: it was not published, or it may have been."""

@@ -90,7 +90,7 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
 def _break_things(cluster: Cluster, chance: random.Random, end: float, killed: tuple[str, ...]) -> None:
     """Inject every fault once, in random order. Some overlap, and each is timed to hit a push in progress."""
     kills = [partial(cluster.kill, replica) for replica in killed]
-    faults = [*kills, cluster.restart_postgresql, cluster.crash_postgresql, cluster.seal]
+    faults = [*kills, cluster.restart_postgresql, cluster.crash_postgresql, cluster.hang_sessions, cluster.seal]
     for fault in chance.sample(faults, len(faults)):
         time.sleep(chance.uniform(1, 4))
         if cluster.now() > end:

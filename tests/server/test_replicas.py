@@ -9,6 +9,7 @@ import pytest
 import configsvc
 from configsvc.model.access import AuditQuery
 from tests.server.estate import FILES, LOAD, audited, metric, prod_db, refusal, unless, values, watching
+from tests.support.hangs import running_proxy
 from tests.support.processes import program, wait_until
 from tests.support.servers import running_server
 
@@ -79,6 +80,26 @@ def test_while_postgresql_restarts_the_answer_is_503_and_no_audit_is_lost(server
         project.publish(prod_db("port: 1"))
         assert values(project.request("GET", LOAD))["port"] == 1
         assert sum(entry.times for entry in audited(project, "fetch", 7)) == 7
+
+
+def test_a_worker_serves_again_while_its_old_sessions_hang(postgres):
+    url = postgres.create_database()
+    with running_proxy(postgres) as proxy, running_server(proxy.url(url), {"CTX_SERVER_TIMEOUT": "1"}) as own:
+        project = own.project().publish(FILES)
+        assert project.request("GET", LOAD).ok
+        project.publish(prod_db("port: 1"))
+        own.database.close()
+
+        proxy.hang_at(b"ctx_blobs", delivered=True)  # The worker is loading that revision.
+        assert refusal(project.request("GET", LOAD)) == (503, "store-unreachable")
+        proxy.hang()
+
+        wait_until(lambda: project.request("GET", LOAD).ok, "the worker serves again")
+        assert values(project.request("GET", LOAD))["port"] == 1
+        proxy.hang_at(b"INSERT INTO ctx_tokens", b"COMMIT\0", delivered=True)
+        reply = project.request("POST", "tokens", json={"name": "ops", "roles": ["admin"]})
+        assert (refusal(reply), "may or may not" in reply.text) == ((503, "store-no-reply"), True)
+        assert "127.0.0.1" not in reply.text
 
 
 def test_an_audit_that_cannot_be_written_is_kept_until_it_can(project, postgres):
