@@ -1,6 +1,6 @@
 """Record fetches and refusals in the audit. Entries hold names, never values.
 
-Events are counted per minute in memory and written in batches. A batch that fails is retried.
+Events are counted per minute in memory and written in batches. A batch that fails is retried, and counts once.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from configsvc.db.audit import prune_fetches
+from configsvc.db.audit import BatchWriter, prune_fetches
 from configsvc.db.database import Database
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import BadValue, Refusal
@@ -104,13 +104,14 @@ class AuditBuffer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._thread = ThreadPool("audit", 1)
+        self._writer = BatchWriter(database.transactions)
         self._counts: Counter[_Row] = Counter()
         self._flush_lock = asyncio.Lock()
         self._pruning_due = 0.0
 
     @property
     def pending(self) -> int:
-        return len(self._counts)
+        return len(self._counts) + self._writer.unconfirmed
 
     def count(self, project: str, actor: str, event: Event, revision: int | None = None) -> None:
         if len(self._counts) >= _MAX_DETAILED_ROWS:
@@ -119,7 +120,7 @@ class AuditBuffer:
 
     async def flush(self) -> None:
         async with self._flush_lock:
-            if self._counts:
+            if self.pending:
                 batch, self._counts = self._counts, Counter()
                 unwritten = await self._thread.run(self._write, batch)
                 self._counts.update({key: times for key, times in batch.items() if key[0] in unwritten})
@@ -146,8 +147,9 @@ class AuditBuffer:
             entries[project].append(AuditEntry(datetime.fromtimestamp(minute * 60, UTC), actor, **fields))
         try:
             for project in list(entries):
-                self._database.audit(project).add(entries[project])
+                self._writer.add(project, entries[project])
                 del entries[project]
+            self._writer.confirm()
         except Refusal as refusal:
             log("audit-delayed", logging.ERROR, cause=str(refusal))
         except Exception as failure:

@@ -7,7 +7,6 @@ from contextlib import closing
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from configsvc.db.audit import Audit
 from configsvc.db.database import Database
 from configsvc.model.access import AuditQuery, Grant
 from configsvc.model.revisions import Authorship
@@ -22,7 +21,7 @@ from tests.support.workspaces import NOW
 def test_an_audit_batch_outlives_any_failure(tmp_path):
     async def flush_twice(ledger):
         ledger.count("p", "cron", Event("fetch"))
-        with patch.object(Audit, "add", side_effect=MemoryError):
+        with patch("configsvc.db.audit.add_entries", side_effect=MemoryError):
             await ledger.flush()
         await ledger.flush()
 

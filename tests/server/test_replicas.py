@@ -102,6 +102,21 @@ def test_a_worker_serves_again_while_its_old_sessions_hang(postgres):
         assert "127.0.0.1" not in reply.text
 
 
+@pytest.mark.parametrize("delivered", [True, False], ids=["reply-lost", "request-lost"])
+def test_a_fetch_is_audited_once_although_its_commit_hangs(postgres, delivered):
+    url = postgres.create_database()
+    with running_proxy(postgres) as proxy, running_server(proxy.url(url), {"CTX_SERVER_TIMEOUT": "1"}) as own:
+        project = own.project().publish(FILES)
+        proxy.hang_at(b"INSERT INTO ctx_audit", b"COMMIT\0", delivered=delivered)
+
+        assert project.request("GET", LOAD).ok
+        wait_until(lambda: proxy.trap is None, "the commit hangs")
+        own.stop()
+
+        assert [entry.times for entry in project.direct.admin.audit(AuditQuery(action="fetch"))] == [1]
+        assert '"unwritten_audit": 0' in own.log.read_text()
+
+
 def test_an_audit_that_cannot_be_written_is_kept_until_it_can(project, postgres):
     database = project.server.database_url.rpartition("/")[2]
 
