@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from sqlalchemy import Connection, Engine, Table
 
@@ -43,6 +43,9 @@ class Backend(Protocol):
 
     def lock_tables(self, connection: Connection, tables: Sequence[Table]) -> None:
         """Block other writers until this write transaction ends."""
+
+    def load_rows(self, connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+        """Insert rows in bulk. Their values are in the order of the columns, and in their stored form."""
 
     def finish_loading(self, connection: Connection, tables: Sequence[Table]) -> None:
         """Make tables that were filled in bulk ready for use."""

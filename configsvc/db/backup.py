@@ -153,17 +153,10 @@ def _copy(
     with closing(batches()) as reading:
         for total, table, rows in reading:
             with target.explaining():
-                destination.exec_driver_sql(_insert_statement(destination, table), rows)
+                target.backend.load_rows(destination, table, rows)
             done += len(rows)
             if progress:
                 progress(done, total)
-
-
-def _insert_statement(connection: Connection, table: Table) -> str:
-    """Return an INSERT that the driver can run on plain tuples, which is several times faster than SQLAlchemy's."""
-    names = ", ".join(map(connection.dialect.identifier_preparer.format_column, table.columns))
-    placeholders = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(table.columns))
-    return f"INSERT INTO {table.name} ({names}) VALUES ({placeholders})"
 
 
 def _heads(connection: Connection) -> dict[str, int]:

@@ -134,6 +134,13 @@ class Postgresql:
     def lock_tables(self, connection: Connection, tables: Sequence[Table]) -> None:
         connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
 
+    def load_rows(self, connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+        names = ", ".join(f'"{column.name}"' for column in table.columns)
+        driver: Any = connection.connection.driver_connection
+        with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
     def finish_loading(self, connection: Connection, tables: Sequence[Table]) -> None:
         for table in tables:
             if (serial := table.autoincrement_column) is not None:

@@ -96,6 +96,11 @@ class Sqlite:
     def lock_tables(self, connection: Connection, tables: Sequence[Table]) -> None:
         """Do nothing, since a writer already locks the whole file."""
 
+    def load_rows(self, connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+        names = ", ".join(f'"{column.name}"' for column in table.columns)
+        placeholders = ", ".join("?" * len(table.columns))
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({placeholders})", rows)
+
     def finish_loading(self, connection: Connection, tables: Sequence[Table]) -> None:
         """Do nothing, since SQLite keeps neither sequences nor statistics."""
 

@@ -5,6 +5,7 @@ import sqlite3
 import tracemalloc
 import zlib
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import Column, Integer, Table, Text, func, insert, select
@@ -12,6 +13,7 @@ from sqlalchemy import Column, Integer, Table, Text, func, insert, select
 from configsvc.db import migrate
 from configsvc.db.backup import backup, restore
 from configsvc.db.tables import metadata
+from configsvc.model.access import AuditEntry, AuditQuery, Grant
 from configsvc.model.problems import Refusal
 from configsvc.model.revisions import Touched
 from tests.db.histories import everything, execute, files, fill, push
@@ -69,6 +71,19 @@ def test_a_backup_restores_to_the_same_history(database, open_database, new_data
     assert reports[-1] == (sum(row_counts(database)),) * 2
     assert [(file.read_bytes(), file.stat().st_mode & 0o777) for file in tmp_path.iterdir()] == [(written, 0o600)]
     assert push(restored.history("default"), {"a": b"3"}).number == 3
+
+
+def test_text_that_copy_treats_specially_is_restored_as_it_was(original, database, tmp_path):
+    texts = ["\\N", "\\.", "a\tb\r\n\\.\n", "", "\0\x1a\ud800", "\\x41", "%s ?", "é😀"]
+    now, query = datetime.now(UTC), AuditQuery(action="fetch", limit=100)
+    original.audit("default").add(AuditEntry(now, text, "fetch", job=text, detail={text: text}) for text in texts)
+
+    backup(original, tmp_path / "saved")
+    restore(database, tmp_path / "saved")
+
+    restored = database.audit("default").find(query, Grant(("admin",)))
+    assert restored == original.audit("default").find(query, Grant(("admin",)))
+    assert {entry.job for entry in restored} >= set(texts)
 
 
 def test_a_commit_during_a_backup_is_neither_blocked_nor_in_it(database, history, empty, tmp_path):
