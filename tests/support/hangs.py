@@ -4,9 +4,10 @@ import os
 import select
 import signal
 import socket
-import threading
 from contextlib import contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+from tests.support.stand_in import in_background
 
 
 @contextmanager
@@ -39,6 +40,10 @@ class Proxy(ThreadingTCPServer):
         self.relays = []
         self.is_closing = False
         self.trap = None
+
+    def shutdown(self):
+        self.is_closing = True
+        super().shutdown()
 
     def url(self, direct):
         return direct.replace(f":{self.target}/", f":{self.server_address[1]}/")
@@ -80,12 +85,5 @@ class _Relay(BaseRequestHandler):
         return True
 
 
-@contextmanager
 def running_proxy(postgres):
-    with Proxy(postgres) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield proxy
-        finally:
-            proxy.is_closing = True
-            proxy.shutdown()
+    return in_background(Proxy(postgres))

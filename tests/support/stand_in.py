@@ -65,9 +65,13 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
 def running_stand_in(answer):
-    with StandIn(answer) as server:
+    return in_background(StandIn(answer))
+
+
+@contextmanager
+def in_background(server):
+    with server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server
