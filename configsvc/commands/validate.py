@@ -24,12 +24,7 @@ def validate(
         return validation.validate(snapshot, environments, progress=progress)
     chosen = [snapshot.environment(name) for name in environments or snapshot.environment_names.values()]
     # All at once, so that each path is read once and distinct ones concurrently.
-    wanted = {
-        ref
-        for env in chosen
-        for plan in Variations(snapshot, env.name)
-        for ref in unread_references(plan, plan.entries)
-    }
+    wanted = {reference for environment in chosen for reference in _references(Variations(snapshot, environment.name))}
     readings = run.providers.read(wanted, leases=False)
     problems = validation.validate(snapshot, environments, lambda plan: plan._replace(readings=readings), progress)
     for environment in chosen:
@@ -41,6 +36,13 @@ def validate(
         refused = {(problem.file, problem.line) for problem in errors(found)}
         problems += [p for p in found if not (p.warning and (p.file, p.line) in refused)]
     return unique(problems)
+
+
+def _references(variations: Variations) -> Iterator[Reference]:
+    """Yield the references of every context. The members of a cohort differ only in those of their own plans."""
+    for own, cohorts in variations:
+        for plan in [own, *(variations.paired(own, cohort[0]) for cohort in cohorts)]:
+            yield from unread_references(plan, plan.entries)
 
 
 def _plans_with_loads(snapshot: Snapshot, environment: str) -> Iterator[Plan]:

@@ -1,9 +1,11 @@
 """Check typed data against its variable's constraints."""
 
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
+from configsvc.model import limits
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.passwords import may_hold_secret
 from configsvc.model.problems import SECRET_LITERAL, BadValue, first_of
@@ -12,6 +14,7 @@ from configsvc.model.types import typed
 from configsvc.model.variables import Variable
 
 _HINT = "Correct the value, or change the constraint in the schema."
+_MAX_BYTES_PER_CHARACTER = 4
 
 
 def accepted(data: Data, variable: Variable) -> Data:
@@ -30,6 +33,32 @@ def accepted(data: Data, variable: Variable) -> Data:
     for item in items:
         _check_item(item, variable)
     return data
+
+
+def accepts_any_text(variable: Variable, shortest: int, longest: int) -> bool:
+    """Return whether `accepted` is certain to take every printable text with a length in this range."""
+    if variable.type not in ("string", "path") or variable.choices or variable.pattern is not None:
+        return False
+    least = max(variable.min_length or 0, variable.type == "path")
+    fits = variable.max_length is None or longest <= variable.max_length
+    return fits and least <= shortest and longest * _MAX_BYTES_PER_CHARACTER <= limits.VALUE_BYTES
+
+
+def rejected_texts(texts: list[str], variable: Variable) -> list[int]:
+    """Return the positions of the texts that `accepted` refuses. Those that merely have to match are quick to pass."""
+    doubtful: Iterable[tuple[int, str]] = enumerate(texts)
+    if variable.pattern is not None and all(map(str.isprintable, texts)):
+        lengths = list(map(len, texts))
+        if accepts_any_text(variable._replace(pattern=None), min(lengths), max(lengths)):
+            matches = _matcher(variable.pattern)
+            doubtful = [(at, text) for at, text in doubtful if not matches(text.encode())]
+    found = []
+    for at, text in doubtful:
+        try:
+            accepted(text, variable)
+        except BadValue:
+            found.append(at)
+    return found
 
 
 def with_value(failure: BadValue, data: Data) -> BadValue:
@@ -96,3 +125,17 @@ def compiled(pattern: str) -> Any:
         reason = failure.args[0].decode(errors="replace")
         hint = "Patterns are RE2: it has no look-around and no back-references."
         raise BadValue("bad-schema", f"The pattern is not valid: {reason}.", hint) from None
+
+
+@lru_cache(maxsize=64)
+def _matcher(pattern: str) -> Callable[[bytes], object]:
+    """Return a test for a whole match that is several times faster than `fullmatch`. It may miss one, at its limits."""
+    import re2
+
+    patterns = re2.Set.FullMatchSet(compiled(pattern).options)
+    try:
+        patterns.Add(pattern)
+        patterns.Compile()
+    except re2.error:
+        return lambda _: None
+    return cast(Callable[[bytes], object], patterns.Match)

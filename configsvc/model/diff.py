@@ -46,6 +46,8 @@ class Change(NamedTuple):
     """For an added value with `reference` set: the removed variable that it seems to be renamed from."""
     reads: frozenset[str] = frozenset()
     """The references that the new value, or else the old one, is computed from."""
+    more_customers: int | None = None
+    """If this is an example: for how many more customers the job computes the value in the same way, unlisted."""
 
 
 class Declaration(NamedTuple):
@@ -78,6 +80,8 @@ class Diff(NamedTuple):
     """The values, by environment and variable, of variables that changed only in other environments."""
     knows_jobs: bool = True
     """False if jobs were not compared, in which case `jobs` is meaningless."""
+    reduced_from: int = 0
+    """The number of pairs of a job and a customer, if they were too many to compare one by one."""
 
     @property
     def is_empty(self) -> bool:

@@ -1,14 +1,16 @@
 """Check `distinct` variables: no two environments may share a value, nor two customers if it is `per_customer`."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import as_text
-from configsvc.model.definitions import Origin, Reading, Reference
+from configsvc.model.definitions import Definition, Origin, Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
-from configsvc.model.variables import JOB, applies
+from configsvc.model.variables import JOB, Variable, applies
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import plan_for
@@ -22,11 +24,23 @@ class _Holder(NamedTuple):
         return f"{self.customer} in {self.environment}" if self.customer else self.environment
 
 
+Owner = tuple[_Holder, Origin]
+"""Who has a value, and where it is defined."""
+
+_Texts = Callable[[], Iterable[tuple[str, Owner]]]
+_BUCKETS = 64
+
+
+def owner_of(selection: Selection, variable: Variable, definition: Definition) -> Owner:
+    return _Holder(selection.environment, selection.customer if variable.per_customer else None), definition.origin
+
+
 class DistinctValues:
     """Collects the environments and customers that have each value of each distinct variable."""
 
     def __init__(self) -> None:
         self._holders: dict[tuple[str, str | None, tuple[str, str]], dict[_Holder, Origin]] = {}
+        self._many: dict[tuple[str, str | None], list[_Texts]] = defaultdict(list)
 
     def add(self, selection: Selection, values: dict[str, Value]) -> None:
         for key, value in values.items():
@@ -34,12 +48,27 @@ class DistinctValues:
             if variable.distinct and value.definition and (comparable := _comparable(value)) is not None:
                 if variable.per_customer and selection.customer is None:
                     continue
-                holder = _Holder(selection.environment, selection.customer if variable.per_customer else None)
                 holders = self._holders.setdefault((key, variable.file, comparable), {})
-                holders.setdefault(holder, value.definition.origin)
+                holders.setdefault(*owner_of(selection, variable, value.definition))
+
+    def add_many(self, variable: Variable, texts: _Texts) -> None:
+        """Add values that are too many to keep. `texts` returns them with their owners each time that it is called."""
+        self._many[variable.key, variable.file].append(texts)
+
+    def _keep_shared(self) -> None:
+        """Keep those of the many values that are shared: one for each set of owners that share any."""
+        kept: dict[tuple[str, str | None], list[tuple[str, Owner]]] = defaultdict(list)
+        for (key, file, (_, text)), holders in self._holders.items() if self._many else ():
+            kept[key, file] += [(text, owner) for owner in holders.items()]
+        for variable, sources in self._many.items():
+            shared = _shared_hashes(chain(kept[variable], chain.from_iterable(texts() for texts in sources)))
+            for text, owner in chain.from_iterable(texts() for texts in sources) if shared else ():
+                if hash(folded := text.casefold()) in shared:
+                    self._holders.setdefault((*variable, ("value", folded)), {}).setdefault(*owner)
 
     def problems(self) -> Iterator[tuple[_Holder, Problem]]:
         """Yield a problem for every holder of a shared value, since there is no telling which of them is wrong."""
+        self._keep_shared()
         for (key, _, (what, _)), holders in self._holders.items():
             first = list(holders)[:2]
             for holder, origin in holders.items() if len(holders) > 1 else ():
@@ -47,6 +76,28 @@ class DistinctValues:
                 message = f"It must be distinct, but {holder} has the same {what} as {other} ({holders[other]})."
                 hint = "Give each its own value, or write `distinct: false` in the schema."
                 yield holder, Problem("not-distinct", message, hint, origin.file, origin.line, holder.environment, key)
+
+
+def _shared_hashes(values: Iterable[tuple[str, Owner]]) -> set[int]:
+    """Return the hash of one shared text for each set of owners. A value takes 16 bytes until its bucket's turn."""
+    from array import array  # An export does not need it.
+
+    numbers: dict[Owner, int] = {}
+    buckets = [array("q") for _ in range(_BUCKETS)]
+    last, number = None, 0
+    for text, owner in values:
+        if owner is not last:
+            last, number = owner, numbers.setdefault(owner, len(numbers))
+        code = hash(text.casefold())
+        buckets[code % _BUCKETS].extend((code, number))
+    owners = list(numbers)
+    found: dict[frozenset[int], int] = {}
+    for bucket in (bucket for bucket in buckets if len(set(bucket[::2])) < len(bucket) // 2):
+        sharing: dict[int, set[int]] = defaultdict(set)
+        for code, number in zip(bucket[::2], bucket[1::2], strict=True):
+            sharing[code].add(number)
+        found |= {frozenset(each): code for code, each in sharing.items()}
+    return {code for each, code in found.items() if len({owners[number][0] for number in each}) > 1}
 
 
 def _comparable(value: Value) -> tuple[str, str] | None:

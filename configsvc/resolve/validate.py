@@ -14,7 +14,8 @@ from configsvc.model.problems import Problem, Refusal, as_draft_errors, unique
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import applies
 from configsvc.resolve.distinct import DistinctValues
-from configsvc.resolve.evaluate import Stage, evaluate
+from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
+from configsvc.resolve.pairs import PairChecker, Results
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.select import name_clashes, selected_variables
 from configsvc.resolve.shared_secrets import shared_secrets_of_environments, without_repeats
@@ -39,16 +40,18 @@ def validate(
     if too_large := size_problem(len(paths), _sizes(snapshot, paths)):
         return [too_large]
     problems = [*unused_files.in_schemas(snapshot), *_schema_problems(snapshot)]
-    distinct = DistinctValues()
+    distinct, results = DistinctValues(), Results()
     has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
     for environment in progress(snapshot.environment_names.values() if has_distinct else chosen, "Validating"):
         found: dict[Problem, None] = {}
         used: set[tuple[str, Origin]] = set()
-        for plan in Variations(snapshot, environment):
-            evaluation = evaluate(plan, Stage.VALIDATION)
-            distinct.add(plan.selection, evaluation.values)
+        reading = fill if environment in chosen else None
+        variations = Variations(snapshot, environment)
+        pairs = PairChecker(variations, Stage.VALIDATION, reading, results, distinct)
+        for plan, evaluation in _evaluations(variations, pairs, reading):
+            unread = evaluate(plan._replace(readings={}), Stage.VALIDATION) if reading else evaluation
+            distinct.add(plan.selection, unread.values)
             if environment in chosen:
-                evaluation = evaluate(fill(plan), Stage.VALIDATION) if fill else evaluation
                 found |= dict.fromkeys([*evaluation.problems, *_hidden_overrides(plan)])
                 used |= {(key, d.origin) for key, entry in plan.entries.items() for d in entry.definitions}
         if environment in chosen:
@@ -56,6 +59,14 @@ def validate(
     problems += [problem for holder, problem in distinct.problems() if holder.environment in chosen]
     problems += without_repeats(shared_secrets_of_environments(snapshot, chosen, whole or snapshot), problems)
     return unique(as_draft_errors(problems) if strict else problems)
+
+
+def _evaluations(
+    variations: Variations, pairs: PairChecker, fill: Callable[[Plan], Plan] | None
+) -> Iterator[tuple[Plan, Evaluation]]:
+    for plan, cohorts in variations:
+        yield plan, evaluate(fill(plan) if fill else plan, Stage.VALIDATION)
+        yield from pairs.evaluations(plan, cohorts)
 
 
 def size_problem(count: int, sizes: Iterable[int]) -> Problem | None:

@@ -236,14 +236,14 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     Change: {
         "kind": _KIND,
         "origin": Member(type=_Position, inline=True, write=_Position.from_origin, read=lambda _: None),
-        "replaces": Member(optional=True),
+        **dict.fromkeys(("replaces", "more_customers"), Member(optional=True)),
         **dict.fromkeys(("exported", "override_removed", "same_value", "reads"), _OMITTED),
     },
     PublishedChange: {
         "origin": Member(type=_Origin, inline=True, write=_Origin.from_origin, read=_Origin.origin),
         **dict.fromkeys(("exported", "override_removed", "same_value"), Member()),
     },
-    Diff: dict.fromkeys(("environments", "unchanged", "knows_jobs"), _OMITTED),
+    Diff: dict.fromkeys(("environments", "unchanged", "knows_jobs", "reduced_from"), _OMITTED),
     _PublishedDiff: {"changes": Member(type=tuple[PublishedChange, ...]), "environments": _ENVIRONMENT_NAMES},
     _ReviewedDiff: {"environments": _ENVIRONMENT_NAMES._replace(key="compared")},
     Published: {

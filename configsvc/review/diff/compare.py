@@ -13,6 +13,7 @@ from configsvc.model.progress import Progress, silently
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.diff.declarations import Pairs, declarations
+from configsvc.review.diff.pairs import has_many_pairs
 from configsvc.review.diff.previews import previews
 from configsvc.review.diff.renamed_references import flag_renamed
 from configsvc.review.diff.sides import Side
@@ -28,12 +29,14 @@ def compare(
     *,
     intermediates: bool = False,
     strict: bool = False,
+    all_pairs: bool = False,
     progress: Progress = silently,
 ) -> Diff:
     """Compare pairs of an old and a new environment. By default, every environment is compared with itself.
 
     `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor used in a
     rule. With `strict`, an invalid value on the new side raises Refusal instead of being shown as invalid.
+    `all_pairs` lists every pair of a job and a customer, where by default a large number is reduced to examples.
     """
     names = old.environment_names | new.environment_names
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)
@@ -44,11 +47,14 @@ def compare(
     changes: list[Change] = []
     formulas: dict[Declaration, dict[str, None]] = defaultdict(dict)
     jobs: set[str] = set()
+    pair_count, is_reduced = 0, False
     for before, after in progress([(a, b) for a, b in pairs if a != b or b in touched], "Comparing"):
         sides = Side(old, before, job), Side(new, after, job)
         if strict:
-            refuse_errors(sides[1].invalid)
-        comparison = Comparison(*sides, after, before != after)
+            refuse_errors(sides[1].invalid())
+        comparison = Comparison(*sides, after, before != after, all_pairs)
+        pair_count += max(side.pair_count for side in sides)
+        is_reduced |= has_many_pairs(*sides) and not all_pairs
         found = (c for c in comparison.changes() if c.exported or intermediates or comparison.is_in_rule(c))
         changes += [change for change in found if job is None or comparison.reaches(change, job)]
         for item in comparison.formulas() if before == after else ():
@@ -66,9 +72,10 @@ def compare(
         changes = flag_renamed(changes, declared)
     declared = [item for item in declared if job is None or _applies_to_job(item, job, old, new)]
     changes.sort(key=lambda change: _sort_key(change, two_environments=any(a != b for a, b in pairs)))
-    return Diff(
+    diff = Diff(
         tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged_values(new, pairs, changes)
     )
+    return diff._replace(reduced_from=pair_count if is_reduced else 0)
 
 
 def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -> set[str]:

@@ -5,7 +5,15 @@ from hashlib import sha256
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.diff import Diff
+from configsvc.review.diff.compare import compare
+from configsvc.review.diff.pairs import contexts
 from configsvc.review.diff.sides import Side, Who
+
+MAX_HASHED_PAIRS = 100_000
+"""Up to this many pairs of a job and a customer, a digest covers each of them, as in the approvals that are stored.
+
+Beyond it, a digest covers the examples that the diff lists.
+"""
 
 _State = tuple[object, ...] | None
 
@@ -18,6 +26,9 @@ def affected_environments(diff: Diff) -> set[str]:
 
 def effect_digest(old: Snapshot, new: Snapshot, diff: Diff) -> str:
     """Hash a diff that was made with `intermediates`. It uses fingerprints, as shown values may be masked or cut."""
+    all_pairs = diff.reduced_from <= MAX_HASHED_PAIRS
+    if diff.reduced_from and all_pairs:
+        diff = compare(old, new, diff.environments, intermediates=True, all_pairs=True)
 
     @cache
     def sides(environment: str) -> tuple[Side, Side]:
@@ -27,18 +38,27 @@ def effect_digest(old: Snapshot, new: Snapshot, diff: Diff) -> str:
         found = (side.as_exported(who, key) for side in sides(environment))
         return [p and (p.fingerprint, p.formula, p.with_parameters, p.secret, p.entry.variable.export) for p in found]
 
-    facts: list[object] = [diff.jobs]
+    @cache
+    def compared(environment: str) -> list[Who]:
+        return list(contexts(*sides(environment), all_pairs))
+
+    @cache
+    def formula_facts(name: str, key: str) -> list[object]:
+        """List where a formula changes, since its declaration does not say for which jobs and customers it applies."""
+        found: list[object] = []
+        for who in compared(name):
+            before, after = own = states(name, who, key)
+            if before != after and not any(_same(own, states(name, parent, key)) for parent in who.parents):
+                found.append((name, who, key, before, after))
+        return found
+
+    facts: list[object] = [diff.jobs, *map(tuple, diff.declarations)]
     for change in diff.changes:
         who = Who(change.job, change.instance, change.customer)
         facts.append((change.environment, who, change.variable, states(change.environment, who, change.variable)))
-    for item in diff.declarations:
-        facts.append(tuple(item))
-        for name in item.environments if item.what == "formula" else ():
-            # A formula's declaration does not say for which jobs and customers it applies.
-            for who in {*sides(name)[0].contexts, *sides(name)[1].contexts}:
-                before, after = own = states(name, who, item.name)
-                if before != after and not any(_same(own, states(name, parent, item.name)) for parent in who.parents):
-                    facts.append((name, who, item.name, before, after))
+    formulas = [(name, item.name) for item in diff.declarations if item.what == "formula" for name in item.environments]
+    for formula in formulas if all_pairs else set(formulas):
+        facts += formula_facts(*formula)
     return sha256("\n".join(sorted(map(ascii, facts))).encode()).hexdigest()
 
 

@@ -206,6 +206,8 @@ def _notes(change: Change, diff: Diff) -> Iterator[Phrase]:
     owner = context_phrase(change, _OWNERS.get(origin.layer, ())) if origin else ()
     if context and context != owner:
         yield ("for ", *context)
+    if change.more_customers:
+        yield (f"an example for {counted(change.more_customers, 'more customer')}",)
     if change.replaces:
         yield ("in place of ", Named(visible(change.replaces)))
     if change.override_removed:

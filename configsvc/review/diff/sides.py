@@ -7,9 +7,11 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import inputs
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.variables import JOB, group_of
-from configsvc.resolve.plan import Plan, Selection
+from configsvc.resolve.evaluate import Stage
+from configsvc.resolve.pairs import PairChecker
+from configsvc.resolve.plan import Entry, Plan, Selection
 from configsvc.resolve.select import plan_for, selected_variables
-from configsvc.resolve.variations import Variations
+from configsvc.resolve.variations import Cohort, Variations
 from configsvc.review.diff.previews import Preview, previews
 
 
@@ -34,18 +36,42 @@ class Side:
     def __init__(self, snapshot: Snapshot, environment: str, job: str | None = None) -> None:
         """Evaluate an environment, which has no values if it is absent. Raise Refusal for an unreadable document."""
         self._snapshot = snapshot
-        self.invalid: list[Problem] = []
-        """The problems of all values, except that a value is missing."""
+        self._invalid: list[Problem] = []
         self.keys_in_rules: set[str] = set()
         """The keys that rules mention."""
         self._environment = snapshot.environment_names.get(environment.casefold(), "")
         self._variations = Variations(snapshot, self._environment, job) if self._environment else None
         self.jobs = {job.name: job for job in self._variations.jobs()} if self._variations else {}
-        self._views = {Who(*plan.selection[1:4]): self._view(plan) for plan in self._variations or ()}
-        self.contexts = list(self._views)
-        """The contexts that may differ from the more general ones that they override."""
-        self._listed = set(self.contexts)
+        self.plans: dict[Who, Plan] = {}
+        """The plans of the groups and of each customer, job and instance."""
+        self.cohorts: dict[Who, list[Cohort]] = {}
+        """For each job and instance, the customers with whom it may have values that neither has alone."""
+        for plan, cohorts in self._variations or ():
+            self.plans[who := Who(*plan.selection[1:4])] = plan
+            if cohorts:
+                self.cohorts[who] = cohorts
+        self.pair_count = sum(len(cohort) for cohorts in self.cohorts.values() for cohort in cohorts)
+        self.customers = {who.customer for who in self.plans if who.customer}
+        self._views = {who: self._view(plan) for who, plan in self.plans.items()}
         self._present: dict[Who, bool] = {}
+
+    def invalid(self) -> list[Problem]:
+        """Return the problems of all values, except that a value is missing."""
+        found = list(self._invalid)
+        if self._variations:
+            pairs = PairChecker(self._variations, Stage.PREVIEW, lambda plan: plan._replace(rules=(), problems=()))
+            for who, cohorts in self.cohorts.items():
+                for _, evaluation in pairs.evaluations(self.plans[who], cohorts):
+                    found += [problem for problem in evaluation.problems if problem.code != "missing-value"]
+        return found
+
+    def pair_entries(self, who: Who) -> dict[str, Entry]:
+        """Return the entries that a job's joint values with a customer are computed from, without evaluating them."""
+        if self._variations is None or who.job not in self.jobs:
+            return {}
+        plan = self.plans.get(who._replace(customer=None))
+        plan = plan or self._variations.plan(Selection(self._environment, who.job, who.instance))
+        return (self._variations.paired(plan, who.customer) if who.customer in self.customers else plan).entries
 
     def has(self, who: Who) -> bool:
         """Return whether a runner can request this context."""
@@ -53,7 +79,7 @@ class Side:
             self._present[who] = bool(self._environment) and (
                 (who.job is None or who.job in self.jobs)
                 and (who.instance is None or who.instance in self._snapshot.instances(self._environment, who.job or ""))
-                and (who.customer is None or Who(customer=who.customer) in self._listed)
+                and (who.customer is None or who.customer in self.customers)
             )
         return self._present[who]
 
@@ -107,7 +133,7 @@ class Side:
     def _view(self, plan: Plan) -> dict[str, Preview | None]:
         refuse_errors(plan.problems)
         self.keys_in_rules.update(key for rule in plan.rules for key in inputs(rule.check))
-        return previews(plan, self.invalid)
+        return previews(plan, self._invalid)
 
 
 def uses(job: Schema, key: str) -> bool:

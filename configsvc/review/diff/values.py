@@ -9,6 +9,7 @@ from configsvc.model.definitions import MASK, Expression, Layer, Template, descr
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.layers import is_inherited
+from configsvc.review.diff.pairs import contexts
 from configsvc.review.diff.previews import INVALID, Preview
 from configsvc.review.diff.sides import Side, Who, uses
 
@@ -16,11 +17,12 @@ _Pair = tuple[Preview | None, Preview | None]
 
 
 class Comparison:
-    def __init__(self, old: Side, new: Side, environment: str, two_environments: bool) -> None:
+    def __init__(self, old: Side, new: Side, environment: str, two_environments: bool, all_pairs: bool = False) -> None:
+        """With `all_pairs`, every pair of a job and a customer is compared, however many there are."""
         self._old, self._new = old, new
         self._environment = environment
         self._two_environments = two_environments
-        self._contexts = dict.fromkeys([Who(), *old.contexts, *new.contexts])
+        self._contexts = contexts(old, new, all_pairs)
 
     def changes(self) -> Iterator[Change]:
         for who in self._contexts:
@@ -171,6 +173,7 @@ class Comparison:
             exported=any(preview.entry.variable.export for preview in present),
             override_removed=bool(old and new and max(_layer(new), Layer.GROUP) < _layer(old) <= Layer.CUSTOMER_JOB),
             reads=present[0].references,
+            more_customers=self._contexts[who] or None,
         )
 
     def _changed_inputs(self, who: Who, old: Preview | None, new: Preview | None) -> list[str]:

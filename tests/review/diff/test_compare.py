@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,7 +8,7 @@ from configsvc.model.problems import Refusal
 from configsvc.resolve.select import select
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.previews import previews
-from tests.support.estates import estates, every_selection
+from tests.support.estates import CUSTOMERS, MANY_CUSTOMERS, estates, every_selection, paired_estates
 from tests.support.workspaces import snapshot
 
 row = pytest.param
@@ -305,26 +307,38 @@ def test_a_document_that_cannot_be_read_is_refused_not_shown_as_removed():
         diff(FILES | {"environments/Prod/db.yaml": "["})
 
 
-def walked(files):
+def walked(files, customers):
     """Compute what every runner gets by planning each context in full."""
     whole, found = snapshot(files), {}
-    for selection in every_selection():
+    for selection in every_selection(customers):
         plan = select(whole, selection)
         shown = previews(plan)
-        found[selection] = {key: shown[key] and shown[key].fingerprint for _, key in plan.selected}
+        found[selection] = {
+            key: (preview := shown[key]) and (preview.fingerprint, preview.with_parameters)
+            for _, key in plan.selected
+            if plan.entries[key].variable.export
+        }
     return found
 
 
+@pytest.mark.parametrize(
+    ("strategy", "customers", "listed_pairs"),
+    [row(estates(), CUSTOMERS, 1000, id="every-pair"), row(paired_estates(), MANY_CUSTOMERS, 0, id="examples")],
+)
 @settings(max_examples=100)
-@given(estates(), estates(), st.data())
-def test_the_affected_jobs_are_exactly_those_that_a_walk_of_every_context_finds(old, other, data):
+@given(st.data())
+def test_the_affected_jobs_are_exactly_those_that_a_walk_of_every_context_finds(
+    strategy, customers, listed_pairs, data
+):
+    old, other = data.draw(strategy), data.draw(strategy)
     new = old | {
         path: other[path] for path in data.draw(st.lists(st.sampled_from(sorted(old)), min_size=1, max_size=3))
     }
-    before, after = walked(old), walked(new)
+    before, after = walked(old, customers), walked(new, customers)
     differing = [selection for selection in before if before[selection] != after[selection]]
 
-    found = diff(new, old=old)
+    with patch("configsvc.review.diff.pairs.MAX_LISTED_PAIRS", listed_pairs):
+        found = diff(new, old=old)
 
     assert set(found.jobs) == {selection.job for selection in differing} - {None}
     assert {(c.environment, c.variable) for c in found.changes} >= {
