@@ -6,7 +6,21 @@ import subprocess
 import sys
 import time
 
-NAMES = ("files", "remote", "run", "editing", "talend", "history", "pages", "server", "storm", "limits", "soak")
+NAMES = (
+    "files",
+    "remote",
+    "run",
+    "editing",
+    "pairs",
+    "talend",
+    "history",
+    "pages",
+    "server",
+    "storm",
+    "backup",
+    "limits",
+    "soak",
+)
 
 
 def main(names: list[str]) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 ENVIRONMENTS = ("Development", "Test", "Staging", "Production")
 GROUPS, JOBS, CUSTOMERS = 60, 400, 30
 GROUPS_A_JOB = 5
+FOLDER = "/data/${run.customer}/${run.job}"
 
 
 def _schema(group: str) -> str:
@@ -51,8 +52,22 @@ def documents(scale: int = 1) -> dict[str, str]:
     return files
 
 
+def with_folder(files: dict[str, str], options: str = "", shared: bool = False) -> dict[str, str]:
+    """Give every job a variable that is computed from the job and the customer: its own, or one of a shared group."""
+    declared = f"variables:\n  folder: {{default: {{template: '{FOLDER}'}}, {options}}}\n"
+    jobs = {path: text for path, text in files.items() if path.startswith("schemas/jobs/")}
+    if shared:
+        using = {path: text.replace("uses: [", "uses: [paths, ") for path, text in jobs.items()}
+        return files | using | {"schemas/paths.yaml": declared}
+    return files | {path: text + declared for path, text in jobs.items()}
+
+
 def write(root: Path, scale: int = 1) -> Path:
-    for path, text in documents(scale).items():
+    return write_documents(root, documents(scale))
+
+
+def write_documents(root: Path, files: dict[str, str]) -> Path:
+    for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text)
     return root

@@ -1,0 +1,38 @@
+"""Time a project whose jobs all compute a folder from the job and the customer. Run: python -m benchmarks.pairs"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import estate
+from benchmarks.measure import Command, medians, meets, tool
+
+CTX = tool("ctx")
+LINES = {"validate": f"exec {CTX} validate", "first push": f"rm -rf .ctx ctx.lock; exec {CTX} push -m Start"}
+GOAL = 3
+
+
+def main(scratch: Path) -> bool:
+    plain = estate.documents(10)
+    projects = {
+        "without": plain,
+        "in each job": estate.with_folder(plain),
+        "in a group": estate.with_folder(plain, "type: path", shared=True),
+        "with a pattern": estate.with_folder(plain, "type: path, pattern: '/data/[a-z0-9]+/[a-z0-9]+'"),
+    }
+    folders = {name: estate.write_documents(scratch / name, files) for name, files in projects.items()}
+    met = []
+    for command, line in LINES.items():
+        commands = {
+            f"{command}, {name}": Command(folder, ["sh", "-c", line], {"CTX_AUTHOR": "etl"})
+            for name, folder in folders.items()
+        }
+        costs = medians(commands, rounds=1)
+        without = costs.pop(f"{command}, without")
+        met += [meets(f"{name} / without", cost.seconds / without.seconds, GOAL) for name, cost in costs.items()]
+    return all(met)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        sys.exit(not main(Path(temporary)))
