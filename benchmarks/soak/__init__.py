@@ -1,4 +1,4 @@
-"""Run runners, watchers and editors against two replicas while the replicas, PostgreSQL and Vault fail. Linux only.
+"""Run runners, bursts, watchers and editors against two replicas while they, PostgreSQL and Vault fail. Linux only.
 
     python -m benchmarks.soak [--seconds N] [--seed S]
 

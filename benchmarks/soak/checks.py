@@ -5,11 +5,12 @@ import statistics
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from benchmarks.soak import oracle
 from benchmarks.soak.records import (
     NO_CONNECTION,
+    OVERLOADED,
     POSTGRESQL,
     RECOVERY_SECONDS,
     REFUSED,
@@ -27,7 +28,9 @@ SECRET_SECONDS = 2
 GROWTH_MB = 4
 FAULTS = ("killed", "restarted", "stopped at once", "hung", "sealed")
 
+_BURST = "a burst"
 _CAUSES = {
+    OVERLOADED: (_BURST,),
     "store-unreachable": (POSTGRESQL, SESSIONS),
     "store-no-reply": (POSTGRESQL, SESSIONS),
     "store-locked": (SESSIONS,),
@@ -53,10 +56,11 @@ def in_order(records: Records) -> Iterator[str]:
     sent = {push.message: push.start for push in records.pushes}
     begun = _highest_before((sent.get(message, 0), n) for n, message in enumerate(records.history, 2))
     for answer, fits in heads:
-        if max(fits) < known(answer.start):
-            yield f"{_named(answer)} goes back behind revision {known(answer.start)}"
-        if min(fits) > begun(answer.end):
+        oldest, newest = known(answer.start), begun(answer.end)
+        if min(fits) > newest:
             yield f"{_named(answer)} came before that revision was pushed"
+        elif not any(oldest <= number <= newest for number in fits):
+            yield f"{_named(answer)} goes back behind revision {oldest}"
 
 
 def fresh_secrets(records: Records) -> Iterator[str]:
@@ -89,6 +93,12 @@ def clear_refusals(records: Records) -> Iterator[str]:
         if not _is_explained(failure, records):
             said = "" if _holds_a_secret(failure.said, records) else failure.said
             yield f"{failure.client} at {failure.start:.2f} s: {failure.status} {failure.codes} {said}"
+
+
+def revoked_at_once(records: Records) -> Iterator[str]:
+    for use in records.revoked_uses:
+        if not use.is_refused:
+            yield f"At {use.time:.2f} s, {use.replica} answered a token that was revoked"
 
 
 def nothing_old(records: Records) -> Iterator[str]:
@@ -138,6 +148,11 @@ def exercised(records: Records) -> Iterator[str]:
     yield from (f"Nothing was {how}" for how in FAULTS if how not in {outage.how for outage in records.outages})
     if not any((oracle.secret_in(answer.values) or ("", 1))[1] > 1 for answer in records.answers):
         yield "No rotated secret was served"
+    if not records.revoked_uses:
+        yield "No revoked token was tried"
+    guests = [a for a in records.answers if a.selection == oracle.GUEST and a.at is None]
+    if len(list(groupby(answer.values == oracle.NO_SUCH_CUSTOMER for answer in guests))) < 3:
+        yield "No customer was seen to come and go"
 
 
 CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
@@ -145,7 +160,8 @@ CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
     "no answer goes back behind a push or another answer": in_order,
     f"no secret is served over {SECRET_SECONDS} s after its rotation": fresh_secrets,
     "each acknowledged push is there once, and no refused one": pushed_once,
-    "each failure is the right refusal for an outage at that time": clear_refusals,
+    "each failure is the right refusal for an outage or a burst then": clear_refusals,
+    "no replica answers a revoked token": revoked_at_once,
     "nothing is served without the database or Vault": nothing_old,
     "watchers end on the last revision and secret": watchers_current,
     "no log, refusal or table holds a secret": no_leaks,
@@ -187,10 +203,11 @@ def _is_explained(failure: Failure, records: Records) -> bool:
     if failure.status == NO_CONNECTION:
         return failure.replica in out
     hangs = [outage for outage in records.outages if outage.part == SESSIONS and outage.start <= failure.end]
-    # Only an editor may fail for longer, because a stopped backend keeps the locks of a push.
-    is_editor = any(push.client == failure.client for push in records.pushes)
-    if not is_editor and all(failure.start > hang.down + RECOVERY_SECONDS for hang in hangs):
+    # Only a client that writes may fail for longer, because a stopped backend keeps the locks of a push.
+    if failure.client not in records.writers and all(failure.start > hang.down + RECOVERY_SECONDS for hang in hangs):
         out.discard(SESSIONS)
+    if OVERLOADED in failure.codes and any(b.start <= failure.end and failure.start <= b.end for b in records.bursts):
+        out.add(_BURST)
     if not failure.needs_vault:
         out.discard(VAULT)
     # A client that uses both replicas must not notice the loss of one.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.soak.cluster import Cluster
-from benchmarks.soak.records import NO_CONNECTION, REPLICAS, UNAVAILABLE, Failure
+from benchmarks.soak.records import NO_CONNECTION, OVERLOADED, REPLICAS, UNAVAILABLE, Failure
 from configsvc import Refusal, Status
 from tests.support.workspaces import CTX, clean_environ
 
@@ -26,7 +26,7 @@ class Failed(Exception):
 
 class Reply(NamedTuple):
     body: Any
-    """None for a 304."""
+    """None if the reply has no body."""
     headers: Mapping[str, str]
 
 
@@ -62,14 +62,24 @@ class Client:
             what = failed.status, failed.said, failed.codes, needs_vault, failed.replica
             self.records.failures.append(Failure(self.name, start, self.cluster.now(), *what))
 
-    def http(self, replica: str, path: str, body: object = None, etag: str | None = None) -> Reply:
+    def http(
+        self,
+        replica: str,
+        path: str,
+        body: object = None,
+        etag: str | None = None,
+        *,
+        method: str = "",
+        token: str = "",
+    ) -> Reply:
+        """Send a GET, or a POST if there is a body. The token is the client's own unless another is given."""
         connection = self._connections[replica]
         # As a pool does: the server may have closed a connection that lay idle.
         if self.cluster.now() - self._last_used[replica] > 0.25:
             connection.close()
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        headers = {"Authorization": f"Bearer {token or self._token}", "Content-Type": "application/json"}
         try:
-            method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+            method, content = (method or "GET", None) if body is None else ("POST", json.dumps(body))
             connection.request(method, f"/v1/projects/default/{path}", content, headers | {"If-None-Match": etag or ""})
             reply = connection.getresponse()
             text = reply.read().decode()
@@ -77,13 +87,9 @@ class Client:
             connection.close()
             raise Failed(NO_CONNECTION, repr(failure), replica=replica) from None
         self._last_used[replica] = self.cluster.now()
-        if reply.status in (200, 304):
+        if reply.status in (200, 201, 204, 304):
             return Reply(_parsed(text) if text else None, dict(reply.headers))
-        codes: tuple[str, ...] = ()
-        with suppress(ValueError, LookupError):
-            codes = tuple(problem["code"] for problem in json.loads(text)["problems"])
-        is_clear = reply.status == 503 and codes and reply.headers["Retry-After"]
-        raise Failed(UNAVAILABLE if is_clear else f"HTTP {reply.status}", text, codes, replica)
+        raise failed_reply(reply.status, reply.headers["Retry-After"], text, replica)
 
     def ctx(self, *words: str, folder: Path | None = None) -> str:
         done = subprocess.run(
@@ -93,8 +99,17 @@ class Client:
         self.records.texts[name] = self.records.texts.get(name, "") + done.stderr
         if done.returncode:
             is_clear = done.returncode == 3 and "error: " in done.stderr and not done.stdout
-            raise Failed(UNAVAILABLE if is_clear else f"exit status {done.returncode}", done.stderr)
+            codes = (OVERLOADED,) if " is overloaded. " in done.stderr else ()
+            raise Failed(UNAVAILABLE if is_clear else f"exit status {done.returncode}", done.stderr, codes)
         return done.stdout
+
+
+def failed_reply(status: int, retry_after: str | None, text: str, replica: str) -> Failed:
+    """Describe a reply that is not a success. A 503 is a clear refusal only with its problems and Retry-After."""
+    codes: tuple[str, ...] = ()
+    with suppress(ValueError, LookupError):
+        codes = tuple(problem["code"] for problem in json.loads(text)["problems"])
+    return Failed(UNAVAILABLE if status == 503 and codes and retry_after else f"HTTP {status}", text, codes, replica)
 
 
 @contextmanager

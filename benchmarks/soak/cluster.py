@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import signal
 import socket
 import subprocess
@@ -15,6 +14,7 @@ from threading import Event, Lock
 from benchmarks import estate
 from benchmarks.soak import oracle
 from benchmarks.soak.records import POSTGRESQL, RECOVERY_SECONDS, REPLICAS, SESSIONS, VAULT, Outage, Records, Rotation
+from benchmarks.worker import resident_megabytes
 from tests.support.hangs import stopped_backends
 from tests.support.postgres import running_postgres
 from tests.support.processes import program
@@ -59,9 +59,7 @@ class Cluster:
         return [message for (message,) in self._postgres.query(query, database=self._database_url.rpartition("/")[2])]
 
     def megabytes(self, replica: str) -> float:
-        pid = self._servers[replica].pid
-        [worker] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{worker}/status").read_text())[0]) / 1024
+        return resident_megabytes(self._servers[replica])
 
     def rotate(self, path: str) -> None:
         with self._unsealed:

@@ -17,6 +17,8 @@ REFUSED, UNKNOWN = "refused", "unknown"
 UNAVAILABLE, NO_CONNECTION = "unavailable", "no connection"
 """The first stands for HTTP 503, `Status.UNREACHABLE` and exit status 3, each with its problems and no values."""
 
+OVERLOADED = "overloaded"
+
 
 class Answer(NamedTuple):
     client: str
@@ -24,7 +26,7 @@ class Answer(NamedTuple):
     start: float
     end: float
     revision: int | None
-    """None for `ctx export`, which does not report it."""
+    """None for `ctx export` and for an unknown customer, which do not report it."""
     values: Mapping[str, Any]
     at: int | None = None
 
@@ -36,7 +38,7 @@ class Failure(NamedTuple):
     status: str
     said: str
     codes: tuple[str, ...] = ()
-    """Empty from `ctx`, which prints only messages."""
+    """From `ctx`, which prints only messages, this tells only of an overload."""
     needs_vault: bool = False
     replica: str | None = None
     """The replica that a plain HTTP client called. The other clients use both."""
@@ -69,6 +71,19 @@ class Outage(NamedTuple):
     end: float
 
 
+class Burst(NamedTuple):
+    start: float
+    end: float
+
+
+class RevokedUse(NamedTuple):
+    """A fetch with a token whose revocation had been acknowledged."""
+
+    time: float
+    replica: str
+    is_refused: bool
+
+
 @dataclass
 class Records:
     answers: list[Answer] = field(default_factory=list)
@@ -76,8 +91,12 @@ class Records:
     pushes: list[Push] = field(default_factory=list)
     rotations: list[Rotation] = field(default_factory=list)
     outages: list[Outage] = field(default_factory=list)
+    bursts: list[Burst] = field(default_factory=list)
+    revoked_uses: list[RevokedUse] = field(default_factory=list)
     clients: list[str] = field(default_factory=list)
     watchers: list[str] = field(default_factory=list)
+    writers: list[str] = field(default_factory=list)
+    """The clients that change the store."""
     history: list[str] = field(default_factory=list)
     """The message of each revision after the first, from PostgreSQL itself."""
     memory: list[tuple[float, float]] = field(default_factory=list)

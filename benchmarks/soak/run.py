@@ -16,11 +16,21 @@ from tempfile import TemporaryDirectory
 from threading import Event
 
 from benchmarks.soak import checks, oracle
+from benchmarks.soak.bursts import Scheduler
 from benchmarks.soak.clients import Client
 from benchmarks.soak.cluster import Cluster
 from benchmarks.soak.editors import CtxEditor, HttpEditor, SdkEditor
 from benchmarks.soak.records import REFUSED, REPLICAS, UNKNOWN, Records
-from benchmarks.soak.runners import CtxRunner, DatabaseRunner, HttpRunner, HttpWatcher, SdkRunner, SdkWatcher
+from benchmarks.soak.runners import (
+    CtxRunner,
+    DatabaseRunner,
+    GuestRunner,
+    HttpRunner,
+    HttpWatcher,
+    SdkRunner,
+    SdkWatcher,
+)
+from benchmarks.soak.tokens import Admin
 
 SECONDS = 170
 _SETTLING_SECONDS = 10
@@ -48,9 +58,11 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
     runner = cluster.project.new_token("runner", name="runner", environments=[oracle.ENVIRONMENT])
     editor = cluster.project.new_token("editor")
     records.credentials += [runner, editor]
-    runners = (HttpRunner, HttpRunner, HttpRunner, SdkRunner, DatabaseRunner, CtxRunner)
+    runners = (HttpRunner, HttpRunner, HttpRunner, GuestRunner, SdkRunner, DatabaseRunner, CtxRunner, Scheduler)
     workers: list[Client] = [kind(cluster, runner, seed) for kind in runners]
-    workers += [kind(cluster, editor, seed) for kind in (HttpEditor, SdkEditor, CtxEditor)]
+    writers: list[Client] = [kind(cluster, editor, seed) for kind in (HttpEditor, SdkEditor, CtxEditor)]
+    writers.append(Admin(cluster, cluster.project.token, seed))
+    records.writers = [one.name for one in writers]
     watchers = [kind(cluster, runner, seed, one) for kind in (HttpWatcher, SdkWatcher) for one in oracle.SELECTIONS]
     # Its threads are daemons, so a client that hangs fails the run and does not prolong it.
     with ThreadPool(len(records.clients) + 2) as pool:
@@ -63,7 +75,7 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
             return pool.apply_async(loop)
 
         watching = [repeat(one.turn, one.pause, watching_ends) for one in watchers]
-        working = [repeat(one.turn, one.pause) for one in workers]
+        working = [repeat(one.turn, one.pause) for one in workers + writers]
         working.append(repeat(lambda: cluster.rotate(chance.choice(oracle.VAULT_PATHS)), 1.5))
         try:
             end, faults = cluster.now() + seconds, random.Random(seed)
@@ -119,7 +131,8 @@ def _describe(records: Records, seconds: float, seed: int) -> None:
             return "in doubt and applied" if message in records.history else "in doubt and not applied"
         return REFUSED if told == REFUSED else "acknowledged"
 
-    print(f"{seconds:g} s with the seed {seed}, and {len(records.rotations)} rotations")
+    print(f"{seconds:g} s with the seed {seed}, {len(records.rotations)} rotations and {len(records.bursts)} bursts")
+    print(f"{len(records.revoked_uses):>9,} fetches with a revoked token")
     line("outages", Counter(f"{outage.part} {outage.how}" for outage in records.outages))
     line("answers", Counter(answer.client.split()[0] for answer in records.answers))
     line("failures", Counter(" and ".join(dict.fromkeys(f.codes)) or f.status for f in records.failures))

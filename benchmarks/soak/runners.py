@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import configsvc
 from benchmarks.soak.clients import Client, Failed, refusals
 from benchmarks.soak.cluster import Cluster
-from benchmarks.soak.oracle import ENVIRONMENT, SELECTIONS, Selection
+from benchmarks.soak.oracle import ENVIRONMENT, GUEST, MANY, NO_SUCH_CUSTOMER, SELECTIONS, Selection
 from benchmarks.soak.records import REPLICAS, Answer
 
 _PINNED = 12
@@ -17,12 +17,15 @@ _PINNED = 12
 
 class Runner(Client):
     def turn(self) -> None:
-        selection = self.chance.choice(SELECTIONS)
+        selection = self.select()
         pushed = [push.outcome for push in self.records.pushes[:_PINNED] if isinstance(push.outcome, int)]
         at = self.chance.choice([1, *pushed]) if self.chance.random() < 0.1 else None
         with self.attempt(selection.has_secrets) as start:
             revision, values = self.fetch(selection, at)
             self.records.answers.append(Answer(self.name, selection, start, self.cluster.now(), revision, values, at))
+
+    def select(self) -> Selection:
+        return self.chance.choice(MANY if self.chance.random() < 0.2 else SELECTIONS)
 
     def fetch(self, selection: Selection, at: int | None) -> tuple[int | None, Mapping[str, Any]]:
         raise NotImplementedError
@@ -31,9 +34,26 @@ class Runner(Client):
 class HttpRunner(Runner):
     pause = 0.003
 
-    def fetch(self, selection: Selection, at: int | None) -> tuple[int, Mapping[str, Any]]:
-        body = self.http(self.chance.choice(REPLICAS), _path(selection, at=at)).body
+    def fetch(self, selection: Selection, at: int | None) -> tuple[int | None, Mapping[str, Any]]:
+        body = self.http(self.chance.choice(REPLICAS), context_path(selection, at=at)).body
         return body["revision"], body["values"]
+
+
+class GuestRunner(HttpRunner):
+    """Fetches for a customer that comes and goes. Its refusal is an answer too, and must be as fresh as any."""
+
+    pause = 0.05
+
+    def select(self) -> Selection:
+        return GUEST
+
+    def fetch(self, selection: Selection, at: int | None) -> tuple[int | None, Mapping[str, Any]]:
+        try:
+            return super().fetch(selection, at)
+        except Failed as failed:
+            if failed.codes != (NO_SUCH_CUSTOMER["refused"],):
+                raise
+        return at, NO_SUCH_CUSTOMER
 
 
 class SdkRunner(Runner):
@@ -89,7 +109,7 @@ class HttpWatcher(Watcher):
 
     def next(self) -> tuple[int, Mapping[str, Any]]:
         """Wait for the next answer, from either replica. A 304 is recorded as the values that it confirms."""
-        body, headers = self.http(self.chance.choice(REPLICAS), _path(self.selection, wait=50), etag=self._etag)
+        body, headers = self.http(self.chance.choice(REPLICAS), context_path(self.selection, wait=50), etag=self._etag)
         if body:
             self._etag, self._values = headers["etag"], body["values"]
         return int(headers["ctx-revision"]), self._values
@@ -114,6 +134,6 @@ class SdkWatcher(Watcher):
         return context.revision, dict(context)
 
 
-def _path(selection: Selection, **others: int | None) -> str:
+def context_path(selection: Selection, **others: int | None) -> str:
     query = {name: value for name, value in (selection._asdict() | others).items() if value}
     return f"environments/{ENVIRONMENT}/context?{urlencode(query)}"

@@ -1,4 +1,3 @@
-import resource
 import sys
 from argparse import ArgumentParser
 from contextlib import ExitStack
@@ -27,7 +26,6 @@ options = parser.parse_args()
 if unknown := set(options.cases) - set(CASES):
     parser.error(f"There is no case {min(unknown)}. They are: {', '.join(CASES)}.")
 
-resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 sys.stdout.reconfigure(line_buffering=True)
 goals: list[bool] = []
 with TemporaryDirectory(prefix="configsvc-storm-") as folder, ExitStack() as stack:

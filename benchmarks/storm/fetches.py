@@ -13,7 +13,7 @@ from typing import NamedTuple
 from benchmarks.measure import meets
 from benchmarks.storm import expected
 from benchmarks.storm.expected import Pair
-from benchmarks.storm.http import NO_REPLY, Reply, connect, request, run
+from benchmarks.storm.http import NO_REPLY, Reply, connect, request, run, send_once
 from benchmarks.storm.site import Kind, Served
 from benchmarks.wrk import CONNECTIONS
 from configsvc.commands.shared.stores import TIMEOUT
@@ -70,9 +70,7 @@ def all_at_once(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
         async def send(prepared: bytes) -> Reply:
             while True:
                 for url in urls:
-                    reply = NO_REPLY
-                    with suppress(OSError), closing(await connect(url)) as connection:
-                        reply = await connection.send(prepared)
+                    reply = await send_once(url, prepared)
                     statuses[reply.status] += 1
                     if reply.status not in (503, NO_REPLY.status):
                         return reply

@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import re
+import resource
 from collections.abc import Coroutine, Mapping
+from contextlib import closing, suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -24,7 +26,7 @@ class Reply(NamedTuple):
 
 
 NO_REPLY = Reply(0)
-"""The connection was closed first, by either side."""
+"""The connection failed, or either side closed it first."""
 
 
 class Connection(asyncio.Protocol):
@@ -67,6 +69,13 @@ async def connect(url: str) -> Connection:
     return (await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", urlsplit(url).port))[1]
 
 
+async def send_once(url: str, prepared: bytes) -> Reply:
+    """Send a request on a connection of its own."""
+    with suppress(OSError), closing(await connect(url)) as connection:
+        return await connection.send(prepared)
+    return NO_REPLY
+
+
 def request(path: str, headers: Mapping[str, str], body: bytes = b"") -> bytes:
     """Return the bytes of a GET, or of a POST if there is a JSON body."""
     if body:
@@ -77,6 +86,7 @@ def request(path: str, headers: Mapping[str, str], body: bytes = b"") -> bytes:
 
 def run(load: Coroutine[Any, Any, _Result]) -> _Result:
     """Run a load without garbage collection, whose pauses would count against the server."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     gc.disable()
     try:
         return uvloop.run(load)

@@ -3,9 +3,10 @@
 import pytest
 
 from benchmarks.soak import checks
-from benchmarks.soak.oracle import VAULT_PATHS, Selection
+from benchmarks.soak.oracle import GUEST, NO_SUCH_CUSTOMER, VAULT_PATHS, Selection
 from benchmarks.soak.records import (
     NO_CONNECTION,
+    OVERLOADED,
     POSTGRESQL,
     REFUSED,
     REPLICAS,
@@ -14,10 +15,12 @@ from benchmarks.soak.records import (
     UNKNOWN,
     VAULT,
     Answer,
+    Burst,
     Failure,
     Outage,
     Push,
     Records,
+    RevokedUse,
     Rotation,
 )
 
@@ -35,6 +38,13 @@ def load(start, version, client="runner", **others):
     return Answer(client, LOAD, start, start + 0.1, 3, values | others)
 
 
+def guest(start, revision=None, edits=None):
+    """Without a revision, the customer is refused as unknown."""
+    place = {"shard": 1, "region": f"guest{edits}", "queue": f"guest{edits}-1", "folder": "/data/guest/batch1"}
+    values = {"reads": 2, "writes": 2, **place} if revision else NO_SUCH_CUSTOMER
+    return Answer("runner", GUEST, start, start + 0.1, revision, values)
+
+
 def failure(start, status, *codes, said="", **others):
     return Failure("runner", start, start + 0.1, status, said, codes, **others)
 
@@ -45,6 +55,7 @@ def records():
         answers=[
             *(copy(1, 1, 0), copy(2.5, 1, 0), copy(4, None, 1), copy(5.5, 3, 2), copy(7, 1, 0, at=1)),
             *(copy(8, 3, 2, "watcher"), load(11.5, 1), load(13, 2, "other watcher"), load(41, 2)),
+            *(guest(90), guest(92, 4, 1), guest(94)),
         ],
         failures=[
             failure(22, UNAVAILABLE, "store-unreachable"),
@@ -52,14 +63,17 @@ def records():
             failure(52, NO_CONNECTION, replica=B),
             failure(79, UNAVAILABLE, "store-unreachable"),
             failure(82, UNAVAILABLE, "store-locked")._replace(client="editor"),
+            failure(101, UNAVAILABLE, OVERLOADED),
         ],
         pushes=[
             Push("editor", "first", "pair", 2, 3, 2),
             Push("editor", "late", "pair", 3, 4, REFUSED),
             Push("editor", "second", "pair", 5, 6, UNKNOWN),
             Push("editor", "gone", "pair", 21, 22, UNKNOWN),
+            Push("editor", "comes", "guest", 91, 91.5, 4),
+            Push("editor", "goes", "guest", 93, 93.5, 5),
         ],
-        history=["first", "second"],
+        history=["first", "second", "comes", "goes"],
         rotations=[Rotation(VAULT_PATHS[0], 1, 0, 0.1), Rotation(VAULT_PATHS[0], 2, 9.9, 10)],
         outages=[
             Outage(POSTGRESQL, "restarted", 20, 21, 25, 26),
@@ -68,6 +82,9 @@ def records():
             Outage(B, "killed", 50, 51, 55, 56),
             Outage(SESSIONS, "hung", 70, 70.1, 84, 84.1),
         ],
+        bursts=[Burst(100, 103)],
+        revoked_uses=[RevokedUse(60, A, is_refused=True)],
+        writers=["editor"],
         clients=["runner", "editor"],
         watchers=["watcher", "other watcher"],
         memory=list(enumerate([60, 90, 100, 101, 100, 130, 101, 102])),
@@ -87,7 +104,7 @@ def test_a_sound_run_passes(records):
 DOCTORED = {
     "half-of-a-push": ("exact", "answers", copy(9, 3, 2, writes=1)),
     "another-revisions-values": ("exact", "answers", copy(9, 3, 1)),
-    "a-revision-that-is-not-there": ("exact", "answers", copy(9, 4, 2)),
+    "a-revision-that-is-not-there": ("exact", "answers", copy(9, 6, 2)),
     "no-revisions-values-from-ctx": ("exact", "answers", copy(9, None, 7)),
     "a-variable-too-many": ("exact", "answers", copy(9, 3, 2, extra="here")),
     "not-the-pinned-revision": ("exact", "answers", copy(9, 3, 2, at=1)),
@@ -96,6 +113,8 @@ DOCTORED = {
     "ctx-misses-an-acknowledged-push": ("in_order", "answers", copy(3.1, None, 0)),
     "behind-anothers-answer": ("in_order", "answers", copy(5.7, 2, 1)),
     "ahead-of-its-push": ("in_order", "answers", copy(4.5, 3, 2)),
+    "a-new-customer-is-unknown": ("in_order", "answers", guest(92.5)),
+    "a-removed-customer-is-served": ("in_order", "answers", guest(95, 4, 1)),
     "an-old-secret": ("fresh_secrets", "answers", load(12.1, 1)),
     "a-secret-ahead-of-its-rotation": ("fresh_secrets", "answers", load(9, 2)),
     "a-lost-push": ("pushed_once", "pushes", Push("editor", "lost", "db", 60, 61, 3)),
@@ -109,6 +128,12 @@ DOCTORED = {
     "no-recovery-from-a-hang": ("clear_refusals", "failures", failure(81, UNAVAILABLE, "store-unreachable")),
     "no-failover": ("clear_refusals", "failures", failure(52, UNAVAILABLE, "unreachable")),
     "the-living-replica-hangs-up": ("clear_refusals", "failures", failure(52, NO_CONNECTION, replica=A)),
+    "overloaded-without-a-burst": ("clear_refusals", "failures", failure(104, UNAVAILABLE, OVERLOADED)),
+    "overloaded-by-an-outage": ("clear_refusals", "failures", failure(22, UNAVAILABLE, OVERLOADED)),
+    "overloaded-without-retry-after": ("clear_refusals", "failures", failure(101, "HTTP 503", OVERLOADED)),
+    "a-timeout-in-a-burst": ("clear_refusals", "failures", failure(101, UNAVAILABLE, "unreachable")),
+    "an-unnamed-cause-in-a-burst": ("clear_refusals", "failures", failure(101, UNAVAILABLE)),
+    "a-revoked-token-works": ("revoked_at_once", "revoked_uses", RevokedUse(61, B, is_refused=False)),
     "served-without-the-database": ("nothing_old", "answers", copy(22, 3, 2)),
     "served-without-vault": ("nothing_old", "answers", load(43, 2)),
     "a-watcher-behind-a-push": ("watchers_current", "answers", copy(4, 2, 1, "watcher")),
@@ -132,11 +157,19 @@ def test_a_doctored_run_fails(records, check, field, item):
     assert "5ecre7" not in " ".join(getattr(checks, check)(records))
 
 
-@pytest.mark.parametrize(("check", "field"), [("flat_memory", "memory"), ("exercised", "outages")])
+@pytest.mark.parametrize(
+    ("check", "field"), [("flat_memory", "memory"), ("exercised", "outages"), ("exercised", "revoked_uses")]
+)
 def test_what_was_not_recorded_does_not_pass(records, check, field):
     getattr(records, field).clear()
 
     assert check in failing(records)
+
+
+def test_a_customer_must_come_and_go(records):
+    records.answers.pop()
+
+    assert failing(records) == ["exercised"]
 
 
 def test_every_check_is_seen_to_fail():
