@@ -17,6 +17,7 @@ NAMES = (
     "pages",
     "server",
     "storm",
+    "hung_sessions",
     "backup",
     "limits",
     "soak",
