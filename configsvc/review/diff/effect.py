@@ -9,10 +9,10 @@ from configsvc.review.diff.compare import compare
 from configsvc.review.diff.pairs import contexts
 from configsvc.review.diff.sides import Side, Who
 
-MAX_HASHED_PAIRS = 100_000
+MAX_HASHED_PAIRS = 250_000
 """Up to this many pairs of a job and a customer, a digest covers each of them, as in the approvals that are stored.
 
-Beyond it, a digest covers the examples that the diff lists.
+More would take longer than a client waits for a server, so their digest covers the examples that the diff lists.
 """
 
 _State = tuple[object, ...] | None
