@@ -1,16 +1,23 @@
 """Run blocking work off the event loop, share it between concurrent callers, and manage the cached results."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Hashable, MutableMapping
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from cachetools import Cache
 
 from configsvc.model.problems import Refusal
 
+
+class _Expiring(Protocol):
+    @property
+    def until(self) -> float:
+        """Return when it expires, on the monotonic clock."""
+
+
 Result = TypeVar("Result")
+_Fresh = TypeVar("_Fresh", bound=_Expiring)
 
 
 class ThreadPool:
@@ -36,13 +43,10 @@ class SingleFlight:
         result: Result = await _await_shared(self._in_flight[key])
         return result
 
-    async def share_fresh(
-        self, key: Hashable, start: Callable[[], Awaitable[Result]], until: Callable[[Result], float]
-    ) -> Result:
-        """Share work like `share`, but run it again if its result had already expired when this caller asked."""
-        asked = time.monotonic()
+    async def share_fresh(self, key: Hashable, start: Callable[[], Awaitable[_Fresh]], arrived: float) -> _Fresh:
+        """Share work like `share`, but run it again if its result had already expired when the request arrived."""
         result = await self.share(key, start)
-        return result if asked <= until(result) else await self.share(key, start)
+        return result if arrived <= result.until else await self.share(key, start)
 
     def _finish(self, key: Hashable) -> None:
         flight = self._in_flight.pop(key)
@@ -63,14 +67,3 @@ def cache_if_fits(cache: Cache[Hashable, Result], key: Hashable, item: Result) -
     """Put an item in the cache, unless it is larger than the whole cache."""
     if cache.getsizeof(item) <= cache.maxsize:
         cache[key] = item
-
-
-def expire_at(until: float, cache: MutableMapping[Any, Any], key: Hashable) -> None:
-    """Remove the current entry at `until`, on the monotonic clock, so that a secret does not stay in memory unused."""
-    entry = cache.get(key)
-
-    def forget() -> None:
-        if cache.get(key) is entry:
-            cache.pop(key, None)
-
-    asyncio.get_running_loop().call_later(until - time.monotonic(), forget)

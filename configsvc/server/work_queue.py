@@ -1,9 +1,11 @@
 """Run the work of building responses on one thread, and refuse work that could not be done in time.
 
-A burst waits in the queue. Past its limits a request is refused at once, so the work that was accepted still finishes.
+A burst may fill a long queue. An overload that lasts would keep such a queue full, so that every answer came late. So
+once the queue has overflowed, or has not been empty for a while, it is kept short and the rest are refused at once.
 """
 
 import asyncio
+import math
 import threading
 import time
 from collections import deque
@@ -18,64 +20,87 @@ from configsvc.server.settings import QUEUED_REQUESTS
 Result = TypeVar("Result")
 
 _SHORT_QUEUE = 64
-"""Behind a queue no longer than this, noticing that a client has left costs more than it saves."""
+"""A queue of this length is always allowed. Behind it, noticing that a client has left costs more than it saves."""
+_OVERLOAD_WAIT_SECONDS = 0.4
+_BURST_SECONDS = 2.5
+_MAX_WAIT_SECONDS = 9.0
+"""Runners wait 10 seconds by default, and should hear the cause."""
 
 
 class _Job(NamedTuple):
     work: Callable[[], Any]
     future: "asyncio.Future[Any]"
     request_context: RequestContext | None
-    queued: float
+    arrived: float
 
 
 class WorkQueue:
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self) -> None:
         self._waiting: deque[_Job] = deque()
         self._continuing: deque[_Job] = deque()
         self._finished: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
         self._has_work = threading.Event()
         self._is_delivery_due = False
+        self._overloaded_at = math.inf
+        """When the queue starts to count as overloaded, unless it has been empty by then."""
+        self._seconds_per_job = 0.001
+        """A moving average."""
         threading.Thread(target=self._work, name="compute", daemon=True).start()
-
-    def __len__(self) -> int:
-        return len(self._waiting)
 
     @property
     def is_full(self) -> bool:
-        try:
-            waited = time.monotonic() - self._waiting[0].queued
-        except IndexError:
+        if (length := len(self._waiting)) <= _SHORT_QUEUE:
             return False
-        return len(self._waiting) >= QUEUED_REQUESTS or waited > self._timeout / 2
+        if length >= QUEUED_REQUESTS:
+            self._overloaded_at = 0
+            return True
+        return length * self._seconds_per_job > _OVERLOAD_WAIT_SECONDS and time.monotonic() > self._overloaded_at
 
-    def run(self, work: Callable[[], Result], request_context: RequestContext | None) -> "asyncio.Future[Result]":
+    @property
+    def oldest(self) -> float:
+        """Return when the request that has waited longest arrived, or the present time."""
+        try:
+            return self._waiting[0].arrived
+        except IndexError:
+            return time.monotonic()
+
+    def refuses(self, request_context: RequestContext, arrived: float) -> bool:
+        return self.is_full or self._is_too_late(request_context, arrived)
+
+    def run(
+        self, work: Callable[[], Result], request_context: RequestContext | None, arrived: float = 0
+    ) -> "asyncio.Future[Result]":
         """Queue work for a request. It is refused if the queue is full, the client leaves, or it waits too long.
 
         Work without a request continues something that was accepted earlier. It goes first, and is never refused.
         """
-        if request_context and self.is_full:
+        if request_context and self.refuses(request_context, arrived):
             raise overloaded()
         if request_context and len(self._waiting) > _SHORT_QUEUE:
             request_context.disconnection()
-        job = _Job(work, asyncio.get_running_loop().create_future(), request_context, time.monotonic())
+        job = _Job(work, asyncio.get_running_loop().create_future(), request_context, arrived)
         (self._waiting if request_context else self._continuing).append(job)
         if not self._has_work.is_set():
             self._has_work.set()
         return job.future
 
+    def _is_too_late(self, request_context: RequestContext, arrived: float) -> bool:
+        return request_context.has_left or time.monotonic() - arrived > _MAX_WAIT_SECONDS
+
     def _work(self) -> None:
         while self._has_work.wait():
             self._has_work.clear()
+            self._overloaded_at = time.monotonic() + _BURST_SECONDS
             while queue := self._continuing or self._waiting:
                 self._do(queue.popleft())
 
     def _do(self, job: _Job) -> None:
         try:
-            request_context = job.request_context
-            if request_context and (request_context.has_left or time.monotonic() - job.queued > self._timeout):
+            if job.request_context and self._is_too_late(job.request_context, job.arrived):
                 raise overloaded()
+            start = time.monotonic()
             self._finished.append((job.future, job.work(), None))
+            self._seconds_per_job += (time.monotonic() - start - self._seconds_per_job) / 200
         except Refusal as refusal:
             self._finished.append((job.future, None, Refusal(*refusal.problems)))
         except Exception as failure:

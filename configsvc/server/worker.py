@@ -42,7 +42,7 @@ class Worker:
         self.authenticator = Authenticator(self.state_tracker, settings.failed_logins)
         self.audit_buffer = AuditBuffer(self.database)
         self.metrics = Metrics()
-        self.queue = WorkQueue(settings.timeout)
+        self.queue = WorkQueue()
         revisions = Revisions(self.database, store_threads)
         parts = self._parts = PartCache(settings.cached_values)
         sources = self._sources = Sources(
@@ -68,7 +68,7 @@ class Worker:
         settings = self.config.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
         tasks = [_repeat(settings.audit_seconds, self.audit_buffer.flush), _repeat(1, self._check_in)]
-        tasks.append(_repeat(SECRET_SECONDS, self._parts.forget_readings))
+        tasks.append(_repeat(SECRET_SECONDS / 4, self._forget_secrets))
         if days := settings.audit_fetch_days:
             tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
@@ -107,6 +107,10 @@ class Worker:
             self.overloads = 0
         if os.getppid() != self._parent and not self.watchers.is_closing:
             signal.raise_signal(signal.SIGTERM)  # An orphaned worker would keep the port from the next server.
+
+    async def _forget_secrets(self) -> None:
+        if self._sources.forget(self.queue.oldest):
+            self._parts.forget_readings()
 
     def _release_watchers_on(self, *signals: signal.Signals) -> None:
         """End waiting requests on these signals. granian waits for open requests before it tells the app to stop."""

@@ -1,7 +1,6 @@
 """What a worker holds in memory is neither lost nor dropped early."""
 
 import asyncio
-import time
 import weakref
 from contextlib import closing
 from types import SimpleNamespace
@@ -13,7 +12,6 @@ from configsvc.model.revisions import Authorship
 from configsvc.server.audit import AuditBuffer, Event
 from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.settings import BODY_BYTES, PUSH_BYTES
-from configsvc.server.thread_pool import expire_at
 from configsvc.store.local.snapshot_cache import open_revision
 from tests.support.workspaces import NOW
 
@@ -64,17 +62,3 @@ def test_a_large_project_keeps_fewer_revisions_whose_schemas_differ(tmp_path):
 
     with closing(Database(f"sqlite:///{tmp_path}/store.db")) as database:
         assert (still_kept("a", "environments/Test/db.yaml"), still_kept("b", "schemas/db.yaml")) == (4, 2)
-
-
-def test_an_entrys_expiry_leaves_its_successor():
-    cache = {"kept": "old", "expired": "old"}
-
-    async def replace():
-        for key in cache:
-            expire_at(time.monotonic(), cache, key)
-        cache["kept"] = "new"
-        while "expired" in cache:
-            await asyncio.sleep(0)
-
-    asyncio.run(replace())
-    assert cache == {"kept": "new"}

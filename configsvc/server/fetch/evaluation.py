@@ -87,7 +87,7 @@ class AnswerBuilder:
         self._sources = sources
 
     def build(
-        self, state: ProjectState, revision: OpenRevision, fetch: Fetch, read: Read | None = None
+        self, state: ProjectState, revision: OpenRevision, fetch: Fetch, arrived: float, read: Read | None = None
     ) -> Answer | list[Reference]:
         """Return the answer, or else the references that the caller must read first and pass as `read`."""
         request, access = fetch.request, state.access
@@ -96,7 +96,7 @@ class AnswerBuilder:
             served = self._sources.allowed(state, planned.plan.selection.environment, planned.references)
             content: _Content | list[Reference] = _plan_content(access.etag_key, request, planned, served)
         else:
-            content = self._context_content(state, fetch, planned, read)
+            content = self._context_content(state, fetch, planned, arrived, read)
         if not isinstance(content, _Content):
             return content
         texts = (*request.selection.groups, *request.overridden, *(text for pair in request.sets for text in pair))
@@ -110,7 +110,7 @@ class AnswerBuilder:
         )
 
     def _context_content(
-        self, state: ProjectState, fetch: Fetch, planned: Planned, read: Read | None
+        self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
     ) -> _Content | list[Reference]:
         (request, _, posted), plan, references = fetch, planned.plan, planned.references
         served = self._sources.allowed(state, plan.selection.environment, references)
@@ -120,7 +120,7 @@ class AnswerBuilder:
         if has_inputs := bool(posted or request.sets or plan.loads):
             plan, references = _apply_overrides(request, plan, posted)
             served = self._sources.allowed(state, plan.selection.environment, references)
-        if not (read := read or self._sources.cached(served)):
+        if not (read := read or self._sources.cached(served, arrived)):
             return served
         unread = [r for r in references if r not in read.readings and r not in read.leased]
         plan = plan._replace(readings=read.readings | (posted or _NO_INPUTS).read(unread))

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from configsvc.formats import registry as formats
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import as_json, as_text, from_json
+from configsvc.model.definitions import Reference
+from configsvc.model.limits import KIB
 from configsvc.model.problems import BadValue, Refusal
 from configsvc.resolve.plan import Selection
 from configsvc.server.fetch.posted_inputs import PostedInputs
@@ -23,6 +25,8 @@ Name = Annotated[str, Field(min_length=1, max_length=300, pattern=r"^[^\x00]*$")
 Format = StrEnum("Format", {name: name for name in formats.WRITABLE})  # type: ignore[misc]
 
 _FETCH = re.compile(rb"/v1/projects/([^/]+)/environments/([^/]+)/(context|plan)")
+_REFERENCES = re.compile(rb"/v1/projects/([^/]+)/environments/([^/]+)/references")
+_MAX_SHORTCUT_BYTES = 64 * KIB
 _REPEATABLE = ("group", "set", "overridden")
 _MAX_CACHED_URL_BYTES = 512
 _MAX_CACHED_URLS = 16_384
@@ -96,6 +100,9 @@ class ReferencesBody(_SelectionFields):
     leases: bool = Field(False, description="Whether to have Vault create dynamic credentials.")
     overridden: list[str] = Field([], max_length=NAMES)
 
+    def wanted(self) -> list[Reference]:
+        return list(dict.fromkeys(Reference(item.kind, item.target, item.version) for item in self.references))
+
     def to_request(self, project: str, environment: str) -> FetchRequest:
         selection = self.selection(environment, self.groups)
         return FetchRequest(
@@ -164,6 +171,20 @@ def parse_fetch_url(path: bytes, query: bytes) -> tuple[str, FetchRequest, float
                 _PARSED.popitem(last=False)
             _PARSED[path, query] = parsed
     return parsed
+
+
+def parse_references_post(path: bytes, body: bytes) -> tuple[FetchRequest, list[Reference], bool] | None:
+    """Parse an ordinary POST for references, and return its request, the references and whether it wants leases.
+
+    Return None for any other request, including an invalid one, which is left to FastAPI to report.
+    """
+    if len(body) > _MAX_SHORTCUT_BYTES or not (found := _REFERENCES.fullmatch(path)):
+        return None
+    try:
+        given = ReferencesBody.model_validate_json(body)
+        return given.to_request(unquote(found[1]), unquote(found[2])), given.wanted(), given.leases
+    except (ValidationError, Refusal):
+        return None
 
 
 def is_unfamiliar_fetch(path: bytes, query: bytes) -> bool:

@@ -136,7 +136,7 @@ class PartCache:
                 return evaluate(planned.plan._replace(readings=readings), Stage.RUN, now)
         return Evaluation(values, list(planned.plan.problems))
 
-    async def forget_readings(self) -> None:
+    def forget_readings(self) -> None:
         """Drop the values that came from references, so that a secret does not stay in memory unused."""
         self._with_readings = {}
 

@@ -1,6 +1,7 @@
 """Read the allowed references of a runner's plan on its behalf, and renew the leases that this creates."""
 
 import json
+import time
 
 from configsvc.model.definitions import UNSET, Reference
 from configsvc.model.problems import Problem
@@ -40,7 +41,7 @@ class ReferenceHandler:
     async def read(
         self, request_context: RequestContext, fetch_request: FetchRequest, wanted: list[Reference], leases: bool
     ) -> Reply:
-        request_context.selection = fetch_request.selection
+        request_context.selection, arrived = fetch_request.selection, time.monotonic()
         state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
         require_selection(caller, FETCH, fetch_request.selection)
         revision = await self._revisions.open(state, fetch_request.at)
@@ -49,7 +50,7 @@ class ReferenceHandler:
             planned = self._parts.plan(revision, state.project, caller, fetch_request.selection, fetch_request.name)
             return planned.plan.selection, planned.references, audit.known_keys(planned.plan, fetch_request.overridden)
 
-        selection, references, overridden = await self._queue.run(look_up, request_context)
+        selection, references, overridden = await self._queue.run(look_up, request_context, arrived)
         if not set(wanted) <= set(self._sources.allowed(state, selection.environment, references)):
             hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
             raise denied("may not have the server read these references", hint, caller)
@@ -57,10 +58,14 @@ class ReferenceHandler:
         def count(event: audit.Event) -> None:
             self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision.number)
 
-        readings, leased, *_ = await self._sources.read(wanted)
+        readings, leased, *_ = await self._sources.read(wanted, arrived)
         tickets = []
         # If the context will be refused anyway, do not create a database user for it.
-        if leases and not any(isinstance(found, Problem) and found.code != UNSET for found in readings.values()):
+        if (
+            leased
+            and leases
+            and not any(isinstance(found, Problem) and found.code != UNSET for found in readings.values())
+        ):
             created, held = await self._sources.lease(leased, lambda path: count(audit.leased(selection, path)))
             readings |= created
             tickets = [Ticket(reference.target, lease.id, lease.token.accessor) for reference, lease in held.items()]

@@ -60,14 +60,14 @@ class ResponseCache:
                 return answer
             if answer.etag[1:-1] in watched and now < answer.changes_at and self._sources.are_unchanged(answer.secrets):
                 return answer
-        build = partial(self._build, state, fetch, request_context)
+        arrived = time.monotonic()
+        build = partial(self._build, state, fetch, request_context, arrived)
         while True:
             try:
-                return await self._flights.share_fresh((key, state.row), build, lambda built: built.until)
+                return await self._flights.share_fresh((key, state.row), build, arrived)
             except Refusal as refusal:
-                # The work was shared with a client that has left.
-                is_ours = not request_context or not (request_context.has_left or self._queue.is_full)
-                if not (is_overloaded(refusal) and is_ours):
+                # Work that was shared with another request may have been dropped for that one's sake.
+                if not is_overloaded(refusal) or (request_context and self._queue.refuses(request_context, arrived)):
                     raise
 
     async def leased(
@@ -87,12 +87,14 @@ class ResponseCache:
             return None
         return self._store(fetch, answer._replace(row=state.row, revision=number))
 
-    async def _build(self, state: ProjectState, fetch: Fetch, request_context: RequestContext | None) -> Answer:
-        build = partial(self._builder.build, state, await self._revisions.open(state, fetch.request.at), fetch)
-        built = await self._queue.run(build, request_context)
+    async def _build(
+        self, state: ProjectState, fetch: Fetch, request_context: RequestContext | None, arrived: float
+    ) -> Answer:
+        build = partial(self._builder.build, state, await self._revisions.open(state, fetch.request.at), fetch, arrived)
+        built = await self._queue.run(build, request_context, arrived)
         if not isinstance(built, Answer):
             # Planning again is cheap, and keeps thousands of plans out of memory while Vault is slow.
-            built = await self._queue.run(partial(build, await self._sources.read(built)), None)
+            built = await self._queue.run(partial(build, await self._sources.read(built, arrived)), None)
         assert isinstance(built, Answer)
         self._metrics.responses_built += 1
         return self._store(fetch, built)

@@ -1,6 +1,6 @@
 """The routes that runners use: /context, /plan, /references and /renewals.
 
-The middleware answers a valid GET itself, for speed, with the same models and the same handler.
+The middleware answers a valid GET or POST for references itself, for speed, with the same models and the same handler.
 """
 
 import asyncio
@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
-from configsvc.model.definitions import Reference
 from configsvc.server.fetch.parameters import (
     ContextBody,
     ContextQuery,
@@ -107,10 +106,8 @@ async def references(
     project: str, env: str, body: ReferencesBody, worker: WorkerFor, request_context: RequestContextFor
 ) -> Response:
     """Read a plan's served references. Without `leases`, those that would create credentials are left out."""
-    wanted = list(dict.fromkeys(Reference(item.kind, item.target, item.version) for item in body.references))
-    return (
-        await worker.references.read(request_context, body.to_request(project, env), wanted, body.leases)
-    ).response()
+    reply = await worker.references.read(request_context, body.to_request(project, env), body.wanted(), body.leases)
+    return reply.response()
 
 
 @router.post("/renewals", response_class=Response, responses={200: {"content": {"application/json": _object()}}})

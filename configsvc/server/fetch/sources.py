@@ -1,6 +1,7 @@
 """Read the references that an admin has allowed, from the server's own OS variables, files and Vault.
 
-Requests share one read of a static secret's path for at most 2 seconds. Dynamic credentials are never shared.
+A request never gets a static secret that was read more than 2 seconds before it arrived, so all the requests of a
+burst can share one read of each path. Dynamic credentials are never shared.
 """
 
 import asyncio
@@ -33,7 +34,7 @@ from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
 from configsvc.server.settings import SECRET_SECONDS
 from configsvc.server.state_tracker import ProjectState
-from configsvc.server.thread_pool import SingleFlight, ThreadPool, expire_at
+from configsvc.server.thread_pool import SingleFlight, ThreadPool
 from configsvc.store.local.allowances import is_allowed, patterns_for
 
 Readings = dict[Reference, Reading | Problem]
@@ -44,6 +45,7 @@ Fingerprints = tuple[tuple[Holder, int], ...]
 _Content = Secret | Reading | Problem | None
 
 _MAX_FINGERPRINTS = 100_000
+_CONCURRENT_READS = 32
 _KNOWN_AS_LEASED_SECONDS = 60
 _SECRET_ERRORS = {
     f"vault-{fault}"
@@ -107,6 +109,7 @@ class Sources:
         self._vault = VaultSecrets(environ, folder, shared=login)
         self._threads = {name: ThreadPool(name, 8) for name, kind in KINDS.items() if kind.server_read == "thread"}
         self._vault_threads = ThreadPool("vault", 64)
+        self._vault_turns = asyncio.Semaphore(_CONCURRENT_READS)
         self._flights = SingleFlight()
         self._expiry = -math.inf
         self._cache: dict[Holder, _Held] = {}
@@ -119,19 +122,20 @@ class Sources:
         patterns = patterns_for(state.access.allowances, environment) if references else []
         return [reference for reference in references if is_allowed(reference, patterns, self._environ)]
 
-    async def read(self, allowed: Collection[Reference]) -> Read:
+    async def read(self, allowed: Collection[Reference], arrived: float) -> Read:
         """Read allowed references without creating credentials. Raise Refusal if the server cannot use Vault."""
         holders = list(dict.fromkeys(filter(None, map(_holder, allowed))))
-        held = {holder: found for holder in holders if (found := self._fresh(holder))}
+        held = {holder: found for holder in holders if (found := self._fresh(holder, arrived))}
         missing = [holder for holder in holders if holder not in held]
-        held |= zip(missing, await asyncio.gather(*map(self._read_shared, missing)), strict=True)
+        if missing:
+            held |= zip(missing, await asyncio.gather(*(self._read_shared(h, arrived) for h in missing)), strict=True)
         return self._assemble(allowed, {holder: held[holder] for holder in holders})
 
-    def cached(self, allowed: Collection[Reference]) -> Read | None:
+    def cached(self, allowed: Collection[Reference], arrived: float) -> Read | None:
         """Return what `read` would, if that needs no waiting. Any thread may call this."""
         held = {}
         for holder in filter(None, map(_holder, allowed)):
-            if not (found := self._fresh(holder)):
+            if not (found := self._fresh(holder, arrived)):
                 return None
             held[holder] = found
         return self._assemble(allowed, held)
@@ -139,7 +143,7 @@ class Sources:
     async def fingerprint(self, holder: Holder) -> int | None:
         """Return the fingerprint of a holder's current content, or None if the server cannot use Vault."""
         try:
-            return (self._fresh(holder) or await self._read_shared(holder)).fingerprint
+            return (await self._read_shared(holder, time.monotonic())).fingerprint
         except Refusal:
             return None
 
@@ -161,7 +165,7 @@ class Sources:
         """
 
         async def create(place: SecretPath) -> Secret | Problem | None:
-            secret = await self._secret(place, leases=True)
+            secret = await self._secret(place, Deadline(self._timeout), leases=True)
             if isinstance(secret, Secret):
                 created(place.path)
             return secret
@@ -211,33 +215,43 @@ class Sources:
         until = min((found.until for found in held.values()), default=math.inf)
         return Read(readings, leased, until, tuple((holder, found.fingerprint) for holder, found in held.items()))
 
-    def _fresh(self, holder: Holder) -> _Held | None:
-        found = self._cache.get(holder)
-        return found if found and time.monotonic() < found.until else None
+    def forget(self, before: float) -> bool:
+        """Drop what expired before this time, so that no secret stays in memory unused. Return whether anything had."""
+        count = len(self._cache)
+        self._cache = {holder: found for holder, found in self._cache.items() if found.until > before}
+        return len(self._cache) < count
 
-    async def _read_shared(self, holder: Holder) -> _Held:
-        return await self._flights.share_fresh(holder, lambda: self._read(holder), lambda found: found.until)
+    def _fresh(self, holder: Holder, arrived: float) -> _Held | None:
+        found = self._cache.get(holder)
+        return found if found and arrived < found.until else None
+
+    async def _read_shared(self, holder: Holder, arrived: float) -> _Held:
+        read = partial(self._read, holder)
+        return self._fresh(holder, arrived) or await self._flights.share_fresh(holder, read, arrived)
+
+    def _begin_read(self) -> tuple[float, float]:
+        """Return the present time, and when a read that begins now expires."""
+        # All entries expire together. Otherwise a context with five secrets would be rebuilt five times as often.
+        if (start := time.monotonic()) >= self._expiry:
+            self._expiry = start + SECRET_SECONDS
+        return start, self._expiry
 
     async def _read(self, holder: Holder) -> _Held:
-        start = time.monotonic()
-        # All entries expire together. Otherwise a context with five secrets would be rebuilt five times as often.
-        if start >= self._expiry:
-            self._expiry = start + SECRET_SECONDS
-        until = self._expiry
+        (start, until), deadline = self._begin_read(), Deadline(self._timeout)
         content: _Content
         if isinstance(holder, SecretPath):
-            content = await self._secret(holder, leases=False)
+            async with self._vault_turns:
+                start, until = self._begin_read()
+                content = await self._secret(holder, deadline, leases=False)
         elif holder.rules.is_local_path and not self._workspace and self._is_relative(holder):
             message = f"The path {holder.target} is relative, and this server has no workspace to resolve it against."
             content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
         else:
-            content = await self._threads[holder.kind].run(self._read_static, holder, Deadline(self._timeout))
+            content = await self._threads[holder.kind].run(self._read_static, holder, deadline)
         until = start if isinstance(content, Problem) else until if content else start + _KNOWN_AS_LEASED_SECONDS
         found = _Held(content, until, _fingerprint(content), {})
         self._last_seen[holder] = found.fingerprint, until
-        if not isinstance(content, Problem):
-            self._cache[holder] = found
-            expire_at(until, self._cache, holder)
+        self._cache[holder] = found
         return found
 
     def _read_static(self, reference: Reference, deadline: Deadline) -> Reading | Problem:
@@ -251,8 +265,8 @@ class Sources:
             return not Path(expand_path(file.target, self._environ)[0]).is_absolute()
         return False
 
-    async def _secret(self, place: SecretPath, leases: bool) -> Secret | Problem | None:
-        secret = (await self._vault_threads.run(self._vault.secrets, [place], Deadline(self._timeout), leases))[place]
+    async def _secret(self, place: SecretPath, deadline: Deadline, leases: bool) -> Secret | Problem | None:
+        secret = (await self._vault_threads.run(self._vault.secrets, [place], deadline, leases))[place]
         self._metrics.vault_reads.labels(secret.code if isinstance(secret, Problem) else "ok").inc()
         if isinstance(secret, Problem) and secret.code not in _SECRET_ERRORS:
             log("vault-failed", logging.ERROR, code=secret.code, cause=secret.message, hint=secret.hint)

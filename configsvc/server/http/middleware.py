@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from configsvc.model.limits import format_size
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import audit
-from configsvc.server.fetch.parameters import is_unfamiliar_fetch, parse_fetch_url
+from configsvc.server.fetch.parameters import is_unfamiliar_fetch, parse_fetch_url, parse_references_post
 from configsvc.server.http import replies
 from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.http.browser_security import PAGE_HEADERS, SIGN_IN
@@ -107,6 +107,9 @@ class Middleware:
             return await self._worker.fetches.fetch(request_context, fetch_request, wait)
         limits = await self._body_limits(request_context, scope)
         async with self._bodies.reading(request_context, *limits) if limits else nullcontext(b"") as body:
+            if scope["method"] == "POST" and not query and (wanted := parse_references_post(path, body)):
+                request_context.route = "references"
+                return await self._worker.references.read(request_context, *wanted)
             await self._call_app(request_context, scope, body, send)
         return None
 
