@@ -8,7 +8,16 @@ from benchmarks import estate
 from benchmarks.measure import Command, medians, meets, tool
 
 CTX = tool("ctx")
-LINES = {"validate": f"exec {CTX} validate", "first push": f"rm -rf .ctx ctx.lock; exec {CTX} push -m Start"}
+LINES = {
+    "validate": f"exec {CTX} validate",
+    "first push": f"rm -rf .ctx ctx.lock; exec {CTX} push -m Start",
+    # The shell's process ID gives each round a new name.
+    "add a job": f"cp schemas/jobs/job1.yaml schemas/jobs/added$$.yaml; exec {CTX} push -m Job",
+    "add a customer": (
+        "for each in environments/*/customers; do cp $each/customer1.yaml $each/added$$.yaml; done; "
+        f"exec {CTX} push -m Customer"
+    ),
+}
 GOAL = 3
 
 

@@ -1,5 +1,6 @@
 """One side of a comparison. It looks up values in any context of an environment without computing whole contexts."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from configsvc.documents.schemas import Load, Schema
@@ -37,8 +38,8 @@ class Side:
         """Evaluate an environment, which has no values if it is absent. Raise Refusal for an unreadable document."""
         self._snapshot = snapshot
         self._invalid: list[Problem] = []
-        self.keys_in_rules: set[str] = set()
-        """The keys that rules mention."""
+        self._keys_in_rules: dict[str, set[str | None]] = defaultdict(set)
+        """For each key, the jobs that have a rule which mentions it. None stands for the groups."""
         self._environment = snapshot.environment_names.get(environment.casefold(), "")
         self._variations = Variations(snapshot, self._environment, job) if self._environment else None
         self.jobs = {job.name: job for job in self._variations.jobs()} if self._variations else {}
@@ -82,6 +83,11 @@ class Side:
                 and (who.customer is None or who.customer in self.customers)
             )
         return self._present[who]
+
+    def is_in_rule(self, key: str, job: str | None) -> bool:
+        """Return whether a rule of a group or of this job mentions a key. Without a job, every job's rules count."""
+        jobs = self._keys_in_rules.get(key, set())
+        return bool(jobs & {None, job} if job else jobs)
 
     def is_own(self, who: Who, key: str) -> bool:
         """Return whether a value, or the place that defines it, differs from every more general context."""
@@ -132,7 +138,8 @@ class Side:
 
     def _view(self, plan: Plan) -> dict[str, Preview | None]:
         refuse_errors(plan.problems)
-        self.keys_in_rules.update(key for rule in plan.rules for key in inputs(rule.check))
+        for key in (key for rule in plan.rules for key in inputs(rule.check)):
+            self._keys_in_rules[key].add(plan.selection.job)
         return previews(plan, self._invalid)
 
 

@@ -48,7 +48,7 @@ class Comparison:
                     yield Declaration(CHANGED, "formula", key, None, texts[0], texts[1], (self._environment,), schema)
 
     def is_in_rule(self, change: Change) -> bool:
-        return change.variable in self._old.keys_in_rules or change.variable in self._new.keys_in_rules
+        return any(side.is_in_rule(change.variable, change.job) for side in (self._old, self._new))
 
     def reaches(self, change: Change, job: str) -> bool:
         """Return whether a job sees a change: either it is the job's own, or the job does not override it."""

@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from configsvc.documents.layout import place_of
+from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Problem
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.validate import size_problem, validate
 from configsvc.review.scope.dependency_search import DependencySearch
-from configsvc.review.scope.subset import Owner, Subset, owner_of
+from configsvc.review.scope.subset import Members, Owner, Paths, Subset, owner_of
 
 
 class Affected(NamedTuple):
@@ -41,18 +42,32 @@ class Affected(NamedTuple):
 
 
 def affected_by_edit(old: Snapshot, new: Snapshot) -> Affected:
-    """Reduce both Snapshots to what the differences between them affect, and to the inputs of that."""
+    """Reduce both Snapshots to what the differences between them affect, and to the inputs of that.
+
+    A job's documents affect no other job, and a customer's no other customer, except through distinct variables.
+    """
     search = DependencySearch(old, new)
     if not is_local(old, new, search.changed) or size_problem(len(new.contents), map(len, new.contents.values())):
         # Fresh Snapshots, so that the caller's do not end up holding a whole parsed project in memory.
         return Affected(Snapshot(old.documents, old.secrets), Snapshot(new.documents, new.secrets))
-    edited = search.edited()
-    reached = search.with_dependents(edited)
+    edited, shared = search.edited(), search.edited(in_jobs=False)
+    for_all, for_jobs = search.with_dependents(shared), search.with_dependents(edited, add_jobs=False)
+
+    def distinct_inputs(start: Members) -> set[str]:
+        read = search.with_inputs(start)[0].groups - for_all.groups
+        return {name for name in read if _has_distinct(new.group(name))}
+
     # A context that begins to read a distinct variable may bring a value of it that no context had before.
-    read = search.with_inputs(reached._replace(jobs=edited.jobs))[0].groups - reached.groups
-    if distinct := {name for name in read if _has_distinct(new, name)}:
-        reached = search.with_dependents(edited._replace(groups=edited.groups | distinct))
+    distinct = distinct_inputs(for_all._replace(jobs=set()))
+    if edited.jobs:
+        read = distinct_inputs(for_jobs._replace(groups=for_jobs.groups | for_all.groups))
+        distinct |= {name for name in read if search.may_differ_for(name, edited.jobs)}
+    if distinct:
+        for_all = search.with_dependents(shared._replace(groups=shared.groups | distinct))
+    reached = Members(*map(set.union, for_all, for_jobs))
     members, _ = search.with_inputs(reached)
+    if all(owner_of(path).customer for path in search.changed) and not _any_distinct(new, members):
+        members = members._replace(customers=edited.customers | Paths([old, new]).customers_of_jobs(members.jobs))
     return Affected(Subset(old, members), Subset(new, members), reached.groups, new)
 
 
@@ -72,6 +87,9 @@ def _has_known_owner(side: Snapshot, path: str) -> bool:
     )
 
 
-def _has_distinct(side: Snapshot, name: str) -> bool:
-    group = side.group(name)
-    return group is not None and any(variable.distinct for variable in group.variables.values())
+def _has_distinct(schema: Schema | None) -> bool:
+    return schema is not None and any(variable.distinct for variable in schema.variables.values())
+
+
+def _any_distinct(side: Snapshot, members: Members) -> bool:
+    return any(map(_has_distinct, [*map(side.group, members.groups), *map(side.job, members.jobs)]))

@@ -49,28 +49,38 @@ class DependencySearch:
         """Return those of the jobs whose documents may mention any of these names."""
         return jobs_of(self._mentioning_among(self._paths.of_jobs(jobs), names))
 
-    def edited(self) -> Members:
-        """Return the groups, jobs and customers that the changed documents affect directly."""
+    def edited(self, in_jobs: bool = True) -> Members:
+        """Return the groups, jobs and customers that the changed documents affect directly.
+
+        Without `in_jobs`, it leaves out what changes only for a job whose own documents are edited.
+        """
         found = Members(set(), set(), set())
         for path in self.changed:
-            found.add(owner := owner_of(path))
-            place, is_on_one_side = place_of(path), any(path not in side.contents for side in self._sides)
+            owner, place = owner_of(path), place_of(path)
+            is_on_one_side = any(path not in side.contents for side in self._sides)
+            if is_on_one_side and place and place.customer and self._is_added_or_removed(place):
+                found.groups.add(_CUSTOMER)
+                found.customers.add(place.customer)
+            if owner.job and not in_jobs:
+                continue
+            found.add(owner)
             for side in self._sides:
                 found.groups.update(map(group_of, _settings(side, path).definitions))
                 if (place is None or (place.instance and is_on_one_side)) and (job := side.job(owner.job or "")):
                     found.groups.update(use.group for use in job.uses)
-            if is_on_one_side and place and place.customer and self._is_added_or_removed(place):
-                found.groups.add(_CUSTOMER)
         found.groups.discard(JOB)
         return found
 
-    def with_dependents(self, start: Members) -> Members:
-        """Add the groups that are computed from these, and the jobs and customers that may mention any of them."""
+    def with_dependents(self, start: Members, add_jobs: bool = True) -> Members:
+        """Add the groups that are computed from these, and the jobs and customers that may mention any of them.
+
+        Without `add_jobs`, the documents of all other jobs are ignored.
+        """
         jobs, customers = set[str](), set(start.customers)
 
         def load(names: set[str]) -> Iterator[Link]:
             owners = {path: owner_of(path) for path in self.mentioning(_search_words(names - {JOB}))}
-            new_jobs = {*start.jobs, *(owner.job for owner in owners.values() if owner.job)} - jobs
+            new_jobs = {*start.jobs, *(owner.job for owner in owners.values() if owner.job and add_jobs)} - jobs
             others = [path for path, owner in owners.items() if not owner.job]
             jobs.update(new_jobs)
             customers.update(filter(None, (owners[path].customer for path in others)))
@@ -85,7 +95,7 @@ class DependencySearch:
         The second result holds the fields of `run` that are read.
         """
         job_paths = self._paths.of_jobs(start.jobs)
-        customers = {*start.customers, *filter(None, (owner_of(path).customer for path in job_paths))}
+        customers = start.customers | self._paths.customers_of_jobs(start.jobs)
 
         def load(names: set[str]) -> Iterator[Link]:
             groups = names - _NOT_GROUPS
@@ -97,6 +107,12 @@ class DependencySearch:
         if _CUSTOMER in found:
             customers = self._paths.customers()
         return Members(found - _NOT_GROUPS, set(start.jobs), customers), found.intersection(RUN_KEYS)
+
+    def may_differ_for(self, group: str, jobs: Collection[str]) -> bool:
+        """Return whether one of these jobs may get a value of the group that no context without a job has."""
+        read, run = self.with_inputs(Members({group}, set(), set()))
+        overridden = (key for path in self._paths.of_jobs(jobs) for key in _settings(self._new, path).definitions)
+        return bool(run & VARIES_BY_JOB) or not read.groups.isdisjoint(map(group_of, overridden))
 
     @cached_property
     def _old_versions(self) -> TextSearch:

@@ -73,6 +73,11 @@ class Paths:
     def customers(self) -> set[str]:
         return {name for listing in self._in_environments("/customers") for name in (*listing.files, *listing.folders)}
 
+    def customers_of_jobs(self, jobs: Collection[str]) -> set[str]:
+        """Return the customers that have a file for one of these jobs."""
+        paths = (path for job in jobs for path in self._customer_files_by_job.get(job, ()))
+        return {customer for path in paths if (customer := owner_of(path).customer)}
+
     @cached_property
     def _customer_files_by_job(self) -> dict[str, set[str]]:
         """Map each job to the files in which customers override it."""

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from benchmarks.estate import documents
+from benchmarks.estate import documents, with_folder
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import errors
@@ -87,6 +87,7 @@ def test_a_subset_validates_and_compares_as_the_whole_does(seed):
     for old, new, part, whole in walk(seed, 80):
         diff, expected = compare(part.old, part.new, intermediates=True), compare(*whole, intermediates=True)
         assert diff == expected
+        assert compare(part.old, part.new) == compare(*whole)
         assert effect_digest(part.old, part.new, diff) == effect_digest(*whole, expected)
         paged = Comparer(old, new, list(expected.environments))
         assert {c for subject in paged.subjects for c in paged.page([subject]).changes} == set(expected.changes)
@@ -107,6 +108,56 @@ def test_a_job_that_begins_to_read_a_distinct_variable_is_checked_against_other_
     new = old.edited({"schemas/jobs/j.yaml": b'variables: {url: {default: {template: "x/${db.name}"}}}'})
     assert errors(validate(old)) == []
     assert {problem.code for problem in errors(affected_by_edit(old, new).problems(ENVIRONMENTS))} == {"not-distinct"}
+
+
+@pytest.mark.parametrize(
+    ("default", "override"),
+    [
+        pytest.param("{expr: \"run.job == 'j' ? 'ledger' : run.environment\"}", "", id="computed-from-the-job"),
+        pytest.param("{expr: run.environment}", "db.name: ledger", id="overridden"),
+        pytest.param("{expr: site.name}", "site.name: ledger", id="input-overridden"),
+    ],
+)
+def test_a_job_that_begins_to_use_a_distinct_variable_is_checked_against_other_jobs(default, override):
+    old = snapshot(
+        {
+            "schemas/db.yaml": f"variables: {{name: {{distinct: true, default: {default}}}}}",
+            "schemas/site.yaml": "variables: {name: {default: {expr: run.environment}}}",
+            "schemas/jobs/j.yaml": "environments: [Dev]",
+            "schemas/jobs/k.yaml": "uses: [db]",
+            "environments/Dev/jobs/j.yaml": override,
+            "environments/Prod/jobs/k.yaml": "db.name: ledger",
+        }
+    )
+    new = old.edited({"schemas/jobs/j.yaml": b"environments: [Dev]\nuses: [db]"})
+    assert errors(validate(old)) == []
+    assert {problem.code for problem in errors(affected_by_edit(old, new).problems())} == {"not-distinct"}
+
+
+@pytest.mark.parametrize("schema", ["schemas/db.yaml", "schemas/jobs/j.yaml"])
+def test_a_new_customer_is_checked_against_other_customers_for_a_distinct_variable(schema):
+    name = "{distinct: true, default: {expr: \"run.customer in ['p', 'q'] ? 'ledger' : run.environment\"}}"
+    files = {"environments/Dev.yaml": "", "environments/Prod/customers/p.yaml": ""}
+    old = snapshot(files | {schema: f"variables: {{name: {name}}}"})
+    new = old.edited({"environments/Dev/customers/q.yaml": b""})
+    assert errors(validate(old)) == []
+    assert {problem.code for problem in errors(affected_by_edit(old, new).problems())} == {"not-distinct"}
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_an_edit_of_a_job_or_a_customer_leaves_out_the_others(shared):
+    files = with_folder(documents(), shared=shared)
+    files["schemas/g7.yaml"] = files["schemas/g7.yaml"].replace("g7_host: {", "g7_host: {distinct: true, ")
+    old, job = snapshot(files), files["schemas/jobs/job1.yaml"].replace("uses: [", "uses: [g7, ")
+    for path, text, name in [
+        ("schemas/jobs/extra.yaml", job, "extra"),
+        ("schemas/jobs/job1.yaml", job, "job1"),
+        ("environments/Test/jobs/job1.yaml", "g8.g8_port: 1", "job1"),
+    ]:
+        part = affected_by_edit(old, old.edited(encoded({path: text})))
+        assert list(part.new.job_names) == [name]
+    part = affected_by_edit(old, old.edited({"environments/Test/customers/extra.yaml": b""}))
+    assert (len(part.new.job_names), part.new.customers("Test")) == (400, ["extra"])
 
 
 def test_an_edit_of_one_value_parses_few_documents():
