@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import closing
 
+from benchmarks.estate import GROUPS
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.revisions import Authorship
 from tests.support.servers import Hosted
@@ -31,11 +32,11 @@ def edit(project: Hosted, files: dict[str, str], *paths: str) -> None:
     push(project, {path: files[path] for path in paths})
 
 
-def with_secrets(files: dict[str, str]) -> dict[str, str]:
-    """Change one value of each group to a reference to its own Vault path, so that a job reads five paths."""
+def with_secrets(files: dict[str, str], paths: int = GROUPS) -> dict[str, str]:
+    """Change one value of each group to a reference to one of this many Vault paths, so that a job has five."""
     return {
-        path: text + f"{found[1]}_setting9: {{vault: secret/{found[1]}#password}}\n"
-        if (found := re.fullmatch(r"environments/Production/(g\d+)\.yaml", path))
+        path: text + f"g{found[1]}_setting9: {{vault: secret/g{int(found[1]) % paths}#password}}\n"
+        if (found := re.fullmatch(r"environments/Production/g(\d+)\.yaml", path))
         else text.replace("setting9: {default: value 9}", "setting9: {secret: true, required: false}")
         for path, text in files.items()
     }

@@ -32,5 +32,9 @@ with TemporaryDirectory(prefix="configsvc-storm-") as folder, ExitStack() as sta
     site = Site(stack, Path(folder), options.scale, [KINDS[name] for name in options.fetch or KINDS])
     for name in options.cases or CASES:
         print(f"\n-- {name}")
-        goals += CASES[name](site)
+        try:
+            goals += CASES[name](site)
+        except TimeoutError as failure:
+            print(f"{failure} MISSED")
+            goals.append(False)
 sys.exit(not all(goals))

@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -14,13 +14,13 @@ from benchmarks.measure import meets
 from benchmarks.storm import expected
 from benchmarks.storm.expected import Pair
 from benchmarks.storm.http import NO_REPLY, Reply, connect, request, run, send_once
-from benchmarks.storm.site import Kind, Served
+from benchmarks.storm.site import STAND_IN, VAULT, Kind, Served
 from benchmarks.wrk import CONNECTIONS
 from configsvc.commands.shared.stores import TIMEOUT
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json
 
-KINDS = {str(kind): kind for kind in (Kind(r, secrets) for secrets in (False, True) for r in ("context", "plan"))}
+KINDS = {str(kind): kind for kind in (Kind(r, s) for s in (None, VAULT, STAND_IN) for r in ("context", "plan"))}
 PLAIN = KINDS["contexts"]
 
 _ROUTES = "/v1/projects/default/environments/Production"
@@ -78,17 +78,11 @@ def all_at_once(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
 
         await _fetch(send, authorized(served) | {"Connection": "close"}, kind, pair, answers)
 
-    async def load() -> float:
-        start = time.perf_counter()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*map(client, pairs)), TIMEOUT)
-        return time.perf_counter() - start
-
-    return Fetched(answers, run(load()), statuses)
+    return Fetched(answers, run(_timed(map(client, pairs))), statuses)
 
 
 def in_turn(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
-    """Fetch each pair exactly once, over as many open connections as wrk uses."""
+    """Fetch each pair exactly once, over as many open connections as wrk uses, for at most the default timeout."""
     answers: Answers = {}
     statuses, remaining, headers = Counter[int](), iter(pairs), authorized(served)
 
@@ -103,12 +97,7 @@ def in_turn(served: Served, kind: Kind, pairs: Sequence[Pair]) -> Fetched:
             for pair in remaining:
                 await _fetch(send, headers, kind, pair, answers)
 
-    async def load() -> float:
-        start = time.perf_counter()
-        await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
-        return time.perf_counter() - start
-
-    return Fetched(answers, run(load()), statuses)
+    return Fetched(answers, run(_timed(client() for _ in range(CONNECTIONS))), statuses)
 
 
 def are_right(served: Served, answers: Answers) -> bool:
@@ -121,11 +110,19 @@ def are_right(served: Served, answers: Answers) -> bool:
     return meets(f"  wrong answers in a sample of {len(sample)}", wrong, 0) and bool(sample)
 
 
+async def _timed(clients: Iterable[Awaitable[None]]) -> float:
+    """Run the clients for at most the default timeout, and return how long they took."""
+    start = time.perf_counter()
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(*clients), TIMEOUT)
+    return time.perf_counter() - start
+
+
 async def _fetch(
     send: Callable[[bytes], Awaitable[Reply]], headers: Mapping[str, str], kind: Kind, pair: Pair, answers: Answers
 ) -> None:
     replies = [reply := await send(request(path(pair, kind.route), headers))]
-    if reply.status == 200 and kind.route == "plan" and kind.has_secrets:
+    if reply.status == 200 and kind.route == "plan" and kind.secrets:
         # To parse the whole plan would take the generator longer than the server takes to send it.
         references, _ = json.JSONDecoder().raw_decode(reply.body.rpartition(b'"served":')[2].decode())
         revision = int(reply.header("ctx-revision") or 0)

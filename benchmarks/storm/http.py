@@ -4,8 +4,10 @@ import asyncio
 import gc
 import re
 import resource
+import socket
 from collections.abc import Coroutine, Mapping
 from contextlib import closing, suppress
+from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,6 +15,8 @@ import uvloop
 
 _Result = TypeVar("_Result")
 _LENGTH = re.compile(rb"\r\ncontent-length: (\d+)", re.IGNORECASE)
+_SOURCES = cycle([f"127.0.0.{n}" for n in range(1, 17)])
+"""Linux takes very long to find a free port once 14,000 of one address are in use, or were a moment ago."""
 
 
 class Reply(NamedTuple):
@@ -66,7 +70,16 @@ class Connection(asyncio.Protocol):
 
 
 async def connect(url: str) -> Connection:
-    return (await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", urlsplit(url).port))[1]
+    loop, client = asyncio.get_running_loop(), socket.socket()
+    try:
+        client.setblocking(False)
+        client.setsockopt(socket.IPPROTO_IP, socket.IP_BIND_ADDRESS_NO_PORT, 1)
+        client.bind((next(_SOURCES), 0))
+        await loop.sock_connect(client, ("127.0.0.1", urlsplit(url).port))
+        return (await loop.create_connection(Connection, sock=client))[1]
+    except BaseException:
+        client.close()
+        raise
 
 
 async def send_once(url: str, prepared: bytes) -> Reply:

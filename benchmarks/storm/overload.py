@@ -22,14 +22,18 @@ FACTOR = 5
 _SHORT_TIMEOUT = 1.0
 _MAX_CONNECTIONS = 18_000
 _TICK_SECONDS = 0.002
-_IDLE_SECONDS, _IDLE_SHARE, _LONGEST_WAIT = 0.25, 0.1, 60
+_OPEN_CONNECTIONS = 10_000
+"""They are opened beforehand, since the generator cannot open them as fast as it sends."""
+_LONGEST_LAG = 0.1
+"""A request that is this late is not sent, so that a generator that has fallen behind can catch up."""
+_IDLE_SECONDS, _IDLE_SHARE, _LONGEST_WAIT = 0.25, 0.1, 5
 
 
 def overload(site: Site) -> Iterator[bool]:
     """Overload a worker with clients that have the default timeout, and another with clients that leave sooner."""
     for timeout, seconds in ((TIMEOUT, TIMEOUT + 2), (_SHORT_TIMEOUT, 6)):
         with site.serving() as served:
-            # Only an estate below the full scale runs out of pairs.
+            # An estate below half of the full scale may run out of pairs, and repeat them.
             pairs, server = cycle(site.pairs()), served.project.server
             best = max(in_turn(served, PLAIN, list(islice(pairs, len(site.jobs)))).rate for _ in range(3))
             load = _OpenLoop(served, timeout)
@@ -39,7 +43,9 @@ def overload(site: Site) -> Iterator[bool]:
         print(
             f"Clients that leave after {timeout:g} s: the best rate is {best:,.0f} /s. Of {offered:,.0f} /s for"
             f" {seconds:g} s, {goodput:,.0f} /s were answered, which is {goodput / best:.2f} of the best.\n"
-            f"{len(delays):,} got a 503, {load.left:,} left at their timeout; the worker peaked at {megabytes:.0f} MB"
+            f"{len(delays):,} got a 503, {load.left:,} left at their timeout.\n"
+            f"The worker used {load.worker_cpu / seconds:.2f} cores and peaked at {megabytes:.0f} MB;"
+            f" the generator used {load.cpu / seconds:.2f} cores"
         )
         yield meets("  the intended load / the load that was sent", FACTOR * best / offered, 1.1)
         yield meets("  the best rate / the rate of answers", best / (goodput or 1), 1 / 0.8)
@@ -61,10 +67,11 @@ class _OpenLoop:
         self.answers: Answers = {}
         self.refusal_delays: list[float] = []
         self.sent = self.left = 0
+        self.cpu = self.worker_cpu = 0.0
         self._served, self._timeout = served, timeout
         self._failures = Counter[tuple[int, bool, bytes]]()
         self._idle: list[Connection] = []
-        self._connecting: set[asyncio.Task[None]] = set()
+        self._connecting: dict[int, asyncio.Task[None]] = {}
         self._waiting: dict[int, Connection | None] = {}
         """The connection of each request that has no reply yet, by its number."""
 
@@ -72,16 +79,21 @@ class _OpenLoop:
         """Spread the requests evenly over this time. At its end, every client that still waits leaves."""
         headers = authorized(self._served)
         prepared = [request(path(pair), headers) for pair in pairs]
+        for _ in range(min(_OPEN_CONNECTIONS, len(pairs))):
+            self._idle.append(await connect(self._served.project.server.url))
+        await asyncio.to_thread(_seconds_until_idle, self._served.project.server)
         self._pairs, self._interval, self._start = pairs, seconds / len(pairs), time.perf_counter()
         started, due = deque[int](), 0
+        cpu, worker_cpu = time.process_time(), cpu_seconds(self._served.project.server)
         while (now := time.perf_counter() - self._start) < seconds:
             while started and started[0] * self._interval + self._timeout < now:
                 self.left += self._leave(started.popleft())
-            first, due = due, int(now / self._interval)
+            first, due = max(due, int((now - _LONGEST_LAG) / self._interval)), int(now / self._interval)
             for number in range(first, due)[: _MAX_CONNECTIONS - len(self._waiting)]:
                 started.append(number)
                 self._begin(number, prepared[number])
             await asyncio.sleep(_TICK_SECONDS)
+        self.cpu, self.worker_cpu = time.process_time() - cpu, cpu_seconds(self._served.project.server) - worker_cpu
         for number in started:
             self._leave(number)
         for connection in self._idle:
@@ -99,16 +111,12 @@ class _OpenLoop:
             if not (connection := self._idle.pop()).transport.is_closing():
                 self._send(number, prepared, connection)
                 return
-        self._connecting.add(task := asyncio.create_task(self._connect(number, prepared)))
-        task.add_done_callback(self._connecting.discard)
+        self._connecting[number] = asyncio.create_task(self._connect(number, prepared))
 
     async def _connect(self, number: int, prepared: bytes) -> None:
         with suppress(OSError):  # The client then counts as one that left without a reply.
-            connection = await connect(self._served.project.server.url)
-            if number in self._waiting:
-                self._send(number, prepared, connection)
-            else:
-                connection.close()
+            self._send(number, prepared, await connect(self._served.project.server.url))
+        del self._connecting[number]
 
     def _send(self, number: int, prepared: bytes, connection: Connection) -> None:
         self.sent += 1
@@ -130,6 +138,8 @@ class _OpenLoop:
     def _leave(self, number: int) -> bool:
         """Close a request's connection if it still waits, and return whether it did."""
         was_waiting = number in self._waiting
+        if connecting := self._connecting.pop(number, None):
+            connecting.cancel()
         if connection := self._waiting.pop(number, None):
             connection.close()
         return was_waiting

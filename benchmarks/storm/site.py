@@ -11,9 +11,13 @@ from typing import NamedTuple
 from benchmarks import estate
 from benchmarks.hosted import AS_DEPLOYED, runner, with_secrets
 from benchmarks.storm.expected import Pair
+from benchmarks.storm.stand_in import running_stand_in
 from tests.support.postgres import Postgres, running_postgres
 from tests.support.servers import Hosted, Server, running_server
 from tests.support.vault import Vault, running_vault
+
+VAULT, STAND_IN = "vault", "stand-in"
+"""Under emulation, Vault is too slow to have a path for each group, so they share 60. In the stand-in, they do not."""
 
 
 class Kind(NamedTuple):
@@ -21,10 +25,11 @@ class Kind(NamedTuple):
 
     route: str
     """`context` for a plain HTTP client, and `plan` for `ctx` and the SDK."""
-    has_secrets: bool
+    secrets: str | None = None
+    """Where each job's five secrets are."""
 
     def __str__(self) -> str:
-        return f"{self.route}s{'-with-secrets' if self.has_secrets else ''}"
+        return f"{self.route}s{f'-with-{self.secrets}' if self.secrets else ''}"
 
 
 class Served(NamedTuple):
@@ -44,9 +49,13 @@ class Site:
         self.folder, self.scale, self.kinds = folder, scale, kinds
         self.jobs = [f"job{n}" for n in range(estate.JOBS * scale)]
         self.customers = [f"customer{n}" for n in range(estate.CUSTOMERS * scale)]
-        self.passwords = {f"secret/g{n}": f"password {n}" for n in range(estate.GROUPS * scale)}
         self._stack = stack
-        self._published: dict[tuple[bool, bool], Served] = {}
+        self._published: dict[tuple[str | None, bool], Served] = {}
+        self._vaults: dict[str, Vault] = {}
+        self._passwords: dict[str | None, dict[str, str]] = {
+            secrets: {f"secret/g{n}": f"password {n}" for n in range(paths)}
+            for secrets, paths in ((None, 0), (VAULT, estate.GROUPS), (STAND_IN, estate.GROUPS * scale))
+        }
 
     def pairs(self) -> Iterator[Pair]:
         """Yield every job and customer once. Each pass over the jobs gives each job another customer."""
@@ -55,21 +64,22 @@ class Site:
         for turn in range(len(self.customers)):
             yield from (Pair(job, self.customers[(n + turn) % len(self.customers)]) for job, n in first.items())
 
-    @cached_property
-    def vault(self) -> Vault:
-        vault = self._stack.enter_context(running_vault(self.folder))
-        for path, password in self.passwords.items():
-            vault.write(path, {"password": password})
-        return vault
+    def vault(self, secrets: str) -> Vault:
+        if secrets not in self._vaults:
+            running = running_vault if secrets == VAULT else running_stand_in
+            self._vaults[secrets] = self._stack.enter_context(running(self.folder))
+            for path, password in self._passwords[secrets].items():
+                self._vaults[secrets].write(path, {"password": password})
+        return self._vaults[secrets]
 
     @contextmanager
-    def serving(self, has_secrets: bool = False, replicas: int = 1) -> Iterator[Served]:
+    def serving(self, secrets: str | None = None, replicas: int = 1) -> Iterator[Served]:
         """Start one server on SQLite, or several on PostgreSQL. The block begins as soon as they answer /healthz."""
-        key = has_secrets, replicas > 1
+        key = secrets, replicas > 1
         if key not in self._published:
             self._published[key] = self._publish(*key)
         published = self._published[key]
-        environ = AS_DEPLOYED | (self.vault.environ("secret/*") if has_secrets else {})
+        environ = AS_DEPLOYED | (self.vault(secrets).environ("secret/*") if secrets else {})
         with ExitStack() as stack:
             starting = [running_server(published.project.server.database_url, environ) for _ in range(replicas)]
             with ThreadPoolExecutor(replicas) as pool:
@@ -82,11 +92,12 @@ class Site:
     def _postgres(self) -> Postgres:
         return self._stack.enter_context(running_postgres())
 
-    def _publish(self, has_secrets: bool, on_postgresql: bool) -> Served:
-        files = with_secrets(estate.documents(self.scale)) if has_secrets else estate.documents(self.scale)
-        sqlite = f"sqlite:///{self.folder}/{'secrets' if has_secrets else 'plain'}.db"
+    def _publish(self, secrets: str | None, on_postgresql: bool) -> Served:
+        passwords, files = self._passwords[secrets], estate.documents(self.scale)
+        files = with_secrets(files, len(passwords)) if secrets else files
+        sqlite = f"sqlite:///{self.folder}/{secrets or 'plain'}.db"
         with running_server(self._postgres.create_database() if on_postgresql else sqlite) as server:
             project = server.project("default").publish(files)
-            if has_secrets:
+            if secrets:
                 project.allow("Production", "vault:secret/*")
-            return Served(project, [], runner(project), files, self.passwords)
+            return Served(project, [], runner(project), files, passwords)

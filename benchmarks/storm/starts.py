@@ -21,7 +21,7 @@ def cold(site: Site, replicas: int = 1) -> Iterator[bool]:
     """Open a connection for every job at once, to servers that have only just started."""
     pairs = list(islice(site.pairs(), len(site.jobs)))
     for kind in site.kinds:
-        with site.serving(kind.has_secrets, replicas) as served:
+        with site.serving(kind.secrets, replicas) as served:
             answers, seconds, statuses = all_at_once(served, kind, pairs)
             megabytes = max(map(peak_megabytes, served.replicas))
         print(
@@ -39,22 +39,25 @@ def cold_replicas(site: Site) -> Iterator[bool]:
 
 def after_push(site: Site) -> Iterator[bool]:
     """Fetch new pairs in turn right after a push, from a server that has served each job once for another customer."""
+    etcd = _etcd_reads(site)
     for kind in site.kinds:
-        with site.serving(kind.has_secrets) as served:
+        with site.serving(kind.secrets) as served:
+            if kind.secrets and kind.route == "context":
+                vault = site.vault(kind.secrets)
+                paths = [f"/v1/{vault.api_path(path)}" for path in served.passwords]
+                reads = wrk(vault.address, paths, vault.token("secret/*"), seconds=2)
+                show(f"Direct reads of {len(paths)} paths from {kind.secrets}", reads)
             pairs = site.pairs()
             seen = list(islice(pairs, len(site.jobs)))
-            [context] = in_turn(served, PLAIN, seen[:1]).answers[seen[0]]
-            with etcd_holding(context.body, Path(mkdtemp(dir=site.folder))) as (url, read):
-                etcd = show("etcd", *(wrk(url, ["/v3/kv/range"], body=read, seconds=2) for _ in range(3)))
-            if kind.has_secrets:
-                show("Vault's own reads", _vault_reads(site))
             in_turn(served, kind, seen)
             for what, edited in (("values", VALUES), ("a schema", SCHEMA)):
                 seen += (new := list(islice(pairs, len(site.jobs))))
                 edit(served.project, served.files, edited)
                 yield from _against(etcd, served, kind, new, f"after a push of {what}")
+            if kind.secrets:
+                continue
             # Few customers override a group of any one job, so the pairs above hardly measure that work.
-            new = sorted(_overriding(site, served) - set(seen))[::2]
+            new = sorted(_overriding(site, served) - set(seen))[::4]
             edit(served.project, served.files, VALUES)
             yield from _against(etcd, served, kind, new, "whose customer overrides one of the job's groups")
 
@@ -64,12 +67,13 @@ def _against(etcd: Load, served: Served, kind: Kind, pairs: Sequence[Pair], whic
     cpu = cpu_seconds(server)
     fetched = in_turn(served, kind, pairs)
     cpu, reads = cpu_seconds(server) - cpu, metric(served.project, "ctx_vault_reads_total") - reads
+    each = cpu / (len(fetched.answers) or 1) * 1000
     print(
-        f"{len(pairs):,} {kind} {which}: {fetched.rate:,.0f} /s, {cpu / len(pairs) * 1000:.2f} ms of CPU each"
-        + (f", {reads:,.0f} Vault reads" if kind.has_secrets else "")
+        f"{len(pairs):,} {kind} {which}: {fetched.rate:,.0f} /s, {each:.2f} ms of CPU each"
+        + (f", {reads:,.0f} Vault reads" if kind.secrets else "")
     )
     yield meets("  not answered", len(pairs) - len(fetched.answers), 0)
-    yield meets("  etcd's rate / ours", etcd.rate / (fetched.rate or 1), 8 if kind.has_secrets else 4)
+    yield meets("  etcd's rate / ours", etcd.rate / (fetched.rate or 1), 8 if kind.secrets else 4)
     yield are_right(served, fetched.answers)
 
 
@@ -80,6 +84,8 @@ def _overriding(site: Site, served: Served) -> set[Pair]:
     return {Pair(job, customer) for job in used for customer in own if own[customer] in used[job]}
 
 
-def _vault_reads(site: Site) -> Load:
-    paths = [f"/v1/{site.vault.api_path(path)}" for path in site.passwords]
-    return wrk(site.vault.address, paths, site.vault.token("secret/*"), seconds=2)
+def _etcd_reads(site: Site) -> Load:
+    with site.serving() as served:
+        [[context]] = in_turn(served, PLAIN, [next(site.pairs())]).answers.values()
+    with etcd_holding(context.body, Path(mkdtemp(dir=site.folder))) as (url, read):
+        return show("etcd", *(wrk(url, ["/v3/kv/range"], body=read, seconds=2) for _ in range(3)))

@@ -8,21 +8,22 @@ from contextlib import ExitStack, asynccontextmanager, closing
 from functools import partial
 from itertools import count, cycle, islice
 
+from benchmarks.estate import GROUPS
 from benchmarks.hosted import VALUES, edit, push
 from benchmarks.measure import meets
 from benchmarks.storm import expected
 from benchmarks.storm.expected import Pair
 from benchmarks.storm.fetches import PLAIN, Answers, are_right, authorized, in_turn, path, pause_after
 from benchmarks.storm.http import Connection, Reply, connect, request, run
-from benchmarks.storm.site import Served, Site
+from benchmarks.storm.site import STAND_IN, VAULT, Served, Site
 from benchmarks.worker import cpu_seconds, resident_megabytes
 from benchmarks.wrk import Load, show, wrk
 from configsvc.server.settings import WAIT_SECONDS
 from tests.server.estate import metric
 
 _BATCH = 500
-_SETTLING_SECONDS, _IDLE_SECONDS, _PATIENCE_SECONDS = 3, 20, 60
-_ROUNDS, _LOAD_SECONDS, _CHANGE_AT = 3, 3, 0.3
+_SETTLING_SECONDS, _IDLE_SECONDS, _PATIENCE_SECONDS = 2, 10, 10
+_ROUNDS, _LOAD_SECONDS, _CHANGE_AT = 3, 2, 0.2
 _BUILT = "ctx_responses_built_total"
 
 
@@ -62,7 +63,8 @@ async def _watching(served: Served, pairs: Sequence[Pair]) -> AsyncIterator[_Wat
     for _ in range(_ROUNDS):  # A slow Vault may fail some of the first fetches.
         missing = [pair for pair in dict.fromkeys(pairs) if pair not in current]
         current |= (await asyncio.to_thread(in_turn, served, PLAIN, missing)).answers
-    assert current.keys() == set(pairs), "The contexts to watch could not be fetched."
+    if current.keys() != set(pairs):
+        raise TimeoutError(f"Only {len(current):,} of the contexts to watch were served in time.")
     watchers, waiting = _Watchers(pairs), partial(asyncio.to_thread, metric, served.project, "ctx_watchers")
     with ExitStack() as connections:
         for number, pair in enumerate(pairs):
@@ -84,28 +86,30 @@ def idle(site: Site) -> Iterator[bool]:
     """Measure the worker's CPU time under watchers that each have another context with secrets, then rotate one."""
     pairs = list(islice(site.pairs(), 1000 * site.scale))
 
-    async def watch(served: Served) -> list[bool]:
-        project, server = served.project, served.project.server
-        concerned = [n for n, pair in enumerate(pairs) if "g0" in expected.groups(served.files, pair.job)]
+    async def watch(served: Served, secrets: str) -> list[bool]:
+        passwords, project, server = served.passwords, served.project, served.project.server
+        sharing = {f"g{n}" for n in range(0, GROUPS * site.scale, len(passwords))}
+        concerned = [n for n, pair in enumerate(pairs) if sharing & set(expected.groups(served.files, pair.job))]
         async with _watching(served, pairs) as watchers:
             await asyncio.sleep(_SETTLING_SECONDS)
             reads, cpu = metric(project, "ctx_vault_reads_total"), cpu_seconds(server)
             await asyncio.sleep(_IDLE_SECONDS)
             cpu, reads = cpu_seconds(server) - cpu, metric(project, "ctx_vault_reads_total") - reads
             print(
-                f"{len(pairs):,} watchers of as many contexts, each with 5 of {len(site.passwords)} Vault paths:"
-                f" {reads / _IDLE_SECONDS:,.0f} Vault reads a second, {resident_megabytes(server):.0f} MB"
+                f"{len(pairs):,} watchers of as many contexts, with 5 secrets from {len(passwords)} paths of {secrets}:"
+                f" {reads / _IDLE_SECONDS:,.0f} reads a second, {resident_megabytes(server):.0f} MB"
             )
-            site.passwords["secret/g0"] += " rotated"
-            await asyncio.to_thread(site.vault.write, "secret/g0", {"password": site.passwords["secret/g0"]})
+            passwords["secret/g0"] += " rotated"
+            await asyncio.to_thread(site.vault(secrets).write, "secret/g0", {"password": passwords["secret/g0"]})
             rotated = time.perf_counter()
             print(f"A rotation reached its watchers in {await watchers.last_to_hear(concerned) - rotated:.1f} s")
             await asyncio.sleep(_SETTLING_SECONDS)
             is_idle = meets("  the worker's share of a core while they wait", cpu / _IDLE_SECONDS, 0.1)
             return [is_idle, *watchers.exactly(served, concerned)]
 
-    with site.serving(has_secrets=True) as served:
-        yield from run(watch(served))
+    for secrets in (VAULT, STAND_IN):
+        with site.serving(secrets) as served:
+            yield from run(watch(served, secrets))
 
 
 def unrelated_changes(site: Site) -> Iterator[bool]:
