@@ -42,6 +42,7 @@ def validate(
     problems = [*unused_files.in_schemas(snapshot), *_schema_problems(snapshot)]
     distinct, results = DistinctValues(), Results()
     has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
+    may_clash = {job.name for job in snapshot.jobs() if _may_clash(snapshot, job)}
     for environment in progress(snapshot.environment_names.values() if has_distinct else chosen, "Validating"):
         found: dict[Problem, None] = {}
         used: set[tuple[str, Origin]] = set()
@@ -55,7 +56,7 @@ def validate(
                 found |= dict.fromkeys([*evaluation.problems, *_hidden_overrides(plan)])
                 used |= {(key, d.origin) for key, entry in plan.entries.items() for d in entry.definitions}
         if environment in chosen:
-            problems += [*found, *_environment_problems(snapshot, environment, used)]
+            problems += [*found, *_environment_problems(snapshot, environment, used, may_clash)]
     problems += [problem for holder, problem in distinct.problems() if holder.environment in chosen]
     problems += without_repeats(shared_secrets_of_environments(snapshot, chosen, whole or snapshot), problems)
     return unique(as_draft_errors(problems) if strict else problems)
@@ -94,7 +95,9 @@ def _schema_problems(snapshot: Snapshot) -> Iterator[Problem]:
         yield from snapshot.rules(schema)[1]
 
 
-def _environment_problems(snapshot: Snapshot, environment: str, used: set[tuple[str, Origin]]) -> Iterator[Problem]:
+def _environment_problems(
+    snapshot: Snapshot, environment: str, used: set[tuple[str, Origin]], may_clash: set[str]
+) -> Iterator[Problem]:
     """Yield the problems of an environment's files, even of overridden values. `used` holds what any plan uses."""
     yield from unused_files.in_environment(snapshot, environment)
     yield from unused_files.among_jobs(snapshot, environment)
@@ -104,7 +107,7 @@ def _environment_problems(snapshot: Snapshot, environment: str, used: set[tuple[
         yield from unused_files.in_customer(snapshot, environment, customer)
     for job in snapshot.jobs():
         yield from unused_files.in_job(snapshot, environment, job.name)
-        if applies(job.environments, environment) and _may_clash(snapshot, job):
+        if job.name in may_clash and applies(job.environments, environment):
             yield from name_clashes(job, selected_variables(snapshot, Selection(environment, job.name)))
     for place in snapshot.places(environment):
         settings = snapshot.settings(place)

@@ -55,9 +55,16 @@ class _Customers(NamedTuple):
     """The customers that change a key, that touch a key, and that have a file for a job."""
 
 
+JobPlans = dict[Selection, tuple[Plan, _Footprint]]
+"""The plans of jobs and instances. Snapshots that differ only in customers' files can share them."""
+
+
 class Variations:
-    def __init__(self, snapshot: Snapshot, environment: str, job: str | None = None) -> None:
+    def __init__(
+        self, snapshot: Snapshot, environment: str, job: str | None = None, job_plans: JobPlans | None = None
+    ) -> None:
         """Plan the groups of the environment. If `job` is given, all other jobs are left out."""
+        self._job_plans = job_plans
         self._snapshot = snapshot
         self._job = job
         self._environment = environment
@@ -79,7 +86,7 @@ class Variations:
             yield customer.plan, []
         for job in self.jobs():
             for instance in [None, *self._snapshot.instances(self._environment, job.name)]:
-                plan, footprint = self._vary(Selection(self._environment, job.name, instance))
+                plan, footprint = self._vary_job(Selection(self._environment, job.name, instance))
                 yield plan, self._cohorts_of(job, plan, footprint)
 
     def jobs(self) -> list[Schema]:
@@ -164,6 +171,12 @@ class Variations:
                 relevant = structures if is_open else touched.union(*reached)
             cohorts[is_readable, frozenset(item for item in structures.items() if item[0] in relevant)].append(name)
         return list(map(tuple, cohorts.values()))
+
+    def _vary_job(self, selection: Selection) -> tuple[Plan, _Footprint]:
+        plans = {} if self._job_plans is None else self._job_plans
+        if selection not in plans:
+            plans[selection] = self._vary(selection)
+        return plans[selection]
 
     def _vary(self, selection: Selection) -> tuple[Plan, _Footprint]:
         job = self._snapshot.job(selection.job or "")

@@ -44,12 +44,14 @@ def compare(
     old, new = with_combined_secrets(old, new, changed)
     old.reuse(new, changed)
     touched = touched_environments(old, new, changed)
+    only_customers = old.environment_names == new.environment_names and all(map(_is_of_customer, changed))
     changes: list[Change] = []
     formulas: dict[Declaration, dict[str, None]] = defaultdict(dict)
     jobs: set[str] = set()
     pair_count, is_reduced = 0, False
     for before, after in progress([(a, b) for a, b in pairs if a != b or b in touched], "Comparing"):
-        sides = Side(old, before, job), Side(new, after, job)
+        later = Side(new, after, job)
+        sides = Side(old, before, job, later if only_customers and before == after else None), later
         if strict:
             refuse_errors(sides[1].invalid())
         comparison = Comparison(*sides, after, before != after, all_pairs)
@@ -85,6 +87,11 @@ def touched_environments(old: Snapshot, new: Snapshot, paths: Collection[str]) -
         return names
     edited = {path.split("/")[1] if path.count("/") > 1 else path.split("/")[1].rpartition(".")[0] for path in paths}
     return {name for name in names if not edited.isdisjoint([*old.lineage(name)[0], *new.lineage(name)[0]])}
+
+
+def _is_of_customer(path: str) -> bool:
+    """Return whether a file or folder is in an environment's folder of customers."""
+    return path.startswith("environments/") and path.split("/")[2:3] == ["customers"]
 
 
 def _sort_key(change: Change, two_environments: bool) -> tuple[object, ...]:

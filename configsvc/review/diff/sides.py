@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import inputs
+from configsvc.model.definitions import CUSTOMER_LAYERS, inputs
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.evaluate import Stage
 from configsvc.resolve.pairs import PairChecker
 from configsvc.resolve.plan import Entry, Plan, Selection
 from configsvc.resolve.select import plan_for, selected_variables
-from configsvc.resolve.variations import Cohort, Variations
+from configsvc.resolve.variations import Cohort, JobPlans, Variations
 from configsvc.review.diff.previews import Preview, previews
 
 
@@ -34,14 +34,22 @@ class Who(NamedTuple):
 
 
 class Side:
-    def __init__(self, snapshot: Snapshot, environment: str, job: str | None = None) -> None:
-        """Evaluate an environment, which has no values if it is absent. Raise Refusal for an unreadable document."""
+    def __init__(
+        self, snapshot: Snapshot, environment: str, job: str | None = None, like: "Side | None" = None
+    ) -> None:
+        """Evaluate an environment, which has no values if it is absent. Raise Refusal for an unreadable document.
+
+        `like` may differ from this side only in customers' files. The values that no customer sets are taken from it,
+        and only that side reports their problems and rules.
+        """
+        self._like = like
+        self._job_plans: JobPlans = like._job_plans if like else {}
         self._snapshot = snapshot
         self._invalid: list[Problem] = []
         self._keys_in_rules: dict[str, set[str | None]] = defaultdict(set)
         """For each key, the jobs that have a rule which mentions it. None stands for the groups."""
         self._environment = snapshot.environment_names.get(environment.casefold(), "")
-        self._variations = Variations(snapshot, self._environment, job) if self._environment else None
+        self._variations = Variations(snapshot, self._environment, job, self._job_plans) if self._environment else None
         self.jobs = {job.name: job for job in self._variations.jobs()} if self._variations else {}
         self.plans: dict[Who, Plan] = {}
         """The plans of the groups and of each customer, job and instance."""
@@ -53,7 +61,11 @@ class Side:
                 self.cohorts[who] = cohorts
         self.pair_count = sum(len(cohort) for cohorts in self.cohorts.values() for cohort in cohorts)
         self.customers = {who.customer for who in self.plans if who.customer}
-        self._views = {who: self._view(plan) for who, plan in self.plans.items()}
+        self._views: dict[Who, dict[str, Preview | None]] = {}
+        self._without_overrides: set[Who] = set()
+        """The evaluated contexts to which a customer contributes nothing but a name."""
+        for who, plan in self.plans.items():
+            self._views[who] = like.view(who) if like and not who.customer else self._view(plan)
         self._present: dict[Who, bool] = {}
 
     def invalid(self) -> list[Problem]:
@@ -106,6 +118,8 @@ class Side:
                 return {}
             if who.job is not None and who.job not in self.jobs:
                 return self.view(Who(customer=who.customer))
+            if self._like and who.customer not in self.customers and who in self._like._without_overrides:
+                return self._like.view(who)
             self._views[who] = self._view(self._variations.plan(Selection(self._environment, *who)))
         return self._views[who]
 
@@ -140,7 +154,13 @@ class Side:
         refuse_errors(plan.problems)
         for key in (key for rule in plan.rules for key in inputs(rule.check)):
             self._keys_in_rules[key].add(plan.selection.job)
+        if plan.selection.customer and not any(map(_depends_on_customer_files, plan.entries.values())):
+            self._without_overrides.add(Who(*plan.selection[1:4]))
         return previews(plan, self._invalid)
+
+
+def _depends_on_customer_files(entry: Entry) -> bool:
+    return bool(entry.problem) or any(definition.origin.layer in CUSTOMER_LAYERS for definition in entry.definitions)
 
 
 def uses(job: Schema, key: str) -> bool:

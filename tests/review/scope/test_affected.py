@@ -1,6 +1,9 @@
 import random
+from unittest.mock import patch
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from benchmarks.estate import documents, with_folder
 from configsvc.documents.contents import InMemory
@@ -11,6 +14,7 @@ from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import effect_digest
 from configsvc.review.diff.paging import Comparer
 from configsvc.review.scope.affected import affected_by_edit
+from tests.support.estates import paired_estates
 from tests.support.workspaces import encoded, snapshot
 
 ENVIRONMENTS = ["Dev", "Prod"]
@@ -93,6 +97,18 @@ def test_a_subset_validates_and_compares_as_the_whole_does(seed):
         assert {c for subject in paged.subjects for c in paged.page([subject]).changes} == set(expected.changes)
         narrow += len(part.new.group_names) < len(new.group_names)
     assert narrow > 10
+
+
+@settings(max_examples=40)
+@given(paired_estates(), st.sampled_from(["customers/c", "Dev/customers/d", "Prod/customers/d"]), st.booleans())
+def test_adding_or_removing_a_customer_compares_as_if_each_side_were_evaluated_alone(files, stem, is_added):
+    without = {path: text for path, text in files.items() if stem not in path}
+    assert without != files
+    old, new = map(snapshot, (without, files) if is_added else (files, without))
+    part = affected_by_edit(old, new)
+    with patch("configsvc.review.diff.compare._is_of_customer", return_value=False):
+        expected = compare(old, new, intermediates=True)
+    assert compare(part.old, part.new, intermediates=True) == expected
 
 
 def test_a_job_that_begins_to_read_a_distinct_variable_is_checked_against_other_jobs():
