@@ -14,7 +14,7 @@ from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.validate import size_problem, validate
 from configsvc.review.scope.dependency_search import DependencySearch
-from configsvc.review.scope.subset import Members, Owner, Paths, Subset, owner_of
+from configsvc.review.scope.subset import Members, Owner, Subset, owner_of
 
 
 class Affected(NamedTuple):
@@ -67,8 +67,11 @@ def affected_by_edit(old: Snapshot, new: Snapshot) -> Affected:
     reached = Members(*map(set.union, for_all, for_jobs))
     members, _ = search.with_inputs(reached)
     if all(owner_of(path).customer for path in search.changed) and not _any_distinct(new, members):
-        members = members._replace(customers=edited.customers | Paths([old, new]).customers_of_jobs(members.jobs))
-    return Affected(Subset(old, members), Subset(new, members), reached.groups, new)
+        # Without the second set, a job's override that only one of them reads would be reported as unused.
+        members = members._replace(customers=edited.customers | search.customers_changing_inputs(members))
+    is_for_jobs = edited.jobs and not any(for_all)
+    only_names = members.customers - search.customers_overriding(members) if is_for_jobs else ()
+    return Affected(Subset(old, members, only_names), Subset(new, members, only_names), reached.groups, new)
 
 
 def is_local(old: Snapshot, new: Snapshot, changed: Iterable[str]) -> bool:

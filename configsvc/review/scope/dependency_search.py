@@ -108,6 +108,22 @@ class DependencySearch:
             customers = self._paths.customers()
         return Members(found - _NOT_GROUPS, set(start.jobs), customers), found.intersection(RUN_KEYS)
 
+    def customers_overriding(self, members: Members) -> set[str]:
+        """Return the customers whose files may set something that these groups or jobs read."""
+        used = {
+            use.group for side in self._sides for name in members.jobs if (job := side.job(name)) for use in job.uses
+        }
+        read, _ = self.with_inputs(members._replace(groups=members.groups | used))
+        owners = map(owner_of, self.mentioning(read.groups))
+        found = {owner.customer for owner in owners if owner.customer and not owner.job}
+        return found | self._paths.customers_of_jobs(members.jobs)
+
+    def customers_changing_inputs(self, members: Members) -> set[str]:
+        """Return the customers for whom these jobs may read other variables than they do without a customer."""
+        computing = map(owner_of, self.mentioning(COMPUTING_KINDS) & self.mentioning(members.groups))
+        found = {owner.customer for owner in computing if owner.customer and not owner.job}
+        return found | self._paths.customers_of_jobs(members.jobs)
+
     def may_differ_for(self, group: str, jobs: Collection[str]) -> bool:
         """Return whether one of these jobs may get a value of the group that no context without a job has."""
         read, run = self.with_inputs(Members({group}, set(), set()))

@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from configsvc.documents.contents import InMemory
-from configsvc.documents.layout import Listing, place_of
+from configsvc.documents.layout import Listing, Place, place_of
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_reader import NO_SETTINGS, Settings
 from configsvc.documents.views import SnapshotView
 
 
@@ -102,7 +103,8 @@ class Paths:
 
 
 class Subset(SnapshotView):
-    def __init__(self, whole: Snapshot, members: Members) -> None:
+    def __init__(self, whole: Snapshot, members: Members, only_names: Collection[str] = ()) -> None:
+        """The customers in `only_names` exist, but their files count as empty and are not parsed."""
         paths, environments = Paths([whole]), whole.layout.listing("environments")
         customers = [whole.layout.listing(f"environments/{name}/customers") for name in environments.folders]
         included = {
@@ -116,10 +118,14 @@ class Subset(SnapshotView):
         contents = {path: whole.contents[path] for path in included} | dict.fromkeys(folders, b"")
         super().__init__(whole, InMemory(contents))
         self._members = members
+        self._only_names = only_names
+
+    def settings(self, place: Place) -> Settings:
+        return NO_SETTINGS if place.customer in self._only_names else self._whole.settings(place)
 
     def with_secrets(self, names: Iterable[str]) -> Snapshot:
         whole = self._whole.with_secrets(names)
-        return self if whole is self._whole else Subset(whole, self._members)
+        return self if whole is self._whole else Subset(whole, self._members, self._only_names)
 
 
 def _files(listings: Iterable[Listing], names: Collection[str]) -> set[str]:

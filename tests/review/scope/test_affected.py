@@ -172,8 +172,40 @@ def test_an_edit_of_a_job_or_a_customer_leaves_out_the_others(shared):
     ]:
         part = affected_by_edit(old, old.edited(encoded({path: text})))
         assert list(part.new.job_names) == [name]
+        assert errors(part.problems()) == []
+        assert len(part.whole._groups) < 20
     part = affected_by_edit(old, old.edited({"environments/Test/customers/extra.yaml": b""}))
     assert (len(part.new.job_names), part.new.customers("Test")) == (400, ["extra"])
+
+
+def test_an_edited_job_is_checked_with_each_customers_name_and_overrides():
+    old = snapshot(
+        {
+            "schemas/a.yaml": "variables: {tenant: {default: t}}",
+            "schemas/b.yaml": "variables: {x: {default: x}}",
+            "environments/Prod/customers/p.yaml": "a.tenant: '7'",
+            "environments/Prod/customers/q.yaml": "b.x: '7'",
+            "environments/Prod/customers/r7.yaml": "b.x: z",
+        }
+    )
+    job = b"variables: {folder: {pattern: '[a-z]+', default: {template: '${a.tenant}${run.customer}'}}}"
+    new = old.edited({"schemas/jobs/j.yaml": job})
+    found = affected_by_edit(old, new).problems()
+    assert len(found) == 2
+    assert set(found) == set(validate(new))
+
+
+def test_an_override_that_only_another_customer_reads_is_not_reported_as_unused():
+    old = snapshot(
+        {
+            "schemas/a.yaml": "variables: {x: {default: x}, y: {default: y}}",
+            "schemas/jobs/j.yaml": "uses: [a.x]",
+            "environments/Prod/jobs/j.yaml": "a.y: z",
+            "environments/Prod/customers/p.yaml": "a.x: {expr: a.y}",
+        }
+    )
+    new = old.edited({"environments/Prod/customers/q.yaml": b"a.x: q"})
+    assert affected_by_edit(old, new).problems() == validate(new) == []
 
 
 def test_an_edit_of_one_value_parses_few_documents():
