@@ -20,9 +20,10 @@ from configsvc.server.settings import QUEUED_REQUESTS
 Result = TypeVar("Result")
 
 _SHORT_QUEUE = 64
-"""A queue of this length is always allowed. Behind it, noticing that a client has left costs more than it saves."""
+"""A queue of this length is always allowed."""
 _OVERLOAD_WAIT_SECONDS = 0.4
 _BURST_SECONDS = 2.5
+_TURN_SECONDS, _PAUSE_SECONDS = 0.03, 0.001
 _MAX_WAIT_SECONDS = 9.0
 """Runners wait 10 seconds by default, and should hear the cause."""
 
@@ -36,6 +37,8 @@ class _Job(NamedTuple):
 
 class WorkQueue:
     def __init__(self) -> None:
+        self.arrivals = 0
+        """The number of requests that the worker has received, of any kind."""
         self._waiting: deque[_Job] = deque()
         self._continuing: deque[_Job] = deque()
         self._finished: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
@@ -76,8 +79,8 @@ class WorkQueue:
         """
         if request_context and self.refuses(request_context, arrived):
             raise overloaded()
-        if request_context and len(self._waiting) > _SHORT_QUEUE:
-            request_context.disconnection()
+        if request_context and len(self._waiting) * self._seconds_per_job > 2 * _OVERLOAD_WAIT_SECONDS:
+            request_context.disconnection()  # For a shorter wait, this costs more than it saves.
         job = _Job(work, asyncio.get_running_loop().create_future(), request_context, arrived)
         (self._waiting if request_context else self._continuing).append(job)
         if not self._has_work.is_set():
@@ -91,8 +94,27 @@ class WorkQueue:
         while self._has_work.wait():
             self._has_work.clear()
             self._overloaded_at = time.monotonic() + _BURST_SECONDS
+            began, arrivals = time.monotonic(), self.arrivals
             while queue := self._continuing or self._waiting:
                 self._do(queue.popleft())
+                if time.monotonic() > began + _TURN_SECONDS:
+                    self._let_requests_in(began, arrivals)
+                    began, arrivals = time.monotonic(), self.arrivals
+
+    def _let_requests_in(self, began: float, arrivals: int) -> None:
+        """Pause after a turn of work, until the requests that have piled up are in.
+
+        granian takes Python's global lock once for each request, and gets it from a busy thread about once a
+        millisecond. The rest wait where they can be neither answered from the cache nor refused. They are all in when
+        requests stop arriving much faster than the average since the turn began.
+        """
+        end = time.monotonic() + 2 * _TURN_SECONDS
+        while self.arrivals > arrivals and (start := time.monotonic()) < end:
+            before = self.arrivals
+            time.sleep(_PAUSE_SECONDS)
+            now = time.monotonic()
+            if (self.arrivals - before) / (now - start) < 1.5 * (self.arrivals - arrivals) / (now - began):
+                break
 
     def _do(self, job: _Job) -> None:
         try:

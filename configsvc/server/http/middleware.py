@@ -65,6 +65,7 @@ class Middleware:
             await self._app(scope, receive, send)
             return
         worker = self._worker
+        worker.queue.arrivals += 1
         if worker.queue.is_full and is_unfamiliar_fetch(scope["raw_path"], scope["query_string"]):
             # This comes before the token and the URL are read, so that refusing takes little from the accepted work.
             worker.overloads += 1
