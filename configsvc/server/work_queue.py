@@ -16,6 +16,7 @@ from configsvc.model.problems import Refusal
 from configsvc.server.http.replies import overloaded
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.settings import QUEUED_REQUESTS
+from configsvc.server.turns import Turns
 
 Result = TypeVar("Result")
 
@@ -23,7 +24,6 @@ _SHORT_QUEUE = 64
 """A queue of this length is always allowed."""
 _OVERLOAD_WAIT_SECONDS = 0.4
 _BURST_SECONDS = 2.5
-_TURN_SECONDS, _PAUSE_SECONDS = 0.03, 0.001
 _MAX_WAIT_SECONDS = 9.0
 """Runners wait 10 seconds by default, and should hear the cause."""
 
@@ -36,28 +36,31 @@ class _Job(NamedTuple):
 
 
 class WorkQueue:
-    def __init__(self) -> None:
-        self.arrivals = 0
-        """The number of requests that the worker has received, of any kind."""
+    def __init__(self, turns: Turns) -> None:
+        self._turns = turns
+        self.admitted: set[RequestContext] = set()
+        """The requests that have a place in the queue, but whose token is still being checked."""
         self._waiting: deque[_Job] = deque()
         self._continuing: deque[_Job] = deque()
         self._finished: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
         self._has_work = threading.Event()
         self._is_delivery_due = False
-        self._overloaded_at = math.inf
-        """When the queue starts to count as overloaded, unless it has been empty by then."""
+        self._busy_since = math.inf
+        self._overloaded_until = -math.inf
         self._seconds_per_job = 0.001
         """A moving average."""
         threading.Thread(target=self._work, name="compute", daemon=True).start()
 
     @property
     def is_full(self) -> bool:
-        if (length := len(self._waiting)) <= _SHORT_QUEUE:
+        if (length := len(self._waiting) + len(self.admitted)) <= _SHORT_QUEUE:
             return False
-        if length >= QUEUED_REQUESTS:
-            self._overloaded_at = 0
+        now = time.monotonic()
+        is_overloaded = now < self._overloaded_until or now > self._busy_since + _BURST_SECONDS
+        if length >= QUEUED_REQUESTS or (is_overloaded and length * self._seconds_per_job > _OVERLOAD_WAIT_SECONDS):
+            self._overloaded_until = now + _BURST_SECONDS
             return True
-        return length * self._seconds_per_job > _OVERLOAD_WAIT_SECONDS and time.monotonic() > self._overloaded_at
+        return False
 
     @property
     def oldest(self) -> float:
@@ -77,7 +80,9 @@ class WorkQueue:
 
         Work without a request continues something that was accepted earlier. It goes first, and is never refused.
         """
-        if request_context and self.refuses(request_context, arrived):
+        if request_context in self.admitted:
+            self.admitted.remove(request_context)
+        elif request_context and self.refuses(request_context, arrived):
             raise overloaded()
         if request_context and len(self._waiting) * self._seconds_per_job > 2 * _OVERLOAD_WAIT_SECONDS:
             request_context.disconnection()  # For a shorter wait, this costs more than it saves.
@@ -93,28 +98,15 @@ class WorkQueue:
     def _work(self) -> None:
         while self._has_work.wait():
             self._has_work.clear()
-            self._overloaded_at = time.monotonic() + _BURST_SECONDS
-            began, arrivals = time.monotonic(), self.arrivals
+            self._busy_since = time.monotonic()
+            self._turns.begin()
             while queue := self._continuing or self._waiting:
                 self._do(queue.popleft())
-                if time.monotonic() > began + _TURN_SECONDS:
-                    self._let_requests_in(began, arrivals)
-                    began, arrivals = time.monotonic(), self.arrivals
-
-    def _let_requests_in(self, began: float, arrivals: int) -> None:
-        """Pause after a turn of work, until the requests that have piled up are in.
-
-        granian takes Python's global lock once for each request, and gets it from a busy thread about once a
-        millisecond. The rest wait where they can be neither answered from the cache nor refused. They are all in when
-        requests stop arriving much faster than the average since the turn began.
-        """
-        end = time.monotonic() + 2 * _TURN_SECONDS
-        while self.arrivals > arrivals and (start := time.monotonic()) < end:
-            before = self.arrivals
-            time.sleep(_PAUSE_SECONDS)
-            now = time.monotonic()
-            if (self.arrivals - before) / (now - start) < 1.5 * (self.arrivals - arrivals) / (now - began):
-                break
+                if self._turns.is_over():
+                    self._turns.let_requests_in()
+                    self._turns.begin(is_overloaded=time.monotonic() < self._overloaded_until)
+            self._turns.end()
+            self._busy_since = math.inf
 
     def _do(self, job: _Job) -> None:
         try:

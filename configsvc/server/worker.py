@@ -28,8 +28,12 @@ from configsvc.server.metrics import Metrics
 from configsvc.server.settings import SECRET_SECONDS, WorkerConfig
 from configsvc.server.state_tracker import StateTracker
 from configsvc.server.thread_pool import ThreadPool
+from configsvc.server.turns import SWITCH_SECONDS, Turns
 from configsvc.server.webhook_sender import WebhookSender
 from configsvc.server.work_queue import WorkQueue
+
+_COLLECTIONS_BEFORE_FULL = 4
+_QUIET_REQUESTS_A_SECOND = 20
 
 
 class Worker:
@@ -42,7 +46,8 @@ class Worker:
         self.authenticator = Authenticator(self.state_tracker, settings.failed_logins)
         self.audit_buffer = AuditBuffer(self.database)
         self.metrics = Metrics()
-        self.queue = WorkQueue()
+        self.turns = Turns()
+        self.queue = WorkQueue(self.turns)
         revisions = Revisions(self.database, store_threads)
         parts = self._parts = PartCache(settings.cached_values)
         sources = self._sources = Sources(
@@ -58,6 +63,7 @@ class Worker:
         self.requests = 0
         """The number of requests in progress."""
         self._parent = config.parent
+        self._arrivals = 0
 
     def publish_metrics(self) -> None:
         self.metrics.publish(self.watchers.count, self.audit_buffer.pending)
@@ -79,10 +85,10 @@ class Worker:
             republisher = Republisher(self.database, self.config.project, self.config.workspace, dict(os.environ))
             tasks.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.poll)))
         gc.freeze()
-        # With the default of 700, rebuilding many plans triggers one full collection after another.
-        gc.set_threshold(10_000)
-        # The event loop waits this long for a busy thread after each system call. The default is 5 ms.
-        sys.setswitchinterval(0.001)
+        # A full collection stops the worker for up to a second, so it is put off for a quiet moment if one comes.
+        gc.set_threshold(100_000, 2, 8 * _COLLECTIONS_BEFORE_FULL)
+        tasks.append(_repeat(1, self._collect_if_quiet))
+        sys.setswitchinterval(SWITCH_SECONDS)
         with self._sources.renewing_login():
             yield
         self.watchers.release()
@@ -107,6 +113,11 @@ class Worker:
             self.overloads = 0
         if os.getppid() != self._parent and not self.watchers.is_closing:
             signal.raise_signal(signal.SIGTERM)  # An orphaned worker would keep the port from the next server.
+
+    async def _collect_if_quiet(self) -> None:
+        arrivals, self._arrivals = self.turns.arrivals - self._arrivals, self.turns.arrivals
+        if arrivals < _QUIET_REQUESTS_A_SECOND and gc.get_count()[2] >= _COLLECTIONS_BEFORE_FULL:
+            gc.collect()
 
     async def _forget_secrets(self) -> None:
         if self._sources.forget(self.queue.oldest):

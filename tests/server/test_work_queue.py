@@ -10,6 +10,7 @@ import pytest
 
 from configsvc.model.problems import Refusal
 from configsvc.server import work_queue
+from configsvc.server.turns import Turns
 from configsvc.server.work_queue import WorkQueue
 
 
@@ -23,7 +24,7 @@ class Client:
 @asynccontextmanager
 async def held_queue():
     """Provide a queue whose thread is busy until the block ends."""
-    queue, started, released = WorkQueue(), threading.Event(), threading.Event()
+    queue, started, released = WorkQueue(Turns()), threading.Event(), threading.Event()
     first = queue.run(lambda: started.set() or released.wait(60), None)
     assert await asyncio.to_thread(started.wait, 60)
     try:
@@ -78,7 +79,7 @@ def test_a_burst_may_fill_the_queue_and_a_lasting_overload_keeps_it_short(monkey
 
 def test_a_failure_reaches_its_caller_and_the_thread_goes_on():
     async def run():
-        queue = WorkQueue()
+        queue = WorkQueue(Turns())
         return await asyncio.gather(queue.run(partial(int, "x"), None), queue.run(int, None), return_exceptions=True)
 
     failure, result = asyncio.run(run())

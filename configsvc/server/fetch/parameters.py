@@ -189,7 +189,7 @@ def parse_references_post(path: bytes, body: bytes) -> tuple[FetchRequest, list[
 
 def is_unfamiliar_fetch(path: bytes, query: bytes) -> bool:
     """Return whether a URL is for a context or a plan that has not been asked for lately, and so is not cached."""
-    return path.endswith((b"/context", b"/plan")) and (path, query) not in _PARSED and bool(_FETCH.fullmatch(path))
+    return (path, query) not in _PARSED and bool(_FETCH.fullmatch(path))
 
 
 def _parse(path: bytes, query: bytes) -> tuple[str, FetchRequest, float] | None:

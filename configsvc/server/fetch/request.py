@@ -30,7 +30,11 @@ class ResponseBody(NamedTuple):
     def etag(self, key: bytes, also: str = "") -> bytes:
         """Return the ETag. It is keyed, so that it cannot confirm a guessed secret, and it leaves out the revision."""
         covered = b"\0".join([*self.parts, also.encode(errors="backslashreplace")])
-        return b'"%s"' % hmac.digest(key, covered, "sha256").hex()[:32].encode()
+        mac = hmac.new(key, digestmod="sha256")
+        # With a larger piece, hashlib would release Python's global lock, and have to wait for it again.
+        for start in range(0, len(covered), 2000):
+            mac.update(covered[start : start + 2000])
+        return b'"%s"' % mac.hexdigest()[:32].encode()
 
 
 class ResponseFormat(Protocol):

@@ -65,8 +65,9 @@ class Middleware:
             await self._app(scope, receive, send)
             return
         worker = self._worker
-        worker.queue.arrivals += 1
-        if worker.queue.is_full and is_unfamiliar_fetch(scope["raw_path"], scope["query_string"]):
+        worker.turns.arrivals += 1
+        is_unfamiliar = is_unfamiliar_fetch(scope["raw_path"], scope["query_string"])
+        if is_unfamiliar and worker.queue.is_full:
             # This comes before the token and the URL are read, so that refusing takes little from the accepted work.
             worker.overloads += 1
             worker.metrics.answered("other", 503, 0)
@@ -74,6 +75,8 @@ class Middleware:
             await send(_OVERLOADED[1])
             return
         request_context, start = RequestContext(scope, receive), perf_counter()
+        if is_unfamiliar and scope["method"] == "GET" and b"if-none-match" not in request_context.headers:
+            worker.queue.admitted.add(request_context)
         worker.requests += 1
         try:
             reply = await self._answer(request_context, scope, send)
@@ -84,6 +87,7 @@ class Middleware:
             reply = replies.refused(Refusal(_INTERNAL_ERROR))
         finally:
             worker.requests -= 1
+            worker.queue.admitted.discard(request_context)
         if reply and not request_context.status:
             request_context.status = reply.status
             for message in _messages(reply._replace(headers=_with_default_headers(scope, reply.headers))):
