@@ -10,7 +10,6 @@ from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.server.http.replies import unavailable
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.state_tracker import ProjectState, StateTracker
-from configsvc.store.local.administration import token_hash
 
 PROJECT = re.compile(r"\w[\w.-]{0,99}")
 _MAX_ADDRESSES = 10_000
@@ -30,7 +29,7 @@ class Authenticator:
                 request_context, "This request needs a token.", "Send it as `Authorization: Bearer TOKEN`."
             )
         state = await self._state_tracker.current(project) if PROJECT.fullmatch(project) else None
-        token = state.access.tokens.get(token_hash(request_context.token)) if state else None
+        token = state.access.tokens.get(request_context.token_hash) if state else None
         request_context.project = project if state else None
         if state is None or token is None:
             # This is checked for the whole store. Checking one project would tell anyone which projects exist.

@@ -17,7 +17,6 @@ from configsvc.server.fetch.watchers import POLL_SECONDS, Watchers
 from configsvc.server.http.replies import PRIVATE, Reply, with_parameters
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.settings import WAIT_SECONDS
-from configsvc.store.local.administration import token_hash
 from configsvc.store.local.permissions import FETCH, require_selection
 
 
@@ -49,25 +48,26 @@ class FetchHandler:
     async def _fetch(
         self, request_context: RequestContext, fetch_request: FetchRequest, wait: float, posted: PostedInputs | None
     ) -> Reply:
-        watched = request_context.headers.get(b"if-none-match", b"") if wait else b""
+        etags = request_context.headers.get(b"if-none-match", b"")
         end = time.monotonic() + min(wait, WAIT_SECONDS)
         known = None
         while True:
             state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
             require_selection(caller, FETCH, fetch_request.selection)
             fetch = Fetch(fetch_request, caller, posted)
-            answer = await self._response_cache.answer(state, fetch, request_context, watched, known)
-            if not (watched and _etag_matches(request_context, answer)):
+            answer = await self._response_cache.answer(state, fetch, request_context, etags if wait else b"", known)
+            # Matching only the digits works in a list, after a proxy adds W/, and when a shell has removed the quotes.
+            is_unchanged = answer.etag[1:-1] in etags or etags == b"*"
+            if not (wait and is_unchanged):
                 break
             if (now := time.monotonic()) >= end or self._watchers.is_closing or request_context.has_left:
                 break
             seconds = min(end - now, max(answer.changes_at - now, POLL_SECONDS))
             answer = answer._replace(content=None)
-            token = token_hash(request_context.token)
-            known = await self._watchers.wait(state, token, fetch, answer, seconds, request_context.disconnection())
+            known = await self._watchers.wait(state, request_context, fetch, answer, seconds)
         revision = answer.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
-        if _etag_matches(request_context, answer):
+        if is_unchanged:
             self._audit_buffer.count(
                 fetch_request.project, request_context.actor or "", audit.unchanged(answer.event), revision
             )
@@ -86,12 +86,3 @@ class FetchHandler:
             document, event = answer.content, answer.event
         self._audit_buffer.count(fetch_request.project, request_context.actor or "", event, revision)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))
-
-
-def _etag_matches(request_context: RequestContext, answer: Answer) -> bool:
-    """Return whether If-None-Match has the answer's ETag.
-
-    Matching only the digits works in a list, after a proxy adds W/, and when a shell has removed the quotes.
-    """
-    client_etags = request_context.headers.get(b"if-none-match", b"")
-    return answer.etag[1:-1] in client_etags or client_etags == b"*"

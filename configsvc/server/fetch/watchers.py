@@ -16,6 +16,7 @@ from configsvc.server.fetch.evaluation import Answer, Fetch
 from configsvc.server.fetch.response_cache import ResponseCache
 from configsvc.server.fetch.sources import Holder, Sources
 from configsvc.server.http.replies import unavailable
+from configsvc.server.http.request_context import RequestContext
 from configsvc.server.logs import log
 from configsvc.server.settings import WATCHED_SECRETS_A_SECOND
 from configsvc.server.state_tracker import ProjectState, StateTracker
@@ -62,13 +63,7 @@ class Watchers:
         self.is_closing = False
 
     async def wait(
-        self,
-        state: ProjectState,
-        token_hash: str,
-        fetch: Fetch,
-        answer: Answer,
-        seconds: float,
-        disconnected: "asyncio.Future[None]",
+        self, state: ProjectState, request_context: RequestContext, fetch: Fetch, answer: Answer, seconds: float
     ) -> Answer:
         """Wait until the answer may have changed, the time is up, the client leaves or the server stops.
 
@@ -77,12 +72,13 @@ class Watchers:
         if self.count >= self._limit:
             message = f"This worker has reached its limit of {self._limit} waiting requests."
             raise unavailable("too-many-watchers", message, "Try again, or raise CTX_SERVER_WATCHERS.")
-        loop = asyncio.get_running_loop()
+        loop, disconnected = asyncio.get_running_loop(), request_context.disconnection()
         woken = loop.create_future()
         if not (project := self._projects.get(state.project)):
             project = self._projects[state.project] = _Project(state)
             self._start(self._poll_state(project))
-        key, token = (fetch.key, answer.etag), (token_hash, state.access.tokens[token_hash])
+        key, token_hash = (fetch.key, answer.etag), request_context.token_hash
+        token = token_hash, state.access.tokens[token_hash]
         if not (watch := self._watches.get(key)):
             watch = self._watches[key] = _Watch(fetch, answer)
             project.watches.add(watch)

@@ -90,9 +90,10 @@ class Middleware:
             worker.queue.admitted.discard(request_context)
         if reply and not request_context.status:
             request_context.status = reply.status
-            for message in _messages(reply._replace(headers=_with_default_headers(scope, reply.headers))):
+            if scope["path"].startswith("/ui"):  # Any other reply has its default headers already.
+                reply = reply._replace(headers=_with_default_headers(scope, reply.headers))
+            for message in _messages(reply):
                 await send(message)
-        request_context.close()
         seconds = perf_counter() - start
         worker.metrics.answered(request_context.route, request_context.status, seconds)
         if request_context.refusal and replies.is_overloaded(request_context.refusal):

@@ -7,6 +7,7 @@ from starlette.types import Receive, Scope
 
 from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
+from configsvc.store.local.administration import token_hash
 
 
 class RequestContext:
@@ -24,6 +25,7 @@ class RequestContext:
         "selection",
         "status",
         "token",
+        "token_hash",
     )
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
@@ -31,6 +33,7 @@ class RequestContext:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.address: str = scope["client"][0]
         self.token = _token(self.headers, scope["path"].startswith("/spring/"))
+        self.token_hash = token_hash(self.token)
         self.route = "other"
         self.project: str | None = None
         """Set only if the project exists."""
@@ -47,13 +50,9 @@ class RequestContext:
         return self._listener is not None and self._listener.done()
 
     def disconnection(self) -> "asyncio.Future[None]":
-        """Return a future that is done once the client has disconnected. The body must have been read."""
+        """Return a future that is done once the client has left or has its reply. The body must have been read."""
         self._listener = self._listener or asyncio.create_task(self.wait_for_disconnect())
         return self._listener
-
-    def close(self) -> None:
-        if self._listener:
-            self._listener.cancel()
 
     async def wait_for_disconnect(self) -> None:
         """Wait until the client disconnects."""
