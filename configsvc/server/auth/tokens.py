@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from datetime import UTC, datetime
 
-from configsvc.model.access import Caller
+from configsvc.model.access import Caller, Token
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.server.http.replies import unavailable
 from configsvc.server.http.request_context import RequestContext
@@ -13,6 +13,13 @@ from configsvc.server.state_tracker import ProjectState, StateTracker
 
 PROJECT = re.compile(r"\w[\w.-]{0,99}")
 _MAX_ADDRESSES = 10_000
+
+
+def require_active(token: Token) -> None:
+    """Refuse a revoked or expired token. It is not a guess, so it is not rate limited: its runner must see the reason."""
+    if (state := token.state(datetime.now(UTC))) != "active":
+        message, hint = f"The token {token.name} is {state}.", "Ask an admin for a new one."
+        raise Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
 
 
 class Authenticator:
@@ -40,10 +47,7 @@ class Authenticator:
                 request_context, "This project has no such token.", "Check the token and the project's name."
             )
         request_context.actor = token.name
-        if (token_state := token.state(datetime.now(UTC))) != "active":
-            # A revoked or expired token is not a guess, so it is not rate limited: its runner must see the reason.
-            message, hint = f"The token {token.name} is {token_state}.", "Ask an admin for a new one."
-            raise Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))
+        require_active(token)
         return state, token.caller
 
     def failed(self, request_context: RequestContext, message: str, hint: str) -> Refusal:

@@ -64,7 +64,11 @@ class FetchHandler:
                 break
             seconds = min(end - now, max(answer.changes_at - now, POLL_SECONDS))
             answer = answer._replace(content=None)
-            known = await self._watchers.wait(state, request_context, fetch, answer, seconds)
+            answer, is_new = await self._watchers.wait(state, request_context, fetch, answer, seconds)
+            if is_new and etags != b"*" and answer.etag[1:-1] not in etags:
+                is_unchanged = False
+                break
+            known = answer
         revision = answer.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
         if is_unchanged:

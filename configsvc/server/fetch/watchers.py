@@ -12,6 +12,7 @@ from typing import Any
 
 from configsvc.model.access import Token
 from configsvc.model.problems import Refusal
+from configsvc.server.auth.tokens import require_active
 from configsvc.server.fetch.evaluation import Answer, Fetch
 from configsvc.server.fetch.response_cache import ResponseCache
 from configsvc.server.fetch.sources import Holder, Sources
@@ -24,7 +25,7 @@ from configsvc.server.state_tracker import ProjectState, StateTracker
 POLL_SECONDS = 0.05
 _CONCURRENT_CHECKS = 16
 
-_Woken = asyncio.Future[None]
+_Woken = asyncio.Future[Answer | None]
 
 
 class _Watch:
@@ -64,10 +65,10 @@ class Watchers:
 
     async def wait(
         self, state: ProjectState, request_context: RequestContext, fetch: Fetch, answer: Answer, seconds: float
-    ) -> Answer:
+    ) -> tuple[Answer, bool]:
         """Wait until the answer may have changed, the time is up, the client leaves or the server stops.
 
-        Return the last answer that was found unchanged.
+        Return the latest answer, and whether it is a new one that this token may get. If not, the caller fetches again.
         """
         if self.count >= self._limit:
             message = f"This worker has reached its limit of {self._limit} waiting requests."
@@ -77,6 +78,9 @@ class Watchers:
         if not (project := self._projects.get(state.project)):
             project = self._projects[state.project] = _Project(state)
             self._start(self._poll_state(project))
+        if state.row != project.state.row:  # The poller has yet to see this state, or has dealt with a later one.
+            await asyncio.sleep(min(seconds, POLL_SECONDS))
+            return answer, False
         key, token_hash = (fetch.key, answer.etag), request_context.token_hash
         token = token_hash, state.access.tokens[token_hash]
         if not (watch := self._watches.get(key)):
@@ -89,13 +93,13 @@ class Watchers:
         def leave(_: object = None) -> None:
             _wake(woken)
 
-        # The poller may already have seen a newer state than this request did.
-        timer = loop.call_later(seconds if state.row == project.state.row else min(seconds, 2 * POLL_SECONDS), leave)
+        timer = loop.call_later(seconds, leave)
         disconnected.add_done_callback(leave)
         self.count += 1
         try:
-            await woken
-            return watch.answer
+            if new := await woken:
+                require_active(token[1])
+            return new or watch.answer, new is not None
         finally:
             self.count -= 1
             timer.cancel()
@@ -163,27 +167,31 @@ class Watchers:
         try:
             while self._due:
                 watch, _ = self._due.popitem(last=False)
-                if watch.waiting and not await self._is_unchanged(watch):
-                    _wake(*watch.waiting)
+                if watch.waiting:
+                    await self._check_one(watch)
                 await asyncio.sleep(0)  # Fetches go on meanwhile.
         finally:
             self._checkers -= 1
 
-    async def _is_unchanged(self, watch: _Watch) -> bool:
-        state = self._projects[watch.fetch.request.project].state
+    async def _check_one(self, watch: _Watch) -> None:
+        project = self._projects[watch.fetch.request.project]
+        state = project.state
         try:
             answer = await self._cache.answer(state, watch.fetch, None, watch.answer.etag, watch.answer)
+            is_new = answer.etag != watch.answer.etag
+            # `_changed` has dealt with the tokens of this state, so they need no other check if it is still current.
+            is_current = is_new and await self._state_tracker.read_row(state.project) == state.row
         except Exception as failure:
             if not isinstance(failure, Refusal):
                 log("fault", logging.ERROR, failure)
-            return False
-        if answer.etag != watch.answer.etag or answer.changes_at != watch.answer.changes_at:
-            return False
-        if watch.waiting:
+            _wake(*watch.waiting)
+            return
+        if is_new or answer.changes_at != watch.answer.changes_at:
+            _wake(*watch.waiting, new=answer if is_current and answer.content else None)
+        elif watch.waiting:
             self._unindex(watch)
             watch.answer = answer._replace(content=None)
             self._index(watch)
-        return True
 
     def _index(self, watch: _Watch) -> None:
         for holder, fingerprint in watch.answer.secrets:
@@ -209,7 +217,7 @@ def _remove(index: dict[Any, set[Any]], key: Hashable, item: Hashable) -> None:
         del index[key]
 
 
-def _wake(*waiting: _Woken) -> None:
+def _wake(*waiting: _Woken, new: Answer | None = None) -> None:
     for woken in waiting:
         if not woken.done():
-            woken.set_result(None)
+            woken.set_result(new)
