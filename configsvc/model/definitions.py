@@ -126,6 +126,8 @@ class Assignment(NamedTuple):
 Source: TypeAlias = Literal | Reference | Template | Expression | Reading | Problem
 """A Problem takes the place of an invalid value. It only blocks the contexts in which that value would be used."""
 
+_COMPUTED = (Template, Expression)
+
 UNSET = "env-unset"
 """The problem code for an unset OS variable. A `default:` replaces only this problem."""
 
@@ -155,7 +157,7 @@ def is_withheld(definition: Definition | None) -> bool:
 
 def inputs(source: Source | None) -> list[str]:
     """Return the keys that a source is computed from, without duplicates."""
-    if isinstance(source, Template | Expression):
+    if isinstance(source, _COMPUTED):
         return list(dict.fromkeys(part.key for part in source.parts if isinstance(part, Name)))
     return []
 

@@ -20,7 +20,7 @@ class Turns:
         self._began, self._earlier_arrivals = 0.0, 0
 
     def begin(self, is_overloaded: bool = False) -> None:
-        """Begin a turn of work. In an overload it is not interrupted, since switching would waste a fifth of the time."""
+        """Begin a turn of work. In an overload it is not interrupted, since switching between threads is costly."""
         self._began, self._earlier_arrivals = time.monotonic(), self.arrivals
         sys.setswitchinterval(_TURN_SECONDS if is_overloaded else SWITCH_SECONDS)
 

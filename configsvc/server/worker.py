@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from types import FrameType
 
 from configsvc.db.database import Database
@@ -56,7 +57,7 @@ class Worker:
         response_cache = ResponseCache(revisions, AnswerBuilder(parts, sources), sources, self.queue, self.metrics)
         self.watchers = Watchers(self.state_tracker, response_cache, sources, settings.watchers)
         self.fetches = FetchHandler(self.authenticator, response_cache, self.watchers, self.audit_buffer)
-        self.references = ReferenceHandler(self.authenticator, revisions, parts, self.queue, sources, self.audit_buffer)
+        self.references = ReferenceHandler(self.authenticator, response_cache, sources, self.audit_buffer)
         self.overloads = 0
         """The number of requests refused for overload since that was last logged."""
         self.provider_threads = ThreadPool("oidc", 4)
@@ -74,7 +75,7 @@ class Worker:
         settings = self.config.settings
         self._release_watchers_on(signal.SIGINT, signal.SIGTERM)
         tasks = [_repeat(settings.audit_seconds, self.audit_buffer.flush), _repeat(1, self._check_in)]
-        tasks.append(_repeat(SECRET_SECONDS / 4, self._forget_secrets))
+        tasks.append(_repeat(SECRET_SECONDS, self._forget_secrets))
         if days := settings.audit_fetch_days:
             tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
@@ -120,8 +121,9 @@ class Worker:
             gc.collect()
 
     async def _forget_secrets(self) -> None:
-        if self._sources.forget(self.queue.oldest):
-            self._parts.forget_readings()
+        # An expired secret is never served. If it is soon read again and is the same, what it went into is reused.
+        current = self._sources.forget(before=self.queue.oldest - SECRET_SECONDS)
+        await self.queue.run(partial(self._parts.forget_readings, current), None)
 
     def _release_watchers_on(self, *signals: signal.Signals) -> None:
         """End waiting requests on these signals. granian waits for open requests before it tells the app to stop."""

@@ -16,7 +16,7 @@ _MAX_ADDRESSES = 10_000
 
 
 def require_active(token: Token) -> None:
-    """Refuse a revoked or expired token. It is not a guess, so it is not rate limited: its runner must see the reason."""
+    """Refuse a revoked or expired token. That is no guess, so it is not rate limited."""
     if (state := token.state(datetime.now(UTC))) != "active":
         message, hint = f"The token {token.name} is {state}.", "Ask an admin for a new one."
         raise Refusal(Problem("unauthenticated", message, hint, status=Status.DENIED))

@@ -19,7 +19,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest
 from configsvc.model.references import FILE
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
-from configsvc.resolve.plan import Plan, unread_references
+from configsvc.resolve.plan import Plan, Selection, unread_references
 from configsvc.resolve.plan_json import plan_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
 from configsvc.server.audit import Event, fetched, known_keys
@@ -53,6 +53,15 @@ class Unleased(NamedTuple):
     references: list[Reference]
 
 
+class Served(NamedTuple):
+    """What a runner that has a plan may ask the server to read."""
+
+    selection: Selection
+    references: list[Reference]
+    overridden: list[str]
+    """The keys of the variables that the runner says it overrides."""
+
+
 class _Content(NamedTuple):
     etag: bytes
     content: ResponseBody | Unleased
@@ -60,6 +69,7 @@ class _Content(NamedTuple):
     until: float = math.inf
     changes_at: float = math.inf
     secrets: Fingerprints = ()
+    served: Served | None = None
 
 
 class Answer(NamedTuple):
@@ -72,6 +82,7 @@ class Answer(NamedTuple):
     changes_at: float
     """When `run.now` changes, if the context uses it."""
     secrets: Fingerprints
+    served: Served | None
     row: StateRow
     revision: int
     """With `row`, the state of the project and the revision that it is valid for."""
@@ -152,8 +163,9 @@ def _plan_content(key: bytes, request: FetchRequest, planned: Planned, served: l
         ',"plan":{"revision":',
         f',"entries":[{entries}],{compact_json(record)[1:]},"served":{references}}}',
     )
-    event = fetched(plan.selection, what="plan", overridden=known_keys(plan, request.overridden))
-    return _Content(body.etag(key), body, event)
+    overridden = known_keys(plan, request.overridden)
+    event = fetched(plan.selection, what="plan", overridden=overridden)
+    return _Content(body.etag(key), body, event, served=Served(plan.selection, served, overridden))
 
 
 def _apply_overrides(

@@ -9,7 +9,7 @@ from configsvc.model.problems import Refusal
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
-from configsvc.server.fetch.evaluation import Answer, Fetch, Unleased
+from configsvc.server.fetch.evaluation import Fetch, Unleased
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.response_cache import ResponseCache

@@ -4,13 +4,14 @@ Contexts are mostly the same groups in other combinations. A part is planned wit
 unless one of them overrides a variable of the part or is an input to it. Parts come from the ordinary planner and
 evaluator, and a selection with an error is planned and evaluated whole, so the result is what `ctx export` gives.
 
-Only the work queue's thread may use this module, apart from `forget_readings`.
+Only the work queue's thread may use this module.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
+from weakref import WeakSet
 
 from cachetools import LRUCache
 
@@ -54,7 +55,18 @@ _Measured = tuple[Evaluation, int]
 class _Part:
     """The plan of one group's variables, with their inputs and rules."""
 
-    __slots__ = ("dependencies", "evaluation", "fields", "plan", "problems", "references", "texts", "uses_time")
+    __slots__ = (
+        "__weakref__",
+        "dependencies",
+        "evaluation",
+        "fields",
+        "plan",
+        "problems",
+        "readings",
+        "references",
+        "texts",
+        "uses_time",
+    )
 
     def __init__(self, plan: Plan, dependencies: Dependencies) -> None:
         self.plan, self.problems = plan._replace(problems=()), plan.problems
@@ -68,8 +80,17 @@ class _Part:
         for key in needed & _FIELDS_OF_INPUTS.keys():
             self.fields |= _FIELDS_OF_INPUTS[key]
         self.evaluation: _Measured | None = None
+        self.readings: tuple[Reading | Problem | None, ...] = ()
+        """The readings of its references that the evaluation used."""
         self.texts: dict[str, str] | None = None
         """Each entry as JSON."""
+
+    def evaluated(self, readings: Mapping[Reference, Reading | Problem], now: datetime) -> _Measured:
+        used = tuple(map(readings.get, self.references))
+        if self.uses_time or not self.evaluation or used != self.readings:
+            self.evaluation = evaluate_and_measure(self.plan._replace(readings=readings), Stage.RUN, now)
+            self.readings = used
+        return self.evaluation
 
 
 class Planned(NamedTuple):
@@ -98,8 +119,7 @@ class Planned(NamedTuple):
 class PartCache:
     def __init__(self, max_values: int) -> None:
         self._parts: LRUCache[Hashable, _Part] = LRUCache(max_values, lambda part: len(part.plan.entries) + 5)
-        self._with_readings: dict[_Part, tuple[tuple[Reading | Problem | None, ...], _Measured]] = {}
-        """The last evaluation of each part that has references, with the readings that it used."""
+        self._with_references: WeakSet[_Part] = WeakSet()
 
     def plan(
         self, revision: OpenRevision, project: str, caller: Caller, selection: Selection, name: str | None
@@ -128,7 +148,7 @@ class PartCache:
         values: dict[str, Value] = {}
         computed_bytes = 0
         for part in planned.parts:
-            evaluation, size = part.evaluation or self._evaluate_part(part, readings, now)
+            evaluation, size = part.evaluated(readings, now)
             values |= evaluation.values
             computed_bytes += size
             # A problem names the whole selection, which a part may not know.
@@ -136,21 +156,11 @@ class PartCache:
                 return evaluate(planned.plan._replace(readings=readings), Stage.RUN, now)
         return Evaluation(values, list(planned.plan.problems))
 
-    def forget_readings(self) -> None:
-        """Drop the values that came from references, so that a secret does not stay in memory unused."""
-        self._with_readings = {}
-
-    def _evaluate_part(self, part: _Part, readings: Mapping[Reference, Reading | Problem], now: datetime) -> _Measured:
-        used = tuple(map(readings.get, part.references))
-        if (last := self._with_readings.get(part)) and last[0] == used:
-            return last[1]
-        evaluation = evaluate_and_measure(part.plan._replace(readings=readings), Stage.RUN, now)
-        if not part.uses_time:
-            if used:
-                self._with_readings[part] = used, evaluation
-            else:
-                part.evaluation = evaluation
-        return evaluation
+    def forget_readings(self, current: Collection[Reading | Problem]) -> None:
+        """Drop the values that came from any other readings, so that a secret does not stay in memory unused."""
+        for part in list(self._with_references):
+            if any(isinstance(reading, Reading) and reading not in current for reading in part.readings):
+                part.evaluation, part.readings = None, ()
 
     def _composed(
         self, revision: OpenRevision, view: RecordingView, project: str, grant: Grant, selection: Selection
@@ -208,6 +218,7 @@ class PartCache:
                 part = _plan_part(revision, grant, Selection(environment, *names), use)
                 if not (fields & _JOB and fields & _CUSTOMER):  # No other context could use it.
                     cache_if_fits(self._parts, key, part)
+                    self._with_references.update([part] if part.references else ())
             needed = fields | (part.fields & available)
             for override_fields, settings in overrides:
                 if override_fields & ~needed and not settings.definitions.keys().isdisjoint(part.plan.entries.keys()):

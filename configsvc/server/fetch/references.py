@@ -5,36 +5,26 @@ import time
 
 from configsvc.model.definitions import UNSET, Reference
 from configsvc.model.problems import Problem
-from configsvc.resolve.plan import Selection
 from configsvc.resolve.plan_json import readings_to_json
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
+from configsvc.server.fetch.evaluation import Fetch
 from configsvc.server.fetch.lease_tickets import Ticket, Tickets
-from configsvc.server.fetch.parts import PartCache
 from configsvc.server.fetch.request import FetchRequest
-from configsvc.server.fetch.revisions import Revisions
+from configsvc.server.fetch.response_cache import ResponseCache
 from configsvc.server.fetch.sources import Sources, versions
 from configsvc.server.http.replies import JSON, PRIVATE, Reply, bad_request
 from configsvc.server.http.request_context import RequestContext
-from configsvc.server.work_queue import WorkQueue
 from configsvc.store.local.permissions import FETCH, denied, require, require_selection
 
 
 class ReferenceHandler:
     def __init__(
-        self,
-        authenticator: Authenticator,
-        revisions: Revisions,
-        parts: PartCache,
-        queue: WorkQueue,
-        sources: Sources,
-        audit_buffer: AuditBuffer,
+        self, authenticator: Authenticator, response_cache: ResponseCache, sources: Sources, audit_buffer: AuditBuffer
     ) -> None:
         self._authenticator = authenticator
-        self._revisions = revisions
-        self._parts = parts
-        self._queue = queue
+        self._response_cache = response_cache
         self._sources = sources
         self._audit_buffer = audit_buffer
 
@@ -44,19 +34,14 @@ class ReferenceHandler:
         request_context.selection, arrived = fetch_request.selection, time.monotonic()
         state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
         require_selection(caller, FETCH, fetch_request.selection)
-        revision = await self._revisions.open(state, fetch_request.at)
-
-        def look_up() -> tuple[Selection, list[Reference], list[str]]:
-            planned = self._parts.plan(revision, state.project, caller, fetch_request.selection, fetch_request.name)
-            return planned.plan.selection, planned.references, audit.known_keys(planned.plan, fetch_request.overridden)
-
-        selection, references, overridden = await self._queue.run(look_up, request_context, arrived)
-        if not set(wanted) <= set(self._sources.allowed(state, selection.environment, references)):
+        fetch = Fetch(fetch_request, caller)
+        revision, (selection, served, overridden) = await self._response_cache.served(state, fetch, request_context)
+        if not set(wanted) <= set(served):
             hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
             raise denied("may not have the server read these references", hint, caller)
 
         def count(event: audit.Event) -> None:
-            self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision.number)
+            self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision)
 
         readings, leased, *_ = await self._sources.read(wanted, arrived)
         tickets = []

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -20,11 +20,12 @@ from configsvc.model.data import as_json
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.references import KINDS
-from configsvc.providers.deadline import Deadline
+from configsvc.providers.deadline import Deadline, Item, Result
 from configsvc.providers.file import expand_path
 from configsvc.providers.leases import GONE, Renewal
 from configsvc.providers.registry import Providers
 from configsvc.providers.vault.auth import SharedLogin
+from configsvc.providers.vault.errors import timed_out
 from configsvc.providers.vault.provider import LOGIN, VaultSecrets, locate
 from configsvc.providers.vault.renewal import Lease
 from configsvc.providers.vault.secrets import Secret, SecretPath, check_credential_field
@@ -46,6 +47,7 @@ _Content = Secret | Reading | Problem | None
 
 _MAX_FINGERPRINTS = 100_000
 _CONCURRENT_READS = 32
+_GRACE_SECONDS = 1
 _KNOWN_AS_LEASED_SECONDS = 60
 _SECRET_ERRORS = {
     f"vault-{fault}"
@@ -96,6 +98,13 @@ class _Held(NamedTuple):
     """The fields picked so far. While a reading is the same object, the values computed from it can be reused."""
 
 
+class _InThisThread(Deadline):
+    """A deadline for a read that has a thread of its own already. Starting another would double its cost."""
+
+    def run_each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> dict[Item, Result]:
+        return {item: work(item) for item in items if self.remaining()}
+
+
 class Sources:
     def __init__(
         self, environ: Mapping[str, str], workspace: Path | None, timeout: float, metrics: Metrics, login: SharedLogin
@@ -114,13 +123,14 @@ class Sources:
         self._expiry = -math.inf
         self._cache: dict[Holder, _Held] = {}
         self._inline: Readings = {}
+        self._is_allowed = lru_cache(16_384)(partial(is_allowed, environ=environ))
         self._last_seen: LRUCache[Holder, tuple[int, float]] = LRUCache(_MAX_FINGERPRINTS)
         self.watch_seconds = 0.0
         """How long it takes to read every watched secret in turn."""
 
     def allowed(self, state: ProjectState, environment: str, references: Collection[Reference]) -> list[Reference]:
-        patterns = patterns_for(state.access.allowances, environment) if references else []
-        return [reference for reference in references if is_allowed(reference, patterns, self._environ)]
+        patterns = tuple(patterns_for(state.access.allowances, environment)) if references else ()
+        return [reference for reference in references if self._is_allowed(reference, patterns)]
 
     async def read(self, allowed: Collection[Reference], arrived: float) -> Read:
         """Read allowed references without creating credentials. Raise Refusal if the server cannot use Vault."""
@@ -215,11 +225,11 @@ class Sources:
         until = min((found.until for found in held.values()), default=math.inf)
         return Read(readings, leased, until, tuple((holder, found.fingerprint) for holder, found in held.items()))
 
-    def forget(self, before: float) -> bool:
-        """Drop what expired before this time, so that no secret stays in memory unused. Return whether anything had."""
-        count = len(self._cache)
+    def forget(self, before: float) -> set[Reading | Problem]:
+        """Drop what expired before this time, so that no secret stays in memory unused. Return the readings left."""
         self._cache = {holder: found for holder, found in self._cache.items() if found.until > before}
-        return len(self._cache) < count
+        picked = (self._inline, *(found.readings for found in self._cache.values()))
+        return {reading for readings in picked for reading in list(readings.values())}
 
     def _fresh(self, holder: Holder, arrived: float) -> _Held | None:
         found = self._cache.get(holder)
@@ -237,7 +247,7 @@ class Sources:
         return start, self._expiry
 
     async def _read(self, holder: Holder) -> _Held:
-        (start, until), deadline = self._begin_read(), Deadline(self._timeout)
+        (start, until), deadline = self._begin_read(), _InThisThread(self._timeout)
         content: _Content
         if isinstance(holder, SecretPath):
             async with self._vault_turns:
@@ -247,9 +257,12 @@ class Sources:
             message = f"The path {holder.target} is relative, and this server has no workspace to resolve it against."
             content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
         else:
-            content = await self._threads[holder.kind].run(self._read_static, holder, deadline)
+            content = await self._threads[holder.kind].run(self._read_static, holder, Deadline(self._timeout))
         until = start if isinstance(content, Problem) else until if content else start + _KNOWN_AS_LEASED_SECONDS
-        found = _Held(content, until, _fingerprint(content), {})
+        fingerprint, earlier = _fingerprint(content), self._cache.get(holder)
+        found = _Held(
+            content, until, fingerprint, earlier.readings if earlier and earlier.fingerprint == fingerprint else {}
+        )
         self._last_seen[holder] = found.fingerprint, until
         self._cache[holder] = found
         return found
@@ -266,7 +279,10 @@ class Sources:
         return False
 
     async def _secret(self, place: SecretPath, deadline: Deadline, leases: bool) -> Secret | Problem | None:
-        secret = (await self._vault_threads.run(self._vault.secrets, [place], deadline, leases))[place]
+        reading = self._vault_threads.run(self._vault.secrets, [place], deadline, leases)
+        # Looking up a host's name ignores the deadline.
+        await asyncio.wait([reading], timeout=deadline.remaining() + _GRACE_SECONDS)
+        secret = reading.result()[place] if reading.done() else timed_out("its address", self._timeout).problem
         self._metrics.vault_reads.labels(secret.code if isinstance(secret, Problem) else "ok").inc()
         if isinstance(secret, Problem) and secret.code not in _SECRET_ERRORS:
             log("vault-failed", logging.ERROR, code=secret.code, cause=secret.message, hint=secret.hint)

@@ -23,7 +23,7 @@ from configsvc.server.settings import WATCHED_SECRETS_A_SECOND
 from configsvc.server.state_tracker import ProjectState, StateTracker
 
 POLL_SECONDS = 0.05
-_CONCURRENT_CHECKS = 16
+_CONCURRENT_CHECKS = 100
 
 _Woken = asyncio.Future[Answer | None]
 

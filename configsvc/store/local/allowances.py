@@ -1,7 +1,7 @@
 """Decide which references the server may read. By default it may read none. In a pattern, `*` matches any text."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from configsvc.model.access import Allowance
 from configsvc.model.definitions import Reference
@@ -23,7 +23,7 @@ def patterns_for(allowances: Iterable[Allowance], environment: str) -> list[str]
     return [item.pattern for item in allowances if item.environment.casefold() == environment.casefold()]
 
 
-def is_allowed(reference: Reference, patterns: list[str], environ: Mapping[str, str]) -> bool:
+def is_allowed(reference: Reference, patterns: Sequence[str], environ: Mapping[str, str]) -> bool:
     """Match a reference against patterns, with the server's `environ`. OS variables in a path must be allowed too."""
     if not all(is_allowed(variable, patterns, environ) for variable in path_variables(reference)):
         return False
