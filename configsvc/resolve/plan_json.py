@@ -41,14 +41,14 @@ _FIRST_INEXACT_INT = 2**53
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
-def plan_to_json(plan: Plan, with_entries: bool = True) -> dict[str, Any]:
+def plan_to_json(plan: Plan) -> dict[str, Any]:
     """Convert a plan, leaving out its readings. It must not have a run's overrides, which raise TypeError."""
     once_secret = [key for key, entry in plan.entries.items() if isinstance(entry.winner, OnceSecret)]
     return {
         "format": FORMAT,
         "revision": plan.revision,
         "selection": [*plan.selection[:-1], list(plan.selection.groups)],
-        **({"entries": list(map(entry_to_json, plan.entries.values()))} if with_entries else {}),
+        "entries": [_entry(entry) for entry in plan.entries.values()],
         "selected": list(map(list, plan.selected)),
         "rules": [[_tagged(r.check), r.message, _listed(r.environments), r.group, r.file, r.line] for r in plan.rules],
         "loads": [_non_default_fields(load) for load in plan.loads],
@@ -189,7 +189,7 @@ def variable_from_json(fields: dict[str, Any]) -> Variable:
     return variable
 
 
-def entry_to_json(entry: Entry) -> list[Any]:
+def _entry(entry: Entry) -> list[Any]:
     definitions = [
         [_tagged(source), int(origin.layer), *origin[1:], *([_tagged(fallback)] if fallback else [])]
         for source, origin, fallback in entry.definitions

@@ -20,7 +20,7 @@ from configsvc.model.references import FILE
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection, unread_references
-from configsvc.resolve.plan_json import plan_to_json, reference_to_json
+from configsvc.resolve.plan_json import reference_to_json
 from configsvc.resolve.run_overrides import Names
 from configsvc.server.audit import Event, fetched, known_keys
 from configsvc.server.fetch.parts import PartCache, Planned
@@ -155,13 +155,10 @@ def leased_body(request: FetchRequest, plan: Plan) -> tuple[ResponseBody, Event]
 
 def _plan_content(key: bytes, request: FetchRequest, planned: Planned, served: list[Reference]) -> _Content:
     plan = planned.plan
-    record = plan_to_json(plan, with_entries=False)
-    del record["revision"]
-    entries, references = ",".join(planned.entry_texts().values()), compact_json(list(map(reference_to_json, served)))
     body = json_body(
         json_prefix(request.project, plan.selection.environment),
         ',"plan":{"revision":',
-        f',"entries":[{entries}],{compact_json(record)[1:]},"served":{references}}}',
+        f',{planned.json_members()}}},"served":{compact_json(list(map(reference_to_json, served)))}}}',
     )
     overridden = known_keys(plan, request.overridden)
     event = fetched(plan.selection, what="plan", overridden=overridden)

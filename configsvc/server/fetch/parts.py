@@ -28,7 +28,7 @@ from configsvc.model.variables import JOB
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate, evaluate_and_measure
 from configsvc.resolve.layers import override_places
 from configsvc.resolve.plan import Entry, Plan, Selection
-from configsvc.resolve.plan_json import entry_to_json
+from configsvc.resolve.plan_json import plan_to_json
 from configsvc.resolve.select import (
     check_selection,
     completed,
@@ -48,6 +48,8 @@ _JOB, _INSTANCE, _CUSTOMER = 1, 2, 4
 _FIELDS_OF_INPUTS = {"run.job": _JOB, "run.instance": _JOB | _INSTANCE, "run.customer": _CUSTOMER}
 _MAX_OVERLAP = 1000
 """Parts repeat the variables that they share as inputs. Past this many repeats, a selection is planned whole."""
+
+_LONG_LISTS = ("entries", "selected", "rules", "once_secret")
 
 _Measured = tuple[Evaluation, int]
 
@@ -82,8 +84,8 @@ class _Part:
         self.evaluation: _Measured | None = None
         self.readings: tuple[Reading | Problem | None, ...] = ()
         """The readings of its references that the evaluation used."""
-        self.texts: dict[str, str] | None = None
-        """Each entry as JSON."""
+        self.texts: dict[str, dict[str, None]] | None = None
+        """The items of each of the plan's long lists, as JSON. One that several parts have is listed once."""
 
     def evaluated(self, readings: Mapping[Reference, Reading | Problem], now: datetime) -> _Measured:
         used = tuple(map(readings.get, self.references))
@@ -91,6 +93,12 @@ class _Part:
             self.evaluation = evaluate_and_measure(self.plan._replace(readings=readings), Stage.RUN, now)
             self.readings = used
         return self.evaluation
+
+    def as_json(self) -> dict[str, dict[str, None]]:
+        if self.texts is None:
+            record = plan_to_json(self.plan)
+            self.texts = {name: dict.fromkeys(map(compact_json, record.get(name, ()))) for name in _LONG_LISTS}
+        return self.texts
 
 
 class Planned(NamedTuple):
@@ -106,14 +114,16 @@ class Planned(NamedTuple):
     def uses_time(self) -> bool:
         return any(part.uses_time for part in self.parts)
 
-    def entry_texts(self) -> dict[str, str]:
-        """Return each entry of the plan as JSON."""
-        texts: dict[str, str] = {}
+    def json_members(self) -> str:
+        """Return what `plan_to_json` does as text, without the revision and the braces."""
+        lists: dict[str, dict[str, None]] = {name: {} for name in _LONG_LISTS}
         for part in self.parts:
-            if part.texts is None:
-                part.texts = {key: compact_json(entry_to_json(entry)) for key, entry in part.plan.entries.items()}
-            texts |= part.texts
-        return texts
+            for name, texts in part.as_json().items():
+                lists[name] |= texts
+        record = plan_to_json(self.plan._replace(entries={}, selected=(), rules=()))
+        rest = {name: item for name, item in record.items() if name not in lists and name != "revision"}
+        members = (f'"{name}":[{",".join(texts)}],' for name, texts in lists.items() if texts or name in record)
+        return "".join(members) + compact_json(rest)[1:-1]
 
 
 class PartCache:

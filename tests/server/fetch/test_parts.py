@@ -1,5 +1,6 @@
 """Whatever the server composes from cached parts, or keeps across a push, equals a fresh evaluation."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -15,6 +16,7 @@ from configsvc.model.problems import Refusal, unique
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Selection
+from configsvc.resolve.plan_json import plan_from_json
 from configsvc.resolve.select import select
 from configsvc.server.fetch.parts import PartCache
 from configsvc.server.fetch.revisions import OpenRevision, Versions
@@ -111,7 +113,8 @@ def test_composed_and_kept_results_equal_a_fresh_evaluation(history, cache_size)
                 continue
             kept[selection] = planned
             assert comparable(planned.plan) == comparable(expected)
-            assert list(planned.entry_texts()) == list(planned.plan.entries)
+            sent = plan_from_json(json.loads(f'{{"revision":1,{planned.json_members()}}}'))
+            assert comparable(sent) == comparable(expected)
             whole = evaluate(expected._replace(readings=readings), Stage.RUN, now)
             composed = cache.evaluate(planned, readings, now)
             assert outcome(values_of, planned.plan, composed) == outcome(values_of, expected, whole)
