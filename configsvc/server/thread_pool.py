@@ -45,8 +45,9 @@ class SingleFlight:
 
     async def share_fresh(self, key: Hashable, start: Callable[[], Awaitable[_Fresh]], arrived: float) -> _Fresh:
         """Share work like `share`, but run it again if its result had already expired when the request arrived."""
-        result = await self.share(key, start)
-        return result if arrived <= result.until else await self.share(key, start)
+        while arrived > (result := await self.share(key, start)).until:
+            pass  # Work that this caller starts is always fresh for it.
+        return result
 
     def _finish(self, key: Hashable) -> None:
         flight = self._in_flight.pop(key)

@@ -78,7 +78,8 @@ class WorkQueue:
     ) -> "asyncio.Future[Result]":
         """Queue work for a request. It is refused if the queue is full, the client leaves, or it waits too long.
 
-        Work without a request continues something that was accepted earlier. It goes first, and is never refused.
+        Work without a request continues something that was accepted earlier. It is never refused, and takes turns
+        with the queue.
         """
         if request_context in self.admitted:
             self.admitted.remove(request_context)
@@ -100,8 +101,9 @@ class WorkQueue:
             self._has_work.clear()
             self._busy_since = time.monotonic()
             self._turns.begin()
-            while queue := self._continuing or self._waiting:
-                self._do(queue.popleft())
+            while queues := [queue for queue in (self._continuing, self._waiting) if queue]:
+                for queue in queues:
+                    self._do(queue.popleft())
                 if self._turns.is_over():
                     self._turns.let_requests_in()
                     self._turns.begin(is_overloaded=time.monotonic() < self._overloaded_until)

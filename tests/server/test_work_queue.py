@@ -43,7 +43,7 @@ def accepted(queue, count):
     return futures
 
 
-def test_accepted_work_goes_first_and_nothing_is_done_for_a_client_that_left_or_waited_too_long():
+def test_accepted_work_skips_the_queue_and_nothing_is_done_for_a_client_that_left_or_waited_too_long():
     done, leaving = [], Client()
 
     async def run():

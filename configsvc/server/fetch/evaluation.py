@@ -46,7 +46,7 @@ class Fetch(NamedTuple):
         return self.request, self.caller.grant.environments, self.posted
 
 
-class Unleased(NamedTuple):
+class NeedsCredentials(NamedTuple):
     """A context that lacks only its dynamic credentials, which are created for each request."""
 
     plan: Plan
@@ -62,34 +62,24 @@ class Served(NamedTuple):
     """The keys of the variables that the runner says it overrides."""
 
 
-class _Content(NamedTuple):
-    etag: bytes
-    content: ResponseBody | Unleased
-    event: Event
-    until: float = math.inf
-    changes_at: float = math.inf
-    secrets: Fingerprints = ()
-    served: Served | None = None
-
-
 class Answer(NamedTuple):
     etag: bytes
-    content: ResponseBody | Unleased | None
-    """None once it has been dropped. The rest still tells whether a watcher's ETag is current."""
+    content: ResponseBody | NeedsCredentials | None
+    """None once it has been dropped. The rest still tells whether a client's ETag is current."""
     event: Event
-    until: float
+    until: float = math.inf
     """When the content expires, on the monotonic clock."""
-    changes_at: float
+    changes_at: float = math.inf
     """When `run.now` changes, if the context uses it."""
-    secrets: Fingerprints
-    served: Served | None
-    row: StateRow
-    revision: int
+    secrets: Fingerprints = ()
+    served: Served | None = None
+    row: StateRow | None = None
+    revision: int = 0
     """With `row`, the state of the project and the revision that it is valid for."""
-    dependencies: tuple[Dependencies, ...]
-    access: tuple[bytes, list[Allowance]]
+    dependencies: tuple[Dependencies, ...] = ()
+    access: tuple[bytes, list[Allowance]] | None = None
     """The ETag's key and the allowances that it was built with."""
-    request_size: int
+    request_size: int = 0
 
 
 class AnswerBuilder:
@@ -105,24 +95,23 @@ class AnswerBuilder:
         planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name)
         if request.response_format is None:
             served = self._sources.allowed(state, planned.plan.selection.environment, planned.references)
-            content: _Content | list[Reference] = _plan_content(access.etag_key, request, planned, served)
+            answer: Answer | list[Reference] = _plan_answer(access.etag_key, request, planned, served)
         else:
-            content = self._context_content(state, fetch, planned, arrived, read)
-        if not isinstance(content, _Content):
-            return content
+            answer = self._context_answer(state, fetch, planned, arrived, read)
+        if not isinstance(answer, Answer):
+            return answer
         texts = (*request.selection.groups, *request.overridden, *(text for pair in request.sets for text in pair))
-        return Answer(
-            *content,
-            state.row,
-            revision.number,
-            planned.dependencies,
-            (access.etag_key, access.allowances),
-            sum(len(text) + 96 for text in texts),
+        return answer._replace(
+            row=state.row,
+            revision=revision.number,
+            dependencies=planned.dependencies,
+            access=(access.etag_key, access.allowances),
+            request_size=sum(len(text) + 96 for text in texts),
         )
 
-    def _context_content(
+    def _context_answer(
         self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
-    ) -> _Content | list[Reference]:
+    ) -> Answer | list[Reference]:
         (request, _, posted), plan, references = fetch, planned.plan, planned.references
         served = self._sources.allowed(state, plan.selection.environment, references)
         if posted:
@@ -138,9 +127,9 @@ class AnswerBuilder:
         changes_at, now = time.monotonic() + 1 - time.time() % 1 if planned.uses_time else math.inf, _now()
         evaluation = evaluate(plan, Stage.RUN, now) if has_inputs else self._parts.evaluate(planned, plan.readings, now)
         body = _body(request, plan, evaluation)
-        return _Content(
+        return Answer(
             body.etag(state.access.etag_key, _inputs_of_unknown(plan, evaluation) if read.leased else ""),
-            Unleased(plan, read.leased) if read.leased else body,
+            NeedsCredentials(plan, read.leased) if read.leased else body,
             _context_event(plan, has_inputs),
             min(read.until, changes_at),
             changes_at,
@@ -153,7 +142,7 @@ def leased_body(request: FetchRequest, plan: Plan) -> tuple[ResponseBody, Event]
     return _body(request, plan, evaluate(plan, Stage.RUN, _now())), _context_event(plan, has_inputs=True)
 
 
-def _plan_content(key: bytes, request: FetchRequest, planned: Planned, served: list[Reference]) -> _Content:
+def _plan_answer(key: bytes, request: FetchRequest, planned: Planned, served: list[Reference]) -> Answer:
     plan = planned.plan
     body = json_body(
         json_prefix(request.project, plan.selection.environment),
@@ -162,7 +151,7 @@ def _plan_content(key: bytes, request: FetchRequest, planned: Planned, served: l
     )
     overridden = known_keys(plan, request.overridden)
     event = fetched(plan.selection, what="plan", overridden=overridden)
-    return _Content(body.etag(key), body, event, served=Served(plan.selection, served, overridden))
+    return Answer(body.etag(key), body, event, served=Served(plan.selection, served, overridden))
 
 
 def _apply_overrides(

@@ -9,7 +9,7 @@ from configsvc.model.problems import Refusal
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
-from configsvc.server.fetch.evaluation import Fetch, Unleased
+from configsvc.server.fetch.evaluation import Fetch, NeedsCredentials
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.response_cache import ResponseCache
@@ -50,25 +50,25 @@ class FetchHandler:
     ) -> Reply:
         etags = request_context.headers.get(b"if-none-match", b"")
         end = time.monotonic() + min(wait, WAIT_SECONDS)
-        known = None
+        previous = None
         while True:
             state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
             require_selection(caller, FETCH, fetch_request.selection)
             fetch = Fetch(fetch_request, caller, posted)
-            answer = await self._response_cache.answer(state, fetch, request_context, etags if wait else b"", known)
+            may_wait = bool(wait) and time.monotonic() < end and not self._watchers.is_closing
+            answer = await self._response_cache.answer(state, fetch, request_context, etags, may_wait, previous)
             # Matching only the digits works in a list, after a proxy adds W/, and when a shell has removed the quotes.
             is_unchanged = answer.etag[1:-1] in etags or etags == b"*"
-            if not (wait and is_unchanged):
+            if not (may_wait and is_unchanged) or request_context.has_left:
                 break
-            if (now := time.monotonic()) >= end or self._watchers.is_closing or request_context.has_left:
-                break
+            now = time.monotonic()
             seconds = min(end - now, max(answer.changes_at - now, POLL_SECONDS))
             answer = answer._replace(content=None)
             answer, is_new = await self._watchers.wait(state, request_context, fetch, answer, seconds)
             if is_new and etags != b"*" and answer.etag[1:-1] not in etags:
                 is_unchanged = False
                 break
-            known = answer
+            previous = answer
         revision = answer.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
         if is_unchanged:
@@ -76,7 +76,7 @@ class FetchHandler:
                 fetch_request.project, request_context.actor or "", audit.unchanged(answer.event), revision
             )
             return Reply(304, headers)
-        if isinstance(answer.content, Unleased):
+        if isinstance(answer.content, NeedsCredentials):
             selection = answer.content.plan.selection
             document, event = await self._response_cache.leased(
                 fetch_request,

@@ -170,6 +170,8 @@ def parse_fetch_url(path: bytes, query: bytes) -> tuple[str, FetchRequest, float
             if len(_PARSED) >= _MAX_CACHED_URLS:
                 _PARSED.popitem(last=False)
             _PARSED[path, query] = parsed
+    else:
+        _PARSED.move_to_end((path, query))
     return parsed
 
 
@@ -187,8 +189,8 @@ def parse_references_post(path: bytes, body: bytes) -> tuple[FetchRequest, list[
         return None
 
 
-def is_unfamiliar_fetch(path: bytes, query: bytes) -> bool:
-    """Return whether a URL is for a context or a plan that has not been asked for lately, and so is not cached."""
+def is_new_fetch_url(path: bytes, query: bytes) -> bool:
+    """Return whether a URL is for a context or a plan that has not been asked for lately, and so is hardly cached."""
     return (path, query) not in _PARSED and bool(_FETCH.fullmatch(path))
 
 

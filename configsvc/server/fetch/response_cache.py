@@ -12,7 +12,7 @@ from configsvc.db.project_state import StateRow
 from configsvc.model.limits import KIB, MIB
 from configsvc.model.problems import Refusal
 from configsvc.server.audit import Event
-from configsvc.server.fetch.evaluation import Answer, AnswerBuilder, Fetch, Served, Unleased, leased_body
+from configsvc.server.fetch.evaluation import Answer, AnswerBuilder, Fetch, NeedsCredentials, Served, leased_body
 from configsvc.server.fetch.request import FetchRequest, ResponseBody
 from configsvc.server.fetch.revisions import Revisions
 from configsvc.server.fetch.sources import Sources
@@ -46,29 +46,31 @@ class ResponseCache:
         state: ProjectState,
         fetch: Fetch,
         request_context: RequestContext | None,
-        watched: bytes = b"",
-        known: Answer | None = None,
+        client_etags: bytes = b"",
+        may_wait: bool = False,
+        previous: Answer | None = None,
     ) -> Answer:
         """Return the answer for a caller whose permission has been checked. Answers to a POST are never cached.
 
-        `watched` holds the ETags of a client that waits for a change. If the answer's is among them, the answer may
-        lack its content, and its secrets may be as old as the watchers' last check. `known` is an earlier answer.
+        An answer whose ETag the client has may lack its content. If the client will then wait for a change, its secrets
+        may also be as old as the watchers' last poll. `previous` is an earlier answer, in case the cache has lost it.
         """
         key = fetch.key
-        answer = self._answers.get(key) or known
+        answer = self._answers.get(key) or previous
         if answer and answer.row != state.row:
-            answer = await self._carried_over(state, fetch, answer)
-        if answer:
-            now = time.monotonic()
-            if answer.content and now < answer.until:
-                return answer
-            if answer.etag[1:-1] in watched and now < answer.changes_at and self._sources.are_unchanged(answer.secrets):
-                return answer
+            answer = await self._revalidated(state, fetch, answer)
         arrived = time.monotonic()
+        if answer and answer.content and arrived < answer.until:
+            return answer
+        if answer and answer.etag[1:-1] in client_etags and arrived < answer.changes_at:
+            were_polled = may_wait and self._sources.were_unchanged(answer.secrets)
+            if were_polled or await self._sources.are_unchanged(answer.secrets, arrived):
+                return answer
         build = partial(self._build, state, fetch, request_context, arrived)
+        flight = (key, state.row, fetch.caller.grant)  # What a refusal may name depends on the whole grant.
         while True:
             try:
-                return await self._flights.share_fresh((key, state.row), build, arrived)
+                return await self._flights.share_fresh(flight, build, arrived)
             except Refusal as refusal:
                 # Work that was shared with another request may have been dropped for that one's sake.
                 if not is_overloaded(refusal) or (request_context and self._queue.refuses(request_context, arrived)):
@@ -83,14 +85,14 @@ class ResponseCache:
         return number, served
 
     async def leased(
-        self, fetch_request: FetchRequest, unleased: Unleased, created: Callable[[str], None]
+        self, fetch_request: FetchRequest, incomplete: NeedsCredentials, created: Callable[[str], None]
     ) -> tuple[ResponseBody, Event]:
         """Create the dynamic credentials for one request, and return the finished body and its audit event."""
-        readings, _ = await self._sources.lease(unleased.references, created)
-        plan = unleased.plan._replace(readings={**unleased.plan.readings, **readings})
+        readings, _ = await self._sources.lease(incomplete.references, created)
+        plan = incomplete.plan._replace(readings={**incomplete.plan.readings, **readings})
         return await self._queue.run(partial(leased_body, fetch_request, plan), None)
 
-    async def _carried_over(self, state: ProjectState, fetch: Fetch, answer: Answer) -> Answer | None:
+    async def _revalidated(self, state: ProjectState, fetch: Fetch, answer: Answer) -> Answer | None:
         """Return an answer from another state of the project as one for this state, if it is still valid."""
         number, _, versions = await self._revisions.open(state, fetch.request.at)
         if answer.access != (state.access.etag_key, state.access.allowances):
@@ -128,7 +130,7 @@ class ResponseCache:
             self._answers[key] = answer._replace(content=None)
 
 
-def _served_key(fetch: Fetch, row: StateRow, revision: int) -> Hashable:
+def _served_key(fetch: Fetch, row: StateRow | None, revision: int) -> Hashable:
     request = fetch.request
     return request.project, row, revision, request.selection, request.name, hash(request.overridden)
 
@@ -137,6 +139,6 @@ def _size(answer: Answer) -> int:
     """Estimate the bytes that an answer takes in the cache, with its key."""
     content = answer.content
     own = sum(map(len, content.parts)) if isinstance(content, ResponseBody) else 0
-    own += len(content.plan.entries) * KIB // 2 if isinstance(content, Unleased) else 0
+    own += len(content.plan.entries) * KIB // 2 if isinstance(content, NeedsCredentials) else 0
     shared = 16 * len(answer.dependencies[0]) + 8 * len(answer.dependencies) + 100 * len(answer.secrets)
     return own + shared + answer.request_size + len(answer.event.detail) + 3 * KIB // 2

@@ -17,12 +17,12 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from configsvc.model.data import as_json
-from configsvc.model.definitions import UNSET, Reading, Reference
+from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.references import KINDS
 from configsvc.providers.deadline import Deadline, Item, Result
 from configsvc.providers.file import expand_path
-from configsvc.providers.leases import GONE, Renewal
+from configsvc.providers.leases import Renewal
 from configsvc.providers.registry import Providers
 from configsvc.providers.vault.auth import SharedLogin
 from configsvc.providers.vault.errors import timed_out
@@ -30,7 +30,7 @@ from configsvc.providers.vault.provider import LOGIN, VaultSecrets, locate
 from configsvc.providers.vault.renewal import Lease
 from configsvc.providers.vault.secrets import Secret, SecretPath, check_credential_field
 from configsvc.server.fetch.lease_tickets import Ticket
-from configsvc.server.http.replies import RETRY, unavailable
+from configsvc.server.fetch.source_problems import raise_if_server_failed, renewal_problem, with_server_hint
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
 from configsvc.server.settings import SECRET_SECONDS
@@ -39,43 +39,16 @@ from configsvc.server.thread_pool import SingleFlight, ThreadPool
 from configsvc.store.local.allowances import is_allowed, patterns_for
 
 Readings = dict[Reference, Reading | Problem]
-Holder = SecretPath | Reference
+ReadTarget = SecretPath | Reference
 """What one read returns whole: a Vault secret with all its fields, or the target of any other reference."""
-Fingerprints = tuple[tuple[Holder, int], ...]
-"""A hash of each holder's content. It shows that the content has changed, and never leaves the process."""
+Fingerprints = tuple[tuple[ReadTarget, int], ...]
+"""A hash of each target's content. It shows that the content has changed, and never leaves the process."""
 _Content = Secret | Reading | Problem | None
 
 _MAX_FINGERPRINTS = 100_000
 _CONCURRENT_READS = 32
 _GRACE_SECONDS = 1
 _KNOWN_AS_LEASED_SECONDS = 60
-_SECRET_ERRORS = {
-    f"vault-{fault}"
-    for fault in (
-        *("secret-missing", "secret-deleted", "secret-destroyed", "version-missing", "role-missing"),
-        *("not-versioned", "unsupported"),
-    )
-}
-"""The errors that concern the secret itself. Any other is the server's, and its message may reveal its settings."""
-_CAUSES = {
-    "vault-sealed": "Vault is sealed",
-    "vault-timeout": "Vault did not answer in time",
-    "vault-bad-token": "Vault does not accept the server's token",
-    "vault-token-uses": "its Vault token has a limit on its uses (num_uses)",
-    "vault-login-refused": "Vault refused the server's login",
-    "vault-denied": "Vault's policy denies access",
-    "vault-mount-denied": "Vault has no such mount, or its policy denies access",
-    "vault-no-address": "it has no VAULT_ADDR",
-    "vault-no-login": "it has no way to log in to Vault",
-}
-_PERMANENT_ERROR_HINTS = {
-    "vault-no-address": "Start the server with VAULT_ADDR and a login, or remove the allowance.",
-    "vault-no-login": "Start the server with a Vault login, or remove the allowance.",
-    "vault-token-uses": "Give the server a Vault token or role without that limit.",
-    "vault-denied": "Add the path to the server's Vault policy, or remove the allowance.",
-    "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
-}
-"""Hints for the errors that a retry cannot fix."""
 
 
 class Read(NamedTuple):
@@ -87,8 +60,8 @@ class Read(NamedTuple):
     fingerprints: Fingerprints
 
 
-class _Held(NamedTuple):
-    """The result of reading one holder."""
+class _CachedRead(NamedTuple):
+    """The result of reading one target."""
 
     content: _Content
     """None if reading it would create credentials."""
@@ -121,11 +94,11 @@ class Sources:
         self._vault_turns = asyncio.Semaphore(_CONCURRENT_READS)
         self._flights = SingleFlight()
         self._expiry = -math.inf
-        self._cache: dict[Holder, _Held] = {}
+        self._cache: dict[ReadTarget, _CachedRead] = {}
         self._inline: Readings = {}
         self._is_allowed = lru_cache(16_384)(partial(is_allowed, environ=environ))
-        self._last_seen: LRUCache[Holder, tuple[int, float]] = LRUCache(_MAX_FINGERPRINTS)
-        self.watch_seconds = 0.0
+        self._last_seen: LRUCache[ReadTarget, tuple[int, float]] = LRUCache(_MAX_FINGERPRINTS)
+        self.poll_cycle_seconds = 0.0
         """How long it takes to read every watched secret in turn."""
 
     def allowed(self, state: ProjectState, environment: str, references: Collection[Reference]) -> list[Reference]:
@@ -134,34 +107,36 @@ class Sources:
 
     async def read(self, allowed: Collection[Reference], arrived: float) -> Read:
         """Read allowed references without creating credentials. Raise Refusal if the server cannot use Vault."""
-        holders = list(dict.fromkeys(filter(None, map(_holder, allowed))))
-        held = {holder: found for holder in holders if (found := self._fresh(holder, arrived))}
-        missing = [holder for holder in holders if holder not in held]
-        if missing:
-            held |= zip(missing, await asyncio.gather(*(self._read_shared(h, arrived) for h in missing)), strict=True)
-        return self._assemble(allowed, {holder: held[holder] for holder in holders})
+        targets = dict.fromkeys(filter(None, map(_read_target, allowed)))
+        return self._assemble(allowed, await self._read_all(targets, arrived))
 
     def cached(self, allowed: Collection[Reference], arrived: float) -> Read | None:
         """Return what `read` would, if that needs no waiting. Any thread may call this."""
-        held = {}
-        for holder in filter(None, map(_holder, allowed)):
-            if not (found := self._fresh(holder, arrived)):
+        reads = {}
+        for target in filter(None, map(_read_target, allowed)):
+            if not (found := self._fresh(target, arrived)):
                 return None
-            held[holder] = found
-        return self._assemble(allowed, held)
+            reads[target] = found
+        return self._assemble(allowed, reads)
 
-    async def fingerprint(self, holder: Holder) -> int | None:
-        """Return the fingerprint of a holder's current content, or None if the server cannot use Vault."""
+    async def fingerprint(self, target: ReadTarget) -> int | None:
+        """Return the fingerprint of a target's current content, or None if the server cannot use Vault."""
         try:
-            return (await self._read_shared(holder, time.monotonic())).fingerprint
+            return (await self._read_shared(target, time.monotonic())).fingerprint
         except Refusal:
+            self._last_seen.pop(target, None)
             return None
 
-    def are_unchanged(self, fingerprints: Fingerprints) -> bool:
-        """Return whether these secrets were the same when last read, and that is as recent as watchers can expect."""
-        since = time.monotonic() - 2 * self.watch_seconds
-        for holder, fingerprint in fingerprints:
-            seen, until = self._last_seen.get(holder, (None, 0))
+    async def are_unchanged(self, fingerprints: Fingerprints, arrived: float) -> bool:
+        """Return whether these secrets are still the same, by reading those that have expired."""
+        reads = await self._read_all([target for target, _ in fingerprints], arrived)
+        return all(reads[target].fingerprint == fingerprint for target, fingerprint in fingerprints)
+
+    def were_unchanged(self, fingerprints: Fingerprints) -> bool:
+        """Return whether these secrets were the same when last read, within the last two poll cycles."""
+        since = time.monotonic() - 2 * self.poll_cycle_seconds
+        for target, fingerprint in fingerprints:
+            seen, until = self._last_seen.get(target, (None, 0))
             if seen != fingerprint or until <= since:
                 return False
         return True
@@ -185,7 +160,7 @@ class Sources:
         readings = {r: _pick(r, secret) for r in leased if (secret := secrets[locate(r)[0]])}
         named = {locate(reference)[0]: reference for reference in leased}
         leases = {named[p]: found.lease for p, found in secrets.items() if isinstance(found, Secret) and found.lease}
-        return {reference: _with_server_hint(found) for reference, found in readings.items()}, leases
+        return {reference: with_server_hint(found) for reference, found in readings.items()}, leases
 
     @contextmanager
     def renewing_login(self) -> Iterator[None]:
@@ -202,42 +177,43 @@ class Sources:
     async def renew(self, ticket: Ticket) -> Renewal | Problem:
         deadline = Deadline(self._timeout)
         found = await self._vault_threads.run(self._vault.renew_for, ticket.lease_id, ticket.accessor, deadline)
-        if isinstance(found, Problem) and found.code != GONE:
-            log("vault-failed", logging.ERROR, code=found.code, cause=found.message, hint=found.hint)
-            if found.code != "vault-renewal-denied":
-                message = f"The server cannot renew them: {_CAUSES.get(found.code, 'it cannot use Vault')}."
-                return Problem(found.code, message, "The server's log has the cause.")
-        return found
+        return renewal_problem(found) if isinstance(found, Problem) else found
 
-    def _assemble(self, allowed: Collection[Reference], held: Mapping[Holder, _Held]) -> Read:
+    async def _read_all(self, targets: Collection[ReadTarget], arrived: float) -> dict[ReadTarget, _CachedRead]:
+        reads = {target: found for target in targets if (found := self._fresh(target, arrived))}
+        if missing := [target for target in targets if target not in reads]:
+            reads |= zip(missing, await asyncio.gather(*(self._read_shared(h, arrived) for h in missing)), strict=True)
+        return {target: reads[target] for target in targets}
+
+    def _assemble(self, allowed: Collection[Reference], reads: Mapping[ReadTarget, _CachedRead]) -> Read:
         readings: Readings = {}
         leased = []
         for reference in allowed:
-            holder = _holder(reference)
-            picked = held[holder].readings if holder else self._inline
+            target = _read_target(reference)
+            picked = reads[target].readings if target else self._inline
             if reference not in picked:
-                content = held[holder].content if holder else self._providers.read([reference])[reference]
+                content = reads[target].content if target else self._providers.read([reference])[reference]
                 if not (found := _pick(reference, content) if content else check_credential_field(*locate(reference))):
                     leased.append(reference)
                     continue
-                picked[reference] = _with_server_hint(found)
+                picked[reference] = with_server_hint(found)
             readings[reference] = picked[reference]
-        until = min((found.until for found in held.values()), default=math.inf)
-        return Read(readings, leased, until, tuple((holder, found.fingerprint) for holder, found in held.items()))
+        until = min((found.until for found in reads.values()), default=math.inf)
+        return Read(readings, leased, until, tuple((target, found.fingerprint) for target, found in reads.items()))
 
     def forget(self, before: float) -> set[Reading | Problem]:
         """Drop what expired before this time, so that no secret stays in memory unused. Return the readings left."""
-        self._cache = {holder: found for holder, found in self._cache.items() if found.until > before}
+        self._cache = {target: found for target, found in self._cache.items() if found.until > before}
         picked = (self._inline, *(found.readings for found in self._cache.values()))
         return {reading for readings in picked for reading in list(readings.values())}
 
-    def _fresh(self, holder: Holder, arrived: float) -> _Held | None:
-        found = self._cache.get(holder)
+    def _fresh(self, target: ReadTarget, arrived: float) -> _CachedRead | None:
+        found = self._cache.get(target)
         return found if found and arrived < found.until else None
 
-    async def _read_shared(self, holder: Holder, arrived: float) -> _Held:
-        read = partial(self._read, holder)
-        return self._fresh(holder, arrived) or await self._flights.share_fresh(holder, read, arrived)
+    async def _read_shared(self, target: ReadTarget, arrived: float) -> _CachedRead:
+        read = partial(self._read, target)
+        return self._fresh(target, arrived) or await self._flights.share_fresh(target, read, arrived)
 
     def _begin_read(self) -> tuple[float, float]:
         """Return the present time, and when a read that begins now expires."""
@@ -246,25 +222,25 @@ class Sources:
             self._expiry = start + SECRET_SECONDS
         return start, self._expiry
 
-    async def _read(self, holder: Holder) -> _Held:
+    async def _read(self, target: ReadTarget) -> _CachedRead:
         (start, until), deadline = self._begin_read(), _InThisThread(self._timeout)
         content: _Content
-        if isinstance(holder, SecretPath):
+        if isinstance(target, SecretPath):
             async with self._vault_turns:
                 start, until = self._begin_read()
-                content = await self._secret(holder, deadline, leases=False)
-        elif holder.rules.is_local_path and not self._workspace and self._is_relative(holder):
-            message = f"The path {holder.target} is relative, and this server has no workspace to resolve it against."
+                content = await self._secret(target, deadline, leases=False)
+        elif target.rules.is_local_path and not self._workspace and self._is_relative(target):
+            message = f"The path {target.target} is relative, and this server has no workspace to resolve it against."
             content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
         else:
-            content = await self._threads[holder.kind].run(self._read_static, holder, Deadline(self._timeout))
+            content = await self._threads[target.kind].run(self._read_static, target, Deadline(self._timeout))
         until = start if isinstance(content, Problem) else until if content else start + _KNOWN_AS_LEASED_SECONDS
-        fingerprint, earlier = _fingerprint(content), self._cache.get(holder)
-        found = _Held(
+        fingerprint, earlier = _fingerprint(content), self._cache.get(target)
+        found = _CachedRead(
             content, until, fingerprint, earlier.readings if earlier and earlier.fingerprint == fingerprint else {}
         )
-        self._last_seen[holder] = found.fingerprint, until
-        self._cache[holder] = found
+        self._last_seen[target] = found.fingerprint, until
+        self._cache[target] = found
         return found
 
     def _read_static(self, reference: Reference, deadline: Deadline) -> Reading | Problem:
@@ -284,24 +260,20 @@ class Sources:
         await asyncio.wait([reading], timeout=deadline.remaining() + _GRACE_SECONDS)
         secret = reading.result()[place] if reading.done() else timed_out("its address", self._timeout).problem
         self._metrics.vault_reads.labels(secret.code if isinstance(secret, Problem) else "ok").inc()
-        if isinstance(secret, Problem) and secret.code not in _SECRET_ERRORS:
-            log("vault-failed", logging.ERROR, code=secret.code, cause=secret.message, hint=secret.hint)
-            cause = _CAUSES.get(secret.code, "it cannot use Vault")
-            raise unavailable(
-                secret.code, f"The server cannot read {place}: {cause}.", _PERMANENT_ERROR_HINTS.get(secret.code, RETRY)
-            )
+        if isinstance(secret, Problem):
+            raise_if_server_failed(secret, place)
         return secret
 
 
 def versions(readings: Mapping[Reference, Reading | Problem]) -> list[str]:
     """Return the Vault paths that were read, each with its version if it has one, for the audit."""
-    read = ((_holder(reference), x) for reference, x in readings.items() if isinstance(x, Reading))
-    found = {(holder.path, x.version) for holder, x in read if isinstance(holder, SecretPath)}
+    read = ((_read_target(reference), x) for reference, x in readings.items() if isinstance(x, Reading))
+    found = {(target.path, x.version) for target, x in read if isinstance(target, SecretPath)}
     return sorted(f"{path}@{version}" if version else path for path, version in found)
 
 
 @lru_cache(maxsize=16_384)
-def _holder(reference: Reference) -> Holder | None:
+def _read_target(reference: Reference) -> ReadTarget | None:
     """Return what must be read for a reference, or None if it is read on the spot."""
     if reference.rules.server_read == "inline":
         return None
@@ -316,13 +288,3 @@ def _fingerprint(content: _Content) -> int:
     if isinstance(content, Reading):
         return hash((as_json(content.reveal()), content.version))
     return content.fingerprint() if isinstance(content, Secret) else hash(content)
-
-
-def _with_server_hint(found: Reading | Problem) -> Reading | Problem:
-    if isinstance(found, Reading):
-        return found
-    if found.code == "vault-field-missing":
-        return found._replace(hint="Check the field's name.")  # Do not list the other fields, which may not be allowed.
-    if found.code == UNSET or found.code.startswith(("file-", "path-")):
-        return found._replace(hint="It is allowed, so the server reads it: provide it there, or remove the allowance.")
-    return found

@@ -15,7 +15,7 @@ from configsvc.model.problems import Refusal
 from configsvc.server.auth.tokens import require_active
 from configsvc.server.fetch.evaluation import Answer, Fetch
 from configsvc.server.fetch.response_cache import ResponseCache
-from configsvc.server.fetch.sources import Holder, Sources
+from configsvc.server.fetch.sources import ReadTarget, Sources
 from configsvc.server.http.replies import unavailable
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.logs import log
@@ -54,7 +54,7 @@ class Watchers:
         self._limit = limit
         self._projects: dict[str, _Project] = {}
         self._watches: dict[Hashable, _Watch] = {}
-        self._by_secret: OrderedDict[Holder, dict[int, set[_Watch]]] = OrderedDict()
+        self._by_secret: OrderedDict[ReadTarget, dict[int, set[_Watch]]] = OrderedDict()
         """The watches by the secrets that they hold and the fingerprint of each. The first is read next."""
         self._due: OrderedDict[_Watch, None] = OrderedDict()
         self._checkers = 0
@@ -142,16 +142,16 @@ class Watchers:
 
     async def _poll_secrets(self) -> None:
         while self._by_secret:
-            holder = next(iter(self._by_secret))
-            self._by_secret.move_to_end(holder)
-            self._start(self._check_secret(holder))
-            self._sources.watch_seconds = len(self._by_secret) / WATCHED_SECRETS_A_SECOND
+            target = next(iter(self._by_secret))
+            self._by_secret.move_to_end(target)
+            self._start(self._check_secret(target))
+            self._sources.poll_cycle_seconds = len(self._by_secret) / WATCHED_SECRETS_A_SECOND
             await asyncio.sleep(1 / WATCHED_SECRETS_A_SECOND)
-        self._sources.watch_seconds, self._is_polling_secrets = 0, False
+        self._sources.poll_cycle_seconds, self._is_polling_secrets = 0, False
 
-    async def _check_secret(self, holder: Holder) -> None:
-        current = await self._sources.fingerprint(holder)
-        for fingerprint, watches in self._by_secret.get(holder, {}).items():
+    async def _check_secret(self, target: ReadTarget) -> None:
+        current = await self._sources.fingerprint(target)
+        for fingerprint, watches in self._by_secret.get(target, {}).items():
             if current is None:  # Each request reports the failure itself.
                 _wake(*(woken for watch in watches for woken in watch.waiting))
             elif fingerprint != current:
@@ -159,7 +159,7 @@ class Watchers:
 
     def _check(self, watches: set[_Watch]) -> None:
         self._due.update(dict.fromkeys(watches))
-        for _ in range(min(len(self._due), _CONCURRENT_CHECKS) - self._checkers):
+        for _ in range(min(len(self._due), _CONCURRENT_CHECKS - self._checkers)):
             self._checkers += 1
             self._start(self._check_due())
 
@@ -177,7 +177,7 @@ class Watchers:
         project = self._projects[watch.fetch.request.project]
         state = project.state
         try:
-            answer = await self._cache.answer(state, watch.fetch, None, watch.answer.etag, watch.answer)
+            answer = await self._cache.answer(state, watch.fetch, None, watch.answer.etag, True, watch.answer)
             is_new = answer.etag != watch.answer.etag
             # `_changed` has dealt with the tokens of this state, so they need no other check if it is still current.
             is_current = is_new and await self._state_tracker.read_row(state.project) == state.row
@@ -194,17 +194,17 @@ class Watchers:
             self._index(watch)
 
     def _index(self, watch: _Watch) -> None:
-        for holder, fingerprint in watch.answer.secrets:
-            self._by_secret.setdefault(holder, {}).setdefault(fingerprint, set()).add(watch)
+        for target, fingerprint in watch.answer.secrets:
+            self._by_secret.setdefault(target, {}).setdefault(fingerprint, set()).add(watch)
         if self._by_secret and not self._is_polling_secrets:
             self._is_polling_secrets = True
             self._start(self._poll_secrets())
 
     def _unindex(self, watch: _Watch) -> None:
-        for holder, fingerprint in watch.answer.secrets:
-            _remove(self._by_secret[holder], fingerprint, watch)
-            if not self._by_secret[holder]:
-                del self._by_secret[holder]
+        for target, fingerprint in watch.answer.secrets:
+            _remove(self._by_secret[target], fingerprint, watch)
+            if not self._by_secret[target]:
+                del self._by_secret[target]
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))

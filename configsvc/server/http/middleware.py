@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from configsvc.model.limits import format_size
 from configsvc.model.problems import Problem, Refusal
 from configsvc.server import audit
-from configsvc.server.fetch.parameters import is_unfamiliar_fetch, parse_fetch_url, parse_references_post
+from configsvc.server.fetch.parameters import is_new_fetch_url, parse_fetch_url, parse_references_post
 from configsvc.server.http import replies
 from configsvc.server.http.body_limits import BodyReader
 from configsvc.server.http.browser_security import PAGE_HEADERS, SIGN_IN
@@ -66,8 +66,8 @@ class Middleware:
             return
         worker = self._worker
         worker.turns.arrivals += 1
-        is_unfamiliar = is_unfamiliar_fetch(scope["raw_path"], scope["query_string"])
-        if is_unfamiliar and worker.queue.is_full:
+        is_new = is_new_fetch_url(scope["raw_path"], scope["query_string"])
+        if is_new and worker.queue.is_full:
             # This comes before the token and the URL are read, so that refusing takes little from the accepted work.
             worker.overloads += 1
             worker.metrics.answered("other", 503, 0)
@@ -75,7 +75,7 @@ class Middleware:
             await send(_OVERLOADED[1])
             return
         request_context, start = RequestContext(scope, receive), perf_counter()
-        if is_unfamiliar and scope["method"] == "GET" and b"if-none-match" not in request_context.headers:
+        if is_new and scope["method"] == "GET" and b"if-none-match" not in request_context.headers:
             worker.queue.admitted.add(request_context)
         worker.requests += 1
         try:

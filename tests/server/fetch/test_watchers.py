@@ -1,9 +1,11 @@
 """What wakes a waiting request, and what leaves it and the cached answers alone."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
+from configsvc.server.settings import SECRET_SECONDS
 from tests.server.estate import LOAD, NOTIFY, metric, prod_db, refusal, unless, values, watching
 from tests.support.processes import wait_until
 
@@ -73,3 +75,31 @@ def test_a_watcher_that_posts_its_inputs_hears_of_a_push(project):
         wait_until(lambda: metric(project, "ctx_watchers"), "the request waits")
         project.publish(prod_db("port: 2"))
         assert [values(watcher.result())[name] for name in ("port", "ratio")] == [2, 0.5]
+
+
+def test_a_wait_does_not_end_in_a_304_on_an_old_read(project, tmp_path):
+    """So many other files are watched that the poll would not come to this one before the wait is over."""
+    files = [tmp_path / f"file{n}" for n in range(400)]
+    for file in files:
+        file.write_text("old")
+    variables = ", ".join(f"{file.name}: {{default: {{file: {file}}}}}" for file in files[1:])
+    project.publish(
+        prod_db(f"password: {{file: {files[0]}}}") | {"schemas/jobs/notify.yaml": f"variables: {{{variables}}}"}
+    )
+    project.allow("Prod", f"file:{tmp_path}/*")
+    with watching(project, NOTIFY):
+        headers = unless(project.request("GET", LOAD))
+        files[0].write_text("rotated")
+        assert (
+            values(project.request("GET", f"{LOAD}&wait={SECRET_SECONDS + 0.1}", headers=headers))["password"]
+            == "rotated"
+        )
+        project.publish({"schemas/jobs/notify.yaml": "uses: [mail]"})
+
+
+def test_a_scoped_token_never_shares_a_refusal_that_names_other_customers(project):
+    project.publish({"environments/Prod/customers/other.yaml": ""})
+    wide, narrow = (project.new_token("runner", environments=["Prod"], customers=names) for names in ([], ["gone"]))
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(partial(project.request, "GET", f"{LOAD}&customer=gone"), [wide, narrow] * 100))
+    assert ["other" in reply.text for reply in replies] == [True, False] * 100

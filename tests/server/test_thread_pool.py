@@ -1,0 +1,20 @@
+import asyncio
+from types import SimpleNamespace
+
+from configsvc.server.thread_pool import SingleFlight
+
+
+def test_shared_work_is_repeated_until_it_is_fresh_for_each_caller():
+    flights = SingleFlight()
+
+    async def ask(arrived):
+        async def work():
+            await asyncio.sleep(0)
+            return SimpleNamespace(until=arrived + 1)
+
+        return (await flights.share_fresh("key", work, arrived)).until
+
+    async def ask_all():
+        return await asyncio.gather(*map(ask, (0, 1, 2, 5)))
+
+    assert asyncio.run(ask_all()) == [1, 1, 3, 6]
