@@ -30,7 +30,9 @@ class Comparer:
         """List the subjects that may differ, groups first."""
         words = ["variables", "environments"]
         if self._affected:
-            groups, declaring = self._affected.groups, self._search.jobs_mentioning(words, self._affected.jobs)
+            # A context that is added, or begins to read a group, has rows for that group too.
+            groups = self._search.with_inputs(self._affected)[0].groups
+            declaring = self._search.jobs_mentioning(words, self._affected.jobs)
         else:
             groups = {name for side in self._sides for name in side.group_names}
             declaring = jobs_of(self._search.mentioning(words))

@@ -59,6 +59,7 @@ def affected_by_edit(old: Snapshot, new: Snapshot) -> Affected:
 
     # A context that begins to read a distinct variable may bring a value of it that no context had before.
     distinct = distinct_inputs(for_all._replace(jobs=set()))
+    distinct |= {name for name in distinct_inputs(for_all) - distinct if search.may_differ_for(name, for_all.jobs)}
     if edited.jobs:
         read = distinct_inputs(for_jobs._replace(groups=for_jobs.groups | for_all.groups))
         distinct |= {name for name in read if search.may_differ_for(name, edited.jobs)}

@@ -85,7 +85,7 @@ def walk(seed, steps):
             old = new
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 2, 7])
 def test_a_subset_validates_and_compares_as_the_whole_does(seed):
     narrow = 0
     for old, new, part, whole in walk(seed, 80):
@@ -124,6 +124,23 @@ def test_a_job_that_begins_to_read_a_distinct_variable_is_checked_against_other_
     new = old.edited({"schemas/jobs/j.yaml": b'variables: {url: {default: {template: "x/${db.name}"}}}'})
     assert errors(validate(old)) == []
     assert {problem.code for problem in errors(affected_by_edit(old, new).problems(ENVIRONMENTS))} == {"not-distinct"}
+
+
+def test_a_group_that_begins_to_read_a_distinct_variable_through_a_jobs_override_is_checked_against_other_jobs():
+    old = snapshot(
+        {
+            "schemas/db.yaml": "variables: {name: {distinct: true, default: {expr: run.environment}}}",
+            "schemas/front.yaml": "variables: {x: {default: one}}",
+            "schemas/middle.yaml": "variables: {y: {default: two}}",
+            "schemas/jobs/j.yaml": "uses: [front]",
+            "schemas/jobs/k.yaml": "uses: [db]",
+            "environments/Dev/jobs/j.yaml": "middle.y: {expr: db.name}\ndb.name: ledger",
+            "environments/Prod/jobs/k.yaml": "db.name: ledger",
+        }
+    )
+    new = old.edited({"schemas/front.yaml": b"variables: {x: {default: {expr: middle.y}}}"})
+    assert errors(validate(old)) == []
+    assert [p.code for p in errors(affected_by_edit(old, new).problems(ENVIRONMENTS))] == ["not-distinct"] * 2
 
 
 @pytest.mark.parametrize(
