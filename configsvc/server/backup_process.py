@@ -37,15 +37,20 @@ class Task(NamedTuple):
 async def write_backup(task: Task, progress: Progress) -> int:
     """Write the backup, and return the project's head. When this returns or is cancelled, the process has ended."""
     # -P keeps the working directory, which may be a workspace, out of the import path.
-    process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    command = [sys.executable, "-P", "-m", __name__]
+    try:
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    except OSError as failure:
+        hint = "Check the server's free memory, and its limits on processes and open files."
+        raise _failed(f"the server could not start a process to write it ({failure.strerror})", hint) from None
     assert process.stdin
     assert process.stdout
     try:
         with process.stdin:
             pickle.dump(task, process.stdin)  # The URL may hold a password, so it is not an argument.
-        patience: float | None = _SILENT_DATABASE_SECONDS
+        timeout: float | None = _SILENT_DATABASE_SECONDS
         while True:
-            match await asyncio.wait_for(asyncio.to_thread(pickle.load, process.stdout), patience):
+            match await asyncio.wait_for(asyncio.to_thread(pickle.load, process.stdout), timeout):
                 case int(head):
                     return head
                 case Refusal() as refusal:
@@ -53,7 +58,7 @@ async def write_backup(task: Task, progress: Progress) -> int:
                 case (copied, total):
                     progress(copied, total)
                     if copied == total:  # Checking the copy does not involve the database.
-                        patience = None
+                        timeout = None
     except TimeoutError:
         raise _failed(f"the database sent nothing for {_SILENT_DATABASE_SECONDS} s") from None
     except (EOFError, BrokenPipeError):

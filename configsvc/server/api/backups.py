@@ -7,7 +7,7 @@ transaction open. A client that cannot wait for that in silence asks for `BACKUP
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,6 +35,8 @@ _STALLED_CLIENT_SECONDS = 60
 
 _writing = asyncio.Lock()
 """A worker writes one backup at a time, since each takes a process and a database connection."""
+_copies = asyncio.Semaphore(2)
+"""Limits the files that slow downloads keep in the temporary folder. One such download holds up no other."""
 
 
 @router.get("/backup", response_class=Response, responses={200: {"content": {_SQLITE: {}, BACKUP_STREAM: {}}}})
@@ -99,11 +101,11 @@ class _Download(Response):
         raise replies.unavailable("backup-failed", "The backup failed: the server is stopping.", "Try again.")
 
     async def _deliver(self) -> None:
-        async with _temporary_file() as file:
+        async with AsyncExitStack() as until_removed, _temporary_file() as file:
             if self._has_reports:
                 # nginx would otherwise hold the reports back until they fill its buffer.
                 await self._start({"content-type": BACKUP_STREAM, "x-accel-buffering": "no"})
-            writing = asyncio.create_task(self._write_backup(file))
+            writing = asyncio.create_task(self._write_backup(file, until_removed))
             try:
                 while self._has_reports and not writing.done():
                     await self._write_line(self._progress)
@@ -114,9 +116,10 @@ class _Download(Response):
                 await asyncio.gather(writing, return_exceptions=True)
             await self._send_file(file)
 
-    async def _write_backup(self, file: Path) -> None:
+    async def _write_backup(self, file: Path, until_removed: AsyncExitStack) -> None:
         config, database = self._worker.config, self._worker.database
         task = Task(config.database_url, config.settings.timeout, self._project, file)
+        await until_removed.enter_async_context(_copies)
         async with _writing:
             head = await write_backup(task, lambda copied, total: self._progress.update(copied=copied, total=total))
         await asyncio.to_thread(audit_backup, database, self._project, self._caller, head, datetime.now(UTC))

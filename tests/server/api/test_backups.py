@@ -7,7 +7,7 @@ import socket
 import sqlite3
 import threading
 import tracemalloc
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -189,6 +189,20 @@ def test_a_client_that_stalls_holds_up_nobody_and_is_given_up(database_url, scra
             assert server.project().publish(FILES).request("GET", "backup").ok
             wait_until(lambda: "slow-request" in server.log.read_text(), "the client is given up")
             assert not list(scratch.iterdir())
+
+
+def test_a_third_backup_waits_until_one_of_two_slow_downloads_ends(project, scratch):
+    grow(project)
+    with asking(project) as first, ExitStack() as leaving:
+        for reply in (first, leaving.enter_context(asking(project))):
+            next(line for line in reply if line.startswith(b'{"size"'))
+        with asking(project) as third:
+            reports = (json.loads(line) for line in third if line.startswith(b"{"))
+
+            assert [next(reports) for _ in range(5)] == [{"copied": 0, "total": 0}] * 5
+            assert (writers(project.server), len(list(scratch.glob("*/backup")))) == ([], 2)
+            leaving.close()
+            assert any("size" in report for report in reports)
 
 
 def test_a_writer_that_dies_fails_the_backup(project, scratch, earlier):
