@@ -59,8 +59,8 @@ class _Batch(NamedTuple):
 class BatchWriter:
     """Writes batches of entries exactly once, for one thread at a time.
 
-    Counts add up, so a batch whose commit got no reply cannot simply be written again. Like a form, each batch records
-    its id in the same transaction. That shows whether it was written, and the next batch removes it.
+    Counts add up, so a batch whose commit got no reply cannot simply be written again. Each batch records its id
+    in the same transaction. That shows whether it was written, and the next batch removes it.
     """
 
     def __init__(self, transactions: Transactions) -> None:

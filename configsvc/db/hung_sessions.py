@@ -4,9 +4,11 @@ TCP does not notice a stopped backend, or a proxy that drops bytes, because thei
 client measures how long the server has been silent:
 
 - The start of a transaction must be answered within the timeout.
-- A later statement gets half as long again, so that the server's own lock timeout comes first.
+- A later statement gets 1.5 times the timeout, so that the server's own lock timeout comes first.
 - In a transaction that may be slow, the silence starts anew whenever another session sees the statement running.
   A backend that was stopped in the middle of a statement looks the same, and is waited for.
+  So is a statement for as long as other sessions are refused, or connect but get no answer: a pooler with no session
+  to spare behaves like that while the statement is running.
 
 A connection that is given up is closed, which makes SQLAlchemy replace all the older connections in its pool.
 """

@@ -10,6 +10,7 @@ from configsvc.documents.name_lookup import Scope
 from configsvc.model import limits
 from configsvc.model.definitions import Expression, Local, Name
 from configsvc.model.problems import BadValue
+from configsvc.model.variables import RUN_ENVIRONMENT
 
 _TOKEN = re.compile(
     r"""//[^\n]*
@@ -67,7 +68,7 @@ def quoted_texts(expression: Expression) -> list[str | None]:
 
 def _normalize_environment_names(parts: list[str | Name | Local], scope: Scope) -> None:
     """Normalize the case of environment names, so that `run.environment == 'production'` can be true."""
-    for at in (at for at, part in enumerate(parts) if part == Name("run.environment")):
+    for at in (at for at, part in enumerate(parts) if part == Name(RUN_ENVIRONMENT)):
         compared = [at + 2 * step for step in (-1, 1) if parts[at + step : at + step + 1] in (["=="], ["!="])]
         if parts[at + 1 : at + 3] == ["in", "["] and "]" in parts[at:]:
             compared += range(at + 3, parts.index("]", at))

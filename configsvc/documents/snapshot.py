@@ -54,7 +54,10 @@ class Snapshot:
         """The results of the checks in `unused_files`."""
 
     def reuse(self, other: "Snapshot", changed: Collection[str]) -> None:
-        """Reuse what another Snapshot has parsed, unless the changed paths affect it. Call this before any read."""
+        """Reuse what another Snapshot has parsed, unless the changed paths affect it.
+
+        This replaces what this Snapshot has parsed so far, so no other thread may be reading it.
+        """
         if self.environment_names != other.environment_names or self.secrets != other.secrets:
             return
         # The dictionaries are copied before they are iterated, since another thread may be reading `other`.

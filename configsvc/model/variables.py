@@ -9,7 +9,11 @@ JOB = "job"
 RETURNS = "returns"
 """The group of the results that a job reports."""
 RUN = "run"
-RUN_KEYS = ("run.environment", "run.job", "run.instance", "run.customer", "run.now")
+RUN_ENVIRONMENT = "run.environment"
+RUN_JOB = "run.job"
+RUN_INSTANCE = "run.instance"
+RUN_CUSTOMER = "run.customer"
+RUN_KEYS = (RUN_ENVIRONMENT, RUN_JOB, RUN_INSTANCE, RUN_CUSTOMER, "run.now")
 RESERVED_GROUPS = (RUN, JOB, "jobs", "customers")
 
 VARIABLE_NAME = r"\w[\w.-]*"

@@ -24,14 +24,14 @@ class _Holder(NamedTuple):
         return f"{self.customer} in {self.environment}" if self.customer else self.environment
 
 
-Owner = tuple[_Holder, Origin]
+ValueOrigin = tuple[_Holder, Origin]
 """Who has a value, and where it is defined."""
 
-_Texts = Callable[[], Iterable[tuple[str, Owner]]]
+_Texts = Callable[[], Iterable[tuple[str, ValueOrigin]]]
 _BUCKETS = 64
 
 
-def owner_of(selection: Selection, variable: Variable, definition: Definition) -> Owner:
+def value_origin(selection: Selection, variable: Variable, definition: Definition) -> ValueOrigin:
     return _Holder(selection.environment, selection.customer if variable.per_customer else None), definition.origin
 
 
@@ -49,22 +49,22 @@ class DistinctValues:
                 if variable.per_customer and selection.customer is None:
                     continue
                 holders = self._holders.setdefault((key, variable.file, comparable), {})
-                holders.setdefault(*owner_of(selection, variable, value.definition))
+                holders.setdefault(*value_origin(selection, variable, value.definition))
 
     def add_many(self, variable: Variable, texts: _Texts) -> None:
-        """Add values that are too many to keep. `texts` returns them with their owners each time that it is called."""
+        """Add values that are too many to keep. `texts` returns them with their origins each time that it is called."""
         self._many[variable.key, variable.file].append(texts)
 
     def _keep_shared(self) -> None:
-        """Keep those of the many values that are shared: one for each set of owners that share any."""
-        kept: dict[tuple[str, str | None], list[tuple[str, Owner]]] = defaultdict(list)
+        """Keep those of the many values that are shared: one for each set of origins that share any."""
+        kept: dict[tuple[str, str | None], list[tuple[str, ValueOrigin]]] = defaultdict(list)
         for (key, file, (_, text)), holders in self._holders.items() if self._many else ():
-            kept[key, file] += [(text, owner) for owner in holders.items()]
+            kept[key, file] += [(text, origin) for origin in holders.items()]
         for variable, sources in self._many.items():
             shared = _shared_hashes(chain(kept[variable], chain.from_iterable(texts() for texts in sources)))
-            for text, owner in chain.from_iterable(texts() for texts in sources) if shared else ():
+            for text, origin in chain.from_iterable(texts() for texts in sources) if shared else ():
                 if hash(folded := text.casefold()) in shared:
-                    self._holders.setdefault((*variable, ("value", folded)), {}).setdefault(*owner)
+                    self._holders.setdefault((*variable, ("value", folded)), {}).setdefault(*origin)
 
     def problems(self) -> Iterator[tuple[_Holder, Problem]]:
         """Yield a problem for every holder of a shared value, since there is no telling which of them is wrong."""
@@ -78,26 +78,29 @@ class DistinctValues:
                 yield holder, Problem("not-distinct", message, hint, origin.file, origin.line, holder.environment, key)
 
 
-def _shared_hashes(values: Iterable[tuple[str, Owner]]) -> set[int]:
-    """Return the hash of one shared text for each set of owners. A value takes 16 bytes until its bucket's turn."""
+def _shared_hashes(values: Iterable[tuple[str, ValueOrigin]]) -> set[int]:
+    """Return the hash of one shared text for each set of origins.
+
+    Only a hash and an origin's number are kept for each value.
+    """
     from array import array  # An export does not need it.
 
-    numbers: dict[Owner, int] = {}
+    numbers: dict[ValueOrigin, int] = {}
     buckets = [array("q") for _ in range(_BUCKETS)]
     last, number = None, 0
-    for text, owner in values:
-        if owner is not last:
-            last, number = owner, numbers.setdefault(owner, len(numbers))
+    for text, origin in values:
+        if origin is not last:
+            last, number = origin, numbers.setdefault(origin, len(numbers))
         code = hash(text.casefold())
         buckets[code % _BUCKETS].extend((code, number))
-    owners = list(numbers)
+    origins = list(numbers)
     found: dict[frozenset[int], int] = {}
     for bucket in (bucket for bucket in buckets if len(set(bucket[::2])) < len(bucket) // 2):
         sharing: dict[int, set[int]] = defaultdict(set)
         for code, number in zip(bucket[::2], bucket[1::2], strict=True):
             sharing[code].add(number)
         found |= {frozenset(each): code for code, each in sharing.items()}
-    return {code for each, code in found.items() if len({owners[number][0] for number in each}) > 1}
+    return {code for each, code in found.items() if len({origins[number][0] for number in each}) > 1}
 
 
 def _comparable(value: Value) -> tuple[str, str] | None:

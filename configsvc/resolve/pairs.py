@@ -30,11 +30,11 @@ from configsvc.model.definitions import (
 from configsvc.model.problems import Problem, errors
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.values import Value
-from configsvc.model.variables import JOB, RUN_KEYS, Variable
-from configsvc.resolve.distinct import DistinctValues, Owner, owner_of
+from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_KEYS, Variable
+from configsvc.resolve.distinct import DistinctValues, ValueOrigin, value_origin
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Entry, Plan, Selection, computed_from
-from configsvc.resolve.variations import RUN_CUSTOMER, Cohort, Dependence, Variations, dependence, is_set_by_customer
+from configsvc.resolve.variations import Cohort, Dependence, Variations, dependence, is_set_by_customer
 
 MAX_INVALID_PAIRS = 1_000
 """After this many in one environment, each failing check of a job is reported for only one member of a cohort."""
@@ -63,7 +63,7 @@ _Failures = list[list[int]]
 """For each check that fails, the positions in the cohort of the members that fail it."""
 
 Results = dict[object, _Failures]
-"""The checks that were made, by all that decides their outcome. Jobs and environments often repeat each other's."""
+"""Caches each check's failures, keyed by its inputs. Jobs and environments often repeat each other's checks."""
 
 
 class _Sample(NamedTuple):
@@ -97,7 +97,7 @@ class PairChecker:
         self._by_state = lru_cache(1024)(self._split_by_state)
         self._column = lru_cache(1024)(self._read_column)
         self._own_texts = lru_cache(1024)(self._read_own_texts)
-        self._own_owners = lru_cache(1024)(self._read_own_owners)
+        self._own_origins = lru_cache(1024)(self._read_own_origins)
         self._most_computed = lru_cache(1024)(self._measure_most_computed)
         self._rows = lru_cache(1024)(self._group_equal_rows)
         self._results = {} if results is None else results
@@ -110,8 +110,8 @@ class PairChecker:
                 yield first, evaluate(first, self._stage)
                 continue
             depends = dependence(first.entries, plan.selection.instance)
-            sources = [first.entries[key].source for key in depends.joint]
-            sources += [rule.check for rule in first.rules if _is_joint(rule, depends)]
+            sources = [first.entries[key].source for key in depends.on_both]
+            sources += [rule.check for rule in first.rules if _depends_on_both(rule, depends)]
             read = {key for source in sources for key in inputs(source) if key in depends.on_customer}
             for part in self._by_state(cohort, frozenset(read - depends.on_job - {RUN_CUSTOMER})):
                 yield from self._check(plan, part, first, depends)
@@ -123,32 +123,32 @@ class PairChecker:
                 plan = self._prepare(self._variations.paired(job, customer))
             evaluation = evaluate(plan, self._stage)
             yield plan, evaluation
-            is_invalid = any(problem.variable in depends.joint for problem in _value_errors(evaluation))
+            is_invalid = any(problem.variable in depends.on_both for problem in _value_errors(evaluation))
             self._invalid_pairs += is_invalid
             if not is_invalid or self._invalid_pairs > MAX_INVALID_PAIRS:
                 sample = _Sample(cohort[at:], plan, evaluation.values, depends)
                 break
         else:
             return
-        for customer in self._suspects(sample):
+        for customer in self._needing_full_check(sample):
             plan = self._prepare(self._variations.paired(job, customer))
             yield plan, evaluate(plan, self._stage)
 
-    def _suspects(self, sample: _Sample) -> Cohort:
+    def _needing_full_check(self, sample: _Sample) -> Cohort:
         """Return the other members that must be evaluated in full."""
         cohort, plan, values, depends = sample
         # What is unknown for the sample is unknown for every member, and so is not checked any further.
-        joint = [key for key in depends.joint if values[key].known and inputs(plan.entries[key].source)]
+        on_both = [key for key in depends.on_both if values[key].known and inputs(plan.entries[key].source)]
         texts: dict[str, _Pieces | None] = {}
-        for key in joint:
+        for key in on_both:
             texts[key] = self._pieces(sample, key, texts)
         lengths = {key: _lengths(pieces) for key, pieces in texts.items() if pieces is not None}
         most = _computed_length(values) + self._most_computed(cohort)
-        most += sum(lengths[key][1] if key in lengths else limits.VALUE_BYTES for key in joint)
-        distinct = [key for key in joint if self._distinct and values[key].variable.distinct]
+        most += sum(lengths[key][1] if key in lengths else limits.VALUE_BYTES for key in on_both)
+        distinct = [key for key in on_both if self._distinct and values[key].variable.distinct]
         if most > limits.COMPUTED_BYTES or any(texts[key] is None or _reads_reference(plan, key) for key in distinct):
             return cohort[1:]
-        failures = self._evaluate_members(sample, [key for key in joint if key not in lengths])
+        failures = self._evaluate_members(sample, [key for key in on_both if key not in lengths])
         for key, pieces in texts.items():
             variable = values[key].variable
             if pieces is not None and not (_is_printable(pieces) and accepts_any_text(variable, *lengths[key])):
@@ -164,10 +164,10 @@ class PairChecker:
 
     def _add_distinct(self, sample: _Sample, key: str, pieces: _Pieces, failures: _Failures) -> None:
         cohort, entry, environment = sample.cohort, sample.plan.entries[key], sample.plan.selection.environment
-        own = self._own_owners(cohort, key) if is_set_by_customer(entry) else None
-        common = owner_of(Selection(environment), entry.variable, entry.definitions[-1])
+        own = self._own_origins(cohort, key) if is_set_by_customer(entry) else None
+        common = value_origin(Selection(environment), entry.variable, entry.definitions[-1])
 
-        def values() -> Iterator[tuple[str, Owner]]:
+        def values() -> Iterator[tuple[str, ValueOrigin]]:
             invalid = {at for failing in failures for at in failing}
             found = zip(_joined(pieces, len(cohort)), own or repeat(common), strict=False)
             return (item for at, item in enumerate(found) if at not in invalid) if invalid else found
@@ -176,7 +176,7 @@ class PairChecker:
             self._distinct.add_many(entry.variable, values)
 
     def _pieces(self, sample: _Sample, key: str, texts: dict[str, _Pieces | None]) -> _Pieces | None:
-        """Return the pieces of a joint value, or None unless it is a text that templates alone compute."""
+        """Return the pieces of a value, or None unless it is a text that templates alone compute."""
         entry = sample.plan.entries[key]
         source = entry.source
         if not isinstance(source, Template) or entry.variable.type not in TEXT_TYPES:
@@ -204,18 +204,18 @@ class PairChecker:
         return found
 
     def _evaluate_members(self, sample: _Sample, keys: list[str]) -> _Failures:
-        """Evaluate only these joint values and the joint rules, once for each different combination of inputs."""
+        """Evaluate these values and the rules on both job and customer, once for each combination of inputs."""
         cohort, plan, values, depends = sample
         rules = tuple(
             rule
             for rule in plan.rules
-            if _is_joint(rule, depends) and all(_is_known(sample, key) for key in inputs(rule.check))
+            if _depends_on_both(rule, depends) and all(_is_known(sample, key) for key in inputs(rule.check))
         )
         if not (keys or rules):
             return []
         ruled = [key for rule in rules for key in inputs(rule.check)]
-        joint = {key: plan.entries[key] for key in depends.joint}
-        entries = {key: joint[key] for key in computed_from(joint, [*keys, *ruled])}
+        on_both = {key: plan.entries[key] for key in depends.on_both}
+        entries = {key: on_both[key] for key in computed_from(on_both, [*keys, *ruled])}
         read = {*ruled, *(key for entry in entries.values() for key in inputs(entry.source))}
         given = sorted(read.difference(entries, RUN_KEYS))
         varying = [key for key in given if key in depends.on_customer]
@@ -279,9 +279,9 @@ class PairChecker:
         rows = [_texts_between_names(source) for source in sources if isinstance(source, Template)]
         return tuple(map(_Column.of, zip(*rows, strict=True)))
 
-    def _read_own_owners(self, cohort: Cohort, key: str) -> list[Owner]:
+    def _read_own_origins(self, cohort: Cohort, key: str) -> list[ValueOrigin]:
         plans = map(self._variations.customer_plan, cohort)
-        return [owner_of(p.selection, p.entries[key].variable, p.entries[key].definitions[-1]) for p in plans]
+        return [value_origin(p.selection, p.entries[key].variable, p.entries[key].definitions[-1]) for p in plans]
 
     def _measure_most_computed(self, cohort: Cohort) -> int:
         return max(_computed_length(self._customer_values(customer)) for customer in cohort)
@@ -297,7 +297,7 @@ def _reads_reference(plan: Plan, key: str) -> bool:
     return any(references(plan.entries[each].source) for each in computed_from(plan.entries, [key]))
 
 
-def _is_joint(rule: Rule, depends: Dependence) -> bool:
+def _depends_on_both(rule: Rule, depends: Dependence) -> bool:
     """Return whether a rule may give another result than it does for the job or the customer alone."""
     read = inputs(rule.check)
     return not depends.on_customer.isdisjoint(read) and (rule.group == JOB or not depends.on_job.isdisjoint(read))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, Literal, Name, Template, inputs, references
-from configsvc.model.variables import JOB, applies
+from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_INSTANCE, RUN_JOB, applies
 from configsvc.resolve.dependencies import DependencyIndex, links_of, neighbours
 from configsvc.resolve.layers import Layers
 from configsvc.resolve.order import evaluation_order
@@ -25,8 +25,6 @@ from configsvc.resolve.select import plan_for, selected_variables
 
 Cohort = tuple[str, ...]
 """Customers whose overrides have the same structure, as far as they matter to one job. Only their data differs."""
-
-RUN_CUSTOMER = "run.customer"
 
 _JOB_LAYERS = (Layer.JOB, Layer.INSTANCE, Layer.CUSTOMER_JOB)
 
@@ -42,7 +40,7 @@ class _Customer(NamedTuple):
     plan: Plan
     structures: dict[str, object]
     """The structure of its overrides, by key."""
-    regions: dict[str, set[str]]
+    keys_touched_by_override: dict[str, set[str]]
     """For each override that has inputs, the keys that it touches."""
     is_readable: bool
 
@@ -107,7 +105,7 @@ class Variations:
         """
         selection, own = plan.selection._replace(customer=customer), self._customers.by_name[customer]
         if (
-            own.regions
+            own.keys_touched_by_override
             or customer in self._customers.with_file.get(selection.job or "", ())
             or any(key in own.structures or entry.problem for key, entry in plan.entries.items())
         ):
@@ -131,15 +129,15 @@ class Variations:
 
     def _customer(self, plan: Plan) -> _Customer:
         structures: dict[str, object] = {}
-        regions: dict[str, set[str]] = {}
+        keys_touched_by_override: dict[str, set[str]] = {}
         for key, entry in plan.entries.items():
             if own := [definition for definition in entry.definitions if definition.origin.layer is Layer.CUSTOMER]:
                 structures[key] = tuple(map(_structure, own))
                 if inputs(own[-1].source):
                     affected = sorted(self._index.affected_by([key]))
-                    regions[key] = _touched(plan_for(self._snapshot, plan.selection, affected))
+                    keys_touched_by_override[key] = _touched(plan_for(self._snapshot, plan.selection, affected))
         overrides = Layers(self._snapshot, plan.selection).overrides
-        return _Customer(plan, structures, regions, all(settings.readable for settings in overrides))
+        return _Customer(plan, structures, keys_touched_by_override, all(settings.readable for settings in overrides))
 
     def _cohorts_of(self, job: Schema, plan: Plan, footprint: _Footprint) -> list[Cohort]:
         _, changing, touching, with_file = self._customers
@@ -147,10 +145,12 @@ class Variations:
         touched = frozenset(key for key in footprint.touched if key in changing)
         needs_all = any(variable.per_customer for variable in job.variables.values())
         # A customer's formula can bring in an override that the job's own plan lacks, and so any other input.
-        unplanned = changed.difference(plan.entries, ["run.job", "run.instance"])
+        unplanned = changed.difference(plan.entries, [RUN_JOB, RUN_INSTANCE])
         overrides = Layers(self._snapshot, plan.selection).overrides if unplanned else ()
-        is_open = any(key in unplanned for settings in overrides for _, key in links_of(settings.definitions))
-        key = changed, touched, needs_all, is_open
+        may_read_any_override = any(
+            key in unplanned for settings in overrides for _, key in links_of(settings.definitions)
+        )
+        key = changed, touched, needs_all, may_read_any_override
         if key not in self._cohorts:
             self._cohorts[key] = self._group_customers(*key)
         if alone := with_file.get(job.name):
@@ -159,16 +159,16 @@ class Variations:
         return self._cohorts[key]
 
     def _group_customers(
-        self, changed: frozenset[str], touched: frozenset[str], needs_all: bool, is_open: bool
+        self, changed: frozenset[str], touched: frozenset[str], needs_all: bool, may_read_any_override: bool
     ) -> list[Cohort]:
         """Group the customers that overlap with a job which changes and touches these keys."""
         by_name, changing, touching, _ = self._customers
         cohorts: dict[object, list[str]] = defaultdict(list)
         for name in by_name if needs_all else sorted(neighbours(changing, touched) | neighbours(touching, changed)):
-            _, structures, regions, is_readable = by_name[name]
+            _, structures, by_override, is_readable = by_name[name]
             relevant: Collection[str] = touched
-            if reached := [keys for key, keys in regions.items() if key in touched or not changed.isdisjoint(keys)]:
-                relevant = structures if is_open else touched.union(*reached)
+            if reached := [keys for key, keys in by_override.items() if key in touched or not changed.isdisjoint(keys)]:
+                relevant = structures if may_read_any_override else touched.union(*reached)
             cohorts[is_readable, frozenset(item for item in structures.items() if item[0] in relevant)].append(name)
         return list(map(tuple, cohorts.values()))
 
@@ -206,13 +206,13 @@ class Dependence(NamedTuple):
 
     on_job: set[str]
     on_customer: set[str]
-    joint: list[str]
+    on_both: list[str]
     """The keys that depend on both, inputs first. Every other value is the job's own or the customer's own."""
 
 
 def dependence(entries: Mapping[str, Entry], instance: str | None) -> Dependence:
     """Find what each value depends on. An entry with a problem, such as a conflict, depends on all its definitions."""
-    on_job, on_customer = {"run.job", "run.instance"} if instance else {"run.job"}, {RUN_CUSTOMER}
+    on_job, on_customer = {RUN_JOB, RUN_INSTANCE} if instance else {RUN_JOB}, {RUN_CUSTOMER}
     order, cycles = evaluation_order(entries)
     for key in order:
         variable, definitions, problem = entry = entries[key]

@@ -37,6 +37,7 @@ def compare(
     `job` keeps only what that job would see. `intermediates` adds the variables that are neither exported nor used in a
     rule. With `strict`, an invalid value on the new side raises Refusal instead of being shown as invalid.
     `all_pairs` lists every pair of a job and a customer, where by default a large number is reduced to examples.
+    `old` reuses what `new` has parsed. Pass a view of a Snapshot that other threads read, as `affected_by_edit` does.
     """
     names = old.environment_names | new.environment_names
     pairs = [(name, name) for name in sorted(names.values())] if pairs is None else list(pairs)

@@ -1,8 +1,8 @@
 """Choose the pairs of a job and a customer that a comparison looks at.
 
-If the pairs are few, it looks at all. Otherwise it leaves out those whose joint values are defined alike on both sides.
-If many still remain, it lists examples: for each job, one customer for whom each joint value differs, and for each
-changed customer, one job. The affected jobs are exact in every case.
+If the pairs are few, it looks at all. Otherwise it leaves out those where each value that depends on both the job
+and the customer is defined alike on both sides. If many still remain, it lists examples: for each job, one customer for
+whom each such value differs, and for each changed customer, one job. The affected jobs are exact in every case.
 """
 
 from collections import defaultdict
@@ -22,12 +22,12 @@ MAX_LISTED_PAIRS = 2_000
 
 
 class _Candidates(NamedTuple):
-    """The members of a cohort for whom a job's joint values may differ."""
+    """The members of a cohort for whom a value that depends on both job and customer may differ."""
 
     job: Who
     customers: Cohort
     keys: set[str]
-    """The joint values that may differ."""
+    """The keys of the values that may differ."""
     changed: frozenset[str]
     """The customers that exist on only one side, or whose own inputs differ."""
     reads: frozenset[str]
@@ -101,8 +101,8 @@ class _Search:
         first = job._replace(customer=cohort[0])
         before, after = plans = [side.pair_entries(first) for side in self._sides]
         was, now = (dependence(entries, job.instance) for entries in plans)
-        joint = (was.on_job | now.on_job) & (was.on_customer | now.on_customer)
-        read = {key for entries in plans for key in computed_from(entries, joint)}
+        on_both = (was.on_job | now.on_job) & (was.on_customer | now.on_customer)
+        read = {key for entries in plans for key in computed_from(entries, on_both)}
         present = [entries for side, entries in zip(self._sides, plans, strict=True) if side.has(first)]
         own = frozenset(key for key in read if all(is_set_by_customer(entries.get(key)) for entries in present))
         changed = self._changed_members(cohort, own)
@@ -111,7 +111,7 @@ class _Search:
         shared = {key for key in read - own if _facts(before.get(key)) != _facts(after.get(key))}
         differing = shared | {key for key in own if self._changed_members(cohort, frozenset([key]))}
         index = DependencyIndex([*links_of(before), *links_of(after)] if differing else ())
-        keys = joint & index.with_dependents(differing)
+        keys = on_both & index.with_dependents(differing)
         # The job's own fingerprint covers every customer if it has a placeholder for all that they contribute.
         contributed = (entries[key] for entries in plans for key in read if is_set_by_customer(entries.get(key)))
         if not changed and all(entry.variable.key in own and _is_placeholder(entry) for entry in contributed):

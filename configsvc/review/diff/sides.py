@@ -79,7 +79,7 @@ class Side:
         return found
 
     def pair_entries(self, who: Who) -> dict[str, Entry]:
-        """Return the entries that a job's joint values with a customer are computed from, without evaluating them."""
+        """Return the unevaluated entries behind the values that depend on both the job and the customer."""
         if self._variations is None or who.job not in self.jobs:
             return {}
         plan = self.plans.get(who._replace(customer=None))

@@ -7,7 +7,7 @@ from configsvc.documents.layout import Place
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK, Expression, Layer, Template, describe, inputs, is_bare_reference
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration
-from configsvc.model.variables import JOB, group_of
+from configsvc.model.variables import JOB, RUN_ENVIRONMENT, group_of
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.diff.pairs import contexts
 from configsvc.review.diff.previews import INVALID, Preview
@@ -185,14 +185,14 @@ class Comparison:
         return [key for key in inputs(new.entry.source) if self._input_differs(who, key)]
 
     def _input_differs(self, who: Who, key: str) -> bool:
-        if key == "run.environment":
+        if key == RUN_ENVIRONMENT:
             return self._two_environments
         old, new = _fingerprints((self._old.value(who, key), self._new.value(who, key)))
         return old != new
 
     def _is_expected(self, who: Who, key: str) -> bool:
         """Return whether the difference comes only from variables that each environment sets for itself."""
-        pending, seen = [key], {key, "run.environment"}
+        pending, seen = [key], {key, RUN_ENVIRONMENT}
         while pending:
             key = pending.pop()
             old, new = self._old.value(who, key), self._new.value(who, key)

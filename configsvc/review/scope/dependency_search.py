@@ -13,16 +13,13 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.text_search import TextSearch
 from configsvc.documents.value_reader import COMPUTING_KINDS, NO_SETTINGS, Settings
 from configsvc.model.definitions import inputs
-from configsvc.model.variables import JOB, RUN, RUN_KEYS, Variable, group_of
+from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_INSTANCE, RUN_JOB, RUN_KEYS, Variable, group_of
 from configsvc.resolve.dependencies import DependencyIndex, Link, links_of
 from configsvc.review.scope.overrides import override_files
 from configsvc.review.scope.subset import Members, Owner, Paths, Subset, jobs_of, owner_of
 
-VARIES_BY_JOB = frozenset([f"{RUN}.job", f"{RUN}.instance"])
+VARIES_BY_JOB = frozenset([RUN_JOB, RUN_INSTANCE])
 """A value that is computed from one of these may differ for every job, even without an override."""
-
-_CUSTOMER = f"{RUN}.customer"
-"""The input of every value that may differ by customer without an override. That includes `per_customer` variables."""
 
 _NOT_GROUPS = {JOB, *RUN_KEYS}
 
@@ -31,7 +28,8 @@ class DependencySearch:
     """Finds the groups, jobs and customers that depend on each other in either of two Snapshots, which may be the same.
 
     The names in its index are groups, the fields of `run`, and `job`. The last stands for the variables of all jobs,
-    and for the unknown inputs of an invalid definition, so every search includes it.
+    and for the unknown inputs of an invalid definition, so every search includes it. A `per_customer` variable counts
+    as reading `run.customer`.
     """
 
     def __init__(self, old: Snapshot, new: Snapshot) -> None:
@@ -59,7 +57,7 @@ class DependencySearch:
             owner, place = owner_of(path), place_of(path)
             is_on_one_side = any(path not in side.contents for side in self._sides)
             if is_on_one_side and place and place.customer and self._is_added_or_removed(place):
-                found.groups.add(_CUSTOMER)
+                found.groups.add(RUN_CUSTOMER)
                 found.customers.add(place.customer)
             if owner.job and not in_jobs:
                 continue
@@ -104,7 +102,7 @@ class DependencySearch:
             return self._links([*self._paths.of_groups(groups), *overrides])
 
         found = DependencyIndex(self._links(job_paths)).with_inputs([JOB, *start.groups], load)
-        if _CUSTOMER in found:
+        if RUN_CUSTOMER in found:
             customers = self._paths.customers()
         return Members(found - _NOT_GROUPS, set(start.jobs), customers), found.intersection(RUN_KEYS)
 
@@ -168,7 +166,7 @@ def subsets_for_variables(names: Collection[str], *sides: Snapshot) -> list[Snap
     found = DependencyIndex().with_inputs(set[str]().union(*named), load)
     if not all(named) or found & VARIES_BY_JOB:
         return list(sides)
-    if _CUSTOMER in found or any(v.per_customer for side in distinct for key in found for v in _declared(side, key)):
+    if RUN_CUSTOMER in found or any(v.per_customer for side in distinct for key in found for v in _declared(side, key)):
         members.customers.update(Paths(distinct).customers())
     for job in (job for side in distinct for name in members.jobs if (job := side.job(name))):
         members.groups.update(use.group for use in job.uses)
@@ -177,7 +175,10 @@ def subsets_for_variables(names: Collection[str], *sides: Snapshot) -> list[Snap
 
 
 def _search_words(groups: Collection[str]) -> list[str]:
-    return [*(name for name in groups if name != _CUSTOMER), *(["customer", "per_customer"] * (_CUSTOMER in groups))]
+    return [
+        *(name for name in groups if name != RUN_CUSTOMER),
+        *(["customer", "per_customer"] * (RUN_CUSTOMER in groups)),
+    ]
 
 
 def _settings(side: Snapshot, path: str) -> Settings:
@@ -190,7 +191,7 @@ def _group_links(side: Snapshot, path: str) -> Iterator[Link]:
         settings, (rules, problems) = side.defaults(schema), side.rules(schema)
         yield from ((_group_or_run_field(key), schema.group) for rule in rules for key in inputs(rule.check))
         if any(variable.per_customer for variable in schema.variables.values()):
-            yield _CUSTOMER, schema.group
+            yield RUN_CUSTOMER, schema.group
         if problems:
             yield JOB, schema.group
     yield from ((_group_or_run_field(needed), group_of(key)) for needed, key in links_of(settings.definitions))
