@@ -63,6 +63,10 @@ class WorkQueue:
         return False
 
     @property
+    def is_empty(self) -> bool:
+        return not self._waiting
+
+    @property
     def oldest(self) -> float:
         """Return when the request that has waited longest arrived, or the present time."""
         try:

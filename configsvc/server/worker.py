@@ -33,7 +33,8 @@ from configsvc.server.turns import SWITCH_SECONDS, Turns
 from configsvc.server.webhook_sender import WebhookSender
 from configsvc.server.work_queue import WorkQueue
 
-_COLLECTIONS_BEFORE_FULL = 4
+_NEW_OBJECTS = 5000
+_COLLECTIONS_BEFORE_FULL = 20
 _QUIET_REQUESTS_A_SECOND = 20
 
 
@@ -86,9 +87,9 @@ class Worker:
             republisher = Republisher(self.database, self.config.project, self.config.workspace, dict(os.environ))
             tasks.append(_repeat(POLL_SECONDS, lambda: asyncio.to_thread(republisher.poll)))
         gc.freeze()
-        # A full collection stops the worker for up to a second, so it is put off for a quiet moment if one comes.
-        gc.set_threshold(100_000, 2, 8 * _COLLECTIONS_BEFORE_FULL)
-        tasks.append(_repeat(1, self._collect_if_quiet))
+        # With Python's own thresholds, collections would take a fifth of the time in a storm.
+        gc.set_threshold(20 * _NEW_OBJECTS, 2, _COLLECTIONS_BEFORE_FULL + 10)
+        tasks.append(_repeat(1, self._collect_garbage))
         sys.setswitchinterval(SWITCH_SECONDS)
         with self._sources.renewing_login():
             yield
@@ -115,10 +116,16 @@ class Worker:
         if os.getppid() != self._parent and not self.watchers.is_closing:
             signal.raise_signal(signal.SIGTERM)  # An orphaned worker would keep the port from the next server.
 
-    async def _collect_if_quiet(self) -> None:
+    async def _collect_garbage(self) -> None:
+        """Collect garbage unless requests are queued, and prefer a quiet moment for a full collection."""
         arrivals, self._arrivals = self.turns.arrivals - self._arrivals, self.turns.arrivals
-        if arrivals < _QUIET_REQUESTS_A_SECOND and gc.get_count()[2] >= _COLLECTIONS_BEFORE_FULL:
+        new_objects, _, since_full = gc.get_count()
+        if not self.queue.is_empty:
+            return
+        if since_full >= (3 if arrivals < _QUIET_REQUESTS_A_SECOND else _COLLECTIONS_BEFORE_FULL):
             gc.collect()
+        elif new_objects > _NEW_OBJECTS:
+            gc.collect(1)
 
     async def _forget_secrets(self) -> None:
         # An expired secret is never served. If it is soon read again and is the same, what it went into is reused.

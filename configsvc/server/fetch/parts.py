@@ -24,7 +24,7 @@ from configsvc.model.access import Caller, Grant
 from configsvc.model.definitions import Definition, Reading, Reference, inputs, references
 from configsvc.model.problems import Problem, errors
 from configsvc.model.values import Value
-from configsvc.model.variables import JOB
+from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_INSTANCE, RUN_JOB
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate, evaluate_and_measure
 from configsvc.resolve.layers import override_places
 from configsvc.resolve.plan import Entry, Plan, Selection
@@ -45,7 +45,7 @@ from configsvc.store.local.permissions import hiding_other_names
 
 _JOB, _INSTANCE, _CUSTOMER = 1, 2, 4
 """A set of a selection's fields is a sum of these."""
-_FIELDS_OF_INPUTS = {"run.job": _JOB, "run.instance": _JOB | _INSTANCE, "run.customer": _CUSTOMER}
+_FIELDS_OF_INPUTS = {RUN_JOB: _JOB, RUN_INSTANCE: _JOB | _INSTANCE, RUN_CUSTOMER: _CUSTOMER}
 _MAX_OVERLAP = 1000
 """Parts repeat the variables that they share as inputs. Past this many repeats, a selection is planned whole."""
 

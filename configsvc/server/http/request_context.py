@@ -32,8 +32,7 @@ class RequestContext:
         self.receive = receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.address: str = scope["client"][0]
-        self.token = _token(self.headers, scope["path"].startswith("/spring/"))
-        self.token_hash = token_hash(self.token)
+        self.use_token(_token(self.headers, scope["path"].startswith("/spring/")))
         self.route = "other"
         self.project: str | None = None
         """Set only if the project exists."""
@@ -43,6 +42,9 @@ class RequestContext:
         self.status = 0
         """0 until the reply has begun."""
         self._listener: asyncio.Task[None] | None = None
+
+    def use_token(self, token: str) -> None:
+        self.token, self.token_hash = token, token_hash(token)
 
     @property
     def has_left(self) -> bool:
