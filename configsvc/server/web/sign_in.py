@@ -45,7 +45,8 @@ async def sign_in_page(
 async def sign_in(request: Request, worker: WorkerFor, request_context: RequestContextFor) -> Response:
     form = await request.form(max_files=0)
     project, given, return_url = (str(form.get(field, "")).strip() for field in ("project", "token", "next"))
-    project, request_context.use_token(project or worker.config.project, token_in(given) or given)
+    project = project or worker.config.project
+    request_context.use_token(token_in(given) or given)
     try:
         require_own_origin(request, worker.config.settings)
         if not given:
