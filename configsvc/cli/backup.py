@@ -7,6 +7,7 @@ import click
 from configsvc.cli.shared.invocation import stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import print_json, say
+from configsvc.cli.shared.signals import exiting_on_termination
 from configsvc.commands.backup import backup as back_up
 from configsvc.model.text import counted
 
@@ -26,7 +27,7 @@ def backup(file: Path, output: str) -> None:
     Example:
       ctx backup store.backup
     """
-    with stores_with_progress() as stores:
+    with exiting_on_termination(), stores_with_progress() as stores:
         heads = back_up(stores, file)
     if output == "json":
         print_json({"projects": dict(heads)})

@@ -9,6 +9,7 @@ from configsvc.cli.backup import project_line
 from configsvc.cli.shared.invocation import author, stores_with_progress
 from configsvc.cli.shared.options import format_option, store_options
 from configsvc.cli.shared.output import print_json, say
+from configsvc.cli.shared.signals import exiting_on_termination
 from configsvc.commands.restore import RestoredAccess, restored_access
 from configsvc.commands.restore import restore as restore_backup
 from configsvc.model.data import Data
@@ -30,7 +31,7 @@ def restore(file: Path, revoke_tokens: bool, output: str) -> None:
       ctx init elsewhere
       ctx -C elsewhere restore store.backup
     """
-    with stores_with_progress() as stores:
+    with exiting_on_termination(), stores_with_progress() as stores:
         heads = restore_backup(stores, file, author() if revoke_tokens else None)
         access = restored_access(stores)
     if output == "json":

@@ -31,7 +31,7 @@ from configsvc.model.definitions import (
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.values import Value
-from configsvc.model.variables import JOB, RUN_KEYS, Variable
+from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_JOB, RUN_KEYS, Variable
 from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan
 from configsvc.resolve.secrecy import external_keys, secret_keys
@@ -219,6 +219,7 @@ class _Evaluator:
         for key in needs:
             if self._is_known(key) and self.values[key].reveal() is None:
                 hint = f'Give it a value, or choose with {{expr: "{key} == null ? ... : ..."}}.'
+                hint = f"Add --{key.removeprefix('run.')}." if key in (RUN_JOB, RUN_CUSTOMER) else hint
                 raise BadValue("null-in-template", f"The template uses {key}, which has no value.", hint)
         texts: dict[object, str] = {r: as_text(data) for r, data in self._read(references(template), entry).items()}
         if not all(map(self._is_known, needs)):

@@ -21,6 +21,7 @@ class Metrics:
         self.vault_reads = Counter("ctx_vault_reads", "Secret reads sent to Vault.", ["outcome"], registry=registry)
         self._built = Counter("ctx_responses_built", "Contexts and plans that were not cached.", registry=registry)
         self.responses_built = 0
+        self.overloads = Counter("ctx_overloads", "Requests refused for overload.", registry=registry)
         # Requests are summed here first, since each update of a library counter takes a lock and writes to a file.
         self._recent: dict[tuple[str, int], list[float]] = defaultdict(lambda: [0, 0])
 

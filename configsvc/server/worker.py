@@ -112,6 +112,7 @@ class Worker:
         self.publish_metrics()
         if self.overloads:
             log("overloaded", logging.WARNING, refused=self.overloads, hint="Add workers or replicas.")
+            self.metrics.overloads.inc(self.overloads)
             self.overloads = 0
         if os.getppid() != self._parent and not self.watchers.is_closing:
             signal.raise_signal(signal.SIGTERM)  # An orphaned worker would keep the port from the next server.

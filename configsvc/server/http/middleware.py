@@ -70,7 +70,7 @@ class Middleware:
         if is_new and worker.queue.is_full:
             # This comes before the token and the URL are read, so that refusing takes little from the accepted work.
             worker.overloads += 1
-            worker.metrics.answered("other", 503, 0)
+            worker.metrics.answered("plan" if scope["path"].endswith("/plan") else "context", 503, 0)
             await send(_OVERLOADED[0])
             await send(_OVERLOADED[1])
             return

@@ -562,9 +562,7 @@ def _unreachable(replica: _Replica, failure: _ExchangeFailed) -> Problem:
 def _overloaded(replica: _Replica, status: int, retry_after: float, is_certain: bool) -> Problem:
     """Describe an overload. It is not certain if a proxy reported it, since a proxy may also mean an outage."""
     state = "overloaded" if is_certain else f"overloaded or down (HTTP {status})"
-    message = (
-        f"The server {replica.url} is {state}. It asked to wait {retry_after:.0f} s, but too little time was left."
-    )
+    message = f"The server {replica.url} is {state}. Another try, in {retry_after:.0f} s, would be past the timeout."
     return Problem(_OVERLOADED, message, "Try again later, or raise --timeout.", status=Status.UNREACHABLE)
 
 

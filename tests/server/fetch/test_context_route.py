@@ -385,3 +385,8 @@ def test_a_pushed_path_of_any_length_is_refused_in_a_few_words(project):
 
     assert refusal(reply) == (400, "bad-request")
     assert len(reply.content) < 1000
+
+
+def test_a_template_that_needs_a_customer_asks_for_one(project):
+    project.publish({"schemas/jobs/notify.yaml": "variables: {folder: {default: {template: '/${run.customer}'}}}"})
+    assert [problem["hint"] for problem in project.request("GET", NOTIFY).json()["problems"]] == ["Add customer=."]
