@@ -234,7 +234,8 @@ def test_a_revision_may_be_written_as_in_a_diff(team):
     team.ok("rollback", "@1")
 
     assert [team.value("pool_max", "--at", at) for at in ("@first", "@2", "@head")] == [10, 6, 10]
-    assert team.report("audit", "--revision", "@2..@3") == team.report("audit", "--revision", "2..3")
+    pushes = [team.report("audit", "--action", "push", "--revision", given) for given in ("@2..@3", "2..3")]
+    assert pushes[0] == pushes[1] != {"entries": []}
     assert team.run("rollback", "@").status == 1
 
 
