@@ -58,6 +58,10 @@ def medians(commands: Mapping[str, Command], rounds: int) -> dict[str, Cost]:
     return costs
 
 
-def meets(what: str, figure: float, goal: float) -> bool:
+def meets(what: str, figure: float, goal: float | None) -> bool:
+    """Print a figure, and return whether it is within its goal. A case that only shows a limit has none."""
+    if goal is None:
+        print(f"{what:<60}{figure:>9,.2f}  no goal")
+        return True
     print(f"{what:<60}{figure:>9,.2f}  goal: at most {goal:g}  {'met' if figure <= goal else 'MISSED'}")
     return figure <= goal

@@ -44,7 +44,7 @@ def main(scratch: Path) -> bool:
             if command == "add a customer":
                 # With the template, a new customer changes every job, as the first push does.
                 met.append(meets(f"{name} / first push, without", cost.seconds / without["first push"], GOAL))
-                print(f"{f'{name} / without':<60}{ratio:>9,.2f}  no goal")
+                meets(f"{name} / without", ratio, None)
             else:
                 met.append(meets(f"{name} / without", ratio, GOAL))
     return all(met)

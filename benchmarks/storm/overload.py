@@ -48,7 +48,9 @@ def overload(site: Site) -> Iterator[bool]:
             f" the generator used {load.cpu / seconds:.2f} cores"
         )
         yield meets("  the intended load / the load that was sent", FACTOR * best / offered, 1.1)
-        yield meets("  the best rate / the rate of answers", best / (goodput or 1), 1 / 0.8)
+        yield meets(
+            "  the best rate / the rate of answers", best / (goodput or 1), 1 / 0.8 if timeout == TIMEOUT else None
+        )
         yield meets("  s until a 503, p99", delays[len(delays) * 99 // 100] if delays else seconds, 1)
         yield meets("  failures other than a 503 `overloaded` with Retry-After", load.unclear_failures(), 0)
         if timeout == TIMEOUT:

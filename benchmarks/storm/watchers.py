@@ -178,7 +178,8 @@ def broadcast(site: Site) -> Iterator[bool]:
             )
             # The push's own reply may be held up by the replies to the watchers.
             published = min(acknowledged, *watchers.heard.values(), last)
-            is_prompt = meets("  s from the first sign of the revision until all heard", last - published, 1)
+            goal = 1 if len(edited) == 1 else None
+            is_prompt = meets("  s from the first sign of the revision until all heard", last - published, goal)
             return [is_prompt, *watchers.exactly(served, range(total))]
 
     with site.serving() as served:

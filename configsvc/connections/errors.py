@@ -38,7 +38,7 @@ _POSTGRESQL = (
     (r"authentication failed|no password supplied|no such user|role \S+ (does not exist|is not permitted)", _REFUSED),
     (r"pg_hba.*SSL (encryption|on)", _REFUSED),
     (r"pg_hba", ("login", "No rule in pg_hba.conf admits this login without TLS.", "Add one, or use TLS.")),
-    (r"database system is|too many|connection slots|no more connections|query_wait_timeout|for a session", _BUSY),
+    (r"database system is|too many|connection slots|no more connections|query_wait_timeout|for the server", _BUSY),
     (r"unsupported startup parameter", _STARTUP_OPTIONS),
     (r"does not support SSL|channel binding", _NO_TLS),
     (r"does not match host name", _WRONG_HOST_NAME),
