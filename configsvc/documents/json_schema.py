@@ -68,6 +68,7 @@ def _variables(description: str) -> Json:
             "parameter": _flag("It may be given at run time instead of in the files."),
             "locked": _flag("Loaded files and --set cannot change it."),
             "export": _flag("False makes it an intermediate that runners do not get."),
+            "export_as": _text("The name that jobs get, if it is not the variable's own."),
             "secret": _flag(
                 "It must come from a reference, and is masked. A name like a password needs true or false."
             ),
@@ -115,12 +116,18 @@ def _schema() -> Json:
         "message": _text("The error message if it is false."),
         "environments": _environments(),
     }
+    fallback = {
+        "from": _text("The name that these values had where they were imported from."),
+        "except": _list("The environments that get none of these values.", {"type": "string"}),
+        "values": {"description": "The values, as in an environment's file.", "type": "object"} | _values(),
+    }
     return _object(
         {
             "description": _text("What it is for."),
             "environments": _environments(),
             "variables": _variables("Its variables, by name."),
             "rules": _list("Checks over several variables.", _object(rule, "check")),
+            "fallback": {"description": "Values for the environments with `fallbacks: true`."} | _object(fallback),
         }
     )
 
@@ -148,6 +155,7 @@ def _environment() -> Json:
         {
             "description": _text("What it is for."),
             "extends": _text("The environment it inherits from."),
+            "fallbacks": _flag("True gives it the schemas' fallback values where its own files have none."),
             "load": _load(),
         }
     )

@@ -21,7 +21,7 @@ def only_match(name: str, keys: Collection[str]) -> str | None:
 
 
 class UsedNames(NamedTuple):
-    """The keys of the variables that a job uses, by exported name (with any prefix) and by bare name."""
+    """The keys of the variables that a job gets, by exported name (with any prefix) and by bare name."""
 
     exported: dict[str, list[str]]
     bare: dict[str, list[str]]
@@ -29,10 +29,13 @@ class UsedNames(NamedTuple):
     @classmethod
     def of(cls, job: Schema, schema_of: Callable[[str], Schema | None]) -> "UsedNames":
         found = cls({}, {})
+        for own in job.variables.values():
+            if own.export_as:
+                found.exported[own.export_as] = [own.key]
         for use in job.uses:
             variables = group.variables if (group := schema_of(use.group)) else {}
             for name in variables if use.names is None else filter(variables.__contains__, use.names):
-                found.exported.setdefault(use.prefix + name, []).append(variables[name].key)
+                found.exported.setdefault(use.prefix + variables[name].exported_name, []).append(variables[name].key)
                 found.bare.setdefault(name, []).append(variables[name].key)
         return found
 

@@ -1,10 +1,10 @@
 """Read the documents that declare groups, jobs and environments, and check that their options are consistent."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from configsvc.documents.contents import Documents
-from configsvc.documents.schemas import LOAD_FORMATS, Environment, Load, Schema, Use, WrittenRule
+from configsvc.documents.schemas import LOAD_FORMATS, Environment, Fallback, Load, Schema, Use, WrittenRule
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml.fields import Fields, Reporter, as_mapping
 from configsvc.documents.yaml.parser import Mapping, Node, Scalar
@@ -29,17 +29,29 @@ from configsvc.model.templates import parse_path, parse_template
 from configsvc.model.types import BOOLEANS, ORDERED_TYPES, TEXT_TYPES, TYPES, typed
 from configsvc.model.variables import JOB, RETURNS, VARIABLE_NAME, Variable
 
-_SCHEMA_KEYS = ("description", "environments", "variables", "rules")
+_SCHEMA_KEYS = ("description", "environments", "variables", "rules", "fallback")
 GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
 JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load", "os_variables")
-ENVIRONMENT_KEYS = ("description", "extends", "load")
+ENVIRONMENT_KEYS = ("description", "extends", "load", "fallbacks")
+_FALLBACK_KEYS = ("from", "except", "values")
 _RULE_KEYS = ("check", "message", "environments")
 _USE_KEYS = ("group", "prefix", "variables")
 _LOAD_KEYS = ("file", "optional", "format", "separator", "encoding")
 
 _FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct", "raw")
 _CONSTRAINTS = ("choices", "min", "max", "min_length", "max_length", "pattern")
-OPTIONS = ("type", "items", "default", "description", *_FLAGS, *_CONSTRAINTS, "format", "thousands", "environments")
+_INPUT_FORMATS = ("format", "thousands")
+OPTIONS = (
+    "type",
+    "items",
+    "default",
+    "description",
+    *_FLAGS,
+    *_CONSTRAINTS,
+    *_INPUT_FORMATS,
+    "environments",
+    "export_as",
+)
 ITEM_TYPES = tuple(name for name in TYPES if name != "list")
 
 _TYPES_FOR_OPTION = {
@@ -65,6 +77,7 @@ CONNECTION_KEYS = {
 TLS_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
 
 _ADDRESS_KEYS = ("driver", "host", "port", "database")
+_NAME_HINT = "Use letters, digits, underscores, dots and hyphens, and do not start with a dot or a hyphen."
 
 
 def read_root(documents: Documents, file: str, example: str, problems: list[Problem]) -> Mapping | None:
@@ -103,6 +116,7 @@ def read_schema(
         loads=_loads(fields),
         os_variables=_os_variables(fields),
         connection=_read_connection(fields, variables),
+        fallback=_fallback(fields, environments),
         problems=tuple(problems),
     )
 
@@ -123,6 +137,7 @@ def read_environment(
         extends=environments.get((parent or "").casefold()),
         extends_line=fields.line("extends"),
         loads=_loads(fields) or (),
+        fallbacks=bool(fields.flag("fallbacks")),
         problems=tuple(problems),
     )
 
@@ -135,8 +150,7 @@ def _variables(
     for name, node in declared.entries.items():
         line = declared.lines[name]
         if not re.fullmatch(VARIABLE_NAME, name):
-            hint = "Use letters, digits, underscores, dots and hyphens, and do not start with a dot or a hyphen."
-            parent.reporter.report("bad-name", f'"{name}" is not a valid name for a variable.', hint, line)
+            parent.reporter.report("bad-name", f'"{name}" is not a valid name for a variable.', _NAME_HINT, line)
             continue
         variable = Variable(f"{group}.{name}", parent.reporter.file, line, environments=restriction)
         reporter = parent.reporter._replace(variable=variable.key)
@@ -144,7 +158,40 @@ def _variables(
         variables[name] = _read_variable(variable, fields, environments)
         if (default := fields.node("default")) is not None:
             defaults[name] = default, fields.line("default")
+    if any(variable.export_as for variable in variables.values()):
+        _check_exported_names(variables.values(), parent.reporter)
     return variables, defaults
+
+
+def _check_exported_names(variables: Iterable[Variable], reporter: Reporter) -> None:
+    first: dict[str, Variable] = {}
+    for variable in variables:
+        if (other := first.setdefault(variable.exported_name, variable)) is not variable:
+            message = f'{other.key} and {variable.key} are both exported as "{variable.exported_name}".'
+            hint = "Change `export_as`, or rename one of them."
+            reporter._replace(variable=variable.key).report("name-clash", message, hint, variable.line or 1)
+
+
+def _export_as(variable: Variable, fields: Fields) -> str | None:
+    name = fields.text("export_as")
+    if name is not None and variable.group == RETURNS:
+        fields.invalid("export_as", "A result is not exported.", "Remove `export_as`.")
+    elif name is not None and not re.fullmatch(VARIABLE_NAME, name):
+        fields.invalid("export_as", f'"{name}" is not a valid name for a variable.', _NAME_HINT)
+    elif name != variable.name:
+        return name
+    return None
+
+
+def _fallback(parent: Fields, environments: dict[str, str]) -> Fallback | None:
+    if (node := parent.node("fallback")) is None:
+        return None
+    reporter = parent.reporter
+    fields = Fields(
+        as_mapping(node, '"fallback"', "fallback: {values: {host: dev-db}}", reporter), _FALLBACK_KEYS, reporter
+    )
+    values = as_mapping(fields.node("values"), '"values"', "values: {host: dev-db}", reporter)
+    return Fallback(values, fields.text("from") or "", fields.environments(environments, "except") or ())
 
 
 def _read_variable(variable: Variable, fields: Fields, environments: dict[str, str]) -> Variable:
@@ -159,6 +206,7 @@ def _read_variable(variable: Variable, fields: Fields, environments: dict[str, s
         min_length=fields.count("min_length"),
         max_length=fields.count("max_length"),
         environments=inherited if own is None else tuple(e for e in own if inherited is None or e in inherited),
+        export_as=_export_as(variable, fields),
         **flags,  # type: ignore[arg-type]
     )
     if fields.text("type") in (None, variable.type):
@@ -173,7 +221,8 @@ def _read_variable(variable: Variable, fields: Fields, environments: dict[str, s
 
 def needs_secret_option(variable: Variable) -> bool:
     """Return whether it must state `secret: true` or `secret: false`. A bool, date or path need not."""
-    return _item(variable).type in ("string", "int", "decimal", "json") and is_password_name(variable.name)
+    is_named_so = is_password_name(variable.name) or bool(variable.export_as and is_password_name(variable.export_as))
+    return is_named_so and _item(variable).type in ("string", "int", "decimal", "json")
 
 
 def _item(variable: Variable) -> Variable:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from configsvc.model.definitions import Expression, inputs
 from configsvc.model.problems import Problem
-from configsvc.model.variables import JOB, Variable, group_of
+from configsvc.model.variables import JOB, Variable, applies, group_of
 
 if TYPE_CHECKING:
-    from configsvc.documents.yaml.parser import Node
+    from configsvc.documents.yaml.parser import Mapping, Node
 
 LOAD_FORMATS = (
     "talend",
@@ -75,6 +75,16 @@ class Rule(NamedTuple):
         return [] if self.group == JOB else [key for key in inputs(self.check) if group_of(key) == self.group]
 
 
+class Fallback(NamedTuple):
+    """A schema's values for the environments that have `fallbacks: true`."""
+
+    values: "Mapping"
+    """The values as written."""
+    source: str = ""
+    """Its `from`: the name that these values had where they were imported from."""
+    excepted: tuple[str, ...] = ()
+
+
 class Schema(NamedTuple):
     """A group or a job. Its defaults and rules refer to other schemas, so the Snapshot binds them on first use."""
 
@@ -98,6 +108,13 @@ class Schema(NamedTuple):
     """False if the document could not be parsed, so its variables are unknown."""
     os_variables: tuple[str, ...] = ()
     """The OS variables such as PATH that a job's context may set."""
+    fallback: Fallback | None = None
+
+    def gives_fallback_to(self, environment: "Environment") -> bool:
+        """Return whether an environment gets this schema's fallback values."""
+        name = environment.name
+        is_offered = self.fallback is not None and name not in self.fallback.excepted
+        return is_offered and environment.fallbacks and applies(self.environments, name)
 
     @property
     def group(self) -> str:
@@ -118,3 +135,4 @@ class Environment(NamedTuple):
     extends_line: int | None = None
     loads: tuple[Load, ...] = ()
     problems: tuple[Problem, ...] = ()
+    fallbacks: bool = False

@@ -157,7 +157,8 @@ def _declared(snapshot: Snapshot, paths: Iterable[str]) -> _Variables:
 def _add_values(snapshot: Snapshot, changed: Collection[str], variables: _Variables) -> None:
     written: list[tuple[str | None, Mapping[str, Definition]]] = [
         *((schema.name, snapshot.defaults(schema).definitions) for schema in _schemas(snapshot, changed)),
-        *((place.job, snapshot.settings(place).definitions) for place in filter(None, map(place_of, changed))),
+        *((schema.name, snapshot.fallback(schema).definitions) for schema in _schemas(snapshot, changed)),
+        *((place.job, snapshot.file_settings(place).definitions) for place in filter(None, map(place_of, changed))),
     ]
     for job, definitions in written:
         for key, definition in definitions.items():

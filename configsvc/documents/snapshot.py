@@ -15,11 +15,11 @@ from configsvc.documents.layout import Layout, Listing, Place, place_of
 from configsvc.documents.name_lookup import Scope, UsedNames
 from configsvc.documents.schema_reader import read_environment, read_schema
 from configsvc.documents.schemas import Environment, Rule, Schema
-from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_defaults, read_settings
+from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_defaults, read_fallback, read_settings
 from configsvc.model import limits
 from configsvc.model.definitions import OnceSecret
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, errors, unknown
-from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable
+from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable, applies
 
 if TYPE_CHECKING:
     from configsvc.documents.text_search import TextSearch
@@ -46,7 +46,9 @@ class Snapshot:
         self._jobs: dict[str, Schema] = {}
         self._defaults: dict[str, tuple[Settings, tuple[list[Rule], list[Problem]]]] = {}
         """Each schema's defaults, with its rules and their problems."""
+        self._fallbacks: dict[str, Settings] = {}
         self._settings: dict[Place, Settings] = {}
+        self._with_fallbacks: dict[Place, Settings] = {}
         self._rules_by_subject: dict[str, dict[str, list[int]]] = {}
         self._customers: dict[str, list[str]] = {}
         self._last_used: tuple[Schema, UsedNames] | None = None
@@ -62,6 +64,7 @@ class Snapshot:
             return
         # The dictionaries are copied before they are iterated, since another thread may be reading `other`.
         groups, jobs, defaults, settings = other._groups, other._jobs, other._defaults, other._settings.copy()
+        fallbacks = other._fallbacks
         for place in filter(None, map(place_of, changed)):
             settings.pop(place, None)
         if stale := {path.rpartition(".")[0] for path in changed if path.startswith("schemas/")}:
@@ -74,8 +77,10 @@ class Snapshot:
                 if not (job.problems or f"jobs/{name}" in names or any(use.group in names for use in job.uses))
             }
             defaults = {file: read for file, read in defaults.copy().items() if stale.isdisjoint(read[0].consulted)}
+            fallbacks = {file: read for file, read in fallbacks.copy().items() if stale.isdisjoint(read.consulted)}
             settings = {place: read for place, read in settings.items() if stale.isdisjoint(read.consulted)}
         self._groups, self._jobs, self._defaults, self._settings = groups, jobs, defaults, settings
+        self._fallbacks = fallbacks
 
     def edited(self, changes: Mapping[str, bytes | None]) -> "Snapshot":
         """Return a Snapshot with these changes, which reuses the parsed documents that they do not affect."""
@@ -116,6 +121,10 @@ class Snapshot:
         """Return each environment's name as written, by its casefolded name."""
         listing = self.layout.listing("environments")
         return {name.casefold(): name for name in listing.names if listing.path(name) != PARTIAL}
+
+    @cached_property
+    def environments_with_fallbacks(self) -> list[str]:
+        return [name for name in self.environment_names.values() if self.environment(name).fallbacks]
 
     @cached_property
     def group_names(self) -> dict[str, None]:
@@ -192,7 +201,7 @@ class Snapshot:
         return self._names_below(f"customers/{customer}", environment)
 
     def places(self, environment: str) -> list[Place]:
-        """Return an environment's own files of values, for the groups and jobs that exist."""
+        """Return where an environment has values, in its own files or as fallbacks, for existing groups and jobs."""
 
         def below(folder: str) -> Listing:
             return self.layout.listing(f"environments/{environment}{folder}")
@@ -204,7 +213,18 @@ class Snapshot:
         places += [Place(environment, customer=customer) for customer in customers.files]
         for customer in customers.folders:
             places += [Place(environment, job=job, customer=customer) for job in below(f"/customers/{customer}").files]
+        if environment in self.environments_with_fallbacks:
+            own = self.environment(environment)
+            places += [Place(environment, group.name) for group in self.groups() if group.gives_fallback_to(own)]
+            places += [Place(environment, job=job.name) for job in self.jobs() if job.gives_fallback_to(own)]
+            places = sorted(dict.fromkeys(places), key=lambda place: place.layer)
         return [place for place in places if place.job is None or place.job in self.job_names]
+
+    def fallback_places(self, schema: Schema) -> list[Place]:
+        """Return the place of a group or job in each environment that gets its fallback."""
+        names = self.environments_with_fallbacks if schema.fallback else ()
+        group, job = (None, schema.name) if schema.is_job else (schema.name, None)
+        return [Place(name, group, job) for name in names if schema.gives_fallback_to(self.environment(name))]
 
     def scope(self, group: Schema | None = None, job: Schema | None = None) -> Scope:
         return Scope(self.group, self._used_by, self.group_names, self.environment_names, self.suggester, group, job)
@@ -229,7 +249,50 @@ class Snapshot:
         positions = self._rules_by_subject[schema.file]
         return [rules[at] for at in sorted({at for key in ("", *keys) for at in positions.get(key, ())})]
 
+    def fallback(self, schema: Schema) -> Settings:
+        """Return a schema's fallback values as it has them, for no particular environment."""
+        if schema.fallback is None:
+            return NO_SETTINGS
+        if schema.file not in self._fallbacks:
+            scope, consulted = self._recording_scope(*((None, schema) if schema.is_job else (schema, None)))
+            consulted.add(f"schemas/{schema.label}")
+            self._fallbacks[schema.file] = self._completed(read_fallback(scope), scope, consulted)
+        return self._fallbacks[schema.file]
+
+    def fallback_at(self, place: Place) -> Settings:
+        """Return the fallback values that a place gets, including those that its own file replaces."""
+        environment, group, job, instance, customer = place
+        if instance or customer or self.environment_names.get(environment.casefold()) != environment:
+            return NO_SETTINGS
+        if not (own := self.environment(environment)).fallbacks:
+            return NO_SETTINGS
+        schema = self.job(job) if job else self.group(group or "")
+        if schema is None or not schema.gives_fallback_to(own):
+            return NO_SETTINGS
+        fallback, scope = self.fallback(schema), self.scope(job=schema if job else None)
+        definitions = {
+            key: definition._replace(origin=definition.origin._replace(environment=environment))
+            for key, definition in fallback.definitions.items()
+            if (variable := scope.variable(key)) and applies(variable.environments, environment)
+        }
+        return fallback._replace(definitions=definitions)
+
     def settings(self, place: Place) -> Settings:
+        """Return the values of a place: those in its file, and the fallback values that the file does not replace."""
+        if place in self._with_fallbacks:
+            return self._with_fallbacks[place]
+        own, fallback = self.file_settings(place), self.fallback_at(place)
+        if fallback is NO_SETTINGS:
+            return own
+        found = self._with_fallbacks[place] = Settings(
+            fallback.definitions | own.definitions,
+            (*fallback.problems, *own.problems),
+            own.readable,
+            tuple(sorted({*fallback.consulted, *own.consulted})),
+        )
+        return found
+
+    def file_settings(self, place: Place) -> Settings:
         """Return the values in one file, which are empty if the file does not exist."""
         if place not in self._settings:
             file = self.layout.path(place.stem)

@@ -1,4 +1,4 @@
-"""Read the values in a document: a schema's defaults, or a file of values.
+"""Read the values in a document: a schema's defaults or fallback, or a file of values.
 
 Each value is a literal, a reference, a template or an expression.
 """
@@ -71,13 +71,28 @@ def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -
     """Read one file of values."""
     problems: list[Problem] = []
     root = read_root(documents, file, "name: value", problems)
+    if root is None:
+        return Settings({}, tuple(p._replace(environment=place.environment) for p in problems), readable=False)
+    return _read_entries(root, Origin(place.layer, file, None, place.environment), scope, problems)
+
+
+def read_fallback(scope: Scope) -> Settings:
+    """Read the fallback values of the scope's group or job. Their origins have no environment."""
+    schema = scope.group or scope.job
+    if schema is None or schema.fallback is None:
+        return NO_SETTINGS
+    layer = Layer.JOB if schema.is_job else Layer.GROUP
+    return _read_entries(schema.fallback.values, Origin(layer, schema.file), scope, [])
+
+
+def _read_entries(root: Mapping, where: Origin, scope: Scope, problems: list[Problem]) -> Settings:
     definitions: dict[str, Definition] = {}
-    layer = place.layer
-    if root and all(schema.readable for schema in (scope.group, scope.job) if schema):
+    layer, file, _, environment = where
+    if all(schema.readable for schema in (scope.group, scope.job) if schema):
         for name, node in root.entries.items():
-            origin = Origin(layer, file, root.lines[name], place.environment)
+            origin = Origin(layer, file, root.lines[name], environment)
             try:
-                variable = _variable(name, node, place, scope)
+                variable = _variable(name, node, environment, scope)
                 if variable and variable.key in definitions:
                     message = f"{variable.key} is set twice, first on line {definitions[variable.key].origin.line}."
                     raise BadValue("duplicate-key", message, "Keep one of them.")
@@ -88,11 +103,10 @@ def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -
                 own_scope = scope if scope.group else scope._replace(group=scope.schema_of(variable.group))
                 definitions[variable.key] = read_definition(node, origin, variable, own_scope)
                 problems += _warnings(node, definitions[variable.key], variable)
-    placed = tuple(problem._replace(environment=place.environment) for problem in problems)
-    return Settings(definitions, placed, readable=root is not None)
+    return Settings(definitions, tuple(problem._replace(environment=environment) for problem in problems))
 
 
-def _variable(name: str, node: Node, place: Place, scope: Scope) -> Variable | None:
+def _variable(name: str, node: Node, environment: str | None, scope: Scope) -> Variable | None:
     """Return the variable that a key names, or None if its schema is unreadable, which is reported elsewhere."""
     variable: Variable | None
     if scope.group:
@@ -109,8 +123,8 @@ def _variable(name: str, node: Node, place: Place, scope: Scope) -> Variable | N
         raise BadValue("unknown-variable", f"{key} is not a variable that can be set.", "Remove it.")
     else:
         variable = scope.variable(key)
-    if variable and not applies(variable.environments, place.environment):
-        message = f"{variable.key} does not exist in {place.environment}."
+    if variable and environment and not applies(variable.environments, environment):
+        message = f"{variable.key} does not exist in {environment}."
         raise BadValue("not-in-environment", message, f"Remove it here, or extend `environments` in {variable.file}.")
     return variable
 

@@ -39,8 +39,14 @@ class SnapshotView(Snapshot):
     def rules_for(self, schema: Schema, keys: Iterable[str]) -> list[Rule]:
         return self._whole.rules_for(schema, keys)
 
+    def fallback(self, schema: Schema) -> Settings:
+        return self._whole.fallback(schema)
+
     def settings(self, place: Place) -> Settings:
         return self._whole.settings(place)
+
+    def file_settings(self, place: Place) -> Settings:
+        return self._whole.file_settings(place)
 
 
 class RecordingView(SnapshotView):

@@ -39,6 +39,11 @@ class Origin(NamedTuple):
     environment: str | None = None
     """The environment that the file belongs to, which may be an ancestor of the requested one."""
 
+    @property
+    def is_fallback(self) -> bool:
+        """Return whether this is in a schema's `fallback`. Its layer is that of the file that it fills in."""
+        return self.layer in (Layer.GROUP, Layer.JOB) and (self.file or "").startswith("schemas/")
+
     def __str__(self) -> str:
         if self.file is None:
             return "the parent run" if self.layer is Layer.PARENT else "--set"

@@ -50,6 +50,7 @@ class Variable(NamedTuple):
     """The environments in which it exists, after its group's restriction. None means all."""
     raw: bool = False
     """Its `${...}` and the like are meant for Kettle or Hop, so their formats do not escape it."""
+    export_as: str | None = None
 
     @property
     def group(self) -> str:
@@ -58,6 +59,16 @@ class Variable(NamedTuple):
     @property
     def name(self) -> str:
         return self.key.partition(".")[2]
+
+    @property
+    def exported_name(self) -> str:
+        """Return the name that jobs get, without the prefix of a job's use."""
+        return self.export_as or self.name
+
+    @property
+    def qualified_name(self) -> str:
+        """Return the exported name with its group, which is unique in a context."""
+        return f"{self.group}.{self.export_as}" if self.export_as else self.key
 
 
 def group_of(key: str) -> str:

@@ -15,7 +15,7 @@ def context_of(plan: Plan, evaluation: Evaluation, qualify: bool = False) -> Con
         value = evaluation.values[key]
         if not value.variable.export:
             continue
-        name = key if qualify else name
+        name = value.variable.qualified_name if qualify else name
         other = values.setdefault(name, value)
         if plan.selection.job is None and _differ(other, value):
             problems.append(_name_clash(name, other, value, plan))

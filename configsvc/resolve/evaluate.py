@@ -248,7 +248,7 @@ class _Evaluator:
     def _missing(self, entry: Entry) -> BadValue:
         variable, selection = entry.variable, self._plan.selection
         if variable.parameter:
-            hint = f"Give it with --set {variable.name}=VALUE."
+            hint = f"Give it with --set {variable.exported_name}=VALUE."
             return BadValue("missing-parameter", "This parameter has no value.", hint)
         if entry.winner:
             hint = 'Give it a value ("" is the empty string), or declare it `required: false`.'

@@ -44,6 +44,8 @@ _Record = TypeVar("_Record", bound=tuple[Any, ...])
 def plan_to_json(plan: Plan) -> dict[str, Any]:
     """Convert a plan, leaving out its readings. It must not have a run's overrides, which raise TypeError."""
     once_secret = [key for key, entry in plan.entries.items() if isinstance(entry.winner, OnceSecret)]
+    # Listed apart, since a runner that does not know a variable's option refuses the plan.
+    export_as = [[key, entry.variable.export_as] for key, entry in plan.entries.items() if entry.variable.export_as]
     return {
         "format": FORMAT,
         "revision": plan.revision,
@@ -57,6 +59,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         **({"returns": [variable_to_json(variable) for variable in plan.returns]} if plan.returns else {}),
         **({"os_variables": list(plan.os_variables)} if plan.os_variables else {}),
         **({"once_secret": once_secret} if once_secret else {}),
+        **({"export_as": export_as} if export_as else {}),
     }
 
 
@@ -82,6 +85,9 @@ def plan_from_json(record: Any) -> Plan:
         for key in record.get("once_secret", ()):
             entry = plan.entries[key]
             plan.entries[key] = entry._replace(definitions=tuple(OnceSecret(*d) for d in entry.definitions))
+        for key, name in record.get("export_as", ()):
+            entry = plan.entries[key]
+            plan.entries[key] = entry._replace(variable=_type_checked(entry.variable._replace(export_as=name)))
         for part in (plan, plan.selection, *plan.rules, *plan.loads):
             _type_checked(part)
         if not all(isinstance(name, str) and key in plan.entries for name, key in plan.selected):
@@ -194,7 +200,9 @@ def _entry(entry: Entry) -> list[Any]:
         [_tagged(source), int(origin.layer), *origin[1:], *([_tagged(fallback)] if fallback else [])]
         for source, origin, fallback in entry.definitions
     ]
-    return [variable_to_json(entry.variable), definitions, *([_problem(entry.problem)] if entry.problem else [])]
+    variable = variable_to_json(entry.variable)
+    variable.pop("export_as", None)
+    return [variable, definitions, *([_problem(entry.problem)] if entry.problem else [])]
 
 
 def _read_entry(fields: dict[str, Any], definitions: list[list[Any]], problem: dict[str, Any] | None = None) -> Entry:

@@ -29,17 +29,29 @@ class Names:
         self._exported: dict[str, set[str]] = defaultdict(set)
         self._unexported: dict[str, set[str]] = defaultdict(set)
         self._bare: dict[str, set[str]] = defaultdict(set)
+        self._renamed: dict[str, set[str]] = defaultdict(set)
+        """The variables that have `export_as`, by their own names."""
+        self._qualified: dict[str, str] = {}
+        """Those variables by the names that `--qualify` gives them."""
         for name, key in plan.selected:
             (self._exported if plan.entries[key].variable.export else self._unexported)[name].add(key)
         for key, entry in plan.entries.items():
-            self._bare[entry.variable.name].add(key)
+            variable = entry.variable
+            self._bare[variable.exported_name].add(key)
+            if variable.export_as:
+                self._renamed[variable.name].add(key)
+                self._qualified[variable.qualified_name] = key
 
     def find(self, name: str, *, selected_only: bool = False) -> str | None:
         """Return the key for a name, or None. Raise BadValue if the name is ambiguous."""
         matches = self._exported.get(name) or self._unexported.get(name)
         if not matches and not selected_only:
-            matches = self._bare.get(name)
-        return only_match(name, {*(matches or ()), *([name] if name in self._entries else ())})
+            matches = self._bare.get(name) or self._renamed.get(name)
+        with_group = [name] if name in self._entries else []
+        # A file may be an export with `--qualify`, so there a key does not win over an exported name.
+        if name in self._qualified and (selected_only or not with_group):
+            with_group.append(self._qualified[name])
+        return only_match(name, {*(matches or ()), *with_group})
 
     def bind(self, name: str) -> str:
         if key := self.find(name):
@@ -60,7 +72,9 @@ class Names:
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for name in sorted({*self._exported, *self._unexported, *self._bare, *self._entries}):
+        for name in sorted(
+            {*self._exported, *self._unexported, *self._bare, *self._renamed, *self._qualified, *self._entries}
+        ):
             found[name.casefold()].append(name)
         return found
 

@@ -95,8 +95,8 @@ def uses_of(snapshot: Snapshot, selection: Selection) -> list[Use]:
 def used_variables(schema: Schema | None, use: Use, environment: str) -> list[tuple[str, Variable]]:
     """Return the variables of a use that exist in an environment, each with the name that the runner sees."""
     variables = schema.variables if schema else {}
-    named = ((use.prefix + name, variables[name]) for name in use.names or variables if name in variables)
-    return [(name, variable) for name, variable in named if applies(variable.environments, environment)]
+    used = (variables[name] for name in use.names if name in variables) if use.names else variables.values()
+    return [(use.prefix + v.exported_name, v) for v in used if applies(v.environments, environment)]
 
 
 def name_clashes(job: Schema, named: Iterable[tuple[str, Variable]]) -> Iterator[Problem]:

@@ -2,7 +2,7 @@
 
 Two customers of one environment may share no reference. Two environments may share no Vault secret; an OS variable or
 a file differs from machine to machine, so they may share its name. A schema allows sharing with
-`distinct: false`, or by making the reference the default.
+`distinct: false`, or by making the reference the default or a fallback.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ def _shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Pro
     """Yield a problem for every entry of these files that shares a secret, since any of them may be the mistake."""
     entries: dict[object, list[tuple[Place, str, Origin]]] = defaultdict(list)
     for place in places:
-        for key, definition in snapshot.settings(place).definitions.items():
+        for key, definition in snapshot.file_settings(place).definitions.items():
             if found := _secret_references(snapshot, place, key, definition):
                 machine = place.environment if is_shareable(definition.source) else None
                 entries[machine, frozenset(found)].append((place, key, definition.origin))
@@ -75,7 +75,7 @@ def shared_secrets_of_environments(part: Snapshot, environments: Collection[str]
         reference.target
         for name in environments
         for place in part.places(name)
-        for key, definition in part.settings(place).definitions.items()
+        for key, definition in part.file_settings(place).definitions.items()
         for reference in _secret_references(part, place, key, definition)
     }
     if len(targets) > _MAX_SEARCHED_TARGETS:

@@ -1,6 +1,7 @@
 """Validate a whole Snapshot: every document, and every context that a runner could request."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
 from itertools import accumulate
 
 from configsvc.documents import unused_files
@@ -42,7 +43,7 @@ def validate(
     problems = [*unused_files.in_schemas(snapshot), *_schema_problems(snapshot)]
     distinct, results = DistinctValues(), Results()
     has_distinct = any(v.distinct for schema in snapshot.groups() + snapshot.jobs() for v in schema.variables.values())
-    may_clash = {job.name for job in snapshot.jobs() if _may_clash(snapshot, job)}
+    may_clash = _jobs_that_may_clash(snapshot)
     for environment in progress(snapshot.environment_names.values() if has_distinct else chosen, "Validating"):
         found: dict[Problem, None] = {}
         used: set[tuple[str, Origin]] = set()
@@ -92,6 +93,7 @@ def _schema_problems(snapshot: Snapshot) -> Iterator[Problem]:
     for schema in snapshot.groups() + snapshot.jobs():
         yield from schema.problems
         yield from snapshot.defaults(schema).all_problems
+        yield from snapshot.fallback(schema).all_problems
         yield from snapshot.rules(schema)[1]
 
 
@@ -120,14 +122,23 @@ def _environment_problems(
             )
 
 
-def _may_clash(snapshot: Snapshot, job: Schema) -> bool:
-    """Return whether two of the job's variables may share a name. This is a fast filter for `name_clashes`."""
-    names, count = set(job.variables), len(job.variables)
-    for use in job.uses:
-        used = use.names or (group.variables if (group := snapshot.group(use.group)) else ())
-        names.update([use.prefix + name for name in used] if use.prefix else used)
-        count += len(used)
-    return len(names) < count
+def _jobs_that_may_clash(snapshot: Snapshot) -> set[str]:
+    """Return the jobs of which two variables may share a name. This is a fast filter for `name_clashes`."""
+
+    @cache
+    def exported(group: str) -> dict[str, str]:
+        schema = snapshot.group(group)
+        return {name: variable.exported_name for name, variable in schema.variables.items()} if schema else {}
+
+    def may_clash(job: Schema) -> bool:
+        names = [variable.exported_name for variable in job.variables.values()]
+        for use in job.uses:
+            of_group = exported(use.group)
+            used = [of_group.get(name, name) for name in use.names] if use.names else of_group.values()
+            names += [use.prefix + name for name in used] if use.prefix else used
+        return len(set(names)) < len(names)
+
+    return {job.name for job in snapshot.jobs() if may_clash(job)}
 
 
 def _unused_override(key: str, place: Place, origin: Origin) -> Problem:

@@ -55,7 +55,8 @@ class Run:
     def load_files(self, plan: Plan, problems: list[Problem]) -> list[Assignment]:
         """Read the plan's implicit loads and the `--load` files. Problems are appended to `problems`."""
         variables = {name: plan.entries[key].variable for name, key in plan.selected}
-        known = {key: entry.variable for key, entry in plan.entries.items()} | variables
+        known = {key: entry.variable for key, entry in plan.entries.items()}
+        known |= {variable.qualified_name: variable for variable in known.values() if variable.export_as} | variables
         loaded = list[Assignment]()
         for load in [*plan.loads, *self._loads]:
             # A path from the command line has been through the user's shell, so it is taken as it is.

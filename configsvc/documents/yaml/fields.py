@@ -135,12 +135,12 @@ class Fields:
             self.invalid(key, f'Expected "{key}" to list one or more plain values.', "Write it like `[a, b]`.")
         return texts
 
-    def environments(self, known: dict[str, str]) -> tuple[str, ...] | None:
-        """Return the `environments:` list with the case normalized. `known` has the names by casefolded name."""
-        names = self.texts("environments")
+    def environments(self, known: dict[str, str], key: str = "environments") -> tuple[str, ...] | None:
+        """Return a list of environments with the case normalized. `known` has the names by casefolded name."""
+        names = self.texts(key)
         if names is None:
             return None
         for name in names:
             if name.casefold() not in known:
-                self.reporter.unknown_environment(name, known, self.line("environments"))
+                self.reporter.unknown_environment(name, known, self.line(key))
         return tuple(known[name.casefold()] for name in names if name.casefold() in known)

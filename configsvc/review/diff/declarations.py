@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from configsvc.documents.schemas import Load, Schema, Use
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data, as_json, as_text
-from configsvc.model.definitions import MASK, describe, is_bare_reference, reads_secret
+from configsvc.model.definitions import MASK, Definition, describe, is_bare_reference, reads_secret
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Declaration
 from configsvc.model.variables import Variable, applies
 
@@ -68,6 +68,7 @@ def _compare_environments(old: Snapshot, new: Snapshot, before: str, after: str)
             found["environment", after, "name"] = environment.name
             found["environment", after, "extends"] = environment.extends or ""
             found["environment", after, "description"] = environment.description
+            found["environment", after, "fallbacks"] = "true" * environment.fallbacks
         found |= {("customer", customer, None): customer for customer in snapshot.customers(name)}
         for ancestor in snapshot.lineage(name)[0]:
             for job in snapshot.layout.listing(f"environments/{ancestor}/jobs").folders:
@@ -94,8 +95,9 @@ class _SchemaComparer:
         if schema and old is not new:
             found = self._changed(old, new) if old and new else [self._added_or_removed(old, new, schema)]
             for item in (item for item in found if item.environments or not self._pairs):
-                # Wherever a default has an effect, that is reported separately as a changed value.
-                yield item._replace(schema=schema.label, environments=item.environments * (item.option != "default"))
+                # Wherever a default or a fallback has an effect, that is reported separately as a changed value.
+                is_value = (item.option or "").startswith(("default", "fallback"))
+                yield item._replace(schema=schema.label, environments=() if is_value else item.environments)
 
     def _where(self, old: _Restriction, new: _Restriction, option: str | None = None) -> tuple[str, ...]:
         """Return the environments in which something exists on either side, or for `environments` on exactly one."""
@@ -121,6 +123,28 @@ class _SchemaComparer:
         yield from self._rules(old, new, everywhere)
         for name in {**old.variables, **new.variables}:
             yield from self._variable(old, new, name)
+        yield from self._fallback_values(old, new, everywhere)
+
+    def _fallback_values(self, old: Schema, new: Schema, everywhere: tuple[str, ...]) -> Iterator[Declaration]:
+        """Yield the fallback values that differ, for the variables that both sides have."""
+        was, now = self._old.fallback(old).definitions, self._new.fallback(new).definitions
+        for key in {**was, **now}:
+            before, after = self._old.scope(job=old).variable(key), self._new.scope(job=new).variable(key)
+            if before and after:
+                texts = self._described(before, after, new, was.get(key), now.get(key))
+                if texts[0] != texts[1]:
+                    option = f"fallback for {after.name if after.group == new.group else key}"
+                    yield Declaration(CHANGED, "job" if new.is_job else "group", new.name, option, *texts, everywhere)
+
+    def _is_secret(self, before: Variable, after: Variable, schema: Schema) -> bool:
+        return before.secret or after.secret or self._new.was_secret(after, schema.name)
+
+    def _described(self, before: Variable, after: Variable, schema: Schema, *pair: Definition | None) -> _Texts:
+        """Describe a variable's old and new definition in a schema, masking both if either may be a secret."""
+        is_secret = self._is_secret(before, after, schema) or any(d and reads_secret(d.source) for d in pair)
+        is_hidden = is_secret or after.key in self._hidden
+        was, now = (d and (describe(d) if not is_hidden or is_bare_reference(d) else MASK) for d in pair)
+        return was, now
 
     def _rules(self, old: Schema, new: Schema, everywhere: tuple[str, ...]) -> Iterator[Declaration]:
         def by_text(schema: Schema) -> dict[str, _Restriction]:
@@ -152,12 +176,11 @@ class _SchemaComparer:
             self._old.defaults(old).definitions.get(after.key),
             self._new.defaults(new).definitions.get(after.key),
         ]
-        is_secret = before.secret or after.secret or self._new.was_secret(after, new.name)
-        is_hidden = is_secret or after.key in self._hidden or any(d and reads_secret(d.source) for d in defaults)
+        is_secret = self._is_secret(before, after, new)
         options = [_options(before), _options(after)]
-        for found, default in zip(options, defaults, strict=True):
-            if default:
-                found["default"] = describe(default) if not is_hidden or is_bare_reference(default) else MASK
+        for found, default in zip(options, self._described(before, after, new, *defaults), strict=True):
+            if default is not None:
+                found["default"] = default
         for option, was, now in _differences(*options):
             if option == "choices" and is_secret:
                 was, now = was and MASK, now and MASK
@@ -187,5 +210,7 @@ def _schema_options(schema: Schema) -> dict[str, str]:
         "load": "" if schema.loads is None else _format_loads(schema.loads) or "false",
         "os_variables": ", ".join(schema.os_variables),
         "connection": ", ".join(f"{key}: {_format_item(text)}" for key, text in schema.connection),
+        "fallback from": schema.fallback.source if schema.fallback else "",
+        "fallback except": ", ".join(schema.fallback.excepted) if schema.fallback else "",
     }
     return {option: text for option, text in found.items() if text}

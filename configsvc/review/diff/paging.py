@@ -87,7 +87,8 @@ class Comparer:
     def _jobs_with_own_values(self, members: Members) -> set[str]:
         """Return the jobs that may have rows. The others are skipped, as parsing a job parses all its groups."""
         schemas = [schema for side in self._sides for name in members.groups if (schema := side.group(name))]
-        names = {"variables", "rules", "prefix", *(name for schema in schemas for name in schema.variables)}
+        variables = [variable for schema in schemas for variable in schema.variables.values()]
+        names = {"variables", "rules", "prefix", *(name for v in variables for name in (v.name, v.exported_name))}
         old, new = self._sides
         edited = members.jobs & self._jobs_with_changed_schemas
         edited = {job for job in edited if job in old.job_names and job in new.job_names}

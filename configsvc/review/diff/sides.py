@@ -67,6 +67,7 @@ class Side:
         for who, plan in self.plans.items():
             self._views[who] = like.view(who) if like and not who.customer else self._view(plan)
         self._present: dict[Who, bool] = {}
+        self._export_as: dict[str, dict[str, str]] = {}
 
     def invalid(self) -> list[Problem]:
         """Return the problems of all values, except that a value is missing."""
@@ -146,6 +147,14 @@ class Side:
         named = selected_variables(self._snapshot, Selection(self._environment, job)) if job in self.jobs else []
         return {name: variable.key for name, variable in named if variable.export}
 
+    def export_as(self, job: str) -> list[dict[str, str]]:
+        """Return the `export_as` names, by key, of a job's own variables and of each group that it uses."""
+        schema = self.jobs[job]
+        for use in schema.uses:
+            if use.group not in self._export_as:
+                self._export_as[use.group] = _export_as(self._snapshot.group(use.group))
+        return [_export_as(schema), *(self._export_as[use.group] for use in schema.uses)]
+
     def loads(self, job: Schema) -> list[Load]:
         loads = self._snapshot.environment(self._environment).loads if job.loads is None else job.loads
         return [load._replace(file=None, line=None) for load in loads]
@@ -157,6 +166,10 @@ class Side:
         if plan.selection.customer and not any(map(_depends_on_customer_files, plan.entries.values())):
             self._without_overrides.add(Who(*plan.selection[1:4]))
         return previews(plan, self._invalid)
+
+
+def _export_as(schema: Schema | None) -> dict[str, str]:
+    return {v.key: v.export_as for v in schema.variables.values() if v.export_as} if schema else {}
 
 
 def _depends_on_customer_files(entry: Entry) -> bool:

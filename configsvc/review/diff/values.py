@@ -92,7 +92,8 @@ class Comparison:
 
     def _names_or_loads_differ(self, job: str) -> bool:
         old, new = self._old, self._new
-        is_renamed = self._uses_differ(job) and old.names(job) != new.names(job)
+        may_differ = self._uses_differ(job) or old.export_as(job) != new.export_as(job)
+        is_renamed = may_differ and old.names(job) != new.names(job)
         return is_renamed or old.loads(old.jobs[job]) != new.loads(new.jobs[job])
 
     def _is_on_both(self, who: Who) -> bool:

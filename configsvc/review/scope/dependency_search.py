@@ -15,7 +15,7 @@ from configsvc.documents.value_reader import COMPUTING_KINDS, NO_SETTINGS, Setti
 from configsvc.model.definitions import inputs
 from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_INSTANCE, RUN_JOB, RUN_KEYS, Variable, group_of
 from configsvc.resolve.dependencies import DependencyIndex, Link, links_of
-from configsvc.review.scope.overrides import override_files
+from configsvc.review.scope.overrides import overriding_places
 from configsvc.review.scope.subset import Members, Owner, Paths, Subset, jobs_of, owner_of
 
 VARIES_BY_JOB = frozenset([RUN_JOB, RUN_INSTANCE])
@@ -182,21 +182,26 @@ def _search_words(groups: Collection[str]) -> list[str]:
 
 
 def _settings(side: Snapshot, path: str) -> Settings:
-    return side.settings(place) if (place := place_of(path)) else NO_SETTINGS
+    """Return the values in a file of values, or the fallback values in a schema."""
+    if place := place_of(path):
+        return side.file_settings(place)
+    return side.fallback(schema) if (schema := owner_of(path).schema(side)) else NO_SETTINGS
 
 
 def _group_links(side: Snapshot, path: str) -> Iterator[Link]:
-    settings = _settings(side, path)
+    written = [_settings(side, path)]
     if path.startswith("schemas/") and (schema := owner_of(path).schema(side)):
-        settings, (rules, problems) = side.defaults(schema), side.rules(schema)
+        written.append(side.defaults(schema))
+        rules, problems = side.rules(schema)
         yield from ((_group_or_run_field(key), schema.group) for rule in rules for key in inputs(rule.check))
         if any(variable.per_customer for variable in schema.variables.values()):
             yield RUN_CUSTOMER, schema.group
         if problems:
             yield JOB, schema.group
-    yield from ((_group_or_run_field(needed), group_of(key)) for needed, key in links_of(settings.definitions))
-    if settings.all_problems:
-        yield JOB, owner_of(path).group or JOB
+    for settings in written:
+        yield from ((_group_or_run_field(needed), group_of(key)) for needed, key in links_of(settings.definitions))
+        if settings.all_problems:
+            yield JOB, owner_of(path).group or JOB
 
 
 def _group_or_run_field(key: str) -> str:
@@ -205,8 +210,9 @@ def _group_or_run_field(key: str) -> str:
 
 def _variable_links(snapshot: Snapshot, keys: set[str], owners: Members) -> Iterator[Link]:
     """Yield the inputs of every definition of these keys, and add whoever declares or sets one to `owners`."""
-    files = {variable.file for key in keys for variable in _declared(snapshot, key) if variable.file}
-    places = list(override_files(snapshot, keys).values())
+    variables = [variable for key in keys for variable in _declared(snapshot, key)]
+    files = {variable.file for variable in variables if variable.file}
+    places = overriding_places(snapshot, variables)
     for owner in map(owner_of, files):
         owners.add(owner)
         if schema := owner.schema(snapshot):

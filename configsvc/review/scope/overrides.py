@@ -11,9 +11,9 @@ from cachetools import LRUCache, cached
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition
-from configsvc.model.variables import JOB, Variable, group_of
+from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.layers import is_inherited
-from configsvc.review.scope.subset import Owner, owner_of
+from configsvc.review.scope.subset import Owner, jobs_of, owner_of
 
 
 class Setting(NamedTuple):
@@ -22,24 +22,27 @@ class Setting(NamedTuple):
     definition: Definition
 
 
-def override_files(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Place]:
-    """Return the job and customer files that may set these keys, by path and in order of precedence.
+def overriding_places(snapshot: Snapshot, variables: Collection[Variable]) -> list[Place]:
+    """Return the places of jobs and customers that may set these variables, in order of precedence.
 
-    This is a text search, so some of the files may not set any of the keys.
+    This is a text search, so some of the places may not set any of them.
     """
-    groups = set(map(group_of, keys))
-    paths = snapshot.mentions.of((key.partition(".")[2] for key in keys), prefixed=True)
+    groups = {variable.group for variable in variables}
+    paths = snapshot.mentions.of((name for v in variables for name in (v.name, v.exported_name)), prefixed=True)
     places = {path: place for path in paths if (place := place_of(path)) and not place.group}
-    if places and JOB not in groups:
+    schemas = {path for path in paths if path.startswith("schemas/jobs/") and snapshot.environments_with_fallbacks}
+    if (places or schemas) and JOB not in groups:
         # A name without its group can occur only in the files of a job whose schema mentions that group.
         naming = snapshot.mentions.of(groups)
+        schemas &= naming
         places = {
             path: place
             for path, place in places.items()
             if path in naming or (place.job and snapshot.layout.path(f"schemas/jobs/{place.job}") in naming)
         }
-    known = (item for item in places.items() if item[1].job is None or item[1].job in snapshot.job_names)
-    return dict(sorted(known, key=lambda item: (item[1].layer, item[0])))
+    found = {place for place in places.values() if place.job is None or place.job in snapshot.job_names}
+    found.update(place for job in map(snapshot.job, jobs_of(schemas)) if job for place in snapshot.fallback_places(job))
+    return sorted(found, key=lambda place: (place.layer, f"{place.stem}.yaml"))
 
 
 def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[Setting]:
@@ -60,8 +63,8 @@ def overrides(snapshot: Snapshot, variable: Variable, environment: str) -> list[
 @cached(LRUCache(256), key=lambda snapshot, owner: (ref(snapshot), owner), lock=Lock())
 def _overrides_in(snapshot: Snapshot, owner: Owner) -> dict[str, list[Setting]]:
     schema = snapshot.job(owner.job) if owner.job else snapshot.group(owner.group or "")
-    places = override_files(snapshot, [variable.key for variable in schema.variables.values()] if schema else [])
-    return by_variable(snapshot, (place for place in places.values() if owner.job in (None, place.job)))
+    places = overriding_places(snapshot, schema.variables.values() if schema else [])
+    return by_variable(snapshot, (place for place in places if owner.job in (None, place.job)))
 
 
 def by_variable(snapshot: Snapshot, places: Iterable[Place]) -> dict[str, list[Setting]]:

@@ -49,7 +49,7 @@ _FIELDS_OF_INPUTS = {RUN_JOB: _JOB, RUN_INSTANCE: _JOB | _INSTANCE, RUN_CUSTOMER
 _MAX_OVERLAP = 1000
 """Parts repeat the variables that they share as inputs. Past this many repeats, a selection is planned whole."""
 
-_LONG_LISTS = ("entries", "selected", "rules", "once_secret")
+_LONG_LISTS = ("entries", "selected", "rules", "once_secret", "export_as")
 
 _Measured = tuple[Evaluation, int]
 

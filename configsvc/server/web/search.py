@@ -16,7 +16,7 @@ from configsvc.model.variables import Variable, applies
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.scope.affected import is_local
 from configsvc.review.scope.dependency_search import DependencySearch
-from configsvc.review.scope.overrides import Setting, by_variable, override_files
+from configsvc.review.scope.overrides import Setting, by_variable, overriding_places
 from configsvc.review.scope.subset import Paths, jobs_of
 from configsvc.server.web.paging import paged
 from configsvc.server.web.rendering import page
@@ -105,8 +105,8 @@ def _cached_index(project: str, scope: Hashable) -> Index:
 
 
 def _index_edited_groups(snapshot: Snapshot, groups: Collection[str]) -> dict[str, list[_Entry]]:
-    keys = [v.key for group in filter(None, map(snapshot.group, groups)) for v in group.variables.values()]
-    overrides = override_files(snapshot, keys).values()
+    variables = [v for group in filter(None, map(snapshot.group, groups)) for v in group.variables.values()]
+    overrides = overriding_places(snapshot, variables)
     places = [
         place
         for name in snapshot.environment_names.values()
@@ -123,7 +123,8 @@ def _index_groups(snapshot: Snapshot, groups: Iterable[str], places: list[Place]
 def _index_jobs(snapshot: Snapshot, jobs: Iterable[str]) -> dict[str, list[_Entry]]:
     paths, found = Paths([snapshot]), {}
     for job in filter(None, map(snapshot.job, jobs)):
-        places = filter(None, map(place_of, paths.of_jobs([job.name]) if job.variables else ()))
+        files = filter(None, map(place_of, paths.of_jobs([job.name]) if job.variables else ()))
+        places = {*files, *snapshot.fallback_places(job)}
         in_order = sorted(places, key=lambda place: (place.environment, place.layer, place.stem))
         found[f"jobs/{job.name}"] = _entries(snapshot, job, by_variable(snapshot, in_order))
     return found

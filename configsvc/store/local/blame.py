@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from configsvc.db.history import History, Version
+from configsvc.documents.entries import Entries, values_in
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.text_search import TextSearch
@@ -11,7 +12,7 @@ from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.access import Grant
 from configsvc.model.data import Data
-from configsvc.model.definitions import Definition, Layer, Literal, describe, is_withheld
+from configsvc.model.definitions import Definition, Literal, describe, is_withheld
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import refuse_errors
 from configsvc.model.revisions import Blamed
@@ -102,7 +103,8 @@ def _blame_removed_overrides(
         return {(v.key, place) for v in own for place, _ in overrides(snapshot, v, environment) if place}
 
     seen, customers = overridden(head.snapshot), {None, *head.snapshot.customers(environment)}
-    numbers = _removing_revisions(history, head, environment, tuple(variable.name for variable in variables))
+    names = tuple({name for variable in variables for name in (variable.name, variable.exported_name)})
+    numbers = _removing_revisions(history, head, environment, names)
     for number, revision in sorted(history.revisions(numbers).items(), reverse=True):
         after = overridden(walker.to(number))
         for key, place in overridden(walker.to(number - 1)) - after - seen:
@@ -113,16 +115,18 @@ def _blame_removed_overrides(
 
 
 def _removing_revisions(history: History, head: RevisionSnapshot, environment: str, names: tuple[str, ...]) -> set[int]:
-    """Return the revisions that removed a line for any of these names from a file of overrides."""
+    """Return the revisions that removed a line for any of these names from a file of overrides or a job's fallback."""
     lineage, found = head.snapshot.lineage(environment)[0], set[int]()
     places = ((path, place_of(path)) for path in history.paths("environments/%/%/"))
     paths = [path for path, place in places if place and place.environment in lineage]
+    if not set(lineage).isdisjoint(head.snapshot.environments_with_fallbacks):
+        paths += history.paths("schemas/jobs/")
     for path, versions in history.versions(paths, head.number).items():
         if all(version.last >= head.number for version in versions):
             continue
         contents = history.contents({version.hash for version in versions})
         keys = {
-            digest: set(Editable(path, contents[digest]).data)
+            digest: set(values_in(Editable(path, contents[digest])))
             for digest in TextSearch(contents).of(names, prefixed=True)
         }
         starting = {version.first: keys.get(version.hash, set()) for version in versions}
@@ -136,13 +140,9 @@ def _unchanged_since(
     snapshot: Snapshot, file: str, lines: list[_Line], versions: list[Version], contents: dict[str, bytes]
 ) -> list[int]:
     """Return, for each line, the first revision from which its text has stayed the same."""
-    latest, place = Editable(file, snapshot.contents[file]), place_of(file)
-    scope = snapshot.scope(job=snapshot.job(place.job or "")) if place else None
-    names = {scope.find(name): name for name in latest.data} if scope else {}
-    keys = [
-        ("variables", variable.name, "default") if definition.origin.layer is Layer.DEFAULT else (names[variable.key],)
-        for variable, _, definition in lines
-    ]
+    latest = Editable(file, snapshot.contents[file])
+    written = Entries(snapshot, latest)
+    keys = [written.keys_of(variable, definition.origin) for variable, _, definition in lines]
     since, unchanged = dict.fromkeys(keys, versions[0].first), {key: latest.source(key) for key in keys}
     for version in versions[1:]:
         if not unchanged or version.last + 1 != min(since.values()):

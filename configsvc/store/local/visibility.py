@@ -89,7 +89,7 @@ def require_parents_in_scope(caller: Caller, old: Snapshot, new: Snapshot) -> No
 
 
 def require_defaults_in_scope(caller: Caller, old: Snapshot, new: Snapshot) -> None:
-    """Refuse a change to a default that applies outside the scope, even if it changes no value there today.
+    """Refuse a change to a default or fallback that applies outside the scope, even if no value changes there today.
 
     A formula could take effect later, or be used to test what another environment holds.
     """
@@ -102,6 +102,13 @@ def require_defaults_in_scope(caller: Caller, old: Snapshot, new: Snapshot) -> N
         for variable in schema.variables.values():
             was, now = ((d.source, d.fallback) if (d := found.get(variable.key)) else None for found in defaults)
             if was != now and any(applies(variable.environments, name) for name in others):
+                raise beyond_scope(caller)
+        for place in {*old.fallback_places(schema), *new.fallback_places(after)}:
+            before, later = (
+                {key: (d.source, d.fallback) for key, d in side.fallback_at(place).definitions.items()}
+                for side in (old, new)
+            )
+            if before != later and not caller.grant.covers(place.environment):
                 raise beyond_scope(caller)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from benchmarks import estate
 from configsvc.model.definitions import describe
-from configsvc.review.scope.overrides import override_files
+from configsvc.review.scope.overrides import overriding_places
 from configsvc.server.web.search import Index
 from tests.support.estates import KEYS, estates
 from tests.support.workspaces import snapshot
@@ -49,7 +49,7 @@ def test_no_override_is_missed_or_out_of_order(files):
     whole = snapshot(files)
     for key in KEYS:
         setting = [p for p in whole.places("Dev") if not p.group and key in whole.settings(p).definitions]
-        assert [p for p in override_files(whole, [key]).values() if p in setting] == setting
+        assert [p for p in overriding_places(whole, [whole.scope().variable(key)]) if p in setting] == setting
 
 
 def test_the_index_keeps_the_groups_that_an_edit_leaves_alone():
