@@ -67,7 +67,10 @@ def _lines(step: Step, reveal: bool) -> Iterator[str]:
 
 
 def _location(definition: Definition) -> str:
-    return f"{definition.origin} ({_LAYERS[definition.origin.layer]})"
+    origin = definition.origin
+    if origin.is_fallback:
+        return f"{origin} (the schema's fallback, which {origin.environment} takes)"
+    return f"{origin} ({_LAYERS[origin.layer]})"
 
 
 def _record(step: Step, reveal: bool) -> dict[str, Data]:
@@ -76,7 +79,8 @@ def _record(step: Step, reveal: bool) -> dict[str, Data]:
     def definition_record(definition: Definition) -> dict[str, Data]:
         layer, file, line, _ = definition.origin
         written = describe(definition, value.secret)
-        return {"file": file, "line": line, "layer": layer.name.lower(), "definition": written}
+        record: dict[str, Data] = {"file": file, "line": line, "layer": layer.name.lower(), "definition": written}
+        return record | {"fallback": True} if definition.origin.is_fallback else record
 
     return {
         "variable": value.variable.key,

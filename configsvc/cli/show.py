@@ -54,4 +54,6 @@ def _cell(cell: Cell | None, environment: str) -> str:
     if cell.state not in ("value", "unread"):
         return f"({cell.state})"
     source = cell.definition.origin.environment if cell.definition else None
-    return display_value(cell.value) + (f" (from {source})" if source not in (None, environment) else "")
+    notes = ["fallback"] if cell.definition and cell.definition.origin.is_fallback else []
+    notes += [f"from {source}"] if source not in (None, environment) else []
+    return display_value(cell.value) + (f" ({', '.join(notes)})" if notes else "")

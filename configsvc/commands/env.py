@@ -71,6 +71,8 @@ def _rename_mentions(draft: Draft, path: str, old: str, new: str, applies: bool)
 def _subject(path: str, keys: Keys) -> str:
     if keys == ("rules", "check"):
         return "A rule"
+    if path.startswith("schemas/") and keys[0] == "fallback":
+        return f"The fallback for {keys[2]}"
     return f"The default of {keys[1]}" if path.startswith("schemas/") else f"The value of {keys[0]}"
 
 
@@ -80,6 +82,8 @@ def _holds_a_name(path: str, keys: Keys) -> bool:
     match keys:
         case ("environments",) | ("rules", "environments") | ("variables" | "returns", _, "environments"):
             return True
+        case ("fallback", "except" | "from"):
+            return True
     return False
 
 
@@ -88,6 +92,8 @@ def _holds_an_expression(path: str, keys: Keys) -> bool:
 
 
 def _holds_a_value(path: str, keys: Keys, kind: str) -> bool:
+    if path.startswith("schemas/") and keys[:1] == ("fallback",):
+        return keys[3:] == (kind,)
     return keys[2:] == ("default", kind) if path.startswith("schemas/") else keys[1:] == (kind,)
 
 
@@ -104,7 +110,7 @@ def add(workspace: Workspace, name: str, extends: str | None = None, description
 
 
 def rename(workspace: Workspace, old: str, new: str) -> Saved:
-    """Rename an environment, also in `extends`, `environments`, comparisons with `run.environment`, and file paths."""
+    """Rename an environment, also in `extends`, lists of environments, comparisons and file paths."""
     from configsvc.importers.writer.imported_json import read_record
 
     with drafting(workspace) as draft:
@@ -140,7 +146,7 @@ def with_new_names(text: str, renamed: dict[str, str]) -> str:
 
 
 def remove(workspace: Workspace, name: str) -> Saved:
-    """Delete an environment's files, unless another file mentions it."""
+    """Delete an environment's files and its name in `except` lists, unless another file mentions it."""
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
         name = snapshot.environment(name).name
@@ -151,6 +157,11 @@ def remove(workspace: Workspace, name: str) -> Saved:
             raise Refusal(Problem("cannot-edit", message, "Move or delete it first."))
         for path in _paths(snapshot, name):
             draft.delete(path)
+        for schema in snapshot.groups() + snapshot.jobs():
+            if schema.fallback and name in schema.fallback.excepted:
+                others = [other for other in schema.fallback.excepted if other != name]
+                with draft.edit(schema.file) as document:
+                    document.change({("fallback", "except"): yaml_text.flow([*others]) if others else None})
         try:
             return save(draft)
         except Refusal as refusal:

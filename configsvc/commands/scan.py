@@ -24,6 +24,9 @@ from configsvc.model.variables import Variable
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
+_Offered = dict[str, dict[str, Variable]]
+"""The groups' variables, by exported name and group."""
+
 
 class JobScan(NamedTuple):
     job: str
@@ -54,20 +57,18 @@ def scan(workspace: Workspace, path: Path, add: bool = False, progress: Progress
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
         refuse_errors(problem for schema in snapshot.groups() + snapshot.jobs() for problem in schema.problems)
-        groups_by_name = defaultdict(list)
+        offered: _Offered = defaultdict(dict)
         for variable in (v for group in snapshot.groups() for v in group.variables.values() if v.export):
-            groups_by_name[variable.name].append(variable.group)
+            offered[variable.exported_name][variable.group] = variable
         expanded, own = _expanded_by_engine(snapshot), OwnValues(snapshot)
-        jobs = [_compare(snapshot, usage, groups_by_name, expanded, own) for usage in usages]
+        jobs = [_compare(snapshot, usage, offered, expanded, own) for usage in usages]
         for usage, job in zip(usages, jobs, strict=True) if add else ():
             _add(draft, snapshot, job, usage)
         saved = save(draft) if draft.changed else Saved([], [])
     taken = {key for job in jobs for key in job.uses}
-    taken |= {f"{group}.{name}" for job in jobs for name, groups in job.ambiguous.items() for group in groups}
+    taken |= {offered[name][group].key for job in jobs for name, groups in job.ambiguous.items() for group in groups}
     taken |= {variable.key for schema in snapshot.jobs() for variable in variables_of_job(snapshot, schema).values()}
-    keys = (
-        f"{group}.{name}" for name, groups in groups_by_name.items() for group in groups if not is_engine_setting(name)
-    )
+    keys = (v.key for name, by_group in offered.items() for v in by_group.values() if not is_engine_setting(name))
     return Scan(jobs, sorted(key for key in keys if key not in taken), saved)
 
 
@@ -86,7 +87,7 @@ def _expanded_by_engine(snapshot: Snapshot) -> dict[str, set[str]]:
 
 
 def _is_secret(variable: Variable) -> bool:
-    return variable.secret or may_be_secret(variable.name)
+    return variable.secret or may_be_secret(variable.exported_name)
 
 
 def _unused(gets: dict[str, Variable], usage: Usage, expanded: dict[str, set[str]]) -> list[str]:
@@ -106,7 +107,7 @@ def _unused(gets: dict[str, Variable], usage: Usage, expanded: dict[str, set[str
 def _compare(
     snapshot: Snapshot,
     usage: Usage,
-    groups_by_name: dict[str, list[str]],
+    offered: _Offered,
     expanded: dict[str, set[str]],
     own: OwnValues,
 ) -> JobScan:
@@ -114,12 +115,11 @@ def _compare(
     gets = variables_of_job(snapshot, schema)
     needs = dict.fromkeys(usage.needs)
     for name in sorted(usage.copies) if usage.has_encrypted_fields else ():
-        groups_with_it = filter(None, map(snapshot.group, groups_by_name.get(name, ())))
-        if any(_is_secret(group.variables[name]) for group in groups_with_it):
+        if any(map(_is_secret, offered.get(name, {}).values())):
             needs[name] = None
     found = JobScan(usage.job, usage.file, schema is None, [], [], {}, [])
     missing = {
-        name: [] if name in usage.own else groups_by_name.get(name, [])
+        name: [] if name in usage.own else list(offered.get(name, ()))
         for name in needs
         if name not in gets and is_name(name)
     }
@@ -127,19 +127,19 @@ def _compare(
     for name in needs:
         if (
             schema
-            and name in groups_by_name
+            and name in offered
             and name not in usage.own
             and name not in used
             and own.is_placeholder(schema, name)
         ):
-            missing[name] = groups_by_name[name]
+            missing[name] = list(offered[name])
     in_use = {use.group for use in (schema.uses if schema else ()) if not use.prefix}
     for name, groups in missing.items():
         groups = [group for group in groups if group in in_use] or groups
         if len(groups) > 1:
             found.ambiguous[name] = groups
         elif groups:
-            found.uses.append(f"{groups[0]}.{name}")
+            found.uses.append(offered[name][groups[0]].key)
         else:
             found.variables.append(name)
     found.unused.extend(_unused(gets, usage, expanded))
@@ -157,11 +157,11 @@ def _add(draft: Draft, snapshot: Snapshot, job: JobScan, usage: Usage) -> None:
             before = document.data.get("uses") or []
             changes["uses",] = flow([*(before if isinstance(before, list) else [before]), *job.uses])
         schema = snapshot.job(job.job)
-        for group, _, name in (key.partition(".") for key in job.uses):
-            if schema and name in schema.variables and (offering := snapshot.group(group)):
+        for used in filter(None, map(snapshot.scope().variable, job.uses)):
+            if schema and (name := used.exported_name) in schema.variables:
                 everywhere = set(snapshot.environment_names.values())
                 left = set(schema.variables[name].environments or everywhere)
-                changes |= restrict_placeholder(name, left - set(offering.variables[name].environments or everywhere))
+                changes |= restrict_placeholder(name, left - set(used.environments or everywhere))
         for name in job.variables:
             options: dict[str, Plain] = {"parameter": "true"}
             options |= {"required": "false"} if name in usage.optional else {}

@@ -1,7 +1,7 @@
-"""Set values in the file that a selection refers to, for `ctx set`."""
+"""Set values in the files that selections refer to, for `ctx set`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from configsvc.commands.shared.save import Saved, save
 from configsvc.commands.shared.value_entries import (
@@ -20,30 +20,40 @@ from configsvc.model.problems import Refusal, closest, unknown
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection
-from configsvc.workspace.draft import drafting
+from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
 
-def set_values(workspace: Workspace, where: Selection, values: Iterable[tuple[str, str]], new: bool = False) -> Saved:
-    """Set values. Each is literal text, unless it is written like `{vault: ...}` or another kind of value.
+def set_values(
+    workspace: Workspace, selections: Iterable[Selection], values: Sequence[tuple[str, str]], new: bool = False
+) -> Saved:
+    """Set values for all selections or none. Each is literal text, unless it is written like `{vault: ...}`.
 
     An unknown customer or instance is added. If its name looks like a typo, that needs `new`.
     """
     with drafting(workspace) as draft:
-        snapshot = Snapshot(draft.before)
-        where = _with_new_names(snapshot, where, new)
-        scope = scope_for(snapshot, where)
-        by_file: dict[str, dict[Variable, str]] = defaultdict(dict)
-        for name, text in values:
-            variable = variable_named(snapshot, scope, name)
-            check_declaration(scope, variable)
-            check_customer(where, variable)
-            by_file[snapshot.layout.path_for(place_of(where, variable).stem)][variable] = as_yaml(text, variable)
-        for path, lines in by_file.items():
-            with draft.edit(path) as document:
-                written = written_keys(document, scope, where)
-                document.change({(written.get(v.key) or key_in_file(where, v),): line for v, line in lines.items()})
-        return save(draft, written={(path, variable.key) for path, lines in by_file.items() for variable in lines})
+        snapshot, written = Snapshot(draft.before), set[tuple[str, str]]()
+        for selection in selections:
+            written |= _set_in(draft, snapshot, _with_new_names(snapshot, selection, new), values)
+        return save(draft, written=written)
+
+
+def _set_in(
+    draft: Draft, snapshot: Snapshot, where: Selection, values: Iterable[tuple[str, str]]
+) -> set[tuple[str, str]]:
+    """Set the values for one selection, and return the file and the variable of each."""
+    scope = scope_for(snapshot, where)
+    by_file: dict[str, dict[Variable, str]] = defaultdict(dict)
+    for name, text in values:
+        variable = variable_named(snapshot, scope, name)
+        check_declaration(scope, variable)
+        check_customer(where, variable)
+        by_file[snapshot.layout.path_for(place_of(where, variable).stem)][variable] = as_yaml(text, variable)
+    for path, lines in by_file.items():
+        with draft.edit(path) as document:
+            written = written_keys(document, scope, where)
+            document.change({(written.get(v.key) or key_in_file(where, v),): line for v, line in lines.items()})
+    return {(path, variable.key) for path, lines in by_file.items() for variable in lines}
 
 
 def _with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selection:

@@ -1,6 +1,6 @@
-"""Remove values from the file that a selection refers to, for `ctx unset`."""
+"""Remove values from the files that selections refer to, for `ctx unset`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from configsvc.commands.shared.save import Saved, save
@@ -13,30 +13,46 @@ from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection
-from configsvc.workspace.draft import drafting
+from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
 
-def unset_values(workspace: Workspace, where: Selection, names: Iterable[str]) -> Saved:
+def unset_values(workspace: Workspace, selections: Iterable[Selection], names: Sequence[str]) -> Saved:
     """Remove values. This also removes an entry that matches no variable, as after a typo or a schema change."""
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
-        where = check_selection(snapshot, where)
-        scope = scope_for(snapshot, where)
-        for name in dict.fromkeys(names):
-            if entry := _unknown_entry(snapshot, scope, where, name):
-                with draft.edit(entry[0]) as document:
-                    document.remove((entry[1],))
-                continue
-            variable = variable_named(snapshot, scope, name)
-            path = snapshot.layout.path_for(place_of(where, variable).stem)
-            with draft.edit(path) as document:
-                key = written_keys(document, scope, where).get(variable.key, key_in_file(where, variable))
-                if key not in document.data:
-                    hint = "`ctx explain` shows where its value comes from."
-                    raise Refusal(Problem("not-set", "It is not set in this file.", hint, path, variable=variable.key))
-                document.remove((key,))
-        return save(draft)
+        warnings = [
+            warning
+            for where in dict.fromkeys(check_selection(snapshot, selection) for selection in selections)
+            for name in dict.fromkeys(names)
+            if (warning := _unset(draft, snapshot, where, name))
+        ]
+        saved = save(draft)
+        return saved._replace(warnings=[*saved.warnings, *warnings])
+
+
+def _unset(draft: Draft, snapshot: Snapshot, where: Selection, name: str) -> Problem | None:
+    """Remove one entry. Return a warning if a fallback takes its place."""
+    scope = scope_for(snapshot, where)
+    if entry := _unknown_entry(snapshot, scope, where, name):
+        with draft.edit(entry[0]) as document:
+            document.remove((entry[1],))
+        return None
+    variable = variable_named(snapshot, scope, name)
+    place = place_of(where, variable)
+    path, fallback = snapshot.layout.path_for(place.stem), snapshot.fallback_at(place).definitions.get(variable.key)
+    with draft.edit(path) as document:
+        key = written_keys(document, scope, where).get(variable.key, key_in_file(where, variable))
+        if key not in document.data:
+            hint = "`ctx explain` shows where its value comes from."
+            hint = f"Its value is the fallback at {fallback.origin}." if fallback else hint
+            raise Refusal(Problem("not-set", "It is not set in this file.", hint, path, variable=variable.key))
+        document.remove((key,))
+    if fallback is None:
+        return None
+    message = f"{where.environment} gets the schema's fallback instead."
+    hint = "If it should not, set another value, or add the environment to the fallback's `except`."
+    return Problem("fallback", message, hint, *fallback.origin[1:], variable.key, warning=True)
 
 
 def _unknown_entry(snapshot: Snapshot, scope: Scope, where: Selection, name: str) -> tuple[str, str] | None:

@@ -30,19 +30,19 @@ class Entries:
 
     def __init__(self, snapshot: Snapshot, document: Editable) -> None:
         self._snapshot = snapshot
-        self._document = document
+        self.document = document
 
     @cached_property
     def keys(self) -> dict[str, Keys]:
         """Map each variable that the file or fallback sets to the keys of its entry. Unknown names are left out."""
-        snapshot, path = self._snapshot, self._document.file
+        snapshot, path = self._snapshot, self.document.file
         folder, _, name = path.rpartition(".")[0].rpartition("/")
         if place := place_of(path):
             group, job = place.group, place.job
         else:
             group, job = (name, None) if folder == "schemas" else (None, name)
         scope, found = snapshot.scope(job=snapshot.job(job or "")), {}
-        for written in values_in(self._document):
+        for written in values_in(self.document):
             try:
                 found[f"{group}.{written}" if group else scope.bind(written)] = (*values_keys(path), written)
             except BadValue:

@@ -1,6 +1,7 @@
 """Decide which values a run passes to its child runs, and which variables of a child receive them.
 
-A group's variable is passed only to the same `group.name`, and a job's own variable only to a job's own variable.
+A group's variable is passed only to the same `group.name`, and a job's own variable only to a job's own variable
+with the same exported name.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ from configsvc.model.data import as_json
 from configsvc.model.definitions import CUSTOMER_LAYERS, Layer, Reading
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
-from configsvc.model.variables import JOB, group_of
+from configsvc.model.variables import JOB, Variable, group_of
 from configsvc.resolve.plan import Entry, Plan
 
 GIVEN, PARAMETERS, ALL, NONE = INHERIT = ("given", "parameters", "all", "none")
@@ -45,11 +46,16 @@ def is_customers_own(entry: Entry) -> bool:
     return entry.variable.per_customer or any(found.origin.layer in CUSTOMER_LAYERS for found in entry.definitions)
 
 
+def passed_key(variable: Variable) -> str:
+    """Return the key that identifies a variable among the runs of a tree."""
+    return variable.qualified_name if variable.group == JOB else variable.key
+
+
 def to_passed(value: Value, stamp: int, job: str | None) -> Passed:
     data, variable = value.reveal(), value.variable
     if variable.type == "json" and isinstance(data, str):
         data = as_json(data)  # The child parses text as JSON.
-    return Passed(variable.key, Reading(data), value.secret, stamp, variable.parameter, job)
+    return Passed(passed_key(variable), Reading(data), value.secret, stamp, variable.parameter, job)
 
 
 def is_worth_passing(value: Value, stamp: int) -> bool:
@@ -65,22 +71,27 @@ def offered_values(passed: Iterable[Passed], inherit: str) -> list[Passed]:
     return [] if inherit == NONE else sorted(allowed, key=lambda item: item.stamp)
 
 
-def accepted_values(passed: Iterable[Passed], plan: Plan, inherit: str) -> list[Passed]:
+def accepted_values(passed: Sequence[Passed], plan: Plan, inherit: str) -> list[Passed]:
     """Return the passed values that this plan accepts, each with the key that it has in the plan."""
-    found = []
+    found, entries = [], _by_passed_key(plan) if passed else {}
     for item in passed:
         own = f"{JOB}.{item.key}"
-        key = own if item.is_variable and item.key not in plan.entries else item.key
-        if (entry := plan.entries.get(key)) and item.reaches(plan.selection.customer, is_customers_own(entry)):
+        key = own if item.is_variable and item.key not in entries else item.key
+        if (entry := entries.get(key)) and item.reaches(plan.selection.customer, is_customers_own(entry)):
             is_meant = group_of(key) != JOB or entry.variable.parameter or item.job == plan.selection.job
             if inherit == ALL or item.parameter or item.is_variable or (item.stamp and is_meant):
-                found.append(item._replace(key=key))
+                found.append(item._replace(key=entry.variable.key))
     return found
+
+
+def _by_passed_key(plan: Plan) -> dict[str, Entry]:
+    return {passed_key(entry.variable): entry for entry in plan.entries.values()}
 
 
 def not_taken_warnings(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
     """Warn about each variable that was set as a job's own while this plan gets that name from a group."""
     written = {item.key for item in passed if item.is_variable}
+    entries = _by_passed_key(plan) if written else {}
     return [
         Problem(
             "variable-not-taken",
@@ -90,7 +101,7 @@ def not_taken_warnings(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
             warning=True,
         )
         for name, key in plan.selected
-        if f"{JOB}.{name}" in written and f"{JOB}.{name}" not in plan.entries and key not in written
+        if f"{JOB}.{name}" in written and f"{JOB}.{name}" not in entries and key not in written
     ]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
+from configsvc.documents.entries import Entries
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
@@ -133,7 +134,8 @@ class _EnvironmentFiles:
         self.lineage, self._problems = snapshot.lineage(environment)
         self.customers = set(snapshot.customers(environment))
         self._layers = cache(lambda context: Layers(snapshot, Selection(self.environment, *context)))
-        self._document = cache(lambda file: Editable(file, snapshot.documents.read(file)))
+        self.fallback_at = cache(snapshot.fallback_at)
+        self._entries = cache(lambda file: Entries(snapshot, Editable(file, snapshot.documents.read(file))))
         self.variables: dict[_Subject, tuple[Schema, Variable]] = {
             _Subject(variable.key, schema.name if schema.is_job else ""): (schema, variable)
             for schema in snapshot.groups() + snapshot.jobs()
@@ -141,8 +143,8 @@ class _EnvironmentFiles:
             if applies(variable.environments, self.environment) and applies(schema.environments, self.environment)
         }
         self.overriders: dict[_Subject, set[Who]] = defaultdict(set)
-        self._places = {snapshot.layout.path(p.stem): p for name in self.lineage for p in snapshot.places(name)}
-        for place in (place for place in self._places.values() if not place.group):
+        self._places = [place for name in self.lineage for place in snapshot.places(name)]
+        for place in (place for place in self._places if not place.group):
             for key in snapshot.settings(place).definitions:
                 owner = place.job if key.startswith(f"{JOB}.") else None
                 self.overriders[_Subject(key, owner or "")].add(Who(place.job, place.instance, place.customer))
@@ -152,7 +154,7 @@ class _EnvironmentFiles:
         yield from self._problems
         for schema in self.snapshot.groups() + self.snapshot.jobs():
             yield from (problem for problem in schema.problems if not schema.readable or problem.variable in keys)
-        for settings in map(self.snapshot.settings, self._places.values()):
+        for settings in map(self.snapshot.settings, self._places):
             yield from () if settings.readable else settings.problems
 
     def entry(self, subject: _Subject, context: Who) -> Entry:
@@ -170,17 +172,10 @@ class _EnvironmentFiles:
 
     def text(self, variable: Variable, definition: Definition) -> str:
         """Return a definition's text as it is written in its file."""
-        layer, file, _, _ = definition.origin
-        if file is None:
+        if definition.origin.file is None:
             return "null"
-        document = self._document(file)
-        if layer is Layer.DEFAULT:
-            return document.source(("variables", variable.name, "default"))
-        if layer is Layer.GROUP:
-            return document.source((variable.name,))
-        scope = self.snapshot.scope(job=self.snapshot.job(self._places[file].job or ""))
-        written = (name for name in document.data if name.endswith(variable.name))
-        return document.source((next(name for name in written if scope.find(name) == variable.key),))
+        entries = self._entries(definition.origin.file)
+        return entries.document.source(entries.keys_of(variable, definition.origin))
 
 
 class _Goal(NamedTuple):
@@ -317,6 +312,8 @@ class _Promoter:
                 return
             if origin.layer is not place.layer or origin.environment in self._trial.lineage[:-1]:
                 own.pop(self.subject.key, None)
+                if fallback := self._target.fallback_at(place).definitions.get(self.subject.key):
+                    own[self.subject.key] = fallback
                 if self._is_met(context, goal):
                     return
         own[self.subject.key] = goal.definition._replace(origin=Origin(place.layer, environment=place.environment))
@@ -336,10 +333,10 @@ class _Promoter:
 
     def _edit(self, place: Place) -> Edit | None:
         old, new = (s.snapshot.settings(place).definitions.get(self.subject.key) for s in (self._target, self._trial))
-        if new is None:
-            return Edit(place, self._variable, None) if old else None
-        if old and _canonical(old) == _canonical(new):
+        if old and new and _canonical(old) == _canonical(new):
             return None
+        if new is None or new.origin.is_fallback:
+            return Edit(place, self._variable, None) if old else None
         definition, side = self._written[place]
         return Edit(place, self._variable, side.text(self._variable, definition))
 

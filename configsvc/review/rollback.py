@@ -3,10 +3,13 @@
 from collections.abc import Collection, Iterator
 
 from configsvc.documents.contents import InMemory, differences
+from configsvc.documents.entries import Entries, values_keys
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.value_reader import Settings
 from configsvc.documents.yaml.editing import Editable
+from configsvc.documents.yaml.positions import Keys
 from configsvc.model.diff import Change
 from configsvc.model.problems import Problem, Refusal, errors, refuse_errors, unknown
 from configsvc.model.variables import group_of
@@ -15,6 +18,8 @@ from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.scope.subset import Paths, jobs_of, owner_of
 
 Changes = dict[str, bytes | None]
+_Written = dict[str, tuple[Keys, str]]
+"""For each variable, the keys and the text of its entry in a document."""
 
 _MAX_NAMES_SHOWN = 10
 
@@ -97,7 +102,45 @@ def _group_changes(
     for place in {place for path in (*differing, *job_paths) if (place := place_of(path))}:
         if place.group is None and place.environment in environments and _exists(now, place):
             changes |= _restored_overrides(now, then, place, group, (now if only else then).group(group))
-    return {path: content for path, content in changes.items() if now.contents.get(path) != content}
+    for job in sorted(jobs_of(schemas) & now.job_names.keys() & then.job_names.keys()) if not only else ():
+        changes |= _restored_fallback(now, then, job, group)
+    changes = {path: content for path, content in changes.items() if now.contents.get(path) != content}
+    if not only:
+        refuse_errors(_other_fallbacks(then, now.edited(changes), group, jobs_of(schemas)))
+    return changes
+
+
+def _restored_fallback(now: Snapshot, then: Snapshot, job: str, group: str) -> Changes:
+    """Restore a group's overrides in a job's fallback."""
+    current, wanted = (_written_fallback(side, job, group) for side in (now, then))
+    return _with_overrides(now, now.layout.path_for(f"schemas/jobs/{job}"), current, wanted)
+
+
+def _other_fallbacks(then: Snapshot, result: Snapshot, group: str, jobs: set[str]) -> Iterator[Problem]:
+    """Report the places that would get other values of a group, because they began or ceased to take a fallback."""
+    if then.environments_with_fallbacks != result.environments_with_fallbacks:
+        jobs = set(then.job_names)
+    places = {
+        place
+        for side in (then, result)
+        for schema in filter(None, [side.group(group), *map(side.job, jobs)])
+        for place in side.fallback_places(schema)
+        if _exists(then, place) and _exists(result, place)
+    }
+    for place in sorted(places, key=lambda place: place.stem):
+        was, now = (
+            {
+                key
+                for key, d in side.settings(place).definitions.items()
+                if group_of(key) == group and d.origin.is_fallback
+            }
+            for side in (then, result)
+        )
+        if was != now:
+            owner = f"the job {place.job}" if place.job else group
+            message = f"Whether {place.environment} gets the fallback of {owner} has changed since that revision."
+            hint = "Roll back without --group, or first restore `fallbacks` and `except` in the files and push."
+            yield Problem("shared-change", message, hint, environment=place.environment)
 
 
 def _exists(side: Snapshot, place: Place) -> bool:
@@ -117,16 +160,17 @@ def _restored_overrides(now: Snapshot, then: Snapshot, place: Place, group: str,
         refuse_errors(_lost_values(now, place, group, schema))
         return {}
     current, wanted = _written_overrides(now, place, [group]), _written_overrides(then, place, [group])
-    edits: dict[tuple[str, ...], str | None] = {
-        (name,): None for key, (name, _) in current.items() if key not in wanted
-    }
+    return _with_overrides(now, now.layout.path_for(place.stem), current, wanted)
+
+
+def _with_overrides(now: Snapshot, path: str, current: _Written, wanted: _Written) -> Changes:
+    edits: dict[Keys, str | None] = {keys: None for key, (keys, _) in current.items() if key not in wanted}
     for key, (_, value) in wanted.items():
-        name, was = current.get(key, (key, None))
+        keys, was = current.get(key, ((*values_keys(path), key), None))
         if was != value:
-            edits[name,] = value
+            edits[keys] = value
     if not edits:
         return {}
-    path = now.layout.path_for(place.stem)
     document = Editable(path, now.contents.get(path, b""))
     document.change(edits)
     return {path: document.content}
@@ -143,14 +187,22 @@ def _lost_values(now: Snapshot, place: Place, group: str, schema: Schema | None)
             yield Problem("newer-value", message, hint, origin.file, origin.line, place.environment, key)
 
 
-def _written_overrides(side: Snapshot, place: Place, groups: Collection[str]) -> dict[str, tuple[str, str]]:
-    """Map each key of these groups in a job or customer file to its name and value as they are written there."""
-    path = side.layout.path(place.stem)
-    if path is None or not any(group_of(key) in groups for key in side.settings(place).definitions):
+def _written_overrides(side: Snapshot, place: Place, groups: Collection[str]) -> _Written:
+    return _written(side, side.layout.path_for(place.stem), side.file_settings(place), groups)
+
+
+def _written_fallback(side: Snapshot, job: str, group: str) -> _Written:
+    schema = side.job(job)
+    return _written(side, schema.file, side.fallback(schema), [group]) if schema else {}
+
+
+def _written(side: Snapshot, path: str, settings: Settings, groups: Collection[str]) -> _Written:
+    """Return the entries for these groups in the document that `settings` was read from."""
+    if not any(group_of(key) in groups for key in settings.definitions):
         return {}
-    document, scope = Editable(path, side.documents.read(path)), side.scope(job=side.job(place.job or ""))
-    keys = {scope.bind(name): name for name in document.data}
-    return {key: (name, document.source((name,))) for key, name in keys.items() if group_of(key) in groups}
+    document = Editable(path, side.documents.read(path))
+    entries = Entries(side, document).keys.items()
+    return {key: (keys, document.source(keys)) for key, keys in entries if group_of(key) in groups}
 
 
 def _check_exact(then: Snapshot, result: Snapshot, environment: str, group: str | None) -> None:

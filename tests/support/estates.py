@@ -46,6 +46,23 @@ def estates(draw):
     stems = [*(f"jobs/{j}" for j in JOBS), "jobs/j/i", *(f"customers/{c}" for c in CUSTOMERS), "customers/c/j"]
     for environment in ENVIRONMENTS:
         files |= {f"environments/{environment}/{stem}.yaml": draw(settings(KEYS)) for stem in stems}
+    return with_fallbacks(files, draw(st.integers(0, 2**16)))
+
+
+def with_fallbacks(files, seed):
+    """Give some schemas a fallback, which some environments take, and some variables another exported name."""
+    chance, files = Random(seed), dict(files)
+    for environment in ENVIRONMENTS:
+        files[f"environments/{environment}.yaml"] += chance.choice(["", "\nfallbacks: true", "\nfallbacks: true"])
+    for stem in ("a", "b", *(f"jobs/{job}" for job in JOBS)):
+        path, donor = f"schemas/{stem}.yaml", f"environments/{chance.choice(ENVIRONMENTS)}/{stem}.yaml"
+        if chance.random() < 0.6:
+            excepted = chance.choice(["", "", "  except: [Dev]\n", "  except: [Prod]\n"])
+            values = "".join(f"\n    {line}" for line in files[donor].splitlines()) or " {}"
+            files[path] = f"{files[path].rstrip()}\nfallback:\n{excepted}  values:{values}\n"
+            files[donor] = ""
+    if chance.random() < 0.3:
+        files["schemas/a.yaml"] = files["schemas/a.yaml"].replace("  y: {", "  y: {export_as: why, ", 1)
     return files
 
 
@@ -120,7 +137,7 @@ class _PairedEstate:
 
 
 def paired_estates():
-    return st.integers(0, 2**32).map(lambda seed: _PairedEstate(seed).files())
+    return st.integers(0, 2**32).map(lambda seed: with_fallbacks(_PairedEstate(seed).files(), seed))
 
 
 def every_selection(customers=CUSTOMERS):

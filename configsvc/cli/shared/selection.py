@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from datetime import timedelta
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -70,27 +70,34 @@ def version_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_snapshot
 
 
-def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add --env, --job, --instance and --customer, and pass them to the command as `selection`."""
+def target_options(command: Callable[..., Any], several: bool = False) -> Callable[..., Any]:
+    """Add --env, --job, --instance and --customer, and pass them to the command as `selection`.
+
+    With `several`, --env can be repeated, and the command gets a list as `selections`.
+    """
+    about = f"The environment. {'Can be repeated. ' * several}The default is CTX_ENV."
 
     @combine(
         directory_option,
-        name_option(
-            "--env", "environment", "The environment. The default is CTX_ENV.", envvar="CTX_ENV", required=True
-        ),
+        name_option("--env", "environment", about, multiple=several, envvar="CTX_ENV", required=True),
         name_option("--job", "job", "The job."),
         name_option("--instance", "instance", "An instance of the job."),
         name_option("--customer", "customer", "The customer."),
     )
     @wraps(command)
     def with_selection(
-        environment: str, job: str | None, instance: str | None, customer: str | None, **rest: Any
+        environment: Any, job: str | None, instance: str | None, customer: str | None, **rest: Any
     ) -> Any:
         if instance and not job:
             raise click.UsageError("--instance needs --job.")
+        if several:
+            return command(selections=[Selection(name, job, instance, customer) for name in environment], **rest)
         return command(selection=Selection(environment, job, instance, customer), **rest)
 
     return with_selection
+
+
+several_targets_options = partial(target_options, several=True)
 
 
 class Request(NamedTuple):

@@ -24,6 +24,7 @@ from configsvc.resolve.parent_values import (
     is_worth_passing,
     not_taken_warnings,
     offered_values,
+    passed_key,
     to_passed,
 )
 from configsvc.resolve.plan import Plan, Selection, unread_references
@@ -211,8 +212,8 @@ class Starter:
             instance=instance,
             customer=customer,
             values={name: own[value.variable.key] for name, value in resolved.context.values.items()},
-            declared={key: value.variable for key, value in resolved.values.items()},
-            customers_own=[key for key, entry in resolved.plan.entries.items() if is_customers_own(entry)],
+            declared={passed_key(value.variable): value.variable for value in resolved.values.values()},
+            customers_own=[passed_key(e.variable) for e in resolved.plan.entries.values() if is_customers_own(e)],
             passed=[*(item for item in carried if not item.is_variable), *passing],
             returns=list(resolved.plan.returns),
             secrets=[*parent_secrets, *secret_texts([*available, *own.values()])],
@@ -226,7 +227,7 @@ class Starter:
         An implicit load counts as configuration, so that a child with `load: false` does not inherit it.
         """
         if _layer(value) == Layer.PARENT:
-            return passed.get(value.variable.key, now)
+            return passed.get(passed_key(value.variable), now)
         is_loaded = value.definition is not None and value.definition.origin.file in self._loads
         return now if _layer(value) == Layer.SET or is_loaded else 0
 

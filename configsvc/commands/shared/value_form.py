@@ -63,7 +63,7 @@ class ValueEntry:
     @property
     def written(self) -> Written | None:
         """Return the current entry, or None if this file does not set the variable."""
-        definition = self._snapshot.settings(self.place).definitions.get(self.variable.key)
+        definition = self._snapshot.file_settings(self.place).definitions.get(self.variable.key)
         if definition is None:
             return None
         if is_withheld(definition):

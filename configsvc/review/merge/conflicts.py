@@ -23,7 +23,9 @@ def describe(conflicts: list[Conflict], marked: Iterable[str], *versions: Conten
     """
     snapshots = [Snapshot(InMemory(version)) for version in versions] if conflicts else []
     schemas = [schema for snapshot in snapshots for schema in snapshot.groups() + snapshot.jobs()]
-    secrets = {name for schema in schemas for name, variable in schema.variables.items() if variable.secret}
+    secrets = {
+        n for schema in schemas for v in schema.variables.values() if v.secret for n in (v.name, v.exported_name)
+    }
     secrets |= {name.partition(":")[2] for name in marked}
     return [_problem(conflict, tuple(secrets)) for conflict in conflicts]
 
@@ -38,10 +40,14 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
     name = subject(file, keys)
     # An override may put a group or a prefix before the name.
     is_secret = name.endswith(secrets) and keys[2:] in ((), ("default",))
+    is_fallback = folders[0] == "schemas" and keys[:2] in (("fallback",), ("fallback", "values"))
+    if is_fallback:
+        is_secret = name.endswith(secrets) or not keys[2:]
     here = MASK if is_secret and mine is not None and not _is_valid_reference(mine) else _shown(mine)
     # The store may hold a literal, if the variable is marked secret only in the local files so far.
     there = MASK if is_secret and theirs is not None and not _is_reference(theirs) else _shown(theirs)
     what = f"Its option {keys[2]}" if keys[0] in VARIABLE_SECTIONS and keys[2:] else "It"
+    what = "Its fallback" if is_fallback and keys[2:] else what
     message = f"{what} is {here} here, and {there} in the store."
     line = None if mine is None or isinstance(mine, dict) else mine.line
     return Problem("conflict", message, "", file, line, environment, name)

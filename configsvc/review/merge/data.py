@@ -1,7 +1,7 @@
 """Split a document's data into parts that are merged independently, and do a three-way merge of those.
 
-A value is one part, even if it is a list or a mapping. In a schema, each option of a variable, each rule and each
-entry of `uses` is one part.
+A value is one part, even if it is a list or a mapping. In a schema, each option of a variable, each rule, each
+entry of `uses` and each fallback value is one part.
 """
 
 import re
@@ -45,6 +45,10 @@ def read(file: str, content: bytes, base: "Parts | None" = None) -> Parts:
     for key, node in parts.items() if file.startswith("schemas/") else ():
         if key in VARIABLE_SECTIONS and (variables := _entries(node)) is not None:
             parts[key] = {name: v if (found := _entries(v)) is None else found for name, v in variables.items()}
+        elif key == "fallback" and (options := _entries(node)) is not None:
+            if "values" in options and (values := _entries(options["values"])) is not None:
+                options["values"] = values
+            parts[key] = options
         elif key in _LIST_SECTIONS and isinstance(node, Sequence):
             earlier = (base or {}).get(key)
             parts[key] = _name_items(node.items, earlier if isinstance(earlier, Items) else Items())
@@ -57,7 +61,7 @@ def merge(base: Parts, mine: Parts, theirs: Parts, keep: Side, clashes: list[Cla
     for key in mine | theirs:
         old, ours, other = base.get(key), mine.get(key), theirs.get(key)
         part: Part | None
-        if _are_divisible(old, ours, other, is_section=not keys):
+        if _are_divisible(old, ours, other, is_section=not keys or keys == ("fallback",)):
             part = merge(children_of(old), children_of(ours), children_of(other), keep, clashes, (*keys, key))
             if not part and (old is not None) and (ours is None or other is None):
                 part = None

@@ -88,6 +88,8 @@ def subject(file: str, keys: Keys) -> str:
     stem = name.rpartition(".")[0]
     if folders[0] == "schemas" and keys[0] in VARIABLE_SECTIONS and keys[1:]:
         return f"{'job' if folders[1:] else stem}.{keys[1]}"
+    if folders[0] == "schemas" and keys[:2] == ("fallback", "values") and keys[2:]:
+        return keys[2] if folders[1:] else f"{stem}.{keys[2]}"
     return f"{stem}.{keys[0]}" if folders[0] == "environments" and len(folders) == 2 else keys[0]
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from configsvc.model.definitions import Reading
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.variables import Variable
-from configsvc.resolve.parent_values import Passed
+from configsvc.resolve.parent_values import Passed, passed_key
 from configsvc.resolve.plan_json import data_from_json, data_to_json, variable_from_json, variable_to_json
 from configsvc.runner import RUN_VARIABLE
 from configsvc.workspace.windows_sharing import retry_if_locked
@@ -58,7 +58,7 @@ class RunRecord(NamedTuple):
     values: dict[str, Passed]
     """The run's context, by exported name."""
     declared: dict[str, Variable]
-    """The declared variables, by key."""
+    """The declared variables, by `passed_key`."""
     customers_own: list[str]
     """The keys whose values are specific to the run's customer."""
     passed: list[Passed]
@@ -134,7 +134,7 @@ def load(folder: Path) -> RunRecord:
             "folder": folder,
             "tree": Tree(**record["tree"] | {"now": datetime.fromisoformat(record["tree"]["now"])}),
             "values": {name: passed_from_json(item) for name, item in record["values"].items()},
-            "declared": {variable.key: variable for variable in map(variable_from_json, record["declared"])},
+            "declared": {passed_key(variable): variable for variable in map(variable_from_json, record["declared"])},
             "passed": [passed_from_json(item) for item in record["passed"]],
             "returns": [variable_from_json(variable) for variable in record["returns"]],
         }

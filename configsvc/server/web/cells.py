@@ -48,6 +48,10 @@ class Cell(NamedTuple):
         return self.definitions[0].origin.layer if self.definitions else None
 
     @property
+    def is_fallback(self) -> bool:
+        return bool(self.definitions) and self.definitions[0].origin.is_fallback
+
+    @property
     def inputs(self) -> list[str]:
         return inputs(self.definitions[0].source) if self.definitions else []
 
