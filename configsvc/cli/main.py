@@ -20,6 +20,7 @@ COMMANDS = (
     "check",
     "list",
     "show",
+    "declare",
     "set",
     "unset",
     "env",

@@ -24,8 +24,8 @@ def variables_of_job(snapshot: Snapshot, job: Schema | None) -> dict[str, Variab
     for use in job.uses if job else ():
         variables = group.variables if (group := snapshot.group(use.group)) else {}
         used = (variables[name] for name in use.names or variables if name in variables)
-        named |= {use.prefix + variable.name: variable for variable in used if variable.export}
-    return named | (job.variables if job else {})
+        named |= {use.prefix + variable.exported_name: variable for variable in used if variable.export}
+    return named | {variable.exported_name: variable for variable in (job.variables.values() if job else ())}
 
 
 class OwnValues:
