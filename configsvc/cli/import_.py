@@ -29,12 +29,27 @@ _STATE_MEANINGS = {
     "value needed": "the source has no readable value, so get it from whoever owns the secret.",
 }
 
+SELECTION_OPTIONS: list[Decorator] = [
+    click.option(
+        "--map",
+        "renames",
+        multiple=True,
+        metavar="OLD=NEW",
+        callback=parse_pairs,
+        help="Rename an environment, or merge several by giving them one name.",
+    ),
+    click.option("--prefer", multiple=True, metavar="NAME", help="The source's environment that wins a merge."),
+    click.option(
+        "--only-env", "only_environments", multiple=True, metavar="PATTERN", help="Read only these environments."
+    ),
+    click.option(
+        "--only-job", "only_jobs", multiple=True, metavar="PATTERN", help="Read only these jobs and their groups."
+    ),
+]
 _COMMON_OPTIONS: list[Decorator] = [
     name_option("--env", "environment", "The environment to use if the source does not name one."),
     name_option("--group", "group", "The group to use if the source does not name one."),
-    click.option(
-        "--map", "renames", multiple=True, metavar="OLD=NEW", callback=parse_pairs, help="Rename an environment."
-    ),
+    *SELECTION_OPTIONS,
     click.option("--vault-prefix", metavar="MOUNT/PATH", help="Refer to secrets in Vault, not in OS variables."),
     click.option(
         "--write-secrets", is_flag=True, help="Store clear-text secrets in Vault. Existing ones are not replaced."
@@ -147,7 +162,7 @@ def import_group() -> None:
 
 def _add_subcommand(kind: str, text: str, example: str, *extra_options: Decorator, is_url: bool = False) -> None:
     def run(source: Path | str, output: str, **given: Any) -> None:
-        flags = ("renames", "vault_prefix", "overwrite", "write_secrets", "dry_run")
+        flags = set(WriteOptions._fields) - {"environment", "engine"}
         writing = WriteOptions(**{name: given.pop(name) for name in flags})
         workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
         timeout = click.get_current_context().meta["timeout"]

@@ -122,18 +122,25 @@ def import_source(
     timeout: float = 10,
 ) -> tuple[Report, Saved]:
     """Read a source and import it. After a Refusal nothing is written, unless its message says otherwise."""
+    found, writing = read_source(workspace, kind, source, reading, writing, timeout)
+    return import_found(workspace, found, reading, writing, timeout, is_flat=kind in kinds.FLAT)
+
+
+def read_source(
+    workspace: Workspace, kind: str, source: Path | str, reading: ReadOptions, writing: WriteOptions, timeout: float
+) -> tuple[Found, WriteOptions]:
+    """Check the options and read a source. Return what it holds, and the options completed for it."""
     _check_options(reading, writing)
-    if kind in ("csv", "xlsx", "hop"):
-        mapped = (name for pair in writing.renames for name in pair)
-        reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
+    record = records.read_record(workspace.root)
+    mapped = (name for pair in (*record.renames.items(), *writing.renames) for name in pair)
+    reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
     found = _read(kind, source, reading, workspace, timeout)
     # The Talend reader refuses other sources itself, and reports a skipped item just as it does in a whole project.
     if not (found.groups or found.jobs or found.overrides or kind == "talend"):
         file = str(source) if isinstance(source, Path) else None
         empty = Problem("empty-file", "The source holds no values.", "Check that it is the right one.", file)
         raise Refusal(empty, *(problem._replace(warning=True) for problem in found.left_out + found.to_do))
-    writing = writing._replace(environment=reading.environment, engine=kind if kind in _ENGINES else None)
-    return import_found(workspace, found, reading, writing, timeout, is_flat=kind in kinds.FLAT)
+    return found, writing._replace(environment=reading.environment, engine=kind if kind in _ENGINES else None)
 
 
 def import_found(
@@ -186,9 +193,9 @@ def _load_record(draft: Draft) -> records.ImportRecord:
 
 def _remap_conflict(renamed: _Renamed, report: Report) -> Problem | None:
     """Return a problem if values differ after a remap: they may be edits, or come from another source."""
-    files = [problem.file or "" for problem in report.kept + report.replaced]
+    conflicts = report.kept + report.replaced
     for old, new in renamed.remapped.items():
-        if any(file.startswith(f"environments/{new}/") for file in files):
+        if any(p.environment == new or (p.file or "").startswith(f"environments/{new}/") for p in conflicts):
             message = f"An earlier --map sent this environment to {old}, whose values differ from this source's."
             hint = f"To rename it, run `ctx env rename {old} {new}`. To keep both, run `ctx env add {new}`."
             return Problem("map-changed", message, f"{hint} Then import again.")

@@ -19,6 +19,10 @@ class WriteOptions(NamedTuple):
     """The environment to create if neither the source nor the workspace has one."""
     engine: str | None = None
     """The product whose jobs the source defines."""
+    prefer: Sequence[str] = ()
+    """The source's environments that win a merge, the strongest first."""
+    only_environments: Sequence[str] = ()
+    only_jobs: Sequence[str] = ()
 
 
 @dataclass

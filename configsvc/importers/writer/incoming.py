@@ -4,6 +4,7 @@ Each group or job is a table, with a column for each variable and a cell for eac
 """
 
 from dataclasses import dataclass, field
+from shlex import quote
 from typing import NamedTuple
 
 from configsvc.documents.layout import Place
@@ -12,9 +13,10 @@ from configsvc.importers.report import Report, WriteOptions
 from configsvc.importers.source_model import Found, FoundGroup, FoundJob, FoundOverride, FoundValue, FoundVariable
 from configsvc.importers.writer import names
 from configsvc.importers.writer.imported_json import ImportRecord
+from configsvc.importers.writer.workspace_names import WorkspaceNames
 from configsvc.model.data import as_text
 from configsvc.model.passwords import is_usable_name
-from configsvc.model.problems import BadValue, Problem, refuse_errors
+from configsvc.model.problems import BadValue, Problem
 from configsvc.model.types import typed
 from configsvc.model.variables import JOB, Variable, group_of
 
@@ -27,6 +29,8 @@ class Cell(NamedTuple):
     """None for null, and for an encrypted value that the user must supply."""
     environment: str | None
     """The environment that has the value in the source. Another environment may borrow it."""
+    spelling: str | None = None
+    """The source's name for that environment."""
 
     def __repr__(self) -> str:
         return "Cell()"
@@ -48,6 +52,10 @@ class Column:
     default: Cell | None = None
     values: dict[str, Cell] = field(default_factory=dict)
     overrides: dict[Place, Cell] = field(default_factory=dict)
+    source_name: str = ""
+    """Its name in the source, which `found` no longer has after a rename."""
+    excluded: dict[str, Cell] = field(default_factory=dict)
+    """Its values in the environments that `--only-env` leaves out."""
 
     @property
     def cells(self) -> list[Cell]:
@@ -93,28 +101,23 @@ class Owner:
 
 
 class Incoming:
-    """The groups and jobs that an import brings.
-
-    Raises Refusal for a value that no file can contain, or that would be lost by merging two environments.
-    """
+    """The groups and jobs that an import brings. `arrange` makes one, and acts on its problems."""
 
     def __init__(
         self, found: Found, before: Snapshot, options: WriteOptions, report: Report, record: ImportRecord
     ) -> None:
-        self._uncompared: dict[Problem, None] = {}
         self._report = report
-        self._problems: list[Problem] = []
-        source_names = found.environments
-        names.refuse_unused(options.renames, source_names, found.to_do)
-        record.remember(options.renames)
-        mapping = record.mapping([*before.environment_names, options.environment or ""])
-        self._environment_names = names.environments(source_names, mapping, before.environment_names, report.notes)
+        self.problems: list[tuple[Place, Problem]] = []
+        """The problems with single values, each with the group or job and the environment that it is in."""
+        self._outranked: dict[tuple[int, str | None], Cell] = {}
+        """The values that lost a merge, keyed by their column's id and their spelling."""
+        self.names = WorkspaceNames(found, before, options, report, record)
+        self._environment_names = self.names.environments
+        self._group_names, self._job_names = self.names.groups, self.names.jobs
         self._folded = {source_name.casefold(): name for source_name, name in self._environment_names.items()}
         self.environments = sorted(set(self._environment_names.values()))
         groups = {o.group: FoundGroup(o.group) for o in found.overrides if o.group} | found.groups
         jobs = {o.job: FoundJob(o.job) for o in found.overrides if o.job} | found.jobs
-        self._group_names = names.adjusted("group", groups, before.group_names, report.notes)
-        self._job_names = names.jobs(jobs, options.engine, before.job_names, record, report)
         self.groups = {
             workspace_name: self._owner(workspace_name, groups[name])
             for name, workspace_name in sorted(self._group_names.items())
@@ -131,8 +134,6 @@ class Incoming:
         self.selections: dict[Place, None] = {}
         """The instances and customers. They are created even if all their overrides are redundant."""
         self._add_overrides(found.overrides, before)
-        refuse_errors(self._problems)
-        report.to_do += self._uncompared
         for owner in self.owners:
             self._borrow_default_values(owner)
 
@@ -144,10 +145,14 @@ class Incoming:
         owner = Owner(name, source)
         for variable in source.variables.values():
             if column := self._column(owner, variable):
-                column.default = self._cell(variable.default, None, column) if variable.default else None
-                for source_name, value in variable.values.items():
-                    cell = self._cell(value, environment := self._environment_names[source_name], column)
-                    self._check_conflict(column.values.setdefault(environment, cell), cell, column)
+                if variable.default:
+                    column.default = self._cell(variable.default, None, column, owner.place(""))
+                for spelling in sorted(variable.values, key=self.names.rank):
+                    place = owner.place(environment := self._environment_names[spelling])
+                    cell = self._cell(variable.values[spelling], spelling, column, place)
+                    if (first := column.values.setdefault(environment, cell)) is not cell:
+                        self._check_conflict(first, cell, column, place)
+                        self._outranked[id(column), spelling] = cell
                     owner.stated.add(environment)
         return owner
 
@@ -160,29 +165,34 @@ class Incoming:
             file, line = (value.file, value.line) if value else (None, None)
             self._report.to_do.append(Problem("bad-name", message, hint, file, line))
             return None
-        column = Column(variable, f"{JOB if owner.is_job else owner.name}.{name}", variable.secret)
+        column = Column(variable, f"{JOB if owner.is_job else owner.name}.{name}", variable.secret, source_name=name)
         return owner.columns.setdefault(name, column)
 
-    def _cell(self, value: FoundValue, environment: str | None, column: Column) -> Cell:
+    def _cell(self, value: FoundValue, spelling: str | None, column: Column, place: Place) -> Cell:
         data = None if value.is_needed else value.text.reveal()
         try:
             typed(data, Variable(column.key))
         except BadValue as failure:
-            self._problems.append(failure.problem._replace(file=value.file, line=value.line, variable=column.key))
-        return Cell(value, None if data is None else as_text(data), environment)
+            # Another environment may borrow the value, so the problem counts whichever are imported.
+            problem = failure.problem._replace(file=value.file, line=value.line, variable=column.key)
+            self.problems.append((place._replace(environment=""), problem))
+        return Cell(value, None if data is None else as_text(data), place.environment or None, spelling)
 
-    def _check_conflict(self, first: Cell, cell: Cell, column: Column) -> None:
-        """Report a conflict if the source has two different values for one destination."""
-        if first.identity != self._merge_ciphertexts(first, cell, column).identity:
-            source_names = [
-                f'"{source_name}"' for source_name, name in self._environment_names.items() if name == cell.environment
-            ]
-            message = f"The source gives it two values in {' and '.join(source_names)}."
-            hint = "Remove one from the source, or separate the environments with a --map for each exact name."
-            place = cell.value.file, cell.value.line
-            self._problems.append(Problem("merge-conflict", message, hint, *place, cell.environment, column.key))
+    def _check_conflict(self, first: Cell, cell: Cell, column: Column, place: Place) -> None:
+        """Report a conflict if the source has two different values for one destination, and neither is preferred."""
+        is_same = first.identity == self._merge_ciphertexts(first, cell, column, place).identity
+        if is_same or self.names.rank(first.spelling) < self.names.rank(cell.spelling):
+            return
+        spellings = sorted({first.spelling or "", cell.spelling or ""})
+        message = f"The source gives it two values in {' and '.join(map(_quoted, spellings))}."
+        hint = "Remove one from the source."
+        if len(spellings) > 1:
+            choices = " or ".join(f"--prefer {quote(spelling)}" for spelling in spellings)
+            hint = f"Choose one with {choices}, or separate the environments with a --map for each exact name."
+        where = cell.value.file, cell.value.line, cell.environment, column.key
+        self.problems.append((place, Problem("merge-conflict", message, hint, *where)))
 
-    def _merge_ciphertexts(self, first: Cell | None, cell: Cell, column: Column) -> Cell:
+    def _merge_ciphertexts(self, first: Cell | None, cell: Cell, column: Column, place: Place) -> Cell:
         """Return `first` if both cells are ciphertexts that cannot be compared, and otherwise `cell`."""
         if first is None or not (first.value.is_needed and cell.value.is_needed):
             return cell
@@ -191,8 +201,9 @@ class Incoming:
         if first.value.digest != cell.value.digest:
             message = "Its encrypted copies could not be compared, so they are assumed to be the same password."
             hint = "If a job or a merged environment has another, give it a reference of its own."
-            self._uncompared[Problem("not-compared", message, hint, None, None, cell.environment, column.key)] = None
-        return first
+            problem = Problem("not-compared", message, hint, None, None, cell.environment, column.key, warning=True)
+            self.problems.append((place, problem))
+        return first._replace(spelling=cell.spelling)
 
     def _add_uses(self, owner: Owner, job: FoundJob) -> None:
         for name, used in job.uses.items():
@@ -203,6 +214,7 @@ class Incoming:
     def _add_overrides(self, overrides: list[FoundOverride], before: Snapshot) -> None:
         everywhere, notes = before.environment_names.values(), self._report.notes
         known = [name for environment in everywhere for name in before.customers(environment)]
+        known += self.names.renames.customers
         customers = names.adjusted("customer", (o.customer for o in overrides if o.customer), known, notes)
         by_job: dict[str, set[str]] = {}
         for override in overrides:
@@ -213,7 +225,7 @@ class Incoming:
             for job, own in by_job.items()
         }
         self._job_overrides: dict[tuple[str, str], list[tuple[Column, Cell]]] = {}
-        for override in overrides:
+        for override in sorted(overrides, key=lambda override: self.names.rank(override.environment)):
             environment = self._environment_names[override.environment]
             if override.group:
                 group = self.groups[self._group_names[override.group]]
@@ -222,8 +234,10 @@ class Incoming:
             column = group.columns.get(override.name) or self._column(group, FoundVariable(override.name))
             if column is None:
                 continue
-            cell, job = self._cell(override.value, environment, column), self._job_names.get(override.job or "")
-            cell = self._merge_ciphertexts(column.values.get(environment), cell, column)
+            job = self._job_names.get(override.job or "")
+            holder = Place(environment, job=job) if job else group.place(environment)
+            cell = self._cell(override.value, override.environment, column, holder)
+            cell = self._merge_ciphertexts(column.values.get(environment), cell, column, holder)
             if override.instance and (override.customer or not job):
                 message = "A value for an instance is skipped, because it also names a customer, or names no job."
                 hint = "Set it for the job's instance, or for the customer's job."
@@ -233,9 +247,9 @@ class Incoming:
             instance = instances[job][override.instance] if job and override.instance else None
             place = Place(environment, None, job, instance, customers.get(override.customer or ""))
             if not (job or place.customer):
-                self._check_conflict(column.values.setdefault(environment, cell), cell, column)
+                self._check_conflict(column.values.setdefault(environment, cell), cell, column, holder)
             else:
-                self._check_conflict(column.overrides.setdefault(place, cell), cell, column)
+                self._check_conflict(column.overrides.setdefault(place, cell), cell, column, holder)
             if not (job and group.found.default_environment):
                 group.stated.add(environment)
             if job:
@@ -259,11 +273,18 @@ class Incoming:
             fallback,
             [name for name in self.environments if name not in owner.stated],
         )
+        # The values are the default environment's own, even if it lost a merge.
+        overrides = self._job_overrides.get((owner.name, fallback), []) if owner.is_job else []
+        overrides = [*reversed(overrides), *(item for item in overrides if item[1].spelling == default)]
         for environment in owner.borrowed:
             for column in owner.columns.values():
                 if fallback in column.values:
-                    column.values[environment] = column.values[fallback]
-            for column, cell in self._job_overrides.get((owner.name, fallback), ()) if owner.is_job else ():
+                    column.values[environment] = self._outranked.get((id(column), default), column.values[fallback])
+            for column, cell in overrides:
                 column.overrides[owner.place(environment)] = cell
                 if environment not in (group := self.groups[group_of(column.key)]).borrowed:
                     group.stated.add(environment)
+
+
+def _quoted(name: str) -> str:
+    return f'"{name}"'

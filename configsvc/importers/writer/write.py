@@ -9,6 +9,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.report import Report, WriteOptions
 from configsvc.importers.source_model import Found, FoundJob
+from configsvc.importers.writer.arrange import arrange
 from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import ImportRecord
@@ -43,7 +44,7 @@ def write(
     """
     before = Snapshot(draft.after)  # An environment may have been renamed in the draft.
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
-    incoming = Incoming(found, before, options, report, record)
+    incoming = arrange(found, before, options, report, record)
     secrets, files = SecretDetector(incoming, report.notes), FileEditor(before, options.overwrite, report, record)
     drop_user_removals(incoming, files, report)
     resolve_name_conflicts(incoming, files, report)
