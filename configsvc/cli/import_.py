@@ -1,33 +1,21 @@
-"""`ctx import`. Its report is a summary as text, and complete as JSON."""
+"""`ctx import`. It has a subcommand for each kind of source."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
+from configsvc.cli.shared.import_report import Commands, print_json_report, print_list, print_summary
 from configsvc.cli.shared.invocation import directory, stores_with_progress
 from configsvc.cli.shared.options import Decorator, format_option, name_option, parse_pairs, store_options
-from configsvc.cli.shared.output import print_json, print_problems, print_table, problem_subject, say
+from configsvc.cli.shared.output import print_problems
 from configsvc.commands.import_ import import_source
-from configsvc.commands.shared.save import Saved
 from configsvc.importers.registry import FLAT
-from configsvc.importers.report import Report, Secret, WriteOptions
+from configsvc.importers.report import WriteOptions
 from configsvc.importers.source_model import ReadOptions
-from configsvc.model.data import Data
-from configsvc.model.problems import Problem
-from configsvc.model.text import counted
+from configsvc.model.passwords import may_hold_secret
 from configsvc.workspace import folder
-
-_MAX_PER_CODE = 5
-_MAX_FILES = 10
-_MAX_SECRETS = 50
-_DONE = ("stored", "in Vault")
-_STATE_MEANINGS = {
-    "to copy": "the source has the value in clear text, so copy it from there.",
-    "value needed": "the source has no readable value, so get it from whoever owns the secret.",
-}
 
 SELECTION_OPTIONS: list[Decorator] = [
     click.option(
@@ -56,96 +44,34 @@ _COMMON_OPTIONS: list[Decorator] = [
     ),
     click.option("--overwrite", is_flag=True, help="Replace values in the files that differ from the source."),
     click.option("--dry-run", is_flag=True, help="Show what would change without writing anything."),
+    click.option(
+        "--list",
+        "topic",
+        metavar="TOPIC",
+        help="Write nothing, and list `secrets`, `files`, a kind of finding, or `all`.",
+    ),
     format_option("text", "json"),
     store_options,
 ]
 
 
-def _print_json_report(report: Report, saved: Saved, dry_run: bool, is_flat: bool) -> None:
-    record: dict[str, Data] = {
-        "environments": [*report.environments],
-        "groups": {name: [*variables] for name, variables in report.groups.items()},
-        "jobs": {name: [*variables] for name, variables in report.jobs.items()},
-        "overrides": report.overrides,
-        "references": [_record(secret) for secret in report.secrets],
-        "files": [*saved.files],
-        "dry_run": dry_run,
-    }
-    for name in ("notes", "kept", "replaced", "left_out", "to_do", "suspicious"):
-        record[name] = [problem.record() for problem in getattr(report, name)]
-    record["warnings"] = [problem.record() for problem in saved.warnings]
-    if is_flat:
-        [(group, variables)] = report.groups.items()
-        record |= {"environment": report.environments[0], "group": group, "variables": [*variables]}
-        record["secrets"] = {secret.variable: str(secret.reference) for secret in report.secrets}
-    print_json(record)
-
-
-def _record(secret: Secret) -> Data:
-    return {
-        "variable": secret.variable,
-        "environment": secret.environment,
-        "context": secret.context,
-        "reference": str(secret.reference),
-        "part": secret.is_part,
-        "state": secret.state,
-    }
-
-
-def _print_text_report(report: Report, saved: Saved, dry_run: bool) -> None:
-    variables = sum(map(len, [*report.groups.values(), *report.jobs.values()]))
-    counts = [(variables, "variable"), (len(report.groups), "group"), (len(report.jobs), "job")]
-    summary = ", ".join(counted(*count) for count in [*counts, (report.overrides, "override")] if count[0])
-    where = f" for {', '.join(report.environments)}" if report.environments else ""
-    verb, files = "Would change" if dry_run else "Changed", saved.files
-    say(
-        f"Read {summary}{where}." if summary else "Found nothing to import.",
-        *[f"{verb} {file}" for file in (files if len(files) <= _MAX_FILES else [counted(len(files), "file")])]
-        or ["Nothing changed."],
-        *_section("Notes", report.notes),
-        *_section("Left out", report.left_out),
-        *_section("Left unchanged in the files", report.kept),
-        *_section("Would be replaced" if dry_run else "Replaced", report.replaced, len(report.replaced)),
-        *_section("Looks wrong", report.suspicious),
-        *_section("Needs manual work", report.to_do + saved.warnings),
-    )
-    pending = [secret for secret in report.secrets if secret.state not in _DONE]
-    if done := len(report.secrets) - len(pending):
-        say(f"Vault holds {counted(done, 'secret')} of this source.")
-    if pending:
-        say("These look secret, so their values are not in the files. Put each where its reference points:")
-        print_table(("Secret", "Reference", "State"), map(_row, pending[:_MAX_SECRETS]))
-        if len(pending) > _MAX_SECRETS:
-            say(_more(len(pending) - _MAX_SECRETS))
-        states = {secret.state for secret in pending}
-        say(*(f'"{state}" means that {meaning}' for state, meaning in _STATE_MEANINGS.items() if state in states))
-
-
-def _row(secret: Secret) -> tuple[str, str, str]:
-    name = problem_subject(
-        Problem("", "", environment=secret.environment, variable=secret.variable, context=secret.context)
-    )
-    return name, str(secret.reference), secret.state + (" (only the password inside it)" if secret.is_part else "")
-
-
-def _section(title: str, problems: list[Problem], limit: int = _MAX_PER_CODE) -> Iterator[str]:
-    by_code: dict[str, list[Problem]] = {}
-    for problem in dict.fromkeys(problems):
-        by_code.setdefault(problem.code, []).append(problem)
-    if problems:
-        yield f"{title} ({sum(map(len, by_code.values()))}):"
-    for same_code in by_code.values():
-        for problem in same_code[:limit]:
-            place = ":".join(str(part) for part in (problem.file, problem.line) if part)
-            yield "  " + ": ".join(filter(None, (place, problem_subject(problem), problem.message)))
-        if len(same_code) > limit:
-            yield f"  {_more(len(same_code) - limit)}"
-        if same_code[0].hint:
-            yield f"    {same_code[0].hint}"
-
-
-def _more(count: int) -> str:
-    return f"... and {count} more, which --format json lists."
+def _commands(kind: str, source: Path | str, is_saved: bool) -> Commands:
+    """Rebuild the running command for the report to suggest, without the options that imported.json remembers."""
+    context = click.get_current_context()
+    where = ["-C", str(directory())] if "directory" in context.meta else []
+    is_secret = isinstance(source, str) and may_hold_secret(source)
+    words = ["ctx", "import", kind, "URL" if is_secret else str(source), *where]
+    skipped = {"dry_run", "output", "topic"}
+    skipped |= {"renames", "prefer", "vault_prefix"} if is_saved else set()
+    for option in context.command.params:
+        if isinstance(option, click.Option) and option.name not in skipped:
+            given = context.params.get(option.name or "") or ()
+            if given is True:
+                words.append(option.opts[0])
+                continue
+            for value in [given] if isinstance(given, str) else given:
+                words += [option.opts[0], value if isinstance(value, str) else "=".join(value)]
+    return Commands(words, where)
 
 
 @click.group("import")
@@ -161,9 +87,10 @@ def import_group() -> None:
 
 
 def _add_subcommand(kind: str, text: str, example: str, *extra_options: Decorator, is_url: bool = False) -> None:
-    def run(source: Path | str, output: str, **given: Any) -> None:
+    def run(source: Path | str, output: str, topic: str | None, **given: Any) -> None:
         flags = set(WriteOptions._fields) - {"environment", "engine"}
         writing = WriteOptions(**{name: given.pop(name) for name in flags})
+        writing = writing._replace(dry_run=writing.dry_run or topic is not None)
         workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
         timeout = click.get_current_context().meta["timeout"]
         with stores_with_progress() as stores:
@@ -171,9 +98,11 @@ def _add_subcommand(kind: str, text: str, example: str, *extra_options: Decorato
             report, saved = import_source(workspace, kind, source, reading, writing, timeout)
         if output == "json":
             print_problems(saved.warnings)
-            _print_json_report(report, saved, writing.dry_run, kind in FLAT)
+            print_json_report(report, saved, writing.dry_run, kind in FLAT)
+        elif topic is not None:
+            print_list(report, saved, topic)
         else:
-            _print_text_report(report, saved, writing.dry_run)
+            print_summary(report, saved, writing.dry_run, _commands(kind, source, is_saved=not writing.dry_run))
 
     command: Any = run
     argument = click.argument("source", metavar="URL") if is_url else click.argument("source", type=Path)

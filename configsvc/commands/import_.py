@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.commands.env import rename_in, with_new_names
+from configsvc.commands.import_merge import without_earlier_import
 from configsvc.commands.shared.save import Saved, save
 from configsvc.documents.contents import walk
 from configsvc.documents.layout import bad_group_name, check_name
@@ -157,7 +158,13 @@ def import_found(
         if writing.write_secrets and not (writing.vault_prefix or record.vault_prefix):
             message, hint = "--write-secrets needs a Vault path.", "Add --vault-prefix MOUNT/PATH."
             raise Refusal(Problem("usage", message, hint, status=Status.USAGE))
-        renamed = _apply_renames(draft, found, writing.renames, record, remap=True)
+        try:
+            renamed = _apply_renames(draft, found, writing.renames, record, remap=True)
+        except Refusal as refusal:
+            is_merge = refusal.problems[0].code == "exists"
+            if not (is_merge and (fresh := without_earlier_import(workspace, found, writing))):
+                raise
+            (draft, record), renamed = fresh, _Renamed({}, {}, [], Saved([], []))
         known = set(Snapshot(draft.after).environment_names.values())
         report = writer.write(draft, found, writing, record, reading.progress, is_partial=is_flat)
         if conflict := _remap_conflict(renamed, report):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from shlex import join
 from typing import NamedTuple
 
 from configsvc.model.definitions import Reading, Reference
@@ -45,6 +46,30 @@ class Secret:
         return self.outcome or ("value needed" if self.value is None else "to copy")
 
 
+class Merge(NamedTuple):
+    """A suggestion to merge environments that seem to be one."""
+
+    spellings: list[str]
+    """Their names in the source."""
+    target: str
+    renamed: list[str]
+    """The spellings that need a `--map`."""
+    preferred: list[str]
+    differences: int
+    """The number of variables in which they disagree."""
+
+    @property
+    def options(self) -> list[str]:
+        """Return the words to add to the import's command."""
+        pairs = [("--map", f"{old}={self.target}") for old in self.renamed] + [("--prefer", n) for n in self.preferred]
+        return [word for pair in pairs for word in pair]
+
+    @property
+    def problem(self) -> Problem:
+        message = f"{', '.join(self.spellings[:-1])} and {self.spellings[-1]} look like one environment."
+        return Problem("similar-environments", message, f"To merge them, import again with {join(self.options)}.")
+
+
 @dataclass
 class Report:
     environments: list[str] = field(default_factory=list)
@@ -61,3 +86,4 @@ class Report:
     left_out: list[Problem] = field(default_factory=list)
     to_do: list[Problem] = field(default_factory=list)
     suspicious: list[Problem] = field(default_factory=list)
+    merges: list[Merge] = field(default_factory=list)

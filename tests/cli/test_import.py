@@ -1,5 +1,11 @@
 """The text report of `ctx import`."""
 
+import shlex
+
+import pytest
+
+from tests.support.talend import group, job, save, variable
+
 
 def test_the_report_explains_the_states_that_it_shows(folder):
     folder.write({"old.properties": "host=db\npassword=canary4711\n"})
@@ -9,3 +15,77 @@ def test_the_report_explains_the_states_that_it_shows(folder):
     assert "to copy" in result.out
     assert '"to copy" means that the source has the value' in result.err
     assert "value needed" not in result.err
+
+
+def project(tmp_path, jobs=30):
+    def database(host, link=""):
+        return [variable("host", host, group=link), variable("password", f"canary-{host}", "Password", link)]
+
+    files = group("db", {name: database(name) for name in ("Default", "dev", "development", "PRD")})
+    files |= group("mail", {"DEV": [variable("to", "a")], "prod": [variable("to", "b")]})
+    for number in range(jobs):
+        own = [variable("token", f"canary{number}", "Password"), variable("count", "many", "Integer")]
+        files |= job(f"job_{number}", {"Default": database("drifted", "db") + own})
+    return save(tmp_path / "my project", files)
+
+
+def commands(result):
+    return [shlex.split(line)[1:] for line in result.err.splitlines() if line.lstrip().startswith("ctx ")]
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]], ids=["saved", "dry-run"])
+@pytest.mark.parametrize("has_workspace", [False, True], ids=["empty-folder", "workspace"])
+def test_the_summary_fits_a_screen_and_its_commands_work(folder, tmp_path, flags, has_workspace):
+    folder.write(
+        {"environments/Test.yaml": "", "schemas/own.yaml": "variables: {a: {default: 1}}"} if has_workspace else {}
+    )
+
+    result = folder.ok("import", "talend", project(tmp_path), *flags)
+
+    lines = result.err.splitlines()
+    assert len(lines) <= 25 and all(len(line) <= 100 for line in lines if not line.lstrip().startswith("ctx "))
+    assert "1. DEV, dev and development look like one environment, and so do PRD and prod." in result.err
+    merge, *lists = commands(result)
+    for command in lists:
+        listed = folder.ok(*command)
+        assert listed.out and "canary" not in listed.out + listed.err + result.err
+    assert "look like" not in folder.ok(*merge).err
+    names = {path.stem for path in (folder.root / "environments").iterdir()}
+    assert names - {"Test"} == {"Default", "development", "prod"}
+    assert folder.ok("get", "db.host", "--env=prod").out == "PRD\n"
+    folder.ok("validate")
+    assert "Nothing changed" in folder.ok(*merge).err
+
+
+def test_a_merge_after_an_edit_is_refused(folder, tmp_path):
+    merge = commands(folder.ok("import", "talend", project(tmp_path, 1)))[0]
+    folder.ok("set", "db.host=edited", "--env=dev")
+    tree = folder.tree()
+
+    assert (folder.run(*merge).status, folder.tree()) == (1, tree)
+
+
+def test_a_list_has_everything_and_writes_nothing(folder, tmp_path):
+    source = project(tmp_path)
+    report = folder.ok("import", "talend", source, "--dry-run", "--format=json").json
+
+    listed = folder.ok("import", "talend", source, "--list", "all").out
+
+    assert all(secret["reference"] in listed for secret in report["references"])
+    assert all(finding["message"] in listed for finding in report["suspicious"] + report["to_do"] + report["notes"])
+    assert folder.tree() == {}
+
+
+def test_the_command_for_a_single_drift_removes_it(folder, tmp_path):
+    files = group("db", {"Dev": [variable("host", "a")]}) | job("j", {"Dev": [variable("host", "b", group="db")]})
+
+    [command] = commands(folder.ok("import", "talend", save(tmp_path / "project", files)))
+    folder.ok(*command)
+
+    assert folder.ok("get", "host", "--env=Dev", "--job=j").out == "a\n"
+
+
+def test_a_suggested_command_does_not_repeat_a_password(folder):
+    result = folder.ok("import", "jdbc", "jdbc:postgresql://db/x?password=canary4711", "--env=Test", "--group=db")
+
+    assert commands(result) and "canary" not in result.out + result.err

@@ -125,7 +125,8 @@ def test_a_declared_type_is_kept_and_a_changed_text_is_noted(folder):
 
 
 def test_quotes_are_kept_as_java_keeps_them_and_noted(folder):
-    assert ":1: The value is in quotes" in folder.ok(*command(folder, "Dev", {"city": '"Bern"'})).err
+    said = folder.ok(*command(folder, "Dev", {"city": '"Bern"'})).err
+    assert ":1: The value is in quotes" in " ".join(said.split())
     assert exported(folder, "Dev") == {"city": '"Bern"'}
 
 

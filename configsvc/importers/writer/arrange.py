@@ -9,6 +9,7 @@ from configsvc.importers.writer.followed_renames import follow_renames
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Incoming
 from configsvc.importers.writer.selection import select
+from configsvc.importers.writer.similar_environments import suggest_merges
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.text import counted
 
@@ -24,6 +25,7 @@ def arrange(found: Found, before: Snapshot, options: WriteOptions, report: Repor
     problems = [problem for _, problem in incoming.problems]
     refuse_errors(_one_for_each_merge([problem for problem in problems if not problem.warning]))
     report.to_do += dict.fromkeys(problem._replace(warning=False) for problem in problems)
+    report.merges += suggest_merges(incoming, set(before.environment_names.values()), record.renames.values())
     return incoming
 
 

@@ -206,7 +206,7 @@ class _Merger:
         for part in self._parts:
             for job in part.jobs:
                 if cell := part.value(environment, job):
-                    own = cell if id(part) in followers else _kept_apart(cell, part)
+                    own = cell if id(part) in followers else _kept_apart(cell)
                     result.overrides[Place(environment, job=job)] = own
 
     def _add_selections(self, result: Column) -> None:
@@ -255,9 +255,6 @@ class _Merger:
         return as_text(source.data) if isinstance(source, Literal) and source.data is not None else None
 
 
-def _kept_apart(cell: Cell, part: _Part) -> Cell:
+def _kept_apart(cell: Cell) -> Cell:
     """Keep a ciphertext that cannot be compared from counting as the same password as the group's."""
-    if not cell.value.is_needed or cell.value.is_comparable:
-        return cell
-    digest = f"{_label(part.owner)}.{part.column.source_name} in {cell.environment}"
-    return cell._replace(value=replace(cell.value, digest=digest, is_comparable=True))
+    return cell._replace(value=replace(cell.value, is_comparable=True)) if cell.value.is_needed else cell

@@ -100,6 +100,12 @@ class ImportRecord:
         self.add(f"environments/{old}", "exists")
         self.renames = {name: new if to.casefold() == old.casefold() else to for name, to in self.renames.items()}
 
+    def forget(self, is_gone: Callable[[str], bool]) -> None:
+        """Drop the facts about these stems, so that the next import treats them as new."""
+        self._earlier, self._now = (
+            {stem: own for stem, own in facts.items() if not is_gone(stem)} for facts in (self._earlier, self._now)
+        )
+
     def follow(self, renames: Renames) -> None:
         """Move the facts to where a refactoring put their subjects, and direct later imports there too."""
         known = self.refactored

@@ -1,0 +1,294 @@
+"""Print the report of `ctx import`: as a summary that fits a screen, as a list of one topic, or whole as JSON."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from shlex import join
+from textwrap import wrap
+from typing import NamedTuple
+
+from configsvc.cli.shared.output import print_json, print_lines, print_table, printable, problem_subject, say
+from configsvc.commands.shared.save import Saved
+from configsvc.importers.environment_names import stage_of
+from configsvc.importers.report import Report, Secret
+from configsvc.model.data import Data
+from configsvc.model.problems import Problem
+from configsvc.model.text import counted
+
+_WIDTH, _HEIGHT = 100, 25
+_FEW = 3
+"""The most files, secrets, notes or findings of one cause that the summary shows one by one."""
+_DONE = ("stored", "in Vault")
+_STATE_MEANINGS = {
+    "to copy": "the source has the value in clear text, so copy it from there.",
+    "value needed": "the source has no readable value, so get it from whoever owns the secret.",
+}
+_SECTIONS = {
+    "replaced": "Replaced",
+    "kept": "Left unchanged in the files",
+    "to_do": "Needs manual work",
+    "warnings": "Warnings",
+    "suspicious": "Looks wrong",
+    "left_out": "Left out",
+    "notes": "Notes",
+}
+_ORDER = (
+    *("replaced", "kept", "file-missing", "parent-missing", "project-missing", "item-missing", "secrets"),
+    *("implicit-load", "use-removed", "missing-value", "borrowed-values", "bad-name", "undefined-variable"),
+    *("not-compared", "build-differs", "drift", "shared-password", "same-values"),
+)
+"""The topics, from those that leave a job without its values to those that are merely odd. Any other comes last."""
+_SUMMARIES = {
+    "replaced": "The source's version replaces yours in {count} places.",
+    "kept": "Your files differ from the source in {count} places, and are left as they are.",
+    "implicit-load": "{count} jobs load values from a place that you must check or correct in their `load:`.",
+    "drift": "{count} values in {jobs} differ from their group's, and became overrides. Remove any mistakes.",
+    "not-compared": "{count} passwords have encrypted copies, which are assumed to be the same password.",
+    "shared-password": "{count} passwords are shared between environments. Give each its own.",
+    "same-values": "{count} groups have the same values in production as in development.",
+    "copy-detached": "{count} variables no longer match their group's, and became their jobs' own.",
+    "group-missing": "{count} groups are in use, but are deleted or not in the source.",
+    "same-label": "{count} groups or jobs share a name, and are imported under new ones.",
+    "odd-value": "{count} values are not read as they are written, and are imported as the job reads them.",
+    "undefined-variable": "{count} jobs refer to variables that the source does not define.",
+}
+
+
+class Commands(NamedTuple):
+    """The words of the commands that a report suggests."""
+
+    again: list[str]
+    """Repeats this import, without `--dry-run`."""
+    directory: list[str]
+    """The option that finds the workspace, if one is needed."""
+
+
+def print_json_report(report: Report, saved: Saved, dry_run: bool, is_flat: bool) -> None:
+    record: dict[str, Data] = {
+        "environments": [*report.environments],
+        "groups": {name: [*variables] for name, variables in report.groups.items()},
+        "jobs": {name: [*variables] for name, variables in report.jobs.items()},
+        "overrides": report.overrides,
+        "references": [_record(secret) for secret in report.secrets],
+        "files": [*saved.files],
+        "dry_run": dry_run,
+    }
+    for name, problems in _sections(report, saved).items():
+        record[name] = [problem.record() for problem in problems]
+    if is_flat:
+        [(group, variables)] = report.groups.items()
+        record |= {"environment": report.environments[0], "group": group, "variables": [*variables]}
+        record["secrets"] = {secret.variable: str(secret.reference) for secret in report.secrets}
+    print_json(record)
+
+
+def _record(secret: Secret) -> Data:
+    return {
+        "variable": secret.variable,
+        "environment": secret.environment,
+        "context": secret.context,
+        "reference": str(secret.reference),
+        "part": secret.is_part,
+        "state": secret.state,
+    }
+
+
+def _sections(report: Report, saved: Saved) -> dict[str, list[Problem]]:
+    sections = {name: saved.warnings if name == "warnings" else getattr(report, name) for name in _SECTIONS}
+    return sections | {"suspicious": [*(merge.problem for merge in report.merges), *report.suspicious]}
+
+
+def _topics(section: str, problems: list[Problem]) -> dict[str, list[Problem]]:
+    """Group a section's findings by their cause. Differences from the files all have one."""
+    topics = defaultdict(list)
+    for problem in dict.fromkeys(problems):
+        topics[section if section in ("kept", "replaced") else problem.code].append(problem)
+    return topics
+
+
+def print_list(report: Report, saved: Saved, topic: str) -> None:
+    """Print everything about one topic: `secrets`, `files`, a section, a finding's code, or `all`."""
+    lines = []
+    for section, problems in _sections(report, saved).items():
+        topics = [own for code, own in _topics(section, problems).items() if topic in ("all", section, code)]
+        lines += [f"{_SECTIONS[section]} ({sum(map(len, topics)):,}):"] if topics else []
+        for own in topics:
+            for problem, following in zip(own, [*own[1:], None], strict=True):
+                is_last_with_hint = problem.hint and not (following and following.hint == problem.hint)
+                lines += [f"  {_described(problem)}", *([f"    {problem.hint}"] if is_last_with_hint else [])]
+    if topic in ("all", "files") and saved.files:
+        lines += [f"Would change {file}" for file in saved.files]
+    print_lines(map(printable, lines))
+    if topic in ("all", "secrets") and report.secrets:
+        _print_secrets(report.secrets)
+    elif not lines:
+        codes = {code for section, problems in _sections(report, saved).items() for code in _topics(section, problems)}
+        say(f'There is nothing under "{topic}". The topics are {_listed(["all", "secrets", "files", *sorted(codes)])}.')
+
+
+def print_summary(report: Report, saved: Saved, dry_run: bool, commands: Commands) -> None:
+    """Print what came in, and then as many decisions as fit a screen. The other topics are only named."""
+    lines = [line for text in _what_came_in(report, saved, dry_run) for line in _wrapped(text)]
+    if len(remarks := [*dict.fromkeys(report.notes + report.left_out)]) <= _FEW:
+        lines += [line for remark in remarks for line in _wrapped(_described(remark))]
+    pending = [secret for secret in report.secrets if secret.state not in _DONE]
+    shown = pending if len(pending) <= _FEW else []
+    sections = _sections(report, saved)
+    topics: dict[str, list[Problem]] = defaultdict(list)
+    for section in ("replaced", "kept", "to_do", "warnings", "suspicious"):
+        for topic, problems in _topics(section, sections[section]).items():
+            topics[topic] += problems
+    decisions = {topic: _decision(topic, problems, commands, dry_run) for topic, problems in topics.items()}
+    counts = {topic: len(problems) for topic, problems in topics.items()}
+    if report.merges:
+        decisions[report.merges[0].problem.code] = _merge_decision(report, commands)
+    if pending and not shown:
+        decisions["secrets"], counts["secrets"] = _secrets_decision(pending, commands), len(pending)
+    order = {topic: rank for rank, topic in enumerate(("similar-environments", *_ORDER))}
+    waiting = sorted(decisions, key=lambda topic: order.get(topic, len(order)))
+    table_height = len(shown) + 4 if shown else 0
+    lines += ["", "To decide, the most important first:"] if waiting else []
+    for number, topic in enumerate(list(waiting), 1):
+        text, command = decisions[topic]
+        first, *others = text.split("\n")
+        own = [*_wrapped(first, f"{number}. "), *(line for other in others for line in _wrapped(other, "   "))]
+        own += [f"     {join(command)}"] if command else []
+        closing = _closing({topic: counts[topic] for topic in waiting[1:]}, report, commands)
+        if number > 1 and _height([*lines, *own, *closing]) + table_height > _HEIGHT:
+            break
+        lines += own
+        waiting.remove(topic)
+    say(*lines, *_closing({topic: counts[topic] for topic in waiting}, report, commands))
+    if shown:
+        say("", "These look secret, so their values are not in the files. Put each where its reference points:")
+        _print_secrets(shown)
+
+
+def _what_came_in(report: Report, saved: Saved, dry_run: bool) -> Iterator[str]:
+    variables = sum(map(len, [*report.groups.values(), *report.jobs.values()]))
+    counts = [(len(report.jobs), "job"), (len(report.groups), "group"), (variables, "variable")]
+    parts = [counted(*count) for count in [*counts, (report.overrides, "override")] if count[0]]
+    where = f" for {_listed(report.environments, 12)}" if report.environments else ""
+    yield f"Read {_listed(parts)}{where}." if parts else "Found nothing to import."
+    files = saved.files if len(saved.files) <= _FEW else [counted(len(saved.files), "file")]
+    yield from [f"{'Would change' if dry_run else 'Changed'} {file}" for file in files] or ["Nothing changed."]
+    if done := sum(secret.state in _DONE for secret in report.secrets):
+        yield f"Vault holds {counted(done, 'secret')} of this source."
+
+
+def _closing(counts: dict[str, int], report: Report, commands: Commands) -> list[str]:
+    """Return the lines that account for what the summary does not show."""
+    rest = {"left_out": len(set(report.left_out)), "notes": len(set(report.notes))}
+    rest = rest if sum(rest.values()) > _FEW else {}
+    topics = [f"{topic} ({count:,})" for topic, count in (counts | rest).items() if count]
+    if not topics:
+        return []
+    text = f"Not shown: {_listed(topics, 10)}. To list everything:"
+    return ["", *_wrapped(text), f"     {join([*commands.again, '--list', 'all'])}"]
+
+
+def _merge_decision(report: Report, commands: Commands) -> tuple[str, list[str]]:
+    first, *others = (_listed(merge.spellings, 6) for merge in report.merges)
+    text = f"{first} look like one environment{''.join(f', and so do {names}' for names in others[:3])}."
+    if differences := sum(merge.differences for merge in report.merges):
+        text += f" They differ in {counted(differences, 'variable')}, where --prefer says which wins."
+    options = [word for merge in report.merges for word in merge.options]
+    return f"{text} To merge them:", [*commands.again, *options]
+
+
+def _secrets_decision(pending: list[Secret], commands: Commands) -> tuple[str, list[str]]:
+    text = f"{len(pending):,} secrets are not in the files, and must be put where their references point."
+    needed = sum(secret.value is None for secret in pending)
+    readable = "none" if needed == len(pending) else f"{len(pending) - needed:,}" if needed else "all"
+    return f"{text} The source has {readable} of them in clear text. To list them:", [
+        *commands.again,
+        "--list",
+        "secrets",
+    ]
+
+
+def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: bool) -> tuple[str, list[str]]:
+    """Return what to say about the findings of one cause, and the command to go on with."""
+    first, count = problems[0], len(problems)
+    command = [*commands.again, "--list", topic]
+    if count <= _FEW:
+        text = "\n".join(map(printable, filter(None, (*map(_described, problems), first.hint))))
+    elif topic == "borrowed-values":
+        text = _borrowing(problems)
+    elif topic in _SUMMARIES:
+        jobs = counted(len({problem.context for problem in problems}), "job")
+        text = _SUMMARIES[topic].format(count=f"{count:,}", jobs=jobs)
+    else:
+        text = f"{count:,} findings like this: {printable(_described(first._replace(file=None, line=None)))}"
+    if topic == "kept" and count <= _FEW:
+        return text, [*commands.again, "--overwrite"]
+    if topic == "kept":
+        return f"{text} --overwrite takes the source's version. To see them first:", command
+    if not dry_run and first.warning:  # A second import would report only the problems that it adds.
+        return text, ["ctx", "validate", *commands.directory]
+    if not dry_run and topic == "replaced":
+        return f"{text} `git diff` shows what changed.", []
+    if not dry_run and topic == "drift" and count == 1:
+        selection = ["--env", first.environment or "", "--job", (first.context or "").removeprefix("job ")]
+        return f"{printable(_described(first))} To remove it:", [
+            "ctx",
+            "unset",
+            first.variable or "",
+            *selection,
+            *commands.directory,
+        ]
+    return text, command
+
+
+def _borrowing(problems: list[Problem]) -> str:
+    """Say how many jobs and groups run on another environment's values, in production if any do."""
+    subjects = defaultdict(list)
+    for problem in problems:
+        subjects[problem.environment or ""].append(problem.context or "")
+    name = max(subjects, key=lambda name: (stage_of(name) == "production", len(subjects[name])))
+    jobs = sum(subject.startswith("job ") for subject in subjects[name])
+    counts = [(jobs, "job"), (len(subjects[name]) - jobs, "group")]
+    who = _listed([counted(*count) for count in counts if count[0]])
+    others = f" That also happens in {_listed(sorted(subjects.keys() - {name}), 4)}." if len(subjects) > 1 else ""
+    return f"{name} uses another environment's values for {who}.{others}"
+
+
+def _print_secrets(secrets: list[Secret]) -> None:
+    rows = []
+    for secret in secrets:
+        where = Problem("", "", environment=secret.environment, variable=secret.variable, context=secret.context)
+        state = secret.state + (" (only the password inside it)" if secret.is_part else "")
+        rows.append((problem_subject(where), str(secret.reference), state))
+    print_table(("Secret", "Reference", "State"), rows)
+    states = {secret.state for secret in secrets}
+    say(*(f'"{state}" means that {meaning}' for state, meaning in _STATE_MEANINGS.items() if state in states))
+
+
+def _described(problem: Problem) -> str:
+    place = ":".join(str(part) for part in (problem.file, problem.line) if part)
+    return ": ".join(filter(None, (place, problem_subject(problem), problem.message)))
+
+
+def _listed(names: Sequence[str], limit: int | None = None) -> str:
+    """Join names as in a sentence, with a count in place of those past the limit."""
+    if limit and len(names) > limit:
+        names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def _wrapped(text: str, label: str = "") -> list[str]:
+    indent = " " * len(label)
+    return wrap(
+        printable(text),
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+        max_lines=4,
+        placeholder=" ...",
+    )
+
+
+def _height(lines: list[str]) -> int:
+    """Count the rows that these lines fill. A command is never broken, so the terminal may wrap it."""
+    return sum(1 + max(len(line) - 1, 0) // _WIDTH for line in lines)
