@@ -162,11 +162,11 @@ def _add_values(snapshot: Snapshot, changed: Collection[str], variables: _Variab
     ]
     for job, definitions in written:
         for key, definition in definitions.items():
-            if (item := variables.get(global_name(key, job))) and _is_distinctive(definition):
+            if (item := variables.get(global_name(key, job))) and is_distinctive(definition):
                 item.values.add(describe(Definition(*definition)))
 
 
-def _is_distinctive(definition: Definition) -> bool:
+def is_distinctive(definition: Definition) -> bool:
     """Return whether two variables that have this value are likely to be the same variable."""
     source = definition.source
     if isinstance(source, Literal):

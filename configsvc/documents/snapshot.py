@@ -181,6 +181,10 @@ class Snapshot:
             self._jobs[name] = job._replace(problems=(*job.problems, *self._unknown_uses(job)))
         return self._jobs.get(name)
 
+    def schema(self, label: str) -> Schema | None:
+        """Return a group by its name, or a job by `jobs/NAME`."""
+        return self.job(label.removeprefix("jobs/")) if label.startswith("jobs/") else self.group(label)
+
     def groups(self) -> list[Schema]:
         return [group for name in self.group_names if (group := self.group(name))]
 

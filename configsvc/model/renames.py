@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from configsvc.model.variables import JOB
+
 
 class Declared(NamedTuple):
     """Identifies a variable in the whole project."""
@@ -11,6 +13,21 @@ class Declared(NamedTuple):
     schema: str
     """Its group, or `jobs/NAME`."""
     name: str
+
+    @classmethod
+    def of(cls, key: str, job: str | None) -> "Declared":
+        """Return the variable that a key names in the context of a job."""
+        group, _, name = key.partition(".")
+        return cls(f"jobs/{job}" if group == JOB else group, name)
+
+    @property
+    def job(self) -> str | None:
+        """Return the job whose own variable it is."""
+        return self.schema.partition("jobs/")[2] or None
+
+    @property
+    def key(self) -> str:
+        return f"{JOB if self.job else self.schema}.{self.name}"
 
 
 class Renames(NamedTuple):

@@ -1,0 +1,290 @@
+"""Prove that a change gives every runner what it got before, or else say what differs.
+
+The proof compares definitions, not results, so it holds whatever the references contain and whatever a run is given.
+A job must get the same names, and each variable that it needs must have the same form: see `review/canonical.py`.
+
+Contexts are not enumerated. A group's variable is compared once, and again for each customer who overrides it. For a
+job, only the variables that it declares or overrides are compared again. A property test checks this against a walk of
+every context.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from configsvc.documents import unused_files
+from configsvc.documents.schemas import Load, Rule
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.definitions import Origin, inputs
+from configsvc.model.problems import Problem, errors, unique
+from configsvc.model.renames import Declared, Renames
+from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_JOB, Variable, group_of
+from configsvc.resolve.plan import Selection
+from configsvc.review.canonical import OPTIONS, Canonical, Needs, options_of
+from configsvc.review.diff.sides import Who
+
+NOT_EQUIVALENT, DEPENDS_ON_NAME = "not-equivalent", "depends-on-name"
+
+_HINT = "A refactoring may not change what a job gets. If you intend this, make it a separate change first."
+
+
+class Difference(NamedTuple):
+    who: Who
+    """The context, by its old names."""
+    key: str | None
+    """The variable's old key, or the new key of one that is gained."""
+    message: str
+    origin: Origin | Variable | Rule | None = None
+    old_name: str | None = None
+    """`run.job` or `run.customer`, if the cause is that the value is computed from that name."""
+
+
+def differences(old: Snapshot, new: Snapshot, renames: Renames) -> list[Problem]:
+    """Return a problem for each thing that a runner would get differently. No problem quotes a value.
+
+    A selection by group follows the renames, so it is not compared for a variable that is merged into another.
+    Nothing can be proved of a document that has an error, so then the errors are returned.
+    """
+    if broken := document_errors(old) or document_errors(new):
+        return broken
+    before, after = (set(side.environment_names.values()) for side in (old, new))
+    problems = [
+        Problem(NOT_EQUIVALENT, "The environment would be added or removed.", _HINT, environment=name)
+        for name in before ^ after
+    ]
+    for name in sorted(before & after):
+        found = list(Proof(old, new, name, renames).differences())
+        of_jobs = {(each.key, each.message) for each in found if each.who.job}
+        problems += [_problem(name, each) for each in found if each.who.job or (each.key, each.message) not in of_jobs]
+    return unique(problems)
+
+
+def document_errors(snapshot: Snapshot) -> list[Problem]:
+    """Return the errors that refuse whole contexts, as opposed to those of single values."""
+    found = list(unused_files.in_schemas(snapshot))
+    for schema in snapshot.groups() + snapshot.jobs():
+        found += [*schema.problems, *snapshot.defaults(schema).problems, *snapshot.rules(schema)[1]]
+    for name in snapshot.environment_names.values():
+        found += [*snapshot.lineage(name)[1], *unused_files.below_environment(snapshot, name)]
+        found += [problem for place in snapshot.places(name) for problem in snapshot.settings(place).problems]
+    return unique(errors(found))
+
+
+def _problem(environment: str, difference: Difference) -> Problem:
+    who, key, message, origin, old_name = difference
+    code, hint = NOT_EQUIVALENT, _HINT
+    if old_name:
+        what = old_name.removeprefix("run.")
+        code = DEPENDS_ON_NAME
+        hint = (
+            f"To keep the result, first replace {old_name} with the present name in an override for this {what}. "
+            f"To let it change, rename the {what}'s files yourself, and review that with `ctx diff`."
+        )
+    file, line = (origin.file, origin.line) if origin else (None, None)
+    return Problem(code, message, hint, file, line, environment, key, Selection(environment, *who).label)
+
+
+class Proof:
+    """Compares one environment before and after a change. Contexts and keys are given by their old names."""
+
+    def __init__(self, old: Snapshot, new: Snapshot, environment: str, renames: Renames) -> None:
+        self.old, self.new = Canonical(old, environment, renames), Canonical(new, environment, Renames())
+        self._renames = renames
+        self._customers = {
+            renamed: name
+            for name in self.old.customers
+            if (renamed := renames.customers.get(name, name)) in self.new.customers
+        }
+        """The old name of each customer who is on both sides, by the new name."""
+        self._renamed_customers = {name for renamed, name in self._customers.items() if name != renamed}
+        self._shared: dict[str, list[Difference]] = {}
+
+    def renamed(self, who: Who) -> Who:
+        job, instance, customer = who
+        jobs, customers = self._renames.jobs, self._renames.customers
+        return Who(job and jobs.get(job, job), instance, customer and customers.get(customer, customer))
+
+    def has(self, who: Who) -> bool:
+        """Return whether a context exists both before and after the change."""
+        return self.old.has(who) and self.new.has(self.renamed(who))
+
+    def differences(self) -> Iterator[Difference]:
+        jobs = [Who(job) for job in self.old.jobs]
+        yield from self._members("job", jobs, map(Who, self.new.jobs))
+        yield from self._members("customer", *([Who(customer=c) for c in s.customers] for s in (self.old, self.new)))
+        yield from self._groups()
+        for job in filter(self.has, jobs):
+            before, after = _instances(self.old, job), _instances(self.new, self.renamed(job))
+            yield from self._members("instance", before, after)
+            yield from self._job(job, [who for who in before if self.renamed(who) in after])
+
+    def compare(self, who: Who, key: str) -> Difference | None:
+        """Compare a variable's declaration and its winning definition, but not the values of its inputs."""
+        counterpart = self.renamed(who), self.old.key(key, who.job)
+        before, after = self.old.form(who, key), self.new.form(*counterpart)
+        if before == after:
+            return None
+        entry = self.old.entry(who, key)
+        if not (entry and before and after):
+            return Difference(who, key, f"It would {'not ' * bool(before)}exist here.", entry and entry.variable)
+        origin = entry.winner.origin if entry.winner else entry.variable
+        options = [name for at, name in enumerate(OPTIONS) if before.options[at] != after.options[at]]
+        if options := options + ["distinct"] * (before.distinct != after.distinct):
+            return Difference(who, key, f"Its declaration would differ in {', '.join(options)}.", entry.variable)
+        if before.once_secret != after.once_secret:
+            return Difference(who, key, "Its secrecy would change, because a revision marks it secret.", entry.variable)
+        if before.problem != after.problem:
+            message = f"It would be refused ({after.problem})." if after.problem else "It would lose its error."
+            return Difference(who, key, message, origin)
+        if name := self._changed_name(who, inputs(entry.source)):
+            return Difference(who, key, f"It is computed from {name}, so its value would change.", origin, name)
+        return Difference(who, key, "It would get another value, reference or formula.", origin)
+
+    @cached_property
+    def keys_by_group(self) -> set[str]:
+        """Return the keys that are compared without a job: those of the groups, unless they are merged into another."""
+        successors = {key: self.old.key(key, None) for _, key in self.old.names(None)}
+        sources = Counter(successors.values())
+        return {key for key, successor in successors.items() if successor == key or sources[successor] == 1}
+
+    def _changed_name(self, who: Who, keys: list[str]) -> str | None:
+        renamed = self.renamed(who)
+        changed = {RUN_JOB: renamed.job != who.job, RUN_CUSTOMER: renamed.customer != who.customer}
+        return next((key for key in keys if changed.get(key)), None)
+
+    def _members(self, what: str, before: Iterable[Who], after: Iterable[Who]) -> Iterator[Difference]:
+        unmatched = dict.fromkeys(after, True)
+        for who in before:
+            if not unmatched.pop(self.renamed(who), False):
+                yield Difference(who, None, f"The {what} would be removed here, or would become one with another.")
+        yield from (Difference(who, None, f"The {what} would be new here.") for who in unmatched)
+
+    def _groups(self) -> Iterator[Difference]:
+        """Compare the selections without a job. They may gain the variables that jobs had, or that are merged."""
+        old, new, who = self.old, self.new, Who()
+        compared = old.needs(who, {(name, key) for name, key in old.names(None) if key in self.keys_by_group})
+        before, after = old.needs(who, old.names(None)), new.needs(who, new.names(None))
+        joining = {old.key(key, None) for _, key in before.names - compared.names}
+        joining |= {to.key for of, to in self._renames.variables.items() if of.job}
+        joining -= {old.key(key, None) for _, key in compared.names}
+        yield from self._names(who, compared.names, {(name, key) for name, key in after.names if key not in joining})
+        for key in sorted(compared.keys):
+            yield from self._shared_differences(key)
+        rules = {f: r for f, r in after.rules.items() if f in before.rules or joining.isdisjoint(inputs(r.check))}
+        yield from self._rules(who, before, after._replace(rules=rules))
+        if old.connections(None, before.keys) - new.connections(None, after.keys):
+            yield Difference(who, None, "A group's connection would change.")
+        if _loads(old, None) != _loads(new, None):
+            yield Difference(who, None, "Other files would be loaded.")
+
+    def _job(self, job: Who, instances: list[Who]) -> Iterator[Difference]:
+        old, new, renamed = self.old, self.new, self.renamed(job)
+        names = old.names(job.job), new.names(renamed.job)
+        for who in (job, *instances):
+            before, after = old.needs(who, names[0]), new.needs(self.renamed(who), names[1])
+            if who == job:
+                yield from self._names(who, *names)
+                if old.connections(job.job, before.keys) != new.connections(renamed.job, after.keys):
+                    yield Difference(who, None, "The job's connections would change.")
+            yield from self._variables(who, before.keys)
+            yield from self._rules(who, before, after)
+        one, other = old.jobs[job.job or ""], new.jobs[renamed.job or ""]
+        if _loads(old, job.job) != _loads(new, renamed.job):
+            yield Difference(job, None, "Other files would be loaded.")
+        if len({tuple((each.key, options_of(each)) for each in schema.returns) for schema in (one, other)}) > 1:
+            yield Difference(job, None, "The job's `returns` would change.")
+        if set(one.os_variables) != set(other.os_variables):
+            yield Difference(job, None, "The job's `os_variables` would change.")
+
+    def _names(self, who: Who, before: set[tuple[str, str]], after: set[tuple[str, str]]) -> Iterator[Difference]:
+        """Compare which variables are selected, and their names wherever a runner can see or give them."""
+        expected = {(name, self.old.key(key, who.job)): key for name, key in before}
+        if expected.keys() == after:
+            return
+        gained = defaultdict(list)
+        for name, key in sorted(after - expected.keys()):
+            gained[key].append(name)
+        job = self.renamed(who).job
+        exported = Counter(name for name, key in after if (v := self.new.variable(key, job)) and v.export)
+        for name, key in sorted(expected.keys() - after):
+            variable = self.old.variable(old_key := expected[name, key], who.job)
+            if not gained[key]:
+                yield Difference(who, old_key, f'"{name}" would be missing.', variable)
+            elif not self._may_be_renamed(variable, who.job):
+                yield Difference(who, old_key, f'"{name}" would be named "{gained[key].pop(0)}".', variable)
+            elif exported[other := gained[key].pop(0)] > 1 and who.job:
+                yield Difference(who, old_key, f'Two variables would be named "{other}".', variable)
+        for key, names in gained.items():
+            yield from (Difference(who, key, f'"{name}" would be added.') for name in names)
+
+    def _may_be_renamed(self, variable: Variable | None, job: str | None) -> bool:
+        if variable is None:
+            return False
+        is_named_by_runs = variable.export or variable.parameter or _loads(self.old, job)
+        return not is_named_by_runs or Declared.of(variable.key, job) in self._renames.exports
+
+    def _variables(self, who: Who, keys: set[str]) -> Iterator[Difference]:
+        """Compare the variables that a job or an instance needs, for each customer who can make a difference."""
+        old, new, renamed = self.old, self.new, self.renamed(who)
+        customers = self._on_both(old.customers_by_job.get(who.job, ()), new.customers_by_job.get(renamed.job, ()))
+        overriding: dict[str, set[str | None]] = defaultdict(set)
+        for customer in (None, *customers):
+            pair = who._replace(customer=customer)
+            for key in {old.key(key, who.job) for key in old.overridden(pair)} | new.overridden(self.renamed(pair)):
+                overriding[key].add(customer)
+        first: dict[str, str] = {}
+        for key in sorted(keys):
+            if (other := first.setdefault(new_key := old.key(key, who.job), key)) != key:
+                message = f"It would become one variable with {other}, so a run could not set them separately."
+                yield Difference(who, key, message, old.variable(key, who.job))
+            if new_key in overriding or JOB in (group_of(key), group_of(new_key)) or renamed != who:
+                yield from self._for_customers(who, key, overriding.get(new_key, ()))
+            else:  # One customer shows that the job is affected, unless the groups' own comparison leaves this out.
+                shared = self._shared_differences(key)[: 1 if key in self.keys_by_group else None]
+                yield from (each._replace(who=who._replace(customer=each.who.customer)) for each in shared)
+
+    def _shared_differences(self, key: str) -> list[Difference]:
+        if key not in self._shared:
+            self._shared[key] = list(self._for_customers(Who(), key, ()))
+        return self._shared[key]
+
+    def _for_customers(self, who: Who, key: str, overriding: Iterable[str | None]) -> Iterator[Difference]:
+        """Compare a variable without a customer, and for each who overrides it or is renamed."""
+        before = self.old.customers_by_key.get(key, ())
+        after = self.new.customers_by_key.get(self.old.key(key, who.job), ())
+        customers = {*self._renamed_customers, *self._on_both(before, after), *overriding}
+        for customer in (None, *sorted(filter(None, customers))):
+            if found := self.compare(who._replace(customer=customer), key):
+                yield found
+
+    def _on_both(self, before: Iterable[str], after: Iterable[str]) -> set[str]:
+        """Return the old names of those of these customers who are on both sides."""
+        names = {*after, *(self._renames.customers.get(name, name) for name in before)}
+        return {self._customers[name] for name in names if name in self._customers}
+
+    def _rules(self, who: Who, before: Needs, after: Needs) -> Iterator[Difference]:
+        for (form, cause), rule in before.rules.items():
+            reads_name = self._renamed_customers and (RUN_CUSTOMER, None) in form
+            if reads_name or (form, cause) not in after.rules:
+                context = who._replace(customer=min(self._renamed_customers)) if reads_name else who
+                name = self._changed_name(context, inputs(rule.check))
+                message = f"The rule reads {name}, so its result could change." if name else "The rule would not apply."
+                yield Difference(context, _subject(rule), message, rule, name)
+        for rule in (rule for form, rule in after.rules.items() if form not in before.rules):
+            if not (self._changed_name(who, inputs(rule.check)) and before.rules.keys() - after.rules.keys()):
+                yield Difference(who, _subject(rule), f"A rule of {rule.file} would apply that does not apply today.")
+
+
+def _subject(rule: Rule) -> str | None:
+    return next(iter(rule.subjects or inputs(rule.check)), None)
+
+
+def _instances(side: Canonical, job: Who) -> list[Who]:
+    return [job._replace(instance=name) for name in side.snapshot.instances(side.environment, job.job or "")]
+
+
+def _loads(side: Canonical, job: str | None) -> list[Load]:
+    own = side.jobs[job].loads if job else None
+    loads = side.snapshot.environment(side.environment).loads if own is None else own
+    return [load._replace(file=None, line=None) for load in loads]
