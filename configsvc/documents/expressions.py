@@ -5,6 +5,7 @@ Binding by token lets a variable be called `type` or `db.host`, which CEL could 
 
 import json
 import re
+from collections.abc import Callable
 
 from configsvc.documents.name_lookup import Scope
 from configsvc.model import limits
@@ -58,6 +59,22 @@ def parse_expression(text: str, scope: Scope) -> Expression:
             parts.append(part)
     _normalize_environment_names(parts, scope)
     return Expression(text, tuple(parts))
+
+
+def with_names(text: str, scope: Scope, rename: Callable[[str, str], str]) -> str:
+    """Return a valid expression with each name replaced by `rename(name, key)`, and all its other text as it is."""
+    found = [token for token in _TOKEN.finditer(text) if not token[0].startswith("//")]
+    tokens = [*(token[0] for token in found), "", "", ""]
+    pieces, position, at = [], 0, 0
+    for part in parse_expression(text, scope).parts:
+        end = _bind(tokens, at, scope)[1] if isinstance(part, Name) else at + 1
+        name = ".".join(token.strip("`") for token in tokens[at:end:2])
+        if isinstance(part, Name) and (new := rename(name, part.key)) != name:
+            is_plain = all(word.isidentifier() and word not in _KEYWORDS for word in new.split("."))
+            pieces += [text[position : found[at].start()], new if is_plain else f"`{new}`"]
+            position = found[end - 1].end()
+        at = end
+    return "".join([*pieces, text[position:]])
 
 
 def quoted_texts(expression: Expression) -> list[str | None]:

@@ -22,6 +22,16 @@ def parse_template(text: str, bind: Callable[[str], str]) -> Template:
     return Template(text, tuple(_parts(text, bind)))
 
 
+def with_template_names(text: str, rename: Callable[[str], str]) -> str:
+    """Return a template with each variable's name replaced, and all its other text as it is."""
+
+    def replaced(piece: re.Match[str]) -> str:
+        name = (piece[1] or "").strip()
+        return f"${{{piece[1].replace(name, rename(name))}}}" if re.fullmatch(VARIABLE_NAME, name) else piece[0]
+
+    return _PIECE.sub(replaced, text)
+
+
 def parse_path(text: str) -> list[str | Reference]:
     """Parse a file's path, in which only OS variables are expanded."""
 

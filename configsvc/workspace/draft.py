@@ -39,6 +39,11 @@ class Draft:
         paths = {*self._on_disk, *self._contents}
         return sorted(path for path in paths if self._on_disk.get(path) != self._contents.get(path))
 
+    @property
+    def moves(self) -> list[tuple[str, str]]:
+        """Return the old and new path of each file and folder that saving would move."""
+        return list(self._moves)
+
     @contextmanager
     def edit(self, path: str) -> Iterator[Editable]:
         """Yield a document for editing, and record the result. The document need not exist yet."""
@@ -69,6 +74,16 @@ class Draft:
             {new + p.removeprefix(old) if _is_within(p, old) else p: content for p, content in contents.items()}
             for contents in (self._contents, self._on_disk)
         )
+
+    def move_documents(self, moves: Mapping[str, str]) -> None:
+        """Move documents to paths that are free. Unlike `move`, this takes no longer in a larger workspace."""
+        for old, new in moves.items():
+            if new in self._on_disk or new in self._contents:
+                raise Refusal(Problem("exists", f"{new} already exists.", "Choose another name."))
+            self._contents[new] = self._contents.pop(old)
+            if old in self._on_disk:
+                self._moves.append((old, new))
+                self._on_disk[new] = self._on_disk.pop(old)
 
     def save(self, last: Mapping[str, bytes] | None = None) -> None:
         """Write the changes to disk, and undo them all if any step fails. Call this only once.

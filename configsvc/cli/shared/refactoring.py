@@ -1,0 +1,33 @@
+"""The options and output that the refactoring commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from configsvc.cli.shared.output import print_problems, say
+from configsvc.model.problems import Refusal
+
+if TYPE_CHECKING:
+    from configsvc.commands.shared.refactoring import Refactored
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Check the change and list its files, but write nothing.")
+
+
+def run_refactoring(change: "Callable[[], Refactored]", dry_run: bool) -> None:
+    """Run a refactoring, then print its problems and the files that it changed."""
+    try:
+        done = change()
+    except Refusal as refusal:
+        print_problems(refusal.problems)
+        say("Nothing was changed.")
+        click.get_current_context().exit(refusal.status)
+    print_problems(done.warnings)
+    moved, changed, removed = (
+        ("Would move", "Would change", "Would remove") if dry_run else ("Moved", "Changed", "Removed")
+    )
+    gone = set(done.removed)
+    say(*(f"{moved} {old} to {new}" for old, new in done.moved))
+    say(*(f"{removed if file in gone else changed} {file}" for file in done.files))
+    apart = "Apart from the exported name, no" if done.renames.exports else "No"
+    say(f"{apart} job {'would get' if dry_run else 'gets'} anything different.")

@@ -1,0 +1,53 @@
+"""Find the files of a group, job or customer, and rename those of a job or customer."""
+
+from collections.abc import Iterable
+
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.renames import Renames
+from configsvc.workspace.draft import Draft
+
+
+def group_files(snapshot: Snapshot, name: str) -> list[str]:
+    folders = ["schemas", *(f"environments/{environment}" for environment in snapshot.environment_names.values())]
+    return [path for folder in folders if (path := snapshot.layout.path(f"{folder}/{name}"))]
+
+
+def move_job(draft: Draft, old: str, new: str) -> Renames:
+    snapshot = Snapshot(draft.after)
+    folders = ["schemas/jobs"]
+    for environment in snapshot.environment_names.values():
+        customers = snapshot.layout.listing(f"environments/{environment}/customers")
+        folders += [f"environments/{environment}/jobs", *(f"{customers.folder}/{name}" for name in customers.folders)]
+    _rename_in(draft, snapshot, folders, old, new)
+    return Renames(jobs={old: new})
+
+
+def move_customer(draft: Draft, old: str, new: str) -> Renames:
+    snapshot = Snapshot(draft.after)
+    folders = [f"environments/{environment}/customers" for environment in snapshot.environment_names.values()]
+    _rename_in(draft, snapshot, folders, old, new)
+    return Renames(customers={old: new})
+
+
+def _rename_in(draft: Draft, snapshot: Snapshot, folders: Iterable[str], old: str, new: str) -> None:
+    """Rename the document and the subfolder of this name in each folder."""
+    moves = {}
+    for folder in folders:
+        if path := snapshot.layout.path(f"{folder}/{old}"):
+            moves[path] = f"{folder}/{new}.{path.rpartition('.')[2]}"
+        if f"{old}/" in draft.workspace.entries(folder):
+            _check_unmentioned(snapshot, f"{folder}/{old}/")
+            draft.move(f"{folder}/{old}", f"{folder}/{new}")
+    draft.move_documents(moves)
+
+
+def _check_unmentioned(snapshot: Snapshot, folder: str) -> None:
+    """Refuse to move a file that a reference or a `load` names, since runners have it at its present path."""
+    for path, content in snapshot.contents.items():
+        lines = content.replace(b"\0", b"").replace(b"\\", b"/").splitlines() if content else []
+        for number, line in enumerate(lines, 1):
+            if folder.encode() in line.partition(b" #")[0] and not line.lstrip().startswith(b"#"):
+                message = f"This names a file in {folder}, and the rename would move that folder."
+                hint = "Put the file in another folder first, and correct this path."
+                raise Refusal(Problem("still-mentioned", message, hint, path, number))
