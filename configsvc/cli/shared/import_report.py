@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from shlex import join
 from textwrap import wrap
 from typing import NamedTuple
@@ -39,7 +40,7 @@ _ORDER = (
 """The topics, from those that leave a job without its values to those that are merely odd. Any other comes last."""
 _SUMMARIES = {
     "replaced": "The source's version replaces yours in {count} places.",
-    "kept": "Your files differ from the source in {count} places, and are left as they are.",
+    "kept": "Your files differ from the source in {count} places, and are kept unless you add --overwrite.",
     "implicit-load": "{count} jobs load values from a place that you must check or correct in their `load:`.",
     "drift": "{count} values in {jobs} differ from their group's, and became overrides. Remove any mistakes.",
     "not-compared": "{count} passwords have encrypted copies, which are assumed to be the same password.",
@@ -129,7 +130,7 @@ def print_summary(report: Report, saved: Saved, dry_run: bool, commands: Command
     """Print what came in, and then as many decisions as fit a screen. The other topics are only named."""
     lines = [line for text in _what_came_in(report, saved, dry_run) for line in _wrapped(text)]
     if len(remarks := [*dict.fromkeys(report.notes + report.left_out)]) <= _FEW:
-        lines += [line for remark in remarks for line in _wrapped(_described(remark))]
+        lines += [line for remark in remarks for line in _wrapped(_briefly(remark))]
     pending = [secret for secret in report.secrets if secret.state not in _DONE]
     shown = pending if len(pending) <= _FEW else []
     sections = _sections(report, saved)
@@ -148,8 +149,7 @@ def print_summary(report: Report, saved: Saved, dry_run: bool, commands: Command
     table_height = len(shown) + 4 if shown else 0
     lines += ["", "To decide, the most important first:"] if waiting else []
     for number, topic in enumerate(list(waiting), 1):
-        text, command = decisions[topic]
-        first, *others = text.split("\n")
+        (first, *others), command = decisions[topic]
         own = [*_wrapped(first, f"{number}. "), *(line for other in others for line in _wrapped(other, "   "))]
         own += [f"     {join(command)}"] if command else []
         closing = _closing({topic: counts[topic] for topic in waiting[1:]}, report, commands)
@@ -167,7 +167,7 @@ def _what_came_in(report: Report, saved: Saved, dry_run: bool) -> Iterator[str]:
     variables = sum(map(len, [*report.groups.values(), *report.jobs.values()]))
     counts = [(len(report.jobs), "job"), (len(report.groups), "group"), (variables, "variable")]
     parts = [counted(*count) for count in [*counts, (report.overrides, "override")] if count[0]]
-    where = f" for {_listed(report.environments, 12)}" if report.environments else ""
+    where = f" for {_listed(sorted(report.environments, key=str.casefold), 12)}" if report.environments else ""
     yield f"Read {_listed(parts)}{where}." if parts else "Found nothing to import."
     files = saved.files if len(saved.files) <= _FEW else [counted(len(saved.files), "file")]
     yield from [f"{'Would change' if dry_run else 'Changed'} {file}" for file in files] or ["Nothing changed."]
@@ -186,57 +186,48 @@ def _closing(counts: dict[str, int], report: Report, commands: Commands) -> list
     return ["", *_wrapped(text), f"     {join([*commands.again, '--list', 'all'])}"]
 
 
-def _merge_decision(report: Report, commands: Commands) -> tuple[str, list[str]]:
+def _merge_decision(report: Report, commands: Commands) -> tuple[list[str], list[str]]:
     first, *others = (_listed(merge.spellings, 6) for merge in report.merges)
     text = f"{first} look like one environment{''.join(f', and so do {names}' for names in others[:3])}."
     if differences := sum(merge.differences for merge in report.merges):
         text += f" They differ in {counted(differences, 'variable')}, where --prefer says which wins."
     options = [word for merge in report.merges for word in merge.options]
-    return f"{text} To merge them:", [*commands.again, *options]
+    return [f"{text} To merge them:"], [*commands.again, *options]
 
 
-def _secrets_decision(pending: list[Secret], commands: Commands) -> tuple[str, list[str]]:
+def _secrets_decision(pending: list[Secret], commands: Commands) -> tuple[list[str], list[str]]:
     text = f"{len(pending):,} secrets are not in the files, and must be put where their references point."
     needed = sum(secret.value is None for secret in pending)
     readable = "none" if needed == len(pending) else f"{len(pending) - needed:,}" if needed else "all"
-    return f"{text} The source has {readable} of them in clear text. To list them:", [
-        *commands.again,
-        "--list",
-        "secrets",
-    ]
+    text += f" The source has {readable} of them in clear text. To list them:"
+    return [text], [*commands.again, "--list", "secrets"]
 
 
-def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: bool) -> tuple[str, list[str]]:
-    """Return what to say about the findings of one cause, and the command to go on with."""
+def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: bool) -> tuple[list[str], list[str]]:
+    """Return the paragraphs about the findings of one cause, and the command to go on with."""
     first, count = problems[0], len(problems)
-    command = [*commands.again, "--list", topic]
-    if count <= _FEW:
-        text = "\n".join(map(printable, filter(None, (*map(_described, problems), first.hint))))
-    elif topic == "borrowed-values":
-        text = _borrowing(problems)
-    elif topic in _SUMMARIES:
-        jobs = counted(len({problem.context for problem in problems}), "job")
-        text = _SUMMARIES[topic].format(count=f"{count:,}", jobs=jobs)
-    else:
-        text = f"{count:,} findings like this: {printable(_described(first._replace(file=None, line=None)))}"
+    texts = [*map(_briefly, problems), first.hint] if count <= _FEW else [_summary(topic, problems)]
+    ending, command = "To list them:" if count > _FEW else "In full:", [*commands.again, "--list", topic]
     if topic == "kept" and count <= _FEW:
-        return text, [*commands.again, "--overwrite"]
-    if topic == "kept":
-        return f"{text} --overwrite takes the source's version. To see them first:", command
-    if not dry_run and first.warning:  # A second import would report only the problems that it adds.
-        return text, ["ctx", "validate", *commands.directory]
-    if not dry_run and topic == "replaced":
-        return f"{text} `git diff` shows what changed.", []
-    if not dry_run and topic == "drift" and count == 1:
-        selection = ["--env", first.environment or "", "--job", (first.context or "").removeprefix("job ")]
-        return f"{printable(_described(first))} To remove it:", [
-            "ctx",
-            "unset",
-            first.variable or "",
-            *selection,
-            *commands.directory,
-        ]
-    return text, command
+        texts[-1], ending, command = "", "To use the source's version:", [*commands.again, "--overwrite"]
+    elif first.warning and not dry_run:  # A second import would report only the problems that it adds.
+        ending, command = "To check again:", ["ctx", "validate", *commands.directory]
+    elif topic == "replaced" and not dry_run:
+        ending, command = "", []
+    elif topic == "drift" and count == 1 and not dry_run:
+        job = (first.context or "").removeprefix("job ")
+        command = ["ctx", "unset", first.variable or "", "--env", first.environment or "", "--job", job]
+        texts[-1], ending, command = "", "To use the group's value:", command + commands.directory
+    return [*texts[:-1], f"{texts[-1]} {ending}".strip()], command
+
+
+def _summary(topic: str, problems: list[Problem]) -> str:
+    if topic == "borrowed-values":
+        return _borrowing(problems)
+    if topic not in _SUMMARIES:
+        return f"{len(problems):,} findings like this: {_briefly(problems[0])}"
+    jobs = counted(len({problem.context for problem in problems}), "job")
+    return _SUMMARIES[topic].format(count=f"{len(problems):,}", jobs=jobs)
 
 
 def _borrowing(problems: list[Problem]) -> str:
@@ -265,7 +256,15 @@ def _print_secrets(secrets: list[Secret]) -> None:
 
 def _described(problem: Problem) -> str:
     place = ":".join(str(part) for part in (problem.file, problem.line) if part)
-    return ": ".join(filter(None, (place, problem_subject(problem), problem.message)))
+    # Without a variable, the message itself usually names the environment and the job.
+    is_named = not problem.variable and problem.environment and problem.environment in problem.message
+    return ": ".join(filter(None, (place, "" if is_named else problem_subject(problem), problem.message)))
+
+
+def _briefly(problem: Problem) -> str:
+    """Describe a finding with only the name of its file, if the path is long."""
+    is_long = problem.file and len(problem.file) > _WIDTH // 2
+    return _described(problem._replace(file=PurePath(problem.file or "").name) if is_long else problem)
 
 
 def _listed(names: Sequence[str], limit: int | None = None) -> str:
