@@ -139,7 +139,7 @@ def test_blame_follows_the_lines_of_a_fallback(ann):
     edit(edit(ann, DB, "dev-db", "new-db"), JOB, "50", "51").push()
     assert rows("db")["db.host", None] == ("new-db", 2)
     assert rows("db")["db.pool", "load"] == (7, 1)
-    assert rows("--job", "load")["job.batch", "load"] == (51, 2)
+    assert rows("job", "--job", "load")["job.batch", "load"] == (51, 2)
     edit(ann, JOB, "    db.pool: 7\n", "").push()
     assert rows("db")["db.pool", "load"] == (None, 3)
 

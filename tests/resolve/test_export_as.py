@@ -52,6 +52,12 @@ def test_a_jobs_overrides_take_either_name(text):
     assert [place.job for place, _ in overrides(whole, whole.group("db").variables["server"], "Dev")] == ["j"]
 
 
+def test_ctx_set_and_get_take_the_exported_name(folder):
+    folder.write(FILES).ok("set", "DB_HOST=b", "--env", "Dev")
+    assert folder.text("environments/Dev/db.yaml") == "server: b\n"
+    assert folder.ok("get", "DB_HOST", "--env", "Dev").out == "b\n"
+
+
 def test_two_variables_may_swap_names():
     files = one_group("a: {export_as: b, default: A}\nb: {export_as: a, default: B}")
     assert values(files, sets={"a": "x"}) == {"a": "x", "b": "A"}

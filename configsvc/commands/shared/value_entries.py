@@ -60,11 +60,14 @@ def check_customer(where: Selection, variable: Variable) -> None:
 
 
 def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
-    """Find a variable by its full or short name, or raise Refusal."""
+    """Find a variable by its full, short or exported name, or raise Refusal."""
     try:
         key = scope.find(name)
         if key is None and scope.job is None:
             keys = [group.variables[name].key for group in snapshot.groups() if name in group.variables]
+            keys = keys or [
+                v.key for group in snapshot.groups() for v in group.variables.values() if v.export_as == name
+            ]
             if len(keys) > 1:
                 raise ambiguous(name, keys)
             key = next(iter(keys), None)

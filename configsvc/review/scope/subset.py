@@ -123,6 +123,9 @@ class Subset(SnapshotView):
     def settings(self, place: Place) -> Settings:
         return NO_SETTINGS if place.customer in self._only_names else self._whole.settings(place)
 
+    def file_settings(self, place: Place) -> Settings:
+        return NO_SETTINGS if place.customer in self._only_names else self._whole.file_settings(place)
+
     def with_secrets(self, names: Iterable[str]) -> Snapshot:
         whole = self._whole.with_secrets(names)
         return self if whole is self._whole else Subset(whole, self._members, self._only_names)
