@@ -25,6 +25,7 @@ COMMANDS = (
     "unset",
     "env",
     "import",
+    "verify",
     "scan",
     "sync",
     "status",

@@ -7,7 +7,7 @@ The implicit load is not applied, since it may load the file that is being compa
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -16,9 +16,8 @@ from configsvc.commands.shared.context_file import ContextFile, Item, read_conte
 from configsvc.commands.shared.fill import Run
 from configsvc.documents.snapshot import Snapshot
 from configsvc.formats.talend.values import is_null, parse_as_job
-from configsvc.model import limits
 from configsvc.model.data import Data, as_json, as_text
-from configsvc.model.definitions import MASK, Layer, Name, Origin, Template
+from configsvc.model.definitions import MASK, Layer, Origin
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Diff
 from configsvc.model.passwords import may_be_secret, may_hold_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
@@ -32,50 +31,9 @@ from configsvc.resolve.plan import CUSTOMER_NEEDED, Plan, Selection
 from configsvc.resolve.secrecy import secret_keys
 from configsvc.resolve.select import select
 from configsvc.review.diff.previews import Preview, previews
-
-_Pattern = list[str]
-"""The known parts of a secret that a template builds. Any text may come between two parts."""
-
-_ANYTHING = ["", ""]
+from configsvc.review.patterns import Pattern, matches, template_patterns
 
 _SHOWN_REFERENCE = re.compile(r"\$\{[^{}]*\}")
-
-
-def _secret_patterns(values: Mapping[str, Value], order: Iterable[str]) -> dict[str, _Pattern]:
-    """Return the pattern of each secret text template, by key. In `order`, each key follows its inputs."""
-    found: dict[str, _Pattern] = {}
-    for key in order:
-        value = values[key]
-        source = value.definition.source if value.definition else None
-        if value.secret and isinstance(source, Template) and value.variable.type in TEXT_TYPES:
-            found[key] = _of_template(source, values, found)
-    return found
-
-
-def _of_template(template: Template, values: Mapping[str, Value], found: Mapping[str, _Pattern]) -> _Pattern:
-    pattern, remaining = [""], limits.VALUE_BYTES
-    for part in template.parts:
-        piece = [part] if isinstance(part, str) else _ANYTHING
-        if isinstance(part, Name):
-            value = values.get(part.key)
-            is_plain = value and value.known and not value.secret
-            piece = [as_text(value.reveal())] if value and is_plain else found.get(part.key, _ANYTHING)
-        if (remaining := remaining - len(piece) - sum(map(len, piece))) < 0:
-            return _ANYTHING
-        pattern[-1:] = [pattern[-1] + piece[0], *piece[1:]]
-    return pattern
-
-
-def _matches(text: str, pattern: _Pattern) -> bool:
-    if len(pattern) == 1:
-        return text == pattern[0]
-    first, *middle, last = pattern
-    position = len(first)
-    for piece in middle:
-        if (start := text.find(piece, position)) < 0:
-            return False
-        position = start + len(piece)
-    return text.startswith(first) and text[position:].endswith(last)
 
 
 class FileSide(NamedTuple):
@@ -122,7 +80,7 @@ def _needs_customer(problem: Problem) -> bool:
     return problem.code == CUSTOMER_NEEDED
 
 
-def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict[str, _Pattern], list[Problem]]:
+def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict[str, Pattern], list[Problem]]:
     """Return the values by exported name, the secret patterns by key, and warnings for values unavailable here."""
     order = evaluation_order(plan.entries)[0]
     secrets = secret_keys(plan.entries, order)
@@ -140,7 +98,7 @@ def _values(plan: Plan, run: Run, qualify: bool) -> tuple[dict[str, Value], dict
         for problem in problems
         if problem.code != "missing-parameter"
     )
-    return context.values, _secret_patterns(values, order), list(unread)
+    return context.values, template_patterns(values, order), list(unread)
 
 
 def _load_warning(plan: Plan) -> Iterable[Problem]:
@@ -148,12 +106,12 @@ def _load_warning(plan: Plan) -> Iterable[Problem]:
         yield Problem("load-skipped", "The implicit load is not applied.", "", load.file, load.line, warning=True)
 
 
-def _may_be_same_secret(value: Value, pattern: _Pattern | None, item: Item, file: ContextFile) -> bool:
+def _may_be_same_secret(value: Value, pattern: Pattern | None, item: Item, file: ContextFile) -> bool:
     if not value.secret or (value.known and value.reveal() in (None, "")):
         return False
     if pattern and value.variable.raw:
         pattern = [as_text(file.as_read(piece)) for piece in pattern]
-    return pattern is None or _matches(as_text(file.as_read(item.written)), pattern)
+    return pattern is None or matches(as_text(file.as_read(item.written)), pattern)
 
 
 def _values_match(value: Value, item: Item | None, file: ContextFile) -> bool:

@@ -36,8 +36,10 @@ def test_each_command_has_examples_that_run(example, vault, path, command):
     env = vault.environ("secret/staging/hr")
     example.write({"old.properties": "rate=1\n"})
     example.write({"etl/load.kjb": "<job><entries><entry><sql>${region}</sql></entry></entries></job>"})
-    if path[1:2] == ("import",):
+    if path[1:2] in (("import",), ("verify",)):
         write_sources(example)
+    if path[1:2] == ("verify",):
+        example.ok("import", "talend", "talend-project", "--map", "PRD=Production")
     if path[1:2] == ("change",):
         example.ok("protect", "Production")
         example.ok("set", "hr_db.pool_max=19", "--env", "Production")
