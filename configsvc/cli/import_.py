@@ -127,17 +127,43 @@ _add_subcommand(
 )
 
 
+for _kind, _also, _example in (
+    ("json", "It also reads what `airflow variables export` writes.", "variables.json --env Test --group billing"),
+    ("yaml", "It also reads Spring's profiles and Rails' sections.", "application.yml --group billing"),
+    ("toml", "It also reads Dynaconf's settings.", "settings.toml --group billing"),
+):
+    _add_subcommand(
+        _kind,
+        f"Import a {_kind.upper()} file of settings, or a folder of them.\n\n"
+        f"A file is for one environment, or has a section for each. {_also}",
+        _example,
+        click.option(
+            "--flatten/--no-flatten",
+            default=None,
+            help="Give nested values names such as db.host, or keep each mapping as one JSON value.",
+        ),
+    )
+
+
 _add_subcommand(
     "talend",
-    "Import a Talend project, a context folder, an exported zip or a built job.",
+    "Import a Talend project, a context folder, an exported zip, a built job or implicit-load files.",
     "talend-project --map PRD=Production --vault-prefix secret/etl",
+    click.option("--separator", metavar="TEXT", help="An implicit-load file's separator. By default, it is detected."),
 )
 
 
 _add_subcommand(
     "kettle",
-    "Import kettle.properties, and the parameters of jobs and transformations.",
+    "Import kettle.properties, JNDI data sources, and the parameters of jobs and transformations.",
     "kettle.properties --env Test",
+)
+
+
+_add_subcommand(
+    "jndi",
+    "Import Kettle's JNDI data sources. Each becomes a group with a connection.",
+    "simple-jndi/jdbc.properties --env Test",
 )
 
 

@@ -10,11 +10,6 @@ from configsvc.model.data import Data, as_text
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.text import unicode_escapes
 
-FROM_YAML = (
-    "Convert it with `yq -o=props FILE > FILE.properties` (the yq that is written in Go), "
-    "and give the result to `ctx import properties` or --load."
-)
-
 _SPACES = " \t\f"
 _SHORT_ESCAPES = {"\t": "\\t", "\n": "\\n", "\f": "\\f", "\r": "\\r"}
 _ESCAPED_IN_NAMES = re.compile(r"[^!-~]|[\\=:#!]")
@@ -85,7 +80,8 @@ def _refuse_other_formats(text: str) -> None:
         raise BadValue("not-properties", "The file is XML, not Java properties.", hint)
     content = re.sub(r"(?m)^[ \t]*+(?:#.*)?\n", "", text)
     if re.match(r"---|[\w.-]++:\s", content) and re.search(_NESTED_YAML, content):
-        raise BadValue("not-properties", "The file is nested YAML, not Java properties.", FROM_YAML)
+        hint = "Import it with `ctx import yaml FILE`, or write each value as name=value on a line of its own."
+        raise BadValue("not-properties", "The file is nested YAML, not Java properties.", hint)
 
 
 def _check_backslashes(name: str, source: str, line: int, findings: Findings) -> None:

@@ -1,4 +1,4 @@
-"""Choose the parts of a Spring Boot properties file that apply to one profile. `#---` lines separate the parts."""
+"""Choose the parts of a Spring Boot file that apply to one profile. In properties, `#---` lines separate the parts."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -28,10 +28,7 @@ def unused_lines(lines: list[str], entries: list[Entry], profile: str) -> set[in
         is_separator = re.fullmatch(_SEPARATOR, line) is not None
         part_at.append(number if is_separator else part_at[-1])
         separators += is_separator
-    conditions = {e for e in entries if re.fullmatch(_CONDITION, e.name) or (separators and e.name == _OLD_CONDITION)}
-    if separators and any(entry.name == _PLATFORM for entry in entries):
-        message = "A part of the file applies only on one cloud platform."
-        raise BadValue("spring-profiles", message, f"Remove that part, or its {_PLATFORM} line if it applies.")
+    conditions = set(conditions_in(entries, separators > 0))
     if not conditions:
         return set()
     parts: list[list[Entry]] = []
@@ -41,13 +38,13 @@ def unused_lines(lines: list[str], entries: list[Entry], profile: str) -> set[in
             parts[-1] += part
         else:
             parts.append(part)
-    active = _active_profiles(profile, [entry for part in parts if conditions.isdisjoint(part) for entry in part])
+    active = active_profiles(profile, [entry for part in parts if conditions.isdisjoint(part) for entry in part])
     unused = set(conditions)
     for part in parts:
-        if not _applies([entry for entry in part if entry in conditions], active):
+        if not applies([entry for entry in part if entry in conditions], active):
             unused.update(part)
-    named = sorted({name for entry in conditions for name in re.findall(_PROFILE, entry.value)})
-    is_known = profile.casefold() == "default" or not active.isdisjoint(map(str.casefold, named))
+    named = named_profiles(conditions)
+    is_known = profile.casefold() == "default" or any(name.casefold() in active for name in named)
     if not is_known and all(unused.issuperset(part) for part in parts if not conditions.isdisjoint(part)):
         message = f'The file has parts for the Spring profiles {", ".join(named)}, and none for "{profile}".'
         hint = (
@@ -62,26 +59,39 @@ def unused_lines(lines: list[str], entries: list[Entry], profile: str) -> set[in
     return {entry.line for entry in unused}
 
 
+def conditions_in(entries: list[Entry], has_parts: bool) -> list[Entry]:
+    """Return the entries that restrict their part to some profiles. `has_parts` says that the file has several."""
+    if has_parts and any(entry.name == _PLATFORM for entry in entries):
+        message = "A part of the file applies only on one cloud platform."
+        raise BadValue("spring-profiles", message, f"Remove that part, or its {_PLATFORM} line if it applies.")
+    return [e for e in entries if re.fullmatch(_CONDITION, e.name) or (has_parts and e.name == _OLD_CONDITION)]
+
+
+def named_profiles(entries: Iterable[Entry]) -> list[str]:
+    return sorted({name for entry in entries for name in re.findall(_PROFILE, entry.value)})
+
+
 def _is_in_a_comment(lines: list[str], number: int) -> bool:
     """Return whether a separator has a comment next to it. Spring then treats it as part of that comment."""
     neighbours = (*lines[max(number - 2, 0) : number - 1], *lines[number : number + 1])
     return any(line.startswith(lines[number - 1][0]) for line in neighbours)
 
 
-def _active_profiles(profile: str, shared: Iterable[Entry]) -> set[str]:
-    """Return the profile, the profiles that the file always includes, and the members of their groups."""
+def active_profiles(profile: str, shared: Iterable[Entry]) -> dict[str, int]:
+    """Return the profiles that the file always includes, this one, and their groups' members, with Spring's order."""
     listed: dict[str, list[str]] = {}
     for entry in shared:
         key = re.sub(r"\[\d+\]$", "", entry.name).casefold()
         listed.setdefault(key, []).extend(re.findall(_PROFILE, entry.value.casefold()))
-    waiting, active = [profile.casefold(), *listed.get("spring.profiles.include", ())], set()
+    waiting, active = [profile.casefold(), *reversed(listed.get("spring.profiles.include", ()))], dict[str, int]()
     while waiting:
-        active.add(name := waiting.pop())
-        waiting += listed.pop(f"spring.profiles.group.{name}", ())
+        active.setdefault(name := waiting.pop(), len(active))
+        waiting += reversed(listed.pop(f"spring.profiles.group.{name}", ()))
     return active
 
 
-def _applies(conditions: list[Entry], active: Collection[str]) -> bool:
+def applies(conditions: list[Entry], active: Collection[str]) -> bool:
+    """Return whether a part with these conditions is used when these profiles are active."""
     if len({entry.name for entry in conditions}) < len(conditions):
         message = f"Lines {conditions[0].line} and {conditions[-1].line} each name a profile for the same part."
         raise BadValue("spring-profiles", message, "Put a line of only #--- before each profile's part.")

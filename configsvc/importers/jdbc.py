@@ -10,6 +10,8 @@ from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.providers.url_argument import read_url_argument
 
+CONNECTION = {"url": "${url}", "user": "${user}", "password": "${password}"}
+
 
 def read(source: str, options: ReadOptions) -> Found:
     if options.environment is None:
@@ -21,11 +23,9 @@ def read(source: str, options: ReadOptions) -> Found:
         url = parse_url(text)
     except BadValue as failure:
         raise Refusal(failure.problem) from None
-    group = FoundGroup(
-        options.group or "db", connection={"url": "${url}", "user": "${user}", "password": "${password}"}
-    )
+    group = FoundGroup(options.group or "db", connection=dict(CONNECTION))
     found = Found({group.name: group})
-    variables, template = _split_url(text, url)
+    variables, template = split_url(text, url)
     for variable, value in variables:
         variable.values[options.environment] = value
         group.variables[variable.name] = variable
@@ -42,7 +42,7 @@ def read(source: str, options: ReadOptions) -> Found:
     return found
 
 
-def _split_url(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable, FoundValue]], str]:
+def split_url(text: str, url: DatabaseUrl) -> tuple[list[tuple[FoundVariable, FoundValue]], str]:
     """Return a variable and a value for each part of the URL, and the template that joins them."""
     parts: dict[str, Part | None] = {name: url.parts.get(name) for name in ("host", "port", "database", "user")}
     secrets = {"password": url.parts.get("password")}

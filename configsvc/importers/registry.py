@@ -11,8 +11,12 @@ FLAT = ("properties", "dotenv")
 _READERS = {
     "properties": ("properties_and_dotenv", "read_properties"),
     "dotenv": ("properties_and_dotenv", "read_dotenv"),
+    "json": ("structured.reader", "read_json"),
+    "yaml": ("structured.reader", "read_yaml"),
+    "toml": ("structured.reader", "read_toml"),
     "talend": ("talend.reader", "read"),
     "kettle": ("kettle", "read"),
+    "jndi": ("jndi", "read"),
     "hop": ("hop", "read"),
     "csv": ("spreadsheets", "read"),
     "xlsx": ("spreadsheets", "read"),

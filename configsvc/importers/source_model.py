@@ -22,6 +22,8 @@ class ReadOptions:
     group: str | None = None
     """The group of variables for which the source names none."""
     separator: str | None = None
+    flatten: bool | None = None
+    """Whether each nested value becomes a variable. With None, the reader decides."""
     sheet: str | None = None
     table: str | None = None
     project: str | None = None

@@ -50,7 +50,7 @@ def load(folder):
         pytest.param("f.env", f'a="encrypted:{"B" * 130}"', "dotenvx decrypt", id="dotenvx"),
         pytest.param("f.properties", "$ANSIBLE_VAULT;1.1;AES256\n6162", "ansible-vault", id="ansible"),
         pytest.param("f.properties", "-----BEGIN AGE ENCRYPTED FILE-----\nYWdl", "age --decrypt", id="age"),
-        pytest.param("f.properties", f"dev:\n  a: {SECRET}\nprod:\n  a: y", "yq -o=props", id="nested-yaml"),
+        pytest.param("f.properties", f"dev:\n  a: {SECRET}\nprod:\n  a: y", "ctx import yaml", id="nested-yaml"),
         pytest.param("f.txt", f"[dev]\na={SECRET}\n[prod]\na=y", "file of its own", id="ini-sections"),
         pytest.param("f.properties", "a=x\n#---\nspring.config.activate.on-profile=prod\na=y", '"Dev"', id="profile"),
     ],

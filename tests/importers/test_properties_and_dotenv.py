@@ -52,10 +52,12 @@ def test_a_profile_brings_the_parts_of_its_group(folder):
         pytest.param(
             "properties", "f", "a=1\n#---\nspring.config.activate.on-cloud-platform=kubernetes", "Remove", id="cloud"
         ),
-        pytest.param("properties", "f", f"db:\n  # note\n  password: {SECRET}\n", "yq -o=props", id="nested-yaml"),
-        pytest.param("properties", "f", "---\nhosts:\n- a\n", "yq -o=props", id="yaml-list"),
-        pytest.param("properties", "f.yml", 'a: "x"', "yq -o=props", id="flat-yaml"),
-        pytest.param("properties", "f", '{\n"a": 1}', "yq -o=props", id="json"),
+        pytest.param("properties", "f", f"db:\n  # note\n  password: {SECRET}\n", "ctx import yaml", id="nested-yaml"),
+        pytest.param("properties", "f", "---\nhosts:\n- a\n", "ctx import yaml", id="yaml-list"),
+        pytest.param("properties", "f.yml", 'a: "x"', "ctx import yaml", id="flat-yaml"),
+        pytest.param("properties", "f", '{\n"a": 1}', "ctx import json", id="json"),
+        pytest.param("properties", "f.toml", 'a = "x"', "ctx import toml", id="toml"),
+        pytest.param("properties", "f", "a/type=javax.sql.DataSource", "ctx import jndi", id="data-sources"),
         pytest.param("properties", "f", '{"variables": []}', "ctx import hop", id="hop"),
         pytest.param("properties", "f", "name,dev\na,1\n", "ctx import csv", id="sheet"),
         pytest.param("properties", "f", "export A=1\n", "ctx import dotenv", id="dotenv"),

@@ -1,4 +1,7 @@
-"""The smallest source of each kind that the examples of `ctx import` name."""
+"""Sources for `ctx import`: those that its examples name, and those that a test writes."""
+
+import json
+from decimal import Decimal
 
 import openpyxl
 
@@ -9,10 +12,29 @@ _TALEND_GROUP = """<talendfile:ContextType name="PRD"
 """
 
 
+def import_files(folder, kind, files, *flags, only=None):
+    """Import a lone file, the one named by `only`, or else the folder of them all. Return the report."""
+    root = folder.root.parent / "source"
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    source = root / (only or (min(files) if len(files) == 1 else ""))
+    return json.loads(folder.ok("import", kind, source, "--format=json", *flags).out)
+
+
+def exported(folder, environment, *flags, **environ):
+    result = folder.ok("export", f"--env={environment}", "--format=json", "--reveal", *flags, env=environ)
+    return json.loads(result.out, parse_float=Decimal)
+
+
 def write_sources(folder):
     folder.write(
         {
             ".env.test": "RATE=1\n",
+            "variables.json": '{"rate": 1}',
+            "application.yml": "rate: 1\n---\nspring.config.activate.on-profile: Test\nrate: 2\n",
+            "settings.toml": "[default]\nrate = 1\n[Test]\nrate = 2\n",
+            "simple-jndi/jdbc.properties": "sales/url=jdbc:postgresql://db.example.com/sales\n",
             "kettle.properties": "rate=1\n",
             "contexts.csv": "name,Test,Production\nrate,1,2\n",
             "hop-project/test-config.json": '{"variables": [{"name": "RATE", "value": "1", "description": ""}]}',

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from configsvc.formats import registry as formats
 from configsvc.formats.loading import is_name, text_of
-from configsvc.importers import hop, kettle
+from configsvc.importers import hop, kettle, kettle_settings
 from configsvc.importers.kettle_hop_flows import is_engine_setting
 from configsvc.importers.kettle_hop_variables import REFERENCE, Setting
 from configsvc.model import limits
@@ -69,7 +69,7 @@ def read_context_file(
         raise Refusal(file)
     content, warnings = file[1], list[Problem]()
     if format == "kettle" or (format is None and kettle.is_properties(Path(path).name)):
-        return _from_engine_settings(kettle.parse_settings(content, path, warnings), warnings)
+        return _from_engine_settings(kettle_settings.parse_settings(content, path, warnings), warnings)
     if format == "hop" or (format is None and formats.loaded_as(path) == "json" and hop.mentions_variables(content)):
         layer = hop.parse_layer(hop.parse_document(content, path, warnings), path)
         if layer is not None and (format or "variables" not in names):

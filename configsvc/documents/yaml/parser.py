@@ -6,7 +6,7 @@ events, because PyYAML's own composer accepts duplicate keys, cycles and alias b
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import yaml
 
@@ -43,15 +43,25 @@ class Mapping(NamedTuple):
 
 
 Node: TypeAlias = Scalar | Sequence | Mapping
+_T = TypeVar("_T")
 
 
 def parse(content: bytes, file: str) -> tuple[Node, list[Problem]]:
     """Return the document's root and its recoverable problems. Raises Refusal if it cannot be parsed."""
+    return _parse(content, file, _Builder.document)
+
+
+def parse_all(content: bytes, file: str) -> tuple[list[Node], list[Problem]]:
+    """Return the root of each document in a file that may have several. The limits apply to all of them together."""
+    return _parse(content, file, _Builder.documents)
+
+
+def _parse(content: bytes, file: str, build: Callable[["_Builder"], _T]) -> tuple[_T, list[Problem]]:
     if len(content) > limits.DOCUMENT_BYTES:
         raise Refusal(limits.too_large("The document", limits.DOCUMENT_BYTES).problem._replace(file=file, line=1))
     builder = _Builder(yaml.CBaseLoader(content).get_event, file)
     try:
-        return builder.document(), builder.problems
+        return build(builder), builder.problems
     except BadValue as failure:
         fatal = failure.problem._replace(line=builder.line)
     except yaml.reader.ReaderError as failure:
@@ -114,6 +124,13 @@ class _Builder:
                 self.line = event.start_mark.line + 1  # type: ignore[union-attr]
                 raise BadValue("bad-yaml", "The file holds a second YAML document.", "Remove the `---` before it.")
         return root
+
+    def documents(self) -> list[Node]:
+        roots = []
+        while not isinstance(event := self._next(), yaml.StreamEndEvent):
+            if isinstance(event, yaml.NodeEvent):
+                roots.append(self._node(event, 0))
+        return roots
 
     def _node(self, event: Any, depth: int) -> Node:
         line = self.line = event.start_mark.line + 1

@@ -23,7 +23,7 @@ from configsvc.importers.source_model import (
     FoundVariable,
     ReadOptions,
 )
-from configsvc.importers.talend import builds, items
+from configsvc.importers.talend import builds, items, loaded_files
 from configsvc.importers.talend.builds import as_built, is_encrypted
 from configsvc.importers.talend.items import CONNECTION, GROUP, JOB, Entry, Item
 from configsvc.importers.talend.projects import Projects, leave_out_studio_output
@@ -80,8 +80,13 @@ def read(source: Path, options: ReadOptions) -> Found:
         found = Found(left_out=files.left_out)
         described = _describe_items(files, options)
         if not described and not builds.has_builds(files):
-            message = "The source has no Talend context group, job or built job's contexts/<Env>.properties."
-            hint = "Give a project's folder, an exported zip or a built job. For one file, try `ctx import properties`."
+            if (loaded := loaded_files.read(files, source, options)).groups:
+                return loaded
+            message = "The source has no Talend context group, job, built job or implicit-load file."
+            hint = (
+                "Give a project's folder, an exported zip or a built job. For a .properties file, use "
+                "`ctx import properties`, or add --separator = if a job reads it in an implicit load."
+            )
             raise Refusal(Problem("nothing-found", message, hint, str(source)))
         chosen = items.deduplicate(_load_contents(files, items.latest(described, found), options), found)
         jobs = builds.with_builds(files, [item for item in chosen if item.kind == JOB], described, found)
