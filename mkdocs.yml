@@ -19,6 +19,7 @@ nav:
   - Guides:
       - guides/defining.md
       - guides/editing.md
+      - guides/refactoring.md
       - guides/vault.md
       - guides/migrating.md
       - guides/running.md

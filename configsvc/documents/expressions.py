@@ -63,18 +63,28 @@ def parse_expression(text: str, scope: Scope) -> Expression:
 
 def with_names(text: str, scope: Scope, rename: Callable[[str, str], str]) -> str:
     """Return a valid expression with each name replaced by `rename(name, key)`, and all its other text as it is."""
+
+    def replaced(_position: int, part: object, tokens: list[str]) -> str | None:
+        name = ".".join(token.strip("`") for token in tokens[::2])
+        if not isinstance(part, Name) or (new := rename(name, part.key)) == name:
+            return None
+        return new if all(word.isidentifier() and word not in _KEYWORDS for word in new.split(".")) else f"`{new}`"
+
+    return with_parts(text, scope, replaced)
+
+
+def with_parts(text: str, scope: Scope, replace: Callable[[int, object, list[str]], str | None]) -> str:
+    """Return a valid expression with each part replaced by `replace(position, part, tokens)`, unless that is None."""
     found = [token for token in _TOKEN.finditer(text) if not token[0].startswith("//")]
     tokens = [*(token[0] for token in found), "", "", ""]
-    pieces, position, at = [], 0, 0
-    for part in parse_expression(text, scope).parts:
+    pieces, done, at = [], 0, 0
+    for position, part in enumerate(parse_expression(text, scope).parts):
         end = _bind(tokens, at, scope)[1] if isinstance(part, Name) else at + 1
-        name = ".".join(token.strip("`") for token in tokens[at:end:2])
-        if isinstance(part, Name) and (new := rename(name, part.key)) != name:
-            is_plain = all(word.isidentifier() and word not in _KEYWORDS for word in new.split("."))
-            pieces += [text[position : found[at].start()], new if is_plain else f"`{new}`"]
-            position = found[end - 1].end()
+        if (new := replace(position, part, tokens[at:end])) is not None:
+            pieces += [text[done : found[at].start()], new]
+            done = found[end - 1].end()
         at = end
-    return "".join([*pieces, text[position:]])
+    return "".join([*pieces, text[done:]])
 
 
 def quoted_texts(expression: Expression) -> list[str | None]:

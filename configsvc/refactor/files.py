@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.renames import Renames
+from configsvc.model.variables import RUN_CUSTOMER, RUN_JOB
+from configsvc.refactor.comparisons import rename_in_comparisons
 from configsvc.workspace.draft import Draft
 
 
@@ -19,6 +21,7 @@ def move_job(draft: Draft, old: str, new: str) -> Renames:
     for environment in snapshot.environment_names.values():
         customers = snapshot.layout.listing(f"environments/{environment}/customers")
         folders += [f"environments/{environment}/jobs", *(f"{customers.folder}/{name}" for name in customers.folders)]
+    rename_in_comparisons(draft, snapshot, RUN_JOB, old, new)
     _rename_in(draft, snapshot, folders, old, new)
     return Renames(jobs={old: new})
 
@@ -26,6 +29,7 @@ def move_job(draft: Draft, old: str, new: str) -> Renames:
 def move_customer(draft: Draft, old: str, new: str) -> Renames:
     snapshot = Snapshot(draft.after)
     folders = [f"environments/{environment}/customers" for environment in snapshot.environment_names.values()]
+    rename_in_comparisons(draft, snapshot, RUN_CUSTOMER, old, new)
     _rename_in(draft, snapshot, folders, old, new)
     return Renames(customers={old: new})
 

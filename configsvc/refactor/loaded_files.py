@@ -8,7 +8,6 @@ from configsvc.formats import registry as formats
 from configsvc.model.definitions import Assignment
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.renames import Declared, Renames
-from configsvc.refactor.targets import key_of
 from configsvc.workspace.folder import Workspace
 
 
@@ -41,7 +40,7 @@ def _lost_names(old: Snapshot, renames: Renames) -> dict[str, str]:
     for schema in schemas:
         for name, variable in schema.variables.items():
             new = renames.variable(Declared(schema.label, name))
-            kept = {key_of(new), key_of(new._replace(name=variable.exported_name))}
+            kept = {new.key, new._replace(name=variable.exported_name).key}
             hint = "Write the name that the job gets instead, which does not change."
             lost |= dict.fromkeys({variable.key, variable.qualified_name} - kept - exported, hint)
             if Declared(schema.label, name) in renames.exports and new.name != variable.exported_name:

@@ -14,7 +14,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.renames import Declared
 from configsvc.model.variables import JOB, Variable, applies, group_of
 from configsvc.refactor.readers import Readers
-from configsvc.refactor.targets import Target, Targets, job_of, shown
+from configsvc.refactor.targets import Target, Targets, shown
 from configsvc.refactor.written import DEFAULT, FALLBACK, NULL, Values, Written, fallback_environments
 from configsvc.resolve.layers import is_inherited, override_places
 from configsvc.resolve.plan import Selection
@@ -39,16 +39,16 @@ class Placement:
     def place(self, target: Target) -> tuple[Declared, Values]:
         """Return the source whose declaration the target gets, and the target's values."""
         first = target.sources[0]
-        if job_of(target.new.schema):
+        if target.new.job:
             return first, dict(self._of(first))
         values: Values = {}
-        if not job_of(first.schema):
+        if not first.job:
             values = {slot: value for slot, value in self._of(first).items() if not slot.job and slot != FALLBACK}
             fallback = self._of(first).get(FALLBACK)
         else:
             if default := self._most_common([self._of(old).get(DEFAULT) for old in target.sources]):
                 first, values[DEFAULT] = default.variable, default
-            own = [self._of(old).get(FALLBACK._replace(job=job_of(old.schema))) for old in target.sources]
+            own = [self._of(old).get(FALLBACK._replace(job=old.job)) for old in target.sources]
             fallback = self._most_common(own)
         if fallback and self._fits_fallback(target.new.schema, fallback):
             values[FALLBACK] = fallback
@@ -62,15 +62,14 @@ class Placement:
     def _fill_group(self, target: Target, values: Values) -> None:
         """Give the group a value wherever it does not have the one that it should."""
         variable, first = target.variable, target.sources[0]
-        sources = target.sources if variable.per_customer else [first] * (not job_of(first.schema))
+        sources = target.sources if variable.per_customer else [first] * (not first.job)
         customers = sorted({slot.customer for old in sources for slot in self._of(old) if slot.customer})
         for environment in self._environments:
             present = [old for old in target.sources if self._exists(old, environment)]
-            of_groups = [old for old in present if not job_of(old.schema)][:1]
+            of_groups = [old for old in present if not old.job][:1]
             for place in self._contexts(environment, None, (), customers) if present else ():
                 found = [
-                    self._winner(self._of(old), variable, place._replace(job=job_of(old.schema)))
-                    for old in of_groups or present
+                    self._winner(self._of(old), variable, place._replace(job=old.job)) for old in of_groups or present
                 ]
                 current = self._winner(values, variable, place)
                 if wanted := self._most_common(found, current):
@@ -91,12 +90,12 @@ class Placement:
                     overrides[slot.job].append(value)
                 elif slot.customer:
                     customers.add(slot.customer)
-        if len(target.sources) == 1 and not job_of(target.sources[0].schema):
+        if len(target.sources) == 1 and not target.sources[0].job:
             values |= {value.slot: value for own in overrides.values() for value in own}
             return
         jobs = set(overrides)
         for old in target.sources:
-            if job_of(old.schema) or _shared_meanings(self._of(old)) != shared:
+            if old.job or _shared_meanings(self._of(old)) != shared:
                 jobs |= self._readers.of(old)
         for old in target.sources if jobs else ():
             for job in self._readers.of(old) & jobs:
@@ -115,9 +114,9 @@ class Placement:
 
     def _fill_fallback(self, values: Values, job: str, old: Declared) -> None:
         slot, of_group = FALLBACK._replace(job=job), values.get(FALLBACK)
-        own = values.get(slot) if job_of(old.schema) else self._of(old).get(FALLBACK)
+        own = values.get(slot) if old.job else self._of(old).get(FALLBACK)
         if own and of_group and (own.meaning, own.environments) == (of_group.meaning, of_group.environments):
-            if job_of(old.schema):
+            if old.job:
                 del values[slot]
         elif own and slot not in values and self._fits_fallback(f"jobs/{job}", own):
             values[slot] = own
@@ -133,7 +132,7 @@ class Placement:
         if wanted is _CONFLICT:
             return
         written = values.get(place)
-        if written and job_of(written.variable.schema) and (place.layer is Layer.JOB or variable.per_customer):
+        if written and written.variable.job and (place.layer is Layer.JOB or variable.per_customer):
             del values[place]  # The group may have this value now.
         if _same(wanted, self._winner(values, variable, place), variable):
             return

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from configsvc.model.definitions import inputs
 from configsvc.model.renames import Declared
-from configsvc.refactor.targets import Targets, declared, job_of
+from configsvc.refactor.targets import Targets, job_of
 from configsvc.refactor.written import Values
 
 
@@ -17,7 +17,7 @@ class Readers:
         self._found: dict[Declared, set[str]] = {}
 
     def of(self, variable: Declared) -> set[str]:
-        if job := job_of(variable.schema):
+        if job := variable.job:
             return {job}
         if variable not in self._found:
             seen: set[Declared | str] = {variable}
@@ -36,16 +36,16 @@ class Readers:
         for variable, values in self._values.items():
             for value in values.values():
                 for key in inputs(value.definition.source):
-                    readers[declared(key, value.job)].add(value.job or variable)
+                    readers[Declared.of(key, value.job)].add(value.job or variable)
         for label, schema in self._targets.old.items():
             job = job_of(label)
             for use in schema.uses:
                 for name in use.names or self._targets.old[use.group].variables:
                     readers[Declared(use.group, name)].add(schema.name)
             for rule in self._targets.snapshot.rules(schema)[0]:
-                subjects = [declared(key, job) for key in rule.subjects] or [
+                subjects = [Declared.of(key, job) for key in rule.subjects] or [
                     Declared(label, n) for n in schema.variables
                 ]
                 for key in inputs(rule.check):
-                    readers[declared(key, job)].update([job] if job else subjects)
+                    readers[Declared.of(key, job)].update([job] if job else subjects)
         return readers

@@ -4,21 +4,18 @@ Renaming, moving and merging are all this one operation. It takes any number of 
 that no job is affected to its caller.
 """
 
-from collections.abc import Iterator
-
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.positions import Keys
 from configsvc.documents.yaml.writer import flow, string
 from configsvc.model.definitions import Layer
-from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.renames import Declared, Renames
 from configsvc.refactor.edits import Documents, Edits, data_at
 from configsvc.refactor.files import group_files
 from configsvc.refactor.placement import Placement
 from configsvc.refactor.rules import rewrite_connections, rewrite_rules
 from configsvc.refactor.spelling import respell, spelling
-from configsvc.refactor.targets import Target, Targets, key_of
+from configsvc.refactor.targets import Target, Targets
 from configsvc.refactor.uses import rewrite_uses
 from configsvc.refactor.written import DEFAULT, FALLBACK, FALLBACK_VALUES, NULL, Values, Written, read_values
 from configsvc.workspace.draft import Draft
@@ -30,19 +27,10 @@ def apply_renames(draft: Draft, renames: Renames) -> Renames:
     A new name may exist already, or be given to several: they become one. A group that is renamed cannot also be a
     target. Raises Refusal if the names in a document cannot be read, or if the result cannot be written.
     """
-    snapshot = Snapshot(draft.after)
-    refuse_errors(_unreadable(snapshot))
-    rewrite = _Rewrite(Targets(snapshot, renames))
+    rewrite = _Rewrite(Targets(Snapshot(draft.after), renames))
     rewrite.plan()
     rewrite.write(draft)
     return rewrite.targets.renames
-
-
-def _unreadable(snapshot: Snapshot) -> Iterator[Problem]:
-    for name in snapshot.environment_names.values():
-        yield from snapshot.lineage(name)[1]
-    for schema in snapshot.groups() + snapshot.jobs():
-        yield from (*schema.problems, *snapshot.rules(schema)[1])
 
 
 class _Rewrite:
@@ -188,7 +176,7 @@ class _Rewrite:
     def _copy(self, value: Written, new: Declared, slot: Place) -> str:
         """Write a value in another place, and return its key there."""
         file, parent = self._location(new, slot)
-        name = self._key(new, slot, key_of(new), new)
+        name = self._key(new, slot, new.key, new)
         if parent and (
             example := self._placement.new_fallbacks.pop(f"jobs/{slot.job}" if slot.job else new.schema, None)
         ):
@@ -209,7 +197,7 @@ class _Rewrite:
     def _key(self, new: Declared, slot: Place, written: str, old: Declared) -> str:
         if not (slot.job or slot.customer):
             return new.name
-        return spelling(written, key_of(old), key_of(new), self.targets.new_scope("", slot.job))
+        return spelling(written, old.key, new.key, self.targets.new_scope("", slot.job))
 
     def _pass_comments(self, source: str, old: Keys, file: str, new: Keys) -> None:
         if comments := self._documents[source].comments(old):

@@ -1,15 +1,15 @@
 """Work out the schemas that a refactoring leads to: which variables become one, and where each is declared."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from configsvc.documents.name_lookup import Scope, UsedNames
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.renames import Declared, Renames
-from configsvc.model.variables import JOB, RUN_KEYS, Variable
+from configsvc.model.variables import RUN_KEYS, Variable
 
 _MAY_DIFFER = ("key", "file", "line", "description", "environments", "export_as")
 
@@ -25,7 +25,8 @@ class Target(NamedTuple):
 
 class Targets:
     def __init__(self, snapshot: Snapshot, renames: Renames) -> None:
-        """Raises Refusal if variables that are declared differently would become one."""
+        """Raises Refusal if a schema has errors, or if variables that are declared differently would become one."""
+        refuse_errors(_unreadable(snapshot))
         self.snapshot = snapshot
         self.old = {schema.label: schema for schema in snapshot.groups() + snapshot.jobs()}
         self.renames = renames = _with_emptied_groups(renames, self.old)
@@ -46,7 +47,7 @@ class Targets:
 
     def new_key(self, key: str, job: str | None) -> str:
         """Return what a key becomes. `job` identifies a job's own variable."""
-        return key if key in RUN_KEYS else key_of(self.renames.variable(declared(key, job)))
+        return key if key in RUN_KEYS else self.renames.variable(Declared.of(key, job)).key
 
     def home(self, label: str) -> str:
         """Return the old name under which a new schema's files are edited."""
@@ -84,7 +85,7 @@ class Targets:
                 hint = "Declare them alike, or rename one of them first."
                 raise Refusal(Problem("cannot-merge-variables", message, hint, *self.variable(other)[1:3]))
         variable = first._replace(
-            key=key_of(new),
+            key=new.key,
             export_as=None if exported == new.name else exported,
             environments=_union(self.variable(old).environments for old in sources),
         )
@@ -108,24 +109,22 @@ class Targets:
         return schemas
 
 
-def declared(key: str, job: str | None) -> Declared:
-    group, _, name = key.partition(".")
-    return Declared(f"jobs/{job}" if group == JOB else group, name)
-
-
 def job_of(label: str) -> str | None:
     """Return the job that a schema's label names, or None for a group."""
     return label.partition("/")[2] or None
 
 
-def key_of(variable: Declared) -> str:
-    return f"{JOB if job_of(variable.schema) else variable.schema}.{variable.name}"
-
-
 def shown(variable: Declared) -> str:
     """Name a variable in a message."""
-    job = job_of(variable.schema)
-    return f"{variable.name} of the job {job}" if job else key_of(variable)
+    job = variable.job
+    return f"{variable.name} of the job {job}" if job else variable.key
+
+
+def _unreadable(snapshot: Snapshot) -> Iterator[Problem]:
+    for name in snapshot.environment_names.values():
+        yield from snapshot.lineage(name)[1]
+    for schema in snapshot.groups() + snapshot.jobs():
+        yield from (*schema.problems, *snapshot.rules(schema)[1])
 
 
 def _group_and_job(schemas: dict[str, Schema], label: str, job: str | None) -> tuple[Schema | None, Schema | None]:

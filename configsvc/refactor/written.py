@@ -14,7 +14,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.renames import Declared
 from configsvc.model.variables import RUN_KEYS
 from configsvc.refactor.edits import Documents, data_at
-from configsvc.refactor.targets import Targets, declared, job_of
+from configsvc.refactor.targets import Targets, job_of
 
 DEFAULT = Place("")
 FALLBACK = Place("*")
@@ -38,7 +38,7 @@ class Written(NamedTuple):
     @property
     def job(self) -> str | None:
         """Return the job in whose files it is."""
-        return self.slot.job or job_of(self.variable.schema)
+        return self.slot.job or self.variable.job
 
 
 Values: TypeAlias = dict[Place, Written]
@@ -52,7 +52,7 @@ def read_values(targets: Targets, documents: Documents) -> dict[Declared, Values
     """Return each variable's values. Raises Refusal for a key whose variable cannot be told."""
     found: dict[Declared, Values] = defaultdict(dict)
     for variable, slot, file, keys, environments in _entries(targets, documents):
-        node, job = documents[file].node(keys), slot.job or job_of(variable.schema)
+        node, job = documents[file].node(keys), slot.job or variable.job
         scope = targets.old_scope(variable.schema, job)
         definition = read_definition(node, Origin(slot.layer, file, node.line), targets.variable(variable), scope)
         if isinstance(source := definition.source, Template | Expression):
@@ -92,7 +92,7 @@ def _entries(targets: Targets, documents: Documents) -> Iterator[tuple[Declared,
             except BadValue as failure:
                 line = documents[file].node((*parent, name)).line
                 raise Refusal(failure.problem._replace(file=file, line=line)) from None
-            yield declared(key, job), (*parent, name)
+            yield Declared.of(key, job), (*parent, name)
 
     for label, schema in targets.old.items():
         for name in schema.defaults:

@@ -9,7 +9,6 @@ from configsvc.importers.writer.imported_json import read_record
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.renames import Renames
 from configsvc.refactor.loaded_files import names_left_in_loaded_files
-from configsvc.refactor.targets import key_of
 from configsvc.resolve.validate import validate
 from configsvc.review.equivalence import differences
 from configsvc.review.scope.affected import affected_by_edit
@@ -56,7 +55,7 @@ def _added_problems(old: Snapshot, new: Snapshot, renames: Renames) -> list[Prob
         return []
     moved: dict[str, set[str]] = defaultdict(set)
     for source, target in renames.variables.items():
-        moved[key_of(source)].add(key_of(target))
+        moved[source.key].add(target.key)
 
     def keys(variable: str) -> set[str]:
         group, dot, name = variable.partition(".")
