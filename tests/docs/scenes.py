@@ -173,6 +173,12 @@ def import_sources(reader):
             "etl/load_sales.kjb": "<job><entries><entry><sql>${region}</sql></entry></entries></job>",
             "Default.properties": "rate=1\n",
             ".env.production": "RATE=2\n",
+            "context.txt": "currency;EUR\n",
+            "config/default.yaml": "retries: 1\n",
+            "config/dev.yaml": "log: {level: debug}\n",
+            "config/prod.yaml": "log: {level: info}\n",
+            "settings.toml": "[default]\nworkers = 1\n[development]\n[production]\nworkers = 8\n",
+            "variables.json": '{"bucket": "sales"}',
         }
     )
 
