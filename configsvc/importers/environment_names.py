@@ -25,6 +25,11 @@ _SYNONYMS = {
 }
 _QUALIFIER = re.compile(r"pre|non|eu|us|uk|emea|apac|east|west|north|south|[a-d]")
 _FILLER = re.compile(r"(?<![^\W_])(values?|wert|valeur|env|environment)(?![^\W_])|[()\[\]:]", re.IGNORECASE)
+_PRODUCTION = re.compile(r"(^|[^a-z])(prod|prd|live)", re.IGNORECASE)
+
+
+def is_production(name: str) -> bool:
+    return bool(_PRODUCTION.search(name))
 
 
 def environment_in(heading: str, known: Iterable[str]) -> str | None:

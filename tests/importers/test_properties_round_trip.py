@@ -138,7 +138,7 @@ def test_a_type_is_kept_if_an_override_would_change(folder):
 @pytest.mark.parametrize("flags", [(), ("--dry-run",), ("--format", "json"), ("--vault-prefix", "secret/etl")])
 def test_secrets_reach_neither_files_nor_output(folder, flags):
     folder.write(one_group("api_token: {required: false}"))
-    values = {"api_token": SECRET, "dbPassword": SECRET, "dsn": f"Server=h;Pwd={SECRET}"}
+    values = {"api_token": SECRET, "dbPassword": f"{SECRET}2", "dsn": f"Server=h;Pwd={SECRET}3"}
     result = folder.ok(*command(folder, "Dev", values, "--group", "g", *flags))
     assert all(f"g.{name}" in result.out for name in values)
     assert SECRET not in str((result, folder.tree()))

@@ -214,7 +214,7 @@ def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: 
         ending, command = "To check again:", ["ctx", "validate", *commands.directory]
     elif topic == "replaced" and not dry_run:
         ending, command = "", []
-    elif topic == "drift" and count == 1 and not dry_run:
+    elif topic == "drift" and count == 1 and not dry_run and (first.file or "").startswith("environments/"):
         job = (first.context or "").removeprefix("job ")
         command = ["ctx", "unset", first.variable or "", "--env", first.environment or "", "--job", job]
         texts[-1], ending, command = "", "To use the group's value:", command + commands.directory

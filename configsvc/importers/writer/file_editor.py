@@ -1,9 +1,11 @@
 """Collect an import's edits, then write each file once. New files are generated, and existing ones are patched."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from configsvc.documents.layout import Place
+from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.editing import Editable, Patch, patched
 from configsvc.documents.yaml.positions import Keys, Outline, Span
@@ -14,6 +16,20 @@ from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.progress import Progress
 from configsvc.workspace.draft import Draft
+
+
+class Entry(NamedTuple):
+    """A value in a file of values or in a fallback."""
+
+    name: str
+    value: Plain
+    line: str | None = None
+    """The YAML text to write, or None if the workspace has the entry already."""
+
+
+def schema_stem(place: Place) -> str:
+    """Return the stem of the schema whose fallback a group's or job's place may get."""
+    return f"schemas/{place.group}" if place.group else f"schemas/jobs/{place.job}"
 
 
 class FileEditor:
@@ -27,7 +43,16 @@ class FileEditor:
         self._changes: dict[str, dict[Keys, str | None]] = {}
         self._lists: dict[str, tuple[str, list[Plain]]] = {}
         self._data: dict[str, dict[str, Plain]] = {}
-        self._entries: dict[Place, dict[str, tuple[str, Plain]]] = {}
+        self._entries: dict[Place, dict[str, Entry]] = {}
+        self._file_entries: dict[Place, dict[str, Entry]] = {}
+        self._fallback_entries: dict[str, dict[str, Entry]] = {}
+        self._declared: dict[tuple[str, str], dict[str, Plain]] = {}
+        self._conflicts: set[Problem] = set()
+        self._last_read: Editable | None = None
+        self.values: dict[Place, dict[str, Entry | None]] = defaultdict(dict)
+        """The values to set, or None to remove one, by variable key. `place_values` turns them into edits."""
+        self.harmless: dict[Place, set[str]] = defaultdict(set)
+        """The overrides that a job does not need in a place, but may get there from its fallback."""
 
     def path(self, stem: str) -> str:
         return self.before.layout.path_for(stem)
@@ -42,13 +67,59 @@ class FileEditor:
             data = data.get(key) if isinstance(data, dict) else None
         return data
 
-    def entries(self, place: Place) -> dict[str, tuple[str, Plain]]:
-        """Map each variable's key to its name and value in a values file. The values are not validated."""
+    def schema(self, stem: str) -> Schema | None:
+        folder, _, name = stem.rpartition("/")
+        return self.before.group(name) if folder == "schemas" else self.before.job(name)
+
+    def source(self, stem: str, *keys: str) -> str:
+        """Return an existing value as one line of YAML."""
+        file = self.path(stem)
+        if self._last_read is None or self._last_read.file != file:
+            self._last_read = Editable(file, self.before.documents.read(file))
+        return self._last_read.source(keys)
+
+    def line(self, place: Place, entry: Entry) -> str:
+        """Return the YAML text of an entry that is new, or that the place has from a fallback."""
+        return entry.line or self.source(schema_stem(place), "fallback", "values", entry.name)
+
+    def value(self, stem: str, place: Place | None, key: str) -> Plain:
+        """Return the value that a place has for a variable of this schema, or without a place its default."""
+        if place is None:
+            return self.written(stem, "variables", key.partition(".")[2], "default")
+        return entry.value if (entry := self.entries(place).get(key)) else None
+
+    def entries(self, place: Place) -> dict[str, Entry]:
+        """Return a place's values, from its file or a fallback, by variable key. The values are not validated."""
         if place not in self._entries:
-            data = self.written(place.stem)
-            assert isinstance(data, dict)
-            self._entries[place] = {self._key(place, name): (name, value) for name, value in data.items()}
+            taken = self.before.fallback_at(place).definitions
+            offered = self.fallback_entries(place) if taken else {}
+            self._entries[place] = {key: offered[key] for key in offered if key in taken} | self.file_entries(place)
         return self._entries[place]
+
+    def file_entries(self, place: Place) -> dict[str, Entry]:
+        if place not in self._file_entries:
+            self._file_entries[place] = self._as_entries(place, self.written(place.stem))
+        return self._file_entries[place]
+
+    def fallback_entries(self, place: Place) -> dict[str, Entry]:
+        """Return the fallback values of a place's group or job, whether or not its environment gets them."""
+        if (stem := schema_stem(place)) not in self._fallback_entries:
+            self._fallback_entries[stem] = self._as_entries(place, self.written(stem, "fallback", "values"))
+        return self._fallback_entries[stem]
+
+    def stem_of(self, place: Place, key: str) -> str:
+        """Return the stem of the file that has a place's value, which is the schema for a fallback."""
+        return schema_stem(place) if key in self.entries(place) and key not in self.file_entries(place) else place.stem
+
+    def written_in(self, place: Place, key: str) -> str:
+        """Return the stem of the file that has a place's value after the import."""
+        if entry := self.values.get(place, {}).get(key):
+            return place.stem if (entry.name,) in self._changes.get(place.stem, ()) else schema_stem(place)
+        return self.stem_of(place, key)
+
+    def _as_entries(self, place: Place, data: Plain) -> dict[str, Entry]:
+        items = data.items() if isinstance(data, dict) else ()
+        return {self._key(place, name): Entry(name, value) for name, value in items}
 
     def _key(self, place: Place, name: str) -> str:
         if place.group:
@@ -66,15 +137,33 @@ class FileEditor:
         """Set the YAML text under these keys. None removes the entry."""
         self._changes.setdefault(stem, {})[keys] = line
 
+    def remove_values(self, place: Place, keys: Iterable[str]) -> None:
+        """Remove those of these variables' values that a place has."""
+        self.values[place] |= dict.fromkeys(key for key in keys if key in self.entries(place))
+
+    def declare(self, stem: str, name: str, options: dict[str, Plain]) -> None:
+        """Add a variable to a schema."""
+        self._declared[stem, name] = options
+        self.put(stem, ("variables", name), flow(options))
+
+    def set_option(self, stem: str, name: str, option: str, value: str) -> None:
+        """Set an option of a variable, which may be one that this import adds."""
+        if options := self._declared.get((stem, name)):
+            self.declare(stem, name, options | {option: value})
+        else:
+            self.put(stem, ("variables", name, option), value)
+
     def put_list(self, stem: str, key: str, items: list[Plain]) -> None:
         """Set a list in a file that already exists. Only one list can be set in each file."""
         self.put(stem, (key,), flow(items) if items else None)
         if items:
             self._lists[stem] = key, items
 
-    def may_replace(self, stem: str, what: str, variable: str | None = None, code: str = "kept") -> bool:
+    def may_replace(
+        self, stem: str, what: str, variable: str | None = None, code: str = "kept", environment: str | None = None
+    ) -> bool:
         """Report a difference between the workspace and the source, and return whether to overwrite it."""
-        return self._report_conflict(stem, f"{what} differs.", variable, code)
+        return self._report_conflict(stem, f"{what} differs.", variable, code, environment)
 
     def may_add(
         self, stem: str, fact: str, is_there: bool, what: str, variable: str | None = None, code: str = "kept"
@@ -88,6 +177,13 @@ class FileEditor:
             return True
         return self._report_conflict(stem, f"{what} was removed after an earlier import.", variable, code)
 
+    def remember(self, stem: str, fact: str) -> None:
+        self._record.add(stem, fact)
+
+    def has_in(self, environment: str, stem: str) -> bool:
+        """Return whether an earlier import added a group or job to the environment."""
+        return self._record.has_in(environment, stem)
+
     def had(self, stem: str, fact: str) -> bool:
         """Return whether an earlier import added it."""
         return self._record.had(stem, fact)
@@ -96,12 +192,16 @@ class FileEditor:
         """Return whether someone removed this value after an earlier import, and it must not be restored."""
         return not self.overwrite and self._record.had(place.stem, key) and key not in self.entries(place)
 
-    def _report_conflict(self, stem: str, message: str, variable: str | None, code: str) -> bool:
-        if self.overwrite:
-            self._report.replaced.append(Problem("replaced", message, "", self.path(stem), variable=variable))
-        else:
-            hint = "Add --overwrite to use the source's version."
-            self._report.kept.append(Problem(code, message, hint, self.path(stem), variable=variable))
+    def _report_conflict(
+        self, stem: str, message: str, variable: str | None, code: str, environment: str | None = None
+    ) -> bool:
+        problem = Problem(code, message, "", self.path(stem), None, environment, variable)
+        if problem not in self._conflicts:  # A fallback differs in every environment that gets it.
+            self._conflicts.add(problem)
+            if self.overwrite:
+                self._report.replaced.append(problem._replace(code="replaced"))
+            else:
+                self._report.kept.append(problem._replace(hint="Add --overwrite to use the source's version."))
         return self.overwrite
 
     def offer(self, stem: str, keys: Keys, value: Plain, variable: str | None = None) -> None:

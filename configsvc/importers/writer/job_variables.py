@@ -89,13 +89,15 @@ class _ConflictResolver:
             if name in used and name not in schema.variables and not self._may_replace(schema, used[name]):
                 del job.columns[name]
         for group in job.uses.keys() - prefixed:
+            declared = known.variables if (known := self._files.before.group(group)) else {}
             for name in list(job.uses[group]):
-                column, other = self._incoming.groups[group].columns[name], given.get(name)
-                is_used = name in used and used[name].key == column.key
+                exported = declared[name].exported_name if name in declared else name
+                column, other = self._incoming.groups[group].columns[name], given.get(exported)
+                is_used = exported in used and used[exported].key == column.key
                 was_removed = not (is_used or self._files.overwrite) and self._files.had(job.stem, f"uses {column.key}")
                 if other is None or other.key == column.key or was_removed:
                     continue
-                if self.own.is_placeholder(schema, name):
+                if exported == name and self.own.is_placeholder(schema, name):
                     job.dropped.add(name)
                     self.replace_placeholder(schema, column, job.environments or set(self._incoming.environments))
                 elif is_used:
@@ -104,10 +106,10 @@ class _ConflictResolver:
                     del job.uses[group][name]
                     column.overrides = {p: cell for p, cell in column.overrides.items() if p.job != job.name}
                 elif other.group == JOB:
-                    job.dropped.add(name)
-                    self._files.put(job.stem, ("variables", name), None)
+                    job.dropped.add(other.name)
+                    self._files.put(job.stem, ("variables", other.name), None)
                     for place in self.own.places(schema, other):
-                        self._files.put(place.stem, (self._files.entries(place)[other.key][0],), None)
+                        self._files.remove_values(place, [other.key])
         job.uses = {group: names for group, names in job.uses.items() if names}
 
     def replace_placeholder(self, schema: Schema, column: Column, added: set[str]) -> None:

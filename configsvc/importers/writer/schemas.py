@@ -10,7 +10,6 @@ from configsvc.documents.schema_reader import needs_secret_option
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.source_model import FoundGroup
 from configsvc.importers.writer import types
-from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.incoming import Cell, Column, Owner
 from configsvc.importers.writer.secrets import SecretDetector
 from configsvc.importers.writer.types import exported
@@ -21,11 +20,11 @@ from configsvc.model.variables import Variable
 
 
 class SchemaWriter:
-    def __init__(self, state: WriterState, secrets: SecretDetector, existing: ExistingFiles, owner: Owner) -> None:
+    def __init__(self, state: WriterState, secrets: SecretDetector, owner: Owner) -> None:
         self._state = state
         self._files = state.files
         self._secrets = secrets
-        self._existing = existing
+        existing = self._existing = state.existing
         self._owner = owner
         before = self._files.before
         self._known = before.job(owner.name) if owner.is_job else before.group(owner.name)
@@ -93,7 +92,7 @@ class SchemaWriter:
             self._note(column, f"It is declared as a string, because {column.found.type} would change a value.")
         if variable.type not in TEXT_TYPES:
             types.empty_to_null(column)
-        prune_overrides(column, self._state.report)
+        spare = prune_overrides(column, self._files, self._state.report)
         environments = self._wanted if self._needs_no_value(column) else {*column.values, *_environments(column)}
         has_gaps = column.default is None and not column.found.parameter and environments - column.values.keys()
         has_null = any(cell.text is None and not cell.value.is_needed for cell in column.cells)
@@ -106,9 +105,11 @@ class SchemaWriter:
         if known:
             variable = self._redeclare(column, known, variable, options)
         values = ValueWriter(self._state, self._owner, column, variable, self._taken)
-        if (default := values.default(is_new=known is None)) is not None:
+        if (default := values.default(known is None, environments)) is not None:
             options["default"] = default
         values.write()
+        for place in spare:
+            values.allow_in_fallback(place)
         self._declare(name, options, environments)
         for holder in values.holders.values():
             self._declare_holder(holder, environments)
@@ -200,7 +201,7 @@ class SchemaWriter:
         self._without_removed(environments, environments, name)
         if not environments >= self._environments:
             options["environments"] = [*sorted(environments)]
-        self._files.put(self._owner.stem, ("variables", name), flow(options))
+        self._files.declare(self._owner.stem, name, options)
 
     def _update_environments(self, known: Variable, wanted: set[str]) -> None:
         """Update a variable's `environments`.

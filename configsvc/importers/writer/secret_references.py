@@ -1,58 +1,235 @@
-"""Choose the Vault path or the OS variable that replaces each imported secret."""
+"""Choose the Vault path or the OS variable that replaces each imported password.
+
+Equal texts, and equal ciphertexts, are one password. It has one reference in each environment that states it, which
+every variable and job shares, and so does every environment that falls back on it. A reference that an earlier import
+wrote is kept, because someone may have stored the password behind it.
+"""
 
 import re
-from itertools import product
+from collections import defaultdict
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import chain, count, islice, product
+from typing import NamedTuple
 
-from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.layout import Place
+from configsvc.documents.yaml.writer import Plain
+from configsvc.importers.environment_names import is_production
+from configsvc.importers.writer.file_editor import FileEditor
+from configsvc.importers.writer.imported_json import ImportRecord
+from configsvc.importers.writer.incoming import Cell, Column, Incoming, Owner
+from configsvc.importers.writer.secrets import pieces
 from configsvc.model.definitions import Reference, references
+from configsvc.model.templates import mentioned_names
+from configsvc.model.variables import group_of
+
+_LONGEST_NAME = 40
+_LONGEST_SCOPE = 15
+_CHOSEN = "references"
+"""The stem under which the record lists the OS variables and Vault targets that imports chose."""
+
+
+class PasswordUse(NamedTuple):
+    """A variable's use of a password in one place."""
+
+    owner: Owner
+    name: str
+    """The variable that will contain the reference."""
+    place: Place | None
+    """None for the variable's default."""
+    environment: str | None
+    """The environment that has the password in the source."""
+    digest: str
+    written: Reference | None
+    """The reference that the workspace has there."""
+
+    def __repr__(self) -> str:
+        return "PasswordUse()"
+
+
+def password_use(
+    owner: Owner, name: str, place: Place | None, cell: Cell, text: str | None, written: Plain
+) -> PasswordUse:
+    """Describe a use of the password `text` from this cell, or of the cell's ciphertext if `text` is None."""
+    if text is None:
+        digest = f"encrypted {cell.value.digest or id(cell.value)}"
+    else:
+        digest = sha256(text.encode(errors="surrogatepass")).hexdigest()
+    return PasswordUse(owner, name, place, cell.environment, digest, reference_in(written))
+
+
+def reference_in(value: Plain) -> Reference | None:
+    """Return the reference that a value consists of, if it has one of the forms that an import writes."""
+    if not isinstance(value, dict) or len(value) != 1:
+        return None
+    [(kind, target)] = value.items()
+    if kind == "template" and (named := re.fullmatch(r"\$\{env:(\w+)\}", str(target))):
+        return Reference("env", named[1])
+    return Reference(kind, str(target)) if kind in ("env", "vault") else None
+
+
+def holders_in(value: Plain, owner: Owner, files: FileEditor) -> list[str]:
+    """List the variables of a group or job that hold the passwords inside one of its existing templates."""
+    if not (isinstance(value, dict) and "template" in value and (schema := files.schema(owner.stem))):
+        return []
+    names = (name.removeprefix(f"{schema.group}.") for name in mentioned_names(str(value["template"])))
+    variables = (schema.variables.get(name) for name in names if name not in owner.columns)
+    return [variable.name for variable in variables if variable and variable.secret and not variable.export]
 
 
 class SecretReferences:
-    """Chooses where each secret is stored: a Vault path, or an OS variable that nothing else refers to."""
-
-    def __init__(self, before: Snapshot, vault_prefix: str | None, former_names: dict[str, list[str]]) -> None:
-        self._former_names = former_names
-        self._prefix = vault_prefix and vault_prefix.strip("/")
-        self._users: dict[str, set[tuple[str, str]]] = {}
-        """The files and variables that refer to each OS variable or Vault secret."""
-        self._given: dict[tuple[str, str], Reference] = {}
+    def __init__(self, incoming: Incoming, files: FileEditor, record: ImportRecord) -> None:
+        self._record = record
+        self._prefix = record.vault_prefix and record.vault_prefix.strip("/")
+        before = files.before
         layers = [before.settings(place) for name in before.environment_names.values() for place in before.places(name)]
-        for settings in [*map(before.defaults, before.groups() + before.jobs()), *layers]:
-            for key, definition in settings.definitions.items():
-                for reference in references(definition.source):
-                    self._users.setdefault(reference.target, set()).add((definition.origin.file or "", key))
+        schemas = before.groups() + before.jobs()
+        self._taken = {
+            reference.target
+            for settings in chain(map(before.defaults, schemas), map(before.fallback, schemas), layers)
+            for definition in settings.definitions.values()
+            for reference in references(definition.source)
+        }
+        self._chosen: dict[tuple[str, str | None, str], Reference] = {}
+        """The reference for the new uses of each password."""
+        self._passwords: dict[Reference, tuple[str, str | None, str]] = {}
+        """The password that each existing reference stands for."""
+        uses = [use for o in incoming.owners for column in o.columns.values() for use in _uses(o, column, files)]
+        self._stated_in: dict[str, set[str]] = defaultdict(set)
+        for use in uses:
+            self._stated_in[use.digest].update(filter(None, [use.environment]))
+        # If passwords that were one now differ, the reference stays with the variable that it is named after.
+        for use in sorted((use for use in uses if use.written), key=lambda use: not self._is_named_after(use)):
+            self._keeps(use)
 
-    def name(self, path: str, field: str, user: tuple[str, str]) -> Reference:
-        """Return the reference for a secret. `user` is the file and the variable that will contain it.
+    def choose(self, use: PasswordUse) -> Reference:
+        """Return the reference that a use of a password should have."""
+        if use.written and self._keeps(use):
+            if use.written.kind == "vault" or not self._prefix:
+                return use.written
+            if path := self._own_path(use):
+                return Reference("vault", f"{self._prefix}/{path}")
+        password = self._password(use)
+        if password not in self._chosen:
+            names = self._vault_targets(use) if self._prefix else self._os_variables(use)
+            self._taken.add(target := next(name for name in names if name not in self._taken))
+            self._chosen[password] = Reference("vault" if self._prefix else "env", target)
+            self._record.add(_CHOSEN, target)
+        return self._chosen[password]
 
-        `path` starts with the environment, so that a shell or a policy for one environment cannot serve another.
+    def moves_to_vault(self, use: PasswordUse) -> bool:
+        """Return whether the workspace has an OS variable here that an import chose, which Vault now replaces."""
+        if not (self._prefix and use.written and use.written.kind == "env" and self._keeps(use)):
+            return False
+        return self._record.had(_CHOSEN, use.written.target) or bool(self._own_path(use))
+
+    def is_only_for_its_place(self, use: PasswordUse, reference: Reference) -> bool:
+        """Return whether an environment that falls back on a password has a reference of its own for it."""
+        return not self._starts_with(reference, [self._scope(use), use.environment])
+
+    def _password(self, use: PasswordUse) -> tuple[str, str | None, str]:
+        """Return a key that is equal for the uses that share a reference. Two customers never do."""
+        return self._scope(use), use.place.customer if use.place else None, use.digest
+
+    def _scope(self, use: PasswordUse) -> str:
+        """Return what a reference starts with, so that a shell or a policy for one environment cannot serve another.
+
+        A password that more than two environments state has just two references: production's, and the others'.
         """
-        for former in self._former_paths(path):
-            # The secret is already stored there, so the reference stays the same when its environment is renamed.
-            target = f"{self._prefix}/{former}#{field}" if self._prefix else _os_name(f"{former}_{field}")
-            if user in self._users.get(target, ()):
-                return Reference("vault" if self._prefix else "env", target)
-        if self._prefix:
-            return Reference("vault", f"{self._prefix}/{path}#{field}")
-        if (path, field) not in self._given:
-            name = base = _os_name(f"{path}_{field}")
-            number = 1
-            while user not in self._users.setdefault(name, {user}):
-                name = f"{base}_{(number := number + 1)}"
-            self._given[path, field] = Reference("env", name)
-        return self._given[path, field]
+        if use.environment is None:
+            return "schemas"
+        stated, in_production = self._stated_in[use.digest], is_production(use.environment)
+        if len(stated) <= 2 or sum(is_production(name) == in_production for name in stated) <= 1:
+            return use.environment
+        return "shared_prod" if in_production else "shared"
 
-    def replaces(self, vault_target: str, os_variable: str) -> bool:
-        """Return whether an earlier import chose that OS variable for this secret, so that Vault replaces it."""
-        path = vault_target.removeprefix(f"{self._prefix}/")
-        return any(re.fullmatch(rf"{_os_name(own)}(_\d+)?", os_variable) for own in (path, *self._former_paths(path)))
+    def _keeps(self, use: PasswordUse) -> bool:
+        """Return whether the existing reference is one that an import would write, and is no other password's."""
+        scopes = [self._scope(use), use.environment]
+        is_shared = self._starts_with(use.written, scopes)
+        if not use.written or not (is_shared or self._starts_with(use.written, [use.place and use.place.environment])):
+            return False
+        password = self._password(use)
+        if self._passwords.setdefault(use.written, password) != password:
+            return False
+        if is_shared and (use.written.kind == "vault") == bool(self._prefix):
+            self._chosen.setdefault(password, use.written)
+        return True
 
-    def _former_paths(self, path: str) -> list[str]:
-        """List the path's forms from before its environments were renamed, including the one after `from/`."""
-        parts = re.split("([/#])", path)
-        places = (0, 6) if parts[4:5] == ["from"] else (0,)
-        choices = [[part, *(self._former_names.get(part, ()) if n in places else ())] for n, part in enumerate(parts)]
-        return ["".join(choice) for choice in product(*choices)][1:]
+    def _starts_with(self, reference: Reference | None, scopes: list[str | None]) -> bool:
+        names = [name for scope in scopes if scope for name in self._names_of(scope)]
+        if reference and reference.kind == "env":
+            return reference.target.startswith(tuple(_os_name(f"{name}_")[:_LONGEST_SCOPE] for name in names))
+        return bool(reference and reference.target.startswith(tuple(f"{self._prefix}/{name}/" for name in names)))
+
+    def _names_of(self, environment: str) -> list[str]:
+        """List an environment's name, followed by those that it had before it was renamed."""
+        return [environment, *self._record.former_names.get(environment, ())]
+
+    def _is_named_after(self, use: PasswordUse) -> bool:
+        names = [next(self._vault_targets(use)), *islice(self._os_variables(use), 3)]
+        return use.written is not None and use.written.target in names
+
+    def _vault_targets(self, use: PasswordUse) -> Iterator[str]:
+        target = f"{self._prefix}/{self._scope(use)}/{_path(use)}"
+        return chain([target], (f"{target}_{number}" for number in count(2)))
+
+    def _os_variables(self, use: PasswordUse) -> Iterator[str]:
+        """Yield names in order of preference. A name that is cut short ends in a hash of what it is named after."""
+        scope, name = _os_name(f"{self._scope(use)}_"), _os_name(f"_{use.name}")
+        selectors = filter(None, (use.place.customer, use.place.job, use.place.instance) if use.place else ())
+        owner = _os_name("_" + ("_".join(selectors) or use.owner.name))[1:]
+        plain = [f"{scope}{owner}{name}", *([scope + name[1:]] if name.startswith(f"_{owner}_") else [])]
+        yield from (candidate for candidate in plain if len(candidate) <= _LONGEST_NAME)
+        scope = scope[:_LONGEST_SCOPE].removesuffix("_") + "_"
+        room = _LONGEST_NAME - len(scope) - len("_FFFF")
+        ending = name[-room - 1 :]
+        short = scope + (ending.partition("_")[2] or ending[1:])
+        for number in count():
+            yield f"{short}_{sha256(f'{number} {_path(use)}'.encode()).hexdigest()[:4].upper()}"
+
+    def _own_path(self, use: PasswordUse) -> str | None:
+        """Return the Vault path for an OS variable that 0.2.0 chose, which gave each environment its own."""
+        if use.written is None or self._record.had(_CHOSEN, use.written.target):
+            return None
+        scopes = self._names_of(use.place.environment if use.place else "schemas")
+        own = [f"{scope}/{_path(use)}" for scope in scopes]
+        lenders = self._names_of(use.environment or "")
+        lent = [f"{scope}/{use.owner.name}/from/{lender}#{use.name}" for scope, lender in product(scopes, lenders)]
+        for paths in (own, lent):
+            if any(re.fullmatch(rf"{_os_name(path)}(_\d+)?", use.written.target) for path in paths):
+                return paths[0]
+        return None
+
+
+def _uses(owner: Owner, column: Column, files: FileEditor) -> Iterator[PasswordUse]:
+    """Yield a variable's uses of passwords, except in the overrides that repeat the value beneath them."""
+    cells: dict[Place | None, Cell] = {None: column.default} if column.default else {}
+    cells |= {owner.place(environment): cell for environment, cell in column.values.items()}
+    for place, cell in column.overrides.items():
+        if (below := column.values.get(place.environment)) is None or below.identity != cell.identity:
+            cells[place] = cell
+    texts: dict[object, list[str | None]] = {}
+    for where, cell in cells.items():
+        if cell.identity not in texts:
+            parts = (part for part in pieces(cell, column.secret) if part.is_secret and not part.is_name)
+            texts[cell.identity] = [None] if cell.value.is_needed else [part.text for part in parts]
+        if not (passwords := texts[cell.identity]):
+            continue
+        name = column.found.name
+        names = holders_in(files.value(owner.stem, where, column.key), owner, files) or [name]
+        for number, text in enumerate(passwords):
+            holder = names[number] if len(names) == len(passwords) else None
+            written = holder and files.value(owner.stem, where, f"{group_of(column.key)}.{holder}")
+            yield password_use(owner, holder or name, where, cell, text, written)
+
+
+def _path(use: PasswordUse) -> str:
+    """Return a use's Vault path and field, below the environment."""
+    owner, place = use.owner, use.place
+    is_own = place is None or place.group or owner.is_job
+    path = place.stem.split("/", 2)[2] if place else owner.stem.removeprefix("schemas/")
+    return f"{path}#{use.name if is_own else f'{owner.name}.{use.name}'}"
 
 
 def _os_name(text: str) -> str:

@@ -1,33 +1,34 @@
 """Find likely mistakes in an imported source, such as a password that environments share. No value is quoted."""
 
-import re
 from collections.abc import Iterator
 
+from configsvc.importers.environment_names import is_production
 from configsvc.importers.report import Secret
+from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.incoming import Column, Incoming, Owner
 from configsvc.model.definitions import Layer
 from configsvc.model.problems import Problem
 
-_PRODUCTION = re.compile(r"(^|[^a-z])(prod|prd|live)", re.IGNORECASE)
 
-
-def find_suspicious_values(incoming: Incoming, secrets: list[Secret]) -> Iterator[Problem]:
+def find_suspicious_values(incoming: Incoming, files: FileEditor, secrets: list[Secret]) -> Iterator[Problem]:
     """Yield a warning for each likely mistake in the source."""
     for owner in incoming.owners:
         yield from _borrowed(owner)
         for column in owner.columns.values():
-            yield from _drift(column, incoming)
+            yield from _drift(column, incoming, files)
     yield from _shared_passwords(secrets)
 
 
 def _borrowed(owner: Owner) -> Iterator[Problem]:
     """Warn where production shares its values with an environment that is not production."""
-    subject = f"The {'job' if owner.is_job else 'group'} {owner.name}"
+    context = f"{'job' if owner.is_job else 'group'} {owner.name}"
+    subject = f"The {context}"
     for environment in owner.borrowed:
-        if bool(_PRODUCTION.search(environment)) != bool(_PRODUCTION.search(owner.default_environment or "")):
+        if is_production(environment) != is_production(owner.default_environment or ""):
             message = f"{subject} has no {environment}, so it runs there on {owner.default_environment}'s values."
-            yield Problem("borrowed-values", message, "Give it values of its own.", environment=environment)
-    for environment in filter(_PRODUCTION.search, sorted(owner.stated)):
+            hint = "Give it values of its own."
+            yield Problem("borrowed-values", message, hint, environment=environment, context=context)
+    for environment in filter(is_production, sorted(owner.stated)):
         for other in sorted(owner.stated) if not owner.is_job else ():
             pairs = [(c.values.get(environment), c.values.get(other)) for c in owner.columns.values()]
             texts = [(one and one.text, two and two.text) for one, two in pairs]
@@ -36,14 +37,15 @@ def _borrowed(owner: Owner) -> Iterator[Problem]:
                 yield Problem("same-values", message, "Check that this is intended.", environment=environment)
 
 
-def _drift(column: Column, incoming: Incoming) -> Iterator[Problem]:
+def _drift(column: Column, incoming: Incoming, files: FileEditor) -> Iterator[Problem]:
     """Warn where a Talend job's copy of a value differs from its group's."""
     for place, cell in column.overrides.items():
         is_copy = place.layer is Layer.JOB and incoming.jobs[place.job or ""].found.default_environment
         if is_copy and cell.environment == place.environment:
             message = "The job's copy differs from the group's value, and is now an override."
-            hint = f"To use the group's value, remove the override from {place.stem}.yaml."
-            yield Problem("drift", message, hint, None, None, place.environment, column.key, f"job {place.job}")
+            file = files.path(files.written_in(place, column.key))
+            hint = "To use the group's value, remove it from this file."
+            yield Problem("drift", message, hint, file, None, place.environment, column.key, f"job {place.job}")
 
 
 def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:

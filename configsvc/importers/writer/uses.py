@@ -4,6 +4,7 @@ from configsvc.documents.schemas import Use
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.incoming import Incoming, Owner
+from configsvc.importers.writer.secret_references import holders_in
 
 
 class UsesWriter:
@@ -72,11 +73,13 @@ class UsesWriter:
     def drop_old_overrides(self, job: Owner) -> None:
         """Remove the job's overrides where the source now gives it the group's value, if that is allowed."""
         for place in map(job.place, sorted({*job.stated, *job.borrowed})):
-            for key, (name, _) in self._files.entries(place).items():
+            for key, entry in self._files.entries(place).items():
                 group, _, bare = key.partition(".")
                 column = self._incoming.groups[group].columns[bare] if bare in job.uses.get(group, ()) else None
-                if column and place not in column.overrides and self._files.may_replace(place.stem, "The value", key):
-                    self._files.put(place.stem, (name,), None)
+                is_outdated = column and place not in column.overrides
+                if is_outdated and self._files.may_replace(self._files.stem_of(place, key), "The value", key):
+                    holders = holders_in(entry.value, self._incoming.groups[group], self._files)
+                    self._files.remove_values(place, [key, *(f"{group}.{name}" for name in holders)])
 
 
 def _render_use(use: Use) -> Plain:

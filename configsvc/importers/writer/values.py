@@ -1,4 +1,7 @@
-"""Write the values and overrides of one variable. Each secret becomes a reference, and existing values are kept."""
+"""Set the values and overrides of one variable. Each secret becomes a reference, and existing values are kept.
+
+A value is compared with what its environment gets, whether that comes from a file, a fallback or the default.
+"""
 
 import re
 from collections.abc import Collection
@@ -8,9 +11,10 @@ from configsvc.documents.layout import Place
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.report import Report, Secret
-from configsvc.importers.writer.file_editor import FileEditor
+from configsvc.importers.writer.existing_files import ExistingFiles
+from configsvc.importers.writer.file_editor import Entry, FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Owner
-from configsvc.importers.writer.secret_references import SecretReferences
+from configsvc.importers.writer.secret_references import SecretReferences, holders_in, password_use, reference_in
 from configsvc.importers.writer.secrets import pieces
 from configsvc.model.definitions import Layer, Reading, Reference
 from configsvc.model.passwords import may_name_secret
@@ -44,6 +48,7 @@ class WriterState:
     """The state that the writers of all schemas and values share."""
 
     files: FileEditor
+    existing: ExistingFiles
     references: SecretReferences
     report: Report
     groups: Collection[str]
@@ -61,31 +66,64 @@ class ValueWriter:
         self._column = column
         self._variable = variable
         self._taken = taken
-        self._holder_names: list[str] = []
         self._secrets: dict[tuple[Place | None, str], Secret] = {}
+        self._moving: set[tuple[Place | None, str]] = set()
+        """The places and variables whose OS variable is replaced by Vault."""
         self.holders: dict[str, Holder] = {}
+        self._own = {owner.place(environment): cell for environment, cell in column.values.items()}
+        places = [None, *self._own, *column.overrides] if variable.file else []
+        named = (holders_in(self._files.value(owner.stem, place, variable.key), owner, self._files) for place in places)
+        self._holder_names = max([[], *named], key=len)
+        taken.update(self._holder_names)
+        self._default = self._files.value(owner.stem, None, variable.key)
+        self._default_is_value = column.default is None and state.existing.is_same_everywhere(variable)
+        """Whether the default stands for the value of every environment."""
+        self._results: dict[str, Plain] = {}
+        """The variable's own value in each environment after the import."""
+        self._has_customers = any(place.customer for place in column.overrides)
 
-    def default(self, is_new: bool) -> Plain:
+    def default(self, is_new: bool, environments: set[str]) -> Plain:
         """Return the default to declare, and update an existing declaration's default if that is allowed."""
         cell, name = self._column.default, self._variable.name
         if cell is None:
+            if is_new and environments <= self._column.values.keys() and (same := self._same_everywhere()):
+                self._default, self._default_is_value = same.value, True
+                return same.value
             return None
         rendered = self._render(cell, None)
-        keys = "variables", name, "default"
-        if not is_new and not _is_same(written := self._files.written(self._owner.stem, *keys), rendered.value):
-            is_moved = self._moves_to_vault(written, rendered.value)
+        if not is_new and not _is_same(self._default, rendered.value):
+            is_moved = (None, name) in self._moving
             if not (is_moved or self._files.may_replace(self._owner.stem, "`default`", self._variable.key)):
                 return None
-            self._files.put(self._owner.stem, keys, None if rendered.value is None else flow(rendered.value))
+            self._put_default(rendered.value)
+        self._default = rendered.value
         self._accept(rendered, None)
         return rendered.value
 
+    def _put_default(self, value: Plain) -> None:
+        keys = "variables", self._variable.name, "default"
+        self._files.put(self._owner.stem, keys, None if value is None else flow(value))
+
+    def _same_everywhere(self) -> _Rendered | None:
+        """Return the value that all of the source's environments have, if it has several and nothing is secret."""
+        column = self._column
+        cells = [*column.values.values(), *column.excluded.values()]
+        if len(cells) < 2 or len({(cell.identity, cell.value.os_variable) for cell in cells}) > 1:
+            return None
+        if column.secret or self._variable.secret or any(map(self._state.existing.inherits, column.values)):
+            return None
+        if any(part.is_secret or (part.is_name and "env:" in part.text) for part in pieces(cells[0], False)):
+            return None
+        return self._render(cells[0], None)
+
     def write(self) -> None:
-        own = {self._owner.place(environment): cell for environment, cell in self._column.values.items()}
-        for place, cell in (own | self._column.overrides).items():
-            rendered = self._render(cell, place)
-            if self._put(place, self._variable, rendered, cell):
-                self._accept(rendered, place)
+        same = self._same_everywhere() if self._default_is_value else None
+        for place, cell in self._own.items():
+            self._write(place, cell, is_same_everywhere=same is not None)
+        if self._default_is_value:
+            self._update_default(same)
+        for place, cell in self._column.overrides.items():
+            self._write(place, cell)
         for holder in self.holders.values():
             for place in self._column.overrides:
                 if place.layer is Layer.CUSTOMER_JOB:  # Otherwise the job's and the customer's values could conflict.
@@ -94,6 +132,87 @@ class ValueWriter:
                 if destination and not self._put(destination, holder.variable, _Rendered(value), None):
                     self._secrets.pop((destination, holder.variable.name), None)
         self._state.report.secrets += self._secrets.values()
+
+    def _write(self, place: Place, cell: Cell, is_same_everywhere: bool = False) -> None:
+        files, key, rendered = self._files, self._variable.key, self._render(cell, place)
+        entry, is_own = files.entries(place).get(key), place in self._own
+        if entry is None and is_own and (self._default_is_value or files.had(place.stem, key)):
+            is_set = self._put_over_default(place, rendered, cell, is_same_everywhere)
+        elif entry is None and not is_own and self._changes_nothing(place, rendered):
+            is_set = True
+        else:
+            is_set = self._put(place, self._variable, rendered, cell)
+        if is_set:
+            self._accept(rendered, place)
+        if is_own and (is_set or entry):
+            self._results[place.environment] = entry.value if entry and not is_set else rendered.value
+
+    def _put_over_default(self, place: Place, rendered: _Rendered, cell: Cell, is_same_everywhere: bool) -> bool:
+        """Set a value for an environment that gets the default, unless they are equal. Return whether it gets it."""
+        files, variable = self._files, self._variable
+        was_imported = files.had(place.stem, variable.key)
+        if self._inherits_a_value(place, was_imported):
+            return self._put(place, variable, rendered, cell)
+        is_same = _is_same(self._default, rendered.value) and not (self._default is None and variable.required)
+        if is_same or _is_text(self._default, cell):
+            files.remember(place.stem, variable.key)
+            return is_same
+        if self._default is None or not (was_imported or is_same_everywhere):
+            return self._put(place, variable, rendered, cell)
+        files.remember(place.stem, variable.key)
+        code = _conflict_code(self._default, rendered.value)
+        if not files.may_replace(self._owner.stem, "The value", variable.key, code, cell.environment):
+            return False
+        self._set(place, variable, rendered.value)
+        return True
+
+    def _inherits_a_value(self, place: Place, was_imported: bool) -> bool:
+        """Return whether an environment may get something other than the default through `extends`."""
+        if not self._state.existing.inherits(place.environment):
+            return False
+        ancestors = [place._replace(environment=name) for name in self._files.before.lineage(place.environment)[0]]
+        identities = {self._own[ancestor].identity for ancestor in ancestors if ancestor in self._own}
+        has_value = any(self._variable.key in self._files.entries(ancestor) for ancestor in ancestors)
+        return has_value or len(identities) > 1 or not was_imported
+
+    def _update_default(self, same: _Rendered | None) -> None:
+        """Replace a default that stands for every environment's value, if any of those values has changed.
+
+        If they now differ, each environment gets its own, so that one that is added later must give its own too.
+        """
+        files, variable, existing = self._files, self._variable, self._state.existing
+        changed = [place for place in self._own if variable.key in files.values.get(place, ())]
+        places = [self._owner.place(name) for name in sorted({*existing.where(variable.environments), *self._results})]
+        if not changed or any(existing.inherits(place.environment) for place in places):
+            return
+        others = [place for place in places if place not in changed]
+        if same and not any(files.had(place.stem, variable.key) for place in others):
+            for place in changed:
+                del files.values[place][variable.key]
+            self._put_default(same.value)
+            return
+        line = files.source(self._owner.stem, "variables", variable.name, "default")
+        for place in others:
+            files.values[place][variable.key] = Entry(self._name(place, variable), self._default, line)
+        self._put_default(None)
+        files.set_option(self._owner.stem, variable.name, "per_environment", "true")
+
+    def _changes_nothing(self, place: Place, rendered: _Rendered) -> bool:
+        """Return whether a job's override is what the job gets from the group anyway."""
+        environment = place.environment
+        if place.layer is not Layer.JOB or self._has_customers or self._state.existing.inherits(environment):
+            return False
+        if rendered.held or environment not in self._results or self._results[environment] != rendered.value:
+            return False
+        if self._column.overrides[place].environment != environment:
+            self.allow_in_fallback(place)
+        return True
+
+    def allow_in_fallback(self, place: Place) -> None:
+        """Let a job that is new in an environment get an override there that only other environments need."""
+        job = self._files.before.job(place.job or "")
+        if job is None or place.environment not in self._state.existing.where(job.environments):
+            self._files.harmless[place] |= {self._variable.key, *(h.variable.key for h in self.holders.values())}
 
     def _accept(self, rendered: _Rendered, place: Place | None) -> None:
         self._secrets |= {(place, name): secret for name, secret in rendered.secrets.items()}
@@ -109,23 +228,31 @@ class ValueWriter:
             place.stem, variable.key, bool(entry), "The value", variable.key
         ):
             return False
-        if entry and cell and _is_text(entry[1], cell):
+        if entry and cell and _is_text(entry.value, cell):
             return False
-        if entry and _is_same(entry[1], rendered.value):
+        if entry and _is_same(entry.value, rendered.value):
             return True
-        if is_override or (entry and not self._moves_to_vault(entry[1], rendered.value)):
-            is_plain = isinstance(rendered.value, str) or not (entry and isinstance(entry[1], dict))
-            if not self._files.may_replace(place.stem, "The value", variable.key, "exists" if is_plain else "kept"):
+        if is_override or (entry and (place, variable.name) not in self._moving):
+            stem, code = self._files.stem_of(place, variable.key), _conflict_code(entry and entry.value, rendered.value)
+            environment = cell.environment if cell and stem != place.stem else None
+            if not self._files.may_replace(stem, "The value", variable.key, code, environment):
                 return False
-        is_own = place.group or (self._owner.is_job and not self._is_ambiguous(variable.name))
-        value = rendered.value
-        line = yaml_text.string(value) if isinstance(value, str) and variable.type in TEXT_TYPES else flow(value)
-        self._files.put(place.stem, (entry[0] if entry else variable.name if is_own else variable.key,), line)
+        self._files.remember(place.stem, variable.key)
+        unused = set(holders_in(entry.value, self._owner, self._files)) - rendered.held.keys() if entry else ()
+        if cell and unused:
+            self._files.remove_values(place, (f"{variable.group}.{name}" for name in sorted(unused)))
+        self._set(place, variable, rendered.value)
         return True
 
-    def _moves_to_vault(self, written: Plain, value: Plain) -> bool:
-        name, target = _os_variable(written), value.get("vault") if isinstance(value, dict) else None
-        return bool(name and target and self._state.references.replaces(str(target), name))
+    def _set(self, place: Place, variable: Variable, value: Plain) -> None:
+        line = yaml_text.string(value) if isinstance(value, str) and variable.type in TEXT_TYPES else flow(value)
+        self._files.values[place][variable.key] = Entry(self._name(place, variable), value, line)
+
+    def _name(self, place: Place, variable: Variable) -> str:
+        if entry := self._files.entries(place).get(variable.key):
+            return entry.name
+        is_own = place.group or (self._owner.is_job and not self._is_ambiguous(variable.name))
+        return variable.name if is_own else variable.key
 
     def _is_changing_a_job(self, place: Place) -> bool:
         """Return whether adding an override here, new or previously removed, would change an existing job's value."""
@@ -134,7 +261,8 @@ class ValueWriter:
         if job is None or not applies(job.environments, place.environment):
             return False
         uses = any(use.group == variable.group and variable.name in (use.names or [variable.name]) for use in job.uses)
-        return uses and variable.key in self._files.entries(self._owner.place(place.environment))
+        below = self._owner.place(place.environment)
+        return uses and (variable.key in self._files.entries(below) or self._files.had(below.stem, variable.key))
 
     def _is_ambiguous(self, name: str) -> bool:
         """Return whether a name with a dot could be mistaken for `group.name`."""
@@ -213,21 +341,15 @@ class ValueWriter:
         self, result: _Rendered, cell: Cell, place: Place | None, name: str, text: str | None
     ) -> Reference:
         """Choose the reference for a secret, and record the secret for the report."""
-        owner, key = self._owner, f"{self._variable.group}.{name}"
-        stem = place.stem if place else owner.stem
-        path, field, context = stem.removeprefix("environments/"), name, place and _label(place)
-        if place and not place.group and not owner.is_job:
-            borrowed = self._column.values.get(cell.environment or "")
-            if cell.environment != place.environment and borrowed and borrowed.identity == cell.identity:
-                # Jobs that borrow another environment's password here share one copy of it.
-                path, field = f"{place.environment}/{owner.name}/from/{cell.environment}", name
-                context = f"jobs that run on {cell.environment}'s values"
-            else:
-                field = key
-        reference = self._state.references.name(path, field, (self._files.path(stem), key))
-        reading = None if text is None else Reading(text)
+        written = self._files.value(self._owner.stem, place, f"{self._variable.group}.{name}")
+        use = password_use(self._owner, name, place, cell, text, written)
+        reference = self._state.references.choose(use)
+        if self._state.references.moves_to_vault(use):
+            self._moving.add((place, name))
+        reading, context = None if text is None else Reading(text), place and _label(place)
         is_part = name != self._variable.name
-        environment = place.environment if place else None
+        is_own = self._state.references.is_only_for_its_place(use, reference)
+        environment = place.environment if place and is_own else cell.environment
         result.secrets[name] = Secret(self._variable.key, environment, context, reference, reading, is_part)
         return reference
 
@@ -244,8 +366,12 @@ def _label(place: Place) -> str | None:
     return ", ".join(f"{kind} {name}" for kind, name in parts if name) or None
 
 
-def prune_overrides(column: Column, report: Report) -> None:
-    """Drop redundant overrides, and resolve the conflicts between a job's and a customer's."""
+def prune_overrides(column: Column, files: FileEditor, report: Report) -> list[Place]:
+    """Drop redundant overrides, and resolve the conflicts between a job's and a customer's.
+
+    Return the places where an override is redundant, but the job borrows it and needs it in another environment. If
+    such a place has the override from the job's fallback, it is kept.
+    """
     kept: dict[Place, Cell] = {}
     jobs: dict[str, dict[str | None, None]] = {}
     with_customer = {place.environment for place in column.overrides if place.layer is Layer.CUSTOMER}
@@ -270,22 +396,24 @@ def prune_overrides(column: Column, report: Report) -> None:
                 hint = f"To use the job's value, change {combined.stem}.yaml."
                 where = place.environment, column.key, _label(combined)
                 report.to_do.append(Problem("override-conflict", message, hint, None, None, *where))
-    column.overrides = kept
+    borrowed = {p: c for p, c in column.overrides.items() if p.layer is Layer.JOB and c.environment != p.environment}
+    needed = {(place.job, cell.identity) for place, cell in borrowed.items() if place in kept}
+    spare = [place for place, cell in borrowed.items() if place not in kept and (place.job, cell.identity) in needed]
+    column.overrides = kept | {p: borrowed[p] for p in spare if files.stem_of(p, column.key) != p.stem}
+    return spare
+
+
+def _conflict_code(written: Plain, value: Plain) -> str:
+    """Return the code for a difference. That of a plain value refuses the import of a flat file."""
+    return "exists" if isinstance(value, str) or not isinstance(written, dict) else "kept"
 
 
 def _is_same(written: Plain, value: Plain) -> bool:
-    name = _os_variable(value)
-    return written in (value, {"literal": value}) or (name is not None and name == _os_variable(written))
+    reference = reference_in(value)
+    return written in (value, {"literal": value}) or (reference is not None and reference == reference_in(written))
 
 
 def _is_text(written: Plain, cell: Cell) -> bool:
     """Return whether the file has exactly the source's text, as it does after someone undid a needless reference."""
     is_plain = cell.text is not None and not (cell.value.is_template or cell.value.os_variable)
     return is_plain and written in (cell.text, {"literal": cell.text})
-
-
-def _os_variable(value: Plain) -> str | None:
-    if isinstance(value, dict) and len(value) == 1:
-        named = re.fullmatch(r"\$\{env:(\w+)\}", str(value.get("template")))
-        return named[1] if named else str(value["env"]) if "env" in value else None
-    return None

@@ -7,10 +7,11 @@ says otherwise. No text that looks secret is written, and nothing is replaced wi
 from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.writer import Plain, flow
-from configsvc.importers.report import Report, WriteOptions
+from configsvc.importers.report import Report, Secret, WriteOptions
 from configsvc.importers.source_model import Found, FoundJob
 from configsvc.importers.writer.arrange import arrange
 from configsvc.importers.writer.existing_files import ExistingFiles
+from configsvc.importers.writer.fallbacks import place_values
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Incoming
@@ -22,7 +23,7 @@ from configsvc.importers.writer.suspicious_values import find_suspicious_values
 from configsvc.importers.writer.user_removals import drop_user_removals
 from configsvc.importers.writer.uses import UsesWriter
 from configsvc.importers.writer.values import WriterState
-from configsvc.model.definitions import inputs
+from configsvc.model.definitions import Reference, inputs
 from configsvc.model.problems import Problem
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import group_of
@@ -55,11 +56,11 @@ def write(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is created.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
-    references = SecretReferences(before, record.vault_prefix, record.former_names)
-    state = WriterState(files, references, report, {*before.group_names, *incoming.groups})
+    references = SecretReferences(incoming, files, record)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
+    state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})
     for owner in progress(incoming.owners, "Importing"):
-        writer = SchemaWriter(state, secrets, existing, owner)
+        writer = SchemaWriter(state, secrets, owner)
         writer.write_header()
         if isinstance(owner.found, FoundJob):
             uses.write(owner)
@@ -68,7 +69,9 @@ def write(
                 writer.option("load", _load_option(owner.found.loads))
         writer.write_variables()
         (report.jobs if owner.is_job else report.groups)[owner.name] = list(owner.columns)
-        report.overrides += sum(len(column.overrides) for column in owner.columns.values())
+        for column in owner.columns.values():
+            report.overrides += sum(cell.environment == place.environment for place, cell in column.overrides.items())
+    place_values(files, incoming)
     if not is_partial:
         _keep_out_of_new_environments(files, existing, incoming, report)
     for place in incoming.selections:
@@ -77,8 +80,11 @@ def write(
     files.save(draft, progress)
     for name in existing.everywhere - set(Snapshot(draft.after).environment_names.values()):
         draft.write(f"environments/{name}.yaml", b"")
-    report.suspicious += find_suspicious_values(incoming, report.secrets)
-    report.secrets = list({secret.reference: secret for secret in report.secrets}.values())
+    report.suspicious += find_suspicious_values(incoming, files, report.secrets)
+    secrets_by_reference: dict[Reference, Secret] = {}
+    for secret in report.secrets:
+        secrets_by_reference.setdefault(secret.reference, secret)
+    report.secrets = list(secrets_by_reference.values())
     return report
 
 
@@ -107,7 +113,7 @@ def _keep_out_of_new_environments(
         needs = [key for d in before.defaults(schema).definitions.values() for key in inputs(d.source)]
         for group in {*map(group_of, needs), *(use.group for use in schema.uses)}:
             dependents.setdefault(group, []).append(schema)
-    waiting, done = list(filter(_needs_values, unrestricted)), set()
+    waiting, done = [schema for schema in unrestricted if _needs_values(schema, existing)], set()
     while waiting:
         if (schema := waiting.pop()).label not in done:
             done.add(schema.label)
@@ -117,8 +123,8 @@ def _keep_out_of_new_environments(
             waiting += dependents.get(schema.label, ())
 
 
-def _needs_values(schema: Schema) -> bool:
+def _needs_values(schema: Schema, existing: ExistingFiles) -> bool:
     return any(
-        v.required and v.environments is None and not v.parameter and name not in schema.defaults
-        for name, v in schema.variables.items()
+        v.required and v.environments is None and not v.parameter and not existing.has_own_default(v)
+        for v in schema.variables.values()
     )

@@ -243,7 +243,7 @@ def test_a_borrowed_password_keeps_its_reference_until_it_moves_to_vault(folder)
     job = FoundJob("j", uses={"db": ["pwd"]}, default_environment="dev")
     found = estate(source().groups["db"], job, overrides=[FoundOverride("dev", "db", "pwd", value(f"{SECRET}d"), "j")])
     first = bring(folder, found)
-    assert "PROD_DB_FROM_DEV_PWD" in [secret.reference.target for secret in first.secrets]
+    assert [secret.reference.target for secret in first.secrets] == ["DEV_DB_PWD", "PROD_DB_PWD"]
 
     assert bring(folder, found, renames=[*TO_PRODUCTION, ("dev", "Development")]).kept == []
     assert given(folder, first, "Production", job="j") == {"pwd": f"{SECRET}d"}

@@ -45,14 +45,7 @@ def edit(folder, changes):
         pytest.param({"schemas/jobs/j.yaml": ("description: Loads\n", "")}, id="option-removed"),
         pytest.param({"schemas/jobs/k.yaml": None}, id="job-removed"),
         pytest.param({"environments/PRD": None}, id="environment-removed"),
-        pytest.param(
-            {
-                "schemas/g.yaml": ("  c: {type: string}\n", ""),
-                "environments/Dev/g.yaml": ('c: ""\n', ""),
-                "environments/PRD/g.yaml": ('c: ""\n', ""),
-            },
-            id="variable-removed",
-        ),
+        pytest.param({"schemas/g.yaml": ('  c: {type: string, default: ""}\n', "")}, id="variable-removed"),
     ],
 )
 def test_a_removal_is_kept_until_overwrite_lists_it(folder, changes):

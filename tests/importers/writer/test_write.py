@@ -147,7 +147,7 @@ def test_a_later_vault_prefix_moves_the_imports_own_references_and_keeps_edits(f
     secrets = (
         variable("password", Dev=SECRET),
         variable("ftp_pass", Dev=SECRET),
-        variable("url", Dev=f"ftp://u:{SECRET}@h"),
+        variable("url", Dev=f"ftp://u:{SECRET}2@h"),
     )
     source = estate(group("g", variable("host", Dev="old"), *secrets))
     bring(folder, source)

@@ -1,0 +1,145 @@
+"""One password in the source is one reference, with a short name that later imports keep."""
+
+import json
+
+import pytest
+
+from configsvc.importers.source_model import FoundJob, FoundVariable
+from tests.importers.writer.test_repeated_import import edit
+from tests.importers.writer.test_write import SECRET, bring, estate, given, group, value, variable
+
+
+def targets(report):
+    return [secret.reference.target for secret in report.secrets]
+
+
+def jobs(**passwords):
+    return estate(*(FoundJob(name, {"pwd": FoundVariable("pwd", values={"Dev": v})}) for name, v in passwords.items()))
+
+
+def encrypted(digest):
+    return value(None, is_needed=True, digest=digest)
+
+
+@pytest.mark.parametrize("password", [value, encrypted])
+def test_copies_of_a_password_share_a_reference(folder, password):
+    report = bring(folder, jobs(a=password(SECRET), b=password(SECRET), c=password("other")))
+
+    assert targets(report) == ["DEV_A_PWD", "DEV_C_PWD"]
+    assert "DEV_A_PWD" in folder.text("environments/Dev/jobs/b.yaml")
+
+
+@pytest.mark.parametrize(
+    ("environments", "scopes"),
+    [
+        pytest.param(["Dev", "Test"], ["Dev", "Test"], id="two"),
+        pytest.param(["Dev", "Test", "Prod"], ["shared", "Prod"], id="production-keeps-its-own"),
+        pytest.param(["Dev", "Prod", "Live"], ["Dev", "shared_prod"], id="two-productions"),
+    ],
+)
+def test_a_password_that_environments_repeat_has_at_most_two_references(folder, environments, scopes):
+    found = estate(group("g", variable("pwd", **dict.fromkeys(environments, SECRET))))
+
+    report = bring(folder, found, vault_prefix="secret/etl")
+
+    assert targets(report) == [f"secret/etl/{scope}/g#pwd" for scope in scopes]
+    assert ("distinct: false" in folder.text("schemas/g.yaml")) == (len(environments) > 2)
+    assert "shared-password" in [problem.code for problem in report.suspicious]
+    folder.ok("validate")
+
+
+def test_long_names_are_cut_short_and_stay_apart(folder):
+    stem = "Load_all_the_customers_from_the_old_warehouse"
+    found = jobs(**{f"{stem}_{number}": value(f"{SECRET}{number}") for number in range(3)})
+    found.groups["g"] = group("g", variable(f"{stem}_password", Development_in_the_cloud=SECRET))
+    found.groups["Warehouse_db"] = group("Warehouse_db", variable("Warehouse_db_admin_password", Dev="x9y8"))
+
+    names = targets(bring(folder, found))
+
+    assert len(set(names)) == 5 and max(map(len, names)) <= 40
+    assert [name.rpartition("_")[0] for name in names] == [
+        "DEV_WAREHOUSE_DB_ADMIN",
+        "DEVELOPMENT_IN_WAREHOUSE_PASSWORD",
+        *["DEV_PWD"] * 3,
+    ]
+
+
+def test_a_new_job_shares_the_reference_that_its_password_has(folder):
+    bring(folder, jobs(b=value(SECRET)))
+
+    assert targets(bring(folder, jobs(a=value(SECRET), b=value(SECRET)))) == ["DEV_B_PWD"]
+
+
+def test_a_copy_that_changed_gets_its_own_reference_with_overwrite(folder):
+    bring(folder, jobs(b=value(SECRET)))
+    bring(folder, jobs(a=value(SECRET), b=value(SECRET)))
+    changed = jobs(a=value("other"), b=value(SECRET))
+
+    assert [problem.file for problem in bring(folder, changed).kept] == ["environments/Dev/jobs/a.yaml"]
+    report = bring(folder, changed, overwrite=True)
+
+    assert targets(report) == ["DEV_A_PWD", "DEV_B_PWD"]
+    assert [given(folder, report, "Dev", job=job)["pwd"] for job in "ab"] == ["other", SECRET]
+
+
+def test_a_holder_that_was_renamed_is_kept(folder):
+    found = estate(group("g", variable("url", Dev=f"ftp://u:{SECRET}@h")))
+    bring(folder, found)
+    edit(folder, dict.fromkeys(("schemas/g.yaml", "environments/Dev/g.yaml"), ("url_secret", "login")))
+    schema, values = folder.text("schemas/g.yaml"), folder.text("environments/Dev/g.yaml")
+
+    assert bring(folder, found, overwrite=True).replaced == []
+    assert (folder.text("schemas/g.yaml"), folder.text("environments/Dev/g.yaml")) == (schema, values)
+
+
+@pytest.fixture
+def copied(folder):
+    """A workspace as 0.2.0 imported it, with a copy of the group db, and a reference, in each environment."""
+    schema = ["exists", "in Dev", "in Prod", "variable host", "variable pwd"]
+    brought = {"schemas/db": schema, "schemas/mail": ["exists", "in Dev", "in Prod", "variable server"]}
+    for name in ("Dev", "Prod"):
+        brought |= {f"environments/{name}": ["exists"], f"environments/{name}/db": ["db.host", "db.pwd"]}
+        brought |= {f"environments/{name}/mail": ["mail.server"]}
+        folder.write({f"environments/{name}/db.yaml": f"host: h\npwd: {{env: {name.upper()}_DB_PWD}}\n"})
+        folder.write({f"environments/{name}/mail.yaml": f"server: {name}\n"})
+    return folder.write(
+        {
+            "schemas/db.yaml": "variables:\n  host: {type: string}\n  pwd: {type: string, secret: true}\n",
+            "schemas/mail.yaml": "variables:\n  server: {type: string, per_environment: true}\n",
+            "imported.json": json.dumps({"brought": brought}),
+        }
+    )
+
+
+def copied_source(*environments):
+    db = group("db", variable("host", Dev="h"), variable("pwd", Dev=SECRET), default_environment="Dev")
+    return estate(db, group("mail", variable("server", **{name: name for name in ("Dev", "Prod", *environments)})))
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_workspace_from_0_2_0_keeps_its_references(copied, overwrite):
+    files = {path: text for path, text in copied.tree().items() if path != "imported.json"}
+
+    report = bring(copied, copied_source(), overwrite=overwrite)
+
+    assert (report.kept, report.replaced) == ([], [])
+    assert [(s.environment, s.reference.target) for s in report.secrets] == [
+        ("Dev", "DEV_DB_PWD"),
+        ("Prod", "PROD_DB_PWD"),
+    ]
+    assert files.items() <= copied.tree().items()
+
+
+def test_a_new_environment_of_a_workspace_from_0_2_0_needs_no_new_reference(copied):
+    report = bring(copied, copied_source("QA"))
+
+    assert targets(report) == ["DEV_DB_PWD", "PROD_DB_PWD"]
+    assert given(copied, report, "QA", groups=("db",)) == {"host": "h", "pwd": SECRET}
+    assert "environments/QA/db.yaml" not in copied.tree()
+
+
+def test_the_references_of_0_2_0_stay_apart_in_vault(copied):
+    """Someone may have given Prod a password of its own, by setting its OS variable."""
+    report = bring(copied, copied_source(), vault_prefix="secret/etl")
+
+    assert (targets(report), report.kept) == (["secret/etl/Dev/db#pwd", "secret/etl/Prod/db#pwd"], [])
