@@ -135,6 +135,9 @@ def read_source(
     record = records.read_record(workspace.root)
     mapped = (name for pair in (*record.renames.items(), *writing.renames) for name in pair)
     reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
+    targets = {old.casefold(): new.casefold() for old, new in (*record.renames.items(), *writing.renames)}
+    settled = {targets.get(name, name) for name in map(str.casefold, (*writing.prefer, *record.preferred))}
+    reading = replace(reading, merged=(*settled, *(old for old, new in targets.items() if new in settled)))
     found = _read(kind, source, reading, workspace, timeout)
     # The Talend reader refuses other sources itself, and reports a skipped item just as it does in a whole project.
     if not (found.groups or found.jobs or found.overrides or kind == "talend"):

@@ -29,6 +29,8 @@ class ReadOptions:
     project: str | None = None
     environments: tuple[str, ...] = ()
     """The known environment names, from the workspace and from `--map`."""
+    merged: tuple[str, ...] = ()
+    """The environments that take part in a merge which `--prefer` settles."""
     progress: Progress = silently
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
 

@@ -89,3 +89,26 @@ def test_a_suggested_command_does_not_repeat_a_password(folder):
     result = folder.ok("import", "jdbc", "jdbc:postgresql://db/x?password=canary4711", "--env=Test", "--group=db")
 
     assert commands(result) and "canary" not in result.out + result.err
+
+
+@pytest.fixture
+def three_spellings(tmp_path):
+    environments = {name: [variable("host", f"of-{name}")] for name in ("dev", "DEV", "development")}
+    return save(tmp_path / "project", group("db", environments))
+
+
+@pytest.mark.parametrize("winner", ["dev", "DEV", "development"])
+def test_any_spelling_can_be_preferred(folder, three_spellings, winner):
+    folder.ok("import", "talend", three_spellings, "--map=dev=Dev", "--map=development=Dev", "--prefer", winner)
+
+    assert {path.stem for path in (folder.root / "environments").iterdir()} == {"Dev"}
+    assert folder.ok("get", "db.host", "--env=Dev").out == f"of-{winner}\n"
+    assert "Nothing changed" in folder.ok("import", "talend", three_spellings).err
+    folder.ok("verify", three_spellings)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]], ids=["saved", "dry-run"])
+def test_the_suggested_merge_includes_a_spelling_that_was_numbered(folder, three_spellings, flags):
+    folder.ok(*commands(folder.ok("import", "talend", three_spellings, *flags))[0])
+
+    assert {path.stem for path in (folder.root / "environments").iterdir()} == {"development"}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from configsvc.formats.xml import Element, parse_xml
 from configsvc.importers.source_files import Source
-from configsvc.importers.source_model import Found
+from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.importers.talend.projects import ITEM_FOLDERS, Project, Projects, implicit_settings
 from configsvc.model.encoding import MARK_BYTES, decode_for_search
 from configsvc.model.problems import Problem, Refusal
@@ -279,20 +279,27 @@ def by_unique_name(items: list[Item], found: Found) -> dict[str, Item]:
     return names
 
 
-def rename_case_clashes(item: Item, found: Found) -> None:
-    """Rename environments that differ only in case. A job tells them apart, but a workspace would merge them."""
+def rename_case_clashes(item: Item, found: Found, options: ReadOptions) -> None:
+    """Rename environments that differ only in case. A job tells them apart, but a workspace would merge them.
+
+    They are left to be merged if `--prefer` settles that merge, unless the new name is already known.
+    """
+    merged, known = ({name.lower() for name in names} for names in (options.merged, options.environments))
     contexts, first = item.content.contexts, dict[str, object]()
     for environment in sorted(contexts, key=lambda name: name != item.content.default):
         texts = {name: entry.text for name, entry in contexts[environment].items()}
         if first.setdefault(environment.lower(), texts) != texts:
             taken = {name.lower() for name in contexts}
             name = next(f"{environment}_{n}" for n in count(2) if f"{environment.lower()}_{n}" not in taken)
+            if environment.lower() in merged and name.lower() not in known:
+                continue
             contexts[name] = contexts.pop(environment)
             message = (
                 f'The {_NOUNS[item.kind]} "{item.label}" has two environments that differ only in letter case.'
                 f' Its "{environment}" is imported as "{name}".'
             )
-            found.to_do.append(Problem("same-environment", message, f"Rename it with --map {name}=NAME.", item.file))
+            hint = f"Rename or merge it with --map {name}=NAME."
+            found.to_do.append(Problem("same-environment", message, hint, item.file, environment=name))
 
 
 def _suffixes(candidates: list[Item]) -> list[str]:

@@ -93,7 +93,7 @@ def read(source: Path, options: ReadOptions) -> Found:
     found.suspicious += files.warnings
     groups = [item for item in chosen if item.kind == GROUP]
     for item in groups + jobs:
-        items.rename_case_clashes(item, found)
+        items.rename_case_clashes(item, found, options)
     converter = _Converter(found)
     for name, item in items.by_unique_name(groups, found).items():
         converter.add_group(name, item)

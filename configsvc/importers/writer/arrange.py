@@ -25,7 +25,9 @@ def arrange(found: Found, before: Snapshot, options: WriteOptions, report: Repor
     problems = [problem for _, problem in incoming.problems]
     refuse_errors(_one_for_each_merge([problem for problem in problems if not problem.warning]))
     report.to_do += dict.fromkeys(problem._replace(warning=False) for problem in problems)
-    report.merges += suggest_merges(incoming, set(before.environment_names.values()), record.renames.values())
+    report.merges += suggest_merges(
+        incoming, {*before.environment_names.values(), *record.renames.values()}, found.to_do
+    )
     return incoming
 
 

@@ -6,20 +6,23 @@ from collections.abc import Collection, Iterator
 from configsvc.importers.environment_names import stage_of
 from configsvc.importers.report import Merge
 from configsvc.importers.writer.incoming import Incoming
+from configsvc.model.problems import Problem
 
 
-def suggest_merges(incoming: Incoming, existing: Collection[str], chosen: Collection[str]) -> Iterator[Merge]:
+def suggest_merges(incoming: Incoming, settled_names: Collection[str], findings: list[Problem]) -> Iterator[Merge]:
     """Yield a merge for each stage that has several environments.
 
-    An environment that exists already, or that the user has `chosen` with `--map`, keeps its name.
+    An environment in `settled_names` keeps its name: it exists already, or the user has chosen it with `--map`.
     """
+    # A reader numbers the second of two names that differ only in letter case.
+    numbered = {problem.environment for problem in findings if problem.code == "same-environment"}
     stages = defaultdict(list)
     for name in incoming.environments:
-        stages[stage_of(name)].append(name)
+        stages[stage_of(name.rpartition("_")[0] if name in numbered else name)].append(name)
     uses = Counter(name for owner in incoming.owners for name in owner.stated)
     for stage, names in stages.items():
         names.sort(key=lambda name: -uses[name])
-        settled = [name for name in names if name in existing or name in chosen]
+        settled = [name for name in names if name in settled_names]
         if stage is None or len(names) == 1 or len(settled) == len(names):
             continue
         target = settled[0] if settled else max(names, key=lambda name: (name.isalpha(), len(name)))

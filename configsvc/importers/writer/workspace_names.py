@@ -27,7 +27,10 @@ class WorkspaceNames:
         record.remember(options.renames)
         mapping = record.mapping([*before.environment_names, options.environment or ""])
         self.environments = names.environments(spellings, mapping, before.environment_names, report.notes)
-        record.preferred = list(dict.fromkeys([*map(self._spelling, options.prefer), *record.preferred]))
+        for name in set(options.prefer) - spellings:
+            message = f'--prefer names "{name}", which is not how the source spells any environment.'
+            raise Refusal(Problem("unused-prefer", message, f"The source has {first_of(sorted(spellings))}."))
+        record.preferred = list(dict.fromkeys([*options.prefer, *record.preferred]))
         self._ranks = {name: rank for rank, name in enumerate(record.preferred)}
         self.renames = renames = record.refactored
         groups = {*found.groups, *(override.group for override in found.overrides if override.group)}
@@ -55,15 +58,6 @@ class WorkspaceNames:
     def variable(self, name: str, *, group: str | None = None, job: str = "") -> Declared:
         """Return where the workspace declares a variable of one of the source's groups, or else of one of its jobs."""
         return self.renames.variable(Declared(self.groups[group] if group else f"jobs/{self.jobs[job]}", name))
-
-    def _spelling(self, given: str) -> str:
-        """Return the source's environment that a `--prefer` names."""
-        known = self.environments
-        alike = [given] if given in known else [name for name in known if name.casefold() == given.casefold()]
-        if len(alike) != 1:
-            message = f'--prefer names "{given}", which is not how the source spells any environment.'
-            raise Refusal(Problem("unused-prefer", message, f"The source has {first_of(sorted(alike or known))}."))
-        return alike[0]
 
     def _selected_part(self, found: Found) -> Found:
         jobs = {name: job for name, job in found.jobs.items() if self.job(name) in self.selected_jobs}

@@ -52,7 +52,7 @@ def passwords(folder):
 def test_the_guides_commands_end_with_no_difference(folder):
     save(folder.root.parent / "project", PROJECT)
     folder.write({"old.properties": BUILT})
-    lines = re.findall(r"^ctx (.*)", (ROOT / "docs/guides/migrating.md").read_text(), re.MULTILINE)
+    lines = re.findall(r"^(?:\$ )?ctx (.*)", (ROOT / "docs/guides/migrating.md").read_text(), re.MULTILINE)
 
     for line in lines:
         folder.ok(*shlex.split(line), env=passwords(folder))

@@ -27,12 +27,12 @@ def test_a_merge_that_loses_values_is_refused_once_and_names_the_choice(folder):
     assert "--prefer dev or --prefer development" in problem.hint
 
 
-@pytest.mark.parametrize(("winner", "rate", "host"), [("dev", "1", "short"), ("DEVELOPMENT", "2", "long")])
+@pytest.mark.parametrize(("winner", "rate", "host"), [("dev", "1", "short"), ("development", "2", "long")])
 def test_the_preferred_environment_wins_and_is_remembered(folder, winner, rate, host):
     report = bring(folder, source(), renames=MERGE, prefer=[winner])
     tree = folder.tree()
 
-    assert given(folder, report, "Dev", job="load_a") == {"host": f"{winner.lower()}-copy", "rate": rate}
+    assert given(folder, report, "Dev", job="load_a") == {"host": f"{winner}-copy", "rate": rate}
     assert given(folder, report, "Dev", job="send") == {"to": "d"}
     assert folder.ok("get", "db.host", "--env=Dev").out == f"{host}\n"
     assert given(folder, report, "prod", job="load_a") == {"host": "dev-copy", "rate": "1"}
