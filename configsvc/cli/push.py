@@ -13,6 +13,7 @@ from configsvc.commands.push import push as push_changes
 from configsvc.commands.shared.author import authorship
 from configsvc.model.data import Data
 from configsvc.model.diff import Diff
+from configsvc.review.diff.outline import summary
 from configsvc.store import wire
 from configsvc.workspace import ctx_lock
 
@@ -70,13 +71,15 @@ def push(message: str, overwrite: bool, output: str) -> None:
 def _effect_lines(diff: Diff) -> list[str]:
     if diff.is_empty:
         return ["No job's values change."]
+    lead = [f"  {summary(diff, between=False)}"] if diff.refactoring else []
+    diff = diff.apart_from_moves
     lines = {
         "Variables": [change.variable for change in diff.changes],
         "Schema or environment settings": [declaration.name for declaration in diff.declarations],
         "Environments": [change.environment for change in diff.changes],
         "Jobs": list(diff.jobs),
     }
-    return [f"  {title}: {_short_list(sorted(set(names)))}" for title, names in lines.items() if names]
+    return lead + [f"  {title}: {_short_list(sorted(set(names)))}" for title, names in lines.items() if names]
 
 
 def _short_list(names: list[str]) -> str:

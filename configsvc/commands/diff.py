@@ -14,6 +14,7 @@ from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, un
 from configsvc.model.progress import Progress, silently
 from configsvc.resolve.plan import Selection
 from configsvc.review.diff.compare import compare
+from configsvc.review.diff.refactoring.summary import with_refactoring
 from configsvc.review.scope.affected import Affected, affected_by_edit
 from configsvc.review.secret_history import with_combined_secrets
 from configsvc.workspace.git import documents_at
@@ -116,7 +117,7 @@ def between(
     part = Affected(old, new) if pair and pair[0] != pair[1] else affected_by_edit(old, new)
     found = compare(part.old, part.new, [(pair[0], pair[1])] if pair else None, job, strict=True, progress=progress)
     labels = ["".join(parts) for parts in zip(pair or ["", ""], (old_version, new_version), strict=True)]
-    return Compared(found, *labels)
+    return Compared(with_refactoring(part.old, part.new, found, job), *labels)
 
 
 def open_version(stores: Stores, version: str | None) -> tuple[Snapshot, str]:

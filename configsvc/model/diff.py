@@ -1,6 +1,6 @@
 """The result of comparing two configurations by what runners would get. It shows references, never their secrets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from configsvc.model.data import Data
 from configsvc.model.definitions import Origin
 
 ADDED, REMOVED, CHANGED = "added", "removed", "changed"
+RENAMED, MOVED, MERGED = "renamed", "moved", "merged"
 
 
 class Change(NamedTuple):
@@ -68,6 +69,29 @@ class Declaration(NamedTuple):
     """The group, or `jobs/NAME`, that declares it."""
 
 
+class Move(NamedTuple):
+    """Something that a change seems to rename, move or merge."""
+
+    kind: str
+    what: str
+    """`group`, `job`, `customer`, `variable` or `value`."""
+    old: str
+    new: str
+    """For a value, `default` or `fallback`: the part of the schema that it is moved to."""
+
+
+class Refactoring(NamedTuple):
+    """How a change reads if each renamed thing is compared with its successor."""
+
+    moves: tuple[Move, ...]
+    changes: tuple[Change, ...]
+    """The values that differ apart from the moves, under their new names."""
+    declarations: tuple[Declaration, ...]
+    jobs: tuple[str, ...]
+    proved: bool
+    """Whether it is proved that no job gets anything different, in any environment."""
+
+
 class Diff(NamedTuple):
     changes: tuple[Change, ...] = ()
     """Changed references come first. Between two environments, missing and unexpected values come first."""
@@ -82,7 +106,21 @@ class Diff(NamedTuple):
     """False if jobs were not compared, in which case `jobs` is meaningless."""
     reduced_from: int = 0
     """The number of pairs of a job and a customer, if they were too many to compare one by one."""
+    refactoring: Refactoring | None = None
+    """Present if the change renames or moves something. The other fields have that as a removal and an addition."""
 
     @property
     def is_empty(self) -> bool:
-        return not (self.changes or self.declarations or self.jobs)
+        return not (self.changes or self.declarations or self.jobs or self.refactoring)
+
+    @property
+    def apart_from_moves(self) -> "Diff":
+        """Return the diff that people read. It is inferred, so permissions and approvals must not act on it."""
+        if (own := self.refactoring) is None:
+            return self
+        return self._replace(changes=own.changes, declarations=own.declarations, jobs=own.jobs)
+
+    def with_changes(self, select: Callable[[Sequence[Change]], Iterable[Change]]) -> "Diff":
+        """Filter or sort both its own changes and those of the refactoring."""
+        own = self.refactoring and self.refactoring._replace(changes=tuple(select(self.refactoring.changes)))
+        return self._replace(changes=tuple(select(self.changes)), refactoring=own)

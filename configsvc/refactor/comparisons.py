@@ -9,7 +9,7 @@ from configsvc.model.renames import Renames
 from configsvc.refactor.edits import Documents
 from configsvc.refactor.targets import Targets
 from configsvc.refactor.written import read_values
-from configsvc.review.canonical import _compared_strings
+from configsvc.review.canonical import compared_strings
 from configsvc.workspace.draft import Draft
 
 
@@ -19,7 +19,7 @@ def rename_in_comparisons(draft: Draft, snapshot: Snapshot, key: str, old: str, 
 
     def rename(source: Expression, scope: Scope, file: str, keys: Keys) -> None:
         uses = (at for at, part in enumerate(source.parts) if part == Name(key))
-        strings = (position for at in uses for position in _compared_strings(source.parts, at))
+        strings = (position for at in uses for position in compared_strings(source.parts, at))
         if named := {position for position in strings if str(source.parts[position])[1:-1] == old}:
             documents.edits[file].texts[keys, source.text] = with_parts(
                 source.text, scope, lambda at, _, tokens: tokens[0].replace(old, new) if at in named else None

@@ -67,17 +67,21 @@ class Canonical:
     def __init__(self, snapshot: Snapshot, environment: str, renames: Renames) -> None:
         """Arguments and keys have the Snapshot's own names. Forms have the names after `renames`."""
         self.snapshot, self.environment, self._renames = snapshot, environment, renames
-        self.jobs = {job.name: job for job in snapshot.jobs() if applies(job.environments, environment)}
         self.customers = dict.fromkeys(snapshot.customers(environment))
         self._layers = cache(lambda who: Layers(snapshot, Selection(environment, *who)))
         self._used = cache(self._names_of_group)
         self._shared_inputs = cache(lambda key: self.inputs(Who(), key))
         self._shared_key = cache(lambda key: renamed_key(renames, key, None))
 
+    @cached_property
+    def jobs(self) -> dict[str, Schema]:
+        return {job.name: job for job in self.snapshot.jobs() if applies(job.environments, self.environment)}
+
     def has(self, who: Who) -> bool:
         job, instance, customer = who
+        schema = self.snapshot.job(job or "")
         return (
-            (job is None or job in self.jobs)
+            (job is None or (schema is not None and applies(schema.environments, self.environment)))
             and (instance is None or instance in self.snapshot.instances(self.environment, job or ""))
             and (customer is None or customer in self.customers)
         )
@@ -225,8 +229,8 @@ class Canonical:
     def _parts(self, source: Template | Expression, who: Who) -> Iterator[object]:
         parts: list[object] = list(source.parts)
         if isinstance(source, Expression):
-            self._rename_compared(parts, RUN_JOB, self.jobs, self._renames.jobs)
-            self._rename_compared(parts, RUN_CUSTOMER, self.customers, self._renames.customers)
+            self._rename_compared(parts, RUN_JOB, self._renames.jobs)
+            self._rename_compared(parts, RUN_CUSTOMER, self._renames.customers)
         for part in parts:
             if not isinstance(part, Name) or (part.key in RUN_KEYS and part.key not in (RUN_JOB, RUN_CUSTOMER)):
                 yield part
@@ -235,18 +239,18 @@ class Canonical:
             else:
                 yield self.key(part.key, who.job), self.variable(part.key, who.job) is not None
 
-    @staticmethod
-    def _rename_compared(parts: list[object], key: str, known: Collection[str], renamed: Mapping[str, str]) -> None:
+    def _rename_compared(self, parts: list[object], key: str, renamed: Mapping[str, str]) -> None:
         """Follow a rename in comparisons such as `run.job == 'load'`, whose result does not depend on the spelling."""
         for at in [at for at, part in enumerate(parts) if part == Name(key)]:
-            if strings := _compared_strings(parts, at):
+            if strings := compared_strings(parts, at):
                 parts[at] = key
                 for position in strings:
                     name = str(parts[position])[1:-1]
-                    parts[position] = (renamed.get(name, name) if name in known else None,)
+                    exists = self.has(Who(job=name) if key == RUN_JOB else Who(customer=name))
+                    parts[position] = (renamed.get(name, name) if exists else None,)
 
 
-def _compared_strings(parts: Sequence[object], at: int) -> list[int]:
+def compared_strings(parts: Sequence[object], at: int) -> list[int]:
     """Return the positions of the strings that the name at this position is compared with, if that is all its use."""
 
     def token(position: int) -> object:

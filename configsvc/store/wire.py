@@ -19,7 +19,19 @@ from configsvc.model.access import Allowance, AuditEntry, Revocation, Token
 from configsvc.model.change_requests import STATES, ChangeRequest, Protection
 from configsvc.model.data import Data
 from configsvc.model.definitions import Layer, Origin
-from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
+from configsvc.model.diff import (
+    ADDED,
+    CHANGED,
+    MERGED,
+    MOVED,
+    REMOVED,
+    RENAMED,
+    Change,
+    Declaration,
+    Diff,
+    Move,
+    Refactoring,
+)
 from configsvc.model.problems import Problem, errors
 from configsvc.model.revisions import Blamed, LogEntry, Published, Revision, Tag
 from configsvc.model.webhooks import EVENTS, Webhook
@@ -243,7 +255,12 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
         "origin": Member(type=_Origin, inline=True, write=_Origin.from_origin, read=_Origin.origin),
         **dict.fromkeys(("exported", "override_removed", "same_value"), Member()),
     },
-    Diff: dict.fromkeys(("environments", "unchanged", "knows_jobs", "reduced_from"), _OMITTED),
+    Move: {"kind": Member(type=Literal[RENAMED, MOVED, MERGED])},
+    Refactoring: {"changes": Member(type=tuple[PublishedChange, ...])},
+    Diff: {
+        **dict.fromkeys(("environments", "unchanged", "knows_jobs", "reduced_from"), _OMITTED),
+        "refactoring": Member(optional=True),
+    },
     _PublishedDiff: {"changes": Member(type=tuple[PublishedChange, ...]), "environments": _ENVIRONMENT_NAMES},
     _ReviewedDiff: {"environments": _ENVIRONMENT_NAMES._replace(key="compared")},
     Published: {

@@ -11,7 +11,7 @@ from configsvc.model.access import AuditEntry, Grant, Token
 from configsvc.model.change_requests import Approval, ChangeRequest, Comment
 from configsvc.model.data import Data, as_json
 from configsvc.model.definitions import Layer, Origin
-from configsvc.model.diff import Change, Declaration, Diff
+from configsvc.model.diff import Change, Declaration, Diff, Move, Refactoring
 from configsvc.model.problems import Problem
 from configsvc.model.revisions import Blamed, GroupVersion, LogEntry, Published, Revision, Tag
 from configsvc.model.webhooks import Webhook
@@ -27,6 +27,7 @@ DIFF = Diff(
     (Declaration("added", "variable", "db.rate", environments=("Prod",), schema="db"),),
     ("load",),
     (("Prod", "Prod"),),
+    refactoring=Refactoring((Move("renamed", "group", "sql", "db"),), (CHANGE,), (), ("load",), False),
 )
 ERROR, WARNING = Problem("conflict", "No.", file="a.yaml", line=1), Problem("still-open", "Note.", warning=True)
 REQUEST = ChangeRequest(1, "open", "Why", "ann", NOON, None, None, ("Prod",), 2)._replace(

@@ -1,5 +1,6 @@
 """Print a Diff on a terminal. Values are never truncated, and the layout is the same in a pipe."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
@@ -13,17 +14,22 @@ _WIDTH = 110
 _MAX_SUBJECT_WIDTH = 44
 _MAX_VALUES_WIDTH = 60
 _MAX_JOBS = 40
+_MAX_ROWS_OF_FORMULA = 12
+_ROWS_KEPT = 4
 _COLOURS = {ADDED: "green", REMOVED: "red", CHANGED: "yellow"}
 _NOT_SET = Marked("(not set)")
 
 
 def print_diff(diff: Diff, old_label: str, new_label: str, *, err: bool = False, unfold: bool = False) -> None:
-    """Print a diff. Without `unfold`, only count the expected differences and the jobs after the first few."""
+    """Print a diff. Without `unfold`, only count the expected differences, and the rest of long lists."""
     page = outline(diff, old_label, new_label)
     lines = [styled(f"{page.old_label} -> {page.new_label}", bold=True), page.summary]
     for section in page.sections:
         title = styled(f"{plain(section.title)} ({len(section.rows):,})", bold=True)
-        lines += ["", f"{title}: --all shows them"] if section.folded and not unfold else ["", title, *_rows(section)]
+        if unfold:
+            lines += ["", title, *_rows(section)]
+        else:
+            lines += ["", f"{title}: --all shows them"] if section.folded else ["", title, *_rows(_examples(section))]
     if not diff.is_empty:
         lines += ["", styled(page.jobs_title, bold=True), *_jobs(page, unfold)]
     print_lines(lines, err=err)
@@ -44,6 +50,29 @@ def _jobs(page: Outline, unfold: bool) -> list[str]:
     if unfold or len(page.jobs) <= _MAX_JOBS:
         return wrap_names(page.jobs)
     return wrap_names([*page.jobs[:_MAX_JOBS], f"and {len(page.jobs) - _MAX_JOBS:,} more"])
+
+
+def _examples(section: Section) -> Section:
+    """Keep only the first rows of a definition that gives many jobs and customers a different value each.
+
+    The very first is that of the most general context, which shows the formula itself.
+    """
+
+    def cause(row: Row) -> object:
+        change = row.change
+        if change is None or change.origin is None or change.override_removed or change.same_value:
+            return id(row)
+        return change.variable, change.origin, change.kind, change.via, change.reference
+
+    totals, seen, rows = Counter(map(cause, section.rows)), Counter[object](), []
+    for row in section.rows:
+        seen[key := cause(row)] += 1
+        if totals[key] <= _MAX_ROWS_OF_FORMULA or seen[key] < _ROWS_KEPT:
+            rows.append(row)
+        elif seen[key] == _ROWS_KEPT:
+            more = f"and {totals[key] - _ROWS_KEPT:,} more from the same definition: --all shows them"
+            rows.append(row._replace(notes=(*row.notes, (more,))))
+    return section._replace(rows=rows)
 
 
 def _rows(section: Section) -> Iterator[str]:

@@ -73,8 +73,8 @@ def compare(
     ]
     if all(before == after for before, after in pairs):
         changes = flag_renamed(changes, declared)
-    declared = [item for item in declared if job is None or _applies_to_job(item, job, old, new)]
-    changes.sort(key=lambda change: _sort_key(change, two_environments=any(a != b for a, b in pairs)))
+    declared = [item for item in declared if job is None or applies_to_job(item, job, old, new)]
+    changes.sort(key=lambda change: sort_key(change, two_environments=any(a != b for a, b in pairs)))
     diff = Diff(
         tuple(changes), tuple(declared), tuple(sorted(jobs)), tuple(pairs), _unchanged_values(new, pairs, changes)
     )
@@ -95,13 +95,13 @@ def _is_of_customer(path: str) -> bool:
     return path.startswith("environments/") and path.split("/")[2:3] == ["customers"]
 
 
-def _sort_key(change: Change, two_environments: bool) -> tuple[object, ...]:
+def sort_key(change: Change, two_environments: bool = False) -> tuple[object, ...]:
     priority = (change.expected, change.kind == CHANGED) if two_environments else (not change.reference,)
     who = (change.job or "", change.instance or "", change.customer or "")
     return *priority, change.environment, who, change.variable
 
 
-def _applies_to_job(item: Declaration, job: str, *sides: Snapshot) -> bool:
+def applies_to_job(item: Declaration, job: str, *sides: Snapshot) -> bool:
     if item.what == "instance":
         return item.name.startswith(f"{job}/")
     schemas = [schema for side in sides if (schema := side.job(job))]

@@ -19,7 +19,7 @@ _OPTIONS = Variable._fields[3:]
 
 def declarations(old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> Iterator[Declaration]:
     """Yield the declarations that differ. The literal values of the keys in `hidden` are masked."""
-    schemas = _SchemaComparer(old, new, pairs, hidden)
+    schemas = SchemaComparer(old, new, pairs, hidden)
     yield from environment_declarations(old, new, pairs)
     for name in sorted({*old.group_names, *new.group_names}):
         yield from schemas.compare(old.group(name), new.group(name))
@@ -55,9 +55,18 @@ def _format_loads(loads: Iterable[Load]) -> str:
     return ", then ".join(map(formatted, loads))
 
 
-def _format_use(use: Use) -> str:
+def format_use(use: Use) -> str:
     names = ", ".join(f"{use.group}.{name}" for name in use.names) if use.names else use.group
     return f"{names} with the prefix {use.prefix}" if use.prefix else names
+
+
+def format_rule(check: str, message: str, environments: _Restriction) -> str:
+    where = f" in {', '.join(environments)}" if environments else ""
+    return check.strip() + where + (f" ({message.strip()})" if message else "")
+
+
+def fallback_option(schema: Schema, key: str) -> str:
+    return f"fallback for {key.removeprefix(f'{schema.group}.')}"
 
 
 def _compare_environments(old: Snapshot, new: Snapshot, before: str, after: str) -> Iterator[Declaration]:
@@ -86,7 +95,7 @@ def _compare_environments(old: Snapshot, new: Snapshot, before: str, after: str)
             yield Declaration(CHANGED if option else _kind(*texts), what, name, option, *shown, (after,))
 
 
-class _SchemaComparer:
+class SchemaComparer:
     def __init__(self, old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[str]) -> None:
         self._old, self._new, self._pairs, self._hidden = old, new, pairs, hidden
 
@@ -94,10 +103,17 @@ class _SchemaComparer:
         schema = new or old
         if schema and old is not new:
             found = self._changed(old, new) if old and new else [self._added_or_removed(old, new, schema)]
-            for item in (item for item in found if item.environments or not self._pairs):
-                # Wherever a default or a fallback has an effect, that is reported separately as a changed value.
-                is_value = (item.option or "").startswith(("default", "fallback"))
-                yield item._replace(schema=schema.label, environments=() if is_value else item.environments)
+            yield from self._placed(found, schema)
+
+    def compare_variable(self, old: Schema, new: Schema, old_name: str, new_name: str) -> Iterator[Declaration]:
+        """Compare a variable with the one that takes its place, which may be in another schema."""
+        return self._placed(self._variable(old, new, old_name, new_name), new)
+
+    def _placed(self, found: Iterable[Declaration], schema: Schema) -> Iterator[Declaration]:
+        for item in (item for item in found if item.environments or not self._pairs):
+            # Wherever a default or a fallback has an effect, that is reported separately as a changed value.
+            is_value = (item.option or "").startswith(("default", "fallback"))
+            yield item._replace(schema=schema.label, environments=() if is_value else item.environments)
 
     def _where(self, old: _Restriction, new: _Restriction, option: str | None = None) -> tuple[str, ...]:
         """Return the environments in which something exists on either side, or for `environments` on exactly one."""
@@ -117,12 +133,12 @@ class _SchemaComparer:
             else:
                 yield Declaration(CHANGED, "job" if new.is_job else "group", new.name, option, was, now, where)
         for _, was, now in _differences(
-            *({_format_use(use): _format_use(use) for use in schema.uses} for schema in (old, new))
+            *({format_use(use): format_use(use) for use in schema.uses} for schema in (old, new))
         ):
             yield Declaration(_kind(was, now), "use", new.name, None, was, now, everywhere)
         yield from self._rules(old, new, everywhere)
         for name in {**old.variables, **new.variables}:
-            yield from self._variable(old, new, name)
+            yield from self._variable(old, new, name, name)
         yield from self._fallback_values(old, new, everywhere)
 
     def _fallback_values(self, old: Schema, new: Schema, everywhere: tuple[str, ...]) -> Iterator[Declaration]:
@@ -133,7 +149,7 @@ class _SchemaComparer:
             if before and after:
                 texts = self._described(before, after, new, was.get(key), now.get(key))
                 if texts[0] != texts[1]:
-                    option = f"fallback for {after.name if after.group == new.group else key}"
+                    option = fallback_option(new, key)
                     yield Declaration(CHANGED, "job" if new.is_job else "group", new.name, option, *texts, everywhere)
 
     def _is_secret(self, before: Variable, after: Variable, schema: Schema) -> bool:
@@ -142,18 +158,13 @@ class _SchemaComparer:
     def _described(self, before: Variable, after: Variable, schema: Schema, *pair: Definition | None) -> _Texts:
         """Describe a variable's old and new definition in a schema, masking both if either may be a secret."""
         is_secret = self._is_secret(before, after, schema) or any(d and reads_secret(d.source) for d in pair)
-        is_hidden = is_secret or after.key in self._hidden
+        is_hidden = is_secret or before.key in self._hidden or after.key in self._hidden
         was, now = (d and (describe(d) if not is_hidden or is_bare_reference(d) else MASK) for d in pair)
         return was, now
 
     def _rules(self, old: Schema, new: Schema, everywhere: tuple[str, ...]) -> Iterator[Declaration]:
         def by_text(schema: Schema) -> dict[str, _Restriction]:
-            return {
-                rule.check.strip()
-                + (f" in {', '.join(rule.environments)}" if rule.environments else "")
-                + (f" ({rule.message.strip()})" if rule.message else ""): rule.environments
-                for rule in schema.rules
-            }
+            return {format_rule(*rule[:3]): rule.environments for rule in schema.rules}
 
         was, now = by_text(old), by_text(new)
         for text in (text for text in {**was, **now} if (text in was) != (text in now)):
@@ -161,8 +172,8 @@ class _SchemaComparer:
             texts: _Texts = (text, None) if text in was else (None, text)
             yield Declaration(_kind(*texts), "rule", new.name, None, *texts, where)
 
-    def _variable(self, old: Schema, new: Schema, name: str) -> Iterator[Declaration]:
-        before, after = old.variables.get(name), new.variables.get(name)
+    def _variable(self, old: Schema, new: Schema, old_name: str, name: str) -> Iterator[Declaration]:
+        before, after = old.variables.get(old_name), new.variables.get(name)
         label = f"{new.name}.{name}"
         restrictions = before.environments if before else (), after.environments if after else ()
         if not (before and after):
@@ -173,10 +184,10 @@ class _SchemaComparer:
             yield Declaration(_kind(before, after), "variable", label, None, *texts, self._where(*restrictions))
             return
         defaults = [
-            self._old.defaults(old).definitions.get(after.key),
+            self._old.defaults(old).definitions.get(before.key),
             self._new.defaults(new).definitions.get(after.key),
         ]
-        is_secret = self._is_secret(before, after, new)
+        is_secret = self._is_secret(before, after, new) or self._old.was_secret(before, old.name)
         options = [_options(before), _options(after)]
         for found, default in zip(options, self._described(before, after, new, *defaults), strict=True):
             if default is not None:

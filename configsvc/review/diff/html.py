@@ -21,7 +21,7 @@ class _Line(NamedTuple):
 
 
 def html(diff: Diff, old_label: str, new_label: str) -> str:
-    page = outline(diff, old_label, new_label)
+    page, diff = outline(diff, old_label, new_label), diff.apart_from_moves
     names = sorted({new for _, new in diff.environments} | {change.environment for change in diff.changes})
     # With one pair of sides, the sections' own two columns are the grid.
     grid = _grid(diff, names) if len(names) > 1 and not page.between_environments else []

@@ -6,11 +6,12 @@ phrase, or as a row's subject. Each format must escape those.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from configsvc.model.data import as_json
 from configsvc.model.definitions import MASK, Layer
-from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration, Diff
+from configsvc.model.diff import ADDED, CHANGED, MERGED, MOVED, REMOVED, RENAMED, Change, Declaration, Diff, Move
 from configsvc.model.references import list_kinds
 from configsvc.model.text import counted
 from configsvc.review.diff.display import Marked, format_pair, format_value, marked_pair, visible
@@ -67,6 +68,8 @@ class Outline(NamedTuple):
     references: int
     between_environments: bool
     knows_jobs: bool
+    renames_selections: bool
+    """Whether a job or a customer is renamed, which runners ask for by name."""
 
     @property
     def references_title(self) -> str:
@@ -78,13 +81,16 @@ class Outline(NamedTuple):
     def jobs_title(self) -> str:
         if not self.knows_jobs:
             return "Jobs are not compared without --job"
+        if not self.jobs and self.renames_selections:
+            return "No job is affected, once runners use the new names"
         if not self.jobs:
             return "No job differs" if self.between_environments else "No job is affected"
         return f"{counted(len(self.jobs), 'job')} {'with differences' if self.between_environments else 'affected'}"
 
 
 def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
-    labels = visible(old_label), visible(new_label)
+    labels, diff = (visible(old_label), visible(new_label)), diff.apart_from_moves
+    moves = diff.refactoring.moves if diff.refactoring else ()
     between = any(old != new for old, new in diff.environments)
     sections = list(_by_expectation(diff, *labels) if between else _by_environment(diff))
     members = [_declaration(item, diff) for item in _member_changes(diff)]
@@ -94,6 +100,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     # These explain many of the changes, so they come first.
     sections.insert(0, Section(("Only on one side" if between else "Removed and added",), members, "What"))
     sections.insert(1, Section(("Environments",), settings, "What"))
+    sections.insert(0, Section(("Renamed and moved",), list(_moves(moves)), "What"))
     sections.append(Section(("Schemas, rules and loads",), schemas, "What"))
     for section in sections:
         section.rows.sort(key=lambda row: not row.reference)  # A format that truncates keeps the first rows.
@@ -105,6 +112,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
         sum(row.reference for section in sections for row in section.rows),
         between,
         diff.knows_jobs,
+        any(move.what in ("job", "customer") for move in moves),
     )
 
 
@@ -115,9 +123,7 @@ def _section_order(section: Section) -> tuple[bool, bool]:
 def with_environments_first(environments: Iterable[str], diff: Diff) -> Diff:
     """Sort a diff so that changed references come first, and then the changes of these environments."""
     first = {name.casefold() for name in environments}
-    return diff._replace(
-        changes=tuple(sorted(diff.changes, key=lambda c: (not c.reference, c.environment.casefold() not in first)))
-    )
+    return diff.with_changes(partial(sorted, key=lambda c: (not c.reference, c.environment.casefold() not in first)))
 
 
 def row(change: Change, diff: Diff) -> Row:
@@ -158,13 +164,59 @@ def _by_expectation(diff: Diff, old_label: str, new_label: str) -> Iterator[Sect
 def _by_environment(diff: Diff) -> Iterator[Section]:
     rows: dict[str, list[Row]] = defaultdict(list)
     for change in diff.changes:
-        rows[change.environment].append(row(change, diff))
-    return (Section((Named(visible(name)),), own) for name, own in rows.items())
+        if not _is_tidied(change, diff):
+            rows[change.environment].append(row(change, diff))
+    yield from (Section((Named(visible(name)),), own) for name, own in rows.items())
+    tidied = [row(change, diff) for change in diff.changes if _is_tidied(change, diff)]
+    located = [
+        each._replace(notes=(("in ", *_names([each.change.environment])), *each.notes))
+        for each in tidied
+        if each.change
+    ]
+    yield Section(("Removed overrides that changed nothing",), located, folded=len(located) > _MAX_NAMES_SHOWN)
+
+
+def _is_tidied(change: Change, diff: Diff) -> bool:
+    return bool(diff.refactoring) and change.same_value and change.override_removed
+
+
+def _moves(moves: Iterable[Move]) -> Iterator[Row]:
+    """Yield one row for all that goes to the same place, such as the variables of many jobs that become one."""
+    sources: dict[Move, list[str]] = defaultdict(list)
+    for move in moves:
+        sources[move._replace(old="")].append(move.old)
+    for (kind, what, _, new), names in sources.items():
+        old = ", ".join(map(visible, names)) if what == "group" else plain(_names(names))
+        new = f"the schema's {new}" if what == "value" else visible(new)
+        subject = f"{kind} {counted(len(names), what) if names[1:] else what}"
+        yield Row(CHANGED, subject, Marked(old), Marked(new))
+
+
+def _tally_moves(moves: Iterable[Move]) -> str:
+    """Count what is renamed, moved and merged, as in "2 groups merged, 1 variable moved"."""
+    counts = Counter((move.kind, move.what) for move in moves)
+    kinds = (RENAMED, MERGED, MOVED)
+    return ", ".join(f"{counted(n, what)} {kind}" for own in kinds for (kind, what), n in counts.items() if kind == own)
 
 
 def summary(diff: Diff, between: bool) -> str:
     if diff.is_empty:
         return "No differences."
+    if (refactoring := diff.refactoring) is None:
+        return _counts(diff, between)
+    diff = diff.apart_from_moves
+    tidied = sum(_is_tidied(change, diff) for change in diff.changes)
+    rest = diff._replace(changes=tuple(change for change in diff.changes if not _is_tidied(change, diff)))
+    removed = f"{counted(tidied, 'override')} removed" * bool(tidied)
+    done = ", ".join(filter(None, (_tally_moves(refactoring.moves), removed)))
+    if not refactoring.proved:
+        return f"{done}. " * bool(done) + _counts(rest, between)
+    others = len(rest.declarations) + len(rest.changes)
+    done = ", ".join(filter(None, (done, counted(others, "other change") * bool(others))))
+    return f"{done}: no job gets anything different." if done else "No job gets anything different."
+
+
+def _counts(diff: Diff, between: bool) -> str:
     kinds = Counter("expected" if change.expected else change.kind for change in diff.changes)
     if between:
         counts = {"missing": kinds[ADDED] + kinds[REMOVED], "unexpected": kinds[CHANGED], "expected": kinds["expected"]}

@@ -53,7 +53,7 @@ class Comparer:
         old, new = (Subset(side, members) for side in self._sides)
         diff = compare(old, new, self._pairs, intermediates=True)
         return Diff(
-            tuple(change for change in diff.changes if _subject_of(change) in subjects),
+            tuple(change for change in diff.changes if subject_of(change) in subjects),
             tuple(item for item in diff.declarations if item.schema in subjects),
             environments=diff.environments,
             knows_jobs=False,
@@ -95,6 +95,7 @@ class Comparer:
         return edited | self._search.jobs_mentioning(names, members.jobs)
 
 
-def _subject_of(change: Change) -> str:
+def subject_of(change: Change) -> str:
+    """Return the group or `jobs/NAME` that declares a change's variable."""
     group = group_of(change.variable)
     return f"{_JOBS}{change.job}" if group == JOB else group

@@ -7,7 +7,8 @@ from configsvc.documents.layout import Place
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK, Expression, Layer, Template, describe, inputs, is_bare_reference
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Change, Declaration
-from configsvc.model.variables import JOB, RUN_ENVIRONMENT, group_of
+from configsvc.model.renames import Declared
+from configsvc.model.variables import RUN_ENVIRONMENT, group_of
 from configsvc.resolve.layers import is_inherited
 from configsvc.review.diff.pairs import contexts
 from configsvc.review.diff.previews import INVALID, Preview
@@ -43,9 +44,7 @@ class Comparison:
             for key in self._keys(who):
                 old, new = self._old.value(who, key), self._new.value(who, key)
                 if old and new and old.fingerprint == new.fingerprint and old.formula != new.formula:
-                    texts = [_shown_definition(preview, old.secret or new.secret) for preview in (old, new)]
-                    schema = f"jobs/{who.job}" if group_of(key) == JOB else group_of(key)
-                    yield Declaration(CHANGED, "formula", key, None, texts[0], texts[1], (self._environment,), schema)
+                    yield formula_change(self._environment, who, key, old, new)
 
     def is_in_rule(self, change: Change) -> bool:
         return any(side.is_in_rule(change.variable, change.job) for side in (self._old, self._new))
@@ -154,26 +153,10 @@ class Comparison:
         return any(_fingerprints(self._pair(parent, key)) == _fingerprints(pair) for parent in who.parents)
 
     def _change(self, who: Who, key: str, old: Preview | None, new: Preview | None) -> Change:
-        present = [preview for preview in (new, old) if preview]
-        winner = present[0].entry.winner
-        secret = any(p.secret for p in (*present, *self._pair(who, key)) if p)
-        via = tuple(self._changed_inputs(who, old, new))
-        return Change(
-            self._environment,
-            who.customer,
-            who.job,
-            who.instance,
-            key,
-            CHANGED if old and new else ADDED if new else REMOVED,
-            _shown(old, secret),
-            _shown(new, secret),
+        secret = any(preview.secret for preview in self._pair(who, key) if preview)
+        return change_between(self._environment, who, key, old, new, secret)._replace(
             expected=self._two_environments and bool(old and new) and self._is_expected(who, key),
-            reference=bool(old and new and old.references != new.references),
-            via=via,
-            origin=winner.origin if winner else None,
-            exported=any(preview.entry.variable.export for preview in present),
-            override_removed=bool(old and new and max(_layer(new), Layer.GROUP) < _layer(old) <= Layer.CUSTOMER_JOB),
-            reads=present[0].references,
+            via=tuple(self._changed_inputs(who, old, new)),
             more_customers=self._contexts[who] or None,
         )
 
@@ -212,6 +195,35 @@ class Comparison:
                 pending += [cause for cause in causes if cause not in seen]
                 seen.update(causes)
         return True
+
+
+def change_between(
+    environment: str, who: Who, key: str, old: Preview | None, new: Preview | None, secret: bool = False
+) -> Change:
+    """Return the change from one value to another. It is masked if either is secret, or with `secret`."""
+    present = [preview for preview in (new, old) if preview]
+    winner = present[0].entry.winner
+    secret = secret or any(preview.secret for preview in present)
+    return Change(
+        environment,
+        who.customer,
+        who.job,
+        who.instance,
+        key,
+        CHANGED if old and new else ADDED if new else REMOVED,
+        _shown(old, secret),
+        _shown(new, secret),
+        reference=bool(old and new and old.references != new.references),
+        origin=winner.origin if winner else None,
+        exported=any(preview.entry.variable.export for preview in present),
+        override_removed=bool(old and new and max(_layer(new), Layer.GROUP) < _layer(old) <= Layer.CUSTOMER_JOB),
+        reads=present[0].references,
+    )
+
+
+def formula_change(environment: str, who: Who, key: str, old: Preview, new: Preview) -> Declaration:
+    was, now = (_shown_definition(preview, old.secret or new.secret) for preview in (old, new))
+    return Declaration(CHANGED, "formula", key, None, was, now, (environment,), Declared.of(key, who.job).schema)
 
 
 def _layer(preview: Preview) -> Layer:

@@ -27,6 +27,7 @@ from configsvc.model.progress import Progress
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision, nothing_published
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import affected_environments
+from configsvc.review.diff.refactoring.summary import with_refactoring
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.review.secret_history import dropped_secrets
 from configsvc.store.local import visibility
@@ -76,6 +77,9 @@ class ChangeChecker:
     def _approvals(self, reader: Reader) -> Approvals:
         return Approvals(reader, self._clock(), self._group_grant)
 
+    def _shown(self, checked: CheckedChange) -> Diff:
+        return with_refactoring(checked.part.old, checked.part.new, visible_diff(self._caller, checked.diff))
+
     def _check(
         self, before: Snapshot, changes: Edits, is_rollback: bool, caller: Caller | None = None
     ) -> CheckedChange:
@@ -112,7 +116,7 @@ class Publisher(ChangeChecker):
             earlier = reader.open_by(self._caller.name) if self._caller.name else []
         needs_approval = not all(back_to and self._restores_approved_state(p, back_to, checked) for p in applicable)
         warnings = *checked.warnings, *self._open_request_warnings(earlier, changes, before, needs_approval)
-        result = Published(head, False, visible_diff(self._caller, checked.diff), warnings)
+        result = Published(head, False, self._shown(checked), warnings)
         names = tuple(protection.environment for protection in applicable)
         return result._replace(protected=names) if needs_approval else result._replace(restored=names)
 
@@ -137,7 +141,7 @@ class Publisher(ChangeChecker):
         applicable = applicable_protections(protections, checked.diff)
         restored = [p for p in applicable if back_to and self._restores_approved_state(p, back_to, checked)]
         subjects = subjects_of(before.contents, changes) if applicable or earlier else {}
-        diff, now = visible_diff(self._caller, checked.diff), self._clock()
+        diff, now = self._shown(checked), self._clock()
         if head and applicable != restored:
             checked = self._with_rejection_warnings(checked, changes, by.author)
             request = ChangeRequest(0, OPEN, by.message, by.author, now, by.git_commit, by.git_author, (), 0)

@@ -14,6 +14,7 @@ from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal
 from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import affected_environments
+from configsvc.review.diff.refactoring.summary import with_refactoring
 from configsvc.store.local.approvals import Approvals
 from configsvc.store.local.change_check import CheckedChange
 from configsvc.store.local.permissions import covers
@@ -66,7 +67,7 @@ def visible_effect(caller: Caller, checked: CheckedChange) -> tuple[Diff, tuple[
     pairs = tuple(pair for pair in diff.environments if in_scope(pair[1]))
     diff, warnings = diff._replace(environments=pairs, unchanged={}), visible_problems(caller, list(checked.warnings))
     if all(map(in_scope, affected_environments(diff))):
-        return diff, tuple(warnings)
+        return with_refactoring(checked.part.old, checked.part.new, diff), tuple(warnings)
     declarations = (
         item._replace(environments=own)
         for item in diff.declarations
