@@ -1,10 +1,12 @@
 """Collect a variable's definitions for one selection from the layers of documents, in order of precedence."""
 
+from collections.abc import Sequence
+
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
-from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, is_inheritable
+from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, Origin, is_inheritable
 from configsvc.model.problems import Problem
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Selection
@@ -29,6 +31,21 @@ def is_inherited(variable: Variable, definition: Definition) -> bool:
     if variable.per_environment is None:
         return not variable.secret and is_inheritable(definition.source)
     return not variable.per_environment
+
+
+def conflicting_origins(definitions: Sequence[Definition]) -> tuple[Origin, Origin] | None:
+    """Return the origins of a job's and a customer's override, if no later definition decides between them."""
+    if definitions[-1].origin.layer is Layer.CUSTOMER_JOB:
+        return None
+    job = customer = None
+    for origin in (definition.origin for definition in definitions):
+        if origin.layer in _FOR_JOB:
+            job = origin
+        elif origin.layer in CUSTOMER_LAYERS:
+            customer = origin
+        else:
+            job = customer = None
+    return (job, customer) if job and customer else None
 
 
 class Layers:
@@ -94,18 +111,9 @@ class Layers:
 
     def _conflict(self, definitions: tuple[Definition, ...]) -> Problem | None:
         """Report a job's and a customer's override of one variable. Picking either could misdirect customer data."""
-        if definitions[-1].origin.layer is Layer.CUSTOMER_JOB:
+        if (found := conflicting_origins(definitions)) is None:
             return None
-        job = customer = None
-        for origin in (definition.origin for definition in definitions):
-            if origin.layer in _FOR_JOB:
-                job = origin
-            elif origin.layer in CUSTOMER_LAYERS:
-                customer = origin
-            else:
-                job = customer = None
-        if job is None or customer is None:
-            return None
+        job, customer = found
         selection = self._selection
         deciding = Place(selection.environment, job=selection.job, customer=selection.customer)
         message = f"It is set both for the job {selection.job} ({job}) and for the customer {selection.customer}."
