@@ -27,6 +27,7 @@ COMMANDS = (
     "rename",
     "move",
     "merge",
+    "tidy",
     "import",
     "verify",
     "scan",

@@ -1,0 +1,41 @@
+"""Make a value that every environment repeats the variable's default.
+
+An environment that is added later gets a default too, so a value that each environment must give never becomes one.
+"""
+
+from configsvc.model.definitions import Layer, Origin
+from configsvc.model.text import counted
+from configsvc.refactor.tidy.edits import Edits
+from configsvc.refactor.tidy.findings import Finding, Kind
+from configsvc.refactor.tidy.index import Index
+from configsvc.refactor.tidy.values import Values
+from configsvc.resolve.layers import is_inherited
+from configsvc.workspace.draft import Draft
+
+
+def make_defaults(index: Index, draft: Draft) -> list[Finding]:
+    edits, findings = Edits(index.snapshot), []
+    for values in filter(_may_have_default, index.values.values()):
+        variable, file = values.variable, values.schema.file
+        own = {place: definition for place, definition in values.written.items() if values.is_own(place)}
+        if len(own) < 2 or len(set(map(values.identity, own.values()))) > 1:
+            continue
+        definitions = list(own.values())
+        default = definitions[0]._replace(origin=Origin(Layer.DEFAULT))
+        is_allowed = is_inherited(variable, default) and values.identity(default) is not None
+        if not (is_allowed and index.is_editable(file) and all(map(index.is_movable, definitions))):
+            continue
+        if values.is_unchanged_by(dict.fromkeys(own), default):
+            declaration = "variables", variable.name
+            edits.move(variable.key, definitions, file, (*declaration, "default"), declaration)
+            message = f"{variable.key} has the same value in {counted(len(own), 'environment')}."
+            findings.append(Finding(Kind.COMMON_DEFAULT, file, message))
+    edits.save(draft)
+    return findings
+
+
+def _may_have_default(values: Values) -> bool:
+    """Return whether a default may be added. A default or fallback that is there says what later environments get."""
+    variable = values.variable
+    is_decided = values.default is not None or any(map(values.is_own, values.fallbacks))
+    return not (is_decided or variable.secret or variable.per_customer or variable.distinct)
