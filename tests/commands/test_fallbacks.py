@@ -132,8 +132,8 @@ def test_a_rollback_that_cannot_restore_a_fallback_is_refused(ann):
 
 
 def test_blame_follows_the_lines_of_a_fallback(ann):
-    def rows(*args):
-        found = ann.ok("blame", *args, "--env", "Dev", "--format", "json").json["variables"]
+    def rows(*args, kind="variables"):
+        found = ann.ok("blame", *args, "--env", "Dev", "--format", "json").json[kind]
         return {(row["variable"], row["job"]): (row["value"], row["revision"]) for row in found}
 
     edit(edit(ann, DB, "dev-db", "new-db"), JOB, "50", "51").push()
@@ -141,7 +141,7 @@ def test_blame_follows_the_lines_of_a_fallback(ann):
     assert rows("db")["db.pool", "load"] == (7, 1)
     assert rows("job", "--job", "load")["job.batch", "load"] == (51, 2)
     edit(ann, JOB, "    db.pool: 7\n", "").push()
-    assert rows("db")["db.pool", "load"] == (None, 3)
+    assert rows("db", kind="removed") == {("db.pool", "load"): (None, 3)}
 
 
 def test_a_pull_merges_edits_of_different_fallback_values_and_masks_a_conflicting_secret(team, ann):

@@ -214,7 +214,7 @@ def test_a_tag_gives_its_own_values_and_defaults(folder):
 
 @st.composite
 def layered_projects(draw):
-    """Generate two variables that any layer of three environments may set, with every conflict resolved."""
+    """Generate two variables that any layer or fallback of three environments may set, with every conflict resolved."""
     parents = draw(
         st.sampled_from([{}, {"To": "Base"}, {"To": "From"}, {"From": "To"}, {"To": "Base", "From": "Base"}])
     )
@@ -225,6 +225,9 @@ def layered_projects(draw):
             names = ["x"] if stem == "g" else ["g.x", "own"] if "/j" in stem else ["g.x"]
             lines = [f"{name}: {value}\n" for name in names if (value := draw(st.sampled_from([0, 0, 0, 1, 2, 3])))]
             files[f"environments/{environment}/{stem}.yaml"] = "".join(lines)
+        files[f"environments/{environment}.yaml"] += draw(st.sampled_from(["", "\nfallbacks: true"]))
+    files["schemas/g.yaml"] += draw(st.sampled_from(["", "fallback: {values: {x: 2}}"]))
+    files["schemas/jobs/j.yaml"] += draw(st.sampled_from(["", "\nfallback: {values: {x: 3, own: 2}}"]))
     while conflicts := [problem for problem in problems(files) if problem.code == "override-conflict"]:
         path = conflicts[0].hint.split()[-1].removesuffix(".")
         name = conflicts[0].variable.removeprefix("job.")
@@ -251,7 +254,7 @@ def test_every_runner_gets_what_the_sources_got(files):
 
         stuck = {left.variable for left in done.skipped}
         assert {left.reason for left in done.skipped} <= (
-            {"inherited-override"} if files["environments/To.yaml"] else set()
+            {"inherited-override"} if "extends" in files["environments/To.yaml"] else set()
         )
         assert winners(root, "To") == {at: (had if at[1] in stuck else offered)[at] for at in offered}
         assert winners(root, "From") == offered
