@@ -34,7 +34,9 @@ def without_earlier_import(
         return None
     if any(not path.endswith("/") for path in draft.changed):
         return None
+    passwords = record.passwords
     draft, record = _taken_back(workspace, incoming)
+    record.passwords = passwords  # Someone may have stored them already, so no reference may come to mean another.
     after = Snapshot(draft.after)
     wanted = WorkspaceNames(found, after, options, Report(), read_record(workspace.root)).environments
     moved = {old for spelling, old in incoming.names.environments.items() if wanted[spelling] != old}

@@ -1,12 +1,14 @@
 """Turn the names that a user gives to `ctx rename`, `move` and `merge` into Renames, or refuse them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from configsvc.documents.layout import bad_group_name, check_name
 from configsvc.documents.name_lookup import only_match
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
+from configsvc.model.definitions import inputs
 from configsvc.model.problems import Problem, Refusal, refuse_errors, unknown
 from configsvc.model.renames import Declared, Renames
 from configsvc.model.variables import JOB, VARIABLE_NAME
@@ -49,7 +51,31 @@ def variable_moves(snapshot: Snapshot, names: Sequence[str], group: str, jobs: S
     sources = _own_variables(snapshot, names, jobs) if jobs else [_group_variable(snapshot, name) for name in names]
     if there := next((source for source in sources if source.schema == group), None):
         raise Refusal(Problem("exists", f"{shown(there)} is in the group {group} already.", "Leave it out."))
+    sources += _hidden_secrets(snapshot, set(sources))
     return Renames(variables={source: Declared(group, source.name) for source in sources})
+
+
+def _hidden_secrets(snapshot: Snapshot, moved: set[Declared]) -> list[Declared]:
+    """List the unexported secrets that only these variables read, such as the password inside an imported URL."""
+    schemas = [schema for schema in snapshot.groups() + snapshot.jobs() if schema.readable]
+    labels = {variable.schema for variable in moved}
+    hidden = [
+        Declared(schema.label, variable.name)
+        for schema in schemas
+        for variable in schema.variables.values()
+        if schema.label in labels and variable.secret and not variable.export
+    ]
+    if not hidden:
+        return []
+    places = [place for name in snapshot.environment_names.values() for place in snapshot.places(name)]
+    layers = [(place.job, snapshot.settings(place)) for place in places]
+    layers += [(schema.name if schema.is_job else None, snapshot.defaults(schema)) for schema in schemas]
+    readers = defaultdict(set)
+    for job, settings in layers:
+        for key, definition in settings.definitions.items():
+            for read in inputs(definition.source):
+                readers[Declared.of(read, job)].add(Declared.of(key, job))
+    return [secret for secret in hidden if secret not in moved and readers[secret] and readers[secret] <= moved]
 
 
 def group_merge(snapshot: Snapshot, groups: Sequence[str], into: str) -> Renames:

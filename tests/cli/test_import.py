@@ -112,3 +112,15 @@ def test_the_suggested_merge_includes_a_spelling_that_was_numbered(folder, three
     folder.ok(*commands(folder.ok("import", "talend", three_spellings, *flags))[0])
 
     assert {path.stem for path in (folder.root / "environments").iterdir()} == {"development"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--vault-prefix=secret/etl"]], ids=["os-variables", "vault"])
+def test_a_later_merge_gives_no_reference_to_another_password(folder, tmp_path, flags):
+    files = group("db", {name: [variable("password", f"canary-{name}", "Password")] for name in ("dev", "development")})
+    arguments = "import", "talend", save(tmp_path / "project", files), "--format=json", *flags
+    first = {secret["environment"]: secret["reference"] for secret in folder.ok(*arguments).json["references"]}
+
+    [merged] = folder.ok(*arguments, "--map=dev=development", "--prefer=dev").json["references"]
+
+    assert merged["reference"] != first["development"]
+    assert folder.ok(*arguments).json["files"] == []

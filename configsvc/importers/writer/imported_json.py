@@ -50,6 +50,8 @@ class ImportRecord:
             line = failure.lineno if isinstance(failure, json.JSONDecodeError) else None
             hint = "Restore it, or keep both sides of a merge conflict. Without it, an import undoes removals."
             raise Refusal(Problem("bad-record", "This is not the JSON that ctx wrote.", hint, FILE, line)) from None
+        self.passwords: dict[str, str] = {}
+        """The digest of the password that each reference chosen in this run stands for. It is never saved."""
         self._now = {stem: set(facts) for stem, facts in self._earlier.items()}
         self._as_read = self._content()
 

@@ -112,7 +112,10 @@ class SecretReferences:
         password = self._password(use)
         if password not in self._chosen:
             names = self._vault_targets(use) if self._prefix else self._os_variables(use)
-            self._taken.add(target := next(name for name in names if name not in self._taken))
+            passwords = self._record.passwords
+            free = (name for name in names if name not in self._taken and passwords.get(name, use.digest) == use.digest)
+            self._taken.add(target := next(free))
+            passwords[target] = use.digest
             self._chosen[password] = Reference("vault" if self._prefix else "env", target)
             self._record.add(_CHOSEN, target)
         return self._chosen[password]

@@ -48,7 +48,8 @@ class UsesWriter:
     def _merged(self, job: Owner, group: str, uses: list[Use]) -> list[str] | None:
         """Return the variables that the job should use from a group, or None to leave its entry unchanged."""
         had = {name for use in uses for name in use.names or self._had[group]}
-        wanted = self._without_removed(job, group, had)
+        # A refactoring lists the holders of passwords too, which the source does not know.
+        wanted = [*self._without_removed(job, group, had), *sorted(had - self._whole[group])]
         would_use = {name for use in uses for name in use.names or self._whole[group]}
         if would_use == set(wanted):
             return None
