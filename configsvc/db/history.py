@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
 
 from configsvc.db.access import renew_stamp
 from configsvc.db.audit import add_entries
@@ -180,23 +180,31 @@ class History:
         within: Grant = OWNER.grant,
         with_versions: bool = True,
         among: Iterable[int] | None = None,
+        former: Mapping[str, int] | None = None,
     ) -> list[LogEntry]:
         """List revisions, newest first. A filter or a scope selects the revisions and group versions that match.
 
-        If `among` is given, those revisions are listed instead.
+        If `among` is given, those revisions are listed instead. `former` has the group's earlier names, each with the
+        revision that ended it.
         """
         numbers = None if among is None else list(islice(among, max(limit, 0)))
         with self._transactions.reading() as connection:
-            return _LogQuery(connection, self.project, environment, group, within).entries(
+            return _LogQuery(connection, self.project, environment, group, within, former).entries(
                 limit, with_versions, numbers
             )
 
     def summaries(
-        self, environment: str | None, group: str | None, within: Grant, numbers: Collection[int], named: int
+        self,
+        environment: str | None,
+        group: str | None,
+        within: Grant,
+        numbers: Collection[int],
+        named: int,
+        former: Mapping[str, int] | None = None,
     ) -> dict[int, RevisionSummary]:
         """Summarize the group versions that `log` would return for each of these revisions."""
         with self._transactions.reading() as connection:
-            return _LogQuery(connection, self.project, environment, group, within).summaries(numbers, named)
+            return _LogQuery(connection, self.project, environment, group, within, former).summaries(numbers, named)
 
     def environments_of(self, numbers: Collection[int]) -> dict[int, set[str]]:
         """Return the casefolded environments that each revision touched."""
@@ -252,11 +260,18 @@ class _LogQuery:
     """Finds the revisions that touched an environment and a group, within a scope. The work grows with the result."""
 
     def __init__(
-        self, connection: Connection, project: str, environment: str | None, group: str | None, within: Grant
+        self,
+        connection: Connection,
+        project: str,
+        environment: str | None,
+        group: str | None,
+        within: Grant,
+        former: Mapping[str, int] | None,
     ) -> None:
         self._connection = connection
         self._project = project
         self._group = group
+        self._was_renamed = bool(former)
         self._is_scoped = within.is_scoped
         self._environments = {name.casefold() for name in within.environments}
         self._matching = [_versions.project == project]
@@ -265,7 +280,10 @@ class _LogQuery:
                 self._matching.append(_versions.folded_environment.in_(self._environments))
             self._environments = {environment.casefold()}
         if group is not None:
-            self._matching.append(_versions.group_name == group)
+            earlier = (
+                (_versions.group_name == name) & (_versions.revision < end) for name, end in (former or {}).items()
+            )
+            self._matching.append(or_(_versions.group_name == group, *earlier))
         if within.jobs:
             own = _versions.group_name.in_([f"jobs/{job}" for job in within.jobs])
             self._matching.append(own | ~_versions.group_name.startswith("jobs/"))
@@ -301,7 +319,7 @@ class _LogQuery:
 
     def _newest(self, limit: int) -> list[int]:
         touching = select(_versions.revision).where(*self._matching).limit(limit)
-        if self._environments and self._group is not None:
+        if self._environments and self._group is not None and not self._was_renamed:
             # This gives the same order, and can use the primary key.
             touching = touching.order_by(_versions.version.desc())
         else:

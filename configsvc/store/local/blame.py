@@ -1,7 +1,8 @@
 """Find the revision that last changed each published value of a group, or of a job's own variables."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from configsvc.db.history import History, Version
 from configsvc.documents.entries import Entries, values_in
@@ -12,19 +13,27 @@ from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.access import Grant
 from configsvc.model.data import Data
-from configsvc.model.definitions import Definition, Literal, describe, is_withheld
+from configsvc.model.definitions import Definition, Expression, Literal, Name, Template, describe, is_withheld
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import refuse_errors
-from configsvc.model.revisions import Blamed
-from configsvc.model.variables import Variable, applies
+from configsvc.model.renames import Declared, Renames
+from configsvc.model.revisions import Blamed, Revision
+from configsvc.model.variables import JOB, Variable, applies
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.diff.previews import previews
 from configsvc.review.scope.overrides import overrides
+from configsvc.store.local.former_names import FormerNames
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, RevisionWalker
 from configsvc.store.local.visibility import can_see
 
 _Line = tuple[Variable, Place, Definition]
+
+
+class _Row(NamedTuple):
+    blamed: Blamed
+    value: str | Definition
+    """A shared value's fingerprint, or an override's definition."""
 
 
 def blame(history: History, head: RevisionSnapshot, selection: Selection, within: Grant) -> list[Blamed]:
@@ -32,11 +41,7 @@ def blame(history: History, head: RevisionSnapshot, selection: Selection, within
     snapshot, environment = head.snapshot, selection.environment
     schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
     variables = [v for v in schema.variables.values() if applies(v.environments, environment)] if schema else []
-    lines = [
-        line for line in _override_lines(snapshot, selection, variables) if can_see(within, f"{line[1].stem}.yaml")
-    ]
-    found = [] if selection.job else list(_blame_shared_values(history, snapshot, selection, variables))
-    found += _blame_lines(history, head, lines)
+    found = [row.blamed for row in _blame_values(history, head, selection, variables, within)]
     found += _blame_removed_overrides(history, head, selection, variables, within)
     order = {variable.name: index for index, variable in enumerate(variables)}
     return sorted(
@@ -44,17 +49,86 @@ def blame(history: History, head: RevisionSnapshot, selection: Selection, within
     )
 
 
+def _blame_values(
+    history: History, at: RevisionSnapshot, selection: Selection, variables: list[Variable], within: Grant
+) -> list[_Row]:
+    """Return each value with its last change. A revision that only renamed or moved it does not count."""
+    lines = [
+        line for line in _override_lines(at.snapshot, selection, variables) if can_see(within, f"{line[1].stem}.yaml")
+    ]
+    rows = [] if selection.job else list(_blame_shared_values(history, at, selection, variables))
+    rows += _blame_lines(history, at, lines)
+    former, label = FormerNames(history), f"jobs/{selection.job}" if selection.job else selection.groups[0]
+    for number in sorted({row.blamed.revision.number for row in rows}, reverse=True):
+        if renamed := former.renamed_by(number):
+            parent = RevisionSnapshot(number - 1, renamed[0])
+            names = {Declared(label, row.blamed.name) for row in rows if row.blamed.revision.number == number}
+            earlier = dict(_before_rename(history, parent, renamed[1], selection.environment, names, within))
+            for index, (blamed, value) in enumerate(rows):
+                if blamed.revision.number == number:
+                    identity = _identity(blamed, value, label, Renames())
+                    rows[index] = _Row(blamed._replace(revision=earlier.get(identity, blamed.revision)), value)
+    return rows
+
+
+def _before_rename(
+    history: History, parent: RevisionSnapshot, renames: Renames, environment: str, names: set[Declared], within: Grant
+) -> Iterator[tuple[Hashable, Revision]]:
+    """Yield the last change of each value that these variables had in a rename's parent, under its new identity."""
+    snapshot = parent.snapshot
+    if environment not in snapshot.environment_names.values():
+        return
+    labels = {name.schema for name in names}
+    labels |= {
+        old for old in (*renames.groups, *(f"jobs/{job}" for job in renames.jobs)) if renames.schema(old) in labels
+    }
+    labels |= {old.schema for old, new in renames.variables.items() if new in names}
+    for label in sorted(labels):
+        job = label.removeprefix("jobs/") if "/" in label else None
+        schema = snapshot.job(job) if job else snapshot.group(label)
+        variables = [
+            variable
+            for variable in (schema.variables.values() if schema else ())
+            if renames.variable(Declared(label, variable.name)) in names and applies(variable.environments, environment)
+        ]
+        selection = Selection(environment, job, groups=() if job else (label,))
+        for blamed, value in _blame_values(history, parent, selection, variables, within) if variables else ():
+            yield _identity(blamed, value, label, renames), blamed.revision
+
+
+def _identity(blamed: Blamed, value: str | Definition, label: str, renames: Renames) -> Hashable:
+    """Identify a value and whom it is for, by the names that they have after these renames."""
+
+    def renamed(key: str) -> Declared:
+        group, _, name = key.partition(".")
+        return renames.variable(Declared(f"jobs/{blamed.job}" if group == JOB else group, name))
+
+    content: object = value
+    if isinstance(value, Definition):
+        source = value.source
+        parts = source.parts if isinstance(source, Template | Expression) else [source]
+        content = (
+            type(source),
+            [renamed(part.key) if isinstance(part, Name) else part for part in parts],
+            value.fallback,
+        )
+    job, customer = blamed.job or "", blamed.customer or ""
+    who = renames.jobs.get(job, job), blamed.instance, renames.customers.get(customer, customer)
+    return renames.variable(Declared(label, blamed.name)), who, repr(content)
+
+
 def _blame_shared_values(
-    history: History, snapshot: Snapshot, selection: Selection, variables: list[Variable]
-) -> Iterator[Blamed]:
+    history: History, at: RevisionSnapshot, selection: Selection, variables: list[Variable]
+) -> Iterator[_Row]:
     """Yield the values for no particular job or customer. Each push records which of these its effect changes."""
-    plan = plan_for(snapshot, selection, [variable.key for variable in variables])
+    plan = plan_for(at.snapshot, selection, [variable.key for variable in variables])
     refuse_errors(plan.problems)
     values = previews(plan)
     revisions = history.last_changes(selection.environment, selection.groups[0], [v.name for v in variables])
     for variable in variables:
-        if (preview := values.get(variable.key)) and variable.name in revisions:
-            yield Blamed(variable.key, preview.data, None, None, None, revisions[variable.name])
+        preview, revision = values.get(variable.key), revisions.get(variable.name)
+        if preview and revision and revision.number <= at.number:
+            yield _Row(Blamed(variable.key, preview.data, None, None, None, revision), preview.fingerprint)
 
 
 def _override_lines(snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[_Line]:
@@ -69,7 +143,7 @@ def _override_lines(snapshot: Snapshot, selection: Selection, variables: list[Va
         yield from ((variable, place, found) for place, found in settings.items())
 
 
-def _blame_lines(history: History, head: RevisionSnapshot, lines: list[_Line]) -> Iterator[Blamed]:
+def _blame_lines(history: History, head: RevisionSnapshot, lines: list[_Line]) -> Iterator[_Row]:
     """Yield each definition with the revision since which it has been unchanged in its file."""
     by_file: dict[str, list[_Line]] = defaultdict(list)
     for line in lines:
@@ -84,8 +158,9 @@ def _blame_lines(history: History, head: RevisionSnapshot, lines: list[_Line]) -
             since += zip(own, _unchanged_since(head.snapshot, file, own, versions[file], contents), strict=True)
     revisions = history.revisions({number for _, number in since})
     for (variable, place, definition), number in since:
-        yield Blamed(
-            variable.key, _display_value(definition), place.job, place.instance, place.customer, revisions[number]
+        shown = _display_value(definition)
+        yield _Row(
+            Blamed(variable.key, shown, place.job, place.instance, place.customer, revisions[number]), definition
         )
 
 

@@ -10,7 +10,7 @@ from configsvc.db.change_requests import StoredRequest
 from configsvc.documents.contents import check_path
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller
-from configsvc.model.diff import Diff
+from configsvc.model.diff import REMOVED, Diff
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.progress import Progress
 from configsvc.model.revisions import Touched
@@ -81,7 +81,8 @@ def touched_by(diff: Diff) -> list[Touched]:
     names: dict[tuple[str, str], list[str]] = defaultdict(list)
     for change in diff.changes:
         group, _, name = change.variable.partition(".")
-        is_for_all = change.job is None and change.customer is None
+        # A removal is not recorded, so that blame still finds the last change if the variable was renamed.
+        is_for_all = change.job is None and change.customer is None and change.kind != REMOVED
         names[change.environment, f"jobs/{change.job}" if group == JOB else group] += [name] * is_for_all
     for item in diff.declarations:
         for environment in item.environments:

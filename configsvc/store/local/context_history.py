@@ -20,6 +20,7 @@ from configsvc.review.diff.sides import Side
 from configsvc.review.diff.values import Comparison
 from configsvc.review.scope.affected import Affected, affected_by_edit
 from configsvc.review.scope.subset import Owner, owner_of
+from configsvc.store.local.former_names import FormerNames
 from configsvc.store.local.snapshot_cache import RevisionWalker, open_revision
 
 _PUBLISHING_ACTIONS = ("push", "rollback", "approve")
@@ -51,9 +52,24 @@ class ContextHistory:
             )
 
     def numbers(self, grant: Grant, environment: str | None, group: str | None) -> Iterator[int]:
-        """Yield the revisions that changed the context, newest first. With a group, they must also touch it."""
-        touching = self._candidates if group is None else self._history.touching([group])
-        for number in sorted(touching, reverse=True):
+        """Yield the revisions that changed the context, newest first. With a group, they must also touch it.
+
+        Before the job or the customer was renamed, they are those that changed the context of its former name.
+        """
+        former, context, end = FormerNames(self._history), self, OPEN
+        groups = None if group is None else [group, *former.of_schema(group)]
+        jobs = [(number, name, None) for name, number in former.of("job", self._job)] if self._job else []
+        customers = (
+            [(number, None, name) for name, number in former.of("customer", self._customer)] if self._customer else []
+        )
+        for start, job, customer in sorted([*jobs, *customers], key=lambda rename: -rename[0]):
+            yield from context._numbers(grant, environment, groups, range(start, end))
+            context, end = ContextHistory(self._history, job or context._job, customer or context._customer), start
+        yield from context._numbers(grant, environment, groups, range(end))
+
+    def _numbers(self, grant: Grant, environment: str | None, groups: list[str] | None, among: range) -> Iterator[int]:
+        touching = self._candidates if groups is None else self._history.touching(groups)
+        for number in sorted(filter(among.__contains__, touching), reverse=True):
             names = touching[number] & {environment.casefold()} if environment else touching[number]
             if any(self.changed(number, name) for name in sorted(names) if grant.covers(name)):
                 yield number

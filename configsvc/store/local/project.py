@@ -30,6 +30,7 @@ from configsvc.store.local.approvals import GroupGrant
 from configsvc.store.local.blame import blame
 from configsvc.store.local.change_requests import Changes
 from configsvc.store.local.context_history import ContextHistory
+from configsvc.store.local.former_names import FormerNames
 from configsvc.store.local.permissions import EDIT, VIEW, hiding_other_names, require, require_tagging
 from configsvc.store.local.publishing import Publisher
 from configsvc.store.local.revisions import check_tag_name, find_revision
@@ -144,7 +145,7 @@ class Project:
             context = ContextHistory(self._history, job, customer)
             context.refuse_unknown(grant)
             among = context.numbers(grant, environment, group)
-        entries = self._history.log(environment, group, limit, grant, with_versions, among)
+        entries = self._history.log(environment, group, limit, grant, with_versions, among, self._former_names(group))
         if not entries:
             self._check_names(environment, group)
         revisions = self._visible([entry.revision for entry in entries])
@@ -155,7 +156,9 @@ class Project:
     ) -> dict[int, RevisionSummary]:
         """Summarize the group versions that `log` returns for these revisions, naming the first `named` groups."""
         require(self._caller, VIEW, environment)
-        return self._history.summaries(environment, group, self._caller.grant, numbers, named)
+        return self._history.summaries(
+            environment, group, self._caller.grant, numbers, named, self._former_names(group)
+        )
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
         require(self._caller, VIEW, environment)
@@ -193,6 +196,9 @@ class Project:
 
     def _visible_result(self, published: Published) -> Published:
         return published if published.is_new else published._replace(revision=self._visible([published.revision])[0])
+
+    def _former_names(self, group: str | None) -> dict[str, int]:
+        return FormerNames(self._history).of_schema(group) if group else {}
 
     def _check_names(self, environment: str | None, group: str | None) -> None:
         if head := self._history.head():
