@@ -45,7 +45,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
     """Convert a plan, leaving out its readings. It must not have a run's overrides, which raise TypeError."""
     once_secret = [key for key, entry in plan.entries.items() if isinstance(entry.winner, OnceSecret)]
     # Listed apart, since a runner that does not know a variable's option refuses the plan.
-    export_as = [[key, entry.variable.export_as] for key, entry in plan.entries.items() if entry.variable.export_as]
+    export_as = [[key, e.variable.export_as] for key, e in plan.entries.items() if e.variable.export_as is not None]
     return {
         "format": FORMAT,
         "revision": plan.revision,
