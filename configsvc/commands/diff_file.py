@@ -56,9 +56,10 @@ def compare_file(
     invalid = [*plan.problems, *(e.problem for e in plan.entries.values() if e.problem and _needs_customer(e.problem))]
     shown = previews(plan, invalid)
     refuse_errors(invalid)
-    names = {name for pair in plan.selected for name in pair}
+    spellings = [(name, plan.entries[key].variable.qualified_name) for name, key in plan.selected]
+    names = {name for pair in spellings for name in pair}
     file = read_context_file(side.path, side.format, side.separator, names, plan.selection.environment)
-    is_qualified = any(key in file.items and name not in file.items for name, key in plan.selected)
+    is_qualified = any(qualified in file.items and name not in file.items for name, qualified in spellings)
     values, patterns, unread = _values(plan, run, is_qualified)
     changes, not_compared = [], []
     for name in sorted(values.keys() | file.items.keys()):

@@ -18,7 +18,7 @@ def exported_names(
     result: dict[str, str] = {}
     for is_qualified in (True, False):
         pairs = set()
-        for name in (name for name, variable in variables.items() if (name == variable.key) == is_qualified):
+        for name in (name for name, v in variables.items() if (name in (v.key, v.qualified_name)) == is_qualified):
             written = re.sub(r"[.-]", "_", prefix + name) if as_os_names else prefix + name
             pairs |= {(written, name), (written.upper() if capitals else written, name)}
         counts = Counter(written for written, _ in pairs)

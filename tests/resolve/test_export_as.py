@@ -44,6 +44,12 @@ def test_an_export_loads_back(folder, format, flags):
     }
 
 
+@pytest.mark.parametrize("flags", [(), ("--qualify",)])
+def test_an_export_does_not_differ_from_its_context(folder, flags):
+    folder.write(FILES).write({"saved.json": folder.ok("export", "--env", "Dev", "--format", "json", *flags).out})
+    assert folder.ok("diff", "Dev", "file:saved.json", "--format", "json").json["changes"] == []
+
+
 @pytest.mark.parametrize("text", ["DB_HOST: b\nbatch: 2", "server: b\nsize: 2", "db.server: b\njob.size: 2"])
 def test_a_jobs_overrides_take_either_name(text):
     files = FILES | {"environments/Dev/jobs/j.yaml": text}
