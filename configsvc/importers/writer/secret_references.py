@@ -182,7 +182,7 @@ class SecretReferences:
         scope, name = _os_name(f"{self._scope(use)}_"), _os_name(f"_{use.name}")
         selectors = filter(None, (use.place.customer, use.place.job, use.place.instance) if use.place else ())
         owner = _os_name("_" + ("_".join(selectors) or use.owner.name))[1:]
-        plain = [f"{scope}{owner}{name}", *([scope + name[1:]] if name.startswith(f"_{owner}_") else [])]
+        plain = [*([scope + name[1:]] if name.startswith(f"_{owner}_") else []), f"{scope}{owner}{name}"]
         yield from (candidate for candidate in plain if len(candidate) <= _LONGEST_NAME)
         scope = scope[:_LONGEST_SCOPE].removesuffix("_") + "_"
         room = _LONGEST_NAME - len(scope) - len("_FFFF")
