@@ -54,6 +54,8 @@ def with_refactoring(old: Snapshot, new: Snapshot, diff: Diff, job: str | None =
     ]
     has_all = old.environment_names == new.environment_names
     affected = {renamed.get(name, name) for name in diff.jobs}
+    if moves.renames.customers:
+        affected |= jobs  # The Diff does not compare a renamed customer's values with their earlier ones.
     if has_all and not any(d.who.customer and not d.key for own in found.values() for d in own):
         affected &= jobs  # The proof does not say which jobs an added or removed environment or customer affects.
     refactoring = Refactoring(

@@ -157,6 +157,17 @@ def test_an_edit_beside_a_rename_is_shown_alone(after, expected, jobs):
     assert SAME not in markdown(found, "a", "b").lower()
 
 
+def test_a_value_that_is_computed_from_a_renamed_customers_name_affects_its_jobs():
+    before = replaced(FILES, "From ${db.host}", "For ${run.customer}")
+
+    found = diff(before, replaced(before, "acme", "zeta"))
+
+    assert (rows(found)[1:], found.refactoring.jobs) == (
+        [("Prod", "mail.subject", "For acme", "For zeta")],
+        ("load", "send"),
+    )
+
+
 def test_a_reference_that_changes_in_a_rename_is_flagged():
     page = outline(diff(FILES, replaced(RENAMED, "PASSWORD", "OTHER")), "a", "b")
 
