@@ -29,7 +29,7 @@ from configsvc.store import wire
     help="The file's format, if its name does not show it.",
 )
 @click.option("--separator", help="The separator between a name and its value in the file.")
-@click.option("--all", "unfold", is_flag=True, help="Show the expected differences too.")
+@click.option("--all", "unfold", is_flag=True, help="Show the rows that are otherwise only counted.")
 @click.option("--exit-code", is_flag=True, help="Exit with status 1 if anything differs.")
 @format_option("table", "markdown", "html", "json")
 def diff(

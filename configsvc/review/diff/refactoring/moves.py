@@ -76,7 +76,7 @@ class Moves:
         proofs = [p for p in self.proofs.values() if p.has(who)]
         for key in sorted({key for key, *_ in _written(self.new, new) - _written(self.old, old)}):
             for proof in (proof for proof in proofs if proof.old.variable(key, who.job)):
-                was, now = _place(proof.old.entry(who, key)), _place(proof.new.entry(who, key))
+                was, now = _place(proof.old.entry(who, key), old), _place(proof.new.entry(who, key), new)
                 if now and now != was and not proof.compare(who, key):
                     yield key, now
                     break
@@ -92,9 +92,8 @@ def _exists(snapshot: Snapshot, variable: Declared) -> bool:
     return schema is not None and variable.name in schema.variables
 
 
-def _place(entry: Entry | None) -> str | None:
-    """Name the part of a schema that gives an entry its value, if any does."""
-    if entry is None or entry.winner is None:
+def _place(entry: Entry | None, schema: Schema) -> str | None:
+    """Name the part of this schema that gives an entry its value, if any does."""
+    if entry is None or entry.winner is None or entry.winner.origin.file != schema.file:
         return None
-    origin = entry.winner.origin
-    return "default" if origin.layer is Layer.DEFAULT else "fallback" if origin.is_fallback else None
+    return "fallback" if entry.winner.origin.is_fallback else "default"

@@ -207,6 +207,15 @@ def test_values_that_become_defaults_and_fallbacks_are_moved():
     assert outline(found, "a", "b").summary == f"3 values moved, 1 override removed, 1 other change: {SAME}."
 
 
+def test_a_jobs_override_that_becomes_its_fallback_is_not_called_a_default():
+    after = {path: text for path, text in FILES.items() if path != "environments/Prod/jobs/load.yaml"}
+    after["schemas/jobs/load.yaml"] += "\nfallback: {values: {db.port: 6000}}"
+
+    found = diff(FILES, after | {"environments/Prod.yaml": "fallbacks: true"})
+
+    assert found.refactoring.moves == (Move("moved", "value", "db.port of jobs/load", "fallback"),)
+
+
 def test_an_ordinary_edit_is_no_refactoring():
     assert diff(FILES, replaced(FILES, "5432", "5433")).refactoring is None
 
