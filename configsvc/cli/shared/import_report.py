@@ -43,11 +43,12 @@ _SUMMARIES = {
     "kept": "Your files differ from the source in {count} places, and are kept unless you add --overwrite.",
     "implicit-load": "{count} jobs load values from a place that you must check or correct in their `load:`.",
     "drift": "{count} values in {jobs} differ from their group's, and became overrides. Remove any mistakes.",
-    "not-compared": "{count} passwords have encrypted copies, which are assumed to be the same password.",
+    "not-compared": "{count} passwords have encrypted copies, which cannot be compared and are assumed to be equal.",
     "shared-password": "{count} passwords are shared between environments. Give each its own.",
     "same-values": "{count} groups have the same values in production as in development.",
     "copy-detached": "{count} variables no longer match their group's, and became their jobs' own.",
     "group-missing": "{count} groups are in use, but are deleted or not in the source.",
+    "item-missing": "{count} groups or jobs are not imported, because their .item files are missing.",
     "same-label": "{count} groups or jobs share a name, and are imported under new ones.",
     "odd-value": "{count} values are not read as they are written, and are imported as the job reads them.",
     "undefined-variable": "{count} jobs refer to variables that the source does not define.",
@@ -206,7 +207,7 @@ def _secrets_decision(pending: list[Secret], commands: Commands) -> tuple[list[s
 def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: bool) -> tuple[list[str], list[str]]:
     """Return the paragraphs about the findings of one cause, and the command to go on with."""
     first, count = problems[0], len(problems)
-    texts = [*map(_briefly, problems), first.hint] if count <= _FEW else [_summary(topic, problems)]
+    texts = [*_one_by_one(problems), first.hint] if count <= _FEW else [_summary(topic, problems)]
     ending, command = "To list them:" if count > _FEW else "In full:", [*commands.again, "--list", topic]
     if topic == "kept" and count <= _FEW:
         texts[-1], ending, command = "", "To use the source's version:", [*commands.again, "--overwrite"]
@@ -219,6 +220,13 @@ def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: 
         command = ["ctx", "unset", first.variable or "", "--env", first.environment or "", "--job", job]
         texts[-1], ending, command = "", "To use the group's value:", command + commands.directory
     return [*texts[:-1], f"{texts[-1]} {ending}".strip()], command
+
+
+def _one_by_one(problems: list[Problem]) -> list[str]:
+    """Describe each finding, but give a message that several variables share only once."""
+    if len(problems) > 1 and all(problem.variable and problem.message == problems[0].message for problem in problems):
+        return [f"{'; '.join(map(problem_subject, problems))}: {problems[0].message}"]
+    return list(map(_briefly, problems))
 
 
 def _summary(topic: str, problems: list[Problem]) -> str:

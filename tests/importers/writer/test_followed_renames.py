@@ -3,6 +3,7 @@
 import random
 import shlex
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -122,8 +123,8 @@ def test_a_new_job_may_not_take_over_a_renamed_one(folder):
     assert given(folder, bring(folder, found), "Prod", job="d") == {"host": "q"}
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_no_refactoring_makes_the_next_import_change_a_context(folder, seed):
+@pytest.mark.parametrize("seed", range(30))
+def test_after_any_refactoring_an_import_changes_only_what_the_source_did(folder, tmp_path, seed):
     dice = random.Random(seed)
     first = bring(folder, found := random_estate(dice))
     commands = [
@@ -145,3 +146,14 @@ def test_no_refactoring_makes_the_next_import_change_a_context(folder, seed):
         report = bring(folder, found, overwrite=overwrite)
         assert (everything(), report.kept) == (expected, [])
         assert {path for path in folder.tree() if "schemas" in path} == schemas
+
+    for owner in [*found.groups.values(), *found.jobs.values()]:
+        for own in owner.variables.values():
+            if "pwd" not in own.name and own.type in (None, "string") and dice.random() < 0.5:
+                own.values[dice.choice(list(own.values))] = value("changed")
+    fresh = type(folder)(tmp_path / "fresh")
+    wanted, report = bring(fresh, found), bring(folder, found, overwrite=True)
+    report.secrets += first.secrets
+    report.secrets.reverse()
+    for name, job in product(first.environments, first.jobs):
+        assert given(folder, report, name, job=job) == given(fresh, wanted, name, job=job)
