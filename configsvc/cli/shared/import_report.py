@@ -218,7 +218,8 @@ def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: 
     elif topic == "drift" and count == 1 and not dry_run and (first.file or "").startswith("environments/"):
         job = (first.context or "").removeprefix("job ")
         command = ["ctx", "unset", first.variable or "", "--env", first.environment or "", "--job", job]
-        texts[-1], ending, command = "", "To use the group's value:", command + commands.directory
+        texts, ending = [_described(first._replace(file=None, line=None))], "To use the group's value:"
+        command += commands.directory
     return [*texts[:-1], f"{texts[-1]} {ending}".strip()], command
 
 

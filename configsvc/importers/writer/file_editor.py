@@ -86,7 +86,17 @@ class FileEditor:
         """Return the value that a place has for a variable of this schema, or without a place its default."""
         if place is None:
             return self.written(stem, "variables", key.partition(".")[2], "default")
+        if self.is_left_to_group(place, key):
+            place = Place(place.environment, key.partition(".")[0])
         return entry.value if (entry := self.entries(place).get(key)) else None
+
+    def is_left_to_group(self, place: Place, key: str) -> bool:
+        """Return whether a job gets a holder's value from its group and not from its own file, as after `ctx move`."""
+        if not place.job or place.instance or place.customer or key in self.entries(place):
+            return False
+        name, _, bare = key.partition(".")
+        group = self.before.group(name) if self.had(place.stem, key) else None
+        return bool(group and bare in group.variables and not group.variables[bare].export)
 
     def entries(self, place: Place) -> dict[str, Entry]:
         """Return a place's values, from its file or a fallback, by variable key. The values are not validated."""

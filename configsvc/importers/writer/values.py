@@ -129,9 +129,20 @@ class ValueWriter:
                 if place.layer is Layer.CUSTOMER_JOB:  # Otherwise the job's and the customer's values could conflict.
                     holder.values.setdefault(place, "")
             for destination, value in holder.values.items():
-                if destination and not self._put(destination, holder.variable, _Rendered(value), None):
+                if destination is None or self._comes_from_group(destination, holder, value):
+                    continue
+                if not self._put(destination, holder.variable, _Rendered(value), None):
                     self._secrets.pop((destination, holder.variable.name), None)
         self._state.report.secrets += self._secrets.values()
+
+    def _comes_from_group(self, place: Place, holder: Holder, value: Plain) -> bool:
+        """Return whether a job already gets this value of a holder from the group, and still will after the import."""
+        files, key = self._files, holder.variable.key
+        values = (
+            files.value(self._owner.stem, place, key),
+            holder.values.get(self._owner.place(place.environment), value),
+        )
+        return files.is_left_to_group(place, key) and all(_is_same(other, value) for other in values)
 
     def _write(self, place: Place, cell: Cell, is_same_everywhere: bool = False) -> None:
         files, key, rendered = self._files, self._variable.key, self._render(cell, place)
