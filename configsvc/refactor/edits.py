@@ -6,6 +6,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.moving import Movable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.documents.yaml.writer import Plain
+from configsvc.model.problems import Refusal
 
 _SECTIONS = (("variables",), ("fallback", "values"))
 
@@ -53,6 +54,11 @@ class Edits:
                 document.cut([section[:1]])
                 document.annotate({(): comments})
 
+    def changed_entries(self, document: Movable) -> list[Keys]:
+        """Return the existing entries whose values the edits change or remove."""
+        paths = [*(keys[:-1] for keys in (*self.values, *(keys for keys, _ in self.texts))), *self.cut]
+        return [keys for keys in paths if keys and data_at(document, keys) is not None]
+
     def applied_to(self, excerpt: str, file: str) -> str:
         if not (self.texts or self.values or self.cut or self.names):
             return excerpt
@@ -77,7 +83,13 @@ class Documents:
     def edited(self, path: str) -> Movable:
         """Apply a document's planned edits, and return it."""
         if path in self.edits:
-            self.edits.pop(path).apply(self[path])
+            edits = self.edits.pop(path)
+            try:
+                edits.apply(self[path])
+            except Refusal:
+                document = self._opened[path] = Movable(path, self._contents.get(path, b""))
+                document.write_out_aliases(edits.changed_entries(document))
+                edits.apply(document)
         return self[path]
 
 

@@ -104,6 +104,14 @@ def test_a_name_is_not_captured_by_a_macro_and_plain_text_stays_plain(folder):
     assert folder.ok("export", "--env", "Dev", "--format", "json").json == {"a": "p", "b": "qp", "c": "${x}"}
 
 
+@pytest.mark.parametrize("command", ["rename variable g.a x", "rename variable g.b x", "move g.a --to h"])
+def test_only_the_aliases_in_the_way_are_written_out(folder, command):
+    schema = "variables:\n  a: &n {default: 1}\n  b: *n\n  c:\n    <<: *n  # too\n  d: &m {default: 2}\n  e: *m\n"
+    folder.write(ENVIRONMENTS | {"schemas/g.yaml": schema}).ok(*command.split())
+    assert folder.ok("export", "--env", "Dev", "--format", "json").json == dict(zip("abcde", "11122", strict=True))
+    assert folder.text("schemas/g.yaml").endswith("  c: {default: 1}  # too\n  d: &m {default: 2}\n  e: *m\n")
+
+
 def test_move_takes_comments_values_and_rules_along(folder):
     before = {
         "schemas/a.yaml": """

@@ -29,6 +29,7 @@ OPTIONS = {
     "dir": "locked: true",
     "size": "type: int",
     "url": "type: string",
+    "site": "per_customer: true",
 }
 """A name is declared alike everywhere, so that it can be merged. It is computed only from earlier names."""
 NUMBERS = ("port", "size")
@@ -72,9 +73,9 @@ class Estate:
 
     def schema(self, names):
         """Return a schema's variables and fallback, and the names that each environment must give a value."""
-        defaults = [name for name in names if name != "key" and self.chance.random() < 0.6]
+        defaults = [name for name in names if name not in ("key", "site") and self.chance.random() < 0.6]
         declared = {n: f"{{{OPTIONS[n]}{f', default: {self.value(n, names)}' * (n in defaults)}}}" for n in names}
-        needed = dict.fromkeys(ENVIRONMENTS, tuple(n for n in names if n not in defaults and n != "note"))
+        needed = dict.fromkeys(ENVIRONMENTS, tuple(n for n in names if n not in (*defaults, "note", "site")))
         text = f"variables:\n{self.mapping(declared, '  ')}"
         if self.chance.random() < 0.5:
             excepted = self.pick([[], [], ["QA"]])
@@ -86,7 +87,7 @@ class Estate:
         return text, needed
 
     def values(self, names, needed):
-        return {name: self.value(name, names) for name in [*needed, *self.some(names, 0, 1)]}
+        return {name: self.value(name, names) for name in [*needed, *self.some(names, 0, 1)] if name != "site"}
 
     def files(self):
         files = {
@@ -100,6 +101,10 @@ class Estate:
                 files[f"environments/{environment}/{group}.yaml"] = self.mapping(
                     self.values(names, needed[environment])
                 )
+        if self.chance.random() < 0.3:
+            files["schemas/d.yaml"] += "environments: [Prod, Dev]\n"
+            del files["environments/QA/d.yaml"]
+        sites = [f"{group}.site" for group, names in self.groups.items() if "site" in names]
         for job in "jkl":
             own, uses, keys = self.some(OPTIONS, 1, 3), [], []
             for group in self.some(self.groups, 0, 2):
@@ -114,14 +119,21 @@ class Estate:
             listed = "".join(f"\n  - {use}{self.comment('  ', '')}" for use in uses)
             files[f"schemas/jobs/{job}.yaml"] = f"uses:{self.pick([listed, '']) or f' [{chr(44).join(uses)}]'}\n{text}"
             for environment in ENVIRONMENTS:
-                overrides = {key: self.value(key[2:]) for key in self.some(keys, 0, 1)}
+                overrides = {key: self.value(key[2:]) for key in self.some(keys, 0, 1) if key not in sites}
                 values = self.values(own, needed[environment]) | overrides
                 files[f"environments/{environment}/jobs/{job}.yaml"] = self.mapping(values)
             for stem in self.some([f"jobs/{job}/i", f"customers/m/{job}"], 0, 2):
                 files[f"environments/Prod/{stem}.yaml"] = self.mapping(self.values(own, ()))
+            for customer in "mn" if "site" in own else ():
+                files[f"environments/Prod/customers/{customer}/{job}.yaml"] = self.mapping({"site": self.value("site")})
+            if self.chance.random() < 0.2:
+                files[f"schemas/jobs/{job}.yaml"] += "environments: [Prod, Dev]\n"
+                del files[f"environments/QA/jobs/{job}.yaml"]
         keys = [f"{group}.{name}" for group, names in self.groups.items() for name in names if name != "key"]
-        overrides = {key: self.value(key[2:]) for key in self.some(keys, 0, 2)}
-        return files | {"environments/Prod/customers/n.yaml": self.mapping(overrides)}
+        for customer, most in (("m", 0), ("n", 2)):
+            overrides = {key: self.value(key[2:]) for key in [*sites, *self.some(keys, 0, most)]}
+            files[f"environments/Prod/customers/{customer}.yaml"] = self.mapping(overrides)
+        return files
 
 
 def valid_estate(chance, root):
@@ -138,13 +150,17 @@ def every_context(snapshot, jobs, customers):
         for job in snapshot.job_names:
             for instance in [None, *snapshot.instances(environment, job)]:
                 for customer in [None, *snapshot.customers(environment)]:
-                    selection = Selection(environment, job, instance, customer)
-                    values = export(planner, selection, run, Secrets.REVEAL).values
-                    found[environment, jobs.get(job, job), instance, customers.get(customer, customer)] = {
-                        name: (value.reveal(), value.secret, value.variable.locked, reference(value))
-                        for name, value in values.items()
-                    }
+                    names = environment, jobs.get(job, job), instance, customers.get(customer, customer)
+                    found[names] = exported(planner, Selection(environment, job, instance, customer), run)
     return found
+
+
+def exported(planner, selection, run):
+    try:
+        values = export(planner, selection, run, Secrets.REVEAL).values
+    except Refusal as refusal:
+        return {problem.code for problem in errors(refusal.problems)}
+    return {name: (v.reveal(), v.secret, v.variable.locked, reference(v)) for name, v in values.items()}
 
 
 def reference(value):
@@ -160,7 +176,9 @@ def random_refactoring(chance, workspace, fresh):
     keys = [variable.key for variable in group.variables.values()]
     kinds = {
         "rename group": lambda: refactor.rename_group(workspace, group.name, fresh),
-        "rename variable": lambda: refactor.rename_variable(workspace, pick(keys), pick([fresh, "x", "a-b", *OPTIONS])),
+        "rename variable": lambda: refactor.rename_variable(
+            workspace, pick(keys), pick([fresh, "x", "a-b", pick(list(OPTIONS))])
+        ),
         "rename job": lambda: refactor.rename_job_or_customer(Stores({}, workspace), "job", job.name, fresh),
         "rename customer": lambda: refactor.rename_job_or_customer(
             Stores({}, workspace), "customer", pick(snapshot.customers("Prod")), fresh

@@ -60,6 +60,18 @@ class Movable(Editable):
             excerpts.append(text or _lines([*comments, f"- {one_line(item)}"]))
         return excerpts
 
+    def write_out_aliases(self, paths: Iterable[Keys]) -> None:
+        """Replace the aliases that share anything with these entries by their values, so each can change alone."""
+        shared = {id(node) for keys in paths for node in _below(self.node(keys))}
+        found = [
+            keys
+            for keys in _with_aliases(self.text, self._outline.root, ())
+            if any(id(node) in shared for node in _below(self.node(keys)))
+        ]
+        comments = {keys: self.comments(keys) for keys in found}
+        self.change({keys: one_line(self.node(keys)) for keys in found})
+        self.annotate(comments)
+
     def rename_keys(self, names: Mapping[Keys, str]) -> None:
         """Give entries new keys. Values that are aligned in a column stay so where there is room."""
         patches = []
@@ -237,6 +249,25 @@ class Movable(Editable):
 
 def _lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
+
+
+def _below(node: nodes.Node) -> Iterator[nodes.Node]:
+    """Yield a node and all those inside it. An alias is the same object as its anchor."""
+    yield node
+    if not isinstance(node, nodes.Scalar):
+        for child in node.items if isinstance(node, nodes.Sequence) else node.entries.values():
+            yield from _below(child)
+
+
+def _with_aliases(text: str, mapping: Span, parent: Keys) -> Iterator[Keys]:
+    """Yield the keys of the entries whose value is an alias, or merges one."""
+    for key, (_, _, value) in (mapping.entries or {}).items():
+        if key == "<<":
+            continue
+        if text.startswith("*", value.start, value.end) or "<<" in (value.entries or ()):
+            yield (*parent, key)
+        else:
+            yield from _with_aliases(text, value, (*parent, key))
 
 
 def _only_item(excerpt: str, file: str) -> nodes.Node:
