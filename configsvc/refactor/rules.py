@@ -1,6 +1,7 @@
 """Rewrite the rules and connections of schemas, and send them after the variables that they are about."""
 
 from configsvc.documents.schemas import Schema
+from configsvc.documents.yaml.moving import Movable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.definitions import inputs
 from configsvc.model.problems import Problem, Refusal
@@ -36,9 +37,12 @@ def rewrite_rules(targets: Targets, documents: Documents) -> None:
                     edits.texts[("check",), old] = text
                     arriving.append((identity, group, edits.applied_to(excerpts[at], schema.file)))
     for key, group, excerpt in arriving:
-        if key not in present:
+        file = targets.file(group)
+        if key in present:
+            documents.edits[file].comments["rules",] += Movable.of(excerpt, file).comments()
+        else:
             present.add(key)
-            documents.edits[targets.file(group)].lists["rules"].added.append(excerpt)
+            documents.edits[file].lists["rules"].added.append(excerpt)
 
 
 def rewrite_connections(targets: Targets, documents: Documents) -> None:

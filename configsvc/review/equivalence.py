@@ -169,7 +169,9 @@ class Proof:
         joining |= {to.key for of, to in self._renames.variables.items() if of.job}
         joining -= {old.key(key, None) for _, key in compared.names}
         yield from self._names(who, compared.names, {(name, key) for name, key in after.names if key not in joining})
-        for key in sorted(compared.keys):
+        # A group that is merged away cannot be selected, so its formulas may follow the variables that they merge into.
+        staying = {(name, key) for name, key in compared.names if group_of(key) not in self._renames.groups}
+        for key in sorted(old.needs(who, staying).keys | {key for _, key in compared.names}):
             yield from self._shared_differences(key)
         rules = {f: r for f, r in after.rules.items() if f in before.rules or joining.isdisjoint(inputs(r.check))}
         yield from self._rules(who, before, after._replace(rules=rules))

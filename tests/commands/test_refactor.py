@@ -279,6 +279,12 @@ def test_a_refusal_says_why_and_changes_nothing(folder, command, files, message)
     assert message in result.err
 
 
+def test_a_formula_of_a_merged_group_follows_the_jobs_override(folder):
+    schema = "variables:\n  host: {}\n  url: {default: {template: '//${host}'}}\n"
+    folder.write(ENVIRONMENTS | TWINS | {"schemas/b.yaml": schema}).ok("merge", "b", "--into", "a")
+    assert folder.ok("get", "url", "--env", "Prod", "--job", "k").out == "//two\n"
+
+
 def test_a_dry_run_lists_the_files_and_writes_nothing(folder):
     before = folder.write(ENVIRONMENTS | TWINS).tree()
     lines = folder.ok("merge", "b", "--into", "a", "--dry-run").err.splitlines()

@@ -1,6 +1,7 @@
 """Helpers for the commands that edit files: `set`, `unset`, `env` and `promote`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -10,14 +11,21 @@ from configsvc.model.problems import Refusal
 from configsvc.resolve.plan import Selection
 
 
-def run_edit(edit: Callable[[], Saved], done: str = "Changed") -> None:
-    """Run an edit, then print its problems and the files that it changed."""
+@contextmanager
+def reporting_refusal() -> Iterator[None]:
+    """If an edit is refused, print its problems, say that the files are as they were, and exit."""
     try:
-        saved = edit()
+        yield
     except Refusal as refusal:
         print_problems(refusal.problems)
         say("Nothing was changed.")
         click.get_current_context().exit(refusal.status)
+
+
+def run_edit(edit: Callable[[], Saved], done: str = "Changed") -> None:
+    """Run an edit, then print its problems and the files that it changed."""
+    with reporting_refusal():
+        saved = edit()
     print_problems(saved.warnings)
     say(*[f"{done} {file}" for file in saved.files] or ["Nothing changed."])
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from configsvc.cli.shared.editing import reporting_refusal
 from configsvc.cli.shared.output import print_problems, say
-from configsvc.model.problems import Refusal
 
 if TYPE_CHECKING:
     from configsvc.commands.shared.refactoring import Refactored
@@ -16,12 +16,8 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Check the change 
 
 def run_refactoring(change: "Callable[[], Refactored]", dry_run: bool) -> None:
     """Run a refactoring, then print its problems and the files that it changed."""
-    try:
+    with reporting_refusal():
         done = change()
-    except Refusal as refusal:
-        print_problems(refusal.problems)
-        say("Nothing was changed.")
-        click.get_current_context().exit(refusal.status)
     print_problems(done.warnings)
     moved, changed, removed = (
         ("Would move", "Would change", "Would remove") if dry_run else ("Moved", "Changed", "Removed")
