@@ -135,6 +135,47 @@ def test_one_changed_variable_job_or_environment_is_found(shop, files, expected)
     assert differences(shop, files) == [expected]
 
 
+@pytest.mark.parametrize(
+    "commands",
+    [
+        pytest.param(["rename group db warehouse", "rename group spare db"], id="groups"),
+        pytest.param(["rename variable db.host server", "rename variable spare.folder inbox"], id="variables"),
+        pytest.param(["rename job orders sales", "rename job stock orders"], id="jobs"),
+        pytest.param(["env rename Production Live", "env rename DEV Development"], id="environments"),
+        pytest.param(["move db.host db.url spare.folder --to other", "move batch --job orders --to other"], id="move"),
+        pytest.param(["merge db spare --into all", "tidy --apply"], id="merge-and-tidy"),
+    ],
+)
+def test_a_refactoring_makes_no_difference_and_hides_none(shop, commands):
+    for command in commands:
+        shop.ok(*command.split())
+
+    assert differences(shop, SHOP) == []
+    assert differences(shop, SHOP | orders(host="db2")) == [("changed", "host")]
+    assert differences(shop, SHOP | spare(folder="/out", mode="a")) == [("changed", "folder")]
+    assert differences(shop, without(SHOP, "stock"))[0][0] == "only-in-workspace"
+
+
+def test_groups_with_different_values_can_be_merged(folder):
+    files = {}
+    for name in ("north", "south"):
+        files |= group(name, {"DEV": [variable("host", name)]})
+        files |= job(f"load_{name}", {"DEV": [variable("host", name, group=name)]})
+    folder.ok("import", "talend", source(folder, files))
+
+    folder.ok("merge", "south", "--into", "north")
+
+    assert differences(folder, files) == []
+
+
+def test_a_renamed_export_differs_until_the_source_follows(shop):
+    shop.ok("rename", "variable", "db.host", "server", "--rename-export")
+    renamed = {name: text.replace('name="host"', 'name="server"') for name, text in SHOP.items()}
+
+    assert differences(shop, SHOP) == [("only-in-source", "host"), ("only-in-workspace", "server")]
+    assert differences(shop, renamed) == []
+
+
 def test_a_changed_password_cannot_be_seen(shop):
     assert differences(shop, SHOP | orders(api_key="other", url="jdbc:postgresql://db/shop?password=other")) == []
 
@@ -278,6 +319,27 @@ def test_a_reference_that_the_engine_would_no_longer_expand_is_a_difference(fold
     folder.write({"schemas/kettle.yaml": folder.text("schemas/kettle.yaml").replace("raw: true", "raw: false")})
 
     assert differences(folder, KETTLE) == [("changed", "LOG")]
+
+
+@pytest.mark.parametrize(
+    ("engine", "name", "text", "changed"),
+    [
+        pytest.param(
+            "kettle",
+            "simple-jndi/jdbc.properties",
+            f"Sales/type=javax.sql.DataSource\nSales/url=jdbc:postgresql://db1/sales\nSales/password={CANARY}\n",
+            ["host", "url"],
+            id="data-sources",
+        ),
+        pytest.param("talend", "prod.txt", "host;db1\nport;5432\n", ["host"], id="implicit-load-file"),
+    ],
+)
+def test_files_of_values_beside_the_jobs(folder, engine, name, text, changed):
+    folder.ok("import", engine, source(folder, {name: text}))
+    options = ["--engine", engine] if engine == "talend" else []
+
+    assert differences(folder, {name: text}, *options) == []
+    assert differences(folder, {name: text.replace("db1", "db2")}, *options) == [("changed", n) for n in changed]
 
 
 def test_hop_environments_without_jobs(folder):

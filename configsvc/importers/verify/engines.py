@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from configsvc.importers import hop, kettle
+from configsvc.importers import hop, jndi, kettle
 from configsvc.importers.kettle_hop_flows import HOP_ENDINGS, KETTLE_ENDINGS
 from configsvc.importers.source_files import Source, open_source
 from configsvc.importers.talend.builds import has_builds
@@ -16,7 +16,7 @@ def recognise(path: Path, imported: Collection[str]) -> str:
         found = _engines(source)
     if not found:
         message = "It holds no files of Talend, Kettle or Hop."
-        hint = "Give a project's folder, a folder of builds, a kettle.properties, or Hop's environment files."
+        hint = "Give a project's folder or a folder of builds. For Talend's implicit-load files, add --engine talend."
         raise Refusal(Problem("nothing-found", message, hint, str(path)))
     chosen = [engine for engine in found if engine in imported] or found
     if len(chosen) > 1:
@@ -30,7 +30,8 @@ def _engines(source: Source) -> list[str]:
     names = [PurePosixPath(name).name.lower() for name in source.names]
     signs = {
         "talend": any(name.endswith((".item", "talend.project")) for name in names) or has_builds(source),
-        "kettle": any(name.endswith(KETTLE_ENDINGS) or kettle.is_properties(name) for name in names),
+        "kettle": any(name.endswith(KETTLE_ENDINGS) or kettle.is_properties(name) for name in names)
+        or any(jndi.is_data_sources(source, name) for name in source.names),
         "hop": any(name.endswith((*HOP_ENDINGS, "hop-config.json", "project-config.json")) for name in names),
     }
     if any(signs.values()):
