@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from configsvc.documents.layout import place_of
+from configsvc.documents.layout import Place, place_of
 from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.renames import Declared, Renames
@@ -245,6 +245,8 @@ def _moved_fact(stem: str, fact: str, renames: Renames) -> Iterator[tuple[str, s
             customer=renames.customers.get(place.customer or "", place.customer),
         )
         yield place.stem, f"{JOB if new.schema.startswith('jobs/') else new.schema}.{new.name}" if dot else fact
+        if group == JOB and not (new.job or place.instance or place.customer):
+            yield Place(place.environment, new.schema).stem, new.key  # The job's value may be the group's from here on.
         return
     if not stem.startswith("schemas/"):
         yield stem, fact
