@@ -22,7 +22,7 @@ _HEADINGS = {
     Kind.REPEATED_VARIABLES: "Jobs' variables that could be one group",
     Kind.COMMON_FALLBACK: "Values that could be one fallback",
     Kind.EMPTY_FILE: "Files left empty",
-    Kind.COPIED_SECRET: "For you to decide: copies of one password",
+    Kind.COPIED_SECRET: "For you to decide: possible copies of one password",
     Kind.UNUSED: "For you to decide: what no job gets",
 }
 _EXAMPLES = 2

@@ -78,7 +78,7 @@ def _finding(values: Values, message: str, original: Definition, copies: list[Pl
         others = [word for option, name in selection if name for word in (option, name)]
         commands.append(shlex.join(["ctx", "set", f"{variable.key}={text}", *environments, *others]))
     allow = "" if is_shareable(source) else "give the variable `distinct: false`, "
-    hint = f"If they hold one password, {allow}point them at one reference, and tidy again."
+    hint = f"Only if the source has one password for them, {allow}give them one reference and tidy again."
     return Finding(Kind.COPIED_SECRET, values.schema.file, message, hint, tuple(commands))
 
 

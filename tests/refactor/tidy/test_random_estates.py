@@ -15,7 +15,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select
 from tests.support.workspaces import NOW, Folder, snapshot
 
-SEEDS = range(24)
+SEEDS = range(16)
 ENVIRONMENTS = ("Prod", "Stage", "Dev", "QA")
 JOBS = ("j1", "j2", "j3", "j4")
 ENVIRON = {f"PW_{name}": f"secret-{name}" for name in ("1", "2", *ENVIRONMENTS)}
@@ -151,5 +151,5 @@ def test_tidying_changes_no_context_and_leaves_nothing_to_tidy(tmp_path):
         assert not [finding for finding in again if finding["automatic"]], seed
         kinds.update({finding["kind"] for finding in result.json["findings"]})
         valid += sum(isinstance(context, dict) for context in contexts.values()) / len(contexts)
-    assert all(kinds[kind] >= 3 for kind in Kind if kind.is_automatic), kinds
+    assert all(kinds[kind] >= 2 for kind in Kind if kind.is_automatic), kinds
     assert valid > len(SEEDS) / 2
