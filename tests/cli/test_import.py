@@ -124,3 +124,14 @@ def test_a_later_merge_gives_no_reference_to_another_password(folder, tmp_path, 
 
     assert merged["reference"] != first["development"]
     assert folder.ok(*arguments).json["files"] == []
+
+
+def test_a_second_import_suggests_no_merge_that_would_be_refused(folder, tmp_path):
+    source = project(tmp_path, 1)
+    folder.ok("import", "talend", source, "--only-env=prod")
+
+    result = folder.ok("import", "talend", source)
+
+    assert "look like one environment" in result.err
+    for command in commands(result):
+        folder.ok(*command)

@@ -1,6 +1,7 @@
 """Arrange a source for writing: in the workspace's names, and narrowed to what the user asked for."""
 
 from collections import defaultdict
+from shlex import join
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.report import Report, WriteOptions
@@ -25,9 +26,12 @@ def arrange(found: Found, before: Snapshot, options: WriteOptions, report: Repor
     problems = [problem for _, problem in incoming.problems]
     refuse_errors(_one_for_each_merge([problem for problem in problems if not problem.warning]))
     report.to_do += dict.fromkeys(problem._replace(warning=False) for problem in problems)
-    report.merges += suggest_merges(
-        incoming, {*before.environment_names.values(), *record.renames.values()}, found.to_do
-    )
+    merges = suggest_merges(incoming, {*before.environment_names.values(), *record.renames.values()}, found.to_do)
+    if options.dry_run or not any(record.had(owner.stem, "exists") for owner in incoming.owners):
+        report.merges += merges
+    else:  # A later `--map` can take back only a source's first import.
+        hint = "To merge them, restore the files as they were before this import, and repeat it with {}."
+        report.suspicious += (merge.problem._replace(hint=hint.format(join(merge.options))) for merge in merges)
     return incoming
 
 
