@@ -16,6 +16,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.workspace.folder import Workspace
 
 ENGINES = ("talend", "kettle", "hop")
+_MISSING = ("file-missing", "item-missing")
 
 
 def verify(
@@ -27,8 +28,8 @@ def verify(
     found, options = read_source(workspace, engine, path, reading, options, TIMEOUT)
     is_one_file = path.is_file() and path.name != "talend.project" and not is_zipfile(path)
     result = Comparison(found, snapshot, options, record).run(is_one_file, reading.progress)
-    # An environment whose file is missing is not in `found` at all.
-    result.warnings += (problem._replace(warning=True) for problem in found.to_do if problem.code == "file-missing")
+    # An environment or a job whose file is missing is not in `found` at all.
+    result.warnings += (problem._replace(warning=True) for problem in found.to_do if problem.code in _MISSING)
     if not (result.jobs or result.groups or result.differences):
         message = "Nothing could be compared, because no job or group of the source is in these environments."
         raise Refusal(Problem("nothing-compared", message, file=str(path)), *result.warnings)

@@ -382,6 +382,12 @@ def test_a_source_without_jobs_or_values_is_refused(folder):
     assert "Nothing could be compared" in result.err
 
 
+def test_a_job_whose_item_is_missing_is_named(shop):
+    files = SHOP | {name: text for name, text in job("lost", {"DEV": []}).items() if name.endswith(".properties")}
+
+    assert 'The job "lost" is described' in shop.ok("verify", source(shop, files)).err
+
+
 def test_an_unknown_source_is_refused(shop):
     assert "no files of Talend, Kettle or Hop" in shop.run("verify", source(shop, {"a.txt": "a"})).err
 
