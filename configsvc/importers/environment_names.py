@@ -25,11 +25,13 @@ _SYNONYMS = {
 }
 _QUALIFIER = re.compile(r"pre|non|eu|us|uk|emea|apac|east|west|north|south|[a-d]")
 _FILLER = re.compile(r"(?<![^\W_])(values?|wert|valeur|env|environment)(?![^\W_])|[()\[\]:]", re.IGNORECASE)
-_PRODUCTION = re.compile(r"(^|[^a-z])(prod|prd|live)", re.IGNORECASE)
+_PRODUCTION = re.compile(r"(^|[^a-z])(prod(?!u[ck]t(?!ion|iv))|prd|live)", re.IGNORECASE)
+_NOT_PRODUCTION = re.compile(r"(^|[^a-z])(pr[eé]|non|not)[ _.-]*(prod|prd|live)", re.IGNORECASE)
 
 
 def is_production(name: str) -> bool:
-    return bool(_PRODUCTION.search(name))
+    """Return whether a name stands for production, as PRD_EU does and pre_prod does not."""
+    return bool(_PRODUCTION.search(name)) and not _NOT_PRODUCTION.search(name)
 
 
 def environment_in(heading: str, known: Iterable[str]) -> str | None:
