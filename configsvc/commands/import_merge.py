@@ -1,6 +1,6 @@
-"""Let `--map` merge environments that an earlier import created, by taking that import back and doing it again.
+"""Let `--map` merge environments that an earlier import created, by undoing that import and doing it again.
 
-That is only done if repeating the earlier import gives exactly the files that it takes back, so no edit is lost.
+That is only done if repeating the earlier import gives exactly the files that it removes, so no edit is lost.
 """
 
 from configsvc.documents.contents import walk

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem
+from configsvc.model.text import listed
 
 
 class WriteOptions(NamedTuple):
@@ -66,7 +67,7 @@ class Merge(NamedTuple):
 
     @property
     def problem(self) -> Problem:
-        message = f"{', '.join(self.spellings[:-1])} and {self.spellings[-1]} look like one environment."
+        message = f"{listed(self.spellings)} look like one environment."
         return Problem("similar-environments", message, f"To merge them, import again with {join(self.options)}.")
 
 

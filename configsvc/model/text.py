@@ -44,3 +44,10 @@ def unicode_escapes(text: str) -> str:
 def counted(count: int, noun: str) -> str:
     """Return a count and its noun, in the plural where needed."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str], limit: int | None = None) -> str:
+    """Join names as in a sentence, with a count in place of those past the limit."""
+    if limit and len(names) > limit:
+        names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,7 +1,7 @@
 """Print the report of `ctx import`: as a summary that fits a screen, as a list of one topic, or whole as JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import PurePath
 from shlex import join
 from textwrap import wrap
@@ -13,7 +13,7 @@ from configsvc.importers.environment_names import stage_of
 from configsvc.importers.report import Report, Secret
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
-from configsvc.model.text import counted
+from configsvc.model.text import counted, listed
 
 _WIDTH, _HEIGHT = 100, 25
 _FEW = 3
@@ -124,19 +124,22 @@ def print_list(report: Report, saved: Saved, topic: str) -> None:
         _print_secrets(report.secrets)
     elif not lines:
         codes = {code for section, problems in _sections(report, saved).items() for code in _topics(section, problems)}
-        say(f'There is nothing under "{topic}". The topics are {_listed(["all", "secrets", "files", *sorted(codes)])}.')
+        say(f'There is nothing under "{topic}". The topics are {listed(["all", "secrets", "files", *sorted(codes)])}.')
 
 
 def print_summary(report: Report, saved: Saved, dry_run: bool, commands: Commands) -> None:
     """Print what came in, and then as many decisions as fit a screen. The other topics are only named."""
     lines = [line for text in _what_came_in(report, saved, dry_run) for line in _wrapped(text)]
+    if replaced := [*dict.fromkeys(report.replaced)] if not dry_run else []:
+        texts = _one_by_one(replaced) if len(replaced) <= _FEW else [_summary("replaced", replaced)]
+        lines += [line for text in texts for line in _wrapped(text)]
     if len(remarks := [*dict.fromkeys(report.notes + report.left_out)]) <= _FEW:
         lines += [line for remark in remarks for line in _wrapped(_briefly(remark))]
     pending = [secret for secret in report.secrets if secret.state not in _DONE]
     shown = pending if len(pending) <= _FEW else []
     sections = _sections(report, saved)
     topics: dict[str, list[Problem]] = defaultdict(list)
-    for section in ("replaced", "kept", "to_do", "warnings", "suspicious"):
+    for section in (*(["replaced"] if dry_run else []), "kept", "to_do", "warnings", "suspicious"):
         for topic, problems in _topics(section, sections[section]).items():
             topics[topic] += problems
     decisions = {topic: _decision(topic, problems, commands, dry_run) for topic, problems in topics.items()}
@@ -168,8 +171,8 @@ def _what_came_in(report: Report, saved: Saved, dry_run: bool) -> Iterator[str]:
     variables = sum(map(len, [*report.groups.values(), *report.jobs.values()]))
     counts = [(len(report.jobs), "job"), (len(report.groups), "group"), (variables, "variable")]
     parts = [counted(*count) for count in [*counts, (report.overrides, "override")] if count[0]]
-    where = f" for {_listed(sorted(report.environments, key=str.casefold), 12)}" if report.environments else ""
-    yield f"Read {_listed(parts)}{where}." if parts else "Found nothing to import."
+    where = f" for {listed(sorted(report.environments, key=str.casefold), 12)}" if report.environments else ""
+    yield f"Read {listed(parts)}{where}." if parts else "Found nothing to import."
     files = saved.files if len(saved.files) <= _FEW else [counted(len(saved.files), "file")]
     yield from [f"{'Would change' if dry_run else 'Changed'} {file}" for file in files] or ["Nothing changed."]
     if done := sum(secret.state in _DONE for secret in report.secrets):
@@ -183,12 +186,12 @@ def _closing(counts: dict[str, int], report: Report, commands: Commands) -> list
     topics = [f"{topic} ({count:,})" for topic, count in (counts | rest).items() if count]
     if not topics:
         return []
-    text = f"Not shown: {_listed(topics, 10)}. To list everything:"
+    text = f"Not shown: {listed(topics, 10)}. To list everything:"
     return ["", *_wrapped(text), f"     {join([*commands.again, '--list', 'all'])}"]
 
 
 def _merge_decision(report: Report, commands: Commands) -> tuple[list[str], list[str]]:
-    first, *others = (_listed(merge.spellings, 6) for merge in report.merges)
+    first, *others = (listed(merge.spellings, 6) for merge in report.merges)
     text = f"{first} look like one environment{''.join(f', and so do {names}' for names in others[:3])}."
     if differences := sum(merge.differences for merge in report.merges):
         text += f" They differ in {counted(differences, 'variable')}, where --prefer says which wins."
@@ -208,13 +211,11 @@ def _decision(topic: str, problems: list[Problem], commands: Commands, dry_run: 
     """Return the paragraphs about the findings of one cause, and the command to go on with."""
     first, count = problems[0], len(problems)
     texts = [*_one_by_one(problems), first.hint] if count <= _FEW else [_summary(topic, problems)]
-    ending, command = "To list them:" if count > _FEW else "In full:", [*commands.again, "--list", topic]
+    ending, command = "To list them:" if count > 1 else "To show it in full:", [*commands.again, "--list", topic]
     if topic == "kept" and count <= _FEW:
         texts[-1], ending, command = "", "To use the source's version:", [*commands.again, "--overwrite"]
     elif first.warning and not dry_run:  # A second import would report only the problems that it adds.
         ending, command = "To check again:", ["ctx", "validate", *commands.directory]
-    elif topic == "replaced" and not dry_run:
-        ending, command = "", []
     elif topic == "drift" and count == 1 and not dry_run and (first.file or "").startswith("environments/"):
         job = (first.context or "").removeprefix("job ")
         command = ["ctx", "unset", first.variable or "", "--env", first.environment or "", "--job", job]
@@ -247,8 +248,8 @@ def _borrowing(problems: list[Problem]) -> str:
     name = max(subjects, key=lambda name: (stage_of(name) == "production", len(subjects[name])))
     jobs = sum(subject.startswith("job ") for subject in subjects[name])
     counts = [(jobs, "job"), (len(subjects[name]) - jobs, "group")]
-    who = _listed([counted(*count) for count in counts if count[0]])
-    others = f" That also happens in {_listed(sorted(subjects.keys() - {name}), 4)}." if len(subjects) > 1 else ""
+    who = listed([counted(*count) for count in counts if count[0]])
+    others = f" That also happens in {listed(sorted(subjects.keys() - {name}), 4)}." if len(subjects) > 1 else ""
     return f"{name} uses another environment's values for {who}.{others}"
 
 
@@ -274,13 +275,6 @@ def _briefly(problem: Problem) -> str:
     """Describe a finding with only the name of its file, if the path is long."""
     is_long = problem.file and len(problem.file) > _WIDTH // 2
     return _described(problem._replace(file=PurePath(problem.file or "").name) if is_long else problem)
-
-
-def _listed(names: Sequence[str], limit: int | None = None) -> str:
-    """Join names as in a sentence, with a count in place of those past the limit."""
-    if limit and len(names) > limit:
-        names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def _wrapped(text: str, label: str = "") -> list[str]:

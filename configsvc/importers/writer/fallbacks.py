@@ -126,14 +126,18 @@ class _Fallback:
                 self._entries.setdefault(key, entry)
 
     def _update(self, takers: list[str], changes: dict[str, _Changes]) -> None:
-        """Change an entry if all takers change alike. One that no import has filled follows the others."""
+        """Change an entry if it changes alike in all of these environments.
+
+        One that no import has filled follows the others, but only in a fallback that an import wrote.
+        """
         files, edits = self._files, dict[tuple[str, ...], str | None]()
-        bound = [name for name in takers if name in changes or name in self._imported or files.has_in(name, self.stem)]
+        filled = [name for name in takers if name in changes or name in self._imported or files.has_in(name, self.stem)]
+        bound = filled if self._old and self._old.source else takers
         for key in dict.fromkeys(key for name in bound for key in changes.get(name, ())):
             wanted = [
                 changes.get(name, {}).get(key, self._entries.get(key))
                 for name in bound
-                if key not in files.file_entries(self._place(name)) or key in _removed(changes.get(name, {}))
+                if key not in files.file_entries(self._place(name)) or changes.get(name, {}).get(key, True) is None
             ]
             if not wanted or any(not _is_same(entry, wanted[0]) for entry in wanted):
                 continue

@@ -173,7 +173,8 @@ class FileEditor:
         self, stem: str, what: str, variable: str | None = None, code: str = "kept", environment: str | None = None
     ) -> bool:
         """Report a difference between the workspace and the source, and return whether to overwrite it."""
-        return self._report_conflict(stem, f"{what} differs.", variable, code, environment)
+        message = f"{what} is replaced by the source's." if self.overwrite else f"{what} differs."
+        return self._report_conflict(stem, message, variable, code, environment)
 
     def may_add(
         self, stem: str, fact: str, is_there: bool, what: str, variable: str | None = None, code: str = "kept"
@@ -185,7 +186,8 @@ class FileEditor:
         self._record.add(stem, fact)
         if is_there or not self._record.had(stem, fact):
             return True
-        return self._report_conflict(stem, f"{what} was removed after an earlier import.", variable, code)
+        message = f"{what} was removed after an earlier import{', and is restored' if self.overwrite else ''}."
+        return self._report_conflict(stem, message, variable, code)
 
     def remember(self, stem: str, fact: str) -> None:
         self._record.add(stem, fact)

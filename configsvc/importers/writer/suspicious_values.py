@@ -8,6 +8,7 @@ from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.incoming import Column, Incoming, Owner
 from configsvc.model.definitions import Layer
 from configsvc.model.problems import Problem
+from configsvc.model.text import listed
 
 
 def find_suspicious_values(incoming: Incoming, files: FileEditor, secrets: list[Secret]) -> Iterator[Problem]:
@@ -25,8 +26,8 @@ def _borrowed(owner: Owner) -> Iterator[Problem]:
     subject = f"The {context}"
     for environment in owner.borrowed:
         if is_production(environment) != is_production(owner.default_environment or ""):
-            message = f"{subject} has no {environment}, so it runs there on {owner.default_environment}'s values."
-            hint = "Give it values of its own."
+            message = f"{subject} has no values for {environment}, so it runs there on {owner.default_environment}'s."
+            hint = "Give each such job or group its own values."
             yield Problem("borrowed-values", message, hint, environment=environment, context=context)
     for environment in filter(is_production, sorted(owner.stated)):
         for other in sorted(owner.stated) if not owner.is_job else ():
@@ -56,5 +57,5 @@ def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:
             users.setdefault(mark, set()).add(secret.environment)
     for (variable, context, _), environments in users.items():
         if len(environments) > 1:
-            message = f"{' and '.join(sorted(environments))} share this password."
+            message = f"{listed(sorted(environments))} share this password."
             yield Problem("shared-password", message, "Give each its own.", variable=variable, context=context)

@@ -175,4 +175,4 @@ def test_a_build_under_poms_is_imported_only_by_itself_and_borrowed_values_are_r
     assert folder.ok("import", "talend", source, "--format", "json").json["jobs"] == {}
 
     deployed = save(tmp_path / "deployed", files | {name.removeprefix("poms/"): text for name, text in built.items()})
-    assert "has no Dev, so it runs there on Production's values" in folder.ok("import", "talend", deployed).err
+    assert "has no values for Dev, so it runs there on Production's" in folder.ok("import", "talend", deployed).err

@@ -277,3 +277,28 @@ def test_a_variable_is_not_written_over_the_holder_of_a_password(folder):
     edit(folder, dict.fromkeys(("schemas/g.yaml", "environments/A/g.yaml"), ("a_secret", "a_secret_")))
 
     assert given(folder, bring(folder, second), "B") == {"a_secret": "x"}
+
+
+def test_importing_one_environment_leaves_alone_another_that_tidy_gave_the_same_fallback(folder):
+    def run(environment, host, *options):
+        folder.write({"db.properties": f"host={host}\nuser={environment}\n"})
+        folder.ok("import", "properties", "db.properties", "--env", environment, "--group", "db", *options)
+
+    run("Dev", "dev-db")
+    run("Prod", "prod-db")
+    folder.write({"environments/QA/db.yaml": folder.text("environments/Dev/db.yaml")})
+    folder.ok("tidy", "--apply")
+    assert "fallback" in folder.text("schemas/db.yaml")
+
+    run("Dev", "new-db", "--overwrite")
+
+    hosts = [json.loads(folder.ok("export", "--env", name, "--format", "json").out)["host"] for name in ("Dev", "QA")]
+    assert hosts == ["new-db", "dev-db"]
+
+
+def test_what_overwrite_replaced_is_reported_as_done(folder):
+    for host in ("old", "new"):
+        folder.write({"db.properties": f"host={host}\n"})
+        said = folder.ok("import", "properties", "db.properties", "--env", "Dev", "--group", "db", "--overwrite").err
+
+    assert "db.host: The value is replaced by the source's." in said and "To decide" not in said

@@ -60,7 +60,7 @@ def test_a_removal_is_kept_until_overwrite_lists_it(folder, changes):
     replaced = bring(folder, source(), overwrite=True, dry_run=True).replaced
 
     assert kept and folder.tree() == edited
-    assert {(p.file, p.variable, p.message) for p in kept} <= {(p.file, p.variable, p.message) for p in replaced}
+    assert {(p.file, p.variable) for p in kept} <= {(p.file, p.variable) for p in replaced}
     assert everything(bring(folder, source(), overwrite=True)) == imported
 
 
