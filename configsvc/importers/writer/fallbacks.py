@@ -106,6 +106,8 @@ class _Fallback:
                 needed = {key: entry for key, entry in needed.items() if key in changed and not self._has(key, entry)}
                 for key in self._entries.keys() & self._files.harmless[place] if name not in self._had else ():
                     self._files.remember(place.stem, key)
+            else:
+                needed = {key: entry for key, entry in needed.items() if key not in self._files.harmless[place]}
             in_file = self._files.file_entries(place)
             writer.write(place, {key: entry for key, entry in changed.items() if key in in_file} | needed)
 

@@ -68,8 +68,10 @@ def reference_in(value: Plain) -> Reference | None:
     return Reference(kind, str(target)) if kind in ("env", "vault") else None
 
 
-def holders_in(value: Plain, owner: Owner, files: FileEditor) -> list[str]:
-    """List the variables of a group or job that hold the passwords inside one of its existing templates."""
+def holders_at(place: Place | None, owner: Owner, column: Column, files: FileEditor) -> list[str]:
+    """List the variables that hold the passwords in the template that a place gets, or in the default."""
+    places = (place, owner.place(place.environment)) if place else ()
+    value = files.value(owner.stem, next((p for p in places if column.key in files.entries(p)), None), column.key)
     if not (isinstance(value, dict) and "template" in value and (schema := files.schema(owner.stem))):
         return []
     names = (name.removeprefix(f"{schema.group}.") for name in mentioned_names(str(value["template"])))
@@ -220,7 +222,7 @@ def _uses(owner: Owner, column: Column, files: FileEditor) -> Iterator[PasswordU
         if not (passwords := texts[cell.identity]):
             continue
         name = column.found.name
-        names = holders_in(files.value(owner.stem, where, column.key), owner, files) or [name]
+        names = holders_at(where, owner, column, files) or [name]
         for number, text in enumerate(passwords):
             holder = names[number] if len(names) == len(passwords) else None
             written = holder and files.value(owner.stem, where, f"{group_of(column.key)}.{holder}")

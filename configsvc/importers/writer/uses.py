@@ -1,10 +1,12 @@
 """Write a job's `uses:` option, which lists the group variables that the job gets."""
 
+from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Use
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.writer.file_editor import FileEditor
-from configsvc.importers.writer.incoming import Incoming, Owner
-from configsvc.importers.writer.secret_references import holders_in
+from configsvc.importers.writer.incoming import Column, Incoming, Owner
+from configsvc.importers.writer.secret_references import holders_at
+from configsvc.model.variables import group_of
 
 
 class UsesWriter:
@@ -73,14 +75,37 @@ class UsesWriter:
 
     def drop_old_overrides(self, job: Owner) -> None:
         """Remove the job's overrides where the source now gives it the group's value, if that is allowed."""
+        files = self._files
         for place in map(job.place, sorted({*job.stated, *job.borrowed})):
-            for key, entry in self._files.entries(place).items():
-                group, _, bare = key.partition(".")
-                column = self._incoming.groups[group].columns[bare] if bare in job.uses.get(group, ()) else None
-                is_outdated = column and place not in column.overrides
-                if is_outdated and self._files.may_replace(self._files.stem_of(place, key), "The value", key):
-                    holders = holders_in(entry.value, self._incoming.groups[group], self._files)
-                    self._files.remove_values(place, [key, *(f"{group}.{name}" for name in holders)])
+            for key in files.entries(place):
+                group, _, name = key.partition(".")
+                if group not in job.uses:
+                    continue
+                columns = self._columns_with(name, job, self._incoming.groups[group], place)
+                if not columns or any(place in column.overrides for column in columns):
+                    continue
+                stem = files.stem_of(place, key)
+                if stem != place.stem and self._repeats_group(place, key, columns[0]):
+                    files.harmless[place].add(key)  # The fallback has it for another environment.
+                elif files.may_replace(stem, "The value", columns[0].key):
+                    files.remove_values(place, [key])
+
+    def _columns_with(self, name: str, job: Owner, group: Owner, place: Place) -> list[Column]:
+        """List the job's imported variables that have this name, or whose password a variable of this name holds."""
+        used = job.uses[group.name]
+        if name in group.columns:
+            return [group.columns[name]] if name in used else []
+        columns = (group.columns[each] for each in used)
+        return [column for column in columns if name in holders_at(place, group, column, self._files)]
+
+    def _repeats_group(self, place: Place, key: str, column: Column) -> bool:
+        """Return whether an override has the value that the source, or after this import the group, has there."""
+        files, below = self._files, Place(place.environment, group_of(key))
+        value, cell = files.entries(place)[key].value, column.values.get(place.environment)
+        if cell and key == column.key and not (cell.value.is_template or cell.value.is_needed) and value == cell.text:
+            return True
+        entry = files.values.get(below, {}).get(key, files.entries(below).get(key))
+        return entry is not None and entry.value == value
 
 
 def _render_use(use: Use) -> Plain:

@@ -14,7 +14,7 @@ from configsvc.importers.report import Report, Secret
 from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.file_editor import Entry, FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Owner
-from configsvc.importers.writer.secret_references import SecretReferences, holders_in, password_use, reference_in
+from configsvc.importers.writer.secret_references import SecretReferences, holders_at, password_use, reference_in
 from configsvc.importers.writer.secrets import pieces
 from configsvc.model.definitions import Layer, Reading, Reference
 from configsvc.model.passwords import may_name_secret
@@ -72,7 +72,7 @@ class ValueWriter:
         self.holders: dict[str, Holder] = {}
         self._own = {owner.place(environment): cell for environment, cell in column.values.items()}
         places = [None, *self._own, *column.overrides] if variable.file else []
-        named = (holders_in(self._files.value(owner.stem, place, variable.key), owner, self._files) for place in places)
+        named = (holders_at(place, owner, column, self._files) for place in places)
         self._holder_names = max([[], *named], key=len)
         taken.update(self._holder_names)
         self._default = self._files.value(owner.stem, None, variable.key)
@@ -138,11 +138,11 @@ class ValueWriter:
     def _comes_from_group(self, place: Place, holder: Holder, value: Plain) -> bool:
         """Return whether a job already gets this value of a holder from the group, and still will after the import."""
         files, key = self._files, holder.variable.key
-        values = (
-            files.value(self._owner.stem, place, key),
-            holder.values.get(self._owner.place(place.environment), value),
+        below = self._owner.place(place.environment)
+        is_unchanged = _is_same(files.value(self._owner.stem, below, key), value) and key not in files.values.get(
+            below, ()
         )
-        return files.is_left_to_group(place, key) and all(_is_same(other, value) for other in values)
+        return files.is_left_to_group(place, key) and is_unchanged and _is_same(holder.values.get(below, value), value)
 
     def _write(self, place: Place, cell: Cell, is_same_everywhere: bool = False) -> None:
         files, key, rendered = self._files, self._variable.key, self._render(cell, place)
@@ -155,6 +155,9 @@ class ValueWriter:
             is_set = self._put(place, self._variable, rendered, cell)
         if is_set:
             self._accept(rendered, place)
+        if files.values.get(place, {}).get(key):
+            unused = (name for name in holders_at(place, self._owner, self._column, files) if name not in rendered.held)
+            files.remove_values(place, (f"{self._variable.group}.{name}" for name in unused))
         if is_own and (is_set or entry):
             self._results[place.environment] = entry.value if entry and not is_set else rendered.value
 
@@ -213,16 +216,19 @@ class ValueWriter:
         environment = place.environment
         if place.layer is not Layer.JOB or self._has_customers or self._state.existing.inherits(environment):
             return False
-        if rendered.held or environment not in self._results or self._results[environment] != rendered.value:
+        if environment not in self._results or self._results[environment] != rendered.value:
             return False
+        if rendered.held:  # A template is written beside its holders, but `ctx tidy` may have removed it since.
+            return self._files.had(place.stem, self._variable.key)
         if self._column.overrides[place].environment != environment:
             self.allow_in_fallback(place)
         return True
 
     def allow_in_fallback(self, place: Place) -> None:
-        """Let a job that is new in an environment get an override there that only other environments need."""
+        """Note that a job may get an override from its fallback, unless that would change what it has there."""
         job = self._files.before.job(place.job or "")
-        if job is None or place.environment not in self._state.existing.where(job.environments):
+        is_new = job is None or place.environment not in self._state.existing.where(job.environments)
+        if is_new or self._files.stem_of(place, self._variable.key) != place.stem:
             self._files.harmless[place] |= {self._variable.key, *(h.variable.key for h in self.holders.values())}
 
     def _accept(self, rendered: _Rendered, place: Place | None) -> None:
@@ -249,9 +255,6 @@ class ValueWriter:
             if not self._files.may_replace(stem, "The value", variable.key, code, environment):
                 return False
         self._files.remember(place.stem, variable.key)
-        unused = set(holders_in(entry.value, self._owner, self._files)) - rendered.held.keys() if entry else ()
-        if cell and unused:
-            self._files.remove_values(place, (f"{variable.group}.{name}" for name in sorted(unused)))
         self._set(place, variable, rendered.value)
         return True
 

@@ -280,3 +280,18 @@ def test_fallbacks_stay_off_where_someone_turned_them_off(folder):
     assert folder.text("environments/Prod.yaml") == ""
     assert given(folder, report, "Prod", job="j")["host"] == "prod-db"
     assert given(folder, report, "Prod", groups=("ftp",)) == {"ftp_password": SECRET}
+
+
+@pytest.mark.parametrize("seed", range(30, 34))
+def test_a_tidied_workspace_can_be_imported_into_again(folder, seed):
+    project = Project(seed)
+    bring(folder, project.found)
+    folder.ok("tidy", "--apply")
+    tidied = documents(folder)
+
+    report = bring(folder, project.found)
+
+    assert report.kept == []
+    assert documents(folder) | {"imported.json": b""} == tidied | {"imported.json": b""}
+    project.change()
+    project.check(folder, bring(folder, project.found, overwrite=True))
