@@ -143,6 +143,8 @@ class _Fallback:
             ]
             if not wanted or any(not _is_same(entry, wanted[0]) for entry in wanted):
                 continue
+            if _is_same(wanted[0], self._entries.get(key)):
+                continue  # It changes only in environments whose own files have it.
             if entry := wanted[0]:
                 self._entries[key] = entry
                 edits[(*_VALUES, entry.name)] = entry.line

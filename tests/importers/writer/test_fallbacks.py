@@ -243,6 +243,17 @@ def test_a_value_that_changed_in_the_source_is_replaced_where_it_is_written(fold
     assert folder.tree() == fresh.tree()
 
 
+def test_replacing_an_edit_in_one_environment_leaves_the_fallback(folder):
+    bring(folder, source())
+    schema = folder.text("schemas/db.yaml")
+    folder.ok("set", "db.host=mine", "--env", "Test")
+
+    report = bring(folder, source(), overwrite=True)
+
+    assert folder.text("schemas/db.yaml") == schema
+    assert given(folder, report, "Test", groups=("db",))["host"] == "dev-db"
+
+
 def test_a_file_for_one_environment_changes_no_other(folder):
     first = bring(folder, source())
 
