@@ -156,10 +156,11 @@ class WriteTransaction(Reader):
         touched: Iterable[Touched],
         now: datetime,
         source: str | None,
+        renamed: Iterable[tuple[str, str]],
     ) -> Revision | None:
         """Publish a revision. Return None after losing the race for a project's first, which has no row to lock."""
         writer = Writer(self._backend, self._connection, self._project)
-        revision = writer.commit(self.head, changes, authorship, touched, now, source)
+        revision = writer.commit(self.head, changes, authorship, touched, now, source, renamed)
         self.head += bool(revision)
         return revision
 

@@ -45,11 +45,12 @@ class Writer:
         touched: Iterable[Touched],
         now: datetime,
         source: str | None,
+        renamed: Iterable[tuple[str, str]] = (),
     ) -> Revision | None:
         """Write the revision after `parent`, or return None if the head is not `parent`."""
         if not self.move_head(parent):
             return None
-        revision = self.add_revision(parent, changes, authorship, now)
+        revision = self.add_revision(parent, changes, authorship, now, renamed)
         self.add_touched(revision.number, touched)
         if source is not None:
             self.add_source(source, revision.number)
@@ -66,13 +67,18 @@ class Writer:
         return self._connection.execute(swap.values(head=parent + 1)).rowcount == 1
 
     def add_revision(
-        self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, now: datetime
+        self,
+        parent: int,
+        changes: Mapping[str, bytes | None],
+        authorship: Authorship,
+        now: datetime,
+        renamed: Iterable[tuple[str, str]] = (),
     ) -> Revision:
         previous = find_revision(self._connection, self._project, parent)
         digest = previous.digest if previous else tree_digest({})
         if any(path.startswith("schemas/") for path in changes):
             SecretMarks(self._backend, self._connection, self._project).add(
-                parent + 1, self._head_contents(changes), changes
+                parent + 1, self._head_contents(changes), changes, renamed
             )
         for paths in batches(changes):
             digest = self._change_documents(parent, digest, {path: changes[path] for path in paths})

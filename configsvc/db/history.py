@@ -37,7 +37,16 @@ from configsvc.db.tables import (
 )
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import OWNER, AuditEntry, Grant
-from configsvc.model.revisions import Authorship, GroupVersion, LogEntry, Revision, RevisionSummary, Tag, Touched
+from configsvc.model.revisions import (
+    Authorship,
+    FormerName,
+    GroupVersion,
+    LogEntry,
+    Revision,
+    RevisionSummary,
+    Tag,
+    Touched,
+)
 
 _versions = group_versions.c
 _HEAD = REVISIONS.where(
@@ -180,12 +189,11 @@ class History:
         within: Grant = OWNER.grant,
         with_versions: bool = True,
         among: Iterable[int] | None = None,
-        former: Mapping[str, int] | None = None,
+        former: Collection[FormerName] = (),
     ) -> list[LogEntry]:
         """List revisions, newest first. A filter or a scope selects the revisions and group versions that match.
 
-        If `among` is given, those revisions are listed instead. `former` has the group's earlier names, each with the
-        revision that ended it.
+        If `among` is given, those revisions are listed instead. `former` has the group's earlier names.
         """
         numbers = None if among is None else list(islice(among, max(limit, 0)))
         with self._transactions.reading() as connection:
@@ -200,7 +208,7 @@ class History:
         within: Grant,
         numbers: Collection[int],
         named: int,
-        former: Mapping[str, int] | None = None,
+        former: Collection[FormerName] = (),
     ) -> dict[int, RevisionSummary]:
         """Summarize the group versions that `log` would return for each of these revisions."""
         with self._transactions.reading() as connection:
@@ -266,7 +274,7 @@ class _LogQuery:
         environment: str | None,
         group: str | None,
         within: Grant,
-        former: Mapping[str, int] | None,
+        former: Collection[FormerName],
     ) -> None:
         self._connection = connection
         self._project = project
@@ -280,9 +288,7 @@ class _LogQuery:
                 self._matching.append(_versions.folded_environment.in_(self._environments))
             self._environments = {environment.casefold()}
         if group is not None:
-            earlier = (
-                (_versions.group_name == name) & (_versions.revision < end) for name, end in (former or {}).items()
-            )
+            earlier = ((_versions.group_name == name) & _versions.revision.between(a, b - 1) for name, a, b in former)
             self._matching.append(or_(_versions.group_name == group, *earlier))
         if within.jobs:
             own = _versions.group_name.in_([f"jobs/{job}" for job in within.jobs])

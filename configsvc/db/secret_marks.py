@@ -5,7 +5,7 @@ The work grows with the documents that a revision changes, and with the names th
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from sqlalchemy import Connection, insert, select
 
@@ -24,10 +24,21 @@ class SecretMarks:
         self._connection = connection
         self._project = project
 
-    def add(self, revision: int, before: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> None:
-        """Record a revision's secrets and renames. `before` has the changed documents as they were in its parent."""
+    def add(
+        self,
+        revision: int,
+        before: Mapping[str, bytes],
+        changes: Mapping[str, bytes | None],
+        renamed: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        """Record a revision's secrets and renames. `before` has the changed documents as they were in its parent.
+
+        `renamed` has old and new names that the changed documents may not show, as after a merge.
+        """
         after = {path: content for path, content in changes.items() if content is not None}
         marked, others = secret_changes(Snapshot(InMemory(before)), Snapshot(InMemory(after)), changes)
+        for old, new in renamed:
+            others[new].add(old)
         own = {"project": self._project, "revision": revision}
         for rows in batches(own | {"variable": name, "others": json.dumps(sorted(others[name]))} for name in others):
             self._connection.execute(insert(renames), rows)

@@ -58,6 +58,14 @@ class Touched(NamedTuple):
     """The variables whose value changed, not counting overrides for a job or a customer."""
 
 
+class FormerName(NamedTuple):
+    """A name that a group, job or customer had from the revision `start` until just before `end`."""
+
+    name: str
+    start: int
+    end: int
+
+
 class GroupVersion(NamedTuple):
     environment: str
     group: str

@@ -41,7 +41,7 @@ def blame(history: History, head: RevisionSnapshot, selection: Selection, within
     snapshot, environment = head.snapshot, selection.environment
     schema = snapshot.job(selection.job) if selection.job else snapshot.group(selection.groups[0])
     variables = [v for v in schema.variables.values() if applies(v.environments, environment)] if schema else []
-    found = [row.blamed for row in _blame_values(history, head, selection, variables, within)]
+    found = [row.blamed for row in _blame_values(FormerNames(history), head, selection, variables, within)]
     found += _blame_removed_overrides(history, head, selection, variables, within)
     order = {variable.name: index for index, variable in enumerate(variables)}
     return sorted(
@@ -50,20 +50,20 @@ def blame(history: History, head: RevisionSnapshot, selection: Selection, within
 
 
 def _blame_values(
-    history: History, at: RevisionSnapshot, selection: Selection, variables: list[Variable], within: Grant
+    former: FormerNames, at: RevisionSnapshot, selection: Selection, variables: list[Variable], within: Grant
 ) -> list[_Row]:
     """Return each value with its last change. A revision that only renamed or moved it does not count."""
     lines = [
         line for line in _override_lines(at.snapshot, selection, variables) if can_see(within, f"{line[1].stem}.yaml")
     ]
-    rows = [] if selection.job else list(_blame_shared_values(history, at, selection, variables))
-    rows += _blame_lines(history, at, lines)
-    former, label = FormerNames(history), f"jobs/{selection.job}" if selection.job else selection.groups[0]
+    rows = [] if selection.job else list(_blame_shared_values(former.history, at, selection, variables))
+    rows += _blame_lines(former.history, at, lines)
+    label = f"jobs/{selection.job}" if selection.job else selection.groups[0]
     for number in sorted({row.blamed.revision.number for row in rows}, reverse=True):
         if renamed := former.renamed_by(number):
             parent = RevisionSnapshot(number - 1, renamed[0])
             names = {Declared(label, row.blamed.name) for row in rows if row.blamed.revision.number == number}
-            earlier = dict(_before_rename(history, parent, renamed[1], selection.environment, names, within))
+            earlier = dict(_before_rename(former, parent, renamed[1], selection.environment, names, within))
             for index, (blamed, value) in enumerate(rows):
                 if blamed.revision.number == number:
                     identity = _identity(blamed, value, label, Renames())
@@ -72,7 +72,12 @@ def _blame_values(
 
 
 def _before_rename(
-    history: History, parent: RevisionSnapshot, renames: Renames, environment: str, names: set[Declared], within: Grant
+    former: FormerNames,
+    parent: RevisionSnapshot,
+    renames: Renames,
+    environment: str,
+    names: set[Declared],
+    within: Grant,
 ) -> Iterator[tuple[Hashable, Revision]]:
     """Yield the last change of each value that these variables had in a rename's parent, under its new identity."""
     snapshot = parent.snapshot
@@ -92,7 +97,7 @@ def _before_rename(
             if renames.variable(Declared(label, variable.name)) in names and applies(variable.environments, environment)
         ]
         selection = Selection(environment, job, groups=() if job else (label,))
-        for blamed, value in _blame_values(history, parent, selection, variables, within) if variables else ():
+        for blamed, value in _blame_values(former, parent, selection, variables, within) if variables else ():
             yield _identity(blamed, value, label, renames), blamed.revision
 
 

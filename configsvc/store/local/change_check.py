@@ -8,17 +8,19 @@ from typing import NamedTuple
 from configsvc.db.access import Access
 from configsvc.db.change_requests import StoredRequest
 from configsvc.documents.contents import check_path
-from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.snapshot import Snapshot, global_name
 from configsvc.model.access import Caller
 from configsvc.model.diff import REMOVED, Diff
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.progress import Progress
+from configsvc.model.renames import Declared
 from configsvc.model.revisions import Touched
 from configsvc.model.text import counted
 from configsvc.model.variables import JOB
 from configsvc.review.diff.compare import compare, touched_environments
 from configsvc.review.diff.effect import effect_digest
 from configsvc.review.merge.documents import changed
+from configsvc.review.renames import find_renames
 from configsvc.review.scope.affected import Affected, affected_by_edit
 from configsvc.review.secret_history import exposure_warnings, rotation_warnings
 from configsvc.store.local.allowances import patterns_for
@@ -88,6 +90,23 @@ def touched_by(diff: Diff) -> list[Touched]:
         for environment in item.environments:
             names[environment, item.schema] += []
     return [Touched(environment, group, tuple(variables)) for (environment, group), variables in names.items()]
+
+
+def former_variables(checked: CheckedChange) -> list[tuple[str, str]]:
+    """Return the old and the new `global_name` of each variable that a change renames, moves or merges."""
+    if not any(
+        item.kind == REMOVED and item.what in ("group", "job", "variable") for item in checked.diff.declarations
+    ):
+        return []
+    renames = find_renames(checked.old, checked.new)
+    schemas = filter(None, map(checked.old.schema, [*renames.groups, *(f"jobs/{job}" for job in renames.jobs)]))
+    moved = {*renames.variables, *(Declared(schema.label, name) for schema in schemas for name in schema.variables)}
+
+    def name_of(variable: Declared) -> str:
+        job = variable.schema.removeprefix("jobs/")
+        return global_name(f"{variable.schema if job == variable.schema else JOB}.{variable.name}", job)
+
+    return [(name_of(old), name_of(renames.variable(old))) for old in moved]
 
 
 def stranded_runner_warnings(checked: CheckedChange, access: Access, now: datetime) -> Iterator[Problem]:

@@ -57,10 +57,12 @@ class ContextHistory:
         Before the job or the customer was renamed, they are those that changed the context of its former name.
         """
         former, context, end = FormerNames(self._history), self, OPEN
-        groups = None if group is None else [group, *former.of_schema(group)]
-        jobs = [(number, name, None) for name, number in former.of("job", self._job)] if self._job else []
+        groups = None if group is None else [group, *(each.name for each in former.of_schema(group))]
+        jobs = [(number, name, None) for name, _, number in former.of("job", self._job)] if self._job else []
         customers = (
-            [(number, None, name) for name, number in former.of("customer", self._customer)] if self._customer else []
+            [(number, None, name) for name, _, number in former.of("customer", self._customer)]
+            if self._customer
+            else []
         )
         for start, job, customer in sorted([*jobs, *customers], key=lambda rename: -rename[0]):
             yield from context._numbers(grant, environment, groups, range(start, end))

@@ -14,6 +14,7 @@ from configsvc.model.revisions import (
     HEAD_MOVED,
     Authorship,
     Blamed,
+    FormerName,
     LogEntry,
     Published,
     Revision,
@@ -197,8 +198,8 @@ class Project:
     def _visible_result(self, published: Published) -> Published:
         return published if published.is_new else published._replace(revision=self._visible([published.revision])[0])
 
-    def _former_names(self, group: str | None) -> dict[str, int]:
-        return FormerNames(self._history).of_schema(group) if group else {}
+    def _former_names(self, group: str | None) -> list[FormerName]:
+        return FormerNames(self._history).of_schema(group) if group else []
 
     def _check_names(self, environment: str | None, group: str | None) -> None:
         if head := self._history.head():

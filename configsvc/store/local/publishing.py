@@ -35,6 +35,7 @@ from configsvc.store.local.approvals import Approvals, GroupGrant, applicable_pr
 from configsvc.store.local.change_check import (
     CheckedChange,
     check_change,
+    former_variables,
     rejection_warnings,
     stranded_runner_warnings,
     touched_by,
@@ -232,7 +233,7 @@ def commit(
     entry: AuditEntry,
 ) -> Revision:
     touched = touched_by(checked.diff)
-    revision = transaction.commit(changes, by, touched, entry.time, source)
+    revision = transaction.commit(changes, by, touched, entry.time, source, former_variables(checked))
     if revision is None:
         raise _head_moved()
     audit_in(transaction, {item.environment for item in touched}, entry._replace(revision=revision.number))

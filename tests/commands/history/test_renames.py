@@ -87,3 +87,20 @@ def test_the_log_goes_on_under_the_former_names(desk):
     assert 9 not in logged(desk, "--group", "dwh")
     assert logged(desk, "--job", "nightly")[-5:] == [5, 4, 3, 2, 1]
     assert logged(desk, "--job", "nightly", "--customer", "globex")[-1] == logged(desk, "--customer", "globex")[-1] == 5
+
+
+def test_the_log_covers_every_span_of_a_name_that_was_used_twice(desk):
+    refactor(desk, "rename group db dwh", "rename group dwh db", "set db.host=three --env Prod", "rename group db dwh")
+
+    assert logged(desk, "--group", "dwh") == [9, 8, 7, 6, 5, 3, 2, 1]
+
+
+def test_a_merged_variable_is_masked_under_its_old_name_once_the_new_one_is_secret(tmp_path):
+    files = {f"schemas/{group}.yaml": "variables: {k: {}}" for group in "ab"}
+    files |= {f"environments/Dev/{group}.yaml": "k: canary-4711" for group in "ab"}
+    desk = Team(tmp_path, f"sqlite:///{tmp_path}/store.db").founder(files=files | {"schemas/jobs/j.yaml": "uses: [a]"})
+    refactor(desk, "merge a --into b")
+    desk.write({"schemas/b.yaml": "variables: {k: {secret: true}}", "environments/Dev/b.yaml": "k: {env: K}"}).push()
+
+    assert "canary" not in desk.ok("diff", "@1", "@3").both
+    assert "canary" not in desk.ok("export", "--env", "Dev", "--at", "1", "--group", "a", "--mask").both
