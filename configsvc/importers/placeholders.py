@@ -94,14 +94,15 @@ def _text(part: str | Unresolved) -> str:
     return part if isinstance(part, str) else part.text
 
 
-def value_warnings(text: str, parts: list[Part], origin: Origin) -> list[Problem]:
+def value_warnings(name: str, text: str, parts: list[Part], origin: Origin) -> list[Problem]:
     """Warn about a value that is encrypted or has an unresolved reference."""
+    variable = name if is_usable_name(name) else None
     if re.fullmatch(_APPLICATION_CIPHERTEXT, text):
         message = "The value is encrypted for Jasypt or Spring Cloud Config, and ctx does not decrypt it."
         hint = "Give it the real value, unless the job decrypts it itself."
-        return [Problem("encrypted-value", message, hint, origin.file, origin.line)]
+        return [Problem("encrypted-value", message, hint, origin.file, origin.line, variable=variable)]
     if any(isinstance(part, Unresolved) for part in parts):
         message = "The value may refer to something outside the file. It is kept as text."
         hint = "If the job does not expand it itself, give the real value or a {template: ...} with `ctx set`."
-        return [Problem("not-expanded", message, hint, origin.file, origin.line)]
+        return [Problem("not-expanded", message, hint, origin.file, origin.line, variable=variable)]
     return []

@@ -73,7 +73,7 @@ def _read(source: Path, format: str, environment: str, options: ReadOptions) -> 
             continue
         own = parts.get(name, [texts[name]])
         add_variable(group, environment, name, [part for part in own if part], origin, texts)
-        found.to_do += value_warnings(texts[name], own, origin)
+        found.to_do += value_warnings(name, texts[name], own, origin)
     found.groups = {group.name: group} if group.variables else {}
     return found
 

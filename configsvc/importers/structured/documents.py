@@ -2,10 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import time
 from decimal import Decimal
-from json import JSONDecodeError
+from json import JSONDecodeError, loads
 from typing import NamedTuple
 
 from configsvc.documents.value_reader import json_data
@@ -15,11 +15,14 @@ from configsvc.formats.loading import text_of
 from configsvc.model import limits
 from configsvc.model.data import Data, as_text, from_json
 from configsvc.model.numbers import exact
+from configsvc.model.passwords import may_be_secret
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors
 from configsvc.model.text import CURLY_QUOTES, INVISIBLE
 
 _YAML_WORDS: dict[str, Data] = {"True": True, "TRUE": True, "False": False, "FALSE": False, "Null": None, "NULL": None}
 _OLD_BOOLEAN = re.compile(r"yes|no|on|off", re.IGNORECASE)
+_JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_WORDS = re.compile(r"[^\W\d_]{1,20}(?:[ _./-]{1,3}(?:[^\W\d_]{1,20}|\d{1,2})){0,7}")
 _TOO_MANY_DIGITS = 10**limits.NUMBER_DIGITS
 _LONG_TOML_KEY = re.compile(r"""(?m)(?:^|[{,\[])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){100}""")
 
@@ -57,6 +60,8 @@ def parse(kind: str, content: bytes, file: str, warnings: list[Problem]) -> list
         else:
             roots = [_item(from_json(text), file, 1, _key_lines(text))] if text.strip() else []
     except BadValue as failure:
+        if kind == "json" and failure.problem.code == "duplicate-key":
+            raise Refusal(_locate_duplicate(text, failure.problem._replace(file=file))) from None
         line = cause.lineno if isinstance(cause := failure.__context__, JSONDecodeError) else failure.problem.line
         raise Refusal(failure.problem._replace(file=file, line=line)) from None
     for root in roots:
@@ -71,6 +76,33 @@ def parse(kind: str, content: bytes, file: str, warnings: list[Problem]) -> list
     return [Document(root.items, text) for root in roots if root.items]
 
 
+def may_quote(keys: Sequence[str]) -> bool:
+    """Return whether a message may show these nested keys. They must be plain words, and not inside a secret."""
+    is_plain = all(_WORDS.fullmatch(key) for key in keys)
+    return is_plain and not any(may_be_secret(key) for key in keys[:-1])
+
+
+def _locate_duplicate(text: str, problem: Problem) -> Problem:
+    """Add the line of the first repeated key in JSON to a problem, and the key itself if it may be shown."""
+    line, string = 1, '""'
+    mappings: list[dict[str, None]] = []
+    for token in re.finditer(rf"{_JSON_STRING}|[{{}}:\n]", text):
+        if token[0] == "\n":
+            line += 1
+        elif token[0] == "{":
+            mappings.append({})
+        elif token[0] == "}":
+            mappings.pop()
+        elif token[0] != ":":
+            string = token[0]
+        elif (key := loads(string)) in mappings[-1]:
+            keys = [*(next(reversed(mapping)) for mapping in mappings[:-1]), key]
+            return problem._replace(line=line, variable=".".join(keys) if may_quote(keys) else None)
+        else:
+            mappings[-1][key] = None
+    return problem
+
+
 def _item(data: Data, file: str, line: int | None, lines: Iterator[int]) -> Item:
     """Add the places to parsed data. `lines` has the line of each key in the file's order, where that is known."""
     if isinstance(data, dict):
@@ -83,7 +115,7 @@ def _item(data: Data, file: str, line: int | None, lines: Iterator[int]) -> Item
 def _key_lines(text: str) -> Iterator[int]:
     """Yield the line of each key in valid JSON, which the standard parser does not report."""
     line = 1
-    for token in re.finditer(r'"(?:[^"\\]++|\\.)*+"|[:\n]', text):
+    for token in re.finditer(rf"{_JSON_STRING}|[:\n]", text):
         line += token[0] == "\n"
         if token[0] == ":":
             yield line
@@ -93,22 +125,22 @@ def _yaml_roots(text: str, file: str, warnings: list[Problem]) -> Iterator[Item]
     roots, problems = nodes.parse_all(text.encode(), file)
     refuse_errors(problems)
     warnings += problems
-    old_booleans: set[int] = set()
+    old_booleans: dict[tuple[int, str | None], None] = {}
 
-    def convert(node: nodes.Node, line: int) -> Item:
+    def convert(node: nodes.Node, line: int, keys: tuple[str, ...] = ()) -> Item:
         if isinstance(node, nodes.Mapping):
-            items = {key: convert(entry, node.lines[key]) for key, entry in node.entries.items()}
+            items = {key: convert(entry, node.lines[key], (*keys, key)) for key, entry in node.entries.items()}
             return Item({key: item.data for key, item in items.items()}, file, line, items)
         if isinstance(node, nodes.Sequence):
-            return Item([convert(entry, entry.line).data for entry in node.items], file, line)
+            return Item([convert(entry, entry.line, keys).data for entry in node.items], file, line)
         if node.plain and _OLD_BOOLEAN.fullmatch(node.text):
-            old_booleans.add(line)
+            old_booleans[line, ".".join(keys) if may_quote(keys) else None] = None
         return Item(_scalar(node), file, line)
 
     yield from (convert(root, root.line) for root in roots)
     message = "The value is imported as text, although a YAML 1.1 reader takes it for a Boolean."
     hint = "If it is one, give the variable `type: bool`."
-    warnings += (Problem("yaml-boolean", message, hint, file, line) for line in sorted(old_booleans))
+    warnings += (Problem("yaml-boolean", message, hint, file, line, variable=name) for line, name in old_booleans)
 
 
 def _scalar(node: nodes.Scalar) -> Data:

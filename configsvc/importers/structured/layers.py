@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
-from configsvc.importers.structured.documents import Item
+from configsvc.importers.structured.documents import Item, may_quote
 from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import Problem, Refusal
 
@@ -52,6 +52,8 @@ def _leaves(
             yield (*above, MERGE), item._replace(data=True, items=None)
         if len(name := ".".join(keys)) > MAX_NAME_LENGTH or not is_usable_name(name):
             message = f"A value{f' in {above[0]}' if above else ''} is skipped, because its name is not valid."
+            if may_quote(keys):
+                message = f'"{name}" is skipped, because its name is not valid.'
             hint = "Rename it: a name has letters, digits, underscores, dots and hyphens."
             hint += " Or add --no-flatten to import each mapping as one JSON value." * bool(above)
             to_do.append(Problem("bad-name", message, hint, item.file, item.line))

@@ -54,7 +54,7 @@ def add_group(
                 add_variable(own, environment, key, pieces, origin, taken)
                 kinds[key].add(None)
             own.variables[key].secret |= _holds_secret(item.data) or PurePath(item.file).name.startswith(".secrets.")
-            found.to_do += value_warnings(as_text(item.data), pieces, origin)
+            found.to_do += value_warnings(key, as_text(item.data), pieces, origin)
         for key, variable in own.variables.items():
             known = group.variables.setdefault(key, variable)
             known.values |= variable.values

@@ -250,3 +250,22 @@ def test_shared_values_count_for_each_environment(folder, monkeypatch):
     (source := folder.root.parent / "s.json").write_text(json.dumps(sections))
 
     assert "limit of 50 values" in folder.run("import", "json", source).err
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [
+        ("json", '{"a": {"k": "{"}, "x": {"k": 1,\n"k": 2}}', "prod.json:2: x.k"),
+        ("json", '{"my key": "x", "a": 1}', '"my key" is skipped'),
+        ("toml", 'price = "${x} $5"', "prod.toml: price:"),
+        ("yaml", "address: {country: NO}", "prod.yaml:1: address.country:"),
+        ("json", '{"canary4711": 1, "canary4711": 2}', "prod.json:1"),
+        ("json", '{"tokens": {"canary word": 1}, "canary!4711": 2, "a": 1}', "is skipped"),
+    ],
+)
+def test_a_message_names_the_variable_unless_that_may_be_a_secret(folder, kind, text, expected):
+    folder.write({f"prod.{kind}": text})
+
+    result = folder.run("import", kind, f"prod.{kind}", "--env=prod", "--list=all")
+
+    assert expected in result.out + result.err and "canary" not in result.out + result.err
