@@ -45,7 +45,9 @@ def _unset(draft: Draft, snapshot: Snapshot, where: Selection, name: str) -> Pro
         key = written_keys(document, scope, where).get(variable.key, key_in_file(where, variable))
         if key not in document.data:
             hint = "`ctx explain` shows where its value comes from."
-            hint = f"Its value is the fallback at {fallback.origin}." if fallback else hint
+            if fallback:
+                hint = f"Its value is the fallback at {fallback.origin}. Use `ctx set` to change it here alone, or "
+                hint += "delete that line to remove it from every environment that gets the fallback."
             raise Refusal(Problem("not-set", "It is not set in this file.", hint, path, variable=variable.key))
         document.remove((key,))
     if fallback is None:

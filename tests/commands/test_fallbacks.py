@@ -44,7 +44,7 @@ def test_set_changes_one_environment_and_unset_says_what_takes_its_place(estate)
     estate.ok("set", "host=mine", "--env", "Dev")
     assert (get(estate, "host", "Dev"), estate.text(DB)) == ("mine", FILES[DB])
     assert "Dev gets the schema's fallback instead" in estate.ok("unset", "host", "--env", "Dev").err
-    assert f"the fallback at {DB}:10" in estate.run("unset", "host", "--env", "Dev").err
+    assert f"the fallback at {DB}:10. Use `ctx set`" in estate.run("unset", "host", "--env", "Dev").err
 
 
 def test_renaming_an_environment_follows_into_fallbacks(estate):
