@@ -41,6 +41,12 @@ class Secret:
     """Whether the secret is only a password inside the variable's value."""
     outcome: str | None = None
     """The result of storing it in Vault."""
+    users: dict[tuple[str, str | None, str | None], None] = field(default_factory=dict)
+    """Every variable, environment and context that has this reference."""
+
+    @property
+    def user(self) -> tuple[str, str | None, str | None]:
+        return self.variable, self.environment, self.context
 
     @property
     def state(self) -> str:

@@ -135,3 +135,41 @@ def test_a_second_import_suggests_no_merge_that_would_be_refused(folder, tmp_pat
     assert "look like one environment" in result.err
     for command in commands(result):
         folder.ok(*command)
+
+
+def test_no_command_puts_a_job_on_the_values_of_another_environment(folder, tmp_path):
+    copies = {"Default": [variable("host", "a", group="db")], "Production": [variable("host", "b", group="db")]}
+    source = save(tmp_path / "project", group("db", {"Default": [variable("host", "a")]}) | job("j", copies))
+
+    result = folder.ok("import", "talend", source)
+    for command in commands(result):
+        folder.ok(*command)
+
+    assert "where the group has Default's" in " ".join(result.err.split())
+    assert folder.ok("get", "host", "--env=Production", "--job=j").out == "b\n"
+
+
+def test_the_command_for_a_drift_does_not_uncover_the_fallback_of_the_job(folder, tmp_path):
+    files = group("db", {name: [variable("host", name)] for name in ("Dev", "Test", "QA", "Production")})
+    files |= job("j", {name: [variable("host", text, group="db")] for name, text in [("Dev", "Dev"), ("QA", "b")]})
+
+    for command in commands(folder.ok("import", "talend", save(tmp_path / "project", files))):
+        folder.ok(*command)
+
+    assert folder.ok("get", "host", "--env=QA", "--job=j").out == "QA\n"
+
+
+def test_the_lists_say_how_to_remove_a_fallback_and_that_they_describe_the_source(folder, tmp_path):
+    listed = folder.ok("import", "talend", project(tmp_path, 2), "--list=drift").out
+
+    assert "delete it from `fallback:`" in listed and "These describe the source" in listed
+
+
+def test_the_list_of_secrets_has_every_user_of_a_reference(folder, tmp_path):
+    files = job("a", {"Dev": [variable("pwd", "canary1")]}) | job("b", {"Dev": [variable("token", "canary1")]})
+
+    listed = folder.ok("import", "talend", save(tmp_path / "project", files), "--list=secrets").out
+
+    _, first, second = listed.splitlines()
+    assert first.index("job.pwd in Dev, job a") == second.index("job.token in Dev, job b")
+    assert listed.count("env:") == 1

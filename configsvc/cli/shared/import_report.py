@@ -35,7 +35,7 @@ _SECTIONS = {
 _ORDER = (
     *("replaced", "kept", "file-missing", "parent-missing", "project-missing", "item-missing", "secrets"),
     *("implicit-load", "use-removed", "missing-value", "borrowed-values", "bad-name", "undefined-variable"),
-    *("not-compared", "build-differs", "drift", "shared-password", "same-values"),
+    *("not-compared", "build-differs", "drift", "job-value", "shared-password", "same-values"),
 )
 """The topics, from those that leave a job without its values to those that are merely odd. Any other comes last."""
 _SUMMARIES = {
@@ -43,6 +43,7 @@ _SUMMARIES = {
     "kept": "Your files differ from the source in {count} places, and are kept unless you add --overwrite.",
     "implicit-load": "{count} jobs load values from a place that you must check or correct in their `load:`.",
     "drift": "{count} values in {jobs} differ from their group's, and became overrides. Remove any mistakes.",
+    "job-value": "{count} values in {jobs} are for an environment that their group lacks, and became overrides.",
     "not-compared": "{count} passwords have encrypted copies, which cannot be compared and are assumed to be equal.",
     "shared-password": "{count} passwords are shared between environments. Give each its own.",
     "same-values": "{count} groups have the same values in production as in development.",
@@ -111,17 +112,21 @@ def print_list(report: Report, saved: Saved, topic: str) -> None:
     """Print everything about one topic: `secrets`, `files`, a section, a finding's code, or `all`."""
     lines = []
     for section, problems in _sections(report, saved).items():
-        topics = [own for code, own in _topics(section, problems).items() if topic in ("all", section, code)]
+        names = "all", section, section.replace("_", "-")
+        topics = [own for code, own in _topics(section, problems).items() if topic in (*names, code)]
         lines += [f"{_SECTIONS[section]} ({sum(map(len, topics)):,}):"] if topics else []
         for own in topics:
             for problem, following in zip(own, [*own[1:], None], strict=True):
                 is_last_with_hint = problem.hint and not (following and following.hint == problem.hint)
                 lines += [f"  {_described(problem)}", *([f"    {problem.hint}"] if is_last_with_hint else [])]
+        if topics and section == "suspicious":
+            lines.append("  These describe the source, so they stay listed after you change the workspace.")
     if topic in ("all", "files") and saved.files:
         lines += [f"Would change {file}" for file in saved.files]
     print_lines(map(printable, lines))
     if topic in ("all", "secrets") and report.secrets:
-        _print_secrets(report.secrets)
+        print_table(("Reference", "State", "Used by"), _rows_by_reference(report.secrets))
+        _explain_states(report.secrets)
     elif not lines:
         codes = {code for section, problems in _sections(report, saved).items() for code in _topics(section, problems)}
         say(f'There is nothing under "{topic}". The topics are {listed(["all", "secrets", "files", *sorted(codes)])}.')
@@ -181,7 +186,7 @@ def _what_came_in(report: Report, saved: Saved, dry_run: bool) -> Iterator[str]:
 
 def _closing(counts: dict[str, int], report: Report, commands: Commands) -> list[str]:
     """Return the lines that account for what the summary does not show."""
-    rest = {"left_out": len(set(report.left_out)), "notes": len(set(report.notes))}
+    rest = {"left-out": len(set(report.left_out)), "notes": len(set(report.notes))}
     rest = rest if sum(rest.values()) > _FEW else {}
     topics = [f"{topic} ({count:,})" for topic, count in (counts | rest).items() if count]
     if not topics:
@@ -235,7 +240,7 @@ def _summary(topic: str, problems: list[Problem]) -> str:
     if topic == "borrowed-values":
         return _borrowing(problems)
     if topic not in _SUMMARIES:
-        return f"{len(problems):,} findings like this: {_briefly(problems[0])}"
+        return f"{_briefly(problems[0])} There are {len(problems) - 1:,} more like this."
     jobs = counted(len({problem.context for problem in problems}), "job")
     return _SUMMARIES[topic].format(count=f"{len(problems):,}", jobs=jobs)
 
@@ -254,12 +259,28 @@ def _borrowing(problems: list[Problem]) -> str:
 
 
 def _print_secrets(secrets: list[Secret]) -> None:
-    rows = []
-    for secret in secrets:
-        where = Problem("", "", environment=secret.environment, variable=secret.variable, context=secret.context)
-        state = secret.state + (" (only the password inside it)" if secret.is_part else "")
-        rows.append((problem_subject(where), str(secret.reference), state))
+    rows = [(_user(*secret.user), str(secret.reference), _state(secret)) for secret in secrets]
     print_table(("Secret", "Reference", "State"), rows)
+    _explain_states(secrets)
+
+
+def _rows_by_reference(secrets: list[Secret]) -> Iterator[tuple[str, str, str]]:
+    """Yield a row for each user of a reference. Only the first has the reference and its state."""
+    for secret in secrets:
+        first, *others = secret.users or [secret.user]
+        yield str(secret.reference), _state(secret), _user(*first)
+        yield from (("", "", _user(*other)) for other in others)
+
+
+def _user(variable: str, environment: str | None, context: str | None) -> str:
+    return problem_subject(Problem("", "", environment=environment, variable=variable, context=context))
+
+
+def _state(secret: Secret) -> str:
+    return secret.state + (" (only the password inside it)" if secret.is_part else "")
+
+
+def _explain_states(secrets: list[Secret]) -> None:
     states = {secret.state for secret in secrets}
     say(*(f'"{state}" means that {meaning}' for state, meaning in _STATE_MEANINGS.items() if state in states))
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
 import re2
 
+from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Incoming, Owner
 from configsvc.model.passwords import SECRET_WORD, UNKNOWN_PART, URL_LOGIN, may_hold_secret, may_name_secret
 from configsvc.model.problems import Problem
@@ -23,6 +24,14 @@ _KEY_VALUE_PASSWORDS = [
     (re2.compile(rf"""(?i)(?:^|\s)--[\w-]*(?:{SECRET_WORD})[= ]([^\s"'\\]+)"""), re2.compile(r"(\s+-.*)?")),
 ]
 """Patterns of a password, each with what must follow it for its end to be certain."""
+_LIBPQ_KEY = (
+    r"host|hostaddr|port|dbname|user|password|passfile|service|options|target_session_attrs|channel_binding"
+    r"|(?:ssl|gss|krb|keepalives)\w*|\w+_(?:timeout|name|encoding)|schemas|active_schema|tables"
+)
+"""The keywords of PostgreSQL's connection strings, and those that GDAL adds after `PG:`."""
+_LIBPQ_PAIR = rf"""({_LIBPQ_KEY}) *= *('(?:[^'\\]|\\.)*'|[^\s'"\\;]+)"""
+_LIBPQ_PAIRS = re2.compile(_LIBPQ_PAIR)
+_LIBPQ_STRING = re2.compile(rf"""\s*"?(?:PG:)?{_LIBPQ_PAIR}(?:\s+{_LIBPQ_PAIR})+"?\s*""")
 _LOGINS = [
     re2.compile(f"(?s){URL_LOGIN}"),
     re2.compile(r"(?s)^jdbc:oracle:\w+:[^/@\s]+/(.+)@"),
@@ -61,6 +70,11 @@ def passwords(text: str) -> list[_Span]:
     found: list[_Span] = []
     rest = text
     # Each match is blanked out with semicolons, which no pattern mistakes for a secret.
+    # A password that comes first may be in another syntax, where spaces do not end it.
+    if _LIBPQ_STRING.fullmatch(text) and not text.lstrip().startswith(("password", "sslpassword")):
+        for pair in islice((p for p in _LIBPQ_PAIRS.finditer(text) if p[1].endswith("password")), _MAX_PASSWORDS):
+            found.append(pair.span(2))
+            rest = _blanked(rest, pair.span())
     for pattern, ending in _KEY_VALUE_PASSWORDS:
         while len(found) < _MAX_PASSWORDS and (match := pattern.search(rest)):
             if not ending.fullmatch(text[match.end() :]):
@@ -102,15 +116,15 @@ def pieces(cell: Cell, is_secret: bool) -> list[Piece]:
 class SecretDetector:
     """Marks the secret variables of an import, and checks descriptions for passwords."""
 
-    def __init__(self, incoming: Incoming, notes: list[Problem]) -> None:
+    def __init__(self, incoming: Incoming, files: FileEditor, notes: list[Problem]) -> None:
         self._incoming = incoming
         self._notes = notes
         self._passwords: set[str] = set()
         self._lengths: dict[str, set[int]] = {}
         """The lengths of the passwords that look like no ordinary word, keyed by their first characters."""
         columns = [(owner, column) for owner in incoming.owners for column in owner.columns.values()]
-        for _, column in columns:
-            column.secret = column.secret or _is_secret(column)
+        for owner, column in columns:
+            column.secret = column.secret or _is_secret(column) or _is_kept_whole(owner, column, files)
         self._propagate(list(columns))
         for text in filter(_is_distinctive, self._passwords):
             self._lengths.setdefault(text[:_SHORTEST_INSIDE_A_WORD], set()).add(len(text))
@@ -187,6 +201,13 @@ def _is_distinctive(password: str) -> bool:
 def _secret_pieces(column: Column) -> Iterable[Piece]:
     cells = {cell.identity: cell for cell in column.cells}.values()
     return [piece for cell in cells for piece in pieces(cell, column.secret) if piece.is_secret]
+
+
+def _is_kept_whole(owner: Owner, column: Column, files: FileEditor) -> bool:
+    """Return whether the workspace has a text with a password inside it as one secret."""
+    known = schema.variables.get(column.found.name) if (schema := files.schema(owner.stem)) else None
+    texts = (cell.text for cell in column.cells if cell.text and not cell.value.is_template)
+    return bool(known and known.secret) and any(map(passwords, texts))
 
 
 def _is_secret(column: Column) -> bool:

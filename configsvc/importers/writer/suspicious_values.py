@@ -43,10 +43,15 @@ def _drift(column: Column, incoming: Incoming, files: FileEditor) -> Iterator[Pr
     for place, cell in column.overrides.items():
         is_copy = place.layer is Layer.JOB and incoming.jobs[place.job or ""].found.default_environment
         if is_copy and cell.environment == place.environment:
-            message = "The job's copy differs from the group's value, and is now an override."
             file = files.path(files.written_in(place, column.key))
+            code, message = "drift", "The job's copy differs from the group's value, and is now an override."
             hint = "To use the group's value, remove it from this file."
-            yield Problem("drift", message, hint, file, None, place.environment, column.key, f"job {place.job}")
+            if (below := column.values.get(place.environment)) and below.environment != place.environment:
+                code, message = "job-value", f"The job has its own value, where the group has {below.environment}'s."
+                hint = "Keep the override, unless you give the group values for this environment."
+            elif file.startswith("schemas/"):
+                hint = "To use the group's value, delete it from `fallback:`, for every environment that gets it."
+            yield Problem(code, message, hint, file, None, place.environment, column.key, f"job {place.job}")
 
 
 def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:
@@ -58,4 +63,5 @@ def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:
     for (variable, context, _), environments in users.items():
         if len(environments) > 1:
             message = f"{listed(sorted(environments))} share this password."
-            yield Problem("shared-password", message, "Give each its own.", variable=variable, context=context)
+            hint = "Change it in one, and give that one its own reference with `ctx set 'NAME={env: OTHER}' --env ENV`."
+            yield Problem("shared-password", message, hint, variable=variable, context=context)

@@ -46,7 +46,8 @@ def write(
     before = Snapshot(draft.after)  # An environment may have been renamed in the draft.
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
     incoming = arrange(found, before, options, report, record)
-    secrets, files = SecretDetector(incoming, report.notes), FileEditor(before, options.overwrite, report, record)
+    files = FileEditor(before, options.overwrite, report, record)
+    secrets = SecretDetector(incoming, files, report.notes)
     drop_user_removals(incoming, files, report)
     resolve_name_conflicts(incoming, files, report)
     report.environments = incoming.environments
@@ -83,7 +84,7 @@ def write(
     report.suspicious += find_suspicious_values(incoming, files, report.secrets)
     secrets_by_reference: dict[Reference, Secret] = {}
     for secret in report.secrets:
-        secrets_by_reference.setdefault(secret.reference, secret)
+        secrets_by_reference.setdefault(secret.reference, secret).users[secret.user] = None
     report.secrets = list(secrets_by_reference.values())
     return report
 
