@@ -22,7 +22,7 @@ _HEADINGS = {
     Kind.REPEATED_VARIABLES: "Jobs' variables that could be one group",
     Kind.COMMON_FALLBACK: "Values that could be one fallback",
     Kind.EMPTY_FILE: "Files left empty",
-    Kind.COPIED_SECRET: "For you to decide: possible copies of one password",
+    Kind.COPIED_SECRET: "For you to decide: copies of one password",
     Kind.UNUSED: "For you to decide: what no job gets",
 }
 _EXAMPLES = 2
@@ -76,15 +76,17 @@ def _summary(report: TidyReport, dry_run: bool) -> Iterator[str]:
         return
     yield ""
     changes = counted(count := sum(finding.kind.is_automatic for finding in findings), "change")
-    files = f"{counted(report.files_after, 'file')} of {report.files_before:,}"
+    files = f"{counted(report.files_after, 'file')} instead of {report.files_before:,}"
+    if report.files_after == report.files_before:
+        files = counted(report.files_after, "file")
     if not count:
         yield "There is nothing for --apply to change."
     elif report.saved is None:
-        yield f"`ctx tidy --apply` makes {changes}, and leaves {files}."
+        yield f"`ctx tidy --apply` makes {changes}. The workspace would have {files}."
     elif dry_run:
-        yield f"Would make {changes}, and leave {files}. No job would get anything different."
+        yield f"Would make {changes}. The workspace would have {files}. No job would get anything different."
     else:
-        yield f"Made {changes}, which left {files}. No job gets anything different."
+        yield f"Made {changes}. The workspace has {files}. No job gets anything different."
     is_cut = any(len(list(group)) > _EXAMPLES for _, group in groupby(findings, lambda finding: finding.kind))
     if is_cut or any(len(finding.commands) > 1 for finding in findings):
         yield "--format json lists everything."

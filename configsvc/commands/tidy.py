@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from configsvc.commands.shared.refactoring import Refactored, refactor
-from configsvc.documents.layout import Place
-from configsvc.importers.writer.imported_json import read_record
+from configsvc.importers.writer.imported_json import FILE, read_record
 from configsvc.model.renames import Renames
 from configsvc.refactor.tidy.findings import Finding
 from configsvc.refactor.tidy.steps import Tidied, tidy
@@ -41,13 +40,10 @@ def apply_findings(workspace: Workspace, dry_run: bool = False) -> TidyReport:
 
 def _tidy(draft: Draft) -> Tidied:
     lock, record = ctx_lock.read(draft.workspace.root), read_record(draft.workspace.root)
-    # Only Talend runs a job on another context's values, and an import that shares references records their names.
-    has_copies = "talend" in record.engines.values()
-
-    def was_copied(place: Place, key: str, target: str) -> bool:
-        return has_copies and record.had(place.stem, key) and not record.had("references", target)
-
-    return tidy(draft, frozenset(lock.once_secret if lock else ()), was_copied)
+    # Only Talend runs on another context's values. An import without jobs does not record its engine.
+    is_imported = (draft.workspace.root / FILE).exists()
+    may_have_copies = "talend" in record.engines.values() or (is_imported and not record.engines)
+    return tidy(draft, frozenset(lock.once_secret if lock else ()), may_have_copies)
 
 
 def _report(draft: Draft, tidied: Tidied) -> TidyReport:

@@ -13,13 +13,13 @@ FILES = {
 def test_the_list_has_counts_and_examples_and_json_has_everything(folder):
     assert folder.write(FILES).ok("tidy").out.splitlines() == [
         "Values and overrides that change nothing (30)",
-        "  environments/Prod/jobs/job0.yaml: Every job gets the same without db.host.",
-        "  environments/Prod/jobs/job1.yaml: Every job gets the same without db.host.",
+        "  environments/Prod/jobs/job0.yaml: db.host can be removed: no job's value depends on it.",
+        "  environments/Prod/jobs/job1.yaml: db.host can be removed: no job's value depends on it.",
         "Files left empty (30)",
         "  environments/Prod/jobs/job0.yaml: It has no values left.",
         "  environments/Prod/jobs/job1.yaml: It has no values left.",
         "",
-        "`ctx tidy --apply` makes 60 changes, and leaves 32 files of 62.",
+        "`ctx tidy --apply` makes 60 changes. The workspace would have 32 files instead of 62.",
         "--format json lists everything.",
     ]
     report = folder.ok("tidy", "--format", "json").json

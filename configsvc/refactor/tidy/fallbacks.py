@@ -100,13 +100,15 @@ def _common_entries(index: Index, values: Values, places: Collection[Place]) -> 
         return []
     if not is_shareable(written[0].source) and values.variable.distinct is not False:
         return []  # Validation reports this secret as shared by mistake, and a fallback would hide that.
-    others = [p for p in places if p not in values.written and applies(values.variable.environments, p.environment)]
+    if not all(applies(values.variable.environments, place.environment) for place in places):
+        return []  # That environment would get the value as soon as the variable is extended to it.
+    others = [place for place in places if place not in values.written]
     return written if values.is_unchanged_by({place: placed(written[0], place) for place in others}) else []
 
 
 def _write(edits: Edits, shared: _Shared, enabled: set[str]) -> Finding:
     schema = shared.schema
-    others = sorted(name for name in enabled.difference(shared.environments) if applies(schema.environments, name))
+    others = sorted(enabled.difference(shared.environments))
     if others and not schema.fallback:
         edits.set(schema.file, ("fallback", "except"), flow([*others]))
     for key, definitions in shared.entries.items():

@@ -19,7 +19,7 @@ def remove_redundant_values(index: Index, draft: Draft) -> list[Finding]:
         for definition in [*_drop_from_files(index, values), *_drop_from_fallbacks(index, values)]:
             edits.remove(key, definition)
             where = " in the fallback" if definition.origin.is_fallback else ""
-            message = f"Every job gets the same without {key}{where}."
+            message = f"{key}{where} can be removed: no job's value depends on it."
             findings.append(Finding(Kind.REDUNDANT_VALUE, definition.origin.file or "", message))
     edits.save(draft)
     return findings

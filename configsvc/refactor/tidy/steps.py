@@ -1,6 +1,7 @@
 """Run the steps of tidying until none finds anything, since each can make more work for the others."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from configsvc.documents.contents import differences
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.renames import Renames
 from configsvc.refactor.rewrite import apply_renames
-from configsvc.refactor.tidy.copied_secrets import WasCopied, find_copied_secrets
+from configsvc.refactor.tidy.copied_secrets import find_copied_secrets
 from configsvc.refactor.tidy.defaults import make_defaults
 from configsvc.refactor.tidy.empty_files import delete_empty_files
 from configsvc.refactor.tidy.fallbacks import make_fallbacks
@@ -29,10 +30,11 @@ class Tidied(NamedTuple):
     renames: Renames
 
 
-def tidy(draft: Draft, once_secret: frozenset[str], was_copied: WasCopied) -> Tidied:
+def tidy(draft: Draft, once_secret: frozenset[str], may_have_copies: bool) -> Tidied:
     """Make every change in the draft that alters no context, and also find those that would.
 
     `once_secret` has the variables that an earlier revision marks secret, as a Snapshot takes them.
+    `may_have_copies` says that an import may have given one environment's values to the others.
     """
     index = original = Index(Snapshot(draft.after, once_secret))
     findings, history = list[Finding](), list[Renames]()
@@ -46,8 +48,8 @@ def tidy(draft: Draft, once_secret: frozenset[str], was_copied: WasCopied) -> Ti
 
         return step
 
-    steps = [remove_redundant_values, make_defaults, renaming(find_identical_groups)]
-    steps += [renaming(find_repeated_variables), make_fallbacks, delete_empty_files]
+    steps: list[_Step] = [remove_redundant_values, partial(make_defaults, may_have_copies=may_have_copies)]
+    steps += [renaming(find_identical_groups), renaming(find_repeated_variables), make_fallbacks, delete_empty_files]
     idle = 0
     for step in cycle(steps):
         if found := step(index, draft):
@@ -55,7 +57,7 @@ def tidy(draft: Draft, once_secret: frozenset[str], was_copied: WasCopied) -> Ti
             index, idle = Index(index.snapshot.edited(differences(index.snapshot.contents, draft.after.contents))), 0
         elif (idle := idle + 1) == len(steps):
             break
-    findings += [*find_copied_secrets(index, was_copied), *find_unused(index)]
+    findings += [*find_copied_secrets(index), *find_unused(index)]
     order = list(Kind)
     return Tidied(sorted(findings, key=lambda finding: order.index(finding.kind)), _combined(original, history))
 

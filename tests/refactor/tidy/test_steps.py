@@ -233,20 +233,60 @@ COPIES = {
 }
 
 
-def test_copies_of_a_password_are_listed_with_commands_after_which_they_become_a_fallback(folder):
+def test_only_a_reference_that_names_its_original_is_listed_as_a_copy(folder):
     commands = [command for each in found(folder, imported(COPIES), "copied-secret") for command in each["commands"]]
-    assert commands == [
-        "ctx set 'db.pw={env: DEFAULT_DB_PW}' --env Prod --job load",
-        "ctx set 'db.pw={env: DEFAULT_DB_PW}' --env A --env QA",
-    ]
+    assert commands == ["ctx set 'db.pw={env: DEFAULT_DB_PW}' --env Prod --job load"]
     folder.ok("tidy", "--apply")
     assert "{env: QA_DB_PW}" in folder.text("environments/QA/db.yaml")
-    for command in commands:
-        folder.ok(*shlex.split(command)[1:])
-    assert changes(folder, {}).items() >= in_each("A Default QA", "db", None).items()
+    folder.ok(*shlex.split(commands[0])[1:])
     assert found(folder, {}, "copied-secret") == []
 
 
-def test_references_that_a_person_wrote_are_not_taken_for_copies(folder):
-    files = {path: text for path, text in COPIES.items() if "/jobs/load" not in path}
-    assert found(folder, files, "copied-secret") == []
+@pytest.mark.parametrize(
+    "files",
+    [
+        pytest.param(in_each("Default", "db", "host: dev\npw: {env: OTHER}\n"), id="the-original-was-replaced"),
+        pytest.param(
+            in_each("a-b a_b", "db", "host: dev\npw: {env: A_B_DB_PW}\n")
+            | in_each("Prod", "jobs/load", "db.pw: {env: PROD_DB_FROM_A_B_PW}\n"),
+            id="two-environments-have-that-spelling",
+        ),
+    ],
+)
+def test_a_copy_whose_original_is_uncertain_is_not_listed(folder, files):
+    assert found(folder, imported(COPIES | files), "copied-secret") == []
+
+
+def missing(folder):
+    problems = folder.run("validate", "--format", "json").json["problems"]
+    return {(each["environment"], each["variable"]) for each in problems if each["code"] == "missing-value"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "stem", "key"), [("db", "db", "db.host"), ("jobs/load", "jobs/load", "job.host")], ids=["group", "job"]
+)
+def test_what_an_import_may_have_copied_from_one_environment_is_no_default(folder, schema, stem, key):
+    files = {f"schemas/{schema}.yaml": DB} | in_each("Dev Prod QA", stem, "host: dev-db\n")
+    assert "fallback:" in changes(folder, imported(files))[f"schemas/{schema}.yaml"]
+    assert missing(folder.write({"environments/Later.yaml": ""})) == {("Later", key)}
+
+
+def test_what_imported_environments_that_differ_have_in_common_is_a_default(folder):
+    files = {"schemas/db.yaml": f"{DB}  user: {{}}\n"}
+    files |= in_each("Dev", "db", "host: a\nuser: etl\n") | in_each("Prod", "db", "host: b\nuser: etl\n")
+    assert "default: etl" in changes(folder, imported(files))["schemas/db.yaml"]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        pytest.param("environments: [Dev, Test]\nvariables:\n  pw: {secret: true}\n", id="group"),
+        pytest.param("variables:\n  pw: {secret: true, environments: [Dev, Test]}\n", id="variable"),
+    ],
+)
+def test_an_environment_that_a_schema_is_extended_to_gets_no_fallback(folder, schema):
+    files = {"schemas/db.yaml": schema} | in_each("Dev Test", "db", "pw: {env: DEV_PW}\n")
+    files |= {f"environments/{name}.yaml": "fallbacks: true\n" for name in ("Dev", "Test", "Prod")}
+    tidied = changes(folder, files).get("schemas/db.yaml", schema)
+    folder.write({"schemas/db.yaml": tidied.replace("[Dev, Test]", "[Dev, Test, Prod]")})
+    assert missing(folder) == {("Prod", "db.pw")}
