@@ -105,8 +105,14 @@ def _sentence(cause: Difference, names: list[str]) -> str:
         return f"{listed or 'The context'} is not valid in the workspace: {cause.workspace}"
     if cause.kind is Kind.NOT_SECRET:
         return f"A secret in the source, but not in the workspace: {listed}"
+    if cause.kind is Kind.NOT_PLAIN:
+        return f"Plain text in the source, but a reference in the workspace: {listed}"
+    if cause.kind is Kind.SHARED_REFERENCE:
+        return f"The one reference {cause.workspace} stands for different values of the source: {listed}"
     if cause.kind is not Kind.CHANGED:
         side = "source" if cause.kind is Kind.ONLY_IN_SOURCE else "workspace"
+        if cause.subject == "load":
+            return f"Only the {side} has an implicit load"
         return f"Only the {side} has the {cause.subject}{'s' * (len(names) > 1)} {listed}"
     subject = "The implicit load" if cause.subject == "load" else listed
     if cause.source == cause.workspace == MASK:
@@ -158,6 +164,8 @@ def _summary(found: Verification) -> Iterator[str]:
     source = f"the {found.engine.title()} source"
     if found.differences:
         verdict = f"{counted(len(found.differences), 'difference')} from {source}."
+    elif found.compared:
+        verdict = f"The same as {source}."
     else:
-        verdict = f"The same as {source}." if found.compared else f"The names match {source}, but that proves no value."
+        verdict = f"The names match {source}, but no value could be compared."
     yield f"{verdict} Compared {counted(found.compared, 'value')}{scope}."

@@ -95,6 +95,8 @@ class FoundJob:
     default_environment: str | None = None
     """Like a group's default environment. It applies to the job's own variables and its overrides."""
     loads: tuple[Load, ...] | None = None
+    has_load_settings: bool = False
+    """Whether the source would show an implicit load. A Talend build without its items would not."""
     environments: list[str] | None = None
     """The only environments that the job runs in, if the source restricts it."""
 

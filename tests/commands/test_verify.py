@@ -176,17 +176,37 @@ def test_a_renamed_export_differs_until_the_source_follows(shop):
     assert differences(shop, renamed) == []
 
 
-def test_a_changed_password_cannot_be_seen(shop):
-    assert differences(shop, SHOP | orders(api_key="other", url="jdbc:postgresql://db/shop?password=other")) == []
+def test_a_password_that_changed_everywhere_cannot_be_seen(shop):
+    assert differences(shop, {name: text.replace(CANARY, "Other4712y") for name, text in SHOP.items()}) == []
 
 
-def test_no_reference_is_read(shop):
-    file = "environments/Production/db.yaml"
-    shop.write({file: shop.text(file).replace("host: db", "host: {env: DB_HOST}")})
+@pytest.mark.parametrize("change", [{"api_key": "other"}, {"url": "jdbc:postgresql://db/shop?password=other"}])
+def test_two_passwords_behind_one_reference_are_a_difference(shop, change):
+    assert differences(shop, SHOP | orders(**change)) == [("shared-reference", "api_key"), ("shared-reference", "url")]
 
-    result = shop.ok("verify", source(shop, SHOP), "--format", "json", env={"DB_HOST": "elsewhere"})
 
-    assert result.json["not_compared"]["references"] == 2
+@pytest.mark.parametrize(
+    ("reference", "expected"),
+    [
+        pytest.param("{env: DEV_KEY}", [("shared-reference", "api_key")], id="named-after-one-environment"),
+        pytest.param("{env: KEY}", [], id="each-runner-has-its-own"),
+    ],
+)
+def test_environments_with_different_passwords_and_one_reference(folder, reference, expected):
+    files = job("orders", {name: [variable("api_key", name + CANARY), variable("n", "1")] for name in ("DEV", "PRD")})
+    folder.ok("import", "talend", source(folder, files))
+    folder.ok("set", f"api_key={reference}", "--job", "orders", "--env", "DEV", "--env", "PRD")
+
+    assert differences(folder, files) == expected
+
+
+def test_a_reference_in_place_of_plain_text_is_a_difference_and_is_not_read(shop):
+    shop.ok("set", "db.host={env: DB_HOST}", "--env", "Production")
+
+    result = shop.run("verify", source(shop, SHOP), env={"DB_HOST": "db"})
+
+    assert result.out.startswith("Plain text in the source, but a reference in the workspace: host")
+    assert differences(shop, SHOP) == [("not-plain", "host")]
 
 
 def test_an_edit_in_the_workspace_is_found_with_its_line(shop):
@@ -265,23 +285,33 @@ def test_a_merge_of_environments_is_remembered(folder):
     assert differences(folder, files, *options[4:], "--prefer", "dev") == [("changed", "host")]
 
 
-def test_a_moved_implicit_load_is_a_difference(folder):
-    def loading(path):
-        flags = dict.fromkeys(("IMPLICIT_TCONTEXTLOAD", "FROM_FILE_FLAG_IMPLICIT_CONTEXT"), "true")
-        return SHOP | orders(body=settings(**flags, IMPLICIT_TCONTEXTLOAD_FILE=f'"{path}"'))
+def loading(path, **options):
+    flags = dict.fromkeys(("IMPLICIT_TCONTEXTLOAD", "FROM_FILE_FLAG_IMPLICIT_CONTEXT"), "true")
+    return SHOP | orders(body=settings(**flags, **options, IMPLICIT_TCONTEXTLOAD_FILE=f'"{path}"'))
 
+
+def test_a_changed_implicit_load_is_a_difference(folder):
     folder.ok("import", "talend", source(folder, loading("/etc/a.txt")))
 
     assert differences(folder, loading("/etc/a.txt")) == []
     assert differences(folder, loading("/etc/b.txt")) == [("changed", "load")]
+    assert differences(folder, loading("/etc/a.txt", FIELDSEPARATOR='"="')) == [("changed", "load")]
+    assert differences(folder, SHOP) == [("only-in-workspace", "load")]
+
+
+def test_an_implicit_load_that_was_switched_on_is_a_difference(shop):
+    assert differences(shop, loading("/etc/a.txt")) == [("only-in-source", "load")]
 
 
 def test_a_build_without_items_is_read_with_the_workspaces_types(shop):
     text = (
         "host=db\nport=5432\nrate=1.50\nsince=yyyy-MM-dd HH:mm:ss;2021-06-13 13:19:56\nverbose=\nlimit=\nbatch=10\n"
-        f"password=enc:routine.encryption.key.v1:AAAA\napi_key=k\nurl=jdbc:postgresql://db/shop?password={CANARY}\n"
+        f"password=enc:routine.encryption.key.v1:AAAA\napi_key={CANARY}\n"
+        f"url=jdbc:postgresql://db/shop?password={CANARY}\n"
     )
     name, only = "orders/shop/orders_0_1/contexts/PRD.properties", ("--only-job", "orders", "--only-env", "Production")
+
+    shop.write({(schema := "schemas/jobs/orders.yaml"): shop.text(schema) + "load: [/etc/a.txt]\n"})
 
     assert differences(shop, {name: text}, *only) == []
     assert differences(shop, {name: text.replace("limit=", "limit=1")}, *only) == [("changed", "limit")]
@@ -370,7 +400,7 @@ def test_it_is_not_called_the_same_if_no_value_was_compared(folder, variables):
     folder.ok("import", "talend", path := source(folder, job("idle", {"DEV": variables})))
 
     assert folder.ok("verify", path, "--format", "json").json["same"] is None
-    assert "that proves no value" in folder.ok("verify", path).err
+    assert "no value could be compared" in folder.ok("verify", path).err
 
 
 def test_a_source_without_jobs_or_values_is_refused(folder):

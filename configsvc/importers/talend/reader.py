@@ -179,6 +179,7 @@ class _Converter:
                 )
             else:
                 job.variables[key] = variable
+        job.has_load_settings = item.name.lower().endswith(".item")
         job.loads = _implicit_load(name, item, lambda key: _constant(variables.get(key)), self._found)
 
     def _group(self, group_id: str, user: Item) -> FoundGroup | None:

@@ -18,6 +18,7 @@ from configsvc.importers.verify.expected import Expected, SourceContexts
 from configsvc.importers.verify.findings import Difference, Kind, Verification, Where
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.workspace_names import WorkspaceNames
+from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.progress import Progress
 from configsvc.model.renames import Declared
@@ -41,16 +42,17 @@ class Comparison:
         self._names = WorkspaceNames(found, snapshot, options, Report(), record)
         self._source = SourceContexts(found)
         self._result = Verification(options.engine or "")
-        self._contexts = ContextComparer(found, self._result)
+        self._contexts = ContextComparer(found, self._result, self._is_same_everywhere)
         self._spellings = defaultdict[str, list[str]](list)
         """The source's names for each of the workspace's environments."""
         for spelling, name in self._names.environments.items():
             self._spellings[name].append(spelling)
         self._jobs = self._selected_jobs()
         self._used = {(g, name) for job in self._jobs.values() for g, names in job.uses.items() for name in names}
-        self._arrivals = Counter(self._declarations())
+        self._source_variable_counts = Counter(self._declarations())
         """How many of the source's variables each of the workspace's stands for."""
         self._loading: set[str] = set()
+        self._prefixes = tuple(f"{name.upper()}_" for name in snapshot.environment_names.values())
 
     def run(self, is_partial: bool, progress: Progress) -> Verification:
         """Compare everything. A partial source, such as one file, does not claim to have every job and environment."""
@@ -66,11 +68,21 @@ class Comparison:
         for group in groups:
             for environment in environments:
                 self._compare_group(group, environment)
+        self._contexts.add_shared_references()
         if self._loading:
             message = f"The implicit load of {counted(len(self._loading), 'job')} is not applied on either side."
             result.warnings.append(Problem("load-skipped", message, warning=True))
         result.differences = dict(sorted(result.differences.items(), key=_importance))
         return result
+
+    def _is_same_everywhere(self, reference: Reference) -> bool:
+        """Return whether a reference has one content, although each environment's runners may have their own.
+
+        An OS variable or a file has only if an import chose it, or it is named after an environment.
+        """
+        if reference.kind == "vault" and "${" not in reference.target:
+            return True
+        return self._record.had("references", reference.target) or reference.target.startswith(self._prefixes)
 
     def _selected_jobs(self) -> dict[str, FoundJob]:
         """Return the jobs by the workspace's names. A build may only have its job's name in lower case."""
@@ -142,7 +154,7 @@ class Comparison:
                 keys = {exported: key for exported, key in plan.selected if plan.entries[key].variable.export}
                 for expected in contexts:
                     self._contexts.compare(where, expected, plan, keys)
-                self._compare_loads(where, job.loads or (), plan.loads)
+                self._compare_loads(where, job, plan.loads, bool(schema.loads))
                 result.jobs.add(name)
                 result.environments.add(environment)
 
@@ -162,14 +174,27 @@ class Comparison:
         merged = {name: value for _, context in reversed(ranked) for name, value in context.items()}
         return [merged | context for rank, context in ranked if rank == ranked[0][0]]
 
-    def _compare_loads(self, where: Where, theirs: Sequence[Load], ours: Sequence[Load]) -> None:
-        """Compare the paths of an implicit load, unless an OS variable stands for one or the workspace has none."""
+    def _compare_loads(self, where: Where, job: FoundJob, ours: Sequence[Load], is_jobs_own: bool) -> None:
+        """Compare whether a job has an implicit load, how it is read, and its path unless an OS variable is in it."""
+        theirs, name = job.loads or (), where.job or ""
         if theirs or ours:
-            self._loading.add(where.job or "")
-        paths = [", ".join(load.path for load in loads) for loads in (theirs, ours)]
-        if all(paths) and paths[0] != paths[1] and not any("${env:" in text for text in paths):
+            self._loading.add(name)
+        if ours:
             where = where._replace(file=ours[0].file, line=ours[0].line)
-            shown = self._contexts.shown("load", paths[0], paths[1])
+        if not theirs:
+            if is_jobs_own and job.has_load_settings:
+                self._result.add(Difference(Kind.ONLY_IN_WORKSPACE, "load", "load"), where)
+            return
+        # An import leaves it to the user to replace a load that it cannot translate.
+        if theirs[0].path.startswith("${env:TALEND_LOAD_"):
+            return
+        if not ours:
+            self._result.add(Difference(Kind.ONLY_IN_SOURCE, "load", "load"), where)
+            return
+        has_paths = not any("${env:" in load.path for load in (*theirs, *ours))
+        texts = [", ".join(_described(load, has_paths) for load in loads) for loads in (theirs, ours)]
+        if texts[0] != texts[1]:
+            shown = self._contexts.shown("load", texts[0], texts[1])
             self._result.add(Difference(Kind.CHANGED, "load", "load", *shown), where)
 
     def _home(self, group: FoundGroup) -> str:
@@ -185,7 +210,7 @@ class Comparison:
                 variable, is_used = self._declared(declared), (group.name, name) in self._used
                 if variable and applies(variable.environments, environment):
                     # After a merge, the jobs may have this group's value as an override.
-                    if not (is_used and self._arrivals[declared] > 1):
+                    if not (is_used and self._source_variable_counts[declared] > 1):
                         expected[name], keys[name] = value, variable.key
                 elif not is_used and (variable or self._is_needed(declared)):
                     expected[name] = value
@@ -216,10 +241,15 @@ class Comparison:
         absent = {self._names.variable(name, group=group.name) for name in group.variables.keys() - context.keys()}
         for name, variable in schema.variables.items() if schema else ():
             declared = Declared(variable.group, name)
-            is_gone = self._arrivals[declared] == (declared in absent) and name not in context
+            is_gone = self._source_variable_counts[declared] == (declared in absent) and name not in context
             is_ours = self._was_imported(declared) or not self._found.jobs
             if is_gone and is_ours and variable.export and applies(variable.environments, environment):
                 yield name, variable.key
+
+
+def _described(load: Load, with_path: bool) -> str:
+    options = (("separator", load.separator != ";" and load.separator), ("encoding", load.encoding))
+    return " ".join([load.path if with_path else "a file", *(f"({key} {text})" for key, text in options if text)])
 
 
 def _matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:

@@ -1,15 +1,17 @@
 """Compare one context of the source with one plan of the workspace. No reference is read, and no secret is kept."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from configsvc.importers.source_model import Found, FoundGroup, FoundJob
 from configsvc.importers.verify.expected import Expected
 from configsvc.importers.verify.findings import Difference, Kind, Verification, Where
+from configsvc.importers.verify.references import ReferenceTexts, references_behind
 from configsvc.importers.verify.values import Outcome, compare_value, job_text
 from configsvc.importers.writer.secrets import passwords
 from configsvc.model.data import as_text
-from configsvc.model.definitions import MASK
+from configsvc.model.definitions import MASK, Reference
 from configsvc.model.passwords import is_usable_name, may_be_secret
 from configsvc.model.problems import errors, refuse_errors
 from configsvc.model.values import Value
@@ -25,9 +27,10 @@ _SHORTEST_SECRET = 4
 class ContextComparer:
     """Adds the result for each context to a Verification."""
 
-    def __init__(self, found: Found, result: Verification) -> None:
+    def __init__(self, found: Found, result: Verification, is_same_everywhere: Callable[[Reference], bool]) -> None:
         self._found = found
         self._result = result
+        self._texts = ReferenceTexts(is_same_everywhere)
         self._shown: dict[tuple[str, str], bool] = {}
         self._usable: dict[str, bool] = {}
 
@@ -40,11 +43,13 @@ class ContextComparer:
             difference = Difference(Kind.INVALID, "variable", problem.variable or "", None, problem.message)
             result.add(difference, where._replace(file=problem.file, line=problem.line))
         invalid = {problem.variable for problem in errors(problems)}
-        patterns = template_patterns(values, evaluation_order(plan.entries)[0])
+        order = evaluation_order(plan.entries)[0]
+        patterns, references = template_patterns(values, order), references_behind(values, order)
         for name, theirs in expected.items():
             if name in keys:
                 if (key := keys[name]) not in invalid:
-                    self._compare_value(where, name, theirs, values[key], patterns.get(key, ANYTHING))
+                    pattern, behind = patterns.get(key, ANYTHING), references.get(key, frozenset())
+                    self._compare_value(where, name, theirs, values[key], pattern, behind)
             elif self._is_usable(name):
                 result.add(Difference(Kind.ONLY_IN_SOURCE, "variable", name), _located(where, theirs, None))
             else:
@@ -52,6 +57,11 @@ class ContextComparer:
         for name, key in keys.items():
             if name not in expected and self._reaches_the_job(values[key]):
                 result.add(Difference(Kind.ONLY_IN_WORKSPACE, "variable", name), _located(where, None, values[key]))
+
+    def add_shared_references(self) -> None:
+        """Report the references that stand for different texts in the contexts that were compared."""
+        for reference, name, where in self._texts.conflicts():
+            self._result.add(Difference(Kind.SHARED_REFERENCE, "variable", name, None, str(reference)), where)
 
     def _is_usable(self, name: str) -> bool:
         """Return whether a workspace can have a variable of this name. Any other may be a piece of a password."""
@@ -64,10 +74,23 @@ class ContextComparer:
             return False
         return self._result.engine == "talend" or not value.known or value.reveal() is not None
 
-    def _compare_value(self, where: Where, name: str, theirs: Expected, value: Value, pattern: Pattern) -> None:
+    def _compare_value(
+        self,
+        where: Where,
+        name: str,
+        theirs: Expected,
+        value: Value,
+        pattern: Pattern,
+        references: frozenset[Reference],
+    ) -> None:
         result = self._result
         outcome = compare_value(theirs, value, pattern, result.engine)
         if outcome is Outcome.UNREAD:
+            if references and theirs.text and not value.secret and self._may_show(name, theirs.text):
+                result.add(Difference(Kind.NOT_PLAIN, "variable", name), _located(where, theirs, value))
+                return
+            if theirs.text:
+                self._texts.add(references, pattern, theirs.text, name, _located(where, theirs, value))
             result.not_compared["secrets" if value.secret else "references"] += 1
             return
         result.compared += 1
@@ -90,8 +113,24 @@ class ContextComparer:
 
     def _may_show(self, name: str, text: str) -> bool:
         if (name, text) not in self._shown:
-            self._shown[name, text] = not (may_be_secret(name, text) or any(map(text.__contains__, self._secrets)))
+            self._shown[name, text] = not (may_be_secret(name, text) or self._has_password(text))
         return self._shown[name, text]
+
+    def _has_password(self, text: str) -> bool:
+        """Return whether the text contains one of the source's passwords, without searching for each of them."""
+        return any(
+            text[start : start + length] in self._secrets
+            for start in range(len(text))
+            for length in self._secret_lengths.get(text[start : start + _SHORTEST_SECRET], ())
+        )
+
+    @cached_property
+    def _secret_lengths(self) -> dict[str, set[int]]:
+        """Return the lengths of the passwords, by their first letters."""
+        lengths = defaultdict(set)
+        for secret in self._secrets:
+            lengths[secret[:_SHORTEST_SECRET]].add(len(secret))
+        return lengths
 
     @cached_property
     def _secrets(self) -> set[str]:

@@ -21,7 +21,7 @@ class Expected:
     value: FoundValue = field(repr=False)
     text: str | None = field(repr=False)
     """The text with its references expanded. It is None for null, and for an encrypted value."""
-    outline: str = field(repr=False)
+    text_without_secrets: str = field(repr=False)
     """The same text, with UNKNOWN_PART for each reference to a variable that looks secret."""
 
 
@@ -81,14 +81,14 @@ def _expected(
         if sum(len(piece) for piece, _ in pieces) > limits.VALUE_BYTES:
             problem = limits.too_large("The value", limits.VALUE_BYTES).problem
             raise Refusal(problem._replace(file=value.file, line=value.line, variable=name))
-        texts, outlines = zip(*pieces, strict=True)
-        done[name] = Expected(variables[name], value, "".join(texts), "".join(outlines))
+        texts, masked = zip(*pieces, strict=True)
+        done[name] = Expected(variables[name], value, "".join(texts), "".join(masked))
     return {name: done[name] for name in names if name in done}
 
 
 def _piece(name: str, done: Mapping[str, Expected]) -> tuple[str, str]:
-    """Return the text and the outline that a reference stands for."""
+    """Return the text that a reference stands for, with and without its secrets."""
     if (other := done.get(name)) is None:
         return f"${{{name}}}", f"${{{name}}}"
     is_secret = other.text and (other.variable.secret or may_be_secret(name))
-    return other.text or "", UNKNOWN_PART if is_secret else other.outline
+    return other.text or "", UNKNOWN_PART if is_secret else other.text_without_secrets

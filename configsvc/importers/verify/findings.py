@@ -16,6 +16,8 @@ class Kind(StrEnum):
     INVALID = "invalid"
     CHANGED = "changed"
     NOT_SECRET = "not-secret"
+    SHARED_REFERENCE = "shared-reference"
+    NOT_PLAIN = "not-plain"
 
 
 class Difference(NamedTuple):
@@ -25,7 +27,10 @@ class Difference(NamedTuple):
     name: str
     source: str | None = None
     workspace: str | None = None
-    """With `source`, the two texts of a changed value, masked if they may be secret. For INVALID, it is the reason."""
+    """With `source`, the two texts of a changed value, masked if they may be secret.
+
+    For INVALID it is the reason, and for SHARED_REFERENCE the reference.
+    """
 
 
 class Where(NamedTuple):

@@ -88,9 +88,9 @@ def _fits(expected: Expected, pattern: Pattern) -> bool:
         return False
     if not any(pattern):
         return True
-    outline = expected.outline
-    for start, end in reversed(passwords(outline)):
-        outline = outline[:start] + UNKNOWN_PART + outline[end:]
-    theirs, ours = (re.split(f"{UNKNOWN_PART}+", text) for text in (outline, UNKNOWN_PART.join(pattern)))
+    masked = expected.text_without_secrets
+    for start, end in reversed(passwords(masked)):
+        masked = masked[:start] + UNKNOWN_PART + masked[end:]
+    theirs, ours = (re.split(f"{UNKNOWN_PART}+", text) for text in (masked, UNKNOWN_PART.join(pattern)))
     # With more references than the source has passwords, some stand for ordinary text.
     return len(ours) > len(theirs) or sum(map(len, ours)) >= sum(map(len, theirs)) or len(theirs) == 1
