@@ -1,5 +1,6 @@
 """Find the files of a group, job or customer, and rename those of a job or customer."""
 
+import re
 from collections.abc import Iterable
 
 from configsvc.documents.snapshot import Snapshot
@@ -36,22 +37,28 @@ def move_customer(draft: Draft, old: str, new: str) -> Renames:
 
 def _rename_in(draft: Draft, snapshot: Snapshot, folders: Iterable[str], old: str, new: str) -> None:
     """Rename the document and the subfolder of this name in each folder."""
-    moves = {}
+    moves, parents = {}, []
     for folder in folders:
         if path := snapshot.layout.path(f"{folder}/{old}"):
             moves[path] = f"{folder}/{new}.{path.rpartition('.')[2]}"
         if f"{old}/" in draft.workspace.entries(folder):
-            _check_unmentioned(snapshot, f"{folder}/{old}/")
-            draft.move(f"{folder}/{old}", f"{folder}/{new}")
+            parents.append(folder)
+    _check_unmentioned(snapshot, {f"{folder}/{old}/" for folder in parents})
+    for folder in parents:
+        draft.move(f"{folder}/{old}", f"{folder}/{new}")
     draft.move_documents(moves)
 
 
-def _check_unmentioned(snapshot: Snapshot, folder: str) -> None:
+def _check_unmentioned(snapshot: Snapshot, folders: set[str]) -> None:
     """Refuse to move a file that a reference or a `load` names, since runners have it at its present path."""
-    for path, content in snapshot.contents.items():
+    shapes = {(folder.partition("/")[0].encode(), folder.count("/") - 1) for folder in folders}
+    patterns = [re.compile(rb"(?=(%s/(?:[^/]+/){%d}))" % shape) for shape in sorted(shapes)]
+    for path, content in snapshot.contents.items() if folders else ():
         lines = content.replace(b"\0", b"").replace(b"\\", b"/").splitlines() if content else []
         for number, line in enumerate(lines, 1):
-            if folder.encode() in line.partition(b" #")[0] and not line.lstrip().startswith(b"#"):
+            text = b"" if line.lstrip().startswith(b"#") else line.partition(b" #")[0]
+            named = (found.decode(errors="replace") for pattern in patterns for found in pattern.findall(text))
+            if folder := next((each for each in named if each in folders), None):
                 message = f"This names a file in {folder}, and the rename would move that folder."
                 hint = "Put the file in another folder first, and correct this path."
                 raise Refusal(Problem("still-mentioned", message, hint, path, number))

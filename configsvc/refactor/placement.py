@@ -2,6 +2,7 @@
 
 The group gets the values of the first variable that came from a group, or else those that most of the jobs had. Then
 each job's contexts are compared with what they were, parent environments first, and overridden where they differ.
+A default is kept only if the variables agree on it, since an environment that is added later has no overrides.
 """
 
 from collections import Counter, defaultdict
@@ -45,8 +46,11 @@ class Placement:
         if not first.job:
             values = {slot: value for slot, value in self._of(first).items() if not slot.job and slot != FALLBACK}
             fallback = self._of(first).get(FALLBACK)
+            if self._defaults_differ(target):
+                values.pop(DEFAULT, None)
         else:
-            if default := self._most_common([self._of(old).get(DEFAULT) for old in target.sources]):
+            default = self._most_common([self._of(old).get(DEFAULT) for old in target.sources])
+            if default and not self._defaults_differ(target):
                 first, values[DEFAULT] = default.variable, default
             own = [self._of(old).get(FALLBACK._replace(job=old.job)) for old in target.sources]
             fallback = self._most_common(own)
@@ -58,6 +62,14 @@ class Placement:
 
     def _of(self, variable: Declared) -> Values:
         return self._values.get(variable, {})
+
+    def _defaults_differ(self, target: Target) -> bool:
+        """Return whether the first source's default would replace another that a job reads, or a missing one."""
+        first, *others = target.sources
+        default = self._of(first).get(DEFAULT)
+        return any(
+            not _same(default, self._of(old).get(DEFAULT), target.variable) and self._readers.of(old) for old in others
+        )
 
     def _fill_group(self, target: Target, values: Values) -> None:
         """Give the group a value wherever it does not have the one that it should."""

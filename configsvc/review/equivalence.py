@@ -10,7 +10,7 @@ every context.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from configsvc.documents import unused_files
@@ -20,9 +20,11 @@ from configsvc.model.definitions import Origin, inputs
 from configsvc.model.problems import Problem, errors, unique
 from configsvc.model.renames import Declared, Renames
 from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_JOB, Variable, group_of
+from configsvc.resolve.parent_values import passed_key
 from configsvc.resolve.plan import Selection
 from configsvc.review.canonical import OPTIONS, Canonical, Needs, options_of
 from configsvc.review.diff.sides import Who
+from configsvc.review.whole_environment import export_errors
 
 NOT_EQUIVALENT, DEPENDS_ON_NAME = "not-equivalent", "depends-on-name"
 
@@ -38,6 +40,18 @@ class Difference(NamedTuple):
     origin: Origin | Variable | Rule | None = None
     old_name: str | None = None
     """`run.job` or `run.customer`, if the cause is that the value is computed from that name."""
+    hint: str = _HINT
+    is_intended: bool = False
+    """Whether it follows from an intended change of an exported name, so that it is only a warning."""
+
+
+class _JobVariable(NamedTuple):
+    """A variable that a job needs, with the keys under which runs pass it to each other."""
+
+    job: str
+    variable: Variable
+    before: str
+    after: str
 
 
 def differences(old: Snapshot, new: Snapshot, renames: Renames) -> list[Problem]:
@@ -72,8 +86,8 @@ def document_errors(snapshot: Snapshot) -> list[Problem]:
 
 
 def _problem(environment: str, difference: Difference) -> Problem:
-    who, key, message, origin, old_name = difference
-    code, hint = NOT_EQUIVALENT, _HINT
+    who, key, message, origin, old_name, hint, is_intended = difference
+    code = NOT_EQUIVALENT
     if old_name:
         what = old_name.removeprefix("run.")
         code = DEPENDS_ON_NAME
@@ -82,7 +96,8 @@ def _problem(environment: str, difference: Difference) -> Problem:
             f"To let it change, rename the {what}'s files yourself, and review that with `ctx diff`."
         )
     file, line = (origin.file, origin.line) if origin else (None, None)
-    return Problem(code, message, hint, file, line, environment, key, Selection(environment, *who).label)
+    label = Selection(environment, *who).label
+    return Problem(code, message, hint, file, line, environment, key, label, warning=is_intended)
 
 
 class Proof:
@@ -99,6 +114,8 @@ class Proof:
         """The old name of each customer who is on both sides, by the new name."""
         self._renamed_customers = {name for renamed, name in self._customers.items() if name != renamed}
         self._shared: dict[str, list[Difference]] = {}
+        self._needed: dict[str, set[str]] = defaultdict(set)
+        """The keys that each job needs, for the jobs that have been compared."""
 
     def renamed(self, who: Who) -> Who:
         job, instance, customer = who
@@ -118,6 +135,7 @@ class Proof:
             before, after = _instances(self.old, job), _instances(self.new, self.renamed(job))
             yield from self._members("instance", before, after)
             yield from self._job(job, [who for who in before if self.renamed(who) in after])
+        yield from self._parameters()
 
     def compare(self, who: Who, key: str) -> Difference | None:
         """Compare a variable's declaration and its winning definition, but not the values of its inputs."""
@@ -133,9 +151,14 @@ class Proof:
         if options := options + ["distinct"] * (before.distinct != after.distinct):
             return Difference(who, key, f"Its declaration would differ in {', '.join(options)}.", entry.variable)
         if before.once_secret != after.once_secret:
-            return Difference(who, key, "Its secrecy would change, because a revision marks it secret.", entry.variable)
+            if after.once_secret:
+                message = "An earlier revision marks its new name secret, so it would be masked."
+                return Difference(who, key, message, entry.variable, hint="Choose another name.")
+            message = "An earlier revision marks it secret, and it would not be masked under its new name."
+            return Difference(who, key, message, entry.variable, hint="Add `secret: true` first.")
         if before.problem != after.problem:
-            message = f"It would be refused ({after.problem})." if after.problem else "It would lose its error."
+            problem = (successor := self.new.entry(*counterpart)) and successor.problem
+            message = f"It would be refused. {problem.message}" if problem else "It is refused today, and would not be."
             return Difference(who, key, message, origin)
         if name := self._changed_name(who, inputs(entry.source)):
             return Difference(who, key, f"It is computed from {name}, so its value would change.", origin, name)
@@ -157,7 +180,7 @@ class Proof:
         unmatched = dict.fromkeys(after, True)
         for who in before:
             if not unmatched.pop(self.renamed(who), False):
-                yield Difference(who, None, f"The {what} would be removed here, or would become one with another.")
+                yield Difference(who, None, f"The {what} would be removed here, or merged with another.")
         yield from (Difference(who, None, f"The {what} would be new here.") for who in unmatched)
 
     def _groups(self) -> Iterator[Difference]:
@@ -169,16 +192,22 @@ class Proof:
         joining |= {to.key for of, to in self._renames.variables.items() if of.job}
         joining -= {old.key(key, None) for _, key in compared.names}
         yield from self._names(who, compared.names, {(name, key) for name, key in after.names if key not in joining})
-        # A group that is merged away cannot be selected, so its formulas may follow the variables that they merge into.
         staying = {(name, key) for name, key in compared.names if group_of(key) not in self._renames.groups}
-        for key in sorted(old.needs(who, staying).keys | {key for _, key in compared.names}):
+        keys = old.needs(who, staying).keys | {key for _, key in compared.names}
+        for key in sorted(keys):
             yield from self._shared_differences(key)
+        # The formulas of a group that is merged away matter only to an export of the whole environment, if that works.
+        exported = {(name, key) for name, key in compared.names if (v := old.variable(key, None)) and v.export}
+        works = cache(lambda customer: not export_errors(old.snapshot, old.environment, customer))
+        message = "It would get another value, which would change an export of the whole environment."
+        for key in sorted(old.needs(who, exported).keys - keys):
+            yield from (d._replace(message=message) for d in self._shared_differences(key) if works(d.who.customer))
         rules = {f: r for f, r in after.rules.items() if f in before.rules or joining.isdisjoint(inputs(r.check))}
         yield from self._rules(who, before, after._replace(rules=rules))
         if old.connections(None, before.keys) - new.connections(None, after.keys):
             yield Difference(who, None, "A group's connection would change.")
         if _loads(old, None) != _loads(new, None):
-            yield Difference(who, None, "Other files would be loaded.")
+            yield Difference(who, None, "The `load` list would change.")
 
     def _job(self, job: Who, instances: list[Who]) -> Iterator[Difference]:
         old, new, renamed = self.old, self.new, self.renamed(job)
@@ -189,15 +218,56 @@ class Proof:
                 yield from self._names(who, *names)
                 if old.connections(job.job, before.keys) != new.connections(renamed.job, after.keys):
                     yield Difference(who, None, "The job's connections would change.")
+            self._needed[job.job or ""] |= before.keys
             yield from self._variables(who, before.keys)
             yield from self._rules(who, before, after)
         one, other = old.jobs[job.job or ""], new.jobs[renamed.job or ""]
         if _loads(old, job.job) != _loads(new, renamed.job):
-            yield Difference(job, None, "Other files would be loaded.")
+            yield Difference(job, None, "The `load` list would change.")
         if len({tuple((each.key, options_of(each)) for each in schema.returns) for schema in (one, other)}) > 1:
             yield Difference(job, None, "The job's `returns` would change.")
         if set(one.os_variables) != set(other.os_variables):
             yield Difference(job, None, "The job's `os_variables` would change.")
+
+    def _parameters(self) -> Iterator[Difference]:
+        """Compare between which jobs each parameter is passed. Any job may run any other, so all of them count."""
+        passed = cache(self._passed)
+        by_old, by_new = defaultdict(list), defaultdict(list)
+        for job, keys in self._needed.items():
+            for key in sorted(keys):
+                if found := passed(key, job if group_of(key) == JOB else None):
+                    each = _JobVariable(job, *found)
+                    by_old[each.before].append(each)
+                    by_new[each.after].append(each)
+        for sharing, is_lost in ((by_old, True), (by_new, False)):
+            for variables in sharing.values():
+                if one := next((each for each in variables if each.variable.parameter), None):
+                    others = [v for v in variables if (v.before, v.after) != (one.before, one.after)]
+                    if others := [other for other in others if other.job != one.job]:
+                        yield self._passing_difference(one, others, is_lost)
+
+    def _passed(self, key: str, job: str | None) -> tuple[Variable, str, str] | None:
+        """Return a variable with the keys under which it is passed before and after the change."""
+        before, after = (
+            self.old.variable(key, job),
+            self.new.variable(self.old.key(key, job), self.renamed(Who(job)).job),
+        )
+        return (before, passed_key(before), passed_key(after)) if before and after else None
+
+    def _passing_difference(self, one: _JobVariable, others: list[_JobVariable], is_lost: bool) -> Difference:
+        jobs = ", ".join(dict.fromkeys(other.job for other in others))
+        change = "no longer" if is_lost else "begin to"
+        message = f"When one job runs another, this parameter would {change} be passed between {one.job} and {jobs}."
+        changed = {Declared.of(each.variable.key, each.job) for each in (one, *others) if each.before != each.after}
+        is_intended = changed <= self._renames.exports
+        if is_intended:
+            hint = "Jobs share a parameter only if they export it under the same name."
+        elif is_lost:
+            staying = " ".join(f"--job {each.job}" for each in (one, *others) if each.before == each.after)
+            hint = f"Move it for all of these jobs together{f': add {staying}' if staying else ''}."
+        else:
+            hint = "Keep the parameters apart by renaming one first. To share one, change the jobs' `uses` yourself."
+        return Difference(Who(one.job), one.variable.key, message, one.variable, hint=hint, is_intended=is_intended)
 
     def _names(self, who: Who, before: set[tuple[str, str]], after: set[tuple[str, str]]) -> Iterator[Difference]:
         """Compare which variables are selected, and their names wherever a runner can see or give them."""
@@ -238,7 +308,7 @@ class Proof:
         first: dict[str, str] = {}
         for key in sorted(keys):
             if (other := first.setdefault(new_key := old.key(key, who.job), key)) != key:
-                message = f"It would become one variable with {other}, so a run could not set them separately."
+                message = f"It would be merged with {other}, so a run could not set them separately."
                 yield Difference(who, key, message, old.variable(key, who.job))
             if new_key in overriding or JOB in (group_of(key), group_of(new_key)) or renamed != who:
                 yield from self._for_customers(who, key, overriding.get(new_key, ()))

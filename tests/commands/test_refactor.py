@@ -2,6 +2,10 @@
 
 import pytest
 
+from configsvc.commands.shared.refactoring import refactor
+from configsvc.model.problems import Refusal
+from configsvc.model.renames import Renames
+from configsvc.workspace.folder import Workspace
 from tests.support.workspaces import Folder
 
 ENVIRONMENTS = {"environments/Dev.yaml": "", "environments/Prod.yaml": ""}
@@ -161,7 +165,8 @@ def test_the_jobs_most_common_values_go_to_the_group(folder):
     before = {f"schemas/jobs/{job}.yaml": f"variables:\n  n: {{default: {n}}}\n" for job, n in ("j1", "k2", "l2")}
     before |= {f"environments/Prod/jobs/{job}.yaml": f"n: {n}\n" for job, n in ("j7", "k7", "l8")}
     after = {f"schemas/jobs/{job}.yaml": "uses:\n  - g\n" for job in "jkl"} | {
-        "schemas/g.yaml": "variables:\n  n: {default: 2}\n",
+        "schemas/g.yaml": "variables:\n  n: {}\n",
+        "environments/Dev/g.yaml": "n: 2\n",
         "environments/Dev/jobs/j.yaml": "g.n: 1\n",
         "environments/Prod/g.yaml": "n: 7\n",
         "environments/Prod/jobs/j.yaml": None,
@@ -295,7 +300,7 @@ def test_a_dry_run_lists_the_files_and_writes_nothing(folder):
 def test_a_variable_that_was_once_secret_is_not_unmasked(example):
     example.write({"schemas/g.yaml": "variables: {x: {secret: true, default: {env: X}}}"}).ok("push", "-m", "Start")
     example.write({"schemas/g.yaml": "variables: {x: {default: {env: X}}}"}).ok("push", "-m", "Unmark")
-    assert "secrecy would change" in example.run("rename", "group", "g", "h").err
+    assert "would not be masked" in example.run("rename", "group", "g", "h").err
 
 
 def test_a_rename_warns_of_the_tokens_that_name_the_old_job_or_customer(example):
@@ -310,3 +315,111 @@ def test_a_rename_warns_of_the_tokens_that_name_the_old_job_or_customer(example)
 def test_a_rename_without_a_store_creates_none(example):
     assert "warning" not in example.ok("rename", "job", "load_employees", "load_staff").err
     assert not (example.root / ".ctx/store.db").exists()
+
+
+DAY = "variables: {day: {parameter: true, default: none}}\n"
+OWN_DAYS = {"schemas/jobs/p.yaml": DAY, "schemas/jobs/c.yaml": DAY}
+GROUPS_DAYS = {"schemas/a.yaml": DAY, "schemas/b.yaml": DAY}
+GROUPS_DAYS |= {"schemas/jobs/p.yaml": "uses: [a]\n", "schemas/jobs/c.yaml": "uses: [b]\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "command", "words"),
+    [
+        (OWN_DAYS, "move day --job p --to g", "add --job c"),
+        (OWN_DAYS | {"schemas/jobs/c.yaml": "variables: {day: {default: x}}"}, "move day --job c --to g", "no longer"),
+        (GROUPS_DAYS, "merge a --into b", "begin to be passed between c and p"),
+        (GROUPS_DAYS | {"schemas/jobs/p.yaml": DAY}, "move day --job p --to b", "begin to be passed"),
+    ],
+)
+def test_a_change_in_which_jobs_share_a_parameter_is_refused(folder, files, command, words):
+    before = folder.write(ENVIRONMENTS | files).tree()
+    result = folder.run(*command.split())
+    assert (result.status, folder.tree()) == (1, before)
+    assert words in result.err
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        (OWN_DAYS, "move day --job p --job c --to g"),
+        (OWN_DAYS, "rename variable day date --job p"),
+        (OWN_DAYS, "rename job p q"),
+        (GROUPS_DAYS, "move a.day --to g"),
+        (GROUPS_DAYS | {"schemas/jobs/c.yaml": "uses: [a]\n"}, "merge a --into b"),
+    ],
+)
+def test_a_parameter_that_the_same_jobs_share_may_move(folder, files, command):
+    assert "warning" not in folder.write(ENVIRONMENTS | files).ok(*command.split()).err
+
+
+def test_renaming_a_parameters_export_warns_of_the_jobs_that_shared_it(folder):
+    result = folder.write(ENVIRONMENTS | OWN_DAYS).ok("rename", "variable", "day", "d", "--job", "p", "--rename-export")
+    assert "no longer be passed between c and p" in result.err
+
+
+TABLES = {job: f"variables: {{table: {{default: {table}}}}}\n" for job, table in zip("abc", "oos", strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        (
+            {f"schemas/jobs/{job}.yaml": text for job, text in TABLES.items()},
+            "move table --job a --job b --job c --to g",
+        ),
+        (
+            {f"schemas/{name}.yaml": text for name, text in TABLES.items()}
+            | {f"schemas/jobs/{name}.yaml": f"uses: [{name}]" for name in TABLES},
+            "merge b c --into a",
+        ),
+    ],
+)
+def test_a_later_environment_must_give_a_value_whose_defaults_differed(folder, files, command):
+    assert "need an override: c." in folder.write(ENVIRONMENTS | files).ok(*command.split()).err
+    assert [folder.ok("get", "table", "--env", "Dev", "--job", job).out for job in "ac"] == ["o\n", "s\n"]
+    folder.write({"environments/Later.yaml": ""})
+    assert folder.run("get", "table", "--env", "Later", "--job", "c").status == 1
+
+
+@pytest.mark.parametrize(("export", "status"), [("false", 1), ("true", 0)])
+def test_a_merge_may_not_change_an_export_of_the_environment_that_works(folder, export, status):
+    host = "variables:\n  host: {export: %s, default: %s}\n"
+    url = "  url: {default: {template: 'x://${host}'}}\n"
+    files = {"schemas/a.yaml": host % (export, "aaa") + url, "schemas/b.yaml": host % (export, "bbb")}
+    result = folder.write(ENVIRONMENTS | files).run("merge", "a", "--into", "b")
+    assert (result.status, "export of the whole environment" in result.err) == (status, bool(status))
+
+
+@pytest.mark.parametrize(("host", "warnings"), [("other", 1), ("same", 0)])
+def test_a_new_name_clash_in_an_export_of_the_environment_is_a_warning(folder, host, warnings):
+    schema = "variables: {host: {default: %s}}"
+    folder.write(ENVIRONMENTS | {"schemas/db.yaml": schema % "same", "schemas/jobs/p.yaml": schema % host})
+    assert folder.ok("move", "host", "--job", "p", "--to", "g").err.count("db.host and g.host") == warnings
+    assert folder.run("export", "--env", "Dev").status == warnings
+
+
+def test_one_jobs_old_error_does_not_excuse_anothers_new_one(folder):
+    schema = "variables: {x: {distinct: true, default: 1}}"
+    folder.write(ENVIRONMENTS | {"schemas/jobs/j.yaml": schema, "schemas/jobs/k.yaml": schema})
+    folder.write({"environments/Prod/jobs/k.yaml": "x: 2"})
+
+    def change(draft):
+        draft.write("environments/Prod/jobs/k.yaml", b"x: 1")
+        draft.write("schemas/jobs/j.yaml", schema.encode() + b"\nrules: []")
+        return Renames()
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Refusal) as refusal:
+        patch.setattr("configsvc.commands.shared.refactoring.differences", lambda *_: [])
+        refactor(Workspace(folder.root), change)
+    assert {problem.variable for problem in refusal.value.problems} == {"job.x"}
+    folder.ok("rename", "job", "j", "l")
+
+
+def test_a_rename_finds_a_mentioned_folder_among_many(folder):
+    files = {f"environments/E{n}.yaml": "" for n in range(3)} | {"schemas/jobs/j.yaml": "variables: {x: {default: 1}}"}
+    files |= {f"environments/E{n}/jobs/j/i.yaml": "x: 2  # environments/E0/jobs/j/" for n in range(3)}
+    folder.write(files | {"environments/E0/jobs/j.yaml": "x: {file: /environments/environments/E2/jobs/j/x.txt}"})
+    assert "a file in environments/E2/jobs/j/," in folder.run("rename", "job", "j", "k").err
+    folder.write({"environments/E0/jobs/j.yaml": "x: {file: environments/E2/jobs/jj/x.txt}"})
+    assert "once runners use the new name" in folder.ok("rename", "job", "j", "k").err

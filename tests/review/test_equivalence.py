@@ -74,7 +74,7 @@ def test_every_plain_rename_is_proved():
         pytest.param("parameter: true", "required: false", ("Dev", "job load", "job.day"), "parameter", id="parameter"),
         pytest.param("[db]", "[db.url]", ("Dev", "job load", "db.host"), '"host" would be missing', id="name-lost"),
         pytest.param("[db]", "[{group: db, prefix: x}]", ("Dev", "job load", "db.url"), '"xurl"', id="prefix"),
-        pytest.param("[db]", "[db]\nload: x.env", ("Dev", "job load", None), "loaded", id="load"),
+        pytest.param("[db]", "[db]\nload: x.env", ("Dev", "job load", None), "`load`", id="load"),
         pytest.param("[db]", "[db]\nreturns: {n: {}}", ("Dev", "job load", None), "returns", id="returns"),
         pytest.param("[db]", "[db]\nos_variables: [PATH]", ("Dev", "job load", None), "os_variables", id="os"),
         pytest.param("[db]", "[db]\nrules: [{check: port > 1}]", ("Dev", "job load", "db.port"), "rule", id="rule"),
@@ -177,7 +177,8 @@ def test_a_new_override_may_not_conflict_with_a_customers():
 
     (problem,) = found(TWO_GROUPS | customer, MERGED | customer, groups={"b": "a"})
 
-    assert (problem.context, problem.message) == ("job j, customer c", "It would be refused (override-conflict).")
+    assert problem.context == "job j, customer c"
+    assert problem.message.startswith("It would be refused. It is set both for the job j")
 
 
 def test_two_variables_of_one_job_may_not_become_one():

@@ -26,4 +26,5 @@ def run_refactoring(change: "Callable[[], Refactored]", dry_run: bool) -> None:
     say(*(f"{moved} {old} to {new}" for old, new in done.moved))
     say(*(f"{removed if file in gone else changed} {file}" for file in done.files))
     apart = "Apart from the exported name, no" if done.renames.exports else "No"
-    say(f"{apart} job {'would get' if dry_run else 'gets'} anything different.")
+    condition = ", once runners use the new name" if done.renames.jobs or done.renames.customers else ""
+    say(f"{apart} job {'would get' if dry_run else 'gets'} anything different{condition}.")

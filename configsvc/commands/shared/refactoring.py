@@ -1,15 +1,18 @@
 """Make a refactoring in a draft, and save it only with proof that every job gets what it got before."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from configsvc.documents.layout import place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.writer.imported_json import read_record
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.renames import Renames
+from configsvc.model.variables import JOB, group_of
 from configsvc.refactor.loaded_files import names_left_in_loaded_files
+from configsvc.refactor.side_effects import dropped_defaults, new_name_clashes
 from configsvc.resolve.validate import validate
+from configsvc.review.canonical import renamed_key
 from configsvc.review.equivalence import differences
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.workspace import ctx_lock
@@ -38,6 +41,7 @@ def refactor(workspace: Workspace, change: Callable[[Draft], Renames], dry_run: 
             problems := [*differences(old, new, renames), *names_left_in_loaded_files(workspace, old, renames)]
         )
         refuse_errors(problems := [*problems, *_added_problems(old, new, renames)])
+        problems += [*new_name_clashes(old, new, renames), *dropped_defaults(old, new, renames)]
         record = read_record(workspace.root)
         record.follow(renames)
         recorded = record.changed()
@@ -53,13 +57,30 @@ def _added_problems(old: Snapshot, new: Snapshot, renames: Renames) -> list[Prob
     part = affected_by_edit(old, new)
     if not (found := part.problems()):
         return []
-    moved: dict[str, set[str]] = defaultdict(set)
-    for source, target in renames.variables.items():
-        moved[source.key].add(target.key)
+    known = set[tuple[str, str | None, str, str | None]]()
+    moved_to_groups = set[tuple[str, str | None, str]]()
+    for problem in validate(part.old):
+        job, key = _job_of(problem), problem.variable or ""
+        key = renamed_key(renames, key, job) if "." in key else key
+        known.add((problem.code, problem.environment, key, job and renames.jobs.get(job, job)))
+        if key != problem.variable and group_of(problem.variable or "") == JOB:
+            moved_to_groups.add((problem.code, problem.environment, key))
 
-    def keys(variable: str) -> set[str]:
-        group, dot, name = variable.partition(".")
-        return {renames.groups.get(group, group) + dot + name, *moved.get(variable, ())}
+    def is_known(problem: Problem) -> bool:
+        """Return whether the same job or the variable's group had it. A group may take over a job's problem."""
+        subject, job = (problem.code, problem.environment, problem.variable or ""), _job_of(problem)
+        of_group = group_of(subject[2]) != JOB and (
+            (*subject, None) in known or (not job and subject in moved_to_groups)
+        )
+        return of_group or (*subject, job) in known
 
-    known = {(p.code, p.environment, key) for p in validate(part.old) for key in keys(p.variable or "")}
-    return [problem for problem in found if (problem.code, problem.environment, problem.variable or "") not in known]
+    return [problem for problem in found if not is_known(problem)]
+
+
+def _job_of(problem: Problem) -> str | None:
+    """Return the job in whose context or file a problem was found."""
+    if (context := problem.context or "").startswith("job "):
+        return context.removeprefix("job ").partition(", ")[0]
+    folder, _, name = (problem.file or "").rpartition("/")
+    place = place_of(problem.file or "")
+    return name.rpartition(".")[0] if folder == "schemas/jobs" else place.job if place else None
