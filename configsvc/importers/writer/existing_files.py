@@ -33,6 +33,10 @@ class ExistingFiles:
             for key in before.settings(place).definitions:
                 schema = before.job(place.job or "") if group_of(key) == JOB else before.group(group_of(key))
                 self._places.setdefault((schema.file if schema else None, key), []).append(place)
+        self._uses = {
+            (job.name, use.group, name) for job in before.jobs() for use in job.uses for name in use.names or [None]
+        }
+        """Each job with the groups and variables in its `uses`. None stands for the whole group."""
         self._defaults: set[tuple[str | None, str]] = set()
         self._same_everywhere: set[tuple[str | None, str]] = set()
         self._inputs: set[str] = set()
@@ -58,6 +62,10 @@ class ExistingFiles:
     def is_same_everywhere(self, variable: Variable) -> bool:
         """Return whether a variable's imported values are all written as its default."""
         return (variable.file, variable.key) in self._same_everywhere
+
+    def job_uses(self, job: Schema, variable: Variable) -> bool:
+        """Return whether a job's `uses` lists a variable, or its whole group."""
+        return any((job.name, variable.group, name) in self._uses for name in (variable.name, None))
 
     def inherits(self, environment: str) -> bool:
         return environment in self._inheriting

@@ -264,22 +264,24 @@ class Incoming:
     def _borrow_default_values(self, owner: Owner) -> None:
         """Give the environments in which a group or job has no values those of its default environment."""
         default = owner.found.default_environment or ""
-        fallback = self._environment_names.get(default) or self._folded.get(default.casefold())
-        if fallback not in owner.stated or fallback is None:
+        default_environment = self._environment_names.get(default) or self._folded.get(default.casefold())
+        if default_environment not in owner.stated or default_environment is None:
             for column in owner.columns.values():
                 owner.stated.update(place.environment for place in column.overrides)
             return
         owner.default_environment, owner.borrowed = (
-            fallback,
+            default_environment,
             [name for name in self.environments if name not in owner.stated],
         )
         # The values are the default environment's own, even if it lost a merge.
-        overrides = self._job_overrides.get((owner.name, fallback), []) if owner.is_job else []
+        overrides = self._job_overrides.get((owner.name, default_environment), []) if owner.is_job else []
         overrides = [*reversed(overrides), *(item for item in overrides if item[1].spelling == default)]
         for environment in owner.borrowed:
             for column in owner.columns.values():
-                if fallback in column.values:
-                    column.values[environment] = self._outranked.get((id(column), default), column.values[fallback])
+                if default_environment in column.values:
+                    column.values[environment] = self._outranked.get(
+                        (id(column), default), column.values[default_environment]
+                    )
             for column, cell in overrides:
                 column.overrides[owner.place(environment)] = cell
                 if environment not in (group := self.groups[group_of(column.key)]).borrowed:

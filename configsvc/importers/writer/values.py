@@ -105,10 +105,11 @@ class ValueWriter:
         self._files.put(self._owner.stem, keys, None if value is None else flow(value))
 
     def _same_everywhere(self) -> _Rendered | None:
-        """Return the value that all of the source's environments have, if it has several and nothing is secret."""
+        """Return the value that all of the source's environments have, if several state it and it is not secret."""
         column = self._column
         cells = [*column.values.values(), *column.excluded.values()]
-        if len(cells) < 2 or len({(cell.identity, cell.value.os_variable) for cell in cells}) > 1:
+        stated_in = {cell.environment for cell in cells}
+        if len(stated_in) < 2 or len({(cell.identity, cell.value.os_variable) for cell in cells}) > 1:
             return None
         if column.secret or self._variable.secret or any(map(self._state.existing.inherits, column.values)):
             return None
@@ -274,7 +275,7 @@ class ValueWriter:
         job = before.job(place.job or "") if place.layer is Layer.JOB and not self._owner.is_job else None
         if job is None or not applies(job.environments, place.environment):
             return False
-        uses = any(use.group == variable.group and variable.name in (use.names or [variable.name]) for use in job.uses)
+        uses = self._state.existing.job_uses(job, variable)
         below = self._owner.place(place.environment)
         return uses and (variable.key in self._files.entries(below) or self._files.had(below.stem, variable.key))
 

@@ -212,6 +212,16 @@ def test_a_later_environment_must_give_its_secrets_and_what_differs(folder):
     assert missing(folder, "Staging") == ["db.host", "db.password", "mail.server"]
 
 
+def test_a_value_that_only_one_environment_states_makes_no_default(folder):
+    db = group("db", variable("host", Dev="dev-db"), default_environment="Dev")
+    report = bring(folder, estate(db, group("mail", variable("server", Dev="d", Prod="p"))))
+
+    folder.ok("env", "add", "Later")
+
+    assert given(folder, report, "Prod")["host"] == "dev-db"
+    assert missing(folder, "Later") == ["db.host", "mail.server"]
+
+
 def test_one_environment_at_a_time_makes_no_default(folder):
     for environment in ("Dev", "Test"):
         bring(folder, estate(group("g", variable("host", **{environment: "same"}))))
