@@ -51,7 +51,7 @@ class FileEditor:
         self._last_read: Editable | None = None
         self.values: dict[Place, dict[str, Entry | None]] = defaultdict(dict)
         """The values to set, or None to remove one, by variable key. `place_values` turns them into edits."""
-        self.harmless: dict[Place, set[str]] = defaultdict(set)
+        self.allowed_overrides: dict[Place, set[str]] = defaultdict(set)
         """The overrides that a job does not need in a place, but may get there from its fallback."""
 
     def path(self, stem: str) -> str:

@@ -11,9 +11,10 @@ from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.source_model import FoundGroup
 from configsvc.importers.writer import types
 from configsvc.importers.writer.incoming import Cell, Column, Owner
+from configsvc.importers.writer.overrides import prune_overrides
 from configsvc.importers.writer.secrets import SecretDetector
 from configsvc.importers.writer.types import exported
-from configsvc.importers.writer.values import Holder, ValueWriter, WriterState, prune_overrides
+from configsvc.importers.writer.values import Holder, ValueWriter, WriterState
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
@@ -92,7 +93,7 @@ class SchemaWriter:
             self._note(column, f"It is declared as a string, because {column.found.type} would change a value.")
         if variable.type not in TEXT_TYPES:
             types.empty_to_null(column)
-        spare = prune_overrides(column, self._files, self._state.report)
+        redundant = prune_overrides(column, self._files, self._state.report)
         environments = self._wanted if self._needs_no_value(column) else {*column.values, *_environments(column)}
         has_gaps = column.default is None and not column.found.parameter and environments - column.values.keys()
         has_null = any(cell.text is None and not cell.value.is_needed for cell in column.cells)
@@ -108,7 +109,7 @@ class SchemaWriter:
         if (default := values.default(known is None, environments)) is not None:
             options["default"] = default
         values.write()
-        for place in spare:
+        for place in redundant:
             values.allow_in_fallback(place)
         self._declare(name, options, environments)
         for holder in values.holders.values():

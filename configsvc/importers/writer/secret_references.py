@@ -199,8 +199,11 @@ class SecretReferences:
             return None
         scopes = self._names_of(use.place.environment if use.place else "schemas")
         own = [f"{scope}/{_path(use)}" for scope in scopes]
-        lenders = self._names_of(use.environment or "")
-        lent = [f"{scope}/{use.owner.name}/from/{lender}#{use.name}" for scope, lender in product(scopes, lenders)]
+        source_environments = self._names_of(use.environment or "")
+        lent = [
+            f"{scope}/{use.owner.name}/from/{source}#{use.name}"
+            for scope, source in product(scopes, source_environments)
+        ]
         for paths in (own, lent):
             if any(re.fullmatch(rf"{_os_name(path)}(_\d+)?", use.written.target) for path in paths):
                 return paths[0]

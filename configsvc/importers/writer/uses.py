@@ -86,7 +86,7 @@ class UsesWriter:
                     continue
                 stem = files.stem_of(place, key)
                 if stem != place.stem and self._repeats_group(place, key, columns[0]):
-                    files.harmless[place].add(key)  # The fallback has it for another environment.
+                    files.allowed_overrides[place].add(key)  # The fallback has it for another environment.
                 elif files.may_replace(stem, "The value", columns[0].key):
                     files.remove_values(place, [key])
 

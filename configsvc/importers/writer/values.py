@@ -14,6 +14,7 @@ from configsvc.importers.report import Report, Secret
 from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.file_editor import Entry, FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Owner
+from configsvc.importers.writer.overrides import context_of
 from configsvc.importers.writer.secret_references import SecretReferences, holders_at, password_use, reference_in
 from configsvc.importers.writer.secrets import pieces
 from configsvc.model.definitions import Layer, Reading, Reference
@@ -230,7 +231,10 @@ class ValueWriter:
         job = self._files.before.job(place.job or "")
         is_new = job is None or place.environment not in self._state.existing.where(job.environments)
         if is_new or self._files.stem_of(place, self._variable.key) != place.stem:
-            self._files.harmless[place] |= {self._variable.key, *(h.variable.key for h in self.holders.values())}
+            self._files.allowed_overrides[place] |= {
+                self._variable.key,
+                *(h.variable.key for h in self.holders.values()),
+            }
 
     def _accept(self, rendered: _Rendered, place: Place | None) -> None:
         self._secrets |= {(place, name): secret for name, secret in rendered.secrets.items()}
@@ -361,7 +365,7 @@ class ValueWriter:
         reference = self._state.references.choose(use)
         if self._state.references.moves_to_vault(use):
             self._moving.add((place, name))
-        reading, context = None if text is None else Reading(text), place and _label(place)
+        reading, context = None if text is None else Reading(text), place and context_of(place)
         is_part = name != self._variable.name
         is_own = self._state.references.is_only_for_its_place(use, reference)
         environment = place.environment if place and is_own else cell.environment
@@ -374,48 +378,6 @@ class ValueWriter:
         if reference.kind == "env" and not is_required:
             return {"template": f"${{env:{reference.target}}}"}
         return {reference.kind: reference.target}
-
-
-def _label(place: Place) -> str | None:
-    parts = zip(("job", "instance", "customer"), place[2:], strict=True)
-    return ", ".join(f"{kind} {name}" for kind, name in parts if name) or None
-
-
-def prune_overrides(column: Column, files: FileEditor, report: Report) -> list[Place]:
-    """Drop redundant overrides, and resolve the conflicts between a job's and a customer's.
-
-    Return the places where an override is redundant, but the job borrows it and needs it in another environment. If
-    such a place has the override from the job's fallback, it is kept.
-    """
-    kept: dict[Place, Cell] = {}
-    jobs: dict[str, dict[str | None, None]] = {}
-    with_customer = {place.environment for place in column.overrides if place.layer is Layer.CUSTOMER}
-    for place, cell in sorted(column.overrides.items(), key=lambda item: item[0].layer):
-        environment = place.environment
-        below = column.values.get(environment, column.default)
-        if place.instance:
-            below = kept.get(place._replace(instance=None), below)
-        # If both a job and a customer override it, even a value equal to the group's is one side of a conflict.
-        is_contested = (environment in with_customer and bool(place.job)) or (
-            environment in jobs and bool(place.customer)
-        )
-        if below is None or below.identity != cell.identity or is_contested:
-            kept[place] = cell
-            if not place.customer:
-                jobs.setdefault(environment, {})[place.job] = None
-    for place, cell in list(kept.items()):
-        for job in jobs.get(place.environment, ()) if place.layer is Layer.CUSTOMER else ():
-            if (combined := place._replace(job=job)) not in kept:
-                kept[combined] = cell
-                message = "The source sets it for the job and for the customer. The customer's value is used."
-                hint = f"To use the job's value, change {combined.stem}.yaml."
-                where = place.environment, column.key, _label(combined)
-                report.to_do.append(Problem("override-conflict", message, hint, None, None, *where))
-    borrowed = {p: c for p, c in column.overrides.items() if p.layer is Layer.JOB and c.environment != p.environment}
-    needed = {(place.job, cell.identity) for place, cell in borrowed.items() if place in kept}
-    spare = [place for place, cell in borrowed.items() if place not in kept and (place.job, cell.identity) in needed]
-    column.overrides = kept | {p: borrowed[p] for p in spare if files.stem_of(p, column.key) != p.stem}
-    return spare
 
 
 def _conflict_code(written: Plain, value: Plain) -> str:
