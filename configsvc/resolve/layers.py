@@ -75,6 +75,8 @@ class Layers:
             problem = self._per_customer_problem(variable, definitions)
         if len(definitions) > 1:
             problem = problem or self._conflict(definitions)
+        if definitions and definitions[-1].origin.environment not in own:
+            problem = problem or self._excepted_fallback(schema, variable, definitions[-1].origin)
         if problem or not definitions:
             # An unreadable document might have defined the value, so report that document's problem instead.
             problem = next((settings.problems[-1] for settings in stack if not settings.readable), problem)
@@ -108,6 +110,22 @@ class Layers:
         message = f"The customer {customer} has no value of its own, which `per_customer` requires."
         hint = f"Add {variable.key} to {place.stem}.yaml."
         return Problem("missing-value", message, hint, variable.file, variable.line)
+
+    def _excepted_fallback(self, schema: Schema, variable: Variable, origin: Origin) -> Problem | None:
+        """Report an inherited value that comes from a fallback whose `except` names the selected environment."""
+        if not origin.is_fallback:
+            return None
+        environment = self._selection.environment
+        owner = schema if origin.file == schema.file else self._snapshot.job(self._selection.job or "")
+        if owner is None or owner.fallback is None or environment not in owner.fallback.excepted:
+            return None
+        message = (
+            f"The fallback's `except` names {environment}, "
+            f"which would inherit this value from {origin.environment} through `extends`."
+        )
+        name = variable.key.removeprefix(f"{owner.group}.")
+        hint = f"Set {name} in environments/{environment}/{owner.label}.yaml, or remove {environment} from `except`."
+        return Problem("excepted-fallback", message, hint, origin.file, origin.line)
 
     def _conflict(self, definitions: tuple[Definition, ...]) -> Problem | None:
         """Report a job's and a customer's override of one variable. Picking either could misdirect customer data."""

@@ -42,6 +42,35 @@ def test_a_later_environment_must_give_its_own_secrets_and_whatever_differs(text
     assert {(p.code, p.variable) for p in found} == {("missing-value", "db.host"), ("missing-value", "db.password")}
 
 
+@pytest.mark.parametrize(
+    ("label", "schema", "name"),
+    [
+        ("db", "variables: {host: {default: real}}", "host"),
+        ("jobs/load", "uses: [db]", "db.host"),
+        ("jobs/load", "variables: {host: {default: real}}", "host"),
+    ],
+)
+def test_an_excepted_environment_may_not_inherit_the_fallback(label, schema, name):
+    files = {
+        "schemas/db.yaml": "variables: {host: {default: real}}",
+        "schemas/jobs/load.yaml": "uses: [db]",
+        "environments/QA.yaml": "fallbacks: true",
+        "environments/Prod.yaml": "extends: QA",
+        "environments/Test.yaml": "extends: QA",
+    }
+    files[f"schemas/{label}.yaml"] = f"{schema}\nfallback: {{except: [Prod], values: {{{name}: dev-db}}}}"
+    own = f"environments/Prod/{label}.yaml"
+
+    for found in (problems(files), refused(files, "Prod", job="load")):
+        assert [(p.code, p.environment, p.hint) for p in found] == [
+            ("excepted-fallback", "Prod", f"Set {name} in {own}, or remove Prod from `except`.")
+        ]
+    assert gets(files, "Test", "host") == ["dev-db"]
+    files[own] = f"{name}: prod-db"
+    assert problems(files) == []
+    assert gets(files, "Prod", "host") == ["prod-db"]
+
+
 def test_a_value_is_left_out_where_its_variable_or_job_does_not_exist():
     files = replaced(DB, "default: 1}", "default: 1, environments: [Dev]}")
     files |= {"schemas/jobs/rare.yaml": "environments: [Dev]\nuses: [db]\nfallback: {values: {host: x}}"}
@@ -123,8 +152,13 @@ def written_out(files):
 @given(estates())
 def test_every_context_is_planned_as_with_copies(files):
     def facts(side, selection):
-        entries = select(side, selection).entries.items()
-        return {key: ([(d.source, d.origin.layer) for d in e.definitions], bool(e.problem)) for key, e in entries}
+        return {
+            key: (
+                [(d.source, d.origin.layer) for d in e.definitions],
+                e.problem is not None and e.problem.code != "excepted-fallback",
+            )
+            for key, e in select(side, selection).entries.items()
+        }
 
     compact, copied = snapshot(files), snapshot(written_out(files))
     for selection in every_selection():
