@@ -13,6 +13,9 @@ Pairs = list[tuple[str, str]]
 _Texts = tuple[str | None, str | None]
 _Restriction = tuple[str, ...] | None
 
+FALLBACK_FOR = "fallback for "
+"""Starts the option of a declaration that is about one fallback value."""
+
 _BLANK_VARIABLE = Variable("")
 _OPTIONS = Variable._fields[3:]
 
@@ -65,10 +68,6 @@ def format_rule(check: str, message: str, environments: _Restriction) -> str:
     return check.strip() + where + (f" ({message.strip()})" if message else "")
 
 
-def fallback_option(schema: Schema, key: str) -> str:
-    return f"fallback for {key.removeprefix(f'{schema.group}.')}"
-
-
 def _compare_environments(old: Snapshot, new: Snapshot, before: str, after: str) -> Iterator[Declaration]:
     def facts(snapshot: Snapshot, name: str) -> dict[tuple[str, str, str | None], str]:
         environment = snapshot.environment(name)
@@ -109,6 +108,14 @@ class SchemaComparer:
         """Compare a variable with the one that takes its place, which may be in another schema."""
         return self._placed(self._variable(old, new, old_name, new_name), new)
 
+    def fallback(self, schema: Schema, before: Variable, after: Variable, *pair: Definition | None) -> Declaration:
+        """Describe a change from the first to the second definition of a variable in a new schema's fallback."""
+        option = FALLBACK_FOR + after.key.removeprefix(f"{schema.group}.")
+        was, now = self._described(before, after, schema, *pair)
+        return Declaration(
+            CHANGED, "job" if schema.is_job else "group", schema.name, option, was, now, (), schema.label
+        )
+
     def _placed(self, found: Iterable[Declaration], schema: Schema) -> Iterator[Declaration]:
         for item in (item for item in found if item.environments or not self._pairs):
             # Wherever a default or a fallback has an effect, that is reported separately as a changed value.
@@ -147,10 +154,9 @@ class SchemaComparer:
         for key in {**was, **now}:
             before, after = self._old.scope(job=old).variable(key), self._new.scope(job=new).variable(key)
             if before and after:
-                texts = self._described(before, after, new, was.get(key), now.get(key))
-                if texts[0] != texts[1]:
-                    option = fallback_option(new, key)
-                    yield Declaration(CHANGED, "job" if new.is_job else "group", new.name, option, *texts, everywhere)
+                item = self.fallback(new, before, after, was.get(key), now.get(key))
+                if item.old != item.new:
+                    yield item._replace(environments=everywhere)
 
     def _is_secret(self, before: Variable, after: Variable, schema: Schema) -> bool:
         return before.secret or after.secret or self._new.was_secret(after, schema.name)

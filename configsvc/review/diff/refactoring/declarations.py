@@ -1,5 +1,6 @@
 """Find the declarations that really differ in a refactoring, by comparing each with its successor."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
@@ -7,9 +8,9 @@ from configsvc.documents.schemas import Schema
 from configsvc.model.definitions import Definition, Layer, Origin
 from configsvc.model.diff import ADDED, CHANGED, REMOVED, Declaration, Diff
 from configsvc.model.renames import Declared
-from configsvc.review.diff.declarations import SchemaComparer, fallback_option, format_rule, format_use
+from configsvc.review.diff.declarations import FALLBACK_FOR, SchemaComparer, format_rule, format_use
+from configsvc.review.diff.refactoring.fallbacks import edited_fallbacks
 from configsvc.review.diff.refactoring.moves import Moves
-from configsvc.review.diff.sides import Who
 from configsvc.review.equivalence import Difference
 from configsvc.review.renames import exported_names
 
@@ -23,10 +24,13 @@ class RemainingDeclarations:
         self._comparer = SchemaComparer(moves.old, moves.new, list(diff.environments), hidden)
         self._is_proved = not any(found.values())
         self._differing = {each.key for own in found.values() for each in own}
-        self._sources = {after: before for before, after in moves.variables.items()}
+        self._sources: dict[Declared, list[Declared]] = defaultdict(list)
+        for before, after in moves.variables.items():
+            self._sources[after].append(before)
         self._schemas = {**self._renames.groups, **{f"jobs/{a}": f"jobs/{b}" for a, b in self._renames.jobs.items()}}
         self._old_labels = {after: before for before, after in self._schemas.items() if not moves.old.schema(after)}
         self._uses = cache(self._kept_uses)
+        self._keeps_default = cache(self._is_default_kept)
 
     def __iter__(self) -> Iterator[Declaration]:
         old, new = self._moves.old, self._moves.new
@@ -41,7 +45,8 @@ class RemainingDeclarations:
                 ):
                     found.append(item)
         found += (item for before, after in self._moves.variables.items() for item in self._variable(before, after))
-        return iter(dict.fromkeys(item for item in found if not self._is_explained(item)))
+        remaining = [item for item in found if not self._is_explained(item)]
+        return iter(dict.fromkeys([*remaining, *self._fallbacks]))
 
     def _variable(self, before: Declared, after: Declared) -> Iterator[Declaration]:
         old, new = self._moves.old.schema(before.schema), self._moves.new.schema(after.schema)
@@ -67,8 +72,10 @@ class RemainingDeclarations:
                 return self._has_same_connections
             case "group" | "job" if item.option == "environments":
                 return self._is_proved and item.schema in self._schemas.values()
+            case "group" | "job" if item.option in ("fallback from", "fallback except"):
+                return self._is_fallback_moved(item.schema)
             case "group" | "job":
-                return (item.schema, item.option) in self._moved_fallbacks
+                return (item.option or "").startswith(FALLBACK_FOR)  # `_fallbacks` has those that are edited.
             case "customer" | "instance":
                 return (item.what, item.name, item.environments) in self._renamed_members
             case "variable":
@@ -90,19 +97,26 @@ class RemainingDeclarations:
             return variable in self._sources
         if item.option == "environments":
             return self._is_proved and variable in moves.merged
-        if item.option != "default":
-            return False
-        if variable in moves.merged or (item.schema, variable.key) in moves.values:
-            return True
-        source = self._sources.get(variable, variable)
-        before, after = moves.old.schema(source.schema), moves.new.schema(variable.schema)
-        was = before and moves.old.defaults(before).definitions.get(source.key)
-        now = after and moves.new.defaults(after).definitions.get(variable.key)
-        return bool(was and now) and self._form(0, source.job, was) == self._form(1, variable.job, now)
+        return item.option == "default" and self._keeps_default(variable)
 
-    def _form(self, side: int, job: str | None, definition: Definition | None) -> tuple[object, ...]:
-        """Return the form of a definition on the old (0) or the new (1) side."""
-        return tuple((p.old, p.new)[side].definition(definition, Who(job)) for p in self._moves.proofs.values())
+    def _is_default_kept(self, variable: Declared) -> bool:
+        """Return whether a variable's default is one that it had, or a first one that is listed as a moved value."""
+        moves, now = self._moves, self._default(True, variable)
+        schema = moves.old.schema(variable.schema)
+        existed = schema is not None and variable.name in schema.variables
+        forms = [self._default(False, source) for source in ([variable] if existed else self._sources[variable])]
+        if now in forms:
+            return True
+        if now is None:  # One default cannot stand for several that differ.
+            return any(form != forms[0] for form in forms)
+        is_moved = moves.values.get((variable.schema, variable.key)) == "default"
+        return is_moved and forms == [None] and variable not in moves.merged
+
+    def _default(self, is_new: bool, variable: Declared) -> object:
+        side = self._moves.new if is_new else self._moves.old
+        schema = side.schema(variable.schema)
+        definition = side.defaults(schema).definitions.get(variable.key) if schema else None
+        return self._moves.form(is_new, variable.job, definition)
 
     @cached_property
     def _renamed_members(self) -> set[tuple[str, str, tuple[str, ...]]]:
@@ -124,29 +138,19 @@ class RemainingDeclarations:
         return all(before == after for before, after in found)
 
     @cached_property
-    def _moved_fallbacks(self) -> set[tuple[str, str | None]]:
-        """Return the options of fallbacks that only take over values, or only spell a name differently."""
-        moves, found = self._moves, set[tuple[str, str | None]]()
-        for label in {item.schema for item in self._diff.declarations} | self._old_labels.keys():
-            old, new = moves.old.schema(self._old_labels.get(label, label)), moves.new.schema(label)
-            if old and new:
-                was, now = moves.old.fallback(old).definitions, moves.new.fallback(new).definitions
-                jobs = _job(old), _job(new)
-                moved = {
-                    key
-                    for key in {*was, *now}
-                    if (label, key) in moves.values
-                    or Declared.of(key, jobs[1]) in moves.merged
-                    or self._form(0, jobs[0], was.get(key)) == self._form(1, jobs[1], now.get(key))
-                }
-                found |= {(label, fallback_option(new, key)) for key in moved}
-                if not (was and now) and all(key in moved or not self._is_on_both(key, *jobs) for key in {*was, *now}):
-                    found |= {(label, "fallback from"), (label, "fallback except")}
-        return found
+    def _fallbacks(self) -> list[Declaration]:
+        return list(edited_fallbacks(self._moves, self._comparer))
 
-    def _is_on_both(self, key: str, *jobs: str | None) -> bool:
-        sides = zip((self._moves.old, self._moves.new), jobs, strict=True)
-        return all(side.scope(job=side.job(job or "")).variable(key) for side, job in sides)
+    @cached_property
+    def _with_edited_fallbacks(self) -> set[str]:
+        return {item.schema for item in self._fallbacks}
+
+    def _is_fallback_moved(self, label: str) -> bool:
+        """Return whether a schema gains or loses its whole fallback, only because values move."""
+        moves = self._moves
+        old, new = moves.old.schema(self._old_labels.get(label, label)), moves.new.schema(label)
+        is_on_both = old and new and bool(old.fallback) == bool(new.fallback)
+        return not is_on_both and label not in self._with_edited_fallbacks
 
     def _kept_uses(self, label: str) -> set[tuple[str, str | None]]:
         """Return the removed and added uses whose variables the job gets on both sides under the same names."""
@@ -170,7 +174,7 @@ class RemainingDeclarations:
             for schema in snapshot.groups() + snapshot.jobs():
                 label = self._schemas.get(schema.label, schema.label)
                 for rule in snapshot.rules(schema)[0]:
-                    form = self._form(side, _job(schema), Definition(rule.check, Origin(Layer.DEFAULT)))
+                    form = self._moves.form(bool(side), _job(schema), Definition(rule.check, Origin(Layer.DEFAULT)))
                     text = format_rule(rule.check.text, rule.message, rule.environments)
                     sides[side][kind, label, text] = form, rule.message, self._is_proved or (label, rule.environments)
         shared = {*sides[0].values()} & {*sides[1].values()}

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import Layer
+from configsvc.model.definitions import Definition, Layer
 from configsvc.model.diff import MERGED, MOVED, RENAMED, Move
 from configsvc.model.renames import Declared
 from configsvc.resolve.plan import Entry
@@ -53,6 +53,14 @@ class Moves:
             if before and after:
                 found |= {(label, key): place for key, place in self._moved_values(before, after)}
         return found
+
+    def form(self, is_new: bool, job: str | None, definition: Definition | None) -> object:
+        """Return what a definition on the old or the new side means, however its variables are named."""
+        if definition is None:
+            return None
+        sides = (proof.new if is_new else proof.old for proof in self.proofs.values())
+        forms = tuple(side.definition(definition, Who(job)) for side in sides)
+        return forms or repr((definition.source, definition.fallback))
 
     def listed(self) -> list[Move]:
         groups, jobs, customers, variables, _ = self.renames

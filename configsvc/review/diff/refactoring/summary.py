@@ -26,9 +26,9 @@ def with_refactoring(old: Snapshot, new: Snapshot, diff: Diff, job: str | None =
     if diff.is_empty or any(before != after for before, after in diff.environments):
         return diff
     is_tidying = bool(diff.changes) and all(c.same_value and c.override_removed for c in diff.changes)
-    if not (Moves(old, new).listed() or is_tidying) or document_errors(old) or document_errors(new):
-        return diff
     moves = Moves(*with_combined_secrets(old, new, list(differences(old.contents, new.contents))))
+    if not ((listed_moves := moves.listed()) or is_tidying) or document_errors(old) or document_errors(new):
+        return diff
     found = {name: list(proof.differences()) for name, proof in moves.proofs.items()}
     renamed = moves.renames.jobs
     jobs = {renamed.get(d.who.job, d.who.job) for own in found.values() for d in own if d.who.job}
@@ -59,7 +59,7 @@ def with_refactoring(old: Snapshot, new: Snapshot, diff: Diff, job: str | None =
     if has_all and not any(d.who.customer and not d.key for own in found.values() for d in own):
         affected &= jobs  # The proof does not say which jobs an added or removed environment or customer affects.
     refactoring = Refactoring(
-        tuple(moves.listed()),
+        tuple(listed_moves),
         tuple(sorted(changes, key=sort_key)),
         tuple(item for item in declarations if job is None or applies_to_job(item, renamed.get(job, job), old, new)),
         tuple(sorted(affected)),

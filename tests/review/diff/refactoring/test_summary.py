@@ -11,6 +11,7 @@ from configsvc.review.diff.compare import compare
 from configsvc.review.diff.html import html
 from configsvc.review.diff.markdown import markdown
 from configsvc.review.diff.outline import outline, plain
+from configsvc.review.diff.refactoring import moves
 from configsvc.review.diff.refactoring.summary import with_refactoring
 from configsvc.review.renames import find_renames
 from configsvc.review.scope.affected import affected_by_edit
@@ -214,6 +215,97 @@ def test_a_jobs_override_that_becomes_its_fallback_is_not_called_a_default():
     found = diff(FILES, after | {"environments/Prod.yaml": "fallbacks: true"})
 
     assert found.refactoring.moves == (Move("moved", "value", "db.port of jobs/load", "fallback"),)
+
+
+def group(default="one", fallback="", variable="k: {"):
+    return f"variables: {{{variable}default: {default}}}}}\n" + (fallback and f"fallback: {{{fallback}}}")
+
+
+def estate(**groups):
+    """Return files in which no environment gets a default or a fallback, and each job uses the group of its name."""
+    files = {"environments/Dev.yaml": "", "schemas/jobs/b.yaml": "uses: [b]"}
+    files["schemas/jobs/a.yaml"] = "uses: [a]" if "a" in groups else "uses: [b]"
+    for name, text in groups.items():
+        files[f"schemas/{name}.yaml"] = text
+        files[f"environments/Dev/{name}.yaml"] = "m: set" if "export_as" in text else "k: set"
+    return files
+
+
+GOOD, OTHER, AS_M = "values: {k: good}", "values: {k: other}", "m: {export_as: k, "
+TWO = estate(a=group(), b=group())
+TWO_FALLBACKS = estate(a=group(fallback=GOOD), b=group(fallback=GOOD))
+ONE_FALLBACK = estate(b=group(fallback=GOOD))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        pytest.param(TWO_FALLBACKS, ONE_FALLBACK, [], id="only-merged"),
+        pytest.param(TWO, estate(b=group("other")), [("default", "one", "other")], id="merged-default"),
+        pytest.param(
+            estate(a=group("other"), b=group()),
+            estate(b=group("other")),
+            [("default", "one", "other")],
+            id="takes-the-other-default",
+        ),
+        pytest.param(TWO, ONE_FALLBACK, [("fallback for k", None, "good")], id="merged-gains"),
+        pytest.param(TWO_FALLBACKS, estate(b=group()), [("fallback for k", "good", None)], id="merged-loses"),
+        pytest.param(
+            TWO_FALLBACKS, estate(b=group(fallback=OTHER)), [("fallback for k", "good", "other")], id="merged-changes"
+        ),
+        pytest.param(ONE_FALLBACK, estate(b=group("one", "values: {m: good}", AS_M)), [], id="only-renamed"),
+        pytest.param(
+            ONE_FALLBACK,
+            estate(b=group("one", "values: {m: other}", AS_M)),
+            [("fallback for m", "good", "other")],
+            id="renamed-changes",
+        ),
+        pytest.param(
+            ONE_FALLBACK, estate(b=group(variable=AS_M)), [("fallback for m", "good", None)], id="renamed-loses"
+        ),
+        pytest.param(
+            ONE_FALLBACK | {"schemas/jobs/a.yaml": "uses: [b]\nfallback: {values: {k: good}}"},
+            estate(b=group("one", "values: {m: good}", AS_M))
+            | {"schemas/jobs/a.yaml": "uses: [b]\nfallback: {values: {b.m: other}}"},
+            [("fallback for b.m", "good", "other")],
+            id="renamed-in-a-job",
+        ),
+        pytest.param(
+            estate(b=group()),
+            estate(b=group("set")) | {"environments/Dev/b.yaml": ""},
+            [("default", "one", "set")],
+            id="moved-value-replaces-a-default",
+        ),
+        pytest.param(
+            {"environments/Dev.yaml": "", "schemas/jobs/a.yaml": group(fallback=f"except: [Dev], {GOOD}")},
+            {"environments/Dev.yaml": "", "schemas/jobs/a.yaml": "uses: [b]", "schemas/b.yaml": group(fallback=GOOD)},
+            [("fallback except", "Dev", None)],
+            id="moved-without-its-except",
+        ),
+    ],
+)
+def test_an_edited_default_or_fallback_is_shown_though_no_environment_gets_it(before, after, expected):
+    found = diff(before, after).refactoring.declarations
+
+    assert [
+        (item.option, *(text and text.strip('"') for text in (item.old, item.new)))
+        for item in found
+        if item.option and item.schema == ("jobs/a" if "b.m" in str(after) else "b")
+    ] == expected
+
+
+def test_renames_and_moved_values_are_looked_for_once(monkeypatch):
+    calls = Counter()
+
+    def counted(name):
+        real = getattr(moves, name)
+        return lambda *sides: calls.update([name]) or real(*sides)
+
+    for name in ("find_renames", "changed_schemas"):
+        monkeypatch.setattr(moves, name, counted(name))
+
+    assert diff(FILES, RENAMED).refactoring
+    assert calls == {"find_renames": 1, "changed_schemas": 1}
 
 
 def test_an_ordinary_edit_is_no_refactoring():
