@@ -9,7 +9,7 @@ every context.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from configsvc.resolve.parent_values import passed_key
 from configsvc.resolve.plan import Selection
 from configsvc.review.canonical import OPTIONS, Canonical, Needs, options_of
 from configsvc.review.diff.sides import Who
+from configsvc.review.scope.subset import Subset
 from configsvc.review.whole_environment import export_errors
 
 NOT_EQUIVALENT, DEPENDS_ON_NAME = "not-equivalent", "depends-on-name"
@@ -231,20 +232,37 @@ class Proof:
 
     def _parameters(self) -> Iterator[Difference]:
         """Compare between which jobs each parameter is passed. Any job may run any other, so all of them count."""
-        passed = cache(self._passed)
+        found = list(self._job_variables(self._needed))
+        if any(v.before != v.after and (v.variable.parameter or v.variable.group == JOB) for v in found):
+            found += self._unaffected_job_variables()
         by_old, by_new = defaultdict(list), defaultdict(list)
-        for job, keys in self._needed.items():
-            for key in sorted(keys):
-                if found := passed(key, job if group_of(key) == JOB else None):
-                    each = _JobVariable(job, *found)
-                    by_old[each.before].append(each)
-                    by_new[each.after].append(each)
+        for each in found:
+            by_old[each.before].append(each)
+            by_new[each.after].append(each)
         for sharing, is_lost in ((by_old, True), (by_new, False)):
             for variables in sharing.values():
                 if one := next((each for each in variables if each.variable.parameter), None):
                     others = [v for v in variables if (v.before, v.after) != (one.before, one.after)]
                     if others := [other for other in others if other.job != one.job]:
                         yield self._passing_difference(one, others, is_lost)
+
+    def _job_variables(self, needed: Mapping[str, set[str]]) -> Iterator[_JobVariable]:
+        passed = cache(self._passed)
+        for job, keys in needed.items():
+            for key in sorted(keys):
+                if found := passed(key, job if group_of(key) == JOB else None):
+                    yield _JobVariable(job, *found)
+
+    def _unaffected_job_variables(self) -> Iterator[_JobVariable]:
+        """Yield the variables of the jobs that are left out if only the affected part of a project is compared."""
+        old, new = self.old.snapshot, self.new.snapshot
+        if isinstance(old, Subset) and isinstance(new, Subset):
+            proof = Proof(old.whole, new.whole, self.old.environment, self._renames)
+            whole, needed = proof.old, defaultdict[str, set[str]](set)
+            for job in (job for job in whole.jobs if job not in self.old.jobs):
+                for who in (Who(job), *_instances(whole, Who(job))):
+                    needed[job] |= whole.needs(who, whole.names(job)).keys
+            yield from proof._job_variables(needed)
 
     def _passed(self, key: str, job: str | None) -> tuple[Variable, str, str] | None:
         """Return a variable with the keys under which it is passed before and after the change."""

@@ -423,3 +423,12 @@ def test_a_rename_finds_a_mentioned_folder_among_many(folder):
     assert "a file in environments/E2/jobs/j/," in folder.run("rename", "job", "j", "k").err
     folder.write({"environments/E0/jobs/j.yaml": "x: {file: environments/E2/jobs/jj/x.txt}"})
     assert "once runners use the new name" in folder.ok("rename", "job", "j", "k").err
+
+
+@pytest.mark.parametrize(("files", "group"), [(GROUPS_DAYS, "b"), (OWN_DAYS, "g")])
+def test_the_diff_considers_an_unchanged_job_that_shares_a_parameter(example, files, group):
+    example.write(files).ok("push", "-m", "Start")
+    (example.root / "schemas/a.yaml").unlink(missing_ok=True)
+    shown = example.write({f"schemas/{group}.yaml": DAY, "schemas/jobs/p.yaml": f"uses: [{group}]\n"}).ok("diff").out
+    assert "anything different" not in shown
+    assert "1 job affected" in shown

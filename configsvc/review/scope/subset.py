@@ -120,6 +120,10 @@ class Subset(SnapshotView):
         self._members = members
         self._only_names = only_names
 
+    @property
+    def whole(self) -> Snapshot:
+        return self._whole
+
     def settings(self, place: Place) -> Settings:
         return NO_SETTINGS if place.customer in self._only_names else self._whole.settings(place)
 
