@@ -180,6 +180,9 @@ class Movable(Editable):
         elif isinstance(old, list) and isinstance(new, list) and len(span.items) == len(new):
             for item, before, after in zip(span.items, old, new, strict=True):
                 yield from self._changes(item, before, after)
+        elif isinstance(new, list) and new and span.block and span.items:
+            separator = self._newline + " " * (span.start - self._outline.line_start(span.start))
+            yield Patch(span.start, span.end, separator.join(f"- {flow(item)}" for item in new))
         else:
             yield Patch(span.start, span.end, " " * (span.block and bool(span.items)) + flow(new))
 

@@ -8,6 +8,8 @@ from configsvc.importers.writer.incoming import Column, Incoming, Owner
 from configsvc.importers.writer.secret_references import holders_at
 from configsvc.model.variables import group_of
 
+_LONGEST_ITEM = 100
+
 
 class UsesWriter:
     """Writes each job's `uses:` option, merged with what the job already uses."""
@@ -28,7 +30,7 @@ class UsesWriter:
             for group, used in job.uses.items():
                 self._without_removed(job, group, set(used))
             items = [self._item(group, list(names), "") for group, names in job.uses.items()]
-            self._files.put(job.stem, ("uses",), "".join(f"\n  - {flow(item)}" for item in items) or None)
+            self._files.put(job.stem, ("uses",), "".join(map(_item_text, items)) or None)
             return
         old: dict[str, list[Use]] = {}
         for use in known.uses:
@@ -106,6 +108,14 @@ class UsesWriter:
             return True
         entry = files.values.get(below, {}).get(key, files.entries(below).get(key))
         return entry is not None and entry.value == value
+
+
+def _item_text(item: Plain) -> str:
+    """Return the YAML of an item of `uses`. A long one has a line for each variable, so that diffs stay readable."""
+    if len(text := flow(item)) > _LONGEST_ITEM and isinstance(item, dict) and isinstance(item["variables"], list):
+        names = "".join(f"\n      - {flow(name)}" for name in item["variables"])
+        text = f"group: {flow(item['group'])}\n    variables:{names}"
+    return f"\n  - {text}"
 
 
 def _render_use(use: Use) -> Plain:
