@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from configsvc.documents.schemas import Schema, Use
+from configsvc.documents.yaml.moving import Movable
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.model.renames import Declared
 from configsvc.refactor.edits import Documents
@@ -23,11 +24,25 @@ def rewrite_uses(targets: Targets, documents: Documents) -> None:
                     written if isinstance(written, list) else [written],
                     documents.edits[job.file].lists["uses"],
                 )
+                _follow_comments(uses, job, targets, documents)
                 for at, use in enumerate(uses):
                     if at >= len(job.uses):
                         edits.added += [f"- {flow(_as_data(use, None))}\n"] if use else []
                     elif use != job.uses[at]:
                         edits.replaced[at] = _as_data(use, items[at]) if use else None
+
+
+def _follow_comments(uses: list[Use | None], job: Schema, targets: Targets, documents: Documents) -> None:
+    """Where two uses are merged and only one has a comment, put the result in the place of that one."""
+    if None not in uses:
+        return
+    has_comment = [bool(Movable.of(text, job.file).comments()) for text in documents[job.file].item_excerpts("uses")]
+    plain = {(use.group, use.prefix): at for at, use in enumerate(uses[: len(job.uses)]) if use and not has_comment[at]}
+    for at, old in enumerate(job.uses):
+        successor = targets.renames.schema(old.group), old.prefix
+        if uses[at] is None and has_comment[at] and successor in plain:
+            other = plain.pop(successor)
+            uses[at], uses[other] = uses[other], None
 
 
 def _new_uses(job: Schema, targets: Targets, touched: set[str]) -> list[Use | None]:

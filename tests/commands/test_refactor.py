@@ -432,3 +432,10 @@ def test_the_diff_considers_an_unchanged_job_that_shares_a_parameter(example, fi
     shown = example.write({f"schemas/{group}.yaml": DAY, "schemas/jobs/p.yaml": f"uses: [{group}]\n"}).ok("diff").out
     assert "anything different" not in shown
     assert "1 job affected" in shown
+
+
+@pytest.mark.parametrize("uses", ["  - b\n  - a  # why\n", "  - a  # why\n  - b\n"])
+def test_the_comment_of_a_merged_use_stays_on_its_successor(folder, uses):
+    files = {"schemas/a.yaml": "variables: {x: {default: 1}}", "schemas/b.yaml": "variables: {y: {default: 1}}"}
+    folder.write(ENVIRONMENTS | files | {"schemas/jobs/j.yaml": f"uses:\n{uses}"}).ok("merge", "a", "--into", "b")
+    assert folder.text("schemas/jobs/j.yaml") == "uses:\n  - b  # why\n"
