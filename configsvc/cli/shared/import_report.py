@@ -33,8 +33,8 @@ _SECTIONS = {
     "notes": "Notes",
 }
 _ORDER = (
-    *("replaced", "kept", "file-missing", "parent-missing", "project-missing", "item-missing", "secrets"),
-    *("implicit-load", "use-removed", "missing-value", "borrowed-values", "bad-name", "undefined-variable"),
+    *("replaced", "kept", "file-missing", "parent-missing", "project-missing", "item-missing", "shared-reference"),
+    *("secrets", "implicit-load", "use-removed", "missing-value", "borrowed-values", "bad-name", "undefined-variable"),
     *("not-compared", "build-differs", "drift", "job-value", "shared-password", "same-values"),
 )
 """The topics, from those that leave a job without its values to those that are merely odd. Any other comes last."""
@@ -46,6 +46,7 @@ _SUMMARIES = {
     "job-value": "{count} values in {jobs} are for an environment that their group lacks, and became overrides.",
     "not-compared": "{count} passwords have encrypted copies, which cannot be compared and are assumed to be equal.",
     "shared-password": "{count} passwords are shared between environments. Give each its own.",
+    "shared-reference": "{count} references also serve files outside this source. Check before you change them.",
     "same-values": "{count} groups have the same values in production as in development.",
     "copy-detached": "{count} variables no longer match their group's, and became their jobs' own.",
     "group-missing": "{count} groups are in use, but are deleted or not in the source.",
@@ -259,7 +260,7 @@ def _borrowing(problems: list[Problem]) -> str:
 
 
 def _print_secrets(secrets: list[Secret]) -> None:
-    rows = [(_user(*secret.user), str(secret.reference), _state(secret)) for secret in secrets]
+    rows = [(_first_user(secret), str(secret.reference), _state(secret)) for secret in secrets]
     print_table(("Secret", "Reference", "State"), rows)
     _explain_states(secrets)
 
@@ -270,6 +271,12 @@ def _rows_by_reference(secrets: list[Secret]) -> Iterator[tuple[str, str, str]]:
         first, *others = secret.users or [secret.user]
         yield str(secret.reference), _state(secret), _user(*first)
         yield from (("", "", _user(*other)) for other in others)
+
+
+def _first_user(secret: Secret) -> str:
+    """Name a secret's first variable, with each environment in which it has this reference."""
+    own = (environment for variable, environment, _ in secret.users if variable == secret.variable)
+    return _user(secret.variable, listed(sorted({*filter(None, own)}), 3) or secret.environment, secret.context)
 
 
 def _user(variable: str, environment: str | None, context: str | None) -> str:

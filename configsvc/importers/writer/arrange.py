@@ -20,8 +20,7 @@ def arrange(found: Found, before: Snapshot, options: WriteOptions, report: Repor
 
     Raises Refusal for a value that no file can contain, or that would be lost by merging two environments.
     """
-    incoming = Incoming(found, before, options, report, record)
-    follow_renames(incoming, before, record.refactored)
+    incoming = arrange_whole(found, before, options, report, record)
     select(incoming, options, report)
     problems = [problem for _, problem in incoming.problems]
     refuse_errors(_one_for_each_merge([problem for problem in problems if not problem.warning]))
@@ -32,6 +31,15 @@ def arrange(found: Found, before: Snapshot, options: WriteOptions, report: Repor
     else:  # A later `--map` can take back only a source's first import.
         hint = "To merge them, restore the files as they were before this import, and repeat it with {}."
         report.suspicious += (merge.problem._replace(hint=hint.format(join(merge.options))) for merge in merges)
+    return incoming
+
+
+def arrange_whole(
+    found: Found, before: Snapshot, options: WriteOptions, report: Report, record: ImportRecord
+) -> Incoming:
+    """Return all that a reader found in the workspace's names, whatever `--only-job` and `--only-env` select."""
+    incoming = Incoming(found, before, options, report, record)
+    follow_renames(incoming, before, record.refactored)
     return incoming
 
 

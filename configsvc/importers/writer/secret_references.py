@@ -80,7 +80,8 @@ def holders_at(place: Place | None, owner: Owner, column: Column, files: FileEdi
 
 
 class SecretReferences:
-    def __init__(self, incoming: Incoming, files: FileEditor, record: ImportRecord) -> None:
+    def __init__(self, incoming: Incoming, source: Incoming, files: FileEditor, record: ImportRecord) -> None:
+        """Prepare to choose. `source` also has the jobs and environments that this import leaves out."""
         self._record = record
         self._prefix = record.vault_prefix and record.vault_prefix.strip("/")
         before = files.before
@@ -96,17 +97,20 @@ class SecretReferences:
         """The reference for the new uses of each password."""
         self._passwords: dict[Reference, tuple[str, str | None, str]] = {}
         """The password that each existing reference stands for."""
-        uses = [use for o in incoming.owners for column in o.columns.values() for use in _uses(o, column, files)]
+        imported = _all_uses(incoming, files)
+        uses = imported if source is incoming else _all_uses(source, files) | imported
         self._stated_in: dict[str, set[str]] = defaultdict(set)
-        for use in uses:
+        for use in uses.values():
             self._stated_in[use.digest].update(filter(None, [use.environment]))
-        # If passwords that were one now differ, the reference stays with the variable that it is named after.
-        for use in sorted((use for use in uses if use.written), key=lambda use: not self._is_named_after(use)):
-            self._keeps(use)
+        # If passwords that were one now differ, the reference stays with a use that this import cannot change, or
+        # else with the variable that it is named after.
+        existing = [(key in imported, use) for key, use in uses.items() if use.written]
+        for _, use in sorted(existing, key=lambda item: (item[0], not self._is_named_after(item[1]))):
+            self._claim_existing_reference(use)
 
     def choose(self, use: PasswordUse) -> Reference:
         """Return the reference that a use of a password should have."""
-        if use.written and self._keeps(use):
+        if use.written and self._claim_existing_reference(use):
             if use.written.kind == "vault" or not self._prefix:
                 return use.written
             if path := self._own_path(use):
@@ -124,11 +128,11 @@ class SecretReferences:
 
     def moves_to_vault(self, use: PasswordUse) -> bool:
         """Return whether the workspace has an OS variable here that an import chose, which Vault now replaces."""
-        if not (self._prefix and use.written and use.written.kind == "env" and self._keeps(use)):
+        if not (self._prefix and use.written and use.written.kind == "env" and self._claim_existing_reference(use)):
             return False
         return self._record.had(_CHOSEN, use.written.target) or bool(self._own_path(use))
 
-    def is_only_for_its_place(self, use: PasswordUse, reference: Reference) -> bool:
+    def has_own_reference(self, use: PasswordUse, reference: Reference) -> bool:
         """Return whether an environment that falls back on a password has a reference of its own for it."""
         return not self._starts_with(reference, [self._scope(use), use.environment])
 
@@ -148,8 +152,8 @@ class SecretReferences:
             return use.environment
         return "shared_prod" if in_production else "shared"
 
-    def _keeps(self, use: PasswordUse) -> bool:
-        """Return whether the existing reference is one that an import would write, and is no other password's."""
+    def _claim_existing_reference(self, use: PasswordUse) -> bool:
+        """Reserve the existing reference for this password, unless it is another's or no import would write it."""
         scopes = [self._scope(use), use.environment]
         is_shared = self._starts_with(use.written, scopes)
         if not use.written or not (is_shared or self._starts_with(use.written, [use.place and use.place.environment])):
@@ -208,6 +212,12 @@ class SecretReferences:
             if any(re.fullmatch(rf"{_os_name(path)}(_\d+)?", use.written.target) for path in paths):
                 return paths[0]
         return None
+
+
+def _all_uses(incoming: Incoming, files: FileEditor) -> dict[tuple[object, ...], PasswordUse]:
+    """Return every use of a password, under a key that does not depend on what else is imported."""
+    uses = (use for owner in incoming.owners for c in owner.columns.values() for use in _uses(owner, c, files))
+    return {(use.owner.stem, use.name, use.place, use.digest): use for use in uses}
 
 
 def _uses(owner: Owner, column: Column, files: FileEditor) -> Iterator[PasswordUse]:

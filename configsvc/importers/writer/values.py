@@ -367,7 +367,7 @@ class ValueWriter:
             self._moving.add((place, name))
         reading, context = None if text is None else Reading(text), place and context_of(place)
         is_part = name != self._variable.name
-        is_own = self._state.references.is_only_for_its_place(use, reference)
+        is_own = self._state.references.has_own_reference(use, reference)
         environment = place.environment if place and is_own else cell.environment
         result.secrets[name] = Secret(self._variable.key, environment, context, reference, reading, is_part)
         return reference

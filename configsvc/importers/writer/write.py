@@ -9,13 +9,14 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.report import Report, Secret, WriteOptions
 from configsvc.importers.source_model import Found, FoundJob
-from configsvc.importers.writer.arrange import arrange
+from configsvc.importers.writer.arrange import arrange, arrange_whole
 from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.fallbacks import place_values
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Incoming
 from configsvc.importers.writer.job_variables import resolve_name_conflicts
+from configsvc.importers.writer.other_uses import find_other_uses
 from configsvc.importers.writer.schemas import SchemaWriter
 from configsvc.importers.writer.secret_references import SecretReferences
 from configsvc.importers.writer.secrets import SecretDetector
@@ -57,7 +58,12 @@ def write(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is created.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
-    references = SecretReferences(incoming, files, record)
+    source = incoming
+    if options.only_jobs or options.only_environments or before.environment_names:
+        # The options, and what someone removed from the files, must not change which uses share a reference.
+        source = arrange_whole(found, before, options, Report(), record)
+        SecretDetector(source, files, [])
+    references = SecretReferences(incoming, source, files, record)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
     state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})
     for owner in progress(incoming.owners, "Importing"):
@@ -86,6 +92,7 @@ def write(
     for secret in report.secrets:
         secrets_by_reference.setdefault(secret.reference, secret).users[secret.user] = None
     report.secrets = list(secrets_by_reference.values())
+    report.to_do += find_other_uses(report.secrets, source, before)
     return report
 
 

@@ -7,6 +7,7 @@ import pytest
 from configsvc.importers.source_model import FoundJob, FoundVariable
 from tests.importers.writer.test_repeated_import import edit
 from tests.importers.writer.test_write import SECRET, bring, estate, given, group, value, variable
+from tests.support import talend
 
 
 def targets(report):
@@ -143,3 +144,46 @@ def test_the_references_of_0_2_0_stay_apart_in_vault(copied):
     report = bring(copied, copied_source(), vault_prefix="secret/etl")
 
     assert (targets(report), report.kept) == (["secret/etl/Dev/db#pwd", "secret/etl/Prod/db#pwd"], [])
+
+
+@pytest.mark.parametrize(("changed", "other"), ["ab", "ba"])
+def test_a_job_that_is_imported_alone_leaves_a_reference_to_the_job_that_shared_it(folder, changed, other):
+    first = bring(folder, jobs(a=value(SECRET), b=value(SECRET)))
+    found = jobs(**{changed: value("other"), other: value(SECRET)})
+
+    assert [p.file for p in bring(folder, found, only_jobs=[changed]).kept] == [f"environments/Dev/jobs/{changed}.yaml"]
+    report = bring(folder, found, only_jobs=[changed], overwrite=True)
+
+    report.secrets[:0] = first.secrets
+    assert [given(folder, report, "Dev", job=job)["pwd"] for job in (changed, other)] == ["other", SECRET]
+
+
+def test_a_reference_that_also_serves_a_job_outside_the_source_is_reported(folder):
+    both = jobs(a=value(SECRET), b=value(SECRET))
+    bring(folder, both)
+    assert bring(folder, both).to_do == []
+
+    [problem] = bring(folder, jobs(b=value("other"))).to_do
+
+    assert "DEV_A_PWD is also used by environments/Dev/jobs/a.yaml" in problem.message
+
+
+def test_a_shared_reference_is_kept_when_only_some_of_its_environments_are_imported(folder):
+    found = estate(group("g", variable("pwd", dev=SECRET, qa=SECRET, test=SECRET)))
+    bring(folder, found)
+
+    alone = bring(folder, found, only_environments=["qa"])
+    folder.ok("env", "remove", "qa")
+    remaining = bring(folder, found)
+
+    for report in (alone, remaining):
+        assert (targets(report), [problem for problem in report.kept if problem.variable]) == (["SHARED_G_PWD"], [])
+
+
+def test_the_report_names_each_environment_of_a_shared_reference(folder, tmp_path):
+    contexts = {name: [talend.variable("password", SECRET)] for name in ("dev", "qa", "test")}
+    talend.save(tmp_path / "source", talend.project("P") | talend.job("j", contexts))
+
+    result = folder.ok("import", "talend", str(tmp_path / "source"))
+
+    assert "password in dev, qa and test" in result.both and "dev, qa and test share this" in result.both
