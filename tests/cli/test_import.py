@@ -173,3 +173,11 @@ def test_the_list_of_secrets_has_every_user_of_a_reference(folder, tmp_path):
     _, first, second = listed.splitlines()
     assert first.index("job.pwd in Dev, job a") == second.index("job.token in Dev, job b")
     assert listed.count("env:") == 1
+
+
+def test_many_findings_of_one_cause_start_with_an_example(folder):
+    folder.write({"prod.yaml": "".join(f"{name}: NO\n" for name in "abcde")})
+
+    text = " ".join(folder.ok("import", "yaml", "prod.yaml").err.split())
+
+    assert "1. prod.yaml:1: a: The value is imported as text" in text and "There are 4 more like this." in text
