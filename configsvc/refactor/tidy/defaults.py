@@ -4,6 +4,8 @@ An environment that is added later gets a default too, so a value that each envi
 Neither does a value that an import may have copied from a single environment.
 """
 
+from collections import defaultdict
+
 from configsvc.documents.schemas import Schema
 from configsvc.model.definitions import Layer, Origin
 from configsvc.model.text import counted
@@ -25,6 +27,8 @@ def make_defaults(index: Index, draft: Draft, may_have_copies: bool) -> list[Fin
         own = {place: definition for place, definition in values.written.items() if values.is_own(place)}
         if len(own) < 2 or len(set(map(values.identity, own.values()))) > 1:
             continue
+        if _is_replaced_everywhere(values, {place.environment for place in own}):
+            continue
         definitions = list(own.values())
         default = definitions[0]._replace(origin=Origin(Layer.DEFAULT))
         is_allowed = is_inherited(variable, default) and values.identity(default) is not None
@@ -45,6 +49,15 @@ def _has_several_sources(index: Index, schema: Schema) -> bool:
     places = [own_place(schema, name) for name in index.environments if applies(schema.environments, name)]
     filled = {place for values in columns for place in values.effective}
     return len(alike(columns, [place for place in places if place in filled])) > 1
+
+
+def _is_replaced_everywhere(values: Values, environments: set[str]) -> bool:
+    """Return whether a job overrides the value in all these environments. A later one would give it the wrong value."""
+    by_job = defaultdict(set)
+    for place in values.effective:
+        if place.layer is Layer.JOB and not values.is_own(place):
+            by_job[place.job].add(place.environment)
+    return any(environments <= names for names in by_job.values())
 
 
 def _may_have_default(values: Values) -> bool:

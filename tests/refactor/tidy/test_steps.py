@@ -290,3 +290,8 @@ def test_an_environment_that_a_schema_is_extended_to_gets_no_fallback(folder, sc
     tidied = changes(folder, files).get("schemas/db.yaml", schema)
     folder.write({"schemas/db.yaml": tidied.replace("[Dev, Test]", "[Dev, Test, Prod]")})
     assert missing(folder) == {("Prod", "db.pw")}
+
+
+def test_a_value_that_a_job_replaces_in_every_environment_is_no_default(folder):
+    changes(folder, JOB | in_each("Dev", "db", "host: a\n") | in_each("Dev Prod", "jobs/load", "host: b\n"))
+    assert missing(folder.write({"environments/Later.yaml": ""})) == {("Later", "db.host")}
