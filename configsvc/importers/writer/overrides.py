@@ -49,5 +49,7 @@ def prune_overrides(column: Column, files: FileEditor, report: Report) -> list[P
     redundant = [
         place for place, cell in borrowed.items() if place not in kept and (place.job, cell.identity) in needed
     ]
-    column.overrides = kept | {p: borrowed[p] for p in redundant if files.stem_of(p, column.key) != p.stem}
+    column.overrides = kept | {
+        p: borrowed[p] for p in redundant if column.key in files.before.fallback_at(p).definitions
+    }
     return redundant

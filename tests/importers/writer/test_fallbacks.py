@@ -125,7 +125,7 @@ class Project:
         return len(contexts | {(o.job, o.environment) for o in self.found.overrides}), len(self.clear) + 2
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 102])
 def test_a_project_is_imported_compactly_and_again_after_each_change(folder, seed):
     project = Project(seed)
     report = bring(folder, project.found)
