@@ -48,7 +48,12 @@ def write(
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
     incoming = arrange(found, before, options, report, record)
     files = FileEditor(before, options.overwrite, report, record)
-    secrets = SecretDetector(incoming, files, report.notes)
+    source, passwords = incoming, set[str]()
+    if options.only_jobs or options.only_environments or before.environment_names:
+        # The options, and what someone removed from the files, must not change what is secret or shares a reference.
+        source = arrange_whole(found, before, options, Report(), record)
+        passwords = SecretDetector(source, files, []).passwords
+    secrets = SecretDetector(incoming, files, report.notes, passwords)
     drop_user_removals(incoming, files, report)
     resolve_name_conflicts(incoming, files, report)
     report.environments = incoming.environments
@@ -58,11 +63,6 @@ def write(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is created.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
-    source = incoming
-    if options.only_jobs or options.only_environments or before.environment_names:
-        # The options, and what someone removed from the files, must not change which uses share a reference.
-        source = arrange_whole(found, before, options, Report(), record)
-        SecretDetector(source, files, [])
     references = SecretReferences(incoming, source, files, record)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
     state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})
