@@ -439,3 +439,11 @@ def test_the_comment_of_a_merged_use_stays_on_its_successor(folder, uses):
     files = {"schemas/a.yaml": "variables: {x: {default: 1}}", "schemas/b.yaml": "variables: {y: {default: 1}}"}
     folder.write(ENVIRONMENTS | files | {"schemas/jobs/j.yaml": f"uses:\n{uses}"}).ok("merge", "a", "--into", "b")
     assert folder.text("schemas/jobs/j.yaml") == "uses:\n  - b  # why\n"
+
+
+def test_a_long_list_of_files_is_cut_except_in_a_dry_run(folder):
+    jobs = {f"schemas/jobs/job{n}.yaml": "uses: [old]" for n in range(30)}
+    folder.write(jobs | {"schemas/old.yaml": "variables: {x: {default: 1}}", "environments/Dev.yaml": ""})
+
+    assert folder.ok("rename", "group", "old", "new", "--dry-run").both.count("job29.yaml") == 1
+    assert folder.ok("rename", "group", "old", "new").both.splitlines()[20] == "And 11 more files."

@@ -11,6 +11,8 @@ from configsvc.cli.shared.output import print_problems, say
 if TYPE_CHECKING:
     from configsvc.commands.shared.refactoring import Refactored
 
+_MAX_FILES_LISTED = 20
+
 dry_run_option = click.option("--dry-run", is_flag=True, help="Check the change and list its files, but write nothing.")
 
 
@@ -23,8 +25,11 @@ def run_refactoring(change: "Callable[[], Refactored]", dry_run: bool) -> None:
         ("Would move", "Would change", "Would remove") if dry_run else ("Moved", "Changed", "Removed")
     )
     gone = set(done.removed)
-    say(*(f"{moved} {old} to {new}" for old, new in done.moved))
-    say(*(f"{removed if file in gone else changed} {file}" for file in done.files))
+    lines = [f"{moved} {old} to {new}" for old, new in done.moved]
+    lines += [f"{removed if file in gone else changed} {file}" for file in done.files]
+    if not dry_run and len(lines) > _MAX_FILES_LISTED + 1:
+        lines[_MAX_FILES_LISTED:] = [f"And {len(lines) - _MAX_FILES_LISTED} more files."]
+    say(*lines)
     apart = "Apart from the exported name, no" if done.renames.exports else "No"
     condition = ", once runners use the new name" if done.renames.jobs or done.renames.customers else ""
     say(f"{apart} job {'would get' if dry_run else 'gets'} anything different{condition}.")
