@@ -120,14 +120,16 @@ class SecretDetector:
         """Mark the secrets. `known` has the passwords in parts of the source that are not imported."""
         self._incoming = incoming
         self._notes = notes
-        self.passwords = set(known)
+        self._passwords = set(known)
         self._lengths: dict[str, set[int]] = {}
         """The lengths of the passwords that look like no ordinary word, keyed by their first characters."""
         columns = [(owner, column) for owner in incoming.owners for column in owner.columns.values()]
         for owner, column in columns:
             column.secret = column.secret or _is_secret(column) or _is_kept_whole(owner, column, files)
         self._propagate(list(columns))
-        for text in filter(_is_distinctive, self.passwords):
+        self.passwords = frozenset(self._passwords)
+        """The passwords that other values are searched for."""
+        for text in filter(_is_distinctive, self._passwords):
             self._lengths.setdefault(text[:_SHORTEST_INSIDE_A_WORD], set()).add(len(text))
         repeating = [(owner, column) for owner, column in columns if self._repeats_a_password(column)]
         for owner, column in repeating:
@@ -140,7 +142,7 @@ class SecretDetector:
             owner, column = waiting.pop()
             for piece in _secret_pieces(column):
                 if not piece.is_name:
-                    self.passwords.add(piece.text)
+                    self._passwords.add(piece.text)
                     continue
                 for holder, source in self._find_variable(owner, piece.text[2:-1].strip()):
                     if not source.secret:
@@ -153,7 +155,7 @@ class SecretDetector:
         self._notes.append(Problem("made-secret", message, variable=column.key, context=context))
 
     def _repeats_a_password(self, column: Column) -> bool:
-        if column.secret or not self.passwords:
+        if column.secret or not self._passwords:
             return False
         cells = {cell.identity: cell for cell in column.cells}.values()
         public_texts = (p.text for cell in cells for p in pieces(cell, False) if not (p.is_secret or p.is_name))
@@ -165,8 +167,8 @@ class SecretDetector:
         A password like `postgres` is also a user and a folder, so it counts only after the first word, as in a command.
         """
         words = (word.strip("\"'") for word in text.split()[1:])
-        return any(len(word) >= _SHORTEST_TO_RECOGNISE and word in self.passwords for word in words) or any(
-            text[at : at + length] in self.passwords
+        return any(len(word) >= _SHORTEST_TO_RECOGNISE and word in self._passwords for word in words) or any(
+            text[at : at + length] in self._passwords
             for at in range(len(text) if self._lengths else 0)
             for length in self._lengths.get(text[at : at + _SHORTEST_INSIDE_A_WORD], ())
         )
@@ -183,7 +185,7 @@ class SecretDetector:
         """Return whether a description is safe to write. A secret's description must consist of plain words."""
         text = text.encode(errors="replace").decode()
         words = {word for part in text.split() for word in (part, part.strip("\"'().,;:"), *re.split("[/:=]", part))}
-        if any(len(word) >= _SHORTEST_TO_RECOGNISE and word in self.passwords for word in {text, *words}):
+        if any(len(word) >= _SHORTEST_TO_RECOGNISE and word in self._passwords for word in {text, *words}):
             return False
         own = [piece.text for piece in _secret_pieces(column) if not piece.is_name] if column else []
         if any(secret in text for secret in own) or may_hold_secret(text) or _STATES_A_PASSWORD.search(text):

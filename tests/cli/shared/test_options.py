@@ -37,7 +37,7 @@ def test_the_workspace_is_found_from_below_or_named(example, tmp_path):
 def test_a_name_given_twice_is_refused_instead_of_the_last_one_winning(example):
     before = example.tree()
 
-    result = example.run("set", "hr_db.pool_max=7", "--env", "Production", "--env", "Test")
+    result = example.run("set", "hr_db.pool_max=7", "--env", "Production", "--job", "a", "--job", "b")
 
     assert (result.status, "more than once" in result.err, example.tree()) == (2, True, before)
     assert example.ok("get", "hr_db.pool_max", "--env", "Production", "--env", "Production").out == "10\n"
