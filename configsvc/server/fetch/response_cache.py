@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from configsvc.db.project_state import StateRow
 from configsvc.model.limits import KIB, MIB
@@ -25,6 +25,7 @@ from configsvc.server.thread_pool import SingleFlight, cache_if_fits
 from configsvc.server.work_queue import WorkQueue
 
 _MAX_BYTES = 32 * MIB
+_SERVED_SECONDS = 15
 
 
 class ResponseCache:
@@ -38,7 +39,7 @@ class ResponseCache:
         self._metrics = metrics
         self._flights = SingleFlight()
         self._answers: LRUCache[Hashable, Answer] = LRUCache(_MAX_BYTES, _size)
-        self._served: LRUCache[Hashable, Served] = LRUCache(2 * QUEUED_REQUESTS)
+        self._served: TTLCache[Hashable, Served] = TTLCache(2 * QUEUED_REQUESTS, _SERVED_SECONDS)
         """For the plans built last. Their runners ask for the references next, when the plan may be evicted."""
 
     async def answer(
