@@ -48,7 +48,7 @@ def write(
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
     incoming = arrange(found, before, options, report, record)
     files = FileEditor(before, options.overwrite, report, record)
-    source, passwords = incoming, set[str]()
+    source, passwords = incoming, frozenset[str]()
     if options.only_jobs or options.only_environments or before.environment_names:
         # The options, and what someone removed from the files, must not change what is secret or shares a reference.
         source = arrange_whole(found, before, options, Report(), record)
