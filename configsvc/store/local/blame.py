@@ -18,7 +18,7 @@ from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import refuse_errors
 from configsvc.model.renames import Declared, Renames
 from configsvc.model.revisions import Blamed, Revision
-from configsvc.model.variables import JOB, Variable, applies
+from configsvc.model.variables import Variable, applies
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
 from configsvc.review.diff.previews import previews
@@ -90,7 +90,7 @@ def _before_rename(
     labels |= {old.schema for old, new in renames.variables.items() if new in names}
     for label in sorted(labels):
         job = label.removeprefix("jobs/") if "/" in label else None
-        schema = snapshot.job(job) if job else snapshot.group(label)
+        schema = snapshot.schema(label)
         variables = [
             variable
             for variable in (schema.variables.values() if schema else ())
@@ -105,8 +105,7 @@ def _identity(blamed: Blamed, value: str | Definition, label: str, renames: Rena
     """Identify a value and whom it is for, by the names that they have after these renames."""
 
     def renamed(key: str) -> Declared:
-        group, _, name = key.partition(".")
-        return renames.variable(Declared(f"jobs/{blamed.job}" if group == JOB else group, name))
+        return renames.variable(Declared.of(key, blamed.job))
 
     content: object = value
     if isinstance(value, Definition):

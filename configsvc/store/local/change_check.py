@@ -101,12 +101,8 @@ def former_variables(checked: CheckedChange) -> list[tuple[str, str]]:
     renames = find_renames(checked.old, checked.new)
     schemas = filter(None, map(checked.old.schema, [*renames.groups, *(f"jobs/{job}" for job in renames.jobs)]))
     moved = {*renames.variables, *(Declared(schema.label, name) for schema in schemas for name in schema.variables)}
-
-    def name_of(variable: Declared) -> str:
-        job = variable.schema.removeprefix("jobs/")
-        return global_name(f"{variable.schema if job == variable.schema else JOB}.{variable.name}", job)
-
-    return [(name_of(old), name_of(renames.variable(old))) for old in moved]
+    pairs = ((old, renames.variable(old)) for old in moved)
+    return [(global_name(old.key, old.job), global_name(new.key, new.job)) for old, new in pairs]
 
 
 def stranded_runner_warnings(checked: CheckedChange, access: Access, now: datetime) -> Iterator[Problem]:
