@@ -28,8 +28,8 @@ _SAMPLE = 100
 _PAUSE = 0.05
 """How long a client waits after a failure that came without Retry-After."""
 
-Answers = dict[Pair, list[Reply]]
-"""For each pair that was answered: its context, or its plan and any references that the server read."""
+Answers = dict[Pair, Reply]
+"""For each pair that was answered: its context, or its plan with the references that the server read."""
 
 
 class Fetched(NamedTuple):
@@ -121,23 +121,17 @@ async def _timed(clients: Iterable[Awaitable[None]]) -> float:
 async def _fetch(
     send: Callable[[bytes], Awaitable[Reply]], headers: Mapping[str, str], kind: Kind, pair: Pair, answers: Answers
 ) -> None:
-    replies = [reply := await send(request(path(pair, kind.route), headers))]
-    if reply.status == 200 and kind.route == "plan" and kind.secrets:
-        # To parse the whole plan would take the generator longer than the server takes to send it.
-        references, _ = json.JSONDecoder().raw_decode(reply.body.rpartition(b'"served":')[2].decode())
-        revision = int(reply.header("ctx-revision") or 0)
-        body = pair._asdict() | {"revision": revision, "references": references, "leases": True}
-        replies.append(await send(request(f"{_ROUTES}/references", headers, json.dumps(body).encode())))
-    if replies[-1].status == 200:
-        answers[pair] = replies
+    prefer = {"Prefer": "readings"} if kind.route == "plan" else {}
+    reply = await send(request(path(pair, kind.route), {**headers, **prefer}))
+    if reply.status == 200:
+        answers[pair] = reply
 
 
-def _values(replies: list[Reply]) -> dict[str, str]:
+def _values(reply: Reply) -> dict[str, str]:
     """Return each variable's value as text. A plan is evaluated as on a runner."""
-    first, *others = (json.loads(reply.body) for reply in replies)
-    if "plan" not in first:
-        return {name: str(value) for name, value in first["values"].items()}
-    readings = readings_from_json([reading for other in others for reading in other["readings"]])
-    plan = plan_from_json(first["plan"])._replace(readings=readings)
+    body = json.loads(reply.body)
+    if "plan" not in body:
+        return {name: str(value) for name, value in body["values"].items()}
+    plan = plan_from_json(body["plan"])._replace(readings=readings_from_json(body.get("readings", ())))
     values = evaluate(plan, Stage.RUN, datetime.now(UTC)).values
     return {name: str(values[key].reveal()) for name, key in plan.selected}

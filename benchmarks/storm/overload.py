@@ -131,7 +131,7 @@ class _OpenLoop:
         if (reply := done.result()) is not NO_REPLY:
             self._idle.append(connection)
         if reply.status == 200:
-            self.answers[self._pairs[number]] = [reply]
+            self.answers[self._pairs[number]] = reply
             return
         self._failures[reply.status, b"\r\nretry-after: " in reply.head.lower(), reply.body] += 1
         if reply.status == 503:

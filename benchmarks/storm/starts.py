@@ -28,10 +28,7 @@ def cold(site: Site, replicas: int = 1) -> Iterator[bool]:
             f"{len(pairs):,} {kind}: {len(answers):,} answered in {seconds:.1f} s,"
             f" after {statuses[503]:,} 503s and {statuses[0]:,} failed connections"
         )
-        takes_two_requests = kind.route == "plan" and kind.secrets
-        yield meets(
-            "  not answered within the default timeout", len(pairs) - len(answers), None if takes_two_requests else 0
-        )
+        yield meets("  not answered within the default timeout", len(pairs) - len(answers), 0)
         yield meets("  a worker's peak MB", megabytes, 300)
         yield are_right(served, answers)
 
@@ -76,8 +73,7 @@ def _against(etcd: Load, served: Served, kind: Kind, pairs: Sequence[Pair], whic
         + (f", {reads:,.0f} Vault reads" if kind.secrets else "")
     )
     yield meets("  not answered", len(pairs) - len(fetched.answers), 0)
-    goal = None if kind == ("plan", "stand-in") else 8 if kind.secrets else 4
-    yield meets("  etcd's rate / ours", etcd.rate / (fetched.rate or 1), goal)
+    yield meets("  etcd's rate / ours", etcd.rate / (fetched.rate or 1), 8 if kind.secrets else 4)
     yield are_right(served, fetched.answers)
 
 
@@ -90,6 +86,6 @@ def _overriding(site: Site, served: Served) -> set[Pair]:
 
 def _etcd_reads(site: Site) -> Load:
     with site.serving() as served:
-        [[context]] = in_turn(served, PLAIN, [next(site.pairs())]).answers.values()
+        [context] = in_turn(served, PLAIN, [next(site.pairs())]).answers.values()
     with etcd_holding(context.body, Path(mkdtemp(dir=site.folder))) as (url, read):
         return show("etcd", *(wrk(url, ["/v3/kv/range"], body=read, seconds=2) for _ in range(3)))

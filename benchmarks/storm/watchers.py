@@ -53,7 +53,7 @@ class _Watchers:
         if concerned:
             told = {number: reply for number in self.heard if (reply := self.replies[number].result()).status == 200}
             yield meets(f"  of {len(concerned):,} concerned, those that did not hear", len(concerned - told.keys()), 0)
-            yield are_right(served, {self.pairs[number]: [reply] for number, reply in told.items()})
+            yield are_right(served, {self.pairs[number]: reply for number, reply in told.items()})
 
 
 @asynccontextmanager
@@ -69,7 +69,7 @@ async def _watching(served: Served, pairs: Sequence[Pair]) -> AsyncIterator[_Wat
     with ExitStack() as connections:
         for number, pair in enumerate(pairs):
             connection = connections.enter_context(closing(await connect(served.project.server.url)))
-            headers = authorized(served) | {"If-None-Match": current[pair][0].header("ETag") or ""}
+            headers = authorized(served) | {"If-None-Match": current[pair].header("ETag") or ""}
             prepared = request(f"{path(pair)}&wait={WAIT_SECONDS}", headers)
             watchers.replies.append(asyncio.create_task(watchers.watch(number, connection, prepared)))
             if number % _BATCH == 0:

@@ -40,7 +40,7 @@ def watch(
 ) -> Generator[Context, None, None]:
     """Yield the context and each change.
 
-    A server reports a push immediately; the rest is polled every `interval` seconds.
+    A server reports a push, and a change to a secret that it reads. The rest is polled every `interval` seconds.
     """
     arguments = read_arguments(environment, options)
     if not (isinstance(interval, int | float) and 0 < interval <= 86400):
@@ -75,7 +75,9 @@ class _Watcher:
             arguments.secret_detector(),
         )
         self.providers = self._run.providers
-        self._planner = stores.live_planner(arguments.at, arguments.draft, arguments.overridden)
+        self._planner = stores.live_planner(
+            arguments.at, arguments.draft, arguments.overridden, arguments.overrides_only_by_name
+        )
         self._reads_files = stores.reads_files(arguments.at, arguments.draft)
         self._caching_planner = stores.caching_planner(self._planner, arguments.at)
         self._last_wait = -math.inf
@@ -107,16 +109,14 @@ class _Watcher:
             in_outage = isinstance(found, Refusal)
 
     def _next(self, in_outage: bool) -> values.Context | Refusal:
-        if (
-            in_outage
-            or not isinstance(self._planner, RemotePlanner)
-            or (self._interval < 1 and self._run.needs_polling)
-        ):
+        server = self._planner if isinstance(self._planner, RemotePlanner) else None
+        needs_polling = self._run.has_loads or bool(self._run.static.difference(server.prefetched if server else ()))
+        if in_outage or not server or (self._interval < 1 and needs_polling):
             time.sleep(with_jitter(self._interval) if in_outage else self._interval)
             return self._attempt(wait=0)
         time.sleep(max(self._last_wait + with_jitter(_MIN_POLL_INTERVAL) - time.monotonic(), 0))
         self._last_wait = time.monotonic()
-        return self._attempt(min(int(self._interval), _MAX_WAIT) if self._run.needs_polling else _MAX_WAIT)
+        return self._attempt(min(int(self._interval), _MAX_WAIT) if needs_polling else _MAX_WAIT)
 
     def _attempt(self, wait: int) -> values.Context | Refusal:
         if isinstance(self._planner, RemotePlanner):
@@ -133,8 +133,8 @@ class _LongRun(Run):
     _leased: tuple[tuple[Reference, Reading], ...] = ()
     _served: frozenset[Reference] = frozenset()
     has_loads = False
-    needs_polling = False
-    """The last plan had inputs whose changes no server reports."""
+    static: frozenset[Reference] = frozenset()
+    """The references of the last plan that are not leased, and so may change at any time."""
 
     def override(self, plan: Plan) -> Plan:
         self.has_loads = self.loads_files or bool(plan.loads)
@@ -153,7 +153,7 @@ class _LongRun(Run):
             (r, item) for r, item in plan.readings.items() if isinstance(item, Reading) and item.leased
         )
         self._served = (self._served & kept.keys()) | (served - kept.keys())
-        self.needs_polling = self.has_loads or len(plan.readings) > len(self._leased)
+        self.static = frozenset(plan.readings.keys() - dict(self._leased).keys())
         return plan
 
 

@@ -57,7 +57,20 @@ def test_with_nothing_to_poll_it_waits_on_the_server(runner):
     assert runner.relay.requests[1].headers["If-None-Match"]
 
 
-def test_it_sees_a_rotated_secret(vault_runner, vault, meanwhile):
+def test_the_server_reports_a_rotation_of_a_secret_that_it_reads(vault_runner, vault):
+    path = f"secret/{vault.unique()}"
+    vault.write(path, {"password": "first"})
+    vault_runner.project.publish(host("one", f"{{vault: {path}#password}}"))
+    contexts = configsvc.watch(interval=3600, set={"folder": "/in"}, **vault_runner.options)
+    assert next(contexts)["password"] == "first"
+    vault_runner.interfere = lambda request: vault.write(path, {"password": CANARY}) and None
+
+    assert next(contexts)["password"] == CANARY
+    assert ["wait=30" in request.path for request in vault_runner.relay.requests] == [False, True]
+
+
+def test_it_polls_a_secret_that_did_not_come_with_the_plan(vault_runner, vault, meanwhile):
+    vault_runner.without_prefetch()
     path = f"secret/{vault.unique()}"
     vault.write(path, {"password": "first"})
     vault_runner.project.publish(host("one", f"{{vault: {path}#password}}"))
@@ -168,4 +181,4 @@ def test_an_unchanged_plan_has_the_current_revision(runner, meanwhile):
     runner.project.publish({"environments/Prod/jobs/other.yaml": "port: 2\n"})
     runner.environ["SERVER_FOLDER"] = "/new"
 
-    assert (next(contexts).revision, runner.posted()[-1]["revision"]) == (2, 2)
+    assert next(contexts).revision == 2

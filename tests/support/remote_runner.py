@@ -37,12 +37,13 @@ class Runner(Folder):
         self.environ = project.environ | {"CTX_URL": relay.address, "CTX_TOKEN": token, "CTX_ENV": "Prod"}
         self.environ["CTX_CACHE_DIR"] = str(self.cache)
         self.options = {"environ": self.environ, "directory": self.root, "job": "load"}
+        self.forwarded_headers = ["Authorization", "If-None-Match", "Content-Type", "Prefer"]
         self.interfere = lambda request: None
         """Gives what the relay answers in the server's stead, or None."""
         relay.answer = lambda request: self.interfere(request) or self.forward(request)
 
     def forward(self, request):
-        headers = {name: request.headers[name] for name in ("Authorization", "If-None-Match", "Content-Type")}
+        headers = {name: request.headers[name] for name in self.forwarded_headers}
         reply = self.project.server.request(request.method, request.path, headers=headers, data=request.body)
         kept = tuple((name, reply.headers[name]) for name in ["ETag", "Ctx-Revision"] if name in reply.headers)
         return Answer(reply.status_code, reply.content, kept)
@@ -61,7 +62,11 @@ class Runner(Folder):
         return self.run("export", *job, "--format=json", "--reveal", *args, env=env)
 
     def posted(self):
-        return [json.loads(request.body) for request in self.relay.requests if request.method == "POST"]
+        return [json.loads(request.body) for request in self.relay.requests if request.path.endswith("/references")]
+
+    def without_prefetch(self):
+        """Makes the server ignore the preference, so that references take a second request."""
+        self.forwarded_headers.remove("Prefer")
 
     def kept(self):
         return [path for path in self.cache.rglob("*") if path.is_file()]

@@ -292,9 +292,9 @@ class _Launcher:
         return selection
 
     def _planner(self, revision: int | None) -> Planner:
-        return (self._arguments if revision is None else self._arguments._replace(at=str(revision))).planner(
-            self._stores
-        )
+        arguments = self._arguments if revision is None else self._arguments._replace(at=str(revision))
+        # Later plans are for child jobs, whose parent passes them values, or for other rows.
+        return arguments.planner(self._stores, has_more_overrides=bool(revision or self._options.each))
 
     def _tree(self, private: Path) -> Tree:
         arguments, plan, workspace = self._arguments, self._contexts.first, self._stores.workspace

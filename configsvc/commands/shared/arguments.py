@@ -49,6 +49,11 @@ class Arguments(NamedTuple):
         return [name for name, _ in self.sets]
 
     @property
+    def overrides_only_by_name(self) -> bool:
+        """Return whether `overridden` is complete, because no file or parent run overrides anything."""
+        return not (self.loads or self.parent)
+
+    @property
     def inherited(self) -> str:
         """Return which values are inherited: as requested, or else as the job tree specifies."""
         return self.inherit or (self.parent.tree.inherit if self.parent else GIVEN)
@@ -83,8 +88,9 @@ class Arguments(NamedTuple):
             )
         return stores
 
-    def planner(self, stores: Stores) -> Planner:
-        return stores.planner(self.at, self.draft, self.max_stale, self.overridden)
+    def planner(self, stores: Stores, has_more_overrides: bool = False) -> Planner:
+        prefetch = self.overrides_only_by_name and not has_more_overrides
+        return stores.planner(self.at, self.draft, self.max_stale, self.overridden, prefetch)
 
     def run(self, stores: Stores) -> Run:
         configured_code_page.set(stores.encoding)

@@ -254,11 +254,14 @@ class Stores:
         draft: bool = False,
         max_stale: timedelta | None = None,
         overridden: Iterable[str] = (),
+        prefetch: bool = False,
     ) -> Planner:
-        """Return the planner for a version. `overridden` lists the overridden names, for a server's audit log."""
+        """Return the planner for a version. `overridden` and `prefetch` are for a server, as in `RemotePlanner`."""
         if self.reads_files(at, draft):
             return self.live_planner(at, draft)
-        live, folder = self.live_planner(at, draft, overridden), _cache_folder(self._environ)
+        # With `max_stale`, a current plan must still arrive while the server cannot read its secrets.
+        live = self.live_planner(at, draft, overridden, prefetch and max_stale is None)
+        folder = _cache_folder(self._environ)
         if max_stale is None and not (folder and os.path.exists(folder)):
             return live  # There is nothing to cache or to refresh, so the cache's code is not even loaded.
         return self.caching_planner(live, at, max_stale)
@@ -269,14 +272,16 @@ class Stores:
 
         return CachingPlanner(live, self._offline_cache, at, max_stale)
 
-    def live_planner(self, at: str | None = None, draft: bool = False, overridden: Iterable[str] = ()) -> Planner:
+    def live_planner(
+        self, at: str | None = None, draft: bool = False, overridden: Iterable[str] = (), prefetch: bool = False
+    ) -> Planner:
         """Return a planner that bypasses the offline cache."""
         if self.reads_files(at, draft):
             return DraftPlanner(_snapshot(self.files()))
         if self.connection:
             from configsvc.store.remote.plans import RemotePlanner
 
-            return RemotePlanner(self.connection, at and _exact_version(at), overridden)
+            return RemotePlanner(self.connection, at and _exact_version(at), overridden, prefetch)
         return DatabasePlanner(
             lambda: self.revision(at or "head").number, lambda revision: stored(self.store, revision)
         )

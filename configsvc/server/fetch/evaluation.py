@@ -14,20 +14,20 @@ from configsvc.commands.shared.fill import Run
 from configsvc.db.project_state import StateRow
 from configsvc.model.access import Allowance, Caller
 from configsvc.model.data import Data, as_json
-from configsvc.model.definitions import Definition, Layer, Reference
+from configsvc.model.definitions import Definition, Layer, Reference, references
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest
 from configsvc.model.references import FILE
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection, unread_references
-from configsvc.resolve.plan_json import reference_to_json
+from configsvc.resolve.plan_json import readings_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
 from configsvc.server.audit import Event, fetched, known_keys
 from configsvc.server.fetch.parts import PartCache, Planned
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest, ResponseBody, compact_json, json_body, json_prefix
 from configsvc.server.fetch.revisions import Dependencies, OpenRevision
-from configsvc.server.fetch.sources import Fingerprints, Read, Sources, versions
+from configsvc.server.fetch.sources import Fingerprints, Read, Readings, Sources, versions
 from configsvc.server.state_tracker import ProjectState
 
 _NO_INPUTS = PostedInputs({}, {}, {})
@@ -60,6 +60,8 @@ class Served(NamedTuple):
     references: list[Reference]
     overridden: list[str]
     """The keys of the variables that the runner says it overrides."""
+    event: Event | None = None
+    """The audit event for the readings that came with the plan, if any did."""
 
 
 class Answer(NamedTuple):
@@ -93,11 +95,8 @@ class AnswerBuilder:
         """Return the answer, or else the references that the caller must read first and pass as `read`."""
         request, access = fetch.request, state.access
         planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name)
-        if request.response_format is None:
-            served = self._sources.allowed(state, planned.plan.selection.environment, planned.references)
-            answer: Answer | list[Reference] = _plan_answer(access.etag_key, request, planned, served)
-        else:
-            answer = self._context_answer(state, fetch, planned, arrived, read)
+        build = self._context_answer if request.response_format else self._plan_answer
+        answer = build(state, fetch, planned, arrived, read)
         if not isinstance(answer, Answer):
             return answer
         texts = (*request.selection.groups, *request.overridden, *(text for pair in request.sets for text in pair))
@@ -109,20 +108,42 @@ class AnswerBuilder:
             request_size=sum(len(text) + 96 for text in texts),
         )
 
+    def _plan_answer(
+        self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
+    ) -> Answer | list[Reference]:
+        request, plan = fetch.request, planned.plan
+        allowed = self._sources.allowed(state, plan.selection.environment, planned.references)
+        overridden = known_keys(plan, request.overridden)
+        # A loaded file may override any variable, and only the runner knows which.
+        wanted = _still_needed(plan, allowed, overridden) if request.with_readings and not plan.loads else []
+        if not (read := read or self._sources.cached(wanted, arrived)):
+            return wanted
+        served, readings = Served(plan.selection, allowed, overridden), ""
+        if read.readings:
+            served = served._replace(event=references_event(served, read.readings))
+            readings = f',"readings":{compact_json(readings_to_json(read.readings))}'
+        body = json_body(
+            json_prefix(request.project, plan.selection.environment),
+            ',"plan":{"revision":',
+            f',{planned.json_members()}}},"served":{compact_json(list(map(reference_to_json, allowed)))}{readings}}}',
+        )
+        event = fetched(plan.selection, what="plan", overridden=overridden)
+        return Answer(body.etag(state.access.etag_key), body, event, read.until, math.inf, read.fingerprints, served)
+
     def _context_answer(
         self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
     ) -> Answer | list[Reference]:
-        (request, _, posted), plan, references = fetch, planned.plan, planned.references
-        served = self._sources.allowed(state, plan.selection.environment, references)
+        (request, _, posted), plan, needed = fetch, planned.plan, planned.references
+        served = self._sources.allowed(state, plan.selection.environment, needed)
         if posted:
-            files = [r.target for r in references if r.kind == FILE.name and r not in served]
+            files = [r.target for r in needed if r.kind == FILE.name and r not in served]
             posted.refuse_unread([*(load.path for load in plan.loads), *files], served)
         if has_inputs := bool(posted or request.sets or plan.loads):
-            plan, references = _apply_overrides(request, plan, posted)
-            served = self._sources.allowed(state, plan.selection.environment, references)
+            plan, needed = _apply_overrides(request, plan, posted)
+            served = self._sources.allowed(state, plan.selection.environment, needed)
         if not (read := read or self._sources.cached(served, arrived)):
             return served
-        unread = [r for r in references if r not in read.readings and r not in read.leased]
+        unread = [r for r in needed if r not in read.readings and r not in read.leased]
         plan = plan._replace(readings=read.readings | (posted or _NO_INPUTS).read(unread))
         changes_at, now = time.monotonic() + 1 - time.time() % 1 if planned.uses_time else math.inf, _now()
         evaluation = evaluate(plan, Stage.RUN, now) if has_inputs else self._parts.evaluate(planned, plan.readings, now)
@@ -142,16 +163,18 @@ def leased_body(request: FetchRequest, plan: Plan) -> tuple[ResponseBody, Event]
     return _body(request, plan, evaluate(plan, Stage.RUN, _now())), _context_event(plan, has_inputs=True)
 
 
-def _plan_answer(key: bytes, request: FetchRequest, planned: Planned, served: list[Reference]) -> Answer:
-    plan = planned.plan
-    body = json_body(
-        json_prefix(request.project, plan.selection.environment),
-        ',"plan":{"revision":',
-        f',{planned.json_members()}}},"served":{compact_json(list(map(reference_to_json, served)))}}}',
-    )
-    overridden = known_keys(plan, request.overridden)
-    event = fetched(plan.selection, what="plan", overridden=overridden)
-    return Answer(body.etag(key), body, event, served=Served(plan.selection, served, overridden))
+def references_event(served: Served, readings: Readings) -> Event:
+    """Return the audit event for reading a plan's references."""
+    return fetched(served.selection, what="references", vault=versions(readings), overridden=served.overridden)
+
+
+def _still_needed(plan: Plan, allowed: list[Reference], overridden: list[str]) -> list[Reference]:
+    """Leave out the references that only overridden variables use."""
+    if not overridden:
+        return allowed
+    others = (plan.entries[key] for key in plan.entries.keys() - set(overridden))
+    used = {reference for entry in others for reference in references(entry.source)}
+    return [reference for reference in allowed if reference in used]
 
 
 def _apply_overrides(

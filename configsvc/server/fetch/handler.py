@@ -4,6 +4,7 @@ A waiting request checks its token again each time it wakes up.
 """
 
 import time
+from functools import partial
 
 from configsvc.model.problems import Refusal
 from configsvc.server import audit
@@ -38,6 +39,8 @@ class FetchHandler:
     ) -> Reply:
         """Return the reply for a context or a plan. `posted` holds the body of a POST."""
         request_context.selection = fetch_request.selection
+        if fetch_request.response_format is None and request_context.headers.get(b"prefer") == b"readings":
+            fetch_request = fetch_request._replace(with_readings=True)
         try:
             return await self._fetch(request_context, fetch_request, wait, posted)
         except Refusal as refusal:
@@ -71,22 +74,19 @@ class FetchHandler:
             previous = answer
         revision = answer.revision
         headers = [(b"etag", answer.etag), (b"ctx-revision", b"%d" % revision), *PRIVATE]
+        count = partial(self._audit_buffer.count, fetch_request.project, request_context.actor or "", revision=revision)
         if is_unchanged:
-            self._audit_buffer.count(
-                fetch_request.project, request_context.actor or "", audit.unchanged(answer.event), revision
-            )
+            count(audit.unchanged(answer.event))
             return Reply(304, headers)
         if isinstance(answer.content, NeedsCredentials):
             selection = answer.content.plan.selection
             document, event = await self._response_cache.leased(
-                fetch_request,
-                answer.content,
-                lambda path: self._audit_buffer.count(
-                    fetch_request.project, request_context.actor or "", audit.leased(selection, path), revision
-                ),
+                fetch_request, answer.content, lambda path: count(audit.leased(selection, path))
             )
         else:
             assert answer.content
             document, event = answer.content, answer.event
-        self._audit_buffer.count(fetch_request.project, request_context.actor or "", event, revision)
+        count(event)
+        if answer.served and answer.served.event:
+            count(answer.served.event)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))

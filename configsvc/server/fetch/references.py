@@ -9,11 +9,11 @@ from configsvc.resolve.plan_json import readings_to_json
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
-from configsvc.server.fetch.evaluation import Fetch
+from configsvc.server.fetch.evaluation import Fetch, references_event
 from configsvc.server.fetch.lease_tickets import Ticket, Tickets
 from configsvc.server.fetch.request import FetchRequest
 from configsvc.server.fetch.response_cache import ResponseCache
-from configsvc.server.fetch.sources import Sources, versions
+from configsvc.server.fetch.sources import Sources
 from configsvc.server.http.replies import JSON, PRIVATE, Reply, bad_request
 from configsvc.server.http.request_context import RequestContext
 from configsvc.store.local.permissions import FETCH, denied, require, require_selection
@@ -34,9 +34,10 @@ class ReferenceHandler:
         request_context.selection, arrived = fetch_request.selection, time.monotonic()
         state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
         require_selection(caller, FETCH, fetch_request.selection)
-        fetch = Fetch(fetch_request, caller)
-        revision, (selection, served, overridden) = await self._response_cache.served(state, fetch, request_context)
-        if not set(wanted) <= set(served):
+        answer = await self._response_cache.answer(state, Fetch(fetch_request, caller), request_context)
+        revision, served = answer.revision, answer.served
+        assert served
+        if not set(wanted) <= set(served.references):
             hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
             raise denied("may not have the server read these references", hint, caller)
 
@@ -51,10 +52,10 @@ class ReferenceHandler:
             and leases
             and not any(isinstance(found, Problem) and found.code != UNSET for found in readings.values())
         ):
-            created, held = await self._sources.lease(leased, lambda path: count(audit.leased(selection, path)))
+            created, held = await self._sources.lease(leased, lambda path: count(audit.leased(served.selection, path)))
             readings |= created
             tickets = [Ticket(reference.target, lease.id, lease.token.accessor) for reference, lease in held.items()]
-        count(audit.fetched(selection, what="references", vault=versions(readings), overridden=overridden))
+        count(references_event(served, readings))
         sealed = {
             t.target: Tickets(state, request_context.token, fetch_request.selection.environment).seal(t)
             for t in tickets

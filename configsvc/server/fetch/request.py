@@ -54,6 +54,8 @@ class FetchRequest(NamedTuple):
     """The `set` parameters in the URL."""
     name: str | None = None
     overridden: tuple[str, ...] = ()
+    with_readings: bool = False
+    """Whether a plan comes with its served references read, which saves the runner a second request."""
 
 
 @dataclass(frozen=True)

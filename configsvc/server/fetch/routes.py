@@ -95,7 +95,10 @@ async def context_with_inputs(
 async def plan(
     project: str, env: str, query: Annotated[PlanQuery, Query()], worker: WorkerFor, request_context: RequestContextFor
 ) -> Response:
-    """Return the definitions that `ctx` or the SDK resolves on the runner, and the references that the server reads."""
+    """Return the definitions that `ctx` or the SDK resolves on the runner, and the references that the server reads.
+
+    With the header `Prefer: readings`, those that create no credentials come back read, in `readings`.
+    """
     return (await worker.fetches.fetch(request_context, query.to_request(project, env), query.wait)).response()
 
 

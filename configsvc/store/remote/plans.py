@@ -28,13 +28,20 @@ class _FetchedPlan(NamedTuple):
     etag: str | None
     plan: Plan
     served: frozenset[Reference]
+    readings: dict[Reference, Reading | Problem]
 
 
 class RemotePlanner:
     """Serves one run at a time: `serves` and `fill` refer to the plan that it returned last."""
 
-    def __init__(self, connection: Connection, at: str | None = None, overridden: Iterable[str] = ()) -> None:
-        """Create a planner. `overridden` names the variables that the run overrides, as far as it knows yet."""
+    def __init__(
+        self, connection: Connection, at: str | None = None, overridden: Iterable[str] = (), prefetch: bool = False
+    ) -> None:
+        """Create a planner. `overridden` names the variables that the run overrides, as far as it knows yet.
+
+        With `prefetch`, the run overrides no others, so a whole plan may come with its references read.
+        """
+        self._prefetch = prefetch
         self._connection = connection
         self._at = at
         self._overridden = [name for name in dict.fromkeys(overridden) if re.fullmatch(VARIABLE_NAME, name)]
@@ -44,17 +51,26 @@ class RemotePlanner:
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
         known = self._last if self._last and self._last[:2] == (selection, name) and self._last.etag else None
-        reply = self._get(selection, name, self._at, known and known.etag, self.wait if known else 0)
+        etag, wait = (known.etag, self.wait) if known else (None, 0)
+        reply = self._get(selection, name, self._at, etag, wait, self._prefetch and name is None)
         if known and reply.status == 304:
             # The ETag stays the same across revisions that do not change the plan.
             revision = reply.headers.get("ctx-revision", "")
             if re.fullmatch(r"[0-9]{1,18}", revision):
                 self._last = known = known._replace(plan=known.plan._replace(revision=int(revision)))
             return known.plan
-        plan, served = _members(reply, plan=dict, served=list)
+        record = _json_object(reply)
+        plan, served = _members(record, plan=dict, served=list)
         references = frozenset(map(reference_from_json, served))
-        self._last = _FetchedPlan(selection, name, reply.headers.get("etag"), plan_from_json(plan), references)
+        readings = readings_from_json(record.get("readings", ()))
+        etag = reply.headers.get("etag")
+        self._last = _FetchedPlan(selection, name, etag, plan_from_json(plan), references, readings)
         return self._last.plan
+
+    @property
+    def prefetched(self) -> Collection[Reference]:
+        """Return the references that came read with the last plan. A change to one ends a wait for the plan."""
+        return self._last.readings.keys() if self._last else ()
 
     def checked(self, plan: Plan) -> Plan:
         return plan  # A revision was validated as a whole.
@@ -68,12 +84,14 @@ class RemotePlanner:
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         assert self._last is not None
-        selection, name, etag, _, _ = self._last
+        selection, name, etag, _, _, prefetched = self._last
+        plan = plan._replace(readings={**plan.readings, **{r: prefetched[r] for r in references if r in prefetched}})
+        references = [reference for reference in references if reference not in prefetched]
         unreported = [names[0] for names in _overridden_names(plan) if set(names).isdisjoint(self._overridden)]
         self._overridden += unreported
         if not references:
             if unreported:  # A loaded file's overrides are known only now, and the audit needs them too.
-                self._get(selection, name, str(plan.revision), etag, 0)
+                self._get(selection, name, str(plan.revision), etag, 0, prefetch=False)
             return plan
         body = {
             "job": selection.job,
@@ -87,13 +105,13 @@ class RemotePlanner:
             "overridden": self._overridden,
         }
         path = f"environments/{segment(selection.environment)}/references"
-        reply = self._connection.request("POST", path, body=body, repeatable=not leases)
-        (records,) = _members(reply, readings=list)
+        record = _json_object(self._connection.request("POST", path, body=body, repeatable=not leases))
+        (records,) = _members(record, readings=list)
         readings = readings_from_json(records)
         left_out = set(references) - readings.keys()
         if readings.keys() - set(references) or any(leases or not reference.rules.leases for reference in left_out):
             raise unreadable()
-        tickets = _json_object(reply).get("tickets") if leases else None
+        tickets = record.get("tickets") if leases else None
         for reference, found in readings.items():
             if isinstance(found, Reading) and isinstance(tickets, dict) and reference.target in tickets:
                 found.renew = partial(self._renew, selection.environment, tickets[reference.target])
@@ -112,7 +130,9 @@ class RemotePlanner:
                 return Problem(code, message, hint)
         return unreadable().problems[0]
 
-    def _get(self, selection: Selection, name: str | None, at: str | None, etag: str | None, wait: int) -> Reply:
+    def _get(
+        self, selection: Selection, name: str | None, at: str | None, etag: str | None, wait: int, prefetch: bool
+    ) -> Reply:
         environment, job, instance, customer, groups = selection
         query: list[tuple[str, str | int | None]] = [("job", job), ("instance", instance), ("customer", customer)]
         query += [*(("group", group) for group in groups), ("at", at), ("name", name), ("wait", wait or None)]
@@ -120,7 +140,8 @@ class RemotePlanner:
         for overridden in self._overridden:
             remaining -= len(f"&overridden={segment(overridden)}")
             query += [("overridden", overridden)] if remaining >= 0 else []
-        headers = {"If-None-Match": etag} if etag else None
+        headers = {"If-None-Match": etag} if etag else {}
+        headers |= {"Prefer": "readings"} if prefetch and remaining >= 0 else {}
         return self._connection.request(
             "GET", f"environments/{segment(environment)}/plan", query, None, headers, wait=wait
         )
@@ -143,9 +164,8 @@ def _json_object(reply: Reply) -> dict[str, Any]:
     return record if isinstance(record, dict) else {}
 
 
-def _members(reply: Reply, **kinds: type) -> list[Any]:
+def _members(record: dict[str, Any], **kinds: type) -> list[Any]:
     """Return these members of a reply's JSON object, after checking their types."""
-    record = _json_object(reply)
     if not all(isinstance(record.get(name), kind) for name, kind in kinds.items()):
         raise unreadable()
     return [record[name] for name in kinds]

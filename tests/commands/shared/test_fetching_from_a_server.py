@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from tests.server.estate import audited
 from tests.support.processes import wait_until
 from tests.support.servers import CANARY
 from tests.support.stand_in import HANG_UP, Answer
@@ -86,7 +87,40 @@ def test_a_secret_that_is_not_needed_is_not_asked_for(runner, command):
     assert [request.method for request in runner.relay.requests] == ["GET"]
 
 
+@pytest.mark.parametrize("command", [["export", "--reveal"], ["run", "--no-mask", "--", "printenv", "password"]])
+def test_a_plan_and_its_secrets_take_one_request_and_both_are_audited(runner, command, capfd):
+    result = runner.ok(command[0], "--job=load", "--set=port=2", *command[1:])
+
+    assert CANARY in result.out + capfd.readouterr().out
+    assert len([request for request in runner.relay.requests if "/environments/" in request.path]) == 1
+    details = [entry.detail for entry in audited(runner.project, "fetch", 2)]
+    assert sorted(detail["what"] for detail in details) == ["plan", "references"]
+
+
+@pytest.mark.parametrize("how", ["--set", "--load", "a job's load", "--each", "parent"])
+def test_the_server_does_not_send_a_secret_that_the_run_overrides(runner, how, capfd):
+    runner.write({"mine.properties": "password=mine\n", "rows.csv": "password\nmine\n"})
+    if how == "a job's load":
+        runner.project.publish({"schemas/jobs/load.yaml": "uses: [db]\nload: mine.properties\n"})
+    replies, job = [], ["--job=load", "--no-mask", "--", "printenv", "password"]
+    runner.interfere = lambda request: replies.append(runner.forward(request)) or replies[-1]
+    options = {
+        "--set": ["--set=password=mine"],
+        "--load": ["--load=mine.properties"],
+        "--each": ["--each=rows.csv"],
+        "parent": ["--set=password=mine", "--job=other", "--no-mask", "--", sys.executable, "-m", "configsvc", "run"],
+    }
+
+    runner.ok("run", *options.get(how, ()), *job)
+
+    assert capfd.readouterr().out == "mine\n"
+    assert replies
+    assert CANARY not in repr(replies)
+
+
 def test_a_push_between_the_two_requests_mixes_nothing(runner):
+    runner.without_prefetch()
+
     def push(request):
         if request.method == "POST":
             runner.project.publish({"environments/Prod/db.yaml": "host: two\npassword: {env: OTHER}\n"})
@@ -98,6 +132,7 @@ def test_a_push_between_the_two_requests_mixes_nothing(runner):
 
 
 def test_static_secrets_are_asked_for_again_when_the_answer_is_lost(runner):
+    runner.without_prefetch()
     runner.interfere = lambda request: request.method == "POST" and len(runner.posted()) == 1 and HANG_UP
 
     assert runner.export().json["password"] == CANARY
@@ -124,6 +159,7 @@ def test_credentials_are_not_asked_for_again_when_the_answer_is_lost(vault_runne
 
 @pytest.mark.parametrize("body", [{"readings": []}, {"readings": [CANARY]}, [], f'{{"{CANARY}'.encode()], ids=repr)
 def test_a_partial_or_broken_answer_is_refused(runner, body):
+    runner.without_prefetch()
     runner.interfere = lambda request: request.method == "POST" and Answer(200, body)
 
     result = runner.export()
