@@ -65,11 +65,11 @@ def _commands(kind: str, source: Path | str, is_saved: bool) -> Commands:
     skipped |= {"renames", "prefer", "vault_prefix"} if is_saved else set()
     for option in context.command.params:
         if isinstance(option, click.Option) and option.name not in skipped:
-            given = context.params.get(option.name or "") or ()
-            if given is True:
-                words.append(option.opts[0])
+            given = context.params.get(option.name or "")
+            if isinstance(given, bool):
+                words += option.opts[:1] if given else option.secondary_opts
                 continue
-            for value in [given] if isinstance(given, str) else given:
+            for value in [given] if isinstance(given, str) else given or ():
                 words += [option.opts[0], value if isinstance(value, str) else "=".join(value)]
     return Commands(words, where)
 
@@ -128,7 +128,7 @@ _add_subcommand(
 
 
 for _kind, _also, _example in (
-    ("json", "It also reads what `airflow variables export` writes.", "variables.json --env Test --group billing"),
+    ("json", "With --no-flatten, it reads `airflow variables export`.", "variables.json --env Test --no-flatten"),
     ("yaml", "It also reads Spring's profiles and Rails' sections.", "application.yml --group billing"),
     ("toml", "It also reads Dynaconf's settings.", "settings.toml --group billing"),
 ):

@@ -138,7 +138,7 @@ def read_source(
     targets = {old.casefold(): new.casefold() for old, new in (*record.renames.items(), *writing.renames)}
     settled = {targets.get(name, name) for name in map(str.casefold, (*writing.prefer, *record.preferred))}
     reading = replace(reading, merged=(*settled, *(old for old, new in targets.items() if new in settled)))
-    found = _read(kind, source, reading, workspace, timeout)
+    found = _read(kind, source, replace(reading, flattened=record.flattened), workspace, timeout)
     # The Talend reader refuses other sources itself, and reports a skipped item just as it does in a whole project.
     if not (found.groups or found.jobs or found.overrides or kind == "talend"):
         file = str(source) if isinstance(source, Path) else None

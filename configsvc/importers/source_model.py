@@ -23,7 +23,9 @@ class ReadOptions:
     """The group of variables for which the source names none."""
     separator: str | None = None
     flatten: bool | None = None
-    """Whether each nested value becomes a variable. With None, the reader decides."""
+    """Whether each nested value becomes a variable. With None, `flattened` decides."""
+    flattened: Mapping[str, bool] = field(default_factory=dict)
+    """What earlier imports chose for `flatten`, by group and top-level name, such as `context.db`."""
     sheet: str | None = None
     table: str | None = None
     project: str | None = None
@@ -128,6 +130,8 @@ class Found:
     """What the user still has to do."""
     suspicious: list[Problem] = field(default_factory=list)
     """What looks wrong in the source."""
+    flattened: dict[str, bool] = field(default_factory=dict)
+    """The choices to remember for `ReadOptions.flattened`."""
 
     @property
     def environments(self) -> set[str]:

@@ -4,13 +4,14 @@ A file is for the environment that its path names, has a section for each, or is
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from configsvc.importers.environment_files import EnvironmentFile, classify, with_endings
 from configsvc.importers.source_files import open_source
 from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.importers.structured import airflow, spring
-from configsvc.importers.structured.documents import Document, parse
+from configsvc.importers.structured.documents import Document, may_quote, parse
 from configsvc.importers.structured.layers import Budget, Layer, flatten, merged
 from configsvc.importers.structured.sections import (
     Sections,
@@ -19,8 +20,9 @@ from configsvc.importers.structured.sections import (
     is_section_name,
     spelled_alike,
 )
-from configsvc.importers.structured.variables import add_group
+from configsvc.importers.structured.variables import add_group, translated_names
 from configsvc.model import limits
+from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import Problem, Refusal
 
 _ENDINGS = {"json": (".json",), "yaml": (".yaml", ".yml"), "toml": (".toml",)}
@@ -89,42 +91,59 @@ def _only(documents: list[Document]) -> Document:
     return documents[0]
 
 
+def _refuse_hop_files(documents: Iterable[Document]) -> None:
+    for item in filter(None, (document.items.get("variables") for document in documents)):
+        entries = item.data if isinstance(item.data, list) else []
+        if entries and all(isinstance(entry, dict) and {"name", "value"} <= entry.keys() for entry in entries):
+            raise Refusal(
+                Problem("wrong-format", "This is a Hop environment file.", "Run `ctx import hop`.", item.file)
+            )
+
+
 class _Settings:
     """Works out each group's values in each environment, from files that are not Spring's."""
 
     def __init__(self, kind: str, documents: dict[str, Document], options: ReadOptions, found: Found) -> None:
-        self._documents, self._options, self._found = documents, options, found
+        self._options, self._found = options, found
         self._known = [*options.environments, *filter(None, [options.environment])]
         self._descriptions: dict[str, str] = {}
         self._budget = Budget()
-        self._is_airflow = kind == "json" and bool(documents) and self._is_from_airflow()
-        self._is_nested = not self._is_airflow if options.flatten is None else options.flatten
+        if kind == "json":
+            _refuse_hop_files(documents.values())
+            documents = {
+                name: each._replace(items=airflow.unwrap(each.items, self._descriptions))
+                for name, each in documents.items()
+            }
+        self._documents = documents
+        self._is_nested = self._choose_to_flatten(may_be_airflow=kind == "json")
+        self._is_airflow = kind == "json" and not self._is_nested
 
-    def _is_from_airflow(self) -> bool:
-        documents = self._documents
-        for document in documents.values():
-            entries = item.data if (item := document.items.get("variables")) else None
-            if (
-                item
-                and isinstance(entries, list)
-                and entries
-                and all(isinstance(e, dict) and {"name", "value"} <= e.keys() for e in entries)
-            ):
-                raise Refusal(
-                    Problem("wrong-format", "This is a Hop environment file.", "Run `ctx import hop`.", item.file)
-                )
-        if any(map(airflow.has_descriptions, documents.values())):
+    def _choose_to_flatten(self, may_be_airflow: bool) -> bool:
+        """Return the user's choice, from this import or an earlier one of the same names. Refuse to guess it."""
+        group, choice = self._options.group or "context", self._options.flatten
+        affected = {
+            name: each.items[name]
+            for each in self._documents.values()
+            for name in (*(name for name, item in each.items.items() if item.items), *translated_names(each.items))
+        }
+        keys = [f"{group}.{name}" for name in affected if is_usable_name(name)]
+        earlier = {self._options.flattened[key] for key in keys if key in self._options.flattened}
+        if choice is None and len(earlier) == 1:
+            [choice] = earlier
+        if choice is not None:
+            self._found.flattened = dict.fromkeys(keys, choice)
+            return choice
+        if not (may_be_airflow and affected):
             return True
-        if self._options.flatten or not all(airflow.looks_like_export(*file) for file in documents.items()):
-            return False
-        if any(all(is_section_name(key, self._known) for key in each.items) for each in documents.values()):
-            return False
-        objects = [item for document in documents.values() for item in document.items.values() if item.items]
-        if objects and self._options.flatten is None:
-            message = "The file looks like an export from Airflow, so each object is imported as one JSON value."
-            hint = "For a variable for each value inside, import with --flatten instead."
-            self._found.to_do.append(Problem("not-flattened", message, hint, objects[0].file))
-        return True
+        name, item = min(affected.items(), key=lambda entry: entry[0])
+        what = "an object" if item.items else "a placeholder"
+        message = f"The value is {what}, which means one thing in a file of settings and another in Airflow's export."
+        hint = (
+            "For settings, add --flatten: objects become environments or names such as db.host. "
+            "For Airflow's variables, add --no-flatten: each value stays as it is."
+        )
+        variable = name if may_quote([name]) else None
+        raise Refusal(Problem("ambiguous-json", message, hint, item.file, item.line, variable=variable))
 
     def add_groups(self) -> None:
         files = classify(self._documents, self._options)
@@ -152,8 +171,7 @@ class _Settings:
             if not sections.environments and file.environment:
                 return Sections([], {file.environment: _joined([*sections.below, *sections.above])}, [])
             return sections
-        items = airflow.unwrap(document.items, self._descriptions) if self._is_airflow else document.items
-        layer = flatten(items, to_do, self._is_nested)
+        layer = flatten(document.items, to_do, self._is_nested)
         return Sections([], {file.environment: layer}, []) if file.environment else Sections([layer], {}, [])
 
     def _has_other_sections(self, file: EnvironmentFile, sections: Sections) -> bool:

@@ -104,6 +104,15 @@ def _holds_secret(data: Data, name: str | None = None) -> bool:
     return name is not None and data not in (None, "") and may_be_secret(name, as_text(data))
 
 
+def translated_names(items: Mapping[str, Item]) -> list[str]:
+    """List the texts that have a placeholder of Dynaconf's or Rails' which an import replaces."""
+    return [
+        name
+        for name, parts in _parts(items, None).items()
+        if parts != [items[name].data] and not all(isinstance(part, Unresolved) for part in parts)
+    ]
+
+
 def _parts(items: Mapping[str, Item], program: str | None) -> dict[str, list[Part]]:
     """Split each text into references and the text between them, as the program that reads the file does."""
     if program == "airflow":

@@ -41,6 +41,7 @@ class ImportRecord:
             self.former_names = {name: list(map(str, old)) for name, old in data.get("renamed", {}).items()}
             """The earlier names of each renamed environment, which its secrets' references may still contain."""
             self.preferred = list(map(str, data.get("prefer", ())))
+            self.flattened = {key: bool(choice) for key, choice in data.get("flatten", {}).items()}
             self.refactored = _read_renames(data.get("refactored", {}))
             """Where the groups, jobs, customers and variables are today, by the names that they were imported under."""
             self._earlier = {stem: set(map(str, facts)) for stem, facts in data.get("brought", {}).items()}
@@ -150,6 +151,7 @@ class ImportRecord:
         optional = {
             "renamed": self.former_names,
             "prefer": self.preferred,
+            "flatten": self.flattened,
             "refactored": {kind: dict(names) for kind, names in refactored.items() if names},
         }
         data |= _folded(self._now) | {key: value for key, value in optional.items() if value}

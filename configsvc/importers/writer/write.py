@@ -63,6 +63,7 @@ def write(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is created.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
+    record.flattened |= found.flattened
     references = SecretReferences(incoming, source, files, record)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
     state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})

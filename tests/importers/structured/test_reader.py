@@ -38,7 +38,7 @@ host: prod
     ],
 )
 def test_nested_values_keep_their_types_and_digits(folder, kind, text):
-    import_files(folder, kind, {f"prod.{kind}": text})
+    import_files(folder, kind, {f"prod.{kind}": text}, *["--flatten"] * (kind == "json"))
     values = exported(folder, "prod")
 
     assert values == {
@@ -97,7 +97,7 @@ def test_toml_dates_and_special_numbers_are_kept(folder):
     ],
 )
 def test_each_layout_gives_each_environment_its_values(folder, kind, files):
-    report = import_files(folder, kind, files)
+    report = import_files(folder, kind, files, *["--flatten"] * ("s.json" in files))
 
     assert report["environments"] == ["dev", "prod"]
     assert (exported(folder, "dev"), exported(folder, "prod")) == ({"a": 1, "b": 2}, {"a": 1, "b": 3})
@@ -174,10 +174,58 @@ def test_the_members_of_a_spring_group_win_in_their_order(folder):
 def test_airflows_variables_stay_whole(folder, is_described):
     values = {"dev": {"a": [1, None]}, "prod": {"a": "${x}"}, "path": "{{ ds }}/${x}", "size": 3, "zip": "007"}
     described = {"size": {"description": "Rows in a batch", "value": 3}} if is_described else {}
-    import_files(folder, "json", {"out.json": json.dumps(values | described, sort_keys=True, indent=4)}, "--env=Test")
+    import_files(folder, "json", {"out.json": json.dumps(values | described)}, "--env=Test", "--no-flatten")
 
     assert exported(folder, "Test") == values
     assert ("Rows in a batch" in (folder.root / "schemas/context.yaml").read_text()) == is_described
+
+
+@pytest.mark.parametrize(("name", "indent"), [("variables.json", 4), ("out.json", 4), ("settings.json", None)])
+@pytest.mark.parametrize(
+    "data",
+    [
+        pytest.param({"a": {"b": 1}}, id="object"),
+        pytest.param({"dev": {"b": 1}, "prod": {"b": 2}}, id="sections"),
+        pytest.param({"a": {"description": "Limits", "value": {"b": 1}}}, id="described-object"),
+        pytest.param({"a": "@format {env[HOME]}"}, id="dynaconf"),
+        pytest.param({"a": "<%= ENV['HOME'] %>"}, id="rails"),
+    ],
+)
+def test_json_that_has_two_readings_is_refused_whatever_its_name_and_layout(folder, data, name, indent):
+    (source := folder.root.parent / name).write_text(json.dumps(data, indent=indent))
+    result = folder.run("import", "json", source, "--env=dev")
+
+    assert (result.status, folder.tree()) == (1, {})
+    assert "add --flatten" in result.err and "add --no-flatten" in result.err
+
+
+def test_json_that_has_one_reading_needs_no_option(folder):
+    values = {"path": "{{ ds }}/${x}", "list": [{"a": 1}], "none": {}, "empty": "", "size": 3}
+    text = json.dumps(values | {"size": {"description": "Rows in a batch", "value": 3}})
+    import_files(folder, "json", {"prod.json": text})
+
+    assert exported(folder, "prod") == values
+
+
+@pytest.mark.parametrize("kind", ["json", "yaml"])
+def test_a_later_import_remembers_not_to_flatten(folder, kind):
+    import_files(folder, kind, {f"dev.{kind}": '{"a": {"b": 1}}'}, "--no-flatten")
+    import_files(folder, kind, {f"prod.{kind}": '{"a": {"b": 2}}'})
+
+    assert exported(folder, "prod") == {"a": {"b": 2}}
+
+
+@pytest.mark.parametrize(("text", "group"), [('{"c": {"b": 1}}', "context"), ('{"a": {"b": 1}}', "other")])
+def test_the_choice_for_one_source_is_not_taken_for_another(folder, text, group):
+    import_files(folder, "json", {"dev.json": '{"a": {"b": 1}}'}, "--flatten")
+    (source := folder.root.parent / "dev.json").write_text(text)
+
+    assert "add --no-flatten" in folder.run("import", "json", source, "--group", group).err
+
+
+def test_a_suggested_command_repeats_the_choice(folder):
+    folder.write({"dev.json": '{"a": {"b": 1}, "my key": 1}'})
+    assert "--no-flatten --list bad-name" in folder.ok("import", "json", "dev.json", "--no-flatten", "--dry-run").both
 
 
 @pytest.mark.parametrize(("flag", "values"), [("--flatten", {"a.b": 1}), ("--no-flatten", {"a": {"b": 1}})])
@@ -219,7 +267,7 @@ def test_everything_in_dynaconfs_secrets_file_is_secret(folder):
     [
         pytest.param("json", f'{{\n"a": {SECRET}}}', "line 2", id="bad-json"),
         pytest.param("json", f'["{SECRET}"]', "mapping", id="a-list"),
-        pytest.param("json", '{"a.b": 1, "a": {"b": 2}}', "given twice", id="two-spellings"),
+        pytest.param("yaml", '{"a.b": 1, "a": {"b": 2}}', "given twice", id="two-spellings"),
         pytest.param("json", '{"variables": [{"name": "a", "value": "1"}]}', "ctx import hop", id="hop"),
         pytest.param("json", "{}", "no values", id="empty"),
         pytest.param("yaml", f"a={SECRET}", "ctx import properties", id="properties"),
@@ -249,7 +297,7 @@ def test_shared_values_count_for_each_environment(folder, monkeypatch):
     sections = {"default": dict.fromkeys("abcdefgh", 1)} | {f"dev{n}": {} for n in range(8)}
     (source := folder.root.parent / "s.json").write_text(json.dumps(sections))
 
-    assert "limit of 50 values" in folder.run("import", "json", source).err
+    assert "limit of 50 values" in folder.run("import", "json", source, "--flatten").err
 
 
 @pytest.mark.parametrize(
@@ -260,7 +308,8 @@ def test_shared_values_count_for_each_environment(folder, monkeypatch):
         ("toml", 'price = "${x} $5"', "prod.toml: price:"),
         ("yaml", "address: {country: NO}", "prod.yaml:1: address.country:"),
         ("json", '{"canary4711": 1, "canary4711": 2}', "prod.json:1"),
-        ("json", '{"tokens": {"canary word": 1}, "canary!4711": 2, "a": 1}', "is skipped"),
+        ("json", '{"canary4711": {"a": 1}}', "--no-flatten"),
+        ("yaml", '{"tokens": {"canary word": 1}, "canary!4711": 2, "a": 1}', "is skipped"),
     ],
 )
 def test_a_message_names_the_variable_unless_that_may_be_a_secret(folder, kind, text, expected):
