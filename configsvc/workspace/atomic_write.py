@@ -23,9 +23,10 @@ def write_temporary(target: Path, content: bytes) -> Path:
     descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".ctx-", suffix=".tmp")
     try:
         with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
+            if content:  # An empty file has no data to lose, and a transaction makes one for each backup.
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
     except BaseException:
         os.unlink(name)
         raise
