@@ -89,7 +89,7 @@ def import_group() -> None:
 def _add_subcommand(kind: str, text: str, example: str, *extra_options: Decorator, is_url: bool = False) -> None:
     def run(source: Path | str, output: str, topic: str | None, **given: Any) -> None:
         flags = set(WriteOptions._fields) - {"environment", "engine"}
-        writing = WriteOptions(**{name: given.pop(name) for name in flags})
+        writing = WriteOptions(**{name: given.pop(name) for name in flags & given.keys()})
         writing = writing._replace(dry_run=writing.dry_run or topic is not None)
         workspace = folder.find(directory()) or folder.Workspace(directory().absolute())
         timeout = click.get_current_context().meta["timeout"]
@@ -150,6 +150,9 @@ _add_subcommand(
     "Import a Talend project, a context folder, an exported zip, a built job or implicit-load files.",
     "talend-project --map PRD=Production --vault-prefix secret/etl",
     click.option("--separator", metavar="TEXT", help="An implicit-load file's separator. By default, it is detected."),
+    click.option(
+        "--join-references", is_flag=True, help="Give one reference to the copies of a password that 0.2.0 imported."
+    ),
 )
 
 

@@ -226,7 +226,7 @@ def _prepare_vault(secrets: list[Secret], options: ReadOptions, timeout: float) 
 
     by_path: dict[str, dict[str, Secret]] = {}
     for secret in secrets:
-        if secret.value is not None:
+        if secret.value is not None and secret.outcome is None:
             path, key = split_target(secret.reference.target)
             by_path.setdefault(path, {})[key] = secret
     if not by_path:

@@ -25,6 +25,7 @@ class WriteOptions(NamedTuple):
     """The source's environments that win a merge, the strongest first."""
     only_environments: Sequence[str] = ()
     only_jobs: Sequence[str] = ()
+    join_references: bool = False
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Secret:
     is_part: bool = False
     """Whether the secret is only a password inside the variable's value."""
     outcome: str | None = None
-    """The result of storing it in Vault."""
+    """The result of storing it in Vault, or "shared" if it must not be stored."""
     users: dict[tuple[str, str | None, str | None], None] = field(default_factory=dict)
     """Every variable, environment and context that has this reference."""
 

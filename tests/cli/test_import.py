@@ -159,10 +159,10 @@ def test_the_command_for_a_drift_does_not_uncover_the_fallback_of_the_job(folder
     assert folder.ok("get", "host", "--env=QA", "--job=j").out == "QA\n"
 
 
-def test_the_lists_say_how_to_remove_a_fallback_and_that_they_describe_the_source(folder, tmp_path):
+def test_the_lists_say_how_to_remove_a_fallback(folder, tmp_path):
     listed = folder.ok("import", "talend", project(tmp_path, 2), "--list=drift").out
 
-    assert "delete it from `fallback:`" in listed and "These describe the source" in listed
+    assert "delete it from `fallback:`" in listed
 
 
 def test_the_list_of_secrets_has_every_user_of_a_reference(folder, tmp_path):

@@ -54,6 +54,21 @@ def test_the_remembered_prefix_is_the_place(folder, vault, run):
     assert exported(folder, vault, prefix)["FTP_PASSWORD"] == f"{SECRET}3"
 
 
+def test_a_changed_password_is_not_stored_where_another_variable_reads_the_old_one(folder, vault):
+    source, prefix = folder.root.parent / ".env.production", f"secret/{unique()}"
+    root = {"VAULT_ADDR": vault.address, "VAULT_TOKEN": vault.root_token}
+    source.write_text(f"A_PASSWORD={SECRET}\nB_PASSWORD={SECRET}\n")
+    folder.ok("import", "dotenv", source, "--vault-prefix", prefix)
+    source.write_text("B_PASSWORD=changed-1\n")
+
+    folder.ok("import", "dotenv", source, "--write-secrets", env=root)
+    folder.ok("import", "dotenv", source, "--write-secrets", "--overwrite", env=root)
+    source.write_text(f"A_PASSWORD={SECRET}\n")
+    folder.ok("import", "dotenv", source, "--write-secrets", env=root)
+
+    assert exported(folder, vault, prefix) == {"A_PASSWORD": SECRET, "B_PASSWORD": "changed-1"}
+
+
 def test_another_writers_secret_is_not_lost(folder, vault, run, monkeypatch):
     prefix, write, raced = f"secret/{unique()}", KvV2.create_or_update_secret, []
 

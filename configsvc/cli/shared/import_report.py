@@ -22,6 +22,7 @@ _DONE = ("stored", "in Vault")
 _STATE_MEANINGS = {
     "to copy": "the source has the value in clear text, so copy it from there.",
     "value needed": "the source has no readable value, so get it from whoever owns the secret.",
+    "shared": "something outside this source uses the reference too, so do not store a changed password there.",
 }
 _SECTIONS = {
     "replaced": "Replaced",
@@ -120,8 +121,6 @@ def print_list(report: Report, saved: Saved, topic: str) -> None:
             for problem, following in zip(own, [*own[1:], None], strict=True):
                 is_last_with_hint = problem.hint and not (following and following.hint == problem.hint)
                 lines += [f"  {_described(problem)}", *([f"    {problem.hint}"] if is_last_with_hint else [])]
-        if topics and section == "suspicious":
-            lines.append("  These describe the source, so they stay listed after you change the workspace.")
     if topic in ("all", "files") and saved.files:
         lines += [f"Would change {file}" for file in saved.files]
     print_lines(map(printable, lines))

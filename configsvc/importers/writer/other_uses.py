@@ -4,38 +4,61 @@ The files hold no password, so an import cannot tell whether the two are still t
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from configsvc.documents.snapshot import Snapshot
+from configsvc.documents.layout import Place
 from configsvc.importers.report import Secret
-from configsvc.importers.writer.file_editor import schema_stem
+from configsvc.importers.writer.file_editor import FileEditor, schema_stem
 from configsvc.importers.writer.incoming import Incoming
-from configsvc.model.definitions import references
+from configsvc.model.definitions import Reference, references
 from configsvc.model.problems import Problem
 from configsvc.model.text import listed
+from configsvc.model.variables import JOB
 
 
-def find_other_uses(secrets: list[Secret], source: Incoming, before: Snapshot) -> Iterator[Problem]:
-    """Yield a finding for each of these secrets whose reference also serves something outside the source."""
-    stems, environments = {owner.stem for owner in source.owners}, set(source.environments)
-    outside = {
-        place.stem: before.file_settings(place)
-        for name in before.environment_names.values()
-        for place in before.places(name)
-        if name not in environments or ((place.group or place.job) and schema_stem(place) not in stems)
-    }
-    for schema in before.groups() + before.jobs():
-        if (stem := f"schemas/{schema.label}") not in stems:
-            outside[stem] = before.fallback(schema)
-    users = defaultdict(set)
-    for stem, settings in outside.items():
-        for definition in settings.definitions.values():
-            for reference in references(definition.source):
-                users[reference.kind, reference.target].add(before.layout.path_for(stem))
-    for secret in secrets:
-        if files := users.get((secret.reference.kind, secret.reference.target)):
-            message = (
-                f"{secret.reference} is also used by {listed(sorted(files), 3)}, which this import does not cover."
+class OtherUses:
+    def __init__(self, source: Incoming, holders: Collection[tuple[str, str]], files: FileEditor) -> None:
+        """Read the workspace. `holders` has the stem and name of each variable with a password of the source."""
+        self._files = defaultdict[Reference, set[str]](set)
+        self.imported: set[Reference] = set()
+        """The references that an import gave to something outside this source. People chose to share the others."""
+        before, environments = files.before, set(source.environments)
+        variables = {(owner.stem, name) for owner in source.owners for name in owner.columns}.union(holders)
+
+        def is_covered(place: Place, key: str, stem: str) -> bool:
+            group, _, name = key.partition(".")
+            # A fallback is the source's value, whichever environments get it.
+            return (
+                (place.environment in environments or stem != place.stem)
+                and (place.job is None or place.job in source.jobs)
+                and (schema_stem(place) if group == JOB else f"schemas/{group}", name) in variables
             )
-            hint = "If the password has changed only here, give it a reference of its own before you store it."
-            yield Problem("shared-reference", message, hint, None, None, secret.environment, secret.variable)
+
+        for place in (place for name in before.environment_names.values() for place in before.places(name)):
+            for key, definition in before.settings(place).definitions.items():
+                for reference in references(definition.source):
+                    stem = place.stem if key in before.file_settings(place).definitions else schema_stem(place)
+                    if not is_covered(place, key, stem):
+                        self._add(reference, files.path(stem), files.had(place.stem, key))
+        for schema in before.groups() + before.jobs():
+            for key, definition in before.defaults(schema).definitions.items():
+                stem, name = f"schemas/{schema.label}", key.partition(".")[2]
+                for reference in references(definition.source) if (stem, name) not in variables else ():
+                    self._add(reference, schema.file, files.had(stem, f"variable {name}"))
+
+    def _add(self, reference: Reference, file: str, is_imported: bool) -> None:
+        reference = Reference(reference.kind, reference.target)
+        self._files[reference].add(file)
+        if is_imported:
+            self.imported.add(reference)
+
+    def mark(self, secrets: list[Secret]) -> Iterator[Problem]:
+        """Yield a finding for each secret with such a reference, and keep its value from being stored there."""
+        for secret in secrets:
+            if files := self._files.get(secret.reference):
+                message = f"{secret.reference} also serves a value outside this source, in {listed(sorted(files), 3)}."
+                hint = "If the password has changed only here, give it a reference of its own before you store it."
+                if secret.reference in self.imported:
+                    secret.outcome = "shared"
+                    hint = "If the password has changed only here, add --overwrite to give it a reference of its own."
+                yield Problem("shared-reference", message, hint, None, None, secret.environment, secret.variable)

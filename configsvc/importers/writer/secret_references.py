@@ -2,7 +2,8 @@
 
 Equal texts, and equal ciphertexts, are one password. It has one reference in each environment that states it, which
 every variable and job shares, and so does every environment that falls back on it. A reference that an earlier import
-wrote is kept, because someone may have stored the password behind it.
+wrote is kept, because someone may have stored the password behind it. One that also serves something outside the
+source gets no new uses, since the source's password may have changed, and --overwrite leaves it to the others.
 """
 
 import re
@@ -18,6 +19,7 @@ from configsvc.importers.environment_names import is_production
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Cell, Column, Incoming, Owner
+from configsvc.importers.writer.other_uses import OtherUses
 from configsvc.importers.writer.secrets import pieces
 from configsvc.model.definitions import Reference, references
 from configsvc.model.templates import mentioned_names
@@ -80,8 +82,14 @@ def holders_at(place: Place | None, owner: Owner, column: Column, files: FileEdi
 
 
 class SecretReferences:
-    def __init__(self, incoming: Incoming, source: Incoming, files: FileEditor, record: ImportRecord) -> None:
-        """Prepare to choose. `source` also has the jobs and environments that this import leaves out."""
+    def __init__(
+        self, incoming: Incoming, source: Incoming, files: FileEditor, record: ImportRecord, join: bool
+    ) -> None:
+        """Prepare to choose. `source` also has the jobs and environments that this import leaves out.
+
+        With `join`, the references that 0.2.0 made for the copies of a password are replaced by one.
+        """
+        self._join, self._overwrite = join, files.overwrite
         self._record = record
         self._prefix = record.vault_prefix and record.vault_prefix.strip("/")
         before = files.before
@@ -99,6 +107,7 @@ class SecretReferences:
         """The password that each existing reference stands for."""
         imported = _all_uses(incoming, files)
         uses = imported if source is incoming else _all_uses(source, files) | imported
+        self.other_uses = OtherUses(source, {(use.owner.stem, use.name) for use in uses.values()}, files)
         self._stated_in: dict[str, set[str]] = defaultdict(set)
         for use in uses.values():
             self._stated_in[use.digest].update(filter(None, [use.environment]))
@@ -110,7 +119,7 @@ class SecretReferences:
 
     def choose(self, use: PasswordUse) -> Reference:
         """Return the reference that a use of a password should have."""
-        if use.written and self._claim_existing_reference(use):
+        if use.written and self._claim_existing_reference(use) and not self._is_copy(use):
             if use.written.kind == "vault" or not self._prefix:
                 return use.written
             if path := self._own_path(use):
@@ -126,11 +135,17 @@ class SecretReferences:
             self._record.add(_CHOSEN, target)
         return self._chosen[password]
 
-    def moves_to_vault(self, use: PasswordUse) -> bool:
-        """Return whether the workspace has an OS variable here that an import chose, which Vault now replaces."""
+    def replaces(self, use: PasswordUse) -> bool:
+        """Return whether the workspace has an import's reference here, which is to be joined or moved to Vault."""
+        if self._is_copy(use):
+            return self._claim_existing_reference(use)
         if not (self._prefix and use.written and use.written.kind == "env" and self._claim_existing_reference(use)):
             return False
         return self._record.had(_CHOSEN, use.written.target) or bool(self._own_path(use))
+
+    def _is_copy(self, use: PasswordUse) -> bool:
+        """Return whether references are being joined, and 0.2.0 chose this one."""
+        return self._join and bool(self._own_path(use))
 
     def has_own_reference(self, use: PasswordUse, reference: Reference) -> bool:
         """Return whether an environment that falls back on a password has a reference of its own for it."""
@@ -158,10 +173,12 @@ class SecretReferences:
         is_shared = self._starts_with(use.written, scopes)
         if not use.written or not (is_shared or self._starts_with(use.written, [use.place and use.place.environment])):
             return False
-        password = self._password(use)
-        if self._passwords.setdefault(use.written, password) != password:
+        password, serves_others = self._password(use), use.written in self.other_uses.imported
+        if (serves_others and self._overwrite) or self._passwords.setdefault(use.written, password) != password:
             return False
-        if is_shared and (use.written.kind == "vault") == bool(self._prefix):
+        if self._is_copy(use):
+            is_shared = self._starts_with(use.written, [self._scope(use)])
+        if is_shared and not serves_others and (use.written.kind == "vault") == bool(self._prefix):
             self._chosen.setdefault(password, use.written)
         return True
 
@@ -198,7 +215,7 @@ class SecretReferences:
             yield f"{short}_{sha256(f'{number} {_path(use)}'.encode()).hexdigest()[:4].upper()}"
 
     def _own_path(self, use: PasswordUse) -> str | None:
-        """Return the Vault path for an OS variable that 0.2.0 chose, which gave each environment its own."""
+        """Return the Vault path for a reference that 0.2.0 chose, which gave each environment its own."""
         if use.written is None or self._record.had(_CHOSEN, use.written.target):
             return None
         scopes = self._names_of(use.place.environment if use.place else "schemas")
@@ -209,7 +226,8 @@ class SecretReferences:
             for scope, source in product(scopes, source_environments)
         ]
         for paths in (own, lent):
-            if any(re.fullmatch(rf"{_os_name(path)}(_\d+)?", use.written.target) for path in paths):
+            targets = (_os_name(path) if use.written.kind == "env" else f"{self._prefix}/{path}" for path in paths)
+            if any(re.fullmatch(rf"{re.escape(target)}(_\d+)?", use.written.target) for target in targets):
                 return paths[0]
         return None
 

@@ -69,7 +69,7 @@ class ValueWriter:
         self._taken = taken
         self._secrets: dict[tuple[Place | None, str], Secret] = {}
         self._moving: set[tuple[Place | None, str]] = set()
-        """The places and variables whose OS variable is replaced by Vault."""
+        """The places and variables whose reference is replaced even without --overwrite."""
         self.holders: dict[str, Holder] = {}
         self._own = {owner.place(environment): cell for environment, cell in column.values.items()}
         places = [None, *self._own, *column.overrides] if variable.file else []
@@ -363,7 +363,7 @@ class ValueWriter:
         written = self._files.value(self._owner.stem, place, f"{self._variable.group}.{name}")
         use = password_use(self._owner, name, place, cell, text, written)
         reference = self._state.references.choose(use)
-        if self._state.references.moves_to_vault(use):
+        if self._state.references.replaces(use):
             self._moving.add((place, name))
         reading, context = None if text is None else Reading(text), place and context_of(place)
         is_part = name != self._variable.name

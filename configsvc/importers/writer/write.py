@@ -16,7 +16,6 @@ from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Incoming
 from configsvc.importers.writer.job_variables import resolve_name_conflicts
-from configsvc.importers.writer.other_uses import find_other_uses
 from configsvc.importers.writer.schemas import SchemaWriter
 from configsvc.importers.writer.secret_references import SecretReferences
 from configsvc.importers.writer.secrets import SecretDetector
@@ -64,7 +63,7 @@ def write(
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
     record.flattened |= found.flattened
-    references = SecretReferences(incoming, source, files, record)
+    references = SecretReferences(incoming, source, files, record, options.join_references)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
     state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})
     for owner in progress(incoming.owners, "Importing"):
@@ -88,12 +87,12 @@ def write(
     files.save(draft, progress)
     for name in existing.everywhere - set(Snapshot(draft.after).environment_names.values()):
         draft.write(f"environments/{name}.yaml", b"")
-    report.suspicious += find_suspicious_values(incoming, files, report.secrets)
+    report.suspicious += find_suspicious_values(incoming, files, report)
     secrets_by_reference: dict[Reference, Secret] = {}
     for secret in report.secrets:
         secrets_by_reference.setdefault(secret.reference, secret).users[secret.user] = None
     report.secrets = list(secrets_by_reference.values())
-    report.to_do += find_other_uses(report.secrets, source, before)
+    report.to_do += references.other_uses.mark(report.secrets)
     return report
 
 

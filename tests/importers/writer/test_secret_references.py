@@ -146,6 +146,27 @@ def test_the_references_of_0_2_0_stay_apart_in_vault(copied):
     assert (targets(report), report.kept) == (["secret/etl/Dev/db#pwd", "secret/etl/Prod/db#pwd"], [])
 
 
+@pytest.mark.parametrize("prefix", [None, "secret/etl"])
+def test_the_references_of_0_2_0_can_be_joined_without_losing_edits(copied, prefix):
+    old = [f"{{vault: '{prefix}/{n}/db#pwd'}}" if prefix else f"{{env: {n.upper()}_DB_PWD}}" for n in ("Dev", "Prod")]
+    copied.write({"environments/Dev/db.yaml": f"host: h\npwd: {old[0]}\n"})
+    copied.write({"environments/Prod/db.yaml": f"host: edited\npwd: {old[1]}\n"})
+
+    report = bring(copied, copied_source(), join_references=True, vault_prefix=prefix)
+
+    assert targets(report) == ["secret/etl/Dev/db#pwd" if prefix else "DEV_DB_PWD"]
+    assert targets(report)[0] in copied.text("environments/Prod/db.yaml")
+    assert "edited" in copied.text("environments/Prod/db.yaml")
+    assert targets(bring(copied, copied_source())) == targets(report)
+    copied.ok("validate")
+
+
+def test_joining_keeps_a_reference_that_someone_chose(copied):
+    copied.write({"environments/Prod/db.yaml": "host: h\npwd: {env: PROD_OWN}\n"})
+
+    assert targets(bring(copied, copied_source(), join_references=True)) == ["DEV_DB_PWD", "PROD_OWN"]
+
+
 @pytest.mark.parametrize(("changed", "other"), ["ab", "ba"])
 def test_a_job_that_is_imported_alone_leaves_a_reference_to_the_job_that_shared_it(folder, changed, other):
     first = bring(folder, jobs(a=value(SECRET), b=value(SECRET)))
@@ -163,9 +184,50 @@ def test_a_reference_that_also_serves_a_job_outside_the_source_is_reported(folde
     bring(folder, both)
     assert bring(folder, both).to_do == []
 
-    [problem] = bring(folder, jobs(b=value("other"))).to_do
+    report = bring(folder, jobs(b=value("other")))
 
-    assert "DEV_A_PWD is also used by environments/Dev/jobs/a.yaml" in problem.message
+    assert (
+        "DEV_A_PWD also serves a value outside this source, in environments/Dev/jobs/a.yaml" in report.to_do[0].message
+    )
+    assert ([secret.state for secret in report.secrets], report.kept) == (["shared"], [])
+
+
+@pytest.mark.parametrize(("changed", "other"), ["ab", "ba"])
+def test_a_source_with_one_of_two_jobs_leaves_their_reference_to_the_other(folder, changed, other):
+    first = bring(folder, jobs(a=value(SECRET), b=value(SECRET)))
+
+    report = bring(folder, jobs(**{changed: value("other")}), overwrite=True)
+
+    assert targets(bring(folder, jobs(**{changed: value("other")}), overwrite=True)) == targets(report)
+    report.secrets[:0] = first.secrets
+    assert [given(folder, report, "Dev", job=job)["pwd"] for job in (changed, other)] == ["other", SECRET]
+
+
+def test_a_source_with_one_of_two_variables_leaves_their_reference_to_the_other(folder):
+    first = bring(folder, estate(group("g", variable("a_pwd", Dev=SECRET), variable("b_pwd", Dev=SECRET))))
+
+    report = bring(folder, estate(group("g", variable("b_pwd", Dev="other"))), overwrite=True)
+
+    report.secrets[:0] = first.secrets
+    assert given(folder, report, "Dev", groups=("g",)) == {"a_pwd": SECRET, "b_pwd": "other"}
+
+
+def test_a_new_job_gets_no_reference_that_may_stand_for_an_older_password(folder):
+    first = bring(folder, jobs(a=value(SECRET), b=value(SECRET)))
+
+    report = bring(folder, jobs(b=value("other"), c=value("other")))
+
+    report.secrets += first.secrets
+    assert [given(folder, report, "Dev", job=job)["pwd"] for job in "ac"] == [SECRET, "other"]
+
+
+def test_a_reference_that_someone_chose_to_share_is_kept(folder):
+    bring(folder, jobs(a=value(SECRET)))
+    folder.write({"schemas/own.yaml": "variables:\n  pwd: {secret: true, default: {env: DEV_A_PWD}}\n"})
+
+    report = bring(folder, jobs(a=value(SECRET)), overwrite=True)
+
+    assert (targets(report), [problem.code for problem in report.to_do]) == (["DEV_A_PWD"], ["shared-reference"])
 
 
 def test_a_shared_reference_is_kept_when_only_some_of_its_environments_are_imported(folder):
