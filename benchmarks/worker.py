@@ -15,6 +15,11 @@ def resident_megabytes(server: Server) -> float:
     return _megabytes(server, "VmRSS")
 
 
+def allocated_megabytes(server: Server) -> float:
+    """Return the resident memory without the pages of libraries, which are mapped in as their code is first used."""
+    return _megabytes(server, "RssAnon")
+
+
 def cpu_seconds(server: Server) -> float:
     """Return the user and system time of all the worker's threads."""
     user, system = _read(server, "stat").rpartition(")")[2].split()[11:13]

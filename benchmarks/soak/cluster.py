@@ -14,7 +14,7 @@ from threading import Event, Lock
 from benchmarks import estate
 from benchmarks.soak import oracle
 from benchmarks.soak.records import POSTGRESQL, RECOVERY_SECONDS, REPLICAS, SESSIONS, VAULT, Outage, Records, Rotation
-from benchmarks.worker import resident_megabytes
+from benchmarks.worker import allocated_megabytes
 from tests.support.hangs import stopped_backends
 from tests.support.postgres import running_postgres
 from tests.support.processes import program
@@ -59,7 +59,7 @@ class Cluster:
         return [message for (message,) in self._postgres.query(query, database=self._database_url.rpartition("/")[2])]
 
     def megabytes(self, replica: str) -> float:
-        return resident_megabytes(self._servers[replica])
+        return allocated_megabytes(self._servers[replica])
 
     def rotate(self, path: str) -> None:
         with self._unsealed:
