@@ -128,7 +128,7 @@ _add_subcommand(
 
 
 for _kind, _also, _example in (
-    ("json", "With --no-flatten, it reads `airflow variables export`.", "variables.json --env Test --no-flatten"),
+    ("json", "It also reads what `airflow variables export` writes.", "variables.json --env Test --group billing"),
     ("yaml", "It also reads Spring's profiles and Rails' sections.", "application.yml --group billing"),
     ("toml", "It also reads Dynaconf's settings.", "settings.toml --group billing"),
 ):

@@ -4,9 +4,17 @@ It is one object, with a key for each variable. A variable that holds JSON is wr
 may be an export. One with a description is written as an object with `value` and `description`.
 """
 
+import json
 from collections.abc import Mapping
 
-from configsvc.importers.structured.documents import Item
+from configsvc.importers.structured.documents import Document, Item
+
+
+def is_as_exported(document: Document) -> bool:
+    """Return whether the text is exactly what Airflow writes for this data: sorted, and indented by four spaces."""
+    return document.text.strip().splitlines() == json.dumps(json.loads(document.text), sort_keys=True, indent=4).split(
+        "\n"
+    )
 
 
 def unwrap(items: Mapping[str, Item], descriptions: dict[str, str]) -> dict[str, Item]:

@@ -119,7 +119,7 @@ class _Settings:
         self._is_airflow = kind == "json" and not self._is_nested
 
     def _choose_to_flatten(self, may_be_airflow: bool) -> bool:
-        """Return the user's choice, from this import or an earlier one of the same names. Refuse to guess it."""
+        """Return the user's choice, from this import or an earlier one, or else what the file makes plain."""
         group, choice = self._options.group or "context", self._options.flatten
         affected = {
             name: each.items[name]
@@ -135,7 +135,17 @@ class _Settings:
             return choice
         if not (may_be_airflow and affected):
             return True
+        is_export = all(map(airflow.is_as_exported, self._documents.values()))
+        names = (name for each in self._documents.values() for name in each.items)
+        has_sections = all(is_section_name(name, self._known) for name in names)
+        if has_sections and not is_export:
+            return True
         name, item = min(affected.items(), key=lambda entry: entry[0])
+        if is_export and not has_sections:
+            message = "The file is laid out as Airflow's export, so each top-level name is one variable."
+            hint = "If it is a file of settings, import it with --flatten instead."
+            self._found.to_do.append(Problem("not-flattened", message, hint, item.file))
+            return False
         what = "an object" if item.items else "a placeholder"
         message = f"The value is {what}, which means one thing in a file of settings and another in Airflow's export."
         hint = (

@@ -96,8 +96,8 @@ def test_toml_dates_and_special_numbers_are_kept(folder):
         ),
     ],
 )
-def test_each_layout_gives_each_environment_its_values(folder, kind, files):
-    report = import_files(folder, kind, files, *["--flatten"] * ("s.json" in files))
+def test_each_layout_gives_each_environment_its_values(folder, kind, files, request):
+    report = import_files(folder, kind, files, *["--flatten"] * ("beside-sections" in request.node.name))
 
     assert report["environments"] == ["dev", "prod"]
     assert (exported(folder, "dev"), exported(folder, "prod")) == ({"a": 1, "b": 2}, {"a": 1, "b": 3})
@@ -180,23 +180,38 @@ def test_airflows_variables_stay_whole(folder, is_described):
     assert ("Rows in a batch" in (folder.root / "schemas/context.yaml").read_text()) == is_described
 
 
-@pytest.mark.parametrize(("name", "indent"), [("variables.json", 4), ("out.json", 4), ("settings.json", None)])
+@pytest.mark.parametrize(("name", "indent"), [("variables.json", 2), ("settings.json", None)])
 @pytest.mark.parametrize(
     "data",
     [
         pytest.param({"a": {"b": 1}}, id="object"),
-        pytest.param({"dev": {"b": 1}, "prod": {"b": 2}}, id="sections"),
         pytest.param({"a": {"description": "Limits", "value": {"b": 1}}}, id="described-object"),
         pytest.param({"a": "@format {env[HOME]}"}, id="dynaconf"),
         pytest.param({"a": "<%= ENV['HOME'] %>"}, id="rails"),
     ],
 )
-def test_json_that_has_two_readings_is_refused_whatever_its_name_and_layout(folder, data, name, indent):
+def test_json_that_has_two_readings_is_refused_whatever_its_name(folder, data, name, indent):
     (source := folder.root.parent / name).write_text(json.dumps(data, indent=indent))
     result = folder.run("import", "json", source, "--env=dev")
 
     assert (result.status, folder.tree()) == (1, {})
     assert "add --flatten" in result.err and "add --no-flatten" in result.err
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_an_export_as_airflow_wrote_it_needs_no_option(folder, line_end):
+    values = {"limits": {"rows": 1}, "path": "/in"}
+    text = json.dumps(values, sort_keys=True, indent=4).replace("\n", line_end)
+    report = import_files(folder, "json", {"out.json": text}, "--env=Test")
+
+    assert exported(folder, "Test") == values
+    assert "--flatten" in json.dumps(report)
+
+
+def test_sections_in_airflows_layout_are_refused(folder):
+    folder.write({"out.json": json.dumps({"dev": {"b": 1}, "prod": {"b": 2}}, indent=4)})
+
+    assert "add --no-flatten" in folder.run("import", "json", "out.json").err
 
 
 def test_json_that_has_one_reading_needs_no_option(folder):
