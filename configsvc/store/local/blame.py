@@ -13,7 +13,7 @@ from configsvc.documents.yaml.editing import Editable
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.access import Grant
 from configsvc.model.data import Data
-from configsvc.model.definitions import Definition, Expression, Literal, Name, Template, describe, is_withheld
+from configsvc.model.definitions import Definition, Literal, describe, is_withheld
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import refuse_errors
 from configsvc.model.renames import Declared, Renames
@@ -21,7 +21,9 @@ from configsvc.model.revisions import Blamed, Revision
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import plan_for
+from configsvc.review.canonical import Canonical
 from configsvc.review.diff.previews import previews
+from configsvc.review.diff.sides import Who
 from configsvc.review.scope.overrides import overrides
 from configsvc.store.local.former_names import FormerNames
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, RevisionWalker
@@ -64,9 +66,10 @@ def _blame_values(
             parent = RevisionSnapshot(number - 1, renamed[0])
             names = {Declared(label, row.blamed.name) for row in rows if row.blamed.revision.number == number}
             earlier = dict(_before_rename(former, parent, renamed[1], selection.environment, names, within))
+            side = Canonical(at.snapshot, selection.environment, Renames())
             for index, (blamed, value) in enumerate(rows):
                 if blamed.revision.number == number:
-                    identity = _identity(blamed, value, label, Renames())
+                    identity = _identity(blamed, value, label, side, Renames())
                     rows[index] = _Row(blamed._replace(revision=earlier.get(identity, blamed.revision)), value)
     return rows
 
@@ -83,7 +86,7 @@ def _before_rename(
     snapshot = parent.snapshot
     if environment not in snapshot.environment_names.values():
         return
-    labels = {name.schema for name in names}
+    side, labels = Canonical(snapshot, environment, renames), {name.schema for name in names}
     labels |= {
         old for old in (*renames.groups, *(f"jobs/{job}" for job in renames.jobs)) if renames.schema(old) in labels
     }
@@ -98,24 +101,12 @@ def _before_rename(
         ]
         selection = Selection(environment, job, groups=() if job else (label,))
         for blamed, value in _blame_values(former, parent, selection, variables, within) if variables else ():
-            yield _identity(blamed, value, label, renames), blamed.revision
+            yield _identity(blamed, value, label, side, renames), blamed.revision
 
 
-def _identity(blamed: Blamed, value: str | Definition, label: str, renames: Renames) -> Hashable:
+def _identity(blamed: Blamed, value: str | Definition, label: str, side: Canonical, renames: Renames) -> Hashable:
     """Identify a value and whom it is for, by the names that they have after these renames."""
-
-    def renamed(key: str) -> Declared:
-        return renames.variable(Declared.of(key, blamed.job))
-
-    content: object = value
-    if isinstance(value, Definition):
-        source = value.source
-        parts = source.parts if isinstance(source, Template | Expression) else [source]
-        content = (
-            type(source),
-            [renamed(part.key) if isinstance(part, Name) else part for part in parts],
-            value.fallback,
-        )
+    content = side.definition(value, Who(blamed.job)) if isinstance(value, Definition) else value
     job, customer = blamed.job or "", blamed.customer or ""
     who = renames.jobs.get(job, job), blamed.instance, renames.customers.get(customer, customer)
     return renames.variable(Declared(label, blamed.name)), who, repr(content)
@@ -129,10 +120,34 @@ def _blame_shared_values(
     refuse_errors(plan.problems)
     values = previews(plan)
     revisions = history.last_changes(selection.environment, selection.groups[0], [v.name for v in variables])
+    reused = [v.key for v in variables if v.name in revisions and revisions[v.name].number > at.number]
+    earlier = _changes_before_reuse(history, at, selection, {k: p.fingerprint for k in reused if (p := values.get(k))})
     for variable in variables:
-        preview, revision = values.get(variable.key), revisions.get(variable.name)
+        preview, revision = values.get(variable.key), earlier.get(variable.key) or revisions.get(variable.name)
         if preview and revision and revision.number <= at.number:
             yield _Row(Blamed(variable.key, preview.data, None, None, None, revision), preview.fingerprint)
+
+
+def _changes_before_reuse(
+    history: History, at: RevisionSnapshot, selection: Selection, fingerprints: dict[str, str]
+) -> dict[str, Revision]:
+    """Search the group's versions for the last change of these values. The store records only a name's latest."""
+    if not fingerprints:
+        return {}
+    walker, found = RevisionWalker(history), dict[str, int]()
+    for number, environments in sorted(history.touching(selection.groups).items(), reverse=True):
+        if number <= at.number and selection.environment.casefold() in environments:
+            waiting, snapshot = fingerprints.keys() - found.keys(), walker.to(number - 1)
+            group = snapshot.group(selection.groups[0])
+            keys = [v.key for v in group.variables.values() if v.key in waiting] if group else []
+            has_values = keys and selection.environment in snapshot.environment_names.values()
+            before = previews(plan_for(snapshot, selection, keys)) if has_values else {}
+            same = {key for key in waiting if (was := before.get(key)) and was.fingerprint == fingerprints[key]}
+            found |= dict.fromkeys(waiting - same, number)
+            if len(found) == len(fingerprints):
+                break
+    revisions = history.revisions(set(found.values()))
+    return {key: revisions[number] for key, number in found.items()}
 
 
 def _override_lines(snapshot: Snapshot, selection: Selection, variables: list[Variable]) -> Iterator[_Line]:

@@ -70,6 +70,17 @@ def test_blame_names_the_last_real_change_through_several_renames(desk):
     assert blamed(desk, "job", "--job", "nightly") == {("batch", "nightly"): 4}
 
 
+@pytest.mark.parametrize("command", ["rename group db dwh", "move db.host --to dwh"])
+def test_blame_goes_past_a_rename_whose_old_name_is_used_again(desk, command):
+    refactor(desk, command)
+    before = blamed(desk, "dwh")
+    desk.write({"schemas/jobs/load.yaml": "uses: [dwh, mail]\nvariables: {batch: {type: int, default: 5}}"})
+    refactor(desk, "declare db.host --default new")
+
+    assert blamed(desk, "dwh") == before
+    assert (before["host", None], blamed(desk, "db")["host", None]) == (2, 7)
+
+
 def test_blame_follows_a_merge_but_names_an_edit_that_came_with_it(desk):
     desk.ok("merge", "db", "--into", "mail")
     desk.ok("set", "mail.pool=3", "--env", "Prod", "--job", "load")
