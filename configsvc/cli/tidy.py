@@ -9,6 +9,7 @@ import click
 from configsvc.cli.shared.invocation import workspace
 from configsvc.cli.shared.options import format_option
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say, styled
+from configsvc.cli.shared.refactoring import conclusion, confirm_inheritance, yes_option
 from configsvc.commands.tidy import TidyReport, apply_findings, list_findings
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal
@@ -32,8 +33,9 @@ _MESSAGE_WIDTH = 100
 @click.command()
 @click.option("--apply", is_flag=True, help="Make the changes that alter no context.")
 @click.option("--dry-run", is_flag=True, help="Check what --apply would do, but write nothing.")
+@yes_option
 @format_option("text", "json")
-def tidy(apply: bool, dry_run: bool, output: str) -> None:
+def tidy(apply: bool, dry_run: bool, yes: bool, output: str) -> None:
     """List what could be simpler in the files.
 
     --apply removes overrides that change nothing, makes repeated values one default or fallback, merges identical
@@ -46,6 +48,8 @@ def tidy(apply: bool, dry_run: bool, output: str) -> None:
       ctx tidy --apply --dry-run
     """
     try:
+        if apply and not (dry_run or yes):
+            confirm_inheritance(lambda: apply_findings(workspace(), dry_run=True).saved)
         report = apply_findings(workspace(), dry_run) if apply or dry_run else list_findings(workspace())
     except Refusal as refusal:
         print_problems(refusal.problems)
@@ -84,9 +88,9 @@ def _summary(report: TidyReport, dry_run: bool) -> Iterator[str]:
     elif report.saved is None:
         yield f"`ctx tidy --apply` makes {changes}. The workspace would have {files}."
     elif dry_run:
-        yield f"Would make {changes}. The workspace would have {files}. No job would get anything different."
+        yield f"Would make {changes}. The workspace would have {files}. {conclusion(report.saved, dry_run)}"
     else:
-        yield f"Made {changes}. The workspace has {files}. No job gets anything different."
+        yield f"Made {changes}. The workspace has {files}. {conclusion(report.saved, dry_run)}"
     is_cut = any(len(list(group)) > _EXAMPLES for _, group in groupby(findings, lambda finding: finding.kind))
     if is_cut or any(len(finding.commands) > 1 for finding in findings):
         yield "--format json lists everything."

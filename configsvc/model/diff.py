@@ -89,7 +89,9 @@ class Refactoring(NamedTuple):
     declarations: tuple[Declaration, ...]
     jobs: tuple[str, ...]
     proved: bool
-    """Whether it is proved that no job gets anything different, in any environment."""
+    """Whether it is proved that no job gets anything different, in any environment, apart from `inherited`."""
+    inherited: tuple[str, ...] = ()
+    """If it is proved, the variables that a job may inherit differently when another job runs it."""
 
 
 class Diff(NamedTuple):

@@ -46,11 +46,11 @@ class Placement:
         if not first.job:
             values = {slot: value for slot, value in self._of(first).items() if not slot.job and slot != FALLBACK}
             fallback = self._of(first).get(FALLBACK)
-            if self._defaults_differ(target):
+            if self.defaults_differ(target):
                 values.pop(DEFAULT, None)
         else:
             default = self._most_common([self._of(old).get(DEFAULT) for old in target.sources])
-            if default and not self._defaults_differ(target):
+            if default and not self.defaults_differ(target):
                 first, values[DEFAULT] = default.variable, default
             own = [self._of(old).get(FALLBACK._replace(job=old.job)) for old in target.sources]
             fallback = self._most_common(own)
@@ -63,7 +63,7 @@ class Placement:
     def _of(self, variable: Declared) -> Values:
         return self._values.get(variable, {})
 
-    def _defaults_differ(self, target: Target) -> bool:
+    def defaults_differ(self, target: Target) -> bool:
         """Return whether the first source's default would replace another that a job reads, or a missing one."""
         first, *others = target.sources
         default = self._of(first).get(DEFAULT)

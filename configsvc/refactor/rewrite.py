@@ -107,6 +107,10 @@ class _Rewrite:
         edits, keys = (self._edits[file], ("variables", first.name)) if stays else (Edits(), (first.name,))
         if default:
             respell(default, targets, targets.new_scope(new.schema), document, edits, (*keys, "default"))
+        elif self._placement.defaults_differ(target) and not (
+            variable.secret or variable.parameter or variable.per_customer
+        ):
+            edits.values[*keys, "default"] = "null"  # Tidy would otherwise make a default of a repeated value.
         elif DEFAULT in self._values.get(first, {}):
             edits.cut.append((*keys, "default"))
         old, restriction = targets.variable(first), targets.new[new.schema].environments

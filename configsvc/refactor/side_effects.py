@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from configsvc.documents.snapshot import Snapshot
+from configsvc.model.definitions import Literal
 from configsvc.model.problems import Problem
 from configsvc.model.renames import Declared, Renames
 from configsvc.review.whole_environment import export_errors
@@ -42,4 +43,5 @@ def dropped_defaults(old: Snapshot, new: Snapshot, renames: Renames) -> Iterator
 
 def _with_default(snapshot: Snapshot) -> set[Declared]:
     schemas = snapshot.groups() + snapshot.jobs()
-    return {Declared.of(key, schema.name) for schema in schemas for key in snapshot.defaults(schema).definitions}
+    defaults = ((schema, *item) for schema in schemas for item in snapshot.defaults(schema).definitions.items())
+    return {Declared.of(key, schema.name) for schema, key, default in defaults if default.source != Literal(None)}

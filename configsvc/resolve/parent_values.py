@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from configsvc.model.data import as_json
-from configsvc.model.definitions import CUSTOMER_LAYERS, Layer, Reading
+from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, Reading
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, Variable, group_of
@@ -62,7 +62,11 @@ def is_worth_passing(value: Value, stamp: int) -> bool:
     """Return whether to pass a value. A child computes a shared one itself, with its own inputs and credentials."""
     if stamp or value.definition is None or value.reveal() is None:
         return bool(stamp)
-    return value.variable.group == JOB or value.definition.origin.layer not in _SAME_FOR_EVERY_JOB
+    return is_jobs_own(value.variable, value.definition)
+
+
+def is_jobs_own(variable: Variable, definition: Definition) -> bool:
+    return variable.group == JOB or definition.origin.layer not in _SAME_FOR_EVERY_JOB
 
 
 def offered_values(passed: Iterable[Passed], inherit: str) -> list[Passed]:
@@ -107,6 +111,9 @@ def not_taken_warnings(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
 
 def child_value_wins(item: Passed, entries: Mapping[str, Entry]) -> bool:
     """Return whether the child keeps its value. The parent's files never win over the child's own overrides."""
-    entry = entries[item.key]
+    return not item.stamp and keeps_own_value(entries[item.key])
+
+
+def keeps_own_value(entry: Entry) -> bool:
     is_overridden = entry.winner is not None and Layer.JOB <= entry.winner.origin.layer <= Layer.LOAD
-    return not item.stamp and (is_overridden or entry.variable.per_customer)
+    return is_overridden or entry.variable.per_customer

@@ -9,7 +9,7 @@ every context.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -19,11 +19,19 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Origin, inputs
 from configsvc.model.problems import Problem, errors, unique
 from configsvc.model.renames import Declared, Renames
+from configsvc.model.text import listed
 from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_JOB, Variable, group_of
-from configsvc.resolve.parent_values import passed_key
 from configsvc.resolve.plan import Selection
 from configsvc.review.canonical import OPTIONS, Canonical, Needs, options_of
 from configsvc.review.diff.sides import Who
+from configsvc.review.inheritance import (
+    Effect,
+    Holder,
+    InheritanceChange,
+    holders,
+    inheritance_changes,
+    inheritance_warnings,
+)
 from configsvc.review.scope.subset import Subset
 from configsvc.review.whole_environment import export_errors
 
@@ -42,23 +50,13 @@ class Difference(NamedTuple):
     old_name: str | None = None
     """`run.job` or `run.customer`, if the cause is that the value is computed from that name."""
     hint: str = _HINT
-    is_intended: bool = False
-    """Whether it follows from an intended change of an exported name, so that it is only a warning."""
-
-
-class _JobVariable(NamedTuple):
-    """A variable that a job needs, with the keys under which runs pass it to each other."""
-
-    job: str
-    variable: Variable
-    before: str
-    after: str
 
 
 def differences(old: Snapshot, new: Snapshot, renames: Renames) -> list[Problem]:
     """Return a problem for each thing that a runner would get differently. No problem quotes a value.
 
     A selection by group follows the renames, so it is not compared for a variable that is merged into another.
+    A change in what child runs inherit is an error for a parameter, and otherwise a warning.
     Nothing can be proved of a document that has an error, so then the errors are returned.
     """
     if broken := document_errors(old) or document_errors(new):
@@ -68,11 +66,14 @@ def differences(old: Snapshot, new: Snapshot, renames: Renames) -> list[Problem]
         Problem(NOT_EQUIVALENT, "The environment would be added or removed.", _HINT, environment=name)
         for name in before ^ after
     ]
+    inherited: list[InheritanceChange] = []
     for name in sorted(before & after):
-        found = list(Proof(old, new, name, renames).differences())
+        proof = Proof(old, new, name, renames)
+        found = list(proof.differences())
+        inherited += proof.inherited
         of_jobs = {(each.key, each.message) for each in found if each.who.job}
         problems += [_problem(name, each) for each in found if each.who.job or (each.key, each.message) not in of_jobs]
-    return unique(problems)
+    return unique(problems) or list(inheritance_warnings(inherited))
 
 
 def document_errors(snapshot: Snapshot) -> list[Problem]:
@@ -87,7 +88,7 @@ def document_errors(snapshot: Snapshot) -> list[Problem]:
 
 
 def _problem(environment: str, difference: Difference) -> Problem:
-    who, key, message, origin, old_name, hint, is_intended = difference
+    who, key, message, origin, old_name, hint = difference
     code = NOT_EQUIVALENT
     if old_name:
         what = old_name.removeprefix("run.")
@@ -98,7 +99,7 @@ def _problem(environment: str, difference: Difference) -> Problem:
         )
     file, line = (origin.file, origin.line) if origin else (None, None)
     label = Selection(environment, *who).label
-    return Problem(code, message, hint, file, line, environment, key, label, warning=is_intended)
+    return Problem(code, message, hint, file, line, environment, key, label)
 
 
 class Proof:
@@ -117,6 +118,8 @@ class Proof:
         self._shared: dict[str, list[Difference]] = {}
         self._needed: dict[str, set[str]] = defaultdict(set)
         """The keys that each job needs, for the jobs that have been compared."""
+        self.inherited: list[InheritanceChange] = []
+        """How the inheritance of variables that are not parameters changes. `differences` fills it."""
 
     def renamed(self, who: Who) -> Who:
         job, instance, customer = who
@@ -136,7 +139,9 @@ class Proof:
             before, after = _instances(self.old, job), _instances(self.new, self.renamed(job))
             yield from self._members("instance", before, after)
             yield from self._job(job, [who for who in before if self.renamed(who) in after])
-        yield from self._parameters()
+        changes = list(inheritance_changes(self._holders()))
+        self.inherited = [change for change in changes if not change.parameter]
+        yield from (self._parameter_difference(change, change.parameter) for change in changes if change.parameter)
 
     def compare(self, who: Who, key: str) -> Difference | None:
         """Compare a variable's declaration and its winning definition, but not the values of its inputs."""
@@ -230,62 +235,46 @@ class Proof:
         if set(one.os_variables) != set(other.os_variables):
             yield Difference(job, None, "The job's `os_variables` would change.")
 
-    def _parameters(self) -> Iterator[Difference]:
-        """Compare between which jobs each parameter is passed. Any job may run any other, so all of them count."""
-        found = list(self._job_variables(self._needed))
-        if any(v.before != v.after and (v.variable.parameter or v.variable.group == JOB) for v in found):
-            found += self._unaffected_job_variables()
-        by_old, by_new = defaultdict(list), defaultdict(list)
-        for each in found:
-            by_old[each.before].append(each)
-            by_new[each.after].append(each)
-        for sharing, is_lost in ((by_old, True), (by_new, False)):
-            for variables in sharing.values():
-                if one := next((each for each in variables if each.variable.parameter), None):
-                    others = [v for v in variables if (v.before, v.after) != (one.before, one.after)]
-                    if others := [other for other in others if other.job != one.job]:
-                        yield self._passing_difference(one, others, is_lost)
-
-    def _job_variables(self, needed: Mapping[str, set[str]]) -> Iterator[_JobVariable]:
-        passed = cache(self._passed)
-        for job, keys in needed.items():
-            for key in sorted(keys):
-                if found := passed(key, job if group_of(key) == JOB else None):
-                    yield _JobVariable(job, *found)
-
-    def _unaffected_job_variables(self) -> Iterator[_JobVariable]:
-        """Yield the variables of the jobs that are left out if only the affected part of a project is compared."""
+    def _holders(self) -> list[Holder]:
+        """Return the jobs' variables. If only a part of a project is compared, the other jobs may share them."""
+        found = list(holders(self.old, self.new, self.renamed, self._needed.items()))
         old, new = self.old.snapshot, self.new.snapshot
-        if isinstance(old, Subset) and isinstance(new, Subset):
+        if not (isinstance(old, Subset) and isinstance(new, Subset)):
+            return found
+
+        def is_only_renamed(each: Holder) -> bool:
+            has_new_group = JOB not in map(group_of, each.keys) and not old.whole.group(group_of(each.after.key))
+            return has_new_group and each.before[1:] == each.after[1:]
+
+        if not all(each.before == each.after or is_only_renamed(each) for each in found):
             proof = Proof(old.whole, new.whole, self.old.environment, self._renames)
             whole, needed = proof.old, defaultdict[str, set[str]](set)
             for job in (job for job in whole.jobs if job not in self.old.jobs):
                 for who in (Who(job), *_instances(whole, Who(job))):
                     needed[job] |= whole.needs(who, whole.names(job)).keys
-            yield from proof._job_variables(needed)
+            found += holders(whole, proof.new, self.renamed, needed.items())
+        return found
 
-    def _passed(self, key: str, job: str | None) -> tuple[Variable, str, str] | None:
-        """Return a variable with the keys under which it is passed before and after the change."""
-        before, after = (
-            self.old.variable(key, job),
-            self.new.variable(self.old.key(key, job), self.renamed(Who(job)).job),
-        )
-        return (before, passed_key(before), passed_key(after)) if before and after else None
-
-    def _passing_difference(self, one: _JobVariable, others: list[_JobVariable], is_lost: bool) -> Difference:
-        jobs = ", ".join(dict.fromkeys(other.job for other in others))
-        change = "no longer" if is_lost else "begin to"
-        message = f"When one job runs another, this parameter would {change} be passed between {one.job} and {jobs}."
-        changed = {Declared.of(each.variable.key, each.job) for each in (one, *others) if each.before != each.after}
-        is_intended = changed <= self._renames.exports
-        if is_intended:
-            hint = "Jobs share a parameter only if they export it under the same name."
-        elif is_lost:
-            staying = " ".join(f"--job {each.job}" for each in (one, *others) if each.before == each.after)
-            hint = f"Move it for all of these jobs together{f': add {staying}' if staying else ''}."
-        else:
-            hint = "Keep the parameters apart by renaming one first. To share one, change the jobs' `uses` yourself."
-        return Difference(Who(one.job), one.variable.key, message, one.variable, hint=hint, is_intended=is_intended)
+    def _parameter_difference(self, change: InheritanceChange, one: Holder) -> Difference:
+        apart = [each.job for each in change.holders if each.keys != one.keys or change.effect is Effect.WINNER]
+        jobs = listed([one.job, *sorted({*apart} - {one.job})])
+        message = f"When one job runs another, this parameter would begin to be passed between {jobs}."
+        hint = "Keep the parameters apart by renaming one first. To share one, change the jobs' `uses` yourself."
+        is_export = any(Declared.of(each.variable.key, each.job) in self._renames.exports for each in change.holders)
+        if change.effect is Effect.WINNER:
+            message = f"The jobs {jobs} share this parameter. Whether a child takes its parent's value would change."
+            hint = "Give it the same value in these jobs first, or leave it where it is."
+        elif change.effect is Effect.ENDS:
+            message = f"When one job runs another, this parameter would no longer be passed between {jobs}."
+            staying = [each for each in change.holders if is_export or each.before.key == each.after.key]
+            options = " ".join(dict.fromkeys(f"--job {each.job}" for each in staying))
+            hint = f"Move it for all of these jobs together{f': add {options}' if options else ''}."
+            if is_export:
+                command = f"ctx move {one.variable.name} --to GROUP {options}"
+                hint = f"To rename it for all of these jobs, run `{command}`, and then rename the group's variable."
+        elif is_export:
+            hint = "Choose a name that no other job declares, or leave out --rename-export."
+        return Difference(Who(one.job), one.variable.key, message, one.variable, hint=hint)
 
     def _names(self, who: Who, before: set[tuple[str, str]], after: set[tuple[str, str]]) -> Iterator[Difference]:
         """Compare which variables are selected, and their names wherever a runner can see or give them."""

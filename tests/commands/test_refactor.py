@@ -165,7 +165,7 @@ def test_the_jobs_most_common_values_go_to_the_group(folder):
     before = {f"schemas/jobs/{job}.yaml": f"variables:\n  n: {{default: {n}}}\n" for job, n in ("j1", "k2", "l2")}
     before |= {f"environments/Prod/jobs/{job}.yaml": f"n: {n}\n" for job, n in ("j7", "k7", "l8")}
     after = {f"schemas/jobs/{job}.yaml": "uses:\n  - g\n" for job in "jkl"} | {
-        "schemas/g.yaml": "variables:\n  n: {}\n",
+        "schemas/g.yaml": "variables:\n  n: {default: null}\n",
         "environments/Dev/g.yaml": "n: 2\n",
         "environments/Dev/jobs/j.yaml": "g.n: 1\n",
         "environments/Prod/g.yaml": "n: 7\n",
@@ -353,9 +353,21 @@ def test_a_parameter_that_the_same_jobs_share_may_move(folder, files, command):
     assert "warning" not in folder.write(ENVIRONMENTS | files).ok(*command.split()).err
 
 
-def test_renaming_a_parameters_export_warns_of_the_jobs_that_shared_it(folder):
-    result = folder.write(ENVIRONMENTS | OWN_DAYS).ok("rename", "variable", "day", "d", "--job", "p", "--rename-export")
-    assert "no longer be passed between c and p" in result.err
+def test_a_shared_parameters_export_is_renamed_for_all_its_jobs_or_not_at_all(folder):
+    before = folder.write(ENVIRONMENTS | OWN_DAYS).tree()
+    result = folder.run("rename", "variable", "day", "d", "--job", "p", "--rename-export")
+    assert (result.status, folder.tree()) == (1, before)
+    folder.ok(*result.err.split("`")[1].split()[1:])
+    folder.ok("rename", "variable", "GROUP.day", "d", "--rename-export")
+    assert [folder.ok("get", "d", "--env", "Dev", "--job", job).out for job in "pc"] == ["none\n"] * 2
+
+
+def test_tidy_does_not_restore_a_default_that_a_move_dropped(folder):
+    files = {f"schemas/jobs/{job}.yaml": f"variables: {{n: {{default: {job}}}}}" for job in "ab"}
+    files |= {f"environments/{name}/jobs/{job}.yaml": "n: same" for name in ("Dev", "Prod") for job in "ab"}
+    folder.write(ENVIRONMENTS | files).ok("move", "n", "--job", "a", "--job", "b", "--to", "g")
+    folder.ok("tidy", "--apply")
+    assert folder.write({"environments/Later.yaml": ""}).run("get", "n", "--env", "Later", "--job", "a").status == 1
 
 
 TABLES = {job: f"variables: {{table: {{default: {table}}}}}\n" for job, table in zip("abc", "oos", strict=True)}

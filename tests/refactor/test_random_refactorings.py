@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from random import Random
 
@@ -11,11 +12,13 @@ from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import DraftPlanner
 from configsvc.commands.shared.stores import Stores
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import Reference
+from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Refusal, errors
 from configsvc.providers.registry import Providers
+from configsvc.resolve.parent_values import ALL, GIVEN, is_worth_passing, to_passed
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.validate import validate
+from configsvc.review.inheritance import INHERITANCE
 from configsvc.workspace.folder import Workspace
 from tests.support.workspaces import NOW, Folder, problems
 
@@ -163,6 +166,30 @@ def exported(planner, selection, run):
     return {name: (v.reveal(), v.secret, v.variable.locked, reference(v)) for name, v in values.items()}
 
 
+def every_child(snapshot, jobs, customer):
+    """Export each job as the child of each other: once after --set of all that the parent has, once with `all`."""
+    found, planner, providers = {}, DraftPlanner(snapshot), Providers(ENVIRON, Path())
+    for parent in snapshot.job_names:
+        try:
+            values = export(
+                planner, Selection("Prod", parent, None, customer), Run(providers, NOW), Secrets.REVEAL
+            ).values
+        except Refusal:
+            continue
+        given = [to_passed(value, 1, parent)._replace(value=Reading("77")) for value in values.values()]
+        own = [to_passed(value, 0, parent) for value in values.values() if is_worth_passing(value, 0)]
+        for child, (inherit, passed) in product(snapshot.job_names, [(GIVEN, given), (ALL, own)]):
+            if child != parent:
+                run = Run(providers, NOW, passed=passed, inherit=inherit)
+                names = jobs.get(parent, parent), jobs.get(child, child), inherit
+                found[names] = plain_values(exported(planner, Selection("Prod", child, None, customer), run))
+    return found
+
+
+def plain_values(context):
+    return {name: value[:2] for name, value in context.items()} if isinstance(context, dict) else context
+
+
 def reference(value):
     source = value.definition and value.definition.source
     return source if isinstance(source, Reference) else None
@@ -205,7 +232,7 @@ def comments(files):
 
 
 def play(seed, root):
-    """Refactor one estate, and yield the kind of each step with the problems that refused it."""
+    """Refactor one estate, and yield each step's kind, the problems that refused it, and whether a child changed."""
     chance = Random(seed)
     folder = valid_estate(chance, root)
     workspace = Workspace(folder.root)
@@ -214,23 +241,30 @@ def play(seed, root):
         old = Snapshot(workspace).edited({})
         kind, change = random_refactoring(chance, workspace, f"new{step}")
         try:
-            renames = change().renames
+            done = change()
         except Refusal as refusal:
             assert documents(folder) == before
-            yield kind, refusal.problems
+            yield kind, refusal.problems, False
             continue
-        after, new = documents(folder), Snapshot(workspace)
+        after, new, renames = documents(folder), Snapshot(workspace), done.renames
         assert after != before
         expected = every_context(old, renames.jobs, renames.customers)
         assert every_context(new, {}, {}) == expected, (seed, step, kind)
         assert not errors(validate(new)), (seed, step, kind)
         assert comments(after) == comments(before), (seed, step, kind)
-        yield kind, ()
+        customer = old.customers("Prod")[0]
+        children = every_child(new, {}, renames.customers.get(customer, customer))
+        changed = [names for names, was in every_child(old, renames.jobs, customer).items() if children[names] != was]
+        warned = [set(re.findall(r"\w+", p.message)) for p in done.warnings if p.code == INHERITANCE]
+        assert all(any({*names[:2]} <= words for words in warned) for names in changed), (seed, step, kind)
+        assert "rename" not in kind or not warned, (seed, step, kind)
+        yield kind, (), bool(changed)
 
 
 def test_no_context_changes_and_most_refactorings_succeed(tmp_path):
     steps = [step for seed in range(ESTATES) for step in play(seed, tmp_path / str(seed))]
-    tried, made = Counter(kind for kind, _ in steps), Counter(kind for kind, refused in steps if not refused)
+    tried, made = Counter(kind for kind, *_ in steps), Counter(kind for kind, refused, _ in steps if not refused)
     assert len(tried) == 8
+    assert any(changed for *_, changed in steps)
     assert {kind for kind in tried if made[kind] <= tried[kind] / 2} == set()
     assert made.total() > 0.75 * len(steps)

@@ -14,6 +14,7 @@ from configsvc.refactor.side_effects import dropped_defaults, new_name_clashes
 from configsvc.resolve.validate import validate
 from configsvc.review.canonical import renamed_key
 from configsvc.review.equivalence import differences
+from configsvc.review.inheritance import INHERITANCE
 from configsvc.review.scope.affected import affected_by_edit
 from configsvc.workspace import ctx_lock
 from configsvc.workspace.draft import Draft, drafting
@@ -29,6 +30,11 @@ class Refactored(NamedTuple):
     """Those of `files` that were deleted."""
     moved: list[tuple[str, str]]
     """The old and new path of each file and folder that was moved."""
+
+    @property
+    def changes_inheritance(self) -> bool:
+        """Return whether a job may get other values when another job runs it. The warnings say which."""
+        return any(problem.code == INHERITANCE for problem in self.warnings)
 
 
 def refactor(workspace: Workspace, change: Callable[[Draft], Renames], dry_run: bool = False) -> Refactored:

@@ -27,7 +27,7 @@ def make_defaults(index: Index, draft: Draft, may_have_copies: bool) -> list[Fin
         own = {place: definition for place, definition in values.written.items() if values.is_own(place)}
         if len(own) < 2 or len(set(map(values.identity, own.values()))) > 1:
             continue
-        if _is_replaced_everywhere(values, {place.environment for place in own}):
+        if index.is_shared_parameter(values) or _is_replaced_everywhere(values, {place.environment for place in own}):
             continue
         definitions = list(own.values())
         default = definitions[0]._replace(origin=Origin(Layer.DEFAULT))
@@ -64,4 +64,4 @@ def _may_have_default(values: Values) -> bool:
     """Return whether a default may be added. A default or fallback that is there says what later environments get."""
     variable = values.variable
     is_decided = values.default is not None or any(map(values.is_own, values.fallbacks))
-    return not (is_decided or variable.secret or variable.per_customer or variable.distinct)
+    return not (is_decided or variable.secret or variable.parameter or variable.per_customer or variable.distinct)

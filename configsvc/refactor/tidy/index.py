@@ -1,6 +1,7 @@
 """Index a Snapshot's definitions by variable, and decide which of them may be edited."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
@@ -64,6 +65,18 @@ class Index:
         is_plain = self.is_editable(variable.file) and (variable.file, variable.line) not in self._warned
         was_secret = self.snapshot.was_secret(variable, values.schema.name)
         return is_plain and not was_secret and all(map(self.is_movable, values.definitions))
+
+    def is_shared_parameter(self, values: Values) -> bool:
+        """Return whether jobs may pass each other their values from the files. Whose wins depends on where it is."""
+        if values.schema.is_job:
+            return values.variable.exported_name in self._shared_parameters
+        return values.variable.parameter and any(place.job for place in values.effective)
+
+    @cached_property
+    def _shared_parameters(self) -> set[str]:
+        own = [variable for job in self.snapshot.jobs() for variable in job.variables.values()]
+        declarations = Counter(variable.exported_name for variable in own)
+        return {v.exported_name for v in own if v.parameter and declarations[v.exported_name] > 1}
 
     def signature(self, values: Values) -> Hashable:
         """Return what is equal for variables that are declared alike and that every environment gives the same.

@@ -29,13 +29,12 @@ def find_repeated_variables(index: Index) -> tuple[list[Finding], Renames]:
     for values in index.values.values():
         if values.schema.is_job and _may_move(values) and index.is_rewritable(values):
             copies[index.signature(values)].append(values)
-    own_variables = [variable for job in index.snapshot.jobs() for variable in job.variables.values()]
-    declarations = Counter(variable.exported_name for variable in own_variables)
-    parameters = {variable.exported_name for variable in own_variables if variable.parameter}
+    declarations = Counter(v.exported_name for job in index.snapshot.jobs() for v in job.variables.values())
     by_jobs: dict[tuple[str, ...], list[Values]] = defaultdict(list)
     for found in (found for found in copies.values() if len(found) >= _MIN_JOBS):
         # A parent run passes a parameter to the jobs that declare its name, which needs all of them to move together.
-        if (name := found[0].variable.exported_name) not in parameters or len(found) == declarations[name]:
+        is_everywhere = len(found) == declarations[found[0].variable.exported_name]
+        if not index.is_shared_parameter(found[0]) or (is_everywhere and all(map(_has_only_a_default, found))):
             by_jobs[tuple(values.schema.name for values in found)].append(found[0])
     names, findings, moved = _GroupNames(index), [], dict[Declared, Declared]()
     exported = [v.exported_name for group in index.snapshot.groups() for v in group.variables.values() if v.export]
@@ -62,6 +61,11 @@ def _may_move(values: Values) -> bool:
         return False
     needs = (key for definition in values.definitions for key in inputs(definition.source))
     return not any(place.customer for place in values.written) and all(group_of(key) == JOB for key in needs)
+
+
+def _has_only_a_default(values: Values) -> bool:
+    """Return whether a parent and its child have the same value, so that it does not matter whose wins."""
+    return not values.effective and not (values.default and inputs(values.default.source))
 
 
 def _self_contained(variables: list[Values]) -> list[Values]:

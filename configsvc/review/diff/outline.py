@@ -13,7 +13,7 @@ from configsvc.model.data import as_json
 from configsvc.model.definitions import MASK, Layer
 from configsvc.model.diff import ADDED, CHANGED, MERGED, MOVED, REMOVED, RENAMED, Change, Declaration, Diff, Move
 from configsvc.model.references import list_kinds
-from configsvc.model.text import counted
+from configsvc.model.text import counted, listed
 from configsvc.review.diff.display import Marked, format_pair, format_value, marked_pair, visible
 
 SIGNS = {ADDED: "+", REMOVED: "-", CHANGED: "~"}
@@ -213,7 +213,10 @@ def summary(diff: Diff, between: bool) -> str:
         return f"{done}. " * bool(done) + _counts(rest, between)
     others = len(rest.declarations) + len(rest.changes)
     done = ", ".join(filter(None, (done, counted(others, "other change") * bool(others))))
-    return f"{done}: no job gets anything different." if done else "No job gets anything different."
+    same = f"{done}: no job gets anything different" if done else "No job gets anything different"
+    if refactoring.inherited:
+        return f"{same}, unless another job runs it and passes {listed([*refactoring.inherited], _MAX_NAMES_SHOWN)}."
+    return f"{same}."
 
 
 def _counts(diff: Diff, between: bool) -> str:

@@ -53,7 +53,7 @@ def compared(
 def _refactoring_page(request: Request, diff: Diff, wanted: str, labels: tuple[str, str]) -> Shown:
     """Return one page of a refactoring. The first has the moves, and the declarations that belong to no schema."""
     assert diff.refactoring
-    moves, changes, declarations, _, proved = diff.refactoring
+    moves, changes, declarations, _, proved, inherited = diff.refactoring
     subjects = sorted({*map(subject_of, changes), *(item.schema for item in declarations)} - {""})
     listing = paged(request, filter_by_group(subjects, wanted), _SUBJECTS_PER_PAGE)
     shown = {*listing.rows, *[""] * (listing.number == 1 and not wanted)}
@@ -63,6 +63,7 @@ def _refactoring_page(request: Request, diff: Diff, wanted: str, labels: tuple[s
         tuple(item for item in declarations if item.schema in shown),
         (),
         proved,
+        inherited,
     )
     return Shown(outline(diff._replace(refactoring=part, knows_jobs=False), *labels), Paged(*listing))
 

@@ -15,6 +15,7 @@ from configsvc.review.diff.refactoring.declarations import RemainingDeclarations
 from configsvc.review.diff.refactoring.moves import Moves
 from configsvc.review.diff.refactoring.values import RemainingValues
 from configsvc.review.equivalence import document_errors
+from configsvc.review.inheritance import changed_keys
 from configsvc.review.secret_history import with_combined_secrets
 
 
@@ -58,12 +59,15 @@ def with_refactoring(old: Snapshot, new: Snapshot, diff: Diff, job: str | None =
         affected |= jobs  # The Diff does not compare a renamed customer's values with their earlier ones.
     if has_all and not any(d.who.customer and not d.key for own in found.values() for d in own):
         affected &= jobs  # The proof does not say which jobs an added or removed environment or customer affects.
+    is_proved = has_all and not any(found.values()) and not any(_is_partial(side) for side in (old, new))
+    inherited = {key for proof in moves.proofs.values() for each in proof.inherited for key in changed_keys(each)}
     refactoring = Refactoring(
         tuple(listed_moves),
         tuple(sorted(changes, key=sort_key)),
         tuple(item for item in declarations if job is None or applies_to_job(item, renamed.get(job, job), old, new)),
         tuple(sorted(affected)),
-        has_all and not any(found.values()) and not any(_is_partial(side) for side in (old, new)),
+        is_proved,
+        tuple(sorted(inherited)) if is_proved else (),
     )
     return diff._replace(refactoring=refactoring)
 
