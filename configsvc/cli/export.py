@@ -1,6 +1,7 @@
 """`ctx export`."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import click
@@ -59,7 +60,7 @@ def _format_notes(file: Path, output: str, chosen: bool, separator: str | None) 
 
 
 @click.command()
-@request_options
+@partial(request_options, prefetch=True)
 @click.option(
     "--format",
     "output",

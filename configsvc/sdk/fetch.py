@@ -63,7 +63,7 @@ def fetch(
     """Return the whole, valid context, or raise Refusal with every problem. The environment defaults to CTX_ENV."""
     arguments = read_arguments(environment, options, max_stale)
     with closing(arguments.stores()) as stores:
-        planner, run = arguments.planner(stores), arguments.run(stores)
+        planner, run = arguments.planner(stores, prefetch=True), arguments.run(stores)
         context = export.export(planner, arguments.selection, run, export.Secrets.REVEAL, arguments.qualify)
     log_warnings(context.warnings)
     return Context(context)

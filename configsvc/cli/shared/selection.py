@@ -163,8 +163,11 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_arguments
 
 
-def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add all the selection options, open the store, and pass a Request to the command as `request`."""
+def request_options(command: Callable[..., Any], prefetch: bool = False) -> Callable[..., Any]:
+    """Add all the selection options, open the store, and pass a Request to the command as `request`.
+
+    `prefetch` is for a command that reads every reference of the context.
+    """
 
     @selection_options
     @wraps(command)
@@ -172,6 +175,7 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
         context = click.get_current_context()
         found = context.meta["stores"] = arguments.stores()
         context.call_on_close(found.close)
-        return command(request=Request(arguments.planner(found), arguments.selection, arguments.run(found)), **rest)
+        planner = arguments.planner(found, prefetch)
+        return command(request=Request(planner, arguments.selection, arguments.run(found)), **rest)
 
     return with_request

@@ -294,7 +294,7 @@ class _Launcher:
     def _planner(self, revision: int | None) -> Planner:
         arguments = self._arguments if revision is None else self._arguments._replace(at=str(revision))
         # Later plans are for child jobs, whose parent passes them values, or for other rows.
-        return arguments.planner(self._stores, has_more_overrides=bool(revision or self._options.each))
+        return arguments.planner(self._stores, prefetch=not (revision or self._options.each))
 
     def _tree(self, private: Path) -> Tree:
         arguments, plan, workspace = self._arguments, self._contexts.first, self._stores.workspace

@@ -88,8 +88,9 @@ class Arguments(NamedTuple):
             )
         return stores
 
-    def planner(self, stores: Stores, has_more_overrides: bool = False) -> Planner:
-        prefetch = self.overrides_only_by_name and not has_more_overrides
+    def planner(self, stores: Stores, prefetch: bool = False) -> Planner:
+        """Return the planner. `prefetch` is for a caller that needs the whole context, and overrides nothing more."""
+        prefetch = prefetch and self.overrides_only_by_name
         return stores.planner(self.at, self.draft, self.max_stale, self.overridden, prefetch)
 
     def run(self, stores: Stores) -> Run:

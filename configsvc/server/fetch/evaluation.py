@@ -14,12 +14,12 @@ from configsvc.commands.shared.fill import Run
 from configsvc.db.project_state import StateRow
 from configsvc.model.access import Allowance, Caller
 from configsvc.model.data import Data, as_json
-from configsvc.model.definitions import Definition, Layer, Reference, references
+from configsvc.model.definitions import Definition, Layer, Reference
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, closest
 from configsvc.model.references import FILE
 from configsvc.resolve.context import context_of
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
-from configsvc.resolve.plan import Plan, Selection, unread_references
+from configsvc.resolve.plan import Plan, Selection, restrict_plan, unread_references
 from configsvc.resolve.plan_json import readings_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
 from configsvc.server.audit import Event, fetched, known_keys
@@ -169,12 +169,13 @@ def references_event(served: Served, readings: Readings) -> Event:
 
 
 def _still_needed(plan: Plan, allowed: list[Reference], overridden: list[str]) -> list[Reference]:
-    """Leave out the references that only overridden variables use."""
+    """Leave out the references that only the overridden variables and their inputs use."""
     if not overridden:
         return allowed
-    others = (plan.entries[key] for key in plan.entries.keys() - set(overridden))
-    used = {reference for entry in others for reference in references(entry.source)}
-    return [reference for reference in allowed if reference in used]
+    entries = plan.entries | {key: plan.entries[key]._replace(definitions=()) for key in overridden}
+    plan = restrict_plan(plan._replace(entries=entries), plan.selected)
+    needed = set(unread_references(plan, plan.entries))
+    return [reference for reference in allowed if reference in needed]
 
 
 def _apply_overrides(

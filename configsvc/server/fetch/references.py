@@ -34,9 +34,7 @@ class ReferenceHandler:
         request_context.selection, arrived = fetch_request.selection, time.monotonic()
         state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
         require_selection(caller, FETCH, fetch_request.selection)
-        answer = await self._response_cache.answer(state, Fetch(fetch_request, caller), request_context)
-        revision, served = answer.revision, answer.served
-        assert served
+        revision, served = await self._response_cache.served(state, Fetch(fetch_request, caller), request_context)
         if not set(wanted) <= set(served.references):
             hint = "The server reads only what is in this plan, and allowed for its environment. Fetch the plan again."
             raise denied("may not have the server read these references", hint, caller)

@@ -6,23 +6,26 @@ import time
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
+from configsvc.db.project_state import StateRow
 from configsvc.model.limits import KIB, MIB
 from configsvc.model.problems import Refusal
 from configsvc.server.audit import Event
-from configsvc.server.fetch.evaluation import Answer, AnswerBuilder, Fetch, NeedsCredentials, leased_body
+from configsvc.server.fetch.evaluation import Answer, AnswerBuilder, Fetch, NeedsCredentials, Served, leased_body
 from configsvc.server.fetch.request import FetchRequest, ResponseBody
 from configsvc.server.fetch.revisions import Revisions
 from configsvc.server.fetch.sources import Sources
 from configsvc.server.http.replies import is_overloaded
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.metrics import Metrics
+from configsvc.server.settings import QUEUED_REQUESTS
 from configsvc.server.state_tracker import ProjectState
 from configsvc.server.thread_pool import SingleFlight, cache_if_fits
 from configsvc.server.work_queue import WorkQueue
 
 _MAX_BYTES = 32 * MIB
+_SERVED_SECONDS = 15
 
 
 class ResponseCache:
@@ -36,6 +39,8 @@ class ResponseCache:
         self._metrics = metrics
         self._flights = SingleFlight()
         self._answers: LRUCache[Hashable, Answer] = LRUCache(_MAX_BYTES, _size)
+        self._served: TTLCache[Hashable, Served] = TTLCache(2 * QUEUED_REQUESTS, _SERVED_SECONDS)
+        """For the plans built last. Their runners may ask for references next, when the plan has been evicted."""
 
     async def answer(
         self,
@@ -72,6 +77,14 @@ class ResponseCache:
                 if not is_overloaded(refusal) or (request_context and self._queue.refuses(request_context, arrived)):
                     raise
 
+    async def served(self, state: ProjectState, fetch: Fetch, request_context: RequestContext) -> tuple[int, Served]:
+        """Return the revision of the plan that a fetch describes, and what the server may read for it."""
+        number = (await self._revisions.open(state, fetch.request.at)).number
+        if not (served := self._served.get(_served_key(fetch, state.row, number))):
+            served = (await self.answer(state, fetch, request_context)).served
+        assert served
+        return number, served
+
     async def leased(
         self, fetch_request: FetchRequest, incomplete: NeedsCredentials, created: Callable[[str], None]
     ) -> tuple[ResponseBody, Event]:
@@ -102,6 +115,8 @@ class ResponseCache:
         return self._store(fetch, built)
 
     def _store(self, fetch: Fetch, answer: Answer) -> Answer:
+        if answer.served and answer.served.references:
+            self._served[_served_key(fetch, answer.row, answer.revision)] = answer.served
         if not fetch.posted:
             cache_if_fits(self._answers, fetch.key, answer)
             if answer.content and answer.until < math.inf:
@@ -114,6 +129,11 @@ class ResponseCache:
         """Drop an answer's content, so that a secret does not stay in memory unused."""
         if (answer := self._answers.get(key)) and answer.until <= until:
             self._answers[key] = answer._replace(content=None)
+
+
+def _served_key(fetch: Fetch, row: StateRow | None, revision: int) -> Hashable:
+    request = fetch.request
+    return request.project, row, revision, request.selection, request.name, hash(request.overridden)
 
 
 def _size(answer: Answer) -> int:

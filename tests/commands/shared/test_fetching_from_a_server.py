@@ -80,11 +80,11 @@ def test_only_the_names_of_overrides_are_sent(runner):
     )
 
 
-@pytest.mark.parametrize("command", ["get url", "explain password"])
+@pytest.mark.parametrize("command", ["get url", "explain password", "check"])
 def test_a_secret_that_is_not_needed_is_not_asked_for(runner, command):
-    runner.ok(*command.split(), "--job=load")
+    runner.run(*command.split(), "--job=load")
 
-    assert [request.method for request in runner.relay.requests] == ["GET"]
+    assert [(request.method, request.headers["Prefer"]) for request in runner.relay.requests] == [("GET", None)]
 
 
 @pytest.mark.parametrize("command", [["export", "--reveal"], ["run", "--no-mask", "--", "printenv", "password"]])
@@ -116,6 +116,17 @@ def test_the_server_does_not_send_a_secret_that_the_run_overrides(runner, how, c
     assert capfd.readouterr().out == "mine\n"
     assert replies
     assert CANARY not in repr(replies)
+
+
+def test_the_server_does_not_send_the_secret_input_of_an_overridden_value(runner):
+    job = 'variables:\n  login: {secret: true, default: {template: "etl/${db.password}"}}\n'
+    runner.project.publish({"schemas/jobs/load.yaml": job})
+    replies = []
+    runner.interfere = lambda request: replies.append(runner.forward(request)) or replies[-1]
+
+    assert runner.export().json == {"login": f"etl/{CANARY}"}
+    assert runner.export("--set=login=mine").json == {"login": "mine"}
+    assert [CANARY in repr(reply) for reply in replies] == [True, False]
 
 
 def test_a_push_between_the_two_requests_mixes_nothing(runner):
