@@ -91,6 +91,8 @@ class Report:
     """The differences from the source where the workspace was left unchanged."""
     replaced: list[Problem] = field(default_factory=list)
     """The differences where --overwrite replaced the workspace's version with the source's."""
+    joined: list[Problem] = field(default_factory=list)
+    """The references that --join-references replaced, each with its replacement."""
     left_out: list[Problem] = field(default_factory=list)
     to_do: list[Problem] = field(default_factory=list)
     suspicious: list[Problem] = field(default_factory=list)

@@ -26,6 +26,7 @@ _STATE_MEANINGS = {
 }
 _SECTIONS = {
     "replaced": "Replaced",
+    "joined": "Joined references",
     "kept": "Left unchanged in the files",
     "to_do": "Needs manual work",
     "warnings": "Warnings",
@@ -140,6 +141,8 @@ def print_summary(report: Report, saved: Saved, dry_run: bool, commands: Command
         lines += [line for text in texts for line in _wrapped(text)]
     if len(remarks := [*dict.fromkeys(report.notes + report.left_out)]) <= _FEW:
         lines += [line for remark in remarks for line in _wrapped(_briefly(remark))]
+    # These are never cut short, since a later import cannot list them.
+    say(*(problem.message for problem in dict.fromkeys(report.joined)))
     pending = [secret for secret in report.secrets if secret.state not in _DONE]
     shown = pending if len(pending) <= _FEW else []
     sections = _sections(report, saved)

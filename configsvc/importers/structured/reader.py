@@ -3,6 +3,7 @@
 A file is for the environment that its path names, has a section for each, or is shared by all.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,6 +27,7 @@ from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import Problem, Refusal
 
 _ENDINGS = {"json": (".json",), "yaml": (".yaml", ".yml"), "toml": (".toml",)}
+_SETTINGS_NAME = re.compile(r"config|setting|(?<![a-z])(conf|cfg)(?![a-z])", re.IGNORECASE)
 
 
 def read_json(source: Path, options: ReadOptions) -> Found:
@@ -116,7 +118,18 @@ class _Settings:
             }
         self._documents = documents
         self._is_nested = self._choose_to_flatten(may_be_airflow=kind == "json")
-        self._is_airflow = kind == "json" and not self._is_nested
+        self._airflow_files = {
+            name
+            for name, each in documents.items()
+            if kind == "json" and not self._is_nested
+            if not self._is_only_sections(each) or airflow.is_as_exported(each)
+        }
+
+    def _is_only_sections(self, document: Document) -> bool:
+        return all(
+            is_section_name(name, self._known) and (item.items is not None or item.data is None)
+            for name, item in document.items.items()
+        )
 
     def _choose_to_flatten(self, may_be_airflow: bool) -> bool:
         """Return the user's choice, from this import or an earlier one, or else what the file makes plain."""
@@ -136,14 +149,17 @@ class _Settings:
         if not (may_be_airflow and affected):
             return True
         is_export = all(map(airflow.is_as_exported, self._documents.values()))
-        names = (name for each in self._documents.values() for name in each.items)
-        has_sections = all(is_section_name(name, self._known) for name in names)
+        has_sections = all(map(self._is_only_sections, self._documents.values()))
         if has_sections and not is_export:
             return True
         name, item = min(affected.items(), key=lambda entry: entry[0])
-        if is_export and not has_sections:
+        is_named_settings = any(_SETTINGS_NAME.search(Path(file).name) for file in self._documents)
+        if is_export and not (has_sections or is_named_settings):
             message = "The file is laid out as Airflow's export, so each top-level name is one variable."
-            hint = "If it is a file of settings, import it with --flatten instead."
+            hint = (
+                "If it is a file of settings, import it with --flatten. "
+                "That does not remove the variables that hold whole objects, so delete those if they were imported."
+            )
             self._found.to_do.append(Problem("not-flattened", message, hint, item.file))
             return False
         what = "an object" if item.items else "a placeholder"
@@ -169,13 +185,14 @@ class _Settings:
                 for environment in environments
                 if (layers := self._layers(group_files, environment))
             }
-            group = add_group(self._found, name, values, "airflow" if self._is_airflow else None)
+            group = add_group(self._found, name, values, "airflow" if self._airflow_files else None)
             for key, variable in group.variables.items():
                 variable.description = self._descriptions.get(key, "")
 
     def _sections(self, file: EnvironmentFile) -> Sections:
         document, to_do = self._documents[file.name], self._found.to_do
-        sections = None if self._is_airflow else find_sections(document, self._known, self._is_nested, to_do)
+        is_airflow = file.name in self._airflow_files
+        sections = None if is_airflow else find_sections(document, self._known, self._is_nested, to_do)
         if sections and not self._has_other_sections(file, sections):
             # With no environment's section, `[default]` in prod.toml is for prod.
             if not sections.environments and file.environment:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from configsvc.documents.layout import Place
 from configsvc.documents.yaml.writer import Plain
 from configsvc.importers.environment_names import is_production
+from configsvc.importers.writer.edited_values import EditedValues
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Cell, Column, Incoming, Owner
@@ -83,13 +84,13 @@ def holders_at(place: Place | None, owner: Owner, column: Column, files: FileEdi
 
 class SecretReferences:
     def __init__(
-        self, incoming: Incoming, source: Incoming, files: FileEditor, record: ImportRecord, join: bool
+        self, incoming: Incoming, source: Incoming, files: FileEditor, record: ImportRecord, edited: EditedValues | None
     ) -> None:
         """Prepare to choose. `source` also has the jobs and environments that this import leaves out.
 
-        With `join`, the references that 0.2.0 made for the copies of a password are replaced by one.
+        If `edited` is given, the references that 0.2.0 made for the copies of a password are joined, except there.
         """
-        self._join, self._overwrite = join, files.overwrite
+        self._edited, self._overwrite = edited, files.overwrite
         self._record = record
         self._prefix = record.vault_prefix and record.vault_prefix.strip("/")
         before = files.before
@@ -103,6 +104,8 @@ class SecretReferences:
         }
         self._chosen: dict[tuple[str, str | None, str], Reference] = {}
         """The reference for the new uses of each password."""
+        self._copies: set[Reference] = set()
+        """Those of the chosen references that 0.2.0 made."""
         self._passwords: dict[Reference, tuple[str, str | None, str]] = {}
         """The password that each existing reference stands for."""
         imported = _all_uses(incoming, files)
@@ -119,7 +122,7 @@ class SecretReferences:
 
     def choose(self, use: PasswordUse) -> Reference:
         """Return the reference that a use of a password should have."""
-        if use.written and self._claim_existing_reference(use) and not self._is_copy(use):
+        if use.written and self._claim_existing_reference(use) and not self.joins(use):
             if use.written.kind == "vault" or not self._prefix:
                 return use.written
             if path := self._own_path(use):
@@ -133,19 +136,28 @@ class SecretReferences:
             passwords[target] = use.digest
             self._chosen[password] = Reference("vault" if self._prefix else "env", target)
             self._record.add(_CHOSEN, target)
+        elif self._chosen[password] in self._copies and self._chosen[password] != use.written:
+            self._record.add(_CHOSEN, self._chosen[password].target)
         return self._chosen[password]
 
     def replaces(self, use: PasswordUse) -> bool:
         """Return whether the workspace has an import's reference here, which is to be joined or moved to Vault."""
-        if self._is_copy(use):
+        if self.joins(use):
             return self._claim_existing_reference(use)
         if not (self._prefix and use.written and use.written.kind == "env" and self._claim_existing_reference(use)):
             return False
         return self._record.had(_CHOSEN, use.written.target) or bool(self._own_path(use))
 
-    def _is_copy(self, use: PasswordUse) -> bool:
-        """Return whether references are being joined, and 0.2.0 chose this one."""
-        return self._join and bool(self._own_path(use))
+    def joins(self, use: PasswordUse) -> bool:
+        """Return whether 0.2.0 chose this reference, and it is to be joined with the password's others."""
+        return self._edited is not None and not self._is_edited(use) and bool(self._own_path(use))
+
+    def _is_edited(self, use: PasswordUse) -> bool:
+        return self._edited is not None and self._edited.covers(use.owner, use.place)
+
+    def stays_apart(self, use: PasswordUse) -> bool:
+        """Return whether an edit keeps a reference that 0.2.0 chose from being joined."""
+        return self._is_edited(use) and bool(self._own_path(use))
 
     def has_own_reference(self, use: PasswordUse, reference: Reference) -> bool:
         """Return whether an environment that falls back on a password has a reference of its own for it."""
@@ -176,10 +188,13 @@ class SecretReferences:
         password, serves_others = self._password(use), use.written in self.other_uses.imported
         if (serves_others and self._overwrite) or self._passwords.setdefault(use.written, password) != password:
             return False
-        if self._is_copy(use):
+        if self.joins(use):
             is_shared = self._starts_with(use.written, [self._scope(use)])
-        if is_shared and not serves_others and (use.written.kind == "vault") == bool(self._prefix):
-            self._chosen.setdefault(password, use.written)
+        is_free = is_shared and not serves_others and not self._is_edited(use)
+        if is_free and password not in self._chosen and (use.written.kind == "vault") == bool(self._prefix):
+            self._chosen[password] = use.written
+            if self._own_path(use):
+                self._copies.add(use.written)
         return True
 
     def _starts_with(self, reference: Reference | None, scopes: list[str | None]) -> bool:

@@ -70,6 +70,8 @@ class ValueWriter:
         self._secrets: dict[tuple[Place | None, str], Secret] = {}
         self._moving: set[tuple[Place | None, str]] = set()
         """The places and variables whose reference is replaced even without --overwrite."""
+        self._joining: dict[tuple[Place | None, str], Reference] = {}
+        """The old reference of each place and variable that is being joined."""
         self.holders: dict[str, Holder] = {}
         self._own = {owner.place(environment): cell for environment, cell in column.values.items()}
         places = [None, *self._own, *column.overrides] if variable.file else []
@@ -136,6 +138,9 @@ class ValueWriter:
                 if not self._put(destination, holder.variable, _Rendered(value), None):
                     self._secrets.pop((destination, holder.variable.name), None)
         self._state.report.secrets += self._secrets.values()
+        for where, old in self._joining.items():
+            if (secret := self._secrets.get(where)) and secret.reference != old:
+                self._state.report.joined.append(Problem("joined", f"{old} is replaced by {secret.reference}."))
 
     def _comes_from_group(self, place: Place, holder: Holder, value: Plain) -> bool:
         """Return whether a job already gets this value of a holder from the group, and still will after the import."""
@@ -365,6 +370,11 @@ class ValueWriter:
         reference = self._state.references.choose(use)
         if self._state.references.replaces(use):
             self._moving.add((place, name))
+        if use.written and self._state.references.joins(use):
+            self._joining[place, name] = use.written
+        elif self._state.references.stays_apart(use):
+            message = f"{use.written} is not joined, because the values that go with it differ from the source's."
+            self._state.report.notes.append(Problem("not-joined", message, environment=place and place.environment))
         reading, context = None if text is None else Reading(text), place and context_of(place)
         is_part = name != self._variable.name
         is_own = self._state.references.has_own_reference(use, reference)

@@ -4,12 +4,15 @@ Afterwards each job gets the same names and values in each environment as the so
 says otherwise. No text that looks secret is written, and nothing is replaced without `--overwrite`.
 """
 
+from copy import deepcopy
+
 from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.report import Report, Secret, WriteOptions
 from configsvc.importers.source_model import Found, FoundJob
 from configsvc.importers.writer.arrange import arrange, arrange_whole
+from configsvc.importers.writer.edited_values import EditedValues
 from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.fallbacks import place_values
 from configsvc.importers.writer.file_editor import FileEditor
@@ -44,6 +47,39 @@ def write(
     `is_partial` means that more sources will fill a new environment, so the other groups are not kept out of it.
     """
     before = Snapshot(draft.after)  # An environment may have been renamed in the draft.
+    edited = None
+    if options.join_references:  # A trial, which is not saved, finds where the workspace differs from the source.
+        trial, _ = _prepare(before, found, options._replace(overwrite=False), deepcopy(record), None, silently)
+        edited = EditedValues(trial.files, trial.report.kept)
+    state, incoming = _prepare(before, found, options, record, edited, progress)
+    files, existing, report = state.files, state.existing, state.report
+    place_values(files, incoming)
+    if not is_partial:
+        _keep_out_of_new_environments(files, existing, incoming, report)
+    for place in incoming.selections:
+        if files.may_add(place.stem, "exists", before.layout.path(place.stem) is not None, "The file"):
+            files.touch(place.stem)
+    files.save(draft, progress)
+    for name in existing.everywhere - set(Snapshot(draft.after).environment_names.values()):
+        draft.write(f"environments/{name}.yaml", b"")
+    report.suspicious += find_suspicious_values(incoming, files, report)
+    secrets_by_reference: dict[Reference, Secret] = {}
+    for secret in report.secrets:
+        secrets_by_reference.setdefault(secret.reference, secret).users[secret.user] = None
+    report.secrets = list(secrets_by_reference.values())
+    report.to_do += state.references.other_uses.mark(report.secrets)
+    return report
+
+
+def _prepare(
+    before: Snapshot,
+    found: Found,
+    options: WriteOptions,
+    record: ImportRecord,
+    edited: EditedValues | None,
+    progress: Progress,
+) -> tuple[WriterState, Incoming]:
+    """Collect the edits of all schemas and values, without saving them."""
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
     incoming = arrange(found, before, options, report, record)
     files = FileEditor(before, options.overwrite, report, record)
@@ -63,7 +99,7 @@ def write(
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
     record.flattened |= found.flattened
-    references = SecretReferences(incoming, source, files, record, options.join_references)
+    references = SecretReferences(incoming, source, files, record, edited)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
     state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})
     for owner in progress(incoming.owners, "Importing"):
@@ -78,22 +114,7 @@ def write(
         (report.jobs if owner.is_job else report.groups)[owner.name] = list(owner.columns)
         for column in owner.columns.values():
             report.overrides += sum(cell.environment == place.environment for place, cell in column.overrides.items())
-    place_values(files, incoming)
-    if not is_partial:
-        _keep_out_of_new_environments(files, existing, incoming, report)
-    for place in incoming.selections:
-        if files.may_add(place.stem, "exists", before.layout.path(place.stem) is not None, "The file"):
-            files.touch(place.stem)
-    files.save(draft, progress)
-    for name in existing.everywhere - set(Snapshot(draft.after).environment_names.values()):
-        draft.write(f"environments/{name}.yaml", b"")
-    report.suspicious += find_suspicious_values(incoming, files, report)
-    secrets_by_reference: dict[Reference, Secret] = {}
-    for secret in report.secrets:
-        secrets_by_reference.setdefault(secret.reference, secret).users[secret.user] = None
-    report.secrets = list(secrets_by_reference.values())
-    report.to_do += references.other_uses.mark(report.secrets)
-    return report
+    return state, incoming
 
 
 def _load_option(loads: tuple[Load, ...]) -> Plain:

@@ -208,6 +208,36 @@ def test_an_export_as_airflow_wrote_it_needs_no_option(folder, line_end):
     assert "--flatten" in json.dumps(report)
 
 
+@pytest.mark.parametrize("name", ["config.json", "appSettings.json", "db.conf.json"])
+def test_a_file_that_is_named_as_settings_is_not_taken_for_an_export(folder, name):
+    folder.write({name: json.dumps({"db": {"host": "x", "port": 5432}}, indent=4)})
+
+    assert "add --no-flatten" in folder.run("import", "json", name, "--env=dev").err
+
+
+def test_the_hint_says_that_flattening_later_keeps_the_whole_variables(folder):
+    files = {"out.json": json.dumps({"db": {"host": "x"}}, indent=4)}
+    [problem] = import_files(folder, "json", files, "--env=dev")["to_do"]
+    import_files(folder, "json", files, "--env=dev", "--flatten")
+
+    assert exported(folder, "dev") == {"db": {"host": "x"}, "db.host": "x"}
+    assert "does not remove" in problem["hint"]
+
+
+@pytest.mark.parametrize("kind", ["json", "yaml"])
+def test_sections_are_environments_without_flattening_too(folder, kind):
+    import_files(folder, kind, {f"s.{kind}": '{"dev": {"db": {"a": 1}}, "prod": {"db": {"a": 2}}}'}, "--no-flatten")
+
+    assert (exported(folder, "dev"), exported(folder, "prod")) == ({"db": {"a": 1}}, {"db": {"a": 2}})
+
+
+def test_sections_in_airflows_layout_are_variables_without_flattening(folder):
+    values = {"dev": {"b": 1}, "prod": {"b": 2}}
+    import_files(folder, "json", {"out.json": json.dumps(values, indent=4)}, "--env=Test", "--no-flatten")
+
+    assert exported(folder, "Test") == values
+
+
 def test_sections_in_airflows_layout_are_refused(folder):
     folder.write({"out.json": json.dumps({"dev": {"b": 1}, "prod": {"b": 2}}, indent=4)})
 

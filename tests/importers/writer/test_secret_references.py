@@ -1,9 +1,12 @@
 """One password in the source is one reference, with a short name that later imports keep."""
 
 import json
+import re
 
 import pytest
 
+from configsvc.cli.shared.import_report import Commands, print_summary
+from configsvc.commands.shared.save import Saved
 from configsvc.importers.source_model import FoundJob, FoundVariable
 from tests.importers.writer.test_repeated_import import edit
 from tests.importers.writer.test_write import SECRET, bring, estate, given, group, value, variable
@@ -147,18 +150,60 @@ def test_the_references_of_0_2_0_stay_apart_in_vault(copied):
 
 
 @pytest.mark.parametrize("prefix", [None, "secret/etl"])
-def test_the_references_of_0_2_0_can_be_joined_without_losing_edits(copied, prefix):
+def test_the_references_of_0_2_0_can_be_joined(copied, prefix):
     old = [f"{{vault: '{prefix}/{n}/db#pwd'}}" if prefix else f"{{env: {n.upper()}_DB_PWD}}" for n in ("Dev", "Prod")]
     copied.write({"environments/Dev/db.yaml": f"host: h\npwd: {old[0]}\n"})
-    copied.write({"environments/Prod/db.yaml": f"host: edited\npwd: {old[1]}\n"})
+    copied.write({"environments/Prod/db.yaml": f"host: h\npwd: {old[1]}\n"})
 
     report = bring(copied, copied_source(), join_references=True, vault_prefix=prefix)
 
     assert targets(report) == ["secret/etl/Dev/db#pwd" if prefix else "DEV_DB_PWD"]
     assert targets(report)[0] in copied.text("environments/Prod/db.yaml")
-    assert "edited" in copied.text("environments/Prod/db.yaml")
+    [joined] = report.joined
+    assert ("secret/etl/Prod/db#pwd" if prefix else "PROD_DB_PWD") in joined.message.partition(" is ")[0]
+    assert targets(report)[0] in joined.message.partition(" is ")[2]
     assert targets(bring(copied, copied_source())) == targets(report)
     copied.ok("validate")
+
+
+@pytest.mark.parametrize("edit", ["db.host=edited", "db.added=1"])
+def test_an_environment_that_was_edited_is_not_joined(copied, edit):
+    copied.ok("declare", "db.added", "--type=int", "--default=0")
+    copied.ok("set", edit, "--env=Prod")
+    before = copied.text("environments/Prod/db.yaml")
+
+    report = bring(copied, copied_source(), join_references=True)
+
+    assert (targets(report), report.joined) == (["DEV_DB_PWD", "PROD_DB_PWD"], [])
+    assert [problem.environment for problem in report.notes if problem.code == "not-joined"] == ["Prod"]
+    assert copied.text("environments/Prod/db.yaml") == before
+
+
+def test_nothing_is_joined_to_an_environment_that_was_edited(copied):
+    copied.ok("set", "db.host=edited", "--env=Dev")
+
+    bring(copied, copied_source(), join_references=True)
+
+    assert "DEV_DB_PWD}" not in copied.text("environments/Prod/db.yaml")
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_the_summary_lists_each_joined_reference(copied, capsys, dry_run):
+    report = bring(copied, copied_source(), join_references=True, dry_run=dry_run)
+
+    print_summary(report, Saved([], []), dry_run, Commands([], []))
+
+    assert re.search(r"PROD_DB_PWD is replaced by \S*DEV_DB_PWD", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("added", [(), ("QA",)])
+def test_all_users_of_a_joined_reference_move_to_vault(copied, added):
+    bring(copied, copied_source(*added), join_references=not added)
+
+    report = bring(copied, copied_source(*added), vault_prefix="secret/etl")
+
+    assert (targets(report)[0], len(targets(report)), report.kept) == ("secret/etl/Dev/db#pwd", 1 + len(added), [])
+    assert [path for path, text in copied.tree().items() if path.endswith(".yaml") and "DEV_DB_PWD" in str(text)] == []
 
 
 def test_joining_keeps_a_reference_that_someone_chose(copied):

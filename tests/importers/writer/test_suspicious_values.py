@@ -27,3 +27,33 @@ def test_borrowed_values_are_reported_until_the_password_is_replaced_too(folder)
     assert codes(folder, found) == ["borrowed-values"]
     folder.ok("set", "db.pwd={env: OWN}", "--env=Prod")
     assert codes(folder, found) == []
+
+
+def test_borrowed_values_are_reported_until_the_environment_states_each(folder):
+    values = variable("host", Dev="h"), variable("port", Dev="1"), variable("timeout", Dev="5")
+    found = estate(group("db", *values, default_environment="Dev"), group("mail", variable("a", Dev="d", Prod="p")))
+    bring(folder, found)
+
+    folder.ok("set", "db.timeout=9", "--env=Prod")
+    [problem] = bring(folder, found).suspicious
+    assert (problem.code, problem.message) == ("borrowed-values", "The group db has Dev's host and port in Prod.")
+    folder.write({"environments/Prod/db.yaml": "timeout: 9\nhost: own\nport: 1\n"})
+    assert codes(folder, found) == []
+
+
+def test_same_values_are_reported_after_an_unrelated_edit(folder):
+    found = estate(group("db", variable("host", Dev="h", Prod="h"), variable("timeout", Dev="5", Prod="5")))
+    bring(folder, found)
+
+    folder.ok("set", "db.timeout=9", "--env=Prod")
+    assert codes(folder, found) == ["same-values"]
+    folder.ok("set", "db.host=own", "--env=Dev")
+    assert codes(folder, found) == []
+
+
+def test_drift_is_reported_when_only_the_source_has_changed(folder):
+    def found(text):
+        job, copy = FoundJob("j", default_environment="Dev"), FoundOverride("Dev", "g", "a", value(text), "j")
+        return estate(group("g", variable("a", Dev="1")), job, overrides=[copy])
+
+    assert codes(folder, found("2")) == codes(folder, found("3")) == ["drift"]
