@@ -4,7 +4,7 @@ import click
 
 from configsvc.cli.shared.invocation import stores, workspace
 from configsvc.cli.shared.options import completer_for, directory_option, name_option, store_options
-from configsvc.cli.shared.refactoring import dry_run_option, run_refactoring, yes_option
+from configsvc.cli.shared.refactoring import dry_run_option, run_refactoring
 from configsvc.commands import refactor
 
 
@@ -33,7 +33,7 @@ def group(old: str, new: str, dry_run: bool) -> None:
     Example:
       ctx rename group hr_db people_db
     """
-    run_refactoring(lambda dry: refactor.rename_group(workspace(), old, new, dry), dry_run)
+    run_refactoring(lambda: refactor.rename_group(workspace(), old, new, dry_run), dry_run)
 
 
 @rename.command()
@@ -43,8 +43,7 @@ def group(old: str, new: str, dry_run: bool) -> None:
 @name_option("--job", "job", "Rename one of this job's own variables.")
 @click.option("--rename-export", is_flag=True, help="Also change the name that jobs get.")
 @dry_run_option
-@yes_option
-def variable(old: str, new: str, job: str | None, rename_export: bool, dry_run: bool, yes: bool) -> None:
+def variable(old: str, new: str, job: str | None, rename_export: bool, dry_run: bool) -> None:
     """Rename a variable. Jobs still get it under its old name, through `export_as`.
 
     OLD is GROUP.NAME. NEW is GROUP.NAME, or a name in the same group.
@@ -53,7 +52,7 @@ def variable(old: str, new: str, job: str | None, rename_export: bool, dry_run: 
     Example:
       ctx rename variable hr_db.host hr_db.server
     """
-    run_refactoring(lambda dry: refactor.rename_variable(workspace(), old, new, job, rename_export, dry), dry_run, yes)
+    run_refactoring(lambda: refactor.rename_variable(workspace(), old, new, job, rename_export, dry_run), dry_run)
 
 
 @rename.command()
@@ -68,7 +67,7 @@ def job(old: str, new: str, dry_run: bool) -> None:
     Example:
       ctx rename job load_employees load_staff
     """
-    run_refactoring(lambda dry: refactor.rename_job_or_customer(stores(), "job", old, new, dry), dry_run)
+    run_refactoring(lambda: refactor.rename_job_or_customer(stores(), "job", old, new, dry_run), dry_run)
 
 
 @rename.command()
@@ -83,4 +82,4 @@ def customer(old: str, new: str, dry_run: bool) -> None:
     Example:
       ctx rename customer acme acme_group
     """
-    run_refactoring(lambda dry: refactor.rename_job_or_customer(stores(), "customer", old, new, dry), dry_run)
+    run_refactoring(lambda: refactor.rename_job_or_customer(stores(), "customer", old, new, dry_run), dry_run)

@@ -9,7 +9,7 @@ import click
 from configsvc.cli.shared.invocation import workspace
 from configsvc.cli.shared.options import format_option
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say, styled
-from configsvc.cli.shared.refactoring import conclusion, confirm_inheritance, yes_option
+from configsvc.cli.shared.refactoring import conclusion
 from configsvc.commands.tidy import TidyReport, apply_findings, list_findings
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal
@@ -31,16 +31,16 @@ _MESSAGE_WIDTH = 100
 
 
 @click.command()
-@click.option("--apply", is_flag=True, help="Make the changes that alter no context.")
+@click.option("--apply", is_flag=True, help="Make the changes that need no decision from you.")
 @click.option("--dry-run", is_flag=True, help="Check what --apply would do, but write nothing.")
-@yes_option
 @format_option("text", "json")
-def tidy(apply: bool, dry_run: bool, yes: bool, output: str) -> None:
+def tidy(apply: bool, dry_run: bool, output: str) -> None:
     """List what could be simpler in the files.
 
     --apply removes overrides that change nothing, makes repeated values one default or fallback, merges identical
     groups, moves variables that many jobs declare alike into a group, and deletes empty files. It is refused unless
-    every job gets what it got before. What no job gets is only listed.
+    every job, run alone, gets what it got before. A warning says what a parent run would pass differently. What no
+    job gets is only listed.
 
     \b
     Examples:
@@ -48,8 +48,6 @@ def tidy(apply: bool, dry_run: bool, yes: bool, output: str) -> None:
       ctx tidy --apply --dry-run
     """
     try:
-        if apply and not (dry_run or yes):
-            confirm_inheritance(lambda: apply_findings(workspace(), dry_run=True).saved)
         report = apply_findings(workspace(), dry_run) if apply or dry_run else list_findings(workspace())
     except Refusal as refusal:
         print_problems(refusal.problems)

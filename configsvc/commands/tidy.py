@@ -1,4 +1,4 @@
-"""List what could be simpler in a workspace, and make the changes that alter no context, for `ctx tidy`."""
+"""List what could be simpler in a workspace, and make the changes that need no decision, for `ctx tidy`."""
 
 from typing import NamedTuple
 

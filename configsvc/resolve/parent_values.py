@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from configsvc.model.data import as_json
-from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, Reading
+from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, Literal, Reading
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, Variable, group_of
@@ -111,9 +111,16 @@ def not_taken_warnings(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
 
 def child_value_wins(item: Passed, entries: Mapping[str, Entry]) -> bool:
     """Return whether the child keeps its value. The parent's files never win over the child's own overrides."""
-    return not item.stamp and keeps_own_value(entries[item.key])
+    entry = entries[item.key]
+    return not item.stamp and _keeps_own_value(entry.variable, entry.winner)
 
 
-def keeps_own_value(entry: Entry) -> bool:
-    is_overridden = entry.winner is not None and Layer.JOB <= entry.winner.origin.layer <= Layer.LOAD
-    return is_overridden or entry.variable.per_customer
+def offers_and_takes(variable: Variable, winner: Definition | None) -> tuple[bool, bool]:
+    """Return whether a run offers its value from the files to children, and whether it takes such a parent's value."""
+    offers = winner is not None and winner.source != Literal(None) and is_jobs_own(variable, winner)
+    return offers, not (variable.locked or _keeps_own_value(variable, winner))
+
+
+def _keeps_own_value(variable: Variable, winner: Definition | None) -> bool:
+    is_overridden = winner is not None and Layer.JOB <= winner.origin.layer <= Layer.LOAD
+    return is_overridden or variable.per_customer

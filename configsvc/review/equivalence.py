@@ -139,7 +139,9 @@ class Proof:
             before, after = _instances(self.old, job), _instances(self.new, self.renamed(job))
             yield from self._members("instance", before, after)
             yield from self._job(job, [who for who in before if self.renamed(who) in after])
-        changes = list(inheritance_changes(self._holders()))
+        snapshot = self.old.snapshot
+        job_count = len((snapshot.whole if isinstance(snapshot, Subset) else snapshot).job_names)
+        changes = list(inheritance_changes(self._holders(), job_count))
         self.inherited = [change for change in changes if not change.parameter]
         yield from (self._parameter_difference(change, change.parameter) for change in changes if change.parameter)
 
@@ -264,6 +266,9 @@ class Proof:
         if change.effect is Effect.WINNER:
             message = f"The jobs {jobs} share this parameter. Whether a child takes its parent's value would change."
             hint = "Give it the same value in these jobs first, or leave it where it is."
+            if set(apart) == {one.job}:
+                message = "When this job runs itself, whether the child takes its parent's value would change."
+                hint = "Leave the parameter where it is."
         elif change.effect is Effect.ENDS:
             message = f"When one job runs another, this parameter would no longer be passed between {jobs}."
             staying = [each for each in change.holders if is_export or each.before.key == each.after.key]

@@ -1,6 +1,6 @@
 """Find how a change alters what child runs inherit from their parents, by the rules of `resolve/parent_values.py`.
 
-The documents do not say which job runs which, so any job may be the parent of any other.
+The documents do not say which job runs which, so any job may be the parent of any other, and of itself.
 """
 
 from collections import defaultdict
@@ -10,11 +10,11 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from configsvc.model.definitions import Literal, inputs
+from configsvc.model.definitions import inputs
 from configsvc.model.problems import Problem
 from configsvc.model.text import listed
 from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_ENVIRONMENT, Variable, group_of
-from configsvc.resolve.parent_values import is_jobs_own, keeps_own_value, passed_key
+from configsvc.resolve.parent_values import offers_and_takes, passed_key
 from configsvc.resolve.plan import Entry
 from configsvc.review.canonical import Canonical
 from configsvc.review.diff.sides import Who
@@ -26,11 +26,12 @@ _MAX_JOBS_NAMED = 6
 
 
 class Effect(Enum):
-    """What changes for a child. Each value completes a sentence about some variables."""
+    """What changes for a child, or with NAME for a parent. Each value completes a sentence about some variables."""
 
     BEGINS = "would begin to inherit {} from the parent, for example after --set or --load"
     ENDS = "would stop inheriting {} through `--inherit all` or `ctx var set`"
     WINNER = "could get another value for {} under `--inherit all`"
+    NAME = "would have to give `ctx var set` another name for {}"
 
 
 class _Role(NamedTuple):
@@ -52,8 +53,8 @@ class Holder(NamedTuple):
     new_key: str
     before: _Role
     after: _Role
-    value: object
-    """It is equal for two holders only if they have the same value from the files."""
+    value: tuple[Who | None, object]
+    """It is equal for two holders only if they have the same value from the files. A formula has its context."""
 
     @property
     def keys(self) -> tuple[str, str]:
@@ -95,8 +96,10 @@ def holders(
         found = [each for key in sorted(keys) for each in (holder(Who(job), key) if key in own else shared(key))]
         contexts = [Who(job, instance) for instance in old.snapshot.instances(old.environment, job)]
         names = customers(old.customers_by_job.get(job, ()), new.customers_by_job.get(renamed(Who(job)).job, ()))
+        computed = {each.variable.key for each in found if each.value[0] == Who(job)}
         for who in (*contexts, *(Who(job, customer=name) for name in names)):
-            found += (each for key in sorted(overridden(who, keys)) for each in holder(who, key))
+            differing = overridden(who, keys) | (computed if who.instance else set())
+            found += (each for key in sorted(differing) for each in holder(who, key))
         for key in sorted(keys - own - seen):  # A customer's override for all jobs is listed for only one of them.
             seen.add(key)
             names = customers(old.customers_by_key.get(key, ()), new.customers_by_key.get(old.key(key, job), ()))
@@ -105,12 +108,10 @@ def holders(
 
 
 def _role(entry: Entry) -> _Role:
-    variable, winner = entry.variable, entry.winner
-    offers = winner is not None and winner.source != Literal(None) and is_jobs_own(variable, winner)
-    return _Role(passed_key(variable), offers, not (variable.locked or keeps_own_value(entry)))
+    return _Role(passed_key(entry.variable), *offers_and_takes(entry.variable, entry.winner))
 
 
-def inheritance_changes(found: Iterable[Holder]) -> Iterator[InheritanceChange]:
+def inheritance_changes(found: Iterable[Holder], job_count: int) -> Iterator[InheritanceChange]:
     """Compare between which jobs each variable is passed, and whose value wins there."""
     by_old, by_new, by_both = defaultdict(list), defaultdict(list), defaultdict(list)
     for each in found:
@@ -118,19 +119,25 @@ def inheritance_changes(found: Iterable[Holder]) -> Iterator[InheritanceChange]:
         by_new[each.after.key].append(each)
         by_both[each.keys].append(each)
     for effect, classes in ((Effect.ENDS, by_old), (Effect.BEGINS, by_new)):
-        for own in filter(_can_be_passed, classes.values()):
+        for own in filter(_is_passed_between_jobs, classes.values()):
             if len({each.keys for each in own}) > 1:
                 yield InheritanceChange(effect, own, next((each for each in own if each.variable.parameter), None))
-    for own in filter(_can_be_passed, by_both.values()):
-        before, after = map(group_of, own[0].keys)
+    in_every_job = {key for key, own in by_new.items() if len({each.job for each in own}) == job_count}
+    for (old_key, new_key), own in by_both.items():
         if parents := _changed_parents(own):
             yield InheritanceChange(Effect.WINNER, own, next((p for p in parents if p.variable.parameter), None))
-        if (before == JOB) != (after == JOB) and not own[0].variable.parameter:
+        was_own, is_own = group_of(old_key) == JOB, group_of(new_key) == JOB
+        if was_own == is_own or all(each.variable.locked for each in own):
+            continue
+        if _is_passed_between_jobs(own) and not own[0].variable.parameter:
             # A job's own variable is passed only on request, and a group's whenever the parent is given a value.
-            yield InheritanceChange(Effect.BEGINS if before == JOB else Effect.ENDS, own, None)
+            yield InheritanceChange(Effect.BEGINS if was_own else Effect.ENDS, own, None)
+        if new_key not in in_every_job:
+            # In a job without the variable, `ctx var set` takes a name without a group for a job's own.
+            yield InheritanceChange(Effect.NAME, own, None)
 
 
-def _can_be_passed(own: Sequence[Holder]) -> bool:
+def _is_passed_between_jobs(own: Sequence[Holder]) -> bool:
     return any(each.job != own[0].job for each in own) and not all(each.variable.locked for each in own)
 
 
@@ -150,18 +157,30 @@ def _changed_parents(own: Sequence[Holder]) -> list[Holder]:
 
 def inheritance_warnings(changes: Iterable[InheritanceChange]) -> Iterator[Problem]:
     """Yield one warning for all the variables that change in the same way between the same jobs."""
-    jobs: dict[tuple[Effect, str], set[str]] = defaultdict(set)
+    # Many keys can change between the same jobs, so they share one set of names.
+    jobs: dict[tuple[Effect, str], set[frozenset[str]]] = defaultdict(set)
+    shared: dict[frozenset[str], frozenset[str]] = {}
+    union = cache(lambda sets: frozenset[str]().union(*sets))
     for change in changes:
+        names = frozenset(each.job for each in change.holders if change.effect is not Effect.NAME)
+        names = shared.setdefault(names, names)
         for key in changed_keys(change):
-            jobs[change.effect, key].update(each.job for each in change.holders)
-    keys: dict[tuple[Effect, tuple[str, ...]], list[str]] = defaultdict(list)
-    for (effect, key), names in jobs.items():
-        if not (effect is Effect.WINNER and names <= jobs.get((Effect.BEGINS, key), set())):
-            keys[effect, tuple(sorted(names))].append(key)
-    for effect, between in sorted(keys, key=lambda pair: (pair[0].name, pair[1])):
+            jobs[change.effect, key].add(names)
+    joined = {subject: union(frozenset(sets)) for subject, sets in jobs.items()}
+    keys: dict[tuple[Effect, frozenset[str]], list[str]] = defaultdict(list)
+    for (effect, key), names in joined.items():
+        if not (effect is Effect.WINNER and names <= joined.get((Effect.BEGINS, key), frozenset())):
+            keys[effect, names].append(key)
+    for effect, between in sorted(keys, key=lambda pair: (pair[0].name, sorted(pair[1]))):
         what = effect.value.format(listed(sorted(keys[effect, between])))
-        message = f"If one of the jobs {listed([*between], _MAX_JOBS_NAMED)} runs another, the child {what}."
-        yield Problem(INHERITANCE, message, warning=True)
+        if effect is Effect.NAME:
+            message = f"A parent job that does not have the variable {what}."
+            yield Problem(INHERITANCE, message, "Write GROUP.NAME for a group's variable.", warning=True)
+        elif len(between) == 1:
+            yield Problem(INHERITANCE, f"If the job {min(between)} runs itself, the child {what}.", warning=True)
+        else:
+            message = f"If one of the jobs {listed(sorted(between), _MAX_JOBS_NAMED)} runs another, the child {what}."
+            yield Problem(INHERITANCE, message, warning=True)
 
 
 def changed_keys(change: InheritanceChange) -> set[str]:

@@ -1,12 +1,8 @@
 """What a refactoring says about child jobs, compared with what real parent and child runs get."""
 
-import os
-import subprocess
-
 import pytest
 
-from tests.support.trees import lines, run
-from tests.support.workspaces import CTX, clean_environ
+from tests.support.trees import ENVIRON, lines, run
 
 X = "variables: {x: {default: one}}\n"
 PARENT, CHILD = "schemas/jobs/parent.yaml", "schemas/jobs/child.yaml"
@@ -32,7 +28,6 @@ def as_parameter(files):
         pytest.param(TWINS, "merge b --into a", "--set=x=two", "begin to inherit a.x", id="merge"),
         pytest.param(TWINS, "tidy --apply", "--set=x=two", "begin to inherit a.x", id="tidy"),
         pytest.param(OWN, "move x --job child --to g", "--set=x=two --inherit=all", "stop inheriting g.x", id="split"),
-        pytest.param(SHARED | OVERRIDES, "tidy --apply", "--inherit=all", "another value for a.x", id="override"),
     ],
 )
 def test_a_change_for_a_child_is_stated_by_the_command_and_the_diff(folder, files, command, flags, words):
@@ -73,22 +68,67 @@ def test_tidy_keeps_the_override_that_protects_a_childs_parameter(folder, files)
     assert of_child(folder) == ["one"]
 
 
-@pytest.mark.skipif(not hasattr(os, "openpty"), reason="It needs a pseudo-terminal.")
-@pytest.mark.parametrize(
-    ("command", "answer", "status"),
-    [
-        ("merge b --into a", "", 1),
-        ("merge b --into a", "y", 0),
-        ("tidy --apply", "n", 1),
-        ("tidy --apply --yes", "n", 0),
-    ],
-)
-def test_on_a_terminal_the_user_must_agree(folder, command, answer, status):
-    folder.write(TWINS)
-    user, terminal = os.openpty()
-    with open(user, "wb", buffering=0) as keyboard, open(terminal, "wb") as screen:
-        keyboard.write(f"{answer}\n".encode())
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), screen)
-        done = subprocess.run([CTX, *command.split()], cwd=folder.root, env=clean_environ(), check=False, **streams)
+@pytest.mark.parametrize("files", [OWN, as_parameter(OWN)])
+def test_a_move_states_that_var_set_needs_the_group(folder, files):
+    def after_setting(name):
+        return lines(run(folder, f"ctx var set {name}=five; ctx get x --job child", "--draft"))
 
-    assert (done.returncode, (folder.root / "schemas/b.yaml").exists()) == (status, bool(status))
+    folder.write(files | {PARENT: "variables: {y: {default: one}}"}).ok("push", "-m", "Start", env=ENVIRON)
+    assert after_setting("x") == ["five"]
+
+    shown = folder.ok("move", "x", "--job", "child", "--to", "g").both
+
+    assert (after_setting("x"), after_setting("g.x")) == (["one"], ["five"])
+    assert all(text in shown for text in ("`ctx var set`", "g.x", "unless another job runs it"))
+    assert "unless another job runs it and passes g.x." in folder.ok("diff").out
+
+
+INSTANCES = {
+    "environments/Dev.yaml": "",
+    CHILD: X,
+    "environments/Dev/jobs/child/a.yaml": "x: two",
+    "environments/Dev/jobs/child/b.yaml": "x: one",
+}
+
+
+@pytest.mark.parametrize(("files", "flags"), [(as_parameter(INSTANCES), []), (INSTANCES, ["--inherit=all"])])
+def test_tidy_keeps_what_an_instance_gets_from_another(folder, files, flags):
+    folder.write(files).ok("tidy", "--apply")
+
+    assert lines(run(folder, "ctx get x --job child --instance b", "--draft", "--instance=a", *flags, job="child")) == [
+        "one"
+    ]
+
+
+def test_a_move_states_what_an_instance_would_get_from_another(folder):
+    files = INSTANCES | {"environments/Dev/jobs/child.yaml": "x: three", "environments/Dev/jobs/child/b.yaml": ""}
+
+    shown = folder.write(files).ok("move", "x", "--job", "child", "--to", "g").both
+
+    assert "If the job child runs itself" in shown
+    assert lines(
+        run(folder, "ctx get x --job child --instance b", "--draft", "--instance=a", "--inherit=all", job="child")
+    ) == ["two"]
+
+
+REPEATED = {
+    "environments/Test.yaml": "",
+    PARENT: X.replace("one", "two"),
+    CHILD: "variables: {x: {}}",
+    "environments/Dev/jobs/child.yaml": "x: one",
+    "environments/Test/jobs/child.yaml": "x: one",
+}
+
+
+@pytest.mark.parametrize("files", [SHARED | OVERRIDES, OWN | OVERRIDES, OWN | REPEATED])
+def test_tidy_keeps_the_value_that_wins_over_a_parents(folder, files):
+    shown = folder.write(files).ok("tidy", "--apply").both
+
+    assert (of_child(folder, "--inherit=all"), "another" in shown) == (["one"], False)
+
+
+@pytest.mark.parametrize("files", [SHARED, OWN, as_parameter(SHARED)])
+def test_tidy_removes_overrides_if_no_parent_has_another_value(folder, files):
+    shown = folder.write(files | dict.fromkeys(OVERRIDES, "x: one")).ok("tidy", "--apply").both
+
+    assert ([path for path in OVERRIDES if (folder.root / path).exists()], "another" in shown) == ([], False)

@@ -27,7 +27,7 @@ def make_defaults(index: Index, draft: Draft, may_have_copies: bool) -> list[Fin
         own = {place: definition for place, definition in values.written.items() if values.is_own(place)}
         if len(own) < 2 or len(set(map(values.identity, own.values()))) > 1:
             continue
-        if index.is_shared_parameter(values) or _is_replaced_everywhere(values, {place.environment for place in own}):
+        if _is_replaced_everywhere(values, {place.environment for place in own}):
             continue
         definitions = list(own.values())
         default = definitions[0]._replace(origin=Origin(Layer.DEFAULT))

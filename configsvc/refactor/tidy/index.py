@@ -1,7 +1,7 @@
 """Index a Snapshot's definitions by variable, and decide which of them may be edited."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.renames import Declared
 from configsvc.model.variables import RUN
 from configsvc.refactor.tidy.values import Inheritance, Values
+from configsvc.resolve.parent_values import passed_key
 
 
 class Index:
@@ -28,11 +29,15 @@ class Index:
         refuse_errors(problems)
         self._warned = {(problem.file, problem.line) for problem in problems}
         self._is_editable: dict[str, bool] = {}
+        self._by_passed_key: dict[str, list[Values]] = defaultdict(list)
+        self._passed: dict[tuple[str, str], set[Hashable]] = {}
+        self._with_instances = {place.job for place in self.places if place.instance}
         inheritance, self.values = self._inheritance(), dict[Declared, Values]()
         for schema in self.schemas:
             defaults = snapshot.defaults(schema).definitions
             for name, variable in schema.variables.items():
-                values = Values(schema, variable, defaults.get(variable.key), inheritance)
+                values = Values(schema, variable, defaults.get(variable.key), inheritance, self._passed_values)
+                self._by_passed_key[passed_key(variable)].append(values)
                 self.values[Declared(schema.label, name)] = values
         for place in self.places:
             written, fallback = snapshot.file_settings(place).definitions, snapshot.fallback_at(place).definitions
@@ -66,17 +71,15 @@ class Index:
         was_secret = self.snapshot.was_secret(variable, values.schema.name)
         return is_plain and not was_secret and all(map(self.is_movable, values.definitions))
 
-    def is_shared_parameter(self, values: Values) -> bool:
-        """Return whether jobs may pass each other their values from the files. Whose wins depends on where it is."""
-        if values.schema.is_job:
-            return values.variable.exported_name in self._shared_parameters
-        return values.variable.parameter and any(place.job for place in values.effective)
-
-    @cached_property
-    def _shared_parameters(self) -> set[str]:
-        own = [variable for job in self.snapshot.jobs() for variable in job.variables.values()]
-        declarations = Counter(variable.exported_name for variable in own)
-        return {v.exported_name for v in own if v.parameter and declarations[v.exported_name] > 1}
+    def _passed_values(self, values: Values, environment: str) -> set[Hashable]:
+        key = passed_key(values.variable)
+        if (key, environment) not in self._passed:
+            self._passed[key, environment] = {
+                value
+                for each in self._by_passed_key[key]
+                for value in each.passed_values(environment, each.schema.name in self._with_instances)
+            }
+        return self._passed[key, environment]
 
     def signature(self, values: Values) -> Hashable:
         """Return what is equal for variables that are declared alike and that every environment gives the same.

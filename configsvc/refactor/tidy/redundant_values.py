@@ -14,7 +14,7 @@ from configsvc.workspace.draft import Draft
 
 def remove_redundant_values(index: Index, draft: Draft) -> list[Finding]:
     edits, findings = Edits(index.snapshot), []
-    for values in (values for values in index.values.values() if not index.is_shared_parameter(values)):
+    for values in index.values.values():
         key = values.variable.key
         for definition in [*_drop_from_files(index, values), *_drop_from_fallbacks(index, values)]:
             edits.remove(key, definition)

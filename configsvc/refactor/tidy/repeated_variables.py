@@ -29,12 +29,14 @@ def find_repeated_variables(index: Index) -> tuple[list[Finding], Renames]:
     for values in index.values.values():
         if values.schema.is_job and _may_move(values) and index.is_rewritable(values):
             copies[index.signature(values)].append(values)
-    declarations = Counter(v.exported_name for job in index.snapshot.jobs() for v in job.variables.values())
+    declared = [variable for job in index.snapshot.jobs() for variable in job.variables.values()]
+    declarations = Counter(variable.exported_name for variable in declared)
+    parameters = {variable.exported_name for variable in declared if variable.parameter}
     by_jobs: dict[tuple[str, ...], list[Values]] = defaultdict(list)
     for found in (found for found in copies.values() if len(found) >= _MIN_JOBS):
         # A parent run passes a parameter to the jobs that declare its name, which needs all of them to move together.
-        is_everywhere = len(found) == declarations[found[0].variable.exported_name]
-        if not index.is_shared_parameter(found[0]) or (is_everywhere and all(map(_has_only_a_default, found))):
+        name = found[0].variable.exported_name
+        if name not in parameters or (len(found) == declarations[name] and all(map(_has_only_a_default, found))):
             by_jobs[tuple(values.schema.name for values in found)].append(found[0])
     names, findings, moved = _GroupNames(index), [], dict[Declared, Declared]()
     exported = [v.exported_name for group in index.snapshot.groups() for v in group.variables.values() if v.export]

@@ -2,10 +2,13 @@
 
 Only the contexts that a changed definition is part of are compared, and of those only one for each combination of the
 jobs, instances and customers that set the variable.
+
+Where a value is written also decides whether it wins over a parent run's. That may change only if every parent would
+pass the same value.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from configsvc.documents.layout import Place
@@ -19,9 +22,11 @@ from configsvc.model.definitions import (
     Name,
     Origin,
     Template,
+    inputs,
 )
 from configsvc.model.variables import Variable, applies, group_of
 from configsvc.resolve.layers import conflicting_origins, is_inherited, override_places
+from configsvc.resolve.parent_values import offers_and_takes
 from configsvc.resolve.plan import Selection
 
 Changes = Mapping[Place, Definition | None]
@@ -70,8 +75,15 @@ class _Overriders:
 
 class Values:
     def __init__(
-        self, schema: Schema, variable: Variable, default: Definition | None, inheritance: Inheritance
+        self,
+        schema: Schema,
+        variable: Variable,
+        default: Definition | None,
+        inheritance: Inheritance,
+        passed_values: Callable[["Values", str], set[Hashable]],
     ) -> None:
+        """`passed_values` returns what any parent may pass to a variable in an environment."""
+        self._passed_values = passed_values
         self.schema = schema
         self.variable = variable
         self.default = default
@@ -119,10 +131,29 @@ class Values:
             return f"{type(source).__name__}{parts!r}"
         return repr((source, definition.fallback))
 
-    def outcome(
+    def outcome(self, selection: Selection) -> Outcome:
+        return self._outcome(self._stack(selection))
+
+    def passed_values(self, environment: str, has_instances: bool) -> Iterator[Hashable]:
+        """Yield the values that runs offer to their children, and the group's value, which those may replace."""
+        if not applies(self.variable.environments, environment):
+            return
+        everyone = Place(environment, job=self.schema.name if self.schema.is_job else None)
+        for selection in self._overriders_in(environment).selections(environment, everyone):
+            winner = _winner(self._stack(selection))
+            if offers_and_takes(self.variable, winner)[0] or selection == Selection(environment):
+                yield self._as_passed(selection, winner)
+                if has_instances:  # An instance may override the inputs of a formula.
+                    yield self._as_passed(selection._replace(instance=""), winner)
+
+    def _as_passed(self, selection: Selection, winner: Definition | None) -> Hashable:
+        """Return what is equal only for the same value. A formula may have another result in each context."""
+        return self.variable.type, self.identity(winner), selection if winner and inputs(winner.source) else None
+
+    def _stack(
         self, selection: Selection, changes: Changes | None = None, default: Definition | None = None
-    ) -> Outcome:
-        """Return what a selection gets, or what it would get after these changes and with this default."""
+    ) -> list[Definition]:
+        """Return a selection's definitions, or those that it would have after these changes and with this default."""
         variable, stack = self.variable, [*filter(None, [default or self.default])]
         for name in self._inheritance.ancestors[selection.environment]:
             for place in (Place(name, variable.group), *override_places(selection, name)):
@@ -132,9 +163,12 @@ class Values:
                     found = self.written.get(place) or self.fallbacks.get(place)
                 if found and (name == selection.environment or is_inherited(variable, found)):
                     stack.append(found)
+        return stack
+
+    def _outcome(self, stack: list[Definition]) -> Outcome:
         if not stack:
             return Outcome(None)
-        is_customers_own = variable.per_customer and stack[-1].origin.layer in CUSTOMER_LAYERS
+        is_customers_own = self.variable.per_customer and stack[-1].origin.layer in CUSTOMER_LAYERS
         return Outcome(self.identity(stack[-1]), conflicting_origins(stack) is not None, is_customers_own)
 
     def is_unchanged_by(self, changes: Changes, default: Definition | None = None) -> bool:
@@ -144,18 +178,30 @@ class Values:
             group, job = (None, self.schema.name) if self.schema.is_job else (self.schema.name, None)
             places.update(Place(name, group, job) for name in self._inheritance.ancestors)
         return all(
-            self.outcome(selection) == self.outcome(selection, changes, default)
+            self._is_same(selection, self._stack(selection), self._stack(selection, changes, default))
             for place in places
             for name in self._inheritance.descendants[place.environment]
             if applies(self.variable.environments, name)
             for selection in self._overriders_in(name).selections(name, place)
         )
 
+    def _is_same(self, selection: Selection, before: list[Definition], after: list[Definition]) -> bool:
+        """Return whether a selection gets the same from both stacks, alone and as a parent or child."""
+        if self._outcome(before) != self._outcome(after):
+            return False
+        if offers_and_takes(self.variable, _winner(before)) == offers_and_takes(self.variable, _winner(after)):
+            return True
+        return self._passed_values(self, selection.environment) <= {self._as_passed(selection, _winner(before))}
+
     def _overriders_in(self, environment: str) -> _Overriders:
         if environment not in self._overriders:
             lineage = self._inheritance.ancestors[environment]
             self._overriders[environment] = _Overriders([p for name in lineage for p in self._by_environment[name]])
         return self._overriders[environment]
+
+
+def _winner(stack: list[Definition]) -> Definition | None:
+    return stack[-1] if stack else None
 
 
 def placed(definition: Definition, place: Place) -> Definition:
