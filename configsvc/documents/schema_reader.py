@@ -85,6 +85,8 @@ def read_root(documents: Documents, file: str, example: str, problems: list[Prob
     try:
         root, found = nodes.parse(documents.read(file), file)
     except Refusal as refusal:
+        if refusal.problems[-1].file != file:
+            raise  # The store failed. Going on would report what the document declares as unknown.
         problems += refusal.problems
         return None
     problems += found

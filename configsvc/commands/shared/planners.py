@@ -69,10 +69,9 @@ class DatabasePlanner:
 
     def plan(self, selection: Selection, name: str | None = None) -> Plan:
         revision = self._revision()
-        planner = self._last.pop(revision, None) or RevisionPlanner(self._snapshot(revision), revision)
-        plan = planner.plan(selection, name)
-        self._last = {revision: planner}  # Set only after success, since a Snapshot caches failed reads too.
-        return plan
+        if revision not in self._last:
+            self._last = {revision: RevisionPlanner(self._snapshot(revision), revision)}
+        return self._last[revision].plan(selection, name)
 
     def checked(self, plan: Plan) -> Plan:
         return plan
