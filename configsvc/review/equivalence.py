@@ -67,12 +67,19 @@ def differences(old: Snapshot, new: Snapshot, renames: Renames) -> list[Problem]
         for name in before ^ after
     ]
     inherited: list[InheritanceChange] = []
+    environments: dict[Problem, dict[str, None]] = defaultdict(dict)
     for name in sorted(before & after):
         proof = Proof(old, new, name, renames)
         found = list(proof.differences())
         inherited += proof.inherited
         of_jobs = {(each.key, each.message) for each in found if each.who.job}
-        problems += [_problem(name, each) for each in found if each.who.job or (each.key, each.message) not in of_jobs]
+        for each in found:
+            if each in proof.parameters:
+                environments[_problem(name, each)._replace(environment=None)][name] = None
+            elif each.who.job or (each.key, each.message) not in of_jobs:
+                problems.append(_problem(name, each))
+    for problem, names in environments.items():
+        problems.append(problem._replace(environment=None if names.keys() == before else listed([*names])))
     return unique(problems) or list(inheritance_warnings(inherited))
 
 
@@ -120,6 +127,8 @@ class Proof:
         """The keys that each job needs, for the jobs that have been compared."""
         self.inherited: list[InheritanceChange] = []
         """How the inheritance of variables that are not parameters changes. `differences` fills it."""
+        self.parameters: dict[Difference, None] = {}
+        """The differences in how parameters are passed, which seldom depend on the environment."""
 
     def renamed(self, who: Who) -> Who:
         job, instance, customer = who
@@ -143,7 +152,8 @@ class Proof:
         job_count = len((snapshot.whole if isinstance(snapshot, Subset) else snapshot).job_names)
         changes = list(inheritance_changes(self._holders(), job_count))
         self.inherited = [change for change in changes if not change.parameter]
-        yield from (self._parameter_difference(change, change.parameter) for change in changes if change.parameter)
+        self.parameters = {self._parameter_difference(each, each.parameter): None for each in changes if each.parameter}
+        yield from self.parameters
 
     def compare(self, who: Who, key: str) -> Difference | None:
         """Compare a variable's declaration and its winning definition, but not the values of its inputs."""

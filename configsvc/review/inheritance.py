@@ -31,7 +31,7 @@ class Effect(Enum):
     BEGINS = "would begin to inherit {} from the parent, for example after --set or --load"
     ENDS = "would stop inheriting {} through `--inherit all` or `ctx var set`"
     WINNER = "could get another value for {} under `--inherit all`"
-    NAME = "would have to give `ctx var set` another name for {}"
+    NAME = "must write `ctx var set {}=VALUE`"
 
 
 class _Role(NamedTuple):
@@ -161,10 +161,14 @@ def inheritance_warnings(changes: Iterable[InheritanceChange]) -> Iterator[Probl
     jobs: dict[tuple[Effect, str], set[frozenset[str]]] = defaultdict(set)
     shared: dict[frozenset[str], frozenset[str]] = {}
     union = cache(lambda sets: frozenset[str]().union(*sets))
+    kept: dict[str, list[Holder]] = defaultdict(list)
     for change in changes:
+        if change.effect is Effect.ENDS and any(map(_stays, change.holders)):
+            kept[change.holders[0].before.key] += change.holders
+            continue
         names = frozenset(each.job for each in change.holders if change.effect is not Effect.NAME)
         names = shared.setdefault(names, names)
-        for key in changed_keys(change):
+        for key in [change.holders[0].before.key] if change.effect is Effect.ENDS else changed_keys(change):
             jobs[change.effect, key].add(names)
     joined = {subject: union(frozenset(sets)) for subject, sets in jobs.items()}
     keys: dict[tuple[Effect, frozenset[str]], list[str]] = defaultdict(list)
@@ -174,13 +178,38 @@ def inheritance_warnings(changes: Iterable[InheritanceChange]) -> Iterator[Probl
     for effect, between in sorted(keys, key=lambda pair: (pair[0].name, sorted(pair[1]))):
         what = effect.value.format(listed(sorted(keys[effect, between])))
         if effect is Effect.NAME:
-            message = f"A parent job that does not have the variable {what}."
-            yield Problem(INHERITANCE, message, "Write GROUP.NAME for a group's variable.", warning=True)
+            first, *others = sorted(keys[effect, between])
+            message = f"A parent that sets {first.partition('.')[2]} {effect.value.format(first)}."
+            yield Problem(INHERITANCE, message + f" The same goes for {listed(others)}." * bool(others), warning=True)
         elif len(between) == 1:
             yield Problem(INHERITANCE, f"If the job {min(between)} runs itself, the child {what}.", warning=True)
         else:
             message = f"If one of the jobs {listed(sorted(between), _MAX_JOBS_NAMED)} runs another, the child {what}."
             yield Problem(INHERITANCE, message, warning=True)
+    yield from _left_behind_warnings(kept)
+
+
+def _stays(holder: Holder) -> bool:
+    return holder.before.key == holder.after.key
+
+
+def _left_behind_warnings(by_key: dict[str, list[Holder]]) -> Iterator[Problem]:
+    """Yield one warning for all the variables that the same jobs keep while the same others change."""
+    keys = defaultdict(list)
+    for key, own in sorted(by_key.items()):
+        staying = frozenset(each.job for each in own if _stays(each))
+        leaving = frozenset(each.job for each in own if not _stays(each))
+        is_move = group_of(key) == JOB and any(group_of(each.after.key) != JOB for each in own)
+        keys[staying, leaving, is_move].append(key.removeprefix(f"{JOB}."))
+    for (staying, leaving, is_move), names in keys.items():
+        keepers, others = (listed(sorted(jobs), _MAX_JOBS_NAMED) for jobs in (staying, leaving))
+        cause = f"The job {keepers} keeps its own" if len(staying) == 1 else f"The jobs {keepers} keep their own"
+        message = (
+            f"{cause} {listed(names)}, which `--inherit all` and `ctx var set` would stop passing to or from {others}."
+        )
+        options = " ".join(f"--job {job}" for job in sorted(staying)[:_MAX_JOBS_NAMED])
+        hint = f"To keep that, give `ctx move` {options}{' and the rest' * (len(staying) > _MAX_JOBS_NAMED)} too."
+        yield Problem(INHERITANCE, message, hint if is_move else "", warning=True)
 
 
 def changed_keys(change: InheritanceChange) -> set[str]:

@@ -27,7 +27,6 @@ def as_parameter(files):
         pytest.param(OWN, MOVE_BOTH, "--set=x=two", "begin to inherit g.x", id="move"),
         pytest.param(TWINS, "merge b --into a", "--set=x=two", "begin to inherit a.x", id="merge"),
         pytest.param(TWINS, "tidy --apply", "--set=x=two", "begin to inherit a.x", id="tidy"),
-        pytest.param(OWN, "move x --job child --to g", "--set=x=two --inherit=all", "stop inheriting g.x", id="split"),
     ],
 )
 def test_a_change_for_a_child_is_stated_by_the_command_and_the_diff(folder, files, command, flags, words):
@@ -79,8 +78,39 @@ def test_a_move_states_that_var_set_needs_the_group(folder, files):
     shown = folder.ok("move", "x", "--job", "child", "--to", "g").both
 
     assert (after_setting("x"), after_setting("g.x")) == (["one"], ["five"])
-    assert all(text in shown for text in ("`ctx var set`", "g.x", "unless another job runs it"))
+    assert all(text in shown for text in ("`ctx var set g.x=VALUE`", "unless another job runs it"))
     assert "unless another job runs it and passes g.x." in folder.ok("diff").out
+
+
+def test_a_move_names_the_job_that_keeps_its_own_variable(folder):
+    folder.write(OWN | {"schemas/jobs/other.yaml": X})
+
+    shown = folder.ok(*MOVE_BOTH.split(), "--dry-run").err
+
+    assert shown.splitlines()[1:4] == [
+        "warning: A parent that sets x must write `ctx var set g.x=VALUE`.",
+        "warning: The job other keeps its own x, which `--inherit all` and `ctx var set` would stop passing to or from "
+        "child and parent.",
+        "  To keep that, give `ctx move` --job other too.",
+    ]
+    assert "stop" not in folder.ok(*MOVE_BOTH.split(), "--job", "other").err
+
+
+def test_a_child_stops_inheriting_from_a_job_that_keeps_its_own_variable(folder):
+    before = of_child(folder.write(OWN), "--set=x=two --inherit=all")
+    folder.ok("push", "-m", "Start", env=ENVIRON)
+
+    assert "parent keeps its own x" in folder.ok("move", "x", "--job", "child", "--to", "g").err
+    assert (before, of_child(folder, "--set=x=two --inherit=all")) == (["two"], ["one"])
+    assert "unless another job runs it and passes g.x." in folder.ok("diff").out
+
+
+def test_a_parameter_is_refused_once_for_all_environments(folder):
+    folder.write(as_parameter(OWN) | {"environments/Test.yaml": ""})
+
+    result = folder.run("move", "x", "--job", "child", "--to", "g")
+
+    assert (result.status, result.err.count("no longer be passed")) == (1, 1)
 
 
 INSTANCES = {
