@@ -85,6 +85,8 @@ def _summary(report: TidyReport, dry_run: bool) -> Iterator[str]:
         yield "There is nothing for --apply to change."
     elif report.saved is None:
         yield f"`ctx tidy --apply` makes {changes}. The workspace would have {files}."
+        if any(finding.kind in (Kind.IDENTICAL_GROUPS, Kind.REPEATED_VARIABLES) for finding in findings):
+            yield "`ctx tidy --apply --dry-run` shows what a parent run would pass differently."
     elif dry_run:
         yield f"Would make {changes}. The workspace would have {files}. {conclusion(report.saved, dry_run)}"
     else:

@@ -44,3 +44,14 @@ def test_a_file_that_cannot_be_read_is_named_and_nothing_is_written(folder):
     assert result.status == 1
     assert "environments/Prod/db.yaml:1" in result.err
     assert folder.tree() == before
+
+
+def test_the_list_says_that_a_file_is_new_and_how_to_see_the_warnings(folder):
+    schema = "variables: {smtp_host: {default: mail}, smtp_port: {default: 25}}"
+    folder.write({"environments/Prod.yaml": "", **{f"schemas/jobs/job{number}.yaml": schema for number in range(3)}})
+
+    shown = folder.ok("tidy").out
+
+    assert "schemas/smtp.yaml: A new file, since 3 jobs" in shown
+    assert "`ctx tidy --apply --dry-run` shows what a parent run would pass differently." in shown
+    assert "would begin to inherit" in folder.ok("tidy", "--apply", "--dry-run").err

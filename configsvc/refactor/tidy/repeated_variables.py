@@ -51,7 +51,7 @@ def find_repeated_variables(index: Index) -> tuple[list[Finding], Renames]:
             own = [values.variable.name for values in variables]
             group = names.choose([v.variable.name for v in variables if v.variable.export] or own, jobs)
             moved |= {Declared(f"jobs/{job}", name): Declared(group, name) for job in jobs for name in own}
-            message = f"{counted(len(jobs), 'job')} declare {listed(own)} alike: {listed(jobs)}."
+            message = f"A new file, since {counted(len(jobs), 'job')} declare {listed(own)} alike: {listed(jobs)}."
             findings.append(Finding(Kind.REPEATED_VARIABLES, f"schemas/{group}.yaml", message))
     return findings, Renames(variables=moved)
 
