@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from shlex import join
 from typing import NamedTuple
 
+from configsvc.documents.layout import Place
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.model.text import listed
@@ -40,14 +41,14 @@ class Secret:
     """None if the source has it encrypted."""
     is_part: bool = False
     """Whether the secret is only a password inside the variable's value."""
+    place: Place | None = None
+    """Where the reference is, or None for a default."""
+    holder: str = ""
+    """The key of the variable that contains the reference."""
     outcome: str | None = None
     """The result of storing it in Vault, or "shared" if it must not be stored."""
     users: dict[tuple[str, str | None, str | None], None] = field(default_factory=dict)
     """Every variable, environment and context that has this reference."""
-
-    @property
-    def user(self) -> tuple[str, str | None, str | None]:
-        return self.variable, self.environment, self.context
 
     @property
     def state(self) -> str:

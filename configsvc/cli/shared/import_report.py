@@ -91,6 +91,7 @@ def _record(secret: Secret) -> Data:
     return {
         "variable": secret.variable,
         "environment": secret.environment,
+        "environments": [*_environments(secret)],
         "context": secret.context,
         "reference": str(secret.reference),
         "part": secret.is_part,
@@ -270,15 +271,26 @@ def _print_secrets(secrets: list[Secret]) -> None:
 def _rows_by_reference(secrets: list[Secret]) -> Iterator[tuple[str, str, str]]:
     """Yield a row for each user of a reference. Only the first has the reference and its state."""
     for secret in secrets:
-        first, *others = secret.users or [secret.user]
-        yield str(secret.reference), _state(secret), _user(*first)
-        yield from (("", "", _user(*other)) for other in others)
+        first, *others = _users(secret)
+        yield str(secret.reference), _state(secret), first
+        yield from (("", "", other) for other in others)
+
+
+def _users(secret: Secret) -> list[str]:
+    """Name each variable and context that has a secret's reference, with all the environments in which it does."""
+    environments = defaultdict[tuple[str, str | None], list[str]](list)
+    for variable, environment, context in secret.users:
+        environments[variable, context] += filter(None, [environment])
+    return [_user(variable, listed(sorted(names)), context) for (variable, context), names in environments.items()]
 
 
 def _first_user(secret: Secret) -> str:
-    """Name a secret's first variable, with each environment in which it has this reference."""
-    own = (environment for variable, environment, _ in secret.users if variable == secret.variable)
-    return _user(secret.variable, listed(sorted({*filter(None, own)}), 3) or secret.environment, secret.context)
+    """Name a secret's first variable, with each environment that gets its reference."""
+    return _user(secret.variable, listed(_environments(secret)), secret.context)
+
+
+def _environments(secret: Secret) -> list[str]:
+    return sorted({environment for _, environment, _ in secret.users if environment})
 
 
 def _user(variable: str, environment: str | None, context: str | None) -> str:

@@ -12,7 +12,7 @@ from configsvc.importers.environment_files import EnvironmentFile, classify, wit
 from configsvc.importers.source_files import open_source
 from configsvc.importers.source_model import Found, ReadOptions
 from configsvc.importers.structured import airflow, spring
-from configsvc.importers.structured.documents import Document, may_quote, parse
+from configsvc.importers.structured.documents import Document, Item, may_quote, parse
 from configsvc.importers.structured.layers import Budget, Layer, flatten, merged
 from configsvc.importers.structured.sections import (
     Sections,
@@ -28,6 +28,7 @@ from configsvc.model.problems import Problem, Refusal
 
 _ENDINGS = {"json": (".json",), "yaml": (".yaml", ".yml"), "toml": (".toml",)}
 _SETTINGS_NAME = re.compile(r"config|setting|(?<![a-z])(conf|cfg)(?![a-z])", re.IGNORECASE)
+_AIRFLOW_NAME = re.compile(r"airflow|variables", re.IGNORECASE)
 
 
 def read_json(source: Path, options: ReadOptions) -> Found:
@@ -143,23 +144,23 @@ class _Settings:
         earlier = {self._options.flattened[key] for key in keys if key in self._options.flattened}
         if choice is None and len(earlier) == 1:
             [choice] = earlier
-        if choice is not None:
-            self._found.flattened = dict.fromkeys(keys, choice)
-            return choice
-        if not (may_be_airflow and affected):
-            return True
+        if choice is None:
+            choice = not (may_be_airflow and affected) or self._is_settings(affected)
+        self._found.flattened = dict.fromkeys(keys, choice)
+        return choice
+
+    def _is_settings(self, affected: dict[str, Item]) -> bool:
+        """Return whether JSON is settings and not Airflow's export. Raise Refusal if it could be either."""
+        names = [Path(file).name for file in self._documents]
         is_export = all(map(airflow.is_as_exported, self._documents.values()))
         has_sections = all(map(self._is_only_sections, self._documents.values()))
-        if has_sections and not is_export:
+        is_named_settings = any(map(_SETTINGS_NAME.search, names))
+        if not is_export and (has_sections or (is_named_settings and not any(map(_AIRFLOW_NAME.search, names)))):
             return True
         name, item = min(affected.items(), key=lambda entry: entry[0])
-        is_named_settings = any(_SETTINGS_NAME.search(Path(file).name) for file in self._documents)
         if is_export and not (has_sections or is_named_settings):
             message = "The file is laid out as Airflow's export, so each top-level name is one variable."
-            hint = (
-                "If it is a file of settings, import it with --flatten. "
-                "That does not remove the variables that hold whole objects, so delete those if they were imported."
-            )
+            hint = "If it is a file of settings, delete any variables that it brought, and import it with --flatten."
             self._found.to_do.append(Problem("not-flattened", message, hint, item.file))
             return False
         what = "an object" if item.items else "a placeholder"

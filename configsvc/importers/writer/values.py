@@ -379,7 +379,10 @@ class ValueWriter:
         is_part = name != self._variable.name
         is_own = self._state.references.has_own_reference(use, reference)
         environment = place.environment if place and is_own else cell.environment
-        result.secrets[name] = Secret(self._variable.key, environment, context, reference, reading, is_part)
+        holder = f"{self._variable.group}.{name}"
+        result.secrets[name] = Secret(
+            self._variable.key, environment, context, reference, reading, is_part, place, holder
+        )
         return reference
 
     @staticmethod

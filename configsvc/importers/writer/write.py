@@ -9,24 +9,26 @@ from copy import deepcopy
 from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml.writer import Plain, flow
-from configsvc.importers.report import Report, Secret, WriteOptions
+from configsvc.importers.report import Report, WriteOptions
 from configsvc.importers.source_model import Found, FoundJob
 from configsvc.importers.writer.arrange import arrange, arrange_whole
 from configsvc.importers.writer.edited_values import EditedValues
 from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.fallbacks import place_values
 from configsvc.importers.writer.file_editor import FileEditor
+from configsvc.importers.writer.flatten_choice import remember_flattening
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Incoming
 from configsvc.importers.writer.job_variables import resolve_name_conflicts
 from configsvc.importers.writer.schemas import SchemaWriter
 from configsvc.importers.writer.secret_references import SecretReferences
+from configsvc.importers.writer.secret_users import with_users
 from configsvc.importers.writer.secrets import SecretDetector
 from configsvc.importers.writer.suspicious_values import find_suspicious_values
 from configsvc.importers.writer.user_removals import drop_user_removals
 from configsvc.importers.writer.uses import UsesWriter
 from configsvc.importers.writer.values import WriterState
-from configsvc.model.definitions import Reference, inputs
+from configsvc.model.definitions import inputs
 from configsvc.model.problems import Problem
 from configsvc.model.progress import Progress, silently
 from configsvc.model.variables import group_of
@@ -63,10 +65,7 @@ def write(
     for name in existing.everywhere - set(Snapshot(draft.after).environment_names.values()):
         draft.write(f"environments/{name}.yaml", b"")
     report.suspicious += find_suspicious_values(incoming, files, report)
-    secrets_by_reference: dict[Reference, Secret] = {}
-    for secret in report.secrets:
-        secrets_by_reference.setdefault(secret.reference, secret).users[secret.user] = None
-    report.secrets = list(secrets_by_reference.values())
+    report.secrets = with_users(report.secrets, Snapshot(draft.after))
     report.to_do += state.references.other_uses.mark(report.secrets)
     return report
 
@@ -83,6 +82,7 @@ def _prepare(
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
     incoming = arrange(found, before, options, report, record)
     files = FileEditor(before, options.overwrite, report, record)
+    remember_flattening(found.flattened, incoming, files, record)
     source, passwords = incoming, frozenset[str]()
     if options.only_jobs or options.only_environments or before.environment_names:
         # The options, and what someone removed from the files, must not change what is secret or shares a reference.
@@ -98,7 +98,6 @@ def _prepare(
             Problem("no-environment", f"The source has no environment, so {report.environments[0]} is created.")
         )
     record.vault_prefix = options.vault_prefix or record.vault_prefix
-    record.flattened |= found.flattened
     references = SecretReferences(incoming, source, files, record, edited)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
     state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})

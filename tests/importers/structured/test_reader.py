@@ -180,7 +180,7 @@ def test_airflows_variables_stay_whole(folder, is_described):
     assert ("Rows in a batch" in (folder.root / "schemas/context.yaml").read_text()) == is_described
 
 
-@pytest.mark.parametrize(("name", "indent"), [("variables.json", 2), ("settings.json", None)])
+@pytest.mark.parametrize(("name", "indent"), [("variables.json", 2), ("airflow_settings.json", None)])
 @pytest.mark.parametrize(
     "data",
     [
@@ -190,7 +190,7 @@ def test_airflows_variables_stay_whole(folder, is_described):
         pytest.param({"a": "<%= ENV['HOME'] %>"}, id="rails"),
     ],
 )
-def test_json_that_has_two_readings_is_refused_whatever_its_name(folder, data, name, indent):
+def test_json_that_has_two_readings_is_refused(folder, data, name, indent):
     (source := folder.root.parent / name).write_text(json.dumps(data, indent=indent))
     result = folder.run("import", "json", source, "--env=dev")
 
@@ -215,13 +215,40 @@ def test_a_file_that_is_named_as_settings_is_not_taken_for_an_export(folder, nam
     assert "add --no-flatten" in folder.run("import", "json", name, "--env=dev").err
 
 
-def test_the_hint_says_that_flattening_later_keeps_the_whole_variables(folder):
-    files = {"out.json": json.dumps({"db": {"host": "x"}}, indent=4)}
-    [problem] = import_files(folder, "json", files, "--env=dev")["to_do"]
-    import_files(folder, "json", files, "--env=dev", "--flatten")
+@pytest.mark.parametrize("name", ["config.json", "appsettings.json"])
+def test_a_file_that_is_named_as_settings_needs_no_option(folder, name):
+    import_files(folder, "json", {name: json.dumps({"db": {"host": "x"}}, indent=2)}, "--env=dev")
 
-    assert exported(folder, "dev") == {"db": {"host": "x"}, "db.host": "x"}
-    assert "does not remove" in problem["hint"]
+    assert exported(folder, "dev") == {"db.host": "x"}
+
+
+def test_a_detected_export_is_remembered(folder):
+    values = {"db": {"host": "x"}}
+    reports = [
+        import_files(folder, "json", {"out.json": json.dumps(values, indent=indent)}, "--env=dev")
+        for indent in (4, 4, 2)
+    ]
+
+    assert ([len(report["to_do"]) for report in reports], exported(folder, "dev")) == ([1, 0, 0], values)
+
+
+@pytest.mark.parametrize(
+    ("name", "indent", "flag", "values"),
+    [
+        ("out.json", 4, "--flatten", {"db.host": "x"}),
+        ("config.json", 2, "--no-flatten", {"db": {"host": "x"}}),
+    ],
+)
+def test_the_other_choice_is_refused_until_the_old_variables_are_deleted(folder, name, indent, flag, values):
+    command = "import", "json", name, "--env=dev"
+    folder.write({name: json.dumps({"db": {"host": "x"}}, indent=indent)}).ok(*command)
+    before = folder.tree()
+
+    result = folder.run(*command, flag)
+
+    assert (result.status, "To switch, first delete" in result.err, folder.tree()) == (1, True, before)
+    folder.write({"schemas/context.yaml": "variables: {}\n", "environments/dev/context.yaml": ""}).ok(*command, flag)
+    assert exported(folder, "dev") == values
 
 
 @pytest.mark.parametrize("kind", ["json", "yaml"])

@@ -294,3 +294,22 @@ def test_the_report_names_each_environment_of_a_shared_reference(folder, tmp_pat
     result = folder.ok("import", "talend", str(tmp_path / "source"))
 
     assert "password in dev, qa and test" in result.both and "dev, qa and test share this" in result.both
+
+
+def test_the_report_names_the_environments_that_get_a_reference_through_a_fallback(folder, tmp_path):
+    one = talend.job("j", {"Default": [talend.variable("password", SECRET)]})
+    both = talend.job("k", {name: [talend.variable("password", f"{name}-Zq8")] for name in ("Default", "Production")})
+    talend.save(tmp_path / "source", talend.project("P") | one | both)
+    command = "import", "talend", str(tmp_path / "source")
+
+    rows = {line.split()[0]: line for line in folder.ok(*command, "--list", "secrets").both.splitlines() if line}
+    found = {
+        each["reference"]: each["environments"] for each in folder.ok(*command, "--format=json").json["references"]
+    }
+
+    assert "in Default and Production, job j" in rows["env:DEFAULT_J_PASSWORD"]
+    assert found == {
+        "env:DEFAULT_J_PASSWORD": ["Default", "Production"],
+        "env:DEFAULT_K_PASSWORD": ["Default"],
+        "env:PRODUCTION_K_PASSWORD": ["Production"],
+    }
