@@ -12,14 +12,18 @@ from benchmarks.soak.oracle import ENVIRONMENT, GUEST, MANY, NO_SUCH_CUSTOMER, S
 from benchmarks.soak.records import REPLICAS, Answer
 
 _PINNED = 12
-"""Some fetches name the revision of one of the first pushes. They are few, so that the caches fill early."""
+"""Some fetches of the usual contexts name one of the first revisions. They are few, so that the caches fill early."""
 
 
 class Runner(Client):
     def turn(self) -> None:
         selection = self.select()
         pushed = [push.outcome for push in self.records.pushes[:_PINNED] if isinstance(push.outcome, int)]
-        at = self.chance.choice([1, *pushed]) if self.chance.random() < 0.1 else None
+        at = (
+            self.chance.choice([1, *pushed])
+            if selection in (*SELECTIONS, GUEST) and self.chance.random() < 0.1
+            else None
+        )
         with self.attempt(selection.has_secrets) as start:
             revision, values = self.fetch(selection, at)
             self.records.answers.append(Answer(self.name, selection, start, self.cluster.now(), revision, values, at))
