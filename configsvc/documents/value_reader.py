@@ -249,7 +249,7 @@ def _reference(kind: Kind, target: str, node: Mapping) -> Reference:
         kind.check(target)
     if kind.is_local_path:
         parse_path(target)
-    return Reference(kind.name, target, _version(node.entries.get("version")))
+    return Reference(kind.name, target, _version(kind, node.entries.get("version")))
 
 
 def marked_reference(node: Node) -> tuple[Kind, str] | None:
@@ -260,9 +260,14 @@ def marked_reference(node: Node) -> tuple[Kind, str] | None:
     return None
 
 
-def _version(node: Node | None) -> int | None:
+def _version(kind: Kind, node: Node | None) -> int | str | None:
     if node is None:
         return None
+    if kind.version_syntax:
+        pattern, expected = kind.version_syntax
+        if not isinstance(node, Scalar) or node.null or not re.fullmatch(pattern, node.text):
+            raise BadValue("bad-value", f"Expected the version to be {expected}.", "Remove it to get the latest.")
+        return node.text
     # Vault treats zero and negative numbers as "the latest", which would not pin anything.
     if not isinstance(node, Scalar) or not re.fullmatch("0*[1-9][0-9]{0,8}", node.text):
         raise BadValue("bad-value", "Expected the version to be a number from 1.", "Remove it to get the latest.")

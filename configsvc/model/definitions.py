@@ -63,7 +63,7 @@ class Reference(NamedTuple):
     """The name of a row in `references.KINDS`."""
     target: str
     """What to read, in the syntax of its kind. In a path, `${env:NAME}` is not expanded yet."""
-    version: int | None = None
+    version: int | str | None = None
 
     @property
     def rules(self) -> Kind:
@@ -102,7 +102,7 @@ class Reading:
 
     __slots__ = ("_data", "leased", "renew", "version", "warning")
 
-    def __init__(self, data: Data, version: int | None = None, leased: bool = False) -> None:
+    def __init__(self, data: Data, version: int | str | None = None, leased: bool = False) -> None:
         self._data = data
         self.version = version
         """The version of the secret that it came from, if the secret has versions."""

@@ -65,6 +65,8 @@ class Kind(NamedTuple):
     # Optional syntax
     options: Mapping[str, str] = {}
     """The extra key that it takes, `version` or `default`, with its description in the JSON Schema."""
+    version_syntax: tuple[str, str] | None = None
+    """A regular expression and its description, if a version is text. Otherwise it is a number from 1."""
     is_local_path: bool = False
     """Whether the target is a file's path, in which `${env:NAME}` is expanded."""
     marker: str = ""
@@ -81,9 +83,10 @@ class Kind(NamedTuple):
     # Reading
     leases: bool = False
     """Whether a read may create credentials that expire. It is put off until the rest of the context is valid."""
-    server_read: Literal["inline", "thread", "vault"] = "thread"
+    server_read: Literal["inline", "thread", "store", "vault"] = "thread"
     """How the server reads it: `inline` for a read that cannot block; `thread` in the kind's own thread pool, with the
-    result shared for 2 seconds; `vault` through its Vault client, the only one that creates leases for runners."""
+    result shared for 2 seconds; `store` likewise, but once for all the keys of a secret; `vault` through its Vault
+    client, the only one that creates leases for runners."""
 
     # Allowances
     allows: Callable[[str, str], bool] = matches_wildcard
@@ -182,6 +185,49 @@ FILE = Kind(
     allows=_allows_file,
     pattern_example="/run/secrets/*",
 )
+
+
+def split_key(target: str) -> tuple[str, str | None]:
+    """Split `NAME#KEY` at the first `#`. The key is None if there is no `#`."""
+    name, mark, key = target.partition("#")
+    return name, key if mark else None
+
+
+def _allows_stored_secret(target: str, pattern: str) -> bool:
+    """Match the name and the key separately. A pattern with a key does not allow the whole secret."""
+    (name, key), (name_pattern, key_pattern) = split_key(target), split_key(pattern)
+    is_key_allowed = key_pattern is None or (key is not None and matches_wildcard(key, key_pattern))
+    return is_key_allowed and matches_wildcard(name, name_pattern)
+
+
+def secret_store(name: str, noun: str, provider: str, syntax: str, example: str, secret_name: str) -> Kind:
+    """Return the row for a `SecretStore`. `secret_name` is a regular expression for what comes before any `#KEY`."""
+
+    def check(target: str) -> None:
+        path, key = split_key(target)
+        is_plain = target.isprintable() and "${" not in target and (key is None or key == key.strip() != "")
+        if not (is_plain and re.fullmatch(secret_name, path)):
+            raise BadValue("bad-reference", f"This does not name any {noun}.", f"Write {syntax}, as in {example}.")
+
+    return Kind(
+        name=name,
+        noun=noun,
+        provider=provider,
+        syntax=syntax,
+        description=f"{noun[0].upper()}{noun[1:]}: {syntax}. The #KEY of a JSON secret is optional.",
+        check=check,
+        secret=True,
+        inherited=False,
+        shareable=False,
+        form_help=syntax,
+        form_example=example,
+        options={"version": "the version to pin."},
+        version_syntax=(r"[\w.+=@-]{1,256}", "letters, digits and simple punctuation"),
+        path=lambda target: split_key(target)[0],
+        server_read="store",
+        allows=_allows_stored_secret,
+    )
+
 
 KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE)}
 

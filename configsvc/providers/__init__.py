@@ -1,1 +1,1 @@
-"""Read references. This is the only package that touches OS variables, referenced files and Vault."""
+"""Read references. This is the only package that touches OS variables, referenced files and secret stores."""

@@ -217,7 +217,7 @@ class _Connection:
 def locate(reference: Reference) -> tuple[SecretPath, str]:
     """Return a reference's secret and field. It is validated again here, since it can also arrive in a plan."""
     path, key = split_target(reference.target)
-    if reference.version is not None and not 0 < reference.version < 2**31:
+    if isinstance(reference.version, str) or (reference.version is not None and not 0 < reference.version < 2**31):
         # Vault would read the latest version for zero or less.
         raise BadValue("bad-vault-reference", "A Vault version counts from 1.", "Remove `version` for the latest.")
     return SecretPath(path, reference.version), key

@@ -89,7 +89,7 @@ class ReferenceIn(BaseModel):
 
     kind: str
     target: str
-    version: int | None = None
+    version: int | str | None = None
 
 
 class ReferencesBody(_SelectionFields):

@@ -1,0 +1,113 @@
+"""The base class for a provider of named secrets. The cloud stores, sealed secrets and plug-ins all build on it.
+
+A subclass fetches one secret. This module reads each secret once for a run, reads them concurrently within the timeout,
+picks a `#KEY` out of JSON, applies the limits, and keeps a library's error text out of messages.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from configsvc.model import limits
+from configsvc.model.data import as_text, from_json
+from configsvc.model.definitions import Reading, Reference
+from configsvc.model.problems import BadValue, Problem, Status, closest
+from configsvc.model.references import split_key
+from configsvc.providers.deadline import Deadline
+
+__all__ = ["Deleted", "Denied", "Missing", "Reading", "SecretError", "SecretStore", "Unreachable"]
+
+
+class SecretError(Exception):
+    """A secret cannot be read, as for a bad setting. `cause` is a clause for the user, and never quotes a secret."""
+
+    code = "secret-unreadable"
+    status = Status.INVALID
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(cause)
+        self.hint = hint
+
+    def problem(self, secret: Reference) -> Problem:
+        return Problem(self.code, f"Cannot read {secret}: {self}.", self.hint, status=self.status)
+
+
+class Missing(SecretError):
+    """The store has no such secret or version."""
+
+    code = "secret-missing"
+
+
+class Deleted(SecretError):
+    """The secret or its version is deleted, destroyed, disabled or expired."""
+
+    code = "secret-deleted"
+
+
+class Denied(SecretError):
+    """There are no credentials, or the store does not let them read the secret."""
+
+    code = "secret-denied"
+    status = Status.DENIED
+
+
+class Unreachable(SecretError):
+    """The store does not answer, fails or throttles, so a later attempt may succeed."""
+
+    code = "secret-unreachable"
+    status = Status.UNREACHABLE
+
+
+class SecretStore(ABC):
+    """Reads one kind of secret. An instance may live as long as a server, and several threads use it at once."""
+
+    def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
+        self.environ = environ
+        self.folder = folder
+
+    @abstractmethod
+    def fetch(self, name: str, version: str | None, timeout: float) -> Reading:
+        """Return the whole secret with its version, or raise SecretError, within `timeout` seconds."""
+
+    def read(
+        self, references: Collection[Reference], deadline: Deadline, leases: bool
+    ) -> dict[Reference, Reading | Problem]:
+        secrets = dict.fromkeys(map(whole_secret, references))
+        found = deadline.run_each(lambda secret: self._attempt(secret, deadline), secrets)
+        late = Unreachable(f"there was no answer within {deadline.seconds:g} s", "Try again, or raise the timeout.")
+        return {r: member(r, found.get(whole_secret(r)) or late.problem(whole_secret(r))) for r in references}
+
+    def _attempt(self, secret: Reference, deadline: Deadline) -> Reading | Problem:
+        version = None if secret.version is None else str(secret.version)
+        try:
+            found = self.fetch(secret.target, version, deadline.remaining())
+            size = len(as_text(found.reveal()).encode())
+        except SecretError as failure:
+            return failure.problem(secret)
+        except Exception as failure:  # Its text may hold the secret or the credentials.
+            return SecretError(f"its provider failed with {type(failure).__name__}").problem(secret)
+        return found if size <= limits.VALUE_BYTES else limits.too_large(str(secret), limits.VALUE_BYTES).problem
+
+
+def whole_secret(reference: Reference) -> Reference:
+    """Return the reference without its `#KEY`. All the keys of one secret come from one read."""
+    return reference._replace(target=split_key(reference.target)[0])
+
+
+def member(reference: Reference, secret: Reading | Problem) -> Reading | Problem:
+    """Return the part of a whole secret that a reference names."""
+    if (key := split_key(reference.target)[1]) is None or isinstance(secret, Problem):
+        return secret
+    data = secret.reveal()
+    try:
+        data = from_json(data) if isinstance(data, str) else data
+    except BadValue:
+        data = None
+    if not isinstance(data, dict):
+        message = f"Cannot read {reference}: the secret is not a JSON object."
+        return Problem("secret-not-json", message, "Leave out the #KEY to get its whole text.")
+    if key not in data:
+        # Only a close match is named, since a key may itself be secret, as in a table of tokens.
+        hint = f'Did you mean "{match}"?' if (match := closest(key, data)) else "Check the key's name."
+        return Problem("secret-key-missing", f"Cannot read {reference}: the secret has no such key.", hint)
+    return Reading(data[key], secret.version)
