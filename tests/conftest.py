@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "tests.support.browser",
     "tests.support.databases",
+    "tests.support.loopback",
     "tests.support.mariadb",
     "tests.support.postgres",
     "tests.support.vault",
