@@ -21,6 +21,7 @@ nav:
       - guides/editing.md
       - guides/refactoring.md
       - guides/vault.md
+      - guides/cloud.md
       - guides/migrating.md
       - guides/running.md
       - guides/job-trees.md

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.support.aws",
     "tests.support.browser",
     "tests.support.databases",
     "tests.support.loopback",
