@@ -68,6 +68,18 @@ class _Patcher:
     def removing(self, removals: _Removals) -> Iterator[Patch]:
         return self._remove_from(self._outline.root, removals)
 
+    def appending(self, items: tuple[Span, ...], in_block: bool, value: str) -> Patch:
+        """Add an item to a list that has some. It gets a line of its own if the last item has one."""
+        last = items[-1]
+        before, at = self._text[self._outline.line_start(last.start) : last.start], self._outline.line_end(last.end)
+        if in_block:
+            return Patch(at, at, self._newline + before + value)
+        rest = _REST_OF_LINE.match(self._text, last.end)
+        if before.strip() or not rest:
+            return Patch(last.end, last.end, f", {value}")
+        comma = "," if rest[0].lstrip().startswith(",") else ""
+        return Patch(last.end, at, f"{'' if comma else ','}{rest[0]}{self._newline}{before}{value}{comma}")
+
     def _is_alone(self, span: Span) -> bool:
         line = self._outline.line_start(span.start), self._outline.line_end(span.end)
         return span.start < span.end and line == (span.start, span.end)
@@ -219,6 +231,20 @@ class Editable:
     def set(self, keys: Keys, value: str) -> None:
         """Give an entry this one line of YAML as its value, adding the entry and its parents where they are missing."""
         self.change({keys: value})
+
+    def append(self, key: str, value: str) -> None:
+        """Add one line of YAML to the list under a top-level key, and keep the comments of its other items.
+
+        A missing or empty entry becomes a list, and a single value becomes the list's first item.
+        """
+        version, old = self._current, self.data.get(key) or []
+        items = [*(old if isinstance(old, list) else [old]), self._read(value)]
+        entry = (version.outline.root.entries or {}).get(key)
+        if entry is None or not entry.value.items:
+            self.set((key,), flow(items))
+            return
+        patch = _Patcher(version.outline, self._newline).appending(entry.value.items, entry.value.block, value)
+        self._current = version.first_that_parses_as(self.data | {key: items}, patched(version.text, [patch]))
 
     def remove(self, keys: Keys) -> None:
         """Remove an entry, if it exists, with the comment on its line. Comments above it are kept."""

@@ -194,3 +194,24 @@ def test_a_run_of_nested_edits_agrees_with_a_dict(model, braces, width, data):
             assert b"*id" in document.content
             return
         assert (yaml.safe_load(document.content) or {}) == model
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param("", "k: [n]\n", id="empty-file"),
+        pytest.param("k:\n", "k: [n]\n", id="empty-entry"),
+        pytest.param("k: []  # why\n", "k: [n]  # why\n", id="empty-list"),
+        pytest.param("k: a  # Ann\n", "k: [a, n]  # Ann\n", id="single-value"),
+        pytest.param("k: [a,  b]  # why\n", "k: [a,  b, n]  # why\n", id="one-line"),
+        pytest.param("k:\r\n  - a  # Ann\r\nz: 1\r\n", "k:\r\n  - a  # Ann\r\n  - n\r\nz: 1\r\n", id="block"),
+        pytest.param("k:\n# Ann\n- a", "k:\n# Ann\n- a\n- n", id="block-without-indent-or-last-line-break"),
+        pytest.param("k: [\n  a  # Ann\n]\n", "k: [\n  a,  # Ann\n  n\n]\n", id="brackets-over-lines"),
+        pytest.param("k: [\n  a,  # Ann\n]\n", "k: [\n  a,  # Ann\n  n,\n]\n", id="trailing-comma"),
+    ],
+)
+def test_appending_keeps_the_comments_of_a_list(before, after):
+    document = Editable("f.yaml", before.encode())
+    document.append("k", "n")
+
+    assert document.content.decode() == after
