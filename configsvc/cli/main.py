@@ -23,6 +23,7 @@ COMMANDS = (
     "declare",
     "set",
     "unset",
+    "secret",
     "env",
     "rename",
     "move",

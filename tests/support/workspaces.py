@@ -100,18 +100,18 @@ class Folder:
         found = {path.relative_to(self.root).as_posix(): path for path in self.root.rglob("*")}
         return {name: path.read_bytes() if path.is_file() else None for name, path in found.items()}
 
-    def run(self, *args, env=None):
+    def run(self, *args, env=None, stdin=None):
         """In this process, which is quick."""
         cleared = {name: None for name in os.environ if name.startswith(OWN_VARIABLES)}
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(self.root)
             result = CliRunner().invoke(
-                ctx, [str(arg) for arg in args], env=cleared | (env or {}), catch_exceptions=False
+                ctx, [str(arg) for arg in args], stdin, env=cleared | (env or {}), catch_exceptions=False
             )
         return Result(result.exit_code, result.stdout, result.stderr, result.output)
 
-    def ok(self, *args, env=None):
-        result = self.run(*args, env=env)
+    def ok(self, *args, env=None, stdin=None):
+        result = self.run(*args, env=env, stdin=stdin)
         assert result.status == 0, result.err
         return result
 
