@@ -56,6 +56,21 @@ def write_private(
         raise unwritable(path, failure) from None
 
 
+def create_private(path: Path, content: bytes) -> None:
+    """Create a file that only its owner can ever read. Refuse if anything exists at the path, even a dangling link."""
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        raise Refusal(Problem("exists", f"{path} already exists, and is not replaced.", "Name a new file.")) from None
+    except OSError as failure:
+        raise unwritable(path, failure) from None
+    try:
+        write_private(path, content)
+    except BaseException:
+        path.unlink()
+        raise
+
+
 def refuse_document(path: Path, workspace: Workspace | None) -> None:
     """Refuse an output file that this workspace, or the one that contains the file, would read as a document."""
     aliases = [Path(os.path.abspath(path)), *_link_chain(path)]
