@@ -6,6 +6,8 @@ from collections import defaultdict
 from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from configsvc.model.problems import Problem
+
 
 class Metrics:
     def __init__(self) -> None:
@@ -18,7 +20,8 @@ class Metrics:
         self._audit = Gauge(
             "ctx_audit_pending", "Unwritten audit rows.", registry=registry, multiprocess_mode="livesum"
         )
-        self.vault_reads = Counter("ctx_vault_reads", "Secret reads sent to Vault.", ["outcome"], registry=registry)
+        self._vault_reads = Counter("ctx_vault_reads", "Secret reads sent to Vault.", ["outcome"], registry=registry)
+        self._secret_reads = Counter("ctx_secret_reads", "Secrets read.", ["kind", "outcome"], registry=registry)
         self._built = Counter("ctx_responses_built", "Contexts and plans that were not cached.", registry=registry)
         self.responses_built = 0
         self.overloads = Counter("ctx_overloads", "Requests refused for overload.", registry=registry)
@@ -29,6 +32,12 @@ class Metrics:
         sums = self._recent[route, status]
         sums[0] += 1
         sums[1] += seconds
+
+    def secret_read(self, kind: str, found: object) -> None:
+        outcome = found.code if isinstance(found, Problem) else "ok"
+        self._secret_reads.labels(kind, outcome).inc()
+        if kind == "vault":
+            self._vault_reads.labels(outcome).inc()
 
     def publish(self, watchers: int, pending: int) -> None:
         while self._recent:

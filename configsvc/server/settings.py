@@ -26,6 +26,7 @@ BODY_SECONDS = 60
 WAIT_SECONDS = 300
 SECRET_SECONDS = 2.0
 WATCHED_SECRETS_A_SECOND = 40
+STORE_POLLS_A_SECOND = 2
 QUEUED_REQUESTS = 5000
 
 _OIDC = ("oidc_issuer", "oidc_client_id", "oidc_client_secret", "oidc_groups")
@@ -41,8 +42,10 @@ class Settings(BaseSettings):
     tls_cert: Path | None = None
     tls_key: Path | None = None
     timeout: float = Field(5, gt=0, le=600)
-    """Seconds to wait for the database or Vault. It is less than a runner waits, so that the runner gets the cause."""
+    """Seconds to wait for the database or a secret. It is less than a runner waits, so the runner gets the cause."""
     watchers: int = Field(10_000, ge=0)
+    secret_poll_seconds: float = Field(30, gt=0, le=86_400)
+    """Seconds between the reads of a watched secret in a cloud store or a plug-in's."""
     failed_logins: int = Field(30, ge=1)
     audit_seconds: float = Field(2, gt=0, le=60)
     audit_fetch_days: int | None = Field(None, ge=1, le=36_500)

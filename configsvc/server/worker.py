@@ -53,7 +53,7 @@ class Worker:
         revisions = Revisions(self.database, store_threads)
         parts = self._parts = PartCache(settings.cached_values)
         sources = self._sources = Sources(
-            dict(os.environ), config.workspace, settings.timeout, self.metrics, config.vault_login
+            dict(os.environ), config.workspace, settings, self.metrics, config.vault_login
         )
         response_cache = ResponseCache(revisions, AnswerBuilder(parts, sources), sources, self.queue, self.metrics)
         self.watchers = Watchers(self.state_tracker, response_cache, sources, settings.watchers)

@@ -27,7 +27,8 @@ from configsvc.server.fetch.parts import PartCache, Planned
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest, ResponseBody, compact_json, json_body, json_prefix
 from configsvc.server.fetch.revisions import Dependencies, OpenRevision
-from configsvc.server.fetch.sources import Fingerprints, Read, Readings, Sources, versions
+from configsvc.server.fetch.sources import Allowed, Fingerprints, Read, Readings, Sources
+from configsvc.server.fetch.targets import versions
 from configsvc.server.state_tracker import ProjectState
 
 _NO_INPUTS = PostedInputs({}, {}, {})
@@ -57,7 +58,7 @@ class Served(NamedTuple):
     """What a runner that has a plan may ask the server to read."""
 
     selection: Selection
-    references: list[Reference]
+    references: Allowed
     overridden: list[str]
     """The keys of the variables that the runner says it overrides."""
     event: Event | None = None
@@ -91,7 +92,7 @@ class AnswerBuilder:
 
     def build(
         self, state: ProjectState, revision: OpenRevision, fetch: Fetch, arrived: float, read: Read | None = None
-    ) -> Answer | list[Reference]:
+    ) -> Answer | Allowed:
         """Return the answer, or else the references that the caller must read first and pass as `read`."""
         request, access = fetch.request, state.access
         planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name)
@@ -110,12 +111,12 @@ class AnswerBuilder:
 
     def _plan_answer(
         self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
-    ) -> Answer | list[Reference]:
+    ) -> Answer | Allowed:
         request, plan = fetch.request, planned.plan
         allowed = self._sources.allowed(state, plan.selection.environment, planned.references)
         overridden = known_keys(plan, request.overridden)
         # A loaded file may override any variable, and only the runner knows which.
-        wanted = _still_needed(plan, allowed, overridden) if request.with_readings and not plan.loads else []
+        wanted = _still_needed(plan, allowed, overridden) if request.with_readings and not plan.loads else {}
         if not (read := read or self._sources.cached(wanted, arrived)):
             return wanted
         served, readings = Served(plan.selection, allowed, overridden), ""
@@ -132,7 +133,7 @@ class AnswerBuilder:
 
     def _context_answer(
         self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
-    ) -> Answer | list[Reference]:
+    ) -> Answer | Allowed:
         (request, _, posted), plan, needed = fetch, planned.plan, planned.references
         served = self._sources.allowed(state, plan.selection.environment, needed)
         if posted:
@@ -165,17 +166,17 @@ def leased_body(request: FetchRequest, plan: Plan) -> tuple[ResponseBody, Event]
 
 def references_event(served: Served, readings: Readings) -> Event:
     """Return the audit event for reading a plan's references."""
-    return fetched(served.selection, what="references", vault=versions(readings), overridden=served.overridden)
+    return fetched(served.selection, what="references", overridden=served.overridden, **versions(readings))
 
 
-def _still_needed(plan: Plan, allowed: list[Reference], overridden: list[str]) -> list[Reference]:
+def _still_needed(plan: Plan, allowed: Allowed, overridden: list[str]) -> Allowed:
     """Leave out the references that only the overridden variables and their inputs use."""
     if not overridden:
         return allowed
     entries = plan.entries | {key: plan.entries[key]._replace(definitions=()) for key in overridden}
     plan = restrict_plan(plan._replace(entries=entries), plan.selected)
     needed = set(unread_references(plan, plan.entries))
-    return [reference for reference in allowed if reference in needed]
+    return {reference: target for reference, target in allowed.items() if reference in needed}
 
 
 def _apply_overrides(
@@ -223,7 +224,7 @@ def _describe_source(definition: Definition | None) -> str:
 def _context_event(plan: Plan, has_inputs: bool) -> Event:
     winners = ((key, entry.winner) for key, entry in plan.entries.items()) if has_inputs else ()
     keys = [key for key, winner in winners if winner and winner.origin.layer >= Layer.LOAD]
-    return fetched(plan.selection, what="context", vault=versions(plan.readings), overridden=sorted(keys))
+    return fetched(plan.selection, what="context", overridden=sorted(keys), **versions(plan.readings))
 
 
 def _check_names(plan: Plan, set_names: Sequence[str]) -> None:

@@ -42,7 +42,7 @@ class ReferenceHandler:
         def count(event: audit.Event) -> None:
             self._audit_buffer.count(fetch_request.project, caller.name or "", event, revision)
 
-        readings, leased, *_ = await self._sources.read(wanted, arrived)
+        readings, leased, *_ = await self._sources.read({r: served.references[r] for r in wanted}, arrived)
         tickets = []
         # If the context will be refused anyway, do not create a database user for it.
         if (

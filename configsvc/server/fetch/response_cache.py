@@ -63,10 +63,13 @@ class ResponseCache:
         arrived = time.monotonic()
         if answer and answer.content and arrived < answer.until:
             return answer
-        if answer and answer.etag[1:-1] in client_etags and arrived < answer.changes_at:
-            were_polled = may_wait and self._sources.were_unchanged(answer.secrets)
-            if were_polled or await self._sources.are_unchanged(answer.secrets, arrived):
-                return answer
+        if (
+            answer
+            and answer.etag[1:-1] in client_etags
+            and arrived < answer.changes_at
+            and await self._sources.are_unchanged(answer.secrets, arrived, may_wait, has_waited=previous is not None)
+        ):
+            return answer
         build = partial(self._build, state, fetch, request_context, arrived)
         flight = (key, state.row, fetch.caller.grant)  # What a refusal may name depends on the whole grant.
         while True:

@@ -2,9 +2,10 @@
 
 import logging
 
-from configsvc.model.definitions import UNSET, Reading
+from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.providers.leases import GONE
+from configsvc.providers.secret_store import Deleted, Denied, Missing, SecretError, Unreachable
 from configsvc.providers.vault.secrets import SecretPath
 from configsvc.server.http.replies import RETRY, unavailable
 from configsvc.server.logs import log
@@ -15,7 +16,7 @@ _SECRET_ERRORS = {
         *("secret-missing", "secret-deleted", "secret-destroyed", "version-missing", "role-missing"),
         *("not-versioned", "unsupported"),
     )
-}
+} | {Missing.code, Deleted.code, "limit"}
 """The errors that concern the secret itself. Any other is the server's, and its message may reveal its settings."""
 _CAUSES = {
     "vault-sealed": "Vault is sealed",
@@ -27,6 +28,8 @@ _CAUSES = {
     "vault-mount-denied": "Vault has no such mount, or its policy denies access",
     "vault-no-address": "it has no VAULT_ADDR",
     "vault-no-login": "it has no way to log in to Vault",
+    Denied.code: "it has no credentials for the store, or the store denies access",
+    Unreachable.code: "the store does not answer, fails or throttles",
 }
 _PERMANENT_ERROR_HINTS = {
     "vault-no-address": "Start the server with VAULT_ADDR and a login, or remove the allowance.",
@@ -34,25 +37,30 @@ _PERMANENT_ERROR_HINTS = {
     "vault-token-uses": "Give the server a Vault token or role without that limit.",
     "vault-denied": "Add the path to the server's Vault policy, or remove the allowance.",
     "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
+    Denied.code: "Give the server access, or remove the allowance. The server's log has the details.",
+    SecretError.code: "The server's log has the cause.",
 }
 """Hints for the errors that a retry cannot fix."""
 
 
-def raise_if_server_failed(problem: Problem, place: SecretPath) -> None:
+def raise_if_server_failed(found: object, secret: SecretPath | Reference) -> None:
     """Log a failure that is the server's and not the secret's, and raise Refusal with its cause alone."""
-    if problem.code not in _SECRET_ERRORS:
-        _log(problem)
-        message = f"The server cannot read {place}: {_cause(problem)}."
-        raise unavailable(problem.code, message, _PERMANENT_ERROR_HINTS.get(problem.code, RETRY))
+    if isinstance(found, Problem) and found.code not in _SECRET_ERRORS:
+        is_vault = isinstance(secret, SecretPath)
+        _log("vault-failed" if is_vault else "secret-failed", found)
+        cause = _cause(found, "Vault" if is_vault else "the store")
+        hint = _PERMANENT_ERROR_HINTS.get(found.code, RETRY)
+        raise unavailable(found.code, f"The server cannot read {secret}: {cause}.", hint)
 
 
 def renewal_problem(problem: Problem) -> Problem:
     """Log a failed renewal, and return what the runner may be told."""
     if problem.code != GONE:
-        _log(problem)
+        _log("vault-failed", problem)
     if problem.code in (GONE, "vault-renewal-denied"):
         return problem
-    return Problem(problem.code, f"The server cannot renew them: {_cause(problem)}.", "The server's log has the cause.")
+    message = f"The server cannot renew them: {_cause(problem, 'Vault')}."
+    return Problem(problem.code, message, "The server's log has the cause.")
 
 
 def with_server_hint(found: Reading | Problem) -> Reading | Problem:
@@ -60,14 +68,16 @@ def with_server_hint(found: Reading | Problem) -> Reading | Problem:
         return found
     if found.code == "vault-field-missing":
         return found._replace(hint="Check the field's name.")  # Do not list the other fields, which may not be allowed.
+    if found.code == "secret-key-missing":
+        return found._replace(hint="Check the key's name.")
     if found.code == UNSET or found.code.startswith(("file-", "path-")):
         return found._replace(hint="It is allowed, so the server reads it: provide it there, or remove the allowance.")
     return found
 
 
-def _cause(problem: Problem) -> str:
-    return _CAUSES.get(problem.code, "it cannot use Vault")
+def _cause(problem: Problem, store: str) -> str:
+    return _CAUSES.get(problem.code, f"it cannot use {store}")
 
 
-def _log(problem: Problem) -> None:
-    log("vault-failed", logging.ERROR, code=problem.code, cause=problem.message, hint=problem.hint)
+def _log(event: str, problem: Problem) -> None:
+    log(event, logging.ERROR, code=problem.code, cause=problem.message, hint=problem.hint)

@@ -1,7 +1,7 @@
-"""Read the references that an admin has allowed, from the server's own OS variables, files and Vault.
+"""Read the references that an admin has allowed, from the server's own OS variables, files and secret stores.
 
 A request never gets a static secret that was read more than 2 seconds before it arrived, so all the requests of a
-burst can share one read of each path. Dynamic credentials are never shared.
+burst can share one read of each secret. Dynamic credentials are never shared.
 """
 
 import asyncio
@@ -9,43 +9,45 @@ import logging
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from contextlib import contextmanager
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 
-from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.references import KINDS
+from configsvc.model.templates import expanded_target
 from configsvc.providers.deadline import Deadline, Item, Result
 from configsvc.providers.file import expand_path
 from configsvc.providers.leases import Renewal
 from configsvc.providers.registry import Providers
+from configsvc.providers.secret_store import Unreachable
 from configsvc.providers.vault.auth import SharedLogin
 from configsvc.providers.vault.errors import timed_out
 from configsvc.providers.vault.provider import LOGIN, VaultSecrets, locate
 from configsvc.providers.vault.renewal import Lease
 from configsvc.providers.vault.secrets import Secret, SecretPath, check_credential_field
 from configsvc.server.fetch.lease_tickets import Ticket
+from configsvc.server.fetch.own_credentials import is_own_credential
+from configsvc.server.fetch.polls import Polls
 from configsvc.server.fetch.source_problems import raise_if_server_failed, renewal_problem, with_server_hint
+from configsvc.server.fetch.targets import Content, Covered, ReadTarget, fingerprint_of, pick, read_target, store_of
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
-from configsvc.server.settings import SECRET_SECONDS
+from configsvc.server.settings import SECRET_SECONDS, Settings
 from configsvc.server.state_tracker import ProjectState
 from configsvc.server.thread_pool import SingleFlight, ThreadPool
-from configsvc.store.local.allowances import is_allowed, patterns_for
+from configsvc.store.local.allowances import covering_patterns, patterns_for
 
 Readings = dict[Reference, Reading | Problem]
-ReadTarget = SecretPath | Reference
-"""What one read returns whole: a Vault secret with all its fields, or the target of any other reference."""
+Allowed = Mapping[Reference, ReadTarget | None]
+"""The references that the server may read for an environment, each with what it reads for it."""
 Fingerprints = tuple[tuple[ReadTarget, int], ...]
 """A hash of each target's content. It shows that the content has changed, and never leaves the process."""
-_Content = Secret | Reading | Problem | None
 
-_MAX_FINGERPRINTS = 100_000
+_MAX_FAILURES = 10_000
 _CONCURRENT_READS = 32
 _GRACE_SECONDS = 1
 _KNOWN_AS_LEASED_SECONDS = 60
@@ -63,8 +65,7 @@ class Read(NamedTuple):
 class _CachedRead(NamedTuple):
     """The result of reading one target."""
 
-    content: _Content
-    """None if reading it would create credentials."""
+    content: Content
     until: float
     fingerprint: int
     readings: Readings
@@ -80,66 +81,71 @@ class _InThisThread(Deadline):
 
 class Sources:
     def __init__(
-        self, environ: Mapping[str, str], workspace: Path | None, timeout: float, metrics: Metrics, login: SharedLogin
+        self,
+        environ: Mapping[str, str],
+        workspace: Path | None,
+        settings: Settings,
+        metrics: Metrics,
+        login: SharedLogin,
     ) -> None:
         folder = workspace or Path.cwd()
         self._workspace = workspace
         self._environ = environ
-        self._timeout = timeout
+        self._timeout = settings.timeout
         self._metrics = metrics
-        self._providers = Providers(environ, folder, timeout)
+        self._providers = Providers(environ, folder, settings.timeout)
         self._vault = VaultSecrets(environ, folder, shared=login)
-        self._threads = {name: ThreadPool(name, 8) for name, kind in KINDS.items() if kind.server_read == "thread"}
+        self._threads = cache(lambda kind: ThreadPool(kind, _CONCURRENT_READS))
         self._vault_threads = ThreadPool("vault", 64)
         self._vault_turns = asyncio.Semaphore(_CONCURRENT_READS)
         self._flights = SingleFlight()
         self._expiry = -math.inf
         self._cache: dict[ReadTarget, _CachedRead] = {}
+        self._failures: TTLCache[ReadTarget, Collection[Problem]] = TTLCache(_MAX_FAILURES, SECRET_SECONDS)
         self._inline: Readings = {}
-        self._is_allowed = lru_cache(16_384)(partial(is_allowed, environ=environ))
-        self._last_seen: LRUCache[ReadTarget, tuple[int, float]] = LRUCache(_MAX_FINGERPRINTS)
-        self.poll_cycle_seconds = 0.0
-        """How long it takes to read every watched secret in turn."""
+        self._allowed_one = lru_cache(16_384)(self._find_allowed)
+        self.polls = Polls(settings.secret_poll_seconds)
 
-    def allowed(self, state: ProjectState, environment: str, references: Collection[Reference]) -> list[Reference]:
+    def allowed(self, state: ProjectState, environment: str, references: Collection[Reference]) -> Allowed:
         patterns = tuple(patterns_for(state.access.allowances, environment)) if references else ()
-        return [reference for reference in references if self._is_allowed(reference, patterns)]
+        return dict(filter(None, (self._allowed_one(reference, patterns) for reference in references)))
 
-    async def read(self, allowed: Collection[Reference], arrived: float) -> Read:
-        """Read allowed references without creating credentials. Raise Refusal if the server cannot use Vault."""
-        targets = dict.fromkeys(filter(None, map(_read_target, allowed)))
+    async def read(self, allowed: Allowed, arrived: float) -> Read:
+        """Read allowed references without creating credentials. Raise Refusal if the server cannot use a store."""
+        targets = dict.fromkeys(filter(None, allowed.values()))
         return self._assemble(allowed, await self._read_all(targets, arrived))
 
-    def cached(self, allowed: Collection[Reference], arrived: float) -> Read | None:
+    def cached(self, allowed: Allowed, arrived: float) -> Read | None:
         """Return what `read` would, if that needs no waiting. Any thread may call this."""
         reads = {}
-        for target in filter(None, map(_read_target, allowed)):
+        for target in filter(None, allowed.values()):
             if not (found := self._fresh(target, arrived)):
                 return None
             reads[target] = found
         return self._assemble(allowed, reads)
 
-    async def fingerprint(self, target: ReadTarget) -> int | None:
-        """Return the fingerprint of a target's current content, or None if the server cannot use Vault."""
-        try:
-            return (await self._read_shared(target, time.monotonic())).fingerprint
-        except Refusal:
-            self._last_seen.pop(target, None)
-            return None
+    async def poll(self, target: ReadTarget) -> int | None:
+        """Read a watched target if it is due. Return its last fingerprint, or None if the server cannot read it."""
+        if await self.polls.wait_for_turn(target):
+            try:
+                return (await self._read_shared(target, time.monotonic())).fingerprint
+            except Refusal:
+                self.polls.record(target)
+        return self.polls.fingerprint(target)
 
-    async def are_unchanged(self, fingerprints: Fingerprints, arrived: float) -> bool:
-        """Return whether these secrets are still the same, by reading those that have expired."""
-        reads = await self._read_all([target for target, _ in fingerprints], arrived)
-        return all(reads[target].fingerprint == fingerprint for target, fingerprint in fingerprints)
+    async def are_unchanged(self, fingerprints: Fingerprints, arrived: float, may_wait: bool, has_waited: bool) -> bool:
+        """Return whether these secrets are still the same, by reading those that have expired.
 
-    def were_unchanged(self, fingerprints: Fingerprints) -> bool:
-        """Return whether these secrets were the same when last read, within the last two poll cycles."""
-        since = time.monotonic() - 2 * self.poll_cycle_seconds
-        for target, fingerprint in fingerprints:
-            seen, until = self._last_seen.get(target, (None, 0))
-            if seen != fingerprint or until <= since:
-                return False
-        return True
+        A request that may wait relies on the last poll. So does one whose wait is over, but only for the stores that
+        are polled slowly: the ends of many waits would otherwise read them all the time.
+        """
+        unknown = {
+            target: fingerprint
+            for target, fingerprint in fingerprints
+            if not ((may_wait or (has_waited and store_of(target))) and self.polls.is_unchanged(target, fingerprint))
+        }
+        reads = await self._read_all(unknown, arrived)
+        return all(reads[target].fingerprint == fingerprint for target, fingerprint in unknown.items())
 
     async def lease(
         self, leased: Collection[Reference], created: Callable[[str], None]
@@ -157,7 +163,7 @@ class Sources:
 
         places = list(dict.fromkeys(locate(reference)[0] for reference in leased))
         secrets = dict(zip(places, await asyncio.shield(asyncio.gather(*map(create, places))), strict=True))
-        readings = {r: _pick(r, secret) for r in leased if (secret := secrets[locate(r)[0]])}
+        readings = {r: pick(r, secret) for r in leased if (secret := secrets[locate(r)[0]])}
         named = {locate(reference)[0]: reference for reference in leased}
         leases = {named[p]: found.lease for p, found in secrets.items() if isinstance(found, Secret) and found.lease}
         return {reference: with_server_hint(found) for reference, found in readings.items()}, leases
@@ -179,21 +185,26 @@ class Sources:
         found = await self._vault_threads.run(self._vault.renew_for, ticket.lease_id, ticket.accessor, deadline)
         return renewal_problem(found) if isinstance(found, Problem) else found
 
+    def _find_allowed(
+        self, reference: Reference, patterns: tuple[str, ...]
+    ) -> tuple[Reference, ReadTarget | None] | None:
+        covering = covering_patterns(reference, patterns, self._environ)
+        return (reference, read_target(reference, covering)) if covering else None
+
     async def _read_all(self, targets: Collection[ReadTarget], arrived: float) -> dict[ReadTarget, _CachedRead]:
         reads = {target: found for target in targets if (found := self._fresh(target, arrived))}
         if missing := [target for target in targets if target not in reads]:
             reads |= zip(missing, await asyncio.gather(*(self._read_shared(h, arrived) for h in missing)), strict=True)
         return {target: reads[target] for target in targets}
 
-    def _assemble(self, allowed: Collection[Reference], reads: Mapping[ReadTarget, _CachedRead]) -> Read:
+    def _assemble(self, allowed: Allowed, reads: Mapping[ReadTarget, _CachedRead]) -> Read:
         readings: Readings = {}
         leased = []
-        for reference in allowed:
-            target = _read_target(reference)
+        for reference, target in allowed.items():
             picked = reads[target].readings if target else self._inline
             if reference not in picked:
                 content = reads[target].content if target else self._providers.read([reference])[reference]
-                if not (found := _pick(reference, content) if content else check_credential_field(*locate(reference))):
+                if not (found := pick(reference, content) if content else check_credential_field(*locate(reference))):
                     leased.append(reference)
                     continue
                 picked[reference] = with_server_hint(found)
@@ -224,22 +235,26 @@ class Sources:
 
     async def _read(self, target: ReadTarget) -> _CachedRead:
         (start, until), deadline = self._begin_read(), _InThisThread(self._timeout)
-        content: _Content
+        content: Content
         if isinstance(target, SecretPath):
             async with self._vault_turns:
                 start, until = self._begin_read()
                 content = await self._secret(target, deadline, leases=False)
-        elif target.rules.is_local_path and not self._workspace and self._is_relative(target):
-            message = f"The path {target.target} is relative, and this server has no workspace to resolve it against."
-            content = Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
+        elif isinstance(target, Covered):
+            content = await self._threads(target.reference.kind).run(self._read_file, *target, Deadline(self._timeout))
+        elif store_of(target):
+            content = await self._stored_secret(target)
         else:
-            content = await self._threads[target.kind].run(self._read_static, target, Deadline(self._timeout))
-        until = start if isinstance(content, Problem) else until if content else start + _KNOWN_AS_LEASED_SECONDS
-        fingerprint, earlier = _fingerprint(content), self._cache.get(target)
+            content = await self._threads(target.kind).run(self._read_static, target, Deadline(self._timeout))
+        if not content:
+            until = start + _KNOWN_AS_LEASED_SECONDS
+        elif isinstance(content, Problem) and not store_of(target):  # A store charges for a failed read too.
+            until = start
+        fingerprint, earlier = fingerprint_of(content), self._cache.get(target)
         found = _CachedRead(
             content, until, fingerprint, earlier.readings if earlier and earlier.fingerprint == fingerprint else {}
         )
-        self._last_seen[target] = found.fingerprint, until
+        self.polls.record(target, fingerprint, until)
         self._cache[target] = found
         return found
 
@@ -249,42 +264,44 @@ class Sources:
         message = f"Reading {reference} creates credentials, which the server cannot do for this kind of reference."
         return Problem("not-allowed", message, "Remove the allowance, so that the runner reads it.")
 
-    def _is_relative(self, file: Reference) -> bool:
-        with suppress(BadValue):  # Reading the file reports this error.
-            return not Path(expand_path(file.target, self._environ)[0]).is_absolute()
-        return False
+    def _read_file(self, file: Reference, patterns: tuple[str, ...], deadline: Deadline) -> Reading | Problem:
+        try:
+            path = Path(expand_path(file.target, self._environ)[0])
+        except BadValue as failure:
+            return failure.problem
+        if not (self._workspace or path.is_absolute()):
+            message = f"The path {file.target} is relative, and this server has no workspace to resolve it against."
+            return Problem("relative-path", message, "Write an absolute path, or remove the allowance.")
+        is_own = partial(is_own_credential, self._environ, self._workspace or Path())
+        if expanded_target(file, self._environ) not in patterns and deadline.run_each(is_own, [path]).get(path):
+            message = f"The file {file.target} holds a credential of the server, which a wildcard does not allow."
+            return Problem("not-allowed", message, "Use another file, or have an admin allow its exact path.")
+        return self._read_static(file, deadline)
 
     async def _secret(self, place: SecretPath, deadline: Deadline, leases: bool) -> Secret | Problem | None:
-        reading = self._vault_threads.run(self._vault.secrets, [place], deadline, leases)
-        # Looking up a host's name ignores the deadline.
-        await asyncio.wait([reading], timeout=deadline.remaining() + _GRACE_SECONDS)
-        secret = reading.result()[place] if reading.done() else timed_out("its address", self._timeout).problem
-        self._metrics.vault_reads.labels(secret.code if isinstance(secret, Problem) else "ok").inc()
-        if isinstance(secret, Problem):
-            raise_if_server_failed(secret, place)
+        found = await _in_time(self._vault_threads.run(self._vault.secrets, [place], deadline, leases), deadline)
+        secret = found[place] if found else timed_out("its address", self._timeout).problem
+        self._metrics.secret_read("vault", secret)
+        raise_if_server_failed(secret, place)
         return secret
 
-
-def versions(readings: Mapping[Reference, Reading | Problem]) -> list[str]:
-    """Return the Vault paths that were read, each with its version if it has one, for the audit."""
-    read = ((_read_target(reference), x) for reference, x in readings.items() if isinstance(x, Reading))
-    found = {(target.path, x.version) for target, x in read if isinstance(target, SecretPath)}
-    return sorted(f"{path}@{version}" if version else path for path, version in found)
-
-
-@lru_cache(maxsize=16_384)
-def _read_target(reference: Reference) -> ReadTarget | None:
-    """Return what must be read for a reference, or None if it is read on the spot."""
-    if reference.rules.server_read == "inline":
-        return None
-    return locate(reference)[0] if reference.rules.server_read == "vault" else reference
-
-
-def _pick(reference: Reference, content: Secret | Reading | Problem) -> Reading | Problem:
-    return content.field(locate(reference)[1]) if isinstance(content, Secret) else content
+    async def _stored_secret(self, secret: Reference) -> Reading | Problem:
+        """Read a secret from a `SecretStore`. A failure is repeated for 2 seconds, so that retries do not reach it."""
+        if failure := self._failures.get(secret):
+            raise Refusal(*failure)
+        deadline = Deadline(self._timeout)
+        found = await _in_time(self._threads(secret.kind).run(self._read_static, secret, deadline), deadline)
+        found = found or Unreachable(f"there was no answer within {self._timeout:g} s").problem(secret)
+        self._metrics.secret_read(secret.kind, found)
+        try:
+            raise_if_server_failed(found, secret)
+        except Refusal as refusal:
+            self._failures[secret] = refusal.problems
+            raise
+        return found
 
 
-def _fingerprint(content: _Content) -> int:
-    if isinstance(content, Reading):
-        return hash((as_json(content.reveal()), content.version))
-    return content.fingerprint() if isinstance(content, Secret) else hash(content)
+async def _in_time(reading: "asyncio.Future[Result]", deadline: Deadline) -> Result | None:
+    """Return a read's result, or None if it is late. Looking up a host or starting a provider ignores the deadline."""
+    await asyncio.wait([reading], timeout=deadline.remaining() + _GRACE_SECONDS)
+    return None if reading.cancel() else reading.result()

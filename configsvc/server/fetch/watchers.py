@@ -1,7 +1,7 @@
 """Hold the requests that wait for a change, and wake only those whose answer or token has changed.
 
 Requests for the same thing share one Watch, which is checked once. An idle watch costs nothing: one loop polls each
-project's state, and reads the watched secrets in turn at a fixed rate.
+project's state, and goes through the watched secrets in turn at a fixed rate.
 """
 
 import asyncio
@@ -15,7 +15,8 @@ from configsvc.model.problems import Refusal
 from configsvc.server.auth.tokens import require_active
 from configsvc.server.fetch.evaluation import Answer, Fetch
 from configsvc.server.fetch.response_cache import ResponseCache
-from configsvc.server.fetch.sources import ReadTarget, Sources
+from configsvc.server.fetch.sources import Sources
+from configsvc.server.fetch.targets import ReadTarget
 from configsvc.server.http.replies import unavailable
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.logs import log
@@ -145,12 +146,12 @@ class Watchers:
             target = next(iter(self._by_secret))
             self._by_secret.move_to_end(target)
             self._start(self._check_secret(target))
-            self._sources.poll_cycle_seconds = len(self._by_secret) / WATCHED_SECRETS_A_SECOND
+            self._sources.polls.cycle_seconds = len(self._by_secret) / WATCHED_SECRETS_A_SECOND
             await asyncio.sleep(1 / WATCHED_SECRETS_A_SECOND)
-        self._sources.poll_cycle_seconds, self._is_polling_secrets = 0, False
+        self._sources.polls.cycle_seconds, self._is_polling_secrets = 0, False
 
     async def _check_secret(self, target: ReadTarget) -> None:
-        current = await self._sources.fingerprint(target)
+        current = await self._sources.poll(target)
         for fingerprint, watches in self._by_secret.get(target, {}).items():
             if current is None:  # Each request reports the failure itself.
                 _wake(*(woken for watch in watches for woken in watch.waiting))

@@ -24,8 +24,16 @@ def patterns_for(allowances: Iterable[Allowance], environment: str) -> list[str]
 
 
 def is_allowed(reference: Reference, patterns: Sequence[str], environ: Mapping[str, str]) -> bool:
-    """Match a reference against patterns, with the server's `environ`. OS variables in a path must be allowed too."""
+    return bool(covering_patterns(reference, patterns, environ))
+
+
+def covering_patterns(reference: Reference, patterns: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the patterns that allow a reference, without their prefix. OS variables in a path must be allowed too.
+
+    `environ` is the server's.
+    """
     if not all(is_allowed(variable, patterns, environ) for variable in path_variables(reference)):
-        return False
+        return ()
     target, allows, prefix = expanded_target(reference, environ), reference.rules.allows, f"{reference.kind}:"
-    return any(allows(target, pattern.removeprefix(prefix)) for pattern in patterns if pattern.startswith(prefix))
+    of_kind = (pattern.removeprefix(prefix) for pattern in patterns if pattern.startswith(prefix))
+    return tuple(pattern for pattern in of_kind if allows(target, pattern))

@@ -1,0 +1,41 @@
+"""A wildcard over a folder of secrets does not hand out the server's own keys."""
+
+import pytest
+
+from tests.server.estate import FILES, LOAD, prod_db, refusal, values
+from tests.support.servers import running_server
+
+
+@pytest.fixture(scope="module")
+def secrets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secrets")
+    (folder / ".aws").mkdir()
+    for name in ("age.key", "google.json", ".aws/credentials", "password"):
+        (folder / name).write_text(f"text of {name}")
+    (folder / "link").symlink_to("age.key")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(secrets, tmp_path_factory):
+    environ = {"CTX_AGE_KEY_FILE": secrets / "age.key", "GOOGLE_APPLICATION_CREDENTIALS": secrets / "google.json"}
+    environ = {name: str(path) for name, path in (environ | {"HOME": secrets}).items()}
+    with running_server(f"sqlite:///{tmp_path_factory.mktemp('served')}/store.db", environ) as running:
+        yield running
+
+
+def fetch(server, file, pattern):
+    project = server.project().publish(FILES | prod_db(f"password: {{file: {file}}}"))
+    return project.allow("Prod", f"file:{pattern}").request("GET", LOAD)
+
+
+@pytest.mark.parametrize("name", ["age.key", "link", "google.json", ".aws/credentials"])
+def test_only_its_exact_path_allows_a_credential_of_the_server(server, secrets, name):
+    file = secrets / name
+
+    assert values(fetch(server, file, file))["password"] == file.read_text()
+    assert refusal(fetch(server, file, secrets / "*")) == (422, "not-allowed")
+
+
+def test_the_wildcard_allows_the_other_files_of_that_folder(server, secrets):
+    assert values(fetch(server, secrets / "password", secrets / "*"))["password"] == "text of password"
