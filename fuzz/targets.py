@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from configsvc.documents.schema_reader import ITEM_TYPES, OPTIONS
-from configsvc.documents.value_reader import VALUE_KINDS
+from configsvc.documents.value_reader import value_kinds
 from fuzz import documents, files, values, workspaces
 
 
@@ -95,7 +95,7 @@ TARGETS = {
         workspaces.workspace,
         [*_WORKSPACES],
         " ".join(
-            [_YAML, *ITEM_TYPES, *(f"{key}:" for key in (*OPTIONS, *VALUE_KINDS)), "true false [Dev] job. run.job"]
+            [_YAML, *ITEM_TYPES, *(f"{key}:" for key in (*OPTIONS, *value_kinds())), "true false [Dev] job. run.job"]
         ),
     ),
     "plan": _target(

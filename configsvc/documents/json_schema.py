@@ -46,7 +46,7 @@ def _environments() -> Json:
 def _value() -> Json:
     """Return the schema of a value. Its keys are only suggestions, since any mapping may be a json variable's data."""
     keys: dict[str, list[str]] = {}
-    for kind in references.KINDS.values():
+    for kind in references.all_kinds().values():
         keys[kind.name] = [kind.description]
         for option, description in kind.options.items():
             keys.setdefault(option, []).append(f"With {kind.name}: {description}")

@@ -4,6 +4,7 @@ Each value is a literal, a reference, a template or an expression.
 """
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from configsvc.documents.contents import Documents
@@ -18,22 +19,36 @@ from configsvc.model.data import Data
 from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Reference, Source, Template
 from configsvc.model.numbers import exact
 from configsvc.model.passwords import UNKNOWN_PART, holds_password
-from configsvc.model.problems import OPEN_PASSWORD, PASTED_YAML, UNMARKED_SECRET, BadValue, Problem, closest, suggest
-from configsvc.model.references import KINDS, Kind
+from configsvc.model.problems import (
+    AMBIGUOUS_JSON,
+    OPEN_PASSWORD,
+    PASTED_YAML,
+    UNMARKED_SECRET,
+    BadValue,
+    Problem,
+    closest,
+    suggest,
+)
+from configsvc.model.references import KINDS, Kind, all_kinds, is_installed, kind_named, may_be_plugin
 from configsvc.model.templates import mentioned_names, parse_path, parse_template
 from configsvc.model.text import pasted_text_warning
 from configsvc.model.types import TEXT_TYPES, unclear_lines
 from configsvc.model.variables import Variable, applies
 
-VALUE_KINDS: dict[str, tuple[str, ...]] = {name: tuple(kind.options) for name, kind in KINDS.items()}
-VALUE_KINDS |= {"template": (), "expr": (), "literal": ()}
-"""Each kind of value, with the other keys that it takes."""
+_OTHER_KINDS = ("template", "expr", "literal")
+"""The kinds of value that are not references."""
 COMPUTING_KINDS = ("template", "expr")
 """The kinds that can refer to another variable."""
 
-_LOOKALIKES = [(re.compile(f"{name}: ?{kind.lookalike}"), kind) for name, kind in KINDS.items() if kind.lookalike]
+PLUGIN_HINT = "If it is a plug-in's kind, install that plug-in wherever the files are read, including any server."
+
+_RESERVED = {name: kind for name, kind in KINDS.items() if kind.reserved_in_json}
+_LOOKALIKES = [(re.compile(f"{name}: ?{kind.lookalike}"), kind) for name, kind in _RESERVED.items() if kind.lookalike]
 _ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
+_VERSION_KEY = re.compile("v[ersion]{2,7}")
+"""The key `version`, or a misspelling of it."""
+_JSON_SCALAR = f"true|false|{_JSON_NUMBER}"
 
 
 class Settings(NamedTuple):
@@ -54,6 +69,20 @@ class Settings(NamedTuple):
 
 
 NO_SETTINGS = Settings({})
+
+
+def value_kinds() -> dict[str, tuple[str, ...]]:
+    """Return each kind of value, with the other keys that it takes. This imports every plug-in."""
+    return {kind: options_of(kind) for kind in (*all_kinds(), *_OTHER_KINDS)}
+
+
+def is_value_kind(key: str) -> bool:
+    return key in _OTHER_KINDS or is_installed(key)
+
+
+def options_of(kind: str) -> tuple[str, ...]:
+    """Return the other keys that a kind of value takes. Raises BadValue for a broken plug-in."""
+    return tuple(kind_named(kind).options) if kind not in _OTHER_KINDS and is_installed(kind) else ()
 
 
 def read_defaults(scope: Scope) -> Settings:
@@ -147,8 +176,17 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
 
 
 def _warnings(node: Node, definition: Definition, variable: Variable) -> list[Problem]:
-    """Warn about a password in clear text, a list with ambiguous lines, and unquoted text that looks pasted."""
+    """Warn about a password in clear text, an ambiguous list or mapping, and unquoted text that looks pasted."""
     origin = definition.origin
+    data = node.entries["default"] if definition.fallback and isinstance(node, Mapping) else node
+    is_data = isinstance(definition.fallback or definition.source, Literal) and not _is_marked_literal(data)
+    if is_data and (kind := _resembled_kind(data)):
+        message = f"This is JSON data, but {{{kind}: ...}} looks like a reference."
+        hint = (
+            "To read the secret, make the reference the whole value of a variable with `secret: true`. "
+            "To keep the data as it is, write it inside {literal: ...}."
+        )
+        return [Problem(AMBIGUOUS_JSON, message, hint, origin.file, origin.line, variable=variable.key, warning=True)]
     if holds_password(_literal_text(node, definition)):
         message = "This seems to hold a password, and whoever may view the store could read it."
         hint = (
@@ -175,6 +213,39 @@ def _warnings(node: Node, definition: Definition, variable: Variable) -> list[Pr
     ]
 
 
+def _is_marked_literal(node: Node) -> bool:
+    return isinstance(node, Mapping) and list(node.entries) == ["literal"]
+
+
+def _resembled_kind(node: Node, is_nested: bool = False) -> str | None:
+    """Return the kind of reference that JSON data could be mistaken for. Inside other data, it takes a `#KEY`."""
+    if isinstance(node, Scalar):
+        return None
+    if kind := stored_secret_kind(node, needs_key=is_nested):
+        return kind
+    items = node.items if isinstance(node, Sequence) else node.entries.values()
+    return next(filter(None, (_resembled_kind(item, is_nested=True) for item in items)), None)
+
+
+def stored_secret_kind(node: Node, needs_key: bool) -> str | None:
+    """Return the kind of a mapping that is written like a valid reference of a kind that json does not reserve."""
+    if not isinstance(node, Mapping) or len(node.entries) > 2:
+        return None
+    for key, target in node.entries.items():
+        if key in _RESERVED or not isinstance(target, Scalar) or target.null or (needs_key and "#" not in target.text):
+            continue
+        is_text = not (target.plain and re.fullmatch(_JSON_SCALAR, target.text))
+        if is_text and all(map(_VERSION_KEY.fullmatch, node.entries.keys() - {key})) and is_installed(key):
+            try:
+                kind = kind_named(key)
+            except BadValue:
+                return key  # A broken plug-in cannot say what its targets look like.
+            with suppress(BadValue):
+                (kind.check or str)(target.text)
+                return key
+    return None
+
+
 def _reads_password(definition: Definition) -> bool:
     """Return whether a template has an OS variable where a password goes.
 
@@ -194,7 +265,7 @@ def _literal_text(node: Node, definition: Definition) -> Data:
             return "".join(UNKNOWN_PART if text is None else text for text in quoted_texts(expression))
         case Definition(Reference(), _, Literal() as fallback) if isinstance(node, Mapping):
             return _literal_text(node.entries["default"], Definition(fallback, definition.origin))
-        case Definition(Literal(data)) if not (isinstance(node, Mapping) and list(node.entries) == ["literal"]):
+        case Definition(Literal(data)) if not _is_marked_literal(node):
             return data
     return None
 
@@ -204,12 +275,15 @@ def _kind(node: Node, variable: Variable) -> str | None:
     if not isinstance(node, Mapping):
         return None
     keys = list(node.entries)
-    kind = next((key for key in keys if key in VALUE_KINDS), None)
-    extra = [key for key in keys if key != kind and key not in VALUE_KINDS.get(kind or "", ())]
+    # Which mappings are data must not depend on the release or on the installed plug-ins.
+    may_be_data = variable.type == "json" and not variable.secret
+    kind = next((k for k in keys if k in _OTHER_KINDS or k in _RESERVED or (not may_be_data and is_installed(k))), None)
+    options = options_of(kind) if kind else ()
+    extra = [key for key in keys if key != kind and key not in options]
     if kind and not extra:
         return kind
-    if variable.type == "json" and not variable.secret:
-        if kind is None or not all(closest(key, VALUE_KINDS[kind]) or is_empty(node.entries[key]) for key in extra):
+    if may_be_data:
+        if kind is None or not all(closest(key, options) or is_empty(node.entries[key]) for key in extra):
             return None
         hint = "Correct its keys, or mark it as data with {literal: ...}."
         raise BadValue("bad-value", f"This is neither clearly JSON nor a complete {{{kind}: ...}}.", hint)
@@ -217,18 +291,20 @@ def _kind(node: Node, variable: Variable) -> str | None:
 
 
 def _bad_keys(node: Mapping, kind: str | None, extra: list[str], variable: Variable) -> BadValue:
-    if any(key in VALUE_KINDS for key in extra):
-        return BadValue("bad-value", "A value can be of one kind only.", f"Keep one of {', '.join(VALUE_KINDS)}.")
+    kinds = value_kinds()
+    if any(key in kinds for key in extra):
+        return BadValue("bad-value", "A value can be of one kind only.", f"Keep one of {', '.join(kinds)}.")
     if not extra or is_empty(node.entries[extra[0]]):
-        hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(VALUE_KINDS)}."
-        if extra and extra[0].partition(":")[0] in VALUE_KINDS:
+        hint = COMMA_HINT if kind else f"Put text that starts with a brace in quotes, or use {', '.join(kinds)}."
+        if extra and extra[0].partition(":")[0] in kinds:
             hint = "Put a space after the colon."
         return BadValue("bad-value", "Expected `kind: value` in the braces.", hint)
     # In a secret's place, an unknown key may be a piece of the secret.
     shown = "this key" if variable.secret else f'the key "{extra[0]}"'
     if kind is None:
-        return BadValue("unknown-key", f"No kind of value has {shown}.", suggest(extra[0], VALUE_KINDS))
-    hint = suggest(extra[0], VALUE_KINDS[kind]) if VALUE_KINDS[kind] else "Remove it."
+        hint = suggest(extra[0], kinds) + f" {PLUGIN_HINT}" * may_be_plugin(extra[0])
+        return BadValue("unknown-key", f"No kind of value has {shown}.", hint)
+    hint = suggest(extra[0], options) if (options := options_of(kind)) else "Remove it."
     return BadValue("unknown-key", f"{{{kind}: ...}} does not take {shown}.", hint)
 
 
@@ -239,9 +315,9 @@ def _source(kind: str, node: Mapping, variable: Variable, scope: Scope) -> Sourc
     if not isinstance(argument, Scalar) or argument.null or (kind != "template" and not argument.text.strip()):
         raise BadValue("bad-value", f'Expected text after "{kind}:".', "Put it in quotes.")
     text = argument.text
-    if kind in KINDS:
-        return _reference(KINDS[kind], text, node)
-    return _computed(kind, text, variable, scope)
+    if kind in COMPUTING_KINDS:
+        return _computed(kind, text, variable, scope)
+    return _reference(kind_named(kind), text, node)
 
 
 def _reference(kind: Kind, target: str, node: Mapping) -> Reference:
@@ -255,7 +331,7 @@ def _reference(kind: Kind, target: str, node: Mapping) -> Reference:
 def marked_reference(node: Node) -> tuple[Kind, str] | None:
     """Return the kind and target of a mapping that holds a reference which cannot be mistaken for other data."""
     for key, target in node.entries.items() if isinstance(node, Mapping) else ():
-        if (kind := KINDS.get(key)) and kind.marker and isinstance(target, Scalar) and kind.marker in target.text:
+        if (kind := _RESERVED.get(key)) and kind.marker and isinstance(target, Scalar) and kind.marker in target.text:
             return kind, target.text
     return None
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD = "pasted-yaml", "merged-twice", "open-password"
 SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET = "secret-literal", "unmarked-secret", "shared-secret"
-SIMILAR_NAME, AMBIGUOUS_LIST = "similar-name", "ambiguous-list"
+SIMILAR_NAME, AMBIGUOUS_LIST, AMBIGUOUS_JSON = "similar-name", "ambiguous-list", "ambiguous-json"
 _DRAFT_ERRORS = (
-    *(PASTED_YAML, MERGED_TWICE, SIMILAR_NAME, AMBIGUOUS_LIST),
+    *(PASTED_YAML, MERGED_TWICE, SIMILAR_NAME, AMBIGUOUS_LIST, AMBIGUOUS_JSON),
     *(OPEN_PASSWORD, SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET),
 )
 

@@ -1,13 +1,15 @@
 """The table of reference kinds, such as `{vault: ...}` and `{env: ...}`.
 
-A kind is one row of `KINDS` and one provider module, and an unknown kind is an error. Other code asks the row, through
+A kind is one row of `KINDS` and one provider module, or else a plug-in. Other code asks the row, through
 `Reference.rules`. It names a kind only for a feature of that kind alone, such as the `env` and `files` of a request.
 Every command imports this module, so a row names its provider without importing it.
 """
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
@@ -69,6 +71,9 @@ class Kind(NamedTuple):
     """A regular expression and its description, if a version is text. Otherwise it is a number from 1."""
     is_local_path: bool = False
     """Whether the target is a file's path, in which `${env:NAME}` is expanded."""
+    reserved_in_json: bool = False
+    """Whether its key makes a reference even in a json variable that is not secret. No new kind may set this, since
+    published revisions may have that key in their data."""
     marker: str = ""
     """Text that every target contains. It tells a misplaced reference from JSON data that has the same key."""
     lookalike: str = ""
@@ -87,6 +92,8 @@ class Kind(NamedTuple):
     """How the server reads it: `inline` for a read that cannot block; `thread` in the kind's own thread pool, with the
     result shared for 2 seconds; `store` likewise, but once for all the keys of a secret; `vault` through its Vault
     client, the only one that creates leases for runners."""
+    credentials: tuple[str, ...] = ()
+    """The OS variables with a plug-in's credentials, which a job does not inherit."""
 
     # Allowances
     allows: Callable[[str, str], bool] = matches_wildcard
@@ -120,6 +127,7 @@ VAULT = Kind(
     form_help="Mount, path and key",
     form_example="secret/prod/hr#password",
     options={"version": "the version of a KV v2 secret to pin."},
+    reserved_in_json=True,
     marker="#",
     lookalike=r"\S[^\s/]*/\S+#",
     path=lambda target: target.rpartition("#")[0],
@@ -155,6 +163,7 @@ ENV = Kind(
     form_secret_example="HR_PASSWORD",
     usual_target=(r"[A-Z_][A-Z0-9_]*", "an OS variable's name of capitals, digits and underscores"),
     options={"default": "the value where the OS variable is not set."},
+    reserved_in_json=True,
     server_read="inline",
     allows=_allows_os_variable,
     pattern_example="NAME",
@@ -181,6 +190,7 @@ FILE = Kind(
     form_help="Its path where the job runs",
     usual_target=(r"((\.{0,2}|~|[A-Za-z]:)/|(\.{1,2}|[A-Za-z]:|\\)\\)[\w ./\\@$-]+", "a path such as /run/db or ./db"),
     is_local_path=True,
+    reserved_in_json=True,
     path=str,
     allows=_allows_file,
     pattern_example="/run/secrets/*",
@@ -235,14 +245,58 @@ DEFAULT_SECRET_KIND = VAULT
 """The kind that the browser's form offers first for a secret."""
 
 
+_PLUGIN_NAME = r"(?!(template|expr|literal|plain|null|version|default)$)[a-z][a-z0-9_-]{0,39}"
+
+
+def may_be_plugin(name: str) -> bool:
+    """Return whether a plug-in may have this name. An entry point with any other name is ignored."""
+    return name not in KINDS and bool(re.fullmatch(_PLUGIN_NAME, name))
+
+
+def is_installed(name: str) -> bool:
+    """Return whether a kind is built in or has a plug-in here, even a broken one."""
+    if not may_be_plugin(name):
+        return name in KINDS
+    from configsvc.model import plugins
+
+    return name in plugins.entry_points()
+
+
 def kind_named(name: str) -> Kind:
-    """Return the row of a kind. Raises BadValue for an unknown one."""
-    if name not in KINDS:
+    """Return the row of a built-in kind or a plug-in. Raises BadValue if the plug-in is missing or broken."""
+    if name in KINDS:
+        return KINDS[name]
+    from configsvc.model import plugins
+
+    if not is_installed(name):
+        message = f'No plug-in for "{name}" references is installed here.'
+        hint = f'Install the package that provides "{name}" beside configsvc, or upgrade configsvc if it is built in.'
+        raise BadValue("unknown-reference", message, hint)
+    plugin = plugins.load(name)
+    row = secret_store(name, f"{name} secret", plugin.provider, plugin.syntax, plugin.example, plugin.name_pattern)
+    return row._replace(options=row.options if plugin.has_versions else {}, credentials=tuple(plugin.credentials))
+
+
+@lru_cache
+def plugin_rules(name: str) -> Kind:
+    """Return the rules that all plug-ins' references follow. A runner knows them without having the plug-in."""
+    if not may_be_plugin(name):
         raise BadValue("unknown-reference", f'This version of ctx cannot read "{name}" references.', "Upgrade it.")
-    return KINDS[name]
+    return secret_store(name, f"{name} secret", "", "NAME#KEY", "", ".+")
 
 
-def list_kinds(describe: Callable[[Kind], str], kinds: Iterable[Kind] = KINDS.values()) -> str:
+def all_kinds() -> dict[str, Kind]:
+    """Return the built-in kinds and those of the plug-ins that work. This imports every plug-in."""
+    from configsvc.model import plugins
+
+    kinds = dict(KINDS)
+    for name in sorted(filter(may_be_plugin, plugins.entry_points())):
+        with suppress(BadValue):  # Its own references report this.
+            kinds[name] = kind_named(name)
+    return kinds
+
+
+def list_kinds(describe: Callable[[Kind], str], kinds: Iterable[Kind] | None = None) -> str:
     """List the kinds for a message, in the form "a, b or c"."""
-    *others, last = map(describe, kinds)
+    *others, last = map(describe, all_kinds().values() if kinds is None else kinds)
     return f"{', '.join(others)} or {last}" if others else last

@@ -3,16 +3,18 @@
 A kind's provider is imported when a reference first needs it, because every job pays for start-up time.
 """
 
+import math
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Protocol
 
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import BadValue, Problem
-from configsvc.model.references import kind_named
+from configsvc.model.references import KINDS, kind_named
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import read_document
 from configsvc.providers.leases import LeaseRenewer, Warn
@@ -71,14 +73,21 @@ class Providers:
         """
         deadline = deadline or Deadline(self._timeout)
         found: dict[Reference, Reading | Problem] = {}
-        for kind in sorted({reference.kind for reference in references}):
+
+        def read_kind(kind: str) -> dict[Reference, Reading | Problem]:
             wanted = [reference for reference in dict.fromkeys(references) if reference.kind == kind]
             try:
                 provider = self._provider(kind)
             except BadValue as failure:
-                found |= dict.fromkeys(wanted, failure.problem)
-            else:
-                found |= provider.read(wanted, deadline, leases)
+                return dict.fromkeys(wanted, failure.problem)
+            return provider.read(wanted, deadline, leases)
+
+        kinds = sorted({reference.kind for reference in references})
+        # A store that hangs must not use up another's time. Each provider returns by the deadline on its own.
+        blocking = [kind for kind in kinds if kind not in KINDS or KINDS[kind].server_read != "inline"]
+        together = Deadline(math.inf).run_each(read_kind, blocking) if len(blocking) > 1 else {}
+        for kind in kinds:
+            found |= together[kind] if kind in together else read_kind(kind)
         return found
 
     def renewing_leases(self, warn: Warn = lambda problem: None) -> AbstractContextManager[None]:
@@ -95,8 +104,15 @@ class Providers:
     def _provider(self, kind: str) -> Provider:
         if kind not in self._providers:
             module, name = kind_named(kind).provider.split(":")
-            build: Callable[[Mapping[str, str], Path], Provider] = getattr(import_module(module), name)
-            provider = build(self._environ, self._folder)
+            build: Callable[[Mapping[str, str], Path], Provider] = attrgetter(name)(import_module(module))
+            try:
+                provider = build(self._environ, self._folder)
+            except Exception as failure:
+                if kind in KINDS:
+                    raise
+                # Its text may hold credentials.
+                message = f'The plug-in "{kind}" cannot be used: starting it failed with {type(failure).__name__}.'
+                raise BadValue("broken-plugin", message, "Check its settings, or upgrade it.") from None
             if hasattr(provider, "renewer"):
                 provider.renewer = self.renewer
             # If two threads get here together, both use the first one's provider.

@@ -59,7 +59,20 @@ class Unreachable(SecretError):
 
 
 class SecretStore(ABC):
-    """Reads one kind of secret. An instance may live as long as a server, and several threads use it at once."""
+    """Reads one kind of secret. An instance may live as long as a server, and several threads use it at once.
+
+    A plug-in may override the class attributes. A built-in kind states the same in its row, which loads no class.
+    """
+
+    syntax = "NAME#KEY"
+    """The form of a reference, for hints."""
+    example = "prod/hr#password"
+    name_pattern = r"[^\s-]\S*"
+    """A regular expression for the whole of a secret's name. `fetch` gets no other name."""
+    has_versions = True
+    """Whether a reference may have a `version`."""
+    credentials: tuple[str, ...] = ()
+    """The OS variables that open its secrets. A job does not inherit them."""
 
     def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
         self.environ = environ
@@ -95,7 +108,7 @@ def whole_secret(reference: Reference) -> Reference:
 
 
 def member(reference: Reference, secret: Reading | Problem) -> Reading | Problem:
-    """Return the part of a whole secret that a reference names."""
+    """Return the part of a whole secret that a reference names. `#a.b` is the key "a.b", or else "b" inside "a"."""
     if (key := split_key(reference.target)[1]) is None or isinstance(secret, Problem):
         return secret
     data = secret.reveal()
@@ -106,6 +119,8 @@ def member(reference: Reference, secret: Reading | Problem) -> Reading | Problem
     if not isinstance(data, dict):
         message = f"Cannot read {reference}: the secret is not a JSON object."
         return Problem("secret-not-json", message, "Leave out the #KEY to get its whole text.")
+    while key not in data and isinstance(nested := data.get(key.partition(".")[0]), dict):
+        data, key = nested, key.partition(".")[2]
     if key not in data:
         # Only a close match is named, since a key may itself be secret, as in a table of tokens.
         hint = f'Did you mean "{match}"?' if (match := closest(key, data)) else "Check the key's name."

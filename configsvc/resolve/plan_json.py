@@ -29,7 +29,6 @@ from configsvc.model.definitions import (
     Template,
 )
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
-from configsvc.model.references import kind_named
 from configsvc.model.types import ORDERED_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection
@@ -102,7 +101,7 @@ def reference_to_json(reference: Reference) -> dict[str, Any]:
 def reference_from_json(record: Any) -> Reference:
     with _parsing("reference"):
         reference = _type_checked(Reference(**record))
-        kind_named(reference.kind)  # Nothing says whether an unknown kind is secret.
+        _ = reference.rules  # This raises if it is neither a built-in kind nor a plug-in's name.
         return reference
 
 

@@ -14,7 +14,7 @@ from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
-from configsvc.model.references import FILE, KINDS, list_kinds
+from configsvc.model.references import FILE, is_installed, list_kinds
 from configsvc.model.templates import path_variables
 from configsvc.model.variables import JOB, applies, group_of
 from configsvc.resolve.dependencies import DependencyIndex, links_of
@@ -100,7 +100,7 @@ def _subject(snapshot: Snapshot, name: str) -> _Subject:
     kind, colon, target = name.partition(":")
     if not colon:
         return _Subject(keys_named([name], snapshot))
-    if kind not in KINDS or not target.strip():
+    if not is_installed(kind) or not target.strip():
         forms = list_kinds(lambda kind: f"{kind.name}:{(kind.path or str)(kind.syntax)}")
         hint = f"Write GROUP, GROUP.NAME, {forms}."
         raise Refusal(Problem("bad-name", "This is neither a variable nor a reference.", hint, status=Status.USAGE))

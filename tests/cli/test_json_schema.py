@@ -37,7 +37,7 @@ def test_the_example_fits_the_schemas(kind, pattern):
 
 def test_the_schemas_offer_exactly_the_keys_that_ctx_reads():
     job = json_schema("job")["properties"]
-    value_keys = {key for kind, options in value_reader.VALUE_KINDS.items() for key in (kind, *options)}
+    value_keys = {key for kind, options in value_reader.value_kinds().items() for key in (kind, *options)}
 
     assert set(job) == set(schema_reader.JOB_KEYS)
     assert set(json_schema("group")["properties"]) == set(schema_reader.GROUP_KEYS)

@@ -1,17 +1,13 @@
-"""One row and one provider make a kind of reference, and a kind without a row is an error.
-
-The mock kind is added to the table when each `ctx` process starts, as if it were written there.
-"""
-
-from pathlib import Path
+"""What follows from a row of the table of kinds, shown with a plug-in."""
 
 import pytest
 
-from configsvc.model.definitions import Reference, reads_secret
-from configsvc.model.problems import BadValue, Refusal
+from configsvc.model.definitions import reads_secret
+from configsvc.model.problems import Refusal
 from configsvc.resolve.plan_json import reference_from_json
 from configsvc.store.local.allowances import is_allowed
 from tests.support.forms import filled, parsed
+from tests.support.mock_kind import install
 from tests.support.servers import CANARY, running_server
 from tests.support.sign_in import signed_in
 from tests.support.workspaces import codes, one_group, refused
@@ -20,19 +16,11 @@ FILES = {
     "schemas/db.yaml": "variables:\n  login: {}\n  url: {default: {template: 'db://${login}'}}\n",
     "environments/Prod/db.yaml": "login: {mock: locker/prod/db, version: 2}\n",
 }
-ADD_THE_ROW = """
-from configsvc.model.references import KINDS
-from tests.support.mock_kind import MOCK
-KINDS[MOCK.name] = MOCK
-"""
 
 
 @pytest.fixture(scope="module")
 def environ(tmp_path_factory):
-    site = tmp_path_factory.mktemp("site")
-    root = str(Path(__file__).parents[2])
-    (site / "sitecustomize.py").write_text(f"import sys\nsys.path.insert(0, {root!r})\n{ADD_THE_ROW}")
-    return {"PYTHONPATH": str(site), "MOCK_SECRET": CANARY}
+    return install(tmp_path_factory.mktemp("site")) | {"MOCK_SECRET": CANARY}
 
 
 @pytest.fixture
@@ -67,7 +55,7 @@ def test_a_new_kind_is_read_and_masked_with_what_is_computed_from_it(ctx):
 def test_its_target_is_checked(ctx, folder):
     folder.write({"environments/Prod/db.yaml": "login: {mock: elsewhere}\n"})
 
-    assert "This is not the name of a locker." in ctx("validate").err
+    assert "Write locker/NAME, as in locker/hr." in ctx("validate").err
 
 
 def test_it_is_not_inherited(ctx, folder):
@@ -87,7 +75,7 @@ def test_two_environments_may_not_share_it(ctx, folder):
 def test_it_is_in_the_json_schema(ctx):
     keys = ctx("json-schema", "values").json["additionalProperties"]["properties"]
 
-    assert keys["mock"] == {"description": "A secret in a mock locker."}
+    assert keys["mock"]["description"].startswith("Mock secret: locker/NAME.")
     assert keys["version"]["description"].endswith("With mock: the version to pin.")
 
 
@@ -121,7 +109,7 @@ def test_it_is_in_the_form(project):
     page = parsed(browser.get(address))
 
     assert page.select_one("[name=kind] [selected]").text == "Mock secret"
-    assert page.select_one(".for-mock").text == "The locker's name, such as locker/hr."
+    assert page.select_one(".for-mock").text == "locker/NAME, such as locker/hr."
     assert page.select_one("[name=version]")["value"] == "2"
     assert "[value=mock]:checked)) .for-version" in browser.get("/ui/-/style.css").text
 
@@ -137,17 +125,23 @@ def test_an_unknown_kind_is_refused_in_a_document():
     assert codes(refused(one_group("a: {}", "a: {unheard_of: x}"))) == ["unknown-key"]
 
 
-def test_an_unknown_kind_is_refused_in_a_plan():
+def test_ctx_set_writes_it_as_a_reference(ctx, folder):
+    assert ctx("set", "db.login={mock: locker/prod/new}", "--env=Prod").status == 0
+    assert folder.text("environments/Prod/db.yaml") == "login: {mock: locker/prod/new}\n"
+
+
+def test_a_name_that_no_kind_can_have_is_refused_in_a_plan():
     with pytest.raises(Refusal) as caught:
-        reference_from_json({"kind": "unheard_of", "target": "x"})
+        reference_from_json({"kind": "Not a kind", "target": "x"})
 
     assert codes(caught.value.problems) == ["bad-plan"]
 
 
-@pytest.mark.parametrize("ask", [reads_secret, lambda reference: is_allowed(reference, ["file:*"], {})])
-def test_an_unknown_kind_is_never_taken_for_a_file_or_for_not_secret(ask):
-    with pytest.raises(BadValue, match='cannot read "unheard_of" references'):
-        ask(Reference("unheard_of", "x"))
+def test_a_kind_whose_plugin_is_missing_is_secret_and_needs_its_own_allowance():
+    reference = reference_from_json({"kind": "unheard_of", "target": "x"})
+
+    assert reads_secret(reference)
+    assert not is_allowed(reference, ["file:*"], {})
 
 
 def test_the_server_refuses_an_unknown_kind(project):

@@ -33,6 +33,14 @@ def test_the_keys_of_a_secret_come_from_one_read_and_keep_their_digits():
     assert [(str(each.reveal()), each.version) for each in found] == [("etl", "a"), ("1.50", "a")]
 
 
+def test_a_dot_reaches_into_a_nested_object_unless_it_is_part_of_a_key():
+    secret = '{"db": {"user": "etl", "host": "nested", "tls.key": "k"}, "db.host": "own"}'
+    *found, missing = read(lambda _: Reading(secret), "a#db.user", "a#db.host", "a#db.tls.key", "a#db.user.x")
+
+    assert [each.reveal() for each in found] == ["etl", "own", "k"]
+    assert missing.code == "secret-key-missing"
+
+
 def test_secrets_are_read_at_the_same_time():
     both = threading.Barrier(2, timeout=30)
 

@@ -1,35 +1,28 @@
-"""A secret kind of reference, `{mock: NAME}`, made of one row and one provider as CONTRIBUTING.md describes."""
+"""The plug-in `{mock: locker/NAME}`, and a folder in which Python finds plug-ins."""
 
-from configsvc.model.definitions import Reading
-from configsvc.model.problems import BadValue
-from configsvc.model.references import Kind
+import shutil
 
+from configsvc.plugins import Reading, SecretStore
 
-def _check(target):
-    if not target.startswith("locker/"):
-        raise BadValue("bad-mock-reference", "This is not the name of a locker.", "Write locker/NAME.")
+MOCK = "mock_kind:MockSecrets"
 
 
-MOCK = Kind(
-    name="mock",
-    noun="mock secret",
-    provider="tests.support.mock_kind:MockSecrets",
-    syntax="locker/NAME",
-    description="A secret in a mock locker.",
-    check=_check,
-    secret=True,
-    inherited=False,
-    shareable=False,
-    form_help="The locker's name",
-    form_example="locker/hr",
-    options={"version": "the version to pin."},
-    path=str,
-)
+class MockSecrets(SecretStore):
+    syntax = "locker/NAME"
+    example = "locker/hr"
+    name_pattern = r"locker/\S+"
+    credentials = ("MOCK_SECRET",)
+
+    def fetch(self, name, version, timeout):
+        return Reading(f"{self.environ['MOCK_SECRET']}-{version or 'latest'}", version)
 
 
-class MockSecrets:
-    def __init__(self, environ, folder):
-        self._secret = environ["MOCK_SECRET"]
-
-    def read(self, references, deadline, leases):
-        return {reference: Reading(f"{self._secret}-{reference.version or 'latest'}") for reference in references}
+def install(site, package="mock-plugin", **kinds):
+    """Register entry points in a folder. Return the OS variables with which a process finds them."""
+    record = site / f"{package.replace('-', '_')}-1.0.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
+    lines = [f"{name} = {target}\n" for name, target in (kinds or {"mock": MOCK}).items()]
+    (record / "entry_points.txt").write_text("".join(["[configsvc.providers]\n", *lines]))
+    shutil.copy(__file__, site)
+    return {"PYTHONPATH": str(site)}

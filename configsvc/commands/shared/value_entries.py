@@ -5,15 +5,17 @@ import re
 from configsvc.documents.layout import Place
 from configsvc.documents.name_lookup import Scope, ambiguous
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_reader import VALUE_KINDS
+from configsvc.documents.value_reader import PLUGIN_HINT, is_value_kind, value_kinds
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.editing import Editable
 from configsvc.model.problems import BadValue, Problem, Refusal, closest, refuse_errors
-from configsvc.model.references import KINDS
+from configsvc.model.references import KINDS, may_be_plugin
 from configsvc.model.types import TEXT_TYPES, list_items, typed
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
+
+_FIRST_KEY = r"\{\s*([\w-]+)\s*:"
 
 
 def place_of(where: Selection, variable: Variable) -> Place:
@@ -84,7 +86,7 @@ def variable_named(snapshot: Snapshot, scope: Scope, name: str) -> Variable:
 
 def looks_like_a_kind(text: str) -> bool:
     """Return whether the text starts like a reference, template or other kind of value, such as `{env: ...}`."""
-    return bool(re.match(rf"\{{\s*({'|'.join(VALUE_KINDS)})\s*:", text))
+    return bool((key := re.match(_FIRST_KEY, text)) and is_value_kind(key[1]))
 
 
 def as_yaml(text: str, variable: Variable) -> str:
@@ -102,7 +104,7 @@ def as_yaml(text: str, variable: Variable) -> str:
         node = parsed(text)
     except BadValue as failure:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
-    has_kind_key = isinstance(node, nodes.Mapping) and not VALUE_KINDS.keys().isdisjoint(node.entries)
+    has_kind_key = isinstance(node, nodes.Mapping) and any(map(is_value_kind, node.entries))
     return f"{{literal: {yaml_text.one_line(node)}}}" if has_kind_key else yaml_text.one_line(node)
 
 
@@ -116,12 +118,17 @@ def lines_as_list(text: str, variable: Variable) -> str:
 
 
 def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
-    key = re.match(r"\{\s*(\w+)\s*:", text)
-    kind = closest(key[1], VALUE_KINDS) if key else None
+    if not (key := re.match(_FIRST_KEY, text)):
+        return
+    kind = closest(key[1], value_kinds())
     # JSON may have any key, so for JSON only the marker of a reference's target reveals a typo.
     marker = KINDS[kind].marker if kind in KINDS else ""
     if kind and (variable.type != "json" or (marker and marker in text)):
         hint = f'Did you mean "{kind}"? To keep it as it is, write it inside {{literal: ...}}.'
+        raise BadValue("unknown-key", "No kind of value has this key.", hint)
+    has_key = re.fullmatch(r"\s+[^\s#]+#\S+\s*\}", text[key.end() :])
+    if may_be_plugin(key[1]) and (variable.secret or (has_key and variable.type != "json")):
+        hint = PLUGIN_HINT + " To keep it as text, write it inside {literal: ...}." * (not variable.secret)
         raise BadValue("unknown-key", "No kind of value has this key.", hint)
 
 

@@ -19,7 +19,7 @@ from configsvc.commands.shared.value_entries import (
 from configsvc.documents.contents import walk
 from configsvc.documents.layout import Place
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_reader import VALUE_KINDS, read_definition
+from configsvc.documents.value_reader import is_value_kind, options_of, read_definition
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.editing import Editable
@@ -36,7 +36,7 @@ PLAIN, NULL = "plain", "null"
 
 class Written(NamedTuple):
     kind: str
-    """PLAIN, NULL or one of VALUE_KINDS."""
+    """PLAIN, NULL or one of `value_kinds()`."""
     text: str = ""
     option: str | None = None
     """The `version` or the `default` of a reference."""
@@ -128,7 +128,7 @@ def _written(node: nodes.Node, definition: Definition) -> Written:
         text = _text(node)
         return Written("literal" if looks_like_a_kind(text) else PLAIN, text)
     if isinstance(source, Reference):
-        options = (node.entries[name] for name in VALUE_KINDS[source.kind] if name in node.entries)
+        options = (node.entries[name] for name in options_of(source.kind) if name in node.entries)
         return Written(source.kind, source.target, next(map(_option, options), None))
     kind = "literal" if isinstance(source, Literal) else "template" if isinstance(source, Template) else "expr"
     return Written(kind, _text(node.entries[kind]))
@@ -153,7 +153,7 @@ def _line(written: Written, variable: Variable) -> str:
     typed(text + (option or ""), Variable(variable.key))
     if kind == NULL:
         return "null"
-    if kind not in (PLAIN, *VALUE_KINDS):
+    if kind != PLAIN and not is_value_kind(kind):
         raise BadValue("bad-value", "There is no such kind of value.", "Choose one from the list.")
     if kind == PLAIN and looks_like_a_kind(text):
         message = "A plain value is never expanded, but this one is written like another kind."
@@ -165,7 +165,7 @@ def _line(written: Written, variable: Variable) -> str:
         is_data = variable.type in ("list", "json") and text.startswith(("[", "{"))
         return f"{{literal: {yaml_text.one_line(parsed(text)) if is_data else yaml_text.string(text)}}}"
     extra = ""
-    if option is not None and VALUE_KINDS[kind]:
+    if option is not None and options_of(kind):
         value = yaml_text.one_line(parsed(option)) if _is_yaml(option) else yaml_text.flow(option)
-        extra = f", {VALUE_KINDS[kind][0]}: {value}"
+        extra = f", {options_of(kind)[0]}: {value}"
     return f"{{{kind}: {yaml_text.flow(text)}{extra}}}"

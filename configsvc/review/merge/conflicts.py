@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_reader import marked_reference
+from configsvc.documents.value_reader import marked_reference, stored_secret_kind
 from configsvc.documents.yaml.parser import Mapping
 from configsvc.model.definitions import MASK
 from configsvc.model.passwords import masked_text
@@ -54,13 +54,19 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
 
 
 def _is_reference(part: Part) -> bool:
-    return isinstance(part, Mapping) and bool(part.entries) and part.entries.keys() <= {*KINDS, "version"}
+    if not (isinstance(part, Mapping) and part.entries):
+        return False
+    reserved = {name for name, kind in KINDS.items() if kind.reserved_in_json}
+    return part.entries.keys() <= {*reserved, "version"} or _is_valid_reference(part)
 
 
 def _is_valid_reference(part: Part) -> bool:
     """Return whether a draft's value is certainly a reference, and not a password that was typed in its place."""
-    if not isinstance(part, Mapping) or not (found := marked_reference(part)):
+    if not isinstance(part, Mapping):
         return False
+    if not (found := marked_reference(part)):
+        name = stored_secret_kind(part, needs_key=True)
+        return bool(name) and part.entries.keys() <= {name, "version"}
     kind, target = found
     try:
         if kind.check:

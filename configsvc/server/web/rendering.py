@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from configsvc.commands.shared.value_form import NULL, PLAIN
-from configsvc.documents.value_reader import VALUE_KINDS
+from configsvc.documents.value_reader import value_kinds
 from configsvc.model.definitions import Definition, Literal, describe, is_withheld
 from configsvc.model.passwords import without_passwords
 from configsvc.model.problems import Problem, Refusal, errors
@@ -45,8 +45,8 @@ def _reword_for_browser(problem: Problem) -> Problem:
 
 def _value_form_styles() -> bytes:
     """Return the CSS that hides the help and the fields of the kinds that are not selected. Pages have no scripts."""
-    shown_for = {kind: [kind] for kind in (PLAIN, *VALUE_KINDS, NULL)}
-    for kind, options in VALUE_KINDS.items():
+    shown_for = {kind: [kind] for kind in (PLAIN, *value_kinds(), NULL)}
+    for kind, options in value_kinds().items():
         for option in options:
             shown_for.setdefault(option, []).append(kind)
     checked = {name: ", ".join(f"[value={kind}]:checked" for kind in kinds) for name, kinds in shown_for.items()}

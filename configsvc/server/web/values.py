@@ -12,13 +12,13 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Form, Request, Response
 
 from configsvc.commands.shared.value_form import NULL, PLAIN, ValueEntry, Written
-from configsvc.documents.value_reader import VALUE_KINDS
+from configsvc.documents.value_reader import value_kinds
 from configsvc.model.data import as_text
 from configsvc.model.definitions import MASK, Expression, Literal, Template, is_withheld
 from configsvc.model.diff import Diff
 from configsvc.model.passwords import holds_password
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.references import DEFAULT_SECRET_KIND, KINDS
+from configsvc.model.references import DEFAULT_SECRET_KIND, all_kinds
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
@@ -33,6 +33,7 @@ from configsvc.server.web.submissions import MOVED, outcome, publishing_terms
 from configsvc.store.local.permissions import EDIT, hiding_other_names, may_in, require_selection
 from configsvc.store.local.snapshot_cache import RevisionSnapshot
 
+KINDS, VALUE_KINDS = all_kinds(), value_kinds()
 KIND_NAMES = {
     PLAIN: "Plain value",
     "literal": "Plain value, exactly as typed",

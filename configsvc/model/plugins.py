@@ -1,0 +1,93 @@
+"""Find and import the plug-ins that add kinds of reference. `references.py` makes a row of each.
+
+A process looks for them once, and imports one only when it is asked for by name.
+"""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from configsvc.model.problems import BadValue
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+GROUP = "configsvc.providers"
+
+
+class Plugin(NamedTuple):
+    """What a plug-in's class states. `SecretStore` describes the fields after the first."""
+
+    provider: str
+    syntax: str
+    example: str
+    name_pattern: str
+    has_versions: bool
+    credentials: tuple[str, ...]
+
+
+@cache
+def entry_points() -> dict[str, list["EntryPoint"]]:
+    """Return the installed entry points by name."""
+    found: dict[str, list[EntryPoint]] = {}
+    if any(map(_may_have_plugins, sys.path)):
+        from importlib import metadata
+
+        for point in metadata.entry_points(group=GROUP):
+            found.setdefault(point.name, []).append(point)
+    return found
+
+
+def _may_have_plugins(folder: str) -> bool:
+    """Rule out a folder of sys.path. This takes far less time than importing importlib.metadata does."""
+    try:
+        names = os.listdir(folder or ".")
+    except OSError:
+        return os.path.isfile(folder)  # It may be a zip file.
+    for name in names:
+        if name.lower().endswith((".dist-info", "egg-info")):
+            with suppress(OSError), open(os.path.join(folder, name, "entry_points.txt"), "rb") as file:
+                if GROUP.encode() in file.read():
+                    return True
+    return False
+
+
+def load(name: str) -> Plugin:
+    """Return an installed plug-in. Raises BadValue if it cannot be used."""
+    if isinstance(found := _import(name), BadValue):
+        raise BadValue.of(found.problem)
+    return found
+
+
+@cache
+def _import(name: str) -> Plugin | BadValue:
+    point, *others = points = entry_points()[name]
+    packages = " and ".join(sorted(each.dist.name if each.dist else each.value for each in points))
+
+    def broken(cause: str, hint: str = "Repair or upgrade that package.") -> BadValue:
+        return BadValue("broken-plugin", f'The plug-in "{name}" of {packages} cannot be used: {cause}.', hint)
+
+    if others:
+        return broken("more than one entry point has that name", "Uninstall all but one of those packages.")
+    try:
+        store = point.load()
+    except ModuleNotFoundError as failure:
+        return broken(f"it needs the module {failure.name}", "Install the package again, with its dependencies.")
+    except (Exception, SystemExit) as failure:  # Its text may hold credentials.
+        hint = f'To see why, run `python -c "import {point.module}"` with the Python that runs ctx.'
+        return broken(f"importing it failed with {type(failure).__name__}", hint)
+    if not (isinstance(store, type) and issubclass(store, import_module("configsvc.plugins").SecretStore)):
+        return broken(f"{point.value} is not a subclass of configsvc.plugins.SecretStore")
+    plugin = Plugin(f"{point.module}:{point.attr}", *(getattr(store, field) for field in Plugin._fields[1:]))
+    # One text in place of a tuple would leave the credentials with every job.
+    if not isinstance(plugin.credentials, tuple | list):
+        return broken("its `credentials` is not a tuple of names")
+    try:
+        re.compile(plugin.name_pattern)
+    except (re.error, TypeError):
+        return broken("its `name_pattern` is not a regular expression")
+    return plugin
