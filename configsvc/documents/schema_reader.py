@@ -32,7 +32,7 @@ from configsvc.model.variables import JOB, RETURNS, VARIABLE_NAME, Variable
 _SCHEMA_KEYS = ("description", "environments", "variables", "rules", "fallback")
 GROUP_KEYS = (*_SCHEMA_KEYS, "connection")
 JOB_KEYS = (*_SCHEMA_KEYS, "uses", "returns", "load", "os_variables")
-ENVIRONMENT_KEYS = ("description", "extends", "load", "fallbacks")
+ENVIRONMENT_KEYS = ("description", "extends", "load", "fallbacks", "seal_to")
 _FALLBACK_KEYS = ("from", "except", "values")
 _RULE_KEYS = ("check", "message", "environments")
 _USE_KEYS = ("group", "prefix", "variables")
@@ -140,8 +140,28 @@ def read_environment(
         extends_line=fields.line("extends"),
         loads=_loads(fields) or (),
         fallbacks=bool(fields.flag("fallbacks")),
+        seal_to=_seal_to(fields),
         problems=tuple(problems),
     )
+
+
+def _seal_to(fields: Fields) -> tuple[str, ...]:
+    """Return the valid keys of `seal_to`, and report the others."""
+    if not (items := fields.items("seal_to")):
+        return ()
+    from configsvc.model.sealed import MAX_KEYS, check_public_key
+
+    keys: list[str] = []
+    if len(items) > MAX_KEYS:
+        fields.invalid("seal_to", f'"seal_to" has more than {MAX_KEYS} keys.', "Let machines share a key.")
+    for item in items[:MAX_KEYS]:
+        try:
+            if (key := check_public_key(item.text if isinstance(item, Scalar) else "")) in keys:
+                raise BadValue("duplicate-key", f"The key {key} is listed twice.", "Keep one of them.")
+            keys.append(key)
+        except BadValue as failure:
+            fields.reporter.add(failure.problem, item.line)
+    return tuple(keys)
 
 
 def _variables(

@@ -136,3 +136,5 @@ class Environment(NamedTuple):
     loads: tuple[Load, ...] = ()
     problems: tuple[Problem, ...] = ()
     fallbacks: bool = False
+    seal_to: tuple[str, ...] = ()
+    """The public keys that its sealed values are encrypted to, in the order of the file. They are not inherited."""
