@@ -69,6 +69,9 @@ class Kind(NamedTuple):
     """The extra key that it takes, `version` or `default`, with its description in the JSON Schema."""
     version_syntax: tuple[str, str] | None = None
     """A regular expression and its description, if a version is text. Otherwise it is a number from 1."""
+    identity: Callable[[str], tuple[str, str]] | None = None
+    """For a kind with several spellings of one secret. It takes a target without its `#KEY`, and returns the account
+    that holds the secret, or "" if the target does not say, and the part of the name that all spellings contain."""
     is_local_path: bool = False
     """Whether the target is a file's path, in which `${env:NAME}` is expanded."""
     reserved_in_json: bool = False
@@ -239,7 +242,69 @@ def secret_store(name: str, noun: str, provider: str, syntax: str, example: str,
     )
 
 
-KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE)}
+# The region becomes part of a host name. A looser pattern would match hosts that AWS's customers control, as in S3.
+_AWS_ARN = r"arn:aws[a-z-]*:{}:[a-z]{{2,4}}(-[a-z]+){{1,2}}-[0-9]{{1,2}}:[0-9]{{12}}:"
+_AWS_USUAL_TARGET = (r"[^#]*[/_-].*", "a name with a slash, hyphen or underscore")
+_SSM_LEVEL = r"(?!\.\.?(/|$))[A-Za-z0-9_.-]+"
+
+
+def _aws_secret_identity(name: str) -> tuple[str, str]:
+    """Drop the six random characters that end a full ARN."""
+    place, _, name = name.rpartition(":secret:")
+    return place, re.sub(r"-[A-Za-z0-9]{6}$", "", name) if place else name
+
+
+AWS = secret_store(
+    "aws",
+    "AWS secret",
+    "configsvc.providers.aws:SecretsManager",
+    "NAME#KEY",
+    "prod/hr#password",
+    rf"({_AWS_ARN.format('secretsmanager')}secret:)?[A-Za-z0-9/_+=.@!-]{{1,519}}",
+)._replace(
+    options={"version": "the version ID or staging label to pin."},
+    usual_target=_AWS_USUAL_TARGET,
+    identity=_aws_secret_identity,
+    pattern_example="prod/*",
+)
+
+_SSM = secret_store(
+    "ssm",
+    "AWS parameter",
+    "configsvc.providers.aws:ParameterStore",
+    "/PATH#KEY",
+    "/prod/hr/password",
+    rf"(?=.{{1,1011}}$)({_SSM_LEVEL}|({_AWS_ARN.format('ssm')}parameter)?(/{_SSM_LEVEL}){{1,15}})",
+)
+
+
+def _ssm_identity(name: str) -> tuple[str, str]:
+    place, _, path = name.rpartition(":parameter/")
+    return place, path.removeprefix("/")
+
+
+def _check_ssm_parameter(target: str) -> None:
+    path = _ssm_identity(split_key(target)[0])[1]
+    # Parameter Store passes these on to Secrets Manager, so an `ssm:*` allowance would open that too.
+    if path.lower().startswith("aws/reference/"):
+        raise BadValue("bad-reference", "This path leads to Secrets Manager.", "Write {aws: NAME} instead.")
+    if re.fullmatch(r"[\w./-]+:[\w.-]+", path):
+        raise BadValue("bad-reference", "A parameter's name has no colon.", "Write {ssm: /PATH, version: LABEL}.")
+    if _SSM.check:
+        _SSM.check(target)
+
+
+SSM = _SSM._replace(
+    check=_check_ssm_parameter,
+    options={"version": "the version number or label to pin."},
+    version_syntax=(r"[1-9][0-9]{0,8}|[A-Za-z_.-][A-Za-z0-9_.-]{0,99}", "a number from 1, or a label"),
+    usual_target=_AWS_USUAL_TARGET,
+    identity=_ssm_identity,
+    pattern_example="/prod/*",
+)
+
+
+KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE, AWS, SSM)}
 
 DEFAULT_SECRET_KIND = VAULT
 """The kind that the browser's form offers first for a secret."""

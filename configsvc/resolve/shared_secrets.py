@@ -1,33 +1,39 @@
 """Find a secret that two customers, or two environments, both refer to, as they do after a file was copied.
 
-Two customers of one environment may share no reference. Two environments may share no Vault secret; an OS variable or
+Two customers of one environment may share no reference. Two environments may share no stored secret; an OS variable or
 a file differs from machine to machine, so they may share its name. A schema allows sharing with
 `distinct: false`, or by making the reference the default or a fallback.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, inputs, is_shareable, references
 from configsvc.model.problems import SHARED_SECRET, Problem
+from configsvc.model.references import split_key
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Plan
 
 _MAX_SEARCHED_TARGETS = 2_000
 """Beyond this, a text search would match most files anyway, and its pattern would take much memory."""
 
+_Entry = tuple[Place, str, Origin]
+
 
 def _shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Problem]:
     """Yield a problem for every entry of these files that shares a secret, since any of them may be the mistake."""
-    entries: dict[object, list[tuple[Place, str, Origin]]] = defaultdict(list)
+    entries: dict[object, dict[str, list[_Entry]]] = defaultdict(lambda: defaultdict(list))
     for place in places:
         for key, definition in snapshot.file_settings(place).definitions.items():
             if found := _secret_references(snapshot, place, key, definition):
                 machine = place.environment if is_shareable(definition.source) else None
-                entries[machine, frozenset(found)].append((place, key, definition.origin))
-    for sharing in entries.values():
+                accounts, secrets, keys = zip(*map(_identity, found), strict=True)
+                same_name = entries[machine, frozenset(zip(secrets, keys, strict=True))]
+                same_name["".join(accounts)].append((place, key, definition.origin))
+    for sharing in chain.from_iterable(map(_by_account, entries.values())):
         environments = _first_two((place.environment, origin) for place, _, origin in sharing)
         customers = _first_two((place.customer, origin) for place, _, origin in sharing if place.customer)
         for place, key, origin in sharing:
@@ -37,6 +43,20 @@ def _shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Pro
                 message = f"{own} refers to the same secret as {other} ({where})."
                 hint = "Give each its own reference. If sharing is intended, add `distinct: false` to the variable."
                 yield Problem(SHARED_SECRET, message, hint, *origin[1:], key, warning=True)
+
+
+def _identity(reference: Reference) -> tuple[str, Reference, str | None]:
+    """Return a secret's account, or "" if that is unknown, the secret however it is spelt, and the key."""
+    if (identity := reference.rules.identity) is None:
+        return "", reference, None
+    name, key = split_key(reference.target)
+    account, name = identity(name)
+    return account, Reference(reference.kind, name), key
+
+
+def _by_account(entries: dict[str, list[_Entry]]) -> Iterable[list[_Entry]]:
+    """Split the entries of one name into those that share a secret. A name without an account may be in any of them."""
+    return [[entry for account in sorted(entries) for entry in entries[account]]] if "" in entries else entries.values()
 
 
 def _secret_references(snapshot: Snapshot, place: Place, key: str, definition: Definition) -> list[Reference]:
@@ -72,7 +92,7 @@ def shared_secrets_of_plan(snapshot: Snapshot, plan: Plan) -> list[Problem]:
 def shared_secrets_of_environments(part: Snapshot, environments: Collection[str], whole: Snapshot) -> list[Problem]:
     """Check the secrets of these environments against the files of the whole project that may also refer to them."""
     targets = {
-        reference.target
+        _identity(reference)[1].target
         for name in environments
         for place in part.places(name)
         for key, definition in part.file_settings(place).definitions.items()

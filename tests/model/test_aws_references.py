@@ -1,0 +1,102 @@
+"""What an `aws` or `ssm` reference may name, what an allowance opens, and which spellings are one secret."""
+
+import pytest
+
+from configsvc.model.definitions import Reference
+from configsvc.model.problems import BadValue
+from configsvc.model.references import KINDS
+from configsvc.store.local.allowances import is_allowed
+from tests.support.workspaces import codes, one_group, problems
+
+SECRET = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:"
+PARAMETER = "arn:aws:ssm:eu-west-1:111122223333:parameter"
+
+
+@pytest.mark.parametrize(
+    ("kind", "target"),
+    [
+        ("aws", "hr"),
+        ("aws", "/prod/hr_db+x=y.z@a-b#pass word"),
+        ("aws", "rds!db-0a1b#password"),
+        ("aws", f"{SECRET}prod/hr-AbCdEf#password"),
+        ("aws", "arn:aws-us-gov:secretsmanager:us-gov-west-1:111122223333:secret:hr"),
+        ("ssm", "hr_password"),
+        ("ssm", "/prod/hr.db#password"),
+        ("ssm", "/aws/service/global-infrastructure/regions/eu-west-1"),
+        ("ssm", f"{PARAMETER}/prod/hr"),
+    ],
+)
+def test_a_name_or_an_arn_is_accepted(kind, target):
+    assert problems(one_group("a: {}", f'a: {{{kind}: "{target}"}}')) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "hint"),
+    [
+        ("aws", "https://example.com/hr", "NAME#KEY"),
+        ("aws", "prod/hr#", "NAME#KEY"),
+        ("aws", f"{PARAMETER}/prod/hr", "NAME#KEY"),
+        ("aws", SECRET.replace("eu-west-1", "s3-eu-west-1") + "hr", "NAME#KEY"),
+        ("aws", SECRET.replace("eu-west-1", "example.com/eu-west-1") + "hr", "NAME#KEY"),
+        ("ssm", "prod/hr", "/PATH"),
+        ("ssm", "/prod/hr/", "/PATH"),
+        ("ssm", "/test/../prod/hr", "/PATH"),
+        ("ssm", "/a" * 16, "/PATH"),
+        ("ssm", "/prod/hr:3", "version:"),
+        ("ssm", f"{PARAMETER}/prod/hr:approved", "version:"),
+        ("ssm", "/aws/reference/secretsmanager/prod/hr", "{aws: NAME}"),
+        ("ssm", "/AWS/Reference/secretsmanager/prod/hr#password", "{aws: NAME}"),
+        ("ssm", f"{PARAMETER}/aws/reference/secretsmanager/prod/hr", "{aws: NAME}"),
+        ("ssm", f"/aws/reference/secretsmanager/{PARAMETER}/hr", "/PATH"),
+        ("ssm", "//aws/reference/secretsmanager/prod/hr", "/PATH"),
+    ],
+)
+def test_anything_else_is_refused_without_being_quoted(kind, target, hint):
+    with pytest.raises(BadValue) as caught:
+        KINDS[kind].check(target)
+
+    assert hint in caught.value.problem.hint
+    assert target not in caught.value.problem.message
+
+
+@pytest.mark.parametrize("version", ["0", "1a", "a:b"])
+def test_a_parameters_version_is_a_number_or_a_label(version):
+    assert codes(problems(one_group("a: {}", f'a: {{ssm: /hr, version: "{version}"}}'))) == ["bad-value"]
+
+
+@pytest.mark.parametrize(
+    ("reference", "pattern", "allowed"),
+    [
+        (("aws", "prod/hr#password"), "aws:prod/*", True),
+        (("aws", f"{SECRET}prod/hr-AbCdEf"), "aws:prod/*", False),
+        (("aws", f"{SECRET}prod/hr-AbCdEf"), f"aws:{SECRET}prod/*", True),
+        (("aws", "prod/hr"), "ssm:*", False),
+        (("ssm", "/prod/hr"), "ssm:/prod/*", True),
+        (("ssm", "/test/hr#/prod/"), "ssm:*/prod/*", False),
+    ],
+)
+def test_an_allowance_matches_the_name_as_written(reference, pattern, allowed):
+    assert is_allowed(Reference(*reference), [pattern], {}) is allowed
+
+
+@pytest.mark.parametrize(
+    ("kind", "one", "other", "shared"),
+    [
+        pytest.param("aws", "hr#pw", f"{SECRET}hr-AbCdEf#pw", True, id="name and ARN"),
+        pytest.param("aws", f"{SECRET}hr#pw", f"{SECRET}hr-AbCdEf#pw", True, id="partial and full ARN"),
+        pytest.param("aws", "hr#prod", f"{SECRET}hr-AbCdEf#test", False, id="two keys"),
+        pytest.param("aws", "hr-master", "hr-backup", False, id="names that end like an ARN"),
+        pytest.param("aws", f"{SECRET}hr", f"{SECRET}hr".replace("1111", "4444"), False, id="two accounts"),
+        pytest.param("aws", f"{SECRET}hr", f"{SECRET}hr".replace("west-1", "west-2"), False, id="two regions"),
+        pytest.param("ssm", "hr", "/hr", True, id="with and without a slash"),
+        pytest.param("ssm", "/prod/hr", f"{PARAMETER}/prod/hr", True, id="path and ARN"),
+        pytest.param("ssm", "/prod/hr", "/prod/HR", False, id="case counts"),
+    ],
+)
+def test_two_spellings_of_one_secret_are_not_shared(folder, kind, one, other, shared):
+    folder.write({"schemas/db.yaml": "variables: {a: {}}", "environments/Prod/db.yaml": f'a: {{{kind}: "{one}"}}'})
+    folder.ok("push", "-m", "Start", env={"CTX_AUTHOR": "etl"})
+    folder.write({"environments/Test/db.yaml": f'a: {{{kind}: "{other}"}}'})
+
+    for result in (folder.run("validate"), folder.run("push", "-m", "Add Test", env={"CTX_AUTHOR": "etl"})):
+        assert (result.status, "refers to the same secret" in result.err) == (int(shared), shared), result.err
