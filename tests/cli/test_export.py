@@ -101,6 +101,7 @@ def test_an_export_imports_nothing_heavy(example):
     assert {"hvac", "requests", "rich", "bs4", "sqlalchemy", "pydantic", "cel_expr_python"}.isdisjoint(
         done.stdout.split()
     )
+    assert {"boto3", "botocore", "configsvc.providers.aws", "configsvc.providers.cloud"}.isdisjoint(done.stdout.split())
     assert "yaml" in done.stdout.split()
 
 

@@ -359,7 +359,7 @@ def test_ctx_exports_masks_and_validates(aws, relay, folder):
     assert folder.run("export", "--env=Prod", "--format=json", "--reveal")[:2] == (Status.DENIED, "")
 
 
-def test_a_context_cannot_redirect_the_ctx_inside_its_job(aws, folder):
+def test_a_context_cannot_redirect_the_ctx_inside_its_job(aws, relay, folder):
     with running_stand_in(aws.forward) as other:
         folder.write(
             {
@@ -367,7 +367,8 @@ def test_a_context_cannot_redirect_the_ctx_inside_its_job(aws, folder):
                 "environments/Prod/db.yaml": f"password: {{aws: prod/db#password}}\nAWS_ENDPOINT_URL: {other.address}",
             }
         )
-        script = f'echo "$AWS_ENDPOINT_URL"; "{CTX}" get password --reveal --timeout=60'
+        script = f'echo "$AWS_ENDPOINT_URL"; "{CTX}" get password --reveal --timeout=60 > got'
         result = folder.spawn("run", "--env=Prod", "--", "sh", "-c", script)
 
-    assert (result.status, result.out.split(), other.requests) == (0, [other.address, CANARY], []), result.err
+    assert (result.status, result.out, folder.text("got")) == (0, f"{other.address}\n", f"{CANARY}\n"), result.err
+    assert (len(relay.requests), other.requests) == (2, [])
