@@ -7,9 +7,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.support.https_hosts",  # Before the plug-ins that import it.
     "tests.support.aws",
+    "tests.support.azure",
     "tests.support.browser",
     "tests.support.databases",
+    "tests.support.gcp",
     "tests.support.loopback",
     "tests.support.mariadb",
     "tests.support.postgres",

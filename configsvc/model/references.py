@@ -72,6 +72,8 @@ class Kind(NamedTuple):
     identity: Callable[[str], tuple[str, str]] | None = None
     """For a kind with several spellings of one secret. It takes a target without its `#KEY`, and returns the account
     that holds the secret, or "" if the target does not say, and the part of the name that all spellings contain."""
+    fold_case: Callable[[str], str] = str
+    """Returns a target in lower case wherever the store ignores case."""
     is_local_path: bool = False
     """Whether the target is a file's path, in which `${env:NAME}` is expanded."""
     reserved_in_json: bool = False
@@ -304,7 +306,45 @@ SSM = _SSM._replace(
 )
 
 
-KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE, AWS, SSM)}
+def _lower_name(target: str) -> str:
+    name, mark, key = target.partition("#")
+    return name.lower() + mark + key
+
+
+AZURE = secret_store(
+    "azure",
+    "Azure secret",
+    "configsvc.providers.azure:KeyVaultSecrets",
+    "VAULT/NAME#KEY",
+    "acme-prod/hr#password",
+    # The vault's name starts a host name.
+    r"(?=[^/]{3,24}/)[A-Za-z](-?[A-Za-z0-9])+/[A-Za-z0-9-]{1,127}",
+)._replace(
+    options={"version": "the version ID to pin."},
+    version_syntax=(r"[0-9A-Fa-f]{32}", "32 hexadecimal digits"),
+    identity=lambda name: ("", name.lower()),
+    fold_case=_lower_name,
+    allows=lambda target, pattern: _allows_stored_secret(_lower_name(target), _lower_name(pattern)),
+    pattern_example="acme-prod/*",
+)
+
+GCP = secret_store(
+    "gcp",
+    "Google Cloud secret",
+    "configsvc.providers.gcp:SecretManagerSecrets",
+    "PROJECT/NAME#KEY",
+    "acme-prod/hr#password",
+    # A project is a number or an ID. An old ID may start with its organization's domain.
+    r"([1-9][0-9]{0,18}|([a-z0-9][a-z0-9.-]{0,252}:)?[a-z][a-z0-9-]{4,28}[a-z0-9])/[A-Za-z0-9_-]{1,255}",
+)._replace(
+    options={"version": "the version number or alias to pin."},
+    version_syntax=(r"[1-9][0-9]{0,17}|[A-Za-z][A-Za-z0-9_-]{0,62}", "a number from 1, or an alias"),
+    pattern_example="acme-prod/*",
+    pattern_mistakes={"/secrets/": "Leave out the projects/ and secrets/ of Google's resource names."},
+)
+
+
+KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE, AWS, SSM, AZURE, GCP)}
 
 DEFAULT_SECRET_KIND = VAULT
 """The kind that the browser's form offers first for a secret."""

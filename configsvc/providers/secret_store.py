@@ -4,6 +4,7 @@ A subclass fetches one secret. This module reads each secret once for a run, rea
 picks a `#KEY` out of JSON, applies the limits, and keeps a library's error text out of messages.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -92,6 +93,8 @@ class SecretStore(ABC):
 
     def _attempt(self, secret: Reference, deadline: Deadline) -> Reading | Problem:
         version = None if secret.version is None else str(secret.version)
+        if not _is_well_formed(secret):
+            return SecretError("its name or version is not valid").problem(secret)
         try:
             found = self.fetch(secret.target, version, deadline.remaining())
             size = len(as_text(found.reveal()).encode())
@@ -102,9 +105,20 @@ class SecretStore(ABC):
         return found if size <= limits.VALUE_BYTES else limits.too_large(str(secret), limits.VALUE_BYTES).problem
 
 
+def _is_well_formed(secret: Reference) -> bool:
+    """Check the syntax again, since a name may become part of a URL, and a server's plan is not parsed as a file is."""
+    check, syntax = secret.rules.check, secret.rules.version_syntax
+    try:
+        if check:
+            check(secret.target)
+    except BadValue:
+        return False
+    return secret.version is None or syntax is None or bool(re.fullmatch(syntax[0], str(secret.version)))
+
+
 def whole_secret(reference: Reference) -> Reference:
     """Return the reference without its `#KEY`. All the keys of one secret come from one read."""
-    return reference._replace(target=split_key(reference.target)[0])
+    return reference._replace(target=reference.rules.fold_case(split_key(reference.target)[0]))
 
 
 def member(reference: Reference, secret: Reading | Problem) -> Reading | Problem:

@@ -107,7 +107,7 @@ def _comparable(value: Value) -> tuple[str, str] | None:
     """Return what may not be shared, as a noun for messages and a text. Case is ignored, as in host names."""
     source = value.definition.source if value.definition else None
     if isinstance(source, Reference):
-        return None if source.rules.shareable else (source.rules.noun, source.target)
+        return None if source.rules.shareable else (source.rules.noun, source.rules.fold_case(source.target))
     return ("value", as_text(value.reveal()).casefold()) if value.known and value.reveal() is not None else None
 
 

@@ -91,9 +91,10 @@ class _Subject(NamedTuple):
             return True
         if kind != self.kind or reference.rules.path is None:
             return (kind, target) == (self.kind, self.target)
+        target, asked = reference.rules.fold_case(target), reference.rules.fold_case(self.target)
         path = posixpath.normpath(reference.rules.path(target))
-        wanted = posixpath.normpath(self.target.removesuffix("/*") or "/").rstrip("/")
-        return target == self.target or f"{path}/".startswith(f"{wanted}/")
+        wanted = posixpath.normpath(asked.removesuffix("/*") or "/").rstrip("/")
+        return target == asked or f"{path}/".startswith(f"{wanted}/")
 
 
 def _subject(snapshot: Snapshot, name: str) -> _Subject:
