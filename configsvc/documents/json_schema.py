@@ -151,12 +151,14 @@ def _job() -> Json:
 
 
 def _environment() -> Json:
+    key = {"type": "string", "pattern": "^(age1[a-z0-9]{58}|AGE1[A-Z0-9]{58})$"}
     return _object(
         {
             "description": _text("What it is for."),
             "extends": _text("The environment it inherits from."),
             "fallbacks": _flag("True gives it the schemas' fallback values where its own files have none."),
             "load": _load(),
+            "seal_to": _list("The age public keys that its sealed values are encrypted to.", key),
         }
     )
 

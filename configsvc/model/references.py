@@ -17,6 +17,7 @@ from configsvc.model.problems import BadValue
 from configsvc.model.vault_targets import split_target
 
 OS_VARIABLE_NAME = r"[^\s=${}:\x00]+"
+AGE_KEY, AGE_KEY_FILE = AGE_KEY_VARIABLES = ("CTX_AGE_KEY", "CTX_AGE_KEY_FILE")
 
 # The server's own credentials are in these places, so a wildcard in an allowance never matches them.
 _SERVER_VARIABLES = ("CTX_", "VAULT_", "PG")
@@ -74,6 +75,8 @@ class Kind(NamedTuple):
     that holds the secret, or "" if the target does not say, and the part of the name that all spellings contain."""
     fold_case: Callable[[str], str] = str
     """Returns a target in lower case wherever the store ignores case."""
+    of_one_environment: bool = False
+    """Whether it is valid only for the environment whose file has it, whatever the variable's options say."""
     is_local_path: bool = False
     """Whether the target is a file's path, in which `${env:NAME}` is expanded."""
     reserved_in_json: bool = False
@@ -147,6 +150,14 @@ VAULT = Kind(
 def _check_os_variable(name: str) -> None:
     if not re.fullmatch(OS_VARIABLE_NAME, name):
         raise BadValue("bad-value", "This is not the name of an OS variable.", "Write it like {env: DB_HOST}.")
+    refuse_key_variable(name)
+
+
+def refuse_key_variable(name: str) -> None:
+    """Raise BadValue for an OS variable with the keys of sealed values. Whoever edits a document must not get those."""
+    if name.upper() in AGE_KEY_VARIABLES:
+        message = f"{name.upper()} opens the sealed secrets, so no document may read it."
+        raise BadValue("reads-key", message, "If the job needs an age key, give it another under another name.")
 
 
 def _allows_os_variable(name: str, pattern: str) -> bool:
@@ -199,6 +210,44 @@ FILE = Kind(
     path=str,
     allows=_allows_file,
     pattern_example="/run/secrets/*",
+)
+
+
+def _check_sealed(target: str) -> None:
+    from configsvc.model.sealed import age_file_of
+
+    age_file_of(target)
+
+
+def _display_sealed(target: str) -> str:
+    from configsvc.model.sealed import short_id
+
+    return short_id(target)
+
+
+def _allows_sealed(target: str, public_key: str) -> bool:
+    """Return whether the value lists the key. The list can be forged, so the server also opens it with no other key."""
+    from configsvc.model.sealed import ids_of, key_id
+
+    return key_id(public_key) in ids_of(target)
+
+
+SEALED = Kind(
+    name="sealed",
+    noun="sealed secret",
+    provider="configsvc.providers.sealed:SealedSecrets",
+    syntax="TEXT",
+    description="A value that `ctx secret set` encrypted to the public keys in the environment's seal_to.",
+    check=_check_sealed,
+    secret=True,
+    inherited=False,
+    shareable=False,
+    form_help="The text that ctx secret set writes, not the password itself",
+    of_one_environment=True,
+    display=_display_sealed,
+    server_read="store",
+    allows=_allows_sealed,
+    pattern_example="PUBLIC_KEY",
 )
 
 
@@ -344,7 +393,7 @@ GCP = secret_store(
 )
 
 
-KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE, AWS, SSM, AZURE, GCP)}
+KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE, SEALED, AWS, SSM, AZURE, GCP)}
 
 DEFAULT_SECRET_KIND = VAULT
 """The kind that the browser's form offers first for a secret."""
