@@ -6,6 +6,7 @@ from configsvc.cli.shared.invocation import author, stores
 from configsvc.cli.shared.options import format_option, name_option, store_options
 from configsvc.cli.shared.output import print_json, print_problems, print_table
 from configsvc.store import wire
+from configsvc.store.local.allowances import refuse_private_keys
 
 
 @click.command()
@@ -21,6 +22,7 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
     Example:
       ctx allow --env Staging 'vault:secret/staging/*' env:DWH_PASSWORD 'file:/run/secrets/*'
     """
+    refuse_private_keys(patterns)
     if (patterns and not environment) or (remove and not patterns):
         raise click.UsageError("Give --env and one or more patterns, or neither to list them.")
     store = stores().open(create=bool(patterns))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import references
+from configsvc.model.definitions import Reference, references
 from configsvc.model.problems import Problem
-from configsvc.model.references import KINDS
+from configsvc.model.references import is_installed
 from configsvc.model.templates import path_variables
 from configsvc.store.local.allowances import is_allowed
 
@@ -23,9 +23,10 @@ def unmatched_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[
     used |= in_paths
     problems = []
     for pattern in dict.fromkeys(patterns):
-        kind = KINDS.get(pattern.partition(":")[0])
-        if kind is None:  # The store has accepted it, so the server is newer than this ctx.
+        name, _, target = pattern.partition(":")
+        if not is_installed(name):  # The store has accepted it, so the server is newer or has a plug-in.
             continue
+        kind = Reference(name, target).rules
         # Only the server can expand an OS variable in a path.
         if not (kind.is_local_path and in_paths) and not any(is_allowed(r, [pattern], {}) for r in used):
             example = min((f"{r.kind}:{r.target}" for r in used if r.kind == kind.name), default=None)

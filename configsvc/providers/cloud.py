@@ -39,6 +39,12 @@ _import_lock = threading.Lock()
 _muted = ContextVar("muted", default=False)
 
 
+class NoExtra(SecretError):
+    """The cloud's library is not installed."""
+
+    code = "secret-no-extra"
+
+
 class CloudStore(SecretStore):
     """A store whose `fetch` may leave it to its library to find its settings in os.environ."""
 
@@ -55,7 +61,7 @@ class CloudStore(SecretStore):
 
 @contextmanager
 def using_library(extra: str, *modules: str) -> Iterator[None]:
-    """Import an extra's modules, or raise SecretError with the command that installs them.
+    """Import an extra's modules, or raise NoExtra with the command that installs them.
 
     Inside the block, the cloud libraries log nothing from this thread. Their debug logs hold secrets and tokens.
     """
@@ -66,7 +72,7 @@ def using_library(extra: str, *modules: str) -> Iterator[None]:
             except ImportError:
                 from configsvc.model.drivers import install_hint
 
-                raise SecretError(f"{module} is not installed", install_hint(extra)) from None
+                raise NoExtra(f"{module} is not installed", install_hint(extra)) from None
         # A logger's filters do not apply to its children.
         for name in list(logging.root.manager.loggerDict):
             if name.partition(".")[0] in _LOGGERS:

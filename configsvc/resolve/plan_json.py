@@ -4,7 +4,7 @@ A plan's JSON has no readings, and therefore no secrets. Readings are converted 
 Input that is not in this format is refused as a whole and is never quoted.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
@@ -27,14 +27,17 @@ from configsvc.model.definitions import (
     Reading,
     Reference,
     Template,
+    references,
 )
 from configsvc.model.problems import BadValue, Problem, Refusal, Status
 from configsvc.model.types import ORDERED_TYPES, TYPES, typed
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection
 
-FORMAT = 1
+FORMAT = 2
 """Increase this for any change that an older runner would misread, such as a constraint that it would not check."""
+_KINDS_OF_FORMAT_1 = ("vault", "env", "file")
+"""A plan that reads no other kind keeps format 1. A runner of that format would not mask another kind's secret."""
 
 _FIRST_INEXACT_INT = 2**53
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
@@ -46,7 +49,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
     # Listed apart, since a runner that does not know a variable's option refuses the plan.
     export_as = [[key, e.variable.export_as] for key, e in plan.entries.items() if e.variable.export_as is not None]
     return {
-        "format": FORMAT,
+        "format": plan_format(r for entry in plan.entries.values() for r in references(entry.source)),
         "revision": plan.revision,
         "selection": [*plan.selection[:-1], list(plan.selection.groups)],
         "entries": [_entry(entry) for entry in plan.entries.values()],
@@ -60,6 +63,11 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         **({"once_secret": once_secret} if once_secret else {}),
         **({"export_as": export_as} if export_as else {}),
     }
+
+
+def plan_format(read: Iterable[Reference]) -> int:
+    """Return the oldest format that can hold a plan which reads these references."""
+    return 1 if all(reference.kind in _KINDS_OF_FORMAT_1 for reference in read) else FORMAT
 
 
 def plan_from_json(record: Any) -> Plan:

@@ -28,7 +28,7 @@ from configsvc.model.variables import JOB, RUN_CUSTOMER, RUN_INSTANCE, RUN_JOB
 from configsvc.resolve.evaluate import Evaluation, Stage, evaluate, evaluate_and_measure
 from configsvc.resolve.layers import override_places
 from configsvc.resolve.plan import Entry, Plan, Selection
-from configsvc.resolve.plan_json import plan_to_json
+from configsvc.resolve.plan_json import plan_format, plan_to_json
 from configsvc.resolve.select import (
     check_selection,
     completed,
@@ -121,6 +121,7 @@ class Planned(NamedTuple):
             for name, texts in part.as_json().items():
                 lists[name] |= texts
         record = plan_to_json(self.plan._replace(entries={}, selected=(), rules=()))
+        record["format"] = plan_format(reference for part in self.parts for reference in part.references)
         rest = {name: item for name, item in record.items() if name not in lists and name != "revision"}
         members = (f'"{name}":[{",".join(texts)}],' for name, texts in lists.items() if texts or name in record)
         return "".join(members) + compact_json(rest)[1:-1]

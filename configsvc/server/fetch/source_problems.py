@@ -4,6 +4,7 @@ import logging
 
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import Problem
+from configsvc.providers.cloud import NoExtra
 from configsvc.providers.leases import GONE
 from configsvc.providers.secret_store import Deleted, Denied, Missing, SecretError, Unreachable
 from configsvc.providers.vault.secrets import SecretPath
@@ -30,6 +31,8 @@ _CAUSES = {
     "vault-no-login": "it has no way to log in to Vault",
     Denied.code: "it has no credentials for the store, or the store denies access",
     Unreachable.code: "the store does not answer, fails or throttles",
+    NoExtra.code: "the extra with the store's library is not installed there",
+    "broken-plugin": "its plug-in is broken",
 }
 _PERMANENT_ERROR_HINTS = {
     "vault-no-address": "Start the server with VAULT_ADDR and a login, or remove the allowance.",
@@ -38,6 +41,8 @@ _PERMANENT_ERROR_HINTS = {
     "vault-denied": "Add the path to the server's Vault policy, or remove the allowance.",
     "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
     Denied.code: "Give the server access, or remove the allowance. The server's log has the details.",
+    NoExtra.code: "Run the command in the server's log, or remove the allowance.",
+    "broken-plugin": "The server's log has the cause.",
     SecretError.code: "The server's log has the cause.",
 }
 """Hints for the errors that a retry cannot fix."""

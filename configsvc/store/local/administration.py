@@ -35,7 +35,7 @@ from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.resolve.plan import Selection
 from configsvc.store import wire
-from configsvc.store.local.allowances import check_pattern, patterns_for
+from configsvc.store.local.allowances import check_pattern, patterns_for, refuse_private_keys
 from configsvc.store.local.context_history import ContextHistory
 from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
 
@@ -113,15 +113,16 @@ class Administration:
 
     def allow(self, environment: str, patterns: Collection[str], author: str) -> None:
         require(self._caller, ADMINISTER)
-        for pattern in patterns or [""]:
-            check_pattern(pattern)
-        environment, patterns = self._declared_name(environment), [*dict.fromkeys(patterns)]
+        refuse_private_keys(patterns)
+        patterns = [*dict.fromkeys(map(check_pattern, patterns or [""]))]
+        environment = self._declared_name(environment)
         self._access.allow(
             environment, patterns, self._audit_entry(author, "allow", environment, {"patterns": [*patterns]})
         )
 
     def disallow(self, environment: str, patterns: Collection[str], author: str) -> None:
         allowed = patterns_for(self.allowances(), environment)
+        refuse_private_keys(patterns)
         refuse_errors(unknown("allowance", p, allowed, f"in {environment}") for p in patterns if p not in allowed)
         entry = self._audit_entry(author, "disallow", environment, {"patterns": [*patterns]})
         self._access.disallow(environment, patterns, entry)

@@ -5,18 +5,34 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from configsvc.model.access import Allowance
 from configsvc.model.definitions import Reference
-from configsvc.model.problems import Problem, Refusal
-from configsvc.model.references import KINDS, list_kinds
+from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.references import is_installed, kind_named, list_kinds
+from configsvc.model.sealed import PRIVATE_KEY_PREFIX, check_public_key
 from configsvc.model.templates import expanded_target, path_variables
 
 
-def check_pattern(pattern: str) -> None:
+def check_pattern(pattern: str) -> str:
+    """Return a pattern as it is stored. Raises Refusal if it could match nothing."""
+    refuse_private_keys([pattern])
     kind, _, target = pattern.partition(":")
-    segments = re.split(r"[/\\]", target)
-    if kind not in KINDS or not target or not target.isprintable() or ".." in segments:
-        examples = list_kinds(lambda kind: f"{kind.name}:{kind.pattern_example}")
-        hint = f"Write it like {examples}."
-        raise Refusal(Problem("bad-pattern", f'"{pattern}" is not a valid reference pattern.', hint))
+    try:
+        if kind == "sealed":
+            return f"{kind}:{check_public_key(target)}"
+        if is_installed(kind) and target and target.isprintable() and ".." not in re.split(r"[/\\]", target):
+            return f"{kind_named(kind).name}:{target}"
+    except BadValue as failure:
+        raise Refusal(failure.problem) from None
+    hint = f"Write it like {list_kinds(lambda kind: f'{kind.name}:{kind.pattern_example}')}."
+    if target and not is_installed(kind):
+        hint += " Any other kind needs its plug-in on the server."
+    raise Refusal(Problem("bad-pattern", f'"{pattern}" is not a valid reference pattern.', hint))
+
+
+def refuse_private_keys(patterns: Iterable[str]) -> None:
+    """Refuse a private key, before another message can quote it or a request can carry it."""
+    if any(PRIVATE_KEY_PREFIX in pattern.upper() for pattern in patterns):
+        hint = "Write sealed: and its public key, which starts with age1. Remove this one from your shell's history."
+        raise Refusal(Problem("private-key", "This is a private key, which opens the secrets.", hint))
 
 
 def patterns_for(allowances: Iterable[Allowance], environment: str) -> list[str]:
