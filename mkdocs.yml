@@ -22,6 +22,7 @@ nav:
       - guides/refactoring.md
       - guides/vault.md
       - guides/cloud.md
+      - guides/plugins.md
       - guides/migrating.md
       - guides/running.md
       - guides/job-trees.md

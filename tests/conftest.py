@@ -16,6 +16,7 @@ pytest_plugins = [
     "tests.support.loopback",
     "tests.support.mariadb",
     "tests.support.postgres",
+    "tests.support.sops",
     "tests.support.vault",
     "tests.support.workspaces",
     "tests.support.servers",

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
@@ -161,7 +161,8 @@ def refuse_key_variable(name: str) -> None:
 
 
 def _allows_os_variable(name: str, pattern: str) -> bool:
-    return name == pattern if name.upper().startswith(_SERVER_VARIABLES) else matches_wildcard(name, pattern)
+    is_credential = name.upper().startswith(_SERVER_VARIABLES) or name.upper() in map(str.upper, plugin_credentials())
+    return name == pattern if is_credential else matches_wildcard(name, pattern)
 
 
 ENV = Kind(
@@ -428,7 +429,11 @@ def kind_named(name: str) -> Kind:
         raise BadValue("unknown-reference", message, hint)
     plugin = plugins.load(name)
     row = secret_store(name, f"{name} secret", plugin.provider, plugin.syntax, plugin.example, plugin.name_pattern)
-    return row._replace(options=row.options if plugin.has_versions else {}, credentials=tuple(plugin.credentials))
+    return row._replace(
+        options=row.options if plugin.has_versions else {},
+        credentials=tuple(plugin.credentials),
+        usual_target=(r"[^#]*[/._-].*", "a name with a slash, dot, hyphen or underscore"),
+    )
 
 
 @lru_cache
@@ -448,6 +453,12 @@ def all_kinds() -> dict[str, Kind]:
         with suppress(BadValue):  # Its own references report this.
             kinds[name] = kind_named(name)
     return kinds
+
+
+@cache
+def plugin_credentials() -> frozenset[str]:
+    """Return the OS variables that hold the credentials of any installed plug-in, whether it is used or not."""
+    return frozenset(name for kind in all_kinds().values() for name in kind.credentials)
 
 
 def list_kinds(describe: Callable[[Kind], str], kinds: Iterable[Kind] | None = None) -> str:

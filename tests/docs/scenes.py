@@ -44,6 +44,12 @@ def getting_started(reader):
     del reader.environ["CTX_AUTHOR"]
 
 
+def plugins(reader, sops):
+    example(reader)
+    sops.write(reader.folder.root / "secrets/prod.yaml", "db:\n  password: correct horse\n")
+    reader.environ |= sops.environ
+
+
 def access(reader):
     _published(reader)
     reader.real |= {"https://ctx.example.com": "https://127.0.0.1", "https://login.example.com": "https://127.0.0.1"}

@@ -28,6 +28,8 @@ RUN_ELSEWHERE = {
     ("fetching", "cron", "sh"): "tests/sdk/test_examples.py",
     ("fetching", "Airflow", "python"): "tests/sdk/test_examples.py",
     ("fetching", "Java", "java"): "tests/sdk/test_examples.py",
+    ("plugins", "Install", "sh"): "tests/examples/test_sops.py",
+    ("plugins", "Write a plug-in", "toml"): "tests/examples/test_sops.py",
     ("reviewing", "Pull requests", "yaml"): "tests/docs/test_ci_recipes.py",
     ("reviewing", "A pre-commit hook", "sh"): "tests/docs/test_ci_recipes.py",
     ("webhooks", "Check the signature", "python"): "tests/server/webhooks/test_webhooks.py",

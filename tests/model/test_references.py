@@ -104,6 +104,13 @@ def test_the_server_refuses_it_until_it_is_allowed(ctx, project):
     assert from_the_server.out == f"{CANARY}-2\n"
 
 
+def test_no_wildcard_lets_the_server_read_its_credentials(project):
+    project.publish({"environments/Prod/db.yaml": "login: {env: MOCK_SECRET}\n"}).allow("Prod", "env:*")
+
+    assert CANARY not in project.request("GET", "environments/Prod/context").text
+    assert CANARY in project.allow("Prod", "env:MOCK_SECRET").request("GET", "environments/Prod/context").text
+
+
 def test_it_is_in_the_form(project):
     browser, address = signed_in(project), f"/ui/{project.name}/values/db.login?env=Prod"
     page = parsed(browser.get(address))
@@ -123,6 +130,26 @@ def test_it_is_in_the_form(project):
 
 def test_an_unknown_kind_is_refused_in_a_document():
     assert codes(refused(one_group("a: {}", "a: {unheard_of: x}"))) == ["unknown-key"]
+
+
+def test_the_form_refuses_a_password_in_the_place_of_its_name(project):
+    project.publish({"schemas/api.yaml": "variables:\n  key: {secret: true, default: {env: KEY}}\n"})
+    browser = signed_in(project)
+    page = parsed(browser.get(f"/ui/{project.name}/values/api.key?env=Prod"))
+    saved = filled(page, "Save", kind="mock", text="hunter2").send(browser)
+
+    assert "it may be the secret itself" in saved.text
+    assert "hunter2" not in saved.text
+
+
+def test_a_conflict_of_a_secret_shows_the_reference(ctx, folder, project):
+    file = "environments/Prod/db.yaml"
+    folder.write({"schemas/db.yaml": FILES["schemas/db.yaml"].replace("login: {}", "login: {secret: true}")})
+    assert ctx("push", "-m", "Mark it", **project.environ).status == 0
+    folder.write({file: "login: {mock: locker/mine#user}\n"})
+    project.publish({file: "login: {env: THEIRS}\n"})
+
+    assert "locker/mine#user" in ctx("pull", **project.environ).err
 
 
 def test_ctx_set_writes_it_as_a_reference(ctx, folder):

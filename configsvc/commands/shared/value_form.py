@@ -25,7 +25,7 @@ from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.editing import Editable
 from configsvc.model.definitions import MASK, Definition, Literal, Origin, Reference, Template, is_withheld
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.references import ENV, KINDS
+from configsvc.model.references import ENV, all_kinds
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.plan import Selection
@@ -105,7 +105,7 @@ class ValueEntry:
                 raise Refusal(Problem("bad-value", message, hint, variable=self.variable.key))
 
     def _refuse_pasted_secret(self, written: Written) -> None:
-        usual = KINDS[written.kind].usual_target if written.kind in KINDS else None
+        usual = kind.usual_target if (kind := all_kinds().get(written.kind)) else None
         if self.variable.secret and usual and written != self.written:
             pattern, words = usual
             if not re.fullmatch(pattern, written.text):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from configsvc.model.references import plugin_credentials
 from configsvc.runner.tree.record import RunRecord
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
@@ -29,12 +30,13 @@ def with_absolute_paths(environ: Mapping[str, str]) -> dict[str, str]:
 
 def for_job(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables without the credentials."""
-    return {name: text for name, text in environ.items() if name not in _WITHHELD}
+    withheld = _WITHHELD | plugin_credentials()
+    return {name: text for name, text in environ.items() if name not in withheld}
 
 
 def logins(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables that hold the addresses and credentials of the store and Vault."""
-    return {name: environ[name] for name in (*_STORE, *_VAULT, *_WITHHELD) if environ.get(name)}
+    return {name: environ[name] for name in (*_STORE, *_VAULT, *_WITHHELD, *plugin_credentials()) if environ.get(name)}
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str | None]]:
@@ -65,4 +67,5 @@ def restore_credentials(environ: Mapping[str, str], node: RunRecord) -> dict[str
         wanted += _STORE if any(map(found.get, _STORE_LOGIN)) else (*_STORE, *_STORE_LOGIN)
     if all(found.get(name) in (None, "", node.logins.get(name)) for name in _VAULT):
         wanted += (*_VAULT, *_VAULT_ACCESS, *(() if any(map(found.get, _VAULT_LOGIN)) else _VAULT_LOGIN))
+    wanted += node.logins.keys() - {*_STORE, *_VAULT, *_WITHHELD}  # These are the plug-ins' credentials.
     return found | {name: node.logins[name] for name in wanted if name in node.logins and not found.get(name)}
