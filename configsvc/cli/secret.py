@@ -1,15 +1,32 @@
 """`ctx secret keygen`, `set`, `reseal` and `list`."""
 
+import shlex
+import sys
+from pathlib import Path
+
 import click
 
-from configsvc.cli.shared.invocation import new_run
-from configsvc.cli.shared.options import format_option, name_option, store_options
-from configsvc.cli.shared.output import print_json
+from configsvc.cli.shared.editing import check_one_file, reporting_refusal, run_edit
+from configsvc.cli.shared.invocation import directory, new_run, own_environ, stores, workspace
+from configsvc.cli.shared.options import completer_for, directory_option, format_option, name_option, store_options
+from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say
 from configsvc.cli.shared.secret_list import print_secrets, secrets_record, value_problems
-from configsvc.cli.shared.selection import version_options
+from configsvc.cli.shared.selection import target_options, version_options
+from configsvc.commands.secret.keygen import keygen as create_key
 from configsvc.commands.secret.list import list_secrets
+from configsvc.commands.secret.reseal import reseal as reseal_values
+from configsvc.commands.secret.set import MAX_INPUT_BYTES, piped_text, set_secret
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.problems import Refusal, errors
+from configsvc.model.problems import BadValue, Refusal, errors
+from configsvc.model.sealed import list_keys
+from configsvc.model.text import counted
+from configsvc.model.variables import Variable
+from configsvc.providers.sealed import SealedSecrets
+from configsvc.resolve.plan import Selection
+from configsvc.workspace.folder import find
+
+_TERMINAL_LINE_BYTES = 4095
+"""Linux's terminals silently drop what is typed past this."""
 
 _environment_option = name_option(
     "--env", "environment", "The environment. The default is CTX_ENV.", envvar="CTX_ENV", required=True
@@ -24,6 +41,105 @@ def secret() -> None:
     Example:
       ctx secret list --env Production
     """
+
+
+@secret.command()
+@directory_option
+@click.option("-o", "file", type=Path, metavar="FILE", required=True, help="The new file for the private key.")
+@name_option("--env", "environment", "Add the public key to this environment's seal_to. CTX_ENV is ignored.")
+def keygen(file: Path, environment: str | None) -> None:
+    """Write a private key to a file that only you can read, and print its public key.
+
+    An existing file is never replaced. A file in a workspace or a git work tree is added to .gitignore.
+
+    \b
+    Example:
+      ctx secret keygen -o ../test.key --env Test
+    """
+    if str(file) == "-":
+        raise click.UsageError("A private key is never printed. Give -o the name of a new file.")
+    with reporting_refusal():
+        key = create_key(file, find(directory()), environment)
+    print_lines([key.public_key])
+    say(f"Wrote the private key to {file}. Keep a copy in a safe place, since it cannot be recovered.")
+    if key.ignore_file:
+        say(f"Added it to {key.ignore_file}, to keep it out of git.")
+    if key.saved and key.environment:
+        print_problems(key.saved.warnings)
+        say(*(f"Changed {changed}" for changed in key.saved.files))
+        option = f"--env {shlex.quote(key.environment)}"
+        if key.to_reseal:
+            say(f"With a key that opens the {counted(key.to_reseal, 'sealed value')}, run: ctx secret reseal {option}")
+        say(f"To let a server use the key, run: ctx allow {option} sealed:{key.public_key}")
+
+
+# click would quote an extra argument or an unknown option in its error, and either may be the secret.
+@secret.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("names", metavar="NAME", nargs=-1, required=True, shell_complete=completer_for("variables"))
+@target_options
+@click.option("--new", is_flag=True, help="Add the customer or instance even if its name looks like a typo.")
+def set_command(names: tuple[str, ...], selection: Selection, new: bool) -> None:
+    """Encrypt a value to the environment's seal_to keys, and set it in the files. No private key is needed.
+
+    The value comes from a hidden prompt or standard input, and is checked against the schema first. A single line loses
+    its line ending, and several lines are kept exactly.
+
+    \b
+    Examples:
+      ctx secret set hr_db.password --env Test
+      ctx secret set hr_db.password --env Test --job load_employees
+    """
+    if len(names) > 1 or "=" in names[0] or names[0].startswith("-"):
+        raise click.UsageError(
+            "Give one NAME, and only the options in --help. The value comes from the prompt or standard input, since "
+            "other users and your shell's history can see an argument. If you typed a real secret here, change it."
+        )
+    stores()  # This applies the workspace's `encoding` to standard input.
+    run_edit(lambda: set_secret(workspace(), check_one_file(selection), names[0], _ask, new))
+
+
+def _ask(variable: Variable) -> str:
+    if sys.stdin is None or not sys.stdin.isatty():
+        return piped_text(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if sys.stdin else b"")
+    hint = "Try again. Give a long value, or one of several lines, on standard input: `< FILE`."
+    try:
+        text, again = (
+            click.prompt(prompt, default="", show_default=False, hide_input=True, err=True)
+            for prompt in (f"Value of {printable(variable.key)}", "Repeat it")
+        )
+    except UnicodeError:
+        raise BadValue("bad-encoding", "The terminal did not send valid text.", hint) from None
+    if len(text.encode(errors="replace")) >= _TERMINAL_LINE_BYTES:
+        raise BadValue("limit", "The value is so long that the terminal may have cut it short.", hint)
+    if text != again:
+        raise BadValue("not-confirmed", "The two values differ.", hint)
+    return str(text)
+
+
+@secret.command()
+@directory_option
+@_environment_option
+@name_option("--from", "environments", "Also reseal values that are sealed to this environment's keys.", multiple=True)
+def reseal(environment: str, environments: tuple[str, ...]) -> None:
+    """Encrypt an environment's sealed values again after a change of its seal_to, all of them or none.
+
+    CTX_AGE_KEY_FILE or CTX_AGE_KEY must have a key that opens them. Values that are up to date are left alone.
+
+    \b
+    Example:
+      ctx secret reseal --env Test
+    """
+    with reporting_refusal():
+        found = workspace()
+        done = reseal_values(found, environment, SealedSecrets(own_environ(), found.root), environments)
+    print_problems(done.saved.warnings)
+    say(*(f"Changed {file}" for file in done.saved.files))
+    unchanged = f", and left {done.unchanged:,} that needed no change" if done.unchanged else ""
+    say(f"Resealed {counted(done.resealed, 'value')} of {done.environment}{unchanged}.")
+    if done.added:
+        say(f"Keys added: {list_keys(done.added)}.")
+    if done.removed:
+        say(f"Keys removed: {list_keys(done.removed)}. Earlier commits and revisions still open with a removed key.")
 
 
 @secret.command("list")

@@ -1,7 +1,7 @@
 """Set values in the files that selections refer to, for `ctx set`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from configsvc.commands.shared.save import Saved, save
 from configsvc.commands.shared.value_entries import (
@@ -15,6 +15,7 @@ from configsvc.commands.shared.value_entries import (
     written_keys,
 )
 from configsvc.documents.layout import check_name
+from configsvc.documents.name_lookup import Scope
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Refusal, closest, unknown
 from configsvc.model.variables import Variable
@@ -34,21 +35,23 @@ def set_values(
     with drafting(workspace) as draft:
         snapshot, written = Snapshot(draft.before), set[tuple[str, str]]()
         for selection in selections:
-            written |= _set_in(draft, snapshot, _with_new_names(snapshot, selection, new), values)
+            written |= set_in(draft, snapshot, with_new_names(snapshot, selection, new), values)
         return save(draft, written=written)
 
 
-def _set_in(
-    draft: Draft, snapshot: Snapshot, where: Selection, values: Iterable[tuple[str, str]]
+def set_in(
+    draft: Draft,
+    snapshot: Snapshot,
+    where: Selection,
+    values: Iterable[tuple[str, str]],
+    to_yaml: Callable[[str, Variable], str] = as_yaml,
 ) -> set[tuple[str, str]]:
     """Set the values for one selection, and return the file and the variable of each."""
     scope = scope_for(snapshot, where)
     by_file: dict[str, dict[Variable, str]] = defaultdict(dict)
     for name, text in values:
-        variable = variable_named(snapshot, scope, name)
-        check_declaration(scope, variable)
-        check_customer(where, variable)
-        by_file[snapshot.layout.path_for(place_of(where, variable).stem)][variable] = as_yaml(text, variable)
+        variable = settable_variable(snapshot, scope, where, name)
+        by_file[snapshot.layout.path_for(place_of(where, variable).stem)][variable] = to_yaml(text, variable)
     for path, lines in by_file.items():
         with draft.edit(path) as document:
             written = written_keys(document, scope, where)
@@ -56,7 +59,16 @@ def _set_in(
     return {(path, variable.key) for path, lines in by_file.items() for variable in lines}
 
 
-def _with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selection:
+def settable_variable(snapshot: Snapshot, scope: Scope, where: Selection, name: str) -> Variable:
+    """Find a variable by its name, and refuse it if it cannot get a value for this selection."""
+    variable = variable_named(snapshot, scope, name)
+    check_declaration(scope, variable)
+    check_customer(where, variable)
+    return variable
+
+
+def with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selection:
+    """Check a selection, whose customer or instance need not exist yet."""
     environment = check_selection(snapshot, Selection(where.environment, where.job)).environment
     for kind, name, known in (
         ("customer", where.customer, snapshot.customers(environment)),

@@ -40,6 +40,8 @@ def test_each_command_has_examples_that_run(example, vault, path, command):
         write_sources(example)
     if path[1:2] == ("verify",):
         example.ok("import", "talend", "talend-project", "--map", "PRD=Production")
+    if path[1:3] in (("secret", "set"), ("secret", "reseal")):
+        example.ok("secret", "keygen", "-o", "../test.key", "--env", "Test")
     if path[1:2] == ("change",):
         example.ok("protect", "Production")
         example.ok("set", "hr_db.pool_max=19", "--env", "Production")
@@ -48,4 +50,4 @@ def test_each_command_has_examples_that_run(example, vault, path, command):
 
     assert lines
     for line in lines if path not in RUN_ELSEWHERE else ():
-        example.ok(*shlex.split(line.partition("&&")[0]), env=env)
+        example.ok(*shlex.split(line.partition("&&")[0]), env=env, stdin="canary4711")

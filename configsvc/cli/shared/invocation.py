@@ -30,7 +30,7 @@ def workspace(context: click.Context | None = None) -> folder.Workspace:
     return folder.require(directory(context))
 
 
-def _environ() -> Mapping[str, str]:
+def own_environ() -> Mapping[str, str]:
     """Return the OS variables. Inside a run, add back the credentials that were withheld from the job."""
     if not os.environ.get(RUN_VARIABLE):
         return os.environ
@@ -44,7 +44,7 @@ def stores(workspace: folder.Workspace | None = None) -> Stores:
     """Return this command's files and store, which are closed when the command ends."""
     context = click.get_current_context()
     if "stores" not in context.meta:
-        found = Stores(_environ(), workspace or folder.find(directory()), context.meta.get("timeout", TIMEOUT))
+        found = Stores(own_environ(), workspace or folder.find(directory()), context.meta.get("timeout", TIMEOUT))
         context.meta["stores"] = found
         context.call_on_close(found.close)
         context.call_on_close(partial(configured_code_page.reset, configured_code_page.set(found.encoding)))
@@ -74,5 +74,5 @@ def new_run() -> "Run":
     from configsvc.providers.registry import Providers
 
     root = found.root if (found := stores().workspace) else directory()
-    providers = Providers(_environ(), root, click.get_current_context().meta["timeout"])
+    providers = Providers(own_environ(), root, click.get_current_context().meta["timeout"])
     return Run(providers, datetime.now(UTC))

@@ -1,0 +1,116 @@
+"""`ctx secret reseal`."""
+
+import re
+
+import pytest
+
+from configsvc.model.sealed import key_id
+from tests.support.sealing import SECRET, Keyed
+
+RESEAL = ("reseal", "--env", "Dev")
+
+
+@pytest.fixture
+def keyed(tmp_path):
+    keyed = Keyed(tmp_path / "workspace", "s: {secret: true, required: false}, t: {secret: true, required: false}")
+    keyed.keygen("new")
+    return keyed
+
+
+def test_a_new_key_opens_every_value_and_a_removed_one_opens_none(keyed):
+    selections = [(), ("--job", "j"), ("--job", "j", "--instance", "i"), ("--job", "j", "--customer", "c")]
+    for at, selection in enumerate(selections):
+        keyed.seal("s", f"value\n{at}\n", *selection)
+    keyed.write({"environments/Dev/jobs/j.yaml": keyed.text("environments/Dev/jobs/j.yaml").replace("g.s:", "# c\ns:")})
+    keyed.seal_to("Dev", "new")
+
+    result = keyed.ok("secret", *RESEAL, env=keyed.holding("Dev"))
+
+    assert result.err.splitlines()[4:6] == ["Resealed 4 values of Dev.", f"Keys added: {keyed.public['new'][:12]}."]
+    assert f"Keys removed: {keyed.public['Dev'][:12]}. Earlier" in result.err
+    assert [keyed.opened("s", *each, key="new") for each in selections] == [f"value\n{at}\n" for at in range(4)]
+    assert keyed.run("export", "--env", "Dev", "--reveal", env=keyed.holding("Dev")).status == 4
+    assert keyed.text("environments/Dev/jobs/j.yaml").startswith("# c\ns: {sealed:")
+    keyed.ok("validate")
+
+
+def test_values_that_are_up_to_date_stay_and_need_no_key(keyed):
+    keyed.seal("s", SECRET)
+    keyed.seal_to("Dev", "Dev", "new")
+    keyed.seal("t", SECRET)
+    current = keyed.text("environments/Dev/g.yaml").splitlines()[1]
+
+    assert "1 value of Dev, and left 1" in keyed.ok("secret", *RESEAL, env=keyed.holding("Dev")).err
+    assert current in keyed.text("environments/Dev/g.yaml")
+    before = keyed.tree()
+    keyed.ok("secret", *RESEAL)
+    assert keyed.tree() == before
+
+
+def test_nothing_changes_unless_every_value_opens_and_a_lost_key_is_mended_value_by_value(keyed):
+    keyed.seal("s", SECRET)
+    keyed.seal("s", SECRET, "--job", "j")
+    keyed.seal_to("Dev", "new")
+    keyed.seal("t", SECRET)
+    keyed.keygen("third", "--env", "Dev")
+
+    refusal = keyed.refusal(*RESEAL, env=keyed.holding("new"))
+
+    assert re.findall(r"error: environments/Dev/(\S+) (\S+)", refusal) == [
+        ("g.yaml:1:", "g.s"),
+        ("jobs/j.yaml:1:", "g.s"),
+    ]
+    keyed.seal("s", "again")
+    keyed.seal("s", "again", "--job", "j")
+    keyed.ok("secret", *RESEAL, env=keyed.holding("new"))
+    assert keyed.opened("t", key="third") == SECRET
+
+
+@pytest.mark.parametrize("damage", ["t: {", "t: {sealed: cut}", "gone: {sealed: x}"])
+def test_an_entry_that_cannot_be_read_is_not_passed_over(keyed, damage):
+    keyed.seal("s", SECRET)
+    keyed.write({"environments/Dev/g.yaml": keyed.text("environments/Dev/g.yaml") + damage}).seal_to("Dev", "new")
+
+    assert "environments/Dev/g.yaml:" in keyed.refusal(*RESEAL, env=keyed.holding("Dev"))
+
+
+def pasted(keyed, *claimed, keep=False):
+    """Put Prod's sealed text in Dev, with the ids of other keys if any are given."""
+    keyed.seal("s", SECRET, environment="Prod")
+    text = keyed.text("environments/Prod/g.yaml")
+    if claimed:
+        text = re.sub(r"(?<=sealed: )(\"?)[\w.]+", r"\g<1>" + ".".join(key_id(keyed.public[n]) for n in claimed), text)
+    keyed.write({"environments/Dev/g.yaml": text} | ({} if keep else {"environments/Prod/g.yaml": ""}))
+
+
+@pytest.mark.parametrize("claimed", [(), ("Prod", "new"), ("Prod", "Dev"), ("new",)], ids=str)
+def test_text_from_another_environment_is_not_taken_over_whatever_ids_it_claims(keyed, claimed):
+    pasted(keyed, *claimed)
+
+    assert "g.s in Dev" in keyed.refusal(*RESEAL, env=keyed.holding("Dev", "Prod", "new"))
+
+
+@pytest.mark.parametrize(("claimed", "keep"), [((), False), (("new",), True)], ids=["its-list", "its-text"])
+def test_a_copy_is_noticed_even_if_both_environments_have_the_key(keyed, claimed, keep):
+    for name in ("Dev", "Prod"):
+        keyed.seal_to(name, name, "new")
+    pasted(keyed, *claimed, keep=keep)
+
+    assert "--from Prod" in keyed.refusal(*RESEAL, env=keyed.holding("new"))
+
+
+def test_a_copy_is_taken_over_on_request(keyed):
+    pasted(keyed, keep=True)
+    assert "--from Prod" in keyed.refusal(*RESEAL, env=keyed.holding("Prod"))
+    keyed.ok("secret", *RESEAL, "--from", "prod", env=keyed.holding("Prod"))
+
+    assert keyed.opened("s") == SECRET
+
+
+def test_a_key_that_another_environment_keeps_can_be_removed(keyed):
+    keyed.seal_to("Dev", "Dev", "Prod")
+    keyed.seal("s", SECRET)
+    keyed.seal_to("Dev", "Dev")
+    keyed.ok("secret", *RESEAL, env=keyed.holding("Dev", "Prod"))
+
+    assert keyed.opened("s") == SECRET
