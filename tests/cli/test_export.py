@@ -102,6 +102,9 @@ def test_an_export_imports_nothing_heavy(example):
         done.stdout.split()
     )
     assert {"boto3", "botocore", "configsvc.providers.aws", "configsvc.providers.cloud"}.isdisjoint(done.stdout.split())
+    assert {"azure", "google.auth", "configsvc.providers.azure", "configsvc.providers.gcp"}.isdisjoint(
+        done.stdout.split()
+    )
     assert "yaml" in done.stdout.split()
 
 

@@ -137,7 +137,7 @@ def test_an_arn_cannot_lead_out_of_the_machines_partition(relay, region):
     problem = read("aws", f"arn:aws:secretsmanager:{region}:{ACCOUNT}:secret:prod/db-AbCdEf")
 
     assert (problem.code, relay.requests) == ("secret-unreadable", [])
-    assert f": {region} is not " in problem.message
+    assert (": its name or version" if region.startswith("s3") else f": {region} is not ") in problem.message
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import socket
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -148,6 +149,29 @@ def test_a_wrong_client_secret_is_denied_with_azure_s_code(azure, monkeypatch):
     assert azure.refusal(NAME).startswith(
         f"secret-denied: Cannot read azure:{NAME}: Azure refused the credentials with AADSTS7000215."
     )
+
+
+@pytest.mark.parametrize(
+    ("report", "code"),
+    [
+        pytest.param("ManagedIdentityCredential: failed", "secret-unreachable", id="managed-identity-is-down"),
+        pytest.param("AzureCliCredential: not on the path", "secret-denied", id="a-proxy-answers-the-probe"),
+    ],
+)
+def test_a_failed_probe_counts_only_if_the_chain_stopped_there(azure, monkeypatch, report, code):
+    """The chain is a mock, because the real one would look for a metadata service."""
+    from azure.core.exceptions import ClientAuthenticationError
+
+    def chain(raw_request_hook, raw_response_hook, **options):
+        def get_token(*scopes, **options):
+            raw_request_hook(SimpleNamespace(http_request=SimpleNamespace(url="http://metadata.test/token")))
+            raw_response_hook(SimpleNamespace(http_response=SimpleNamespace(status_code=503, headers={})))
+            raise ClientAuthenticationError(report)
+
+        return SimpleNamespace(get_token=get_token)
+
+    monkeypatch.setattr("azure.identity.DefaultAzureCredential", chain)
+    assert azure.refusal(NAME).startswith(code)
 
 
 def test_a_vault_cannot_ask_for_another_service_s_token(azure, monkeypatch):

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 import threading
 import time
 
@@ -179,6 +180,13 @@ def test_a_debug_log_has_no_secret(cloud, caplog):
     assert cloud.value(NAME) == "value-canary"
     assert caplog.records
     assert "canary" not in repr([vars(record) for record in caplog.records])
+
+
+def test_a_missing_extra_says_what_to_install(cloud, monkeypatch):
+    monkeypatch.setitem(
+        sys.modules, {"azure": "azure.identity", "gcp": "google.cloud.secretmanager_v1"}[cloud.kind], None
+    )
+    assert "is not installed. Run" in cloud.refusal(NAME)
 
 
 def test_a_job_gets_its_secret_and_nothing_on_standard_error(cloud, folder):

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from configsvc.providers import cloud_http
 from configsvc.providers.gcp import crc32c
 from tests.support.cloud_reads import Reader, in_turn
-from tests.support.gcp import CREDENTIALS, error, payload
+from tests.support.gcp import CREDENTIALS, TOKEN, error, payload
 from tests.support.workspaces import codes, one_group, problems
 
 NAME = "acme-prod/db"
@@ -130,6 +130,16 @@ def test_revoked_credentials_are_denied_until_their_file_is_replaced(gcp, use_cr
     use_credentials(json.dumps(CREDENTIALS))
     time.sleep(cloud_http.RETRY_SECONDS)
     assert gcp.value(NAME) == "value-canary"
+
+
+def test_the_library_s_warning_about_gcloud_s_login_does_not_reach_a_job(gcp, use_credentials, folder):
+    from google.auth._cloud_sdk import CLOUD_SDK_CLIENT_ID
+
+    # The token is still valid, so the library asks for no other.
+    login = {"type": "authorized_user", "client_id": CLOUD_SDK_CLIENT_ID, "token": TOKEN}
+    use_credentials(json.dumps(CREDENTIALS | login | {"expiry": "2200-01-01T00:00:00Z"}))
+    folder.write(one_group(VARIABLE, f"password: {{gcp: {NAME}}}"))
+    assert folder.spawn("get", "password", "--env", "Dev", "--reveal")[:3] == (0, "value-canary\n", "")
 
 
 def test_a_service_account_s_key_signs_its_own_token(gcp, use_credentials):
