@@ -1,7 +1,9 @@
 """Check the server's setup, then run its workers on granian until a signal stops them."""
 
+import ctypes
 import logging
 import os
+import platform
 import socket
 import ssl
 import sys
@@ -25,6 +27,7 @@ from configsvc.server import logs
 from configsvc.server.settings import Settings, WorkerConfig, bad_setting
 
 _SPARE_CONNECTIONS = 4096
+_M_ARENA_MAX = -8
 
 
 def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -> None:
@@ -80,12 +83,19 @@ def _load(config: WorkerConfig, claim: Path | None) -> Any:
     """
     from configsvc.server.app import create_app
 
+    _share_one_heap()
     if claim:
         try:
             claim.unlink()
         except FileNotFoundError:
             config = config._replace(vault_login=None)
     return create_app(config)
+
+
+def _share_one_heap() -> None:
+    """Have all threads allocate from one heap. glibc would give each its own, and each would stay at its peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _check_tls(settings: Settings) -> None:
