@@ -38,6 +38,18 @@ CREDENTIAL_PATHS = (*(name for name in LOGIN if name.endswith("_FILE")), "VAULT_
 POD_JWT = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
+def is_wrapped(environ: Mapping[str, str]) -> bool:
+    """Return whether the login is with a wrapped secret ID."""
+    return any(environ.get(name, "").strip() for name in WRAPPED_SECRET_ID)
+
+
+def needs_cache(environ: Mapping[str, str]) -> bool:
+    """Return whether repeating the login could fail or lock an account, so that processes have to share it."""
+    return is_wrapped(environ) or any(
+        environ.get(name, "").strip() for name in (*METHODS["userpass"], *METHODS["ldap"])
+    )
+
+
 def uses_github(environ: Mapping[str, str]) -> bool:
     """Return whether the login is with a JWT that GitHub Actions has to issue, because none is given."""
     return [name for name in METHODS["jwt"] if environ.get(name, "").strip()] == ["CTX_VAULT_JWT_ROLE"]

@@ -21,8 +21,10 @@ from granian.log import LogLevels
 
 from configsvc.db.database import Database
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.vault_logins import CACHE_FOLDER, needs_cache
 from configsvc.providers.vault.auth import has_use_limit
 from configsvc.providers.vault.provider import VaultSecrets
+from configsvc.runner.private_folder import private_folder
 from configsvc.server import logs
 from configsvc.server.settings import Settings, WorkerConfig, bad_setting
 
@@ -40,8 +42,6 @@ def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
     _raise_open_file_limit()
-    vault = VaultSecrets(os.environ, config.workspace or Path.cwd())
-    config = config._replace(vault_login=vault.share_login(settings.timeout), parent=os.getpid())
     server = Granian(
         "configsvc",
         address,
@@ -60,12 +60,17 @@ def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -
         respawn_failed_workers=True,
         workers_kill_timeout=settings.drain_seconds + 2 * round(settings.timeout) + 1,
     )
-    logs.log("serving", url=url, store=config.location, workers=settings.workers)
-    if not settings.tls_cert and not ip_address(address).is_loopback:
-        logs.log("plain-http", logging.WARNING, hint="Tokens and secrets travel unencrypted, unless through a proxy.")
-    if announce:
-        announce(url)
     with ExitStack() as stack:
+        if needs_cache(os.environ):
+            os.environ[CACHE_FOLDER] = str(stack.enter_context(private_folder(os.environ)))
+        vault = VaultSecrets(os.environ, config.workspace or Path.cwd())
+        config = config._replace(vault_login=vault.share_login(settings.timeout), parent=os.getpid())
+        logs.log("serving", url=url, store=config.location, workers=settings.workers)
+        if not settings.tls_cert and not ip_address(address).is_loopback:
+            hint = "Tokens and secrets travel unencrypted, unless through a proxy."
+            logs.log("plain-http", logging.WARNING, hint=hint)
+        if announce:
+            announce(url)
         if settings.workers > 1:
             # The library reads this when a worker imports it.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="ctx-metrics-"))

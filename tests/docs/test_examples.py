@@ -42,6 +42,7 @@ CANNOT_RUN = {
     ("engines", "Hop", "sh"): "It needs Hop. tests/runner has a stand-in.",
     ("fetching", "cron", "text"): "It needs a cron daemon.",
     ("http", "Spring Cloud Config", "properties"): "It needs a Spring application.",
+    ("vault", "GitHub Actions and GitLab", "yaml"): "It needs GitHub or GitLab. tests/providers/vault has a stand-in.",
     ("deploying", "systemd", "ini"): "It needs systemd.",
     ("deploying", "Docker", "dockerfile"): "It needs Docker.",
 }

@@ -6,6 +6,7 @@ from configsvc.model.definitions import Reading, Reference
 from configsvc.providers.registry import Providers
 
 PASSWORD = "tr0ub4dor-horse"
+_CREDENTIALS = ("_TOKEN", "_SECRET_ID", "_JWT", "_PASSWORD", "_ACCESS_KEY")
 
 
 def client(environ, timeout=30):
@@ -16,7 +17,7 @@ def read_all(environ, *targets, version=None, leases=True, timeout=30, through=N
     """For each target its data or its Problem; one that was not read is left out."""
     references = [Reference("vault", target, version) for target in targets]
     found = (through or client(environ, timeout)).read(references, leases=leases)
-    for secret in (PASSWORD, environ.get("VAULT_TOKEN"), environ.get("VAULT_SECRET_ID")):
+    for secret in (PASSWORD, *(text for name, text in environ.items() if name.endswith(_CREDENTIALS))):
         assert not secret or secret.strip() not in repr(found)
     outcomes = [found[reference] for reference in references if reference in found]
     return [outcome.reveal() if isinstance(outcome, Reading) else outcome for outcome in outcomes]

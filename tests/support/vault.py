@@ -29,10 +29,10 @@ class Vault:
         self._log = log
         self._versioned = {"secret"}
 
-    def request(self, method, path, body=None, token=None):
+    def request(self, method, path, body=None, token=None, wrap_ttl=None):
         with requests.Session() as session:
             session.trust_env = False
-            headers = {"X-Vault-Token": token or self.root_token}
+            headers = {"X-Vault-Token": token or self.root_token, "X-Vault-Wrap-TTL": wrap_ttl}
             return session.request(method, f"{self.address}/v1/{path}", json=body, headers=headers, timeout=60)
 
     def call(self, method, path, body=None, token=None):
@@ -78,6 +78,24 @@ class Vault:
             "VAULT_ROLE_ID": self.call("GET", f"{role}/role-id")["data"]["role_id"],
             "VAULT_SECRET_ID": self.call("POST", f"{role}/secret-id")["data"]["secret_id"],
         }
+
+    def enable_auth(self, method):
+        """The name of a new mount of that auth method."""
+        mount = unique(method)
+        self.call("POST", f"sys/auth/{mount}", {"type": method})
+        return mount
+
+    def wrapped_approle(self, *paths, **options):
+        """As `approle`, but with a wrapped secret ID. Also gives a function that wraps another."""
+        environ = self.approle(*paths)
+        del environ["VAULT_SECRET_ID"]
+        role = f"auth/approle/role/{unique('role')}"
+        self.call("POST", role, {"token_policies": [self.policy(*paths)], "role_id": role, **options})
+
+        def wrap(path=f"{role}/secret-id", body=None):
+            return self.request("POST", path, body, wrap_ttl="5m").json()["wrap_info"]["token"]
+
+        return environ | {"VAULT_ROLE_ID": role, "CTX_VAULT_WRAPPED_SECRET_ID": wrap()}, wrap
 
     def mount_kv(self, mount, version):
         self.call("POST", f"sys/mounts/{mount}", {"type": "kv"})
@@ -129,7 +147,8 @@ def running_vault(folder, *arguments):
         lambda _port: "Root Token:" in log.read_text(),
         log,
         signal.SIGKILL,
-        env={"PATH": os.environ["PATH"], "HOME": str(folder)},
+        # Vault's own AWS library would otherwise fall back to a metadata service for its credentials.
+        env={"PATH": os.environ["PATH"], "HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"},
     ) as port:
         server = Vault(port, root_token, log)
         server._wait_for_upgrade("secret")

@@ -18,6 +18,7 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_errors, unique
+from configsvc.model.vault_logins import CACHE_FOLDER, is_wrapped, needs_cache
 from configsvc.resolve.plan import Selection
 from configsvc.runner.delivery import identify
 from configsvc.runner.private_folder import private_folder, remove_folder
@@ -170,7 +171,8 @@ class _Launcher:
     def __init__(
         self, arguments: Arguments, options: RunOptions, stores: Stores, audit: RunAudit, report: Report
     ) -> None:
-        self._arguments = arguments
+        self._environ = dict(arguments.environ)
+        self._arguments = arguments = arguments._replace(environ=self._environ)
         self._options = options
         self._stores = stores
         self._audit = audit
@@ -188,6 +190,7 @@ class _Launcher:
         supervisor = stack.enter_context(Supervisor())
         stack.enter_context(self._run.providers.renewing_leases(lambda problem: self._report([problem])))
         private = stack.enter_context(private_folder(self._arguments.environ))
+        self._share_vault_login(private)
         try:
             starts, found = self._starts()
             self._report_once([problem for problem in found if problem.warning])
@@ -224,6 +227,18 @@ class _Launcher:
             self._report(refusal.problems)
             return outcome._replace(status=status or REFUSED)
         return outcome
+
+    def _share_vault_login(self, private: Path) -> None:
+        """Let the whole job tree use one Vault login, if it is of a kind that must not be repeated."""
+        if needs_cache(self._environ):
+            self._environ.setdefault(CACHE_FOLDER, str(private))
+        if is_wrapped(self._environ):
+            from configsvc.providers.vault.provider import VaultSecrets
+
+            # The wrapping token may expire before a child needs it. Whoever reads from Vault reports a failure.
+            workspace = self._stores.workspace
+            folder = workspace.root if workspace else self._arguments.directory
+            VaultSecrets(self._environ, folder).unwrap(self._arguments.timeout)
 
     def _run_one(
         self, supervisor: Supervisor, start: Start, tree: Tree, folder: Path, ready: PreparedStart | None

@@ -57,32 +57,50 @@ class Transport:
     """The settings and the connection pool, which all threads share."""
 
     def __init__(self, variables: Variables) -> None:
-        self.settings = settings = read_settings(variables)
-        self._session = _HttpSession()
-        if any(address.startswith("https:") for address in [origin(settings.address), *settings.redirects]):
-            self._session.mount(
-                "https://", _TlsAdapter(tls_context(variables), variables.text("VAULT_TLS_SERVER_NAME"))
-            )
+        self.settings = read_settings(variables)
+        self._variables = variables
+        self.reconnect()
 
-    def send(self, budget: Budget, request: Request, token: Callable[[], str] = str, creates: bool = False) -> Reply:
+    def reconnect(self) -> None:
+        """Start a new connection pool, with the certificates that the files hold at this moment."""
+        session, settings, variables = HttpSession(), self.settings, self._variables
+        if any(address.startswith("https:") for address in [origin(settings.address), *settings.redirects]):
+            session.mount("https://", _TlsAdapter(tls_context(variables), variables.text("VAULT_TLS_SERVER_NAME")))
+        self._session = session
+
+    def send(
+        self,
+        budget: Budget,
+        request: Request,
+        token: Callable[[], str] = str,
+        creates: bool = False,
+        once: bool = False,
+    ) -> Reply:
         """Make one hvac call. Raise Failure if there is no reply, or if the reply says that Vault is out of service.
 
         `token` is called for each attempt, since Vault may count each as a use. `creates` marks a read of credentials.
+        `once` marks a request that is not repeated even after Vault's own 500, such as an attempt with a password.
         """
         # An adapter holds one token, so each call gets a client of its own.
-        adapter = _Adapter(self.settings, self._session, budget, token, creates)
+        adapter = _Adapter(self.settings, self._session, budget, token, creates or once, once)
         # The empty token keeps hvac from reading ~/.vault-token. The lambda drops the options it takes from os.environ.
         return request(hvac.Client(self.settings.address, token="", adapter=cast(Any, lambda **_: adapter)))
 
 
 class _Adapter(RawAdapter):
     def __init__(
-        self, settings: Settings, session: requests.Session, budget: Budget, token: Callable[[], str], creates: bool
+        self,
+        settings: Settings,
+        session: requests.Session,
+        budget: Budget,
+        token: Callable[[], str],
+        creates: bool,
+        once: bool,
     ) -> None:
         proxies = {"all": settings.proxy} if settings.proxy else {}
         super().__init__(proxies=proxies, allow_redirects=False, session=session, namespace=settings.namespace)
         self._settings, self._budget, self._next_token, self._creates = settings, budget, token, creates
-        self._deadline = budget.deadline
+        self._once, self._deadline = once, budget.deadline
         self._timeout = min(budget.deadline.seconds, settings.request_timeout or budget.deadline.seconds)
 
     def request(self, method: str, url: str, *_: Any, **options: Any) -> Any:
@@ -102,6 +120,8 @@ class _Adapter(RawAdapter):
                     budget.outage = failure.copy()
                 raise
             may_repeat = reply.is_transient and (reply.was_not_processed or not creates)
+            if self._once and reply.status == 500:
+                break
             if not (may_repeat and self._wait_to_retry(attempt, reply.status == 429, retry_after)):
                 break
         if down := outage(reply, self._settings.address):
@@ -185,7 +205,9 @@ class _Adapter(RawAdapter):
         return Failure(_REPLY_LOST, message, hint, Status.UNREACHABLE)
 
 
-class _HttpSession(requests.Session):
+class HttpSession(requests.Session):
+    """A session that takes nothing from OS variables, and keeps no cookies."""
+
     def __init__(self) -> None:
         super().__init__()
         # Otherwise HTTP_PROXY would receive the token, and REQUESTS_CA_BUNDLE and .netrc would apply.

@@ -2,8 +2,8 @@
 
 A token is renewed while Vault allows it. A role logs in again only when its token is running out of time or uses.
 Credentials that Vault refused are not retried soon, since that would lock the role. A token is never revoked, because
-Vault would also revoke the database credentials that it read. `auth_methods.py` has what differs between AppRole,
-Kubernetes and a configured token.
+Vault would also revoke the database credentials that it read. `auth_methods.py` has what differs between the auth
+methods and a configured token.
 """
 
 import math
@@ -14,9 +14,17 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from configsvc.model.problems import Status
+from configsvc.model.vault_logins import needs_cache
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.vault.adapter import Budget, Request, Transport
-from configsvc.providers.vault.auth_methods import Role, checked_token, configured_role, configured_token
+from configsvc.providers.vault.auth_methods import (
+    Credentials,
+    Role,
+    checked_token,
+    configured_role,
+    configured_token,
+    unwrap,
+)
 from configsvc.providers.vault.errors import Failure, Reply, timed_out, unexpected
 from configsvc.providers.vault.settings import Variables
 
@@ -27,6 +35,11 @@ _RENEW_AFTER = 1 / 3
 """The fraction of a token's TTL after which it is renewed."""
 _LOOK_UP_AFTER_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 60
+_REFUSED = "vault-login-refused"
+_BACKEND_DOWN = ("error connecting to host", "error making request")
+"""Vault says this, with the status of a refusal, if it cannot reach the LDAP server or STS."""
+_UNANSWERED_ATTEMPTS = 2
+"""How often an unproven password is sent without an answer. Some directories lock an account at the third mistake."""
 
 
 class Use(Enum):
@@ -91,7 +104,7 @@ class Token:
 
 @dataclass(frozen=True)
 class _RefusedLogin:
-    credentials: dict[str, str] = field(repr=False)
+    credentials: Credentials = field(repr=False)
     until: float
     failure: Failure
 
@@ -114,7 +127,7 @@ class Login:
         self._variables = variables
         self._transport = transport
         self._clock = clock
-        self._role = configured_role(variables)
+        self._role = configured_role(variables, transport)
         self._lock = threading.Lock()
         self._counting = threading.Lock()
         self._token = shared if isinstance(shared, Token) else None
@@ -156,6 +169,11 @@ class Login:
             return self.keep_alive(budget)
         return self._refused
 
+    def unwrap(self, budget: Budget) -> None:
+        """Unwrap the secret ID, if it is wrapped, without logging in."""
+        if self._role and self._role.is_wrapped:
+            unwrap(self._role, budget)
+
     @contextmanager
     def _locked(self, budget: Budget) -> Iterator[None]:
         if not self._lock.acquire(timeout=budget.deadline.remaining()):
@@ -190,10 +208,10 @@ class Login:
         try:
             if budget.login_failure:
                 raise budget.login_failure.copy()
-            self._token = self._log_in(role, budget)
+            self._token = self._log_in(role, budget, use)
             return self._token
         except Failure as failure:
-            budget.login_failure = failure.copy()
+            budget.login_failure, current = failure.copy(), self._token
             if current is None or current.expires <= self._clock():
                 raise
             if current.can_spend(use):
@@ -202,25 +220,59 @@ class Login:
                 raise current.too_few_uses(f" {failure.problem.message}") from None
             raise
 
-    def _log_in(self, role: Role, budget: Budget) -> Token:
-        credentials, now = role.credentials(), self._clock()
+    def _log_in(self, role: Role, budget: Budget, use: Use) -> Token:
+        credentials, now = role.method.credentials(role, budget), self._clock()
+        if needs_cache(self._variables.environ):
+            return self._log_in_together(role, credentials, budget, use)
         if self._refused and self._refused.credentials == credentials and now < self._refused.until:
             raise self._refused.failure.copy()
-        reply = self._transport.send(
-            budget, lambda vault: role.log_in(vault)(**credentials, mount_point=role.mount, use_token=False)
-        )
+        try:
+            return self._send_login(role, credentials, budget)
+        except Failure as failure:
+            if failure.problem.code == _REFUSED:
+                self._refused = _RefusedLogin(credentials, now + role.method.refusal_seconds, failure.copy())
+            raise
+
+    def _log_in_together(self, role: Role, credentials: Credentials, budget: Budget, use: Use) -> Token:
+        """Take turns with the other clients that have these credentials, and share the token or the refusal."""
+        from configsvc.providers.vault.login_cache import LoginCache
+
+        cache = LoginCache(self._variables, self._transport.settings)
+        with cache.entry(budget.deadline, role.mount, credentials) as entry:
+            if entry.get("token") not in (None, self._token and self._token.text):
+                self._look_up(other := Token(entry["token"], f"the {role.method.name} login"), budget)
+                if other.max_uses == 0:
+                    self._token = other  # It is better than none, should the login fail.
+                    if other.is_fresh_for(use, self._clock()):
+                        return other
+            if self._clock() < entry.get("until", -math.inf):
+                code, message, hint, status = entry["failure"]
+                raise Failure(code, message, hint, Status(status))
+            try:
+                token = self._send_login(role, credentials, budget)
+            except Failure as failure:
+                until, problem = self._clock() + role.method.refusal_seconds, failure.problem
+                if problem.code == _REFUSED:
+                    entry.update(until=until, failure=failure.args)
+                elif role.method.has_password and "token" not in entry and failure.may_have_been_processed:
+                    entry["unanswered"] = entry.get("unanswered", 0) + 1
+                    if entry["unanswered"] >= _UNANSWERED_ATTEMPTS:
+                        hint = "The password may be wrong, so it is not sent again for 16 minutes or until a restart."
+                        entry.update(until=until, failure=(problem.code, problem.message, hint, problem.status))
+                raise
+            entry["token"] = None if token.max_uses else token.text  # Processes cannot count uses together.
+            return token
+
+    def _send_login(self, role: Role, credentials: Credentials, budget: Budget) -> Token:
+        method, now = role.method, self._clock()
+        reply = self._transport.send(budget, method.request(role, budget, credentials), once=method.has_password)
         text, seconds = reply.get("auth", "client_token"), reply.get("auth", "lease_duration")
         if reply.status == 200 and text and isinstance(text, str) and isinstance(seconds, int):
-            source = f"the {role.name} login"
+            source = f"the {method.name} login"
             token = Token(checked_token(text, source), source, is_looked_up=True)
             _record_limits(token, reply, "auth", seconds, seconds, now)
             return token
-        if reply.status in (400, 401, 403, 404) and reply.get("errors") is not None:
-            message = f"Vault refused the {role.name} login at auth/{role.mount}/login."
-            failure = Failure("vault-login-refused", message, role.hint, Status.DENIED)
-            self._refused = _RefusedLogin(credentials, now + role.refusal_seconds, failure)
-            raise failure.copy()
-        raise unexpected(reply, f"logging in with {role.name}")
+        raise _login_failure(role, reply)
 
     def _look_up(self, token: Token, budget: Budget) -> None:
         """Ask Vault for the token's limits. That costs a use, so it is done only for a lease or a long run."""
@@ -321,11 +373,25 @@ class Session:
         return isinstance(mounts, dict) and any(reply.get("data", "secret", path, "accessor") for path in mounts)
 
 
+def _login_failure(role: Role, reply: Reply) -> Failure:
+    login = f"the {role.method.name} login at auth/{role.mount}/login"
+    if reply.get("auth", "mfa_requirement"):
+        hint = "Run `vault login` and use its token, or log in as an identity that is exempt from MFA."
+        return Failure(_REFUSED, f"Vault requires MFA for {login}, and ctx does not support it.", hint, Status.DENIED)
+    if any(map(reply.mentions, _BACKEND_DOWN)):
+        message = f"Vault cannot reach the service that checks {login}."
+        return Failure("vault-login-unavailable", message, "Try again, or ask Vault's operator.", Status.UNREACHABLE)
+    # Vault answers 500 if it can make no alias of a user name or a certificate.
+    if reply.is_refusal or reply.mentions("failed to determine alias") or reply.mentions("missing name in alias"):
+        return Failure(_REFUSED, f"Vault refused {login}.", role.method.hint, Status.DENIED)
+    return unexpected(reply, f"logging in with {role.method.name}")
+
+
 def token_refused(token: Token) -> Failure:
     if not token.text:
         hint = (
-            "Run `vault login`, or set VAULT_TOKEN, or VAULT_ROLE_ID and VAULT_SECRET_ID, or "
-            "CTX_VAULT_KUBERNETES_ROLE. A Vault Proxy or Agent needs use_auto_auth_token and a login that works."
+            "Run `vault login`, or set VAULT_TOKEN, or VAULT_ROLE_ID and VAULT_SECRET_ID, or the variables of another "
+            "auth method. A Vault Proxy or Agent needs use_auto_auth_token and a login that works."
         )
         message = "A value comes from Vault, but there is no way to log in."
         return Failure("vault-no-login", message, hint, Status.DENIED)

@@ -25,6 +25,11 @@ class Failure(Exception):
         """Return a new exception to raise. The traceback of a stored one would grow with every raise."""
         return Failure(*self.args)
 
+    @property
+    def may_have_been_processed(self) -> bool:
+        """Return whether Vault may have acted on the request although it failed."""
+        return self.problem.code in ("vault-reply-lost", "vault-timeout", "vault-error")
+
 
 class Reply:
     """An HTTP status and a JSON body of any shape. The repr shows neither."""
@@ -44,6 +49,11 @@ class Reply:
 
     def mentions(self, words: str) -> bool:
         return words in f"{self.get('errors')} {self.get('warnings')}".casefold()
+
+    @property
+    def is_refusal(self) -> bool:
+        """Return whether Vault itself refused the request, and not something in front of it."""
+        return self.status in (400, 401, 403, 404) and self.get("errors") is not None
 
     @property
     def refuses_token(self) -> bool:

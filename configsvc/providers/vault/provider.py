@@ -35,6 +35,8 @@ LOGIN = "the Vault login"
 
 _TOKEN_CHECK_SECONDS = 180
 """The token is checked at least this often, since it can be replaced by one with a shorter TTL."""
+_WRAPPING_CHECK_SECONDS = 15
+"""The server looks for a new wrapping token three times within this time."""
 
 
 class VaultSecrets:
@@ -121,6 +123,14 @@ class VaultSecrets:
             return failure.problem
         seconds = token.expires - self._clock()
         return Renewal(seconds if 0 < seconds < _TOKEN_CHECK_SECONDS else _TOKEN_CHECK_SECONDS)
+
+    def unwrap(self, timeout: float) -> Renewal | Problem:
+        """Unwrap a new wrapped secret ID at once, since its wrapping token may expire before the next login."""
+        try:
+            self._connect().login.unwrap(Budget(Deadline(timeout)))
+        except Failure as failure:
+            return failure.problem
+        return Renewal(_WRAPPING_CHECK_SECONDS)
 
     def share_login(self, timeout: float) -> SharedLogin:
         """Log in once for all of a server's workers, since a secret ID may be good for only one."""

@@ -23,11 +23,11 @@ class Variables:
     """OS variables, stripped of the whitespace that they often pick up from files and CI forms."""
 
     def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
-        self._environ = environ
+        self.environ = environ
         self._folder = folder
 
     def text(self, name: str) -> str:
-        return self._environ.get(name, "").strip()
+        return self.environ.get(name, "").strip()
 
     def first_set(self, *names: str) -> str | None:
         return next(filter(self.text, names), None)
@@ -62,8 +62,8 @@ def read_settings(variables: Variables) -> Settings:
     if not name:
         hint = "Set it to Vault's address, such as https://vault.example.com:8200."
         raise Failure("vault-no-address", "A value comes from Vault, but VAULT_ADDR is not set.", hint)
-    address = _address(name, variables.text(name))
-    others = [_address("CTX_VAULT_REDIRECTS", item) for item in variables.items("CTX_VAULT_REDIRECTS")]
+    address = checked_address(name, variables.text(name))
+    others = [checked_address("CTX_VAULT_REDIRECTS", item) for item in variables.items("CTX_VAULT_REDIRECTS")]
     return Settings(
         address=address,
         redirects=frozenset(() if variables.flag("VAULT_DISABLE_REDIRECTS") else map(origin, [address, *others])),
@@ -92,9 +92,9 @@ def is_plain_path(path: str) -> bool:
     return path.isprintable() and not {"", ".", ".."} & set(path.split("/"))
 
 
-def _address(name: str, text: str) -> str:
+def checked_address(name: str, text: str, example: str = "https://vault.example.com:8200") -> str:
     if not origin(text) or not text.isprintable() or re.search(r"[ @?#\\]", text):
-        hint = "Write it like https://vault.example.com:8200, with no user name or password."
+        hint = f"Write it like {example}, with no user name or password."
         raise bad_setting(f"{name} is not an http:// or https:// address.", hint)
     return text.rstrip("/")
 

@@ -3,40 +3,44 @@
 import os
 from collections.abc import Mapping
 
+from configsvc.model import vault_logins
 from configsvc.model.references import plugin_credentials
 from configsvc.runner.tree.record import RunRecord
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
 _STORE_LOGIN = ("CTX_TOKEN", "CTX_TOKEN_FILE")
 _VAULT = ("VAULT_ADDR", "VAULT_AGENT_ADDR")
-_VAULT_LOGIN = (
-    *("VAULT_TOKEN", "VAULT_TOKEN_FILE", "VAULT_ROLE_ID", "VAULT_ROLE_ID_FILE"),
-    *("VAULT_SECRET_ID", "VAULT_SECRET_ID_FILE", "CTX_VAULT_KUBERNETES_ROLE", "CTX_VAULT_KUBERNETES_JWT_FILE"),
-)
-_VAULT_ACCESS = ("VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY", "VAULT_HEADERS", "VAULT_MFA")
-_WITHHELD = frozenset(("CTX_DATABASE_URL", *_STORE_LOGIN, *_VAULT_LOGIN, *_VAULT_ACCESS))
+_VAULT_LOGIN = vault_logins.LOGIN
+_VAULT_ACCESS = ("VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY", "VAULT_HEADERS", "VAULT_MFA", vault_logins.CACHE_FOLDER)
+_AGE_KEYS = ("CTX_AGE_KEY", "CTX_AGE_KEY_FILE")
+_WITHHELD = frozenset(("CTX_DATABASE_URL", *_STORE_LOGIN, *_VAULT_LOGIN, *_VAULT_ACCESS, *_AGE_KEYS))
 _SQLITE = "sqlite:///"
 
 
 def with_absolute_paths(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables with paths made absolute, so that they stay valid when the job changes folder."""
     found = dict(environ)
-    for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR")):
+    for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR", "CTX_AGE_KEY_FILE")):
         found[name] = os.path.abspath(found[name])
     if (url := found.get("CTX_DATABASE_URL", "")).startswith(_SQLITE):
         found["CTX_DATABASE_URL"] = _SQLITE + os.path.abspath(url.removeprefix(_SQLITE))
     return found
 
 
+def _withheld(environ: Mapping[str, str]) -> set[str]:
+    """Return the names of the credentials. GitHub's stay with the job unless they are the Vault login."""
+    return {*_WITHHELD, *plugin_credentials(), *(vault_logins.GITHUB if vault_logins.uses_github(environ) else ())}
+
+
 def for_job(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables without the credentials."""
-    withheld = _WITHHELD | plugin_credentials()
+    withheld = _withheld(environ)
     return {name: text for name, text in environ.items() if name not in withheld}
 
 
 def logins(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables that hold the addresses and credentials of the store and Vault."""
-    return {name: environ[name] for name in (*_STORE, *_VAULT, *_WITHHELD, *plugin_credentials()) if environ.get(name)}
+    return {name: environ[name] for name in (*_STORE, *_VAULT, *_withheld(environ)) if environ.get(name)}
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str | None]]:
@@ -67,5 +71,11 @@ def restore_credentials(environ: Mapping[str, str], node: RunRecord) -> dict[str
         wanted += _STORE if any(map(found.get, _STORE_LOGIN)) else (*_STORE, *_STORE_LOGIN)
     if all(found.get(name) in (None, "", node.logins.get(name)) for name in _VAULT):
         wanted += (*_VAULT, *_VAULT_ACCESS, *(() if any(map(found.get, _VAULT_LOGIN)) else _VAULT_LOGIN))
-    wanted += node.logins.keys() - {*_STORE, *_VAULT, *_WITHHELD}  # These are the plug-ins' credentials.
+        login = found if any(map(found.get, _VAULT_LOGIN)) else node.logins
+        if vault_logins.uses_github(login) and not any(map(found.get, vault_logins.GITHUB)):
+            wanted += vault_logins.GITHUB
+    if not any(map(found.get, _AGE_KEYS)):
+        wanted += _AGE_KEYS
+    # The rest are the plug-ins' credentials.
+    wanted += node.logins.keys() - {*_STORE, *_VAULT, *_WITHHELD, *vault_logins.GITHUB}
     return found | {name: node.logins[name] for name in wanted if name in node.logins and not found.get(name)}

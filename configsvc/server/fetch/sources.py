@@ -178,6 +178,8 @@ class Sources:
         with self._vault.renewer.renewing(warn):
             if self._environ.get("VAULT_ADDR") or self._environ.get("VAULT_AGENT_ADDR"):
                 self._vault.renewer.add(LOGIN, partial(self._vault.keep_alive, self._timeout))
+            if self._environ.get(file := "CTX_VAULT_WRAPPED_SECRET_ID_FILE"):
+                self._vault.renewer.add(file, partial(self._vault.unwrap, self._timeout))
             yield
 
     async def renew(self, ticket: Ticket) -> Renewal | Problem:

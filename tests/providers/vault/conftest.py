@@ -5,13 +5,41 @@ import pytest
 from configsvc.model.definitions import Reading, Reference
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.vault.provider import VaultSecrets
+from tests.server.estate import FILES, LOAD, prod_db, values
 from tests.support.references import PASSWORD
+from tests.support.servers import running_server
 from tests.support.stand_in import forward, running_stand_in
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr("configsvc.providers.vault.adapter.RETRY_SECONDS", 0.05)
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Forgets the logins that this process remembers."""
+    return lambda: monkeypatch.setattr("configsvc.providers.vault.login_cache._in_memory", {})
+
+
+@pytest.fixture
+def served(app, tmp_path):
+    """Starts a server with these OS variables. Gives a function that fetches `app`'s password from it."""
+    with ExitStack() as stack:
+
+        def start(environ):
+            server = stack.enter_context(running_server(f"sqlite:///{tmp_path}/store.db", environ))
+            project = server.project().publish(FILES | prod_db(f"password: {{vault: {app}#password}}"))
+            project.allow("Prod", "vault:*")
+
+            def fetch():
+                reply = project.request("GET", LOAD)
+                return values(reply)["password"] if reply.ok else reply.text
+
+            fetch.server = server
+            return fetch
+
+        yield start
 
 
 @pytest.fixture
@@ -41,10 +69,10 @@ def long_lived(tmp_path):
     class LongLived:
         def __init__(self, environ):
             self.now = 0
-            self._secrets = VaultSecrets(environ, tmp_path, lambda: self.now)
+            self.secrets = VaultSecrets(environ, tmp_path, lambda: self.now)
 
         def read(self, target):
-            [outcome] = self._secrets.read([Reference("vault", target)], Deadline(30), leases=True).values()
+            [outcome] = self.secrets.read([Reference("vault", target)], Deadline(30), leases=True).values()
             return outcome.reveal() if isinstance(outcome, Reading) else outcome
 
     return LongLived

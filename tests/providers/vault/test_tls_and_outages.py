@@ -75,6 +75,29 @@ def test_trusted_server(vault, files, monkeypatch, listener, variables):
     assert read(environ, TARGET) == PASSWORD
 
 
+def test_certificate_logs_in_and_is_read_again_for_each_login(vault, files, tmp_path, long_lived, served, app):
+    mount, authority = vault.enable_auth("cert"), trustme.CA()
+    role = {"certificate": authority.cert_pem.bytes().decode(), "allowed_dns_sans": "etl.example.com"}
+    vault.call("POST", f"auth/{mount}/certs/etl", role | {"token_policies": [vault.policy(app)]})
+    environ = {
+        "VAULT_ADDR": vault.listeners["usual"],
+        "VAULT_CACERT": str(files / COMPANY["VAULT_CACERT"]),
+        **dict.fromkeys(CLIENT, str(tmp_path / "client.pem")),
+        "CTX_VAULT_CERT_ROLE": "etl",
+        "CTX_VAULT_CERT_MOUNT": mount,
+    }
+    client, outcomes = None, []
+    for issuer, name in ((trustme.CA(), "etl"), (authority, None), (authority, "etl")):
+        certificate = issuer.issue_cert("etl.example.com", common_name=name)
+        certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "client.pem")
+        client = client or long_lived(environ)
+        client.now += 60
+        outcomes.append(client.read(f"{app}#password"))
+
+    assert [getattr(outcome, "code", outcome) for outcome in outcomes] == [*["vault-login-refused"] * 2, PASSWORD]
+    assert served(environ)() == PASSWORD
+
+
 def test_ca_given_as_text(vault, files):
     variables = {
         "VAULT_ADDR": vault.listeners["usual"],
