@@ -20,6 +20,7 @@ nav:
       - guides/defining.md
       - guides/editing.md
       - guides/refactoring.md
+      - guides/secrets.md
       - guides/vault.md
       - guides/cloud.md
       - guides/plugins.md

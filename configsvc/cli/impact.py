@@ -27,7 +27,8 @@ _THROUGH = {LOAD: "through its load", RULE: "through a rule"}
 def impact(name: str, environments: tuple[str, ...], snapshot: Snapshot, output: str) -> None:
     """List the jobs, instances and variables that depend on a group, variable or reference.
 
-    A reference is vault:MOUNT/PATH (with or without #KEY), env:NAME or file:PATH. References are not read.
+    A reference is KIND:TARGET, such as vault:MOUNT/PATH or aws:NAME (with or without #KEY), env:NAME or file:PATH.
+    References are not read.
 
     \b
     Examples:

@@ -20,7 +20,7 @@ _MAX_ANNOTATIONS = 10
 @click.command()
 @store_options
 @name_option("--env", "environments", "Only this environment. Can be repeated.", multiple=True)
-@click.option("--live", is_flag=True, help="Also read Vault, OS variables and files. No credentials are created.")
+@click.option("--live", is_flag=True, help="Also read secrets, OS variables and files. No credentials are created.")
 @format_option("text", "json", "github")
 def validate(environments: tuple[str, ...], live: bool, output: str) -> None:
     """Check every environment, customer, job and instance.

@@ -1,5 +1,5 @@
 host: hr.prod.example.com
 user: etl
-# A demo, so that the example needs no set-up. Keep a real secret in Vault, or in a file outside the workspace.
+# A demo, so that the example needs no set-up. Seal a real one with `ctx secret set`, or keep it in a secret store.
 password: {file: environments/demo-password.txt}
 pool_max: 10

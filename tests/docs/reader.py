@@ -13,7 +13,10 @@ from tests.support.workspaces import Folder, clean_environ
 
 _COMMAND = re.compile(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", re.MULTILINE)
 _SERVE = re.compile(r"^((?:\w+=\S+ )*)ctx serve(.*)\n\Z", re.MULTILINE)
-_VARYING = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)? [+-]\d{4}|(?<=git )[0-9a-f]{10}")
+_VARYING = re.compile(
+    r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)? [+-]\d{4}|(?<=git )[0-9a-f]{10}|(?<=sealed:)[0-9a-f]{12}|(?<=age1)\w{8}\b"
+)
+_PUBLIC_KEY = re.compile(r"age1[a-z0-9]{58}")
 _ELSEWHERE = re.compile(r"://\S*example\.com|0\.0\.0\.0")
 
 
@@ -54,6 +57,7 @@ class Reader:
         printed = done.stdout
         if tokens := re.findall(r"^ctx_[\w-]{43}$", printed, re.MULTILINE):
             self.real["ctx_..."] = tokens[-1]
+        printed = _PUBLIC_KEY.sub("age1...", printed)
         for shown, real in self.real.items():
             printed = printed.replace(real, shown)
         return printed
@@ -64,14 +68,15 @@ class Reader:
         printed = self.type("set -e\n" + (script[: serve.start()] if serve else script))
         assert self._status == 0, f"{script}\n{printed}"
         if serve:
-            environ = self.environ | dict(pair.split("=", 1) for pair in serve[1].split())
+            pairs = serve[1].replace("=~/", f"={self.home}/").split()
+            environ = self.environ | dict(pair.split("=", 1) for pair in pairs)
             arguments = shlex.split(self._made_real(serve[2]))
             running = running_server(None, environ, arguments, self.folder.root, self.authority)
             address = self._exits.enter_context(running).url
             self.real |= dict.fromkeys(["http://127.0.0.1:8470", "https://ctx.example.com:8470"], address)
 
     def transcript(self, text):
-        """Rerun a transcript and return it with the actual output, ignoring changed times and commits."""
+        """Rerun a transcript and return it with the actual output, ignoring changed times, commits and ids."""
 
         def retyped(found):
             printed = self.type(found[1].replace("\n> ", "\n"))

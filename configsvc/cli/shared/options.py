@@ -102,7 +102,7 @@ timeout_option = click.option(
     metavar="SECONDS",
     expose_value=False,
     callback=_remember_timeout,
-    help="How long to wait for the store or Vault. The default is 10.",
+    help="How long to wait for the store or for secrets. The default is 10.",
 )
 
 
