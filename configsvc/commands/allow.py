@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Reference, references
 from configsvc.model.problems import Problem
-from configsvc.model.references import is_installed
+from configsvc.model.references import SEALED, is_installed
 from configsvc.model.templates import path_variables
 from configsvc.store.local.allowances import is_allowed
 
@@ -15,7 +15,8 @@ def unmatched_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[
 
     It is not an error, since the reference may be pushed later.
     """
-    environment = snapshot.environment(environment).name
+    declared = snapshot.environment(environment)
+    environment = declared.name
     files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
     files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
     used = {r for file in files for definition in file.definitions.values() for r in references(definition.source)}
@@ -27,10 +28,15 @@ def unmatched_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[
         if not is_installed(name):  # The store has accepted it, so the server is newer or has a plug-in.
             continue
         kind = Reference(name, target).rules
-        # Only the server can expand an OS variable in a path.
-        if not (kind.is_local_path and in_paths) and not any(is_allowed(r, [pattern], {}) for r in used):
-            example = min((f"{r.kind}:{r.target}" for r in used if r.kind == kind.name), default=None)
-            hint = f"Write a pattern like a reference in the files, such as {example}." if example else ""
+        if kind is SEALED:
+            examples = declared.seal_to
+            is_used = target.lower() in examples
+        else:
+            examples = tuple(r.target for r in used if r.kind == name)
+            # Only the server can expand an OS variable in a path.
+            is_used = bool(kind.is_local_path and in_paths) or any(is_allowed(r, [pattern], {}) for r in used)
+        if not is_used:
+            hint = f"Write a pattern like a reference in the files, such as {name}:{min(examples)}." if examples else ""
             hint += "".join(f" {advice}" for text, advice in kind.pattern_mistakes.items() if text in pattern)
             message = f"{pattern} matches no published reference of {environment}."
             problems.append(Problem("idle-pattern", message, hint.strip(), warning=True))

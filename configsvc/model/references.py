@@ -20,7 +20,11 @@ OS_VARIABLE_NAME = r"[^\s=${}:\x00]+"
 AGE_KEY, AGE_KEY_FILE = AGE_KEY_VARIABLES = ("CTX_AGE_KEY", "CTX_AGE_KEY_FILE")
 
 # The server's own credentials are in these places, so a wildcard in an allowance never matches them.
-_SERVER_VARIABLES = ("CTX_", "VAULT_", "PG")
+_SERVER_VARIABLES = (
+    *("CTX_", "VAULT_", "PG", "ACTIONS_ID_TOKEN_"),
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"),
+    *("AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PASSWORD", "AZURE_PASSWORD", "IDENTITY_HEADER", "MSI_SECRET"),
+)
 _SERVER_MOUNTS = ("auth/", "sys/", "identity/", "cubbyhole/")
 _SERVER_FOLDER = "proc"
 
@@ -97,8 +101,8 @@ class Kind(NamedTuple):
     leases: bool = False
     """Whether a read may create credentials that expire. It is put off until the rest of the context is valid."""
     server_read: Literal["inline", "thread", "store", "vault"] = "thread"
-    """How the server reads it: `inline` for a read that cannot block; `thread` in the kind's own thread pool, with the
-    result shared for 2 seconds; `store` likewise, but once for all the keys of a secret; `vault` through its Vault
+    """How the server reads it: `inline` for a read that cannot block; `thread` for a file, with the result shared for
+    2 seconds; `store` likewise, but once for all the keys of a secret, and polled slowly; `vault` through its Vault
     client, the only one that creates leases for runners."""
     credentials: tuple[str, ...] = ()
     """The OS variables with a plug-in's credentials, which a job does not inherit."""
@@ -262,7 +266,8 @@ def _allows_stored_secret(target: str, pattern: str) -> bool:
     """Match the name and the key separately. A pattern with a key does not allow the whole secret."""
     (name, key), (name_pattern, key_pattern) = split_key(target), split_key(pattern)
     is_key_allowed = key_pattern is None or (key is not None and matches_wildcard(key, key_pattern))
-    return is_key_allowed and matches_wildcard(name, name_pattern)
+    # A plug-in's name may be a path.
+    return is_key_allowed and matches_wildcard(name, name_pattern) and ".." not in re.split(r"[/\\]", name)
 
 
 def secret_store(name: str, noun: str, provider: str, syntax: str, example: str, secret_name: str) -> Kind:

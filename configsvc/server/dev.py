@@ -22,6 +22,7 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import ADMIN, Grant
 from configsvc.model.definitions import reads_secret, references
 from configsvc.model.problems import Refusal, errors, refuse_errors
+from configsvc.model.references import SEALED
 from configsvc.model.revisions import HEAD_MOVED, Authorship
 from configsvc.model.templates import expanded_target, path_variables
 from configsvc.providers.registry import Providers
@@ -109,15 +110,15 @@ def publish(store: Project, base: Contents, documents: Contents, environ: Mappin
 
 
 def _patterns(snapshot: Snapshot, environment: str, environ: Mapping[str, str]) -> Iterator[str]:
-    """Yield an allowance pattern for each reference that the environment uses."""
+    """Yield an allowance pattern for each reference that the environment uses, and for each key that it seals to."""
+    yield from (f"{SEALED.name}:{key}" for key in snapshot.environment(environment).seal_to)
     files = [snapshot.defaults(schema) for schema in (*snapshot.groups(), *snapshot.jobs())]
     files += [snapshot.settings(place) for name in snapshot.lineage(environment)[0] for place in snapshot.places(name)]
     for reference in {r for file in files for d in file.definitions.values() for r in references(d.source)}:
         yield from map(str, path_variables(reference))
         pattern = f"{reference.kind}:{expanded_target(reference, environ)}"
-        with suppress(Refusal):  # A path with `..` cannot be allowed, so the runner reads it.
-            check_pattern(pattern)
-            yield pattern
+        with suppress(Refusal):  # Neither sealed text nor a path with `..` is a pattern.
+            yield check_pattern(pattern)
 
 
 @contextmanager

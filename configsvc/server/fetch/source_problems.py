@@ -4,8 +4,10 @@ import logging
 
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import Problem
+from configsvc.model.references import SEALED
 from configsvc.providers.cloud import NoExtra
 from configsvc.providers.leases import GONE
+from configsvc.providers.sealed import Damaged
 from configsvc.providers.secret_store import Deleted, Denied, Missing, SecretError, Unreachable
 from configsvc.providers.vault.secrets import SecretPath
 from configsvc.server.http.replies import RETRY, unavailable
@@ -17,7 +19,7 @@ _SECRET_ERRORS = {
         *("secret-missing", "secret-deleted", "secret-destroyed", "version-missing", "role-missing"),
         *("not-versioned", "unsupported"),
     )
-} | {Missing.code, Deleted.code, "limit"}
+} | {Missing.code, Deleted.code, Damaged.code, "limit"}
 """The errors that concern the secret itself. Any other is the server's, and its message may reveal its settings."""
 _CAUSES = {
     "vault-sealed": "Vault is sealed",
@@ -29,6 +31,8 @@ _CAUSES = {
     "vault-mount-denied": "Vault has no such mount, or its policy denies access",
     "vault-no-address": "it has no VAULT_ADDR",
     "vault-no-login": "it has no way to log in to Vault",
+    "vault-login-unavailable": "a service that its Vault login needs does not answer",
+    "vault-wrapping-token": "its wrapped secret ID cannot be unwrapped",
     Denied.code: "it has no credentials for the store, or the store denies access",
     Unreachable.code: "the store does not answer, fails or throttles",
     NoExtra.code: "the extra with the store's library is not installed there",
@@ -40,6 +44,7 @@ _PERMANENT_ERROR_HINTS = {
     "vault-token-uses": "Give the server a Vault token or role without that limit.",
     "vault-denied": "Add the path to the server's Vault policy, or remove the allowance.",
     "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
+    "vault-wrapping-token": "Give the server a new wrapping token. The server's log has the cause.",
     Denied.code: "Give the server access, or remove the allowance. The server's log has the details.",
     NoExtra.code: "Run the command in the server's log, or remove the allowance.",
     "broken-plugin": "The server's log has the cause.",
@@ -55,6 +60,8 @@ def raise_if_server_failed(found: object, secret: SecretPath | Reference) -> Non
         _log("vault-failed" if is_vault else "secret-failed", found)
         cause = _cause(found, "Vault" if is_vault else "the store")
         hint = _PERMANENT_ERROR_HINTS.get(found.code, RETRY)
+        if isinstance(secret, Reference) and secret.kind == SEALED.name and found.code == Denied.code:
+            cause, hint = "it lacks the private key", "Give the server the allowed key, or remove the allowance."
         raise unavailable(found.code, f"The server cannot read {secret}: {cause}.", hint)
 
 

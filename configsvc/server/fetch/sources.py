@@ -23,7 +23,8 @@ from configsvc.providers.deadline import Deadline, Item, Result
 from configsvc.providers.file import expand_path
 from configsvc.providers.leases import Renewal
 from configsvc.providers.registry import Providers
-from configsvc.providers.secret_store import Unreachable
+from configsvc.providers.sealed import SealedSecrets
+from configsvc.providers.secret_store import SecretError, Unreachable
 from configsvc.providers.vault.auth import SharedLogin
 from configsvc.providers.vault.errors import timed_out
 from configsvc.providers.vault.provider import LOGIN, VaultSecrets, locate
@@ -33,7 +34,16 @@ from configsvc.server.fetch.lease_tickets import Ticket
 from configsvc.server.fetch.own_credentials import is_own_credential
 from configsvc.server.fetch.polls import Polls
 from configsvc.server.fetch.source_problems import raise_if_server_failed, renewal_problem, with_server_hint
-from configsvc.server.fetch.targets import Content, Covered, ReadTarget, fingerprint_of, pick, read_target, store_of
+from configsvc.server.fetch.targets import (
+    Content,
+    LocalFile,
+    ReadTarget,
+    SealedValue,
+    fingerprint_of,
+    pick,
+    read_target,
+    store_of,
+)
 from configsvc.server.logs import log
 from configsvc.server.metrics import Metrics
 from configsvc.server.settings import SECRET_SECONDS, Settings
@@ -95,6 +105,7 @@ class Sources:
         self._metrics = metrics
         self._providers = Providers(environ, folder, settings.timeout)
         self._vault = VaultSecrets(environ, folder, shared=login)
+        self._sealed = SealedSecrets(environ, folder)
         self._threads = cache(lambda kind: ThreadPool(kind, _CONCURRENT_READS))
         self._vault_threads = ThreadPool("vault", 64)
         self._vault_turns = asyncio.Semaphore(_CONCURRENT_READS)
@@ -212,7 +223,9 @@ class Sources:
                 picked[reference] = with_server_hint(found)
             readings[reference] = picked[reference]
         until = min((found.until for found in reads.values()), default=math.inf)
-        return Read(readings, leased, until, tuple((target, found.fingerprint) for target, found in reads.items()))
+        # A sealed value changes only with a push, so nothing has to check it again.
+        changing = ((target, x.fingerprint) for target, x in reads.items() if not isinstance(target, SealedValue))
+        return Read(readings, leased, until, tuple(changing))
 
     def forget(self, before: float) -> set[Reading | Problem]:
         """Drop what expired before this time, so that no secret stays in memory unused. Return the readings left."""
@@ -242,16 +255,14 @@ class Sources:
             async with self._vault_turns:
                 start, until = self._begin_read()
                 content = await self._secret(target, deadline, leases=False)
-        elif isinstance(target, Covered):
+        elif isinstance(target, LocalFile):
             content = await self._threads(target.reference.kind).run(self._read_file, *target, Deadline(self._timeout))
-        elif store_of(target):
-            content = await self._stored_secret(target)
         else:
-            content = await self._threads(target.kind).run(self._read_static, target, Deadline(self._timeout))
+            content = await self._stored_secret(target)
         if not content:
             until = start + _KNOWN_AS_LEASED_SECONDS
-        elif isinstance(content, Problem) and not store_of(target):  # A store charges for a failed read too.
-            until = start
+        elif isinstance(content, Problem) and isinstance(target, SecretPath | LocalFile):
+            until = start  # These are cheap to try again. A cloud charges for a failed read too.
         fingerprint, earlier = fingerprint_of(content), self._cache.get(target)
         found = _CachedRead(
             content, until, fingerprint, earlier.readings if earlier and earlier.fingerprint == fingerprint else {}
@@ -265,6 +276,12 @@ class Sources:
             return found[reference]
         message = f"Reading {reference} creates credentials, which the server cannot do for this kind of reference."
         return Problem("not-allowed", message, "Remove the allowance, so that the runner reads it.")
+
+    def _open(self, sealed: Reference, public_keys: Collection[str]) -> Reading | Problem:
+        try:
+            return self._sealed.open(sealed.target, public_keys)
+        except SecretError as failure:
+            return failure.problem(sealed)
 
     def _read_file(self, file: Reference, patterns: tuple[str, ...], deadline: Deadline) -> Reading | Problem:
         try:
@@ -287,18 +304,22 @@ class Sources:
         raise_if_server_failed(secret, place)
         return secret
 
-    async def _stored_secret(self, secret: Reference) -> Reading | Problem:
+    async def _stored_secret(self, target: Reference | SealedValue) -> Reading | Problem:
         """Read a secret from a `SecretStore`. A failure is repeated for 2 seconds, so that retries do not reach it."""
-        if failure := self._failures.get(secret):
+        if failure := self._failures.get(target):
             raise Refusal(*failure)
         deadline = Deadline(self._timeout)
-        found = await _in_time(self._threads(secret.kind).run(self._read_static, secret, deadline), deadline)
+        if isinstance(target, SealedValue):
+            secret, read = target.reference, partial(self._open, *target)
+        else:
+            secret, read = target, partial(self._read_static, target, deadline)
+        found = await _in_time(self._threads(secret.kind).run(read), deadline)
         found = found or Unreachable(f"there was no answer within {self._timeout:g} s").problem(secret)
         self._metrics.secret_read(secret.kind, found)
         try:
             raise_if_server_failed(found, secret)
         except Refusal as refusal:
-            self._failures[secret] = refusal.problems
+            self._failures[target] = refusal.problems
             raise
         return found
 

@@ -7,19 +7,27 @@ from typing import NamedTuple
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem
+from configsvc.model.references import SEALED
 from configsvc.providers.secret_store import member, whole_secret
 from configsvc.providers.vault.provider import locate
 from configsvc.providers.vault.secrets import Secret, SecretPath
 
 
-class Covered(NamedTuple):
-    """A reference whose read depends on the patterns that allow it, so it is not shared with other allowances."""
+class LocalFile(NamedTuple):
+    """A file with the patterns that allow it, since a wildcard does not allow the server's own credentials."""
 
     reference: Reference
     patterns: tuple[str, ...]
 
 
-ReadTarget = SecretPath | Reference | Covered
+class SealedValue(NamedTuple):
+    """A sealed value with the keys that may open it. Environments that allow different keys never share a read."""
+
+    reference: Reference
+    public_keys: tuple[str, ...]
+
+
+ReadTarget = SecretPath | Reference | LocalFile | SealedValue
 """What one read returns whole: a secret with all its fields, or the target of any other reference."""
 Content = Secret | Reading | Problem | None
 """What a read returns. None means that it would create credentials."""
@@ -28,7 +36,9 @@ Content = Secret | Reading | Problem | None
 def read_target(reference: Reference, patterns: tuple[str, ...]) -> ReadTarget | None:
     """Return what must be read for a reference that these patterns allow, or None if it is read on the spot."""
     if reference.rules.is_local_path:
-        return Covered(reference, patterns)
+        return LocalFile(reference, patterns)
+    if reference.kind == SEALED.name:
+        return SealedValue(reference, patterns)
     match reference.rules.server_read:
         case "inline":
             return None
@@ -40,7 +50,7 @@ def read_target(reference: Reference, patterns: tuple[str, ...]) -> ReadTarget |
 
 
 def store_of(target: ReadTarget) -> str | None:
-    """Return the kind of a target that is read from a `SecretStore`."""
+    """Return the kind of a reference to a `SecretStore`, or None for any other target."""
     return target.kind if isinstance(target, Reference) and target.rules.server_read == "store" else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from configsvc.model.access import Allowance
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.references import is_installed, kind_named, list_kinds
+from configsvc.model.references import SEALED, is_installed, kind_named, list_kinds
 from configsvc.model.sealed import PRIVATE_KEY_PREFIX, check_public_key
 from configsvc.model.templates import expanded_target, path_variables
 
@@ -16,7 +16,7 @@ def check_pattern(pattern: str) -> str:
     refuse_private_keys([pattern])
     kind, _, target = pattern.partition(":")
     try:
-        if kind == "sealed":
+        if kind == SEALED.name:
             return f"{kind}:{check_public_key(target)}"
         if is_installed(kind) and target and target.isprintable() and ".." not in re.split(r"[/\\]", target):
             return f"{kind_named(kind).name}:{target}"
