@@ -9,7 +9,8 @@ import sys
 import tomllib
 import zipfile
 from contextlib import suppress
-from importlib.metadata import packages_distributions
+from importlib.metadata import distributions, requires
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -19,15 +20,22 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from configsvc.model.problems import Status
+from tests.support.loopback import staying_on_loopback
 from tests.support.processes import TOOLS, serving
 from tests.support.shared import ROOT
 from tests.support.workspaces import clean_environ
 
 PYTHONS = ["3.11", "3.12", "3.13"]
 DRIVERS = ["mssql", "mysql", "oracle", "postgres"]
+CLOUDS = {"aws": "{aws: prod/hr}", "azure": "{azure: prod-vault/hr}", "gcp": "{gcp: prod-project/hr}"}
+"""Each cloud's extra, and a reference that needs it."""
 ON_THE_LOWEST = [
+    "tests/commands/secret/test_reseal.py",
     "tests/connections/test_connect.py",
     "tests/formats/test_real_readers.py",
+    "tests/providers/test_aws.py",
+    "tests/providers/test_azure.py",
+    "tests/providers/test_gcp.py",
     "tests/providers/vault/test_auth.py",
     "tests/sdk/test_context_settings.py",
     "tests/server/fetch/test_spring.py",
@@ -59,10 +67,20 @@ def python(version):
     return (TOOLS / f"python{version}").resolve(strict=True)
 
 
+def project(root):
+    return tomllib.loads((root / "pyproject.toml").read_text())["project"]
+
+
+def requirements_of(root, *extras):
+    return [Requirement(line) for extra in extras for line in project(root)["optional-dependencies"][extra]]
+
+
 def requirements(root):
-    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
-    lines = project["dependencies"] + [line for extra in DRIVERS for line in project["optional-dependencies"][extra]]
-    return [Requirement(line) for line in lines]
+    return [*map(Requirement, project(root)["dependencies"]), *requirements_of(root, *DRIVERS, *CLOUDS)]
+
+
+def names(found):
+    return {canonicalize_name(each.name) for each in found}
 
 
 def contents(wheel):
@@ -118,15 +136,20 @@ def test_the_wheel_holds_the_whole_package_whether_from_the_sdist_or_not(clone, 
 
 
 def test_what_is_imported_is_declared():
-    declared = {canonicalize_name(found.name) for found in requirements(ROOT)}
+    declared = names(requirements(ROOT))
     source = "".join(file.read_text() for file in (ROOT / "configsvc").rglob("*.py"))
-    modules = set(
-        re.findall(r"(?m)^\s*(?:from (?=[\w.]+ import )|import (?=[\w.]+(?: as \w+)?(?:$|  #)))(\w+)", source)
+    statements = re.findall(r"(?m)^\s*(?:from ([\w.]+) import (\w*)|import ([\w.]+)(?: as \w+)?(?:$|  #))", source)
+    # Several distributions share the packages azure and google, so the owner is found by the module's file.
+    owners = {str(file.locate()): found for found in distributions() for file in found.files or ()}
+    imported = names(
+        owners[find_spec(package or module).origin or find_spec(f"{package}.{name}").origin]
+        for package, name, module in set(statements)
+        if (package or module).partition(".")[0] not in {*sys.stdlib_module_names, "configsvc"}
     )
-    owners = packages_distributions()
-    imported = {canonicalize_name(owners[name][0]) for name in modules - sys.stdlib_module_names - {"configsvc"}}
+    # A cloud's library takes its credentials and errors from packages whose versions it chooses, such as botocore.
+    of_clouds = names(Requirement(line) for found in requirements_of(ROOT, *CLOUDS) for line in requires(found.name))
 
-    assert imported - declared == set()
+    assert imported - declared - of_clouds == set()
     assert declared - imported == {"python-multipart", "uvloop", "pymssql", "oracledb"}, "Only libraries load these."
 
 
@@ -158,6 +181,8 @@ def test_an_installation_works(version, source, installer, clone, wheel, tmp_pat
     check_serving(ctx, work, env)
     if (version, source) == (PYTHONS[-1], "wheel"):
         check_adding_a_driver(ctx, work, env)
+        check_sealing(ctx, work, env)
+        check_missing_clouds(ctx, work, env)
     shutil.rmtree(tmp_path)  # Each takes hundreds of megabytes.
 
 
@@ -186,3 +211,25 @@ def check_adding_a_driver(ctx, work, env):
     command = re.search(r"Run: (.+)", run(ctx, "log", status=Status.INVALID, cwd=work, env=env))[1]
     run("sh", "-c", command, env=env)
     assert "nothing is listening there" in run(ctx, "log", status=Status.UNREACHABLE, cwd=work, env=env)
+
+
+def check_sealing(ctx, work, env):
+    env = env | {"CTX_AGE_KEY_FILE": str(work.with_name("age.key"))}
+    run(ctx, "secret", "keygen", "-o", env["CTX_AGE_KEY_FILE"], "--env=Production", cwd=work, env=env)
+    run("sh", "-c", 'printf canary | "$0" secret set hr_db.password --env=Production', ctx, cwd=work, env=env)
+    assert run(ctx, "get", "hr_db.password", "--env=Production", "--draft", "--reveal", cwd=work, env=env) == "canary\n"
+
+
+def check_missing_clouds(ctx, work, env):
+    work = work.with_name("clouds")
+    for path in ("schemas", "environments/Prod"):
+        (work / path).mkdir(parents=True)
+    (work / "schemas/db.yaml").write_text("variables:\n  password: {secret: true}\n")
+    for extra, reference in CLOUDS.items():
+        (work / "environments/Prod/db.yaml").write_text(f"password: {reference}\n")
+        with staying_on_loopback(work.parent):
+            guarded = env | {"PYTHONPATH": os.environ["PYTHONPATH"]}
+            run(ctx, "validate", cwd=work, env=guarded)
+            error = run(ctx, "validate", "--live", status=Status.INVALID, cwd=work, env=guarded)
+        command = re.search(r"Run: (.+)", error)[1]
+        assert set(map(Requirement, re.findall(r'"(.+?)"', command))) == set(requirements_of(ROOT, extra))
