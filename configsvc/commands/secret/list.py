@@ -20,6 +20,8 @@ from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan, Selection, comp
 from configsvc.resolve.select import plan_for, selected_variables
 
 _FAILURES = {Status.DENIED: "denied", Status.UNREACHABLE: "unreachable"}
+_ABSENT = ("-missing", "-unset", "-deleted", "-destroyed")
+"""The endings of the problem codes which say that what a reference names is not there."""
 
 
 class SecretValue(NamedTuple):
@@ -32,7 +34,7 @@ class SecretValue(NamedTuple):
     is_missing: bool
     """Whether it has no value although it needs one."""
     status: str | None = None
-    """The result of reading it: ok, missing, invalid, denied, unreachable or not checked."""
+    """The result of reading it: ok, missing, invalid, denied, unreachable, unreadable or not checked."""
     problems: tuple[Problem, ...] = ()
 
 
@@ -179,8 +181,12 @@ def _checked(value: SecretValue, key: str, plan: Plan, readings: Mapping[Referen
     """Add the result of evaluating a value as a runner would."""
     evaluation = evaluate(plan._replace(readings=readings), Stage.VALIDATION)
     if failures := errors(evaluation.problems):
-        is_unread = any(isinstance(readings.get(reference), Problem) for reference in unread_references(plan, [key]))
-        status = _FAILURES.get(failures[0].status, "missing" if is_unread or value.is_missing else "invalid")
+        if value.is_missing or failures[0].code.endswith(_ABSENT):
+            status = "missing"
+        elif any(isinstance(readings.get(reference), Problem) for reference in unread_references(plan, [key])):
+            status = _FAILURES.get(failures[0].status, "unreadable")
+        else:
+            status = "invalid"
     else:
         status = "ok" if evaluation.values[key].known else "not checked"
     return value._replace(status=status, problems=tuple(evaluation.problems))

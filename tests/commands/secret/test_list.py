@@ -88,6 +88,7 @@ def test_a_child_environment_does_not_have_its_parents_secret(folder):
         pytest.param("", "{env: A}", SECRET, "ok", id="set"),
         pytest.param("", "{env: B}", SECRET, "missing", id="unset"),
         pytest.param("", "{file: nowhere}", SECRET, "missing", id="no-file"),
+        pytest.param("", "{vault: secret/a#b}", SECRET, "unreadable", id="no-address"),
         pytest.param("", "null", SECRET, "missing", id="no-value"),
         pytest.param("", "{env: A}", "", "invalid", id="empty"),
         pytest.param("type: int", "{env: A}", SECRET, "invalid", id="wrong-type"),
@@ -114,6 +115,14 @@ def test_live_tells_denied_from_missing(folder, vault):
     assert [row[2] for row in table(result)] == ["ok", "missing", "denied"]
     assert result.status == 4
     assert SECRET not in result.both
+
+
+def test_a_sealed_value_is_listed_by_its_id_even_while_it_waits_to_be_resealed(keyed):
+    keyed.seal("s", SECRET)
+    keyed.keygen("new", "--env", "Dev")
+
+    assert re.fullmatch("sealed:[0-9a-f]{12}", table(listed(keyed))[0][1])
+    assert [table(listed(keyed, "--live", env=keyed.holding(key)))[0][2] for key in ("Dev", "new")] == ["ok", "denied"]
 
 
 def test_live_creates_no_credentials():
