@@ -61,7 +61,7 @@ def rollback(
         f"Published revision {number}."
         if published.is_new
         else f"Nothing to roll back: revision {number} is still current.",
-        "A rollback restores references, not secrets: each reads what Vault, the OS variable or the file holds now.",
+        "A rollback restores sealed secrets. Other references read what their store, OS variable or file holds now.",
     )
     print_problems(warnings)
     if pulled:

@@ -83,7 +83,8 @@ _NAME_HINT = "Use letters, digits, underscores, dots and hyphens, and do not sta
 def read_root(documents: Documents, file: str, example: str, problems: list[Problem]) -> Mapping | None:
     """Return a document's top-level mapping, or None if it cannot be read. Problems are added to the list."""
     try:
-        root, found = nodes.parse(documents.read(file), file)
+        problems += _private_keys(data := documents.read(file), file)
+        root, found = nodes.parse(data, file)
     except Refusal as refusal:
         if refusal.problems[-1].file != file:
             raise  # The store failed. Going on would report what the document declares as unknown.
@@ -92,6 +93,17 @@ def read_root(documents: Documents, file: str, example: str, problems: list[Prob
     problems += found
     mapping = as_mapping(root, "the document", example, Reporter(problems, file))
     return mapping if mapping is root or (isinstance(root, Scalar) and root.null) else None
+
+
+def _private_keys(data: bytes, file: str) -> list[Problem]:
+    """Return a warning for each line with an age private key, even in a comment. In a draft, it becomes an error."""
+    if b"AGE-SECRET-KEY-1" not in (text := data.replace(b"\0", b"")):  # UTF-16 has a zero beside each letter.
+        return []
+    from configsvc.model.sealed import misplaced_private_key
+
+    problem = misplaced_private_key().problem._replace(file=file, warning=True)
+    lines = enumerate(text.split(b"\n"), 1)
+    return [problem._replace(line=at) for at, line in lines if re.search(b"AGE-SECRET-KEY-1[0-9A-Z]{20}", line)]
 
 
 def read_schema(

@@ -17,7 +17,7 @@ from configsvc.documents.schema_reader import read_environment, read_schema
 from configsvc.documents.schemas import Environment, Rule, Schema
 from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_defaults, read_fallback, read_settings
 from configsvc.model import limits
-from configsvc.model.definitions import OnceSecret
+from configsvc.model.definitions import OnceSecret, is_of_one_environment
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, errors, unknown
 from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable, applies
 
@@ -67,7 +67,10 @@ class Snapshot:
         fallbacks = other._fallbacks
         for place in filter(None, map(place_of, changed)):
             settings.pop(place, None)
-        if stale := {path.rpartition(".")[0] for path in changed if path.startswith("schemas/")}:
+        # The only other paths with one slash are the environments' own files.
+        if stale := {
+            path.rpartition(".")[0] for path in changed if path.startswith("schemas/") or path.count("/") == 1
+        }:
             names = {stem.removeprefix("schemas/") for stem in stale}
             stale |= {GROUP_LIST} if self.group_names != other.group_names else set()
             groups = {name: group for name, group in groups.copy().items() if name not in names}
@@ -304,8 +307,20 @@ class Snapshot:
                 return NO_SETTINGS
             scope, consulted = self._recording_scope(self.group(place.group or ""), self.job(place.job or ""))
             consulted |= {"schemas/" + name for name in (place.group, place.job and f"jobs/{place.job}") if name}
-            self._settings[place] = self._completed(read_settings(self.documents, file, place, scope), scope, consulted)
+            settings = read_settings(self.documents, file, place, scope)
+            if any(is_of_one_environment(definition.source) for definition in settings.definitions.values()):
+                settings = self._with_keys_checked(settings, place.environment)
+                consulted.add(f"environments/{place.environment}")
+            self._settings[place] = self._completed(settings, scope, consulted)
         return self._settings[place]
+
+    def _with_keys_checked(self, settings: Settings, environment: str) -> Settings:
+        from configsvc.documents.sealed_values import sealed_to_other_keys  # Most exports do not need it.
+
+        if environment.casefold() not in self.environment_names:
+            return settings
+        found = sealed_to_other_keys(settings.definitions, self.environment(environment))
+        return settings._replace(problems=(*settings.problems, *found))
 
     def _defaults_and_rules(self, schema: Schema) -> tuple[Settings, tuple[list[Rule], list[Problem]]]:
         if schema.file not in self._defaults:

@@ -16,7 +16,17 @@ from configsvc.documents.yaml.fields import COMMA_HINT, is_empty, is_null
 from configsvc.documents.yaml.parser import Mapping, Node, Scalar, Sequence
 from configsvc.model.constraints import accepted, stored_secret, with_value
 from configsvc.model.data import Data
-from configsvc.model.definitions import Definition, Expression, Layer, Literal, Origin, Reference, Source, Template
+from configsvc.model.definitions import (
+    Definition,
+    Expression,
+    Layer,
+    Literal,
+    Origin,
+    Reference,
+    Source,
+    Template,
+    is_of_one_environment,
+)
 from configsvc.model.numbers import exact
 from configsvc.model.passwords import UNKNOWN_PART, holds_password
 from configsvc.model.problems import (
@@ -60,7 +70,7 @@ class Settings(NamedTuple):
     """The problems of the document as a whole. An invalid value is the source of its own definition instead."""
     readable: bool = True
     consulted: tuple[str, ...] = ()
-    """The paths, without extension, of the schemas that names were looked up in. The Snapshot fills this in."""
+    """The paths, without extension, of the other documents that it was checked against. The Snapshot fills this in."""
 
     @property
     def all_problems(self) -> list[Problem]:
@@ -165,9 +175,11 @@ def read_definition(node: Node, origin: Origin, variable: Variable, scope: Scope
         if kind is None or not isinstance(node, Mapping):
             return Definition(_plain(node, variable, scope), origin)
         fallback = node.entries.get("default")
-        return Definition(
-            _source(kind, node, variable, scope), origin, fallback and _fallback(fallback, variable, scope)
-        )
+        source = _source(kind, node, variable, scope)
+        if is_of_one_environment(source) and (origin.layer is Layer.DEFAULT or origin.is_fallback):
+            message = "A sealed value belongs to one environment, so it cannot be a default or a fallback."
+            raise BadValue("bad-value", message, "Give each environment its own with `ctx secret set`.")
+        return Definition(source, origin, fallback and _fallback(fallback, variable, scope))
     except BadValue as failure:
         problem = failure.problem._replace(
             file=origin.file, line=origin.line, environment=origin.environment, variable=variable.key

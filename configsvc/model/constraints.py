@@ -9,7 +9,6 @@ from configsvc.model import limits
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.passwords import may_hold_secret
 from configsvc.model.problems import SECRET_LITERAL, BadValue, first_of
-from configsvc.model.references import list_kinds
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable
 
@@ -72,11 +71,11 @@ def with_value(failure: BadValue, data: Data) -> BadValue:
 
 def stored_secret() -> BadValue:
     """Return the error for a secret that is written as a literal."""
-    kinds = list_kinds(lambda kind: f"{{{kind.name}: {kind.syntax}}}")
     return BadValue(
         SECRET_LITERAL,
         "A secret cannot be stored as a literal: it must come from a reference.",
-        f"Use {kinds}. If this one was ever shared, change it.",
+        "Seal it with `ctx secret set NAME --env ENV`, or say where it is kept, as with {env: NAME} or "
+        "{vault: MOUNT/PATH#KEY}. If this one was ever shared, change it.",
     )
 
 

@@ -184,6 +184,11 @@ def is_inheritable(source: Source | None) -> bool:
     return not isinstance(source, Reference) or source.rules.inherited
 
 
+def is_of_one_environment(source: Source | None) -> bool:
+    """Return whether the kind of source is valid only in the environment whose file has it."""
+    return isinstance(source, Reference) and source.rules.of_one_environment
+
+
 def is_shareable(source: Source | None) -> bool:
     """Return whether the kind of source lets two environments both have it."""
     return not isinstance(source, Reference) or source.rules.shareable

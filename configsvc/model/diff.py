@@ -9,6 +9,8 @@ from configsvc.model.definitions import Origin
 
 ADDED, REMOVED, CHANGED = "added", "removed", "changed"
 RENAMED, MOVED, MERGED = "renamed", "moved", "merged"
+SEAL_TO = "seal_to"
+"""The option of a declaration that is about an environment's public keys."""
 
 
 class Change(NamedTuple):

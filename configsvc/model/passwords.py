@@ -108,6 +108,7 @@ _PASSWORDS = (
     r"(?i:authorization\W{1,4}basic )([\w+/]{8,})",
     r"\bEncrypted (2be98afc\w+|[0-9a-f]{32,})",
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(\S+?(?:\s.*?)??)\s*(?:-----END|$)",
+    r"(?i:AGE-SECRET-KEY-)(1[0-9A-Za-z]{20,})",
     r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sb]\.|sk_live_|hooks\.slack\.com/services/)([\w/-]{20,})",
 )
 """Each pattern has one group, which captures the password or a placeholder for it."""

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 PASTED_YAML, MERGED_TWICE, OPEN_PASSWORD = "pasted-yaml", "merged-twice", "open-password"
 SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET = "secret-literal", "unmarked-secret", "shared-secret"
 SIMILAR_NAME, AMBIGUOUS_LIST, AMBIGUOUS_JSON = "similar-name", "ambiguous-list", "ambiguous-json"
+SEALED_TO_OTHER_KEYS, PRIVATE_KEY = "sealed-to-other-keys", "private-key"
 _DRAFT_ERRORS = (
     *(PASTED_YAML, MERGED_TWICE, SIMILAR_NAME, AMBIGUOUS_LIST, AMBIGUOUS_JSON),
-    *(OPEN_PASSWORD, SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET),
+    *(OPEN_PASSWORD, SECRET_LITERAL, UNMARKED_SECRET, SHARED_SECRET, SEALED_TO_OTHER_KEYS, PRIVATE_KEY),
 )
 
 
@@ -81,9 +82,12 @@ def errors(problems: Iterable[Problem]) -> list[Problem]:
 def as_draft_errors(problems: Iterable[Problem]) -> list[Problem]:
     """Turn the warnings that a draft may not have into errors.
 
-    In a published revision they remain warnings, because jobs may rely on it as it is.
+    In a published revision they remain warnings, because jobs may rely on it as it is. Other problems on a line with a
+    private key are dropped, since they may quote it.
     """
-    return [p._replace(warning=False) if p.code in _DRAFT_ERRORS else p for p in problems]
+    found = [p._replace(warning=False) if p.code in _DRAFT_ERRORS else p for p in problems]
+    with_keys = {(p.file, p.line) for p in found if p.code == PRIVATE_KEY}
+    return [p for p in found if p.code == PRIVATE_KEY or (p.file, p.line) not in with_keys]
 
 
 def refuse_errors(problems: Iterable[Problem]) -> None:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 
 from configsvc.model import limits
-from configsvc.model.problems import BadValue
+from configsvc.model.problems import PRIVATE_KEY, BadValue
 
 PRIVATE_KEY_PREFIX = "AGE-SECRET-KEY-"
 MAX_KEYS = 50
@@ -18,8 +18,8 @@ MAX_KEYS = 50
 _BECH32 = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
 _BECH32_GENERATOR = (0x3B6A57B2, 0x26508E6D, 0x1EA119FA, 0x3D4233DD, 0x2A1462B3)
 _ID = f"[{_BECH32}]{{8}}"
-# The payload has a 16-byte nonce, and its last chunk has a 16-byte tag.
-_AGE_FILE = rb"(?s)age-encryption\.org/v1\n.+?\n--- [A-Za-z0-9+/]{43}\n.{32}"
+# Each stanza in the header costs a key exchange, so the header is bounded. The payload has a nonce and at least a tag.
+_AGE_FILE = rb"(?s)age-encryption\.org/v1\n.{1,8192}?\n--- [A-Za-z0-9+/]{43}\n.{32}"
 _TARGET_LENGTH = (limits.VALUE_BYTES + 16 * limits.KIB) * 4 // 3
 
 
@@ -72,11 +72,15 @@ def short_id(target: str) -> str:
     return sha256(target.encode(errors="replace")).hexdigest()[:12]
 
 
+def misplaced_private_key() -> BadValue:
+    hint = "Remove it: `seal_to` takes the public key, which starts with age1. If this one was ever shared, replace it."
+    return BadValue(PRIVATE_KEY, "This is an age private key, which must stay out of the files and the store.", hint)
+
+
 def check_public_key(text: str) -> str:
     """Return an age public key in lower case, as age prints it. Raises BadValue for any other text."""
     if PRIVATE_KEY_PREFIX in text.upper():
-        hint = "Use its public key, which starts with age1. If this one was ever shared, replace it."
-        raise BadValue("private-key", "This is a private key, which opens the secrets.", hint)
+        raise misplaced_private_key()
     key = text.lower() if text.isupper() else text
     if not re.fullmatch(f"age1[{_BECH32}]{{58}}", key):
         hint = "One has 62 characters and starts with age1. Make one with `ctx secret keygen` or `age-keygen`."

@@ -11,7 +11,7 @@ from pathlib import PurePath
 
 from configsvc.model.definitions import Name, Reference, Template
 from configsvc.model.problems import BadValue
-from configsvc.model.references import ENV, OS_VARIABLE_NAME
+from configsvc.model.references import ENV, OS_VARIABLE_NAME, refuse_key_variable
 from configsvc.model.variables import VARIABLE_NAME
 
 _PIECE = re.compile(r"\$\$|\$\{([^{}]*)\}|\$\{|[^$]+|\$")
@@ -71,6 +71,7 @@ def _parts(text: str, bind: Callable[[str], str]) -> Iterator[str | Name | Refer
         if piece[1] is None:
             yield "$" if piece[0] == "$$" else piece[0]
         elif os_variable := re.fullmatch(rf"\s*env:\s*({OS_VARIABLE_NAME})\s*", piece[1]):
+            refuse_key_variable(os_variable[1])
             yield Reference(ENV.name, os_variable[1])
         elif re.fullmatch(VARIABLE_NAME, name := piece[1].strip()):
             yield Name(bind(name))

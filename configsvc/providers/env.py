@@ -5,7 +5,8 @@ from pathlib import Path
 
 from configsvc.model import limits
 from configsvc.model.definitions import UNSET, Reading, Reference
-from configsvc.model.problems import Problem
+from configsvc.model.problems import BadValue, Problem
+from configsvc.model.references import refuse_key_variable
 from configsvc.providers.deadline import Deadline
 
 
@@ -19,6 +20,10 @@ class OsVariables:
         return {reference: self._read(reference.target) for reference in references}
 
     def _read(self, name: str) -> Reading | Problem:
+        try:
+            refuse_key_variable(name)  # A plan from a server has not been read from documents here.
+        except BadValue as failure:
+            return failure.problem
         text = self._environ.get(name)
         if text is None:
             return Problem(UNSET, f"The OS variable {name} is not set.", "Set and export it where the runner starts.")

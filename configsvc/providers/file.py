@@ -11,6 +11,7 @@ from configsvc.model.definitions import Reading, Reference
 from configsvc.model.encoding import decode_file
 from configsvc.model.encrypted_files import refuse_encrypted
 from configsvc.model.problems import BadValue, Problem
+from configsvc.model.references import AGE_KEY_VARIABLES
 from configsvc.model.templates import parse_path
 from configsvc.model.text import unquoted_value_warning
 from configsvc.providers.deadline import Deadline
@@ -34,8 +35,8 @@ class Files:
 
     def _reading(self, target: str, deadline: Deadline) -> Reading:
         path, label = expand_path(target, self._environ)
-        # The limit is on the text, which takes up to four times its size as UTF-32.
-        return file_reading(_read_in_time(self._folder / path, label, 4 * limits.VALUE_BYTES, deadline), label)
+        limit = 4 * limits.VALUE_BYTES  # The limit is on the text, which takes up to four times its size as UTF-32.
+        return file_reading(_read_in_time(self._folder / path, label, limit, self._environ, deadline), label)
 
 
 def file_reading(data: bytes, label: str) -> Reading:
@@ -69,7 +70,7 @@ def read_document(
         data = _read(folder / path, label, limits.DOCUMENT_BYTES)
     else:
         path, label = expand_path(target, environ)
-        data = _read_in_time(folder / path, label, limits.DOCUMENT_BYTES, deadline)
+        data = _read_in_time(folder / path, label, limits.DOCUMENT_BYTES, environ, deadline)
     if len(data) > limits.DOCUMENT_BYTES:
         raise limits.too_large(label, limits.DOCUMENT_BYTES)
     return path, data
@@ -96,12 +97,29 @@ def _path_part(name: str, target: str, environ: Mapping[str, str]) -> str:
     return environ[name]
 
 
-def _read_in_time(path: Path, label: str, limit: int, deadline: Deadline) -> bytes:
-    finished = deadline.run_each(lambda _: _read(path, label, limit), [path])
+def _read_in_time(path: Path, label: str, limit: int, environ: Mapping[str, str], deadline: Deadline) -> bytes:
+    """Read a file that a document names."""
+
+    def read(_: Path) -> bytes:
+        data = _read(path, label, limit)
+        _refuse_own_keys(data, label, environ)
+        return data
+
+    finished = deadline.run_each(read, [path])
     if not finished:
         hint = "If it is a pipe, start its writer first; if it is on a network drive, check the drive."
         raise BadValue("file-timeout", f"{label} was not read within {deadline.seconds:g} s.", hint)
     return finished[path]
+
+
+def _refuse_own_keys(data: bytes, label: str, environ: Mapping[str, str]) -> None:
+    """Refuse a file that holds a key of the sealed values: the key file, a copy of it, or the record of a run."""
+    if any(map(environ.get, AGE_KEY_VARIABLES)) and b"AGE-SECRET-KEY-" in (text := data.replace(b"\0", b"").upper()):
+        from configsvc.providers.sealed import holds_own_key
+
+        if holds_own_key(text.decode(errors="replace"), environ):
+            message = f"{label} holds a key that opens the sealed secrets, so no document may read it."
+            raise BadValue("reads-key", message, "If the job needs an age key, give it another one.")
 
 
 def _read(path: Path, label: str, limit: int) -> bytes:

@@ -3,7 +3,10 @@
 Neither a key nor the key file's path is quoted in an error, because the key itself is often put in place of the path.
 """
 
+import os
 import re
+import stat
+import threading
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,15 +17,18 @@ from configsvc.model import limits
 from configsvc.model.definitions import Reading
 from configsvc.model.encoding import decode_for_search
 from configsvc.model.problems import BadValue
+from configsvc.model.references import AGE_KEY, AGE_KEY_FILE
 from configsvc.model.sealed import PRIVATE_KEY_PREFIX, age_file_of, ids_of, key_id, key_ids, list_keys, write_target
 from configsvc.model.text import ZERO_WIDTH
 from configsvc.providers.secret_store import Denied, SecretError, SecretStore
 
-KEY_VARIABLE, KEY_FILE_VARIABLE = "CTX_AGE_KEY", "CTX_AGE_KEY_FILE"
-
 _KEY_FILE_BYTES = 64 * limits.KIB
-_FILE = f"the file that {KEY_FILE_VARIABLE} names"
+_FILE = f"the file that {AGE_KEY_FILE} names"
 _KEY_HINT = f"A key is a line that starts with {PRIVATE_KEY_PREFIX}1, as `ctx secret keygen` or `age-keygen` writes it."
+
+_piped: dict[str, str] = {}
+"""The text of each key file that is a pipe, as from `<(pass show key)`. A process can read it only once."""
+_lock = threading.Lock()
 
 
 class Damaged(SecretError):
@@ -55,7 +61,10 @@ def seal(text: str, public_keys: Collection[str]) -> str:
         raise limits.too_large("The value", limits.VALUE_BYTES)
     try:
         age_file = pyrage.encrypt(data, [pyrage.x25519.Recipient.from_str(key) for key in dict.fromkeys(public_keys)])
-    except (pyrage.RecipientError, pyrage.EncryptError):
+    except BaseException as failure:
+        # age panics for a key of low order, such as all zeros, and pyo3's class for that cannot be imported.
+        if type(failure).__name__ not in ("RecipientError", "EncryptError", "PanicException"):
+            raise
         hint = "Check `seal_to` in the environment's file, or add a key with `ctx secret keygen`."
         raise BadValue("bad-public-key", "There is no valid public key to seal to.", hint) from None
     return write_target(public_keys, age_file)
@@ -90,33 +99,33 @@ class SealedSecrets(SecretStore):
         return list(self._identities())
 
     def _no_key(self, ids: Collection[str], held: Collection[str], allowed: Collection[str] | None) -> Denied:
-        hint = f"Set {KEY_FILE_VARIABLE} to the private key of {'one of ' * (len(ids) > 1)}{list_keys(ids)}."
+        hint = f"Set {AGE_KEY_FILE} to the private key of {'one of ' * (len(ids) > 1)}{list_keys(ids)}."
         if not held:
-            return Denied(f"neither {KEY_FILE_VARIABLE} nor {KEY_VARIABLE} is set", hint)
+            return Denied(f"neither {AGE_KEY_FILE} nor {AGE_KEY} is set", hint)
         if allowed is not None:
             return Denied("none of the allowed keys that it is sealed to is held", hint)
-        place = KEY_VARIABLE if self.environ.get(KEY_VARIABLE) else _FILE
+        place = AGE_KEY if self.environ.get(AGE_KEY) else _FILE
         return Denied(f"it is not sealed to any key in {place}, which has {list_keys(key_ids(held))}", hint)
 
     def _identities(self) -> dict[str, Any]:
         """Return pyrage's identities by public key."""
-        text, path = self.environ.get(KEY_VARIABLE), self.environ.get(KEY_FILE_VARIABLE)
+        text, path = self.environ.get(AGE_KEY), self.environ.get(AGE_KEY_FILE)
         if text and path:
-            raise Denied(f"both {KEY_FILE_VARIABLE} and {KEY_VARIABLE} are set", "Unset one of them.")
+            raise Denied(f"both {AGE_KEY_FILE} and {AGE_KEY} are set", "Unset one of them.")
         if not (text or path):
             return {}
-        text = text or self._read_key_file(path or "")
-        parsed = self._parsed
-        if parsed is None or parsed[0] != text:
-            parsed = self._parsed = text, _parse_keys(text, _FILE if path else KEY_VARIABLE)
-        return parsed[1]
+        with _lock:
+            text = text or _piped.get(path or "") or self._read_key_file(path or "")
+            if self._parsed is None or self._parsed[0] != text:
+                self._parsed = text, _parse_keys(text, _FILE if path else AGE_KEY)
+            return self._parsed[1]
 
     def _read_key_file(self, path: str) -> str:
         if PRIVATE_KEY_PREFIX in path.upper():
-            raise Denied(f"{KEY_FILE_VARIABLE} holds a key, not a path", f"Put the key in {KEY_VARIABLE} instead.")
+            raise Denied(f"{AGE_KEY_FILE} holds a key, not a path", f"Put the key in {AGE_KEY} instead.")
         try:
-            with (self.folder / path).open("rb") as stream:
-                data = stream.read(_KEY_FILE_BYTES + 1)
+            with open(os.path.expanduser(path), "rb") as stream:
+                data, is_pipe = stream.read(_KEY_FILE_BYTES + 1), stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)
         except FileNotFoundError:
             raise Denied(f"{_FILE} does not exist", "Correct the path.") from None
         except OSError as failure:
@@ -124,7 +133,22 @@ class SealedSecrets(SecretStore):
             raise Denied(f"{_FILE} cannot be read: {failure.strerror}", hint) from None
         if len(data) > _KEY_FILE_BYTES:
             raise Denied(f"{_FILE} is over the limit of {limits.format_size(_KEY_FILE_BYTES)}", _KEY_HINT)
-        return decode_for_search(data)
+        text = decode_for_search(data).replace("\0", "")  # UTF-16 may lack its byte-order mark.
+        if is_pipe:
+            _piped[path] = text
+        return text
+
+
+def holds_own_key(text: str, environ: Mapping[str, str]) -> bool:
+    """Return whether a text contains one of the private keys that this process opens sealed values with."""
+    for name in filter(environ.get, (AGE_KEY, AGE_KEY_FILE)):
+        try:
+            identities = SealedSecrets({name: environ[name]}, Path())._identities()
+        except SecretError:
+            return True  # Its keys are unknown, so any key may be one of them.
+        if any(str(identity) in text for identity in identities.values()):
+            return True
+    return False
 
 
 def _parse_keys(text: str, place: str) -> dict[str, Any]:
@@ -142,6 +166,8 @@ def _parse_keys(text: str, place: str) -> dict[str, Any]:
             except pyrage.IdentityError:
                 raise Denied(f"the key on line {number} of {place} is damaged", "Copy it again.") from None
             identities[str(identity.to_public())] = identity
+    if not identities and re.search(r"age-encryption\.org/|BEGIN AGE ENCRYPTED|AGE-PLUGIN-|PRIVATE KEY-", text):
+        raise Denied(f"{place} has an SSH key, a plug-in's key or a key under a passphrase", _KEY_HINT)
     if not identities:
         raise Denied(f"{place} has no age private key", _KEY_HINT)
     return identities

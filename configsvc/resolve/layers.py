@@ -6,7 +6,14 @@ from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
-from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, Origin, is_inheritable
+from configsvc.model.definitions import (
+    CUSTOMER_LAYERS,
+    Definition,
+    Layer,
+    Origin,
+    is_inheritable,
+    is_of_one_environment,
+)
 from configsvc.model.problems import Problem
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Selection
@@ -30,7 +37,7 @@ def is_inherited(variable: Variable, definition: Definition) -> bool:
     """Return whether another environment may use this definition, by inheritance or by promotion."""
     if variable.per_environment is None:
         return not variable.secret and is_inheritable(definition.source)
-    return not variable.per_environment
+    return not (variable.per_environment or is_of_one_environment(definition.source))
 
 
 def conflicting_origins(definitions: Sequence[Definition]) -> tuple[Origin, Origin] | None:

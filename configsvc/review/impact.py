@@ -14,7 +14,7 @@ from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
-from configsvc.model.references import FILE, is_installed, list_kinds
+from configsvc.model.references import FILE, SEALED, is_installed, list_kinds
 from configsvc.model.templates import path_variables
 from configsvc.model.variables import JOB, applies, group_of
 from configsvc.resolve.dependencies import DependencyIndex, links_of
@@ -89,6 +89,8 @@ class _Subject(NamedTuple):
         kind, target, _ = reference
         if Reference(self.kind, self.target) in path_variables(reference):
             return True
+        if kind == self.kind == SEALED.name:  # By the short id that diffs show, or by a key that opens it.
+            return self.target in (target, SEALED.display(target)) or SEALED.allows(target, self.target)
         if kind != self.kind or reference.rules.path is None:
             return (kind, target) == (self.kind, self.target)
         target, asked = reference.rules.fold_case(target), reference.rules.fold_case(self.target)

@@ -105,6 +105,7 @@ def test_an_export_imports_nothing_heavy(example):
     assert {"azure", "google.auth", "configsvc.providers.azure", "configsvc.providers.gcp"}.isdisjoint(
         done.stdout.split()
     )
+    assert [name for name in done.stdout.split() if "seal" in name or "pyrage" in name] == []
     assert "yaml" in done.stdout.split()
 
 

@@ -28,8 +28,8 @@ class Desk(Folder):
         self.name = name
         self.environ = {"CTX_AUTHOR": name, **store, **PLAIN_GIT}
 
-    def run(self, *args, env=None):
-        return super().run(*args, env=self.environ | (env or {}))
+    def run(self, *args, env=None, stdin=None):
+        return super().run(*args, env=self.environ | (env or {}), stdin=stdin)
 
     def set(self, **values):
         self.ok("set", *(f"g.{name}={value}" for name, value in values.items()), "--env", "Dev")

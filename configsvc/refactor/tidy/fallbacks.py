@@ -7,7 +7,7 @@ from typing import NamedTuple
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
 from configsvc.documents.yaml.writer import flow
-from configsvc.model.definitions import Definition, is_shareable
+from configsvc.model.definitions import Definition, is_of_one_environment, is_shareable
 from configsvc.model.renames import Declared
 from configsvc.model.text import counted
 from configsvc.model.variables import applies
@@ -97,6 +97,8 @@ def _common_entries(index: Index, values: Values, places: Collection[Place]) -> 
     """Return a variable's entries at these places, if one entry that they all get could replace them."""
     written = [values.written[place] for place in places if place in values.written]
     if len(written) < 2 or len(set(map(values.identity, written))) > 1 or not all(map(index.is_movable, written)):
+        return []
+    if is_of_one_environment(written[0].source):
         return []
     if not is_shareable(written[0].source) and values.variable.distinct is not False:
         return []  # Validation reports this secret as shared by mistake, and a fallback would hide that.

@@ -6,7 +6,7 @@ from configsvc.documents.schemas import Load, Schema, Use
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import Data, as_json, as_text
 from configsvc.model.definitions import MASK, Definition, describe, is_bare_reference, reads_secret
-from configsvc.model.diff import ADDED, CHANGED, REMOVED, Declaration
+from configsvc.model.diff import ADDED, CHANGED, REMOVED, SEAL_TO, Declaration
 from configsvc.model.variables import Variable, applies
 
 Pairs = list[tuple[str, str]]
@@ -31,8 +31,17 @@ def declarations(old: Snapshot, new: Snapshot, pairs: Pairs, hidden: Container[s
 
 
 def environment_declarations(old: Snapshot, new: Snapshot, pairs: Pairs) -> Iterator[Declaration]:
+    """Yield the differences of the environments themselves, starting with those of `seal_to`."""
+    for name in (after for before, after in pairs if before == after and after.casefold() in new.environment_names):
+        if (was := _format_keys(old, name)) != (now := _format_keys(new, name)):
+            yield Declaration(CHANGED, "environment", name, SEAL_TO, was, now, (name,))
     for before, after in pairs:
         yield from _compare_environments(old, new, before, after)
+
+
+def _format_keys(snapshot: Snapshot, environment: str) -> str | None:
+    exists = environment.casefold() in snapshot.environment_names
+    return ", ".join(sorted(snapshot.environment(environment).seal_to if exists else ())) or None
 
 
 def _kind(old: object, new: object) -> str:

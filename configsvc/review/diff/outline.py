@@ -12,9 +12,9 @@ from typing import NamedTuple, TypeAlias
 from configsvc.model.data import as_json
 from configsvc.model.definitions import MASK, Layer
 from configsvc.model.diff import ADDED, CHANGED, MERGED, MOVED, REMOVED, RENAMED, Change, Declaration, Diff, Move
-from configsvc.model.references import list_kinds
 from configsvc.model.text import counted, listed
 from configsvc.review.diff.display import Marked, format_pair, format_value, marked_pair, visible
+from configsvc.review.sealing import is_key_change, key_changes
 
 SIGNS = {ADDED: "+", REMOVED: "-", CHANGED: "~"}
 
@@ -70,12 +70,14 @@ class Outline(NamedTuple):
     knows_jobs: bool
     renames_selections: bool
     """Whether a job or a customer is renamed, which runners ask for by name."""
+    leads_with_keys: bool
+    """Whether the first section is the changes of `seal_to`."""
 
     @property
     def references_title(self) -> str:
         verb = "reads" if self.references == 1 else "read"
         when = "" if self.between_environments else "now "
-        return f"{counted(self.references, 'value')} {when}{verb} from a different {list_kinds(lambda kind: kind.noun)}"
+        return f"{counted(self.references, 'value')} {when}{verb} from a different secret, OS variable or file"
 
     @property
     def jobs_title(self) -> str:
@@ -94,7 +96,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     between = any(old != new for old, new in diff.environments)
     sections = list(_by_expectation(diff, *labels) if between else _by_environment(diff))
     members = [_declaration(item, diff) for item in _member_changes(diff)]
-    remaining = [item for item in diff.declarations if not _is_member_change(item)]
+    remaining = [item for item in diff.declarations if not (_is_member_change(item) or is_key_change(item))]
     settings = [_declaration(item, diff) for item in remaining if item.what == "environment"]
     schemas = [_declaration(item, diff) for item in remaining if item.what != "environment"]
     # These explain many of the changes, so they come first.
@@ -104,20 +106,32 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     sections.append(Section(("Schemas, rules and loads",), schemas, "What"))
     for section in sections:
         section.rows.sort(key=lambda row: not row.reference)  # A format that truncates keeps the first rows.
+    sections = sorted((section for section in sections if section.rows), key=_section_order)
+    if keys := list(_key_rows(diff)):
+        sections.insert(0, Section(("Keys that open sealed secrets",), keys, "What"))
     return Outline(
         *labels,
         summary(diff, between),
-        sorted((section for section in sections if section.rows), key=_section_order),
+        sections,
         [visible(job) for job in diff.jobs],
         sum(row.reference for section in sections for row in section.rows),
         between,
         diff.knows_jobs,
         any(move.what in ("job", "customer") for move in moves),
+        bool(keys),
     )
 
 
 def _section_order(section: Section) -> tuple[bool, bool]:
     return section.folded, not section.rows[0].reference
+
+
+def _key_rows(diff: Diff) -> Iterator[Row]:
+    """Yield a row for each key that `seal_to` gains or loses. It is shown whole, since its start can be imitated."""
+    for environment, added, removed in key_changes(diff):
+        subject = visible(f"seal_to of {environment}")
+        yield from (Row(ADDED, subject, None, Marked(key)) for key in added)
+        yield from (Row(REMOVED, subject, Marked(key), None) for key in removed)
 
 
 def with_environments_first(environments: Iterable[str], diff: Diff) -> Diff:
@@ -202,6 +216,13 @@ def _tally_moves(moves: Iterable[Move]) -> str:
 def summary(diff: Diff, between: bool) -> str:
     if diff.is_empty:
         return "No differences."
+    changes = key_changes(diff.apart_from_moves)
+    counts = {ADDED: sum(len(one.added) for one in changes), REMOVED: sum(len(one.removed) for one in changes)}
+    keys = ", ".join(f"{counted(count, 'key')} {kind}" for kind, count in counts.items() if count)
+    return f"seal_to changes: {keys}. " * bool(keys) + _summary_without_keys(diff, between)
+
+
+def _summary_without_keys(diff: Diff, between: bool) -> str:
     if (refactoring := diff.refactoring) is None:
         return _counts(diff, between)
     diff = diff.apart_from_moves
@@ -211,7 +232,7 @@ def summary(diff: Diff, between: bool) -> str:
     done = ", ".join(filter(None, (_tally_moves(refactoring.moves), removed)))
     if not refactoring.proved:
         return f"{done}. " * bool(done) + _counts(rest, between)
-    others = len(rest.declarations) + len(rest.changes)
+    others = sum(not is_key_change(item) for item in rest.declarations) + len(rest.changes)
     done = ", ".join(filter(None, (done, counted(others, "other change") * bool(others))))
     same = f"{done}: no job gets anything different" if done else "No job gets anything different"
     if refactoring.inherited:
@@ -232,7 +253,7 @@ def _counts(diff: Diff, between: bool) -> str:
     if not between and (changed := {change.environment for change in diff.changes}) and len(diff.environments) > 1:
         values += f", in {len(changed):,} of {len(diff.environments):,} environments"
     members = _member_changes(diff)
-    if others := len(diff.declarations) - len(members):
+    if others := sum(not is_key_change(item) for item in diff.declarations) - len(members):
         values += f"; {counted(others, 'other difference' if between else 'other change')}"
     leads = {"Only on one side": (REMOVED, ADDED)} if between else {"Removed": (REMOVED,), "Added": (ADDED,)}
     tallies = {lead: _tally(item for item in members if item.kind in which) for lead, which in leads.items()}

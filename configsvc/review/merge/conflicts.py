@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from configsvc.documents.contents import InMemory
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import marked_reference, stored_secret_kind
-from configsvc.documents.yaml.parser import Mapping
-from configsvc.model.definitions import MASK
+from configsvc.documents.yaml.parser import Mapping, Scalar
+from configsvc.model.definitions import MASK, Reference
 from configsvc.model.passwords import masked_text
 from configsvc.model.problems import BadValue, Problem
-from configsvc.model.references import KINDS
+from configsvc.model.references import KINDS, SEALED
 from configsvc.review.merge.data import VARIABLE_SECTIONS, Part, as_yaml
 from configsvc.review.merge.documents import Conflict, Contents, subject
 
@@ -43,14 +43,22 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
     is_fallback = folders[0] == "schemas" and keys[:2] in (("fallback",), ("fallback", "values"))
     if is_fallback:
         is_secret = name.endswith(secrets) or not keys[2:]
-    here = MASK if is_secret and mine is not None and not _is_valid_reference(mine) else _shown(mine)
+    here = _sealed(mine) or (MASK if is_secret and mine is not None and not _is_valid_reference(mine) else _shown(mine))
     # The store may hold a literal, if the variable is marked secret only in the local files so far.
-    there = MASK if is_secret and theirs is not None and not _is_reference(theirs) else _shown(theirs)
+    is_hidden = is_secret and theirs is not None and not _is_reference(theirs)
+    there = _sealed(theirs) or (MASK if is_hidden else _shown(theirs))
     what = f"Its option {keys[2]}" if keys[0] in VARIABLE_SECTIONS and keys[2:] else "It"
     what = "Its fallback" if is_fallback and keys[2:] else what
     message = f"{what} is {here} here, and {there} in the store."
     line = None if mine is None or isinstance(mine, dict) else mine.line
     return Problem("conflict", message, "", file, line, environment, name)
+
+
+def _sealed(part: "Part | None") -> str | None:
+    """Return a sealed value's short id, a mask for other text in its place, or None if the part is something else."""
+    if not (isinstance(part, Mapping) and isinstance(target := part.entries.get(SEALED.name), Scalar)):
+        return None
+    return str(Reference(SEALED.name, target.text)) if stored_secret_kind(part, needs_key=False) else MASK
 
 
 def _is_reference(part: Part) -> bool:

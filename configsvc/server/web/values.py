@@ -18,7 +18,7 @@ from configsvc.model.definitions import MASK, Expression, Literal, Template, is_
 from configsvc.model.diff import Diff
 from configsvc.model.passwords import holds_password
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.references import DEFAULT_SECRET_KIND, all_kinds
+from configsvc.model.references import DEFAULT_SECRET_KIND, SEALED, all_kinds
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
@@ -293,6 +293,8 @@ def _page(
         # The box starts empty, since stars in it could be saved in the password's place.
         written = written and Written(written.kind, MASK, written.option and MASK)
         fields = fields or Fields(draft.kind)
+    elif written and written.kind == SEALED.name:
+        written, fields = Written(SEALED.name, SEALED.display(written.text)), fields or Fields(SEALED.name)
     elif fields is None:
         fields = Fields.of(draft) if draft else Fields(DEFAULT_SECRET_KIND.name if cell.is_secret else PLAIN)
     is_for_all = not where.label and variable.group != JOB

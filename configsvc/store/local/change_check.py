@@ -22,6 +22,7 @@ from configsvc.review.diff.effect import effect_digest
 from configsvc.review.merge.documents import changed
 from configsvc.review.renames import find_renames
 from configsvc.review.scope.affected import Affected, affected_by_edit
+from configsvc.review.sealing import rolled_back_key_warnings
 from configsvc.review.secret_history import exposure_warnings, rotation_warnings
 from configsvc.store.local.allowances import patterns_for
 from configsvc.store.local.permissions import require_effect
@@ -66,6 +67,8 @@ def check_change(
     diff = compare(part.old, part.new, intermediates=True, progress=progress)
     require_effect(caller, diff)
     warnings = *exposure_warnings(diff, new), *problems, *rotation_warnings(diff, old, new, changes)
+    if is_rollback:
+        warnings = *rolled_back_key_warnings(diff), *warnings
     return CheckedChange(old, new, part, diff, warnings)
 
 

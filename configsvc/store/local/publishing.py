@@ -29,6 +29,7 @@ from configsvc.review.diff.compare import compare
 from configsvc.review.diff.effect import affected_environments
 from configsvc.review.diff.refactoring.summary import with_refactoring
 from configsvc.review.scope.affected import affected_by_edit
+from configsvc.review.sealing import key_changes
 from configsvc.review.secret_history import dropped_secrets
 from configsvc.store.local import visibility
 from configsvc.store.local.approvals import Approvals, GroupGrant, applicable_protections, with_protections
@@ -180,9 +181,11 @@ class Publisher(ChangeChecker):
         """Return whether a rollback's result equals a state that the environment had while it was protected.
 
         The result decides, whichever revision the rollback names. One that removes `secret` from a variable never
-        counts, because whoever approved that state did not know that the value was a secret.
+        counts, because whoever approved that state did not know that the value was a secret. Nor does one that changes
+        `seal_to`: a key may have leaked or been destroyed since.
         """
         exposed = {name.casefold() for item in dropped_secrets(checked.diff) for name in item.environments}
+        exposed |= {change.environment.casefold() for change in key_changes(checked.diff)}
         if protection.environment.casefold() in exposed:
             return False
         result = checked.new

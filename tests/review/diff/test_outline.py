@@ -37,4 +37,4 @@ def test_the_note_of_a_default_names_its_side():
 def test_changed_references_are_counted_in_plain_words():
     page = outlined({}, {"environments/Prod/g.yaml": "y: {env: Z}"})
 
-    assert page.references_title == "2 values now read from a different Vault secret, OS variable or file"
+    assert page.references_title == "2 values now read from a different secret, OS variable or file"
