@@ -38,6 +38,7 @@ _COMMON_OPTIONS: list[Decorator] = [
     name_option("--env", "environment", "The environment to use if the source does not name one."),
     name_option("--group", "group", "The group to use if the source does not name one."),
     *SELECTION_OPTIONS,
+    click.option("--seal", is_flag=True, help="Seal clear-text secrets to their environment's keys, in the files."),
     click.option("--vault-prefix", metavar="MOUNT/PATH", help="Refer to secrets in Vault, not in OS variables."),
     click.option(
         "--write-secrets", is_flag=True, help="Store clear-text secrets in Vault. Existing ones are not replaced."
@@ -78,7 +79,7 @@ def _commands(kind: str, source: Path | str, is_saved: bool) -> Commands:
 def import_group() -> None:
     """Import existing configuration. Outside a workspace, this creates one.
 
-    Values that look like secrets are replaced by references, and are listed.
+    Values that look like secrets are replaced by references, and are listed. --seal encrypts them instead.
 
     \b
     Example:
@@ -100,7 +101,7 @@ def _add_subcommand(kind: str, text: str, example: str, *extra_options: Decorato
             print_problems(saved.warnings)
             print_json_report(report, saved, writing.dry_run, kind in FLAT)
         elif topic is not None:
-            print_list(report, saved, topic)
+            print_list(report, saved, topic, _commands(kind, source, is_saved=False))
         else:
             print_summary(report, saved, writing.dry_run, _commands(kind, source, is_saved=not writing.dry_run))
 

@@ -1,5 +1,6 @@
 """`ctx verify`. Its text fits a screen, and its JSON is complete."""
 
+import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -43,14 +44,15 @@ def verify(
 ) -> None:
     """Compare every job in every environment with a Talend project or builds, or with Kettle's or Hop's files.
 
-    The exit status is 1 if they differ. No secret is read or shown.
+    The exit status is 1 if they differ. Sealed secrets are compared if CTX_AGE_KEY_FILE or CTX_AGE_KEY has their key.
+    No other secret is read, and none is shown.
 
     \b
     Example:
       ctx verify talend-project
     """
     with stores_with_progress() as stores:
-        reading = ReadOptions(environment, group, progress=stores.progress)
+        reading = ReadOptions(environment, group, progress=stores.progress, environ=os.environ)
         found = verifying.verify(stores.files(), path, reading, WriteOptions(**selection), engine)
     print_problems(found.warnings)
     if output == "json":
@@ -70,7 +72,7 @@ def _record(found: Verification) -> Data:
         "jobs": [*sorted(found.jobs)],
         "groups": [*sorted(found.groups)],
         "compared": found.compared,
-        "not_compared": {reason: found.not_compared[reason] for reason in _NOT_COMPARED},
+        "not_compared": {reason: found.not_compared[reason] for reason in ("sealed", *_NOT_COMPARED)},
         "differences": [
             difference._asdict() | {"contexts": [where._asdict() for where in places]}
             for difference, places in found.differences.items()
@@ -159,6 +161,8 @@ def _summary(found: Verification) -> Iterator[str]:
         counted(found.not_compared[key], noun) for key, noun in _NOT_COMPARED.items() if found.not_compared[key]
     ]:
         yield f"Could not compare {' and '.join(skipped)}. References are not read."
+    if found.no_key and (sealed := found.not_compared["sealed"]):
+        yield f"Could not compare {counted(sealed, 'sealed secret')}. {found.no_key.message}"
     owners = [counted(len(names), kind) for kind, names in (("job", found.jobs), ("group", found.groups)) if names]
     scope = f" of {' and '.join(owners)} in {counted(len(found.environments), 'environment')}" if owners else ""
     source = f"the {found.engine.title()} source"

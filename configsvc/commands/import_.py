@@ -169,7 +169,9 @@ def import_found(
                 raise
             (draft, record), renamed = fresh, _Renamed({}, {}, [], Saved([], []))
         known = set(Snapshot(draft.after).environment_names.values())
-        report = writer.write(draft, found, writing, record, reading.progress, is_partial=is_flat)
+        report = writer.write(
+            draft, found, writing, record, reading.progress, is_partial=is_flat, environ=reading.environ
+        )
         if conflict := _remap_conflict(renamed, report):
             if not is_flat:
                 raise Refusal(conflict)
@@ -177,7 +179,9 @@ def import_found(
             draft, record = Draft(workspace), _load_record(draft)
             renamed = _apply_renames(draft, found, writing.renames, record, remap=False)
             known = set(Snapshot(draft.after).environment_names.values())
-            report = writer.write(draft, found, writing, record, reading.progress, is_partial=True)
+            report = writer.write(
+                draft, found, writing, record, reading.progress, is_partial=True, environ=reading.environ
+            )
         report.notes[:0] = renamed.notes
         refuse_errors(problem for problem in report.kept if is_flat and problem.code in ("exists", REMOVED))
         # A new environment has to exist before the values of its other groups can be set.
@@ -250,6 +254,9 @@ def _prepare_vault(secrets: list[Secret], options: ReadOptions, timeout: float) 
 
 
 def _check_options(reading: ReadOptions, writing: WriteOptions) -> None:
+    if writing.seal and (writing.vault_prefix is not None or writing.write_secrets):
+        message = "--seal cannot be combined with --vault-prefix or --write-secrets."
+        raise Refusal(Problem("usage", message, "Keep the passwords in the files or in Vault.", status=Status.USAGE))
     mapped = {old.casefold() for old, _ in writing.renames}
     for name in [reading.environment, *(new for _, new in writing.renames)]:
         if name is not None and not (name is reading.environment and name.casefold() in mapped):

@@ -25,7 +25,7 @@ def without_earlier_import(
     workspace: Workspace, found: Found, options: WriteOptions
 ) -> tuple[Draft, ImportRecord] | None:
     """Return a draft and a record without what this source brought, or None if anything else would go with it."""
-    before, earlier = Snapshot(workspace), options._replace(renames=(), prefer=(), vault_prefix=None)
+    before, earlier = Snapshot(workspace), options._replace(renames=(), prefer=(), vault_prefix=None, seal=False)
     try:
         incoming = arrange(found, before, earlier, Report(), read_record(workspace.root))
         draft, record = _taken_back(workspace, incoming)

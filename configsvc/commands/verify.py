@@ -7,6 +7,7 @@ from configsvc.commands.import_ import read_source
 from configsvc.commands.shared.stores import TIMEOUT
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.report import WriteOptions
+from configsvc.importers.sealed_values import SealedValues
 from configsvc.importers.source_model import ReadOptions
 from configsvc.importers.verify.compare import Comparison
 from configsvc.importers.verify.engines import recognise
@@ -27,7 +28,8 @@ def verify(
     engine = engine or recognise(path, set(record.engines.values()))
     found, options = read_source(workspace, engine, path, reading, options, TIMEOUT)
     is_one_file = path.is_file() and path.name != "talend.project" and not is_zipfile(path)
-    result = Comparison(found, snapshot, options, record).run(is_one_file, reading.progress)
+    comparison = Comparison(found, snapshot, options, record, SealedValues(reading.environ))
+    result = comparison.run(is_one_file, reading.progress)
     # An environment or a job whose file is missing is not in `found` at all.
     result.warnings += (problem._replace(warning=True) for problem in found.to_do if problem.code in _MISSING)
     if not (result.jobs or result.groups or result.differences):

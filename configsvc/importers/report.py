@@ -27,6 +27,7 @@ class WriteOptions(NamedTuple):
     only_environments: Sequence[str] = ()
     only_jobs: Sequence[str] = ()
     join_references: bool = False
+    seal: bool = False
 
 
 @dataclass
@@ -46,7 +47,11 @@ class Secret:
     holder: str = ""
     """The key of the variable that contains the reference."""
     outcome: str | None = None
-    """The result of storing it in Vault, or "shared" if it must not be stored."""
+    """The result of storing it in Vault, "shared" if it must not be stored, or "sealed" if the files hold it."""
+    is_stated: bool = True
+    """Whether the source states it for `environment`, and no person has sealed another there."""
+    commands: dict[tuple[str, ...], None] = field(default_factory=dict)
+    """The commands that seal a value which the source lacks, for the users whose environments have keys."""
     users: dict[tuple[str, str | None, str | None], None] = field(default_factory=dict)
     """Every variable, environment and context that has this reference."""
 

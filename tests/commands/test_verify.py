@@ -82,7 +82,7 @@ def test_an_import_is_the_same_as_its_source(shop):
     assert (found["environments"], found["jobs"]) == (["DEV", "Production"], ["orders", "stock"])
     # Each of four contexts of jobs and two of the group has six plain values and three secrets.
     assert found["compared"] == 6 * 6 + 2 + 2
-    assert found["not_compared"] == {"secrets": 6 * 3, "references": 0, "invalid_names": 0}
+    assert found["not_compared"] == {"sealed": 0, "secrets": 6 * 3, "references": 0, "invalid_names": 0}
     assert "Could not compare 18 secrets" in shop.ok("verify", source(shop, SHOP)).err
 
 
@@ -434,3 +434,26 @@ def test_real_sources(folder, engine, sample):
     folder.ok("import", engine, path := shared(f"samples/{sample}"))
 
     assert folder.ok("verify", path, "--format", "json").json["compared"]
+
+
+def test_sealed_passwords_are_compared_if_there_is_a_key(shop):
+    keys = [shop.root.parent / f"{name}.key" for name in ("DEV", "Production")]
+    for key in keys:
+        shop.ok("secret", "keygen", "--env", key.stem, "-o", key)
+    shop.ok("import", "talend", source(shop, SHOP), "--seal")
+    shop.ok("secret", "set", "db.password", "--env", "DEV", stdin="given")
+    both = {"CTX_AGE_KEY": "".join(key.read_text() for key in keys)}
+
+    for environ, unopened in ((both, 0), ({"CTX_AGE_KEY_FILE": str(keys[0])}, 6), ({}, 12)):
+        found = shop.ok("verify", source(shop, SHOP), "--format", "json", env=environ).json
+        assert (found["not_compared"]["sealed"], found["not_compared"]["secrets"]) == (unopened, 6)
+    assert "Could not compare 12 sealed secrets" in shop.ok("verify", source(shop, SHOP)).err
+
+    changed = SHOP | orders(api_key="Changed4711x", url="jdbc:postgresql://db/shop?password=Changed4711x")
+    for output in ("text", "json"):
+        result = shop.run("verify", source(shop, changed), "--format", output, env=both)
+        assert result.status == 1 and "4711" not in result.out + result.err
+    assert [(each["kind"], each["name"]) for each in result.json["differences"]] == [
+        ("changed", "api_key"),
+        ("changed", "url"),
+    ]

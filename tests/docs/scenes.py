@@ -163,13 +163,13 @@ def migrating(reader):
             talend.variable("host", host, "String", link),
             talend.variable("port", "5432", "Integer", link),
             password,
+            talend.variable("archive", f"sftp://etl:canary-{host != 'localhost':d}@files/orders", "String", link),
         ]
 
     group = talend.group("db", {"DEV": database("localhost"), "PRD": database("db1")})
     job = talend.job("load_orders", {"DEV": database("localhost", "db"), "PRD": database("db2", "db")})
     talend.save(reader.home / "project", talend.project("SHOP") | group | job)
-    reader.folder.write({"old.properties": "host=db2\nport=5432\npassword=enc\n"})
-    reader.environ["PRODUCTION_DB_PASSWORD"] = "canary4711"
+    reader.folder.write({"old.properties": "host=db2\nport=5432\npassword=enc\narchive=sftp://etl:x@files/orders\n"})
 
 
 def import_sources(reader):

@@ -18,7 +18,8 @@ from configsvc.model.text import counted, listed
 _WIDTH, _HEIGHT = 100, 25
 _FEW = 3
 """The most files, secrets, notes or findings of one cause that the summary shows one by one."""
-_DONE = ("stored", "in Vault")
+_IN_VAULT = ("stored", "in Vault")
+_DONE = (*_IN_VAULT, "sealed")
 _STATE_MEANINGS = {
     "to copy": "the source has the value in clear text, so copy it from there.",
     "value needed": "the source has no readable value, so get it from whoever owns the secret.",
@@ -36,6 +37,7 @@ _SECTIONS = {
 }
 _ORDER = (
     *("replaced", "kept", "file-missing", "parent-missing", "project-missing", "item-missing", "shared-reference"),
+    *("sealed-differs", "sealed-not-compared", "seal"),
     *("secrets", "implicit-load", "use-removed", "missing-value", "borrowed-values", "bad-name", "undefined-variable"),
     *("not-compared", "build-differs", "drift", "job-value", "shared-password", "same-values"),
 )
@@ -43,6 +45,9 @@ _ORDER = (
 _SUMMARIES = {
     "replaced": "The source's version replaces yours in {count} places.",
     "kept": "Your files differ from the source in {count} places, and are kept unless you add --overwrite.",
+    "sealed-differs": "{count} sealed passwords are not the source's, and are kept since no import wrote them.",
+    "sealed-not-compared": "{count} sealed passwords are kept, but may be out of date: they could not be compared with "
+    "the source's. That needs their keys in CTX_AGE_KEY_FILE.",
     "implicit-load": "{count} jobs load values from a place that you must check or correct in their `load:`.",
     "drift": "{count} values in {jobs} differ from their group's, and became overrides. Remove any mistakes.",
     "job-value": "{count} values in {jobs} are for an environment that their group lacks, and became overrides.",
@@ -96,6 +101,7 @@ def _record(secret: Secret) -> Data:
         "reference": str(secret.reference),
         "part": secret.is_part,
         "state": secret.state,
+        "commands": [*map(join, secret.commands)],
     }
 
 
@@ -112,7 +118,7 @@ def _topics(section: str, problems: list[Problem]) -> dict[str, list[Problem]]:
     return topics
 
 
-def print_list(report: Report, saved: Saved, topic: str) -> None:
+def print_list(report: Report, saved: Saved, topic: str, commands: Commands) -> None:
     """Print everything about one topic: `secrets`, `files`, a section, a finding's code, or `all`."""
     lines = []
     for section, problems in _sections(report, saved).items():
@@ -129,6 +135,7 @@ def print_list(report: Report, saved: Saved, topic: str) -> None:
     if topic in ("all", "secrets") and report.secrets:
         print_table(("Reference", "State", "Used by"), _rows_by_reference(report.secrets))
         _explain_states(report.secrets)
+        _suggest_set(report.secrets, commands)
     elif not lines:
         codes = {code for section, problems in _sections(report, saved).items() for code in _topics(section, problems)}
         say(f'There is nothing under "{topic}". The topics are {listed(["all", "secrets", "files", *sorted(codes)])}.')
@@ -157,23 +164,29 @@ def print_summary(report: Report, saved: Saved, dry_run: bool, commands: Command
         decisions[report.merges[0].problem.code] = _merge_decision(report, commands)
     if pending and not shown:
         decisions["secrets"], counts["secrets"] = _secrets_decision(pending, commands), len(pending)
+    clear = sum(secret.value is not None and secret.reference.kind == "env" for secret in pending)
+    if clear and "--seal" not in commands.again:
+        text = f"The source has {counted(clear, 'password')} in clear text, which the files can hold encrypted:"
+        decisions["seal"] = [text], [*commands.again, "--seal"]
     order = {topic: rank for rank, topic in enumerate(("similar-environments", *_ORDER))}
     waiting = sorted(decisions, key=lambda topic: order.get(topic, len(order)))
-    table_height = len(shown) + 4 if shown else 0
+    settable = sum(len(secret.commands) for secret in shown)
+    table_height = len(shown) + 4 + (min(settable, _FEW) + 1 if settable else 0) if shown else 0
     lines += ["", "To decide, the most important first:"] if waiting else []
     for number, topic in enumerate(list(waiting), 1):
         (first, *others), command = decisions[topic]
         own = [*_wrapped(first, f"{number}. "), *(line for other in others for line in _wrapped(other, "   "))]
         own += [f"     {join(command)}"] if command else []
-        closing = _closing({topic: counts[topic] for topic in waiting[1:]}, report, commands)
-        if number > 1 and _height([*lines, *own, *closing]) + table_height > _HEIGHT:
+        closing = _closing({topic: counts.get(topic, 0) for topic in waiting[1:]}, report, commands)
+        if number > 1 and topic != "seal" and _height([*lines, *own, *closing]) + table_height > _HEIGHT:
             break
         lines += own
         waiting.remove(topic)
-    say(*lines, *_closing({topic: counts[topic] for topic in waiting}, report, commands))
+    say(*lines, *_closing({topic: counts.get(topic, 0) for topic in waiting}, report, commands))
     if shown:
         say("", "These look secret, so their values are not in the files. Put each where its reference points:")
         _print_secrets(shown)
+        _suggest_set(shown, commands, _FEW)
 
 
 def _what_came_in(report: Report, saved: Saved, dry_run: bool) -> Iterator[str]:
@@ -184,8 +197,10 @@ def _what_came_in(report: Report, saved: Saved, dry_run: bool) -> Iterator[str]:
     yield f"Read {listed(parts)}{where}." if parts else "Found nothing to import."
     files = saved.files if len(saved.files) <= _FEW else [counted(len(saved.files), "file")]
     yield from [f"{'Would change' if dry_run else 'Changed'} {file}" for file in files] or ["Nothing changed."]
-    if done := sum(secret.state in _DONE for secret in report.secrets):
+    if done := sum(secret.state in _IN_VAULT for secret in report.secrets):
         yield f"Vault holds {counted(done, 'secret')} of this source."
+    if sealed := sum(secret.state == "sealed" for secret in report.secrets):
+        yield f"The files {'would ' if dry_run else ''}hold {counted(sealed, 'sealed password')} of this source."
 
 
 def _closing(counts: dict[str, int], report: Report, commands: Commands) -> list[str]:
@@ -212,7 +227,8 @@ def _secrets_decision(pending: list[Secret], commands: Commands) -> tuple[list[s
     text = f"{len(pending):,} secrets are not in the files, and must be put where their references point."
     needed = sum(secret.value is None for secret in pending)
     readable = "none" if needed == len(pending) else f"{len(pending) - needed:,}" if needed else "all"
-    text += f" The source has {readable} of them in clear text. To list them:"
+    text += f" The source has {readable} of them in clear text. To list them"
+    text += ", with the `ctx secret set` commands that seal them:" if any(s.commands for s in pending) else ":"
     return [text], [*commands.again, "--list", "secrets"]
 
 
@@ -266,6 +282,16 @@ def _print_secrets(secrets: list[Secret]) -> None:
     rows = [(_first_user(secret), str(secret.reference), _state(secret)) for secret in secrets]
     print_table(("Secret", "Reference", "State"), rows)
     _explain_states(secrets)
+
+
+def _suggest_set(secrets: list[Secret], commands: Commands, limit: int | None = None) -> None:
+    """Print the commands that seal the missing values, or the command that lists them if they are over the limit."""
+    words = [[*command, *commands.directory] for secret in secrets for command in secret.commands]
+    if limit and len(words) > limit:
+        say("You can also seal them with `ctx secret set`. To list those commands:")
+        say(f"  {join([*commands.again, '--list', 'secrets'])}")
+    elif words:
+        say("To seal them in the files instead:", *(f"  {join(command)}" for command in words))
 
 
 def _rows_by_reference(secrets: list[Secret]) -> Iterator[tuple[str, str, str]]:

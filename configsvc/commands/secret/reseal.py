@@ -12,6 +12,7 @@ from configsvc.commands.secret.entries import SealedEntry, public_keys, sealed_e
 from configsvc.commands.shared.save import Saved, save
 from configsvc.documents.entries import Entries
 from configsvc.documents.snapshot import Snapshot
+from configsvc.importers.writer.imported_json import read_record
 from configsvc.model.data import as_text
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem, errors, refuse_errors
@@ -43,8 +44,13 @@ def reseal(workspace: Workspace, name: str, secrets: SealedSecrets, sources: Col
         stale = [entry for entry in entries if _ids(entry.reference) != own]
         others = _Others(snapshot, own, {environment, *(snapshot.environment(source).name for source in sources)})
         texts = _opened(stale, secrets, others)
-        _write(draft, snapshot, {entry: seal(text, keys) for entry, text in texts.items()})
-        saved = save(draft)
+        targets = {entry: seal(text, keys) for entry, text in texts.items()}
+        _write(draft, snapshot, targets)
+        record = read_record(workspace.root)
+        record.follow_reseal((entry.reference.target, target) for entry, target in targets.items())
+        saved, recorded = save(draft, dry_run=True), record.changed()
+        draft.save(recorded)
+        saved.files.extend(recorded)
     added = sorted({each for entry in stale for each in own - _ids(entry.reference)})
     removed = sorted({each for entry in stale for each in _ids(entry.reference) - own})
     return Resealed(environment, saved, len(stale), len(entries) - len(stale), added, removed)

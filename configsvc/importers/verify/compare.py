@@ -12,6 +12,7 @@ from functools import partial
 from configsvc.documents.schemas import Load
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.report import Report, WriteOptions
+from configsvc.importers.sealed_values import SealedValues
 from configsvc.importers.source_model import Found, FoundGroup, FoundJob
 from configsvc.importers.verify.contexts import ContextComparer
 from configsvc.importers.verify.expected import Expected, SourceContexts
@@ -33,7 +34,9 @@ _Context = dict[str, Expected]
 class Comparison:
     """Compares one source with a workspace. `options` must name the engine."""
 
-    def __init__(self, found: Found, snapshot: Snapshot, options: WriteOptions, record: ImportRecord) -> None:
+    def __init__(
+        self, found: Found, snapshot: Snapshot, options: WriteOptions, record: ImportRecord, sealed: SealedValues
+    ) -> None:
         self._found = found
         self._snapshot = snapshot
         self._options = options
@@ -42,7 +45,7 @@ class Comparison:
         self._names = WorkspaceNames(found, snapshot, options, Report(), record)
         self._source = SourceContexts(found)
         self._result = Verification(options.engine or "")
-        self._contexts = ContextComparer(found, self._result, self._is_same_everywhere)
+        self._contexts = ContextComparer(found, self._result, self._is_same_everywhere, sealed)
         self._spellings = defaultdict[str, list[str]](list)
         """The source's names for each of the workspace's environments."""
         for spelling, name in self._names.environments.items():
@@ -80,7 +83,7 @@ class Comparison:
 
         An OS variable or a file has only if an import chose it, or it is named after an environment.
         """
-        if reference.kind == "vault" and "${" not in reference.target:
+        if not reference.rules.shareable and "${" not in reference.target:
             return True
         return self._record.had("references", reference.target) or reference.target.startswith(self._prefixes)
 

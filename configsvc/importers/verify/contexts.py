@@ -1,9 +1,13 @@
-"""Compare one context of the source with one plan of the workspace. No reference is read, and no secret is kept."""
+"""Compare one context of the source with one plan of the workspace. The result holds no secret.
+
+Sealed values are opened if there is a key. No other reference is read.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
+from configsvc.importers.sealed_values import SealedValues
 from configsvc.importers.source_model import Found, FoundGroup, FoundJob
 from configsvc.importers.verify.expected import Expected
 from configsvc.importers.verify.findings import Difference, Kind, Verification, Where
@@ -13,7 +17,8 @@ from configsvc.importers.writer.secrets import passwords
 from configsvc.model.data import as_text
 from configsvc.model.definitions import MASK, Reference
 from configsvc.model.passwords import is_usable_name, may_be_secret
-from configsvc.model.problems import errors, refuse_errors
+from configsvc.model.problems import Problem, Status, errors, refuse_errors
+from configsvc.model.references import SEALED
 from configsvc.model.values import Value
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.order import evaluation_order
@@ -27,7 +32,10 @@ _SHORTEST_SECRET = 4
 class ContextComparer:
     """Adds the result for each context to a Verification."""
 
-    def __init__(self, found: Found, result: Verification, is_same_everywhere: Callable[[Reference], bool]) -> None:
+    def __init__(
+        self, found: Found, result: Verification, is_same_everywhere: Callable[[Reference], bool], sealed: SealedValues
+    ) -> None:
+        self._sealed = sealed
         self._found = found
         self._result = result
         self._texts = ReferenceTexts(is_same_everywhere)
@@ -45,11 +53,19 @@ class ContextComparer:
         invalid = {problem.variable for problem in errors(problems)}
         order = evaluation_order(plan.entries)[0]
         patterns, references = template_patterns(values, order), references_behind(values, order)
+
+        @cache
+        def opened() -> dict[str, Value]:
+            sealed = {each for behind in references.values() for each in behind if each.rules is SEALED}
+            readings = {reference: self._sealed.open(reference) for reference in sealed}
+            return evaluate(plan._replace(readings=readings), Stage.PREVIEW).values
+
         for name, theirs in expected.items():
             if name in keys:
                 if (key := keys[name]) not in invalid:
                     pattern, behind = patterns.get(key, ANYTHING), references.get(key, frozenset())
-                    self._compare_value(where, name, theirs, values[key], pattern, behind)
+                    value = opened()[key] if _is_comparable(theirs, behind) else values[key]
+                    self._compare_value(where, name, theirs, value, pattern, behind)
             elif self._is_usable(name):
                 result.add(Difference(Kind.ONLY_IN_SOURCE, "variable", name), _located(where, theirs, None))
             else:
@@ -91,7 +107,11 @@ class ContextComparer:
                 return
             if theirs.text:
                 self._texts.add(references, pattern, theirs.text, name, _located(where, theirs, value))
-            result.not_compared["secrets" if value.secret else "references"] += 1
+            is_sealed = _is_comparable(theirs, references)
+            if is_sealed and (fault := self._fault_in(references)):
+                result.add(Difference(Kind.INVALID, "variable", name, None, fault), _located(where, theirs, value))
+                return
+            result.not_compared["sealed" if is_sealed else "secrets" if value.secret else "references"] += 1
             return
         result.compared += 1
         if outcome is Outcome.NOT_SECRET:
@@ -102,6 +122,14 @@ class ContextComparer:
             is_secret = value.secret or theirs.variable.secret or not (value.known or value.definition is None)
             shown = self.shown(name, source, ours, is_secret)
             result.add(Difference(Kind.CHANGED, "variable", name, *shown), _located(where, theirs, value))
+
+    def _fault_in(self, sealed: frozenset[Reference]) -> str | None:
+        """Say why sealed values gave no result, or return None if only a key is lacking."""
+        failures = [found for found in map(self._sealed.open, sorted(sealed)) if isinstance(found, Problem)]
+        if not failures:
+            return "The sealed value does not fit the schema."
+        self._result.no_key = self._result.no_key or failures[0]
+        return next((failure.message for failure in failures if failure.status is not Status.DENIED), None)
 
     def shown(
         self, name: str, source: str | None, ours: str | None, is_secret: bool = False
@@ -149,6 +177,11 @@ class ContextComparer:
             if is_secret or may_be_secret(name, text):
                 secrets |= {text, *(text[start:end] for start, end in passwords(text))}
         return {text for text in secrets if len(text) >= _SHORTEST_SECRET}
+
+
+def _is_comparable(theirs: Expected, references: frozenset[Reference]) -> bool:
+    """Return whether the source has the whole text, and a key is all that it takes to get the workspace's."""
+    return theirs.is_whole and bool(references) and all(reference.rules is SEALED for reference in references)
 
 
 def _located(where: Where, theirs: Expected | None, value: Value | None) -> Where:

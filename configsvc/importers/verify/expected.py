@@ -23,6 +23,8 @@ class Expected:
     """The text with its references expanded. It is None for null, and for an encrypted value."""
     text_without_secrets: str = field(repr=False)
     """The same text, with UNKNOWN_PART for each reference to a variable that looks secret."""
+    is_whole: bool = True
+    """Whether no part of the text is encrypted."""
 
 
 class SourceContexts:
@@ -71,7 +73,7 @@ def _expected(
         data = None if value.is_needed else value.text.reveal()
         text = None if data is None else as_text(data)
         if not (text and value.is_template):
-            done[name] = Expected(variables[name], value, text, text or "")
+            done[name] = Expected(variables[name], value, text, text or "", not value.is_needed)
             continue
         parts = parse_template(text, str).parts
         if needs := [p.key for p in parts if isinstance(p, Name) and p.key not in done and value_of(p.key)]:
@@ -82,7 +84,8 @@ def _expected(
             problem = limits.too_large("The value", limits.VALUE_BYTES).problem
             raise Refusal(problem._replace(file=value.file, line=value.line, variable=name))
         texts, masked = zip(*pieces, strict=True)
-        done[name] = Expected(variables[name], value, "".join(texts), "".join(masked))
+        is_whole = all(done[part.key].is_whole for part in parts if isinstance(part, Name) and part.key in done)
+        done[name] = Expected(variables[name], value, "".join(texts), "".join(masked), is_whole)
     return {name: done[name] for name in names if name in done}
 
 

@@ -55,7 +55,9 @@ class Verification:
     compared: int = 0
     """The number of values that were compared in full, counting each job, group and environment."""
     not_compared: Counter[str] = field(default_factory=Counter)
-    """The numbers of the others: `secrets`, other `references`, and variables with `invalid_names`."""
+    """The numbers of the others: `sealed` without a key, other `secrets`, other `references`, and `invalid_names`."""
+    no_key: Problem | None = None
+    """Why the first of the sealed secrets could not be opened."""
     others: dict[str, list[str]] = field(default_factory=lambda: {"environments": [], "jobs": []})
     """What the workspace has that did not come from this source."""
     warnings: list[Problem] = field(default_factory=list)

@@ -1,7 +1,8 @@
 """Decide whether each value that an import sets goes in its environment's file or in its schema's `fallback`.
 
 The environments that run on a group's or job's default environment share one fallback. The choice never changes what
-an environment gets: one that cannot take the fallback as it is has its values in its own file.
+an environment gets: one that cannot take the fallback as it is has its values in its own file. A sealed value
+belongs to one environment, so it is never in a fallback.
 """
 
 from collections import defaultdict
@@ -10,6 +11,7 @@ from configsvc.documents.layout import Place
 from configsvc.documents.yaml.writer import flow
 from configsvc.importers.writer.file_editor import Entry, FileEditor, schema_stem
 from configsvc.importers.writer.incoming import Incoming, Owner
+from configsvc.importers.writer.sealing import sealed_in
 from configsvc.importers.writer.value_files import ValueFiles
 from configsvc.model.definitions import Layer
 from configsvc.model.variables import JOB, group_of
@@ -143,7 +145,8 @@ class _Fallback:
         borrowed = self._owner.borrowed if self._owner else []
         for name in (name for name in self._on_default_values if name in borrowed or not borrowed):
             for key, entry in needs[name].items():
-                self._entries.setdefault(key, entry)
+                if not sealed_in(entry.value):
+                    self._entries.setdefault(key, entry)
 
     def _update(self, environments: list[str], changes: dict[str, _Changes]) -> None:
         """Change an entry if it changes alike in all of these environments.
@@ -161,6 +164,12 @@ class _Fallback:
                 for name in deciding
                 if key not in files.file_entries(self._place(name)) or changes.get(name, {}).get(key, True) is None
             ]
+            if any(entry and sealed_in(entry.value) for entry in wanted):
+                # The entry goes once no environment is left that needs it.
+                others = (name for name in environments if name not in deciding)
+                is_needed = any(key not in files.file_entries(self._place(name)) for name in others)
+                wanted = [entry for entry in wanted if not (entry and sealed_in(entry.value))]
+                wanted = wanted or ([] if is_needed else [None])
             if not wanted or any(not _is_same_entry(entry, wanted[0]) for entry in wanted):
                 continue
             if _is_same_entry(wanted[0], self._entries.get(key)):

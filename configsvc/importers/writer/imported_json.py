@@ -14,9 +14,13 @@ from configsvc.documents.layout import Place, place_of
 from configsvc.model.encoding import decode
 from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.renames import Declared, Renames
+from configsvc.model.sealed import short_id
 from configsvc.model.variables import JOB
 
 FILE = "imported.json"
+SEALED_VALUES, SEALED_DEFAULTS = "sealed", "sealed defaults"
+"""The stems under which the record lists the `short_id` of each value that an import sealed. That is a hash of the
+ciphertext, which is random, so it says nothing about the password."""
 
 _Facts = dict[str, set[str]]
 _IN_ENVIRONMENT = re.compile(r"((?:variable \S+ )?(?:\S+ )??in) (.+)")
@@ -137,6 +141,13 @@ class ImportRecord:
                     if (schema, variable) not in arrived:
                         variables.setdefault(variable._replace(schema=schema), variable)
         return {old: renames.variable(new) for old, new in variables.items()}
+
+    def follow_reseal(self, targets: Iterable[tuple[str, str]]) -> None:
+        """Note the old and new text of each resealed value, so that an import still knows which it wrote."""
+        for old, new in targets:
+            for stem in (SEALED_VALUES, SEALED_DEFAULTS):
+                if self.had(stem, short_id(old)):
+                    self.add(stem, short_id(new))
 
     def changed(self) -> dict[str, bytes]:
         """Return the file to write, if the record has changed."""

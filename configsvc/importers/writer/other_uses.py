@@ -12,6 +12,7 @@ from configsvc.importers.writer.file_editor import FileEditor, schema_stem
 from configsvc.importers.writer.incoming import Incoming
 from configsvc.model.definitions import Reference, references
 from configsvc.model.problems import Problem
+from configsvc.model.references import SEALED
 from configsvc.model.text import listed
 from configsvc.model.variables import JOB
 
@@ -47,6 +48,8 @@ class OtherUses:
                     self._add(reference, schema.file, files.had(stem, f"variable {name}"))
 
     def _add(self, reference: Reference, file: str, is_imported: bool) -> None:
+        if reference.rules is SEALED:  # Each copy holds the password itself, so none changes with another.
+            return
         reference = Reference(reference.kind, reference.target)
         self._files[reference].add(file)
         if is_imported:

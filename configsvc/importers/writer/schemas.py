@@ -108,7 +108,7 @@ class SchemaWriter:
         values = ValueWriter(self._state, self._owner, column, variable, self._taken)
         if (default := values.default(known is None, environments)) is not None:
             options["default"] = default
-        values.write()
+        values.write(environments & self._environments)
         for place in redundant:
             values.allow_in_fallback(place)
         self._declare(name, options, environments)

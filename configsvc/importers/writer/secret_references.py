@@ -144,7 +144,11 @@ class SecretReferences:
         """Return whether the workspace has an import's reference here, which is to be joined or moved to Vault."""
         if self.joins(use):
             return self._claim_existing_reference(use)
-        if not (self._prefix and use.written and use.written.kind == "env" and self._claim_existing_reference(use)):
+        return bool(self._prefix) and self.has_imported_os_variable(use)
+
+    def has_imported_os_variable(self, use: PasswordUse) -> bool:
+        """Return whether the workspace has an OS variable here that an import chose for this password."""
+        if not (use.written and use.written.kind == "env" and self._claim_existing_reference(use)):
             return False
         return self._record.had(_CHOSEN, use.written.target) or bool(self._own_path(use))
 

@@ -7,6 +7,7 @@ from functools import cache
 from configsvc.documents.layout import Place
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.report import Secret
+from configsvc.importers.writer.sealing import set_command
 from configsvc.model.definitions import Reference, references
 
 
@@ -27,5 +28,10 @@ def with_users(secrets: Iterable[Secret], after: Snapshot) -> list[Secret]:
     for secret in secrets:
         names = secret.place and readers(secret.place._replace(environment=""), secret.holder).get(secret.reference)
         users = ((secret.variable, name, secret.context) for name in names or [secret.environment])
-        by_reference.setdefault(secret.reference, secret).users |= dict.fromkeys(users)
+        first = by_reference.setdefault(secret.reference, secret)
+        first.users |= dict.fromkeys(users)
+        if secret.place and secret.state == "value needed":
+            places = [secret.place._replace(environment=name) for name in names or () if name]
+            sealable = (place for place in places if after.environment(place.environment).seal_to)
+            first.commands |= dict.fromkeys(tuple(set_command(place, secret.holder)) for place in sealable)
     return list(by_reference.values())

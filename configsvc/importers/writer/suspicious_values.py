@@ -1,6 +1,6 @@
 """Find likely mistakes in an imported source, such as a password that environments share. No value is quoted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from configsvc.documents.layout import Place
 from configsvc.documents.yaml.writer import Plain
@@ -16,9 +16,14 @@ from configsvc.model.text import listed
 from configsvc.model.variables import group_of
 
 
-def find_suspicious_values(incoming: Incoming, files: FileEditor, report: Report) -> Iterator[Problem]:
-    """Yield a warning for each likely mistake in the source, unless someone has corrected it in the workspace."""
-    edits = _Edits(files, report)
+def find_suspicious_values(
+    incoming: Incoming, files: FileEditor, report: Report, sealed: Mapping[tuple[Place, str], bool]
+) -> Iterator[Problem]:
+    """Yield a warning for each likely mistake in the source, unless someone has corrected it in the workspace.
+
+    `sealed` says for each sealed value, by place and variable, whether a person set it.
+    """
+    edits = _Edits(files, report, sealed)
     for owner in incoming.owners:
         yield from _borrowed(owner, edits)
         for column in owner.columns.values():
@@ -29,9 +34,11 @@ def find_suspicious_values(incoming: Incoming, files: FileEditor, report: Report
 class _Edits:
     """Tells a correction in the workspace from a change in the source. Both make the two differ."""
 
-    def __init__(self, files: FileEditor, report: Report) -> None:
+    def __init__(self, files: FileEditor, report: Report, sealed: Mapping[tuple[Place, str], bool]) -> None:
         self._files = files
+        self._sealed = sealed
         self._kept = {(problem.file, problem.variable) for problem in report.kept}
+        self._has_edits = bool(self._kept) or any(sealed.values())
 
     def _differs(self, stem: str, key: str) -> bool:
         return (self._files.path(stem), key) in self._kept
@@ -39,6 +46,11 @@ class _Edits:
     def _value(self, owner: Owner, place: Place, key: str) -> Plain:
         entry = self._files.entries(place).get(key)
         return entry.value if entry else self._files.value(owner.stem, None, key)
+
+    def _is_changed(self, owner: Owner, place: Place, source: Place, key: str) -> bool:
+        if (place, key) in self._sealed:  # Two environments' sealed texts always differ.
+            return self._sealed[place, key]
+        return self._differs(place.stem, key) and self._value(owner, place, key) != self._value(owner, source, key)
 
     def has_no_override(self, owner: Owner, place: Place, key: str) -> bool:
         """Return whether a job keeps its group's value, although the source has an override."""
@@ -54,14 +66,11 @@ class _Edits:
         """
         files, place, source = self._files, owner.place(environment), owner.place(other)
         shared, is_edited = [], False
-        for column in owner.columns.values() if self._kept else ():
+        for column in owner.columns.values() if self._has_edits else ():
             if not (cell := column.values.get(environment)):
                 continue
             holders = [f"{group_of(column.key)}.{name}" for name in holders_at(place, owner, column, files)]
-            changed = [
-                self._differs(place.stem, key) and self._value(owner, place, key) != self._value(owner, source, key)
-                for key in (column.key, *holders)
-            ]
+            changed = [self._is_changed(owner, place, source, key) for key in (column.key, *holders)]
             is_edited |= any(changed)
             is_secret = cell.value.is_needed or any(piece.is_secret for piece in pieces(cell, column.secret))
             is_stated = column.key in files.file_entries(place) and column.key not in files.file_entries(source)
@@ -115,12 +124,15 @@ def _drift(owner: Owner, column: Column, incoming: Incoming, files: FileEditor, 
 
 def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:
     users: dict[tuple[str, str | None, str], set[str]] = {}
+    sealed = {(secret.variable, secret.context) for secret in secrets if secret.state == "sealed"}
     for secret in secrets:
-        if secret.value and secret.environment:
+        if secret.value and secret.environment and secret.is_stated:
             mark = secret.variable, secret.context, str(secret.value.reveal())
             users.setdefault(mark, set()).add(secret.environment)
     for (variable, context, _), environments in users.items():
         if len(environments) > 1:
             message = f"{listed(sorted(environments))} share this password."
             hint = "Change it in one, and give that one its own reference with `ctx set 'NAME={env: OTHER}' --env ENV`."
+            if (variable, context) in sealed:
+                hint = "Change it in one, and seal the new one there with `ctx secret set`."
             yield Problem("shared-password", message, hint, variable=variable, context=context)

@@ -5,6 +5,7 @@ from configsvc.documents.schemas import Use
 from configsvc.documents.yaml.writer import Plain, flow
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.incoming import Column, Incoming, Owner
+from configsvc.importers.writer.sealing import Sealer
 from configsvc.importers.writer.secret_references import holders_at
 from configsvc.model.variables import group_of
 
@@ -75,7 +76,7 @@ class UsesWriter:
     def _item(self, group: str, names: list[str], prefix: str) -> Plain:
         return _render_use(Use(group, None if set(names) == self._whole[group] else tuple(names), prefix, 0))
 
-    def drop_old_overrides(self, job: Owner) -> None:
+    def drop_old_overrides(self, job: Owner, sealer: Sealer) -> None:
         """Remove the job's overrides where the source now gives it the group's value, if that is allowed."""
         files = self._files
         for place in map(job.place, sorted({*job.stated, *job.borrowed})):
@@ -89,6 +90,8 @@ class UsesWriter:
                 stem = files.stem_of(place, key)
                 if stem != place.stem and self._repeats_group(place, key, columns[0]):
                     files.allowed_overrides[place].add(key)  # The fallback has it for another environment.
+                elif sealer.is_users(files.entries(place)[key].value):
+                    sealer.report_kept(place, key)
                 elif files.may_replace(stem, "The value", columns[0].key):
                     files.remove_values(place, [key])
 

@@ -5,7 +5,7 @@ A value is compared with what its environment gets, whether that comes from a fi
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from configsvc.documents.layout import Place
 from configsvc.documents.yaml import writer as yaml_text
@@ -15,6 +15,7 @@ from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.file_editor import Entry, FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Owner
 from configsvc.importers.writer.overrides import context_of
+from configsvc.importers.writer.sealing import Sealed, Sealer, sealed_in
 from configsvc.importers.writer.secret_references import SecretReferences, holders_at, password_use, reference_in
 from configsvc.importers.writer.secrets import pieces
 from configsvc.model.definitions import Layer, Reading, Reference
@@ -51,6 +52,7 @@ class WriterState:
     files: FileEditor
     existing: ExistingFiles
     references: SecretReferences
+    sealer: Sealer
     report: Report
     groups: Collection[str]
     """The names of the groups in the workspace and in the source."""
@@ -72,6 +74,11 @@ class ValueWriter:
         """The places and variables whose reference is replaced even without --overwrite."""
         self._joining: dict[tuple[Place | None, str], Reference] = {}
         """The old reference of each place and variable that is being joined."""
+        self._sealed: dict[tuple[Place, str], Sealed] = {}
+        self._left_to_group: set[tuple[Place, str]] = set()
+        """The places and variables where a job needs no override, since its group has the same password sealed."""
+        self._source_default: _Rendered | None = None
+        """The source's default, if the workspace has it too."""
         self.holders: dict[str, Holder] = {}
         self._own = {owner.place(environment): cell for environment, cell in column.values.items()}
         places = [None, *self._own, *column.overrides] if variable.file else []
@@ -99,7 +106,7 @@ class ValueWriter:
             if not (is_moved or self._files.may_replace(self._owner.stem, "`default`", self._variable.key)):
                 return None
             self._put_default(rendered.value)
-        self._default = rendered.value
+        self._default, self._source_default = rendered.value, rendered
         self._accept(rendered, None)
         return rendered.value
 
@@ -120,12 +127,15 @@ class ValueWriter:
             return None
         return self._render(cells[0], None)
 
-    def write(self) -> None:
+    def write(self, environments: set[str]) -> None:
+        """Write the values and overrides. `environments` are those that the source has the variable in."""
         same = self._same_everywhere() if self._default_is_value else None
         for place, cell in self._own.items():
             self._write(place, cell, is_same_everywhere=same is not None)
         if self._default_is_value:
             self._update_default(same)
+        if self._source_default:
+            self._seal_default(self._source_default, environments)
         for place, cell in self._column.overrides.items():
             self._write(place, cell)
         for holder in self.holders.values():
@@ -138,9 +148,46 @@ class ValueWriter:
                 if not self._put(destination, holder.variable, _Rendered(value), None):
                     self._secrets.pop((destination, holder.variable.name), None)
         self._state.report.secrets += self._secrets.values()
+        for (place, name), sealed in self._sealed.items():
+            if secret := self._secrets.get((place, name)):
+                self._state.sealer.accept(secret, place, sealed)
         for where, old in self._joining.items():
             if (secret := self._secrets.get(where)) and secret.reference != old:
                 self._state.report.joined.append(Problem("joined", f"{old} is replaced by {secret.reference}."))
+
+    def _seal_default(self, default: _Rendered, environments: set[str]) -> None:
+        """Seal a default's passwords for each environment that gets it. The default keeps its references."""
+        files, sealer, existing, variable = self._files, self._state.sealer, self._state.existing, self._variable
+        names = environments - (existing.old - existing.where(variable.environments)) - self._column.values.keys()
+        places = [self._owner.place(name) for name in sorted(names & (existing.imported or names))]
+        if variable.secret and not default.secrets:
+            for place in places:
+                is_sealed = sealer.is_default(files.value(self._owner.stem, place, variable.key))
+                if is_sealed and files.may_replace(place.stem, "The value", variable.key):
+                    files.remove_values(place, [variable.key])
+        for name, secret in default.secrets.items():
+            if reference_in(files.value(self._owner.stem, None, secret.holder)) not in (None, secret.reference):
+                continue
+            text, covered = str(secret.value.reveal()) if secret.value else None, set()
+            for place in places:
+                written = files.value(self._owner.stem, place, secret.holder)
+                if written is not None and not sealer.is_default(written):
+                    covered.add(place.environment)
+                elif sealed := sealer.choose(place, text, written, is_default=True):
+                    covered.add(place.environment)
+                    own = replace(secret, context=context_of(place), place=place, is_stated=False, users={})
+                    value: Plain = {sealed.reference.kind: sealed.reference.target}
+                    rendered = _Rendered(value, secrets={name: self._as_sealed(own, place, name, sealed)})
+                    if secret.is_part:
+                        rendered.held[name] = value
+                    if secret.is_part or self._put(place, variable, rendered, None):
+                        self._accept(rendered, place)
+            if covered >= names and (sealer.is_on or any(key == name for _, key in self._sealed)):
+                del self._secrets[None, name]
+
+    def _as_sealed(self, secret: Secret, place: Place, name: str, sealed: Sealed) -> Secret:
+        self._sealed[place, name] = sealed
+        return replace(secret, environment=place.environment, reference=sealed.reference, outcome="sealed")
 
     def _comes_from_group(self, place: Place, holder: Holder, value: Plain) -> bool:
         """Return whether a job already gets this value of a holder from the group, and still will after the import."""
@@ -249,6 +296,9 @@ class ValueWriter:
 
     def _put(self, place: Place, variable: Variable, rendered: _Rendered, cell: Cell | None) -> bool:
         """Write a value if that is allowed, and return whether the file will contain it."""
+        if (place, variable.name) in self._left_to_group:
+            self._files.remove_values(place, [variable.key])
+            return True
         entry = self._files.entries(place).get(variable.key)
         is_override = not entry and cell is not None and self._is_changing_a_job(place)
         if not is_override and not self._files.may_add(
@@ -259,6 +309,9 @@ class ValueWriter:
             return False
         if entry and _is_same(entry.value, rendered.value):
             return True
+        if entry and self._state.sealer.is_users(entry.value):
+            self._state.sealer.report_kept(place, variable.key)
+            return False
         if is_override or (entry and (place, variable.name) not in self._moving):
             stem, code = self._files.stem_of(place, variable.key), _conflict_code(entry and entry.value, rendered.value)
             environment = cell.environment if cell and stem != place.stem else None
@@ -365,25 +418,45 @@ class ValueWriter:
         self, result: _Rendered, cell: Cell, place: Place | None, name: str, text: str | None
     ) -> Reference:
         """Choose the reference for a secret, and record the secret for the report."""
-        written = self._files.value(self._owner.stem, place, f"{self._variable.group}.{name}")
+        holder, sealer, references = f"{self._variable.group}.{name}", self._state.sealer, self._state.references
+        written = self._files.value(self._owner.stem, place, holder)
         use = password_use(self._owner, name, place, cell, text, written)
-        reference = self._state.references.choose(use)
-        if self._state.references.replaces(use):
-            self._moving.add((place, name))
-        if use.written and self._state.references.joins(use):
-            self._joining[place, name] = use.written
-        elif self._state.references.stays_apart(use):
-            message = f"{use.written} is not joined, because the values that go with it differ from the source's."
-            self._state.report.notes.append(Problem("not-joined", message, environment=place and place.environment))
         reading, context = None if text is None else Reading(text), place and context_of(place)
         is_part = name != self._variable.name
-        is_own = self._state.references.has_own_reference(use, reference)
+        below = place and self._sealed_in_group(place, name, cell)
+        if place and below and (not written or sealed_in(written) or references.has_imported_os_variable(use)):
+            self._left_to_group.add((place, name))
+            return below
+        if place and (sealed := sealer.choose(place, text, written)):
+            if sealer.is_default(written) or references.has_imported_os_variable(use):
+                self._moving.add((place, name))
+            secret = Secret(self._variable.key, None, context, sealed.reference, reading, is_part, place, holder)
+            secret.is_stated = cell.environment == place.environment
+            result.secrets[name] = self._as_sealed(secret, place, name, sealed)
+            return sealed.reference
+        reference = references.choose(use)
+        if references.replaces(use) or sealer.is_default(written):
+            self._moving.add((place, name))
+        if use.written and references.joins(use):
+            self._joining[place, name] = use.written
+        elif references.stays_apart(use):
+            message = f"{use.written} is not joined, because the values that go with it differ from the source's."
+            self._state.report.notes.append(Problem("not-joined", message, environment=place and place.environment))
+        is_own = references.has_own_reference(use, reference)
         environment = place.environment if place and is_own else cell.environment
-        holder = f"{self._variable.group}.{name}"
         result.secrets[name] = Secret(
             self._variable.key, environment, context, reference, reading, is_part, place, holder
         )
         return reference
+
+    def _sealed_in_group(self, place: Place, name: str, cell: Cell) -> Reference | None:
+        """Return the group's sealed password, if a job's override only repeats it because a fallback has it."""
+        own = self._column.values.get(place.environment)
+        secret = self._secrets.get((self._owner.place(place.environment), name))
+        if place in self._own or place.layer is not Layer.JOB or self._has_customers or not (own and secret):
+            return None
+        is_copy = own.identity == cell.identity and secret.holder not in self._files.file_entries(place)
+        return secret.reference if is_copy and secret.state == "sealed" else None
 
     @staticmethod
     def _render_reference(reference: Reference, is_required: bool) -> Plain:

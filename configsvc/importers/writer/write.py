@@ -4,6 +4,7 @@ Afterwards each job gets the same names and values in each environment as the so
 says otherwise. No text that looks secret is written, and nothing is replaced without `--overwrite`.
 """
 
+from collections.abc import Mapping
 from copy import deepcopy
 
 from configsvc.documents.schemas import Load, Schema
@@ -21,6 +22,7 @@ from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.incoming import Incoming
 from configsvc.importers.writer.job_variables import resolve_name_conflicts
 from configsvc.importers.writer.schemas import SchemaWriter
+from configsvc.importers.writer.sealing import Sealer
 from configsvc.importers.writer.secret_references import SecretReferences
 from configsvc.importers.writer.secret_users import with_users
 from configsvc.importers.writer.secrets import SecretDetector
@@ -43,17 +45,21 @@ def write(
     progress: Progress = silently,
     *,
     is_partial: bool = False,
+    environ: Mapping[str, str] | None = None,
 ) -> Report:
     """Write the import into the draft, and add it to the record. After a Refusal, the draft must be discarded.
 
     `is_partial` means that more sources will fill a new environment, so the other groups are not kept out of it.
+    `environ` may name the keys that open the workspace's sealed values.
     """
     before = Snapshot(draft.after)  # An environment may have been renamed in the draft.
     edited = None
     if options.join_references:  # A trial, which is not saved, finds where the workspace differs from the source.
-        trial, _ = _prepare(before, found, options._replace(overwrite=False), deepcopy(record), None, silently)
+        as_is = options._replace(overwrite=False, seal=False)
+        trial, _ = _prepare(before, found, as_is, deepcopy(record), None, silently, {})
         edited = EditedValues(trial.files, trial.report.kept)
-    state, incoming = _prepare(before, found, options, record, edited, progress)
+    state, incoming = _prepare(before, found, options, record, edited, progress, environ or {})
+    state.sealer.require_keys()
     files, existing, report = state.files, state.existing, state.report
     place_values(files, incoming)
     if not is_partial:
@@ -64,7 +70,7 @@ def write(
     files.save(draft, progress)
     for name in existing.everywhere - set(Snapshot(draft.after).environment_names.values()):
         draft.write(f"environments/{name}.yaml", b"")
-    report.suspicious += find_suspicious_values(incoming, files, report)
+    report.suspicious += find_suspicious_values(incoming, files, report, state.sealer.set_by_user)
     report.secrets = with_users(report.secrets, Snapshot(draft.after))
     report.to_do += state.references.other_uses.mark(report.secrets)
     return report
@@ -77,6 +83,7 @@ def _prepare(
     record: ImportRecord,
     edited: EditedValues | None,
     progress: Progress,
+    environ: Mapping[str, str],
 ) -> tuple[WriterState, Incoming]:
     """Collect the edits of all schemas and values, without saving them."""
     report = Report(left_out=[*found.left_out], to_do=[*found.to_do], suspicious=[*found.suspicious])
@@ -100,13 +107,14 @@ def _prepare(
     record.vault_prefix = options.vault_prefix or record.vault_prefix
     references = SecretReferences(incoming, source, files, record, edited)
     existing, uses = ExistingFiles(files, report.environments, options.overwrite), UsesWriter(files, incoming)
-    state = WriterState(files, existing, references, report, {*before.group_names, *incoming.groups})
+    sealer = Sealer(options.seal, files, record, report, environ)
+    state = WriterState(files, existing, references, sealer, report, {*before.group_names, *incoming.groups})
     for owner in progress(incoming.owners, "Importing"):
         writer = SchemaWriter(state, secrets, owner)
         writer.write_header()
         if isinstance(owner.found, FoundJob):
             uses.write(owner)
-            uses.drop_old_overrides(owner)
+            uses.drop_old_overrides(owner, sealer)
             if owner.found.loads is not None:
                 writer.option("load", _load_option(owner.found.loads))
         writer.write_variables()

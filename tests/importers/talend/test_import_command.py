@@ -52,12 +52,13 @@ def passwords(folder):
 def test_the_guides_commands_end_with_no_difference(folder):
     save(folder.root.parent / "project", PROJECT)
     folder.write({"old.properties": BUILT})
-    lines = re.findall(r"^(?:\$ )?ctx (.*)", (ROOT / "docs/guides/migrating.md").read_text(), re.MULTILINE)
+    guide = (ROOT / "docs/guides/migrating.md").read_text().replace("~/", "../")
+    lines = re.findall(r"^(?:\$ )?(?:echo \S+ \| |\w+=\S+ )?ctx (.*)", guide, re.MULTILINE)
 
     for line in lines:
-        folder.ok(*shlex.split(line), env=passwords(folder))
+        folder.ok(*shlex.split(line), env={"CTX_AGE_KEY_FILE": "../Production.key"}, stdin="given")
 
-    assert lines[-1].startswith("diff Production file:old.properties")
+    assert any(line.startswith("diff Production file:old.properties") for line in lines)
     assert java_properties(folder.root / "Production.properties") == {
         "host": "drifted",
         "password": "given",
