@@ -11,8 +11,6 @@ import re2
 _OPAQUE = rb"\x00|\\(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[\r\n\xc2\xe2\x85])"
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
 _PLAIN_RUN = re.compile(r"[\w/#.-]+", re.ASCII)
-_MAX_SEARCHED_LENGTH = 64
-"""A sealed value is long, and its end is as rare as the whole of it."""
 
 
 class TextSearch:
@@ -35,11 +33,11 @@ class TextSearch:
         return self._matching(rf"{before}(?:{'|'.join(words)})\b".encode()) if words else set()
 
     def of_texts(self, texts: Iterable[str]) -> set[str]:
-        """Return the paths of the documents that may contain any of these texts, in any case, quoting or folding."""
-        parts = {max(_PLAIN_RUN.findall(text), key=len, default="")[-_MAX_SEARCHED_LENGTH:] for text in texts}
+        """Return the paths of the documents that may contain any of these texts, however YAML quotes or folds them."""
+        parts = {max(_PLAIN_RUN.findall(text), key=len, default="") for text in texts}
         if "" in parts:
             return set(self._paths)
-        return self._matching(rf"(?i:{'|'.join(map(re.escape, parts))})|\\/".encode()) if parts else set()
+        return self._matching("|".join(map(re.escape, parts)).encode() + rb"|\\/") if parts else set()
 
     def _matching(self, pattern: bytes) -> set[str]:
         options = re2.Options()

@@ -13,12 +13,14 @@ from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, inputs, is_shareable, references
 from configsvc.model.problems import SHARED_SECRET, Problem
-from configsvc.model.references import split_key
+from configsvc.model.references import SEALED, split_key
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Plan
 
 _MAX_SEARCHED_TARGETS = 2_000
 """Beyond this, a text search would match most files anyway, and its pattern would take much memory."""
+_SEALED_END = 20
+"""A sealed value is too long to search for, and its last characters are as rare as the whole of it."""
 
 _Entry = tuple[Place, str, Origin]
 
@@ -92,7 +94,7 @@ def shared_secrets_of_plan(snapshot: Snapshot, plan: Plan) -> list[Problem]:
 def shared_secrets_of_environments(part: Snapshot, environments: Collection[str], whole: Snapshot) -> list[Problem]:
     """Check the secrets of these environments against the files of the whole project that may also refer to them."""
     targets = {
-        _identity(reference)[1].target
+        reference.target[-_SEALED_END:] if reference.kind == SEALED.name else _identity(reference)[1].target
         for name in environments
         for place in part.places(name)
         for key, definition in part.file_settings(place).definitions.items()
