@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Reference, references
+from configsvc.model.kinds import is_installed
 from configsvc.model.problems import Problem
-from configsvc.model.references import SEALED, is_installed
+from configsvc.model.references import SEALED
 from configsvc.model.templates import path_variables
 from configsvc.store.local.allowances import is_allowed
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from configsvc.documents.schema_reader import CONNECTION_KEYS, ITEM_TYPES
 from configsvc.documents.schemas import LOAD_FORMATS
-from configsvc.model import references
+from configsvc.model.kinds import all_kinds
 from configsvc.model.numbers import THOUSANDS
 from configsvc.model.types import TYPES
 
@@ -46,7 +46,7 @@ def _environments() -> Json:
 def _value() -> Json:
     """Return the schema of a value. Its keys are only suggestions, since any mapping may be a json variable's data."""
     keys: dict[str, list[str]] = {}
-    for kind in references.all_kinds().values():
+    for kind in all_kinds().values():
         keys[kind.name] = [kind.description]
         for option, description in kind.options.items():
             keys.setdefault(option, []).append(f"With {kind.name}: {description}")

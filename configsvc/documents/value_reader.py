@@ -27,6 +27,7 @@ from configsvc.model.definitions import (
     Template,
     is_of_one_environment,
 )
+from configsvc.model.kinds import KINDS, all_kinds, is_installed, kind_named, may_be_plugin
 from configsvc.model.numbers import exact
 from configsvc.model.passwords import UNKNOWN_PART, holds_password
 from configsvc.model.problems import (
@@ -39,7 +40,7 @@ from configsvc.model.problems import (
     closest,
     suggest,
 )
-from configsvc.model.references import KINDS, Kind, all_kinds, is_installed, kind_named, may_be_plugin
+from configsvc.model.references import Kind
 from configsvc.model.templates import mentioned_names, parse_path, parse_template
 from configsvc.model.text import pasted_text_warning
 from configsvc.model.types import TEXT_TYPES, unclear_lines

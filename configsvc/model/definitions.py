@@ -5,10 +5,11 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 from configsvc.model.data import Data, as_text
+from configsvc.model.kinds import rules_of
 from configsvc.model.passwords import MASK as MASK
 from configsvc.model.passwords import masked_text, without_passwords
 from configsvc.model.problems import Problem
-from configsvc.model.references import KINDS, Kind, plugin_rules
+from configsvc.model.references import Kind
 
 
 class Layer(IntEnum):
@@ -60,15 +61,15 @@ class Reference(NamedTuple):
     """A pointer to a value that a provider reads at run time."""
 
     kind: str
-    """The name of a row in `references.KINDS`, or of a plug-in."""
+    """The name of a built-in kind or a plug-in."""
     target: str
     """What to read, in the syntax of its kind. In a path, `${env:NAME}` is not expanded yet."""
     version: int | str | None = None
 
     @property
     def rules(self) -> Kind:
-        """Return the row of its kind. Raises BadValue if no kind can have that name."""
-        return KINDS.get(self.kind) or plugin_rules(self.kind)
+        """Return the definition of its kind. Raises BadValue if no kind can have that name."""
+        return rules_of(self.kind)
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.rules.display(self.target)}" + (f" (version {self.version})" if self.version else "")

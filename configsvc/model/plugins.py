@@ -1,4 +1,4 @@
-"""Find and import the plug-ins that add kinds of reference. `references.py` makes a row of each.
+"""Find and import the plug-ins that add kinds of reference.
 
 A process looks for them once, and imports one only when it is asked for by name.
 """
@@ -9,25 +9,15 @@ import sys
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from configsvc.model.problems import BadValue
+from configsvc.model.references import Kind, secret_store
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 GROUP = "configsvc.providers"
-
-
-class Plugin(NamedTuple):
-    """What a plug-in's class states. `SecretStore` describes the fields after the first."""
-
-    provider: str
-    syntax: str
-    example: str
-    name_pattern: str
-    has_versions: bool
-    credentials: tuple[str, ...]
 
 
 @cache
@@ -56,15 +46,15 @@ def _may_have_plugins(folder: str) -> bool:
     return False
 
 
-def load(name: str) -> Plugin:
-    """Return an installed plug-in. Raises BadValue if it cannot be used."""
+def load(name: str) -> Kind:
+    """Return the kind that an installed plug-in adds. Raises BadValue if it cannot be used."""
     if isinstance(found := _import(name), BadValue):
         raise BadValue.of(found.problem)
     return found
 
 
 @cache
-def _import(name: str) -> Plugin | BadValue:
+def _import(name: str) -> Kind | BadValue:
     point, *others = points = entry_points()[name]
     packages = " and ".join(sorted(each.dist.name if each.dist else each.value for each in points))
 
@@ -80,14 +70,19 @@ def _import(name: str) -> Plugin | BadValue:
     except (Exception, SystemExit) as failure:  # Its text may hold credentials.
         hint = f'To see why, run `python -c "import {point.module}"` with the Python that runs ctx.'
         return broken(f"importing it failed with {type(failure).__name__}", hint)
-    if not (isinstance(store, type) and issubclass(store, import_module("configsvc.plugins").SecretStore)):
+    if import_module("configsvc.plugins").SecretStore not in getattr(store, "__mro__", ()):
         return broken(f"{point.value} is not a subclass of configsvc.plugins.SecretStore")
-    plugin = Plugin(f"{point.module}:{point.attr}", *(getattr(store, field) for field in Plugin._fields[1:]))
     # One text in place of a tuple would leave the credentials with every job.
-    if not isinstance(plugin.credentials, tuple | list):
+    if not isinstance(store.credentials, tuple | list):
         return broken("its `credentials` is not a tuple of names")
     try:
-        re.compile(plugin.name_pattern)
+        re.compile(store.name_pattern)
     except (re.error, TypeError):
         return broken("its `name_pattern` is not a regular expression")
-    return plugin
+    provider = f"{point.module}:{point.attr}"
+    kind = secret_store(name, f"{name} secret", provider, store.syntax, store.example, store.name_pattern)
+    return kind._replace(
+        options=kind.options if store.has_versions else {},
+        credentials=tuple(store.credentials),
+        usual_target=(r"[^#]*[/._-].*", "a name with a slash, dot, hyphen or underscore"),
+    )

@@ -1,15 +1,13 @@
-"""The table of reference kinds, such as `{vault: ...}` and `{env: ...}`.
+"""What a kind of reference is, and the kinds `vault`, `env`, `file` and `sealed`. `kinds.py` finds any kind by name.
 
-A kind is one row of `KINDS` and one provider module, or else a plug-in. Other code asks the row, through
-`Reference.rules`. It names a kind only for a feature of that kind alone, such as the `env` and `files` of a request.
-Every command imports this module, so a row names its provider without importing it.
+Other code asks a kind's definition, through `Reference.rules`. It names a kind only for a feature of that kind alone,
+such as the `env` and `files` of a request. Every command imports this module, so a definition names its provider
+without importing it.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
@@ -165,6 +163,8 @@ def refuse_key_variable(name: str) -> None:
 
 
 def _allows_os_variable(name: str, pattern: str) -> bool:
+    from configsvc.model.kinds import plugin_credentials
+
     is_credential = name.upper().startswith(_SERVER_VARIABLES) or name.upper() in map(str.upper, plugin_credentials())
     return name == pattern if is_credential else matches_wildcard(name, pattern)
 
@@ -270,14 +270,32 @@ def _allows_stored_secret(target: str, pattern: str) -> bool:
     return is_key_allowed and matches_wildcard(name, name_pattern) and ".." not in re.split(r"[/\\]", name)
 
 
-def secret_store(name: str, noun: str, provider: str, syntax: str, example: str, secret_name: str) -> Kind:
-    """Return the row for a `SecretStore`. `secret_name` is a regular expression for what comes before any `#KEY`."""
+def secret_store(
+    name: str,
+    noun: str,
+    provider: str,
+    syntax: str,
+    example: str,
+    secret_name: str,
+    *,
+    extra_check: Callable[[str], object] = str,
+    ignores_case: bool = False,
+) -> Kind:
+    """Return the definition of a kind that a `SecretStore` reads.
+
+    `secret_name` is a regular expression for what comes before any `#KEY`. `extra_check` gets that text first.
+    """
+
+    def fold_case(target: str) -> str:
+        path, mark, key = target.partition("#")
+        return path.lower() + mark + key if ignores_case else target
 
     def check(target: str) -> None:
         path, key = split_key(target)
+        extra_check(path)
         is_plain = target.isprintable() and "${" not in target and (key is None or key == key.strip() != "")
         if not (is_plain and re.fullmatch(secret_name, path)):
-            raise BadValue("bad-reference", f"This does not name any {noun}.", f"Write {syntax}, as in {example}.")
+            raise BadValue("bad-reference", f"This is not a valid {noun} name.", f"Write {syntax}, as in {example}.")
 
     return Kind(
         name=name,
@@ -293,180 +311,9 @@ def secret_store(name: str, noun: str, provider: str, syntax: str, example: str,
         form_example=example,
         options={"version": "the version to pin."},
         version_syntax=(r"[\w.+=@-]{1,256}", "letters, digits and simple punctuation"),
+        identity=lambda path: ("", fold_case(path)),
+        fold_case=fold_case,
         path=lambda target: split_key(target)[0],
         server_read="store",
-        allows=_allows_stored_secret,
+        allows=lambda target, pattern: _allows_stored_secret(fold_case(target), fold_case(pattern)),
     )
-
-
-# The region becomes part of a host name. A looser pattern would match hosts that AWS's customers control, as in S3.
-_AWS_ARN = r"arn:aws[a-z-]*:{}:[a-z]{{2,4}}(-[a-z]+){{1,2}}-[0-9]{{1,2}}:[0-9]{{12}}:"
-_AWS_USUAL_TARGET = (r"[^#]*[/_-].*", "a name with a slash, hyphen or underscore")
-_SSM_LEVEL = r"(?!\.\.?(/|$))[A-Za-z0-9_.-]+"
-
-
-def _aws_secret_identity(name: str) -> tuple[str, str]:
-    """Drop the six random characters that end a full ARN."""
-    place, _, name = name.rpartition(":secret:")
-    return place, re.sub(r"-[A-Za-z0-9]{6}$", "", name) if place else name
-
-
-AWS = secret_store(
-    "aws",
-    "AWS secret",
-    "configsvc.providers.aws:SecretsManager",
-    "NAME#KEY",
-    "prod/hr#password",
-    rf"({_AWS_ARN.format('secretsmanager')}secret:)?[A-Za-z0-9/_+=.@!-]{{1,519}}",
-)._replace(
-    options={"version": "the version ID or staging label to pin."},
-    usual_target=_AWS_USUAL_TARGET,
-    identity=_aws_secret_identity,
-    pattern_example="prod/*",
-)
-
-_SSM = secret_store(
-    "ssm",
-    "AWS parameter",
-    "configsvc.providers.aws:ParameterStore",
-    "/PATH#KEY",
-    "/prod/hr/password",
-    rf"(?=.{{1,1011}}$)({_SSM_LEVEL}|({_AWS_ARN.format('ssm')}parameter)?(/{_SSM_LEVEL}){{1,15}})",
-)
-
-
-def _ssm_identity(name: str) -> tuple[str, str]:
-    place, _, path = name.rpartition(":parameter/")
-    return place, path.removeprefix("/")
-
-
-def _check_ssm_parameter(target: str) -> None:
-    path = _ssm_identity(split_key(target)[0])[1]
-    # Parameter Store passes these on to Secrets Manager, so an `ssm:*` allowance would open that too.
-    if path.lower().startswith("aws/reference/"):
-        raise BadValue("bad-reference", "This path leads to Secrets Manager.", "Write {aws: NAME} instead.")
-    if re.fullmatch(r"[\w./-]+:[\w.-]+", path):
-        raise BadValue("bad-reference", "A parameter's name has no colon.", "Write {ssm: /PATH, version: LABEL}.")
-    if _SSM.check:
-        _SSM.check(target)
-
-
-SSM = _SSM._replace(
-    check=_check_ssm_parameter,
-    options={"version": "the version number or label to pin."},
-    version_syntax=(r"[1-9][0-9]{0,8}|[A-Za-z_.-][A-Za-z0-9_.-]{0,99}", "a number from 1, or a label"),
-    usual_target=_AWS_USUAL_TARGET,
-    identity=_ssm_identity,
-    pattern_example="/prod/*",
-)
-
-
-def _lower_name(target: str) -> str:
-    name, mark, key = target.partition("#")
-    return name.lower() + mark + key
-
-
-AZURE = secret_store(
-    "azure",
-    "Azure secret",
-    "configsvc.providers.azure:KeyVaultSecrets",
-    "VAULT/NAME#KEY",
-    "acme-prod/hr#password",
-    # The vault's name starts a host name.
-    r"(?=[^/]{3,24}/)[A-Za-z](-?[A-Za-z0-9])+/[A-Za-z0-9-]{1,127}",
-)._replace(
-    options={"version": "the version ID to pin."},
-    version_syntax=(r"[0-9A-Fa-f]{32}", "32 hexadecimal digits"),
-    identity=lambda name: ("", name.lower()),
-    fold_case=_lower_name,
-    allows=lambda target, pattern: _allows_stored_secret(_lower_name(target), _lower_name(pattern)),
-    pattern_example="acme-prod/*",
-)
-
-GCP = secret_store(
-    "gcp",
-    "Google Cloud secret",
-    "configsvc.providers.gcp:SecretManagerSecrets",
-    "PROJECT/NAME#KEY",
-    "acme-prod/hr#password",
-    # A project is a number or an ID. An old ID may start with its organization's domain.
-    r"([1-9][0-9]{0,18}|([a-z0-9][a-z0-9.-]{0,252}:)?[a-z][a-z0-9-]{4,28}[a-z0-9])/[A-Za-z0-9_-]{1,255}",
-)._replace(
-    options={"version": "the version number or alias to pin."},
-    version_syntax=(r"[1-9][0-9]{0,17}|[A-Za-z][A-Za-z0-9_-]{0,62}", "a number from 1, or an alias"),
-    pattern_example="acme-prod/*",
-    pattern_mistakes={"/secrets/": "Leave out the projects/ and secrets/ of Google's resource names."},
-)
-
-
-KINDS = {kind.name: kind for kind in (VAULT, ENV, FILE, SEALED, AWS, SSM, AZURE, GCP)}
-
-DEFAULT_SECRET_KIND = VAULT
-"""The kind that the browser's form offers first for a secret."""
-
-
-_PLUGIN_NAME = r"(?!(template|expr|literal|plain|null|version|default)$)[a-z][a-z0-9_-]{0,39}"
-
-
-def may_be_plugin(name: str) -> bool:
-    """Return whether a plug-in may have this name. An entry point with any other name is ignored."""
-    return name not in KINDS and bool(re.fullmatch(_PLUGIN_NAME, name))
-
-
-def is_installed(name: str) -> bool:
-    """Return whether a kind is built in or has a plug-in here, even a broken one."""
-    if not may_be_plugin(name):
-        return name in KINDS
-    from configsvc.model import plugins
-
-    return name in plugins.entry_points()
-
-
-def kind_named(name: str) -> Kind:
-    """Return the row of a built-in kind or a plug-in. Raises BadValue if the plug-in is missing or broken."""
-    if name in KINDS:
-        return KINDS[name]
-    from configsvc.model import plugins
-
-    if not is_installed(name):
-        message = f'No plug-in for "{name}" references is installed here.'
-        hint = f'Install the package that provides "{name}" beside configsvc, or upgrade configsvc if it is built in.'
-        raise BadValue("unknown-reference", message, hint)
-    plugin = plugins.load(name)
-    row = secret_store(name, f"{name} secret", plugin.provider, plugin.syntax, plugin.example, plugin.name_pattern)
-    return row._replace(
-        options=row.options if plugin.has_versions else {},
-        credentials=tuple(plugin.credentials),
-        usual_target=(r"[^#]*[/._-].*", "a name with a slash, dot, hyphen or underscore"),
-    )
-
-
-@lru_cache
-def plugin_rules(name: str) -> Kind:
-    """Return the rules that all plug-ins' references follow. A runner knows them without having the plug-in."""
-    if not may_be_plugin(name):
-        raise BadValue("unknown-reference", f'This version of ctx cannot read "{name}" references.', "Upgrade it.")
-    return secret_store(name, f"{name} secret", "", "NAME#KEY", "", ".+")
-
-
-def all_kinds() -> dict[str, Kind]:
-    """Return the built-in kinds and those of the plug-ins that work. This imports every plug-in."""
-    from configsvc.model import plugins
-
-    kinds = dict(KINDS)
-    for name in sorted(filter(may_be_plugin, plugins.entry_points())):
-        with suppress(BadValue):  # Its own references report this.
-            kinds[name] = kind_named(name)
-    return kinds
-
-
-@cache
-def plugin_credentials() -> frozenset[str]:
-    """Return the OS variables that hold the credentials of any installed plug-in, whether it is used or not."""
-    return frozenset(name for kind in all_kinds().values() for name in kind.credentials)
-
-
-def list_kinds(describe: Callable[[Kind], str], kinds: Iterable[Kind] | None = None) -> str:
-    """List the kinds for a message, in the form "a, b or c"."""
-    *others, last = map(describe, all_kinds().values() if kinds is None else kinds)
-    return f"{', '.join(others)} or {last}" if others else last

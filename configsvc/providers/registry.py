@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Protocol
 
 from configsvc.model.definitions import Reading, Reference
+from configsvc.model.kinds import KINDS, is_built_in, kind_named
 from configsvc.model.problems import BadValue, Problem
-from configsvc.model.references import KINDS, kind_named
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.file import read_document
 from configsvc.providers.leases import LeaseRenewer, Warn
@@ -108,7 +108,7 @@ class Providers:
             try:
                 provider = build(self._environ, self._folder)
             except Exception as failure:
-                if kind in KINDS:
+                if is_built_in(kind):
                     raise
                 # Its text may hold credentials.
                 message = f'The plug-in "{kind}" cannot be used: starting it failed with {type(failure).__name__}.'

@@ -13,8 +13,9 @@ from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
+from configsvc.model.kinds import is_installed, list_kinds
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
-from configsvc.model.references import FILE, SEALED, is_installed, list_kinds
+from configsvc.model.references import FILE, SEALED
 from configsvc.model.templates import path_variables
 from configsvc.model.variables import JOB, applies, group_of
 from configsvc.resolve.dependencies import DependencyIndex, links_of

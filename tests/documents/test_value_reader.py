@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from configsvc.model.references import KINDS, secret_store
+from configsvc.model.kinds import KINDS
+from configsvc.model.references import secret_store
 from tests.support.mock_kind import install
 from tests.support.shared import ROOT
 from tests.support.workspaces import codes, one_group, problems, refused, values

@@ -3,8 +3,8 @@
 import pytest
 
 from configsvc.model.definitions import Reference
+from configsvc.model.kinds import kind_named
 from configsvc.model.problems import BadValue
-from configsvc.model.references import KINDS
 from configsvc.store.local.allowances import is_allowed
 from tests.support.workspaces import codes, one_group, problems
 
@@ -53,7 +53,7 @@ def test_a_name_or_an_arn_is_accepted(kind, target):
 )
 def test_anything_else_is_refused_without_being_quoted(kind, target, hint):
     with pytest.raises(BadValue) as caught:
-        KINDS[kind].check(target)
+        kind_named(kind).check(target)
 
     assert hint in caught.value.problem.hint
     assert target not in caught.value.problem.message

@@ -97,7 +97,9 @@ def test_an_export_of_built_in_kinds_looks_for_no_plugin(folder, site):
     values = "a: {default: x, env: A}\nb: {hosts: [{name: one}], port: 1}"
     folder.write(one_group("a: {}\nb: {type: json}", values))
 
-    assert not {"configsvc.model.plugins", "importlib.metadata"} & modules_of_export(folder, install(site))
+    unused = {"configsvc.model.cloud_references", "configsvc.model.plugins", "importlib.metadata"}
+
+    assert not unused & modules_of_export(folder, install(site))
 
 
 def test_json_data_with_one_key_does_not_load_the_metadata_library_if_there_is_no_plugin(folder):

@@ -5,7 +5,8 @@ import sys
 import threading
 
 from configsvc.model.definitions import Reference
-from configsvc.model.references import KINDS, secret_store
+from configsvc.model.kinds import KINDS
+from configsvc.model.references import secret_store
 from configsvc.plugins import SecretStore
 from configsvc.providers.registry import Providers
 from tests.support import mock_kind

@@ -7,8 +7,9 @@ import pytest
 
 from configsvc.model import limits
 from configsvc.model.definitions import Reading, Reference
+from configsvc.model.kinds import KINDS
 from configsvc.model.problems import BadValue, Status
-from configsvc.model.references import KINDS, secret_store
+from configsvc.model.references import secret_store
 from configsvc.providers import secret_store as base
 from configsvc.providers.deadline import Deadline
 
@@ -80,7 +81,7 @@ def test_each_failure_has_its_code_and_quotes_nothing(outcome, code):
 
 @pytest.mark.parametrize("target", ["", "a b", "db#", "db# key", "db#${name}", "db#a\nb"])
 def test_a_bad_target_is_refused(target):
-    with pytest.raises(BadValue, match="does not name"):
+    with pytest.raises(BadValue, match="not a valid locker name"):
         LOCKER.check(target)
 
 

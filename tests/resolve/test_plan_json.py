@@ -22,8 +22,8 @@ from configsvc.model.definitions import (
     Reference,
     Template,
 )
+from configsvc.model.kinds import all_kinds
 from configsvc.model.problems import Problem, Refusal, Status
-from configsvc.model.references import KINDS
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Entry, Plan, Selection
 from configsvc.resolve.plan_json import (
@@ -62,7 +62,7 @@ DATA = st.recursive(
     max_leaves=5,
 )
 LITERAL, NAME = st.builds(Literal, DATA), st.builds(Name, TEXT)
-REFERENCE = st.builds(Reference, st.sampled_from(list(KINDS)), TEXT, LINE)
+REFERENCE = st.builds(Reference, st.sampled_from(list(all_kinds())), TEXT, LINE)
 PROBLEM = st.builds(Problem, TEXT, TEXT, TEXT, MAYBE_TEXT, LINE, *[MAYBE_TEXT] * 3, st.sampled_from(Status), FLAG)
 EXPRESSION = st.builds(Expression, TEXT, several(TEXT | NAME | st.builds(Local, TEXT)))
 SOURCE = LITERAL | REFERENCE | EXPRESSION | PROBLEM | st.builds(Template, TEXT, several(TEXT | NAME | REFERENCE))

@@ -9,8 +9,8 @@ from configsvc.documents.value_reader import PLUGIN_HINT, is_value_kind, value_k
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.editing import Editable
+from configsvc.model.kinds import KINDS, may_be_plugin
 from configsvc.model.problems import BadValue, Problem, Refusal, closest, refuse_errors
-from configsvc.model.references import KINDS, may_be_plugin
 from configsvc.model.types import TEXT_TYPES, list_items, typed
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection

@@ -24,8 +24,9 @@ from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.editing import Editable
 from configsvc.model.definitions import MASK, Definition, Literal, Origin, Reference, Template, is_withheld
+from configsvc.model.kinds import all_kinds
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.references import ENV, all_kinds
+from configsvc.model.references import ENV
 from configsvc.model.types import typed
 from configsvc.model.variables import Variable, applies
 from configsvc.resolve.plan import Selection

@@ -7,9 +7,10 @@ from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import marked_reference, stored_secret_kind
 from configsvc.documents.yaml.parser import Mapping, Scalar
 from configsvc.model.definitions import MASK, Reference
+from configsvc.model.kinds import KINDS
 from configsvc.model.passwords import masked_text
 from configsvc.model.problems import BadValue, Problem
-from configsvc.model.references import KINDS, SEALED
+from configsvc.model.references import SEALED
 from configsvc.review.merge.data import VARIABLE_SECTIONS, Part, as_yaml
 from configsvc.review.merge.documents import Conflict, Contents, subject
 

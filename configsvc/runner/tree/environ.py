@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from configsvc.model import vault_logins
-from configsvc.model.references import plugin_credentials
+from configsvc.model.kinds import plugin_credentials
 from configsvc.runner.tree.record import RunRecord
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")

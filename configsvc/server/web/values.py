@@ -16,9 +16,10 @@ from configsvc.documents.value_reader import value_kinds
 from configsvc.model.data import as_text
 from configsvc.model.definitions import MASK, Expression, Literal, Template, is_withheld
 from configsvc.model.diff import Diff
+from configsvc.model.kinds import all_kinds
 from configsvc.model.passwords import holds_password
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.references import DEFAULT_SECRET_KIND, SEALED, all_kinds
+from configsvc.model.references import SEALED, VAULT
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
@@ -165,7 +166,7 @@ def save_value(
     """Save or remove a value. `waits` is whether the button said it requests approval; `shown` identifies a preview."""
     require_selection(session.caller, EDIT, requested)
     fields = Fields(kind, text, escaped, version, fallback)
-    blank = Fields(DEFAULT_SECRET_KIND.name if kind in (PLAIN, "literal") else kind)
+    blank = Fields(VAULT.name if kind in (PLAIN, "literal") else kind)
     at_base = session.project.open_revision(base)
     base_entry = _entry(at_base, session, requested, key)
     while True:
@@ -296,7 +297,7 @@ def _page(
     elif written and written.kind == SEALED.name:
         written, fields = Written(SEALED.name, SEALED.display(written.text)), fields or Fields(SEALED.name)
     elif fields is None:
-        fields = Fields.of(draft) if draft else Fields(DEFAULT_SECRET_KIND.name if cell.is_secret else PLAIN)
+        fields = Fields.of(draft) if draft else Fields(VAULT.name if cell.is_secret else PLAIN)
     is_for_all = not where.label and variable.group != JOB
     context = {
         "base": head.number,

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from configsvc.model.access import Allowance
 from configsvc.model.definitions import Reference
+from configsvc.model.kinds import is_installed, kind_named, list_kinds
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.references import SEALED, is_installed, kind_named, list_kinds
+from configsvc.model.references import SEALED
 from configsvc.model.sealed import PRIVATE_KEY_PREFIX, check_public_key
 from configsvc.model.templates import expanded_target, path_variables
 
