@@ -12,11 +12,12 @@ from pathlib import Path
 from configsvc.model import limits
 from configsvc.model.data import as_text, from_json
 from configsvc.model.definitions import Reading, Reference
+from configsvc.model.kinds import kind_named
 from configsvc.model.problems import BadValue, Problem, Status, closest
 from configsvc.model.references import split_key
 from configsvc.providers.deadline import Deadline
 
-__all__ = ["Deleted", "Denied", "Missing", "Reading", "SecretError", "SecretStore", "Unreachable"]
+__all__ = ["Deleted", "Denied", "Missing", "NotText", "Reading", "SecretError", "SecretStore", "Unreachable"]
 
 
 class SecretError(Exception):
@@ -45,6 +46,17 @@ class Deleted(SecretError):
     code = "secret-deleted"
 
 
+class NotText(SecretError):
+    """The secret is not UTF-8 text."""
+
+    code = "secret-not-text"
+
+    def __init__(
+        self, cause: str = "it is not UTF-8 text", hint: str = "Store it as UTF-8, or as Base64 if it is binary."
+    ) -> None:
+        super().__init__(cause, hint)
+
+
 class Denied(SecretError):
     """There are no credentials, or the store does not let them read the secret."""
 
@@ -62,7 +74,7 @@ class Unreachable(SecretError):
 class SecretStore(ABC):
     """Reads one kind of secret. An instance may live as long as a server, and several threads use it at once.
 
-    A plug-in may override the class attributes. A built-in kind states the same in its row, which loads no class.
+    A plug-in may override the class attributes. A built-in kind states the same in its definition, in `model/`.
     """
 
     syntax = "NAME#KEY"
@@ -88,8 +100,8 @@ class SecretStore(ABC):
     ) -> dict[Reference, Reading | Problem]:
         secrets = dict.fromkeys(map(whole_secret, references))
         found = deadline.run_each(lambda secret: self._attempt(secret, deadline), secrets)
-        late = Unreachable(f"there was no answer within {deadline.seconds:g} s", "Try again, or raise the timeout.")
-        return {r: member(r, found.get(whole_secret(r)) or late.problem(whole_secret(r))) for r in references}
+        late = Unreachable(f"there was no answer within {deadline.seconds:g} s", "Try again, or raise --timeout.")
+        return {r: pick_key(r, found.get(whole_secret(r)) or late.problem(whole_secret(r))) for r in references}
 
     def _attempt(self, secret: Reference, deadline: Deadline) -> Reading | Problem:
         version = None if secret.version is None else str(secret.version)
@@ -97,7 +109,7 @@ class SecretStore(ABC):
             return SecretError("its name or version is not valid").problem(secret)
         try:
             found = self.fetch(secret.target, version, deadline.remaining())
-            size = len(as_text(found.reveal()).encode())
+            size = _size(found)
         except SecretError as failure:
             return failure.problem(secret)
         except Exception as failure:  # Its text may hold the secret or the credentials.
@@ -107,13 +119,21 @@ class SecretStore(ABC):
 
 def _is_well_formed(secret: Reference) -> bool:
     """Check the syntax again, since a name may become part of a URL, and a server's plan is not parsed as a file is."""
-    check, syntax = secret.rules.check, secret.rules.version_syntax
     try:
-        if check:
-            check(secret.target)
+        kind = kind_named(secret.kind)
+        if kind.check:
+            kind.check(secret.target)
     except BadValue:
         return False
-    return secret.version is None or syntax is None or bool(re.fullmatch(syntax[0], str(secret.version)))
+    syntax = kind.version_syntax if "version" in kind.options else None
+    return secret.version is None or bool(syntax and re.fullmatch(syntax[0], str(secret.version)))
+
+
+def _size(secret: Reading) -> int:
+    try:
+        return len(as_text(secret.reveal()).encode())
+    except UnicodeEncodeError:
+        raise NotText from None
 
 
 def whole_secret(reference: Reference) -> Reference:
@@ -121,7 +141,7 @@ def whole_secret(reference: Reference) -> Reference:
     return reference._replace(target=reference.rules.fold_case(split_key(reference.target)[0]))
 
 
-def member(reference: Reference, secret: Reading | Problem) -> Reading | Problem:
+def pick_key(reference: Reference, secret: Reading | Problem) -> Reading | Problem:
     """Return the part of a whole secret that a reference names. `#a.b` is the key "a.b", or else "b" inside "a"."""
     if (key := split_key(reference.target)[1]) is None or isinstance(secret, Problem):
         return secret

@@ -20,9 +20,9 @@ def export(folder, environ, *options):
     return folder.spawn("export", "--env=Dev", "--format=json", "--reveal", *options, env=environ)
 
 
-def stand_in(folder, sops, script):
+def stand_in(folder, sops, script, version="sops 3.13.0"):
     """Return OS variables with which `sops` is this shell script."""
-    folder.write({"bin/sops": f"#!/bin/sh\n{script}\n"})
+    folder.write({"bin/sops": f'#!/bin/sh\n[ "$2" = --version ] && exec echo {version}\n{script}\n'})
     (folder.root / "bin/sops").chmod(0o755)
     return sops.environ | {"PATH": f"{folder.root}/bin:{sops.environ['PATH']}"}
 
@@ -90,6 +90,14 @@ def test_a_file_cannot_choose_a_vault_unless_the_runner_lists_it(folder, sops):
 
     assert export(folder, environ).json == {"a": "none"}
     assert export(folder, environ | {"SOPS_HC_VAULT_ALLOWLIST": "listed"}).json == {"a": "listed"}
+
+
+@pytest.mark.parametrize("version", ["sops 3.12.2", "sops 3.9.0", "unknown flag"])
+def test_a_sops_without_the_list_of_vaults_gets_no_file(folder, sops, version):
+    environ = stand_in(workspace(folder, a="prod.yaml").write({"prod.yaml": ""}), sops, "echo decrypted", version)
+    result = export(folder, environ)
+
+    assert (result.status, result.out, "Install SOPS 3.13 or later" in result.err) == (1, "", True)
 
 
 def test_a_sops_that_hangs_is_unreachable(folder, sops):

@@ -128,3 +128,21 @@ def test_a_server_without_the_plugin_refuses_just_its_references(folder, site, t
 
         project.publish({"environments/Prod/db.yaml": "login: {env: LOGIN}\n"})
         assert project.direct.head().number == 2
+
+
+def test_a_plan_cannot_bring_a_name_or_a_version_that_the_installed_plugin_refuses(site):
+    (site / "strict.py").write_text(
+        "from mock_kind import MockSecrets\nclass Store(MockSecrets):\n    has_versions = False"
+    )
+    code = """
+import pathlib
+from configsvc.model.definitions import Reference
+from configsvc.providers.registry import Providers
+wanted = [Reference("strict", *each) for each in (["locker/a"], ["../admin"], ["locker/a", "2"])]
+for found in Providers({"MOCK_SECRET": "x"}, pathlib.Path()).read(wanted).values():
+    print(getattr(found, "message", "read").rpartition(": ")[2])
+"""
+    environ = clean_environ(install(site, strict="strict:Store"))
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environ, text=True)
+
+    assert printed.splitlines() == ["read", *["its name or version is not valid."] * 2]

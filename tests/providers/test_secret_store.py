@@ -63,9 +63,10 @@ def test_a_store_that_hangs_is_unreachable():
         (ValueError(CANARY), "secret-unreadable"),
         (CANARY, "secret-not-json"),
         (f'{{"{CANARY}": 1}}', "secret-key-missing"),
+        (f"{CANARY}\ud800", "secret-not-text"),
         (CANARY * limits.VALUE_BYTES, "limit"),
     ],
-    ids=["missing", "crash", "text", "other key", "large"],
+    ids=["missing", "crash", "text", "other key", "lone surrogate", "large"],
 )
 def test_each_failure_has_its_code_and_quotes_nothing(outcome, code):
     def fetch(_):

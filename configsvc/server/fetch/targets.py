@@ -8,7 +8,7 @@ from configsvc.model.data import as_json
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.model.references import SEALED
-from configsvc.providers.secret_store import member, whole_secret
+from configsvc.providers.secret_store import pick_key, whole_secret
 from configsvc.providers.vault.provider import locate
 from configsvc.providers.vault.secrets import Secret, SecretPath
 
@@ -57,7 +57,7 @@ def store_of(target: ReadTarget) -> str | None:
 def pick(reference: Reference, content: Secret | Reading | Problem) -> Reading | Problem:
     if isinstance(content, Secret):
         return content.field(locate(reference)[1])
-    return member(reference, content) if store_of(reference) else content
+    return pick_key(reference, content) if store_of(reference) else content
 
 
 def fingerprint_of(content: Content) -> int:
