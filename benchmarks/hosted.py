@@ -1,7 +1,7 @@
 """Prepare and edit the generated estate on a server."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from benchmarks.estate import GROUPS
@@ -32,10 +32,14 @@ def edit(project: Hosted, files: dict[str, str], *paths: str) -> None:
     push(project, {path: files[path] for path in paths})
 
 
-def with_secrets(files: dict[str, str], paths: int = GROUPS) -> dict[str, str]:
-    """Change one value of each group to a reference to one of this many Vault paths, so that a job has five."""
+def in_vault(paths: int = GROUPS) -> list[str]:
+    return [f"{{vault: secret/g{n}#password}}" for n in range(paths)]
+
+
+def with_secrets(files: dict[str, str], references: Sequence[str]) -> dict[str, str]:
+    """Change one value of each group to one of these references, so that a job has five."""
     return {
-        path: text + f"g{found[1]}_setting9: {{vault: secret/g{int(found[1]) % paths}#password}}\n"
+        path: text + f"g{found[1]}_setting9: {references[int(found[1]) % len(references)]}\n"
         if (found := re.fullmatch(r"environments/Production/g(\d+)\.yaml", path))
         else text.replace("setting9: {default: value 9}", "setting9: {secret: true, required: false}")
         for path, text in files.items()

@@ -13,7 +13,7 @@ import requests
 
 from benchmarks import estate
 from benchmarks.etcd import etcd_holding
-from benchmarks.hosted import AS_DEPLOYED, SCHEMA, VALUES, edit, runner, with_secrets
+from benchmarks.hosted import AS_DEPLOYED, SCHEMA, VALUES, edit, in_vault, runner, with_secrets
 from benchmarks.measure import meets
 from benchmarks.worker import peak_megabytes
 from benchmarks.wrk import CONNECTIONS, Load, show, wrk
@@ -87,7 +87,8 @@ def main(folder: Path) -> bool:
         for group in range(estate.GROUPS):
             vault.write(f"secret/g{group}", {"password": f"secret {group}"})
         with running_server(f"sqlite:///{folder}/secret.db", AS_DEPLOYED | vault.environ("secret/*")) as server:
-            project = server.project().publish(with_secrets(estate.documents())).allow("Production", "vault:secret/*")
+            files = with_secrets(estate.documents(), in_vault())
+            project = server.project().publish(files).allow("Production", "vault:secret/*")
             show("ctx on SQLite, with five Vault secrets", fetches(project))
             show(spread, fetches(project, estate.JOBS))
     with running_server(f"sqlite:///{folder}/large.db", AS_DEPLOYED) as server:

@@ -25,7 +25,7 @@ def overridden_group(files: Mapping[str, str], customer: str) -> str:
 
 
 def context(files: Mapping[str, str], passwords: Mapping[str, str], pair: Pair) -> dict[str, str]:
-    """Return each variable's value as text. `passwords` has the password at each Vault path."""
+    """Return each variable's value as text. `passwords` has the password of each reference."""
     values: dict[str, Any] = {}
     used = groups(files, pair.job)
     for group in used:
@@ -42,6 +42,8 @@ def context(files: Mapping[str, str], passwords: Mapping[str, str], pair: Pair) 
         match value:
             case {"vault": reference}:
                 return passwords[reference.partition("#")[0]]
+            case {"sealed": target}:
+                return passwords[target]
             case {"template": template}:
                 return re.sub(r"\$\{(\w+)}", lambda found: text(values[found[1]]), template)
         return str(value)

@@ -14,13 +14,13 @@ from benchmarks.measure import meets
 from benchmarks.storm import expected
 from benchmarks.storm.expected import Pair
 from benchmarks.storm.http import NO_REPLY, Reply, connect, request, run, send_once
-from benchmarks.storm.site import STAND_IN, VAULT, Kind, Served
+from benchmarks.storm.site import SEALED, STAND_IN, VAULT, Kind, Served
 from benchmarks.wrk import CONNECTIONS
 from configsvc.commands.shared.stores import TIMEOUT
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan_json import plan_from_json, readings_from_json
 
-KINDS = {str(kind): kind for kind in (Kind(r, s) for s in (None, VAULT, STAND_IN) for r in ("context", "plan"))}
+KINDS = {str(kind): kind for kind in (Kind(r, s) for s in (None, VAULT, STAND_IN, SEALED) for r in ("context", "plan"))}
 PLAIN = KINDS["contexts"]
 
 _ROUTES = "/v1/projects/default/environments/Production"

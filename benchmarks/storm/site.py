@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import estate
-from benchmarks.hosted import AS_DEPLOYED, runner, with_secrets
+from benchmarks.hosted import AS_DEPLOYED, in_vault, runner, with_secrets
 from benchmarks.storm.expected import Pair
 from benchmarks.storm.stand_in import running_stand_in
+from configsvc.providers.sealed import generate_key, seal
 from tests.support.postgres import Postgres, running_postgres
 from tests.support.servers import Hosted, Server, running_server
 from tests.support.vault import Vault, running_vault
 
-VAULT, STAND_IN = "vault", "stand-in"
-"""Under emulation, Vault is too slow to have a path for each group, so they share 60. In the stand-in, they do not."""
+VAULT, STAND_IN, SEALED = "vault", "stand-in", "age"
+"""Under emulation, Vault is too slow to have a path for each group, so they share 60. Elsewhere, each has its own."""
 
 
 class Kind(NamedTuple):
@@ -40,7 +41,7 @@ class Served(NamedTuple):
     """A runner's."""
     files: dict[str, str]
     passwords: dict[str, str]
-    """The password at each Vault path."""
+    """The password at each Vault path, or in each sealed value."""
 
 
 class Site:
@@ -56,6 +57,7 @@ class Site:
             secrets: {f"secret/g{n}": f"password {n}" for n in range(paths)}
             for secrets, paths in ((None, 0), (VAULT, estate.GROUPS), (STAND_IN, estate.GROUPS * scale))
         }
+        self._key = generate_key()
 
     def pairs(self) -> Iterator[Pair]:
         """Yield every job and customer once. Each pass over the jobs gives each job another customer."""
@@ -79,7 +81,8 @@ class Site:
         if key not in self._published:
             self._published[key] = self._publish(*key)
         published = self._published[key]
-        environ = AS_DEPLOYED | (self.vault(secrets).environ("secret/*") if secrets else {})
+        environ = AS_DEPLOYED | {"CTX_AGE_KEY": self._key.private}
+        environ |= self.vault(secrets).environ("secret/*") if secrets in (VAULT, STAND_IN) else {}
         with ExitStack() as stack:
             starting = [running_server(published.project.server.database_url, environ) for _ in range(replicas)]
             with ThreadPoolExecutor(replicas) as pool:
@@ -93,11 +96,17 @@ class Site:
         return self._stack.enter_context(running_postgres())
 
     def _publish(self, secrets: str | None, on_postgresql: bool) -> Served:
-        passwords, files = self._passwords[secrets], estate.documents(self.scale)
-        files = with_secrets(files, len(passwords)) if secrets else files
+        files, passwords, allowance = estate.documents(self.scale), self._passwords.get(secrets, {}), "vault:secret/*"
+        if secrets == SEALED:
+            passwords = {seal(text, [self._key.public]): text for text in self._passwords[STAND_IN].values()}
+            files = with_secrets(files, [f'{{sealed: "{target}"}}' for target in passwords])
+            files["environments/Production.yaml"] = f"seal_to: [{self._key.public}]\n"
+            allowance = f"sealed:{self._key.public}"
+        elif secrets:
+            files = with_secrets(files, in_vault(len(passwords)))
         sqlite = f"sqlite:///{self.folder}/{secrets or 'plain'}.db"
         with running_server(self._postgres.create_database() if on_postgresql else sqlite) as server:
             project = server.project("default").publish(files)
             if secrets:
-                project.allow("Production", "vault:secret/*")
+                project.allow("Production", allowance)
             return Served(project, [], runner(project), files, passwords)

@@ -11,7 +11,7 @@ from benchmarks.measure import meets
 from benchmarks.storm import expected
 from benchmarks.storm.expected import Pair
 from benchmarks.storm.fetches import PLAIN, all_at_once, are_right, in_turn
-from benchmarks.storm.site import Kind, Served, Site
+from benchmarks.storm.site import STAND_IN, VAULT, Kind, Served, Site
 from benchmarks.worker import cpu_seconds, peak_megabytes
 from benchmarks.wrk import Load, show, wrk
 from tests.server.estate import metric
@@ -42,7 +42,7 @@ def after_push(site: Site) -> Iterator[bool]:
     etcd = _etcd_reads(site)
     for kind in site.kinds:
         with site.serving(kind.secrets) as served:
-            if kind.secrets and kind.route == "context":
+            if kind.secrets in (VAULT, STAND_IN) and kind.route == "context":
                 vault = site.vault(kind.secrets)
                 paths = [f"/v1/{vault.api_path(path)}" for path in served.passwords]
                 reads = wrk(vault.address, paths, vault.token("secret/*"), seconds=2)
@@ -70,7 +70,7 @@ def _against(etcd: Load, served: Served, kind: Kind, pairs: Sequence[Pair], whic
     each = cpu / (len(fetched.answers) or 1) * 1000
     print(
         f"{len(pairs):,} {kind} {which}: {fetched.rate:,.0f} /s, {each:.2f} ms of CPU each"
-        + (f", {reads:,.0f} Vault reads" if kind.secrets else "")
+        + (f", {reads:,.0f} Vault reads" if reads else "")
     )
     yield meets("  not answered", len(pairs) - len(fetched.answers), 0)
     yield meets("  etcd's rate / ours", etcd.rate / (fetched.rate or 1), 8 if kind.secrets else 4)
