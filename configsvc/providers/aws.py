@@ -5,7 +5,6 @@ A target chooses at most a region of the partition that the machine is set up fo
 
 import math
 import os
-import random
 import threading
 import time
 from collections.abc import Mapping
@@ -13,16 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from configsvc.providers.aws_errors import LoginFailed, Throttled, explain
-from configsvc.providers.cloud import CloudStore, using_library
+from configsvc.providers.aws_errors import LoginFailed, using_boto3
+from configsvc.providers.cloud import CloudStore, check_ca_bundle, retrying
 from configsvc.providers.deadline import WORKERS, Deadline
-from configsvc.providers.secret_store import Missing, Reading, SecretError, Unreachable
+from configsvc.providers.secret_store import Missing, NotText, Reading, SecretError, Unreachable
 
 _VERSION_ID_LENGTHS = range(32, 65)
-_ATTEMPTS = 3
 _CONNECT_SECONDS = 4
-_REQUEST_SECONDS = 0.5
-"""No retry starts with less time than this, so that the error names the cause instead of the timeout."""
 _SESSION_SECONDS = 2.0
 """How long a session that failed to log in is kept, so that each secret does not repeat the search for credentials."""
 
@@ -42,41 +38,25 @@ class _Session:
     def client(self, service: str, region: str | None, deadline: Deadline) -> Any:
         """Return a client for the region, or the default region, that waits at least until the deadline."""
         if not self._lock.acquire(timeout=deadline.remaining()):
-            raise Unreachable("the search for AWS credentials did not end in time", "Try again, or raise the timeout.")
+            raise Unreachable("the search for AWS credentials did not end in time", "Try again, or raise --timeout.")
         try:
             client, seconds = self._clients.get((service, region), (None, 0))
-            if seconds < (needed := math.ceil(deadline.remaining()) or 1):
-                client = self._new_client(service, region, needed)
+            if seconds < (needed := _whole_seconds(deadline)):
+                client = self._new_client(service, region, deadline)
                 self._clients[service, region] = client, needed
                 self._last_set_up = time.monotonic()
             return client
         finally:
             self._lock.release()
 
-    def _new_client(self, service: str, region: str | None, seconds: int) -> Any:
-        import boto3
-        import botocore.config
-        import botocore.session
-
-        # botocore's own retries know no deadline.
-        config = botocore.config.Config(
-            connect_timeout=min(seconds, _CONNECT_SECONDS),
-            read_timeout=seconds,
-            retries={"mode": "standard", "total_max_attempts": 1},
-            max_pool_connections=4 * WORKERS,
-        )
-        if self._session is None:
-            core = botocore.session.get_session()
-            core.set_default_client_config(config)  # The clients that fetch credentials use it.
-            _refuse_mfa_prompt(core.get_scoped_config())
-            # The AWS CLI prefers AWS_REGION, which boto3 does not read.
-            self._session = boto3.Session(botocore_session=core, region_name=os.environ.get("AWS_REGION") or None)
+    def _new_client(self, service: str, region: str | None, deadline: Deadline) -> Any:
+        self._session = self._session or new_session(deadline)
         if region is None and not self._session.region_name:
             raise SecretError("no AWS region is set", "Set AWS_REGION or the profile's region, or refer to the ARN.")
         if region and self._partition(region) != self._partition(self._session.region_name):
             hint = "Check the ARN. In China or GovCloud, set AWS_REGION to a region there."
             raise SecretError(f"{region} is not in the AWS partition that this machine is set up for", hint)
-        return self._session.client(service, region, config=config)
+        return self._session.client(service, region, config=_config(deadline))
 
     def _partition(self, region: str | None) -> str:
         from botocore.exceptions import UnknownRegionError
@@ -85,6 +65,34 @@ class _Session:
             return str(self._session.get_partition_for_region(region or "us-east-1"))
         except UnknownRegionError:
             raise SecretError(f"{region} is not an AWS region", "Check the ARN and AWS_REGION.") from None
+
+
+def new_session(deadline: Deadline) -> Any:
+    """Return a boto3 session that never prompts. Call it inside `using_boto3`."""
+    import boto3
+    import botocore.session
+
+    check_ca_bundle("AWS_CA_BUNDLE")
+    core = botocore.session.get_session()
+    core.set_default_client_config(_config(deadline))  # The clients that fetch credentials use it.
+    _refuse_mfa_prompt(core.get_scoped_config())
+    # The AWS CLI prefers AWS_REGION, which boto3 does not read.
+    return boto3.Session(botocore_session=core, region_name=os.environ.get("AWS_REGION") or None)
+
+
+def _config(deadline: Deadline) -> Any:
+    import botocore.config
+
+    return botocore.config.Config(
+        connect_timeout=min(_whole_seconds(deadline), _CONNECT_SECONDS),
+        read_timeout=_whole_seconds(deadline),
+        retries={"mode": "standard", "total_max_attempts": 1},
+        max_pool_connections=4 * WORKERS,
+    )
+
+
+def _whole_seconds(deadline: Deadline) -> int:
+    return math.ceil(deadline.remaining()) or 1
 
 
 def _refuse_mfa_prompt(profile: Mapping[str, str]) -> None:
@@ -105,36 +113,24 @@ class _AwsStore(CloudStore):
     def _call(self, operation: str, name: str, deadline: Deadline, **parameters: object) -> dict[str, Any]:
         """Return the reply to an operation on the named secret, or raise SecretError."""
         region = name.split(":")[3] if name.startswith("arn:") else None
-        attempt = 0
-        with using_library("aws", "boto3"):
-            from botocore.exceptions import BotoCoreError, ClientError
 
-            while True:
-                session, attempt = self._session, attempt + 1
-                try:
-                    return dict(getattr(session.client(self.service, region, deadline), operation)(**parameters))
-                except (BotoCoreError, ClientError, ValueError) as failure:
-                    error = explain(failure)
-                except SecretError as failure:
-                    error = failure
-                pause = self._pause_before_retry(error, session, attempt)
-                if pause is None or pause + _REQUEST_SECONDS > deadline.remaining():
-                    raise error
-                time.sleep(pause)
+        def send(session: _Session) -> dict[str, Any]:
+            with using_boto3():
+                return dict(getattr(session.client(self.service, region, deadline), operation)(**parameters))
 
-    def _pause_before_retry(self, error: SecretError, session: _Session, attempt: int) -> float | None:
-        """Return the seconds to wait before the next attempt, or None if it would not help."""
-        if isinstance(error, Unreachable):
-            may_retry = isinstance(error, Throttled) or attempt < _ATTEMPTS
-            return random.uniform(0.05, 0.1 * 2 ** min(attempt, 4)) if may_retry else None
-        if isinstance(error, LoginFailed):
-            # boto3 refreshes a role's credentials, but reads its files only once. They may have been rewritten.
-            with self._lock:
-                if self._session is session and session.is_old():
-                    self._session = _Session()
-                if self._session is not session and attempt == 1:
-                    return 0
-        return None
+        def attempt(_: Deadline) -> dict[str, Any]:
+            try:
+                return send(session := self._session)
+            except LoginFailed:
+                # boto3 refreshes a role's credentials, but reads its files only once. They may have been rewritten.
+                with self._lock:
+                    if self._session is session and session.is_old():
+                        self._session = _Session()
+                if self._session is session:
+                    raise
+            return send(self._session)
+
+        return retrying(attempt, deadline.remaining())
 
 
 class SecretsManager(_AwsStore):
@@ -149,7 +145,7 @@ class SecretsManager(_AwsStore):
         try:
             return Reading(reply["SecretBinary"].decode(), reply.get("VersionId"))
         except UnicodeDecodeError:
-            raise SecretError("it is binary, and not UTF-8 text", "Store it as text, such as Base64.") from None
+            raise NotText from None
 
     def _get(self, name: str, version: str | None, deadline: Deadline) -> dict[str, Any]:
         """Look a version up as an ID if it can be one, and then as a staging label. Both are free text."""
@@ -157,7 +153,12 @@ class SecretsManager(_AwsStore):
             with suppress(Missing):
                 return self._call("get_secret_value", name, deadline, SecretId=name, VersionId=version)
         stage = {"VersionStage": version} if version else {}
-        return self._call("get_secret_value", name, deadline, SecretId=name, **stage)
+        try:
+            return self._call("get_secret_value", name, deadline, SecretId=name, **stage)
+        except Missing as missing:
+            if version and version.isdecimal():
+                missing.hint = "Secrets Manager does not number versions. Give an ID, or a label like AWSPREVIOUS."
+            raise
 
 
 class ParameterStore(_AwsStore):

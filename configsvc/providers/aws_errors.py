@@ -4,7 +4,10 @@ Their text is searched but never quoted, since it can hold a session token or th
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from configsvc.providers.cloud import Transient, using_library
 from configsvc.providers.secret_store import Deleted, Denied, Missing, SecretError, Unreachable
 
 _PERMISSIONS = {"GetSecretValue": "secretsmanager:GetSecretValue", "GetParameter": "ssm:GetParameter"}
@@ -21,11 +24,19 @@ class LoginFailed(Denied):
     """The credentials are missing or not accepted, whichever secret is read."""
 
 
-class Throttled(Unreachable):
-    """AWS limits the account's rate of requests."""
+@contextmanager
+def using_boto3() -> Iterator[None]:
+    """Use the library as `using_library` does, and raise SecretError for any failure."""
+    with using_library("aws", "boto3"):
+        try:
+            yield
+        except SecretError:
+            raise
+        except Exception as failure:  # A credential_process can cause any type.
+            raise _explain(failure) from None
 
 
-def explain(failure: Exception) -> SecretError:
+def _explain(failure: Exception) -> SecretError:
     """Return the error for an exception that boto3 raised."""
     from botocore import exceptions as boto
 
@@ -44,13 +55,13 @@ def explain(failure: Exception) -> SecretError:
             return SecretError("the AWS profile does not exist", "Check AWS_PROFILE and ~/.aws/config.")
         case boto.ConfigParseError() | boto.InvalidConfigError():
             return SecretError("the AWS settings are not valid", "Check ~/.aws/config and ~/.aws/credentials.")
-        case boto.InvalidRegionError():
-            return SecretError("the AWS region is not valid", "Set AWS_REGION to a name such as eu-west-1.")
+        case boto.InvalidRegionError() | boto.NoRegionError():
+            return SecretError("the AWS region is missing or not valid", "Set AWS_REGION to a name such as eu-west-1.")
         case boto.SSLError():
             hint = "If a proxy inspects TLS, set AWS_CA_BUNDLE to its certificate."
             return Unreachable("the TLS connection to AWS failed", hint)
         case boto.ConnectionError() | boto.HTTPClientError():
-            return Unreachable("AWS cannot be reached", "Check the network, the region, and any endpoint or proxy.")
+            return Transient("AWS cannot be reached", "Check the network, the region, and any endpoint or proxy.")
         case ValueError() if str(failure).startswith("Invalid endpoint"):
             return SecretError("the AWS settings are not valid", "Set AWS_ENDPOINT_URL to a URL, or unset it.")
     name = type(failure).__name__
@@ -64,9 +75,9 @@ def _refusal(operation: str, code: str, message: str, status: int) -> SecretErro
     answer = code if re.fullmatch("[A-Z][A-Za-z]{3,60}", code) else f"HTTP {status}"
     if code in _THROTTLED or status == 429:
         hint = "Try again. To read secrets for many runners at once, allow a ctx server to read them."
-        return Throttled("AWS is throttling the account's requests", hint)
+        return Transient("AWS is throttling the account's requests", hint, retry_after=0)
     if status >= 500:
-        return Unreachable(f"AWS failed with {answer}", "Try again later.")
+        return Transient(f"AWS failed with {answer}", "Try again later.")
     if code in _EXPIRED:
         return LoginFailed("the AWS credentials have expired", "Log in again, or renew AWS_SESSION_TOKEN.")
     if "signature expired" in message or "signature not yet current" in message:

@@ -19,14 +19,13 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from configsvc.model.definitions import Reading
-from configsvc.providers.cloud import CloudStore, using_library
+from configsvc.providers.cloud import CloudStore, Transient, check_ca_bundle, retrying, using_library
 from configsvc.providers.cloud_http import (
-    SignInLock,
-    Transient,
+    LoginLock,
     connection_failure,
     http_failure,
+    ignore_netrc,
     is_transient,
-    retrying,
     socket_timeout,
 )
 from configsvc.providers.deadline import Deadline
@@ -39,21 +38,23 @@ if TYPE_CHECKING:
 
 _SUFFIX_VARIABLE = "AZURE_KEYVAULT_DNS_SUFFIX"
 _IDLE_CONNECTIONS = 32
-_SIGN_IN_SECONDS = 15
+_LOGIN_SECONDS = 15
 _TOKEN_MARGIN_SECONDS = 300
 
 
 class KeyVaultSecrets(CloudStore):
     def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
         super().__init__(environ, folder)
-        self._tokens = _Tokens()
         self._session = requests.Session()
+        self._tokens = _Tokens(self._session)
+        ignore_netrc(self._session)
         # A cookie jar cannot be read by one thread while another adds to it.
         self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
         self._session.mount("https://", HTTPAdapter(pool_maxsize=_IDLE_CONNECTIONS))
 
     def fetch(self, name: str, version: str | None, timeout: float) -> Reading:
         vault, _, secret = name.partition("/")
+        check_ca_bundle("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
         with using_library("azure", "azure.identity", "azure.keyvault.secrets"):
             return retrying(partial(self._get, vault_host(vault, os.environ), secret, version), timeout)
 
@@ -157,8 +158,9 @@ def _refusal(host: str, status: int, codes: list[object]) -> SecretError | None:
 class _Tokens:
     """The tokens that all reads share. Some of azure-identity's credentials would run a program for each request."""
 
-    def __init__(self) -> None:
-        self._lock = SignInLock()
+    def __init__(self, session: requests.Session) -> None:
+        self._session = session
+        self._lock = LoginLock()
         self._chain: DefaultAzureCredential | None = None
         self._tokens: dict[object, AccessToken] = {}
         # The chain reports every failure as the same exception, so its last request and reply tell them apart.
@@ -170,27 +172,29 @@ class _Tokens:
         with self._lock.held(deadline):
             token = self._tokens.get(key)
             if not token or options.get("claims") or token.expires_on - time.time() < _TOKEN_MARGIN_SECONDS:
-                token = self._tokens[key] = self._sign_in(scopes, options)
+                token = self._tokens[key] = self._log_in(scopes, options)
             return token
 
     def forget(self) -> None:
         self._tokens.clear()
 
-    def _sign_in(self, scopes: tuple[str, ...], options: dict[str, Any]) -> "AccessToken":
+    def _log_in(self, scopes: tuple[str, ...], options: dict[str, Any]) -> "AccessToken":
         from azure.core.exceptions import AzureError
         from azure.identity import DefaultAzureCredential
 
         try:
             self._chain = self._chain or DefaultAzureCredential(
+                session=self._session,
+                session_owner=False,
                 retry_total=0,
-                connection_timeout=_SIGN_IN_SECONDS,
-                read_timeout=_SIGN_IN_SECONDS,
+                connection_timeout=_LOGIN_SECONDS,
+                read_timeout=_LOGIN_SECONDS,
                 raw_request_hook=self._note_request,
                 raw_response_hook=self._note_reply,
             )
         except (ValueError, TypeError, OSError):
             hint = "Check AZURE_TOKEN_CREDENTIALS, AZURE_TENANT_ID, AZURE_AUTHORITY_HOST and any client certificate."
-            raise SecretError("the settings for signing in to Azure are not valid", hint) from None
+            raise SecretError("the settings for logging in to Azure are not valid", hint) from None
         try:
             return self._chain.get_token(*scopes, **options)
         except AzureError as error:
@@ -211,11 +215,11 @@ class _Tokens:
             (urlsplit(""), None) if "AzureCliCredential" in text else (urlsplit(self._last_url), self._last_reply)
         )
         if reply is not None and (is_transient(reply.status_code) or 300 <= reply.status_code < 400):
-            return http_failure(f"the sign-in service {url.hostname}", reply.status_code, reply.headers)
+            return http_failure(f"the login service {url.hostname}", reply.status_code, reply.headers)
         # Only the probe for a managed identity is plain HTTP, and outside Azure it is normal that nothing answers.
         if reply is None and url.scheme == "https":
             hint = "Check the network, HTTPS_PROXY and REQUESTS_CA_BUNDLE."
-            return Transient(f"the sign-in service {url.hostname} cannot be reached", hint)
+            return Transient(f"the login service {url.hostname} cannot be reached", hint)
         if "additionally_allowed_tenants" in text:
             return Denied("the vault is in another tenant than the identity", "Check its name and AZURE_TENANT_ID.")
         code = re.search(r"AADSTS\d{1,10}\b", text)

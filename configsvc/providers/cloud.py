@@ -9,12 +9,14 @@ import logging
 import os
 import pickle
 import re
+import ssl
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -22,6 +24,7 @@ from typing import ParamSpec, TypeVar
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.providers.deadline import Deadline
+from configsvc.providers.retries import RETRIES, wait_to_retry
 from configsvc.providers.secret_store import SecretError, SecretStore, Unreachable, whole_secret
 
 Arguments = ParamSpec("Arguments")
@@ -34,15 +37,24 @@ _SETTING = re.compile(
 )
 _LOGGERS = ("boto3", "botocore", "azure", "msal", "google")
 _CHILD = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__} as m; m._answer_parent()"
+_ANSWER_SECONDS = 0.3
 
 _import_lock = threading.Lock()
 _muted = ContextVar("muted", default=False)
 
 
-class NoExtra(SecretError):
+class MissingExtra(SecretError):
     """The cloud's library is not installed."""
 
-    code = "secret-no-extra"
+    code = "secret-missing-extra"
+
+
+class Transient(Unreachable):
+    """A failure that is worth another attempt. `retry_after` is the seconds to wait, if the service is throttling."""
+
+    def __init__(self, cause: str, hint: str = "", retry_after: float | None = None) -> None:
+        super().__init__(cause, hint)
+        self.retry_after = retry_after
 
 
 class CloudStore(SecretStore):
@@ -53,15 +65,18 @@ class CloudStore(SecretStore):
     ) -> dict[Reference, Reading | Problem]:
         if _settings(self.environ) == _settings(os.environ):
             return super().read(references, deadline, leases)
+        # The child stops waiting for a slow secret early enough to pass on the others.
+        earlier = Deadline(deadline.remaining() - _ANSWER_SECONDS)
+        earlier.seconds = deadline.seconds  # Its messages name the whole timeout.
         try:
-            return call_with_settings(self.environ, deadline, _read, type(self), self.folder, [*references], deadline)
+            return call_with_settings(self.environ, deadline, _read, type(self), self.folder, [*references], earlier)
         except SecretError as failure:
             return {reference: failure.problem(whole_secret(reference)) for reference in references}
 
 
 @contextmanager
 def using_library(extra: str, *modules: str) -> Iterator[None]:
-    """Import an extra's modules, or raise NoExtra with the command that installs them.
+    """Import an extra's modules, or raise MissingExtra with the command that installs them.
 
     Inside the block, the cloud libraries log nothing from this thread. Their debug logs hold secrets and tokens.
     """
@@ -72,16 +87,44 @@ def using_library(extra: str, *modules: str) -> Iterator[None]:
             except ImportError:
                 from configsvc.model.drivers import install_hint
 
-                raise NoExtra(f"{module} is not installed", install_hint(extra)) from None
+                raise MissingExtra(f"{module} is not installed", install_hint(extra)) from None
         # A logger's filters do not apply to its children.
         for name in list(logging.root.manager.loggerDict):
             if name.partition(".")[0] in _LOGGERS:
-                logging.getLogger(name).addFilter(_is_audible)
+                logging.getLogger(name).addFilter(_is_not_muted)
     token = _muted.set(True)
     try:
         yield
     finally:
         _muted.reset(token)
+
+
+def check_ca_bundle(*variables: str) -> None:
+    """Check the first of these OS variables that is set. The libraries would blame the credentials or the network."""
+    if name := next(filter(os.environ.get, variables), None):
+        try:
+            _load_certificates(os.environ[name])
+        except OSError:
+            raise SecretError(f"{name} does not name a readable PEM file", "Correct it, or unset it.") from None
+
+
+@cache
+def _load_certificates(path: str) -> None:
+    if not os.path.isdir(path):
+        ssl.create_default_context(cafile=path)
+
+
+def retrying(attempt: Callable[[Deadline], Result], timeout: float) -> Result:
+    """Repeat a transient failure twice, or a throttled request for as long as the timeout leaves time for a reply."""
+    deadline, retries = Deadline(timeout), 0
+    while True:
+        try:
+            return attempt(deadline)
+        except Transient as failure:
+            allowed = RETRIES if failure.retry_after is None else None
+            if not wait_to_retry(deadline, retries, allowed, failure.retry_after or 0):
+                raise
+        retries += 1
 
 
 def call_with_settings(
@@ -112,7 +155,7 @@ def call_with_settings(
         outcome: Result | SecretError = pickle.loads(child.stdout)
     except subprocess.TimeoutExpired:
         cause = f"there was no answer within {deadline.seconds:g} s"
-        raise Unreachable(cause, "Try again, or raise the timeout.") from None
+        raise Unreachable(cause, "Try again, or raise --timeout.") from None
     except (OSError, ValueError, EOFError, subprocess.CalledProcessError, pickle.UnpicklingError) as failure:
         raise SecretError(f"the process that runs the cloud's library failed with {type(failure).__name__}") from None
     if isinstance(outcome, SecretError):
@@ -143,5 +186,5 @@ def _settings(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: text for name, text in environ.items() if _SETTING.fullmatch(name)}
 
 
-def _is_audible(record: logging.LogRecord) -> bool:
+def _is_not_muted(record: logging.LogRecord) -> bool:
     return not _muted.get()

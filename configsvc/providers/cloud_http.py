@@ -1,48 +1,28 @@
-"""Retry, sign in and explain failures for the cloud libraries that send their requests with `requests`.
+"""Log in and explain failures for the cloud libraries that send their requests with `requests`.
 
-The libraries' own retries know nothing of the deadline, and their errors quote replies, so neither is used.
+The libraries' own errors quote replies, so they are not shown.
 """
 
-import random
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 
+import requests
 from urllib3.exceptions import ProxyError
 
-from configsvc.model.definitions import Reading
+from configsvc.providers import retries
+from configsvc.providers.cloud import Transient
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.secret_store import SecretError, Unreachable
 
-RETRY_SECONDS = 1.0
-"""The nth retry waits n times this long, plus up to 50% of jitter."""
-_RETRIES = 2
-_LAST_ATTEMPT_SECONDS = 0.5
 
-
-class Transient(Unreachable):
-    """A failure that is worth another attempt. `retry_after` is the seconds to wait, if the service is throttling."""
-
-    retry_after: float | None = None
-
-
-def retrying(attempt: Callable[[Deadline], Reading], timeout: float) -> Reading:
-    """Repeat a transient failure twice, or a throttled request for as long as the timeout leaves time for a reply."""
-    deadline = Deadline(timeout)
-    number = 0
-    while True:
-        try:
-            return attempt(deadline)
-        except Transient as failure:
-            number += 1
-            least, longest = failure.retry_after or 0, deadline.remaining() - _LAST_ATTEMPT_SECONDS
-            if longest <= least or (failure.retry_after is None and number > _RETRIES):
-                raise
-        time.sleep(min(longest, max(least, RETRY_SECONDS * number * random.uniform(1, 1.5))))
+def ignore_netrc(session: requests.Session) -> None:
+    """Keep a login in ~/.netrc from replacing the Authorization header. Proxies and the CA bundle still apply."""
+    session.auth = lambda request: request
 
 
 def socket_timeout(deadline: Deadline) -> float:
@@ -58,9 +38,8 @@ def http_failure(host: str, status: int, headers: Mapping[str, str]) -> SecretEr
     """Return the error for a status that means the same for every service."""
     if status == 429:
         wait = headers.get("Retry-After", "")
-        throttled = Transient(f"{host} is throttling requests", "Try again, or raise the timeout.")
-        throttled.retry_after = float(wait) if wait.isdecimal() else 0
-        return throttled
+        hint = "Try again, or raise --timeout."
+        return Transient(f"{host} is throttling requests", hint, float(wait) if wait.isdecimal() else 0)
     if is_transient(status):
         return Transient(f"{host} failed with HTTP status {status}", "Try again.")
     if 300 <= status < 400:
@@ -86,11 +65,11 @@ def connection_failure(host: str, error: BaseException | None, unresolved_hint: 
         return Transient(f"{host} cannot be reached through the proxy", "Check HTTPS_PROXY and the network.")
     if any(isinstance(cause, socket.gaierror) and cause.errno != socket.EAI_AGAIN for cause in causes):
         return Unreachable(f"the name {host} does not resolve", unresolved_hint)
-    return Transient(f"{host} does not answer", "Check the network, or raise the timeout.")
+    return Transient(f"{host} does not answer", "Check the network, or raise --timeout.")
 
 
-class SignInLock:
-    """Lets one thread sign in at a time. A failure stands for a moment, so a run does not repeat it for each secret."""
+class LoginLock:
+    """Lets one thread log in at a time. A failure stands for a moment, so a run does not repeat it for each secret."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -99,14 +78,14 @@ class SignInLock:
     @contextmanager
     def held(self, deadline: Deadline) -> Iterator[None]:
         if not self._lock.acquire(timeout=deadline.remaining()):
-            raise Unreachable("signing in takes too long", "Try again, or raise the timeout.")
+            raise Unreachable("logging in takes too long", "Try again, or raise --timeout.")
         try:
             if self._failure and time.monotonic() < self._failure[1]:
                 raise copy(self._failure[0])
             try:
                 yield
             except SecretError as failure:
-                self._failure = copy(failure), time.monotonic() + RETRY_SECONDS
+                self._failure = copy(failure), time.monotonic() + retries.RETRY_SECONDS
                 raise
         finally:
             self._lock.release()

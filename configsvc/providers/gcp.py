@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,23 +16,22 @@ from urllib.parse import urlsplit
 import requests
 
 from configsvc.model.definitions import Reading
-from configsvc.providers.cloud import CloudStore, using_library
+from configsvc.providers.cloud import CloudStore, Transient, check_ca_bundle, retrying, using_library
 from configsvc.providers.cloud_http import (
-    SignInLock,
-    Transient,
+    LoginLock,
     connection_failure,
     http_failure,
+    ignore_netrc,
     is_transient,
     redirected,
-    retrying,
     socket_timeout,
 )
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.secret_store import Deleted, Denied, Missing, SecretError
+from configsvc.providers.secret_store import Deleted, Denied, Missing, NotText, SecretError
 
 _SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
 _PROBE_SECONDS = 1
-_SIGN_IN_SERVICE = "Google's sign-in service"
+_LOGIN_SERVICE = "Google's login service"
 _CREDENTIALS_HINT = "Set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`."
 
 # The causes and hints for a 403, by the reason in its details.
@@ -60,13 +59,14 @@ warnings.filterwarnings("ignore", "Your application has authenticated using end 
 class SecretManagerSecrets(CloudStore):
     def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
         super().__init__(environ, folder)
-        self._lock = SignInLock()
+        self._lock = LoginLock()
         self._client: Any = None
-        self._sign_in = _SignInSession()
+        self._login = _LoginSession()
 
     def fetch(self, name: str, version: str | None, timeout: float) -> Reading:
         project, _, secret = name.partition("/")
-        with using_library("gcp", "google.cloud.secretmanager_v1"):
+        check_ca_bundle("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+        with using_library("gcp", "google.cloud.secretmanager_v1", "google_crc32c"):
             path = f"projects/{project}/secrets/{secret}/versions/{version or 'latest'}"
             return retrying(partial(self._access, path), timeout)
 
@@ -75,7 +75,7 @@ class SecretManagerSecrets(CloudStore):
         from google.auth.exceptions import GoogleAuthError
         from google.protobuf.json_format import ParseError
 
-        client = self._signed_in(deadline)
+        client = self._logged_in(deadline)
         host = urlsplit(client.transport.host).netloc
         try:
             return _reading(host, client.access_secret_version(name=path, retry=None, timeout=socket_timeout(deadline)))
@@ -83,9 +83,9 @@ class SecretManagerSecrets(CloudStore):
             if error.code == 401:
                 self._forget(client, deadline)
             raise _refusal(host, error.response) from None
-        except GoogleAuthError as error:  # The library signs in again after a 401.
+        except GoogleAuthError as error:  # The library logs in again after a 401.
             self._forget(client, deadline)
-            raise _sign_in_failure(error, None) from None
+            raise _login_failure(error, None) from None
         except requests.TooManyRedirects:
             raise redirected(host) from None
         except requests.RequestException as error:
@@ -99,30 +99,31 @@ class SecretManagerSecrets(CloudStore):
             if self._client is client:
                 self._client = None
 
-    def _signed_in(self, deadline: Deadline) -> Any:
+    def _logged_in(self, deadline: Deadline) -> Any:
         """Return the client with a valid token. Left to the library, each thread would ask for a token of its own."""
         from google.auth.exceptions import GoogleAuthError
         from google.auth.transport.requests import Request
 
         with self._lock.held(deadline):
-            self._sign_in.last_reply = None
+            self._login.last_reply = None
             try:
                 if self._client is None:
-                    self._request = Request(self._sign_in)
-                    self._sign_in.seconds = _PROBE_SECONDS
+                    self._request = Request(self._login)
+                    self._login.seconds = _PROBE_SECONDS
                     self._client = _new_client(self._request)
+                # The client has its own copy of a service account's credentials.
                 if not (credentials := self._client.transport._session.credentials).valid:
-                    self._sign_in.seconds = socket_timeout(deadline)
+                    self._login.seconds = socket_timeout(deadline)
                     credentials.refresh(self._request)
             except (GoogleAuthError, ValueError, OSError) as error:
-                failure = _sign_in_failure(error, self._sign_in.last_reply)
+                failure = _login_failure(error, self._login.last_reply)
                 if isinstance(failure, Denied):
                     self._client = None  # The file of credentials is read only once, and may have been replaced.
                 raise failure from None
             return self._client
 
 
-class _SignInSession(requests.Session):
+class _LoginSession(requests.Session):
     """Limits the time of each request for credentials, and keeps its reply, whose status the library's errors lack."""
 
     seconds: float = _PROBE_SECONDS
@@ -130,7 +131,7 @@ class _SignInSession(requests.Session):
 
     def __init__(self) -> None:
         super().__init__()
-        self.max_redirects = 0
+        _restrict(self)
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         self.last_reply, options["timeout"] = None, self.seconds
@@ -150,13 +151,19 @@ def _new_client(request: Any) -> Any:
         raise ValueError from None
     credentials = with_scopes_if_required(credentials, None, default_scopes=_SCOPES)  # type: ignore[no-untyped-call]
     client: Any = SecretManagerServiceClient(credentials=credentials, transport="rest")
-    # The library has no setting for redirects.
+    # The library has no setting for its sessions. The second one logs in again after a 401.
     session = client.transport._session
-    session.max_redirects = session._auth_request.session.max_redirects = 0
+    _restrict(session)
+    _restrict(session._auth_request.session)
     return client
 
 
-def _sign_in_failure(error: Exception, reply: requests.Response | None) -> SecretError:
+def _restrict(session: requests.Session) -> None:
+    session.max_redirects = 0
+    ignore_netrc(session)
+
+
+def _login_failure(error: Exception, reply: requests.Response | None) -> SecretError:
     from google.auth import exceptions
 
     if isinstance(error, exceptions.DefaultCredentialsError) and "credentials were not found" in str(error):
@@ -166,12 +173,12 @@ def _sign_in_failure(error: Exception, reply: requests.Response | None) -> Secre
     if isinstance(error, exceptions.DefaultCredentialsError | ValueError | OSError) and reply is None:
         return Denied("the file of Google credentials is missing or not valid", _CREDENTIALS_HINT)
     if reply is not None and is_transient(reply.status_code):
-        return http_failure(_SIGN_IN_SERVICE, reply.status_code, reply.headers)
+        return http_failure(_LOGIN_SERVICE, reply.status_code, reply.headers)
     if isinstance(error.__cause__, requests.TooManyRedirects):
-        return redirected(_SIGN_IN_SERVICE)
+        return redirected(_LOGIN_SERVICE)
     is_transport = any(isinstance(each, exceptions.TransportError) for each in (error, error.__cause__))
     if is_transport and reply is None:
-        return connection_failure(_SIGN_IN_SERVICE, error)
+        return connection_failure(_LOGIN_SERVICE, error)
     return Denied("Google gave no token for the credentials", f"They may have expired. {_CREDENTIALS_HINT}")
 
 
@@ -196,28 +203,14 @@ def _refusal(host: str, response: requests.Response) -> SecretError:
 
 
 def _reading(host: str, response: Any) -> Reading:
+    import google_crc32c
+
     if not response.name or "payload" not in response:
         raise http_failure(host, 200, {})
     payload = response.payload
-    if "data_crc32c" in payload and payload.data_crc32c != crc32c(payload.data):
+    if "data_crc32c" in payload and payload.data_crc32c != google_crc32c.value(payload.data):
         raise Transient("its checksum does not match, so it was damaged on the way", "Try again.")
     try:
         return Reading(payload.data.decode(), response.name.rpartition("/")[2])
     except UnicodeDecodeError:
-        raise SecretError("it is not UTF-8 text", "Store it as UTF-8, or as Base64 if it is binary.") from None
-
-
-def crc32c(data: bytes) -> int:
-    """Return the Castagnoli checksum of RFC 3720, which zlib lacks."""
-    table, remainder = _crc_table(), 0xFFFFFFFF
-    for byte in data:
-        remainder = table[(remainder ^ byte) & 0xFF] ^ (remainder >> 8)
-    return remainder ^ 0xFFFFFFFF
-
-
-@cache
-def _crc_table() -> list[int]:
-    table = list(range(256))
-    for _ in range(8):
-        table = [(entry >> 1) ^ (0x82F63B78 if entry & 1 else 0) for entry in table]
-    return table
+        raise NotText from None

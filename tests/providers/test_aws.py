@@ -13,6 +13,7 @@ import pytest
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem, Status
 from configsvc.providers import aws as provider
+from configsvc.providers import retries
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.registry import Providers
 from tests.support.aws import ACCOUNT, error
@@ -35,6 +36,7 @@ def stored(aws):
 @pytest.fixture(autouse=True)
 def relay(aws, monkeypatch):
     """This process reaches moto through a stand-in, whose answers a test may replace."""
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 0.05)
     with running_stand_in(aws.forward) as server:
         for name, text in (aws.environ | {"AWS_ENDPOINT_URL": server.address}).items():
             monkeypatch.setenv(name, text)
@@ -104,7 +106,7 @@ def test_a_binary_secret_must_be_text(aws):
     aws.secrets.create_secret(Name="keystore", SecretBinary=b"\xfe\xed" + CANARY.encode())
 
     assert value("aws", "pem") == "clé\n"
-    assert "it is binary" in read("aws", "keystore").message
+    assert read("aws", "keystore").code == "secret-not-text"
 
 
 def test_an_arn_selects_its_region_and_needs_no_default_one(aws, monkeypatch):
@@ -154,6 +156,10 @@ def test_an_arn_cannot_lead_out_of_the_machines_partition(relay, region):
 )
 def test_a_missing_secret_or_version(reference):
     assert read(*reference).code == "secret-missing"
+
+
+def test_a_number_is_no_version_of_a_secret():
+    assert "does not number versions" in read("aws", "prod/db", "1").hint
 
 
 def test_a_secret_that_is_scheduled_for_deletion(aws):
@@ -212,7 +218,7 @@ def test_a_temporary_failure_is_retried(aws, relay, reference, failures):
 
 
 def test_lasting_throttling_is_named_before_the_timeout(relay, monkeypatch):
-    monkeypatch.setattr(provider, "_REQUEST_SECONDS", 58)
+    monkeypatch.setattr(retries, "_LAST_ATTEMPT_SECONDS", 58)
     relay.answer = lambda request: error("ThrottlingException")
     problem = read(*BOTH[1])
 
@@ -227,6 +233,15 @@ def test_a_service_that_hangs_or_is_down_is_unreachable(relay, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
 
     assert (hung.code, read(*BOTH[0]).code) == ("secret-unreachable", "secret-unreachable")
+
+
+def test_a_tls_failure_is_not_retried(https_hosts, monkeypatch):
+    tunnels, serve = [], https_hosts.finish_request
+    monkeypatch.setattr(https_hosts, "finish_request", lambda *tunnel: (tunnels.append(tunnel), serve(*tunnel)))
+    monkeypatch.setenv("HTTPS_PROXY", https_hosts.address)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "https://aws.elsewhere.test")
+
+    assert ("AWS_CA_BUNDLE" in read(*BOTH[0]).hint, len(tunnels)) == (True, 1)
 
 
 def test_secrets_are_read_concurrently(aws, relay):
@@ -263,7 +278,8 @@ def test_unusable_credentials(relay, monkeypatch, tmp_path, settings, code, word
     ("name", "text", "words"),
     [
         ("AWS_PROFILE", "nope", "profile does not exist"),
-        ("AWS_REGION", "eu west", "region is not valid"),
+        ("AWS_CA_BUNDLE", "absent.pem", "AWS_CA_BUNDLE does not name"),
+        ("AWS_REGION", "eu west", "region is missing or not valid"),
         ("AWS_ENDPOINT_URL", "not a url", "settings are not valid"),
     ],
 )

@@ -177,7 +177,7 @@ def test_a_failed_probe_counts_only_if_the_chain_stopped_there(azure, monkeypatc
 def test_a_vault_cannot_ask_for_another_service_s_token(azure, monkeypatch):
     monkeypatch.setitem(azure.service.hosts.domains, ".vault.azure.test", lambda _: challenge("https://elsewhere.test"))
     assert "meant for another service" in azure.refusal("acme-other/db")
-    assert azure.service.sign_ins == azure.service.reads == []
+    assert azure.service.logins == azure.service.reads == []
 
 
 def test_a_vault_s_name_that_does_not_resolve_is_pointed_out(azure, monkeypatch):

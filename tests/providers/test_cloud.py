@@ -4,12 +4,14 @@ import logging
 import os
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
-from configsvc.providers.cloud import call_with_settings, using_library
+from configsvc.model.definitions import Reading, Reference
+from configsvc.providers.cloud import CloudStore, call_with_settings, using_library
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.secret_store import Denied, SecretError, Unreachable
+from configsvc.providers.secret_store import Denied, Missing, SecretError, Unreachable
 
 
 def seen(name):
@@ -56,6 +58,23 @@ def test_a_child_that_crashes_is_not_quoted():
 def test_a_child_is_ended_at_the_deadline():
     with pytest.raises(Unreachable, match=r"no answer within 0\.2 s"):
         call_with_settings(os.environ | {"AWS_PROFILE": "etl"}, Deadline(0.2), time.sleep, 3600)
+
+
+class Uneven(CloudStore):
+    def fetch(self, name, version, timeout):
+        if name == "missing":
+            raise Missing("it does not exist")
+        time.sleep(3600 if name == "slow" else 0)
+        return Reading(name)
+
+
+def test_a_slow_secret_in_a_child_fails_no_other():
+    references = [Reference("aws", name) for name in ("quick", "missing", "slow")]
+    found = Uneven(os.environ | {"AWS_PROFILE": "etl"}, Path()).read(references, Deadline(6), leases=False)
+    quick, missing, slow = map(found.get, references)
+
+    assert (missing.code, slow.code) == ("secret-missing", "secret-unreachable")
+    assert (quick.reveal(), "within 6 s" in slow.message) == ("quick", True)
 
 
 def test_a_missing_library_comes_with_the_command_that_installs_it():

@@ -5,17 +5,18 @@ import socket
 import sys
 import threading
 import time
+from base64 import b64encode
 
 import pytest
 
-from configsvc.providers import cloud_http
+from configsvc.providers import cloud_http, retries
 from configsvc.providers.deadline import WORKERS, Deadline
 from tests.support.cloud_reads import Reader, in_turn
 from tests.support.stand_in import HANG_UP, Answer
 from tests.support.workspaces import one_group
 
 NAME = "acme-prod/db"
-# Azure's library remembers each vault's challenge, and would sign in before it connects to one that it knows.
+# Azure's library remembers each vault's challenge, and would log in before it connects to one that it knows.
 NEVER_REACHED = "acme-unknown/db"
 SERVICES = {"azure": "key_vault", "gcp": "secret_manager"}
 ELSEWHERE = (("Location", "https://www.elsewhere.test/"),)
@@ -32,6 +33,7 @@ def cloud(request, monkeypatch):
 def waits(monkeypatch):
     recorded = []
     clock = type("Clock", (), {"sleep": recorded.append, "monotonic": lambda: time.monotonic() + sum(recorded)})
+    monkeypatch.setattr(retries, "time", clock)
     monkeypatch.setattr(cloud_http, "time", clock)
     return recorded
 
@@ -75,19 +77,19 @@ def test_reads_are_concurrent_and_share_one_token(cloud):
     cloud.service.on_read = wait_for_the_others
     for _ in range(2):
         assert [found.reveal() for found in cloud.read_all(names)] == [name.upper() for name in names]
-    assert len(cloud.service.sign_ins) == 1
+    assert len(cloud.service.logins) == 1
 
 
 def test_a_token_is_replaced_before_it_expires(cloud):
-    sign_in = cloud.service.answer_sign_in
+    login = cloud.service.answer_login
 
     def short_lived(request):
-        cloud.service.on_sign_in = in_turn()
-        return Answer(200, sign_in(request).body | {"expires_in": 30})
+        cloud.service.on_login = in_turn()
+        return Answer(200, login(request).body | {"expires_in": 30})
 
-    cloud.service.on_sign_in = short_lived
+    cloud.service.on_login = short_lived
     assert [cloud.value(NAME) for _ in range(3)] == ["value-canary"] * 3
-    assert len(cloud.service.sign_ins) == 2
+    assert len(cloud.service.logins) == 2
 
 
 @pytest.mark.parametrize("failure", [Answer(500), Answer(503, b"<html>"), HANG_UP], ids=["500", "503", "hang-up"])
@@ -121,7 +123,7 @@ def test_a_silent_service_is_unreachable(cloud):
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
-@pytest.mark.parametrize("step", ["on_read", "on_sign_in"])
+@pytest.mark.parametrize("step", ["on_read", "on_login"])
 def test_no_redirect_is_followed(cloud, step, status):
     setattr(cloud.service, step, lambda request: Answer(status, {}, ELSEWHERE))
     assert "redirect" in cloud.refusal(NAME)
@@ -143,28 +145,46 @@ def test_another_server_s_reply_is_neither_a_value_nor_a_missing_secret(cloud, r
 
 
 @pytest.mark.parametrize("failure", [Answer(429, {}), Answer(503, {}), HANG_UP], ids=["429", "503", "hang-up"])
-def test_a_failing_sign_in_service_is_unreachable(cloud, failure):
-    cloud.service.on_sign_in = lambda request: failure
+def test_a_failing_login_service_is_unreachable(cloud, failure):
+    cloud.service.on_login = lambda request: failure
     refusal = cloud.refusal(NAME, deadline=Deadline(3))
-    assert refusal.startswith("secret-unreachable") and "sign-in service" in refusal
+    assert refusal.startswith("secret-unreachable") and "login service" in refusal
 
 
-def test_signing_in_is_tried_again(cloud):
-    cloud.service.on_sign_in = in_turn(HANG_UP)
+def test_logging_in_is_tried_again(cloud):
+    cloud.service.on_login = in_turn(HANG_UP)
     assert cloud.value(NAME) == "value-canary"
 
 
 def test_refused_credentials_are_sent_once_for_all_secrets(cloud, monkeypatch):
-    monkeypatch.setattr(cloud_http, "RETRY_SECONDS", 60)
-    cloud.service.on_sign_in = lambda request: Answer(400, {"error": "invalid_grant"})
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 60)
+    cloud.service.on_login = lambda request: Answer(400, {"error": "invalid_grant"})
     assert {found.code for found in cloud.read_all([f"{NAME}{n}" for n in range(20)])} == {"secret-denied"}
-    assert len(cloud.service.sign_ins) == 1
+    assert len(cloud.service.logins) == 1
+
+
+def test_a_netrc_login_is_sent_to_nobody(cloud, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login ftp password netrc-canary")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    cloud.service.on_read = in_turn(Answer(401, {}))  # Google's library then logs in with a session of its own.
+    cloud.read(NAME)
+    sent = {request.headers["Authorization"] for request in cloud.service.hosts.requests}
+    assert f"Basic {b64encode(b'ftp:netrc-canary').decode()}" not in sent
+    assert cloud.value(NAME) == "value-canary"
 
 
 def test_an_untrusted_certificate_gets_no_request(cloud, monkeypatch):
     monkeypatch.delenv("REQUESTS_CA_BUNDLE")
     assert "is not trusted" in cloud.refusal(NEVER_REACHED)
     assert cloud.service.hosts.requests == []
+
+
+@pytest.mark.parametrize("text", [None, "canary"], ids=["no-file", "no-certificate"])
+def test_a_wrong_ca_bundle_is_named(cloud, monkeypatch, tmp_path, text):
+    if text:
+        (tmp_path / "ca.pem").write_text(text)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    assert cloud.refusal(NAME).startswith(f"secret-unreadable: Cannot read {cloud.kind}:{NAME}: REQUESTS_CA_BUNDLE")
 
 
 def test_a_proxy_that_is_down_is_named(cloud, monkeypatch):

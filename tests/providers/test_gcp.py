@@ -6,8 +6,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from configsvc.providers import cloud_http
-from configsvc.providers.gcp import crc32c
+from configsvc.providers import retries
 from tests.support.cloud_reads import Reader, in_turn
 from tests.support.gcp import CREDENTIALS, TOKEN, error, payload
 from tests.support.workspaces import codes, one_group, problems
@@ -89,13 +88,6 @@ def test_a_refusal_names_its_cause(gcp, reply, code, cause):
     assert refusal.startswith(code) and cause in refusal
 
 
-@pytest.mark.parametrize(
-    ("data", "checksum"), [(b"", 0), (bytes(32), 0x8A9136AA), (b"\xff" * 32, 0x62A8AB43), (b"123456789", 0xE3069283)]
-)
-def test_crc32c_has_the_published_values(data, checksum):
-    assert crc32c(data) == checksum
-
-
 @pytest.mark.parametrize("checksum", [0, 1])
 def test_a_damaged_value_is_read_again_and_never_delivered(gcp, checksum):
     damaged = payload(VERSION, b"damaged-canary", checksum)
@@ -113,7 +105,7 @@ def test_the_checksum_is_optional(gcp):
 @pytest.mark.parametrize("data", [b"canary\xff\x00", "canary".encode("utf-16")])
 def test_a_value_that_is_not_utf_8_is_refused(gcp, data):
     gcp.service.write(NAME, data)
-    assert "not UTF-8 text" in gcp.refusal(NAME)
+    assert gcp.refusal(NAME).startswith("secret-not-text")
 
 
 @pytest.mark.parametrize("text", [None, "canary", '{"type": "canary"}', '{"type": "service_account"}', '["canary"]'])
@@ -128,7 +120,7 @@ def test_revoked_credentials_are_denied_until_their_file_is_replaced(gcp, use_cr
     refusal = gcp.refusal(NAME)
     assert refusal.startswith("secret-denied") and "gave no token" in refusal
     use_credentials(json.dumps(CREDENTIALS))
-    time.sleep(cloud_http.RETRY_SECONDS)
+    time.sleep(retries.RETRY_SECONDS)
     assert gcp.value(NAME) == "value-canary"
 
 
@@ -151,4 +143,4 @@ def test_a_service_account_s_key_signs_its_own_token(gcp, use_credentials):
     assert gcp.value(NAME) == "signed"
     token = gcp.service.reads[0].headers["Authorization"].removeprefix("Bearer ")
     assert jwt.decode(token, key.public_key(), ["RS256"], {"verify_aud": False})["iss"] == "runner@google.test"
-    assert gcp.service.sign_ins == []
+    assert gcp.service.logins == []

@@ -10,7 +10,7 @@ from tests.support.stand_in import Answer
 
 CLIENT_SECRET = "azure-client-secret-canary"
 TOKEN = "azure-token-canary"
-# For any tenant but this one, MSAL would ask Microsoft whether it knows the sign-in host.
+# For any tenant but this one, MSAL would ask Microsoft whether it knows the login host.
 _AUTHORITY = "https://login.azure.test/adfs"
 
 
@@ -69,11 +69,11 @@ class KeyVault(Service):
             200, {"value": text, "id": f"https://{host}/secrets/{secret}/{version}", "attributes": attributes}
         )
 
-    def answer_sign_in(self, request):
+    def answer_login(self, request):
         if request.method == "GET":
             endpoints = {"authorization_endpoint": f"{_AUTHORITY}/authorize", "token_endpoint": f"{_AUTHORITY}/token"}
             return Answer(200, endpoints | {"issuer": _AUTHORITY})
-        if replaced := self.on_sign_in(request):
+        if replaced := self.on_login(request):
             return replaced
         if parse_qs(request.body.decode()).get("client_secret") != [CLIENT_SECRET]:
             return Answer(401, {"error": "invalid_client", "error_description": "AADSTS7000215: reply-text-canary"})

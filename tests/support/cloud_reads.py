@@ -5,7 +5,7 @@ from pathlib import Path
 
 from configsvc.model.definitions import Reference
 from configsvc.model.problems import Problem
-from configsvc.providers import cloud_http
+from configsvc.providers import retries
 from configsvc.providers.registry import Providers
 
 
@@ -16,7 +16,7 @@ class Reader:
         service.reset()
         for name, text in service.environ.items():
             monkeypatch.setenv(name, text)
-        monkeypatch.setattr(cloud_http, "RETRY_SECONDS", 0.01)
+        monkeypatch.setattr(retries, "RETRY_SECONDS", 0.01)
         self.kind, self.service, self.providers = kind, service, Providers(os.environ, Path(), 60)
 
     def read_all(self, targets, version=None, deadline=None):

@@ -74,8 +74,8 @@ class SecretManager(Service):
             return error(400, "FAILED_PRECONDITION", f"Secret Version [{name}] is in {state} state.")
         return payload(name, data, _checksum(data))
 
-    def answer_sign_in(self, request):
-        if replaced := self.on_sign_in(request):
+    def answer_login(self, request):
+        if replaced := self.on_login(request):
             return replaced
         if parse_qs(request.body.decode()).get("refresh_token") != [REFRESH_TOKEN]:
             return Answer(400, {"error": "invalid_grant", "error_description": "reply-text-canary"})

@@ -48,16 +48,16 @@ class HttpsHosts(StandIn):
 
 
 class Service:
-    """A stand-in for a store and its sign-in service. A test may replace the reply of either with a function."""
+    """A stand-in for a store and its login service. A test may replace the reply of either with a function."""
 
-    def __init__(self, hosts, store_domain, sign_in_domain):
-        self.hosts, self._store_domain, self._sign_in_domain = hosts, store_domain, sign_in_domain
-        hosts.domains |= {store_domain: self.answer, sign_in_domain: self.answer_sign_in}
+    def __init__(self, hosts, store_domain, login_domain):
+        self.hosts, self._store_domain, self._login_domain = hosts, store_domain, login_domain
+        hosts.domains |= {store_domain: self.answer, login_domain: self.answer_login}
         self.reset()
 
     def reset(self):
         self.secrets = {}
-        self.on_read = self.on_sign_in = lambda request: None
+        self.on_read = self.on_login = lambda request: None
         self.hosts.requests.clear()
 
     @property
@@ -65,8 +65,8 @@ class Service:
         return [request for request in self.hosts.sent_to(self._store_domain) if "Authorization" in request.headers]
 
     @property
-    def sign_ins(self):
-        return [request for request in self.hosts.sent_to(self._sign_in_domain) if request.method == "POST"]
+    def logins(self):
+        return [request for request in self.hosts.sent_to(self._login_domain) if request.method == "POST"]
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,7 @@ a `Reply` or raises `Failure`, because hvac's exceptions quote the response body
 """
 
 import json
-import random
 import ssl
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from http.cookiejar import DefaultCookiePolicy
@@ -26,17 +24,14 @@ from configsvc.model import limits
 from configsvc.model.numbers import exact
 from configsvc.model.problems import BadValue, Status
 from configsvc.providers.deadline import Deadline
+from configsvc.providers.retries import RETRIES, wait_to_retry
 from configsvc.providers.vault.errors import Failure, Reply, outage, timed_out
 from configsvc.providers.vault.settings import Settings, Variables, origin, read_settings, tls_context
 
-_RETRIES = 2
-RETRY_SECONDS = 1.0
-"""As in Vault's own client, the nth retry waits n times this long, plus up to 50% of jitter."""
 _MAX_REDIRECTS = 3
 _REPLY_BYTES = 8 * limits.MIB
 _IDLE_CONNECTIONS = 32
 
-_LAST_ATTEMPT_SECONDS = 0.5
 _NEVER_CONNECTED = "vault-unreachable"
 _REPLY_LOST = "vault-reply-lost"
 
@@ -133,13 +128,8 @@ class _Adapter(RawAdapter):
         """Wait before the next attempt, or return False if there should be none."""
         allowed = self._settings.max_retries
         if allowed is None and not is_rate_limited:
-            allowed = _RETRIES
-        # An attempt that the deadline cuts short would report a timeout in place of the cause.
-        longest = self._deadline.remaining() - _LAST_ATTEMPT_SECONDS
-        if (allowed is not None and attempt >= allowed) or longest <= at_least:
-            return False
-        time.sleep(min(longest, max(at_least, RETRY_SECONDS * (attempt + 1) * random.uniform(1, 1.5))))
-        return True
+            allowed = RETRIES
+        return wait_to_retry(self._deadline, attempt, allowed, at_least)
 
     def _follow_redirects(self, method: str, url: str, options: dict[str, Any]) -> tuple[Reply, float]:
         """Return the final reply and its Retry-After in seconds."""

@@ -6,12 +6,14 @@ Vault would also revoke the database credentials that it read. `auth_methods.py`
 methods and a configured token.
 """
 
+import hashlib
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any
 
 from configsvc.model.problems import Status
 from configsvc.model.vault_logins import needs_cache
@@ -38,8 +40,8 @@ _LONGEST_RETRY_SECONDS = 60
 _REFUSED = "vault-login-refused"
 _BACKEND_DOWN = ("error connecting to host", "error making request")
 """Vault says this, with the status of a refusal, if it cannot reach the LDAP server or STS."""
-_UNANSWERED_ATTEMPTS = 2
-"""How often an unproven password is sent without an answer. Some directories lock an account at the third mistake."""
+_UNANSWERED_SECONDS = 60
+"""The wait after a second attempt with an unproven password gets no answer. Each further one doubles it."""
 
 
 class Use(Enum):
@@ -102,15 +104,8 @@ class Token:
         return Failure("vault-token-uses", message, hint, Status.DENIED)
 
 
-@dataclass(frozen=True)
-class _RefusedLogin:
-    credentials: Credentials = field(repr=False)
-    until: float
-    failure: Failure
-
-
-SharedLogin = Token | _RefusedLogin | None
-"""The outcome of one process's login, from which other processes can start."""
+SharedLogin = Token | dict[str, Any] | None
+"""The token or the refusal from one process's login, from which other processes can start."""
 
 
 def has_use_limit(shared: SharedLogin) -> bool:
@@ -131,7 +126,7 @@ class Login:
         self._lock = threading.Lock()
         self._counting = threading.Lock()
         self._token = shared if isinstance(shared, Token) else None
-        self._refused = shared if isinstance(shared, _RefusedLogin) else None
+        self._last_login = shared if isinstance(shared, dict) else {}
 
     def token(self, budget: Budget, use: Use) -> Token:
         """Return the token for one request, and count that use."""
@@ -167,7 +162,7 @@ class Login:
             return None
         with suppress(Failure):
             return self.keep_alive(budget)
-        return self._refused
+        return self._last_login
 
     def unwrap(self, budget: Budget) -> None:
         """Unwrap the secret ID, if it is wrapped, without logging in."""
@@ -221,24 +216,9 @@ class Login:
             raise
 
     def _log_in(self, role: Role, budget: Budget, use: Use) -> Token:
-        credentials, now = role.method.credentials(role, budget), self._clock()
-        if needs_cache(self._variables.environ):
-            return self._log_in_together(role, credentials, budget, use)
-        if self._refused and self._refused.credentials == credentials and now < self._refused.until:
-            raise self._refused.failure.copy()
-        try:
-            return self._send_login(role, credentials, budget)
-        except Failure as failure:
-            if failure.problem.code == _REFUSED:
-                self._refused = _RefusedLogin(credentials, now + role.method.refusal_seconds, failure.copy())
-            raise
-
-    def _log_in_together(self, role: Role, credentials: Credentials, budget: Budget, use: Use) -> Token:
-        """Take turns with the other clients that have these credentials, and share the token or the refusal."""
-        from configsvc.providers.vault.login_cache import LoginCache
-
-        cache = LoginCache(self._variables, self._transport.settings)
-        with cache.entry(budget.deadline, role.mount, credentials) as entry:
+        """Log in, unless an earlier login with these credentials left a fresh token or a refusal that still stands."""
+        credentials = role.method.credentials(role, budget)
+        with self._earlier_login(role, credentials, budget) as entry:
             if entry.get("token") not in (None, self._token and self._token.text):
                 self._look_up(other := Token(entry["token"], f"the {role.method.name} login"), budget)
                 if other.max_uses == 0:
@@ -248,20 +228,42 @@ class Login:
             if self._clock() < entry.get("until", -math.inf):
                 code, message, hint, status = entry["failure"]
                 raise Failure(code, message, hint, Status(status))
+            if "unanswered" in entry and "token" not in entry:
+                self._check_vault_answers(budget)
             try:
                 token = self._send_login(role, credentials, budget)
             except Failure as failure:
-                until, problem = self._clock() + role.method.refusal_seconds, failure.problem
+                seconds, problem = role.method.refusal_seconds, failure.problem
                 if problem.code == _REFUSED:
-                    entry.update(until=until, failure=failure.args)
+                    entry.update(until=self._clock() + seconds, failure=failure.args)
                 elif role.method.has_password and "token" not in entry and failure.may_have_been_processed:
-                    entry["unanswered"] = entry.get("unanswered", 0) + 1
-                    if entry["unanswered"] >= _UNANSWERED_ATTEMPTS:
-                        hint = "The password may be wrong, so it is not sent again for 16 minutes or until a restart."
-                        entry.update(until=until, failure=(problem.code, problem.message, hint, problem.status))
+                    entry["unanswered"] = count = entry.get("unanswered", 0) + 1
+                    if count > 1:
+                        seconds = min(seconds, _UNANSWERED_SECONDS * 2 ** (count - 2))
+                        hint = f"The password may be wrong, so ctx waits {seconds:g} s before it sends it again."
+                        waiting = problem.code, problem.message, hint, problem.status
+                        entry.update(until=self._clock() + seconds, failure=waiting)
                 raise
             entry["token"] = None if token.max_uses else token.text  # Processes cannot count uses together.
             return token
+
+    def _earlier_login(
+        self, role: Role, credentials: Credentials, budget: Budget
+    ) -> AbstractContextManager[dict[str, Any]]:
+        """Give the outcome of the last login with these credentials, by any client that has to share it."""
+        if needs_cache(self._variables.environ):
+            from configsvc.providers.vault.login_cache import LoginCache
+
+            return LoginCache(self._variables, self._transport.settings).entry(budget.deadline, role.mount, credentials)
+        digest = hashlib.sha256(ascii(credentials).encode()).digest()
+        if self._last_login.get("credentials") != digest:
+            self._last_login = {"credentials": digest}
+        return nullcontext(self._last_login)
+
+    def _check_vault_answers(self, budget: Budget) -> None:
+        """Raise Failure during an outage, so that it uses up none of the attempts with a password."""
+        if (reply := self._transport.send(budget, lambda vault: vault.read(MOUNTS_API))).is_transient:
+            raise unexpected(reply, "preparing to log in")
 
     def _send_login(self, role: Role, credentials: Credentials, budget: Budget) -> Token:
         method, now = role.method, self._clock()

@@ -221,8 +221,9 @@ _METHODS = {
         "JWT",
         _jwt_credentials,
         _jwt_login,
-        "Check CTX_VAULT_JWT_ROLE and CTX_VAULT_JWT_MOUNT, that the JWT has not expired, and that the role accepts "
-        "its audience and claims. In GitHub Actions, CTX_VAULT_JWT_AUDIENCE sets the audience.",
+        "Check CTX_VAULT_JWT_ROLE and CTX_VAULT_JWT_MOUNT, that the JWT has not expired and is already valid by "
+        "Vault's clock, and that the role accepts its audience and claims. "
+        "In GitHub Actions, CTX_VAULT_JWT_AUDIENCE sets the audience.",
     ),
     "cert": Method(
         "certificate",

@@ -6,10 +6,13 @@ botocore signs it, because hvac's `iam_login` signs for the global endpoint what
 import json
 import re
 from base64 import b64encode
+from functools import partial
 from urllib.parse import urlsplit
 
 from configsvc.model.problems import Status
-from configsvc.providers.cloud import call_with_settings, using_library
+from configsvc.providers.aws import new_session
+from configsvc.providers.aws_errors import using_boto3
+from configsvc.providers.cloud import call_with_settings, retrying
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.secret_store import Denied, SecretError, Unreachable
 from configsvc.providers.vault.errors import Failure, bad_setting
@@ -28,12 +31,13 @@ def signed_request(variables: Variables, deadline: Deadline) -> dict[str, str]:
         headers["X-Vault-AWS-IAM-Server-ID"] = server_id
 
     def sign(url: str) -> dict[str, str]:
-        return call_with_settings(variables.environ, deadline, _sign, url, region, headers)
+        attempt = partial(_sign, url, region, headers)
+        return call_with_settings(variables.environ, deadline, retrying, attempt, deadline.remaining())
 
     try:
         signed = deadline.run_each(sign, [url]).get(url)
         if signed is None:
-            raise Unreachable(f"boto3 found no credentials within {deadline.seconds:g} s", "Allow more time.")
+            raise Unreachable(f"boto3 found no credentials within {deadline.seconds:g} s", "Raise --timeout.")
     except SecretError as error:
         raise _failure(error) from None
     fields = {"url": url, "body": _BODY, "headers": json.dumps({name: [value] for name, value in signed.items()})}
@@ -52,24 +56,15 @@ def _region_and_endpoint(variables: Variables) -> tuple[str, str]:
     return region or "us-east-1", f"{url}/"
 
 
-def _sign(url: str, region: str, headers: dict[str, str]) -> dict[str, str]:
-    with using_library("aws", "boto3"):
-        import boto3
-        from botocore import exceptions
+def _sign(url: str, region: str, headers: dict[str, str], deadline: Deadline) -> dict[str, str]:
+    with using_boto3():
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
-        request = AWSRequest("POST", url, headers, _BODY)
-        try:
-            if credentials := boto3.Session().get_credentials():
-                SigV4Auth(credentials.get_frozen_credentials(), "sts", region).add_auth(request)
-                return dict(request.headers.items())
-            cause = "boto3 found no credentials"
-        except Exception as error:  # Its text may quote a credential, and a credential_process can cause any type.
-            cause = f"boto3 failed to get credentials with {type(error).__name__}"
-            if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
-                raise Unreachable(cause, "Check the network.") from None
-        raise Denied(cause, "Check that `aws sts get-caller-identity` works with the same OS variables.")
+        request, credentials = AWSRequest("POST", url, headers, _BODY), new_session(deadline).get_credentials()
+        # Without credentials, this raises NoCredentialsError.
+        SigV4Auth(credentials and credentials.get_frozen_credentials(), "sts", region).add_auth(request)
+        return dict(request.headers.items())
 
 
 def _failure(error: SecretError) -> Failure:

@@ -87,7 +87,7 @@ def bad_setting(message: str, hint: str) -> Failure:
 
 
 def timed_out(address: str, seconds: float) -> Failure:
-    hint = "Check VAULT_ADDR and the network, or allow more time."
+    hint = "Check VAULT_ADDR and the network, or raise --timeout."
     return Failure(
         "vault-timeout", f"Vault at {address} did not answer within {seconds:g} s.", hint, Status.UNREACHABLE
     )

@@ -24,7 +24,7 @@ def _check_origin(transport: Transport, budget: Budget, mount: str, token: str) 
     """Refuse a token that AppRole did not create, since someone may have read the secret ID and wrapped it again."""
     reply = transport.send(budget, lambda vault: vault.write_data("sys/wrapping/lookup", data={"token": token}))
     if reply.is_refusal:
-        raise _spent()
+        raise _token_unusable()
     if reply.status != 200 or not isinstance(path := reply.get("data", "creation_path"), str):
         raise unexpected(reply, "looking up the wrapping token")
     if not re.fullmatch(f"auth/{re.escape(mount)}/role/[^/]+/(custom-)?secret-id/?", path):
@@ -40,7 +40,7 @@ def _unwrap(transport: Transport, budget: Budget, token: str) -> str:
         reply = transport.send(budget, lambda vault: vault.sys.unwrap(), lambda: token, once=True)
         if reply.status == 200 and isinstance(found := reply.get("data", "secret_id"), str) and found:
             return found
-        raise _spent() if reply.is_refusal else unexpected(reply, "unwrapping the secret ID")
+        raise _token_unusable() if reply.is_refusal else unexpected(reply, "unwrapping the secret ID")
     except Failure as failure:
         if not failure.may_have_been_processed:
             raise
@@ -48,7 +48,7 @@ def _unwrap(transport: Transport, budget: Budget, token: str) -> str:
         raise Failure(failure.problem.code, failure.problem.message, hint, Status.UNREACHABLE) from None
 
 
-def _spent() -> Failure:
+def _token_unusable() -> Failure:
     message = "The wrapping token is wrong, has expired or was already unwrapped."
     hint = (
         "Each ctx command and each start of a server needs a new one. "

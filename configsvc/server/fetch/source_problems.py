@@ -5,10 +5,10 @@ import logging
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.model.references import SEALED
-from configsvc.providers.cloud import NoExtra
+from configsvc.providers.cloud import MissingExtra
 from configsvc.providers.leases import GONE
 from configsvc.providers.sealed import Damaged
-from configsvc.providers.secret_store import Deleted, Denied, Missing, SecretError, Unreachable
+from configsvc.providers.secret_store import Deleted, Denied, Missing, NotText, SecretError, Unreachable
 from configsvc.providers.vault.secrets import SecretPath
 from configsvc.server.http.replies import RETRY, unavailable
 from configsvc.server.logs import log
@@ -19,7 +19,7 @@ _SECRET_ERRORS = {
         *("secret-missing", "secret-deleted", "secret-destroyed", "version-missing", "role-missing"),
         *("not-versioned", "unsupported"),
     )
-} | {Missing.code, Deleted.code, Damaged.code, "limit"}
+} | {Missing.code, Deleted.code, NotText.code, Damaged.code, "limit"}
 """The errors that concern the secret itself. Any other is the server's, and its message may reveal its settings."""
 _CAUSES = {
     "vault-sealed": "Vault is sealed",
@@ -35,7 +35,7 @@ _CAUSES = {
     "vault-wrapping-token": "its wrapped secret ID cannot be unwrapped",
     Denied.code: "it has no credentials for the store, or the store denies access",
     Unreachable.code: "the store does not answer, fails or throttles",
-    NoExtra.code: "the extra with the store's library is not installed there",
+    MissingExtra.code: "the extra with the store's library is not installed there",
     "broken-plugin": "its plug-in is broken",
 }
 _PERMANENT_ERROR_HINTS = {
@@ -46,7 +46,7 @@ _PERMANENT_ERROR_HINTS = {
     "vault-mount-denied": "Check the mount's name, and the server's Vault policy.",
     "vault-wrapping-token": "Give the server a new wrapping token. The server's log has the cause.",
     Denied.code: "Give the server access, or remove the allowance. The server's log has the details.",
-    NoExtra.code: "Run the command in the server's log, or remove the allowance.",
+    MissingExtra.code: "Run the command in the server's log, or remove the allowance.",
     "broken-plugin": "The server's log has the cause.",
     SecretError.code: "The server's log has the cause.",
 }

@@ -13,7 +13,7 @@ from tests.support.stand_in import forward, running_stand_in
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("configsvc.providers.vault.adapter.RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("configsvc.providers.retries.RETRY_SECONDS", 0.05)
 
 
 @pytest.fixture

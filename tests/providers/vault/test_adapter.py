@@ -106,7 +106,7 @@ def test_transient_error_is_retried(stand_in, answers):
 def test_election_of_three_seconds_is_waited_out(vault, postgres, app, stand_in, monkeypatch, status, during):
     waits = []
     monkeypatch.undo()
-    monkeypatch.setattr("configsvc.providers.vault.adapter.time", SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr("configsvc.providers.retries.time", SimpleNamespace(sleep=waits.append))
 
     def answer(request):
         if during in request.path and sum(waits) < 3:

@@ -113,6 +113,14 @@ def test_wrong_secret_id_does_not_lock_the_role(vault, app, relay, tmp_path, lon
     assert server.read(f"{app}#password") == PASSWORD
 
 
+def test_servers_workers_do_not_repeat_its_refused_login(vault, app, relay, served):
+    fetch = served(
+        vault.approle(app) | {"VAULT_ADDR": relay.address, "VAULT_SECRET_ID": "wrong", "CTX_SERVER_WORKERS": "2"}
+    )
+    assert all("vault-login-refused" in fetch() for _ in range(8))
+    assert relay.count("login") == 1
+
+
 def test_role_renews_its_token_and_does_not_log_in_again(vault, app, relay, long_lived):
     server = long_lived(vault.approle(app, token_ttl=1000, secret_id_num_uses=1) | {"VAULT_ADDR": relay.address})
     for server.now, renewals in ((0, 0), (300, 0), (600, 1), (700, 1), (1500, 2)):

@@ -14,7 +14,7 @@ from tests.support.processes import free_port, wait_until
 from tests.support.references import PASSWORD, read
 from tests.support.servers import CANARY
 from tests.support.slapd import BASE, running_slapd
-from tests.support.stand_in import HANG_UP, Answer
+from tests.support.stand_in import HANG_UP, Answer, forward
 from tests.support.trees import FILES, lines, run
 
 KEY = ec.generate_private_key(ec.SECP256R1())
@@ -146,10 +146,25 @@ def test_wrong_password_is_not_repeated_by_a_programs_next_client(app, user, rel
 @pytest.mark.parametrize(
     "answer", [HANG_UP, Answer(502), Answer(500, {"errors": ["failed"]})], ids=["lost", "502", "500"]
 )
-def test_password_without_an_answer_is_sent_only_twice(app, user, relay, answer):
-    relay.answer = lambda _: answer
-    for attempts in (1, 2, 2):
-        assert (read(user, f"{app}#password").status, relay.count("login")) == (Status.UNREACHABLE, attempts)
+def test_password_without_an_answer_is_sent_less_and_less_often(vault, app, user, relay, long_lived, answer):
+    relay.answer = lambda request: answer if "login" in request.path else forward(request, vault.address)
+    client = long_lived(user)
+    for client.now, attempts in ((0, 1), (0, 2), (59, 2), (60, 3), (179, 3), (180, 4)):
+        assert (client.read(f"{app}#password").status, relay.count("login")) == (Status.UNREACHABLE, attempts)
+
+
+@pytest.mark.parametrize("answer", [HANG_UP, Answer(502)], ids=["lost", "502"])
+def test_password_is_sent_as_soon_as_an_outage_ends(app, user, relay, answer):
+    working, relay.answer = relay.answer, lambda _: answer
+    assert {read(user, f"{app}#password").status for _ in range(4)} == {Status.UNREACHABLE}
+    relay.answer = working
+    assert (read(user, f"{app}#password"), relay.count("login")) == (PASSWORD, 2)
+
+
+def test_login_that_had_no_time_to_be_sent_delays_no_other(app, user, relay, long_lived):
+    client = long_lived(user)
+    assert {client.secrets.keep_alive(0).code for _ in range(4)} == {"vault-timeout"}
+    assert (client.read(f"{app}#password"), relay.count("login")) == (PASSWORD, 1)
 
 
 @pytest.mark.parametrize("user", ["ldap"], indirect=True)

@@ -102,7 +102,30 @@ def test_wrong_setting_is_named(app, sts, keys, name, value, code):
 def test_incomplete_keys_and_a_missing_extra(app, sts, keys, monkeypatch):
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     problem = read(os.environ | sts.environ, f"{app}#password")
-    assert (problem.status, "PartialCredentialsError" in problem.message) == (Status.DENIED, True)
+    assert (problem.status, "are incomplete" in problem.message) == (Status.DENIED, True)
     monkeypatch.setitem(sys.modules, "boto3", None)
     problem = read(os.environ | sts.environ, f"{app}#password")
     assert ("boto3 is not installed" in problem.message, "Run: " in problem.hint) == (True, True)
+
+
+ROLE = "role_arn = arn:aws:iam::123456789012:role/etl\nsource_profile = own\n"
+SSO = "sso_start_url = https://sso.test\nsso_region = eu-west-1\nsso_account_id = 1\nsso_role_name = etl\n"
+
+
+@pytest.mark.parametrize(
+    ("profile", "status", "outcome", "words"),
+    [
+        pytest.param(f"{ROLE}mfa_serial = m\n", 403, Status.DENIED, "asks for an MFA code", id="MFA"),
+        pytest.param(SSO, 403, Status.DENIED, "aws sso login", id="no-single-sign-on"),
+        pytest.param(ROLE, 403, Status.DENIED, "trust policy", id="role-refused"),
+        pytest.param(ROLE, 503, Status.UNREACHABLE, "AWS failed", id="STS-down"),
+    ],
+)
+def test_credentials_fail_as_for_a_secret_in_aws(app, sts, monkeypatch, tmp_path, profile, status, outcome, words):
+    own = "[profile own]\naws_access_key_id = AKID\naws_secret_access_key = key\n"
+    (tmp_path / "config").write_text(f"[default]\nregion = eu-west-1\n{profile}{own}")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", sts.address)
+    sts.answer = lambda request: Answer(status, b"<ErrorResponse><Error><Code>Failed</Code></Error></ErrorResponse>")
+    problem = read(os.environ | sts.environ, f"{app}#password")
+    assert (problem.status, words in problem.message + problem.hint) == (outcome, True)

@@ -128,6 +128,12 @@ def test_a_missing_or_deleted_secret_or_key_is_a_problem_of_the_context(server, 
     assert folder.run(*EXPORT, env=misspelt.environ).status == 1
 
 
+def test_a_secret_that_is_not_text_is_a_problem_of_the_context(server, aws, name):
+    aws.secrets.create_secret(Name=f"{name}-binary", SecretBinary=b"\xfe\xed")
+
+    assert refusal(using(server, f"{name}-binary").request("GET", LOAD)) == (422, "secret-not-text")
+
+
 @pytest.mark.parametrize(("fault", "code"), [("denied", "secret-denied"), ("down", "secret-unreachable")])
 def test_a_failing_store_is_the_servers_failure_and_no_stale_value_hides_it(server, relay, name, folder, fault, code):
     project = using(server, name)
@@ -153,7 +159,7 @@ def test_a_server_without_the_extra_says_so_and_a_runner_needs_none(serving, ser
         reply = using(bare, name).request("GET", LOAD)
         assert "boto3 is not installed" in bare.log.read_text()
 
-    assert refusal(reply) == (503, "secret-no-extra")
+    assert refusal(reply) == (503, "secret-missing-extra")
     assert "extra" in reply.json()["detail"]
     assert sys.prefix not in reply.text
     assert folder.spawn(*EXPORT, env=using(server, name).environ | without).json["password"] == CANARY
