@@ -1,5 +1,6 @@
 """Show the result of `ctx secret list` as a table that fits a screen, or as JSON."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -70,12 +71,20 @@ def _row(secret: Secret, values: list[SecretValue], unfold: bool) -> _Row:
     if len(values) > 1:
         names = {"job": {value.owner.job for value in values}, "customer": {value.owner.customer for value in values}}
         owner = ", ".join(counted(len(found), noun) for noun, found in names.items() if None not in found)
-        kept_in = kept_in if all(_kept_in(secret, value) == kept_in for value in values) else f"{_kind(first)}:..."
+        kept_in = kept_in if all(_kept_in(secret, value) == kept_in for value in values) else _kinds_of(values)
         jobs = sorted({job for value in values for job in value.jobs}) if first.owner.job else jobs
     # Every job for every customer would be more text than anyone can use.
     limit = None if unfold and not first.owner.customer else _MAX_JOBS
     is_fine = not first.is_missing and not errors(first.problems)
     return _Row(secret.variable.key, owner, kept_in, first.status or "", listed(jobs, limit) or "none", not is_fine)
+
+
+def _kinds_of(values: list[SecretValue]) -> str:
+    """Say where values of one kind are kept, with `...` for each reference's target."""
+    if (kind := _kind(values[0])) != "computed":
+        return f"{kind}:..."
+    sources = {re.sub(":.*", ":...", source) for value in values for source in _sources(value)}
+    return f"computed from {listed(sorted(sources), _MAX_ALIKE) or 'text'}"
 
 
 def _kind(value: SecretValue) -> str:

@@ -12,6 +12,7 @@ from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Literal, OnceSecret, Reading, Reference, reads_secret
 from configsvc.model.problems import Problem, Status, errors, refuse_errors
+from configsvc.model.references import SEALED
 from configsvc.model.variables import JOB, Variable, applies, group_of
 from configsvc.providers.registry import Providers
 from configsvc.resolve.dependencies import DependencyIndex, links_of
@@ -20,8 +21,13 @@ from configsvc.resolve.plan import CUSTOMER_NEEDED, Entry, Plan, Selection, comp
 from configsvc.resolve.select import plan_for, selected_variables
 
 _FAILURES = {Status.DENIED: "denied", Status.UNREACHABLE: "unreachable"}
-_ABSENT = ("-missing", "-unset", "-deleted", "-destroyed")
-"""The endings of the problem codes which say that what a reference names is not there."""
+_ABSENT = {
+    ("secret-key-missing", "vault-field-missing"): "wrong #KEY",
+    ("vault-secret-deleted", "vault-secret-destroyed"): "deleted",
+    ("secret-deleted",): "deleted or disabled",
+    ("-missing", "-unset"): "missing",
+}
+"""The status for each ending of a problem code which says that what a reference names is not there."""
 
 
 class SecretValue(NamedTuple):
@@ -34,7 +40,7 @@ class SecretValue(NamedTuple):
     is_missing: bool
     """Whether it has no value although it needs one."""
     status: str | None = None
-    """The result of reading it: ok, missing, invalid, denied, unreachable, unreadable or not checked."""
+    """The result of reading it: ok, not checked, or the kind of failure, such as missing or denied."""
     problems: tuple[Problem, ...] = ()
 
 
@@ -181,9 +187,13 @@ def _checked(value: SecretValue, key: str, plan: Plan, readings: Mapping[Referen
     """Add the result of evaluating a value as a runner would."""
     evaluation = evaluate(plan._replace(readings=readings), Stage.VALIDATION)
     if failures := errors(evaluation.problems):
-        if value.is_missing or failures[0].code.endswith(_ABSENT):
-            status = "missing"
-        elif any(isinstance(readings.get(reference), Problem) for reference in unread_references(plan, [key])):
+        absent = [status for endings, status in _ABSENT.items() if failures[0].code.endswith(endings)]
+        unread = {r.kind for r in unread_references(plan, [key]) if isinstance(readings.get(r), Problem)}
+        if value.is_missing or absent:
+            status = "missing" if value.is_missing else absent[0]
+        elif unread == {SEALED.name} and failures[0].status is Status.DENIED:
+            status = "no private key"
+        elif unread:
             status = _FAILURES.get(failures[0].status, "unreadable")
         else:
             status = "invalid"

@@ -1,10 +1,12 @@
 """`ctx secret list`."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from configsvc.commands.secret import list as listing
+from configsvc.model.problems import Problem
 from tests.support.workspaces import one_group, snapshot
 
 SECRET = "canary-Zq8"
@@ -122,7 +124,34 @@ def test_a_sealed_value_is_listed_by_its_id_even_while_it_waits_to_be_resealed(k
     keyed.keygen("new", "--env", "Dev")
 
     assert re.fullmatch("sealed:[0-9a-f]{12}", table(listed(keyed))[0][1])
-    assert [table(listed(keyed, "--live", env=keyed.holding(key)))[0][2] for key in ("Dev", "new")] == ["ok", "denied"]
+    assert [table(listed(keyed, "--live", env=keyed.holding(key)))[0][2] for key in ("Dev", "new")] == [
+        "ok",
+        "no private key",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("secret-missing", "missing"),
+        ("secret-deleted", "deleted or disabled"),
+        ("vault-secret-destroyed", "deleted"),
+        ("secret-key-missing", "wrong #KEY"),
+        ("vault-field-missing", "wrong #KEY"),
+    ],
+)
+def test_live_says_in_what_way_a_secret_is_absent(code, status):
+    files = one_group("s: {secret: true}", "s: {aws: prod/hr#password}")
+    providers = SimpleNamespace(read=lambda wanted, leases: dict.fromkeys(wanted, Problem(code, "Cannot read it.")))
+
+    assert listing.list_secrets(snapshot(files), "Dev", providers)[0].values[0].status == status
+
+
+def test_a_row_for_many_computed_values_says_where_their_inputs_are_kept(folder):
+    files = {f"environments/Dev/customers/c{at}.yaml": f'g.s: {{template: "${{env:C{at}}}"}}' for at in range(4)}
+    result = listed(folder.write(one_group("s: {secret: true, per_customer: true}", "") | files))
+
+    assert table(result)[0][1:3] == ["4 customers", "computed from env:..."]
 
 
 def test_live_creates_no_credentials():
