@@ -5,6 +5,7 @@ import pytest
 from configsvc.model.definitions import MASK
 from configsvc.model.revisions import Authorship
 from tests.server.web.test_groups_jobs_and_values import User, words
+from tests.support.sign_in import signed_in
 
 SCHEMA, VALUES = "schemas/db.yaml", "environments/Prod/db.yaml"
 JOB, ACME = "environments/Prod/jobs/load.yaml", "environments/Prod/customers/acme.yaml"
@@ -93,3 +94,15 @@ def test_the_audit_and_blame_have_an_override_that_was_removed(busy):
         "job load override removed 3",
         "job other, customer globex override removed 5",
     ]
+
+
+def test_blame_starts_in_an_environment_that_has_the_group(server):
+    files = {"schemas/creds.yaml": "environments: [Prod]\nvariables: {user: {default: etl}}"}
+    project = server.project().publish(files | {"environments/Dev.yaml": "", "environments/Prod.yaml": ""})
+    browser, address = signed_in(project), f"/ui/{project.name}/blame/creds"
+
+    first, elsewhere = browser.get(address), browser.get(f"{address}?env=Dev")
+
+    assert (first.status_code, elsewhere.status_code) == (200, 200)
+    assert "creds in Prod" in first.text
+    assert "This group has no values here" in elsewhere.text
