@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from tests.support.sealed import FIRST, SECOND, seal_to
 from tests.support.talend import group, job, save, variable
 
 
@@ -135,6 +136,43 @@ def test_a_second_import_suggests_no_merge_that_would_be_refused(folder, tmp_pat
     assert "look like one environment" in result.err
     for command in commands(result):
         folder.ok(*command)
+
+
+def test_the_advice_to_merge_is_repeated_until_it_is_followed(folder, tmp_path):
+    source = project(tmp_path, 1)
+    merge = commands(folder.ok("import", "talend", source))[0]
+
+    listed = folder.ok(*commands(again := folder.ok("import", "talend", source))[0])
+
+    assert "1. DEV, dev and development look like one environment." in again.err
+    assert "--map dev=development" in listed.out
+    folder.ok(*merge)
+    assert "look like" not in folder.ok("import", "talend", source).err
+
+
+def test_a_sealing_import_says_what_is_left_to_seal_and_why_a_value_is_secret(folder, tmp_path):
+    encrypted = [variable(f"password{at}", f"enc:system.encryption.key.v1:abc{at}", "Password") for at in range(4)]
+    clear = [variable("password", "canary4711"), variable("input", "run canary4711")]
+    source = save(tmp_path / "project", group("db", dict.fromkeys(("Dev", "Prod"), encrypted + clear)))
+    folder.write({f"environments/{name}.yaml": seal_to(key) for name, key in (("Dev", FIRST), ("Prod", SECOND))})
+
+    listed = folder.ok("import", "talend", source, "--seal", "--list=all").out
+    summary = folder.ok("import", "talend", source, "--seal").err
+
+    assert "db.input: Dev and Prod share this value. It is a secret, because it contains another" in listed
+    assert "hold 4 sealed passwords for this source, counting each environment's separately." in summary
+    assert " secrets are not in the files, and must still be sealed." in summary
+
+
+def test_the_list_of_secrets_says_which_commands_take_one_password(folder, tmp_path):
+    copy = {"Dev": [variable("password", "enc:system.encryption.key.v1:abc", "Password")]}
+    source = save(tmp_path / "project", job("one", copy) | job("two", copy))
+    folder.write({"environments/Dev.yaml": seal_to(FIRST)})
+
+    listed = folder.ok("import", "talend", source, "--list=secrets")
+
+    assert "# The next 2 commands take the same password" in listed.err
+    assert len(commands(listed)) == 2
 
 
 def test_no_command_puts_a_job_on_the_values_of_another_environment(folder, tmp_path):

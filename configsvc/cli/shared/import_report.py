@@ -200,7 +200,8 @@ def _what_came_in(report: Report, saved: Saved, dry_run: bool) -> Iterator[str]:
     if done := sum(secret.state in _IN_VAULT for secret in report.secrets):
         yield f"Vault holds {counted(done, 'secret')} of this source."
     if sealed := sum(secret.state == "sealed" for secret in report.secrets):
-        yield f"The files {'would ' if dry_run else ''}hold {counted(sealed, 'sealed password')} of this source."
+        held = f"{'would ' * dry_run}hold {counted(sealed, 'sealed password')}"
+        yield f"The files {held} for this source, counting each environment's separately."
 
 
 def _closing(counts: dict[str, int], report: Report, commands: Commands) -> list[str]:
@@ -224,7 +225,8 @@ def _merge_decision(report: Report, commands: Commands) -> tuple[list[str], list
 
 
 def _secrets_decision(pending: list[Secret], commands: Commands) -> tuple[list[str], list[str]]:
-    text = f"{len(pending):,} secrets are not in the files, and must be put where their references point."
+    to_do = "still be sealed" if "--seal" in commands.again else "be put where their references point"
+    text = f"{len(pending):,} secrets are not in the files, and must {to_do}."
     needed = sum(secret.value is None for secret in pending)
     readable = "none" if needed == len(pending) else f"{len(pending) - needed:,}" if needed else "all"
     text += f" The source has {readable} of them in clear text. To list them"
@@ -286,12 +288,16 @@ def _print_secrets(secrets: list[Secret]) -> None:
 
 def _suggest_set(secrets: list[Secret], commands: Commands, limit: int | None = None) -> None:
     """Print the commands that seal the missing values, or the command that lists them if they are over the limit."""
-    words = [[*command, *commands.directory] for secret in secrets for command in secret.commands]
-    if limit and len(words) > limit:
+    total = sum(len(secret.commands) for secret in secrets)
+    if limit and total > limit:
         say("You can also seal them with `ctx secret set`. To list those commands:")
         say(f"  {join([*commands.again, '--list', 'secrets'])}")
-    elif words:
-        say("To seal them in the files instead:", *(f"  {join(command)}" for command in words))
+    elif total:
+        say("To seal them in the files instead:")
+        for secret in secrets:
+            if (count := len(secret.commands)) > 1:
+                say(f"  # The next {count:,} commands take the same password, that of {secret.reference}.")
+            say(*(f"  {join([*command, *commands.directory])}" for command in secret.commands))
 
 
 def _rows_by_reference(secrets: list[Secret]) -> Iterator[tuple[str, str, str]]:

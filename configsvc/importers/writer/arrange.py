@@ -25,12 +25,16 @@ def arrange(found: Found, before: Snapshot, options: WriteOptions, report: Repor
     problems = [problem for _, problem in incoming.problems]
     refuse_errors(_one_for_each_merge([problem for problem in problems if not problem.warning]))
     report.to_do += dict.fromkeys(problem._replace(warning=False) for problem in problems)
-    merges = suggest_merges(incoming, {*before.environment_names.values(), *record.renames.values()}, found.to_do)
-    if options.dry_run or not any(record.had(owner.stem, "exists") for owner in incoming.owners):
-        report.merges += merges
-    else:  # A later `--map` can take back only a source's first import.
-        hint = "To merge them, restore the files as they were before this import, and repeat it with {}."
-        report.suspicious += (merge.problem._replace(hint=hint.format(join(merge.options))) for merge in merges)
+    mapped, is_first = {*record.renames.values()}, not any(record.had(one.stem, "exists") for one in incoming.owners)
+    merges = list(suggest_merges(incoming, {*before.environment_names.values(), *mapped}, found.to_do))
+    # A later `--map` can take back only a source's first import, and only while its files are unedited.
+    hint = "To merge them, restore the files as they were before this import, and repeat it with {}."
+    if is_first or (merges and options.dry_run):
+        report.merges, merges = [*report.merges, *merges], []
+    elif not merges:
+        merges = list(suggest_merges(incoming, mapped, found.to_do))
+        hint = "To merge them, undo any edit of the imported files, including `seal_to`, and import again with {}."
+    report.suspicious += (merge.problem._replace(hint=hint.format(join(merge.options))) for merge in merges)
     return incoming
 
 

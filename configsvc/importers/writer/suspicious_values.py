@@ -28,7 +28,7 @@ def find_suspicious_values(
         yield from _borrowed(owner, edits)
         for column in owner.columns.values():
             yield from _drift(owner, column, incoming, files, edits)
-    yield from _shared_passwords(report.secrets)
+    yield from _shared_passwords(report.secrets, report.notes)
 
 
 class _Edits:
@@ -122,7 +122,8 @@ def _drift(owner: Owner, column: Column, incoming: Incoming, files: FileEditor, 
             yield Problem(code, message, hint, file, None, place.environment, column.key, f"job {place.job}")
 
 
-def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:
+def _shared_passwords(secrets: list[Secret], notes: list[Problem]) -> Iterator[Problem]:
+    reasons = {(note.variable, note.context): note.message for note in notes if note.code == "made-secret"}
     users: dict[tuple[str, str | None, str], set[str]] = {}
     sealed = {(secret.variable, secret.context) for secret in secrets if secret.state == "sealed"}
     for secret in secrets:
@@ -132,6 +133,8 @@ def _shared_passwords(secrets: list[Secret]) -> Iterator[Problem]:
     for (variable, context, _), environments in users.items():
         if len(environments) > 1:
             message = f"{listed(sorted(environments))} share this password."
+            if reason := reasons.get((variable, context)):  # Its name does not say so.
+                message = f"{listed(sorted(environments))} share this value. {reason}"
             hint = "Change it in one, and give that one its own reference with `ctx set 'NAME={env: OTHER}' --env ENV`."
             if (variable, context) in sealed:
                 hint = "Change it in one, and seal the new one there with `ctx secret set`."
