@@ -74,7 +74,9 @@ def _merged(state: SyncState, keep: Side | None) -> tuple[Contents, list[Problem
         hint = "Pull with --keep mine or --keep theirs, which resolves these and merges the rest."
         raise Refusal(Problem("cannot-merge", message, hint), *conflicts)
     kept = "The files' side is kept." if keep == "mine" else "The store's side is taken."
-    return merged.documents, [conflict._replace(hint=kept, warning=True) for conflict in conflicts]
+    doubt = " It may be the old secret, only resealed. If so, set the new one with `ctx secret set` before you push."
+    hints = (kept + doubt * (keep in merge_conflicts.resealed_sides(conflict)) for conflict in merged.conflicts)
+    return merged.documents, [one._replace(hint=hint, warning=True) for one, hint in zip(conflicts, hints, strict=True)]
 
 
 def _write_result(draft: Draft, files: Contents, result: Contents) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from shlex import join
 
 from configsvc.commands.shared.save import Saved, save
 from configsvc.commands.shared.value_entries import (
@@ -14,10 +15,10 @@ from configsvc.commands.shared.value_entries import (
     variable_named,
     written_keys,
 )
-from configsvc.documents.layout import check_name
+from configsvc.documents import layout
 from configsvc.documents.name_lookup import Scope
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.problems import Refusal, closest, unknown
+from configsvc.model.problems import SECRET_LITERAL, Problem, Refusal, closest, unknown
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection
@@ -36,7 +37,20 @@ def set_values(
         snapshot, written = Snapshot(draft.before), set[tuple[str, str]]()
         for selection in selections:
             written |= set_in(draft, snapshot, with_new_names(snapshot, selection, new), values)
-        return save(draft, written=written)
+        try:
+            return save(draft, written=written)
+        except Refusal as refusal:
+            raise Refusal(*map(_with_seal_command, refusal.problems)) from None
+
+
+def _with_seal_command(problem: Problem) -> Problem:
+    """Fill in the command that the refusal of a clear secret suggests."""
+    if problem.code != SECRET_LITERAL or not (place := layout.place_of(problem.file or "")):
+        return problem
+    from configsvc.importers.writer.sealing import set_command
+
+    command = join(set_command(place, problem.variable or "NAME"))
+    return problem._replace(hint=problem.hint.replace("ctx secret set NAME --env ENV", command))
 
 
 def set_in(
@@ -75,7 +89,7 @@ def with_new_names(snapshot: Snapshot, where: Selection, new: bool) -> Selection
         ("instance", where.instance, snapshot.instances(environment, where.job) if where.job else []),
     ):
         if name is not None and name not in known:
-            check_name(kind, name)
+            layout.check_name(kind, name)
             if not new and closest(name, known):
                 problem = unknown(kind, name, known, f"in {environment}")
                 raise Refusal(problem._replace(hint=f"{problem.hint} To add it, use --new."))

@@ -132,6 +132,65 @@ def test_a_conflict_shows_short_ids(team, ann, mine):
     assert f"It is {shown_id(mine) if CIPHERTEXT in mine else '********'} here, and {shown_id(theirs[PROD_DB])}" in err
 
 
+@pytest.mark.parametrize(
+    ("mine", "theirs", "advice", "doubtful"),
+    [
+        pytest.param([SECOND], [], "Pull with --keep theirs and run `ctx secret reseal --env Prod`", "mine", id="mine"),
+        pytest.param(
+            [], [SECOND], "Pull with --keep mine and run `ctx secret reseal --env Prod`", "theirs", id="theirs"
+        ),
+        pytest.param([SECOND], [SECOND], "either may be the old secret", "mine theirs", id="both"),
+        pytest.param([], [], "in the store.", "", id="neither"),
+    ],
+)
+@pytest.mark.parametrize("keep", ["mine", "theirs"])
+def test_a_conflict_says_which_side_may_only_be_resealed(team, ann, mine, theirs, advice, doubtful, keep):
+    bob = team.joiner().write(prod(FIRST, *mine))
+    ann.write(prod(FIRST, *theirs)).push()
+    err = bob.run("pull").err
+
+    assert (advice in err, "old secret" in err) == (True, bool(doubtful))
+    assert ("It may be the old secret" in bob.ok("pull", f"--keep={keep}").err) == (keep in doubtful)
+
+
+def test_the_advice_for_a_resealed_value_keeps_the_new_password_and_the_new_key(team, ann):
+    bob = team.joiner().write({PROD: seal_to(FIRST, SECOND)})
+    bob.ok("secret", "reseal", "--env=Prod", env=holding(FIRST))
+    ann.write(prod(FIRST, password="newer")).push()
+    assert "--keep theirs and run" in bob.run("pull").err
+
+    bob.ok("pull", "--keep=theirs")
+    bob.ok("secret", "reseal", "--env=Prod", env=holding(FIRST))
+    bob.push()
+
+    assert bob.ok("get", "db.password", "--env=Prod", "--reveal", env=holding(SECOND)).out == "newer\n"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "is_warned"),
+    [([FIRST], True), ([FIRST, SECOND], False), ([SECOND], False), ([], False)],
+    ids=["the-removed-key", "both", "the-remaining-key", "none"],
+)
+def test_push_and_approve_warn_when_no_allowed_key_is_left(hosted, tmp_path, allowed, is_warned):
+    hosted.publish(prod(FIRST, SECOND))
+    for key in allowed:
+        hosted.allow("Prod", f"sealed:{key.public}")
+    ann = Team(tmp_path, "", authors=Authors(hosted)).joiner("ann")
+    ann.ok("protect", "Prod", env=hosted.environ)
+
+    pushed = ann.write(prod(SECOND)).run("push", "-m", "Remove a key")
+    approved = ann.ok("change", "approve", "1", env=hosted.environ)
+
+    for result in (pushed, approved):
+        assert (f"`ctx allow --env Prod sealed:{SECOND.public}`" in result.err) == is_warned
+
+
+def test_set_suggests_the_whole_command_that_seals_a_secret(ann):
+    err = ann.run("set", "db.password=hunter2", "--env=Prod", "--customer=acme").err
+
+    assert "`ctx secret set db.password --env Prod --customer acme`" in err
+
+
 @pytest.mark.parametrize("format", [[], ["--format=json"]])
 @pytest.mark.parametrize(
     "command",

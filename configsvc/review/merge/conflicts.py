@@ -11,6 +11,7 @@ from configsvc.model.kinds import KINDS
 from configsvc.model.passwords import masked_text
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.references import SEALED
+from configsvc.model.sealed import ids_of
 from configsvc.review.merge.data import VARIABLE_SECTIONS, Part, as_yaml
 from configsvc.review.merge.documents import Conflict, Contents, subject
 
@@ -32,7 +33,7 @@ def describe(conflicts: list[Conflict], marked: Iterable[str], *versions: Conten
 
 
 def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
-    file, keys, mine, theirs = conflict
+    file, keys, mine, theirs, _ = conflict
     folders = file.split("/")[:-1]
     environment = folders[1] if folders[0] == "environments" and folders[1:] else None
     if not keys:
@@ -52,7 +53,33 @@ def _problem(conflict: Conflict, secrets: tuple[str, ...]) -> Problem:
     what = "Its fallback" if is_fallback and keys[2:] else what
     message = f"{what} is {here} here, and {there} in the store."
     line = None if mine is None or isinstance(mine, dict) else mine.line
-    return Problem("conflict", message, "", file, line, environment, name)
+    return Problem("conflict", message, _reseal_hint(conflict, environment), file, line, environment, name)
+
+
+def _reseal_hint(conflict: Conflict, environment: str | None) -> str:
+    if not (sides := resealed_sides(conflict)):
+        return ""
+    if sides[1:]:
+        return "Both are sealed to other keys than before, so either may be the old secret. Use `ctx secret set` again."
+    resealed, keep = ("Yours", "theirs") if sides == ["mine"] else ("The store's", "mine")
+    return (
+        f"{resealed} is sealed to other keys than before, so it may be the old secret, only resealed. Pull with "
+        f"--keep {keep} and run `ctx secret reseal --env {environment}`, or set the right one with `ctx secret set`."
+    )
+
+
+def resealed_sides(conflict: Conflict) -> list[str]:
+    """Return the sides whose value is sealed to other keys than the base's.
+
+    Such a value may be the old secret or a new one. Only a private key could tell, so the user has to choose.
+    """
+    base, sides = _key_ids(conflict.base), {"mine": conflict.mine, "theirs": conflict.theirs}
+    return [side for side, part in sides.items() if base and _key_ids(part) not in ((), base)]
+
+
+def _key_ids(part: "Part | None") -> tuple[str, ...]:
+    target = part.entries.get(SEALED.name) if isinstance(part, Mapping) else None
+    return ids_of(target.text) if isinstance(target, Scalar) else ()
 
 
 def _sealed(part: "Part | None") -> str | None:

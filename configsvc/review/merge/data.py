@@ -32,6 +32,7 @@ class Clash(NamedTuple):
     keys: Keys
     mine: "Part | None"
     theirs: "Part | None"
+    base: "Part | None"
 
 
 def read(file: str, content: bytes, base: "Parts | None" = None) -> Parts:
@@ -70,7 +71,7 @@ def merge(base: Parts, mine: Parts, theirs: Parts, keep: Side, clashes: list[Cla
         elif same(old, other) or same(ours, other):
             part = ours
         else:
-            clashes.append(Clash((*keys, key), ours, other))
+            clashes.append(Clash((*keys, key), ours, other, old))
             part = ours if keep == "mine" else other
         if part is not None:
             merged[key] = part

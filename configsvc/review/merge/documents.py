@@ -22,6 +22,7 @@ class Conflict(NamedTuple):
     mine: "Part | None"
     """My version, or None if I deleted it. It is unpublished, so it may contain a secret by mistake."""
     theirs: "Part | None"
+    base: "Part | None" = None
 
 
 class Merge(NamedTuple):

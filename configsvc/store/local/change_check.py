@@ -10,9 +10,11 @@ from configsvc.db.change_requests import StoredRequest
 from configsvc.documents.contents import check_path
 from configsvc.documents.snapshot import Snapshot, global_name
 from configsvc.model.access import Caller
+from configsvc.model.definitions import Reference
 from configsvc.model.diff import REMOVED, Diff
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.progress import Progress
+from configsvc.model.references import SEALED
 from configsvc.model.renames import Declared
 from configsvc.model.revisions import Touched
 from configsvc.model.text import counted
@@ -24,7 +26,7 @@ from configsvc.review.renames import find_renames
 from configsvc.review.scope.affected import Affected, affected_by_edit
 from configsvc.review.sealing import rolled_back_key_warnings
 from configsvc.review.secret_history import exposure_warnings, rotation_warnings
-from configsvc.store.local.allowances import patterns_for
+from configsvc.store.local.allowances import is_allowed, patterns_for
 from configsvc.store.local.permissions import require_effect
 from configsvc.store.local.request_edits import Edits, Subjects, overlap
 from configsvc.store.local.visibility import require_defaults_in_scope, require_parents_in_scope, visible_problems
@@ -132,6 +134,32 @@ def stranded_runner_warnings(checked: CheckedChange, access: Access, now: dateti
                 f"token. Remove the old ones with `ctx token revoke` and `ctx allow --env {name} --remove`."
             )
             yield Problem("stranded-runners", message, hint, environment=name, warning=True)
+
+
+def unallowed_key_warnings(checked: CheckedChange, access: Access) -> Iterator[Problem]:
+    """Warn where the server could open an environment's sealed values, and no allowed key opens the new ones."""
+    prefix = f"{SEALED.name}:"
+    names = {c.environment for c in checked.diff.changes if any(read.startswith(prefix) for read in c.reads)}
+    allowances = access.state().allowances if names else ()
+    for name in sorted(names):
+        patterns = patterns_for(allowances, name)
+        old, new = (_sealed_values(side, name) for side in (checked.part.old, checked.part.new))
+        unopened = [value for value in new - old if not is_allowed(value, patterns, {})]
+        if unopened and any(is_allowed(value, patterns, {}) for value in old):
+            keys = checked.new.environment(name).seal_to
+            key = next((key for key in keys if all(SEALED.allows(v.target, key) for v in unopened)), "PUBLIC_KEY")
+            message = (
+                f"No key that the server may use for {name} opens {counted(len(unopened), 'sealed value')} after this "
+                "change, so runners that fetch from it are refused."
+            )
+            hint = f"Give the server a key that does, and have an admin run `ctx allow --env {name} {prefix}{key}`."
+            yield Problem("key-not-allowed", message, hint, environment=name, warning=True)
+
+
+def _sealed_values(snapshot: Snapshot, environment: str) -> set[Reference]:
+    places = snapshot.places(environment) if environment.casefold() in snapshot.environment_names else ()
+    sources = (one.source for place in places for one in snapshot.file_settings(place).definitions.values())
+    return {source for source in sources if isinstance(source, Reference) and source.kind == SEALED.name}
 
 
 def rejection_warnings(

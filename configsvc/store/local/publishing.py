@@ -40,6 +40,7 @@ from configsvc.store.local.change_check import (
     rejection_warnings,
     stranded_runner_warnings,
     touched_by,
+    unallowed_key_warnings,
     visible_diff,
 )
 from configsvc.store.local.permissions import affected_scope
@@ -87,7 +88,7 @@ class ChangeChecker:
     ) -> CheckedChange:
         checked = check_change(caller or self._caller, before, changes, self._progress, is_rollback)
         cut_off = stranded_runner_warnings(checked, self._access, self._clock())
-        return checked._replace(warnings=(*cut_off, *checked.warnings))
+        return checked._replace(warnings=(*cut_off, *unallowed_key_warnings(checked, self._access), *checked.warnings))
 
     def _with_rejection_warnings(self, checked: CheckedChange, changes: Edits, pusher: str) -> CheckedChange:
         """Add a warning for each of the pusher's rejected requests that this change repeats."""
