@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Reference, references
 from configsvc.model.kinds import is_installed
-from configsvc.model.problems import Problem
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.references import SEALED
 from configsvc.model.templates import path_variables
 from configsvc.store.local.allowances import is_allowed
@@ -34,8 +34,11 @@ def unmatched_patterns(snapshot: Snapshot, environment: str, patterns: Iterable[
             is_used = target.lower() in examples
         else:
             examples = tuple(r.target for r in used if r.kind == name)
-            # Only the server can expand an OS variable in a path.
-            is_used = bool(kind.is_local_path and in_paths) or any(is_allowed(r, [pattern], {}) for r in used)
+            try:
+                # Only the server can expand an OS variable in a path.
+                is_used = bool(kind.is_local_path and in_paths) or any(is_allowed(r, [pattern], {}) for r in used)
+            except Refusal:  # A plug-in is broken here, which says nothing about the pattern.
+                continue
         if not is_used:
             hint = f"Write a pattern like a reference in the files, such as {name}:{min(examples)}." if examples else ""
             hint += "".join(f" {advice}" for text, advice in kind.pattern_mistakes.items() if text in pattern)

@@ -33,11 +33,11 @@ class TextSearch:
         return self._matching(rf"{before}(?:{'|'.join(words)})\b".encode()) if words else set()
 
     def of_texts(self, texts: Iterable[str]) -> set[str]:
-        """Return the paths of the documents that may contain any of these texts, however YAML quotes or folds them."""
+        """Return the paths of the documents that may contain any of these texts, in any case, quoted or folded."""
         parts = {max(_PLAIN_RUN.findall(text), key=len, default="") for text in texts}
         if "" in parts:
             return set(self._paths)
-        return self._matching("|".join(map(re.escape, parts)).encode() + rb"|\\/") if parts else set()
+        return self._matching(rf"(?i:{'|'.join(map(re.escape, parts))})|\\/".encode()) if parts else set()
 
     def _matching(self, pattern: bytes) -> set[str]:
         options = re2.Options()

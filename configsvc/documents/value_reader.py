@@ -27,20 +27,21 @@ from configsvc.model.definitions import (
     Template,
     is_of_one_environment,
 )
-from configsvc.model.kinds import KINDS, all_kinds, is_installed, kind_named, may_be_plugin
+from configsvc.model.kinds import KINDS, all_kinds, is_installed, kind_named, may_be_plugin, missing_plugin
 from configsvc.model.numbers import exact
 from configsvc.model.passwords import UNKNOWN_PART, holds_password
 from configsvc.model.problems import (
     AMBIGUOUS_JSON,
     OPEN_PASSWORD,
     PASTED_YAML,
+    SECRET_LITERAL,
     UNMARKED_SECRET,
     BadValue,
     Problem,
     closest,
     suggest,
 )
-from configsvc.model.references import Kind
+from configsvc.model.references import SEALED, Kind
 from configsvc.model.templates import mentioned_names, parse_path, parse_template
 from configsvc.model.text import pasted_text_warning
 from configsvc.model.types import TEXT_TYPES, unclear_lines
@@ -51,7 +52,8 @@ _OTHER_KINDS = ("template", "expr", "literal")
 COMPUTING_KINDS = ("template", "expr")
 """The kinds that can refer to another variable."""
 
-PLUGIN_HINT = "If it is a plug-in's kind, install that plug-in wherever the files are read, including any server."
+_EVERYWHERE = "wherever the files are read, including any server"
+PLUGIN_HINT = f"If it is a plug-in's kind, install that plug-in {_EVERYWHERE}."
 
 _RESERVED = {name: kind for name, kind in KINDS.items() if kind.reserved_in_json}
 _LOOKALIKES = [(re.compile(f"{name}: ?{kind.lookalike}"), kind) for name, kind in _RESERVED.items() if kind.lookalike]
@@ -241,14 +243,19 @@ def _resembled_kind(node: Node, is_nested: bool = False) -> str | None:
 
 
 def stored_secret_kind(node: Node, needs_key: bool) -> str | None:
-    """Return the kind of a mapping that is written like a valid reference of a kind that json does not reserve."""
+    """Return the kind of a mapping that is written like a valid reference of a kind that json does not reserve.
+
+    A bare word, as in `{aws: eu-west-1}`, is far more often data than the name of a secret.
+    """
     if not isinstance(node, Mapping) or len(node.entries) > 2:
         return None
     for key, target in node.entries.items():
         if key in _RESERVED or not isinstance(target, Scalar) or target.null or (needs_key and "#" not in target.text):
             continue
+        others = node.entries.keys() - {key}
+        is_likely = others or key == SEALED.name or _is_more_than_a_word(target.text) or target.text.startswith("arn:")
         is_text = not (target.plain and re.fullmatch(_JSON_SCALAR, target.text))
-        if is_text and all(map(_VERSION_KEY.fullmatch, node.entries.keys() - {key})) and is_installed(key):
+        if is_likely and is_text and all(map(_VERSION_KEY.fullmatch, others)) and is_installed(key):
             try:
                 kind = kind_named(key)
             except BadValue:
@@ -257,6 +264,16 @@ def stored_secret_kind(node: Node, needs_key: bool) -> str | None:
                 (kind.check or str)(target.text)
                 return key
     return None
+
+
+def _is_more_than_a_word(target: str) -> bool:
+    return "#" in target or "/" in target
+
+
+def refuse_missing_plugin(key: str, target: str) -> None:
+    """Raise BadValue that names an unknown kind, if its target is unlike a password and the key is not a typo."""
+    if may_be_plugin(key) and _is_more_than_a_word(target) and not closest(key, value_kinds()):
+        raise missing_plugin(key, _EVERYWHERE)
 
 
 def _reads_password(definition: Definition) -> bool:
@@ -300,6 +317,8 @@ def _kind(node: Node, variable: Variable) -> str | None:
             return None
         hint = "Correct its keys, or mark it as data with {literal: ...}."
         raise BadValue("bad-value", f"This is neither clearly JSON nor a complete {{{kind}: ...}}.", hint)
+    for key, target in node.entries.items() if kind is None else ():
+        refuse_missing_plugin(key, target.text if isinstance(target, Scalar) else "")
     raise _bad_keys(node, kind, extra, variable)
 
 
@@ -318,6 +337,8 @@ def _bad_keys(node: Mapping, kind: str | None, extra: list[str], variable: Varia
         hint = suggest(extra[0], kinds) + f" {PLUGIN_HINT}" * may_be_plugin(extra[0])
         return BadValue("unknown-key", f"No kind of value has {shown}.", hint)
     hint = suggest(extra[0], options) if (options := options_of(kind)) else "Remove it."
+    if kind not in _OTHER_KINDS and "#KEY" in (syntax := kind_named(kind).syntax) and not closest(extra[0], options):
+        hint += f" To read one key, write {{{kind}: {syntax}}}."
     return BadValue("unknown-key", f"{{{kind}: ...}} does not take {shown}.", hint)
 
 
@@ -336,6 +357,10 @@ def _source(kind: str, node: Mapping, variable: Variable, scope: Scope) -> Sourc
 def _reference(kind: Kind, target: str, node: Mapping) -> Reference:
     if kind.check:
         kind.check(target)
+    written = node.entries[kind.name]
+    if kind.has_optional_key and "#" not in target and isinstance(written, Scalar) and written.has_tight_comment:
+        hint = "For a key, remove the space before the #. For a comment, put a space after it."
+        raise BadValue("bad-reference", "The text after the name is a comment, so it selects no key.", hint)
     if kind.is_local_path:
         parse_path(target)
     return Reference(kind.name, target, _version(kind, node.entries.get("version")))
@@ -422,6 +447,10 @@ def _literal(node: Node, variable: Variable) -> Literal:
         return Literal(None)
     data = _data(node, variable)
     if variable.secret and data != "":
+        name, colon, _ = data.partition(":") if isinstance(data, str) else ("", "", "")
+        if colon and is_installed(name):
+            hint = f"Write it in braces, as {{{name}: {kind_named(name).syntax}}}."
+            raise BadValue(SECRET_LITERAL, "This is text, not a reference, and a secret cannot be text.", hint)
         raise stored_secret()
     try:
         return Literal(accepted(data, variable))

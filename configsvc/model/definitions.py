@@ -71,6 +71,15 @@ class Reference(NamedTuple):
         """Return the definition of its kind. Raises BadValue if no kind can have that name."""
         return rules_of(self.kind)
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Return the account that holds the secret, or "" if that is unknown, and one spelling for all its targets."""
+        if (identity := self.rules.identity) is None:
+            return "", self.target
+        name, mark, key = self.target.partition("#")
+        account, name = identity(name)
+        return account, name + mark + key
+
     def __str__(self) -> str:
         return f"{self.kind}:{self.rules.display(self.target)}" + (f" (version {self.version})" if self.version else "")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from configsvc.model.problems import BadValue
 from configsvc.model.references import ENV, FILE, SEALED, VAULT, Kind, secret_store
@@ -23,7 +23,8 @@ def may_be_plugin(name: str) -> bool:
     return not is_built_in(name) and bool(re.fullmatch(_PLUGIN_NAME, name))
 
 
-def _plugin_names() -> list[str]:
+def plugin_names() -> list[str]:
+    """Return the kinds that the installed plug-ins add, without importing them."""
     from configsvc.model import plugins
 
     return sorted(filter(may_be_plugin, plugins.entry_points()))
@@ -31,7 +32,7 @@ def _plugin_names() -> list[str]:
 
 def is_installed(name: str) -> bool:
     """Return whether a kind is built in or has a plug-in here, even a broken one."""
-    return name in _plugin_names() if may_be_plugin(name) else is_built_in(name)
+    return name in plugin_names() if may_be_plugin(name) else is_built_in(name)
 
 
 def kind_named(name: str) -> Kind:
@@ -41,10 +42,13 @@ def kind_named(name: str) -> Kind:
     from configsvc.model import plugins
 
     if not is_installed(name):
-        message = f'No plug-in for "{name}" references is installed here.'
-        hint = f'Install the package that provides "{name}" beside configsvc, or upgrade configsvc if it is built in.'
-        raise BadValue("unknown-reference", message, hint)
+        raise missing_plugin(name, "beside configsvc, or upgrade configsvc if it is built in")
     return plugins.load(name)
+
+
+def missing_plugin(name: str, where: str) -> BadValue:
+    message = f'No plug-in for "{name}" references is installed.'
+    return BadValue("unknown-reference", message, f'Install the package that provides "{name}" {where}.')
 
 
 def rules_of(name: str) -> Kind:
@@ -66,16 +70,10 @@ def _load_rules(name: str) -> Kind:
 def all_kinds() -> dict[str, Kind]:
     """Return the built-in kinds and those of the plug-ins that work. This imports every plug-in."""
     kinds = {}
-    for name in (*KINDS, *_CLOUD_KINDS, *_plugin_names()):
+    for name in (*KINDS, *_CLOUD_KINDS, *plugin_names()):
         with suppress(BadValue):  # Its own references report this.
             kinds[name] = kind_named(name)
     return kinds
-
-
-@cache
-def plugin_credentials() -> frozenset[str]:
-    """Return the OS variables that hold the credentials of any installed plug-in, whether it is used or not."""
-    return frozenset(name for kind in all_kinds().values() for name in kind.credentials)
 
 
 def list_kinds(describe: Callable[[Kind], str]) -> str:

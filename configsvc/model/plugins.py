@@ -58,7 +58,7 @@ def _import(name: str) -> Kind | BadValue:
     point, *others = points = entry_points()[name]
     packages = " and ".join(sorted(each.dist.name if each.dist else each.value for each in points))
 
-    def broken(cause: str, hint: str = "Repair or upgrade that package.") -> BadValue:
+    def broken(cause: str, hint: str = "Upgrade that package, or tell its author.") -> BadValue:
         return BadValue("broken-plugin", f'The plug-in "{name}" of {packages} cannot be used: {cause}.', hint)
 
     if others:
@@ -86,3 +86,14 @@ def _import(name: str) -> Kind | BadValue:
         credentials=tuple(store.credentials),
         usual_target=(r"[^#]*[/._-].*", "a name with a slash, dot, hyphen or underscore"),
     )
+
+
+def failure_hint(failure: BaseException, module: str) -> str:
+    """Return a sentence with the last line that ran in a module's package, or "". The exception's text is not used."""
+    from traceback import walk_tb
+
+    package, hint = module.partition(".")[0], ""
+    for frame, line in walk_tb(failure.__traceback__):
+        if frame.f_globals.get("__name__", "").partition(".")[0] == package:
+            hint = f"It failed in {frame.f_code.co_filename}, line {line}."
+    return hint

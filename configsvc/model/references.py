@@ -18,11 +18,6 @@ OS_VARIABLE_NAME = r"[^\s=${}:\x00]+"
 AGE_KEY, AGE_KEY_FILE = AGE_KEY_VARIABLES = ("CTX_AGE_KEY", "CTX_AGE_KEY_FILE")
 
 # The server's own credentials are in these places, so a wildcard in an allowance never matches them.
-_SERVER_VARIABLES = (
-    *("CTX_", "VAULT_", "PG", "ACTIONS_ID_TOKEN_"),
-    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"),
-    *("AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PASSWORD", "AZURE_PASSWORD", "IDENTITY_HEADER", "MSI_SECRET"),
-)
 _SERVER_MOUNTS = ("auth/", "sys/", "identity/", "cubbyhole/")
 _SERVER_FOLDER = "proc"
 
@@ -70,6 +65,8 @@ class Kind(NamedTuple):
     # Optional syntax
     options: Mapping[str, str] = {}
     """The extra key that it takes, `version` or `default`, with its description in the JSON Schema."""
+    has_optional_key: bool = False
+    """Whether a target is valid both with and without a `#KEY`."""
     version_syntax: tuple[str, str] | None = None
     """A regular expression and its description, if a version is text. Otherwise it is a number from 1."""
     identity: Callable[[str], tuple[str, str]] | None = None
@@ -103,7 +100,7 @@ class Kind(NamedTuple):
     2 seconds; `store` likewise, but once for all the keys of a secret, and polled slowly; `vault` through its Vault
     client, the only one that creates leases for runners."""
     credentials: tuple[str, ...] = ()
-    """The OS variables with a plug-in's credentials, which a job does not inherit."""
+    """The OS variables and the paths with a plug-in's credentials. See `credentials.py`."""
 
     # Allowances
     allows: Callable[[str, str], bool] = matches_wildcard
@@ -162,13 +159,6 @@ def refuse_key_variable(name: str) -> None:
         raise BadValue("reads-key", message, "If the job needs an age key, give it another under another name.")
 
 
-def _allows_os_variable(name: str, pattern: str) -> bool:
-    from configsvc.model.kinds import plugin_credentials
-
-    is_credential = name.upper().startswith(_SERVER_VARIABLES) or name.upper() in map(str.upper, plugin_credentials())
-    return name == pattern if is_credential else matches_wildcard(name, pattern)
-
-
 ENV = Kind(
     name="env",
     noun="OS variable",
@@ -186,7 +176,6 @@ ENV = Kind(
     options={"default": "the value where the OS variable is not set."},
     reserved_in_json=True,
     server_read="inline",
-    allows=_allows_os_variable,
     pattern_example="NAME",
 )
 
@@ -270,6 +259,9 @@ def _allows_stored_secret(target: str, pattern: str) -> bool:
     return is_key_allowed and matches_wildcard(name, name_pattern) and ".." not in re.split(r"[/\\]", name)
 
 
+_COMMON_MISTAKES = {r"\$\{": "${...} is not expanded in a reference.", r"\s#|#\s": "Put no space beside the #."}
+
+
 def secret_store(
     name: str,
     noun: str,
@@ -278,12 +270,13 @@ def secret_store(
     example: str,
     secret_name: str,
     *,
-    extra_check: Callable[[str], object] = str,
+    mistakes: Mapping[str, str] | None = None,
     ignores_case: bool = False,
 ) -> Kind:
     """Return the definition of a kind that a `SecretStore` reads.
 
-    `secret_name` is a regular expression for what comes before any `#KEY`. `extra_check` gets that text first.
+    `secret_name` is a regular expression for what comes before any `#KEY`. `mistakes` has hints for a name that does
+    not match it, by a regular expression to search the target for. The first that is found applies.
     """
 
     def fold_case(target: str) -> str:
@@ -292,10 +285,13 @@ def secret_store(
 
     def check(target: str) -> None:
         path, key = split_key(target)
-        extra_check(path)
         is_plain = target.isprintable() and "${" not in target and (key is None or key == key.strip() != "")
-        if not (is_plain and re.fullmatch(secret_name, path)):
-            raise BadValue("bad-reference", f"This is not a valid {noun} name.", f"Write {syntax}, as in {example}.")
+        if is_plain and re.fullmatch(secret_name, path):
+            return
+        hints = _COMMON_MISTAKES if re.fullmatch(secret_name, path) else {**_COMMON_MISTAKES, **(mistakes or {})}
+        cause = next((hint for pattern, hint in hints.items() if re.search(pattern, target)), "")
+        hint = f"{cause} Write {syntax}, as in {example}.".lstrip()
+        raise BadValue("bad-reference", f"This is not a valid {noun} name.", hint)
 
     return Kind(
         name=name,
@@ -310,6 +306,7 @@ def secret_store(
         form_help=syntax,
         form_example=example,
         options={"version": "the version to pin."},
+        has_optional_key=True,
         version_syntax=(r"[\w.+=@-]{1,256}", "letters, digits and simple punctuation"),
         identity=lambda path: ("", fold_case(path)),
         fold_case=fold_case,

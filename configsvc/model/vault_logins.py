@@ -32,9 +32,6 @@ GITHUB = ("ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
 CACHE_FOLDER = "CTX_VAULT_LOGIN_CACHE"
 """ctx sets this to the private folder in which a job tree or a server's workers share a login."""
 
-CREDENTIAL_PATHS = (*(name for name in LOGIN if name.endswith("_FILE")), "VAULT_CLIENT_KEY", CACHE_FOLDER)
-"""The OS variables that name a credential's file, or a folder of such files."""
-
 POD_JWT = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 

@@ -110,9 +110,12 @@ class Providers:
             except Exception as failure:
                 if is_built_in(kind):
                     raise
+                from configsvc.model.plugins import failure_hint
+
                 # Its text may hold credentials.
                 message = f'The plug-in "{kind}" cannot be used: starting it failed with {type(failure).__name__}.'
-                raise BadValue("broken-plugin", message, "Check its settings, or upgrade it.") from None
+                hint = f"{failure_hint(failure, module)} Check its settings, or upgrade it."
+                raise BadValue("broken-plugin", message, hint.lstrip()) from None
             if hasattr(provider, "renewer"):
                 provider.renewer = self.renewer
             # If two threads get here together, both use the first one's provider.

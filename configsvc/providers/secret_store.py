@@ -12,7 +12,8 @@ from pathlib import Path
 from configsvc.model import limits
 from configsvc.model.data import as_text, from_json
 from configsvc.model.definitions import Reading, Reference
-from configsvc.model.kinds import kind_named
+from configsvc.model.kinds import is_built_in, kind_named
+from configsvc.model.plugins import failure_hint
 from configsvc.model.problems import BadValue, Problem, Status, closest
 from configsvc.model.references import split_key
 from configsvc.providers.deadline import Deadline
@@ -85,7 +86,7 @@ class SecretStore(ABC):
     has_versions = True
     """Whether a reference may have a `version`."""
     credentials: tuple[str, ...] = ()
-    """The OS variables that open its secrets. A job does not inherit them."""
+    """The OS variables that open its secrets, which a job does not inherit, and any `~/` paths with its credentials."""
 
     def __init__(self, environ: Mapping[str, str], folder: Path) -> None:
         self.environ = environ
@@ -113,7 +114,11 @@ class SecretStore(ABC):
         except SecretError as failure:
             return failure.problem(secret)
         except Exception as failure:  # Its text may hold the secret or the credentials.
-            return SecretError(f"its provider failed with {type(failure).__name__}").problem(secret)
+            culprit = "provider" if is_built_in(secret.kind) else "plug-in"
+            hint = failure_hint(failure, type(self).__module__)
+            if not hint and isinstance(failure, TypeError):
+                hint = "Its method must be fetch(self, name, version, timeout), and return a Reading of text."
+            return SecretError(f"its {culprit} failed with {type(failure).__name__}", hint).problem(secret)
         return found if size <= limits.VALUE_BYTES else limits.too_large(str(secret), limits.VALUE_BYTES).problem
 
 
@@ -129,7 +134,12 @@ def _is_well_formed(secret: Reference) -> bool:
     return secret.version is None or bool(syntax and re.fullmatch(syntax[0], str(secret.version)))
 
 
-def _size(secret: Reading) -> int:
+def _size(secret: object) -> int:
+    """Return the size in bytes of what `fetch` returned. Raises SecretError if that is not a Reading of text."""
+    if not isinstance(secret, Reading):
+        raise SecretError("its plug-in did not return a Reading", "Its `fetch` must return Reading(text).")
+    if isinstance(secret.reveal(), bytes):
+        raise NotText(hint="Its plug-in must decode the bytes.")
     try:
         return len(as_text(secret.reveal()).encode())
     except UnicodeEncodeError:

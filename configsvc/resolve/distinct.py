@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.data import as_text
@@ -29,10 +29,16 @@ ValueOrigin = tuple[_Holder, Origin]
 
 _Texts = Callable[[], Iterable[tuple[str, ValueOrigin]]]
 _BUCKETS = 64
+_T = TypeVar("_T")
 
 
 def value_origin(selection: Selection, variable: Variable, definition: Definition) -> ValueOrigin:
     return _Holder(selection.environment, selection.customer if variable.per_customer else None), definition.origin
+
+
+def by_account(holders: dict[str, list[_T]]) -> Iterable[list[_T]]:
+    """Split the holders of one name into those that share a secret. A name without an account may be in any of them."""
+    return [[each for account in sorted(holders) for each in holders[account]]] if "" in holders else holders.values()
 
 
 class DistinctValues:
@@ -40,6 +46,7 @@ class DistinctValues:
 
     def __init__(self) -> None:
         self._holders: dict[tuple[str, str | None, tuple[str, str]], dict[_Holder, Origin]] = {}
+        self._accounts: dict[tuple[object, _Holder], str] = {}
         self._many: dict[tuple[str, str | None], list[_Texts]] = defaultdict(list)
 
     def add(self, selection: Selection, values: dict[str, Value]) -> None:
@@ -48,8 +55,11 @@ class DistinctValues:
             if variable.distinct and value.definition and (comparable := _comparable(value)) is not None:
                 if variable.per_customer and selection.customer is None:
                     continue
-                holders = self._holders.setdefault((key, variable.file, comparable), {})
-                holders.setdefault(*value_origin(selection, variable, value.definition))
+                noun, account, text = comparable
+                holder, origin = value_origin(selection, variable, value.definition)
+                self._holders.setdefault(name := (key, variable.file, (noun, text)), {}).setdefault(holder, origin)
+                if account:
+                    self._accounts[name, holder] = account
 
     def add_many(self, variable: Variable, texts: _Texts) -> None:
         """Add values that are too many to keep. `texts` returns them with their origins each time that it is called."""
@@ -66,10 +76,18 @@ class DistinctValues:
                 if hash(folded := text.casefold()) in shared:
                     self._holders.setdefault((*variable, ("value", folded)), {}).setdefault(*origin)
 
+    def _sharing(self) -> Iterator[tuple[str, str, dict[_Holder, Origin]]]:
+        """Yield each variable's key with a noun and the holders of one value, or of one secret in one account."""
+        for name, holders in self._holders.items():
+            accounts: dict[str, list[ValueOrigin]] = defaultdict(list)
+            for holder, origin in holders.items() if len(holders) > 1 else ():
+                accounts[self._accounts.get((name, holder), "")].append((holder, origin))
+            yield from ((name[0], name[2][0], dict(sharing)) for sharing in by_account(accounts))
+
     def problems(self) -> Iterator[tuple[_Holder, Problem]]:
         """Yield a problem for every holder of a shared value, since there is no telling which of them is wrong."""
         self._keep_shared()
-        for (key, _, (what, _)), holders in self._holders.items():
+        for key, what, holders in self._sharing():
             first = list(holders)[:2]
             for holder, origin in holders.items() if len(holders) > 1 else ():
                 other = first[1] if holder == first[0] else first[0]
@@ -103,12 +121,12 @@ def _shared_hashes(values: Iterable[tuple[str, ValueOrigin]]) -> set[int]:
     return {code for each, code in found.items() if len({origins[number][0] for number in each}) > 1}
 
 
-def _comparable(value: Value) -> tuple[str, str] | None:
-    """Return what may not be shared, as a noun for messages and a text. Case is ignored, as in host names."""
+def _comparable(value: Value) -> tuple[str, str, str] | None:
+    """Return what may not be shared, as a noun for messages, a secret's account and a text. Values ignore case."""
     source = value.definition.source if value.definition else None
     if isinstance(source, Reference):
-        return None if source.rules.shareable else (source.rules.noun, source.rules.fold_case(source.target))
-    return ("value", as_text(value.reveal()).casefold()) if value.known and value.reveal() is not None else None
+        return None if source.rules.shareable else (source.rules.noun, *source.identity)
+    return ("value", "", as_text(value.reveal()).casefold()) if value.known and value.reveal() is not None else None
 
 
 def distinct_problems(snapshot: Snapshot, plan: Plan) -> list[Problem]:

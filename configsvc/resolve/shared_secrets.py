@@ -15,6 +15,7 @@ from configsvc.model.definitions import Definition, Layer, Origin, Reference, in
 from configsvc.model.problems import SHARED_SECRET, Problem
 from configsvc.model.references import SEALED, split_key
 from configsvc.model.variables import JOB, Variable
+from configsvc.resolve.distinct import by_account
 from configsvc.resolve.plan import Plan
 
 _MAX_SEARCHED_TARGETS = 2_000
@@ -32,10 +33,10 @@ def _shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Pro
         for key, definition in snapshot.file_settings(place).definitions.items():
             if found := _secret_references(snapshot, place, key, definition):
                 machine = place.environment if is_shareable(definition.source) else None
-                accounts, secrets, keys = zip(*map(_identity, found), strict=True)
-                same_name = entries[machine, frozenset(zip(secrets, keys, strict=True))]
+                accounts, targets = zip(*(each.identity for each in found), strict=True)
+                same_name = entries[machine, frozenset(zip((each.kind for each in found), targets, strict=True))]
                 same_name["".join(accounts)].append((place, key, definition.origin))
-    for sharing in chain.from_iterable(map(_by_account, entries.values())):
+    for sharing in chain.from_iterable(map(by_account, entries.values())):
         environments = _first_two((place.environment, origin) for place, _, origin in sharing)
         customers = _first_two((place.customer, origin) for place, _, origin in sharing if place.customer)
         for place, key, origin in sharing:
@@ -45,20 +46,6 @@ def _shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Pro
                 message = f"{own} refers to the same secret as {other} ({where})."
                 hint = "Give each its own reference. If sharing is intended, add `distinct: false` to the variable."
                 yield Problem(SHARED_SECRET, message, hint, *origin[1:], key, warning=True)
-
-
-def _identity(reference: Reference) -> tuple[str, Reference, str | None]:
-    """Return a secret's account, or "" if that is unknown, the secret however it is spelt, and the key."""
-    if (identity := reference.rules.identity) is None:
-        return "", reference, None
-    name, key = split_key(reference.target)
-    account, name = identity(name)
-    return account, Reference(reference.kind, name), key
-
-
-def _by_account(entries: dict[str, list[_Entry]]) -> Iterable[list[_Entry]]:
-    """Split the entries of one name into those that share a secret. A name without an account may be in any of them."""
-    return [[entry for account in sorted(entries) for entry in entries[account]]] if "" in entries else entries.values()
 
 
 def _secret_references(snapshot: Snapshot, place: Place, key: str, definition: Definition) -> list[Reference]:
@@ -94,7 +81,7 @@ def shared_secrets_of_plan(snapshot: Snapshot, plan: Plan) -> list[Problem]:
 def shared_secrets_of_environments(part: Snapshot, environments: Collection[str], whole: Snapshot) -> list[Problem]:
     """Check the secrets of these environments against the files of the whole project that may also refer to them."""
     targets = {
-        reference.target[-_SEALED_END:] if reference.kind == SEALED.name else _identity(reference)[1].target
+        reference.target[-_SEALED_END:] if reference.kind == SEALED.name else split_key(reference.identity[1])[0]
         for name in environments
         for place in part.places(name)
         for key, definition in part.file_settings(place).definitions.items()

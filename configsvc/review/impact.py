@@ -7,15 +7,16 @@ for a runner, so a dependency that an override removes is left out, and one that
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Load, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import Definition, Layer, Origin, Reference, Source, inputs, references
-from configsvc.model.kinds import is_installed, list_kinds
-from configsvc.model.problems import Problem, Refusal, Status, refuse_errors
-from configsvc.model.references import FILE, SEALED
+from configsvc.model.kinds import is_installed, kind_named, list_kinds, may_be_plugin
+from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors
+from configsvc.model.references import FILE, SEALED, Kind
 from configsvc.model.templates import path_variables
 from configsvc.model.variables import JOB, applies, group_of
 from configsvc.resolve.dependencies import DependencyIndex, links_of
@@ -94,10 +95,13 @@ class _Subject(NamedTuple):
             return self.target in (target, SEALED.display(target)) or SEALED.allows(target, self.target)
         if kind != self.kind or reference.rules.path is None:
             return (kind, target) == (self.kind, self.target)
-        target, asked = reference.rules.fold_case(target), reference.rules.fold_case(self.target)
+        (account, target), (asked_account, asked) = reference.identity, Reference(kind, self.target).identity
+        if account and asked_account and account != asked_account:
+            return False
+        if target == asked or asked in ("", "*"):
+            return True
         path = posixpath.normpath(reference.rules.path(target))
-        wanted = posixpath.normpath(asked.removesuffix("/*") or "/").rstrip("/")
-        return target == asked or f"{path}/".startswith(f"{wanted}/")
+        return f"{path}/".startswith(posixpath.normpath(asked.removesuffix("/*") or "/").rstrip("/") + "/")
 
 
 def _subject(snapshot: Snapshot, name: str) -> _Subject:
@@ -107,8 +111,23 @@ def _subject(snapshot: Snapshot, name: str) -> _Subject:
     if not is_installed(kind) or not target.strip():
         forms = list_kinds(lambda kind: f"{kind.name}:{(kind.path or str)(kind.syntax)}")
         hint = f"Write GROUP, GROUP.NAME, {forms}."
+        if target and may_be_plugin(kind):
+            hint += f' Or install the plug-in "{kind}", if there is one.'
         raise Refusal(Problem("bad-name", "This is neither a variable nor a reference.", hint, status=Status.USAGE))
+    try:
+        _check_name_or_parent(kind_named(kind), target.strip())
+    except BadValue as failure:
+        raise Refusal(failure.problem._replace(status=Status.USAGE)) from None
     return _Subject((), kind, target.strip())
+
+
+def _check_name_or_parent(kind: Kind, target: str) -> None:
+    """Refuse text that can match no stored secret. To answer that nothing depends on it would mislead."""
+    if kind.check and kind.has_optional_key and target != "*":
+        with suppress(BadValue):
+            kind.check(target.removesuffix("/*").rstrip("/") + "/a")
+            return
+        kind.check(target)
 
 
 class _Search:

@@ -50,7 +50,9 @@ def test_data_that_release_0_2_0_published_is_served_and_rolled_back_to(folder, 
     "written",
     [
         "{locker: prod/db}",
-        "{locker: 'true'}",
+        "{aws: hr#password}",
+        "{aws: hr, version: AWSCURRENT}",
+        "{aws: 'arn:aws:secretsmanager:eu-west-1:111122223333:secret:hr'}",
         "{locker: prod/db, version: 2}",
         "{versoin: 2, locker: prod/db}",
         "{login: {locker: prod/db#user}, port: 1}",
@@ -66,6 +68,10 @@ def test_a_draft_must_say_whether_it_means_data_or_a_reference(written):
 @pytest.mark.parametrize(
     ("written", "data"),
     [
+        ("{aws: eu-west-1}", {"aws": "eu-west-1"}),
+        ("{ssm: enabled}", {"ssm": "enabled"}),
+        ("{aws: s3://bucket/path}", {"aws": "s3://bucket/path"}),
+        ("{sealed: yes/no}", {"sealed": "yes/no"}),
         ("{locker: true}", {"locker": True}),
         ("{locker: 3}", {"locker": 3}),
         ("{locker: null}", {"locker": None}),

@@ -73,16 +73,66 @@ def test_a_plugin_is_found_in_a_zip_file(folder, site, tmp_path):
     assert folder.write(FILES).spawn("validate", env={"PYTHONPATH": str(tmp_path / "site.zip")}).status == 0
 
 
-@pytest.mark.parametrize("is_secret", [True, False])
-def test_a_missing_plugin_is_named_unless_the_key_may_be_a_secret(folder, is_secret):
-    folder.write(one_group(f"a: {{secret: {str(is_secret).lower()}}}", f"a: {{locker: {CANARY}#key}}"))
-    results = folder.run("validate"), folder.run("set", f"a={{locker: {CANARY}#key}}", "--env=Dev")
+@pytest.mark.parametrize(
+    ("is_secret", "target", "is_named"),
+    [("true", f"{CANARY}#key", True), ("true", f"a/{CANARY}", True), ("true", CANARY, False), ("false", "a#b", True)],
+)
+def test_a_missing_plugin_is_named_unless_the_key_may_be_part_of_a_password(folder, is_secret, target, is_named):
+    folder.write(one_group(f"a: {{secret: {is_secret}}}", f"a: {{locker: {target}}}"))
 
-    assert ('"locker"' in results[0].err) != is_secret
-    for result in results:
-        assert result.status == 1
-        assert "install that plug-in" in result.err
+    for result in (folder.run("validate"), folder.run("set", f"a={{locker: {target}}}", "--env=Dev")):
+        assert (result.status, 'No plug-in for "locker"' in result.err) == (1, is_named)
+        assert ("locker" in result.err) is is_named
+        assert "including any server" in result.err
         assert CANARY not in result.both
+
+
+def test_impact_names_a_missing_plugin(folder):
+    assert 'the plug-in "locker"' in folder.write(one_group("a: {}", "a: x")).run("impact", "locker:a/b").err
+
+
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [
+        pytest.param("(self, *args):\n        self.environ['URL']", "faulty.py, line 4", id="raises"),
+        pytest.param(f"(self, *args): return {CANARY!r}", "did not return a Reading", id="returns text"),
+        pytest.param("(self, *args): return Reading(b'x')", "not UTF-8 text", id="returns bytes"),
+        pytest.param("(self, name): ...", "fetch(self, name, version, timeout)", id="signature"),
+    ],
+)
+def test_a_plugins_author_is_told_where_it_fails(folder, site, body, told):
+    head = "from configsvc.plugins import Reading, SecretStore\nclass Store(SecretStore):\n    def fetch"
+    (site / "faulty.py").write_text(head + body)
+    folder.write(one_group("a: {}", "a: {faulty: x}"))
+    result = folder.spawn("export", "--env=Dev", env=install(site, faulty="faulty:Store"))
+
+    assert (result.status, told in result.err, CANARY in result.err) == (1, True, False), result.err
+
+
+@pytest.mark.parametrize("source", ["import no_such_library", f"{HEAD}    credentials = ('TOKEN')"])
+def test_no_job_starts_while_a_plugins_credentials_are_unknown(folder, site, source):
+    (site / "faulty.py").write_text(source)
+    environ = install(site, faulty="faulty:Store") | {"TOKEN": CANARY}
+    job = [sys.executable, "-c", "import os; print(os.environ['TOKEN'])"]
+    result = folder.write(one_group("a: {}", "a: x")).spawn("run", "--env=Dev", "--", *job, env=environ)
+
+    assert (result.status, result.out) == (125, "")
+    assert "Repair or uninstall" in result.err
+
+
+@pytest.mark.parametrize("kind", ["env", "file"])
+def test_a_server_with_a_broken_plugin_serves_only_what_is_allowed_by_name(folder, site, tmp_path, kind):
+    (site / "faulty.py").write_text("import no_such_library")
+    environ = install(site, faulty="faulty:Store") | {"TOKEN": CANARY}
+    (tmp_path / "token").write_text(CANARY)
+    target = "TOKEN" if kind == "env" else tmp_path / "token"
+    with running_server(f"sqlite:///{tmp_path}/store.db", environ) as server:
+        project = server.project().publish(one_group("a: {}", f"a: {{{kind}: {target}}}"))
+        assert folder.spawn("allow", "--env=Dev", f"{kind}:*", env=environ | project.environ).status == 0
+
+        refused = folder.spawn("get", "a", "--env=Dev", env=project.environ)
+        assert (refused.status, refused.out, "Repair or uninstall" in refused.err) == (1, "", True)
+        assert CANARY in project.allow("Dev", f"{kind}:{target}").request("GET", "environments/Dev/context").text
 
 
 def modules_of_export(folder, environ):
@@ -103,7 +153,7 @@ def test_an_export_of_built_in_kinds_looks_for_no_plugin(folder, site):
 
 
 def test_json_data_with_one_key_does_not_load_the_metadata_library_if_there_is_no_plugin(folder):
-    folder.write(one_group("a: {type: json}", "a: {region: west}"))
+    folder.write(one_group("a: {type: json}", "a: {region: eu/west}"))
 
     assert "importlib.metadata" not in modules_of_export(folder, {})
 
@@ -117,7 +167,7 @@ def test_a_server_without_the_plugin_refuses_just_its_references(folder, site, t
 
         pushed = folder.write(FILES).spawn("push", "-m", "Start", env=remote)
         assert pushed.status == 1
-        assert "install that plug-in wherever the files are read, including any server" in pushed.err
+        assert 'No plug-in for "mock"' in pushed.err
 
         assert folder.spawn("push", "-m", "Start", env=direct).status == 0
         fetched = folder.spawn("export", "--env=Prod", "--at=1", "--reveal", env=remote)

@@ -1,4 +1,4 @@
-"""What follows from a row of the table of kinds, shown with a plug-in."""
+"""What follows from the definition of a kind, shown with a plug-in."""
 
 import pytest
 

@@ -11,7 +11,7 @@ class MockSecrets(SecretStore):
     syntax = "locker/NAME"
     example = "locker/hr"
     name_pattern = r"locker/\S+"
-    credentials = ("MOCK_SECRET",)
+    credentials = ("MOCK_SECRET", "~/.mock-login")
 
     def fetch(self, name, version, timeout):
         return Reading(f"{self.environ['MOCK_SECRET']}-{version or 'latest'}", version)

@@ -5,7 +5,7 @@ import re
 from configsvc.documents.layout import Place
 from configsvc.documents.name_lookup import Scope, ambiguous
 from configsvc.documents.snapshot import Snapshot
-from configsvc.documents.value_reader import PLUGIN_HINT, is_value_kind, value_kinds
+from configsvc.documents.value_reader import PLUGIN_HINT, is_value_kind, refuse_missing_plugin, value_kinds
 from configsvc.documents.yaml import parser as nodes
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.editing import Editable
@@ -120,16 +120,19 @@ def lines_as_list(text: str, variable: Variable) -> str:
 def _refuse_misspelt_kind(text: str, variable: Variable) -> None:
     if not (key := re.match(_FIRST_KEY, text)):
         return
+    keep = "" if variable.secret else " To keep it as it is, write it inside {literal: ...}."
     kind = closest(key[1], value_kinds())
     # JSON may have any key, so for JSON only the marker of a reference's target reveals a typo.
     marker = KINDS[kind].marker if kind in KINDS else ""
     if kind and (variable.type != "json" or (marker and marker in text)):
-        hint = f'Did you mean "{kind}"? To keep it as it is, write it inside {{literal: ...}}.'
-        raise BadValue("unknown-key", "No kind of value has this key.", hint)
+        raise BadValue("unknown-key", "No kind of value has this key.", f'Did you mean "{kind}"?{keep}')
     has_key = re.fullmatch(r"\s+[^\s#]+#\S+\s*\}", text[key.end() :])
     if may_be_plugin(key[1]) and (variable.secret or (has_key and variable.type != "json")):
-        hint = PLUGIN_HINT + " To keep it as text, write it inside {literal: ...}." * (not variable.secret)
-        raise BadValue("unknown-key", "No kind of value has this key.", hint)
+        try:
+            refuse_missing_plugin(key[1], text[key.end() :])
+        except BadValue as failure:
+            raise BadValue.of(failure.problem._replace(hint=failure.problem.hint + keep)) from None
+        raise BadValue("unknown-key", "No kind of value has this key.", PLUGIN_HINT + keep)
 
 
 def parsed(text: str) -> nodes.Node:

@@ -24,6 +24,8 @@ class Scalar(NamedTuple):
     line: int
     plain: bool
     """Whether it is written without quotes."""
+    has_tight_comment: bool = False
+    """Whether a comment follows it that has no space after its `#`, and so may be meant as a part of it."""
 
     @property
     def null(self) -> bool:
@@ -59,7 +61,7 @@ def parse_all(content: bytes, file: str) -> tuple[list[Node], list[Problem]]:
 def _parse(content: bytes, file: str, build: Callable[["_Builder"], _T]) -> tuple[_T, list[Problem]]:
     if len(content) > limits.DOCUMENT_BYTES:
         raise Refusal(limits.too_large("The document", limits.DOCUMENT_BYTES).problem._replace(file=file, line=1))
-    builder = _Builder(yaml.CBaseLoader(content).get_event, file)
+    builder = _Builder(yaml.CBaseLoader(content).get_event, file, _text(content))
     try:
         return build(builder), builder.problems
     except BadValue as failure:
@@ -76,6 +78,12 @@ def _parse(content: bytes, file: str, build: Callable[["_Builder"], _T]) -> tupl
             line = content.count(b"\n", 0, pasted.start()) + 1
             fatal = fatal._replace(hint=f"Line {line} has a no-break space, as pasted text does: type a plain one.")
     raise Refusal(*builder.problems, fatal._replace(file=file))
+
+
+def _text(content: bytes) -> str:
+    """Return the characters that the parser's marks count."""
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
+    return content.decode(encoding, "replace").removeprefix("\ufeff")
 
 
 def _syntax_problem(failure: yaml.MarkedYAMLError) -> Problem:
@@ -103,11 +111,12 @@ class _Anchored(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, next_event: Callable[[], Any], file: str) -> None:
+    def __init__(self, next_event: Callable[[], Any], file: str, text: str) -> None:
         self.problems: list[Problem] = []
         self.line = 1
         self._next = next_event
         self._file = file
+        self._text = text
         self._anchors: dict[str, _Anchored] = {}
         self._nodes = 0
         self._characters = 0
@@ -144,7 +153,7 @@ class _Builder:
         node: Node
         if kind is yaml.ScalarEvent:
             self._count(1, len(event.value), depth)
-            node = Scalar(event.value, line, not event.style)
+            node = Scalar(event.value, line, not event.style, self._is_tight_comment(event.end_mark.index))
             if event.anchor and not event.value and node.plain:
                 self._report("bad-yaml", "This anchor has no value.", "Put a value that starts with & in quotes.", line)
         else:
@@ -155,6 +164,10 @@ class _Builder:
             self._anchors[event.anchor] = _Anchored(node, self._nodes - nodes, self._characters - characters, height)
         self._deepest = max(deepest, self._deepest)
         return node
+
+    def _is_tight_comment(self, index: int) -> bool:
+        is_space = self._text.startswith((" ", "\t"), index)
+        return is_space and bool(re.compile(r"[ \t]+#\S").match(self._text, index))
 
     def _alias(self, anchor: str, depth: int) -> Node:
         # An anchor is known only once its node is complete, so a cycle ends here too.

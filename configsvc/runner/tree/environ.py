@@ -4,16 +4,13 @@ import os
 from collections.abc import Mapping
 
 from configsvc.model import vault_logins
-from configsvc.model.kinds import plugin_credentials
+from configsvc.model.credentials import STORE_LOGIN, VAULT_ACCESS, WITHHELD, withheld_variables
+from configsvc.model.references import AGE_KEY_VARIABLES
 from configsvc.runner.tree.record import RunRecord
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
-_STORE_LOGIN = ("CTX_TOKEN", "CTX_TOKEN_FILE")
 _VAULT = ("VAULT_ADDR", "VAULT_AGENT_ADDR")
 _VAULT_LOGIN = vault_logins.LOGIN
-_VAULT_ACCESS = ("VAULT_CLIENT_CERT", "VAULT_CLIENT_KEY", "VAULT_HEADERS", "VAULT_MFA", vault_logins.CACHE_FOLDER)
-_AGE_KEYS = ("CTX_AGE_KEY", "CTX_AGE_KEY_FILE")
-_WITHHELD = frozenset(("CTX_DATABASE_URL", *_STORE_LOGIN, *_VAULT_LOGIN, *_VAULT_ACCESS, *_AGE_KEYS))
 _SQLITE = "sqlite:///"
 
 
@@ -27,20 +24,15 @@ def with_absolute_paths(environ: Mapping[str, str]) -> dict[str, str]:
     return found
 
 
-def _withheld(environ: Mapping[str, str]) -> set[str]:
-    """Return the names of the credentials. GitHub's stay with the job unless they are the Vault login."""
-    return {*_WITHHELD, *plugin_credentials(), *(vault_logins.GITHUB if vault_logins.uses_github(environ) else ())}
-
-
 def for_job(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables without the credentials."""
-    withheld = _withheld(environ)
+    withheld = withheld_variables(environ)
     return {name: text for name, text in environ.items() if name not in withheld}
 
 
 def logins(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables that hold the addresses and credentials of the store and Vault."""
-    return {name: environ[name] for name in (*_STORE, *_VAULT, *_withheld(environ)) if environ.get(name)}
+    return {name: environ[name] for name in (*_STORE, *_VAULT, *withheld_variables(environ)) if environ.get(name)}
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str | None]]:
@@ -68,14 +60,14 @@ def restore_credentials(environ: Mapping[str, str], node: RunRecord) -> dict[str
             found |= {} if before is None else {name: before}
     wanted: list[str] = []
     if not other_store(found, node):
-        wanted += _STORE if any(map(found.get, _STORE_LOGIN)) else (*_STORE, *_STORE_LOGIN)
+        wanted += _STORE if any(map(found.get, STORE_LOGIN)) else (*_STORE, *STORE_LOGIN)
     if all(found.get(name) in (None, "", node.logins.get(name)) for name in _VAULT):
-        wanted += (*_VAULT, *_VAULT_ACCESS, *(() if any(map(found.get, _VAULT_LOGIN)) else _VAULT_LOGIN))
+        wanted += (*_VAULT, *VAULT_ACCESS, *(() if any(map(found.get, _VAULT_LOGIN)) else _VAULT_LOGIN))
         login = found if any(map(found.get, _VAULT_LOGIN)) else node.logins
         if vault_logins.uses_github(login) and not any(map(found.get, vault_logins.GITHUB)):
             wanted += vault_logins.GITHUB
-    if not any(map(found.get, _AGE_KEYS)):
-        wanted += _AGE_KEYS
+    if not any(map(found.get, AGE_KEY_VARIABLES)):
+        wanted += AGE_KEY_VARIABLES
     # The rest are the plug-ins' credentials.
-    wanted += node.logins.keys() - {*_STORE, *_VAULT, *_WITHHELD, *vault_logins.GITHUB}
+    wanted += node.logins.keys() - {*_STORE, *_VAULT, *WITHHELD, *vault_logins.GITHUB}
     return found | {name: node.logins[name] for name in wanted if name in node.logins and not found.get(name)}

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from configsvc.model.access import Allowance
+from configsvc.model.credentials import is_credential_variable
 from configsvc.model.definitions import Reference
 from configsvc.model.kinds import is_installed, kind_named, list_kinds
 from configsvc.model.problems import BadValue, Problem, Refusal
-from configsvc.model.references import SEALED
+from configsvc.model.references import ENV, SEALED
 from configsvc.model.sealed import PRIVATE_KEY_PREFIX, check_public_key
 from configsvc.model.templates import expanded_target, path_variables
 
@@ -47,10 +48,12 @@ def is_allowed(reference: Reference, patterns: Sequence[str], environ: Mapping[s
 def covering_patterns(reference: Reference, patterns: Sequence[str], environ: Mapping[str, str]) -> tuple[str, ...]:
     """Return the patterns that allow a reference, without their prefix. OS variables in a path must be allowed too.
 
-    `environ` is the server's.
+    `environ` is the server's. Raises Refusal for a wildcard over OS variables while a plug-in is broken.
     """
     if not all(is_allowed(variable, patterns, environ) for variable in path_variables(reference)):
         return ()
     target, allows, prefix = expanded_target(reference, environ), reference.rules.allows, f"{reference.kind}:"
     of_kind = (pattern.removeprefix(prefix) for pattern in patterns if pattern.startswith(prefix))
-    return tuple(pattern for pattern in of_kind if allows(target, pattern))
+    covering = tuple(pattern for pattern in of_kind if allows(target, pattern))
+    is_by_wildcard = reference.kind == ENV.name and covering and target not in covering
+    return () if is_by_wildcard and is_credential_variable(target) else covering

@@ -32,6 +32,7 @@ ENVIRON = {"DIR": "/run/secrets", "UP": "/run/secrets/..", "CTX_DATABASE_URL": "
         pytest.param("env:*", "env:vault_token", False, id="the-servers-login-on-windows"),
         pytest.param("env:PGHOST", "env:PGHOST", True, id="its-own-variable-by-name"),
         pytest.param("env:AWS_*", "env:AWS_SECRET_ACCESS_KEY", False, id="the-servers-cloud-key"),
+        pytest.param("env:*", "env:AWS_SECURITY_TOKEN", False, id="the-session-tokens-other-name"),
         pytest.param("env:AWS_*", "env:AWS_REGION", True, id="a-clouds-other-setting"),
         pytest.param("env:*", "env:ACTIONS_ID_TOKEN_REQUEST_TOKEN", False, id="the-servers-github-login"),
         pytest.param("aws:prod/*", "aws:prod/hr#password", True, id="a-cloud-secret"),

@@ -21,6 +21,7 @@ class SopsFiles(SecretStore):
     credentials = (
         *("SOPS_AGE_KEY", "SOPS_AGE_KEY_FILE", "SOPS_AGE_KEY_CMD"),
         *("SOPS_AGE_SSH_PRIVATE_KEY_FILE", "SOPS_AGE_SSH_PRIVATE_KEY_CMD"),
+        *("~/.config/sops", "~/Library/Application Support/sops"),
     )
     _is_version_checked = False
 
