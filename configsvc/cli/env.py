@@ -3,9 +3,11 @@
 import click
 
 from configsvc.cli.shared.editing import run_edit
-from configsvc.cli.shared.invocation import workspace
+from configsvc.cli.shared.invocation import directory, workspace
 from configsvc.cli.shared.options import completer_for, directory_option, name_option
+from configsvc.cli.shared.output import say
 from configsvc.commands import env as environments
+from configsvc.workspace.folder import Workspace, find
 
 
 @click.group()
@@ -26,11 +28,16 @@ def env() -> None:
 def add(name: str, environment: str | None, description: str | None) -> None:
     """Add an environment, and list the values that it still needs.
 
+    Outside a workspace, this starts one in the current folder.
+
     \b
     Example:
       ctx env add Training --extends Test
     """
-    run_edit(lambda: environments.add(workspace(), name, environment, description))
+    found = find(directory())
+    run_edit(lambda: environments.add(found or Workspace(directory().absolute()), name, environment, description))
+    if not found:
+        say(f"Started a workspace in {directory().absolute()}.")
 
 
 @env.command()

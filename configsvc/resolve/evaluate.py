@@ -256,6 +256,9 @@ class _Evaluator:
         own = variable.group == JOB
         place = Place(selection.environment, None if own else variable.group, selection.job if own else None)
         hint = f"Add {variable.name} to {place.stem}.yaml."
+        if variable.secret:
+            options = f"--env {place.environment} --job {place.job}" if own else f"--env {place.environment}"
+            hint = f"Seal it with `ctx secret set {variable.key} {options}`, or add a reference to {place.stem}.yaml."
         if variable.per_environment or (variable.secret and variable.per_environment is None):
             hint += " It is never inherited from another environment."
         return BadValue("missing-value", "It is required, but has no value.", hint)

@@ -113,3 +113,15 @@ def test_a_refusal_changes_nothing(example, arguments, said):
     result = example.run(*arguments.split())
     assert (result.status, example.tree()) == (1, before)
     assert said in result.err
+
+
+def test_add_starts_a_workspace_where_there_is_none(folder):
+    assert folder.run("env", "add", "Dev", "--extends", "Prod").status != 0
+    assert folder.tree() == {}
+
+    assert "Started a workspace" in folder.ok("env", "add", "Dev").err
+    assert "Started a workspace" not in folder.ok("env", "add", "Prod", "--extends", "Dev").err
+
+
+def test_a_new_environment_is_told_to_seal_its_secrets(example):
+    assert "`ctx secret set hr_db.password --env DR`" in example.ok("env", "add", "DR", "--extends", "Production").err
