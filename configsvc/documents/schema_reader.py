@@ -14,7 +14,7 @@ from configsvc.model.dates import usable_pattern
 from configsvc.model.definitions import Name, Reference
 from configsvc.model.encoding import check_code_page
 from configsvc.model.numbers import THOUSANDS
-from configsvc.model.passwords import UNKNOWN_PART, holds_password, is_password_name
+from configsvc.model.passwords import UNKNOWN_PART, has_age_key, holds_password, is_password_name
 from configsvc.model.problems import (
     SECRET_LITERAL,
     UNMARKED_SECRET,
@@ -97,13 +97,12 @@ def read_root(documents: Documents, file: str, example: str, problems: list[Prob
 
 def _private_keys(data: bytes, file: str) -> list[Problem]:
     """Return a warning for each line with an age private key, even in a comment. In a draft, it becomes an error."""
-    if b"AGE-SECRET-KEY-1" not in (text := data.replace(b"\0", b"")):  # UTF-16 has a zero beside each letter.
+    if not has_age_key(data):
         return []
     from configsvc.model.sealed import misplaced_private_key
 
     problem = misplaced_private_key().problem._replace(file=file, warning=True)
-    lines = enumerate(text.split(b"\n"), 1)
-    return [problem._replace(line=at) for at, line in lines if re.search(b"AGE-SECRET-KEY-1[0-9A-Z]{20}", line)]
+    return [problem._replace(line=at) for at, line in enumerate(data.split(b"\n"), 1) if has_age_key(line)]
 
 
 def read_schema(

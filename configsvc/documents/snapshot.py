@@ -17,7 +17,7 @@ from configsvc.documents.schema_reader import read_environment, read_schema
 from configsvc.documents.schemas import Environment, Rule, Schema
 from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_defaults, read_fallback, read_settings
 from configsvc.model import limits
-from configsvc.model.definitions import OnceSecret, is_of_one_environment
+from configsvc.model.definitions import OnceSecret, is_sealed
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, errors, unknown
 from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable, applies
 
@@ -308,7 +308,7 @@ class Snapshot:
             scope, consulted = self._recording_scope(self.group(place.group or ""), self.job(place.job or ""))
             consulted |= {"schemas/" + name for name in (place.group, place.job and f"jobs/{place.job}") if name}
             settings = read_settings(self.documents, file, place, scope)
-            if any(is_of_one_environment(definition.source) for definition in settings.definitions.values()):
+            if any(is_sealed(definition.source) for definition in settings.definitions.values()):
                 settings = self._with_keys_checked(settings, place.environment)
                 consulted.add(f"environments/{place.environment}")
             self._settings[place] = self._completed(settings, scope, consulted)

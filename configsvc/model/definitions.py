@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from configsvc.model.data import Data, as_text
 from configsvc.model.kinds import rules_of
 from configsvc.model.passwords import MASK as MASK
 from configsvc.model.passwords import masked_text, without_passwords
 from configsvc.model.problems import Problem
-from configsvc.model.references import Kind
+from configsvc.model.references import SEALED, Kind
 
 
 class Layer(IntEnum):
@@ -192,6 +192,10 @@ def reads_secret(source: Source | None) -> bool:
 def is_inheritable(source: Source | None) -> bool:
     """Return whether the kind of source lets a child environment or a promotion take it over."""
     return not isinstance(source, Reference) or source.rules.inherited
+
+
+def is_sealed(source: Source | None) -> TypeGuard[Reference]:
+    return isinstance(source, Reference) and source.rules is SEALED
 
 
 def is_of_one_environment(source: Source | None) -> bool:

@@ -16,6 +16,9 @@ MASK = "********"
 UNKNOWN_PART = "\ue000"
 """A placeholder for a part of a text that is filled in later, such as a template's `${name}`."""
 
+AGE_KEY_PREFIX = "AGE-SECRET-KEY-"
+_AGE_KEY = rf"(?i:{AGE_KEY_PREFIX})(1[0-9A-Za-z]{{20,}})"
+
 # Names are split into words, in lower case.
 
 _PASSWORD_WORDS = (
@@ -108,7 +111,7 @@ _PASSWORDS = (
     r"(?i:authorization\W{1,4}basic )([\w+/]{8,})",
     r"\bEncrypted (2be98afc\w+|[0-9a-f]{32,})",
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(\S+?(?:\s.*?)??)\s*(?:-----END|$)",
-    r"(?i:AGE-SECRET-KEY-)(1[0-9A-Za-z]{20,})",
+    _AGE_KEY,
     r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sb]\.|sk_live_|hooks\.slack\.com/services/)([\w/-]{20,})",
 )
 """Each pattern has one group, which captures the password or a placeholder for it."""
@@ -265,3 +268,10 @@ def _compiled(pattern: str) -> Any:
     import re2
 
     return re2.compile(pattern)
+
+
+def has_age_key(content: str | bytes) -> bool:
+    """Return whether a text or a file contains an age private key, in either letter case."""
+    # UTF-16 has a zero beside each letter.
+    text = content.replace(b"\0", b"").upper().decode("latin-1") if isinstance(content, bytes) else content.upper()
+    return AGE_KEY_PREFIX in text and bool(re.search(_AGE_KEY, text))

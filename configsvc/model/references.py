@@ -239,6 +239,8 @@ SEALED = Kind(
     form_help="The text that ctx secret set writes, not the password itself",
     of_one_environment=True,
     display=_display_sealed,
+    # The ids can be edited, and so can the spare bits at the end of Base64. The rest of its end is unique to the value.
+    identity=lambda target: ("", target[-28:-4]),
     server_read="store",
     allows=_allows_sealed,
     pattern_example="PUBLIC_KEY",

@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterable
 
 from configsvc.model import limits
+from configsvc.model.passwords import has_age_key
 from configsvc.model.problems import PRIVATE_KEY, BadValue
 
-PRIVATE_KEY_PREFIX = "AGE-SECRET-KEY-"
 MAX_KEYS = 50
 
 _BECH32 = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
@@ -36,6 +36,13 @@ def key_ids(public_keys: Iterable[str]) -> tuple[str, ...]:
 def ids_of(target: str) -> tuple[str, ...]:
     """Return the ids of the keys that a value claims to be sealed to, sorted."""
     return tuple(sorted(set(target.partition(":")[0].split("."))))
+
+
+def ids_in(document: bytes) -> set[str]:
+    """Return the ids of every sealed value in a document, without parsing it."""
+    text = document.replace(b"\0", b"")  # UTF-16 has a zero beside each letter.
+    found = re.findall(rb"(?<![\w.])[\w.]+:YWdl", text) if b":YWdl" in text else []
+    return {each for start in found for each in ids_of(start.decode())}
 
 
 def list_keys(ids: Iterable[str]) -> str:
@@ -79,7 +86,7 @@ def misplaced_private_key() -> BadValue:
 
 def check_public_key(text: str) -> str:
     """Return an age public key in lower case, as age prints it. Raises BadValue for any other text."""
-    if PRIVATE_KEY_PREFIX in text.upper():
+    if has_age_key(text):
         raise misplaced_private_key()
     key = text.lower() if text.isupper() else text
     if not re.fullmatch(f"age1[{_BECH32}]{{58}}", key):

@@ -10,6 +10,7 @@ from configsvc.model import limits
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.encoding import decode_file
 from configsvc.model.encrypted_files import refuse_encrypted
+from configsvc.model.passwords import has_age_key
 from configsvc.model.problems import BadValue, Problem
 from configsvc.model.references import AGE_KEY_VARIABLES
 from configsvc.model.templates import parse_path
@@ -114,10 +115,10 @@ def _read_in_time(path: Path, label: str, limit: int, environ: Mapping[str, str]
 
 def _refuse_own_keys(data: bytes, label: str, environ: Mapping[str, str]) -> None:
     """Refuse a file that holds a key of the sealed values: the key file, a copy of it, or the record of a run."""
-    if any(map(environ.get, AGE_KEY_VARIABLES)) and b"AGE-SECRET-KEY-" in (text := data.replace(b"\0", b"").upper()):
+    if any(map(environ.get, AGE_KEY_VARIABLES)) and has_age_key(data):
         from configsvc.providers.sealed import holds_own_key
 
-        if holds_own_key(text.decode(errors="replace"), environ):
+        if holds_own_key(data.replace(b"\0", b"").upper().decode(errors="replace"), environ):
             message = f"{label} holds a key that opens the sealed secrets, so no document may read it."
             raise BadValue("reads-key", message, "If the job needs an age key, give it another one.")
 

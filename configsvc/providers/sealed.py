@@ -8,6 +8,7 @@ import re
 import stat
 import threading
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,15 +17,17 @@ import pyrage  # type: ignore[import-untyped]
 from configsvc.model import limits
 from configsvc.model.definitions import Reading
 from configsvc.model.encoding import decode_for_search
+from configsvc.model.passwords import AGE_KEY_PREFIX, has_age_key
 from configsvc.model.problems import BadValue
 from configsvc.model.references import AGE_KEY, AGE_KEY_FILE
-from configsvc.model.sealed import PRIVATE_KEY_PREFIX, age_file_of, ids_of, key_id, key_ids, list_keys, write_target
+from configsvc.model.sealed import age_file_of, ids_of, key_id, key_ids, list_keys, write_target
 from configsvc.model.text import ZERO_WIDTH
 from configsvc.providers.secret_store import Denied, SecretError, SecretStore
 
 _KEY_FILE_BYTES = 64 * limits.KIB
+_DESCRIPTORS = ("/dev/stdin", "/dev/fd/", "/proc/self/fd/")
 _FILE = f"the file that {AGE_KEY_FILE} names"
-_KEY_HINT = f"A key is a line that starts with {PRIVATE_KEY_PREFIX}1, as `ctx secret keygen` or `age-keygen` writes it."
+_KEY_HINT = f"A key is a line that starts with {AGE_KEY_PREFIX}1, as `ctx secret keygen` or `age-keygen` writes it."
 
 _piped: dict[str, str] = {}
 """The text of each key file that is a pipe, as from `<(pass show key)`. A process can read it only once."""
@@ -98,8 +101,20 @@ class SealedSecrets(SecretStore):
         """Return the public key of each private key that is held. Raises SecretError for a bad setting."""
         return list(self._identities())
 
+    def private_keys(self, ids: Collection[str] | None = None) -> str:
+        """Return the held keys, or those with these ids, as CTX_AGE_KEY takes them. Raises SecretError."""
+        return "\n".join(str(held) for key, held in self._identities().items() if ids is None or key_id(key) in ids)
+
+    @property
+    def is_piped(self) -> bool:
+        """Return whether the key file is a pipe or a file descriptor, which another process cannot read again."""
+        path = os.path.expanduser(self.environ.get(AGE_KEY_FILE, ""))
+        with suppress(OSError):
+            return path.startswith(_DESCRIPTORS) or stat.S_ISFIFO(os.stat(path).st_mode)
+        return False
+
     def _no_key(self, ids: Collection[str], held: Collection[str], allowed: Collection[str] | None) -> Denied:
-        hint = f"Set {AGE_KEY_FILE} to the private key of {'one of ' * (len(ids) > 1)}{list_keys(ids)}."
+        hint = f"Set {AGE_KEY_FILE} to the private key of {'one of ' if len(ids) > 1 else ''}{list_keys(ids)}."
         if not held:
             return Denied(f"neither {AGE_KEY_FILE} nor {AGE_KEY} is set", hint)
         if allowed is not None:
@@ -121,11 +136,11 @@ class SealedSecrets(SecretStore):
             return self._parsed[1]
 
     def _read_key_file(self, path: str) -> str:
-        if PRIVATE_KEY_PREFIX in path.upper():
+        if has_age_key(path):
             raise Denied(f"{AGE_KEY_FILE} holds a key, not a path", f"Put the key in {AGE_KEY} instead.")
         try:
             with open(os.path.expanduser(path), "rb") as stream:
-                data, is_pipe = stream.read(_KEY_FILE_BYTES + 1), stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)
+                data = stream.read(_KEY_FILE_BYTES + 1)
         except FileNotFoundError:
             raise Denied(f"{_FILE} does not exist", "Correct the path.") from None
         except OSError as failure:
@@ -134,7 +149,7 @@ class SealedSecrets(SecretStore):
         if len(data) > _KEY_FILE_BYTES:
             raise Denied(f"{_FILE} is over the limit of {limits.format_size(_KEY_FILE_BYTES)}", _KEY_HINT)
         text = decode_for_search(data).replace("\0", "")  # UTF-16 may lack its byte-order mark.
-        if is_pipe:
+        if self.is_piped:
             _piped[path] = text
         return text
 
@@ -160,7 +175,7 @@ def _parse_keys(text: str, place: str) -> dict[str, Any]:
     for number, line in enumerate(text.splitlines(), 1):
         if line.lstrip(f" \t{ZERO_WIDTH}").startswith("#") and not is_joined:
             continue
-        for key in re.findall(rf"(?i){PRIVATE_KEY_PREFIX}[A-Z0-9]*", line):
+        for key in re.findall(rf"(?i){AGE_KEY_PREFIX}[A-Z0-9]*", line):
             try:
                 identity = pyrage.x25519.Identity.from_str(key.upper())
             except pyrage.IdentityError:

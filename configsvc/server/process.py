@@ -21,7 +21,10 @@ from granian.log import LogLevels
 
 from configsvc.db.database import Database
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.references import AGE_KEY, AGE_KEY_FILE
 from configsvc.model.vault_logins import CACHE_FOLDER, needs_cache
+from configsvc.providers.sealed import SealedSecrets
+from configsvc.providers.secret_store import SecretError
 from configsvc.providers.vault.auth import has_use_limit
 from configsvc.providers.vault.provider import VaultSecrets
 from configsvc.runner.private_folder import private_folder
@@ -36,6 +39,7 @@ def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -
     """Run the server. `announce` is called with its URL just before the workers start."""
     settings = config.settings
     _check_tls(settings)
+    _check_age_keys()
     with closing(Database(config.database_url, settings.timeout)) as database:
         database.history(config.project).head()
     address, port = _free_address(settings)
@@ -79,6 +83,18 @@ def serve(config: WorkerConfig, announce: Callable[[str], None] | None = None) -
             claim = Path(stack.enter_context(TemporaryDirectory(prefix="ctx-login-")), "unclaimed")
             claim.touch()
         server.serve(target_loader=partial(_load, config, claim), wrap_loader=False)
+
+
+def _check_age_keys() -> None:
+    """Refuse keys that cannot be read. Pass piped ones on to the workers, since a pipe can be read only once."""
+    secrets = SealedSecrets(os.environ, Path())
+    try:
+        keys = secrets.private_keys()
+    except SecretError as failure:
+        raise Refusal(bad_setting(f"The server cannot use its age keys: {failure}.", failure.hint)) from None
+    if secrets.is_piped:
+        del os.environ[AGE_KEY_FILE]
+        os.environ[AGE_KEY] = keys
 
 
 def _load(config: WorkerConfig, claim: Path | None) -> Any:

@@ -149,6 +149,8 @@ def test_a_watcher_who_hangs_up_is_forgotten(project):
         pytest.param(["--tls-cert=x.pem"], {}, 2, "both a certificate and its key", id="no-key"),
         pytest.param(["--tls-cert=x.pem", "--tls-key=x.pem"], {}, 2, "cannot be used", id="no-such-certificate"),
         pytest.param([], {"CTX_SERVER_TIMEOUT": "soon"}, 2, "CTX_SERVER_TIMEOUT", id="bad-setting"),
+        pytest.param([], {"CTX_AGE_KEY_FILE": "."}, 2, "CTX_AGE_KEY_FILE names cannot be read", id="unreadable-key"),
+        pytest.param([], {"CTX_AGE_KEY_FILE": "a", "CTX_AGE_KEY": "b"}, 2, "both CTX_AGE_KEY_FILE", id="two-keys"),
         pytest.param([], {"CTX_DATABASE_URL": "sqlite:///typo.db"}, 1, "typo.db does not exist", id="misspelt-store"),
         pytest.param([], {}, 1, "store.db does not exist", id="nothing-pushed"),
     ],

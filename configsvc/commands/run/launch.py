@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import cache
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_errors, unique
+from configsvc.model.references import AGE_KEY_VARIABLES
 from configsvc.model.vault_logins import CACHE_FOLDER, is_wrapped, needs_cache
 from configsvc.resolve.plan import Selection
 from configsvc.runner.delivery import identify
@@ -25,7 +27,7 @@ from configsvc.runner.private_folder import private_folder, remove_folder
 from configsvc.runner.process.start_checks import BadCommand, open_standard_streams
 from configsvc.runner.process.supervisor import Supervisor
 from configsvc.runner.tree import returns
-from configsvc.runner.tree.environ import with_absolute_paths
+from configsvc.runner.tree.environ import logins, with_absolute_paths
 from configsvc.runner.tree.pinned_files import PinnedFiles
 from configsvc.runner.tree.record import Tree
 
@@ -182,7 +184,9 @@ class _Launcher:
             stores.workspace = PinnedFiles.copy(stores.workspace)
         self._run = arguments.run(stores)
         self._contexts = ContextCache(self._planner, self._run, arguments.qualify)
-        self._starter = Starter(arguments, self._contexts, options.command, options.kind, options.names)
+        self._starter = Starter(
+            arguments, self._contexts, options.command, options.kind, options.names, cache(self._logins)
+        )
         self._stop = Event()
         self._secret_cells: set[str] = set()
 
@@ -227,6 +231,15 @@ class _Launcher:
             self._report(refusal.problems)
             return outcome._replace(status=status or REFUSED)
         return outcome
+
+    def _logins(self) -> dict[str, str]:
+        """Return the credentials that a `ctx` inside the job gets."""
+        if not any(map(self._environ.get, AGE_KEY_VARIABLES)):
+            return logins(self._environ)
+        from configsvc.commands.run.age_keys import with_needed_keys  # It loads pyrage.
+
+        assert self._contexts.first is not None
+        return logins(with_needed_keys(self._environ, self._stores, self._contexts.first, self._arguments.timeout))
 
     def _share_vault_login(self, private: Path) -> None:
         """Let the whole job tree use one Vault login, if it is of a kind that must not be repeated."""

@@ -31,7 +31,7 @@ from configsvc.resolve.plan import Plan, Selection, unread_references
 from configsvc.resolve.run_overrides import apply_overrides
 from configsvc.runner import RUN_VARIABLE
 from configsvc.runner.delivery import Job, Launch, deliver
-from configsvc.runner.tree.environ import changes, for_job, logins
+from configsvc.runner.tree.environ import changes, for_job
 from configsvc.runner.tree.record import RunRecord, Tree
 from configsvc.runner.tree.secrets import secret_texts
 from configsvc.runner.tree.variables import inherited_by_child, stamp, visible
@@ -135,8 +135,16 @@ class PreparedStart(NamedTuple):
 
 class Starter:
     def __init__(
-        self, arguments: Arguments, contexts: ContextCache, command: Sequence[str], kind: str, options: WriteOptions
+        self,
+        arguments: Arguments,
+        contexts: ContextCache,
+        command: Sequence[str],
+        kind: str,
+        options: WriteOptions,
+        logins: Callable[[], dict[str, str]],
     ) -> None:
+        """`logins` returns the credentials to record. It is called once there is a plan."""
+        self._logins = logins
         self._arguments = arguments
         self._contexts = contexts
         self._command = tuple(command)
@@ -217,7 +225,7 @@ class Starter:
             passed=[*(item for item in carried if not item.is_variable), *passing],
             returns=list(resolved.plan.returns),
             secrets=[*parent_secrets, *secret_texts([*available, *own.values()])],
-            logins=logins(self._arguments.environ),
+            logins=self._logins(),
             delivered={},
         )
 

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 _NONCE_BYTES = 12
 
-_STALE = "stale"
+STALE = "stale"
 """The code of the warning that gives the age of cached values."""
 
 _CODES_NOT_FROM_STORE = ("bad-reply", "redirect", "untrusted-server", "server-fault")
@@ -262,8 +262,8 @@ class CachingPlanner:
         if self._max_stale is None or age > self._max_stale:
             raise _cache_miss(outage, f"the cache entry is {_format_age(age)} old")
         message = f"The store cannot be reached. These values are {_format_age(age)} old (revision {plan.revision})."
-        warning = Problem(_STALE, message, outage.problems[0].message, warning=True)
-        return plan._replace(problems=(*(problem for problem in plan.problems if problem.code != _STALE), warning))
+        warning = Problem(STALE, message, outage.problems[0].message, warning=True)
+        return plan._replace(problems=(*(problem for problem in plan.problems if problem.code != STALE), warning))
 
     def _save(self, entry: CacheEntry, plan: Plan) -> Plan:
         self._entry = entry

@@ -219,7 +219,8 @@ def summary(diff: Diff, between: bool) -> str:
     changes = key_changes(diff.apart_from_moves)
     counts = {ADDED: sum(len(one.added) for one in changes), REMOVED: sum(len(one.removed) for one in changes)}
     keys = ", ".join(f"{counted(count, 'key')} {kind}" for kind, count in counts.items() if count)
-    return f"seal_to changes: {keys}. " * bool(keys) + _summary_without_keys(diff, between)
+    rest = _summary_without_keys(diff, between)
+    return f"seal_to changes: {keys}. {rest}" if keys else rest
 
 
 def _summary_without_keys(diff: Diff, between: bool) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from configsvc.model import vault_logins
 from configsvc.model.credentials import STORE_LOGIN, VAULT_ACCESS, WITHHELD, withheld_variables
-from configsvc.model.references import AGE_KEY_VARIABLES
+from configsvc.model.references import AGE_KEY_FILE, AGE_KEY_VARIABLES
 from configsvc.runner.tree.record import RunRecord
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
@@ -17,8 +17,10 @@ _SQLITE = "sqlite:///"
 def with_absolute_paths(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the OS variables with paths made absolute, so that they stay valid when the job changes folder."""
     found = dict(environ)
-    for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR", "CTX_AGE_KEY_FILE")):
+    for name in filter(found.get, ("CTX_TOKEN_FILE", "CTX_CA_FILE", "CTX_CACHE_DIR")):
         found[name] = os.path.abspath(found[name])
+    if key_file := found.get(AGE_KEY_FILE):
+        found[AGE_KEY_FILE] = os.path.abspath(os.path.expanduser(key_file))
     if (url := found.get("CTX_DATABASE_URL", "")).startswith(_SQLITE):
         found["CTX_DATABASE_URL"] = _SQLITE + os.path.abspath(url.removeprefix(_SQLITE))
     return found

@@ -4,7 +4,8 @@ import logging
 
 from configsvc.model.definitions import UNSET, Reading, Reference
 from configsvc.model.problems import Problem
-from configsvc.model.references import SEALED
+from configsvc.model.references import AGE_KEY_FILE, SEALED
+from configsvc.model.sealed import ids_of, list_keys
 from configsvc.providers.cloud import MissingExtra
 from configsvc.providers.leases import GONE
 from configsvc.providers.sealed import Damaged
@@ -60,8 +61,9 @@ def raise_if_server_failed(found: object, secret: SecretPath | Reference) -> Non
         _log("vault-failed" if is_vault else "secret-failed", found)
         cause = _cause(found, "Vault" if is_vault else "the store")
         hint = _PERMANENT_ERROR_HINTS.get(found.code, RETRY)
-        if isinstance(secret, Reference) and secret.kind == SEALED.name and found.code == Denied.code:
-            cause, hint = "it lacks the private key", "Give the server the allowed key, or remove the allowance."
+        if isinstance(secret, Reference) and secret.rules is SEALED and found.code == Denied.code:
+            cause = f"it has no allowed private key of {list_keys(ids_of(secret.target))}, or cannot read its keys"
+            hint = f"Give it the key in {AGE_KEY_FILE}, or remove the allowance. The server's log has the details."
         raise unavailable(found.code, f"The server cannot read {secret}: {cause}.", hint)
 
 

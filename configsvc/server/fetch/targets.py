@@ -37,13 +37,13 @@ def read_target(reference: Reference, patterns: tuple[str, ...]) -> ReadTarget |
     """Return what must be read for a reference that these patterns allow, or None if it is read on the spot."""
     if reference.rules.is_local_path:
         return LocalFile(reference, patterns)
-    if reference.kind == SEALED.name:
-        return SealedValue(reference, patterns)
     match reference.rules.server_read:
         case "inline":
             return None
         case "vault":
             return locate(reference)[0]
+        case "store" if reference.rules is SEALED:
+            return SealedValue(reference, patterns)
         case "store":
             return whole_secret(reference)
     return reference

@@ -19,7 +19,7 @@ from configsvc.model.diff import Diff
 from configsvc.model.kinds import all_kinds
 from configsvc.model.passwords import holds_password
 from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.references import SEALED, VAULT
+from configsvc.model.references import VAULT
 from configsvc.model.revisions import HEAD_MOVED, Authorship, Published, Revision
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
@@ -294,8 +294,8 @@ def _page(
         # The box starts empty, since stars in it could be saved in the password's place.
         written = written and Written(written.kind, MASK, written.option and MASK)
         fields = fields or Fields(draft.kind)
-    elif written and written.kind == SEALED.name:
-        written, fields = Written(SEALED.name, SEALED.display(written.text)), fields or Fields(SEALED.name)
+    elif written and written.kind in KINDS and (shown := KINDS[written.kind].display(written.text)) != written.text:
+        written, fields = Written(written.kind, shown), fields or Fields(written.kind)
     elif fields is None:
         fields = Fields.of(draft) if draft else Fields(VAULT.name if cell.is_secret else PLAIN)
     is_for_all = not where.label and variable.group != JOB

@@ -7,9 +7,10 @@ from configsvc.model.access import Allowance
 from configsvc.model.credentials import is_credential_variable
 from configsvc.model.definitions import Reference
 from configsvc.model.kinds import is_installed, kind_named, list_kinds
-from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.passwords import has_age_key
+from configsvc.model.problems import PRIVATE_KEY, BadValue, Problem, Refusal
 from configsvc.model.references import ENV, SEALED
-from configsvc.model.sealed import PRIVATE_KEY_PREFIX, check_public_key
+from configsvc.model.sealed import check_public_key
 from configsvc.model.templates import expanded_target, path_variables
 
 
@@ -32,9 +33,9 @@ def check_pattern(pattern: str) -> str:
 
 def refuse_private_keys(patterns: Iterable[str]) -> None:
     """Refuse a private key, before another message can quote it or a request can carry it."""
-    if any(PRIVATE_KEY_PREFIX in pattern.upper() for pattern in patterns):
+    if any(map(has_age_key, patterns)):
         hint = "Write sealed: and its public key, which starts with age1. Remove this one from your shell's history."
-        raise Refusal(Problem("private-key", "This is a private key, which opens the secrets.", hint))
+        raise Refusal(Problem(PRIVATE_KEY, "This is a private key, which opens the secrets.", hint))
 
 
 def patterns_for(allowances: Iterable[Allowance], environment: str) -> list[str]:

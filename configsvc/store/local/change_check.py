@@ -10,7 +10,7 @@ from configsvc.db.change_requests import StoredRequest
 from configsvc.documents.contents import check_path
 from configsvc.documents.snapshot import Snapshot, global_name
 from configsvc.model.access import Caller
-from configsvc.model.definitions import Reference
+from configsvc.model.definitions import Reference, is_sealed
 from configsvc.model.diff import REMOVED, Diff
 from configsvc.model.problems import Problem, refuse_errors
 from configsvc.model.progress import Progress
@@ -159,7 +159,7 @@ def unallowed_key_warnings(checked: CheckedChange, access: Access) -> Iterator[P
 def _sealed_values(snapshot: Snapshot, environment: str) -> set[Reference]:
     places = snapshot.places(environment) if environment.casefold() in snapshot.environment_names else ()
     sources = (one.source for place in places for one in snapshot.file_settings(place).definitions.values())
-    return {source for source in sources if isinstance(source, Reference) and source.kind == SEALED.name}
+    return {source for source in sources if is_sealed(source)}
 
 
 def rejection_warnings(

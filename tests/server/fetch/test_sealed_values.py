@@ -1,6 +1,8 @@
 """The server opens a sealed value only with a key that is allowed for its environment."""
 
+import os
 from contextlib import closing, contextmanager
+from threading import Thread
 
 import pytest
 
@@ -131,8 +133,18 @@ def test_a_server_without_the_key_says_so_but_not_which_keys_it_has(with_only_pr
     result = folder.run("export", "--env=Dev", "--job=load", "--reveal", "--timeout=1", env=project.environ)
 
     assert result.status == 3
-    assert "it lacks the private key" in result.err
+    assert f"no allowed private key of {DEV.public[:12]}" in result.err
+    assert "The server's log has the details." in result.err
     assert PROD.public[:12] not in result.err
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no named pipes among its files")
+def test_a_piped_key_reaches_the_workers(tmp_path):
+    os.mkfifo(pipe := tmp_path / "key")
+    Thread(target=pipe.write_text, args=[PROD.private], daemon=True).start()
+
+    with running_server(f"sqlite:///{tmp_path}/store.db", {"CTX_AGE_KEY_FILE": str(pipe)}, ["--workers=2"]) as server:
+        assert values(in_prod(server, seal(CANARY, [PROD.public])).request("GET", LOAD))["password"] == CANARY
 
 
 def test_a_watched_value_is_never_opened_again(tmp_path):
