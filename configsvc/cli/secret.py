@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from configsvc.cli.shared.editing import check_one_file, reporting_refusal, run_edit
+from configsvc.cli.shared.hidden_input import hidden_line
 from configsvc.cli.shared.invocation import directory, new_run, own_environ, stores, workspace
 from configsvc.cli.shared.options import completer_for, directory_option, format_option, name_option, store_options
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say
 from configsvc.cli.shared.secret_list import print_secrets, secrets_record, value_problems
-from configsvc.cli.shared.selection import target_options, version_options
+from configsvc.cli.shared.selection import several_targets_options, version_options
 from configsvc.commands.secret.keygen import keygen as create_key
 from configsvc.commands.secret.list import list_secrets
 from configsvc.commands.secret.reseal import reseal as reseal_values
@@ -24,9 +25,6 @@ from configsvc.model.variables import Variable
 from configsvc.providers.sealed import SealedSecrets
 from configsvc.resolve.plan import Selection
 from configsvc.workspace.folder import find
-
-_TERMINAL_LINE_BYTES = 4095
-"""Linux's terminals silently drop what is typed past this."""
 
 _environment_option = name_option(
     "--env", "environment", "The environment. The default is CTX_ENV.", envvar="CTX_ENV", required=True
@@ -76,13 +74,13 @@ def keygen(file: Path, environment: str | None) -> None:
 # click would quote an extra argument or an unknown option in its error, and either may be the secret.
 @secret.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("names", metavar="NAME", nargs=-1, required=True, shell_complete=completer_for("variables"))
-@target_options
+@several_targets_options
 @click.option("--new", is_flag=True, help="Add the customer or instance even if its name looks like a typo.")
-def set_command(names: tuple[str, ...], selection: Selection, new: bool) -> None:
-    """Encrypt a value to the environment's seal_to keys, and set it in the files. No private key is needed.
+def set_command(names: tuple[str, ...], selections: list[Selection], new: bool) -> None:
+    """Encrypt a value to each environment's seal_to keys, and set it in the files. No private key is needed.
 
-    The value comes from a hidden prompt or standard input, and is checked against the schema first. A single line loses
-    its line ending, and several lines are kept exactly.
+    The value comes from a hidden prompt or standard input, and is checked against the schema first. The prompt takes
+    one line. On standard input, a single line loses its trailing line breaks, and several lines are kept exactly.
 
     \b
     Examples:
@@ -95,32 +93,30 @@ def set_command(names: tuple[str, ...], selection: Selection, new: bool) -> None
             "other users and your shell's history can see an argument. If you typed a real secret here, change it."
         )
     stores()  # This applies the workspace's `encoding` to standard input.
-    run_edit(lambda: set_secret(workspace(), check_one_file(selection), names[0], _ask, new))
+    run_edit(lambda: set_secret(workspace(), list(map(check_one_file, selections)), names[0], _ask, new))
 
 
 def _ask(variable: Variable) -> str:
     if sys.stdin is None or not sys.stdin.isatty():
         return piped_text(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if sys.stdin else b"")
-    hint = "Try again. Give a long value, or one of several lines, on standard input: `< FILE`."
-    try:
-        text, again = (
-            click.prompt(prompt, default="", show_default=False, hide_input=True, err=True)
-            for prompt in (f"Value of {printable(variable.key)}", "Repeat it")
-        )
-    except UnicodeError:
-        raise BadValue("bad-encoding", "The terminal did not send valid text.", hint) from None
-    if len(text.encode(errors="replace")) >= _TERMINAL_LINE_BYTES:
-        raise BadValue("limit", "The value is so long that the terminal may have cut it short.", hint)
-    if text != again:
-        raise BadValue("not-confirmed", "The two values differ.", hint)
-    return str(text)
+    text = hidden_line(f"Value of {printable(variable.key)}")
+    if text != hidden_line("Repeat it"):
+        raise BadValue("not-confirmed", "The two values differ.", "Try again.")
+    return text
 
 
 @secret.command()
 @directory_option
 @_environment_option
-@name_option("--from", "environments", "Also reseal values that are sealed to this environment's keys.", multiple=True)
-def reseal(environment: str, environments: tuple[str, ...]) -> None:
+@click.option(
+    "--from",
+    "sources",
+    metavar="ENV|PUBLIC_KEY",
+    multiple=True,
+    shell_complete=completer_for("environments"),
+    help="Also open values with another environment's keys, or with a retired key. Can be repeated.",
+)
+def reseal(environment: str, sources: tuple[str, ...]) -> None:
     """Encrypt an environment's sealed values again after a change of its seal_to, all of them or none.
 
     CTX_AGE_KEY_FILE or CTX_AGE_KEY must have a key that opens them. Values that are up to date are left alone.
@@ -130,8 +126,7 @@ def reseal(environment: str, environments: tuple[str, ...]) -> None:
       ctx secret reseal --env Test
     """
     with reporting_refusal():
-        found = workspace()
-        done = reseal_values(found, environment, SealedSecrets(own_environ(), found.root), environments)
+        done = reseal_values(stores(), environment, SealedSecrets(own_environ(), workspace().root), sources)
     print_problems(done.saved.warnings)
     say(*(f"Changed {file}" for file in done.saved.files))
     unchanged = f", and left {done.unchanged:,} that needed no change" if done.unchanged else ""

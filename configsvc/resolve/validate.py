@@ -8,6 +8,7 @@ from configsvc.documents import unused_files
 from configsvc.documents.contents import walk
 from configsvc.documents.layout import Place
 from configsvc.documents.schemas import Schema
+from configsvc.documents.sealed_values import shared_keys
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model import limits
 from configsvc.model.definitions import Layer, Origin
@@ -60,6 +61,8 @@ def validate(
             problems += [*found, *_environment_problems(snapshot, environment, used, may_clash)]
     problems += [problem for holder, problem in distinct.problems() if holder.environment in chosen]
     problems += without_repeats(shared_secrets_of_environments(snapshot, chosen, whole or snapshot), problems)
+    sharing = shared_keys([snapshot.environment(name) for name in snapshot.environment_names.values()])
+    problems += [problem for problem in sharing if problem.environment in chosen]
     return unique(as_draft_errors(problems) if strict else problems)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from configsvc.model.problems import errors
-from configsvc.model.sealed import MAX_KEYS
+from configsvc.model.sealed import MAX_KEYS, key_id, key_ids
 from configsvc.providers.sealed import generate_key
 from configsvc.resolve.validate import validate
 from tests.support.sealed import FIRST, PASSWORD, PROD, PROD_DB, SECOND, holding, prod, seal_to, sealed, sealed_project
@@ -43,14 +43,13 @@ def test_a_bad_seal_to_is_the_only_error(text, code):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("line", ["# KEY", "host: KEY", "host: {literal: KEY}", "host: {env: KEY}", "KEY: x"])
-def test_a_private_key_is_refused_anywhere_in_a_draft(line, encoding):
+@pytest.mark.parametrize("key", [SECOND.private, SECOND.private.lower()], ids=["upper", "lower"])
+def test_a_private_key_is_refused_anywhere_in_a_draft(line, encoding, key):
     host = "" if line.startswith("host") else "host: a"
-    found = problems(
-        FILES | {PROD_DB: f"password: {VALUE}\n{line.replace('KEY', SECOND.private)}\n{host}".encode(encoding)}
-    )
+    found = problems(FILES | {PROD_DB: f"password: {VALUE}\n{line.replace('KEY', key)}\n{host}".encode(encoding)})
 
     assert [(p.code, p.line, p.warning) for p in found] == [("private-key", 2, False)]
-    assert SECOND.private[16:40] not in repr(found)
+    assert key[16:40] not in repr(found)
 
 
 def test_a_published_revision_with_a_private_key_stays_valid():
@@ -127,7 +126,24 @@ def test_it_cannot_be_a_default_or_a_fallback(schema):
 def test_a_copy_in_an_environment_with_the_same_keys_is_a_shared_secret():
     copy = {path.replace("Prod", "Test"): text for path, text in FILES.items()}
 
-    assert codes(problems(FILES | copy)) == ["shared-secret"] * 2
+    assert codes(errors(problems(FILES | copy))) == ["shared-secret"] * 2
+
+
+def test_a_copy_with_other_ids_is_a_shared_secret_too():
+    forged = FILES[PROD_DB].replace(key_id(FIRST.public), ".".join(key_ids([FIRST.public, SECOND.public])))
+    copy = {"environments/Dev.yaml": seal_to(FIRST, SECOND), "environments/Dev/db.yaml": forged}
+
+    assert codes(errors(problems(FILES | copy))) == ["shared-secret"] * 2
+    assert codes(refused(FILES | copy, "Dev", environ=holding(FIRST))) == ["shared-secret"]
+
+
+def test_a_key_that_two_environments_list_is_a_warning():
+    files = FILES | {path.replace("Prod", "Test"): text for path, text in prod(SECOND, FIRST).items()}
+    [problem] = problems(files, "Test")
+
+    assert (problem.code, problem.file, problem.warning) == ("shared-key", "environments/Test.yaml", True)
+    assert f"Prod also lists {FIRST.public[:12]}," in problem.message
+    assert codes(problems(files)) == ["shared-key"] * 2
 
 
 def test_tidy_leaves_sealed_values_in_their_environments(folder):

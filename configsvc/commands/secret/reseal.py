@@ -1,16 +1,15 @@
-"""Seal an environment's values again to its current `seal_to`, all of them or none, for `ctx secret reseal`.
-
-Whoever reseals may hold the keys of several environments. Text that was pasted from another one must not become
-readable with this one's keys unless that person asks for it, so another environment's key is not even tried.
-"""
+"""Seal an environment's values again to its current `seal_to`, all of them or none, for `ctx secret reseal`."""
 
 from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from configsvc.commands.secret.entries import SealedEntry, public_keys, sealed_entries, sealed_yaml
+from configsvc.commands.secret.entries import SealedEntry, sealed_entries, sealed_yaml
+from configsvc.commands.secret.key_owners import KeyOwners
 from configsvc.commands.shared.save import Saved, save
+from configsvc.commands.shared.stores import Stores
 from configsvc.documents.entries import Entries
+from configsvc.documents.sealed_values import public_keys
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.writer.imported_json import read_record
 from configsvc.model.data import as_text
@@ -21,7 +20,6 @@ from configsvc.model.sealed import ids_of, key_id
 from configsvc.providers.sealed import SealedSecrets, seal
 from configsvc.providers.secret_store import Denied, SecretError
 from configsvc.workspace.draft import Draft, drafting
-from configsvc.workspace.folder import Workspace
 
 
 class Resealed(NamedTuple):
@@ -34,16 +32,16 @@ class Resealed(NamedTuple):
     """The ids of the keys that gained and that lost some value."""
 
 
-def reseal(workspace: Workspace, name: str, secrets: SealedSecrets, sources: Collection[str] = ()) -> Resealed:
-    """Reseal the values that are sealed to another list. `sources` are environments whose values may be taken over."""
+def reseal(stores: Stores, name: str, secrets: SealedSecrets, sources: Collection[str] = ()) -> Resealed:
+    """Reseal the values that are sealed to another list. `sources` are the environments and keys of `--from`."""
+    workspace = stores.files()
     with drafting(workspace) as draft:
         snapshot = Snapshot(draft.before)
-        environment, keys = snapshot.environment(name).name, public_keys(snapshot, name)
+        environment, keys = snapshot.environment(name).name, public_keys(snapshot.environment(name))
         _refuse_unread_values(snapshot, environment)
         entries, own = sealed_entries(snapshot, environment), frozenset(map(key_id, keys))
         stale = [entry for entry in entries if _ids(entry.reference) != own]
-        others = _Others(snapshot, own, {environment, *(snapshot.environment(source).name for source in sources)})
-        texts = _opened(stale, secrets, others)
+        texts = _opened(stale, secrets, KeyOwners(stores, snapshot, environment, sources)) if stale else {}
         targets = {entry: seal(text, keys) for entry, text in texts.items()}
         _write(draft, snapshot, targets)
         record = read_record(workspace.root)
@@ -70,36 +68,11 @@ def _refuse_unread_values(snapshot: Snapshot, environment: str) -> None:
             refuse_errors(errors([*settings.all_problems, *unreadable]))
 
 
-class _Others:
-    """The keys and the sealed values of the environments that nothing may be taken from."""
-
-    def __init__(self, snapshot: Snapshot, own: frozenset[str], trusted: set[str]) -> None:
-        names = snapshot.environment_names.values()
-        lists = {name: frozenset(map(key_id, snapshot.environment(name).seal_to)) for name in names}
-        others = [name for name in names if name not in trusted]
-        shared = own.union(*(lists[name] for name in trusted))
-        self._by_key = {each: name for name in others for each in lists[name] - shared}
-        self._by_list = {lists[name]: name for name in others if lists[name] not in map(lists.get, trusted)}
-        self._by_text = {_ciphertext(e): name for name in others for e in sealed_entries(snapshot, name)}
-
-    def copied_from(self, entry: SealedEntry) -> str | None:
-        """Name an environment that has the same sealed text, or the very list that this one is sealed to."""
-        return self._by_text.get(_ciphertext(entry)) or self._by_list.get(_ids(entry.reference))
-
-    def owner_of(self, public_key: str) -> str | None:
-        """Name an environment that lists this key, unless a trusted one lists it too."""
-        return self._by_key.get(key_id(public_key))
-
-
-def _ciphertext(entry: SealedEntry) -> str:
-    return entry.reference.target.partition(":")[2]
-
-
-def _opened(entries: list[SealedEntry], secrets: SealedSecrets, others: _Others) -> dict[SealedEntry, str]:
+def _opened(entries: list[SealedEntry], secrets: SealedSecrets, owners: KeyOwners) -> dict[SealedEntry, str]:
     """Return the text of every entry, or raise Refusal with a problem for each one that is not opened."""
     texts, problems = {}, []
     for entry in entries:
-        if isinstance(found := _open(entry, secrets, others), Problem):
+        if isinstance(found := _open(entry, secrets, owners), Problem):
             _, file, line, environment = entry.origin
             problems.append(found._replace(file=file, line=line, environment=environment, variable=entry.key))
         else:
@@ -108,14 +81,13 @@ def _opened(entries: list[SealedEntry], secrets: SealedSecrets, others: _Others)
     return texts
 
 
-def _open(entry: SealedEntry, secrets: SealedSecrets, others: _Others) -> str | Problem:
-    if source := others.copied_from(entry):
-        return _from_elsewhere(source)
+def _open(entry: SealedEntry, secrets: SealedSecrets, owners: KeyOwners) -> str | Problem:
+    ids = _ids(entry.reference)
     try:
-        held = [key for key in secrets.public_keys() if key_id(key) in _ids(entry.reference)]
-        usable = [key for key in held if not others.owner_of(key)]
-        if held and not usable:
-            return _from_elsewhere(others.owner_of(held[0]) or "")
+        objections = {key: owners.objection(key, ids) for key in secrets.public_keys() if key_id(key) in ids}
+        usable = [key for key, objection in objections.items() if objection is None]
+        if objections and not usable:
+            return next(filter(None, objections.values()))
         # The ids may be forged, so what counts is which key opens it.
         return as_text(secrets.open(entry.reference.target, usable or None).reveal())
     except SecretError as failure:
@@ -125,12 +97,6 @@ def _open(entry: SealedEntry, secrets: SealedSecrets, others: _Others) -> str | 
                 hint=f"{problem.hint} If the key is lost, set the value again with `ctx secret set`."
             )
         return problem
-
-
-def _from_elsewhere(source: str) -> Problem:
-    message = f"It is sealed to the keys of {source}, so it may be a copy of that environment's secret."
-    hint = f"Give it its own value with `ctx secret set`. If it does belong here, add `--from {source}`."
-    return Problem("sealed-elsewhere", message, hint)
 
 
 def _write(draft: Draft, snapshot: Snapshot, targets: dict[SealedEntry, str]) -> None:

@@ -1,11 +1,12 @@
 """Check a secret against its schema, seal it and write it to its file, for `ctx secret set`. No private key is used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
-from configsvc.commands.secret.entries import public_keys, sealed_yaml
+from configsvc.commands.secret.entries import sealed_yaml
 from configsvc.commands.set import set_in, settable_variable, with_new_names
 from configsvc.commands.shared.save import Saved, save
 from configsvc.commands.shared.value_entries import scope_for
+from configsvc.documents.sealed_values import public_keys
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model import limits
 from configsvc.model.constraints import accepted
@@ -28,19 +29,23 @@ MAX_INPUT_BYTES = 4 * limits.VALUE_BYTES
 
 
 def set_secret(
-    workspace: Workspace, selection: Selection, name: str, ask: Callable[[Variable], str], new: bool = False
+    workspace: Workspace, selections: Sequence[Selection], name: str, ask: Callable[[Variable], str], new: bool = False
 ) -> Saved:
-    """Seal the text that `ask` returns. It is called after the names are checked, and before the files are locked."""
-    variable = _destination(Snapshot(workspace), selection, name, new)[1]
+    """Seal the text that `ask` returns, for all selections or none.
+
+    `ask` is called once, after the names are checked and before the files are locked.
+    """
+    variable = _destinations(Snapshot(workspace), selections, name, new)[0][1]
     try:
         text = ask(variable)
         with drafting(workspace) as draft:
-            snapshot = Snapshot(draft.before)
-            where, variable, keys = _destination(snapshot, selection, name, new)
-            _check_value(text, variable)
-            reference = Reference(SEALED.name, seal(text, keys))
-            written = set_in(draft, snapshot, where, [(name, reference.target)], lambda target, _: sealed_yaml(target))
-            _check_contexts(draft, where.environment, reference, text)
+            snapshot, written, references = Snapshot(draft.before), set[tuple[str, str]](), {}
+            for where, variable, keys in _destinations(snapshot, selections, name, new):
+                _check_value(text, variable, where)
+                target = seal(text, keys)
+                written |= set_in(draft, snapshot, where, [(name, target)], lambda target, _: sealed_yaml(target))
+                references[where.environment] = Reference(SEALED.name, target)
+            _check_contexts(draft, references, text)
             saved = save(draft, written=written)
     except BadValue as failure:
         raise Refusal(failure.problem._replace(variable=variable.key)) from None
@@ -50,7 +55,7 @@ def set_secret(
 def piped_text(data: bytes) -> str:
     """Return the value in what a pipe or a file gave. Raises BadValue.
 
-    One line loses its line ending. Several lines stay exactly as they are, since OpenSSH needs a key's last line break.
+    One line loses its trailing line breaks. Several lines stay as they are, since OpenSSH needs a key's last one.
     """
     if len(data) > MAX_INPUT_BYTES:
         raise limits.too_large("The value", limits.VALUE_BYTES)
@@ -62,33 +67,49 @@ def piped_text(data: bytes) -> str:
     return text if "\n" in line else line
 
 
-def _destination(
-    snapshot: Snapshot, selection: Selection, name: str, new: bool
-) -> tuple[Selection, Variable, tuple[str, ...]]:
-    where = with_new_names(snapshot, selection, new)
-    variable = settable_variable(snapshot, scope_for(snapshot, where), where, name)
-    if variable.type == "json" and not variable.secret:
-        message = "In a json variable that is not secret, a sealed value would be taken for data."
-        hint = "Add `secret: true` to the variable."
-        raise Refusal(Problem("not-secret", message, hint, variable.file, variable.line, variable=variable.key))
-    return where, variable, public_keys(snapshot, where.environment)
+def _destinations(
+    snapshot: Snapshot, selections: Sequence[Selection], name: str, new: bool
+) -> list[tuple[Selection, Variable, tuple[str, ...]]]:
+    """Return each checked selection with its variable and its environment's keys."""
+    found = []
+    for selection in selections:
+        where = with_new_names(snapshot, selection, new)
+        variable = _variable(snapshot, where, name)
+        if variable.type == "json" and not variable.secret:
+            message = "In a json variable that is not secret, a sealed value would be taken for data."
+            hint = "Add `secret: true` to the variable."
+            raise Refusal(Problem("not-secret", message, hint, variable.file, variable.line, variable=variable.key))
+        found.append((where, variable, public_keys(snapshot.environment(where.environment))))
+    return found
 
 
-def _check_value(text: str, variable: Variable) -> None:
+def _variable(snapshot: Snapshot, where: Selection, name: str) -> Variable:
+    """Find the variable. An unknown name is not quoted, since it may be the secret."""
+    try:
+        return settable_variable(snapshot, scope_for(snapshot, where), where, name)
+    except Refusal as refusal:
+        if (problem := refusal.problems[0]).code == "unknown-variable" and name in problem.message:
+            raise Refusal(problem._replace(message="There is no variable of that name.")) from None
+        raise
+
+
+def _check_value(text: str, variable: Variable, where: Selection) -> None:
     if not text.strip():
-        hint = f"Check what supplies it. A secret that is meant to be empty is set with `ctx set {variable.key}=`."
-        raise BadValue("empty-secret", "The value is empty.", hint)
+        named = zip(("--env", "--job", "--instance", "--customer"), where[:4], strict=True)
+        command = " ".join([f"ctx set {variable.key}=", *(f"{flag} {name}" for flag, name in named if name)])
+        hint = f"Check what supplies it. A secret that is meant to be empty is set with `{command}`."
+        raise BadValue("empty-secret", "The value has only white space." if text else "The value is empty.", hint)
     if "\0" in text:
         raise BadValue("wrong-type", "The value is not text.", "Give it in UTF-8. Encode a binary file as Base64.")
     accepted(text, variable)
 
 
-def _check_contexts(draft: Draft, environment: str, reference: Reference, text: str) -> None:
+def _check_contexts(draft: Draft, references: Mapping[str, Reference], text: str) -> None:
     """Refuse a value that breaks a rule or a computed value, which later validation cannot see without a key."""
     part = affected_by_edit(Snapshot(draft.before), Snapshot(draft.after)).new
-    readings = {reference: Reading(text)}
-    if found := errors(validate(part, [environment], lambda plan: plan._replace(readings=readings))):
-        regardless = set(validate(part, [environment]))
+    readings = dict.fromkeys(references.values(), Reading(text))
+    if found := errors(validate(part, list(references), lambda plan: plan._replace(readings=readings))):
+        regardless = set(validate(part, list(references)))
         refuse_errors(problem for problem in found if problem not in regardless)
 
 

@@ -4,13 +4,14 @@ Sealing gives another text each time, so only a key can tell whether a password 
 sealed texts that imports wrote, by a hash of the ciphertext. Any other was set by a person, and is never replaced.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from hashlib import sha256
 from shlex import join
 from typing import NamedTuple
 
 from configsvc.documents.layout import Place
+from configsvc.documents.sealed_values import no_seal_to, public_keys
 from configsvc.documents.yaml.writer import Plain
 from configsvc.importers.report import Report, Secret
 from configsvc.importers.sealed_values import SealedValues
@@ -18,7 +19,7 @@ from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import SEALED_DEFAULTS, SEALED_VALUES, ImportRecord
 from configsvc.importers.writer.overrides import context_of
 from configsvc.model.definitions import Reading, Reference
-from configsvc.model.problems import Problem, refuse_errors
+from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.references import SEALED
 from configsvc.model.sealed import short_id
 
@@ -32,7 +33,7 @@ class _Outcome(Enum):
     """A person gave what the source has encrypted."""
 
 
-class Sealed(NamedTuple):
+class SealedChoice(NamedTuple):
     """The sealed value that a place should have."""
 
     reference: Reference
@@ -50,28 +51,37 @@ def sealed_in(value: Plain) -> Reference | None:
     return None
 
 
-def set_command(place: Place, key: str) -> list[str]:
-    """Return the words of the command that seals a value for a variable in this place."""
-    selectors = zip(("--env", "--job", "--instance", "--customer"), (place.environment, *place[2:]), strict=True)
-    return ["ctx", "secret", "set", key, *(word for pair in selectors if pair[1] for word in map(str, pair))]
+def set_command(place: Place, key: str, environments: Sequence[str] = ()) -> list[str]:
+    """Return the words of the command that seals a value in this place, or in the same place of `environments`."""
+    selectors = [("--env", name) for name in environments or [place.environment]]
+    selectors += (
+        (flag, name) for flag, name in zip(("--job", "--instance", "--customer"), place[2:], strict=True) if name
+    )
+    return ["ctx", "secret", "set", key, *(word for pair in selectors for word in pair)]
 
 
 class Sealer:
     def __init__(
-        self, is_on: bool, files: FileEditor, record: ImportRecord, report: Report, environ: Mapping[str, str]
+        self,
+        seals_new_passwords: bool,
+        files: FileEditor,
+        record: ImportRecord,
+        report: Report,
+        environ: Mapping[str, str],
     ) -> None:
-        """Prepare to seal. Without `is_on`, only a value that is sealed already is sealed again."""
-        self.is_on = is_on
+        """Prepare to seal. A value that is sealed already is sealed again even without `seals_new_passwords`."""
+        self.seals_new_passwords = seals_new_passwords
         self._files = files
         self._record = record
         self._report = report
         self._values = SealedValues(environ)
         self._new: dict[tuple[object, ...], Reference] = {}
+        self._key_problems: dict[str, Sequence[Problem]] = {}
         self._without_keys: set[str] = set()
         self.set_by_user: dict[tuple[Place, str], bool] = {}
         """For each place and variable with a sealed value, whether a person gave it another than the source's."""
 
-    def is_users(self, value: Plain) -> bool:
+    def is_set_by_user(self, value: Plain) -> bool:
         """Return whether a value is sealed, and no import wrote it."""
         return bool(sealed_in(value)) and not (self._is_listed(SEALED_VALUES, value) or self.is_default(value))
 
@@ -82,23 +92,49 @@ class Sealer:
     def _is_listed(self, stem: str, value: Plain) -> bool:
         return (reference := sealed_in(value)) is not None and self._record.had(stem, short_id(reference.target))
 
-    def choose(self, place: Place, text: str | None, written: Plain, is_default: bool = False) -> Sealed | None:
+    def choose(self, place: Place, text: str | None, written: Plain, is_default: bool = False) -> SealedChoice | None:
         """Return a password's sealed value, or None if it gets a reference. An encrypted password has no `text`."""
-        old, is_users = sealed_in(written), self.is_users(written)
+        old, is_set_by_user = sealed_in(written), self.is_set_by_user(written)
         if old is None or (self.is_default(written) and not is_default):
-            return self._seal(place, text, is_default) if text is not None and (self.is_on or old) else None
+            return (
+                self._seal(place, text, is_default) if text is not None and (self.seals_new_passwords or old) else None
+            )
         if text is None:
-            return Sealed(old, _Outcome.SUPPLIED if is_users else _Outcome.UNKNOWN)
+            return SealedChoice(old, _Outcome.SUPPLIED if is_set_by_user else _Outcome.UNKNOWN)
         opened = self._values.open(old)
         if isinstance(opened, Reading):
             if opened.reveal() == text:
-                return Sealed(old, _Outcome.SAME)
-            return Sealed(old, _Outcome.DIFFERENT) if is_users else self._seal(place, text, is_default)
-        if self._files.overwrite and not is_users:
+                return SealedChoice(old, _Outcome.SAME)
+            return SealedChoice(old, _Outcome.DIFFERENT) if is_set_by_user else self._seal(place, text, is_default)
+        if self._files.overwrite and not is_set_by_user:
             return self._seal(place, text, is_default)
-        return Sealed(old, _Outcome.UNKNOWN, failure=opened)
+        return SealedChoice(old, _Outcome.UNKNOWN, failure=opened)
 
-    def _seal(self, place: Place, text: str, is_default: bool) -> Sealed:
+    def choose_for_default(
+        self, stem: str, places: Iterable[Place], secret: Secret
+    ) -> dict[Place, SealedChoice | None]:
+        """Return the sealed value of a default's password for each place, or None where it has a value of its own.
+
+        A place that goes on using the default's reference is left out.
+        """
+        text = str(secret.value.reveal()) if secret.value else None
+        choices: dict[Place, SealedChoice | None] = {}
+        for place in places:
+            written = self._files.value(stem, place, secret.holder)
+            if written is not None and not self.is_default(written):
+                choices[place] = None
+            elif sealed := self.choose(place, text, written, is_default=True):
+                choices[place] = sealed
+        return choices
+
+    def remove_defaults(self, stem: str, places: Iterable[Place], key: str) -> None:
+        """Remove the values that an import sealed in the place of a default, once the default has no password."""
+        files = self._files
+        for place in places:
+            if self.is_default(files.value(stem, place, key)) and files.may_replace(place.stem, "The value", key):
+                files.remove_values(place, [key])
+
+    def _seal(self, place: Place, text: str, is_default: bool) -> SealedChoice:
         """Seal a password once for an environment, so that its copies stay equal. Two customers never share one."""
         from configsvc.providers.sealed import seal
 
@@ -106,16 +142,23 @@ class Sealer:
         if (key := (place.environment, place.customer, is_default, digest)) not in self._new:
             keys = self._keys(place.environment)
             self._new[key] = Reference(SEALED.name, seal(text, keys) if keys else "")
-        return Sealed(self._new[key], _Outcome.NEW, is_default=is_default)
+        return SealedChoice(self._new[key], _Outcome.NEW, is_default=is_default)
 
     def _keys(self, environment: str) -> tuple[str, ...]:
+        """Return an environment's keys. If it has none that can be used, keep the reason for `require_keys`."""
         before = self._files.before
-        return before.environment(environment).seal_to if environment.casefold() in before.environment_names else ()
+        try:
+            if environment.casefold() not in before.environment_names:
+                raise Refusal(no_seal_to(environment, is_new=True))
+            return public_keys(before.environment(environment))
+        except Refusal as refusal:
+            self._key_problems[environment] = refusal.problems
+            return ()
 
-    def accept(self, secret: Secret, place: Place, sealed: Sealed) -> None:
+    def accept(self, secret: Secret, place: Place, sealed: SealedChoice) -> None:
         """Record a sealed value that the files will have, and report it if it may not be the source's password."""
-        key, is_users = secret.holder, self.is_users({SEALED.name: sealed.reference.target})
-        self.set_by_user[place, key] = is_users and sealed.outcome not in (_Outcome.NEW, _Outcome.SAME)
+        key, is_set_by_user = secret.holder, self.is_set_by_user({SEALED.name: sealed.reference.target})
+        self.set_by_user[place, key] = is_set_by_user and sealed.outcome not in (_Outcome.NEW, _Outcome.SAME)
         secret.is_stated &= not self.set_by_user[place, key]
         if sealed.outcome is _Outcome.NEW:
             self._record.add(SEALED_DEFAULTS if sealed.is_default else SEALED_VALUES, short_id(sealed.reference.target))
@@ -127,7 +170,7 @@ class Sealer:
             reason, hint = "The source has it encrypted.", "If it has changed, seal the new one with `ctx secret set`."
             if failure := sealed.failure:
                 reason, hint = failure.message, failure.hint
-                hint += "" if is_users else " Without a key, --overwrite seals the source's again."
+                hint += "" if is_set_by_user else " Without a key, --overwrite seals the source's again."
             message = f"The sealed password is kept, but may be out of date. {reason}"
             self._add("sealed-not-compared", message, hint, place, key)
 
@@ -141,15 +184,5 @@ class Sealer:
         self._report.to_do.append(Problem(code, message, hint, *where))
 
     def require_keys(self) -> None:
-        """Raise Refusal if a password is to be sealed for an environment that has no `seal_to`."""
-        refuse_errors(self._no_key(name) for name in sorted(self._without_keys))
-
-    def _no_key(self, environment: str) -> Problem:
-        before = self._files.before
-        commands = [f"ctx secret keygen --env {environment} -o ~/{environment}.key"]
-        if environment.casefold() not in before.environment_names:
-            commands.insert(0, f"ctx env add {environment}")
-        if not before.environment_names and environment == min(self._without_keys):  # There may be no workspace yet.
-            commands.insert(0, "mkdir -p schemas environments")
-        message = f"The passwords of {environment} cannot be sealed, since it has no key in `seal_to`."
-        return Problem("no-seal-to", message, f"In the workspace, run `{' && '.join(commands)}`, and import again.")
+        """Raise Refusal if a password is to be sealed for an environment whose `seal_to` is empty or invalid."""
+        refuse_errors(problem for name in sorted(self._without_keys) for problem in self._key_problems[name])

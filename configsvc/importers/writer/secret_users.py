@@ -6,6 +6,7 @@ from functools import cache
 
 from configsvc.documents.layout import Place
 from configsvc.documents.snapshot import Snapshot
+from configsvc.importers.environment_names import stage_of
 from configsvc.importers.report import Secret
 from configsvc.importers.writer.sealing import set_command
 from configsvc.model.definitions import Reference, references
@@ -25,13 +26,18 @@ def with_users(secrets: Iterable[Secret], after: Snapshot) -> list[Secret]:
         return found
 
     by_reference: dict[Reference, Secret] = {}
+    sealable: dict[tuple[Reference, Place, str], set[str]] = defaultdict(set)
     for secret in secrets:
         names = secret.place and readers(secret.place._replace(environment=""), secret.holder).get(secret.reference)
         users = ((secret.variable, name, secret.context) for name in names or [secret.environment])
         first = by_reference.setdefault(secret.reference, secret)
         first.users |= dict.fromkeys(users)
         if secret.place and secret.state == "value needed":
-            places = [secret.place._replace(environment=name) for name in names or () if name]
-            sealable = (place for place in places if after.environment(place.environment).seal_to)
-            first.commands |= dict.fromkeys(tuple(set_command(place, secret.holder)) for place in sealable)
+            for name in names or ():
+                if name and after.environment(name).seal_to:
+                    # Production is asked for separately, so that it gets another's password only on purpose.
+                    apart = name if stage_of(name) == "production" else ""
+                    sealable[secret.reference, secret.place._replace(environment=apart), secret.holder].add(name)
+    for (reference, place, key), environments in sealable.items():
+        by_reference[reference].commands[tuple(set_command(place, key, sorted(environments)))] = None
     return list(by_reference.values())

@@ -90,7 +90,7 @@ class UsesWriter:
                 stem = files.stem_of(place, key)
                 if stem != place.stem and self._repeats_group(place, key, columns[0]):
                     files.allowed_overrides[place].add(key)  # The fallback has it for another environment.
-                elif sealer.is_users(files.entries(place)[key].value):
+                elif sealer.is_set_by_user(files.entries(place)[key].value):
                     sealer.report_kept(place, key)
                 elif files.may_replace(stem, "The value", columns[0].key):
                     files.remove_values(place, [key])

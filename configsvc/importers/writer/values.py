@@ -15,7 +15,7 @@ from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.file_editor import Entry, FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Owner
 from configsvc.importers.writer.overrides import context_of
-from configsvc.importers.writer.sealing import Sealed, Sealer, sealed_in
+from configsvc.importers.writer.sealing import SealedChoice, Sealer, sealed_in
 from configsvc.importers.writer.secret_references import SecretReferences, holders_at, password_use, reference_in
 from configsvc.importers.writer.secrets import pieces
 from configsvc.model.definitions import Layer, Reading, Reference
@@ -74,7 +74,7 @@ class ValueWriter:
         """The places and variables whose reference is replaced even without --overwrite."""
         self._joining: dict[tuple[Place | None, str], Reference] = {}
         """The old reference of each place and variable that is being joined."""
-        self._sealed: dict[tuple[Place, str], Sealed] = {}
+        self._sealed: dict[tuple[Place, str], SealedChoice] = {}
         self._left_to_group: set[tuple[Place, str]] = set()
         """The places and variables where a job needs no override, since its group has the same password sealed."""
         self._source_default: _Rendered | None = None
@@ -135,7 +135,7 @@ class ValueWriter:
         if self._default_is_value:
             self._update_default(same)
         if self._source_default:
-            self._seal_default(self._source_default, environments)
+            self._write_sealed_default(self._source_default, environments)
         for place, cell in self._column.overrides.items():
             self._write(place, cell)
         for holder in self.holders.values():
@@ -155,26 +155,19 @@ class ValueWriter:
             if (secret := self._secrets.get(where)) and secret.reference != old:
                 self._state.report.joined.append(Problem("joined", f"{old} is replaced by {secret.reference}."))
 
-    def _seal_default(self, default: _Rendered, environments: set[str]) -> None:
-        """Seal a default's passwords for each environment that gets it. The default keeps its references."""
+    def _write_sealed_default(self, default: _Rendered, environments: set[str]) -> None:
+        """Write a default's passwords, sealed, for each environment that gets it. The default keeps its references."""
         files, sealer, existing, variable = self._files, self._state.sealer, self._state.existing, self._variable
         names = environments - (existing.old - existing.where(variable.environments)) - self._column.values.keys()
         places = [self._owner.place(name) for name in sorted(names & (existing.imported or names))]
         if variable.secret and not default.secrets:
-            for place in places:
-                is_sealed = sealer.is_default(files.value(self._owner.stem, place, variable.key))
-                if is_sealed and files.may_replace(place.stem, "The value", variable.key):
-                    files.remove_values(place, [variable.key])
+            sealer.remove_defaults(self._owner.stem, places, variable.key)
         for name, secret in default.secrets.items():
             if reference_in(files.value(self._owner.stem, None, secret.holder)) not in (None, secret.reference):
                 continue
-            text, covered = str(secret.value.reveal()) if secret.value else None, set()
-            for place in places:
-                written = files.value(self._owner.stem, place, secret.holder)
-                if written is not None and not sealer.is_default(written):
-                    covered.add(place.environment)
-                elif sealed := sealer.choose(place, text, written, is_default=True):
-                    covered.add(place.environment)
+            choices = sealer.choose_for_default(self._owner.stem, places, secret)
+            for place, sealed in choices.items():
+                if sealed:
                     own = replace(secret, context=context_of(place), place=place, is_stated=False, users={})
                     value: Plain = {sealed.reference.kind: sealed.reference.target}
                     rendered = _Rendered(value, secrets={name: self._as_sealed(own, place, name, sealed)})
@@ -182,10 +175,11 @@ class ValueWriter:
                         rendered.held[name] = value
                     if secret.is_part or self._put(place, variable, rendered, None):
                         self._accept(rendered, place)
-            if covered >= names and (sealer.is_on or any(key == name for _, key in self._sealed)):
+            covered = {place.environment for place in choices}
+            if covered >= names and (sealer.seals_new_passwords or any(key == name for _, key in self._sealed)):
                 del self._secrets[None, name]
 
-    def _as_sealed(self, secret: Secret, place: Place, name: str, sealed: Sealed) -> Secret:
+    def _as_sealed(self, secret: Secret, place: Place, name: str, sealed: SealedChoice) -> Secret:
         self._sealed[place, name] = sealed
         return replace(secret, environment=place.environment, reference=sealed.reference, outcome="sealed")
 
@@ -309,7 +303,7 @@ class ValueWriter:
             return False
         if entry and _is_same(entry.value, rendered.value):
             return True
-        if entry and self._state.sealer.is_users(entry.value):
+        if entry and self._state.sealer.is_set_by_user(entry.value):
             self._state.sealer.report_kept(place, variable.key)
             return False
         if is_override or (entry and (place, variable.name) not in self._moving):

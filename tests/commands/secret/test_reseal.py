@@ -1,10 +1,12 @@
 """`ctx secret reseal`."""
 
 import re
+import subprocess
 
 import pytest
 
 from configsvc.model.sealed import key_id
+from tests.support.processes import program
 from tests.support.sealing import SECRET, Keyed
 
 RESEAL = ("reseal", "--env", "Dev")
@@ -90,13 +92,76 @@ def test_text_from_another_environment_is_not_taken_over_whatever_ids_it_claims(
     assert "g.s in Dev" in keyed.refusal(*RESEAL, env=keyed.holding("Dev", "Prod", "new"))
 
 
-@pytest.mark.parametrize(("claimed", "keep"), [((), False), (("new",), True)], ids=["its-list", "its-text"])
-def test_a_copy_is_noticed_even_if_both_environments_have_the_key(keyed, claimed, keep):
+@pytest.fixture(params=["git", "store"])
+def record(request, keyed):
+    """Return a function that commits or publishes the files."""
+
+    def commit():
+        git = program("git"), "-c", "user.name=ann", "-c", "user.email=ann@example.com"
+        for args in (["init"], ["add", "."], ["commit", "-m", "Change"]):
+            subprocess.run([*git, *args], cwd=keyed.root, check=True, capture_output=True)
+
+    return commit if request.param == "git" else lambda: keyed.ok("push", "-m", "Change")
+
+
+def test_a_replaced_key_needs_no_option_but_opens_nothing_for_another_environment(keyed, record):
+    keyed.seal("s", SECRET, environment="Prod")
+    old = keyed.text("environments/Prod/g.yaml")
+    record()
+    keyed.seal_to("Prod", "new")
+    keyed.ok("secret", "reseal", "--env", "Prod", env=keyed.holding("Prod"))
+    record()
+    keyed.write({"environments/Dev/g.yaml": old})
+
+    assert f"--from {keyed.public['Prod']}`" in keyed.refusal(*RESEAL, env=keyed.holding("Dev", "Prod"))
+    keyed.ok("secret", *RESEAL, "--from", keyed.public["Prod"], env=keyed.holding("Prod"))
+    assert keyed.opened("s") == SECRET
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_listing_another_environments_key_does_not_take_it_over(keyed, record, is_recorded):
+    if is_recorded:
+        record()
+    keyed.seal_to("Dev", "Dev", "Prod")
+    pasted(keyed, "Prod", "new")
+
+    assert "--from Prod" in keyed.refusal(*RESEAL, env=keyed.holding("Dev", "Prod"))
+
+
+def test_a_key_that_was_shared_already_opens_own_values_and_no_copy(keyed, record):
     for name in ("Dev", "Prod"):
         keyed.seal_to(name, name, "new")
-    pasted(keyed, *claimed, keep=keep)
+    keyed.seal("s", "own")
+    record()
+    keyed.seal_to("Dev", "new")
 
+    keyed.ok("secret", *RESEAL, env=keyed.holding("new"))
+    assert keyed.opened("s", key="new") == "own"
+    pasted(keyed)
     assert "--from Prod" in keyed.refusal(*RESEAL, env=keyed.holding("new"))
+
+
+def test_a_copy_elsewhere_does_not_hold_up_the_original(keyed):
+    pasted(keyed, keep=True)
+    keyed.seal_to("Prod", "new")
+
+    keyed.ok("secret", "reseal", "--env", "Prod", env=keyed.holding("Prod"))
+
+
+def test_a_base_revision_that_cannot_be_read_vouches_for_no_key(keyed):
+    keyed.seal("s", SECRET)
+    keyed.ok("push", "-m", "Change")
+    (keyed.root / ".ctx/store.db").write_text("This is not a database.")
+    keyed.seal_to("Dev", "new")
+
+    assert "base revision" in keyed.refusal(*RESEAL, env=keyed.holding("Dev"))
+    keyed.ok("secret", *RESEAL, "--from", keyed.public["Dev"], env=keyed.holding("Dev"))
+
+
+def test_a_private_key_after_from_is_not_quoted(keyed):
+    pasted(keyed)
+
+    assert "private key" in keyed.refusal(*RESEAL, "--from", keyed.text("../Dev.key").split()[-1])
 
 
 def test_a_copy_is_taken_over_on_request(keyed):

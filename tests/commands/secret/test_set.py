@@ -38,7 +38,7 @@ def test_a_job_gets_what_was_piped(keyed, given, value):
     ("declared", "given", "message"),
     [
         pytest.param("", b"", "is empty", id="nothing"),
-        pytest.param("", b" \r\n", "is empty", id="blank"),
+        pytest.param("", b" \r\n", "only white space", id="blank"),
         pytest.param("", b"a\0b", "not text", id="binary"),
         pytest.param("", "pä".encode("cp850"), "not in UTF-8", id="code-page"),
         pytest.param("", b"x" * (limits.VALUE_BYTES + 1), "limit", id="too-long"),
@@ -122,7 +122,7 @@ def test_the_space_that_windows_echo_adds_is_kept_with_a_warning(keyed):
 def test_keys_are_not_inherited(keyed):
     keyed.write({"environments/Kid.yaml": "extends: Dev"})
 
-    assert "ctx secret keygen -o FILE --env Kid" in keyed.refusal("set", "s", "--env", "Kid", stdin=SECRET)
+    assert "ctx secret keygen --env Kid" in keyed.refusal("set", "s", "--env", "Kid", stdin=SECRET)
 
 
 def test_a_mistyped_key_is_not_skipped(keyed):
@@ -170,6 +170,8 @@ def test_the_prompt_hides_and_confirms_the_value(keyed):
     ("lines", "message"),
     [
         pytest.param((SECRET, "other"), "differ", id="typo"),
+        pytest.param((PEM, PEM), "got several", id="pasted-key"),
+        pytest.param((f"a\n{SECRET}\x16",) * 2, "got several", id="pasted-without-a-last-line-break"),
         pytest.param(("", ""), "is empty", id="empty"),
         pytest.param(("x" * 5000,) * 2, "cut it short", id="longer-than-a-terminal-takes"),
     ],
@@ -180,3 +182,38 @@ def test_the_prompt_refuses(keyed, lines, message):
 
     assert (status, keyed.tree()) == (1, before)
     assert message in shown
+    assert SECRET not in shown
+
+
+def test_a_password_in_the_place_of_the_name_is_not_quoted(keyed):
+    assert "no variable of that name" in keyed.refusal("set", SECRET, "--env", "Dev", stdin="x")
+
+
+def test_the_command_that_sets_an_empty_value_works(keyed):
+    refusal = keyed.refusal("set", "s", "--env", "Dev", "--job", "j", stdin="")
+
+    keyed.ok(*refusal.split("`")[1].split()[1:])
+    assert "s:" in keyed.text("environments/Dev/jobs/j.yaml")
+
+
+def test_one_value_is_sealed_for_each_of_several_environments(keyed):
+    keyed.seal("s", SECRET, "--env", "Prod", "--env", "dev")
+
+    for name in ("Dev", "Prod"):
+        assert keyed.ok("get", "g.s", "--env", name, "--reveal", env=keyed.holding(name)).out == f"{SECRET}\n"
+    keyed.ok("validate")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        pytest.param({"environments/Prod.yaml": ""}, "seal_to", id="no-key"),
+        pytest.param(
+            {"schemas/g.yaml": "variables: {s: {secret: true}}\nrules: [{check: size(s) > 20, environments: [Prod]}]"},
+            "size(s) > 20",
+            id="rule",
+        ),
+    ],
+)
+def test_no_environment_gets_a_value_that_one_of_them_refuses(keyed, files, message):
+    assert message in keyed.write(files).refusal("set", "s", "--env", "Dev", "--env", "Prod", stdin=SECRET)

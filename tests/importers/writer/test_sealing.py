@@ -123,9 +123,31 @@ def test_an_environment_without_keys_is_refused_with_commands_that_work(folder, 
     assert folder.tree() == before
     environ = workspaces.clean_environ({"HOME": str(folder.root.parent)})
     for problem in caught.value.problems:
+        assert "mkdir" not in problem.hint
         script = problem.hint.split("`")[1].replace("ctx ", f"{workspaces.CTX} ")
         subprocess.run([program("bash"), "-c", script], cwd=folder.root, env=environ, check=True)
     assert {secret.state for secret in bring(folder, database(), seal=True).secrets} == {"sealed"}
+
+
+def test_nothing_is_sealed_to_a_part_of_seal_to(folder):
+    add_keys(folder, "Dev", "Prod")
+    before = folder.write({"environments/Dev.yaml": f"seal_to: [{IDENTITIES['Dev'].to_public()}, age1typo]"}).tree()
+
+    with pytest.raises(Refusal) as caught:
+        bring(folder, database(), seal=True)
+
+    assert (workspaces.codes(caught.value.problems), folder.tree()) == (["bad-public-key"], before)
+
+
+@pytest.mark.parametrize(("digest", "expected"), [("a", ["Dev Test", "Prod"]), ("b", ["Dev", "Prod", "Test"])])
+def test_one_command_seals_a_password_that_environments_share_except_for_production(folder, digest, expected):
+    digests = {"Dev": "a", "Test": digest, "Prod": "a"}
+    encrypted = {name: value(None, is_needed=True, digest=each) for name, each in digests.items()}
+    add_keys(folder)
+
+    report = bring(folder, estate(group("db", FoundVariable("pwd", values=encrypted))), seal=True)
+
+    assert sorted(" ".join(words[5::2]) for secret in report.secrets for words in secret.commands) == expected
 
 
 def test_the_fallback_keeps_its_reference_for_an_environment_that_is_not_sealed(folder):
