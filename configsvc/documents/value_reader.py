@@ -56,10 +56,9 @@ _EVERYWHERE = "wherever the files are read, including any server"
 PLUGIN_HINT = f"If it is a plug-in's kind, install that plug-in {_EVERYWHERE}."
 
 _RESERVED = {name: kind for name, kind in KINDS.items() if kind.reserved_in_json}
-_LOOKALIKES = [(re.compile(f"{name}: ?{kind.lookalike}"), kind) for name, kind in _RESERVED.items() if kind.lookalike]
-_ESCAPED_PATH = re.compile(r"[C-Z]:[\a-\r\x1b]\w")
+_ESCAPED_PATH = r"[C-Z]:[\a-\r\x1b]\w"
 _JSON_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
-_VERSION_KEY = re.compile("v[ersion]{2,7}")
+_VERSION_KEY = "v[ersion]{2,7}"
 """The key `version`, or a misspelling of it."""
 _JSON_SCALAR = f"true|false|{_JSON_NUMBER}"
 
@@ -255,7 +254,7 @@ def stored_secret_kind(node: Node, needs_key: bool) -> str | None:
         others = node.entries.keys() - {key}
         is_likely = others or key == SEALED.name or _is_more_than_a_word(target.text) or target.text.startswith("arn:")
         is_text = not (target.plain and re.fullmatch(_JSON_SCALAR, target.text))
-        if is_likely and is_text and all(map(_VERSION_KEY.fullmatch, others)) and is_installed(key):
+        if is_likely and is_text and all(re.fullmatch(_VERSION_KEY, k) for k in others) and is_installed(key):
             try:
                 kind = kind_named(key)
             except BadValue:
@@ -435,11 +434,15 @@ def _check_meant_as_data(node: Node, scope: Scope) -> None:
     elif name := next(filter(scope.find, mentioned_names(node.text)), None):
         message = f"A plain value is never expanded, but this one holds ${{{name}}}."
         raise BadValue("unexpanded-name", message, f'Write {{template: "..."}} to expand it, {keep}')
-    elif kind := next((kind for pattern, kind in _LOOKALIKES if pattern.match(node.text)), None):
+    elif (kind := _RESERVED.get(node.text.partition(":")[0])) and _is_lookalike(kind, node.text):
         raise BadValue("bad-value", "This is text, not a reference.", f"Write {{{kind.name}: {kind.syntax}}}, {keep}")
-    elif _ESCAPED_PATH.match(node.text):
+    elif node.text.startswith(":", 1) and re.match(_ESCAPED_PATH, node.text):
         message = "In double quotes, a backslash in this Windows path became a control character."
         raise BadValue("bad-value", message, f"Use single quotes, {keep}")
+
+
+def _is_lookalike(kind: Kind, text: str) -> bool:
+    return bool(kind.lookalike and re.match(f"{kind.name}: ?{kind.lookalike}", text))
 
 
 def _literal(node: Node, variable: Variable) -> Literal:

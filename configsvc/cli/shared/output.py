@@ -60,17 +60,24 @@ def print_json(data: Data) -> None:
     print_bytes(f"{''.join(escaped)}\n".encode())
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print aligned columns without truncating or wrapping. A very long cell shifts only its own row."""
+def _width(text: str) -> int:
+    """Return the number of columns that text takes. Most tables are plain ASCII, which spares importing rich."""
+    if text.isascii() and text.isprintable():
+        return len(text)
     from rich.cells import cell_len
 
+    return cell_len(text)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print aligned columns without truncating or wrapping. A very long cell shifts only its own row."""
     table = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [
-        max((w for w in map(cell_len, column) if w <= _MAX_COLUMN_WIDTH), default=0)
+        max((w for w in map(_width, column) if w <= _MAX_COLUMN_WIDTH), default=0)
         for column in zip(*table, strict=True)
     ]
     lines = [
-        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
         for row in table
     ]
     print_lines([styled(lines[0], bold=True), *lines[1:]])
