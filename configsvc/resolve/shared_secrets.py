@@ -11,17 +11,24 @@ from itertools import chain
 
 from configsvc.documents.layout import Place, place_of
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.definitions import Definition, Layer, Origin, Reference, inputs, is_shareable, references
+from configsvc.model.definitions import (
+    Definition,
+    Layer,
+    Origin,
+    Reference,
+    inputs,
+    is_sealed,
+    is_shareable,
+    references,
+)
 from configsvc.model.problems import SHARED_SECRET, Problem
-from configsvc.model.references import SEALED, split_key
+from configsvc.model.references import split_key
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.distinct import by_account
 from configsvc.resolve.plan import Plan
 
 _MAX_SEARCHED_TARGETS = 2_000
 """Beyond this, a text search would match most files anyway, and its pattern would take much memory."""
-_SEALED_END = 20
-"""A sealed value is too long to search for, and its last characters are as rare as the whole of it."""
 
 _Entry = tuple[Place, str, Origin]
 
@@ -45,6 +52,8 @@ def _shared_secrets(snapshot: Snapshot, places: Iterable[Place]) -> Iterator[Pro
             for own, other, where in others[:1]:
                 message = f"{own} refers to the same secret as {other} ({where})."
                 hint = "Give each its own reference. If sharing is intended, add `distinct: false` to the variable."
+                if is_sealed(snapshot.file_settings(place).definitions[key].source):
+                    hint = "Replace the copy with `ctx secret set`, even if the password is meant to be the same."
                 yield Problem(SHARED_SECRET, message, hint, *origin[1:], key, warning=True)
 
 
@@ -81,7 +90,7 @@ def shared_secrets_of_plan(snapshot: Snapshot, plan: Plan) -> list[Problem]:
 def shared_secrets_of_environments(part: Snapshot, environments: Collection[str], whole: Snapshot) -> list[Problem]:
     """Check the secrets of these environments against the files of the whole project that may also refer to them."""
     targets = {
-        reference.target[-_SEALED_END:] if reference.kind == SEALED.name else split_key(reference.identity[1])[0]
+        split_key(reference.identity[1])[0]
         for name in environments
         for place in part.places(name)
         for key, definition in part.file_settings(place).definitions.items()

@@ -134,6 +134,7 @@ def test_a_copy_with_other_ids_is_a_shared_secret_too():
     copy = {"environments/Dev.yaml": seal_to(FIRST, SECOND), "environments/Dev/db.yaml": forged}
 
     assert codes(errors(problems(FILES | copy))) == ["shared-secret"] * 2
+    assert "`ctx secret set`" in errors(problems(FILES | copy))[0].hint
     assert codes(refused(FILES | copy, "Dev", environ=holding(FIRST))) == ["shared-secret"]
 
 
