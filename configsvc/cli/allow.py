@@ -32,7 +32,7 @@ def allow(patterns: tuple[str, ...], environment: str | None, remove: bool, outp
         if not remove and store.head():
             from configsvc.commands.allow import unmatched_patterns
 
-            print_problems(unmatched_patterns(stores().snapshot("head"), environment, patterns))
+            print_problems(unmatched_patterns(stores().snapshot("head"), environment, patterns, admin.allowances()))
     found = [a for a in admin.allowances() if not environment or a.environment.casefold() == environment.casefold()]
     if output == "json":
         print_json(wire.to_json(wire.Allowances(found)))

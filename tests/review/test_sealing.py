@@ -46,6 +46,15 @@ def test_the_diff_leads_with_seal_to_and_shows_no_ciphertext(ann, format):
         assert out.index("seal_to changes: 1 key added.") < out.index(SECOND.public) < out.index("db.password")
 
 
+@pytest.mark.parametrize("format", [[], ["--format=markdown"], ["--format=html"]])
+@pytest.mark.parametrize(("keys", "flag"), [([FIRST], "sealed again"), ([FIRST, SECOND], "sealed to other keys")])
+def test_the_diff_says_how_a_sealed_value_changed(ann, keys, flag, format):
+    out = ann.write(prod(*keys) | {"environments/Dev.yaml": "description: New"}).run("diff", *format).out
+
+    assert flag in out
+    assert "reference changed" not in out
+
+
 def test_the_order_of_the_keys_is_no_change(team):
     ann = team.founder(files=sealed_project(FIRST, SECOND)).write({PROD: seal_to(SECOND, FIRST)})
 
@@ -240,3 +249,4 @@ def test_the_page_of_a_revision_leads_with_seal_to(hosted):
 
     assert FIRST.public in first
     assert SECOND.public in first
+    assert "sealed to other keys" in signed_in(hosted).get(f"/ui/{hosted.name}/history/2").text

@@ -103,7 +103,7 @@ def _coloured(value: Marked, kind: str) -> str:
 
 
 def _notes(row: Row) -> str:
-    flag = [styled("reference changed", fg="yellow", bold=True)] if row.reference else []
+    flag = [styled(row.flag, fg="yellow", bold=True)] if row.flag else []
     return "; ".join([*flag, *(styled(plain(note), dim=True) for note in row.notes)])
 
 

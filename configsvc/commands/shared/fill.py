@@ -103,7 +103,7 @@ class Run:
         plan = server.fill(plan, served, leases=False)
         own = [reference for reference in wanted if reference not in served]
         plan = self._read(plan, own, leases)
-        failed = {r: server.explained(found) for r in own if isinstance(found := plan.readings.get(r), Problem)}
+        failed = {r: server.explained(r, found) for r in own if isinstance(found := plan.readings.get(r), Problem)}
         plan = plan._replace(readings={**plan.readings, **failed})
         leased = [reference for reference in served if reference not in plan.readings]
         if leased and leases and self._is_valid(plan):

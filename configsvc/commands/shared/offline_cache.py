@@ -203,8 +203,8 @@ class CachingPlanner:
             return reference in self._entry.served
         return self._server is not None and self._server.serves(reference)
 
-    def explained(self, problem: Problem) -> Problem:
-        return self._server.explained(problem) if self._server else problem
+    def explained(self, reference: Reference, problem: Problem) -> Problem:
+        return self._server.explained(reference, problem) if self._server else problem
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         if self._outage or self._server is None:

@@ -25,7 +25,7 @@ class Server(Protocol):
 
     def serves(self, reference: Reference) -> bool: ...
 
-    def explained(self, problem: Problem) -> Problem:
+    def explained(self, reference: Reference, problem: Problem) -> Problem:
         """Add to a reference's problem that the server left this reference for the runner to read."""
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:

@@ -81,7 +81,7 @@ def _jobs(page: Outline) -> _Block:
 
 
 def _row(row: Row) -> str:
-    flag = ["⚠️ **reference changed**"] if row.reference else []
+    flag = [f"⚠️ **{row.flag}**"] if row.flag else []
     return _line(SIGNS[row.kind], _code(row.subject), _values(row), "; ".join([*flag, *map(_phrase, row.notes)]))
 
 

@@ -7,11 +7,13 @@ phrase, or as a row's subject. Each format must escape those.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 from configsvc.model.data import as_json
 from configsvc.model.definitions import MASK, Layer
 from configsvc.model.diff import ADDED, CHANGED, MERGED, MOVED, REMOVED, RENAMED, Change, Declaration, Diff, Move
+from configsvc.model.references import SEALED
 from configsvc.model.text import counted, listed
 from configsvc.review.diff.display import Marked, format_pair, format_value, marked_pair, visible
 from configsvc.review.sealing import is_key_change, key_changes
@@ -44,7 +46,8 @@ class Row(NamedTuple):
     new: Marked | None
     """`old` or `new` is None if that side has no value, which is not the same as null."""
     notes: tuple[Phrase, ...] = ()
-    reference: bool = False
+    flag: str = ""
+    """The warning for a value that is read from somewhere else, or is sealed again."""
     origin: str = ""
     change: Change | None = None
     """The change that the row shows, or None for a declaration."""
@@ -105,7 +108,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
     sections.insert(0, Section(("Renamed and moved",), list(_moves(moves)), "What"))
     sections.append(Section(("Schemas, rules and loads",), schemas, "What"))
     for section in sections:
-        section.rows.sort(key=lambda row: not row.reference)  # A format that truncates keeps the first rows.
+        section.rows.sort(key=lambda row: not row.flag)  # A format that truncates keeps the first rows.
     sections = sorted((section for section in sections if section.rows), key=_section_order)
     if keys := list(_key_rows(diff)):
         sections.insert(0, Section(("Keys that open sealed secrets",), keys, "What"))
@@ -114,7 +117,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
         summary(diff, between),
         sections,
         [visible(job) for job in diff.jobs],
-        sum(row.reference for section in sections for row in section.rows),
+        sum(bool(row.flag) for section in sections for row in section.rows),
         between,
         diff.knows_jobs,
         any(move.what in ("job", "customer") for move in moves),
@@ -123,7 +126,7 @@ def outline(diff: Diff, old_label: str, new_label: str) -> Outline:
 
 
 def _section_order(section: Section) -> tuple[bool, bool]:
-    return section.folded, not section.rows[0].reference
+    return section.folded, not section.rows[0].flag
 
 
 def _key_rows(diff: Diff) -> Iterator[Row]:
@@ -150,8 +153,16 @@ def row(change: Change, diff: Diff) -> Row:
         new = Marked(format_value(change.new)) if change.kind == ADDED else None
     notes = tuple(_notes(change, diff))
     origin = visible(str(change.origin or ""))
-    flagged = change.reference and not change.expected
-    return Row(change.kind, visible(change.variable), old, new, notes, flagged, origin, change)
+    return Row(change.kind, visible(change.variable), old, new, notes, _flag(change, diff), origin, change)
+
+
+def _flag(change: Change, diff: Diff) -> str:
+    if not change.reference or change.expected:
+        return ""
+    if not all(str(side).startswith(f"{SEALED.name}:") for side in (change.old, change.new)):
+        return "reference changed"
+    has_other_keys = any(item.name == change.environment for item in takewhile(is_key_change, diff.declarations))
+    return "sealed to other keys" if has_other_keys else "sealed again"
 
 
 def context_phrase(change: Change, parts: Iterable[str] = ("job", "instance", "customer")) -> Phrase:

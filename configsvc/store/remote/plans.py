@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.references import SEALED
 from configsvc.model.variables import VARIABLE_NAME
 from configsvc.providers.leases import Renewal
 from configsvc.resolve.plan import Plan, Selection
@@ -78,9 +79,12 @@ class RemotePlanner:
     def serves(self, reference: Reference) -> bool:
         return self._last is not None and reference in self._last.served
 
-    def explained(self, problem: Problem) -> Problem:
-        hint = "The server is not allowed to read it, so it was tried here. An admin can change that with `ctx allow`."
-        return problem._replace(hint=f"{problem.hint} {hint}".lstrip())
+    def explained(self, reference: Reference, problem: Problem) -> Problem:
+        hint = "The server is not allowed to read it, so it was tried here. An admin can change that with"
+        if reference.kind == SEALED.name and self._last:  # The key belongs on the server, so that advice comes first.
+            allow = f"`ctx allow --env {self._last.selection.environment} sealed:KEY`, with a whole key from `seal_to`"
+            return problem._replace(hint=f"{hint} {allow}. To open it here instead: {problem.hint}")
+        return problem._replace(hint=f"{problem.hint} {hint} `ctx allow`.".lstrip())
 
     def fill(self, plan: Plan, references: Collection[Reference], *, leases: bool) -> Plan:
         assert self._last is not None

@@ -190,11 +190,24 @@ def test_allowing_another_environments_key_gives_a_warning(server, folder):
     project = server.project().publish(files | {"environments/Dev.yaml": f"seal_to: [{DEV.public}]"})
 
     assert folder.ok("allow", "--env=Dev", f"sealed:{DEV.public.upper()}", env=project.environ).err == ""
-    assert (
-        f"such as sealed:{DEV.public}"
-        in folder.ok("allow", "--env=Dev", f"sealed:{PROD.public}", env=project.environ).err
-    )
-    assert "YWdl" not in folder.ok("allow", "--env=Prod", f"sealed:{DEV.public}", env=project.environ).err
+    err = folder.ok("allow", "--env=Dev", f"sealed:{PROD.public}", env=project.environ).err
+    assert "This is a key of Prod." in err
+    assert f"`ctx allow --env Dev --remove sealed:{PROD.public}`" in err
+
+
+def test_a_key_that_no_environment_lists_is_new_unless_another_one_allows_it(server, folder):
+    project, pattern = server.project().publish(FILES), f"sealed:{PROD.public}"
+
+    assert "If it is new, push" in folder.ok("allow", "--env=Prod", pattern, env=project.environ).err
+    assert "This is a key of Prod." in folder.ok("allow", "--env=Dev", pattern, env=project.environ).err
+
+
+def test_a_runner_is_told_of_the_allowance_before_it_is_told_to_get_the_key(server, folder):
+    project = server.project().publish(FILES | sealed_in("Prod", seal(CANARY, [PROD.public]), PROD.public))
+
+    err = folder.run("get", "password", "--env=Prod", "--job=load", "--reveal", env=project.environ).err
+
+    assert err.index("`ctx allow --env Prod sealed:KEY`") < err.index("Set CTX_AGE_KEY_FILE")
 
 
 def test_a_development_server_allows_each_environments_own_keys(folder):

@@ -172,7 +172,7 @@ def test_a_value_that_is_computed_from_a_renamed_customers_name_affects_its_jobs
 def test_a_reference_that_changes_in_a_rename_is_flagged():
     page = outline(diff(FILES, replaced(RENAMED, "PASSWORD", "OTHER")), "a", "b")
 
-    assert {row.subject for s in page.sections for row in s.rows if row.reference} == {"sql.password", "sql.url"}
+    assert {row.subject for s in page.sections for row in s.rows if row.flag} == {"sql.password", "sql.url"}
 
 
 def test_a_value_that_becomes_secret_in_a_rename_is_masked():
