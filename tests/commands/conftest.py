@@ -13,8 +13,8 @@ class Team(Folder):
         self.env = env
         self.authors = authors
 
-    def run(self, *args, env=None):
-        return super().run(*args, env=self.env | (env or {}))
+    def run(self, *args, env=None, **options):
+        return super().run(*args, env=self.env | (env or {}), **options)
 
     def publish(self, message, *values, env="Production", by="etl"):
         if values:

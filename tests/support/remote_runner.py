@@ -54,8 +54,8 @@ class Runner(Folder):
     def reconnect(self):
         self.interfere = lambda request: None
 
-    def run(self, *args, env=None):
-        return super().run(*args, env=self.environ | (env or {}))
+    def run(self, *args, env=None, **options):
+        return super().run(*args, env=self.environ | (env or {}), **options)
 
     def export(self, *args, env=None):
         job = [] if any(word.startswith("--job=") for word in args) else ["--job=load"]
