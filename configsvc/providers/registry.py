@@ -16,7 +16,6 @@ from configsvc.model.definitions import Reading, Reference
 from configsvc.model.kinds import KINDS, is_built_in, kind_named
 from configsvc.model.problems import BadValue, Problem
 from configsvc.providers.deadline import Deadline
-from configsvc.providers.file import read_document
 from configsvc.providers.leases import LeaseRenewer, Warn
 
 
@@ -96,6 +95,8 @@ class Providers:
 
     def read_file(self, path: str, *, expand: bool = True) -> tuple[str, bytes] | Problem:
         """Return a loaded file's expanded path and its bytes. Only a nonexistent file is `file-missing`."""
+        from configsvc.providers.file import read_document
+
         try:
             return read_document(path, self._environ if expand else None, self._folder, Deadline(self._timeout))
         except BadValue as failure:

@@ -14,7 +14,11 @@ VALUE = sealed(PASSWORD, FIRST)
 TYPO = FIRST.public[:-1] + ("q" if FIRST.public[-1] != "q" else "p")
 
 
-@pytest.mark.parametrize("text", [FIRST.public, f"[{FIRST.public.upper()}]", f"\n  - {FIRST.public}  # The runners"])
+@pytest.mark.parametrize(
+    "text",
+    [FIRST.public, f"[{FIRST.public.upper()}]", f"\n  - {FIRST.public}  # The runners"],
+    ids=["one", "upper-case", "block"],
+)
 def test_seal_to_is_one_key_or_a_list(text):
     found = values(FILES | {PROD: f"seal_to: {text}\n"}, "Prod", environ=holding(FIRST))
 
