@@ -17,7 +17,7 @@ def test_a_rollback_is_a_new_revision_with_the_old_content(team):
     assert [entry["revision"] for entry in team.report("log")["revisions"]] == [3, 2, 1]
     assert (team.value("pool_max"), team.value("pool_max", "--at", "2")) == (10, 6)
     assert team.text("environments/Production/hr_db.yaml") == before
-    assert "not secrets" in result.err
+    assert "Other references read what their store" in result.err
     assert team.report("rollback", "1")["new"] is False
 
 
