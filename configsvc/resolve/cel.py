@@ -6,7 +6,10 @@ No error text from the CEL library leaves this module if it could quote a secret
 
 import math
 import re
-from collections.abc import Callable, Mapping
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -23,6 +26,7 @@ from configsvc.model.definitions import Expression, Local, Name, inputs
 from configsvc.model.problems import BadValue
 from configsvc.model.values import Value
 
+_PROTOBUF = "google.protobuf"
 _CEL_TYPES = {
     **dict.fromkeys(("string", "url", "path"), "STRING"),
     **dict.fromkeys(("int", "port"), "INT"),
@@ -203,7 +207,21 @@ def _code(expression: Expression, keys: list[str]) -> str:
 @lru_cache(maxsize=256)
 def _environment(types: tuple[str, ...]) -> Any:
     declared = {f"v{at}": getattr(cel.Type, name) for at, name in enumerate(types)}
-    return cel.NewEnv(variables=declared, extensions=[ext_strings.ExtStrings()], functions=_extra_functions())
+    with _without_protobuf():
+        return cel.NewEnv(variables=declared, extensions=[ext_strings.ExtStrings()], functions=_extra_functions())
+
+
+@contextmanager
+def _without_protobuf() -> Iterator[None]:
+    """Keep CEL from importing protobuf, which the extra `gcp` installs. We use no messages, and it is slow."""
+    if _PROTOBUF in sys.modules or threading.active_count() > 1:  # Another thread may be about to import it.
+        yield
+        return
+    sys.modules[_PROTOBUF] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules[_PROTOBUF]
 
 
 @lru_cache(maxsize=4096)

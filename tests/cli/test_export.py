@@ -90,6 +90,22 @@ def test_loaded_files_apply_in_order_after_the_implicit_load(example):
     assert [found.json[name] for name in ("database", "port", "user")] == ["0", 2, "b"]
 
 
+def test_an_expression_does_not_import_protobuf_and_leaves_it_importable(folder):
+    pytest.importorskip("google.protobuf")
+    folder.write(
+        {"schemas/db.yaml": "variables: {n: {type: int, default: {expr: 1 + 1}}}", "environments/Prod.yaml": ""}
+    )
+    code = (
+        "import sys; from configsvc.cli.main import ctx; ctx(sys.argv[1:], standalone_mode=False); "
+        "print('google.protobuf' in sys.modules); import google.protobuf.message_factory"
+    )
+    command = [sys.executable, "-c", code, "get", "n", "--env=Prod"]
+
+    done = subprocess.run(command, cwd=folder.root, env=clean_environ(), capture_output=True, text=True, check=True)
+
+    assert done.stdout.split() == ["2", "False"]
+
+
 def test_an_export_imports_nothing_heavy(example):
     code = (
         "import sys; from configsvc.cli.main import ctx; ctx(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
