@@ -27,6 +27,7 @@ from configsvc.sdk.fetch import Context, log, log_warnings
 from configsvc.store.remote.connection import with_jitter
 from configsvc.store.remote.plans import RemotePlanner
 
+_INTERVAL = 5.0
 _MAX_WAIT = 30
 """In seconds. It is shorter than the idle timeout of common proxies."""
 _MIN_POLL_INTERVAL = 0.25
@@ -36,19 +37,20 @@ _DEBOUNCE = 0.1
 
 
 def watch(
-    environment: str | None = None, *, interval: float = 5.0, **options: Unpack[Options]
+    environment: str | None = None, *, interval: float | None = None, **options: Unpack[Options]
 ) -> Generator[Context, None, None]:
     """Yield the context and each change.
 
-    A server reports a push, and a change to a secret that it reads. The rest is polled every `interval` seconds.
+    A server reports a push, and a change to a secret that it reads. The rest is polled every 5 seconds. With
+    `interval`, everything but a push is polled that often.
     """
     arguments = read_arguments(environment, options)
-    if not (isinstance(interval, int | float) and 0 < interval <= 86400):
+    if interval is not None and not (isinstance(interval, int | float) and 0 < interval <= 86400):
         raise usage_error("The interval must be above 0 and at most 86400 seconds.")
     return _changes(arguments, interval)
 
 
-def _changes(arguments: Arguments, interval: float) -> Generator[Context, None, None]:
+def _changes(arguments: Arguments, interval: float | None) -> Generator[Context, None, None]:
     with closing(arguments.stores()) as stores:
         watcher = _Watcher(arguments, stores, interval)
         with watcher.providers.renewing_leases(lambda problem: log_warnings([problem])):
@@ -60,10 +62,11 @@ def _changes(arguments: Arguments, interval: float) -> Generator[Context, None, 
 
 
 class _Watcher:
-    def __init__(self, arguments: Arguments, stores: Stores, interval: float) -> None:
+    def __init__(self, arguments: Arguments, stores: Stores, interval: float | None) -> None:
         self._arguments = arguments
         self._stores = stores
-        self._interval = interval
+        self._interval = interval or _INTERVAL
+        self._polls_everything = interval is not None
         now = arguments.parent.tree.now if arguments.parent else datetime.now(UTC)
         self._run = _LongRun(
             arguments.providers(stores),
@@ -110,7 +113,8 @@ class _Watcher:
 
     def _next(self, in_outage: bool) -> values.Context | Refusal:
         server = self._planner if isinstance(self._planner, RemotePlanner) else None
-        needs_polling = self._run.has_loads or bool(self._run.static.difference(server.prefetched if server else ()))
+        reported = server.prefetched if server and not self._polls_everything else ()
+        needs_polling = self._run.has_loads or bool(self._run.static.difference(reported))
         if in_outage or not server or (self._interval < 1 and needs_polling):
             time.sleep(with_jitter(self._interval) if in_outage else self._interval)
             return self._attempt(wait=0)

@@ -57,16 +57,17 @@ def test_with_nothing_to_poll_it_waits_on_the_server(runner):
     assert runner.relay.requests[1].headers["If-None-Match"]
 
 
-def test_the_server_reports_a_rotation_of_a_secret_that_it_reads(vault_runner, vault):
+@pytest.mark.parametrize(("interval", "wait"), [(None, "wait=30"), (20, "wait=20")])
+def test_the_server_reports_a_rotation_of_a_secret_that_it_reads(vault_runner, vault, interval, wait):
     path = f"secret/{vault.unique()}"
     vault.write(path, {"password": "first"})
     vault_runner.project.publish(host("one", f"{{vault: {path}#password}}"))
-    contexts = configsvc.watch(interval=3600, set={"folder": "/in"}, **vault_runner.options)
+    contexts = configsvc.watch(interval=interval, set={"folder": "/in"}, **vault_runner.options)
     assert next(contexts)["password"] == "first"
     vault_runner.interfere = lambda request: vault.write(path, {"password": CANARY}) and None
 
     assert next(contexts)["password"] == CANARY
-    assert ["wait=30" in request.path for request in vault_runner.relay.requests] == [False, True]
+    assert [wait in request.path for request in vault_runner.relay.requests] == [False, True]
 
 
 def test_it_polls_a_secret_that_did_not_come_with_the_plan(vault_runner, vault, meanwhile):
