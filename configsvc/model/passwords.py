@@ -17,7 +17,7 @@ UNKNOWN_PART = "\ue000"
 """A placeholder for a part of a text that is filled in later, such as a template's `${name}`."""
 
 AGE_KEY_PREFIX = "AGE-SECRET-KEY-"
-_AGE_KEY = rf"(?i:{AGE_KEY_PREFIX})(1[0-9A-Za-z]{{20,}})"
+_AGE_KEY = rf"(?i:{AGE_KEY_PREFIX}(?:PQ-)?)(1[0-9A-Za-z]{{20,}})"
 
 # Names are split into words, in lower case.
 

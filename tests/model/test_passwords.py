@@ -55,6 +55,7 @@ CLEAR_VALUES = {
     "sshpass": "sshpass -p pw ssh h",
     "sql": "CREATE USER etl IDENTIFIED BY pw",
     "kettle": "Encrypted 2be98afc86aa7f2e4",
+    "post-quantum-age-key": "AGE-SECRET-KEY-PQ-1" + "Q" * 58,
     "private-key": "-----BEGIN RSA PRIVATE KEY-----\nabc",
     "slack-webhook": f"https://hooks.slack.com/services/T0/B0/{'a' * 24}",
     "partly-a-placeholder": "Server=h;Password=abc${suffix}",

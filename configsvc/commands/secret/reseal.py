@@ -84,7 +84,9 @@ def _opened(entries: list[SealedEntry], secrets: SealedSecrets, owners: KeyOwner
 def _open(entry: SealedEntry, secrets: SealedSecrets, owners: KeyOwners) -> str | Problem:
     ids = _ids(entry.reference)
     try:
-        objections = {key: owners.objection(key, ids) for key in secrets.public_keys() if key_id(key) in ids}
+        objections = {
+            key: owners.objection(key, entry.reference) for key in secrets.public_keys() if key_id(key) in ids
+        }
         usable = [key for key, objection in objections.items() if objection is None]
         if objections and not usable:
             return next(filter(None, objections.values()))

@@ -1,6 +1,7 @@
 """`ctx secret reseal`."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -139,6 +140,28 @@ def test_a_key_that_was_shared_already_opens_own_values_and_no_copy(keyed, recor
     assert keyed.opened("s", key="new") == "own"
     pasted(keyed)
     assert "--from Prod" in keyed.refusal(*RESEAL, env=keyed.holding("new"))
+
+
+def test_a_shared_key_opens_no_copy_whose_ids_are_edited(keyed, record):
+    for name in ("Dev", "Prod"):
+        keyed.seal_to(name, name, "new")
+    keyed.seal("s", SECRET, environment="Prod")
+    record()
+    ids = r"\w{8}\.\w{8}(?=:YWdl)"
+    copy = re.sub(ids, key_id(keyed.public["new"]), keyed.text("environments/Prod/g.yaml"))
+    keyed.write({"environments/Dev/g.yaml": copy})
+
+    assert "Prod has the same sealed text" in keyed.refusal(*RESEAL, env=keyed.holding("new"))
+
+
+def test_deleting_an_environment_does_not_free_its_key(keyed, record):
+    record()
+    keyed.seal_to("Dev", "Dev", "Prod")
+    pasted(keyed)
+    shutil.rmtree(keyed.root / "environments/Prod")
+    (keyed.root / "environments/Prod.yaml").unlink()
+
+    assert f"--from {keyed.public['Prod']}`" in keyed.refusal(*RESEAL, env=keyed.holding("Prod"))
 
 
 def test_a_copy_elsewhere_does_not_hold_up_the_original(keyed):
