@@ -147,7 +147,9 @@ def test_what_is_imported_is_declared():
         if (package or module).partition(".")[0] not in {*sys.stdlib_module_names, "configsvc"}
     )
     # A cloud's library takes its credentials and errors from packages whose versions it chooses, such as botocore.
-    of_clouds = names(Requirement(line) for found in requirements_of(ROOT, *CLOUDS) for line in requires(found.name))
+    of_clouds = names(
+        Requirement(line) for found in requirements_of(ROOT, *CLOUDS) for line in requires(found.name) or ()
+    )
 
     assert imported - declared - of_clouds == set()
     assert declared - imported == {"python-multipart", "uvloop", "pymssql", "oracledb"}, "Only libraries load these."
