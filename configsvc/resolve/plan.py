@@ -63,6 +63,8 @@ class Plan(NamedTuple):
     returns: tuple[Variable, ...] = ()
     os_variables: tuple[str, ...] = ()
     """The `returns` and `os_variables` of the job's schema."""
+    seal_to: tuple[str, ...] = ()
+    """The environment's public keys."""
 
 
 def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str, None]:

@@ -60,6 +60,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         **({"connections": {group: dict(keys) for group, keys in plan.connections}} if plan.connections else {}),
         **({"returns": [variable_to_json(variable) for variable in plan.returns]} if plan.returns else {}),
         **({"os_variables": list(plan.os_variables)} if plan.os_variables else {}),
+        **({"seal_to": list(plan.seal_to)} if plan.seal_to else {}),
         **({"once_secret": once_secret} if once_secret else {}),
         **({"export_as": export_as} if export_as else {}),
     }
@@ -88,6 +89,7 @@ def plan_from_json(record: Any) -> Plan:
             connections=tuple((group, tuple(keys.items())) for group, keys in record.get("connections", {}).items()),
             returns=tuple(map(variable_from_json, record.get("returns", ()))),
             os_variables=tuple(record.get("os_variables", ())),
+            seal_to=tuple(record.get("seal_to", ())),
         )
         for key in record.get("once_secret", ()):
             entry = plan.entries[key]

@@ -23,17 +23,18 @@ def select(snapshot: Snapshot, selection: Selection) -> Plan:
 def completed(snapshot: Snapshot, plan: Plan) -> Plan:
     """Add what belongs to the selection as a whole to a plan of its variables, and check their names."""
     selection, selected = plan.selection, plan.selected
-    job = snapshot.job(selection.job or "")
+    job, environment = snapshot.job(selection.job or ""), snapshot.environment(selection.environment)
     problems = [*plan.problems, *_unused_file_problems(snapshot, selection)]
     if len(dict(selected)) < len(selected):
         problems += name_clashes(job, ((name, plan.entries[key].variable) for name, key in selected)) if job else ()
         selected = tuple(dict.fromkeys(selected))
     return plan._replace(
         selected=selected,
-        loads=job.loads if job and job.loads is not None else snapshot.environment(selection.environment).loads,
+        loads=job.loads if job and job.loads is not None else environment.loads,
         problems=tuple(problems),
         returns=job.returns if job else (),
         os_variables=job.os_variables if job else (),
+        seal_to=environment.seal_to,
         connections=tuple(
             {
                 schema.name: schema.connection

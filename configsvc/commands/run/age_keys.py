@@ -1,7 +1,7 @@
 """Choose the age keys that a run records for a `ctx` inside its job. The job can read the record too.
 
 A key file is recorded by its path. Of keys in CTX_AGE_KEY or a pipe, the record gets only those that some value of the
-run's environment is sealed to.
+run's environment is sealed to or, where the documents are not at hand, that its `seal_to` lists.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from configsvc.commands.shared.stores import Stores, stored
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.problems import Refusal
 from configsvc.model.references import AGE_KEY, AGE_KEY_VARIABLES
-from configsvc.model.sealed import ids_in
+from configsvc.model.sealed import ids_in, key_ids
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.sealed import SealedSecrets
 from configsvc.providers.secret_store import SecretError
@@ -26,7 +26,7 @@ def with_needed_keys(environ: Mapping[str, str], stores: Stores, plan: Plan, tim
     if not (environ.get(AGE_KEY) or secrets.is_piped):
         return environ
     others = {name: text for name, text in environ.items() if name not in AGE_KEY_VARIABLES}
-    if (ids := _needed_ids(stores, plan)) == frozenset():
+    if not (ids := _needed_ids(stores, plan)):
         return others
     try:
         read = Deadline(timeout).run_each(secrets.private_keys, [ids])  # A pipe may have no writer.
@@ -35,14 +35,15 @@ def with_needed_keys(environ: Mapping[str, str], stores: Stores, plan: Plan, tim
     return others | {AGE_KEY: read[ids]} if read else environ
 
 
-def _needed_ids(stores: Stores, plan: Plan) -> frozenset[str] | None:
-    """Return the ids in the environment's sealed values, or None if its documents are not available."""
+def _needed_ids(stores: Stores, plan: Plan) -> frozenset[str]:
+    """Return the ids in the environment's sealed values, or those of its `seal_to` if the documents are unavailable."""
+    listed = frozenset(key_ids(plan.seal_to))
     if plan.revision and (stores.is_remote or any(problem.code == STALE for problem in plan.problems)):
-        return None
+        return listed
     try:
         # The run's pinned copy of the files would keep every document that is read here.
         snapshot = stored(stores.store, plan.revision) if plan.revision else Snapshot(Workspace(stores.files().root))
         paths = (snapshot.layout.path(place.stem) for place in snapshot.places(plan.selection.environment))
         return frozenset(each for path in paths if path for each in ids_in(snapshot.documents.read(path)))
     except Refusal:
-        return None
+        return listed

@@ -1,10 +1,12 @@
 """The age keys that a run records for a `ctx` inside its job."""
 
 import sys
+from contextlib import ExitStack
 
 import pytest
 
 from tests.support.sealed import FIRST, PASSWORD, SECOND, THIRD, sealed_project
+from tests.support.servers import running_server
 from tests.support.workspaces import CTX
 
 KEYS = f"{FIRST.private}\n{SECOND.private}\n{THIRD.private}\n"
@@ -35,6 +37,22 @@ def test_only_the_keys_of_the_environments_sealed_values_are_recorded(project, e
     result = project.spawn(*command, *KEYS.split(), env={"CTX_AGE_KEY": KEYS})
 
     assert result.out == f"{[environment == 'Prod', False, False]}\n", result.err
+
+
+@pytest.mark.parametrize("is_down", [False, True], ids=["server", "offline cache"])
+def test_a_run_without_the_documents_records_only_its_environments_keys(project, tmp_path, is_down):
+    files = {path: text for path, text in project.tree().items() if path.endswith(".yaml")}
+    outer = "run", "--env=Prod", "--job=outer", "--max-stale=1h", "--timeout=3", "--"
+    with ExitStack() as serving:
+        server = serving.enter_context(running_server(f"sqlite:///{tmp_path}/store.db"))
+        environ = server.project().publish(files).environ | {"CTX_AGE_KEY": KEYS, "CTX_CACHE_DIR": str(tmp_path / "c")}
+        nested = project.spawn(*outer, *INNER, env=environ)
+        if is_down:
+            serving.close()
+        result = project.spawn(*outer, sys.executable, "-c", RECORDED, *KEYS.split(), env=environ)
+
+    assert nested.out == f"{PASSWORD[::-1]}\n", nested.err
+    assert result.out == f"{[True, False, False]}\n", result.err
 
 
 def test_a_key_file_may_be_named_with_a_tilde(project):
