@@ -6,13 +6,14 @@ from textwrap import shorten
 
 import click
 
+from configsvc.cli.shared.editing import reporting_refusal
 from configsvc.cli.shared.invocation import workspace
 from configsvc.cli.shared.options import format_option
-from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, say, styled
+from configsvc.cli.shared.output import print_json, print_lines, print_problems, printable, styled
 from configsvc.cli.shared.refactoring import conclusion
 from configsvc.commands.tidy import TidyReport, apply_findings, list_findings
 from configsvc.model.data import Data
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import Problem
 from configsvc.model.text import counted
 from configsvc.refactor.tidy.findings import Kind
 
@@ -47,12 +48,8 @@ def tidy(apply: bool, dry_run: bool, output: str) -> None:
       ctx tidy
       ctx tidy --apply --dry-run
     """
-    try:
+    with reporting_refusal():
         report = apply_findings(workspace(), dry_run) if apply or dry_run else list_findings(workspace())
-    except Refusal as refusal:
-        print_problems(refusal.problems)
-        say("Nothing was changed.")
-        raise SystemExit(refusal.status) from None
     if output == "json":
         print_json(_record(report, dry_run))
         return

@@ -133,12 +133,13 @@ def read_source(
     """Check the options and read a source. Return what it holds, and the options completed for it."""
     _check_options(reading, writing)
     record = records.read_record(workspace.root)
-    mapped = (name for pair in (*record.renames.items(), *writing.renames) for name in pair)
-    reading = replace(reading, environments=(*Snapshot(workspace).environment_names.values(), *mapped))
-    targets = {old.casefold(): new.casefold() for old, new in (*record.renames.items(), *writing.renames)}
+    renames = [*record.renames.items(), *writing.renames]
+    known = (*Snapshot(workspace).environment_names.values(), *(name for pair in renames for name in pair))
+    targets = {old.casefold(): new.casefold() for old, new in renames}
     settled = {targets.get(name, name) for name in map(str.casefold, (*writing.prefer, *record.preferred))}
-    reading = replace(reading, merged=(*settled, *(old for old, new in targets.items() if new in settled)))
-    found = _read(kind, source, replace(reading, flattened=record.flattened), workspace, timeout)
+    merged = (*settled, *(old for old, new in targets.items() if new in settled))
+    reading = replace(reading, environments=known, merged=merged, flattened=record.flattened)
+    found = _read(kind, source, reading, workspace, timeout)
     # The Talend reader refuses other sources itself, and reports a skipped item just as it does in a whole project.
     if not (found.groups or found.jobs or found.overrides or kind == "talend"):
         file = str(source) if isinstance(source, Path) else None

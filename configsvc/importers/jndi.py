@@ -91,7 +91,7 @@ def _data_sources(files: Source, name: str, found: Found) -> dict[str, dict[str,
 
 def _variables(settings: dict[str, Setting]) -> Iterator[tuple[FoundVariable, FoundValue]]:
     """Yield a data source's variables. The URL is split into parts unless one of them is also a setting."""
-    text, given = settings["url"].reveal(), {"user", "password"} - settings.keys()
+    text = settings["url"].reveal()
     try:
         url = parse_url(text)
     except BadValue:
@@ -102,7 +102,7 @@ def _variables(settings: dict[str, Setting]) -> Iterator[tuple[FoundVariable, Fo
         yield FoundVariable("url", "string"), FoundValue(Reading(template), is_template=True)
     else:
         yield FoundVariable("url", "string"), FoundValue(Reading(text))
-        for name in sorted(given):
+        for name in sorted({"user", "password"} - settings.keys()):
             yield FoundVariable(name, "string", secret=name == "password"), FoundValue(Reading(None))
     for name, setting in settings.items():
         value = FoundValue(setting.text, line=setting.line)

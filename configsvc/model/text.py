@@ -1,6 +1,7 @@
 """Small text helpers that several packages share: warnings about invisible characters, escapes and plurals."""
 
 import re
+from collections.abc import Sequence
 
 from configsvc.model.problems import Problem
 
@@ -46,7 +47,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: list[str], limit: int | None = None) -> str:
+def listed(names: Sequence[str], limit: int | None = None) -> str:
     """Join names as in a sentence, with a count in place of those past the limit."""
     if limit and len(names) > limit:
         names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]

@@ -25,7 +25,7 @@ from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem
 from configsvc.providers.deadline import Deadline
 from configsvc.providers.retries import RETRIES, wait_to_retry
-from configsvc.providers.secret_store import SecretError, SecretStore, Unreachable, whole_secret
+from configsvc.providers.secret_store import SecretError, SecretStore, Unreachable, timed_out, whole_secret
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -154,8 +154,7 @@ def call_with_settings(
         )
         outcome: Result | SecretError = pickle.loads(child.stdout)
     except subprocess.TimeoutExpired:
-        cause = f"there was no answer within {deadline.seconds:g} s"
-        raise Unreachable(cause, "Try again, or raise --timeout.") from None
+        raise timed_out(deadline) from None
     except (OSError, ValueError, EOFError, subprocess.CalledProcessError, pickle.UnpicklingError) as failure:
         raise SecretError(f"the process that runs the cloud's library failed with {type(failure).__name__}") from None
     if isinstance(outcome, SecretError):

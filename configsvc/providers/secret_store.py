@@ -72,6 +72,10 @@ class Unreachable(SecretError):
     status = Status.UNREACHABLE
 
 
+def timed_out(deadline: Deadline) -> Unreachable:
+    return Unreachable(f"there was no answer within {deadline.seconds:g} s", "Try again, or raise --timeout.")
+
+
 class SecretStore(ABC):
     """Reads one kind of secret. An instance may live as long as a server, and several threads use it at once.
 
@@ -101,7 +105,7 @@ class SecretStore(ABC):
     ) -> dict[Reference, Reading | Problem]:
         secrets = dict.fromkeys(map(whole_secret, references))
         found = deadline.run_each(lambda secret: self._attempt(secret, deadline), secrets)
-        late = Unreachable(f"there was no answer within {deadline.seconds:g} s", "Try again, or raise --timeout.")
+        late = timed_out(deadline)
         return {r: pick_key(r, found.get(whole_secret(r)) or late.problem(whole_secret(r))) for r in references}
 
     def _attempt(self, secret: Reference, deadline: Deadline) -> Reading | Problem:

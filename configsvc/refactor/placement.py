@@ -74,7 +74,8 @@ class Placement:
     def _fill_group(self, target: Target, values: Values) -> None:
         """Give the group a value wherever it does not have the one that it should."""
         variable, first = target.variable, target.sources[0]
-        sources = target.sources if variable.per_customer else [first] * (not first.job)
+        of_group = [] if first.job else [first]
+        sources = target.sources if variable.per_customer else of_group
         customers = sorted({slot.customer for old in sources for slot in self._of(old) if slot.customer})
         for environment in self._environments:
             present = [old for old in target.sources if self._exists(old, environment)]

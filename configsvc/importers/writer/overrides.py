@@ -8,7 +8,7 @@ from configsvc.model.definitions import Layer
 from configsvc.model.problems import Problem
 
 
-def context_of(place: Place) -> str | None:
+def place_label(place: Place) -> str | None:
     """Name the job, instance and customer of a place for a message."""
     parts = zip(("job", "instance", "customer"), place[2:], strict=True)
     return ", ".join(f"{kind} {name}" for kind, name in parts if name) or None
@@ -42,7 +42,7 @@ def prune_overrides(column: Column, files: FileEditor, report: Report) -> list[P
                 kept[combined] = cell
                 message = "The source sets it for the job and for the customer. The customer's value is used."
                 hint = f"To use the job's value, change {combined.stem}.yaml."
-                where = place.environment, column.key, context_of(combined)
+                where = place.environment, column.key, place_label(combined)
                 report.to_do.append(Problem("override-conflict", message, hint, None, None, *where))
     borrowed = {p: c for p, c in column.overrides.items() if p.layer is Layer.JOB and c.environment != p.environment}
     needed = {(place.job, cell.identity) for place, cell in borrowed.items() if place in kept}

@@ -17,7 +17,7 @@ from configsvc.importers.report import Report, Secret
 from configsvc.importers.sealed_values import SealedValues
 from configsvc.importers.writer.file_editor import FileEditor
 from configsvc.importers.writer.imported_json import SEALED_DEFAULTS, SEALED_VALUES, ImportRecord
-from configsvc.importers.writer.overrides import context_of
+from configsvc.importers.writer.overrides import place_label
 from configsvc.model.definitions import Reading, Reference
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.references import SEALED
@@ -180,7 +180,7 @@ class Sealer:
         self._add("sealed-differs", message, f"To change it, run `{join(set_command(place, key))}`.", place, key)
 
     def _add(self, code: str, message: str, hint: str, place: Place, key: str) -> None:
-        where = self._files.path(place.stem), None, place.environment, key, context_of(place)
+        where = self._files.path(place.stem), None, place.environment, key, place_label(place)
         self._report.to_do.append(Problem(code, message, hint, *where))
 
     def require_keys(self) -> None:

@@ -14,7 +14,7 @@ from configsvc.importers.report import Report, Secret
 from configsvc.importers.writer.existing_files import ExistingFiles
 from configsvc.importers.writer.file_editor import Entry, FileEditor
 from configsvc.importers.writer.incoming import Cell, Column, Owner
-from configsvc.importers.writer.overrides import context_of
+from configsvc.importers.writer.overrides import place_label
 from configsvc.importers.writer.sealing import SealedChoice, Sealer, sealed_in
 from configsvc.importers.writer.secret_references import SecretReferences, holders_at, password_use, reference_in
 from configsvc.importers.writer.secrets import pieces
@@ -168,7 +168,7 @@ class ValueWriter:
             choices = sealer.choose_for_default(self._owner.stem, places, secret)
             for place, sealed in choices.items():
                 if sealed:
-                    own = replace(secret, context=context_of(place), place=place, is_stated=False, users={})
+                    own = replace(secret, context=place_label(place), place=place, is_stated=False, users={})
                     value: Plain = {sealed.reference.kind: sealed.reference.target}
                     rendered = _Rendered(value, secrets={name: self._as_sealed(own, place, name, sealed)})
                     if secret.is_part:
@@ -415,7 +415,7 @@ class ValueWriter:
         holder, sealer, references = f"{self._variable.group}.{name}", self._state.sealer, self._state.references
         written = self._files.value(self._owner.stem, place, holder)
         use = password_use(self._owner, name, place, cell, text, written)
-        reading, context = None if text is None else Reading(text), place and context_of(place)
+        reading, context = None if text is None else Reading(text), place and place_label(place)
         is_part = name != self._variable.name
         below = place and self._sealed_in_group(place, name, cell)
         if place and below and (not written or sealed_in(written) or references.has_imported_os_variable(use)):

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 from configsvc.documents.layout import Place
 from configsvc.documents.yaml.writer import flow
 from configsvc.model.definitions import Definition, Reference, Template, is_shareable
-from configsvc.refactor.tidy.findings import Finding, Kind, listed
+from configsvc.model.text import listed
+from configsvc.refactor.tidy.findings import Finding, Kind
 from configsvc.refactor.tidy.index import Index
 from configsvc.refactor.tidy.values import Values
 

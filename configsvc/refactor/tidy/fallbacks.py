@@ -9,10 +9,10 @@ from configsvc.documents.schemas import Schema
 from configsvc.documents.yaml.writer import flow
 from configsvc.model.definitions import Definition, is_of_one_environment, is_shareable
 from configsvc.model.renames import Declared
-from configsvc.model.text import counted
+from configsvc.model.text import counted, listed
 from configsvc.model.variables import applies
 from configsvc.refactor.tidy.edits import Edits
-from configsvc.refactor.tidy.findings import Finding, Kind, listed
+from configsvc.refactor.tidy.findings import Finding, Kind
 from configsvc.refactor.tidy.index import Index, own_place
 from configsvc.refactor.tidy.values import Values, placed
 from configsvc.resolve.plan import Selection

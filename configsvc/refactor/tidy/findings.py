@@ -1,6 +1,5 @@
 """The kinds of thing that could be simpler, and the record of one of them."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -31,8 +30,3 @@ class Finding(NamedTuple):
     """What to do, if `--apply` does not do it."""
     commands: tuple[str, ...] = ()
     """The commands that do it."""
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join names for a sentence."""
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)

@@ -6,8 +6,9 @@ from collections.abc import Hashable, Iterator
 from configsvc.documents.schemas import Schema
 from configsvc.model.definitions import Layer, inputs
 from configsvc.model.renames import Renames
+from configsvc.model.text import listed
 from configsvc.model.variables import group_of
-from configsvc.refactor.tidy.findings import Finding, Kind, listed
+from configsvc.refactor.tidy.findings import Finding, Kind
 from configsvc.refactor.tidy.index import Index
 from configsvc.refactor.tidy.values import Values
 from configsvc.resolve.dependencies import DependencyIndex, Link

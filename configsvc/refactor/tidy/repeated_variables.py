@@ -9,9 +9,9 @@ from configsvc.documents.layout import bad_group_name, check_name
 from configsvc.model.definitions import inputs
 from configsvc.model.problems import Refusal
 from configsvc.model.renames import Declared, Renames
-from configsvc.model.text import counted
+from configsvc.model.text import counted, listed
 from configsvc.model.variables import JOB, group_of
-from configsvc.refactor.tidy.findings import Finding, Kind, listed
+from configsvc.refactor.tidy.findings import Finding, Kind
 from configsvc.refactor.tidy.index import Index
 from configsvc.refactor.tidy.values import Values
 from configsvc.resolve.dependencies import DependencyIndex

@@ -10,7 +10,6 @@ from configsvc.runner.tree.record import RunRecord
 
 _STORE = ("CTX_URL", "CTX_DATABASE_URL", "CTX_PROJECT")
 _VAULT = ("VAULT_ADDR", "VAULT_AGENT_ADDR")
-_VAULT_LOGIN = vault_logins.LOGIN
 _SQLITE = "sqlite:///"
 
 
@@ -64,8 +63,9 @@ def restore_credentials(environ: Mapping[str, str], node: RunRecord) -> dict[str
     if not other_store(found, node):
         wanted += _STORE if any(map(found.get, STORE_LOGIN)) else (*_STORE, *STORE_LOGIN)
     if all(found.get(name) in (None, "", node.logins.get(name)) for name in _VAULT):
-        wanted += (*_VAULT, *VAULT_ACCESS, *(() if any(map(found.get, _VAULT_LOGIN)) else _VAULT_LOGIN))
-        login = found if any(map(found.get, _VAULT_LOGIN)) else node.logins
+        has_login = any(map(found.get, vault_logins.LOGIN))
+        wanted += (*_VAULT, *VAULT_ACCESS, *(() if has_login else vault_logins.LOGIN))
+        login = found if has_login else node.logins
         if vault_logins.uses_github(login) and not any(map(found.get, vault_logins.GITHUB)):
             wanted += vault_logins.GITHUB
     if not any(map(found.get, AGE_KEY_VARIABLES)):
