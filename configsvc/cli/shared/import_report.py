@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from configsvc.cli.shared.output import print_json, print_lines, print_table, printable, problem_subject, say
 from configsvc.commands.shared.save import Saved
-from configsvc.importers.environment_names import stage_of
+from configsvc.importers.environment_names import is_production
 from configsvc.importers.report import Report, Secret
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem
@@ -272,7 +272,7 @@ def _borrowing(problems: list[Problem]) -> str:
     subjects = defaultdict(list)
     for problem in problems:
         subjects[problem.environment or ""].append(problem.context or "")
-    name = max(subjects, key=lambda name: (stage_of(name) == "production", len(subjects[name])))
+    name = max(subjects, key=lambda name: (is_production(name), len(subjects[name])))
     jobs = sum(subject.startswith("job ") for subject in subjects[name])
     counts = [(jobs, "job"), (len(subjects[name]) - jobs, "group")]
     who = listed([counted(*count) for count in counts if count[0]])

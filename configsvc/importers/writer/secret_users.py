@@ -6,7 +6,7 @@ from functools import cache
 
 from configsvc.documents.layout import Place
 from configsvc.documents.snapshot import Snapshot
-from configsvc.importers.environment_names import stage_of
+from configsvc.importers.environment_names import is_production
 from configsvc.importers.report import Secret
 from configsvc.importers.writer.sealing import set_command
 from configsvc.model.definitions import Reference, references
@@ -36,7 +36,7 @@ def with_users(secrets: Iterable[Secret], after: Snapshot) -> list[Secret]:
             for name in names or ():
                 if name and after.environment(name).seal_to:
                     # Production is asked for separately, so that it gets another's password only on purpose.
-                    apart = name if stage_of(name) == "production" else ""
+                    apart = name if is_production(name) else ""
                     sealable[secret.reference, secret.place._replace(environment=apart), secret.holder].add(name)
     for (reference, place, key), environments in sealable.items():
         by_reference[reference].commands[tuple(set_command(place, key, sorted(environments)))] = None

@@ -150,6 +150,18 @@ def test_one_command_seals_a_password_that_environments_share_except_for_product
     assert sorted(" ".join(words[5::2]) for secret in report.secrets for words in secret.commands) == expected
 
 
+@pytest.mark.parametrize("production", ["PRD_EU", "live"])
+def test_production_gets_its_own_command_under_any_of_its_names(folder, production):
+    encrypted = {name: value(None, is_needed=True, digest="a") for name in ("Dev", "Test", production)}
+    add_keys(folder, "Dev", "Test")
+    folder.write({f"environments/{production}.yaml": f"seal_to: [{IDENTITIES['Prod'].to_public()}]"})
+
+    report = bring(folder, estate(group("db", FoundVariable("pwd", values=encrypted))), seal=True)
+
+    commands = {" ".join(words[5::2]) for secret in report.secrets for words in secret.commands}
+    assert commands == {"Dev Test", production}
+
+
 def test_the_fallback_keeps_its_reference_for_an_environment_that_is_not_sealed(folder):
     report = bring(folder, database())
     add_keys(folder, "Prod")
