@@ -1,0 +1,122 @@
+"""What is recorded of a job's run: the version of the configuration, and the inputs from outside it.
+
+The context itself is not recorded, since it follows from those two. None of these records holds a secret.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from configsvc.model.data import Data
+
+RUNNING, SUCCEEDED, FAILED, REFUSED, LOST = OUTCOMES = ("running", "succeeded", "failed", "refused", "lost")
+
+SET, LOAD, ROW, PARENT, STATE, REFERENCE = SOURCES = ("set", "load", "row", "parent", "state", "reference")
+
+SECRET, PASSWORD, CELL, OPTED_OUT, TOO_LARGE = OMISSIONS = ("secret", "password", "cell", "opted-out", "too-large")
+"""The reasons for which a value is not recorded."""
+
+
+class Input(NamedTuple):
+    """A value that a run got from outside the documents."""
+
+    source: str
+    name: str
+    """The variable's key or, for a reference, the reference as messages show it, such as `env:TARGET`."""
+    value: Data = None
+    """The data as it was given, before it was converted to the variable's type. None if it is omitted."""
+    omitted: str | None = None
+    """Why the value is not recorded."""
+    version: int | str | None = None
+    """The version of the secret that was read, if its store has versions."""
+    unset: bool = False
+    """Whether it is an OS variable that was not set, or a state variable that had no stored value."""
+    file: str | None = None
+    line: int | None = None
+
+
+class Result(NamedTuple):
+    """One row that a job returned."""
+
+    values: Mapping[str, Data]
+    omitted: Sequence[str] = ()
+    """The names whose values are not recorded."""
+
+
+class RunDetails(NamedTuple):
+    now: datetime
+    """The value of `run.now`."""
+    inputs: Sequence[Input] = ()
+    results: Sequence[Result] = ()
+    more_results: int = 0
+    """How many further rows the job returned."""
+    files: str | None = None
+    """For a run that read a workspace's files, their digest, as a revision of the same documents has it."""
+    like: str | None = None
+    """The run that this one repeats."""
+
+
+class RunReport(NamedTuple):
+    """What a runner says of a run: that it is running or, with a status, that it has ended."""
+
+    environment: str
+    job: str | None
+    instance: str | None
+    customer: str | None
+    groups: Sequence[str]
+    revision: int | None
+    run: str | None = None
+    """The run's ID. The store gives one to a report that has none."""
+    parent: str | None = None
+    line: int | None = None
+    """The line number of its row, with `ctx run --each`."""
+    overridden: Sequence[str] = ()
+    status: int | None = None
+    milliseconds: int | None = None
+    """How long it ran or, without a status, how long it has been running."""
+    problems: Sequence[str] = ()
+    """The codes of the problems for which the run was refused."""
+    host: str | None = None
+    details: RunDetails | None = None
+    """None leaves the details of an earlier report as they are."""
+    lost_after: int | None = None
+    """The number of seconds without another report after which the run counts as lost."""
+
+
+class RecordedRun(NamedTuple):
+    """A run as the store knows it. Its times are by the store's clock."""
+
+    id: str
+    environment: str
+    job: str | None
+    instance: str | None
+    customer: str | None
+    groups: Sequence[str]
+    revision: int | None
+    """None if it read files that no revision had."""
+    outcome: str
+    status: int | None
+    started: datetime
+    milliseconds: int
+    """How long it ran, as far as its runner has reported."""
+    host: str | None
+    actor: str
+    parent: str | None = None
+    line: int | None = None
+    problems: Sequence[str] = ()
+    details: RunDetails | None = None
+    """None in a list of runs, and if the runner sent none."""
+
+
+class RunQuery(NamedTuple):
+    environment: str | None = None
+    job: str | None = None
+    instance: str | None = None
+    customer: str | None = None
+    failed: bool = False
+    """Whether to list only the runs that failed, were refused or are lost."""
+    since: datetime | None = None
+    until: datetime | None = None
+    parent: str | None = None
+    """The ID of the run whose children to list."""
+    limit: int = 50
