@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from configsvc.commands.run.contexts import ContextCache
 from configsvc.commands.run.rows_file import Rows, read_rows
-from configsvc.commands.run.start import MAX_PROBLEMS, ContextCache, Start
+from configsvc.commands.run.start import MAX_PROBLEMS, Start
 from configsvc.model.definitions import Assignment, Layer, Origin, Reading
 from configsvc.model.problems import BadValue, Problem, Refusal, suggest
 from configsvc.resolve.plan import Selection

@@ -1,8 +1,5 @@
 """Run a job with its context, once or for each row. Nothing starts until every row has been validated."""
 
-import os
-import sys
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cache
@@ -10,16 +7,18 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from configsvc.commands.run.audit import RunAudit
-from configsvc.commands.run.start import MAX_PROBLEMS, ContextCache, PreparedStart, Start, Starter
+from configsvc.commands.run.contexts import ContextCache
+from configsvc.commands.run.parallel import MAX_PARALLEL, run_in_parallel
+from configsvc.commands.run.recorder import Recorder, Recording
+from configsvc.commands.run.start import PreparedStart, Start, Starter
 from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.planners import Planner
 from configsvc.commands.shared.stores import Stores, may_use_embedded
 from configsvc.formats.writing import WriteOptions
-from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
-from configsvc.model.problems import Problem, Refusal, Status, errors, refuse_errors, unique
+from configsvc.model.problems import Problem, Refusal, errors, unique
 from configsvc.model.references import AGE_KEY_VARIABLES
+from configsvc.model.runs import RunReport
 from configsvc.model.vault_logins import CACHE_FOLDER, is_wrapped, needs_cache
 from configsvc.resolve.plan import Selection
 from configsvc.runner.delivery import identify
@@ -31,78 +30,10 @@ from configsvc.runner.tree.environ import logins, with_absolute_paths
 from configsvc.runner.tree.pinned_files import PinnedFiles
 from configsvc.runner.tree.record import Tree
 
-_MAX_PARALLEL = 256
-
-_DESCRIPTORS_PER_ROW = 12
-_RESERVED_DESCRIPTORS = 32
-
-_MAX_SECRET_CELLS = 1000
-"""The output of each row is searched for all of these secrets, so their number is limited."""
-
 REFUSED = 125
 """The exit status when ctx fails and not the job."""
 
 Report = Callable[[Sequence[Problem]], None]
-
-
-def _run_in_parallel(
-    one: Callable[[int], None], count: int, parallel: int, report: Callable[[Sequence[Problem]], None]
-) -> None:
-    """Call `one` for each row, with up to `parallel` at once, or fewer if the open file limit requires it."""
-    parallel = min(parallel, count)
-    if parallel > (maximum := _max_parallel_rows()):
-        message = f"The limit on open files lets only {maximum} of the rows run at once."
-        report([Problem("few-descriptors", message, "Raise it with `ulimit -n`.", warning=True)])
-        parallel = maximum
-    if parallel == 1:
-        for number in range(count):
-            one(number)
-        return
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(parallel) as pool:
-        list(pool.map(one, range(count)))
-
-
-def _max_parallel_rows() -> int:
-    if sys.platform == "win32":
-        return _MAX_PARALLEL
-    limit = os.sysconf("SC_OPEN_MAX")
-    return _MAX_PARALLEL if limit < 0 else max(1, (limit - _RESERVED_DESCRIPTORS) // _DESCRIPTORS_PER_ROW)
-
-
-def _validate_rows(
-    starter: Starter,
-    starts: list[Start],
-    found: list[Problem],
-    tree: Tree,
-    private: Path,
-    warn: Callable[[Sequence[Problem]], None],
-    mask: bool,
-) -> set[str]:
-    """Validate every row, and return the secrets in their cells. Raise Refusal with `found` and all rows' problems.
-
-    Credentials are created only after every row has passed without them.
-    """
-    secret_cells: set[str] = set()
-    for leases, tried in ((False, starts), (True, list({start.selection: start for start in starts}.values()))):
-        problems = dict.fromkeys(found)
-        for start in tried:
-            try:
-                ready = starter.prepare(start, tree, private / "trial", leases=leases)
-                warn(ready.warnings)
-                secret_cells.update(ready.secret_cells if mask else ())
-            except Refusal as refusal:
-                problems |= dict.fromkeys(start.located(refusal.problems))
-                if len(problems) >= MAX_PROBLEMS or refusal.status in (Status.UNREACHABLE, Status.DENIED):
-                    break
-            finally:
-                remove_folder(private / "trial")
-        refuse_errors(problems)
-        if len(secret_cells) > _MAX_SECRET_CELLS:
-            message = f"The rows hold more than {_MAX_SECRET_CELLS:,} secrets, which is too many to mask."
-            raise Refusal(Problem("limit", message, "Split the file.", starts[0].file))
-    return secret_cells
 
 
 class RunOptions(NamedTuple):
@@ -123,6 +54,8 @@ class Finished(NamedTuple):
     """The row's line in the `--each` file."""
     status: int
     returned: list[dict[str, Data]]
+    run: str = ""
+    """The run's ID."""
 
 
 class Outcome(NamedTuple):
@@ -150,18 +83,18 @@ def run(arguments: Arguments, options: RunOptions, report: Report, advance: Adva
     arguments = arguments._replace(environ=with_absolute_paths(arguments.environ))
     with closing(arguments.stores()) as stores:
         has_embedded = stores.workspace is not None and not stores.is_absent and may_use_embedded(stores.workspace.root)
-        audit = RunAudit(arguments, stores.is_named or has_embedded)
+        recorder = Recorder(arguments, stores.is_named or has_embedded)
         try:
-            with audit, ExitStack() as stack:
-                return _Launcher(arguments, options, stores, audit, report).run(stack, advance)
+            with recorder, ExitStack() as stack:
+                return _Launcher(arguments, options, stores, recorder, report).run(stack, advance)
         finally:
-            report(audit.warnings)
+            report(recorder.warnings)
 
 
 def _check_options(options: RunOptions) -> None:
     checks = {
         "No command is given.": not options.command,
-        f"Between 1 and {_MAX_PARALLEL} rows can run in parallel.": not 1 <= options.parallel <= _MAX_PARALLEL,
+        f"Between 1 and {MAX_PARALLEL} rows can run in parallel.": not 1 <= options.parallel <= MAX_PARALLEL,
         "--parallel and --keep-going need --each.": not options.each and (options.parallel > 1 or options.keep_going),
         "--ignore-column needs --each.": not options.each and bool(options.ignore_columns),
     }
@@ -171,13 +104,13 @@ def _check_options(options: RunOptions) -> None:
 
 class _Launcher:
     def __init__(
-        self, arguments: Arguments, options: RunOptions, stores: Stores, audit: RunAudit, report: Report
+        self, arguments: Arguments, options: RunOptions, stores: Stores, recorder: Recorder, report: Report
     ) -> None:
         self._environ = dict(arguments.environ)
         self._arguments = arguments = arguments._replace(environ=self._environ)
         self._options = options
         self._stores = stores
-        self._audit = audit
+        self._recorder = recorder
         self._report = report
         self._reported: set[Problem] = set()
         if arguments.parent is None and stores.workspace and stores.reads_files(arguments.at, arguments.draft):
@@ -202,8 +135,7 @@ class _Launcher:
             first = self._validated(starts, errors(found), tree, private) if tree else None
         except Refusal as refusal:
             if plan := self._contexts.first:
-                codes = sorted({problem.code for problem in errors(refusal.problems)})
-                self._audit.add(self._record(plan.selection)._replace(status=REFUSED, problems=codes))
+                self._recording(Start(plan.selection, ())).end(REFUSED, refusal.problems)
             raise
         if self._arguments.parent is None and isinstance(self._stores.workspace, PinnedFiles):
             self._stores.workspace.save(private / "files.json")  # All needed files have been read by now.
@@ -219,7 +151,7 @@ class _Launcher:
                 advance(ended[number], len(starts))
 
         with suppress(SystemExit):  # A signal between two rows: those that have run still have their results.
-            _run_in_parallel(one, len(starts), self._options.parallel, self._report)
+            run_in_parallel(one, len(starts), self._options.parallel, self._report)
         finished = [ended[number] for number in sorted(ended)]
         status = next((found.status for found in finished if found.status), 0)
         if not status and len(finished) < len(starts):
@@ -256,35 +188,39 @@ class _Launcher:
     def _run_one(
         self, supervisor: Supervisor, start: Start, tree: Tree, folder: Path, ready: PreparedStart | None
     ) -> Finished:
-        record, began, returned = self._record(start.selection)._replace(line=start.line), time.monotonic(), []
+        recording = self._recording(start)
+        returned: list[dict[str, Data]] = []
+        problems: Sequence[Problem] = ()
         try:
             ready = ready or self._starter.prepare(start, tree, folder, leases=True)
             self._report_once(ready.warnings)
             ready.node.secrets.extend(self._secret_cells)
             ready.node.save()
-            record = record._replace(run=ready.node.id, overridden=ready.overridden)
-            self._audit.add(record)
+            recording.start(ready)
             secrets = [*ready.node.secrets, *ready.passwords] if self._options.mask else []
             status = supervisor.run(ready.launch, secrets, stdin=self._options.each is None)
             returned = returns.rows(ready.node) if ready.node.folder.exists() else []
+            recording.collect(returned)
         except Refusal as refusal:
             if isinstance(refusal, BadCommand):
                 self._stop.set()
                 self._report_once(refusal.problems)
             else:
                 self._report(start.located(refusal.problems))
-            status, record = REFUSED, record._replace(problems=sorted({p.code for p in errors(refusal.problems)}))
+            status, problems = REFUSED, refusal.problems
         finally:
             remove_folder(folder)
-        self._audit.add(record._replace(status=status, milliseconds=int((time.monotonic() - began) * 1000)))
-        return Finished(start.line, status, returned)
+        recording.end(status, problems)
+        return Finished(start.line, status, returned, recording.id)
 
     def _validated(self, starts: list[Start], found: list[Problem], tree: Tree, private: Path) -> PreparedStart | None:
         """Validate all starts. Without `--each`, return the single start, ready to launch."""
         if self._options.each is None:
             return self._starter.prepare(starts[0], tree, private / "0", leases=True)
+        from configsvc.commands.run.row_validation import validate_rows
+
         self._starter.share_root(tree, private / "root")
-        self._secret_cells = _validate_rows(
+        self._secret_cells = validate_rows(
             self._starter, starts, found, tree, private, self._report_once, self._options.mask
         )
         return None
@@ -342,12 +278,11 @@ class _Launcher:
             arguments.timeout,
         )
 
-    def _record(self, selection: Selection) -> RunRecord:
+    def _recording(self, start: Start) -> Recording:
         plan, parent = self._contexts.first, self._arguments.parent
         assert plan is not None
-        return RunRecord(
-            plan.selection.environment, *selection[1:], plan.revision, parent=parent.id if parent else None
-        )
+        report = RunReport(plan.selection.environment, *start.selection[1:], plan.revision, line=start.line)
+        return Recording(self._recorder, report._replace(parent=(parent.id or None) if parent else None))
 
     def _report_once(self, problems: Sequence[Problem]) -> None:
         if new := [problem for problem in unique(problems) if problem._replace(context=None) not in self._reported]:

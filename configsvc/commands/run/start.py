@@ -1,34 +1,27 @@
-"""Prepare one start of a job: resolve its context, build its launch, and record what its child jobs inherit."""
+"""Prepare one start of a job: build its launch from its context, and record what its child jobs inherit."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from threading import RLock
 from typing import NamedTuple
 
+from configsvc.commands.run.contexts import ContextCache, Resolved
 from configsvc.commands.shared.arguments import Arguments
-from configsvc.commands.shared.fill import Run
-from configsvc.commands.shared.planners import Planner, Server
 from configsvc.formats.writing import WriteOptions
-from configsvc.model.definitions import Assignment, Layer, Reading, Reference
+from configsvc.model.definitions import Assignment, Layer
 from configsvc.model.passwords import passwords_in
 from configsvc.model.problems import Problem
 from configsvc.model.values import Context, Value
-from configsvc.resolve.context import context_of
-from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.parent_values import (
     NONE,
     Passed,
-    accepted_values,
     is_customers_own,
     is_worth_passing,
-    not_taken_warnings,
     offered_values,
     passed_key,
     to_passed,
 )
-from configsvc.resolve.plan import Plan, Selection, unread_references
-from configsvc.resolve.run_overrides import apply_overrides
+from configsvc.resolve.plan import Selection
 from configsvc.runner import RUN_VARIABLE
 from configsvc.runner.delivery import Job, Launch, deliver
 from configsvc.runner.tree.environ import changes, for_job
@@ -40,69 +33,6 @@ MAX_PROBLEMS = 100
 """The most row problems that one refusal reports."""
 
 _ROW_PROBLEM_CODES = ("rule-broken", "unknown-customer", "unwritable-value")
-
-
-class _Resolved(NamedTuple):
-    plan: Plan
-    values: dict[str, Value]
-    """All values by key, including those that are not exported."""
-    context: Context
-
-
-class _Prepared:
-    def __init__(self, planner: Planner, plan: Plan, run: Run) -> None:
-        self.planner = planner
-        problems = list(plan.problems)
-        self.loaded = run.load_files(plan, problems)
-        self.plan = plan._replace(problems=tuple(problems))
-        self.readings: dict[Reference, Reading | Problem] = {}
-        self.requested: set[Reference] = set()
-        self.is_checked = False
-
-
-class ContextCache:
-    """The contexts of one `ctx run`. Each selection is planned once, and its references and files are read once."""
-
-    def __init__(self, planner: Callable[[int | None], Planner], run: Run, qualify: bool) -> None:
-        """`planner` returns a planner for a revision, or for the requested version if given None."""
-        self._planner = planner
-        self._run = run
-        self._qualify = qualify
-        self._prepared: dict[Selection, _Prepared] = {}
-        self._lock = RLock()
-        self.first: Plan | None = None
-        """The first plan. All later plans use its revision."""
-
-    def plan(self, selection: Selection) -> Plan:
-        with self._lock:
-            if selection not in self._prepared:
-                planner = self._planner(self.first.revision if self.first else None)
-                plan = planner.plan(selection)
-                self.first = self.first or plan
-                self._prepared[selection] = _Prepared(planner, plan, self._run)
-            return self._prepared[selection].plan
-
-    def resolve(
-        self, selection: Selection, passed: Sequence[Passed], inherit: str, given: Sequence[Assignment], *, leases: bool
-    ) -> _Resolved:
-        """Resolve a context, or raise Refusal. Without `leases`, values that need new credentials stay unknown."""
-        with self._lock:
-            plan, prepared = self.plan(selection), self._prepared[selection]
-            plan = plan._replace(
-                readings=prepared.readings, problems=(*plan.problems, *not_taken_warnings(passed, plan))
-            )
-            plan = apply_overrides(
-                plan, [*prepared.loaded, *accepted_values(passed, plan, inherit), *given], self._run.holds_secret
-            )
-            if not prepared.is_checked:
-                plan, prepared.is_checked = prepared.planner.checked(plan), True
-            if wanted := [r for r in unread_references(plan, plan.entries) if leases or r not in prepared.requested]:
-                server = prepared.planner if isinstance(prepared.planner, Server) else None
-                plan = self._run.fill(plan, list(plan.entries), leases=leases, server=server)
-                prepared.readings = dict(plan.readings)
-                prepared.requested.update(wanted)
-        evaluation = evaluate(plan, Stage.RUN, self._run.now)
-        return _Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify))
 
 
 class Start(NamedTuple):
@@ -125,6 +55,7 @@ class Start(NamedTuple):
 class PreparedStart(NamedTuple):
     launch: Launch
     node: RunRecord
+    resolved: Resolved
     overridden: list[str]
     warnings: tuple[Problem, ...]
     secret_cells: list[str]
@@ -189,7 +120,7 @@ class Starter:
         job = Job(self._command, resolved.context, self._environ, private, context_of, allowed)
         launch = deliver(self._kind, job, self._options)
         delivered = changes(self._environ, launch.environ)
-        own = {RUN_VARIABLE: str(folder), "CTX_ENV": tree.environment}
+        own = {RUN_VARIABLE: str(folder), "CTX_RUN_ID": node.id, "CTX_ENV": tree.environment}
         overridden = [key for key, value in resolved.values.items() if _layer(value) >= Layer.LOAD]
         cells = [
             v for v in resolved.values.values() if _layer(v) == Layer.SET and v.definition and v.definition.origin.line
@@ -197,13 +128,14 @@ class Starter:
         return PreparedStart(
             launch._replace(environ={**launch.environ, **own}),
             node._replace(delivered=delivered, secrets=list(dict.fromkeys(node.secrets))),
+            resolved,
             sorted(overridden),
             (*resolved.context.warnings, *launch.warnings),
             secret_texts(to_passed(value, 0, None) for value in cells),
             passwords_in([value.reveal() for value in resolved.context.values.values() if not value.secret]),
         )
 
-    def _node(self, resolved: _Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> RunRecord:
+    def _node(self, resolved: Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> RunRecord:
         parent, (_, job, instance, customer, _) = self._parent, resolved.plan.selection
         carried = offered_values(available, self._arguments.inherited)
         stamps = {item.key: item.stamp for item in carried}

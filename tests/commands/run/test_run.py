@@ -104,7 +104,8 @@ def test_a_tree_is_in_the_audit(estate, server, store):
 
     audit = estate.ok("audit", "--action=run", "--format=json", env=env)
     refused, parent, child = audit.json["entries"]
-    assert (result.status, result.err, refused["detail"]) == (3, "", {"status": 125, "problems": ["wrong-type"]})
+    assert (result.status, result.err) == (3, "")
+    assert (refused["detail"]["status"], refused["detail"]["problems"]) == (125, ["wrong-type"])
     assert (child["job"], child["revision"], child["detail"]["status"]) == ("child", 1, 3)
     assert child["detail"]["parent"] == parent["detail"]["run"]
     assert child["detail"]["overridden"] == parent["detail"]["overridden"] == ["db.password"]
