@@ -23,6 +23,8 @@ from configsvc.model.types import TYPES
 @click.option("--secret/--no-secret", default=None, help="Whether it must come from a reference, and is masked.")
 @click.option("--required/--optional", default=None, help="Whether it must have a value. By default, it must.")
 @click.option("--parameter", is_flag=True, default=None, help="It can be supplied at run time.")
+@click.option("--state", is_flag=True, default=None, help="With --job: it keeps the value that the last run returned.")
+@click.option("--record/--no-record", default=None, help="Whether runs record its value. By default, they do.")
 @click.option("--per-environment", is_flag=True, default=None, help="It is not inherited from a parent environment.")
 @click.option("--per-customer", is_flag=True, default=None, help="Each customer must set it.")
 @click.option("--choice", "choices", multiple=True, metavar="VALUE", help="An allowed value. Can be repeated.")

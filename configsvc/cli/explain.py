@@ -20,6 +20,7 @@ _LAYERS = {
     Layer.INSTANCE: "the instance's override",
     Layer.CUSTOMER: "the customer's override",
     Layer.CUSTOMER_JOB: "the customer's override for the job",
+    Layer.STATE: "kept between runs",
     Layer.LOAD: "a loaded file",
     Layer.PARENT: "passed down",
     Layer.SET: "the command line",

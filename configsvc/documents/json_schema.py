@@ -56,7 +56,8 @@ def _value() -> Json:
     return {"properties": {key: {"description": " ".join(sentences)} for key, sentences in keys.items()}}
 
 
-def _variables(description: str) -> Json:
+def _variables(description: str, with_state: bool = False) -> Json:
+    state = _flag("It has the value that the job's last successful run returned. The default is where it starts.")
     length = {"type": "integer", "minimum": 0}
     variable = _object(
         {
@@ -66,6 +67,8 @@ def _variables(description: str) -> Json:
             "description": _text("What it is for."),
             "required": _flag("False makes the value optional."),
             "parameter": _flag("It may be given at run time instead of in the files."),
+            **({"state": state} if with_state else {}),
+            "record": _flag("False keeps its value out of the records of runs."),
             "locked": _flag("Loaded files and --set cannot change it."),
             "export": _flag("False makes it an intermediate that runners do not get."),
             "export_as": _text("The name that jobs get, if it is not the variable's own."),
@@ -146,6 +149,7 @@ def _job() -> Json:
     }
     uses = _list("Groups, or group.name for one variable.", {"anyOf": [{"type": "string"}, _object(use, "group")]})
     own = {"uses": uses, "returns": _variables("The results that it reports."), "load": _load()}
+    own["variables"] = _variables("Its own variables, by name.", with_state=True)
     own["os_variables"] = _list("OS variables such as PATH that `ctx run` may set for it.", {"type": "string"})
     return _object(_schema()["properties"] | own)
 

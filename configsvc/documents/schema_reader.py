@@ -38,7 +38,19 @@ _RULE_KEYS = ("check", "message", "environments")
 _USE_KEYS = ("group", "prefix", "variables")
 _LOAD_KEYS = ("file", "optional", "format", "separator", "encoding")
 
-_FLAGS = ("required", "parameter", "locked", "export", "secret", "per_environment", "per_customer", "distinct", "raw")
+_FLAGS = (
+    "required",
+    "parameter",
+    "state",
+    "locked",
+    "export",
+    "secret",
+    "record",
+    "per_environment",
+    "per_customer",
+    "distinct",
+    "raw",
+)
 _CONSTRAINTS = ("choices", "min", "max", "min_length", "max_length", "pattern")
 _INPUT_FORMATS = ("format", "thousands")
 OPTIONS = (
@@ -325,6 +337,21 @@ def _check_consistency(variable: Variable, fields: Fields) -> None:
         fields.invalid("locked", "A parameter is given at run time, which `locked` forbids.", "Remove one of them.")
     if variable.secret and fields.node("choices"):
         fields.invalid("choices", "The choices would store the secret in the schema.", "Use `pattern` instead.")
+    if variable.state:
+        _check_state(variable, fields)
+
+
+def _check_state(variable: Variable, fields: Fields) -> None:
+    if variable.group != JOB:
+        hint = "Declare it under `variables` in the job's schema. `ctx return` then accepts it."
+        fields.invalid("state", "Only a job's own variable can be state.", hint)
+    elif variable.secret:
+        fields.invalid("state", "State is stored in the clear, so it cannot be secret.", "Remove one of them.")
+    elif variable.locked:
+        fields.invalid("locked", "State changes with each run, which `locked` forbids.", "Remove one of them.")
+    elif variable.required and fields.node("default") is None:
+        hint = "Add a `default`, or `required: false` to start without a value."
+        fields.invalid("state", "State needs a value for the job's first run.", hint)
 
 
 def _rule(node: Node, reporter: Reporter, environments: dict[str, str]) -> WrittenRule | None:

@@ -25,9 +25,10 @@ class Layer(IntEnum):
     INSTANCE = 5
     CUSTOMER = 6
     CUSTOMER_JOB = 7
-    LOAD = 8
-    PARENT = 9
-    SET = 10
+    STATE = 8
+    LOAD = 9
+    PARENT = 10
+    SET = 11
 
 
 CUSTOMER_LAYERS = (Layer.CUSTOMER, Layer.CUSTOMER_JOB)
@@ -47,7 +48,7 @@ class Origin(NamedTuple):
 
     def __str__(self) -> str:
         if self.file is None:
-            return "the parent run" if self.layer is Layer.PARENT else "--set"
+            return {Layer.STATE: "the job's state", Layer.PARENT: "the parent run"}.get(self.layer, "--set")
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
@@ -115,7 +116,7 @@ class Reading:
     def __init__(self, data: Data, version: int | str | None = None, leased: bool = False) -> None:
         self._data = data
         self.version = version
-        """The version of the secret that it came from, if the secret has versions."""
+        """The version of the state or the secret that it came from, if that has versions."""
         self.leased = leased
         """Whether it was created for this one read. Such credentials are never cached or shared."""
         self.renew: Callable[[], Any] | None = None

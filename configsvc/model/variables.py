@@ -51,6 +51,10 @@ class Variable(NamedTuple):
     raw: bool = False
     """Its `${...}` and the like are meant for Kettle or Hop, so their formats do not escape it."""
     export_as: str | None = None
+    state: bool = False
+    """It has the value that the job's last successful run returned. The files only give its starting value."""
+    record: bool = True
+    """If False, the records of runs leave out its value."""
 
     @property
     def group(self) -> str:

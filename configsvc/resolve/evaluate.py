@@ -43,9 +43,9 @@ class Stage(Enum):
     RUN = "run"
     """A job is about to run, so a value that is still missing is an error."""
     PREVIEW = "preview"
-    """The job, instance and customer may still be unknown, as may a parameter that has no value yet."""
+    """The job, instance and customer may still be unknown, as may state and a parameter that has no value yet."""
     VALIDATION = "validation"
-    """Every parameter is unknown, because a run may replace its value."""
+    """Every parameter and all state is unknown, because a run may replace its value."""
 
 
 class Evaluation(NamedTuple):
@@ -114,6 +114,9 @@ class _Evaluator:
         if entry.winner and entry.winner.origin.layer is Layer.PARENT:
             source = "The value was set with `ctx var set`, or passed down by a parent run."
             problem = problem._replace(hint=f"{source} {problem.hint}".strip())
+        if entry.winner and entry.winner.origin.layer is Layer.STATE:
+            source = "The value is the job's stored state. Correct it with `ctx state set` or `ctx state reset`."
+            problem = problem._replace(hint=f"{problem.hint} {source}".strip())
         if problem.file is None:
             place = entry.winner.origin if entry.winner else entry.variable
             problem = problem._replace(file=place.file, line=place.line)
@@ -132,6 +135,9 @@ class _Evaluator:
             if not is_deferred and entry.problem not in self._plan_problems:
                 self.report(entry.problem, entry)
             raise _Unknown
+        if variable.state and self._stage is Stage.RUN and self._plan.lacks_state(variable.key):
+            hint = f"Give it with --set {variable.exported_name}=VALUE."
+            raise BadValue("state-not-read", "It is the job's state, which is not available here.", hint)
         data = None if definition is None else self._typed_data(definition, entry, secret)
         if data is None and variable.required:
             if variable.parameter and self._stage is not Stage.RUN:
@@ -169,7 +175,7 @@ class _Evaluator:
 
     def _empty_source(self, entry: Entry) -> str | None:
         """Name the source that makes a secret empty, unless that is allowed. CI sets a missing secret to ""."""
-        written = [definition for definition in entry.definitions if definition.origin.layer < Layer.LOAD]
+        written = [definition for definition in entry.definitions if definition.origin.layer < Layer.STATE]
         if written and Literal("") in (written[-1].source, written[-1].fallback):
             return None
         source = entry.source
@@ -209,7 +215,7 @@ class _Evaluator:
 
     def _is_known(self, key: str) -> bool:
         value = self.values.get(key)
-        if value is None or not value.known:
+        if value is None or not value.known or (value.variable.state and self._plan.lacks_state(key)):
             return False
         is_undecided = self._stage is Stage.VALIDATION or (self._stage is Stage.PREVIEW and value.reveal() is None)
         return not (value.variable.parameter and is_undecided)

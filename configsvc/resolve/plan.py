@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from configsvc.documents.schemas import Load, Rule
-from configsvc.model.definitions import Definition, Reading, Reference, Source, inputs, references
+from configsvc.model.definitions import Definition, Layer, Reading, Reference, Source, inputs, references
 from configsvc.model.problems import Problem
 from configsvc.model.variables import Variable
 
@@ -44,6 +44,11 @@ class Entry(NamedTuple):
     def source(self) -> Source | None:
         return self.definitions[-1].source if self.definitions else None
 
+    @property
+    def is_given(self) -> bool:
+        """Return whether a loaded file, the parent run or `--set` gave the value."""
+        return bool(self.definitions) and self.definitions[-1].origin.layer >= Layer.LOAD
+
 
 class Plan(NamedTuple):
     selection: Selection
@@ -65,6 +70,15 @@ class Plan(NamedTuple):
     """The `returns` and `os_variables` of the job's schema."""
     seal_to: tuple[str, ...] = ()
     """The environment's public keys."""
+    state_versions: Mapping[str, int] = MappingProxyType({})
+    """The version of each state variable that has been looked up, by key. It is 0 if nothing was ever stored."""
+
+    def lacks_state(self, key: str) -> bool:
+        """Return whether this is a state variable of which only the starting value is known."""
+        entry = self.entries.get(key)
+        if entry is None or not entry.variable.state or key in self.state_versions:
+            return False
+        return entry.winner is None or entry.winner.origin.layer < Layer.STATE
 
 
 def computed_from(entries: Mapping[str, Entry], keys: Iterable[str]) -> dict[str, None]:

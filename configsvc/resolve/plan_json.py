@@ -37,7 +37,10 @@ from configsvc.resolve.plan import Entry, Plan, Selection
 FORMAT = 2
 """Increase this for any change that an older runner would misread, such as a constraint that it would not check."""
 _KINDS_OF_FORMAT_1 = ("vault", "env", "file")
-"""A plan that reads no other kind keeps format 1. A runner of that format would not mask another kind's secret."""
+"""A plan that reads no other kind and has no state keeps format 1.
+
+A runner of that format would not mask another kind's secret, and would take a starting value for the state.
+"""
 
 _FIRST_INEXACT_INT = 2**53
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
@@ -48,8 +51,11 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
     once_secret = [key for key, entry in plan.entries.items() if isinstance(entry.winner, OnceSecret)]
     # Listed apart, since a runner that does not know a variable's option refuses the plan.
     export_as = [[key, e.variable.export_as] for key, e in plan.entries.items() if e.variable.export_as is not None]
+    unrecorded = [key for key, entry in plan.entries.items() if not entry.variable.record]
+    returns = [variable_to_json(variable._replace(record=True)) for variable in plan.returns]
+    unrecorded_returns = [variable.key for variable in plan.returns if not variable.record]
     return {
-        "format": plan_format(r for entry in plan.entries.values() for r in references(entry.source)),
+        "format": plan_format(plan.entries.values()),
         "revision": plan.revision,
         "selection": [*plan.selection[:-1], list(plan.selection.groups)],
         "entries": [_entry(entry) for entry in plan.entries.values()],
@@ -58,17 +64,22 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "loads": [_non_default_fields(load) for load in plan.loads],
         "problems": [_problem(problem) for problem in plan.problems],
         **({"connections": {group: dict(keys) for group, keys in plan.connections}} if plan.connections else {}),
-        **({"returns": [variable_to_json(variable) for variable in plan.returns]} if plan.returns else {}),
+        **({"returns": returns} if returns else {}),
         **({"os_variables": list(plan.os_variables)} if plan.os_variables else {}),
         **({"seal_to": list(plan.seal_to)} if plan.seal_to else {}),
         **({"once_secret": once_secret} if once_secret else {}),
         **({"export_as": export_as} if export_as else {}),
+        **({"unrecorded": unrecorded} if unrecorded else {}),
+        **({"unrecorded_returns": unrecorded_returns} if unrecorded_returns else {}),
     }
 
 
-def plan_format(read: Iterable[Reference]) -> int:
-    """Return the oldest format that can hold a plan which reads these references."""
-    return 1 if all(reference.kind in _KINDS_OF_FORMAT_1 for reference in read) else FORMAT
+def plan_format(entries: Iterable[Entry]) -> int:
+    """Return the oldest format that can hold a plan with these entries."""
+    for entry in entries:
+        if entry.variable.state or any(r.kind not in _KINDS_OF_FORMAT_1 for r in references(entry.source)):
+            return FORMAT
+    return 1
 
 
 def plan_from_json(record: Any) -> Plan:
@@ -97,6 +108,11 @@ def plan_from_json(record: Any) -> Plan:
         for key, name in record.get("export_as", ()):
             entry = plan.entries[key]
             plan.entries[key] = entry._replace(variable=_type_checked(entry.variable._replace(export_as=name)))
+        for key in record.get("unrecorded", ()):
+            entry = plan.entries[key]
+            plan.entries[key] = entry._replace(variable=entry.variable._replace(record=False))
+        if unrecorded := set(record.get("unrecorded_returns", ())):
+            plan = plan._replace(returns=tuple(v._replace(record=v.key not in unrecorded) for v in plan.returns))
         for part in (plan, plan.selection, *plan.rules, *plan.loads):
             _type_checked(part)
         if not all(isinstance(name, str) and key in plan.entries for name, key in plan.selected):
@@ -211,6 +227,7 @@ def _entry(entry: Entry) -> list[Any]:
     ]
     variable = variable_to_json(entry.variable)
     variable.pop("export_as", None)
+    variable.pop("record", None)
     return [variable, definitions, *([_problem(entry.problem)] if entry.problem else [])]
 
 

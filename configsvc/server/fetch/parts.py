@@ -49,7 +49,7 @@ _FIELDS_OF_INPUTS = {RUN_JOB: _JOB, RUN_INSTANCE: _JOB | _INSTANCE, RUN_CUSTOMER
 _MAX_OVERLAP = 1000
 """Parts repeat the variables that they share as inputs. Past this many repeats, a selection is planned whole."""
 
-_LONG_LISTS = ("entries", "selected", "rules", "once_secret", "export_as")
+_LONG_LISTS = ("entries", "selected", "rules", "once_secret", "export_as", "unrecorded")
 
 _Measured = tuple[Evaluation, int]
 
@@ -62,6 +62,7 @@ class _Part:
         "dependencies",
         "evaluation",
         "fields",
+        "format",
         "plan",
         "problems",
         "readings",
@@ -77,6 +78,7 @@ class _Part:
         needed = set(chain.from_iterable(map(inputs, sources)))
         self.references = tuple(dict.fromkeys(chain.from_iterable(map(references, sources))))
         self.uses_time = "run.now" in needed
+        self.format = plan_format(plan.entries.values())
         self.fields = _CUSTOMER if any(entry.variable.per_customer for entry in plan.entries.values()) else 0
         """The fields of a selection that matter to this part even if they override nothing in it."""
         for key in needed & _FIELDS_OF_INPUTS.keys():
@@ -121,7 +123,7 @@ class Planned(NamedTuple):
             for name, texts in part.as_json().items():
                 lists[name] |= texts
         record = plan_to_json(self.plan._replace(entries={}, selected=(), rules=()))
-        record["format"] = plan_format(reference for part in self.parts for reference in part.references)
+        record["format"] = max((part.format for part in self.parts), default=1)
         rest = {name: item for name, item in record.items() if name not in lists and name != "revision"}
         members = (f'"{name}":[{",".join(texts)}],' for name, texts in lists.items() if texts or name in record)
         return "".join(members) + compact_json(rest)[1:-1]
