@@ -13,6 +13,7 @@ COMMANDS = (
     "export",
     "get",
     "run",
+    "runs",
     "var",
     "return",
     "explain",

@@ -1,0 +1,1 @@
+"""Look at recorded runs: what each one got, and how two of them differ."""
