@@ -1,6 +1,7 @@
 """`ctx explain`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import click
 
@@ -29,7 +30,7 @@ _LAYERS = {
 
 @click.command()
 @click.argument("name", metavar="[GROUP.]NAME", shell_complete=completer_for("variables"))
-@request_options
+@partial(request_options, masks=lambda options: not options["reveal"])
 @format_option("text", "json")
 @reveal_option
 def explain(request: Request, name: str, output: str, reveal: bool) -> None:

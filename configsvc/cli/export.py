@@ -3,6 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,6 +26,11 @@ def secret_handling(reveal: bool, mask: bool, default: Secrets) -> Secrets:
     if default is Secrets.REFUSE and click.get_current_context().params["at"]:
         default = Secrets.REFUSE_PASSWORDS
     return Secrets.REVEAL if reveal else Secrets.MASK if mask else default
+
+
+def _masks(options: dict[str, Any]) -> bool:
+    is_table = options["file"] is None and options["output"] in (None, "table")
+    return options["mask"] or (is_table and not options["reveal"])
 
 
 def _check_target(file: Path) -> None:
@@ -60,7 +66,7 @@ def _format_notes(file: Path, output: str, chosen: bool, separator: str | None) 
 
 
 @click.command()
-@partial(request_options, prefetch=True)
+@partial(request_options, prefetch=True, masks=_masks)
 @click.option(
     "--format",
     "output",

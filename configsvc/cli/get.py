@@ -1,5 +1,7 @@
 """`ctx get`."""
 
+from functools import partial
+
 import click
 
 from configsvc.cli.export import secret_handling
@@ -13,7 +15,7 @@ from configsvc.model.data import as_text
 
 @click.command()
 @click.argument("name", metavar="[GROUP.]NAME", shell_complete=completer_for("variables"))
-@request_options
+@partial(request_options, masks=lambda options: options["mask"])
 @format_option("text", "json")
 @reveal_option
 @mask_option

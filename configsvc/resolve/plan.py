@@ -70,6 +70,8 @@ class Plan(NamedTuple):
     """The `returns` and `os_variables` of the job's schema."""
     seal_to: tuple[str, ...] = ()
     """The environment's public keys."""
+    view_only: bool = False
+    """Whether a server gave it to a caller who may not fetch. Its references and implicit loads are left unread."""
     state_versions: Mapping[str, int] = MappingProxyType({})
     """The version of each state variable that has been looked up, by key. It is 0 if nothing was ever stored."""
 

@@ -163,10 +163,13 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_arguments
 
 
-def request_options(command: Callable[..., Any], prefetch: bool = False) -> Callable[..., Any]:
+def request_options(
+    command: Callable[..., Any], prefetch: bool = False, masks: Callable[[dict[str, Any]], bool] = lambda _: False
+) -> Callable[..., Any]:
     """Add all the selection options, open the store, and pass a Request to the command as `request`.
 
-    `prefetch` is for a command that reads every reference of the context.
+    `prefetch` is for a command that reads every reference of the context. `masks` tells from the command's other
+    options whether it masks secrets. If it does, the caller needs only the right to view.
     """
 
     @selection_options
@@ -175,7 +178,7 @@ def request_options(command: Callable[..., Any], prefetch: bool = False) -> Call
         context = click.get_current_context()
         found = context.meta["stores"] = arguments.stores()
         context.call_on_close(found.close)
-        planner = arguments.planner(found, prefetch)
+        planner = arguments.planner(found, prefetch, masks(rest))
         return command(request=Request(planner, arguments.selection, arguments.run(found)), **rest)
 
     return with_request

@@ -88,10 +88,10 @@ class Arguments(NamedTuple):
             )
         return stores
 
-    def planner(self, stores: Stores, prefetch: bool = False) -> Planner:
+    def planner(self, stores: Stores, prefetch: bool = False, viewing: bool = False) -> Planner:
         """Return the planner. `prefetch` is for a caller that needs the whole context, and overrides nothing more."""
         prefetch = prefetch and self.overrides_only_by_name
-        return stores.planner(self.at, self.draft, self.max_stale, self.overridden, prefetch)
+        return stores.planner(self.at, self.draft, self.max_stale, self.overridden, prefetch, viewing)
 
     def run(self, stores: Stores) -> Run:
         configured_code_page.set(stores.encoding)

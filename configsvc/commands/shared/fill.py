@@ -58,6 +58,11 @@ class Run:
         known = {key: entry.variable for key, entry in plan.entries.items()}
         known |= {variable.qualified_name: variable for variable in known.values() if variable.export_as} | variables
         loaded = list[Assignment]()
+        if plan.view_only:
+            from configsvc.resolve.unread import unread_loads
+
+            problems += unread_loads(plan)
+            plan = plan._replace(loads=())
         for load in [*plan.loads, *self._loads]:
             # A path from the command line has been through the user's shell, so it is taken as it is.
             file = self.providers.read_file(load.path, expand=load.file is not None)
@@ -89,13 +94,20 @@ class Run:
 
     def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:
         """Read the references that `keys` need, and evaluate. Without `leases`, no credentials are created."""
-        return evaluate(self.fill(plan, keys, leases=leases, server=server), Stage.RUN, self.now)
+        evaluation = evaluate(self.fill(plan, keys, leases=leases, server=server), Stage.RUN, self.now)
+        if not plan.view_only:
+            return evaluation
+        from configsvc.resolve.unread import with_placeholders
+
+        return with_placeholders(plan, evaluation)
 
     def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
         """Return the plan with the references that `keys` need read.
 
         Credentials are created last, so that an invalid context leaves no database user behind.
         """
+        if plan.view_only:
+            return plan
         wanted = unread_references(plan, keys)
         if server is None:
             return self._read(plan, wanted, leases)

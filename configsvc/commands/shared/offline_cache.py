@@ -181,6 +181,8 @@ class CachingPlanner:
             if self._entry is None:
                 raise _cache_miss(refusal, "nothing is cached for this request") from None
             return self._with_age_warning(self._entry.plan, self._entry.time, refusal)
+        if plan.view_only:
+            return plan
         found = dict.fromkeys(reference for entry in plan.entries.values() for reference in references(entry.source))
         served = [reference for reference in found if self.serves(reference)]
         self._entry, self._others = None, self._cache.entries(selection)

@@ -255,12 +255,13 @@ class Stores:
         max_stale: timedelta | None = None,
         overridden: Iterable[str] = (),
         prefetch: bool = False,
+        viewing: bool = False,
     ) -> Planner:
-        """Return the planner for a version. `overridden` and `prefetch` are for a server, as in `RemotePlanner`."""
+        """Return the planner for a version. The last three parameters are for a server, as in `RemotePlanner`."""
         if self.reads_files(at, draft):
             return self.live_planner(at, draft)
         # With `max_stale`, a current plan must still arrive while the server cannot read its secrets.
-        live = self.live_planner(at, draft, overridden, prefetch and max_stale is None)
+        live = self.live_planner(at, draft, overridden, prefetch and max_stale is None, viewing)
         folder = _cache_folder(self._environ)
         if max_stale is None and not (folder and os.path.exists(folder)):
             return live  # There is nothing to cache or to refresh, so the cache's code is not even loaded.
@@ -273,7 +274,12 @@ class Stores:
         return CachingPlanner(live, self._offline_cache, at, max_stale)
 
     def live_planner(
-        self, at: str | None = None, draft: bool = False, overridden: Iterable[str] = (), prefetch: bool = False
+        self,
+        at: str | None = None,
+        draft: bool = False,
+        overridden: Iterable[str] = (),
+        prefetch: bool = False,
+        viewing: bool = False,
     ) -> Planner:
         """Return a planner that bypasses the offline cache."""
         if self.reads_files(at, draft):
@@ -281,7 +287,7 @@ class Stores:
         if self.connection:
             from configsvc.store.remote.plans import RemotePlanner
 
-            return RemotePlanner(self.connection, at and _exact_version(at), overridden, prefetch)
+            return RemotePlanner(self.connection, at and _exact_version(at), overridden, prefetch, viewing)
         return DatabasePlanner(
             lambda: self.revision(at or "head").number, lambda revision: stored(self.store, revision)
         )

@@ -30,6 +30,7 @@ from configsvc.server.fetch.revisions import Dependencies, OpenRevision
 from configsvc.server.fetch.sources import Allowed, Fingerprints, Read, Readings, Sources
 from configsvc.server.fetch.targets import versions
 from configsvc.server.state_tracker import ProjectState
+from configsvc.store.local.visibility import require_lineage
 
 _NO_INPUTS = PostedInputs({}, {}, {})
 
@@ -96,6 +97,8 @@ class AnswerBuilder:
         """Return the answer, or else the references that the caller must read first and pass as `read`."""
         request, access = fetch.request, state.access
         planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name)
+        if request.view_only:
+            require_lineage(fetch.caller, revision.snapshot, request.selection.environment)
         build = self._context_answer if request.response_format else self._plan_answer
         answer = build(state, fetch, planned, arrived, read)
         if not isinstance(answer, Answer):
@@ -113,7 +116,8 @@ class AnswerBuilder:
         self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
     ) -> Answer | Allowed:
         request, plan = fetch.request, planned.plan
-        allowed = self._sources.allowed(state, plan.selection.environment, planned.references)
+        readable = [] if request.view_only else planned.references
+        allowed = self._sources.allowed(state, plan.selection.environment, readable)
         overridden = known_keys(plan, request.overridden)
         # A loaded file may override any variable, and only the runner knows which.
         wanted = _still_needed(plan, allowed, overridden) if request.with_readings and not plan.loads else {}
@@ -123,12 +127,13 @@ class AnswerBuilder:
         if read.readings:
             served = served._replace(event=references_event(served, read.readings))
             readings = f',"readings":{compact_json(readings_to_json(read.readings))}'
+        members = planned.json_members() + (',"view_only":true' if request.view_only else "")
         body = json_body(
             json_prefix(request.project, plan.selection.environment),
             ',"plan":{"revision":',
-            f',{planned.json_members()}}},"served":{compact_json(list(map(reference_to_json, allowed)))}{readings}}}',
+            f',{members}}},"served":{compact_json(list(map(reference_to_json, allowed)))}{readings}}}',
         )
-        event = fetched(plan.selection, what="plan", overridden=overridden)
+        event = fetched(plan.selection, what="view" if request.view_only else "plan", overridden=overridden)
         return Answer(body.etag(state.access.etag_key), body, event, read.until, math.inf, read.fingerprints, served)
 
     def _context_answer(

@@ -6,6 +6,7 @@ A waiting request checks its token again each time it wakes up.
 import time
 from functools import partial
 
+from configsvc.model.access import Caller
 from configsvc.model.problems import Refusal
 from configsvc.server import audit
 from configsvc.server.audit import AuditBuffer
@@ -18,7 +19,7 @@ from configsvc.server.fetch.watchers import POLL_SECONDS, Watchers
 from configsvc.server.http.replies import PRIVATE, Reply, with_parameters
 from configsvc.server.http.request_context import RequestContext
 from configsvc.server.settings import WAIT_SECONDS
-from configsvc.store.local.permissions import FETCH, require_selection
+from configsvc.store.local.permissions import FETCH, VIEW, may, require_selection
 
 
 class FetchHandler:
@@ -39,7 +40,7 @@ class FetchHandler:
     ) -> Reply:
         """Return the reply for a context or a plan. `posted` holds the body of a POST."""
         request_context.selection = fetch_request.selection
-        if fetch_request.response_format is None and request_context.headers.get(b"prefer") == b"readings":
+        if fetch_request.response_format is None and b"readings" in request_context.headers.get(b"prefer", b""):
             fetch_request = fetch_request._replace(with_readings=True)
         try:
             return await self._fetch(request_context, fetch_request, wait, posted)
@@ -56,7 +57,9 @@ class FetchHandler:
         previous = None
         while True:
             state, caller = await self._authenticator.authenticate(request_context, fetch_request.project)
-            require_selection(caller, FETCH, fetch_request.selection)
+            if _only_views(request_context, fetch_request, caller):
+                fetch_request = fetch_request._replace(with_readings=False, view_only=True)
+            require_selection(caller, VIEW if fetch_request.view_only else FETCH, fetch_request.selection)
             fetch = Fetch(fetch_request, caller, posted)
             may_wait = bool(wait) and time.monotonic() < end and not self._watchers.is_closing
             answer = await self._response_cache.answer(state, fetch, request_context, etags, may_wait, previous)
@@ -90,3 +93,12 @@ class FetchHandler:
         if answer.served and answer.served.event:
             count(answer.served.event)
         return Reply(200, [(b"content-type", document.media_type), *headers], document.at(revision))
+
+
+def _only_views(request_context: RequestContext, fetch_request: FetchRequest, caller: Caller) -> bool:
+    """Return whether a caller who may not fetch asks for a plan that it will only display."""
+    return (
+        fetch_request.response_format is None
+        and b"view" in request_context.headers.get(b"prefer", b"")
+        and not may(caller, FETCH)
+    )

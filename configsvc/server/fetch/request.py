@@ -56,6 +56,8 @@ class FetchRequest(NamedTuple):
     overridden: tuple[str, ...] = ()
     with_readings: bool = False
     """Whether a plan comes with its served references read, which saves the runner a second request."""
+    view_only: bool = False
+    """Whether the caller may view but not fetch, so that nothing is read for the plan."""
 
 
 @dataclass(frozen=True)

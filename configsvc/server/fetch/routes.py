@@ -97,7 +97,8 @@ async def plan(
 ) -> Response:
     """Return the definitions that `ctx` or the SDK resolves on the runner, and the references that the server reads.
 
-    With the header `Prefer: readings`, those that create no credentials come back read, in `readings`.
+    With the header `Prefer: readings`, those that create no credentials come back read, in `readings`. With
+    `Prefer: view`, a caller who may view but not fetch gets a plan that is marked `view_only`, and nothing is read.
     """
     return (await worker.fetches.fetch(request_context, query.to_request(project, env), query.wait)).response()
 

@@ -41,7 +41,7 @@ def require(caller: Caller, action: str, environment: str | None = None) -> None
     if not may(caller, action):
         hint = f"This needs the role {' or '.join(_ROLES[action]) or ADMIN}."
         if action == FETCH and may(caller, VIEW):
-            hint += " To look at values, use `ctx show` or `ctx diff`; to try your own files, add --draft."
+            hint += " To look at values, add --mask or use `ctx show`; to try your own files, add --draft."
         raise denied(f"may not {action}", hint, caller)
     if environment is not None and not caller.grant.covers(environment):
         raise denied("is not for that environment", f"It is for {', '.join(caller.grant.environments)}.", caller)

@@ -80,6 +80,12 @@ def permitted_changes(
     return {path: content for path, content in changes.items() if path != PARTIAL and head.get(path) != content}
 
 
+def require_lineage(caller: Caller, snapshot: Snapshot, environment: str) -> None:
+    """Refuse to show an environment's values if it inherits from one outside the scope."""
+    if not all(map(caller.grant.covers, snapshot.lineage(environment)[0])):
+        raise denied("may not view an environment that this one extends", "Add that one to its scope.", caller)
+
+
 def require_parents_in_scope(caller: Caller, old: Snapshot, new: Snapshot) -> None:
     """Refuse a new parent environment outside the scope, because extending it would reveal its values."""
     for name in filter(caller.grant.covers, new.environment_names.values()):

@@ -36,12 +36,19 @@ class RemotePlanner:
     """Serves one run at a time: `serves` and `fill` refer to the plan that it returned last."""
 
     def __init__(
-        self, connection: Connection, at: str | None = None, overridden: Iterable[str] = (), prefetch: bool = False
+        self,
+        connection: Connection,
+        at: str | None = None,
+        overridden: Iterable[str] = (),
+        prefetch: bool = False,
+        viewing: bool = False,
     ) -> None:
         """Create a planner. `overridden` names the variables that the run overrides, as far as it knows yet.
 
-        With `prefetch`, the run overrides no others, so a whole plan may come with its references read.
+        With `prefetch`, the run overrides no others, so a whole plan may come with its references read. With
+        `viewing`, the values are only displayed, so a plan that is for viewing only will do.
         """
+        self._viewing = viewing
         self._prefetch = prefetch
         self._connection = connection
         self._at = at
@@ -65,7 +72,8 @@ class RemotePlanner:
         references = frozenset(map(reference_from_json, served))
         readings = readings_from_json(record.get("readings", ()))
         etag = reply.headers.get("etag")
-        self._last = _FetchedPlan(selection, name, etag, plan_from_json(plan), references, readings)
+        plan = plan_from_json(plan)._replace(view_only=plan.get("view_only") is True)
+        self._last = _FetchedPlan(selection, name, etag, plan, references, readings)
         return self._last.plan
 
     @property
@@ -145,7 +153,8 @@ class RemotePlanner:
             remaining -= len(f"&overridden={segment(overridden)}")
             query += [("overridden", overridden)] if remaining >= 0 else []
         headers = {"If-None-Match": etag} if etag else {}
-        headers |= {"Prefer": "readings"} if prefetch and remaining >= 0 else {}
+        preferences = ["readings"] * (prefetch and remaining >= 0) + ["view"] * self._viewing
+        headers |= {"Prefer": ", ".join(preferences)} if preferences else {}
         return self._connection.request(
             "GET", f"environments/{segment(environment)}/plan", query, None, headers, wait=wait
         )
