@@ -12,7 +12,9 @@ from configsvc.runner.tree.record import require_current
 @click.command("return")
 @click.argument("results", nargs=-1, required=True, metavar="NAME=VALUE...", callback=parse_pairs)
 def return_row(results: list[tuple[str, str]]) -> None:
-    """Report one row of results, which is checked against the job's `returns`. Use it inside `ctx run`.
+    """Report one row of results, or new values for the job's state variables. Use it inside `ctx run`.
+
+    Results are checked against the job's `returns`. State is saved if the job exits with 0.
 
     \b
     Example:

@@ -10,6 +10,8 @@ _DAY_PATTERNS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b
 _OFFSET = r"[+-]\d\d(?::?[0-5]\d){0,2}"
 _TIME = rf"(?i)(?:,?\s+|T)(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([ap]m)?\s*(Z|UTC|GMT|{_OFFSET})?$"
 _ISO = rf"\d{{4}}-?\d\d-?\d\d( \d\d|(T\d\d|[Tt ]\d\d:?\d\d(:?\d\d([.,:]\d+)?)?)( ?(Z|{_OFFSET}))?)?"
+_JAVA = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) ([A-Z][a-z]{2} +\d\d?) (\d\d:\d\d:\d\d) (\S+) (\d{4})"
+"""What Java's Date.toString prints, as does the `date` command."""
 _MAX_LENGTH = 100
 
 
@@ -29,6 +31,8 @@ def read_datetime(text: str, pattern: str | None) -> datetime | None:
             return from_iso(text)
     if pattern:
         return None
+    if java := re.fullmatch(_JAVA, text):
+        text = f"{java[1]} {java[4]} {java[2]} {_clear_zone(java[3])}"
     clock = re.search(_TIME, text)
     day = _read_day(text[: clock.start()] if clock else text)
     moment = _read_time(*clock.groups()) if clock else time()
@@ -52,6 +56,14 @@ def usable_pattern(pattern: str) -> bool:
         return datetime.strptime(sample.strftime(pattern), pattern).year == sample.year
     except (ValueError, re.error):
         return False
+
+
+def _clear_zone(zone: str) -> str:
+    """Return UTC or an offset. An abbreviation such as CST or IST stands for several zones."""
+    if found := re.fullmatch(rf"UTC|GMT|(?:GMT)?({_OFFSET})", zone):
+        return found[1] or zone
+    hint = "Write it as YYYY-MM-DD HH:MM:SS. In Java, format the date with yyyy-MM-dd HH:mm:ss."
+    raise BadValue("ambiguous-date", "The time zone is an abbreviation, which can mean more than one offset.", hint)
 
 
 def _read_day(text: str) -> date | None:

@@ -182,7 +182,7 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
         **{name: found[0] for name, found in java.items()},
         _FOLDER_VARIABLE: str(user_folder),
     }
-    values = FlowValues("hop", job.context.values, options)
+    values = FlowValues("hop", job, options)
     project = _load_project(config, environment, values.public, install, known, user_folder / _CONFIG_FILE)
     known = project.variables | {name: text for name, text in values.public.items() if name in project.own}
     place, given = _file_option(job.command)

@@ -46,7 +46,7 @@ def deliver(job: Job, options: WriteOptions) -> Launch:
                 Problem("overriding-file", message, "Move it to ~/.kettle/, where ctx reads its entries.", str(own))
             )
     place, file = _file_option(job.command)
-    flow, values = read_flow(file), FlowValues("kettle", job.context.values, options)
+    flow, values = read_flow(file), FlowValues("kettle", job, options)
     java = system_properties(job.environ, "OPT", "PENTAHO_DI_JAVA_OPTIONS")
     home = job.environ.get("KETTLE_HOME") or java.get("KETTLE_HOME", ("",))[0] or job.environ.get("HOME") or Path.home()
     # Kettle runs in its install folder, so that is where a relative home starts.

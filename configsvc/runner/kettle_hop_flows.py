@@ -18,6 +18,9 @@ from configsvc.formats.writing import WriteOptions, problem_for, render
 from configsvc.formats.xml import Element, parse_xml
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Value
+from configsvc.model.variables import RUN, Variable
+from configsvc.runner import RESULTS_VARIABLE
+from configsvc.runner.delivery import Job
 from configsvc.runner.launchers import read
 
 _JOB_ENTRIES = ("JOB", "WORKFLOW")
@@ -115,18 +118,22 @@ def job_names(file: str) -> tuple[str, ...]:
 class FlowValues:
     """A context's values as Kettle or Hop should get them, with the problems found so far."""
 
-    def __init__(self, engine: str, values: Mapping[str, Value], options: WriteOptions) -> None:
-        text = partial(engine_text, engine, raw=options.raw)
+    def __init__(self, engine: str, job: Job, options: WriteOptions) -> None:
+        values, text = job.context.values, partial(engine_text, engine, raw=options.raw)
         render(properties.writer()._replace(name=engine_name, data=text), values, options)
         self.warnings = () if options.raw else tuple(escape_warnings(values.values()))
         self.values = {options.adjusted(name): value for name, value in values.items()}
+        self.problems: list[Problem] = []
+        if RESULTS_VARIABLE in self.values:
+            self.refuse(RESULTS_VARIABLE, "unwritable-name", "ctx sets this variable itself.", "Add a --prefix.")
+        elif results := job.environ.get(RESULTS_VARIABLE):  # Neither engine turns OS variables into its own.
+            self.values[RESULTS_VARIABLE] = Value(Variable(f"{RUN}.{RESULTS_VARIABLE}"), results)
         self.texts = {name: text(value) for name, value in self.values.items()}
         """The text to write to the private file for each name. None means null."""
         self.public = {name: text for name, text in self.texts.items() if text and not self.values[name].secret}
         """The values that are not secret. Only these may be expanded in a path, since messages show paths."""
         self.escaped = {name for name, value in self.values.items() if needs_escapes(value, options.raw)}
         """The names whose values a second substitution would change."""
-        self.problems: list[Problem] = []
 
     def refuse(self, name: str, code: str, message: str, hint: str) -> None:
         self.problems.append(problem_for(self.values[name], Problem(code, message, hint)))
