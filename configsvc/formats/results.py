@@ -21,7 +21,7 @@ class Line(NamedTuple):
     value: str
 
 
-def parse(text: str, file: str) -> dict[str, Line]:
+def parse(text: str) -> dict[str, Line]:
     """Return the last line of each name. The text must have LF line endings. Raises Refusal."""
     found: dict[str, Line] = {}
     problems: list[Problem] = []
@@ -34,7 +34,7 @@ def parse(text: str, file: str) -> dict[str, Line]:
             name, value = _entry(line, is_java)
             found[name] = Line(number, value)
         except BadValue as failure:
-            problems.append(failure.problem._replace(file=file, line=number))
+            problems.append(failure.problem._replace(line=number))
             if len(problems) == _MAX_PROBLEMS:
                 break
     refuse_errors(problems)

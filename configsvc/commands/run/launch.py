@@ -25,7 +25,7 @@ from configsvc.runner.delivery import identify
 from configsvc.runner.private_folder import private_folder, remove_folder
 from configsvc.runner.process.start_checks import BadCommand, open_standard_streams
 from configsvc.runner.process.supervisor import Supervisor
-from configsvc.runner.tree import returns
+from configsvc.runner.tree import results_file, returns
 from configsvc.runner.tree.environ import logins, with_absolute_paths
 from configsvc.runner.tree.pinned_files import PinnedFiles
 from configsvc.runner.tree.record import Tree
@@ -199,7 +199,11 @@ class _Launcher:
             recording.start(ready)
             secrets = [*ready.node.secrets, *ready.passwords] if self._options.mask else []
             status = supervisor.run(ready.launch, secrets, stdin=self._options.each is None)
-            returned = returns.rows(ready.node) if ready.node.folder.exists() else []
+            if folder.exists():
+                problems = results_file.collect(ready.node, self._stores.encoding, has_failed=status != 0)
+                self._report(start.located(problems))
+                status = REFUSED if errors(problems) else status
+                returned = returns.rows(ready.node)
             recording.collect(returned)
         except Refusal as refusal:
             if isinstance(refusal, BadCommand):

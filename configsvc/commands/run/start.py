@@ -22,8 +22,9 @@ from configsvc.resolve.parent_values import (
     to_passed,
 )
 from configsvc.resolve.plan import Selection
-from configsvc.runner import RUN_VARIABLE
+from configsvc.runner import RESULTS_VARIABLE, RUN_VARIABLE
 from configsvc.runner.delivery import Job, Launch, deliver
+from configsvc.runner.tree import results_file
 from configsvc.runner.tree.environ import changes, for_job
 from configsvc.runner.tree.record import RunRecord, Tree
 from configsvc.runner.tree.secrets import secret_texts
@@ -117,10 +118,11 @@ class Starter:
         folder.mkdir(0o700)
         private.mkdir(0o700)
         allowed = frozenset(plan.os_variables)
-        job = Job(self._command, resolved.context, self._environ, private, context_of, allowed)
+        results = {RESULTS_VARIABLE: str(results_file.path_in(folder))}
+        job = Job(self._command, resolved.context, self._environ | results, private, context_of, allowed)
         launch = deliver(self._kind, job, self._options)
         delivered = changes(self._environ, launch.environ)
-        own = {RUN_VARIABLE: str(folder), "CTX_RUN_ID": node.id, "CTX_ENV": tree.environment}
+        own = {RUN_VARIABLE: str(folder), "CTX_RUN_ID": node.id, "CTX_ENV": tree.environment, **results}
         overridden = [key for key, value in resolved.values.items() if _layer(value) >= Layer.LOAD]
         cells = [
             v for v in resolved.values.values() if _layer(v) == Layer.SET and v.definition and v.definition.origin.line

@@ -2,10 +2,11 @@
 
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from configsvc.model import limits
-from configsvc.model.problems import BadValue, Problem, Refusal
+from configsvc.model.problems import BadValue, Problem, Refusal, errors
 from configsvc.runner import RESULTS_VARIABLE
 from configsvc.runner.tree import returns
 from configsvc.runner.tree.record import RunRecord
@@ -20,36 +21,40 @@ def path_in(folder: Path) -> Path:
     return folder / _NAME
 
 
-def collect(node: RunRecord, code_page: str | None) -> list[Problem]:
-    """Add the file's values to what the job returned, and return the warnings. After a Refusal, nothing was added."""
-    try:
-        if not (path := _written(node.folder)):
-            return []
-        content = _read(path)
-        from configsvc.formats import results
-        from configsvc.formats.loading import text_of
+def collect(node: RunRecord, code_page: str | None, *, has_failed: bool) -> list[Problem]:
+    """Add the file's values to what the job returned, or none of them if there is an error. Return the problems.
 
-        warnings: list[Problem] = []
-        lines = results.parse(text_of(content, warnings.append, code_page), RESULTS_VARIABLE)
+    A job that has failed may have left the file half-written, so its problems are only warnings.
+    """
+    problems: list[Problem] = []
+    try:
+        if path := _written(node.folder):
+            _add(node, _read(path), code_page, problems.append)
     except BadValue as failure:
-        raise Refusal(failure.problem._replace(file=RESULTS_VARIABLE)) from None
+        problems.append(failure.problem)
+    except Refusal as refusal:
+        problems += refusal.problems
     except OSError as failure:
         message = f"It cannot be read: {failure.strerror}."
-        raise Refusal(
-            Problem("unreadable-file", message, "Write it as the job's own user.", RESULTS_VARIABLE)
-        ) from None
-    if lines:
-        try:
+        problems.append(Problem("unreadable-file", message, "Write it as the user who runs ctx."))
+    if errors(problems) and not has_failed:
+        message = "The job ran and exited with 0, but this file is refused, so no state is saved."
+        problems.append(Problem("bad-results", message, "The job's own work is not undone. Check it before a rerun."))
+    return [problem._replace(file=RESULTS_VARIABLE, warning=problem.warning or has_failed) for problem in problems]
+
+
+def _add(node: RunRecord, content: bytes, code_page: str | None, warn: Callable[[Problem], None]) -> None:
+    from configsvc.formats import results
+    from configsvc.formats.loading import text_of
+
+    lines = results.parse(text_of(content, warn, code_page))
+    try:
+        if lines:
             returns.add(node, [(name, line.value) for name, line in lines.items()])
-        except Refusal as refusal:
-            numbers = {name: line.number for name, line in lines.items()}
-            raise Refusal(*(_located(problem, numbers) for problem in refusal.problems)) from None
-    return [warning._replace(file=RESULTS_VARIABLE) for warning in warnings]
-
-
-def _located(problem: Problem, numbers: dict[str, int]) -> Problem:
-    """Point a problem at the line of the file that has its value."""
-    return problem._replace(file=RESULTS_VARIABLE, line=numbers.get((problem.variable or "").partition(".")[2]))
+    except Refusal as refusal:
+        numbers = {name: line.number for name, line in lines.items()}
+        located = (p._replace(line=numbers.get((p.variable or "").partition(".")[2])) for p in refusal.problems)
+        raise Refusal(*located) from None
 
 
 def _written(folder: Path) -> Path | None:
