@@ -47,7 +47,9 @@ def with_inputs(plan: Plan, details: RunDetails) -> Plan:
     for given in details.inputs:
         if given.source in _LAYERS and (entry := entries.get(given.name)):
             entries[given.name] = _with_input(entry, given, given.name in secrets)
-    plan = restrict_plan(plan._replace(entries=entries, loads=()), plan.selected)
+    state = {given.name: given.version for given in details.inputs if given.source == STATE}
+    versions = {key: version if isinstance(version, int) else 0 for key, version in state.items()}
+    plan = restrict_plan(plan._replace(entries=entries, loads=(), state_versions=versions), plan.selected)
     read = {given.name: given for given in details.inputs if given.source == REFERENCE and not given.omitted}
     readings = {
         reference: _reading(reference, read[str(reference)])

@@ -3,7 +3,7 @@
 import pytest
 
 from configsvc.model.definitions import Layer
-from configsvc.model.runs import CELL, LOAD, OPTED_OUT, PARENT, REFERENCE, ROW, SECRET, SET, Input, RunDetails
+from configsvc.model.runs import CELL, LOAD, OPTED_OUT, PARENT, REFERENCE, ROW, SECRET, SET, STATE, Input, RunDetails
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.plan import Selection, unread_references
 from configsvc.resolve.recorded_inputs import NOT_RECORDED, with_inputs
@@ -56,3 +56,22 @@ def test_a_value_that_replaced_a_secret_is_secret():
     _, (values, _) = replayed(Input(SET, "g.password", "canary-4711"), Input(SET, "g.host", omitted=SECRET))
 
     assert [key for key, value in sorted(values.items()) if value.secret] == ["g.host", "g.password", "g.url"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "value", "problems"),
+    [
+        pytest.param([Input(STATE, "job.mark", 7, version=3)], 7, [], id="stored"),
+        pytest.param([Input(STATE, "job.mark", unset=True)], 1, [], id="starting-value"),
+        pytest.param([], None, ["state-not-read"], id="not-recorded"),
+    ],
+)
+def test_state_is_as_the_run_saw_it(inputs, value, problems):
+    files = {
+        "schemas/jobs/j.yaml": "variables: {mark: {type: int, state: true, default: 1}}",
+        "environments/Dev.yaml": "",
+    }
+    plan = with_inputs(select(snapshot(files), Selection("Dev", "j")), RunDetails(NOW, inputs))
+    values, found = evaluate(plan, Stage.RUN, NOW)
+
+    assert (values["job.mark"].reveal(), codes(found)) == (value, problems)
