@@ -1,9 +1,12 @@
-"""Properties of any file that a runner reads: a loaded file, or a built job's class file."""
+"""Properties of any file that a runner reads: a loaded file, a job's results, or a built job's class file."""
 
 import struct
 from contextlib import suppress
 
+import javaproperties
+
 from configsvc.formats import registry as formats
+from configsvc.formats.results import parse
 from configsvc.model.problems import Refusal
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
@@ -36,6 +39,18 @@ def written(data: bytes) -> None:
             continue
         loaded = formats.read(content, "f.txt", variables={name: value.variable for name, value in values.items()})[0]
         assert {name: value.reveal() for name, value, _ in loaded} == texts
+
+
+def results(data: bytes) -> None:
+    """Check that a plain value is literal or refused, and that a value that Java stored is read back exactly."""
+    text = data.decode(errors="replace")
+    try:
+        for name, (number, value) in parse(text).items():
+            line = text.split("\n")[number - 1]
+            assert "#" in text or (name, value) == tuple(part.strip() for part in line.split("=", 1))
+    except Refusal as refusal:
+        assert SECRET not in repr(refusal.problems)
+    assert parse(javaproperties.dumps({"a": text}, timestamp=0))["a"].value == text
 
 
 def class_file(data: bytes) -> None:

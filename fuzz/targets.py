@@ -109,5 +109,10 @@ TARGETS = {
         _ODD + r" hunter2Zq \u00 \ud800 sep= ${a} => key,value",
     ),
     "written": _target(files.written, ["a\tx y\fb_c\t#\\\"'=;"], _ODD + r" ${a} \u0041 %%a%% => sep="),
+    "results": _target(
+        files.results,
+        ["a=C:\\new\nb = hunter2Zq \n", "#Fri Jan 02 03:04:05 UTC 2026\na=C\\:\\\\x\\u00e9\n"],
+        _ODD + r""" hunter2Zq \u00 \ud800 \: \= \\ " ' [""",
+    ),
     "class": _target(files.class_file, [files.job_class()], "makeConcatWithConstants BootstrapMethods"),
 }

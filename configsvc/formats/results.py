@@ -12,6 +12,7 @@ from configsvc.model.problems import BadValue, Problem, refuse_errors
 _MAX_PROBLEMS = 20
 _JAVA_DATE = re.compile(r"#[A-Z][a-z]{2} [A-Z][a-z]{2} \d\d \d\d:\d\d:\d\d \S+ \d{4}")
 _STORED_BY_JAVA = re.compile(r"(?:\\ |(?! ))(?:[^\\=:#!\t\f]|\\[\\=:#!tnrf]|\\u[0-9A-Fa-f]{4})*+")
+_QUOTED = re.compile(r"\"(?:[^\"]|\"\")*+\"|'[^']*+'")
 _CLEAR_ESCAPE = re.compile(r'(?:[^\\]|\\[\\tnrf ])*+\\[=:#!]|(?![\["])(?:[^\\]|\\[\\tnrf ])*+\\u')
 """It matches a value with an escape that neither a path nor JSON is likely to have."""
 
@@ -58,4 +59,7 @@ def _entry(line: str, is_java: bool) -> tuple[str, str]:
             message = "A backslash could be part of the value, or an escape as in Java properties."
             hint = "Keep the date comment that Properties.store writes first, or write the value without escapes."
             raise BadValue("ambiguous-escape", message, hint)
+    if _QUOTED.fullmatch(value.strip()):
+        hint = "Write it without them. If they belong to it, as to an ETag, use `ctx return` or Properties.store."
+        raise BadValue("ambiguous-quotes", "The quotes could be part of the value, or only enclose it.", hint)
     return name.strip(), value.strip()

@@ -183,3 +183,11 @@ def test_child_workflows_default_may_not_hide_the_context(root, folder):
     folder.write({f"{PROJECT}/all.hwf": flow("workflow", {}, entry("WORKFLOW", "${PROJECT_HOME}/child.hwf"))})
     folder.write({f"{PROJECT}/child.hwf": flow("workflow", {"HOST": ""})})
     assert "child.hwf declares" in refusal("hop", root, (*COMMAND[:-1], "all.hwf"), {"HOST": "db"}).message
+
+
+@pytest.mark.parametrize("declared", [True, False], ids=["parameter", "variable"])
+def test_the_results_file_is_a_variable_without_the_prefix(root, folder, declared):
+    folder.write({f"{PROJECT}/load.hpl": flow("pipeline", {"CTX_RESULTS_FILE": "out.txt"} if declared else {})})
+    environ = {"CTX_RESULTS_FILE": "/run/zo\u00eb/results"}
+    got = in_fields(delivered("hop", root, COMMAND, {"A": "1"}, environ=environ, prefix="X_"))
+    assert got.items() >= (environ | {"X_A": "1"}).items()

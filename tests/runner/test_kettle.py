@@ -112,7 +112,8 @@ def test_raw_reference_to_an_escaped_value_survives_loading(root, folder):
     )
     run = [CTX, "run", "--env", "Test", "--as", "kettle", "--", "pdi/kitchen.sh", "-file=t.ktr"]
     done = subprocess.run(run, env={"PATH": os.environ["PATH"], "HOME": root}, capture_output=True, check=True)
-    assert as_fields(json.loads(done.stdout))["B"] == "<x$[y]>"
+    got = as_fields(json.loads(done.stdout))
+    assert (got["B"], Path(got["CTX_RESULTS_FILE"]).name) == ("<x$[y]>", "results")
 
 
 def test_escape_for_an_unknown_release_is_refused(root):
@@ -195,3 +196,11 @@ def test_copy_that_would_use_up_an_escape_is_refused(root, folder, step):
     folder.write({"etl/load orders.kjb": flow("job", {}, step)})
     assert "copies it" in refusal("kettle", root, COMMAND, {"A": "Pa$[w0rd]!"}).message
     assert in_fields(delivered("kettle", root, COMMAND, {"A": "plain", "B": "$[b]"}))["B"] == "$[b]"
+
+
+@pytest.mark.parametrize("declared", [True, False], ids=["parameter", "variable"])
+def test_the_results_file_is_a_variable_without_the_prefix(root, folder, declared):
+    folder.write({"etl/load orders.kjb": flow("job", {"CTX_RESULTS_FILE": "out.txt"} if declared else {})})
+    environ = {"CTX_RESULTS_FILE": "/run/zo\u00eb/results"}
+    got = in_fields(delivered("kettle", root, COMMAND, {"A": "1"}, environ=environ, prefix="X_"))
+    assert got.items() >= (environ | {"X_A": "1"}).items()

@@ -43,6 +43,11 @@ def in_parallel(code):
 JOBS = {
     "Plain": {},
     "Apart": {},
+    "Returns": {
+        "AFTER": """Properties results = new Properties();
+            results.setProperty("at", new java.sql.Timestamp(126, 0, 2, 3, 4, 5, 0).toString());
+            results.store(new java.io.FileOutputStream(System.getenv("CTX_RESULTS_FILE")), null);"""
+    },
     "Parent": {
         "AFTER": calling("Whole", 'list.add("--context_param host=passed");' + passing("context.folder"))
         + f"{APART}.inheritIO().start().waitFor();"
@@ -173,6 +178,16 @@ def test_ctx_run_finds_the_jobs_of_a_build_in_the_workspace(build, folder):
         run, cwd=root, env={"PATH": os.environ["PATH"]}, stdout=subprocess.PIPE, check=True, timeout=120
     )
     assert [json.loads(line)["port"] for line in done.stdout.splitlines()] == ["0", "1", "2"]
+
+
+def test_a_job_returns_results_through_the_file(build, folder):
+    *_, command = build("Returns")
+    variables = "variables: {host: &o {required: false, secret: false}, folder: *o, port: *o, password: *o}"
+    folder.write(
+        {"environments/Test.yaml": "", "schemas/jobs/Returns.yaml": variables + "\nreturns: {at: {type: datetime}}"}
+    )
+    done = folder.spawn("run", "--env", "Test", "--as", "talend", "--returns", "rows", "--", *command)
+    assert (done.status, folder.text("rows")) == (0, '{"at":"2026-01-02T03:04:05"}\n'), done.err
 
 
 @pytest.mark.parametrize("release", ["8", "11"])

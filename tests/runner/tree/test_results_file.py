@@ -72,7 +72,7 @@ def test_state_that_is_also_the_only_result_makes_a_row(node):
         pytest.param("cursor", f"page/{SECRET}", "holds-secret", id="secret"),
         pytest.param("until", SECRET, "holds-secret", id="invalid-and-secret"),
         pytest.param("cursor", "pg://etl:hunter2Zq@db", "holds-secret", id="password"),
-        pytest.param("seen", '["\\u0063%s"]' % SECRET[1:], "holds-secret", id="secret-behind-an-escape"),
+        pytest.param("seen", f'["\\u0063{SECRET[1:]}"]', "holds-secret", id="secret-behind-an-escape"),
         pytest.param("batch", "1", "unknown-result", id="not-state"),
         pytest.param(SECRET, "1", "unknown-result", id="secret-as-a-name"),
     ],
