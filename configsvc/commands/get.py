@@ -30,7 +30,7 @@ def plan_for_variable(planner: Planner, selection: Selection, run: Run, name: st
     plan = restrict_plan(plan, [(key, key)])
     lacking = {other for other, entry in plan.entries.items() if _lacks_input(entry)}
     rules = tuple(rule for rule in plan.rules if lacking.isdisjoint(computed_from(plan.entries, inputs(rule.check))))
-    return planner.checked(restrict_plan(plan._replace(rules=rules), [(key, key)])), key
+    return run.add_state(planner.checked(restrict_plan(plan._replace(rules=rules), [(key, key)]))), key
 
 
 def _lacks_input(entry: Entry) -> bool:

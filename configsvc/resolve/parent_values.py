@@ -12,7 +12,7 @@ from configsvc.model.definitions import CUSTOMER_LAYERS, Definition, Layer, Lite
 from configsvc.model.problems import Problem
 from configsvc.model.values import Value
 from configsvc.model.variables import JOB, Variable, group_of
-from configsvc.resolve.plan import Entry, Plan
+from configsvc.resolve.plan import Entry, Plan, computed_from
 
 GIVEN, PARAMETERS, ALL, NONE = INHERIT = ("given", "parameters", "all", "none")
 
@@ -60,7 +60,7 @@ def to_passed(value: Value, stamp: int, job: str | None) -> Passed:
 
 def is_worth_passing(value: Value, stamp: int) -> bool:
     """Return whether to pass a value. A child computes a shared one itself, with its own inputs and credentials."""
-    if stamp or value.definition is None or value.reveal() is None:
+    if stamp or value.definition is None or value.reveal() is None or value.variable.state:
         return bool(stamp)
     return is_jobs_own(value.variable, value.definition)
 
@@ -110,15 +110,17 @@ def not_taken_warnings(passed: Sequence[Passed], plan: Plan) -> list[Problem]:
 
 
 def child_value_wins(item: Passed, entries: Mapping[str, Entry]) -> bool:
-    """Return whether the child keeps its value. The parent's files never win over the child's own overrides."""
-    entry = entries[item.key]
-    return not item.stamp and _keeps_own_value(entry.variable, entry.winner)
+    """Return whether the child keeps its value. The parent's files never win over its overrides or its state."""
+    if item.stamp:
+        return False
+    entry, needed = entries[item.key], computed_from(entries, [item.key])
+    return _keeps_own_value(entry.variable, entry.winner) or any(entries[key].variable.state for key in needed)
 
 
 def offers_and_takes(variable: Variable, winner: Definition | None) -> tuple[bool, bool]:
     """Return whether a run offers its value from the files to children, and whether it takes such a parent's value."""
     offers = winner is not None and winner.source != Literal(None) and is_jobs_own(variable, winner)
-    return offers, not (variable.locked or _keeps_own_value(variable, winner))
+    return offers and not variable.state, not (variable.locked or variable.state or _keeps_own_value(variable, winner))
 
 
 def _keeps_own_value(variable: Variable, winner: Definition | None) -> bool:

@@ -75,6 +75,10 @@ class Plan(NamedTuple):
     state_versions: Mapping[str, int] = MappingProxyType({})
     """The version of each state variable that has been looked up, by key. It is 0 if nothing was ever stored."""
 
+    @property
+    def needs_state(self) -> bool:
+        return any(entry.variable.state and self.lacks_state(key) for key, entry in self.entries.items())
+
     def lacks_state(self, key: str) -> bool:
         """Return whether this is a state variable of which only the starting value is known."""
         entry = self.entries.get(key)

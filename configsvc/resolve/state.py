@@ -19,7 +19,7 @@ def owner_of(selection: Selection) -> StateOwner:
 
 def needed_state(plan: Plan, keys: Iterable[str]) -> list[str]:
     """Return the keys of the state variables that these keys need, and that are neither given nor looked up yet."""
-    if plan.selection.job is None or not any(map(plan.lacks_state, plan.entries)):
+    if not plan.needs_state:
         return []
     return list(filter(plan.lacks_state, computed_from(plan.entries, keys)))
 

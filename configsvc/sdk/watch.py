@@ -76,6 +76,7 @@ class _Watcher:
             arguments.passed(),
             arguments.inherited,
             arguments.secret_detector(),
+            lambda plan: stores.read_state(plan, arguments.parent),
         )
         self.providers = self._run.providers
         self._planner = stores.live_planner(
@@ -114,7 +115,7 @@ class _Watcher:
     def _next(self, in_outage: bool) -> values.Context | Refusal:
         server = self._planner if isinstance(self._planner, RemotePlanner) else None
         reported = server.prefetched if server and not self._polls_everything else ()
-        needs_polling = self._run.has_loads or bool(self._run.static.difference(reported))
+        needs_polling = self._run.has_loads or self._run.has_state or bool(self._run.static.difference(reported))
         if in_outage or not server or (self._interval < 1 and needs_polling):
             time.sleep(with_jitter(self._interval) if in_outage else self._interval)
             return self._attempt(wait=0)
@@ -137,6 +138,7 @@ class _LongRun(Run):
     _leased: tuple[tuple[Reference, Reading], ...] = ()
     _served: frozenset[Reference] = frozenset()
     has_loads = False
+    has_state = False
     static: frozenset[Reference] = frozenset()
     """The references of the last plan that are not leased, and so may change at any time."""
 
@@ -145,7 +147,8 @@ class _LongRun(Run):
         return super().override(plan)
 
     def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
-        keys = list(keys)
+        keys, self.has_state = list(keys), plan.needs_state
+        plan = self.add_state(plan)
         wanted = unread_references(plan, keys)
         served = frozenset(filter(server.serves, wanted) if server else ())
         held = {r: item for r, item in self._leased if r in served or r not in self._served}

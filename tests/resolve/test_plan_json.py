@@ -95,7 +95,9 @@ PLAN = st.builds(
     several(st.builds(Load, TEXT, FLAG, MAYBE_TEXT, MAYBE_TEXT, MAYBE_TEXT, LINE)),
     several(PROBLEM),
     readings=st.just(Plan._field_defaults["readings"]),
+    state_versions=st.just(Plan._field_defaults["state_versions"]),
     revision=LINE,
+    view_only=st.just(False),
     returns=several(VARIABLE),
     os_variables=several(TEXT),
     connections=several(st.tuples(TEXT, several(st.tuples(TEXT, TEXT)))).map(

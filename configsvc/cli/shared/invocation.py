@@ -75,4 +75,4 @@ def new_run() -> "Run":
 
     root = found.root if (found := stores().workspace) else directory()
     providers = Providers(own_environ(), root, click.get_current_context().meta["timeout"])
-    return Run(providers, datetime.now(UTC))
+    return Run(providers, datetime.now(UTC), read_state=stores().read_state)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from threading import RLock
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from configsvc.commands.shared.fill import Run
 from configsvc.commands.shared.planners import Planner, Server
@@ -19,12 +19,17 @@ from configsvc.resolve.parent_values import (
 from configsvc.resolve.plan import Plan, Selection, unread_references
 from configsvc.resolve.run_overrides import apply_overrides
 
+if TYPE_CHECKING:
+    from configsvc.model.state import StateValue
+
 
 class Resolved(NamedTuple):
     plan: Plan
     values: dict[str, Value]
     """All values by key, including those that are not exported."""
     context: Context
+    state: Sequence["StateValue"] | None
+    """The rows of state that were looked up, or None if it needed none."""
 
 
 class _Prepared:
@@ -36,6 +41,7 @@ class _Prepared:
         self.readings: dict[Reference, Reading | Problem] = {}
         self.requested: set[Reference] = set()
         self.is_checked = False
+        self.state: Sequence[StateValue] | None = None
 
 
 class ContextCache:
@@ -63,7 +69,11 @@ class ContextCache:
     def resolve(
         self, selection: Selection, passed: Sequence[Passed], inherit: str, given: Sequence[Assignment], *, leases: bool
     ) -> Resolved:
-        """Resolve a context, or raise Refusal. Without `leases`, values that need new credentials stay unknown."""
+        """Resolve a context, or raise Refusal.
+
+        Without `leases` it is a dry run: values that need new credentials stay unknown, and state may be from an
+        earlier call. With `leases`, state is read again.
+        """
         with self._lock:
             plan, prepared = self.plan(selection), self._prepared[selection]
             plan = plan._replace(
@@ -74,10 +84,16 @@ class ContextCache:
             )
             if not prepared.is_checked:
                 plan, prepared.is_checked = prepared.planner.checked(plan), True
+            state = None
+            if plan.needs_state and self._run.read_state:
+                from configsvc.resolve.state import with_state
+
+                state = self._run.read_state(plan) if leases or prepared.state is None else prepared.state
+                plan, prepared.state = with_state(plan, state), state
             if wanted := [r for r in unread_references(plan, plan.entries) if leases or r not in prepared.requested]:
                 server = prepared.planner if isinstance(prepared.planner, Server) else None
                 plan = self._run.fill(plan, list(plan.entries), leases=leases, server=server)
                 prepared.readings = dict(plan.readings)
                 prepared.requested.update(wanted)
         evaluation = evaluate(plan, Stage.RUN, self._run.now)
-        return Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify))
+        return Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify), state)

@@ -205,6 +205,8 @@ class _Launcher:
                 status = REFUSED if errors(problems) else status
                 returned = returns.rows(ready.node)
             recording.collect(returned)
+            if status == 0 and any(variable.state for variable in ready.node.declared.values()):
+                status = self._save_state(ready, recording, supervisor.interrupted)
         except Refusal as refusal:
             if isinstance(refusal, BadCommand):
                 self._stop.set()
@@ -216,6 +218,21 @@ class _Launcher:
             remove_folder(folder)
         recording.end(status, problems)
         return Finished(start.line, status, returned, recording.id)
+
+    def _save_state(self, ready: PreparedStart, recording: Recording, signal: int | None) -> int:
+        """Save what a job that exited with 0 has returned, and return the run's status."""
+        from configsvc.commands.run import state
+
+        plan = ready.resolved.plan
+        changes, warnings = state.returned_state(plan, ready.node)
+        self._report_once(warnings)
+        if changes and signal:
+            self._report([state.interruption_problem(plan, changes)])
+            return 128 + signal
+        if changes:
+            end, actor = recording.end_report(0), self._recorder.actor
+            self._report(state.save_state(self._stores, plan, changes, end, actor))
+        return 0
 
     def _validated(self, starts: list[Start], found: list[Problem], tree: Tree, private: Path) -> PreparedStart | None:
         """Validate all starts. Without `--each`, return the single start, ready to launch."""

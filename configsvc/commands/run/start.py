@@ -104,6 +104,10 @@ class Starter:
             start.selection, offered_values(available, inherit), inherit, start.given, leases=leases
         )
         node = self._node(resolved, available, now, tree, folder)
+        if resolved.state is not None:
+            from configsvc.commands.shared.stored_state import state_to_json
+
+            node = node._replace(state=state_to_json(resolved.state))
 
         def context_of(job: str) -> Context:
             selection = Selection(tree.environment, job, None, start.selection.customer)

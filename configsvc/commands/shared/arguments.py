@@ -97,7 +97,14 @@ class Arguments(NamedTuple):
         configured_code_page.set(stores.encoding)
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
         return Run(
-            self.providers(stores), now, self.sets, self.loads, self.passed(), self.inherited, self.secret_detector()
+            self.providers(stores),
+            now,
+            self.sets,
+            self.loads,
+            self.passed(),
+            self.inherited,
+            self.secret_detector(),
+            lambda plan: stores.read_state(plan, self.parent),
         )
 
     def _workspace(self) -> Workspace | None:

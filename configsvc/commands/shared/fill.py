@@ -1,8 +1,9 @@
-"""Complete a plan on the runner: apply loaded files and `--set`, read the remaining references, and evaluate."""
+"""Complete a plan on the runner: apply loaded files, `--set` and state, read the remaining references, and evaluate."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from configsvc.commands.shared.planners import Server
 from configsvc.documents.schemas import Load
@@ -17,9 +18,12 @@ from configsvc.resolve.parent_values import GIVEN, Passed, accepted_values, not_
 from configsvc.resolve.plan import Plan, unread_references
 from configsvc.resolve.run_overrides import apply_overrides
 
+if TYPE_CHECKING:
+    from configsvc.model.state import StateValue
+
 
 class Run:
-    """The runner's own inputs to a plan: its providers, its overrides and its start time."""
+    """The runner's own inputs to a plan: its providers, its overrides, its job's state and its start time."""
 
     def __init__(
         self,
@@ -30,6 +34,7 @@ class Run:
         passed: Iterable[Passed] = (),
         inherit: str = GIVEN,
         holds_secret: Callable[[Data], bool] | None = None,
+        read_state: Callable[[Plan], Sequence["StateValue"]] | None = None,
     ) -> None:
         self.providers = providers
         self.now = now.astimezone(UTC).replace(microsecond=0)
@@ -39,6 +44,8 @@ class Run:
         self._inherit = inherit
         self.holds_secret = holds_secret
         """Checks whether a value contains a secret of the enclosing job tree."""
+        self.read_state = read_state
+        """Without it, a context that needs state is refused."""
 
     @property
     def loads_files(self) -> bool:
@@ -92,6 +99,14 @@ class Run:
                 loaded += assignments
         return loaded
 
+    def add_state(self, plan: Plan) -> Plan:
+        """Look up the job's current state, unless the plan needs none or has it already."""
+        if self.read_state is None or not plan.needs_state:
+            return plan
+        from configsvc.resolve.state import with_state
+
+        return with_state(plan, self.read_state(plan))
+
     def evaluate(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Evaluation:
         """Read the references that `keys` need, and evaluate. Without `leases`, no credentials are created."""
         evaluation = evaluate(self.fill(plan, keys, leases=leases, server=server), Stage.RUN, self.now)
@@ -102,10 +117,11 @@ class Run:
         return with_placeholders(plan, evaluation)
 
     def fill(self, plan: Plan, keys: Iterable[str], *, leases: bool, server: Server | None = None) -> Plan:
-        """Return the plan with the references that `keys` need read.
+        """Return the plan with its state, and with the references that `keys` need read.
 
         Credentials are created last, so that an invalid context leaves no database user behind.
         """
+        plan = self.add_state(plan)
         if plan.view_only:
             return plan
         wanted = unread_references(plan, keys)

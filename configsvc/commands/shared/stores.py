@@ -10,7 +10,7 @@ small read.
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from datetime import timedelta
 from functools import cached_property
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from configsvc.db.database import Database
     from configsvc.documents.snapshot import Snapshot
     from configsvc.model.revisions import Revision
+    from configsvc.model.state import StateValue
+    from configsvc.resolve.plan import Plan
+    from configsvc.runner.tree.record import RunRecord
     from configsvc.store.interface import Store
     from configsvc.store.remote.connection import Connection
 
@@ -247,6 +250,12 @@ class Stores:
         if self.reads_files(at, draft):
             return _snapshot(self.files())
         return stored(self.store, self.revision(at or "head").number)
+
+    def read_state(self, plan: "Plan", parent: "RunRecord | None" = None) -> Sequence["StateValue"]:
+        """Return the state of a plan's job. Inside a run of that job, it is the state that the run started with."""
+        from configsvc.commands.shared.stored_state import read_state
+
+        return read_state(self, plan, parent)
 
     def planner(
         self,

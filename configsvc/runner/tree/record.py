@@ -69,6 +69,8 @@ class RunRecord(NamedTuple):
     """The OS variables with the addresses and credentials of the store and Vault."""
     delivered: dict[str, list[str | None]]
     """The OS variables that the delivery changed, each with its old value and the value that the job got."""
+    state: list[Any] | None = None
+    """The rows of state that the run started with, as JSON. None if it looked none up."""
 
     @classmethod
     def without_job(cls, folder: Path, tree: Tree) -> "RunRecord":

@@ -162,7 +162,7 @@ class RemotePlanner:
 
 def _overridden_names(plan: Plan) -> list[list[str]]:
     """Return all the names of each variable that the run has overridden, starting with its exported name."""
-    given = {key: entry.variable for key, entry in plan.entries.items() if isinstance(entry.source, Reading)}
+    given = {key: entry.variable for key, entry in plan.entries.items() if entry.is_given}
     return [
         [*(name for name, selected in plan.selected if selected == key), key, variable.name]
         for key, variable in given.items()
