@@ -403,3 +403,24 @@ request_notes = Table(
     Column("token_hash", Text),
     PrimaryKeyConstraint("project", "request", "number"),
 )
+
+_STATE_NAME = AnyText("A name", 400)
+
+state = Table(
+    "ctx_state",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _STATE_NAME),
+    Column("job", _STATE_NAME),
+    Column("instance", _STATE_NAME),
+    Column("customer", _STATE_NAME),
+    Column("name", _STATE_NAME),
+    Column("version", BigInteger),
+    Column("environment", AnyText, nullable=False),
+    Column("value", AnyText),
+    Column("time", Instant, nullable=False),
+    Column("actor", AnyText, nullable=False),
+    Column("run", Text),
+    PrimaryKeyConstraint("project", "folded_environment", "job", "instance", "customer", "name", "version"),
+)
+"""Each change to a job's state variable. The instance and customer are empty if it has none. A reset has no value."""

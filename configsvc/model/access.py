@@ -34,6 +34,8 @@ ACTIONS = (
     "webhook-add",
     "webhook-remove",
     "webhook-failed",
+    "state-set",
+    "state-reset",
     "run-start",
     "run",
 )

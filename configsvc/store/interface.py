@@ -12,6 +12,8 @@ from typing import Protocol
 from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RunRecord, Token
 from configsvc.model.change_requests import ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
+from configsvc.model.runs import RunReport
+from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.webhooks import Webhook
 
 
@@ -24,6 +26,9 @@ class Store(Protocol):
 
     @property
     def admin(self) -> "Admin": ...
+
+    @property
+    def state(self) -> "State": ...
 
     def head(self) -> Revision | None:
         """Return the latest revision, or None if nothing is published."""
@@ -137,3 +142,26 @@ class Webhooks(Protocol):
     def all(self) -> list[Webhook]: ...
 
     def remove(self, name: str, author: str) -> None: ...
+
+
+class State(Protocol):
+    """Keeps the values of jobs' state variables between runs."""
+
+    def read(self, owner: StateOwner, revision: int | None) -> builtins.list[StateValue]:
+        """Return each variable's latest change. The names are those of `revision`, or of the files if it is None."""
+
+    def save(self, report: RunReport, changes: Collection[StateChange], author: str) -> builtins.list[StateValue]:
+        """Record a run's success, and in the same transaction save all its changes or none.
+
+        Return the values that others saved since the run read its state. If there are any, nothing is saved. Repeating
+        the call is harmless.
+        """
+
+    def list(self, query: StateQuery) -> StateListing:
+        """Describe the stored values within the caller's scope, and the variables that have none."""
+
+    def set(self, owner: StateOwner, values: Mapping[str, str], author: str) -> StateListing:
+        """Give variables new values, written as text. Return them, each followed by the value that it replaces."""
+
+    def reset(self, owner: StateOwner, names: Collection[str], author: str) -> StateListing:
+        """Remove stored values, also those whose variable no longer exists. The result is as for `set`."""

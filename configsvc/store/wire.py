@@ -34,7 +34,9 @@ from configsvc.model.diff import (
 )
 from configsvc.model.problems import Problem, errors
 from configsvc.model.revisions import Blamed, LogEntry, Published, Revision, Tag
+from configsvc.model.state import STATUSES, StateChange, StateEntry, StateValue
 from configsvc.model.webhooks import EVENTS, Webhook
+from configsvc.resolve.plan_json import data_from_json, data_to_json
 
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 _Convert: TypeAlias = Callable[[Any], Any]
@@ -131,6 +133,10 @@ class AddedWebhook(NamedTuple):
     """The signing secret, which cannot be shown again."""
 
 
+class StateValues(NamedTuple):
+    values: list[StateValue]
+
+
 # A subclass gives a record a second JSON form. It inherits its base's exceptions, and may replace them.
 
 
@@ -225,6 +231,11 @@ _OMITTED = None
 """For a field that is not in the JSON. A reader gives it its default."""
 
 _INLINE = Member(inline=True)
+_EXACT = Member(
+    write=data_to_json,
+    read=data_from_json,
+    description='A value that JSON cannot hold exactly is tagged with its type, as in `{"date": "2026-12-30"}`.',
+)
 _KIND = Member(type=Literal[ADDED, REMOVED, CHANGED])
 _ENVIRONMENT_NAMES = Member(
     type=list[str],
@@ -244,6 +255,9 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     AuditEntry: {"times": Member("count")},
     Webhook: {"events": Member(type=tuple[Literal[EVENTS], ...])},  # type: ignore[valid-type]
     AddedWebhook: {"webhook": _INLINE},
+    StateValue: {"owner": _INLINE, "value": _EXACT},
+    StateChange: {"value": _EXACT},
+    StateEntry: {"owner": _INLINE, "status": Member(type=Literal[STATUSES])},
     Declaration: {"kind": _KIND},
     Change: {
         "kind": _KIND,

@@ -29,6 +29,8 @@ from configsvc.model.revisions import (
     Tree,
     content_hash,
 )
+from configsvc.model.runs import RunReport
+from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.webhooks import Webhook, check_name
 from configsvc.store import wire
 from configsvc.store.remote.connection import NO_REPLY, Connection, Reply, unreadable
@@ -47,6 +49,7 @@ class RemoteStore:
         self.admin = _RemoteAdmin(connection)
         self.webhooks = _RemoteWebhooks(connection)
         self.changes = _RemoteChanges(connection)
+        self.state = _RemoteState(connection)
 
     def head(self) -> Revision | None:
         return _read(wire.Head, self._request("GET", "head")).head
@@ -250,6 +253,32 @@ class _RemoteWebhooks:
     def remove(self, name: str, author: str) -> None:
         check_name(name)
         self._request("DELETE", f"webhooks/{name}", repeatable=False)
+
+
+class _RemoteState:
+    def __init__(self, connection: Connection) -> None:
+        self._request = connection.request
+
+    def read(self, owner: StateOwner, revision: int | None) -> builtins.list[StateValue]:
+        query = [*owner._asdict().items(), ("revision", revision)]
+        return _read(wire.StateValues, self._request("GET", "state/current", query)).values
+
+    def save(self, report: RunReport, changes: Collection[StateChange], author: str) -> builtins.list[StateValue]:
+        """Save. This is safe to retry, because the store knows which run saved each value."""
+        reported = {k: v for k, v in report._asdict().items() if k in RunRecord._fields}
+        body = {"report": reported, "changes": [*map(wire.to_json, changes)]}
+        return _read(wire.StateValues, self._request("POST", "state/save", body=body)).values
+
+    def list(self, query: StateQuery) -> StateListing:
+        return _read(StateListing, self._request("GET", "state", query._asdict().items()))
+
+    def set(self, owner: StateOwner, values: Mapping[str, str], author: str) -> StateListing:
+        body = owner._asdict() | {"values": dict(values)}
+        return _read(StateListing, self._request("POST", "state/set", body=body, repeatable=False))
+
+    def reset(self, owner: StateOwner, names: Collection[str], author: str) -> StateListing:
+        body = owner._asdict() | {"names": [*names]}
+        return _read(StateListing, self._request("POST", "state/reset", body=body, repeatable=False))
 
 
 def _read(kind: type[_Record], reply: Reply) -> _Record:

@@ -45,6 +45,8 @@ PATTERN = {"environment": "Production", "patterns": ["env:A"]}
 BACK = {"at": "1", "message": "Back", "environment": "Production"}
 REFERENCES = {"job": "load", "customer": "acme", "revision": 1, "references": []}
 RUNS = {"runs": [{"environment": "Production", "job": "load", "customer": "acme", "status": 0}]}
+OWNER = {"environment": "Production", "job": "load", "customer": "acme"}
+SAVE = {"report": OWNER | {"run": "5" * 16, "status": 0}, "changes": [{"name": "mark", "value": 1, "replaces": 0}]}
 P = "/v1/projects/{project}"
 ROWS = {
     f"GET {P}/head": Row(VIEW),
@@ -86,6 +88,11 @@ ROWS = {
     f"POST {P}/environments/{{env}}/references": Row(FETCH, SELECTION, body=REFERENCES),
     f"POST {P}/environments/{{env}}/renewals": Row(FETCH, ENVIRONMENT, body={"ticket": "made-up"}, allowed=(400,)),
     f"POST {P}/runs": Row(FETCH, SELECTION, body=RUNS, allowed=(204,)),
+    f"GET {P}/state": Row(FETCH | VIEW, ENVIRONMENT, "environment=Production"),
+    f"GET {P}/state/current": Row(FETCH | VIEW, SELECTION, f"environment=Production&{WHO}"),
+    f"POST {P}/state/save": Row(FETCH, SELECTION, body=SAVE),
+    f"POST {P}/state/set": Row(EDIT, SELECTION, body=OWNER | {"values": {"undeclared": "1"}}, allowed=(422,)),
+    f"POST {P}/state/reset": Row(EDIT, SELECTION, body=OWNER | {"names": ["undeclared"]}, allowed=(422,)),
     "GET /spring/{project}/{job}/{env}": Row(FETCH, SPRING),
     "GET /spring/{project}/{job}/{env}/{label}": Row(FETCH, SPRING),
     "GET /spring/{project}/{file}": Row(FETCH, SPRING),

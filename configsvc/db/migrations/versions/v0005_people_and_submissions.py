@@ -42,3 +42,19 @@ def upgrade() -> None:
         Column("others", Text, nullable=False),
         PrimaryKeyConstraint("project", "variable", "revision"),
     )
+    op.create_table(
+        "ctx_state",
+        Column("project", Text),
+        Column("folded_environment", Text),
+        Column("job", Text),
+        Column("instance", Text),
+        Column("customer", Text),
+        Column("name", Text),
+        Column("version", BigInteger),
+        Column("environment", Text, nullable=False),
+        Column("value", Text),
+        Column("time", BigInteger, nullable=False),
+        Column("actor", Text, nullable=False),
+        Column("run", Text),
+        PrimaryKeyConstraint("project", "folded_environment", "job", "instance", "customer", "name", "version"),
+    )
