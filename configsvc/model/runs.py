@@ -54,6 +54,8 @@ class RunDetails(NamedTuple):
     """For a run that read a workspace's files, their digest, as a revision of the same documents has it."""
     like: str | None = None
     """The run that this one repeats."""
+    incomplete: bool = False
+    """Whether some inputs are not listed at all, because there were too many or a loaded file could not be read."""
 
 
 class RunReport(NamedTuple):

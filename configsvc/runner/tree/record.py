@@ -40,6 +40,8 @@ class Tree(NamedTuple):
     max_stale: float | None
     timeout: float
     """This and `max_stale` are in seconds."""
+    like: str | None = None
+    """The ID of the run that the root repeats."""
 
 
 class RunRecord(NamedTuple):
@@ -71,6 +73,8 @@ class RunRecord(NamedTuple):
     """The OS variables that the delivery changed, each with its old value and the value that the job got."""
     state: list[Any] | None = None
     """The rows of state that the run started with, as JSON. None if it looked none up."""
+    like: str | None = None
+    """The ID of the run that this one repeats. In a repeated tree, it is None for a child that the original lacked."""
 
     @classmethod
     def without_job(cls, folder: Path, tree: Tree) -> "RunRecord":
