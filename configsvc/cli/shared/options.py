@@ -1,7 +1,7 @@
 """Options and parameter types that mean the same in every command."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -109,6 +109,25 @@ timeout_option = click.option(
 store_options = combine(directory_option, timeout_option)
 reveal_option = click.option("--reveal", is_flag=True, help="Print secrets in clear text.")
 mask_option = click.option("--mask", is_flag=True, help="Replace secrets with asterisks.")
+
+
+def _parse_time(_context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    from configsvc.commands.shared.times import read_duration, read_moment
+
+    if not text:
+        return None
+    if ago := read_duration(text):
+        now = datetime.now(UTC)
+        return now - min(ago, now - datetime.fromtimestamp(0, UTC))
+    if moment := read_moment(text, end=option.name == "until"):
+        return moment
+    raise click.UsageError("Write a time as 2026-12-30, 2026-12-30 03:00 or 1h.")
+
+
+period_options = combine(
+    click.option("--since", metavar="TIME", callback=_parse_time, help="Start at this time, date or age, such as 1h."),
+    click.option("--until", metavar="TIME", callback=_parse_time, help="End at this time, date (inclusive) or age."),
+)
 
 
 class Duration(click.ParamType[timedelta | None]):

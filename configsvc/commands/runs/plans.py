@@ -14,14 +14,14 @@ def selection_of(run: RecordedRun) -> Selection:
     return Selection(run.environment, run.job, run.instance, run.customer, tuple(run.groups))
 
 
-def recorded_plan(stores: Stores, run: RecordedRun) -> Plan:
-    """Return the run's plan without its inputs.
+def recorded_plan(stores: Stores, run: RecordedRun, viewing: bool = False) -> Plan:
+    """Return the run's plan without its inputs. With `viewing`, a server gives it to a viewer too.
 
     A run from unpublished files has one only while the workspace has the same files. Otherwise this raises a Refusal
     with the code OTHER_FILES.
     """
     if run.revision is not None:
-        return stores.live_planner(str(run.revision)).plan(selection_of(run))
+        return stores.live_planner(str(run.revision), viewing=viewing).plan(selection_of(run))
     if not has_same_files(stores, run):
         message = f"Run {run.id} read files that were not published, and the same files are not here."
         raise Refusal(Problem(OTHER_FILES, message, "Restore the workspace's files to what they were then."))
