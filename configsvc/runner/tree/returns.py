@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from configsvc.model.constraints import accepted, with_value
 from configsvc.model.data import Data
-from configsvc.model.passwords import holds_password, is_usable_name
+from configsvc.model.passwords import is_usable_name
 from configsvc.model.problems import BadValue, Problem, Refusal, refuse_errors, unknown
 from configsvc.model.types import TEXT_TYPES
 from configsvc.model.variables import Variable
@@ -108,29 +108,27 @@ def _result(data: Data, variable: Variable, secrets: Secrets) -> Data:
             hint = "Give all of a row's results in one call, or declare this one `required: false`."
             raise BadValue("missing-value", "This result has no value.", hint)
         return None
-    return _accepted(data, variable)
+    try:
+        return accepted(data, variable)
+    except BadValue as failure:
+        raise with_value(failure, data) from None
 
 
 def _state(data: Data, variable: Variable, secrets: Secrets) -> Data:
+    from configsvc.model.state_values import storable  # Most runs return no state.
+
     _refuse_secret_state(data, secrets)
     # A query for the newest of no rows gives nothing, and saving that would make the next run load everything again.
     is_empty = variable.type != "string" and isinstance(data, str) and data.strip().lower() in ("", "null")
     if is_empty or data is None:
         hint = "If there was nothing new, do not return it, and it keeps its value. `ctx state reset` clears it."
         raise BadValue("missing-value", "The new state has no value.", hint)
-    data = _accepted(data, variable)
+    data = storable(data, variable, is_text=True)
     _refuse_secret_state(data, secrets)  # Parsing JSON can reveal one.
     return data
 
 
 def _refuse_secret_state(data: Data, secrets: Secrets) -> None:
-    if secrets.occur_in(data) or holds_password(data):
-        message = "State is stored in the clear, so it cannot contain a secret or a password."
+    if secrets.occur_in(data):
+        message = "State is stored in the clear, so it cannot contain a secret."
         raise BadValue("holds-secret", message, "Return only what says how far the job got.")
-
-
-def _accepted(data: Data, variable: Variable) -> Data:
-    try:
-        return accepted(data, variable)
-    except BadValue as failure:
-        raise with_value(failure, data) from None
