@@ -34,7 +34,7 @@ def returned_state(plan: Plan, node: RunRecord) -> tuple[list[StateChange], list
             continue
         if entry.is_given:
             reason = f"{entry.definitions[-1].origin} gave this run its value"
-        elif node.state is None:  # Its value is a recorded one, and was not looked up.
+        elif node.tree.like:
             reason = "this run repeats another one"
         else:
             changes.append(StateChange(name, values[name], plan.state_versions[key]))

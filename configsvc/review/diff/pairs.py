@@ -155,7 +155,7 @@ def _facts(entry: Entry | None) -> object:
         return None
     variable, winner = entry.variable, entry.winner
     reading = variable.type, variable.items, variable.format, variable.thousands
-    flags = variable.required, variable.parameter, variable.export, variable.secret
+    flags = variable.required, variable.parameter, variable.state, variable.export, variable.secret
     written = winner and (type(winner), repr(winner.source), repr(winner.fallback))
     return reading, flags, written, entry.problem and entry.problem.code
 
