@@ -7,6 +7,7 @@ from configsvc.db.audit import Audit
 from configsvc.db.backend import backend_for
 from configsvc.db.change_requests import Requests
 from configsvc.db.history import History
+from configsvc.db.runs import Runs
 from configsvc.db.sign_ins import SignIns
 from configsvc.db.transactions import Transactions
 from configsvc.db.webhooks import Webhooks
@@ -39,6 +40,9 @@ class Database:
 
     def audit(self, project: str) -> Audit:
         return Audit(self.transactions, project)
+
+    def runs(self, project: str) -> Runs:
+        return Runs(self.transactions, project)
 
     def sign_ins(self, project: str) -> SignIns:
         return SignIns(self.transactions, project)

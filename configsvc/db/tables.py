@@ -21,6 +21,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    text,
 )
 
 from configsvc.model.problems import Problem, Refusal
@@ -51,11 +52,11 @@ class AnyText(TypeDecorator[str]):
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         if value is None:
             return None
-        text = _UNSTORABLE.sub(lambda match: f"\x1a{ord(match[0]):04x}", value)
-        if self.max_bytes and len(text.encode()) > self.max_bytes:
+        stored = _UNSTORABLE.sub(lambda match: f"\x1a{ord(match[0]):04x}", value)
+        if self.max_bytes and len(stored.encode()) > self.max_bytes:
             message = f"{self.what} is over the store's limit of {self.max_bytes} bytes."
             raise Refusal(Problem("limit", message, "Use a shorter one."))
-        return text
+        return stored
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         try:
@@ -108,6 +109,10 @@ def _revision_foreign_key() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(["project", "revision"], ["ctx_revisions.project", "ctx_revisions.number"])
 
 
+def _partial_index(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
 projects = Table(
     "ctx_projects",
     metadata,
@@ -129,6 +134,7 @@ revisions = Table(
     PrimaryKeyConstraint("project", "number"),
     ForeignKeyConstraint(["project"], ["ctx_projects.name"]),
     Index("ctx_revisions_by_time", "project", "time", "number"),
+    Index("ctx_revisions_by_digest", "digest", "project"),
 )
 
 blobs = Table(
@@ -424,3 +430,63 @@ state = Table(
     PrimaryKeyConstraint("project", "folded_environment", "job", "instance", "customer", "name", "version"),
 )
 """Each change to a job's state variable. The instance and customer are empty if it has none. A reset has no value."""
+
+_RUN_RANGE = "project", "folded_environment", "is_failure", "started"
+
+runs = Table(
+    "ctx_runs",
+    metadata,
+    Column("project", _NAME),
+    Column("id", _NAME),
+    Column("started", Instant, nullable=False),
+    Column("folded_environment", _NAME, nullable=False),
+    Column("environment", AnyText, nullable=False),
+    Column("job", _NAME),
+    Column("instance", _NAME),
+    Column("customer", _NAME),
+    Column("groups", AnyText, nullable=False),
+    Column("series", Text, nullable=False),
+    Column("revision", Integer),
+    Column("outcome", Text, nullable=False),
+    Column("is_failure", Integer, nullable=False),
+    Column("status", BigInteger),
+    Column("milliseconds", BigInteger, nullable=False),
+    Column("host", AnyText),
+    Column("actor", AnyText, nullable=False),
+    Column("parent", _NAME),
+    Column("line", Integer),
+    Column("problems", AnyText, nullable=False),
+    Column("lost_at", Instant),
+    Column("is_kept", Integer, nullable=False),
+    Column("details", AnyText),
+    PrimaryKeyConstraint("id", "project"),
+    Index("ctx_runs_by_environment", *_RUN_RANGE),
+    Index("ctx_runs_by_job", "job", *_RUN_RANGE),
+    _partial_index("ctx_runs_by_instance", "instance IS NOT NULL", "instance", "job", *_RUN_RANGE),
+    _partial_index("ctx_runs_by_customer", "customer IS NOT NULL", "customer", *_RUN_RANGE),
+    _partial_index("ctx_runs_by_pair", "customer IS NOT NULL", "customer", "job", *_RUN_RANGE),
+    _partial_index("ctx_runs_by_parent", "parent IS NOT NULL", "parent", "project", "started"),
+    Index("ctx_runs_by_series", "series", "project", "outcome", "started"),
+    Index("ctx_runs_by_age", "is_kept", "project", "started"),
+    _partial_index("ctx_runs_running", "lost_at IS NOT NULL", "project", "lost_at"),
+    _partial_index("ctx_runs_kept", "is_kept = 1", "series", "project", "is_kept"),
+)
+"""`series` is a hash of the selection. Only a running job has `lost_at`, the time by which it must report again."""
+
+run_settings = Table(
+    "ctx_run_settings",
+    metadata,
+    Column("project", _NAME, primary_key=True),
+    Column("days", Integer, nullable=False),
+)
+
+failure_periods = Table(
+    "ctx_failure_periods",
+    metadata,
+    Column("project", _NAME),
+    Column("folded_environment", _NAME),
+    Column("job", _NAME),
+    Column("ends", Instant, nullable=False),
+    PrimaryKeyConstraint("project", "folded_environment", "job"),
+)
+"""The time until which a job's further failures are counted in one webhook event."""

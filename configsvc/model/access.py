@@ -1,7 +1,7 @@
 """Records of access control and the audit log: roles, tokens, people and allowances. None of them holds a secret."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
@@ -38,6 +38,7 @@ ACTIONS = (
     "state-reset",
     "run-start",
     "run",
+    "runs-keep",
 )
 
 
@@ -136,27 +137,6 @@ class AuditEntry(NamedTuple):
     detail: Mapping[str, Data] = MappingProxyType({})
     times: int = 1
     """The number of identical events that this entry represents."""
-
-
-class RunRecord(NamedTuple):
-    """The start of a job's run or, if it has a status, its end."""
-
-    environment: str
-    job: str | None
-    instance: str | None
-    customer: str | None
-    groups: Sequence[str]
-    revision: int | None
-    run: str | None = None
-    """The run's ID, or None if the run was refused."""
-    parent: str | None = None
-    line: int | None = None
-    """The line number of its row, with `ctx run --each`."""
-    overridden: Sequence[str] = ()
-    status: int | None = None
-    milliseconds: int | None = None
-    problems: Sequence[str] = ()
-    """The codes of the problems for which the run was refused."""
 
 
 class AuditQuery(NamedTuple):

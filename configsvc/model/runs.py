@@ -3,11 +3,13 @@
 The context itself is not recorded, since it follows from those two. None of these records holds a secret.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from configsvc.model.data import Data
+from configsvc.model.problems import Problem, Refusal, Status
 
 RUNNING, SUCCEEDED, FAILED, REFUSED, LOST = OUTCOMES = ("running", "succeeded", "failed", "refused", "lost")
 
@@ -15,6 +17,18 @@ SET, LOAD, ROW, PARENT, STATE, REFERENCE = SOURCES = ("set", "load", "row", "par
 
 SECRET, PASSWORD, CELL, OPTED_OUT, TOO_LARGE = OMISSIONS = ("secret", "password", "cell", "opted-out", "too-large")
 """The reasons for which a value is not recorded."""
+
+KEEP_DAYS = 90
+MAX_KEEP_DAYS = 36_500
+MAX_LISTED = 10_000
+
+
+def id_prefix(given: str) -> str:
+    """Return a run's ID, or its first digits, as the store has it. The error does not quote what may be anything."""
+    if not re.fullmatch("[0-9a-f]{4,16}", prefix := given.strip().lower()):
+        hint = "Give 4 to 16 of its hexadecimal digits, as `ctx runs list` shows them."
+        raise Refusal(Problem("bad-run", "That is not the ID of a run.", hint, status=Status.USAGE))
+    return prefix
 
 
 class Input(NamedTuple):

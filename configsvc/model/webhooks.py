@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 from configsvc.model.access import token_in
 from configsvc.model.problems import Problem, Refusal, Status
 
-EVENTS = ("request", "approve", "reject", "push", "rollback")
-"""The audit actions that a webhook can subscribe to."""
+RUN_FAILED = "run-failed"
+EVENTS = ("request", "approve", "reject", "push", "rollback", RUN_FAILED)
+"""What a webhook can subscribe to. All but RUN_FAILED are audit actions."""
 
 MAX_WEBHOOKS = 20
 FROM_SERVER = "env:"

@@ -22,7 +22,9 @@ from configsvc.db.database import Database
 from configsvc.db.webhooks import Delivery
 from configsvc.model.access import AuditEntry
 from configsvc.model.problems import Refusal
-from configsvc.model.webhooks import FROM_SERVER, is_private_in_transit
+from configsvc.model.runs import FAILED, LOST, REFUSED
+from configsvc.model.text import counted
+from configsvc.model.webhooks import FROM_SERVER, RUN_FAILED, is_private_in_transit
 from configsvc.server.logs import log
 from configsvc.server.settings import Settings
 from configsvc.server.thread_pool import ThreadPool
@@ -41,6 +43,7 @@ _EVENT_PHRASES = {
     "push": "published revision {revision}",
     "rollback": "rolled back, as revision {revision},",
 }
+_FAILURE_PHRASES = {FAILED: "failed with status {status}", REFUSED: "was refused", LOST: "was lost"}
 ATTEMPTS = 36
 _DELIVERED = "delivered"
 _MAX_PAUSE_SECONDS = 3600
@@ -55,7 +58,10 @@ def _payload(address: str, id: str, event: Mapping[str, Any], public_url: str | 
     page = f"changes/{event['request']}" if event["request"] else "history"
     url = public_url and f"{public_url}/ui/{quote(event['project'])}/{page}"
     actor, where = _shortened(event["actor"]), _shortened(", ".join(event["environments"]) or "no environment")
-    sentence = f"{event['project']}: {actor} {_EVENT_PHRASES[event['event']].format_map(event)} for {where}."
+    if event["event"] == RUN_FAILED:
+        sentence, url = f"{event['project']}: {_failure(event, where)}", None
+    else:
+        sentence = f"{event['project']}: {actor} {_EVENT_PHRASES[event['event']].format_map(event)} for {where}."
     # This breaks Mattermost's @channel and Markdown's [text](address), and leaves an e-mail address whole.
     text = re.sub(r"(?<!\w)@|\](?=\()", rf"\g<0>{_ZERO_WIDTH_SPACE}", sentence)
     link, path = f" {url}" if url else "", urlsplit(address).path
@@ -68,6 +74,15 @@ def _payload(address: str, id: str, event: Mapping[str, Any], public_url: str | 
     message = {"id": id, **event, "url": url, "text": html.escape(text, quote=False) + link}
     # Any Power Automate flow or Logic App has such a path and may read the event's fields, so they stay.
     return message | _adaptive_card(sentence, url) if _TEAMS.fullmatch(path) else message
+
+
+def _failure(event: Mapping[str, Any], where: str) -> str:
+    """Describe the first of the failed runs that an event counts."""
+    job = "/".join(filter(None, (event["job"], event["instance"]))) or "A job"
+    what = _shortened(f"{job} for {event['customer']}" if event["customer"] else job)
+    others = f" {counted(event['count'] - 1, 'more run')} of it did not succeed." if event["count"] > 1 else ""
+    outcome = _FAILURE_PHRASES[event["outcome"]].format_map(event)
+    return f"{what} {outcome} in {where}.{others} See: ctx runs diff {event['run']}"
 
 
 def _adaptive_card(sentence: str, url: str | None) -> dict[str, Any]:

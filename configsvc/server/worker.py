@@ -14,6 +14,7 @@ from types import FrameType
 
 from configsvc.db.database import Database
 from configsvc.model.problems import Refusal
+from configsvc.server import run_cleanup
 from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
 from configsvc.server.fetch.evaluation import AnswerBuilder
@@ -81,6 +82,8 @@ class Worker:
             tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
         tasks.append(_repeat(settings.webhook_seconds, webhook_sender.poll))
+        cleanup, cleanup_thread = run_cleanup.RunCleanup(self.database), ThreadPool("runs", 1)
+        tasks.append(_repeat(run_cleanup.INTERVAL_SECONDS, lambda: cleanup_thread.run(cleanup.run)))
         if self.config.republishes and self.config.workspace:
             from configsvc.server.dev import POLL_SECONDS, Republisher
 

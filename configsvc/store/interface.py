@@ -9,10 +9,10 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Protocol
 
-from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RunRecord, Token
+from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, Token
 from configsvc.model.change_requests import ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
-from configsvc.model.runs import RunReport
+from configsvc.model.runs import RecordedRun, RunQuery, RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.webhooks import Webhook
 
@@ -29,6 +29,9 @@ class Store(Protocol):
 
     @property
     def state(self) -> "State": ...
+
+    @property
+    def runs(self) -> "Runs": ...
 
     def head(self) -> Revision | None:
         """Return the latest revision, or None if nothing is published."""
@@ -100,8 +103,6 @@ class Admin(Protocol):
 
     def disallow(self, environment: str, patterns: Collection[str], author: str) -> None: ...
 
-    def record_runs(self, runs: Collection[RunRecord], author: str) -> None: ...
-
     def audit(self, query: AuditQuery) -> list[AuditEntry]:
         """Return the matching entries, newest first."""
 
@@ -133,6 +134,27 @@ class Changes(Protocol):
     def reject(self, id: int, reason: str, author: str) -> ChangeRequest: ...
 
     def comment(self, id: int, text: str, author: str) -> ChangeRequest: ...
+
+
+class Runs(Protocol):
+    """Records runs and reads them. A runner or a viewer finds those within its scope."""
+
+    def record(self, reports: Collection[RunReport], author: str) -> None:
+        """Record starts, heartbeats and ends, in any order. A repeat is harmless, and a run's first end is final."""
+
+    def list(self, query: RunQuery) -> builtins.list[RecordedRun]:
+        """Return the matching runs, newest first, without their details."""
+
+    def get(self, id: str) -> RecordedRun:
+        """Find a run by its ID or a unique prefix of it."""
+
+    def last_success(self, id: str) -> RecordedRun | None:
+        """Return the newest success of the same selection that started before a run, or else the newest other one."""
+
+    def days_kept(self) -> int: ...
+
+    def keep(self, days: int, author: str) -> None:
+        """Set how long runs are kept. The last success of each selection is kept for good."""
 
 
 class Webhooks(Protocol):

@@ -8,6 +8,7 @@ A reader skips the keys that a later version adds. pydantic is not used here, be
 because pydantic can change how a decimal or a time is written.
 """
 
+import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -34,6 +35,7 @@ from configsvc.model.diff import (
 )
 from configsvc.model.problems import Problem, errors
 from configsvc.model.revisions import Blamed, LogEntry, Published, Revision, Tag
+from configsvc.model.runs import OUTCOMES, Input, RecordedRun, Result
 from configsvc.model.state import STATUSES, StateChange, StateEntry, StateValue
 from configsvc.model.webhooks import EVENTS, Webhook
 from configsvc.resolve.plan_json import data_from_json, data_to_json
@@ -43,6 +45,8 @@ _Convert: TypeAlias = Callable[[Any], Any]
 
 BACKUP_STREAM = "application/vnd.configsvc.backup-stream"
 """The media type of a backup that follows lines of JSON, which report its progress and then its size."""
+
+TYPED_DATA = 'A value that JSON cannot hold exactly is tagged with its type, as in `{"date": "2026-12-30"}`.'
 
 # The bodies of the responses that are more than one record of `model/`. Their names are public, in OpenAPI.
 
@@ -121,6 +125,18 @@ class Allowances(NamedTuple):
 
 class Audit(NamedTuple):
     entries: list[AuditEntry]
+
+
+class RecordedRuns(NamedTuple):
+    runs: list[RecordedRun]
+
+
+class LastSuccess(NamedTuple):
+    run: RecordedRun | None
+
+
+class RunRetention(NamedTuple):
+    days: int
 
 
 class Webhooks(NamedTuple):
@@ -231,11 +247,7 @@ _OMITTED = None
 """For a field that is not in the JSON. A reader gives it its default."""
 
 _INLINE = Member(inline=True)
-_EXACT = Member(
-    write=data_to_json,
-    read=data_from_json,
-    description='A value that JSON cannot hold exactly is tagged with its type, as in `{"date": "2026-12-30"}`.',
-)
+_EXACT = Member(write=data_to_json, read=data_from_json, description=TYPED_DATA)
 _KIND = Member(type=Literal[ADDED, REMOVED, CHANGED])
 _ENVIRONMENT_NAMES = Member(
     type=list[str],
@@ -254,6 +266,19 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
     Revocation: {"was": Member(type=Literal["active", "expired", "revoked"])},
     AuditEntry: {"times": Member("count")},
     Webhook: {"events": Member(type=tuple[Literal[EVENTS], ...])},  # type: ignore[valid-type]
+    RecordedRun: {"outcome": Member(type=Literal[OUTCOMES])},
+    Input: {
+        "value": _EXACT,
+        "version": Member(type=Data, optional=True),
+        **dict.fromkeys(("omitted", "file", "line"), Member(optional=True)),
+    },
+    Result: {
+        "values": Member(
+            write=lambda values: _convert_values(data_to_json, values),
+            read=lambda values: _convert_values(data_from_json, values),
+            description=f"Each value by its name. {TYPED_DATA}",
+        )
+    },
     AddedWebhook: {"webhook": _INLINE},
     StateValue: {"owner": _INLINE, "value": _EXACT},
     StateChange: {"value": _EXACT},
@@ -299,6 +324,11 @@ _EXCEPTIONS: dict[type, dict[str, Member | None]] = {
 def to_json(record: tuple[Any, ...]) -> dict[str, Data]:
     """Return a record as data for `as_json`."""
     return _write_record(type(record), record)
+
+
+def to_text(record: tuple[Any, ...]) -> str:
+    """Return a record that has no plain decimals as JSON in ASCII, which can hold any string."""
+    return json.dumps(to_json(record), default=datetime.isoformat)
 
 
 def from_json(kind: type[_Record], data: Mapping[str, Any]) -> _Record:

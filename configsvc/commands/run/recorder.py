@@ -10,7 +10,6 @@ from typing import Self
 
 from configsvc.commands.run.start import PreparedStart
 from configsvc.commands.shared.arguments import Arguments
-from configsvc.model.access import RunRecord
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, errors
 from configsvc.model.runs import RunReport
@@ -56,9 +55,7 @@ class Recorder:
         try:
             with closing(self._arguments.stores()) as stores:
                 for start in range(0, len(records), _BATCH_SIZE):
-                    batch = records[start : start + _BATCH_SIZE]
-                    audited = [RunRecord(**{name: getattr(run, name) for name in RunRecord._fields}) for run in batch]
-                    stores.store.admin.record_runs(audited, self.actor)
+                    stores.store.runs.record(records[start : start + _BATCH_SIZE], self.actor)
         except Exception as failure:  # No failure here may hide the job's exit status.
             cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
             self.warnings = [

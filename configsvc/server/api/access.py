@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import AwareDatetime, Field
 
-from configsvc.model.access import AuditQuery, Grant, Revocation, RunRecord
+from configsvc.model.access import AuditQuery, Grant, Revocation
 from configsvc.server.api.inputs import LAST_REVISION, Input, Name
 from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
@@ -35,26 +35,6 @@ class Revoking(Input):
 class Patterns(Input):
     environment: Name
     patterns: list[Annotated[str, Field(min_length=1, max_length=1024)]] = Field(min_length=1, max_length=1000)
-
-
-class Run(Input):
-    environment: Name
-    job: Name | None = None
-    instance: Name | None = None
-    customer: Name | None = None
-    groups: list[Name] = Field([], max_length=1000)
-    revision: int | None = Field(None, ge=1, le=LAST_REVISION, description="Null if the run read local files.")
-    run: str | None = Field(None, pattern="^[0-9a-f]{16}$")
-    parent: str | None = Field(None, pattern="^[0-9a-f]{16}$")
-    line: int | None = Field(None, ge=1, lt=2**31, description="The row's line, with `--each`.")
-    overridden: list[Name] = Field([], max_length=10_000)
-    status: int | None = Field(None, ge=0, lt=2**32, description="The exit status. Null for a start.")
-    milliseconds: int | None = Field(None, ge=0, lt=2**53)
-    problems: list[Name] = Field([], max_length=1000, description="The problem codes, if the run was refused.")
-
-
-class Runs(Input):
-    runs: list[Run] = Field(min_length=1, max_length=1000)
 
 
 class AuditFilter(Input):
@@ -112,12 +92,6 @@ def allow(store: ProjectFor, given: Patterns) -> None:
 def disallow(store: ProjectFor, given: Annotated[Patterns, Query()]) -> None:
     """Remove these patterns from an environment's allowances."""
     store.admin.disallow(given.environment, given.patterns, "")
-
-
-@router.post("/runs", status_code=204)
-def record_runs(store: ProjectFor, given: Runs) -> None:
-    """Add the starts and ends of jobs to the audit log, as their runner reports them."""
-    store.admin.record_runs([RunRecord(**dict(run)) for run in given.runs], "")
 
 
 @router.get("/audit", response_model=schema(wire.Audit))

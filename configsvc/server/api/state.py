@@ -1,30 +1,20 @@
 """The routes that read, save and mend the state of jobs."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from configsvc.model.data import Data
-from configsvc.model.runs import RunReport
 from configsvc.model.state import MAX_LISTED, StateChange, StateListing, StateOwner, StateQuery
-from configsvc.resolve.plan_json import data_from_json
-from configsvc.server.api.access import Run
 from configsvc.server.api.inputs import LAST_REVISION, Input, Name
 from configsvc.server.api.responses import respond, schema
+from configsvc.server.api.runs import Run, TypedData
 from configsvc.server.http.dependencies import ProjectFor
 from configsvc.store import wire
 
 router = APIRouter(tags=["state"])
 
 _MAX_VARIABLES = 1000
-
-
-def _exact(data: Any) -> Data:
-    try:
-        return data_from_json(data)
-    except (TypeError, ArithmeticError, RecursionError):
-        raise ValueError from None
 
 
 class Owner(Input):
@@ -53,7 +43,7 @@ class StateFilter(Input):
 
 class ReturnedState(Input):
     name: Name
-    value: Annotated[Any, AfterValidator(_exact)] = Field(description="In the form in which it is read.")
+    value: TypedData
     replaces: int = Field(ge=0, lt=2**62, description="The version that the run started with, or 0.")
 
 
@@ -86,7 +76,7 @@ def read_state(store: ProjectFor, wanted: Annotated[StateRead, Query()]) -> Resp
 def save_state(store: ProjectFor, given: StateSave) -> Response:
     """Record a run's success and save all its state. If others changed it meanwhile, save none and return theirs."""
     changes = [StateChange(**dict(change)) for change in given.changes]
-    return respond(wire.StateValues(store.state.save(RunReport(**dict(given.report)), changes, "")))
+    return respond(wire.StateValues(store.state.save(given.report.record(), changes, "")))
 
 
 @router.post("/state/set", response_model=schema(StateListing))

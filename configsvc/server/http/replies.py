@@ -46,6 +46,7 @@ _BY_CODE = {
     "effect-changed": 409,
     "out-of-date": 409,
     "unknown-change": 404,
+    "unknown-run": 404,
     "body-too-large": 413,
     "url-too-long": 414,
     "too-many-logins": 429,

@@ -1,4 +1,4 @@
-"""Manage a project's tokens and allowances, and read and add to its audit log."""
+"""Manage a project's tokens and allowances, and read its audit log."""
 
 import re
 import secrets
@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from hashlib import sha256
-from typing import Any
 
 from configsvc.db.access import Access
 from configsvc.db.audit import Audit
@@ -27,17 +26,15 @@ from configsvc.model.access import (
     Caller,
     Grant,
     Revocation,
-    RunRecord,
     Token,
     token_in,
 )
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, Status, refuse_errors, unknown
-from configsvc.resolve.plan import Selection
 from configsvc.store import wire
 from configsvc.store.local.allowances import check_pattern, patterns_for, refuse_private_keys
 from configsvc.store.local.context_history import ContextHistory
-from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, require, require_selection
+from configsvc.store.local.permissions import ADMINISTER, VIEW, require
 
 _MAX_TOKEN_LIFE = timedelta(days=36_500)
 _MAX_ENTRIES_PER_MINUTE = 10_000
@@ -126,20 +123,6 @@ class Administration:
         refuse_errors(unknown("allowance", p, allowed, f"in {environment}") for p in patterns if p not in allowed)
         entry = self._audit_entry(author, "disallow", environment, {"patterns": [*patterns]})
         self._access.disallow(environment, patterns, entry)
-
-    def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
-        """Add runs to the audit log. Whoever may fetch a context may report a run with it."""
-        now, actor, entries = self._clock(), self._caller.name or author, []
-        for order, run in enumerate(runs):
-            selection = Selection(run.environment, run.job, run.instance, run.customer, tuple(run.groups))
-            require_selection(self._caller, FETCH, selection)
-            fields = run._asdict() | {name: list(getattr(run, name)) for name in ("groups", "overridden", "problems")}
-            detail: dict[str, Any] = {
-                k: v for k, v in fields.items() if k not in AuditEntry._fields and v not in (None, [])
-            }
-            time, action = now + timedelta(microseconds=order), "run-start" if run.status is None else "run"
-            entries.append(AuditEntry(time, actor, action, *selection[:4], run.revision, detail))
-        self._audit.add(entries)
 
     def audit(self, query: AuditQuery) -> list[AuditEntry]:
         require(self._caller, VIEW, query.environment)

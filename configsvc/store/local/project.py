@@ -35,6 +35,7 @@ from configsvc.store.local.former_names import FormerNames
 from configsvc.store.local.permissions import EDIT, VIEW, hiding_other_names, require, require_tagging
 from configsvc.store.local.publishing import Publisher
 from configsvc.store.local.revisions import check_tag_name, find_revision
+from configsvc.store.local.runs import ProjectRuns
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, open_revision
 from configsvc.store.local.state import ProjectState
 from configsvc.store.local.webhooks import ProjectWebhooks
@@ -61,6 +62,7 @@ class Project:
         self.changes = Changes(self._history, requests, access, caller, clock, progress, group_grant)
         self.webhooks = ProjectWebhooks(database.webhooks(name), caller, clock)
         self.state = ProjectState(database, name, caller, clock)
+        self.runs = ProjectRuns(database.runs(name), self._history, caller, clock)
         people = People(database.transactions, name)
         self.admin = Administration(
             access, people, database.audit(name), caller, clock, self._head_snapshot, self._history

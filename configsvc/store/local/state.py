@@ -9,18 +9,20 @@ from datetime import datetime
 from itertools import islice
 
 from configsvc.db.database import Database
+from configsvc.db.run_reports import ReportWriter
 from configsvc.db.state import States
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.data import Data
 from configsvc.model.passwords import MASK, is_password_name, is_usable_name
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unknown
-from configsvc.model.runs import RunReport
+from configsvc.model.runs import SUCCEEDED, RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.state_values import storable
 from configsvc.model.variables import JOB, Variable
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.plan_json import data_from_json, data_to_json
+from configsvc.store import wire
 from configsvc.store.local.permissions import (
     ADMINISTER,
     EDIT,
@@ -32,6 +34,7 @@ from configsvc.store.local.permissions import (
     require,
     require_selection,
 )
+from configsvc.store.local.runs import permitted_report
 from configsvc.store.local.snapshot_cache import EMPTY_REVISION, open_revision
 from configsvc.store.local.state_listing import (
     is_secret,
@@ -59,6 +62,7 @@ class ProjectState:
     ) -> None:
         """With `files`, listing and mending use their schemas instead of the latest revision's."""
         self._states = States(database.transactions, project)
+        self._project = project
         self._history = database.history(project)
         self._requests = database.requests(project)
         self._caller = caller
@@ -75,7 +79,7 @@ class ProjectState:
         return [each._replace(value=MASK) if is_secret(snapshot, owner, each.name) else each for each in values]
 
     def save(self, report: RunReport, changes: Collection[StateChange], author: str) -> builtins.list[StateValue]:
-        require_selection(self._caller, FETCH, Selection(*report[:4], tuple(report.groups)))
+        report = permitted_report(self._caller, report)
         if not (report.job and report.run and report.status == 0):
             raise _usage("State is saved only with the ID of a job's run that ended with status 0.")
         owner = StateOwner(report.environment, report.job, report.instance, report.customer)
@@ -87,7 +91,11 @@ class ProjectState:
             now, newest = self._clock(), transaction.newest()
             if transaction.was_saved_by(report.run):
                 return []
-            transaction.audit(AuditEntry(now, actor, "run", *owner, report.revision, {"run": report.run, "status": 0}))
+            writer = ReportWriter(transaction.backend, transaction.connection, self._project, actor, now, wire.to_text)
+            if writer.write([report])[0].outcome != SUCCEEDED:
+                raise Refusal(
+                    Problem("run-ended", "This run is already recorded as failed, so its state is not saved.")
+                )
             if missing := [change.name for change in changes if change.replaces and change.name not in newest]:
                 message = f"The store no longer has the value of {missing[0]} that this run started with."
                 raise Refusal(Problem("state-missing", message, "Was the store restored or replaced meanwhile?"))

@@ -5,15 +5,13 @@ or a rollback is lost, the history is searched to find out whether it was publis
 """
 
 import builtins
-import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
-from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any
 
 from configsvc.documents.contents import PARTIAL
-from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, RunRecord, Token
+from configsvc.model.access import Allowance, AuditEntry, AuditQuery, Grant, Revocation, Token
 from configsvc.model.change_requests import ChangeRequest, Protection
 from configsvc.model.diff import Diff
 from configsvc.model.problems import Problem, Refusal
@@ -33,9 +31,9 @@ from configsvc.model.runs import RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
 from configsvc.model.webhooks import Webhook, check_name
 from configsvc.store import wire
-from configsvc.store.remote.connection import NO_REPLY, Connection, Reply, unreadable
-
-_Record = TypeVar("_Record", bound=tuple[Any, ...])
+from configsvc.store.remote.connection import NO_REPLY, Connection, unreadable
+from configsvc.store.remote.records import read_record
+from configsvc.store.remote.runs import RemoteRuns, report_text
 
 _COMPARING_SECONDS = 120
 """Added to the timeout where the server may validate and compare a whole project."""
@@ -48,30 +46,31 @@ class RemoteStore:
         self._request = connection.request
         self.admin = _RemoteAdmin(connection)
         self.webhooks = _RemoteWebhooks(connection)
+        self.runs = RemoteRuns(connection)
         self.changes = _RemoteChanges(connection)
         self.state = _RemoteState(connection)
 
     def head(self) -> Revision | None:
-        return _read(wire.Head, self._request("GET", "head")).head
+        return read_record(wire.Head, self._request("GET", "head")).head
 
     def revision(self, at: str) -> Revision:
-        return _read(Revision, self._request("GET", "revision", [("at", at)]))
+        return read_record(Revision, self._request("GET", "revision", [("at", at)]))
 
     def tree(self, revision: int) -> Tree:
-        return _read(wire.Tree, self._request("GET", f"revisions/{revision}/tree")).documents
+        return read_record(wire.Tree, self._request("GET", f"revisions/{revision}/tree")).documents
 
     def contents(self, revision: int, hashes: Collection[str]) -> dict[str, bytes]:
         reply = self._request("POST", f"revisions/{revision}/contents", body={"hashes": [*hashes]})
-        contents = _read(wire.Contents, reply).contents
+        contents = read_record(wire.Contents, reply).contents
         if any(digest not in contents or content_hash(contents[digest]) != digest for digest in hashes):
             raise unreadable()
         return {digest: contents[digest] for digest in hashes}
 
     def secrets(self) -> frozenset[str]:
-        return frozenset(_read(wire.Secrets, self._request("GET", "secrets")).secrets)
+        return frozenset(read_record(wire.Secrets, self._request("GET", "secrets")).secrets)
 
     def sources(self, after: int) -> dict[str, int]:
-        return _read(wire.Sources, self._request("GET", "sources", [("after", after)])).sources
+        return read_record(wire.Sources, self._request("GET", "sources", [("after", after)])).sources
 
     def push(
         self, parent: int, changes: Mapping[str, bytes | None], authorship: Authorship, source: str | None = None
@@ -119,7 +118,9 @@ class RemoteStore:
 
     def preview_rollback(self, parent: int, at: str, environment: str | None, group: str | None) -> Published | None:
         query = {"parent": str(parent), "at": at, "environment": environment, "group": group}
-        return _read(wire.Preview, self._request("GET", "rollback", query.items(), wait=_COMPARING_SECONDS)).preview
+        return read_record(
+            wire.Preview, self._request("GET", "rollback", query.items(), wait=_COMPARING_SECONDS)
+        ).preview
 
     def log(
         self,
@@ -132,21 +133,23 @@ class RemoteStore:
     ) -> list[LogEntry]:
         query = {"environment": environment, "group": group, "job": job, "customer": customer, "limit": str(limit)}
         wait = _COMPARING_SECONDS if job or customer else 0
-        return _read(wire.Log, self._request("GET", "revisions", query.items(), wait=wait)).revisions
+        return read_record(wire.Log, self._request("GET", "revisions", query.items(), wait=wait)).revisions
 
     def blame(self, environment: str, group: str) -> list[Blamed]:
-        return _read(wire.Blame, self._request("GET", "blame", [("environment", environment), ("group", group)])).rows()
+        return read_record(
+            wire.Blame, self._request("GET", "blame", [("environment", environment), ("group", group)])
+        ).rows()
 
     def tag(self, name: str, at: str, author: str) -> Tag:
-        return _read(Tag, self._request("POST", "tags", body={"name": name, "at": at}))
+        return read_record(Tag, self._request("POST", "tags", body={"name": name, "at": at}))
 
     def tags(self) -> list[Tag]:
-        return _read(wire.Tags, self._request("GET", "tags")).tags
+        return read_record(wire.Tags, self._request("GET", "tags")).tags
 
     def _publish(self, path: str, body: Mapping[str, Any]) -> Published:
         reply = self._request("POST", path, body=body, repeatable=False, wait=_COMPARING_SECONDS)
         try:
-            return _read(Published, reply)
+            return read_record(Published, reply)
         except Refusal as refusal:
             raise Refusal(refusal.problems[0]._replace(code=NO_REPLY)) from None
 
@@ -169,7 +172,7 @@ class RemoteStore:
         message = f"The server's reply was lost, but its history has this change as revision {revision.number}."
         lost = Problem("reply-lost", message, warning=True)
         with suppress(Refusal):
-            diff = _read(Diff, self._request("GET", "diff", sides, wait=_COMPARING_SECONDS))
+            diff = read_record(Diff, self._request("GET", "diff", sides, wait=_COMPARING_SECONDS))
             return Published(revision, True, diff, (lost,))
         message = "Its changes could not be fetched, so none are listed here."
         no_diff = Problem(CHANGES_UNKNOWN, message, "See `ctx log`.", warning=True)
@@ -182,16 +185,16 @@ class _RemoteAdmin:
 
     def create_token(self, name: str, grant: Grant, life: timedelta | None, author: str) -> tuple[Token, str]:
         body = {"name": name, **grant._asdict(), "expires_in": None if life is None else int(life.total_seconds())}
-        return _read(wire.CreatedToken, self._request("POST", "tokens", body=body, repeatable=False))
+        return read_record(wire.CreatedToken, self._request("POST", "tokens", body=body, repeatable=False))
 
     def tokens(self) -> list[Token]:
-        return _read(wire.Tokens, self._request("GET", "tokens")).tokens
+        return read_record(wire.Tokens, self._request("GET", "tokens")).tokens
 
     def revoke_token(self, given: str, author: str) -> Revocation:
-        return _read(Revocation, self._request("POST", "revocations", body={"token": given}, repeatable=False))
+        return read_record(Revocation, self._request("POST", "revocations", body={"token": given}, repeatable=False))
 
     def allowances(self) -> list[Allowance]:
-        return _read(wire.Allowances, self._request("GET", "allowances")).allowances
+        return read_record(wire.Allowances, self._request("GET", "allowances")).allowances
 
     def allow(self, environment: str, patterns: Collection[str], author: str) -> None:
         self._request("POST", "allowances", body={"environment": environment, "patterns": [*patterns]})
@@ -200,12 +203,9 @@ class _RemoteAdmin:
         query = [("environment", environment), *(("patterns", pattern) for pattern in patterns)]
         self._request("DELETE", "allowances", query, repeatable=False)
 
-    def record_runs(self, runs: Collection[RunRecord], author: str) -> None:
-        self._request("POST", "runs", body={"runs": [wire.to_json(run) for run in runs]}, repeatable=False)
-
     def audit(self, query: AuditQuery) -> list[AuditEntry]:
         given = [(key, v.isoformat() if isinstance(v, datetime) else v) for key, v in query._asdict().items()]
-        return _read(wire.Audit, self._request("GET", "audit", given)).entries
+        return read_record(wire.Audit, self._request("GET", "audit", given)).entries
 
 
 class _RemoteChanges:
@@ -213,30 +213,30 @@ class _RemoteChanges:
         self._request = connection.request
 
     def protections(self) -> builtins.list[Protection]:
-        return _read(wire.Protections, self._request("GET", "protections")).protections
+        return read_record(wire.Protections, self._request("GET", "protections")).protections
 
     def protect(self, environment: str, approvals: int, author: str) -> None:
         self._request("POST", "protections", body={"environment": environment, "approvals": approvals})
 
     def list(self, state: str | None = None, limit: int = 50) -> builtins.list[ChangeRequest]:
         reply = self._request("GET", "changes", [("state", state), ("limit", limit)])
-        return _read(wire.ChangeRequests, reply).requests
+        return read_record(wire.ChangeRequests, reply).requests
 
     def get(self, id: int) -> ChangeRequest:
-        return _read(wire.Review, self._request("GET", f"changes/{id}", wait=_COMPARING_SECONDS))
+        return read_record(wire.Review, self._request("GET", f"changes/{id}", wait=_COMPARING_SECONDS))
 
     def approve(self, id: int, effect: str | None, author: str) -> ChangeRequest:
         """Approve. This is safe to retry, because one person's approval counts only once."""
         reply = self._request("POST", f"changes/{id}/approve", body={"effect": effect}, wait=_COMPARING_SECONDS)
-        return _read(wire.Review, reply)
+        return read_record(wire.Review, reply)
 
     def reject(self, id: int, reason: str, author: str) -> ChangeRequest:
         body = {"reason": _valid_unicode(reason)}
-        return _read(ChangeRequest, self._request("POST", f"changes/{id}/reject", body=body, repeatable=False))
+        return read_record(ChangeRequest, self._request("POST", f"changes/{id}/reject", body=body, repeatable=False))
 
     def comment(self, id: int, text: str, author: str) -> ChangeRequest:
         body = {"text": _valid_unicode(text)}
-        return _read(ChangeRequest, self._request("POST", f"changes/{id}/comments", body=body, repeatable=False))
+        return read_record(ChangeRequest, self._request("POST", f"changes/{id}/comments", body=body, repeatable=False))
 
 
 class _RemoteWebhooks:
@@ -245,10 +245,10 @@ class _RemoteWebhooks:
 
     def add(self, name: str, address: str, events: Collection[str], author: str) -> tuple[Webhook, str]:
         body = {"name": name, "address": address, "events": [*events]}
-        return _read(wire.AddedWebhook, self._request("POST", "webhooks", body=body, repeatable=False))
+        return read_record(wire.AddedWebhook, self._request("POST", "webhooks", body=body, repeatable=False))
 
     def all(self) -> list[Webhook]:
-        return _read(wire.Webhooks, self._request("GET", "webhooks")).webhooks
+        return read_record(wire.Webhooks, self._request("GET", "webhooks")).webhooks
 
     def remove(self, name: str, author: str) -> None:
         check_name(name)
@@ -261,32 +261,23 @@ class _RemoteState:
 
     def read(self, owner: StateOwner, revision: int | None) -> builtins.list[StateValue]:
         query = [*owner._asdict().items(), ("revision", revision)]
-        return _read(wire.StateValues, self._request("GET", "state/current", query)).values
+        return read_record(wire.StateValues, self._request("GET", "state/current", query)).values
 
     def save(self, report: RunReport, changes: Collection[StateChange], author: str) -> builtins.list[StateValue]:
         """Save. This is safe to retry, because the store knows which run saved each value."""
-        reported = {k: v for k, v in report._asdict().items() if k in RunRecord._fields}
-        body = {"report": reported, "changes": [*map(wire.to_json, changes)]}
-        return _read(wire.StateValues, self._request("POST", "state/save", body=body)).values
+        body = f'{{"report": {report_text(report)}, "changes": [{", ".join(map(wire.to_text, changes))}]}}'.encode()
+        return read_record(wire.StateValues, self._request("POST", "state/save", body=body)).values
 
     def list(self, query: StateQuery) -> StateListing:
-        return _read(StateListing, self._request("GET", "state", query._asdict().items()))
+        return read_record(StateListing, self._request("GET", "state", query._asdict().items()))
 
     def set(self, owner: StateOwner, values: Mapping[str, str], author: str) -> StateListing:
         body = owner._asdict() | {"values": dict(values)}
-        return _read(StateListing, self._request("POST", "state/set", body=body, repeatable=False))
+        return read_record(StateListing, self._request("POST", "state/set", body=body, repeatable=False))
 
     def reset(self, owner: StateOwner, names: Collection[str], author: str) -> StateListing:
         body = owner._asdict() | {"names": [*names]}
-        return _read(StateListing, self._request("POST", "state/reset", body=body, repeatable=False))
-
-
-def _read(kind: type[_Record], reply: Reply) -> _Record:
-    """Return the record in a reply, keeping each decimal's digits. Any other content raises a Refusal."""
-    try:
-        return wire.from_json(kind, json.loads(reply.content, parse_float=Decimal))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise unreadable() from None
+        return read_record(StateListing, self._request("POST", "state/reset", body=body, repeatable=False))
 
 
 def _commit_details(authorship: Authorship) -> dict[str, Any]:

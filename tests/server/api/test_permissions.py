@@ -93,6 +93,11 @@ ROWS = {
     f"POST {P}/state/save": Row(FETCH, SELECTION, body=SAVE),
     f"POST {P}/state/set": Row(EDIT, SELECTION, body=OWNER | {"values": {"undeclared": "1"}}, allowed=(422,)),
     f"POST {P}/state/reset": Row(EDIT, SELECTION, body=OWNER | {"names": ["undeclared"]}, allowed=(422,)),
+    f"GET {P}/runs": Row(VIEW | FETCH, SELECTION, f"environment=Production&{WHO}"),
+    f"GET {P}/runs/{{run}}": Row(VIEW | FETCH, allowed=(404,)),
+    f"GET {P}/runs/{{run}}/last-success": Row(VIEW | FETCH, allowed=(404,)),
+    f"GET {P}/run-retention": Row(VIEW | FETCH),
+    f"POST {P}/run-retention": Row(ADMIN, body={"days": 90}, allowed=(204,)),
     "GET /spring/{project}/{job}/{env}": Row(FETCH, SPRING),
     "GET /spring/{project}/{job}/{env}/{label}": Row(FETCH, SPRING),
     "GET /spring/{project}/{file}": Row(FETCH, SPRING),
@@ -101,6 +106,7 @@ ROWS = {
 OPEN = {"GET /healthz", "GET /readyz"}
 NAMES = {"revision": "1", "name": "nobody", "env": "Production", "job": "load", "label": "1"}
 NAMES["id"] = "1"
+NAMES["run"] = "0123456789abcdef"
 NAMES["file"] = "load-Production.properties"
 
 

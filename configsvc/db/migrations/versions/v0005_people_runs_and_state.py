@@ -1,0 +1,117 @@
+"""Add people from OpenID Connect, submitted forms, the names of secrets, runs and state."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Column, Integer, PrimaryKeyConstraint, Text, text
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    _add_runs()
+    op.add_column("ctx_request_notes", Column("token_hash", Text))
+    op.create_table(
+        "ctx_people",
+        Column("project", Text),
+        Column("name", Text),
+        Column("subject", Text, nullable=False),
+        Column("aliases", Text, nullable=False),
+        Column("groups", Text, nullable=False),
+        Column("rights", Text, nullable=False),
+        Column("revoked", BigInteger),
+        PrimaryKeyConstraint("project", "name"),
+    )
+    op.create_table(
+        "ctx_submissions",
+        Column("project", Text),
+        Column("id", Text),
+        Column("expires", BigInteger, nullable=False),
+        Column("location", Text),
+        PrimaryKeyConstraint("project", "id"),
+    )
+    op.create_table(
+        "ctx_secrets",
+        Column("project", Text),
+        Column("variable", Text),
+        PrimaryKeyConstraint("project", "variable"),
+    )
+    op.create_table(
+        "ctx_renames",
+        Column("project", Text),
+        Column("variable", Text),
+        Column("revision", Integer),
+        Column("others", Text, nullable=False),
+        PrimaryKeyConstraint("project", "variable", "revision"),
+    )
+    op.create_table(
+        "ctx_state",
+        Column("project", Text),
+        Column("folded_environment", Text),
+        Column("job", Text),
+        Column("instance", Text),
+        Column("customer", Text),
+        Column("name", Text),
+        Column("version", BigInteger),
+        Column("environment", Text, nullable=False),
+        Column("value", Text),
+        Column("time", BigInteger, nullable=False),
+        Column("actor", Text, nullable=False),
+        Column("run", Text),
+        PrimaryKeyConstraint("project", "folded_environment", "job", "instance", "customer", "name", "version"),
+    )
+
+
+def _add_runs() -> None:
+    op.create_index("ctx_revisions_by_digest", "ctx_revisions", ["digest", "project"])
+    op.create_table(
+        "ctx_runs",
+        Column("project", Text),
+        Column("id", Text),
+        Column("started", BigInteger, nullable=False),
+        Column("folded_environment", Text, nullable=False),
+        Column("environment", Text, nullable=False),
+        Column("job", Text),
+        Column("instance", Text),
+        Column("customer", Text),
+        Column("groups", Text, nullable=False),
+        Column("series", Text, nullable=False),
+        Column("revision", Integer),
+        Column("outcome", Text, nullable=False),
+        Column("is_failure", Integer, nullable=False),
+        Column("status", BigInteger),
+        Column("milliseconds", BigInteger, nullable=False),
+        Column("host", Text),
+        Column("actor", Text, nullable=False),
+        Column("parent", Text),
+        Column("line", Integer),
+        Column("problems", Text, nullable=False),
+        Column("lost_at", BigInteger),
+        Column("is_kept", Integer, nullable=False),
+        Column("details", Text),
+        PrimaryKeyConstraint("id", "project"),
+    )
+    run_range = ["project", "folded_environment", "is_failure", "started"]
+    for name, columns, condition in (
+        ("by_environment", run_range, None),
+        ("by_job", ["job", *run_range], None),
+        ("by_instance", ["instance", "job", *run_range], text("instance IS NOT NULL")),
+        ("by_customer", ["customer", *run_range], text("customer IS NOT NULL")),
+        ("by_pair", ["customer", "job", *run_range], text("customer IS NOT NULL")),
+        ("by_parent", ["parent", "project", "started"], text("parent IS NOT NULL")),
+        ("by_series", ["series", "project", "outcome", "started"], None),
+        ("by_age", ["is_kept", "project", "started"], None),
+        ("running", ["project", "lost_at"], text("lost_at IS NOT NULL")),
+        ("kept", ["series", "project", "is_kept"], text("is_kept = 1")),
+    ):
+        op.create_index(f"ctx_runs_{name}", "ctx_runs", columns, sqlite_where=condition, postgresql_where=condition)
+    op.create_table(
+        "ctx_run_settings", Column("project", Text, primary_key=True), Column("days", Integer, nullable=False)
+    )
+    op.create_table(
+        "ctx_failure_periods",
+        Column("project", Text),
+        Column("folded_environment", Text),
+        Column("job", Text),
+        Column("ends", BigInteger, nullable=False),
+        PrimaryKeyConstraint("project", "folded_environment", "job"),
+    )

@@ -1,0 +1,64 @@
+"""Mark runs as lost, and delete old ones, in small batches. Rows that another transaction has locked are skipped.
+
+An old run that is still its job's last success is flagged as kept, so that later batches do not read it again.
+"""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, literal_column, select, update
+
+from configsvc.db.queries import batches
+from configsvc.db.run_rows import SUMMARY, recorded_run
+from configsvc.db.tables import run_settings, runs
+from configsvc.model.runs import KEEP_DAYS, LOST, SUCCEEDED, RecordedRun
+
+
+def days_kept(connection: Connection, project: str) -> int:
+    days: int | None = connection.scalar(select(run_settings.c.days).filter_by(project=project))
+    return days or KEEP_DAYS
+
+
+def mark_lost(connection: Connection, project: str, now: datetime, limit: int) -> list[RecordedRun]:
+    """Mark up to `limit` runs whose report is overdue, and return them."""
+    overdue = select(*SUMMARY).where(runs.c.project == project, runs.c.lost_at < now).order_by(runs.c.lost_at)
+    rows = connection.execute(overdue.limit(limit).with_for_update(skip_locked=True)).mappings().all()
+    for ids in batches(row["id"] for row in rows):
+        connection.execute(update(runs).where(_among(project, ids)).values(outcome=LOST, is_failure=1, lost_at=None))
+    return [recorded_run(row, now) for row in rows]
+
+
+def is_expired(connection: Connection, project: str, now: datetime) -> ColumnElement[bool]:
+    """Return the condition for the ended runs that are too old, and that pruning has not looked at."""
+    is_old = runs.c.started < now - timedelta(days=days_kept(connection, project))
+    return (runs.c.project == project) & (runs.c.is_kept == 0) & is_old & runs.c.lost_at.is_(None)
+
+
+def prune(connection: Connection, project: str, now: datetime, limit: int) -> int:
+    """Delete or keep up to `limit` old runs, and return how many it looked at."""
+    oldest = select(runs.c.id).where(is_expired(connection, project, now)).order_by(runs.c.started).limit(limit)
+    found = connection.scalars(oldest.with_for_update(skip_locked=True)).all()
+    later = runs.alias()
+    is_replaced = exists().where(
+        later.c.series == runs.c.series,
+        later.c.project == project,
+        later.c.outcome == SUCCEEDED,
+        later.c.started > runs.c.started,
+    )
+    for ids in batches(found):
+        connection.execute(delete(runs).where(_among(project, ids), (runs.c.outcome != SUCCEEDED) | is_replaced))
+        connection.execute(update(runs).where(_among(project, ids)).values(is_kept=1))
+    return len(found)
+
+
+def release_last_successes(connection: Connection, project: str, series: Collection[str]) -> None:
+    """Let pruning look again at the kept runs of these series, which have a new success."""
+    # A partial index is used only if the statement has its condition as a literal.
+    kept = select(runs.c.id).where(runs.c.project == project, runs.c.is_kept == literal_column("1"))
+    for batch in batches(series):
+        if ids := connection.scalars(kept.where(runs.c.series.in_(batch)).with_for_update(skip_locked=True)).all():
+            connection.execute(update(runs).where(_among(project, ids)).values(is_kept=0))
+
+
+def _among(project: str, ids: Collection[str]) -> ColumnElement[bool]:
+    return (runs.c.project == project) & runs.c.id.in_(ids)

@@ -1,0 +1,108 @@
+"""Record and read a project's runs. Whoever may fetch a context may report a run with it, and read its runs."""
+
+import builtins
+import json
+from collections.abc import Callable, Collection
+from datetime import datetime
+
+from configsvc.db.history import History
+from configsvc.db.runs import Runs, StoredRun
+from configsvc.documents.snapshot import global_name
+from configsvc.model.access import AuditEntry, Caller
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.runs import (
+    MAX_KEEP_DAYS,
+    MAX_LISTED,
+    REFERENCE,
+    SECRET,
+    RecordedRun,
+    RunDetails,
+    RunQuery,
+    RunReport,
+    id_prefix,
+)
+from configsvc.resolve.plan import Selection
+from configsvc.store import wire
+from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, denied, may, require, require_selection
+from configsvc.store.run_details import recordable
+
+
+def permitted_report(caller: Caller, report: RunReport) -> RunReport:
+    """Refuse a report outside the caller's scope, and return the part of it that may be recorded."""
+    require_selection(caller, FETCH, Selection(*report[:4], tuple(report.groups)))
+    return recordable(report)
+
+
+class ProjectRuns:
+    def __init__(self, runs: Runs, history: History, caller: Caller, clock: Callable[[], datetime]) -> None:
+        self._runs = runs
+        self._history = history
+        self._caller = caller
+        self._clock = clock
+
+    def record(self, reports: Collection[RunReport], author: str) -> None:
+        permitted = [permitted_report(self._caller, report) for report in reports]
+        # A server cleans up in the background. A store that is used directly may have none.
+        is_direct = self._caller.name is None
+        self._runs.record(permitted, self._caller.name or author, self._clock(), wire.to_text, cleans_up=is_direct)
+
+    def list(self, query: RunQuery) -> builtins.list[RecordedRun]:
+        self._require_reading(query.environment)
+        grant = self._caller.grant
+        for kind, scope, named in (("job", grant.jobs, query.job), ("customer", grant.customers, query.customer)):
+            if scope and named and named not in scope:
+                raise denied(f"is not for that {kind}", f"It is for {', '.join(scope)}.", self._caller)
+        if query.instance and not query.job:
+            raise Refusal(Problem("usage", "An instance belongs to a job.", "Name the job too.", status=Status.USAGE))
+        if not 1 <= query.limit <= MAX_LISTED:
+            message = f"Between 1 and {MAX_LISTED:,} runs can be listed at once."
+            raise Refusal(Problem("limit", message, "List them by period.", status=Status.USAGE))
+        return self._runs.list(query, grant, self._clock())
+
+    def get(self, id: str) -> RecordedRun:
+        return self._with_details(self._find(id))
+
+    def last_success(self, id: str) -> RecordedRun | None:
+        found = self._runs.last_success(self._find(id).run, self._clock())
+        return self._with_details(found) if found else None
+
+    def days_kept(self) -> int:
+        self._require_reading()
+        return self._runs.days_kept()
+
+    def keep(self, days: int, author: str) -> None:
+        require(self._caller, ADMINISTER)
+        if not 1 <= days <= MAX_KEEP_DAYS:
+            message = f"Runs can be kept for 1 to {MAX_KEEP_DAYS:,} days."
+            raise Refusal(Problem("limit", message, status=Status.USAGE))
+        self._runs.keep(
+            days, AuditEntry(self._clock(), self._caller.name or author, "runs-keep", detail={"days": days})
+        )
+
+    def _require_reading(self, environment: str | None = None) -> None:
+        require(self._caller, FETCH if may(self._caller, FETCH) else VIEW, environment)
+
+    def _find(self, id: str) -> StoredRun:
+        self._require_reading()
+        prefix = id_prefix(id)
+        found = self._runs.starting_with(prefix, self._caller.grant, self._clock())
+        if not found:
+            hint = f"See `ctx runs list`. Runs are kept for {self._runs.days_kept():,} days."
+            raise Refusal(Problem("unknown-run", f"There is no run {prefix}.", hint))
+        if len(found) > 1:
+            message = f"The IDs of several runs start with {prefix}."
+            raise Refusal(Problem("ambiguous-run", message, "Give more of the ID.", status=Status.USAGE))
+        return found[0]
+
+    def _with_details(self, stored: StoredRun) -> RecordedRun:
+        """Add a run's details, without the inputs of the variables that have been marked secret since."""
+        if not stored.details:
+            return stored.run
+        details, secrets = wire.from_json(RunDetails, json.loads(stored.details)), self._history.secrets()
+        inputs = tuple(
+            given._replace(value=None, omitted=SECRET)
+            if given.source != REFERENCE and global_name(given.name, stored.run.job) in secrets
+            else given
+            for given in details.inputs
+        )
+        return stored.run._replace(details=details._replace(inputs=inputs))
