@@ -16,6 +16,7 @@ COMMANDS = (
     "runs",
     "var",
     "return",
+    "state",
     "explain",
     "validate",
     "check",

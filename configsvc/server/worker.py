@@ -19,6 +19,7 @@ from configsvc.server.audit import AuditBuffer
 from configsvc.server.auth.tokens import Authenticator
 from configsvc.server.fetch.evaluation import AnswerBuilder
 from configsvc.server.fetch.handler import FetchHandler
+from configsvc.server.fetch.job_state import JobStateReader
 from configsvc.server.fetch.parts import PartCache
 from configsvc.server.fetch.references import ReferenceHandler
 from configsvc.server.fetch.response_cache import ResponseCache
@@ -56,7 +57,9 @@ class Worker:
         sources = self._sources = Sources(
             dict(os.environ), config.workspace, settings, self.metrics, config.vault_login
         )
-        response_cache = ResponseCache(revisions, AnswerBuilder(parts, sources), sources, self.queue, self.metrics)
+        response_cache = ResponseCache(
+            revisions, AnswerBuilder(parts, sources), sources, JobStateReader(self.database), self.queue, self.metrics
+        )
         self.watchers = Watchers(self.state_tracker, response_cache, sources, settings.watchers)
         self.fetches = FetchHandler(self.authenticator, response_cache, self.watchers, self.audit_buffer)
         self.references = ReferenceHandler(self.authenticator, response_cache, sources, self.audit_buffer)

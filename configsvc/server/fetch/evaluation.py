@@ -22,7 +22,9 @@ from configsvc.resolve.evaluate import Evaluation, Stage, evaluate
 from configsvc.resolve.plan import Plan, Selection, restrict_plan, unread_references
 from configsvc.resolve.plan_json import readings_to_json, reference_to_json
 from configsvc.resolve.run_overrides import Names
+from configsvc.resolve.state import owner_of, with_state
 from configsvc.server.audit import Event, fetched, known_keys
+from configsvc.server.fetch.job_state import JobState, NeedsJobState, StateVersions
 from configsvc.server.fetch.parts import PartCache, Planned
 from configsvc.server.fetch.posted_inputs import PostedInputs
 from configsvc.server.fetch.request import FetchRequest, ResponseBody, compact_json, json_body, json_prefix
@@ -84,6 +86,8 @@ class Answer(NamedTuple):
     access: tuple[bytes, list[Allowance]] | None = None
     """The ETag's key and the allowances that it was built with."""
     request_size: int = 0
+    job_state: StateVersions | None = None
+    """Set if the context has state variables. The answer is then valid only while the store has these versions."""
 
 
 class AnswerBuilder:
@@ -92,15 +96,25 @@ class AnswerBuilder:
         self._sources = sources
 
     def build(
-        self, state: ProjectState, revision: OpenRevision, fetch: Fetch, arrived: float, read: Read | None = None
-    ) -> Answer | Allowed:
-        """Return the answer, or else the references that the caller must read first and pass as `read`."""
+        self,
+        state: ProjectState,
+        revision: OpenRevision,
+        fetch: Fetch,
+        arrived: float,
+        job_state: JobState | None = None,
+        read: Read | None = None,
+    ) -> Answer | NeedsJobState | Allowed:
+        """Return the answer, or else the state or the references that the caller must read first and pass in."""
         request, access = fetch.request, state.access
         planned = self._parts.plan(revision, state.project, fetch.caller, request.selection, request.name)
         if request.view_only:
             require_lineage(fetch.caller, revision.snapshot, request.selection.environment)
-        build = self._context_answer if request.response_format else self._plan_answer
-        answer = build(state, fetch, planned, arrived, read)
+        if not request.response_format:
+            answer = self._plan_answer(state, fetch, planned, arrived, read)
+        elif planned.needs_state and not job_state:
+            return NeedsJobState(owner_of(planned.plan.selection), revision.number)
+        else:
+            answer = self._context_answer(state, fetch, planned, arrived, job_state, read)
         if not isinstance(answer, Answer):
             return answer
         texts = (*request.selection.groups, *request.overridden, *(text for pair in request.sets for text in pair))
@@ -110,6 +124,7 @@ class AnswerBuilder:
             dependencies=planned.dependencies,
             access=(access.etag_key, access.allowances),
             request_size=sum(len(text) + 96 for text in texts),
+            job_state=job_state.versions if job_state else None,
         )
 
     def _plan_answer(
@@ -137,15 +152,21 @@ class AnswerBuilder:
         return Answer(body.etag(state.access.etag_key), body, event, read.until, math.inf, read.fingerprints, served)
 
     def _context_answer(
-        self, state: ProjectState, fetch: Fetch, planned: Planned, arrived: float, read: Read | None
+        self,
+        state: ProjectState,
+        fetch: Fetch,
+        planned: Planned,
+        arrived: float,
+        job_state: JobState | None,
+        read: Read | None,
     ) -> Answer | Allowed:
         (request, _, posted), plan, needed = fetch, planned.plan, planned.references
         served = self._sources.allowed(state, plan.selection.environment, needed)
         if posted:
             files = [r.target for r in needed if r.kind == FILE.name and r not in served]
             posted.refuse_unread([*(load.path for load in plan.loads), *files], served)
-        if has_inputs := bool(posted or request.sets or plan.loads):
-            plan, needed = _apply_overrides(request, plan, posted)
+        if has_inputs := bool(posted or request.sets or plan.loads or job_state):
+            plan, needed = _apply_overrides(request, with_state(plan, job_state.values) if job_state else plan, posted)
             served = self._sources.allowed(state, plan.selection.environment, needed)
         if not (read := read or self._sources.cached(served, arrived)):
             return served

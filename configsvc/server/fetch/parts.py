@@ -63,6 +63,7 @@ class _Part:
         "evaluation",
         "fields",
         "format",
+        "needs_state",
         "plan",
         "problems",
         "readings",
@@ -78,6 +79,7 @@ class _Part:
         needed = set(chain.from_iterable(map(inputs, sources)))
         self.references = tuple(dict.fromkeys(chain.from_iterable(map(references, sources))))
         self.uses_time = "run.now" in needed
+        self.needs_state = plan.needs_state
         self.format = plan_format(plan.entries.values())
         self.fields = _CUSTOMER if any(entry.variable.per_customer for entry in plan.entries.values()) else 0
         """The fields of a selection that matter to this part even if they override nothing in it."""
@@ -115,6 +117,10 @@ class Planned(NamedTuple):
     @property
     def uses_time(self) -> bool:
         return any(part.uses_time for part in self.parts)
+
+    @property
+    def needs_state(self) -> bool:
+        return any(part.needs_state for part in self.parts)
 
     def json_members(self) -> str:
         """Return what `plan_to_json` does as text, without the revision and the braces."""

@@ -13,6 +13,7 @@ from configsvc.model.limits import KIB, MIB
 from configsvc.model.problems import Refusal
 from configsvc.server.audit import Event
 from configsvc.server.fetch.evaluation import Answer, AnswerBuilder, Fetch, NeedsCredentials, Served, leased_body
+from configsvc.server.fetch.job_state import JobState, JobStateReader, NeedsJobState
 from configsvc.server.fetch.request import FetchRequest, ResponseBody
 from configsvc.server.fetch.revisions import Revisions
 from configsvc.server.fetch.sources import Sources
@@ -30,11 +31,18 @@ _SERVED_SECONDS = 15
 
 class ResponseCache:
     def __init__(
-        self, revisions: Revisions, builder: AnswerBuilder, sources: Sources, queue: WorkQueue, metrics: Metrics
+        self,
+        revisions: Revisions,
+        builder: AnswerBuilder,
+        sources: Sources,
+        job_states: JobStateReader,
+        queue: WorkQueue,
+        metrics: Metrics,
     ) -> None:
         self._revisions = revisions
         self._builder = builder
         self._sources = sources
+        self._job_states = job_states
         self._queue = queue
         self._metrics = metrics
         self._flights = SingleFlight()
@@ -60,6 +68,10 @@ class ResponseCache:
         answer = self._answers.get(key) or previous
         if answer and answer.row != state.row:
             answer = await self._revalidated(state, fetch, answer)
+        job_state = None
+        if answer and answer.job_state:
+            job_state = await self._job_states.read(state.project, answer.job_state.owner, answer.revision)
+            answer = answer if job_state.versions == answer.job_state else None
         arrived = time.monotonic()
         if answer and answer.content and arrived < answer.until:
             return answer
@@ -70,11 +82,16 @@ class ResponseCache:
             and await self._sources.are_unchanged(answer.secrets, arrived, may_wait, has_waited=previous is not None)
         ):
             return answer
-        build = partial(self._build, state, fetch, request_context, arrived)
-        flight = (key, state.row, fetch.caller.grant)  # What a refusal may name depends on the whole grant.
         while True:
+            build = partial(self._build, state, fetch, request_context, arrived, job_state)
+            # What a refusal may name depends on the whole grant.
+            flight = (key, state.row, fetch.caller.grant, job_state and job_state.versions)
             try:
-                return await self._flights.share_fresh(flight, build, arrived)
+                built = await self._flights.share_fresh(flight, build, arrived)
+                if isinstance(built, Answer):
+                    return built
+                # Each request reads for itself, since a shared read may have begun before a save that it must see.
+                job_state = await self._job_states.read(state.project, built.owner, built.revision)
             except Refusal as refusal:
                 # Work that was shared with another request may have been dropped for that one's sake.
                 if not is_overloaded(refusal) or (request_context and self._queue.refuses(request_context, arrived)):
@@ -106,10 +123,18 @@ class ResponseCache:
         return self._store(fetch, answer._replace(row=state.row, revision=number))
 
     async def _build(
-        self, state: ProjectState, fetch: Fetch, request_context: RequestContext | None, arrived: float
-    ) -> Answer:
-        build = partial(self._builder.build, state, await self._revisions.open(state, fetch.request.at), fetch, arrived)
+        self,
+        state: ProjectState,
+        fetch: Fetch,
+        request_context: RequestContext | None,
+        arrived: float,
+        job_state: JobState | None,
+    ) -> Answer | NeedsJobState:
+        revision = await self._revisions.open(state, fetch.request.at)
+        build = partial(self._builder.build, state, revision, fetch, arrived, job_state)
         built = await self._queue.run(build, request_context, arrived)
+        if isinstance(built, NeedsJobState):
+            return built
         if not isinstance(built, Answer):
             # Planning again is cheap, and keeps thousands of plans out of memory while Vault is slow.
             built = await self._queue.run(partial(build, await self._sources.read(built, arrived)), None)

@@ -1,13 +1,14 @@
 """Hold the requests that wait for a change, and wake only those whose answer or token has changed.
 
 Requests for the same thing share one Watch, which is checked once. An idle watch costs nothing: one loop polls each
-project's state, and goes through the watched secrets in turn at a fixed rate.
+project's state, and others go through the watched secrets and the contexts with job state in turn, at a fixed rate.
 """
 
 import asyncio
 import logging
 from collections import OrderedDict
 from collections.abc import Coroutine, Hashable
+from itertools import islice
 from typing import Any
 
 from configsvc.model.access import Token
@@ -25,6 +26,8 @@ from configsvc.server.state_tracker import ProjectState, StateTracker
 
 POLL_SECONDS = 0.05
 _CONCURRENT_CHECKS = 100
+_JOB_STATE_SECONDS = 0.25
+_JOB_STATES_A_POLL = 50
 
 _Woken = asyncio.Future[Answer | None]
 
@@ -57,6 +60,8 @@ class Watchers:
         self._watches: dict[Hashable, _Watch] = {}
         self._by_secret: OrderedDict[ReadTarget, dict[int, set[_Watch]]] = OrderedDict()
         """The watches by the secrets that they hold and the fingerprint of each. The first is read next."""
+        self._with_job_state: OrderedDict[_Watch, None] = OrderedDict()
+        self._is_polling_job_state = False
         self._due: OrderedDict[_Watch, None] = OrderedDict()
         self._checkers = 0
         self._is_polling_secrets = False
@@ -150,6 +155,15 @@ class Watchers:
             await asyncio.sleep(1 / WATCHED_SECRETS_A_SECOND)
         self._sources.polls.cycle_seconds, self._is_polling_secrets = 0, False
 
+    async def _poll_job_state(self) -> None:
+        while self._with_job_state:
+            await asyncio.sleep(_JOB_STATE_SECONDS)
+            watches = set(islice(self._with_job_state, _JOB_STATES_A_POLL))
+            for watch in watches:
+                self._with_job_state.move_to_end(watch)
+            self._check(watches)
+        self._is_polling_job_state = False
+
     async def _check_secret(self, target: ReadTarget) -> None:
         current = await self._sources.poll(target)
         for fingerprint, watches in self._by_secret.get(target, {}).items():
@@ -200,8 +214,14 @@ class Watchers:
         if self._by_secret and not self._is_polling_secrets:
             self._is_polling_secrets = True
             self._start(self._poll_secrets())
+        if watch.answer.job_state:
+            self._with_job_state[watch] = None
+            if not self._is_polling_job_state:
+                self._is_polling_job_state = True
+                self._start(self._poll_job_state())
 
     def _unindex(self, watch: _Watch) -> None:
+        self._with_job_state.pop(watch, None)
         for target, fingerprint in watch.answer.secrets:
             _remove(self._by_secret[target], fingerprint, watch)
             if not self._by_secret[target]:
