@@ -1,0 +1,87 @@
+"""Gather what a recorded run got, started and returned, for `ctx runs show`. No secret is read."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from configsvc.commands.runs.plan_cache import PlanCache
+from configsvc.commands.shared.stores import Stores
+from configsvc.model.passwords import without_passwords
+from configsvc.model.problems import Problem, Refusal
+from configsvc.model.runs import RecordedRun, Result, RunQuery
+from configsvc.review.runs.replay import replay
+from configsvc.review.runs.values import RunValue, run_values
+
+LAST = "last"
+MAX_DESCENDANTS = 100
+
+
+class Child(NamedTuple):
+    run: RecordedRun
+    depth: int
+    """1 for a child, 2 for a grandchild, and so on."""
+
+
+class ShownRun(NamedTuple):
+    run: RecordedRun
+    """Without its details, which may hold what has been marked secret since."""
+    now: datetime | None
+    like: str | None
+    values: list[RunValue]
+    children: list[Child]
+    """Each in the order of starting, and followed by its own children."""
+    more_children: bool
+    results: list[Result]
+    more_results: int
+    warnings: list[Problem]
+
+
+def find_run(stores: Stores, name: str) -> RecordedRun:
+    """Find a run by its ID or the start of it. LAST is the newest run that has no parent."""
+    runs = stores.store.runs
+    if name != LAST:
+        return runs.get(name)
+    if not (newest := runs.list(RunQuery(limit=1))):
+        raise Refusal(Problem("unknown-run", f"There are no runs in {stores.location}."))
+    found = runs.get(newest[0].id)
+    seen = {found.id}
+    while found.parent and found.parent not in seen:
+        seen.add(found.parent)
+        try:
+            found = runs.get(found.parent)
+        except Refusal as refusal:
+            if refusal.problems[0].code != "unknown-run":
+                raise
+    return found
+
+
+def show(stores: Stores, name: str) -> ShownRun:
+    run, plans = find_run(stores, name), PlanCache(stores)
+    values = run_values(replay(run, plans.of_run(run), [plans.at(run, None)]))
+    children, more = _descendants(stores, run)
+    details = run.details
+    results = [
+        result._replace(values={key: without_passwords(data) for key, data in result.values.items()})
+        for result in (details.results if details else ())
+    ]
+    now, like, more_results = (details.now, details.like, details.more_results) if details else (None, None, 0)
+    return ShownRun(
+        run._replace(details=None), now, like, values, children, more, results, more_results, plans.warnings
+    )
+
+
+def _descendants(stores: Stores, root: RecordedRun) -> tuple[list[Child], bool]:
+    """Return the tree below a run, and whether it is cut short. The upper levels and the newest runs are kept."""
+    below: dict[str, list[RecordedRun]] = {}
+    parents, has_more = [root], False
+    for parent in parents:
+        room = MAX_DESCENDANTS + 1 - len(parents)
+        found = stores.store.runs.list(RunQuery(parent=parent.id, limit=room + 1))
+        below[parent.id] = [run for run in found[:room] if run.id not in below]
+        parents += below[parent.id]
+        if has_more := len(found) > room:
+            break
+    tree, pending = [], [Child(run, 1) for run in below.pop(root.id)]
+    while pending:
+        tree.append(child := pending.pop())
+        pending += [Child(run, child.depth + 1) for run in below.pop(child.run.id, ())]
+    return tree, has_more
