@@ -208,7 +208,8 @@ def may_be_secret(name: str, text: str = "") -> bool:
 
 def may_hold_secret(text: str) -> bool:
     """Return whether a text could be a key, a token or a ciphertext, or contain a password."""
-    return bool(_compiled("|".join(_LIKELY_VALUES)).search(text)) or holds_password(text)
+    encodable = text.encode(errors="replace").decode()  # RE2 fails on an argument that is not UTF-8.
+    return bool(_compiled("|".join(_LIKELY_VALUES)).search(encodable)) or holds_password(text)
 
 
 def may_name_secret(name: str, text: str = "") -> bool:

@@ -15,8 +15,9 @@ RUNNING, SUCCEEDED, FAILED, REFUSED, LOST = OUTCOMES = ("running", "succeeded", 
 
 SET, LOAD, ROW, PARENT, STATE, REFERENCE = SOURCES = ("set", "load", "row", "parent", "state", "reference")
 
-SECRET, PASSWORD, CELL, OPTED_OUT, TOO_LARGE = OMISSIONS = ("secret", "password", "cell", "opted-out", "too-large")
-"""The reasons for which a value is not recorded."""
+OMISSIONS = ("secret", "password", "cell", "opted-out", "too-large", "not-text")
+"""The reasons for which a value is not recorded. If several apply, the first is given."""
+SECRET, PASSWORD, CELL, OPTED_OUT, TOO_LARGE, NOT_TEXT = OMISSIONS
 
 KEEP_DAYS = 90
 MAX_KEEP_DAYS = 36_500

@@ -36,6 +36,8 @@ class Passed(NamedTuple):
     """The customer of the run that set the value."""
     is_customers_own: bool = False
     """Whether the variable is customer-specific in the run that set it."""
+    omitted: str | None = None
+    """For a value from `ctx var set`, why the records of runs must leave it out."""
 
     def reaches(self, customer: str | None, is_customers_own: bool) -> bool:
         """Return whether a run may receive this. A value that either run has per customer never goes to another."""

@@ -8,6 +8,7 @@ from configsvc.model.problems import Problem
 from configsvc.model.runs import (
     CELL,
     LOAD,
+    NOT_TEXT,
     OPTED_OUT,
     PARENT,
     PASSWORD,
@@ -34,6 +35,7 @@ _REASONS = {
     CELL: "it is from a row of --each",
     OPTED_OUT: "of `record: false`",
     TOO_LARGE: "it is too large",
+    NOT_TEXT: "it is not valid UTF-8",
 }
 
 

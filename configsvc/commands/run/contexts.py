@@ -56,6 +56,8 @@ class ContextCache:
         self._lock = RLock()
         self.first: Plan | None = None
         """The first plan. All later plans use its revision."""
+        self.first_evaluated: tuple[Plan, dict[str, Value]] | None = None
+        """The first plan that was evaluated, with its values. It shows the inputs of a run that is refused."""
 
     def plan(self, selection: Selection) -> Plan:
         with self._lock:
@@ -96,4 +98,5 @@ class ContextCache:
                 prepared.readings = dict(plan.readings)
                 prepared.requested.update(wanted)
         evaluation = evaluate(plan, Stage.RUN, self._run.now)
+        self.first_evaluated = self.first_evaluated or (plan, evaluation.values)
         return Resolved(plan, evaluation.values, context_of(plan, evaluation, self._qualify), state)

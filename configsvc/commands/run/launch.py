@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from configsvc.commands.run.contexts import ContextCache
 from configsvc.commands.run.parallel import MAX_PARALLEL, run_in_parallel
-from configsvc.commands.run.recorder import Recorder, Recording
+from configsvc.commands.run.recorder import Recorder
+from configsvc.commands.run.recording import Recording
 from configsvc.commands.run.start import PreparedStart, Start, Starter
 from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.planners import Planner
@@ -18,7 +19,7 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, errors, unique
 from configsvc.model.references import AGE_KEY_VARIABLES
-from configsvc.model.runs import RunReport
+from configsvc.model.runs import RunDetails, RunReport
 from configsvc.model.vault_logins import CACHE_FOLDER, is_wrapped, needs_cache
 from configsvc.resolve.plan import Selection
 from configsvc.runner.delivery import identify
@@ -83,7 +84,7 @@ def run(arguments: Arguments, options: RunOptions, report: Report, advance: Adva
     arguments = arguments._replace(environ=with_absolute_paths(arguments.environ))
     with closing(arguments.stores()) as stores:
         has_embedded = stores.workspace is not None and not stores.is_absent and may_use_embedded(stores.workspace.root)
-        recorder = Recorder(arguments, stores.is_named or has_embedded)
+        recorder = Recorder(arguments, stores, stores.is_named or has_embedded)
         try:
             with recorder, ExitStack() as stack:
                 return _Launcher(arguments, options, stores, recorder, report).run(stack, advance)
@@ -135,7 +136,8 @@ class _Launcher:
             first = self._validated(starts, errors(found), tree, private) if tree else None
         except Refusal as refusal:
             if plan := self._contexts.first:
-                self._recording(Start(plan.selection, ())).end(REFUSED, refusal.problems)
+                context = self._starter.refused_context(plan.selection)
+                self._recording(Start(plan.selection, ())).refuse(REFUSED, refusal.problems, context)
             raise
         if self._arguments.parent is None and isinstance(self._stores.workspace, PinnedFiles):
             self._stores.workspace.save(private / "files.json")  # All needed files have been read by now.
@@ -303,7 +305,8 @@ class _Launcher:
         plan, parent = self._contexts.first, self._arguments.parent
         assert plan is not None
         report = RunReport(plan.selection.environment, *start.selection[1:], plan.revision, line=start.line)
-        return Recording(self._recorder, report._replace(parent=(parent.id or None) if parent else None))
+        report = report._replace(parent=(parent.id or None) if parent else None)
+        return Recording(self._recorder, report, RunDetails(self._run.now))
 
     def _report_once(self, problems: Sequence[Problem]) -> None:
         if new := [problem for problem in unique(problems) if problem._replace(context=None) not in self._reported]:

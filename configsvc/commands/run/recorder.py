@@ -1,68 +1,81 @@
-"""Record runs in the store's audit log from a background thread. It never delays a job, and a failure is a warning."""
+"""Send the reports of runs to the store from a background thread: their starts, heartbeats and ends.
 
-import os
+It never delays a job. A failure is retried for as long as a job runs, and one that remains is a warning.
+"""
+
 import time
-from collections.abc import Sequence
 from contextlib import closing
+from functools import cached_property
 from threading import Event, Lock, Thread
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from configsvc.commands.run.start import PreparedStart
 from configsvc.commands.shared.arguments import Arguments
-from configsvc.model.data import Data
-from configsvc.model.problems import Problem, Refusal, errors
-from configsvc.model.runs import RunReport
+from configsvc.commands.shared.stores import Stores
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.runs import RunDetails, RunReport
+from configsvc.runner.tree.pinned_files import PinnedFiles
 
-_BATCH_SECONDS = 0.5
-_BATCH_SIZE = 200
+if TYPE_CHECKING:
+    from configsvc.commands.run.recording import Recording
+
+_BATCH_SIZE = 256
+"""In runs. It is enough for the heartbeats of all the rows that can run at once."""
+
+# In seconds.
+_BATCH_INTERVAL = 0.5
+_FIRST_HEARTBEAT = 10.0
+_LONGEST_HEARTBEAT = 60.0
+_LONGEST_RETRY = 15.0
 _MAX_TIMEOUT = 5.0
+_DIGEST_WAIT = 1.0
+"""How long the exit of `ctx run` may wait for the digest of a large workspace."""
+
+_HEARTBEATS_UNTIL_LOST = 3
 
 
 class Recorder:
-    def __init__(self, arguments: Arguments, has_store: bool) -> None:
+    def __init__(self, arguments: Arguments, stores: Stores, has_store: bool) -> None:
         self._arguments = arguments._replace(timeout=min(arguments.timeout, _MAX_TIMEOUT))
+        self._stores = stores
         self._has_store = has_store
-        self._pending: list[RunReport] = []
         self._lock = Lock()
+        self._running: dict[Recording, None] = {}
+        self._due: dict[Recording, None] = {}
+        """The runs of which the store has not heard the latest, oldest first."""
+        self._sent: dict[Recording, RunDetails | None] = {}
+        """The running runs that the store knows, with the details that it has."""
+        self._heartbeat = _FIRST_HEARTBEAT
         self._finished = Event()
-        self._thread = Thread(target=self._write_all, daemon=True)
+        self._thread = Thread(target=self._send_until_finished, daemon=True)
         self.warnings: list[Problem] = []
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        if self._has_store:
+            self._thread.start()
         return self
 
     def __exit__(self, kind: object, failure: object, traceback: TracebackType | None) -> None:
         self._finished.set()
-        self._thread.join()
-
-    def add(self, record: RunReport) -> None:
         if self._has_store:
-            with self._lock:
-                self._pending.append(record)
+            self._thread.join()
 
-    def _write_all(self) -> None:
-        is_last = False
-        while not is_last:
-            is_last = self._finished.wait(_BATCH_SECONDS)
-            with self._lock:
-                records, self._pending = self._pending, []
-            if records:
-                self._write(records)
+    def add(self, recording: "Recording") -> None:
+        """Note that a run has started or ended."""
+        with self._lock:
+            if self._has_store:
+                self._due[recording] = None
+            if recording.ended:
+                self._running.pop(recording, None)
+            else:
+                self._running[recording] = None
 
-    def _write(self, records: list[RunReport]) -> None:
-        try:
-            with closing(self._arguments.stores()) as stores:
-                for start in range(0, len(records), _BATCH_SIZE):
-                    stores.store.runs.record(records[start : start + _BATCH_SIZE], self.actor)
-        except Exception as failure:  # No failure here may hide the job's exit status.
-            cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
-            self.warnings = [
-                Problem("audit-unwritten", "This run may be missing from the audit log.", cause, warning=True)
-            ]
+    def warn(self, failure: Exception) -> None:
+        cause = " ".join(str(failure).splitlines()) if isinstance(failure, Refusal) else type(failure).__name__
+        message = "This run may be missing from the audit log and from `ctx runs`."
+        self.warnings = [Problem("audit-unwritten", message, cause, warning=True)]
 
-    @property
+    @cached_property
     def actor(self) -> str:
         from getpass import getuser
 
@@ -71,31 +84,85 @@ class Recorder:
         except (OSError, KeyError):
             return "unknown"
 
+    @cached_property
+    def host(self) -> str:
+        from socket import gethostname
 
-class Recording:
-    """The record of one run, from its start to its end."""
+        return gethostname()
 
-    def __init__(self, recorder: Recorder, report: RunReport) -> None:
-        self.id = os.urandom(8).hex()
-        self._recorder = recorder
-        self._report = report
-        self._began = time.monotonic()
-        self._returned: Sequence[dict[str, Data]] = ()
+    @cached_property
+    def credentials(self) -> dict[str, str]:
+        from configsvc.commands.run.details import credentials
 
-    def start(self, ready: PreparedStart) -> None:
-        self.id = ready.node.id
-        self._report = self._report._replace(overridden=ready.overridden)
-        self._recorder.add(self._report._replace(run=self.id))
+        return credentials(self._arguments.environ)
 
-    def collect(self, returned: Sequence[dict[str, Data]]) -> None:
-        """Take what the job has returned. Call it while the run's folder exists."""
-        self._returned = returned
+    @cached_property
+    def files(self) -> str | None:
+        """Return the digest of the files that the runs read, if they read files and it can be had in time."""
+        workspace = self._stores.workspace
+        if not isinstance(workspace, PinnedFiles):
+            return None
+        deadline = time.monotonic() + _DIGEST_WAIT
+        return workspace.digest(lambda: bool(self._running) or time.monotonic() < deadline)
 
-    def end_report(self, status: int, problems: Sequence[Problem] = ()) -> RunReport:
-        """Return the report that `end` would send."""
-        codes = sorted({problem.code for problem in errors(problems)})
-        milliseconds = int((time.monotonic() - self._began) * 1000)
-        return self._report._replace(run=self.id, status=status, milliseconds=milliseconds, problems=codes)
+    def _send_until_finished(self) -> None:
+        pause, next_heartbeat = _BATCH_INTERVAL, time.monotonic() + self._heartbeat
+        while True:
+            is_last = self._finished.wait(pause)
+            if time.monotonic() >= next_heartbeat:
+                self._heartbeat = min(2 * self._heartbeat, _LONGEST_HEARTBEAT)
+                next_heartbeat = time.monotonic() + self._heartbeat
+                with self._lock:
+                    self._due |= self._running
+            try:
+                self._send_due()
+            except Exception as failure:  # No failure here may hide the job's exit status.
+                if self._finished.is_set():  # So the exit waits for one timeout at most.
+                    return self.warn(failure)
+                pause = min(2 * pause, _LONGEST_RETRY)
+            else:
+                if is_last:
+                    return None
+                pause = _BATCH_INTERVAL
 
-    def end(self, status: int, problems: Sequence[Problem] = ()) -> None:
-        self._recorder.add(self.end_report(status, problems))
+    def _send_due(self) -> None:
+        with self._lock:
+            due = list(self._due)
+        if not due:
+            return
+        for recording in due:
+            recording.details()  # During an outage, this keeps the contexts of finished rows from piling up.
+        with closing(self._arguments.stores()) as stores:
+            for first in range(0, len(due), _BATCH_SIZE):
+                self._send(stores, due[first : first + _BATCH_SIZE])
+
+    def _send(self, stores: Stores, batch: "list[Recording]") -> None:
+        runs = stores.store.runs
+        ends = {recording: recording.ended for recording in batch}
+        details = {recording: recording.details() for recording in batch}
+        reports = [report for one in batch for report in self._reports(one, ends[one], details[one])]
+        try:
+            runs.record(reports, self.actor)
+        except Refusal as refusal:
+            if refusal.status not in (Status.DENIED, Status.USAGE):
+                raise
+            if any(ends.values()):  # Sending the same again would not help, and would hold up later runs.
+                self.warn(refusal)
+        else:
+            self._sent |= details
+        with self._lock:
+            for recording, end in ends.items():
+                if end is recording.ended:
+                    del self._due[recording]
+                if end:
+                    self._sent.pop(recording, None)
+
+    def _reports(self, recording: "Recording", end: RunReport | None, details: RunDetails | None) -> list[RunReport]:
+        """Return what the store has yet to hear of a run. A start goes before its end, since it tells the time."""
+        reports = [end] if end else []
+        if not end or (recording.has_started and recording not in self._sent):
+            lost_after = max(1, round(_HEARTBEATS_UNTIL_LOST * self._heartbeat))
+            reports.insert(0, recording.running_report()._replace(lost_after=lost_after))
+        if details is not self._sent.get(recording):
+            reports[-1] = reports[-1]._replace(details=details)
+        return reports

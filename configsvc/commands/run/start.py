@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configsvc.commands.run.contexts import ContextCache, Resolved
+from configsvc.commands.run.omissions import Omissions
 from configsvc.commands.shared.arguments import Arguments
 from configsvc.formats.writing import WriteOptions
 from configsvc.model.definitions import Assignment, Layer
 from configsvc.model.passwords import passwords_in
-from configsvc.model.problems import Problem
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.values import Context, Value
 from configsvc.resolve.parent_values import (
     NONE,
@@ -28,6 +29,7 @@ from configsvc.runner.tree import results_file
 from configsvc.runner.tree.environ import changes, for_job
 from configsvc.runner.tree.record import RunRecord, Tree
 from configsvc.runner.tree.secrets import secret_texts
+from configsvc.runner.tree.unrecorded import Unrecorded, unrecorded_texts
 from configsvc.runner.tree.variables import inherited_by_child, stamp, visible
 
 MAX_PROBLEMS = 100
@@ -57,6 +59,8 @@ class PreparedStart(NamedTuple):
     launch: Launch
     node: RunRecord
     resolved: Resolved
+    omissions: list[Omissions]
+    """What its record leaves out of its own context, and of those of the jobs that its engine also runs."""
     overridden: list[str]
     warnings: tuple[Problem, ...]
     secret_cells: list[str]
@@ -108,6 +112,9 @@ class Starter:
             from configsvc.commands.shared.stored_state import state_to_json
 
             node = node._replace(state=state_to_json(resolved.state))
+        inherited = self._inherited_unrecorded()
+        omissions = [Omissions(resolved.plan, resolved.values, inherited)]
+        unrecorded = {**omissions[0].texts(), **inherited.texts}
 
         def context_of(job: str) -> Context:
             selection = Selection(tree.environment, job, None, start.selection.customer)
@@ -116,6 +123,8 @@ class Starter:
             )
             found = self._contexts.resolve(selection, passed, tree.inherit, (), leases=leases)
             node.secrets.extend(secret_texts(to_passed(value, 0, job) for value in found.values.values()))
+            omissions.append(Omissions(found.plan, found.values, Unrecorded(unrecorded)))
+            unrecorded.update(omissions[-1].texts())
             return found.context
 
         plan, private = resolved.plan, folder / "job"
@@ -133,13 +142,27 @@ class Starter:
         ]
         return PreparedStart(
             launch._replace(environ={**launch.environ, **own}),
-            node._replace(delivered=delivered, secrets=list(dict.fromkeys(node.secrets))),
+            node._replace(delivered=delivered, secrets=list(dict.fromkeys(node.secrets)), unrecorded=unrecorded),
             resolved,
+            omissions,
             sorted(overridden),
             (*resolved.context.warnings, *launch.warnings),
             secret_texts(to_passed(value, 0, None) for value in cells),
             passwords_in([value.reveal() for value in resolved.context.values.values() if not value.secret]),
         )
+
+    def refused_context(self, selection: Selection) -> Omissions | None:
+        """Return what is known of the context of a start that was refused, or None if it was never evaluated."""
+        evaluated = self._contexts.first_evaluated
+        if evaluated is None or evaluated[0].selection != selection:
+            return None
+        try:
+            return Omissions(*evaluated, self._inherited_unrecorded())
+        except Refusal:  # The parent run has ended.
+            return None
+
+    def _inherited_unrecorded(self) -> Unrecorded:
+        return Unrecorded(unrecorded_texts(self._parent, visible(self._parent)) if self._parent else {})
 
     def _node(self, resolved: Resolved, available: list[Passed], now: int, tree: Tree, folder: Path) -> RunRecord:
         parent, (_, job, instance, customer, _) = self._parent, resolved.plan.selection

@@ -9,11 +9,12 @@ import os
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
-from configsvc.documents.contents import TOP_FOLDERS, is_document
+from configsvc.documents.contents import TOP_FOLDERS, is_document, walk
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.tree.record import ended, write_json
@@ -37,6 +38,7 @@ class PinnedFiles(Workspace):
         self._folders = folders
         self._documents = documents
         self._inodes = inodes
+        self._digest_file: Path | None = None
 
     @classmethod
     def copy(cls, workspace: Workspace) -> "PinnedFiles":
@@ -59,12 +61,39 @@ class PinnedFiles(Workspace):
     @classmethod
     def load(cls, root: Path, file: Path) -> "PinnedFiles":
         try:
-            return cls(root, *json.loads(file.read_bytes()))
+            pinned = cls(root, *json.loads(file.read_bytes()))
         except OSError:
             raise ended() from None
+        pinned._digest_file = file.with_suffix(".digest")
+        return pinned
 
     def save(self, file: Path) -> None:
         write_json(file, [self._since, self._folders, self._documents, self._inodes])
+        self._digest_file = file.with_suffix(".digest")
+
+    def digest(self, may_continue: Callable[[], bool]) -> str | None:
+        """Return the digest that a revision of these documents has. One run of the tree computes it for all.
+
+        It is None if a document has changed or cannot be read, or if `may_continue` says to give up.
+        """
+        from configsvc.model.revisions import content_hash, tree_digest
+
+        if self._digest_file:
+            with suppress(OSError):
+                return str(json.loads(self._digest_file.read_bytes()))
+        hashes = {}
+        try:
+            for path in walk(self):
+                if not may_continue():
+                    return None
+                hashes[path] = content_hash(self.read(path))
+        except Refusal:
+            return None
+        digest = tree_digest(hashes)
+        if self._digest_file:
+            with suppress(OSError):  # The tree may have ended.
+                write_json(self._digest_file, digest)
+        return digest
 
     def entries(self, folder: str) -> list[str]:
         if folder in self._folders:

@@ -75,6 +75,8 @@ class RunRecord(NamedTuple):
     """The rows of state that the run started with, as JSON. None if it looked none up."""
     like: str | None = None
     """The ID of the run that this one repeats. In a repeated tree, it is None for a child that the original lacked."""
+    unrecorded: Mapping[str, str] = {}
+    """The texts that its record and its descendants' leave out, each with the reason."""
 
     @classmethod
     def without_job(cls, folder: Path, tree: Tree) -> "RunRecord":

@@ -26,7 +26,7 @@ class Secrets:
         return any(
             secret in text
             and (len(secret) >= _MIN_SUBSTRING_LENGTH or re.search(rb"(?<!\w)%b(?!\w)" % re.escape(secret), text))
-            for text in map(_bytes, _texts(data))
+            for text in map(_bytes, texts_in(data))
             for secret in self._variants
         )
 
@@ -36,16 +36,16 @@ def secrets_of(node: RunRecord, variables: Iterable[Passed]) -> Secrets:
 
 
 def secret_texts(items: Iterable[Passed]) -> list[str]:
-    return [text for item in items if item.secret for text in _texts(item.value.reveal())]
+    return [text for item in items if item.secret for text in texts_in(item.value.reveal())]
 
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _texts(data: Data) -> list[str]:
+def texts_in(data: Data) -> list[str]:
     """Return the data as text, followed by each string inside a list or an object."""
     if isinstance(data, list | dict):
         inner = [i for i in (data.values() if isinstance(data, dict) else data) if isinstance(i, str | list | dict)]
-        return [as_text(data), *(text for item in inner for text in _texts(item))] if data else []
+        return [as_text(data), *(text for item in inner for text in texts_in(item))] if data else []
     return [] if data is None or data == "" else [as_text(data)]

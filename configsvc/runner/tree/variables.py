@@ -20,6 +20,7 @@ from configsvc.model.variables import JOB, VARIABLE_NAME, Variable
 from configsvc.resolve.parent_values import Passed
 from configsvc.runner.tree.record import RunRecord, ended, load, passed_from_json, passed_to_json, read_all, write_json
 from configsvc.runner.tree.secrets import secrets_of
+from configsvc.runner.tree.unrecorded import Unrecorded, omission_of_variable, unrecorded_texts
 
 SCOPES = ("job", "parent", "grandparent", "root")
 
@@ -70,7 +71,7 @@ def get(reader: RunRecord, name: str, scope: str) -> Passed:
 def put(node: RunRecord, pairs: Sequence[tuple[str, Data]], scope: str, secret: bool) -> None:
     """Set all the variables or none. A value that replaces or contains a secret is secret too."""
     target, variables = _in_scope(node, scope), visible(node)
-    secrets = secrets_of(node, variables)
+    secrets, unrecorded = secrets_of(node, variables), Unrecorded(unrecorded_texts(node, variables))
     known = (*node.values.values(), *target.values.values(), *node.passed, *variables)
     secret_keys = {item.key for item in known if item.secret}
     problems, items = [], []
@@ -85,7 +86,8 @@ def put(node: RunRecord, pairs: Sequence[tuple[str, Data]], scope: str, secret: 
         elif problem := _find_problem(name, data, declared, is_secret):
             problems.append(problem)
         item = Passed(key, Reading(data), is_secret, is_variable=True, customer=node.customer)
-        items.append(item._replace(is_customers_own=key in node.customers_own))
+        omitted = unrecorded.reason(data) or omission_of_variable(declared or [Variable(key)], data)
+        items.append(item._replace(is_customers_own=key in node.customers_own, omitted=omitted))
     refuse_errors(problems)
     try:
         for item in items:
