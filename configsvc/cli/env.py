@@ -3,8 +3,8 @@
 import click
 
 from configsvc.cli.shared.editing import run_edit
-from configsvc.cli.shared.invocation import directory, workspace
-from configsvc.cli.shared.options import completer_for, directory_option, name_option
+from configsvc.cli.shared.invocation import directory, stores, workspace
+from configsvc.cli.shared.options import completer_for, directory_option, name_option, store_options
 from configsvc.cli.shared.output import say
 from configsvc.commands import env as environments
 from configsvc.workspace.folder import Workspace, find
@@ -43,7 +43,7 @@ def add(name: str, environment: str | None, description: str | None) -> None:
 @env.command()
 @click.argument("old", shell_complete=completer_for("environments"))
 @click.argument("new")
-@directory_option
+@store_options
 def rename(old: str, new: str) -> None:
     """Rename an environment and update every mention of it in the files.
 
@@ -51,7 +51,7 @@ def rename(old: str, new: str) -> None:
     Example:
       ctx env rename Test Acceptance
     """
-    run_edit(lambda: environments.rename(workspace(), old, new))
+    run_edit(lambda: environments.rename(stores(), old, new))
 
 
 @env.command()

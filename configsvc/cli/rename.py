@@ -1,11 +1,15 @@
-"""`ctx rename group`, `variable`, `job` and `customer`."""
+"""`ctx rename group`, `variable`, `job`, `customer` and `cancel`."""
 
 import click
 
 from configsvc.cli.shared.invocation import stores, workspace
 from configsvc.cli.shared.options import completer_for, directory_option, name_option, store_options
+from configsvc.cli.shared.output import say
 from configsvc.cli.shared.refactoring import dry_run_option, run_refactoring
+from configsvc.cli.shared.state_renames import rename_arguments
 from configsvc.commands import refactor
+from configsvc.commands.shared.state_renames import cancel_rename
+from configsvc.model.state_renames import StateRename
 
 
 @click.group()
@@ -39,7 +43,7 @@ def group(old: str, new: str, dry_run: bool) -> None:
 @rename.command()
 @click.argument("old", shell_complete=completer_for("variables"))
 @click.argument("new")
-@directory_option
+@store_options
 @name_option("--job", "job", "Rename one of this job's own variables.")
 @click.option("--rename-export", is_flag=True, help="Also change the name that jobs get.")
 @dry_run_option
@@ -52,7 +56,7 @@ def variable(old: str, new: str, job: str | None, rename_export: bool, dry_run: 
     Example:
       ctx rename variable hr_db.host hr_db.server
     """
-    run_refactoring(lambda: refactor.rename_variable(workspace(), old, new, job, rename_export, dry_run), dry_run)
+    run_refactoring(lambda: refactor.rename_variable(stores(), old, new, job, rename_export, dry_run), dry_run)
 
 
 @rename.command()
@@ -83,3 +87,18 @@ def customer(old: str, new: str, dry_run: bool) -> None:
       ctx rename customer acme acme_group
     """
     run_refactoring(lambda: refactor.rename_job_or_customer(stores(), "customer", old, new, dry_run), dry_run)
+
+
+@rename.command()
+@rename_arguments
+@store_options
+def cancel(kind: str, old: str, new: str, job: str | None) -> None:
+    """Tell the store that a rename was abandoned, so that jobs' state does not follow it. No file changes.
+
+    \b
+    Example:
+      ctx rename cancel customer acme acme_group
+    """
+    rename = StateRename(kind, old, new, job or "")
+    cancel_rename(stores(), rename)
+    say(f"State will not follow a rename of {rename}.")

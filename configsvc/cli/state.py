@@ -6,8 +6,12 @@ from configsvc.cli.shared.invocation import author, stores
 from configsvc.cli.shared.options import format_option, name_option, parse_pairs, store_options, timeout_option
 from configsvc.cli.shared.output import display_value, local_time, print_json, print_lines, print_table, printable, say
 from configsvc.cli.shared.selection import target_options
+from configsvc.cli.shared.state_renames import rename_arguments
+from configsvc.commands.shared.state_renames import move_state
 from configsvc.commands.state import open_state
 from configsvc.model.state import MAX_LISTED, RESET, STRANDED, StateEntry, StateListing, StateOwner, StateQuery
+from configsvc.model.state_renames import StateRename
+from configsvc.model.text import counted
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.state import owner_of
 from configsvc.store import wire
@@ -64,6 +68,22 @@ def list_state(name: str | None, history: bool, limit: int, output: str, **names
         say("No run gets a stranded value. Copy it with `ctx state set`, or remove it with `ctx state reset`.")
     if listing.more:
         say(f"There are more than {limit} values. Narrow the list, or raise --limit.")
+
+
+@state.command()
+@rename_arguments
+@store_options
+def move(kind: str, old: str, new: str, job: str | None) -> None:
+    """Move state to the new name of an environment, job, customer or variable that was renamed by hand.
+
+    KIND is one of those four words. Any state that the new name has is set aside. `ctx rename` does this by itself.
+
+    \b
+    Example:
+      ctx state move job load_orders load_sales
+    """
+    rename = StateRename(kind, old, new, job or "")
+    say(f"Moved {counted(move_state(stores(), rename), 'value')} from {rename}.")
 
 
 @state.command("set")

@@ -3,12 +3,14 @@
 import re
 
 from configsvc.commands.shared.save import Saved, save
+from configsvc.commands.shared.stores import Stores
 from configsvc.documents.contents import walk
 from configsvc.documents.layout import check_name
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.yaml import writer as yaml_text
 from configsvc.documents.yaml.positions import Keys
 from configsvc.model.problems import Problem, Refusal
+from configsvc.model.renames import Renames
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
@@ -109,16 +111,18 @@ def add(workspace: Workspace, name: str, extends: str | None = None, description
         return save(draft, is_to_do=lambda problem: problem.environment == name)
 
 
-def rename(workspace: Workspace, old: str, new: str) -> Saved:
+def rename(stores: Stores, old: str, new: str) -> Saved:
     """Rename an environment, also in `extends`, lists of environments, comparisons and file paths."""
+    from configsvc.commands.shared.state_renames import follow_renames
     from configsvc.importers.writer.imported_json import read_record
 
-    with drafting(workspace) as draft:
+    with drafting(workspace := stores.files()) as draft:
         old = Snapshot(draft.before).environment(old).name
         moved = rename_in(draft, old, new)
         saved = save(draft, rename=lambda text: with_new_names(text, {old: new}), dry_run=True)
         record = read_record(workspace.root)
         record.rename_environment(old, new)
+        follow_renames(stores, Snapshot(draft.after), Renames(), {old: new})
         draft.save(recorded := record.changed())
         return Saved(sorted({*saved.files, *moved.files, *recorded}), [*saved.warnings, *moved.warnings])
 

@@ -5,6 +5,7 @@ If `--map` gives an environment a different name than an earlier import did, the
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from configsvc.commands.env import rename_in, with_new_names
 from configsvc.commands.import_merge import without_earlier_import
 from configsvc.commands.shared.save import Saved, save
+from configsvc.commands.shared.state_renames import follow_renames
+from configsvc.commands.shared.stores import Stores
 from configsvc.documents.contents import walk
 from configsvc.documents.layout import bad_group_name, check_name
 from configsvc.documents.snapshot import Snapshot
@@ -24,6 +27,7 @@ from configsvc.importers.writer import write as writer
 from configsvc.importers.writer.imported_json import ImportRecord
 from configsvc.importers.writer.user_removals import REMOVED
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors
+from configsvc.model.renames import Renames
 from configsvc.model.vault_targets import split_target
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
@@ -195,6 +199,9 @@ def import_found(
         recorded = record.changed()
         if not writing.dry_run:
             store = _prepare_vault(report.secrets, reading, timeout) if writing.write_secrets else lambda: None
+            if renamed.names:
+                with closing(Stores(reading.environ, workspace, timeout)) as stores:
+                    follow_renames(stores, Snapshot(draft.after), Renames(), renamed.names)
             draft.save(recorded)
             store()
     files = sorted({*saved.files, *renamed.saved.files})

@@ -25,10 +25,14 @@ def rename_group(workspace: Workspace, old: str, new: str, dry_run: bool = False
 
 
 def rename_variable(
-    workspace: Workspace, old: str, new: str, job: str | None = None, rename_export: bool = False, dry_run: bool = False
+    stores: Stores, old: str, new: str, job: str | None = None, rename_export: bool = False, dry_run: bool = False
 ) -> Refactored:
     """Rename a group's variable, or with `job` a job's own. Jobs get it under its old name unless `rename_export`."""
-    return _rewrite(workspace, lambda found: requests.variable_rename(found, old, new, job, rename_export), dry_run)
+
+    def change(draft: Draft) -> Renames:
+        return apply_renames(draft, requests.variable_rename(Snapshot(draft.before), old, new, job, rename_export))
+
+    return refactor(stores.files(), change, dry_run, stores)
 
 
 def rename_job_or_customer(stores: Stores, kind: str, old: str, new: str, dry_run: bool = False) -> Refactored:
@@ -38,7 +42,7 @@ def rename_job_or_customer(stores: Stores, kind: str, old: str, new: str, dry_ru
         requests.check_rename(kind, old, new, names(Snapshot(draft.before), f"{kind}s"))
         return (move_job if kind == "job" else move_customer)(draft, old, new)
 
-    done = refactor(stores.files(), change, dry_run)
+    done = refactor(stores.files(), change, dry_run, stores)
     return done._replace(warnings=[*done.warnings, *_token_warnings(stores, kind, old, new)])
 
 

@@ -15,6 +15,7 @@ from configsvc.db.backend import Backend
 from configsvc.db.commits import Writer
 from configsvc.db.people import read_people
 from configsvc.db.queries import batches
+from configsvc.db.state_renames import RenameLog
 from configsvc.db.tables import access, projects, protections, request_documents, request_notes, requests
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry, Grant, Person, Token
@@ -58,6 +59,7 @@ class Reader:
     def __init__(self, connection: Connection, project: str) -> None:
         self._connection = connection
         self._project = project
+        self.state_renames = RenameLog(connection, project)
 
     def protections(self) -> list[Protection]:
         query = select(*(protections.c[name] for name in Protection._fields)).where(self._in_project(protections))

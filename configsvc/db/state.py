@@ -8,12 +8,14 @@ import json
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, delete, func, insert, select
 
 from configsvc.db.audit import add_entries
 from configsvc.db.backend import Backend
+from configsvc.db.state_renames import RenameLog, StoredOwner
 from configsvc.db.tables import Damaged, state
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry, Grant
@@ -52,21 +54,23 @@ def append(connection: Connection, project: str, value: StateValue) -> None:
 class StateTransaction:
     """A write transaction in which nobody else changes one owner's state."""
 
-    def __init__(self, backend: Backend, connection: Connection, project: str, owner: StateOwner) -> None:
+    def __init__(self, backend: Backend, connection: Connection, project: str, names: StoredOwner) -> None:
         self.backend = backend
         self.connection = connection
         self._project = project
-        self._owner = owner
+        self._names = names
+        self._owner = names.owner
 
     def newest(self) -> dict[str, StateValue]:
-        return {value.name: value for value in newest(self.connection, self._project, self._owner)}
+        rows = self._names.as_given(newest(self.connection, self._project, self._owner))
+        return {value.name: value for value in rows}
 
     def was_saved_by(self, run: str) -> bool:
         query = select(state.c.version).where(*_of(self._project, self._owner), state.c.run == run).limit(1)
         return self.connection.scalar(query) is not None
 
     def append(self, value: StateValue) -> None:
-        append(self.connection, self._project, value)
+        append(self.connection, self._project, self._names.stored(value))
 
     def audit(self, entry: AuditEntry) -> None:
         add_entries(self.backend, self.connection, self._project, [entry])
@@ -80,15 +84,19 @@ class States:
         self._project = project
 
     def read(self, owner: StateOwner, revision: int | None) -> list[StateValue]:
-        with self._transactions.reading() as connection:
-            return newest(connection, self._project, owner)
+        with self._transactions.snapshot(is_quick=True) as connection:
+            names = StoredOwner(RenameLog(connection, self._project), owner, revision)
+            return names.as_given(newest(connection, self._project, names.owner))
 
     @contextmanager
-    def writing(self, owner: StateOwner, revision: int | None) -> Iterator[StateTransaction]:
+    def writing(
+        self, owner: StateOwner, revision: int | None, started: datetime | None = None
+    ) -> Iterator[StateTransaction]:
         with self._transactions.writing() as connection:
             _lock(connection, func.pg_advisory_xact_lock_shared, _PROJECT_LOCKS, self._project)
-            _lock(connection, func.pg_advisory_xact_lock, _OWNER_LOCKS, ascii(_key(self._project, owner)))
-            yield StateTransaction(self._transactions.backend, connection, self._project, owner)
+            names = StoredOwner(RenameLog(connection, self._project), owner, revision, started)
+            _lock(connection, func.pg_advisory_xact_lock, _OWNER_LOCKS, ascii(_key(self._project, names.owner)))
+            yield StateTransaction(self._transactions.backend, connection, self._project, names)
 
     @contextmanager
     def finding(self, query: StateQuery, within: Grant) -> Iterator[Iterator[StateValue]]:

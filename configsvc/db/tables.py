@@ -431,6 +431,22 @@ state = Table(
 )
 """Each change to a job's state variable. The instance and customer are empty if it has none. A reset has no value."""
 
+state_renames = Table(
+    "ctx_state_renames",
+    metadata,
+    Column("project", _NAME),
+    Column("id", Integer),
+    Column("kind", Text, nullable=False),
+    Column("old", AnyText, nullable=False),
+    Column("new", AnyText, nullable=False),
+    Column("within", AnyText, nullable=False),
+    Column("revision", Integer),
+    Column("time", Instant, nullable=False),
+    Column("actor", AnyText, nullable=False),
+    PrimaryKeyConstraint("project", "id"),
+)
+"""The renames that state has followed, and without a revision those that wait to be published."""
+
 _RUN_RANGE = "project", "folded_environment", "is_failure", "started"
 
 runs = Table(

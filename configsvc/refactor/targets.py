@@ -74,6 +74,9 @@ class Targets:
     def _target(self, new: Declared, sources: list[Declared]) -> Target:
         sources = sorted(sources, key=lambda old: (old != new, old.schema != self.home(new.schema)))
         first, exported = self.variable(sources[0]), self._exported(sources[0], new)
+        if not new.job and (own := next((old for old in sources if self.variable(old).state), None)):
+            message = f"{shown(own)} keeps state, which only a job's own variable can do."
+            raise Refusal(Problem("cannot-move-state", message, "Leave it in its job.", *self.variable(own)[1:3]))
         for other in sources[1:]:
             pairs = zip(Variable._fields, first, self.variable(other), strict=True)
             options = [option for option, one, another in pairs if option not in _MAY_DIFFER and one != another]

@@ -5,7 +5,7 @@ when the database is used directly.
 """
 
 import builtins
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from configsvc.model.change_requests import ChangeRequest, Protection
 from configsvc.model.revisions import Authorship, Blamed, LogEntry, Published, Revision, Tag, Tree
 from configsvc.model.runs import RecordedRun, RunQuery, RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
+from configsvc.model.state_renames import StateRename, StoredNames
 from configsvc.model.webhooks import Webhook
 
 
@@ -29,6 +30,9 @@ class Store(Protocol):
 
     @property
     def state(self) -> "State": ...
+
+    @property
+    def renames(self) -> "Renames": ...
 
     @property
     def runs(self) -> "Runs": ...
@@ -187,3 +191,17 @@ class State(Protocol):
 
     def reset(self, owner: StateOwner, names: Collection[str], author: str) -> StateListing:
         """Remove stored values, also those whose variable no longer exists. The result is as for `set`."""
+
+
+class Renames(Protocol):
+    """Lets jobs' state follow renames. A change needs a scope that covers all the state under both names."""
+
+    def names(self) -> StoredNames: ...
+
+    def register(self, renames: Sequence[StateRename], author: str) -> None:
+        """Have the state move with the revision in which the old name is gone and the new one has come."""
+
+    def cancel(self, rename: StateRename, author: str) -> None: ...
+
+    def move(self, rename: StateRename, author: str) -> int:
+        """Move the state of a rename that was published without being registered. Return the number of values."""

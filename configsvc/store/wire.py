@@ -149,6 +149,10 @@ class AddedWebhook(NamedTuple):
     """The signing secret, which cannot be shown again."""
 
 
+class MovedState(NamedTuple):
+    values: int
+
+
 class StateValues(NamedTuple):
     values: list[StateValue]
 

@@ -204,7 +204,7 @@ def random_refactoring(chance, workspace, fresh):
     kinds = {
         "rename group": lambda: refactor.rename_group(workspace, group.name, fresh),
         "rename variable": lambda: refactor.rename_variable(
-            workspace, pick(keys), pick([fresh, "x", "a-b", pick(list(OPTIONS))])
+            Stores({}, workspace), pick(keys), pick([fresh, "x", "a-b", pick(list(OPTIONS))])
         ),
         "rename job": lambda: refactor.rename_job_or_customer(Stores({}, workspace), "job", job.name, fresh),
         "rename customer": lambda: refactor.rename_job_or_customer(
@@ -218,7 +218,9 @@ def random_refactoring(chance, workspace, fresh):
         name = pick(list(job.variables))
         jobs = [each.name for each in snapshot.jobs() if name in each.variables]
         kinds["move from jobs"] = lambda: refactor.move(workspace, [name], target, jobs)
-        kinds["rename own variable"] = lambda: refactor.rename_variable(workspace, name, pick([fresh, "x"]), job.name)
+        kinds["rename own variable"] = lambda: refactor.rename_variable(
+            Stores({}, workspace), name, pick([fresh, "x"]), job.name
+        )
     kind = pick(list(kinds))
     return kind, kinds[kind]
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from configsvc.commands.shared.state_renames import follow_renames
+from configsvc.commands.shared.stores import Stores
 from configsvc.documents.layout import place_of
 from configsvc.documents.snapshot import Snapshot
 from configsvc.importers.writer.imported_json import read_record
@@ -37,8 +39,13 @@ class Refactored(NamedTuple):
         return any(problem.code == INHERITANCE for problem in self.warnings)
 
 
-def refactor(workspace: Workspace, change: Callable[[Draft], Renames], dry_run: bool = False) -> Refactored:
-    """Apply a change to the workspace's files and to `imported.json`, or raise Refusal and leave them as they are."""
+def refactor(
+    workspace: Workspace, change: Callable[[Draft], Renames], dry_run: bool = False, stores: Stores | None = None
+) -> Refactored:
+    """Apply a change to the workspace's files and to `imported.json`, or raise Refusal and leave them as they are.
+
+    A change that may rename a job, a customer or a job's own variable needs `stores`, so that state follows it.
+    """
     with drafting(workspace) as draft:
         renames = change(draft)
         secrets = lock.once_secret if (lock := ctx_lock.read(workspace.root)) else frozenset()
@@ -54,6 +61,8 @@ def refactor(workspace: Workspace, change: Callable[[Draft], Renames], dry_run: 
         removed = [path for path in draft.changed if path not in new.contents]
         result = Refactored(sorted({*draft.changed, *recorded}), problems, renames, removed, draft.moves)
         if not dry_run:
+            if stores:
+                follow_renames(stores, new, renames)
             draft.save(recorded)
         return result
 

@@ -24,12 +24,18 @@ def read_state(stores: Stores, plan: Plan, parent: "RunRecord | None") -> Sequen
     if parent and (seen := _seen_by_enclosing_run(parent, owner)) is not None:
         return seen
     try:
-        return _from_store(stores, plan, owner)
+        rows = _from_store(stores, plan, owner)
     except Refusal as refusal:
         names = ", ".join(plan.entries[key].variable.exported_name for key in needed_state(plan, plan.entries))
         message = f"The state of the job {owner.job} cannot be read, and is never taken from a cache: {names}."
         hint = "To go on without the store, give it with --set. It then does not move."
         raise Refusal(*refusal.problems, Problem("state-not-read", message, hint, status=refusal.status)) from None
+    if plan.revision is None and not stores.is_absent:
+        from configsvc.commands.shared.state_renames import refuse_misplaced_state
+
+        needed = {plan.entries[key].variable.name for key in needed_state(plan, plan.entries)}
+        refuse_misplaced_state(stores, owner, sorted(needed - {row.name for row in rows}))
+    return rows
 
 
 def _from_store(stores: Stores, plan: Plan, owner: StateOwner) -> Sequence[StateValue]:

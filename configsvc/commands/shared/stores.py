@@ -134,7 +134,7 @@ class Stores:
     def __init__(self, environ: Mapping[str, str], workspace: Workspace | None, timeout: float = TIMEOUT) -> None:
         self.workspace = workspace
         self.progress: Progress = silently
-        self._environ = environ
+        self.environ = environ
         self._timeout = timeout
         self._databases: dict[str, Database] = {}
         self._open = ExitStack()
@@ -177,9 +177,9 @@ class Stores:
             return None
         from configsvc.store.remote.connection import Connection, refuse_unconfirmed_server
 
-        if not self._environ.get("CTX_URL"):
+        if not self.environ.get("CTX_URL"):
             refuse_unconfirmed_server(self._url)
-        return Connection(self._environ, self._url, self.project, self._timeout)
+        return Connection(self.environ, self._url, self.project, self._timeout)
 
     @property
     def database_url(self) -> str:
@@ -271,7 +271,7 @@ class Stores:
             return self.live_planner(at, draft)
         # With `max_stale`, a current plan must still arrive while the server cannot read its secrets.
         live = self.live_planner(at, draft, overridden, prefetch and max_stale is None, viewing)
-        folder = _cache_folder(self._environ)
+        folder = _cache_folder(self.environ)
         if max_stale is None and not (folder and os.path.exists(folder)):
             return live  # There is nothing to cache or to refresh, so the cache's code is not even loaded.
         return self.caching_planner(live, at, max_stale)
@@ -309,8 +309,8 @@ class Stores:
         elif (file := self.database_url.removeprefix("sqlite:///")) != self.database_url:
             login = [str(Path(file).absolute())]
         else:
-            login = [self.database_url, *sorted(f"{k}={v}" for k, v in self._environ.items() if k.startswith("PG"))]
-        return OfflineCache(_cache_folder(self._environ), [self.project, *login])
+            login = [self.database_url, *sorted(f"{k}={v}" for k, v in self.environ.items() if k.startswith("PG"))]
+        return OfflineCache(_cache_folder(self.environ), [self.project, *login])
 
     def reads_files(self, at: str | None, draft: bool) -> bool:
         """Return whether to read the files. Raise Refusal if they came from a store that is not named now."""

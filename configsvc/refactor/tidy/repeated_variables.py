@@ -59,7 +59,7 @@ def find_repeated_variables(index: Index) -> tuple[list[Finding], Renames]:
 def _may_move(values: Values) -> bool:
     """Return whether a group could hold the variable, and still be exported without a job."""
     variable = values.variable
-    if variable.per_customer or (variable.parameter and variable.required and values.default is None):
+    if variable.state or variable.per_customer or (variable.parameter and variable.required and values.default is None):
         return False
     needs = (key for definition in values.definitions for key in inputs(definition.source))
     return not any(place.customer for place in values.written) and all(group_of(key) == JOB for key in needs)

@@ -2,8 +2,19 @@
 
 from fastapi import APIRouter
 
-from configsvc.server.api import access, backups, change_requests, diffs, history, publishing, runs, state, webhooks
+from configsvc.server.api import (
+    access,
+    backups,
+    change_requests,
+    diffs,
+    history,
+    publishing,
+    runs,
+    state,
+    state_renames,
+    webhooks,
+)
 
 router = APIRouter(prefix="/v1/projects/{project}")
-for _part in (history, publishing, change_requests, diffs, access, runs, state, backups, webhooks):
+for _part in (history, publishing, change_requests, diffs, access, runs, state, state_renames, backups, webhooks):
     router.include_router(_part.router)

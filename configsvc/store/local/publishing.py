@@ -47,6 +47,7 @@ from configsvc.store.local.permissions import affected_scope
 from configsvc.store.local.request_edits import Edits, Subjects, includes, overlap, rebased, subjects_of
 from configsvc.store.local.request_visibility import can_see_all
 from configsvc.store.local.snapshot_cache import open_revision
+from configsvc.store.local.state_moves import StateMoves
 
 
 class _RelatedRequests(NamedTuple):
@@ -90,6 +91,12 @@ class ChangeChecker:
         cut_off = stranded_runner_warnings(checked, self._access, self._clock())
         return checked._replace(warnings=(*cut_off, *unallowed_key_warnings(checked, self._access), *checked.warnings))
 
+    def _with_state_warnings(self, checked: CheckedChange, head: int, is_rollback: bool) -> CheckedChange:
+        """Add warnings of the state that a change to the head strands. Refuse if it is unclear where state belongs."""
+        with self._requests.reading() as reader:
+            stranded = StateMoves(reader, checked, is_rollback).warnings(head, self._caller.grant)
+        return checked._replace(warnings=(*stranded, *checked.warnings))
+
     def _with_rejection_warnings(self, checked: CheckedChange, changes: Edits, pusher: str) -> CheckedChange:
         """Add a warning for each of the pusher's rejected requests that this change repeats."""
         with self._requests.reading() as reader:
@@ -113,7 +120,7 @@ class Publisher(ChangeChecker):
             raise Refusal(nothing_published())
         if not changes:
             return Published(head, False, Diff())
-        checked = self._check(before, changes, bool(back_to))
+        checked = self._with_state_warnings(self._check(before, changes, bool(back_to)), parent, bool(back_to))
         with self._requests.reading() as reader:
             applicable = applicable_protections(reader.protections(), checked.diff)
             earlier = reader.open_by(self._caller.name) if self._caller.name else []
@@ -138,7 +145,7 @@ class Publisher(ChangeChecker):
                 self._history.add_source(source, head.number)
             with self._requests.reading() as reader:
                 return Published(head, False, Diff(), _still_open_warnings(reader.open_by(by.author)))
-        checked = self._check(before, changes, bool(back_to))
+        checked = self._with_state_warnings(self._check(before, changes, bool(back_to)), parent, bool(back_to))
         with self._requests.reading() as reader:
             protections, earlier = reader.protections(), reader.open_by(by.author)
         applicable = applicable_protections(protections, checked.diff)
@@ -240,7 +247,9 @@ def commit(
     revision = transaction.commit(changes, by, touched, entry.time, source, former_variables(checked))
     if revision is None:
         raise _head_moved()
-    audit_in(transaction, {item.environment for item in touched}, entry._replace(revision=revision.number))
+    entry = entry._replace(revision=revision.number)
+    audit_in(transaction, {item.environment for item in touched}, entry)
+    transaction.audit(StateMoves(transaction, checked, entry.action == "rollback").apply(entry))
     return revision
 
 

@@ -5,7 +5,7 @@ A run's values are saved in the transaction that records its success, and only i
 
 import builtins
 from collections.abc import Callable, Collection, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 
 from configsvc.db.database import Database
@@ -87,7 +87,8 @@ class ProjectState:
         snapshot = open_revision(self._history, report.revision).snapshot if report.revision else None
         values = self._checked(snapshot, owner, {change.name: change.value for change in changes})
         actor = self._caller.name or author
-        with self._states.writing(owner, report.revision) as transaction:
+        started = self._clock() - timedelta(milliseconds=report.milliseconds or 0)
+        with self._states.writing(owner, report.revision, started) as transaction:
             now, newest = self._clock(), transaction.newest()
             if transaction.was_saved_by(report.run):
                 return []

@@ -5,7 +5,7 @@ or a rollback is lost, the history is searched to find out whether it was publis
 """
 
 import builtins
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
@@ -29,6 +29,7 @@ from configsvc.model.revisions import (
 )
 from configsvc.model.runs import RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
+from configsvc.model.state_renames import StateRename, StoredNames
 from configsvc.model.webhooks import Webhook, check_name
 from configsvc.store import wire
 from configsvc.store.remote.connection import NO_REPLY, Connection, unreadable
@@ -48,6 +49,7 @@ class RemoteStore:
         self.webhooks = _RemoteWebhooks(connection)
         self.runs = RemoteRuns(connection)
         self.changes = _RemoteChanges(connection)
+        self.renames = _RemoteRenames(connection)
         self.state = _RemoteState(connection)
 
     def head(self) -> Revision | None:
@@ -278,6 +280,28 @@ class _RemoteState:
     def reset(self, owner: StateOwner, names: Collection[str], author: str) -> StateListing:
         body = owner._asdict() | {"names": [*names]}
         return read_record(StateListing, self._request("POST", "state/reset", body=body, repeatable=False))
+
+
+class _RemoteRenames:
+    def __init__(self, connection: Connection) -> None:
+        self._request = connection.request
+
+    def names(self) -> StoredNames:
+        return read_record(StoredNames, self._request("GET", "renames"))
+
+    def register(self, renames: Sequence[StateRename], author: str) -> None:
+        self._request("POST", "renames", body={"renames": [*map(self._body, renames)]})
+
+    def cancel(self, rename: StateRename, author: str) -> None:
+        self._request("POST", "renames/cancel", body=self._body(rename), repeatable=False)
+
+    def move(self, rename: StateRename, author: str) -> int:
+        reply = self._request("POST", "state/move", body=self._body(rename), repeatable=False)
+        return read_record(wire.MovedState, reply).values
+
+    @staticmethod
+    def _body(rename: StateRename) -> dict[str, str]:
+        return {"kind": rename.kind, "old": rename.old, "new": rename.new, "within": rename.within}
 
 
 def _commit_details(authorship: Authorship) -> dict[str, Any]:

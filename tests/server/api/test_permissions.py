@@ -48,6 +48,7 @@ RUNS = {"runs": [{"environment": "Production", "job": "load", "customer": "acme"
 OWNER = {"environment": "Production", "job": "load", "customer": "acme"}
 SAVE = {"report": OWNER | {"run": "5" * 16, "status": 0}, "changes": [{"name": "mark", "value": 1, "replaces": 0}]}
 P = "/v1/projects/{project}"
+RENAME = {"kind": "job", "old": "first", "new": "second"}
 ROWS = {
     f"GET {P}/head": Row(VIEW),
     f"GET {P}/revision": Row(VIEW),
@@ -98,6 +99,10 @@ ROWS = {
     f"GET {P}/runs/{{run}}/last-success": Row(VIEW | FETCH, allowed=(404,)),
     f"GET {P}/run-retention": Row(VIEW | FETCH),
     f"POST {P}/run-retention": Row(ADMIN, body={"days": 90}, allowed=(204,)),
+    f"GET {P}/renames": Row(FETCH | VIEW),
+    f"POST {P}/renames": Row(EDIT, {"none"}, body={"renames": [RENAME]}, allowed=(204,)),
+    f"POST {P}/renames/cancel": Row(EDIT, body=RENAME | {"old": "never"}, allowed=(422,)),
+    f"POST {P}/state/move": Row(EDIT, {"none"}, body=RENAME, allowed=(422,)),
     "GET /spring/{project}/{job}/{env}": Row(FETCH, SPRING),
     "GET /spring/{project}/{job}/{env}/{label}": Row(FETCH, SPRING),
     "GET /spring/{project}/{file}": Row(FETCH, SPRING),

@@ -44,6 +44,19 @@ def upgrade() -> None:
         PrimaryKeyConstraint("project", "variable", "revision"),
     )
     op.create_table(
+        "ctx_state_renames",
+        Column("project", Text),
+        Column("id", Integer),
+        Column("kind", Text, nullable=False),
+        Column("old", Text, nullable=False),
+        Column("new", Text, nullable=False),
+        Column("within", Text, nullable=False),
+        Column("revision", Integer),
+        Column("time", BigInteger, nullable=False),
+        Column("actor", Text, nullable=False),
+        PrimaryKeyConstraint("project", "id"),
+    )
+    op.create_table(
         "ctx_state",
         Column("project", Text),
         Column("folded_environment", Text),

@@ -1,0 +1,111 @@
+"""Let jobs' state follow a rename in the files, and refuse to start a job whose state a rename by hand left behind.
+
+The embedded store moves the state at once, since its runs read the files. A named store moves it with the push.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from configsvc.commands.shared.author import authorship
+from configsvc.commands.shared.stores import LOCAL, Stores
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.problems import Problem, Refusal, refuse_errors
+from configsvc.model.renames import Renames
+from configsvc.model.state import StateOwner
+from configsvc.model.state_renames import CUSTOMER, ENVIRONMENT, JOB, VARIABLE, StateKey, StateRename, before_renames
+from configsvc.review.state_renames import Names, before_renames_of, by_environment
+from configsvc.review.stranded_state import stranded_beside, unclear_rename
+from configsvc.runner.tree.pinned_files import PinnedFiles
+
+
+def follow_renames(
+    stores: Stores, files: Snapshot, renames: Renames, environments: Mapping[str, str] | None = None
+) -> None:
+    """Tell the store of the renames that concern state. `files` has the new names, and is about to be saved."""
+    if not (found := _concerning_state(Names(files), renames, environments or {})):
+        return
+    try:
+        stores.refuse_missing_store_name()
+        if _is_embedded(stores):
+            if not stores.is_absent:
+                _move_with_files(stores, found, must_exist=False)
+        elif stores.is_absent:
+            hint = "Correct its path, or create it with `ctx push`."
+            raise Refusal(Problem("no-store", f"The store {stores.location} does not exist.", hint))
+        else:
+            stores.store.renames.register(found, _author(stores))
+    except Refusal as refusal:
+        message = f"Renaming {found[0]} concerns a job's state, so the store has to know of it."
+        raise Refusal(*refusal.problems, Problem("state-not-renamed", message, status=refusal.status)) from None
+
+
+def move_state(stores: Stores, rename: StateRename) -> int:
+    """Move the state that a rename by hand left behind, and return the number of values."""
+    if not _is_embedded(stores):
+        return stores.store.renames.move(rename, _author(stores))
+    from configsvc.store.local.state_renames import refuse_unless_renamed
+
+    files = Names(stores.snapshot(draft=True))
+    refuse_unless_renamed(files, moves := by_environment(files, rename) or [rename], "workspace")
+    return _move_with_files(stores, moves, must_exist=True)
+
+
+def cancel_rename(stores: Stores, rename: StateRename) -> None:
+    stores.store.renames.cancel(rename, _author(stores))
+
+
+def refuse_misplaced_state(stores: Stores, owner: StateOwner, unsaved: Iterable[str]) -> None:
+    """Refuse a run from the files that could get another's state, or miss its own. `unsaved` have no stored value."""
+    unsaved = list(unsaved)
+    if not unsaved and _is_embedded(stores):
+        return
+    unclear, stranded = (_survey_once if isinstance(stores.workspace, PinnedFiles) else _survey)(stores)
+    for rename in unclear:
+        if rename.within == owner.job or rename.name_in(StateKey.of(owner, "")) in (rename.old, rename.new):
+            raise Refusal(unclear_rename(rename))
+    refuse_errors(filter(None, (stranded_beside(StateKey.of(owner, name), stranded) for name in unsaved)))
+
+
+def _survey(stores: Stores) -> tuple[list[StateRename], list[StateKey]]:
+    """Return the registered renames of which the files have both names, and the state for which they have no name."""
+    names, (registered, keys) = Names(stores.snapshot(draft=True)), stores.store.renames.names()
+    chains = [*registered, *(e._replace(old=before_renames_of(e, registered[:at])) for at, e in enumerate(registered))]
+    unclear = [e for e in chains if e.old != e.new and names.has(e, e.old) and names.has(e, e.new)]
+    onward = [each._replace(old=each.new, new=each.old) for each in reversed(registered)]
+    lacking = (key for key in keys if not key.is_displaced and names.lacking(key))
+    return unclear, [key for key in lacking if names.lacking(before_renames(key, onward))]
+
+
+_survey_once = lru_cache(1)(_survey)
+"""The rows of `ctx run --each` share one copy of the files, and so one survey."""
+
+
+def _concerning_state(names: Names, renames: Renames, environments: Mapping[str, str]) -> list[StateRename]:
+    found = [StateRename(JOB, old, new) for old, new in renames.jobs.items() if names.of(VARIABLE, new)]
+    for old, new in renames.variables.items():
+        if new.job and old != new and new.name in names.of(VARIABLE, new.job):
+            found.append(StateRename(VARIABLE, old.name, new.name, new.job))
+    if (renames.customers or environments) and any(names.of(VARIABLE, job) for job in names.of(JOB)):
+        found += [
+            StateRename(ENVIRONMENT, *pair) for pair in environments.items() if len({*map(str.casefold, pair)}) > 1
+        ]
+        for old_name, new_name in renames.customers.items():
+            found += by_environment(names, StateRename(CUSTOMER, old_name, new_name))
+    return found
+
+
+def _is_embedded(stores: Stores) -> bool:
+    return not stores.is_remote and stores.workspace is not None and stores.kind == LOCAL
+
+
+def _move_with_files(stores: Stores, renames: list[StateRename], must_exist: bool) -> int:
+    from configsvc.model.access import OWNER
+    from configsvc.store.local.state_renames import ProjectRenames
+
+    database = stores.database()
+    own = ProjectRenames(database, stores.project, OWNER, database.transactions.now)
+    return own.move_with_files(renames, _author(stores), must_exist)
+
+
+def _author(stores: Stores) -> str:
+    return authorship(stores.environ, stores.workspace, "").author

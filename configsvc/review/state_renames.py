@@ -1,0 +1,153 @@
+"""Decide which state a new revision moves.
+
+Similar files are no evidence here, since a borrowed watermark loses rows. State moves only along a rename that
+`ctx rename` registered, or back along one that was applied, once the old name is gone and the new one has come.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+from configsvc.documents.snapshot import Snapshot
+from configsvc.model.state_renames import CUSTOMER, ENVIRONMENT, JOB, VARIABLE, WITHIN, StateKey, StateRename
+
+
+class Names:
+    """Tells which environments, jobs, customers and state variables a snapshot has."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.of = cache(self._of)
+
+    def _of(self, kind: str, within: str = "") -> set[str]:
+        snapshot = self.snapshot
+        if kind == CUSTOMER:
+            return {*snapshot.customers(name)} if (name := snapshot.environment_names.get(within)) else set()
+        if kind == VARIABLE:
+            return {v.name for v in job.variables.values() if v.state} if (job := snapshot.job(within)) else set()
+        return {*(snapshot.environment_names if kind == ENVIRONMENT else snapshot.job_names)}
+
+    def has(self, rename: StateRename, name: str) -> bool:
+        """Return whether the snapshot has one of a rename's two names."""
+        return name in self.of(rename.kind, rename.within)
+
+    def lacking(self, key: StateKey) -> str | None:
+        """Return the first field of a key whose name the snapshot does not have."""
+        if key.environment not in self.of(ENVIRONMENT):
+            return ENVIRONMENT
+        if key.job not in self.of(JOB):
+            return JOB
+        if key.customer and key.customer not in self.of(CUSTOMER, key.environment):
+            return CUSTOMER
+        if key.variable not in self.of(VARIABLE, key.job):
+            return VARIABLE
+        environment = self.snapshot.environment_names[key.environment]
+        return (
+            "instance" if key.instance and key.instance not in self.snapshot.instances(environment, key.job) else None
+        )
+
+
+class Moves(NamedTuple):
+    renames: list[StateRename]
+    """The renames to apply, in order."""
+    settled: set[int]
+    """The IDs of the registered renames that the revision completes or makes impossible."""
+    unclear: list[StateRename]
+    """Registered renames whose new name comes while the old one stays. Either name could be the newcomer."""
+
+
+def find_moves(
+    old: Names, new: Names, registered: list[StateRename], applied: list[StateRename], is_rollback: bool = False
+) -> Moves:
+    """Return the moves for a change from one snapshot to another. Both lists are in the order of their IDs."""
+    moves = Moves([], set(), [])
+    undone = [rename._replace(old=rename.new, new=rename.old) for rename in applied]
+    by_place: dict[tuple[str, str], list[StateRename]] = defaultdict(list)
+    for rename in (*undone, *registered):
+        by_place[rename.kind, rename.within].append(rename)
+    for kind in (ENVIRONMENT, JOB):
+        _follow(by_place[kind, ""], old.of(kind), new.of(kind), "", moves, is_rollback)
+    for kind, outer in WITHIN.items():
+        formerly = {rename.new: rename.old for rename in moves.renames if rename.kind == outer}
+        other_names = partial(_other_names, by_place[outer, ""], new.of(outer))
+        places = {name for of_kind, within in by_place if of_kind == kind for name in other_names(within)}
+        for within in sorted(places & new.of(outer)):
+            steps = [rename for name in other_names(within) for rename in by_place.get((kind, name), ())]
+            before = old.of(kind, formerly.get(within, within))
+            _follow(steps, before, new.of(kind, within), within, moves, is_rollback)
+    return moves
+
+
+def _other_names(renames: list[StateRename], in_use: set[str], name: str) -> set[str]:
+    """Return a name with those that it had or may get. The search does not go on through a name that is in use."""
+    found, waiting = {name}, [name]
+    while waiting:
+        current = waiting.pop()
+        linked = {other for each in renames if current in (each.old, each.new) for other in (each.old, each.new)}
+        if name in in_use:
+            linked -= in_use
+        waiting += linked - found - in_use
+        found |= linked
+    return found
+
+
+def _follow(
+    steps: list[StateRename], before: set[str], after: set[str], within: str, moves: Moves, is_rollback: bool
+) -> None:
+    """Add the moves among names of one kind. A step with a revision leads back along a rename that was applied."""
+    onward: dict[str, list[StateRename]] = defaultdict(list)
+    for step in sorted(steps, key=lambda step: (step.revision is None, step.id), reverse=True):
+        onward[step.old].append(step)
+    registered = sorted((step for step in steps if step.revision is None), key=lambda step: step.id)
+    come, gone = after - before, before - after
+    free = set(come)
+    # A name that was never published may have state from runs of the files.
+    unpublished = [step.old for step in registered if step.old not in before | after]
+    for start in dict.fromkeys([*(name for name in onward if name in gone), *unpublished]):
+
+        def is_end(step: StateRename, start: str = start) -> bool:
+            # A rollback may also give a name back to its first holder, although a newcomer has taken it since.
+            takes_back = is_rollback and step.revision is not None and step.new in after
+            return (step.new in free or takes_back) and (start in gone or step.revision is None)
+
+        if path := next(_paths(onward, start, is_end, before | after), None):
+            free.discard(path[-1].new)
+            moves.renames.append(StateRename(path[0].kind, start, path[-1].new, within))
+            moves.settled.update(step.id for step in path if step.revision is None)
+    waiting = {name: [step for step in found if step.revision is None] for name, found in onward.items()}
+    for start in sorted(after & waiting.keys()):
+        if path := next(_paths(waiting, start, lambda step: step.new in free, before | after), None):
+            moves.unclear.append(path[-1]._replace(within=within, old=start))
+    moves.settled.update(step.id for step in registered if step.new in come or step.old in gone)
+
+
+def _paths(
+    onward: dict[str, list[StateRename]], start: str, is_end: Callable[[StateRename], bool], in_use: set[str]
+) -> Iterator[list[StateRename]]:
+    """Yield the chains of renames from a name to an end, shortest first. No chain passes through a name in use."""
+    seen, chains = {start}, [[step] for step in onward.get(start, ())]
+    for chain in chains:
+        if (name := chain[-1].new) not in seen:
+            seen.add(name)
+            if is_end(chain[-1]):
+                yield chain
+            elif name not in in_use:
+                chains += [[*chain, step] for step in onward.get(name, ())]
+
+
+def before_renames_of(rename: StateRename, registered: list[StateRename]) -> str:
+    """Return the published name of what a rename starts from, which earlier registered renames may have changed."""
+    name = rename.old
+    for each in reversed(registered):
+        if (each.kind, each.within, each.new) == (rename.kind, rename.within, name):
+            name = each.old
+    return name
+
+
+def by_environment(names: Names, rename: StateRename) -> list[StateRename]:
+    """Return a customer's rename for each environment in which it has happened. Others are returned as they are."""
+    if rename.kind != CUSTOMER:
+        return [rename]
+    each_one = (rename._replace(within=name) for name in sorted(names.of(ENVIRONMENT)))
+    return [each for each in each_one if names.has(each, each.new) and not names.has(each, each.old)]

@@ -1,0 +1,93 @@
+"""Move jobs' state in the transaction that publishes a rename, and warn of state that a change leaves behind."""
+
+from configsvc.db.change_requests import Reader
+from configsvc.db.state import lock_project
+from configsvc.db.state_renames import UNPUBLISHED
+from configsvc.model.access import AuditEntry, Grant
+from configsvc.model.problems import Problem, Refusal, refuse_errors
+from configsvc.model.revisions import content_hash, tree_digest
+from configsvc.model.state_renames import CUSTOMER, ENVIRONMENT, VARIABLE, StateKey, StateRename, after_renames
+from configsvc.review.state_renames import Moves, Names, find_moves
+from configsvc.review.stranded_state import stranding_warnings, unclear_rename
+from configsvc.store.local.change_check import CheckedChange
+
+
+class StateMoves:
+    """What one change to the head does to state."""
+
+    def __init__(self, reader: Reader, checked: CheckedChange, is_rollback: bool) -> None:
+        self._log = reader.state_renames
+        self._checked = checked
+        self._old, self._new = Names(checked.old), Names(checked.new)
+        self._is_rollback = is_rollback
+
+    def warnings(self, head: int, grant: Grant) -> list[Problem]:
+        """Return warnings of the stranded state within a scope. Refuse if it is unclear where state belongs."""
+        if not self._checked.diff.declarations and self._old.of(ENVIRONMENT) == self._new.of(ENVIRONMENT):
+            return []
+        moves, _ = self._plan(head)
+        keys = (key for key in self._log.keys() if is_in_scope(grant, key))  # noqa: SIM118
+        return stranding_warnings(self._old, self._new, ((key, after_renames(key, moves.renames)) for key in keys))
+
+    def apply(self, published: AuditEntry) -> list[AuditEntry]:
+        """Move the state for the revision that has just been written, and return the audit entries."""
+        if not (published.revision and self._log.find()):
+            return []
+        lock_project(self._log.connection, self._log.project)
+        moves, last_published = self._plan(published.revision - 1)
+        self._log.mark_published(last_published, published.revision)
+        entries = []
+        for move in moves.renames:
+            move = move._replace(revision=published.revision, time=published.time, actor=published.actor)
+            entries += [audit_entry("state-move", move)] if self._log.has_state(move) else []
+            self._log.add(move)
+        self._log.remove(moves.settled)
+        return entries
+
+    def _plan(self, head: int) -> tuple[Moves, int]:
+        """Return the moves, and the ID of the last rename that has moved with the files and is published now."""
+        renames, new = self._log.find(), self._new
+        registered = [each for each in renames if each.revision is None]
+        ahead = [each for each in renames if each.revision == UNPUBLISHED]
+        applied = [each for each in renames if each.revision not in (None, UNPUBLISHED)]
+        last = max((each.id for each in ahead if new.has(each, each.new) or not new.has(each, each.old)), default=0)
+        if self._is_rollback and applied and (target := self._restored_revision(head)):
+            since = [each for each in reversed(applied) if (each.revision or 0) > target]
+            moves = Moves([move for each in since for move in each.undoing()], set(), [])
+        else:
+            moves = find_moves(self._old, new, registered, applied, self._is_rollback)
+            moved = {(each.kind, each.old) for each in ahead if each.id <= last}
+            moves.renames[:] = [move for move in moves.renames if (move.kind, move.old) not in moved]
+        if moves.renames and (waiting := [each for each in ahead if each.id > last]):
+            message = f"This change moves state, and the files' rename of {waiting[0]} is not published."
+            raise Refusal(Problem("unclear-rename", message, "Run `ctx push` first."))
+        arriving = {(move.kind, move.new) for move in moves.renames}
+        refuse_errors(
+            unclear_rename(each)
+            for each in moves.unclear
+            if self._log.has_state(each) or (each.kind, each.old) in arriving
+        )
+        return moves, last
+
+    def _restored_revision(self, head: int) -> int | None:
+        """Return the revision whose documents a rollback restores, unless it restores only a part."""
+        digest = tree_digest({path: content_hash(content) for path, content in self._checked.new.contents.items()})
+        return self._log.last_revision_with(digest, head)
+
+
+def is_in_scope(grant: Grant, key: StateKey) -> bool:
+    scopes = (grant.jobs, key.job), (grant.customers, key.customer)
+    return grant.covers(key.environment) and all(name in scope for scope, name in scopes if scope)
+
+
+def audit_entry(action: str, rename: StateRename) -> AuditEntry:
+    assert rename.time
+    return AuditEntry(
+        rename.time,
+        rename.actor,
+        action,
+        environment=rename.within if rename.kind == CUSTOMER else None,
+        job=rename.within if rename.kind == VARIABLE else None,
+        revision=None if rename.revision == UNPUBLISHED else rename.revision,
+        detail={"kind": rename.kind, "old": rename.old, "new": rename.new},
+    )

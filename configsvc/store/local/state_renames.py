@@ -1,0 +1,163 @@
+"""Register the renames that state is to follow, cancel them, and move state after a rename by hand."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+from configsvc.db.audit import add_entries
+from configsvc.db.database import Database
+from configsvc.db.state import lock_project
+from configsvc.db.state_renames import UNPUBLISHED, RenameLog
+from configsvc.documents.layout import check_name
+from configsvc.model.access import AuditEntry, Caller
+from configsvc.model.problems import Problem, Refusal, Status
+from configsvc.model.state_renames import CUSTOMER, ENVIRONMENT, JOB, KINDS, VARIABLE, WITHIN, StateRename, StoredNames
+from configsvc.model.variables import VARIABLE_NAME
+from configsvc.review.state_renames import Names, before_renames_of, by_environment
+from configsvc.store.local.permissions import ADMINISTER, EDIT, FETCH, VIEW, denied, may, require
+from configsvc.store.local.snapshot_cache import EMPTY_REVISION, open_revision
+from configsvc.store.local.state_moves import audit_entry, is_in_scope
+
+
+class ProjectRenames:
+    def __init__(self, database: Database, project: str, caller: Caller, clock: Callable[[], datetime]) -> None:
+        self._database = database
+        self._history = database.history(project)
+        self._project = project
+        self._caller = caller
+        self._clock = clock
+
+    def names(self) -> StoredNames:
+        require(self._caller, FETCH if may(self._caller, FETCH) else VIEW)
+        with self._database.transactions.snapshot() as connection:
+            log = RenameLog(connection, self._project)
+            keys = [key for key in log.keys() if is_in_scope(self._caller.grant, key)]  # noqa: SIM118
+            registered = log.registered()
+        if self._caller.grant.is_scoped:
+            registered = [each for each in registered if any(each.name_in(key) == each.old for key in keys)]
+        return StoredNames(registered, keys)
+
+    def register(self, renames: Sequence[StateRename], author: str) -> None:
+        renames, (_, head) = self._permitted(renames, author), self._head()
+        with self._writing() as (log, audit):
+            registered = log.registered()
+            for rename in renames:
+                if head.has(rename, rename.new) and before_renames_of(rename, registered) != rename.new:
+                    message = f"The latest revision still has the {rename.kind} {rename.new}, which may have state."
+                    hint = "Push the change that frees the name first, or pull if someone else has added it."
+                    raise Refusal(Problem("unclear-rename", message, hint))
+                log.add(rename)
+                audit.append(audit_entry("state-rename", rename))
+
+    def cancel(self, rename: StateRename, author: str) -> None:
+        require(self._caller, EDIT)
+        (rename,) = _normalized([rename])
+        with self._writing() as (log, audit):
+            same = (e for e in log.registered() if e.kind == rename.kind and rename.within in ("", e.within))
+            same_kind = [each for each in same if self._covers(each)]
+            last = [each for each in same_kind if each.new == rename.new]
+            found = [each for each in last if rename.old in (each.old, before_renames_of(each, same_kind))]
+            if not found:
+                raise Refusal(Problem("unknown-rename", f"No rename of {rename} waits to be published."))
+            log.remove(each.id for each in found)
+            audit += (audit_entry("state-rename-cancel", each) for each in self._permitted(found, author))
+
+    def move(self, rename: StateRename, author: str) -> int:
+        require(self._caller, EDIT)
+        (number, head), (rename,) = self._head(), _normalized([rename])
+        moves = self._permitted([e for e in by_environment(head, rename) if self._covers(e)] or [rename], author)
+        self._require_unprotected(moves)
+        refuse_unless_renamed(head, moves, "latest revision")
+
+        def has_new_name(revision: int) -> bool:
+            names = Names(open_revision(self._history, revision).snapshot)
+            return names.has(moves[0], rename.new) and not names.has(moves[0], rename.old)
+
+        since = bisect_left(range(number), True, lo=1, key=has_new_name)
+        return self._apply([each._replace(revision=since) for each in moves], must_exist=True)
+
+    def move_with_files(self, renames: Sequence[StateRename], author: str, must_exist: bool = False) -> int:
+        """Move state before the rename is published. That is for the embedded store, whose runs read the files."""
+        moves = [each._replace(revision=UNPUBLISHED) for each in self._permitted(renames, author)]
+        return self._apply(moves, must_exist)
+
+    def _apply(self, moves: list[StateRename], must_exist: bool) -> int:
+        """Apply moves, and return how many values have moved."""
+        with self._writing() as (log, audit):
+            keys, earlier = log.keys(), [each for each in log.find() if each.revision]
+            count = sum(move.name_in(key) == move.old for move in moves for key in keys)
+            if must_exist and not count:
+                message = f"The {moves[0].kind} {moves[0].old} has no state."
+                raise Refusal(Problem("no-state", message, "`ctx state list` shows what there is."))
+            for move in moves:
+                into_new = [e.old for e in earlier if (e.kind, e.within, e.new) == (move.kind, move.within, move.new)]
+                # If the rename was undone with git and is now repeated, the state is there already.
+                if log.has_state(move) or not (must_exist or into_new[-1:] == [move.old]):
+                    log.add(move)
+                    audit.append(audit_entry("state-move", move))
+        return count
+
+    @contextmanager
+    def _writing(self) -> Iterator[tuple[RenameLog, list[AuditEntry]]]:
+        transactions, entries = self._database.transactions, list[AuditEntry]()
+        with transactions.writing() as connection:
+            lock_project(connection, self._project)
+            yield RenameLog(connection, self._project), entries
+            add_entries(transactions.backend, connection, self._project, entries)
+
+    def _head(self) -> tuple[int, Names]:
+        number, snapshot = open_revision(self._history, "head") if self._history.head() else EMPTY_REVISION
+        return number, Names(snapshot)
+
+    def _permitted(self, renames: Sequence[StateRename], author: str) -> list[StateRename]:
+        """Check renames, and return them with the time and the caller."""
+        require(self._caller, EDIT)
+        renames, now = _normalized(renames), self._clock()
+        if not all(map(self._covers, renames)):
+            hint = "Its scope must cover all the state under the old name and under the new one."
+            raise denied("may not rename this, because of the state that would move", hint, self._caller)
+        return [StateRename(*each[:4], time=now, actor=self._caller.name or author) for each in renames]
+
+    def _covers(self, rename: StateRename) -> bool:
+        grant = self._caller.grant
+        scopes = {ENVIRONMENT: [*map(str.casefold, grant.environments)], JOB: grant.jobs, CUSTOMER: grant.customers}
+        names = {rename.kind: {rename.old, rename.new}, WITHIN.get(rename.kind): {rename.within}}
+        return all(kind in names and names[kind] <= {*scope} for kind, scope in scopes.items() if scope)
+
+    def _require_unprotected(self, moves: list[StateRename]) -> None:
+        if may(self._caller, ADMINISTER):
+            return
+        with self._database.requests(self._project).reading() as reader:
+            protected = {protection.environment.casefold() for protection in reader.protections()}
+        for move in moves:
+            if protected & {ENVIRONMENT: {move.old, move.new}, CUSTOMER: {move.within}}.get(move.kind, protected):
+                raise denied(
+                    "may not move state in a protected environment", "This needs the role admin.", self._caller
+                )
+
+
+def refuse_unless_renamed(names: Names, moves: Sequence[StateRename], version: str) -> None:
+    """Refuse to take state from a name that is in use, or to give it to one that is not."""
+    for move in _normalized(moves):
+        if names.has(move, move.old) or not names.has(move, move.new):
+            message = f"The {version} must have the {move.kind} {move.new}, and no longer {move.old}."
+            raise Refusal(Problem("not-renamed", message, "To copy a value, use `ctx state set`."))
+
+
+def _normalized(renames: Sequence[StateRename]) -> list[StateRename]:
+    """Refuse bad names, and fold those of environments."""
+    found = []
+    for kind, old, new, within, *_ in renames:
+        if kind == ENVIRONMENT:
+            old, new = old.casefold(), new.casefold()
+        if kind not in KINDS or old == new or (kind == VARIABLE and not within):
+            message = "A rename needs a kind, two different names and, for a variable, its job."
+            raise Refusal(Problem("usage", message, status=Status.USAGE))
+        if kind != VARIABLE:
+            check_name(kind, new)
+        elif not re.fullmatch(VARIABLE_NAME, new):
+            raise Refusal(Problem("bad-name", "The new name is not a valid name for a variable."))
+        found.append(StateRename(kind, old, new, {CUSTOMER: within.casefold(), VARIABLE: within}.get(kind, "")))
+    return found

@@ -1,0 +1,227 @@
+"""State follows `ctx rename`, in the embedded store and through a server, and nothing else moves it."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from configsvc.model.access import AuditQuery
+from tests.support.workspaces import Folder
+
+JOB = "variables:\n  mark: {type: int, state: true, default: 0}\n"
+FILES = {
+    "environments/Prod.yaml": "",
+    "environments/Prod/customers/acme.yaml": "",
+    "schemas/jobs/load.yaml": JOB,
+}
+OLD = {"env": "Prod", "job": "load", "customer": "acme"}
+RENAMES = [
+    pytest.param("rename job load fill", {"job": "fill"}, "mark", id="job"),
+    pytest.param("rename customer acme apex", {"customer": "apex"}, "mark", id="customer"),
+    pytest.param("env rename Prod Live", {"env": "Live"}, "mark", id="environment"),
+    pytest.param("rename variable mark last --job load --rename-export", {}, "last", id="variable"),
+]
+
+
+class Team:
+    """A workspace, with the settings that name its store."""
+
+    def __init__(self, folder, environ):
+        self.folder, self.environ = folder.write(FILES), environ
+
+    def run(self, command, **environ):
+        return self.folder.run(*shlex.split(command), env=self.environ | environ)
+
+    def ok(self, command):
+        return self.folder.ok(*shlex.split(command), env=self.environ)
+
+    def get(self, name="mark", options="", **names):
+        return int(self.ok(f"get {name} {selecting(names)} {options}").out)
+
+    def move(self, old, new):
+        (self.folder.root / old).rename(self.folder.root / new)
+
+    def follow_hint(self, result, command):
+        return self.ok(re.search(rf"`ctx ({command} [^`]+)`", " ".join(result.err.split()))[1])
+
+
+def selecting(names):
+    return " ".join(f"--{option} {name}" for option, name in (OLD | names).items())
+
+
+@pytest.fixture
+def alone(folder):
+    team = Team(folder, {})
+    team.ok(f"state set mark=7 {selecting({})}")
+    return team
+
+
+@pytest.fixture
+def hosted(server):
+    return server.project()
+
+
+@pytest.fixture
+def team(folder, hosted):
+    team = Team(folder, hosted.environ)
+    team.ok("push -m First")
+    team.ok(f"state set mark=7 {selecting({})}")
+    return team
+
+
+@pytest.mark.parametrize(("command", "names", "variable"), RENAMES)
+def test_embedded_store_follows_at_once(alone, command, names, variable):
+    alone.ok("push -m First")
+    alone.ok(command)
+
+    assert alone.get(variable, **names) == alone.get(options="--at 1") == 7
+    assert "stranded" not in alone.ok("state list").out
+
+    assert "behind" not in alone.ok("push -m Rename").err
+    assert alone.get(variable, "--at 2", **names) == alone.get(options="--at 1") == 7
+
+
+@pytest.mark.parametrize(("command", "names", "variable"), RENAMES)
+def test_named_store_follows_with_the_push_and_back_with_a_rollback(team, hosted, command, names, variable):
+    team.ok(command)
+    assert team.get() == team.get(variable, "--draft", **names) == 7
+
+    assert "behind" not in team.ok("push -m Rename").err
+    team.ok(f"state set {variable}=8 {selecting(names)}")
+    assert team.get(variable, **names) == team.get(options="--at 1") == 8
+
+    team.ok("rollback 1")
+    assert team.get() == team.get(variable, "--at 2", **names) == 8
+    actions = [entry.action for entry in hosted.direct.admin.audit(AuditQuery())]
+    assert (actions.count("state-rename"), actions.count("state-move")) == (1, 2)
+
+
+def test_all_four_names_change_in_one_approved_request(team, hosted):
+    team.ok("protect Prod")
+    for rename in RENAMES[::-1]:
+        team.ok(rename.values[0])
+    assert team.run("push -m Rename").status == 5
+    assert team.get() == 7
+
+    assert team.run("change approve 1", CTX_TOKEN=hosted.new_token("approver")).status == 0
+    assert team.get("last", env="Live", job="fill", customer="apex") == 7
+
+
+def test_renaming_back_and_forth_in_the_embedded_store(alone):
+    alone.ok("push -m First")
+    for old, new in ("load", "fill"), ("fill", "load"):
+        alone.ok(f"rename job {old} {new}")
+        alone.ok("push -m Rename")
+        assert alone.get(job=new) == alone.get(options="--at 1") == 7
+
+
+def test_newcomer_in_the_embedded_store_starts_fresh(alone):
+    alone.ok("rename job load fill")
+    alone.folder.write({"schemas/jobs/load.yaml": JOB})
+
+    assert (alone.get(), alone.get(job="fill")) == (0, 7)
+
+
+def test_run_that_is_under_way_saves_under_the_new_name(alone):
+    script = f"env -i PATH=$PATH ctx rename job load fill -C {alone.folder.root} && ctx return mark=9"
+    done = alone.folder.spawn("run", *selecting({}).split(), "--", "sh", "-c", script)
+
+    assert done.status == 0, done.err
+    assert alone.get(job="fill") == 9
+
+
+def test_rename_by_hand_in_the_files_is_refused_until_it_is_mended(alone):
+    alone.move("schemas/jobs/load.yaml", "schemas/jobs/fill.yaml")
+
+    refused = alone.run(f"get mark {selecting({'job': 'fill'})}")
+    assert (refused.status, refused.out) == (1, "")
+    alone.follow_hint(refused, "state move")
+    assert alone.get(job="fill") == 7
+
+
+def test_replaced_customer_starts_fresh_once_the_old_state_is_reset(alone):
+    alone.move("environments/Prod/customers/acme.yaml", "environments/Prod/customers/apex.yaml")
+
+    alone.follow_hint(alone.run(f"get mark {selecting({'customer': 'apex'})}"), "state reset")
+    assert alone.get(customer="apex") == 0
+
+
+def test_rename_that_git_undid_can_be_repeated(alone):
+    alone.ok("rename job load fill")
+    alone.move("schemas/jobs/fill.yaml", "schemas/jobs/load.yaml")
+    assert "ctx state move job fill load" in alone.run(f"get mark {selecting({})}").err
+
+    alone.ok("rename job load fill")
+    assert alone.get(job="fill") == 7
+
+
+def test_push_of_a_rename_by_hand_borrows_nothing_and_says_how_to_mend_it(team):
+    team.move("environments/Prod/customers/acme.yaml", "environments/Prod/customers/apex.yaml")
+
+    pushed = team.ok("push -m Replace")
+    team.folder.write({"environments/Test.yaml": ""})
+    assert "behind" not in team.ok("push -m Later").err
+    assert team.get(customer="apex") == 0
+
+    team.follow_hint(pushed, "state move")
+    assert team.get(customer="apex") == team.get(options="--at 2", customer="apex") == team.get(options="--at 1") == 7
+
+
+def test_both_names_in_use_is_refused_until_the_rename_is_cancelled(team):
+    team.ok("rename customer acme apex")
+    team.folder.write({"environments/Prod/customers/acme.yaml": ""})
+    assert "both names" in team.run(f"get mark --draft {selecting({'customer': 'apex'})}").err
+
+    team.follow_hint(team.run("push -m Both"), "rename cancel")
+    team.ok("push -m Both")
+    assert (team.get(), team.get(customer="apex")) == (7, 0)
+
+
+def test_name_must_be_free_in_the_store(team):
+    team.folder.write({"schemas/jobs/other.yaml": JOB})
+    team.ok("rename job load fill")
+
+    assert "still has the job load" in team.run("rename job other load").err
+    team.ok("rename job fill load")
+    team.ok("push -m Other")
+    assert (team.get(), team.get(job="other")) == (7, 0)
+
+
+def test_store_is_needed_only_for_a_rename_that_concerns_state(team, hosted):
+    team.folder.write({"schemas/jobs/plain.yaml": "variables:\n  size: {default: x}\n"})
+    before, missing = team.folder.tree(), {"CTX_URL": "", "CTX_DATABASE_URL": "sqlite:///missing/store.db"}
+
+    assert "the store has to know" in team.run("rename job load fill", **missing).err
+    team.ok("rename job load fill --dry-run")
+    assert (team.folder.tree(), hosted.direct.renames.names().registered) == (before, [])
+    assert team.run("rename job plain simple", **missing).status == 0
+
+
+def test_another_checkout_may_publish_the_rename(team, tmp_path):
+    team.ok("rename job load fill")
+    other = Folder(shutil.copytree(team.folder.root, tmp_path / "ci"))
+
+    other.ok("push", "-m", "Rename", env=team.environ)
+    assert team.get(job="fill") == 7
+
+
+def test_state_stays_in_its_jobs(alone):
+    variables = "".join(f"  m{number}: {{type: int, state: true, default: 0}}\n" for number in range(4))
+    alone.folder.write({f"schemas/jobs/job{number}.yaml": f"variables:\n{variables}" for number in range(5)})
+
+    assert "only a job's own variable" in alone.run("move mark --to marks --job load").err
+    alone.ok("tidy --apply")
+    assert alone.folder.text("schemas/jobs/job0.yaml") == f"variables:\n{variables}"
+
+
+def test_import_keeps_the_option_and_its_map_takes_state_along(folder):
+    folder.write({"source/prod.properties": "size=5\n"})
+    folder.ok("import", "properties", "source/prod.properties", "--env", "prod", "--group", "common")
+    folder.write({"schemas/jobs/load.yaml": JOB})
+    folder.ok("state", "set", "mark=7", "--env", "prod", "--job", "load")
+
+    folder.ok(
+        "import", "properties", "source/prod.properties", "--env", "prod", "--group", "common", "--map", "prod=Live"
+    )
+    assert folder.ok("get", "mark", "--env", "Live", "--job", "load").out == "7\n"
