@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from configsvc.cli.shared.invocation import directory
+from configsvc.cli.shared.options import not_empty
 from configsvc.cli.shared.output import crash_message, print_problems, say
 from configsvc.cli.shared.selection import selection_options
 from configsvc.commands.run import launch
@@ -97,6 +98,13 @@ class _ProgressBar:
 
 @click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @selection_options
+@click.option(
+    "--like",
+    metavar="RUN",
+    is_eager=True,
+    callback=not_empty,
+    help="Repeat a run, with its selection, version, time and inputs, and today's secrets. It needs no --env.",
+)
 @click.option("--as", "kind", type=click.Choice(KINDS), default="env", help="How the job gets its context.")
 @click.option("--prefix", default="", help="Add this prefix to each name.")
 @click.option("--upper", is_flag=True, help="Convert names to upper case.")

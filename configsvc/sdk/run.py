@@ -21,6 +21,7 @@ def run(
     command: Sequence[File],
     environment: str | None = None,
     *,
+    like: str | None = None,
     kind: str = "env",
     prefix: str = "",
     upper: bool = False,
@@ -36,16 +37,21 @@ def run(
 
     A job that fails does not raise: its exit status is in the Outcome. SIGINT, SIGTERM and SIGHUP go to the job first.
     After it has ended and its files are removed, the caller gets the signal too.
+
+    `like` is the ID of a run to repeat, as with `ctx run --like`.
     """
     if isinstance(command, str):
         raise usage_error("The command must be a list of arguments, since it is not run through a shell.")
+    if not isinstance(like, str | None) or like == "":
+        raise usage_error("`like` must be the ID of a run.")
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
     ignored = [ignore_columns] if isinstance(ignore_columns, str) else list(ignore_columns)
     run_options = launch.RunOptions(
-        words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going, ignore_columns=ignored
+        words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going, ignore_columns=ignored, like=like
     )
     try:
-        outcome = launch.run(read_arguments(environment, options, max_stale), run_options, log_warnings)
+        arguments = read_arguments(environment, options, max_stale, needs_environment=like is None)
+        outcome = launch.run(arguments, run_options, log_warnings)
     except Interrupted as interruption:
         outcome = launch.Outcome(128 + interruption.number, [], 0, interruption.number)
     if outcome.interrupted:

@@ -70,6 +70,18 @@ def version_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_snapshot
 
 
+class _EnvironmentOption(click.Option):
+    """Is not required together with --like, since the recorded run has an environment."""
+
+    def process_value(self, ctx: click.Context, value: Any) -> Any:
+        try:
+            return super().process_value(ctx, value)
+        except click.MissingParameter:
+            if isinstance(ctx.params.get("like"), str):
+                return ""
+            raise
+
+
 def target_options(command: Callable[..., Any], several: bool = False) -> Callable[..., Any]:
     """Add --env, --job, --instance and --customer, and pass them to the command as `selection`.
 
@@ -79,7 +91,7 @@ def target_options(command: Callable[..., Any], several: bool = False) -> Callab
 
     @combine(
         directory_option,
-        name_option("--env", "environment", about, multiple=several, envvar="CTX_ENV", required=True),
+        name_option("--env", "environment", about, several, cls=_EnvironmentOption, envvar="CTX_ENV", required=True),
         name_option("--job", "job", "The job."),
         name_option("--instance", "instance", "An instance of the job."),
         name_option("--customer", "customer", "The customer."),

@@ -20,6 +20,8 @@ from configsvc.resolve.plan import Plan, Selection, unread_references
 from configsvc.resolve.run_overrides import apply_overrides
 
 if TYPE_CHECKING:
+    from configsvc.commands.like.replay import Replay
+    from configsvc.model.runs import RecordedRun
     from configsvc.model.state import StateValue
 
 
@@ -36,7 +38,7 @@ class _Prepared:
     def __init__(self, planner: Planner, plan: Plan, run: Run) -> None:
         self.planner = planner
         problems = list(plan.problems)
-        self.loaded = run.load_files(plan, problems)
+        self.loaded = [] if run.replay else run.load_files(plan, problems)
         self.plan = plan._replace(problems=tuple(problems))
         self.readings: dict[Reference, Reading | Problem] = {}
         self.requested: set[Reference] = set()
@@ -59,6 +61,10 @@ class ContextCache:
         self.first_evaluated: tuple[Plan, dict[str, Value]] | None = None
         """The first plan that was evaluated, with its values. It shows the inputs of a run that is refused."""
 
+    @property
+    def replay(self) -> "Replay | None":
+        return self._run.replay
+
     def plan(self, selection: Selection) -> Plan:
         with self._lock:
             if selection not in self._prepared:
@@ -69,18 +75,26 @@ class ContextCache:
             return self._prepared[selection].plan
 
     def resolve(
-        self, selection: Selection, passed: Sequence[Passed], inherit: str, given: Sequence[Assignment], *, leases: bool
+        self,
+        selection: Selection,
+        passed: Sequence[Passed],
+        inherit: str,
+        given: Sequence[Assignment],
+        *,
+        leases: bool,
+        like: "RecordedRun | None" = None,
     ) -> Resolved:
         """Resolve a context, or raise Refusal.
 
         Without `leases` it is a dry run: values that need new credentials stay unknown, and state may be from an
-        earlier call. With `leases`, state is read again.
+        earlier call. With `leases`, state is read again. `like` is the run that this context repeats.
         """
         with self._lock:
             plan, prepared = self.plan(selection), self._prepared[selection]
             plan = plan._replace(
                 readings=prepared.readings, problems=(*plan.problems, *not_taken_warnings(passed, plan))
             )
+            plan = self._run.replay.for_start(plan, like) if self._run.replay else plan
             plan = apply_overrides(
                 plan, [*prepared.loaded, *accepted_values(passed, plan, inherit), *given], self._run.holds_secret
             )
@@ -95,7 +109,8 @@ class ContextCache:
             if wanted := [r for r in unread_references(plan, plan.entries) if leases or r not in prepared.requested]:
                 server = prepared.planner if isinstance(prepared.planner, Server) else None
                 plan = self._run.fill(plan, list(plan.entries), leases=leases, server=server)
-                prepared.readings = dict(plan.readings)
+                # Only what was read is shared, since another start may repeat another run.
+                prepared.readings |= {r: plan.readings[r] for r in wanted if r in plan.readings}
                 prepared.requested.update(wanted)
         evaluation = evaluate(plan, Stage.RUN, self._run.now)
         self.first_evaluated = self.first_evaluated or (plan, evaluation.values)

@@ -48,6 +48,8 @@ class RunOptions(NamedTuple):
     returns: Path | None = None
     """A file that `returns_file.clear` has accepted."""
     ignore_columns: Sequence[str] = ()
+    like: str | None = None
+    """The ID of a recorded run to repeat, or the start of one."""
 
 
 class Finished(NamedTuple):
@@ -83,6 +85,10 @@ def run(arguments: Arguments, options: RunOptions, report: Report, advance: Adva
     open_standard_streams()
     arguments = arguments._replace(environ=with_absolute_paths(arguments.environ))
     with closing(arguments.stores()) as stores:
+        if options.like is not None:
+            from configsvc.commands.like.arguments import arguments_like
+
+            arguments = arguments_like(options.like, arguments, stores)
         has_embedded = stores.workspace is not None and not stores.is_absent and may_use_embedded(stores.workspace.root)
         recorder = Recorder(arguments, stores, stores.is_named or has_embedded)
         try:
@@ -97,6 +103,7 @@ def _check_options(options: RunOptions) -> None:
         "No command is given.": not options.command,
         f"Between 1 and {MAX_PARALLEL} rows can run in parallel.": not 1 <= options.parallel <= MAX_PARALLEL,
         "--parallel and --keep-going need --each.": not options.each and (options.parallel > 1 or options.keep_going),
+        "--like repeats one run, so it does not take --each.": bool(options.like and options.each),
         "--ignore-column needs --each.": not options.each and bool(options.ignore_columns),
     }
     if any(checks.values()):
@@ -266,7 +273,7 @@ class _Launcher:
 
     def _with_detected_job(self, selection: Selection) -> Selection:
         """Add the job that the command line names, if the selection has no job or group."""
-        if selection.job or selection.groups:
+        if selection.job or selection.groups or self._arguments.like:
             return selection
         for job in identify(self._options.kind, self._options.command, self._arguments.environ):
             try:
@@ -299,6 +306,7 @@ class _Launcher:
             arguments.inherited,
             arguments.max_stale.total_seconds() if arguments.max_stale else None,
             arguments.timeout,
+            like=arguments.like.id if arguments.like else None,
         )
 
     def _recording(self, start: Start) -> Recording:

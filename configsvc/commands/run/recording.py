@@ -87,7 +87,11 @@ class Recording:
         texts = {**self._recorder.credentials, **self._texts}
         if self._contexts:
             inputs = inputs_of(self._contexts[0], self._contexts[1:], texts)
-            incomplete = bool(errors(self._contexts[0].plan.problems))  # Such as a file that could not be loaded.
+            plan = self._contexts[0].plan
+            # A file could not be loaded, or the run that this one repeats had not recorded a value.
+            incomplete = bool(errors(plan.problems)) or any(
+                isinstance(entry.source, Problem) for entry in plan.entries.values()
+            )
             self._details = self._details._replace(inputs=inputs, files=files, incomplete=incomplete)
             self._has_inputs = True
         if self._returned and self._node:

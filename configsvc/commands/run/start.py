@@ -104,10 +104,15 @@ class Starter:
         """
         now, inherit = stamp(), self._arguments.inherited
         available = inherited_by_child(self._parent) if self._parent else []
+        like = None
+        if replay := self._contexts.replay:
+            like = replay.original_of(start.selection, start.line, start.given)
+            self._loads |= replay.loaded_by_hand(self._contexts.plan(start.selection))
         resolved = self._contexts.resolve(
-            start.selection, offered_values(available, inherit), inherit, start.given, leases=leases
+            start.selection, offered_values(available, inherit), inherit, start.given, leases=leases, like=like
         )
         node = self._node(resolved, available, now, tree, folder)
+        node = node._replace(like=like.id) if like else node
         if resolved.state is not None:
             from configsvc.commands.shared.stored_state import state_to_json
 
@@ -121,7 +126,7 @@ class Starter:
             passed = offered_values(
                 [*node.passed, *(item for item in offered_values(available, inherit) if item.is_variable)], tree.inherit
             )
-            found = self._contexts.resolve(selection, passed, tree.inherit, (), leases=leases)
+            found = self._contexts.resolve(selection, passed, tree.inherit, (), leases=leases, like=like)
             node.secrets.extend(secret_texts(to_passed(value, 0, job) for value in found.values.values()))
             omissions.append(Omissions(found.plan, found.values, Unrecorded(unrecorded)))
             unrecorded.update(omissions[-1].texts())

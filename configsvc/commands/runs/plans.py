@@ -22,10 +22,14 @@ def recorded_plan(stores: Stores, run: RecordedRun, viewing: bool = False) -> Pl
     """
     if run.revision is not None:
         return stores.live_planner(str(run.revision), viewing=viewing).plan(selection_of(run))
+    require_same_files(stores, run)
+    return stores.live_planner(draft=True).plan(selection_of(run))
+
+
+def require_same_files(stores: Stores, run: RecordedRun) -> None:
     if not has_same_files(stores, run):
         message = f"Run {run.id} read files that were not published, and the same files are not here."
         raise Refusal(Problem(OTHER_FILES, message, "Restore the workspace's files to what they were then."))
-    return stores.live_planner(draft=True).plan(selection_of(run))
 
 
 def has_same_files(stores: Stores, run: RecordedRun) -> bool:

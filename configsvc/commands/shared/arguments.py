@@ -22,6 +22,7 @@ from configsvc.runner import RUN_VARIABLE
 from configsvc.workspace.folder import Workspace, find
 
 if TYPE_CHECKING:
+    from configsvc.model.runs import RecordedRun
     from configsvc.runner.tree.record import RunRecord
 
 
@@ -39,6 +40,8 @@ class Arguments(NamedTuple):
     inherit: str | None = None
     parent: "RunRecord | None" = None
     """The enclosing run, if there is one."""
+    like: "RecordedRun | None" = None
+    """The run to repeat, with its details."""
 
     def __repr__(self) -> str:
         return f"Arguments({self.selection})"  # Error trackers show a frame's locals, and these hold a token.
@@ -50,8 +53,8 @@ class Arguments(NamedTuple):
 
     @property
     def overrides_only_by_name(self) -> bool:
-        """Return whether `overridden` is complete, because no file or parent run overrides anything."""
-        return not (self.loads or self.parent)
+        """Return whether `overridden` is complete, because no file or other run overrides anything."""
+        return not (self.loads or self.parent or self.like)
 
     @property
     def inherited(self) -> str:
@@ -96,7 +99,9 @@ class Arguments(NamedTuple):
     def run(self, stores: Stores) -> Run:
         configured_code_page.set(stores.encoding)
         now = self.parent.tree.now if self.parent else datetime.now(UTC)
-        return Run(
+        if self.like and self.like.details:
+            now = self.like.details.now
+        run = Run(
             self.providers(stores),
             now,
             self.sets,
@@ -106,6 +111,11 @@ class Arguments(NamedTuple):
             self.secret_detector(),
             lambda plan: stores.read_state(plan, self.parent),
         )
+        if self.like or (self.parent and self.parent.tree.like):
+            from configsvc.commands.like.replay import Replay
+
+            run.replay = Replay(self, stores, run)
+        return run
 
     def _workspace(self) -> Workspace | None:
         if self.parent is None:

@@ -19,6 +19,7 @@ from configsvc.resolve.plan import Plan, unread_references
 from configsvc.resolve.run_overrides import apply_overrides
 
 if TYPE_CHECKING:
+    from configsvc.commands.like.replay import Replay
     from configsvc.model.state import StateValue
 
 
@@ -46,6 +47,8 @@ class Run:
         """Checks whether a value contains a secret of the enclosing job tree."""
         self.read_state = read_state
         """Without it, a context that needs state is refused."""
+        self.replay: Replay | None = None
+        """In a job tree that repeats another, it supplies the recorded inputs and reads the loaded files."""
 
     @property
     def loads_files(self) -> bool:
@@ -53,8 +56,10 @@ class Run:
 
     def override(self, plan: Plan) -> Plan:
         """Apply loaded files, the parent run's values and --set to the plan."""
+        plan = self.replay.for_lookup(plan) if self.replay else plan
         problems = [*plan.problems, *not_taken_warnings(self._passed, plan)]
-        loaded, passed = self.load_files(plan, problems), accepted_values(self._passed, plan, self._inherit)
+        loaded = [] if self.replay else self.load_files(plan, problems)
+        passed = accepted_values(self._passed, plan, self._inherit)
         return apply_overrides(
             plan._replace(problems=tuple(problems)), [*loaded, *passed, *self.sets], self.holds_secret
         )

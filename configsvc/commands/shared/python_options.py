@@ -68,7 +68,9 @@ def check_names(given: Iterable[str], known: Collection[str], prefix: str = "") 
         raise TypeError(f'There is no option "{name}". {hint}')
 
 
-def read_arguments(environment: str | None, options: Options, max_stale: str | timedelta | None = None) -> Arguments:
+def read_arguments(
+    environment: str | None, options: Options, max_stale: str | timedelta | None = None, needs_environment: bool = True
+) -> Arguments:
     """Validate the options and convert them to Arguments."""
     check_names(options, Options.__optional_keys__)
     if mistyped := [name for name, value in options.items() if not _has_expected_type(name, value)]:
@@ -87,7 +89,7 @@ def read_arguments(environment: str | None, options: Options, max_stale: str | t
     directory = Path(options.get("directory", "")).absolute()
     checks = {
         "No environment is given, as an argument or in CTX_ENV.": not (
-            selection.environment or environ.get(RUN_VARIABLE)
+            selection.environment or environ.get(RUN_VARIABLE) or not needs_environment
         ),
         f"`inherit` must be one of {', '.join(INHERIT)}.": options.get("inherit", GIVEN) not in INHERIT,
         "A job, instance, customer, group or version is empty.": "" in (*selection[1:4], *selection.groups, at),

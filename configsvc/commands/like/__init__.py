@@ -1,0 +1,1 @@
+"""Repeat a recorded run and its children, for `ctx run --like`."""
