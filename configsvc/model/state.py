@@ -52,6 +52,7 @@ class StateQuery(NamedTuple):
     job: str | None = None
     instance: str | None = None
     customer: str | None = None
+    """None matches every instance or customer, and the empty string only the state that has none."""
     name: str | None = None
     history: bool = False
     """Whether to list the earlier values too."""

@@ -1,5 +1,9 @@
 """Check a value that is, or is to be, kept as a job's state."""
 
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+
 from configsvc.model import limits
 from configsvc.model.constraints import accepted, with_value
 from configsvc.model.data import Data, as_json, as_text
@@ -38,3 +42,20 @@ def state_value(data: Data, variable: Variable, is_text: bool = False) -> Data:
     if value is None and variable.required:
         raise BadValue("missing-value", "It is required, but it is null.", "Give it a value.")
     return value
+
+
+def text_to_set(value: Data, variable: Variable) -> str:
+    """Return text that `ctx state set` reads as this value. A `format` or `thousands` may misread the usual text."""
+    usual = as_json(value) if variable.type == "json" else "" if value is None else as_text(value)
+    with suppress(BadValue):
+        if state_value(usual, variable, is_text=True) == value:
+            return usual
+    return as_text(_in_own_notation(value, variable))
+
+
+def _in_own_notation(value: Data, variable: Variable) -> Data:
+    if isinstance(value, list):
+        return [_in_own_notation(item, variable) for item in value]
+    if isinstance(value, date) and variable.format:
+        return value.strftime(variable.format)
+    return as_text(value).replace(".", ",") if isinstance(value, Decimal) and variable.thousands == "." else value

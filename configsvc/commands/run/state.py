@@ -6,16 +6,14 @@ The store saves it in one transaction with the run's success, and only if no oth
 import shlex
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import date
 
 from configsvc.commands.shared.stores import Stores
-from configsvc.model.data import Data, as_json, as_text
-from configsvc.model.problems import BadValue, Problem, Refusal, Status
+from configsvc.model.data import as_text
+from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.runs import RunReport
 from configsvc.model.state import StateChange, StateValue
-from configsvc.model.types import typed
-from configsvc.model.variables import JOB, Variable
+from configsvc.model.state_values import text_to_set
+from configsvc.model.variables import JOB
 from configsvc.resolve.plan import Plan
 from configsvc.runner.tree import returns
 from configsvc.runner.tree.record import RunRecord
@@ -94,20 +92,9 @@ def _overlap_warning(plan: Plan, changes: Sequence[StateChange], other: StateVal
 
 def _set_command(plan: Plan, changes: Sequence[StateChange]) -> str:
     options = zip(("--env", "--job", "--instance", "--customer"), plan.selection, strict=False)
-    pairs = [f"{name}={_as_input(value, plan.entries[f'{JOB}.{name}'].variable)}" for name, value, _ in changes]
+    pairs = [f"{name}={text_to_set(value, plan.entries[f'{JOB}.{name}'].variable)}" for name, value, _ in changes]
     words = [word for flag, name in options if isinstance(name, str) for word in (flag, name)]
     return shlex.join(["ctx", "state", "set", *pairs, *words])
-
-
-def _as_input(value: Data, variable: Variable) -> str:
-    """Write a value so that it is read back the same under the variable's `format` or `thousands`."""
-    if isinstance(value, date) and variable.format:
-        with suppress(BadValue):
-            if typed(text := value.strftime(variable.format), variable) == value:
-                return text
-    if variable.type == "decimal" and variable.thousands == ".":
-        return as_text(value).replace(".", ",")
-    return as_json(value) if variable.type == "json" else as_text(value)
 
 
 def _about(

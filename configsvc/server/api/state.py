@@ -34,8 +34,8 @@ class StateRead(Owner):
 class StateFilter(Input):
     environment: Name | None = None
     job: Name | None = None
-    instance: Name | None = None
-    customer: Name | None = None
+    instance: str | None = Field(None, max_length=255, description="If empty, only the state without an instance.")
+    customer: str | None = Field(None, max_length=255, description="If empty, only the state without a customer.")
     name: Name | None = None
     history: bool = Field(False, description="Whether to list the earlier values too.")
     limit: int = Field(1000, ge=1, le=MAX_LISTED)

@@ -30,6 +30,8 @@ class Cell(NamedTuple):
     """The winning definition, followed by those that it overrode."""
     inherited_from: str | None = None
     problem: Problem | None = None
+    uses_state: bool = False
+    """Whether it is a state variable or is computed from one, so that the preview is only true of the first run."""
 
     @property
     def is_secret(self) -> bool:
@@ -85,6 +87,8 @@ def cells(snapshot: Snapshot, caller: Caller, selection: Selection, keys: Iterab
             found[key] = Cell(entry.variable, "beyond-scope", None, definitions)
         else:
             found[key] = Cell(entry.variable, _state(preview), preview, definitions, parent, problems.get(key))
+        if entry.variable.state or any(found[name].uses_state for name in inputs(entry.source) if name in found):
+            found[key] = found[key]._replace(uses_state=True)
     return found
 
 

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from configsvc.model.problems import Refusal, unknown
+from configsvc.model.state import StateEntry, StateQuery
 from configsvc.model.variables import applies
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import selected_variables
@@ -12,6 +13,7 @@ from configsvc.server.web.rendering import page
 from configsvc.server.web.search import SearchText
 from configsvc.server.web.sessions import SessionFor
 from configsvc.store.local.permissions import EDIT, may_in
+from configsvc.store.local.project import Project
 
 router = APIRouter(prefix="/ui/{project}")
 
@@ -56,6 +58,13 @@ def job_page(request: Request, session: SessionFor, name: str, requested: Select
         instances=instances,
         listing=listing,
         cells=cells(snapshot, session.caller, where, [key for _, key in listing.rows]),
+        state=_state(session.project, where) if any(each.state for each in job.variables.values()) else [],
         loads=snapshot.environment(where.environment).loads if job.loads is None else job.loads,
         may_edit=may_in(session.caller, EDIT, where),
     )
+
+
+def _state(project: Project, where: Selection) -> list[StateEntry]:
+    return project.state.list(
+        StateQuery(where.environment, where.job, where.instance or "", where.customer or "")
+    ).state

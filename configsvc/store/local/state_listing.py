@@ -79,7 +79,7 @@ def starting_entries(snapshot: Snapshot, query: StateQuery, within: Grant) -> It
     for job in [query.job] if query.job else snapshot.job_names:
         schema = snapshot.job(job) if not within.jobs or job in within.jobs else None
         for environment in environments if schema and any(v.state for v in schema.variables.values()) else ():
-            owner = StateOwner(environment, job, query.instance, query.customer)
+            owner = StateOwner(environment, job, query.instance or None, query.customer or None)
             try:
                 names = state_variables(snapshot, owner)
             except Refusal:

@@ -7,6 +7,7 @@ from bs4 import BeautifulSoup
 
 from configsvc.commands.shared.stores import stored
 from configsvc.model.revisions import Authorship
+from tests.support import state
 from tests.support.forms import filled, parsed
 from tests.support.servers import CANARY
 from tests.support.sign_in import signed_in
@@ -343,3 +344,22 @@ def test_a_literal_that_became_secret_is_masked_on_older_pages(server):
     for path in [*older, "history/1", "history/3", "compare?old_at=1", "blame/db", "rollback?to=1"]:
         assert "hunter" not in user.open(path).text, path
     assert all("p2" in user.open(path).text for path in older)
+
+
+def test_a_job_shows_its_stored_state_and_marks_starting_values(server):
+    project = server.project().publish(state.FILES)
+    state.save(project.direct.state, last_id=7, cursor="<b>x</b>")
+    state.save(project.direct.state, state.LOAD._replace(customer="acme"), last_id=8)
+    user = User(project, project.new_token("viewer"))
+
+    page = user.open("jobs/load?env=Production")
+
+    assert {name: cells[0] for name, cells in grid(page).items()} == {
+        "cursor": "<b>x</b> current",
+        "last_id": "7 current",
+        "until": "2020-01-01T00:00:00 starting",
+    }
+    assert "0 starting value" in words(page.select_one("#last_id summary"))
+    assert "from a starting value" in words(page.select_one("#label summary"))
+    assert grid(user.open("jobs/load?env=Production&customer=acme"))["last_id"][0] == "8 current"
+    assert "only the starting value" in words(user.open("values/job.last_id?env=Production&job=load"))
