@@ -48,6 +48,7 @@ nav:
       - reference/import-sources.md
       - reference/http.md
       - reference/json-output.md
+      - reference/run-records.md
       - reference/security.md
       - reference/limits.md
       - benchmarks.md

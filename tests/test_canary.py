@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import hashlib
 import json
 import os
 import re
@@ -25,6 +26,7 @@ SCHEMA = """
     variables:
       password: {secret: true}
       unmarked: {}
+      note: {required: false}
       url: {default: {template: "db://etl:${password}@host"}}
 """
 # It prints the secret, and then how many processes have it among their arguments.
@@ -75,7 +77,8 @@ def has_secret(content):
         content = gzip.decompress(content)
     secret = SECRET.encode()
     encoded = (base64.b64encode(secret[start:])[:-4] for start in range(3))
-    return any(form in content for form in (secret, secret.hex().encode(), KEY.private.encode(), *encoded))
+    hashes = (hashlib.new(name, secret).hexdigest()[:12].encode() for name in ("md5", "sha1", "sha256"))
+    return any(form in content for form in (secret, secret.hex().encode(), KEY.private.encode(), *encoded, *hashes))
 
 
 def pages(project):
@@ -134,6 +137,14 @@ def test_a_secret_appears_only_where_it_is_asked_for(store, request, tmp_path, f
         folder.write({"environments/Prod/db.yaml": f"password: {{{reference}}}\nunmarked: plain"})
         assert "unmarked" in run(project.environ | reader, 0, "diff")
         use(project.environ | {"CTX_CACHE_DIR": str(tmp_path / "cache")}, "--max-stale=1h")
+        (loaded := tmp_path / "loaded.properties").write_text(f"note=a copy of {SECRET}")
+        run(project.environ, 3, "run", *JOB, "--load", loaded, "--", "sh", "-c", "exit 3")
+        loaded.unlink()
+        run(project.environ, 125, "run", "--env=Prod", "--job=invalid", "--", "true")
+        runs = [project.request("GET", f"runs/{one['id']}") for one in project.request("GET", "runs").json()["runs"]]
+        assert [one.json()["outcome"] for one in runs] == ["refused", "failed", "succeeded"]
+        assert [given["omitted"] for given in runs[1].json()["details"]["inputs"]] == ["secret", "secret"]
+        elsewhere |= {f"run {number}": one.text for number, one in enumerate(runs)}
         assert project.request("GET", "environments/Prod/context?job=load").json()["values"]["unmarked"] == SECRET
         invalid = project.request("GET", "environments/Prod/context?job=invalid")
         assert refusal(invalid)[0] == 422
