@@ -5,7 +5,7 @@ state is never looked up, and so none moves.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from threading import Lock
@@ -19,11 +19,15 @@ from configsvc.model.definitions import Assignment, Definition, Layer, Origin, R
 from configsvc.model.problems import BadValue, Problem, errors
 from configsvc.model.references import matches_wildcard
 from configsvc.model.runs import RecordedRun, RunDetails
+from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import Plan, Selection
 from configsvc.resolve.recorded_inputs import NOT_RECORDED, why_omitted, with_inputs
 from configsvc.resolve.run_overrides import Names, apply_overrides
 from configsvc.resolve.secrecy import secret_keys
+
+NOT_REPEATED = "not-repeated"
+"""The code of the warning that a context has inputs which are not the original's."""
 
 _NOT_READ = "the original run did not read it"
 
@@ -35,6 +39,7 @@ class Replay:
         self._arguments = arguments
         self._stores = stores
         self._run = run
+        self._by_hand = {str(path) for path in arguments.loads}
         self._lock = Lock()
         self._matches: dict[tuple[Selection, int | None], RecordedRun | None] = {}
         self._loaded: dict[tuple[Selection, bool], tuple[list[Assignment], list[Problem]]] = {}
@@ -71,12 +76,15 @@ class Replay:
         replayed = self._with_unrecorded_loads(_with_recorded(plan, details), plan, details)
         return self._with_loaded(replayed, *self._read(plan, implicit=False))
 
+    def deviations(self, plan: Plan) -> list[Problem]:
+        """Return the warnings that a replayed plan has inputs which are not the original's."""
+        return [problem for problem in plan.problems if problem.code == NOT_REPEATED]
+
     def loaded_by_hand(self, plan: Plan) -> set[str]:
         """Return the files that the root's original got with `--load`. Their values pass to children."""
         details = self._arguments.like and self._arguments.like.details
-        implicit = [re.sub(r"\$\{[^}]*\}", "*", load.path) for load in plan.loads]
         files = {given.file for given in details.inputs if given.source == runs.LOAD and given.file} if details else ()
-        return {file for file in files if not any(matches_wildcard(file, pattern) for pattern in implicit)}
+        return {file for file in files if not _is_implicit(file, plan)}
 
     @cached_property
     def _children(self) -> Children | None:
@@ -95,20 +103,26 @@ class Replay:
         return run.details
 
     def _without_original(self, plan: Plan, enclosing: RunDetails) -> Plan:
-        """Use the references that the enclosing run recorded, read the other inputs now, and refuse state."""
-        recorded = [given for given in enclosing.inputs if given.source == runs.REFERENCE]
-        replayed = _with_recorded_references(plan, enclosing._replace(inputs=recorded))
-        known = {given.name for given in recorded if not given.omitted}
-        anew = [load.path for load in plan.loads]
-        anew += sorted({str(reference) for _, reference in _plain_references(replayed)} - known)
-        if anew:
+        """Use what the enclosing run recorded of the same references and files, read the rest now, and refuse state."""
+        read = [given for given in enclosing.inputs if given.source == runs.REFERENCE and not given.omitted]
+        implicit = [
+            given
+            for given in enclosing.inputs
+            if given.source == runs.LOAD and not given.omitted and _is_implicit(given.file, plan)
+        ]
+        # Another job's own variable may have the same key.
+        implicit = [given for given in implicit if group_of(given.name) != JOB]
+        replayed = _with_recorded_references(plan, enclosing._replace(inputs=[*read, *implicit]))
+        anew = {str(reference) for _, reference in _plain_references(replayed)} - {given.name for given in read}
+        loaded, problems = self._read(plan, implicit=True)
+        if names := ", ".join([*(load.path for load in plan.loads), *sorted(anew)]):
             message = (
-                f"The original run has no record of this context, so these are as they are now: {', '.join(anew)}."
+                f"The original run has no record of this context, so it also reads these as they are now: {names}."
             )
-            warning = Problem("not-repeated", message, context=plan.selection.label, warning=True)
-            replayed = replayed._replace(problems=(*replayed.problems, warning))
-        replayed = _refusing_state(replayed, "the original run has no matching child")
-        return self._with_loaded(replayed, *self._read(plan, implicit=True))
+            problems = [*problems, Problem(NOT_REPEATED, message, context=plan.selection.label, warning=True)]
+        recorded = {given.name for given in implicit}
+        loaded = [item for key, item in _keyed(loaded, plan) if key not in recorded or self._is_by_hand(item)]
+        return self._with_loaded(_refusing_state(replayed, "the original run has no matching child"), loaded, problems)
 
     def _with_unrecorded_loads(self, replayed: Plan, plan: Plan, details: RunDetails) -> Plan:
         """Take any omitted value from the `--load` files, and an omitted secret from the implicit loads too."""
@@ -117,14 +131,14 @@ class Replay:
             return replayed
         secrets = {key for key, given in omitted.items() if (given.source, given.omitted) == (runs.LOAD, runs.SECRET)}
         loaded, problems = self._read(plan, implicit=bool(secrets))
-        names, by_hand, wanted = Names(plan), {str(path) for path in self._arguments.loads}, []
-        for assignment in loaded:
-            with suppress(BadValue):
-                key = names.find(assignment.name, selected_only=True)
-                if key in secrets or (key in omitted and assignment.origin.file in by_hand):
-                    wanted.append(assignment)
-        # Without an implicit load, a secret is still missing, and --set can supply it.
-        return self._with_loaded(replayed, wanted, [p for p in errors(problems) if p.file in (None, *by_hand)])
+        wanted = [
+            item for key, item in _keyed(loaded, plan) if key in secrets or (key in omitted and self._is_by_hand(item))
+        ]
+        # If an implicit load fails, its secret is still missing, and --set can supply it.
+        return self._with_loaded(replayed, wanted, [p for p in errors(problems) if p.file in (None, *self._by_hand)])
+
+    def _is_by_hand(self, loaded: Assignment) -> bool:
+        return loaded.origin.file in self._by_hand
 
     def _read(self, plan: Plan, implicit: bool) -> tuple[list[Assignment], list[Problem]]:
         """Read the `--load` files once, and with `implicit` the plan's own too."""
@@ -136,6 +150,21 @@ class Replay:
 
     def _with_loaded(self, plan: Plan, loaded: list[Assignment], problems: Collection[Problem]) -> Plan:
         return apply_overrides(plan._replace(problems=(*plan.problems, *problems)), loaded, self._run.holds_secret)
+
+
+def _is_implicit(file: str | None, plan: Plan) -> bool:
+    """Return whether a recorded path is one of the plan's implicit loads, whatever its OS variables held."""
+    return any(matches_wildcard(file or "", re.sub(r"\$\{[^}]*\}", "*", load.path)) for load in plan.loads)
+
+
+def _keyed(loaded: Sequence[Assignment], plan: Plan) -> Iterator[tuple[str | None, Assignment]]:
+    """Pair each loaded value with its variable's key, or with None if its name is unknown or ambiguous."""
+    names = Names(plan)
+    for assignment in loaded:
+        key = None
+        with suppress(BadValue):
+            key = names.find(assignment.name, selected_only=True)
+        yield key, assignment
 
 
 def _without(details: RunDetails, *sources: str) -> RunDetails:

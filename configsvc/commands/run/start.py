@@ -120,6 +120,7 @@ class Starter:
         inherited = self._inherited_unrecorded()
         omissions = [Omissions(resolved.plan, resolved.values, inherited)]
         unrecorded = {**omissions[0].texts(), **inherited.texts}
+        deviations: list[Problem] = []
 
         def context_of(job: str) -> Context:
             selection = Selection(tree.environment, job, None, start.selection.customer)
@@ -130,6 +131,7 @@ class Starter:
             node.secrets.extend(secret_texts(to_passed(value, 0, job) for value in found.values.values()))
             omissions.append(Omissions(found.plan, found.values, Unrecorded(unrecorded)))
             unrecorded.update(omissions[-1].texts())
+            deviations.extend(replay.deviations(found.plan) if replay else ())
             return found.context
 
         plan, private = resolved.plan, folder / "job"
@@ -151,7 +153,7 @@ class Starter:
             resolved,
             omissions,
             sorted(overridden),
-            (*resolved.context.warnings, *launch.warnings),
+            (*resolved.context.warnings, *deviations, *launch.warnings),
             secret_texts(to_passed(value, 0, None) for value in cells),
             passwords_in([value.reveal() for value in resolved.context.values.values() if not value.secret]),
         )

@@ -243,13 +243,14 @@ def test_rows_of_a_child_are_matched_by_line(runner):
 
 
 def test_a_new_child_inherits_a_file_given_by_hand_and_says_what_it_reads_anew(runner):
-    runner.folder.write({"more.txt": "host=given\n"})
+    runner.folder.write({"more.txt": "host=given\n", "site.txt": "inbox;/then"})
     run = runner.record(*LOAD, "--load", "more.txt", REGION="eu")
     (runner.folder.root / "more.txt").unlink()
+    runner.folder.write({"site.txt": "inbox;/now"})
 
-    repeated = runner.run("--like", run, script="ctx run --job plain -- printenv host region", REGION="us")
+    repeated = runner.run("--like", run, script="ctx run --job plain -- printenv host region inbox", REGION="us")
 
-    assert repeated.out == ["given", "eu"]
+    assert repeated.out == ["given", "eu", "/then"]
     assert "as they are now: site.txt." in repeated.err
 
 
