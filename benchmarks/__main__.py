@@ -14,6 +14,7 @@ NAMES = (
     "pairs",
     "talend",
     "history",
+    "runs",
     "pages",
     "server",
     "storm",

@@ -8,6 +8,7 @@ from configsvc.cli.shared.invocation import stores
 from configsvc.cli.shared.options import format_option, name_option, not_empty, period_options, store_options
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, say
 from configsvc.cli.shared.run_output import as_data, diff_lines, print_run, print_runs
+from configsvc.cli.shared.run_retention import keep
 from configsvc.commands.runs.diff import diff
 from configsvc.commands.runs.filters import misspelt_names
 from configsvc.commands.runs.show import find_run, show
@@ -117,3 +118,6 @@ def diff_runs(name: str, other: str | None, output: str) -> None:
     else:
         print_lines(diff_lines(found))
     print_problems(found.warnings)
+
+
+runs.add_command(keep)

@@ -5,8 +5,9 @@ An old run that is still its job's last success is flagged as kept, so that late
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, literal_column, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, literal_column, select, update
 
 from configsvc.db.queries import batches
 from configsvc.db.run_rows import SUMMARY, recorded_run
@@ -19,25 +20,29 @@ def days_kept(connection: Connection, project: str) -> int:
     return days or KEEP_DAYS
 
 
+def overdue(project: str, now: datetime) -> Select[Any]:
+    """Select the IDs of the running jobs that should have reported by now."""
+    return select(runs.c.id).where(runs.c.project == project, runs.c.lost_at < now).order_by(runs.c.lost_at)
+
+
 def mark_lost(connection: Connection, project: str, now: datetime, limit: int) -> list[RecordedRun]:
     """Mark up to `limit` runs whose report is overdue, and return them."""
-    overdue = select(*SUMMARY).where(runs.c.project == project, runs.c.lost_at < now).order_by(runs.c.lost_at)
-    rows = connection.execute(overdue.limit(limit).with_for_update(skip_locked=True)).mappings().all()
-    for ids in batches(row["id"] for row in rows):
-        connection.execute(update(runs).where(_among(project, ids)).values(outcome=LOST, is_failure=1, lost_at=None))
+    found = overdue(project, now).with_only_columns(*SUMMARY).limit(limit)
+    rows = connection.execute(found.with_for_update(skip_locked=True)).mappings().all()
+    marking = update(runs).where(_among(project, [row["id"] for row in rows]))
+    connection.execute(marking.values(outcome=LOST, is_failure=1, lost_at=None))
     return [recorded_run(row, now) for row in rows]
 
 
-def is_expired(connection: Connection, project: str, now: datetime) -> ColumnElement[bool]:
-    """Return the condition for the ended runs that are too old, and that pruning has not looked at."""
+def expired(connection: Connection, project: str, now: datetime) -> Select[Any]:
+    """Select the IDs of the ended runs that are too old, and that pruning has not looked at."""
     is_old = runs.c.started < now - timedelta(days=days_kept(connection, project))
-    return (runs.c.project == project) & (runs.c.is_kept == 0) & is_old & runs.c.lost_at.is_(None)
+    return select(runs.c.id).filter_by(project=project, is_kept=0, lost_at=None).where(is_old).order_by(runs.c.started)
 
 
 def prune(connection: Connection, project: str, now: datetime, limit: int) -> int:
     """Delete or keep up to `limit` old runs, and return how many it looked at."""
-    oldest = select(runs.c.id).where(is_expired(connection, project, now)).order_by(runs.c.started).limit(limit)
-    found = connection.scalars(oldest.with_for_update(skip_locked=True)).all()
+    ids = connection.scalars(expired(connection, project, now).limit(limit).with_for_update(skip_locked=True)).all()
     later = runs.alias()
     is_replaced = exists().where(
         later.c.series == runs.c.series,
@@ -45,10 +50,9 @@ def prune(connection: Connection, project: str, now: datetime, limit: int) -> in
         later.c.outcome == SUCCEEDED,
         later.c.started > runs.c.started,
     )
-    for ids in batches(found):
-        connection.execute(delete(runs).where(_among(project, ids), (runs.c.outcome != SUCCEEDED) | is_replaced))
-        connection.execute(update(runs).where(_among(project, ids)).values(is_kept=1))
-    return len(found)
+    connection.execute(delete(runs).where(_among(project, ids), (runs.c.outcome != SUCCEEDED) | is_replaced))
+    connection.execute(update(runs).where(_among(project, ids)).values(is_kept=1))
+    return len(ids)
 
 
 def release_last_successes(connection: Connection, project: str, series: Collection[str]) -> None:

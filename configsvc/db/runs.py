@@ -6,7 +6,7 @@ the newest runs of each such range, so a few indexes serve every combination of 
 
 import builtins
 from collections.abc import Callable, Collection, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -25,8 +25,7 @@ from configsvc.model.runs import SUCCEEDED, RecordedRun, RunDetails, RunQuery, R
 
 _MAX_RANGES = 400
 _BATCH_SIZE = 500
-_ROWS_PER_REPORT = 100
-"""How many old runs a report deletes beyond twice its own number, where no server does that."""
+_EARLIEST = datetime.min.replace(tzinfo=UTC)
 
 
 class StoredRun(NamedTuple):
@@ -40,46 +39,42 @@ class Runs:
         self._project = project
 
     def record(
-        self,
-        reports: Collection[RunReport],
-        actor: str,
-        now: datetime,
-        encode: Callable[[RunDetails], str],
-        cleans_up: bool,
+        self, reports: Collection[RunReport], actor: str, now: datetime, encode: Callable[[RunDetails], str]
     ) -> None:
-        """Write reports in one transaction. With `cleans_up`, it also does a small part of `clean_up`."""
         with self._transactions.writing() as connection:
             ReportWriter(self._transactions.backend, connection, self._project, actor, now, encode).write(reports)
-            if cleans_up:
-                self._clean_up(connection, now, 2 * len(reports) + _ROWS_PER_REPORT, True)
 
-    def clean_up(self, now: datetime, marks_lost: bool = True) -> bool:
-        """Mark a batch of runs as lost and delete a batch of old ones. Return whether more may be left."""
+    def clean_up(self, now: datetime, marks_lost: bool = True, delay: timedelta = timedelta(0)) -> bool:
+        """Mark a batch of runs as lost and delete a batch of old ones. Return whether more may be left.
+
+        Nothing is written until some of that work has been due for `delay`.
+        """
+        project, due = self._project, now - delay
         with self._transactions.reading() as connection:
-            due = [run_retention.is_expired(connection, self._project, now)]
-            due += [(runs.c.project == self._project) & (runs.c.lost_at < now)] if marks_lost else []
-            if not any(connection.scalar(select(runs.c.id).where(condition).limit(1)) for condition in due):
+            has_lost = marks_lost and bool(connection.scalar(run_retention.overdue(project, due).limit(1)))
+            if not has_lost and not connection.scalar(run_retention.expired(connection, project, due).limit(1)):
                 return False
         with self._transactions.writing() as connection:
-            return self._clean_up(connection, now, _BATCH_SIZE, marks_lost)
+            lost = run_retention.mark_lost(connection, project, due, _BATCH_SIZE) if has_lost else []
+            queue_failures(self._transactions.backend, connection, project, lost, now)
+            return _BATCH_SIZE in (len(lost), run_retention.prune(connection, project, now, _BATCH_SIZE))
 
     def list(self, query: RunQuery, within: Grant, now: datetime) -> builtins.list[RecordedRun]:
         """Return the newest matching runs within a scope, which must include the names in the query."""
         found = select(*SUMMARY).where(runs.c.project == self._project, *_by_group(within))
-        if query.since:
-            found = found.where(runs.c.started >= query.since)
         if query.until:
             found = found.where(runs.c.started <= query.until)
+        recent = found.where(runs.c.started >= query.since) if query.since else found
         wanted, is_overdue = _wanted_names(query, within), runs.c.lost_at < now
         with self._transactions.snapshot() as connection:
             if query.parent:
-                found = found.where(runs.c.parent == query.parent, *_among(wanted))
-                found = found.where((runs.c.is_failure == 1) | is_overdue) if query.failed else found
-                rows = connection.execute(found.order_by(runs.c.started.desc()).limit(query.limit)).all()
+                children = recent.where(runs.c.parent == query.parent, *_among(wanted))
+                children = children.where((runs.c.is_failure == 1) | is_overdue) if query.failed else children
+                rows = connection.execute(children.order_by(runs.c.started.desc()).limit(query.limit)).all()
             else:
                 rows = self._newest(connection, found, wanted, query)
                 if query.failed:
-                    rows = [*rows, *connection.execute(found.where(is_overdue, *_among(wanted)))]
+                    rows = [*rows, *connection.execute(recent.where(is_overdue, *_among(wanted)))]
         return [recorded_run(row._mapping, now) for row in _newest_first(rows, query.limit)]
 
     def starting_with(self, prefix: str, within: Grant, now: datetime) -> builtins.list[StoredRun]:
@@ -110,11 +105,6 @@ class Runs:
             connection.execute(setting.on_conflict_do_update(index_elements=["project"], set_={"days": days}))
             add_entries(backend, connection, self._project, [entry])
 
-    def _clean_up(self, connection: Connection, now: datetime, limit: int, marks_lost: bool) -> bool:
-        lost = run_retention.mark_lost(connection, self._project, now, limit) if marks_lost else []
-        queue_failures(self._transactions.backend, connection, self._project, lost, now)
-        return limit in (len(lost), run_retention.prune(connection, self._project, now, limit))
-
     def _newest(
         self, connection: Connection, found: Select[Any], wanted: dict[str, Sequence[Any]], query: RunQuery
     ) -> Sequence[Any]:
@@ -128,15 +118,11 @@ class Runs:
             if prod(map(len, ranges.values())) > _MAX_RANGES and len(ranges[name]) > 1:
                 found = found.where(*_among({name: ranges.pop(name)}))
         found = found.where(*(runs.c[name] == bindparam(name) for name in ranges))
-        found = found.order_by(runs.c.started.desc()).limit(query.limit)
-        newer = found.where(runs.c.started >= bindparam("oldest"))
+        found = found.where(runs.c.started >= bindparam("since")).order_by(runs.c.started.desc()).limit(query.limit)
         rows: Sequence[Any] = []
         for values in product(*ranges.values()):
-            given = dict(zip(ranges, values, strict=True))
-            if len(rows) == query.limit:
-                more = connection.execute(newer, given | {"oldest": rows[-1].started})
-            else:
-                more = connection.execute(found, given)
+            since = rows[-1].started if len(rows) == query.limit else query.since or _EARLIEST
+            more = connection.execute(found, dict(zip(ranges, values, strict=True), since=since))
             rows = _newest_first([*rows, *more], query.limit)
         return rows
 

@@ -475,7 +475,7 @@ runs = Table(
     Column("lost_at", Instant),
     Column("is_kept", Integer, nullable=False),
     Column("details", AnyText),
-    PrimaryKeyConstraint("id", "project"),
+    PrimaryKeyConstraint("project", "id"),
     Index("ctx_runs_by_environment", *_RUN_RANGE),
     Index("ctx_runs_by_job", "job", *_RUN_RANGE),
     _partial_index("ctx_runs_by_instance", "instance IS NOT NULL", "instance", "job", *_RUN_RANGE),

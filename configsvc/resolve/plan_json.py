@@ -325,6 +325,6 @@ def data_from_json(record: Any) -> Data:
             return datetime.fromisoformat(text)
         case {"date": text}:
             return date.fromisoformat(text)
-        case {"object": members}:
+        case {"object": members} if all(isinstance(key, str) for key, _ in members):
             return {key: data_from_json(item) for key, item in members}
     raise ValueError

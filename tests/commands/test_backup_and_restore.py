@@ -1,9 +1,14 @@
 """Backups through the commands, and the stores of released formats."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from configsvc.db.database import Database
+from configsvc.model.runs import Input, RunDetails
+from tests.support.runs import NOON, Timeline, report, run_id
 from tests.support.shared import ROOT
 from tests.support.workspaces import Folder
 
@@ -90,3 +95,22 @@ def test_stored_access_and_requests_open_whole(folder, tmp_path):
         folder.ok("get", "pool_max", "--env", "Test", "--at", "4", env=env | {"TALEND_CONTEXT_DIRECTORY": "/none"}).out
         == "5\n"
     )
+
+
+def test_a_backup_of_format_0004_takes_runs_that_the_next_backup_keeps(folder, tmp_path, database_url):
+    old, again = shutil.copy(ROOT / "tests/stored/format-0004.db", tmp_path / "old"), f"sqlite:///{tmp_path}/again.db"
+    with closing(sqlite3.connect(old)) as file:
+        file.executescript(f"PRAGMA journal_mode = DELETE; PRAGMA application_id = {int.from_bytes(b'ctxB')}")
+    folder.ok("restore", old, env={"CTX_DATABASE_URL": database_url})
+
+    with closing(Database(database_url)) as first, closing(Database(again)) as second:
+        before, after = Timeline(first), Timeline(second)
+        details = RunDetails(NOON, (Input("set", "job.day", NOON),), files=before.project.revision("2").digest)
+        before.record(report(1, 0, revision=None, details=details), report(2))
+        before.runs.keep(7, "ann")
+        folder.ok("backup", tmp_path / "new", env={"CTX_DATABASE_URL": database_url})
+        folder.ok("restore", tmp_path / "new", env={"CTX_DATABASE_URL": again})
+
+        success = after.runs.last_success(run_id(2))
+        assert (success, success.revision, success.details) == (before.runs.get(run_id(1)), 2, details)
+        assert (after.listed(), after.runs.days_kept()) == ([2, 1], 7)

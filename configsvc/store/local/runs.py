@@ -3,7 +3,8 @@
 import builtins
 import json
 from collections.abc import Callable, Collection
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from configsvc.db.history import History
 from configsvc.db.runs import Runs, StoredRun
@@ -26,6 +27,10 @@ from configsvc.store import wire
 from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, denied, may, require, require_selection
 from configsvc.store.run_details import recordable
 
+_CLEANUP_DELAY = timedelta(hours=1)
+"""Old runs gather for this long, so that few reports pay for deleting them."""
+_REPORTS_PER_CLEANUP = 250
+
 
 def permitted_report(caller: Caller, report: RunReport) -> RunReport:
     """Refuse a report outside the caller's scope, and return the part of it that may be recorded."""
@@ -42,9 +47,13 @@ class ProjectRuns:
 
     def record(self, reports: Collection[RunReport], author: str) -> None:
         permitted = [permitted_report(self._caller, report) for report in reports]
+        now = self._clock()
+        self._runs.record(permitted, self._caller.name or author, now, wire.to_text)
         # A server cleans up in the background. A store that is used directly may have none.
-        is_direct = self._caller.name is None
-        self._runs.record(permitted, self._caller.name or author, self._clock(), wire.to_text, cleans_up=is_direct)
+        if self._caller.name is None:
+            with suppress(Refusal):  # The reports are recorded, and the next ones try again.
+                for _ in range(1 + len(reports) // _REPORTS_PER_CLEANUP):
+                    self._runs.clean_up(now, delay=_CLEANUP_DELAY)
 
     def list(self, query: RunQuery) -> builtins.list[RecordedRun]:
         self._require_reading(query.environment)

@@ -191,7 +191,7 @@ def test_old_runs_go_but_each_last_success_stays_until_it_is_replaced(store):
     store.wait(hours=23, minutes=30)
     store.record(report(5))
     assert store.listed() == [6, 5, 4, 3, 2, 1]
-    store.wait(hours=1)
+    store.wait(hours=2)
     store.record(report(7, 1))
     assert store.listed() == [7, 6, 5, 4, 2]
 
@@ -213,8 +213,8 @@ def test_an_admin_sets_how_long_runs_are_kept(store):
 
 
 def test_a_report_deletes_only_a_small_batch(store):
-    store.runs.record([report(number, 1) for number in range(250)], "etl")
+    store.runs.record([report(number, 1) for number in range(600)], "etl")
     store.wait(days=91)
     store.record(report(999, 1))
 
-    assert len(store.listed(limit=1000)) == 251 - 102
+    assert len(store.listed(limit=1000)) == 601 - 500

@@ -101,7 +101,7 @@ def _add_runs() -> None:
         Column("lost_at", BigInteger),
         Column("is_kept", Integer, nullable=False),
         Column("details", Text),
-        PrimaryKeyConstraint("id", "project"),
+        PrimaryKeyConstraint("project", "id"),
     )
     run_range = ["project", "folded_environment", "is_failure", "started"]
     for name, columns, condition in (
