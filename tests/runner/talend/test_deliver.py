@@ -13,7 +13,7 @@ import pytest
 from configsvc.runner.delivery import identify
 from tests.runner.delivering import SECRET, STAND_INS, delivered, printed, refusal
 from tests.support.awkward import AWKWARD
-from tests.support.workspaces import CTX
+from tests.support.workspaces import CTX, Folder
 
 VALUES = {"host": "db", "password": SECRET, "folder": "/data", "port": "5432"}
 LOAD = "Implicit_Context_RegexProcess"
@@ -178,6 +178,22 @@ def test_ctx_run_finds_the_jobs_of_a_build_in_the_workspace(build, folder):
         run, cwd=root, env={"PATH": os.environ["PATH"]}, stdout=subprocess.PIPE, check=True, timeout=120
     )
     assert [json.loads(line)["port"] for line in done.stdout.splitlines()] == ["0", "1", "2"]
+
+
+def test_a_repeated_build_gives_its_child_jobs_the_recorded_os_variables(build, folder):
+    _, root, command = build("Parent")
+    folder.write({"ctx.yaml": "", "schemas/db.yaml": "variables: {host: , password: {secret: false}, folder: }"})
+    folder.write({"environments/Test/db.yaml": "{host: db, password: x, folder: /data}"})
+    for name, port in {"Parent": "0", "Whole": "{env: PORT}", "Apart": "2"}.items():
+        folder.write({f"schemas/jobs/{name}.yaml": f"uses: [db]\nvariables: {{port: {{type: int, default: {port}}}}}"})
+    folder.ok("push", "-m", "Start")
+
+    def ports(port, *options):
+        done = Folder(root).spawn("run", *options, "--as", "talend", "--", *command, env={"PORT": port})
+        return [json.loads(line)["port"] for line in done.out.splitlines()]
+
+    assert ports("1", "--env", "Test") == ["0", "1", "2"]
+    assert ports("9", "--like", folder.ok("runs", "list").out.splitlines()[1].split()[0]) == ["0", "1", "2"]
 
 
 def test_a_job_returns_results_through_the_file(build, folder):
