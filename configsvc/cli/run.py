@@ -17,7 +17,7 @@ from configsvc.cli.shared.selection import selection_options
 from configsvc.commands.run import launch
 from configsvc.commands.shared.arguments import Arguments
 from configsvc.formats.writing import WriteOptions
-from configsvc.model.problems import Refusal
+from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 from configsvc.runner.delivery import KINDS
 from configsvc.runner.process.supervisor import Interrupted, exit_by_signal
@@ -138,9 +138,19 @@ def run(arguments: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: 
       ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
     """
     options = launch.RunOptions(names=WriteOptions(prefix, upper), mask=not no_mask, **rest)
-    outcome = launch.run(arguments._replace(qualify=qualify), options, print_problems, _ProgressBar().advance)
+    codes: set[str] = set()
+
+    def report(problems: Sequence[Problem]) -> None:
+        codes.update(problem.code for problem in problems)
+        print_problems(problems)
+
+    outcome = launch.run(arguments._replace(qualify=qualify), options, report, _ProgressBar().advance)
+    failed = [one for one in outcome.finished if one.status]
+    if failed and not outcome.interrupted and "audit-unwritten" not in codes:
+        from configsvc.commands.runs.after_failure import failure_notes
+
+        say(*failure_notes(arguments, [one.run for one in failed]))
     if options.each:
-        failed = [one for one in outcome.finished if one.status]
         say(*(f"{options.each}:{one.line}: exit status {one.status}" for one in failed[:_MAX_FAILED_ROWS]))
         rows = counted(len(outcome.finished) + outcome.not_started, "row")
         done = len(outcome.finished) - len(failed)

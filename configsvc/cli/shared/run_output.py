@@ -161,7 +161,7 @@ def _origin(value: RunValue) -> str:
     if value.omitted and not (value.secret or value.references):
         place += f"; not recorded, {why_omitted(Input('', '', omitted=value.omitted))}"
     parts = [value.definition, *filter(None, (_reading(read, value) for read in value.references))]
-    return ", ".join(part for part in (*parts, place) if part)
+    return ", ".join(part for part in (place, *parts) if part)
 
 
 def _reading(read: Input, value: RunValue) -> str | None:
