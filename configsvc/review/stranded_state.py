@@ -34,16 +34,18 @@ def stranding_warnings(old: Names, new: Names, keys: Iterable[tuple[StateKey, St
     return problems
 
 
-def stranded_beside(key: StateKey, stranded: Iterable[StateKey]) -> Problem | None:
-    """Return an error if a variable without state differs in only one name from stranded state."""
-    for other in stranded:
-        differing = [kind for kind, one, another in zip(StateKey._fields, key, other, strict=True) if one != another]
-        if len(differing) == 1 and (new := getattr(key, kind := differing[0])) and (old := getattr(other, kind)):
+def stranded_beside(key: StateKey, stranded: Iterable[tuple[str, StateKey]]) -> Problem | None:
+    """Return an error if a variable without state differs from stranded state only in the kind of name that it lost."""
+    for kind, other in stranded:
+        old, new = getattr(other, kind), getattr(key, kind)
+        if new and other.renamed(kind, new) == key:
             message = (
                 f"{key.variable} has no state for the {kind} {new}, and there is state for the {kind} {old}, "
                 "which the files do not have."
             )
-            return Problem("stranded-state", message, _mending(other, kind, new, "first"))
+            return Problem(
+                "stranded-state", message, f"Pull, if your files are out of date. {_mending(other, kind, new, 'first')}"
+            )
     return None
 
 

@@ -10,6 +10,7 @@ from scripts.command_reference import PAGE, commands, page
 from tests.support.import_sources import write_sources
 
 AUTHOR = {"CTX_AUTHOR": "etl"}
+STATE = "variables:\n  mark: {type: int, state: true, default: 0}\n"
 
 # `serve` never ends, and the others would contact the example's hosts. tests/server and tests/connections run them.
 RUN_ELSEWHERE = [("ctx", *command.split()) for command in ("serve", "check", "sync", "sync table", "import table")]
@@ -46,6 +47,15 @@ def test_each_command_has_examples_that_run(example, vault, path, command):
         example.ok("protect", "Production")
         example.ok("set", "hr_db.pool_max=19", "--env", "Production")
         assert example.run("push", "-m", "A larger pool", env={"CTX_AUTHOR": "colleague"}).status == 5
+    if path[1:] == ("rename", "cancel"):
+        example.write({"schemas/jobs/load_orders.yaml": STATE})
+        env["CTX_DATABASE_URL"] = f"sqlite:///{example.root}/../named.db"
+        example.ok("push", "-m", "Keep state", "--overwrite", env=env)
+        example.ok("rename", "customer", "acme", "acme_group", env=env)
+    if path[1:] == ("state", "move"):
+        example.write({"schemas/jobs/load_orders.yaml": STATE})
+        example.ok("state", "set", "mark=1", "--env", "Test", "--job", "load_orders")
+        (example.root / "schemas/jobs/load_orders.yaml").rename(example.root / "schemas/jobs/load_sales.yaml")
     lines = re.findall(r"^\s+ctx (.*)$", example.ok(*path[1:], "--help").out.partition("Example")[2], re.MULTILINE)
 
     assert lines

@@ -66,14 +66,14 @@ def refuse_misplaced_state(stores: Stores, owner: StateOwner, unsaved: Iterable[
     refuse_errors(filter(None, (stranded_beside(StateKey.of(owner, name), stranded) for name in unsaved)))
 
 
-def _survey(stores: Stores) -> tuple[list[StateRename], list[StateKey]]:
+def _survey(stores: Stores) -> tuple[list[StateRename], list[tuple[str, StateKey]]]:
     """Return the registered renames of which the files have both names, and the state for which they have no name."""
     names, (registered, keys) = Names(stores.snapshot(draft=True)), stores.store.renames.names()
     chains = [*registered, *(e._replace(old=before_renames_of(e, registered[:at])) for at, e in enumerate(registered))]
     unclear = [e for e in chains if e.old != e.new and names.has(e, e.old) and names.has(e, e.new)]
     onward = [each._replace(old=each.new, new=each.old) for each in reversed(registered)]
-    lacking = (key for key in keys if not key.is_displaced and names.lacking(key))
-    return unclear, [key for key in lacking if names.lacking(before_renames(key, onward))]
+    renamed = (before_renames(key, onward) for key in keys if not key.is_displaced and names.lacking(key))
+    return unclear, [(kind, key) for key in renamed if (kind := names.lacking(key))]
 
 
 _survey_once = lru_cache(1)(_survey)

@@ -58,7 +58,12 @@ def stored_entries(
     snapshot: Snapshot, values: Iterable[StateValue], within: Grant, with_history: bool
 ) -> Iterator[StateEntry]:
     """Describe stored rows, which come in the order of their variables, each variable's newest first."""
-    for _, rows in groupby(values, lambda value: variable_key(value.owner, value.name)):
+
+    def as_declared(value: StateValue) -> StateValue:  # A rename leaves the environment's name case-folded.
+        name = snapshot.environment_names.get(value.owner.environment.casefold(), value.owner.environment)
+        return value._replace(owner=value.owner._replace(environment=name))
+
+    for _, rows in groupby(map(as_declared, values), lambda value: variable_key(value.owner, value.name)):
         latest = next(rows)
         entry = _latest_entry(snapshot, latest, within)
         if with_history or entry.status != RESET:

@@ -44,7 +44,8 @@ class ProjectRenames:
         with self._writing() as (log, audit):
             registered = log.registered()
             for rename in renames:
-                if head.has(rename, rename.new) and before_renames_of(rename, registered) != rename.new:
+                place = before_renames_of(StateRename(WITHIN.get(rename.kind, ""), rename.within, ""), registered)
+                if rename.new in head.of(rename.kind, place) and before_renames_of(rename, registered) != rename.new:
                     message = f"The latest revision still has the {rename.kind} {rename.new}, which may have state."
                     hint = "Push the change that frees the name first, or pull if someone else has added it."
                     raise Refusal(Problem("unclear-rename", message, hint))

@@ -76,7 +76,11 @@ def test_embedded_store_follows_at_once(alone, command, names, variable):
     alone.ok(command)
 
     assert alone.get(variable, **names) == alone.get(options="--at 1") == 7
-    assert "stranded" not in alone.ok("state list").out
+    listed = alone.ok("state list").out
+    assert "stranded" not in listed
+    assert {line.split()[0] for line in listed.splitlines() if "acme" in line or "apex" in line} == {
+        (OLD | names)["env"]
+    }
 
     assert "behind" not in alone.ok("push -m Rename").err
     assert alone.get(variable, "--at 2", **names) == alone.get(options="--at 1") == 7
@@ -188,6 +192,15 @@ def test_name_must_be_free_in_the_store(team):
     assert (team.get(), team.get(job="other")) == (7, 0)
 
 
+def test_variables_cannot_swap_names_in_a_job_that_is_being_renamed(team):
+    team.folder.write({"schemas/jobs/load.yaml": JOB + "  other: {type: int, state: true, default: 0}\n"})
+    team.ok("push -m Other")
+    team.ok("rename job load fill")
+    team.ok("rename variable mark spare --job fill --rename-export")
+
+    assert "still has the variable mark" in team.run("rename variable other mark --job fill --rename-export").err
+
+
 def test_store_is_needed_only_for_a_rename_that_concerns_state(team, hosted):
     team.folder.write({"schemas/jobs/plain.yaml": "variables:\n  size: {default: x}\n"})
     before, missing = team.folder.tree(), {"CTX_URL": "", "CTX_DATABASE_URL": "sqlite:///missing/store.db"}
@@ -215,7 +228,7 @@ def test_state_stays_in_its_jobs(alone):
     assert alone.folder.text("schemas/jobs/job0.yaml") == f"variables:\n{variables}"
 
 
-def test_import_keeps_the_option_and_its_map_takes_state_along(folder):
+def test_import_that_renames_an_environment_takes_state_along(folder):
     folder.write({"source/prod.properties": "size=5\n"})
     folder.ok("import", "properties", "source/prod.properties", "--env", "prod", "--group", "common")
     folder.write({"schemas/jobs/load.yaml": JOB})
@@ -225,3 +238,13 @@ def test_import_keeps_the_option_and_its_map_takes_state_along(folder):
         "import", "properties", "source/prod.properties", "--env", "prod", "--group", "common", "--map", "prod=Live"
     )
     assert folder.ok("get", "mark", "--env", "Live", "--job", "load").out == "7\n"
+
+
+def test_import_keeps_the_option(folder):
+    folder.write(
+        {"load.kjb": "<job><name>load</name><parameters><parameter><name>mark</name></parameter></parameters></job>"}
+    )
+    folder.write({"environments/Prod.yaml": "", "schemas/jobs/load.yaml": JOB})
+
+    folder.ok("import", "kettle", ".", "--env", "Prod", "--overwrite")
+    assert 'state: true, default: "", parameter: true' in folder.text("schemas/jobs/load.yaml")

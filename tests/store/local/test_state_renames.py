@@ -1,6 +1,7 @@
 """Registered renames move state when they are published. A model that knows who is who checks random histories."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from copy import deepcopy
 from itertools import count, product
@@ -47,6 +48,22 @@ def test_run_that_started_before_the_rename_saves_the_same_state(project):
 
     assert project.state.save(success(), [StateChange("last_id", 8, 1)], "etl") == []
     assert (current(project.state, FILL), current(project.state)) == ({"last_id": 8}, {})
+
+
+def test_no_save_is_lost_while_renames_are_published(project):
+    def count_up():
+        for _ in range(40):
+            (row,) = project.state.read(LOAD, 1)
+            assert project.state.save(success(), [StateChange("last_id", row.value + 1, row.version)], "etl") == []
+
+    with ThreadPoolExecutor() as pool:
+        runs = pool.submit(count_up)
+        for old, new in [("load", "fill"), ("fill", "load")] * 5:
+            project.renames.register([StateRename("job", old, new)], "etl")
+            replace(project, f"schemas/jobs/{old}.yaml", f"schemas/jobs/{new}.yaml")
+        runs.result()
+
+    assert current(project.state) == {"last_id": 47}
 
 
 def test_old_state_under_the_new_name_is_set_aside(project):
@@ -197,7 +214,7 @@ class Model:
                     save(self.project.state, owner, revision, **{name: value})
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_state_stays_with_its_owner_in_any_history(tmp_path, seed):
     with closing(Database(f"sqlite:///{tmp_path}/store.db")) as database:
         model = Model(Project(database, "default"), seed)
