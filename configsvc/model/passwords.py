@@ -73,6 +73,8 @@ _LIKELY_NAME = (
     r"|((?<!by)(?<!com)(?<!sur)(?<!over)pass|pw)(_(?!thr|rate|mark)|$)"
     rf"|(^|_)(({_SHORT_PASSWORD}|pin|auth|authorization|creds|salt|pepper)(_|$)|sas$)"
 )
+_LIKELY_PREFILTER = (*_NAME_PREFILTER, "psw", "cred", "pin", "auth", "salt", "pepper", "sas")
+"""A quick filter: every name that matches `_LIKELY_NAME` contains one of these."""
 _ENDS_IN_PASSWORD = rf"({_PASSWORD}|{_SHORT_PASSWORD}|pass[a-z_]*|psw|pin)$"
 _OWNER_WORDS = "user|username|host|server|port"
 """Words for a secret's owner. `pwd_user` is the user's password, but `auth_user` is a user name."""
@@ -217,6 +219,8 @@ def may_name_secret(name: str, text: str = "") -> bool:
 
     Most keys are database columns, so a name such as `vendor_key` only counts if the value looks random.
     """
+    if not any(map(name.lower().__contains__, _LIKELY_PREFILTER)):
+        return False
     is_random = re.fullmatch(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w+-]{0,12}[A-Za-z\d+]{16}[\w+/=-]*", text[:200])
     return _is_likely_name(name) or bool(is_random and _words(name).endswith("key"))
 

@@ -47,7 +47,7 @@ class Omissions:
     def texts(self) -> dict[str, str]:
         """Return the texts that are left out here, each with its reason."""
         by_strictness = sorted(self.reasons.items(), key=lambda item: -OMISSIONS.index(item[1]))
-        found = {}
+        found: dict[str, str] = {}
         for name, reason in by_strictness:
             forms = self.forms(name)
             found |= dict.fromkeys(passwords_in(forms) if reason == PASSWORD else (), reason)

@@ -3,6 +3,8 @@
 It never delays a job. A failure is retried for as long as a job runs, and one that remains is a warning.
 """
 
+import os
+import sys
 import time
 from contextlib import closing
 from functools import cached_property
@@ -86,9 +88,11 @@ class Recorder:
 
     @cached_property
     def host(self) -> str:
-        from socket import gethostname
+        if sys.platform == "win32":
+            from socket import gethostname
 
-        return gethostname()
+            return gethostname()
+        return os.uname().nodename  # Every job would pay for importing socket.
 
     @cached_property
     def credentials(self) -> dict[str, str]:
