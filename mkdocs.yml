@@ -27,6 +27,7 @@ nav:
       - guides/migrating.md
       - guides/running.md
       - guides/job-trees.md
+      - guides/runs.md
       - guides/state.md
       - guides/engines.md
       - guides/exporting.md

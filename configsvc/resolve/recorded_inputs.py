@@ -62,9 +62,9 @@ def with_inputs(plan: Plan, details: RunDetails) -> Plan:
     return plan._replace(readings={**plan.readings, **readings})
 
 
-def why_omitted(given: Input) -> str:
+def why_omitted(omitted: str | None) -> str:
     """Return the clause that says why an input has no recorded value, such as "because it is a secret"."""
-    return f"because {_REASONS.get(given.omitted or '', 'the runner left it out')}"
+    return f"because {_REASONS.get(omitted or '', 'the runner left it out')}"
 
 
 def _with_input(entry: Entry, given: Input, is_secret: bool) -> Entry:
@@ -73,7 +73,7 @@ def _with_input(entry: Entry, given: Input, is_secret: bool) -> Entry:
         return entry
     if given.omitted:
         hint = f"Give it with --set {entry.variable.key}=VALUE."
-        message = f"Its value was not recorded, {why_omitted(given)}."
+        message = f"Its value was not recorded, {why_omitted(given.omitted)}."
         definition = Definition(Problem(NOT_RECORDED, message, hint, variable=given.name), origin)
     else:
         definition = Definition(Reading(given.value, given.version), origin)

@@ -15,6 +15,7 @@ _COMMAND = re.compile(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", re.MULTILINE)
 _SERVE = re.compile(r"^((?:\w+=\S+ )*)ctx serve(.*)\n\Z", re.MULTILINE)
 _VARYING = re.compile(
     r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)? [+-]\d{4}|(?<=git )[0-9a-f]{10}|(?<=sealed:)[0-9a-f]{12}|(?<=age1)\w{8}\b"
+    r"|\b[0-9a-f]{16}\b|\b0:00:\d\d(  +\S+)?|(?<=\n  host      )\S+(?=\n  revision)"  # A run's ID, duration and host.
 )
 _PUBLIC_KEY = re.compile(r"age1[a-z0-9]{58}")
 _ELSEWHERE = re.compile(r"://\S*example\.com|0\.0\.0\.0")

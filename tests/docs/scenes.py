@@ -55,6 +55,10 @@ def access(reader):
     reader.real |= {"https://ctx.example.com": "https://127.0.0.1", "https://login.example.com": "https://127.0.0.1"}
 
 
+def runs(reader):
+    _published(reader)
+
+
 def approvals(reader):
     _published(reader)
 

@@ -159,7 +159,7 @@ def _origin(value: RunValue) -> str:
     place = _SOURCES.get(value.source or "", "")
     place = ", ".join(filter(None, (place, _place(value))))
     if value.omitted and not (value.secret or value.references):
-        place += f"; not recorded, {why_omitted(Input('', '', omitted=value.omitted))}"
+        place += f"; not recorded, {why_omitted(value.omitted)}"
     parts = [value.definition, *filter(None, (_reading(read, value) for read in value.references))]
     return ", ".join(part for part in (place, *parts) if part)
 
@@ -222,5 +222,5 @@ def _change(difference: Difference, width: int) -> list[str]:
 def _doubt(cause: Cause) -> str:
     if cause.kind == compare.NO_VERSIONS:
         return f"{cause.subject} has no versions"
-    reason = f", {why_omitted(Input('', '', omitted=cause.omitted))}" if cause.omitted else ""
+    reason = f", {why_omitted(cause.omitted)}" if cause.omitted else ""
     return f"{cause.subject} was not recorded{reason}"

@@ -179,7 +179,9 @@ def _with_recorded(plan: Plan, details: RunDetails) -> Plan:
     for key, reference in _plain_references(plan):
         given = recorded.get(str(reference))
         if given is None or (given.omitted and not (key in secrets and given.omitted == runs.SECRET)):
-            message = f"{reference} was not recorded, {why_omitted(given) if given else f'because {_NOT_READ}'}."
+            message = (
+                f"{reference} was not recorded, {why_omitted(given.omitted) if given else f'because {_NOT_READ}'}."
+            )
             missing[reference] = Problem(NOT_RECORDED, message, "Give this variable a value with --set.")
     return _refusing_state(plan._replace(readings={**plan.readings, **missing}), _NOT_READ)
 
