@@ -21,7 +21,11 @@ def storable(data: Data, variable: Variable | None, is_text: bool = False) -> Da
     Without a variable, only the checks that need no schema are made.
     """
     value = data if variable is None else state_value(data, variable, is_text)
-    if len(as_text(value).encode(errors="replace")) > STATE_BYTES:
+    try:
+        size = len(as_text(value).encode())
+    except UnicodeEncodeError:
+        raise BadValue("wrong-type", "The value is not valid Unicode text.", "Give it in UTF-8.") from None
+    if size > STATE_BYTES:
         raise limits.too_large("The value of a state variable", STATE_BYTES)
     if holds_password(value):
         hint = "State is stored in the clear. Keep the password in a secret variable."

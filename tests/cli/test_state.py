@@ -67,6 +67,7 @@ def test_through_a_server_it_needs_no_files_and_escapes_control_characters(folde
         pytest.param(("set", "last_id=1", "--env=Test"), "give --job", id="no-job"),
         pytest.param(("set", "last_id=1", "last_id=2", *WHERE), "more than once", id="twice"),
         pytest.param(("set", "last_id=", *WHERE), "whole number", id="empty-shell-variable"),
+        pytest.param(("set", "last_id=\udcff", *WHERE), "not valid Unicode", id="not-utf-8"),
         pytest.param(("set", "label=x", *WHERE), 'no state variable "label"', id="not-state"),
         pytest.param(("set", 'cursor="ftp://a:hunter22@b"', *WHERE), "password", id="password"),
         pytest.param(("list", "--env=Prod"), "Production", id="misspelt-filter"),

@@ -1,5 +1,6 @@
 """Reading, saving and mending state, in a database and through a server."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -283,3 +284,41 @@ def test_a_backup_keeps_state_with_its_history(database, tmp_path):
     with closing(Database(f"sqlite:///{tmp_path}/restored.db")) as restored:
         restore(restored, tmp_path / "backup")
         assert Project(restored, "p").state.list(query) == state.list(query)
+
+
+def test_a_save_records_the_success_also_when_it_loses(database):
+    project, winner, loser = Project(database, "p"), success(), success()
+    for report in (winner, loser, winner):
+        project.state.save(report, [StateChange("last_id", 7, 0)], "etl")
+
+    assert [project.runs.get(report.run).outcome for report in (winner, loser)] == ["succeeded"] * 2
+    assert len(project.admin.audit(AuditQuery(action="run"))) == 2
+
+
+def test_a_run_that_is_recorded_as_failed_moves_nothing(database):
+    project, report = Project(database, "p"), success()
+    project.runs.record([report._replace(status=1)], "etl")
+
+    assert refused(project.state.save, report, [StateChange("last_id", 7, 0)], "etl").code == "run-ended"
+    assert current(project.state) == {}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pytest.param(1.5, id="float"),
+        pytest.param({"decimal": "x"}, id="bad-decimal"),
+        pytest.param({"date": 5}, id="bad-date"),
+        pytest.param({"object": [[1, 2]]}, id="number-as-key"),
+        pytest.param({"int": "f" * 20_000}, id="huge-number"),
+        pytest.param({"decimal": "1e99999"}, id="huge-exponent"),
+        pytest.param("\ud800", id="lone-surrogate"),
+        pytest.param(json.loads("[" * 200 + "]" * 200), id="deep"),
+    ],
+)
+def test_a_malformed_value_over_http_is_refused(hosted, value):
+    report = {"environment": "Production", "job": "load", "run": "5" * 16, "status": 0}
+    body = {"report": report, "changes": [{"name": "cursor", "value": value, "replaces": 0}]}
+
+    assert hosted.request("POST", "state/save", json=body).status_code in (400, 422)
+    assert current(hosted.direct.state) == {}
