@@ -16,7 +16,7 @@ _MAX_INPUT_BYTES = 8192
 
 @click.group()
 def webhook() -> None:
-    """Manage webhooks, which notify chat or CI of change requests and new revisions. They never send values.
+    """Manage webhooks, which notify chat or CI of change requests, revisions and failed runs. They send no values.
 
     \b
     Example:

@@ -35,6 +35,11 @@ _UPDATE = (
 )
 
 
+def revision_with_digest(connection: Connection, project: str, digest: str) -> int | None:
+    """Return the newest revision that has exactly these documents."""
+    return max(connection.scalars(select(revisions.c.number).filter_by(project=project, digest=digest)), default=None)
+
+
 class ReportWriter:
     """Writes one actor's reports in the caller's transaction. `encode` turns details into the text that is stored."""
 
@@ -86,8 +91,7 @@ class ReportWriter:
         if report.revision is not None or not digest:
             return report
         if digest not in self._revisions:
-            same = select(revisions.c.number).filter_by(project=self._project, digest=digest)
-            self._revisions[digest] = max(self._connection.scalars(same), default=None)
+            self._revisions[digest] = revision_with_digest(self._connection, self._project, digest)
         return report._replace(revision=self._revisions[digest])
 
     def _insert(self, rows: list[_Row]) -> set[str]:

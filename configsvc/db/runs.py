@@ -16,14 +16,14 @@ from sqlalchemy import Column, ColumnElement, Connection, Select, bindparam, sel
 from configsvc.db import run_retention
 from configsvc.db.audit import add_entries
 from configsvc.db.failed_run_events import queue_failures
-from configsvc.db.run_reports import ReportWriter
+from configsvc.db.run_reports import ReportWriter, revision_with_digest
 from configsvc.db.run_rows import SUMMARY, recorded_run, series_of
 from configsvc.db.tables import run_settings, runs
 from configsvc.db.transactions import Transactions
 from configsvc.model.access import AuditEntry, Grant
 from configsvc.model.runs import SUCCEEDED, RecordedRun, RunDetails, RunQuery, RunReport
 
-_MAX_RANGES = 400
+_MAX_RANGES = 2000
 _BATCH_SIZE = 500
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
 
@@ -93,6 +93,10 @@ class Runs:
             before = connection.execute(newest.where(runs.c.started <= run.started)).first()
             row = before or connection.execute(newest).first()
         return StoredRun(recorded_run(row._mapping, now), row.details) if row else None
+
+    def revision_with(self, digest: str) -> int | None:
+        with self._transactions.reading() as connection:
+            return revision_with_digest(connection, self._project, digest)
 
     def days_kept(self) -> int:
         with self._transactions.reading() as connection:

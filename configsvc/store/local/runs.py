@@ -114,4 +114,6 @@ class ProjectRuns:
             else given
             for given in details.inputs
         )
-        return stored.run._replace(details=details._replace(inputs=inputs))
+        # The files that a run read may have been published since.
+        revision = stored.run.revision or (self._runs.revision_with(details.files) if details.files else None)
+        return stored.run._replace(revision=revision, details=details._replace(inputs=inputs))

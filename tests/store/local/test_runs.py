@@ -11,7 +11,7 @@ import pytest
 from configsvc.db.database import Database
 from configsvc.model.access import AuditQuery
 from configsvc.model.problems import Refusal
-from configsvc.model.revisions import Authorship
+from configsvc.model.revisions import Authorship, content_hash, tree_digest
 from configsvc.model.runs import Input, RunDetails, RunQuery
 from tests.support.runs import NOON, Timeline, numbers, report, run_id
 
@@ -115,6 +115,17 @@ def test_a_run_from_files_gets_the_revision_with_the_same_documents(store):
     assert [run.revision for run in store.runs.list(RunQuery())] == [None, 1]
 
 
+def test_a_run_gets_the_revision_of_files_that_are_published_later(store):
+    files = {"schemas/db.yaml": b"variables: {host: {}}\n", "environments/Production/db.yaml": b"host: a\n"}
+    digest = tree_digest({path: content_hash(content) for path, content in files.items()})
+    store.record(report(1, 0, revision=None, details=RunDetails(NOON, files=digest)), report(2, 1))
+    assert store.runs.get(run_id(1)).revision is None
+
+    store.project.push(0, files, Authorship("ann", "Start"))
+
+    assert store.runs.get(run_id(1)).revision == store.runs.last_success(run_id(2)).revision == 1
+
+
 def test_an_input_is_hidden_once_its_variable_is_secret(store):
     store.record(report(1, 0, details=DETAILS), report(2, 1))
     publish(store, "{day: {secret: true, required: false}}")
@@ -132,7 +143,7 @@ def test_every_filter_and_scope_lists_what_a_plain_search_finds(store):
     ]
     store.runs.record(reports, "etl")
     store.wait(seconds=5)
-    many = tuple(f"other{n}" for n in range(300))
+    many = tuple(f"other{n}" for n in range(1100))
     scopes = [
         {},
         {"environments": ("test",)},
