@@ -63,7 +63,7 @@ def rejected_texts(texts: list[str], variable: Variable) -> list[int]:
 def with_value(failure: BadValue, data: Data) -> BadValue:
     """Add the rejected value to a failure's message. Use it only for variables that are not secret."""
     problem, text = failure.problem, as_text(data)
-    if problem.code == "limit" or may_hold_secret(text.encode(errors="replace").decode()):
+    if problem.code == "limit" or may_hold_secret(text):
         return failure
     found = as_json(text if len(text) <= 60 else text[:57] + "...")
     return BadValue.of(problem._replace(message=f"{problem.message} The value is {found}."))
