@@ -28,6 +28,7 @@ nav:
       - guides/running.md
       - guides/job-trees.md
       - guides/runs.md
+      - guides/repeating.md
       - guides/state.md
       - guides/engines.md
       - guides/exporting.md

@@ -59,6 +59,9 @@ def runs(reader):
     _published(reader)
 
 
+repeating = runs
+
+
 def approvals(reader):
     _published(reader)
 
