@@ -189,8 +189,8 @@ def _input_causes(key: str, old: Input | None, new: Input | None) -> Iterator[Ca
     source = next(each.source for each in (new, old) if each and not each.unset)
     if old and new and source == STATE != old.source:
         source = old.source  # The other run was a backfill, so the state has not simply moved on.
-    versions = (each.version if each and source == STATE else None for each in (old, new))
-    yield Cause(source, key, None, None, *versions)
+    before, after = (each.version if each and source == STATE else None for each in (old, new))
+    yield Cause(source, key, old_version=before, new_version=after)
 
 
 def _reference_causes(text: str, old: Input | None, new: Input | None) -> Iterator[Cause]:

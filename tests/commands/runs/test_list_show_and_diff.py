@@ -6,6 +6,7 @@ import time
 import pytest
 
 from configsvc.commands.runs import after_failure
+from configsvc.commands.runs.show import MAX_DESCENDANTS
 from configsvc.model.runs import RunReport
 from tests.commands.conftest import Team
 from tests.support.sealing import Keyed
@@ -255,3 +256,34 @@ def test_without_a_store_nothing_is_created(folder):
     assert run(folder, script=FAIL)[:3] == (3, "", "")
     assert "`ctx push` creates one" in folder.ok("runs", "list").err
     assert folder.tree() == before
+
+
+def test_a_large_tree_is_cut_short_and_says_how_to_see_the_rest(server, folder):
+    hosted, root = server.project().publish(FILES), "f" * 16
+    report = RunReport("Dev", "child", None, None, (), 1, root, status=0, milliseconds=1)
+    children = [report._replace(run=f"{number:016x}", parent=root) for number in range(MAX_DESCENDANTS + 1)]
+    hosted.direct.runs.record([report, *children], "etl")
+    team = Team(folder.root, hosted.environ)
+
+    assert len(team.report("runs", "show", root)["children"]) == MAX_DESCENDANTS
+    assert f"ctx runs list --parent {root}" in team.ok("runs", "show", root).out
+
+
+def test_control_characters_in_an_input_or_a_message_stay_text(local):
+    run(local)
+    change(local, "Clear \x1b[2J", "db.pool=4")
+    run(local, "--set", "code=a\x1b[2Jb")
+
+    text = local.ok("runs", "diff", "last").out + local.ok("runs", "show", "last").out
+
+    assert (text.count("[2J"), text.count("\x1b")) == (3, 0)
+
+
+@pytest.mark.parametrize("is_published", [False, True], ids=["unpublished", "published"])
+def test_files_saved_on_windows_with_an_empty_folder_are_recognized(local, is_published):
+    local.write({"environments/Dev/db.yaml": b"\xef\xbb\xbfpool: 9\r\n"})
+    (local.root / "environments/Dev/customers/globex").mkdir()
+    revision = local.publish("From Windows") if is_published else None
+    run(local, "--draft")
+
+    assert (listed(local)[0]["revision"], values(local)["pool"]["value"]) == (revision, 9)
