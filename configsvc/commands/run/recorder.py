@@ -106,8 +106,12 @@ class Recorder:
         workspace = self._stores.workspace
         if not isinstance(workspace, PinnedFiles):
             return None
+        from configsvc.commands.shared.sync.files import published_digest
+
         deadline = time.monotonic() + _DIGEST_WAIT
-        return workspace.digest(lambda: bool(self._running) or time.monotonic() < deadline)
+        return workspace.digest(
+            lambda: published_digest(workspace, lambda: bool(self._running) or time.monotonic() < deadline)
+        )
 
     def _send_until_finished(self) -> None:
         pause, next_heartbeat = _BATCH_INTERVAL, time.monotonic() + self._heartbeat

@@ -1,9 +1,8 @@
 """Find the plan that a recorded run started from. It needs only the right to get plans, and reads no reference."""
 
 from configsvc.commands.shared.stores import Stores
-from configsvc.commands.shared.sync.files import publishable
+from configsvc.commands.shared.sync.files import published_digest
 from configsvc.model.problems import Problem, Refusal
-from configsvc.model.revisions import content_hash, tree_digest
 from configsvc.model.runs import RecordedRun
 from configsvc.resolve.plan import Plan, Selection
 
@@ -36,8 +35,4 @@ def has_same_files(stores: Stores, run: RecordedRun) -> bool:
     """Return whether the workspace has the documents that the run read."""
     if not (stores.workspace and run.details and run.details.files):
         return False
-    try:
-        documents = publishable(stores.workspace)
-    except Refusal:
-        return False
-    return tree_digest({path: content_hash(content) for path, content in documents.items()}) == run.details.files
+    return published_digest(stores.workspace) == run.details.files

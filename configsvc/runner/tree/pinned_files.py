@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
-from configsvc.documents.contents import TOP_FOLDERS, is_document, walk
+from configsvc.documents.contents import TOP_FOLDERS, is_document
 from configsvc.model import limits
 from configsvc.model.problems import Problem, Refusal
 from configsvc.runner.tree.record import ended, write_json
@@ -71,26 +71,13 @@ class PinnedFiles(Workspace):
         write_json(file, [self._since, self._folders, self._documents, self._inodes])
         self._digest_file = file.with_suffix(".digest")
 
-    def digest(self, may_continue: Callable[[], bool]) -> str | None:
-        """Return the digest that a revision of these documents has. One run of the tree computes it for all.
-
-        It is None if a document has changed or cannot be read, or if `may_continue` says to give up.
-        """
-        from configsvc.model.revisions import content_hash, tree_digest
-
+    def digest(self, compute: Callable[[], str | None]) -> str | None:
+        """Return the digest of these documents. The first run of the tree that can compute it does so for all."""
         if self._digest_file:
             with suppress(OSError):
                 return str(json.loads(self._digest_file.read_bytes()))
-        hashes = {}
-        try:
-            for path in walk(self):
-                if not may_continue():
-                    return None
-                hashes[path] = content_hash(self.read(path))
-        except Refusal:
-            return None
-        digest = tree_digest(hashes)
-        if self._digest_file:
+        digest = compute()
+        if digest and self._digest_file:
             with suppress(OSError):  # The tree may have ended.
                 write_json(self._digest_file, digest)
         return digest

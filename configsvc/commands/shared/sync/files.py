@@ -1,14 +1,18 @@
 """Convert documents between the store's form, which is the same on every system, and a workspace's encodings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from configsvc.documents.contents import Documents, InMemory, walk
 from configsvc.documents.layout import Layout
 from configsvc.model import limits
 from configsvc.model.encoding import UnicodeEncoding, unicode_encoding
 from configsvc.model.problems import Refusal, refuse_errors
-from configsvc.workspace.git import Repository
+from configsvc.model.revisions import content_hash, tree_digest
+
+if TYPE_CHECKING:  # A run needs only the digest.
+    from configsvc.workspace.git import Repository
 
 _LINE_END = re.compile("\r\n|\r|\n")
 
@@ -20,15 +24,33 @@ def publishable(documents: Documents, folders: Documents | None = None) -> dict[
     """
     refuse_errors(Layout(folders or documents).unread_files())
     found = {path: normalised(documents.read(path)) for path in walk(documents)}
+    return _with_placeholders(found, documents, folders or documents)
+
+
+def published_digest(documents: Documents, may_continue: Callable[[], bool] = lambda: True) -> str | None:
+    """Return the digest that a revision of these documents has, or None if they cannot be read or it must give up."""
+    found = {}
+    try:
+        for path in walk(documents):
+            if not may_continue():
+                return None
+            found[path] = normalised(documents.read(path))
+        found = _with_placeholders(found, documents, documents)
+    except Refusal:
+        return None
+    return tree_digest({path: content_hash(content) for path, content in found.items()})
+
+
+def _with_placeholders(found: dict[str, bytes], documents: Documents, folders: Documents) -> dict[str, bytes]:
     held = Layout(InMemory(found))
-    empty = [name for name in meaningful_folders(folders or documents) if not held.path(name)]
+    empty = [name for name in meaningful_folders(folders) if not held.path(name)]
     for folder in (folder for folder in empty if not any(walk(documents, [folder]))):
         if not any(path.startswith(f"{folder}/") for path in found):
             found[f"{folder}.yaml"] = b""
     return found
 
 
-def documents_in(repository: Repository, commit: str | None) -> dict[str, bytes] | None:
+def documents_in(repository: "Repository", commit: str | None) -> dict[str, bytes] | None:
     """Return a commit's documents as a push would send them, or None if this clone cannot read them."""
     try:
         return publishable(InMemory(repository.documents(commit))) if commit else None
