@@ -88,6 +88,28 @@ def pushed_once(records: Records) -> Iterator[str]:
         yield f'Nobody pushed "{message}"'
 
 
+def moved_by_success(records: Records) -> Iterator[str]:
+    loads, successes = {load.run: load for load in records.loads}, set(records.successes)
+    for run, times in Counter(records.trail).items():
+        if run not in loads or loads[run].job_status or loads[run].has_overlapped or times > 1:
+            yield f"The run {run} moved the state, though it failed, lost to another, or had already moved it"
+        elif run not in successes:
+            yield f"The run {run} moved the state, and is not recorded as a success"
+    for load in records.loads:
+        if load.is_acknowledged and load.run not in records.trail:
+            yield f"The run {load.run} succeeded, and its state is lost"
+        if load.job_status and load.run in successes:
+            yield f"The run {load.run} failed, and is recorded as a success"
+
+
+def current_state(records: Records) -> Iterator[str]:
+    for load in records.loads:
+        if load.trail != records.trail[: len(load.trail)]:
+            yield f"The run {load.run} got a state that was never saved, or was overwritten"
+        elif any(e.is_acknowledged and e.end < load.start and e.run not in load.trail for e in records.loads):
+            yield f"The run {load.run} got a state from before an earlier success"
+
+
 def clear_refusals(records: Records) -> Iterator[str]:
     for failure in records.failures:
         if not _is_explained(failure, records):
@@ -144,6 +166,7 @@ def flat_memory(records: Records) -> Iterator[str]:
 def exercised(records: Records) -> Iterator[str]:
     """Check that enough happened, since an idle run would pass all the other checks."""
     served = {a.client for a in records.answers} | {p.client for p in records.pushes if isinstance(p.outcome, int)}
+    served |= {load.client for load in records.loads if load.is_acknowledged}
     yield from (f"{client} never succeeded" for client in records.clients if client not in served)
     yield from (f"Nothing was {how}" for how in FAULTS if how not in {outage.how for outage in records.outages})
     if not any((oracle.secret_in(answer.values) or ("", 1))[1] > 1 for answer in records.answers):
@@ -160,6 +183,8 @@ CHECKS: dict[str, Callable[[Records], Iterator[str]]] = {
     "no answer goes back behind a push or another answer": in_order,
     f"no secret is served over {SECRET_SECONDS} s after its rotation": fresh_secrets,
     "each acknowledged push is there once, and no refused one": pushed_once,
+    "state moves with each success that is reported, and with no failure": moved_by_success,
+    "each run gets the state of the last success": current_state,
     "each failure is the right refusal for an outage or a burst then": clear_refusals,
     "no replica answers a revoked token": revoked_at_once,
     "nothing is served without the database or Vault": nothing_old,

@@ -92,16 +92,25 @@ class Client:
         raise failed_reply(reply.status, reply.headers["Retry-After"], text, replica)
 
     def ctx(self, *words: str, folder: Path | None = None) -> str:
+        done = self.spawn(*words, folder=folder)
+        if done.returncode:
+            raise failed_command(done, is_clear=done.returncode == 3 and not done.stdout)
+        return done.stdout
+
+    def spawn(self, *words: str, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
             [CTX, *words], cwd=folder or self.cluster.folder, env=self.environ(), capture_output=True, text=True
         )
         name = f"The standard error of {self.name}"
         self.records.texts[name] = self.records.texts.get(name, "") + done.stderr
-        if done.returncode:
-            is_clear = done.returncode == 3 and "error: " in done.stderr and not done.stdout
-            codes = (OVERLOADED,) if " is overloaded. " in done.stderr else ()
-            raise Failed(UNAVAILABLE if is_clear else f"exit status {done.returncode}", done.stderr, codes)
-        return done.stdout
+        return done
+
+
+def failed_command(done: subprocess.CompletedProcess[str], is_clear: bool) -> Failed:
+    """Describe a `ctx` that failed. `is_clear` says whether its status and output are those of an outage."""
+    codes = (OVERLOADED,) if " is overloaded. " in done.stderr else ()
+    status = UNAVAILABLE if is_clear and "error: " in done.stderr else f"exit status {done.returncode}"
+    return Failed(status, done.stderr, codes)
 
 
 def failed_reply(status: int, retry_after: str | None, text: str, replica: str) -> Failed:

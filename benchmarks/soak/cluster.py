@@ -1,5 +1,6 @@
 """Run two real replicas, PostgreSQL and Vault on loopback, and inject faults into them."""
 
+import json
 import os
 import random
 import signal
@@ -55,8 +56,14 @@ class Cluster:
         return time.monotonic() - self._begin
 
     def history(self) -> list[str]:
-        query = "SELECT message FROM ctx_revisions WHERE number > 1 ORDER BY number"
-        return [message for (message,) in self._postgres.query(query, database=self._database_url.rpartition("/")[2])]
+        return self._column("SELECT message FROM ctx_revisions WHERE number > 1 ORDER BY number")
+
+    def trail(self) -> list[str]:
+        newest = self._column("SELECT value FROM ctx_state ORDER BY version DESC LIMIT 1")
+        return [run for value in newest for run in json.loads(value).split()]
+
+    def successes(self) -> list[str]:
+        return self._column("SELECT id FROM ctx_runs WHERE status = 0")
 
     def megabytes(self, replica: str) -> float:
         return allocated_megabytes(self._servers[replica])
@@ -92,6 +99,9 @@ class Cluster:
         self._note("PostgreSQL's log", (self._data.parent / "postgres.log").read_text())
         self._note("Vault's log", (self.folder / "vault.log").read_text())
         self._note("The store", subprocess.check_output([program("pg_dump"), self._database_url], text=True))
+
+    def _column(self, query: str) -> list[str]:
+        return [text for (text,) in self._postgres.query(query, database=self._database_url.rpartition("/")[2])]
 
     def _outage(self, part: str, how: str, fault: AbstractContextManager[None], seconds: float) -> None:
         start = self.now()

@@ -11,6 +11,7 @@ SECRET = "soak-5ecre7"
 """Every secret starts with it."""
 VAULT_PATHS = ("secret/soak/0", "secret/soak/1")
 ENVIRONMENT = "Production"
+INCREMENTAL_JOB = "incremental"
 _IN = f"environments/{ENVIRONMENT}"
 
 SLOTS = {
@@ -61,6 +62,7 @@ _FIXED = {
   password: {secret: true, required: false}
   url: {default: {template: "pg://${host}/${database}"}}
 """,
+    f"schemas/jobs/{INCREMENTAL_JOB}.yaml": "variables: {trail: {state: true, required: false}}\n",
     "schemas/source.yaml": "variables: {reads: {type: int, default: 0}}\n",
     "schemas/target.yaml": "variables: {writes: {type: int, default: 0}}\n",
     "schemas/place.yaml": """variables:

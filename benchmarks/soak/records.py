@@ -54,6 +54,25 @@ class Push(NamedTuple):
     outcome: int | str
 
 
+class Load(NamedTuple):
+    """A run of the incremental job. The job adds the run's ID to the trail that it got, and returns that."""
+
+    client: str
+    run: str
+    start: float
+    end: float
+    trail: list[str]
+    job_status: int
+    status: int
+    """The exit status of `ctx run`."""
+    has_overlapped: bool = False
+    """Whether `ctx` said that another run moved the state first."""
+
+    @property
+    def is_acknowledged(self) -> bool:
+        return self.status == 0 and not self.has_overlapped
+
+
 class Rotation(NamedTuple):
     path: str
     version: int
@@ -89,6 +108,11 @@ class Records:
     answers: list[Answer] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     pushes: list[Push] = field(default_factory=list)
+    loads: list[Load] = field(default_factory=list)
+    trail: list[str] = field(default_factory=list)
+    """The incremental job's last state, from PostgreSQL itself."""
+    successes: list[str] = field(default_factory=list)
+    """The runs that PostgreSQL has recorded as successful."""
     rotations: list[Rotation] = field(default_factory=list)
     outages: list[Outage] = field(default_factory=list)
     bursts: list[Burst] = field(default_factory=list)

@@ -20,7 +20,8 @@ from benchmarks.soak.bursts import Scheduler
 from benchmarks.soak.clients import Client
 from benchmarks.soak.cluster import Cluster
 from benchmarks.soak.editors import CtxEditor, HttpEditor, SdkEditor
-from benchmarks.soak.records import REFUSED, REPLICAS, UNKNOWN, Records
+from benchmarks.soak.loads import DatabaseLoader, Loader
+from benchmarks.soak.records import REFUSED, REPLICAS, UNKNOWN, Load, Records
 from benchmarks.soak.runners import (
     CtxRunner,
     DatabaseRunner,
@@ -62,6 +63,7 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
     workers: list[Client] = [kind(cluster, runner, seed) for kind in runners]
     writers: list[Client] = [kind(cluster, editor, seed) for kind in (HttpEditor, SdkEditor, CtxEditor)]
     writers.append(Admin(cluster, cluster.project.token, seed))
+    writers += [kind(cluster, runner, seed) for kind in (Loader, DatabaseLoader)]
     records.writers = [one.name for one in writers]
     watchers = [kind(cluster, runner, seed, one) for kind in (HttpWatcher, SdkWatcher) for one in oracle.SELECTIONS]
     # Its threads are daemons, so a client that hangs fails the run and does not prolong it.
@@ -86,7 +88,7 @@ def _soak(cluster: Cluster, seconds: float, seed: int) -> None:
             work_ends.set()
             for loop in working:
                 loop.get(_PATIENCE_SECONDS)
-            records.history = cluster.history()
+            records.history, records.trail, records.successes = cluster.history(), cluster.trail(), cluster.successes()
             end = cluster.now() + _SETTLING_SECONDS
             while any(checks.watchers_current(records)) and cluster.now() < end:
                 time.sleep(0.2)
@@ -131,12 +133,18 @@ def _describe(records: Records, seconds: float, seed: int) -> None:
             return "in doubt and applied" if message in records.history else "in doubt and not applied"
         return REFUSED if told == REFUSED else "acknowledged"
 
+    def ending(load: Load) -> str:
+        if load.status != load.job_status:
+            return "in doubt and saved" if load.run in records.trail else "in doubt and not saved"
+        return "failed" if load.status else "overlapped" if load.has_overlapped else "saved"
+
     print(f"{seconds:g} s with the seed {seed}, {len(records.rotations)} rotations and {len(records.bursts)} bursts")
     print(f"{len(records.revoked_uses):>9,} fetches with a revoked token")
     line("outages", Counter(f"{outage.part} {outage.how}" for outage in records.outages))
     line("answers", Counter(answer.client.split()[0] for answer in records.answers))
     line("failures", Counter(" and ".join(dict.fromkeys(f.codes)) or f.status for f in records.failures))
     line("pushes", Counter(outcome(push.outcome, push.message) for push in records.pushes))
+    line("runs", Counter(map(ending, records.loads)))
     early, late = checks.memory_levels(records)
     print(f"The worker of {REPLICAS[0]} holds {early:.1f} MB in its second quarter, and {late:.1f} MB in its last")
 
