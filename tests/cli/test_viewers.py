@@ -151,3 +151,10 @@ def test_nothing_is_kept_in_the_offline_cache(hosted, folder):
     folder.ok(*MASKED, "--max-stale", "1h", env=login(hosted, "viewer") | {"CTX_CACHE_DIR": str(folder.root / "cache")})
 
     assert not folder.tree()
+
+
+def test_state_is_shown_as_it_is_now(hosted, folder):
+    hosted.publish({"schemas/jobs/load.yaml": "variables:\n  until: {type: int, state: true, default: 0}\n"})
+    folder.ok("state", "set", "until=5", *LOAD, env=hosted.environ)
+
+    assert folder.ok(*MASKED, env=login(hosted, "viewer")).json["until"] == 5
