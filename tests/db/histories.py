@@ -7,10 +7,11 @@ from sqlalchemy import insert, text
 from configsvc.db.change_requests import Note, StoredRequest
 from configsvc.db.people import People
 from configsvc.db.sign_ins import SignIn
-from configsvc.db.tables import renames, secrets
+from configsvc.db.tables import renames, secrets, state, state_renames
 from configsvc.model.access import OWNER, AuditEntry, AuditQuery, Grant, Person, Token
 from configsvc.model.change_requests import ChangeRequest
 from configsvc.model.revisions import Authorship, Touched
+from configsvc.model.runs import RunQuery, RunReport
 from configsvc.model.webhooks import Webhook
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 123456, tzinfo=UTC)
@@ -46,11 +47,19 @@ def fill(database):
         turn.audit([AuditEntry(NOON, "ann", "request", detail={"request": id})])
     database.sign_ins("default").begin("key", SignIn("t", NOON + timedelta(hours=8), "hash"), NOON)
     People(database.transactions, "default").record(Person("oidc:bo", "bo", ("Bo",), ("etl",)), is_entering=True)
-    database.webhooks("default").add(Webhook("chat", "env:CHAT", ("push",), NOON, "ann"), "env:CHAT", entry)
+    database.webhooks("default").add(
+        Webhook("chat", "env:CHAT", ("push", "run-failed"), NOON, "ann"), "env:CHAT", entry
+    )
     database.audit("default").add([AuditEntry(NOON, "ann", "push", revision=2)])
+    database.runs("default").record([RunReport("Prod", "load", None, None, (), 2, status=1)], "t", NOON, str)
+    database.runs("default").keep(30, entry)
     with database.transactions.writing() as connection:
         connection.execute(insert(secrets).values(project="default", variable="db.pin"))
         connection.execute(insert(renames).values(project="default", variable="db.pin", revision=2, others="[]"))
+        own = {"project": "default", "time": NOON, "actor": "ann"}
+        owner = {"folded_environment": "prod", "environment": "Prod", "job": "load", "instance": "", "customer": ""}
+        connection.execute(insert(state).values(**own, **owner, name="until", version=1, value="7"))
+        connection.execute(insert(state_renames).values(**own, id=1, kind="job", old="a", new="b", within="[]"))
     push(second, {"a": b"1"}, [Touched("Test", "")])
 
 
@@ -63,7 +72,7 @@ def everything(database):
         blame = history.last_changes("Prod", "db", ["host", "port"])
         found[project] = (history.head(), log, trees, history.tags(), history.sources(0), blame)
         found[project] += (database.access(project).state(), database.audit(project).find(AuditQuery(), OWNER.grant))
-        found[project] += (database.webhooks(project).all(),)
+        found[project] += (database.webhooks(project).all(), database.runs(project).list(RunQuery(), OWNER.grant, NOON))
         with database.requests(project).reading() as reader:
             found[project] += (reader.protections(), reader.one(1), reader.documents(1), reader.people())
     return found

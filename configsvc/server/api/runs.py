@@ -77,7 +77,7 @@ class Details(Input):
     def record(self) -> model.RunDetails:
         inputs = [model.Input(**dict(given)) for given in self.inputs]
         results = [model.Result(**dict(given)) for given in self.results]
-        return model.RunDetails(**dict(self) | {"inputs": inputs, "results": results})
+        return model.RunDetails(**dict(self))._replace(inputs=inputs, results=results)
 
 
 class Run(Input):
@@ -101,7 +101,7 @@ class Run(Input):
     )
 
     def record(self) -> model.RunReport:
-        return model.RunReport(**dict(self) | {"details": self.details and self.details.record()})
+        return model.RunReport(**dict(self))._replace(details=self.details.record() if self.details else None)
 
 
 class Runs(Input):
