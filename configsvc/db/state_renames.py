@@ -58,7 +58,8 @@ class RenameLog:
 
     def last_revision_with(self, digest: str, until: int) -> int | None:
         same = revisions.c.project == self.project, revisions.c.digest == digest, revisions.c.number <= until
-        return self.connection.scalar(select(func.max(revisions.c.number)).where(*same))
+        number: int | None = self.connection.scalar(select(func.max(revisions.c.number)).where(*same))
+        return number
 
     def add(self, rename: StateRename) -> None:
         """Record a rename. If it has a revision, also move its state, and set aside what the new name had."""

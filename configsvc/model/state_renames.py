@@ -72,11 +72,6 @@ class StateRename(NamedTuple):
         is_elsewhere = self.kind in WITHIN and getattr(key, WITHIN[self.kind]) != self.within
         return None if is_elsewhere else getattr(key, self.kind)
 
-    def undoing(self) -> list["StateRename"]:
-        """Return the renames that put back the state that this one moved, and the state that it displaced."""
-        pairs = (self.new, self.old), (self.displaced, self.new)
-        return [StateRename(self.kind, old, new, self.within) for old, new in pairs]
-
 
 class StoredNames(NamedTuple):
     registered: list[StateRename]

@@ -5,12 +5,21 @@ Similar files are no evidence here, since a borrowed watermark loses rows. State
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
 from configsvc.documents.snapshot import Snapshot
-from configsvc.model.state_renames import CUSTOMER, ENVIRONMENT, JOB, VARIABLE, WITHIN, StateKey, StateRename
+from configsvc.model.state_renames import (
+    CUSTOMER,
+    ENVIRONMENT,
+    JOB,
+    KINDS,
+    VARIABLE,
+    WITHIN,
+    StateKey,
+    StateRename,
+    after_renames,
+)
 
 
 class Names:
@@ -79,6 +88,22 @@ def find_moves(
     return moves
 
 
+def moves_back(restored: Names, since: list[StateRename], last_id: int) -> list[StateRename]:
+    """Return the moves that give each name of a restored revision the state that later renames took from it.
+
+    They are numbered from `last_id` on, since one may have to fetch what another has set aside.
+    """
+    moves: list[StateRename] = []
+    for kind in KINDS:
+        renamed = {name for each in since if each.kind == kind for name in (each.old, each.new)}
+        for within in sorted(restored.of(WITHIN[kind])) if renamed and kind in WITHIN else [""]:
+            for name in sorted(renamed and renamed & restored.of(kind, within)):
+                key = StateKey("", "", None, None, "").renamed(WITHIN.get(kind, kind), within).renamed(kind, name)
+                if (now := getattr(after_renames(key, [*since, *moves]), kind)) != name:
+                    moves.append(StateRename(kind, now, name, within, last_id + len(moves) + 1))
+    return moves
+
+
 def _other_names(renames: list[StateRename], in_use: set[str], name: str) -> set[str]:
     """Return a name with those that it had or may get. The search does not go on through a name that is in use."""
     found, waiting = {name}, [name]
@@ -96,44 +121,42 @@ def _follow(
     steps: list[StateRename], before: set[str], after: set[str], within: str, moves: Moves, is_rollback: bool
 ) -> None:
     """Add the moves among names of one kind. A step with a revision leads back along a rename that was applied."""
-    onward: dict[str, list[StateRename]] = defaultdict(list)
-    for step in sorted(steps, key=lambda step: (step.revision is None, step.id), reverse=True):
-        onward[step.old].append(step)
-    registered = sorted((step for step in steps if step.revision is None), key=lambda step: step.id)
     come, gone = after - before, before - after
-    free = set(come)
-    # A name that was never published may have state from runs of the files.
-    unpublished = [step.old for step in registered if step.old not in before | after]
-    for start in dict.fromkeys([*(name for name in onward if name in gone), *unpublished]):
-
-        def is_end(step: StateRename, start: str = start) -> bool:
-            # A rollback may also give a name back to its first holder, although a newcomer has taken it since.
-            takes_back = is_rollback and step.revision is not None and step.new in after
-            return (step.new in free or takes_back) and (start in gone or step.revision is None)
-
-        if path := next(_paths(onward, start, is_end, before | after), None):
-            free.discard(path[-1].new)
-            moves.renames.append(StateRename(path[0].kind, start, path[-1].new, within))
-            moves.settled.update(step.id for step in path if step.revision is None)
-    waiting = {name: [step for step in found if step.revision is None] for name, found in onward.items()}
-    for start in sorted(after & waiting.keys()):
-        if path := next(_paths(waiting, start, lambda step: step.new in free, before | after), None):
-            moves.unclear.append(path[-1]._replace(within=within, old=start))
+    newest_first = sorted(steps, key=lambda step: (step.revision is None, step.id), reverse=True)
+    registered = [step for step in newest_first if step.revision is None]
+    undone = [step for step in newest_first if step.revision is not None]
+    # A rollback may also give a name back to its first holder, although a newcomer has taken it since.
+    ends = after if is_rollback else come
+    taken: dict[str, list[StateRename]] = {}
+    for end in dict.fromkeys(step.new for step in newest_first if step.new in ends):
+        chain = _chain_to(end, registered, before)
+        start = chain[-1].old if chain else end
+        if chain and start in after and start in before:
+            moves.unclear.append(chain[0]._replace(old=start, within=within))
+            continue
+        # Without a way back, a name that was never published may still have state from runs of the files.
+        if start not in gone and (way_back := _chain_to(start, undone[::-1], gone)) and way_back[-1].old in gone:
+            chain += way_back
+        if not chain:
+            continue
+        if (start := chain[-1].old) not in taken:
+            taken[start] = chain
+            moves.renames.append(StateRename(chain[0].kind, start, end, within))
+            moves.settled.update(step.id for step in chain if step.revision is None)
+        elif chain[0] in taken[start] and chain[0].revision is None:
+            moves.unclear.append(taken[start][0]._replace(old=start, within=within))
     moves.settled.update(step.id for step in registered if step.new in come or step.old in gone)
 
 
-def _paths(
-    onward: dict[str, list[StateRename]], start: str, is_end: Callable[[StateRename], bool], in_use: set[str]
-) -> Iterator[list[StateRename]]:
-    """Yield the chains of renames from a name to an end, shortest first. No chain passes through a name in use."""
-    seen, chains = {start}, [[step] for step in onward.get(start, ())]
-    for chain in chains:
-        if (name := chain[-1].new) not in seen:
-            seen.add(name)
-            if is_end(chain[-1]):
-                yield chain
-            elif name not in in_use:
-                chains += [[*chain, step] for step in onward.get(name, ())]
+def _chain_to(name: str, steps: list[StateRename], starts: set[str]) -> list[StateRename]:
+    """Return the steps that lead to a name from one of `starts`, or from as far as they go. The last comes first."""
+    chain = []
+    for step in steps:
+        if step.new == name:
+            chain.append(step)
+            if (name := step.old) in starts:
+                break
+    return chain
 
 
 def before_renames_of(rename: StateRename, registered: list[StateRename]) -> str:

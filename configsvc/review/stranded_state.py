@@ -63,7 +63,9 @@ def unclear_rename(rename: StateRename) -> Problem:
 
 def _mending(key: StateKey, kind: str, new: str, when: str) -> str:
     options = zip(("--env", "--job", "--instance", "--customer"), key, strict=False)
-    reset = join(["ctx", "state", "reset", *(word for pair in options if pair[1] for word in pair), key.variable])
+    reset = join(
+        ["ctx", "state", "reset", *(word for flag, name in options if name for word in (flag, name)), key.variable]
+    )
     if kind in KINDS:
         move = StateRename(kind, getattr(key, kind), new, key.job)
         mend = f"run `ctx state move {move.arguments}` {when}"

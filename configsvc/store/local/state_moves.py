@@ -7,7 +7,7 @@ from configsvc.model.access import AuditEntry, Grant
 from configsvc.model.problems import Problem, Refusal, refuse_errors
 from configsvc.model.revisions import content_hash, tree_digest
 from configsvc.model.state_renames import CUSTOMER, ENVIRONMENT, VARIABLE, StateKey, StateRename, after_renames
-from configsvc.review.state_renames import Moves, Names, find_moves
+from configsvc.review.state_renames import Moves, Names, find_moves, moves_back
 from configsvc.review.stranded_state import stranding_warnings, unclear_rename
 from configsvc.store.local.change_check import CheckedChange
 
@@ -51,13 +51,12 @@ class StateMoves:
         ahead = [each for each in renames if each.revision == UNPUBLISHED]
         applied = [each for each in renames if each.revision not in (None, UNPUBLISHED)]
         last = max((each.id for each in ahead if new.has(each, each.new) or not new.has(each, each.old)), default=0)
-        if self._is_rollback and applied and (target := self._restored_revision(head)):
-            since = [each for each in reversed(applied) if (each.revision or 0) > target]
-            moves = Moves([move for each in since for move in each.undoing()], set(), [])
+        if self._is_rollback and renames:
+            moves = self._plan_rollback(head, registered, applied, renames[-1].id)
         else:
-            moves = find_moves(self._old, new, registered, applied, self._is_rollback)
-            moved = {(each.kind, each.old) for each in ahead if each.id <= last}
-            moves.renames[:] = [move for move in moves.renames if (move.kind, move.old) not in moved]
+            moves = find_moves(self._old, new, registered, applied)
+        moved = {(each.kind, each.old) for each in ahead if each.id <= last and not self._is_rollback}
+        moves.renames[:] = [move for move in moves.renames if (move.kind, move.old) not in moved]
         if moves.renames and (waiting := [each for each in ahead if each.id > last]):
             message = f"This change moves state, and the files' rename of {waiting[0]} is not published."
             raise Refusal(Problem("unclear-rename", message, "Run `ctx push` first."))
@@ -68,6 +67,18 @@ class StateMoves:
             if self._log.has_state(each) or (each.kind, each.old) in arriving
         )
         return moves, last
+
+    def _plan_rollback(
+        self, head: int, registered: list[StateRename], applied: list[StateRename], last_id: int
+    ) -> Moves:
+        """Take state back. A rollback completes no registered rename, and ends those whose names it changes."""
+        old, new = self._old, self._new
+        if target := self._restored_revision(head):
+            back = moves_back(new, [each for each in applied if (each.revision or 0) > target], last_id)
+        else:
+            back = find_moves(old, new, [], applied, is_rollback=True).renames
+        ended = {e.id for e in registered for name in (e.old, e.new) if old.has(e, name) != new.has(e, name)}
+        return Moves(back, ended, [])
 
     def _restored_revision(self, head: int) -> int | None:
         """Return the revision whose documents a rollback restores, unless it restores only a part."""

@@ -182,6 +182,16 @@ def test_both_names_in_use_is_refused_until_the_rename_is_cancelled(team):
     assert (team.get(), team.get(customer="apex")) == (7, 0)
 
 
+def test_reverting_the_files_takes_the_state_back_along_a_chain(team):
+    for old, new in ("load", "fill"), ("fill", "pour"):
+        team.ok(f"rename job {old} {new}")
+        team.ok("push -m Rename")
+    team.move("schemas/jobs/pour.yaml", "schemas/jobs/load.yaml")
+
+    assert "behind" not in team.ok("push -m Revert --overwrite").err
+    assert team.get() == 7
+
+
 def test_name_must_be_free_in_the_store(team):
     team.folder.write({"schemas/jobs/other.yaml": JOB})
     team.ok("rename job load fill")

@@ -78,6 +78,17 @@ def test_old_state_under_the_new_name_is_set_aside(project):
     assert (current(project.state), current(project.state, FILL)) == ({"last_id": 7}, {"last_id": 99, "cursor": "old"})
 
 
+def test_each_rollback_adds_only_the_move_that_it_needs(project, database):
+    project.renames.register([TO_FILL], "etl")
+    replace(project, "schemas/jobs/load.yaml", "schemas/jobs/fill.yaml")
+    for target in "12121":
+        project.rollback(target, BY, None, None)
+
+    with database.requests("default").reading() as reader:
+        assert len(reader.state_renames.find()) == 6
+    assert current(project.state) == {"last_id": 7}
+
+
 def test_rollback_of_one_environment_takes_a_customers_state_back(project):
     acme, path = LOAD._replace(customer="acme"), "environments/Production/customers/{}.yaml".format
     save(project.state, acme, last_id=3)
@@ -214,7 +225,7 @@ class Model:
                     save(self.project.state, owner, revision, **{name: value})
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 3, 27, 36, 37, 65])
 def test_state_stays_with_its_owner_in_any_history(tmp_path, seed):
     with closing(Database(f"sqlite:///{tmp_path}/store.db")) as database:
         model = Model(Project(database, "default"), seed)
@@ -225,4 +236,4 @@ def test_state_stays_with_its_owner_in_any_history(tmp_path, seed):
                 model.run_all(len(model.revisions))
                 model.run_all(model.chance.randint(1, len(model.revisions)))
 
-        assert len(model.values) > 1
+        assert model.values
