@@ -71,18 +71,29 @@ class ProjectRenames:
         moves = self._permitted([e for e in by_environment(head, rename) if self._covers(e)] or [rename], author)
         self._require_unprotected(moves)
         refuse_unless_renamed(head, moves, "latest revision")
-
-        def has_new_name(revision: int) -> bool:
-            names = Names(open_revision(self._history, revision).snapshot)
-            return names.has(moves[0], rename.new) and not names.has(moves[0], rename.old)
-
-        since = bisect_left(range(number), True, lo=1, key=has_new_name)
+        since = self._published_in(moves[0], number)
         return self._apply([each._replace(revision=since) for each in moves], must_exist=True)
 
     def move_with_files(self, renames: Sequence[StateRename], author: str, must_exist: bool = False) -> int:
-        """Move state before the rename is published. That is for the embedded store, whose runs read the files."""
-        moves = [each._replace(revision=UNPUBLISHED) for each in self._permitted(renames, author)]
-        return self._apply(moves, must_exist)
+        """Move state even before the rename is published, for the embedded store, whose runs read the files."""
+        moves, (number, head) = self._permitted(renames, author), self._head()
+        with self._database.requests(self._project).reading() as reader:
+            ahead = {(each.kind, each.new) for each in reader.state_renames.find() if each.revision == UNPUBLISHED}
+        first = moves[0]
+        is_published = head.has(first, first.new) and not (
+            head.has(first, first.old) or (first.kind, first.old) in ahead
+        )
+        since = self._published_in(first, number) if must_exist and is_published else UNPUBLISHED
+        return self._apply([each._replace(revision=since) for each in moves], must_exist)
+
+    def _published_in(self, rename: StateRename, head: int) -> int:
+        """Return the revision that has replaced the old name with the new one."""
+
+        def is_renamed(revision: int) -> bool:
+            names = Names(open_revision(self._history, revision).snapshot)
+            return names.has(rename, rename.new) and not names.has(rename, rename.old)
+
+        return bisect_left(range(head), True, lo=1, key=is_renamed)
 
     def _apply(self, moves: list[StateRename], must_exist: bool) -> int:
         """Apply moves, and return how many values have moved."""

@@ -144,6 +144,23 @@ def test_rename_by_hand_in_the_files_is_refused_until_it_is_mended(alone):
     assert alone.get(job="fill") == 7
 
 
+def test_mending_the_embedded_store_after_the_push_holds_for_every_revision(alone):
+    alone.ok("push -m First")
+    alone.move("schemas/jobs/load.yaml", "schemas/jobs/fill.yaml")
+    alone.follow_hint(alone.ok("push -m Rename"), "state move")
+
+    assert alone.get(job="fill") == alone.get(options="--at 2", job="fill") == alone.get(options="--at 1") == 7
+
+
+def test_moving_state_back_after_git_undid_a_rename(alone):
+    alone.ok("push -m First")
+    alone.ok("rename job load fill")
+    alone.move("schemas/jobs/fill.yaml", "schemas/jobs/load.yaml")
+    alone.ok("state move job fill load")
+
+    assert alone.get() == alone.get(options="--at 1") == 7
+
+
 def test_replaced_customer_starts_fresh_once_the_old_state_is_reset(alone):
     alone.move("environments/Prod/customers/acme.yaml", "environments/Prod/customers/apex.yaml")
 
