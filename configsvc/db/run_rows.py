@@ -7,15 +7,14 @@ from typing import Any
 
 from configsvc.db.tables import runs
 from configsvc.model.revisions import content_hash
-from configsvc.model.runs import LOST, RecordedRun, RunReport
+from configsvc.model.runs import LOST, RecordedRun, RunReport, selection_key
 
 SUMMARY = [column for column in runs.c if column is not runs.c.details]
 
 
 def series_of(run: RunReport | RecordedRun) -> str:
-    """Return the key that all runs of one environment, job, instance, customer and set of groups share."""
-    selection = [run.environment.casefold(), run.job, run.instance, run.customer, sorted(set(run.groups))]
-    return content_hash(json.dumps(selection).encode())[:32]
+    """Return the hash that all runs of one selection share."""
+    return content_hash(json.dumps(selection_key(run)).encode())[:32]
 
 
 def recorded_run(row: Mapping[Any, Any], now: datetime) -> RecordedRun:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from configsvc.documents.layout import place_of
 from configsvc.documents.schemas import Schema
-from configsvc.documents.snapshot import Snapshot, global_name
+from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.text_search import TextSearch
 from configsvc.model.definitions import Definition, Expression, Literal, Reference, Template, describe
-from configsvc.model.variables import Variable
+from configsvc.model.variables import Variable, global_name
 
 
 class SecretChanges(NamedTuple):

@@ -19,19 +19,13 @@ from configsvc.documents.value_reader import NO_SETTINGS, Settings, read_default
 from configsvc.model import limits
 from configsvc.model.definitions import OnceSecret, is_sealed
 from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, errors, unknown
-from configsvc.model.variables import JOB, RESERVED_GROUPS, Variable, applies
+from configsvc.model.variables import RESERVED_GROUPS, Variable, applies, global_name
 
 if TYPE_CHECKING:
     from configsvc.documents.text_search import TextSearch
 
 GROUP_LIST = "schemas/"
 """Stands for the list of groups among the things that a result depends on."""
-
-
-def global_name(key: str, job: str | None) -> str:
-    """Return a variable's project-wide name, `GROUP:NAME` or `jobs/JOB:NAME`. The store indexes these."""
-    group, _, name = key.partition(".")
-    return f"{f'jobs/{job}' if group == JOB else group}:{name}"[:500]
 
 
 class Snapshot:

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from configsvc.model.data import Data
+from configsvc.model.limits import KIB
 from configsvc.model.problems import Problem, Refusal, Status
 
 RUNNING, SUCCEEDED, FAILED, REFUSED, LOST = OUTCOMES = ("running", "succeeded", "failed", "refused", "lost")
@@ -18,6 +19,10 @@ SET, LOAD, ROW, PARENT, STATE, REFERENCE = SOURCES = ("set", "load", "row", "par
 OMISSIONS = ("secret", "password", "cell", "opted-out", "too-large", "not-text")
 """The reasons for which a value is not recorded. If several apply, the first is given."""
 SECRET, PASSWORD, CELL, OPTED_OUT, TOO_LARGE, NOT_TEXT = OMISSIONS
+
+MAX_VALUE_BYTES = 64 * KIB
+FOLDER_VARIABLES = ("PWD", "OLDPWD")
+"""These OS variables are named like passwords, but hold folders."""
 
 KEEP_DAYS = 90
 MAX_KEEP_DAYS = 36_500
@@ -48,6 +53,8 @@ class Input(NamedTuple):
     """Whether it is an OS variable that was not set, or a state variable that had no stored value."""
     file: str | None = None
     line: int | None = None
+    read_by: Sequence[str] = ()
+    """For a reference with a recorded value, the project-wide names of the variables that read it."""
 
 
 class Result(NamedTuple):
@@ -70,7 +77,7 @@ class RunDetails(NamedTuple):
     like: str | None = None
     """The run that this one repeats."""
     incomplete: bool = False
-    """Whether some inputs are not listed at all, because there were too many or a loaded file could not be read."""
+    """Whether some inputs are not listed at all, as when a loaded file could not be read."""
 
 
 class RunReport(NamedTuple):
@@ -123,6 +130,11 @@ class RecordedRun(NamedTuple):
     problems: Sequence[str] = ()
     details: RunDetails | None = None
     """None in a list of runs, and if the runner sent none."""
+
+
+def selection_key(run: RunReport | RecordedRun) -> list[object]:
+    """Return what is equal for all runs of one environment, job, instance, customer and set of groups."""
+    return [run.environment.casefold(), run.job, run.instance, run.customer, sorted(set(run.groups))]
 
 
 class RunQuery(NamedTuple):

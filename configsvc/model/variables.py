@@ -75,6 +75,12 @@ class Variable(NamedTuple):
         return f"{self.group}.{self.export_as}" if self.export_as else self.key
 
 
+def global_name(key: str, job: str | None) -> str:
+    """Return a variable's project-wide name, `GROUP:NAME` or `jobs/JOB:NAME`. The store indexes these."""
+    group, _, name = key.partition(".")
+    return f"{f'jobs/{job}' if group == JOB else group}:{name}"[:500]
+
+
 def group_of(key: str) -> str:
     return key.partition(".")[0]
 

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 
 from configsvc.documents.secret_names import marked_in, secret_changes, unmarked_in, with_aliases
-from configsvc.documents.snapshot import Snapshot, global_name
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.definitions import MASK
 from configsvc.model.diff import Declaration, Diff
 from configsvc.model.problems import Problem
+from configsvc.model.variables import global_name
 
 
 def with_combined_secrets(old: Snapshot, new: Snapshot, changed: Collection[str]) -> tuple[Snapshot, Snapshot]:

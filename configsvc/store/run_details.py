@@ -11,14 +11,22 @@ from configsvc.model import limits
 from configsvc.model.access import token_in
 from configsvc.model.data import Data
 from configsvc.model.passwords import holds_password, is_password_name, masked_text
-from configsvc.model.runs import PASSWORD, TOO_LARGE, Input, Result, RunDetails, RunReport
+from configsvc.model.runs import (
+    FOLDER_VARIABLES,
+    MAX_VALUE_BYTES,
+    PASSWORD,
+    TOO_LARGE,
+    Input,
+    Result,
+    RunDetails,
+    RunReport,
+)
 from configsvc.resolve.plan_json import data_to_json
 from configsvc.store import wire
 
 DETAILS_BYTES = 512 * limits.KIB
 HOST_LENGTH = 255
 NAME_LENGTH = 4096
-_VALUE_BYTES = 64 * limits.KIB
 
 
 def recordable(report: RunReport, max_bytes: int = DETAILS_BYTES) -> RunReport:
@@ -70,9 +78,10 @@ def _omission(name: str, data: Data) -> str | None:
     """Return the reason for which a value may not be recorded, if there is one."""
     if data is None or isinstance(data, bool):
         return None
-    if not _is_within_limits(data, 0) or len(text := json.dumps(data_to_json(data))) > _VALUE_BYTES:
+    if not _is_within_limits(data, 0) or len(text := json.dumps(data_to_json(data))) > MAX_VALUE_BYTES:
         return TOO_LARGE
-    return PASSWORD if is_password_name(name) or holds_password(data) or token_in(text) else None
+    is_named_so = is_password_name(name) and name not in (f"env:{variable}" for variable in FOLDER_VARIABLES)
+    return PASSWORD if is_named_so or holds_password(data) or token_in(text) else None
 
 
 def _is_within_limits(data: Data, depth: int) -> bool:

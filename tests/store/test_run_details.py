@@ -38,6 +38,12 @@ def test_a_value_is_left_out_of_inputs_and_results(name, value, reason):
     assert details.results == (Result({"rows": 3}, (name,)),)
 
 
+def test_the_working_folder_is_not_taken_for_a_password():
+    folder = Input("reference", "env:PWD", "/srv/jobs")
+
+    assert recorded([folder]).inputs == (folder,)
+
+
 def test_a_value_that_is_marked_as_omitted_is_not_kept():
     details = recorded([Input("set", "job.a", "canary", "opted-out")], [Result({"a": "canary"}, ["a"])])
 

@@ -6,20 +6,17 @@ None of this is needed to start a job, so it is done afterwards. `store/run_deta
 from collections.abc import Iterator, Mapping, Sequence
 
 from configsvc.commands.run.omissions import Omissions
-from configsvc.model import limits, runs
+from configsvc.model import runs
 from configsvc.model.data import Data, as_json
 from configsvc.model.definitions import UNSET, Layer, Reading, Reference, references
 from configsvc.model.passwords import holds_password, may_be_secret, may_hold_secret, may_name_secret
 from configsvc.model.runs import Input, Result
-from configsvc.model.variables import Variable
+from configsvc.model.variables import Variable, global_name
 from configsvc.runner.tree.secrets import texts_in
 from configsvc.runner.tree.unrecorded import Unrecorded, omission_of_variable
 
 _SOURCES = {Layer.STATE: runs.STATE, Layer.LOAD: runs.LOAD, Layer.PARENT: runs.PARENT, Layer.SET: runs.SET}
-_FOLDER_VARIABLES = ("PWD", "OLDPWD")
 _MAX_RESULTS = 100
-_MAX_VALUE_BYTES = 64 * limits.KIB
-"""A larger value would not be stored, so it is not searched either."""
 _DISTINCTIVE_LENGTH = 8
 """Two unrelated values do not share a text of this length by chance."""
 
@@ -35,7 +32,7 @@ class _Filter:
             size = len(as_json(data).encode())
         except UnicodeEncodeError:
             return runs.NOT_TEXT
-        if size > _MAX_VALUE_BYTES:
+        if size > runs.MAX_VALUE_BYTES:  # It would not be stored, so it is not searched either.
             return runs.TOO_LARGE
         if reason := self._unrecorded.reason(data, *other_forms):
             return reason
@@ -51,7 +48,7 @@ def credentials(environ: Mapping[str, str]) -> dict[str, str]:
     return {
         text: runs.PASSWORD
         for name, text in environ.items()
-        if len(text) >= _DISTINCTIVE_LENGTH and name not in _FOLDER_VARIABLES and may_name_secret(name, text)
+        if len(text) >= _DISTINCTIVE_LENGTH and name not in runs.FOLDER_VARIABLES and may_name_secret(name, text)
     }
 
 
@@ -102,17 +99,18 @@ def _variables(omissions: Omissions, allowed: _Filter) -> Iterator[Input]:
 
 
 def _references(contexts: Sequence[Omissions], allowed: _Filter) -> Iterator[Input]:
-    read: dict[Reference, list[Omissions]] = {}
+    read: dict[Reference, dict[str, Omissions]] = {}
     for context in contexts:
-        for entry in context.plan.entries.values():
+        for key, entry in context.plan.entries.items():
             for reference in references(entry.source):
-                read.setdefault(reference, []).append(context)
+                read.setdefault(reference, {}).setdefault(global_name(key, context.plan.selection.job), context)
     for reference, readers in sorted(read.items(), key=lambda item: str(item[0])):
-        reading = readers[0].plan.readings.get(reference)
-        omitted = next(filter(None, (reader.reasons.get(reference) for reader in readers)), None)
+        reading = next(iter(readers.values())).plan.readings.get(reference)
+        omitted = next(filter(None, (context.reasons.get(reference) for context in contexts)), None)
         if isinstance(reading, Reading):
             omitted = omitted or allowed.omission(reading.reveal())
-            yield Input(runs.REFERENCE, str(reference), None if omitted else reading.reveal(), omitted, reading.version)
+            found = Input(runs.REFERENCE, str(reference), None, omitted, reading.version)
+            yield found if omitted else found._replace(value=reading.reveal(), read_by=tuple(sorted(readers)))
         elif reading and reading.code == UNSET:
             yield Input(runs.REFERENCE, str(reference), None, omitted if omitted == runs.SECRET else None, unset=True)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from configsvc.model.data import Data
 from configsvc.model.definitions import Layer, Literal, Reading, Reference, inputs, references
 from configsvc.model.passwords import passwords_in
-from configsvc.model.runs import CELL, OMISSIONS, PASSWORD, SECRET
+from configsvc.model.runs import CELL, FOLDER_VARIABLES, OMISSIONS, PASSWORD, SECRET
 from configsvc.model.values import Value
 from configsvc.model.variables import Variable
 from configsvc.resolve.order import evaluation_order
@@ -72,7 +72,7 @@ class Omissions:
             return SECRET
         forms = self.forms(reference)
         name = reference.target.replace("\\", "/").rpartition("/")[2]
-        if forms and name != "PWD" and is_named_as_password(Variable(f".{name}"), forms[0]):
+        if forms and name not in FOLDER_VARIABLES and is_named_as_password(Variable(f".{name}"), forms[0]):
             return PASSWORD
         return self._reason_in(forms)
 

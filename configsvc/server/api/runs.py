@@ -1,6 +1,5 @@
 """The routes for reporting and reading runs."""
 
-from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -58,6 +57,7 @@ class RunInput(Input):
     unset: bool = False
     file: _Text | None = None
     line: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    read_by: list[_Text] = Field([], max_length=100_000, description="Its readers, as `GROUP:NAME` or `jobs/JOB:NAME`.")
 
 
 class RunResult(Input):
@@ -66,7 +66,7 @@ class RunResult(Input):
 
 
 class Details(Input):
-    now: datetime
+    now: AwareDatetime
     inputs: list[RunInput] = Field([], max_length=100_000)
     results: list[RunResult] = Field([], max_length=100_000)
     more_results: int = Field(0, ge=0, lt=2**53)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from configsvc.db.access import Access
 from configsvc.db.change_requests import StoredRequest
 from configsvc.documents.contents import check_path
-from configsvc.documents.snapshot import Snapshot, global_name
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import Caller
 from configsvc.model.definitions import Reference, is_sealed
 from configsvc.model.diff import REMOVED, Diff
@@ -18,7 +18,7 @@ from configsvc.model.references import SEALED
 from configsvc.model.renames import Declared
 from configsvc.model.revisions import Touched
 from configsvc.model.text import counted
-from configsvc.model.variables import JOB
+from configsvc.model.variables import JOB, global_name
 from configsvc.review.diff.compare import compare, touched_environments
 from configsvc.review.diff.effect import effect_digest
 from configsvc.review.merge.documents import changed

@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 
 from configsvc.db.history import History
 from configsvc.db.runs import Runs, StoredRun
-from configsvc.documents.snapshot import global_name
 from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.runs import (
@@ -16,12 +15,14 @@ from configsvc.model.runs import (
     MAX_LISTED,
     REFERENCE,
     SECRET,
+    Input,
     RecordedRun,
     RunDetails,
     RunQuery,
     RunReport,
     id_prefix,
 )
+from configsvc.model.variables import global_name
 from configsvc.resolve.plan import Selection
 from configsvc.store import wire
 from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, denied, may, require, require_selection
@@ -108,11 +109,13 @@ class ProjectRuns:
         if not stored.details:
             return stored.run
         details, secrets = wire.from_json(RunDetails, json.loads(stored.details)), self._history.secrets()
+
+        def is_secret(given: Input) -> bool:
+            names = given.read_by if given.source == REFERENCE else [global_name(given.name, stored.run.job)]
+            return not secrets.isdisjoint(names)
+
         inputs = tuple(
-            given._replace(value=None, omitted=SECRET)
-            if given.source != REFERENCE and global_name(given.name, stored.run.job) in secrets
-            else given
-            for given in details.inputs
+            each._replace(value=None, omitted=SECRET) if is_secret(each) else each for each in details.inputs
         )
         # The files that a run read may have been published since.
         revision = stored.run.revision or (self._runs.revision_with(details.files) if details.files else None)

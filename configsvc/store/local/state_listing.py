@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from configsvc.documents.snapshot import Snapshot, global_name
+from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import RUNNER, Grant
 from configsvc.model.definitions import Literal
 from configsvc.model.passwords import MASK
@@ -21,7 +21,7 @@ from configsvc.model.state import (
     StateValue,
 )
 from configsvc.model.state_values import state_value
-from configsvc.model.variables import JOB, Variable, applies
+from configsvc.model.variables import JOB, Variable, applies, global_name
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection, plan_for
 

@@ -77,7 +77,7 @@ def test_each_input_is_recorded_with_its_source(estate):
         Input("load", "job.batch", "7", file=str(loaded), line=2),
         Input("set", "job.day", "2024-03-01"),
         Input("set", "job.replaced", "x"),
-        Input("reference", "env:AREA", "sales"),
+        Input("reference", "env:AREA", "sales", read_by=("jobs/load:target",)),
         Input("reference", "env:REGION", unset=True),
     ]
     assert [result.values for result in run.details.results] == [{"last": date(2024, 3, 2)}]

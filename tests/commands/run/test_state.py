@@ -3,7 +3,6 @@
 import shlex
 import signal
 import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -12,8 +11,8 @@ import configsvc
 from configsvc.commands.run import state
 from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.store.local.state import ProjectState
+from tests.support.released import released_ctx
 from tests.support.servers import running_server
-from tests.support.shared import ROOT
 from tests.support.workspaces import clean_environ
 
 FILES = {
@@ -240,12 +239,10 @@ def test_state_is_not_audited_as_an_override(folder, server):
 
 
 def test_a_runner_of_0_2_0_refuses_state_but_not_record_false(served, tmp_path):
-    archive = subprocess.run(["git", "archive", "577fcec", "configsvc"], cwd=ROOT, capture_output=True, check=True)
-    subprocess.run(["tar", "-x"], cwd=tmp_path, input=archive.stdout, check=True)
+    ctx = released_ctx(tmp_path, served.environ)
 
     def get(job):
-        command = [sys.executable, "-m", "configsvc", "get", "last_id", "--env", "Dev", "--job", job]
-        return subprocess.run(command, cwd=tmp_path, env=clean_environ(served.environ), capture_output=True, text=True)
+        return ctx("get", "last_id", "--env", "Dev", "--job", job)
 
     refused = get("load")
 

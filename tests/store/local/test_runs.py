@@ -127,10 +127,11 @@ def test_a_run_gets_the_revision_of_files_that_are_published_later(store):
 
 
 def test_an_input_is_hidden_once_its_variable_is_secret(store):
-    store.record(report(1, 0, details=DETAILS), report(2, 1))
+    read, other = (Input("reference", f"env:{name}", "x", read_by=(f"jobs/load:{name}",)) for name in ("day", "area"))
+    store.record(report(1, 0, details=DETAILS._replace(inputs=(*DETAILS.inputs, read, other))), report(2, 1))
     publish(store, "{day: {secret: true, required: false}}")
 
-    hidden = (Input("set", "job.day", omitted="secret"),)
+    hidden = (Input("set", "job.day", omitted="secret"), read._replace(value=None, omitted="secret"), other)
     assert store.runs.get(run_id(1)).details.inputs == store.runs.last_success(run_id(2)).details.inputs == hidden
 
 

@@ -10,6 +10,7 @@ from configsvc.model.problems import Refusal
 from configsvc.model.runs import Input, Result, RunDetails, RunQuery
 from tests.store.estate import codes
 from tests.store.remote.test_project import remote
+from tests.support.released import released_ctx
 from tests.support.runs import NOON, numbers, report, run_id
 
 VALUES = ["2026-01-02", date(2026, 1, 2), datetime(2026, 1, 2, 3), NOON, Decimal("1.50"), 2**70, True, None]
@@ -25,6 +26,7 @@ def test_details_come_back_exactly(hosted):
     inputs = [Input("set", f"job.v{n}", value) for n, value in enumerate(VALUES)]
     inputs += [Input("reference", "vault:a#b", omitted="secret", version=version) for version in (3, "3")]
     inputs += [Input("load", "job.a", "x", file="a.env", line=2), Input("reference", "env:A", unset=True)]
+    inputs += [Input("reference", "env:B", "x", read_by=("db:host",))]
     results = (Result({f"v{n}": value for n, value in enumerate(VALUES)}, ("hidden",)),)
     details = RunDetails(NOON, tuple(inputs), results, 2, "a" * 64, run_id(9), True)
     runs = remote(hosted).runs
@@ -49,18 +51,25 @@ def test_reports_beyond_the_limits_of_one_request_are_all_recorded(hosted):
     assert {given.omitted for given in hosted.direct.runs.get(run_id(0)).details.inputs} == {None, "too-large"}
 
 
-def test_a_report_of_release_0_2_0_is_recorded_and_audited_as_before(hosted):
-    start = {"environment": "Production", "job": "load", "instance": None, "customer": None, "groups": []}
-    start |= {"revision": 1, "run": run_id(1), "parent": None, "line": None, "overridden": ["db.host"]}
-    start |= {"status": None, "milliseconds": None, "problems": []}
+def test_the_runs_of_a_0_2_0_runner_are_recorded_and_audited(hosted, tmp_path):
+    hosted.publish({"environments/Dev.yaml": "", "schemas/jobs/load.yaml": "variables: {n: {type: int, default: 1}}"})
+    ctx = released_ctx(tmp_path, hosted.environ | {"CTX_TOKEN": hosted.new_token("runner", environments=["Dev"])})
+    command = ("run", "--env", "Dev", "--job", "load", "--set")
 
-    assert hosted.request("POST", "runs", json={"runs": [start, start | {"status": 3, "milliseconds": 5}]}).ok
+    failed = ctx(*command, "n=3", "--", "sh", "-c", "exit $n")
+    refused = ctx(*command, "n=many", "--", "true")
 
-    run, common = hosted.direct.runs.get(run_id(1)), {"run": run_id(1), "overridden": ["db.host"]}
-    assert (run.outcome, run.actor, run.details) == ("failed", "admin", None)
-    assert [(entry.action, entry.detail) for entry in hosted.direct.admin.audit(AuditQuery(limit=2))] == [
-        ("run", common | {"status": 3, "milliseconds": 5}),
-        ("run-start", common),
+    assert (failed.returncode, failed.stderr, refused.returncode) == (3, "", 125)
+    runs = [hosted.direct.runs.get(run.id) for run in hosted.direct.runs.list(RunQuery(job="load"))]
+    assert [(run.outcome, run.status, run.revision, run.details) for run in runs] == [
+        ("refused", 125, 1, None),
+        ("failed", 3, 1, None),
+    ]
+    entries = [entry for entry in hosted.direct.admin.audit(AuditQuery()) if entry.action.startswith("run")]
+    assert [(entry.action, entry.detail.get("status"), entry.detail.get("overridden")) for entry in entries] == [
+        ("run", 125, None),
+        ("run", 3, ["job.n"]),
+        ("run-start", None, ["job.n"]),
     ]
 
 
