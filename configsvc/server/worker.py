@@ -85,8 +85,7 @@ class Worker:
             tasks.append(_repeat(settings.audit_seconds, lambda: self.audit_buffer.prune(days)))
         webhook_sender = WebhookSender(self.database, settings, dict(os.environ))
         tasks.append(_repeat(settings.webhook_seconds, webhook_sender.poll))
-        cleanup, cleanup_thread = run_cleanup.RunCleanup(self.database), ThreadPool("runs", 1)
-        tasks.append(_repeat(run_cleanup.INTERVAL_SECONDS, lambda: cleanup_thread.run(cleanup.run)))
+        tasks.append(_repeat(run_cleanup.INTERVAL_SECONDS, run_cleanup.RunCleanup(self.database).run))
         if self.config.republishes and self.config.workspace:
             from configsvc.server.dev import POLL_SECONDS, Republisher
 

@@ -158,7 +158,8 @@ class Watchers:
     async def _poll_job_state(self) -> None:
         while self._with_job_state:
             await asyncio.sleep(_JOB_STATE_SECONDS)
-            watches = set(islice(self._with_job_state, _JOB_STATES_A_POLL))
+            # A slow store must not let these checks pile up, and keep other watches from theirs.
+            watches = set(islice(self._with_job_state, max(0, _JOB_STATES_A_POLL - self._checkers)))
             for watch in watches:
                 self._with_job_state.move_to_end(watch)
             self._check(watches)

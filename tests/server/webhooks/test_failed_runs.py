@@ -1,5 +1,6 @@
 """Webhooks hear of runs that fail, are refused or are lost, without a flood."""
 
+import asyncio
 import json
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -69,9 +70,9 @@ def test_a_server_reports_a_lost_run_once_its_runner_had_time_to_reach_it(store,
     uptime = [0]
     cleanup = RunCleanup(store.database, lambda: uptime[0])
 
-    cleanup.run()
+    asyncio.run(cleanup.run())
     assert (sent(), store.listed()) == ([], [3, 2])
     uptime[0] = 100
-    cleanup.run()
-    cleanup.run()
+    asyncio.run(cleanup.run())
+    asyncio.run(cleanup.run())
     assert [(event["run"], event["outcome"]) for event in sent()] == [(run_id(3), "lost")]
