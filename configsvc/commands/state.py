@@ -7,9 +7,10 @@ from configsvc.store.interface import State
 
 def open_state(stores: Stores, create: bool = False) -> State:
     """Open the named store's state, or else the embedded store's, with the schemas that a run would read."""
+    stores.refuse_missing_store()
     if stores.is_named:
         return stores.store.state
-    from configsvc.store.local.state import ProjectState
+    from configsvc.store.local.state import ProjectJobState
 
     database = stores.database(create)
-    return ProjectState(database, stores.project, OWNER, database.transactions.now, stores.snapshot())
+    return ProjectJobState(database, stores.project, OWNER, database.transactions.now, stores.snapshot())

@@ -9,19 +9,12 @@ from collections.abc import Iterable
 from configsvc.model.data import as_json
 from configsvc.model.definitions import Definition, Layer, Origin, Reading
 from configsvc.model.state import StateOwner, StateValue
-from configsvc.resolve.plan import Entry, Plan, Selection, computed_from, restrict_plan
+from configsvc.resolve.plan import Entry, Plan, Selection, restrict_plan
 
 
 def owner_of(selection: Selection) -> StateOwner:
     """Return whose state a selection of a job has."""
     return StateOwner(selection.environment, selection.job or "", selection.instance, selection.customer)
-
-
-def needed_state(plan: Plan, keys: Iterable[str]) -> list[str]:
-    """Return the keys of the state variables that these keys need, and that are neither given nor looked up yet."""
-    if not plan.needs_state:
-        return []
-    return list(filter(plan.lacks_state, computed_from(plan.entries, keys)))
 
 
 def with_state(plan: Plan, stored: Iterable[StateValue]) -> Plan:

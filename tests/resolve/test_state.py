@@ -12,7 +12,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.resolve.plan_json import plan_from_json, plan_to_json
 from configsvc.resolve.run_overrides import apply_overrides
 from configsvc.resolve.select import select
-from configsvc.resolve.state import needed_state, with_state
+from configsvc.resolve.state import with_state
 from configsvc.resolve.validate import validate
 from tests.support.workspaces import NOW, codes, snapshot
 
@@ -112,9 +112,8 @@ def test_a_given_value_wins_in_either_order():
 def test_only_state_that_is_still_unknown_is_needed():
     plan = plan_of()
 
-    assert needed_state(plan, ["job.query"]) == ["job.last_id"]
-    assert needed_state(plan, ["job.table"]) == []
-    assert needed_state(given(plan, "3"), plan.entries) == needed_state(with_state(plan, []), plan.entries) == []
+    assert list(filter(plan.lacks_state, plan.entries)) == ["job.last_id"]
+    assert [each.needs_state for each in (plan, given(plan, "3"), with_state(plan, []))] == [True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,7 @@ class _Launcher:
         if arguments.parent is None and stores.workspace and stores.reads_files(arguments.at, arguments.draft):
             stores.workspace = PinnedFiles.copy(stores.workspace)
         self._run = arguments.run(stores)
+        self._run.read_state = stores.read_state  # Even inside a run of the same job, a run gets the latest state.
         self._contexts = ContextCache(self._planner, self._run, arguments.qualify)
         self._starter = Starter(
             arguments, self._contexts, options.command, options.kind, options.names, cache(self._logins)

@@ -72,14 +72,15 @@ def save_state(
 
 def _save(stores: Stores, changes: Sequence[StateChange], end: RunReport, author: str) -> list[StateValue]:
     """Try again after an outage or a lost reply. The store recognises a run that it has saved already."""
-    for pause in _RETRY_PAUSES:
+    stores.refuse_missing_store()
+    pauses = list(_RETRY_PAUSES)
+    while True:
         try:
             return stores.open(create=not stores.is_named).state.save(end, changes, author)
         except Refusal as refusal:
-            if refusal.status is not Status.UNREACHABLE:
+            if refusal.status is not Status.UNREACHABLE or not pauses:
                 raise
-        time.sleep(pause)
-    return stores.open(create=not stores.is_named).state.save(end, changes, author)
+        time.sleep(pauses.pop(0))
 
 
 def _overlap_warning(plan: Plan, changes: Sequence[StateChange], other: StateValue) -> Problem:

@@ -25,15 +25,11 @@ def follow_renames(
     if not (found := _concerning_state(Names(files), renames, environments or {})):
         return
     try:
-        stores.refuse_missing_store_name()
-        if _is_embedded(stores):
-            if not stores.is_absent:
-                _move_with_files(stores, found, must_exist=False)
-        elif stores.is_absent:
-            hint = "Correct its path, or create it with `ctx push`."
-            raise Refusal(Problem("no-store", f"The store {stores.location} does not exist.", hint))
-        else:
+        stores.refuse_missing_store()
+        if not _is_embedded(stores):
             stores.store.renames.register(found, _author(stores))
+        elif not stores.is_absent:
+            _move_with_files(stores, found, must_exist=False)
     except Refusal as refusal:
         message = f"Renaming {found[0]} concerns a job's state, so the store has to know of it."
         raise Refusal(*refusal.problems, Problem("state-not-renamed", message, status=refusal.status)) from None

@@ -12,7 +12,7 @@ from configsvc.model.problems import Problem, Refusal
 from configsvc.model.state import StateOwner, StateValue
 from configsvc.resolve.plan import Plan
 from configsvc.resolve.plan_json import data_from_json, data_to_json
-from configsvc.resolve.state import needed_state, owner_of
+from configsvc.resolve.state import owner_of
 
 if TYPE_CHECKING:
     from configsvc.runner.tree.record import RunRecord
@@ -23,29 +23,20 @@ def read_state(stores: Stores, plan: Plan, parent: "RunRecord | None") -> Sequen
     owner = owner_of(plan.selection)
     if parent and (seen := _seen_by_enclosing_run(parent, owner)) is not None:
         return seen
+    needed = [entry.variable for key, entry in plan.entries.items() if plan.lacks_state(key)]
     try:
-        rows = _from_store(stores, plan, owner)
+        stores.refuse_missing_store()  # A mistyped path or a missing disk must not start the job from the beginning.
+        rows = [] if stores.is_absent else stores.store.state.read(owner, plan.revision)
     except Refusal as refusal:
-        names = ", ".join(plan.entries[key].variable.exported_name for key in needed_state(plan, plan.entries))
+        names = ", ".join(variable.exported_name for variable in needed)
         message = f"The state of the job {owner.job} cannot be read, and is never taken from a cache: {names}."
         hint = "To go on without the store, give it with --set. It then does not move."
         raise Refusal(*refusal.problems, Problem("state-not-read", message, hint, status=refusal.status)) from None
     if plan.revision is None and not stores.is_absent:
         from configsvc.commands.shared.state_renames import refuse_misplaced_state
 
-        needed = {plan.entries[key].variable.name for key in needed_state(plan, plan.entries)}
-        refuse_misplaced_state(stores, owner, sorted(needed - {row.name for row in rows}))
+        refuse_misplaced_state(stores, owner, sorted({each.name for each in needed} - {row.name for row in rows}))
     return rows
-
-
-def _from_store(stores: Stores, plan: Plan, owner: StateOwner) -> Sequence[StateValue]:
-    stores.refuse_missing_store_name()
-    if not stores.is_absent:
-        return stores.store.state.read(owner, plan.revision)
-    if stores.is_named:  # A mistyped path or a missing disk must not start the job from the beginning.
-        hint = "Correct its path, or create it with `ctx push`."
-        raise Refusal(Problem("no-store", f"The store {stores.location} does not exist.", hint))
-    return []
 
 
 def _seen_by_enclosing_run(parent: "RunRecord", owner: StateOwner) -> list[StateValue] | None:

@@ -206,6 +206,13 @@ class Stores:
         if not self.is_named:
             _refuse_embedded(self.files().root)
 
+    def refuse_missing_store(self) -> None:
+        """Raise Refusal if the files' store is not named now, or if the named SQLite file does not exist."""
+        self.refuse_missing_store_name()
+        if self.is_named and self.is_absent:
+            hint = "Correct its path, or create it with `ctx push`."
+            raise Refusal(Problem("no-store", f"The store {self.location} does not exist.", hint))
+
     def database(self, create: bool = False, any_lock: bool = False) -> "Database":
         """Open the database. Without `create`, a missing SQLite file reads as empty and is not created.
 

@@ -47,6 +47,11 @@ def require(caller: Caller, action: str, environment: str | None = None) -> None
         raise denied("is not for that environment", f"It is for {', '.join(caller.grant.environments)}.", caller)
 
 
+def require_reading(caller: Caller, environment: str | None = None) -> None:
+    """Refuse a caller who may neither fetch nor view. Runs and state are open to both."""
+    require(caller, FETCH if may(caller, FETCH) else VIEW, environment)
+
+
 def require_tagging(caller: Caller) -> None:
     """Refuse a scoped caller. A tag never moves, so its creator decides what every runner gets under that name."""
     require(caller, EDIT)

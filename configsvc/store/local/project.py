@@ -37,7 +37,7 @@ from configsvc.store.local.publishing import Publisher
 from configsvc.store.local.revisions import check_tag_name, find_revision
 from configsvc.store.local.runs import ProjectRuns
 from configsvc.store.local.snapshot_cache import RevisionSnapshot, open_revision
-from configsvc.store.local.state import ProjectState
+from configsvc.store.local.state import ProjectJobState
 from configsvc.store.local.state_renames import ProjectRenames
 from configsvc.store.local.webhooks import ProjectWebhooks
 
@@ -63,7 +63,7 @@ class Project:
         self.changes = Changes(self._history, requests, access, caller, clock, progress, group_grant)
         self.webhooks = ProjectWebhooks(database.webhooks(name), caller, clock)
         self.renames = ProjectRenames(database, name, caller, clock)
-        self.state = ProjectState(database, name, caller, clock)
+        self.state = ProjectJobState(database, name, caller, clock)
         self.runs = ProjectRuns(database.runs(name), self._history, caller, clock)
         people = People(database.transactions, name)
         self.admin = Administration(

@@ -25,7 +25,14 @@ from configsvc.model.runs import (
 from configsvc.model.variables import global_name
 from configsvc.resolve.plan import Selection
 from configsvc.store import wire
-from configsvc.store.local.permissions import ADMINISTER, FETCH, VIEW, denied, may, require, require_selection
+from configsvc.store.local.permissions import (
+    ADMINISTER,
+    FETCH,
+    denied,
+    require,
+    require_reading,
+    require_selection,
+)
 from configsvc.store.run_details import recordable
 
 _CLEANUP_DELAY = timedelta(hours=1)
@@ -57,7 +64,7 @@ class ProjectRuns:
                     self._runs.clean_up(now, delay=_CLEANUP_DELAY)
 
     def list(self, query: RunQuery) -> builtins.list[RecordedRun]:
-        self._require_reading(query.environment)
+        require_reading(self._caller, query.environment)
         grant = self._caller.grant
         for kind, scope, named in (("job", grant.jobs, query.job), ("customer", grant.customers, query.customer)):
             if scope and named and named not in scope:
@@ -77,7 +84,7 @@ class ProjectRuns:
         return self._with_details(found) if found else None
 
     def days_kept(self) -> int:
-        self._require_reading()
+        require_reading(self._caller)
         return self._runs.days_kept()
 
     def keep(self, days: int, author: str) -> None:
@@ -89,11 +96,8 @@ class ProjectRuns:
             days, AuditEntry(self._clock(), self._caller.name or author, "runs-keep", detail={"days": days})
         )
 
-    def _require_reading(self, environment: str | None = None) -> None:
-        require(self._caller, FETCH if may(self._caller, FETCH) else VIEW, environment)
-
     def _find(self, id: str) -> StoredRun:
-        self._require_reading()
+        require_reading(self._caller)
         prefix = id_prefix(id)
         found = self._runs.starting_with(prefix, self._caller.grant, self._clock())
         if not found:

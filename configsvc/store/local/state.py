@@ -14,7 +14,7 @@ from configsvc.db.state import States
 from configsvc.documents.snapshot import Snapshot
 from configsvc.model.access import AuditEntry, Caller
 from configsvc.model.data import Data
-from configsvc.model.passwords import MASK, is_password_name, is_usable_name
+from configsvc.model.passwords import MASK, is_usable_name
 from configsvc.model.problems import BadValue, Problem, Refusal, Status, refuse_errors, unknown
 from configsvc.model.runs import SUCCEEDED, RunReport
 from configsvc.model.state import StateChange, StateListing, StateOwner, StateQuery, StateValue
@@ -31,7 +31,7 @@ from configsvc.store.local.permissions import (
     denied,
     hiding_other_names,
     may,
-    require,
+    require_reading,
     require_selection,
 )
 from configsvc.store.local.runs import permitted_report
@@ -51,7 +51,15 @@ def read_state(states: States, owner: StateOwner, revision: int | None) -> list[
     return list(map(_decoded, states.read(owner, revision)))
 
 
-class ProjectState:
+def protected_from(database: Database, project: str, caller: Caller) -> set[str]:
+    """Return the case-folded names of the protected environments, or none for an admin, who may change their state."""
+    if may(caller, ADMINISTER):
+        return set()
+    with database.requests(project).reading() as reader:
+        return {protection.environment.casefold() for protection in reader.protections()}
+
+
+class ProjectJobState:
     def __init__(
         self,
         database: Database,
@@ -62,9 +70,9 @@ class ProjectState:
     ) -> None:
         """With `files`, listing and mending use their schemas instead of the latest revision's."""
         self._states = States(database.transactions, project)
+        self._database = database
         self._project = project
         self._history = database.history(project)
-        self._requests = database.requests(project)
         self._caller = caller
         self._clock = clock
         self._files = files
@@ -107,7 +115,7 @@ class ProjectState:
         return builtins.list(map(_decoded, between))
 
     def list(self, query: StateQuery) -> StateListing:
-        require(self._caller, FETCH if may(self._caller, FETCH) else VIEW, query.environment)
+        require_reading(self._caller, query.environment)
         snapshot, grant = self._schemas()[1], self._caller.grant
         with self._states.finding(query, grant) as rows:
             entries = [*islice(stored_entries(snapshot, map(_decoded, rows), grant, query.history), query.limit + 1)]
@@ -168,11 +176,7 @@ class ProjectState:
 
     def _require_mending(self, owner: StateOwner) -> None:
         require_selection(self._caller, EDIT, Selection(*owner))
-        if may(self._caller, ADMINISTER):
-            return
-        with self._requests.reading() as reader:
-            protected = {protection.environment.casefold() for protection in reader.protections()}
-        if owner.environment.casefold() in protected:
+        if owner.environment.casefold() in protected_from(self._database, self._project, self._caller):
             raise denied("may not change state in a protected environment", "This needs the role admin.", self._caller)
 
     def _schemas(self) -> tuple[int | None, Snapshot]:
@@ -192,13 +196,13 @@ class ProjectState:
     ) -> dict[str, Data]:
         """Return the values as they are kept, or raise every problem. A run from files has no schema in the store."""
         variables = self._variables(snapshot, owner) if snapshot else {}
-        checked, problems = {}, []
+        with_secrets, checked, problems = snapshot or self._schemas()[1], {}, []
         for name, data in values.items():
             if not is_usable_name(name) or (snapshot and name not in variables):
                 problems.append(_unknown_variable(owner, name, variables))
                 continue
             try:
-                if is_secret(snapshot, owner, name) if snapshot else is_password_name(name):
+                if is_secret(with_secrets, owner, name):
                     message = "It is or was a secret, and state is stored in the clear."
                     raise BadValue("password-in-state", message, "Keep the state in a variable with another name.")
                 checked[name] = storable(data, variables.get(name), is_text)

@@ -16,8 +16,9 @@ from configsvc.model.problems import Problem, Refusal, Status
 from configsvc.model.state_renames import CUSTOMER, ENVIRONMENT, JOB, KINDS, VARIABLE, WITHIN, StateRename, StoredNames
 from configsvc.model.variables import VARIABLE_NAME
 from configsvc.review.state_renames import Names, before_renames_of, by_environment
-from configsvc.store.local.permissions import ADMINISTER, EDIT, FETCH, VIEW, denied, may, require
+from configsvc.store.local.permissions import EDIT, denied, require, require_reading
 from configsvc.store.local.snapshot_cache import EMPTY_REVISION, open_revision
+from configsvc.store.local.state import protected_from
 from configsvc.store.local.state_moves import audit_entry, is_in_scope
 
 
@@ -30,7 +31,7 @@ class ProjectRenames:
         self._clock = clock
 
     def names(self) -> StoredNames:
-        require(self._caller, FETCH if may(self._caller, FETCH) else VIEW)
+        require_reading(self._caller)
         with self._database.transactions.snapshot() as connection:
             log = RenameLog(connection, self._project)
             keys = [key for key in log.keys() if is_in_scope(self._caller.grant, key)]  # noqa: SIM118
@@ -139,10 +140,7 @@ class ProjectRenames:
         return all(kind in names and names[kind] <= {*scope} for kind, scope in scopes.items() if scope)
 
     def _require_unprotected(self, moves: list[StateRename]) -> None:
-        if may(self._caller, ADMINISTER):
-            return
-        with self._database.requests(self._project).reading() as reader:
-            protected = {protection.environment.casefold() for protection in reader.protections()}
+        protected = protected_from(self._database, self._project, self._caller)
         for move in moves:
             if protected & {ENVIRONMENT: {move.old, move.new}, CUSTOMER: {move.within}}.get(move.kind, protected):
                 raise denied(

@@ -10,7 +10,7 @@ import pytest
 import configsvc
 from configsvc.commands.run import state
 from configsvc.model.problems import Problem, Refusal, Status
-from configsvc.store.local.state import ProjectState
+from configsvc.store.local.state import ProjectJobState
 from tests.support.released import released_ctx
 from tests.support.servers import running_server
 from tests.support.workspaces import clean_environ
@@ -141,6 +141,20 @@ def test_a_command_inside_a_run_sees_what_the_run_started_with(local):
     assert (local.seen, local.last_id()) == (["id>1", "id>11"], 99)
 
 
+def test_runs_inside_a_run_of_the_same_job_follow_each_other(local):
+    inner = shlex.join(["ctx", "run", "--job", "load", "--", "sh", "-c", NEXT])
+    result = local.run(f"{inner}; {inner}")
+
+    assert (result.status, result.err, local.seen, local.last_id()) == (0, "", ["id>1", "id>11"], 21)
+
+
+def test_a_name_like_a_passwords_is_saved_if_the_schema_says_it_is_none(local):
+    local.folder.write({"schemas/jobs/load.yaml": "variables: {token: {state: true, secret: false, default: a}}"})
+    result = local.run('echo token=page2 > "$CTX_RESULTS_FILE"')
+
+    assert (result.status, local.ctx("get", "token", *LOAD).out) == (0, "page2\n"), result.err
+
+
 @pytest.mark.parametrize(
     ("parent", "child", "expected"),
     [
@@ -187,7 +201,7 @@ def test_a_failure_to_save_fails_the_run_with_the_command_that_mends_it(local, o
 
 
 def test_a_lost_reply_is_retried_and_is_no_overlap(local, monkeypatch):
-    save, lost = ProjectState.save, [Refusal(Problem("store-no-reply", "No reply.", status=Status.UNREACHABLE))]
+    save, lost = ProjectJobState.save, [Refusal(Problem("store-no-reply", "No reply.", status=Status.UNREACHABLE))]
 
     def lose_first_reply(*args):
         in_between = save(*args)
@@ -195,7 +209,7 @@ def test_a_lost_reply_is_retried_and_is_no_overlap(local, monkeypatch):
             raise lost.pop()
         return in_between
 
-    monkeypatch.setattr(ProjectState, "save", lose_first_reply)
+    monkeypatch.setattr(ProjectJobState, "save", lose_first_reply)
     monkeypatch.setattr(state, "_RETRY_PAUSES", (0,))
     result = local.run(NEXT)
 
@@ -218,6 +232,14 @@ def test_a_named_store_that_is_missing_does_not_restart_the_job(local):
     result = Estate(local.folder, {"CTX_DATABASE_URL": "sqlite:///gone.db"}).run(NEXT, "--draft")
 
     assert (result.status, "does not exist" in result.err) == (125, True)
+
+
+def test_a_named_store_that_vanishes_during_the_run_fails_it(local):
+    estate = Estate(local.folder, {"CTX_DATABASE_URL": f"sqlite:///{local.folder.root}/gone.db"})
+    estate.ctx("push", "-m", "Start")
+    result = estate.run(f"{NEXT}; rm gone.db*", "--draft")
+
+    assert (result.status, "ctx state set last_id=11" in result.err) == (125, True), result.err
 
 
 def test_a_watch_hears_of_new_state(estate):

@@ -35,6 +35,8 @@ RETURN = 'ctx return first=$((first + 1)); echo second=$((second + 1)) > "$CTX_R
 PAUSE = "echo $$; read _"
 """The job prints its process ID, and waits for a line."""
 JOBS = {"before-the-return": f"{PAUSE}; {RETURN}", "after-the-return": f"{RETURN}; {PAUSE}"}
+ONE_DATABASE = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+"""For a death before the save begins, which is the same with either database."""
 
 
 @pytest.fixture
@@ -103,6 +105,7 @@ def has_ended(pid):
     return state[:1] in ("", "Z")
 
 
+@ONE_DATABASE
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
 @pytest.mark.parametrize("victim", ["job", "ctx"])
 def test_a_run_that_is_killed_moves_nothing(project, folder, direct, start, victim, job):
@@ -127,6 +130,7 @@ def test_ctx_dies_while_it_saves(project, folder, direct, start, dying, step):
     assert_recovers(project, folder, direct, moves)
 
 
+@ONE_DATABASE
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
 def test_the_server_dies_while_the_job_runs(project, folder, direct, database_url, start, job):
     with running_server(database_url) as server:

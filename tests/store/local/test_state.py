@@ -124,7 +124,6 @@ def test_a_run_that_started_before_a_reset_does_not_undo_it(state):
         pytest.param({}, ("cursor", "x" * 70_000, 0), "limit", id="too-large"),
         pytest.param({}, ("cursor", {"password": "hunter22"}, 0), "password-in-state", id="password"),
         pytest.param({"revision": None}, ("url", "ftp://a:hunter22@b", 0), "password-in-state", id="files-password"),
-        pytest.param({"revision": None}, ("db_password", "hunter22", 0), "password-in-state", id="files-name"),
     ],
 )
 def test_a_bad_save_changes_nothing(hosted, report, change, code):
@@ -135,6 +134,13 @@ def test_a_bad_save_changes_nothing(hosted, report, change, code):
     assert problem.code == code
     assert "hunter22" not in repr(problem)
     assert current(state) == {}
+
+
+def test_a_run_from_files_cannot_save_what_a_revision_marks_secret(hosted):
+    hosted.publish({"schemas/jobs/load.yaml": JOB + "  key: {secret: true, default: {env: KEY}}\n"})
+    changes = [StateChange("key", "hunter22", 0)]
+
+    assert refused(hosted.direct.state.save, success(revision=None), changes, "etl").code == "password-in-state"
 
 
 def test_mending_is_audited_and_keeps_the_earlier_values(state, hosted):
