@@ -4,15 +4,15 @@ from datetime import datetime
 
 import click
 
-from configsvc.cli.shared.invocation import stores
+from configsvc.cli.shared.invocation import author, stores
 from configsvc.cli.shared.options import format_option, name_option, not_empty, period_options, store_options
 from configsvc.cli.shared.output import print_json, print_lines, print_problems, say
 from configsvc.cli.shared.run_output import as_data, diff_lines, print_run, print_runs
-from configsvc.cli.shared.run_retention import keep
 from configsvc.commands.runs.diff import diff
-from configsvc.commands.runs.filters import misspelt_names
-from configsvc.commands.runs.show import find_run, show
-from configsvc.model.runs import MAX_LISTED, RunQuery
+from configsvc.commands.runs.find import find_run, misspelt_names
+from configsvc.commands.runs.show import show
+from configsvc.model.runs import MAX_KEEP_DAYS, MAX_LISTED, RunQuery
+from configsvc.model.text import counted
 
 
 @click.group()
@@ -120,4 +120,23 @@ def diff_runs(name: str, other: str | None, output: str) -> None:
     print_problems(found.warnings)
 
 
-runs.add_command(keep)
+@runs.command()
+@click.argument("days", required=False, type=click.IntRange(1, MAX_KEEP_DAYS))
+@store_options
+@format_option("text", "json")
+def keep(days: int | None, output: str) -> None:
+    """Show for how many days runs are kept, or set it as an admin. Older runs are then deleted.
+
+    \b
+    Examples:
+      ctx runs keep
+      ctx runs keep 365
+    """
+    if days is None:
+        days = stores().store.runs.days_kept()
+    else:
+        stores().open(create=True).runs.keep(days, author())
+    if output == "json":
+        print_json({"days": days})
+    else:
+        print_lines([f"Runs are kept for {counted(days, 'day')}, and each job's last success for good."])

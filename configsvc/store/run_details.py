@@ -10,7 +10,9 @@ from decimal import Decimal
 from configsvc.model import limits
 from configsvc.model.access import token_in
 from configsvc.model.data import Data
+from configsvc.model.numbers import exact
 from configsvc.model.passwords import holds_password, is_password_name, masked_text
+from configsvc.model.problems import BadValue
 from configsvc.model.runs import (
     FOLDER_VARIABLES,
     MAX_VALUE_BYTES,
@@ -78,20 +80,24 @@ def _omission(name: str, data: Data) -> str | None:
     """Return the reason for which a value may not be recorded, if there is one."""
     if data is None or isinstance(data, bool):
         return None
-    if not _is_within_limits(data, 0) or len(text := json.dumps(data_to_json(data))) > MAX_VALUE_BYTES:
+    if not is_within_limits(data) or len(text := json.dumps(data_to_json(data))) > MAX_VALUE_BYTES:
         return TOO_LARGE
     is_named_so = is_password_name(name) and name not in (f"env:{variable}" for variable in FOLDER_VARIABLES)
     return PASSWORD if is_named_so or holds_password(data) or token_in(text) else None
 
 
-def _is_within_limits(data: Data, depth: int) -> bool:
-    """Check the nesting, and the digits that a number has when it is written in full."""
+def is_within_limits(data: Data, depth: int = 0) -> bool:
+    """Return whether a variable could hold the data. A decimal with a large exponent would fill memory when written."""
     if isinstance(data, list | dict):
         items = data.values() if isinstance(data, dict) else data
-        return depth < limits.NESTING and all(_is_within_limits(item, depth + 1) for item in items)
-    if isinstance(data, Decimal):
-        return abs(data.adjusted()) <= limits.NUMBER_DIGITS
-    return not isinstance(data, int) or data.bit_length() <= 4 * limits.NUMBER_DIGITS
+        has_names = isinstance(data, list) or all(isinstance(key, str) for key in data)
+        return has_names and depth < limits.NESTING and all(is_within_limits(item, depth + 1) for item in items)
+    if isinstance(data, int | Decimal) and not isinstance(data, bool):
+        try:
+            exact(str(data))
+        except (BadValue, ValueError):
+            return False
+    return True
 
 
 def _text(text: str, length: int = NAME_LENGTH) -> str:

@@ -68,7 +68,7 @@ def print_run(shown: ShownRun) -> None:
 
 
 def diff_lines(diff: RunDiff) -> Iterator[str]:
-    """Yield the answer, the two runs, and the differences under their causes, the most telling first."""
+    """Yield the answer, the two runs, and the differences under their causes, revisions first."""
     if diff.differences:
         count = len(diff.differences)
         yield _bold(f"{counted(count, 'value')} {'differs' if count == 1 else 'differ'}.")
@@ -92,7 +92,7 @@ def diff_lines(diff: RunDiff) -> Iterator[str]:
         yield from ("", _bold("Cannot tell"))
         width = max(len(each.name) for each in diff.uncertain)
         for each in diff.uncertain:
-            yield printable(f"  {each.name:<{width}}  {'; '.join(map(_doubt, each.causes))}")
+            yield printable(f"  {each.name:<{width}}  {'; '.join(map(_uncertainty, each.causes))}")
 
 
 def _bold(text: str) -> str:
@@ -174,20 +174,20 @@ def _reading(read: Input, value: RunValue) -> str | None:
 
 
 def _rank(cause: Cause) -> tuple[int, int]:
-    is_routine = cause.kind == compare.NOW or (cause.kind == STATE and not cause.mended_by)
+    is_routine = cause.kind == compare.NOW or (cause.kind == STATE and not cause.changed_by)
     return (2 if is_routine else 0 if cause.revision else 1), -(cause.revision or 0)
 
 
 def _heading(cause: Cause) -> str:
-    if cause.kind in (compare.REVISION, compare.SEALED_ANEW):
-        text = f"{'Sealed anew in revision' if cause.kind == compare.SEALED_ANEW else 'Revision'} {cause.revision}"
+    if cause.kind in (compare.REVISION, compare.RESEALED):
+        text = f"{'Resealed in revision' if cause.kind == compare.RESEALED else 'Revision'} {cause.revision}"
         if revision := cause.published:
             text += f", by {revision.author} at {local_time(revision.time)}: {revision.subject}"
         return text
     if cause.kind == compare.SECRET_VERSION:
         return f"Another version of {cause.subject}: {cause.old_version} -> {cause.new_version}"
     if cause.kind == STATE:
-        return f"State, changed by {cause.mended_by} with `ctx state`" if cause.mended_by else "State"
+        return f"State, changed by {cause.changed_by} with `ctx state`" if cause.changed_by else "State"
     if cause.kind in _SOURCES:
         return f"Given by {_SOURCES[cause.kind]}"
     return {
@@ -219,7 +219,7 @@ def _change(difference: Difference, width: int) -> list[str]:
     return [f"  {name:<{width}}  {before} -> {after}"]
 
 
-def _doubt(cause: Cause) -> str:
+def _uncertainty(cause: Cause) -> str:
     if cause.kind == compare.NO_VERSIONS:
         return f"{cause.subject} has no versions"
     reason = f", {why_omitted(cause.omitted)}" if cause.omitted else ""

@@ -27,10 +27,11 @@ def failure_notes(arguments: Arguments, failed: Sequence[str]) -> list[str]:
                 return
             runs, plans = stores.store.runs, PlanCache(stores)
             for id in failed[:_MAX_RUNS]:
-                if (other := runs.last_success(id)) and has_all_inputs(other):
-                    diff = compare_runs(stores, plans, run := runs.get(id), other, in_full=False)
-                    if has_all_inputs(run) and (news := _news(diff)):
-                        notes.setdefault(news, f"ctx: {news}. To see why: ctx runs diff {id}")
+                other = runs.last_success(id)
+                if not (other and has_all_inputs(other) and has_all_inputs(run := runs.get(id))):
+                    continue
+                if summary := _summary(compare_runs(stores, plans, run, other, in_full=False)):
+                    notes.setdefault(summary, f"ctx: {summary}. To see why: ctx runs diff {id}")
 
     thread = Thread(target=look, daemon=True)
     thread.start()
@@ -38,14 +39,14 @@ def failure_notes(arguments: Arguments, failed: Sequence[str]) -> list[str]:
     return list(notes.copy().values())
 
 
-def _news(diff: RunDiff) -> str | None:
-    if names := [each.name for each in diff.differences if not each.causes or any(map(_is_news, each.causes))]:
+def _summary(diff: RunDiff) -> str | None:
+    if names := [each.name for each in diff.differences if not each.causes or any(map(_is_unexpected, each.causes))]:
         return f"This run differs from the last success in {listed(names, _MAX_NAMES)}"
     return "This run read other files than the last success" if diff.other_documents else None
 
 
-def _is_news(cause: Cause) -> bool:
+def _is_unexpected(cause: Cause) -> bool:
     """Return whether a cause is certain, and is not one that every run has."""
     if cause.kind == STATE:
-        return cause.mended_by is not None or cause.new_version is None
+        return cause.changed_by is not None or cause.new_version is None
     return cause.kind not in (NOW, *UNCERTAIN)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
+from configsvc.commands.runs.find import find_run
 from configsvc.commands.runs.plan_cache import PlanCache, has_all_inputs, version_of
 from configsvc.commands.runs.plans import selection_of
-from configsvc.commands.runs.show import find_run
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal, Status, unique
 from configsvc.model.revisions import Revision
@@ -15,7 +15,7 @@ from configsvc.model.runs import STATE, RecordedRun
 from configsvc.resolve.state import owner_of
 from configsvc.review.runs.compare import Cause, Difference, compare
 from configsvc.review.runs.definitions import Aspect, changed_in
-from configsvc.review.runs.replay import replay
+from configsvc.review.runs.reconstruction import reconstruct
 
 
 class RunDiff(NamedTuple):
@@ -49,7 +49,7 @@ def compare_runs(stores: Stores, plans: PlanCache, run: RecordedRun, other: Reco
     secret_in = [*known, *(plans.at(each, None) for each in (other, run) if in_full)]
     has_inputs = bool(run.details and other.details)
     old, new = (
-        replay(each if has_inputs else each._replace(details=None), plan, secret_in)
+        reconstruct(each if has_inputs else each._replace(details=None), plan, secret_in)
         for each, plan in zip((other, run), known, strict=True)
     )
 
@@ -82,7 +82,7 @@ def _cause_completer(stores: Stores, run: RecordedRun) -> Callable[[Cause], Caus
             return None
 
     @cache
-    def menders() -> dict[tuple[str, int | str | None], str]:
+    def changed_by_hand() -> dict[tuple[str, int | str | None], str]:
         with suppress(Refusal):
             rows = stores.store.state.read(owner_of(selection_of(run)), run.revision)
             return {(f"job.{row.name}", row.version): row.actor for row in rows if row.run is None}
@@ -90,7 +90,7 @@ def _cause_completer(stores: Stores, run: RecordedRun) -> Callable[[Cause], Caus
 
     def complete(cause: Cause) -> Cause:
         if cause.kind == STATE:
-            return cause._replace(mended_by=menders().get((cause.subject, cause.new_version)))
+            return cause._replace(changed_by=changed_by_hand().get((cause.subject, cause.new_version)))
         return cause._replace(published=published(cause.revision)) if cause.revision else cause
 
     return complete

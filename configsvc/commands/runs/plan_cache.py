@@ -30,7 +30,7 @@ class PlanCache:
             which = "Not all" if run.details else "None"
             message = f"{which} of the inputs of {run.id} were recorded, so it may have got other values than these."
             self.warnings.append(Problem("inputs-unknown", message, warning=True))
-        found = self._get(run, version_of(run), lambda: recorded_plan(self._stores, run, viewing=True))
+        found = self._get(run, version_of(run), lambda: recorded_plan(self._stores, run))
         if isinstance(found, Plan):
             return found
         cause = found.message if found.code == OTHER_FILES else f"The values of {run.id} are unknown: {found.message}"

@@ -3,15 +3,14 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from configsvc.commands.runs.find import find_run
 from configsvc.commands.runs.plan_cache import PlanCache
 from configsvc.commands.shared.stores import Stores
-from configsvc.model.passwords import without_passwords
-from configsvc.model.problems import Problem, Refusal
+from configsvc.model.problems import Problem
 from configsvc.model.runs import RecordedRun, Result, RunQuery
-from configsvc.review.runs.replay import replay
+from configsvc.review.runs.reconstruction import reconstruct
 from configsvc.review.runs.values import RunValue, run_values
 
-LAST = "last"
 MAX_DESCENDANTS = 100
 
 
@@ -35,34 +34,12 @@ class ShownRun(NamedTuple):
     warnings: list[Problem]
 
 
-def find_run(stores: Stores, name: str) -> RecordedRun:
-    """Find a run by its ID or the start of it. LAST is the newest run that has no parent."""
-    runs = stores.store.runs
-    if name != LAST:
-        return runs.get(name)
-    if not (newest := runs.list(RunQuery(limit=1))):
-        raise Refusal(Problem("unknown-run", f"There are no runs in {stores.location}."))
-    found = runs.get(newest[0].id)
-    seen = {found.id}
-    while found.parent and found.parent not in seen:
-        seen.add(found.parent)
-        try:
-            found = runs.get(found.parent)
-        except Refusal as refusal:
-            if refusal.problems[0].code != "unknown-run":
-                raise
-    return found
-
-
 def show(stores: Stores, name: str) -> ShownRun:
     run, plans = find_run(stores, name), PlanCache(stores)
-    values = run_values(replay(run, plans.of_run(run), [plans.at(run, None)]))
+    values = run_values(reconstruct(run, plans.of_run(run), [plans.at(run, None)]))
     children, more = _descendants(stores, run)
     details = run.details
-    results = [
-        result._replace(values={key: without_passwords(data) for key, data in result.values.items()})
-        for result in (details.results if details else ())
-    ]
+    results = list(details.results) if details else []
     now, like, more_results = (details.now, details.like, details.more_results) if details else (None, None, 0)
     return ShownRun(
         run._replace(details=None), now, like, values, children, more, results, more_results, plans.warnings

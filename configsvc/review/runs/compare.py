@@ -10,14 +10,14 @@ from typing import NamedTuple
 from configsvc.model.data import Data, as_json
 from configsvc.model.definitions import Reference, is_sealed, references
 from configsvc.model.revisions import Revision
-from configsvc.model.runs import REFERENCE, SECRET, STATE, Input, RecordedRun
+from configsvc.model.runs import REFERENCE, SECRET, STATE, Input, selection_key
 from configsvc.model.variables import RUN_KEYS
 from configsvc.resolve.plan import Entry, Plan
 from configsvc.review.runs.definitions import Aspect, declaration, definition
-from configsvc.review.runs.replay import Replay
+from configsvc.review.runs.reconstruction import Reconstruction
 from configsvc.review.runs.values import FILES, RunValue, depends_on, of_input, of_variable
 
-REVISION, SEALED_ANEW, SELECTION, SECRET_VERSION, NOW = "revision", "sealed", "selection", "secret-version", "now"
+REVISION, RESEALED, SELECTION, SECRET_VERSION, NOW = "revision", "sealed", "selection", "secret-version", "now"
 NO_VERSIONS, UNRECORDED = UNCERTAIN = ("no-versions", "not-recorded")
 """The kinds of cause that only may have made a difference."""
 
@@ -33,7 +33,7 @@ class Cause(NamedTuple):
     old_version: int | str | None = None
     new_version: int | str | None = None
     omitted: str | None = None
-    mended_by: str | None = None
+    changed_by: str | None = None
     """Who set or reset the state by hand."""
 
 
@@ -50,24 +50,21 @@ class Difference(NamedTuple):
         return not self.causes or any(cause.kind not in UNCERTAIN for cause in self.causes)
 
 
-def compare(old: Replay, new: Replay, changed_in: Callable[[Aspect], int | None] = lambda _: None) -> list[Difference]:
+def compare(
+    old: Reconstruction, new: Reconstruction, changed_in: Callable[[Aspect], int | None] = lambda _: None
+) -> list[Difference]:
     """Return the differences by name. If either run has no plan, only their inputs are compared.
 
     `changed_in` finds the revision between the two runs' revisions that changed an aspect of their plan.
     """
-    if not has_same_selection(old.run, new.run):  # Each has its own state, so equal versions would mean nothing.
+    if selection_key(old.run) != selection_key(new.run):  # Each has its own state, so its versions are unrelated.
         old = old._replace(given={key: given._replace(version=None) for key, given in old.given.items()})
     both = _Comparison(old, new, changed_in).differences() if old.plan and new.plan else _compare_inputs(old, new)
     return sorted(both, key=lambda difference: difference.name)
 
 
-def has_same_selection(one: RecordedRun, other: RecordedRun) -> bool:
-    first, second = ((r.environment.casefold(), r.job, r.instance, r.customer, set(r.groups)) for r in (one, other))
-    return first == second
-
-
 class _Comparison:
-    def __init__(self, old: Replay, new: Replay, changed_in: Callable[[Aspect], int | None]) -> None:
+    def __init__(self, old: Reconstruction, new: Reconstruction, changed_in: Callable[[Aspect], int | None]) -> None:
         assert old.plan is not None
         assert new.plan is not None
         self._old, self._new, self._changed_in = old, new, changed_in
@@ -109,7 +106,7 @@ class _Comparison:
     def _compare(self, former: str, key: str) -> None:
         before, after = self._old.values[former], self._new.values[key]
         are_known = before.known and after.known
-        if are_known and as_json(before.reveal()) == as_json(after.reveal()):
+        if are_known and _same(before.reveal(), after.reveal()):
             return
         if (causes := list(dict.fromkeys(self._causes_of(former, key)))) or are_known:
             self._causes[key] = causes
@@ -131,7 +128,7 @@ class _Comparison:
         if definition(before, self._renamed) != definition(after, self._renamed):
             cause = self._document_cause(key, aspect(lambda entry: definition(entry, self._renamed)))
             is_resealed = cause.kind == REVISION and is_sealed(before.source) and is_sealed(after.source)
-            yield cause._replace(kind=SEALED_ANEW) if is_resealed else cause
+            yield cause._replace(kind=RESEALED) if is_resealed else cause
         for text in (str(each) for each in references(after.source) if each in references(before.source)):
             yield from _reference_causes(text, self._old.read.get(text), self._new.read.get(text))
         for needed in depends_on(self._new, key):
@@ -145,14 +142,14 @@ class _Comparison:
 
     def _document_cause(self, key: str, aspect: Aspect) -> Cause:
         old, new = self._old.run, self._new.run
-        if not has_same_selection(old, new):
+        if selection_key(old) != selection_key(new):
             return Cause(SELECTION, key)
         if old.revision is None or new.revision is None:
             return Cause(FILES, key)
         return Cause(REVISION, key, self._changed_in(aspect))
 
 
-def _compare_inputs(old: Replay, new: Replay) -> Iterator[Difference]:
+def _compare_inputs(old: Reconstruction, new: Reconstruction) -> Iterator[Difference]:
     for name in old.given.keys() | new.given.keys():
         before, after = (
             each if each and not each.unset else None for each in (old.given.get(name), new.given.get(name))
@@ -169,9 +166,9 @@ def _compare_references(old: Mapping[str, Input], new: Mapping[str, Input]) -> I
             yield Difference(text, before and of_input(before), after and of_input(after), causes)
 
 
-def _value_of(replay: Replay, key: str, given: Input | None) -> RunValue:
-    if key in replay.values:
-        return of_variable(replay, key)
+def _value_of(run: Reconstruction, key: str, given: Input | None) -> RunValue:
+    if key in run.values:
+        return of_variable(run, key)
     return of_input(given) if given else RunValue(None, key, None, False, False, FILES)
 
 

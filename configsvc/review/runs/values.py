@@ -5,7 +5,7 @@ from typing import NamedTuple
 from configsvc.model.data import Data
 from configsvc.model.definitions import MASK, Expression, Layer, Reference, Template, describe, inputs, references
 from configsvc.model.runs import REFERENCE, SECRET, Input
-from configsvc.review.runs.replay import Replay
+from configsvc.review.runs.reconstruction import Reconstruction
 
 FILES = "files"
 """The source of a value that is not one of the run's inputs."""
@@ -32,14 +32,12 @@ class RunValue(NamedTuple):
     """What was recorded of the references that the definition reads."""
 
 
-def run_values(replay: Replay) -> list[RunValue]:
+def run_values(run: Reconstruction) -> list[RunValue]:
     """Return the values by name, with those that were not exported last. Without a plan, return only the inputs."""
-    if replay.plan is None:
-        return [of_input(given) for given in (*replay.given.values(), *replay.read.values())]
-    found = [
-        of_variable(replay, key)._replace(name=name) for key in replay.values for name in replay.names.get(key, [None])
-    ]
-    found += map(of_input, replay.read_for_others.values())
+    if run.plan is None:
+        return [of_input(given) for given in (*run.given.values(), *run.read.values())]
+    found = [of_variable(run, key)._replace(name=name) for key in run.values for name in run.names.get(key, [None])]
+    found += map(of_input, run.read_for_others.values())
     return sorted(found, key=lambda value: (value.name is None, value.name or "", value.variable))
 
 
@@ -50,9 +48,9 @@ def of_input(given: Input) -> RunValue:
     return value._replace(definition=given.name, references=(given,)) if given.source == REFERENCE else value
 
 
-def of_variable(replay: Replay, key: str) -> RunValue:
-    value, given = replay.values[key], replay.given.get(key)
-    name, winner = replay.names.get(key, [None])[0], value.definition
+def of_variable(run: Reconstruction, key: str) -> RunValue:
+    value, given = run.values[key], run.given.get(key)
+    name, winner = run.names.get(key, [None])[0], value.definition
     shown = RunValue(name, key, value.masked().reveal(), value.known and not value.secret, value.secret, None)
     if value.secret and value.known and value.reveal() is None:
         shown = shown._replace(value=None, known=True)
@@ -65,11 +63,11 @@ def of_variable(replay: Replay, key: str) -> RunValue:
         return shown._replace(source=given.source, omitted=given.omitted)
     if not isinstance(winner.source, Reference | Template | Expression):
         return shown
-    read = tuple(replay.read[text] for text in map(str, references(winner.source)) if text in replay.read)
+    read = tuple(run.read[text] for text in map(str, references(winner.source)) if text in run.read)
     return shown._replace(definition=describe(winner), references=read)
 
 
-def depends_on(replay: Replay, key: str) -> list[str]:
+def depends_on(run: Reconstruction, key: str) -> list[str]:
     """Return the keys that a value was computed from."""
-    winner = replay.values[key].definition
+    winner = run.values[key].definition
     return inputs(winner.source) if winner else []

@@ -1,44 +1,29 @@
 """The routes for reporting and reading runs."""
 
-from decimal import Decimal
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import AfterValidator, AwareDatetime, Field
 
-from configsvc.model import limits
 from configsvc.model import runs as model
 from configsvc.model.data import Data
-from configsvc.model.numbers import exact
 from configsvc.model.problems import BadValue
 from configsvc.resolve.plan_json import data_from_json
 from configsvc.server.api.inputs import LAST_REVISION, Input, Name
 from configsvc.server.api.responses import respond, schema
 from configsvc.server.http.dependencies import ProjectFor
 from configsvc.store import wire
-from configsvc.store.run_details import HOST_LENGTH, NAME_LENGTH
+from configsvc.store.run_details import HOST_LENGTH, NAME_LENGTH, is_within_limits
 
 router = APIRouter(tags=["runs"])
 
 
 def _data(given: Any) -> Data:
-    try:
-        data = data_from_json(given)
-        _check_limits(data, 0)
-    except (TypeError, ValueError, ArithmeticError, RecursionError, BadValue):
-        raise ValueError("it is not a typed value within the limits") from None
-    return data
-
-
-def _check_limits(data: Data, depth: int) -> None:
-    """Refuse what no variable can hold. A short decimal with a large exponent would fill the memory when written."""
-    if isinstance(data, int | Decimal) and not isinstance(data, bool):
-        exact(str(data))
-    elif isinstance(data, list | dict):
-        if depth > limits.NESTING or (isinstance(data, dict) and not all(isinstance(key, str) for key in data)):
-            raise ValueError
-        for item in data.values() if isinstance(data, dict) else data:
-            _check_limits(item, depth + 1)
+    with suppress(TypeError, ValueError, ArithmeticError, RecursionError, BadValue):
+        if is_within_limits(data := data_from_json(given)):
+            return data
+    raise ValueError("it is not a typed value within the limits")
 
 
 TypedData = Annotated[Any, AfterValidator(_data), Field(description=wire.TYPED_DATA)]

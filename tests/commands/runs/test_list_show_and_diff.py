@@ -148,7 +148,7 @@ def test_a_rotated_secret_is_a_cause_and_is_never_read(local, vault):
     assert CANARY not in text
 
 
-def test_a_value_that_is_sealed_anew_is_a_cause(tmp_path):
+def test_a_value_that_is_resealed_is_a_cause(tmp_path):
     keyed = Keyed(tmp_path / "workspace")
     team = Team(keyed.root, keyed.holding("Dev"))
     for message in ("Start", "Rotate"):
@@ -157,7 +157,7 @@ def test_a_value_that_is_sealed_anew_is_a_cause(tmp_path):
         run(team, job="j")
 
     assert causes(team) == {"s": ["sealed"]}
-    assert "Sealed anew in revision 2, by etl" in team.ok("runs", "diff", "last").out
+    assert "Resealed in revision 2, by etl" in team.ok("runs", "diff", "last").out
     assert team.report("runs", "diff", "last", "last")["same"] is True
 
 

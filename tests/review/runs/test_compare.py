@@ -22,7 +22,7 @@ from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import select
 from configsvc.review.runs.compare import compare
 from configsvc.review.runs.definitions import changed_in
-from configsvc.review.runs.replay import replay
+from configsvc.review.runs.reconstruction import reconstruct
 from configsvc.review.runs.values import run_values
 from tests.support.workspaces import NOW, snapshot
 
@@ -47,7 +47,7 @@ def run(variables, *inputs, revision=1, now=NOW, others=()):
     recorded = RecordedRun(
         "id", "Dev", "j", None, None, (), revision, SUCCEEDED, 0, now, 0, None, "etl", details=details
     )
-    return replay(recorded, variables and plan_of(*variables), others)
+    return reconstruct(recorded, variables and plan_of(*variables), others)
 
 
 def causes(old, new):

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from configsvc.model.definitions import OnceSecret, references
-from configsvc.model.passwords import holds_password
-from configsvc.model.runs import PASSWORD, REFERENCE, SECRET, Input, RecordedRun, RunDetails
+from configsvc.model.runs import REFERENCE, SECRET, Input, RecordedRun, RunDetails
 from configsvc.model.values import Value
 from configsvc.resolve.evaluate import Stage, evaluate
 from configsvc.resolve.order import evaluation_order
@@ -13,7 +12,7 @@ from configsvc.resolve.plan import Plan
 from configsvc.resolve.recorded_inputs import with_inputs
 
 
-class Replay(NamedTuple):
+class Reconstruction(NamedTuple):
     run: RecordedRun
     plan: Plan | None
     """The plan with the run's inputs. It is None if the run's documents are not available."""
@@ -34,8 +33,8 @@ class Replay(NamedTuple):
         return {text: given for text, given in self.read.items() if text not in own}
 
 
-def replay(run: RecordedRun, plan: Plan | None, others: Iterable[Plan | None] = ()) -> Replay:
-    """Replay a run on its plan. What the plans in `others` mark secret is secret here too."""
+def reconstruct(run: RecordedRun, plan: Plan | None, others: Iterable[Plan | None] = ()) -> Reconstruction:
+    """Compute a run's values from its plan. What the plans in `others` mark secret is secret here too."""
     secrets = {name for each in (plan, *others) if each for name in _secret_names(each)}
     if plan:
         plan = _with_secrets(plan, secrets)
@@ -44,7 +43,7 @@ def replay(run: RecordedRun, plan: Plan | None, others: Iterable[Plan | None] = 
     given = {each.name: each for each in inputs if each.source != REFERENCE}
     read = {each.name: each for each in inputs if each.source == REFERENCE}
     if plan is None:
-        return Replay(run, None, {}, {}, given, read)
+        return Reconstruction(run, None, {}, {}, given, read)
     plan = with_inputs(plan, RunDetails(run.started, inputs))
     values = evaluate(plan, Stage.RUN, run.details.now if run.details else None).values
     names: dict[str, list[str]] = {}
@@ -52,7 +51,7 @@ def replay(run: RecordedRun, plan: Plan | None, others: Iterable[Plan | None] = 
         if plan.entries[key].variable.export:
             names.setdefault(key, []).append(name)
     ordered = {key: values[key] for key in evaluation_order(plan.entries)[0]} | values
-    return Replay(run, plan, ordered, names, given, read)
+    return Reconstruction(run, plan, ordered, names, given, read)
 
 
 def _secret_names(plan: Plan) -> set[str]:
@@ -74,8 +73,5 @@ def _with_secrets(plan: Plan, keys: set[str]) -> Plan:
 
 
 def _concealed(given: Input, secrets: set[str]) -> Input:
-    if given.omitted or given.unset:
-        return given._replace(value=None)
-    if given.name in secrets:
-        return given._replace(value=None, omitted=SECRET)
-    return given._replace(value=None, omitted=PASSWORD) if holds_password(given.value) else given
+    is_concealed = given.name in secrets and not (given.omitted or given.unset)
+    return given._replace(value=None, omitted=SECRET) if is_concealed else given
