@@ -37,10 +37,11 @@ class SingleFlight:
         self._in_flight: dict[Hashable, asyncio.Future[Any]] = {}
 
     async def share(self, key: Hashable, start: Callable[[], Awaitable[Result]]) -> Result:
-        if key not in self._in_flight:
-            self._in_flight[key] = asyncio.ensure_future(start())
-            self._in_flight[key].add_done_callback(lambda _: self._finish(key))
-        result: Result = await _await_shared(self._in_flight[key])
+        # Awaiting work that has ended does not yield, so a caller who retries on it would block the event loop.
+        if (flight := self._in_flight.get(key)) is None or flight.done():
+            flight = self._in_flight[key] = asyncio.ensure_future(start())
+            flight.add_done_callback(lambda ended: self._finish(key, ended))
+        result: Result = await _await_shared(flight)
         return result
 
     async def share_fresh(self, key: Hashable, start: Callable[[], Awaitable[_Fresh]], arrived: float) -> _Fresh:
@@ -49,8 +50,9 @@ class SingleFlight:
             pass  # Work that this caller starts is always fresh for it.
         return result
 
-    def _finish(self, key: Hashable) -> None:
-        flight = self._in_flight.pop(key)
+    def _finish(self, key: Hashable, flight: "asyncio.Future[Any]") -> None:
+        if self._in_flight.get(key) is flight:
+            del self._in_flight[key]
         if not flight.cancelled():
             flight.exception()  # Otherwise asyncio would log the exception if all the callers had disconnected.
 
