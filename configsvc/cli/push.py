@@ -11,6 +11,7 @@ from configsvc.cli.shared.output import print_json, print_lines, print_problems,
 from configsvc.commands.push import is_empty, refuse_second_store
 from configsvc.commands.push import push as push_changes
 from configsvc.commands.shared.author import authorship
+from configsvc.commands.shared.embedded_state import embedded_state_warnings
 from configsvc.model.data import Data
 from configsvc.model.diff import Diff
 from configsvc.review.diff.outline import summary
@@ -53,6 +54,8 @@ def push(message: str, overwrite: bool, output: str) -> None:
         by = authorship(os.environ, workspace, message)
         published = push_changes(workspace, found.open(create=True, any_lock=True), found.kind, by, overwrite)
     number = published.revision.number
+    if number == 1 and published.is_new:
+        published = published._replace(warnings=(*published.warnings, *embedded_state_warnings(stores())))
     print_problems(published.warnings)
     fields: dict[str, Data] = {"revision": number, "new": published.is_new}
     fields |= wire.to_json(published.diff) | {"warnings": [problem.record() for problem in published.warnings]}

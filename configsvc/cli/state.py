@@ -65,7 +65,7 @@ def list_state(name: str | None, history: bool, limit: int, output: str, **names
     else:
         say("No state variable matches. A job declares one with `state: true`.")
     if output != "json" and any(entry.status == STRANDED for entry in listing.state):
-        say("No run gets a stranded value. Copy it with `ctx state set`, or remove it with `ctx state reset`.")
+        say("No run gets a stranded value. Give it a new name with `ctx state move`, or use `ctx state reset`.")
     if listing.more:
         say(f"There are more than {limit} values. Narrow the list, or raise --limit.")
 

@@ -35,12 +35,23 @@ def set_values(
     """
     with drafting(workspace) as draft:
         snapshot, written = Snapshot(draft.before), set[tuple[str, str]]()
+        state = set[str]()
         for selection in selections:
-            written |= set_in(draft, snapshot, with_new_names(snapshot, selection, new), values)
+            where = with_new_names(snapshot, selection, new)
+            written |= set_in(draft, snapshot, where, values)
+            if (job := snapshot.job(where.job) if where.job else None) is not None:
+                state |= {each.key for each in job.variables.values() if each.state}
         try:
-            return save(draft, written=written)
+            saved = save(draft, written=written)
         except Refusal as refusal:
             raise Refusal(*map(_with_seal_command, refusal.problems)) from None
+    starting = sorted(state.intersection(key for _, key in written))
+    return saved._replace(warnings=[*saved.warnings, *map(_only_starting_value, starting)])
+
+
+def _only_starting_value(key: str) -> Problem:
+    message = "This is only its starting value, which a job that has saved its state no longer gets."
+    return Problem("starting-value", message, "To change the state, use `ctx state set`.", variable=key, warning=True)
 
 
 def _with_seal_command(problem: Problem) -> Problem:

@@ -1,7 +1,7 @@
 """Check a value that is, or is to be, kept as a job's state."""
 
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime, time
 from decimal import Decimal
 
 from configsvc.model import limits
@@ -37,6 +37,8 @@ def state_value(data: Data, variable: Variable, is_text: bool = False) -> Data:
     """Return what a job gets for a stored value, or for text that someone typed. Raises BadValue."""
     if variable.type == "json" and isinstance(data, str) and not is_text:
         data = as_json(data)
+    if variable.type == "date" and isinstance(data, datetime) and data.time() != time():
+        data = as_text(data)  # So that it is refused, where a computed value would be truncated to its day.
     if data == "" and not variable.required and variable.type not in TEXT_TYPES:
         return None
     try:

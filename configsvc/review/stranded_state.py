@@ -34,11 +34,11 @@ def stranding_warnings(old: Names, new: Names, keys: Iterable[tuple[StateKey, St
     return problems
 
 
-def stranded_beside(key: StateKey, stranded: Iterable[tuple[str, StateKey]]) -> Problem | None:
-    """Return an error if a variable without state differs from stranded state only in the kind of name that it lost."""
+def stranded_beside(key: StateKey, stranded: Iterable[tuple[str, StateKey]], names: Names) -> Problem | None:
+    """Return an error if a variable without state differs from stranded state only in names that the files lack."""
     for kind, other in stranded:
         old, new = getattr(other, kind), getattr(key, kind)
-        if new and other.renamed(kind, new) == key:
+        if _may_have_become(other, key, names):
             message = (
                 f"{key.variable} has no state for the {kind} {new}, and there is state for the {kind} {old}, "
                 "which the files do not have."
@@ -47,6 +47,12 @@ def stranded_beside(key: StateKey, stranded: Iterable[tuple[str, StateKey]]) -> 
                 "stranded-state", message, f"Pull, if your files are out of date. {_mending(other, kind, new, 'first')}"
             )
     return None
+
+
+def _may_have_become(old: StateKey, key: StateKey, names: Names) -> bool:
+    while (kind := names.lacking(old)) and (new := getattr(key, kind)) and new != getattr(old, kind):
+        old = old.renamed(kind, new)
+    return old == key
 
 
 def unclear_rename(rename: StateRename) -> Problem:

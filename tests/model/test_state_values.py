@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from configsvc.model.problems import BadValue
 from configsvc.model.state_values import state_value, text_to_set
 from configsvc.model.variables import Variable
 
@@ -24,3 +25,11 @@ def test_the_text_is_read_as_the_same_value(value, options):
     variable = Variable("job.mark", **options)
 
     assert state_value(text_to_set(value, variable), variable, is_text=True) == value
+
+
+def test_a_stored_time_is_not_truncated_when_the_type_becomes_date():
+    variable = Variable("job.mark", type="date", state=True)
+
+    assert state_value(datetime(2026, 1, 2), variable) == date(2026, 1, 2)
+    with pytest.raises(BadValue):
+        state_value(datetime(2026, 1, 2, 10), variable)

@@ -55,21 +55,21 @@ def refuse_misplaced_state(stores: Stores, owner: StateOwner, unsaved: Iterable[
     unsaved = list(unsaved)
     if not unsaved and _is_embedded(stores):
         return
-    unclear, stranded = (_survey_once if isinstance(stores.workspace, PinnedFiles) else _survey)(stores)
+    names, unclear, stranded = (_survey_once if isinstance(stores.workspace, PinnedFiles) else _survey)(stores)
     for rename in unclear:
         if rename.within == owner.job or rename.name_in(StateKey.of(owner, "")) in (rename.old, rename.new):
             raise Refusal(unclear_rename(rename))
-    refuse_errors(filter(None, (stranded_beside(StateKey.of(owner, name), stranded) for name in unsaved)))
+    refuse_errors(filter(None, (stranded_beside(StateKey.of(owner, name), stranded, names) for name in unsaved)))
 
 
-def _survey(stores: Stores) -> tuple[list[StateRename], list[tuple[str, StateKey]]]:
-    """Return the registered renames of which the files have both names, and the state for which they have no name."""
+def _survey(stores: Stores) -> tuple[Names, list[StateRename], list[tuple[str, StateKey]]]:
+    """Return the files' names, the registered renames of which they have both, and the state that has none of them."""
     names, (registered, keys) = Names(stores.snapshot(draft=True)), stores.store.renames.names()
     chains = [*registered, *(e._replace(old=before_renames_of(e, registered[:at])) for at, e in enumerate(registered))]
     unclear = [e for e in chains if e.old != e.new and names.has(e, e.old) and names.has(e, e.new)]
     onward = [each._replace(old=each.new, new=each.old) for each in reversed(registered)]
     renamed = (before_renames(key, onward) for key in keys if not key.is_displaced and names.lacking(key))
-    return unclear, [(kind, key) for key in renamed if (kind := names.lacking(key))]
+    return names, unclear, [(kind, key) for key in renamed if (kind := names.lacking(key))]
 
 
 _survey_once = lru_cache(1)(_survey)

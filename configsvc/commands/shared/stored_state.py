@@ -32,10 +32,15 @@ def read_state(stores: Stores, plan: Plan, parent: "RunRecord | None") -> Sequen
         message = f"The state of the job {owner.job} cannot be read, and is never taken from a cache: {names}."
         hint = "To go on without the store, give it with --set. It then does not move."
         raise Refusal(*refusal.problems, Problem("state-not-read", message, hint, status=refusal.status)) from None
+    unsaved = [variable for variable in needed if all(row.name != variable.name for row in rows)]
+    if unsaved and stores.is_named:
+        from configsvc.commands.shared.embedded_state import refuse_embedded_state
+
+        refuse_embedded_state(stores, owner, unsaved)
     if plan.revision is None and not stores.is_absent:
         from configsvc.commands.shared.state_renames import refuse_misplaced_state
 
-        refuse_misplaced_state(stores, owner, sorted({each.name for each in needed} - {row.name for row in rows}))
+        refuse_misplaced_state(stores, owner, sorted(variable.name for variable in unsaved))
     return rows
 
 

@@ -27,11 +27,12 @@ def add(node: RunRecord, pairs: Sequence[tuple[str, Data]]) -> None:
     results, state = {variable.name: variable for variable in node.returns}, _state_variables(node)
     if not results and not state:
         message = f"The job {node.job} declares no results and no state." if node.job else "This run names no job."
-        hint = "Declare them under `returns`, or with `state: true`, in the schema of the run's --job."
+        hint = "Declare results under `returns`, and state with `state: true`, in the schema of the run's --job."
         raise Refusal(Problem("no-returns", message, hint))
     secrets = secrets_of(node, variables.visible(node))
-    given = dict(pairs)
     known = results | state
+    by_key = {variable.key: variable.name for variable in state.values()}  # As messages and `ctx state` name them.
+    given = {name if name in known else by_key.get(name, name): data for name, data in pairs}
     undeclared = [name for name in given if name not in known]
     problems = [_unknown(name, known, node, secrets) for name in undeclared[:_MAX_UNKNOWN_NAMES]]
     moved = [(state[name], data) for name, data in given.items() if name in state]
@@ -80,7 +81,7 @@ def _is_row(given: Mapping[str, Data], results: Mapping[str, Variable], state: M
 
 
 def _unknown(name: str, known: Mapping[str, Variable], node: RunRecord, secrets: Secrets) -> Problem:
-    problem = unknown("result", name, known, f"of the job {node.job}")
+    problem = unknown("result" if node.returns else "state variable", name, known, f"of the job {node.job}")
     if secrets.occur_in(name) or not is_usable_name(name):
         return problem._replace(message=f"A name is not one of the results of the job {node.job}.")
     if any(name in (variable.name, variable.exported_name) for variable in node.declared.values()):

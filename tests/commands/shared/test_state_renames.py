@@ -161,6 +161,43 @@ def test_moving_state_back_after_git_undid_a_rename(alone):
     assert alone.get() == alone.get(options="--at 1") == 7
 
 
+def test_several_renames_that_git_undid_are_refused_until_each_is_mended(alone):
+    for rename in RENAMES[::-1]:
+        alone.ok(rename.values[0])
+    for folder in "environments", "schemas":
+        shutil.rmtree(alone.folder.root / folder)
+    alone.folder.write(FILES)
+
+    for _ in RENAMES:
+        alone.follow_hint(alone.run(f"get mark {selecting({})}"), "state move")
+    assert alone.get() == 7
+
+
+@pytest.mark.parametrize(("command", "expected"), [("state set", 7), ("state reset", 0)])
+def test_naming_a_store_does_not_silently_start_again(alone, hosted, command, expected):
+    alone.ok(f"state set mark=3 {selecting({})}")
+    alone.ok(f"state set mark=7 {selecting({})}")
+    alone.environ = hosted.environ
+
+    assert "has 1 state value" in alone.ok("push -m First").err
+    assert alone.ok("get mark --env Prod --job load").out == "0\n"
+    refused = alone.run(f"get mark {selecting({})}")
+    assert (refused.status, refused.out) == (1, "")
+    alone.follow_hint(refused, command)
+    assert alone.get() == expected
+
+
+def test_set_says_that_it_changes_only_the_starting_value(alone):
+    assert "ctx state set" in alone.ok(f"set mark=9 {selecting({})}").err
+    assert alone.get() == 7
+
+
+def test_state_can_be_returned_by_its_full_name(alone):
+    done = alone.folder.spawn("run", *selecting({}).split(), "--", "ctx", "return", "job.mark=9")
+
+    assert (done.status, alone.get()) == (0, 9)
+
+
 def test_replaced_customer_starts_fresh_once_the_old_state_is_reset(alone):
     alone.move("environments/Prod/customers/acme.yaml", "environments/Prod/customers/apex.yaml")
 
