@@ -78,6 +78,13 @@ class RunDetails(NamedTuple):
     """The run that this one repeats."""
     incomplete: bool = False
     """Whether some inputs are not listed at all, as when a loaded file could not be read."""
+    included: Sequence[str] = ()
+    """The child jobs that its engine runs in the same process. Their variables' inputs are named `JOB/KEY`."""
+
+    def owner_of(self, given: Input) -> tuple[str | None, str]:
+        """Return the included job that got an input, or None if the run itself did, and the input's name there."""
+        job, _, key = given.name.partition("/")
+        return (job, key) if given.source != REFERENCE and job in self.included else (None, given.name)
 
 
 class RunReport(NamedTuple):
@@ -130,6 +137,14 @@ class RecordedRun(NamedTuple):
     problems: Sequence[str] = ()
     details: RunDetails | None = None
     """None in a list of runs, and if the runner sent none."""
+
+
+def included_run(run: RecordedRun, job: str) -> RecordedRun:
+    """Return a run as one of its included jobs had it: with that job's inputs, and all the references."""
+    assert run.details is not None
+    owned = [(*run.details.owner_of(given), given) for given in run.details.inputs]
+    inputs = [given._replace(name=key) for owner, key, given in owned if owner == job or given.source == REFERENCE]
+    return run._replace(job=job, instance=None, groups=(), details=run.details._replace(inputs=inputs, included=()))
 
 
 def selection_key(run: RunReport | RecordedRun) -> list[object]:

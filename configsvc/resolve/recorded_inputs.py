@@ -49,7 +49,7 @@ def with_inputs(plan: Plan, details: RunDetails) -> Plan:
     for given in details.inputs:
         if given.source in _LAYERS and (entry := entries.get(given.name)):
             entries[given.name] = _with_input(entry, given, given.name in secrets)
-    state = {given.name: given.version for given in details.inputs if given.source == STATE}
+    state = {given.name: given.version for given in details.inputs if given.source == STATE and given.name in entries}
     versions = {key: version if isinstance(version, int) else 0 for key, version in state.items()}
     plan = restrict_plan(plan._replace(entries=entries, loads=(), state_versions=versions), plan.selected)
     read = {given.name: given for given in details.inputs if given.source == REFERENCE and not given.omitted}

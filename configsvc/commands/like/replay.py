@@ -18,7 +18,7 @@ from configsvc.model import runs
 from configsvc.model.definitions import Assignment, Definition, Layer, Origin, Reference, references
 from configsvc.model.problems import BadValue, Problem, errors
 from configsvc.model.references import matches_wildcard
-from configsvc.model.runs import RecordedRun, RunDetails
+from configsvc.model.runs import RecordedRun, RunDetails, included_run
 from configsvc.model.variables import JOB, group_of
 from configsvc.resolve.order import evaluation_order
 from configsvc.resolve.plan import Plan, Selection
@@ -61,7 +61,10 @@ class Replay:
             return self._without_original(plan, self._enclosing)
         assert original.details is not None
         if original.job != plan.selection.job:  # The engine runs this child job in the same process.
-            return self._without_original(plan, original.details)
+            job = plan.selection.job or ""
+            if job not in original.details.included:
+                return self._without_original(plan, original.details)
+            return self.for_start(plan, included_run(original, job))
         # A child's command gives its own --set and rows again.
         details = original.details if self._arguments.like else _without(original.details, runs.SET, runs.ROW)
         return self._with_unrecorded_loads(_with_recorded(plan, details), plan, details)

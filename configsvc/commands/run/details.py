@@ -55,7 +55,7 @@ def credentials(environ: Mapping[str, str]) -> dict[str, str]:
 def inputs_of(own: Omissions, included: Sequence[Omissions], texts: Mapping[str, str]) -> list[Input]:
     """Return what a run got from outside the documents.
 
-    `included` are the contexts of the jobs that its engine runs in the same process, whose references count too.
+    `included` are the contexts of the jobs that its engine runs in the same process.
     `texts` are all those that the run leaves out.
     """
     # A run's other inputs do not come from its own cells, and to omit one that is equal by chance would reveal a cell.
@@ -63,7 +63,9 @@ def inputs_of(own: Omissions, included: Sequence[Omissions], texts: Mapping[str,
         text: reason for text, reason in texts.items() if reason == runs.SECRET or len(text) >= _DISTINCTIVE_LENGTH
     }
     allowed = _Filter(compared)
-    return [*_variables(own, allowed), *_references([own, *included], allowed)]
+    by_job = {context.plan.selection.job: context for context in included}
+    theirs = [each._replace(name=f"{job}/{each.name}") for job in by_job for each in _variables(by_job[job], allowed)]
+    return [*_variables(own, allowed), *theirs, *_references([own, *included], allowed)]
 
 
 def results_of(

@@ -92,7 +92,8 @@ class Recording:
             incomplete = bool(errors(plan.problems)) or any(
                 isinstance(entry.source, Problem) for entry in plan.entries.values()
             )
-            self._details = self._details._replace(inputs=inputs, files=files, incomplete=incomplete)
+            included = sorted({context.plan.selection.job or "" for context in self._contexts[1:]})
+            self._details = self._details._replace(inputs=inputs, files=files, incomplete=incomplete, included=included)
             self._has_inputs = True
         if self._returned and self._node:
             results = results_of(self._returned, self._node.returns, texts)

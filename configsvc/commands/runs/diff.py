@@ -11,7 +11,7 @@ from configsvc.commands.runs.plans import selection_of
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal, Status, unique
 from configsvc.model.revisions import Revision
-from configsvc.model.runs import STATE, RecordedRun
+from configsvc.model.runs import STATE, RecordedRun, included_run
 from configsvc.resolve.state import owner_of
 from configsvc.review.runs.compare import Cause, Difference, compare
 from configsvc.review.runs.definitions import Aspect, changed_in
@@ -45,6 +45,27 @@ def diff(stores: Stores, name: str, other_name: str | None) -> RunDiff:
 
 def compare_runs(stores: Stores, plans: PlanCache, run: RecordedRun, other: RecordedRun, *, in_full: bool) -> RunDiff:
     """Compare two runs. Without `in_full`, no revision is looked for, and only the names are fit to be shown."""
+    is_whole, found = _compare(stores, plans, run, other, in_full)
+    other_documents = not is_whole and version_of(run) != version_of(other)
+    new_jobs, old_jobs = (set(each.details.included if each.details else ()) for each in (run, other))
+    for job in sorted(new_jobs & old_jobs) if is_whole else ():
+        is_known, theirs = _compare(stores, plans, included_run(run, job), included_run(other, job), in_full)
+        # A change to a group that several of the jobs use is listed once.
+        listed = [each[1:] for each in found]
+        found += [each._replace(name=f"{job}/{each.name}") for each in theirs if is_known and each[1:] not in listed]
+        is_whole &= is_known
+    differences = [each for each in found if each.is_certain]
+    uncertain = [each for each in found if not each.is_certain]
+    is_proved = is_whole and new_jobs == old_jobs and has_all_inputs(run) and has_all_inputs(other) and not uncertain
+    same = False if differences else is_proved or None
+    bare = run._replace(details=None), other._replace(details=None)
+    return RunDiff(*bare, same, differences, uncertain, other_documents, unique(plans.warnings))
+
+
+def _compare(
+    stores: Stores, plans: PlanCache, run: RecordedRun, other: RecordedRun, in_full: bool
+) -> tuple[bool, list[Difference]]:
+    """Return whether both plans are available, and the differences in the runs' own contexts."""
     known = [plans.of_run(other), plans.of_run(run)]
     secret_in = [*known, *(plans.at(each, None) for each in (other, run) if in_full)]
     has_inputs = bool(run.details and other.details)
@@ -59,14 +80,7 @@ def compare_runs(stores: Stores, plans: PlanCache, run: RecordedRun, other: Reco
 
     complete = _cause_completer(stores, run)
     found = [each._replace(causes=list(map(complete, each.causes))) for each in compare(old, new, find)]
-    differences = [each for each in found if each.is_certain]
-    uncertain = [each for each in found if not each.is_certain]
-    is_whole = None not in known
-    is_proved = is_whole and has_all_inputs(run) and has_all_inputs(other) and not uncertain
-    same = False if differences else is_proved or None
-    other_documents = not is_whole and version_of(run) != version_of(other)
-    bare = run._replace(details=None), other._replace(details=None)
-    return RunDiff(*bare, same, differences, uncertain, other_documents, unique(plans.warnings))
+    return None not in known, found
 
 
 def _cause_completer(stores: Stores, run: RecordedRun) -> Callable[[Cause], Cause]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from configsvc.commands.runs.find import find_run
 from configsvc.commands.runs.plan_cache import PlanCache
 from configsvc.commands.shared.stores import Stores
-from configsvc.model.problems import Problem
-from configsvc.model.runs import RecordedRun, Result, RunQuery
+from configsvc.model.problems import Problem, unique
+from configsvc.model.runs import RecordedRun, Result, RunQuery, included_run
 from configsvc.review.runs.reconstruction import reconstruct
 from configsvc.review.runs.values import RunValue, run_values
 
@@ -36,14 +36,24 @@ class ShownRun(NamedTuple):
 
 def show(stores: Stores, name: str) -> ShownRun:
     run, plans = find_run(stores, name), PlanCache(stores)
-    values = run_values(reconstruct(run, plans.of_run(run), [plans.at(run, None)]))
+    values = _values(run, plans)
     children, more = _descendants(stores, run)
     details = run.details
     results = list(details.results) if details else []
     now, like, more_results = (details.now, details.like, details.more_results) if details else (None, None, 0)
     return ShownRun(
-        run._replace(details=None), now, like, values, children, more, results, more_results, plans.warnings
+        run._replace(details=None), now, like, values, children, more, results, more_results, unique(plans.warnings)
     )
+
+
+def _values(run: RecordedRun, plans: PlanCache) -> list[RunValue]:
+    """Return the run's values, followed by those of its included jobs, which are named `JOB/NAME`."""
+    plan = plans.of_run(run)
+    found = run_values(reconstruct(run, plan, [plans.at(run, None)]))
+    for job in run.details.included if run.details and plan else ():
+        theirs = _values(included_run(run, job), plans)
+        found += [value._replace(name=f"{job}/{value.name}") for value in theirs if value.name]
+    return found
 
 
 def _descendants(stores: Stores, root: RecordedRun) -> tuple[list[Child], bool]:

@@ -90,7 +90,6 @@ class _Comparison:
                 yield Difference(name, of_variable(old, former), of_variable(new, key), self._causes[key])
         for (name, _), key in before.items():
             yield Difference(name, of_variable(old, key), None, [self._presence_cause(name, key)])
-        yield from _compare_references(old.read_for_others, new.read_for_others)
 
     def _run_causes(self) -> Iterator[tuple[str, list[Cause]]]:
         old, new = (

@@ -25,13 +25,6 @@ class Reconstruction(NamedTuple):
     read: dict[str, Input]
     """The references that were read, by their text."""
 
-    @property
-    def read_for_others(self) -> dict[str, Input]:
-        """Return the references that the plan does not have. They were read for jobs that ran in the same process."""
-        entries = self.plan.entries.values() if self.plan else ()
-        own = {str(reference) for entry in entries for reference in references(entry.source)}
-        return {text: given for text, given in self.read.items() if text not in own}
-
 
 def reconstruct(run: RecordedRun, plan: Plan | None, others: Iterable[Plan | None] = ()) -> Reconstruction:
     """Compute a run's values from its plan. What the plans in `others` mark secret is secret here too."""

@@ -37,7 +37,6 @@ def run_values(run: Reconstruction) -> list[RunValue]:
     if run.plan is None:
         return [of_input(given) for given in (*run.given.values(), *run.read.values())]
     found = [of_variable(run, key)._replace(name=name) for key in run.values for name in run.names.get(key, [None])]
-    found += map(of_input, run.read_for_others.values())
     return sorted(found, key=lambda value: (value.name is None, value.name or "", value.variable))
 
 

@@ -58,6 +58,7 @@ class Details(Input):
     files: str | None = Field(None, pattern="^[0-9a-f]{1,1024}$")
     like: RunId | None = None
     incomplete: bool = False
+    included: list[Name] = Field([], max_length=10_000)
 
     def record(self) -> model.RunDetails:
         inputs = [model.Input(**dict(given)) for given in self.inputs]

@@ -115,8 +115,12 @@ class ProjectRuns:
         details, secrets = wire.from_json(RunDetails, json.loads(stored.details)), self._history.secrets()
 
         def is_secret(given: Input) -> bool:
-            names = given.read_by if given.source == REFERENCE else [global_name(given.name, stored.run.job)]
+            job, key = details.owner_of(given)
+            names = given.read_by if given.source == REFERENCE else [global_name(key, job or stored.run.job)]
             return not secrets.isdisjoint(names)
+
+        if jobs := self._caller.grant.jobs:  # An included job outside the scope keeps only its name.
+            details = details._replace(inputs=[i for i in details.inputs if details.owner_of(i)[0] in (None, *jobs)])
 
         inputs = tuple(
             each._replace(value=None, omitted=SECRET) if is_secret(each) else each for each in details.inputs

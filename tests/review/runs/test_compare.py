@@ -184,10 +184,3 @@ def test_the_revision_among_a_thousand_takes_a_few_plans():
 
     assert changed_in(1, 1000, plan_at, lambda plan: plan.entries["job.pool"].source) == 618
     assert len(asked) <= 11
-
-
-def test_a_reference_of_a_job_in_the_same_process_is_shown_and_compared():
-    old, new = (run([POOL], secret(VAULT, version)) for version in (1, 2))
-
-    assert [value.variable for value in run_values(new)] == ["job.pool", VAULT]
-    assert causes(old, new) == {VAULT: ["secret-version"]}

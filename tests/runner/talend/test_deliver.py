@@ -196,6 +196,37 @@ def test_a_repeated_build_gives_its_child_jobs_the_recorded_os_variables(build, 
     assert ports("9", "--like", folder.ok("runs", "list").out.splitlines()[1].split()[0]) == ["0", "1", "2"]
 
 
+def test_the_record_of_a_build_has_the_values_of_its_child_jobs(build, folder):
+    _, root, command = build("Parent")
+    folder.write({"ctx.yaml": "", "schemas/db.yaml": "variables: {host: , password: {secret: false}, folder: }"})
+    folder.write({"environments/Test/db.yaml": "{host: db, password: x, folder: /data}"})
+    for name, port in {"Parent": "default: 0", "Whole": "default: 1, state: true", "Apart": "default: 2"}.items():
+        folder.write({f"schemas/jobs/{name}.yaml": f"uses: [db]\nvariables: {{port: {{type: int, {port}}}}}"})
+    folder.ok("push", "-m", "Start")
+
+    def ports(*options):
+        done = Folder(root).spawn("run", *options, "--as", "talend", "--", *command)
+        return [json.loads(line)["port"] for line in done.out.splitlines()]
+
+    folder.ok("state", "set", "--env", "Test", "--job", "Whole", "port=5")
+    assert ports("--env", "Test") == ["0", "5", "2"]
+    folder.write({"environments/Test/jobs/Apart.yaml": "port: 3"})
+    folder.ok("set", "db.folder=/moved", "--env", "Test")
+    folder.ok("push", "-m", "Change a child")
+    folder.ok("state", "set", "--env", "Test", "--job", "Whole", "port=6")
+    assert ports("--env", "Test") == ["0", "6", "3"]
+
+    diff = folder.ok("runs", "diff", "last", "--format", "json").json
+    assert {each["name"]: (each["new"]["value"], each["causes"][0]["kind"]) for each in diff["differences"]} == {
+        "folder": ("/moved", "revision"),
+        "Apart/port": (3, "revision"),
+        "Whole/port": (6, "state"),
+    }
+    shown = folder.ok("runs", "show", diff["other"]["id"], "--format", "json").json["values"]
+    assert {each["name"]: each["value"] for each in shown}["Whole/port"] == 5
+    assert ports("--like", diff["other"]["id"]) == ["0", "5", "2"]
+
+
 def test_a_job_returns_results_through_the_file(build, folder):
     *_, command = build("Returns")
     variables = "variables: {host: &o {required: false, secret: false}, folder: *o, port: *o, password: *o}"

@@ -135,6 +135,14 @@ def test_an_input_is_hidden_once_its_variable_is_secret(store):
     assert store.runs.get(run_id(1)).details.inputs == store.runs.last_success(run_id(2)).details.inputs == hidden
 
 
+def test_the_inputs_of_an_included_job_stay_within_the_scope(store):
+    inputs = (Input("set", "job.day", "1"), Input("state", "child/job.until", 5))
+    store.record(report(1, 0, details=RunDetails(NOON, inputs, included=("child",))))
+
+    assert store.opened("viewer", jobs=("load",)).runs.get(run_id(1)).details.inputs == inputs[:1]
+    assert store.opened("viewer", jobs=("load", "child")).runs.get(run_id(1)).details.inputs == inputs
+
+
 def test_every_filter_and_scope_lists_what_a_plain_search_finds(store):
     random, names = Random(1), {"environment": ["Production", "Test"], "job": ["load", "send", None]}
     names |= {"customer": ["acme", "bolt", None], "instance": ["eu", None], "parent": [run_id(0), None]}
