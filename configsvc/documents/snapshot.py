@@ -4,8 +4,8 @@ Nothing here raises for an invalid document. Each result carries its own problem
 of exactly the documents that it used.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import cached_property, partial
 from sys import intern
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal, Suggester, erro
 from configsvc.model.variables import RESERVED_GROUPS, Variable, applies, global_name
 
 if TYPE_CHECKING:
+    from configsvc.documents.rollouts import Rollout
     from configsvc.documents.text_search import TextSearch
 
 GROUP_LIST = "schemas/"
@@ -45,6 +46,7 @@ class Snapshot:
         self._with_fallbacks: dict[Place, Settings] = {}
         self._rules_by_subject: dict[str, dict[str, list[int]]] = {}
         self._customers: dict[str, list[str]] = {}
+        self._rollouts: dict[str, dict[str, Rollout]] = {}
         self._last_used: tuple[Schema, UsedNames] | None = None
         self.file_problems: dict[Hashable, tuple[Problem, ...]] = {}
         """The results of the checks in `unused_files`."""
@@ -299,14 +301,32 @@ class Snapshot:
             file = self.layout.path(place.stem)
             if file is None:
                 return NO_SETTINGS
-            scope, consulted = self._recording_scope(self.group(place.group or ""), self.job(place.job or ""))
-            consulted |= {"schemas/" + name for name in (place.group, place.job and f"jobs/{place.job}") if name}
-            settings = read_settings(self.documents, file, place, scope)
-            if any(is_sealed(definition.source) for definition in settings.definitions.values()):
-                settings = self._with_keys_checked(settings, place.environment)
-                consulted.add(f"environments/{place.environment}")
-            self._settings[place] = self._completed(settings, scope, consulted)
+            self._settings[place] = self.read_values(place, partial(read_settings, self.documents, file, place))
         return self._settings[place]
+
+    def read_values(self, place: Place, read: Callable[[Scope], Settings]) -> Settings:
+        """Read values that are meant for a place, with the names that are visible there."""
+        scope, consulted = self._recording_scope(self.group(place.group or ""), self.job(place.job or ""))
+        consulted |= {"schemas/" + name for name in (place.group, place.job and f"jobs/{place.job}") if name}
+        settings = read(scope)
+        if any(is_sealed(definition.source) for definition in settings.definitions.values()):
+            settings = self._with_keys_checked(settings, place.environment)
+            consulted.add(f"environments/{place.environment}")
+        return self._completed(settings, scope, consulted)
+
+    def rollouts(self, environment: str) -> Mapping[str, "Rollout"]:
+        """Return an environment's own rollouts by name. Raises Refusal if there is no such environment."""
+        environment = self.environment(environment).name
+        if "rollouts" not in self.layout.listing(f"environments/{environment}").folders:
+            return {}
+        if environment not in self._rollouts:
+            from configsvc.documents.rollouts import read_rollout  # Most exports do not need it.
+
+            listing = self.layout.listing(f"environments/{environment}/rollouts")
+            self._rollouts[environment] = {
+                name: read_rollout(self, environment, name, listing.path(name)) for name in listing.files
+            }
+        return self._rollouts[environment]
 
     def _with_keys_checked(self, settings: Settings, environment: str) -> Settings:
         from configsvc.documents.sealed_values import sealed_to_other_keys  # Most exports do not need it.

@@ -73,7 +73,9 @@ def _misspelt_environments(listing: Listing) -> Iterator[Problem]:
 def in_environment(snapshot: Snapshot, environment: str) -> Iterator[Problem]:
     """Check the names in an environment's folder."""
     listing = snapshot.layout.listing(f"environments/{environment}")
-    yield from _folders(snapshot, listing, ["jobs", "customers"])
+    yield from _folders(snapshot, listing, ["jobs", "customers", "rollouts"])
+    if "rollouts" in listing.folders:
+        yield from _folders(snapshot, snapshot.layout.listing(f"{listing.folder}/rollouts"), [])
     yield from _unknown(snapshot, listing, listing.files, "group", snapshot.group_names)
 
 

@@ -114,7 +114,7 @@ def read_settings(documents: Documents, file: str, place: Place, scope: Scope) -
     root = read_root(documents, file, "name: value", problems)
     if root is None:
         return Settings({}, tuple(p._replace(environment=place.environment) for p in problems), readable=False)
-    return _read_entries(root, Origin(place.layer, file, None, place.environment), scope, problems)
+    return read_entries(root, Origin(place.layer, file, None, place.environment), scope, problems)
 
 
 def read_fallback(scope: Scope) -> Settings:
@@ -123,10 +123,11 @@ def read_fallback(scope: Scope) -> Settings:
     if schema is None or schema.fallback is None:
         return NO_SETTINGS
     layer = Layer.JOB if schema.is_job else Layer.GROUP
-    return _read_entries(schema.fallback.values, Origin(layer, schema.file), scope, [])
+    return read_entries(schema.fallback.values, Origin(layer, schema.file), scope, [])
 
 
-def _read_entries(root: Mapping, where: Origin, scope: Scope, problems: list[Problem]) -> Settings:
+def read_entries(root: Mapping, where: Origin, scope: Scope, problems: list[Problem]) -> Settings:
+    """Read a mapping of names to values. The result has `problems` too."""
     definitions: dict[str, Definition] = {}
     layer, file, _, environment = where
     if all(schema.readable for schema in (scope.group, scope.job) if schema):

@@ -1,6 +1,7 @@
 """Snapshots that parse nothing themselves, but share the parsed documents of another Snapshot."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from configsvc.documents.contents import Documents
 from configsvc.documents.layout import Place
@@ -9,6 +10,9 @@ from configsvc.documents.schemas import Environment, Rule, Schema
 from configsvc.documents.snapshot import Snapshot
 from configsvc.documents.value_reader import Settings
 from configsvc.model.problems import Problem
+
+if TYPE_CHECKING:
+    from configsvc.documents.rollouts import Rollout
 
 
 class SnapshotView(Snapshot):
@@ -47,6 +51,9 @@ class SnapshotView(Snapshot):
 
     def file_settings(self, place: Place) -> Settings:
         return self._whole.file_settings(place)
+
+    def rollouts(self, environment: str) -> Mapping[str, "Rollout"]:
+        return self._whole.rollouts(environment)
 
 
 class RecordingView(SnapshotView):
