@@ -71,7 +71,8 @@ def diff_lines(diff: RunDiff) -> Iterator[str]:
     """Yield the answer, the two runs, and the differences under their causes, revisions first."""
     if diff.differences:
         count = len(diff.differences)
-        yield _bold(f"{counted(count, 'value')} {'differs' if count == 1 else 'differ'}.")
+        more = " The runs also read different files, so more may differ." * diff.other_documents
+        yield _bold(f"{counted(count, 'value')} {'differs' if count == 1 else 'differ'}.{more}")
     elif diff.other_documents:
         yield _bold("The runs read different files, and their inputs show no difference.")
     else:
@@ -93,6 +94,10 @@ def diff_lines(diff: RunDiff) -> Iterator[str]:
         width = max(len(each.name) for each in diff.uncertain)
         for each in diff.uncertain:
             yield printable(f"  {each.name:<{width}}  {'; '.join(map(_uncertainty, each.causes))}")
+    if diff.failed_children:
+        yield from ("", _bold("Children that failed are compared separately"))
+        for child in diff.failed_children:
+            yield printable(f"  {_context(child)}, {_status(child)}: ctx runs diff {child.id}")
 
 
 def _bold(text: str) -> str:

@@ -1,6 +1,6 @@
 """Compare two recorded runs, for `ctx runs diff`. No secret is read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
@@ -11,11 +11,13 @@ from configsvc.commands.runs.plans import selection_of
 from configsvc.commands.shared.stores import Stores
 from configsvc.model.problems import Problem, Refusal, Status, unique
 from configsvc.model.revisions import Revision
-from configsvc.model.runs import STATE, RecordedRun, included_run
+from configsvc.model.runs import STATE, RecordedRun, RunQuery, included_run
 from configsvc.resolve.state import owner_of
 from configsvc.review.runs.compare import Cause, Difference, compare
 from configsvc.review.runs.definitions import Aspect, changed_in
 from configsvc.review.runs.reconstruction import reconstruct
+
+_MAX_FAILED_CHILDREN = 3
 
 
 class RunDiff(NamedTuple):
@@ -30,6 +32,8 @@ class RunDiff(NamedTuple):
     other_documents: bool
     """Whether the runs read different documents that could not be compared, so that only their inputs were."""
     warnings: list[Problem]
+    failed_children: Sequence[RecordedRun] = ()
+    """The newest few. Their values are not compared, and may be where the difference is."""
 
 
 def diff(stores: Stores, name: str, other_name: str | None) -> RunDiff:
@@ -40,7 +44,8 @@ def diff(stores: Stores, name: str, other_name: str | None) -> RunDiff:
         context = ", ".join(filter(None, (run.environment, selection_of(run).label)))
         hint = f"Name another run from `ctx runs list`, or see this one with `ctx runs show {run.id}`."
         raise Refusal(Problem("no-success", f"No other run of {context} has succeeded.", hint))
-    return compare_runs(stores, PlanCache(stores), run, other, in_full=True)
+    failed = stores.store.runs.list(RunQuery(parent=run.id, failed=True, limit=_MAX_FAILED_CHILDREN))
+    return compare_runs(stores, PlanCache(stores), run, other, in_full=True)._replace(failed_children=failed)
 
 
 def compare_runs(stores: Stores, plans: PlanCache, run: RecordedRun, other: RecordedRun, *, in_full: bool) -> RunDiff:

@@ -199,7 +199,19 @@ def test_runs_from_unpublished_files_compare_their_inputs(local):
     assert local.report("runs", "diff", "last")["same"] is None
     run(local, "--draft", "--set", "code=x")
     assert causes(local) == {"job.code": ["set"]}
-    assert "Only its inputs are known" in local.ok("runs", "diff", "last").err
+    compared = local.ok("runs", "diff", "last")
+    assert "Only its inputs are known" in compared.err
+    assert compared.out.startswith("1 value differs. The runs also read different files")
+
+
+def test_the_diff_of_a_parent_leads_to_the_child_that_failed(local):
+    run(local)
+    run(local, script="ctx run --job child -- true; ctx run --job child --set pool=9 -- false")
+
+    [child] = local.report("runs", "diff", "last")["failed_children"]
+
+    assert local.ok("runs", "diff", "last").out.endswith(f"  Dev child, failed (1): ctx runs diff {child['id']}\n")
+    assert causes(local, child["id"]) == {"pool": ["set"]}
 
 
 def test_a_run_without_recorded_inputs_is_never_called_the_same(server, folder):
