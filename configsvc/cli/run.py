@@ -16,7 +16,6 @@ from configsvc.cli.shared.output import crash_message, print_problems, say
 from configsvc.cli.shared.selection import selection_options
 from configsvc.commands.run import launch
 from configsvc.commands.shared.arguments import Arguments
-from configsvc.formats.writing import WriteOptions
 from configsvc.model.problems import Problem, Refusal
 from configsvc.model.text import counted
 from configsvc.runner.delivery import KINDS
@@ -103,12 +102,12 @@ class _ProgressBar:
     metavar="RUN",
     is_eager=True,
     callback=not_empty,
-    help="Repeat a run, with its selection, version, time and inputs, and today's secrets. It needs no --env.",
+    help="Repeat a run, with its selection, version, time, inputs and options, and today's secrets. It needs no --env.",
 )
-@click.option("--as", "kind", type=click.Choice(KINDS), default="env", help="How the job gets its context.")
-@click.option("--prefix", default="", help="Add this prefix to each name.")
-@click.option("--upper", is_flag=True, help="Convert names to upper case.")
-@click.option("--qualify", is_flag=True, help="Use group.name as each value's name.")
+@click.option("--as", "kind", type=click.Choice(KINDS), help="How the job gets its context. The default is env.")
+@click.option("--prefix", help="Add this prefix to each name.")
+@click.option("--upper/--no-upper", default=None, help="Convert names to upper case.")
+@click.option("--qualify/--no-qualify", default=None, help="Use group.name as each value's name.")
 @click.option("--no-mask", is_flag=True, help="Do not mask secrets in the job's output.")
 @click.option(
     "--each",
@@ -127,7 +126,7 @@ class _ProgressBar:
 @click.option("--keep-going", is_flag=True, help="Continue with the other rows after one fails.")
 @click.option("--returns", type=Path, metavar="FILE", help="Write the job's results to FILE as JSON lines.")
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-def run(arguments: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: bool, **rest: Any) -> int:
+def run(arguments: Arguments, no_mask: bool, **rest: Any) -> int:
     """Run a job with its validated context.
 
     The exit status is the job's. If there is any problem, the job is not started and the status is 125.
@@ -137,14 +136,14 @@ def run(arguments: Arguments, prefix: str, upper: bool, qualify: bool, no_mask: 
       ctx run --env Production --job archive_files -- printenv target
       ctx run --env Production --job load_employees --returns rows.jsonl -- ctx return nb_line=3
     """
-    options = launch.RunOptions(names=WriteOptions(prefix, upper), mask=not no_mask, **rest)
+    options = launch.RunOptions(mask=not no_mask, **rest)
     codes: set[str] = set()
 
     def report(problems: Sequence[Problem]) -> None:
         codes.update(problem.code for problem in problems)
         print_problems(problems)
 
-    outcome = launch.run(arguments._replace(qualify=qualify), options, report, _ProgressBar().advance)
+    outcome = launch.run(arguments, options, report, _ProgressBar().advance)
     failed = [one for one in outcome.finished if one.status]
     if failed and not outcome.interrupted and "audit-unwritten" not in codes:
         from configsvc.commands.runs.after_failure import failure_notes

@@ -65,6 +65,17 @@ class Result(NamedTuple):
     """The names whose values are not recorded."""
 
 
+class Delivery(NamedTuple):
+    """The options that say how a job and its children get their values."""
+
+    kind: str = "env"
+    prefix: str = ""
+    upper: bool = False
+    qualify: bool = False
+    inherit: str = "given"
+    """The default of its job tree."""
+
+
 class RunDetails(NamedTuple):
     now: datetime
     """The value of `run.now`."""
@@ -76,6 +87,7 @@ class RunDetails(NamedTuple):
     """For a run that read a workspace's files, their digest, as a revision of the same documents has it."""
     like: str | None = None
     """The run that this one repeats."""
+    delivery: Delivery = Delivery()
     incomplete: bool = False
     """Whether some inputs are not listed at all, as when a loaded file could not be read."""
     included: Sequence[str] = ()

@@ -73,6 +73,8 @@ def _with_input(entry: Entry, given: Input, is_secret: bool) -> Entry:
         return entry
     if given.omitted:
         hint = f"Give it with --set {entry.variable.key}=VALUE."
+        if is_secret or given.omitted in (SECRET, PASSWORD):
+            hint = f"Give it in a file with --load, since other users can see --set {entry.variable.key}=VALUE."
         message = f"Its value was not recorded, {why_omitted(given.omitted)}."
         definition = Definition(Problem(NOT_RECORDED, message, hint, variable=given.name), origin)
     else:

@@ -10,7 +10,6 @@ from typing import Any, Unpack
 from configsvc.commands.run import launch
 from configsvc.commands.shared.arguments import usage_error
 from configsvc.commands.shared.python_options import File, Options, read_arguments, read_data
-from configsvc.formats.writing import WriteOptions
 from configsvc.runner.process.supervisor import Interrupted
 from configsvc.runner.tree import returns, variables
 from configsvc.runner.tree.record import RunRecord, require_current
@@ -22,9 +21,9 @@ def run(
     environment: str | None = None,
     *,
     like: str | None = None,
-    kind: str = "env",
-    prefix: str = "",
-    upper: bool = False,
+    kind: str | None = None,
+    prefix: str | None = None,
+    upper: bool | None = None,
     mask: bool = True,
     each: File | None = None,
     ignore_columns: Sequence[str] = (),
@@ -38,7 +37,8 @@ def run(
     A job that fails does not raise: its exit status is in the Outcome. SIGINT, SIGTERM and SIGHUP go to the job first.
     After it has ended and its files are removed, the caller gets the signal too.
 
-    `like` is the ID of a run to repeat, as with `ctx run --like`.
+    `like` is the ID of a run to repeat, as with `ctx run --like`. `kind`, `prefix`, `upper`, `qualify` and `inherit`
+    then default to that run's.
     """
     if isinstance(command, str):
         raise usage_error("The command must be a list of arguments, since it is not run through a shell.")
@@ -47,7 +47,7 @@ def run(
     words, rows = [os.fspath(word) for word in command], None if each is None else Path(each)
     ignored = [ignore_columns] if isinstance(ignore_columns, str) else list(ignore_columns)
     run_options = launch.RunOptions(
-        words, kind, WriteOptions(prefix, upper), mask, rows, parallel, keep_going, ignore_columns=ignored, like=like
+        words, kind, prefix, upper, options.get("qualify"), mask, rows, parallel, keep_going, None, ignored, like
     )
     try:
         arguments = read_arguments(environment, options, max_stale, needs_environment=like is None)

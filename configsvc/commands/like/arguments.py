@@ -1,5 +1,6 @@
 """Turn the arguments of `ctx run --like RUN` into those of the run that it repeats."""
 
+from configsvc.commands.runs.find import LAST
 from configsvc.commands.runs.plans import require_same_files, selection_of
 from configsvc.commands.shared.arguments import Arguments, usage_error
 from configsvc.commands.shared.stores import Stores
@@ -14,6 +15,9 @@ def arguments_like(run_id: str, arguments: Arguments, stores: Stores) -> Argumen
     """Return the arguments with the run's selection and version, or raise Refusal if it cannot be repeated."""
     checks = {
         "--like reads that run's version, so it takes neither --at nor --draft.": arguments.at or arguments.draft,
+        f"--like needs a run's ID, since `{LAST}` may be anyone's run in any environment. See `ctx runs list`.": (
+            run_id == LAST
+        ),
         "--like needs the store, so it does not take --max-stale.": arguments.max_stale,
         f"--like starts a job tree of its own. Inside a run, unset {RUN_VARIABLE} first.": arguments.parent,
     }

@@ -19,7 +19,7 @@ from configsvc.formats.writing import WriteOptions
 from configsvc.model.data import Data
 from configsvc.model.problems import Problem, Refusal, errors, unique
 from configsvc.model.references import AGE_KEY_VARIABLES
-from configsvc.model.runs import RunDetails, RunReport
+from configsvc.model.runs import Delivery, RunDetails, RunReport
 from configsvc.model.vault_logins import CACHE_FOLDER, is_wrapped, needs_cache
 from configsvc.resolve.plan import Selection
 from configsvc.runner.delivery import identify
@@ -39,8 +39,11 @@ Report = Callable[[Sequence[Problem]], None]
 
 class RunOptions(NamedTuple):
     command: Sequence[str]
-    kind: str = "env"
-    names: WriteOptions = WriteOptions()
+    kind: str | None = None
+    """None, here and in the next three, means as in the run that is repeated, or else the default."""
+    prefix: str | None = None
+    upper: bool | None = None
+    qualify: bool | None = None
     mask: bool = True
     each: Path | None = None
     parallel: int = 1
@@ -110,12 +113,22 @@ def _check_options(options: RunOptions) -> None:
         raise usage_error(*(message for message, failed in checks.items() if failed))
 
 
+def _delivery(arguments: Arguments, options: RunOptions) -> Delivery:
+    defaults = arguments.like.details.delivery if arguments.like and arguments.like.details else Delivery()
+    inherit = arguments.parent.tree.inherit if arguments.parent else arguments.inherit
+    given = (options.kind, options.prefix, options.upper, options.qualify, inherit)
+    return Delivery._make(default if one is None else one for one, default in zip(given, defaults, strict=True))
+
+
 class _Launcher:
     def __init__(
         self, arguments: Arguments, options: RunOptions, stores: Stores, recorder: Recorder, report: Report
     ) -> None:
         self._environ = dict(arguments.environ)
-        self._arguments = arguments = arguments._replace(environ=self._environ)
+        self._delivery = delivery = _delivery(arguments, options)
+        self._arguments = arguments = arguments._replace(
+            environ=self._environ, qualify=delivery.qualify, inherit=arguments.inherit or delivery.inherit
+        )
         self._options = options
         self._stores = stores
         self._recorder = recorder
@@ -126,9 +139,8 @@ class _Launcher:
         self._run = arguments.run(stores)
         self._run.read_state = stores.read_state  # Even inside a run of the same job, a run gets the latest state.
         self._contexts = ContextCache(self._planner, self._run, arguments.qualify)
-        self._starter = Starter(
-            arguments, self._contexts, options.command, options.kind, options.names, cache(self._logins)
-        )
+        names = WriteOptions(delivery.prefix, delivery.upper)
+        self._starter = Starter(arguments, self._contexts, options.command, delivery.kind, names, cache(self._logins))
         self._stop = Event()
         self._secret_cells: set[str] = set()
 
@@ -276,7 +288,7 @@ class _Launcher:
         """Add the job that the command line names, if the selection has no job or group."""
         if selection.job or selection.groups or self._arguments.like:
             return selection
-        for job in identify(self._options.kind, self._options.command, self._arguments.environ):
+        for job in identify(self._delivery.kind, self._options.command, self._arguments.environ):
             try:
                 self._contexts.plan(selection._replace(job=job))
             except Refusal as refusal:
@@ -315,7 +327,7 @@ class _Launcher:
         assert plan is not None
         report = RunReport(plan.selection.environment, *start.selection[1:], plan.revision, line=start.line)
         report = report._replace(parent=(parent.id or None) if parent else None)
-        return Recording(self._recorder, report, RunDetails(self._run.now))
+        return Recording(self._recorder, report, RunDetails(self._run.now, delivery=self._delivery))
 
     def _report_once(self, problems: Sequence[Problem]) -> None:
         if new := [problem for problem in unique(problems) if problem._replace(context=None) not in self._reported]:

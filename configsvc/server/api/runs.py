@@ -9,6 +9,7 @@ from pydantic import AfterValidator, AwareDatetime, Field
 from configsvc.model import runs as model
 from configsvc.model.data import Data
 from configsvc.model.problems import BadValue
+from configsvc.resolve.parent_values import GIVEN, INHERIT
 from configsvc.resolve.plan_json import data_from_json
 from configsvc.server.api.inputs import LAST_REVISION, Input, Name
 from configsvc.server.api.responses import respond, schema
@@ -50,6 +51,14 @@ class RunResult(Input):
     omitted: list[_Text] = Field([], max_length=100_000)
 
 
+class RunDelivery(Input):
+    kind: Name = "env"
+    prefix: _Text = ""
+    upper: bool = False
+    qualify: bool = False
+    inherit: Literal[INHERIT] = GIVEN  # type: ignore[valid-type]
+
+
 class Details(Input):
     now: AwareDatetime
     inputs: list[RunInput] = Field([], max_length=100_000)
@@ -57,13 +66,15 @@ class Details(Input):
     more_results: int = Field(0, ge=0, lt=2**53)
     files: str | None = Field(None, pattern="^[0-9a-f]{1,1024}$")
     like: RunId | None = None
+    delivery: RunDelivery = RunDelivery()
     incomplete: bool = False
     included: list[Name] = Field([], max_length=10_000)
 
     def record(self) -> model.RunDetails:
         inputs = [model.Input(**dict(given)) for given in self.inputs]
         results = [model.Result(**dict(given)) for given in self.results]
-        return model.RunDetails(**dict(self))._replace(inputs=inputs, results=results)
+        delivery = model.Delivery(**dict(self.delivery))
+        return model.RunDetails(**dict(self))._replace(inputs=inputs, results=results, delivery=delivery)
 
 
 class Run(Input):

@@ -8,7 +8,7 @@ import pytest
 
 import configsvc
 from configsvc.db.database import Database
-from configsvc.model.runs import Input, RunDetails, RunQuery, RunReport
+from configsvc.model.runs import Delivery, Input, RunDetails, RunQuery, RunReport
 from configsvc.store.local.project import Project
 from tests.support.workspaces import clean_environ
 
@@ -269,3 +269,40 @@ def test_python_repeats_a_run(runner):
     options = {"directory": runner.folder.root, "environ": clean_environ(runner.environ)}
 
     assert configsvc.run(["sh", "-c", "test $day = monday"], like=run, **options).status == 0
+
+
+@pytest.mark.parametrize("through", ["files", "server"])
+def test_a_repeat_names_and_passes_its_values_as_the_run_did(runner, server, through):
+    if through == "server":
+        runner.environ |= server.project().publish(FILES).environ
+    options = ("--prefix", "my_", "--upper", "--qualify", "--inherit", "none")
+    run = runner.record(*LOAD, "--set", "host=given", *options)
+    script = "env | grep -i ^[a-z_]*host=[go]; ctx get host --job plain"
+
+    assert runner.ok("--like", run, script=script) == ["MY_DB_HOST=given", "old"]
+    assert runner.ok("--like", run, "--prefix", "", "--inherit", "given", script=script) == ["DB_HOST=given", "given"]
+    assert runner.ok("--like", run, "--no-upper", "--no-qualify", script=script) == ["my_host=given", "old"]
+
+
+def test_a_repeat_is_delivered_as_the_run_was(runner, store):
+    details = RunDetails(datetime.now(UTC), [Input("reference", "env:REGION", "eu")], delivery=Delivery("kettle"))
+    store.runs.record([RunReport("Dev", "plain", None, None, (), 1, run := "a" * 16, status=1, details=details)], "etl")
+    options = {"directory": runner.folder.root, "environ": clean_environ(runner.environ)}
+
+    with pytest.raises(configsvc.Refusal, match="-file"):
+        configsvc.run(["true"], like=run, **options)
+    assert "which launcher" in runner.refused("--like", run)
+    assert store.runs.get(store.runs.list(RunQuery(limit=1))[0].id).details.delivery.kind == "kettle"
+    assert runner.ok("--like", run, "--as", "env", script="echo $host") == ["old"]
+
+
+def test_last_is_refused_with_the_reason(runner):
+    assert "`last` may be anyone's run" in runner.refused("--like", "last")
+
+
+def test_a_secret_that_was_given_is_asked_for_in_a_file(runner):
+    run = runner.record(*LOAD, "--set", "password=given-5ecret")
+    runner.folder.write({"again.properties": "password=again-5ecret"})
+
+    assert "Give it in a file with --load" in runner.refused("--like", run)
+    assert runner.ok("--like", run, "--load", "again.properties", script="echo $password") == ["again-5ecret"]
