@@ -25,6 +25,7 @@ COMMANDS = (
     "declare",
     "set",
     "unset",
+    "rollout",
     "secret",
     "env",
     "rename",
