@@ -18,6 +18,7 @@ from configsvc.model.text import counted
 from configsvc.refactor.tidy.findings import Kind
 
 _HEADINGS = {
+    Kind.ENDED_ROLLOUT: "Rollouts that have ended",
     Kind.REDUNDANT_VALUE: "Values and overrides that change nothing",
     Kind.COMMON_DEFAULT: "Values that could be one default",
     Kind.IDENTICAL_GROUPS: "Identical groups",
@@ -39,9 +40,9 @@ def tidy(apply: bool, dry_run: bool, output: str) -> None:
     """List what could be simpler in the files.
 
     --apply removes overrides that change nothing, makes repeated values one default or fallback, merges identical
-    groups, moves variables that many jobs declare alike into a group, and deletes empty files. It is refused unless
-    every job, run alone, gets what it got before. A warning says what a parent run would pass differently. What no
-    job gets is only listed.
+    groups, moves variables that many jobs declare alike into a group, and deletes empty files and rollouts that have
+    ended. It is refused unless every job, run alone, gets what it got before. A warning says what a parent run would
+    pass differently. What no job gets is only listed.
 
     \b
     Examples:

@@ -16,6 +16,8 @@ def names(snapshot: Snapshot, kind: str, job: str | None = None) -> list[str]:
         return [*own, *(variable.key for group in snapshot.groups() for variable in group.variables.values())]
     if kind == "customers":
         return sorted({name for environment in environments for name in snapshot.customers(environment)})
+    if kind == "rollouts":
+        return sorted({name for environment in environments for name in snapshot.rollouts(environment)})
     if kind == "instances":
         return sorted({name for environment in environments if job for name in snapshot.instances(environment, job)})
     return {"environments": environments, "groups": [*snapshot.group_names], "jobs": [*snapshot.job_names]}[kind]

@@ -22,6 +22,7 @@ from configsvc.model.problems import SECRET_LITERAL, Problem, Refusal, closest, 
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection
+from configsvc.review.hidden_values import hidden_by_rollouts
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
@@ -45,13 +46,15 @@ def set_values(
             saved = save(draft, written=written)
         except Refusal as refusal:
             raise Refusal(*map(_with_seal_command, refusal.problems)) from None
-    starting = sorted(state.intersection(key for _, key in written))
-    return saved._replace(warnings=[*saved.warnings, *map(_only_starting_value, starting)])
+    starting = starting_value_warnings(state.intersection(key for _, key in written))
+    return saved._replace(warnings=[*saved.warnings, *starting, *hidden_by_rollouts(snapshot, written)])
 
 
-def _only_starting_value(key: str) -> Problem:
+def starting_value_warnings(keys: Iterable[str]) -> list[Problem]:
+    """Return the warnings for setting state variables in the files."""
     message = "This is only its starting value, which a job that has saved its state no longer gets."
-    return Problem("starting-value", message, "To change the state, use `ctx state set`.", variable=key, warning=True)
+    hint = "To change the state, use `ctx state set`."
+    return [Problem("starting-value", message, hint, variable=key, warning=True) for key in sorted(keys)]
 
 
 def _with_seal_command(problem: Problem) -> Problem:

@@ -13,6 +13,7 @@ from configsvc.model.problems import BadValue, Problem, Refusal
 from configsvc.model.variables import Variable
 from configsvc.resolve.plan import Selection
 from configsvc.resolve.select import check_selection
+from configsvc.review.hidden_values import hidden_by_rollouts
 from configsvc.workspace.draft import Draft, drafting
 from configsvc.workspace.folder import Workspace
 
@@ -25,22 +26,23 @@ def unset_values(workspace: Workspace, selections: Iterable[Selection], names: S
             warning
             for where in dict.fromkeys(check_selection(snapshot, selection) for selection in selections)
             for name in dict.fromkeys(names)
-            if (warning := _unset(draft, snapshot, where, name))
+            for warning in _unset(draft, snapshot, where, name)
         ]
         saved = save(draft)
         return saved._replace(warnings=[*saved.warnings, *warnings])
 
 
-def _unset(draft: Draft, snapshot: Snapshot, where: Selection, name: str) -> Problem | None:
-    """Remove one entry. Return a warning if a fallback takes its place."""
+def _unset(draft: Draft, snapshot: Snapshot, where: Selection, name: str) -> list[Problem]:
+    """Remove one entry. Return warnings if a fallback takes its place, or a rollout hides the change."""
     scope = scope_for(snapshot, where)
     if entry := _unknown_entry(snapshot, scope, where, name):
         with draft.edit(entry[0]) as document:
             document.remove((entry[1],))
-        return None
+        return []
     variable = variable_named(snapshot, scope, name)
     place = place_of(where, variable)
     path, fallback = snapshot.layout.path_for(place.stem), snapshot.fallback_at(place).definitions.get(variable.key)
+    hidden = hidden_by_rollouts(snapshot, [(path, variable.key)])
     with draft.edit(path) as document:
         key = written_keys(document, scope, where).get(variable.key, key_in_file(where, variable))
         if key not in document.data:
@@ -51,10 +53,10 @@ def _unset(draft: Draft, snapshot: Snapshot, where: Selection, name: str) -> Pro
             raise Refusal(Problem("not-set", "It is not set in this file.", hint, path, variable=variable.key))
         document.remove((key,))
     if fallback is None:
-        return None
+        return hidden
     message = f"{where.environment} gets the schema's fallback instead."
     hint = "If it should not, set another value, or add the environment to the fallback's `except`."
-    return Problem("fallback", message, hint, *fallback.origin[1:], variable.key, warning=True)
+    return [Problem("fallback", message, hint, *fallback.origin[1:4], variable.key, warning=True), *hidden]
 
 
 def _unknown_entry(snapshot: Snapshot, scope: Scope, where: Selection, name: str) -> tuple[str, str] | None:

@@ -1,6 +1,7 @@
 """Make a refactoring in a draft, and save it only with proof that every job gets what it got before."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from configsvc.commands.shared.state_renames import follow_renames
@@ -13,6 +14,7 @@ from configsvc.model.renames import Renames
 from configsvc.model.variables import JOB, group_of
 from configsvc.refactor.loaded_files import names_left_in_loaded_files
 from configsvc.refactor.side_effects import dropped_defaults, new_name_clashes
+from configsvc.refactor.tidy.ended_rollouts import ended_rollouts
 from configsvc.resolve.validate import validate
 from configsvc.review.canonical import renamed_key
 from configsvc.review.equivalence import differences
@@ -50,6 +52,8 @@ def refactor(
         renames = change(draft)
         secrets = lock.once_secret if (lock := ctx_lock.read(workspace.root)) else frozenset()
         old, new = Snapshot(draft.before, secrets), Snapshot(draft.after, secrets)
+        if cleared := [file for file in ended_rollouts(old, datetime.now(UTC)) if file not in new.contents]:
+            old = old.edited(dict.fromkeys(cleared))  # No run gets them any more, so the proof leaves them out.
         refuse_errors(
             problems := [*differences(old, new, renames), *names_left_in_loaded_files(workspace, old, renames)]
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 
 class Kind(StrEnum):
+    ENDED_ROLLOUT = "ended-rollout"
     REDUNDANT_VALUE = "redundant-value"
     COMMON_DEFAULT = "common-default"
     IDENTICAL_GROUPS = "identical-groups"

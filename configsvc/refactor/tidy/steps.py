@@ -1,6 +1,7 @@
 """Run the steps of tidying until none finds anything, since each can make more work for the others."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from itertools import cycle
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from configsvc.refactor.rewrite import apply_renames
 from configsvc.refactor.tidy.copied_secrets import find_copied_secrets
 from configsvc.refactor.tidy.defaults import make_defaults
 from configsvc.refactor.tidy.empty_files import delete_empty_files
+from configsvc.refactor.tidy.ended_rollouts import delete_ended_rollouts
 from configsvc.refactor.tidy.fallbacks import make_fallbacks
 from configsvc.refactor.tidy.findings import Finding, Kind
 from configsvc.refactor.tidy.identical_groups import find_identical_groups
@@ -36,8 +38,8 @@ def tidy(draft: Draft, once_secret: frozenset[str], may_have_copies: bool) -> Ti
     `once_secret` has the variables that an earlier revision marks secret, as a Snapshot takes them.
     `may_have_copies` says that an import may have given one environment's values to the others.
     """
+    findings, history = delete_ended_rollouts(draft, datetime.now(UTC)), list[Renames]()
     index = original = Index(Snapshot(draft.after, once_secret))
-    findings, history = list[Finding](), list[Renames]()
 
     def renaming(find: Callable[[Index], tuple[list[Finding], Renames]]) -> _Step:
         def step(index: Index, draft: Draft) -> list[Finding]:
